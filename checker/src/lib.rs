@@ -1,0 +1,1 @@
+//! Rendez's seeded simulator and exhaustive search.

@@ -1,0 +1,23 @@
+//! Rendez's vocabulary, scenario language and monitor of MPI's rules.
+//!
+//! A [`Program`] makes [`Call`]s and is given [`Reply`]s. Whatever runs it reports [`Event`]s, and a run
+//! that breaks a [`Property`] ends in a [`Violation`].
+
+mod call;
+mod event;
+mod ids;
+mod program;
+mod property;
+mod slots;
+mod state;
+
+pub use call::*;
+pub use event::*;
+pub use ids::*;
+pub use program::*;
+pub use property::*;
+pub use slots::Slots;
+pub use state::{Reader, State, Writer};
+
+/// A hash map with a fast hasher and a fixed seed, so that runs repeat.
+pub type FastMap<K, V> = std::collections::HashMap<K, V, foldhash::fast::FixedState>;

@@ -1,0 +1,88 @@
+//! What is checked, and how a failure is told.
+
+use crate::{Rank, Site};
+use serde::{Deserialize, Serialize};
+use std::fmt;
+
+/// Something that a run can violate.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Property {
+    /// Some ranks can never leave their calls or polling loops.
+    Deadlock,
+    /// Packets flow for ever and no call completes.
+    Livelock,
+    /// A message or a receive overtook another.
+    Ordering,
+    /// Bytes were lost, repeated or misplaced, or a buffer was used after its completion.
+    Integrity,
+    /// A message was never received, or a request never completed.
+    Leak,
+    /// A program's own check failed.
+    Assertion,
+    /// A message was longer than its receive's room.
+    Truncation,
+    /// Ranks disagree on a collective.
+    Mismatch,
+    /// A call that MPI forbids.
+    Usage,
+    /// A waiting sender was passed over more often in a row than allowed.
+    Bypass,
+    /// A waiting sender can be passed over for ever.
+    Starvation,
+    /// The program has more than one outcome.
+    Race,
+}
+
+impl Property {
+    /// Every property.
+    pub const ALL: [Property; 12] = {
+        use Property::*;
+        [
+            Deadlock, Livelock, Ordering, Integrity, Leak, Assertion, Truncation, Mismatch, Usage, Bypass,
+            Starvation, Race,
+        ]
+    };
+}
+
+impl fmt::Display for Property {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// The properties that are checked only when asked for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Properties {
+    /// The most times in a row that a waiting sender may be passed over.
+    pub max_bypass: Option<u32>,
+    /// Whether no sender may be passed over for ever.
+    pub starvation_free: bool,
+    /// Whether there must be only one outcome.
+    pub deterministic: bool,
+}
+
+/// A broken property, in MPI's terms.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Violation {
+    /// Which one.
+    pub property: Property,
+    /// What went wrong, in one sentence.
+    pub summary: String,
+    /// The ranks involved and their parts in it.
+    pub notes: Vec<Note>,
+}
+
+/// One line of an explanation.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Note {
+    /// Whom it is about.
+    pub rank: Rank,
+    /// The call that it is about, if any.
+    pub site: Option<Site>,
+    /// A predicate with the rank as its subject: "waits for rank 1 to receive its message".
+    pub text: String,
+}
+
+/// For each rank, the sources that its receives matched, in posting order.
+pub type Outcome = Vec<Vec<Rank>>;

@@ -1,0 +1,345 @@
+//! Profiles: an MPI library's limits, protocols, policies and costs, as data.
+
+use rendez_model::{MESSAGE_BYTES_MAX, Rank};
+use serde::{Deserialize, Serialize};
+
+macro_rules! option {
+    ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+        #[serde(rename_all = "kebab-case")]
+        pub enum $name {
+            $($(#[$variant_doc])* $variant,)*
+        }
+    };
+}
+
+option! {
+    /// How far away a peer is, which decides the link.
+    Distance {
+        /// The rank itself.
+        Own,
+        /// On the same host.
+        Local,
+        /// On another host.
+        Remote,
+    }
+}
+
+impl Distance {
+    /// Every distance, in the order of their discriminants.
+    pub const ALL: [Distance; 3] = [Distance::Own, Distance::Local, Distance::Remote];
+}
+
+option! {
+    /// Which waiting sender a wildcard takes.
+    Matching {
+        /// The lowest rank.
+        LowestRank,
+        /// The next after the last one served, with one cursor per communicator.
+        RoundRobin,
+        /// The first to arrive.
+        Arrival,
+        /// Each in turn, whatever the mix of tags.
+        Fair,
+        /// Any, and at any moment that MPI allows.
+        Any,
+    }
+}
+
+option! {
+    /// Which standard sends complete before their receive starts.
+    Buffering {
+        /// Those within the eager limit.
+        Eager,
+        /// Any of them, or none.
+        Any,
+        /// None.
+        None,
+        /// All.
+        All,
+    }
+}
+
+option! {
+    /// Which complete requests a wait or a test reports.
+    Completion {
+        /// `waitany` returns the first in its list.
+        First,
+        /// `waitany` returns the one that completed first.
+        Oldest,
+        /// `waitany` returns any; tests, probes and `waitsome` may overlook what is there for a while.
+        Any,
+    }
+}
+
+option! {
+    /// What the cancel of a send does.
+    CancelSend {
+        /// Nothing.
+        Ignore,
+        /// It asks the receiver to drop a rendezvous that is still unmatched.
+        Attempt,
+        /// Either.
+        Any,
+    }
+}
+
+option! {
+    /// How collectives are scheduled.
+    Collectives {
+        /// Trees and recursive doubling.
+        Tree,
+        /// Each rank may leave once it has its result, or stay until all have entered.
+        Any,
+    }
+}
+
+option! {
+    /// When a rank handles packets.
+    ProgressMode {
+        /// Only inside calls that wait, test or probe.
+        Calls,
+        /// At all times.
+        Background,
+        /// Inside calls for certain, and perhaps at other times.
+        Any,
+    }
+}
+
+option! {
+    /// How the bytes of a long message move once it is matched.
+    Rendezvous {
+        /// In fragments, copied through the link.
+        Copy,
+        /// The receiver reads the sender's memory.
+        Get,
+        /// The sender writes the receiver's memory, fragment by fragment.
+        Put,
+        /// The receiver reads one half while the sender writes the other.
+        Both,
+    }
+}
+
+option! {
+    /// What opens the pipeline for the next fragment.
+    Acknowledge {
+        /// The link finishing with an earlier one; the receiver acknowledges only the match.
+        Once,
+        /// The receiver's acknowledgement of an earlier one.
+        Fragment,
+    }
+}
+
+/// One link's protocols and costs. Sizes are bytes; in a limit, 0 means none unless it says otherwise.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LinkProfile {
+    /// The longest eager packet, header included; 0 sends nothing eagerly.
+    pub eager_limit: u64,
+    /// What a header counts for against `eager_limit` and `credits`.
+    pub header_size: u64,
+    /// The most payload that the first packet of a rendezvous carries; never more than an eager one.
+    pub first_fragment: u64,
+    /// The most payload in a later fragment; at least 1.
+    pub fragment_size: u64,
+    /// How long messages move.
+    pub rendezvous: Rendezvous,
+    /// Shorter messages are copied whatever `rendezvous` says.
+    pub rdma_min: u64,
+    /// The most bytes in one get or put; at least 1.
+    pub rdma_size: u64,
+    /// What opens the pipeline.
+    pub acknowledge: Acknowledge,
+    /// The most fragments of one message in flight; at least 1.
+    pub pipeline: u32,
+    /// The most gets or puts of one message in flight; at least 1.
+    pub rdma_pipeline: u32,
+    /// Payloads from this size up are lent to the link rather than copied; 0 lends none.
+    pub in_place_min: u64,
+    /// How many unused registrations are kept; 0 keeps none.
+    pub registration_cache: u32,
+    /// The most eager bytes that one sender may have unmatched at a receiver.
+    pub credits: u64,
+    /// The most packets that one sender may have unhandled at a receiver, kept by grants of credit.
+    pub window: u32,
+    /// Receive descriptors per sender. A packet that finds none is refused: receiver not ready.
+    pub descriptors: u32,
+    /// How many lanes envelopes and fragments are spread over; at least 1.
+    pub rails: u8,
+    /// The width of the sequence numbers that put rails back in order; 1 to 16.
+    pub sequence_bits: u8,
+    /// After so many messages a peer moves from the shared queue to a private ring; 0 is never.
+    pub promote_after: u32,
+    /// Whether the link matches messages itself. Only the link between hosts can.
+    pub offload: bool,
+    /// The most packets that one turn of progress takes from the link.
+    pub drain: u32,
+    /// One turn takes one packet from each peer, and then only so many bytes more from it.
+    pub drain_per_peer: u64,
+    /// The most turns for which an idle link is skipped; 0 polls it on every turn.
+    pub backoff: u32,
+    /// Time on the wire.
+    pub latency_ns: u64,
+    /// The processor's time to send or to handle a packet.
+    pub overhead_ns: u64,
+    /// Time on the wire per byte, in picoseconds.
+    pub wire_byte_ps: u64,
+    /// The processor's time to copy a byte into or out of the link, in picoseconds.
+    pub copy_byte_ps: u64,
+    /// The processor's time to start a get or a put.
+    pub rdma_ns: u64,
+    /// Time per byte of a get or a put, in picoseconds. Within a host it is the processor's.
+    pub rdma_byte_ps: u64,
+    /// The processor's time to poll the link.
+    pub poll_ns: u64,
+    /// The processor's time to register memory.
+    pub register_ns: u64,
+    /// The same for each 4 KiB page.
+    pub register_page_ns: u64,
+    /// The wait before a packet that met receiver-not-ready is tried again.
+    pub retry_ns: u64,
+}
+
+impl Default for LinkProfile {
+    fn default() -> Self {
+        LinkProfile {
+            eager_limit: 0,
+            header_size: 0,
+            first_fragment: 0,
+            fragment_size: MESSAGE_BYTES_MAX,
+            rendezvous: Rendezvous::Copy,
+            rdma_min: 0,
+            rdma_size: MESSAGE_BYTES_MAX,
+            acknowledge: Acknowledge::Once,
+            pipeline: 3,
+            rdma_pipeline: 4,
+            in_place_min: 0,
+            registration_cache: 0,
+            credits: 0,
+            window: 0,
+            descriptors: 0,
+            rails: 1,
+            sequence_bits: 16,
+            promote_after: 0,
+            offload: false,
+            drain: 0,
+            drain_per_peer: 0,
+            backoff: 0,
+            latency_ns: 1000,
+            overhead_ns: 100,
+            wire_byte_ps: 100,
+            copy_byte_ps: 0,
+            rdma_ns: 0,
+            rdma_byte_ps: 100,
+            poll_ns: 0,
+            register_ns: 0,
+            register_page_ns: 0,
+            retry_ns: 0,
+        }
+    }
+}
+
+/// Things that go wrong without breaking the link's contract. `check` explores them and `sim` draws them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Faults {
+    /// How many times each rank may find a link full.
+    pub link_full: u32,
+    /// Whether a link may keep any payload's memory and finish with it later.
+    pub late_completion: bool,
+    /// How many of each rank's registrations may fail.
+    pub failed_registration: u32,
+    /// The mean time between a rank's being descheduled; 0 is never.
+    pub deschedule_every_ns: u64,
+    /// How long it stays descheduled.
+    pub deschedule_ns: u64,
+    /// The period of each rank's timer interrupt; 0 is none.
+    pub timer_every_ns: u64,
+    /// How long an interrupt takes.
+    pub timer_ns: u64,
+}
+
+/// An MPI library on a machine. The default is `portable`: everything that the standard allows.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Profile {
+    /// What reports call it.
+    pub name: String,
+    /// Which waiting sender a wildcard takes.
+    pub matching: Matching,
+    /// Which standard sends are buffered.
+    pub buffering: Buffering,
+    /// What waits and tests report.
+    pub completion: Completion,
+    /// What the cancel of a send does.
+    pub cancel_send: CancelSend,
+    /// How collectives are scheduled.
+    pub collectives: Collectives,
+    /// When packets are handled.
+    pub progress: ProgressMode,
+    /// Whether a blocking call takes a turn of progress even if it could return at once.
+    pub always_poll: bool,
+    /// The link that a turn polls first: `local` or `remote`.
+    pub poll_first: Distance,
+    /// Consecutive ranks share a host; 0 puts them all on one.
+    pub ranks_per_host: u32,
+    /// A rank's link to itself.
+    pub own: LinkProfile,
+    /// The link within a host.
+    pub local: LinkProfile,
+    /// The link between hosts.
+    pub remote: LinkProfile,
+    /// The processor's time for a call.
+    pub call_ns: u64,
+    /// How long an idle rank takes to notice a packet.
+    pub wake_ns: u64,
+    /// By how many percent, at most, the simulator stretches each cost.
+    pub jitter_percent: u32,
+    /// What goes wrong.
+    pub faults: Faults,
+}
+
+impl Default for Profile {
+    fn default() -> Self {
+        Profile {
+            name: "portable".into(),
+            matching: Matching::Any,
+            buffering: Buffering::Any,
+            completion: Completion::Any,
+            cancel_send: CancelSend::Any,
+            collectives: Collectives::Any,
+            progress: ProgressMode::Any,
+            always_poll: false,
+            poll_first: Distance::Local,
+            ranks_per_host: 0,
+            own: LinkProfile::default(),
+            local: LinkProfile::default(),
+            remote: LinkProfile::default(),
+            call_ns: 20,
+            wake_ns: 0,
+            jitter_percent: 10,
+            faults: Faults::default(),
+        }
+    }
+}
+
+impl Profile {
+    /// The link at a distance.
+    #[inline]
+    pub fn link(&self, distance: Distance) -> &LinkProfile {
+        match distance {
+            Distance::Own => &self.own,
+            Distance::Local => &self.local,
+            Distance::Remote => &self.remote,
+        }
+    }
+
+    /// How far apart `ranks_per_host` puts two ranks.
+    pub fn distance(&self, a: Rank, b: Rank) -> Distance {
+        if a == b {
+            Distance::Own
+        } else if a.0.checked_div(self.ranks_per_host) == b.0.checked_div(self.ranks_per_host) {
+            Distance::Local
+        } else {
+            Distance::Remote
+        }
+    }
+}

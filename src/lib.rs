@@ -1,0 +1,1 @@
+//! A deterministic simulator and model checker for MPI point-to-point protocols.

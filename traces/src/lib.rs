@@ -1,0 +1,1 @@
+//! Rendez's reports.

@@ -1,0 +1,23 @@
+//! What a real link does besides moving packets.
+
+use crate::Region;
+use rendez_protocols::link::{Link, LinkError};
+use std::time::Duration;
+
+/// A link on real bytes. Dropping it releases everything that it made.
+pub trait Device: Link<Region> {
+    /// Gives up the processor until a poll may find something, a refused order may be accepted, or the
+    /// time is up. It may return early.
+    fn sleep(&mut self, _at_most: Duration) -> Result<(), LinkError> {
+        std::thread::yield_now();
+        Ok(())
+    }
+
+    /// Whether everything that it accepted has left, so that it needs no more polls to deliver it.
+    fn flushed(&self) -> bool {
+        true
+    }
+
+    /// Every rank has finished, so a peer's going away is no longer an error.
+    fn closing(&mut self) {}
+}
