@@ -8,15 +8,20 @@ mod event;
 mod ids;
 mod program;
 mod property;
+pub mod scenario;
 mod slots;
+pub mod source;
 mod state;
+pub mod units;
 
 pub use call::*;
 pub use event::*;
 pub use ids::*;
 pub use program::*;
 pub use property::*;
+pub use scenario::{Override, Scenario};
 pub use slots::Slots;
+pub use source::InputError;
 pub use state::{Reader, State, Writer};
 
 /// A hash map with a fast hasher and a fixed seed, so that runs repeat.
