@@ -1,1 +1,3 @@
 //! Rendez's seeded simulator and exhaustive search.
+
+pub mod sim;

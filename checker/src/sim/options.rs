@@ -1,0 +1,121 @@
+//! What a simulation is asked to do.
+
+use serde::{Deserialize, Serialize};
+use std::{fmt, str::FromStr, time::Duration};
+
+/// How one run orders its steps. A schedule and a seed decide the whole run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Schedule {
+    /// In virtual time, by the profile's figures. Where buffering is open, the eager limit decides.
+    Timed,
+    /// As `Timed`, but where buffering is open, no send is buffered.
+    Unbuffered,
+    /// As `Timed`, but where buffering is open, every send is buffered at once.
+    Buffered,
+    /// By random priorities over ranks, channels and deferred steps, with no regard for time.
+    Adversarial,
+}
+
+impl Schedule {
+    /// Every schedule.
+    pub const ALL: [Schedule; 4] =
+        [Schedule::Timed, Schedule::Unbuffered, Schedule::Buffered, Schedule::Adversarial];
+}
+
+impl fmt::Display for Schedule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl FromStr for Schedule {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        Schedule::ALL.into_iter().find(|schedule| schedule.to_string() == name).ok_or_else(|| {
+            format!("no schedule is called `{name}`; use timed, unbuffered, buffered or adversarial")
+        })
+    }
+}
+
+/// One of several jobs that divide a sweep between them. It is written `I/N`, with `I` from 1 to `N`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Shard {
+    index: u64,
+    count: u64,
+}
+
+impl Shard {
+    /// All of the work.
+    pub const WHOLE: Shard = Shard { index: 0, count: 1 };
+
+    /// Whether the piece of work at this position, from 0, falls to this shard.
+    pub fn owns(self, position: u64) -> bool {
+        position % self.count == self.index
+    }
+
+    /// The position of this shard's `nth` piece of work.
+    pub(super) fn position(self, nth: u64) -> u64 {
+        nth.saturating_mul(self.count).saturating_add(self.index)
+    }
+}
+
+impl FromStr for Shard {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let numbers = text.split_once('/').and_then(|(i, n)| i.parse().ok().zip(n.parse().ok()));
+        match numbers {
+            Some((index @ 1.., count)) if index <= count => Ok(Shard { index: index - 1, count }),
+            _ => Err(format!("`{text}` is not a shard; write I/N, with I from 1 to N")),
+        }
+    }
+}
+
+/// The settings of [`simulate`](super::simulate).
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// The first run's seed. The others follow it.
+    pub seed: u64,
+    /// How many runs there are, over all shards.
+    pub runs: u64,
+    /// Every run's schedule. With `None`, one run alone is timed and a sweep mixes them all.
+    pub schedule: Option<Schedule>,
+    /// Which of the runs to make.
+    pub shard: Shard,
+    /// How many threads a sweep uses; 0 is one per core.
+    pub threads: usize,
+    /// Whether to report which sources the receives matched.
+    pub outcomes: bool,
+    /// The most events in one run. With `None` it is [`Options::default_max_events`], and a sweep ends
+    /// at the first run that needs more.
+    pub max_events: Option<u64>,
+    /// The most real time for all the runs together.
+    pub max_time: Option<Duration>,
+    /// Whether to cut a sweep's failure down to a short schedule.
+    pub shrink: bool,
+}
+
+impl Options {
+    /// Where a run of so many ranks stops if `max_events` does not say.
+    pub fn default_max_events(ranks: u32) -> u64 {
+        20_000_000 + 2_000 * u64::from(ranks)
+    }
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Options {
+            seed: 0,
+            runs: 1,
+            schedule: None,
+            shard: Shard::WHOLE,
+            threads: 0,
+            outcomes: false,
+            max_events: None,
+            max_time: None,
+            shrink: true,
+        }
+    }
+}
