@@ -132,6 +132,16 @@ impl InputError {
         InputError { help: Some(help.into()), ..self }
     }
 
+    /// Places an error that has no place yet.
+    pub fn at(self, source: &Source, span: Range<usize>) -> InputError {
+        InputError { place: self.place.or_else(|| source.error(span, "").place), ..self }
+    }
+
+    /// Puts what the error is about before its message.
+    pub fn about(self, subject: &str) -> InputError {
+        InputError { message: format!("{subject}: {}", self.message), ..self }
+    }
+
     /// Adds "did you mean" with the name nearest to `word`; if none is near and they are few, lists them.
     pub fn suggest<'a>(self, word: &str, names: impl IntoIterator<Item = &'a str>) -> InputError {
         let names: Vec<&str> = names.into_iter().collect();

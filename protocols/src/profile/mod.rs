@@ -1,7 +1,14 @@
 //! Profiles: an MPI library's limits, protocols, policies and costs, as data.
 
+mod keys;
+mod load;
+#[cfg(test)]
+mod tests;
+mod value;
+
 use rendez_model::{MESSAGE_BYTES_MAX, Rank};
 use serde::{Deserialize, Serialize};
+use std::fmt;
 
 macro_rules! option {
     ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident,)* }) => {
@@ -10,6 +17,17 @@ macro_rules! option {
         #[serde(rename_all = "kebab-case")]
         pub enum $name {
             $($(#[$variant_doc])* $variant,)*
+        }
+
+        impl $name {
+            /// Every value, in the order of their discriminants.
+            pub const ALL: [$name; [$($name::$variant,)*].len()] = [$($name::$variant,)*];
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.serialize(f)
+            }
         }
     };
 }
@@ -24,11 +42,6 @@ option! {
         /// On another host.
         Remote,
     }
-}
-
-impl Distance {
-    /// Every distance, in the order of their discriminants.
-    pub const ALL: [Distance; 3] = [Distance::Own, Distance::Local, Distance::Remote];
 }
 
 option! {

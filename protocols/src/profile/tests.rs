@@ -1,0 +1,84 @@
+use super::*;
+use rendez_model::source::{InputError, Source};
+
+fn parse(text: &str) -> Result<Profile, InputError> {
+    Profile::parse(&Source::new("p.toml", text).unwrap())
+}
+
+#[test]
+fn the_portable_file_is_the_default() {
+    assert_eq!(Profile::builtin("portable").unwrap(), Profile::default());
+}
+
+#[test]
+fn every_builtin_is_valid_and_loads_again_from_what_it_writes() {
+    for (name, _) in Profile::BUILTINS {
+        let profile = Profile::builtin(name).unwrap();
+        profile.validate().unwrap();
+        assert_eq!(parse(&profile.to_toml()).unwrap(), profile);
+    }
+}
+
+#[test]
+fn every_cost_per_byte_loads_again_from_what_it_writes() {
+    use value::{Bandwidth, Kind};
+    for byte_ps in (0..2000).chain([99_999, 999_999, 1_000_000]) {
+        assert_eq!(Bandwidth.read(&Bandwidth.write(byte_ps)), Ok(byte_ps));
+    }
+}
+
+#[test]
+fn the_largest_eager_payloads_are_the_libraries() {
+    let payload = |name, distance| {
+        let link = *Profile::builtin(name).unwrap().link(distance);
+        link.eager_limit - link.header_size
+    };
+    let names = ["openmpi-1.3-sm", "openmpi-1.3-tcp", "openmpi-5-sm", "openmpi-5-tcp", "mpich-ucx"];
+    assert_eq!(names.map(|name| payload(name, Distance::Local)), [4024, 65_464, 4040, 65_480, 8255]);
+    assert_eq!(payload("openmpi-1.3-sm", Distance::Remote), 65_464);
+    assert_eq!(payload("openmpi-1.3-sm", Distance::Own), 131_000);
+    assert_eq!(payload("openmpi-5-sm", Distance::Own), 968);
+}
+
+#[test]
+fn the_particular_beats_the_general_in_any_order() {
+    let profile = parse("own.drain = 1\nlocal = { drain = 2, credits = '1 kib' }\ndrain = 3").unwrap();
+    assert_eq!(Distance::ALL.map(|distance| profile.link(distance).drain), [1, 2, 3]);
+    assert_eq!(Distance::ALL.map(|distance| profile.link(distance).credits), [1024, 1024, 0]);
+}
+
+#[test]
+fn a_bad_file_is_refused_at_its_place() {
+    let texts = [
+        "eager_limt = 1",
+        "[remot]\nrails = 2",
+        "[local]\nmatching = 'fair'",
+        "[faults]\nlink_ful = 1",
+        "matching = 'round-robbin'",
+        "extends = 'openmpi-1.3-shm'",
+        "local = 3",
+        "fragment_size = 0",
+        "sequence_bits = 17",
+        "latency = '3 KiB'",
+        "bandwidth = '10Gb/s'",
+        "window = 1",
+        "rails = 3\nsequence_bits = 1",
+        "extends = 'openmpi-5-sm'\nrails = 2",
+        "offload = true",
+        "remote.offload = true",
+        "extends = 'native'\nremote = { offload = true, rails = 2 }",
+        "extends = 'native'\nremote = { offload = true, promote_after = 2 }",
+        "timer_every = '1ms'\ntimer_time = '1ms'",
+    ];
+    insta::assert_snapshot!(texts.map(|text| parse(text).unwrap_err().to_string()).join("\n\n"));
+}
+
+#[test]
+fn fields_set_in_code_are_checked_too() {
+    let mut profile = Profile::default();
+    profile.own.pipeline = 0;
+    assert_eq!(
+        profile.validate().unwrap_err().message(),
+        "`own.pipeline`: `0` is not between 1 and 1073741824"
+    );
+}
