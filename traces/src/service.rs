@@ -1,0 +1,235 @@
+//! Who was served when, and how long each sender waited.
+
+use rendez_model::{Comm, Envelope, FastMap, Rank, Tag};
+use serde::Serialize;
+use std::collections::BTreeMap;
+
+/// How many equal spans of time a receiver's history has. They double in length as the run goes on.
+pub(crate) const SPANS: usize = 128;
+
+/// How one receiver has served one sender.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Tally {
+    /// The receiver.
+    pub receiver: Rank,
+    /// The sender.
+    pub sender: Rank,
+    /// The messages that the program was given.
+    pub messages: u64,
+    /// Their mean wait, from when the engine handled them.
+    pub mean_wait_ns: u64,
+    /// The longest such wait.
+    pub longest_wait_ns: u64,
+    /// The most times in a row that the sender was passed over.
+    pub worst_bypass: u32,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Sender {
+    messages: u64,
+    total_wait_ns: u128,
+    longest_wait_ns: u64,
+    worst_bypass: u32,
+    /// How many messages have waited since each moment. Those of one tag are served oldest first.
+    waiting: BTreeMap<(Comm, Tag, u64), u32>,
+    /// Messages served in each span.
+    pub served: [u32; SPANS],
+    /// A bit for each span in which a message that has since left was waiting.
+    waited: u128,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Receiver {
+    pub start_ns: u64,
+    pub end_ns: u64,
+    /// A span lasts 2 to this power nanoseconds.
+    shift: u32,
+    pub senders: BTreeMap<Rank, Box<Sender>>,
+}
+
+/// Gathers the service of senders from one run.
+///
+/// Each receiver's observations must come in the order of time. Memory grows with the messages that wait
+/// at once, not with the run's length, and only the first [`Service::PAIRS_MAX`] pairs of ranks are followed.
+#[derive(Clone, Debug, Default)]
+pub struct Service {
+    pub(crate) receivers: FastMap<Rank, Receiver>,
+    pairs: usize,
+    partial: bool,
+}
+
+impl Service {
+    /// The most pairs of a sender and a receiver that are followed.
+    pub const PAIRS_MAX: usize = 1 << 14;
+
+    /// The receiver's engine handled a message, which now waits.
+    pub fn arrived(&mut self, receiver: Rank, message: Envelope, at_ns: u64) {
+        if self.sender(receiver, message.source).is_none() {
+            self.partial |= self.pairs == Service::PAIRS_MAX;
+            if self.partial {
+                return;
+            }
+            self.pairs += 1;
+        }
+        let receiver =
+            self.receivers.entry(receiver).or_insert(Receiver { start_ns: at_ns, ..Receiver::default() });
+        receiver.reach(at_ns);
+        let sender = receiver.senders.entry(message.source).or_insert_with(Sender::new);
+        *sender.waiting.entry((message.comm, message.tag, at_ns)).or_default() += 1;
+    }
+
+    /// The receiver's program was given a message.
+    pub fn served(&mut self, receiver: Rank, message: Envelope, at_ns: u64) {
+        if let Some((sender, span, wait_ns)) = self.leave(receiver, message, at_ns) {
+            sender.messages += 1;
+            sender.total_wait_ns += u128::from(wait_ns);
+            sender.longest_wait_ns = sender.longest_wait_ns.max(wait_ns);
+            sender.served[span] = sender.served[span].saturating_add(1);
+        }
+    }
+
+    /// A waiting message was cancelled by its sender.
+    pub fn revoked(&mut self, receiver: Rank, message: Envelope, at_ns: u64) {
+        self.leave(receiver, message, at_ns);
+    }
+
+    /// A waiting sender has now been passed over so many times in a row.
+    pub fn bypassed(&mut self, receiver: Rank, sender: Rank, in_a_row: u32) {
+        if let Some(sender) = self.sender(receiver, sender) {
+            sender.worst_bypass = sender.worst_bypass.max(in_a_row);
+        }
+    }
+
+    /// Every pair that was followed, by receiver and then by sender.
+    pub fn tallies(&self) -> Vec<Tally> {
+        let mut tallies: Vec<Tally> =
+            self.receivers.iter().flat_map(|(&rank, at)| at.tallies(rank)).collect();
+        tallies.sort_by_key(|tally| (tally.receiver, tally.sender));
+        tallies
+    }
+
+    /// Whether some pairs were left out.
+    pub fn is_partial(&self) -> bool {
+        self.partial
+    }
+
+    fn sender(&mut self, receiver: Rank, sender: Rank) -> Option<&mut Sender> {
+        Some(self.receivers.get_mut(&receiver)?.senders.get_mut(&sender)?)
+    }
+
+    /// Ends a message's wait, and gives its sender, the present span and the wait.
+    fn leave(&mut self, receiver: Rank, message: Envelope, at_ns: u64) -> Option<(&mut Sender, usize, u64)> {
+        let Envelope { source, comm, tag, .. } = message;
+        let receiver = self.receivers.get_mut(&receiver)?;
+        receiver.reach(at_ns);
+        let (start_ns, shift) = (receiver.start_ns, receiver.shift);
+        let sender = receiver.senders.get_mut(&source)?;
+        let (&key, count) = sender.waiting.range_mut((comm, tag, 0)..=(comm, tag, u64::MAX)).next()?;
+        *count -= 1;
+        if *count == 0 {
+            sender.waiting.remove(&key);
+        }
+        let [first, last] = [key.2, at_ns].map(|ns| span(ns, start_ns, shift));
+        sender.waited |= bits(first, last);
+        Some((sender, last, at_ns.saturating_sub(key.2)))
+    }
+}
+
+fn span(at_ns: u64, start_ns: u64, shift: u32) -> usize {
+    (at_ns.saturating_sub(start_ns) >> shift) as usize
+}
+
+fn bits(first: usize, last: usize) -> u128 {
+    (u128::MAX << first) & (u128::MAX >> (SPANS - 1 - last))
+}
+
+impl Sender {
+    fn new() -> Box<Sender> {
+        Box::new(Sender {
+            messages: 0,
+            total_wait_ns: 0,
+            longest_wait_ns: 0,
+            worst_bypass: 0,
+            waiting: BTreeMap::new(),
+            served: [0; SPANS],
+            waited: 0,
+        })
+    }
+
+    /// Joins each two neighbouring spans.
+    fn halve(&mut self) {
+        let (served, waited) =
+            (std::mem::replace(&mut self.served, [0; SPANS]), std::mem::take(&mut self.waited));
+        for (span, count) in served.into_iter().enumerate() {
+            self.served[span / 2] = self.served[span / 2].saturating_add(count);
+            self.waited |= (waited >> span & 1) << (span / 2);
+        }
+    }
+}
+
+impl Receiver {
+    /// Stretches the spans until they hold this moment.
+    fn reach(&mut self, at_ns: u64) {
+        self.end_ns = self.end_ns.max(at_ns);
+        while self.spans() > SPANS {
+            self.shift += 1;
+            self.senders.values_mut().for_each(|sender| sender.halve());
+        }
+    }
+
+    /// How many spans are in use.
+    pub fn spans(&self) -> usize {
+        span(self.end_ns, self.start_ns, self.shift).saturating_add(1)
+    }
+
+    /// A bit for each span in which the sender had a message waiting.
+    pub fn waited(&self, sender: &Sender) -> u128 {
+        let oldest_ns = sender.waiting.keys().map(|key| key.2).min();
+        sender.waited | oldest_ns.map_or(0, |ns| bits(span(ns, self.start_ns, self.shift), self.spans() - 1))
+    }
+
+    pub fn tallies(&self, receiver: Rank) -> impl Iterator<Item = Tally> {
+        self.senders.iter().map(move |(&sender, seen)| Tally {
+            receiver,
+            sender,
+            messages: seen.messages,
+            mean_wait_ns: (seen.total_wait_ns / u128::from(seen.messages.max(1))) as u64,
+            longest_wait_ns: seen.longest_wait_ns,
+            worst_bypass: seen.worst_bypass,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn from(source: u32, tag: u32) -> Envelope {
+        Envelope { source: Rank(source), tag: Tag(tag), ..Envelope::default() }
+    }
+
+    #[test]
+    fn a_wait_runs_from_the_oldest_arrival_with_the_same_tag() {
+        let mut service = Service::default();
+        for (tag, at_ns) in [(1, 0), (2, 10), (2, 20), (3, 20)] {
+            service.arrived(Rank(0), from(1, tag), at_ns);
+        }
+        service.revoked(Rank(0), from(1, 3), 25);
+        for (tag, at_ns) in [(2, 30), (2, 30), (1, 9000)] {
+            service.served(Rank(0), from(1, tag), at_ns);
+        }
+        let [tally] = service.tallies()[..] else { panic!("there is one pair") };
+        assert_eq!((tally.messages, tally.mean_wait_ns, tally.longest_wait_ns), (3, 3010, 9000));
+    }
+
+    #[test]
+    fn pairs_past_the_limit_are_left_out_and_the_others_still_count() {
+        let mut service = Service::default();
+        for source in (0..=Service::PAIRS_MAX as u32).chain([0]) {
+            service.arrived(Rank(0), from(source, 0), 0);
+            service.served(Rank(0), from(source, 0), 0);
+        }
+        assert!(service.is_partial());
+        assert_eq!((service.tallies().len(), service.tallies()[0].messages), (Service::PAIRS_MAX, 2));
+    }
+}
