@@ -1,3 +1,5 @@
 //! Rendez's seeded simulator and exhaustive search.
 
+pub mod check;
+pub mod node;
 pub mod sim;

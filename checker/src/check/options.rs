@@ -1,0 +1,67 @@
+//! What a search is asked to do, and how far it may go.
+
+use crate::node::LinkModel;
+use std::sync::{Arc, atomic::AtomicBool};
+use std::time::Duration;
+
+/// How far a search has come.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Progress {
+    /// The distinct states found.
+    pub states: u64,
+    /// The steps taken between them.
+    pub transitions: u64,
+    /// The states whose steps have not been taken yet.
+    pub frontier: u64,
+    /// How many steps from the start the search is looking.
+    pub depth: u64,
+    /// The memory that holds the states and the tables beside them.
+    pub bytes: u64,
+    /// The real time so far.
+    pub elapsed: Duration,
+}
+
+/// Is told how a search is going.
+pub type Watcher = Arc<dyn Fn(&Progress) + Send + Sync>;
+
+/// The settings of [`check`](super::check).
+#[derive(Clone)]
+pub struct Options {
+    /// Whether to skip interleavings that cannot change the verdict.
+    pub reduce: bool,
+    /// Whether to list every way in which the program can finish.
+    pub outcomes: bool,
+    /// How many threads to use; 0 is one per core. The result is the same for any number.
+    pub threads: usize,
+    /// The most states.
+    pub max_states: Option<u64>,
+    /// The most real time.
+    pub max_time: Option<Duration>,
+    /// The most bytes. With `None` it is three quarters of what the machine or the cgroup has free.
+    pub max_memory: Option<u64>,
+    /// A large search gives up once it sees that one queue can grow longer than this.
+    pub max_queue: u32,
+    /// Ends the search when it is set, as by a handler of Ctrl-C.
+    pub interrupt: Option<Arc<AtomicBool>>,
+    /// Called about four times a second.
+    pub progress: Option<Watcher>,
+    /// The behaviour of the links, if not the default.
+    pub link: Option<Arc<dyn LinkModel>>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Options {
+            reduce: true,
+            outcomes: false,
+            threads: 0,
+            max_states: None,
+            max_time: None,
+            max_memory: None,
+            max_queue: 256,
+            interrupt: None,
+            progress: None,
+            link: None,
+        }
+    }
+}

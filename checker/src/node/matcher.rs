@@ -1,0 +1,75 @@
+//! The matching that a simulated link does itself, as [`rendez_protocols::link::Link::offer`] describes.
+
+use rendez_model::{Rank, Reader, State, Writer};
+use rendez_protocols::link::{Header, Offer};
+use std::collections::VecDeque;
+
+/// One rank's offers. Every packet goes through [`Matcher::arrive`] and later [`Matcher::polled`].
+#[derive(Clone, Debug, Default)]
+pub struct Matcher {
+    offers: VecDeque<Offer>,
+    /// How many labelled packets took no offer and are still waiting to be polled.
+    unmatched: u32,
+}
+
+impl Matcher {
+    /// Adds an offer.
+    pub fn offer(&mut self, offer: Offer) {
+        self.offers.push_back(offer);
+    }
+
+    /// Takes an offer back. False if a packet has already taken it.
+    pub fn withdraw(&mut self, id: u32) -> bool {
+        self.take(|offer| offer.id == id).is_some()
+    }
+
+    /// A packet reaches the rank, whether or not the rank is polling. Returns the offer that it takes.
+    pub fn arrive(&mut self, from: Rank, header: &Header) -> Option<u32> {
+        let label = header.label()?;
+        let fits =
+            |it: &Offer| it.from.is_none_or(|peer| peer == from) && (it.label ^ label) & !it.ignore == 0;
+        let taken = if self.unmatched == 0 { self.take(fits) } else { None };
+        self.unmatched += u32::from(taken.is_none());
+        taken
+    }
+
+    /// A poll returns a packet, for which [`Matcher::arrive`] gave `offer`.
+    pub fn polled(&mut self, header: &Header, offer: Option<u32>) {
+        self.unmatched -= u32::from(header.label().is_some() && offer.is_none());
+    }
+
+    fn take(&mut self, wanted: impl Fn(&Offer) -> bool) -> Option<u32> {
+        self.offers.remove(self.offers.iter().position(wanted)?).map(|offer| offer.id)
+    }
+}
+
+impl State for Matcher {
+    fn encode(&self, out: &mut Writer) {
+        out.each(&self.offers);
+        out.put(&self.unmatched);
+    }
+
+    fn decode(&mut self, from: &mut Reader<'_>) {
+        self.offers.clear();
+        self.offers.extend(from.each::<Offer>());
+        self.unmatched = from.get();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_packet_takes_an_offer_past_an_unmatched_one() {
+        let (mut matcher, header) = (Matcher::default(), Header::new([1 << 7, 42]));
+        assert_eq!(matcher.arrive(Rank(1), &header), None);
+        matcher.offer(Offer { id: 5, from: Some(Rank(2)), label: 42, ignore: 0 });
+        matcher.offer(Offer { id: 6, from: None, label: 40, ignore: 3 });
+        assert_eq!(matcher.arrive(Rank(1), &header), None);
+        matcher.polled(&header, None);
+        matcher.polled(&header, None);
+        assert_eq!(matcher.arrive(Rank(1), &header), Some(6));
+        assert_eq!((matcher.withdraw(6), matcher.withdraw(5)), (false, true));
+    }
+}

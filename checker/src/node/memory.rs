@@ -1,0 +1,412 @@
+//! One rank's symbolic memory: it follows the engine's copy orders and catches every misuse.
+
+use super::extent::{Extent, Origin, Pieces};
+use rendez_model::Slots;
+use rendez_model::{
+    Area, Collective, Contents, FastMap, Identity, MESSAGE_BYTES_MAX, Misuse, Operation, REQUESTS_MAX, Rank,
+    Reader, Reduction, Request, State, Writer,
+};
+use rendez_protocols::link::{Key, Remote, Token};
+use rendez_protocols::{Buffer, Span};
+use serde::{Deserialize, Serialize};
+use std::{collections::VecDeque, ops::Range};
+
+/// Addresses are cut into regions, each long enough for any buffer. Areas come first, then one region for
+/// each request, then the engine's own buffers.
+const REGION_BYTES: u64 = 2 * MESSAGE_BYTES_MAX;
+const AREAS: u64 = 1;
+const REQUESTS: u64 = AREAS + (1 << 16);
+const ALLOCATED: u64 = REQUESTS + REQUESTS_MAX as u64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+enum Role {
+    /// Only read.
+    Send,
+    /// Each byte is written once.
+    Receive,
+    /// Written many times: a collective's, or the engine's own.
+    Work,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Block {
+    role: Role,
+    len: u64,
+    area: Option<Area>,
+    /// How many operations of a link are still using it.
+    lent: u32,
+    /// The first byte that was written when it should not have been.
+    damaged: Option<u64>,
+    pieces: Pieces,
+}
+
+impl Block {
+    fn new(role: Role, len: u64, pieces: Pieces) -> Block {
+        Block { role, len, area: None, lent: 0, damaged: None, pieces }
+    }
+}
+
+/// Memory that a link keeps using until it reports the token.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+struct Loan {
+    peer: Rank,
+    token: Token,
+    span: Span,
+    /// Whether the link reads it, so that a write would change what is sent.
+    read: bool,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+struct Registration {
+    start: u64,
+    len: u64,
+    /// The link's own name for it.
+    key: Key,
+    unmapped: bool,
+}
+
+/// Who uses an address apart from the requests: most ranks never need this.
+#[derive(Debug, Default)]
+struct Rare {
+    allocated: Slots<Block>,
+    names: FastMap<Buffer, u32>,
+    areas: FastMap<Area, Request>,
+    registrations: Slots<Registration>,
+    /// Sorted by peer, and otherwise oldest first.
+    loans: VecDeque<Loan>,
+}
+
+/// A rank's buffers, as [`Extent`]s.
+#[derive(Debug, Default)]
+pub(crate) struct Memory {
+    /// By request.
+    user: Vec<Option<Block>>,
+    rare: Option<Box<Rare>>,
+}
+
+fn gone(buffer: Buffer) -> Misuse {
+    match buffer {
+        Buffer::User(request) => Misuse::AfterCompletion(request),
+        _ => Misuse::Freed,
+    }
+}
+
+impl Memory {
+    #[inline]
+    fn rare(&mut self) -> &mut Rare {
+        self.rare.get_or_insert_default()
+    }
+
+    /// Sets up the buffer of an operation that the program starts. `identity` names a send's message.
+    #[inline]
+    pub fn open(&mut self, operation: &Operation, identity: impl FnOnce(Rank) -> Identity) {
+        let filled = |origin, len| Pieces::holding(Extent { origin, offset: 0, len });
+        let (mut block, area) = match *operation {
+            Operation::Send(send) => {
+                let message = |to| Origin::Message { identity: identity(to), to, value: send.value };
+                let origin = send.to.map_or(Origin::Garbage, message);
+                (Block::new(Role::Send, send.size, filled(origin, send.size)), send.area)
+            }
+            Operation::Recv(recv) => (Block::new(Role::Receive, recv.room, Pieces::default()), recv.area),
+            Operation::RecvClaimed { room, .. } => (Block::new(Role::Receive, room, Pieces::default()), None),
+            Operation::Collective(call) => {
+                let len = match call.kind {
+                    Collective::Barrier => 0,
+                    Collective::Bcast { size, .. } | Collective::Allreduce { size, .. } => size,
+                };
+                (Block::new(Role::Work, len, filled(Origin::Value(call.value), len)), None)
+            }
+        };
+        let request = operation.request();
+        if request.0 >= REQUESTS_MAX {
+            return;
+        }
+        // An address must name one message, so a second request in a busy area gets its own region.
+        block.area = area.filter(|&area| *self.rare().areas.entry(area).or_insert(request) == request);
+        if self.user.len() <= request.index() {
+            if self.user.is_empty() {
+                self.user.reserve_exact(request.index() + 1);
+            }
+            self.user.resize(request.index() + 1, None);
+        }
+        self.user[request.index()] = Some(block);
+    }
+
+    /// Ends a request's buffer and says what the program at `reader` finds there.
+    #[inline]
+    pub fn complete(&mut self, request: Request, reader: Rank) -> Result<Contents, Misuse> {
+        let block = self.user.get_mut(request.index()).and_then(Option::take);
+        let block = block.filter(|block| block.lent == 0).ok_or(Misuse::AfterCompletion(request))?;
+        if let Some(area) = block.area {
+            self.rare().areas.remove(&area);
+        }
+        Ok(match (block.damaged, block.role) {
+            (Some(offset), _) => Contents::Damaged { offset },
+            (None, Role::Send) => Contents::Untouched,
+            (None, _) => block.pieces.contents(reader),
+        })
+    }
+
+    pub fn allocate(&mut self, buffer: Buffer, len: u64) -> Result<(), Misuse> {
+        let rare = self.rare();
+        let slot = rare.allocated.insert(Block::new(Role::Work, len, Pieces::default()));
+        // Making a buffer again frees the old one under whoever was using it.
+        rare.names.insert(buffer, slot).map_or(Ok(()), |_| Err(Misuse::Freed))
+    }
+
+    pub fn free(&mut self, buffer: Buffer) -> Result<(), Misuse> {
+        let rare = self.rare();
+        let block = rare.names.remove(&buffer).and_then(|slot| rare.allocated.remove(slot));
+        // Damage here is a write under a link that was reading.
+        block.filter(|block| block.lent == 0 && block.damaged.is_none()).map(drop).ok_or(Misuse::Freed)
+    }
+
+    #[inline]
+    fn block(&mut self, span: Span) -> Result<&mut Block, Misuse> {
+        let block = match span.buffer {
+            Buffer::User(request) => self.user.get_mut(request.index()).and_then(Option::as_mut),
+            own => self.rare.as_mut().and_then(|rare| rare.allocated.get_mut(*rare.names.get(&own)?)),
+        };
+        let block = block.ok_or(gone(span.buffer))?;
+        match span.buffer {
+            _ if span.offset.saturating_add(span.len) <= block.len => Ok(block),
+            Buffer::User(request) | Buffer::Scratch(request) => Err(Misuse::OutOfBounds(request)),
+            Buffer::Staged { .. } => Err(Misuse::Freed),
+        }
+    }
+
+    #[inline]
+    pub fn read(&mut self, span: Span) -> Result<Extent, Misuse> {
+        Ok(self.block(span)?.pieces.read(span.offset, span.len))
+    }
+
+    /// Fills `span` from the start of `extent`.
+    #[inline]
+    pub fn write(&mut self, span: Span, extent: Extent) -> Result<(), Misuse> {
+        let block = self.block(span)?;
+        let again = block.pieces.write(span.offset, extent.part(0, span.len));
+        if block.role != Role::Work {
+            block.damaged = block.damaged.or(again);
+        } else if block.lent > 0 && self.rare().loans.iter().any(|loan| loan.read && overlap(loan.span, span))
+        {
+            self.block(span)?.damaged.get_or_insert(span.offset);
+        }
+        Ok(())
+    }
+
+    pub fn reduce(&mut self, op: Reduction, from: Span, into: Span) -> Result<(), Misuse> {
+        let (a, b) = (self.read(from)?, self.read(into)?);
+        let origin = match (a.origin, b.origin) {
+            (Origin::Value(x), Origin::Value(y)) if a.offset == b.offset => Origin::Value(op.apply(x, y)),
+            _ => Origin::Garbage,
+        };
+        self.write(into, Extent { origin, ..b })
+    }
+
+    /// Notes that a link keeps using `span`. The link may touch it at any moment until [`Memory::repay`],
+    /// so completing or freeing the buffer before then is a misuse, and so is writing what the link reads.
+    pub fn lend(&mut self, peer: Rank, token: Token, span: Span, read: bool) -> Result<(), Misuse> {
+        self.block(span)?.lent += 1;
+        let loans = &mut self.rare().loans;
+        loans.insert(loans.partition_point(|loan| loan.peer <= peer), Loan { peer, token, span, read });
+        Ok(())
+    }
+
+    /// Ends the oldest loan under this token.
+    pub fn repay(&mut self, peer: Rank, token: Token) -> Result<(), Misuse> {
+        let loans = &mut self.rare().loans;
+        let first = loans.partition_point(|loan| loan.peer < peer);
+        let found = loans.range(first..).position(|loan| (loan.peer, loan.token) == (peer, token));
+        if let Some(loan) = found.and_then(|index| loans.remove(first + index)) {
+            self.block(loan.span)?.lent -= 1;
+        }
+        Ok(())
+    }
+
+    pub fn address(&mut self, span: Span) -> Result<u64, Misuse> {
+        let region = match (self.block(span)?.area, span.buffer) {
+            (Some(area), _) => AREAS + u64::from(area.0),
+            (None, Buffer::User(request)) => REQUESTS + u64::from(request.0),
+            (None, own) => ALLOCATED + u64::from(self.rare().names[&own]),
+        };
+        Ok(region * REGION_BYTES + span.offset)
+    }
+
+    pub fn unmap(&mut self, area: Area) -> Range<u64> {
+        let start = (AREAS + u64::from(area.0)) * REGION_BYTES;
+        let addresses = start..start + REGION_BYTES;
+        for registration in self.rare().registrations.values_mut() {
+            registration.unmapped |= addresses.contains(&registration.start);
+        }
+        addresses
+    }
+
+    /// Records that a link registered `span` under `key`, and returns the key that the engine gets.
+    pub fn register(&mut self, span: Span, key: Key) -> Result<Key, Misuse> {
+        let registration = Registration { start: self.address(span)?, len: span.len, key, unmapped: false };
+        Ok(Key(self.rare().registrations.insert(registration).into()))
+    }
+
+    /// Returns the link's key.
+    pub fn deregister(&mut self, key: Key) -> Result<Key, Misuse> {
+        let slot = u32::try_from(key.0).ok();
+        let registration = slot.and_then(|slot| self.rare().registrations.remove(slot));
+        registration.map(|registration| registration.key).ok_or(Misuse::StaleRegistration)
+    }
+
+    /// Returns the link's key, if the registration is alive and covers these addresses.
+    pub fn registered(&mut self, Remote { address, key }: Remote, len: u64) -> Result<Key, Misuse> {
+        let found = u32::try_from(key.0).ok().and_then(|slot| self.rare().registrations.get(slot));
+        found
+            .filter(|it| {
+                !it.unmapped && it.start <= address && address.saturating_add(len) <= it.start + it.len
+            })
+            .map(|registration| registration.key)
+            .ok_or(Misuse::StaleRegistration)
+    }
+
+    /// The range that a peer's get or put reaches.
+    pub fn reach(&mut self, remote: Remote, len: u64) -> Result<Span, Misuse> {
+        self.registered(remote, len)?;
+        let (region, rare) = (remote.address / REGION_BYTES, self.rare());
+        let buffer = if region >= ALLOCATED {
+            let name = rare.names.iter().find(|(_, slot)| u64::from(**slot) == region - ALLOCATED);
+            *name.ok_or(Misuse::Freed)?.0
+        } else if region >= REQUESTS {
+            Buffer::User(Request((region - REQUESTS) as u32))
+        } else {
+            Buffer::User(*rare.areas.get(&Area((region - AREAS) as u16)).ok_or(Misuse::StaleRegistration)?)
+        };
+        Ok(Span { buffer, offset: remote.address % REGION_BYTES, len })
+    }
+
+    pub fn extents_mut(&mut self) -> impl Iterator<Item = &mut Extent> {
+        let allocated = self.rare.iter_mut().flat_map(|rare| rare.allocated.values_mut());
+        self.user.iter_mut().flatten().chain(allocated).flat_map(|block| block.pieces.extents_mut())
+    }
+}
+
+fn overlap(a: Span, b: Span) -> bool {
+    a.buffer == b.buffer && a.offset < b.offset + b.len && b.offset < a.offset + a.len
+}
+
+impl State for Memory {
+    fn encode(&self, out: &mut Writer) {
+        out.each((0u32..).zip(&self.user).filter_map(|(request, block)| Some((request, block.as_ref()?))));
+        let used =
+            |rare: &&Rare| !(rare.names.is_empty() && rare.registrations.is_empty() && rare.loans.is_empty());
+        let rare = self.rare.as_deref().filter(used);
+        out.put(&rare.is_some());
+        if let Some(rare) = rare {
+            let mut names: smallvec::SmallVec<[_; 8]> = rare.names.iter().collect();
+            names.sort_unstable();
+            out.each(names);
+            rare.allocated.encode(out);
+            rare.registrations.encode(out);
+            out.each(&rare.loans);
+        }
+    }
+
+    fn decode(&mut self, from: &mut Reader<'_>) {
+        self.user.clear();
+        if let Some(rare) = &mut self.rare {
+            rare.allocated.clear();
+            rare.names.clear();
+            rare.areas.clear();
+            rare.registrations.clear();
+            rare.loans.clear();
+        }
+        for (request, block) in from.each::<(u32, Block)>() {
+            if let Some(area) = block.area {
+                self.rare().areas.insert(area, Request(request));
+            }
+            self.user.resize(request as usize, None);
+            self.user.push(Some(block));
+        }
+        if from.get() {
+            let rare = self.rare();
+            rare.names.extend(from.each::<(Buffer, u32)>());
+            rare.allocated.decode(from);
+            rare.registrations.decode(from);
+            rare.loans.extend(from.each::<Loan>());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use rendez_model::{Comm, Pattern, RecvCall, SendCall, Source};
+
+    const ME: Rank = Rank(0);
+    const SENT: Request = Request(0);
+    const POSTED: Request = Request(1);
+
+    fn span(request: Request, offset: u64, len: u64) -> Span {
+        Span { buffer: Buffer::User(request), offset, len }
+    }
+
+    /// A send of 16 bytes to oneself from area 3, and a receive with as much room.
+    fn exchange() -> Memory {
+        let mut memory = Memory::default();
+        let send = SendCall { to: Some(ME), size: 16, value: 5, area: Some(Area(3)), ..SendCall::default() };
+        let pattern = Pattern { from: Source::Any, comm: Comm(0), tag: None };
+        let recv = RecvCall { request: POSTED, pattern, room: 16, area: None };
+        for operation in [Operation::Send(send), Operation::Recv(recv)] {
+            memory.open(&operation, |_| Identity { source: ME, ordinal: 9 });
+        }
+        memory
+    }
+
+    #[test]
+    fn a_receive_holds_what_was_copied_and_a_second_write_damages_it() {
+        let identity = Some(Identity { source: ME, ordinal: 9 });
+        let ends = [Contents::Intact { identity, value: 5, len: 16 }, Contents::Damaged { offset: 0 }];
+        for (writes, expected) in (1..).zip(ends) {
+            let mut memory = exchange();
+            let payload = memory.read(span(SENT, 0, 16)).unwrap();
+            (0..writes).for_each(|_| memory.write(span(POSTED, 0, 16), payload).unwrap());
+            assert_eq!(memory.complete(POSTED, ME), Ok(expected));
+        }
+    }
+
+    #[test]
+    fn a_buffer_ends_at_its_length_and_at_its_completion() {
+        let mut memory = exchange();
+        assert_eq!(memory.read(span(SENT, 8, 9)), Err(Misuse::OutOfBounds(SENT)));
+        assert_eq!(memory.complete(SENT, ME), Ok(Contents::Untouched));
+        assert_eq!(memory.read(span(SENT, 0, 8)), Err(Misuse::AfterCompletion(SENT)));
+    }
+
+    #[test]
+    fn a_lent_buffer_may_not_complete_until_the_link_is_done() {
+        for (repaid, expected) in
+            [(true, Ok(Contents::Untouched)), (false, Err(Misuse::AfterCompletion(SENT)))]
+        {
+            let mut memory = exchange();
+            memory.lend(ME, Token(1), span(SENT, 0, 16), true).unwrap();
+            memory.repay(ME, Token(if repaid { 1 } else { 2 })).unwrap();
+            assert_eq!(memory.complete(SENT, ME), expected);
+        }
+    }
+
+    #[test]
+    fn a_registration_dies_with_its_area() {
+        let mut memory = exchange();
+        let key = memory.register(span(SENT, 0, 16), Key(0)).unwrap();
+        let remote = Remote { address: memory.address(span(SENT, 4, 4)).unwrap(), key };
+        assert_eq!(memory.reach(remote, 4), Ok(span(SENT, 4, 4)));
+        assert_eq!(memory.reach(remote, 13), Err(Misuse::StaleRegistration));
+        memory.unmap(Area(3));
+        assert_eq!(memory.reach(remote, 4), Err(Misuse::StaleRegistration));
+    }
+
+    #[test]
+    fn a_staged_copy_cannot_be_read_once_freed() {
+        let (mut memory, buffer) = (Memory::default(), Buffer::Staged { peer: ME, transfer: 0 });
+        memory.allocate(buffer, 8).unwrap();
+        assert!(memory.read(Span::start_of(buffer, 8)).is_ok());
+        memory.free(buffer).unwrap();
+        assert_eq!(memory.read(Span::start_of(buffer, 8)), Err(Misuse::Freed));
+    }
+}

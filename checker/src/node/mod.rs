@@ -1,0 +1,52 @@
+//! One simulated rank: its program, engine, monitor and symbolic memory, in a [`World`] that a driver supplies.
+//!
+//! No bytes exist. A buffer holds [`Extent`]s that say whose bytes they stand for, and so does a packet.
+//!
+//! A driver's link keeps to these rules:
+//! - `send` puts [`Bytes::extent`] in the packet, and returns `Later` exactly when it is given a token.
+//! - `get` and `put` return `Later` or `Refused`. When one reaches the peer, the driver calls the peer's
+//!   [`Node::serve_get`] or [`Node::serve_put`], and then reports the token. A get's bytes go to
+//!   [`Node::land`] before that.
+//! - `register` may return any key. `poll` and `read` are the driver's own business: it passes each
+//!   arrival to [`Node::handle`] along with its payload.
+
+#[allow(dead_code)]
+mod extent;
+mod matcher;
+#[allow(dead_code)]
+mod memory;
+mod model;
+// `rank` (with `Node`) and `sink` join these once the engine and the monitor exist.
+
+pub use extent::{Bytes, Extent, Origin};
+pub use matcher::Matcher;
+pub use model::{Backlog, LinkModel};
+
+use rendez_model::{Event, Violation};
+use rendez_protocols::link::Link;
+use rendez_protocols::profile::Distance;
+use rendez_protocols::{Choice, Step};
+
+/// All that one rank's step touches outside the rank.
+pub trait World {
+    /// The rank's end of the link at this distance.
+    fn link(&mut self, via: Distance) -> impl Link<Bytes>;
+
+    /// Picks one of `count` alternatives, for the engine or for a fault.
+    fn choose(&mut self, what: Choice, count: u32) -> u32;
+
+    /// The step broke a property. It runs on to its end, and may break more.
+    fn violated(&mut self, violation: Violation);
+
+    /// Something happened at the rank; the monitor sees it next.
+    #[inline]
+    fn event(&mut self, _event: &Event<'_>) {}
+
+    /// The engine took a step of the protocols.
+    #[inline]
+    fn step(&mut self, _step: Step) {}
+
+    /// The processor copied so many bytes, other than into a link.
+    #[inline]
+    fn copied(&mut self, _len: u64) {}
+}

@@ -1,0 +1,143 @@
+//! A rank's steps.
+
+use super::sink::{Machine, Orders};
+use super::{Extent, World};
+use rendez_model::monitor::{Listener, Monitor};
+use rendez_model::{Event, Note, Program, Property, Rank, Site, Stop, StopKind, Violation};
+use rendez_protocols::link::{Arrival, Remote};
+use rendez_protocols::profile::Distance;
+use rendez_protocols::{Engine, Fault, Halt, Input, Process, Setup, Span};
+use std::sync::Arc;
+
+/// Whatever stands in the monitor's place. The search defers the real one, in order to memoise it.
+pub trait Judge<W> {
+    /// Takes an event, and tells the world of any violation.
+    fn observe(&mut self, event: &Event<'_>, world: &mut W);
+
+    /// The ordinal of the next send to `to`.
+    fn next_ordinal(&self, to: Rank) -> u32;
+}
+
+impl<W: World + Listener> Judge<W> for Monitor {
+    #[inline]
+    fn observe(&mut self, event: &Event<'_>, world: &mut W) {
+        if let Err(violation) = Monitor::observe(self, event, world) {
+            world.violated(violation);
+        }
+    }
+
+    #[inline]
+    fn next_ordinal(&self, to: Rank) -> u32 {
+        Monitor::next_ordinal(self, to)
+    }
+}
+
+/// One simulated rank.
+pub struct Node<P: Program, J = Monitor> {
+    /// Its program and engine. Ask the engine which steps are legal; take them through the node.
+    pub process: Process<P, Extent>,
+    /// Its monitor.
+    pub monitor: J,
+    pub(crate) machine: Machine,
+}
+
+impl<P: Program, J> Node<P, J> {
+    /// A rank at its start.
+    pub fn new(rank: Rank, program: P, monitor: J, setup: &Arc<Setup>) -> Self {
+        let process = Process { program, engine: Engine::new(rank, Arc::clone(setup)) };
+        Node { process, monitor, machine: Machine::new(rank, &setup.profile().faults) }
+    }
+
+    #[inline]
+    fn split<'a, W>(&'a mut self, world: &'a mut W) -> (&'a mut Process<P, Extent>, Orders<'a, W, J>) {
+        let orders =
+            Orders { machine: &mut self.machine, judge: &mut self.monitor, world, payload: Extent::default() };
+        (&mut self.process, orders)
+    }
+
+    /// Returns from the current call and makes the next. The error is a mistake in the program itself.
+    #[inline]
+    pub fn advance<W: World>(&mut self, world: &mut W) -> Result<(), Stop>
+    where
+        J: Judge<W>,
+    {
+        let (process, mut orders) = self.split(world);
+        let (property, site, message) = match process.advance(&mut orders) {
+            Ok(()) => return Ok(()),
+            Err(Halt::Fault(Fault { property, message })) => (property, self.machine.site, message),
+            Err(Halt::Stop(stop)) => match stop.kind {
+                StopKind::Assertion => (Property::Assertion, stop.site, stop.message),
+                StopKind::Usage => (Property::Usage, stop.site, stop.message),
+                StopKind::Error => return Err(stop),
+            },
+        };
+        world.violated(stopped(self.machine.rank, property, Some(site), message));
+        Ok(())
+    }
+
+    /// Handles a packet with its payload, or a finished token.
+    #[inline]
+    pub fn handle<W: World>(&mut self, via: Distance, arrival: Arrival, payload: Extent, world: &mut W)
+    where
+        J: Judge<W>,
+    {
+        let (process, mut orders) = self.split(world);
+        orders.payload = payload;
+        if let Arrival::Finished { peer, token } = arrival {
+            orders.memory(|memory| memory.repay(peer, token));
+        }
+        if let Err(Fault { property, message }) = process.engine.handle(via, arrival, &mut orders) {
+            world.violated(stopped(self.machine.rank, property, None, message));
+        }
+    }
+
+    /// Tries again the orders that a link refused.
+    pub fn retry<W: World>(&mut self, world: &mut W)
+    where
+        J: Judge<W>,
+    {
+        let (process, mut orders) = self.split(world);
+        process.engine.retry(&mut orders);
+    }
+
+    /// Takes one of the engine's deferred steps.
+    pub fn apply<W: World>(&mut self, input: Input, world: &mut W)
+    where
+        J: Judge<W>,
+    {
+        let (process, mut orders) = self.split(world);
+        process.engine.apply(input, &mut orders);
+    }
+
+    /// A peer's get reads this rank's memory.
+    pub fn serve_get<W: World>(&mut self, from: Remote, len: u64, world: &mut W) -> Extent
+    where
+        J: Judge<W>,
+    {
+        let read = self.split(world).1.memory(|memory| memory.reach(from, len).and_then(|at| memory.read(at)));
+        read.unwrap_or(Extent::garbage(len))
+    }
+
+    /// A peer's put writes this rank's memory.
+    pub fn serve_put<W: World>(&mut self, into: Remote, bytes: Extent, world: &mut W)
+    where
+        J: Judge<W>,
+    {
+        self.split(world).1.memory(|memory| memory.reach(into, bytes.len).and_then(|at| memory.write(at, bytes)));
+    }
+
+    /// The bytes of this rank's own get arrive.
+    pub fn land<W: World>(&mut self, into: Span, bytes: Extent, world: &mut W)
+    where
+        J: Judge<W>,
+    {
+        self.split(world).1.memory(|memory| memory.write(into, bytes));
+    }
+}
+
+/// A violation that the program, the engine or a link reported itself.
+#[cold]
+pub(super) fn stopped(rank: Rank, property: Property, site: Option<Site>, message: String) -> Violation {
+    let notes = site.map(|site| Note { rank, site: Some(site), text: "stops here".into() });
+    Violation { property, summary: format!("rank {rank}: {message}"), notes: notes.into_iter().collect() }
+}
