@@ -3,6 +3,7 @@
 mod device;
 mod directory;
 mod region;
+pub mod shm;
 
 pub use device::Device;
 pub use directory::{Directory, LocalDirectory};

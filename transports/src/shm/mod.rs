@@ -1,0 +1,339 @@
+//! The link within a host: rings in shared memory, and single copy by CMA or through a shared heap.
+//!
+//! Each rank owns one segment. A pair's channel is made by the sender's first packet, with a small ring that
+//! is replaced by larger ones as its traffic calls for them.
+
+mod cma;
+mod heap;
+mod machine;
+mod mapping;
+mod peers;
+mod queue;
+mod segment;
+#[cfg(test)]
+mod tests;
+
+pub use heap::SharedBuffer;
+
+use crate::{Device, Directory, Region};
+use cma::Direction;
+use machine::Mapped;
+use peers::{Peers, failure, unreachable};
+use queue::{Inbox, LINE, Outlet, lines_for};
+use rendez_model::Rank;
+use rendez_protocols::link::{Abilities, Arrival, Header, Key, Link, LinkError, Remote, Route, Sent, Token};
+use segment::{RING_LINES_MIN, Segment};
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+use std::time::Duration;
+
+const _: () = assert!(Header::WORDS_MAX == queue::WORDS_MAX);
+
+/// Each ring is so many times the size of the one that it replaces.
+const GROWTH: u32 = 4;
+/// A ring that its sender has been round about so many times is worth replacing.
+const LAPS_BEFORE_GROWTH: u32 = 8;
+/// Once a segment has handed out so many lines (64 MiB), rings grow only for packets that need it.
+const GENEROUS_LINES: u64 = 1 << 20;
+/// A segment has address space for the largest rings of so many peers.
+const PEERS_MAX: u32 = 4096;
+
+/// In whose segment a ring lies, and so on whose memory node.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Placement {
+    /// The receiver polls local memory.
+    #[default]
+    Receiver,
+    /// The sender writes local memory.
+    Sender,
+}
+
+/// How a [`Shm`] is set up. Only `ring_bytes_max` must be the same on every rank.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Options {
+    /// Where the rings that this rank writes lie.
+    pub rings: Placement,
+    /// The size that a busy ring grows to: a power of two from 2 KiB to 16 MiB. A packet fills at most half.
+    pub ring_bytes_max: usize,
+    /// Whether ordinary memory is offered for single copy, where the system allows it.
+    pub cma: bool,
+    /// Less ordinary memory than this is not offered. The shared heap always is.
+    pub cma_bytes_min: usize,
+    /// Whether a rank pays for a `membarrier` as it falls asleep, to spare senders a fence on every packet.
+    /// Turn it off where ranks outnumber processors, and so sleep often.
+    pub membarrier: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Options {
+            rings: Placement::Receiver,
+            ring_bytes_max: 512 << 10,
+            cma: true,
+            cma_bytes_min: 0,
+            membarrier: true,
+        }
+    }
+}
+
+/// What this machine allows: each mechanism works, or has the reason why not.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Support {
+    /// Segments, and so the link itself.
+    pub segments: Result<(), String>,
+    /// Single copy of ordinary memory.
+    pub cma: Result<(), String>,
+    /// Single copy of [`SharedBuffer`]s.
+    pub heap: Result<(), String>,
+    /// Sending without a fence.
+    pub membarrier: Result<(), String>,
+}
+
+impl Support {
+    /// Tries each mechanism within this process.
+    pub fn probe() -> Support {
+        let segments = Segment::create(RING_LINES_MIN)
+            .map_err(|error| format!("cannot make a memfd: {error}"))
+            .and_then(|own| match Segment::open(own.mapping().locator()) {
+                Ok(_) => Ok(()),
+                Err(error) => Err(format!("cannot open a memfd through /proc: {error}")),
+            });
+        let heap = SharedBuffer::new(1).map(drop).map_err(|error| format!("cannot map the heap: {error}"));
+        Support {
+            heap: segments.clone().and(heap),
+            segments,
+            cma: cma::available(),
+            membarrier: machine::join_barriers(),
+        }
+    }
+}
+
+/// The way to one receiver.
+struct Outbound {
+    outlet: Outlet<AtomicU32, Mapped>,
+    /// How many times the present ring has seemed full, which is about once a lap.
+    laps: u32,
+    /// The lines of the last packet that was refused, while the peer is in `Shm::blocked`; otherwise 0.
+    refused: u32,
+}
+
+/// One rank's end of the shared-memory link.
+pub struct Shm {
+    inbox: Inbox<Peers>,
+    /// By rank, as far as the highest that has been sent to.
+    outbound: Vec<Option<Box<Outbound>>>,
+    /// The peers whose rings have refused a packet since the last sleep.
+    blocked: Vec<Rank>,
+    ring_lines_max: u32,
+    closing: bool,
+    peers: Peers,
+}
+
+impl Shm {
+    /// Makes this rank's segment and publishes it. Bind the rank first: the segment's memory comes from
+    /// the node that it is running on.
+    pub fn open(directory: Arc<dyn Directory>, options: Options) -> Result<Shm, LinkError> {
+        let failed = |cause| LinkError { peer: None, cause };
+        let bytes = options.ring_bytes_max;
+        if !bytes.is_power_of_two() || !(RING_LINES_MIN as usize * LINE..=16 << 20).contains(&bytes) {
+            return Err(failed(format!(
+                "a ring of {bytes} bytes is not a power of two from 2 KiB to 16 MiB"
+            )));
+        }
+        let ring_lines_max = (bytes / LINE) as u32;
+        // A pair's rings add up to less than twice its largest.
+        let lines = directory.ranks().min(PEERS_MAX) * (2 * ring_lines_max + RING_LINES_MIN);
+        let own = Segment::create(lines)
+            .map_err(|error| failed(format!("cannot make a shared segment: {error}")))?;
+        let inbox = Inbox::new(own.bell());
+        let peers = Peers::new(directory, own, &options)?;
+        Ok(Shm { inbox, outbound: Vec::new(), blocked: Vec::new(), ring_lines_max, closing: false, peers })
+    }
+
+    /// How much memory this rank's segment takes.
+    pub fn segment_bytes(&self) -> u64 {
+        self.peers.own.mapping().reserved_bytes()
+    }
+
+    /// Why single copy has been given up, if a peer turned out to be unreachable by CMA.
+    pub fn single_copy_refusal(&self) -> Option<&str> {
+        self.peers.refusal.as_deref()
+    }
+
+    fn send_bytes_max(&self) -> usize {
+        (self.ring_lines_max as usize / 2 - 1) * LINE
+    }
+
+    /// The smallest ring, of at least `least` lines, that takes a record.
+    fn ring_for(&self, lines: u32, least: u32) -> u32 {
+        (2 * lines).next_power_of_two().max(least).min(self.ring_lines_max)
+    }
+
+    fn connect(&mut self, rank: Rank, lines: u32) -> Result<(), LinkError> {
+        let (count, sender, card) =
+            (self.ring_for(lines, RING_LINES_MIN), self.peers.rank(), self.peers.card);
+        let (peer, own) = self.peers.reach(rank)?;
+        let no_room = |error| unreachable(rank, "allocate a ring", &error);
+        let channel = peer.segment.new_channel().map_err(no_room)?;
+        let home = if card.rings == Placement::Receiver { &peer.segment } else { own };
+        let ring = home.new_ring(count).map_err(no_room)?;
+        let outlet =
+            Outlet::new(sender.0, channel, ring, peer.segment.bell(), card.barriers && peer.card.barriers);
+        let index = rank.0 as usize;
+        self.outbound.resize_with(self.outbound.len().max(index + 1), || None);
+        self.outbound[index] = Some(Box::new(Outbound { outlet, laps: 0, refused: 0 }));
+        Ok(())
+    }
+
+    /// Finds room for a record that is not known to fit: in a new channel, behind the reader, or in a
+    /// larger ring. False if there is none yet.
+    #[cold]
+    fn find_room(&mut self, rank: Rank, words: usize, len: usize) -> Result<bool, LinkError> {
+        if len > self.send_bytes_max() {
+            return Err(failure(
+                rank,
+                format_args!("a packet of {len} bytes is over {}", self.send_bytes_max()),
+            ));
+        }
+        let lines = lines_for(words, len);
+        let Some(out) = self.outbound.get_mut(rank.0 as usize).and_then(Option::as_mut) else {
+            return self.connect(rank, lines).map(|()| true);
+        };
+        let (fits, count) = (out.outlet.fits_now(lines), out.outlet.count());
+        out.laps = out.laps.saturating_add(1);
+        if count < self.ring_lines_max
+            && (!fits || out.laps > LAPS_BEFORE_GROWTH)
+            && self.grow(rank, lines, count)?
+        {
+            return Ok(true);
+        }
+        if !fits && std::mem::replace(&mut connected(&mut self.outbound, rank).refused, lines) == 0 {
+            self.blocked.push(rank);
+        }
+        Ok(fits)
+    }
+
+    /// Replaces a ring of `count` lines, unless memory is short and the record can do without.
+    fn grow(&mut self, rank: Rank, lines: u32, count: u32) -> Result<bool, LinkError> {
+        let (needed, larger, rings) =
+            (lines > count / 2, self.ring_for(lines, count * GROWTH), self.peers.card.rings);
+        let (peer, own) = self.peers.reach(rank)?;
+        let home = if rings == Placement::Receiver { &peer.segment } else { own };
+        let out = connected(&mut self.outbound, rank);
+        if !needed && home.used() > GENEROUS_LINES {
+            return Ok(false);
+        }
+        out.outlet.jump(home.new_ring(larger).map_err(|error| unreachable(rank, "allocate a ring", &error))?);
+        out.laps = 0;
+        Ok(true)
+    }
+
+    /// Once every rank has finished, a peer that has gone is no error.
+    #[cold]
+    fn excuse<T>(&self, error: LinkError, instead: T) -> Result<T, LinkError> {
+        if self.closing { Ok(instead) } else { Err(error) }
+    }
+}
+
+fn connected(outbound: &mut [Option<Box<Outbound>>], rank: Rank) -> &mut Outbound {
+    outbound[rank.0 as usize].as_mut().expect("the peer has been connected")
+}
+
+impl Link<Region> for Shm {
+    fn abilities(&self) -> Abilities {
+        // The shared heap needs no permission, so `register` is what tells whether CMA is allowed.
+        let send_bytes_max = self.send_bytes_max() as u64;
+        Abilities {
+            send_bytes_max,
+            rdma_bytes_max: isize::MAX as u64,
+            get: true,
+            put: true,
+            ..Abilities::default()
+        }
+    }
+
+    #[inline(always)]
+    fn send(
+        &mut self,
+        to: Route,
+        header: &Header,
+        payload: Region,
+        _: Option<Token>,
+    ) -> Result<Sent, LinkError> {
+        let (words, len) = (header.used(), payload.len());
+        let out = match self.outbound.get_mut(to.peer.0 as usize) {
+            Some(Some(out)) if len <= u32::MAX as usize && out.outlet.fits(lines_for(words.len(), len)) => {
+                out
+            }
+            _ => match self.find_room(to.peer, words.len(), len) {
+                Ok(true) => connected(&mut self.outbound, to.peer),
+                Ok(false) => return Ok(Sent::Refused),
+                Err(error) => return self.excuse(error, Sent::Done),
+            },
+        };
+        payload.with_bytes(
+            #[inline(always)]
+            |bytes| out.outlet.send(words, bytes),
+        );
+        Ok(Sent::Done)
+    }
+
+    #[inline(always)]
+    fn poll(&mut self, wanted: impl Fn(Rank, u64) -> bool) -> Result<Option<Arrival>, LinkError> {
+        match self.inbox.poll(&mut self.peers, |sender, len| wanted(Rank(sender), len as u64)) {
+            Ok(record) => Ok(record.map(|record| Arrival::Packet {
+                from: Rank(record.sender),
+                header: Header { words: record.header, len: record.words as u8 },
+                len: record.len as u64,
+                offer: None,
+            })),
+            Err(error) => self.excuse(error, None),
+        }
+    }
+
+    #[inline(always)]
+    #[allow(unsafe_code)]
+    fn read(&mut self, into: Region) {
+        // SAFETY: The region's maker promised that it is writable and that nothing else uses it.
+        self.inbox.read(unsafe { std::slice::from_raw_parts_mut(into.as_ptr(), into.len()) });
+    }
+
+    fn register(&mut self, memory: Region) -> Option<Key> {
+        self.peers.register(memory)
+    }
+
+    fn get(&mut self, to: Route, into: Region, _: Key, from: Remote, _: Token) -> Result<Sent, LinkError> {
+        self.peers.copy(Direction::Get, to.peer, into, from).map(|()| Sent::Done)
+    }
+
+    fn put(&mut self, to: Route, from: Region, _: Key, into: Remote, _: Token) -> Result<Sent, LinkError> {
+        self.peers.copy(Direction::Put, to.peer, from, into).map(|()| Sent::Done)
+    }
+}
+
+impl Device for Shm {
+    fn sleep(&mut self, at_most: Duration) -> Result<(), LinkError> {
+        let mut room = false;
+        self.blocked.retain(|&rank| {
+            let out = connected(&mut self.outbound, rank);
+            if out.outlet.fits_or_subscribe(out.refused) {
+                (room, out.refused) = (true, 0);
+            }
+            out.refused != 0
+        });
+        if room { Ok(()) } else { self.inbox.sleep(&mut self.peers, at_most) }
+    }
+
+    fn flushed(&self) -> bool {
+        // A receiver can open this rank's segment only while this rank has it open.
+        self.closing
+            || self.peers.card.rings == Placement::Receiver
+            || self.outbound.iter().flatten().all(|out| out.outlet.accepted())
+    }
+
+    fn closing(&mut self) {
+        self.closing = true;
+    }
+}

@@ -1,0 +1,208 @@
+//! This rank's view of the others: their segments, mapped on first use, and their memory.
+#![allow(unsafe_code)]
+
+use super::cma::{self, Direction};
+use super::machine::{self, Mapped};
+use super::mapping::{Locator, Mapping};
+use super::queue::{Bell, Channel, Host, Place, Word};
+use super::segment::Segment;
+use super::{Options, Placement, heap};
+use crate::{Directory, Region};
+use rendez_model::{FastMap, Rank};
+use rendez_protocols::link::{Key, LinkError, Remote};
+use serde::{Deserialize, Serialize};
+use std::collections::hash_map::Entry;
+use std::fmt::Display;
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+
+const DIRECTORY_KEY: &str = "shm";
+const ORDINARY: Key = Key(1);
+const IN_HEAP: Key = Key(2);
+
+/// What a rank publishes.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Card {
+    segment: Locator,
+    /// Where the rings that it writes lie.
+    pub rings: Placement,
+    /// Whether it runs `membarrier` before it stops watching a channel, and is reached by others'.
+    pub barriers: bool,
+    /// If it offers ordinary memory for CMA, a word to try that on.
+    probe: Option<u64>,
+}
+
+pub struct Peer {
+    pub card: Card,
+    pub segment: Segment,
+    /// Its heap, and the address that this has there.
+    heap: Option<(u64, Mapping)>,
+}
+
+pub struct Peers {
+    directory: Arc<dyn Directory>,
+    pub card: Card,
+    pub own: Segment,
+    known: FastMap<Rank, Peer>,
+    cma_bytes_min: usize,
+    /// Peers on which CMA has not been tried yet.
+    untried: Vec<Rank>,
+    /// Why a peer that offers CMA cannot be reached by it.
+    pub refusal: Option<String>,
+}
+
+pub fn failure(peer: Rank, what: impl Display) -> LinkError {
+    LinkError { peer: Some(peer), cause: format!("shared memory with rank {peer}: {what}") }
+}
+
+/// Explains an error from opening or using something of a peer's.
+pub fn unreachable(peer: Rank, doing: &str, error: &io::Error) -> LinkError {
+    if error.kind() == io::ErrorKind::NotFound || error.raw_os_error() == Some(libc::ESRCH) {
+        failure(peer, format_args!("cannot {doing}: it has gone, or is not in this host's /proc"))
+    } else {
+        failure(peer, format_args!("cannot {doing}: {error}"))
+    }
+}
+
+impl Peers {
+    /// Publishes this rank's segment.
+    pub fn new(directory: Arc<dyn Directory>, own: Segment, options: &Options) -> Result<Peers, LinkError> {
+        let cma = options.cma && cma::available().is_ok();
+        if cma {
+            cma::admit_siblings();
+        }
+        let card = Card {
+            segment: own.mapping().locator(),
+            rings: options.rings,
+            barriers: options.membarrier && machine::join_barriers().is_ok(),
+            probe: cma.then(cma::probe_address),
+        };
+        directory.publish(DIRECTORY_KEY, &postcard::to_stdvec(&card).expect("a card is plain data"))?;
+        let (known, untried, cma_bytes_min) = (FastMap::default(), Vec::new(), options.cma_bytes_min);
+        Ok(Peers { directory, card, own, known, cma_bytes_min, untried, refusal: None })
+    }
+
+    pub fn rank(&self) -> Rank {
+        self.directory.rank()
+    }
+
+    /// A peer, and this rank's own segment.
+    pub fn reach(&mut self, rank: Rank) -> Result<(&mut Peer, &Segment), LinkError> {
+        let peer = match self.known.entry(rank) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(unknown) => {
+                let card = look_up(&*self.directory, rank)?;
+                let segment = Segment::open(card.segment);
+                let segment = segment.map_err(|error| unreachable(rank, "open its segment", &error))?;
+                self.untried.push(rank);
+                unknown.insert(Peer { card, segment, heap: None })
+            }
+        };
+        Ok((peer, &self.own))
+    }
+
+    /// Says how peers can reach this memory, if they can.
+    pub fn register(&mut self, memory: Region) -> Option<Key> {
+        let heap = heap::holding(memory);
+        if heap.is_none() && (self.card.probe.is_none() || memory.len() < self.cma_bytes_min) {
+            return None;
+        }
+        // A registration names no peer, so one that cannot be reached turns single copy off for all. Whoever
+        // gets or puts has heard from the other side by the time that it registers.
+        while let Some(rank) = self.untried.pop() {
+            if let Ok(Card { segment, probe: Some(address), .. }) = look_up(&*self.directory, rank)
+                && let Err(error) = cma::probe(segment.pid, address)
+                && error.raw_os_error() != Some(libc::ESRCH)
+            {
+                self.refusal = Some(format!("process_vm_readv on rank {rank} fails: {error}"));
+            }
+        }
+        heap.inspect(|heap| self.own.set_heap(heap));
+        self.refusal.is_none().then_some(if heap.is_some() { IN_HEAP } else { ORDINARY })
+    }
+
+    /// Copies between `local` and a peer's registered memory.
+    pub fn copy(
+        &mut self,
+        way: Direction,
+        rank: Rank,
+        local: Region,
+        remote: Remote,
+    ) -> Result<(), LinkError> {
+        let (peer, _) = self.reach(rank)?;
+        if remote.key == ORDINARY {
+            let copied = cma::copy(way, peer.card.segment.pid, local, remote.address);
+            return copied.map_err(|error| unreachable(rank, "copy by CMA", &error));
+        }
+        let wild = || failure(rank, "it named memory that it has not registered");
+        if peer.heap.is_none() {
+            let (address, file) = peer.segment.heap().ok_or_else(wild)?;
+            let heap = Mapping::open(file).map_err(|error| unreachable(rank, "open its heap", &error))?;
+            peer.heap = Some((address, heap));
+        }
+        let (address, heap) = peer.heap.as_ref().filter(|_| remote.key == IN_HEAP).ok_or_else(wild)?;
+        let there =
+            heap.range(remote.address.wrapping_sub(*address) as usize, local.len()).ok_or_else(wild)?;
+        let (here, there) = (local.as_ptr(), there.as_ptr());
+        let (from, to) = if way == Direction::Get { (there, here) } else { (here, there) };
+        // SAFETY: The region's maker promised it for this use. The other range is inside our mapping of the
+        // peer's heap, in which no region lies, and the peer lent it with a packet that we have acquired.
+        unsafe { to.copy_from_nonoverlapping(from, local.len()) };
+        Ok(())
+    }
+}
+
+fn look_up(directory: &dyn Directory, rank: Rank) -> Result<Card, LinkError> {
+    if rank.0 >= directory.ranks() {
+        return Err(failure(rank, "the job has no such rank"));
+    }
+    postcard::from_bytes(&directory.lookup(rank, DIRECTORY_KEY)?)
+        .map_err(|_| failure(rank, "its address is garbled"))
+}
+
+impl Host for Peers {
+    type Word = AtomicU32;
+    type Lines = Mapped;
+    type Error = LinkError;
+
+    fn channel(&mut self, id: u32) -> Result<&'static Channel<AtomicU32>, LinkError> {
+        let corrupt = || LinkError { peer: None, cause: "a peer has corrupted this rank's segment".into() };
+        self.own.channel(id).ok_or_else(corrupt)
+    }
+
+    fn ring(&mut self, sender: u32, place: Place) -> Result<Mapped, LinkError> {
+        let rank = Rank(sender);
+        // A ring at the receiver can be read even if its sender has gone.
+        let segment = match self
+            .known
+            .get(&rank)
+            .map_or_else(|| look_up(&*self.directory, rank), |peer| Ok(peer.card))?
+            .rings
+        {
+            Placement::Sender => &self.reach(rank)?.0.segment,
+            Placement::Receiver => {
+                if !self.known.contains_key(&rank) && !self.untried.contains(&rank) {
+                    self.untried.push(rank);
+                }
+                &self.own
+            }
+        };
+        segment.ring(place).ok_or_else(|| self.corrupt(sender))
+    }
+
+    fn bell(&mut self, sender: u32) -> Result<&'static Bell<AtomicU32>, LinkError> {
+        Ok(self.reach(Rank(sender))?.0.segment.bell())
+    }
+
+    fn heavy_fence(&self) -> Result<(), LinkError> {
+        AtomicU32::fence();
+        let failed = |error| LinkError { peer: None, cause: format!("membarrier failed: {error}") };
+        if self.card.barriers { machine::barrier().map_err(failed) } else { Ok(()) }
+    }
+
+    #[cold]
+    fn corrupt(&self, sender: u32) -> LinkError {
+        failure(Rank(sender), "its ring is corrupt")
+    }
+}

@@ -1,0 +1,1 @@
+//! The queues under loom.

@@ -1,0 +1,88 @@
+//! The sender's end of a channel.
+
+use super::ring::Writer;
+use super::{Bell, Channel, Lines, Place, Word};
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+
+/// Writes records, and sees to it that the receiver notices them.
+pub struct Outlet<W: Word, L> {
+    writer: Writer<L>,
+    channel: &'static Channel<W>,
+    id: u32,
+    bell: &'static Bell<W>,
+    /// Whether the receiver's heavy fence reaches this thread.
+    light: bool,
+}
+
+impl<W: Word, L: Lines> Outlet<W, L> {
+    /// Sets up a zeroed channel and ring. The receiver learns of them with the first record.
+    pub fn new(
+        sender: u32,
+        (id, channel): (u32, &'static Channel<W>),
+        (place, lines): (Place, L),
+        bell: &'static Bell<W>,
+        light: bool,
+    ) -> Self {
+        // Positions wrap at once, so that every test crosses the wrap.
+        let start = u32::MAX - 1;
+        channel.describe(sender, place, start);
+        Outlet { writer: Writer::new(lines, start), channel, id, bell, light }
+    }
+
+    /// The present ring's size in lines.
+    pub fn count(&self) -> u32 {
+        self.writer.count()
+    }
+
+    /// Whether a record of so many lines may be sent, as far as is known without asking the receiver.
+    #[inline]
+    pub fn fits(&self, lines: u32) -> bool {
+        lines <= self.writer.count() / 2 && self.writer.fits(lines)
+    }
+
+    /// The same, after reading how far the receiver has got.
+    pub fn fits_now(&mut self, lines: u32) -> bool {
+        self.writer.refresh(&self.channel.room.head);
+        self.fits(lines)
+    }
+
+    /// The same again. If it does not fit, the receiver will nudge the sender's bell when it makes room.
+    pub fn fits_or_subscribe(&mut self, lines: u32) -> bool {
+        self.channel.room.awaited.store(1, Relaxed);
+        // Pairs with the fence in `Inbox::make_room`: we see the new head, or it sees `awaited`.
+        W::fence();
+        self.fits_now(lines)
+    }
+
+    /// Sends a record that fits.
+    #[inline(always)]
+    pub fn send(&mut self, words: &[u64], payload: &[u8]) {
+        self.writer.push(words, payload);
+        // Pairs with the heavy fence in `Inbox::unwatch`: it sees the record, or we see `watched` cleared.
+        if self.light {
+            W::light_fence()
+        } else {
+            W::fence()
+        }
+        if self.channel.watched.load(Relaxed) == 0 {
+            self.announce();
+        }
+    }
+
+    #[cold]
+    fn announce(&self) {
+        if self.channel.claim() {
+            self.bell.ring(self.id, self.channel);
+        }
+    }
+
+    /// Goes on in a zeroed ring. A record must follow, or the receiver may not notice.
+    pub fn jump(&mut self, (place, lines): (Place, L)) {
+        self.writer.jump(lines, place);
+    }
+
+    /// Whether the receiver has reached the first ring.
+    pub fn accepted(&self) -> bool {
+        self.channel.accepted.load(Acquire) != 0
+    }
+}

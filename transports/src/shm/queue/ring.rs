@@ -1,0 +1,205 @@
+//! A ring of records with one writer and one reader.
+//!
+//! A record's first line holds its stamp, its header and, if it fits, its payload; a longer payload fills
+//! the lines that follow. The stamp includes the record's position, so the reader polls the line itself and
+//! there is no shared tail. The reader's head is published once every quarter of a lap.
+
+use super::{Lines, Word};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+/// The bytes in a cache line.
+pub const LINE: usize = 64;
+/// The most words in a header.
+pub const WORDS_MAX: usize = 6;
+
+// A stamp is: position (32 bits), payload length (28), header words (3), and a set bit.
+const LEN_SHIFT: u32 = 32;
+const LEN_MASK: u64 = (1 << 28) - 1;
+const WORDS_SHIFT: u32 = 60;
+const WRITTEN: u64 = 1 << 63;
+/// In place of a count of words: the records go on in another ring.
+const JUMP: usize = 7;
+
+/// Where a ring lies in its segment, in lines.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Place {
+    pub start: u32,
+    pub count: u32,
+}
+
+#[inline]
+fn stamp(position: u32, words: usize, len: usize) -> u64 {
+    WRITTEN | (words as u64) << WORDS_SHIFT | (len as u64) << LEN_SHIFT | u64::from(position)
+}
+
+/// How far from a record's start its payload lies.
+#[inline]
+fn payload_offset(words: usize, len: usize) -> usize {
+    let after_header = 8 + 8 * words;
+    if after_header + len <= LINE { after_header } else { LINE }
+}
+
+/// The lines that a record fills.
+#[inline]
+pub fn lines_for(words: usize, len: usize) -> u32 {
+    (payload_offset(words, len) + len).div_ceil(LINE) as u32
+}
+
+/// The writing end. It always owns the line at `tail`, so there is always room for a jump.
+pub struct Writer<L> {
+    lines: L,
+    tail: u32,
+    /// The reader is known to be done with every position before this.
+    freed: u32,
+    /// For so many lines more, the ring may hold old payload that looks like a stamp.
+    littered: u32,
+}
+
+impl<L: Lines> Writer<L> {
+    /// The writer of a zeroed ring.
+    pub fn new(lines: L, start: u32) -> Self {
+        Writer { lines, tail: start, freed: start, littered: 0 }
+    }
+
+    /// The ring's size in lines.
+    pub fn count(&self) -> u32 {
+        self.lines.count()
+    }
+
+    /// Whether a record of so many lines is known to fit.
+    #[inline]
+    pub fn fits(&self, lines: u32) -> bool {
+        let ahead = self.tail.wrapping_add(lines).wrapping_sub(self.freed);
+        ahead < self.lines.count()
+    }
+
+    /// Learns how far the reader has got.
+    pub fn refresh(&mut self, head: &impl Word) {
+        // Pairs with the store in `Reader::publish`: the reader's copies are over before we overwrite.
+        let head = head.load(Acquire);
+        // A head that is still in an earlier ring says nothing about this one.
+        if head.wrapping_sub(self.freed) <= self.tail.wrapping_sub(self.freed) {
+            self.freed = head;
+        }
+    }
+
+    /// Appends a record that [fits](Self::fits).
+    #[inline(always)]
+    pub fn push(&mut self, words: &[u64], payload: &[u8]) {
+        let (ring, at) = (self.lines, self.tail);
+        let lines = lines_for(words.len(), payload.len());
+        self.tail = at.wrapping_add(lines);
+        if self.littered > 0 {
+            ring.set_stamp(self.tail, 0, Relaxed);
+            self.littered = self.littered.saturating_sub(lines);
+        }
+        if lines > 1 {
+            self.littered = ring.count();
+        }
+        // The line that the reader polls is written last and in one burst, so that it changes hands once.
+        ring.write(at, payload_offset(words.len(), payload.len()), payload);
+        for (index, &word) in words.iter().enumerate().take(WORDS_MAX) {
+            ring.set_word(at, index, word);
+        }
+        ring.set_stamp(at, stamp(at, words.len(), payload.len()), Release);
+    }
+
+    /// Moves on to a zeroed ring. The reader follows once it has read everything before the jump.
+    pub fn jump(&mut self, lines: L, place: Place) {
+        self.lines.set_word(self.tail, 0, place.start.into());
+        self.lines.set_word(self.tail, 1, place.count.into());
+        self.lines.set_stamp(self.tail, stamp(self.tail, JUMP, 0), Release);
+        *self = Writer::new(lines, self.tail);
+    }
+}
+
+/// What lies at the reader's head.
+pub enum Next {
+    Nothing,
+    Record { words: usize, len: usize },
+    Jump(Place),
+    Corrupt,
+}
+
+/// A payload that is still in its ring.
+#[derive(Clone, Copy)]
+pub struct Payload<L> {
+    lines: L,
+    position: u32,
+    offset: usize,
+    len: usize,
+}
+
+impl<L: Lines> Payload<L> {
+    /// Copies out its start. Panics if `into` is longer than it.
+    #[inline(always)]
+    pub fn read(&self, into: &mut [u8]) {
+        assert!(into.len() <= self.len, "no more is read than a packet carries");
+        self.lines.read(self.position, self.offset, into);
+    }
+}
+
+/// The reading end.
+pub struct Reader<L> {
+    lines: L,
+    head: u32,
+    published: u32,
+}
+
+impl<L: Lines> Reader<L> {
+    /// The reader of a ring whose first record is at `start`.
+    pub fn new(lines: L, start: u32) -> Self {
+        Reader { lines, head: start, published: start }
+    }
+
+    /// The ring's size in lines.
+    pub fn count(&self) -> u32 {
+        self.lines.count()
+    }
+
+    /// The position of the next record.
+    pub fn head(&self) -> u32 {
+        self.head
+    }
+
+    /// Looks at the head.
+    #[inline(always)]
+    pub fn peek(&self) -> Next {
+        // Pairs with the stamp's store in `Writer::push` or `jump`, which follows the rest of the record.
+        let stamp = self.lines.stamp(self.head, Acquire);
+        if stamp as u32 != self.head || stamp & WRITTEN == 0 {
+            return Next::Nothing;
+        }
+        let (words, len) = ((stamp >> WORDS_SHIFT) as usize & 7, (stamp >> LEN_SHIFT & LEN_MASK) as usize);
+        if words == JUMP {
+            let word = |index| self.lines.word(self.head, index) as u32;
+            Next::Jump(Place { start: word(0), count: word(1) })
+        } else if words == 0 || lines_for(words, len) > self.lines.count() / 2 {
+            Next::Corrupt
+        } else {
+            Next::Record { words, len }
+        }
+    }
+
+    /// Steps over the record that `peek` found. Its payload stays in place until the next `publish`.
+    #[inline(always)]
+    pub fn take(&mut self, words: usize, len: usize) -> ([u64; WORDS_MAX], Payload<L>) {
+        let (lines, position) = (self.lines, self.head);
+        self.head = position.wrapping_add(lines_for(words, len));
+        let header = std::array::from_fn(|index| if index < words { lines.word(position, index) } else { 0 });
+        (header, Payload { lines, position, offset: payload_offset(words, len), len })
+    }
+
+    /// Whether the head is due to be published. A record fills at most half of the ring, so a writer
+    /// never waits for a reader that has read everything and is not due.
+    #[inline]
+    pub fn due(&self) -> bool {
+        self.head.wrapping_sub(self.published) >= self.lines.count() / 4
+    }
+
+    /// Gives the writer back everything before the head.
+    pub fn publish(&mut self, head: &impl Word) {
+        self.published = self.head;
+        head.store(self.head, Release);
+    }
+}
