@@ -4,6 +4,8 @@ mod device;
 mod directory;
 mod region;
 pub mod shm;
+pub mod tcp;
+mod wake;
 
 pub use device::Device;
 pub use directory::{Directory, LocalDirectory};

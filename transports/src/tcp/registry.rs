@@ -1,0 +1,43 @@
+//! The memory that peers may put into and get from.
+
+use crate::Region;
+use rendez_model::FastMap;
+use rendez_protocols::link::{Key, Remote};
+
+/// No key is given out twice, so a stale one names nothing.
+#[derive(Debug, Default)]
+pub(super) struct Registry {
+    regions: FastMap<Key, Region>,
+    keys: u64,
+}
+
+impl Registry {
+    #[inline]
+    pub(super) fn is_empty(&self) -> bool {
+        self.regions.is_empty()
+    }
+
+    pub(super) fn insert(&mut self, memory: Region) -> Key {
+        self.keys += 1;
+        self.regions.insert(Key(self.keys), memory);
+        Key(self.keys)
+    }
+
+    pub(super) fn remove(&mut self, key: Key) {
+        self.regions.remove(&key);
+    }
+
+    pub(super) fn has(&self, key: Key) -> bool {
+        self.regions.contains_key(&key)
+    }
+
+    /// The bytes that a peer names, if they all lie in the registration that it names.
+    pub(super) fn resolve(&self, place: Remote, len: usize) -> Result<Region, String> {
+        let region = self.regions.get(&place.key).ok_or("named memory that is not registered")?;
+        let offset = place.address.wrapping_sub(region.as_ptr() as u64);
+        match offset.checked_add(len as u64) {
+            Some(end) if end <= region.len() as u64 => Ok(region.part(offset as usize, len)),
+            _ => Err(format!("named {len} bytes that are not all inside a registration of {}", region.len())),
+        }
+    }
+}
