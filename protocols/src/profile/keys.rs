@@ -86,9 +86,6 @@ const FAULTS: &[Key<Faults>] = keys! {
     "timer_time" => timer_ns: Time,
 };
 
-/// The tables of a file, in the order in which they are applied.
-pub(super) const SECTIONS: [&str; 4] = ["local", "remote", "own", "faults"];
-
 fn find<T>(keys: &'static [Key<T>], name: &str) -> Option<&'static Key<T>> {
     keys.iter().find(|key| key.name == name)
 }
@@ -121,8 +118,8 @@ fn target(key: &str) -> Option<Target> {
 fn unknown(key: &str) -> InputError {
     let error = InputError::new(format!("unknown profile key `{key}`"));
     match key.split_once('.') {
-        None => error.suggest(key, Profile::keys().chain(SECTIONS).chain(["extends", "name"])),
-        Some((section, _)) if !SECTIONS.contains(&section) => error.suggest(section, SECTIONS),
+        None => error.suggest(key, Profile::keys().chain(Profile::TABLES).chain(["extends", "name"])),
+        Some((section, _)) if !Profile::TABLES.contains(&section) => error.suggest(section, Profile::TABLES),
         Some((_, name)) if target(name).is_some() => {
             error.with_help(format!("`{name}` belongs at the top level"))
         }
@@ -138,6 +135,9 @@ pub(super) struct Conflict {
 }
 
 impl Profile {
+    /// The tables of a file, in the order in which they are applied.
+    pub const TABLES: [&str; 4] = ["local", "remote", "own", "faults"];
+
     /// Every key that [`Profile::set`] takes without a prefix.
     pub fn keys() -> impl Iterator<Item = &'static str> {
         names(LIBRARY).chain(names(LINK)).chain(names(FAULTS))

@@ -1,6 +1,6 @@
 //! Profiles from their three homes: the binary, a file, and a scenario's `profile` key.
 
-use super::{Profile, keys::SECTIONS};
+use super::Profile;
 use rendez_model::source::{InputError, Source};
 use std::{ops::Range, path::Path};
 use toml::Spanned;
@@ -101,7 +101,7 @@ fn entries<'a>(table: &'a DeTable<'a>) -> Vec<Entry<'a>> {
     let mut entries = Vec::new();
     for (key, value) in table.iter().filter(|(key, _)| !["extends", "name"].contains(&&**key.get_ref())) {
         match value.get_ref() {
-            DeValue::Table(section) if SECTIONS.contains(&&**key.get_ref()) => {
+            DeValue::Table(section) if Profile::TABLES.contains(&&**key.get_ref()) => {
                 entries.extend(section.iter().map(|(inner, value)| Entry {
                     key: format!("{}.{}", key.get_ref(), inner.get_ref()),
                     key_span: inner.span(),
@@ -111,7 +111,7 @@ fn entries<'a>(table: &'a DeTable<'a>) -> Vec<Entry<'a>> {
             _ => entries.push(Entry { key: key.get_ref().to_string(), key_span: key.span(), value }),
         }
     }
-    let section = |key: &str| SECTIONS.iter().position(|&name| key.split('.').next() == Some(name));
+    let section = |key: &str| Profile::TABLES.iter().position(|&name| key.split('.').next() == Some(name));
     entries.sort_by_key(|entry| (section(&entry.key), entry.key_span.start));
     entries
 }
@@ -126,7 +126,7 @@ fn from_table<'a>(source: &Source, table: &'a DeTable<'a>, depth: u32) -> Result
     }
     let entries = entries(table);
     for Entry { key, key_span, value } in &entries {
-        if SECTIONS.contains(&key.as_str()) {
+        if Profile::TABLES.contains(&key.as_str()) {
             return Err(source.error(value.span(), format!("`{key}` must be a table")));
         }
         let text = value.get_ref().as_str().or(source.text().get(value.span())).unwrap_or("");
