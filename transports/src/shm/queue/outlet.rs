@@ -4,6 +4,9 @@ use super::ring::Writer;
 use super::{Bell, Channel, Lines, Place, Word};
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
+/// The first record's position. It wraps at once, so that every test crosses the wrap.
+pub const START: u32 = u32::MAX - 1;
+
 /// Writes records, and sees to it that the receiver notices them.
 pub struct Outlet<W: Word, L> {
     writer: Writer<L>,
@@ -23,10 +26,8 @@ impl<W: Word, L: Lines> Outlet<W, L> {
         bell: &'static Bell<W>,
         light: bool,
     ) -> Self {
-        // Positions wrap at once, so that every test crosses the wrap.
-        let start = u32::MAX - 1;
-        channel.describe(sender, place, start);
-        Outlet { writer: Writer::new(lines, start), channel, id, bell, light }
+        channel.describe(sender, place, START);
+        Outlet { writer: Writer::new(lines, START), channel, id, bell, light }
     }
 
     /// The present ring's size in lines.

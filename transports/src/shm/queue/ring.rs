@@ -28,7 +28,7 @@ pub struct Place {
 }
 
 #[inline]
-fn stamp(position: u32, words: usize, len: usize) -> u64 {
+pub fn stamp(position: u32, words: usize, len: usize) -> u64 {
     WRITTEN | (words as u64) << WORDS_SHIFT | (len as u64) << LEN_SHIFT | u64::from(position)
 }
 

@@ -1,0 +1,4 @@
+//! End-to-end tests.
+
+mod mutation;
+mod queue_mutants;
