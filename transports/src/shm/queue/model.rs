@@ -89,6 +89,8 @@ impl Lines for Ring {
     }
 
     fn set_stamp(self, position: u32, stamp: u64, order: Ordering) {
+        // A stamp overwrites any payload that the line held.
+        self.line(position).rest.with_mut(|_| ());
         self.line(position).first.store(stamp, order);
     }
 
