@@ -6,6 +6,7 @@
 mod call;
 mod event;
 mod ids;
+pub mod monitor;
 mod program;
 mod property;
 pub mod scenario;

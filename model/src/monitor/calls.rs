@@ -1,0 +1,244 @@
+//! What a call starts, and the calls that MPI forbids.
+
+use super::queue::Key;
+use super::records::{Awaited, Open, Phase, Posted};
+use super::{Aside, Attendance, Listener, Monitor, Notice, ReadySend, Started, words};
+use crate::{
+    Call, Collective, CollectiveCall, Comm, Envelope, Mode, Operation, Pattern, ProbeCall, Property, Quorum,
+    REQUESTS_MAX, Rank, RecvCall, Request, SendCall, Site, Source, Tag, Violation,
+};
+
+impl Monitor {
+    #[inline]
+    pub(super) fn called(
+        &mut self,
+        call: &Call<'_>,
+        site: Site,
+        out: &mut impl Listener,
+    ) -> Result<(), Violation> {
+        const ALL: Awaited = Awaited::Requests { quorum: Quorum::All, blocking: true };
+        match call {
+            Call::Start(operation) => self.start(operation, false, site, out)?,
+            Call::Block(operation) => {
+                self.enter(ALL, &[operation.request()], site);
+                self.start(operation, true, site, out)?;
+            }
+            Call::SendRecv(send, recv) => {
+                self.enter(ALL, &[send.request, recv.request], site);
+                self.post(recv, site)?;
+                self.send(send, site, out)?;
+            }
+            &Call::Wait { ref requests, quorum, blocking } => {
+                self.enter(Awaited::Requests { quorum, blocking }, requests, site);
+                self.check_list(requests, site)?;
+            }
+            Call::Probe(probe) => self.probe(probe, site)?,
+            Call::Cancel(request) => self.cancel(*request, site)?,
+            Call::Overtaking { comm, allow } => match (self.overtaking.binary_search(comm), allow) {
+                (Err(place), true) => self.overtaking.insert(place, *comm),
+                (Ok(place), false) => _ = self.overtaking.remove(place),
+                _ => {}
+            },
+            Call::Await(counter) => self.enter(Awaited::Signal(*counter), &[], site),
+            Call::Finish => self.enter(Awaited::Finished, &[], site),
+            Call::Attach(_) | Call::Unmap(_) | Call::Choose(_) | Call::Compute(_) | Call::Signal(_) => {}
+        }
+        Ok(())
+    }
+
+    /// Judges another rank's ready send to this one, at the moment of its call.
+    pub fn admit(&self, send: &ReadySend) -> Result<(), Violation> {
+        if self.posted.first(Key::accepting(&send.envelope), |_| true).is_some() {
+            return Ok(());
+        }
+        let (from, to) = (send.envelope.source, self.rank);
+        let summary = format!("rank {from} started a ready send before rank {to} posted its receive");
+        Err(Violation::told(Property::Usage, summary)
+            .noting(from, send.site.0, format!("sent in ready mode ({})", words::details(&send.envelope)))
+            .noting(to, None, "had no receive posted that accepts it".into()))
+    }
+
+    #[inline]
+    fn enter(&mut self, awaited: Awaited, requests: &[Request], site: Site) {
+        (self.awaited, self.site, self.inside) = (awaited, Aside(Some(site)), true);
+        self.listed.clear();
+        self.listed.extend(requests);
+    }
+
+    #[inline]
+    fn start(
+        &mut self,
+        operation: &Operation,
+        blocking: bool,
+        site: Site,
+        out: &mut impl Listener,
+    ) -> Result<(), Violation> {
+        match operation {
+            Operation::Send(send) => self.send(send, site, out),
+            Operation::Recv(recv) => self.post(recv, site),
+            Operation::RecvClaimed { request, room } => self.receive_claimed(*request, *room, site, out),
+            Operation::Collective(call) => self.join(call, blocking, site, out),
+        }
+    }
+
+    #[inline]
+    fn begin(&mut self, request: Request, phase: Phase, site: Site) {
+        *self.open(request) = Open { phase, site: Aside(Some(site)), ..Open::default() };
+    }
+
+    #[inline]
+    fn send(&mut self, send: &SendCall, site: Site, out: &mut impl Listener) -> Result<(), Violation> {
+        let &SendCall { request, mode, comm, tag, size, value, .. } = send;
+        self.check_unused(request, site)?;
+        self.check_names(send.to, comm, Some(tag), site)?;
+        let Some(to) = send.to else {
+            self.begin(request, Phase::Null, site);
+            return Ok(());
+        };
+        let sent = &mut self.peers.entry(to).or_default().sent;
+        let ordinal = std::mem::replace(sent, sent.wrapping_add(1));
+        let held = mode == Mode::Synchronous;
+        self.begin(request, Phase::Sending { to, ordinal, held, what: Aside(Some((tag, size))) }, site);
+        let (site, exempt) = (Aside(Some(site)), self.overtaking.contains(&comm));
+        if mode == Mode::Ready {
+            out.ready_send(ReadySend { to, envelope: Envelope { source: self.rank, comm, tag, size }, site });
+        }
+        let synchronous = held.then_some(request);
+        out.notify(to, Notice::Started(Started { comm, tag, size, value, synchronous, exempt, site }));
+        Ok(())
+    }
+
+    #[inline]
+    fn post(&mut self, recv: &RecvCall, site: Site) -> Result<(), Violation> {
+        let &RecvCall { request, room, .. } = recv;
+        self.check_unused(request, site)?;
+        self.check_pattern(&recv.pattern, site)?;
+        let phase = Key::of_pattern(&recv.pattern).map_or(Phase::Null, |key| {
+            let (exempt, place) = (self.overtaking.contains(&key.comm), self.extend_outcome(None));
+            Phase::Posted(self.posted.push(Posted { request, key, room, exempt, place }))
+        });
+        self.begin(request, phase, site);
+        Ok(())
+    }
+
+    /// Gives a new receive its place in the outcome.
+    #[inline]
+    fn extend_outcome(&mut self, source: Option<Rank>) -> u32 {
+        let Some(sources) = &mut self.sources else { return 0 };
+        sources.push(source);
+        sources.len() as u32 - 1
+    }
+
+    fn receive_claimed(
+        &mut self,
+        request: Request,
+        room: u64,
+        site: Site,
+        out: &mut impl Listener,
+    ) -> Result<(), Violation> {
+        match *self.phase(request) {
+            Phase::ClaimedNothing => self.begin(request, Phase::Null, site),
+            Phase::Claimed(message) => {
+                self.open(request).site = Aside(Some(site));
+                self.extend_outcome(Some(message.envelope.source));
+                self.receive(request, message, room, out)?;
+            }
+            _ => return Err(self.forbidden(site, "received a message that no matched probe had claimed")),
+        }
+        Ok(())
+    }
+
+    fn join(
+        &mut self,
+        call: &CollectiveCall,
+        blocking: bool,
+        site: Site,
+        out: &mut impl Listener,
+    ) -> Result<(), Violation> {
+        let &CollectiveCall { request, comm, kind, value } = call;
+        self.check_unused(request, site)?;
+        let root = if let Collective::Bcast { root, .. } = kind { Some(root) } else { None };
+        self.check_names(root, comm, None, site)?;
+        self.begin(request, Phase::Joined { kind, input: value }, site);
+        out.attend(Attendance::Enter { call: *call, blocking, site: Aside(Some(site)) });
+        Ok(())
+    }
+
+    fn probe(&mut self, probe: &ProbeCall, site: Site) -> Result<(), Violation> {
+        self.check_pattern(&probe.pattern, site)?;
+        if let Some(claim) = probe.claim {
+            self.check_unused(claim, site)?;
+        }
+        self.enter(Awaited::Message(*probe), &[], site);
+        Ok(())
+    }
+
+    fn cancel(&mut self, request: Request, site: Site) -> Result<(), Violation> {
+        match self.phase(request) {
+            Phase::Free | Phase::ClaimedNothing | Phase::Claimed(_) => {
+                return Err(self.forbidden(site, "cancelled a request that is not active"));
+            }
+            Phase::Joined { .. } => return Err(self.forbidden(site, "cancelled a collective")),
+            Phase::Complete { .. } => {}
+            _ => self.open(request).cancelling = true,
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn check_list(&mut self, requests: &[Request], site: Site) -> Result<(), Violation> {
+        let active = || requests.iter().filter(|&&request| request != Request::NULL);
+        for &request in active() {
+            if matches!(self.phase(request), Phase::Free | Phase::ClaimedNothing | Phase::Claimed(_)) {
+                return Err(self.forbidden(site, "waited for a request that is not active"));
+            }
+            if std::mem::replace(&mut self.open(request).listed, true) {
+                return Err(self.forbidden(site, "listed a request twice in one call"));
+            }
+        }
+        active().for_each(|&request| self.open(request).listed = false);
+        Ok(())
+    }
+
+    #[inline]
+    fn check_unused(&self, request: Request, site: Site) -> Result<(), Violation> {
+        if request.0 >= REQUESTS_MAX {
+            return Err(self.forbidden(site, &format!("has more than {REQUESTS_MAX} requests open")));
+        }
+        if self.phase(request).is_free() {
+            return Ok(());
+        }
+        let violation = self.forbidden(site, "reused a request that is still active");
+        Err(violation.noting(self.rank, self.origin(request), "started the earlier operation".into()))
+    }
+
+    #[inline]
+    fn check_pattern(&self, pattern: &Pattern, site: Site) -> Result<(), Violation> {
+        let peer = if let Source::Rank(rank) = pattern.from { Some(rank) } else { None };
+        self.check_names(peer, pattern.comm, pattern.tag, site)
+    }
+
+    #[inline]
+    fn check_names(
+        &self,
+        peer: Option<Rank>,
+        comm: Comm,
+        tag: Option<Tag>,
+        site: Site,
+    ) -> Result<(), Violation> {
+        let deed = match (peer, tag) {
+            (Some(peer), _) if peer.0 >= self.ranks => {
+                format!("named rank {peer} in a job of {}", self.ranks)
+            }
+            (_, Some(tag)) if tag > Tag::MAX => format!("named tag {tag}; the largest is {}", Tag::MAX),
+            _ if comm > Comm::MAX => format!("named communicator {comm}; the largest is {}", Comm::MAX),
+            _ => return Ok(()),
+        };
+        Err(self.forbidden(site, &deed))
+    }
+
+    #[cold]
+    fn forbidden(&self, site: Site, deed: &str) -> Violation {
+        self.blame(Property::Usage, Some(site), deed, "made the call")
+    }
+}

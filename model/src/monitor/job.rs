@@ -1,0 +1,157 @@
+//! The monitors of a whole job, and the judgement at its end.
+
+use super::records::Phase;
+use super::{Agreement, Attendance, Listener, Monitor, Notice, ReadySend, Service, Watch, words};
+use crate::{Envelope, Event, Outcome, Property, Rank, Violation};
+
+/// Every rank's monitor, with notices delivered at once. Events must come in an order that respects causality.
+#[derive(Clone, Debug)]
+pub struct Job {
+    /// By rank.
+    pub monitors: Vec<Monitor>,
+    /// The collectives.
+    pub agreement: Agreement,
+    /// Whether ready sends are judged. Clear it if events of different ranks may not be in their true order.
+    pub ready_sends: bool,
+    own: Vec<Notice>,
+}
+
+impl Job {
+    /// For a job of so many ranks.
+    pub fn new(ranks: u32, watch: Watch) -> Job {
+        let monitors = (0..ranks).map(|rank| Monitor::new(Rank(rank), ranks, watch)).collect();
+        Job { monitors, agreement: Agreement::new(ranks), ready_sends: true, own: Vec::new() }
+    }
+
+    /// As [`Monitor::observe`], for one of the job's ranks.
+    #[inline]
+    pub fn observe(
+        &mut self,
+        rank: Rank,
+        event: &Event<'_>,
+        service: &mut impl Service,
+    ) -> Result<(), Violation> {
+        let (below, rest) = self.monitors.split_at_mut(rank.index());
+        let (monitor, above) = rest.split_first_mut().expect("the rank is in the job");
+        let (agreement, own) = (&mut self.agreement, &mut self.own);
+        let mut router = Router { rank, below, above, agreement, own, service, ready: None, violation: None };
+        let verdict = monitor.observe(event, &mut router);
+        let Router { ready, violation, .. } = router;
+        if let Some(violation) = violation {
+            return Err(*violation);
+        }
+        if !self.own.is_empty() {
+            self.own.drain(..).try_for_each(|notice| monitor.hear(rank, notice))?;
+        }
+        match ready {
+            Some(send) if self.ready_sends => self.monitors[send.to.index()].admit(&send),
+            _ => verdict,
+        }
+    }
+
+    /// As [`conclude`].
+    pub fn conclude(&self) -> Result<(), Violation> {
+        conclude(&self.monitors, &self.agreement)
+    }
+
+    /// As [`explain_deadlock`](super::explain_deadlock), when no unfinished rank can move.
+    pub fn explain_deadlock(&self) -> Violation {
+        super::explain_deadlock(&self.monitors, &self.agreement, |_| true)
+    }
+
+    /// Every rank's [`Monitor::outcome`].
+    pub fn outcome(&self) -> Outcome {
+        self.monitors.iter().map(Monitor::outcome).collect()
+    }
+}
+
+/// Carries one monitor's words to the monitors on either side of it.
+struct Router<'a, S> {
+    rank: Rank,
+    below: &'a mut [Monitor],
+    above: &'a mut [Monitor],
+    agreement: &'a mut Agreement,
+    /// Notices to the monitor itself, which is busy.
+    own: &'a mut Vec<Notice>,
+    service: &'a mut S,
+    ready: Option<ReadySend>,
+    violation: Option<Box<Violation>>,
+}
+
+impl<S> Router<'_, S> {
+    #[inline]
+    fn keep(&mut self, verdict: Result<(), Violation>) {
+        if let Err(violation) = verdict {
+            self.violation = Some(Box::new(violation));
+        }
+    }
+}
+
+impl<S: Service> Service for Router<'_, S> {
+    fn bypassed(&mut self, victim: Rank, run: u32) {
+        self.service.bypassed(victim, run);
+    }
+
+    fn served(&mut self, message: &Envelope, run: u32) {
+        self.service.served(message, run);
+    }
+}
+
+impl<S: Service> Listener for Router<'_, S> {
+    #[inline]
+    fn notify(&mut self, to: Rank, notice: Notice) {
+        let peer = match to.index().checked_sub(self.rank.index()) {
+            None => &mut self.below[to.index()],
+            Some(0) => return self.own.push(notice),
+            Some(distance) => &mut self.above[distance - 1],
+        };
+        let verdict = peer.hear(self.rank, notice);
+        self.keep(verdict);
+    }
+
+    fn attend(&mut self, attendance: Attendance) {
+        let verdict = self.agreement.record(self.rank, attendance);
+        self.keep(verdict);
+    }
+
+    fn ready_send(&mut self, send: ReadySend) {
+        self.ready = Some(send);
+    }
+}
+
+/// Judges a job whose ranks have all finished, once every packet and notice has been delivered: no
+/// collective may lack a rank, and no message or request may be left over.
+pub fn conclude<'a>(
+    monitors: impl IntoIterator<Item = &'a Monitor>,
+    agreement: &Agreement,
+) -> Result<(), Violation> {
+    agreement.conclude()?;
+    monitors.into_iter().try_for_each(Monitor::conclude)
+}
+
+impl Monitor {
+    /// This rank's part of [`conclude`].
+    pub fn conclude(&self) -> Result<(), Violation> {
+        if let Some(message) = self.revoked.first() {
+            let summary = format!("rank {} dropped a message whose send was not cancelled", self.rank);
+            return Err(Violation::told(Property::Integrity, summary).sent(message, "the message"));
+        }
+        if let Some((_, message)) = self.untaken.iter().min_by_key(|(_, message)| message.envelope.source) {
+            let left = words::count(self.untaken.iter().count() as u64, "message");
+            let deed = format!("finished with {left} that it never received");
+            let violation = Violation::told(Property::Leak, format!("rank {} {deed}", self.rank));
+            return Err(violation.sent(message, &format!("a message to rank {}", self.rank)));
+        }
+        let mut open = self.requests.iter().filter(|open| !open.phase.is_free());
+        let Some(first) = open.next() else { return Ok(()) };
+        let deed = format!(
+            "finished with {} that it never completed",
+            words::count(open.count() as u64 + 1, "request")
+        );
+        let note = match first.phase {
+            Phase::Claimed(_) => "claimed a message and never received it",
+            _ => "started an operation and never waited for it",
+        };
+        Err(self.blame(Property::Leak, first.site.0, &deed, note))
+    }
+}

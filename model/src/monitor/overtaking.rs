@@ -1,0 +1,72 @@
+//! Matches under the overtaking hint, where an envelope no longer says which message was taken.
+//!
+//! The monitor guesses among the *twins*, the messages with that envelope that the match could mean. It
+//! marks them all exempt, so that a wrong guess causes no false alarm, and corrects the guess once the
+//! contents are known. These paths scan the queue; a job that sets no hint never takes them.
+
+use super::matching::Seeker;
+use super::queue::Key;
+use super::records::{Message, Phase};
+use super::{Listener, Monitor, Notice};
+use crate::{Envelope, Rank};
+
+impl Monitor {
+    #[inline]
+    pub(super) fn may_overtake(&self, seeker: &Seeker) -> bool {
+        seeker.exempt || self.exempt != 0
+    }
+
+    /// The oldest message with this envelope that the seeker may take out of turn.
+    pub(super) fn overtaker(&self, seeker: &Seeker, claim: &Envelope) -> Option<u32> {
+        self.untaken.first([Key::of(claim)], |message| is_twin(seeker, claim, message))
+    }
+
+    /// Admits that the message in a slot may be any of its twins.
+    pub(super) fn blur(&mut self, seeker: &Seeker, guess: u32, out: &mut impl Listener) {
+        let envelope = self.untaken[guess].envelope;
+        let others =
+            self.untaken.iter().filter(|&(slot, other)| slot != guess && is_twin(seeker, &envelope, other));
+        let mut twins: Vec<u32> = others.map(|(slot, _)| slot).collect();
+        if !twins.is_empty() {
+            twins.push(guess);
+        }
+        for slot in twins {
+            let twin = &mut self.untaken[slot];
+            self.exempt += u32::from(!std::mem::replace(&mut twin.exempt, true));
+            if let Some(send) = twin.synchronous.take() {
+                out.notify(envelope.source, Notice::Receiving(send));
+            }
+        }
+    }
+
+    /// Exchanges an exempt message for the twin that `meant` picks out, if there is one.
+    pub(super) fn correct(&mut self, guess: &mut Message, meant: impl Fn(&Message) -> bool) {
+        let wanted = |other: &Message| {
+            guess.exempt && other.exempt && other.envelope == guess.envelope && meant(other)
+        };
+        let taken = self.requests.iter_mut().filter_map(|open| match &mut open.phase {
+            Phase::Claimed(message) | Phase::Receiving(message) => Some(message),
+            _ => None,
+        });
+        let twin = match self.untaken.first([Key::of(&guess.envelope)], wanted) {
+            Some(slot) => Some(&mut self.untaken[slot]),
+            None => taken.chain(&mut self.revoked).find(|other| wanted(other)),
+        };
+        if let Some(twin) = twin {
+            std::mem::swap(twin, guess);
+        }
+    }
+
+    /// Accounts for a cancelled send by a twin that was given up in its stead. False if there is none.
+    pub(super) fn withdraw_twin(&mut self, source: Rank, ordinal: u32) -> bool {
+        let twin = |message: &Message| message.exempt && message.envelope.source == source;
+        let Some(place) = self.revoked.iter().position(twin) else { return false };
+        let mut guess = self.revoked.remove(place);
+        self.correct(&mut guess, |other| other.ordinal == ordinal);
+        true
+    }
+}
+
+fn is_twin(seeker: &Seeker, envelope: &Envelope, message: &Message) -> bool {
+    message.envelope == *envelope && (seeker.exempt || message.exempt)
+}

@@ -1,0 +1,97 @@
+//! Whether the program is told the truth.
+
+use super::records::{Awaited, Phase};
+use super::{Listener, Monitor, words};
+use crate::{Done, Envelope, ProbeCall, Property, Quorum, Reply, Request, Source, Violation};
+
+impl Monitor {
+    #[inline]
+    pub(super) fn returned(&mut self, reply: &Reply<'_>, out: &mut impl Listener) -> Result<(), Violation> {
+        let awaited = if std::mem::take(&mut self.inside) { self.awaited } else { Awaited::Nothing };
+        match (awaited, reply) {
+            (Awaited::Nothing | Awaited::Signal(_), Reply::None | Reply::Chosen(_)) => Ok(()),
+            (Awaited::Requests { quorum, .. }, Reply::Done(done)) => self.hand_over(quorum, done, out),
+            (Awaited::Requests { blocking: false, .. }, Reply::NotYet) if self.active() != 0 => Ok(()),
+            (Awaited::Message(probe), Reply::Found(found)) => self.found(&probe, found.as_ref(), out),
+            (Awaited::Message(probe), Reply::NotYet) if self.may_miss(&probe) => Ok(()),
+            _ => Err(self.misinformed("got a reply that its call cannot have")),
+        }
+    }
+
+    /// How many requests of the call's list are not null.
+    #[inline]
+    fn active(&self) -> usize {
+        self.listed.iter().filter(|&&request| request != Request::NULL).count()
+    }
+
+    fn may_miss(&self, probe: &ProbeCall) -> bool {
+        let unclaimed = probe.claim.is_none_or(|claim| self.phase(claim).is_free());
+        !probe.blocking && probe.pattern.from != Source::Null && unclaimed
+    }
+
+    #[inline]
+    fn hand_over(&mut self, quorum: Quorum, done: &[Done], out: &mut impl Listener) -> Result<(), Violation> {
+        let active = self.active();
+        let enough = match quorum {
+            Quorum::All => done.len() == active,
+            Quorum::Any => done.len() == active.min(1),
+            Quorum::Some => done.len() >= active.min(1),
+        };
+        if !enough {
+            let deed = format!("was given {} of {}", done.len(), words::count(active as u64, "request"));
+            return Err(self.misinformed(&deed));
+        }
+        let mut verdict = Ok(());
+        for &Done { index, request, status } in done {
+            if self.listed.get(index as usize) != Some(&request) {
+                return Err(self.misinformed("was given a request that it had not listed there"));
+            }
+            let Phase::Complete { status: due, probed } = *self.phase(request) else {
+                return Err(self.misinformed("was told that an incomplete request is complete"));
+            };
+            if status != due {
+                return Err(self.misinformed("was given a status that is not that of its request"));
+            }
+            self.open(request).phase = Phase::Free;
+            if let Some(message) = &status.message
+                && let Err(bypass) =
+                    self.note_delivery(request, message, quorum == Quorum::Any && !probed, out)
+            {
+                // The rest of the reply must still take effect.
+                verdict = verdict.and(Err(bypass));
+            }
+        }
+        verdict
+    }
+
+    fn found(
+        &mut self,
+        probe: &ProbeCall,
+        found: Option<&Envelope>,
+        out: &mut impl Listener,
+    ) -> Result<(), Violation> {
+        match (self.prober(probe), found, probe.claim) {
+            (None, None, None) => Ok(()),
+            (None, None, Some(claim)) => {
+                self.open(claim).phase = Phase::ClaimedNothing;
+                Ok(())
+            }
+            (Some(seeker), Some(envelope), None) => {
+                let slot = self.identify(&seeker, envelope)?;
+                self.note_probe(&seeker, slot, out)
+            }
+            (Some(_), Some(envelope), Some(claim)) => match self.phase(claim) {
+                Phase::Claimed(message) if message.envelope == *envelope => {
+                    self.note_claim(claim, envelope, out)
+                }
+                _ => Err(self.misinformed("was told of a message that its matched probe had not taken")),
+            },
+            _ => Err(self.misinformed("got the wrong kind of result from a probe")),
+        }
+    }
+
+    #[cold]
+    fn misinformed(&self, deed: &str) -> Violation {
+        self.blame(Property::Integrity, self.site.0, deed, "made the call")
+    }
+}

@@ -1,0 +1,1 @@
+//! Event sequences that keep each rule, and sequences that break it.
