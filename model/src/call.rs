@@ -220,6 +220,17 @@ pub enum Call<'a> {
 }
 
 impl Call<'_> {
+    /// The same call, borrowing its list from this one.
+    #[inline]
+    pub fn borrowed(&self) -> Call<'_> {
+        match *self {
+            Call::Wait { ref requests, quorum, blocking } => {
+                Call::Wait { requests: Cow::Borrowed(requests), quorum, blocking }
+            }
+            ref other => other.clone(),
+        }
+    }
+
     /// The same call, borrowing nothing.
     pub fn into_owned(self) -> Call<'static> {
         match self {
@@ -282,6 +293,15 @@ pub enum Reply<'a> {
 }
 
 impl Reply<'_> {
+    /// The same reply, borrowing its list from this one.
+    #[inline]
+    pub fn borrowed(&self) -> Reply<'_> {
+        match self {
+            Reply::Done(done) => Reply::Done(Cow::Borrowed(done)),
+            other => other.clone(),
+        }
+    }
+
     /// The same reply, borrowing nothing.
     pub fn into_owned(self) -> Reply<'static> {
         match self {

@@ -5,9 +5,22 @@
 //! the checker, the simulator and the real transports all run the same code.
 #![forbid(unsafe_code)]
 
+mod engine;
 pub mod link;
+mod matching;
+pub mod packet;
+mod process;
 pub mod profile;
+mod progress;
+mod schedule;
+mod setup;
 mod sink;
 
+pub use engine::{Engine, Fault, Input, Outside, Polls, Queues};
+pub use matching::{Policy, Waiting};
+pub use packet::Packet;
+pub use process::{Halt, Process};
 pub use profile::Profile;
+pub use progress::Progress;
+pub use setup::Setup;
 pub use sink::*;

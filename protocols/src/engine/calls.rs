@@ -1,0 +1,248 @@
+//! The program's calls: starting them, blocking in them and returning from them.
+
+use super::requests::Phase;
+use super::{Engine, Fault};
+use crate::matching::Seeker;
+use crate::profile::{Completion, ProgressMode};
+use crate::{Choice, Sink};
+use rendez_model::{
+    Call, Comm, Event, MESSAGE_BYTES_MAX, Operation, Pattern, ProbeCall, Quorum, Rank, Reply, Site, Source,
+};
+use serde::{Deserialize, Serialize};
+
+/// Whether a rank handles packets now.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Polls {
+    /// It does not.
+    No,
+    /// It may, but nothing can rely on that.
+    May,
+    /// It does, sooner or later.
+    Must,
+}
+
+/// Something that the program does outside MPI, which the driver carries out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Outside {
+    /// See [`Call::Compute`].
+    Compute(u64),
+    /// See [`Call::Signal`].
+    Signal(u32),
+    /// See [`Call::Await`].
+    Await(u32),
+}
+
+/// The call that the program is in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Current {
+    Unstarted,
+    Returning,
+    Chosen(u32),
+    Outside(Outside),
+    Waiting { quorum: Quorum, blocking: bool },
+    Probing { probe: ProbeCall, found: bool },
+    Finished,
+}
+
+impl<H> Engine<H> {
+    /// Makes a call. The one before it must have had its [`reply`](Engine::reply).
+    #[inline]
+    pub fn call(&mut self, call: &Call<'_>, site: Site, sink: &mut impl Sink<Held = H>) -> Result<(), Fault> {
+        sink.event(&Event::Called(call.borrowed(), site));
+        const WAIT: Current = Current::Waiting { quorum: Quorum::All, blocking: true };
+        self.current = match *call {
+            Call::Start(ref operation) => {
+                self.start(operation, sink)?;
+                Current::Returning
+            }
+            Call::Block(ref operation) => {
+                self.start(operation, sink)?;
+                self.requests.watch(&[operation.request()])?;
+                WAIT
+            }
+            Call::SendRecv(send, recv) => {
+                self.start(&Operation::Recv(recv), sink)?;
+                self.start(&Operation::Send(send), sink)?;
+                self.requests.watch(&[send.request, recv.request])?;
+                WAIT
+            }
+            Call::Wait { ref requests, quorum, blocking } => {
+                self.requests.watch(requests)?;
+                Current::Waiting { quorum, blocking }
+            }
+            _ => self.rare_call(call, sink)?,
+        };
+        self.after_step(sink)?;
+        self.polling = match self.current {
+            Current::Waiting { quorum, .. } => {
+                !self.requests.satisfied(quorum) || self.setup.profile().always_poll
+            }
+            Current::Probing { found, .. } => !found || self.setup.profile().always_poll,
+            current => current == Current::Finished,
+        };
+        Ok(())
+    }
+
+    fn rare_call(&mut self, call: &Call<'_>, sink: &mut impl Sink<Held = H>) -> Result<Current, Fault> {
+        match *call {
+            Call::Probe(probe) => {
+                self.check_pattern(&probe.pattern)?;
+                return Ok(Current::Probing { probe, found: false });
+            }
+            Call::Choose(count) => return Ok(Current::Chosen(choose(sink, Choice::Program, count))),
+            Call::Compute(ns) => return Ok(Current::Outside(Outside::Compute(ns))),
+            Call::Signal(counter) => return Ok(Current::Outside(Outside::Signal(counter))),
+            Call::Await(counter) => return Ok(Current::Outside(Outside::Await(counter))),
+            Call::Finish => return Ok(Current::Finished),
+            Call::Cancel(request) => match self.requests.phase(request) {
+                Phase::Posted(handle) => self.cancel_receive(request, handle, sink),
+                Phase::Sending(to, id) => self.cancel_send(to, id, sink),
+                Phase::Active | Phase::Complete(..) => {}
+                _ => return Err(Fault::usage("only a send or a receive in progress can be cancelled")),
+            },
+            Call::Attach(bytes) => self.bsend_space.limit = Some(bytes),
+            Call::Overtaking { comm, allow: true } => drop(self.overtaking.insert(comm)),
+            Call::Overtaking { comm, allow: false } => drop(self.overtaking.remove(&comm)),
+            Call::Unmap(area) => self.unmapped(sink.unmap(area), sink),
+            Call::Start(_) | Call::Block(_) | Call::SendRecv(..) | Call::Wait { .. } => {
+                unreachable!("`call` handles the common calls itself")
+            }
+        }
+        Ok(Current::Returning)
+    }
+
+    #[inline]
+    fn start(&mut self, operation: &Operation, sink: &mut impl Sink<Held = H>) -> Result<(), Fault> {
+        match operation {
+            Operation::Send(send) => {
+                self.check_call(send.to, send.comm, send.size)?;
+                self.requests.start(send.request)?;
+                self.start_send(send, sink)
+            }
+            Operation::Recv(recv) => {
+                self.check_pattern(&recv.pattern)?;
+                self.requests.start(recv.request)?;
+                self.start_receive(recv, sink)
+            }
+            &Operation::RecvClaimed { request, room } => self.receive_claimed(request, room, sink),
+            Operation::Collective(call) => self.start_collective(call),
+        }
+    }
+
+    #[inline]
+    pub(super) fn check_call(&self, peer: Option<Rank>, comm: Comm, size: u64) -> Result<(), Fault> {
+        let ranks = self.setup.ranks();
+        match peer {
+            Some(peer) if peer.0 >= ranks => {
+                Err(Fault::usage(format!("there is no rank {peer} among {ranks}")))
+            }
+            _ if comm > Comm::MAX => Err(Fault::usage(format!("communicator {comm} is above {}", Comm::MAX))),
+            _ if size > MESSAGE_BYTES_MAX => {
+                Err(Fault::usage(format!("{size} bytes are over {MESSAGE_BYTES_MAX}")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    #[inline]
+    fn check_pattern(&self, pattern: &Pattern) -> Result<(), Fault> {
+        self.check_call(
+            if let Source::Rank(rank) = pattern.from { Some(rank) } else { None },
+            pattern.comm,
+            0,
+        )
+    }
+
+    /// Whether the current call may return now.
+    #[inline]
+    pub fn ready(&self) -> bool {
+        match self.current {
+            Current::Waiting { quorum, blocking } => !blocking || self.requests.satisfied(quorum),
+            Current::Probing { probe, found } => !probe.blocking || found,
+            Current::Finished => false,
+            _ => true,
+        }
+    }
+
+    /// Whether the rank handles packets now. A call that could not return on entry starts a turn of
+    /// progress, and the turn may go on after the call has become ready.
+    #[inline]
+    pub fn polls(&self) -> Polls {
+        match self.setup.profile().progress {
+            ProgressMode::Calls if !self.polling => Polls::No,
+            ProgressMode::Any if !self.polling => Polls::May,
+            _ => Polls::Must,
+        }
+    }
+
+    /// What the program is doing outside MPI, if anything.
+    #[inline]
+    pub fn outside(&self) -> Option<Outside> {
+        if let Current::Outside(outside) = self.current { Some(outside) } else { None }
+    }
+
+    /// Whether the program has ended.
+    #[inline]
+    pub fn finished(&self) -> bool {
+        matches!(self.current, Current::Finished)
+    }
+
+    /// Returns from the current call, which must be [ready](Engine::ready).
+    #[inline]
+    pub fn reply(&mut self, sink: &mut impl Sink<Held = H>) -> Reply<'_> {
+        debug_assert!(self.ready(), "a driver returns only from a call that is ready");
+        self.polling = false;
+        let reply = match std::mem::replace(&mut self.current, Current::Unstarted) {
+            Current::Unstarted => return Reply::None,
+            Current::Waiting { quorum, blocking } => {
+                let done = self.requests.collect(quorum, blocking, self.setup.profile().completion, sink);
+                done.map_or(Reply::NotYet, |done| Reply::Done(done.into()))
+            }
+            Current::Probing { probe, found: true } => self.probe_reply(&probe, sink),
+            Current::Probing { found: false, .. } => Reply::NotYet,
+            Current::Chosen(number) => Reply::Chosen(number),
+            Current::Returning | Current::Outside(_) | Current::Finished => Reply::None,
+        };
+        sink.event(&Event::Returned(reply.borrowed()));
+        reply
+    }
+
+    #[inline]
+    pub(super) fn seeker(&self, pattern: Pattern) -> Seeker {
+        Seeker { pattern, overtaking: self.overtaking.contains(&pattern.comm), posted: None }
+    }
+
+    #[inline]
+    pub(super) fn refresh_probe(&mut self) {
+        if let Current::Probing { probe, .. } = self.current {
+            let found =
+                probe.pattern.from == Source::Null || self.matcher.has_message(&self.seeker(probe.pattern));
+            self.current = Current::Probing { probe, found };
+        }
+    }
+
+    fn probe_reply(&mut self, probe: &ProbeCall, sink: &mut impl Sink<Held = H>) -> Reply<'static> {
+        if probe.pattern.from == Source::Null {
+            return Reply::Found(None);
+        }
+        let may_overlook = !probe.blocking && self.setup.profile().completion == Completion::Any;
+        if may_overlook && sink.choose(Choice::Overlook, 2) == 1 {
+            return Reply::NotYet;
+        }
+        let handle = self.pick(&self.seeker(probe.pattern), sink);
+        let envelope = self.matcher.unexpected.get(handle).envelope;
+        if let Some(request) = probe.claim {
+            self.requests.start(request).expect("a program claims a message under a free request");
+            self.requests.set(request, Phase::Claimed);
+            self.claimed.insert(request, self.matcher.take(handle));
+            sink.event(&Event::Matched(request, envelope));
+        }
+        Reply::Found(Some(envelope))
+    }
+}
+
+/// Asks the sink only if there is more than one alternative.
+#[inline]
+pub(super) fn choose(sink: &mut impl Sink, what: Choice, count: u32) -> u32 {
+    if count > 1 { sink.choose(what, count) } else { 0 }
+}

@@ -1,0 +1,83 @@
+//! The steps that a profile leaves to the driver: matching late, and completing early.
+
+use super::requests::Phase;
+use super::{Engine, Fault};
+use crate::Sink;
+use crate::profile::{Buffering, Collectives};
+use rendez_model::{Rank, Request};
+use serde::{Deserialize, Serialize};
+
+/// A step that is legal now, and that the engine takes only when told to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Input {
+    /// A posted receive takes a waiting message. This is progress, as handling a packet is.
+    Match {
+        /// The receive.
+        request: Request,
+        /// The sender.
+        source: Rank,
+        /// Which of its messages that fit; 0 except under the overtaking hint.
+        nth: u32,
+    },
+    /// A send completes by being buffered, or a collective without synchronising. Nothing can rely on this.
+    Release(Request),
+}
+
+impl<H> Engine<H> {
+    /// Appends up to `limit` legal inputs, matches first; senders are tried from rank `from` up, wrapping.
+    ///
+    /// A request can be released only while the program waits for it or tests it, because until then the
+    /// program cannot tell.
+    pub fn inputs(&mut self, inputs: &mut Vec<Input>, limit: usize, from: Rank) {
+        let end = inputs.len().saturating_add(limit);
+        self.matcher.legal_matches(from, |request, source, nth| {
+            inputs.push(Input::Match { request, source, nth });
+            inputs.len() < end
+        });
+        let profile = self.setup.profile();
+        if profile.buffering == Buffering::Any || profile.collectives == Collectives::Any {
+            for position in 0..self.requests.watched().len() {
+                let request = self.requests.watched()[position];
+                if inputs.len() < end && self.releasable(request) {
+                    inputs.push(Input::Release(request));
+                }
+            }
+        }
+        inputs.truncate(end);
+    }
+
+    fn releasable(&mut self, request: Request) -> bool {
+        match self.requests.phase(request) {
+            Phase::Sending(to, id) => {
+                let peer = self.peer(to);
+                self.peers[peer].sends.get(id).is_some_and(|send| send.releasable())
+            }
+            phase => phase == Phase::Collective { needs_result: false, needs_barrier: true },
+        }
+    }
+
+    /// Takes a step that [`inputs`](Engine::inputs) lists. Panics on any other.
+    pub fn apply(&mut self, input: Input, sink: &mut impl Sink<Held = H>) -> Result<(), Fault> {
+        const LEGAL: &str = "a driver applies only legal inputs";
+        match input {
+            Input::Match { request, source, nth } => {
+                let Phase::Posted(posted) = self.requests.phase(request) else { panic!("{LEGAL}") };
+                self.matcher.settle();
+                let takeable = self.matcher.takeable(&self.matcher.seeker(posted), source);
+                let &(_, message) = takeable.iter().find(|(position, _)| *position == nth).expect(LEGAL);
+                let (receive, message) = (self.matcher.posted.remove(posted), self.matcher.take(message));
+                self.matched(&receive, message, sink);
+            }
+            Input::Release(request) => {
+                assert!(self.releasable(request), "{LEGAL}");
+                if let Phase::Sending(to, id) = self.requests.phase(request) {
+                    let peer = self.peer(to);
+                    self.stage(peer, id, sink);
+                } else {
+                    self.release_collective(request, sink);
+                }
+            }
+        }
+        self.after_step(sink)
+    }
+}

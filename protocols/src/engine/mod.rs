@@ -1,0 +1,241 @@
+//! The engine: one rank's protocols as a state machine. Each file here is one mechanism.
+
+mod calls;
+mod collective;
+mod deferred;
+mod flow;
+mod outbox;
+mod peer;
+mod receive;
+mod registration;
+mod requests;
+mod send;
+mod sequence;
+mod stored;
+mod transfer;
+
+pub use calls::{Outside, Polls};
+pub use deferred::Input;
+
+use crate::link::Arrival;
+use crate::matching::{Matcher, Message, Owner};
+use crate::packet::Packet;
+use crate::profile::{Distance, LinkProfile};
+use crate::{Setup, Sink};
+use peer::{PeerId, Peers};
+use rendez_model::{Comm, Property, Rank, Request, Status};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+
+/// A call or a packet that the engine cannot accept. The engine must not be used afterwards.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Fault {
+    /// `usage` for a call, `integrity` for a packet.
+    pub property: Property,
+    /// What was wrong.
+    pub message: String,
+}
+
+impl Fault {
+    #[cold]
+    fn usage(message: impl Into<String>) -> Fault {
+        Fault { property: Property::Usage, message: message.into() }
+    }
+
+    #[cold]
+    fn senseless(what: &str, from: Rank) -> Fault {
+        Fault { property: Property::Integrity, message: format!("{what} from rank {from} fits no transfer") }
+    }
+}
+
+/// How long an engine's queues are.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Queues {
+    /// Receives that wait for a message.
+    pub posted: usize,
+    /// Messages that wait for a receive.
+    pub unexpected: usize,
+    /// Envelopes that wait for their turn.
+    pub early: usize,
+    /// Orders that wait for a link or for credit.
+    pub parked: usize,
+    /// Messages on their way in or out, and collectives under way.
+    pub transfers: usize,
+    /// Requests that the program has not been given back.
+    pub requests: usize,
+}
+
+/// One rank's side of MPI's point-to-point protocols. `H` is the driver's [`Sink::Held`].
+///
+/// The engine is always inside one of the program's calls. A driver repeats these steps, in any order that
+/// their conditions allow:
+///
+/// | step | when |
+/// |---|---|
+/// | [`reply`](Engine::reply), then [`call`](Engine::call) | it is [`ready`](Engine::ready) |
+/// | [`handle`](Engine::handle) | it [`polls`](Engine::polls), and a link has an arrival |
+/// | [`retry`](Engine::retry) | it polls, and [`has_parked`](Engine::has_parked) |
+/// | [`apply`](Engine::apply) | [`inputs`](Engine::inputs) lists the input |
+pub struct Engine<H> {
+    rank: Rank,
+    setup: Arc<Setup>,
+    /// Whether receives are offered to the link between hosts.
+    offloads: bool,
+    current: calls::Current,
+    /// Whether the current call makes progress.
+    polling: bool,
+    requests: requests::Requests,
+    matcher: Matcher<H>,
+    /// Messages that matched probes have set aside.
+    claimed: BTreeMap<Request, Message<H>>,
+    /// Ordered packets from this host that wait to learn which message took an offered receive.
+    stalled: VecDeque<sequence::Ordered<H>>,
+    peers: Peers<H>,
+    /// The peers whose link refused an order.
+    refused: BTreeSet<Rank>,
+    registrations: registration::Cache,
+    /// The unfinished collectives of each context, in the order of their calls. Only the first runs.
+    collectives: BTreeMap<Comm, VecDeque<collective::Job>>,
+    /// The communicators that are under the overtaking hint.
+    overtaking: BTreeSet<Comm>,
+    bsend_space: send::Space,
+}
+
+impl<H> Engine<H> {
+    /// A rank's engine before its first call.
+    pub fn new(rank: Rank, setup: Arc<Setup>) -> Self {
+        let matcher = Matcher::new(setup.policy());
+        Engine {
+            rank,
+            offloads: setup.profile().remote.offload && setup.has(Distance::Remote) && !matcher.defers,
+            current: calls::Current::Unstarted,
+            polling: false,
+            requests: Default::default(),
+            matcher,
+            claimed: BTreeMap::new(),
+            stalled: VecDeque::new(),
+            peers: Peers::default(),
+            refused: BTreeSet::new(),
+            registrations: Default::default(),
+            collectives: BTreeMap::new(),
+            overtaking: BTreeSet::new(),
+            bsend_space: Default::default(),
+            setup,
+        }
+    }
+
+    /// The rank that it serves.
+    pub fn rank(&self) -> Rank {
+        self.rank
+    }
+
+    /// The job that it is part of.
+    pub fn setup(&self) -> &Arc<Setup> {
+        &self.setup
+    }
+
+    /// Handles what a poll of the link at distance `via` returned.
+    #[inline]
+    pub fn handle(
+        &mut self,
+        via: Distance,
+        arrival: Arrival,
+        sink: &mut impl Sink<Held = H>,
+    ) -> Result<(), Fault> {
+        match arrival {
+            Arrival::Packet { from, header, len, offer } => {
+                let packet = Packet::decode(&header).ok_or_else(|| Fault::senseless("a header", from))?;
+                let peer = self.peers.find(from, || via);
+                self.dispatch(peer, packet, len, offer.map(Request), sink)?;
+                if !matches!(packet, Packet::Grant { .. }) {
+                    self.packet_handled(peer, sink);
+                }
+            }
+            Arrival::Finished { peer, token } => {
+                let peer = self.peers.find(peer, || via);
+                self.link_finished(peer, token, sink)?;
+            }
+        }
+        self.after_step(sink)
+    }
+
+    #[inline]
+    fn dispatch(
+        &mut self,
+        peer: PeerId,
+        packet: Packet,
+        len: u64,
+        offer: Option<Request>,
+        sink: &mut impl Sink<Held = H>,
+    ) -> Result<(), Fault> {
+        let fits = match packet {
+            Packet::Head(turn, head) => return self.on_head(peer, turn, head, len, offer, sink),
+            Packet::Cancel(turn, send) => return self.on_cancel(peer, turn, send, sink),
+            Packet::Promote => return self.on_promote(peer, sink),
+            Packet::Cancelled { send } => self.on_cancelled(peer, send, sink),
+            Packet::Ack { send, recv, end } => self.on_ack(peer, send, recv, end, sink),
+            Packet::FragmentAck { send } => self.on_fragment_ack(peer, send, sink),
+            Packet::Put { send, recv, offset, len, into } => {
+                self.on_put(peer, send, recv, offset..offset + len, into, sink)
+            }
+            Packet::Taken { send, len } => self.on_taken(peer, send, len, sink),
+            Packet::Fragment { recv, offset } => self.on_fragment(peer, recv, offset, len, sink),
+            Packet::Placed { recv, len } => self.on_placed(peer, recv, len, sink),
+            Packet::Grant { bytes, packets } => self.on_grant(peer, bytes, packets, sink),
+        };
+        fits.ok_or_else(|| Fault::senseless(packet.name(), self.peers[peer].rank))
+    }
+
+    /// Does what a step may have made possible. Nothing below this calls itself, however much that is.
+    #[inline]
+    fn after_step(&mut self, sink: &mut impl Sink<Held = H>) -> Result<(), Fault> {
+        if !self.collectives.is_empty() {
+            self.run_collectives(sink)?;
+        }
+        self.refresh_probe();
+        Ok(())
+    }
+
+    /// Tells a send's or a receive's owner that it is over.
+    #[inline]
+    fn finish(&mut self, owner: Owner, status: Status, sink: &mut impl Sink<Held = H>) {
+        match owner {
+            Owner::Request(request) => self.requests.complete(request, status, sink),
+            Owner::Collective(context) => self.collective_part_done(context),
+        }
+    }
+
+    #[inline]
+    fn link(&self, peer: PeerId) -> &LinkProfile {
+        self.setup.profile().link(self.peers[peer].via)
+    }
+
+    #[inline]
+    fn peer(&mut self, rank: Rank) -> PeerId {
+        self.peers.find(rank, || self.setup.distance(self.rank, rank))
+    }
+
+    /// Visits every pooled buffer that the engine holds.
+    pub fn held_mut(&mut self, mut visit: impl FnMut(&mut H)) {
+        let early = self.peers.iter_mut().flat_map(|peer| peer.early.iter_mut().flatten());
+        let ordered =
+            early.map(|(_, ordered)| ordered).chain(&mut self.stalled).filter_map(|o| o.message_mut());
+        let messages = self.matcher.unexpected.items_mut().chain(self.claimed.values_mut()).chain(ordered);
+        messages.filter_map(|message| message.held.as_mut()).for_each(&mut visit);
+    }
+
+    /// How long its queues are. This visits every peer and request.
+    pub fn queues(&self) -> Queues {
+        let over_peers = |count: fn(&peer::Peer<H>) -> usize| self.peers.iter().map(count).sum::<usize>();
+        Queues {
+            posted: self.matcher.posted.len(),
+            unexpected: self.matcher.unexpected.len(),
+            early: over_peers(|peer| peer.early.iter().map(VecDeque::len).sum()) + self.stalled.len(),
+            parked: over_peers(|peer| peer.parked.len()),
+            transfers: over_peers(|peer| peer.sends.len() + peer.receives.len())
+                + self.collectives.values().map(VecDeque::len).sum::<usize>(),
+            requests: self.requests.open(),
+        }
+    }
+}

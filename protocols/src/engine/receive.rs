@@ -1,0 +1,253 @@
+//! Bringing receives and messages together, here or in a link that does its own matching.
+
+use super::calls::choose;
+use super::peer::PeerId;
+use super::requests::Phase;
+use super::sequence::Ordered;
+use super::{Engine, Fault};
+use crate::matching::{Handle, Message, Owner, Receive, Seeker};
+use crate::packet::{self, Packet, TransferId};
+use crate::profile::Distance;
+use crate::{Buffer, Choice, Sink, Span, Step};
+use rendez_model::{Comm, Event, Pattern, Rank, RecvCall, Request, Source, Status};
+
+impl<H> Message<H> {
+    /// Makes its bytes outlive the packet being handled.
+    #[inline]
+    pub(super) fn keep(&mut self, sink: &mut impl Sink<Held = H>) {
+        if self.carried > 0 && self.held.is_none() {
+            self.held = Some(sink.hold(self.carried));
+        }
+    }
+}
+
+impl<H> Engine<H> {
+    #[inline]
+    pub(super) fn start_receive(
+        &mut self,
+        call: &RecvCall,
+        sink: &mut impl Sink<Held = H>,
+    ) -> Result<(), Fault> {
+        if call.pattern.from == Source::Null {
+            self.requests.complete(call.request, Status::default(), sink);
+        } else {
+            let into = Span::start_of(Buffer::User(call.request), call.room);
+            self.post(Owner::Request(call.request), call.pattern, into, sink);
+        }
+        Ok(())
+    }
+
+    /// Gives a new receive a waiting message, or queues it.
+    #[inline]
+    pub(super) fn post(
+        &mut self,
+        owner: Owner,
+        pattern: Pattern,
+        into: Span,
+        sink: &mut impl Sink<Held = H>,
+    ) {
+        let seeker = self.seeker(pattern);
+        let receive = Receive { owner, pattern, into, overtaking: seeker.overtaking };
+        if !self.matcher.defers_in(pattern.comm) && self.matcher.has_message(&seeker) {
+            let handle = self.pick(&seeker, sink);
+            let message = self.matcher.take(handle);
+            return self.matched(&receive, message, sink);
+        }
+        let handle = self.matcher.posted.push(receive);
+        if let Owner::Request(request) = owner {
+            self.requests.set(request, Phase::Posted(handle));
+            if self.is_offered(&pattern) {
+                sink.offer(packet::offer(request, &pattern));
+            }
+        }
+    }
+
+    /// The waiting message for a new receive or a probe, given that there is one.
+    #[inline]
+    pub(super) fn pick(&mut self, seeker: &Seeker, sink: &mut impl Sink<Held = H>) -> Handle {
+        if seeker.pattern.from == Source::Any {
+            sink.step(Step::Wildcard);
+        }
+        let what = if self.matcher.defers { Choice::Probe } else { Choice::Policy };
+        self.matcher.pick(seeker, &mut |count| choose(sink, what, count)).unwrap_or_else(|sender| {
+            panic!("the matching policy picked rank {sender}, which has no message for this receive")
+        })
+    }
+
+    pub(super) fn receive_claimed(
+        &mut self,
+        request: Request,
+        room: u64,
+        sink: &mut impl Sink<Held = H>,
+    ) -> Result<(), Fault> {
+        if let Some(message) = self.claimed.remove(&request) {
+            self.requests.set(request, Phase::Active);
+            self.deliver(Owner::Request(request), Span::start_of(Buffer::User(request), room), message, sink);
+        } else {
+            // The probe named PROC_NULL, and so set nothing aside.
+            self.requests.start(request)?;
+            self.requests.complete(request, Status::default(), sink);
+        }
+        Ok(())
+    }
+
+    /// Whether a posted receive with this pattern is also on offer to the link between hosts.
+    #[inline]
+    fn is_offered(&self, pattern: &Pattern) -> bool {
+        let near = |from| self.setup.distance(self.rank, from) != Distance::Remote;
+        self.offloads
+            && pattern.comm <= Comm::MAX
+            && !matches!(pattern.from, Source::Rank(from) if near(from))
+    }
+
+    /// Makes a posted receive the engine's alone. False if the link has already matched it.
+    #[inline]
+    fn reclaim(&mut self, posted: Handle, sink: &mut impl Sink<Held = H>) -> bool {
+        match self.matcher.posted.get(posted) {
+            Receive { owner: Owner::Request(request), pattern, .. } if self.is_offered(pattern) => {
+                sink.withdraw(request.0)
+            }
+            _ => true,
+        }
+    }
+
+    /// Takes in an ordered packet whose turn has come.
+    pub(super) fn admit(
+        &mut self,
+        peer: PeerId,
+        ordered: Ordered<H>,
+        sink: &mut impl Sink<Held = H>,
+    ) -> Result<(), Fault> {
+        // The matching link's own packets never wait: it would match later ones past them.
+        if !self.stalled.is_empty() && self.peers[peer].via != Distance::Remote {
+            self.stalled.push_back(ordered.kept(sink));
+            return Ok(());
+        }
+        self.admit_now(ordered, sink)
+    }
+
+    fn admit_now(&mut self, ordered: Ordered<H>, sink: &mut impl Sink<Held = H>) -> Result<(), Fault> {
+        match ordered {
+            Ordered::Message(message) => return self.arrived(message, sink),
+            Ordered::Cancel(source, send) => self.revoke(source, send, sink),
+        }
+        Ok(())
+    }
+
+    /// Gives a message to the oldest receive that accepts it, or queues it.
+    #[inline]
+    pub(super) fn arrived(
+        &mut self,
+        mut message: Message<H>,
+        sink: &mut impl Sink<Held = H>,
+    ) -> Result<(), Fault> {
+        let envelope = message.envelope;
+        let posted =
+            if self.matcher.defers_in(envelope.comm) { None } else { self.matcher.receive_for(&envelope) };
+        if posted.is_some_and(|posted| !self.reclaim(posted, sink)) {
+            // Whatever took the receive comes first, and is among the link's arrivals.
+            sink.step(Step::Stalled);
+            self.stalled.push_back(Ordered::Message(message).kept(sink));
+            return Ok(());
+        }
+        if envelope.comm <= Comm::MAX {
+            sink.event(&Event::Arrived(envelope));
+        }
+        if let Some(posted) = posted {
+            sink.step(Step::Expected);
+            let receive = self.matcher.posted.remove(posted);
+            self.matched(&receive, message, sink);
+        } else {
+            sink.step(Step::Unexpected);
+            message.keep(sink);
+            self.matcher.wait(message);
+        }
+        Ok(())
+    }
+
+    /// Takes in a message that the link matched, and then those that were waiting for the news.
+    pub(super) fn arrived_matched(
+        &mut self,
+        request: Request,
+        message: Message<H>,
+        sink: &mut impl Sink<Held = H>,
+    ) -> Result<(), Fault> {
+        let Phase::Posted(posted) = self.requests.phase(request) else {
+            return Err(Fault::senseless("a link's match of a message", message.envelope.source));
+        };
+        sink.step(Step::LinkMatched);
+        sink.event(&Event::Arrived(message.envelope));
+        let receive = self.matcher.posted.remove(posted);
+        self.matched(&receive, message, sink);
+        let mut stalled = std::mem::take(&mut self.stalled);
+        while self.stalled.is_empty()
+            && let Some(ordered) = stalled.pop_front()
+        {
+            self.admit_now(ordered, sink)?;
+        }
+        self.stalled.append(&mut stalled);
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn matched(&mut self, receive: &Receive, message: Message<H>, sink: &mut impl Sink<Held = H>) {
+        if let Owner::Request(request) = receive.owner {
+            self.requests.set(request, Phase::Active);
+            sink.event(&Event::Matched(request, message.envelope));
+        }
+        self.deliver(receive.owner, receive.into, message, sink);
+    }
+
+    /// Starts moving a matched message into its buffer. Nothing is written past the buffer's end.
+    #[inline]
+    fn deliver(&mut self, owner: Owner, room: Span, message: Message<H>, sink: &mut impl Sink<Held = H>) {
+        let Message { envelope, rendezvous, carried, held, .. } = message;
+        let into = room.part(0, room.len.min(envelope.size));
+        let first = into.part(0, into.len.min(carried));
+        match held {
+            Some(held) => sink.unhold(held, Some(first).filter(|first| first.len > 0)),
+            None if first.len > 0 => sink.place(first),
+            None => {}
+        }
+        let peer = self.peer(envelope.source);
+        if let Some(announced) = rendezvous {
+            self.answer(peer, owner, envelope, announced, into, first.len, sink);
+        } else {
+            self.eager_consumed(peer, carried, sink);
+            self.finish(owner, Status { message: Some(envelope), ..Status::default() }, sink);
+        }
+    }
+
+    pub(super) fn cancel_receive(
+        &mut self,
+        request: Request,
+        posted: Handle,
+        sink: &mut impl Sink<Held = H>,
+    ) {
+        if self.reclaim(posted, sink) {
+            sink.step(Step::Cancelled);
+            self.matcher.posted.remove(posted);
+            self.requests.complete(request, Status { cancelled: true, ..Status::default() }, sink);
+        }
+    }
+
+    /// Drops an announced message at its sender's request, unless it has been matched.
+    fn revoke(&mut self, source: Rank, send: TransferId, sink: &mut impl Sink<Held = H>) {
+        // A message under the hint may have passed this cancel, and reuse the number of the one that it meant.
+        let is_meant = |message: &Message<H>| {
+            message.envelope.source == source
+                && !message.overtaking
+                && message.rendezvous.is_some_and(|announced| announced.send == send)
+        };
+        let waiting = &self.matcher.unexpected;
+        let Some((handle, meant)) = waiting.iter().find(|(_, message)| is_meant(message)) else { return };
+        let earlier = waiting.iter().take_while(|&(other, _)| other != handle);
+        let alike = earlier.filter(|(_, other)| other.envelope == meant.envelope).count();
+        sink.event(&Event::Revoked(meant.envelope, alike as u32));
+        if let Some(held) = self.matcher.take(handle).held {
+            sink.unhold(held, None);
+        }
+        let peer = self.peer(source);
+        self.control(peer, Packet::Cancelled { send }, sink);
+    }
+}

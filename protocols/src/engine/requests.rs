@@ -1,0 +1,222 @@
+//! The program's requests, and what a wait or a test returns of them.
+
+use super::Fault;
+use crate::matching::Handle;
+use crate::packet::TransferId;
+use crate::profile::Completion;
+use crate::{Choice, Sink};
+use rendez_model::{Contents, Done, Event, Quorum, REQUESTS_MAX, Rank, Reader, Request, Status, Writer};
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Phase {
+    #[default]
+    Free,
+    /// Under way, and past the point where it could be cancelled or released.
+    Active,
+    /// A send that is this transfer.
+    Sending(Rank, TransferId),
+    /// A receive in the posted queue.
+    Posted(#[serde(skip)] Handle),
+    /// A matched probe's message, not yet received.
+    Claimed,
+    /// A collective that still lacks its result, its optional barrier, or both.
+    Collective { needs_result: bool, needs_barrier: bool },
+    /// Over, as the completion with this number.
+    Complete(Status, #[serde(skip)] u64),
+}
+
+#[derive(Clone, Copy, Default)]
+struct Slot {
+    phase: Phase,
+    watched: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Requests {
+    slots: Vec<Slot>,
+    completions: u64,
+    /// The current wait's list, null requests included.
+    watch: Vec<Request>,
+    /// How many of those are not complete, and how many are; so a wait never rescans its list.
+    lacking: u32,
+    having: u32,
+    /// The last reply's entries.
+    done: Vec<Done>,
+}
+
+impl Requests {
+    #[inline]
+    pub fn phase(&self, request: Request) -> Phase {
+        self.slots.get(request.index()).map_or(Phase::Free, |slot| slot.phase)
+    }
+
+    #[inline]
+    pub fn set(&mut self, request: Request, phase: Phase) {
+        self.slots[request.index()].phase = phase;
+    }
+
+    pub fn open(&self) -> usize {
+        self.slots.iter().filter(|slot| slot.phase != Phase::Free).count()
+    }
+
+    /// Takes a free request into use.
+    #[inline]
+    pub fn start(&mut self, request: Request) -> Result<(), Fault> {
+        if request.index() >= self.slots.len() {
+            self.grow(request)?;
+        }
+        let slot = &mut self.slots[request.index()];
+        if !matches!(slot.phase, Phase::Free) {
+            return Err(Fault::usage(format!("request {request} is started while it is in use")));
+        }
+        slot.phase = Phase::Active;
+        Ok(())
+    }
+
+    #[cold]
+    fn grow(&mut self, request: Request) -> Result<(), Fault> {
+        if request.0 >= REQUESTS_MAX {
+            return Err(Fault::usage(format!("a rank may have at most {REQUESTS_MAX} requests open")));
+        }
+        self.slots.resize(request.index() + 1, Slot::default());
+        Ok(())
+    }
+
+    #[inline]
+    pub fn complete(&mut self, request: Request, mut status: Status, sink: &mut impl Sink) {
+        let contents = sink.complete(request, &status);
+        if let Contents::Intact { value, .. } = contents {
+            status.value = value;
+        }
+        sink.event(&Event::Completed(request, status, contents));
+        let slot = &mut self.slots[request.index()];
+        slot.phase = Phase::Complete(status, self.completions);
+        self.completions += 1;
+        self.lacking -= u32::from(slot.watched);
+        self.having += u32::from(slot.watched);
+    }
+
+    /// Starts a wait for these requests.
+    #[inline]
+    pub fn watch(&mut self, requests: &[Request]) -> Result<(), Fault> {
+        for &request in requests {
+            self.watch.push(request);
+            match self.slots.get_mut(request.index()) {
+                None if request == Request::NULL => {}
+                Some(slot) if !slot.watched && !matches!(slot.phase, Phase::Free | Phase::Claimed) => {
+                    slot.watched = true;
+                    let complete = matches!(slot.phase, Phase::Complete(..));
+                    *(if complete { &mut self.having } else { &mut self.lacking }) += 1;
+                }
+                _ => {
+                    return Err(Fault::usage(format!(
+                        "request {request} is not active, or is waited for twice"
+                    )));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn watched(&self) -> &[Request] {
+        &self.watch
+    }
+
+    #[inline]
+    pub fn satisfied(&self, quorum: Quorum) -> bool {
+        self.lacking == 0 || (quorum != Quorum::All && self.having > 0)
+    }
+
+    /// Ends the current wait, and frees the requests that it returns. `None` if a test returns none.
+    #[inline]
+    pub fn collect(
+        &mut self,
+        quorum: Quorum,
+        blocking: bool,
+        rule: Completion,
+        sink: &mut impl Sink,
+    ) -> Option<&[Done]> {
+        // A test of nothing but null requests has nothing to overlook.
+        let may_overlook = rule == Completion::Any && !blocking && self.having > 0;
+        let found = self.satisfied(quorum) && !(may_overlook && sink.choose(Choice::Overlook, 2) == 1);
+        self.done.clear();
+        for (index, &request) in (0..).zip(&self.watch) {
+            let Some(slot) = self.slots.get_mut(request.index()) else { continue };
+            slot.watched = false;
+            if let (Phase::Complete(status, _), true) = (slot.phase, found) {
+                self.done.push(Done { index, request, status });
+            }
+        }
+        self.watch.clear();
+        (self.lacking, self.having) = (0, 0);
+        if quorum != Quorum::All && self.done.len() > 1 {
+            self.narrow(quorum, rule, sink);
+        }
+        for done in &self.done {
+            self.slots[done.request.index()].phase = Phase::Free;
+        }
+        found.then_some(&self.done)
+    }
+
+    /// Keeps, of several complete requests, those that a `waitany` or a `waitsome` reports.
+    fn narrow(&mut self, quorum: Quorum, rule: Completion, sink: &mut impl Sink) {
+        let kept = match (quorum, rule) {
+            (Quorum::Any, Completion::First) => self.done[0],
+            (Quorum::Any, Completion::Any) => {
+                self.done[sink.choose(Choice::Request, self.done.len() as u32) as usize]
+            }
+            (Quorum::Any, Completion::Oldest) => *self
+                .done
+                .iter()
+                .min_by_key(|done| self.completed_at(done.request))
+                .expect("several are complete"),
+            (_, Completion::Any) => {
+                // Any of them may have completed later than it did here, as long as one is left.
+                let mut left = self.done.len();
+                return self.done.retain(|_| {
+                    let overlooked = left > 1 && sink.choose(Choice::Overlook, 2) == 1;
+                    left -= usize::from(overlooked);
+                    !overlooked
+                });
+            }
+            _ => return,
+        };
+        self.done.clear();
+        self.done.push(kept);
+    }
+
+    fn completed_at(&self, request: Request) -> Option<u64> {
+        if let Phase::Complete(_, number) = self.phase(request) { Some(number) } else { None }
+    }
+
+    pub fn encode(&self, rule: Completion, out: &mut Writer) {
+        let all = (0..).map(Request).zip(&self.slots).map(|(request, slot)| (request, &slot.phase));
+        let open = all.filter(|(_, phase)| !matches!(phase, Phase::Free));
+        if rule == Completion::Oldest {
+            let mut open: SmallVec<[_; 16]> = open.collect();
+            open.sort_by_key(|&(request, _)| self.completed_at(request));
+            out.each(open);
+        } else {
+            out.each(open);
+        }
+        out.each(&self.watch);
+    }
+
+    /// The handles of posted receives are left for the caller to set.
+    pub fn decode(&mut self, from: &mut Reader<'_>) {
+        self.slots.clear();
+        for (request, mut phase) in from.each::<(Request, Phase)>() {
+            if let Phase::Complete(_, number) = &mut phase {
+                *number = self.completions;
+                self.completions += 1;
+            }
+            self.start(request).expect("stored requests are distinct");
+            self.set(request, phase);
+        }
+        self.watch.clear();
+        (self.lacking, self.having) = (0, 0);
+        from.each().for_each(|request| self.watch(&[request]).expect("a stored wait was accepted"));
+    }
+}

@@ -1,0 +1,324 @@
+//! Matching: the posted and unexpected queues, and which receive may take which message.
+
+mod policy;
+mod queue;
+
+pub(crate) use policy::builtin_policy;
+pub use policy::{Policy, Waiting};
+pub(crate) use queue::Handle;
+
+use crate::packet::Announcement;
+use queue::{Keyed, Queue};
+use rendez_model::{Comm, Envelope, Pattern, Rank, Reader, Request, Source, State, Writer};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use smallvec::SmallVec;
+
+/// Whom a send or a receive reports to when it ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Owner {
+    /// The program.
+    Request(Request),
+    /// The collective that is running in this context.
+    Collective(Comm),
+}
+
+/// A posted receive.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Receive {
+    pub owner: Owner,
+    pub pattern: Pattern,
+    pub into: crate::Span,
+    pub overtaking: bool,
+}
+
+/// A message that has arrived.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Message<H> {
+    pub envelope: Envelope,
+    pub overtaking: bool,
+    pub rendezvous: Option<Announcement>,
+    /// How many of its bytes came with it.
+    pub carried: u64,
+    /// Those bytes. `None` if there are none, or while they are still in the packet being handled.
+    pub held: Option<H>,
+}
+
+impl Keyed<1> for Receive {
+    #[inline]
+    fn keys(&self) -> [Pattern; 1] {
+        [self.pattern]
+    }
+}
+
+impl<H> Keyed<4> for Message<H> {
+    fn keys(&self) -> [Pattern; 4] {
+        patterns_for(&self.envelope)
+    }
+}
+
+/// The four patterns that accept a message.
+#[inline]
+fn patterns_for(&Envelope { source, comm, tag, .. }: &Envelope) -> [Pattern; 4] {
+    let (named, any) = (Source::Rank(source), Source::Any);
+    [(named, Some(tag)), (named, None), (any, Some(tag)), (any, None)].map(|(from, tag)| Pattern {
+        from,
+        comm,
+        tag,
+    })
+}
+
+#[inline]
+fn accepts(pattern: &Pattern, message: &Envelope) -> bool {
+    pattern.comm == message.comm
+        && pattern.tag.is_none_or(|tag| tag == message.tag)
+        && (pattern.from == Source::Any || pattern.from == Source::Rank(message.source))
+}
+
+/// A receive or a probe that looks among the waiting messages.
+#[derive(Clone, Copy)]
+pub(crate) struct Seeker {
+    pub pattern: Pattern,
+    pub overtaking: bool,
+    /// Its place if it is a posted receive. Anything else comes after all of those.
+    pub posted: Option<Handle>,
+}
+
+/// The messages from one sender that a seeker may take, each with its position among those that fit.
+type Takeable = SmallVec<[(u32, Handle); 2]>;
+
+const POLICY_IS_IN: &str = "the policy is out only while it picks";
+
+pub(crate) struct Matcher<H> {
+    pub posted: Queue<Receive, 1>,
+    pub unexpected: Queue<Message<H>, 4>,
+    policy: Option<Box<dyn Policy>>,
+    pub defers: bool,
+    /// False only if no waiting message is under the overtaking hint.
+    hinted: bool,
+}
+
+impl<H> Matcher<H> {
+    pub fn new(policy: Box<dyn Policy>) -> Self {
+        let defers = policy.defers();
+        Matcher {
+            posted: Queue::default(),
+            unexpected: Queue::default(),
+            policy: Some(policy),
+            defers,
+            hinted: false,
+        }
+    }
+
+    /// Whether matches in this context are left to the driver. A collective's never are: they are all forced.
+    #[inline]
+    pub fn defers_in(&self, comm: Comm) -> bool {
+        self.defers && comm <= Comm::MAX
+    }
+
+    /// The oldest posted receive that accepts a message.
+    #[inline]
+    pub fn receive_for(&mut self, message: &Envelope) -> Option<Handle> {
+        self.posted.find(|| patterns_for(message), |receive| accepts(&receive.pattern, message))
+    }
+
+    /// The oldest waiting message that a pattern accepts.
+    #[inline]
+    fn oldest(unexpected: &mut Queue<Message<H>, 4>, pattern: &Pattern) -> Option<Handle> {
+        unexpected.find(|| [*pattern], |message| accepts(pattern, &message.envelope))
+    }
+
+    #[inline]
+    pub fn wait(&mut self, message: Message<H>) {
+        self.hinted |= message.overtaking;
+        self.unexpected.push(message);
+    }
+
+    /// Removes a waiting message.
+    #[inline]
+    pub fn take(&mut self, handle: Handle) -> Message<H> {
+        let message = self.unexpected.remove(handle);
+        let policy = self.policy.as_mut().expect(POLICY_IS_IN);
+        policy
+            .taken(&message.envelope, &mut |pattern| Self::oldest(&mut self.unexpected, &pattern).is_some());
+        message
+    }
+
+    /// Whether [`Matcher::pick`] would find a message.
+    #[inline]
+    pub fn has_message(&mut self, seeker: &Seeker) -> bool {
+        if !self.defers_in(seeker.pattern.comm) {
+            return Self::oldest(&mut self.unexpected, &seeker.pattern).is_some();
+        }
+        self.settle();
+        self.sender_from(seeker, Rank(0)).is_some()
+    }
+
+    /// The message that a new receive or a probe gets, given that there is one. A policy that picks a
+    /// sender who is not waiting is an error, which names that sender.
+    #[inline]
+    pub fn pick(&mut self, seeker: &Seeker, choose: &mut dyn FnMut(u32) -> u32) -> Result<Handle, Rank> {
+        let sender = match seeker.pattern.from {
+            Source::Rank(sender) => sender,
+            _ => self.ask_policy(seeker, choose),
+        };
+        if !self.defers_in(seeker.pattern.comm) {
+            let pattern = Pattern { from: Source::Rank(sender), ..seeker.pattern };
+            return Self::oldest(&mut self.unexpected, &pattern).ok_or(sender);
+        }
+        match self.takeable(seeker, sender).as_slice() {
+            [] => Err(sender),
+            several => Ok(several[choose(several.len() as u32) as usize].1),
+        }
+    }
+
+    fn ask_policy(&mut self, seeker: &Seeker, choose: &mut dyn FnMut(u32) -> u32) -> Rank {
+        // The policy steps out of the matcher while it looks at it.
+        let mut policy = self.policy.take().expect(POLICY_IS_IN);
+        let ordered = policy.reads_arrival_order();
+        let sender = policy.pick(&mut Senders { matcher: self, seeker, choose, ordered });
+        self.policy = Some(policy);
+        sender
+    }
+
+    /// Prepares for the searches that take `&self`.
+    pub fn settle(&mut self) {
+        self.posted.settle();
+        self.unexpected.settle_sources();
+    }
+
+    /// The lowest sender, from `lowest` up, with a message that the seeker may take.
+    fn sender_from(&self, seeker: &Seeker, mut lowest: Rank) -> Option<Rank> {
+        let pattern = &seeker.pattern;
+        loop {
+            let sender = match pattern.from {
+                Source::Rank(sender) => Some(sender).filter(|&sender| sender >= lowest),
+                _ => self.unexpected.source_from(pattern, lowest, |message| {
+                    accepts(pattern, &message.envelope).then_some(message.envelope.source)
+                }),
+            }?;
+            // Where matching is not deferred, no posted receive accepts a waiting message.
+            if !self.defers || !self.takeable(seeker, sender).is_empty() {
+                return Some(sender);
+            }
+            lowest = Rank(sender.0 + 1);
+        }
+    }
+
+    /// What MPI's two non-overtaking rules let a seeker take from a sender now.
+    pub fn takeable(&self, seeker: &Seeker, sender: Rank) -> Takeable {
+        let pattern = Pattern { from: Source::Rank(sender), ..seeker.pattern };
+        let fits = |message: &Message<H>| accepts(&pattern, &message.envelope);
+        if !self.hinted && !seeker.overtaking {
+            let first = self.unexpected.find_settled(|| [pattern], fits);
+            let free =
+                first.filter(|&first| !self.owed_elsewhere(seeker, &self.unexpected.get(first).envelope));
+            return free.map(|first| (0, first)).into_iter().collect();
+        }
+        let mut takeable = Takeable::new();
+        let mut behind_ordered = false;
+        for (nth, (handle, message)) in (0..).zip(self.unexpected.iter().filter(|(_, message)| fits(message)))
+        {
+            let exempt = seeker.overtaking || message.overtaking;
+            if exempt || !(behind_ordered || self.owed_elsewhere(seeker, &message.envelope)) {
+                takeable.push((nth, handle));
+            }
+            behind_ordered |= !message.overtaking;
+        }
+        takeable
+    }
+
+    /// Whether a receive that was posted before the seeker, and not under the hint, accepts a message.
+    fn owed_elsewhere(&self, seeker: &Seeker, message: &Envelope) -> bool {
+        let fits = |receive: &Receive| accepts(&receive.pattern, message);
+        match self.posted.find_settled(|| patterns_for(message), fits) {
+            Some(first) if self.posted.get(first).overtaking => {
+                let mut earlier = self.posted.iter().take_while(|&(handle, _)| Some(handle) != seeker.posted);
+                earlier.any(|(_, receive)| fits(receive) && !receive.overtaking)
+            }
+            first => first.is_some() && first != seeker.posted,
+        }
+    }
+
+    pub fn seeker(&self, posted: Handle) -> Seeker {
+        let Receive { pattern, overtaking, .. } = *self.posted.get(posted);
+        Seeker { pattern, overtaking, posted: Some(posted) }
+    }
+
+    /// Calls `found` with each deferred match that is legal now, until it returns false. Senders are tried
+    /// from `start` up, and then from rank 0.
+    pub fn legal_matches(&mut self, start: Rank, mut found: impl FnMut(Request, Rank, u32) -> bool) {
+        if !self.defers || self.unexpected.len() == 0 {
+            return;
+        }
+        self.settle();
+        for (handle, receive) in self.posted.iter() {
+            let Owner::Request(request) = receive.owner else { continue };
+            let seeker = self.seeker(handle);
+            let from = |lowest| {
+                let next = |last: &Rank| self.sender_from(&seeker, Rank(last.0 + 1));
+                std::iter::successors(self.sender_from(&seeker, lowest), next)
+            };
+            for sender in from(start).chain(from(Rank(0)).take_while(|&sender| sender < start)) {
+                if !self.takeable(&seeker, sender).iter().all(|&(nth, _)| found(request, sender, nth)) {
+                    return;
+                }
+            }
+        }
+    }
+}
+
+impl<H: Serialize + DeserializeOwned> State for Matcher<H> {
+    fn encode(&self, out: &mut Writer) {
+        out.each(self.posted.iter().map(|(_, receive)| receive));
+        let messages = self.unexpected.iter().map(|(_, message)| message);
+        let policy = self.policy.as_ref().expect(POLICY_IS_IN);
+        if policy.reads_arrival_order() {
+            out.each(messages);
+        } else {
+            let mut messages: SmallVec<[_; 32]> = messages.collect();
+            messages.sort_by_key(|message| (message.envelope.source, message.envelope.comm));
+            out.each(messages);
+        }
+        policy.encode(out);
+    }
+
+    fn decode(&mut self, from: &mut Reader<'_>) {
+        self.posted.clear();
+        self.unexpected.clear();
+        self.hinted = false;
+        for receive in from.each() {
+            self.posted.push(receive);
+        }
+        from.each().for_each(|message| self.wait(message));
+        self.policy.as_mut().expect(POLICY_IS_IN).decode(from);
+    }
+}
+
+/// A policy's view of the matcher.
+struct Senders<'a, H> {
+    matcher: &'a mut Matcher<H>,
+    seeker: &'a Seeker,
+    choose: &'a mut dyn FnMut(u32) -> u32,
+    ordered: bool,
+}
+
+impl<H> Waiting for Senders<'_, H> {
+    fn pattern(&self) -> Pattern {
+        self.seeker.pattern
+    }
+
+    fn oldest(&mut self) -> Rank {
+        assert!(self.ordered, "a policy that calls `oldest` says so in `reads_arrival_order`");
+        let oldest = Matcher::oldest(&mut self.matcher.unexpected, &self.seeker.pattern);
+        self.matcher.unexpected.get(oldest.expect("a sender is waiting")).envelope.source
+    }
+
+    fn first_from(&mut self, lowest: Rank) -> Option<Rank> {
+        self.matcher.unexpected.settle_sources();
+        self.matcher.sender_from(self.seeker, lowest)
+    }
+
+    fn choose(&mut self, count: u32) -> u32 {
+        (self.choose)(count)
+    }
+}

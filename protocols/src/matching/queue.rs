@@ -1,0 +1,264 @@
+//! A queue in which the oldest entry under a key is found in constant time at any depth.
+//!
+//! Entries are indexed lazily. New ones are *fresh*, and are found by a short scan; they enter the hash
+//! index only when a search would otherwise have to pass many of them. Traffic that is matched in order
+//! therefore never hashes, and each entry is indexed at most once.
+
+use rendez_model::{Comm, FastMap, Pattern, Rank, Source, Tag};
+use slab::Slab;
+use std::collections::{BTreeSet, hash_map::Entry};
+
+/// An entry's place in its queue. It means nothing in a stored state.
+pub(crate) type Handle = u32;
+
+const NONE: Handle = u32::MAX;
+
+/// The most fresh entries that a search scans.
+const SCAN_MAX: usize = 16;
+
+/// Something that is filed under `N` keys.
+pub(crate) trait Keyed<const N: usize> {
+    fn keys(&self) -> [Pattern; N];
+}
+
+#[derive(Clone, Copy)]
+struct Links {
+    previous: Handle,
+    next: Handle,
+}
+
+#[derive(Clone, Copy)]
+struct List {
+    first: Handle,
+    last: Handle,
+}
+
+const EMPTY: List = List { first: NONE, last: NONE };
+
+struct Node<T, const N: usize> {
+    item: T,
+    /// Orders entries filed under different keys. At one a nanosecond it wraps after 584 years.
+    stamp: u64,
+    order: Links,
+    /// `None` while the entry is fresh.
+    filed: Option<[Links; N]>,
+}
+
+type Nodes<T, const N: usize> = Slab<Node<T, N>>;
+
+impl List {
+    #[inline]
+    fn append<T, const N: usize>(
+        &mut self,
+        nodes: &mut Nodes<T, N>,
+        handle: Handle,
+        links: impl Fn(&mut Node<T, N>) -> &mut Links,
+    ) {
+        *links(&mut nodes[handle as usize]) = Links { previous: self.last, next: NONE };
+        match self.last {
+            NONE => self.first = handle,
+            last => links(&mut nodes[last as usize]).next = handle,
+        }
+        self.last = handle;
+    }
+
+    #[inline]
+    fn unlink<T, const N: usize>(
+        &mut self,
+        nodes: &mut Nodes<T, N>,
+        gone: Links,
+        links: impl Fn(&mut Node<T, N>) -> &mut Links,
+    ) {
+        match gone.previous {
+            NONE => self.first = gone.next,
+            previous => links(&mut nodes[previous as usize]).next = gone.next,
+        }
+        match gone.next {
+            NONE => self.last = gone.previous,
+            next => links(&mut nodes[next as usize]).previous = gone.previous,
+        }
+    }
+}
+
+fn filed<T, const N: usize>(node: &mut Node<T, N>, key: usize) -> &mut Links {
+    &mut node.filed.as_mut().expect("only indexed entries are on a key's list")[key]
+}
+
+/// A key that names its source, in the order that finds the next source under the same tag.
+type SourceKey = (Comm, Option<Tag>, Rank);
+
+fn source_key(key: &Pattern) -> Option<SourceKey> {
+    if let Source::Rank(rank) = key.from { Some((key.comm, key.tag, rank)) } else { None }
+}
+
+pub(crate) struct Queue<T, const N: usize> {
+    nodes: Nodes<T, N>,
+    order: List,
+    /// The oldest fresh entry. Every later one is fresh too.
+    fresh: Handle,
+    fresh_count: usize,
+    next_stamp: u64,
+    index: FastMap<Pattern, List>,
+    /// The keys of `index` that name a source; kept only once somebody asks for sources in rank order.
+    sources: Option<BTreeSet<SourceKey>>,
+}
+
+impl<T, const N: usize> Default for Queue<T, N> {
+    fn default() -> Self {
+        let (nodes, index) = (Slab::new(), FastMap::default());
+        Queue { nodes, order: EMPTY, fresh: NONE, fresh_count: 0, next_stamp: 0, index, sources: None }
+    }
+}
+
+impl<T: Keyed<N>, const N: usize> Queue<T, N> {
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.nodes.len()
+    }
+
+    #[inline]
+    pub fn get(&self, handle: Handle) -> &T {
+        &self.nodes[handle as usize].item
+    }
+
+    /// Every entry, oldest first.
+    pub fn iter(&self) -> impl Iterator<Item = (Handle, &T)> {
+        self.walk(self.order.first)
+    }
+
+    /// Every entry, in no order. Its keys must stay as they are.
+    pub fn items_mut(&mut self) -> impl Iterator<Item = &mut T> {
+        self.nodes.iter_mut().map(|(_, node)| &mut node.item)
+    }
+
+    #[inline]
+    fn walk(&self, mut handle: Handle) -> impl Iterator<Item = (Handle, &T)> {
+        std::iter::from_fn(move || {
+            let node = self.nodes.get(handle as usize)?;
+            Some((std::mem::replace(&mut handle, node.order.next), &node.item))
+        })
+    }
+
+    pub fn clear(&mut self) {
+        self.nodes.clear();
+        self.index.clear();
+        (self.order, self.fresh, self.fresh_count, self.sources) = (EMPTY, NONE, 0, None);
+    }
+
+    #[inline]
+    pub fn push(&mut self, item: T) -> Handle {
+        let order = Links { previous: NONE, next: NONE };
+        let handle = self.nodes.insert(Node { item, stamp: self.next_stamp, order, filed: None }) as Handle;
+        self.next_stamp += 1;
+        self.order.append(&mut self.nodes, handle, |node| &mut node.order);
+        if self.fresh_count == 0 {
+            self.fresh = handle;
+        }
+        self.fresh_count += 1;
+        handle
+    }
+
+    #[inline]
+    pub fn remove(&mut self, handle: Handle) -> T {
+        let node = self.nodes.remove(handle as usize);
+        self.order.unlink(&mut self.nodes, node.order, |node| &mut node.order);
+        if let Some(links) = node.filed {
+            self.unfile(node.item.keys(), links);
+        } else {
+            self.fresh_count -= 1;
+            if self.fresh == handle {
+                self.fresh = node.order.next;
+            }
+        }
+        node.item
+    }
+
+    fn unfile(&mut self, keys: [Pattern; N], links: [Links; N]) {
+        for (position, key) in keys.into_iter().enumerate() {
+            let Entry::Occupied(mut list) = self.index.entry(key) else {
+                unreachable!("an indexed entry is on the list of each of its keys")
+            };
+            list.get_mut().unlink(&mut self.nodes, links[position], |node| filed(node, position));
+            if list.get().first == NONE {
+                list.remove();
+                if let (Some(sources), Some(key)) = (&mut self.sources, source_key(&key)) {
+                    sources.remove(&key);
+                }
+            }
+        }
+    }
+
+    /// Indexes the fresh entries if they are too many to scan.
+    #[inline]
+    pub fn settle(&mut self) {
+        if self.fresh_count > SCAN_MAX {
+            self.index_fresh();
+        }
+    }
+
+    #[cold]
+    fn index_fresh(&mut self) {
+        while let Some(node) = self.nodes.get_mut(self.fresh as usize) {
+            let handle = std::mem::replace(&mut self.fresh, node.order.next);
+            node.filed = Some([node.order; N]);
+            for (position, key) in node.item.keys().into_iter().enumerate() {
+                let list = self.index.entry(key).or_insert_with(|| {
+                    self.sources.iter_mut().for_each(|sources| sources.extend(source_key(&key)));
+                    EMPTY
+                });
+                list.append(&mut self.nodes, handle, |node| filed(node, position));
+            }
+        }
+        self.fresh_count = 0;
+    }
+
+    /// The oldest entry under any of `keys`, which are exactly the entries that `fits` accepts.
+    #[inline]
+    pub fn find<const K: usize>(
+        &mut self,
+        keys: impl Fn() -> [Pattern; K],
+        fits: impl Fn(&T) -> bool,
+    ) -> Option<Handle> {
+        if fits(&self.nodes.get(self.order.first as usize)?.item) {
+            return Some(self.order.first);
+        }
+        self.settle();
+        self.find_settled(keys, fits)
+    }
+
+    /// As [`Queue::find`], but slow unless the queue has been [settled](Queue::settle).
+    pub fn find_settled<const K: usize>(
+        &self,
+        keys: impl Fn() -> [Pattern; K],
+        fits: impl Fn(&T) -> bool,
+    ) -> Option<Handle> {
+        let indexed = || {
+            let firsts = keys().into_iter().filter_map(|key| Some(self.index.get(&key)?.first));
+            firsts.min_by_key(|&handle| self.nodes[handle as usize].stamp)
+        };
+        let oldest = if self.index.is_empty() { None } else { indexed() };
+        oldest.or_else(|| self.walk(self.fresh).find(|(_, item)| fits(item)).map(|(handle, _)| handle))
+    }
+
+    /// Settles the queue for [`Queue::source_from`].
+    pub fn settle_sources(&mut self) {
+        self.settle();
+        self.sources.get_or_insert_with(|| self.index.keys().filter_map(source_key).collect());
+    }
+
+    /// The lowest source, from `lowest` up, that has an entry under a wildcard's context and tag. `source`
+    /// gives an entry's source if it is such an entry.
+    pub fn source_from(
+        &self,
+        wildcard: &Pattern,
+        lowest: Rank,
+        source: impl Fn(&T) -> Option<Rank>,
+    ) -> Option<Rank> {
+        let sources = self.sources.as_ref().expect("the queue was settled for sources");
+        let (comm, tag) = (wildcard.comm, wildcard.tag);
+        let indexed =
+            sources.range((comm, tag, lowest)..=(comm, tag, Rank(u32::MAX))).next().map(|key| key.2);
+        let fresh = self.walk(self.fresh).filter_map(|(_, item)| source(item));
+        fresh.filter(|&rank| rank >= lowest).chain(indexed).min()
+    }
+}

@@ -1,0 +1,81 @@
+//! What all the engines of a job share, and never change.
+
+use crate::matching::{Policy, builtin_policy};
+use crate::profile::{Distance, Profile};
+use rendez_model::Rank;
+use std::sync::Arc;
+
+type PolicyFactory = Arc<dyn Fn() -> Box<dyn Policy> + Send + Sync>;
+
+/// A job's profile, size and placement.
+#[derive(Clone)]
+pub struct Setup {
+    profile: Profile,
+    ranks: u32,
+    hosts: Option<Vec<u32>>,
+    spans_hosts: bool,
+    shares_hosts: bool,
+    policy: Option<PolicyFactory>,
+}
+
+impl Setup {
+    /// A job of so many ranks, placed by the profile's `ranks_per_host`.
+    pub fn new(profile: Profile, ranks: u32) -> Setup {
+        let per_host = if profile.ranks_per_host == 0 { ranks } else { profile.ranks_per_host.min(ranks) };
+        let (spans_hosts, shares_hosts) = (ranks > per_host, per_host > 1);
+        Setup { profile, ranks, hosts: None, spans_hosts, shares_hosts, policy: None }
+    }
+
+    /// Places each rank on the host with that number instead. Panics unless there is one for each rank.
+    pub fn with_hosts(self, hosts: Vec<u32>) -> Setup {
+        assert_eq!(hosts.len(), self.ranks as usize, "each rank has a host");
+        let distinct = hosts.iter().collect::<std::collections::BTreeSet<_>>().len();
+        Setup { spans_hosts: distinct > 1, shares_hosts: distinct < hosts.len(), hosts: Some(hosts), ..self }
+    }
+
+    /// Gives each rank a matching policy from this function, in place of the profile's.
+    pub fn with_policy(self, policy: impl Fn() -> Box<dyn Policy> + Send + Sync + 'static) -> Setup {
+        Setup { policy: Some(Arc::new(policy)), ..self }
+    }
+
+    /// The profile.
+    #[inline]
+    pub fn profile(&self) -> &Profile {
+        &self.profile
+    }
+
+    /// How many ranks there are.
+    #[inline]
+    pub fn ranks(&self) -> u32 {
+        self.ranks
+    }
+
+    /// How far apart two ranks are.
+    pub fn distance(&self, a: Rank, b: Rank) -> Distance {
+        match &self.hosts {
+            Some(hosts) if a != b && hosts[a.index()] == hosts[b.index()] => Distance::Local,
+            Some(_) if a != b => Distance::Remote,
+            _ => self.profile.distance(a, b),
+        }
+    }
+
+    /// Whether some two ranks are this far apart.
+    pub fn has(&self, distance: Distance) -> bool {
+        match distance {
+            Distance::Own => true,
+            Distance::Local => self.shares_hosts,
+            Distance::Remote => self.spans_hosts,
+        }
+    }
+
+    /// A rank's matching policy, as it is at the start.
+    pub fn policy(&self) -> Box<dyn Policy> {
+        self.policy.as_ref().map_or_else(|| builtin_policy(self.profile.matching), |make| make())
+    }
+}
+
+impl std::fmt::Debug for Setup {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} ranks on {}", self.ranks, self.profile.name)
+    }
+}
