@@ -1,9 +1,44 @@
 //! Scenarios: TOML files that give each rank a small program. `docs/scenarios.md` is the reference.
+//!
+//! `file` reads the TOML, `syntax` parses each program, `compile` turns it into `code`, and `vm` runs that.
+
+mod builtins;
+mod code;
+mod compile;
+mod facts;
+mod file;
+mod liveness;
+mod syntax;
+#[cfg(test)]
+mod tests;
+mod text;
+mod value;
+mod vm;
+
+pub use builtins::{CallKind, Verb};
+pub use facts::Facts;
+pub use vm::Vm;
 
 use crate::source::{InputError, Source};
-use crate::{Call, Location, Program, Properties, Rank, Reader, Reply, Site, State, Stop, Workload, Writer};
-use std::ops::Range;
+use crate::{Location, Properties, Rank, Site, Workload};
+use indexmap::IndexMap;
+use std::{ops::Range, sync::Arc};
 use toml::{Spanned, de::DeValue};
+
+/// How deeply blocks and brackets may nest.
+const NESTING_MAX: u32 = 64;
+/// The longest chain of operations in an expression.
+const EXPRESSION_HEIGHT_MAX: u32 = 200;
+/// The most registers and arrays in a program.
+const CELLS_MAX: usize = 1024;
+/// The most operations between two calls.
+const STEPS_MAX: u32 = 20_000_000;
+/// The most elements in one rank's arrays.
+const ELEMENTS_MAX: usize = 1 << 22;
+/// The most elements in the arrays of all ranks of a process, who have equal shares.
+const JOB_ELEMENTS_MAX: usize = 1 << 27;
+/// The longest `compute`: 100 hours.
+const COMPUTE_NS_MAX: u64 = 100 * 3600 * 1_000_000_000;
 
 /// A value that replaces one in the file. It is written as in the file, without quotes.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -31,12 +66,23 @@ pub struct Group {
     pub ranks: Range<u32>,
     /// The process's `name`.
     pub name: Option<String>,
+    /// What its code may do.
+    pub facts: Facts,
 }
 
 /// A compiled scenario.
 #[derive(Clone, Debug)]
 pub struct Scenario {
     source: Source,
+    title: Option<String>,
+    params: IndexMap<String, i64>,
+    properties: Properties,
+    /// Sorted, and together exactly the ranks from 0 up.
+    groups: Vec<Group>,
+    /// The code of each group.
+    codes: Vec<Arc<code::Code>>,
+    /// The bytes of the file that each site names. The end of a program has none.
+    sites: Vec<Range<usize>>,
 }
 
 impl Scenario {
@@ -44,15 +90,14 @@ impl Scenario {
     pub const PROPERTY_NAMES: [&str; 3] = ["max_bypass", "starvation_free", "deterministic"];
 
     /// Compiles a scenario. Of two overrides of one name, the later counts.
-    pub fn parse(source: &Source, _overrides: &[Override]) -> Result<Scenario, InputError> {
-        Err(source.error(0..0, "the scenario compiler is not written yet"))
+    pub fn parse(source: &Source, overrides: &[Override]) -> Result<Scenario, InputError> {
+        file::read(source, overrides)
     }
 
     /// The keys of a file's `[params]`, in order, without compiling it.
     pub fn param_names(source: &Source) -> Result<Vec<String>, InputError> {
-        let table = source.table()?;
-        let params = table.get("params").and_then(|params| params.get_ref().as_table());
-        Ok(params.into_iter().flat_map(|params| params.keys()).map(|key| key.get_ref().to_string()).collect())
+        let top = source.table()?;
+        Ok(file::section(source, &top, "params")?.iter().map(|(key, _)| key.get_ref().to_string()).collect())
     }
 
     /// The file.
@@ -62,7 +107,7 @@ impl Scenario {
 
     /// The `title`.
     pub fn title(&self) -> Option<&str> {
-        unimplemented!()
+        self.title.as_deref()
     }
 
     /// The value of `profile`, uninterpreted. Its spans point into [`Scenario::source`].
@@ -72,12 +117,25 @@ impl Scenario {
 
     /// The parameters and their values, in the file's order.
     pub fn params(&self) -> impl Iterator<Item = (&str, i64)> {
-        std::iter::empty()
+        self.params.iter().map(|(name, &value)| (name.as_str(), value))
     }
 
     /// The groups of ranks that share code, lowest first.
     pub fn groups(&self) -> &[Group] {
-        unimplemented!()
+        &self.groups
+    }
+
+    /// An error that points at a site, as for a [`crate::Stop`] that is the program's own fault.
+    pub fn error(&self, site: Site, message: impl Into<String>) -> InputError {
+        self.source.error(self.span(site), message)
+    }
+
+    fn span(&self, site: Site) -> Range<usize> {
+        self.sites.get(site.index()).cloned().unwrap_or_default()
+    }
+
+    fn group_of(&self, rank: Rank) -> usize {
+        self.groups.partition_point(|group| group.ranks.end <= rank.0)
     }
 }
 
@@ -85,42 +143,27 @@ impl Workload for Scenario {
     type Program = Vm;
 
     fn ranks(&self) -> u32 {
-        unimplemented!()
+        self.groups.last().map_or(0, |group| group.ranks.end)
     }
 
-    fn program(&self, _: Rank) -> Vm {
-        unimplemented!()
+    fn program(&self, rank: Rank) -> Vm {
+        Vm::new(Arc::clone(&self.codes[self.group_of(rank)]), rank)
     }
 
-    fn role(&self, _: Rank) -> Option<&str> {
-        unimplemented!()
+    fn role(&self, rank: Rank) -> Option<&str> {
+        self.groups.get(self.group_of(rank))?.name.as_deref()
     }
 
-    fn locate(&self, _: Site) -> Location {
-        unimplemented!()
+    fn locate(&self, site: Site) -> Location {
+        let location = self.source.locate(self.span(site));
+        if location.text.is_empty() {
+            Location { text: "the end of the program".into(), ..location }
+        } else {
+            location
+        }
     }
 
     fn properties(&self) -> Properties {
-        unimplemented!()
-    }
-}
-
-/// One rank's program, running.
-#[derive(Clone, Debug)]
-pub struct Vm(());
-
-impl Program for Vm {
-    fn resume(&mut self, _: &Reply<'_>) -> Result<(Call<'_>, Site), Stop> {
-        unimplemented!()
-    }
-}
-
-impl State for Vm {
-    fn encode(&self, _: &mut Writer) {
-        unimplemented!()
-    }
-
-    fn decode(&mut self, _: &mut Reader<'_>) {
-        unimplemented!()
+        self.properties
     }
 }

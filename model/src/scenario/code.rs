@@ -1,0 +1,148 @@
+//! The compiled form of a program: three-address code over registers and arrays of integers.
+//!
+//! A status is split into one register or array for each field that the program reads, so that liveness
+//! is known field by field. A rank pauses just after an [`Op::Call`]; the operations from there to the next
+//! call can see its reply.
+
+use super::builtins::{CallKind, Field};
+use super::value::Operator;
+use crate::{Site, StopKind};
+use fixedbitset::FixedBitSet;
+
+pub type Register = u16;
+pub type Array = u16;
+/// A position in [`Code::ops`].
+pub type Label = u32;
+
+/// The register that holds `rank`. It never changes, so it is never stored.
+pub const RANK: Register = 0;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Operand {
+    Register(Register),
+    Constant(i64),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cell {
+    Register(Register),
+    Array(Array),
+}
+
+/// Somewhere that holds values.
+#[derive(Clone, Copy, Debug)]
+pub enum Place {
+    Register(Register),
+    Element(Array, Operand),
+    /// All of an array of requests.
+    Array(Array),
+}
+
+/// An operation. What it writes comes first.
+#[derive(Clone, Debug)]
+pub enum Op {
+    Move(Register, Operand),
+    Binary(Register, Operator, Operand, Operand),
+    Load(Register, Array, Operand),
+    /// The array, the index and the value.
+    Store(Array, Operand, Operand),
+    Jump(Label),
+    /// Jumps if the comparison is false.
+    JumpUnless(Label, Operator, Operand, Operand),
+    Call(Box<CallOp>),
+    /// Frees the requests that the reply completed, and sets their places in this list to null.
+    Retire(Box<[Place]>),
+    /// Gives back the request in this register if the matched probe found nothing.
+    Unclaim(Register),
+    /// Adds the reply's choice to the start of its range.
+    Chosen(Register, Operand),
+    Take(Box<Take>),
+    Fail(Box<Failure>),
+    Finish,
+}
+
+#[derive(Clone, Debug)]
+pub struct CallOp {
+    pub kind: CallKind,
+    /// In the order of [`super::builtins::parameters`].
+    pub arguments: Box<[Operand]>,
+    /// What a wait, a test or a cancel names.
+    pub requests: Box<[Place]>,
+    /// Where the request goes, if the call leaves one open.
+    pub opened: Option<Register>,
+}
+
+/// Copies the reply into a status variable.
+#[derive(Clone, Debug)]
+pub struct Take {
+    /// A position in [`Code::statuses`].
+    pub status: usize,
+    /// The element, if the variable is an array.
+    pub index: Option<Operand>,
+    /// The fields that this call has; the others become blank.
+    pub offered: &'static [Field],
+    pub claim: Operand,
+}
+
+/// A field that the program reads, and where it is kept.
+#[derive(Clone, Copy, Debug)]
+pub struct Part {
+    pub field: Field,
+    /// `Indices` or `Statuses`, if the cell is an array with this field of each request completed.
+    pub list: Option<Field>,
+    pub cell: Cell,
+}
+
+#[derive(Clone, Debug)]
+pub struct Failure {
+    pub kind: StopKind,
+    pub message: String,
+    /// Expressions whose values are worth showing.
+    pub values: Vec<(String, Operand)>,
+}
+
+/// A process's program, shared by its ranks.
+#[derive(Clone, Debug, Default)]
+pub struct Code {
+    pub ops: Vec<Op>,
+    /// For each operation, its statement.
+    pub sites: Vec<Site>,
+    /// For each operation, the cells that may be read from there on, by [`Code::bit`].
+    pub live: Vec<FixedBitSet>,
+    /// What each register holds at first.
+    pub registers: Vec<i64>,
+    /// What each array's elements hold at first.
+    pub arrays: Vec<i64>,
+    /// The parts of each status variable.
+    pub statuses: Vec<Vec<Part>>,
+    /// How many ranks the job has.
+    pub ranks: u32,
+    /// How many elements one rank's arrays may have together.
+    pub elements_max: usize,
+}
+
+impl Code {
+    /// How many registers and arrays there are.
+    pub fn cells(&self) -> usize {
+        self.registers.len() + self.arrays.len()
+    }
+
+    /// A cell's number among all of them: the registers, then the arrays.
+    pub fn bit(&self, cell: Cell) -> usize {
+        match cell {
+            Cell::Register(register) => register.into(),
+            Cell::Array(array) => self.registers.len() + usize::from(array),
+        }
+    }
+
+    /// The operations that can follow one.
+    pub fn successors(&self, at: usize) -> impl Iterator<Item = usize> + use<> {
+        let (next, jump) = match self.ops[at] {
+            Op::Jump(label) => (false, Some(label)),
+            Op::JumpUnless(label, ..) => (true, Some(label)),
+            Op::Fail(_) | Op::Finish => (false, None),
+            _ => (true, None),
+        };
+        next.then_some(at + 1).into_iter().chain(jump.map(|label| label as usize))
+    }
+}

@@ -1,0 +1,280 @@
+//! From a call's operands to a [`Call`], refusing what is out of range.
+
+use super::{Ran, Trap, memory::Memory};
+use crate::scenario::COMPUTE_NS_MAX;
+use crate::scenario::builtins::{NO_PROCESS, Verb};
+use crate::scenario::code::{CallOp, Code, Place};
+use crate::scenario::value::{self, ANY, NULL};
+use crate::{
+    Area, Call, Collective, CollectiveCall, Comm, MESSAGE_BYTES_MAX, Mode, Operation, Pattern, ProbeCall,
+    Rank, RecvCall, Reduction, Request, SendCall, Source, StopKind, Tag, units,
+};
+use std::borrow::Cow;
+
+impl Memory {
+    #[inline]
+    pub(super) fn call(&mut self, code: &Code, op: &CallOp) -> Ran<Call<'_>> {
+        let (ranks, blocking) = (code.ranks, op.kind.blocking);
+        Ok(match op.kind.verb {
+            Verb::Send(mode) => {
+                let send = SendCall { request: self.request(op)?, ..send(mode, ranks, self.arguments(op))? };
+                start(op, Operation::Send(send))
+            }
+            Verb::Recv => {
+                let recv =
+                    RecvCall { request: self.request(op)?, ..recv(ranks, "size", self.arguments(op))? };
+                start(op, Operation::Recv(recv))
+            }
+            Verb::RecvClaimed => start(op, self.recv_claimed(op)?),
+            Verb::SendRecv => self.send_recv(ranks, op)?,
+            Verb::Barrier | Verb::Bcast | Verb::Allreduce => start(op, self.collective(ranks, op)?),
+            Verb::Probe | Verb::MatchedProbe => Call::Probe(self.probe(ranks, op)?),
+            Verb::Wait(quorum) => {
+                self.list_once_each(code, &op.requests)?;
+                Call::Wait { requests: Cow::Borrowed(&self.listed), quorum, blocking }
+            }
+            Verb::Cancel => {
+                self.list(code, &op.requests)?;
+                let live = self.listed.pop().filter(|&request| request != Request::NULL);
+                Call::Cancel(
+                    live.ok_or_else(|| Trap::new(StopKind::Usage, "cancels a request that is null"))?,
+                )
+            }
+            Verb::Overtaking => {
+                let [context, allow] = self.arguments(op);
+                Call::Overtaking { comm: comm(context)?, allow: allow != 0 }
+            }
+            Verb::Attach => Call::Attach(bounded("size", self.get(op.arguments[0]), i64::MAX as u64)?),
+            Verb::Unmap => Call::Unmap(area(self.get(op.arguments[0]))?),
+            Verb::Choose => Call::Choose(choices(self.get(op.arguments[0]))?),
+            Verb::Compute => Call::Compute(bounded("time", self.get(op.arguments[0]), COMPUTE_NS_MAX)?),
+            Verb::Signal => Call::Signal(counter(self.get(op.arguments[0]))?),
+            Verb::Await => Call::Await(counter(self.get(op.arguments[0]))?),
+        })
+    }
+
+    #[inline]
+    fn arguments<const N: usize>(&self, op: &CallOp) -> [i64; N] {
+        let operands = &op.arguments[..N];
+        std::array::from_fn(|position| self.get(operands[position]))
+    }
+
+    /// The lowest free request, handed over as [`Memory::keep`] does.
+    #[inline]
+    fn request(&mut self, op: &CallOp) -> Ran<Request> {
+        let request = self.open()?;
+        Ok(self.keep(op, request))
+    }
+
+    /// Gives the program a request that outlives its call. Any other is closed at once: nothing can
+    /// take its number before the call returns, and so the stored state need not mention it.
+    #[inline]
+    fn keep(&mut self, op: &CallOp, request: Request) -> Request {
+        match op.opened {
+            Some(register) => self.set(register, request.0.into()),
+            None => self.close(request),
+        }
+        request
+    }
+
+    fn recv_claimed(&mut self, op: &CallOp) -> Ran<Operation> {
+        let [claim, room] = self.arguments(op);
+        Ok(match claim {
+            NULL => {
+                let message =
+                    "receives a message that the matched probe did not find, or that was received before";
+                return Err(Trap::new(StopKind::Usage, message));
+            }
+            NO_PROCESS => Operation::Recv(RecvCall {
+                request: self.request(op)?,
+                ..recv(0, "size", [NULL, 0, room, 0, NULL])?
+            }),
+            _ => Operation::RecvClaimed {
+                request: self.keep(op, Request(claim as u32)),
+                room: size("size", room)?,
+            },
+        })
+    }
+
+    fn send_recv(&mut self, ranks: u32, op: &CallOp) -> Ran<Call<'static>> {
+        let [to, from, tag, recv_tag, size, room, value, comm] = self.arguments(op);
+        let send = SendCall {
+            request: self.open()?,
+            ..send(Mode::Standard, ranks, [to, tag, size, value, comm, NULL])?
+        };
+        let recv = RecvCall {
+            request: self.request(op)?,
+            ..recv(ranks, "room", [from, recv_tag, room, comm, NULL])?
+        };
+        self.close(send.request);
+        Ok(Call::SendRecv(send, recv))
+    }
+
+    fn collective(&mut self, ranks: u32, op: &CallOp) -> Ran<Operation> {
+        let (kind, value, context) = match op.kind.verb {
+            Verb::Bcast => {
+                let [root, value, bytes, context] = self.arguments(op);
+                (
+                    Collective::Bcast { root: rank("root", root, ranks)?, size: collective_size(bytes)? },
+                    value,
+                    context,
+                )
+            }
+            Verb::Allreduce => {
+                let [value, reduction, bytes, context] = self.arguments(op);
+                let op = [Reduction::Sum, Reduction::Min, Reduction::Max][reduction as usize];
+                (Collective::Allreduce { op, size: collective_size(bytes)? }, value, context)
+            }
+            _ => (Collective::Barrier, 0, self.get(op.arguments[0])),
+        };
+        let (comm, value) = (comm(context)?, payload(value, 8)?);
+        Ok(Operation::Collective(CollectiveCall { request: self.request(op)?, comm, kind, value }))
+    }
+
+    fn probe(&mut self, ranks: u32, op: &CallOp) -> Ran<ProbeCall> {
+        let pattern = pattern(ranks, self.arguments(op))?;
+        let claim = match op.opened {
+            Some(register) if pattern.from == Source::Null => {
+                self.set(register, NO_PROCESS);
+                None
+            }
+            Some(_) => Some(self.request(op)?),
+            None => None,
+        };
+        Ok(ProbeCall { pattern, blocking: op.kind.blocking, claim })
+    }
+
+    fn list_once_each(&mut self, code: &Code, places: &[Place]) -> Ran<()> {
+        self.list(code, places)?;
+        if places.len() > 1 {
+            // A sorted copy goes on the end of the list itself, whose capacity is kept between calls.
+            let len = self.listed.len();
+            self.listed.extend_from_within(..);
+            self.listed[len..].sort_unstable();
+            if self.listed[len..].windows(2).any(|pair| pair[0] == pair[1] && pair[0] != Request::NULL) {
+                return Err(Trap::new(StopKind::Usage, "lists the same request twice"));
+            }
+            self.listed.truncate(len);
+        }
+        Ok(())
+    }
+}
+
+#[inline]
+fn start(op: &CallOp, operation: Operation) -> Call<'static> {
+    if op.kind.blocking { Call::Block(operation) } else { Call::Start(operation) }
+}
+
+#[inline]
+fn send(mode: Mode, ranks: u32, [to, label, bytes, value, context, buffer]: [i64; 6]) -> Ran<SendCall> {
+    let size = size("size", bytes)?;
+    Ok(SendCall {
+        request: Request::NULL,
+        mode,
+        to: unless(NULL, to, |to| rank("to", to, ranks))?,
+        comm: comm(context)?,
+        tag: tag(label)?,
+        size,
+        value: payload(value, size)?,
+        area: unless(NULL, buffer, area)?,
+    })
+}
+
+#[inline]
+fn recv(ranks: u32, room_name: &str, [from, tag, room, comm, buffer]: [i64; 5]) -> Ran<RecvCall> {
+    let (pattern, room) = (pattern(ranks, [from, tag, comm])?, size(room_name, room)?);
+    Ok(RecvCall { request: Request::NULL, pattern, room, area: unless(NULL, buffer, area)? })
+}
+
+#[inline]
+fn pattern(ranks: u32, [from, label, context]: [i64; 3]) -> Ran<Pattern> {
+    let from = match from {
+        ANY => Source::Any,
+        NULL => Source::Null,
+        _ => Source::Rank(rank("from", from, ranks)?),
+    };
+    Ok(Pattern { from, comm: comm(context)?, tag: unless(ANY, label, tag)? })
+}
+
+#[inline]
+fn unless<T>(special: i64, value: i64, convert: impl FnOnce(i64) -> Ran<T>) -> Ran<Option<T>> {
+    (value != special).then(|| convert(value)).transpose()
+}
+
+#[inline]
+fn bounded(name: &str, value: i64, max: u64) -> Ran<u64> {
+    u64::try_from(value)
+        .ok()
+        .filter(|&value| value <= max)
+        .ok_or_else(|| refuse(name, value, &format!("it must be from 0 to {}", units::format_count(max))))
+}
+
+#[cold]
+fn refuse(name: &str, value: i64, rule: &str) -> Trap {
+    Trap::error(format!("`{name}` is {}, but {rule}", value::show(value)))
+}
+
+#[inline]
+fn rank(name: &str, value: i64, ranks: u32) -> Ran<Rank> {
+    let rank = u32::try_from(value).ok().filter(|&rank| rank < ranks).map(Rank);
+    rank.ok_or_else(|| refuse(name, value, &format!("the ranks are 0 to {}", ranks - 1)))
+}
+
+#[inline]
+fn tag(value: i64) -> Ran<Tag> {
+    Ok(Tag(bounded("tag", value, Tag::MAX.0.into())? as u32))
+}
+
+#[inline]
+fn comm(value: i64) -> Ran<Comm> {
+    Ok(Comm(bounded("comm", value, Comm::MAX.0.into())? as u32))
+}
+
+#[inline]
+fn size(name: &str, value: i64) -> Ran<u64> {
+    bounded(name, value, MESSAGE_BYTES_MAX)
+}
+
+fn collective_size(value: i64) -> Ran<u64> {
+    if value < 8 {
+        Err(refuse("size", value, "a collective carries at least 8 bytes"))
+    } else {
+        size("size", value)
+    }
+}
+
+fn area(value: i64) -> Ran<Area> {
+    Ok(Area(bounded("buffer", value, u16::MAX.into())? as u16))
+}
+
+fn counter(value: i64) -> Ran<u32> {
+    Ok(bounded("counter", value, u32::MAX.into())? as u32)
+}
+
+fn choices(count: i64) -> Ran<u32> {
+    match u32::try_from(count) {
+        _ if count < 1 => Err(Trap::error("there is nothing to choose: the range is empty")),
+        Ok(count) => Ok(count),
+        Err(_) => Err(Trap::error(format!(
+            "the range has more than {} numbers",
+            units::format_count(u32::MAX.into())
+        ))),
+    }
+}
+
+/// A value that a message of this size can carry.
+#[inline]
+fn payload(value: i64, size: u64) -> Ran<i64> {
+    match size {
+        _ if !value::is_number(value) => Err(refuse("value", value, "a message carries a number")),
+        0..8 if value >> (8 * size) != 0 => {
+            let max = units::format_count((1 << (8 * size)) - 1);
+            Err(refuse(
+                "value",
+                value,
+                &format!("a message of {size} B holds only 0 to {max}; 8 B hold any value"),
+            ))
+        }
+        _ => Ok(value),
+    }
+}

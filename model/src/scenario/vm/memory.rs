@@ -1,0 +1,162 @@
+//! A rank's registers, arrays and open requests, and their stored form.
+
+use super::{Ran, Trap};
+use crate::scenario::code::{Array, Code, Operand, Place, RANK, Register};
+use crate::scenario::value::{self, ANY, NULL};
+use crate::{REQUESTS_MAX, Rank, Reader, Request, Slots, State, Writer, units::format_count};
+use fixedbitset::FixedBitSet;
+
+#[derive(Clone, Debug)]
+pub struct Memory {
+    registers: Box<[i64]>,
+    /// Past its end, an array reads as its blank.
+    arrays: Box<[Vec<i64>]>,
+    /// The requests that outlive their calls, leaked ones included. At most one place holds each.
+    open: Slots<()>,
+    /// The list that the current wait borrows.
+    pub listed: Vec<Request>,
+}
+
+impl Memory {
+    pub fn new(code: &Code, rank: Rank) -> Memory {
+        let mut registers: Box<[i64]> = code.registers.as_slice().into();
+        registers[usize::from(RANK)] = rank.0.into();
+        Memory {
+            registers,
+            arrays: vec![Vec::new(); code.arrays.len()].into(),
+            open: Slots::default(),
+            listed: Vec::new(),
+        }
+    }
+
+    #[inline]
+    pub fn get(&self, operand: Operand) -> i64 {
+        match operand {
+            Operand::Register(register) => self.registers[usize::from(register)],
+            Operand::Constant(value) => value,
+        }
+    }
+
+    #[inline]
+    pub fn set(&mut self, register: Register, value: i64) {
+        self.registers[usize::from(register)] = value;
+    }
+
+    #[inline]
+    pub fn load(&self, code: &Code, array: Array, index: i64) -> Ran<i64> {
+        let array = usize::from(array);
+        Ok(self.arrays[array].get(position(index)?).copied().unwrap_or(code.arrays[array]))
+    }
+
+    #[inline]
+    pub fn store(&mut self, code: &Code, array: Array, index: i64, value: i64) -> Ran<()> {
+        let (array, index) = (usize::from(array), position(index)?);
+        if index >= self.arrays[array].len() {
+            self.grow(code, array, index)?;
+        }
+        self.arrays[array][index] = value;
+        Ok(())
+    }
+
+    fn grow(&mut self, code: &Code, array: usize, index: usize) -> Ran<()> {
+        let others = self.arrays.iter().map(Vec::len).sum::<usize>() - self.arrays[array].len();
+        if index.saturating_add(others) >= code.elements_max {
+            let limit = format_count(code.elements_max as u64);
+            return Err(Trap::error(format!(
+                "index {index} takes this rank's arrays past their limit of {limit} elements"
+            )));
+        }
+        self.arrays[array].resize(index + 1, code.arrays[array]);
+        Ok(())
+    }
+
+    pub fn clear(&mut self, array: Array) {
+        self.arrays[usize::from(array)].clear();
+    }
+
+    /// Fills `listed` with the requests in these places. An array ends at its last request, so the list
+    /// does not depend on how long the array once was.
+    pub fn list(&mut self, code: &Code, places: &[Place]) -> Ran<()> {
+        let request = |value| if value == NULL { Request::NULL } else { Request(value as u32) };
+        self.listed.clear();
+        for &place in places {
+            match place {
+                Place::Register(register) => self.listed.push(request(self.get(Operand::Register(register)))),
+                Place::Element(array, index) => {
+                    self.listed.push(request(self.load(code, array, self.get(index))?))
+                }
+                Place::Array(array) => {
+                    let values = &mut self.arrays[usize::from(array)];
+                    values.truncate(trimmed(values, NULL).len());
+                    self.listed.extend(values.iter().copied().map(request));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes the lowest free request.
+    #[inline]
+    pub fn open(&mut self) -> Ran<Request> {
+        match self.open.insert(()) {
+            REQUESTS_MAX.. => {
+                Err(Trap::error(format!("more than {} requests are open", format_count(REQUESTS_MAX.into()))))
+            }
+            number => Ok(Request(number)),
+        }
+    }
+
+    #[inline]
+    pub fn close(&mut self, request: Request) {
+        self.open.remove(request.0);
+    }
+
+    pub fn encode(&self, code: &Code, live: &FixedBitSet, out: &mut Writer) {
+        self.open.encode(out);
+        for bit in live.ones() {
+            let Some(array) = bit.checked_sub(self.registers.len()) else {
+                out.put(&shorten(self.registers[bit]));
+                continue;
+            };
+            let values = trimmed(&self.arrays[array], code.arrays[array]);
+            out.put(&values.len());
+            values.iter().for_each(|&value| out.put(&shorten(value)));
+        }
+    }
+
+    pub fn decode(&mut self, live: &FixedBitSet, from: &mut Reader<'_>) {
+        self.open.decode(from);
+        self.arrays.iter_mut().for_each(Vec::clear);
+        for bit in live.ones() {
+            match bit.checked_sub(self.registers.len()) {
+                None => self.registers[bit] = shorten(from.get()),
+                Some(array) => {
+                    self.arrays[array].extend((0..from.get::<usize>()).map(|_| shorten(from.get())))
+                }
+            }
+        }
+    }
+}
+
+#[inline]
+fn position(index: i64) -> Ran<usize> {
+    usize::try_from(index).map_err(|_| {
+        Trap::error(format!("an index must be 0 or more, but this one is {}", value::show(index)))
+    })
+}
+
+fn trimmed(values: &[i64], blank: i64) -> &[i64] {
+    &values[..values.iter().rposition(|&value| value != blank).map_or(0, |last| last + 1)]
+}
+
+/// Swaps `any` and `null`, which are common, with two rare numbers that encode in one byte. It undoes itself.
+#[inline]
+fn shorten(value: i64) -> i64 {
+    match value {
+        ANY => -63,
+        NULL => -64,
+        -63 => ANY,
+        -64 => NULL,
+        _ => value,
+    }
+}

@@ -1,0 +1,139 @@
+//! The machine that runs one rank's code.
+
+mod call;
+mod memory;
+mod reply;
+
+use super::code::{Code, Failure, Label, Op, Operand};
+use super::{STEPS_MAX, value};
+use crate::{Call, Program, Rank, Reader, Reply, Site, State, Stop, StopKind, Writer, units};
+use memory::Memory;
+use std::sync::Arc;
+
+/// One rank's program, running. Its stored form holds only what the program can still read.
+#[derive(Clone, Debug)]
+pub struct Vm {
+    code: Arc<Code>,
+    /// The next operation.
+    at: Label,
+    memory: Memory,
+}
+
+/// A [`Stop`] without its site. It is boxed to keep the results of the fast path small.
+struct Trap(Box<(StopKind, String)>);
+
+type Ran<T> = Result<T, Trap>;
+
+impl Trap {
+    #[cold]
+    fn new(kind: StopKind, message: impl Into<String>) -> Trap {
+        Trap(Box::new((kind, message.into())))
+    }
+
+    #[cold]
+    fn error(message: impl Into<String>) -> Trap {
+        Trap::new(StopKind::Error, message)
+    }
+
+    fn at(self, site: Site) -> Stop {
+        let (kind, message) = *self.0;
+        Stop { kind, site, message }
+    }
+}
+
+impl Vm {
+    pub(super) fn new(code: Arc<Code>, rank: Rank) -> Vm {
+        Vm { memory: Memory::new(&code, rank), code, at: 0 }
+    }
+
+    /// Runs code that makes no call, and reads its result.
+    pub(super) fn evaluate(code: Code, result: Operand) -> Result<i64, Stop> {
+        let mut vm = Vm::new(Arc::new(code), Rank(0));
+        vm.resume(&Reply::None)?;
+        Ok(vm.memory.get(result))
+    }
+}
+
+impl Program for Vm {
+    fn resume(&mut self, reply: &Reply<'_>) -> Result<(Call<'_>, Site), Stop> {
+        let Vm { code, at, memory } = self;
+        let ran = run(code, at, memory, reply);
+        let site = code.sites[*at as usize];
+        ran.map_err(|trap| trap.at(site))?;
+        let Op::Call(op) = &code.ops[*at as usize] else { return Ok((Call::Finish, site)) };
+        *at += 1;
+        memory.call(code, op).map(|call| (call, site)).map_err(|trap| trap.at(site))
+    }
+}
+
+/// Moves `at` on to the next call, the end, or the operation that fails.
+#[inline]
+fn run(code: &Code, at: &mut Label, memory: &mut Memory, reply: &Reply<'_>) -> Ran<()> {
+    let mut steps = 0;
+    loop {
+        steps += 1;
+        let mut next = *at + 1;
+        match code.ops[*at as usize] {
+            Op::Call(_) | Op::Finish => return Ok(()),
+            Op::Move(to, from) => memory.set(to, memory.get(from)),
+            Op::Binary(to, operator, a, b) => {
+                let (a, b) = (memory.get(a), memory.get(b));
+                memory.set(to, operator.apply(a, b).ok_or_else(|| Trap::error(operator.failure(a, b)))?);
+            }
+            Op::Load(to, array, index) => memory.set(to, memory.load(code, array, memory.get(index))?),
+            Op::Store(array, index, value) => {
+                memory.store(code, array, memory.get(index), memory.get(value))?
+            }
+            // Only a loop jumps back, so the error points at one.
+            Op::Jump(label) if label <= *at && steps > STEPS_MAX => return Err(endless()),
+            Op::Jump(label) => next = label,
+            Op::JumpUnless(label, operator, a, b) => {
+                if operator.apply(memory.get(a), memory.get(b)) == Some(0) {
+                    next = label;
+                }
+            }
+            Op::Retire(ref places) => memory.retire(code, places, reply)?,
+            Op::Unclaim(register) => memory.unclaim(register, reply),
+            Op::Chosen(to, start) => {
+                let offset = if let Reply::Chosen(offset) = *reply { offset } else { 0 };
+                memory.set(to, memory.get(start).saturating_add(offset.into()));
+            }
+            Op::Take(ref take) => memory.take(code, take, reply)?,
+            Op::Fail(ref failure) => return Err(explain(failure, memory)),
+        }
+        *at = next;
+    }
+}
+
+#[cold]
+fn endless() -> Trap {
+    let limit = units::format_count(STEPS_MAX.into());
+    Trap::error(format!(
+        "this loop never communicates: it ran past the limit of {limit} steps without a call"
+    ))
+}
+
+#[cold]
+fn explain(Failure { kind, message, values }: &Failure, memory: &Memory) -> Trap {
+    let shown = values.iter().map(|(name, operand)| (name, value::show(memory.get(*operand))));
+    let shown: Vec<_> = shown
+        .filter(|(name, value)| *name != value)
+        .map(|(name, value)| format!("{name} is {value}"))
+        .collect();
+    Trap::new(
+        *kind,
+        if shown.is_empty() { message.clone() } else { format!("{message}: {}", shown.join(", ")) },
+    )
+}
+
+impl State for Vm {
+    fn encode(&self, out: &mut Writer) {
+        out.put(&self.at);
+        self.memory.encode(&self.code, &self.code.live[self.at as usize], out);
+    }
+
+    fn decode(&mut self, from: &mut Reader<'_>) {
+        self.at = from.get();
+        self.memory.decode(&self.code.live[self.at as usize], from);
+    }
+}
