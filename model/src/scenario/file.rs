@@ -195,7 +195,7 @@ fn count_ranks(source: &Source, processes: &[Process<'_>], params: &Params) -> R
         _ if next == 0 => Err(InputError::new(format!("{} has no ranks", source.name()))
             .with_help("a scenario needs a `[[process]]` with `ranks` and a `program`")),
         Some(&ranks) if ranks != i64::from(next) => Err(InputError::new(format!(
-            "{}: the parameter `ranks` is {}, but the processes have {next} ranks",
+            "{}: the parameter `ranks` is {}, but the processes add up to {next}",
             source.name(),
             value::show(ranks)
         ))),

@@ -31,7 +31,7 @@ const NESTING_MAX: u32 = 64;
 const EXPRESSION_HEIGHT_MAX: u32 = 200;
 /// The most registers and arrays in a program.
 const CELLS_MAX: usize = 1024;
-/// The most operations between two calls.
+/// The most operations between two calls that are not `compute` or `choose`.
 const STEPS_MAX: u32 = 20_000_000;
 /// The most elements in one rank's arrays.
 const ELEMENTS_MAX: usize = 1 << 22;

@@ -21,7 +21,7 @@ impl<'a> Compiler<'a> {
             if expression::is_function(name.text) {
                 return self.text.error(name.span, format!("the result of `{}` is not used", name.text));
             }
-            let word = name.text.to_lowercase().replace("receive", "recv");
+            let word = name.text.to_lowercase().replace("ie", "ei").replace("receive", "recv");
             let names = builtins::names().chain(expression::FUNCTIONS).chain(KEYWORDS);
             self.text
                 .error(name.span, format!("unknown call `{}`", name.text))

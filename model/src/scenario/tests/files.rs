@@ -86,3 +86,11 @@ fn facts_leave_out_only_what_cannot_happen() {
     let echo = facts("m = iprobe(0); recv(m.source)");
     assert!(echo.reads_source && echo.any_source);
 }
+
+#[test]
+fn the_manual_s_example_compiles() {
+    let manual =
+        std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/scenarios.md")).unwrap();
+    let example = manual.split("```").find_map(|block| block.strip_prefix("toml")).unwrap();
+    assert_eq!(parse(example, &[]).unwrap().ranks(), 4);
+}

@@ -214,3 +214,12 @@ fn a_choice_counts_from_the_start_of_its_range() {
 fn a_branch_that_never_runs_may_divide_by_zero() {
     assert_eq!(Driver::new("if zero > 0 { compute(1 / zero) }").skip(1), Call::Finish);
 }
+
+#[test]
+fn computing_does_not_count_as_communicating() {
+    let stops = |call: &str| {
+        let mut vm = job(&format!("repeat 8 {{ repeat 1_000_000 {{ }}; {call} }}")).unwrap().program(Rank(0));
+        (0..9).any(|_| vm.resume(&Reply::None).is_err())
+    };
+    assert!(stops("compute(1us)") && !stops("barrier()"));
+}

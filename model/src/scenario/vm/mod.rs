@@ -5,7 +5,7 @@ mod memory;
 mod reply;
 
 use super::code::{Code, Failure, Label, Op, Operand};
-use super::{STEPS_MAX, value};
+use super::{STEPS_MAX, Verb, value};
 use crate::{Call, Program, Rank, Reader, Reply, Site, State, Stop, StopKind, Writer, units};
 use memory::Memory;
 use std::sync::Arc;
@@ -16,6 +16,9 @@ pub struct Vm {
     code: Arc<Code>,
     /// The next operation.
     at: Label,
+    /// Operations since the last call other than `compute` or `choose`. It only guards a run against
+    /// hanging and is not stored: a search sees such a loop as a cycle.
+    steps: u32,
     memory: Memory,
 }
 
@@ -43,7 +46,7 @@ impl Trap {
 
 impl Vm {
     pub(super) fn new(code: Arc<Code>, rank: Rank) -> Vm {
-        Vm { memory: Memory::new(&code, rank), code, at: 0 }
+        Vm { memory: Memory::new(&code, rank), code, at: 0, steps: 0 }
     }
 
     /// Runs code that makes no call, and reads its result.
@@ -56,22 +59,24 @@ impl Vm {
 
 impl Program for Vm {
     fn resume(&mut self, reply: &Reply<'_>) -> Result<(Call<'_>, Site), Stop> {
-        let Vm { code, at, memory } = self;
-        let ran = run(code, at, memory, reply);
+        let Vm { code, at, steps, memory } = self;
+        let ran = run(code, at, steps, memory, reply);
         let site = code.sites[*at as usize];
         ran.map_err(|trap| trap.at(site))?;
         let Op::Call(op) = &code.ops[*at as usize] else { return Ok((Call::Finish, site)) };
         *at += 1;
+        if !matches!(op.kind.verb, Verb::Compute | Verb::Choose) {
+            *steps = 0;
+        }
         memory.call(code, op).map(|call| (call, site)).map_err(|trap| trap.at(site))
     }
 }
 
 /// Moves `at` on to the next call, the end, or the operation that fails.
 #[inline]
-fn run(code: &Code, at: &mut Label, memory: &mut Memory, reply: &Reply<'_>) -> Ran<()> {
-    let mut steps = 0;
+fn run(code: &Code, at: &mut Label, steps: &mut u32, memory: &mut Memory, reply: &Reply<'_>) -> Ran<()> {
     loop {
-        steps += 1;
+        *steps = steps.saturating_add(1);
         let mut next = *at + 1;
         match code.ops[*at as usize] {
             Op::Call(_) | Op::Finish => return Ok(()),
@@ -85,7 +90,7 @@ fn run(code: &Code, at: &mut Label, memory: &mut Memory, reply: &Reply<'_>) -> R
                 memory.store(code, array, memory.get(index), memory.get(value))?
             }
             // Only a loop jumps back, so the error points at one.
-            Op::Jump(label) if label <= *at && steps > STEPS_MAX => return Err(endless()),
+            Op::Jump(label) if label <= *at && *steps > STEPS_MAX => return Err(endless()),
             Op::Jump(label) => next = label,
             Op::JumpUnless(label, operator, a, b) => {
                 if operator.apply(memory.get(a), memory.get(b)) == Some(0) {
@@ -108,9 +113,7 @@ fn run(code: &Code, at: &mut Label, memory: &mut Memory, reply: &Reply<'_>) -> R
 #[cold]
 fn endless() -> Trap {
     let limit = units::format_count(STEPS_MAX.into());
-    Trap::error(format!(
-        "this loop never communicates: it ran past the limit of {limit} steps without a call"
-    ))
+    Trap::error(format!("this loop never communicates: it ran past the limit of {limit} steps"))
 }
 
 #[cold]
@@ -133,7 +136,7 @@ impl State for Vm {
     }
 
     fn decode(&mut self, from: &mut Reader<'_>) {
-        self.at = from.get();
+        (self.at, self.steps) = (from.get(), 0);
         self.memory.decode(&self.code.live[self.at as usize], from);
     }
 }
