@@ -112,7 +112,7 @@ pub enum Arrival {
 }
 
 /// What a link can do. The runtime narrows a profile to fit.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Abilities {
     /// The longest payload of one send.
     pub send_bytes_max: u64,

@@ -2,11 +2,20 @@
 
 mod device;
 mod directory;
+mod launch;
+mod links;
 mod region;
+mod runtime;
 pub mod shm;
 pub mod tcp;
 mod wake;
+mod workload;
+mod world;
 
 pub use device::Device;
 pub use directory::{Directory, LocalDirectory};
+pub use launch::{Job, JobError, LOCAL_RANKS_MAX};
+pub use links::{Links, Transport};
 pub use region::Region;
+pub use workload::{RunOptions, RunReport, Verdict, Watcher};
+pub use world::{Buffer, CallError, Completed, Pending, Scope, World};

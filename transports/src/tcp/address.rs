@@ -7,7 +7,7 @@ use std::net::{IpAddr, Ipv4Addr};
 const INTERNAL: [&str; 6] = ["docker", "virbr", "br-", "cni", "podman", "lxcbr"];
 
 /// Loopback for a job on one host; otherwise the interface that was named, or the likeliest one.
-pub(super) fn listening(spans_hosts: bool, options: &TcpOptions) -> Result<IpAddr, String> {
+pub(crate) fn listening(spans_hosts: bool, options: &TcpOptions) -> Result<IpAddr, String> {
     if !spans_hosts {
         return Ok(Ipv4Addr::LOCALHOST.into());
     }

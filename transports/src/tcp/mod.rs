@@ -20,6 +20,8 @@ mod steward;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use address::listening;
+
 use crate::wake;
 use crate::{Device, Directory, Region};
 use frame::{Frame, PAYLOAD_BYTES_MAX, RDMA_BYTES_MAX};

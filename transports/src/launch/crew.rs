@@ -1,0 +1,118 @@
+//! The ranks of a job as their supervisor holds them.
+
+use super::JobError;
+use super::system::{self, Interrupts};
+use super::wire::{self, Order};
+use rendez_model::Rank;
+use std::ffi::OsString;
+use std::os::{fd::AsRawFd, unix::net::UnixStream};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::time::{Duration, Instant};
+
+/// A connection to every rank, and the processes of the first few or of all. Dropping it ends them.
+#[derive(Debug, Default)]
+pub(super) struct Crew {
+    pub streams: Vec<UnixStream>,
+    children: Vec<Child>,
+}
+
+/// Starts a rank's process, connected to its supervisor by `socket`. Only rank 0 gets the standard input.
+pub(super) fn spawn(template: &Command, rank: Rank, socket: &UnixStream) -> Result<Child, JobError> {
+    let mut command = Command::new(template.get_program());
+    command.args(template.get_args());
+    for (name, value) in template.get_envs() {
+        match value {
+            Some(value) => command.env(name, value),
+            None => command.env_remove(name),
+        };
+    }
+    if let Some(directory) = template.get_current_dir() {
+        command.current_dir(directory);
+    }
+    command.env(wire::CONTROL_FD, socket.as_raw_fd().to_string()).env_remove("PMI_FD");
+    command.stdin(if rank == Rank(0) { Stdio::inherit() } else { Stdio::null() });
+    system::adopt(&mut command, socket);
+    let program = template.get_program().display();
+    command
+        .spawn()
+        .map_err(|error| JobError::system(&format!("cannot start {program} as rank {rank}"), error))
+}
+
+/// The command that started this process.
+pub(super) fn this_command() -> Result<Command, JobError> {
+    let program =
+        std::env::current_exe().map_err(|error| JobError::system("cannot find this program", error))?;
+    let mut command = Command::new(program);
+    command.args(std::env::args_os().skip(1).collect::<Vec<OsString>>());
+    Ok(command)
+}
+
+impl Crew {
+    /// Adds the next rank, and returns its end of the connection.
+    pub fn connect(&mut self) -> Result<UnixStream, JobError> {
+        let (ours, theirs) = UnixStream::pair().map_err(|error| {
+            JobError::system(&format!("cannot connect to rank {}", self.streams.len()), error)
+        })?;
+        self.streams.push(ours);
+        Ok(theirs)
+    }
+
+    /// Adds the next rank as a child process.
+    pub fn spawn(&mut self, command: &Command) -> Result<(), JobError> {
+        let rank = Rank(self.streams.len() as u32);
+        let socket = self.connect()?;
+        self.children.push(spawn(command, rank, &socket)?);
+        Ok(())
+    }
+
+    /// Gives an order. A rank that has gone is noticed when its connection is next read.
+    pub fn tell(&self, rank: Rank, order: &Order) {
+        let _ = wire::send(&self.streams[rank.index()], order);
+    }
+
+    pub fn tell_all(&self, order: &Order) {
+        (0..self.streams.len() as u32).for_each(|rank| self.tell(Rank(rank), order));
+    }
+
+    /// How a rank that has hung up ended, if it is a child and does end.
+    pub fn status(&mut self, rank: Rank) -> Option<ExitStatus> {
+        let until = Instant::now() + Duration::from_millis(500);
+        wait_while(self.children.get_mut(rank.index())?, || Instant::now() < until)
+    }
+
+    /// Lets the ranks go, and waits for the children to exit.
+    pub fn close(&mut self, interrupts: Option<&Interrupts>) -> Result<(), JobError> {
+        self.tell_all(&Order::Close);
+        let caught = || interrupts.and_then(Interrupts::caught);
+        let mut failed = None;
+        for (rank, child) in (0..).map(Rank).zip(&mut self.children) {
+            let status = wait_while(child, || caught().is_none());
+            if let Some(signal) = caught() {
+                return Err(JobError::Interrupted { signal });
+            }
+            if !status.is_some_and(|status| status.success()) {
+                failed.get_or_insert(JobError::Died { rank, status });
+            }
+        }
+        failed.map_or(Ok(()), Err)
+    }
+}
+
+/// Waits for a child to end for as long as `patient` says.
+fn wait_while(child: &mut Child, patient: impl Fn() -> bool) -> Option<ExitStatus> {
+    let start = Instant::now();
+    loop {
+        match child.try_wait() {
+            Ok(None) if patient() => {}
+            status => return status.ok().flatten(),
+        }
+        std::thread::sleep((start.elapsed() / 8).clamp(Duration::from_micros(50), Duration::from_millis(20)));
+    }
+}
+
+impl Drop for Crew {
+    fn drop(&mut self) {
+        self.children.iter_mut().for_each(|child| drop(child.kill()));
+        self.children.iter_mut().for_each(|child| drop(child.wait()));
+    }
+}

@@ -1,0 +1,97 @@
+//! Why a job did not run to a verdict.
+
+use super::wire::Failure;
+use rendez_model::{Note, Property, Rank, Stop, StopKind, Violation};
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+
+/// Why a job ended early. Every rank has been ended by the time it is returned.
+#[derive(Debug, thiserror::Error)]
+pub enum JobError {
+    /// The job could not be started.
+    #[error("{0}")]
+    Environment(String),
+    /// A rank's process ended before the job did, or ended badly.
+    #[error("rank {rank} {}", ending(*status))]
+    Died {
+        /// The first to be noticed.
+        rank: Rank,
+        /// How it ended, if that is known.
+        status: Option<ExitStatus>,
+    },
+    /// A link or the system failed a rank.
+    #[error("rank {rank}: {cause}")]
+    Failed {
+        /// The first to fail.
+        rank: Rank,
+        /// What happened.
+        cause: String,
+    },
+    /// A rank's program is wrong, as in a division by zero. The stop has the place.
+    #[error("rank {rank}: {}", stop.message)]
+    Program {
+        /// Whose program.
+        rank: Rank,
+        /// What is wrong, and where.
+        stop: Stop,
+    },
+    /// An application deadlocked or misused MPI. For a workload this is a verdict instead.
+    #[error("{}", told(.0))]
+    Violated(Violation),
+    /// An application was still running at [`Job::max_time`](crate::Job::max_time).
+    #[error("the job ran out of time")]
+    OutOfTime,
+    /// The launcher was told to stop.
+    #[error("the job was interrupted by {}", name(*signal))]
+    Interrupted {
+        /// The signal's number.
+        signal: i32,
+    },
+}
+
+impl JobError {
+    pub(crate) fn system(what: &str, error: std::io::Error) -> JobError {
+        JobError::Environment(format!("{what}: {error}"))
+    }
+}
+
+impl Failure {
+    /// The violation that a rank's failure amounts to, or else the error.
+    pub(super) fn verdict(self, rank: Rank) -> Result<Violation, JobError> {
+        let (property, site, message) = match self {
+            Failure::Environment(cause) => return Err(JobError::Failed { rank, cause }),
+            Failure::Ended => return Err(JobError::Died { rank, status: None }),
+            Failure::Fault(property, site, message) => (property, site, message),
+            Failure::Stop(stop) => match stop.kind {
+                StopKind::Error => return Err(JobError::Program { rank, stop }),
+                StopKind::Assertion => (Property::Assertion, Some(stop.site), stop.message),
+                StopKind::Usage => (Property::Usage, Some(stop.site), stop.message),
+            },
+        };
+        let notes = site.map(|site| Note { rank, site: Some(site), text: "stops here".into() });
+        Ok(Violation {
+            property,
+            summary: format!("rank {rank}: {message}"),
+            notes: notes.into_iter().collect(),
+        })
+    }
+}
+
+fn ending(status: Option<ExitStatus>) -> String {
+    match status.map(|status| (status.signal(), status.code())) {
+        Some((Some(signal), _)) => format!("was killed by {}", name(signal)),
+        Some((_, Some(0))) => "exited before the job was over".into(),
+        Some((_, Some(code))) => format!("exited with status {code}"),
+        _ => "lost its connection to the launcher".into(),
+    }
+}
+
+fn name(signal: i32) -> String {
+    // The standard library knows the signals' names, and shows one as "signal: 9 (SIGKILL)".
+    ExitStatus::from_raw(signal).to_string().replace(':', "")
+}
+
+fn told(violation: &Violation) -> String {
+    let notes = violation.notes.iter().map(|note| format!("\n  rank {} {}", note.rank, note.text));
+    format!("{}: {}{}", violation.property, violation.summary, notes.collect::<String>())
+}

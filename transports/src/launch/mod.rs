@@ -1,0 +1,232 @@
+//! Starts a job's ranks, supervises them, and ends them all together.
+//!
+//! Every rank has one connection, outside the links, to the job's supervisor, which is the process that
+//! reports. Under `mpiexec` or `srun`, PMI only introduces the ranks to it.
+
+mod crew;
+mod error;
+mod member;
+mod pmi;
+mod stillness;
+mod supervisor;
+mod system;
+pub(crate) mod wire;
+
+pub use error::JobError;
+pub(crate) use member::Member;
+pub(crate) use stillness::REPEAT_EVERY;
+pub(crate) use supervisor::{Audience, Ending};
+pub(crate) use system::memory_bytes;
+
+use crate::{Links, Transport};
+use crew::Crew;
+use rendez_model::Rank;
+use rendez_protocols::Profile;
+use std::process::Command;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant, SystemTime};
+use supervisor::Supervisor;
+use system::Interrupts;
+use wire::{Order, Welcome};
+
+/// The most ranks that one launcher starts on its own machine.
+pub const LOCAL_RANKS_MAX: u32 = 4096;
+
+/// How to run a job for real.
+#[derive(Debug)]
+pub struct Job {
+    /// The protocols. They are narrowed to what the links can do.
+    pub profile: Profile,
+    /// The links.
+    pub links: Links,
+    /// What each rank's process runs; it must reach the call that started the job, or another that does the
+    /// same. By default it is this program again, with the same arguments.
+    pub command: Option<Command>,
+    /// Whether each rank stays on a processor of its own, when there are enough.
+    pub bind: bool,
+    /// When to stop a job that is still running.
+    pub max_time: Option<Duration>,
+}
+
+/// Where the ranks are.
+struct Placement {
+    /// Each rank's machine, numbered from 0.
+    machines: Vec<u32>,
+    /// Whether this process decides which processors they use.
+    ours: bool,
+}
+
+impl Job {
+    /// A job under this profile, on shared memory.
+    pub fn new(profile: Profile) -> Job {
+        Job { profile, links: Links::default(), command: None, bind: true, max_time: None }
+    }
+
+    /// The same job on another transport.
+    pub fn on(mut self, transport: Transport) -> Job {
+        self.links.transport = transport;
+        self
+    }
+
+    /// Whether this process is the one that will report: not a rank that a launcher started, nor one of the
+    /// later processes of `mpiexec` or `srun`. Anything that should be printed once can ask this first.
+    pub fn reports_here() -> bool {
+        std::env::var_os(wire::CONTROL_FD).is_none() && pmi::started_as().is_none_or(|(rank, _)| rank == 0)
+    }
+
+    /// Runs a process for each rank and supervises them. Under `mpiexec` or `srun`, it returns only in the
+    /// first of their processes; the others look after one rank each and then exit.
+    pub(crate) fn launch(&self, ranks: u32, audience: &mut impl Audience) -> Result<Ending, JobError> {
+        static RAN_ITSELF: AtomicBool = AtomicBool::new(false);
+        if self.command.is_none() && RAN_ITSELF.swap(true, Ordering::Relaxed) {
+            let why =
+                "a second job needs a command of its own: this program, run again, would join the first";
+            return Err(JobError::Environment(why.into()));
+        }
+        let again = crew::this_command();
+        let command = match &self.command {
+            Some(command) => command,
+            None => &again?,
+        };
+        let pmi = pmi::Pmi::join(ranks)?;
+        let secret = secret()?;
+        let mut crew = Crew::default();
+        system::allow_files(2 * u64::from(ranks) + 256);
+        let introduced = pmi.as_ref().map(|pmi| pmi.introduce(command, secret)).transpose()?;
+        let interrupts = Interrupts::catch();
+        let placement = match introduced {
+            Some((machines, others)) => {
+                crew.spawn(command)?;
+                crew.streams.extend(others);
+                Placement { machines, ours: false }
+            }
+            None => {
+                let placement = Placement::here(ranks)?;
+                for _ in (0..ranks).take_while(|_| interrupts.caught().is_none()) {
+                    crew.spawn(command)?;
+                }
+                placement
+            }
+        };
+        self.supervise(crew, &placement, secret, Some(&interrupts), audience)
+    }
+
+    /// Runs a thread of this process for each rank, and supervises them.
+    pub(crate) fn launch_threads(
+        &self,
+        ranks: u32,
+        audience: &mut impl Audience,
+        body: impl Fn(Arc<Member>) + Sync,
+    ) -> Result<Ending, JobError> {
+        let placement = Placement::here(ranks)?;
+        system::allow_files(4 * u64::from(ranks) + 256);
+        std::thread::scope(|scope| {
+            let mut crew = Crew::default();
+            for _ in 0..ranks {
+                let (socket, body) = (crew.connect()?, &body);
+                let rank = move || Member::connect(socket, false).map(body);
+                let thread = std::thread::Builder::new().spawn_scoped(scope, rank);
+                thread.map_err(|error| JobError::system("cannot start a rank's thread", error))?;
+            }
+            self.supervise(crew, &placement, secret()?, None, audience)
+        })
+    }
+
+    fn supervise(
+        &self,
+        mut crew: Crew,
+        placement: &Placement,
+        secret: [u8; 16],
+        interrupts: Option<&Interrupts>,
+        audience: &mut impl Audience,
+    ) -> Result<Ending, JobError> {
+        let until = self.max_time.and_then(|time| Instant::now().checked_add(time));
+        self.welcome(&crew, placement, secret);
+        let ending = Supervisor::new(&mut crew, audience).serve(interrupts, until)?;
+        if matches!(ending, Ending::Finished(_)) {
+            crew.close(interrupts)?;
+        }
+        Ok(ending)
+    }
+
+    fn welcome(&self, crew: &Crew, placement: &Placement, secret: [u8; 16]) {
+        let Placement { machines, ours } = placement;
+        let usable = std::thread::available_parallelism().map_or(1, usize::from);
+        let binds = self.bind && *ours && machines.len() <= usable;
+        let processors = if binds { system::processors() } else { Vec::new() };
+        let (hosts, launched) = (self.hosts(machines), SystemTime::now());
+        for (rank, machine) in (0..crew.streams.len() as u32).map(Rank).zip(machines) {
+            let welcome = Welcome {
+                rank,
+                secret,
+                launched,
+                profile: self.profile.clone(),
+                links: self.links.clone(),
+                hosts: hosts.clone(),
+                spans_hosts: machines.iter().any(|other| other != machine),
+                neighbours: machines.iter().filter(|&other| other == machine).count() as u32,
+                processors: ours.then_some(usable as u32),
+                bind_to: processors.get(rank.index()).copied(),
+            };
+            crew.tell(rank, &Order::Welcome(Box::new(welcome)));
+        }
+    }
+
+    /// Each rank's host as the engine sees it: the machines, split further by `ranks_per_host`. Asking for a
+    /// network on one machine makes each rank a host, since the network would otherwise carry nothing.
+    fn hosts(&self, machines: &[u32]) -> Vec<u32> {
+        let networked =
+            self.links.transport != Transport::Shm && machines.iter().all(|&machine| machine == 0);
+        let group = match self.profile.ranks_per_host {
+            0 if networked => 1,
+            0 => u32::MAX,
+            ranks => ranks,
+        };
+        numbered((0..).zip(machines).map(|(rank, machine)| (machine, rank / group)))
+    }
+}
+
+impl Placement {
+    fn here(ranks: u32) -> Result<Placement, JobError> {
+        if !(1..=LOCAL_RANKS_MAX).contains(&ranks) {
+            let limit = format!("one machine runs 1 to {LOCAL_RANKS_MAX} ranks, not {ranks}");
+            return Err(JobError::Environment(limit));
+        }
+        Ok(Placement { machines: vec![0; ranks as usize], ours: true })
+    }
+}
+
+/// Gives equal keys equal numbers, from 0 in order of first appearance.
+fn numbered<K: std::hash::Hash + Eq>(keys: impl Iterator<Item = K>) -> Vec<u32> {
+    let mut numbers = rendez_model::FastMap::default();
+    let number = |key| {
+        let next = numbers.len() as u32;
+        *numbers.entry(key).or_insert(next)
+    };
+    keys.map(number).collect()
+}
+
+fn secret() -> Result<[u8; 16], JobError> {
+    let mut secret = [0; 16];
+    getrandom::fill(&mut secret)
+        .map_err(|error| JobError::Environment(format!("no random numbers: {error}")))?;
+    Ok(secret)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn hosts_follow_the_machines_the_transport_and_the_profile() {
+        let hosts = |transport, ranks_per_host, machines: [u32; 4]| {
+            Job::new(Profile { ranks_per_host, ..Profile::default() }).on(transport).hosts(&machines)
+        };
+        assert_eq!(hosts(Transport::Shm, 0, [0; 4]), [0, 0, 0, 0]);
+        assert_eq!(hosts(Transport::Tcp, 0, [0; 4]), [0, 1, 2, 3]);
+        assert_eq!(hosts(Transport::Tcp, 2, [0; 4]), [0, 0, 1, 1]);
+        assert_eq!(hosts(Transport::Tcp, 0, [0, 1, 0, 1]), [0, 1, 0, 1]);
+        assert_eq!(hosts(Transport::Shm, 2, [0, 0, 0, 1]), [0, 0, 1, 2]);
+    }
+}

@@ -1,0 +1,222 @@
+//! The one process that hears from every rank: it keeps the directory and the signals, and ends the job.
+
+use super::stillness::{Still, Stillness};
+use super::system::{self, Interrupts};
+use super::wire::{self, Failure, LinkAbilities, Order, Report};
+use super::{JobError, crew::Crew};
+use rendez_model::{FastMap, Note, Property, Rank, Violation};
+use rendez_protocols::link::Abilities;
+use std::collections::VecDeque;
+use std::io::{self, Read};
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::time::{Duration, Instant};
+
+/// How often the supervisor looks at the clock.
+const TICK: Duration = Duration::from_millis(50);
+/// How long a failure waits for its cause: a link may notice a peer's death before the supervisor does.
+const GRACE: Duration = Duration::from_millis(200);
+
+/// Takes the ranks' logs.
+pub(crate) trait Audience {
+    /// Takes more of a rank's log. False ends the job.
+    fn hear(&mut self, rank: Rank, log: &[u8]) -> bool;
+
+    /// Whether it holds so much of this rank's log that the rank should wait.
+    fn is_full(&self, rank: Rank) -> bool;
+}
+
+/// Nobody: the ranks keep no logs.
+impl Audience for () {
+    fn hear(&mut self, _rank: Rank, _log: &[u8]) -> bool {
+        true
+    }
+
+    fn is_full(&self, _rank: Rank) -> bool {
+        false
+    }
+}
+
+/// How a job ended, short of an error.
+#[derive(Debug)]
+pub(crate) enum Ending {
+    /// Every rank finished, with these results.
+    Finished(Vec<Vec<u8>>),
+    /// It deadlocked, or a rank's engine or program found a property broken.
+    Violated(Violation),
+    /// The audience had heard enough.
+    Dismissed,
+    OutOfTime,
+}
+
+#[derive(Default)]
+struct Counter {
+    signals: u64,
+    waiting: VecDeque<Rank>,
+}
+
+pub(super) struct Supervisor<'a, A> {
+    crew: &'a mut Crew,
+    audience: &'a mut A,
+    directory: FastMap<(Rank, String), Vec<u8>>,
+    opened: usize,
+    abilities: LinkAbilities,
+    counters: FastMap<u32, Counter>,
+    granted: Vec<u64>,
+    results: Vec<Vec<u8>>,
+    stillness: Stillness,
+    /// The first rank to fail, and when to stop waiting for a better explanation.
+    failed: Option<(Rank, Failure, Instant)>,
+}
+
+type Outcome = Result<Option<Ending>, JobError>;
+
+impl<'a, A: Audience> Supervisor<'a, A> {
+    pub fn new(crew: &'a mut Crew, audience: &'a mut A) -> Self {
+        let ranks = crew.streams.len();
+        Supervisor {
+            crew,
+            audience,
+            directory: FastMap::default(),
+            opened: 0,
+            abilities: [None; 2],
+            counters: FastMap::default(),
+            granted: vec![0; ranks],
+            results: vec![Vec::new(); ranks],
+            stillness: Stillness::new(ranks),
+            failed: None,
+        }
+    }
+
+    /// Serves the ranks until the job ends.
+    pub fn serve(
+        mut self,
+        interrupts: Option<&Interrupts>,
+        until: Option<Instant>,
+    ) -> Result<Ending, JobError> {
+        let mut descriptors: Vec<_> = self.crew.streams.iter().map(system::readable).collect();
+        let mut inboxes = vec![Vec::new(); descriptors.len()];
+        let mut chunk = vec![0; 1 << 16];
+        loop {
+            for (rank, descriptor) in (0..).map(Rank).zip(&mut descriptors) {
+                descriptor.events = if self.audience.is_full(rank) { 0 } else { libc::POLLIN };
+            }
+            system::poll(&mut descriptors, TICK).map_err(|error| JobError::system("poll", error))?;
+            // An interrupt from a terminal kills the ranks too, and is then the cause of their deaths.
+            if let Some(signal) = interrupts.and_then(Interrupts::caught) {
+                return Err(JobError::Interrupted { signal });
+            }
+            for (rank, _) in (0..).map(Rank).zip(&descriptors).filter(|(_, ready)| ready.revents != 0) {
+                if let Some(ending) = self.listen(rank, &mut chunk, &mut inboxes[rank.index()])? {
+                    return Ok(ending);
+                }
+            }
+            let now = Instant::now();
+            match self.failed.take_if(|(.., until)| now >= *until) {
+                Some((rank, failure, _)) => return failure.verdict(rank).map(Ending::Violated),
+                None if until.is_some_and(|until| now >= until) => return Ok(Ending::OutOfTime),
+                None => {}
+            }
+        }
+    }
+
+    /// Reads once from a rank, and acts on every whole report.
+    fn listen(&mut self, rank: Rank, chunk: &mut [u8], inbox: &mut Vec<u8>) -> Outcome {
+        match (&self.crew.streams[rank.index()]).read(chunk) {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => return Ok(None),
+            Ok(0) | Err(_) => return Err(JobError::Died { rank, status: self.crew.status(rank) }),
+            Ok(len) => inbox.extend_from_slice(&chunk[..len]),
+        }
+        let garbled = |error| JobError::Failed { rank, cause: format!("its report is garbled: {error}") };
+        let mut rest = &inbox[..];
+        while let Some(report) = wire::split(&mut rest).map_err(garbled)? {
+            if let Some(ending) = self.act(rank, report)? {
+                return Ok(Some(ending));
+            }
+        }
+        inbox.drain(..inbox.len() - rest.len());
+        Ok(None)
+    }
+
+    fn act(&mut self, rank: Rank, report: Report<'_>) -> Outcome {
+        match report {
+            Report::Publish(key, value) => drop(self.directory.insert((rank, key.into()), value.into())),
+            Report::Opened(abilities) => self.opened(abilities),
+            Report::Lookup(owner, key) => {
+                self.crew.tell(rank, &Order::Entry(self.directory.get(&(owner, key.into())).cloned()));
+            }
+            Report::Signal(counter) => self.count(counter, |counter| counter.signals += 1),
+            Report::Await(counter) => self.count(counter, |counter| counter.waiting.push_back(rank)),
+            Report::Log(log) => return Ok((!self.audience.hear(rank, log)).then_some(Ending::Dismissed)),
+            // A report that crossed a grant on its way is out of date.
+            Report::Idle(idle) if idle.granted != self.granted[rank.index()] || self.failed.is_some() => {}
+            Report::Idle(idle) => return self.stillness.report(rank, idle).map(|s| self.end(s)).transpose(),
+            Report::Result(result) => self.results[rank.index()] = result.into(),
+            Report::Failed(failure) => {
+                self.failed.get_or_insert((rank, failure, Instant::now() + GRACE));
+            }
+            Report::Exited(status) => {
+                return Err(JobError::Died { rank, status: Some(ExitStatus::from_raw(status)) });
+            }
+        }
+        Ok(None)
+    }
+
+    fn opened(&mut self, abilities: LinkAbilities) {
+        for (common, own) in self.abilities.iter_mut().zip(abilities) {
+            *common = common.iter().copied().chain(own).reduce(shared_by);
+        }
+        self.opened += 1;
+        if self.opened == self.crew.streams.len() {
+            self.crew.tell_all(&Order::Go(self.abilities));
+        }
+    }
+
+    fn count(&mut self, number: u32, change: impl FnOnce(&mut Counter)) {
+        let counter = self.counters.entry(number).or_default();
+        change(counter);
+        if let Some(rank) = counter.waiting.pop_front_if(|_| counter.signals > 0) {
+            counter.signals -= 1;
+            self.granted[rank.index()] += 1;
+            self.stillness.wake(rank);
+            self.crew.tell(rank, &Order::Granted);
+        }
+        if counter.signals == 0 && counter.waiting.is_empty() {
+            self.counters.remove(&number);
+        }
+    }
+
+    fn end(&mut self, still: Still) -> Result<Ending, JobError> {
+        match still {
+            Still::Finished => Ok(Ending::Finished(std::mem::take(&mut self.results))),
+            Still::Deadlock(waiting) => Ok(Ending::Violated(deadlock(waiting))),
+            Still::Lost(rank) => {
+                let cause = "a link has held its packets for a minute while every rank was idle".into();
+                Err(JobError::Failed { rank, cause })
+            }
+        }
+    }
+}
+
+fn deadlock(waiting: Vec<(Rank, String)>) -> Violation {
+    const TOLD_MAX: usize = 16;
+    let summary = match waiting[..] {
+        [(rank, _)] => format!("rank {rank} waits for ever"),
+        _ => format!("{} ranks wait for ever", waiting.len()),
+    };
+    let notes = waiting.into_iter().take(TOLD_MAX).map(|(rank, text)| Note { rank, site: None, text });
+    Violation { property: Property::Deadlock, summary, notes: notes.collect() }
+}
+
+/// What two ends of a link can both do.
+fn shared_by(a: Abilities, b: Abilities) -> Abilities {
+    Abilities {
+        send_bytes_max: a.send_bytes_max.min(b.send_bytes_max),
+        rdma_bytes_max: a.rdma_bytes_max.min(b.rdma_bytes_max),
+        in_place: a.in_place && b.in_place,
+        get: a.get && b.get,
+        put: a.put && b.put,
+        pins: a.pins || b.pins,
+        matches: a.matches && b.matches,
+    }
+}

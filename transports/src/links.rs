@@ -1,0 +1,112 @@
+//! Which links a job uses.
+
+use crate::launch::Member;
+use crate::shm::{self, Shm};
+use crate::tcp::{self, Tcp, TcpOptions};
+use crate::{Device, Directory, Region};
+use rendez_protocols::link::{Abilities, Arrival, Header, Key, Link, LinkError, Remote, Route, Sent, Token};
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, net::IpAddr, str::FromStr};
+
+/// What carries a job's packets. Ranks that share a host always use shared memory; on one machine, asking
+/// for a network makes every rank a host of its own, unless the profile has `ranks_per_host`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Transport {
+    /// Shared memory, and TCP if there are several hosts.
+    #[default]
+    Shm,
+    /// TCP between hosts.
+    Tcp,
+    /// Verbs between hosts.
+    Verbs,
+}
+
+impl Transport {
+    /// Every transport.
+    pub const ALL: [Transport; 3] = [Transport::Shm, Transport::Tcp, Transport::Verbs];
+}
+
+impl fmt::Display for Transport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl FromStr for Transport {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Transport, String> {
+        let known = Transport::ALL.into_iter().find(|transport| transport.to_string() == name);
+        known.ok_or_else(|| format!("there is no transport `{name}`; there are shm, tcp and verbs"))
+    }
+}
+
+/// A job's links. TCP and verbs take their options from each rank's environment, since hosts may differ.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Links {
+    /// Which ones.
+    pub transport: Transport,
+    /// How shared memory is set up.
+    pub shm: shm::Options,
+}
+
+/// The address at which other hosts reach this one.
+pub(crate) fn public_address() -> Result<IpAddr, String> {
+    tcp::listening(true, &TcpOptions::from_env())
+}
+
+/// Opens the links that a rank needs: within its host, and between hosts.
+pub(crate) fn open(member: &Arc<Member>) -> Result<(Option<Shm>, Option<Network>), LinkError> {
+    let (Links { transport, shm }, hosts) = (&member.welcome.links, &member.welcome.hosts);
+    let on_this_host = hosts.iter().filter(|&&host| host == hosts[member.rank().index()]).count();
+    let options = shm::Options { membarrier: shm.membarrier && !member.crowded(), ..*shm };
+    let local = (on_this_host > 1).then(|| Shm::open(member.clone(), options));
+    let remote = (on_this_host < hosts.len()).then(|| match transport {
+        Transport::Verbs => Err(LinkError { peer: None, cause: "this build has no verbs link".into() }),
+        _ => Tcp::open(member.clone(), TcpOptions::from_env()).map(|link| Network::Tcp(link.into())),
+    });
+    Ok((local.transpose()?, remote.transpose()?))
+}
+
+/// The link between hosts. A branch costs nothing beside a network, and saves a copy of the engine.
+pub(crate) enum Network {
+    Tcp(Box<Tcp>),
+}
+
+macro_rules! forward {
+    ($(fn $name:ident(self: $receiver:ty $(, $argument:ident: $kind:ty)*) $(-> $result:ty)?;)*) => {$(
+        #[inline(never)]
+        fn $name(self: $receiver $(, $argument: $kind)*) $(-> $result)? {
+            match self {
+                Network::Tcp(link) => link.$name($($argument),*),
+            }
+        }
+    )*};
+}
+
+type Answer = Result<Sent, LinkError>;
+
+impl Link<Region> for Network {
+    forward! {
+        fn abilities(self: &Self) -> Abilities;
+        fn send(self: &mut Self, to: Route, header: &Header, payload: Region, lend: Option<Token>) -> Answer;
+        fn poll(self: &mut Self, wanted: impl Fn(rendez_model::Rank, u64) -> bool)
+            -> Result<Option<Arrival>, LinkError>;
+        fn read(self: &mut Self, into: Region);
+        fn register(self: &mut Self, memory: Region) -> Option<Key>;
+        fn deregister(self: &mut Self, key: Key);
+        fn get(self: &mut Self, to: Route, into: Region, key: Key, from: Remote, token: Token) -> Answer;
+        fn put(self: &mut Self, to: Route, from: Region, key: Key, into: Remote, token: Token) -> Answer;
+    }
+}
+
+impl Device for Network {
+    forward! {
+        fn sleep(self: &mut Self, at_most: Duration) -> Result<(), LinkError>;
+        fn flushed(self: &Self) -> bool;
+        fn closing(self: &mut Self);
+    }
+}

@@ -1,0 +1,192 @@
+//! Drives one rank's engine on real links.
+
+mod buffers;
+mod idle;
+mod loopback;
+mod narrow;
+mod pool;
+mod sink;
+
+pub(crate) use buffers::Buffers;
+pub(crate) use pool::Block;
+pub(crate) use sink::{Observer, addresses};
+
+use crate::launch::Member;
+use crate::launch::wire::{Failure, Order, Report};
+use crate::{Device, Directory};
+use loopback::Loopback;
+use rendez_model::{Call, Rank, Reply, Site};
+use rendez_protocols::link::{Arrival, Link};
+use rendez_protocols::profile::{Distance, Matching};
+use rendez_protocols::{Engine, Fault, Input, Polls, Progress, Setup};
+use sink::{Chore, Traffic, Wiring};
+use std::ops::Range;
+use std::sync::Arc;
+
+/// One rank: its engine, its link `L` within the host and `R` between hosts, and its program's side `O`.
+pub(crate) struct Runtime<L, R, O> {
+    wiring: Wiring<L, R, O>,
+    engine: Engine<Block>,
+    member: Arc<Member>,
+    crowded: bool,
+    /// Whether the engine leaves matches to its driver.
+    defers: bool,
+    inputs: Vec<Input>,
+    /// The sender whose deferred matches come first, so that each gets its turn.
+    favoured: Rank,
+    /// Orders that finished while the rank was outside MPI.
+    finished_outside: Vec<(Distance, Arrival)>,
+    granted: u64,
+}
+
+impl From<Fault> for Failure {
+    fn from(fault: Fault) -> Failure {
+        Failure::Fault(fault.property, None, fault.message)
+    }
+}
+
+impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
+    /// Waits until every rank has opened its links, and fits the profile to what all of them can do.
+    pub fn start(
+        member: Arc<Member>,
+        local: Option<L>,
+        remote: Option<R>,
+        observer: O,
+    ) -> Result<Self, Failure> {
+        member
+            .tell(&Report::Opened([local.as_ref().map(L::abilities), remote.as_ref().map(R::abilities)]))?;
+        let Order::Go([local_can, remote_can]) = member.order()? else { return Err(Failure::Ended) };
+        let (rank, ranks) = (member.rank(), member.ranks());
+        let own = Loopback::new(rank);
+        let profile =
+            narrow::narrow(&member.welcome.profile, [Some(own.abilities()), local_can, remote_can])?;
+        let caches = Distance::ALL.map(|via| profile.link(via).registration_cache > 0);
+        let defers = profile.matching == Matching::Any;
+        let setup = Arc::new(Setup::new(profile, ranks).with_hosts(member.welcome.hosts.clone()));
+        let wiring = Wiring {
+            own,
+            local,
+            remote,
+            progress: Progress::new(&setup),
+            reading: Distance::Own,
+            caches,
+            traffic: Traffic { sent: vec![0; ranks as usize], ..Traffic::default() },
+            chores: Vec::new(),
+            buffers: Buffers::default(),
+            observer,
+        };
+        Ok(Runtime {
+            wiring,
+            engine: Engine::new(rank, setup),
+            crowded: member.crowded(),
+            member,
+            defers,
+            inputs: Vec::new(),
+            favoured: Rank(0),
+            finished_outside: Vec::new(),
+            granted: 0,
+        })
+    }
+
+    #[inline]
+    pub fn buffers(&mut self) -> &mut Buffers {
+        &mut self.wiring.buffers
+    }
+
+    #[inline]
+    pub fn observer(&mut self) -> &mut O {
+        &mut self.wiring.observer
+    }
+
+    /// Grows whenever a packet, a get or a put starts or ends here.
+    pub fn moves(&self) -> u64 {
+        self.wiring.traffic.moves
+    }
+
+    /// Makes a call, and makes progress until it may return. `waiting` says what for, should that take long.
+    #[inline]
+    pub fn call(&mut self, call: &Call<'_>, site: Site, waiting: impl Fn() -> String) -> Result<(), Failure> {
+        let refused = |fault: Fault| Failure::Fault(fault.property, Some(site), fault.message);
+        self.engine.call(call, site, &mut self.wiring).map_err(refused)?;
+        self.settle()?;
+        if self.engine.polls() == Polls::Must {
+            self.turn()?;
+            if !self.engine.ready() {
+                self.wait(|runtime| runtime.engine.ready(), &waiting)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns from the call.
+    #[inline]
+    pub fn reply(&mut self) -> Reply<'_> {
+        self.engine.reply(&mut self.wiring)
+    }
+
+    /// Drops the cached registrations of memory that is about to go away.
+    pub fn unmapped(&mut self, addresses: Range<u64>) {
+        self.engine.unmapped(addresses, &mut self.wiring);
+    }
+
+    /// One turn of progress.
+    #[inline]
+    fn turn(&mut self) -> Result<(), Failure> {
+        if !self.finished_outside.is_empty() || self.engine.has_parked() {
+            self.catch_up()?;
+        }
+        self.wiring.progress.begin();
+        while let Some(via) = self.wiring.progress.link() {
+            if let Some(arrival) = self.wiring.poll(via)? {
+                self.engine.handle(via, arrival, &mut self.wiring)?;
+            }
+        }
+        if self.defers {
+            self.take_matches()?;
+        }
+        self.settle()
+    }
+
+    #[inline(never)]
+    fn catch_up(&mut self) -> Result<(), Fault> {
+        for (via, arrival) in self.finished_outside.drain(..) {
+            self.engine.handle(via, arrival, &mut self.wiring)?;
+        }
+        self.engine.retry(&mut self.wiring)
+    }
+
+    /// Makes every deferred match. Sends that may be buffered are not: a program must not count on it.
+    #[inline(never)]
+    fn take_matches(&mut self) -> Result<(), Fault> {
+        loop {
+            self.inputs.clear();
+            self.engine.inputs(&mut self.inputs, 1, self.favoured);
+            let Some(&input @ Input::Match { source, .. }) = self.inputs.first() else { return Ok(()) };
+            self.favoured = Rank((source.0 + 1) % self.member.ranks());
+            self.wiring.traffic.moves += 1;
+            self.engine.apply(input, &mut self.wiring)?;
+        }
+    }
+
+    /// Does what the sink could not while the engine was in a step.
+    #[inline]
+    fn settle(&mut self) -> Result<(), Failure> {
+        if self.wiring.chores.is_empty() { Ok(()) } else { self.do_chores() }
+    }
+
+    #[cold]
+    fn do_chores(&mut self) -> Result<(), Failure> {
+        while let Some(chore) = self.wiring.chores.pop() {
+            match chore {
+                Chore::Fail(error) => return Err(error.into()),
+                Chore::Forget(addresses) => self.unmapped(addresses),
+            }
+        }
+        Ok(())
+    }
+
+    /// Closes the links after a failure, and leaks the memory that peers may still be writing.
+    pub fn abandon(self) {
+        std::mem::forget((self.wiring.buffers, self.wiring.observer));
+    }
+}

@@ -1,0 +1,287 @@
+//! The one [`Sink`] on real bytes.
+
+use super::buffers::Buffers;
+use super::loopback::Loopback;
+use super::pool::Block;
+use crate::{Device, Region};
+use rendez_model::{Area, Contents, Event, Rank, Reduction, Request, Status};
+use rendez_protocols::link::{Arrival, Header, Key, Link, LinkError, Offer, Remote, Route, Sent, Token};
+use rendez_protocols::profile::Distance;
+use rendez_protocols::{Buffer, Choice, Progress, Sink, Span};
+use std::ops::Range;
+
+/// The program's side of a rank: it owns the user's memory, and may watch what the engine does. Methods
+/// that are left empty cost nothing.
+pub(crate) trait Observer {
+    /// Whether [`Runtime::unmapped`](super::Runtime::unmapped) will be called before this memory goes away.
+    fn sees_unmapping(&self, memory: Region) -> bool;
+
+    /// An event, on which it may lend the request's buffer.
+    #[inline]
+    fn event(&mut self, _event: &Event<'_>, _buffers: &mut Buffers) {}
+
+    /// The engine is done with a request's buffer.
+    #[inline]
+    fn complete(&mut self, _request: Request, _status: &Status, _buffers: &mut Buffers) -> Contents {
+        Contents::Untouched
+    }
+
+    /// Gives an area back to the system, and returns the addresses that it had.
+    fn unmap(&mut self, _area: Area) -> Range<u64> {
+        0..0
+    }
+
+    /// Makes the program's own choice.
+    fn choose(&mut self, _count: u32) -> u32 {
+        0
+    }
+
+    /// A link accepted a packet.
+    #[inline]
+    fn sent(&mut self, _to: Rank, _header: &Header) {}
+
+    /// The engine is about to handle a packet.
+    #[inline]
+    fn handling(&mut self, _from: Rank, _header: &Header) {}
+
+    /// The rank is idle, so whatever it has noted should be passed on.
+    fn flush(&mut self) {}
+}
+
+/// What a rank has done on its links.
+#[derive(Debug, Default)]
+pub(super) struct Traffic {
+    /// Grows whenever anything happens.
+    pub moves: u64,
+    /// Packets sent, by receiver.
+    pub sent: Vec<u64>,
+    pub handled: u64,
+    /// Orders that links have accepted and not finished.
+    pub unfinished: u64,
+}
+
+/// What the runtime must see to once the engine's step is over.
+#[derive(Debug)]
+pub(super) enum Chore {
+    Fail(LinkError),
+    /// The application may now free this memory unseen.
+    Forget(Range<u64>),
+}
+
+/// A rank's links and memory. The links come first, so that they stop before the memory is freed.
+pub(super) struct Wiring<L, R, O> {
+    pub own: Loopback,
+    pub local: Option<L>,
+    pub remote: Option<R>,
+    pub progress: Progress,
+    /// The link of the packet being handled.
+    pub reading: Distance,
+    /// Whether each link's registrations are cached.
+    pub caches: [bool; 3],
+    pub traffic: Traffic,
+    pub chores: Vec<Chore>,
+    pub buffers: Buffers,
+    pub observer: O,
+}
+
+/// Evaluates an expression on the link at a distance, compiled once for each link's type.
+macro_rules! on_link {
+    ($wiring:expr, $via:expr, |$link:ident| $body:expr) => {
+        match ($via, &mut $wiring.local, &mut $wiring.remote) {
+            (Distance::Local, Some($link), _) => $body,
+            (Distance::Remote, _, Some($link)) => $body,
+            _ => {
+                debug_assert_eq!($via, Distance::Own, "a job has a link for each of its distances");
+                let $link = &mut $wiring.own;
+                $body
+            }
+        }
+    };
+}
+
+impl<L: Device, R: Device, O: Observer> Wiring<L, R, O> {
+    /// Polls a link as part of a turn of progress.
+    #[inline]
+    pub fn poll(&mut self, via: Distance) -> Result<Option<Arrival>, LinkError> {
+        let progress = &self.progress;
+        let arrival = on_link!(self, via, |link| link.poll(|from, len| progress.wants(from, len)))?;
+        self.progress.polled(arrival.as_ref());
+        if let Some(arrival) = &arrival {
+            self.count(via, arrival);
+        }
+        Ok(arrival)
+    }
+
+    /// Lets a link move its queued work along, and takes no packet from it.
+    pub fn pump(&mut self, via: Distance) -> Result<Option<Arrival>, LinkError> {
+        let arrival = on_link!(self, via, |link| link.poll(|_, _| false))?;
+        Ok(arrival.inspect(|arrival| self.count(via, arrival)))
+    }
+
+    #[inline]
+    fn count(&mut self, via: Distance, arrival: &Arrival) {
+        self.traffic.moves += 1;
+        match arrival {
+            Arrival::Packet { from, header, .. } => {
+                self.reading = via;
+                self.traffic.handled += 1;
+                self.observer.handling(*from, header);
+            }
+            Arrival::Finished { .. } => self.traffic.unfinished = self.traffic.unfinished.saturating_sub(1),
+        }
+    }
+
+    /// Passes on a link's answer. A failed order looks refused until the runtime hears of the failure.
+    #[inline]
+    fn answer(&mut self, sent: Result<Sent, LinkError>) -> Sent {
+        match sent {
+            Ok(Sent::Refused) => Sent::Refused,
+            Ok(sent) => {
+                self.traffic.moves += 1;
+                self.traffic.unfinished += u64::from(sent == Sent::Later);
+                sent
+            }
+            Err(error) => self.fail(error),
+        }
+    }
+
+    #[cold]
+    fn fail(&mut self, error: LinkError) -> Sent {
+        self.chores.push(Chore::Fail(error));
+        Sent::Refused
+    }
+
+    #[inline]
+    fn read(&mut self, into: Region) {
+        on_link!(self, self.reading, |link| link.read(into));
+    }
+}
+
+/// The addresses of a region.
+pub(crate) fn addresses(region: Region) -> Range<u64> {
+    let start = region.as_ptr().expose_provenance() as u64;
+    start..start + region.len() as u64
+}
+
+impl<L: Device, R: Device, O: Observer> Sink for Wiring<L, R, O> {
+    type Held = Block;
+
+    #[inline]
+    fn send(
+        &mut self,
+        via: Distance,
+        to: Route,
+        header: &Header,
+        span: Option<Span>,
+        lend: Option<Token>,
+    ) -> Sent {
+        let payload = span.map_or(Region::EMPTY, |span| self.buffers.region(span));
+        if via == Distance::Own {
+            self.progress.use_own();
+        }
+        let sent = on_link!(self, via, |link| link.send(to, header, payload, lend));
+        let sent = self.answer(sent);
+        if sent != Sent::Refused {
+            self.traffic.sent[to.peer.index()] += 1;
+            self.observer.sent(to.peer, header);
+        }
+        sent
+    }
+
+    fn get(&mut self, via: Distance, to: Route, into: Span, key: Key, from: Remote, token: Token) -> Sent {
+        let into = self.buffers.region(into);
+        let sent = on_link!(self, via, |link| link.get(to, into, key, from, token));
+        self.answer(sent)
+    }
+
+    fn put(&mut self, via: Distance, to: Route, from: Span, key: Key, into: Remote, token: Token) -> Sent {
+        let from = self.buffers.region(from);
+        let sent = on_link!(self, via, |link| link.put(to, from, key, into, token));
+        self.answer(sent)
+    }
+
+    fn register(&mut self, via: Distance, span: Span) -> Option<Key> {
+        let memory = self.buffers.region(span);
+        if let Buffer::User(request) = span.buffer
+            && self.caches[via as usize]
+            && !self.observer.sees_unmapping(memory)
+        {
+            self.buffers.mark_fleeting(request);
+        }
+        on_link!(self, via, |link| link.register(memory))
+    }
+
+    fn deregister(&mut self, via: Distance, key: Key) {
+        on_link!(self, via, |link| link.deregister(key));
+    }
+
+    fn offer(&mut self, offer: Offer) {
+        on_link!(self, Distance::Remote, |link| link.offer(offer));
+    }
+
+    fn withdraw(&mut self, id: u32) -> bool {
+        on_link!(self, Distance::Remote, |link| link.withdraw(id))
+    }
+
+    fn address(&mut self, memory: Span) -> u64 {
+        addresses(self.buffers.region(memory)).start
+    }
+
+    fn unmap(&mut self, area: Area) -> Range<u64> {
+        self.observer.unmap(area)
+    }
+
+    #[inline]
+    fn place(&mut self, into: Span) {
+        self.read(self.buffers.region(into));
+    }
+
+    #[inline]
+    fn hold(&mut self, len: u64) -> Block {
+        let block = self.buffers.pool.take(len as usize);
+        self.read(block.region().part(0, len as usize));
+        block
+    }
+
+    #[inline]
+    fn unhold(&mut self, held: Block, into: Option<Span>) {
+        if let Some(into) = into.map(|span| self.buffers.region(span)) {
+            held.region().part(0, into.len()).with_bytes(|bytes| into.fill_from(bytes));
+        }
+        self.buffers.pool.put(held);
+    }
+
+    fn allocate(&mut self, buffer: Buffer, len: u64) {
+        self.buffers.allocate(buffer, len);
+    }
+
+    fn free(&mut self, buffer: Buffer) {
+        self.buffers.free(buffer);
+    }
+
+    fn copy(&mut self, from: Span, into: Span) {
+        self.buffers.region(from).with_bytes(|bytes| self.buffers.region(into).fill_from(bytes));
+    }
+
+    fn reduce(&mut self, op: Reduction, from: Span, into: Span) {
+        self.buffers.reduce(op, from, into);
+    }
+
+    #[inline]
+    fn complete(&mut self, request: Request, status: &Status) -> Contents {
+        if let (region, true) = self.buffers.take_back(request) {
+            self.chores.push(Chore::Forget(addresses(region)));
+        }
+        self.observer.complete(request, status, &mut self.buffers)
+    }
+
+    #[inline]
+    fn choose(&mut self, what: Choice, count: u32) -> u32 {
+        if what == Choice::Program { self.observer.choose(count) } else { 0 }
+    }
+
+    #[inline]
+    fn event(&mut self, event: &Event<'_>) {
+        self.observer.event(event, &mut self.buffers);
+    }
+}

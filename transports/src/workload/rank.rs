@@ -1,0 +1,139 @@
+//! One rank of a workload: its program, call by call, on a runtime.
+
+use super::log::Log;
+use super::memory::{Memory, collective_size, operations};
+use crate::launch::wire::Failure;
+use crate::launch::{Member, memory_bytes};
+use crate::runtime::Runtime;
+use crate::{Device, Directory};
+use rendez_model::{
+    Call, Operation, ProbeCall, Program, Reply, Site, State, Stop, StopKind, Workload, Writer,
+};
+use rendez_protocols::link::LinkError;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// Runs a rank until its job is over, and says whether that ended well.
+pub(super) fn play<L: Device, R: Device>(
+    workload: &impl Workload,
+    seed: u64,
+    member: &Arc<Member>,
+    links: Result<(Option<L>, Option<R>), LinkError>,
+) -> bool {
+    if workload.ranks() != member.ranks() {
+        let (own, job) = (workload.ranks(), member.ranks());
+        return member
+            .fail(Failure::Environment(format!("its workload has {own} ranks, but the job has {job}")));
+    }
+    let program = workload.program(member.rank());
+    let memory = Memory::new(member.rank(), seed, Log::new(member.clone()));
+    let started = links.map_err(Failure::from);
+    let mut runtime = match started.and_then(|(near, far)| Runtime::start(member.clone(), near, far, memory))
+    {
+        Ok(runtime) => runtime,
+        Err(failure) => return member.fail(failure),
+    };
+    let Err(failure) = run(program, &mut runtime, member) else { return true };
+    runtime.observer().log.flush();
+    let well = member.fail(failure);
+    runtime.abandon();
+    well
+}
+
+/// The monitor tells what a rank of a workload waits for, and better.
+fn unexplained() -> String {
+    "waits".into()
+}
+
+fn run<L: Device, R: Device>(
+    mut program: impl Program,
+    runtime: &mut Runtime<L, R, Memory>,
+    member: &Member,
+) -> Result<(), Failure> {
+    // The sender and the receiver each hold a message, and they may share a machine.
+    let bytes_max = memory_bytes() / 2;
+    let mut polling = Polling::default();
+    // Whether the last call was a test or a probe that does not block, or was work.
+    let (mut polled, mut worked) = (false, false);
+    while !member.ended() {
+        let reply = runtime.reply();
+        let in_vain = polled && reply == Reply::NotYet;
+        let (call, site) = program.resume(&reply).map_err(Failure::Stop)?;
+        if in_vain {
+            runtime.give_way();
+        } else if !worked {
+            polling.reset();
+        }
+        if call == Call::Finish {
+            return runtime.finish(site);
+        }
+        check_sizes(&call, site, bytes_max)?;
+        runtime.call(&call, site, unexplained)?;
+        (polled, worked) = (false, matches!(call, Call::Compute(_)));
+        match call {
+            Call::Compute(ns) => runtime.compute(Duration::from_nanos(ns))?,
+            Call::Signal(counter) => runtime.signal(counter)?,
+            Call::Await(counter) => runtime.await_signal(counter)?,
+            Call::Wait { blocking: false, .. } | Call::Probe(ProbeCall { blocking: false, .. }) => {
+                polled = true
+            }
+            _ => {}
+        }
+        let moves = runtime.moves();
+        if polled && polling.has_come_round(&program, moves) {
+            runtime.wait(|runtime| runtime.moves() != moves, &unexplained)?;
+        }
+    }
+    Err(Failure::Ended)
+}
+
+fn check_sizes(call: &Call<'_>, site: Site, bytes_max: u64) -> Result<(), Failure> {
+    let size = |operation| match operation {
+        Operation::Send(send) => send.to.map_or(0, |_| send.size),
+        Operation::Collective(call) => collective_size(call.kind),
+        Operation::Recv(_) | Operation::RecvClaimed { .. } => 0,
+    };
+    operations(call).map(size).find(|&size| size > bytes_max).map_or(Ok(()), |size| {
+        let message =
+            format!("a real message of {size} bytes is over half of this machine's memory ({bytes_max})");
+        Err(Failure::Stop(Stop { kind: StopKind::Error, site, message }))
+    })
+}
+
+/// Finds, by Brent's method, a loop of tests, probes and work that only a packet can end.
+///
+/// A program that is back in an earlier state, having been told "not yet" throughout while nothing moved,
+/// will go round for ever. Its rank may then block, as if in a wait.
+#[derive(Default)]
+struct Polling {
+    polls: u64,
+    moves: u64,
+    earlier: Writer,
+    now: Writer,
+}
+
+impl Polling {
+    /// Shorter loops are not worth the encoding of a state.
+    const POLLS_MIN: u64 = 64;
+
+    fn reset(&mut self) {
+        self.polls = 0;
+    }
+
+    fn has_come_round(&mut self, program: &impl State, moves: u64) -> bool {
+        if std::mem::replace(&mut self.moves, moves) != moves {
+            self.reset();
+        }
+        self.polls += 1;
+        if self.polls < Polling::POLLS_MIN {
+            return false;
+        }
+        self.now.clear();
+        program.encode(&mut self.now);
+        let round = self.polls > Polling::POLLS_MIN && self.now.bytes() == self.earlier.bytes();
+        if self.polls.is_power_of_two() {
+            std::mem::swap(&mut self.now, &mut self.earlier);
+        }
+        round
+    }
+}
