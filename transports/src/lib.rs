@@ -8,6 +8,7 @@ mod region;
 mod runtime;
 pub mod shm;
 pub mod tcp;
+pub mod verbs;
 mod wake;
 mod workload;
 mod world;

@@ -47,7 +47,10 @@ pub(crate) fn stirred(watched: &PollFd<'_>) -> bool {
 }
 
 /// Starts a thread that takes no signals, so that they all still reach the application's threads.
-pub(crate) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
+pub(crate) fn spawn<T: Send + 'static>(
+    name: &str,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> io::Result<JoinHandle<T>> {
     // SAFETY: A signal set is plain bits, and these calls only read and write the two sets.
     let before = unsafe {
         let (mut all, mut before) = (std::mem::zeroed(), std::mem::zeroed());

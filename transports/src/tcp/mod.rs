@@ -23,6 +23,7 @@ mod tests;
 pub(crate) use address::listening;
 
 use crate::wake;
+use crate::wake::{self, Bell};
 use crate::{Device, Directory, Region};
 use frame::{Frame, PAYLOAD_BYTES_MAX, RDMA_BYTES_MAX};
 use peer::{Next, Peer};
@@ -125,6 +126,11 @@ impl Tcp {
             polls_since_scan: 0,
             closing: false,
         })
+    }
+
+    /// Ends [`Tcp::sleep_or`] from another thread.
+    pub(crate) fn bell(&self) -> Arc<Bell> {
+        self.shared.rank_bell.clone()
     }
 
     /// As [`Device::sleep`], but it also ends when `other` can be read.

@@ -1,9 +1,9 @@
 //! Which connections are worth a read.
 
-use rustix::buffer::spare_capacity;
 use rustix::event::{PollFd, PollFlags, Timespec, epoll};
-use rustix::io::retry_on_intr;
+use rustix::io::Errno;
 use std::io;
+use std::mem::MaybeUninit;
 use std::net::TcpStream;
 use std::os::fd::OwnedFd;
 
@@ -17,13 +17,12 @@ pub(super) struct Readers {
     direct: Vec<usize>,
     epoll: OwnedFd,
     in_epoll: usize,
-    events: Vec<epoll::Event>,
 }
 
 impl Readers {
     pub(super) fn new() -> io::Result<Readers> {
         let epoll = epoll::create(epoll::CreateFlags::CLOEXEC)?;
-        Ok(Readers { direct: Vec::new(), epoll, in_epoll: 0, events: Vec::with_capacity(EVENTS_MAX) })
+        Ok(Readers { direct: Vec::new(), epoll, in_epoll: 0 })
     }
 
     pub(super) fn add<'a>(
@@ -49,12 +48,15 @@ impl Readers {
 
     /// Replaces `places` with the connections that may have something to read.
     #[inline]
-    pub(super) fn candidates(&mut self, places: &mut Vec<usize>) -> io::Result<()> {
+    pub(super) fn candidates(&self, places: &mut Vec<usize>) -> io::Result<()> {
         places.clone_from(&self.direct);
         if self.in_epoll > 0 {
-            let at_once = Timespec::default();
-            retry_on_intr(|| epoll::wait(&self.epoll, spare_capacity(&mut self.events), Some(&at_once)))?;
-            places.extend(self.events.drain(..).map(|event| event.data.u64() as usize));
+            let mut events = [MaybeUninit::uninit(); EVENTS_MAX];
+            match epoll::wait(&self.epoll, &mut events, Some(&Timespec::default())) {
+                Ok((ready, _)) => places.extend(ready.iter().map(|event| event.data.u64() as usize)),
+                Err(Errno::INTR) => {}
+                Err(error) => return Err(error.into()),
+            }
         }
         Ok(())
     }

@@ -1,0 +1,33 @@
+//! What needs no device. The tests that need one are in the root package's `tests/it/verbs.rs`.
+
+use super::abi;
+use std::io::Write;
+use std::process::{Command, Stdio};
+
+#[test]
+fn a_missing_library_is_named_with_its_package() {
+    let error = abi::load("libibverbs.so.0.absent").err().unwrap();
+    assert!(error.contains("libibverbs.so.0.absent") && error.contains("install rdma-core"), "{error}");
+}
+
+#[test]
+#[ignore = "system tier: needs a C compiler and libibverbs-dev"]
+fn the_declared_layouts_are_those_of_the_installed_header() {
+    let mut facts = abi::layouts();
+    facts.extend(abi::CONSTANTS.iter().map(|(name, value)| (name.to_string(), *value)));
+    let wr = std::mem::offset_of!(abi::ibv_send_wr, wr);
+    facts.push(("offsetof(struct ibv_send_wr, wr.rdma.remote_addr)".into(), wr));
+    facts.push((
+        "offsetof(struct ibv_send_wr, wr.rdma.rkey)".into(),
+        wr + std::mem::offset_of!(abi::Rdma, rkey),
+    ));
+    let mut source = String::from("#include <stddef.h>\n#include <infiniband/verbs.h>\n");
+    for (expression, value) in &facts {
+        source += &format!("_Static_assert({expression} == {value}, \"{expression} is not {value}\");\n");
+    }
+    let mut compiler =
+        Command::new("cc").args(["-fsyntax-only", "-xc", "-"]).stdin(Stdio::piped()).spawn().unwrap();
+    compiler.stdin.take().unwrap().write_all(source.as_bytes()).unwrap();
+    assert!(compiler.wait().unwrap().success());
+    assert!(facts.len() > 150, "only {} facts were checked", facts.len());
+}
