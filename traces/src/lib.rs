@@ -4,4 +4,4 @@
 mod service;
 pub mod terminal;
 
-pub use service::{Service, Tally};
+pub use service::{ServiceLog, Tally};

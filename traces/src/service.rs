@@ -50,22 +50,22 @@ pub(crate) struct Receiver {
 /// Gathers the service of senders from one run.
 ///
 /// Each receiver's observations must come in the order of time. Memory grows with the messages that wait
-/// at once, not with the run's length, and only the first [`Service::PAIRS_MAX`] pairs of ranks are followed.
+/// at once, not with the run's length, and only the first [`ServiceLog::PAIRS_MAX`] pairs of ranks are followed.
 #[derive(Clone, Debug, Default)]
-pub struct Service {
+pub struct ServiceLog {
     pub(crate) receivers: FastMap<Rank, Receiver>,
     pairs: usize,
     partial: bool,
 }
 
-impl Service {
+impl ServiceLog {
     /// The most pairs of a sender and a receiver that are followed.
     pub const PAIRS_MAX: usize = 1 << 14;
 
     /// The receiver's engine handled a message, which now waits.
     pub fn arrived(&mut self, receiver: Rank, message: Envelope, at_ns: u64) {
         if self.sender(receiver, message.source).is_none() {
-            self.partial |= self.pairs == Service::PAIRS_MAX;
+            self.partial |= self.pairs == ServiceLog::PAIRS_MAX;
             if self.partial {
                 return;
             }
@@ -210,7 +210,7 @@ mod tests {
 
     #[test]
     fn a_wait_runs_from_the_oldest_arrival_with_the_same_tag() {
-        let mut service = Service::default();
+        let mut service = ServiceLog::default();
         for (tag, at_ns) in [(1, 0), (2, 10), (2, 20), (3, 20)] {
             service.arrived(Rank(0), from(1, tag), at_ns);
         }
@@ -224,12 +224,12 @@ mod tests {
 
     #[test]
     fn pairs_past_the_limit_are_left_out_and_the_others_still_count() {
-        let mut service = Service::default();
-        for source in (0..=Service::PAIRS_MAX as u32).chain([0]) {
+        let mut service = ServiceLog::default();
+        for source in (0..=ServiceLog::PAIRS_MAX as u32).chain([0]) {
             service.arrived(Rank(0), from(source, 0), 0);
             service.served(Rank(0), from(source, 0), 0);
         }
         assert!(service.is_partial());
-        assert_eq!((service.tallies().len(), service.tallies()[0].messages), (Service::PAIRS_MAX, 2));
+        assert_eq!((service.tallies().len(), service.tallies()[0].messages), (ServiceLog::PAIRS_MAX, 2));
     }
 }

@@ -1,7 +1,7 @@
 //! The table of service per sender, and the timeline of who was served when.
 
 use super::{name, table};
-use crate::service::{Receiver, Service, Tally};
+use crate::service::{Receiver, ServiceLog, Tally};
 use rendez_model::units::{format_count, format_time};
 use rendez_model::{Rank, Workload};
 use std::cmp::Reverse;
@@ -12,7 +12,7 @@ const COLUMNS: usize = 60;
 
 /// How the receivers with the worst bypasses served their senders; if there was no bypass, the receiver
 /// with the most senders. A receiver with one sender has no choice to make, and is never shown.
-pub fn service(job: &impl Workload, service: &Service) -> String {
+pub fn service(job: &impl Workload, service: &ServiceLog) -> String {
     let tallies = service.tallies();
     let worst = |senders: &[Tally]| senders.iter().map(|tally| tally.worst_bypass).max().unwrap_or(0);
     let mut receivers: Vec<&[Tally]> =
@@ -25,7 +25,7 @@ pub fn service(job: &impl Workload, service: &Service) -> String {
     if service.is_partial() && !parts.is_empty() {
         parts.push(format!(
             "Only the first {} pairs of ranks were followed.\n",
-            format_count(Service::PAIRS_MAX as u64)
+            format_count(ServiceLog::PAIRS_MAX as u64)
         ));
     }
     parts.join("\n")
