@@ -22,7 +22,6 @@ mod tests;
 
 pub(crate) use address::listening;
 
-use crate::wake;
 use crate::wake::{self, Bell};
 use crate::{Device, Directory, Region};
 use frame::{Frame, PAYLOAD_BYTES_MAX, RDMA_BYTES_MAX};
