@@ -91,7 +91,7 @@ macro_rules! on_link {
             (Distance::Local, Some($link), _) => $body,
             (Distance::Remote, _, Some($link)) => $body,
             _ => {
-                debug_assert_eq!($via, Distance::Own, "a job has a link for each of its distances");
+                debug_assert_eq!($via, Distance::Own, "a rank has a link to each of its peers");
                 let $link = &mut $wiring.own;
                 $body
             }
@@ -104,7 +104,11 @@ impl<L: Device, R: Device, O: Observer> Wiring<L, R, O> {
     #[inline]
     pub fn poll(&mut self, via: Distance) -> Result<Option<Arrival>, LinkError> {
         let progress = &self.progress;
-        let arrival = on_link!(self, via, |link| link.poll(|from, len| progress.wants(from, len)))?;
+        let arrival = match via {
+            // Turns follow the job's distances, and this rank may be alone on its host.
+            Distance::Local if self.local.is_none() => None,
+            _ => on_link!(self, via, |link| link.poll(|from, len| progress.wants(from, len)))?,
+        };
         self.progress.polled(arrival.as_ref());
         if let Some(arrival) = &arrival {
             self.count(via, arrival);
