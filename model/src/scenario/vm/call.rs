@@ -55,8 +55,12 @@ impl Memory {
 
     #[inline]
     fn arguments<const N: usize>(&self, op: &CallOp) -> [i64; N] {
-        let operands = &op.arguments[..N];
-        std::array::from_fn(|position| self.get(operands[position]))
+        // `array::from_fn` is not inlined here, which costs a call for each argument.
+        let mut values = [0; N];
+        for (value, &operand) in values.iter_mut().zip(&op.arguments[..N]) {
+            *value = self.get(operand);
+        }
+        values
     }
 
     /// The lowest free request, handed over as [`Memory::keep`] does.
@@ -203,10 +207,12 @@ fn unless<T>(special: i64, value: i64, convert: impl FnOnce(i64) -> Ran<T>) -> R
 
 #[inline]
 fn bounded(name: &str, value: i64, max: u64) -> Ran<u64> {
-    u64::try_from(value)
-        .ok()
-        .filter(|&value| value <= max)
-        .ok_or_else(|| refuse(name, value, &format!("it must be from 0 to {}", units::format_count(max))))
+    u64::try_from(value).ok().filter(|&value| value <= max).ok_or_else(|| out_of_range(name, value, max))
+}
+
+#[cold]
+fn out_of_range(name: &str, value: i64, max: u64) -> Trap {
+    refuse(name, value, &format!("it must be from 0 to {}", units::format_count(max)))
 }
 
 #[cold]
