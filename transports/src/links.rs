@@ -3,6 +3,7 @@
 use crate::launch::Member;
 use crate::shm::{self, Shm};
 use crate::tcp::{self, Tcp, TcpOptions};
+use crate::verbs::{Verbs, VerbsOptions};
 use crate::{Device, Directory, Region};
 use rendez_protocols::link::{Abilities, Arrival, Header, Key, Link, LinkError, Remote, Route, Sent, Token};
 use serde::{Deserialize, Serialize};
@@ -65,7 +66,10 @@ pub(crate) fn open(member: &Arc<Member>) -> Result<(Option<Shm>, Option<Network>
     let options = shm::Options { membarrier: shm.membarrier && !member.crowded(), ..*shm };
     let local = (on_this_host > 1).then(|| Shm::open(member.clone(), options));
     let remote = (on_this_host < hosts.len()).then(|| match transport {
-        Transport::Verbs => Err(LinkError { peer: None, cause: "this build has no verbs link".into() }),
+        Transport::Verbs => {
+            let options = VerbsOptions::from_env()?.fitted_to(&member.welcome.profile.remote);
+            Verbs::open(member.clone(), options).map(|link| Network::Verbs(link.into()))
+        }
         _ => Tcp::open(member.clone(), TcpOptions::from_env()).map(|link| Network::Tcp(link.into())),
     });
     Ok((local.transpose()?, remote.transpose()?))
@@ -74,6 +78,7 @@ pub(crate) fn open(member: &Arc<Member>) -> Result<(Option<Shm>, Option<Network>
 /// The link between hosts. A branch costs nothing beside a network, and saves a copy of the engine.
 pub(crate) enum Network {
     Tcp(Box<Tcp>),
+    Verbs(Box<Verbs>),
 }
 
 macro_rules! forward {
@@ -82,6 +87,7 @@ macro_rules! forward {
         fn $name(self: $receiver $(, $argument: $kind)*) $(-> $result)? {
             match self {
                 Network::Tcp(link) => link.$name($($argument),*),
+                Network::Verbs(link) => link.$name($($argument),*),
             }
         }
     )*};
