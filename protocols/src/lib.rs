@@ -15,6 +15,8 @@ mod progress;
 mod schedule;
 mod setup;
 mod sink;
+#[cfg(test)]
+mod tests;
 
 pub use engine::{Engine, Fault, Input, Outside, Polls, Queues};
 pub use matching::{Policy, Waiting};

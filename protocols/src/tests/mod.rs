@@ -1,0 +1,11 @@
+//! The engine's tests: jobs of scenario programs on a plain network, a step at a time.
+
+mod bad_input;
+mod fixture;
+mod job;
+mod packets;
+mod policies;
+mod progress;
+mod queues;
+mod random;
+mod stories;

@@ -1,0 +1,47 @@
+//! Headers survive the wire, and nothing else passes for one.
+
+use crate::link::{Header, Key, Remote};
+use crate::packet::{Access, Announcement, Head, Packet, Turn};
+use rendez_model::{Comm, MESSAGE_BYTES_MAX, Tag};
+
+#[test]
+fn every_packet_comes_back_as_it_was_sent() {
+    let (send, recv, len, offset) = (u32::MAX, 77, MESSAGE_BYTES_MAX, 5);
+    let remote = Remote { address: u64::MAX, key: Key(1 << 63) };
+    let mut packets = vec![
+        Packet::Cancelled { send },
+        Packet::Ack { send, recv, end: len },
+        Packet::Fragment { recv, offset },
+        Packet::FragmentAck { send },
+        Packet::Put { send, recv, offset, len, into: remote },
+        Packet::Placed { recv, len },
+        Packet::Taken { send, len },
+        Packet::Grant { bytes: 9, packets: 4 },
+        Packet::Promote,
+    ];
+    for turn in [Turn::Now, Turn::Numbered(u16::MAX), Turn::Numbered(0), Turn::Promoted] {
+        packets.push(Packet::Cancel(turn, send));
+        for access in [None, Some(Access::Copy), Some(Access::Put), Some(Access::Get(remote))] {
+            let rendezvous = access.map(|access| Announcement { send, size: len, access });
+            let head =
+                |overtaking, comm| Packet::Head(turn, Head { comm, tag: Tag::MAX, overtaking, rendezvous });
+            packets.extend([head(true, Comm::MAX), head(false, Comm(u32::MAX))]);
+        }
+    }
+    for packet in packets {
+        let header = packet.encode();
+        assert_eq!(Packet::decode(&header), Some(packet));
+        assert_eq!(header.used().len(), usize::from(header.len));
+        assert_eq!(
+            header.label().is_some(),
+            matches!(packet, Packet::Head(_, head) if head.comm == Comm::MAX)
+        );
+        assert_eq!(Packet::decode(&Header { len: header.len - 1, ..header }), None);
+    }
+}
+
+#[test]
+fn unknown_kinds_and_impossible_sizes_are_refused() {
+    assert_eq!(Packet::decode(&Header::new([15])), None);
+    assert_eq!(Packet::decode(&Packet::Placed { recv: 0, len: MESSAGE_BYTES_MAX + 1 }.encode()), None);
+}

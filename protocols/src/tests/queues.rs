@@ -1,0 +1,84 @@
+//! The indexed queues agree with plain lists at every depth.
+
+use crate::matching::{Matcher, Message, Owner, Receive, Seeker, builtin_policy};
+use crate::profile::Matching;
+use crate::{Buffer, Span};
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+use rendez_model::{Comm, Envelope, Pattern, Rank, Request, Source, Tag};
+
+fn seeded() -> Config {
+    Config {
+        cases: 24,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        max_shrink_iters: 0,
+        ..Config::default()
+    }
+}
+
+/// A message, a pattern, and a number that decides what is done with them.
+fn operations() -> impl Strategy<Value = Vec<(Envelope, Pattern, u8)>> {
+    let envelope = (0..4u32, 0..2u32, 0..5u32).prop_map(|(source, comm, tag)| Envelope {
+        source: Rank(source),
+        comm: Comm(comm),
+        tag: Tag(tag),
+        size: 0,
+    });
+    let pattern = (0..6u32, 0..2u32, 0..6u32).prop_map(|(from, comm, tag)| Pattern {
+        from: if from < 4 { Source::Rank(Rank(from)) } else { Source::Any },
+        comm: Comm(comm),
+        tag: (tag < 5).then_some(Tag(tag)),
+    });
+    prop::collection::vec((envelope, pattern, 0..10u8), 300)
+}
+
+fn fits(pattern: &Pattern, message: &Envelope) -> bool {
+    let source = matches!(pattern.from, Source::Any) || pattern.from == Source::Rank(message.source);
+    source && pattern.comm == message.comm && pattern.tag.unwrap_or(message.tag) == message.tag
+}
+
+/// Queues grow in the first half of a test and shrink in the second.
+fn adds(step: usize, die: u8) -> bool {
+    die < if step < 150 { 7 } else { 2 }
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn a_message_finds_the_oldest_receive(operations in operations()) {
+        let mut matcher = Matcher::<()>::new(builtin_policy(Matching::Arrival));
+        let mut plain = Vec::new();
+        for (step, (message, pattern, die)) in operations.into_iter().enumerate() {
+            if adds(step, die) {
+                let (owner, into) = (Owner::Request(Request(step as u32)), Span::start_of(Buffer::User(Request(0)), 0));
+                matcher.posted.push(Receive { owner, pattern, into, overtaking: false });
+                plain.push((owner, pattern));
+            } else {
+                let expected = plain.iter().position(|(_, pattern)| fits(pattern, &message)).map(|at| plain.remove(at).0);
+                prop_assert_eq!(matcher.receive_for(&message).map(|found| matcher.posted.remove(found).owner), expected);
+            }
+            prop_assert!(matcher.posted.iter().map(|(_, receive)| receive.owner).eq(plain.iter().map(|entry| entry.0)));
+        }
+    }
+
+    #[test]
+    fn a_receive_finds_the_message_that_its_policy_names(operations in operations(), lowest: bool) {
+        let mut matcher = Matcher::<()>::new(builtin_policy(if lowest { Matching::LowestRank } else { Matching::Arrival }));
+        let mut plain: Vec<Envelope> = Vec::new();
+        for (step, (message, pattern, die)) in operations.into_iter().enumerate() {
+            if adds(step, die) {
+                let envelope = Envelope { size: step as u64, ..message };
+                matcher.wait(Message { envelope, overtaking: false, rendezvous: None, carried: 0, held: None });
+                plain.push(envelope);
+                continue;
+            }
+            let fitting = (0..plain.len()).filter(|&at| fits(&pattern, &plain[at]));
+            let expected = fitting.min_by_key(|&at| lowest.then_some(plain[at].source)).map(|at| plain.remove(at));
+            let seeker = Seeker { pattern, overtaking: false, posted: None };
+            let found = matcher.has_message(&seeker).then(|| matcher.pick(&seeker, &mut |_| 0).unwrap());
+            prop_assert_eq!(found.map(|found| matcher.take(found).envelope), expected);
+        }
+    }
+}
