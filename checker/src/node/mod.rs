@@ -10,17 +10,17 @@
 //! - `register` may return any key. `poll` and `read` are the driver's own business: it passes each
 //!   arrival to [`Node::handle`] along with its payload.
 
-#[allow(dead_code)]
 mod extent;
 mod matcher;
-#[allow(dead_code)]
 mod memory;
 mod model;
-// `rank` (with `Node`) and `sink` join these once the engine and the monitor exist.
+mod rank;
+mod sink;
 
 pub use extent::{Bytes, Extent, Origin};
 pub use matcher::Matcher;
 pub use model::{Backlog, LinkModel};
+pub use rank::{Judge, Node};
 
 use rendez_model::{Event, Violation};
 use rendez_protocols::link::Link;

@@ -50,8 +50,12 @@ impl<P: Program, J> Node<P, J> {
 
     #[inline]
     fn split<'a, W>(&'a mut self, world: &'a mut W) -> (&'a mut Process<P, Extent>, Orders<'a, W, J>) {
-        let orders =
-            Orders { machine: &mut self.machine, judge: &mut self.monitor, world, payload: Extent::default() };
+        let orders = Orders {
+            machine: &mut self.machine,
+            judge: &mut self.monitor,
+            world,
+            payload: Extent::default(),
+        };
         (&mut self.process, orders)
     }
 
@@ -86,9 +90,8 @@ impl<P: Program, J> Node<P, J> {
         if let Arrival::Finished { peer, token } = arrival {
             orders.memory(|memory| memory.repay(peer, token));
         }
-        if let Err(Fault { property, message }) = process.engine.handle(via, arrival, &mut orders) {
-            world.violated(stopped(self.machine.rank, property, None, message));
-        }
+        let result = process.engine.handle(via, arrival, &mut orders);
+        orders.report(result);
     }
 
     /// Tries again the orders that a link refused.
@@ -97,7 +100,8 @@ impl<P: Program, J> Node<P, J> {
         J: Judge<W>,
     {
         let (process, mut orders) = self.split(world);
-        process.engine.retry(&mut orders);
+        let result = process.engine.retry(&mut orders);
+        orders.report(result);
     }
 
     /// Takes one of the engine's deferred steps.
@@ -106,7 +110,8 @@ impl<P: Program, J> Node<P, J> {
         J: Judge<W>,
     {
         let (process, mut orders) = self.split(world);
-        process.engine.apply(input, &mut orders);
+        let result = process.engine.apply(input, &mut orders);
+        orders.report(result);
     }
 
     /// A peer's get reads this rank's memory.
@@ -114,7 +119,8 @@ impl<P: Program, J> Node<P, J> {
     where
         J: Judge<W>,
     {
-        let read = self.split(world).1.memory(|memory| memory.reach(from, len).and_then(|at| memory.read(at)));
+        let read =
+            self.split(world).1.memory(|memory| memory.reach(from, len).and_then(|at| memory.read(at)));
         read.unwrap_or(Extent::garbage(len))
     }
 
@@ -123,7 +129,9 @@ impl<P: Program, J> Node<P, J> {
     where
         J: Judge<W>,
     {
-        self.split(world).1.memory(|memory| memory.reach(into, bytes.len).and_then(|at| memory.write(at, bytes)));
+        self.split(world)
+            .1
+            .memory(|memory| memory.reach(into, bytes.len).and_then(|at| memory.write(at, bytes)));
     }
 
     /// The bytes of this rank's own get arrive.

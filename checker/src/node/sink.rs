@@ -4,12 +4,12 @@ use super::memory::Memory;
 use super::rank::{Judge, stopped};
 use super::{Bytes, Extent, World};
 use rendez_model::{
-    Area, Call, Contents, Event, Identity, Misuse, Operation, Property, Rank, Reader, Reduction, Request, Site,
-    State, Status, Writer,
+    Area, Call, Contents, Event, Identity, Misuse, Operation, Property, Rank, Reader, Reduction, Request,
+    Site, State, Status, Writer,
 };
 use rendez_protocols::link::{Header, Key, Link, LinkError, Offer, Remote, Route, Sent, Token};
 use rendez_protocols::profile::{Distance, Faults};
-use rendez_protocols::{Buffer, Choice, Sink, Span, Step};
+use rendez_protocols::{Buffer, Choice, Fault, Sink, Span, Step};
 use std::ops::Range;
 
 /// What lies under a rank's engine: its memory, and the faults that may still strike it.
@@ -68,6 +68,14 @@ impl<W: World, J: Judge<W>> Orders<'_, W, J> {
         using(&mut self.machine.memory).map_err(|misuse| self.misused(misuse)).ok()
     }
 
+    /// Reports the engine's own complaint.
+    #[inline]
+    pub fn report(&mut self, result: Result<(), Fault>) {
+        if let Err(Fault { property, message }) = result {
+            self.world.violated(stopped(self.machine.rank, property, None, message));
+        }
+    }
+
     #[cold]
     fn misused(&mut self, misuse: Misuse) {
         self.event(&Event::Misused(misuse));
@@ -91,7 +99,13 @@ impl<W: World, J: Judge<W>> Orders<'_, W, J> {
 
     /// Passes on a link's answer, noting the memory that it keeps.
     #[inline]
-    fn answer(&mut self, sent: Result<Sent, LinkError>, to: Route, loan: Option<(Token, Span)>, read: bool) -> Sent {
+    fn answer(
+        &mut self,
+        sent: Result<Sent, LinkError>,
+        to: Route,
+        loan: Option<(Token, Span)>,
+        read: bool,
+    ) -> Sent {
         let sent = sent.unwrap_or_else(|error| {
             self.world.violated(stopped(self.machine.rank, Property::Integrity, None, error.cause));
             Sent::Done
@@ -122,12 +136,19 @@ impl<W: World, J: Judge<W>> Sink for Orders<'_, W, J> {
     type Held = Extent;
 
     #[inline]
-    fn send(&mut self, via: Distance, to: Route, header: &Header, span: Option<Span>, lend: Option<Token>) -> Sent {
+    fn send(
+        &mut self,
+        via: Distance,
+        to: Route,
+        header: &Header,
+        span: Option<Span>,
+        lend: Option<Token>,
+    ) -> Sent {
         if self.full() {
             return Sent::Refused;
         }
-        let lend =
-            lend.filter(|_| !self.machine.late_completion || self.world.choose(Choice::LateCompletion, 2) == 1);
+        let lend = lend
+            .filter(|_| !self.machine.late_completion || self.world.choose(Choice::LateCompletion, 2) == 1);
         let extent = span.map(|span| self.read(span)).unwrap_or_default();
         let sent = self.world.link(via).send(to, header, Bytes { span, extent }, lend);
         self.answer(sent, to, lend.zip(span), true)
@@ -155,7 +176,8 @@ impl<W: World, J: Judge<W>> Sink for Orders<'_, W, J> {
         if strikes(&mut self.machine.failed_registration, Choice::Registration, self.world) {
             return None;
         }
-        let key = self.world.link(via).register(Bytes { span: Some(span), extent: Extent::garbage(span.len) })?;
+        let key =
+            self.world.link(via).register(Bytes { span: Some(span), extent: Extent::garbage(span.len) })?;
         self.memory(|memory| memory.register(span, key))
     }
 
