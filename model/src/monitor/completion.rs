@@ -43,15 +43,17 @@ impl Monitor {
                     self.corrupt(request, "had a buffer written by an operation that receives nothing")
                 );
             }
-            Phase::Posted(slot) => _ = self.posted.remove(slot),
             Phase::Sending { to, ordinal, .. } if status.cancelled => {
                 out.notify(to, Notice::Cancelled { back: self.next_ordinal(to).wrapping_sub(ordinal) });
             }
             Phase::Sending { to, held: true, .. } => return Err(self.premature(request, to)),
-            Phase::Sending { .. } | Phase::Null => {}
+            Phase::Sending { .. } | Phase::Posted(_) | Phase::Null => {}
         }
         if status.message != due.message {
             return Err(self.corrupt(request, "completed a request with the wrong source, tag or size"));
+        }
+        if let Phase::Posted(slot) = phase {
+            self.posted.remove(slot);
         }
         let open = self.open(request);
         (open.phase, open.cancelling) = (Phase::Complete { status: due, probed }, false);
