@@ -6,7 +6,7 @@ use crate::profile::Distance;
 use rendez_model::{FastMap, Rank};
 use smallvec::SmallVec;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Copy, Debug)]
 struct Polled {
     via: Distance,
     drain: u32,
@@ -17,6 +17,32 @@ struct Polled {
     pause: u32,
     /// How many of them are still to come.
     skip: u32,
+}
+
+impl Polled {
+    #[inline]
+    fn found_nothing(&mut self) {
+        self.pause = self.pause.saturating_mul(2).max(1).min(self.backoff);
+        self.skip = self.pause;
+    }
+
+    /// Goes through so many turns in which nothing arrives, and returns how many of them poll.
+    #[inline]
+    fn idle(&mut self, mut turns: u64) -> u64 {
+        if self.backoff == 0 {
+            return turns;
+        }
+        let mut polls = 0;
+        while turns > u64::from(self.skip) {
+            turns -= u64::from(self.skip) + 1;
+            self.found_nothing();
+            let period = u64::from(self.pause) + 1;
+            let steady = if self.pause == self.backoff { turns / period } else { 0 };
+            (polls, turns) = (polls + 1 + steady, turns - steady * period);
+        }
+        self.skip -= turns as u32;
+        polls
+    }
 }
 
 /// Steers a driver through turns of progress. Time may pass between any two of its calls.
@@ -105,8 +131,7 @@ impl Progress {
         let link = &mut self.links[self.current];
         let Some(arrival) = arrival else {
             if self.taken == 0 {
-                link.pause = link.pause.saturating_mul(2).max(1).min(link.backoff);
-                link.skip = link.pause;
+                link.found_nothing();
             }
             return self.move_to(self.current + 1);
         };
@@ -118,6 +143,24 @@ impl Progress {
         }
         if self.taken == link.drain {
             self.move_to(self.current + 1);
+        }
+    }
+
+    /// How often each link, by [`Distance`], would be polled in so many turns that find nothing.
+    #[inline]
+    pub fn idle_polls(&self, turns: u64) -> [u64; 3] {
+        let mut polls = [0; 3];
+        for mut link in self.links[..self.used].iter().copied() {
+            polls[link.via as usize] = link.idle(turns);
+        }
+        polls
+    }
+
+    /// Between two turns, passes over so many that find nothing. A simulator waits in this way.
+    #[inline]
+    pub fn pass_idle(&mut self, turns: u64) {
+        for link in &mut self.links[..self.used] {
+            link.idle(turns);
         }
     }
 

@@ -149,8 +149,8 @@ pub enum Action {
     Advance,
     /// The engine tries again what a link refused.
     Retry,
-    /// The engine takes the deferred step at this place in its list: a match, or the buffering of a send.
-    Deferred(u32),
+    /// The engine takes a deferred step: a match, or the buffering of a send. The first choice says which.
+    Deferred,
     /// The engine handles a packet.
     Packet {
         /// The sender.

@@ -1,11 +1,28 @@
-//! Seeded runs of a whole job, in virtual time or under adversarial schedules.
-//!
-//! The entry point is
-//! `simulate(&impl Workload, &Arc<Setup>, &Options, &mut impl Observer) -> Result<Report, Stop>`;
-//! the error is a mistake in the program itself.
+//! Seeded runs of a whole job, in virtual time or under adversarial schedules. `docs/simulation.md`
+//! describes the model. The entry point is [`simulate`].
 
+mod adversary;
+mod agenda;
+mod clock;
+mod dice;
+mod idle;
+mod job;
+mod link;
+mod network;
 mod options;
+mod polling;
 mod report;
+mod scene;
+mod shrink;
+mod standalone;
+mod stepper;
+mod sweep;
+#[cfg(test)]
+mod tests;
+mod timed;
 
+pub use network::Carry;
 pub use options::{Options, Schedule, Shard};
 pub use report::{Delivery, Limit, Observer, Report, Shrunk, Spent, Verdict};
+pub use standalone::{Addressed, SimulatedLink};
+pub use sweep::simulate;

@@ -1,6 +1,8 @@
 //! What a simulation is asked to do.
 
+use crate::node::LinkModel;
 use serde::{Deserialize, Serialize};
+use std::sync::{Arc, atomic::AtomicBool};
 use std::{fmt, str::FromStr, time::Duration};
 
 /// How one run orders its steps. A schedule and a seed decide the whole run.
@@ -55,6 +57,11 @@ impl Shard {
         position % self.count == self.index
     }
 
+    /// How many of so many pieces of work fall to this shard.
+    pub(super) fn share_of(self, pieces: u64) -> u64 {
+        pieces.saturating_sub(self.index).div_ceil(self.count)
+    }
+
     /// The position of this shard's `nth` piece of work.
     pub(super) fn position(self, nth: u64) -> u64 {
         nth.saturating_mul(self.count).saturating_add(self.index)
@@ -95,6 +102,10 @@ pub struct Options {
     pub max_time: Option<Duration>,
     /// Whether to cut a sweep's failure down to a short schedule.
     pub shrink: bool,
+    /// Ends the simulation when it is set, as by a handler of Ctrl-C.
+    pub interrupt: Option<Arc<AtomicBool>>,
+    /// The behaviour of the links, if not the default.
+    pub link: Option<Arc<dyn LinkModel>>,
 }
 
 impl Options {
@@ -116,6 +127,8 @@ impl Default for Options {
             max_events: None,
             max_time: None,
             shrink: true,
+            interrupt: None,
+            link: None,
         }
     }
 }

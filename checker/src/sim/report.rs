@@ -1,6 +1,7 @@
 //! What a simulation found, and how to watch one as it goes.
 
 use super::Schedule;
+use crate::check;
 use rendez_model::{Event, Note, Outcome, Property, Rank, Violation};
 use rendez_protocols::link::Header;
 use rendez_protocols::profile::Distance;
@@ -25,6 +26,12 @@ pub enum Limit {
     Events(u64),
     /// The runs had not ended after so much real time.
     Time(Duration),
+    /// More than so many messages had been sent and not matched. Only the default budget has this limit.
+    Backlog(u64),
+    /// Virtual time passed 2⁶² ns, which is 146 years.
+    VirtualTime,
+    /// The user asked it to stop.
+    Interrupt,
 }
 
 impl fmt::Display for Limit {
@@ -32,6 +39,9 @@ impl fmt::Display for Limit {
         match self {
             Limit::Events(events) => write!(f, "the job had not ended after {events} events"),
             Limit::Time(time) => write!(f, "the time limit of {time:?} ran out"),
+            Limit::Backlog(messages) => write!(f, "over {messages} messages were waiting for their receives"),
+            Limit::VirtualTime => write!(f, "the job had not ended after 146 years of virtual time"),
+            Limit::Interrupt => write!(f, "the simulation was interrupted"),
         }
     }
 }
@@ -81,6 +91,8 @@ pub struct Shrunk {
     pub violation: Violation,
     /// What happens in the short run, in MPI's terms.
     pub story: Vec<Note>,
+    /// The short run, step by step.
+    pub schedule: check::Schedule,
 }
 
 /// The result of [`simulate`](super::simulate).
@@ -111,6 +123,27 @@ pub struct Report {
     pub spent: Vec<Spent>,
     /// The short form of a sweep's failure.
     pub shrunk: Option<Shrunk>,
+}
+
+impl Report {
+    /// That of a shard with no run to make.
+    pub(super) fn empty(seed: u64, schedule: Schedule) -> Report {
+        let (runs, messages, events, virtual_ns, outcome, vacuous, spent, shrunk) = Default::default();
+        let verdict = Verdict::Passed;
+        Report {
+            verdict,
+            seed,
+            schedule,
+            runs,
+            messages,
+            events,
+            virtual_ns,
+            outcome,
+            vacuous,
+            spent,
+            shrunk,
+        }
+    }
 }
 
 /// A packet that a rank handled.

@@ -1,0 +1,208 @@
+//! One rank's virtual time, and the interruptions that stretch it.
+
+use super::Spent;
+use super::dice::{Dice, Stream};
+use rendez_protocols::profile::{Distance, Faults};
+
+/// A time that never comes.
+pub(super) const NEVER: u64 = u64::MAX;
+
+/// Sums of times stop here, so that none is taken for [`NEVER`].
+pub(super) const LATEST: u64 = 1 << 63;
+
+/// A run stops here, after 146 years.
+pub(super) const END_OF_TIME: u64 = 1 << 62;
+
+/// What the processor is doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Activity {
+    Compute,
+    Calls,
+    Copying,
+    Polling(Distance),
+    Registration,
+    Waiting,
+}
+
+impl Activity {
+    pub const ALL: [Activity; 8] = {
+        use {Activity::*, Distance::*};
+        [Compute, Calls, Copying, Polling(Own), Polling(Local), Polling(Remote), Registration, Waiting]
+    };
+
+    #[inline]
+    pub fn of(self, spent: &mut Spent) -> &mut u64 {
+        match self {
+            Activity::Compute => &mut spent.compute_ns,
+            Activity::Calls => &mut spent.calls_ns,
+            Activity::Copying => &mut spent.copying_ns,
+            Activity::Polling(via) => &mut spent.polling_ns[via as usize],
+            Activity::Registration => &mut spent.registration_ns,
+            Activity::Waiting => &mut spent.waiting_ns,
+        }
+    }
+}
+
+/// The time that so many bytes take, rounded down.
+#[inline]
+pub(super) fn bytes_ns(len: u64, byte_ps: u64) -> u64 {
+    len.saturating_mul(byte_ps) / 1000
+}
+
+/// Something that takes the processor away again and again. Its gaps are in the time that the rank runs.
+#[derive(Clone, Copy, Debug)]
+struct Pause {
+    until_next: u64,
+    gap: u64,
+    length: u64,
+    /// Whether each gap is drawn evenly from 0 to twice `gap`.
+    random: bool,
+}
+
+impl Pause {
+    /// Over more random gaps than this, their mean stands for them.
+    const DRAWS_MAX: u64 = 64;
+
+    /// The time lost while the rank runs for `ns`.
+    fn during(&mut self, mut ns: u64, faults: &mut Stream) -> u64 {
+        let mut count = 0;
+        while ns > self.until_next {
+            ns -= self.until_next;
+            let whole = (ns - 1) / self.gap;
+            let skipped = if self.random && whole < Pause::DRAWS_MAX { 0 } else { whole };
+            ns -= skipped * self.gap;
+            count += 1 + skipped;
+            self.until_next =
+                if self.random { 1 + faults.below(self.gap.saturating_mul(2)) } else { self.gap };
+        }
+        self.until_next -= ns;
+        count.saturating_mul(self.length)
+    }
+}
+
+/// A rank's clock.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Clock {
+    pub now: u64,
+    pub spent: Spent,
+    pauses: Box<[Pause]>,
+}
+
+impl Clock {
+    /// A clock at 0. Each rank's interruptions start at a phase of their own.
+    pub fn new(faults: &Faults, dice: &mut Dice) -> Clock {
+        let timer = (faults.timer_every_ns, faults.timer_every_ns.saturating_sub(faults.timer_ns));
+        let kinds = [
+            (timer.0, timer.1, faults.timer_ns, false),
+            (faults.deschedule_every_ns, faults.deschedule_every_ns, faults.deschedule_ns, true),
+        ];
+        let pauses = kinds.into_iter().filter(|kind| kind.0 > 0).map(|(_, gap, length, random)| Pause {
+            until_next: dice.faults.below(gap),
+            gap: gap.max(1),
+            length,
+            random,
+        });
+        Clock { pauses: pauses.collect(), ..Clock::default() }
+    }
+
+    /// Works for so long, with jitter.
+    #[inline]
+    pub fn charge(&mut self, activity: Activity, ns: u64, dice: &mut Dice) {
+        if ns > 0 {
+            let ns = dice.stretch(ns);
+            self.work(activity, ns, dice);
+        }
+    }
+
+    /// Works for exactly so long.
+    #[inline]
+    pub fn work(&mut self, activity: Activity, ns: u64, dice: &mut Dice) {
+        self.book(activity, ns);
+        self.run(ns, dice);
+    }
+
+    /// Says what time that has passed, or is about to, was for.
+    #[inline]
+    pub fn book(&mut self, activity: Activity, ns: u64) {
+        let total = activity.of(&mut self.spent);
+        *total = total.saturating_add(ns);
+    }
+
+    /// Runs for so long, and is interrupted meanwhile. The caller books the time.
+    #[inline]
+    pub fn run(&mut self, ns: u64, dice: &mut Dice) {
+        self.now = self.now.saturating_add(ns).min(LATEST);
+        if !self.pauses.is_empty() {
+            self.interrupt(ns, dice);
+        }
+    }
+
+    #[inline(never)]
+    fn interrupt(&mut self, ns: u64, dice: &mut Dice) {
+        for pause in &mut self.pauses {
+            let lost = pause.during(ns, &mut dice.faults);
+            self.now = self.now.saturating_add(lost).min(LATEST);
+            self.spent.interrupts_ns = self.spent.interrupts_ns.saturating_add(lost);
+        }
+    }
+
+    /// Runs until `then`, or to the end of an interruption that covers it. Returns how long the rank had
+    /// the processor, which the caller books.
+    #[inline]
+    pub fn run_until(&mut self, then: u64, dice: &mut Dice) -> u64 {
+        if self.pauses.is_empty() {
+            let ran = then.saturating_sub(self.now);
+            self.now += ran;
+            return ran;
+        }
+        let slowdown =
+            self.pauses.iter().map(|pause| pause.length.div_ceil(pause.gap)).fold(1, u64::saturating_add);
+        let mut ran = 0;
+        while self.now < then {
+            let left = then - self.now;
+            let clear =
+                self.pauses.iter().map(|pause| pause.until_next.saturating_add(1)).fold(left, u64::min);
+            // A long wait goes in strides that are too short to pass its end.
+            let stride = clear.max(left / slowdown / 4);
+            self.run(stride, dice);
+            ran += stride;
+        }
+        ran
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn clock(faults: Faults) -> (Clock, Dice) {
+        let mut dice = Dice::new(1, 0);
+        (Clock::new(&faults, &mut dice), dice)
+    }
+
+    #[test]
+    fn a_timer_takes_its_share_of_work_in_one_piece_or_many() {
+        for pieces in [1, 7, 9_000] {
+            let (mut clock, mut dice) =
+                clock(Faults { timer_every_ns: 100, timer_ns: 30, ..Faults::default() });
+            (0..pieces).for_each(|_| clock.work(Activity::Compute, 63_000 / pieces, &mut dice));
+            assert_eq!((clock.now, clock.spent.interrupts_ns), (90_000, 27_000));
+        }
+    }
+
+    #[test]
+    fn a_wait_ends_on_time_or_with_the_interrupt_that_covers_its_end() {
+        let (mut clock, mut dice) = clock(Faults { timer_every_ns: 100, timer_ns: 30, ..Faults::default() });
+        let ran = clock.run_until(1 << 50, &mut dice);
+        assert!((1 << 50..=(1 << 50) + 30).contains(&clock.now));
+        assert_eq!(ran + clock.spent.interrupts_ns, clock.now);
+    }
+
+    #[test]
+    fn descheduling_comes_at_its_mean_rate() {
+        let (mut clock, mut dice) =
+            clock(Faults { deschedule_every_ns: 1000, deschedule_ns: 1, ..Faults::default() });
+        (0..100_000).for_each(|_| clock.work(Activity::Compute, 100, &mut dice));
+        assert!((9_700..10_300).contains(&clock.spent.interrupts_ns), "{:?}", clock.spent);
+    }
+}

@@ -1,0 +1,89 @@
+//! A run's randomness. It is integer arithmetic on ChaCha8, so it is the same on every machine.
+
+use rand_chacha::ChaCha8Rng;
+use rand_chacha::rand_core::{RngCore, SeedableRng};
+use rendez_model::{FastMap, Rank};
+
+/// One stream of random numbers.
+#[derive(Clone, Debug)]
+pub(super) struct Stream(ChaCha8Rng);
+
+impl Stream {
+    fn new(seed: u64, number: u64) -> Stream {
+        let mut source = ChaCha8Rng::seed_from_u64(seed);
+        source.set_stream(number);
+        Stream(source)
+    }
+
+    /// Any number.
+    pub fn any(&mut self) -> u64 {
+        self.0.next_u64()
+    }
+
+    /// A number below `count`, or 0. Beyond 2³² it is coarse, which costs and intervals can afford.
+    #[inline]
+    pub fn below(&mut self, count: u64) -> u64 {
+        ((u128::from(self.0.next_u32()) * u128::from(count)) >> 32) as u64
+    }
+
+    /// True once in so many times.
+    pub fn one_in(&mut self, times: u64) -> bool {
+        self.below(times) == 0
+    }
+}
+
+/// The answers to a step's open choices, as a [`Move`](crate::check::Move) lists them.
+#[derive(Debug, Default)]
+pub(super) struct Tape {
+    /// If the step repeats a recorded one, the answers still to give, last first.
+    pub given: Option<Vec<u32>>,
+    /// If the run is being recorded, the answers so far.
+    pub taken: Option<Vec<u32>>,
+}
+
+impl Tape {
+    /// Notes an answer, which uses up the one that was given for it.
+    #[inline]
+    pub fn note(&mut self, answer: u32) {
+        self.given.as_mut().and_then(Vec::pop);
+        self.taken.iter_mut().for_each(|taken| taken.push(answer));
+    }
+}
+
+/// The streams of one run. They are separate so that changing a cost changes no program's choices.
+#[derive(Debug)]
+pub(super) struct Dice {
+    /// Jitter, priorities and the engine's open choices.
+    pub schedule: Stream,
+    /// What goes wrong, and when.
+    pub faults: Stream,
+    pub tape: Tape,
+    seed: u64,
+    jitter_percent: u64,
+    /// Each rank that has chosen has a stream of its own.
+    programs: FastMap<Rank, Stream>,
+}
+
+impl Dice {
+    pub fn new(seed: u64, jitter_percent: u32) -> Dice {
+        let (schedule, faults) = (Stream::new(seed, 0), Stream::new(seed, 1));
+        let (tape, programs) = Default::default();
+        Dice { schedule, faults, tape, seed, jitter_percent: jitter_percent.into(), programs }
+    }
+
+    /// The answer to a program's own `choose`.
+    pub fn program(&mut self, rank: Rank, count: u32) -> u32 {
+        let stream =
+            self.programs.entry(rank).or_insert_with(|| Stream::new(self.seed, 2 + u64::from(rank.0)));
+        stream.below(count.into()) as u32
+    }
+
+    /// A cost, stretched by up to the profile's jitter.
+    #[inline]
+    pub fn stretch(&mut self, ns: u64) -> u64 {
+        match ns.saturating_mul(self.jitter_percent) / 100 {
+            0 => ns,
+            most => ns.saturating_add(self.schedule.below(most + 1)),
+        }
+    }
+}

@@ -1,0 +1,362 @@
+//! One run's ranks and the steps that they can take. The schedulers decide which comes next.
+
+use super::clock::{Activity, Clock};
+use super::dice::Dice;
+use super::network::{Address, Kind, Network};
+use super::polling::PollingLoop;
+use super::scene::{Scene, Traits};
+use super::{Delivery, Limit, Observer, Spent, Verdict};
+use crate::check::{Action, Move};
+use crate::node::{Extent, LinkModel, Node, World};
+use rendez_model::monitor::{self, Agreement, Monitor, Watch};
+use rendez_model::{FastMap, Outcome, Program, Rank, Stop, Workload};
+use rendez_protocols::link::Arrival;
+use rendez_protocols::profile::{Distance, LinkProfile};
+use rendez_protocols::{Engine, Input, Outside, Polls, Setup};
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+/// How many steps go between two looks at the budgets other than that of events.
+const STEPS_BETWEEN_CHECKS: u64 = 4096;
+
+/// What a run is made from, apart from its schedule and seed.
+pub(super) struct Stage<'a, W> {
+    pub workload: &'a W,
+    pub setup: &'a Arc<Setup>,
+    pub link: Option<&'a Arc<dyn LinkModel>>,
+    pub outcomes: bool,
+}
+
+/// When a run stops early.
+#[derive(Clone, Copy)]
+pub(super) struct Budget<'a> {
+    pub events: u64,
+    pub steps: u64,
+    /// The most messages that are sent and not yet matched.
+    pub backlog: u64,
+    /// Is asked now and then whether the run must end.
+    pub expired: &'a (dyn Fn() -> Option<Limit> + Sync),
+}
+
+/// How a run went.
+#[derive(Debug)]
+pub(super) struct Run {
+    pub verdict: Verdict,
+    pub messages: u64,
+    pub events: u64,
+    pub steps: u64,
+    pub virtual_ns: u64,
+    pub outcome: Option<Outcome>,
+    pub bypassed: bool,
+    pub spent: Vec<Spent>,
+    /// Its steps, if it was recorded.
+    pub moves: Vec<Move>,
+}
+
+pub(super) struct Job<'a, P: Program, O> {
+    pub nodes: Vec<Node<P>>,
+    pub scene: Scene<'a, O>,
+    /// By rank; made when a rank first polls.
+    pub loops: Vec<Option<Box<PollingLoop>>>,
+    /// For each counter outside MPI, when each signal that is still there was given.
+    pub signals: FastMap<u32, VecDeque<u64>>,
+    pub steps: u64,
+    /// Whether the run has ended early.
+    pub stopped: bool,
+    moves: Vec<Move>,
+    budget: Budget<'a>,
+    limit: Option<Limit>,
+    mistake: Option<Stop>,
+    outcomes: bool,
+}
+
+/// A link's figures for a run that ignores time.
+fn timeless(link: &LinkProfile) -> LinkProfile {
+    LinkProfile {
+        latency_ns: 0,
+        overhead_ns: 0,
+        wire_byte_ps: 0,
+        copy_byte_ps: 0,
+        rdma_ns: 0,
+        rdma_byte_ps: 0,
+        register_ns: 0,
+        register_page_ns: 0,
+        retry_ns: 0,
+        ..*link
+    }
+}
+
+impl<'a, P: Program, O: Observer> Job<'a, P, O> {
+    pub fn new<W>(
+        stage: &Stage<'a, W>,
+        seed: u64,
+        timed: bool,
+        budget: Budget<'a>,
+        observer: &'a mut O,
+    ) -> Self
+    where
+        W: Workload<Program = P>,
+    {
+        let Stage { workload, setup, link, outcomes } = *stage;
+        let (profile, ranks) = (setup.profile(), workload.ranks());
+        let watch = Watch { max_bypass: workload.properties().max_bypass, service: false, outcomes };
+        let node = |rank| Node::new(rank, workload.program(rank), Monitor::new(rank, ranks, watch), setup);
+        let links =
+            Distance::ALL.map(|via| if timed { *profile.link(via) } else { timeless(profile.link(via)) });
+        let mut dice = Dice::new(seed, profile.jitter_percent);
+        let clock = |_| if timed { Clock::new(&profile.faults, &mut dice) } else { Clock::default() };
+        let scene = Scene {
+            setup,
+            rank: Rank(0),
+            network: Network::new(links, ranks, link.cloned(), timed),
+            clocks: (0..ranks).map(clock).collect(),
+            fault_odds: 2 << dice.faults.below(4),
+            overlook_odds: 0,
+            dice,
+            observer,
+
+            traits: Traits::default(),
+            sent: None,
+            copies_via: Distance::Local,
+            notices: Vec::new(),
+            ready_send: None,
+            agreement: Agreement::new(ranks),
+            violation: None,
+            bypass: None,
+            stops_at_bypass: false,
+            bypassed: false,
+            events: 0,
+            messages: 0,
+            matches: 0,
+            untimed_now: (!timed).then_some(0),
+        };
+        Job {
+            nodes: (0..ranks).map(Rank).map(node).collect(),
+            scene,
+            loops: (0..ranks).map(|_| None).collect(),
+            signals: FastMap::default(),
+            steps: 0,
+            stopped: false,
+            moves: Vec::new(),
+            budget,
+            limit: None,
+            mistake: None,
+            outcomes,
+        }
+    }
+
+    /// From now on, keeps every step.
+    pub fn record(&mut self) {
+        self.scene.dice.tape.taken = Some(Vec::new());
+    }
+
+    #[inline]
+    pub fn engine(&self, rank: Rank) -> &Engine<Extent> {
+        &self.nodes[rank.index()].process.engine
+    }
+
+    /// The loop in which the rank polls in vain, if it is in one.
+    #[inline]
+    pub fn futile_loop(&self, rank: Rank) -> Option<&PollingLoop> {
+        self.loops[rank.index()].as_deref().filter(|watched| watched.closed)
+    }
+
+    /// When the signal that `await(counter)` would take was given.
+    pub fn signal(&self, counter: u32) -> Option<u64> {
+        self.signals.get(&counter)?.front().copied()
+    }
+
+    /// The rank's deferred steps, in place of what `inputs` held.
+    pub fn inputs(&mut self, rank: Rank, inputs: &mut Vec<Input>, limit: usize, from: Rank) {
+        inputs.clear();
+        self.nodes[rank.index()].process.engine.inputs(inputs, limit, from);
+    }
+
+    /// The rank's call returns, and it makes the next.
+    #[inline]
+    pub fn advance(&mut self, rank: Rank) {
+        let node = &mut self.nodes[rank.index()];
+        if let Some(Outside::Await(counter)) = node.process.engine.outside() {
+            self.signals.entry(counter).or_default().pop_front();
+        }
+        (self.scene.rank, self.scene.traits) = (rank, Traits::default());
+        if let Err(mistake) = node.advance(&mut self.scene) {
+            (self.mistake, self.stopped) = (Some(mistake), true);
+        }
+        if let Some(Outside::Signal(counter)) = node.process.engine.outside() {
+            self.signals.entry(counter).or_default().push_back(self.scene.now());
+        }
+        let Traits { eventful, polled, .. } = self.scene.traits;
+        if polled && !eventful && node.process.engine.polls() == Polls::Must {
+            self.loops[rank.index()]
+                .get_or_insert_default()
+                .polled(&node.process.program, self.scene.spent());
+        }
+        self.settle(|| Action::Advance);
+    }
+
+    /// The rank handles a parcel from one of its polled channels.
+    #[inline]
+    pub fn receive(&mut self, channel: u32, overtakes: u32) {
+        let Address { owner, peer, lane, via, kind } = self.scene.network.address(channel);
+        self.begin(owner);
+        let (scene, node) = (&mut self.scene, &mut self.nodes[owner.index()]);
+        let polled = scene.network.receive(channel, overtakes, scene.now());
+        if let Arrival::Packet { header, len, .. } = polled.arrival {
+            let (sent_ns, arrived_ns) = (polled.sent_ns, polled.due);
+            let at_ns = scene.untimed_now.unwrap_or_else(|| scene.now());
+            scene.observer.packet(
+                owner,
+                at_ns,
+                &Delivery { from: peer, via, header, len, sent_ns, arrived_ns },
+            );
+            scene.events += 1;
+            scene.charge(Activity::Calls, scene.network.links[via as usize].overhead_ns);
+        } else if let Some(span) = polled.into.and_then(|into| into.span) {
+            node.land(span, polled.load, scene);
+        }
+        scene.copies_via = via;
+        node.handle(via, polled.arrival, polled.load, scene);
+        self.settle(|| match kind {
+            Kind::Packet => Action::Packet { from: peer, lane, overtakes },
+            _ => Action::Finished { peer, lane },
+        });
+    }
+
+    /// A link does the work at the head of an unpolled channel.
+    pub fn serve(&mut self, channel: u32) {
+        let Address { owner, peer: from, lane, kind, .. } = self.scene.network.address(channel);
+        (self.scene.rank, self.scene.traits) = (owner, Traits::default());
+        let (scene, node) = (&mut self.scene, &mut self.nodes[owner.index()]);
+        let chore = scene.network.chore(channel);
+        let read = match chore.access() {
+            Some((from, len, None)) => node.serve_get(from, len, scene),
+            Some((into, _, Some(&bytes))) => {
+                node.serve_put(into, bytes, scene);
+                Extent::default()
+            }
+            None => Extent::default(),
+        };
+        scene.network.finish_chore(chore, read, &mut scene.dice);
+        self.settle(|| {
+            if kind == Kind::Serve { Action::Serve { from, lane } } else { Action::Offload { from, lane } }
+        });
+    }
+
+    /// The rank offers its links what they refused.
+    pub fn retry(&mut self, rank: Rank) {
+        self.begin(rank);
+        self.nodes[rank.index()].retry(&mut self.scene);
+        self.settle(|| Action::Retry);
+    }
+
+    /// The rank takes a deferred step.
+    pub fn apply(&mut self, rank: Rank, input: Input) {
+        let recorded = self.scene.dice.tape.taken.is_some();
+        let place = if recorded { self.all_inputs(rank).partition_point(|&other| other < input) } else { 0 };
+        self.scene.dice.tape.note(place as u32);
+        self.begin(rank);
+        self.nodes[rank.index()].apply(input, &mut self.scene);
+        self.settle(|| Action::Deferred);
+    }
+
+    /// The list in which a recorded step names its deferred step.
+    pub fn all_inputs(&mut self, rank: Rank) -> Vec<Input> {
+        let mut all = Vec::new();
+        self.inputs(rank, &mut all, usize::MAX, Rank(0));
+        all.sort_unstable();
+        all
+    }
+
+    #[inline]
+    fn begin(&mut self, rank: Rank) {
+        (self.scene.rank, self.scene.traits) = (rank, Traits { eventful: true, ..Traits::default() });
+    }
+
+    /// Ends a step: the other monitors hear of it, and it is recorded and counted.
+    #[inline]
+    fn settle(&mut self, action: impl FnOnce() -> Action) {
+        let rank = self.scene.rank;
+        if !self.scene.notices.is_empty() || self.scene.ready_send.is_some() {
+            self.tell_monitors(rank);
+        }
+        if let Some(watched) = self.loops[rank.index()].as_mut().filter(|_| self.scene.traits.eventful) {
+            watched.reset();
+        }
+        if let Some(answered) = &mut self.scene.dice.tape.taken {
+            self.moves.push(Move { rank, action: action(), choices: std::mem::take(answered) });
+        }
+        self.steps += 1;
+        self.scene.untimed_now.iter_mut().for_each(|now| *now += 1);
+        self.stopped |= self.scene.violation.is_some();
+        let spent = self.scene.events > self.budget.events || self.steps > self.budget.steps;
+        if spent || self.steps.is_multiple_of(STEPS_BETWEEN_CHECKS) {
+            self.check_budget(spent);
+        }
+    }
+
+    #[inline]
+    fn tell_monitors(&mut self, from: Rank) {
+        for index in 0..self.scene.notices.len() {
+            let (to, notice) = self.scene.notices[index];
+            if let Some(Err(violation)) =
+                self.nodes.get_mut(to.index()).map(|node| node.monitor.hear(from, notice))
+            {
+                self.scene.violated(violation);
+            }
+        }
+        self.scene.notices.clear();
+        if let Some(send) = self.scene.ready_send.take()
+            && let Some(Err(violation)) =
+                self.nodes.get(send.to.index()).map(|node| node.monitor.admit(&send))
+        {
+            self.scene.violated(violation);
+        }
+    }
+
+    #[cold]
+    fn check_budget(&mut self, spent: bool) {
+        if spent {
+            self.stop(Limit::Events(self.budget.events.min(self.scene.events)));
+        } else if self.scene.messages.saturating_sub(self.scene.matches) > self.budget.backlog {
+            self.stop(Limit::Backlog(self.budget.backlog));
+        } else if let Some(limit) = (self.budget.expired)() {
+            self.stop(limit);
+        }
+    }
+
+    /// Ends the run for want of a budget.
+    pub fn stop(&mut self, limit: Limit) {
+        self.limit.get_or_insert(limit);
+        self.stopped = true;
+    }
+
+    /// Judges a run that has stopped, or in which no step that can be relied on is left.
+    pub fn conclude(self) -> Result<Run, Stop> {
+        let Job { nodes, scene, moves, limit, mistake, steps, outcomes, .. } = self;
+        mistake.map_or(Ok(()), Err)?;
+        let monitors = || nodes.iter().map(|node| &node.monitor);
+        let finished = nodes.iter().all(|node| node.process.engine.finished());
+        let violation = match (scene.violation, limit) {
+            (None, None) if finished => monitor::conclude(monitors(), &scene.agreement).err(),
+            (None, None) => Some(monitor::explain_deadlock(monitors(), &scene.agreement, |_| true)),
+            (violation, _) => violation,
+        };
+        let clean = violation.is_none() && limit.is_none();
+        let clocks = if scene.untimed_now.is_none() { &scene.clocks[..] } else { &[] };
+        Ok(Run {
+            verdict: match (violation.or(scene.bypass), limit) {
+                (Some(violation), _) => Verdict::Violated(violation),
+                (None, limit) => limit.map_or(Verdict::Passed, Verdict::Incomplete),
+            },
+            messages: scene.messages,
+            events: scene.events,
+            steps,
+            virtual_ns: clocks.iter().map(|clock| clock.now).max().unwrap_or(steps),
+            outcome: (outcomes && clean).then(|| monitors().map(Monitor::outcome).collect()),
+            bypassed: scene.bypassed,
+            spent: clocks.iter().map(|clock| clock.spent).collect(),
+            moves,
+        })
+    }
+}

@@ -1,0 +1,319 @@
+//! The simulated link: what each order costs, and when its parcel is due.
+
+use super::clock::{Activity, Clock, bytes_ns};
+use super::dice::Dice;
+use super::network::{Address, Cargo, Carry, Kind, Network, Parcel};
+use crate::node::{Bytes, Extent, Matcher};
+use rendez_model::{MESSAGE_BYTES_MAX, Rank};
+use rendez_protocols::link::{
+    Abilities, Arrival, Header, Key, Link, LinkError, Offer, Remote, Route, Sent, Token,
+};
+use rendez_protocols::profile::{Distance, LinkProfile};
+use std::cmp::Reverse;
+
+const PAGE_BYTES: u64 = 4096;
+
+impl Carry for Bytes {
+    type Load = Extent;
+
+    #[inline]
+    fn size(self) -> u64 {
+        self.extent.len
+    }
+
+    #[inline]
+    fn load(self) -> Extent {
+        self.extent
+    }
+
+    /// Symbolic memory belongs to its node, which is handed the load and fills it.
+    fn fill(self, _: &Extent) {}
+}
+
+/// One rank's end of one link, for the length of an order.
+pub(super) struct End<'a, B: Carry> {
+    pub network: &'a mut Network<B>,
+    pub rank: Rank,
+    pub via: Distance,
+    pub clock: &'a mut Clock,
+    pub dice: &'a mut Dice,
+}
+
+impl<B: Carry> End<'_, B> {
+    #[inline]
+    fn costs(&self) -> &LinkProfile {
+        &self.network.links[self.via as usize]
+    }
+
+    #[inline]
+    fn charge(&mut self, activity: Activity, ns: u64) {
+        self.clock.charge(activity, ns, self.dice);
+    }
+
+    #[inline]
+    fn channel(&mut self, to: Route, kind: Kind) -> Result<u32, LinkError> {
+        if to.peer.index() >= self.network.ports.len() {
+            return Err(LinkError { peer: Some(to.peer), cause: format!("there is no rank {}", to.peer) });
+        }
+        Ok(self.network.channel(self.rank, to, kind, self.via))
+    }
+
+    /// Occupies a lane's wire for so long, after whatever it already has. Returns when the wire is free.
+    #[inline]
+    fn transmit(&mut self, lane: u8, ns: u64) -> u64 {
+        if self.via == Distance::Own {
+            return self.clock.now.saturating_add(self.dice.stretch(ns));
+        }
+        let wires = &mut self.network.ports[self.rank.index()].wires;
+        let wire = 2 * usize::from(lane) + usize::from(self.via == Distance::Remote);
+        if wires.len() <= wire {
+            wires.resize(wire + 1, 0);
+        }
+        wires[wire] = wires[wire].max(self.clock.now).saturating_add(self.dice.stretch(ns));
+        wires[wire]
+    }
+
+    #[inline]
+    fn cross(&mut self, left: u64) -> u64 {
+        left.saturating_add(self.dice.stretch(self.costs().latency_ns))
+    }
+
+    /// Starts a get or a put. Within a host the processor moves the bytes itself, there and then.
+    fn reach(&mut self, to: Route, len: u64, cargo: Cargo<B>) -> Result<Sent, LinkError> {
+        let channel = self.channel(to, Kind::Serve)?;
+        let moving = bytes_ns(len, self.costs().rdma_byte_ps);
+        self.charge(Activity::Calls, self.costs().rdma_ns);
+        let due = if self.via == Distance::Remote {
+            let left = self.transmit(to.lane, moving);
+            self.cross(left)
+        } else {
+            self.charge(Activity::Copying, moving);
+            self.clock.now
+        };
+        self.network.post(channel, due, cargo);
+        Ok(Sent::Later)
+    }
+
+    /// The first channel that is due and wanted. Those passed over stay so until [`End::reconsider`].
+    #[inline]
+    pub fn select(&mut self, wanted: impl Fn(Rank, u64) -> bool) -> Option<u32> {
+        loop {
+            let heads = &mut self.network.ports[self.rank.index()].heads[self.via as usize];
+            heads.peek().filter(|Reverse((due, _))| *due <= self.clock.now)?;
+            let Reverse((due, channel)) = heads.pop()?;
+            match self.network.head(channel)?.cargo {
+                Cargo::Packet { len, .. } if !wanted(self.network.address(channel).peer, len) => {
+                    self.network.ports[self.rank.index()].declined.push((due, channel));
+                }
+                _ => return Some(channel),
+            }
+        }
+    }
+
+    /// Lets polls see the packets that earlier ones declined.
+    #[inline]
+    pub fn reconsider(&mut self) {
+        while let Some((due, channel)) = self.network.ports[self.rank.index()].declined.pop() {
+            self.network.queue(channel, due);
+        }
+    }
+}
+
+/// A parcel as the rank that polled for it sees it.
+pub(super) struct Polled<B: Carry> {
+    pub arrival: Arrival,
+    /// A packet's payload, or what a get has read.
+    pub load: B::Load,
+    /// Where a get's bytes go.
+    pub into: Option<B>,
+    pub sent_ns: u64,
+    pub due: u64,
+}
+
+/// Work that a rank's link does without being polled.
+pub(super) struct Chore<B: Carry> {
+    channel: u32,
+    parcel: Parcel<B>,
+}
+
+impl<B: Carry> Chore<B> {
+    /// The place and length of the rank's memory that it uses, and for a put the bytes to write there.
+    pub fn access(&self) -> Option<(Remote, u64, Option<&B::Load>)> {
+        match &self.parcel.cargo {
+            Cargo::Get { into, from, .. } => Some((*from, into.size(), None)),
+            Cargo::Put { load, len, into, .. } => Some((*into, *len, Some(load))),
+            _ => None,
+        }
+    }
+}
+
+impl<B: Carry> Network<B> {
+    /// Takes a parcel from a polled channel.
+    #[inline]
+    pub fn receive(&mut self, channel: u32, overtakes: u32, now: u64) -> Polled<B> {
+        let Address { owner, peer, via, .. } = self.address(channel);
+        let Parcel { cargo, due, .. } = self.take(channel, overtakes, now);
+        match cargo {
+            Cargo::Packet { header, load, len, offer, sent_ns } => {
+                if self.links[via as usize].offload {
+                    self.matcher(owner).polled(&header, offer);
+                }
+                Polled {
+                    arrival: Arrival::Packet { from: peer, header, len, offer },
+                    load,
+                    into: None,
+                    sent_ns,
+                    due,
+                }
+            }
+            Cargo::Finished { token, landing } => {
+                let (into, load) = landing.map(|(into, load)| (Some(into), load)).unwrap_or_default();
+                Polled { arrival: Arrival::Finished { peer, token }, load, into, sent_ns: due, due }
+            }
+            Cargo::Get { .. } | Cargo::Put { .. } => {
+                unreachable!("gets and puts travel in unpolled channels")
+            }
+        }
+    }
+
+    /// What [`Network::receive`] would return from the head of this channel.
+    #[inline]
+    pub fn preview(&self, channel: u32) -> Arrival {
+        let peer = self.address(channel).peer;
+        match self.head(channel).map(|parcel| &parcel.cargo) {
+            Some(&Cargo::Packet { header, len, offer, .. }) => {
+                Arrival::Packet { from: peer, header, len, offer }
+            }
+            Some(&Cargo::Finished { token, .. }) => Arrival::Finished { peer, token },
+            _ => unreachable!("a poll selects a polled channel that has a parcel"),
+        }
+    }
+
+    /// Takes the work at the head of an unpolled channel.
+    pub fn chore(&mut self, channel: u32) -> Chore<B> {
+        Chore { channel, parcel: self.take(channel, 0, 0) }
+    }
+
+    /// Passes on the result of a chore, given the bytes that it has read.
+    pub fn finish_chore(&mut self, chore: Chore<B>, read: B::Load, dice: &mut Dice) {
+        let Chore { channel, parcel: Parcel { cargo, due, .. } } = chore;
+        let Address { owner, peer, lane, via, .. } = self.address(channel);
+        let (kind, cargo) = match cargo {
+            Cargo::Packet { header, load, len, sent_ns, .. } => {
+                let offer = self.matcher(owner).arrive(peer, &header);
+                (Kind::Packet, Cargo::Packet { header, load, len, offer, sent_ns })
+            }
+            Cargo::Get { into, token, .. } => {
+                (Kind::Finished, Cargo::Finished { token, landing: Some((into, read)) })
+            }
+            Cargo::Put { token, .. } => (Kind::Finished, Cargo::Finished { token, landing: None }),
+            Cargo::Finished { .. } => unreachable!("completions travel in polled channels"),
+        };
+        let crosses = kind == Kind::Finished && via == Distance::Remote;
+        let back = if crosses { dice.stretch(self.links[via as usize].latency_ns) } else { 0 };
+        let onward = self.channel(peer, Route { peer: owner, lane }, kind, via);
+        self.post(onward, due.saturating_add(back), cargo);
+        let unlabelled =
+            |next: &Parcel<B>| matches!(next.cargo, Cargo::Packet { header, .. } if header.label().is_none());
+        while self.head(channel).is_some_and(unlabelled) {
+            let Parcel { cargo, due, .. } = self.take(channel, 0, 0);
+            self.post(onward, due, cargo);
+        }
+    }
+
+    fn matcher(&mut self, rank: Rank) -> &mut Matcher {
+        self.ports[rank.index()].matcher.get_or_insert_default()
+    }
+}
+
+impl<B: Carry> Link<B> for End<'_, B> {
+    fn abilities(&self) -> Abilities {
+        Abilities {
+            send_bytes_max: MESSAGE_BYTES_MAX,
+            rdma_bytes_max: MESSAGE_BYTES_MAX,
+            in_place: true,
+            get: true,
+            put: true,
+            pins: self.costs().register_ns > 0 || self.costs().register_page_ns > 0,
+            matches: self.costs().offload,
+        }
+    }
+
+    #[inline]
+    fn send(
+        &mut self,
+        to: Route,
+        header: &Header,
+        payload: B,
+        lend: Option<Token>,
+    ) -> Result<Sent, LinkError> {
+        let (mut channel, len) = (self.channel(to, Kind::Packet)?, payload.size());
+        if self.network.is_bounded(self.via) {
+            let admitted = self.network.admit(channel, header, len, self.clock.now);
+            self.dice.tape.note((!admitted).into());
+            if !admitted {
+                return Ok(Sent::Refused);
+            }
+        }
+        let &LinkProfile { overhead_ns, copy_byte_ps, wire_byte_ps, offload, .. } = self.costs();
+        self.charge(Activity::Calls, overhead_ns);
+        if lend.is_none() {
+            self.charge(Activity::Copying, bytes_ns(len, copy_byte_ps));
+        }
+        if offload {
+            // A packet with no label has nothing to wait for but those ahead of it.
+            let offloading = self.channel(to, Kind::Offload)?;
+            if header.label().is_some() || self.network.head(offloading).is_some() {
+                channel = offloading;
+            }
+        }
+        let left = self.transmit(to.lane, bytes_ns(len, wire_byte_ps));
+        let (due, sent_ns) = (self.cross(left), self.clock.now);
+        let packet = Cargo::Packet { header: *header, load: payload.load(), len, offer: None, sent_ns };
+        self.network.post(channel, due, packet);
+        let Some(token) = lend else { return Ok(Sent::Done) };
+        let channel = self.channel(to, Kind::Finished)?;
+        self.network.post(channel, left, Cargo::Finished { token, landing: None });
+        Ok(Sent::Later)
+    }
+
+    fn poll(&mut self, wanted: impl Fn(Rank, u64) -> bool) -> Result<Option<Arrival>, LinkError> {
+        let channel = self.select(wanted);
+        self.reconsider();
+        Ok(channel.map(|channel| {
+            let polled = self.network.receive(channel, 0, self.clock.now);
+            match polled.into {
+                Some(into) => into.fill(&polled.load),
+                None => self.network.polled = polled.load,
+            }
+            polled.arrival
+        }))
+    }
+
+    fn read(&mut self, into: B) {
+        into.fill(&self.network.polled);
+    }
+
+    fn register(&mut self, memory: B) -> Option<Key> {
+        let pages = memory.size().div_ceil(PAGE_BYTES).saturating_mul(self.costs().register_page_ns);
+        self.charge(Activity::Registration, pages.saturating_add(self.costs().register_ns));
+        // Whoever owns the memory keeps track of what is registered.
+        Some(Key(0))
+    }
+
+    fn get(&mut self, to: Route, into: B, _: Key, from: Remote, token: Token) -> Result<Sent, LinkError> {
+        self.reach(to, into.size(), Cargo::Get { into, from, token })
+    }
+
+    fn put(&mut self, to: Route, from: B, _: Key, into: Remote, token: Token) -> Result<Sent, LinkError> {
+        self.reach(to, from.size(), Cargo::Put { load: from.load(), len: from.size(), into, token })
+    }
+
+    fn offer(&mut self, offer: Offer) {
+        self.network.matcher(self.rank).offer(offer);
+    }
+
+    fn withdraw(&mut self, id: u32) -> bool {
+        self.network.matcher(self.rank).withdraw(id)
+    }
+}

@@ -1,0 +1,321 @@
+//! Everything in flight between ranks, in first-in first-out channels that exist only where there is traffic.
+
+use super::clock::{LATEST, NEVER};
+use crate::node::{Backlog, LinkModel, Matcher};
+use rendez_model::{FastMap, Rank};
+use rendez_protocols::link::{Header, Remote, Route, Token};
+use rendez_protocols::profile::{Distance, LinkProfile};
+use slab::Slab;
+use smallvec::SmallVec;
+use std::{cmp::Reverse, collections::BinaryHeap, sync::Arc};
+
+/// A run of bytes that a simulated link can move.
+pub trait Carry: Copy {
+    /// The bytes while they are in flight.
+    type Load: Default;
+
+    /// How many there are.
+    fn size(self) -> u64;
+
+    /// Copies them out.
+    fn load(self) -> Self::Load;
+
+    /// Fills the run from the start of a load that is at least as long.
+    fn fill(self, load: &Self::Load);
+}
+
+/// What a channel's owner does with its parcels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Kind {
+    /// Polls for packets.
+    Packet,
+    /// Polls for the ends of its own operations.
+    Finished,
+    /// Its link serves gets and puts, polled or not.
+    Serve,
+    /// Its link compares packets with its offers, polled or not. They then join the packets.
+    Offload,
+}
+
+impl Kind {
+    /// Whether nothing happens until the owner polls.
+    #[inline]
+    pub fn polled(self) -> bool {
+        matches!(self, Kind::Packet | Kind::Finished)
+    }
+}
+
+/// Names a channel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Address {
+    /// The rank at whose end the parcels come out.
+    pub owner: Rank,
+    /// The rank at the other end.
+    pub peer: Rank,
+    pub lane: u8,
+    pub kind: Kind,
+    pub via: Distance,
+}
+
+/// What a parcel holds.
+pub(super) enum Cargo<B: Carry> {
+    Packet { header: Header, load: B::Load, len: u64, offer: Option<u32>, sent_ns: u64 },
+    Get { into: B, from: Remote, token: Token },
+    Put { load: B::Load, len: u64, into: Remote, token: Token },
+    Finished { token: Token, landing: Option<(B, B::Load)> },
+}
+
+pub(super) struct Parcel<B: Carry> {
+    pub cargo: Cargo<B>,
+    /// When it reaches the owner.
+    pub due: u64,
+    next: u32,
+}
+
+const NONE: u32 = u32::MAX;
+
+pub(super) struct Channel {
+    pub address: Address,
+    head: u32,
+    tail: u32,
+    /// No later parcel is due before this.
+    last_due: u64,
+    /// The channel, that of lane 0, in which the three fields below are kept for all of the pair's packets.
+    ledger: u32,
+    /// The packets that hold a receive descriptor.
+    unhandled: u32,
+    /// Whether the sender waits to hear of room.
+    stalled: bool,
+    /// No packet is accepted before this.
+    retry_at: u64,
+}
+
+/// Channels by when their first parcel is due.
+pub(super) type Heads = BinaryHeap<Reverse<(u64, u32)>>;
+
+/// One rank's part of the network.
+#[derive(Default)]
+pub(super) struct Port {
+    /// The channels that this rank's orders go into or finish in, by [`Port::key`].
+    routes: FastMap<u64, u32>,
+    /// The polled channels of each link.
+    pub heads: [Heads; 3],
+    /// Heads that this turn of progress has declined.
+    pub declined: Vec<(u64, u32)>,
+    /// When each lane of each link has sent all that it was given, at `2 * lane + remote`.
+    pub wires: SmallVec<[u64; 2]>,
+    pub matcher: Option<Box<Matcher>>,
+}
+
+impl Port {
+    #[inline]
+    fn key(to: Route, kind: Kind) -> u64 {
+        u64::from(to.peer.0) << 16 | u64::from(to.lane) << 8 | kind as u64
+    }
+}
+
+/// News for whoever schedules the ranks.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Stir {
+    /// A channel that was empty has a parcel.
+    Filled { channel: u32, due: u64 },
+    /// A link that refused this rank's packet may accept it.
+    Room { rank: Rank, at: u64 },
+}
+
+pub(super) struct Network<B: Carry> {
+    pub links: [LinkProfile; 3],
+    pub ports: Vec<Port>,
+    pub stirs: Vec<Stir>,
+    /// The payload of the packet that was last polled.
+    pub polled: B::Load,
+    channels: Vec<Channel>,
+    parcels: Slab<Parcel<B>>,
+    model: Option<Arc<dyn LinkModel>>,
+    /// Whether [`Port::heads`] are kept. A scheduler that ignores time keeps its own order.
+    timed: bool,
+}
+
+impl<B: Carry> Network<B> {
+    pub fn new(links: [LinkProfile; 3], ranks: u32, model: Option<Arc<dyn LinkModel>>, timed: bool) -> Self {
+        let ports = (0..ranks).map(|_| Port::default()).collect();
+        let (stirs, polled, channels, parcels) = Default::default();
+        Network { links, ports, stirs, polled, channels, parcels, model, timed }
+    }
+
+    /// The channel that `rank`'s orders to `to` go into, or finish in.
+    #[inline]
+    pub fn channel(&mut self, rank: Rank, to: Route, kind: Kind, via: Distance) -> u32 {
+        match self.find(rank, to, kind) {
+            Some(channel) => channel,
+            None => self.open(rank, to, kind, via),
+        }
+    }
+
+    /// The same, if there has been traffic.
+    #[inline]
+    pub fn find(&self, rank: Rank, to: Route, kind: Kind) -> Option<u32> {
+        self.ports.get(rank.index())?.routes.get(&Port::key(to, kind)).copied()
+    }
+
+    #[cold]
+    fn open(&mut self, rank: Rank, to: Route, kind: Kind, via: Distance) -> u32 {
+        let (owner, peer) = if kind == Kind::Finished { (rank, to.peer) } else { (to.peer, rank) };
+        let address = Address { owner, peer, lane: to.lane, kind, via };
+        let first_lane = (kind == Kind::Packet && to.lane > 0)
+            .then(|| self.channel(rank, Route { lane: 0, ..to }, kind, via));
+        let channel = self.channels.len() as u32;
+        self.channels.push(Channel {
+            address,
+            head: NONE,
+            tail: NONE,
+            last_due: 0,
+            ledger: first_lane.unwrap_or(channel),
+            unhandled: 0,
+            stalled: false,
+            retry_at: 0,
+        });
+        self.ports[rank.index()].routes.insert(Port::key(to, kind), channel);
+        channel
+    }
+
+    #[inline]
+    pub fn address(&self, channel: u32) -> Address {
+        self.channels[channel as usize].address
+    }
+
+    /// A channel's oldest parcel.
+    #[inline]
+    pub fn head(&self, channel: u32) -> Option<&Parcel<B>> {
+        self.parcels.get(self.channels[channel as usize].head as usize)
+    }
+
+    /// When the first parcel that `rank` must poll for is due.
+    #[inline]
+    pub fn next_due(&self, rank: Rank) -> u64 {
+        let heads = &self.ports[rank.index()].heads;
+        heads.iter().filter_map(Heads::peek).fold(NEVER, |first, Reverse((due, _))| first.min(*due))
+    }
+
+    /// Adds a parcel. It is held back if it would overtake another.
+    #[inline]
+    pub fn post(&mut self, channel: u32, due: u64, cargo: Cargo<B>) {
+        let state = &mut self.channels[channel as usize];
+        let due = due.clamp(state.last_due, LATEST);
+        state.last_due = due;
+        let parcel = self.parcels.insert(Parcel { cargo, due, next: NONE }) as u32;
+        let last = std::mem::replace(&mut state.tail, parcel);
+        if state.head == NONE {
+            state.head = parcel;
+            self.queue(channel, due);
+            self.stirs.push(Stir::Filled { channel, due });
+        } else {
+            self.parcels[last as usize].next = parcel;
+        }
+    }
+
+    /// Lists a polled channel among its owner's heads.
+    #[inline]
+    pub fn queue(&mut self, channel: u32, due: u64) {
+        let Address { owner, kind, via, .. } = self.address(channel);
+        if self.timed && kind.polled() {
+            self.ports[owner.index()].heads[via as usize].push(Reverse((due, channel)));
+        }
+    }
+
+    /// Removes the parcel that is behind `overtakes` others, from a channel that is not among the heads.
+    #[inline]
+    pub fn take(&mut self, channel: u32, overtakes: u32, now: u64) -> Parcel<B> {
+        let state = &mut self.channels[channel as usize];
+        let (mut before, mut at) = (NONE, state.head);
+        for _ in 0..overtakes {
+            (before, at) = (at, self.parcels[at as usize].next);
+        }
+        let parcel = self.parcels.remove(at as usize);
+        match self.parcels.get_mut(before as usize) {
+            Some(before) => before.next = parcel.next,
+            None => state.head = parcel.next,
+        }
+        if parcel.next == NONE {
+            state.tail = before;
+        }
+        let Channel { address, ledger, .. } = *state;
+        if address.kind == Kind::Packet && self.is_bounded(address.via) {
+            self.release(ledger, now);
+        }
+        if let Some(due) = self.head(channel).map(|head| head.due) {
+            self.queue(channel, due);
+        }
+        parcel
+    }
+
+    /// Whether a link can refuse a packet.
+    #[inline]
+    pub fn is_bounded(&self, via: Distance) -> bool {
+        self.links[via as usize].descriptors > 0 || self.model.is_some()
+    }
+
+    /// Takes a receive descriptor of a channel of packets, unless the receiver is not ready.
+    #[inline]
+    pub fn admit(&mut self, channel: u32, header: &Header, len: u64, now: u64) -> bool {
+        let refused =
+            self.model.is_some() && self.ask(channel, |model, backlog| model.refuses(backlog, header, len));
+        let ledger = self.channels[channel as usize].ledger;
+        let state = &mut self.channels[ledger as usize];
+        let link = &self.links[state.address.via as usize];
+        if refused || (link.descriptors > 0 && state.unhandled >= link.descriptors) {
+            if !std::mem::replace(&mut state.stalled, true) {
+                state.retry_at = now.saturating_add(link.retry_ns);
+            }
+            return false;
+        }
+        if now < state.retry_at {
+            self.stirs.push(Stir::Room { rank: state.address.peer, at: state.retry_at.min(LATEST) });
+            return false;
+        }
+        state.unhandled += 1;
+        true
+    }
+
+    /// Frees a descriptor. A sender that was refused has been trying at intervals, and its first try from
+    /// `now` on succeeds.
+    fn release(&mut self, ledger: u32, now: u64) {
+        let state = &mut self.channels[ledger as usize];
+        state.unhandled -= 1;
+        if !state.stalled {
+            return;
+        }
+        let interval = self.links[state.address.via as usize].retry_ns.max(1);
+        let tries = now.saturating_sub(state.retry_at).div_ceil(interval);
+        state.retry_at = state.retry_at.saturating_add(tries.saturating_mul(interval));
+        state.stalled = false;
+        self.stirs.push(Stir::Room { rank: state.address.peer, at: state.retry_at.min(LATEST) });
+    }
+
+    /// How many others each packet that may come out next would overtake. Empty without a user's model.
+    #[inline]
+    pub fn overtakers(&self, channel: u32) -> Vec<u32> {
+        if self.model.is_none() || self.address(channel).kind != Kind::Packet {
+            return Vec::new();
+        }
+        self.ask(channel, |model, backlog| {
+            let allowed = |&index: &usize| index == 0 || model.may_overtake(backlog, index);
+            (0..backlog.packets.len()).filter(allowed).map(|index| index as u32).collect()
+        })
+    }
+
+    #[cold]
+    fn ask<T: Default>(&self, channel: u32, question: impl FnOnce(&dyn LinkModel, &Backlog<'_>) -> T) -> T {
+        let parcels =
+            std::iter::successors(self.head(channel), |parcel| self.parcels.get(parcel.next as usize));
+        let packets: Vec<_> = parcels
+            .filter_map(|parcel| match parcel.cargo {
+                Cargo::Packet { header, len, .. } => Some((header, len)),
+                _ => None,
+            })
+            .collect();
+        let Address { owner, peer, lane, via, .. } = self.address(channel);
+        let backlog = Backlog { via, from: peer, to: Route { peer: owner, lane }, packets: &packets };
+        self.model.as_deref().map(|model| question(model, &backlog)).unwrap_or_default()
+    }
+}

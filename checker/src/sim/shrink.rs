@@ -1,0 +1,123 @@
+//! Cuts a failing run down: steps are deleted, the fair schedule stands in for them, and whatever still
+//! fails with the same property in fewer steps is kept.
+
+use super::Verdict;
+use super::job::{Budget, Job, Run, Stage};
+
+use super::stepper::{Stepper, Then};
+use crate::check::Move;
+use rendez_model::{Property, Rank, Workload};
+use std::collections::BTreeSet;
+
+/// The steps that all trials together may take. It is not a time, so that the result repeats.
+const EFFORT_STEPS: u64 = 2_000_000;
+
+/// What a trial does about a step that is not legal when its turn comes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Gaps {
+    Skip,
+    /// The fair schedule runs until it is.
+    Fill,
+}
+
+struct Shrinker<'s, 'a, W> {
+    stage: &'s Stage<'a, W>,
+    budget: Budget<'a>,
+    property: Property,
+    best: Run,
+    effort: u64,
+}
+
+/// The shortest run that it finds to fail as `failed`, a recorded run, does.
+pub(super) fn shrink<'a, W: Workload>(
+    stage: &Stage<'a, W>,
+    budget: Budget<'a>,
+    property: Property,
+    failed: Run,
+) -> Run {
+    let mut shrinker = Shrinker { stage, budget, property, best: failed, effort: 0 };
+    // A timed run takes steps that the untimed schedules would not, such as polls in vain.
+    shrinker.attempt(&shrinker.best.moves.clone(), Gaps::Skip);
+    shrinker.attempt(&[], Gaps::Skip);
+    loop {
+        let before = weight(&shrinker.best);
+        shrinker.delete_ranks();
+        shrinker.delete_runs();
+        shrinker.undo_choices();
+        if weight(&shrinker.best) == before {
+            return shrinker.best;
+        }
+    }
+}
+
+/// Fewer steps are better, and then fewer choices that are not the default.
+fn weight(run: &Run) -> (usize, usize) {
+    (run.moves.len(), run.moves.iter().flat_map(|step| &step.choices).filter(|&&choice| choice != 0).count())
+}
+
+impl<W: Workload> Shrinker<'_, '_, W> {
+    fn tired(&self) -> bool {
+        self.effort >= EFFORT_STEPS || (self.budget.expired)().is_some()
+    }
+
+    /// Keeps the run that these steps lead to, if it is better.
+    fn attempt(&mut self, moves: &[Move], gaps: Gaps) -> bool {
+        let (budget, mut nobody) = (Budget { steps: self.best.moves.len() as u64, ..self.budget }, ());
+        let mut job = Job::new(self.stage, 0, false, budget, &mut nobody);
+        job.record();
+        job.scene.dice.tape.given = Some(Vec::new());
+        job.scene.stops_at_bypass = self.property == Property::Bypass;
+        let mut stepper = Stepper::new(&mut job, None);
+        for step in moves {
+            while stepper.live() && !stepper.repeat(step) && gaps == Gaps::Fill {
+                stepper.step(Then::Demote);
+            }
+        }
+        stepper.finish();
+        self.effort += job.steps + (moves.len() + job.nodes.len()) as u64;
+        let better = job.conclude().ok().filter(|run| {
+            matches!(&run.verdict, Verdict::Violated(violation) if violation.property == self.property)
+                && weight(run) < weight(&self.best)
+        });
+        better.map(|run| self.best = run).is_some()
+    }
+
+    fn delete_ranks(&mut self) {
+        for rank in self.best.moves.iter().map(|step| step.rank).collect::<BTreeSet<Rank>>() {
+            if self.tired() {
+                return;
+            }
+            let others: Vec<Move> =
+                self.best.moves.iter().filter(|step| step.rank != rank).cloned().collect();
+            self.attempt(&others, Gaps::Skip);
+        }
+    }
+
+    /// Tries without each half of the steps, then each quarter, and so on down to single steps.
+    fn delete_runs(&mut self) {
+        let mut len = self.best.moves.len().next_power_of_two() / 2;
+        while len > 0 {
+            let mut start = 0;
+            while start < self.best.moves.len() && !self.tired() {
+                let mut rest = self.best.moves.clone();
+                rest.drain(start..rest.len().min(start + len));
+                if !self.attempt(&rest, Gaps::Skip) && !self.attempt(&rest, Gaps::Fill) {
+                    start += len;
+                }
+            }
+            len /= 2;
+        }
+    }
+
+    fn undo_choices(&mut self) {
+        let mut at = 0;
+        while at < self.best.moves.len() && !self.tired() {
+            if self.best.moves[at].choices.iter().any(|&choice| choice != 0) {
+                let mut plainer = self.best.moves.clone();
+                plainer[at].choices.clear();
+                self.attempt(&plainer, Gaps::Skip);
+            }
+            at += 1;
+        }
+    }
+}

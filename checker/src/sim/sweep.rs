@@ -1,0 +1,255 @@
+//! Many seeds on many threads, with the result that one thread would give.
+
+use super::job::{Budget, Job, Run, Stage};
+use super::{Limit, Observer, Options, Report, Schedule, Shrunk, Verdict, adversary, shrink, timed};
+use crate::check;
+use rendez_model::{Note, Outcome, Property, Rank, Stop, Violation, Workload};
+use rendez_protocols::Setup;
+use rendez_protocols::profile::Buffering;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
+
+/// A failing run with more steps than this is reported as it is.
+const SHRUNK_STEPS_MAX: u64 = 1_000_000;
+
+/// Without a budget of the user's, a run stops when this many messages are unmatched, beyond a few a rank.
+const BACKLOG_MAX: u64 = 4_000_000;
+
+/// Runs a job once, or once for each of many seeds. The error is a mistake in the program itself.
+///
+/// The result depends on the job and the options alone, and not on the machine or the number of threads,
+/// unless `max_time` or `interrupt` ends it.
+pub fn simulate<W: Workload>(
+    workload: &W,
+    setup: &Arc<Setup>,
+    options: &Options,
+    observer: &mut impl Observer,
+) -> Result<Report, Stop> {
+    let asked = workload.properties();
+    let outcomes = options.outcomes || asked.deterministic;
+    let stage = Stage { workload, setup, link: options.link.as_ref(), outcomes };
+    let sweep = Sweep { stage, options, start: Instant::now(), pilot: OnceLock::new() };
+    let owned = options.shard.share_of(options.runs);
+    let found = if owned > 1 { sweep.search(owned) } else { Found { runs: owned, ..Found::default() } };
+    let (seed, schedule) = sweep.plan(options.shard.position(found.nth));
+    let mut report = Report::empty(seed, schedule);
+    if owned == 0 {
+        return Ok(report);
+    }
+    // The run was seen to end in time, so only the user may cut its repetition short.
+    let expired = || if found.fails { sweep.interrupted() } else { sweep.expired() };
+    let run = sweep.run(seed, schedule, sweep.budget(&expired), false, observer)?;
+    if let Verdict::Violated(violation) = &run.verdict
+        && options.runs > 1
+        && options.shrink
+        && violation.property != Property::Race
+        && run.steps <= SHRUNK_STEPS_MAX
+    {
+        report.shrunk = sweep.shrink(seed, schedule, violation.property)?;
+    }
+    let alone = (seed, schedule) == PILOT && found.runs == 1;
+    let untested = [
+        (Property::Bypass, asked.max_bypass.is_some() && !found.bypassed && !run.bypassed),
+        (Property::Starvation, asked.starvation_free),
+        (Property::Race, asked.deterministic && alone),
+    ];
+    Ok(Report {
+        verdict: found.limit.map_or(run.verdict, Verdict::Incomplete),
+        runs: found.runs,
+        messages: run.messages,
+        events: run.events,
+        virtual_ns: run.virtual_ns,
+        outcome: run.outcome.filter(|_| options.outcomes),
+        vacuous: untested.into_iter().filter_map(|(property, vacuous)| vacuous.then_some(property)).collect(),
+        spent: run.spent,
+        ..report
+    })
+}
+
+/// The run that the others are measured against. It is the same for every sweep, so that any one of a
+/// sweep's runs can be repeated alone.
+const PILOT: (u64, Schedule) = (0, Schedule::Timed);
+
+struct Pilot {
+    steps: u64,
+    outcome: Option<Outcome>,
+}
+
+struct Sweep<'a, W> {
+    stage: Stage<'a, W>,
+    options: &'a Options,
+    start: Instant,
+    pilot: OnceLock<Pilot>,
+}
+
+/// The run that a sweep reports, counted within its shard.
+#[derive(Default)]
+struct Found {
+    nth: u64,
+    fails: bool,
+    runs: u64,
+    bypassed: bool,
+    /// What ended the sweep from outside.
+    limit: Option<Limit>,
+}
+
+impl<W: Workload> Sweep<'_, W> {
+    /// The seed and schedule of the run at this position.
+    fn plan(&self, position: u64) -> (u64, Schedule) {
+        let open = self.stage.setup.profile().buffering == Buffering::Any && self.options.runs > 1;
+        let mixed = match position {
+            0 if open => Schedule::Unbuffered,
+            1 if open => Schedule::Buffered,
+            _ if position.is_multiple_of(3) => Schedule::Timed,
+            _ => Schedule::Adversarial,
+        };
+        (self.options.seed.wrapping_add(position), self.options.schedule.unwrap_or(mixed))
+    }
+
+    fn interrupted(&self) -> Option<Limit> {
+        self.options.interrupt.as_ref().filter(|flag| flag.load(Relaxed)).map(|_| Limit::Interrupt)
+    }
+
+    fn expired(&self) -> Option<Limit> {
+        let late = self.options.max_time.filter(|&time| self.start.elapsed() >= time);
+        self.interrupted().or(late.map(Limit::Time))
+    }
+
+    fn budget<'b>(&self, expired: &'b (dyn Fn() -> Option<Limit> + Sync)) -> Budget<'b> {
+        let ranks = self.stage.workload.ranks();
+        let (events, backlog) = match self.options.max_events {
+            Some(events) => (events, u64::MAX),
+            None => (Options::default_max_events(ranks), BACKLOG_MAX + 64 * u64::from(ranks)),
+        };
+        // Gets and puts are steps and not events, and one message can have any number.
+        Budget { events, steps: events.saturating_mul(16), backlog, expired }
+    }
+
+    fn pilot(&self) -> &Pilot {
+        self.pilot.get_or_init(|| {
+            let (expired, mut nobody) = (|| self.expired(), ());
+            let mut job = Job::new(&self.stage, PILOT.0, true, self.budget(&expired), &mut nobody);
+            // Where buffering is open, the run that buffers is the more likely to get to its end.
+            timed::run(&mut job, Schedule::Buffered, self.stage.link.is_some());
+            Pilot { steps: job.steps, outcome: job.conclude().ok().and_then(|run| run.outcome) }
+        })
+    }
+
+    fn run(
+        &self,
+        seed: u64,
+        schedule: Schedule,
+        budget: Budget<'_>,
+        recorded: bool,
+        observer: &mut impl Observer,
+    ) -> Result<Run, Stop> {
+        let mut job = Job::new(&self.stage, seed, schedule != Schedule::Adversarial, budget, observer);
+        if recorded {
+            job.record();
+        }
+        match schedule {
+            Schedule::Adversarial => adversary::run(&mut job, self.pilot().steps.max(32)),
+            _ => timed::run(&mut job, schedule, self.stage.link.is_some()),
+        }
+        let mut run = job.conclude()?;
+        if self.stage.workload.properties().deterministic
+            && let Some((outcome, usual)) = run.outcome.as_ref().zip(self.pilot().outcome.as_ref())
+            && let Some(violation) = race(outcome, usual)
+        {
+            run.verdict = Verdict::Violated(violation);
+        }
+        Ok(run)
+    }
+
+    /// Makes this shard's runs, in order of position, until one ends the sweep.
+    fn search(&self, owned: u64) -> Found {
+        let [next, ending, failing, unfinished] = [0, u64::MAX, u64::MAX, u64::MAX].map(AtomicU64::new);
+        let (bypassed, cut) = (AtomicU64::new(u64::MAX), OnceLock::new());
+        let work = || {
+            while let Some(nth) =
+                Some(next.fetch_add(1, Relaxed)).filter(|&nth| nth < owned.min(ending.load(Relaxed)))
+            {
+                let needless = AtomicBool::new(false);
+                let expired = || {
+                    needless.store(ending.load(Relaxed) < nth, Relaxed);
+                    if needless.load(Relaxed) { Some(Limit::Interrupt) } else { self.expired() }
+                };
+                let (seed, schedule) = self.plan(self.options.shard.position(nth));
+                let run = match self.expired() {
+                    Some(limit) => Ok((Verdict::Incomplete(limit), false)),
+                    None => self
+                        .run(seed, schedule, self.budget(&expired), false, &mut ())
+                        .map(|run| (run.verdict, run.bypassed)),
+                };
+                let (verdict, passed_over) =
+                    run.map_or((None, false), |(verdict, bypassed)| (Some(verdict), bypassed));
+                if passed_over {
+                    bypassed.fetch_min(nth, Relaxed);
+                }
+                let (record, ends) = match verdict {
+                    _ if needless.load(Relaxed) => return,
+                    Some(Verdict::Passed) => continue,
+                    Some(Verdict::Incomplete(limit @ (Limit::Time(_) | Limit::Interrupt))) => {
+                        cut.get_or_init(|| limit);
+                        (&ending, true)
+                    }
+                    Some(Verdict::Incomplete(_)) => (&unfinished, self.options.max_events.is_none()),
+                    Some(Verdict::Violated(_)) | None => (&failing, true),
+                };
+                record.fetch_min(nth, Relaxed);
+                if ends {
+                    ending.fetch_min(nth, Relaxed);
+                }
+            }
+        };
+        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+        let threads = if self.options.threads == 0 { cores() } else { self.options.threads };
+        std::thread::scope(|scope| {
+            (1..owned.min(threads as u64)).for_each(|_| drop(scope.spawn(work)));
+            work();
+        });
+        let [ending, failing, unfinished, bypassed] =
+            [ending, failing, unfinished, bypassed].map(AtomicU64::into_inner);
+        let fails = failing != u64::MAX && (failing == ending || cut.get().is_some());
+        let nth = if fails {
+            failing
+        } else if unfinished < owned {
+            unfinished
+        } else {
+            0
+        };
+        let runs = owned.min(ending.saturating_add(1));
+        Found { nth, fails, runs, bypassed: bypassed < runs, limit: cut.into_inner().filter(|_| !fails) }
+    }
+
+    fn shrink(&self, seed: u64, schedule: Schedule, property: Property) -> Result<Option<Shrunk>, Stop> {
+        let expired = || self.expired();
+        let failed = self.run(seed, schedule, self.budget(&expired), true, &mut ())?;
+        let steps_before = failed.steps;
+        let short = shrink::shrink(&self.stage, self.budget(&expired), property, failed);
+        let Verdict::Violated(violation) = short.verdict else { return Ok(None) };
+        let schedule = check::Schedule { prefix: short.moves, cycle: Vec::new() };
+        let story = Vec::new();
+        Ok(Some(Shrunk { steps_before, steps_after: short.steps, violation, story, schedule }))
+    }
+}
+
+/// The violation of `race`, if two outcomes differ.
+fn race(outcome: &Outcome, usual: &Outcome) -> Option<Violation> {
+    let (rank, (these, those)) = (0..).zip(outcome.iter().zip(usual)).find(|(_, (a, b))| a != b)?;
+    let nth = these.iter().zip(those).take_while(|(a, b)| a == b).count();
+    let source =
+        |sources: &[Rank]| sources.get(nth).map_or("nothing".into(), |rank| format!("from rank {rank}"));
+    let text = format!(
+        "received {} in its receive number {}, and {} in another run",
+        source(these),
+        nth + 1,
+        source(those)
+    );
+    Some(Violation {
+        property: Property::Race,
+        summary: "the program has more than one outcome".into(),
+        notes: vec![Note { rank: Rank(rank), site: None, text }],
+    })
+}

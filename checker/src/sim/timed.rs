@@ -1,0 +1,373 @@
+//! Runs in virtual time: each rank has a clock, and the rank that is furthest behind goes next.
+//!
+//! A rank may run ahead of the others while nothing that they do could reach it in time to matter: through
+//! calls that do not poll, and through polls that are less than one latency ahead.
+
+use super::agenda::{Agenda, Entry};
+use super::clock::{Activity, END_OF_TIME, LATEST, NEVER};
+use super::job::Job;
+use super::network::{Address, Stir};
+use super::{Limit, Observer, Schedule, idle};
+use rendez_model::{FastMap, Program, Rank, Request, SendCall};
+use rendez_protocols::profile::{Buffering, Collectives, Distance, Matching};
+use rendez_protocols::{Input, Outside, Polls, Progress};
+use std::collections::BTreeSet;
+
+/// The most calls in a row that a rank makes ahead of the others.
+const CALLS_AHEAD_MAX: u32 = 32;
+
+/// How many deferred steps are looked at in one go.
+const INPUTS_MAX: usize = 8;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Phase {
+    /// Between turns of progress.
+    Deciding,
+    /// In a turn.
+    Polling,
+    /// Nothing happens until its entry in the agenda, which an arrival can bring forward.
+    Idle {
+        since: u64,
+        /// Whether it handles what arrives.
+        listens: bool,
+        /// Whether it is blocked in MPI, rather than computing or in a polling loop.
+        sleeps: bool,
+    },
+}
+
+struct Runner {
+    phase: Phase,
+    progress: Progress,
+    /// The time of its one valid entry in the agenda.
+    wake: u64,
+    /// From when a retry can succeed.
+    retry_at: u64,
+    /// What is left of a computation under which progress goes on.
+    computing: u64,
+}
+
+struct Timed<'j, 'a, P: Program, O> {
+    job: &'j mut Job<'a, P, O>,
+    schedule: Schedule,
+    runners: Vec<Runner>,
+    agenda: Agenda,
+    /// How far ahead of the others a rank may poll.
+    lookahead: u64,
+    calls_ahead: u32,
+    poll_ns: [u64; 3],
+    wake_ns: u64,
+    /// Whether the profile leaves steps to the driver.
+    defers: bool,
+    inputs: Vec<Input>,
+    /// Whether each rank's latest send under a request fits its eager limit, if that decides buffering.
+    small: Option<FastMap<(Rank, Request), bool>>,
+    awaiting: BTreeSet<(u32, Rank)>,
+}
+
+/// Runs the job until it stops or nothing more happens.
+pub(super) fn run<P: Program, O: Observer>(job: &mut Job<'_, P, O>, schedule: Schedule, modelled: bool) {
+    let (setup, profile) = (job.scene.setup, job.scene.setup.profile());
+    let between = || [Distance::Local, Distance::Remote].into_iter().filter(|&via| setup.has(via));
+    // On these links, what an order does depends on how far the peer has come.
+    let coupled =
+        modelled || between().any(|via| profile.link(via).descriptors > 0 || profile.link(via).offload);
+    let limited = Distance::ALL.iter().any(|&via| profile.link(via).eager_limit > 0);
+    let progress = Progress::new(setup);
+    let runner = |_| Runner {
+        phase: Phase::Deciding,
+        progress: progress.clone(),
+        wake: 0,
+        retry_at: NEVER,
+        computing: 0,
+    };
+    let mut timed = Timed {
+        runners: (0..job.nodes.len()).map(runner).collect(),
+        agenda: Agenda::default(),
+        lookahead: between().map(|via| profile.link(via).latency_ns).min().filter(|_| !coupled).unwrap_or(0),
+        calls_ahead: if coupled { 0 } else { CALLS_AHEAD_MAX },
+        poll_ns: Distance::ALL.map(|via| profile.link(via).poll_ns),
+        wake_ns: profile.wake_ns,
+        defers: profile.matching == Matching::Any
+            || profile.buffering == Buffering::Any
+            || profile.collectives == Collectives::Any
+            || setup.policy().defers(),
+        inputs: Vec::new(),
+        small: (schedule == Schedule::Timed && profile.buffering == Buffering::Any && limited)
+            .then(Default::default),
+        awaiting: BTreeSet::new(),
+        schedule,
+        job,
+    };
+    (0..setup.ranks()).for_each(|rank| timed.agenda.add(0, Entry::Turn(Rank(rank))));
+    while let Some((at, entry)) = timed.agenda.next().filter(|_| !timed.job.stopped) {
+        match entry {
+            Entry::Turn(rank) if timed.runners[rank.index()].wake != at => {}
+            _ if at > END_OF_TIME => timed.job.stop(Limit::VirtualTime),
+            Entry::Turn(rank) => timed.resume(rank, at),
+            Entry::Chore(channel) => timed.serve(channel),
+        }
+    }
+}
+
+impl<P: Program, O: Observer> Timed<'_, '_, P, O> {
+    /// Runs a rank until it must wait for the others.
+    fn resume(&mut self, rank: Rank, at: u64) {
+        self.job.scene.rank = rank;
+        self.runners[rank.index()].wake = NEVER;
+        if let Phase::Idle { sleeps, .. } = self.runners[rank.index()].phase {
+            self.rest(rank, at, sleeps);
+        }
+        let mut calls_ahead = self.calls_ahead;
+        while !self.job.stopped {
+            let goes_on = match self.runners[rank.index()].phase {
+                Phase::Polling => self.poll(rank),
+                Phase::Deciding => self.decide(rank, &mut calls_ahead),
+                Phase::Idle { .. } => return,
+            };
+            if !goes_on {
+                return self.wake(rank, self.job.scene.now());
+            }
+        }
+    }
+
+    /// Whether all that could reach the running rank by its own time has been sent.
+    #[inline]
+    fn in_step(&self) -> bool {
+        let (now, others) = (self.job.scene.now(), self.agenda.first_time());
+        now <= END_OF_TIME && (now <= others || now - others < self.lookahead)
+    }
+
+    #[inline]
+    fn wake(&mut self, rank: Rank, at: u64) {
+        let runner = &mut self.runners[rank.index()];
+        if at < runner.wake {
+            runner.wake = at;
+            self.agenda.add(at, Entry::Turn(rank));
+        }
+    }
+
+    /// Makes the next poll of a turn. False if the others must catch up first.
+    #[inline]
+    fn poll(&mut self, rank: Rank) -> bool {
+        let Some(via) = self.runners[rank.index()].progress.link() else {
+            self.runners[rank.index()].phase = Phase::Deciding;
+            return true;
+        };
+        if !self.in_step() {
+            return false;
+        }
+        let (progress, scene) = (&mut self.runners[rank.index()].progress, &mut self.job.scene);
+        let channel = scene.end(via).select(|from, len| progress.wants(from, len));
+        let (clock, dice) = scene.clock();
+        clock.work(Activity::Polling(via), self.poll_ns[via as usize], dice);
+        progress.polled(channel.map(|channel| scene.network.preview(channel)).as_ref());
+        if progress.link() != Some(via) {
+            scene.end(via).reconsider();
+        }
+        if let Some(channel) = channel {
+            let overtakers = scene.network.overtakers(channel);
+            let pick =
+                if overtakers.len() > 1 { scene.dice.schedule.below(overtakers.len() as u64) } else { 0 };
+            self.job.receive(channel, overtakers.get(pick as usize).copied().unwrap_or(0));
+            self.stepped(rank);
+            self.take_deferred(rank);
+        }
+        true
+    }
+
+    /// Goes on to the next call, to another turn, or to rest. False if the others must catch up first.
+    #[inline]
+    fn decide(&mut self, rank: Rank, calls_ahead: &mut u32) -> bool {
+        let (now, free_at) = (self.job.scene.now(), self.free_at(rank));
+        if free_at <= now {
+            if !self.in_step() {
+                let Some(fewer) = calls_ahead.checked_sub(1) else { return false };
+                *calls_ahead = fewer;
+            }
+            self.call(rank, calls_ahead);
+            return true;
+        }
+        let (engine, runner) = (self.job.engine(rank), &mut self.runners[rank.index()]);
+        let listens = engine.polls() == Polls::Must;
+        let news = if listens { self.job.scene.network.next_due(rank).min(runner.retry_at) } else { NEVER };
+        if news <= now {
+            self.begin_turn(rank);
+            return true;
+        }
+        let sleeps = !engine.ready();
+        runner.phase = Phase::Idle { since: now, listens, sleeps };
+        self.wake(rank, free_at);
+        if news != NEVER {
+            self.notify(rank, news);
+        }
+        true
+    }
+
+    /// When the current call can return, as far as is known.
+    #[inline]
+    fn free_at(&mut self, rank: Rank) -> u64 {
+        let (engine, now) = (self.job.engine(rank), self.job.scene.now());
+        match engine.outside() {
+            Some(Outside::Compute(_)) => now.saturating_add(self.runners[rank.index()].computing).min(LATEST),
+            Some(Outside::Await(counter)) => {
+                let signalled = self.job.signal(counter);
+                match signalled {
+                    Some(_) => self.awaiting.remove(&(counter, rank)),
+                    None => self.awaiting.insert((counter, rank)),
+                };
+                signalled.unwrap_or(NEVER)
+            }
+            _ if engine.ready() && self.job.futile_loop(rank).is_none() => now,
+            _ => NEVER,
+        }
+    }
+
+    #[inline]
+    fn call(&mut self, rank: Rank, calls_ahead: &mut u32) {
+        self.job.advance(rank);
+        if self.job.stopped {
+            return;
+        }
+        let (outside, polls) = (self.job.engine(rank).outside(), self.job.engine(rank).polls());
+        let scene = &mut self.job.scene;
+        if let Some(small) = &mut self.small
+            && let Some(SendCall { request, size, to: Some(to), .. }) = scene.sent.take()
+        {
+            let link = scene.setup.profile().link(scene.setup.distance(rank, to));
+            small
+                .insert((rank, request), link.eager_limit > 0 && size + link.header_size <= link.eager_limit);
+        }
+        match outside {
+            Some(Outside::Compute(ns)) if polls == Polls::Must => {
+                self.runners[rank.index()].computing = scene.dice.stretch(ns);
+            }
+            Some(Outside::Compute(ns)) => {
+                scene.charge(Activity::Compute, ns);
+                *calls_ahead = 0;
+            }
+            Some(Outside::Signal(counter)) => self.signal(counter),
+            // A loop of free polls would otherwise keep every other rank waiting.
+            None if scene.traits.polled && scene.setup.profile().call_ns == 0 => {
+                scene.charge(Activity::Calls, 1)
+            }
+            _ => {}
+        }
+        self.stepped(rank);
+        self.take_deferred(rank);
+        if polls == Polls::Must {
+            self.begin_turn(rank);
+        }
+    }
+
+    /// Wakes one of the ranks that wait for this counter.
+    fn signal(&mut self, counter: u32) {
+        let waiting = self.awaiting.range((counter, Rank(0))..=(counter, Rank(u32::MAX))).next().copied();
+        let Some((_, waiter)) = waiting.and_then(|entry| self.awaiting.take(&entry)) else { return };
+        if let Phase::Idle { since, .. } = self.runners[waiter.index()].phase {
+            self.wake(waiter, since.max(self.job.scene.now()));
+        }
+    }
+
+    #[inline]
+    fn begin_turn(&mut self, rank: Rank) {
+        let runner = &mut self.runners[rank.index()];
+        runner.phase = Phase::Polling;
+        runner.progress.begin();
+        if runner.retry_at <= self.job.scene.now() {
+            runner.retry_at = NEVER;
+            if self.job.engine(rank).has_parked() && !self.job.stopped {
+                self.job.retry(rank);
+                self.stepped(rank);
+                self.take_deferred(rank);
+            }
+        }
+    }
+
+    /// Accounts for the time that a rank has been idle.
+    fn rest(&mut self, rank: Rank, until: u64, sleeps: bool) {
+        let round = self.job.futile_loop(rank).map(|watched| watched.round);
+        let (runner, (clock, dice)) = (&mut self.runners[rank.index()], self.job.scene.clock());
+        let ran = clock.run_until(until, dice);
+        runner.phase = Phase::Deciding;
+        if runner.computing > 0 {
+            runner.computing = runner.computing.saturating_sub(ran);
+            clock.book(Activity::Compute, ran);
+        } else if let Some(round) = round {
+            idle::go_round(round, ran, clock, dice);
+        } else if sleeps && self.wake_ns == 0 && ran > 0 {
+            idle::spin(&mut runner.progress, self.poll_ns, ran, clock, dice);
+            runner.phase = Phase::Polling;
+        } else if ran > 0 {
+            clock.book(Activity::Waiting, ran);
+            runner.progress.rouse();
+        }
+    }
+
+    /// Takes every match that is legal now, and buffers the sends that the schedule buffers.
+    #[inline]
+    fn take_deferred(&mut self, rank: Rank) {
+        while self.defers && !self.job.stopped {
+            let scene = &mut self.job.scene;
+            let from = Rank(scene.dice.schedule.below(scene.setup.ranks().into()) as u32);
+            let limit = if self.small.is_some() { usize::MAX } else { INPUTS_MAX };
+            self.job.inputs(rank, &mut self.inputs, limit, from);
+            let polls = self.job.engine(rank).polls() == Polls::Must;
+            self.inputs.retain(|input| match *input {
+                Input::Match { .. } => polls,
+                Input::Release(request) => match &self.small {
+                    Some(small) => small.get(&(rank, request)) == Some(&true),
+                    None => self.schedule == Schedule::Buffered,
+                },
+            });
+            if self.inputs.is_empty() {
+                return;
+            }
+            let pick = self.job.scene.dice.schedule.below(self.inputs.len() as u64);
+            self.job.apply(rank, self.inputs[pick as usize]);
+            self.stepped(rank);
+        }
+    }
+
+    /// Lets a link do the work at the head of an unpolled channel.
+    fn serve(&mut self, channel: u32) {
+        self.job.serve(channel);
+        if let Some(next) = self.job.scene.network.head(channel) {
+            self.agenda.add(next.due, Entry::Chore(channel));
+        }
+        self.stepped(self.job.scene.rank);
+    }
+
+    /// Passes on the news of a rank's step.
+    #[inline]
+    fn stepped(&mut self, rank: Rank) {
+        if self.job.scene.traits.refused {
+            self.runners[rank.index()].retry_at = 0;
+        }
+        while let Some(stir) = self.job.scene.network.stirs.pop() {
+            match stir {
+                Stir::Filled { channel, due } => match self.job.scene.network.address(channel) {
+                    Address { kind, .. } if !kind.polled() => self.agenda.add(due, Entry::Chore(channel)),
+                    Address { owner, via: Distance::Own, .. } => {
+                        self.runners[owner.index()].progress.use_own();
+                        self.notify(owner, due);
+                    }
+                    Address { owner, .. } => self.notify(owner, due),
+                },
+                Stir::Room { rank, at } => {
+                    let retry_at = &mut self.runners[rank.index()].retry_at;
+                    *retry_at = at.min(*retry_at);
+                    self.notify(rank, at);
+                }
+            }
+        }
+    }
+
+    /// From this time, a turn of the rank's would find something.
+    #[inline]
+    fn notify(&mut self, rank: Rank, due: u64) {
+        if let Phase::Idle { since, listens: true, sleeps } = self.runners[rank.index()].phase {
+            let delay = if sleeps { self.wake_ns } else { 0 };
+            self.wake(rank, if due <= since { since } else { due.saturating_add(delay).min(LATEST) });
+        }
+    }
+}
