@@ -57,6 +57,12 @@ impl Writer {
         self.put(&false);
     }
 
+    /// Appends what another writer wrote.
+    #[inline]
+    pub fn append(&mut self, bytes: &[u8]) {
+        self.bytes.extend_from_slice(bytes);
+    }
+
     /// What has been written.
     pub fn bytes(&self) -> &[u8] {
         &self.bytes

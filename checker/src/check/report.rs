@@ -182,3 +182,30 @@ pub enum Action {
         lane: u8,
     },
 }
+
+impl Action {
+    /// The rank at the other end, if the step takes something from a link.
+    pub fn peer(self) -> Option<Rank> {
+        match self {
+            Action::Advance | Action::Retry | Action::Deferred => None,
+            Action::Packet { from: peer, .. }
+            | Action::Finished { peer, .. }
+            | Action::Serve { from: peer, .. }
+            | Action::Offload { from: peer, .. } => Some(peer),
+        }
+    }
+
+    /// Whether it happens only while its rank makes progress.
+    #[inline]
+    pub(super) fn needs_polling(self) -> bool {
+        matches!(self, Action::Retry | Action::Packet { .. } | Action::Finished { .. })
+    }
+
+    /// The steps that count as one for fairness.
+    pub(super) fn class(self) -> Action {
+        match self {
+            Action::Packet { from, lane, .. } => Action::Packet { from, lane, overtakes: 0 },
+            other => other,
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! Repeats a schedule on live ranks, which are never stored, and tells it in MPI's terms.
+
+use super::outbox::Asked;
+use super::pair::{Batch, Pair, Stimulus, Wire};
+use super::space::{steppers, watch};
+use super::stepper::{Deed, Stepper};
+use super::story::Story;
+use super::traffic::OWN;
+use super::{Action, Move, Options};
+use rendez_model::monitor::Job;
+use rendez_model::{Event, Rank, Reader, Site, Stop, StopKind, Violation, Workload};
+use rendez_protocols::{Polls, Setup};
+use std::{collections::BTreeMap, sync::Arc};
+
+/// What one move did.
+pub(super) struct Played<'a> {
+    pub rank: Rank,
+    pub deed: &'a Deed,
+    pub events: &'a [Event<'a>],
+    pub asked: &'a [Asked],
+}
+
+pub(super) struct Replay<'a, W: Workload> {
+    setup: &'a Setup,
+    options: &'a Options,
+    pub ranks: Vec<Stepper<W::Program>>,
+    pairs: BTreeMap<[Rank; 2], Pair>,
+    pub job: Job,
+    pub story: Story,
+    /// The first so far.
+    pub violation: Option<Violation>,
+}
+
+impl<'a, W: Workload> Replay<'a, W> {
+    pub fn new(workload: &W, setup: &'a Arc<Setup>, options: &'a Options) -> Self {
+        Replay {
+            setup,
+            options,
+            ranks: steppers(workload, setup, options),
+            pairs: BTreeMap::new(),
+            job: Job::new(workload.ranks(), watch(workload, options)),
+            story: Story::default(),
+            violation: None,
+        }
+    }
+
+    /// Fails if the live rank cannot make the move, which means that its stored form left something out.
+    pub fn play(&mut self, step: &Move) -> Result<(), Stop> {
+        self.try_play(step).ok_or_else(|| Stop {
+            kind: StopKind::Error,
+            site: self.ranks.get(step.rank.index()).map_or(Site(0), |rank| rank.node.machine.site),
+            message: format!(
+                "rank {} could not repeat a step that the search took ({:?}); a program or a policy probably \
+                 depends on something that its `State` leaves out",
+                step.rank, step.action
+            ),
+        })
+    }
+
+    fn try_play(&mut self, step: &Move) -> Option<()> {
+        let (rank, stimulus) = (step.rank, self.stimulus(step)?);
+        let stepper = &mut self.ranks[rank.index()];
+        stepper.outbox.script.answers.clone_from(&step.choices);
+        stepper.node.monitor.events.clear();
+        let deed = stepper.take(&stimulus);
+        let (log, outbox) = (&mut stepper.node.monitor.events, &mut stepper.outbox);
+        log.put(&false);
+        let events: Vec<Event<'static>> = Reader::new(log.bytes()).each().collect();
+        let judged = events.iter().try_for_each(|event| self.job.observe(rank, event, &mut ()));
+        self.violation = self.violation.take().or(judged.err()).or(outbox.violation.take());
+        self.story.add(&Played { rank, deed: &deed, events: &events, asked: &outbox.script.asked });
+        for &(to, order) in &outbox.orders {
+            // Notices are heard at once here, so ordinals stay as they are.
+            let batch = Batch { orders: vec![(to.lane, order)], ..Batch::default() };
+            let wire = Wire::new(rank, to.peer, self.setup, self.options.link.as_deref());
+            self.pairs.entry(wire.ends).or_default().push(&wire, rank, &batch).then_some(())?;
+        }
+        outbox.script.asked.iter().map(|asked| &asked.answer).eq(&step.choices).then_some(())
+    }
+
+    fn stimulus(&mut self, &Move { rank, action, .. }: &Move) -> Option<Stimulus> {
+        let stepper = self.ranks.get_mut(rank.index())?;
+        let (defers, engine) = (stepper.defers(), &stepper.node.process.engine);
+        let allowed = match action {
+            Action::Advance => engine.ready(),
+            Action::Deferred => defers,
+            _ => !action.needs_polling() || engine.polls() != Polls::No,
+        };
+        allowed.then_some(())?;
+        let Some(peer) = action.peer() else {
+            return OWN.into_iter().find(|own| own.0 == action).map(|own| own.1);
+        };
+        let wire = Wire::new(rank, peer, self.setup, self.options.link.as_deref());
+        self.pairs.get_mut(&wire.ends)?.pop(&wire, rank, action)
+    }
+}
