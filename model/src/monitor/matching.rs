@@ -100,7 +100,7 @@ impl Monitor {
     ) -> Result<Message, Violation> {
         let slot = self.identify(seeker, claim)?;
         if self.may_overtake(seeker) {
-            self.blur(seeker, slot, out);
+            self.blur(seeker.exempt, slot, out);
         }
         self.note_match(request, seeker, slot);
         Ok(self.take(slot))
@@ -139,7 +139,7 @@ impl Monitor {
             return Err(self.blame(Property::Integrity, seeker.site, &deed, &note));
         }
         let due = self.due(seeker, claim.source).filter(|&slot| self.untaken[slot].envelope == *claim);
-        due.or_else(|| self.overtaker(seeker, claim)).ok_or_else(|| self.out_of_turn(seeker, claim))
+        due.or_else(|| self.overtaker(seeker.exempt, claim)).ok_or_else(|| self.out_of_turn(seeker, claim))
     }
 
     /// The one message from a source that the rules of order allow the seeker, if there is one.
@@ -189,7 +189,12 @@ impl Monitor {
     }
 
     /// The engine gave up a message because its sender cancelled it.
-    pub(super) fn revoke(&mut self, envelope: &Envelope, nth: u32) -> Result<(), Violation> {
+    pub(super) fn revoke(
+        &mut self,
+        envelope: &Envelope,
+        nth: u32,
+        out: &mut impl Listener,
+    ) -> Result<(), Violation> {
         let mut passed = 0..nth;
         let chosen = |message: &Message| message.envelope == *envelope && passed.next().is_none();
         let Some(slot) = self.untaken.first([Key::of(envelope)], chosen) else {
@@ -197,6 +202,10 @@ impl Monitor {
                 format!("rank {} cancelled {} that was not waiting", self.rank, words::message(envelope));
             return Err(Violation::told(Property::Integrity, summary));
         };
+        // The engine counts in order of arrival, which an exempt twin may have changed.
+        if self.overtaker(false, envelope).is_some() {
+            self.blur(true, slot, out);
+        }
         let message = self.take(slot);
         self.revoked.push(message);
         if let Some(fairness) = &mut self.fairness {

@@ -122,7 +122,7 @@ impl Monitor {
                 }
                 Ok(())
             }
-            Event::Revoked(envelope, nth) => self.revoke(envelope, *nth),
+            Event::Revoked(envelope, nth) => self.revoke(envelope, *nth, listener),
             Event::Matched(request, envelope) => self.matched(*request, envelope, listener),
             Event::Completed(request, status, contents) => {
                 self.completed(*request, status, contents, listener)

@@ -16,16 +16,16 @@ impl Monitor {
         seeker.exempt || self.exempt != 0
     }
 
-    /// The oldest message with this envelope that the seeker may take out of turn.
-    pub(super) fn overtaker(&self, seeker: &Seeker, claim: &Envelope) -> Option<u32> {
-        self.untaken.first([Key::of(claim)], |message| is_twin(seeker, claim, message))
+    /// The oldest message with this envelope that a receive, `exempt` or not, may take out of turn.
+    pub(super) fn overtaker(&self, exempt: bool, claim: &Envelope) -> Option<u32> {
+        self.untaken.first([Key::of(claim)], |message| is_twin(exempt, claim, message))
     }
 
-    /// Admits that the message in a slot may be any of its twins.
-    pub(super) fn blur(&mut self, seeker: &Seeker, guess: u32, out: &mut impl Listener) {
+    /// Admits that the message in a slot may be any of its twins, for a receive that is `exempt` or not.
+    pub(super) fn blur(&mut self, exempt: bool, guess: u32, out: &mut impl Listener) {
         let envelope = self.untaken[guess].envelope;
         let others =
-            self.untaken.iter().filter(|&(slot, other)| slot != guess && is_twin(seeker, &envelope, other));
+            self.untaken.iter().filter(|&(slot, other)| slot != guess && is_twin(exempt, &envelope, other));
         let mut twins: Vec<u32> = others.map(|(slot, _)| slot).collect();
         if !twins.is_empty() {
             twins.push(guess);
@@ -67,6 +67,6 @@ impl Monitor {
     }
 }
 
-fn is_twin(seeker: &Seeker, envelope: &Envelope, message: &Message) -> bool {
-    message.envelope == *envelope && (seeker.exempt || message.exempt)
+fn is_twin(exempt: bool, envelope: &Envelope, message: &Message) -> bool {
+    message.envelope == *envelope && (exempt || message.exempt)
 }

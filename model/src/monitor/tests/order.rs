@@ -241,3 +241,13 @@ fn under_the_hint_any_twin_may_be_the_synchronous_or_the_cancelled_one() {
     play.end(1, 0, CANCELLED).clone().fill(0, message, intact(1, 1, 11)).keeps();
     play.fill(0, message, intact(1, 0, 10)).breaks("integrity");
 }
+
+#[test]
+fn a_hinted_twin_that_arrives_first_does_not_confuse_a_cancel() {
+    let (mut play, message) = (Play::new(2), from(1, 5));
+    play.start(1, SendCall { request: Request(1), ..send_to(0, 5, 10) })
+        .hint(1, true)
+        .send(1, send_to(0, 5, 0));
+    play.local(1, Call::Cancel(Request(1))).event(0, Event::Revoked(message, 1));
+    play.end(1, 1, CANCELLED).collect(1, 1, CANCELLED).recv(1, 5, message, 1).conclude().keeps();
+}
