@@ -1,1 +1,46 @@
 //! A deterministic simulator and model checker for MPI point-to-point protocols.
+//!
+//! A [`Case`] is a scenario with a profile and settings. It can be [checked](Case::check) over every
+//! interleaving, [simulated](Case::sim) from a seed, or [run](Case::run) with real processes, and each
+//! gives a [`Report`].
+//!
+//! ```
+//! use rendez::{Case, Property};
+//!
+//! let both_send_first = Case::from_text("example", r#"
+//!     params = { size = 8 }
+//!     [[process]]
+//!     ranks = "0..2"
+//!     program = "send(to=1 - rank, size=size); recv(from=1 - rank)"
+//! "#)?.profile("openmpi-5-sm");
+//!
+//! both_send_first.check()?.assert_ok();
+//! both_send_first.set("size", "64KiB").check()?.assert_violates(Property::Deadlock);
+//! # Ok::<(), rendez::InputError>(())
+//! ```
+//!
+//! The layers underneath are public too, for a [`Policy`] or a [`LinkModel`] of your own, for programs
+//! that are not scenarios, and for applications on the real [`transports`].
+
+mod case;
+mod check;
+mod report;
+mod run;
+mod settings;
+mod sim;
+mod watch;
+
+pub use case::Case;
+pub use report::{Figures, Line, Report, Verdict};
+pub use run::RunOptions;
+
+pub use rendez_checker::check::Options as CheckOptions;
+pub use rendez_checker::node::{Backlog, LinkModel};
+pub use rendez_checker::sim::Options as SimOptions;
+pub use rendez_model::{Property, Rank, source::InputError};
+pub use rendez_protocols::{Policy, Profile, Waiting};
+
+pub use {
+    rendez_checker as checker, rendez_model as model, rendez_protocols as protocols, rendez_traces as traces,
+    rendez_transports as transports,
+};

@@ -2,3 +2,4 @@
 
 mod mutation;
 mod queue_mutants;
+mod support;

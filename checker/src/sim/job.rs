@@ -99,7 +99,11 @@ impl<'a, P: Program, O: Observer> Job<'a, P, O> {
     {
         let Stage { workload, setup, link, outcomes } = *stage;
         let (profile, ranks) = (setup.profile(), workload.ranks());
-        let watch = Watch { max_bypass: workload.properties().max_bypass, service: false, outcomes };
+        let watch = Watch {
+            max_bypass: workload.properties().max_bypass,
+            service: observer.wants_service(),
+            outcomes,
+        };
         let node = |rank| Node::new(rank, workload.program(rank), Monitor::new(rank, ranks, watch), setup);
         let links =
             Distance::ALL.map(|via| if timed { *profile.link(via) } else { timeless(profile.link(via)) });

@@ -2,7 +2,7 @@
 
 use super::Schedule;
 use crate::check;
-use rendez_model::{Event, Note, Outcome, Property, Rank, Violation};
+use rendez_model::{Envelope, Event, Note, Outcome, Property, Rank, Violation};
 use rendez_protocols::link::Header;
 use rendez_protocols::profile::Distance;
 use serde::{Deserialize, Serialize};
@@ -173,6 +173,18 @@ pub trait Observer {
 
     /// A rank is about to handle a packet.
     fn packet(&mut self, _rank: Rank, _at_ns: u64, _packet: &Delivery) {}
+
+    /// Whether it must be told of services and bypasses even if no property needs them. A wildcard then
+    /// costs time in proportion to the senders that wait.
+    fn wants_service(&self) -> bool {
+        false
+    }
+
+    /// A rank's program was given a message.
+    fn served(&mut self, _rank: Rank, _at_ns: u64, _message: &Envelope) {}
+
+    /// A sender that waits at a rank has now been passed over so many times in a row.
+    fn bypassed(&mut self, _rank: Rank, _sender: Rank, _in_a_row: u32) {}
 }
 
 impl Observer for () {}

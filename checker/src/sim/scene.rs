@@ -7,7 +7,7 @@ use super::network::Network;
 use super::{Observer, Spent};
 use crate::node::{Bytes, World};
 use rendez_model::monitor::{Agreement, Attendance, Listener, Notice, ReadySend, Service};
-use rendez_model::{Call, Event, Operation, ProbeCall, Property, Rank, Reply, SendCall, Violation};
+use rendez_model::{Call, Envelope, Event, Operation, ProbeCall, Property, Rank, Reply, SendCall, Violation};
 use rendez_protocols::link::Link;
 use rendez_protocols::profile::Distance;
 use rendez_protocols::{Choice, Setup};
@@ -167,8 +167,13 @@ impl<O: Observer> World for Scene<'_, O> {
     }
 }
 
-impl<O> Service for Scene<'_, O> {
-    fn bypassed(&mut self, _: Rank, _: u32) {
+impl<O: Observer> Service for Scene<'_, O> {
+    fn served(&mut self, message: &Envelope, _: u32) {
+        self.observer.served(self.rank, self.untimed_now.unwrap_or_else(|| self.now()), message);
+    }
+
+    fn bypassed(&mut self, victim: Rank, run: u32) {
+        self.observer.bypassed(self.rank, victim, run);
         self.bypassed = true;
     }
 }

@@ -1,0 +1,66 @@
+//! A case under exhaustive search.
+
+use crate::report::{Figures, Report, Verdict, counted, lines, listed, outcome_line};
+use crate::{Case, InputError};
+use rendez_checker::check::{self, Options};
+use rendez_model::{Outcome, units::format_count};
+use rendez_traces::terminal;
+
+/// The most outcomes that the text lists; JSON has them all.
+const OUTCOMES_SHOWN_MAX: usize = 50;
+
+impl Case {
+    /// Explores every interleaving. The profile is `portable` unless one is named.
+    pub fn check(&self) -> Result<Report, InputError> {
+        self.check_with(&Options::default())
+    }
+
+    /// As [`Case::check`], with budgets, a list of outcomes or a link of your own.
+    pub fn check_with(&self, options: &Options) -> Result<Report, InputError> {
+        let case = self.load("portable")?;
+        let job = &case.scenario;
+        let found = check::check(job, &case.setup(), options).map_err(|stop| case.mistake(&stop))?;
+        let check::Progress { states, transitions, .. } = found.covered;
+        let whole =
+            found.verdict == check::Verdict::Holds || found.verdict.property() == Some(crate::Property::Race);
+        let outcomes_text = found.outcomes.as_deref().map(|outcomes| outcomes_text(outcomes, whole));
+        let unreached = found.unreached.iter().map(|step| step.describe()).collect();
+        let figures = Figures::Check { states, transitions, outcomes: found.outcomes, unreached };
+        let mut report = case.report(Verdict::Holds, figures);
+        match found.verdict {
+            check::Verdict::Holds => {}
+            check::Verdict::Violated(run) => {
+                report.set_violation(job, &run.violation);
+                (report.steps, report.repeats) = (lines(job, &run.story), lines(job, &run.repeats));
+                report.text.after.push(terminal::story(job, "How it happens", &run.story));
+                report.text.after.push(terminal::story(job, "Then, again and again", &run.repeats));
+            }
+            check::Verdict::Incomplete { limit, longest } => {
+                let queue =
+                    longest.map(|queue| format!("; the longest queue was {}, at {}", queue.name, queue.len));
+                report.verdict =
+                    Verdict::Incomplete { message: format!("{limit}{}", queue.unwrap_or_default()) };
+            }
+        }
+        report.vacuous = found.vacuous;
+        report.text.before.extend(outcomes_text);
+        let reduced = if found.reductions.is_empty() { "none".into() } else { listed(&found.reductions) };
+        let searched = format!(
+            "{}, {}; reductions: {reduced}",
+            counted(states, "state"),
+            counted(transitions, "transition")
+        );
+        report.text.facts.push(("searched", searched));
+        Ok(report)
+    }
+}
+
+fn outcomes_text(outcomes: &[Outcome], whole: bool) -> String {
+    let count = counted(outcomes.len() as u64, "outcome");
+    let mut text = format!("{count}{}\n", if whole { "" } else { ", before the search stopped" });
+    text.extend(outcomes.iter().take(OUTCOMES_SHOWN_MAX).map(outcome_line));
+    if let Some(more @ 1..) = outcomes.len().checked_sub(OUTCOMES_SHOWN_MAX) {
+        text += &format!("  … and {} more; --json lists them all\n", format_count(more as u64));
+    }
+    text
+}

@@ -1,0 +1,151 @@
+//! The command line.
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, Parser, Subcommand};
+use rendez::Property;
+use rendez::checker::sim::{Schedule, Shard};
+use rendez::model::units;
+use rendez::transports::Transport;
+use std::{fmt::Display, path::PathBuf, time::Duration};
+
+/// A deterministic simulator and model checker for MPI point-to-point protocols.
+#[derive(Parser)]
+#[command(
+    name = "rendez",
+    version,
+    after_help = "Exit status: 0 no violation, 1 violation, 2 bad input or environment, 3 a budget ran out first."
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Explore every interleaving of a scenario
+    Check(Check),
+    /// Make seeded runs in virtual time, at any scale
+    Sim(Sim),
+    /// Run a scenario with real processes and real bytes
+    Run(Run),
+    /// List the built-in profiles, or show one with its sources
+    Profiles(Profiles),
+}
+
+#[derive(Args)]
+pub struct Check {
+    /// Scenario files, or folders of them
+    #[arg(required = true, value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+    /// Turn every reduction off
+    #[arg(long)]
+    pub no_reduce: bool,
+    /// List the protocol steps that were never reached
+    #[arg(long)]
+    pub coverage: bool,
+    #[command(flatten)]
+    pub shared: Shared,
+}
+
+#[derive(Args)]
+pub struct Sim {
+    /// Scenario files, or folders of them
+    #[arg(required = true, value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+    /// The first run's seed; the others follow it
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub seed: u64,
+    /// How many seeds to sweep
+    #[arg(long, value_name = "N", default_value = "1", value_parser = count)]
+    pub runs: u64,
+    /// How every run orders its steps [default: timed for one run, a mix for a sweep]
+    #[arg(long, value_parser = one_of(&Schedule::ALL))]
+    pub schedule: Option<Schedule>,
+    /// Make only the Ith of every N runs, to divide a sweep between machines
+    #[arg(long, value_name = "I/N")]
+    pub shard: Option<Shard>,
+    #[command(flatten)]
+    pub shared: Shared,
+}
+
+#[derive(Args)]
+pub struct Run {
+    /// A scenario file
+    pub file: PathBuf,
+    /// What carries the bytes
+    #[arg(long, default_value = "shm", value_parser = one_of(&Transport::ALL))]
+    pub transport: Transport,
+    /// Decides the programs' `choose`
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub seed: u64,
+    #[command(flatten)]
+    pub shared: Shared,
+}
+
+#[derive(Args)]
+pub struct Profiles {
+    /// A built-in profile or a file
+    #[arg(value_name = "NAME|FILE")]
+    pub name: Option<String>,
+    /// Show every key's value, with `extends` and the defaults filled in
+    #[arg(long, requires = "name")]
+    pub resolved: bool,
+}
+
+#[derive(Args)]
+pub struct Shared {
+    /// Replace the scenario's whole profile
+    #[arg(long, value_name = "NAME|FILE")]
+    pub profile: Option<String>,
+    /// Set params.X, profile.X or properties.X, or a bare X that names exactly one of them
+    #[arg(long, value_name = "KEY=VALUE", value_parser = setting)]
+    pub set: Vec<(String, String)>,
+    /// Succeed only if this property is violated
+    #[arg(long, value_name = "PROPERTY", value_parser = one_of(&Property::ALL))]
+    pub expect: Option<Property>,
+    /// List the sources that each rank's receives matched
+    #[arg(long, help_heading = "Output")]
+    pub outcomes: bool,
+    /// Print one JSON object a line, one for each file
+    #[arg(long, help_heading = "Output")]
+    pub json: bool,
+    /// Also write the results as JUnit XML
+    #[arg(long, value_name = "OUT", help_heading = "Output")]
+    pub junit: Option<PathBuf>,
+    /// Threads for a search or a sweep [default: one for each core]
+    #[arg(long, value_name = "N", help_heading = "Budgets", value_parser = clap::value_parser!(u16).range(..=1024))]
+    pub threads: Option<u16>,
+    /// Stop a search after so many states, or a simulated run after so many events
+    #[arg(long, value_name = "N", help_heading = "Budgets", value_parser = count)]
+    pub max_states: Option<u64>,
+    /// Stop each file after so much real time, such as 90s or 5min
+    #[arg(long, value_name = "T", help_heading = "Budgets", value_parser = time)]
+    pub max_time: Option<Duration>,
+    /// Stop a search at so much memory, such as 4GiB [default: three quarters of what is free]
+    #[arg(long, value_name = "SIZE", help_heading = "Budgets", value_parser = units::parse_size)]
+    pub max_memory: Option<u64>,
+}
+
+/// Accepts the values by the names that they display as, and shows those in the help.
+fn one_of<T: Copy + Display + Send + Sync>(all: &'static [T]) -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(all.iter().map(T::to_string)).map(|name| {
+        *all.iter().find(|value| value.to_string() == name).expect("clap allows only these names")
+    })
+}
+
+fn setting(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(key, value)| (key.into(), value.into())).ok_or("write KEY=VALUE")
+}
+
+fn count(text: &str) -> Result<u64, String> {
+    match units::parse_integer(text).map_err(|error| error.to_string())? {
+        count @ 1.. => Ok(count as u64),
+        _ => Err("it must be at least 1".into()),
+    }
+}
+
+/// A bare number is seconds here: nobody means a budget in nanoseconds.
+fn time(text: &str) -> Result<Duration, units::UnitError> {
+    let unit = if text.trim_end().ends_with(|c: char| c.is_ascii_digit()) { "s" } else { "" };
+    units::parse_time(&format!("{text}{unit}")).map(Duration::from_nanos)
+}

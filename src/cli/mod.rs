@@ -1,0 +1,122 @@
+//! The command: it turns arguments into calls of the library, and reports into output and an exit status.
+
+mod args;
+mod batch;
+mod junit;
+mod output;
+mod profiles;
+mod progress;
+mod repeat;
+
+use args::{Cli, Command, Shared};
+use batch::{Batch, Status};
+use clap::Parser;
+use progress::ProgressLine;
+use rendez::checker::{check, sim};
+use rendez::transports::Job;
+use rendez::{Case, InputError, RunOptions};
+use signal_hook::{consts::SIGINT, flag};
+use std::process::ExitCode;
+use std::sync::{Arc, atomic::AtomicBool};
+
+pub fn main() -> ExitCode {
+    let status = match Cli::parse().command {
+        Command::Check(args) => check(&args),
+        Command::Sim(args) => sim(&args),
+        Command::Run(args) => run(&args),
+        Command::Profiles(args) => profiles::show(&args).map(|()| Status::Fine),
+    };
+    let status = status.unwrap_or_else(|error| {
+        output::complain("error", error);
+        Status::Error
+    });
+    ExitCode::from(status.code())
+}
+
+fn check(args: &args::Check) -> Result<Status, InputError> {
+    let shared = &args.shared;
+    let line = ProgressLine::on_terminal();
+    let options = check::Options {
+        reduce: !args.no_reduce,
+        outcomes: shared.outcomes,
+        threads: shared.threads.unwrap_or(0).into(),
+        max_states: shared.max_states,
+        max_time: shared.max_time,
+        max_memory: shared.max_memory,
+        interrupt: Some(catch_interrupt()?),
+        progress: line.map(ProgressLine::watcher),
+        ..check::Options::default()
+    };
+    let batch = Batch { command: "check", shared, coverage: args.coverage, flags: repeat::check_flags(args) };
+    batch.go(&args.files, |case: &Case| {
+        let report = case.check_with(&options);
+        line.inspect(|line| line.clear());
+        report
+    })
+}
+
+fn sim(args: &args::Sim) -> Result<Status, InputError> {
+    let shared = &args.shared;
+    warn_unused("sim", &[("--max-memory", shared.max_memory.is_some())]);
+    let options = sim::Options {
+        seed: args.seed,
+        runs: args.runs,
+        schedule: args.schedule,
+        shard: args.shard.unwrap_or(sim::Shard::WHOLE),
+        threads: shared.threads.unwrap_or(0).into(),
+        outcomes: shared.outcomes,
+        max_events: shared.max_states,
+        max_time: shared.max_time,
+        interrupt: Some(catch_interrupt()?),
+        ..sim::Options::default()
+    };
+    let flags = repeat::sim_flags(args);
+    Batch { command: "sim", shared, coverage: false, flags }.go(&args.files, |case| case.sim_with(&options))
+}
+
+fn run(args: &args::Run) -> Result<Status, InputError> {
+    let shared = &args.shared;
+    let options = RunOptions {
+        transport: args.transport,
+        outcomes: shared.outcomes,
+        max_time: shared.max_time,
+        processes: true,
+        seed: args.seed,
+    };
+    if !Job::reports_here() {
+        // This process is one rank, so the call returns only if it cannot join the job.
+        return batch::case(&args.file, shared)?.run_with(options).map(|_| Status::Error);
+    }
+    let Shared { threads, max_states, max_memory, .. } = shared;
+    let given = [
+        ("--threads", threads.is_some()),
+        ("--max-states", max_states.is_some()),
+        ("--max-memory", max_memory.is_some()),
+    ];
+    warn_unused("run", &given);
+    if args.file.is_dir() {
+        return Err(InputError::new(format!(
+            "{} is a folder, and `run` takes one file",
+            args.file.display()
+        )));
+    }
+    let flags = repeat::run_flags(args);
+    let batch = Batch { command: "run", shared, coverage: false, flags };
+    batch.go(std::slice::from_ref(&args.file), |case| case.run_with(options))
+}
+
+/// The commands share their options, so that a script can pass one list to each.
+fn warn_unused(command: &str, options: &[(&str, bool)]) {
+    for (option, _) in options.iter().filter(|(_, given)| *given) {
+        output::complain("warning", format_args!("{option} has no effect on `{command}`"));
+    }
+}
+
+/// A flag that the first Ctrl-C sets. The second ends the process.
+fn catch_interrupt() -> Result<Arc<AtomicBool>, InputError> {
+    let interrupted = Arc::new(AtomicBool::new(false));
+    flag::register_conditional_default(SIGINT, interrupted.clone())
+        .and_then(|_| flag::register(SIGINT, interrupted.clone()))
+        .map_err(|error| InputError::new(format!("cannot catch Ctrl-C: {error}")))?;
+    Ok(interrupted)
+}

@@ -1,0 +1,47 @@
+//! The command line that repeats a failure.
+
+use super::{args, batch::Batch};
+use rendez::checker::sim::Schedule;
+use rendez::{Figures, Report};
+
+pub fn check_flags(args: &args::Check) -> Vec<String> {
+    args.no_reduce.then(|| "--no-reduce".into()).into_iter().collect()
+}
+
+/// A run that is cut short may end in another way, so the limit is part of it.
+pub fn sim_flags(args: &args::Sim) -> Vec<String> {
+    args.shared.max_states.iter().flat_map(|most| ["--max-states".into(), most.to_string()]).collect()
+}
+
+pub fn run_flags(args: &args::Run) -> Vec<String> {
+    let seed = (args.seed != 0).then(|| ["--seed".into(), args.seed.to_string()]);
+    ["--transport".into(), args.transport.to_string()].into_iter().chain(seed.into_iter().flatten()).collect()
+}
+
+pub fn command(batch: &Batch<'_>, report: &Report) -> String {
+    let mut words = vec!["rendez".into(), batch.command.into(), path(&report.file)];
+    words.extend(batch.shared.profile.iter().flat_map(|profile| ["--profile".into(), path(profile)]));
+    words.extend(batch.shared.set.iter().flat_map(|(key, value)| ["--set".into(), format!("{key}={value}")]));
+    words.extend(batch.flags.iter().cloned());
+    if let Figures::Sim { seed, schedule, .. } = report.figures {
+        words.extend(["--seed".into(), seed.to_string()]);
+        if schedule != Schedule::Timed {
+            words.extend(["--schedule".into(), schedule.to_string()]);
+        }
+    }
+    words.iter().map(|word| quoted(word)).collect::<Vec<_>>().join(" ")
+}
+
+/// A path that cannot be taken for an option.
+fn path(path: &str) -> String {
+    format!("{}{path}", if path.starts_with('-') { "./" } else { "" })
+}
+
+fn quoted(word: &str) -> String {
+    let quote = |part| shlex::try_quote(part).expect("an argument has no NUL");
+    // An `=` is special only in a command's first word, so a setting reads as it was typed.
+    match word.split_once('=') {
+        Some((key, value)) if !key.is_empty() => format!("{}={}", quote(key), quote(value)),
+        _ => quote(word).into_owned(),
+    }
+}

@@ -1,0 +1,271 @@
+//! What a check, a simulation or a run found, as data, as JSON and as text.
+
+use indexmap::IndexMap;
+use rendez_checker::sim::{Schedule, Spent};
+use rendez_model::{Location, Note, Outcome, Properties, Property, Rank, Violation, Workload};
+use rendez_traces::Tally;
+use rendez_transports::Transport;
+use serde::Serialize;
+use std::fmt;
+
+/// The result of a [`Case`](crate::Case). It displays as the command prints it, and serialises as `--json` does.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// The scenario's file.
+    pub file: String,
+    /// Its title.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub title: Option<String>,
+    /// How it ended.
+    #[serde(flatten)]
+    pub verdict: Verdict,
+    /// What was counted.
+    #[serde(flatten)]
+    pub figures: Figures,
+    /// How many ranks there are.
+    pub ranks: u32,
+    /// The parameters' values.
+    pub params: IndexMap<String, i64>,
+    /// The profile's name.
+    pub profile: String,
+    /// What was changed in it.
+    pub profile_changes: Vec<String>,
+    /// The optional properties that were asked for.
+    pub properties: Properties,
+    /// What leads to the violation.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<Line>,
+    /// What then happens for ever.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub repeats: Vec<Line>,
+    /// The properties that were asked for and never put to the test.
+    pub vacuous: Vec<Property>,
+    /// The properties that this kind of run cannot judge.
+    pub unchecked: Vec<Property>,
+    /// How each receiver served each sender, in a simulation or a run.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub service: Vec<Tally>,
+    #[serde(skip)]
+    pub(crate) text: Text,
+}
+
+/// How a case ended.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(tag = "verdict", rename_all = "lowercase")]
+pub enum Verdict {
+    /// An exhaustive search found no violation.
+    Holds,
+    /// The runs that were made broke nothing. Others still might.
+    Passed,
+    /// A property is broken.
+    Violated {
+        /// Which one.
+        property: Property,
+        /// What went wrong, in one sentence.
+        message: String,
+        /// The ranks involved, and their parts in it.
+        notes: Vec<Line>,
+    },
+    /// A budget ran out first.
+    Incomplete {
+        /// Which one.
+        message: String,
+    },
+}
+
+/// One line of an explanation.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Line {
+    /// Whom it is about.
+    pub rank: Rank,
+    /// What the rank does.
+    pub text: String,
+    /// The statement that it is about.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub at: Option<Location>,
+}
+
+/// What each kind of attempt counts.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(tag = "command", rename_all = "lowercase")]
+pub enum Figures {
+    /// An exhaustive search.
+    Check {
+        /// The distinct states found.
+        states: u64,
+        /// The steps taken between them.
+        transitions: u64,
+        /// Every clean way to finish, sorted, if that was asked for.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        outcomes: Option<Vec<Outcome>>,
+        /// The steps of the protocols that no explored run took.
+        unreached: Vec<&'static str>,
+    },
+    /// One simulated run: a sweep's first failure, or else its first run.
+    Sim {
+        /// The run's seed.
+        seed: u64,
+        /// How it ordered its steps.
+        schedule: Schedule,
+        /// How many runs the sweep made.
+        runs: u64,
+        /// The messages that the programs sent.
+        messages: u64,
+        /// Calls made plus packets handled.
+        events: u64,
+        /// When the last rank stopped working.
+        virtual_ns: u64,
+        /// The sources that each rank's receives matched, if that was asked for.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        matches: Option<Outcome>,
+        /// Where each rank's time went. JSON leaves it out past 4,096 ranks.
+        #[serde(skip_serializing_if = "too_long")]
+        spent: Vec<Spent>,
+    },
+    /// Real processes.
+    Run {
+        /// What carried the bytes between hosts, or `shm`.
+        transport: Transport,
+        /// The messages that the programs sent.
+        messages: u64,
+        /// The sources that each rank's receives matched, if that was asked for.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        matches: Option<Outcome>,
+    },
+}
+
+fn too_long(spent: &[Spent]) -> bool {
+    spent.len() > 4096
+}
+
+/// The parts of the text that need the scenario, made while it is at hand.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Text {
+    /// Paragraphs before the verdict.
+    pub before: Vec<String>,
+    /// The lines directly under it.
+    pub notes: String,
+    /// Paragraphs after those.
+    pub after: Vec<String>,
+    /// Labelled lines at the end.
+    pub facts: Vec<(&'static str, String)>,
+}
+
+pub(crate) fn lines(job: &impl Workload, notes: &[Note]) -> Vec<Line> {
+    let line = |note: &Note| Line {
+        rank: note.rank,
+        text: note.text.clone(),
+        at: note.site.map(|site| job.locate(site)),
+    };
+    notes.iter().map(line).collect()
+}
+
+/// "1 rank", "1,024 ranks".
+pub(crate) fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", rendez_model::units::format_count(count), if count == 1 { "" } else { "s" })
+}
+
+pub(crate) fn listed<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}
+
+/// One outcome on a line, naming only the ranks that receive: "rank 0 ← 1 2 1".
+pub(crate) fn outcome_line(outcome: &Outcome) -> String {
+    let ranks = outcome.iter().enumerate().filter(|(_, sources)| !sources.is_empty());
+    let parts: Vec<String> =
+        ranks.map(|(rank, sources)| format!("rank {rank} ← {}", listed(sources))).collect();
+    format!("  {}\n", if parts.is_empty() { "nothing is received".into() } else { parts.join(";  ") })
+}
+
+/// The one outcome of a run.
+pub(crate) fn matches_text(outcome: &Outcome) -> String {
+    format!("Matches\n{}", outcome_line(outcome))
+}
+
+impl Report {
+    /// The property that is broken, if one is.
+    pub fn violated(&self) -> Option<Property> {
+        match self.verdict {
+            Verdict::Violated { property, .. } => Some(property),
+            _ => None,
+        }
+    }
+
+    /// For tests: panics with the whole report unless the verdict is `holds` or `passed`.
+    #[track_caller]
+    pub fn assert_ok(&self) {
+        assert!(matches!(self.verdict, Verdict::Holds | Verdict::Passed), "\n{self}");
+    }
+
+    /// For tests: panics with the whole report unless this property is broken.
+    #[track_caller]
+    pub fn assert_violates(&self, property: Property) {
+        assert!(self.violated() == Some(property), "expected a violation of {property}\n{self}");
+    }
+
+    pub(crate) fn set_violation(&mut self, job: &impl Workload, violation: &Violation) {
+        let Violation { property, summary, notes } = violation;
+        self.verdict =
+            Verdict::Violated { property: *property, message: summary.clone(), notes: lines(job, notes) };
+        self.text.notes = rendez_traces::terminal::violation(job, violation);
+    }
+
+    /// Sorts the properties that single runs did not put to the test. Only a search can judge endless runs.
+    pub(crate) fn set_untested(&mut self, untested: &[Property]) {
+        let asked = self.properties;
+        let open = [(Property::Starvation, asked.starvation_free), (Property::Race, asked.deterministic)];
+        let open = open.into_iter().filter(|&(property, asked)| asked && self.violated() != Some(property));
+        self.unchecked = open.map(|(property, _)| property).collect();
+        self.vacuous =
+            untested.iter().copied().filter(|property| !self.unchecked.contains(property)).collect();
+    }
+
+    /// What the verdict is about, and what it leaves open.
+    fn facts(&self) -> Vec<(&'static str, String)> {
+        let Properties { max_bypass, starvation_free, deterministic } = self.properties;
+        let asked = [
+            max_bypass.map(|most| format!("max_bypass={most}")),
+            starvation_free.then(|| "starvation_free".into()),
+            deterministic.then(|| "deterministic".into()),
+        ];
+        let params = self.params.iter().map(|(name, value)| format!("{name}={value}"));
+        let remark = |properties: &[Property], why: &str| match properties {
+            [] => String::new(),
+            _ => format!("{}: {why}", listed(properties)),
+        };
+        let mut facts = vec![
+            ("job", listed([counted(self.ranks.into(), "rank")].into_iter().chain(params))),
+            ("profile", listed([&self.profile].into_iter().chain(&self.profile_changes))),
+            ("asked", listed(asked.into_iter().flatten())),
+        ];
+        facts.extend(self.text.facts.iter().cloned());
+        facts.push(("vacuous", remark(&self.vacuous, "asked for, but never put to the test")));
+        facts.push(("unchecked", remark(&self.unchecked, "only `rendez check` can judge this in full")));
+        facts.retain(|(_, text)| !text.is_empty());
+        facts
+    }
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Verdict::Holds => write!(f, "holds: no interleaving of this job breaks a property"),
+            Verdict::Passed => write!(f, "passed: nothing was broken on the schedules tried"),
+            Verdict::Violated { property, message, .. } => write!(f, "violated: {property}: {message}"),
+            Verdict::Incomplete { message } => write!(f, "incomplete: {message}"),
+        }
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let title = self.title.as_ref().map_or(String::new(), |title| format!(": {title}"));
+        let (heading, verdict) =
+            (format!("{}{title}\n", self.file), format!("{}\n{}", self.verdict, self.text.notes));
+        let paragraphs =
+            [&heading].into_iter().chain(&self.text.before).chain([&verdict]).chain(&self.text.after);
+        paragraphs.filter(|text| !text.is_empty()).try_for_each(|text| writeln!(f, "{text}"))?;
+        self.facts().iter().try_for_each(|(label, text)| writeln!(f, "  {label:10} {text}"))
+    }
+}

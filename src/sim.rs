@@ -1,0 +1,87 @@
+//! A case in the simulator.
+
+use crate::report::{Figures, Report, Verdict, counted, lines, matches_text};
+use crate::{Case, InputError, watch::Watch};
+use rendez_checker::sim::{self, Options, Schedule, Spent};
+use rendez_model::{Workload, units::format_time};
+use rendez_traces::terminal;
+
+impl Case {
+    /// Makes one run, timed by the profile's figures. The profile is `portable` unless one is named.
+    pub fn sim(&self) -> Result<Report, InputError> {
+        self.sim_with(&Options::default())
+    }
+
+    /// As [`Case::sim`], with another seed, a sweep of seeds, or budgets.
+    pub fn sim_with(&self, options: &Options) -> Result<Report, InputError> {
+        let case = self.load("portable")?;
+        let job = &case.scenario;
+        // One run's times say nothing about a sweep, and an adversarial run has none.
+        let timed = options.runs == 1 && options.schedule != Some(Schedule::Adversarial);
+        let mut watch = Watch::new(job, timed);
+        let run =
+            sim::simulate(job, &case.setup(), options, &mut watch).map_err(|stop| case.mistake(&stop))?;
+        let sim::Report { seed, schedule, runs, messages, events, virtual_ns, .. } = run;
+        let (matches, spent) = (run.outcome.clone(), run.spent.clone());
+        let figures = Figures::Sim { seed, schedule, runs, messages, events, virtual_ns, matches, spent };
+        let mut report = case.report(Verdict::Passed, figures);
+        match &run.verdict {
+            sim::Verdict::Passed => {}
+            sim::Verdict::Violated(violation) => report.set_violation(job, violation),
+            sim::Verdict::Incomplete(limit) => {
+                report.verdict = Verdict::Incomplete { message: limit.to_string() }
+            }
+        }
+        if let Some(short) = &run.shrunk {
+            report.set_violation(job, &short.violation);
+            report.steps = lines(job, &short.story);
+            let title = format!(
+                "How it happens, cut down from {} to {}",
+                counted(short.steps_before, "step"),
+                short.steps_after
+            );
+            report.text.after.push(terminal::story(job, &title, &short.story));
+        }
+        report.text.before.extend(run.outcome.as_ref().map(matches_text));
+        watch.report(job, &mut report);
+        if timed {
+            report.text.before.push(time_spent(job, &run.spent));
+        }
+        report.set_untested(&run.vacuous);
+        report.text.facts = facts(&run, options.runs > 1);
+        Ok(report)
+    }
+}
+
+fn facts(run: &sim::Report, sweep: bool) -> Vec<(&'static str, String)> {
+    let (messages, events) = (counted(run.messages, "message"), counted(run.events, "event"));
+    let time = match run.schedule {
+        Schedule::Adversarial => String::new(),
+        _ => format!(", {} of virtual time", format_time(run.virtual_ns)),
+    };
+    vec![
+        ("swept", if sweep { counted(run.runs, "run") } else { String::new() }),
+        ("run", format!("seed {}, {}: {messages}, {events}{time}", run.seed, run.schedule)),
+    ]
+}
+
+fn time_spent(job: &impl Workload, ranks: &[Spent]) -> String {
+    let headings = [
+        "compute",
+        "calls",
+        "copying",
+        "poll own",
+        "poll local",
+        "poll remote",
+        "register",
+        "interrupts",
+        "waiting",
+    ];
+    let row = |spent: &Spent| {
+        let Spent { compute_ns, calls_ns, copying_ns, registration_ns, interrupts_ns, waiting_ns, .. } =
+            *spent;
+        let [own, local, remote] = spent.polling_ns;
+        [compute_ns, calls_ns, copying_ns, own, local, remote, registration_ns, interrupts_ns, waiting_ns]
+    };
+    terminal::time_spent(job, headings, &ranks.iter().map(row).collect::<Vec<_>>())
+}

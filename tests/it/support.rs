@@ -1,0 +1,82 @@
+//! Runs the `rendez` binary.
+
+use serde_json::Value;
+use std::path::PathBuf;
+use std::process::{Command, Output};
+use tempfile::TempDir;
+
+/// The binary, to be run from the root of the repository.
+pub fn command() -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_rendez"));
+    command.current_dir(env!("CARGO_MANIFEST_DIR")).env("NO_COLOR", "1");
+    command
+}
+
+/// Runs the binary with arguments written as for a shell.
+pub fn rendez(arguments: &str) -> Ran {
+    let arguments = shlex::split(arguments).expect("the quotes are balanced");
+    Ran::from(command().args(arguments).output().expect("the binary starts"))
+}
+
+/// A finished command.
+#[derive(Debug)]
+pub struct Ran {
+    /// `None` if a signal ended it.
+    pub status: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl From<Output> for Ran {
+    fn from(output: Output) -> Ran {
+        let text = |bytes| String::from_utf8(bytes).expect("the output is UTF-8");
+        Ran { status: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    }
+}
+
+impl Ran {
+    /// Asserts the exit status, and shows all the output if it is another.
+    #[track_caller]
+    pub fn exits(self, status: i32) -> Ran {
+        assert_eq!(self.status, Some(status), "\n{}{}", self.stdout, self.stderr);
+        self
+    }
+
+    /// The objects that `--json` printed.
+    #[track_caller]
+    pub fn json_lines(&self) -> Vec<Value> {
+        self.stdout.lines().map(|line| serde_json::from_str(line).expect("each line is JSON")).collect()
+    }
+
+    /// The one object that `--json` printed.
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        let [object] =
+            self.json_lines().try_into().unwrap_or_else(|_| panic!("expected one object: {self:?}"));
+        object
+    }
+}
+
+/// A folder for a test's own files, removed when it is dropped.
+pub struct Scratch(TempDir);
+
+impl Scratch {
+    pub fn new() -> Scratch {
+        Scratch(TempDir::new().expect("there is a temporary folder"))
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, text: &str) -> &Scratch {
+        std::fs::write(self.path(name), text).expect("the folder is writable");
+        self
+    }
+
+    /// As [`rendez`], from this folder.
+    pub fn rendez(&self, arguments: &str) -> Ran {
+        let arguments = shlex::split(arguments).expect("the quotes are balanced");
+        Ran::from(command().current_dir(self.0.path()).args(arguments).output().expect("the binary starts"))
+    }
+}
