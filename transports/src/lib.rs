@@ -1,5 +1,6 @@
 //! Rendez's real links, and the runtime that drives the engine on them.
 
+pub mod conformance;
 mod device;
 mod directory;
 mod launch;

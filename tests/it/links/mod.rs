@@ -1,0 +1,62 @@
+//! Every link passes the same conformance kit, and broken ones do not.
+
+mod broken;
+mod killed;
+mod simulated;
+mod verbs;
+
+#[path = "../../../examples/datagram_link.rs"]
+mod guide;
+
+use rendez_transports::conformance::{self, Report, Verdict};
+use rendez_transports::shm::{self, Placement, Shm};
+use rendez_transports::tcp::{Tcp, TcpOptions};
+use std::process::{Command, ExitCode};
+
+/// Asserts that every check passed but these, which do not apply.
+#[track_caller]
+fn assert_conforms(report: &Report, not_applicable: &[&str]) {
+    let others = report.checks.iter().filter(|check| check.verdict != Verdict::Passed);
+    assert!(
+        report.passed() && others.map(|check| check.name).eq(not_applicable.iter().copied()),
+        "\n{report}"
+    );
+}
+
+/// This test binary, set to run one of its tests.
+fn rerun(test: &str) -> Command {
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    command.args([test, "--exact", "--include-ignored", "--nocapture"]);
+    command
+}
+
+#[test]
+fn shared_memory_conforms() {
+    for rings in [Placement::Receiver, Placement::Sender] {
+        let options = shm::Options { rings, ..shm::Options::default() };
+        let report = conformance::check(move |directory| Shm::open(directory, options));
+        assert_conforms(
+            &report,
+            if shm::Support::probe().cma.is_ok() { &["offers"] } else { &["offers", "get", "put"] },
+        );
+    }
+}
+
+#[test]
+fn tcp_conforms() {
+    assert_conforms(
+        &conformance::check(|directory| Tcp::open(directory, TcpOptions::default())),
+        &["offers"],
+    );
+}
+
+#[test]
+fn the_link_of_the_guide_conforms() {
+    assert_eq!(guide::main(), ExitCode::SUCCESS);
+}
+
+#[test]
+fn a_tcp_peer_that_is_killed_in_mid_transfer_is_named() {
+    let test = "links::a_tcp_peer_that_is_killed_in_mid_transfer_is_named";
+    killed::check(test, |directory| Tcp::open(directory, TcpOptions::default()));
+}

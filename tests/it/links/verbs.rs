@@ -1,0 +1,261 @@
+//! The verbs link on a real device: this host's if it has one, and otherwise Soft-RoCE in a QEMU guest.
+//! A guest is slow to boot, so one test runs all the parts.
+#![allow(unsafe_code)]
+
+use super::{assert_conforms, killed};
+use rendez_model::{Rank, Scenario, source::Source};
+use rendez_protocols::Profile;
+use rendez_protocols::link::{Arrival, Header, Key, Link, LinkError, Remote, Route, Sent, Token};
+use rendez_protocols::profile::Rendezvous;
+use rendez_transports::verbs::{self, Count, Meter, Verbs, VerbsOptions};
+use rendez_transports::{Device, Job, LocalDirectory, Region, RunOptions, Verdict, conformance};
+use std::process::Command;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+const TEST: &str = "links::verbs::verbs_works_on_a_real_device";
+const IN_GUEST: &str = "RENDEZ_TEST_IN_GUEST";
+
+macro_rules! parts {
+    ($($part:ident,)*) => { [$((stringify!($part), $part as fn()),)*] };
+}
+
+#[test]
+#[ignore = "system tier: needs an RDMA device, or what .ci/with-soft-roce needs"]
+fn verbs_works_on_a_real_device() {
+    if std::env::var_os(killed::VICTIM).is_some() {
+        return a_killed_peer_is_named();
+    }
+    match verbs::probe(&options()) {
+        Ok(found) => println!("on {found}"),
+        Err(missing) if std::env::var_os(IN_GUEST).is_some() => panic!("{missing}"),
+        Err(_) => return in_a_guest(),
+    }
+    let parts = parts! {
+        it_conforms,
+        a_small_message_is_one_work_request,
+        a_stream_signals_one_send_in_sixteen,
+        a_long_message_is_neither_copied_nor_registered_again,
+        memory_that_is_mapped_again_is_registered_again,
+        connections_are_made_on_first_use,
+        a_first_send_arrives_though_its_sender_never_calls_again,
+        buffers_come_back_from_peers_that_went_quiet,
+        read_only_memory_can_be_sent,
+        a_receiver_that_is_not_ready_is_waited_for_or_named,
+        a_completion_error_names_its_cause,
+        a_killed_peer_is_named,
+        a_wrong_device_port_or_gid_is_named,
+    };
+    let only = std::env::var("RENDEZ_TEST_PART").unwrap_or_default();
+    let run = |(name, part): &(&str, fn())| {
+        let (start, passed) = (Instant::now(), std::panic::catch_unwind(part).is_ok());
+        println!("{} {name} ({:.1?})", if passed { "ok    " } else { "FAILED" }, start.elapsed());
+        passed
+    };
+    let results: Vec<bool> = parts.iter().filter(|(name, _)| name.contains(&only)).map(run).collect();
+    assert!(!results.is_empty() && !results.contains(&false));
+}
+
+fn in_a_guest() {
+    let inner = super::rerun(TEST);
+    let mut guest = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/.ci/with-soft-roce"));
+    guest.arg(inner.get_program()).args(inner.get_args()).env(IN_GUEST, "1").env("SOFT_ROCE_TIMEOUT", "900");
+    assert!(guest.status().expect("the script starts").success());
+}
+
+fn options() -> VerbsOptions {
+    VerbsOptions::from_env().unwrap()
+}
+
+fn job<const N: usize>(options: VerbsOptions) -> [Verbs; N] {
+    let directories = LocalDirectory::job(N as u32);
+    std::array::from_fn(|rank| Verbs::open(directories[rank].clone(), options.clone()).unwrap())
+}
+
+fn to(rank: usize) -> Route {
+    Route { peer: Rank(rank as u32), lane: 0 }
+}
+
+/// Memory that is never freed.
+fn memory(len: usize) -> Region {
+    // SAFETY: The bytes are leaked, and each part gives them to one link at a time.
+    unsafe { Region::new(vec![0; len].leak().as_mut_ptr(), len) }
+}
+
+fn next(link: &mut Verbs) -> Result<Arrival, LinkError> {
+    let start = Instant::now();
+    loop {
+        if let Some(arrival) = link.poll(|_, _| true)? {
+            return Ok(arrival);
+        }
+        assert!(start.elapsed() < Duration::from_secs(60), "nothing arrived");
+        link.sleep(Duration::from_secs(1))?;
+    }
+}
+
+fn send(link: &mut Verbs, rank: usize, payload: Region) -> Result<(), LinkError> {
+    let start = Instant::now();
+    while link.send(to(rank), &Header::new([0]), payload, None)? == Sent::Refused {
+        assert!(start.elapsed() < Duration::from_secs(60), "a send was never accepted");
+        link.sleep(Duration::from_millis(10))?;
+        link.poll(|_, _| false)?;
+    }
+    Ok(())
+}
+
+/// Runs a program for each rank on the engine, under `native`'s protocols between hosts, and returns each
+/// rank's counts.
+fn counts<const N: usize>(rendezvous: Rendezvous, programs: [&str; N]) -> [Meter; N] {
+    let process = |(rank, program)| format!("[[process]]\nranks = \"{rank}\"\nprogram = \"{program}\"\n");
+    let text: String = programs.into_iter().enumerate().map(process).collect();
+    let scenario = Scenario::parse(&Source::new("counts.toml", text).unwrap(), &[]).unwrap();
+    let mut profile = Profile::builtin("native").unwrap();
+    profile.remote.rendezvous = rendezvous;
+    profile.local = profile.remote;
+    let (options, meters) =
+        (options().fitted_to(&profile.local), Mutex::new([(); N].map(|()| Meter::default())));
+    let open = |directory: std::sync::Arc<dyn rendez_transports::Directory>| {
+        let rank = directory.rank().index();
+        Verbs::open(directory, options.clone()).inspect(|link| meters.lock().unwrap()[rank] = link.meter())
+    };
+    let report = Job::new(profile).run_workload_on(open, &scenario, RunOptions::default()).unwrap();
+    assert_eq!(report.verdict, Verdict::Passed);
+    meters.into_inner().unwrap()
+}
+
+fn it_conforms() {
+    let slow = conformance::Options {
+        patience: Duration::from_secs(60),
+        time_limit: Duration::from_secs(400),
+        ..Default::default()
+    };
+    assert_conforms(
+        &conformance::check_with(|directory| Verbs::open(directory, options()), slow),
+        &["offers"],
+    );
+}
+
+fn a_small_message_is_one_work_request() {
+    for size in [8, 1000] {
+        let ping = format!("repeat 50 {{ send(to=1, size={size}); recv(from=1) }}");
+        let pong = format!("repeat 50 {{ recv(from=0); send(to=0, size={size}) }}");
+        let [ping, pong] = counts(Rendezvous::Get, [&ping, &pong]);
+        assert_eq!([ping.get(Count::WorkRequests), pong.get(Count::WorkRequests)], [50, 50]);
+        // A send that comes before its connection is open waits in a buffer.
+        assert!(size > 8 || ping.get(Count::Inline) >= 49);
+    }
+}
+
+fn a_stream_signals_one_send_in_sixteen() {
+    for size in [8, 1000] {
+        let sender = format!("repeat 10 {{ repeat 64 {{ send(to=1, size={size}) }}; recv(from=1) }}");
+        let [sender, _] =
+            counts(Rendezvous::Get, [&sender, "repeat 10 { repeat 64 { recv(from=0) }; send(to=0) }"]);
+        assert_eq!([sender.get(Count::WorkRequests), sender.get(Count::Signalled)], [640, 40]);
+    }
+}
+
+fn a_long_message_is_neither_copied_nor_registered_again() {
+    for (rendezvous, reads, writes) in
+        [(Rendezvous::Get, true, false), (Rendezvous::Put, false, true), (Rendezvous::Both, true, true)]
+    {
+        let programs = [
+            "repeat 5 { send(to=1, size=1MiB, buffer=0) }",
+            "repeat 5 { recv(from=0, size=1MiB, buffer=0) }",
+        ];
+        let [sender, receiver] = counts(rendezvous, programs);
+        for meter in [&sender, &receiver] {
+            assert_eq!(
+                [meter.get(Count::Registrations), meter.get(Count::CopiedBytes)],
+                [1, 0],
+                "{rendezvous:?}"
+            );
+        }
+        assert_eq!((receiver.get(Count::Reads) >= 5, sender.get(Count::Writes) >= 5), (reads, writes));
+    }
+}
+
+/// A stale registration would still name the old pages, and the monitor would see the wrong bytes.
+fn memory_that_is_mapped_again_is_registered_again() {
+    let sender = "for i in 0..3 { send(to=1, size=1MiB, value=i, buffer=0); unmap(0) }";
+    for rendezvous in [Rendezvous::Get, Rendezvous::Put] {
+        let meters = counts(rendezvous, [sender, "repeat 3 { recv(from=0, size=1MiB, buffer=0); unmap(0) }"]);
+        assert_eq!(meters.map(|meter| meter.get(Count::Registrations)), [3, 3]);
+    }
+}
+
+fn connections_are_made_on_first_use() {
+    let meters = counts(Rendezvous::Get, ["send(to=1); send(to=2)", "recv(from=0)", "recv(from=0)", ""]);
+    assert_eq!(meters.map(|meter| meter.get(Count::Connections)), [2, 1, 1, 0]);
+}
+
+fn a_first_send_arrives_though_its_sender_never_calls_again() {
+    let [mut a, mut b] = job(options());
+    assert_eq!(a.send(to(1), &Header::new([0]), memory(100), None), Ok(Sent::Done));
+    assert!(matches!(next(&mut b), Ok(Arrival::Packet { len: 100, .. })));
+}
+
+/// Twelve peers each hold too few buffers for a signalled send, and together more than there are.
+fn buffers_come_back_from_peers_that_went_quiet() {
+    let [mut a, mut others @ ..] = job::<13>(options());
+    let payload = memory(1000);
+    for (index, other) in others.iter_mut().enumerate() {
+        (0..12)
+            .try_for_each(|_| send(&mut a, index + 1, payload).and_then(|()| next(other)).map(drop))
+            .unwrap();
+    }
+    assert!(a.meter().get(Count::WorkRequests) > 144);
+}
+
+fn read_only_memory_can_be_sent() {
+    static TEXT: [u8; 20_000] = [b'x'; 20_000];
+    let [mut a, mut b] = job(options());
+    // SAFETY: The bytes are static, and are only read.
+    let (from, into) = (unsafe { Region::new(TEXT.as_ptr(), TEXT.len()) }, memory(TEXT.len()));
+    let remote = Remote { address: from.as_ptr() as u64, key: a.register(from).unwrap() };
+    let key = b.register(into).unwrap();
+    assert_eq!(b.get(to(0), into, key, remote, Token(1)), Ok(Sent::Later));
+    assert_eq!(next(&mut b), Ok(Arrival::Finished { peer: Rank(0), token: Token(1) }));
+    assert!(into.with_bytes(|bytes| bytes == TEXT));
+}
+
+fn a_receiver_that_is_not_ready_is_waited_for_or_named() {
+    let few = VerbsOptions { descriptors: Some(4), ..options() };
+    let [mut a, mut b] = job(few.clone());
+    (0..30).try_for_each(|_| send(&mut a, 1, Region::EMPTY)).unwrap();
+    std::thread::sleep(Duration::from_millis(300));
+    (0..30).try_for_each(|_| next(&mut b).map(drop)).unwrap();
+
+    let [mut a, _b] = job(VerbsOptions { not_ready_retries: 1, ..few });
+    let error =
+        (0..30).try_for_each(|_| send(&mut a, 1, Region::EMPTY)).and_then(|()| next(&mut a)).unwrap_err();
+    assert!(error.peer == Some(Rank(1)) && error.cause.contains("no receive descriptor free"), "{error}");
+}
+
+fn a_completion_error_names_its_cause() {
+    let [mut a, _b] = job(options());
+    let into = memory(64);
+    let key = a.register(into).unwrap();
+    assert_eq!(
+        a.get(to(1), into, key, Remote { address: 4096, key: Key(0x7654_3210) }, Token(1)),
+        Ok(Sent::Later)
+    );
+    let error = next(&mut a).unwrap_err();
+    assert!(error.peer == Some(Rank(1)) && error.cause.contains("remote access error"), "{error}");
+}
+
+fn a_killed_peer_is_named() {
+    killed::check(TEST, |directory| Verbs::open(directory, options()));
+}
+
+fn a_wrong_device_port_or_gid_is_named() {
+    let port = verbs::probe(&options()).unwrap().port;
+    let why = |options| verbs::probe(&options).unwrap_err().cause;
+    let named = VerbsOptions { device: Some(port.device.clone()), ..options() };
+    assert!(
+        why(VerbsOptions { device: Some("absent0".into()), ..options() })
+            .contains(&format!("{} is not `absent0`", port.device))
+    );
+    assert!(why(VerbsOptions { port: Some(9), ..named.clone() }).contains("has no port 9"));
+    assert!(why(VerbsOptions { gid_index: Some(250), ..named }).contains("has no GID at index 250"));
+}
