@@ -85,6 +85,11 @@ impl Destination {
     }
 
     fn error(&self, error: io::Error) -> InputError {
-        InputError::new(format!("cannot write {}: {}", self.0.display(), error.kind()))
+        // The error's own text would name the draft, which the user has never heard of.
+        let cause = match error.kind() {
+            ErrorKind::NotFound => "its folder does not exist".into(),
+            kind => kind.to_string(),
+        };
+        InputError::new(format!("cannot write {}: {cause}", self.0.display()))
     }
 }

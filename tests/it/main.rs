@@ -1,6 +1,11 @@
 //! End-to-end tests.
 
 mod links;
+mod command;
+mod faults;
+mod library;
 mod mutation;
 mod queue_mutants;
+mod scenarios;
+mod starvation;
 mod support;

@@ -86,4 +86,14 @@ impl Dice {
             most => ns.saturating_add(self.schedule.below(most + 1)),
         }
     }
+
+    /// A delay with this mean, from nothing to twice as much. With no jitter it is the mean itself.
+    #[inline]
+    pub fn spread(&mut self, mean_ns: u64) -> u64 {
+        if mean_ns == 0 || self.jitter_percent == 0 {
+            mean_ns
+        } else {
+            self.schedule.below(mean_ns.saturating_mul(2) | 1)
+        }
+    }
 }

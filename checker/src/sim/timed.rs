@@ -366,7 +366,7 @@ impl<P: Program, O: Observer> Timed<'_, '_, P, O> {
     #[inline]
     fn notify(&mut self, rank: Rank, due: u64) {
         if let Phase::Idle { since, listens: true, sleeps } = self.runners[rank.index()].phase {
-            let delay = if sleeps { self.wake_ns } else { 0 };
+            let delay = if sleeps { self.job.scene.dice.spread(self.wake_ns) } else { 0 };
             self.wake(rank, if due <= since { since } else { due.saturating_add(delay).min(LATEST) });
         }
     }

@@ -199,7 +199,7 @@ impl Monitor {
     #[cold]
     fn unfair(&self, victim: Rank, limit: u32, winner: Rank) -> Violation {
         let times = words::count(u64::from(limit) + 1, "time");
-        let deed = format!("passed over rank {victim} {times} in a row, and max_bypass is {limit}");
+        let deed = format!("passed rank {victim} over {times} in a row, and max_bypass is {limit}");
         let note = format!("was given a message from rank {winner} instead");
         let violation = self.blame(Property::Bypass, self.site.0, &deed, &note);
         match self.outstanding().find(|message| message.envelope.source == victim) {

@@ -302,7 +302,7 @@ pub struct Profile {
     pub remote: LinkProfile,
     /// The processor's time for a call.
     pub call_ns: u64,
-    /// How long an idle rank takes to notice a packet.
+    /// How long an idle rank takes to notice a packet, on average.
     pub wake_ns: u64,
     /// By how many percent, at most, the simulator stretches each cost.
     pub jitter_percent: u32,

@@ -36,7 +36,7 @@ fn a_run_past_the_limit_is_reported_once_and_the_job_goes_on() {
     assert_eq!(bytes(&before), bytes(&play.live.monitors[0]), "counters saturate");
     play.recv(1, 0, from(1, 0), 3).recv(2, 0, from(2, 0), 0).recv(ANY, 0, from(3, 0), 0);
     play.saw(&["serve 1 after 0", "serve 2 after 3", "serve 3 after 3"]).conclude().breaks(
-        "bypass: rank 0 passed over rank 2 2 times in a row, and max_bypass is 1
+        "bypass: rank 0 passed rank 2 over 2 times in a row, and max_bypass is 1
 0@4 was given a message from rank 1 instead
 2@1 sent a message that is still waiting (tag 0, 8 bytes)",
     );
@@ -120,8 +120,8 @@ fn a_probe_bypasses_once_for_each_new_message() {
     limited(Some(0), &[1, 2])
         .probe(any, true, None)
         .found(message)
-        .breaks("passed over rank 2 1 time in a row");
-    limited(Some(0), &[1, 2]).claim(0, any, message).breaks("passed over rank 2 1 time in a row");
+        .breaks("passed rank 2 over 1 time in a row");
+    limited(Some(0), &[1, 2]).claim(0, any, message).breaks("passed rank 2 over 1 time in a row");
 }
 
 #[test]

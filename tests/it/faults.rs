@@ -1,0 +1,43 @@
+//! Faults that real programs have had, each beside its cure.
+
+use crate::support::rendez;
+use insta::assert_snapshot;
+
+/// The fault's report, once its verdict and its cure's have been checked.
+fn fault(name: &str, property: &str, settings: &str) -> String {
+    let cured = rendez(&format!("check examples/faults/{name}-cured.toml {settings} --json")).exits(0).json();
+    assert_eq!(cured["verdict"], "holds");
+    rendez(&format!("check examples/faults/{name}.toml {settings} --expect {property}")).exits(0).stdout
+}
+
+#[test]
+fn a_wildcard_server_starves_a_high_rank() {
+    assert_snapshot!(fault("wildcard-server", "starvation", ""));
+}
+
+#[test]
+fn a_wildcard_server_passes_any_bound_on_bypasses() {
+    assert!(fault("wildcard-server", "bypass", "--set max_bypass=5").contains("violated: bypass"));
+}
+
+#[test]
+fn sending_first_hangs_only_above_the_eager_limit() {
+    assert_snapshot!(fault("send-first", "deadlock", ""));
+    rendez("check examples/faults/send-first.toml --set size=1KiB").exits(0);
+}
+
+#[test]
+fn waitany_starves_all_but_the_first_request() {
+    assert_snapshot!(fault("waitany-server", "starvation", ""));
+}
+
+#[test]
+fn an_ack_left_queued_deadlocks_a_wait_outside_mpi() {
+    assert_snapshot!(fault("queued-ack", "deadlock", ""));
+    rendez("check examples/faults/queued-ack.toml --set link_full=0").exits(0);
+}
+
+#[test]
+fn a_wildcard_takes_a_message_from_the_next_round() {
+    assert_snapshot!(fault("next-round", "assertion", ""));
+}
