@@ -5,6 +5,8 @@ mod command;
 mod faults;
 mod library;
 mod mutation;
+mod oracle;
+mod programs;
 mod queue_mutants;
 mod scenarios;
 mod starvation;

@@ -1,0 +1,230 @@
+//! `check`, `sim` and `run` against an enumeration of what MPI allows.
+
+mod enumerate;
+
+use crate::programs::{Dialect, Filter, Message, Mode, Program, Statement, Transfer, for_programs};
+use crate::support::Scratch;
+use enumerate::{Behaviours, enumerate};
+use proptest::prelude::*;
+use rendez_checker::{check, sim};
+use rendez_model::scenario::{Override, Scenario};
+use rendez_model::{Outcome, Property, Violation, source::Source};
+use rendez_protocols::profile::Distance;
+use rendez_protocols::{Profile, Setup};
+use std::{cell::Cell, collections::BTreeSet, sync::Arc};
+
+/// Settings that reach the protocols which no built-in profile uses on one host.
+const VARIANTS: [(&str, &[(&str, &str)]); 5] = [
+    ("openmpi-5-tcp", &[("rails", "2"), ("sequence_bits", "3")]),
+    ("openmpi-5-sm", &[("rendezvous", "put"), ("cancel_send", "attempt"), ("faults.link_full", "1")]),
+    ("openmpi-5-sm", &[("credits", "4200"), ("acknowledge", "fragment"), ("rendezvous", "copy")]),
+    ("mpich-ucx", &[("ranks_per_host", "2"), ("remote.offload", "true")]),
+    ("openmpi-1.3-openib", &[("ranks_per_host", "1"), ("faults.late_completion", "true")]),
+];
+
+/// Every built-in profile and every variant, each with a name for failures.
+fn profiles() -> Vec<(String, Profile)> {
+    let plain = Profile::BUILTINS.map(|(name, _)| (name, &[][..]));
+    let build = |(name, settings): (&str, &[(&str, &str)])| {
+        let mut profile = Profile::builtin(name).unwrap();
+        settings.iter().for_each(|(key, value)| profile.set(key, value).unwrap());
+        profile.validate().unwrap();
+        (format!("{name} {settings:?}"), profile)
+    };
+    plain.into_iter().chain(VARIANTS).map(build).collect()
+}
+
+/// The program, with its sizes set round the profile's eager limit.
+fn load(program: &Program, profile: &Profile) -> (Scenario, Arc<Setup>) {
+    let link = profile.link(Distance::Local);
+    let value = link.eager_limit.saturating_sub(link.header_size).max(8).to_string();
+    let source = Source::new("random.toml", program.to_string()).unwrap();
+    let scenario = Scenario::parse(&source, &[Override::Param { name: "limit".into(), value }]).unwrap();
+    (scenario, Arc::new(Setup::new(profile.clone(), program.0.len() as u32)))
+}
+
+fn plain(outcome: &Outcome) -> Vec<Vec<usize>> {
+    outcome.iter().map(|sources| sources.iter().map(|source| source.index()).collect()).collect()
+}
+
+impl Behaviours {
+    fn is_clean(&self) -> bool {
+        !self.can_deadlock && !self.can_leak
+    }
+
+    fn allows(&self, property: Property) -> bool {
+        (property == Property::Deadlock && self.can_deadlock) || (property == Property::Leak && self.can_leak)
+    }
+
+    /// What a tool found must be among these.
+    fn cover(
+        &self,
+        violation: Option<&Violation>,
+        outcomes: &[Outcome],
+        who: &str,
+    ) -> Result<(), TestCaseError> {
+        prop_assert!(
+            violation.is_none_or(|v| self.allows(v.property)),
+            "{who}: {violation:?}\nMPI allows {self:?}"
+        );
+        for outcome in outcomes.iter().map(plain) {
+            prop_assert!(self.outcomes.contains(&outcome), "{who}: {outcome:?}\nMPI allows {self:?}");
+        }
+        Ok(())
+    }
+}
+
+/// The violation, if any, and the outcomes.
+fn search(program: &Program, profile: &Profile, reduce: bool) -> (Option<Violation>, Vec<Outcome>) {
+    let (scenario, setup) = load(program, profile);
+    let options = check::Options { reduce, outcomes: true, threads: 1, ..check::Options::default() };
+    let report = check::check(&scenario, &setup, &options).unwrap();
+    let violation = match report.verdict {
+        check::Verdict::Holds => None,
+        check::Verdict::Violated(counterexample) => Some(counterexample.violation),
+        check::Verdict::Incomplete { limit, .. } => panic!("{limit}"),
+    };
+    (violation, report.outcomes.unwrap())
+}
+
+fn portable_is_exact(program: &Program, reduce: bool) -> Result<Behaviours, TestCaseError> {
+    let allowed = enumerate(program);
+    let (violation, outcomes) = search(program, &Profile::builtin("portable").unwrap(), reduce);
+    allowed.cover(violation.as_ref(), &outcomes, "check")?;
+    prop_assert_eq!(violation.is_none(), allowed.is_clean(), "MPI allows {:?}", allowed);
+    if allowed.is_clean() {
+        prop_assert_eq!(&outcomes.iter().map(plain).collect::<BTreeSet<_>>(), &allowed.outcomes);
+    }
+    Ok(allowed)
+}
+
+/// Also makes sure that the sample is not trivial.
+fn portable_is_exact_on(count: u32, dialect: Dialect, reduce: bool) {
+    let (racy, hanging) = (Cell::new(0), Cell::new(0));
+    for_programs(count, dialect, |program| {
+        let allowed = portable_is_exact(program, reduce)?;
+        racy.update(|racy| racy + u32::from(allowed.is_clean() && allowed.outcomes.len() > 1));
+        hanging.update(|hanging| hanging + u32::from(allowed.can_deadlock));
+        Ok(())
+    });
+    assert!(racy.get() > count / 10 && hanging.get() > count / 20, "{racy:?} race and {hanging:?} hang");
+}
+
+#[test]
+fn portable_allows_exactly_what_mpi_does_for_sends_and_receives() {
+    portable_is_exact_on(300, Dialect::Basic, true);
+}
+
+#[test]
+fn portable_allows_exactly_what_mpi_does_for_every_call() {
+    portable_is_exact_on(300, Dialect::Full, true);
+}
+
+#[test]
+fn portable_is_exact_without_reductions_too() {
+    portable_is_exact_on(100, Dialect::Full, false);
+}
+
+#[test]
+fn every_profile_stays_within_what_mpi_allows() {
+    let profiles = profiles();
+    for_programs(40, Dialect::Full, |program| {
+        let allowed = enumerate(program);
+        profiles.iter().try_for_each(|(name, profile)| {
+            let (violation, outcomes) = search(program, profile, true);
+            prop_assert!(violation.is_some() || !outcomes.is_empty(), "{name} holds with no outcome");
+            allowed.cover(violation.as_ref(), &outcomes, name)
+        })
+    });
+}
+
+#[test]
+fn every_simulated_run_stays_within_what_mpi_allows() {
+    let profiles = profiles();
+    for_programs(100, Dialect::Full, |program| {
+        let allowed = enumerate(program);
+        for (name, profile) in &profiles {
+            let (scenario, setup) = load(program, profile);
+            let schedules = sim::Schedule::ALL.into_iter().chain([sim::Schedule::Adversarial; 3]);
+            for (seed, schedule) in (0..).zip(schedules) {
+                let options =
+                    sim::Options { seed, schedule: Some(schedule), outcomes: true, ..Default::default() };
+                let report = sim::simulate(&scenario, &setup, &options, &mut ()).unwrap();
+                let who = format!("{name}, seed {seed}, {schedule}");
+                match report.verdict {
+                    sim::Verdict::Passed => allowed.cover(None, &[report.outcome.unwrap()], &who)?,
+                    sim::Verdict::Violated(violation) => allowed.cover(Some(&violation), &[], &who)?,
+                    sim::Verdict::Incomplete(limit) => panic!("{who}: {limit}"),
+                }
+            }
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn every_real_run_stays_within_what_mpi_allows() {
+    let scratch = Scratch::new();
+    for_programs(12, Dialect::Full, |program| {
+        let allowed = enumerate(program);
+        // A real deadlock takes a while to be sure of.
+        prop_assume!(allowed.is_clean());
+        scratch.write("random.toml", &program.to_string());
+        for options in ["--transport shm", "--transport shm --profile openmpi-1.3-sm", "--transport tcp"] {
+            let report =
+                scratch.rendez(&format!("run random.toml --outcomes --json {options}")).exits(0).json();
+            allowed.cover(None, &[serde_json::from_value(report["matches"].clone()).unwrap()], options)?;
+        }
+        Ok(())
+    });
+}
+
+fn send(to: usize, tag: u8, mode: Mode) -> Transfer {
+    Transfer::Send(Message { to, tag, comm: 0, mode, size: "8", value: 0 })
+}
+
+fn recv(from: Option<usize>, tag: u8) -> Transfer {
+    Transfer::Recv(Filter { from, tag: Some(tag), comm: 0 })
+}
+
+/// In each program rank 1's message has reached rank 0, whose wildcard is posted, before rank 2 sends. A
+/// library that matches on arrival always gives the wildcard the first; MPI does not oblige it to.
+#[test]
+fn an_early_wildcard_may_take_a_message_sent_after_another_has_arrived() {
+    use Statement::{Barrier, Block, Start, Wait};
+    let (wildcard, message) = (recv(None, 0), send(0, 0, Mode::Standard));
+    let relayed = Program(vec![
+        vec![
+            Start(0, wildcard),
+            Block(recv(Some(1), 1)),
+            Block(send(2, 1, Mode::Standard)),
+            Wait(0),
+            Block(wildcard),
+        ],
+        vec![Start(0, message), Block(send(0, 1, Mode::Standard)), Wait(0)],
+        vec![Block(recv(Some(0), 1)), Block(message)],
+    ]);
+    let crooked_barrier = Program(vec![
+        vec![Start(0, wildcard), Barrier, Block(wildcard), Wait(0)],
+        vec![Start(0, message), Barrier, Wait(0)],
+        vec![Barrier, Block(message)],
+    ]);
+    for program in [&relayed, &crooked_barrier] {
+        let allowed = portable_is_exact(program, true).unwrap();
+        assert_eq!(allowed.outcomes.iter().map(|outcome| outcome[0][0]).collect::<Vec<_>>(), [1, 2]);
+    }
+    let (violation, outcomes) = search(&relayed, &Profile::builtin("mpich-ucx").unwrap(), true);
+    assert_eq!((violation, outcomes.iter().map(|outcome| outcome[0][0].0).collect()), (None, vec![1]));
+}
+
+#[test]
+fn the_enumeration_knows_the_standards_own_examples() {
+    let exchange = |mode| {
+        let rank = |peer| vec![Statement::Block(send(peer, 0, mode)), Statement::Block(recv(Some(peer), 0))];
+        let found = enumerate(&Program(vec![rank(1), rank(0)]));
+        (found.can_deadlock, found.outcomes.len())
+    };
+    assert_eq!(exchange(Mode::Buffered), (false, 1));
+    assert_eq!(exchange(Mode::Standard), (true, 1), "it relies on buffering");
+    assert_eq!(exchange(Mode::Synchronous), (true, 0));
+}
