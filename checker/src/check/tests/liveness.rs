@@ -1,0 +1,80 @@
+//! Runs without end.
+
+use super::*;
+use crate::check::search::{Ending, Search};
+use crate::check::space::Space;
+use Property::{Deadlock, Livelock, Starvation};
+
+const PING: &str = "loop { ssend(to=1); recv(from=1) }";
+const PONG: &str = "loop { recv(from=0); ssend(to=0) }";
+
+#[test]
+fn only_lowest_rank_starves_a_server_on_one_tag() {
+    let under = |policy| Case::example("liveness/wildcard", &[]).set(&format!("matching={policy}"));
+    insta::assert_snapshot!(under("lowest-rank").told(), @"");
+    for policy in ["round-robin", "arrival", "fair"] {
+        let report = under(policy).with(Options::default());
+        assert_eq!((report.verdict, report.vacuous), (Verdict::Holds, vec![]), "{policy}");
+    }
+}
+
+#[test]
+fn round_robin_starves_a_server_across_tags() {
+    let under = |policy| Case::example("liveness/two-tags", &[]).set(&format!("matching={policy}")).breaks();
+    assert_eq!(["round-robin", "arrival", "fair"].map(under), [Some(Starvation), None, None]);
+}
+
+#[test]
+fn probes_and_waitany_starve_and_waitsome_does_not() {
+    let verdict = |name| Case::example(&format!("liveness/{name}"), &[]).breaks();
+    assert_eq!(["probe", "waitany", "waitsome"].map(verdict), [Some(Starvation), Some(Starvation), None]);
+}
+
+#[test]
+fn a_starving_cycle_is_fair_to_a_rank_that_has_no_part_in_it() {
+    let server = "loop { ssend(to=0) }";
+    let programs = ["loop { recv(from=any) }", server, server, "loop { sendrecv(to=3, from=3) }"];
+    let case = Case::asking("starvation_free = true", &programs).on("openmpi-1.3-sm").set("matching=any");
+    assert!(case.counterexample().schedule.cycle.iter().any(|step| step.rank.0 == 3));
+}
+
+#[test]
+fn a_polling_loop_ends_if_its_message_comes_and_is_a_deadlock_if_not() {
+    let probing = "loop { m = iprobe(from=1); if m.found { break }; compute(1) }; recv(from=1)";
+    let testing = "r = irecv(from=1); loop { m = test(r); if m.found { break } }";
+    for (poller, profile) in [(probing, "portable"), (testing, "portable"), (probing, "openmpi-5-sm")] {
+        assert_eq!(Case::of(&[poller, "send(to=0)"]).on(profile).breaks(), None);
+        assert_eq!(Case::of(&[poller, "compute(1)"]).on(profile).breaks(), Some(Deadlock));
+    }
+}
+
+#[test]
+fn buffering_never_rescues_a_polling_loop() {
+    let program = "r = isend(to=1 - rank); loop { m = test(r); if m.found { break } }; recv(from=1 - rank)";
+    insta::assert_snapshot!(Case::of(&[program, program]).told(), @"");
+}
+
+#[test]
+fn ranks_can_deadlock_while_others_run_on() {
+    assert_eq!(Case::of(&[PING, PONG]).breaks(), None);
+    insta::assert_snapshot!(Case::of(&[PING, PONG, "recv(from=3)", "recv(from=2)"]).told(), @"");
+}
+
+#[test]
+fn a_rank_that_runs_for_ever_hides_no_other_ranks_failure() {
+    let case = Case::of(&["loop { send(to=null) }", "repeat 3 { compute(1) }; assert 0"]).on("openmpi-5-sm");
+    assert_eq!(case.breaks(), Some(Property::Assertion));
+}
+
+/// The engine has no livelock to find, so this makes one: a ping-pong whose calls are deemed never to complete.
+#[test]
+fn traffic_that_completes_nothing_is_a_livelock() {
+    let case = Case::of(&[PING, PONG]).on("openmpi-1.3-sm");
+    let (setup, options) = (case.setup(), Options::default());
+    let mut search = Search::new(Space::new(&case.scenario, &setup, &options));
+    search.run().unwrap();
+    search.space.effects.all.iter_mut().for_each(|effect| effect.productive = false);
+    let Err(Ending::Found(finding)) = search.judge_cycles() else { panic!("no cycle was found") };
+    let run = search.space.tell(*finding).unwrap();
+    assert_eq!((run.violation.property, run.violation.notes.len()), (Livelock, 2));
+}
