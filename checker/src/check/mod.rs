@@ -31,6 +31,7 @@ mod traffic;
 mod trial;
 
 pub use options::{Options, Progress, Watcher};
+pub(crate) use replay::story_of;
 pub use report::{Action, Counterexample, Limit, Move, Queue, Reduction, Report, Schedule, Verdict};
 
 use rendez_model::{Property, Stop, Workload};

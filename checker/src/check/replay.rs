@@ -8,8 +8,8 @@ use super::story::Story;
 use super::traffic::OWN;
 use super::{Action, Move, Options};
 use rendez_model::monitor::Job;
-use rendez_model::{Event, Rank, Reader, Site, Stop, StopKind, Violation, Workload};
-use rendez_protocols::{Polls, Setup};
+use rendez_model::{Event, Note, Property, Rank, Reader, Site, Stop, StopKind, Violation, Workload};
+use rendez_protocols::{Polls, Setup, profile::Buffering};
 use std::{collections::BTreeMap, sync::Arc};
 
 /// What one move did.
@@ -93,4 +93,20 @@ impl<'a, W: Workload> Replay<'a, W> {
         let wire = Wire::new(rank, peer, self.setup, self.options.link.as_deref());
         self.pairs.get_mut(&wire.ends)?.pop(&wire, rank, action)
     }
+}
+
+/// Tells the choices in a run that the simulator recorded, as those of a counterexample are told.
+pub(crate) fn story_of(
+    workload: &impl Workload,
+    setup: &Arc<Setup>,
+    options: &Options,
+    moves: &[Move],
+    property: Property,
+) -> Result<Vec<Note>, Stop> {
+    let mut replay = Replay::new(workload, setup, options);
+    moves.iter().try_for_each(|step| replay.play(step))?;
+    if property == Property::Deadlock && setup.profile().buffering == Buffering::Any {
+        replay.story.blame_buffering(|_| true);
+    }
+    Ok(replay.story.take())
 }

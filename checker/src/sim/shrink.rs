@@ -10,7 +10,7 @@ use rendez_model::{Property, Rank, Workload};
 use std::collections::BTreeSet;
 
 /// The steps that all trials together may take. It is not a time, so that the result repeats.
-const EFFORT_STEPS: u64 = 2_000_000;
+const EFFORT_STEPS: u64 = 500_000;
 
 /// What a trial does about a step that is not legal when its turn comes.
 #[derive(Clone, Copy, PartialEq, Eq)]

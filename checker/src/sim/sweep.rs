@@ -230,7 +230,9 @@ impl<W: Workload> Sweep<'_, W> {
         let short = shrink::shrink(&self.stage, self.budget(&expired), property, failed);
         let Verdict::Violated(violation) = short.verdict else { return Ok(None) };
         let schedule = check::Schedule { prefix: short.moves, cycle: Vec::new() };
-        let story = Vec::new();
+        let (Stage { workload, setup, .. }, link) = (&self.stage, self.options.link.clone());
+        let options = check::Options { link, ..check::Options::default() };
+        let story = check::story_of(*workload, setup, &options, &schedule.prefix, property)?;
         Ok(Some(Shrunk { steps_before, steps_after: short.steps, violation, story, schedule }))
     }
 }

@@ -68,10 +68,18 @@ fn every_mechanism_passes_a_sweep_with_every_fault() {
         "progress=background",
         "matching=any buffering=any completion=any collectives=any progress=any",
     ] {
-        let case =
-            Case::new(&[("0..4", exchange)]).set(FREE).set("latency=100 overhead=10 jitter_percent=90");
-        let case = case.set("link_full=2 late_completion=true failed_registration=1").set(mechanism);
-        assert_eq!(case.sweep(100).verdict, Verdict::Passed, "{mechanism}");
+        let faulty = |program: &str| {
+            let case =
+                Case::new(&[("0..4", program)]).set(FREE).set("latency=100 overhead=10 jitter_percent=90");
+            case.set("link_full=2 late_completion=true failed_registration=1").set(mechanism)
+        };
+        assert_eq!(faulty(exchange).sweep(100).verdict, Verdict::Passed, "{mechanism}");
+        // A shrunk run is told by the search's own replay, which fails unless the two agree on every step.
+        let failing = faulty(&format!("{exchange}; assert rank > 0"));
+        for schedule in [Schedule::Timed, Schedule::Adversarial].map(Some) {
+            let shrunk = failing.with(Options { runs: 2, schedule, ..Options::default() }).shrunk.unwrap();
+            assert!(shrunk.steps_after < shrunk.steps_before, "{mechanism}");
+        }
     }
 }
 
