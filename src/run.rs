@@ -31,15 +31,13 @@ impl Case {
     /// As [`Case::run`], with processes, another transport or a budget.
     pub fn run_with(&self, options: RunOptions) -> Result<Report, InputError> {
         let case = self.load("native")?;
-        if case.policy.is_some() {
-            return Err(InputError::new(
-                "a matching policy of your own can be checked and simulated, but not run",
-            ));
-        }
         let job = &case.scenario;
         let mut watch = Watch::new(job, true);
-        let launcher =
-            Job { max_time: options.max_time, ..Job::new(case.profile.clone()).on(options.transport) };
+        let launcher = Job {
+            max_time: options.max_time,
+            policy: case.policy.clone(),
+            ..Job::new(case.profile.clone()).on(options.transport)
+        };
         let asked =
             transports::RunOptions { outcome: options.outcomes, service: watch.is_on(), seed: options.seed };
         let run = match options.processes {

@@ -4,6 +4,7 @@ mod links;
 mod command;
 mod faults;
 mod library;
+mod launching;
 mod mutation;
 mod oracle;
 mod programs;

@@ -21,7 +21,7 @@ pub(crate) use system::memory_bytes;
 use crate::{Links, Transport};
 use crew::Crew;
 use rendez_model::Rank;
-use rendez_protocols::Profile;
+use rendez_protocols::{Policy, Profile};
 use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -33,11 +33,15 @@ use wire::{Order, Welcome};
 /// The most ranks that one launcher starts on its own machine.
 pub const LOCAL_RANKS_MAX: u32 = 4096;
 
+pub(crate) type PolicyFactory = Arc<dyn Fn() -> Box<dyn Policy> + Send + Sync>;
+
 /// How to run a job for real.
-#[derive(Debug)]
 pub struct Job {
     /// The protocols. They are narrowed to what the links can do.
     pub profile: Profile,
+    /// Makes a matching policy for each rank, in place of the profile's. It is not sent to the ranks: each
+    /// uses that of the `Job` in its own process.
+    pub policy: Option<PolicyFactory>,
     /// The links.
     pub links: Links,
     /// What each rank's process runs; it must reach the call that started the job, or another that does the
@@ -47,6 +51,12 @@ pub struct Job {
     pub bind: bool,
     /// When to stop a job that is still running.
     pub max_time: Option<Duration>,
+}
+
+impl std::fmt::Debug for Job {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "a job under {} on {}", self.profile.name, self.links.transport)
+    }
 }
 
 /// Where the ranks are.
@@ -60,7 +70,7 @@ struct Placement {
 impl Job {
     /// A job under this profile, on shared memory.
     pub fn new(profile: Profile) -> Job {
-        Job { profile, links: Links::default(), command: None, bind: true, max_time: None }
+        Job { profile, policy: None, links: Links::default(), command: None, bind: true, max_time: None }
     }
 
     /// The same job on another transport.

@@ -14,7 +14,7 @@ const SPINS: u32 = 256;
 /// Waking costs tens of microseconds, so such a rank stays awake for about as long as a large copy takes.
 const AWAKE: Duration = Duration::from_micros(500);
 /// How often a rank that shares its processor yields it before it sleeps.
-const YIELDS: u32 = 16;
+const YIELDS: u32 = 64;
 /// How long a rank waits before it first tells the supervisor.
 const REPORT_AFTER: Duration = Duration::from_millis(20);
 /// Work this short is spun through; longer work sleeps, as if each rank had a processor.

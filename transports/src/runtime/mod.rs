@@ -13,11 +13,11 @@ pub(crate) use sink::{Observer, addresses};
 
 use crate::launch::Member;
 use crate::launch::wire::{Failure, Order, Report};
-use crate::{Device, Directory};
+use crate::{Device, Directory, Job};
 use loopback::Loopback;
 use rendez_model::{Call, Rank, Reply, Site};
 use rendez_protocols::link::{Arrival, Link};
-use rendez_protocols::profile::{Distance, Matching};
+use rendez_protocols::profile::Distance;
 use rendez_protocols::{Engine, Fault, Input, Polls, Progress, Setup};
 use sink::{Chore, Traffic, Wiring};
 use std::ops::Range;
@@ -48,9 +48,9 @@ impl From<Fault> for Failure {
 impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
     /// Waits until every rank has opened its links, and fits the profile to what all of them can do.
     pub fn start(
+        job: &Job,
         member: Arc<Member>,
-        local: Option<L>,
-        remote: Option<R>,
+        (local, remote): (Option<L>, Option<R>),
         observer: O,
     ) -> Result<Self, Failure> {
         member
@@ -61,8 +61,11 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
         let profile =
             narrow::narrow(&member.welcome.profile, [Some(own.abilities()), local_can, remote_can])?;
         let caches = Distance::ALL.map(|via| profile.link(via).registration_cache > 0);
-        let defers = profile.matching == Matching::Any;
-        let setup = Arc::new(Setup::new(profile, ranks).with_hosts(member.welcome.hosts.clone()));
+        let mut setup = Setup::new(profile, ranks).with_hosts(member.welcome.hosts.clone());
+        if let Some(make) = job.policy.clone() {
+            setup = setup.with_policy(move || make());
+        }
+        let (defers, setup) = (setup.policy().defers(), Arc::new(setup));
         let wiring = Wiring {
             own,
             local,

@@ -84,7 +84,7 @@ impl Job {
         watcher: &mut impl Watcher,
     ) -> Result<RunReport, JobError> {
         if let Some(member) = Member::join()? {
-            let well = rank::play(workload, options.seed, &member, links::open(&member));
+            let well = rank::play(self, workload, options.seed, &member, links::open(&member));
             let _ = std::io::stdout().flush();
             std::process::exit(i32::from(!well));
         }
@@ -98,7 +98,7 @@ impl Job {
         options: RunOptions,
         watcher: &mut impl Watcher,
     ) -> Result<RunReport, JobError> {
-        let play = |member| _ = rank::play(workload, options.seed, &member, links::open(&member));
+        let play = |member| _ = rank::play(self, workload, options.seed, &member, links::open(&member));
         judged(workload, options, watcher, |judge| self.launch_threads(workload.ranks(), judge, play))
     }
 
@@ -114,7 +114,7 @@ impl Job {
         job.profile.ranks_per_host = 0;
         let play = |member: Arc<Member>| {
             let link = open(member.clone()).map(|link| (Some(link), None::<D>));
-            rank::play(workload, options.seed, &member, link);
+            rank::play(self, workload, options.seed, &member, link);
         };
         judged(workload, options, &mut (), |judge| job.launch_threads(workload.ranks(), judge, play))
     }

@@ -5,7 +5,7 @@ use super::memory::{Memory, collective_size, operations};
 use crate::launch::wire::Failure;
 use crate::launch::{Member, memory_bytes};
 use crate::runtime::Runtime;
-use crate::{Device, Directory};
+use crate::{Device, Directory, Job};
 use rendez_model::{
     Call, Operation, ProbeCall, Program, Reply, Site, State, Stop, StopKind, Workload, Writer,
 };
@@ -15,6 +15,7 @@ use std::time::Duration;
 
 /// Runs a rank until its job is over, and says whether that ended well.
 pub(super) fn play<L: Device, R: Device>(
+    job: &Job,
     workload: &impl Workload,
     seed: u64,
     member: &Arc<Member>,
@@ -28,8 +29,7 @@ pub(super) fn play<L: Device, R: Device>(
     let program = workload.program(member.rank());
     let memory = Memory::new(member.rank(), seed, Log::new(member.clone()));
     let started = links.map_err(Failure::from);
-    let mut runtime = match started.and_then(|(near, far)| Runtime::start(member.clone(), near, far, memory))
-    {
+    let mut runtime = match started.and_then(|links| Runtime::start(job, member.clone(), links, memory)) {
         Ok(runtime) => runtime,
         Err(failure) => return member.fail(failure),
     };

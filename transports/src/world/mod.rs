@@ -98,7 +98,7 @@ impl Job {
         T: Serialize + DeserializeOwned,
     {
         if let Some(member) = Member::join()? {
-            let world = World::open(member);
+            let world = World::open(self, member);
             let result = postcard::to_allocvec(&body(&world));
             world.close(result.map_err(|error| Failure::Environment(format!("its result: {error}"))));
         }
@@ -144,10 +144,10 @@ impl Driver {
 }
 
 impl World {
-    fn open(member: Arc<Member>) -> World {
+    fn open(job: &Job, member: Arc<Member>) -> World {
         let runtime = links::open(&member)
             .map_err(Failure::from)
-            .and_then(|(local, remote)| Runtime::start(member.clone(), local, remote, Watched::default()))
+            .and_then(|links| Runtime::start(job, member.clone(), links, Watched::default()))
             .unwrap_or_else(|failure| abort(&member, failure));
         let (rank, ranks) = (member.rank(), member.ranks());
         let inner = Inner { driver: Driver { runtime, member }, requests: Requests::default() };

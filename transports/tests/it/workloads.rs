@@ -1,11 +1,13 @@
 //! Scenarios on real links, judged by the monitor.
 
 use crate::support::{job, layouts, native};
-use rendez_model::{Property, Rank, Scenario, source::Source};
+use rendez_model::{Property, Rank, Reader, Scenario, State, Writer, source::Source};
 use rendez_protocols::link::{Abilities, Arrival, Header, Key, Link, LinkError, Remote, Route, Sent, Token};
 use rendez_protocols::profile::Rendezvous;
+use rendez_protocols::{Policy, Waiting};
 use rendez_transports::shm::{self, Shm};
 use rendez_transports::{Device, Job, JobError, Region, RunOptions, RunReport, Transport, Verdict, Watcher};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -102,6 +104,28 @@ fn real_processes_go_on_after_a_bypass() {
     );
     assert_eq!(report.outcome.unwrap()[0][2..], [[Rank(1); 5], [Rank(2); 5]].concat());
     assert_eq!((worst.0, report.vacuous), (5, vec![Property::Starvation]));
+}
+
+struct Highest;
+
+impl State for Highest {
+    fn encode(&self, _: &mut Writer) {}
+
+    fn decode(&mut self, _: &mut Reader<'_>) {}
+}
+
+impl Policy for Highest {
+    fn pick(&mut self, waiting: &mut dyn Waiting) -> Rank {
+        (0..4).map(|from| waiting.next_from(Rank(from))).max().unwrap()
+    }
+}
+
+#[test]
+fn a_policy_of_ones_own_picks_the_senders() {
+    let job = Job { policy: Some(Arc::new(|| Box::new(Highest))), ..native() };
+    let program = "if rank > 0 { send(to=0); send(to=0, tag=1) }
+        if rank == 0 { repeat 3 { recv(from=any, tag=1) }; repeat 3 { recv(from=any) } }";
+    assert_eq!(run(&job, &everyone(4, program)).outcome.unwrap()[0][3..], [3, 2, 1].map(Rank));
 }
 
 #[test]
