@@ -3,12 +3,13 @@
 #![allow(unsafe_code)]
 
 use super::{assert_conforms, killed};
-use rendez_model::{Rank, Scenario, source::Source};
+use crate::support::{Ran, rendez};
+use rendez_model::{Rank, Scenario, Tag, source::Source};
 use rendez_protocols::Profile;
 use rendez_protocols::link::{Arrival, Header, Key, Link, LinkError, Remote, Route, Sent, Token};
 use rendez_protocols::profile::Rendezvous;
 use rendez_transports::verbs::{self, Count, Meter, Verbs, VerbsOptions};
-use rendez_transports::{Device, Job, LocalDirectory, Region, RunOptions, Verdict, conformance};
+use rendez_transports::{Device, Job, LocalDirectory, Region, RunOptions, Transport, Verdict, conformance};
 use std::process::Command;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
@@ -25,6 +26,9 @@ macro_rules! parts {
 fn verbs_works_on_a_real_device() {
     if std::env::var_os(killed::VICTIM).is_some() {
         return a_killed_peer_is_named();
+    }
+    if !Job::reports_here() {
+        return an_applications_own_memory_stays_registered_until_it_is_unmapped();
     }
     match verbs::probe(&options()) {
         Ok(found) => println!("on {found}"),
@@ -45,6 +49,9 @@ fn verbs_works_on_a_real_device() {
         a_completion_error_names_its_cause,
         a_killed_peer_is_named,
         a_wrong_device_port_or_gid_is_named,
+        an_applications_own_memory_stays_registered_until_it_is_unmapped,
+        a_low_memlock_limit_is_named,
+        the_compositor_runs_with_each_rendezvous_protocol,
     };
     let only = std::env::var("RENDEZ_TEST_PART").unwrap_or_default();
     let run = |(name, part): &(&str, fn())| {
@@ -258,4 +265,86 @@ fn a_wrong_device_port_or_gid_is_named() {
     );
     assert!(why(VerbsOptions { port: Some(9), ..named.clone() }).contains("has no port 9"));
     assert!(why(VerbsOptions { gid_index: Some(250), ..named }).contains("has no GID at index 250"));
+}
+
+/// How much of this process's memory is registered, in KiB.
+fn pinned() -> u64 {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix("VmPin:")).unwrap();
+    line.trim_end_matches("kB").trim().parse().unwrap()
+}
+
+/// Nothing tells Rendez of the unmapping, and a stale registration would move the old pages' bytes.
+fn an_applications_own_memory_stays_registered_until_it_is_unmapped() {
+    const LEN: usize = 1 << 20;
+    let job = Job { command: Some(super::rerun(TEST)), ..Job::new(Profile::builtin("native").unwrap()) };
+    let pins = job.on(Transport::Verbs).run(2, |world| {
+        let (mut at, mut pins) = (std::ptr::null_mut(), Vec::new());
+        world.barrier();
+        let before = pinned();
+        for round in 1..=6 {
+            let flags =
+                libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | if round == 1 { 0 } else { libc::MAP_FIXED };
+            // SAFETY: The mapping is this test's own, and the last round's slice of it is gone.
+            let bytes = unsafe {
+                if round % 2 == 1 {
+                    at = libc::mmap(at, LEN, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0);
+                }
+                std::slice::from_raw_parts_mut(at.cast::<u8>(), LEN)
+            };
+            if world.rank() == Rank(0) {
+                bytes.fill(round);
+                world.send(Rank(1), Tag(0), bytes).unwrap();
+            } else {
+                world.recv(Rank(0), Tag(0), bytes).unwrap();
+                assert!(bytes.iter().all(|byte| *byte == round), "round {round}");
+            }
+            pins.push(pinned() - before);
+        }
+        pins
+    });
+    assert_eq!(pins.unwrap(), [[1024; 6]; 2], "one registration is kept between the messages");
+}
+
+const COMPOSITOR: &str = "run examples/scenarios/compositor.toml --transport verbs --json";
+
+fn a_low_memlock_limit_is_named() {
+    let limited = |kib: u32, arguments: &str| {
+        // Root may lock any amount, unless it gives up that right.
+        let script = r#"ulimit -l "$1"; shift; [ "$(id -u)" != 0 ] || set -- setpriv --bounding-set -ipc_lock "$@"; exec "$@""#;
+        let mut command = Command::new("sh");
+        command
+            .args(["-c", script, "sh", &kib.to_string(), env!("CARGO_BIN_EXE_rendez")])
+            .args(arguments.split(' '));
+        Ran::from(command.output().unwrap())
+    };
+    let refused = limited(64, COMPOSITOR).exits(2);
+    assert!(refused.stdout.contains("the limit on locked memory is 64 KiB"), "{refused:?}");
+    let long = "--profile native --set size=9MiB --set servers=1 --set frames=1 --set max_bypass=9";
+    let copied = limited(8192, &format!("{COMPOSITOR} {long}")).exits(0);
+    assert!(
+        copied.stderr.contains("copies a long message") && copied.stderr.contains("8192 KiB"),
+        "{copied:?}"
+    );
+}
+
+fn the_compositor_runs_with_each_rendezvous_protocol() {
+    let forced = ["copy", "get", "put", "both"].map(|way| format!("--profile native --set rendezvous={way}"));
+    for profile in forced.iter().map(String::as_str).chain(["--profile openmpi-1.3-openib"]) {
+        // Whether a server is passed over depends on timing, so the bound is put out of reach.
+        let report =
+            rendez(&format!("{COMPOSITOR} {profile} --set size=200KiB --set max_bypass=12")).exits(0).json();
+        assert_eq!((&report["verdict"], &report["messages"]), (&"passed".into(), &12.into()));
+    }
+}
+
+#[test]
+fn a_device_that_is_missing_is_reported() {
+    let mut command = crate::support::command();
+    let ran = Ran::from(
+        command.args(COMPOSITOR.split(' ')).env("RENDEZ_VERBS_DEVICE", "absent0").output().unwrap(),
+    );
+    let cause =
+        verbs::probe(&VerbsOptions { device: Some("absent0".into()), ..options() }).unwrap_err().cause;
+    assert!(ran.exits(2).json()["message"].as_str().unwrap().contains(&cause), "{cause}");
 }

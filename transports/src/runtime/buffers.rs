@@ -2,9 +2,13 @@
 #![allow(unsafe_code)]
 
 use super::pool::{Block, Pool};
+use super::sink::addresses;
+use super::unmapping::Unmappings;
 use crate::Region;
 use rendez_model::{FastMap, Reduction, Request};
 use rendez_protocols::{Buffer, Span};
+use std::cell::OnceCell;
+use std::ops::Range;
 
 #[derive(Clone, Copy, Debug)]
 struct Lent {
@@ -24,6 +28,12 @@ pub(crate) struct Buffers {
     /// Staged and scratch buffers.
     own: FastMap<Buffer, Block>,
     pub pool: Pool,
+    /// Started when it is first needed, if the system allows it.
+    watcher: OnceCell<Option<&'static Unmappings>>,
+    /// Shorter buffers are never registered, so lending one need not ask the watcher.
+    pub registered_bytes_min: u64,
+    /// Watched memory that has gone. The engine must hear of it before its next call.
+    pub gone: Vec<Range<u64>>,
 }
 
 impl Buffers {
@@ -34,6 +44,21 @@ impl Buffers {
             self.user.resize(request.index() + 1, Lent::NOTHING);
         }
         self.user[request.index()] = Lent { region, fleeting: false };
+        if let Some(&Some(watcher)) = self.watcher.get()
+            && region.len() as u64 >= self.registered_bytes_min
+        {
+            self.ask(watcher);
+        }
+    }
+
+    #[cold]
+    fn ask(&mut self, watcher: &Unmappings) {
+        self.gone.extend(watcher.take());
+    }
+
+    /// Has this memory listed in `gone` when it goes away. False if that cannot be done.
+    pub fn watch(&self, memory: Region) -> bool {
+        self.watcher.get_or_init(Unmappings::start).is_some_and(|watcher| watcher.watch(addresses(memory)))
     }
 
     /// Notes that the request's registrations must end with it.

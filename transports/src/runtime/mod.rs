@@ -6,6 +6,7 @@ mod loopback;
 mod narrow;
 mod pool;
 mod sink;
+mod unmapping;
 
 pub(crate) use buffers::Buffers;
 pub(crate) use pool::Block;
@@ -61,6 +62,8 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
         let profile =
             narrow::narrow(&member.welcome.profile, [Some(own.abilities()), local_can, remote_can])?;
         let caches = Distance::ALL.map(|via| profile.link(via).registration_cache > 0);
+        let mut buffers = Buffers::default();
+        buffers.registered_bytes_min = profile.local.rdma_min.min(profile.remote.rdma_min);
         let mut setup = Setup::new(profile, ranks).with_hosts(member.welcome.hosts.clone());
         if let Some(make) = job.policy.clone() {
             setup = setup.with_policy(move || make());
@@ -75,7 +78,7 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
             caches,
             traffic: Traffic { sent: vec![0; ranks as usize], ..Traffic::default() },
             chores: Vec::new(),
-            buffers: Buffers::default(),
+            buffers,
             observer,
         };
         Ok(Runtime {
@@ -110,6 +113,9 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
     #[inline]
     pub fn call(&mut self, call: &Call<'_>, site: Site, waiting: impl Fn() -> String) -> Result<(), Failure> {
         let refused = |fault: Fault| Failure::Fault(fault.property, Some(site), fault.message);
+        if !self.wiring.buffers.gone.is_empty() {
+            self.forget_gone();
+        }
         self.engine.call(call, site, &mut self.wiring).map_err(refused)?;
         self.settle()?;
         if self.engine.polls() == Polls::Must {
@@ -130,6 +136,13 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
     /// Drops the cached registrations of memory that is about to go away.
     pub fn unmapped(&mut self, addresses: Range<u64>) {
         self.engine.unmapped(addresses, &mut self.wiring);
+    }
+
+    #[cold]
+    fn forget_gone(&mut self) {
+        while let Some(addresses) = self.wiring.buffers.gone.pop() {
+            self.unmapped(addresses);
+        }
     }
 
     /// One turn of progress.

@@ -209,6 +209,7 @@ impl<L: Device, R: Device, O: Observer> Sink for Wiring<L, R, O> {
         if let Buffer::User(request) = span.buffer
             && self.caches[via as usize]
             && !self.observer.sees_unmapping(memory)
+            && !self.buffers.watch(memory)
         {
             self.buffers.mark_fleeting(request);
         }

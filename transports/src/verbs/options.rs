@@ -21,7 +21,8 @@ pub struct VerbsOptions {
     pub gid_index: Option<u8>,
     /// The longest payload of a packet, at most 1 MiB. It must be the same on every rank.
     pub payload_bytes: u32,
-    /// How many receive descriptors all peers share. The default is what fills 2 MiB, within 32 to 512.
+    /// How many receive descriptors all peers share. The default is what fills 8 MiB, or 2 MiB where
+    /// under 64 MiB may be locked, within 32 to 512.
     pub descriptors: Option<u16>,
     /// How often a send is repeated when the receiver has no descriptor free; 7 or more is for ever.
     pub not_ready_retries: u8,
@@ -77,7 +78,8 @@ impl VerbsOptions {
     }
 
     pub(super) fn descriptor_count(&self) -> u16 {
-        self.descriptors.unwrap_or(((2 << 20) / self.payload_bytes).clamp(32, 512) as u16)
+        let bytes = if memlock_limit().is_some_and(|limit| limit < 64 << 20) { 2 << 20 } else { 8 << 20 };
+        self.descriptors.unwrap_or((bytes / self.payload_bytes).clamp(32, 512) as u16)
     }
 }
 

@@ -9,7 +9,7 @@ use std::io;
 use std::ops::{Deref, DerefMut, Range};
 
 /// Zeroed bytes from [`World::buffer`]. Any slice can be sent or received into, but a long message in one of
-/// these is copied within a host with no system call, and is registered with verbs only once.
+/// these is copied within a host with no system call, and stays registered with verbs on any system.
 pub struct Buffer<'world> {
     world: &'world World,
     bytes: SharedBuffer,
