@@ -48,6 +48,7 @@ const LINK: &[Key<LinkProfile>] = keys! {
     "fragment_size" => fragment_size: Size(1),
     "rendezvous" => rendezvous: Choice(&Rendezvous::ALL),
     "rdma_min" => rdma_min: Size(0),
+    "heap_min" => heap_min: Size(0),
     "rdma_size" => rdma_size: Size(1),
     "acknowledge" => acknowledge: Choice(&Acknowledge::ALL),
     "pipeline" => pipeline: POSITIVE,

@@ -159,6 +159,9 @@ pub struct LinkProfile {
     pub rendezvous: Rendezvous,
     /// Shorter messages are copied whatever `rendezvous` says.
     pub rdma_min: u64,
+    /// Within a host, takes the place of `rdma_min` for buffers in the shared heap if it is lower; 0 does
+    /// not. Only real runs have such buffers.
+    pub heap_min: u64,
     /// The most bytes in one get or put; at least 1.
     pub rdma_size: u64,
     /// What opens the pipeline.
@@ -213,6 +216,13 @@ pub struct LinkProfile {
     pub retry_ns: u64,
 }
 
+impl LinkProfile {
+    /// The shortest message in the shared heap that is not copied.
+    pub fn heap_bytes_min(&self) -> u64 {
+        if self.heap_min == 0 { self.rdma_min } else { self.heap_min.min(self.rdma_min) }
+    }
+}
+
 impl Default for LinkProfile {
     fn default() -> Self {
         LinkProfile {
@@ -222,6 +232,7 @@ impl Default for LinkProfile {
             fragment_size: MESSAGE_BYTES_MAX,
             rendezvous: Rendezvous::Copy,
             rdma_min: 0,
+            heap_min: 0,
             rdma_size: MESSAGE_BYTES_MAX,
             acknowledge: Acknowledge::Once,
             pipeline: 3,

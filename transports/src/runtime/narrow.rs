@@ -9,6 +9,7 @@ use rendez_protocols::profile::{Distance, LinkProfile, Rendezvous};
 /// and never which sends are buffered: that decides whether a program deadlocks.
 pub(super) fn narrow(profile: &Profile, links: [Option<Abilities>; 3]) -> Result<Profile, Failure> {
     let mut profile = profile.clone();
+    profile.local.rdma_min = profile.local.heap_bytes_min();
     let wanted = [&mut profile.own, &mut profile.local, &mut profile.remote];
     for ((via, link), can) in Distance::ALL.into_iter().zip(wanted).zip(links) {
         let Some(can) = can else { continue };
