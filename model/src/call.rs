@@ -130,6 +130,7 @@ pub struct CollectiveCall {
 
 /// A call that starts an operation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[repr(u8)]
 pub enum Operation {
     /// Sends a message.
     Send(SendCall),
@@ -148,7 +149,7 @@ pub enum Operation {
 
 impl Operation {
     /// The request that names it.
-    #[inline]
+    #[inline(always)]
     pub fn request(&self) -> Request {
         match *self {
             Operation::Send(SendCall { request, .. })
@@ -173,6 +174,8 @@ pub struct ProbeCall {
 
 /// One step of a program. Each variant names its [`Reply`].
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+// A plain tag, unlike a niche, lets the compiler see which call a driver makes, and drop the other cases.
+#[repr(u8)]
 pub enum Call<'a> {
     /// Starts an operation and returns [`Reply::None`].
     Start(Operation),
@@ -221,12 +224,14 @@ pub enum Call<'a> {
 
 impl Call<'_> {
     /// The same call, borrowing its list from this one.
-    #[inline]
+    #[inline(always)]
     pub fn borrowed(&self) -> Call<'_> {
         match *self {
             Call::Wait { ref requests, quorum, blocking } => {
                 Call::Wait { requests: Cow::Borrowed(requests), quorum, blocking }
             }
+            Call::Start(operation) => Call::Start(operation),
+            Call::Block(operation) => Call::Block(operation),
             ref other => other.clone(),
         }
     }
@@ -279,6 +284,7 @@ pub struct Done {
 
 /// The result of a [`Call`].
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[repr(u8)]
 pub enum Reply<'a> {
     /// The call has no result. A program's first reply is this too.
     None,
@@ -294,7 +300,7 @@ pub enum Reply<'a> {
 
 impl Reply<'_> {
     /// The same reply, borrowing its list from this one.
-    #[inline]
+    #[inline(always)]
     pub fn borrowed(&self) -> Reply<'_> {
         match self {
             Reply::Done(done) => Reply::Done(Cow::Borrowed(done)),

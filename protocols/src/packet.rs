@@ -86,6 +86,7 @@ pub enum Packet {
 
 // Word 0: kind in bits 0-3, overtaking in 4, the sort of turn in 5-6, `Header::LABELLED` in 7, the
 // sequence number in 16-31, and a transfer or a count in 32-63.
+const KIND: u64 = 0xf;
 const MATCH: u64 = 0;
 const RNDV: u64 = 1;
 const RPUT: u64 = 2;
@@ -130,7 +131,7 @@ impl Turn {
 }
 
 impl Head {
-    #[inline]
+    #[inline(always)]
     fn encode(&self, turn: Turn) -> Header {
         let labelled = if self.comm <= Comm::MAX { Header::LABELLED } else { 0 };
         let flags = turn.bits() + labelled + if self.overtaking { OVERTAKING } else { 0 };
@@ -148,7 +149,7 @@ impl Head {
 
 impl Packet {
     /// The header that carries it.
-    #[inline]
+    #[inline(always)]
     pub fn encode(&self) -> Header {
         match *self {
             Packet::Head(turn, head) => head.encode(turn),
@@ -167,8 +168,14 @@ impl Packet {
         }
     }
 
+    /// Whether a header starts a message that is all in its packet.
+    #[inline(always)]
+    pub(crate) fn is_eager(header: &Header) -> bool {
+        header.words[0] & KIND == MATCH
+    }
+
     /// What a header says, if it is one that an engine could have sent.
-    #[inline]
+    #[inline(always)]
     pub fn decode(header: &Header) -> Option<Packet> {
         let [first, a, b, address, key, last] = header.words;
         let id = (first >> 32) as u32;
@@ -179,7 +186,7 @@ impl Packet {
             Packet::Head(Turn::of(first), Head { comm, tag, overtaking: first & OVERTAKING != 0, rendezvous })
         };
         let announce = |access| Some(head(Some(Announcement { send: id, size: bytes(b)?, access })));
-        let (packet, words) = match first & 0xf {
+        let (packet, words) = match first & KIND {
             MATCH => (head(None), 2),
             RNDV => (announce(Access::Copy)?, 3),
             RPUT => (announce(Access::Put)?, 3),

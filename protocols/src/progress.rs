@@ -62,6 +62,7 @@ pub struct Progress {
     /// How many of `links` are polled.
     used: usize,
     current: usize,
+    drain_when_ready: bool,
     /// Arrivals from the current link in this turn.
     taken: u32,
     /// The bytes that may still come from each peer heard on the current link in this turn.
@@ -85,6 +86,7 @@ impl Progress {
             used: links.len() - 1,
             current: links.len(),
             links,
+            drain_when_ready: setup.profile().drain_when_ready,
             taken: 0,
             allowance: FastMap::default(),
         }
@@ -126,7 +128,7 @@ impl Progress {
     }
 
     /// Records the result of polling the current link.
-    #[inline]
+    #[inline(always)]
     pub fn polled(&mut self, arrival: Option<&Arrival>) {
         let link = &mut self.links[self.current];
         let Some(arrival) = arrival else {
@@ -142,6 +144,15 @@ impl Progress {
             self.allowance.entry(from).and_modify(spend).or_insert(link.drain_per_peer);
         }
         if self.taken == link.drain {
+            self.move_to(self.current + 1);
+        }
+    }
+
+    /// Says that a packet from this link has given the rank's call what it was waiting for. Unless the profile
+    /// drains regardless, the turn takes no more from the link. It still visits the others, so none starves.
+    #[inline]
+    pub fn answered(&mut self, via: Distance) {
+        if !self.drain_when_ready && self.link() == Some(via) {
             self.move_to(self.current + 1);
         }
     }
@@ -165,10 +176,12 @@ impl Progress {
     }
 
     /// Goes to the first link from `position` on that is not backing off.
-    #[inline]
+    #[inline(always)]
     fn move_to(&mut self, position: usize) {
         (self.current, self.taken) = (position, 0);
-        self.allowance.clear();
+        if !self.allowance.is_empty() {
+            self.allowance.clear();
+        }
         while let Some(link) = self.links[..self.used].get_mut(self.current).filter(|link| link.skip > 0) {
             link.skip -= 1;
             self.current += 1;

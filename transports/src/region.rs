@@ -57,7 +57,7 @@ impl Region {
     }
 
     /// Shows the bytes of a region that was given as a source.
-    #[inline]
+    #[inline(always)]
     pub fn with_bytes<R>(self, read: impl FnOnce(&[u8]) -> R) -> R {
         // SAFETY: `new` was promised that the bytes are allocated and that nothing writes them meanwhile.
         read(unsafe { std::slice::from_raw_parts(self.as_ptr(), self.len) })

@@ -169,6 +169,12 @@ impl<P: Program, O: Observer> Timed<'_, '_, P, O> {
             let pick =
                 if overtakers.len() > 1 { scene.dice.schedule.below(overtakers.len() as u64) } else { 0 };
             self.job.receive(channel, overtakers.get(pick as usize).copied().unwrap_or(0));
+            if self.job.engine(rank).answered() {
+                self.runners[rank.index()].progress.answered(via);
+                if self.runners[rank.index()].progress.link() != Some(via) {
+                    self.job.scene.end(via).reconsider();
+                }
+            }
             self.stepped(rank);
             self.take_deferred(rank);
         }

@@ -34,6 +34,7 @@ pub enum Outside {
 
 /// The call that the program is in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[repr(u8)]
 pub(super) enum Current {
     Unstarted,
     Returning,
@@ -46,39 +47,40 @@ pub(super) enum Current {
 
 impl<H> Engine<H> {
     /// Makes a call. The one before it must have had its [`reply`](Engine::reply).
-    #[inline]
+    #[inline(always)]
     pub fn call(&mut self, call: &Call<'_>, site: Site, sink: &mut impl Sink<Held = H>) -> Result<(), Fault> {
         sink.event(&Event::Called(call.borrowed(), site));
-        const WAIT: Current = Current::Waiting { quorum: Quorum::All, blocking: true };
-        self.current = match *call {
+        match *call {
             Call::Start(ref operation) => {
                 self.start(operation, sink)?;
-                Current::Returning
+                self.current = Current::Returning;
             }
             Call::Block(ref operation) => {
                 self.start(operation, sink)?;
                 self.requests.watch(&[operation.request()])?;
-                WAIT
+                self.current = Current::Waiting { quorum: Quorum::All, blocking: true };
             }
             Call::SendRecv(send, recv) => {
-                self.start(&Operation::Recv(recv), sink)?;
-                self.start(&Operation::Send(send), sink)?;
+                for operation in &[Operation::Recv(recv), Operation::Send(send)] {
+                    self.start(operation, sink)?;
+                }
                 self.requests.watch(&[send.request, recv.request])?;
-                WAIT
+                self.current = Current::Waiting { quorum: Quorum::All, blocking: true };
             }
             Call::Wait { ref requests, quorum, blocking } => {
                 self.requests.watch(requests)?;
-                Current::Waiting { quorum, blocking }
+                self.current = Current::Waiting { quorum, blocking };
             }
-            _ => self.rare_call(call, sink)?,
-        };
+            _ => self.current = self.rare_call(call, sink)?,
+        }
         self.after_step(sink)?;
         self.polling = match self.current {
             Current::Waiting { quorum, .. } => {
                 !self.requests.satisfied(quorum) || self.setup.profile().always_poll
             }
             Current::Probing { found, .. } => !found || self.setup.profile().always_poll,
-            current => current == Current::Finished,
+            Current::Finished => true,
+            _ => false,
         };
         Ok(())
     }
@@ -97,7 +99,7 @@ impl<H> Engine<H> {
             Call::Cancel(request) => match self.requests.phase(request) {
                 Phase::Posted(handle) => self.cancel_receive(request, handle, sink),
                 Phase::Sending(to, id) => self.cancel_send(to, id, sink),
-                Phase::Active | Phase::Complete(..) => {}
+                Phase::Active | Phase::Complete => {}
                 _ => return Err(Fault::usage("only a send or a receive in progress can be cancelled")),
             },
             Call::Attach(bytes) => self.bsend_space.limit = Some(bytes),
@@ -111,7 +113,7 @@ impl<H> Engine<H> {
         Ok(Current::Returning)
     }
 
-    #[inline]
+    #[inline(always)]
     fn start(&mut self, operation: &Operation, sink: &mut impl Sink<Held = H>) -> Result<(), Fault> {
         match operation {
             Operation::Send(send) => {
@@ -129,22 +131,23 @@ impl<H> Engine<H> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn check_call(&self, peer: Option<Rank>, comm: Comm, size: u64) -> Result<(), Fault> {
-        let ranks = self.setup.ranks();
-        match peer {
-            Some(peer) if peer.0 >= ranks => {
-                Err(Fault::usage(format!("there is no rank {peer} among {ranks}")))
-            }
-            _ if comm > Comm::MAX => Err(Fault::usage(format!("communicator {comm} is above {}", Comm::MAX))),
-            _ if size > MESSAGE_BYTES_MAX => {
-                Err(Fault::usage(format!("{size} bytes are over {MESSAGE_BYTES_MAX}")))
-            }
-            _ => Ok(()),
-        }
+        let fine = peer.is_none_or(|peer| peer.0 < self.setup.ranks()) && comm <= Comm::MAX && size <= MESSAGE_BYTES_MAX;
+        if fine { Ok(()) } else { Err(self.bad_call(peer, comm, size)) }
     }
 
-    #[inline]
+    #[cold]
+    fn bad_call(&self, peer: Option<Rank>, comm: Comm, size: u64) -> Fault {
+        let ranks = self.setup.ranks();
+        Fault::usage(match peer {
+            Some(peer) if peer.0 >= ranks => format!("there is no rank {peer} among {ranks}"),
+            _ if comm > Comm::MAX => format!("communicator {comm} is above {}", Comm::MAX),
+            _ => format!("{size} bytes are over {MESSAGE_BYTES_MAX}"),
+        })
+    }
+
+    #[inline(always)]
     fn check_pattern(&self, pattern: &Pattern) -> Result<(), Fault> {
         self.check_call(
             if let Source::Rank(rank) = pattern.from { Some(rank) } else { None },
@@ -154,13 +157,23 @@ impl<H> Engine<H> {
     }
 
     /// Whether the current call may return now.
-    #[inline]
+    #[inline(always)]
     pub fn ready(&self) -> bool {
         match self.current {
             Current::Waiting { quorum, blocking } => !blocking || self.requests.satisfied(quorum),
             Current::Probing { probe, found } => !probe.blocking || found,
             Current::Finished => false,
             _ => true,
+        }
+    }
+
+    /// Whether the current call was waiting for something, which has now happened.
+    #[inline(always)]
+    pub fn answered(&self) -> bool {
+        match self.current {
+            Current::Waiting { quorum, .. } => self.requests.satisfied(quorum),
+            Current::Probing { found, .. } => found,
+            _ => false,
         }
     }
 
@@ -188,37 +201,58 @@ impl<H> Engine<H> {
     }
 
     /// Returns from the current call, which must be [ready](Engine::ready).
-    #[inline]
+    #[inline(always)]
     pub fn reply(&mut self, sink: &mut impl Sink<Held = H>) -> Reply<'_> {
         debug_assert!(self.ready(), "a driver returns only from a call that is ready");
         self.polling = false;
-        let reply = match std::mem::replace(&mut self.current, Current::Unstarted) {
+        let reply = match self.current {
             Current::Unstarted => return Reply::None,
             Current::Waiting { quorum, blocking } => {
+                self.current = Current::Unstarted;
                 let done = self.requests.collect(quorum, blocking, self.setup.profile().completion, sink);
                 done.map_or(Reply::NotYet, |done| Reply::Done(done.into()))
             }
-            Current::Probing { probe, found: true } => self.probe_reply(&probe, sink),
-            Current::Probing { found: false, .. } => Reply::NotYet,
-            Current::Chosen(number) => Reply::Chosen(number),
-            Current::Returning | Current::Outside(_) | Current::Finished => Reply::None,
+            Current::Returning => {
+                self.current = Current::Unstarted;
+                Reply::None
+            }
+            _ => self.rare_reply(sink),
         };
         sink.event(&Event::Returned(reply.borrowed()));
         reply
     }
 
-    #[inline]
-    pub(super) fn seeker(&self, pattern: Pattern) -> Seeker {
-        Seeker { pattern, overtaking: self.overtaking.contains(&pattern.comm), posted: None }
+    #[inline(never)]
+    fn rare_reply(&mut self, sink: &mut impl Sink<Held = H>) -> Reply<'static> {
+        match std::mem::replace(&mut self.current, Current::Unstarted) {
+            Current::Probing { probe, found: true } => self.probe_reply(&probe, sink),
+            Current::Probing { found: false, .. } => Reply::NotYet,
+            Current::Chosen(number) => Reply::Chosen(number),
+            _ => Reply::None,
+        }
     }
 
-    #[inline]
+    #[inline(always)]
+    pub(super) fn overtakes(&self, comm: Comm) -> bool {
+        !self.overtaking.is_empty() && self.overtaking.contains(&comm)
+    }
+
+    #[inline(always)]
+    pub(super) fn seeker(&self, pattern: Pattern) -> Seeker {
+        Seeker { pattern, overtaking: self.overtakes(pattern.comm), posted: None }
+    }
+
+    #[inline(always)]
     pub(super) fn refresh_probe(&mut self) {
         if let Current::Probing { probe, .. } = self.current {
-            let found =
-                probe.pattern.from == Source::Null || self.matcher.has_message(&self.seeker(probe.pattern));
-            self.current = Current::Probing { probe, found };
+            self.look(probe);
         }
+    }
+
+    #[inline(never)]
+    fn look(&mut self, probe: ProbeCall) {
+        let found = probe.pattern.from == Source::Null || self.matcher.has_message(&self.seeker(probe.pattern));
+        self.current = Current::Probing { probe, found };
     }
 
     fn probe_reply(&mut self, probe: &ProbeCall, sink: &mut impl Sink<Held = H>) -> Reply<'static> {

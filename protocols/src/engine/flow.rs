@@ -23,41 +23,41 @@ pub(super) struct Flow {
 
 impl<H> Engine<H> {
     /// What an eager message of this size costs: nothing without credits, and otherwise never nothing.
-    #[inline]
+    #[inline(always)]
     fn price(&self, peer: PeerId, size: u64) -> u64 {
         let link = self.link(peer);
         if link.credits == 0 { 0 } else { (size + link.header_size).max(1) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn has_credit(&self, peer: PeerId, size: u64) -> bool {
         self.peers[peer].flow.spent_bytes + self.price(peer, size) <= self.link(peer).credits
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn spend_credit(&mut self, peer: PeerId, size: u64) {
         self.peers[peer].flow.spent_bytes += self.price(peer, size);
     }
 
     /// An eager message has left the receiver's buffers.
-    #[inline]
+    #[inline(always)]
     pub(super) fn eager_consumed(&mut self, peer: PeerId, size: u64, sink: &mut impl Sink<Held = H>) {
         self.peers[peer].flow.owed_bytes += self.price(peer, size);
         self.grant(peer, sink);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn window_open(&self, peer: PeerId) -> bool {
         let window = self.link(peer).window;
         window == 0 || self.peers[peer].flow.spent_packets < window
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn packet_sent(&mut self, peer: PeerId) {
         self.peers[peer].flow.spent_packets += u32::from(self.link(peer).window != 0);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn packet_handled(&mut self, peer: PeerId, sink: &mut impl Sink<Held = H>) {
         if self.link(peer).window != 0 {
             self.peers[peer].flow.owed_packets += 1;
@@ -66,7 +66,7 @@ impl<H> Engine<H> {
     }
 
     /// Returns what is owed, once it is over half of either limit.
-    #[inline]
+    #[inline(always)]
     pub(super) fn grant(&mut self, peer: PeerId, sink: &mut impl Sink<Held = H>) {
         let (link, flow) = (self.link(peer), &self.peers[peer].flow);
         if flow.owed_bytes > link.credits / 2 || flow.owed_packets > link.window / 2 {

@@ -17,7 +17,7 @@ mod transfer;
 pub use calls::{Outside, Polls};
 pub use deferred::Input;
 
-use crate::link::Arrival;
+use crate::link::{Arrival, Header};
 use crate::matching::{Matcher, Message, Owner};
 use crate::packet::Packet;
 use crate::profile::{Distance, LinkProfile};
@@ -136,7 +136,7 @@ impl<H> Engine<H> {
     }
 
     /// Handles what a poll of the link at distance `via` returned.
-    #[inline]
+    #[inline(always)]
     pub fn handle(
         &mut self,
         via: Distance,
@@ -145,11 +145,12 @@ impl<H> Engine<H> {
     ) -> Result<(), Fault> {
         match arrival {
             Arrival::Packet { from, header, len, offer } => {
-                let packet = Packet::decode(&header).ok_or_else(|| Fault::senseless("a header", from))?;
                 let peer = self.peers.find(from, || via);
-                self.dispatch(peer, packet, len, offer.map(Request), sink)?;
-                if !matches!(packet, Packet::Grant { .. }) {
-                    self.packet_handled(peer, sink);
+                // The same code twice: an eager message gets a copy that is compiled knowing it is one.
+                if Packet::is_eager(&header) {
+                    self.on_packet(peer, &header, len, offer, sink)?;
+                } else {
+                    self.on_other_packet(peer, Header { words: header.words, len: header.len }, len, offer, sink)?;
                 }
             }
             Arrival::Finished { peer, token } => {
@@ -160,7 +161,22 @@ impl<H> Engine<H> {
         self.after_step(sink)
     }
 
-    #[inline]
+    #[inline(never)]
+    fn on_other_packet(&mut self, peer: PeerId, header: Header, len: u64, offer: Option<u32>, sink: &mut impl Sink<Held = H>) -> Result<(), Fault> {
+        self.on_packet(peer, &header, len, offer, sink)
+    }
+
+    #[inline(always)]
+    fn on_packet(&mut self, peer: PeerId, header: &Header, len: u64, offer: Option<u32>, sink: &mut impl Sink<Held = H>) -> Result<(), Fault> {
+        let Some(packet) = Packet::decode(header) else { return Err(Fault::senseless("a header", self.peers[peer].rank)) };
+        self.dispatch(peer, packet, len, offer.map(Request), sink)?;
+        if !matches!(packet, Packet::Grant { .. }) {
+            self.packet_handled(peer, sink);
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
     fn dispatch(
         &mut self,
         peer: PeerId,
@@ -184,11 +200,12 @@ impl<H> Engine<H> {
             Packet::Placed { recv, len } => self.on_placed(peer, recv, len, sink),
             Packet::Grant { bytes, packets } => self.on_grant(peer, bytes, packets, sink),
         };
-        fits.ok_or_else(|| Fault::senseless(packet.name(), self.peers[peer].rank))
+        let name = packet.name();
+        fits.ok_or_else(|| Fault::senseless(name, self.peers[peer].rank))
     }
 
     /// Does what a step may have made possible. Nothing below this calls itself, however much that is.
-    #[inline]
+    #[inline(always)]
     fn after_step(&mut self, sink: &mut impl Sink<Held = H>) -> Result<(), Fault> {
         if !self.collectives.is_empty() {
             self.run_collectives(sink)?;
@@ -198,7 +215,7 @@ impl<H> Engine<H> {
     }
 
     /// Tells a send's or a receive's owner that it is over.
-    #[inline]
+    #[inline(always)]
     fn finish(&mut self, owner: Owner, status: Status, sink: &mut impl Sink<Held = H>) {
         match owner {
             Owner::Request(request) => self.requests.complete(request, status, sink),
@@ -211,7 +228,7 @@ impl<H> Engine<H> {
         self.setup.profile().link(self.peers[peer].via)
     }
 
-    #[inline]
+    #[inline(always)]
     fn peer(&mut self, rank: Rank) -> PeerId {
         self.peers.find(rank, || self.setup.distance(self.rank, rank))
     }

@@ -52,7 +52,7 @@ impl<H> Engine<H> {
     }
 
     /// Gives a packet to the link if the window is open. The caller has seen to the parked orders.
-    #[inline]
+    #[inline(always)]
     pub(super) fn transmit(
         &mut self,
         peer: PeerId,

@@ -13,7 +13,7 @@ use rendez_model::{Comm, Event, Pattern, Rank, RecvCall, Request, Source, Status
 
 impl<H> Message<H> {
     /// Makes its bytes outlive the packet being handled.
-    #[inline]
+    #[inline(always)]
     pub(super) fn keep(&mut self, sink: &mut impl Sink<Held = H>) {
         if self.carried > 0 && self.held.is_none() {
             self.held = Some(sink.hold(self.carried));
@@ -22,7 +22,7 @@ impl<H> Message<H> {
 }
 
 impl<H> Engine<H> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn start_receive(
         &mut self,
         call: &RecvCall,
@@ -38,7 +38,7 @@ impl<H> Engine<H> {
     }
 
     /// Gives a new receive a waiting message, or queues it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn post(
         &mut self,
         owner: Owner,
@@ -92,7 +92,7 @@ impl<H> Engine<H> {
     }
 
     /// Whether a posted receive with this pattern is also on offer to the link between hosts.
-    #[inline]
+    #[inline(always)]
     fn is_offered(&self, pattern: &Pattern) -> bool {
         let near = |from| self.setup.distance(self.rank, from) != Distance::Remote;
         self.offloads
@@ -101,7 +101,7 @@ impl<H> Engine<H> {
     }
 
     /// Makes a posted receive the engine's alone. False if the link has already matched it.
-    #[inline]
+    #[inline(always)]
     fn reclaim(&mut self, posted: Handle, sink: &mut impl Sink<Held = H>) -> bool {
         match self.matcher.posted.get(posted) {
             Receive { owner: Owner::Request(request), pattern, .. } if self.is_offered(pattern) => {
@@ -135,7 +135,7 @@ impl<H> Engine<H> {
     }
 
     /// Gives a message to the oldest receive that accepts it, or queues it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn arrived(
         &mut self,
         mut message: Message<H>,
@@ -166,6 +166,7 @@ impl<H> Engine<H> {
     }
 
     /// Takes in a message that the link matched, and then those that were waiting for the news.
+    #[inline(never)]
     pub(super) fn arrived_matched(
         &mut self,
         request: Request,
@@ -189,7 +190,7 @@ impl<H> Engine<H> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn matched(&mut self, receive: &Receive, message: Message<H>, sink: &mut impl Sink<Held = H>) {
         if let Owner::Request(request) = receive.owner {
             self.requests.set(request, Phase::Active);
@@ -199,7 +200,7 @@ impl<H> Engine<H> {
     }
 
     /// Starts moving a matched message into its buffer. Nothing is written past the buffer's end.
-    #[inline]
+    #[inline(always)]
     fn deliver(&mut self, owner: Owner, room: Span, message: Message<H>, sink: &mut impl Sink<Held = H>) {
         let Message { envelope, rendezvous, carried, held, .. } = message;
         let into = room.part(0, room.len.min(envelope.size));

@@ -5,11 +5,12 @@ use crate::matching::Handle;
 use crate::packet::TransferId;
 use crate::profile::Completion;
 use crate::{Choice, Sink};
-use rendez_model::{Contents, Done, Event, Quorum, REQUESTS_MAX, Rank, Reader, Request, Status, Writer};
+use rendez_model::{Contents, Done, Envelope, Event, Quorum, REQUESTS_MAX, Rank, Reader, Request, Status, Writer};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[repr(u8)]
 pub(super) enum Phase {
     #[default]
     Free,
@@ -23,14 +24,17 @@ pub(super) enum Phase {
     Claimed,
     /// A collective that still lacks its result, its optional barrier, or both.
     Collective { needs_result: bool, needs_barrier: bool },
-    /// Over, as the completion with this number.
-    Complete(Status, #[serde(skip)] u64),
+    /// Over. Its slot says how.
+    Complete,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 struct Slot {
     phase: Phase,
     watched: bool,
+    /// Once it is complete: how many completed before it, and the reply to a wait for it alone.
+    number: u64,
+    done: Done,
 }
 
 #[derive(Default)]
@@ -44,6 +48,11 @@ pub(super) struct Requests {
     having: u32,
     /// The last reply's entries.
     done: Vec<Done>,
+}
+
+#[cold]
+fn misused(request: Request, how: &str) -> Fault {
+    Fault::usage(format!("request {request} {how}"))
 }
 
 impl Requests {
@@ -62,14 +71,14 @@ impl Requests {
     }
 
     /// Takes a free request into use.
-    #[inline]
+    #[inline(always)]
     pub fn start(&mut self, request: Request) -> Result<(), Fault> {
         if request.index() >= self.slots.len() {
             self.grow(request)?;
         }
         let slot = &mut self.slots[request.index()];
         if !matches!(slot.phase, Phase::Free) {
-            return Err(Fault::usage(format!("request {request} is started while it is in use")));
+            return Err(misused(request, "is started while it is in use"));
         }
         slot.phase = Phase::Active;
         Ok(())
@@ -80,26 +89,40 @@ impl Requests {
         if request.0 >= REQUESTS_MAX {
             return Err(Fault::usage(format!("a rank may have at most {REQUESTS_MAX} requests open")));
         }
-        self.slots.resize(request.index() + 1, Slot::default());
+        let done = |request| Done { index: 0, request: Request(request), status: Status::default() };
+        let free = |request| Slot { phase: Phase::Free, watched: false, number: 0, done: done(request) };
+        self.slots.extend((self.slots.len() as u32..=request.0).map(free));
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn complete(&mut self, request: Request, mut status: Status, sink: &mut impl Sink) {
         let contents = sink.complete(request, &status);
         if let Contents::Intact { value, .. } = contents {
             status.value = value;
         }
         sink.event(&Event::Completed(request, status, contents));
+        self.record(request, status);
+    }
+
+    #[inline(always)]
+    fn record(&mut self, request: Request, status: Status) {
         let slot = &mut self.slots[request.index()];
-        slot.phase = Phase::Complete(status, self.completions);
+        (slot.phase, slot.number) = (Phase::Complete, self.completions);
+        // Field by field, since copying the whole would also move its padding through the stack.
+        let kept = &mut slot.done.status;
+        (kept.value, kept.cancelled) = (status.value, status.cancelled);
+        match status.message {
+            Some(Envelope { source, comm, tag, size }) => kept.message = Some(Envelope { source, comm, tag, size }),
+            None => kept.message = None,
+        }
         self.completions += 1;
         self.lacking -= u32::from(slot.watched);
         self.having += u32::from(slot.watched);
     }
 
     /// Starts a wait for these requests.
-    #[inline]
+    #[inline(always)]
     pub fn watch(&mut self, requests: &[Request]) -> Result<(), Fault> {
         for &request in requests {
             self.watch.push(request);
@@ -107,14 +130,10 @@ impl Requests {
                 None if request == Request::NULL => {}
                 Some(slot) if !slot.watched && !matches!(slot.phase, Phase::Free | Phase::Claimed) => {
                     slot.watched = true;
-                    let complete = matches!(slot.phase, Phase::Complete(..));
+                    let complete = matches!(slot.phase, Phase::Complete);
                     *(if complete { &mut self.having } else { &mut self.lacking }) += 1;
                 }
-                _ => {
-                    return Err(Fault::usage(format!(
-                        "request {request} is not active, or is waited for twice"
-                    )));
-                }
+                _ => return Err(misused(request, "is not active, or is waited for twice")),
             }
         }
         Ok(())
@@ -130,7 +149,7 @@ impl Requests {
     }
 
     /// Ends the current wait, and frees the requests that it returns. `None` if a test returns none.
-    #[inline]
+    #[inline(always)]
     pub fn collect(
         &mut self,
         quorum: Quorum,
@@ -138,6 +157,20 @@ impl Requests {
         rule: Completion,
         sink: &mut impl Sink,
     ) -> Option<&[Done]> {
+        // The usual reply is lent from its slot. Copying what has just been written would stall the processor
+        // until every earlier store is done, including a packet's to a cache line that the peer holds.
+        if let (&[request], true, 1) = (&self.watch[..], blocking, self.having) {
+            self.watch.clear();
+            self.having = 0;
+            let slot = &mut self.slots[request.index()];
+            (slot.phase, slot.watched) = (Phase::Free, false);
+            return Some(std::slice::from_ref(&slot.done));
+        }
+        self.collect_list(quorum, blocking, rule, sink)
+    }
+
+    #[inline(never)]
+    fn collect_list(&mut self, quorum: Quorum, blocking: bool, rule: Completion, sink: &mut impl Sink) -> Option<&[Done]> {
         // A test of nothing but null requests has nothing to overlook.
         let may_overlook = rule == Completion::Any && !blocking && self.having > 0;
         let found = self.satisfied(quorum) && !(may_overlook && sink.choose(Choice::Overlook, 2) == 1);
@@ -145,8 +178,8 @@ impl Requests {
         for (index, &request) in (0..).zip(&self.watch) {
             let Some(slot) = self.slots.get_mut(request.index()) else { continue };
             slot.watched = false;
-            if let (Phase::Complete(status, _), true) = (slot.phase, found) {
-                self.done.push(Done { index, request, status });
+            if found && matches!(slot.phase, Phase::Complete) {
+                self.done.push(Done { index, ..slot.done });
             }
         }
         self.watch.clear();
@@ -188,15 +221,17 @@ impl Requests {
     }
 
     fn completed_at(&self, request: Request) -> Option<u64> {
-        if let Phase::Complete(_, number) = self.phase(request) { Some(number) } else { None }
+        let slot = &self.slots[request.index()];
+        matches!(slot.phase, Phase::Complete).then_some(slot.number)
     }
 
     pub fn encode(&self, rule: Completion, out: &mut Writer) {
-        let all = (0..).map(Request).zip(&self.slots).map(|(request, slot)| (request, &slot.phase));
-        let open = all.filter(|(_, phase)| !matches!(phase, Phase::Free));
+        let open = self.slots.iter().filter(|slot| !matches!(slot.phase, Phase::Free)).map(|slot| {
+            (slot.done.request, &slot.phase, matches!(slot.phase, Phase::Complete).then_some(&slot.done.status))
+        });
         if rule == Completion::Oldest {
             let mut open: SmallVec<[_; 16]> = open.collect();
-            open.sort_by_key(|&(request, _)| self.completed_at(request));
+            open.sort_by_key(|&(request, ..)| self.completed_at(request));
             out.each(open);
         } else {
             out.each(open);
@@ -207,13 +242,10 @@ impl Requests {
     /// The handles of posted receives are left for the caller to set.
     pub fn decode(&mut self, from: &mut Reader<'_>) {
         self.slots.clear();
-        for (request, mut phase) in from.each::<(Request, Phase)>() {
-            if let Phase::Complete(_, number) = &mut phase {
-                *number = self.completions;
-                self.completions += 1;
-            }
+        for (request, phase, status) in from.each::<(Request, Phase, Option<Status>)>() {
             self.start(request).expect("stored requests are distinct");
             self.set(request, phase);
+            status.into_iter().for_each(|status| self.record(request, status));
         }
         self.watch.clear();
         (self.lacking, self.having) = (0, 0);

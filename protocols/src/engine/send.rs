@@ -7,7 +7,7 @@ use super::transfer::{Outgoing, Stage};
 use super::{Engine, Fault};
 use crate::link::{Key, Remote, Sent};
 use crate::matching::Owner;
-use crate::packet::{Access, Announcement, Head, Packet, TransferId};
+use crate::packet::{Access, Announcement, Head, Packet, TransferId, Turn};
 use crate::profile::{Buffering, CancelSend, Rendezvous};
 use crate::{Buffer, Choice, Sink, Span, Step};
 use rendez_model::{Comm, Mode, Rank, SendCall, Status, Tag};
@@ -34,6 +34,7 @@ pub(super) enum Early {
 }
 
 /// A send of the program's or of a collective's.
+#[derive(Clone, Copy)]
 pub(super) struct Send {
     pub owner: Owner,
     pub to: Rank,
@@ -45,8 +46,18 @@ pub(super) struct Send {
     pub charge: u64,
 }
 
+/// A send's first packet, before it has a transfer.
+struct Opening {
+    lane: u8,
+    turn: Turn,
+    head: Head,
+    eager: bool,
+    /// Whether it has just been turned down.
+    refused: bool,
+}
+
 impl<H> Engine<H> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn start_send(
         &mut self,
         call: &SendCall,
@@ -76,13 +87,13 @@ impl<H> Engine<H> {
         self.send(&Send { owner: Owner::Request(request), to, comm, tag, data, early, charge }, sink)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn send(&mut self, send: &Send, sink: &mut impl Sink<Held = H>) -> Result<(), Fault> {
         let peer = self.peer(send.to);
         let eager = self.goes_eagerly(peer, send, sink);
-        let overtaking = self.overtaking.contains(&send.comm);
+        let overtaking = self.overtakes(send.comm);
         let (lane, turn) = self.next_turn(peer, overtaking, sink);
-        let mut head = Head { comm: send.comm, tag: send.tag, overtaking, rendezvous: None };
+        let head = Head { comm: send.comm, tag: send.tag, overtaking, rendezvous: None };
 
         // The common case leaves no record: the link copies the message now.
         let direct = eager && !self.lends(peer, send.data.len) && self.peers[peer].parked.is_empty();
@@ -93,14 +104,19 @@ impl<H> Engine<H> {
                 return Ok(());
             }
         }
+        self.send_on_record(peer, *send, Opening { lane, turn, head, eager, refused: direct }, sink)
+    }
 
-        let id = self.open_transfer(peer, send, overtaking, sink)?;
+    #[inline(never)]
+    fn send_on_record(&mut self, peer: PeerId, send: Send, opening: Opening, sink: &mut impl Sink<Held = H>) -> Result<(), Fault> {
+        let Opening { lane, turn, mut head, eager, refused } = opening;
+        let id = self.open_transfer(peer, &send, head.overtaking, sink)?;
         let mut carried = send.data.len;
         if !eager {
             (head.rendezvous, carried) = self.announce(peer, id, sink);
         }
         let order = Order::Data(lane, Packet::Head(turn, head), Piece { id, offset: 0, len: carried });
-        if direct {
+        if refused {
             self.peers[peer].parked.push_back(order);
         } else {
             self.issue(peer, order, sink);
@@ -110,7 +126,7 @@ impl<H> Engine<H> {
     }
 
     /// Decides on the eager protocol, and spends the credit for it.
-    #[inline]
+    #[inline(always)]
     fn goes_eagerly(&mut self, peer: PeerId, send: &Send, sink: &mut impl Sink<Held = H>) -> bool {
         let (link, size) = (self.link(peer), send.data.len);
         let fits = link.eager_limit != 0 && size + link.header_size <= link.eager_limit;

@@ -51,7 +51,7 @@ impl<H> Ordered<H> {
 
 impl<H> Engine<H> {
     /// The lane and the turn of the next ordered packet. It must be issued before any other is numbered.
-    #[inline]
+    #[inline(always)]
     pub(super) fn next_turn(
         &mut self,
         peer: PeerId,
@@ -74,6 +74,7 @@ impl<H> Engine<H> {
         }
     }
 
+    #[inline(never)]
     fn promoting_turn(&mut self, peer: PeerId, after: u32, sink: &mut impl Sink<Held = H>) -> (u8, Turn) {
         let shared_out = &mut self.peers[peer].sequence.shared_out;
         if *shared_out > after {
@@ -99,7 +100,7 @@ impl<H> Engine<H> {
         std::mem::replace(spare_rail, (*spare_rail + 1) % rails)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn on_head(
         &mut self,
         peer: PeerId,
@@ -151,6 +152,7 @@ impl<H> Engine<H> {
         }
     }
 
+    #[inline(never)]
     fn in_turn(
         &mut self,
         peer: PeerId,

@@ -1,5 +1,6 @@
 //! Matching: the posted and unexpected queues, and which receive may take which message.
 
+mod arena;
 mod policy;
 mod queue;
 
@@ -116,13 +117,13 @@ impl<H> Matcher<H> {
     }
 
     /// The oldest posted receive that accepts a message.
-    #[inline]
+    #[inline(always)]
     pub fn receive_for(&mut self, message: &Envelope) -> Option<Handle> {
         self.posted.find(|| patterns_for(message), |receive| accepts(&receive.pattern, message))
     }
 
     /// The oldest waiting message that a pattern accepts.
-    #[inline]
+    #[inline(always)]
     fn oldest(unexpected: &mut Queue<Message<H>, 4>, pattern: &Pattern) -> Option<Handle> {
         unexpected.find(|| [*pattern], |message| accepts(pattern, &message.envelope))
     }
@@ -144,13 +145,18 @@ impl<H> Matcher<H> {
     }
 
     /// Whether [`Matcher::pick`] would find a message.
-    #[inline]
+    #[inline(always)]
     pub fn has_message(&mut self, seeker: &Seeker) -> bool {
         if !self.defers_in(seeker.pattern.comm) {
             return Self::oldest(&mut self.unexpected, &seeker.pattern).is_some();
         }
+        self.has_deferred(*seeker)
+    }
+
+    #[inline(never)]
+    fn has_deferred(&mut self, seeker: Seeker) -> bool {
         self.settle();
-        self.sender_from(seeker, Rank(0)).is_some()
+        self.sender_from(&seeker, Rank(0)).is_some()
     }
 
     /// The message that a new receive or a probe gets, given that there is one. A policy that picks a
@@ -307,6 +313,7 @@ impl<H> Waiting for Senders<'_, H> {
         self.seeker.pattern
     }
 
+    #[inline(always)]
     fn oldest(&mut self) -> Rank {
         assert!(self.ordered, "a policy that calls `oldest` says so in `reads_arrival_order`");
         let oldest = Matcher::oldest(&mut self.matcher.unexpected, &self.seeker.pattern);

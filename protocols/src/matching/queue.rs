@@ -4,8 +4,8 @@
 //! index only when a search would otherwise have to pass many of them. Traffic that is matched in order
 //! therefore never hashes, and each entry is indexed at most once.
 
+use super::arena::Arena;
 use rendez_model::{Comm, FastMap, Pattern, Rank, Source, Tag};
-use slab::Slab;
 use std::collections::{BTreeSet, hash_map::Entry};
 
 /// An entry's place in its queue. It means nothing in a stored state.
@@ -44,25 +44,25 @@ struct Node<T, const N: usize> {
     filed: Option<[Links; N]>,
 }
 
-type Nodes<T, const N: usize> = Slab<Node<T, N>>;
+type Nodes<T, const N: usize> = Arena<Node<T, N>>;
 
 impl List {
-    #[inline]
+    #[inline(always)]
     fn append<T, const N: usize>(
         &mut self,
         nodes: &mut Nodes<T, N>,
         handle: Handle,
         links: impl Fn(&mut Node<T, N>) -> &mut Links,
     ) {
-        *links(&mut nodes[handle as usize]) = Links { previous: self.last, next: NONE };
+        *links(&mut nodes[handle]) = Links { previous: self.last, next: NONE };
         match self.last {
             NONE => self.first = handle,
-            last => links(&mut nodes[last as usize]).next = handle,
+            last => links(&mut nodes[last]).next = handle,
         }
         self.last = handle;
     }
 
-    #[inline]
+    #[inline(always)]
     fn unlink<T, const N: usize>(
         &mut self,
         nodes: &mut Nodes<T, N>,
@@ -71,11 +71,11 @@ impl List {
     ) {
         match gone.previous {
             NONE => self.first = gone.next,
-            previous => links(&mut nodes[previous as usize]).next = gone.next,
+            previous => links(&mut nodes[previous]).next = gone.next,
         }
         match gone.next {
             NONE => self.last = gone.previous,
-            next => links(&mut nodes[next as usize]).previous = gone.previous,
+            next => links(&mut nodes[next]).previous = gone.previous,
         }
     }
 }
@@ -105,7 +105,7 @@ pub(crate) struct Queue<T, const N: usize> {
 
 impl<T, const N: usize> Default for Queue<T, N> {
     fn default() -> Self {
-        let (nodes, index) = (Slab::new(), FastMap::default());
+        let (nodes, index) = (Arena::new(), FastMap::default());
         Queue { nodes, order: EMPTY, fresh: NONE, fresh_count: 0, next_stamp: 0, index, sources: None }
     }
 }
@@ -118,7 +118,7 @@ impl<T: Keyed<N>, const N: usize> Queue<T, N> {
 
     #[inline]
     pub fn get(&self, handle: Handle) -> &T {
-        &self.nodes[handle as usize].item
+        &self.nodes[handle].item
     }
 
     /// Every entry, oldest first.
@@ -128,13 +128,13 @@ impl<T: Keyed<N>, const N: usize> Queue<T, N> {
 
     /// Every entry, in no order. Its keys must stay as they are.
     pub fn items_mut(&mut self) -> impl Iterator<Item = &mut T> {
-        self.nodes.iter_mut().map(|(_, node)| &mut node.item)
+        self.nodes.iter_mut().map(|node| &mut node.item)
     }
 
     #[inline]
     fn walk(&self, mut handle: Handle) -> impl Iterator<Item = (Handle, &T)> {
         std::iter::from_fn(move || {
-            let node = self.nodes.get(handle as usize)?;
+            let node = self.nodes.get(handle)?;
             Some((std::mem::replace(&mut handle, node.order.next), &node.item))
         })
     }
@@ -145,10 +145,10 @@ impl<T: Keyed<N>, const N: usize> Queue<T, N> {
         (self.order, self.fresh, self.fresh_count, self.sources) = (EMPTY, NONE, 0, None);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, item: T) -> Handle {
         let order = Links { previous: NONE, next: NONE };
-        let handle = self.nodes.insert(Node { item, stamp: self.next_stamp, order, filed: None }) as Handle;
+        let handle = self.nodes.insert(Node { item, stamp: self.next_stamp, order, filed: None });
         self.next_stamp += 1;
         self.order.append(&mut self.nodes, handle, |node| &mut node.order);
         if self.fresh_count == 0 {
@@ -158,9 +158,9 @@ impl<T: Keyed<N>, const N: usize> Queue<T, N> {
         handle
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn remove(&mut self, handle: Handle) -> T {
-        let node = self.nodes.remove(handle as usize);
+        let node = self.nodes.remove(handle);
         self.order.unlink(&mut self.nodes, node.order, |node| &mut node.order);
         if let Some(links) = node.filed {
             self.unfile(node.item.keys(), links);
@@ -173,6 +173,7 @@ impl<T: Keyed<N>, const N: usize> Queue<T, N> {
         node.item
     }
 
+    #[inline(never)]
     fn unfile(&mut self, keys: [Pattern; N], links: [Links; N]) {
         for (position, key) in keys.into_iter().enumerate() {
             let Entry::Occupied(mut list) = self.index.entry(key) else {
@@ -198,7 +199,7 @@ impl<T: Keyed<N>, const N: usize> Queue<T, N> {
 
     #[cold]
     fn index_fresh(&mut self) {
-        while let Some(node) = self.nodes.get_mut(self.fresh as usize) {
+        while let Some(node) = self.nodes.get_mut(self.fresh) {
             let handle = std::mem::replace(&mut self.fresh, node.order.next);
             node.filed = Some([node.order; N]);
             for (position, key) in node.item.keys().into_iter().enumerate() {
@@ -213,13 +214,13 @@ impl<T: Keyed<N>, const N: usize> Queue<T, N> {
     }
 
     /// The oldest entry under any of `keys`, which are exactly the entries that `fits` accepts.
-    #[inline]
+    #[inline(always)]
     pub fn find<const K: usize>(
         &mut self,
         keys: impl Fn() -> [Pattern; K],
         fits: impl Fn(&T) -> bool,
     ) -> Option<Handle> {
-        if fits(&self.nodes.get(self.order.first as usize)?.item) {
+        if fits(&self.nodes.get(self.order.first)?.item) {
             return Some(self.order.first);
         }
         self.settle();
@@ -227,6 +228,7 @@ impl<T: Keyed<N>, const N: usize> Queue<T, N> {
     }
 
     /// As [`Queue::find`], but slow unless the queue has been [settled](Queue::settle).
+    #[inline(never)]
     pub fn find_settled<const K: usize>(
         &self,
         keys: impl Fn() -> [Pattern; K],
@@ -234,7 +236,7 @@ impl<T: Keyed<N>, const N: usize> Queue<T, N> {
     ) -> Option<Handle> {
         let indexed = || {
             let firsts = keys().into_iter().filter_map(|key| Some(self.index.get(&key)?.first));
-            firsts.min_by_key(|&handle| self.nodes[handle as usize].stamp)
+            firsts.min_by_key(|&handle| self.nodes[handle].stamp)
         };
         let oldest = if self.index.is_empty() { None } else { indexed() };
         oldest.or_else(|| self.walk(self.fresh).find(|(_, item)| fits(item)).map(|(handle, _)| handle))

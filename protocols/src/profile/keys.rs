@@ -34,6 +34,7 @@ const LIBRARY: &[Key<Profile>] = keys! {
     "collectives" => collectives: Choice(&Collectives::ALL),
     "progress" => progress: Choice(&ProgressMode::ALL),
     "always_poll" => always_poll: FLAG,
+    "drain_when_ready" => drain_when_ready: FLAG,
     "poll_first" => poll_first: Choice(&[Distance::Local, Distance::Remote]),
     "ranks_per_host" => ranks_per_host: Count(0..=RANKS_MAX),
     "call_time" => call_ns: Time,

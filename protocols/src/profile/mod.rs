@@ -301,6 +301,8 @@ pub struct Profile {
     pub progress: ProgressMode,
     /// Whether a blocking call takes a turn of progress even if it could return at once.
     pub always_poll: bool,
+    /// Whether a turn goes on taking packets from a link once the rank's call could return.
+    pub drain_when_ready: bool,
     /// The link that a turn polls first: `local` or `remote`.
     pub poll_first: Distance,
     /// Consecutive ranks share a host; 0 puts them all on one.
@@ -332,6 +334,7 @@ impl Default for Profile {
             collectives: Collectives::Any,
             progress: ProgressMode::Any,
             always_poll: false,
+            drain_when_ready: true,
             poll_first: Distance::Local,
             ranks_per_host: 0,
             own: LinkProfile::default(),

@@ -38,10 +38,10 @@ pub(crate) struct Buffers {
 
 impl Buffers {
     /// Makes a region the buffer of a request, until it completes.
-    #[inline]
+    #[inline(always)]
     pub fn lend(&mut self, request: Request, region: Region) {
         if request.index() >= self.user.len() {
-            self.user.resize(request.index() + 1, Lent::NOTHING);
+            self.grow(request);
         }
         self.user[request.index()] = Lent { region, fleeting: false };
         if let Some(&Some(watcher)) = self.watcher.get()
@@ -61,19 +61,24 @@ impl Buffers {
         self.watcher.get_or_init(Unmappings::start).is_some_and(|watcher| watcher.watch(addresses(memory)))
     }
 
+    #[cold]
+    fn grow(&mut self, request: Request) {
+        self.user.resize(request.index() + 1, Lent::NOTHING);
+    }
+
     /// Notes that the request's registrations must end with it.
     pub fn mark_fleeting(&mut self, request: Request) {
         self.user[request.index()].fleeting = true;
     }
 
     /// Ends a loan, and says whether it was marked as fleeting.
-    #[inline]
+    #[inline(always)]
     pub fn take_back(&mut self, request: Request) -> (Region, bool) {
         let lent = self.user.get_mut(request.index()).map(|lent| std::mem::replace(lent, Lent::NOTHING));
         lent.map_or((Region::EMPTY, false), |lent| (lent.region, lent.fleeting))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn region(&self, span: Span) -> Region {
         let whole = match span.buffer {
             Buffer::User(request) => self.user[request.index()].region,

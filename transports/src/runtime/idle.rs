@@ -11,6 +11,8 @@ use std::time::{Duration, Instant};
 
 /// How many idle turns a rank with a processor to itself takes between looks at the clock.
 const SPINS: u32 = 256;
+/// For so long it makes no system call, which would delay its seeing the next fragment of a message.
+const SPINNING: Duration = Duration::from_micros(100);
 /// Waking costs tens of microseconds, so such a rank stays awake for about as long as a large copy takes.
 const AWAKE: Duration = Duration::from_micros(500);
 /// How often a rank that shares its processor yields it before it sleeps.
@@ -25,6 +27,8 @@ const SPUN_WORK: Duration = Duration::from_micros(200);
 struct Lull {
     moves: u64,
     turns: u32,
+    /// Whether the rank has stopped spinning.
+    resting: bool,
     since: Option<Instant>,
     reported: Option<Duration>,
 }
@@ -72,7 +76,7 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
         loop {
             if !lull.broken(self.moves()) {
                 lull.turns = lull.turns.wrapping_add(1);
-                if self.crowded || lull.since.is_some() || lull.turns >= SPINS {
+                if self.crowded || lull.resting || lull.turns.is_multiple_of(SPINS) {
                     self.rest(&mut lull, waiting)?;
                 }
             }
@@ -85,6 +89,10 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
 
     #[inline(never)]
     fn rest(&mut self, lull: &mut Lull, waiting: &dyn Fn() -> String) -> Result<(), Failure> {
+        lull.resting = self.crowded || lull.length() >= SPINNING;
+        if !lull.resting {
+            return Ok(());
+        }
         let awake = if self.crowded { lull.turns <= YIELDS } else { lull.length() < AWAKE };
         if awake {
             self.wiring.progress.rouse();

@@ -110,7 +110,7 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
     }
 
     /// Makes a call, and makes progress until it may return. `waiting` says what for, should that take long.
-    #[inline]
+    #[inline(always)]
     pub fn call(&mut self, call: &Call<'_>, site: Site, waiting: impl Fn() -> String) -> Result<(), Failure> {
         let refused = |fault: Fault| Failure::Fault(fault.property, Some(site), fault.message);
         if !self.wiring.buffers.gone.is_empty() {
@@ -128,7 +128,7 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
     }
 
     /// Returns from the call.
-    #[inline]
+    #[inline(always)]
     pub fn reply(&mut self) -> Reply<'_> {
         self.engine.reply(&mut self.wiring)
     }
@@ -146,21 +146,36 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
     }
 
     /// One turn of progress.
-    #[inline]
+    #[inline(never)]
     fn turn(&mut self) -> Result<(), Failure> {
         if !self.finished_outside.is_empty() || self.engine.has_parked() {
             self.catch_up()?;
         }
         self.wiring.progress.begin();
         while let Some(via) = self.wiring.progress.link() {
-            if let Some(arrival) = self.wiring.poll(via)? {
-                self.engine.handle(via, arrival, &mut self.wiring)?;
-            }
+            if via == Distance::Local { self.poll(Distance::Local) } else { self.poll_elsewhere(via) }?;
         }
         if self.defers {
             self.take_matches()?;
         }
         self.settle()
+    }
+
+    #[inline(always)]
+    fn poll(&mut self, via: Distance) -> Result<(), Failure> {
+        if let Some(arrival) = self.wiring.poll(via)? {
+            self.engine.handle(via, arrival, &mut self.wiring)?;
+            if self.engine.answered() {
+                self.wiring.progress.answered(via);
+            }
+        }
+        Ok(())
+    }
+
+    /// Out of line, so that a packet within the host goes from the ring straight into registers.
+    #[inline(never)]
+    fn poll_elsewhere(&mut self, via: Distance) -> Result<(), Failure> {
+        self.poll(via)
     }
 
     #[inline(never)]
@@ -185,7 +200,7 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
     }
 
     /// Does what the sink could not while the engine was in a step.
-    #[inline]
+    #[inline(always)]
     fn settle(&mut self) -> Result<(), Failure> {
         if self.wiring.chores.is_empty() { Ok(()) } else { self.do_chores() }
     }

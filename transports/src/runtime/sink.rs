@@ -21,7 +21,7 @@ pub(crate) trait Observer {
     fn event(&mut self, _event: &Event<'_>, _buffers: &mut Buffers) {}
 
     /// The engine is done with a request's buffer.
-    #[inline]
+    #[inline(always)]
     fn complete(&mut self, _request: Request, _status: &Status, _buffers: &mut Buffers) -> Contents {
         Contents::Untouched
     }
@@ -84,14 +84,21 @@ pub(super) struct Wiring<L, R, O> {
     pub observer: O,
 }
 
+const HAS_LINK: &str = "a job has a link for each of its distances";
+
 /// Evaluates an expression on the link at a distance, compiled once for each link's type.
 macro_rules! on_link {
     ($wiring:expr, $via:expr, |$link:ident| $body:expr) => {
-        match ($via, &mut $wiring.local, &mut $wiring.remote) {
-            (Distance::Local, Some($link), _) => $body,
-            (Distance::Remote, _, Some($link)) => $body,
-            _ => {
-                debug_assert_eq!($via, Distance::Own, "a rank has a link to each of its peers");
+        match $via {
+            Distance::Local => {
+                let $link = $wiring.local.as_mut().expect(HAS_LINK);
+                $body
+            }
+            Distance::Remote => {
+                let $link = $wiring.remote.as_mut().expect(HAS_LINK);
+                $body
+            }
+            Distance::Own => {
                 let $link = &mut $wiring.own;
                 $body
             }
@@ -101,7 +108,7 @@ macro_rules! on_link {
 
 impl<L: Device, R: Device, O: Observer> Wiring<L, R, O> {
     /// Polls a link as part of a turn of progress.
-    #[inline]
+    #[inline(always)]
     pub fn poll(&mut self, via: Distance) -> Result<Option<Arrival>, LinkError> {
         let progress = &self.progress;
         let arrival = match via {
@@ -122,7 +129,7 @@ impl<L: Device, R: Device, O: Observer> Wiring<L, R, O> {
         Ok(arrival.inspect(|arrival| self.count(via, arrival)))
     }
 
-    #[inline]
+    #[inline(always)]
     fn count(&mut self, via: Distance, arrival: &Arrival) {
         self.traffic.moves += 1;
         match arrival {
@@ -136,7 +143,7 @@ impl<L: Device, R: Device, O: Observer> Wiring<L, R, O> {
     }
 
     /// Passes on a link's answer. A failed order looks refused until the runtime hears of the failure.
-    #[inline]
+    #[inline(always)]
     fn answer(&mut self, sent: Result<Sent, LinkError>) -> Sent {
         match sent {
             Ok(Sent::Refused) => Sent::Refused,
@@ -149,13 +156,23 @@ impl<L: Device, R: Device, O: Observer> Wiring<L, R, O> {
         }
     }
 
+    /// Out of line, so that a packet within the host goes from registers straight into the ring.
+    #[inline(never)]
+    fn send_elsewhere(&mut self, via: Distance, to: Route, header: Header, payload: Region, lend: Option<Token>) -> Sent {
+        if via == Distance::Own {
+            self.progress.use_own();
+        }
+        let sent = on_link!(self, via, |link| link.send(to, &header, payload, lend));
+        self.answer(sent)
+    }
+
     #[cold]
     fn fail(&mut self, error: LinkError) -> Sent {
         self.chores.push(Chore::Fail(error));
         Sent::Refused
     }
 
-    #[inline]
+    #[inline(always)]
     fn read(&mut self, into: Region) {
         on_link!(self, self.reading, |link| link.read(into));
     }
@@ -170,7 +187,7 @@ pub(crate) fn addresses(region: Region) -> Range<u64> {
 impl<L: Device, R: Device, O: Observer> Sink for Wiring<L, R, O> {
     type Held = Block;
 
-    #[inline]
+    #[inline(always)]
     fn send(
         &mut self,
         via: Distance,
@@ -179,12 +196,13 @@ impl<L: Device, R: Device, O: Observer> Sink for Wiring<L, R, O> {
         span: Option<Span>,
         lend: Option<Token>,
     ) -> Sent {
-        let payload = span.map_or(Region::EMPTY, |span| self.buffers.region(span));
-        if via == Distance::Own {
-            self.progress.use_own();
-        }
-        let sent = on_link!(self, via, |link| link.send(to, header, payload, lend));
-        let sent = self.answer(sent);
+        let payload = if let Some(span) = span { self.buffers.region(span) } else { Region::EMPTY };
+        let sent = if let (Distance::Local, Some(link)) = (via, &mut self.local) {
+            let sent = link.send(to, header, payload, lend);
+            self.answer(sent)
+        } else {
+            self.send_elsewhere(via, to, Header { words: header.words, len: header.len }, payload, lend)
+        };
         if sent != Sent::Refused {
             self.traffic.sent[to.peer.index()] += 1;
             self.observer.sent(to.peer, header);
@@ -236,7 +254,7 @@ impl<L: Device, R: Device, O: Observer> Sink for Wiring<L, R, O> {
         self.observer.unmap(area)
     }
 
-    #[inline]
+    #[inline(always)]
     fn place(&mut self, into: Span) {
         self.read(self.buffers.region(into));
     }
@@ -272,7 +290,7 @@ impl<L: Device, R: Device, O: Observer> Sink for Wiring<L, R, O> {
         self.buffers.reduce(op, from, into);
     }
 
-    #[inline]
+    #[inline(always)]
     fn complete(&mut self, request: Request, status: &Status) -> Contents {
         if let (region, true) = self.buffers.take_back(request) {
             self.chores.push(Chore::Forget(addresses(region)));

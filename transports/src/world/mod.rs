@@ -136,7 +136,7 @@ impl Driver {
     #[inline(always)]
     fn block(&mut self, task: Task) -> Status {
         self.runtime.buffers().lend(BLOCKING, task.memory);
-        match self.call(&Call::Block(task.operation(BLOCKING)), || format!("waits for {task}")) {
+        match self.call(&Call::Block(task.operation(BLOCKING)), move || format!("waits for {task}")) {
             Reply::Done(done) => done[0].status,
             _ => unreachable!("a blocking call completes its request"),
         }

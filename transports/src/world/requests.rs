@@ -34,7 +34,7 @@ impl Task {
         Task { memory, mode: None, peer: from, tag }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn checked(self, ranks: u32) -> Result<Task, CallError> {
         match (self.peer, self.tag, self.memory.len() as u64) {
             (Some(peer), ..) if peer.0 >= ranks => Err(CallError::Rank(peer)),
@@ -44,7 +44,7 @@ impl Task {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn operation(&self, request: Request) -> Operation {
         let (comm, len, area) = (Comm(0), self.memory.len() as u64, None);
         match self.mode {

@@ -57,6 +57,24 @@ impl World {
         result.and_then(|value| rest.map(|()| value))
     }
 
+    // Each of these two is the whole path down to the ring, compiled once and for one kind of call.
+    fn start_send(&self, depth: u32, to: Rank, tag: Tag, bytes: &[u8]) -> Result<Request, CallError> {
+        self.start(depth, Task::send(Mode::Standard, to, tag, bytes))
+    }
+
+    fn start_recv(&self, depth: u32, from: Option<Rank>, tag: Option<Tag>, buffer: &mut [u8]) -> Result<Request, CallError> {
+        self.start(depth, Task::recv(from, tag, buffer))
+    }
+
+    #[inline(always)]
+    fn start(&self, depth: u32, task: Task) -> Result<Request, CallError> {
+        let Inner { driver, requests } = &mut *self.inner.borrow_mut();
+        let request = requests.open(task.checked(self.ranks)?, depth)?;
+        driver.runtime.buffers().lend(request, task.memory);
+        driver.call(&Call::Start(task.operation(request)), String::new);
+        Ok(request)
+    }
+
     fn complete_scope(&self, depth: u32, cancel: bool) -> Result<(), CallError> {
         let inner = &mut *self.inner.borrow_mut();
         let mut list = std::mem::take(&mut inner.requests.list);
@@ -147,7 +165,8 @@ impl<'scope> Scope<'scope, '_> {
     /// Starts a send.
     #[inline]
     pub fn send(&self, to: Rank, tag: Tag, bytes: &'scope [u8]) -> Result<Pending<'scope>, CallError> {
-        self.start(Task::send(Mode::Standard, to, tag, bytes))
+        let request = self.world.start_send(self.depth, to, tag, bytes)?;
+        Ok(Pending { world: self.world, request, scope: PhantomData })
     }
 
     /// Starts a receive.
@@ -158,15 +177,7 @@ impl<'scope> Scope<'scope, '_> {
         tag: impl Into<Option<Tag>>,
         buffer: &'scope mut [u8],
     ) -> Result<Pending<'scope>, CallError> {
-        self.start(Task::recv(from.into(), tag.into(), buffer))
-    }
-
-    #[inline(always)]
-    fn start(&self, task: Task) -> Result<Pending<'scope>, CallError> {
-        let Inner { driver, requests } = &mut *self.world.inner.borrow_mut();
-        let request = requests.open(task.checked(self.world.ranks)?, self.depth)?;
-        driver.runtime.buffers().lend(request, task.memory);
-        driver.call(&Call::Start(task.operation(request)), String::new);
+        let request = self.world.start_recv(self.depth, from.into(), tag.into(), buffer)?;
         Ok(Pending { world: self.world, request, scope: PhantomData })
     }
 

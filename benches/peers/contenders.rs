@@ -1,0 +1,97 @@
+//! Building and running each contender.
+
+use crate::{Result, Sample};
+use serde::{Deserialize, Serialize};
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use tempfile::TempDir;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Contender {
+    OpenMpi,
+    Mpich,
+    /// On ordinary buffers, as the peers are.
+    Rendez,
+    /// On buffers from its shared heap.
+    RendezHeap,
+}
+
+impl Contender {
+    pub const ALL: [Contender; 4] = [Contender::OpenMpi, Contender::Rendez, Contender::Mpich, Contender::RendezHeap];
+}
+
+/// The compiled C programs.
+pub struct Kit(TempDir);
+
+fn output(command: &mut Command) -> Result<String> {
+    let name = command.get_program().display().to_string();
+    let needs = "on Debian, install openmpi-bin libopenmpi-dev mpich libmpich-dev";
+    let output = command.stderr(Stdio::inherit()).output().map_err(|error| format!("{name}: {error}; {needs}"))?;
+    if !output.status.success() {
+        return Err(format!("{name}: {}", output.status).into());
+    }
+    Ok(String::from_utf8(output.stdout)?)
+}
+
+impl Kit {
+    pub fn build() -> Result<Kit> {
+        let kit = Kit(tempfile::tempdir()?);
+        let sources = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("benches/peers");
+        let programs = [("cc", "floor.c", "floor"), ("mpicc.openmpi", "p2p.c", "ompi"), ("mpicc.mpich", "p2p.c", "mpich")];
+        for (compiler, source, program) in programs {
+            output(Command::new(compiler).args(["-O2", "-pthread", "-o"]).args([kit.path(program), sources.join(source)]))?;
+        }
+        Ok(kit)
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    /// What `floor.c` says now.
+    pub fn floor(&self) -> Result<String> {
+        Ok(output(&mut Command::new(self.path("floor")))?.trim().replace('\n', ", "))
+    }
+
+    pub fn run(&self, contender: Contender, samples: u32, touch: bool) -> Result<Vec<Sample>> {
+        let sample = |metric: &str, size, value, floor_ns| Sample { contender, touch, metric: metric.into(), size, value, floor_ns };
+        let (launcher, options, program) = match contender {
+            Contender::OpenMpi => ("mpirun.openmpi", "--allow-run-as-root --mca btl self,vader --bind-to core", "ompi"),
+            Contender::Mpich => ("mpirun.mpich", "-genv UCX_TLS self,sm -bind-to core", "mpich"),
+            Contender::Rendez => return rendez("auto", samples, touch, sample),
+            Contender::RendezHeap => return rendez("auto-heap", samples, touch, sample),
+        };
+        std::fs::write(self.path("words"), [0; 256])?;
+        let mut command = Command::new(launcher);
+        command.args(options.split(' ')).args(["-n", "2"]).args([self.path(program), self.path("words")]);
+        command.args([&samples.to_string(), if touch { "touch" } else { "ends" }]);
+        let parse = |line: &str| match line.split(' ').collect::<Vec<_>>()[..] {
+            [metric, size, value, before, after] => Ok(sample(metric, size.parse()?, value.parse()?, [before.parse()?, after.parse()?])),
+            _ => Err(format!("{launcher} printed `{line}`").into()),
+        };
+        output(&mut command)?.lines().map(parse).collect()
+    }
+}
+
+fn rendez(mechanism: &str, samples: u32, touch: bool, sample: impl Fn(&str, u64, f64, [f64; 2]) -> Sample) -> Result<Vec<Sample>> {
+    #[derive(Deserialize)]
+    struct Column {
+        figures: Vec<Figure>,
+    }
+    #[derive(Deserialize)]
+    struct Figure {
+        metric: String,
+        size: u64,
+        samples: Vec<Timed>,
+    }
+    #[derive(Deserialize)]
+    struct Timed {
+        value: f64,
+        floor_ns: Option<[f64; 2]>,
+    }
+    let mut command = Command::new(env!("CARGO_BIN_EXE_rendez"));
+    command.args(["bench", "--json", "--transport", "shm", "--mechanism", mechanism, "--samples", &samples.to_string()]);
+    let column: Column = serde_json::from_str(&output(command.args(touch.then_some("--touch")))?)?;
+    let timed = column.figures.iter().flat_map(|figure| figure.samples.iter().map(move |timed| (figure, timed)));
+    Ok(timed.filter_map(|(row, timed)| Some(sample(&row.metric, row.size, timed.value, timed.floor_ns?))).collect())
+}

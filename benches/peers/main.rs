@@ -1,0 +1,72 @@
+//! Times Rendez beside Open MPI and MPICH on the rows of `p2p.c`: `cargo bench --bench peers`.
+//!
+//! The contenders take turns. On a virtual machine the floor (the time for a store to reach the other
+//! processor) jumps between a few levels as the host moves the processors, so every sample is timed between
+//! two measurements of it, and is compared only with samples at the same level.
+
+mod contenders;
+mod tables;
+
+use clap::Parser;
+use contenders::{Contender, Kit};
+use serde::{Deserialize, Serialize};
+use std::error::Error;
+use std::io::Write;
+use std::path::PathBuf;
+
+type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+#[derive(Parser)]
+struct Args {
+    /// How many turns each contender gets
+    #[arg(long, default_value_t = 10)]
+    rounds: usize,
+    /// The samples of each row in a turn
+    #[arg(long, default_value_t = 3)]
+    samples: u32,
+    /// Write and read every byte of each message, as applications do
+    #[arg(long)]
+    touch: bool,
+    /// Add the samples to this file, and report on all that it holds
+    #[arg(long, value_name = "FILE")]
+    log: Option<PathBuf>,
+    /// Cargo passes this
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Sample {
+    contender: Contender,
+    touch: bool,
+    metric: String,
+    size: u64,
+    value: f64,
+    floor_ns: [f64; 2],
+}
+
+fn main() -> Result<()> {
+    let args = Args::parse();
+    let kit = Kit::build()?;
+    let mut samples = Vec::new();
+    for round in 0..args.rounds {
+        eprintln!("round {} of {}; floor.c: {}", round + 1, args.rounds, kit.floor()?);
+        // Nobody always follows the same contender.
+        let mut order = Contender::ALL;
+        order.rotate_left(round % Contender::ALL.len());
+        for contender in order {
+            samples.extend(kit.run(contender, args.samples, args.touch)?);
+        }
+    }
+    if let Some(path) = &args.log {
+        let mut log = std::fs::OpenOptions::new().create(true).append(true).open(path)?;
+        for sample in &samples {
+            writeln!(log, "{}", serde_json::to_string(sample)?)?;
+        }
+        let lines = std::fs::read_to_string(path)?;
+        samples = lines.lines().map(serde_json::from_str).collect::<serde_json::Result<_>>()?;
+        samples.retain(|sample| sample.touch == args.touch);
+    }
+    print!("{}", tables::all(&samples));
+    Ok(())
+}

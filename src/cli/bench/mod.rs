@@ -1,0 +1,184 @@
+//! `rendez bench`: times this machine's transports through the engine and the applications' interface.
+
+mod hardware;
+mod measure;
+mod mechanism;
+mod plan;
+mod show;
+
+use super::output::{self, Destination};
+use clap::ValueEnum;
+use hardware::Floor;
+use mechanism::Mechanism;
+use plan::{Cache, Figure, Metric, Plan, Row, Sample};
+use rendez::transports::shm::{Placement, Support};
+use rendez::transports::{Job, Transport};
+use rendez::{InputError, Profile};
+use serde::Serialize;
+use std::fmt::{self, Display};
+use std::path::PathBuf;
+use std::process::Command;
+
+/// Set, to a plan, in the processes that are a benchmark's ranks.
+const PLAN: &str = "RENDEZ_BENCH_PLAN";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// What carries the bytes [default: each that this machine has]
+    #[arg(long, value_delimiter = ',', value_parser = super::args::one_of(&Transport::ALL))]
+    transport: Vec<Transport>,
+    /// How long messages move [default: several for each transport]
+    #[arg(long, value_delimiter = ',')]
+    mechanism: Vec<Mechanism>,
+    /// What to measure [default: all]
+    #[arg(long, value_delimiter = ',', conflicts_with_all = ["sweep", "cache"])]
+    metric: Vec<Metric>,
+    /// Measure latency at many sizes from 0 bytes to 64 MiB, odd and unaligned ones included
+    #[arg(long)]
+    sweep: bool,
+    /// Write and read every byte of each message, as applications do, and not just its two ends
+    #[arg(long)]
+    touch: bool,
+    /// Measure latency with the buffers put in this cache state before each round trip
+    #[arg(long, value_name = "STATE")]
+    cache: Option<Cache>,
+    /// Put the shared-memory rings in the sender's memory, not the receiver's
+    #[arg(long)]
+    rings_at_sender: bool,
+    /// The protocols and limits
+    #[arg(long, value_name = "NAME|FILE", default_value = "native")]
+    profile: String,
+    /// Set a key of the profile
+    #[arg(long, value_name = "KEY=VALUE", value_parser = super::args::setting)]
+    set: Vec<(String, String)>,
+    /// How many samples each figure is the median of
+    #[arg(long, value_name = "N", default_value_t = 7, value_parser = clap::value_parser!(u32).range(1..=1000))]
+    samples: u32,
+    /// Make each sample a twentieth as long
+    #[arg(long)]
+    quick: bool,
+    /// Print one JSON object a line, one for each transport and mechanism
+    #[arg(long, help_heading = "Output")]
+    json: bool,
+    /// Also draw the figures as SVG
+    #[arg(long, value_name = "OUT", help_heading = "Output")]
+    plot: Option<PathBuf>,
+}
+
+/// The figures of one mechanism on one transport.
+#[derive(Serialize)]
+struct Column {
+    transport: Transport,
+    mechanism: Mechanism,
+    touch: bool,
+    cache: Option<Cache>,
+    figures: Vec<Figure>,
+}
+
+impl Display for Column {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.transport, self.mechanism)
+    }
+}
+
+fn failed(error: impl Display) -> InputError {
+    InputError::new(error.to_string())
+}
+
+pub fn main(args: &Args) -> Result<(), InputError> {
+    if let Ok(plan) = std::env::var(PLAN) {
+        // This process is one rank, so the call returns only if it cannot join the job.
+        return run(&Job::new(Profile::default()), &serde_json::from_str(&plan).map_err(failed)?).map(drop);
+    }
+    let mut profile = Profile::load(&args.profile)?;
+    args.set.iter().try_for_each(|(key, value)| profile.set(key.trim_start_matches("profile."), value))?;
+    profile.validate()?;
+    if args.cache.is_some() && !hardware::CAN_EVICT {
+        return Err(failed("--cache needs an x86-64 or AArch64 processor"));
+    }
+    if cfg!(debug_assertions) {
+        output::complain("warning", "this is a debug build, so its figures mean little");
+    }
+    let plot = args.plot.as_deref().map(Destination::new).transpose()?;
+    let mut columns = Vec::new();
+    for (transport, mechanism) in args.contenders()? {
+        let column = args.measure(&profile, transport, mechanism)?;
+        if args.json {
+            output::print(&(serde_json::to_string(&column).map_err(failed)? + "\n"))?;
+        }
+        columns.push(column);
+    }
+    if !args.json {
+        output::print(&show::table(&columns, args.sweep))?;
+    }
+    plot.map_or(Ok(()), |plot| plot.write(show::plot(&columns).map_err(failed)?.as_bytes()))
+}
+
+/// Runs a plan, and returns rank 0's samples.
+fn run(job: &Job, plan: &Plan) -> Result<Vec<Vec<Sample>>, InputError> {
+    let rank = |world: &_| {
+        measure::all(world, plan).unwrap_or_else(|mishap| {
+            // Returning would leave the peer waiting, and be reported as its deadlock.
+            output::complain("error", mishap);
+            std::process::exit(2)
+        })
+    };
+    Ok(job.run(2, rank).map_err(failed)?.swap_remove(0))
+}
+
+/// A job whose ranks run `rendez bench` with a variable set.
+fn job(profile: Profile, transport: Transport, variable: &str, value: &str) -> Result<Job, InputError> {
+    let mut command = Command::new(std::env::current_exe().map_err(failed)?);
+    command.arg("bench").env(variable, value);
+    Ok(Job { command: Some(command), ..Job::new(profile).on(transport) })
+}
+
+impl Args {
+    fn rows(&self) -> Vec<Row> {
+        match &self.metric[..] {
+            _ if self.sweep => Row::sweep(),
+            _ if self.cache.is_some() => Metric::Latency.rows().collect(),
+            [] => Metric::value_variants().iter().flat_map(|metric| metric.rows()).collect(),
+            metrics => metrics.iter().flat_map(|metric| metric.rows()).collect(),
+        }
+    }
+
+    /// What was asked for by name must be there; the rest is left out if it is not.
+    fn contenders(&self) -> Result<Vec<(Transport, Mechanism)>, InputError> {
+        let (support, rows) = (Support::probe(), self.rows());
+        let present = Transport::ALL.into_iter().filter(|&it| super::doctor::transport(it, &support).is_ok());
+        let transports = if self.transport.is_empty() { present.collect() } else { self.transport.clone() };
+        let mut contenders = Vec::new();
+        for transport in transports {
+            let named = !self.mechanism.is_empty();
+            for &mechanism in if named { &self.mechanism[..] } else { Mechanism::usual(transport) } {
+                match mechanism.available(transport, &support) {
+                    Ok(()) if rows.iter().any(|row| mechanism.affects(row)) => contenders.push((transport, mechanism)),
+                    Ok(()) if named => return Err(failed(format!("{mechanism} moves none of these rows' messages"))),
+                    Ok(()) => {}
+                    Err(why) if named => return Err(failed(format!("cannot time {transport} {mechanism}: {why}"))),
+                    Err(why) => output::complain("warning", format!("{transport} {mechanism} is left out: {why}")),
+                }
+            }
+        }
+        Ok(contenders)
+    }
+
+    fn measure(&self, base: &Profile, transport: Transport, mechanism: Mechanism) -> Result<Column, InputError> {
+        let floor = (transport == Transport::Shm).then(tempfile::NamedTempFile::new).transpose().map_err(failed)?;
+        floor.iter().try_for_each(|floor| floor.as_file().set_len(Floor::BYTES)).map_err(failed)?;
+        let plan = Plan {
+            rows: self.rows().into_iter().filter(|row| mechanism.affects(row)).collect(),
+            samples: self.samples,
+            haste: if self.quick { 20 } else { 1 },
+            heap: mechanism.uses_heap(),
+            touch: self.touch,
+            cache: self.cache,
+            floor: floor.as_ref().map(|floor| floor.path().into()),
+        };
+        let mut job = job(mechanism.profile(base), transport, PLAN, &serde_json::to_string(&plan).map_err(failed)?)?;
+        job.links.shm.rings = if self.rings_at_sender { Placement::Sender } else { Placement::Receiver };
+        let figures = plan.rows.iter().zip(run(&job, &plan)?).map(|(&row, samples)| Figure::new(row, samples));
+        Ok(Column { transport, mechanism, touch: self.touch, cache: self.cache, figures: figures.collect() })
+    }
+}
