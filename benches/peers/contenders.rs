@@ -17,7 +17,8 @@ pub enum Contender {
 }
 
 impl Contender {
-    pub const ALL: [Contender; 4] = [Contender::OpenMpi, Contender::Rendez, Contender::Mpich, Contender::RendezHeap];
+    pub const ALL: [Contender; 4] =
+        [Contender::OpenMpi, Contender::Rendez, Contender::Mpich, Contender::RendezHeap];
 }
 
 /// The compiled C programs.
@@ -26,7 +27,8 @@ pub struct Kit(TempDir);
 fn output(command: &mut Command) -> Result<String> {
     let name = command.get_program().display().to_string();
     let needs = "on Debian, install openmpi-bin libopenmpi-dev mpich libmpich-dev";
-    let output = command.stderr(Stdio::inherit()).output().map_err(|error| format!("{name}: {error}; {needs}"))?;
+    let output =
+        command.stderr(Stdio::inherit()).output().map_err(|error| format!("{name}: {error}; {needs}"))?;
     if !output.status.success() {
         return Err(format!("{name}: {}", output.status).into());
     }
@@ -37,9 +39,17 @@ impl Kit {
     pub fn build() -> Result<Kit> {
         let kit = Kit(tempfile::tempdir()?);
         let sources = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("benches/peers");
-        let programs = [("cc", "floor.c", "floor"), ("mpicc.openmpi", "p2p.c", "ompi"), ("mpicc.mpich", "p2p.c", "mpich")];
+        let programs = [
+            ("cc", "floor.c", "floor"),
+            ("mpicc.openmpi", "p2p.c", "ompi"),
+            ("mpicc.mpich", "p2p.c", "mpich"),
+        ];
         for (compiler, source, program) in programs {
-            output(Command::new(compiler).args(["-O2", "-pthread", "-o"]).args([kit.path(program), sources.join(source)]))?;
+            output(
+                Command::new(compiler)
+                    .args(["-O2", "-pthread", "-o"])
+                    .args([kit.path(program), sources.join(source)]),
+            )?;
         }
         Ok(kit)
     }
@@ -54,9 +64,18 @@ impl Kit {
     }
 
     pub fn run(&self, contender: Contender, samples: u32, touch: bool) -> Result<Vec<Sample>> {
-        let sample = |metric: &str, size, value, floor_ns| Sample { contender, touch, metric: metric.into(), size, value, floor_ns };
+        let sample = |metric: &str, size, value, floor_ns| Sample {
+            contender,
+            touch,
+            metric: metric.into(),
+            size,
+            value,
+            floor_ns,
+        };
         let (launcher, options, program) = match contender {
-            Contender::OpenMpi => ("mpirun.openmpi", "--allow-run-as-root --mca btl self,vader --bind-to core", "ompi"),
+            Contender::OpenMpi => {
+                ("mpirun.openmpi", "--allow-run-as-root --mca btl self,vader --bind-to core", "ompi")
+            }
             Contender::Mpich => ("mpirun.mpich", "-genv UCX_TLS self,sm -bind-to core", "mpich"),
             Contender::Rendez => return rendez("auto", samples, touch, sample),
             Contender::RendezHeap => return rendez("auto-heap", samples, touch, sample),
@@ -64,16 +83,23 @@ impl Kit {
         std::fs::write(self.path("words"), [0; 256])?;
         let mut command = Command::new(launcher);
         command.args(options.split(' ')).args(["-n", "2"]).args([self.path(program), self.path("words")]);
-        command.args([&samples.to_string(), if touch { "touch" } else { "ends" }]);
+        command.arg(samples.to_string()).arg(if touch { "touch" } else { "ends" });
         let parse = |line: &str| match line.split(' ').collect::<Vec<_>>()[..] {
-            [metric, size, value, before, after] => Ok(sample(metric, size.parse()?, value.parse()?, [before.parse()?, after.parse()?])),
+            [metric, size, value, before, after] => {
+                Ok(sample(metric, size.parse()?, value.parse()?, [before.parse()?, after.parse()?]))
+            }
             _ => Err(format!("{launcher} printed `{line}`").into()),
         };
         output(&mut command)?.lines().map(parse).collect()
     }
 }
 
-fn rendez(mechanism: &str, samples: u32, touch: bool, sample: impl Fn(&str, u64, f64, [f64; 2]) -> Sample) -> Result<Vec<Sample>> {
+fn rendez(
+    mechanism: &str,
+    samples: u32,
+    touch: bool,
+    sample: impl Fn(&str, u64, f64, [f64; 2]) -> Sample,
+) -> Result<Vec<Sample>> {
     #[derive(Deserialize)]
     struct Column {
         figures: Vec<Figure>,
@@ -90,8 +116,20 @@ fn rendez(mechanism: &str, samples: u32, touch: bool, sample: impl Fn(&str, u64,
         floor_ns: Option<[f64; 2]>,
     }
     let mut command = Command::new(env!("CARGO_BIN_EXE_rendez"));
-    command.args(["bench", "--json", "--transport", "shm", "--mechanism", mechanism, "--samples", &samples.to_string()]);
+    command.args([
+        "bench",
+        "--json",
+        "--transport",
+        "shm",
+        "--mechanism",
+        mechanism,
+        "--samples",
+        &samples.to_string(),
+    ]);
     let column: Column = serde_json::from_str(&output(command.args(touch.then_some("--touch")))?)?;
-    let timed = column.figures.iter().flat_map(|figure| figure.samples.iter().map(move |timed| (figure, timed)));
-    Ok(timed.filter_map(|(row, timed)| Some(sample(&row.metric, row.size, timed.value, timed.floor_ns?))).collect())
+    let timed =
+        column.figures.iter().flat_map(|figure| figure.samples.iter().map(move |timed| (figure, timed)));
+    Ok(timed
+        .filter_map(|(row, timed)| Some(sample(&row.metric, row.size, timed.value, timed.floor_ns?)))
+        .collect())
 }

@@ -17,12 +17,15 @@ fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
 
 /// Takes out the largest group of samples that began and ended at one level, until only noise is left.
 fn levels(samples: &[Sample]) -> Vec<Vec<&Sample>> {
-    let near = |centre: f64, sample: &Sample| sample.floor_ns.iter().all(|floor| (floor / centre).ln().abs() < SPREAD.ln());
+    let near = |centre: f64, sample: &Sample| {
+        sample.floor_ns.iter().all(|floor| (floor / centre).ln().abs() < SPREAD.ln())
+    };
     let (mut left, mut levels): (Vec<_>, Vec<_>) = (samples.iter().collect(), Vec::new());
     loop {
         let count = |&centre: &f64| left.iter().filter(|sample| near(centre, sample)).count();
         let centre = left.iter().map(|sample| sample.floor_ns[0]).max_by_key(count);
-        let Some(centre) = centre.filter(|centre| count(centre) as f64 > SHARE_MIN * samples.len() as f64) else {
+        let Some(centre) = centre.filter(|centre| count(centre) as f64 > SHARE_MIN * samples.len() as f64)
+        else {
             return levels;
         };
         levels.push(left.extract_if(.., |sample| near(centre, sample)).collect());
@@ -42,12 +45,18 @@ pub fn all(samples: &[Sample]) -> String {
 
 fn table(level: &[&Sample], rows: &[(&str, u64)]) -> String {
     let floor = median(level.iter().flat_map(|sample| sample.floor_ns)).expect("a level has samples");
-    let mut text = format!("\nFloor {floor:.0} ns: medians of {} samples; in brackets, against the better peer.\n\n", level.len());
+    let mut text = format!(
+        "\nFloor {floor:.0} ns: medians of {} samples; in brackets, against the better peer.\n\n",
+        level.len()
+    );
     text += "| row | Open MPI | MPICH | Rendez | Rendez, shared heap | fewest samples |\n|---|--:|--:|--:|--:|--:|\n";
     let mut gains = [Vec::new(), Vec::new()];
     for &(metric, size) in rows {
         let values = |who: Contender| {
-            level.iter().filter(move |it| (it.contender, it.metric.as_str(), it.size) == (who, metric, size)).map(|it| it.value)
+            level
+                .iter()
+                .filter(move |it| (it.contender, it.metric.as_str(), it.size) == (who, metric, size))
+                .map(|it| it.value)
         };
         let (unit, scale, digits) = match metric {
             "rate" => ("million/s", 1e6, 1),
@@ -55,16 +64,22 @@ fn table(level: &[&Sample], rows: &[(&str, u64)]) -> String {
             _ => ("ns", 1.0, 0),
         };
         let by_depth = matches!(metric, "match" | "wildcard");
-        let shown = |who| median(values(who)).map_or("-".into(), |value| format!("{:.digits$}", value / scale));
+        let shown =
+            |who| median(values(who)).map_or("-".into(), |value| format!("{:.digits$}", value / scale));
         let speed = |who| median(values(who)).map(|value| if unit == "ns" { 1.0 / value } else { value });
         let gain = |who| Some(speed(who)? / speed(OpenMpi)?.max(speed(Mpich)?));
         let size = if by_depth { format_count(size) } else { format_size(size) };
         text += &format!("| {metric} {size}, {unit} | {} | {} |", shown(OpenMpi), shown(Mpich));
         for (who, gains) in [Rendez, RendezHeap].into_iter().zip(&mut gains) {
-            text += &format!(" {}{} |", shown(who), gain(who).map_or(String::new(), |gain| format!(" ({gain:.2}×)")));
+            text += &format!(
+                " {}{} |",
+                shown(who),
+                gain(who).map_or(String::new(), |gain| format!(" ({gain:.2}×)"))
+            );
             gains.extend((!by_depth).then(|| gain(who)));
         }
-        text += &format!(" {} |\n", Contender::ALL.map(|who| values(who).count()).into_iter().min().unwrap_or(0));
+        text +=
+            &format!(" {} |\n", Contender::ALL.map(|who| values(who).count()).into_iter().min().unwrap_or(0));
     }
     // A row that somebody never ran at this level leaves the mean unknown.
     let [ordinary, heap] = gains.map(|gains| {

@@ -1,15 +1,14 @@
 //! End-to-end tests.
 
-mod links;
 mod command;
 mod faults;
-mod library;
+mod guarantees;
 mod launching;
+mod library;
+mod links;
 mod mutation;
 mod oracle;
 mod programs;
-mod guarantees;
-mod mutation;
 mod protocol_mutants;
 mod queue_mutants;
 mod scenarios;

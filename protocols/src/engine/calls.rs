@@ -133,7 +133,9 @@ impl<H> Engine<H> {
 
     #[inline(always)]
     pub(super) fn check_call(&self, peer: Option<Rank>, comm: Comm, size: u64) -> Result<(), Fault> {
-        let fine = peer.is_none_or(|peer| peer.0 < self.setup.ranks()) && comm <= Comm::MAX && size <= MESSAGE_BYTES_MAX;
+        let fine = peer.is_none_or(|peer| peer.0 < self.setup.ranks())
+            && comm <= Comm::MAX
+            && size <= MESSAGE_BYTES_MAX;
         if fine { Ok(()) } else { Err(self.bad_call(peer, comm, size)) }
     }
 
@@ -251,7 +253,8 @@ impl<H> Engine<H> {
 
     #[inline(never)]
     fn look(&mut self, probe: ProbeCall) {
-        let found = probe.pattern.from == Source::Null || self.matcher.has_message(&self.seeker(probe.pattern));
+        let found =
+            probe.pattern.from == Source::Null || self.matcher.has_message(&self.seeker(probe.pattern));
         self.current = Current::Probing { probe, found };
     }
 

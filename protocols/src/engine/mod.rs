@@ -150,7 +150,13 @@ impl<H> Engine<H> {
                 if Packet::is_eager(&header) {
                     self.on_packet(peer, &header, len, offer, sink)?;
                 } else {
-                    self.on_other_packet(peer, Header { words: header.words, len: header.len }, len, offer, sink)?;
+                    self.on_other_packet(
+                        peer,
+                        Header { words: header.words, len: header.len },
+                        len,
+                        offer,
+                        sink,
+                    )?;
                 }
             }
             Arrival::Finished { peer, token } => {
@@ -162,13 +168,29 @@ impl<H> Engine<H> {
     }
 
     #[inline(never)]
-    fn on_other_packet(&mut self, peer: PeerId, header: Header, len: u64, offer: Option<u32>, sink: &mut impl Sink<Held = H>) -> Result<(), Fault> {
+    fn on_other_packet(
+        &mut self,
+        peer: PeerId,
+        header: Header,
+        len: u64,
+        offer: Option<u32>,
+        sink: &mut impl Sink<Held = H>,
+    ) -> Result<(), Fault> {
         self.on_packet(peer, &header, len, offer, sink)
     }
 
     #[inline(always)]
-    fn on_packet(&mut self, peer: PeerId, header: &Header, len: u64, offer: Option<u32>, sink: &mut impl Sink<Held = H>) -> Result<(), Fault> {
-        let Some(packet) = Packet::decode(header) else { return Err(Fault::senseless("a header", self.peers[peer].rank)) };
+    fn on_packet(
+        &mut self,
+        peer: PeerId,
+        header: &Header,
+        len: u64,
+        offer: Option<u32>,
+        sink: &mut impl Sink<Held = H>,
+    ) -> Result<(), Fault> {
+        let Some(packet) = Packet::decode(header) else {
+            return Err(Fault::senseless("a header", self.peers[peer].rank));
+        };
         self.dispatch(peer, packet, len, offer.map(Request), sink)?;
         if !matches!(packet, Packet::Grant { .. }) {
             self.packet_handled(peer, sink);

@@ -5,7 +5,9 @@ use crate::matching::Handle;
 use crate::packet::TransferId;
 use crate::profile::Completion;
 use crate::{Choice, Sink};
-use rendez_model::{Contents, Done, Envelope, Event, Quorum, REQUESTS_MAX, Rank, Reader, Request, Status, Writer};
+use rendez_model::{
+    Contents, Done, Envelope, Event, Quorum, REQUESTS_MAX, Rank, Reader, Request, Status, Writer,
+};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
@@ -113,7 +115,9 @@ impl Requests {
         let kept = &mut slot.done.status;
         (kept.value, kept.cancelled) = (status.value, status.cancelled);
         match status.message {
-            Some(Envelope { source, comm, tag, size }) => kept.message = Some(Envelope { source, comm, tag, size }),
+            Some(Envelope { source, comm, tag, size }) => {
+                kept.message = Some(Envelope { source, comm, tag, size })
+            }
             None => kept.message = None,
         }
         self.completions += 1;
@@ -170,7 +174,13 @@ impl Requests {
     }
 
     #[inline(never)]
-    fn collect_list(&mut self, quorum: Quorum, blocking: bool, rule: Completion, sink: &mut impl Sink) -> Option<&[Done]> {
+    fn collect_list(
+        &mut self,
+        quorum: Quorum,
+        blocking: bool,
+        rule: Completion,
+        sink: &mut impl Sink,
+    ) -> Option<&[Done]> {
         // A test of nothing but null requests has nothing to overlook.
         let may_overlook = rule == Completion::Any && !blocking && self.having > 0;
         let found = self.satisfied(quorum) && !(may_overlook && sink.choose(Choice::Overlook, 2) == 1);
@@ -227,7 +237,11 @@ impl Requests {
 
     pub fn encode(&self, rule: Completion, out: &mut Writer) {
         let open = self.slots.iter().filter(|slot| !matches!(slot.phase, Phase::Free)).map(|slot| {
-            (slot.done.request, &slot.phase, matches!(slot.phase, Phase::Complete).then_some(&slot.done.status))
+            (
+                slot.done.request,
+                &slot.phase,
+                matches!(slot.phase, Phase::Complete).then_some(&slot.done.status),
+            )
         });
         if rule == Completion::Oldest {
             let mut open: SmallVec<[_; 16]> = open.collect();

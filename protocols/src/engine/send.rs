@@ -108,7 +108,13 @@ impl<H> Engine<H> {
     }
 
     #[inline(never)]
-    fn send_on_record(&mut self, peer: PeerId, send: Send, opening: Opening, sink: &mut impl Sink<Held = H>) -> Result<(), Fault> {
+    fn send_on_record(
+        &mut self,
+        peer: PeerId,
+        send: Send,
+        opening: Opening,
+        sink: &mut impl Sink<Held = H>,
+    ) -> Result<(), Fault> {
         let Opening { lane, turn, mut head, eager, refused } = opening;
         let id = self.open_transfer(peer, &send, head.overtaking, sink)?;
         let mut carried = send.data.len;

@@ -158,7 +158,14 @@ impl<L: Device, R: Device, O: Observer> Wiring<L, R, O> {
 
     /// Out of line, so that a packet within the host goes from registers straight into the ring.
     #[inline(never)]
-    fn send_elsewhere(&mut self, via: Distance, to: Route, header: Header, payload: Region, lend: Option<Token>) -> Sent {
+    fn send_elsewhere(
+        &mut self,
+        via: Distance,
+        to: Route,
+        header: Header,
+        payload: Region,
+        lend: Option<Token>,
+    ) -> Sent {
         if via == Distance::Own {
             self.progress.use_own();
         }

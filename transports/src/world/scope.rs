@@ -62,7 +62,13 @@ impl World {
         self.start(depth, Task::send(Mode::Standard, to, tag, bytes))
     }
 
-    fn start_recv(&self, depth: u32, from: Option<Rank>, tag: Option<Tag>, buffer: &mut [u8]) -> Result<Request, CallError> {
+    fn start_recv(
+        &self,
+        depth: u32,
+        from: Option<Rank>,
+        tag: Option<Tag>,
+        buffer: &mut [u8],
+    ) -> Result<Request, CallError> {
         self.start(depth, Task::recv(from, tag, buffer))
     }
 
