@@ -1,24 +1,38 @@
-//! A scenario together with the profile and the settings to try it under.
+//! A job together with the profile and the settings to try it under.
 
-use crate::report::{Figures, Report, Verdict};
-use crate::settings::Settings;
-use rendez_model::scenario::Scenario;
+use crate::report::{Figures, Report, Verdict, listed};
+use crate::{recital, settings::Settings};
+use rendez_model::scenario::{Override, Scenario};
 use rendez_model::source::{InputError, Source};
-use rendez_model::{Stop, Workload};
+use rendez_model::{AnyWorkload, Properties, Stop, Workload};
 use rendez_protocols::{Policy, Profile, Setup};
-use std::{path::Path, sync::Arc};
+use rendez_traces::{Calls, Fidelity, Header, Origin, Trace, terminal};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 type PolicyFactory = Arc<dyn Fn() -> Box<dyn Policy> + Send + Sync>;
 
-/// A scenario to [check](Case::check), [simulate](Case::sim) or [run](Case::run).
+/// A scenario, a trace or any other workload, to [check](Case::check), [simulate](Case::sim) or [run](Case::run).
 ///
 /// Nothing but the file is read until then, so a mistake in a setting is an error of those calls.
 #[derive(Clone)]
 pub struct Case {
+    /// The scenario. Any other job has an empty one of its size here, which gives settings their meaning.
     source: Source,
+    subject: Subject,
     profile: Option<ProfileChoice>,
     settings: Vec<(String, String)>,
-    policy: Option<PolicyFactory>,
+    pub(crate) policy: Option<PolicyFactory>,
+    pub(crate) trace_to: Option<PathBuf>,
+    /// Whether a run must report its [`Report::totals`].
+    pub(crate) totalled: bool,
+}
+
+#[derive(Clone)]
+enum Subject {
+    Scenario,
+    Trace(Calls),
+    Other(AnyWorkload),
 }
 
 #[derive(Clone)]
@@ -28,9 +42,33 @@ enum ProfileChoice {
 }
 
 impl Case {
-    /// Reads a scenario's file.
+    /// Reads a scenario's file, or opens a trace.
     pub fn read(path: impl AsRef<Path>) -> Result<Case, InputError> {
-        Source::read(path).map(Case::of)
+        let path = path.as_ref();
+        if Trace::is_at(path) {
+            Case::of_trace(&Trace::open(path)?)
+        } else {
+            Source::read(path).map(Case::of)
+        }
+    }
+
+    /// Takes the calls of a trace. Its wildcards are free to match otherwise.
+    pub fn of_trace(trace: &Trace) -> Result<Case, InputError> {
+        let calls = Calls::new(trace, Fidelity::Free);
+        Case::standing_in(trace.name(), calls.ranks(), Subject::Trace(calls))
+    }
+
+    /// Takes any job. Reports give `name` as its file.
+    pub fn of_workload<W>(name: &str, workload: W) -> Result<Case, InputError>
+    where
+        W: Workload<Program: 'static> + Send + 'static,
+    {
+        Case::standing_in(name, workload.ranks(), Subject::Other(AnyWorkload::new(workload)))
+    }
+
+    fn standing_in(name: &str, ranks: u32, subject: Subject) -> Result<Case, InputError> {
+        let empty = Case::from_text(name, &format!("[[process]]\nranks = '0..{ranks}'\nprogram = ''"))?;
+        Ok(Case { subject, ..empty })
     }
 
     /// Takes a scenario's text. Reports give `name` as its file.
@@ -39,7 +77,8 @@ impl Case {
     }
 
     fn of(source: Source) -> Case {
-        Case { source, profile: None, settings: Vec::new(), policy: None }
+        let (profile, settings, policy, trace_to, totalled) = Default::default();
+        Case { source, subject: Subject::Scenario, profile, settings, policy, trace_to, totalled }
     }
 
     /// Replaces the scenario's whole profile with a built-in one or a file, as `--profile` does.
@@ -63,12 +102,28 @@ impl Case {
         Case { policy: Some(Arc::new(move || Box::new(make()))), ..self }
     }
 
+    /// Writes the run to this file, as `--trace` does. A search writes only a counterexample, and a sweep
+    /// the run that it reports. A name that ends in `.jsonl` asks for JSON Lines.
+    pub fn trace_to(self, path: impl Into<PathBuf>) -> Case {
+        Case { trace_to: Some(path.into()), ..self }
+    }
+
     /// Compiles the scenario and settles its profile, which is `fallback` if nothing names one.
     pub(crate) fn load(&self, fallback: &str) -> Result<Loaded, InputError> {
         let settings = Settings::resolve(&self.source, &self.settings)?;
-        let scenario = Scenario::parse(&self.source, &settings.scenario)?;
-        // A mistake in the file's own profile is an error even when it is replaced.
-        let own = scenario.profile().map(|value| Profile::from_value(&self.source, &value)).transpose()?;
+        let (job, scenario, own) = match &self.subject {
+            Subject::Scenario => {
+                let scenario = Scenario::parse(&self.source, &settings.scenario)?;
+                // A mistake in the file's own profile is an error even when it is replaced.
+                let own = scenario.profile().map(|value| Profile::from_value(&self.source, &value));
+                (AnyWorkload::new(scenario.clone()), Some(scenario.clone()), own.transpose()?)
+            }
+            Subject::Trace(calls) => {
+                let job = self.with_properties(AnyWorkload::new(calls.clone()), &settings)?;
+                (job, None, recital::own_profile(&calls.trace)?)
+            }
+            Subject::Other(job) => (self.with_properties(job.clone(), &settings)?, None, None),
+        };
         let mut profile = match &self.profile {
             Some(ProfileChoice::Named(name)) => Profile::load(name)?,
             Some(ProfileChoice::Given(profile)) => (**profile).clone(),
@@ -81,23 +136,61 @@ impl Case {
         let mut changes: Vec<String> =
             settings.profile.iter().map(|(key, value)| format!("{key}={value}")).collect();
         changes.extend(self.policy.as_ref().map(|_| "a matching policy of its own".into()));
-        Ok(Loaded { scenario, profile, changes, policy: self.policy.clone() })
+        Ok(Loaded { case: self.clone(), job, scenario, profile, changes })
+    }
+
+    fn with_properties(&self, job: AnyWorkload, settings: &Settings) -> Result<AnyWorkload, InputError> {
+        let Properties { max_bypass, starvation_free, deterministic } = job.properties();
+        let values = [
+            max_bypass.map_or("none".into(), |most| most.to_string()),
+            starvation_free.to_string(),
+            deterministic.to_string(),
+        ];
+        let own = Scenario::PROPERTY_NAMES.into_iter().zip(values);
+        let own = own.map(|(name, value)| Override::Property { name: name.into(), value });
+        let overrides: Vec<Override> = own.chain(settings.scenario.iter().cloned()).collect();
+        Ok(job.asking(Scenario::parse(&self.source, &overrides)?.properties()))
+    }
+
+    /// Whether it replaces the whole profile.
+    pub(crate) fn names_profile(&self) -> bool {
+        self.profile.is_some()
+    }
+
+    /// Whether it asks for protocols other than its own.
+    pub(crate) fn changes_profile(&self) -> Result<bool, InputError> {
+        Ok(self.names_profile() || !Settings::resolve(&self.source, &self.settings)?.profile.is_empty())
+    }
+
+    /// Its calls, if it is a trace.
+    pub(crate) fn calls(&self) -> Option<&Calls> {
+        if let Subject::Trace(calls) = &self.subject { Some(calls) } else { None }
+    }
+
+    /// The same case; if it is a trace, with a change to how its calls are made.
+    pub(crate) fn reciting(&self, change: impl FnOnce(&mut Calls)) -> Case {
+        let mut case = self.clone();
+        if let Subject::Trace(calls) = &mut case.subject {
+            change(calls);
+        }
+        case
     }
 }
 
 /// A [`Case`] that is ready to go.
 pub(crate) struct Loaded {
-    pub scenario: Scenario,
+    pub case: Case,
+    pub job: AnyWorkload,
     pub profile: Profile,
-    pub policy: Option<PolicyFactory>,
+    scenario: Option<Scenario>,
     /// How the profile differs from the one that it is named after.
     changes: Vec<String>,
 }
 
 impl Loaded {
     pub fn setup(&self) -> Arc<Setup> {
-        let setup = Setup::new(self.profile.clone(), self.scenario.ranks());
-        Arc::new(match self.policy.clone() {
+        let setup = Setup::new(self.profile.clone(), self.job.ranks());
+        Arc::new(match self.case.policy.clone() {
             Some(make) => setup.with_policy(move || make()),
             None => setup,
         })
@@ -105,26 +198,51 @@ impl Loaded {
 
     /// A mistake in the program, such as a division by zero, as an error at its place.
     pub fn mistake(&self, stop: &Stop) -> InputError {
-        self.scenario.error(stop.site, &stop.message)
+        match &self.scenario {
+            Some(scenario) => scenario.error(stop.site, &stop.message),
+            None if stop.site == Trace::END => InputError::new(&stop.message),
+            None => InputError::new(&stop.message).about(&terminal::place(&self.job.locate(stop.site))),
+        }
+    }
+
+    fn title(&self) -> Option<String> {
+        let own = self.scenario.as_ref().and_then(|scenario| scenario.title().map(String::from));
+        own.or_else(|| self.case.calls()?.trace.header().title.clone())
+    }
+
+    /// The start of a trace of this case.
+    pub fn header(&self, origin: Origin, untimed: bool) -> Header {
+        Header {
+            carrier: listed([&self.profile.name].into_iter().chain(&self.changes)),
+            profile: Some(self.profile.to_toml()),
+            title: self.title(),
+            untimed,
+            ..Header::new(origin, self.case.source.name(), self.job.ranks())
+        }
     }
 
     /// A report that so far says only what was tried and how it ended.
     pub fn report(&self, verdict: Verdict, figures: Figures) -> Report {
+        let params = self.scenario.iter().flat_map(Scenario::params);
         Report {
-            file: self.scenario.source().name().into(),
-            title: self.scenario.title().map(String::from),
+            file: self.case.source.name().into(),
+            title: self.title(),
             verdict,
             figures,
-            ranks: self.scenario.ranks(),
-            params: self.scenario.params().map(|(name, value)| (name.into(), value)).collect(),
+            ranks: self.job.ranks(),
+            params: params.map(|(name, value)| (name.into(), value)).collect(),
             profile: self.profile.name.clone(),
             profile_changes: self.changes.clone(),
-            properties: self.scenario.properties(),
+            properties: self.job.properties(),
             steps: Vec::new(),
             repeats: Vec::new(),
             vacuous: Vec::new(),
             unchecked: Vec::new(),
             service: Vec::new(),
+            totals: None,
+            caveats: Vec::new(),
+            assumes: None,
+            trace: None,
             text: Default::default(),
         }
     }

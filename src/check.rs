@@ -1,10 +1,10 @@
 //! A case under exhaustive search.
 
-use crate::report::{Figures, Report, Verdict, counted, lines, listed, outcome_line};
+use crate::report::{Figures, Report, Verdict, counted, listed, outcome_line};
 use crate::{Case, InputError};
 use rendez_checker::check::{self, Options};
 use rendez_model::{Outcome, units::format_count};
-use rendez_traces::terminal;
+use rendez_traces::Origin;
 
 /// The most outcomes that the text lists; JSON has them all.
 const OUTCOMES_SHOWN_MAX: usize = 50;
@@ -17,8 +17,8 @@ impl Case {
 
     /// As [`Case::check`], with budgets, a list of outcomes or a link of your own.
     pub fn check_with(&self, options: &Options) -> Result<Report, InputError> {
-        let case = self.load("portable")?;
-        let job = &case.scenario;
+        let case = self.reciting(|calls| calls.timed = false).load("portable")?;
+        let job = &case.job;
         let found = check::check(job, &case.setup(), options).map_err(|stop| case.mistake(&stop))?;
         let check::Progress { states, transitions, .. } = found.covered;
         let whole =
@@ -31,9 +31,8 @@ impl Case {
             check::Verdict::Holds => {}
             check::Verdict::Violated(run) => {
                 report.set_violation(job, &run.violation);
-                (report.steps, report.repeats) = (lines(job, &run.story), lines(job, &run.repeats));
-                report.text.after.push(terminal::story(job, "How it happens", &run.story));
-                report.text.after.push(terminal::story(job, "Then, again and again", &run.repeats));
+                report.set_story(job, &run.story, &run.repeats);
+                case.follow_counterexample(Origin::Check, *run, options.link.as_ref(), &mut report)?;
             }
             check::Verdict::Incomplete { limit, longest } => {
                 let queue =
@@ -51,6 +50,10 @@ impl Case {
             counted(transitions, "transition")
         );
         report.text.facts.push(("searched", searched));
+        if case.case.trace_to.is_some() && report.trace.is_none() {
+            report.text.facts.push(("trace", "not written, as there is no counterexample".into()));
+        }
+        case.add_caveats(&mut report)?;
         Ok(report)
     }
 }

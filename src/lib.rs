@@ -24,13 +24,18 @@
 
 mod case;
 mod check;
+mod explain;
+mod recital;
+mod replay;
 mod report;
 mod run;
+mod schedule;
 mod settings;
 mod sim;
 mod watch;
 
 pub use case::Case;
+pub use replay::ReplayOptions;
 pub use report::{Figures, Line, Report, Verdict};
 pub use run::RunOptions;
 
@@ -41,6 +46,6 @@ pub use rendez_model::{Property, Rank, source::InputError};
 pub use rendez_protocols::{Policy, Profile, Waiting};
 
 pub use {
-    rendez_checker as checker, rendez_model as model, rendez_protocols as protocols, rendez_traces as traces,
-    rendez_transports as transports,
+    rendez_checker as checker, rendez_model as model, rendez_protocols as protocols,
+    rendez_recorder as recorder, rendez_traces as traces, rendez_transports as transports,
 };

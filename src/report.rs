@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use rendez_checker::sim::{Schedule, Spent};
 use rendez_model::{Location, Note, Outcome, Properties, Property, Rank, Violation, Workload};
-use rendez_traces::Tally;
+use rendez_traces::{Origin, Tally, Totals};
 use rendez_transports::Transport;
 use serde::Serialize;
 use std::fmt;
@@ -46,6 +46,19 @@ pub struct Report {
     /// How each receiver served each sender, in a simulation or a run.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub service: Vec<Tally>,
+    /// What the run comes to, if it was set beside a trace or read from one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub totals: Option<Totals>,
+    /// For a trace, what limits the verdict.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub caveats: Vec<String>,
+    /// For a trace, the first wildcard that took another message on the way to the violation. The verdict
+    /// assumes that the program would then make the same calls.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub assumes: Option<Line>,
+    /// The trace that was written.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trace: Option<String>,
     #[serde(skip)]
     pub(crate) text: Text,
 }
@@ -133,6 +146,26 @@ pub enum Figures {
         #[serde(skip_serializing_if = "Option::is_none")]
         matches: Option<Outcome>,
     },
+    /// A trace's calls, made again.
+    Replay {
+        /// Whether they had to go as they did in the trace.
+        exact: bool,
+        /// The messages that the programs sent.
+        messages: u64,
+        /// The sources that each rank's receives matched, if that was asked for.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        matches: Option<Outcome>,
+        /// The trace's own figures, to set beside [`Report::totals`].
+        #[serde(skip_serializing_if = "Option::is_none")]
+        recorded: Option<Totals>,
+    },
+    /// A trace, as it was recorded.
+    Report {
+        /// What made it.
+        origin: Origin,
+        /// The messages that the programs sent.
+        messages: u64,
+    },
 }
 
 fn too_long(spent: &[Spent]) -> bool {
@@ -211,6 +244,13 @@ impl Report {
         self.text.notes = rendez_traces::terminal::violation(job, violation);
     }
 
+    /// Tells the choices that lead to the violation, and what then happens for ever.
+    pub(crate) fn set_story(&mut self, job: &impl Workload, story: &[Note], repeats: &[Note]) {
+        (self.steps, self.repeats) = (lines(job, story), lines(job, repeats));
+        self.text.after.push(rendez_traces::terminal::story(job, "How it happens", story));
+        self.text.after.push(rendez_traces::terminal::story(job, "Then, again and again", repeats));
+    }
+
     /// Sorts the properties that single runs did not put to the test. Only a search can judge endless runs.
     pub(crate) fn set_untested(&mut self, untested: &[Property]) {
         let asked = self.properties;
@@ -242,6 +282,9 @@ impl Report {
         facts.extend(self.text.facts.iter().cloned());
         facts.push(("vacuous", remark(&self.vacuous, "asked for, but never put to the test")));
         facts.push(("unchecked", remark(&self.unchecked, "only `rendez check` can judge this in full")));
+        let label = |at| if at == 0 { "caveats" } else { "" };
+        facts.extend(self.caveats.iter().enumerate().map(|(at, caveat)| (label(at), caveat.clone())));
+        facts.extend(self.trace.clone().map(|path| ("trace", path)));
         facts.retain(|(_, text)| !text.is_empty());
         facts
     }

@@ -3,6 +3,7 @@
 use crate::report::{Figures, Report, Verdict, counted, matches_text};
 use crate::{Case, InputError, Property, watch::Watch};
 use rendez_model::units::format_time;
+use rendez_traces::{Ending, Origin};
 use rendez_transports::{self as transports, Job, JobError, Transport};
 use std::time::Duration;
 
@@ -31,11 +32,14 @@ impl Case {
     /// As [`Case::run`], with processes, another transport or a budget.
     pub fn run_with(&self, options: RunOptions) -> Result<Report, InputError> {
         let case = self.load("native")?;
-        let job = &case.scenario;
+        let job = &case.job;
         let mut watch = Watch::new(job, true);
+        if !options.processes || Job::reports_here() {
+            watch.follow(&case, Origin::Run, false)?;
+        }
         let launcher = Job {
             max_time: options.max_time,
-            policy: case.policy.clone(),
+            policy: self.policy.clone(),
             ..Job::new(case.profile.clone()).on(options.transport)
         };
         let asked =
@@ -61,6 +65,10 @@ impl Case {
         }
         report.text.before.extend(run.outcome.as_ref().map(matches_text));
         watch.report(job, &mut report);
+        let violation =
+            if let transports::Verdict::Violated(found) = run.verdict { Some(found) } else { None };
+        watch.conclude(&case, Ending { violation, ..Ending::default() }, &mut report)?;
+        case.add_caveats(&mut report)?;
         report.set_untested(&run.vacuous);
         let time = format_time(run.elapsed_ns);
         report.text.facts.push(("run", format!("{} on {transport} in {time}", counted(messages, "message"))));

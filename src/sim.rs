@@ -2,9 +2,10 @@
 
 use crate::report::{Figures, Report, Verdict, counted, lines, matches_text};
 use crate::{Case, InputError, watch::Watch};
-use rendez_checker::sim::{self, Options, Schedule, Spent};
+use rendez_checker::check::Counterexample;
+use rendez_checker::sim::{self, Options, Schedule, Shard, Spent};
 use rendez_model::{Workload, units::format_time};
-use rendez_traces::terminal;
+use rendez_traces::{Ending, Origin, terminal};
 
 impl Case {
     /// Makes one run, timed by the profile's figures. The profile is `portable` unless one is named.
@@ -15,10 +16,13 @@ impl Case {
     /// As [`Case::sim`], with another seed, a sweep of seeds, or budgets.
     pub fn sim_with(&self, options: &Options) -> Result<Report, InputError> {
         let case = self.load("portable")?;
-        let job = &case.scenario;
+        let job = &case.job;
         // One run's times say nothing about a sweep, and an adversarial run has none.
         let timed = options.runs == 1 && options.schedule != Some(Schedule::Adversarial);
         let mut watch = Watch::new(job, timed);
+        if options.runs == 1 {
+            watch.follow(&case, Origin::Sim, !timed)?;
+        }
         let run =
             sim::simulate(job, &case.setup(), options, &mut watch).map_err(|stop| case.mistake(&stop))?;
         let sim::Report { seed, schedule, runs, messages, events, virtual_ns, .. } = run;
@@ -44,11 +48,28 @@ impl Case {
         }
         report.text.before.extend(run.outcome.as_ref().map(matches_text));
         watch.report(job, &mut report);
+        let violation =
+            if let sim::Verdict::Violated(found) = &run.verdict { Some(found.clone()) } else { None };
+        if let Some(sim::Shrunk { violation, story, schedule, .. }) = run.shrunk.clone() {
+            let short = Counterexample { violation, story, repeats: Vec::new(), schedule };
+            case.follow_counterexample(Origin::Sim, short, options.link.as_ref(), &mut report)?;
+        } else {
+            if options.runs > 1
+                && runs > 0
+                && watch.follow(&case, Origin::Sim, schedule == Schedule::Adversarial)?
+            {
+                let (schedule, shard) = (Some(schedule), Shard::WHOLE);
+                let again = Options { seed, schedule, shard, runs: 1, ..options.clone() };
+                sim::simulate(job, &case.setup(), &again, &mut watch).map_err(|stop| case.mistake(&stop))?;
+            }
+            watch.conclude(&case, Ending { violation, ..Ending::default() }, &mut report)?;
+        }
         if timed {
             report.text.before.push(time_spent(job, &run.spent));
         }
         report.set_untested(&run.vacuous);
         report.text.facts = facts(&run, options.runs > 1);
+        case.add_caveats(&mut report)?;
         Ok(report)
     }
 }

@@ -1,53 +1,142 @@
-//! Feeds what a simulation or a real run observes into the log of service.
+//! Passes what a simulation or a real run observes to whatever follows it.
 
-use crate::Report;
-use rendez_checker::sim::Observer;
+use crate::{InputError, Report, case::Loaded, schedule};
+use rendez_checker::check::Move;
+use rendez_checker::sim::{Delivery, Observer};
 use rendez_model::{Envelope, Event, Rank, Workload};
-use rendez_traces::{ServiceLog, terminal};
+use rendez_traces::{
+    Echo, Ending, Fidelity, Origin, Packet, PacketKind, Record, Rematch, ServiceLog, Survey, Tracer, terminal,
+};
 use rendez_transports::Watcher;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 
 /// Counting bypasses takes time in proportion to the senders that wait, so a larger job must ask for it.
 const UNASKED_RANKS_MAX: u32 = 256;
 
-/// Holds no log if service is not followed.
-pub(crate) struct Watch(Option<ServiceLog>);
+/// The default follows nothing.
+#[derive(Default)]
+pub(crate) struct Watch {
+    service: Option<ServiceLog>,
+    followers: Option<Box<Followers>>,
+}
+
+/// Those that are shown every record.
+#[derive(Default)]
+pub(crate) struct Followers {
+    tracer: Option<Tracer>,
+    survey: Option<Survey>,
+    rematch: Option<Rematch>,
+    pub echo: Option<Echo>,
+}
 
 impl Watch {
-    /// `useful` says whether the run's times will mean anything.
+    /// Follows service. `useful` says whether the run's times will mean anything.
     pub fn new(job: &impl Workload, useful: bool) -> Watch {
         let affordable = job.ranks() <= UNASKED_RANKS_MAX || job.properties().max_bypass.is_some();
-        Watch((useful && affordable).then(ServiceLog::default))
+        Watch { service: (useful && affordable).then(ServiceLog::default), followers: None }
     }
 
     pub fn is_on(&self) -> bool {
-        self.0.is_some()
+        self.service.is_some()
+    }
+
+    pub fn followers(&mut self) -> &mut Followers {
+        self.followers.get_or_insert_default()
+    }
+
+    /// Gets ready to write the run down and to hold it against the case's trace, where the case needs
+    /// those, and says whether it needs any. [`Watch::conclude`] ends that.
+    pub fn follow(&mut self, loaded: &Loaded, origin: Origin, untimed: bool) -> Result<bool, InputError> {
+        let case = &loaded.case;
+        if let Some(path) = &case.trace_to {
+            if case.calls().is_some_and(|calls| is_same_file(path, calls.trace.name().as_ref())) {
+                return Err(InputError::new(format!(
+                    "{} is the input, so it is not written",
+                    path.display()
+                )));
+            }
+            self.followers().tracer =
+                Some(Tracer::create(path, &loaded.job, loaded.header(origin, untimed))?);
+        }
+        if let Some(calls) = case.calls().filter(|calls| calls.fidelity != Fidelity::Verbatim) {
+            if case.totalled || !calls.trace.is_whole()? {
+                self.followers().survey = Some(Survey::new(&calls.trace, ()));
+            }
+            if calls.fidelity == Fidelity::Free && calls.trace.header().origin != Origin::Simgrid {
+                self.followers().rematch = Some(Rematch::new(calls));
+            }
+        }
+        Ok(self.followers.is_some())
     }
 
     pub fn report(&self, job: &impl Workload, report: &mut Report) {
-        if let Some(log) = &self.0 {
+        if let Some(log) = &self.service {
             report.service = log.tallies();
             report.text.before.push(terminal::service(job, log));
         }
+    }
+
+    /// Qualifies the verdict on a trace's calls, and ends the trace that is being written.
+    pub fn conclude(
+        self,
+        loaded: &Loaded,
+        mut ending: Ending,
+        report: &mut Report,
+    ) -> Result<(), InputError> {
+        let Some(followers) = self.followers else { return Ok(()) };
+        let Followers { tracer, survey, rematch, .. } = *followers;
+        loaded.qualify(survey, rematch.and_then(|rematch| rematch.first), report);
+        if report.violated().is_none() {
+            ending = Ending::default();
+        }
+        report.trace =
+            loaded.case.trace_to.as_ref().filter(|_| tracer.is_some()).map(|path| path.display().to_string());
+        tracer.map_or(Ok(()), |tracer| tracer.finish(ending))
+    }
+
+    #[inline]
+    fn on_event(&mut self, rank: Rank, at_ns: u64, event: &Event<'_>) {
+        match (&mut self.service, event) {
+            (Some(log), Event::Arrived(message)) => log.arrived(rank, *message, at_ns),
+            (Some(log), Event::Revoked(message, _)) => log.revoked(rank, *message, at_ns),
+            _ => {}
+        }
+        if let Some(followers) = &mut self.followers {
+            followers.rematch.iter_mut().for_each(|rematch| rematch.event(rank, event));
+            followers.record(rank, at_ns, &Record::of(event));
+        }
+    }
+}
+
+fn is_same_file(a: &Path, b: &Path) -> bool {
+    let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
+    identity(a).is_some_and(|a| Some(a) == identity(b))
+}
+
+impl Followers {
+    #[inline(never)]
+    fn record(&mut self, rank: Rank, at_ns: u64, record: &Record<'_>) {
+        self.tracer.iter_mut().for_each(|tracer| tracer.record(rank, at_ns, record));
+        self.survey.iter_mut().for_each(|survey| survey.record(rank, at_ns, record));
+        self.echo.iter_mut().for_each(|echo| echo.record(rank, record));
     }
 }
 
 /// The simulator and the runtime know nothing of each other, so each has a trait with these methods.
 macro_rules! feed_the_log {
     () => {
+        #[inline]
         fn event(&mut self, rank: Rank, at_ns: u64, event: &Event<'_>) {
-            match (&mut self.0, event) {
-                (Some(log), Event::Arrived(message)) => log.arrived(rank, *message, at_ns),
-                (Some(log), Event::Revoked(message, _)) => log.revoked(rank, *message, at_ns),
-                _ => {}
-            }
+            self.on_event(rank, at_ns, event);
         }
 
         fn served(&mut self, rank: Rank, at_ns: u64, message: &Envelope) {
-            self.0.iter_mut().for_each(|log| log.served(rank, *message, at_ns));
+            self.service.iter_mut().for_each(|log| log.served(rank, *message, at_ns));
         }
 
         fn bypassed(&mut self, rank: Rank, sender: Rank, in_a_row: u32) {
-            self.0.iter_mut().for_each(|log| log.bypassed(rank, sender, in_a_row));
+            self.service.iter_mut().for_each(|log| log.bypassed(rank, sender, in_a_row));
         }
     };
 }
@@ -57,6 +146,31 @@ impl Observer for Watch {
 
     fn wants_service(&self) -> bool {
         self.is_on()
+    }
+
+    #[inline]
+    fn packet(&mut self, rank: Rank, at_ns: u64, packet: &Delivery) {
+        let Some(followers) = &mut self.followers else { return };
+        let decoded = rendez_protocols::Packet::decode(&packet.header);
+        let kind = PacketKind::named(decoded.map_or("", |decoded| decoded.name()));
+        let age_ns = at_ns.saturating_sub(packet.sent_ns);
+        followers.record(
+            rank,
+            at_ns,
+            &Record::Packet(Packet { from: packet.from, kind, len: packet.len, age_ns }),
+        );
+    }
+
+    fn wants_steps(&self) -> bool {
+        self.followers
+            .as_ref()
+            .is_some_and(|followers| followers.tracer.is_some() || followers.echo.is_some())
+    }
+
+    fn step(&mut self, step: &Move) {
+        let Some(followers) = &mut self.followers else { return };
+        followers.tracer.iter_mut().for_each(|tracer| tracer.step(&schedule::step_of(step)));
+        followers.echo.iter_mut().for_each(Echo::step);
     }
 }
 

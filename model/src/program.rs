@@ -1,7 +1,8 @@
 //! Programs: anything that turns a reply into the next call.
 
-use crate::{Call, Properties, Rank, Reply, Site, State};
+use crate::{Call, Properties, Rank, Reader, Reply, Site, State, Writer};
 use serde::{Deserialize, Serialize};
+use std::sync::Arc;
 
 /// One rank's code. It is deterministic given its replies, and its [`State`] holds all that it will read.
 pub trait Program: State {
@@ -63,4 +64,92 @@ pub trait Workload: Sync {
 
     /// The optional properties to check.
     fn properties(&self) -> Properties;
+}
+
+impl State for Box<dyn Program + Send> {
+    #[inline]
+    fn encode(&self, out: &mut Writer) {
+        (**self).encode(out);
+    }
+
+    #[inline]
+    fn decode(&mut self, from: &mut Reader<'_>) {
+        (**self).decode(from);
+    }
+}
+
+impl Program for Box<dyn Program + Send> {
+    #[inline]
+    fn resume(&mut self, reply: &Reply<'_>) -> Result<(Call<'_>, Site), Stop> {
+        (**self).resume(reply)
+    }
+}
+
+/// A workload of any type, so that the search, the simulator and the runtime are compiled once for all.
+/// It costs an indirect call for each MPI call. Clones share the workload.
+#[derive(Clone)]
+pub struct AnyWorkload {
+    workload: Arc<dyn Erased>,
+    properties: Properties,
+}
+
+impl AnyWorkload {
+    /// Hides a workload's type.
+    pub fn new<W: Workload<Program: 'static> + Send + 'static>(workload: W) -> AnyWorkload {
+        AnyWorkload { properties: workload.properties(), workload: Arc::new(workload) }
+    }
+
+    /// The same job, with other properties asked of it.
+    pub fn asking(self, properties: Properties) -> AnyWorkload {
+        AnyWorkload { properties, ..self }
+    }
+}
+
+trait Erased: Send + Sync {
+    fn any_ranks(&self) -> u32;
+    fn any_program(&self, rank: Rank) -> Box<dyn Program + Send>;
+    fn any_role(&self, rank: Rank) -> Option<&str>;
+    fn any_locate(&self, site: Site) -> Location;
+}
+
+impl<W: Workload<Program: 'static> + Send> Erased for W {
+    fn any_ranks(&self) -> u32 {
+        self.ranks()
+    }
+
+    fn any_program(&self, rank: Rank) -> Box<dyn Program + Send> {
+        Box::new(self.program(rank))
+    }
+
+    fn any_role(&self, rank: Rank) -> Option<&str> {
+        self.role(rank)
+    }
+
+    fn any_locate(&self, site: Site) -> Location {
+        self.locate(site)
+    }
+}
+
+impl Workload for AnyWorkload {
+    type Program = Box<dyn Program + Send>;
+
+    fn ranks(&self) -> u32 {
+        self.workload.any_ranks()
+    }
+
+    fn program(&self, rank: Rank) -> Self::Program {
+        self.workload.any_program(rank)
+    }
+
+    fn role(&self, rank: Rank) -> Option<&str> {
+        self.workload.any_role(rank)
+    }
+
+    fn locate(&self, site: Site) -> Location {
+        self.workload.any_locate(site)
+    }
+
+    fn properties(&self) -> Properties {
+        self.properties
+    }
 }

@@ -28,13 +28,17 @@ pub enum Command {
     Sim(Sim),
     /// Run a scenario with real processes and real bytes
     Run(Run),
+    /// Repeat a trace exactly, or run its calls under other protocols and compare
+    Replay(super::replay::Replay),
+    /// Explain a trace
+    Report(super::report::Report),
     /// List the built-in profiles, or show one with its sources
     Profiles(Profiles),
 }
 
 #[derive(Args)]
 pub struct Check {
-    /// Scenario files, or folders of them
+    /// Scenario files, folders of them, or traces
     #[arg(required = true, value_name = "FILE")]
     pub files: Vec<PathBuf>,
     /// Turn every reduction off
@@ -49,7 +53,7 @@ pub struct Check {
 
 #[derive(Args)]
 pub struct Sim {
-    /// Scenario files, or folders of them
+    /// Scenario files, folders of them, or traces
     #[arg(required = true, value_name = "FILE")]
     pub files: Vec<PathBuf>,
     /// The first run's seed; the others follow it
@@ -70,7 +74,7 @@ pub struct Sim {
 
 #[derive(Args)]
 pub struct Run {
-    /// A scenario file
+    /// A scenario file, or a trace
     pub file: PathBuf,
     /// What carries the bytes
     #[arg(long, default_value = "shm", value_parser = one_of(&Transport::ALL))]
@@ -112,6 +116,9 @@ pub struct Shared {
     /// Also write the results as JUnit XML
     #[arg(long, value_name = "OUT", help_heading = "Output")]
     pub junit: Option<PathBuf>,
+    /// Write the run, or a search's counterexample, as a trace; as JSON Lines if OUT ends in .jsonl
+    #[arg(long, value_name = "OUT", help_heading = "Output")]
+    pub trace: Option<PathBuf>,
     /// Threads for a search or a sweep [default: one for each core]
     #[arg(long, value_name = "N", help_heading = "Budgets", value_parser = clap::value_parser!(u16).range(..=1024))]
     pub threads: Option<u16>,
@@ -127,7 +134,7 @@ pub struct Shared {
 }
 
 /// Accepts the values by the names that they display as, and shows those in the help.
-fn one_of<T: Copy + Display + Send + Sync>(all: &'static [T]) -> impl TypedValueParser<Value = T> {
+pub fn one_of<T: Copy + Display + Send + Sync>(all: &'static [T]) -> impl TypedValueParser<Value = T> {
     PossibleValuesParser::new(all.iter().map(T::to_string)).map(|name| {
         *all.iter().find(|value| value.to_string() == name).expect("clap allows only these names")
     })

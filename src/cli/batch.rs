@@ -66,8 +66,14 @@ pub struct Batch<'a> {
 }
 
 pub fn case(file: &Path, shared: &Shared) -> Result<Case, InputError> {
-    let case = shared.set.iter().fold(Case::read(file)?, |case, (key, value)| case.set(key, value));
-    Ok(shared.profile.iter().fold(case, |case, name| case.profile(name)))
+    Ok(configured(Case::read(file)?, shared))
+}
+
+/// A case with the shared options that belong to it.
+pub fn configured(case: Case, shared: &Shared) -> Case {
+    let case = shared.set.iter().fold(case, |case, (key, value)| case.set(key, value));
+    let case = shared.trace.iter().fold(case, Case::trace_to);
+    shared.profile.iter().fold(case, |case, name| case.profile(name))
 }
 
 /// A file itself, or a folder's scenarios in order.
@@ -92,22 +98,40 @@ impl Batch<'_> {
         paths: &[PathBuf],
         attempt: impl Fn(&Case) -> Result<Report, InputError>,
     ) -> Result<Status, InputError> {
+        let files: Vec<_> = (paths.iter())
+            .flat_map(|path| match expand(path) {
+                Ok(files) => files.into_iter().map(|file| (file, Ok(()))).collect(),
+                Err(error) => vec![(path.clone(), Err(error))],
+            })
+            .collect();
+        if self.shared.trace.is_some() && files.len() > 1 {
+            return Err(InputError::new(format!(
+                "--trace writes one trace, and there are {} inputs",
+                files.len()
+            )));
+        }
+        let read =
+            |(file, found): (PathBuf, Result<(), _>)| (found.and_then(|()| case(&file, self.shared)), file);
+        self.over(files.into_iter().map(read), attempt)
+    }
+
+    /// As [`Batch::go`], for cases that are ready, each with its name.
+    pub fn over(
+        &self,
+        cases: impl IntoIterator<Item = (Result<Case, InputError>, PathBuf)>,
+        attempt: impl Fn(&Case) -> Result<Report, InputError>,
+    ) -> Result<Status, InputError> {
         let junit = self.shared.junit.as_deref().map(output::Destination::new).transpose()?;
+        self.shared.trace.as_deref().map(output::Destination::new).transpose()?;
         let mut entries = Vec::new();
-        for path in paths {
-            let inputs = match expand(path) {
-                Ok(files) => files.into_iter().map(|file| (case(&file, self.shared), file)).collect(),
-                Err(error) => vec![(Err(error), path.clone())],
+        for (case, file) in cases {
+            let start = Instant::now();
+            let entry = match case.and_then(|case| attempt(&case)) {
+                Ok(report) => self.reported(&report, start.elapsed()),
+                Err(error) => self.refused(&file, &error, start.elapsed()),
             };
-            for (case, file) in inputs {
-                let start = Instant::now();
-                let entry = match case.and_then(|case| attempt(&case)) {
-                    Ok(report) => self.reported(&report, start.elapsed()),
-                    Err(error) => self.refused(&file, &error, start.elapsed()),
-                };
-                self.show(&entry, entries.is_empty())?;
-                entries.push(entry);
-            }
+            self.show(&entry, entries.is_empty())?;
+            entries.push(entry);
         }
         if entries.len() > 1 && !self.shared.json {
             output::print(&summary(&entries))?;

@@ -7,6 +7,8 @@ mod output;
 mod profiles;
 mod progress;
 mod repeat;
+mod replay;
+mod report;
 
 use args::{Cli, Command, Shared};
 use batch::{Batch, Status};
@@ -24,6 +26,8 @@ pub fn main() -> ExitCode {
         Command::Check(args) => check(&args),
         Command::Sim(args) => sim(&args),
         Command::Run(args) => run(&args),
+        Command::Replay(args) => replay::go(&args),
+        Command::Report(args) => report::go(&args),
         Command::Profiles(args) => profiles::show(&args).map(|()| Status::Fine),
     };
     let status = status.unwrap_or_else(|error| {

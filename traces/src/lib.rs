@@ -1,7 +1,19 @@
-//! Rendez's reports: what was gathered from a run, and how it is told in a terminal.
+//! Rendez's traces: the file format, a trace as a workload, importers, and reports for a terminal or a browser.
+//!
+//! A [`TraceWriter`] writes a file and a [`Trace`] reads one. [`Calls`] makes its calls again, and a
+//! [`Survey`] gathers what the reports tell.
 #![forbid(unsafe_code)]
 
+mod calls;
+mod follow;
+mod format;
+mod judge;
 mod service;
+mod survey;
 pub mod terminal;
 
+pub use calls::{Calls, Fidelity, Recital};
+pub use follow::{Divergence, Echo, Rematch, Tracer};
+pub use format::*;
 pub use service::{ServiceLog, Tally};
+pub use survey::{CallKind, Hang, Passage, Pen, Standing, Survey, Totals};

@@ -39,9 +39,17 @@ pub(super) struct Tape {
     pub given: Option<Vec<u32>>,
     /// If the run is being recorded, the answers so far.
     pub taken: Option<Vec<u32>>,
+    /// Whether a link's recorded refusals are repeated even where it now has room.
+    pub exact: bool,
 }
 
 impl Tape {
+    /// Whether the link must refuse the packet at hand. In a timed run it may have been waiting to retry.
+    #[inline]
+    pub fn refuses(&self) -> bool {
+        self.exact && self.given.as_ref().is_some_and(|given| given.last() == Some(&1))
+    }
+
     /// Notes an answer, which uses up the one that was given for it.
     #[inline]
     pub fn note(&mut self, answer: u32) {

@@ -63,7 +63,8 @@ pub(super) struct Job<'a, P: Program, O> {
     pub steps: u64,
     /// Whether the run has ended early.
     pub stopped: bool,
-    moves: Vec<Move>,
+    /// The steps so far, if they are kept.
+    moves: Option<Vec<Move>>,
     budget: Budget<'a>,
     limit: Option<Limit>,
     mistake: Option<Stop>,
@@ -108,6 +109,7 @@ impl<'a, P: Program, O: Observer> Job<'a, P, O> {
         let links =
             Distance::ALL.map(|via| if timed { *profile.link(via) } else { timeless(profile.link(via)) });
         let mut dice = Dice::new(seed, profile.jitter_percent);
+        dice.tape.taken = observer.wants_steps().then(Vec::new);
         let clock = |_| if timed { Clock::new(&profile.faults, &mut dice) } else { Clock::default() };
         let scene = Scene {
             setup,
@@ -141,7 +143,7 @@ impl<'a, P: Program, O: Observer> Job<'a, P, O> {
             signals: FastMap::default(),
             steps: 0,
             stopped: false,
-            moves: Vec::new(),
+            moves: None,
             budget,
             limit: None,
             mistake: None,
@@ -152,6 +154,7 @@ impl<'a, P: Program, O: Observer> Job<'a, P, O> {
     /// From now on, keeps every step.
     pub fn record(&mut self) {
         self.scene.dice.tape.taken = Some(Vec::new());
+        self.moves = Some(Vec::new());
     }
 
     #[inline]
@@ -288,7 +291,11 @@ impl<'a, P: Program, O: Observer> Job<'a, P, O> {
             watched.reset();
         }
         if let Some(answered) = &mut self.scene.dice.tape.taken {
-            self.moves.push(Move { rank, action: action(), choices: std::mem::take(answered) });
+            let step = Move { rank, action: action(), choices: std::mem::take(answered) };
+            self.scene.observer.step(&step);
+            if let Some(moves) = &mut self.moves {
+                moves.push(step);
+            }
         }
         self.steps += 1;
         self.scene.untimed_now.iter_mut().for_each(|now| *now += 1);
@@ -360,7 +367,7 @@ impl<'a, P: Program, O: Observer> Job<'a, P, O> {
             outcome: (outcomes && clean).then(|| monitors().map(Monitor::outcome).collect()),
             bypassed: scene.bypassed,
             spent: clocks.iter().map(|clock| clock.spent).collect(),
-            moves,
+            moves: moves.unwrap_or_default(),
         })
     }
 }

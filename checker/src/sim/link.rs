@@ -249,7 +249,8 @@ impl<B: Carry> Link<B> for End<'_, B> {
     ) -> Result<Sent, LinkError> {
         let (mut channel, len) = (self.channel(to, Kind::Packet)?, payload.size());
         if self.network.is_bounded(self.via) {
-            let admitted = self.network.admit(channel, header, len, self.clock.now);
+            let admitted =
+                !self.dice.tape.refuses() && self.network.admit(channel, header, len, self.clock.now);
             self.dice.tape.note((!admitted).into());
             if !admitted {
                 return Ok(Sent::Refused);

@@ -11,6 +11,7 @@ mod link;
 mod network;
 mod options;
 mod polling;
+mod repeat;
 mod report;
 mod scene;
 mod shrink;
@@ -23,6 +24,7 @@ mod timed;
 
 pub use network::Carry;
 pub use options::{Options, Schedule, Shard};
+pub use repeat::{Repeated, repeat};
 pub use report::{Delivery, Limit, Observer, Report, Shrunk, Spent, Verdict};
 pub use standalone::{Addressed, SimulatedLink};
 pub use sweep::simulate;

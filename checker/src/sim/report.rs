@@ -174,6 +174,14 @@ pub trait Observer {
     /// A rank is about to handle a packet.
     fn packet(&mut self, _rank: Rank, _at_ns: u64, _packet: &Delivery) {}
 
+    /// Whether it must be told of every step.
+    fn wants_steps(&self) -> bool {
+        false
+    }
+
+    /// A step is over. [`repeat`](super::repeat) takes the same steps again.
+    fn step(&mut self, _step: &check::Move) {}
+
     /// Whether it must be told of services and bypasses even if no property needs them. A wildcard then
     /// costs time in proportion to the senders that wait.
     fn wants_service(&self) -> bool {

@@ -61,7 +61,11 @@ pub(super) struct Scene<'a, O> {
 impl<O: Observer> Scene<'_, O> {
     #[inline]
     pub fn end(&mut self, via: Distance) -> End<'_, Bytes> {
-        let Scene { network, clocks, dice, rank, .. } = self;
+        let Scene { network, clocks, dice, rank, untimed_now, .. } = self;
+        if let Some(step) = *untimed_now {
+            // So that a packet says in which step it was sent.
+            clocks[rank.index()].now = step;
+        }
         End { network, rank: *rank, via, clock: &mut clocks[rank.index()], dice }
     }
 

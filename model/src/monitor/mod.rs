@@ -26,7 +26,7 @@ mod stored;
 mod stuck;
 #[cfg(test)]
 mod tests;
-mod words;
+pub mod words;
 
 pub use agreement::{Agreement, Attendance};
 pub use job::{Job, conclude};

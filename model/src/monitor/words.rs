@@ -44,12 +44,12 @@ pub(super) fn count(number: u64, noun: &str) -> String {
 }
 
 /// Nothing for the default context.
-pub(super) fn context(comm: Comm) -> String {
+pub fn context(comm: Comm) -> String {
     if comm == Comm(0) { String::new() } else { format!(" on communicator {comm}") }
 }
 
 /// "tag 0, 8 bytes".
-pub(super) fn details(envelope: &Envelope) -> String {
+pub fn details(envelope: &Envelope) -> String {
     format!("tag {}{}, {}", envelope.tag, context(envelope.comm), count(envelope.size, "byte"))
 }
 
@@ -79,7 +79,7 @@ pub(super) fn collective(kind: Collective) -> String {
 }
 
 /// "rank 3" or "ranks 0, 2-7, 9", from ranks in ascending order. Long lists are cut short.
-pub(super) fn ranks(ranks: &[Rank]) -> String {
+pub fn ranks(ranks: &[Rank]) -> String {
     const SPANS_MAX: usize = 6;
     let mut spans: Vec<String> = (ranks.chunk_by(|a, b| a.0 + 1 == b.0).take(SPANS_MAX + 1))
         .map(|span| match span {

@@ -19,7 +19,7 @@ pub fn violation(job: &impl Workload, violation: &Violation) -> String {
     for note in violation.notes.iter().take(NOTES_MAX) {
         text += &format!("  {}\n", sentence(name(job, note.rank), note));
         if let Some(place) = note.site.map(|site| job.locate(site)) {
-            text += &format!("      {}:{}: {}\n", place.file, place.line, place.text);
+            text += &format!("      {}\n", super::place(&place));
         }
     }
     if let Some(more @ 1..) = violation.notes.len().checked_sub(NOTES_MAX) {
@@ -42,7 +42,8 @@ pub fn story(job: &impl Workload, title: &str, steps: &[Note]) -> String {
     let mut lines: Vec<(String, String)> = Vec::new();
     for (at, run) in runs.iter().enumerate() {
         if !cut.contains(&at) {
-            let margin = run[0].site.map_or(String::new(), |site| format!("line {}", job.locate(site).line));
+            let line = run[0].site.map(|site| job.locate(site).line).filter(|&line| line > 0);
+            let margin = line.map_or(String::new(), |line| format!("line {line}"));
             let times = if run.len() > 1 { format!(" ({} times)", run.len()) } else { String::new() };
             lines.push((margin, sentence(format!("rank {}", run[0].rank), &run[0]) + &times));
         } else if at == cut.start {

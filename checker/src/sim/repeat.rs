@@ -1,0 +1,58 @@
+//! Repeats a schedule step for step, with no seed and no regard for time.
+
+use super::job::{Budget, Job, Stage};
+use super::stepper::Stepper;
+use super::{Limit, Observer, Verdict};
+use crate::check::Move;
+use crate::node::LinkModel;
+use rendez_model::{Outcome, Stop, Workload};
+use rendez_protocols::Setup;
+use std::sync::Arc;
+
+/// The result of [`repeat`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Repeated {
+    /// How the run stood when the steps ended; `None` if it had broken nothing and could have gone on.
+    pub verdict: Option<Verdict>,
+    /// How many steps were taken.
+    pub steps: u64,
+    /// The first step that could not be taken, if there was one.
+    pub refused: Option<Move>,
+    /// The point-to-point messages that the programs sent.
+    pub messages: u64,
+    /// Calls made plus packets handled.
+    pub events: u64,
+    /// The sources that the receives matched, if that was asked for and the run finished.
+    pub outcome: Option<Outcome>,
+}
+
+/// Takes the steps of a counterexample, or those that an [`Observer`] was shown. Its times count steps.
+pub fn repeat<W: Workload>(
+    workload: &W,
+    setup: &Arc<Setup>,
+    link: Option<&Arc<dyn LinkModel>>,
+    outcomes: bool,
+    steps: &mut dyn Iterator<Item = Move>,
+    observer: &mut impl Observer,
+) -> Result<Repeated, Stop> {
+    let budget = Budget { events: u64::MAX, steps: u64::MAX, backlog: u64::MAX, expired: &|| None };
+    let mut job = Job::new(&Stage { workload, setup, link, outcomes }, 0, false, budget, observer);
+    job.scene.dice.tape.exact = true;
+    let mut stepper = Stepper::new(&mut job, None);
+    let mut refused = None;
+    for step in steps {
+        // A schedule may go round a polling loop more often than the simulator would.
+        let known = stepper.job.loops.get_mut(step.rank.index()).map(Option::take).is_some();
+        if !known || stepper.job.stopped || !stepper.repeat(&step) {
+            refused = Some(step);
+            break;
+        }
+    }
+    if stepper.live() {
+        job.stop(Limit::Interrupt);
+    }
+    let run = job.conclude()?;
+    let verdict = Some(run.verdict).filter(|verdict| !matches!(verdict, Verdict::Incomplete(_)));
+    let (steps, messages, events, outcome) = (run.steps, run.messages, run.events, run.outcome);
+    Ok(Repeated { verdict, steps, refused, messages, events, outcome })
+}

@@ -1,0 +1,166 @@
+/* Rendez's recorder, preloaded into each rank. It logs arguments and results and interprets nothing.
+ *
+ * Each call is defined under both its MPI_ and its PMPI_ name, since Fortran bindings call the second. */
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <link.h>
+#include <mpi.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "log.h"
+
+static void *next(const char *name) {
+    void *found = dlsym(RTLD_NEXT, name);
+    if (!found) fprintf(stderr, "rendez record: this MPI has no %s\n", name), _exit(2);
+    return found;
+}
+
+/* The library's own definition of a call. */
+#define NEXT(symbol) ({ static void *real; if (!real) real = next(symbol); real; })
+#define REAL(name) ((__typeof__(&PMPI_##name))NEXT("PMPI_" #name))
+
+/* Passes on however many arguments there are, none being floating-point. */
+#define WORDS void *a, void *b, void *c, void *d, void *e, void *f, void *g, void *h, void *i, void *j, \
+    void *k, void *l, void *m, void *n
+#define FORWARD(symbol) ((long (*)(WORDS))NEXT(symbol))(a, b, c, d, e, f, g, h, i, j, k, l, m, n)
+
+/* A Fortran binding is wrapped only to learn who called it. */
+#define BINDING(symbol) \
+    long symbol(WORDS) { \
+        const void *before = outer; \
+        if (!before) outer = __builtin_return_address(0); \
+        long result = FORWARD(#symbol); \
+        return outer = before, result; \
+    }
+#define FORTRAN(lower) BINDING(mpi_##lower##_) BINDING(mpi_##lower##_f08_) BINDING(mpi_##lower##_f08ts_)
+
+/* Defines a call's two names as a function that has no name that mpi.h declares. */
+#define DEFINE(name, ...) \
+    int wrap_##name(__VA_ARGS__) __asm__("MPI_" #name); \
+    int profiled_##name(__VA_ARGS__) __asm__("PMPI_" #name) __attribute__((alias("MPI_" #name))); \
+    int wrap_##name(__VA_ARGS__)
+#define WRAP(name, lower, ...) FORTRAN(lower) DEFINE(name, __VA_ARGS__)
+#define ENTER(op, name, words) enter(op, __builtin_return_address(0), "MPI_" #name, (uint64_t)(words))
+
+static inline int peer(int rank) { return rank == MPI_ANY_SOURCE ? WILD : rank == MPI_PROC_NULL ? NOBODY : rank; }
+static inline int wild(int tag) { return tag == MPI_ANY_TAG ? WILD : tag; }
+static inline int context(MPI_Comm comm) { return comm == MPI_COMM_NULL ? -1 : (int)PMPI_Comm_c2f(comm); }
+static inline enum result outcome(int error, int found) { return error ? FAILED : found ? SUCCEEDED : IN_VAIN; }
+#define HANDLE(handle) ((uint64_t)(uintptr_t)(handle))
+
+static inline uint64_t bytes(int count, MPI_Datatype type) {
+    MPI_Count size = 0;
+    if (count > 0 && type != MPI_DATATYPE_NULL) PMPI_Type_size_x(type, &size);
+    return (uint64_t)count * (uint64_t)size;
+}
+
+static inline void put_message(MPI_Comm comm, int how, int rank, int tag, int count, MPI_Datatype type) {
+    put_pair(context(comm), how), put_pair(peer(rank), wild(tag)), put(bytes(count, type));
+}
+
+/* The top bit says whether it was cancelled. Only a program that has cancelled pays for asking. */
+static int has_cancelled;
+static inline void put_status(MPI_Status *status) {
+    MPI_Count size = 0;
+    int cancelled = 0;
+    if (has_cancelled) PMPI_Test_cancelled(status, &cancelled);
+#ifdef OPEN_MPI
+    size = (MPI_Count)status->_ucount;
+#else
+    PMPI_Get_elements_x(status, MPI_BYTE, &size);
+#endif
+    put_pair(peer(status->MPI_SOURCE), wild(status->MPI_TAG));
+    put(((uint64_t)size & INT64_MAX) | (uint64_t)!!cancelled << 63);
+}
+
+/* A library may give one handle to all sends that are complete at once; the variable tells them apart. */
+static inline void put_request(const MPI_Request *request) {
+    put(*request == MPI_REQUEST_NULL ? 0 : HANDLE(*request)), put((uintptr_t)request);
+}
+
+/* Logs the return of the call in progress, with `fields` only if it succeeded. */
+#define RETURN(error, found, fields) \
+    ({ uint64_t *record = returning(outcome(error, found)); if (!(error) && (found)) { fields; } returned(record); error; })
+#define CALL(call, fields) ({ commit(entered); int error = (call); RETURN(error, 1, fields); })
+#define OWN_STATUS(status) MPI_Status own_status; if (status == MPI_STATUS_IGNORE) status = &own_status
+
+#include "communicators.h"
+#include "point_to_point.h"
+#include "collectives.h"
+#include "unmodelled.h"
+
+static int is_own_library(const char *version) {
+#ifdef OPEN_MPI
+    return strstr(version, "Open MPI") != NULL;
+#else
+    return strstr(version, "Open MPI") == NULL;
+#endif
+}
+
+static const char *library(void) {
+    static char version[1 << 14];
+    int len;
+    if (!*version) PMPI_Get_library_version(version, &len);
+    if (!is_own_library(version)) {
+        fprintf(stderr, "rendez record: the program runs on %.*s, but the recorder was built for another MPI; "
+                "name that library's compiler with --mpicc\n", (int)strcspn(version, ",\n"), version);
+        _exit(2);
+    }
+    return version;
+}
+
+static void start(void) {
+    const char *folder = getenv("RENDEZ_RECORD");
+    int rank, ranks, level;
+    if (!folder || head) return;
+    PMPI_Comm_rank(MPI_COMM_WORLD, &rank), PMPI_Comm_size(MPI_COMM_WORLD, &ranks), PMPI_Query_thread(&level);
+    threaded = level == MPI_THREAD_MULTIPLE;
+    if (!open_log(folder, rank, ranks, library())) {
+        fprintf(stderr, "rendez record: rank %d is not recorded: %s/%d.log: %s\n", rank, folder, rank, strerror(errno));
+        return;
+    }
+    define_communicator(MPI_COMM_WORLD), define_communicator(MPI_COMM_SELF);
+}
+
+DEFINE(Init, int *count, char ***arguments) {
+    library();
+    int error = REAL(Init)(count, arguments);
+    if (!error) start();
+    return error;
+}
+
+DEFINE(Init_thread, int *count, char ***arguments, int required, int *provided) {
+    library();
+    int error = REAL(Init_thread)(count, arguments, required, provided);
+    if (!error) start();
+    return error;
+}
+
+WRAP(Finalize, finalize, void) {
+    if (ENTER(OP_FINALIZE, Finalize, 0)) commit(entered), beat(), file = -1, leave();
+    return REAL(Finalize)();
+}
+
+/* `MPI_Pcontrol(RENDEZ_VALUE, value)` gives the value of the next message sent. After a call that completes
+ * receives, one such call for each, in order, gives the value that it held. Only `rendez export` makes these. */
+enum { RENDEZ_VALUE = 0x525a };
+DEFINE(Pcontrol, int level, ...) {
+    if (level != RENDEZ_VALUE || file < 0 || !reserve(4)) return MPI_SUCCESS;
+    __builtin_va_list arguments;
+    __builtin_va_start(arguments, level);
+    uint64_t *record = begin(OP_VALUE, 0);
+    put((uint64_t)__builtin_va_arg(arguments, long long));
+    __builtin_va_end(arguments);
+    return commit(record), MPI_SUCCESS;
+}

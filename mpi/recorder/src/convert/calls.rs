@@ -1,0 +1,307 @@
+//! One logged call and its return, in the model's terms.
+
+use super::Converter;
+use crate::log::{Op, Raw, pair};
+use crate::requests::{Active, Handle};
+use rendez_model::{
+    Call, Done, Envelope, Event, MESSAGE_BYTES_MAX, Mode, Operation, Pattern, ProbeCall, Quorum, RecvCall,
+    Reply, Request, SendCall, Site, Source, Status, Tag,
+};
+use rendez_traces::{Gathering, Record, Shape};
+use std::io;
+
+const BLOCKING: i32 = 0;
+const IMMEDIATE: i32 = 1;
+const IN_VAIN: u32 = 1;
+const FAILED: u32 = 2;
+const WILD: i32 = -1;
+const NOBODY: i32 = -2;
+
+/// The reply to write, if the call needs one; or `None` for a call that cannot be modelled.
+type Modelled = Option<Option<Reply<'static>>>;
+
+/// A call's entry, and its return if it made one.
+#[derive(Clone, Copy)]
+struct Logged<'a> {
+    entry: &'a Raw,
+    exit: Option<&'a Raw>,
+    site: Site,
+}
+
+impl Logged<'_> {
+    /// Whether the call blocks, starts or only prepares, and the small number that is packed with that.
+    fn how(&self) -> (i32, usize) {
+        let how = pair(self.entry.field(0)).1;
+        (how & 0xff, (how >> 8) as usize)
+    }
+
+    fn handle(&self) -> Option<Handle> {
+        self.exit.map(|exit| [exit.field(0), exit.field(1)])
+    }
+
+    fn in_vain(&self) -> bool {
+        self.exit.is_some_and(|exit| exit.site == IN_VAIN)
+    }
+}
+
+fn renumbered(operation: Operation, request: Request) -> Operation {
+    match operation {
+        Operation::Send(send) => Operation::Send(SendCall { request, ..send }),
+        Operation::Recv(recv) => Operation::Recv(RecvCall { request, ..recv }),
+        other => other,
+    }
+}
+
+impl Converter<'_> {
+    pub(super) fn call(&mut self, entry: &Raw, exit: Option<&Raw>) -> io::Result<()> {
+        let site = self.sites.get(&entry.site).copied().unwrap_or(Site(u32::MAX - 1));
+        let call = Logged { entry, exit, site };
+        let failed = exit.is_some_and(|exit| exit.site == FAILED);
+        let reply = match entry.op {
+            _ if failed => None,
+            Op::Send | Op::Recv => self.message(call),
+            Op::SendRecv => self.exchange(call),
+            Op::Claimed => self.claimed(call),
+            Op::Probe => self.probe(call),
+            Op::Wait => self.wait(call),
+            Op::Start | Op::Cancel | Op::Free => self.on_requests(call),
+            Op::Collective => self.collective(call),
+            Op::Finalize => Some(self.finish(call)),
+            _ => None,
+        };
+        let mut reply = reply.unwrap_or_else(|| {
+            let name = format!("{}{}", self.job.sites.call(site), if failed { " (failed)" } else { "" });
+            *self.job.ending.unmodelled.entry(name).or_default() += 1;
+            self.write(entry.at_ns, &Record::Unmodelled(site));
+            Some(Reply::None)
+        });
+        if let Some(Reply::Done(done)) = &mut reply {
+            for done in done.to_mut().iter_mut().filter(|done| done.status.message.is_some()) {
+                done.status.value =
+                    self.log.take_if(|op| op == Op::Value)?.map_or(0, |value| value.field(0) as i64);
+            }
+        }
+        if let Some((exit, reply)) = exit.zip(reply) {
+            self.event(exit.at_ns, Event::Returned(reply));
+        }
+        Ok(())
+    }
+
+    fn called(&mut self, logged: Logged<'_>, call: Call<'_>) {
+        self.event(logged.entry.at_ns, Event::Called(call, logged.site));
+    }
+
+    /// From the three fields that name a communicator, a peer and a tag, and a size.
+    fn pattern(&self, fields: &[u64]) -> Option<(Pattern, u64)> {
+        let &[context, peer, size, ..] = fields else { return None };
+        let (communicator, (peer, tag)) = (self.communicators.get(&pair(context).0)?, pair(peer));
+        let from = match peer {
+            WILD => Source::Any,
+            NOBODY => Source::Null,
+            _ => Source::Rank(*communicator.peers.get(peer as usize)?),
+        };
+        let tag = u32::try_from(tag).ok().map(Tag);
+        Some((Pattern { from, comm: communicator.comm, tag }, size.min(MESSAGE_BYTES_MAX)))
+    }
+
+    fn send(&mut self, fields: &[u64], mode: usize) -> Option<SendCall> {
+        let (Pattern { from, comm, tag }, size) = self.pattern(fields)?;
+        let mode = *[Mode::Standard, Mode::Synchronous, Mode::Buffered, Mode::Ready].get(mode)?;
+        let to = if let Source::Rank(to) = from { Some(to) } else { None };
+        Some(SendCall {
+            mode,
+            to,
+            comm,
+            tag: tag?,
+            size,
+            value: std::mem::take(&mut self.value),
+            ..SendCall::default()
+        })
+    }
+
+    fn receive(&self, fields: &[u64]) -> Option<RecvCall> {
+        self.pattern(fields).map(|(pattern, room)| RecvCall {
+            request: Request(0),
+            pattern,
+            room,
+            area: None,
+        })
+    }
+
+    /// From the two fields of an `MPI_Status`.
+    fn status(&self, receives_on: Option<i32>, fields: &[u64]) -> Status {
+        let &[envelope, size, ..] = fields else { return Status::default() };
+        let ((source, tag), cancelled) = (pair(envelope), size >> 63 == 1);
+        let communicator =
+            receives_on.filter(|_| !cancelled).and_then(|handle| self.communicators.get(&handle));
+        let message = communicator.and_then(|communicator| {
+            let (source, size) = (*communicator.peers.get(source as usize)?, size.min(MESSAGE_BYTES_MAX));
+            Some(Envelope { source, comm: communicator.comm, tag: Tag(tag as u32), size })
+        });
+        Status { message, value: 0, cancelled }
+    }
+
+    fn done(&mut self, index: u32, active: Active, status: &[u64]) -> Done {
+        self.requests.release(active.request);
+        Done { index, request: active.request, status: self.status(active.receives_on, status) }
+    }
+
+    fn message(&mut self, call: Logged<'_>) -> Modelled {
+        let ((form, mode), fields) = (call.how(), &call.entry.fields);
+        let (operation, receives_on) = match call.entry.op {
+            Op::Send => (Operation::Send(self.send(fields, mode)?), None),
+            _ => (Operation::Recv(self.receive(fields)?), Some(pair(fields[0]).0)),
+        };
+        if ![BLOCKING, IMMEDIATE].contains(&form) {
+            self.requests.persistent.insert(call.handle()?[0], (operation, receives_on));
+            return Some(None);
+        }
+        let request = self.requests.number();
+        self.operate(call, form, renumbered(operation, request), receives_on)
+    }
+
+    fn operate(
+        &mut self,
+        call: Logged<'_>,
+        form: i32,
+        operation: Operation,
+        receives_on: Option<i32>,
+    ) -> Modelled {
+        let active = Active { request: operation.request(), receives_on };
+        if form == BLOCKING {
+            self.called(call, Call::Block(operation));
+            return Some(call.exit.map(|exit| Reply::Done(vec![self.done(0, active, &exit.fields)].into())));
+        }
+        self.called(call, Call::Start(operation));
+        call.handle().inspect(|&handle| self.requests.start(handle, active));
+        Some(Some(Reply::None))
+    }
+
+    fn exchange(&mut self, call: Logged<'_>) -> Modelled {
+        let (send, recv) = (self.send(&call.entry.fields, 0)?, self.receive(call.entry.rest(3))?);
+        let sending = Active { request: self.requests.number(), receives_on: None };
+        let receiving =
+            Active { request: self.requests.number(), receives_on: Some(pair(call.entry.field(0)).0) };
+        self.called(
+            call,
+            Call::SendRecv(
+                SendCall { request: sending.request, ..send },
+                RecvCall { request: receiving.request, ..recv },
+            ),
+        );
+        Some(call.exit.map(|exit| {
+            Reply::Done(vec![self.done(0, sending, &[]), self.done(1, receiving, &exit.fields)].into())
+        }))
+    }
+
+    fn probe(&mut self, call: Logged<'_>) -> Modelled {
+        let ((pattern, _), (form, claims)) = (self.pattern(&call.entry.fields)?, call.how());
+        let receives_on = Some(pair(call.entry.field(0)).0);
+        let claim = (claims != 0).then(|| self.requests.number());
+        self.called(call, Call::Probe(ProbeCall { pattern, blocking: form == BLOCKING, claim }));
+        let Some(exit) = call.exit.filter(|_| !call.in_vain()) else {
+            claim.inspect(|&request| self.requests.release(request));
+            return Some(Some(Reply::NotYet));
+        };
+        self.requests.claimed.extend(claim.map(|request| (exit.field(2), Active { request, receives_on })));
+        Some(Some(Reply::Found(self.status(receives_on, &exit.fields).message)))
+    }
+
+    fn claimed(&mut self, call: Logged<'_>) -> Modelled {
+        let Active { request, receives_on } = self.requests.claimed.remove(&call.entry.field(1))?;
+        let operation = Operation::RecvClaimed { request, room: call.entry.field(2) };
+        self.operate(call, call.entry.field(0) as i32, operation, receives_on)
+    }
+
+    fn wait(&mut self, call: Logged<'_>) -> Modelled {
+        let (form, quorum) = pair(call.entry.field(0));
+        let quorum = *[Quorum::All, Quorum::Any, Quorum::Some].get(quorum as usize)?;
+        let handles: &[Handle] = call.entry.rest(1).as_chunks().0;
+        let mut taken = self.requests.take(handles);
+        let unknown = |(&[handle, _], taken): (&Handle, &Option<_>)| {
+            taken.is_none() && handle != 0 && !self.requests.persistent.contains_key(&handle)
+        };
+        // With a request of an unmodelled call in the list, what this one waits for is not known.
+        let blind = handles.iter().zip(&taken).any(unknown);
+        if blind && (call.exit.is_none() || call.in_vain()) {
+            self.requests.put_back(taken);
+            return None;
+        }
+        let requests =
+            taken.iter().map(|taken| taken.map_or(Request::NULL, |taken| taken.active.request)).collect();
+        self.called(call, Call::Wait { requests, quorum, blocking: form == BLOCKING });
+        let mut done = Vec::new();
+        for &[index, envelope, size] in call.exit.map_or(&[][..], |exit| exit.fields.as_chunks().0) {
+            let ended = taken.get_mut(index as usize).and_then(Option::take);
+            done.extend(ended.map(|ended| self.done(index as u32, ended.active, &[envelope, size])));
+        }
+        done.sort_by_key(|done| done.index);
+        self.requests.put_back(taken);
+        Some(Some(if call.in_vain() { Reply::NotYet } else { Reply::Done(done.into()) }))
+    }
+
+    fn on_requests(&mut self, call: Logged<'_>) -> Modelled {
+        let handles: &[Handle] = call.entry.fields.as_chunks().0;
+        if call.entry.op == Op::Start {
+            let prepared = handles.iter().map(|[handle, _]| self.requests.persistent.get(handle).copied());
+            for (&handle, (operation, receives_on)) in
+                handles.iter().zip(prepared.collect::<Option<Vec<_>>>()?)
+            {
+                let request = self.requests.number();
+                self.requests.start(handle, Active { request, receives_on });
+                self.called(call, Call::Start(renumbered(operation, request)));
+                self.event(call.exit.unwrap_or(call.entry).at_ns, Event::Returned(Reply::None));
+            }
+            return Some(None);
+        }
+        let taken = self.requests.take(handles).pop()?;
+        if call.entry.op == Op::Free {
+            self.requests.persistent.remove(&handles[0][0]);
+            self.requests.detached.extend(taken.map(|taken| taken.active.request));
+            // What a freed receive goes on to take is never told.
+            return taken.is_none_or(|taken| taken.active.receives_on.is_none()).then_some(None);
+        }
+        self.called(call, Call::Cancel(taken?.active.request));
+        self.requests.put_back([taken]);
+        Some(Some(Reply::None))
+    }
+
+    fn collective(&mut self, call: Logged<'_>) -> Modelled {
+        use Shape::*;
+        let (form, shape) = call.how();
+        let shape =
+            *[Barrier, Bcast, Reduce, Allreduce, Gather, Scatter, Allgather, Alltoall, Scan].get(shape)?;
+        let communicator =
+            self.communicators.get(&pair(call.entry.field(0)).0).filter(|known| !known.inter)?;
+        let root = Some(call.entry.field(1)).filter(|&root| root < communicator.peers.len() as u64)? as u32;
+        let (comm, request) = (communicator.comm, (form == IMMEDIATE).then(|| self.requests.number()));
+        let sizes = call.entry.rest(2).iter().map(|&size| size.min(MESSAGE_BYTES_MAX)).collect();
+        self.write(
+            call.entry.at_ns,
+            &Record::Gathering(Box::new(Gathering { shape, comm, root, sizes, request }), call.site),
+        );
+        if let Some((request, handle)) = request.zip(call.handle()) {
+            self.requests.start(handle, Active { request, receives_on: None });
+        }
+        Some(Some(Reply::None))
+    }
+
+    /// The model cannot free a request that is in progress, so `MPI_Finalize` waits for those.
+    fn finish(&mut self, call: Logged<'_>) -> Option<Reply<'static>> {
+        let detached = std::mem::take(&mut self.requests.detached);
+        if !detached.is_empty() {
+            self.called(
+                call,
+                Call::Wait { requests: detached[..].into(), quorum: Quorum::All, blocking: true },
+            );
+            let done = (0..).zip(detached).map(|(index, request)| Done {
+                index,
+                request,
+                status: Status::default(),
+            });
+            self.event(call.entry.at_ns, Event::Returned(Reply::Done(done.collect())));
+        }
+        self.called(call, Call::Finish);
+        None
+    }
+}

@@ -1,0 +1,176 @@
+//! Turns the ranks' raw logs into one trace.
+
+mod calls;
+
+use crate::log::{self, Log, Op, Raw};
+use crate::requests::Requests;
+use crate::sites::Sites;
+use rendez_model::{Comm, Event, FastMap, InputError, RANKS_MAX, Rank, Site};
+use rendez_traces::{Ending, Header, Origin, Record, TraceWriter};
+use std::collections::BTreeSet;
+use std::io;
+use std::path::{Path, PathBuf};
+
+/// What all ranks' logs add to.
+struct Job {
+    out: TraceWriter,
+    ranks: u32,
+    start_ns: u64,
+    sites: Sites,
+    /// A communicator is known by its groups, and by how many with those groups were made before it: every
+    /// member takes part in making each, so they all count alike.
+    contexts: FastMap<(Vec<Vec<Rank>>, u32), Comm>,
+    ending: Ending,
+    caveats: BTreeSet<&'static str>,
+}
+
+/// A communicator, as one rank sees it.
+struct Communicator {
+    comm: Comm,
+    /// Whom its ranks name: the remote group, if it is an intercommunicator.
+    peers: Vec<Rank>,
+    inter: bool,
+}
+
+/// One rank's log, on its way into the trace.
+struct Converter<'a> {
+    job: &'a mut Job,
+    log: Log,
+    rank: Rank,
+    sites: FastMap<u32, Site>,
+    communicators: FastMap<i32, Communicator>,
+    made: FastMap<Vec<Vec<Rank>>, u32>,
+    requests: Requests,
+    /// The value of the next message sent.
+    value: i64,
+}
+
+/// Writes the logs in `folder` as a trace of the command `source`.
+pub fn gather(folder: &Path, trace: &Path, source: &str) -> Result<(), InputError> {
+    let unreadable = |path: &Path, error| InputError::new(format!("cannot read {}: {error}", path.display()));
+    let listing = folder.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut paths: Vec<PathBuf> = listing.map_err(|error| unreadable(folder, error))?;
+    paths.sort_by_key(|path| (path.as_os_str().len(), path.clone()));
+    // A large job has more logs than a process may have open, so each is opened twice.
+    let logs = || paths.iter().filter_map(|path| Some((path, Log::open(path).transpose()?)));
+    let (mut first, mut start_ns) = (None, u64::MAX);
+    for (path, log) in logs() {
+        let log = log.map_err(|error| unreadable(path, error))?;
+        start_ns = start_ns.min(log.start_ns);
+        let (ranks, _) = first.get_or_insert((log.ranks, log.library));
+        if log.ranks != *ranks || log.rank >= log.ranks || log.ranks > RANKS_MAX.into() {
+            return Err(InputError::new(format!(
+                "the logs in {} are not those of one job",
+                folder.display()
+            )));
+        }
+    }
+    let (ranks, library) = first.ok_or_else(|| {
+        let help =
+            "the program must be linked dynamically to MPI, and every host must see the trace's folder";
+        InputError::new("no rank was recorded: none got through MPI_Init with the recorder loaded")
+            .with_help(help)
+    })?;
+    let header =
+        Header { carrier: library_name(&library), ..Header::new(Origin::Record, source, ranks as u32) };
+    let (sites, contexts, ending, caveats) = Default::default();
+    let mut job = Job {
+        out: TraceWriter::create(trace, &header)?,
+        ranks: header.ranks,
+        start_ns,
+        sites,
+        contexts,
+        ending,
+        caveats,
+    };
+    let mut absent = ranks;
+    for (path, log) in logs() {
+        log.and_then(|log| Converter::new(&mut job, log).run()).map_err(|error| unreadable(path, error))?;
+        absent = absent.saturating_sub(1);
+    }
+    job.ending.caveats.extend((absent > 0).then(|| format!("{absent} of the {ranks} ranks left no log")));
+    job.ending.caveats.extend(job.caveats.into_iter().map(String::from));
+    job.sites.locate().into_iter().for_each(|(site, location)| job.out.site(site, location));
+    job.out.finish(Some(job.ending)).map(drop)
+}
+
+/// "Open MPI v4.1.4" or "MPICH 4.0.2", from all that a library says of itself.
+fn library_name(version: &str) -> String {
+    let first = version.split([',', '\n']).next().unwrap_or_default();
+    first.split_whitespace().filter(|&word| word != "Version:").collect::<Vec<_>>().join(" ")
+}
+
+impl<'a> Converter<'a> {
+    fn new(job: &'a mut Job, log: Log) -> Converter<'a> {
+        let (sites, communicators, made, requests) = Default::default();
+        Converter { job, rank: Rank(log.rank as u32), log, sites, communicators, made, requests, value: 0 }
+    }
+
+    fn run(mut self) -> io::Result<()> {
+        let mut finished = false;
+        while let Some(raw) = self.log.take_if(|_| true)? {
+            match raw.op {
+                Op::Site => {
+                    let (call, rest) = log::text(raw.rest(1));
+                    self.sites.insert(raw.site, self.job.sites.add(log::text(rest).0, raw.field(0), call));
+                }
+                Op::Members => self.define(&raw),
+                Op::Value => self.value = raw.field(0) as i64,
+                _ => {
+                    finished |= raw.op == Op::Finalize;
+                    let made = self.log.take_if(|op| op == Op::Members)?;
+                    let exit = self.log.take_if(|op| op == Op::Return)?;
+                    self.call(&raw, exit.as_ref())?;
+                    made.inspect(|made| self.define(made));
+                }
+            }
+        }
+        let remarks = [
+            (self.log.full, "a rank ran out of disk space, and its later calls are missing"),
+            (
+                self.log.lost > 0,
+                "a rank's threads were in MPI at the same time, and the overlapping calls are missing",
+            ),
+            (
+                self.requests.guessed,
+                "the library gave several sends one handle, so a wait may be put down to the wrong one",
+            ),
+        ];
+        self.job
+            .caveats
+            .extend(remarks.into_iter().filter_map(|(applies, remark)| applies.then_some(remark)));
+        // A log with holes cannot show that its rank was stuck.
+        if !finished && !self.log.full && self.log.lost == 0 {
+            self.write(self.log.alive_ns, &Record::Gone);
+        }
+        Ok(())
+    }
+
+    fn define(&mut self, raw: &Raw) {
+        let (handle, size) = log::pair(raw.field(0));
+        self.communicators.remove(&handle);
+        let member = |&word: &u64| (word < self.job.ranks.into()).then_some(Rank(word as u32));
+        // One that reaches outside the job stays unknown, and its calls are unmodelled.
+        let Some(members) = raw.rest(1).iter().map(member).collect::<Option<Vec<Rank>>>() else { return };
+        let Some((local @ [_, ..], remote)) = members.split_at_checked(size as usize) else { return };
+        let mut groups = vec![local.to_vec(), remote.to_vec()];
+        groups.sort();
+        let made = self.made.entry(groups.clone()).or_default();
+        let fresh = Comm(self.job.contexts.len() as u32);
+        let comm = *self.job.contexts.entry((groups, std::mem::replace(made, *made + 1))).or_insert(fresh);
+        if comm == fresh && !members.iter().copied().eq((0..self.job.ranks).map(Rank)) {
+            self.job.out.members(comm, members.clone());
+        }
+        let inter = !remote.is_empty();
+        self.communicators
+            .insert(handle, Communicator { comm, peers: if inter { remote } else { local }.into(), inter });
+    }
+
+    fn write(&mut self, at_ns: u64, record: &Record<'_>) {
+        self.job.out.record(self.rank, at_ns.saturating_sub(self.job.start_ns), record);
+    }
+
+    fn event(&mut self, at_ns: u64, event: Event<'_>) {
+        self.write(at_ns, &Record::Event(event));
+    }
+}

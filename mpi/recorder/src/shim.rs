@@ -1,0 +1,79 @@
+//! Compiles the shim into the user's cache.
+
+use rendez_model::InputError;
+use siphasher::sip::SipHasher13;
+use std::ffi::OsStr;
+use std::hash::{Hash, Hasher};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::{env, fs, io};
+
+const SOURCES: [(&str, &str); 6] = [
+    ("shim.c", include_str!("../shim/shim.c")),
+    ("log.h", include_str!("../shim/log.h")),
+    ("communicators.h", include_str!("../shim/communicators.h")),
+    ("point_to_point.h", include_str!("../shim/point_to_point.h")),
+    ("collectives.h", include_str!("../shim/collectives.h")),
+    ("unmodelled.h", include_str!("../shim/unmodelled.h")),
+];
+
+/// The shared library for this compiler's MPI.
+pub(crate) fn build(mpicc: &OsStr) -> Result<PathBuf, InputError> {
+    let cache = cache()?;
+    let unwritable =
+        |error: io::Error| InputError::new(format!("cannot write in {}: {error}", cache.display()));
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(&cache).map_err(unwritable)?;
+    let work = tempfile::tempdir_in(&cache).map_err(unwritable)?;
+    SOURCES
+        .iter()
+        .try_for_each(|(name, text)| fs::write(work.path().join(name), text))
+        .map_err(unwritable)?;
+    // The header as the compiler sees it names the MPI, its version and its place.
+    fs::write(work.path().join("probe.c"), "#include <mpi.h>\n").map_err(unwritable)?;
+    let header = compile(mpicc, work.path(), &["-E", "-dD", "probe.c"])?;
+    let mut hasher = SipHasher13::new();
+    (SOURCES, mpicc, String::from_utf8_lossy(&header).replace(&*work.path().to_string_lossy(), ""))
+        .hash(&mut hasher);
+    let library = cache.join(format!("recorder-{:016x}.so", hasher.finish()));
+    if !library.exists() {
+        compile(
+            mpicc,
+            work.path(),
+            &["-O2", "-shared", "-fPIC", "-pthread", "shim.c", "-o", "shim.so", "-ldl"],
+        )?;
+        fs::rename(work.path().join("shim.so"), &library).map_err(unwritable)?;
+    }
+    Ok(library)
+}
+
+fn cache() -> Result<PathBuf, InputError> {
+    let named = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+    let base = named("XDG_CACHE_HOME").or_else(|| Some(named("HOME")?.join(".cache")));
+    let cache = base.ok_or_else(|| {
+        InputError::new("the recorder needs a cache, and neither XDG_CACHE_HOME nor HOME is set")
+    })?;
+    if cache.to_string_lossy().contains([' ', ':']) {
+        let message =
+            format!("a library cannot be preloaded from {}, which has a space or a colon", cache.display());
+        return Err(InputError::new(message).with_help("set XDG_CACHE_HOME to another folder"));
+    }
+    Ok(cache.join("rendez"))
+}
+
+fn compile(mpicc: &OsStr, folder: &Path, arguments: &[&str]) -> Result<Vec<u8>, InputError> {
+    // A relative path would otherwise be looked for in the other folder.
+    let is_path = Path::new(mpicc).components().count() > 1;
+    let program = std::path::absolute(mpicc).ok().filter(|_| is_path).unwrap_or_else(|| mpicc.into());
+    let failure =
+        match Command::new(program).args(arguments).current_dir(folder).stdin(Stdio::null()).output() {
+            Ok(output) if output.status.success() => return Ok(output.stdout),
+            Ok(output) => format!(
+                "\n{}",
+                String::from_utf8_lossy(&output.stderr).lines().take(12).collect::<Vec<_>>().join("\n")
+            ),
+            Err(error) => format!(" {error}"),
+        };
+    let message = format!("cannot compile the recorder with {}:{failure}", mpicc.display());
+    Err(InputError::new(message).with_help("name the C compiler of the program's MPI with --mpicc"))
+}

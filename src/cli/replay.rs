@@ -1,0 +1,51 @@
+//! `rendez replay`.
+
+use super::args::{Shared, one_of};
+use super::batch::{self, Batch, Status};
+use super::{catch_interrupt, warn_unused};
+use clap::Args;
+use rendez::traces::Trace;
+use rendez::transports::{Job, Transport};
+use rendez::{Case, InputError, ReplayOptions, RunOptions, SimOptions};
+use std::path::PathBuf;
+
+#[derive(Args)]
+pub struct Replay {
+    /// A trace
+    #[arg(value_name = "TRACE")]
+    pub file: PathBuf,
+    /// Make its calls with real processes and real bytes
+    #[arg(long, value_parser = one_of(&Transport::ALL))]
+    pub transport: Option<Transport>,
+    /// Give each wildcard the message that it took in the trace, even under other protocols
+    #[arg(long)]
+    pub force_matches: bool,
+    #[command(flatten)]
+    pub shared: Shared,
+}
+
+pub fn go(args: &Replay) -> Result<Status, InputError> {
+    let Shared { outcomes, max_time, max_states, .. } = args.shared;
+    let run = args.transport.map(|transport| RunOptions {
+        transport,
+        outcomes,
+        max_time,
+        processes: true,
+        seed: 0,
+    });
+    let interrupt = run.is_none().then(catch_interrupt).transpose()?;
+    let sim = SimOptions { outcomes, max_time, max_events: max_states, interrupt, ..SimOptions::default() };
+    let options = ReplayOptions { run, sim, force_matches: args.force_matches };
+    let case = Trace::open(&args.file).and_then(|trace| Case::of_trace(&trace));
+    let case = case.map(|case| batch::configured(case, &args.shared));
+    if run.is_some() && !Job::reports_here() {
+        // This process is one rank, so the call returns only if it cannot join the job.
+        return case?.replay_with(&options).map(|_| Status::Error);
+    }
+    let Shared { threads, max_memory, .. } = args.shared;
+    warn_unused("replay", &[("--threads", threads.is_some()), ("--max-memory", max_memory.is_some())]);
+    let transport = args.transport.iter().flat_map(|transport| ["--transport".into(), transport.to_string()]);
+    let flags = transport.chain(args.force_matches.then(|| "--force-matches".into())).collect();
+    let batch = Batch { command: "replay", shared: &args.shared, coverage: false, flags };
+    batch.over([(case, args.file.clone())], |case| case.replay_with(&options))
+}

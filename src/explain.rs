@@ -1,0 +1,87 @@
+//! A trace's run as it was recorded.
+
+use crate::report::{Figures, Report, Verdict, counted};
+use crate::{Case, InputError, Property, case::Loaded, recital};
+use rendez_model::Workload;
+use rendez_model::units::format_time;
+use rendez_traces::{Origin, Survey, Trace, terminal};
+
+impl Case {
+    /// Tells what happened in a trace, as `rendez report` does. Nothing is run.
+    pub fn explain(&self) -> Result<Report, InputError> {
+        let case = self.load("portable")?;
+        let trace = case.trace()?;
+        let (header, survey) = (trace.header(), Survey::of(trace, ())?);
+        let totals = survey.totals();
+        let mut report = case
+            .report(Verdict::Passed, Figures::Report { origin: header.origin, messages: totals.messages });
+        case.tell_recorded(&survey, &mut report)?;
+        let time =
+            if has_times(trace) { format!(", {}", format_time(totals.elapsed_ns)) } else { String::new() };
+        let (messages, records) = (counted(totals.messages, "message"), counted(totals.events, "record"));
+        report.text.facts.push(("run", format!("{messages}, {records}{time}")));
+        Ok(report)
+    }
+}
+
+/// Whether a trace's times are nanoseconds.
+pub(crate) fn has_times(trace: &Trace) -> bool {
+    !trace.header().untimed && trace.header().origin != Origin::Simgrid
+}
+
+impl Loaded {
+    /// The case's trace.
+    pub fn trace(&self) -> Result<&Trace, InputError> {
+        self.case.calls().map(|calls| &calls.trace).ok_or_else(|| {
+            InputError::new("this is not a trace")
+                .with_help("`check`, `sim`, `run` and `record` write one with --trace")
+        })
+    }
+
+    /// Fills a report with the recorded run's service and verdict.
+    pub fn tell_recorded(&self, survey: &Survey, report: &mut Report) -> Result<(), InputError> {
+        let (job, trace) = (&self.job, self.trace()?);
+        if has_times(trace) {
+            report.service = survey.service.tallies();
+            report.text.before.push(terminal::service(job, &survey.service));
+        }
+        report.totals = Some(survey.totals());
+        let violation = survey.violation(job.properties().max_bypass)?;
+        match &violation {
+            Some(violation) => report.set_violation(job, violation),
+            None if survey.is_partial() => {
+                let message = "the trace ends before the job does, and shows no deadlock".into();
+                report.verdict = Verdict::Incomplete { message };
+            }
+            None => {}
+        }
+        let engine = trace.header().origin.is_engine();
+        let deadlock = report.violated() == Some(Property::Deadlock);
+        let mut hang = survey.hang(engine && deadlock);
+        // Rendez stops its own runs at a violation, so the other ranks are of no interest.
+        hang.groups.retain(|_| !engine || violation.is_none());
+        report.text.after.push(terminal::hang(job, &hang));
+        self.tell_source(report)
+    }
+
+    /// Fills a report with what the trace says of itself.
+    pub fn tell_source(&self, report: &mut Report) -> Result<(), InputError> {
+        let trace = self.trace()?;
+        if let Some(ending) = trace.ending().filter(|_| report.violated().is_some()) {
+            report.set_story(&self.job, &ending.story, &ending.repeats);
+        }
+        let header = trace.header();
+        let maker = match header.origin {
+            Origin::Check => "rendez check",
+            Origin::Sim => "rendez sim",
+            Origin::Run => "rendez run",
+            Origin::Record => "rendez record --",
+            Origin::Otf2 => "the OTF2 archive",
+            Origin::Simgrid => "the SimGrid trace",
+        };
+        (report.profile, report.profile_changes) = (header.carrier.clone(), Vec::new());
+        report.text.facts.push(("from", format!("{maker} {}", header.source)));
+        report.caveats = recital::gaps(trace);
+        Ok(())
+    }
+}

@@ -1,0 +1,70 @@
+//! What a verdict on a trace's calls does and does not say about the program that made them.
+
+use crate::report::{Report, Verdict, counted, lines, listed};
+use crate::{InputError, Profile, Property, case::Loaded};
+use rendez_model::source::Source;
+use rendez_model::{Note, Violation};
+use rendez_traces::{Fidelity, Origin, Survey, Trace, terminal};
+
+/// The profile under which Rendez made a trace.
+pub(crate) fn own_profile(trace: &Trace) -> Result<Option<Profile>, InputError> {
+    let parse = |text| Profile::parse(&Source::new(format!("the profile in {}", trace.name()), text)?);
+    trace.header().profile.as_ref().map(parse).transpose()
+}
+
+/// What a trace lacks, as sentences.
+pub(crate) fn gaps(trace: &Trace) -> Vec<String> {
+    let Some(ending) = trace.ending() else {
+        return vec!["the file was cut short, and is read up to the cut".into()];
+    };
+    let calls =
+        listed(ending.unmodelled.iter().map(|(name, &count)| format!("{name} ({})", counted(count, "call"))));
+    let unmodelled = (!calls.is_empty()).then(|| format!("not modelled, and so left out: {calls}"));
+    unmodelled.into_iter().chain(ending.caveats.iter().cloned()).collect()
+}
+
+impl Loaded {
+    /// Says what the verdict covers, if the case is a trace.
+    pub fn add_caveats(&self, report: &mut Report) -> Result<(), InputError> {
+        let Some(calls) = self.case.calls() else { return Ok(()) };
+        report.caveats.push(match (calls.trace.header().origin, calls.fidelity) {
+            (Origin::Otf2, _) => "this covers the recorded calls and matches only, as OTF2 keeps no wildcards".into(),
+            (_, Fidelity::Free) => {
+                "this covers the recorded calls only, with each test and waitany given the requests that it got".into()
+            }
+            _ => "this covers the recorded calls and matches only".into(),
+        });
+        report.caveats.extend(gaps(&calls.trace));
+        if matches!(report.verdict, Verdict::Holds | Verdict::Passed) && !calls.trace.is_whole()? {
+            report.verdict = Verdict::Incomplete { message: RUNS_OUT.into() };
+        }
+        Ok(())
+    }
+
+    /// Withdraws a violation that only the end of the trace causes, and marks one that follows another match.
+    pub fn qualify(&self, survey: Option<Survey>, rematch: Option<Note>, report: &mut Report) {
+        if let Some(mut survey) = survey {
+            survey.close();
+            report.totals = Some(survey.totals());
+            if survey.ran_out()
+                && matches!(report.violated(), Some(Property::Deadlock | Property::Leak | Property::Mismatch))
+            {
+                match survey.hang(true).violation {
+                    Some(violation) => report.set_violation(&self.job, &violation),
+                    None => {
+                        report.verdict = Verdict::Incomplete { message: RUNS_OUT.into() };
+                        (report.text.notes, report.text.after, report.steps) = Default::default();
+                    }
+                }
+            }
+        }
+        if let Some((note, property)) = rematch.zip(report.violated()) {
+            report.assumes = lines(&self.job, std::slice::from_ref(&note)).pop();
+            let other = Violation { property, summary: String::new(), notes: vec![note] };
+            let title = "This assumes that the program would make the same calls after another match";
+            report.text.after.push(format!("{title}\n{}", terminal::violation(&self.job, &other)));
+        }
+    }
+}
+
+const RUNS_OUT: &str = "the trace ends before its program does, and its calls ran out first";

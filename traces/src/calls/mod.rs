@@ -1,0 +1,69 @@
+//! A trace as a [`Workload`]: each rank makes the calls that it made before, read from the file as it goes.
+
+mod collective;
+mod program;
+mod scout;
+
+pub use program::Recital;
+pub(crate) use {program::COLLECTIVE_CONTEXT, scout::Scout};
+
+use crate::Trace;
+use rendez_model::{Location, Properties, Rank, Site, Workload};
+
+/// How closely the calls are held to what they returned before.
+///
+/// A trace has one path through its program. So unless the calls are verbatim, a test, a `waitany` or a
+/// `waitsome` waits for the requests that it was given then: the later calls make sense only for those.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fidelity {
+    /// Each call is as it was. This suits only a run that is steered to give the same replies.
+    Verbatim,
+    /// Each wildcard names the source and the tag that it matched.
+    Forced,
+    /// Wildcards stay wild.
+    Free,
+}
+
+/// The calls of a trace.
+#[derive(Clone, Debug)]
+pub struct Calls {
+    /// The trace.
+    pub trace: Trace,
+    /// How they are made.
+    pub fidelity: Fidelity,
+    /// Whether the time between calls is spent again. A search has no use for it.
+    pub timed: bool,
+    /// What is asked of them.
+    pub properties: Properties,
+}
+
+impl Calls {
+    /// With the time between them, and the properties that the trace was made under.
+    pub fn new(trace: &Trace, fidelity: Fidelity) -> Calls {
+        Calls { trace: trace.clone(), fidelity, timed: true, properties: trace.header().properties }
+    }
+}
+
+impl Workload for Calls {
+    type Program = Recital;
+
+    fn ranks(&self) -> u32 {
+        self.trace.header().ranks
+    }
+
+    fn program(&self, rank: Rank) -> Recital {
+        Recital::new(self.clone(), rank)
+    }
+
+    fn role(&self, rank: Rank) -> Option<&str> {
+        self.trace.role(rank)
+    }
+
+    fn locate(&self, site: Site) -> Location {
+        self.trace.locate(site)
+    }
+
+    fn properties(&self) -> Properties {
+        self.properties
+    }
+}

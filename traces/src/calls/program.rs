@@ -1,0 +1,283 @@
+//! One rank of a trace, as a program.
+
+use super::collective::rounds;
+use super::{Calls, Fidelity, Scout};
+use crate::{Cursor, Entry, Gathering, Origin, Record, Shape, Trace};
+use rendez_model::{
+    Call, Collective, CollectiveCall, Comm, Envelope, Event, InputError, Operation, Pattern, ProbeCall,
+    Program, Property, Quorum, Rank, Reader, RecvCall, Reduction, Reply, Request, SendCall, Site, Source,
+    State, Stop, StopKind, Tag, Writer,
+};
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
+
+/// Added to a communicator to give the context of its collectives' messages.
+pub(crate) const COLLECTIVE_CONTEXT: u32 = 1 << 29;
+
+/// A test that found nothing becomes this probe, which makes progress and can find nothing either.
+const VAIN_POLL: ProbeCall = ProbeCall {
+    pattern: Pattern { from: Source::Rank(Rank(0)), comm: Comm::MAX, tag: Some(Tag::MAX) },
+    blocking: false,
+    claim: None,
+};
+
+/// Makes one rank's recorded calls.
+///
+/// Unless they are verbatim, the trace's requests get the even numbers and collectives' messages the odd.
+#[derive(Debug)]
+pub struct Recital {
+    calls: Calls,
+    rank: Rank,
+    cursor: Cursor,
+    scout: Scout,
+    /// The calls that the last record stands for, and that have not been made yet.
+    queue: VecDeque<(Call<'static>, Site)>,
+    /// The odd requests, halved, of each collective that is in progress and does not block.
+    parts: BTreeMap<Request, Range<u32>>,
+    /// When the last call returned.
+    returned_ns: Option<u64>,
+    /// Whether the last record was a poll in vain; a run of them is made once.
+    polled: bool,
+}
+
+fn even(request: Request) -> Request {
+    Request(request.0.saturating_mul(2))
+}
+
+fn odd(part: u32) -> Request {
+    Request(part.saturating_mul(2).saturating_add(1))
+}
+
+fn wait_for(requests: Vec<Request>, quorum: Quorum) -> Call<'static> {
+    Call::Wait { requests: requests.into(), quorum, blocking: true }
+}
+
+fn exactly(message: Envelope) -> Pattern {
+    Pattern { from: Source::Rank(message.source), comm: message.comm, tag: Some(message.tag) }
+}
+
+impl Recital {
+    pub(super) fn new(calls: Calls, rank: Rank) -> Recital {
+        let (cursor, scout) = (calls.trace.cursor(rank), Scout::default());
+        let (queue, parts) = Default::default();
+        Recital { calls, rank, cursor, scout, queue, parts, returned_ns: Some(0), polled: false }
+    }
+
+    /// Reads one record, and queues the calls that it stands for.
+    #[inline]
+    fn read(&mut self, Entry { at_ns, record }: Entry) -> Result<(), InputError> {
+        match record {
+            Record::Event(Event::Called(call, site)) if self.calls.fidelity == Fidelity::Verbatim => {
+                self.queue.push_back((call, site));
+            }
+            Record::Event(Event::Called(call, site)) => {
+                self.spend_until(at_ns, site);
+                let polled = std::mem::take(&mut self.polled);
+                let call = self.adapt(call)?.filter(|_| !(polled && self.polled));
+                self.queue.extend(call.map(|call| (call, site)));
+            }
+            Record::Gathering(call, site) => {
+                self.spend_until(at_ns, site);
+                self.gather(&call, site)?;
+            }
+            Record::Event(Event::Returned(_)) => self.returned_ns = self.returned_ns.or(Some(at_ns)),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// A real program's work shows only as the time between its calls.
+    fn spend_until(&mut self, at_ns: u64, site: Site) {
+        let real = matches!(self.calls.trace.header().origin, Origin::Record | Origin::Otf2);
+        let gap_ns = self.returned_ns.take().map_or(0, |since_ns| at_ns.saturating_sub(since_ns));
+        if real && self.calls.timed && gap_ns > 0 {
+            self.queue.push_back((Call::Compute(gap_ns), site));
+        }
+    }
+
+    /// The call that can stand for a recorded one under any protocol.
+    #[inline]
+    fn adapt(&mut self, call: Call<'static>) -> Result<Option<Call<'static>>, InputError> {
+        Ok(Some(match call {
+            Call::Start(operation) => Call::Start(self.operation(operation)?),
+            Call::Block(operation) => Call::Block(self.operation(operation)?),
+            Call::SendRecv(send, recv) => {
+                Call::SendRecv(SendCall { request: even(send.request), ..send }, self.receive(recv)?)
+            }
+            Call::Wait { requests, quorum: Quorum::All, blocking: true } => {
+                self.wait(requests.iter().copied(), Quorum::All)
+            }
+            Call::Wait { requests, quorum, blocking } => match Scout::reply(&self.cursor)? {
+                Some(Reply::Done(done)) => self.wait(done.iter().map(|done| done.request), Quorum::All),
+                None if blocking => self.wait(requests.iter().copied(), quorum),
+                _ => self.poll_in_vain(),
+            },
+            Call::Probe(probe) => match Scout::reply(&self.cursor)? {
+                Some(Reply::NotYet) | None if !probe.blocking => self.poll_in_vain(),
+                reply => {
+                    let pattern = match reply {
+                        Some(Reply::Found(Some(message))) if self.calls.fidelity == Fidelity::Forced => {
+                            exactly(message)
+                        }
+                        _ => probe.pattern,
+                    };
+                    Call::Probe(ProbeCall { pattern, blocking: true, claim: probe.claim.map(even) })
+                }
+            },
+            Call::Cancel(request) => match self.scout.status(&self.cursor, request)? {
+                Some(status) if !status.cancelled => return Ok(None),
+                _ => Call::Cancel(even(request)),
+            },
+            Call::Choose(_) => return Ok(None),
+            Call::Compute(_) if !self.calls.timed => return Ok(None),
+            other => other,
+        }))
+    }
+
+    fn poll_in_vain(&mut self) -> Call<'static> {
+        self.polled = true;
+        Call::Probe(VAIN_POLL)
+    }
+
+    #[inline]
+    fn operation(&mut self, operation: Operation) -> Result<Operation, InputError> {
+        let request = even(operation.request());
+        Ok(match operation {
+            Operation::Send(send) => Operation::Send(SendCall { request, ..send }),
+            Operation::Recv(recv) => Operation::Recv(self.receive(recv)?),
+            Operation::RecvClaimed { room, .. } => Operation::RecvClaimed { request, room },
+            Operation::Collective(call) => Operation::Collective(CollectiveCall { request, ..call }),
+        })
+    }
+
+    #[inline]
+    fn receive(&mut self, recv: RecvCall) -> Result<RecvCall, InputError> {
+        let mut pattern = recv.pattern;
+        if self.calls.fidelity == Fidelity::Forced && (pattern.from == Source::Any || pattern.tag.is_none()) {
+            let status = self.scout.status(&self.cursor, recv.request)?;
+            pattern = status.and_then(|status| status.message).map_or(pattern, exactly);
+        }
+        Ok(RecvCall { request: even(recv.request), pattern, ..recv })
+    }
+
+    fn wait(&mut self, recorded: impl Iterator<Item = Request>, quorum: Quorum) -> Call<'static> {
+        let mut requests = Vec::new();
+        for request in recorded.filter(|&request| request != Request::NULL) {
+            match self.parts.remove(&request) {
+                Some(parts) => requests.extend(parts.map(odd)),
+                None => requests.push(even(request)),
+            }
+        }
+        wait_for(requests, quorum)
+    }
+
+    /// Queues the model's own collective if there is one, and otherwise sends and receives.
+    fn gather(&mut self, call: &Gathering, site: Site) -> Result<(), InputError> {
+        let trace = &self.calls.trace;
+        let (members, ranks) = (trace.members(call.comm), trace.header().ranks);
+        let count = members.map_or(ranks, |members| members.len() as u32);
+        let place = members
+            .map_or(Some(self.rank.index()), |members| members.iter().position(|&rank| rank == self.rank));
+        let Some(place) = place.filter(|_| call.root < count) else {
+            let how = "a collective's caller or root is not in its communicator";
+            return Err(InputError::new(format!(
+                "{} is damaged in a record of rank {}: {how}",
+                trace.name(),
+                self.rank
+            )));
+        };
+        let member = |place: u32| members.map_or(Rank(place), |members| members[place as usize]);
+        let size_for =
+            |place: u32| call.sizes.get(place as usize).or(call.sizes.first()).copied().unwrap_or(0);
+        let first = self.parts.values().map(|parts| parts.end).max().unwrap_or(0);
+        if let Some(kind) = own_kind(call.shape, member(call.root), size_for(0)).filter(|_| count == ranks) {
+            let request = call.request.map_or(odd(first), even);
+            let operation =
+                Operation::Collective(CollectiveCall { request, comm: call.comm, kind, value: 0 });
+            let own = if call.request.is_some() { Call::Start(operation) } else { Call::Block(operation) };
+            self.queue.push_back((own, site));
+            return Ok(());
+        }
+        let (comm, tag) = (Comm(call.comm.0 | COLLECTIVE_CONTEXT), Tag(call.shape as u32));
+        for round in rounds(call.shape, place as u32, call.root, count, call.request.is_none()) {
+            let parts = first..first + (round.from.len() + round.to.len()) as u32;
+            let mut requests = parts.clone().map(odd);
+            for (&from, request) in round.from.iter().zip(&mut requests) {
+                let pattern = Pattern { from: Source::Rank(member(from)), comm, tag: Some(tag) };
+                let recv = RecvCall { request, pattern, room: RecvCall::ENOUGH, area: None };
+                self.queue.push_back((Call::Start(Operation::Recv(recv)), site));
+            }
+            for (&to, request) in round.to.iter().zip(&mut requests) {
+                let send = SendCall {
+                    request,
+                    to: Some(member(to)),
+                    comm,
+                    tag,
+                    size: size_for(to),
+                    ..SendCall::default()
+                };
+                self.queue.push_back((Call::Start(Operation::Send(send)), site));
+            }
+            match call.request {
+                Some(request) => _ = self.parts.insert(request, parts),
+                None if parts.is_empty() => {}
+                None => self.queue.push_back((wait_for(parts.map(odd).collect(), Quorum::All), site)),
+            }
+        }
+        Ok(())
+    }
+
+    /// What follows the rank's last record: the check that its program failed there, if it did and has been
+    /// told the same, and otherwise a `Finish` at [`Trace::END`].
+    fn end(&self) -> Result<(Call<'static>, Site), Stop> {
+        let violation = self.calls.trace.ending().and_then(|ending| ending.violation.as_ref());
+        let stop = violation.filter(|_| self.calls.fidelity != Fidelity::Free).and_then(|violation| {
+            let kind = match violation.property {
+                Property::Assertion => StopKind::Assertion,
+                Property::Usage if self.returned_ns.is_some() => StopKind::Usage,
+                _ => return None,
+            };
+            let note = violation.notes.first().filter(|note| note.rank == self.rank)?;
+            // Whoever runs the program names the rank again.
+            let message =
+                violation.summary.split_once(": ").map_or(&*violation.summary, |(_, message)| message);
+            Some(Stop { kind, site: note.site?, message: message.into() })
+        });
+        stop.map_or(Ok((Call::Finish, Trace::END)), Err)
+    }
+}
+
+fn own_kind(shape: Shape, root: Rank, size: u64) -> Option<Collective> {
+    match shape {
+        Shape::Barrier => Some(Collective::Barrier),
+        Shape::Bcast => Some(Collective::Bcast { root, size: size.max(8) }),
+        Shape::Allreduce => Some(Collective::Allreduce { op: Reduction::Sum, size: size.max(8) }),
+        _ => None,
+    }
+}
+
+impl Program for Recital {
+    fn resume(&mut self, _: &Reply<'_>) -> Result<(Call<'_>, Site), Stop> {
+        let unreadable =
+            |error: InputError| Stop { kind: StopKind::Error, site: Trace::END, message: error.to_string() };
+        loop {
+            if let Some(next) = self.queue.pop_front() {
+                return Ok(next);
+            }
+            let Some(entry) = self.cursor.read().map_err(unreadable)? else { return self.end() };
+            self.read(entry).map_err(unreadable)?;
+        }
+    }
+}
+
+impl State for Recital {
+    fn encode(&self, out: &mut Writer) {
+        out.put(&(self.cursor.position(), &self.queue, &self.parts, self.returned_ns, self.polled));
+    }
+
+    fn decode(&mut self, from: &mut Reader<'_>) {
+        let position;
+        (position, self.queue, self.parts, self.returned_ns, self.polled) = from.get();
+        self.cursor.seek(position);
+    }
+}

@@ -1,0 +1,148 @@
+//! Reads one stream of a trace, a block at a time.
+
+use super::{Entry, Record, Step, Trace};
+use rendez_model::{Call, Event, FastMap, InputError};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+/// Where a block's payload is.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Extent {
+    pub offset: u64,
+    pub len: u32,
+}
+
+#[derive(Debug)]
+pub(super) struct Store {
+    pub name: String,
+    pub file: File,
+    pub ranks: u32,
+    pub streams: FastMap<u32, Vec<Extent>>,
+}
+
+/// A place in one rank's records.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Position {
+    block: u32,
+    offset: u32,
+    at_ns: u64,
+}
+
+/// Reads one rank's records. It holds one block, and a clone shares that.
+#[derive(Clone, Debug)]
+pub struct Cursor {
+    store: Arc<Store>,
+    stream: u32,
+    position: Position,
+    /// The block at `position`, once it has been read.
+    block: Option<Arc<Vec<u8>>>,
+}
+
+impl Cursor {
+    pub(super) fn new(store: Arc<Store>, stream: u32) -> Cursor {
+        Cursor { store, stream, position: Position::default(), block: None }
+    }
+
+    /// Where the next record is.
+    pub fn position(&self) -> Position {
+        self.position
+    }
+
+    /// Goes to where this rank's cursor has been.
+    pub fn seek(&mut self, position: Position) {
+        self.block.take_if(|_| position.block != self.position.block);
+        self.position = position;
+    }
+
+    /// The next record.
+    #[inline]
+    pub fn read(&mut self) -> Result<Option<Entry>, InputError> {
+        let Some((later_ns, record)) = self.take::<(u64, Record<'static>)>()? else { return Ok(None) };
+        if !record.fits(self.store.ranks) {
+            return Err(self.damaged("it has a rank, a request or a size that cannot exist"));
+        }
+        self.position.at_ns = self.position.at_ns.saturating_add(later_ns);
+        Ok(Some(Entry { at_ns: self.position.at_ns, record }))
+    }
+
+    /// Whether the rank's last call ended its program. It reads backwards, a block at a time.
+    pub(super) fn finishes(mut self) -> Result<bool, InputError> {
+        let blocks = self.store.streams.get(&self.stream).map_or(0, Vec::len) as u32;
+        for block in (0..blocks).rev() {
+            self.seek(Position { block, ..Position::default() });
+            let mut last = None;
+            while let Some(entry) = self.read()?.filter(|_| self.position.block == block) {
+                match entry.record {
+                    Record::Event(Event::Called(call, site)) => {
+                        last = Some(call == Call::Finish && site != Trace::END)
+                    }
+                    Record::Gathering(..) | Record::Unmodelled(_) => last = Some(false),
+                    _ => {}
+                }
+            }
+            if let Some(finishes) = last {
+                return Ok(finishes);
+            }
+        }
+        Ok(false)
+    }
+
+    #[inline]
+    fn take<T: DeserializeOwned>(&mut self) -> Result<Option<T>, InputError> {
+        loop {
+            let Some(block) = &self.block else {
+                if self.load()? {
+                    continue;
+                }
+                return Ok(None);
+            };
+            if let Some(rest @ [_, ..]) = block.get(self.position.offset as usize..) {
+                let (value, rest) =
+                    postcard::take_from_bytes(rest).map_err(|_| self.damaged("it cannot be decoded"))?;
+                self.position.offset = (block.len() - rest.len()) as u32;
+                return Ok(Some(value));
+            }
+            self.seek(Position { block: self.position.block + 1, offset: 0, ..self.position });
+        }
+    }
+
+    fn extent(&self) -> Option<Extent> {
+        self.store.streams.get(&self.stream)?.get(self.position.block as usize).copied()
+    }
+
+    fn load(&mut self) -> Result<bool, InputError> {
+        let Some(Extent { offset, len }) = self.extent() else { return Ok(false) };
+        let mut block = vec![0; len as usize];
+        let read = self.store.file.read_exact_at(&mut block, offset);
+        read.map_err(|error| InputError::new(format!("cannot read {}: {error}", self.store.name)))?;
+        self.block = Some(Arc::new(block));
+        Ok(true)
+    }
+
+    #[cold]
+    fn damaged(&self, how: &str) -> InputError {
+        let whose = if self.stream < self.store.ranks {
+            format!("a record of rank {}", self.stream)
+        } else {
+            "a step".into()
+        };
+        InputError::new(format!(
+            "{} is damaged in {whose}, after {} ns: {how}",
+            self.store.name, self.position.at_ns
+        ))
+    }
+}
+
+/// Reads a trace's schedule. It must not be used after an error.
+#[derive(Clone, Debug)]
+pub struct Steps(pub(super) Cursor);
+
+impl Iterator for Steps {
+    type Item = Result<Step, InputError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.0.take().transpose()
+    }
+}

@@ -1,0 +1,130 @@
+//! The trace format, which `docs/trace-format.md` describes.
+//!
+//! Every later release must read what this one writes. Records embed the model's types, so the stored trace
+//! in `tests/stored/` holds every variant of each: a change to their layout fails its test, and needs a new
+//! [`VERSION`] with a reader for the old one.
+
+mod block;
+mod cursor;
+mod read;
+mod record;
+mod write;
+
+pub use cursor::{Cursor, Position, Steps};
+pub use read::Trace;
+pub use record::{Entry, Gathering, Packet, PacketKind, Record, Shape, Step, StepKind};
+pub use write::TraceWriter;
+
+pub(crate) use record::operations;
+
+use rendez_model::{Comm, Location, Note, Properties, Rank, Site, Violation};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+/// The version that this release writes, and the newest that it reads.
+pub const VERSION: u32 = 1;
+
+/// What made a trace.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Origin {
+    /// A search's counterexample. Its times count steps.
+    Check,
+    /// The simulator.
+    Sim,
+    /// Rendez's engine on real links.
+    Run,
+    /// The recorder, on some other MPI.
+    Record,
+    /// An OTF2 archive, which has matches and no wildcards.
+    Otf2,
+    /// A SimGrid trace, which has calls and neither matches nor times.
+    Simgrid,
+}
+
+impl Origin {
+    /// Whether Rendez's own engine made the events, so that arrivals and matches are among them.
+    pub fn is_engine(self) -> bool {
+        matches!(self, Origin::Check | Origin::Sim | Origin::Run)
+    }
+}
+
+/// What is known before a run starts.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Header {
+    /// What made the trace.
+    pub origin: Origin,
+    /// The scenario's file, or the command that was recorded.
+    pub source: String,
+    /// How many ranks there are.
+    pub ranks: u32,
+    /// What carried the messages, for people: a profile's name, or a library's.
+    #[serde(default)]
+    pub carrier: String,
+    /// The whole profile, as TOML.
+    #[serde(default)]
+    pub profile: Option<String>,
+    /// The scenario's title.
+    #[serde(default)]
+    pub title: Option<String>,
+    /// The ranks that have a role, in ascending order.
+    #[serde(default)]
+    pub roles: Vec<(Range<u32>, String)>,
+    /// The optional properties that were asked for.
+    #[serde(default)]
+    pub properties: Properties,
+    /// Whether times count steps and not nanoseconds.
+    #[serde(default)]
+    pub untimed: bool,
+}
+
+impl Header {
+    /// A header with nothing optional.
+    pub fn new(origin: Origin, source: impl Into<String>, ranks: u32) -> Header {
+        Header {
+            origin,
+            source: source.into(),
+            ranks,
+            carrier: String::new(),
+            profile: None,
+            title: None,
+            roles: Vec::new(),
+            properties: Properties::default(),
+            untimed: false,
+        }
+    }
+}
+
+/// What is known only once a run is over. A trace without it was cut short.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Ending {
+    /// What the run broke.
+    pub violation: Option<Violation>,
+    /// The choices that led there.
+    pub story: Vec<Note>,
+    /// For a run without end, what then happens again and again.
+    pub repeats: Vec<Note>,
+    /// For a run without end, the step from which the rest repeats for ever.
+    pub loop_from: Option<u64>,
+    /// How many steps one round of that has. The trace has several rounds.
+    pub loop_steps: Option<u64>,
+    /// The calls that the trace cannot express, and how often each was made.
+    pub unmodelled: BTreeMap<String, u64>,
+    /// Anything else that limits what can be concluded, as sentences.
+    pub caveats: Vec<String>,
+}
+
+/// One line of the JSON Lines form.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Line<'a> {
+    RendezTrace(u32),
+    Header(Header),
+    Site(Site, Location),
+    Members(Comm, Vec<Rank>),
+    Entry { rank: Rank, at_ns: u64, record: Record<'a> },
+    Step(Step),
+    End(Ending),
+}

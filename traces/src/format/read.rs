@@ -1,0 +1,273 @@
+//! Opens a trace in either form.
+
+use super::block::{Frame, LINES, MAGIC, PAYLOAD_BYTES_MAX, STEPS};
+use super::cursor::{Cursor, Extent, Steps, Store};
+use super::{Ending, Entry, Header, Line, TraceWriter, VERSION};
+use rendez_model::{Comm, FastMap, InputError, Location, RANKS_MAX, Rank, Site};
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read, Seek};
+use std::path::Path;
+use std::sync::Arc;
+
+const JSON_START: &[u8] = b"{\"rendez_trace\"";
+
+/// A job of more ranks than this must have a byte of trace for each, so that a few bytes cannot ask for
+/// gigabytes.
+const RANKS_ON_TRUST: u64 = 4096;
+
+/// An open trace. Its records stay in the file until a [`Cursor`] reads them.
+#[derive(Clone, Debug)]
+pub struct Trace {
+    store: Arc<Store>,
+    facts: Arc<Facts>,
+}
+
+#[derive(Debug)]
+struct Facts {
+    header: Header,
+    sites: BTreeMap<Site, Location>,
+    members: BTreeMap<Comm, Vec<Rank>>,
+    ending: Option<Ending>,
+}
+
+impl Trace {
+    /// The site of the `Finish` that stands in for whatever a rank did after its trace ends.
+    pub const END: Site = Site(u32::MAX);
+
+    /// Whether a file starts as a trace does.
+    pub fn is_at(path: &Path) -> bool {
+        let start = path.is_file().then(|| File::open(path).ok()).flatten().map(|file| first_bytes(&file));
+        start.is_some_and(|start| start.starts_with(MAGIC) || start.starts_with(JSON_START))
+    }
+
+    /// Opens a trace and verifies its checksums. One that was cut short opens up to the cut.
+    pub fn open(path: &Path) -> Result<Trace, InputError> {
+        let name = path.display().to_string();
+        let file =
+            File::open(path).map_err(|error| InputError::new(format!("cannot read {name}: {error}")))?;
+        match first_bytes(&file).starts_with(JSON_START) {
+            true => Trace::of(from_json(&file, &name)?, name),
+            false => Trace::of(file, name),
+        }
+    }
+
+    /// Opens the binary form in a file that errors are to call `name`.
+    pub fn of(file: File, name: String) -> Result<Trace, InputError> {
+        let (facts, streams) = scan(&file).map_err(|fault| InputError::new(format!("{name} {fault}")))?;
+        let store = Store { name, file, ranks: facts.header.ranks, streams };
+        Ok(Trace { store: Arc::new(store), facts: Arc::new(facts) })
+    }
+
+    /// The file's name.
+    pub fn name(&self) -> &str {
+        &self.store.name
+    }
+
+    /// What was known at the start.
+    pub fn header(&self) -> &Header {
+        &self.facts.header
+    }
+
+    /// `None` if the file was cut short.
+    pub fn ending(&self) -> Option<&Ending> {
+        self.facts.ending.as_ref()
+    }
+
+    /// Who is in a communicator, if the trace says. Otherwise everybody is.
+    pub fn members(&self, comm: Comm) -> Option<&[Rank]> {
+        self.facts.members.get(&comm).map(Vec::as_slice)
+    }
+
+    /// Every communicator whose members the trace lists.
+    pub fn communicators(&self) -> impl Iterator<Item = (Comm, &[Rank])> {
+        self.facts.members.iter().map(|(&comm, members)| (comm, &members[..]))
+    }
+
+    /// Where a call was made. The line is 0 if it is not known.
+    pub fn locate(&self, site: Site) -> Location {
+        self.facts.sites.get(&site).cloned().unwrap_or_else(|| {
+            let text = if site == Trace::END { "the end of the trace" } else { "an unknown call" };
+            Location { file: self.name().into(), line: 0, column: 0, text: text.into() }
+        })
+    }
+
+    /// A rank's role.
+    pub fn role(&self, rank: Rank) -> Option<&str> {
+        let roles = &self.header().roles;
+        let (ranks, role) = roles.get(roles.partition_point(|(ranks, _)| ranks.end <= rank.0))?;
+        ranks.contains(&rank.0).then_some(role)
+    }
+
+    /// One rank's records, from its first.
+    pub fn cursor(&self, rank: Rank) -> Cursor {
+        Cursor::new(self.store.clone(), rank.0)
+    }
+
+    /// Whether every rank's records go as far as the end of its program.
+    pub fn is_whole(&self) -> Result<bool, InputError> {
+        (0..self.header().ranks)
+            .try_fold(true, |whole, rank| Ok(whole && self.cursor(Rank(rank)).finishes()?))
+    }
+
+    /// The schedule, if the trace has one.
+    pub fn steps(&self) -> Option<Steps> {
+        self.store.streams.contains_key(&STEPS).then(|| Steps(Cursor::new(self.store.clone(), STEPS)))
+    }
+
+    /// Visits all ranks' records in the order of time.
+    pub fn each(&self, mut visit: impl FnMut(Rank, &Entry)) -> Result<(), InputError> {
+        let mut cursors: Vec<_> =
+            (0..self.header().ranks).map(|rank| (self.cursor(Rank(rank)), None)).collect();
+        let mut due: BinaryHeap<_> = (0..self.header().ranks).map(|rank| Reverse((0, rank))).collect();
+        while let Some(mut first) = due.peek_mut() {
+            let Reverse((_, rank)) = *first;
+            let (cursor, held) = &mut cursors[rank as usize];
+            held.iter().for_each(|entry| visit(Rank(rank), entry));
+            *held = cursor.read()?;
+            match held {
+                Some(entry) => *first = Reverse((entry.at_ns, rank)),
+                None => _ = std::collections::binary_heap::PeekMut::pop(first),
+            }
+        }
+        Ok(())
+    }
+
+    /// Writes it all again, in the form that the name asks for.
+    pub fn save(&self, path: &Path) -> Result<(), InputError> {
+        let mut out = TraceWriter::create(path, self.header())?;
+        self.facts.sites.iter().for_each(|(&site, location)| out.site(site, location.clone()));
+        self.communicators().for_each(|(comm, members)| out.members(comm, members.into()));
+        self.each(|rank, entry| out.record(rank, entry.at_ns, &entry.record))?;
+        self.steps().into_iter().flatten().try_for_each(|step| step.map(|step| out.step(&step)))?;
+        out.finish(self.ending().cloned()).map(drop)
+    }
+}
+
+fn first_bytes(mut file: &File) -> Vec<u8> {
+    let mut start = Vec::new();
+    // A file that cannot be read is no trace, and whoever opens it next says why.
+    let _ = file.take(JSON_START.len() as u64).read_to_end(&mut start).and_then(|_| file.rewind());
+    start
+}
+
+/// The errors here and below are predicates whose subject is the file.
+fn check_version(version: u32) -> Result<(), String> {
+    match version {
+        VERSION => Ok(()),
+        0 => Err("is damaged: its version is 0".into()),
+        _ => Err(format!(
+            "is a trace of version {version}, and this release reads up to {VERSION}; use a newer Rendez"
+        )),
+    }
+}
+
+fn check_header(header: &Header, file_bytes: u64) -> Result<(), String> {
+    match header.ranks {
+        1..=RANKS_MAX if u64::from(header.ranks) <= file_bytes.max(RANKS_ON_TRUST) => Ok(()),
+        ranks => Err(format!("is damaged or cut short: it claims {ranks} ranks in {file_bytes} bytes")),
+    }
+}
+
+fn scan(mut file: &File) -> Result<(Facts, FastMap<u32, Vec<Extent>>), String> {
+    let unreadable = |error: std::io::Error| format!("cannot be read: {error}");
+    let file_bytes = file.rewind().and_then(|()| file.metadata()).map_err(unreadable)?.len();
+    let mut input = BufReader::with_capacity(1 << 16, file);
+    let mut start = Vec::new();
+    input.by_ref().take(12).read_to_end(&mut start).map_err(unreadable)?;
+    match start.strip_prefix(MAGIC).map(<[u8; 4]>::try_from) {
+        Some(Ok(version)) => check_version(u32::from_le_bytes(version))?,
+        _ if !MAGIC.starts_with(&start[..start.len().min(MAGIC.len())]) => {
+            return Err("is not a trace".into());
+        }
+        _ => {}
+    }
+    let (mut facts, mut streams) = (None::<Facts>, FastMap::<u32, Vec<Extent>>::default());
+    let (mut at, mut payload) = (start.len() as u64, Vec::new());
+    while at + Frame::BYTES as u64 <= file_bytes {
+        let damaged = move |how: &str| format!("is damaged at byte {at}: {how}");
+        let mut bytes = [0; Frame::BYTES];
+        input.read_exact(&mut bytes).map_err(unreadable)?;
+        let frame = Frame::parse(&bytes).ok_or_else(|| damaged("a block's frame fails its checksum"))?;
+        let extent = Extent { offset: at + Frame::BYTES as u64, len: frame.len };
+        at = extent.offset + u64::from(frame.len);
+        if at > file_bytes {
+            break;
+        }
+        payload.resize(frame.len as usize, 0);
+        input.read_exact(&mut payload).map_err(unreadable)?;
+        if crc32fast::hash(&payload) != frame.checksum {
+            return Err(damaged("a block fails its checksum"));
+        }
+        let line = (frame.stream == LINES).then(|| serde_json::from_slice(&payload)).transpose();
+        match (line.map_err(|error| damaged(&error.to_string()))?, &mut facts) {
+            (Some(Line::Header(header)), None) => {
+                check_header(&header, file_bytes)?;
+                facts =
+                    Some(Facts { header, sites: BTreeMap::new(), members: BTreeMap::new(), ending: None });
+            }
+            (Some(line), Some(facts)) => facts.add(line).map_err(damaged)?,
+            (None, Some(facts)) if frame.stream == STEPS || frame.stream < facts.header.ranks => {
+                streams.entry(frame.stream).or_default().push(extent);
+            }
+            _ => return Err(damaged("a block is out of place")),
+        }
+    }
+    Ok((facts.ok_or("was cut short before the end of its header")?, streams))
+}
+
+impl Facts {
+    fn add(&mut self, line: Line<'_>) -> Result<(), &'static str> {
+        let in_job = |rank: &Rank| rank.0 < self.header.ranks;
+        match line {
+            Line::Site(site, location) => _ = self.sites.insert(site, location),
+            Line::Members(comm, members) if !members.is_empty() && members.iter().all(in_job) => {
+                self.members.insert(comm, members);
+            }
+            Line::Members(..) => return Err("a communicator is empty, or has a member outside the job"),
+            Line::End(ending) => self.ending = Some(ending),
+            _ => return Err("a block is out of place"),
+        }
+        Ok(())
+    }
+}
+
+/// Copies the JSON Lines form into a temporary file in the binary form.
+fn from_json(file: &File, name: &str) -> Result<File, InputError> {
+    let file_bytes = file.metadata().map_or(0, |metadata| metadata.len());
+    let (mut input, mut text) = (BufReader::new(file), Vec::new());
+    let (mut out, mut ending) = (None::<(TraceWriter, u32)>, None);
+    for number in 1.. {
+        let fault = |how: &str| InputError::new(format!("{name}:{number}: {how}"));
+        text.clear();
+        let read = input.by_ref().take(PAYLOAD_BYTES_MAX.into()).read_until(b'\n', &mut text);
+        read.map_err(|error| fault(&error.to_string()))?;
+        let line = match serde_json::from_slice(&text) {
+            Ok(line) => line,
+            Err(_) if !text.ends_with(b"\n") && text.len() < PAYLOAD_BYTES_MAX as usize => break,
+            Err(_) if text.trim_ascii().is_empty() => continue,
+            Err(error) => return Err(fault(&error.to_string().replace(" at line 1 ", " at "))),
+        };
+        let whole = |how: String| InputError::new(format!("{name} {how}"));
+        match (line, &mut out) {
+            (Line::RendezTrace(version), None) => check_version(version).map_err(whole)?,
+            (Line::Header(header), None) => {
+                check_header(&header, file_bytes).map_err(whole)?;
+                out = Some((TraceWriter::temporary(&header)?, header.ranks));
+            }
+            (Line::Site(site, location), Some((out, _))) => out.site(site, location),
+            (Line::Members(comm, members), Some((out, _))) => out.members(comm, members),
+            (Line::Entry { rank, at_ns, record }, Some((out, ranks))) if rank.0 < *ranks => {
+                out.record(rank, at_ns, &record);
+            }
+            (Line::Entry { rank, .. }, Some(_)) => return Err(fault(&format!("there is no rank {rank}"))),
+            (Line::Step(step), Some((out, _))) => out.step(&step),
+            (Line::End(end), Some(_)) => ending = Some(end),
+            _ => return Err(fault("the version comes first, then the header, and each only once")),
+        }
+    }
+    let (out, _) =
+        out.ok_or_else(|| InputError::new(format!("{name} was cut short before the end of its header")))?;
+    out.finish(ending)
+}

@@ -1,0 +1,197 @@
+//! What a trace says happened.
+
+use rendez_model::{
+    Call, Collective, Comm, Envelope, Event, MESSAGE_BYTES_MAX, Operation, Pattern, REQUESTS_MAX, Rank,
+    Reply, Request, Site, Source,
+};
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+/// One thing that happened at a rank.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Record<'a> {
+    /// A call, its reply, or what the engine did in between.
+    Event(Event<'a>),
+    /// The engine is about to handle a packet.
+    Packet(Packet),
+    /// A real program called a collective. [`Event::Returned`] follows.
+    Gathering(Box<Gathering>, Site),
+    /// A real program made a call that the model cannot express. [`Event::Returned`] follows.
+    Unmodelled(Site),
+    /// The rank was last seen alive now, and its log is whole up to here.
+    Gone,
+}
+
+/// A record and its time.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry {
+    /// Nanoseconds from the job's start.
+    pub at_ns: u64,
+    /// What happened.
+    pub record: Record<'static>,
+}
+
+/// A packet of the engine's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Packet {
+    /// The sender.
+    pub from: Rank,
+    /// Its header's kind.
+    pub kind: PacketKind,
+    /// The payload's length.
+    pub len: u64,
+    /// How long ago it was sent.
+    pub age_ns: u64,
+}
+
+/// The kinds of [`Packet`], under ob1's names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+#[allow(missing_docs)]
+pub enum PacketKind {
+    Match,
+    Rndv,
+    Rget,
+    Ack,
+    Frag,
+    Put,
+    Fin,
+    /// Credits, cancels and whatever else carries no part of a message.
+    Control,
+}
+
+impl PacketKind {
+    /// Each kind's name, in order.
+    pub const NAMES: [&str; 8] = ["MATCH", "RNDV", "RGET", "ACK", "FRAG", "PUT", "FIN", "CONTROL"];
+
+    /// The kind that the engine calls so.
+    pub fn named(name: &str) -> PacketKind {
+        use PacketKind::*;
+        let kinds = [Match, Rndv, Rget, Ack, Frag, Put, Fin];
+        kinds.into_iter().find(|&kind| PacketKind::NAMES[kind as usize] == name).unwrap_or(Control)
+    }
+}
+
+/// How data moves in a collective.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub enum Shape {
+    Barrier,
+    Bcast,
+    Reduce,
+    Allreduce,
+    Gather,
+    Scatter,
+    Allgather,
+    Alltoall,
+    Scan,
+}
+
+/// One rank's call of any of MPI's collectives, on any communicator.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Gathering {
+    /// Which kind.
+    pub shape: Shape,
+    /// The communicator; [`Trace::members`](crate::Trace::members) says who is in it.
+    pub comm: Comm,
+    /// The root's place among the members, or 0.
+    pub root: u32,
+    /// The bytes that this rank sends to each member, or one size for them all.
+    pub sizes: Vec<u64>,
+    /// The request, if the call does not block.
+    pub request: Option<Request>,
+}
+
+/// One step of a simulated run, with all that was open in it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Step {
+    /// The rank that moves.
+    pub rank: Rank,
+    /// What it does.
+    pub kind: StepKind,
+    /// The answers to the choices that come up, in order.
+    pub choices: SmallVec<[u32; 2]>,
+}
+
+/// The kinds of [`Step`]. The fields are a peer and a lane.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum StepKind {
+    /// The call returns, and the program makes the next.
+    Advance,
+    /// The engine tries again what a link refused.
+    Retry,
+    /// The engine makes a match, or buffers a send, that it had put off.
+    Deferred,
+    /// The engine handles a packet, which overtakes so many others.
+    Packet(Rank, u8, u32),
+    /// The engine learns that a send, a get or a put is over.
+    Finished(Rank, u8),
+    /// The link serves a get or a put.
+    Serve(Rank, u8),
+    /// The link matches a packet by itself.
+    Offload(Rank, u8),
+}
+
+/// The operations that a call starts.
+pub(crate) fn operations(call: &Call<'_>) -> impl Iterator<Item = Operation> + use<> {
+    match *call {
+        Call::Start(operation) | Call::Block(operation) => [Some(operation), None],
+        Call::SendRecv(send, recv) => [Some(Operation::Recv(recv)), Some(Operation::Send(send))],
+        _ => [None, None],
+    }
+    .into_iter()
+    .flatten()
+}
+
+impl<'a> Record<'a> {
+    /// The record of an event, borrowing its lists.
+    #[inline]
+    pub fn of(event: &'a Event<'_>) -> Record<'a> {
+        Record::Event(match event {
+            Event::Called(call, site) => Event::Called(call.borrowed(), *site),
+            Event::Returned(reply) => Event::Returned(reply.borrowed()),
+            other => other.clone(),
+        })
+    }
+
+    /// Whether every rank, request and size in it is possible in a job of so many ranks.
+    #[inline]
+    pub(super) fn fits(&self, ranks: u32) -> bool {
+        let rank = |rank: Rank| rank.0 < ranks;
+        let request = |request: Request| request.0 < REQUESTS_MAX;
+        let size = |size: u64| size <= MESSAGE_BYTES_MAX;
+        let message = |message: &Envelope| rank(message.source) && size(message.size);
+        let pattern = |pattern: Pattern| !matches!(pattern.from, Source::Rank(from) if !rank(from));
+        let operation = |operation: Operation| {
+            request(operation.request())
+                && match operation {
+                    Operation::Send(send) => send.to.is_none_or(rank) && size(send.size),
+                    Operation::Recv(recv) => pattern(recv.pattern),
+                    Operation::RecvClaimed { .. } => true,
+                    Operation::Collective(call) => match call.kind {
+                        Collective::Barrier => true,
+                        Collective::Bcast { root, size: len } => rank(root) && len >= 8 && size(len),
+                        Collective::Allreduce { size: len, .. } => len >= 8 && size(len),
+                    },
+                }
+        };
+        match self {
+            Record::Event(Event::Called(Call::Probe(probe), _)) => {
+                pattern(probe.pattern) && probe.claim.is_none_or(request)
+            }
+            Record::Event(Event::Called(call, _)) => operations(call).all(operation),
+            Record::Event(Event::Arrived(sent) | Event::Revoked(sent, _) | Event::Matched(_, sent)) => {
+                message(sent)
+            }
+            Record::Event(Event::Returned(Reply::Found(found))) => found.iter().all(message),
+            Record::Event(Event::Returned(Reply::Done(done))) => {
+                done.iter().all(|done| request(done.request) && done.status.message.iter().all(message))
+            }
+            Record::Packet(packet) => rank(packet.from) && size(packet.len),
+            Record::Gathering(call, _) => {
+                call.sizes.iter().copied().all(size) && call.request.is_none_or(request)
+            }
+            _ => true,
+        }
+    }
+}

@@ -1,0 +1,179 @@
+//! Puts another library's run to the monitor.
+//!
+//! Such a trace has calls and replies, but not the moments at which messages were matched. MPI's rules of
+//! order do not need them: each receive is shown to the monitor with its eventual message, in posting
+//! order, once the sender's calls have been shown as far as that message. The rules that do need timing
+//! across ranks, for synchronous and ready sends, are not judged.
+
+use crate::calls::Scout;
+use crate::format::operations;
+use crate::{Cursor, Record, Trace};
+use rendez_model::monitor::{Job, Watch};
+use rendez_model::{
+    Call, Comm, Contents, Done, Envelope, Event, FastMap, InputError, Operation, ProbeCall, Rank, RecvCall,
+    Reply, Request, SendCall, Site, Status, Tag, Violation,
+};
+
+/// The one request that the monitor is shown: each operation is over before the next starts.
+const ONLY: Request = Request(0);
+
+enum Halt {
+    Unreadable(InputError),
+    Violated(Violation),
+}
+
+impl From<InputError> for Halt {
+    fn from(error: InputError) -> Halt {
+        Halt::Unreadable(error)
+    }
+}
+
+struct Reading {
+    cursor: Cursor,
+    scout: Scout,
+    at_ns: u64,
+}
+
+struct Judge {
+    job: Job,
+    /// Each rank is read twice over: for its sends, as far as receivers need, and for its receives.
+    senders: Vec<Reading>,
+    /// How many messages have been shown and not taken, by sender, receiver, context and tag.
+    untaken: FastMap<(Rank, Rank, Comm, Tag), u64>,
+    /// Whether a message that nobody sent may only be missing from the trace.
+    gaps: bool,
+    cancels: Vec<bool>,
+}
+
+/// The first of MPI's rules that the recorded run breaks. `whole` says that every rank finished.
+pub(crate) fn judge(trace: &Trace, whole: bool) -> Result<Option<Violation>, InputError> {
+    let ranks = trace.header().ranks;
+    let readings = || {
+        let reading = |rank| Reading { cursor: trace.cursor(Rank(rank)), scout: Scout::default(), at_ns: 0 };
+        (0..ranks).map(reading).collect::<Vec<_>>()
+    };
+    let mut cancels = vec![false; ranks as usize];
+    trace.each(|rank, entry| {
+        cancels[rank.index()] |= matches!(entry.record, Record::Event(Event::Called(Call::Cancel(_), _)))
+    })?;
+    let gaps =
+        trace.ending().is_none_or(|ending| !ending.unmodelled.is_empty() || !ending.caveats.is_empty());
+    let job = Job::new(ranks, Watch::default());
+    let mut judge = Judge { job, senders: readings(), untaken: FastMap::default(), gaps, cancels };
+    match judge.run(readings(), whole && !gaps) {
+        Ok(()) => Ok(None),
+        Err(Halt::Violated(violation)) => Ok(Some(violation)),
+        Err(Halt::Unreadable(error)) => Err(error),
+    }
+}
+
+impl Judge {
+    fn run(&mut self, mut receivers: Vec<Reading>, concludes: bool) -> Result<(), Halt> {
+        // Taking turns by time keeps the messages that are shown and not taken as few as they were.
+        let mut due: std::collections::BTreeSet<(u64, Rank)> =
+            (0..receivers.len() as u32).map(|rank| (0, Rank(rank))).collect();
+        while let Some((_, rank)) = due.pop_first() {
+            let reading = &mut receivers[rank.index()];
+            if self.next_receive(rank, reading)? {
+                due.insert((reading.at_ns, rank));
+            }
+        }
+        for rank in (0..receivers.len() as u32).map(Rank).filter(|_| concludes) {
+            while self.next_send(rank)? {}
+        }
+        if concludes { self.job.conclude().map_err(Halt::Violated) } else { Ok(()) }
+    }
+
+    fn show(&mut self, rank: Rank, event: Event<'_>) -> Result<(), Halt> {
+        self.job.observe(rank, &event, &mut ()).map_err(Halt::Violated)
+    }
+
+    fn complete(&mut self, rank: Rank, status: Status, contents: Contents) -> Result<(), Halt> {
+        self.show(rank, Event::Completed(ONLY, status, contents))?;
+        self.show(rank, Event::Returned(Reply::Done([Done { index: 0, request: ONLY, status }][..].into())))
+    }
+
+    /// Shows the rank's next send, if it has one.
+    fn next_send(&mut self, rank: Rank) -> Result<bool, Halt> {
+        let Reading { cursor, scout, .. } = &mut self.senders[rank.index()];
+        while let Some(entry) = cursor.read()? {
+            let Record::Event(Event::Called(call, site)) = entry.record else { continue };
+            let Some(Operation::Send(send @ SendCall { to: Some(to), .. })) = operations(&call).last() else {
+                continue;
+            };
+            if self.cancels[rank.index()]
+                && scout.status(cursor, send.request)?.is_some_and(|status| status.cancelled)
+            {
+                continue;
+            }
+            *self.untaken.entry((rank, to, send.comm, send.tag)).or_default() += 1;
+            let send = SendCall { request: ONLY, mode: Default::default(), ..send };
+            self.show(rank, Event::Called(Call::Block(Operation::Send(send)), site))?;
+            self.complete(rank, Status::default(), Contents::Untouched)?;
+            return Ok(true);
+        }
+        Ok(false)
+    }
+
+    /// Shows sends until a message like this one waits, and says whether the monitor should hear of its receipt.
+    fn expect(&mut self, rank: Rank, message: &Envelope, takes: bool) -> Result<bool, Halt> {
+        let key = (message.source, rank, message.comm, message.tag);
+        while !self.untaken.contains_key(&key) && self.next_send(message.source)? {}
+        match self.untaken.get_mut(&key) {
+            None => return Ok(!self.gaps),
+            Some(1) if takes => _ = self.untaken.remove(&key),
+            Some(count) => *count -= u64::from(takes),
+        }
+        Ok(true)
+    }
+
+    /// Shows the rank's next record if it is a receive or a probe, and says whether there was a record.
+    fn next_receive(&mut self, rank: Rank, reading: &mut Reading) -> Result<bool, Halt> {
+        let Some(entry) = reading.cursor.read()? else { return Ok(false) };
+        reading.at_ns = entry.at_ns;
+        let Record::Event(Event::Called(call, site)) = entry.record else { return Ok(true) };
+        match (&call, operations(&call).next()) {
+            (_, Some(Operation::Recv(recv))) => match reading.scout.status(&reading.cursor, recv.request)? {
+                Some(status) => self.receive(rank, recv, status, site)?,
+                // It may have taken a message that a later receive would otherwise have had, so nothing
+                // after it can be judged.
+                None => return Ok(false),
+            },
+            (&Call::Probe(probe), _) => {
+                let Some(Reply::Found(Some(message))) = Scout::reply(&reading.cursor)? else {
+                    return Ok(true);
+                };
+                if let Some(request) = probe.claim {
+                    let recv =
+                        RecvCall { request, pattern: probe.pattern, room: RecvCall::ENOUGH, area: None };
+                    let Some(status) = reading.scout.status(&reading.cursor, request)? else {
+                        return Ok(false);
+                    };
+                    self.receive(rank, recv, status, site)?;
+                } else if self.expect(rank, &message, false)? {
+                    self.show(rank, Event::Called(Call::Probe(ProbeCall { blocking: true, ..probe }), site))?;
+                    self.show(rank, Event::Returned(Reply::Found(Some(message))))?;
+                }
+            }
+            _ => {}
+        }
+        Ok(true)
+    }
+
+    fn receive(&mut self, rank: Rank, recv: RecvCall, status: Status, site: Site) -> Result<(), Halt> {
+        let Some(message) = status.message else { return Ok(()) };
+        if self.expect(rank, &message, true)? {
+            self.show(
+                rank,
+                Event::Called(Call::Block(Operation::Recv(RecvCall { request: ONLY, ..recv })), site),
+            )?;
+            self.show(rank, Event::Matched(ONLY, message))?;
+            self.complete(
+                rank,
+                status,
+                Contents::Intact { identity: None, value: status.value, len: message.size },
+            )?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,186 @@
+//! The messages that have been sent to one rank and not yet given to its program.
+
+use rendez_model::{Comm, Envelope, FastMap, Pattern, Rank, Site, Source, Tag};
+use std::collections::{BTreeMap, VecDeque};
+
+/// One message's way from its send to its receiver's program.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Passage {
+    /// The receiver.
+    pub to: Rank,
+    /// The message.
+    pub message: Envelope,
+    /// The send.
+    pub site: Site,
+    /// When that was called.
+    pub sent_ns: u64,
+    /// When the receiver's engine handled the envelope, if the trace says.
+    pub arrived_ns: Option<u64>,
+    /// When the program was given it, and by which receive.
+    pub given: Option<(u64, Site)>,
+    /// How many times in a row its sender had been passed over by then.
+    pub bypassed: u32,
+    /// From 1, or 0 for a message inside a collective.
+    pub(super) id: u64,
+    held_bytes: u64,
+}
+
+impl Passage {
+    pub(super) fn new(id: u64, to: Rank, message: Envelope, site: Site, sent_ns: u64) -> Passage {
+        Passage { to, message, site, sent_ns, arrived_ns: None, given: None, bypassed: 0, id, held_bytes: 0 }
+    }
+
+    pub(super) fn waiting_since(&self, from_arrival: bool) -> Option<u64> {
+        if from_arrival { self.arrived_ns } else { Some(self.sent_ns) }
+    }
+}
+
+type Key = (Rank, Comm, Tag);
+
+fn key(message: &Envelope) -> Key {
+    (message.source, message.comm, message.tag)
+}
+
+pub(super) fn accepts(pattern: &Pattern, message: &Envelope) -> bool {
+    let source = pattern.from == Source::Any || pattern.from == Source::Rank(message.source);
+    source && pattern.comm == message.comm && pattern.tag.is_none_or(|tag| tag == message.tag)
+}
+
+/// Messages with one key, which go through every stage in the order sent.
+#[derive(Clone, Debug, Default)]
+struct Channel {
+    passages: VecDeque<Passage>,
+    /// How many of the first have arrived, and how many of those are matched.
+    arrived: usize,
+    matched: usize,
+    /// Receives that returned before their sends were seen, as when two hosts' clocks disagree.
+    early: VecDeque<(u64, Site)>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Inbox {
+    channels: BTreeMap<Key, Channel>,
+    bypasses: FastMap<Rank, u32>,
+    ungiven: u32,
+    unmatched: u32,
+    pub last_packet_bytes: u64,
+    pub held_bytes: u64,
+}
+
+impl Inbox {
+    pub fn depth(&self, from_arrival: bool) -> u32 {
+        if from_arrival { self.unmatched } else { self.ungiven }
+    }
+
+    pub fn passages(&self) -> impl Iterator<Item = &Passage> {
+        self.channels.values().flat_map(|channel| &channel.passages)
+    }
+
+    pub fn has(&self, message: &Envelope, id: u64) -> bool {
+        self.channels
+            .get(&key(message))
+            .is_some_and(|channel| channel.passages.iter().any(|sent| sent.id == id))
+    }
+
+    /// The oldest message of each key that a pattern accepts.
+    pub fn accepted(&self, pattern: &Pattern) -> impl Iterator<Item = &Passage> {
+        let (first, last) = match pattern.from {
+            Source::Rank(source) => (source, source),
+            _ => (Rank(0), Rank(u32::MAX)),
+        };
+        let channels = self.channels.range((first, Comm(0), Tag(0))..=(last, Comm(u32::MAX), Tag(u32::MAX)));
+        channels
+            .filter_map(|(_, channel)| channel.passages.front())
+            .filter(move |sent| accepts(pattern, &sent.message))
+    }
+
+    /// Returns the passage if it is already over.
+    pub fn send(&mut self, passage: Passage) -> Option<Passage> {
+        let channel = self.channels.entry(key(&passage.message)).or_default();
+        if let Some(given) = channel.early.pop_front() {
+            self.tidy(&passage.message);
+            return Some(Passage { given: Some(given), ..passage });
+        }
+        channel.passages.push_back(passage);
+        self.ungiven += 1;
+        None
+    }
+
+    pub fn arrive(&mut self, message: &Envelope, at_ns: u64) {
+        let Some(channel) = self.channels.get_mut(&key(message)) else { return };
+        let Some(passage) = channel.passages.get_mut(channel.arrived) else { return };
+        (passage.arrived_ns, passage.held_bytes) = (Some(at_ns), std::mem::take(&mut self.last_packet_bytes));
+        channel.arrived += 1;
+        self.unmatched += 1;
+        self.held_bytes = self.held_bytes.saturating_add(passage.held_bytes);
+    }
+
+    pub fn take(&mut self, message: &Envelope) {
+        if let Some(channel) =
+            self.channels.get_mut(&key(message)).filter(|channel| channel.matched < channel.arrived)
+        {
+            self.held_bytes = self.held_bytes.saturating_sub(channel.passages[channel.matched].held_bytes);
+            channel.matched += 1;
+            self.unmatched -= 1;
+        }
+    }
+
+    pub fn give(&mut self, message: &Envelope, site: Site, at_ns: u64) -> Option<Passage> {
+        let bypassed = self.bypasses.remove(&message.source).unwrap_or(0);
+        let passage = self.remove(message, 0);
+        if passage.is_none() {
+            self.channels.entry(key(message)).or_default().early.push_back((at_ns, site));
+        }
+        Some(Passage { given: Some((at_ns, site)), bypassed, ..passage? })
+    }
+
+    pub fn cancel(&mut self, message: &Envelope, id: u64) {
+        let place =
+            self.channels.get(&key(message)).and_then(|at| at.passages.iter().position(|sent| sent.id == id));
+        place.and_then(|place| self.remove(message, place));
+    }
+
+    fn remove(&mut self, message: &Envelope, place: usize) -> Option<Passage> {
+        let channel = self.channels.get_mut(&key(message))?;
+        let passage = channel.passages.remove(place)?;
+        if (channel.matched..channel.arrived).contains(&place) {
+            self.unmatched -= 1;
+            self.held_bytes = self.held_bytes.saturating_sub(passage.held_bytes);
+        }
+        channel.arrived -= usize::from(place < channel.arrived);
+        channel.matched -= usize::from(place < channel.matched);
+        self.ungiven -= 1;
+        self.tidy(message);
+        Some(passage)
+    }
+
+    fn tidy(&mut self, message: &Envelope) {
+        if self.channels.get(&key(message)).is_some_and(|at| at.passages.is_empty() && at.early.is_empty()) {
+            self.channels.remove(&key(message));
+        }
+    }
+
+    /// Counts a bypass against each sender but `taken` that has a message waiting for one of the patterns.
+    pub fn pass_over(
+        &mut self,
+        patterns: &[Pattern],
+        taken: Rank,
+        at_ns: u64,
+        from_arrival: bool,
+        mut tell: impl FnMut(Rank, u32),
+    ) {
+        let open = patterns.iter().filter(|pattern| pattern.from != Source::Rank(taken));
+        let waiting = open.flat_map(|pattern| self.accepted(pattern));
+        let waiting =
+            waiting.filter(|sent| sent.waiting_since(from_arrival).is_some_and(|since_ns| since_ns <= at_ns));
+        let mut victims: Vec<Rank> =
+            waiting.map(|sent| sent.message.source).filter(|&source| source != taken).collect();
+        victims.sort_unstable();
+        victims.dedup();
+        for victim in victims {
+            let in_a_row = self.bypasses.entry(victim).or_default();
+            *in_a_row = in_a_row.saturating_add(1);
+            tell(victim, *in_a_row);
+        }
+    }
+}

@@ -1,0 +1,457 @@
+//! One pass over a run's records: pairs sends with receives, and keeps what each rank is waiting for.
+
+mod hang;
+mod inbox;
+mod verdict;
+
+pub use hang::{Hang, Standing};
+pub use inbox::Passage;
+
+use crate::format::operations;
+use crate::{Gathering, Packet, Record, ServiceLog, Shape, Trace};
+use inbox::Inbox;
+use rendez_model::{
+    Call, Collective, Comm, Done, Envelope, Event, FastMap, InputError, Mode, Operation, Pattern, Quorum,
+    Rank, Reply, Request, Site, Source,
+};
+use serde::Serialize;
+use smallvec::SmallVec;
+
+/// Is told what there is to draw. `()` draws nothing.
+pub trait Pen {
+    /// A rank was in a call. One that never returned lasts until the rank was last seen.
+    fn call(&mut self, _rank: Rank, _site: Site, _ns: [u64; 2], _kind: CallKind) {}
+
+    /// A message was given to its receiver, or the run ended without that.
+    fn message(&mut self, _passage: &Passage) {}
+
+    /// A rank handled a packet.
+    fn packet(&mut self, _rank: Rank, _at_ns: u64, _packet: &Packet) {}
+
+    /// A rank now has so many messages that no receive has taken, and so many receives without a message.
+    fn queues(&mut self, _rank: Rank, _at_ns: u64, _depths: [u32; 2]) {}
+}
+
+impl Pen for () {}
+
+/// What a call is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum CallKind {
+    Send,
+    Receive,
+    Wait,
+    Collective,
+    Work,
+    Other,
+}
+
+/// What a run comes to, for setting beside another.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Totals {
+    /// The records.
+    pub events: u64,
+    /// The point-to-point messages sent.
+    pub messages: u64,
+    /// From the first record to the last.
+    pub elapsed_ns: u64,
+    /// The time in MPI's calls, over all ranks.
+    pub in_calls_ns: u64,
+    /// The mean time for which a message waited before the program was given it.
+    pub mean_wait_ns: u64,
+    /// The longest such time.
+    pub longest_wait_ns: u64,
+    /// The most times in a row that a waiting sender was passed over.
+    pub worst_bypass: u32,
+    /// The most payload that one rank held for messages that had no receive. Only packets tell this.
+    pub unexpected_bytes: Option<u64>,
+    /// The receives and probes with a wildcard.
+    pub wildcards: u64,
+    /// The tests, probes and waits whose result depends on timing.
+    pub timing_calls: u64,
+}
+
+/// An operation that has been started and not yet returned to the program.
+#[derive(Clone, Copy, Debug)]
+enum Open {
+    Send { to: Rank, message: Envelope, mode: Mode, id: u64 },
+    Receive { pattern: Pattern, site: Site, matched: bool },
+    Collective { comm: Comm, nth: u64, shape: Shape },
+    Local,
+}
+
+/// The call that a rank is in.
+#[derive(Clone, Debug)]
+struct Inside {
+    site: Site,
+    since_ns: u64,
+    kind: CallKind,
+    /// Whether it would have returned by itself.
+    returns: bool,
+    quorum: Quorum,
+    /// What it waits for, besides [`Member::listed`].
+    own: Option<Open>,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Member {
+    inside: Option<Inside>,
+    listed: Vec<Request>,
+    open: FastMap<Request, Open>,
+    /// How many collectives it has entered on each communicator.
+    entered: FastMap<Comm, u64>,
+    inbox: Inbox,
+    posted: u32,
+    last_site: Option<Site>,
+    last_ns: u64,
+    polling: bool,
+    finished: bool,
+    gone: bool,
+}
+
+/// A collective that some members have entered.
+#[derive(Clone, Copy, Debug)]
+struct Meeting {
+    first: (Rank, Site),
+    signature: (Shape, u32),
+    present: usize,
+}
+
+/// Gathers what the reports tell. Its memory grows with what is in progress, not with the run's length.
+pub struct Survey<P = ()> {
+    /// What it draws on.
+    pub pen: P,
+    /// How each receiver served each sender.
+    pub service: ServiceLog,
+    trace: Trace,
+    from_arrival: bool,
+    members: Vec<Member>,
+    meetings: FastMap<(Comm, u64), Meeting>,
+    /// The first two calls that disagree on a collective.
+    mismatch: Option<[(Rank, Site); 2]>,
+    /// The receiver and the sender of the worst bypass.
+    worst_served: [Rank; 2],
+    ran_out: bool,
+    totals: Totals,
+    span_ns: Option<[u64; 2]>,
+    waits: (u64, u128),
+}
+
+impl<P: Pen> Survey<P> {
+    /// For a run of this trace's job, which need not be the recorded one.
+    ///
+    /// A message waits from its arrival if the trace has arrivals, and otherwise from its send.
+    pub fn new(trace: &Trace, pen: P) -> Survey<P> {
+        Survey {
+            pen,
+            service: ServiceLog::default(),
+            trace: trace.clone(),
+            from_arrival: trace.header().origin.is_engine(),
+            members: vec![Member::default(); trace.header().ranks as usize],
+            meetings: FastMap::default(),
+            mismatch: None,
+            ran_out: false,
+            worst_served: Default::default(),
+            totals: Totals::default(),
+            span_ns: None,
+            waits: (0, 0),
+        }
+    }
+
+    /// Surveys the recorded run.
+    pub fn of(trace: &Trace, pen: P) -> Result<Survey<P>, InputError> {
+        let mut survey = Survey::new(trace, pen);
+        trace.each(|rank, entry| survey.record(rank, entry.at_ns, &entry.record))?;
+        survey.close();
+        Ok(survey)
+    }
+
+    /// The figures so far.
+    pub fn totals(&self) -> Totals {
+        let [first_ns, last_ns] = self.span_ns.unwrap_or_default();
+        let mean_wait_ns = (self.waits.1 / u128::from(self.waits.0.max(1))) as u64;
+        Totals { elapsed_ns: last_ns - first_ns, mean_wait_ns, ..self.totals }
+    }
+
+    /// Whether waits count from a message's arrival, and not from its send.
+    pub fn waits_from_arrival(&self) -> bool {
+        self.from_arrival
+    }
+
+    /// Whether some rank's records end before its program did.
+    pub fn is_partial(&self) -> bool {
+        self.members.iter().any(|member| !member.finished)
+    }
+
+    /// Whether some rank, making a trace's calls again, came to the end of them before its program's.
+    pub fn ran_out(&self) -> bool {
+        self.ran_out
+    }
+
+    /// Takes in a rank's next record.
+    pub fn record(&mut self, rank: Rank, at_ns: u64, record: &Record<'_>) {
+        match record {
+            Record::Event(event) => return self.event(rank, at_ns, event),
+            Record::Packet(packet) => {
+                self.settle(rank);
+                self.members[rank.index()].inbox.last_packet_bytes = packet.len;
+                self.totals.unexpected_bytes.get_or_insert(0);
+                self.pen.packet(rank, at_ns, packet);
+            }
+            Record::Gathering(call, site) => self.gather(rank, at_ns, call, *site),
+            Record::Unmodelled(site) => _ = self.enter(rank, at_ns, *site, CallKind::Other),
+            Record::Gone => self.members[rank.index()].gone = true,
+        }
+        self.count(rank, at_ns);
+    }
+
+    /// As [`Survey::record`], for an event.
+    pub fn event(&mut self, rank: Rank, at_ns: u64, event: &Event<'_>) {
+        match *event {
+            Event::Called(ref call, site) => self.called(rank, at_ns, call, site),
+            Event::Returned(ref reply) => self.returned(rank, at_ns, reply),
+            Event::Arrived(message) => {
+                self.members[rank.index()].inbox.arrive(&message, at_ns);
+                if self.from_arrival {
+                    self.service.arrived(rank, message, at_ns);
+                }
+            }
+            Event::Matched(request, message) => {
+                let member = &mut self.members[rank.index()];
+                member.inbox.take(&message);
+                if let Some(Open::Receive { matched: matched @ false, .. }) = member.open.get_mut(&request) {
+                    (*matched, member.posted) = (true, member.posted.saturating_sub(1));
+                }
+            }
+            _ => {}
+        }
+        self.count(rank, at_ns);
+    }
+
+    /// Draws what was still in progress at the end.
+    pub fn close(&mut self) {
+        for (rank, member) in (0..).map(Rank).zip(&self.members) {
+            if let Some(inside) = member.inside.as_ref().filter(|_| !member.finished) {
+                self.pen.call(rank, inside.site, [inside.since_ns, member.last_ns], inside.kind);
+                let ns = if inside.kind == CallKind::Work {
+                    0
+                } else {
+                    member.last_ns.saturating_sub(inside.since_ns)
+                };
+                self.totals.in_calls_ns = self.totals.in_calls_ns.saturating_add(ns);
+            }
+            member.inbox.passages().for_each(|passage| self.pen.message(passage));
+        }
+    }
+
+    fn count(&mut self, rank: Rank, at_ns: u64) {
+        let [first_ns, last_ns] = self.span_ns.unwrap_or([at_ns; 2]);
+        self.span_ns = Some([first_ns.min(at_ns), last_ns.max(at_ns)]);
+        self.totals.events += 1;
+        self.members[rank.index()].last_ns = at_ns;
+        self.draw_queues(rank, at_ns);
+    }
+
+    fn draw_queues(&mut self, rank: Rank, at_ns: u64) {
+        let member = &self.members[rank.index()];
+        self.pen.queues(rank, at_ns, [member.inbox.depth(self.from_arrival), member.posted]);
+    }
+
+    /// Counts the unexpected memory between two steps, when what was matched on arrival has left.
+    fn settle(&mut self, rank: Rank) {
+        let held = self.members[rank.index()].inbox.held_bytes;
+        self.totals.unexpected_bytes.iter_mut().for_each(|most| *most = held.max(*most));
+    }
+
+    fn enter(&mut self, rank: Rank, since_ns: u64, site: Site, kind: CallKind) -> &mut Inside {
+        self.settle(rank);
+        let member = &mut self.members[rank.index()];
+        member.listed.clear();
+        member.last_site = Some(site);
+        member.inside.insert(Inside { site, since_ns, kind, returns: true, quorum: Quorum::All, own: None })
+    }
+
+    fn called(&mut self, rank: Rank, at_ns: u64, call: &Call<'_>, site: Site) {
+        if *call == Call::Finish {
+            self.ran_out |= site == Trace::END;
+            let member = &mut self.members[rank.index()];
+            return (member.finished, member.inside) = (site != Trace::END, None);
+        }
+        let inside = self.enter(rank, at_ns, site, kind_of(call));
+        match *call {
+            Call::Block(_) | Call::SendRecv(..) => inside.returns = false,
+            Call::Wait { ref requests, quorum, blocking } => {
+                (inside.returns, inside.quorum) = (!blocking, quorum);
+                self.members[rank.index()].listed.extend(requests.iter());
+                self.totals.timing_calls +=
+                    u64::from(!blocking || (quorum != Quorum::All && requests.len() > 1));
+            }
+            Call::Probe(probe) => {
+                inside.returns = !probe.blocking;
+                inside.own = Some(Open::Receive { pattern: probe.pattern, site, matched: false });
+                self.totals.wildcards += u64::from(is_wild(probe.pattern));
+                self.totals.timing_calls += u64::from(!probe.blocking);
+            }
+            _ => {}
+        }
+        for operation in operations(call) {
+            let open = self.start(rank, at_ns, operation, site);
+            let member = &mut self.members[rank.index()];
+            member.open.insert(operation.request(), open);
+            member.listed.push(operation.request());
+        }
+    }
+
+    fn start(&mut self, rank: Rank, at_ns: u64, operation: Operation, site: Site) -> Open {
+        match operation {
+            Operation::Send(send) => {
+                let Some(to) = send.to else { return Open::Local };
+                let message = Envelope { source: rank, comm: send.comm, tag: send.tag, size: send.size };
+                // The messages inside a recorded collective are not the program's.
+                if send.comm.0 >= crate::calls::COLLECTIVE_CONTEXT && !self.from_arrival {
+                    self.members[to.index()].inbox.send(Passage::new(0, to, message, site, at_ns));
+                    return Open::Send { to, message, mode: send.mode, id: 0 };
+                }
+                self.totals.messages += 1;
+                let id = self.totals.messages;
+                if !self.from_arrival {
+                    self.service.arrived(to, message, at_ns);
+                }
+                if let Some(passage) =
+                    self.members[to.index()].inbox.send(Passage::new(id, to, message, site, at_ns))
+                {
+                    self.served(&passage);
+                }
+                self.draw_queues(to, at_ns);
+                Open::Send { to, message, mode: send.mode, id }
+            }
+            Operation::Recv(recv) if recv.pattern.from != Source::Null => {
+                self.totals.wildcards += u64::from(is_wild(recv.pattern));
+                self.members[rank.index()].posted += 1;
+                Open::Receive { pattern: recv.pattern, site, matched: false }
+            }
+            Operation::Recv(_) | Operation::RecvClaimed { .. } => Open::Local,
+            Operation::Collective(call) => {
+                let signature = match call.kind {
+                    Collective::Barrier => (Shape::Barrier, 0),
+                    Collective::Bcast { root, .. } => (Shape::Bcast, root.0),
+                    Collective::Allreduce { .. } => (Shape::Allreduce, 0),
+                };
+                self.meet(rank, call.comm, signature, site)
+            }
+        }
+    }
+
+    fn gather(&mut self, rank: Rank, at_ns: u64, call: &Gathering, site: Site) {
+        let open = self.meet(rank, call.comm, (call.shape, call.root), site);
+        let inside = self.enter(rank, at_ns, site, CallKind::Collective);
+        match call.request {
+            Some(request) => _ = self.members[rank.index()].open.insert(request, open),
+            None => (inside.returns, inside.own) = (false, Some(open)),
+        }
+    }
+
+    fn meet(&mut self, rank: Rank, comm: Comm, signature: (Shape, u32), site: Site) -> Open {
+        let entered = self.members[rank.index()].entered.entry(comm).or_default();
+        let nth = std::mem::replace(entered, *entered + 1);
+        let meeting = self.meetings.entry((comm, nth)).or_insert(Meeting {
+            first: (rank, site),
+            signature,
+            present: 0,
+        });
+        meeting.present += 1;
+        if meeting.signature != signature {
+            self.mismatch.get_or_insert([meeting.first, (rank, site)]);
+        }
+        if meeting.present == self.trace.members(comm).map_or(self.members.len(), <[Rank]>::len) {
+            self.meetings.remove(&(comm, nth));
+        }
+        Open::Collective { comm, nth, shape: signature.0 }
+    }
+
+    fn returned(&mut self, rank: Rank, at_ns: u64, reply: &Reply<'_>) {
+        let member = &mut self.members[rank.index()];
+        member.polling = *reply == Reply::NotYet;
+        let Some(inside) = member.inside.take() else { return };
+        self.pen.call(rank, inside.site, [inside.since_ns, at_ns], inside.kind);
+        if inside.kind != CallKind::Work {
+            self.totals.in_calls_ns =
+                self.totals.in_calls_ns.saturating_add(at_ns.saturating_sub(inside.since_ns));
+        }
+        match (reply, inside.own) {
+            (Reply::Found(Some(found)), Some(Open::Receive { pattern, .. })) => {
+                self.pass_over(rank, at_ns, &[pattern], found.source);
+            }
+            (Reply::Done(done), _) => done.iter().for_each(|done| self.done(rank, at_ns, done, &inside)),
+            _ => {}
+        }
+    }
+
+    fn done(&mut self, rank: Rank, at_ns: u64, done: &Done, inside: &Inside) {
+        let member = &mut self.members[rank.index()];
+        let open = member.open.remove(&done.request);
+        member.posted =
+            member.posted.saturating_sub(matches!(open, Some(Open::Receive { matched: false, .. })).into());
+        if let (Some(Open::Send { to, message, id, .. }), true) = (open, done.status.cancelled) {
+            self.members[to.index()].inbox.cancel(&message, id);
+            self.service.revoked(to, message, at_ns);
+        }
+        let Some(message) = done.status.message else { return };
+        let mut site = inside.site;
+        if let Some(Open::Receive { pattern, site: posted_at, .. }) = open {
+            let member = &self.members[rank.index()];
+            let rivals = member.listed.iter().filter(|_| inside.quorum == Quorum::Any);
+            let rivals = rivals.filter_map(|request| match member.open.get(request)? {
+                Open::Receive { pattern, .. } => Some(*pattern),
+                _ => None,
+            });
+            site = posted_at;
+            let patterns: SmallVec<[Pattern; 4]> = [pattern].into_iter().chain(rivals).collect();
+            self.pass_over(rank, at_ns, &patterns, message.source);
+        }
+        if let Some(passage) = self.members[rank.index()].inbox.give(&message, site, at_ns) {
+            self.served(&passage);
+        }
+    }
+
+    /// A call that could have returned a message for any of these patterns returned one from `taken`.
+    fn pass_over(&mut self, rank: Rank, at_ns: u64, patterns: &[Pattern], taken: Rank) {
+        let inbox = &mut self.members[rank.index()].inbox;
+        inbox.pass_over(patterns, taken, at_ns, self.from_arrival, |victim, in_a_row| {
+            if in_a_row > self.totals.worst_bypass {
+                (self.totals.worst_bypass, self.worst_served) = (in_a_row, [rank, victim]);
+            }
+            self.service.bypassed(rank, victim, in_a_row);
+        });
+    }
+
+    fn served(&mut self, passage: &Passage) {
+        let given_ns = passage.given.map_or(0, |(at_ns, _)| at_ns).max(passage.sent_ns);
+        if passage.id != 0 {
+            let wait_ns =
+                given_ns.saturating_sub(passage.waiting_since(self.from_arrival).unwrap_or(given_ns));
+            self.waits = (self.waits.0 + 1, self.waits.1 + u128::from(wait_ns));
+            self.totals.longest_wait_ns = self.totals.longest_wait_ns.max(wait_ns);
+            self.service.served(passage.to, passage.message, given_ns);
+        }
+        self.pen.message(passage);
+    }
+}
+
+fn is_wild(pattern: Pattern) -> bool {
+    pattern.from == Source::Any || (pattern.tag.is_none() && pattern.from != Source::Null)
+}
+
+fn kind_of(call: &Call<'_>) -> CallKind {
+    match call {
+        Call::Start(operation) | Call::Block(operation) => match operation {
+            Operation::Send(_) => CallKind::Send,
+            Operation::Recv(_) | Operation::RecvClaimed { .. } => CallKind::Receive,
+            Operation::Collective(_) => CallKind::Collective,
+        },
+        Call::SendRecv(..) | Call::Probe(_) => CallKind::Receive,
+        Call::Wait { .. } => CallKind::Wait,
+        Call::Compute(_) | Call::Await(_) => CallKind::Work,
+        _ => CallKind::Other,
+    }
+}
