@@ -32,6 +32,10 @@ pub enum Command {
     Replay(super::replay::Replay),
     /// Explain a trace
     Report(super::report::Report),
+    /// Time this machine's transports
+    Bench(super::bench::Args),
+    /// Say which mechanisms this machine has, and which one each message size will use
+    Doctor(super::doctor::Args),
     /// List the built-in profiles, or show one with its sources
     Profiles(Profiles),
 }
@@ -140,7 +144,7 @@ pub fn one_of<T: Copy + Display + Send + Sync>(all: &'static [T]) -> impl TypedV
     })
 }
 
-fn setting(text: &str) -> Result<(String, String), &'static str> {
+pub fn setting(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=').map(|(key, value)| (key.into(), value.into())).ok_or("write KEY=VALUE")
 }
 

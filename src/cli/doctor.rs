@@ -71,11 +71,19 @@ pub fn transport(transport: Transport, support: &Support) -> Result<String, Stri
 }
 
 impl Diagnosis {
-    fn new(profile: &Profile, support: &Support, [shm, tcp, verbs]: [Result<String, String>; 3]) -> Diagnosis {
+    fn new(
+        profile: &Profile,
+        support: &Support,
+        [shm, tcp, verbs]: [Result<String, String>; 3],
+    ) -> Diagnosis {
         let (local, remote) = (&profile.local, &profile.remote);
         let direct = |works: &Result<(), String>, from, how| works.is_ok().then_some((from, how));
         let paths = [
-            (&shm, "shared memory, ordinary buffers", bands(local, direct(&support.cma, local.rdma_min, "CMA"))),
+            (
+                &shm,
+                "shared memory, ordinary buffers",
+                bands(local, direct(&support.cma, local.rdma_min, "CMA")),
+            ),
             (
                 &shm.clone().and(support.heap.clone().map(|()| String::new())),
                 "shared memory, buffers in the shared heap",
@@ -84,7 +92,11 @@ impl Diagnosis {
             (&tcp, "TCP", bands(remote, Some((remote.rdma_min, "the socket, in place")))),
             (&verbs, "verbs", bands(remote, Some((remote.rdma_min, "RDMA")))),
         ];
-        let paths = paths.into_iter().filter(|path| path.0.is_ok()).map(|(_, name, bands)| Path { name, bands }).collect();
+        let paths = paths
+            .into_iter()
+            .filter(|path| path.0.is_ok())
+            .map(|(_, name, bands)| Path { name, bands })
+            .collect();
         let used = |works: &Result<(), String>, purpose: &str| works.clone().map(|()| purpose.to_string());
         let findings = [
             ("shared memory", shm),
@@ -94,7 +106,11 @@ impl Diagnosis {
             ("TCP", tcp),
             ("verbs", verbs),
         ];
-        let finding = |(name, found): (_, Result<_, _>)| Finding { name, available: found.is_ok(), detail: found.unwrap_or_else(|why| why) };
+        let finding = |(name, found): (_, Result<_, _>)| Finding {
+            name,
+            available: found.is_ok(),
+            detail: found.unwrap_or_else(|why| why),
+        };
         Diagnosis { mechanisms: findings.map(finding).into(), profile: profile.name.clone(), paths }
     }
 }
@@ -103,7 +119,10 @@ impl Diagnosis {
 fn bands(link: &LinkProfile, direct: Option<(u64, &str)>) -> Vec<Band> {
     let long = (link.eager_limit + 1).saturating_sub(link.header_size.max(u64::from(link.eager_limit == 0)));
     let copied = format!("rendezvous, copied in and out in fragments of {}", format_size(link.fragment_size));
-    let mut bands = vec![Band { from_bytes: 0, how: "eager, copied in and out".into() }, Band { from_bytes: long, how: copied }];
+    let mut bands = vec![
+        Band { from_bytes: 0, how: "eager, copied in and out".into() },
+        Band { from_bytes: long, how: copied },
+    ];
     let who = match link.rendezvous {
         Rendezvous::Copy => None,
         Rendezvous::Get => Some("the receiver reads"),

@@ -2,6 +2,8 @@
 
 mod args;
 mod batch;
+mod bench;
+mod doctor;
 mod junit;
 mod output;
 mod profiles;
@@ -28,6 +30,8 @@ pub fn main() -> ExitCode {
         Command::Run(args) => run(&args),
         Command::Replay(args) => replay::go(&args),
         Command::Report(args) => report::go(&args),
+        Command::Bench(args) => bench::main(&args).map(|()| Status::Fine),
+        Command::Doctor(args) => doctor::main(&args).map(|()| Status::Fine),
         Command::Profiles(args) => profiles::show(&args).map(|()| Status::Fine),
     };
     let status = status.unwrap_or_else(|error| {

@@ -1,5 +1,6 @@
 //! End-to-end tests.
 
+mod bench;
 mod command;
 mod faults;
 mod guarantees;

@@ -2,10 +2,10 @@
 
 use super::plan::Row;
 use clap::ValueEnum;
+use rendez::Profile;
 use rendez::protocols::profile::Rendezvous;
 use rendez::transports::Transport;
 use rendez::transports::shm::Support;
-use rendez::Profile;
 use serde::Serialize;
 use std::fmt;
 
@@ -76,7 +76,9 @@ impl Mechanism {
     /// The profile that makes the engine use it.
     pub fn profile(self, base: &Profile) -> Profile {
         let mut profile = base.clone();
-        for (link, rendezvous) in [&mut profile.local, &mut profile.remote].into_iter().zip([self.forced(); 2]) {
+        for (link, rendezvous) in
+            [&mut profile.local, &mut profile.remote].into_iter().zip([self.forced(); 2])
+        {
             if let Some(rendezvous) = rendezvous {
                 (link.rendezvous, link.rdma_min, link.heap_min) = (rendezvous, 0, 0);
                 link.eager_limit = link.eager_limit.min(FORCED_ABOVE + link.header_size);

@@ -11,6 +11,7 @@ use clap::ValueEnum;
 use hardware::Floor;
 use mechanism::Mechanism;
 use plan::{Cache, Figure, Metric, Plan, Row, Sample};
+use rendez::model::units;
 use rendez::transports::shm::{Placement, Support};
 use rendez::transports::{Job, Transport};
 use rendez::{InputError, Profile};
@@ -33,6 +34,9 @@ pub struct Args {
     /// What to measure [default: all]
     #[arg(long, value_delimiter = ',', conflicts_with_all = ["sweep", "cache"])]
     metric: Vec<Metric>,
+    /// Measure at these message sizes, or queue depths, and not at the usual ones
+    #[arg(long, value_delimiter = ',', conflicts_with = "sweep", value_parser = size)]
+    size: Vec<usize>,
     /// Measure latency at many sizes from 0 bytes to 64 MiB, odd and unaligned ones included
     #[arg(long)]
     sweep: bool,
@@ -79,6 +83,12 @@ impl Display for Column {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}", self.transport, self.mechanism)
     }
+}
+
+fn size(text: &str) -> Result<usize, String> {
+    let size = usize::try_from(units::parse_size(text).map_err(|error| error.to_string())?).ok();
+    let too_large = || format!("it must be at most {}", units::format_size(Row::SIZE_MAX as u64));
+    size.filter(|&size| size <= Row::SIZE_MAX).ok_or_else(too_large)
 }
 
 fn failed(error: impl Display) -> InputError {
@@ -134,18 +144,21 @@ fn job(profile: Profile, transport: Transport, variable: &str, value: &str) -> R
 }
 
 impl Args {
-    fn rows(&self) -> Vec<Row> {
-        match &self.metric[..] {
-            _ if self.sweep => Row::sweep(),
-            _ if self.cache.is_some() => Metric::Latency.rows().collect(),
-            [] => Metric::value_variants().iter().flat_map(|metric| metric.rows()).collect(),
-            metrics => metrics.iter().flat_map(|metric| metric.rows()).collect(),
-        }
+    fn rows(&self) -> Result<Vec<Row>, InputError> {
+        let metrics = match &self.metric[..] {
+            _ if self.sweep => return Ok(Row::sweep()),
+            [] if self.cache.is_some() || !self.size.is_empty() => &[Metric::Latency],
+            [] => Metric::value_variants(),
+            metrics => metrics,
+        };
+        let sizes = |metric: Metric| if self.size.is_empty() { metric.sizes() } else { &self.size[..] };
+        let rows = |&metric| sizes(metric).iter().map(move |&size| Row::new(metric, size).map_err(failed));
+        metrics.iter().flat_map(rows).collect()
     }
 
     /// What was asked for by name must be there; the rest is left out if it is not.
     fn contenders(&self) -> Result<Vec<(Transport, Mechanism)>, InputError> {
-        let (support, rows) = (Support::probe(), self.rows());
+        let (support, rows) = (Support::probe(), self.rows()?);
         let present = Transport::ALL.into_iter().filter(|&it| super::doctor::transport(it, &support).is_ok());
         let transports = if self.transport.is_empty() { present.collect() } else { self.transport.clone() };
         let mut contenders = Vec::new();
@@ -153,22 +166,36 @@ impl Args {
             let named = !self.mechanism.is_empty();
             for &mechanism in if named { &self.mechanism[..] } else { Mechanism::usual(transport) } {
                 match mechanism.available(transport, &support) {
-                    Ok(()) if rows.iter().any(|row| mechanism.affects(row)) => contenders.push((transport, mechanism)),
-                    Ok(()) if named => return Err(failed(format!("{mechanism} moves none of these rows' messages"))),
+                    Ok(()) if rows.iter().any(|row| mechanism.affects(row)) => {
+                        contenders.push((transport, mechanism))
+                    }
+                    Ok(()) if named => {
+                        return Err(failed(format!("{mechanism} moves none of these rows' messages")));
+                    }
                     Ok(()) => {}
-                    Err(why) if named => return Err(failed(format!("cannot time {transport} {mechanism}: {why}"))),
-                    Err(why) => output::complain("warning", format!("{transport} {mechanism} is left out: {why}")),
+                    Err(why) if named => {
+                        return Err(failed(format!("cannot time {transport} {mechanism}: {why}")));
+                    }
+                    Err(why) => {
+                        output::complain("warning", format!("{transport} {mechanism} is left out: {why}"))
+                    }
                 }
             }
         }
         Ok(contenders)
     }
 
-    fn measure(&self, base: &Profile, transport: Transport, mechanism: Mechanism) -> Result<Column, InputError> {
-        let floor = (transport == Transport::Shm).then(tempfile::NamedTempFile::new).transpose().map_err(failed)?;
+    fn measure(
+        &self,
+        base: &Profile,
+        transport: Transport,
+        mechanism: Mechanism,
+    ) -> Result<Column, InputError> {
+        let floor =
+            (transport == Transport::Shm).then(tempfile::NamedTempFile::new).transpose().map_err(failed)?;
         floor.iter().try_for_each(|floor| floor.as_file().set_len(Floor::BYTES)).map_err(failed)?;
         let plan = Plan {
-            rows: self.rows().into_iter().filter(|row| mechanism.affects(row)).collect(),
+            rows: self.rows()?.into_iter().filter(|row| mechanism.affects(row)).collect(),
             samples: self.samples,
             haste: if self.quick { 20 } else { 1 },
             heap: mechanism.uses_heap(),
@@ -176,9 +203,11 @@ impl Args {
             cache: self.cache,
             floor: floor.as_ref().map(|floor| floor.path().into()),
         };
-        let mut job = job(mechanism.profile(base), transport, PLAN, &serde_json::to_string(&plan).map_err(failed)?)?;
+        let mut job =
+            job(mechanism.profile(base), transport, PLAN, &serde_json::to_string(&plan).map_err(failed)?)?;
         job.links.shm.rings = if self.rings_at_sender { Placement::Sender } else { Placement::Receiver };
-        let figures = plan.rows.iter().zip(run(&job, &plan)?).map(|(&row, samples)| Figure::new(row, samples));
+        let figures =
+            plan.rows.iter().zip(run(&job, &plan)?).map(|(&row, samples)| Figure::new(row, samples));
         Ok(Column { transport, mechanism, touch: self.touch, cache: self.cache, figures: figures.collect() })
     }
 }

@@ -1,6 +1,7 @@
 //! What is to be measured, and what came of it.
 
 use clap::ValueEnum;
+use rendez::model::REQUESTS_MAX;
 use rendez::model::units::{format_count, format_size};
 use serde::{Deserialize, Serialize};
 use std::fmt;
@@ -25,7 +26,8 @@ pub enum Metric {
 }
 
 impl Metric {
-    fn sizes(self) -> &'static [usize] {
+    /// The sizes of its rows in `p2p.c`.
+    pub fn sizes(self) -> &'static [usize] {
         match self {
             Metric::Latency => &[8, 64, 512, 4 << 10, 32 << 10, 256 << 10, 2 << 20],
             Metric::Rate => &[8, 64, 512],
@@ -33,11 +35,6 @@ impl Metric {
             Metric::Match => &[100, 1000, 10_000],
             Metric::Wildcard => &[10_000],
         }
-    }
-
-    /// Its rows in `p2p.c`.
-    pub fn rows(self) -> impl Iterator<Item = Row> {
-        self.sizes().iter().map(move |&size| Row { metric: self, size, offset: 0 })
     }
 
     /// Whether a row's size is a queue's depth, and not a message's length.
@@ -82,11 +79,30 @@ pub struct Row {
 }
 
 impl Row {
+    pub const SIZE_MAX: usize = 64 << 20;
+
+    pub fn new(metric: Metric, size: usize) -> Result<Row, String> {
+        let most = match metric {
+            Metric::Latency => return Ok(Row { metric, size, offset: 0 }),
+            // A window of these takes 1 GiB in each rank.
+            Metric::Rate | Metric::Bandwidth => Row::SIZE_MAX / 4,
+            Metric::Match | Metric::Wildcard => REQUESTS_MAX as usize - 1,
+        };
+        if !(1..=most).contains(&size) {
+            return Err(format!(
+                "{metric} needs a size of at least 1 and at most {}",
+                format_count(most as u64)
+            ));
+        }
+        Ok(Row { metric, size, offset: 0 })
+    }
+
     /// Latencies from 0 bytes to 64 MiB: at each power of two, a byte above it, and half way to the next.
     /// Odd sizes use unaligned buffers.
     pub fn sweep() -> Vec<Row> {
-        let around = (2..26).map(|bits| 1usize << bits).flat_map(|size| [size, size + 1, size + size / 2 + 1]);
-        let sizes = (0..4).chain(around).chain([64 << 20]);
+        let around =
+            (2..26).map(|bits| 1usize << bits).flat_map(|size| [size, size + 1, size + size / 2 + 1]);
+        let sizes = (0..4).chain(around).chain([Row::SIZE_MAX]);
         sizes.map(|size| Row { metric: Metric::Latency, size, offset: size % 2 * 3 }).collect()
     }
 

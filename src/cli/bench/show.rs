@@ -53,7 +53,8 @@ pub fn table(columns: &[Column], sweep: bool) -> String {
     for column in columns.iter().filter(|_| sweep) {
         if let Some((factor, from, to)) = steepest(&column.figures) {
             let (from, to) = (format_size(from as u64), format_size(to as u64));
-            text += &format!("{column}: the steepest step, {from} to {to}, is {factor:.2} times that in size\n");
+            text +=
+                &format!("{column}: the steepest step, {from} to {to}, is {factor:.2} times that in size\n");
         }
     }
     text
@@ -66,7 +67,8 @@ pub fn plot(columns: &[Column]) -> Result<String, DrawingAreaErrorKind<std::io::
     let measured = |metric: &&Metric| columns.iter().any(|column| points(column, **metric).len() > 1);
     let metrics: Vec<_> = Metric::value_variants().iter().filter(measured).collect();
     let mut svg = String::new();
-    let page = SVGBackend::with_string(&mut svg, (800, 420 * metrics.len().max(1) as u32)).into_drawing_area();
+    let page =
+        SVGBackend::with_string(&mut svg, (800, 420 * metrics.len().max(1) as u32)).into_drawing_area();
     page.fill(&WHITE)?;
     for (area, &metric) in page.split_evenly((metrics.len().max(1), 1)).iter().zip(metrics) {
         panel(area, metric, columns)?;

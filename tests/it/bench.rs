@@ -1,0 +1,65 @@
+//! `rendez bench` and `rendez doctor`. Nothing here depends on how fast the machine is.
+
+use crate::support::{Scratch, rendez};
+use serde_json::Value;
+
+const BRIEFLY: &str = "bench --quick --samples 1";
+
+fn rows(column: &Value) -> Vec<(&str, u64)> {
+    let figures = column["figures"].as_array().unwrap();
+    assert!(figures.iter().all(|figure| figure["value"].as_f64().unwrap() > 0.0), "{column}");
+    figures.iter().map(|it| (it["metric"].as_str().unwrap(), it["size"].as_u64().unwrap())).collect()
+}
+
+#[test]
+fn json_has_a_line_for_each_transport_with_the_rows_that_were_asked_for() {
+    let asked = "--transport shm,tcp --mechanism auto --metric match,wildcard --json";
+    let columns = rendez(&format!("{BRIEFLY} {asked}")).exits(0).json_lines();
+    assert_eq!(columns.iter().map(|column| &column["transport"]).collect::<Vec<_>>(), ["shm", "tcp"]);
+    for column in &columns {
+        assert_eq!(rows(column), [("match", 100), ("match", 1000), ("match", 10_000), ("wildcard", 10_000)]);
+    }
+}
+
+#[test]
+fn the_table_and_the_plot_have_each_mechanism_and_every_byte_is_checked() {
+    let folder = Scratch::new();
+    let asked = "--transport shm --mechanism copy,both-heap --metric latency --size 5001,300KB --touch";
+    let table = folder.rendez(&format!("{BRIEFLY} {asked} --plot out.svg")).exits(0).stdout;
+    let lines: Vec<Vec<_>> = table.lines().map(|line| line.split_whitespace().collect()).collect();
+    assert_eq!(lines[..2], [["shm", "shm"], ["copy", "both-heap"]]);
+    assert_eq!(lines[2..].iter().map(|line| line[0]).collect::<Vec<_>>(), ["latency", "latency", "floor,"]);
+    let plot = std::fs::read_to_string(folder.path("out.svg")).unwrap();
+    assert!(plot.starts_with("<svg") && plot.contains("shm copy") && plot.contains("shm both-heap"));
+}
+
+#[test]
+fn buffers_can_be_put_in_each_cache_state() {
+    for state in ["invalid", "exclusive", "modified"] {
+        let asked = format!("--transport shm --mechanism auto --size 0,70001 --cache {state} --json");
+        let column = rendez(&format!("{BRIEFLY} {asked}")).exits(0).json();
+        assert_eq!(column["cache"], state);
+        assert_eq!(rows(&column), [("latency", 0), ("latency", 70_001)]);
+    }
+}
+
+#[test]
+fn what_cannot_be_measured_is_refused_before_anything_runs() {
+    let refusal = |asked: &str| rendez(&format!("bench --transport shm {asked}")).exits(2).stderr;
+    assert!(refusal("--mechanism copy --metric rate").contains("copy moves none of these rows' messages"));
+    assert!(refusal("--set eager_limt=1").contains("eager_limit"));
+    assert!(refusal("--plot /no/such/folder/out.svg").contains("its folder does not exist"));
+    assert!(refusal("--size 65MiB").contains("at most 64 MiB"));
+    assert!(refusal("--metric rate --size 0").contains("rate needs a size of at least 1"));
+}
+
+#[test]
+fn the_doctor_says_what_works_and_follows_the_profile() {
+    let found = rendez("doctor --json --profile openmpi-1.3-sm").exits(0).json();
+    let mechanisms = found["mechanisms"].as_array().unwrap();
+    assert!(mechanisms[0]["name"] == "shared memory" && mechanisms[0]["available"] == true);
+    assert!(mechanisms.iter().all(|mechanism| mechanism["detail"] != ""));
+    let bands = found["paths"][0]["bands"].as_array().unwrap();
+    assert_eq!(bands.iter().map(|band| &band["from_bytes"]).collect::<Vec<_>>(), [0, 4025]);
+    assert!(rendez("doctor").exits(0).stdout.contains("shared memory, ordinary buffers, under native:"));
+}
