@@ -54,6 +54,15 @@ impl Tag {
 impl Comm {
     /// The largest context that a program may name. Those above carry collectives.
     pub const MAX: Comm = Comm((1 << 30) - 1);
+
+    /// From this context up, sends and receives carry the collectives of a compiled program.
+    pub const COLLECTIVES: Comm = Comm(1 << 29);
+
+    /// Whether its messages are parts of collectives, which are no part of an outcome or of fairness.
+    #[inline]
+    pub fn is_collective(self) -> bool {
+        self >= Comm::COLLECTIVES
+    }
 }
 
 impl Request {

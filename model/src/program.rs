@@ -1,6 +1,6 @@
 //! Programs: anything that turns a reply into the next call.
 
-use crate::{Call, Properties, Rank, Reader, Reply, Site, State, Writer};
+use crate::{Call, Properties, Property, Rank, Reader, Reply, Site, State, Writer};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
@@ -8,6 +8,10 @@ use std::sync::Arc;
 pub trait Program: State {
     /// Takes the reply to the last call, [`Reply::None`] at the start, and runs to the next call.
     fn resume(&mut self, reply: &Reply<'_>) -> Result<(Call<'_>, Site), Stop>;
+
+    /// Is told the rank's virtual time before [`Program::resume`], in runs that have one.
+    #[inline]
+    fn set_clock(&mut self, _now_ns: u64) {}
 }
 
 /// Why a program cannot go on.
@@ -30,6 +34,22 @@ pub enum StopKind {
     Usage,
     /// The program itself is wrong, as in a division by zero: bad input.
     Error,
+    /// A violation of some other property, which only the program could see.
+    Violation(Property),
+    /// The program did something that cannot be followed, so there can be no verdict.
+    Incomplete,
+}
+
+impl StopKind {
+    /// The property that it violates, if any.
+    pub fn property(self) -> Option<Property> {
+        match self {
+            StopKind::Assertion => Some(Property::Assertion),
+            StopKind::Usage => Some(Property::Usage),
+            StopKind::Violation(property) => Some(property),
+            StopKind::Error | StopKind::Incomplete => None,
+        }
+    }
 }
 
 /// A place in a user's file.
@@ -82,6 +102,11 @@ impl Program for Box<dyn Program + Send> {
     #[inline]
     fn resume(&mut self, reply: &Reply<'_>) -> Result<(Call<'_>, Site), Stop> {
         (**self).resume(reply)
+    }
+
+    #[inline]
+    fn set_clock(&mut self, now_ns: u64) {
+        (**self).set_clock(now_ns);
     }
 }
 

@@ -3,7 +3,7 @@
 use super::sink::{Machine, Orders};
 use super::{Extent, World};
 use rendez_model::monitor::{Listener, Monitor};
-use rendez_model::{Event, Note, Program, Property, Rank, Site, Stop, StopKind, Violation};
+use rendez_model::{Event, Note, Program, Property, Rank, Site, Stop, Violation};
 use rendez_protocols::link::{Arrival, Remote};
 use rendez_protocols::profile::Distance;
 use rendez_protocols::{Engine, Fault, Halt, Input, Process, Setup, Span};
@@ -69,10 +69,9 @@ impl<P: Program, J> Node<P, J> {
         let (property, site, message) = match process.advance(&mut orders) {
             Ok(()) => return Ok(()),
             Err(Halt::Fault(Fault { property, message })) => (property, self.machine.site, message),
-            Err(Halt::Stop(stop)) => match stop.kind {
-                StopKind::Assertion => (Property::Assertion, stop.site, stop.message),
-                StopKind::Usage => (Property::Usage, stop.site, stop.message),
-                StopKind::Error => return Err(stop),
+            Err(Halt::Stop(stop)) => match stop.kind.property() {
+                Some(property) => (property, stop.site, stop.message),
+                None => return Err(stop),
             },
         };
         world.violated(stopped(self.machine.rank, property, Some(site), message));

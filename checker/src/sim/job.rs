@@ -187,6 +187,9 @@ impl<'a, P: Program, O: Observer> Job<'a, P, O> {
             self.signals.entry(counter).or_default().pop_front();
         }
         (self.scene.rank, self.scene.traits) = (rank, Traits::default());
+        if self.scene.untimed_now.is_none() {
+            node.process.program.set_clock(self.scene.now());
+        }
         if let Err(mistake) = node.advance(&mut self.scene) {
             (self.mistake, self.stopped) = (Some(mistake), true);
         }

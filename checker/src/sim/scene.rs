@@ -100,7 +100,7 @@ impl<O: Observer> Scene<'_, O> {
             Call::Start(Operation::Send(send))
             | Call::Block(Operation::Send(send))
             | Call::SendRecv(send, _) => {
-                self.messages += u64::from(send.to.is_some());
+                self.messages += u64::from(send.to.is_some() && !send.comm.is_collective());
                 self.sent = Some(*send);
                 self.traits.eventful = true;
             }

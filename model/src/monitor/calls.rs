@@ -98,7 +98,7 @@ impl Monitor {
         let sent = &mut self.peers.entry(to).or_default().sent;
         let ordinal = std::mem::replace(sent, sent.wrapping_add(1));
         let held = mode == Mode::Synchronous;
-        self.begin(request, Phase::Sending { to, ordinal, held, what: Aside(Some((tag, size))) }, site);
+        self.begin(request, Phase::Sending { to, ordinal, held, what: Aside(Some((comm, tag, size))) }, site);
         let (site, exempt) = (Aside(Some(site)), self.overtaking.contains(&comm));
         if mode == Mode::Ready {
             out.ready_send(ReadySend { to, envelope: Envelope { source: self.rank, comm, tag, size }, site });
@@ -114,7 +114,8 @@ impl Monitor {
         self.check_unused(request, site)?;
         self.check_pattern(&recv.pattern, site)?;
         let phase = Key::of_pattern(&recv.pattern).map_or(Phase::Null, |key| {
-            let (exempt, place) = (self.overtaking.contains(&key.comm), self.extend_outcome(None));
+            let exempt = self.overtaking.contains(&key.comm);
+            let place = if key.comm.is_collective() { 0 } else { self.extend_outcome(None) };
             Phase::Posted(self.posted.push(Posted { request, key, room, exempt, place }))
         });
         self.begin(request, phase, site);

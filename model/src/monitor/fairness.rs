@@ -39,6 +39,9 @@ impl Fairness {
     }
 
     pub fn arrive(&mut self, envelope: &Envelope) {
+        if envelope.comm.is_collective() {
+            return;
+        }
         *self.unmatched.entry(Key::of(envelope)).or_default() += 1;
         self.waiters.entry(envelope.source).or_default().messages += 1;
     }
@@ -128,6 +131,9 @@ impl Monitor {
     /// A receive or a matched probe is about to take the message in a slot.
     #[inline]
     pub(super) fn note_match(&mut self, request: Request, seeker: &Seeker, slot: u32) {
+        if seeker.key.comm.is_collective() {
+            return;
+        }
         self.with_fairness(|monitor, fairness| {
             monitor.contest(fairness, seeker, slot);
             let mut victims = std::mem::take(&mut fairness.victims);

@@ -2,7 +2,7 @@
 
 use super::queue::{Filed, Key};
 use super::{Aside, Monitor};
-use crate::{Collective, Envelope, ProbeCall, Quorum, Rank, Request, Site, Status, Tag};
+use crate::{Collective, Comm, Envelope, ProbeCall, Quorum, Rank, Request, Site, Status, Tag};
 use serde::{Deserialize, Serialize};
 
 /// How many sends have gone each way between this rank and a peer. Both wrap.
@@ -67,7 +67,7 @@ pub(super) enum Phase {
         ordinal: u32,
         /// Whether it is synchronous and its receive has not started.
         held: bool,
-        what: Aside<(Tag, u64)>,
+        what: Aside<(Comm, Tag, u64)>,
     },
     /// In this slot of the posted queue.
     Posted(#[serde(skip)] u32),

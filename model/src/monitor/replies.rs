@@ -54,6 +54,7 @@ impl Monitor {
             }
             self.open(request).phase = Phase::Free;
             if let Some(message) = &status.message
+                && !message.comm.is_collective()
                 && let Err(bypass) =
                     self.note_delivery(request, message, quorum == Quorum::Any && !probed, out)
             {

@@ -2,7 +2,7 @@
 
 use super::queue::Key;
 use super::records::{Awaited, Phase};
-use super::{Agreement, Monitor, words};
+use super::{Agreement, Aside, Monitor, words};
 use crate::{FastMap, Note, Property, Quorum, Rank, Request, Violation};
 use indexmap::IndexMap;
 use std::mem::discriminant;
@@ -13,10 +13,15 @@ const ALIKE_MAX: usize = 3;
 /// The first thing that a rank lacks.
 #[derive(Clone, Copy)]
 enum Need {
-    Receiver { to: Rank, request: Request },
+    Receiver {
+        to: Rank,
+        request: Request,
+    },
     Message(Key),
     Data(Rank),
     Collective(Request),
+    /// A rank's entry into a compiled program's collective.
+    Member(Rank),
     Signal(u32),
     Unknown,
 }
@@ -24,7 +29,7 @@ enum Need {
 impl Need {
     fn peer(self) -> Option<Rank> {
         match self {
-            Need::Receiver { to: peer, .. } | Need::Data(peer) => Some(peer),
+            Need::Receiver { to: peer, .. } | Need::Data(peer) | Need::Member(peer) => Some(peer),
             Need::Message(key) => Some(key.source).filter(|&source| source != Key::ANY_SOURCE),
             _ => None,
         }
@@ -92,6 +97,12 @@ impl Monitor {
     /// What each incomplete request of the last call lacks.
     fn lacking(&self) -> impl Iterator<Item = Need> {
         self.listed.iter().filter_map(|&request| match *self.phase(request) {
+            Phase::Sending { to, what: Aside(Some((comm, ..))), .. } if comm.is_collective() => {
+                Some(Need::Member(to))
+            }
+            Phase::Posted(slot) if self.posted[slot].key.comm.is_collective() => {
+                Some(Need::Member(self.posted[slot].key.source))
+            }
             Phase::Sending { to, .. } => Some(Need::Receiver { to, request }),
             Phase::Posted(slot) => Some(Need::Message(self.posted[slot].key)),
             Phase::Receiving(message) => Some(Need::Data(message.envelope.source)),
@@ -120,10 +131,12 @@ impl Monitor {
             Need::Message(key) => format!("{verb} for {}{}", words::wanted(key), self.near_miss(key)),
             Need::Data(source) => format!("{verb} for the rest of a message from rank {source}"),
             Need::Collective(request) => format!("{verb} {}", self.tell_collective(request, agreement)),
+            Need::Member(rank) => format!("{verb} for rank {rank} to enter the collective"),
             Need::Signal(counter) => format!("waits outside MPI for signal {counter}"),
             Need::Unknown => "makes no progress".into(),
         };
         if let (Awaited::Requests { quorum, .. }, more @ 1..) = (self.awaited, self.lacking().skip(1).count())
+            && !matches!(need, Need::Member(_))
         {
             let joint = if quorum == Quorum::All { "and" } else { "or" };
             text += &format!(", {joint} for {}", words::count(more as u64, "other request"));
@@ -138,7 +151,7 @@ impl Monitor {
         let Phase::Sending { ordinal, what, .. } = *self.phase(request) else { return String::new() };
         let details = what
             .0
-            .map_or(String::new(), |(tag, size)| format!(" (tag {tag}, {})", words::count(size, "byte")));
+            .map_or(String::new(), |(_, tag, size)| format!(" (tag {tag}, {})", words::count(size, "byte")));
         // Counted back from the latest, ordinals agree even if either monitor has been decoded.
         let back = self.next_ordinal(to).wrapping_sub(ordinal);
         let untaken = job.get(to.index()).is_some_and(|peer| {
@@ -167,7 +180,9 @@ impl Monitor {
         if let Some(sent) = envelopes().find(|envelope| Key::accepting(envelope).contains(&key)) {
             return format!("; rank {} has sent one, which is not being delivered", sent.source);
         }
-        let other = envelopes().find(|envelope| [envelope.source, Key::ANY_SOURCE].contains(&key.source));
+        let other = envelopes()
+            .filter(|envelope| !envelope.comm.is_collective())
+            .find(|envelope| [envelope.source, Key::ANY_SOURCE].contains(&key.source));
         other.map_or(String::new(), |other| format!("; {} does not match", words::message(other)))
     }
 }

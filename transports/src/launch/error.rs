@@ -1,7 +1,7 @@
 //! Why a job did not run to a verdict.
 
 use super::wire::Failure;
-use rendez_model::{Note, Property, Rank, Stop, StopKind, Violation};
+use rendez_model::{Note, Rank, Stop, Violation};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
@@ -62,10 +62,9 @@ impl Failure {
             Failure::Environment(cause) => return Err(JobError::Failed { rank, cause }),
             Failure::Ended => return Err(JobError::Died { rank, status: None }),
             Failure::Fault(property, site, message) => (property, site, message),
-            Failure::Stop(stop) => match stop.kind {
-                StopKind::Error => return Err(JobError::Program { rank, stop }),
-                StopKind::Assertion => (Property::Assertion, Some(stop.site), stop.message),
-                StopKind::Usage => (Property::Usage, Some(stop.site), stop.message),
+            Failure::Stop(stop) => match stop.kind.property() {
+                None => return Err(JobError::Program { rank, stop }),
+                Some(property) => (property, Some(stop.site), stop.message),
             },
         };
         let notes = site.map(|site| Note { rank, site: Some(site), text: "stops here".into() });
