@@ -26,7 +26,7 @@ pub struct Stop {
 }
 
 /// The kinds of [`Stop`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum StopKind {
     /// A failed `assert`: a violation of `assertion`.
     Assertion,
