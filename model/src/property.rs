@@ -1,6 +1,6 @@
 //! What is checked, and how a failure is told.
 
-use crate::{Rank, Site};
+use crate::{Rank, Site, source::InputError};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
@@ -43,6 +43,18 @@ impl Property {
             Starvation, Race,
         ]
     };
+
+    /// Reads an expected verdict: the property that is violated, or `none` or `holds` for no violation.
+    pub fn expected(text: &str) -> Result<Option<Property>, InputError> {
+        let (word, names) = (text.trim().to_lowercase(), Property::ALL.map(|property| property.to_string()));
+        match names.iter().position(|name| *name == word) {
+            None if !["none", "holds"].contains(&word.as_str()) => {
+                let error = InputError::new(format!("`{}` is not a property or `none`", text.escape_debug()));
+                Err(error.suggest(&word, names.iter().map(String::as_str)))
+            }
+            found => Ok(found.map(|at| Property::ALL[at])),
+        }
+    }
 }
 
 impl fmt::Display for Property {

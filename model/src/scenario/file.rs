@@ -4,7 +4,7 @@ use super::compile::{self, Constants};
 use super::syntax::{self, Node};
 use super::{ELEMENTS_MAX, Facts, Group, JOB_ELEMENTS_MAX, Override, Scenario, text::Text, value};
 use crate::source::{InputError, Source};
-use crate::{Properties, RANKS_MAX, units::format_count};
+use crate::{Properties, Property, RANKS_MAX, units::format_count};
 use indexmap::IndexMap;
 use std::{ops::Range, sync::Arc};
 use toml::Spanned;
@@ -25,8 +25,9 @@ struct Process<'a> {
 
 pub fn read(source: &Source, overrides: &[Override]) -> Result<Scenario, InputError> {
     let top = source.table()?;
-    check_keys(source, &top, "key", &["title", "profile", "params", "process", "properties"])?;
+    check_keys(source, &top, "key", &Scenario::KEYS)?;
     let title = top.get("title").map(|title| label(source, "title", title)).transpose()?;
+    let expected = top.get("expect").map_or(Ok(None), |value| expected(source, value))?;
     let params = params(source, &top, overrides)?;
     let processes = processes(source, &top, Constants { params: &params, ranks: None })?;
     let ranks = count_ranks(source, &processes, &params)?;
@@ -43,7 +44,7 @@ pub fn read(source: &Source, overrides: &[Override]) -> Result<Scenario, InputEr
     compiled.sort_by_key(|(group, _)| group.ranks.start);
     let (groups, codes) = compiled.into_iter().unzip();
     let properties = properties(source, &top, overrides, constants)?;
-    Ok(Scenario { source: source.clone(), title, params, properties, groups, codes, sites })
+    Ok(Scenario { source: source.clone(), title, expected, params, properties, groups, codes, sites })
 }
 
 /// The entries of a table such as `[params]`, in the file's order.
@@ -65,12 +66,17 @@ fn check_keys(source: &Source, table: &DeTable<'_>, noun: &str, known: &[&str]) 
     let name = key.get_ref().as_ref();
     let error = source.error(key.span(), format!("unknown {noun} `{}`", name.escape_debug()));
     Err(match name {
-        "title" | "profile" => error.with_help(MISPLACED),
+        _ if TOP_LEVEL.contains(&name) => error.with_help(MISPLACED),
         _ => error.suggest(name, known.iter().copied()),
     })
 }
 
-const MISPLACED: &str = "`title` and `profile` go at the top of the file, before any `[table]`";
+const TOP_LEVEL: [&str; 3] = ["title", "profile", "expect"];
+const MISPLACED: &str = "`title`, `profile` and `expect` go at the top of the file, before any `[table]`";
+
+fn expected(source: &Source, value: &Value<'_>) -> Result<Option<Property>, InputError> {
+    Property::expected(&label(source, "expect", value)?).map_err(|error| error.at(source, value.span()))
+}
 
 fn label(source: &Source, key: &str, value: &Value<'_>) -> Result<String, InputError> {
     Ok(Text::of(source, key, value)?.as_str().to_owned())
@@ -124,7 +130,7 @@ fn params<'a>(source: &Source, top: &'a DeTable<'a>, overrides: &[Override]) -> 
         };
         let number = number(&text, Constants { params: &params, ranks: None }, None);
         let misplaced = |error: InputError| {
-            if matches!(name, "title" | "profile") { error.with_help(MISPLACED) } else { error }
+            if TOP_LEVEL.contains(&name) { error.with_help(MISPLACED) } else { error }
         };
         params.insert(name.to_owned(), number.map_err(misplaced)?);
     }
@@ -142,7 +148,7 @@ fn processes<'a>(
     };
     let process = |value: &'a Value<'a>| {
         let table = value.get_ref().as_table().ok_or_else(|| misshapen(value))?;
-        check_keys(source, table, "key", &["ranks", "program", "name"])?;
+        check_keys(source, table, "key", &Scenario::PROCESS_KEYS)?;
         let required = |key| {
             table.get(key).ok_or_else(|| source.error(value.span(), format!("this process has no `{key}`")))
         };

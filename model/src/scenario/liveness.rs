@@ -25,7 +25,7 @@ pub fn analyse(code: &Code) -> Vec<FixedBitSet> {
 }
 
 /// Visits the cells of which an operation leaves nothing. Writing one element is not that.
-fn overwritten(code: &Code, op: &Op, mut visit: impl FnMut(Cell)) {
+pub fn overwritten(code: &Code, op: &Op, mut visit: impl FnMut(Cell)) {
     match op {
         Op::Move(to, _) | Op::Binary(to, ..) | Op::Load(to, ..) | Op::Chosen(to, _) => {
             visit(Cell::Register(*to))

@@ -5,6 +5,7 @@
 mod builtins;
 mod code;
 mod compile;
+mod endless;
 mod facts;
 mod file;
 mod liveness;
@@ -20,7 +21,7 @@ pub use facts::Facts;
 pub use vm::Vm;
 
 use crate::source::{InputError, Source};
-use crate::{Location, Properties, Rank, Site, Workload};
+use crate::{Location, Properties, Property, Rank, Site, Workload};
 use indexmap::IndexMap;
 use std::{ops::Range, sync::Arc};
 use toml::{Spanned, de::DeValue};
@@ -75,6 +76,7 @@ pub struct Group {
 pub struct Scenario {
     source: Source,
     title: Option<String>,
+    expected: Option<Property>,
     params: IndexMap<String, i64>,
     properties: Properties,
     /// Sorted, and together exactly the ranks from 0 up.
@@ -86,6 +88,12 @@ pub struct Scenario {
 }
 
 impl Scenario {
+    /// The keys at the top of a file.
+    pub const KEYS: [&str; 6] = ["title", "profile", "expect", "params", "process", "properties"];
+
+    /// The keys of a `[[process]]`.
+    pub const PROCESS_KEYS: [&str; 3] = ["ranks", "program", "name"];
+
     /// The keys of `[properties]`.
     pub const PROPERTY_NAMES: [&str; 3] = ["max_bypass", "starvation_free", "deterministic"];
 
@@ -108,6 +116,11 @@ impl Scenario {
     /// The `title`.
     pub fn title(&self) -> Option<&str> {
         self.title.as_deref()
+    }
+
+    /// The violation that the file's `expect` says it has.
+    pub fn expected(&self) -> Option<Property> {
+        self.expected
     }
 
     /// The value of `profile`, uninterpreted. Its spans point into [`Scenario::source`].

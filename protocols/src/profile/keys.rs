@@ -10,6 +10,7 @@ struct Key<T> {
     name: &'static str,
     get: fn(&T) -> String,
     set: fn(&mut T, &str) -> Result<(), InputError>,
+    choices: fn() -> Vec<String>,
 }
 
 macro_rules! keys {
@@ -18,6 +19,7 @@ macro_rules! keys {
             name: $name,
             get: |from| $kind.write(from.$field),
             set: |into, text| $kind.read(text).map(|value| into.$field = value),
+            choices: || $kind.names(),
         },)*]
     };
 }
@@ -148,6 +150,16 @@ impl Profile {
     /// Whether [`Profile::set`] takes this key.
     pub fn has_key(key: &str) -> bool {
         target(key).is_some()
+    }
+
+    /// The values that a key takes, if it takes one of a few names.
+    pub fn choices(key: &str) -> Vec<String> {
+        match target(key) {
+            Some(Target::Library(key)) => (key.choices)(),
+            Some(Target::Link(_, key)) => (key.choices)(),
+            Some(Target::Faults(key)) => (key.choices)(),
+            None => Vec::new(),
+        }
     }
 
     /// Sets one key, written as in a file without quotes: `set("local.eager_limit", "8 KiB")`.

@@ -8,6 +8,11 @@ use std::ops::RangeInclusive;
 pub(super) trait Kind<V> {
     fn read(&self, text: &str) -> Result<V, InputError>;
     fn write(&self, value: V) -> String;
+
+    /// Its values, if they have names.
+    fn names(&self) -> Vec<String> {
+        Vec::new()
+    }
 }
 
 fn bad(error: units::UnitError) -> InputError {
@@ -118,7 +123,7 @@ pub(super) struct Choice<V: 'static>(pub &'static [V]);
 
 impl<V: Copy + ToString> Kind<V> for Choice<V> {
     fn read(&self, text: &str) -> Result<V, InputError> {
-        let names: Vec<String> = self.0.iter().map(V::to_string).collect();
+        let names = self.names();
         let plain = text.to_lowercase().replace('_', "-");
         names.iter().position(|name| *name == plain).map(|at| self.0[at]).ok_or_else(|| {
             InputError::new(format!("`{text}` is not one of its values"))
@@ -128,5 +133,9 @@ impl<V: Copy + ToString> Kind<V> for Choice<V> {
 
     fn write(&self, value: V) -> String {
         value.to_string()
+    }
+
+    fn names(&self) -> Vec<String> {
+        self.0.iter().map(V::to_string).collect()
     }
 }

@@ -2,6 +2,7 @@
 
 use crate::link::{Header, Key, Remote};
 use crate::packet::{Access, Announcement, Head, Packet, Turn};
+use proptest::{prelude::*, strategy::ValueTree, test_runner::TestRunner};
 use rendez_model::{Comm, MESSAGE_BYTES_MAX, Tag};
 
 #[test]
@@ -38,6 +39,23 @@ fn every_packet_comes_back_as_it_was_sent() {
         );
         assert_eq!(Packet::decode(&Header { len: header.len - 1, ..header }), None);
     }
+}
+
+/// A header with few bits set is the likeliest to pass for a packet.
+#[test]
+fn any_words_are_refused_or_mean_one_packet() {
+    let mut runner = TestRunner::deterministic();
+    let word = (any::<u64>(), 0..64u32).prop_map(|(bits, shift)| bits >> shift);
+    let headers = (prop::array::uniform6(word), 0..8u8);
+    let mut accepted = 0;
+    for _ in 0..50_000 {
+        let (words, len) = headers.new_tree(&mut runner).unwrap().current();
+        if let Some(packet) = Packet::decode(&Header { words, len }) {
+            assert_eq!((Packet::decode(&packet.encode()), packet.encode().len), (Some(packet), len));
+            accepted += 1;
+        }
+    }
+    assert!(accepted > 2_000, "only {accepted} were packets");
 }
 
 #[test]

@@ -3,11 +3,13 @@
 //! It is written from MPI-4.1's chapter on point-to-point communication, and uses none of Rendez's code.
 //! There is no network and no protocol: a started send and a posted receive simply match.
 
-use crate::programs::{Filter, Message, Mode, Program, Statement, Transfer};
+use crate::programs::{Collective, Filter, Message, Mode, Program, Quorum, Statement, Transfer};
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 /// The request of a blocking call.
 const OWN: usize = usize::MAX;
+/// The second request of a `sendrecv`.
+const OWN_RECEIVE: usize = OWN - 1;
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Behaviours {
@@ -15,14 +17,18 @@ pub struct Behaviours {
     pub outcomes: BTreeSet<Vec<Vec<usize>>>,
     pub can_deadlock: bool,
     pub can_leak: bool,
+    /// Whether a ready send can start before its receive is posted.
+    pub can_misuse: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Request {
     Pending,
-    /// A standard send, which the library may buffer, though nothing obliges it to.
-    Bufferable,
+    /// The library may complete it, as by buffering a standard send, though nothing obliges it to.
+    Optional,
     Complete,
+    /// The rank's collective with this number, from 1. The other ranks decide which of the above it is.
+    Joined(usize, Collective),
 }
 
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
@@ -31,22 +37,40 @@ struct Process {
     /// Whether the current statement has made its first call.
     begun: bool,
     requests: BTreeMap<usize, Request>,
-    /// Unmatched sends in the order started, each with its request until that is freed.
-    sends: Vec<(Message, Option<usize>)>,
+    /// Sends that no receive has taken, in the order started.
+    sends: Vec<Unmatched>,
     /// Unmatched receives in the order posted, each with its request and its place in `sources`.
     receives: Vec<(Filter, usize, usize)>,
     sources: Vec<Option<usize>>,
-    barriers: usize,
+    collectives: usize,
+    misused: bool,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Unmatched {
+    message: Message,
+    /// Its request, until that is freed.
+    request: Option<usize>,
+    /// The number under which a matched probe has set it aside.
+    claim: Option<usize>,
 }
 
 type World = Vec<Process>;
 
-pub fn enumerate(program: &Program) -> Behaviours {
+/// `None` if there are more than so many states.
+pub fn enumerate(program: &Program, states_max: usize) -> Option<Behaviours> {
     let mut found = Behaviours::default();
     let mut stack = vec![vec![Process::default(); program.0.len()]];
     let mut seen = HashSet::new();
     while let Some(world) = stack.pop() {
         if !seen.insert(world.clone()) {
+            continue;
+        }
+        if seen.len() > states_max {
+            return None;
+        }
+        if world.iter().any(|process| process.misused) {
+            found.can_misuse = true;
             continue;
         }
         let mut next = Successors { world: &world, worlds: &mut stack, live: false };
@@ -66,7 +90,7 @@ pub fn enumerate(program: &Program) -> Behaviours {
                 .insert(world.iter().map(|p| p.sources.iter().flatten().copied().collect()).collect());
         }
     }
-    found
+    Some(found)
 }
 
 fn fits(filter: &Filter, from: usize, message: &Message) -> bool {
@@ -75,46 +99,54 @@ fn fits(filter: &Filter, from: usize, message: &Message) -> bool {
         && filter.tag.is_none_or(|wanted| wanted == message.tag)
 }
 
-impl Process {
-    fn start(&mut self, request: usize, transfer: Transfer) {
-        let state = match transfer {
-            Transfer::Send(message) => {
-                self.sends.push((message, Some(request)));
-                match message.mode {
-                    Mode::Standard => Request::Bufferable,
-                    Mode::Synchronous => Request::Pending,
-                    Mode::Buffered => Request::Complete,
-                }
-            }
-            Transfer::Recv(filter) => {
-                self.receives.push((filter, request, self.sources.len()));
-                self.sources.push(None);
-                Request::Pending
-            }
-        };
-        self.requests.insert(request, state);
+fn start(world: &mut World, rank: usize, request: usize, transfer: Transfer) {
+    if let Transfer::Send(message @ Message { mode: Mode::Ready, to, .. }) = transfer {
+        world[rank].misused |= !world[to].receives.iter().any(|(filter, ..)| fits(filter, rank, &message));
     }
+    let process = &mut world[rank];
+    let state = match transfer {
+        Transfer::Send(message) => {
+            process.sends.push(Unmatched { message, request: Some(request), claim: None });
+            match message.mode {
+                Mode::Standard | Mode::Ready => Request::Optional,
+                Mode::Synchronous => Request::Pending,
+                Mode::Buffered => Request::Complete,
+            }
+        }
+        Transfer::Recv(filter) => {
+            process.receives.push((filter, request, process.sources.len()));
+            process.sources.push(None);
+            Request::Pending
+        }
+        Transfer::Join(collective) => {
+            process.collectives += 1;
+            Request::Joined(process.collectives, collective)
+        }
+    };
+    process.requests.insert(request, state);
+}
 
+/// Starts a blocking transfer, on which the current statement then waits.
+fn block(world: &mut World, rank: usize, transfer: Transfer) {
+    start(world, rank, OWN, transfer);
+    world[rank].begun = true;
+}
+
+impl Process {
     fn free(&mut self, request: usize) {
         self.requests.remove(&request);
-        self.sends.iter_mut().for_each(|(_, owner)| _ = owner.take_if(|owner| *owner == request));
-    }
-
-    /// Starts a blocking transfer, on which the current statement then waits.
-    fn block(&mut self, transfer: Transfer) {
-        self.start(OWN, transfer);
-        self.begun = true;
+        self.sends.iter_mut().for_each(|send| _ = send.request.take_if(|owner| *owner == request));
     }
 
     /// Ends the current statement.
-    fn proceed(&mut self, rank: usize, mark: bool) {
-        self.sources.extend(mark.then_some(Some(rank)));
+    fn proceed(&mut self, rank: usize, marks: usize) {
+        self.sources.extend(vec![Some(rank); marks]);
         (self.at, self.begun) = (self.at + 1, false);
     }
 
-    /// Takes a send out of matching, and completes it.
+    /// Gives a send to a receive, which completes it.
     fn give(&mut self, send: usize) {
-        if let (_, Some(request)) = self.sends.remove(send) {
+        if let Some(request) = self.sends.remove(send).request {
             self.requests.insert(request, Request::Complete);
         }
     }
@@ -139,12 +171,14 @@ impl Successors<'_> {
     fn candidates(&self, rank: usize, filter: &Filter, ahead: usize) -> Vec<(usize, usize)> {
         let first_from = |(from, sender): (usize, &Process)| {
             // A receive cannot take a sender's second matching message while its first is pending.
-            let send = sender.sends.iter().position(|(m, _)| m.to == rank && fits(filter, from, m))?;
+            let send = sender.sends.iter().position(|Unmatched { message, claim, .. }| {
+                message.to == rank && claim.is_none() && fits(filter, from, message)
+            })?;
             // Nor can it take a message that also matches a receive which was posted before it.
             let earlier = &self.world[rank].receives[..ahead];
             earlier
                 .iter()
-                .all(|(other, ..)| !fits(other, from, &sender.sends[send].0))
+                .all(|(other, ..)| !fits(other, from, &sender.sends[send].message))
                 .then_some((from, send))
         };
         self.world.iter().enumerate().filter_map(first_from).collect()
@@ -168,88 +202,110 @@ impl Successors<'_> {
         }
     }
 
+    /// A request's state, or `None` if it is null. A collective must end once all have joined it; a rank may
+    /// leave a broadcast as soon as the root has.
+    fn state(&self, rank: usize, request: usize) -> Option<Request> {
+        let state = *self.world[rank].requests.get(&request)?;
+        let Request::Joined(number, collective) = state else { return Some(state) };
+        Some(match collective {
+            _ if self.world.iter().all(|process| process.collectives >= number) => Request::Complete,
+            Collective::Bcast { root } if self.world[root].collectives >= number => Request::Optional,
+            _ => Request::Pending,
+        })
+    }
+
     /// The current statement returns these requests, if they can all be complete. A null request is.
-    fn finish(&mut self, rank: usize, requests: &[usize], mark: bool) {
-        let states = || requests.iter().filter_map(|request| self.world[rank].requests.get(request));
-        if states().all(|&state| state != Request::Pending) {
-            self.step(states().all(|&state| state == Request::Complete), |world| {
+    fn finish(&mut self, rank: usize, requests: &[usize], marks: usize) {
+        let states: Vec<_> = requests.iter().filter_map(|&request| self.state(rank, request)).collect();
+        if !states.contains(&Request::Pending) {
+            self.step(!states.contains(&Request::Optional), |world| {
                 requests.iter().for_each(|&request| world[rank].free(request));
-                world[rank].proceed(rank, mark);
+                world[rank].proceed(rank, marks);
             });
         }
     }
 
     fn statement(&mut self, rank: usize, statement: &Statement) {
-        let process = &self.world[rank];
-        let active = |request: &usize| process.requests.contains_key(request);
         match *statement {
-            Statement::Barrier if !process.begun => self.step(true, |world| {
-                world[rank].barriers += 1;
-                world[rank].begun = true;
-            }),
-            Statement::Barrier if self.world.iter().any(|other| other.barriers < process.barriers) => {}
-            _ if process.begun => self.finish(rank, &[OWN], false),
-            Statement::Barrier => unreachable!("a barrier has begun or has not"),
-            Statement::Block(transfer) => self.step(true, |world| world[rank].block(transfer)),
+            _ if self.world[rank].begun => self.finish(rank, &[OWN, OWN_RECEIVE], 0),
+            Statement::Block(transfer) => self.step(true, |world| block(world, rank, transfer)),
             Statement::Start(request, transfer) => self.step(true, |world| {
-                world[rank].start(request, transfer);
-                world[rank].proceed(rank, false);
+                start(world, rank, request, transfer);
+                world[rank].proceed(rank, 0);
             }),
-            Statement::Wait(request) | Statement::Poll(request) => self.finish(rank, &[request], false),
-            Statement::Test(request) => {
-                self.finish(rank, &[request], true);
-                if active(&request) {
-                    self.finish(rank, &[], false);
-                }
-            }
-            Statement::WaitAny(pair) | Statement::WaitSome(pair) => {
-                let any = matches!(statement, Statement::WaitAny(_));
-                for request in pair.into_iter().filter(active) {
-                    self.finish(rank, &[request], any && request == pair[1]);
-                }
-                match pair.iter().filter(|request| active(request)).count() {
-                    0 => self.finish(rank, &[], false),
-                    2 if !any => self.finish(rank, &pair, true),
-                    _ => {}
-                }
-            }
+            Statement::SendRecv(message, filter) => self.step(true, |world| {
+                start(world, rank, OWN_RECEIVE, Transfer::Recv(filter));
+                block(world, rank, Transfer::Send(message));
+            }),
+            Statement::Wait(request) | Statement::Poll(request) => self.finish(rank, &[request], 0),
+            Statement::Test(request) => self.several(rank, &[request], Quorum::All, false),
+            Statement::Several { pair, quorum, blocking } => self.several(rank, &pair, quorum, blocking),
             Statement::Cancel(request, transfer) => self.cancel(rank, request, transfer),
-            Statement::Probe(filter) => {
+            Statement::Probe { filter, .. } => {
                 for (from, send) in self.visible(rank, &filter) {
-                    let found =
-                        Filter { from: Some(from), tag: Some(self.world[from].sends[send].0.tag), ..filter };
-                    self.step(true, |world| world[rank].block(Transfer::Recv(found)));
+                    let tag = Some(self.world[from].sends[send].message.tag);
+                    let found = Filter { from: Some(from), tag, ..filter };
+                    self.step(true, |world| block(world, rank, Transfer::Recv(found)));
                 }
             }
-            Statement::MatchedProbe(filter) => {
+            Statement::Claim { number, filter, .. } => {
                 for (from, send) in self.visible(rank, &filter) {
                     self.step(true, |world| {
-                        world[from].give(send);
-                        world[rank].sources.push(Some(from));
-                        world[rank].proceed(rank, false);
+                        world[from].sends[send].claim = Some(number);
+                        world[rank].proceed(rank, 0);
                     });
                 }
             }
+            Statement::Collect(number) => self.step(true, |world| {
+                let claimed = |send: &Unmatched| send.message.to == rank && send.claim == Some(number);
+                let held = |from: usize| Some((from, world[from].sends.iter().position(claimed)?));
+                let (from, send) = (0..world.len()).find_map(held).expect("a probe has set it aside");
+                world[from].give(send);
+                world[rank].sources.push(Some(from));
+                world[rank].proceed(rank, 0);
+            }),
             Statement::Peek(filter) => {
-                self.finish(rank, &[], false);
+                self.finish(rank, &[], 0);
                 if !self.visible(rank, &filter).is_empty() {
-                    self.finish(rank, &[], true);
+                    self.finish(rank, &[], 1);
                 }
             }
         }
     }
 
+    /// A test may find nothing whenever a request is active, since nothing says how soon it completes.
+    fn several(&mut self, rank: usize, requests: &[usize], quorum: Quorum, blocking: bool) {
+        let listed = requests.iter().copied().enumerate();
+        let active: Vec<_> = listed.filter(|&(_, request)| self.state(rank, request).is_some()).collect();
+        if quorum == Quorum::All {
+            self.finish(rank, requests, usize::from(!blocking));
+        } else {
+            for &(index, request) in &active {
+                self.finish(rank, &[request], if quorum == Quorum::Any { index + 1 } else { 1 });
+            }
+        }
+        if quorum == Quorum::Some && active.len() == 2 {
+            self.finish(rank, requests, 2);
+        }
+        let may_return_none = if active.is_empty() { quorum != Quorum::All } else { !blocking };
+        if may_return_none {
+            self.finish(rank, &[], 0);
+        }
+    }
+
     /// Either the cancel succeeds or the communication does. Libraries may ignore the cancel of a send.
     fn cancel(&mut self, rank: usize, request: usize, transfer: Transfer) {
-        let matched = self.world[rank].requests[&request] == Request::Complete;
+        let process = &self.world[rank];
+        let claimed = process.sends.iter().any(|send| send.request == Some(request) && send.claim.is_some());
+        let matched = claimed || process.requests[&request] == Request::Complete;
         if !matched {
             self.step(true, |world| {
                 let process = &mut world[rank];
-                process.sends.retain(|&(_, owner)| owner != Some(request));
+                process.sends.retain(|send| send.request != Some(request));
                 process.receives.retain(|&(_, owner, _)| owner != request);
                 process.free(request);
                 process.sources.push(Some(rank));
-                process.block(transfer);
+                block(world, rank, transfer);
             });
         }
         if matched || matches!(transfer, Transfer::Send(_)) {
@@ -257,8 +313,8 @@ impl Successors<'_> {
                 let process = &mut world[rank];
                 process.requests.insert(OWN, process.requests[&request]);
                 process.requests.remove(&request);
-                for (_, owner) in process.sends.iter_mut().filter(|(_, owner)| *owner == Some(request)) {
-                    *owner = Some(OWN);
+                for send in process.sends.iter_mut().filter(|send| send.request == Some(request)) {
+                    send.request = Some(OWN);
                 }
                 process.begun = true;
             });

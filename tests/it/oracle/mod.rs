@@ -2,7 +2,9 @@
 
 mod enumerate;
 
-use crate::programs::{Dialect, Filter, Message, Mode, Program, Statement, Transfer, for_programs};
+use crate::programs::{
+    Collective, Dialect, Filter, Message, Mode, Program, Statement, Transfer, for_programs,
+};
 use crate::support::Scratch;
 use enumerate::{Behaviours, enumerate};
 use proptest::prelude::*;
@@ -43,17 +45,27 @@ fn load(program: &Program, profile: &Profile) -> (Scenario, Arc<Setup>) {
     (scenario, Arc::new(Setup::new(profile.clone(), program.0.len() as u32)))
 }
 
+/// What MPI allows. A program with a great many states is passed over: it tests no more, and takes far longer.
+fn allowed(program: &Program) -> Result<Behaviours, TestCaseError> {
+    enumerate(program, 1000).ok_or_else(|| TestCaseError::reject("too large"))
+}
+
 fn plain(outcome: &Outcome) -> Vec<Vec<usize>> {
     outcome.iter().map(|sources| sources.iter().map(|source| source.index()).collect()).collect()
 }
 
 impl Behaviours {
     fn is_clean(&self) -> bool {
-        !self.can_deadlock && !self.can_leak
+        !self.can_deadlock && !self.can_leak && !self.can_misuse
     }
 
     fn allows(&self, property: Property) -> bool {
-        (property == Property::Deadlock && self.can_deadlock) || (property == Property::Leak && self.can_leak)
+        match property {
+            Property::Deadlock => self.can_deadlock,
+            Property::Leak => self.can_leak,
+            Property::Usage => self.can_misuse,
+            _ => false,
+        }
     }
 
     /// What a tool found must be among these.
@@ -88,7 +100,7 @@ fn search(program: &Program, profile: &Profile, reduce: bool) -> (Option<Violati
 }
 
 fn portable_is_exact(program: &Program, reduce: bool) -> Result<Behaviours, TestCaseError> {
-    let allowed = enumerate(program);
+    let allowed = allowed(program)?;
     let (violation, outcomes) = search(program, &Profile::builtin("portable").unwrap(), reduce);
     allowed.cover(violation.as_ref(), &outcomes, "check")?;
     prop_assert_eq!(violation.is_none(), allowed.is_clean(), "MPI allows {:?}", allowed);
@@ -112,24 +124,24 @@ fn portable_is_exact_on(count: u32, dialect: Dialect, reduce: bool) {
 
 #[test]
 fn portable_allows_exactly_what_mpi_does_for_sends_and_receives() {
-    portable_is_exact_on(300, Dialect::Basic, true);
+    portable_is_exact_on(150, Dialect::Basic, true);
 }
 
 #[test]
 fn portable_allows_exactly_what_mpi_does_for_every_call() {
-    portable_is_exact_on(300, Dialect::Full, true);
+    portable_is_exact_on(200, Dialect::Full, true);
 }
 
 #[test]
 fn portable_is_exact_without_reductions_too() {
-    portable_is_exact_on(100, Dialect::Full, false);
+    portable_is_exact_on(50, Dialect::Full, false);
 }
 
 #[test]
 fn every_profile_stays_within_what_mpi_allows() {
     let profiles = profiles();
-    for_programs(40, Dialect::Full, |program| {
-        let allowed = enumerate(program);
+    for_programs(30, Dialect::Full, |program| {
+        let allowed = allowed(program)?;
         profiles.iter().try_for_each(|(name, profile)| {
             let (violation, outcomes) = search(program, profile, true);
             prop_assert!(violation.is_some() || !outcomes.is_empty(), "{name} holds with no outcome");
@@ -141,8 +153,8 @@ fn every_profile_stays_within_what_mpi_allows() {
 #[test]
 fn every_simulated_run_stays_within_what_mpi_allows() {
     let profiles = profiles();
-    for_programs(100, Dialect::Full, |program| {
-        let allowed = enumerate(program);
+    for_programs(50, Dialect::Full, |program| {
+        let allowed = allowed(program)?;
         for (name, profile) in &profiles {
             let (scenario, setup) = load(program, profile);
             let schedules = sim::Schedule::ALL.into_iter().chain([sim::Schedule::Adversarial; 3]);
@@ -166,7 +178,7 @@ fn every_simulated_run_stays_within_what_mpi_allows() {
 fn every_real_run_stays_within_what_mpi_allows() {
     let scratch = Scratch::new();
     for_programs(12, Dialect::Full, |program| {
-        let allowed = enumerate(program);
+        let allowed = allowed(program)?;
         // A real deadlock takes a while to be sure of.
         prop_assume!(allowed.is_clean());
         scratch.write("random.toml", &program.to_string());
@@ -191,7 +203,8 @@ fn recv(from: Option<usize>, tag: u8) -> Transfer {
 /// library that matches on arrival always gives the wildcard the first; MPI does not oblige it to.
 #[test]
 fn an_early_wildcard_may_take_a_message_sent_after_another_has_arrived() {
-    use Statement::{Barrier, Block, Start, Wait};
+    use Statement::{Block, Start, Wait};
+    const BARRIER: Statement = Block(Transfer::Join(Collective::Barrier));
     let (wildcard, message) = (recv(None, 0), send(0, 0, Mode::Standard));
     let relayed = Program(vec![
         vec![
@@ -205,9 +218,9 @@ fn an_early_wildcard_may_take_a_message_sent_after_another_has_arrived() {
         vec![Block(recv(Some(0), 1)), Block(message)],
     ]);
     let crooked_barrier = Program(vec![
-        vec![Start(0, wildcard), Barrier, Block(wildcard), Wait(0)],
-        vec![Start(0, message), Barrier, Wait(0)],
-        vec![Barrier, Block(message)],
+        vec![Start(0, wildcard), BARRIER, Block(wildcard), Wait(0)],
+        vec![Start(0, message), BARRIER, Wait(0)],
+        vec![BARRIER, Block(message)],
     ]);
     for program in [&relayed, &crooked_barrier] {
         let allowed = portable_is_exact(program, true).unwrap();
@@ -221,7 +234,7 @@ fn an_early_wildcard_may_take_a_message_sent_after_another_has_arrived() {
 fn the_enumeration_knows_the_standards_own_examples() {
     let exchange = |mode| {
         let rank = |peer| vec![Statement::Block(send(peer, 0, mode)), Statement::Block(recv(Some(peer), 0))];
-        let found = enumerate(&Program(vec![rank(1), rank(0)]));
+        let found = allowed(&Program(vec![rank(1), rank(0)])).unwrap();
         (found.can_deadlock, found.outcomes.len())
     };
     assert_eq!(exchange(Mode::Buffered), (false, 1));

@@ -69,8 +69,11 @@ fn an_endless_job_is_incomplete_unless_it_is_already_violated() {
 fn real_and_virtual_time_both_run_out() {
     let max_time = Some(std::time::Duration::ZERO);
     for runs in [1, 50] {
-        let report =
-            Case::new(&[("0", "loop { compute(1) }")]).with(Options { max_time, runs, ..Options::default() });
+        let report = Case::new(&[("0", "repeat 1 << 20 { compute(1) }")]).with(Options {
+            max_time,
+            runs,
+            ..Options::default()
+        });
         assert!(matches!(report.verdict, Verdict::Incomplete(Limit::Time(_))));
     }
     for settings in

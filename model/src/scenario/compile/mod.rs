@@ -32,7 +32,9 @@ pub fn program(text: &Text<'_>, constants: Constants<'_>, sites: &mut Vec<Range<
     compiler.enter(Span { start: end, end });
     compiler.emit(Op::Finish);
     sites.extend(compiler.spans.iter().map(|&span| text.in_file(span)));
-    Ok(Code { live: liveness::analyse(&compiler.code), ..compiler.code })
+    let mut code = Code { live: liveness::analyse(&compiler.code), ..compiler.code };
+    super::endless::forbid(&mut code);
+    Ok(code)
 }
 
 /// Computes an expression outside any program, by the same machine as inside one.

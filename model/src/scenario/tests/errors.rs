@@ -159,6 +159,7 @@ fn stops() {
         "x = choose(2..2)",
         "repeat rank - 2 { }",
         "while rank > 0 { x = 1 }",
+        "x = 0; while x >= 0 { x = 1 - x }",
         "a[rank - 2] = 1",
         "a[1_000_000_000] = 1",
         "r = null; cancel(r)",

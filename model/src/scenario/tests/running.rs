@@ -216,6 +216,21 @@ fn a_branch_that_never_runs_may_divide_by_zero() {
 }
 
 #[test]
+fn a_silent_loop_is_an_error_only_if_it_cannot_end() {
+    let endless = |program: &str| {
+        let mut vm = job(program).unwrap().program(Rank(1));
+        let stop = (0..9).find_map(|_| vm.resume(&Reply::Chosen(1)).err());
+        stop.is_some_and(|stop| stop.message == "this loop never communicates, and can never end")
+    };
+    assert!(endless("loop { compute(1) }") && endless("loop { x += 1; compute(x) }"));
+    assert!(endless("loop { x = choose(2) }") && endless("while rank > 0 { x = 2; compute(x) }"));
+    assert!(!endless("while rank == 0 { compute(1) }") && !endless("loop { signal(); compute(1) }"));
+    assert!(!endless("while x < 3 { compute(1); x += 1 }") && !endless("while a[0] < 3 { a[0] += 1 }"));
+    assert!(!endless("loop { x = choose(2); if x == 0 { break } }"));
+    assert!(!endless("loop { x += 1; assert x < 3 }"));
+}
+
+#[test]
 fn computing_does_not_count_as_communicating() {
     let stops = |call: &str| {
         let mut vm = job(&format!("repeat 8 {{ repeat 1_000_000 {{ }}; {call} }}")).unwrap().program(Rank(0));

@@ -1,0 +1,245 @@
+//! Draws a program.
+
+use super::{Collective, Dialect, Filter, Message, Mode, Program, Quorum, Statement, Transfer};
+use proptest::prelude::*;
+use proptest::sample::select;
+
+/// Programs of two to four ranks and up to five messages.
+pub fn programs(dialect: Dialect) -> impl Strategy<Value = Program> {
+    let habits = prop::array::uniform4(select(&[Habit::Wild, Habit::Wild, Habit::Mixed][..]));
+    let plans = prop::collection::vec(plan(dialect), 1..=5);
+    (select(&[2, 3, 3, 3, 4][..]), habits, plans).prop_map(move |(ranks, habits, plans)| {
+        let mut scripts = vec![Script::default(); ranks];
+        for (number, plan) in plans.iter().enumerate() {
+            plan.add(number, &habits, dialect, &mut scripts);
+        }
+        Program(scripts.into_iter().map(Script::finish).collect())
+    })
+}
+
+/// A rank whose receives are all wildcards can take its messages in any order, and so hangs less often.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Habit {
+    Wild,
+    Mixed,
+}
+
+/// How one end of a message is written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Style {
+    Block,
+    Wait,
+    Poll,
+    Test,
+    /// Together with another request, if one is open.
+    Several(Quorum),
+    /// As one `sendrecv` with the statement before, if that is its opposite.
+    Joined,
+    Cancel,
+    Probe,
+    Claim,
+    Peek,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct End {
+    style: Style,
+    /// How many of the rank's earlier statements it moves ahead of.
+    early: usize,
+    /// How many later transfers start before it is completed.
+    late: usize,
+    /// Whether a probe, or a call over several requests, blocks.
+    blocking: bool,
+}
+
+#[derive(Clone, Debug)]
+struct Plan {
+    message: Message,
+    /// The sender, counted on from the receiver.
+    distance: usize,
+    any_source: bool,
+    any_tag: bool,
+    send: End,
+    recv: End,
+    lost: bool,
+    /// What all ranks join afterwards.
+    collective: Option<(Collective, End)>,
+}
+
+fn end(styles: &'static [Style], early: &'static [usize]) -> impl Strategy<Value = End> {
+    (select(styles), select(early), 0..4usize, any::<bool>()).prop_map(|(style, early, late, blocking)| End {
+        style,
+        early,
+        late,
+        blocking,
+    })
+}
+
+fn collective(dialect: Dialect) -> impl Strategy<Value = Option<(Collective, End)>> {
+    use {Collective::*, Style::*};
+    let (kinds, styles): (&[_], &[_]) = match dialect {
+        Dialect::Basic => (&[Barrier], &[Block]),
+        Dialect::Full => (
+            &[Barrier, Barrier, Bcast { root: 0 }, Bcast { root: 1 }, Allreduce],
+            &[Block, Block, Block, Wait, Poll, Test, Several(Quorum::Any)],
+        ),
+    };
+    prop::option::weighted(0.1, (select(kinds), end(styles, &[0])))
+}
+
+fn plan(dialect: Dialect) -> impl Strategy<Value = Plan> {
+    use {Mode::*, Style::*};
+    const ALL: Style = Several(Quorum::All);
+    const ANY: Style = Several(Quorum::Any);
+    const SOME: Style = Several(Quorum::Some);
+    let (modes, comms, sends, recvs): (&[_], &[_], &[_], &[_]) = match dialect {
+        Dialect::Basic => (&[Standard, Standard, Synchronous], &[0], &[Block, Wait], &[Block, Wait]),
+        Dialect::Full => (
+            &[Standard, Standard, Synchronous, Buffered],
+            &[0, 0, 0, 1],
+            &[Block, Block, Wait, Wait, Poll, Test, ALL, ANY, SOME, Joined, Cancel],
+            &[Block, Wait, Poll, Test, ALL, ANY, SOME, Joined, Cancel, Probe, Claim, Peek],
+        ),
+    };
+    let odds = |odds| prop::bool::weighted(odds);
+    let ready = odds(if dialect == Dialect::Full { 0.02 } else { 0.0 });
+    let mode = (select(modes), ready).prop_map(|(mode, ready)| if ready { Ready } else { mode });
+    let sizes = &["8", "8", "0", "limit", "limit + 1", "limit + 40000"][..];
+    let message = (select(&[0, 0, 0, 0, 1, 2][..]), 0..2u8, select(comms), mode, select(sizes))
+        .prop_map(|(to, tag, comm, mode, size)| Message { to, tag, comm, mode, size, value: 0 });
+    let ends = (end(sends, &[0, 0, 0, 0, 0, 1]), end(recvs, &[0, 0, 0, 1, 3]));
+    (message, 0..12usize, odds(0.6), odds(0.4), ends, odds(0.02), collective(dialect)).prop_map(
+        |(message, distance, any_source, any_tag, (send, recv), lost, collective)| Plan {
+            message,
+            distance,
+            any_source,
+            any_tag,
+            send,
+            recv,
+            lost,
+            collective,
+        },
+    )
+}
+
+impl Plan {
+    fn add(&self, number: usize, habits: &[Habit], dialect: Dialect, scripts: &mut [Script]) {
+        let ranks = scripts.len();
+        let to = self.message.to % ranks;
+        let to_self = dialect == Dialect::Full && self.distance == 11;
+        let from = if to_self { to } else { (to + 1 + self.distance % (ranks - 1)) % ranks };
+        let ready = self.message.mode == Mode::Ready;
+        let value = if self.message.size == "0" { 0 } else { number + 1 };
+        let comm = if ready { 2 + number as u8 } else { self.message.comm };
+        let message = Message { to, value, comm, ..self.message };
+        let wild = habits[to] == Habit::Wild;
+        let filter = Filter {
+            from: (!wild && !self.any_source).then_some(from),
+            tag: (!wild && !self.any_tag).then_some(message.tag),
+            comm: message.comm,
+        };
+        if ready {
+            // The receive is posted in time if what follows it synchronises.
+            scripts[to].add(Transfer::Recv(filter), End { style: Style::Wait, late: 3, ..self.recv });
+            let barrier = End { style: Style::Block, early: 0, ..self.send };
+            if self.any_tag || self.any_source {
+                scripts
+                    .iter_mut()
+                    .for_each(|script| script.add(Transfer::Join(Collective::Barrier), barrier));
+            }
+            scripts[from].add(Transfer::Send(message), self.send);
+        } else {
+            scripts[from].add(Transfer::Send(message), self.send);
+            if !self.lost {
+                scripts[to].add(Transfer::Recv(filter), self.recv);
+            }
+        }
+        if let Some((collective, end)) = self.collective {
+            scripts.iter_mut().for_each(|script| script.add(Transfer::Join(collective), end));
+        }
+    }
+}
+
+/// One rank's statements, while they are written.
+#[derive(Clone, Default)]
+struct Script {
+    statements: Vec<Statement>,
+    requests: usize,
+    pending: Vec<(usize, Transfer, End)>,
+}
+
+impl Script {
+    fn add(&mut self, transfer: Transfer, end: End) {
+        let End { style, blocking, .. } = end;
+        let mut place = self.statements.len().saturating_sub(end.early);
+        let statement = match (style, transfer) {
+            (Style::Block, _) => Statement::Block(transfer),
+            (Style::Joined, _) => {
+                let joined = self.joined(transfer);
+                place = self.statements.len();
+                joined.unwrap_or(Statement::Block(transfer))
+            }
+            (Style::Probe, Transfer::Recv(filter)) => Statement::Probe { filter, blocking },
+            (Style::Claim, Transfer::Recv(filter)) => {
+                Statement::Claim { number: self.open(transfer, end), filter, blocking }
+            }
+            (Style::Peek, Transfer::Recv(filter)) => {
+                self.statements.push(Statement::Peek(filter));
+                place = self.statements.len();
+                Statement::Block(transfer)
+            }
+            _ => Statement::Start(self.open(transfer, end), transfer),
+        };
+        self.statements.insert(place, statement);
+        while let Some(due) = self.pending.iter().position(|(_, _, end)| end.late == 0) {
+            self.complete(due);
+        }
+        self.pending.iter_mut().for_each(|(_, _, end)| end.late -= 1);
+    }
+
+    fn open(&mut self, transfer: Transfer, end: End) -> usize {
+        self.pending.push((self.requests, transfer, end));
+        self.requests += 1;
+        self.requests - 1
+    }
+
+    /// Takes the last statement back, if it and this transfer can be one `sendrecv`.
+    fn joined(&mut self, transfer: Transfer) -> Option<Statement> {
+        let (message, filter) = match (self.statements.last()?, transfer) {
+            (&Statement::Block(Transfer::Send(message)), Transfer::Recv(filter))
+            | (&Statement::Block(Transfer::Recv(filter)), Transfer::Send(message)) => (message, filter),
+            _ => return None,
+        };
+        (message.comm == filter.comm && message.mode != Mode::Ready).then(|| {
+            self.statements.pop();
+            Statement::SendRecv(Message { mode: Mode::Standard, ..message }, filter)
+        })
+    }
+
+    fn complete(&mut self, position: usize) {
+        let (request, transfer, end) = self.pending.remove(position);
+        let other = self.pending.iter().find(|(_, _, end)| end.style != Style::Claim);
+        // The engine completes a buffered send within its call, so it never lets one be cancelled.
+        let buffered = matches!(transfer, Transfer::Send(Message { mode: Mode::Buffered, .. }));
+        let listed = |s: &Statement| matches!(s, Statement::Several { pair, .. } if pair.contains(&request));
+        let active = !self.statements.iter().any(listed);
+        self.statements.extend(match (end.style, other) {
+            (Style::Claim, _) => vec![Statement::Collect(request)],
+            (Style::Poll, _) => vec![Statement::Poll(request)],
+            (Style::Cancel, _) if active && !buffered => vec![Statement::Cancel(request, transfer)],
+            (Style::Test, _) => vec![Statement::Test(request), Statement::Wait(request)],
+            (Style::Several(quorum), Some(&(other, ..))) => vec![
+                Statement::Several { pair: [request, other], quorum, blocking: end.blocking },
+                Statement::Wait(request),
+            ],
+            _ => vec![Statement::Wait(request)],
+        });
+    }
+
+    fn finish(mut self) -> Vec<Statement> {
+        while !self.pending.is_empty() {
+            self.complete(0);
+        }
+        self.statements
+    }
+}
