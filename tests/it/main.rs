@@ -13,5 +13,6 @@ mod programs;
 mod protocol_mutants;
 mod queue_mutants;
 mod scenarios;
+mod simulation;
 mod starvation;
 mod support;

@@ -58,17 +58,35 @@ fn files(path: &Path) -> Vec<PathBuf> {
     found
 }
 
-/// Sources that are to be built apart from the real ones.
+/// A copy of the workspace, to be built apart from the real one.
 pub struct Sources(BTreeMap<PathBuf, Vec<u8>>);
 
 impl Sources {
-    /// A copy of these files and folders of the repository.
-    pub fn copy(paths: &[&str]) -> Sources {
-        let read = |path: PathBuf| {
-            let bytes = fs::read(Path::new(ROOT).join(&path));
-            (path.clone(), bytes.unwrap_or_else(|error| panic!("{}: {error}", path.display())))
-        };
-        Sources(paths.iter().flat_map(|path| files(Path::new(path))).map(read).collect())
+    /// The workspace with every one of these mutants patched in. Panics if a patch no longer applies.
+    pub fn mutated(mutants: &[Mutant]) -> Sources {
+        let read = |path: PathBuf| (path.clone(), fs::read(Path::new(ROOT).join(path)).unwrap());
+        let members = manifest()["workspace"]["members"].as_array().unwrap().clone();
+        let own = ["Cargo.toml", "Cargo.lock", "src", "examples", "benches"];
+        let paths = members.iter().map(|member| member.as_str().unwrap()).chain(own);
+        let mut sources = Sources(paths.flat_map(|path| files(Path::new(path))).map(read).collect());
+        for mutant in mutants {
+            mutant.edit.iter().for_each(|edit| sources.patch(mutant, edit));
+        }
+        sources
+    }
+
+    fn patch(&mut self, mutant: &Mutant, edit: &Edit) {
+        let (name, file) = (&mutant.name, edit.file.display());
+        let bytes = self.0.get_mut(&edit.file).unwrap_or_else(|| panic!("{name}: there is no {file}"));
+        let text = std::str::from_utf8(bytes).unwrap();
+        let found = text.matches(&edit.find).count();
+        assert!(found == 1, "{name} no longer applies: {file} has this {found} times:\n{}", edit.find);
+        let on = format!(
+            "({{ static ON: ::std::sync::OnceLock<bool> = ::std::sync::OnceLock::new(); \
+             *ON.get_or_init(|| ::std::env::var_os({:?}).is_some()) }})",
+            mutant.variable()
+        );
+        *bytes = text.replacen(&edit.find, &edit.replace.replace("MUTANT", &on), 1).into();
     }
 
     /// Adds or replaces a file.
@@ -77,45 +95,30 @@ impl Sources {
         self
     }
 
-    /// Patches in every mutant. Panics if a patch no longer applies.
-    pub fn mutate(mut self, mutants: &[Mutant]) -> Sources {
-        for (mutant, edit) in
-            mutants.iter().flat_map(|mutant| mutant.edit.iter().map(move |edit| (mutant, edit)))
-        {
-            let (name, file) = (&mutant.name, edit.file.display());
-            let bytes = self.0.get_mut(&edit.file).unwrap_or_else(|| panic!("{name}: {file} was not copied"));
-            let text = std::str::from_utf8(bytes).unwrap();
-            let found = text.matches(&edit.find).count();
-            assert!(found == 1, "{name} no longer applies: {file} has this {found} times:\n{}", edit.find);
-            let on = format!(
-                "({{ static ON: ::std::sync::OnceLock<bool> = ::std::sync::OnceLock::new(); \
-                 *ON.get_or_init(|| ::std::env::var_os({:?}).is_some()) }})",
-                mutant.variable()
-            );
-            *bytes = text.replacen(&edit.find, &edit.replace.replace("MUTANT", &on), 1).into();
-        }
-        self
-    }
-
-    /// Runs `cargo` with these arguments on the sources, and returns the last executable that it built.
+    /// Adds a package in the folder `name`, builds its test of the same name, and returns the executable.
+    /// `tables` are the rest of its manifest.
     ///
-    /// They are kept under `name` in cargo's directory for tests' temporary files, and only changed files
-    /// are written, so a second build is quick.
-    pub fn build(self, name: &str, arguments: &[&str]) -> PathBuf {
-        let home = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
-        let tree = home.join("sources");
-        for (path, bytes) in self.0 {
-            let path = tree.join(path);
+    /// The build selects the whole workspace, so that third-party crates get the features that they have in
+    /// the real one, and are found already built in its target directory. Only what the test needs of the
+    /// workspace's own packages is compiled, and the next time only what has changed.
+    pub fn build(self, name: &str, tables: &str) -> PathBuf {
+        let package = format!("[package]\nname = '{name}'\nedition = '2024'\n{tables}");
+        let sources = self.with(&format!("{name}/Cargo.toml"), &package).with("Cargo.toml", &apart(name));
+        let temporary = Path::new(env!("CARGO_TARGET_TMPDIR"));
+        for (path, bytes) in sources.0 {
+            let path = temporary.join(name).join(path);
             if fs::read(&path).ok().as_ref() != Some(&bytes) {
                 fs::create_dir_all(path.parent().unwrap()).unwrap();
                 fs::write(path, bytes).unwrap();
             }
         }
-        let mut cargo = Command::new(env!("CARGO"));
-        cargo.args(arguments).arg("--message-format=json-render-diagnostics").current_dir(tree);
-        // A patch need not be tidy, even where warnings are errors.
-        cargo.env("RUSTFLAGS", "--cap-lints=allow").env_remove("CARGO_ENCODED_RUSTFLAGS");
-        let output = cargo.env("CARGO_TARGET_DIR", home.join("target")).output().unwrap();
+        let output = Command::new(env!("CARGO"))
+            .args(["test", "--no-run", "--workspace", "--test", name])
+            .arg("--message-format=json-render-diagnostics")
+            .env("CARGO_TARGET_DIR", temporary.parent().unwrap())
+            .current_dir(temporary.join(name))
+            .output()
+            .unwrap();
         assert!(
             output.status.success(),
             "the mutants do not build:\n{}",
@@ -123,6 +126,31 @@ impl Sources {
         );
         let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<serde_json::Value>();
         let built = messages.filter_map(|message| message.ok()?["executable"].as_str().map(PathBuf::from));
-        built.last().expect("the arguments build an executable")
+        built.last().expect("a test is an executable")
+    }
+}
+
+fn manifest() -> toml::Table {
+    include_str!("../../Cargo.toml").parse().unwrap()
+}
+
+/// The workspace's manifest with one more member. Its packages get a version of their own, which keeps
+/// their artifacts apart from the real ones, and are not optimised.
+fn apart(member: &str) -> String {
+    let mut manifest = manifest();
+    let workspace = &mut manifest["workspace"];
+    workspace["members"].as_array_mut().unwrap().push(member.into());
+    let version = &mut workspace["package"]["version"];
+    *version = format!("{}+{member}", version.as_str().unwrap()).into();
+    let unoptimised = ["rendez-model", "rendez-protocols", "rendez-checker", member]
+        .map(|package| format!("[profile.dev.package.{package}]\nopt-level = 0\nincremental = false\n"));
+    manifest.to_string() + &unoptimised.concat()
+}
+
+/// This builds nothing, so it is the quick check after a change to the engine or the queues.
+#[test]
+fn every_patch_still_applies() {
+    for folder in ["protocol", "queue"] {
+        Sources::mutated(&Mutant::all(folder));
     }
 }

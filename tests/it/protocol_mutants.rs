@@ -4,37 +4,22 @@ use crate::mutation::{Mutant, Sources};
 use std::{path::Path, process::Command};
 
 const PACKAGE: &str = r#"
-[package]
+[[test]]
 name = "judge"
-edition = "2024"
-[[bin]]
-name = "judge"
-path = "tests/mutants/judge.rs"
+path = "judge.rs"
+harness = false
 [dependencies]
 rendez-checker.workspace = true
 rendez-model.workspace = true
 rendez-protocols.workspace = true
-[profile.dev]
-debug = false
 "#;
-
-/// The workspace's own settings, around the one package that judges.
-fn manifest() -> String {
-    let mut real: toml::Table = include_str!("../../Cargo.toml").parse().unwrap();
-    let mut manifest: toml::Table = PACKAGE.parse().unwrap();
-    real["workspace"]["members"] = vec!["model", "protocols", "checker"].into();
-    real["workspace"].as_table_mut().unwrap().remove("default-members");
-    manifest.extend(real.remove_entry("workspace"));
-    manifest.to_string()
-}
 
 #[test]
 fn check_and_a_sweep_catch_every_protocol_mutant() {
     let mutants = Mutant::all("protocol");
     assert_eq!(mutants.len(), 12);
-    let sources = Sources::copy(&["Cargo.lock", "model", "protocols", "checker", "tests/mutants/judge.rs"]);
-    let judge =
-        sources.with("Cargo.toml", &manifest()).mutate(&mutants).build("protocol-mutants", &["build"]);
+    let sources = Sources::mutated(&mutants).with("judge/judge.rs", include_str!("../mutants/judge.rs"));
+    let judge = sources.build("judge", PACKAGE);
     let scenarios = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/mutants/scenarios");
     for mutant in &mutants {
         let verdicts = |variable: &str| -> Vec<String> {

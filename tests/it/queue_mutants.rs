@@ -4,26 +4,19 @@ use crate::mutation::{Mutant, Sources};
 use std::process::Command;
 
 /// The queues use nothing else of their crate, so they are built alone.
-const MANIFEST: &str = r#"
-[package]
-name = "queue"
-edition = "2024"
-[lib]
-path = "transports/src/shm/queue/mod.rs"
+const PACKAGE: &str = r#"
+[[test]]
+name = "queues"
+path = "../transports/src/shm/queue/mod.rs"
 [dependencies]
-loom = "0.7"
-[profile.dev]
-opt-level = 1
-debug = false
-[workspace]
+loom.workspace = true
 "#;
 
 #[test]
 fn loom_catches_every_queue_mutant() {
     let mutants = Mutant::all("queue");
     assert!(mutants.len() >= 3);
-    let sources = Sources::copy(&["Cargo.lock", "transports/src/shm/queue"]).with("Cargo.toml", MANIFEST);
-    let models = sources.mutate(&mutants).build("queue-mutants", &["test", "--lib", "--no-run"]);
+    let models = Sources::mutated(&mutants).build("queues", PACKAGE);
     let run = |test: &str, variable: &str| {
         let output = Command::new(&models).args([test, "--nocapture"]).env(variable, "1").output().unwrap();
         (
