@@ -1,5 +1,6 @@
 //! A job together with the profile and the settings to try it under.
 
+use crate::policy::{Mistake, PolicyFactory};
 use crate::report::{Figures, Report, Verdict, listed};
 use crate::{recital, settings::Settings};
 use rendez_model::scenario::{Override, Scenario};
@@ -9,8 +10,6 @@ use rendez_protocols::{Policy, Profile, Setup};
 use rendez_traces::{Calls, Fidelity, Header, Origin, Trace, terminal};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-
-type PolicyFactory = Arc<dyn Fn() -> Box<dyn Policy> + Send + Sync>;
 
 /// A scenario, a trace or any other workload, to [check](Case::check), [simulate](Case::sim) or [run](Case::run).
 ///
@@ -98,6 +97,8 @@ impl Case {
     }
 
     /// Lets a policy of your own pick the sender for each wildcard. `make` is called for each engine.
+    ///
+    /// A policy that picks a sender who is not waiting makes the result an error.
     pub fn policy<P: Policy + 'static>(self, make: impl Fn() -> P + Send + Sync + 'static) -> Case {
         Case { policy: Some(Arc::new(move || Box::new(make()))), ..self }
     }
@@ -136,7 +137,7 @@ impl Case {
         let mut changes: Vec<String> =
             settings.profile.iter().map(|(key, value)| format!("{key}={value}")).collect();
         changes.extend(self.policy.as_ref().map(|_| "a matching policy of its own".into()));
-        Ok(Loaded { case: self.clone(), job, scenario, profile, changes })
+        Ok(Loaded { case: self.clone(), job, scenario, profile, changes, policy_mistake: Mistake::default() })
     }
 
     fn with_properties(&self, job: AnyWorkload, settings: &Settings) -> Result<AnyWorkload, InputError> {
@@ -182,15 +183,21 @@ pub(crate) struct Loaded {
     pub case: Case,
     pub job: AnyWorkload,
     pub profile: Profile,
+    pub policy_mistake: Mistake,
     scenario: Option<Scenario>,
     /// How the profile differs from the one that it is named after.
     changes: Vec<String>,
 }
 
 impl Loaded {
+    /// The user's policy, if there is one. Ask `policy_mistake` about it after the job.
+    pub fn policy(&self) -> Option<PolicyFactory> {
+        self.case.policy.clone().map(|make| self.policy_mistake.guard(make))
+    }
+
     pub fn setup(&self) -> Arc<Setup> {
         let setup = Setup::new(self.profile.clone(), self.job.ranks());
-        Arc::new(match self.case.policy.clone() {
+        Arc::new(match self.policy() {
             Some(make) => setup.with_policy(move || make()),
             None => setup,
         })
@@ -234,6 +241,7 @@ impl Loaded {
             profile: self.profile.name.clone(),
             profile_changes: self.changes.clone(),
             properties: self.job.properties(),
+            expected: self.scenario.as_ref().and_then(Scenario::expected),
             steps: Vec::new(),
             repeats: Vec::new(),
             vacuous: Vec::new(),

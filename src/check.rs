@@ -20,6 +20,7 @@ impl Case {
         let case = self.reciting(|calls| calls.timed = false).load("portable")?;
         let job = &case.job;
         let found = check::check(job, &case.setup(), options).map_err(|stop| case.mistake(&stop))?;
+        case.policy_mistake.result()?;
         let check::Progress { states, transitions, .. } = found.covered;
         let whole =
             found.verdict == check::Verdict::Holds || found.verdict.property() == Some(crate::Property::Race);
@@ -50,9 +51,6 @@ impl Case {
             counted(transitions, "transition")
         );
         report.text.facts.push(("searched", searched));
-        if case.case.trace_to.is_some() && report.trace.is_none() {
-            report.text.facts.push(("trace", "not written, as there is no counterexample".into()));
-        }
         case.add_caveats(&mut report)?;
         Ok(report)
     }

@@ -25,6 +25,7 @@
 mod case;
 mod check;
 mod explain;
+mod policy;
 mod recital;
 mod replay;
 mod report;

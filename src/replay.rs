@@ -139,6 +139,7 @@ impl Loaded {
         let mut moves =
             steps.map_while(|step| step.map_err(|error| damage = Some(error)).ok()).map(schedule::move_of);
         let run = sim::repeat(job, &self.setup(), link, outcomes, &mut moves, &mut watch);
+        self.policy_mistake.result()?;
         drop(moves);
         let run = damage.map_or(run.map_err(|stop| self.mistake(&stop)), Err)?;
         let echo = watch.followers().echo.take().expect("it was set above");

@@ -5,7 +5,7 @@ use rendez_checker::sim::{Schedule, Spent};
 use rendez_model::{Location, Note, Outcome, Properties, Property, Rank, Violation, Workload};
 use rendez_traces::{Origin, Tally, Totals};
 use rendez_transports::Transport;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use std::fmt;
 
 /// The result of a [`Case`](crate::Case). It displays as the command prints it, and serialises as `--json` does.
@@ -33,6 +33,9 @@ pub struct Report {
     pub profile_changes: Vec<String>,
     /// The optional properties that were asked for.
     pub properties: Properties,
+    /// The violation that the scenario's `expect` says it has.
+    #[serde(skip)]
+    pub expected: Option<Property>,
     /// What leads to the violation.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub steps: Vec<Line>,
@@ -64,7 +67,7 @@ pub struct Report {
 }
 
 /// How a case ended.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "verdict", rename_all = "lowercase")]
 pub enum Verdict {
     /// An exhaustive search found no violation.
@@ -88,7 +91,7 @@ pub enum Verdict {
 }
 
 /// One line of an explanation.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Line {
     /// Whom it is about.
     pub rank: Rank,
@@ -219,10 +222,7 @@ pub(crate) fn matches_text(outcome: &Outcome) -> String {
 impl Report {
     /// The property that is broken, if one is.
     pub fn violated(&self) -> Option<Property> {
-        match self.verdict {
-            Verdict::Violated { property, .. } => Some(property),
-            _ => None,
-        }
+        self.verdict.property()
     }
 
     /// For tests: panics with the whole report unless the verdict is `holds` or `passed`.
@@ -287,6 +287,13 @@ impl Report {
         facts.extend(self.trace.clone().map(|path| ("trace", path)));
         facts.retain(|(_, text)| !text.is_empty());
         facts
+    }
+}
+
+impl Verdict {
+    /// The property that is broken, if one is.
+    pub fn property(&self) -> Option<Property> {
+        if let Verdict::Violated { property, .. } = self { Some(*property) } else { None }
     }
 }
 

@@ -25,6 +25,7 @@ impl Case {
         }
         let run =
             sim::simulate(job, &case.setup(), options, &mut watch).map_err(|stop| case.mistake(&stop))?;
+        case.policy_mistake.result()?;
         let sim::Report { seed, schedule, runs, messages, events, virtual_ns, .. } = run;
         let (matches, spent) = (run.outcome.clone(), run.spent.clone());
         let figures = Figures::Sim { seed, schedule, runs, messages, events, virtual_ns, matches, spent };
@@ -39,11 +40,14 @@ impl Case {
         if let Some(short) = &run.shrunk {
             report.set_violation(job, &short.violation);
             report.steps = lines(job, &short.story);
-            let title = format!(
-                "How it happens, cut down from {} to {}",
-                counted(short.steps_before, "step"),
-                short.steps_after
-            );
+            let mut title = String::from("How it happens");
+            if short.steps_after < short.steps_before {
+                title += &format!(
+                    ", cut down from {} to {}",
+                    counted(short.steps_before, "step"),
+                    short.steps_after
+                );
+            }
             report.text.after.push(terminal::story(job, &title, &short.story));
         }
         report.text.before.extend(run.outcome.as_ref().map(matches_text));
@@ -80,8 +84,10 @@ fn facts(run: &sim::Report, sweep: bool) -> Vec<(&'static str, String)> {
         Schedule::Adversarial => String::new(),
         _ => format!(", {} of virtual time", format_time(run.virtual_ns)),
     };
+    let failed = matches!(run.verdict, sim::Verdict::Violated(_));
+    let swept = counted(run.runs, "run") + if failed { ", up to the first that failed" } else { "" };
     vec![
-        ("swept", if sweep { counted(run.runs, "run") } else { String::new() }),
+        ("swept", if sweep { swept } else { String::new() }),
         ("run", format!("seed {}, {}: {messages}, {events}{time}", run.seed, run.schedule)),
     ]
 }

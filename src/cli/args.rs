@@ -1,11 +1,12 @@
 //! The command line.
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
+use super::matrix::Axis;
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
-use rendez::Property;
 use rendez::checker::sim::{Schedule, Shard};
 use rendez::model::units;
 use rendez::transports::Transport;
+use rendez::{InputError, Property};
 use std::{fmt::Display, path::PathBuf, time::Duration};
 
 /// A deterministic simulator and model checker for MPI point-to-point protocols.
@@ -13,7 +14,8 @@ use std::{fmt::Display, path::PathBuf, time::Duration};
 #[command(
     name = "rendez",
     version,
-    after_help = "Exit status: 0 no violation, 1 violation, 2 bad input or environment, 3 a budget ran out first."
+    after_help = "To start: rendez example compositor -o . && rendez sim compositor.toml --set frames=100\n\n\
+        Exit status: 0 no violation, 1 violation, 2 bad input or environment, 3 a budget ran out first."
 )]
 pub struct Cli {
     #[command(subcommand)]
@@ -27,6 +29,7 @@ pub enum Command {
     /// Make seeded runs in virtual time, at any scale
     Sim(Sim),
     /// Run a scenario with real processes and real bytes
+    #[command(mut_arg("matrix", |arg| arg.hide(true)), mut_arg("shard", |arg| arg.hide(true)))]
     Run(Run),
     /// Repeat a trace exactly, or run its calls under other protocols and compare
     Replay(super::replay::Replay),
@@ -38,6 +41,16 @@ pub enum Command {
     Doctor(super::doctor::Args),
     /// List the built-in profiles, or show one with its sources
     Profiles(Profiles),
+    /// List the examples, or print or write one
+    Example(super::example::Example),
+    /// Combine the results of --shard into those of the whole
+    Merge(super::merge::Merge),
+    /// Print a JSON Schema, for completion in an editor
+    Schema(super::schema::Schema),
+    /// Write the man pages into a folder
+    Man(super::manual::Man),
+    /// Print completions for a shell
+    Completions(super::manual::Completions),
 }
 
 #[derive(Args)]
@@ -69,9 +82,6 @@ pub struct Sim {
     /// How every run orders its steps [default: timed for one run, a mix for a sweep]
     #[arg(long, value_parser = one_of(&Schedule::ALL))]
     pub schedule: Option<Schedule>,
-    /// Make only the Ith of every N runs, to divide a sweep between machines
-    #[arg(long, value_name = "I/N")]
-    pub shard: Option<Shard>,
     #[command(flatten)]
     pub shared: Shared,
 }
@@ -108,13 +118,25 @@ pub struct Shared {
     /// Set params.X, profile.X or properties.X, or a bare X that names exactly one of them
     #[arg(long, value_name = "KEY=VALUE", value_parser = setting)]
     pub set: Vec<(String, String)>,
-    /// Succeed only if this property is violated
-    #[arg(long, value_name = "PROPERTY", value_parser = one_of(&Property::ALL))]
-    pub expect: Option<Property>,
+    /// Succeed only if this property is violated; `none` overrides a scenario's own `expect`
+    #[arg(long, value_name = "PROPERTY", ignore_case = true, value_parser = expectation())]
+    pub expect: Option<Expected>,
+    /// Try each of these values, for `profile` or a key of --set; several give every combination
+    #[arg(long, value_name = "KEY=A,B,C", help_heading = "Many cases")]
+    pub matrix: Vec<Axis>,
+    /// Do only the Ith of N shares of the cases, or of a sweep's seeds; `rendez merge` combines them
+    #[arg(long, value_name = "I/N", help_heading = "Many cases")]
+    pub shard: Option<Shard>,
+    /// Whether `shard` divides each case's seeds, and not the cases.
+    #[arg(skip)]
+    pub shard_seeds: bool,
+    /// Print a line for each case, and a report only for those that fail
+    #[arg(long, help_heading = "Many cases")]
+    pub brief: bool,
     /// List the sources that each rank's receives matched
     #[arg(long, help_heading = "Output")]
     pub outcomes: bool,
-    /// Print one JSON object a line, one for each file
+    /// Print one JSON object a line, one for each case
     #[arg(long, help_heading = "Output")]
     pub json: bool,
     /// Also write the results as JUnit XML
@@ -123,18 +145,41 @@ pub struct Shared {
     /// Write the run, or a search's counterexample, as a trace; as JSON Lines if OUT ends in .jsonl
     #[arg(long, value_name = "OUT", help_heading = "Output")]
     pub trace: Option<PathBuf>,
+    /// Save each violation's report, trace and page in this folder
+    #[arg(long, value_name = "DIR", conflicts_with = "trace", help_heading = "Output")]
+    pub artifacts: Option<PathBuf>,
     /// Threads for a search or a sweep [default: one for each core]
     #[arg(long, value_name = "N", help_heading = "Budgets", value_parser = clap::value_parser!(u16).range(..=1024))]
     pub threads: Option<u16>,
     /// Stop a search after so many states, or a simulated run after so many events
     #[arg(long, value_name = "N", help_heading = "Budgets", value_parser = count)]
     pub max_states: Option<u64>,
-    /// Stop each file after so much real time, such as 90s or 5min
+    /// Stop each case after so much real time, such as 90s or 5min
     #[arg(long, value_name = "T", help_heading = "Budgets", value_parser = time)]
     pub max_time: Option<Duration>,
     /// Stop a search at so much memory, such as 4GiB [default: three quarters of what is free]
     #[arg(long, value_name = "SIZE", help_heading = "Budgets", value_parser = units::parse_size)]
     pub max_memory: Option<u64>,
+}
+
+impl Shared {
+    /// The ranks of a real job are this command again, and each must come to the same case.
+    pub fn refuse_many(&self) -> Result<(), InputError> {
+        if self.matrix.is_empty() && self.shard.is_none() {
+            return Ok(());
+        }
+        Err(InputError::new("real processes run one case, so --matrix and --shard do not apply"))
+    }
+}
+
+/// The value of `--expect`: a property, or none.
+#[derive(Clone, Copy)]
+pub struct Expected(pub Option<Property>);
+
+fn expectation() -> impl TypedValueParser<Value = Expected> {
+    let properties = Property::ALL.iter().map(|property| PossibleValue::new(property.to_string()));
+    PossibleValuesParser::new(properties.chain([PossibleValue::new("none").alias("holds")]))
+        .try_map(|name| Property::expected(&name).map(Expected))
 }
 
 /// Accepts the values by the names that they display as, and shows those in the help.

@@ -1,60 +1,50 @@
-//! One command over several files: each one's result, and the status of them all.
+//! One command over its cases: each file, at each point of the matrix, that falls to this shard.
 
-use super::{args::Shared, junit, output, repeat};
+use super::artifacts::Artifacts;
+use super::matrix::{self, Point};
+use super::results::{Entry, Form, Judgement, Results, fact};
+use super::{args::Shared, inputs, merge::Part, output, repeat};
 use rendez::{Case, Figures, InputError, Property, Report, Verdict};
 use serde::Serialize;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-/// What a result means to whoever ran the command. Later ones outrank earlier ones.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Status {
-    Fine,
-    Incomplete,
-    Failed,
-    Error,
-}
+pub use super::results::Status;
 
-impl Status {
-    pub fn code(self) -> u8 {
-        match self {
-            Status::Fine => 0,
-            Status::Failed => 1,
-            Status::Error => 2,
-            Status::Incomplete => 3,
-        }
-    }
-
-    fn of(report: &Report, expected: Option<Property>) -> Status {
-        match report.verdict {
-            Verdict::Incomplete { .. } => Status::Incomplete,
-            _ if report.violated() == expected => Status::Fine,
-            _ => Status::Failed,
-        }
-    }
-}
-
-/// One file's result.
-pub struct Entry {
-    pub file: String,
-    pub status: Status,
-    /// Why it has that status, on one line.
-    pub headline: String,
-    /// All that a person is shown.
-    pub text: String,
-    json: String,
-    pub elapsed: Duration,
-}
-
-/// A report, and what the command adds to it in JSON.
+/// A result, and what the command adds to it in JSON.
 #[derive(Serialize)]
-struct Json<'a> {
+struct Json<'a, T> {
     #[serde(flatten)]
-    report: &'a Report,
+    result: T,
     #[serde(skip_serializing_if = "Option::is_none")]
     expected: Option<Property>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    repeat: Option<&'a str>,
+    repeat: Option<String>,
+    #[serde(skip_serializing_if = "Point::is_empty")]
+    matrix: &'a Point,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    shard: Option<Part>,
+}
+
+/// One case's place among the others.
+struct Slot<'a> {
+    file: String,
+    point: &'a Point,
+    /// From 1, counted over all shards.
+    number: u64,
+    part: Option<Part>,
+    start: Instant,
+}
+
+impl Slot<'_> {
+    fn entry(&self, judgement: Judgement, text: String) -> Entry {
+        let name = matrix::name(&self.file, self.point);
+        Entry { file: self.file.clone(), name, judgement, text, elapsed: self.start.elapsed() }
+    }
+
+    fn json<T>(&self, result: T) -> Json<'_, T> {
+        Json { result, expected: None, repeat: None, matrix: self.point, shard: self.part }
+    }
 }
 
 pub struct Batch<'a> {
@@ -76,22 +66,6 @@ pub fn configured(case: Case, shared: &Shared) -> Case {
     shared.profile.iter().fold(case, |case, name| case.profile(name))
 }
 
-/// A file itself, or a folder's scenarios in order.
-fn expand(path: &Path) -> Result<Vec<PathBuf>, InputError> {
-    if !path.is_dir() {
-        return Ok(vec![path.into()]);
-    }
-    let listing = path.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    let mut files: Vec<PathBuf> =
-        listing.map_err(|error| InputError::new(format!("cannot read {}: {error}", path.display())))?;
-    files.retain(|file| file.extension().is_some_and(|extension| extension == "toml"));
-    files.sort();
-    if files.is_empty() {
-        return Err(InputError::new(format!("{} has no .toml files", path.display())));
-    }
-    Ok(files)
-}
-
 impl Batch<'_> {
     pub fn go(
         &self,
@@ -99,17 +73,11 @@ impl Batch<'_> {
         attempt: impl Fn(&Case) -> Result<Report, InputError>,
     ) -> Result<Status, InputError> {
         let files: Vec<_> = (paths.iter())
-            .flat_map(|path| match expand(path) {
+            .flat_map(|path| match inputs::expand(path) {
                 Ok(files) => files.into_iter().map(|file| (file, Ok(()))).collect(),
                 Err(error) => vec![(path.clone(), Err(error))],
             })
             .collect();
-        if self.shared.trace.is_some() && files.len() > 1 {
-            return Err(InputError::new(format!(
-                "--trace writes one trace, and there are {} inputs",
-                files.len()
-            )));
-        }
         let read =
             |(file, found): (PathBuf, Result<(), _>)| (found.and_then(|()| case(&file, self.shared)), file);
         self.over(files.into_iter().map(read), attempt)
@@ -118,87 +86,76 @@ impl Batch<'_> {
     /// As [`Batch::go`], for cases that are ready, each with its name.
     pub fn over(
         &self,
-        cases: impl IntoIterator<Item = (Result<Case, InputError>, PathBuf)>,
+        cases: impl IntoIterator<Item = (Result<Case, InputError>, PathBuf), IntoIter: ExactSizeIterator>,
         attempt: impl Fn(&Case) -> Result<Report, InputError>,
     ) -> Result<Status, InputError> {
-        let junit = self.shared.junit.as_deref().map(output::Destination::new).transpose()?;
-        self.shared.trace.as_deref().map(output::Destination::new).transpose()?;
-        let mut entries = Vec::new();
+        let (shared, cases, points) = (self.shared, cases.into_iter(), matrix::points(&self.shared.matrix)?);
+        let count = (cases.len() * points.len()) as u64;
+        if shared.trace.is_some() && count > 1 {
+            return Err(InputError::new(format!("--trace writes one trace, and there are {count} inputs"))
+                .with_help("--artifacts DIR saves one for each violation"));
+        }
+        shared.trace.as_deref().map(output::Destination::new).transpose()?;
+        let mut results = Results::new(Form::asked(shared.json, shared.brief), shared.junit.as_deref())?;
+        let artifacts = shared.artifacts.as_deref().map(Artifacts::new).transpose()?;
+        let mut numbers = 1..;
         for (case, file) in cases {
-            let start = Instant::now();
-            let entry = match case.and_then(|case| attempt(&case)) {
-                Ok(report) => self.reported(&report, start.elapsed()),
-                Err(error) => self.refused(&file, &error, start.elapsed()),
-            };
-            self.show(&entry, entries.is_empty())?;
-            entries.push(entry);
-        }
-        if entries.len() > 1 && !self.shared.json {
-            output::print(&summary(&entries))?;
-        }
-        if let Some(junit) = junit {
-            junit.write(&junit::document(self.command, &entries))?;
-        }
-        Ok(entries.iter().map(|entry| entry.status).max().unwrap_or(Status::Fine))
-    }
-
-    fn show(&self, entry: &Entry, first: bool) -> Result<(), InputError> {
-        if entry.status == Status::Error {
-            output::complain("error", &entry.text);
-        }
-        match entry.status {
-            _ if self.shared.json => output::print(&format!("{}\n", entry.json)),
-            Status::Error => Ok(()),
-            _ => {
-                output::print(&format!("{}{}", if first { "" } else { "\n" }, output::highlight(&entry.text)))
+            for (point, number) in points.iter().zip(&mut numbers) {
+                let part = shared.shard.map(|shard| Part::new(shard, number, count, shared.shard_seeds));
+                if shared.shard_seeds || shared.shard.is_none_or(|shard| shard.owns(number - 1)) {
+                    let slot =
+                        Slot { file: file.display().to_string(), point, number, part, start: Instant::now() };
+                    let case = case.clone().map(|case| matrix::apply(case, point));
+                    let case =
+                        case.map(|case| artifacts.iter().fold(case, |case, to| case.trace_to(to.draft())));
+                    match case.and_then(|case| attempt(&case)) {
+                        Ok(report) => self.reported(&slot, report, artifacts.as_ref(), &mut results)?,
+                        Err(error) => self.refused(&slot, &error, &mut results)?,
+                    }
+                }
             }
         }
+        results.finish(self.command)
     }
 
-    fn reported(&self, report: &Report, elapsed: Duration) -> Entry {
-        let expected = self.shared.expect;
-        let status = Status::of(report, expected);
-        let (mut text, mut headline) = (report.to_string(), report.verdict.to_string());
-        let mut fact = |label: &str, value: &str| text += &format!("  {label:10} {value}\n");
+    /// `--expect` must be met. A file's `expect` is the verdict of a search, which single runs need not reach.
+    fn expected(&self, report: &Report) -> Option<Property> {
+        let own = report.expected.filter(|_| report.verdict != Verdict::Passed);
+        self.shared.expect.map_or(own, |given| given.0)
+    }
+
+    fn reported(
+        &self,
+        slot: &Slot<'_>,
+        mut report: Report,
+        artifacts: Option<&Artifacts>,
+        results: &mut Results,
+    ) -> Result<(), InputError> {
+        let shard = slot.part.filter(|part| part.seeds).map(|part| part.number);
+        let kept =
+            artifacts.map(|to| to.keep(&mut report, slot.number, slot.point, shard)).transpose()?.flatten();
+        let expected = self.expected(&report);
+        let judgement = Judgement::of(&report.verdict, expected);
+        let repeat = report.violated().map(|_| repeat::command(self, &report, slot.point));
+        let mut text = report.to_string();
+        if self.shared.trace.is_some() && report.trace.is_none() {
+            text += &fact("trace", "not written, as there is no counterexample");
+        }
         if let (true, Figures::Check { unreached, .. }) = (self.coverage, &report.figures) {
             let steps = if unreached.is_empty() { &["nothing"][..] } else { unreached };
-            steps
-                .iter()
-                .enumerate()
-                .for_each(|(at, step)| fact(if at == 0 { "unreached" } else { "" }, step));
+            let labels = std::iter::once("unreached").chain(std::iter::repeat(""));
+            text.extend(labels.zip(steps).map(|(label, step)| fact(label, step)));
         }
-        if let Some(property) = expected {
-            let found = if status == Status::Fine { "and it was found" } else { "but it was not found" };
-            fact("expected", &format!("a violation of {property}, {found}"));
-            headline = format!("expected a violation of {property}, {found}; {headline}");
-        }
-        let repeat = report.violated().map(|_| repeat::command(self, report));
-        repeat.iter().for_each(|command| fact("repeat", command));
-        let json = serde_json::to_string(&Json { report, expected, repeat: repeat.as_deref() });
-        let json = json.expect("a report's maps have strings for keys");
-        Entry { file: report.file.clone(), status, headline, text, json, elapsed }
+        text.extend(judgement.expectation.iter().map(|expectation| fact("expected", expectation)));
+        text.extend(repeat.iter().map(|command| fact("repeat", command)));
+        kept.map(|kept| kept.explain(&text)).transpose()?;
+        results.add(slot.entry(judgement, text), &Json { expected, repeat, ..slot.json(&report) })
     }
 
-    fn refused(&self, file: &Path, error: &InputError, elapsed: Duration) -> Entry {
-        let (file, text) = (file.display().to_string(), error.to_string());
-        let mut json =
-            serde_json::json!({ "file": file, "verdict": "error", "command": self.command, "message": text });
+    fn refused(&self, slot: &Slot<'_>, error: &InputError, results: &mut Results) -> Result<(), InputError> {
+        let text = error.to_string();
+        let mut json = serde_json::json!({ "file": slot.file, "verdict": "error", "command": self.command, "message": text });
         error.location().into_iter().for_each(|at| json["at"] = serde_json::json!(at));
-        Entry {
-            file,
-            status: Status::Error,
-            headline: error.message().into(),
-            text,
-            json: json.to_string(),
-            elapsed,
-        }
+        results.add(slot.entry(Judgement::error(error.message()), text), &slot.json(json))
     }
-}
-
-/// The last lines over several files: each one that needs attention, and the count of the others.
-fn summary(entries: &[Entry]) -> String {
-    let fine = entries.iter().filter(|entry| entry.status == Status::Fine).count();
-    let others = entries.iter().filter(|entry| entry.status != Status::Fine);
-    let lines: String = others.map(|entry| format!("  {}: {}\n", entry.file, entry.headline)).collect();
-    format!("\n{fine} of {} files succeeded\n{lines}", entries.len())
 }

@@ -1,6 +1,6 @@
-//! Results as JUnit XML: a test case for each file.
+//! Results as JUnit XML: a test case for each case.
 
-use super::batch::{Entry, Status};
+use super::results::{Entry, Status};
 use quick_xml::{Writer, events::BytesDecl, events::BytesText, events::Event};
 use std::io;
 
@@ -23,8 +23,9 @@ fn mark(status: Status) -> Option<&'static str> {
 }
 
 fn write_suite(xml: &mut Writer<Vec<u8>>, name: &str, entries: &[Entry]) -> io::Result<()> {
-    let count =
-        |element| entries.iter().filter(|entry| mark(entry.status) == Some(element)).count().to_string();
+    let count = |element| {
+        entries.iter().filter(|entry| mark(entry.judgement.status) == Some(element)).count().to_string()
+    };
     let seconds: f64 = entries.iter().map(|entry| entry.elapsed.as_secs_f64()).sum();
     let totals = [
         ("name", name.to_string()),
@@ -46,10 +47,13 @@ fn write_suite(xml: &mut Writer<Vec<u8>>, name: &str, entries: &[Entry]) -> io::
 
 fn write_case(xml: &mut Writer<Vec<u8>>, suite: &str, entry: &Entry) -> io::Result<()> {
     let (file, seconds) = (legal(&entry.file), format!("{:.3}", entry.elapsed.as_secs_f64()));
-    let attributes = [("name", &*file), ("classname", suite), ("file", &file), ("time", &seconds)];
+    let name = legal(&entry.name);
+    let attributes = [("name", &*name), ("classname", suite), ("file", &file), ("time", &seconds)];
     xml.create_element("testcase").with_attributes(attributes).write_inner_content(|xml| {
-        let element = match mark(entry.status) {
-            Some(name) => xml.create_element(name).with_attribute(("message", &*legal(&entry.headline))),
+        let element = match mark(entry.judgement.status) {
+            Some(name) => {
+                xml.create_element(name).with_attribute(("message", &*legal(&entry.judgement.headline)))
+            }
             None => xml.create_element("system-out"),
         };
         element.write_text_content(BytesText::new(&legal(&entry.text))).map(drop)

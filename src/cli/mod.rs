@@ -1,16 +1,24 @@
 //! The command: it turns arguments into calls of the library, and reports into output and an exit status.
 
 mod args;
+mod artifacts;
 mod batch;
 mod bench;
 mod doctor;
+mod example;
+mod inputs;
 mod junit;
+mod manual;
+mod matrix;
+mod merge;
 mod output;
 mod profiles;
 mod progress;
 mod repeat;
 mod replay;
 mod report;
+mod results;
+mod schema;
 
 use args::{Cli, Command, Shared};
 use batch::{Batch, Status};
@@ -26,13 +34,18 @@ use std::sync::{Arc, atomic::AtomicBool};
 pub fn main() -> ExitCode {
     let status = match Cli::parse().command {
         Command::Check(args) => check(&args),
-        Command::Sim(args) => sim(&args),
+        Command::Sim(args) => sim(args),
         Command::Run(args) => run(&args),
         Command::Replay(args) => replay::go(&args),
         Command::Report(args) => report::go(&args),
         Command::Bench(args) => bench::main(&args).map(|()| Status::Fine),
         Command::Doctor(args) => doctor::main(&args).map(|()| Status::Fine),
         Command::Profiles(args) => profiles::show(&args).map(|()| Status::Fine),
+        Command::Example(args) => example::go(&args).map(|()| Status::Fine),
+        Command::Merge(args) => merge::go(&args),
+        Command::Schema(args) => schema::show(&args).map(|()| Status::Fine),
+        Command::Man(args) => manual::man(&args).map(|()| Status::Fine),
+        Command::Completions(args) => manual::completions(&args).map(|()| Status::Fine),
     };
     let status = status.unwrap_or_else(|error| {
         output::complain("error", error);
@@ -63,14 +76,18 @@ fn check(args: &args::Check) -> Result<Status, InputError> {
     })
 }
 
-fn sim(args: &args::Sim) -> Result<Status, InputError> {
+fn sim(mut args: args::Sim) -> Result<Status, InputError> {
+    // With fewer runs than shards, some would have nothing to do for any case.
+    let shard = args.shared.shard.filter(|shard| shard.count() <= args.runs);
+    args.shared.shard_seeds = shard.is_some();
+    let args = &args;
     let shared = &args.shared;
     warn_unused("sim", &[("--max-memory", shared.max_memory.is_some())]);
     let options = sim::Options {
         seed: args.seed,
         runs: args.runs,
         schedule: args.schedule,
-        shard: args.shard.unwrap_or(sim::Shard::WHOLE),
+        shard: shard.unwrap_or(sim::Shard::WHOLE),
         threads: shared.threads.unwrap_or(0).into(),
         outcomes: shared.outcomes,
         max_events: shared.max_states,
@@ -84,6 +101,7 @@ fn sim(args: &args::Sim) -> Result<Status, InputError> {
 
 fn run(args: &args::Run) -> Result<Status, InputError> {
     let shared = &args.shared;
+    shared.refuse_many()?;
     let options = RunOptions {
         transport: args.transport,
         outcomes: shared.outcomes,

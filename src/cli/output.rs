@@ -39,20 +39,32 @@ pub fn highlight(report: &str) -> String {
     })
 }
 
+/// Makes a folder and those above it, if they are not there.
+pub fn make_folder(path: &Path) -> Result<(), InputError> {
+    fs::create_dir_all(path).map_err(|error| {
+        InputError::new(format!("cannot make the folder {}: {}", path.display(), error.kind()))
+    })
+}
+
 /// A file that will be replaced whole or not at all.
 pub struct Destination(PathBuf);
 
 impl Destination {
     /// Fails now if writing would, so that no long search is wasted.
     pub fn new(path: &Path) -> Result<Destination, InputError> {
-        // Following a symbolic link replaces its target, and keeps the link.
-        let destination = Destination(path.canonicalize().unwrap_or_else(|_| path.into()));
         if path.extension().is_some_and(|extension| extension == "toml") {
             return Err(InputError::new(format!(
                 "{} looks like an input, so it is not written",
                 path.display()
             )));
         }
+        Destination::any(path)
+    }
+
+    /// As [`Destination::new`], for a file that may be a scenario.
+    pub fn any(path: &Path) -> Result<Destination, InputError> {
+        // Following a symbolic link replaces its target, and keeps the link.
+        let destination = Destination(path.canonicalize().unwrap_or_else(|_| path.into()));
         if path.is_dir() {
             return Err(destination.error(ErrorKind::IsADirectory.into()));
         }

@@ -10,9 +10,25 @@ pub fn show(args: &Profiles) -> Result<(), InputError> {
         );
     };
     match Profile::BUILTINS.iter().find(|builtin| builtin.0 == name) {
-        Some((_, text)) if !args.resolved => output::print(text),
+        Some((_, text)) if !args.resolved => output::print(&with_bases(text)),
         _ => output::print(&Profile::load(name)?.to_toml()),
     }
+}
+
+/// A built-in profile's text, followed by those that it extends. They are comments, so the whole is still a profile.
+fn with_bases(text: &str) -> String {
+    let base = |text: &str| {
+        let name = text.lines().find_map(|line| line.strip_prefix("extends = \""))?.split('"').next()?;
+        Profile::BUILTINS.into_iter().find(|builtin| builtin.0 == name)
+    };
+    let quoted = |(name, text): (&str, &str)| {
+        let lines: String =
+            text.lines().map(|line| format!("#   {line}").trim_end().to_owned() + "\n").collect();
+        format!("\n# What is not set above comes from {name}:\n#\n{lines}")
+    };
+    std::iter::successors(base(text), |(_, text)| base(text))
+        .map(quoted)
+        .fold(text.into(), |all: String, more| all + &more)
 }
 
 /// A built-in profile's first line says what it is.

@@ -1,5 +1,6 @@
 //! The command line that repeats a failure.
 
+use super::matrix::{self, Point};
 use super::{args, batch::Batch};
 use rendez::checker::sim::Schedule;
 use rendez::{Figures, Report};
@@ -18,10 +19,13 @@ pub fn run_flags(args: &args::Run) -> Vec<String> {
     ["--transport".into(), args.transport.to_string()].into_iter().chain(seed.into_iter().flatten()).collect()
 }
 
-pub fn command(batch: &Batch<'_>, report: &Report) -> String {
+pub fn command(batch: &Batch<'_>, report: &Report, point: &Point) -> String {
     let mut words = vec!["rendez".into(), batch.command.into(), path(&report.file)];
-    words.extend(batch.shared.profile.iter().flat_map(|profile| ["--profile".into(), path(profile)]));
-    words.extend(batch.shared.set.iter().flat_map(|(key, value)| ["--set".into(), format!("{key}={value}")]));
+    let profile = point.get(matrix::PROFILE).or(batch.shared.profile.as_ref());
+    words.extend(profile.iter().flat_map(|profile| ["--profile".into(), path(profile)]));
+    let own = point.iter().filter(|(key, _)| *key != matrix::PROFILE);
+    let settings = batch.shared.set.iter().map(|(key, value)| (key, value)).chain(own);
+    words.extend(settings.flat_map(|(key, value)| ["--set".into(), format!("{key}={value}")]));
     words.extend(batch.flags.iter().cloned());
     if let Figures::Sim { seed, schedule, .. } = report.figures {
         words.extend(["--seed".into(), seed.to_string()]);

@@ -33,6 +33,7 @@ pub fn go(args: &Replay) -> Result<Status, InputError> {
         processes: true,
         seed: 0,
     });
+    run.map(|_| args.shared.refuse_many()).transpose()?;
     let interrupt = run.is_none().then(catch_interrupt).transpose()?;
     let sim = SimOptions { outcomes, max_time, max_events: max_states, interrupt, ..SimOptions::default() };
     let options = ReplayOptions { run, sim, force_matches: args.force_matches };

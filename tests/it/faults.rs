@@ -23,7 +23,7 @@ fn a_wildcard_server_passes_any_bound_on_bypasses() {
 #[test]
 fn sending_first_hangs_only_above_the_eager_limit() {
     assert_snapshot!(fault("send-first", "deadlock", ""));
-    rendez("check examples/faults/send-first.toml --set size=1KiB").exits(0);
+    rendez("check examples/faults/send-first.toml --set size=1KiB --expect none").exits(0);
 }
 
 #[test]
@@ -34,7 +34,7 @@ fn waitany_starves_all_but_the_first_request() {
 #[test]
 fn an_ack_left_queued_deadlocks_a_wait_outside_mpi() {
     assert_snapshot!(fault("queued-ack", "deadlock", ""));
-    rendez("check examples/faults/queued-ack.toml --set link_full=0").exits(0);
+    rendez("check examples/faults/queued-ack.toml --set link_full=0 --expect none").exits(0);
 }
 
 #[test]

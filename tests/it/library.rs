@@ -7,9 +7,35 @@ mod own_link;
 #[path = "../../examples/own_policy.rs"]
 mod own_policy;
 
+use rendez::model::{Reader, State, Writer};
+use rendez::{Case, Policy, Rank, Waiting};
+
 #[test]
 fn a_policy_of_ones_own_cures_the_starved_servers() {
     own_policy::main().unwrap();
+}
+
+/// Always picks rank 7.
+struct Stubborn;
+
+impl Policy for Stubborn {
+    fn pick(&mut self, _: &mut dyn Waiting) -> Rank {
+        Rank(7)
+    }
+}
+
+impl State for Stubborn {
+    fn encode(&self, _: &mut Writer) {}
+    fn decode(&mut self, _: &mut Reader<'_>) {}
+}
+
+#[test]
+fn a_policy_that_picks_a_sender_who_is_not_waiting_is_an_error() {
+    let text = "process = [{ranks = 0, program = 'probe(from=1); recv(from=any)'}, {ranks = 1, program = 'send(to=0)'}]";
+    let case = Case::from_text("a.toml", text).unwrap().policy(|| Stubborn);
+    for result in [case.check(), case.sim(), case.run()] {
+        assert!(result.unwrap_err().message().starts_with("the matching policy picked rank 7"));
+    }
 }
 
 #[test]

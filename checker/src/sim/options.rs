@@ -52,6 +52,16 @@ impl Shard {
     /// All of the work.
     pub const WHOLE: Shard = Shard { index: 0, count: 1 };
 
+    /// Its `I`.
+    pub fn number(self) -> u64 {
+        self.index + 1
+    }
+
+    /// Its `N`.
+    pub fn count(self) -> u64 {
+        self.count
+    }
+
     /// Whether the piece of work at this position, from 0, falls to this shard.
     pub fn owns(self, position: u64) -> bool {
         position % self.count == self.index

@@ -1,0 +1,37 @@
+//! Which files the paths on a command line stand for.
+
+use rendez::model::source::Source;
+use rendez::{InputError, Profile};
+use std::path::{Path, PathBuf};
+use walkdir::{DirEntry, WalkDir};
+
+/// A file itself, or the scenarios in a folder and below it, in order of name.
+pub fn expand(path: &Path) -> Result<Vec<PathBuf>, InputError> {
+    if !path.is_dir() {
+        return Ok(vec![path.into()]);
+    }
+    let visible =
+        |entry: &DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
+    let mut files = Vec::new();
+    for entry in WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter().filter_entry(visible) {
+        let entry =
+            entry.map_err(|error| InputError::new(format!("cannot list {}: {error}", path.display())))?;
+        let is_toml =
+            entry.path().extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"));
+        if is_toml && entry.file_type().is_file() && !is_profile(entry.path()) {
+            files.push(entry.into_path());
+        }
+    }
+    if files.is_empty() {
+        return Err(InputError::new(format!("{} has no scenarios, which are .toml files", path.display())));
+    }
+    Ok(files)
+}
+
+/// A site's profiles lie beside its scenarios. Only a file that really is one is passed over, so that a
+/// broken or an empty scenario is still an error.
+fn is_profile(path: &Path) -> bool {
+    Source::read(path).is_ok_and(|source| {
+        source.table().is_ok_and(|keys| !keys.is_empty()) && Profile::parse(&source).is_ok()
+    })
+}

@@ -1,0 +1,177 @@
+//! `rendez merge`: the results of several shards, as one call without `--shard` would have given them.
+
+use super::matrix::{self, Point};
+use super::results::{Entry, Form, Judgement, Results, Status, fact};
+use clap::Args;
+use indexmap::IndexMap;
+use rendez::checker::sim::Shard;
+use rendez::{InputError, Property, Verdict};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use std::collections::BTreeMap;
+use std::io::BufReader;
+use std::{fs::File, path::Path, path::PathBuf, time::Duration};
+
+/// The most cases or shards that a line may claim there are, since each missing one is reported.
+const COUNT_MAX: u64 = 10_000_000;
+
+/// The fields that say what was tried, on which the shards of one case must agree.
+const SUBJECT: [&str; 7] =
+    ["file", "command", "matrix", "params", "profile", "profile_changes", "properties"];
+
+#[derive(Args)]
+pub struct Merge {
+    /// What each shard printed with --json
+    #[arg(required = true, value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+    /// Print one JSON object a line, one for each case
+    #[arg(long)]
+    pub json: bool,
+    /// Also write the results as JUnit XML
+    #[arg(long, value_name = "OUT")]
+    pub junit: Option<PathBuf>,
+}
+
+/// Which part of the whole a result is. It lets a merge tell that another is missing.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Part {
+    /// The shard, from 1.
+    pub number: u64,
+    of: u64,
+    /// The case, from 1.
+    case: u64,
+    cases: u64,
+    /// Whether every shard has some of this case's seeds, rather than one having all.
+    pub seeds: bool,
+}
+
+impl Part {
+    pub fn new(shard: Shard, case: u64, cases: u64, seeds: bool) -> Part {
+        Part { number: shard.number(), of: shard.count(), case, cases, seeds }
+    }
+
+    fn whole(self) -> (u64, u64, bool) {
+        (self.of, self.cases, self.seeds)
+    }
+}
+
+/// A line of `--json`, with its fields in their order.
+type Object = IndexMap<String, Value>;
+
+fn field<'a, T: Deserialize<'a>>(object: &'a Object, key: &str) -> Option<T> {
+    T::deserialize(object.get(key)?).ok()
+}
+
+/// `None` for an error.
+fn verdict(object: &Object) -> Option<Verdict> {
+    serde_json::from_value(json!(object)).ok()
+}
+
+/// Each case's results, by shard.
+#[derive(Default)]
+struct Pile {
+    first: Option<Part>,
+    cases: BTreeMap<u64, BTreeMap<u64, Object>>,
+}
+
+impl Pile {
+    fn read(&mut self, path: &Path) -> Result<(), InputError> {
+        let refuse =
+            |why: &dyn std::fmt::Display| InputError::new(format!("cannot merge {}: {why}", path.display()));
+        let file = File::open(path).map_err(|error| refuse(&error))?;
+        for object in serde_json::Deserializer::from_reader(BufReader::new(file)).into_iter() {
+            self.add(object.map_err(|error| refuse(&error))?).map_err(|why| refuse(&why))?;
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, mut object: Object) -> Result<(), &'static str> {
+        let sound = |part: &Part| {
+            (1..=part.of).contains(&part.number)
+                && (1..=part.cases).contains(&part.case)
+                && part.of.max(part.cases) <= COUNT_MAX
+        };
+        let part = field(&object, "shard").filter(sound).ok_or("it was not made with --shard and --json")?;
+        object.shift_remove("shard");
+        let shards = self.cases.entry(part.case).or_default();
+        let differs = |other: &Object| {
+            SUBJECT.iter().any(|&key| other.get(key).zip(object.get(key)).is_some_and(|(a, b)| a != b))
+        };
+        if self.first.get_or_insert(part).whole() != part.whole()
+            || shards.values().next().is_some_and(differs)
+        {
+            return Err("it comes from another command line than the results before it");
+        }
+        shards.insert(part.number, object).map_or(Ok(()), |_| Err("its shard has been given already"))
+    }
+}
+
+pub fn go(args: &Merge) -> Result<Status, InputError> {
+    let mut results = Results::new(Form::asked(args.json, true), args.junit.as_deref())?;
+    let mut pile = Pile::default();
+    args.files.iter().try_for_each(|path| pile.read(path))?;
+    let whole = pile.first.ok_or_else(|| InputError::new("there are no results to merge"))?;
+    let command =
+        pile.cases.values().flat_map(BTreeMap::values).find_map(|object| field::<String>(object, "command"));
+    for case in 1..=whole.cases {
+        let object = merged(Part { case, ..whole }, pile.cases.remove(&case).unwrap_or_default());
+        results.add(entry(&object), &object)?;
+    }
+    results.finish(&command.unwrap_or_default())
+}
+
+/// One case's result: an error, or else the earliest violation, or else whatever leaves it open.
+fn merged(part: Part, mut shards: BTreeMap<u64, Object>) -> Object {
+    let owner = (part.case - 1) % part.of + 1;
+    let mut due = if part.seeds { 1..=part.of } else { owner..=owner };
+    let missing = due.find(|shard| !shards.contains_key(shard));
+    let runs = |object: &Object| field::<u64>(object, "runs").unwrap_or(0);
+    // A shard stops at its first failure, so its count of runs gives that run's place in the whole sweep.
+    let place = |shard: u64, object: &Object| {
+        runs(object).saturating_sub(1).saturating_mul(part.of).saturating_add(shard)
+    };
+    let precedence = |&(&shard, object): &(&u64, &Object)| match verdict(object) {
+        None => (0, shard),
+        Some(Verdict::Violated { .. }) => (1, place(shard, object)),
+        Some(Verdict::Incomplete { .. }) => (2, shard),
+        Some(Verdict::Holds | Verdict::Passed) => (3, shard),
+    };
+    let shard = shards.iter().min_by_key(precedence).map_or(owner, |(&shard, _)| shard);
+    let absent = || Object::from([("file".into(), json!(format!("case {} of {}", part.case, part.cases)))]);
+    let mut object = shards.remove(&shard).unwrap_or_else(absent);
+    let is = |word: &str| field::<&str>(&object, "verdict") == Some(word);
+    let (violated, refused) = (is("violated"), is("error"));
+    if part.seeds && !refused {
+        let made = shards.values().map(runs).fold(runs(&object), u64::saturating_add);
+        object.insert("runs".into(), json!(if violated { place(shard, &object) } else { made }));
+        let vacuous = |object: &Object| field::<Vec<Property>>(object, "vacuous").unwrap_or_default();
+        let mut everywhere = vacuous(&object);
+        everywhere.retain(|property| shards.values().all(|other| vacuous(other).contains(property)));
+        object.insert("vacuous".into(), json!(everywhere));
+    }
+    if let Some(missing) = missing.filter(|_| !violated && !refused) {
+        object.insert("verdict".into(), json!("incomplete"));
+        object
+            .insert("message".into(), json!(format!("there is no result from shard {missing}/{}", part.of)));
+    }
+    object
+}
+
+fn entry(object: &Object) -> Entry {
+    let file: String = field(object, "file").unwrap_or_default();
+    let name = matrix::name(&file, &field::<Point>(object, "matrix").unwrap_or_default());
+    let (judgement, text) = match verdict(object) {
+        Some(verdict) => {
+            let judgement = Judgement::of(&verdict, field(object, "expected"));
+            let facts = ["trace", "repeat"]
+                .map(|key| field(object, key).map_or(String::new(), |value| fact(key, value)));
+            let text = format!("{name}\n{}\n{}", judgement.headline, facts.concat());
+            (judgement, text)
+        }
+        None => {
+            let message = field(object, "message").unwrap_or("a result has no verdict");
+            (Judgement::error(message.lines().next().unwrap_or_default()), message.into())
+        }
+    };
+    Entry { file, name, judgement, text, elapsed: Duration::ZERO }
+}

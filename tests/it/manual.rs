@@ -1,0 +1,68 @@
+//! The manual is true: its commands run, and its links lead somewhere.
+//!
+//! In an `sh` block, each line that starts with `rendez` must exit with 0, or as its `# exit N` says. A block
+//! whose first line is a comment with only a file's name is that file. A page has one folder, with the examples.
+
+use crate::support::{Ran, Scratch};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+fn pages() -> Vec<(PathBuf, String)> {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let listed =
+        [root.into(), root.join("docs")].into_iter().flat_map(|folder: PathBuf| folder.read_dir().unwrap());
+    let paths = listed
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| path.extension().is_some_and(|end| end == "md"));
+    paths.map(|path| (path.clone(), std::fs::read_to_string(path).unwrap())).collect()
+}
+
+fn file_name(block: &str) -> Option<&str> {
+    let line = block.lines().next()?;
+    line.strip_prefix("# ")
+        .or(line.strip_prefix("// "))
+        .filter(|name| name.contains('.') && !name.contains(' '))
+}
+
+#[test]
+fn the_commands_that_the_manual_shows_work() {
+    let bin = Path::new(env!("CARGO_BIN_EXE_rendez")).parent().unwrap();
+    let path = format!("{}:{}", bin.display(), std::env::var("PATH").unwrap());
+    let (mut commands, mut failures) = (0, Vec::new());
+    for (page, text) in pages() {
+        let folder = Scratch::new();
+        folder.rendez("example -o examples").exits(0);
+        for (language, block) in
+            text.split("```").skip(1).step_by(2).filter_map(|block| block.split_once('\n'))
+        {
+            file_name(block).into_iter().for_each(|name| _ = folder.write(name, block));
+            for line in block
+                .replace("\\\n", "")
+                .lines()
+                .filter(|line| language == "sh" && line.starts_with("rendez "))
+            {
+                let status = line.rsplit_once("# exit ").map_or(0, |(_, rest)| rest[..1].parse().unwrap());
+                let mut shell = Command::new("sh");
+                shell.args(["-c", line]).env("PATH", &path).current_dir(folder.path(""));
+                let ran = Ran::from(shell.output().unwrap());
+                if ran.status != Some(status) {
+                    failures.push(format!("{}: {line}\n{:?} {}", page.display(), ran.status, ran.stderr));
+                }
+                commands += 1;
+            }
+        }
+    }
+    assert!(failures.is_empty() && commands > 20, "of {commands} commands:\n{}", failures.join("\n"));
+}
+
+#[test]
+fn every_link_to_a_file_leads_to_one() {
+    let mut broken = Vec::new();
+    for (page, text) in pages() {
+        let prose: String = text.split('`').step_by(2).collect();
+        let targets = prose.split("](").skip(1).filter_map(|rest| rest.split([')', '#']).next());
+        let lost = targets.filter(|target| !target.contains("://") && !page.with_file_name(target).exists());
+        broken.extend(lost.map(|target| format!("{}: {target}", page.display())));
+    }
+    assert!(broken.is_empty(), "{broken:#?}");
+}
