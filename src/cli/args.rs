@@ -33,7 +33,7 @@ pub enum Command {
     Run(Run),
     /// Repeat a trace exactly, or run its calls under other protocols and compare
     Replay(super::replay::Replay),
-    /// Explain a trace
+    /// Explain a trace, or draw it
     Report(super::report::Report),
     /// Time this machine's transports
     Bench(super::bench::Args),

@@ -3,8 +3,8 @@
 use anstyle::AnsiColor;
 use rendez::InputError;
 use std::fmt::Display;
-use std::fs::{self, Permissions};
-use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::fs::{File, Permissions};
+use std::io::{self, BufWriter, ErrorKind, IsTerminal, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use tempfile::NamedTempFile;
@@ -75,13 +75,22 @@ impl Destination {
     }
 
     pub fn write(&self, bytes: &[u8]) -> Result<(), InputError> {
+        self.stream(|out| out.write_all(bytes))
+    }
+
+    /// As [`Destination::write`], for what is too long to hold.
+    pub fn stream(&self, write: impl Fn(&mut dyn Write) -> io::Result<()>) -> Result<(), InputError> {
+        let fill = |file: &File| {
+            let mut out = BufWriter::new(file);
+            write(&mut out).and_then(|()| out.flush())
+        };
         let replace = || {
-            let mut draft = self.draft()?;
-            draft.write_all(bytes)?;
+            let draft = self.draft()?;
+            fill(draft.as_file())?;
             draft.as_file().sync_all()?;
             draft.persist(&self.0).map(drop).map_err(|failure| failure.error)
         };
-        if self.is_device() { fs::write(&self.0, bytes) } else { replace() }
+        if self.is_device() { File::create(&self.0).and_then(|file| fill(&file)) } else { replace() }
             .map_err(|error| self.error(error))
     }
 
@@ -100,6 +109,7 @@ impl Destination {
         // The error's own text would name the draft, which the user has never heard of.
         let cause = match error.kind() {
             ErrorKind::NotFound => "its folder does not exist".into(),
+            ErrorKind::Other => error.to_string(),
             kind => kind.to_string(),
         };
         InputError::new(format!("cannot write {}: {cause}", self.0.display()))

@@ -1,28 +1,74 @@
 //! `rendez report`.
 
-use super::{batch::Status, output};
+use super::batch::Status;
+use super::output::{self, Destination};
 use clap::Args;
+use rendez::model::units;
 use rendez::traces::Trace;
+use rendez::traces::picture::{self, Picture};
 use rendez::{Case, InputError};
-use std::path::PathBuf;
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
 
 #[derive(Args)]
 pub struct Report {
-    /// A trace
-    #[arg(value_name = "TRACE")]
-    pub file: PathBuf,
-    /// Print one JSON object
+    /// A trace, or two to set side by side
+    #[arg(value_name = "TRACE", required = true, num_args = 1..=2)]
+    pub files: Vec<PathBuf>,
+    /// Draw it: a page (.html), a still picture (.svg), or a file for Perfetto (.json)
+    #[arg(short, long, value_name = "OUT", conflicts_with = "json")]
+    pub output: Option<PathBuf>,
+    /// Draw nothing before this time, such as 20ms
+    #[arg(long, value_name = "T", requires = "output", value_parser = units::parse_time)]
+    pub from: Option<u64>,
+    /// Draw nothing after this time
+    #[arg(long, value_name = "T", requires = "output", value_parser = units::parse_time)]
+    pub to: Option<u64>,
+    /// Print one JSON object for each trace
     #[arg(long)]
     pub json: bool,
 }
 
 /// The status says only whether the trace could be explained; `replay` gives that of its verdict.
 pub fn go(args: &Report) -> Result<Status, InputError> {
-    let trace = Trace::open(&args.file)?;
-    let report = Case::of_trace(&trace)?.explain()?;
-    output::print(&match args.json {
-        true => serde_json::to_string(&report).expect("a report's maps have strings for keys") + "\n",
-        false => output::highlight(&report.to_string()),
-    })?;
+    let traces: Vec<Trace> = args.files.iter().map(|file| Trace::open(file)).collect::<Result<_, _>>()?;
+    if let Some(path) = &args.output {
+        let window_ns = args.from.unwrap_or(0)..=args.to.unwrap_or(u64::MAX);
+        if window_ns.is_empty() {
+            return Err(InputError::new("--from is later than --to"));
+        }
+        return draw(&traces, window_ns, path).map(|()| Status::Fine);
+    }
+    for trace in &traces {
+        let report = Case::of_trace(trace)?.explain()?;
+        output::print(&match args.json {
+            true => serde_json::to_string(&report).expect("a report's maps have strings for keys") + "\n",
+            false => output::highlight(&report.to_string()),
+        })?;
+    }
     Ok(Status::Fine)
+}
+
+/// Draws traces in the form that the file's name asks for.
+pub fn draw(traces: &[Trace], window_ns: RangeInclusive<u64>, path: &Path) -> Result<(), InputError> {
+    if Trace::is_at(path) {
+        return Err(InputError::new(format!("{} is a trace, so it is not written", path.display())));
+    }
+    let destination = Destination::new(path)?;
+    let pictures =
+        || traces.iter().map(|trace| Picture::of(trace, window_ns.clone())).collect::<Result<Vec<_>, _>>();
+    let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+    match (extension.as_str(), traces) {
+        ("html" | "htm", _) => {
+            let mut pictures = pictures()?;
+            for (picture, trace) in pictures.iter_mut().zip(traces) {
+                picture.explanation = Case::of_trace(trace)?.explain()?.to_string();
+            }
+            destination.write(picture::page(&pictures).as_bytes())
+        }
+        ("svg", _) => destination.write(picture::svg(&pictures()?).as_bytes()),
+        ("json", [trace]) => destination.stream(|out| picture::perfetto(trace, window_ns.clone(), out)),
+        ("json", _) => Err(InputError::new("a file for Perfetto holds one trace")),
+        _ => Err(InputError::new(format!("{} must end in .html, .svg or .json", path.display()))),
+    }
 }

@@ -12,6 +12,7 @@ mod links;
 mod manual;
 mod mutation;
 mod oracle;
+mod pictures;
 mod programs;
 mod protocol_mutants;
 mod queue_mutants;

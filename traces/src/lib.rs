@@ -8,6 +8,7 @@ mod calls;
 mod follow;
 mod format;
 mod judge;
+pub mod picture;
 mod service;
 mod survey;
 pub mod terminal;

@@ -1,0 +1,240 @@
+//! A still picture: the sequence of messages, and how one receiver served its senders.
+
+use super::Picture;
+use super::marks::{CallMark, MessageMark, Times};
+use quick_xml::escape::escape;
+use rendez_model::units::{format_count, format_time};
+use rendez_model::{FastMap, Rank};
+use std::collections::BTreeSet;
+
+const WIDTH: f64 = 760.0;
+/// The plots' left and right edges.
+const LEFT: f64 = 136.0;
+const RIGHT: f64 = WIDTH - 100.0;
+const LANE: f64 = 24.0;
+const LANES_MAX: usize = 32;
+const ARROWS_MAX: usize = 2_000;
+const LINE_CHARS_MAX: usize = 110;
+
+/// The same colours as the page's: senders, then each [`CallKind`](crate::CallKind).
+const SENDERS: [&str; 8] =
+    ["#64748b", "#2563eb", "#d97706", "#059669", "#9333ea", "#0891b2", "#db2777", "#65a30d"];
+const CALLS: [&str; 6] = ["#bfdbfe", "#bbf7d0", "#fde9b8", "#e9d5ff", "#e2e8f0", "#e2e8f0"];
+const ALARM: &str = "#dc2626";
+
+/// The runs, one above the other. Each shows at most 32 ranks: first those that the verdict is about.
+pub fn svg(runs: &[Picture]) -> String {
+    let mut sheet = Sheet { body: String::new(), y: 0.0 };
+    for run in runs {
+        sheet.heading(run);
+        sheet.sequence(run);
+        sheet.service(run);
+        sheet.axis(run);
+    }
+    let Sheet { body, y } = sheet;
+    format!(
+        "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{WIDTH}\" height=\"{y}\" viewBox=\"0 0 {WIDTH} {y}\" \
+         font-family=\"sans-serif\" font-size=\"12\" fill=\"#1e293b\">\n\
+         <marker id=\"head\" viewBox=\"0 0 8 8\" refX=\"7\" refY=\"4\" markerWidth=\"5\" markerHeight=\"5\" \
+         orient=\"auto\"><path d=\"M0 0L8 4L0 8z\" fill=\"{ALARM}\"/></marker>\n\
+         <rect width=\"100%\" height=\"100%\" fill=\"#fff\"/>\n{body}</svg>\n"
+    )
+}
+
+struct Sheet {
+    body: String,
+    /// Where the next part goes.
+    y: f64,
+}
+
+impl Picture {
+    fn x(&self, ns: u64) -> f64 {
+        let [first, last] = self.span;
+        LEFT + (RIGHT - LEFT) * (ns.clamp(first, last) - first) as f64 / (last - first) as f64
+    }
+
+    fn label(&self, rank: Rank) -> String {
+        format!(
+            "{} {rank}",
+            Some(&self.roles[rank.index()][..]).filter(|role| !role.is_empty()).unwrap_or("rank")
+        )
+    }
+
+    fn shown(&self) -> BTreeSet<Rank> {
+        let notable = self.cycle.iter().chain(&self.stuck).chain([&self.focus]).copied();
+        let mut shown = BTreeSet::new();
+        for rank in notable.chain((0..self.roles.len() as u32).map(Rank)) {
+            if shown.len() < LANES_MAX {
+                shown.insert(rank);
+            }
+        }
+        shown
+    }
+}
+
+impl Sheet {
+    fn text(&mut self, x: f64, y: f64, style: &str, text: &str) {
+        // XML has no way to write most control characters.
+        let fit = |c: &char| !c.is_control() && !matches!(c, '\u{fffe}' | '\u{ffff}');
+        let text: String = text.chars().filter(fit).take(LINE_CHARS_MAX).collect();
+        self.body += &format!("<text x=\"{x:.0}\" y=\"{y:.0}\" {style}>{}</text>\n", escape(&text));
+    }
+
+    fn path(&mut self, style: &str, path: &str) {
+        if !path.is_empty() {
+            self.body += &format!("<path {style} d=\"{path}\"/>\n");
+        }
+    }
+
+    /// Bars along a line, joined where they touch, so that there are no more than pixels.
+    fn bars(&mut self, style: &str, y: f64, height: f64, spans: impl Iterator<Item = [f64; 2]>) {
+        let mut spans: Vec<[f64; 2]> = spans.map(|[from, to]| [from, to.max(from + 1.0)]).collect();
+        spans.sort_by(|a, b| a[0].total_cmp(&b[0]));
+        spans.dedup_by(|next, last| {
+            let joined = next[0] <= last[1];
+            last[1] = if joined { last[1].max(next[1]) } else { last[1] };
+            joined
+        });
+        let top = y - height / 2.0;
+        let bar = |[from, to]: &[f64; 2]| format!("M{from:.1} {top:.0}H{to:.1}v{height}H{from:.1}z");
+        self.path(style, &spans.iter().map(bar).collect::<String>());
+    }
+
+    fn heading(&mut self, run: &Picture) {
+        let title = if run.carrier.is_empty() {
+            run.title.clone()
+        } else {
+            format!("{}: {}", run.carrier, run.title)
+        };
+        self.text(12.0, self.y + 24.0, "font-size=\"14\" font-weight=\"bold\"", &title);
+        let colour = if run.violated { ALARM } else { "#475569" };
+        self.text(12.0, self.y + 42.0, &format!("fill=\"{colour}\""), &run.headline);
+        self.y += 52.0;
+    }
+
+    fn caption(&mut self, text: &str) {
+        self.text(LEFT, self.y + 14.0, "fill=\"#475569\"", text);
+        self.y += 20.0;
+    }
+
+    fn lane(&mut self, run: &Picture, rank: Rank) -> f64 {
+        let y = self.y + LANE / 2.0;
+        self.text(LEFT - 8.0, y + 4.0, "text-anchor=\"end\"", &run.label(rank));
+        self.path("stroke=\"#e2e8f0\"", &format!("M{LEFT} {y}H{RIGHT}"));
+        self.y += LANE;
+        y
+    }
+
+    fn sequence(&mut self, run: &Picture) {
+        let (shown, stride) = (run.shown(), run.marks.messages.len().div_ceil(ARROWS_MAX).max(1));
+        let mut caption = String::from("Calls and messages");
+        if shown.len() < run.roles.len() {
+            caption += &format!(", for {} of {} ranks", shown.len(), format_count(run.roles.len() as u64));
+        }
+        if stride > 1 {
+            caption += &format!("; one message in {} is drawn", format_count(stride as u64));
+        }
+        self.caption(&caption);
+        if let Some([from, to]) = run.repeats {
+            let height = LANE * shown.len() as f64;
+            let style = format!("fill=\"{ALARM}\" opacity=\"0.1\"");
+            self.bars(&style, self.y + height / 2.0, height, [[run.x(from), run.x(to)]].into_iter());
+            self.text(
+                RIGHT,
+                self.y - 6.0,
+                &format!("fill=\"{ALARM}\" text-anchor=\"end\""),
+                "the shaded part repeats for ever",
+            );
+        }
+        let lanes: FastMap<Rank, f64> = shown.iter().map(|&rank| (rank, self.calls(run, rank))).collect();
+        let mut arrows = SENDERS.map(|_| String::new());
+        for &MessageMark(from, to, Times(sent, arrived, given), ..) in
+            run.marks.messages.iter().step_by(stride)
+        {
+            if let (Some(top), Some(bottom), Some(end)) =
+                (lanes.get(&from), lanes.get(&to), arrived.or(given))
+            {
+                arrows[from.index() % SENDERS.len()] +=
+                    &format!("M{:.1} {top}L{:.1} {bottom}", run.x(sent), run.x(end));
+            }
+        }
+        for (colour, arrows) in SENDERS.iter().zip(&arrows) {
+            self.path(&format!("stroke=\"{colour}\" stroke-width=\"0.6\""), arrows);
+        }
+        for (rank, next) in run.cycle.iter().zip(run.cycle.iter().cycle().skip(1)) {
+            if let Some((from, to)) = lanes.get(rank).zip(lanes.get(next)) {
+                let (x, bend) = (RIGHT + 4.0, RIGHT + if from < to { 26.0 } else { 70.0 });
+                let style = format!(
+                    "fill=\"none\" stroke=\"{ALARM}\" stroke-width=\"1.5\" marker-end=\"url(#head)\""
+                );
+                self.path(&style, &format!("M{x} {}C{bend} {from} {bend} {to} {x} {}", from + 3.0, to - 3.0));
+            }
+        }
+    }
+
+    /// Draws a rank's lane, and gives its height on the sheet.
+    fn calls(&mut self, run: &Picture, rank: Rank) -> f64 {
+        let (y, calls) = (self.lane(run, rank), &run.marks.calls[rank.index()]);
+        let span = |call: &CallMark| [run.x(call.0), run.x(call.0.saturating_add(call.1))];
+        for (kind, colour) in (0..).zip(CALLS) {
+            self.bars(
+                &format!("fill=\"{colour}\""),
+                y,
+                10.0,
+                calls.iter().filter(|call| call.3 == kind).map(span),
+            );
+        }
+        let last = calls.last().filter(|_| run.stuck.contains(&rank));
+        self.bars(
+            &format!("fill=\"{ALARM}\""),
+            y,
+            10.0,
+            last.map(|call| [run.x(call.0), RIGHT + 3.0]).into_iter(),
+        );
+        y
+    }
+
+    fn service(&mut self, run: &Picture) {
+        let senders: Vec<_> =
+            run.service.iter().filter(|tally| tally.receiver == run.focus).take(LANES_MAX).collect();
+        if senders.len() < 2 {
+            return;
+        }
+        self.caption(&format!(
+            "Service at {}: pale while a message waits, dark when one is taken",
+            run.label(run.focus)
+        ));
+        self.text(WIDTH - 12.0, self.y - 6.0, "text-anchor=\"end\" fill=\"#475569\"", "worst bypass");
+        for tally in senders {
+            let (y, colour) = (self.lane(run, tally.sender), SENDERS[tally.sender.index() % SENDERS.len()]);
+            let own = run
+                .marks
+                .messages
+                .iter()
+                .filter(|message| (message.0, message.1) == (tally.sender, run.focus));
+            let waits = own.clone().filter_map(|&MessageMark(_, _, Times(sent, arrived, given), ..)| {
+                let since = if run.from_arrival { arrived? } else { sent };
+                Some([run.x(since), given.map_or(RIGHT, |given| run.x(given))])
+            });
+            self.bars(&format!("fill=\"{colour}\" opacity=\"0.2\""), y, 16.0, waits);
+            let taken = own.filter_map(|message| message.2.2).map(|given| [run.x(given); 2]);
+            self.bars(&format!("fill=\"{colour}\""), y, 16.0, taken);
+            self.text(WIDTH - 12.0, y + 4.0, "text-anchor=\"end\"", &format_count(tally.worst_bypass.into()));
+        }
+    }
+
+    fn axis(&mut self, run: &Picture) {
+        let [first, last] = run.span;
+        let rough = ((last - first) / 6).max(1);
+        let unit = 10u64.pow(rough.ilog10());
+        let step =
+            [1, 2, 5, 10].map(|times| unit.saturating_mul(times)).into_iter().find(|&step| step >= rough);
+        let step = step.unwrap_or(rough);
+        for tick in (first.div_ceil(step)..=last / step).map(|nth| nth * step) {
+            let label = if run.untimed { format!("step {tick}") } else { format_time(tick) };
+            self.path("stroke=\"#94a3b8\"", &format!("M{:.0} {}v4", run.x(tick), self.y));
+            self.text(run.x(tick), self.y + 17.0, "text-anchor=\"middle\" fill=\"#475569\"", &label);
+        }
+        self.y += 28.0;
+    }
+}
