@@ -25,6 +25,7 @@
 mod case;
 mod check;
 mod explain;
+pub mod mpi;
 mod policy;
 mod recital;
 mod replay;

@@ -12,7 +12,7 @@ pub mod packet;
 mod process;
 pub mod profile;
 mod progress;
-mod schedule;
+pub mod schedule;
 mod setup;
 mod sink;
 #[cfg(test)]

@@ -28,7 +28,7 @@ pub enum Command {
     Check(Check),
     /// Make seeded runs in virtual time, at any scale
     Sim(Sim),
-    /// Run a scenario with real processes and real bytes
+    /// Run a scenario or an MPI program with real processes and real bytes
     #[command(mut_arg("matrix", |arg| arg.hide(true)), mut_arg("shard", |arg| arg.hide(true)))]
     Run(Run),
     /// Repeat a trace exactly, or run its calls under other protocols and compare
@@ -39,6 +39,8 @@ pub enum Command {
     Bench(super::bench::Args),
     /// Say which mechanisms this machine has, and which one each message size will use
     Doctor(super::doctor::Args),
+    /// Compile a C or C++ program with Rendez's MPI library, as `mpicc` does
+    Cc(super::mpi::Cc),
     /// List the built-in profiles, or show one with its sources
     Profiles(Profiles),
     /// List the examples, or print or write one
@@ -87,9 +89,13 @@ pub struct Sim {
 }
 
 #[derive(Args)]
+#[command(mut_arg("command", |arg| arg.conflicts_with_all(super::mpi::ONLY_FOR_SCENARIOS)))]
 pub struct Run {
     /// A scenario file, or a trace
-    pub file: PathBuf,
+    #[arg(required_unless_present = "command", conflicts_with = "command")]
+    pub file: Option<PathBuf>,
+    #[command(flatten)]
+    pub program: super::mpi::Program,
     /// What carries the bytes
     #[arg(long, default_value = "shm", value_parser = one_of(&Transport::ALL))]
     pub transport: Transport,

@@ -11,6 +11,7 @@ mod junit;
 mod manual;
 mod matrix;
 mod merge;
+mod mpi;
 mod output;
 mod profiles;
 mod progress;
@@ -35,7 +36,11 @@ pub fn main() -> ExitCode {
     let status = match Cli::parse().command {
         Command::Check(args) => check(&args),
         Command::Sim(args) => sim(args),
-        Command::Run(args) => run(&args),
+        Command::Run(args) => match (&args.file, args.program.ranks) {
+            (Some(file), _) => run(&args, file),
+            (None, ranks) => return own_status(mpi::run(&args, ranks.expect("a program requires -n"))),
+        },
+        Command::Cc(args) => return own_status(mpi::cc(&args)),
         Command::Replay(args) => replay::go(&args),
         Command::Report(args) => report::go(&args),
         Command::Bench(args) => bench::main(&args).map(|()| Status::Fine),
@@ -47,11 +52,14 @@ pub fn main() -> ExitCode {
         Command::Man(args) => manual::man(&args).map(|()| Status::Fine),
         Command::Completions(args) => manual::completions(&args).map(|()| Status::Fine),
     };
-    let status = status.unwrap_or_else(|error| {
+    own_status(status.map(Status::code))
+}
+
+fn own_status(status: Result<u8, InputError>) -> ExitCode {
+    ExitCode::from(status.unwrap_or_else(|error| {
         output::complain("error", error);
-        Status::Error
-    });
-    ExitCode::from(status.code())
+        Status::Error.code()
+    }))
 }
 
 fn check(args: &args::Check) -> Result<Status, InputError> {
@@ -99,7 +107,7 @@ fn sim(mut args: args::Sim) -> Result<Status, InputError> {
     Batch { command: "sim", shared, coverage: false, flags }.go(&args.files, |case| case.sim_with(&options))
 }
 
-fn run(args: &args::Run) -> Result<Status, InputError> {
+fn run(args: &args::Run, file: &std::path::PathBuf) -> Result<Status, InputError> {
     let shared = &args.shared;
     shared.refuse_many()?;
     let options = RunOptions {
@@ -111,7 +119,7 @@ fn run(args: &args::Run) -> Result<Status, InputError> {
     };
     if !Job::reports_here() {
         // This process is one rank, so the call returns only if it cannot join the job.
-        return batch::case(&args.file, shared)?.run_with(options).map(|_| Status::Error);
+        return batch::case(file, shared)?.run_with(options).map(|_| Status::Error);
     }
     let Shared { threads, max_states, max_memory, .. } = shared;
     let given = [
@@ -120,15 +128,12 @@ fn run(args: &args::Run) -> Result<Status, InputError> {
         ("--max-memory", max_memory.is_some()),
     ];
     warn_unused("run", &given);
-    if args.file.is_dir() {
-        return Err(InputError::new(format!(
-            "{} is a folder, and `run` takes one file",
-            args.file.display()
-        )));
+    if file.is_dir() {
+        return Err(InputError::new(format!("{} is a folder, and `run` takes one file", file.display())));
     }
     let flags = repeat::run_flags(args);
     let batch = Batch { command: "run", shared, coverage: false, flags };
-    batch.go(std::slice::from_ref(&args.file), |case| case.run_with(options))
+    batch.go(std::slice::from_ref(file), |case| case.run_with(options))
 }
 
 /// The commands share their options, so that a script can pass one list to each.

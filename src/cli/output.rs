@@ -3,7 +3,7 @@
 use anstyle::AnsiColor;
 use rendez::InputError;
 use std::fmt::Display;
-use std::fs::{File, Permissions};
+use std::fs::{self, File, Permissions};
 use std::io::{self, BufWriter, ErrorKind, IsTerminal, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};

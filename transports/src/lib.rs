@@ -20,4 +20,4 @@ pub use launch::{Job, JobError, LOCAL_RANKS_MAX};
 pub use links::{Links, Transport};
 pub use region::Region;
 pub use workload::{RunOptions, RunReport, Verdict, Watcher};
-pub use world::{Buffer, CallError, Completed, Pending, Scope, World};
+pub use world::{Buffer, CallError, Completed, Endpoint, Pending, Scope, World};

@@ -19,6 +19,17 @@ pub enum JobError {
         /// How it ended, if that is known.
         status: Option<ExitStatus>,
     },
+    /// Every rank's process succeeded without joining the job.
+    #[error("rank 0 exited before the job was over")]
+    Unjoined,
+    /// A rank's program ended the job, as `MPI_Abort` does.
+    #[error("rank {rank} aborted the job with the code {code}")]
+    Aborted {
+        /// The first to do so.
+        rank: Rank,
+        /// The status that it asked for.
+        code: i32,
+    },
     /// A link or the system failed a rank.
     #[error("rank {rank}: {cause}")]
     Failed {

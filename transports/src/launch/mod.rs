@@ -7,6 +7,7 @@ mod crew;
 mod error;
 mod member;
 mod pmi;
+mod program;
 mod stillness;
 mod supervisor;
 mod system;
@@ -154,6 +155,9 @@ impl Job {
         let until = self.max_time.and_then(|time| Instant::now().checked_add(time));
         self.welcome(&crew, placement, secret);
         let ending = Supervisor::new(&mut crew, audience).serve(interrupts, until)?;
+        if matches!(&ending, Ending::Finished(results) if results.is_empty()) {
+            return Err(JobError::Unjoined);
+        }
         if matches!(ending, Ending::Finished(_)) {
             crew.close(interrupts)?;
         }

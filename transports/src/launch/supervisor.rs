@@ -6,7 +6,7 @@ use super::wire::{self, Failure, LinkAbilities, Order, Report};
 use super::{JobError, crew::Crew};
 use rendez_model::{FastMap, Note, Property, Rank, Violation};
 use rendez_protocols::link::Abilities;
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::io::{self, Read};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
@@ -40,7 +40,7 @@ impl Audience for () {
 /// How a job ended, short of an error.
 #[derive(Debug)]
 pub(crate) enum Ending {
-    /// Every rank finished, with these results.
+    /// Every rank finished, with these results. There are none if no rank joined the job.
     Finished(Vec<Vec<u8>>),
     /// It deadlocked, or a rank's engine or program found a property broken.
     Violated(Violation),
@@ -59,6 +59,9 @@ pub(super) struct Supervisor<'a, A> {
     crew: &'a mut Crew,
     audience: &'a mut A,
     directory: FastMap<(Rank, String), Vec<u8>>,
+    /// Whether any rank has joined, and those that have exited before that.
+    joined: bool,
+    absent: BTreeSet<Rank>,
     opened: usize,
     abilities: LinkAbilities,
     counters: FastMap<u32, Counter>,
@@ -78,6 +81,8 @@ impl<'a, A: Audience> Supervisor<'a, A> {
             crew,
             audience,
             directory: FastMap::default(),
+            joined: false,
+            absent: BTreeSet::new(),
             opened: 0,
             abilities: [None; 2],
             counters: FastMap::default(),
@@ -100,6 +105,9 @@ impl<'a, A: Audience> Supervisor<'a, A> {
         loop {
             for (rank, descriptor) in (0..).map(Rank).zip(&mut descriptors) {
                 descriptor.events = if self.audience.is_full(rank) { 0 } else { libc::POLLIN };
+                if self.absent.contains(&rank) {
+                    descriptor.fd = -1;
+                }
             }
             system::poll(&mut descriptors, TICK).map_err(|error| JobError::system("poll", error))?;
             // An interrupt from a terminal kills the ranks too, and is then the cause of their deaths.
@@ -124,7 +132,10 @@ impl<'a, A: Audience> Supervisor<'a, A> {
     fn listen(&mut self, rank: Rank, chunk: &mut [u8], inbox: &mut Vec<u8>) -> Outcome {
         match (&self.crew.streams[rank.index()]).read(chunk) {
             Err(error) if error.kind() == io::ErrorKind::Interrupted => return Ok(None),
-            Ok(0) | Err(_) => return Err(JobError::Died { rank, status: self.crew.status(rank) }),
+            Ok(0) | Err(_) => {
+                let status = self.crew.status(rank);
+                return self.exited(rank, status);
+            }
             Ok(len) => inbox.extend_from_slice(&chunk[..len]),
         }
         let garbled = |error| JobError::Failed { rank, cause: format!("its report is garbled: {error}") };
@@ -138,7 +149,20 @@ impl<'a, A: Audience> Supervisor<'a, A> {
         Ok(None)
     }
 
+    /// A program need not join the job, as long as none of its ranks does and all of them succeed.
+    fn exited(&mut self, rank: Rank, status: Option<ExitStatus>) -> Outcome {
+        if self.joined || !status.is_some_and(|status| status.success()) {
+            return Err(JobError::Died { rank, status });
+        }
+        self.absent.insert(rank);
+        Ok((self.absent.len() == self.crew.streams.len()).then(|| Ending::Finished(Vec::new())))
+    }
+
     fn act(&mut self, rank: Rank, report: Report<'_>) -> Outcome {
+        self.joined |= !matches!(report, Report::Exited(_));
+        if let (true, Some(&rank)) = (self.joined, self.absent.first()) {
+            return Err(JobError::Died { rank, status: Some(ExitStatus::default()) });
+        }
         match report {
             Report::Publish(key, value) => drop(self.directory.insert((rank, key.into()), value.into())),
             Report::Opened(abilities) => self.opened(abilities),
@@ -155,9 +179,8 @@ impl<'a, A: Audience> Supervisor<'a, A> {
             Report::Failed(failure) => {
                 self.failed.get_or_insert((rank, failure, Instant::now() + GRACE));
             }
-            Report::Exited(status) => {
-                return Err(JobError::Died { rank, status: Some(ExitStatus::from_raw(status)) });
-            }
+            Report::Exited(status) => return self.exited(rank, Some(ExitStatus::from_raw(status))),
+            Report::Aborted(code) => return Err(JobError::Aborted { rank, code }),
         }
         Ok(None)
     }

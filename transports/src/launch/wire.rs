@@ -70,6 +70,8 @@ pub(crate) enum Report<'a> {
     Failed(Failure),
     /// The wait status of its process, from the parent of a rank that is not the supervisor's child.
     Exited(i32),
+    /// Its program ends the job with this status.
+    Aborted(i32),
 }
 
 /// A rank that will do nothing more unless a packet or a grant reaches it.

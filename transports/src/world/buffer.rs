@@ -17,7 +17,7 @@ pub struct Buffer<'world> {
 
 /// The memory whose freeing the runtime is told of: the end of each live [`Buffer`], by its start.
 #[derive(Debug, Default)]
-pub(super) struct Watched(BTreeMap<u64, u64>);
+pub(super) struct Watched(pub BTreeMap<u64, u64>);
 
 impl Observer for Watched {
     fn sees_unmapping(&self, memory: Region) -> bool {

@@ -1,10 +1,12 @@
 //! Message passing for Rust applications, on the checked engine and the real links.
 
 mod buffer;
+mod endpoint;
 mod requests;
 mod scope;
 
 pub use buffer::Buffer;
+pub use endpoint::Endpoint;
 pub use scope::{Completed, Pending, Scope};
 
 use crate::launch::wire::{Failure, Report};
@@ -124,6 +126,14 @@ fn abort(member: &Member, failure: Failure) -> ! {
 }
 
 impl Driver {
+    fn open(job: &Job, member: Arc<Member>) -> Driver {
+        let runtime = links::open(&member)
+            .map_err(Failure::from)
+            .and_then(|links| Runtime::start(job, member.clone(), links, Watched::default()))
+            .unwrap_or_else(|failure| abort(&member, failure));
+        Driver { runtime, member }
+    }
+
     #[inline(always)]
     fn call(&mut self, call: &Call<'_>, waiting: impl Fn() -> String) -> Reply<'_> {
         if let Err(failure) = self.runtime.call(call, Site(0), waiting) {
@@ -145,12 +155,8 @@ impl Driver {
 
 impl World {
     fn open(job: &Job, member: Arc<Member>) -> World {
-        let runtime = links::open(&member)
-            .map_err(Failure::from)
-            .and_then(|links| Runtime::start(job, member.clone(), links, Watched::default()))
-            .unwrap_or_else(|failure| abort(&member, failure));
         let (rank, ranks) = (member.rank(), member.ranks());
-        let inner = Inner { driver: Driver { runtime, member }, requests: Requests::default() };
+        let inner = Inner { driver: Driver::open(job, member), requests: Requests::default() };
         World { inner: inner.into(), rank, ranks }
     }
 

@@ -1,4 +1,4 @@
-//! Collectives as rounds of sends, receives and reductions.
+//! Who talks to whom, round by round, when every message is the collective's whole buffer.
 //!
 //! The barrier is the dissemination algorithm, the broadcast a binomial tree, and the allreduce recursive
 //! doubling after folding the ranks above a power of two onto those below.
@@ -31,7 +31,7 @@ pub(crate) fn round(
     }
 }
 
-fn barrier(rank: u32, ranks: u32, index: u32) -> Option<Round> {
+pub(super) fn barrier(rank: u32, ranks: u32, index: u32) -> Option<Round> {
     let stride = 1 << index;
     (stride < ranks).then(|| Round {
         send_to: smallvec![Rank((rank + stride) % ranks)],
@@ -40,7 +40,7 @@ fn barrier(rank: u32, ranks: u32, index: u32) -> Option<Round> {
     })
 }
 
-fn bcast(style: Collectives, rank: u32, root: u32, ranks: u32, index: u32) -> Option<Round> {
+pub(super) fn bcast(style: Collectives, rank: u32, root: u32, ranks: u32, index: u32) -> Option<Round> {
     let place = (rank + ranks - root) % ranks;
     let at = |place: u32| Rank((place + root) % ranks);
     // Without a tree no rank waits for any but the root, which is the least that MPI allows.
@@ -64,7 +64,7 @@ fn bcast(style: Collectives, rank: u32, root: u32, ranks: u32, index: u32) -> Op
     }
 }
 
-fn allreduce(rank: u32, ranks: u32, index: u32) -> Option<Round> {
+pub(super) fn allreduce(rank: u32, ranks: u32, index: u32) -> Option<Round> {
     let doublings = ranks.ilog2();
     let core = 1 << doublings;
     let twin = Some(Rank(rank ^ core)).filter(|twin| twin.0 < ranks);

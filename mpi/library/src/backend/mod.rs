@@ -1,0 +1,153 @@
+//! The one seam between MPI's objects and whatever moves their bytes.
+//!
+//! Everything here is in the engine's terms: ranks of the world, contexts, and packed bytes. The arguments
+//! have been checked.
+
+/// Evaluates an expression on the backend, compiled apart for the live one so that its calls are inlined.
+macro_rules! with_backend {
+    (|$backend:ident| $body:expr) => {{
+        #[allow(unused_imports)]
+        use crate::backend::Backend;
+        match &mut *crate::library::LIBRARY.backend.borrow_mut() {
+            crate::backend::Slot::Live($backend) => $body,
+            crate::backend::Slot::Other($backend) => $body,
+            crate::backend::Slot::Empty => unreachable!("only MPI_Init runs without a backend"),
+        }
+    }};
+}
+
+mod background;
+mod live;
+
+use crate::buffer::Typed;
+use crate::error::{Error, Result};
+use crate::library::LIBRARY;
+use crate::plan::Plan;
+use live::Live;
+use rendez_model::{Envelope, Operation, ProbeCall, Quorum, Rank, RecvCall, Request, SendCall, Status};
+use rendez_transports::Region;
+use std::io::Write;
+
+/// The data of a send, or the room of a receive.
+#[derive(Clone, Copy)]
+pub(crate) struct Data<'a> {
+    /// The packed bytes, which stay valid until the operation is over.
+    pub bytes: Region,
+    /// What they are in the program.
+    pub typed: &'a Typed,
+}
+
+/// What carries out a rank's calls. It reports the end of a request to [`crate::request::Requests::finish`].
+pub(crate) trait Backend {
+    /// This rank, and how many there are.
+    fn place(&self) -> (Rank, u32);
+
+    /// Starts a send or a receive.
+    fn start(&mut self, operation: Operation, data: Data<'_>) -> Result<()>;
+
+    /// Makes a blocking send or receive.
+    fn block(&mut self, operation: Operation, data: Data<'_>) -> Result<Status>;
+
+    /// Makes a send and a receive together, and gives the receive's status.
+    fn exchange(&mut self, send: (SendCall, Data<'_>), receive: (RecvCall, Data<'_>)) -> Status;
+
+    /// Starts a collective under a request, or with none, waits for it.
+    fn collective(&mut self, request: Option<Request>, plan: Plan) -> Result<()>;
+
+    /// Waits for or tests active requests, of which there is at least one.
+    fn wait(&mut self, requests: &[Request], quorum: Quorum, blocking: bool);
+
+    /// Looks for a message from a real source.
+    fn probe(&mut self, probe: ProbeCall) -> Option<Envelope>;
+
+    /// Asks that an active send or receive not happen.
+    fn cancel(&mut self, request: Request);
+
+    /// The program has freed an active request, for which it will never wait.
+    fn release(&mut self, request: Request);
+
+    /// Gives buffered sends so many bytes.
+    fn attach(&mut self, bytes: u64);
+
+    /// Waits until the buffered sends have left, and takes their space away.
+    fn detach(&mut self);
+
+    /// The time in seconds.
+    fn time(&mut self) -> f64;
+
+    /// Hears of an error before its handler does, and whether that will end the job.
+    fn raised(&mut self, _error: &Error, _fatal: bool) {}
+
+    /// Ends the job with this status.
+    fn abort(&mut self, code: i32) -> !;
+
+    /// Ends this rank's part. `leaks` has the objects that the program has not freed.
+    fn finalize(&mut self, leaks: &[String]);
+
+    /// A number that ranks have in common if they can share memory.
+    fn host(&self, _rank: Rank) -> u32 {
+        0
+    }
+
+    /// Memory that messages move through faster, if there is such a thing.
+    fn allocate(&mut self, _len: usize) -> Option<*mut u8> {
+        None
+    }
+
+    /// Frees memory, if it came from [`Backend::allocate`].
+    fn free(&mut self, _start: *mut u8) -> bool {
+        false
+    }
+}
+
+#[allow(clippy::large_enum_variant)]
+pub(crate) enum Slot {
+    Empty,
+    Live(Live),
+    #[allow(dead_code)]
+    Other(Box<dyn Backend>),
+}
+
+/// Joins the job that started this process.
+pub(crate) fn join() -> Result<Slot> {
+    Live::join().map(Slot::Live)
+}
+
+/// Tells the backend of an error, unless there is none or the error arose in a callback of its making.
+pub(crate) fn raised(error: &Error, fatal: bool) {
+    if let Ok(Slot::Other(backend)) = LIBRARY.backend.try_borrow_mut().as_deref_mut() {
+        backend.raised(error, fatal);
+    }
+}
+
+/// Says why, and ends the job with a status.
+#[allow(unsafe_code)]
+pub(crate) fn abort(code: i32, why: &str) -> ! {
+    // SAFETY: Null asks for every stream of the program's.
+    unsafe { libc::fflush(std::ptr::null_mut()) };
+    let world = LIBRARY.comms.find(crate::abi::COMM_WORLD.0);
+    let who = world.map_or(String::new(), |world| format!("rank {}: ", world.rank()));
+    // One write, so that the lines of several ranks do not mix.
+    let _ = std::io::stderr().write_all(format!("rendez: {who}{why}\n").as_bytes());
+    match LIBRARY.backend.try_borrow_mut().as_deref_mut() {
+        Ok(Slot::Live(backend)) => backend.abort(code),
+        Ok(Slot::Other(backend)) => backend.abort(code),
+        _ => exit(code),
+    }
+}
+
+/// Ends the process without the program's exit handlers, which may call MPI.
+#[allow(unsafe_code)]
+fn exit(code: i32) -> ! {
+    // SAFETY: It takes no pointer.
+    unsafe { libc::_exit(code) }
+}
+
+/// Seconds on a clock that never goes back, and that all ranks of a machine share.
+#[allow(unsafe_code)]
+pub(crate) fn clock() -> f64 {
+    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: The time is plain data that outlives the call.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut now) };
+    now.tv_sec as f64 + now.tv_nsec as f64 * 1e-9
+}

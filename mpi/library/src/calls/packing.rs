@@ -1,0 +1,123 @@
+//! Packing by the program: as the library does, or in the portable form `external32`.
+
+use crate::abi::*;
+use crate::buffer::{Payload, Space, Typed};
+use crate::datatype::{Basic, Class, Datatype};
+use crate::error::Result;
+use rendez_transports::Region;
+
+/// The `len` bytes at a position in a buffer of packed data.
+fn window(buffer: usize, size: i64, position: i64, len: u64) -> Result<Region> {
+    ensure!((0..=size).contains(&position), ERR_ARG, "the position {position} is not within {size} bytes");
+    let left = (size - position) as u64;
+    ensure!(len <= left, ERR_TRUNCATE, "the data takes {len} bytes, and the buffer has {left} left");
+    Ok(Typed::displaced(buffer, position, len, Datatype::named("MPI_BYTE")?)?
+        .packed()
+        .expect("bytes are packed"))
+}
+
+/// The size of each of a type's numbers in `external32`.
+fn portable_number(basic: &Basic) -> u64 {
+    match basic.name {
+        "MPI_LONG" | "MPI_UNSIGNED_LONG" => 4,
+        "MPI_WCHAR" => 2,
+        _ => basic.number_size(),
+    }
+}
+
+fn portable_size(representation: In<u8>, count: u64, datatype: &Datatype) -> Result<u64> {
+    ensure!(representation.text()? == b"external32", ERR_UNSUPPORTED_DATAREP, "only external32 is supported");
+    Ok(count.saturating_mul(
+        datatype
+            .map
+            .signature
+            .total(|basic| basic.size() / basic.number_size().max(1) * portable_number(basic)),
+    ))
+}
+
+/// Converts packed data to `external32` if it `exports`, and otherwise from it.
+fn convert(typed: &Typed, from: Region, into: Region, exports: bool) {
+    let (mut read, mut written) = (0, 0);
+    typed.signature(|basic, count| {
+        let (native, portable) = (basic.number_size() as usize, portable_number(basic) as usize);
+        let (from_len, into_len) = if exports { (native, portable) } else { (portable, native) };
+        let is_x87 =
+            cfg!(target_arch = "x86_64") && matches!(basic.class, Class::Extended | Class::ExtendedComplex);
+        for _ in 0..count * basic.size() / basic.number_size() {
+            let mut bytes = [0; 16];
+            from.part(read, from_len).with_bytes(|number| bytes[..from_len].copy_from_slice(number));
+            let spare = 128 - 8 * portable;
+            bytes = if exports {
+                let number = u128::from_le_bytes(bytes);
+                (if is_x87 { quadruple(number) } else { number } << spare).to_be_bytes()
+            } else if basic.class == Class::Signed {
+                (i128::from_be_bytes(bytes) >> spare).to_le_bytes()
+            } else {
+                let number = u128::from_be_bytes(bytes) >> spare;
+                if is_x87 { extended(number) } else { number }.to_le_bytes()
+            };
+            into.part(written, into_len).fill_from(&bytes[..into_len]);
+            (read, written) = (read + from_len, written + into_len);
+        }
+    });
+}
+
+const FRACTION: u128 = (1 << 63) - 1;
+
+/// The x87's numbers have the same sign and exponent as IEEE's 128-bit ones, and spell out the leading bit.
+fn quadruple(extended: u128) -> u128 {
+    (extended >> 64) << 112 | (extended & FRACTION) << 49
+}
+
+fn extended(quadruple: u128) -> u128 {
+    let top = quadruple >> 112;
+    top << 64 | u128::from(top & 0x7fff != 0) << 63 | (quadruple >> 49) & FRACTION
+}
+
+calls! {
+    fn MPI_Pack(
+        inbuf: Source, incount: i32, datatype: TypeId, outbuf: Address, outsize: i32, position: Out<i32>, comm: CommId,
+    ) {
+        let (_, typed, at) = (comm.get()?, Typed::new(inbuf.0, incount, datatype)?, position.get()?);
+        typed.pack(window(outbuf.0, outsize.into(), at.into(), typed.len())?);
+        position.set(at + typed.len() as i32)
+    }
+
+    fn MPI_Unpack(
+        inbuf: Source, insize: i32, position: Out<i32>, outbuf: Address, outcount: i32, datatype: TypeId, comm: CommId,
+    ) {
+        let (_, typed, at) = (comm.get()?, Typed::new(outbuf.0, outcount, datatype)?, position.get()?);
+        typed.unpack(window(inbuf.0, insize.into(), at.into(), typed.len())?);
+        position.set(at + typed.len() as i32)
+    }
+
+    fn MPI_Pack_size(incount: i32, datatype: TypeId, comm: CommId, size: Out<i32>) {
+        comm.get()?;
+        size.set(super::completion::narrow(datatype.get()?.map.size.checked_mul(length(incount)? as u64)))
+    }
+
+    fn MPI_Pack_external(
+        datarep: In<u8>, inbuf: Source, incount: i32, datatype: TypeId, outbuf: Address, outsize: Aint,
+        position: Out<Aint>,
+    ) {
+        let (typed, at) = (Typed::new(inbuf.0, incount, datatype)?, position.get()?.0);
+        let len = portable_size(datarep, typed.count, &typed.datatype)?;
+        convert(&typed, Payload::outgoing(&typed)?.bytes, window(outbuf.0, outsize.0, at, len)?, true);
+        position.set(Aint(at + len as i64))
+    }
+
+    fn MPI_Unpack_external(
+        datarep: In<u8>, inbuf: Source, insize: Aint, position: Out<Aint>, outbuf: Address, outcount: i32,
+        datatype: TypeId,
+    ) {
+        let (typed, at) = (Typed::new(outbuf.0, outcount, datatype)?, position.get()?.0);
+        let (len, native) = (portable_size(datarep, typed.count, &typed.datatype)?, Space::new(typed.len())?);
+        convert(&typed, window(inbuf.0, insize.0, at, len)?, native.region(), false);
+        typed.unpack(native.region());
+        position.set(Aint(at + len as i64))
+    }
+
+    fn MPI_Pack_external_size(datarep: In<u8>, incount: i32, datatype: TypeId, size: Out<Aint>) {
+        size.set(Aint(portable_size(datarep, length(incount)? as u64, &*datatype.get()?)? as i64))
+    }
+}

@@ -1,0 +1,90 @@
+//! Datatypes: where their bytes are, and what those bytes hold.
+
+mod basic;
+mod layout;
+mod map;
+mod signature;
+
+pub(crate) use basic::{BASICS, Basic, Class};
+pub(crate) use map::Map;
+
+use crate::abi::{Aint, COMBINER_NAMED, DATATYPE_NULL, TypeId};
+use crate::error::Result;
+use crate::library::LIBRARY;
+use crate::objects::Attributes;
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+/// The call that made a datatype, as `MPI_Type_get_contents` gives it back.
+#[derive(Clone)]
+pub(crate) struct Contents {
+    pub combiner: i32,
+    pub integers: Vec<i32>,
+    pub addresses: Vec<Aint>,
+    pub datatypes: Vec<Rc<Datatype>>,
+}
+
+pub(crate) struct Datatype {
+    pub map: Map,
+    /// Up to so many items lie in memory just as they are packed.
+    pub dense_count_max: u64,
+    pub committed: Cell<bool>,
+    /// The predefined type that it is, or duplicates.
+    pub basic: Option<&'static Basic>,
+    pub contents: Contents,
+    pub handle: Cell<TypeId>,
+    pub name: RefCell<Vec<u8>>,
+    pub attributes: Attributes,
+}
+
+impl Datatype {
+    pub fn new(map: Map, contents: Contents) -> Datatype {
+        Datatype {
+            dense_count_max: map.dense_count_max(),
+            map,
+            committed: Cell::new(false),
+            basic: None,
+            contents,
+            handle: Cell::new(DATATYPE_NULL),
+            name: RefCell::default(),
+            attributes: Attributes::default(),
+        }
+    }
+
+    pub fn define_all() {
+        for basic in BASICS {
+            let contents =
+                Contents { combiner: COMBINER_NAMED, integers: vec![], addresses: vec![], datatypes: vec![] };
+            let datatype = Datatype {
+                committed: Cell::new(true),
+                basic: Some(basic),
+                handle: Cell::new(TypeId(basic.handle)),
+                name: RefCell::new(basic.name.into()),
+                ..Datatype::new(Map::of(basic), contents)
+            };
+            LIBRARY.types.define(basic.handle, datatype.into());
+        }
+    }
+
+    /// The predefined type with this name.
+    pub fn named(name: &str) -> Result<Rc<Datatype>> {
+        TypeId(Basic::named(name).handle).get()
+    }
+
+    /// An equal type, with no name or attributes.
+    pub fn equal(&self, contents: Contents) -> Datatype {
+        Datatype {
+            committed: self.committed.clone(),
+            basic: self.basic,
+            ..Datatype::new(self.map.clone(), contents)
+        }
+    }
+
+    /// Gives it to the program.
+    pub fn publish(self) -> Result<TypeId> {
+        ensure!(self.map.fits(), ERR_ARG, "the datatype is larger than the address space");
+        let datatype = Rc::new(self);
+        datatype.handle.set(TypeId(LIBRARY.types.insert(datatype.clone())?));
+        Ok(datatype.handle.get())
+    }
+}

@@ -1,0 +1,123 @@
+//! Communicators, and the checks of the ranks and tags that are given with one.
+
+use super::{Attributes, Group, Handler, Topology};
+use crate::abi::{ANY_SOURCE, ANY_TAG, COMM_NULL, CommId, PROC_NULL, Status};
+use crate::error::Result;
+use crate::library::LIBRARY;
+use rendez_model::{Comm, Envelope, Pattern, Rank, Source, Tag};
+use std::cell::{Cell, RefCell};
+use std::ops::Range;
+use std::rc::Rc;
+
+pub(crate) struct Communicator {
+    /// The context of its messages, which is even. That of its collectives is the next.
+    pub context: Cell<Comm>,
+    pub group: Rc<Group>,
+    /// Those whom its ranks name: the remote group of an intercommunicator, and otherwise its own.
+    pub peers: Rc<Group>,
+    /// Those who take part in its collectives: both groups of an intercommunicator, in one order for all.
+    pub members: Rc<Group>,
+    /// How many collectives have been called on it, which keeps their messages apart.
+    pub collectives: Cell<u32>,
+    pub topology: Option<Rc<Topology>>,
+    pub handler: RefCell<Rc<Handler>>,
+    pub handle: Cell<CommId>,
+    pub name: RefCell<Vec<u8>>,
+    pub attributes: Attributes,
+}
+
+impl Communicator {
+    pub fn new(context: Comm, group: Rc<Group>, remote: Option<Rc<Group>>, handler: Rc<Handler>) -> Self {
+        let members = remote.as_ref().map_or(group.clone(), |remote| {
+            let mut sides = [group.ranks(), remote.ranks()];
+            sides.sort();
+            Group::new(sides.concat(), group.ranks()[group.own.expect("a rank is in its own group") as usize])
+        });
+        Communicator {
+            context: Cell::new(context),
+            peers: remote.unwrap_or(group.clone()),
+            group,
+            members,
+            collectives: Cell::new(0),
+            topology: None,
+            handler: RefCell::new(handler),
+            handle: Cell::new(COMM_NULL),
+            name: RefCell::default(),
+            attributes: Attributes::default(),
+        }
+    }
+
+    /// A communicator that inherits this one's error handler.
+    pub fn child(&self, context: Comm, group: Rc<Group>, remote: Option<Rc<Group>>) -> Communicator {
+        Communicator::new(context, group, remote, self.handler.borrow().clone())
+    }
+
+    /// Gives it to the program.
+    pub fn publish(self) -> Result<Rc<Communicator>> {
+        let comm = Rc::new(self);
+        comm.handle.set(CommId(LIBRARY.comms.insert(comm.clone())?));
+        Ok(comm)
+    }
+
+    #[inline]
+    pub fn rank(&self) -> u32 {
+        self.group.own.expect("a rank is in its own group")
+    }
+
+    /// This process's rank in the world.
+    pub fn world_rank(&self) -> Rank {
+        self.group.ranks()[self.rank() as usize]
+    }
+
+    #[inline]
+    pub fn is_inter(&self) -> bool {
+        !Rc::ptr_eq(&self.group, &self.peers)
+    }
+
+    pub fn require_intra(&self) -> Result<()> {
+        ensure!(!self.is_inter(), ERR_COMM, "it does not take an intercommunicator");
+        Ok(())
+    }
+
+    pub fn require_inter(&self) -> Result<()> {
+        ensure!(self.is_inter(), ERR_COMM, "it takes only an intercommunicator");
+        Ok(())
+    }
+
+    /// The places of the peers among the members.
+    #[inline]
+    pub fn peer_places(&self) -> Range<u32> {
+        let start = if self.members.ranks()[0] == self.peers.ranks()[0] { 0 } else { self.group.len() };
+        start..start + self.peers.len()
+    }
+
+    #[inline(always)]
+    pub fn destination(&self, rank: i32, tag: i32) -> Result<(Option<Rank>, Tag)> {
+        let to = if rank == PROC_NULL { None } else { Some(self.peers.at(rank)?) };
+        Ok((to, checked_tag(tag)?))
+    }
+
+    #[inline(always)]
+    pub fn pattern(&self, rank: i32, tag: i32) -> Result<Pattern> {
+        let from = match rank {
+            PROC_NULL => Source::Null,
+            ANY_SOURCE => Source::Any,
+            _ => Source::Rank(self.peers.at(rank)?),
+        };
+        let tag = if tag == ANY_TAG { None } else { Some(checked_tag(tag)?) };
+        Ok(Pattern { from, comm: self.context.get(), tag })
+    }
+
+    /// The status of a message that meets `room` bytes. No message stands for one from `MPI_PROC_NULL`.
+    #[inline(always)]
+    pub fn status(&self, message: Option<&Envelope>, room: u64) -> Status {
+        let Some(message) = message else { return Status::new(PROC_NULL, ANY_TAG, 0, false) };
+        let source = self.peers.place(message.source).expect("only peers send in a context");
+        Status::new(source as i32, message.tag.0 as i32, message.size.min(room), false)
+    }
+}
+
+#[inline(always)]
+fn checked_tag(tag: i32) -> Result<Tag> {
+    u32::try_from(tag).map(Tag).map_err(|_| error!(ERR_TAG, "the tag {tag} is negative"))
+}

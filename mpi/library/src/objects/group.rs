@@ -1,0 +1,62 @@
+//! Ordered sets of processes.
+
+use rendez_model::{FastMap, Rank};
+use std::cell::OnceCell;
+use std::rc::Rc;
+
+#[derive(Debug)]
+pub(crate) struct Group {
+    ranks: Vec<Rank>,
+    /// This process's place in it.
+    pub own: Option<u32>,
+    places: OnceCell<FastMap<Rank, u32>>,
+}
+
+impl Group {
+    pub fn new(ranks: Vec<Rank>, own: Rank) -> Rc<Group> {
+        let own = ranks.iter().position(|&rank| rank == own).map(|place| place as u32);
+        Rc::new(Group { ranks, own, places: OnceCell::new() })
+    }
+
+    /// Its members' ranks in the world.
+    #[inline(always)]
+    pub fn ranks(&self) -> &[Rank] {
+        &self.ranks
+    }
+
+    #[inline(always)]
+    pub fn len(&self) -> u32 {
+        self.ranks.len() as u32
+    }
+
+    /// The world rank of the member at a place that the program names.
+    #[inline(always)]
+    pub fn at(&self, place: i32) -> crate::error::Result<Rank> {
+        let len = self.len();
+        self.ranks
+            .get(place as usize)
+            .copied()
+            .ok_or_else(|| error!(ERR_RANK, "there is no rank {place} among {len}"))
+    }
+
+    /// The place of a rank of the world.
+    #[inline(always)]
+    pub fn place(&self, rank: Rank) -> Option<u32> {
+        if self.ranks.get(rank.index()) == Some(&rank) { Some(rank.0) } else { self.search(rank) }
+    }
+
+    fn search(&self, rank: Rank) -> Option<u32> {
+        self.places.get_or_init(|| self.ranks.iter().copied().zip(0..).collect()).get(&rank).copied()
+    }
+
+    /// `MPI_IDENT`, `MPI_SIMILAR` or `MPI_UNEQUAL`.
+    pub fn compare(&self, other: &Group) -> i32 {
+        let same_set =
+            || self.len() == other.len() && self.ranks.iter().all(|&rank| other.place(rank).is_some());
+        match self.ranks == other.ranks {
+            true => crate::abi::IDENT,
+            false if same_set() => crate::abi::SIMILAR,
+            false => crate::abi::UNEQUAL,
+        }
+    }
+}

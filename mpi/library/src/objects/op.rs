@@ -1,0 +1,94 @@
+//! Reduction operations, and applying one to packed bytes.
+
+use super::kernels::{self, Kernel, PREDEFINED_OPS, Predefined};
+use crate::abi::UserFunction;
+use crate::buffer::{Space, Typed};
+use crate::datatype::Datatype;
+use crate::error::Result;
+use crate::library::LIBRARY;
+use rendez_transports::Region;
+use std::rc::Rc;
+
+pub(crate) enum Op {
+    Predefined(Predefined, &'static str),
+    User { function: UserFunction, commutes: bool },
+}
+
+impl Op {
+    pub fn define_all() {
+        for &(op, name, handle) in PREDEFINED_OPS {
+            LIBRARY.ops.define(handle, Op::Predefined(op, name).into());
+        }
+    }
+
+    pub fn bitwise_or() -> Rc<Op> {
+        Op::Predefined(Predefined::BitOr, "MPI_BOR").into()
+    }
+
+    pub fn name(&self) -> &'static str {
+        if let Op::Predefined(_, name) = self { name } else { "a user's operation" }
+    }
+
+    pub fn commutes(&self) -> bool {
+        !matches!(self, Op::User { commutes: false, .. })
+    }
+}
+
+/// An operation together with a datatype that it takes.
+#[derive(Clone)]
+pub(crate) struct Reducer {
+    pub op: Rc<Op>,
+    pub datatype: Rc<Datatype>,
+    kernel: Option<Kernel>,
+}
+
+impl Reducer {
+    pub fn new(op: Rc<Op>, datatype: Rc<Datatype>) -> Result<Reducer> {
+        let Op::Predefined(predefined, name) = *op else { return Ok(Reducer { op, datatype, kernel: None }) };
+        let kernel = datatype.basic.and_then(|basic| kernels::find(predefined, basic));
+        let kind = datatype.basic.map_or("a derived datatype", |basic| basic.name);
+        ensure!(kernel.is_some(), ERR_OP, "{name} does not apply to {kind}");
+        Ok(Reducer { op, datatype, kernel })
+    }
+
+    /// Replaces the packed items of `second` with `first op second`.
+    pub fn apply(&self, first: Region, second: Region) -> Result<()> {
+        if let Some(kernel) = self.kernel {
+            kernel(first, second);
+            return Ok(());
+        }
+        let (map, datatype) = (&self.datatype.map, self.datatype.clone());
+        let Some(count @ 1..) = (second.len() as u64).checked_div(map.size) else { return Ok(()) };
+        if count <= datatype.dense_count_max {
+            let [first, second] =
+                [first, second].map(|bytes| (bytes.as_ptr() as usize).wrapping_sub(map.data.0 as usize));
+            self.call(first, second, count);
+            return Ok(());
+        }
+        // The program's function expects the items where its datatype puts them, and may touch their padding.
+        let all = map.times(count);
+        let start = all.data.0.min(all.lower()) & !15;
+        let len = all.data.1.max(all.lower() + all.extent()).abs_diff(start);
+        let spaces = [Space::new(len)?, Space::new(len)?];
+        let [left, right] = [(&spaces[0], first), (&spaces[1], second)].map(|(space, packed)| {
+            let address = (space.region().as_ptr() as usize).wrapping_sub(start as usize);
+            let typed = Typed { address, count, datatype: datatype.clone() };
+            typed.unpack(packed);
+            typed
+        });
+        self.call(left.address, right.address, count);
+        right.pack(second);
+        Ok(())
+    }
+
+    fn call(&self, first: usize, second: usize, count: u64) {
+        if let Op::User { function: Some(function), .. } = *self.op {
+            function(
+                first as *const u8,
+                second as *mut u8,
+                &mut (count as i32),
+                &mut self.datatype.handle.get(),
+            );
+        }
+    }
+}

@@ -1,0 +1,372 @@
+//! The program's requests. Each has the number under which the backend knows its operation.
+
+use crate::abi::*;
+use crate::buffer::{Payload, Staged};
+use crate::error::{Error, Result, from_callback};
+use crate::library::LIBRARY;
+use crate::objects::Communicator;
+use rendez_model::{self as model, Quorum, REQUESTS_MAX, Request};
+use std::cell::{Cell, RefCell, RefMut};
+use std::rc::Rc;
+
+/// The request of every blocking call, and that of the receive in `MPI_Sendrecv`.
+pub(crate) const BLOCKING: [Request; 2] = [Request(0), Request(1)];
+
+/// What is added to a number to give its handle.
+const HANDLE: i32 = 0xac00_0000_u32 as i32;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum State {
+    /// The program has no such request: the number is unused, or the library's own.
+    #[default]
+    Free,
+    /// Persistent, and not started.
+    Inactive,
+    /// A matched probe's message.
+    Claimed,
+    /// The backend has it.
+    Active,
+    /// The backend has it, and the program has freed it.
+    Released,
+    /// A generalized request that the program has yet to complete.
+    Outside,
+    /// Over, and not yet given back by a wait or a test.
+    Finished,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Role {
+    #[default]
+    Send,
+    /// A receive with room for so many bytes.
+    Receive(u64),
+    Collective,
+}
+
+pub(crate) enum Special {
+    /// How to start it.
+    Persistent(Box<dyn Fn(Request) -> Result<()>>),
+    General {
+        query: QueryFunction,
+        free: FreeFunction,
+        cancel: CancelFunction,
+        state: Address,
+    },
+}
+
+pub(crate) struct Slot {
+    pub state: State,
+    pub role: Role,
+    pub comm: Option<Rc<Communicator>>,
+    pub staged: Option<Box<Staged>>,
+    pub special: Option<Rc<Special>>,
+    maker: &'static &'static str,
+    status: Status,
+    error: Option<Error>,
+}
+
+struct Slots {
+    all: Vec<Slot>,
+    free: Vec<Request>,
+}
+
+pub(crate) struct Requests {
+    slots: RefCell<Slots>,
+    /// Room for the list of one wait.
+    list: Cell<Vec<Request>>,
+}
+
+#[inline(always)]
+pub(crate) fn handle(request: Request) -> RequestId {
+    RequestId(HANDLE | request.0 as i32)
+}
+
+/// The status of a receive with `room` bytes, and whether its message fitted.
+#[inline(always)]
+pub(crate) fn received(comm: &Communicator, ended: &model::Status, room: u64) -> (Status, Result<()>) {
+    let (status, size) =
+        (comm.status(ended.message.as_ref(), room), ended.message.map_or(0, |message| message.size));
+    (status, if size <= room { Ok(()) } else { Err(truncated(status.source, size, room)) })
+}
+
+#[cold]
+pub(crate) fn truncated(source: i32, size: u64, room: u64) -> Error {
+    error!(ERR_TRUNCATE, "rank {source}'s message of {size} bytes does not fit in {room}")
+}
+
+impl Slots {
+    #[cold]
+    fn grow(&mut self) -> Result<Request> {
+        let number = self.all.len().max(BLOCKING.len());
+        ensure!(number < REQUESTS_MAX as usize, ERR_NO_MEM, "{REQUESTS_MAX} requests are already open");
+        self.all.resize_with(number + 1, || Slot {
+            state: State::Free,
+            role: Role::Send,
+            comm: None,
+            staged: None,
+            special: None,
+            maker: &"",
+            status: Status::EMPTY,
+            error: None,
+        });
+        Ok(Request(number as u32))
+    }
+
+    #[inline(always)]
+    fn close(&mut self, request: Request) {
+        let slot = &mut self.all[request.index()];
+        (slot.state, slot.comm) = (State::Free, None);
+        if slot.special.is_some() | slot.staged.is_some() | slot.error.is_some() {
+            slot.empty();
+        }
+        self.free.push(request);
+    }
+
+    #[inline(always)]
+    fn find(&self, handle: RequestId) -> Result<(Request, State)> {
+        let request = Request((handle.0 ^ HANDLE) as u32);
+        match self.all.get(request.index()).map_or(State::Free, |slot| slot.state) {
+            State::Free if handle == REQUEST_NULL => Ok((Request::NULL, State::Inactive)),
+            State::Free | State::Released => Err(error!(ERR_REQUEST, "{:#x} is no live request", handle.0)),
+            state => Ok((request, state)),
+        }
+    }
+}
+
+impl Slot {
+    #[cold]
+    fn empty(&mut self) {
+        (self.special, self.staged, self.error) = (None, None, None);
+    }
+}
+
+impl Requests {
+    pub const fn new() -> Requests {
+        Requests {
+            slots: RefCell::new(Slots { all: Vec::new(), free: Vec::new() }),
+            list: Cell::new(Vec::new()),
+        }
+    }
+
+    /// Takes a number, which the program cannot name until its slot says so.
+    #[inline(always)]
+    pub fn reserve(&self) -> Result<Request> {
+        let mut slots = self.slots.borrow_mut();
+        slots.free.pop().map_or_else(|| slots.grow(), Ok)
+    }
+
+    /// Gives a number back.
+    #[inline]
+    pub fn close(&self, request: Request) {
+        self.slots.borrow_mut().close(request);
+    }
+
+    /// Makes a request for the program, unless `start` fails.
+    #[inline(always)]
+    pub fn open(&self, out: Out<RequestId>, start: impl FnOnce(Request) -> Result<()>) -> Result<()> {
+        let (out, request) = (out.check()?, self.reserve()?);
+        start(request).inspect_err(|_| self.close(request))?;
+        out.set(handle(request))
+    }
+
+    /// Makes a persistent request for the program.
+    pub fn open_persistent(
+        &self,
+        out: Out<RequestId>,
+        comm: Rc<Communicator>,
+        start: impl Fn(Request) -> Result<()> + 'static,
+    ) -> Result<()> {
+        self.open(out, |request| {
+            self.set(request, State::Inactive, Role::Send, Some(comm)).special =
+                Some(Special::Persistent(Box::new(start)).into());
+            Ok(())
+        })
+    }
+
+    #[inline(always)]
+    pub fn slot(&self, request: Request) -> RefMut<'_, Slot> {
+        RefMut::map(self.slots.borrow_mut(), |slots| &mut slots.all[request.index()])
+    }
+
+    #[inline(always)]
+    pub fn set(
+        &self,
+        request: Request,
+        state: State,
+        role: Role,
+        comm: Option<Rc<Communicator>>,
+    ) -> RefMut<'_, Slot> {
+        let mut slot = self.slot(request);
+        (slot.state, slot.role, slot.comm, slot.maker) = (state, role, comm, LIBRARY.call.get());
+        slot
+    }
+
+    /// Notes that the backend has started a send or a receive.
+    #[inline(always)]
+    pub fn activate(&self, request: Request, role: Role, comm: Rc<Communicator>, payload: Payload) {
+        let mut slot = self.set(request, State::Active, role, Some(comm));
+        if payload.staged.is_some() {
+            slot.staged = payload.staged;
+        }
+    }
+
+    /// A handle's request. The null one counts as inactive.
+    #[inline(always)]
+    pub fn find(&self, handle: RequestId) -> Result<(Request, State)> {
+        self.slots.borrow().find(handle)
+    }
+
+    /// Hears from the backend that an operation is over.
+    #[inline(always)]
+    pub fn finish(&self, request: Request, ended: &model::Status) {
+        let mut slots = self.slots.borrow_mut();
+        let slot = &mut slots.all[request.index()];
+        match (slot.role, &slot.comm) {
+            (Role::Receive(room), Some(comm)) if !ended.cancelled => {
+                let (status, fitted) = received(comm, ended, room);
+                slot.staged.iter().for_each(|staged| staged.deliver(status.bytes()));
+                slot.status = status;
+                if let Err(error) = fitted {
+                    slot.error = Some(error);
+                }
+            }
+            _ => slot.status = Status::EMPTY.with(0, ended.cancelled),
+        }
+        if slot.state == State::Released { slots.close(request) } else { slot.state = State::Finished }
+    }
+
+    /// Hears from the backend that a collective is over.
+    pub fn finish_collective(&self, request: Request, outcome: Result<()>) {
+        self.slot(request).error = outcome.err();
+        self.finish(request, &model::Status::default());
+    }
+
+    /// Waits for or tests the requests, of which those that are over become [`State::Finished`].
+    #[inline(always)]
+    pub fn progress(&self, handles: &[Cell<RequestId>], quorum: Quorum, blocking: bool) -> Result<()> {
+        let (mut list, mut finished, mut outside) = (self.list.take(), false, false);
+        let slots = self.slots.borrow();
+        for handle in handles {
+            match slots.find(handle.get())? {
+                (request, State::Active) => list.push(request),
+                (_, State::Claimed) => return Err(error!(ERR_REQUEST, "a message is not a request")),
+                (_, state) => {
+                    (finished, outside) =
+                        (finished | (state == State::Finished), outside | (state == State::Outside))
+                }
+            }
+        }
+        drop(slots);
+        if quorum == Quorum::All || !finished {
+            let hopeless = blocking && outside && (quorum == Quorum::All || list.is_empty());
+            ensure!(!hopeless, ERR_REQUEST, "no thread can complete a generalized request during a wait");
+            if !list.is_empty() {
+                with_backend!(|backend| backend.wait(&list, quorum, blocking));
+            }
+        }
+        list.clear();
+        self.list.set(list);
+        Ok(())
+    }
+
+    /// Gives the program a finished request's status, after which the request is spent.
+    #[inline(always)]
+    pub fn deliver(&self, request: Request, handle: &Cell<RequestId>, out: (StatusOut, usize)) -> Result<()> {
+        let mut slots = self.slots.borrow_mut();
+        let slot = &slots.all[request.index()];
+        if slot.special.is_some() | slot.error.is_some() {
+            drop(slots);
+            return self.deliver_slowly(request, handle, out);
+        }
+        out.0.put(out.1, &slot.status);
+        slots.close(request);
+        handle.set(REQUEST_NULL);
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn deliver_slowly(
+        &self,
+        request: Request,
+        handle: &Cell<RequestId>,
+        out: (StatusOut, usize),
+    ) -> Result<()> {
+        let (status, queried) = self.status(request);
+        out.0.put(out.1, &status);
+        let mut slot = self.slot(request);
+        let (error, comm, special) = (slot.error.take(), slot.comm.clone(), slot.special.clone());
+        (slot.state, slot.staged) = (State::Inactive, None);
+        drop(slot);
+        let freed = if let Some(Special::Persistent(_)) = special.as_deref() {
+            Ok(())
+        } else {
+            self.free(request, handle)
+        };
+        error.map_or(freed.and(queried), Err).map_err(|error| error.on(comm))
+    }
+
+    /// A finished request's status, which for a generalized one is the program's to give.
+    pub fn status(&self, request: Request) -> (Status, Result<()>) {
+        let slot = self.slot(request);
+        let (mut status, special) = (slot.status, slot.special.clone());
+        drop(slot);
+        let Some(&Special::General { query: Some(query), state, .. }) = special.as_deref() else {
+            return (status, Ok(()));
+        };
+        status = Status::EMPTY;
+        let code = query(state, &mut status);
+        (status, from_callback(code, "request's query"))
+    }
+
+    /// Completes a generalized request, which the program may already have freed.
+    pub fn complete_general(&self, handle: RequestId) -> Result<()> {
+        let request = Request((handle.0 ^ HANDLE) as u32);
+        let general = |slot: &&Slot| matches!(slot.special.as_deref(), Some(Special::General { .. }));
+        let state = self.slots.borrow().all.get(request.index()).filter(general).map(|slot| slot.state);
+        match state {
+            Some(State::Outside) => self.slot(request).state = State::Finished,
+            Some(State::Released) => self.free(request, &Cell::new(handle))?,
+            _ => return Err(error!(ERR_REQUEST, "it is no generalized request that is under way")),
+        }
+        Ok(())
+    }
+
+    /// Ends a request that is not under way.
+    pub fn free(&self, request: Request, handle: &Cell<RequestId>) -> Result<()> {
+        let special = self.slot(request).special.take();
+        self.close(request);
+        handle.set(REQUEST_NULL);
+        match special.as_deref() {
+            Some(&Special::General { free: Some(free), state, .. }) => {
+                from_callback(free(state), "request's free")
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// What a wait for these requests is waiting for.
+    pub fn describe(&self, list: &[Request]) -> String {
+        let slots = self.slots.borrow();
+        let mut makers: Vec<&str> = list.iter().map(|request| *slots.all[request.index()].maker).collect();
+        makers.sort_unstable();
+        makers.dedup();
+        format!(
+            "for {} from {}",
+            if list.len() == 1 { "a request" } else { "requests" },
+            makers.join(" and ")
+        )
+    }
+
+    pub fn leaks(&self) -> Vec<String> {
+        let slots = self.slots.borrow();
+        let held = slots.all.iter().filter(|slot| !matches!(slot.state, State::Free | State::Released));
+        held.map(|slot| {
+            format!(
+                "a {} from {}",
+                if slot.state == State::Claimed { "message" } else { "request" },
+                slot.maker
+            )
+        })
+        .collect()
+    }
+}

@@ -1,0 +1,153 @@
+//! Plays every schedule on symbols, with no buffering, and compares the outputs with MPI's definitions.
+
+use super::*;
+use Kind::*;
+
+/// A unit of data: the members, blocks and positions that went into it, in the order of the operands.
+type Symbol = Vec<(u32, u32, usize)>;
+
+const UNIT: u64 = 4096;
+
+struct Member {
+    steps: std::vec::IntoIter<Step>,
+    open: Vec<Step>,
+    inputs: Vec<Vec<Symbol>>,
+    outputs: Vec<Vec<Symbol>>,
+    scratch: Vec<Symbol>,
+    in_place: bool,
+}
+
+impl Member {
+    fn at(&mut self, part: Part) -> &mut [Symbol] {
+        let block = match part.block {
+            Block::Output(index) if !self.in_place => &mut self.outputs[index as usize],
+            Block::Input(index) | Block::Output(index) => &mut self.inputs[index as usize],
+            Block::Scratch => &mut self.scratch,
+        };
+        &mut block[(part.offset / UNIT) as usize..][..(part.len / UNIT) as usize]
+    }
+
+    fn advance(&mut self) {
+        let waits = |member: &Member| member.open.last() == Some(&Step::Wait) && member.open.len() > 1;
+        while let Some(step) = if waits(self) { None } else { self.steps.next() } {
+            self.open.retain(|&step| step != Step::Wait);
+            match step {
+                Step::Copy(from, into) => {
+                    let from = self.at(from).to_vec();
+                    self.at(into).clone_from_slice(&from);
+                }
+                Step::Reduce(from, into) => {
+                    for (first, second) in self.at(from).to_vec().into_iter().zip(self.at(into)) {
+                        second.splice(..0, first);
+                    }
+                }
+                step => self.open.push(step),
+            }
+        }
+    }
+}
+
+fn play(shape: &Shape<'_>, style: Style) -> Vec<Member> {
+    let units = (shape.inputs[0] / UNIT) as usize;
+    let member = |place| {
+        let mut schedule = Schedule::default();
+        schedule.plan(&Shape { place, ..shape.clone() }, style);
+        let input = |block| (0..units).map(|at| vec![(place, block, at)]).collect();
+        Member {
+            steps: schedule.steps.into_iter(),
+            open: Vec::new(),
+            inputs: (0..shape.count).map(input).collect(),
+            outputs: vec![vec![Symbol::new(); units]; shape.count as usize],
+            scratch: vec![Symbol::new(); (schedule.scratch / UNIT) as usize],
+            in_place: shape.in_place,
+        }
+    };
+    let mut members: Vec<_> = (0..shape.count).map(member).collect();
+    loop {
+        members.iter_mut().for_each(Member::advance);
+        let pair = |(from, sender): (usize, &Member)| {
+            sender.open.iter().enumerate().find_map(|(at, step)| {
+                let &Step::Send(to, _) = step else { return None };
+                let takes = |step: &Step| matches!(*step, Step::Recv(peer, _) if peer as usize == from);
+                Some((from, at, to as usize, members[to as usize].open.iter().position(takes)?))
+            })
+        };
+        let Some((from, send, to, receive)) = members.iter().enumerate().find_map(pair) else { break };
+        let ends = (members[from].open.remove(send), members[to].open.remove(receive));
+        let (Step::Send(_, source), Step::Recv(_, target)) = ends else { unreachable!("they were paired") };
+        let data = members[from].at(source).to_vec();
+        members[to].at(target).clone_from_slice(&data);
+    }
+    let ended =
+        |member: &Member| member.steps.len() == 0 && member.open.iter().all(|&step| step == Step::Wait);
+    assert!(members.iter().all(ended), "{shape:?} hangs");
+    members
+}
+
+/// The members and the block of theirs that make up an output, if it is defined.
+fn sources(kind: Kind, place: u32, root: u32, count: u32, output: u32) -> Option<(Range<u32>, u32)> {
+    Some(match (kind, output) {
+        (Bcast, 0) if place != root => (root..root + 1, 0),
+        (Scatter, 0) => (root..root + 1, place),
+        (Reduce | Gather, _) if place != root => return None,
+        (Reduce | Allreduce, 0) => (0..count, 0),
+        (Gather | Allgather, _) => (output..output + 1, 0),
+        (Alltoall, _) => (output..output + 1, place),
+        (ReduceScatter, 0) => (0..count, place),
+        (Scan, 0) => (0..place + 1, 0),
+        (Exscan, 0) if place > 0 => (0..place, 0),
+        _ => return None,
+    })
+}
+
+fn check(shape: &Shape<'_>, style: Style) {
+    let root = shape.root.expect("the tests name a root");
+    for (place, mut member) in (0..).zip(play(shape, style)) {
+        for output in 0..shape.count {
+            let Some((from, block)) = sources(shape.kind, place, root, shape.count, output) else { continue };
+            for (at, symbol) in member.at(shape.output(output)).iter_mut().enumerate() {
+                if shape.commutes {
+                    symbol.sort();
+                }
+                let expected: Symbol = from.clone().map(|source| (source, block, at)).collect();
+                assert_eq!(*symbol, expected, "{style:?} {shape:?} at {place}");
+            }
+        }
+    }
+}
+
+#[test]
+fn every_schedule_ends_without_buffering_and_gives_what_mpi_defines() {
+    let reductions = [Reduce, Allreduce, ReduceScatter, Scan, Exscan];
+    let kinds = [Barrier, Bcast, Gather, Scatter, Allgather, Alltoall].into_iter().chain(reductions);
+    for (kind, count) in kinds.flat_map(|kind| (1..=10).map(move |count| (kind, count))) {
+        let variants = if reductions.contains(&kind) { 0..4 } else { 0..1 };
+        for (units, variant) in variants.flat_map(|variant| [(1, variant), (13, variant)]) {
+            let blocks = &vec![units * UNIT; count as usize];
+            let (commutes, in_place, root) = (variant & 1 == 1, variant & 2 == 2, Some(count * 2 / 3));
+            let (inputs, outputs, peers) = (blocks, blocks, 0..count);
+            let shape = Shape {
+                kind,
+                place: 0,
+                count,
+                peers,
+                root,
+                inputs,
+                outputs,
+                unit: UNIT,
+                commutes,
+                in_place,
+                share: None,
+            };
+            check(&shape, Style::Flat);
+            check(&shape, Style::Tree);
+        }
+    }
+}
+
+#[test]
+fn a_flat_collective_has_one_round_and_a_tree_few() {
+    let count = |kind, style| rounds(kind, 5, 0, 64, 8, style).len();
+    assert_eq!([Barrier, Bcast, Allreduce, Scan].map(|kind| count(kind, Style::Flat)), [1; 4]);
+    assert_eq!([Barrier, Bcast, Allreduce, Scan].map(|kind| count(kind, Style::Tree)), [6, 1, 6, 6]);
+}

@@ -1,0 +1,110 @@
+//! `rendez run -n N -- PROGRAM` and `rendez cc`.
+
+use super::{args, output};
+use clap::Args;
+use rendez::transports::{Job, JobError};
+use rendez::{InputError, Profile, mpi};
+use std::ffi::OsString;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::PathBuf;
+
+/// The options of `run` that need the monitor, which a program runs without.
+pub const ONLY_FOR_SCENARIOS: [&str; 9] =
+    ["artifacts", "seed", "expect", "outcomes", "json", "junit", "trace", "matrix", "shard"];
+
+/// A compiled program and how many ranks it has.
+#[derive(Args)]
+pub struct Program {
+    /// How many ranks the program has
+    #[arg(short = 'n', long, value_name = "N", requires = "command", value_parser = clap::value_parser!(u32).range(1..))]
+    pub ranks: Option<u32>,
+    /// A compiled MPI program and its arguments
+    #[arg(last = true, value_name = "PROGRAM", requires = "ranks")]
+    pub command: Vec<OsString>,
+}
+
+#[derive(Args)]
+pub struct Cc {
+    /// The compiler, such as clang or g++
+    #[arg(long, value_name = "COMMAND", default_value = "cc")]
+    compiler: OsString,
+    /// Print the compiler's command, and do not run it
+    #[arg(long)]
+    show: bool,
+    /// Write include/mpi.h and the library in lib/ under this folder
+    #[arg(long, value_name = "DIR", exclusive = true)]
+    install: Option<PathBuf>,
+    /// The compiler's arguments
+    #[arg(value_name = "ARG", trailing_var_arg = true, allow_hyphen_values = true)]
+    arguments: Vec<OsString>,
+}
+
+pub fn cc(args: &Cc) -> Result<u8, InputError> {
+    if let Some(folder) = &args.install {
+        return mpi::install(folder).map(|()| 0);
+    }
+    let mut command = mpi::compiler(&args.compiler, &args.arguments)?;
+    if !args.show {
+        return Err(InputError::new(format!("cannot start {}: {}", args.compiler.display(), command.exec())));
+    }
+    let words: Vec<_> = [command.get_program()]
+        .into_iter()
+        .chain(command.get_args())
+        .map(|word| word.to_string_lossy())
+        .collect();
+    let line = shlex::try_join(words.iter().map(|word| &**word)).expect("an argument has no NUL");
+    output::print(&(line + "\n")).map(|()| 0)
+}
+
+fn profile(shared: &args::Shared) -> Result<Profile, InputError> {
+    let mut profile = Profile::load(shared.profile.as_deref().unwrap_or("native"))?;
+    for (key, value) in &shared.set {
+        profile
+            .set(key.trim().strip_prefix("profile.").unwrap_or(key.trim()), value.trim().trim_matches('"'))?;
+    }
+    profile.validate().map(|()| profile)
+}
+
+/// Runs the program, and gives the job's status as a shell would.
+pub fn run(args: &args::Run, ranks: u32) -> Result<u8, InputError> {
+    let (program, arguments) = args.program.command.split_first().expect("-n requires a program");
+    let job = Job {
+        command: Some(mpi::command(program, arguments)?),
+        max_time: args.shared.max_time,
+        // A rank's threads would inherit its one processor, and leave the spare ones idle.
+        bind: std::thread::available_parallelism().is_ok_and(|processors| processors.get() == ranks as usize),
+        ..Job::new(profile(&args.shared)?).on(args.transport)
+    };
+    let error = match job.run_program(ranks) {
+        Ok(()) => return Ok(0),
+        Err(JobError::Unjoined) => {
+            let advice = "if it is an MPI program it has used another MPI, so rebuild it with `rendez cc`";
+            output::complain(
+                "warning",
+                format_args!("{} never called Rendez's MPI_Init; {advice}", program.display()),
+            );
+            return Ok(0);
+        }
+        // The rank has said why.
+        Err(JobError::Aborted { code, .. }) => {
+            return Ok(if code as u8 == 0 && code != 0 { 1 } else { code as u8 });
+        }
+        Err(error) => error,
+    };
+    let status = match error {
+        JobError::Died { status: Some(status), .. } => {
+            status.code().or(status.signal().map(|signal| 128 + signal))
+        }
+        JobError::Interrupted { signal } => Some(128 + signal),
+        JobError::Environment(_) | JobError::Failed { .. } => Some(2),
+        JobError::OutOfTime => Some(3),
+        _ => None,
+    };
+    match (error, status) {
+        (JobError::Died { rank, .. }, Some(0)) => {
+            output::complain("error", format_args!("rank {rank} exited without calling MPI_Finalize"));
+        }
+        (error, _) => output::complain("error", error),
+    }
+    Ok(status.map_or(1, |status| status.max(1) as u8))
+}

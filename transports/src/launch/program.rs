@@ -1,0 +1,44 @@
+//! Jobs whose ranks are somebody else's program, which joins through an [`Endpoint`](crate::Endpoint).
+
+use super::{Ending, Job, JobError, Member, pmi};
+use rendez_protocols::Profile;
+use std::sync::{Arc, mpsc};
+
+impl Job {
+    /// Runs [`Job::command`] in each of `ranks` processes, until all have exited with status 0.
+    pub fn run_program(&self, ranks: u32) -> Result<(), JobError> {
+        outcome(self.launch(ranks, &mut ())?)
+    }
+}
+
+fn outcome(ending: Ending) -> Result<(), JobError> {
+    match ending {
+        Ending::Finished(_) => Ok(()),
+        Ending::OutOfTime | Ending::Dismissed => Err(JobError::OutOfTime),
+        Ending::Violated(violation) => Err(JobError::Violated(violation)),
+    }
+}
+
+impl Member {
+    /// Makes this process a job of one rank, which a thread of its own supervises.
+    pub(crate) fn alone() -> Result<Arc<Member>, JobError> {
+        if let Some((_, ranks)) = pmi::started_as() {
+            let how =
+                format!("have the launcher start `rendez run -n {ranks} -- PROGRAM`, and not the program");
+            return Err(JobError::Environment(how));
+        }
+        let profile = Profile::builtin("native").expect("the built-in profiles are valid");
+        let (give, take) = mpsc::channel();
+        let supervise = move || {
+            let job = Job { bind: false, ..Job::new(profile) };
+            match job.launch_threads(1, &mut (), |member| drop(give.send(member))).and_then(outcome) {
+                // The rank ends the process itself, with its own status.
+                Ok(()) | Err(JobError::Aborted { .. }) => {}
+                Err(error) => super::system::exit_now(Some(&format!("rendez: {error}\n"))),
+            }
+        };
+        super::system::spawn_unsignalled(supervise)
+            .map_err(|error| JobError::system("cannot start a thread", error))?;
+        take.recv().map_err(|_| JobError::Environment("the job's supervisor has ended".into()))
+    }
+}

@@ -1,0 +1,101 @@
+//! The engine's own calls on raw memory, for a library that puts another interface on them.
+
+use super::Driver;
+use super::buffer::Watched;
+use crate::launch::Member;
+use crate::launch::wire::Report;
+use crate::shm::SharedBuffer;
+use crate::{Directory, Job, JobError, Region};
+use rendez_model::{Call, FastMap, Rank, Reply, Request, Site};
+use rendez_protocols::Profile;
+use std::io;
+
+/// One rank of a job that [`Job::run_program`] launched. A failure of a link, or a call that the engine
+/// refuses, ends the process and the job.
+pub struct Endpoint {
+    driver: Driver,
+    /// The live buffers of [`Endpoint::allocate`], by address.
+    buffers: FastMap<u64, SharedBuffer>,
+}
+
+impl Endpoint {
+    /// Joins the job that launched this process. If none did, the process is a job of one rank.
+    pub fn join() -> Result<Endpoint, JobError> {
+        let member = match Member::join()? {
+            Some(member) => member,
+            None => Member::alone()?,
+        };
+        let driver = Driver::open(&Job::new(Profile::default()), member);
+        Ok(Endpoint { driver, buffers: FastMap::default() })
+    }
+
+    /// This rank.
+    pub fn rank(&self) -> Rank {
+        self.driver.member.rank()
+    }
+
+    /// Each rank's host.
+    pub fn hosts(&self) -> &[u32] {
+        &self.driver.member.welcome.hosts
+    }
+
+    /// The job's profile.
+    pub fn profile(&self) -> &Profile {
+        &self.driver.member.welcome.profile
+    }
+
+    /// Makes a region the buffer of the request that is about to start, until it completes.
+    #[inline(always)]
+    pub fn lend(&mut self, request: Request, region: Region) {
+        self.driver.runtime.buffers().lend(request, region);
+    }
+
+    /// Makes a call, and makes progress until it returns. `waiting` says what for, should that take long.
+    #[inline(always)]
+    pub fn call(&mut self, call: &Call<'_>, waiting: impl Fn() -> String) -> Reply<'_> {
+        self.driver.call(call, waiting)
+    }
+
+    /// Lets others run after a test or a probe that found nothing, if they need this processor.
+    #[inline]
+    pub fn give_way(&self) {
+        self.driver.runtime.give_way();
+    }
+
+    /// Allocates memory in the shared heap, as [`World::buffer`](super::World::buffer) does.
+    pub fn allocate(&mut self, len: usize) -> io::Result<*mut u8> {
+        let mut buffer = SharedBuffer::new(len)?;
+        let start = buffer.as_mut_ptr();
+        self.watched().0.insert(start.addr() as u64, (start.addr() + len) as u64);
+        self.buffers.insert(start.addr() as u64, buffer);
+        Ok(start)
+    }
+
+    /// Frees memory from [`Endpoint::allocate`]. False if none starts there.
+    pub fn free(&mut self, start: *mut u8) -> bool {
+        let start = start.addr() as u64;
+        let Some(end) = self.watched().0.remove(&start) else { return false };
+        self.driver.runtime.unmapped(start..end);
+        self.buffers.remove(&start).is_some()
+    }
+
+    fn watched(&mut self) -> &mut Watched {
+        self.driver.runtime.observer()
+    }
+
+    /// Makes progress until every rank has finished. No call may follow.
+    pub fn finish(&mut self) {
+        let Driver { runtime, member } = &mut self.driver;
+        if runtime.finish(Site(0)).is_err_and(|failure| !member.fail(failure)) {
+            std::process::exit(1);
+        }
+    }
+
+    /// Ends the job, whose status becomes `code`. It returns only if the launcher does not end this process.
+    pub fn abort(&self, code: i32) {
+        let member = &self.driver.member;
+        if member.tell(&Report::Aborted(code)).is_ok() {
+            while member.order().is_ok() {}
+        }
+    }
+}
