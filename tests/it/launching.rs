@@ -1,20 +1,21 @@
 //! Real jobs as a whole: how they start, under which launchers, and how they end.
 
 use crate::support::{Ran, Scratch, command, rendez};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::{fs::PermissionsExt, process::CommandExt};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 const RENDEZ: &str = env!("CARGO_BIN_EXE_rendez");
 
-/// Ranks 0 and 1 keep talking, rank 2 works outside MPI, and rank 3 is asleep in a receive.
+/// Ranks 0 to 2 keep talking, within a host and between two; rank 3 works outside MPI; rank 4 is asleep in a
+/// receive.
 const ENDLESS: &str = r#"
 [[process]]
-ranks = "0..4"
+ranks = "0..5"
 program = """
-if rank < 2 { loop { r = irecv(from=1 - rank); send(to=1 - rank, size=1MiB); wait(r); compute(1ms) } }
-if rank == 2 { compute(1000s) }
-recv(from=2)
+if rank < 3 { loop { sendrecv(to=(rank + 1) % 3, from=(rank + 2) % 3, size=1MiB); compute(1ms) } }
+if rank == 3 { compute(1000s) }
+recv(from=3)
 """
 "#;
 
@@ -50,12 +51,12 @@ impl Endless {
         let mut run = command();
         run.args(["run", "endless.toml", "--transport=tcp", "--set=ranks_per_host=2", "--max-time=60s"]);
         run.current_dir(scratch.path("")).env("TMPDIR", scratch.path(""));
-        let launcher = run.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let launcher = run.process_group(0).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         let pid = launcher.id().to_string();
         let ranks = eventually(|| {
             let children = about(&pid, &format!("task/{pid}/children"));
             let ranks: Vec<String> = children.split_whitespace().map(Into::into).collect();
-            (ranks.len() == 4 && ranks.iter().all(|rank| about(rank, "maps").contains("memfd:")))
+            (ranks.len() == 5 && ranks[..4].iter().all(|rank| about(rank, "maps").contains("memfd:")))
                 .then_some(ranks)
         });
         // A segment with no name in any file system cannot outlive the processes that have it.
@@ -63,34 +64,75 @@ impl Endless {
         Endless { launcher, ranks, scratch }
     }
 
-    /// Signals one of the job's processes, and returns what the job said once nothing of it is left.
-    fn ends_by(self, signal: &str, rank: Option<usize>) -> Ran {
-        let pid = rank.map_or(self.launcher.id().to_string(), |rank| self.ranks[rank].clone());
-        assert!(
-            Command::new("sh").args(["-c", r#"kill -s "$0" "$1""#, signal, &pid]).status().unwrap().success()
-        );
+    /// Sends a signal, and returns what the job said and how long it took for nothing of it to be left.
+    fn ends_by(self, signal: &str, target: Target) -> (Ran, Duration) {
+        let pid = match target {
+            Target::Rank(rank) => self.ranks[rank].clone(),
+            Target::Launcher => self.launcher.id().to_string(),
+            Target::Group => format!("-{}", self.launcher.id()),
+        };
+        let start = Instant::now();
+        let kill = Command::new("sh").args(["-c", r#"kill -s "$0" -- "$1""#, signal, &pid]).status();
+        assert!(kill.unwrap().success());
         let alive = |pid: &String| about(pid, "status").lines().any(|line| line.starts_with("VmSize"));
         eventually(|| (!self.ranks.iter().any(alive)).then_some(()));
+        let ran = self.launcher.wait_with_output().unwrap().into();
         assert_eq!(std::fs::read_dir(self.scratch.path("")).unwrap().count(), 1, "only the scenario is left");
-        self.launcher.wait_with_output().unwrap().into()
+        (ran, start.elapsed())
     }
+}
+
+/// Which of the endless job's processes get a signal.
+#[derive(Clone, Copy)]
+enum Target {
+    Rank(usize),
+    Launcher,
+    /// All of them, as from a terminal.
+    Group,
+}
+
+/// What the endless job says when a signal ends it, which must take under two seconds. A loaded machine can
+/// hold up any one try, so there are three.
+#[track_caller]
+fn ended_by(signal: &str, target: Target) -> Ran {
+    let mut tries = (0..3).map(|_| Endless::start().ends_by(signal, target));
+    tries.find(|(_, time)| *time < Duration::from_secs(2)).expect("the job ends within 2 s").0
 }
 
 #[test]
 fn a_rank_that_dies_ends_the_job_and_is_named() {
-    let ran = Endless::start().ends_by("KILL", Some(1)).exits(2);
-    assert!(ran.stderr.contains("rank 1 was killed by signal 9 (SIGKILL)"), "{ran:?}");
+    // In mid-transfer, at work outside MPI, and asleep in a receive.
+    for rank in 2..5 {
+        let ran = ended_by("KILL", Target::Rank(rank)).exits(2);
+        assert!(ran.stderr.contains(&format!("rank {rank} was killed by signal 9 (SIGKILL)")), "{ran:?}");
+    }
 }
 
 #[test]
 fn an_interrupt_ends_every_rank_and_is_named() {
-    let ran = Endless::start().ends_by("TERM", None).exits(2);
-    assert!(ran.stderr.contains("the job was interrupted by signal 15 (SIGTERM)"), "{ran:?}");
+    for target in [Target::Launcher, Target::Group] {
+        let ran = ended_by("TERM", target).exits(2);
+        assert!(ran.stderr.contains("the job was interrupted by signal 15 (SIGTERM)"), "{ran:?}");
+    }
 }
 
 #[test]
 fn a_launcher_that_is_killed_leaves_nothing_behind() {
-    assert_eq!(Endless::start().ends_by("KILL", None).stderr, "rendez: the launcher was killed\n");
+    assert_eq!(ended_by("KILL", Target::Launcher).stderr, "rendez: the launcher was killed\n");
+}
+
+#[test]
+#[ignore = "system tier: needs root, to be another user"]
+fn another_user_cannot_open_a_segment() {
+    let job = Endless::start();
+    let descriptors = std::fs::read_dir(format!("/proc/{}/fd", job.ranks[0])).unwrap();
+    let is_segment = |path: &_| std::fs::read_link(path).is_ok_and(|to| to.to_string_lossy().contains("rendez-segment"));
+    let segment = descriptors.map(|entry| entry.unwrap().path()).find(is_segment).unwrap();
+    let read_as = |user| Ran::from(Command::new("head").arg("-c0").arg(&segment).uid(user).gid(user).env("LC_ALL", "C").output().unwrap());
+    let (owner, nobody) = (read_as(0), read_as(65534));
+    job.ends_by("TERM", Target::Launcher);
+    owner.exits(0);
+    assert!(nobody.exits(1).stderr.contains("Permission denied"));
 }
 
 #[test]

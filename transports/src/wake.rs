@@ -1,4 +1,4 @@
-//! Waiting on file descriptors, and the background threads of the network links.
+//! Waiting on file descriptors, and the background threads of links and ranks.
 #![allow(unsafe_code)]
 
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Fault {
+    Absent,
     Drop,
     Duplicate,
     Reorder,
@@ -53,7 +54,7 @@ impl Broken {
 
 impl Link<Region> for Broken {
     fn abilities(&self) -> Abilities {
-        Abilities { put: false, ..self.link.abilities() }
+        Abilities { get: self.fault == Fault::ShortGet, put: false, ..self.link.abilities() }
     }
 
     fn send(
@@ -118,8 +119,15 @@ impl Link<Region> for Broken {
 
 impl Device for Broken {
     fn sleep(&mut self, at_most: Duration) -> Result<(), LinkError> {
-        std::thread::sleep(if self.fault == Fault::Oversleep { at_most } else { Duration::ZERO });
-        Ok(())
+        if self.fault == Fault::Oversleep {
+            std::thread::sleep(at_most);
+            return Ok(());
+        }
+        self.link.sleep(at_most)
+    }
+
+    fn flushed(&self) -> bool {
+        self.link.flushed()
     }
 
     fn closing(&mut self) {
@@ -127,22 +135,26 @@ impl Device for Broken {
     }
 }
 
-fn check(fault: Fault) -> Report {
+fn check(fault: Fault, options: Options) -> Report {
     let open = move |directory| {
         let link = Shm::open(directory, Default::default())?;
         Ok(Broken { link, fault, chances: 0, held: None, current: Vec::new() })
     };
-    conformance::check_with(open, Options { patience: Duration::from_millis(250), ..Options::default() })
+    conformance::check_with(open, options)
 }
 
 #[track_caller]
-fn assert_fails(fault: Fault, check_name: &str, says: &str) {
-    let report = check(fault);
-    let found = report.failures().find(|check| check.name == check_name);
-    assert!(
-        !report.passed() && found.is_some_and(|check| format!("{:?}", check.verdict).contains(says)),
-        "\n{report}"
-    );
+fn assert_fails(fault: Fault, check_name: &'static str, says: &str) {
+    // These two faults show only as a wait, which a loaded machine cannot shorten.
+    let waits = matches!(fault, Fault::Drop | Fault::Oversleep);
+    let patience = Duration::from_millis(if waits { 500 } else { 60_000 });
+    let report = check(fault, Options { patience, only: Some(check_name), ..Options::default() });
+    assert!(!report.passed() && report.to_string().contains(says), "\n{report}");
+}
+
+#[test]
+fn without_a_fault_it_passes() {
+    super::assert_conforms(&check(Fault::Absent, Options { programs: 4, ..super::patient() }), &["offers", "get", "put"]);
 }
 
 #[test]

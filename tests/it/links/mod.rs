@@ -2,16 +2,18 @@
 
 mod broken;
 mod killed;
+mod outcomes;
 mod simulated;
 mod verbs;
 
 #[path = "../../../examples/datagram_link.rs"]
 mod guide;
 
-use rendez_transports::conformance::{self, Report, Verdict};
+use rendez_transports::conformance::{self, Options, Report, Verdict};
 use rendez_transports::shm::{self, Placement, Shm};
 use rendez_transports::tcp::{Tcp, TcpOptions};
 use std::process::{Command, ExitCode};
+use std::time::Duration;
 
 /// Asserts that every check passed but these, which do not apply.
 #[track_caller]
@@ -21,6 +23,11 @@ fn assert_conforms(report: &Report, not_applicable: &[&str]) {
         report.passed() && others.map(|check| check.name).eq(not_applicable.iter().copied()),
         "\n{report}"
     );
+}
+
+/// The whole kit, with limits that a loaded machine or an emulated one does not reach.
+fn patient() -> Options {
+    Options { patience: Duration::from_secs(60), time_limit: Duration::from_secs(400), ..Options::default() }
 }
 
 /// This test binary, set to run one of its tests.
@@ -34,7 +41,7 @@ fn rerun(test: &str) -> Command {
 fn shared_memory_conforms() {
     for rings in [Placement::Receiver, Placement::Sender] {
         let options = shm::Options { rings, ..shm::Options::default() };
-        let report = conformance::check(move |directory| Shm::open(directory, options));
+        let report = conformance::check_with(move |directory| Shm::open(directory, options), patient());
         assert_conforms(
             &report,
             if shm::Support::probe().cma.is_ok() { &["offers"] } else { &["offers", "get", "put"] },
@@ -45,7 +52,7 @@ fn shared_memory_conforms() {
 #[test]
 fn tcp_conforms() {
     assert_conforms(
-        &conformance::check(|directory| Tcp::open(directory, TcpOptions::default())),
+        &conformance::check_with(|directory| Tcp::open(directory, TcpOptions::default()), patient()),
         &["offers"],
     );
 }

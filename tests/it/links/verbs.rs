@@ -2,8 +2,8 @@
 //! A guest is slow to boot, so one test runs all the parts.
 #![allow(unsafe_code)]
 
-use super::{assert_conforms, killed};
-use crate::support::{Ran, rendez};
+use super::{assert_conforms, killed, outcomes};
+use crate::support::Ran;
 use rendez_model::{Rank, Scenario, Tag, source::Source};
 use rendez_protocols::Profile;
 use rendez_protocols::link::{Arrival, Header, Key, Link, LinkError, Remote, Route, Sent, Token};
@@ -52,6 +52,8 @@ fn verbs_works_on_a_real_device() {
         an_applications_own_memory_stays_registered_until_it_is_unmapped,
         a_low_memlock_limit_is_named,
         the_compositor_runs_with_each_rendezvous_protocol,
+        every_outcome_is_one_that_check_finds,
+        a_wildcard_is_fair_across_shared_memory_and_verbs,
     };
     let only = std::env::var("RENDEZ_TEST_PART").unwrap_or_default();
     let run = |(name, part): &(&str, fn())| {
@@ -131,13 +133,8 @@ fn counts<const N: usize>(rendezvous: Rendezvous, programs: [&str; N]) -> [Meter
 }
 
 fn it_conforms() {
-    let slow = conformance::Options {
-        patience: Duration::from_secs(60),
-        time_limit: Duration::from_secs(400),
-        ..Default::default()
-    };
     assert_conforms(
-        &conformance::check_with(|directory| Verbs::open(directory, options()), slow),
+        &conformance::check_with(|directory| Verbs::open(directory, options()), super::patient()),
         &["offers"],
     );
 }
@@ -329,13 +326,15 @@ fn a_low_memlock_limit_is_named() {
 }
 
 fn the_compositor_runs_with_each_rendezvous_protocol() {
-    let forced = ["copy", "get", "put", "both"].map(|way| format!("--profile native --set rendezvous={way}"));
-    for profile in forced.iter().map(String::as_str).chain(["--profile openmpi-1.3-openib"]) {
-        // Whether a server is passed over depends on timing, so the bound is put out of reach.
-        let report =
-            rendez(&format!("{COMPOSITOR} {profile} --set size=200KiB --set max_bypass=12")).exits(0).json();
-        assert_eq!((&report["verdict"], &report["messages"]), (&"passed".into(), &12.into()));
-    }
+    outcomes::assert_the_compositor_runs(Transport::Verbs, "openmpi-1.3-openib");
+}
+
+fn every_outcome_is_one_that_check_finds() {
+    outcomes::assert_among_those_checked(Transport::Verbs, 12);
+}
+
+fn a_wildcard_is_fair_across_shared_memory_and_verbs() {
+    outcomes::assert_wildcards_are_fair(Transport::Verbs);
 }
 
 #[test]

@@ -26,6 +26,8 @@ pub struct Options {
     pub patience: Duration,
     /// How long a check may take. After that it fails, and its thread is left behind.
     pub time_limit: Duration,
+    /// The one check to run, by name. The default is all of them.
+    pub only: Option<&'static str>,
 }
 
 impl Default for Options {
@@ -35,6 +37,7 @@ impl Default for Options {
             programs: 24,
             patience: Duration::from_secs(10),
             time_limit: Duration::from_secs(120),
+            only: None,
         }
     }
 }
@@ -164,13 +167,19 @@ pub fn check<D: Device + Send + 'static>(
 }
 
 /// As [`check`], with options.
+///
+/// # Panics
+/// If [`Options::only`] names no check.
 pub fn check_with<D: Device + Send + 'static>(
     open: impl Fn(Arc<dyn Directory>) -> Result<D, LinkError> + Send + Sync + 'static,
     options: Options,
 ) -> Report {
     let kit = Arc::new(Kit { open: Box::new(move |directory| open(directory).map(AnyLink::new)), options });
     let run = |(name, rule, check)| Checked { name, rule, verdict: watched(name, kit.clone(), check) };
-    Report { checks: battery().map(run).into() }
+    let chosen = battery().into_iter().filter(|(name, ..)| options.only.is_none_or(|only| only == *name));
+    let checks: Vec<_> = chosen.map(run).collect();
+    assert!(!checks.is_empty(), "the checks are {:?}", battery().map(|(name, ..)| name));
+    Report { checks }
 }
 
 /// Runs a check on a thread of its own, so that neither a panic nor a hang reaches the caller.

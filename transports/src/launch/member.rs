@@ -2,7 +2,7 @@
 
 use super::wire::{self, Failure, Order, Report, Welcome};
 use super::{JobError, system};
-use crate::Directory;
+use crate::{Directory, wake};
 use rendez_model::Rank;
 use rendez_protocols::link::LinkError;
 use std::net::Shutdown;
@@ -57,7 +57,7 @@ impl Member {
         let flags = Arc::<Flags>::default();
         let listener = Listener { order, entry, flags: flags.clone(), rank: welcome.rank, owns_process };
         let incoming = stream.try_clone().map_err(failed)?;
-        system::spawn_unsignalled(move || listener.listen(&incoming)).map_err(failed)?;
+        wake::spawn("rendez-control", move || listener.listen(&incoming)).map_err(failed)?;
         if let Some(processor) = welcome.bind_to {
             system::bind_to(processor);
         }

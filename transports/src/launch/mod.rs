@@ -5,6 +5,7 @@
 
 mod crew;
 mod error;
+mod gather;
 mod member;
 mod pmi;
 mod program;
@@ -120,7 +121,9 @@ impl Job {
                 placement
             }
         };
+        // An interrupt from a terminal kills the ranks too, and one of them may be missed before it is noted.
         self.supervise(crew, &placement, secret, Some(&interrupts), audience)
+            .map_err(|error| interrupts.caught().map_or(error, |signal| JobError::Interrupted { signal }))
     }
 
     /// Runs a thread of this process for each rank, and supervises them.

@@ -3,18 +3,14 @@
 //! Their first process becomes the supervisor and publishes its address. Each process, that one included,
 //! then runs its rank as a child, so that ranks are the same however the job was started.
 
+use super::gather::{call, gather};
 use super::wire::{self, Report};
 use super::{JobError, crew, numbered, system};
 use rendez_model::Rank;
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
-use std::os::fd::OwnedFd;
+use std::net::{Ipv4Addr, TcpListener};
 use std::os::unix::{net::UnixStream, process::ExitStatusExt};
 use std::process::Command;
-use std::time::{Duration, Instant};
-
-/// How long the processes get to reach the supervisor.
-const PATIENCE: Duration = Duration::from_secs(30);
 
 /// This process's rank and the number of processes, if a PMI launcher started several.
 pub(super) fn started_as() -> Option<(u32, u32)> {
@@ -96,12 +92,7 @@ impl Pmi {
             return Err(JobError::Environment(format!("rank 0 does not run {}", wire::VERSION)));
         }
         let (address, password) = (self.get("rendez-address")?, self.get("rendez-password")?);
-        let connect = || {
-            let address: SocketAddr = address.parse().map_err(io::Error::other)?;
-            let mut stream = TcpStream::connect_timeout(&address, PATIENCE)?;
-            stream.write_all(&[password.as_bytes(), &self.rank.to_le_bytes()].concat())?;
-            control(stream)
-        };
+        let connect = || call(address.parse().map_err(io::Error::other)?, &password, self.rank);
         let unreachable = format!("rank {} cannot reach rank 0 at {address}", self.rank);
         let socket = connect().map_err(|error| JobError::system(&unreachable, error))?;
         if let Ok(status) = crew::spawn(command, Rank(self.rank), &socket)?.wait() {
@@ -161,44 +152,6 @@ impl Drop for Pmi {
     }
 }
 
-/// Accepts a connection from each rank after the first. Callers that lack the password are dropped.
-fn gather(listener: &TcpListener, password: &str, ranks: u32) -> io::Result<Vec<UnixStream>> {
-    let mut streams: Vec<Option<UnixStream>> = (1..ranks).map(|_| None).collect();
-    let mut until = Instant::now() + PATIENCE;
-    while let Some(missing) = streams.iter().position(Option::is_none) {
-        if Instant::now() > until {
-            return Err(io::Error::other(format!("rank {} has not called in {PATIENCE:?}", missing + 1)));
-        }
-        let mut ready = [system::readable(listener)];
-        system::poll(&mut ready, Duration::from_secs(1))?;
-        if ready[0].revents != 0 {
-            let (stream, _) = listener.accept()?;
-            let place =
-                caller(&stream, password).and_then(|rank| streams.get_mut(rank.checked_sub(1)? as usize));
-            if let Some(place @ None) = place {
-                *place = Some(control(stream)?);
-                until = Instant::now() + PATIENCE;
-            }
-        }
-    }
-    Ok(streams.into_iter().flatten().collect())
-}
-
-/// The rank that is calling, if it knows the password.
-fn caller(mut stream: &TcpStream, password: &str) -> Option<u32> {
-    let mut greeting = vec![0; password.len() + 4];
-    stream.set_read_timeout(Some(Duration::from_secs(3))).ok()?;
-    stream.read_exact(&mut greeting).ok()?;
-    stream.set_read_timeout(None).ok()?;
-    Some(u32::from_le_bytes(greeting.strip_prefix(password.as_bytes())?.try_into().ok()?))
-}
-
-/// Reading, writing and shutting down are the same on every stream socket, so one type serves both kinds.
-fn control(stream: TcpStream) -> io::Result<UnixStream> {
-    stream.set_nodelay(true)?;
-    Ok(OwnedFd::from(stream).into())
-}
-
 fn field<'a>(line: &'a str, name: &str) -> Option<&'a str> {
     line.split_whitespace().find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))
 }
@@ -232,20 +185,5 @@ mod tests {
         for bad in ["", "(vector,)", "(vector,(0,2))", "(vector,(0,0,0))", "(vector,(0,x,1))"] {
             assert_eq!(expand(bad, 2), None, "{bad}");
         }
-    }
-
-    #[test]
-    fn only_callers_with_the_password_and_a_free_rank_are_gathered() {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
-        let call = |greeting: &[u8]| {
-            let mut stream = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
-            stream.write_all(greeting).unwrap();
-        };
-        call(b"nope\x01\0\0\0wrong password");
-        call(b"open\x07\0\0\0no such rank");
-        call(b"op");
-        call(b"open\x01\0\0\0rank one");
-        let streams = gather(&listener, "open", 2).unwrap();
-        assert_eq!(io::read_to_string(&streams[0]).unwrap(), "rank one");
     }
 }

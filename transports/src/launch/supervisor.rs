@@ -110,7 +110,6 @@ impl<'a, A: Audience> Supervisor<'a, A> {
                 }
             }
             system::poll(&mut descriptors, TICK).map_err(|error| JobError::system("poll", error))?;
-            // An interrupt from a terminal kills the ranks too, and is then the cause of their deaths.
             if let Some(signal) = interrupts.and_then(Interrupts::caught) {
                 return Err(JobError::Interrupted { signal });
             }

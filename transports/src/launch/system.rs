@@ -71,19 +71,6 @@ pub(super) fn exit_now(last_words: Option<&str>) -> ! {
     }
 }
 
-/// Starts a thread to which no signal is delivered, so that the application's handlers run where it expects.
-pub(super) fn spawn_unsignalled(body: impl FnOnce() + Send + 'static) -> io::Result<()> {
-    // SAFETY: The sets are plain data that outlive the calls. A new thread inherits its creator's mask.
-    unsafe {
-        let (mut all, mut before) = (zeroed(), zeroed());
-        libc::sigfillset(&mut all);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
-        let thread = std::thread::Builder::new().name("rendez-control".into()).spawn(body);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
-        thread.map(drop)
-    }
-}
-
 /// The processors that this thread may use: one thread of every core first, then their siblings.
 pub(super) fn processors() -> Vec<usize> {
     // SAFETY: The set is plain data, of the size given, and every index is below `CPU_SETSIZE`.

@@ -64,7 +64,7 @@ pub(super) struct Traffic {
 #[derive(Debug)]
 pub(super) enum Chore {
     Fail(LinkError),
-    /// The application may now free this memory unseen.
+    /// No registration of this memory may be used again.
     Forget(Range<u64>),
 }
 
@@ -238,7 +238,12 @@ impl<L: Device, R: Device, O: Observer> Sink for Wiring<L, R, O> {
         {
             self.buffers.mark_fleeting(request);
         }
-        on_link!(self, via, |link| link.register(memory))
+        let key = on_link!(self, via, |link| link.register(memory));
+        if key.is_none() && self.caches[via as usize] {
+            // The cache may hold all the memory that can be locked, so it makes room for the next message.
+            self.chores.push(Chore::Forget(0..u64::MAX));
+        }
+        key
     }
 
     fn deregister(&mut self, via: Distance, key: Key) {

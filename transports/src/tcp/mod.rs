@@ -21,6 +21,7 @@ mod steward;
 mod tests;
 
 pub(crate) use address::listening;
+pub(crate) use socket::tune;
 
 use crate::wake::{self, Bell};
 use crate::{Device, Directory, Region};

@@ -18,7 +18,7 @@ fn open(ip: IpAddr) -> io::Result<OwnedFd> {
 }
 
 /// Accepted sockets inherit all of this from their listener.
-fn tune(socket: impl AsFd, ip: IpAddr) -> io::Result<()> {
+pub(crate) fn tune(socket: impl AsFd, ip: IpAddr) -> io::Result<()> {
     sockopt::set_tcp_nodelay(&socket, true)?;
     if ip.is_loopback() {
         // Loopback has no congestion, and a default that paces, as BBR does, only slows it. Keeping the

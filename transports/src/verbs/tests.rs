@@ -1,4 +1,4 @@
-//! What needs no device. The tests that need one are in the root package's `tests/it/verbs.rs`.
+//! What needs no device. The tests that need one are in the root package's `tests/it/links/verbs.rs`.
 
 use super::abi;
 use std::io::Write;

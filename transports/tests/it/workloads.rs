@@ -202,9 +202,10 @@ fn an_endless_run_is_stopped_and_ready_sends_are_counted_as_unchecked() {
     assert_eq!((report.verdict, report.unchecked_ready_sends), (Verdict::Passed, 2));
 }
 
-/// Shared memory that claims to pin, counts registrations, and may damage what it sends.
+/// Shared memory that claims to pin two buffers at most, counts registrations, and may damage what it sends.
 struct Tampered<'a> {
     link: Shm,
+    pinned: u32,
     registrations: &'a AtomicU32,
     tamper: fn(&mut Vec<u8>),
 }
@@ -237,8 +238,16 @@ impl Link<Region> for Tampered<'_> {
     }
 
     fn register(&mut self, memory: Region) -> Option<Key> {
+        if self.pinned == 2 {
+            return None;
+        }
+        self.pinned += 1;
         self.registrations.fetch_add(1, Relaxed);
         self.link.register(memory)
+    }
+
+    fn deregister(&mut self, _: Key) {
+        self.pinned -= 1;
     }
 
     fn get(
@@ -262,6 +271,7 @@ fn tampered(program: &str, tamper: fn(&mut Vec<u8>)) -> (String, u32) {
     let open = |directory| {
         Ok(Tampered {
             link: Shm::open(directory, shm::Options::default())?,
+            pinned: 0,
             registrations: &registrations,
             tamper,
         })
@@ -282,4 +292,10 @@ fn a_registration_is_reused_until_its_memory_is_unmapped() {
         "repeat 5 { if rank == 0 { send(to=1, size=1MiB, buffer=0); THEN } else { recv(from=0, buffer=0) } }";
     assert_eq!(tampered(&program.replace("THEN", ""), |_| ()), ("Passed".into(), 2));
     assert_eq!(tampered(&program.replace("THEN", "unmap(0)"), |_| ()), ("Passed".into(), 6));
+}
+
+#[test]
+fn a_cache_that_holds_all_the_lockable_memory_makes_room() {
+    let program = "for b in 0..3 { repeat 3 { if rank == 0 { send(to=1, size=1MiB, buffer=b) } else { recv(from=0, buffer=0) } } }";
+    assert_eq!(tampered(program, |_| ()), ("Passed".into(), 3 + 1));
 }

@@ -1,0 +1,121 @@
+//! The connections by which the processes of `mpiexec` or `srun` reach their supervisor.
+//!
+//! A caller opens with the job's password and its rank. Callers are heard side by side, so that a stray
+//! connection which says nothing delays no rank.
+
+use crate::tcp::tune;
+use crate::wake::{stirred, wait};
+use rustix::event::{PollFd, PollFlags};
+use std::collections::VecDeque;
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::os::{fd::OwnedFd, unix::net::UnixStream};
+use std::time::{Duration, Instant};
+
+/// How long the supervisor waits for the next rank, and a rank for the supervisor.
+const PATIENCE: Duration = Duration::from_secs(30);
+/// How many callers may wait unheard, beyond one for each rank. One more pushes the oldest out.
+const STRAYS_MAX: usize = 64;
+
+/// Connects to the supervisor as this rank.
+pub(super) fn call(address: SocketAddr, password: &str, rank: u32) -> io::Result<UnixStream> {
+    let mut stream = TcpStream::connect_timeout(&address, PATIENCE)?;
+    stream.write_all(&[password.as_bytes(), &rank.to_le_bytes()].concat())?;
+    control(stream)
+}
+
+/// Accepts a connection from each rank after the first, and returns them in the order of their ranks.
+pub(super) fn gather(listener: &TcpListener, password: &str, ranks: u32) -> io::Result<Vec<UnixStream>> {
+    listener.set_nonblocking(true)?;
+    let mut streams: Vec<Option<UnixStream>> = (1..ranks).map(|_| None).collect();
+    let mut callers = VecDeque::<Caller>::new();
+    let mut until = Instant::now() + PATIENCE;
+    while let Some(missing) = streams.iter().position(Option::is_none) {
+        let late = || io::Error::other(format!("rank {} has not called in {PATIENCE:?}", missing + 1));
+        let left = until.checked_duration_since(Instant::now()).ok_or_else(late)?;
+        let mut watched: Vec<_> = callers.iter().map(|it| PollFd::new(&it.stream, PollFlags::IN)).collect();
+        watched.push(PollFd::new(listener, PollFlags::IN));
+        wait(&mut watched, Some(left))?;
+        let ready: Vec<bool> = watched.iter().map(stirred).collect();
+        for (mut caller, ready) in std::mem::take(&mut callers).into_iter().zip(ready) {
+            match if ready { caller.hear(password) } else { Heard::TooLittle } {
+                Heard::TooLittle => callers.push_back(caller),
+                Heard::Rank(rank) => {
+                    if let Some(place @ None) = rank.checked_sub(1).and_then(|at| streams.get_mut(at as usize)) {
+                        *place = Some(control(caller.stream)?);
+                        until = Instant::now() + PATIENCE;
+                    }
+                }
+                Heard::Stray => {}
+            }
+        }
+        match listener.accept() {
+            Ok((stream, _)) => callers.push_back(Caller { stream, said: Vec::new() }),
+            Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::ConnectionAborted) => {}
+            Err(error) => return Err(error),
+        }
+        if callers.len() > ranks as usize + STRAYS_MAX {
+            callers.pop_front();
+        }
+    }
+    Ok(streams.into_iter().flatten().collect())
+}
+
+/// A connection that has not yet said who it is.
+struct Caller {
+    stream: TcpStream,
+    said: Vec<u8>,
+}
+
+enum Heard {
+    TooLittle,
+    Rank(u32),
+    /// It hung up, or lacks the password.
+    Stray,
+}
+
+impl Caller {
+    /// Reads once from a connection that is ready, and no further than the end of its greeting.
+    fn hear(&mut self, password: &str) -> Heard {
+        let mut rest = vec![0; password.len() + size_of::<u32>() - self.said.len()];
+        let Ok(count @ 1..) = self.stream.read(&mut rest) else { return Heard::Stray };
+        self.said.extend(&rest[..count]);
+        match self.said.split_last_chunk() {
+            _ if count < rest.len() => Heard::TooLittle,
+            Some((said, rank)) if said == password.as_bytes() => Heard::Rank(u32::from_le_bytes(*rank)),
+            _ => Heard::Stray,
+        }
+    }
+}
+
+/// Reading, writing and shutting down are the same on every stream socket, so one type serves both kinds.
+fn control(stream: TcpStream) -> io::Result<UnixStream> {
+    tune(&stream, stream.local_addr()?.ip())?;
+    Ok(OwnedFd::from(stream).into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_callers_with_the_password_and_a_free_rank_are_gathered() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = listener.local_addr().unwrap();
+        let say = |bytes: &[u8]| {
+            let mut stream = TcpStream::connect(address).unwrap();
+            stream.write_all(bytes).unwrap();
+            stream
+        };
+        let mut silent: Vec<_> = (0..STRAYS_MAX + 10).map(|_| say(b"")).collect();
+        let strays = [&b"nope\x01\0\0\0wrong password"[..], b"open\x07\0\0\0no such rank", b"open\0\0\0\0", b"op"];
+        strays.into_iter().for_each(|bytes| drop(say(bytes)));
+        let _unfinished = say(b"open\x01");
+        for (rank, words) in [(2, "rank two"), (2, "two again"), (1, "rank one")] {
+            call(address, "open", rank).unwrap().write_all(words.as_bytes()).unwrap();
+        }
+        let heard = gather(&listener, "open", 3).unwrap().into_iter().map(io::read_to_string);
+        assert_eq!(heard.collect::<io::Result<Vec<_>>>().unwrap(), ["rank one", "rank two"]);
+        assert_eq!(silent[0].read(&mut [0]).unwrap(), 0, "a stray is told nothing");
+    }
+}
