@@ -1,6 +1,7 @@
 //! Building and running each contender.
 
 use crate::{Result, Sample};
+use rendez::transports::Transport;
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
@@ -19,6 +20,11 @@ pub enum Contender {
 impl Contender {
     pub const ALL: [Contender; 4] =
         [Contender::OpenMpi, Contender::Rendez, Contender::Mpich, Contender::RendezHeap];
+
+    /// Whether it is timed on a transport. The shared heap makes no difference to a network.
+    pub fn runs_on(self, transport: Transport) -> bool {
+        self != Contender::RendezHeap || transport == Transport::Shm
+    }
 }
 
 /// The compiled C programs.
@@ -63,22 +69,33 @@ impl Kit {
         Ok(output(&mut Command::new(self.path("floor")))?.trim().replace('\n', ", "))
     }
 
-    pub fn run(&self, contender: Contender, samples: u32, touch: bool) -> Result<Vec<Sample>> {
+    pub fn run(
+        &self,
+        contender: Contender,
+        transport: Transport,
+        samples: u32,
+        touch: bool,
+    ) -> Result<Vec<Sample>> {
         let sample = |metric: &str, size, value, floor_ns| Sample {
             contender,
+            transport,
             touch,
             metric: metric.into(),
             size,
             value,
             floor_ns,
         };
+        let (btl, ucx) = match transport {
+            Transport::Shm => ("self,vader", "self,sm"),
+            _ => ("self,tcp --mca btl_tcp_if_include lo --mca pml ob1", "self,tcp -genv UCX_NET_DEVICES lo"),
+        };
         let (launcher, options, program) = match contender {
             Contender::OpenMpi => {
-                ("mpirun.openmpi", "--allow-run-as-root --mca btl self,vader --bind-to core", "ompi")
+                ("mpirun.openmpi", format!("--allow-run-as-root --mca btl {btl} --bind-to core"), "ompi")
             }
-            Contender::Mpich => ("mpirun.mpich", "-genv UCX_TLS self,sm -bind-to core", "mpich"),
-            Contender::Rendez => return rendez("auto", samples, touch, sample),
-            Contender::RendezHeap => return rendez("auto-heap", samples, touch, sample),
+            Contender::Mpich => ("mpirun.mpich", format!("-genv UCX_TLS {ucx} -bind-to core"), "mpich"),
+            Contender::Rendez => return rendez(transport, "auto", samples, touch, sample),
+            Contender::RendezHeap => return rendez(transport, "auto-heap", samples, touch, sample),
         };
         std::fs::write(self.path("words"), [0; 256])?;
         let mut command = Command::new(launcher);
@@ -95,6 +112,7 @@ impl Kit {
 }
 
 fn rendez(
+    transport: Transport,
     mechanism: &str,
     samples: u32,
     touch: bool,
@@ -120,7 +138,7 @@ fn rendez(
         "bench",
         "--json",
         "--transport",
-        "shm",
+        &transport.to_string(),
         "--mechanism",
         mechanism,
         "--samples",

@@ -9,6 +9,7 @@ mod tables;
 
 use clap::Parser;
 use contenders::{Contender, Kit};
+use rendez::transports::Transport;
 use serde::{Deserialize, Serialize};
 use std::error::Error;
 use std::io::Write;
@@ -24,6 +25,9 @@ struct Args {
     /// The samples of each row in a turn
     #[arg(long, default_value_t = 3)]
     samples: u32,
+    /// Time TCP on loopback instead of shared memory
+    #[arg(long)]
+    tcp: bool,
     /// Write and read every byte of each message, as applications do
     #[arg(long)]
     touch: bool,
@@ -38,6 +42,7 @@ struct Args {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 struct Sample {
     contender: Contender,
+    transport: Transport,
     touch: bool,
     metric: String,
     size: u64,
@@ -48,15 +53,16 @@ struct Sample {
 fn main() -> Result<()> {
     let args = Args::parse();
     let kit = Kit::build()?;
+    let transport = if args.tcp { Transport::Tcp } else { Transport::Shm };
+    let mut order: Vec<_> = Contender::ALL.into_iter().filter(|who| who.runs_on(transport)).collect();
     let mut samples = Vec::new();
     for round in 0..args.rounds {
         eprintln!("round {} of {}; floor.c: {}", round + 1, args.rounds, kit.floor()?);
-        // Nobody always follows the same contender.
-        let mut order = Contender::ALL;
-        order.rotate_left(round % Contender::ALL.len());
-        for contender in order {
-            samples.extend(kit.run(contender, args.samples, args.touch)?);
+        for &contender in &order {
+            samples.extend(kit.run(contender, transport, args.samples, args.touch)?);
         }
+        // Nobody is always first.
+        order.rotate_left(1);
     }
     if let Some(path) = &args.log {
         let mut log = std::fs::OpenOptions::new().create(true).append(true).open(path)?;
@@ -65,7 +71,7 @@ fn main() -> Result<()> {
         }
         let lines = std::fs::read_to_string(path)?;
         samples = lines.lines().map(serde_json::from_str).collect::<serde_json::Result<_>>()?;
-        samples.retain(|sample| sample.touch == args.touch);
+        samples.retain(|sample| (sample.transport, sample.touch) == (transport, args.touch));
     }
     print!("{}", tables::all(&samples));
     Ok(())

@@ -49,8 +49,17 @@ fn table(level: &[&Sample], rows: &[(&str, u64)]) -> String {
         "\nFloor {floor:.0} ns: medians of {} samples; in brackets, against the better peer.\n\n",
         level.len()
     );
-    text += "| row | Open MPI | MPICH | Rendez | Rendez, shared heap | fewest samples |\n|---|--:|--:|--:|--:|--:|\n";
-    let mut gains = [Vec::new(), Vec::new()];
+    let columns =
+        [(OpenMpi, "Open MPI"), (Mpich, "MPICH"), (Rendez, "Rendez"), (RendezHeap, "Rendez, shared heap")];
+    let (columns, names): (Vec<_>, Vec<_>) =
+        columns.into_iter().filter(|(who, _)| who.runs_on(level[0].transport)).unzip();
+    text += &format!(
+        "| row | {} | fewest samples |\n|---|{}--:|\n",
+        names.join(" | "),
+        "--:|".repeat(names.len())
+    );
+    let ours = &columns[2..];
+    let mut gains = vec![Vec::new(); ours.len()];
     for &(metric, size) in rows {
         let values = |who: Contender| {
             level
@@ -59,7 +68,7 @@ fn table(level: &[&Sample], rows: &[(&str, u64)]) -> String {
                 .map(|it| it.value)
         };
         let (unit, scale, digits) = match metric {
-            "rate" => ("million/s", 1e6, 1),
+            "rate" => ("million/s", 1e6, 2),
             "bandwidth" => ("GB/s", 1e3, 1),
             _ => ("ns", 1.0, 0),
         };
@@ -70,7 +79,7 @@ fn table(level: &[&Sample], rows: &[(&str, u64)]) -> String {
         let gain = |who| Some(speed(who)? / speed(OpenMpi)?.max(speed(Mpich)?));
         let size = if by_depth { format_count(size) } else { format_size(size) };
         text += &format!("| {metric} {size}, {unit} | {} | {} |", shown(OpenMpi), shown(Mpich));
-        for (who, gains) in [Rendez, RendezHeap].into_iter().zip(&mut gains) {
+        for (who, gains) in ours.iter().copied().zip(&mut gains) {
             text += &format!(
                 " {}{} |",
                 shown(who),
@@ -78,13 +87,15 @@ fn table(level: &[&Sample], rows: &[(&str, u64)]) -> String {
             );
             gains.extend((!by_depth).then(|| gain(who)));
         }
-        text +=
-            &format!(" {} |\n", Contender::ALL.map(|who| values(who).count()).into_iter().min().unwrap_or(0));
+        text += &format!(" {} |\n", columns.iter().map(|&who| values(who).count()).min().unwrap_or(0));
     }
     // A row that somebody never ran at this level leaves the mean unknown.
-    let [ordinary, heap] = gains.map(|gains| {
+    let means = gains.iter().map(|gains| {
         let logs: Option<f64> = gains.iter().map(|gain| gain.map(f64::ln)).sum();
         logs.map_or("-".into(), |logs| format!("{:.2}×", (logs / gains.len() as f64).exp()))
     });
-    text + &format!("| geometric mean of latency, rate and bandwidth | | | {ordinary} | {heap} | |\n")
+    text + &format!(
+        "| geometric mean of latency, rate and bandwidth | | | {} | |\n",
+        means.collect::<Vec<_>>().join(" | ")
+    )
 }

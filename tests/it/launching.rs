@@ -126,9 +126,21 @@ fn a_launcher_that_is_killed_leaves_nothing_behind() {
 fn another_user_cannot_open_a_segment() {
     let job = Endless::start();
     let descriptors = std::fs::read_dir(format!("/proc/{}/fd", job.ranks[0])).unwrap();
-    let is_segment = |path: &_| std::fs::read_link(path).is_ok_and(|to| to.to_string_lossy().contains("rendez-segment"));
+    let is_segment =
+        |path: &_| std::fs::read_link(path).is_ok_and(|to| to.to_string_lossy().contains("rendez-segment"));
     let segment = descriptors.map(|entry| entry.unwrap().path()).find(is_segment).unwrap();
-    let read_as = |user| Ran::from(Command::new("head").arg("-c0").arg(&segment).uid(user).gid(user).env("LC_ALL", "C").output().unwrap());
+    let read_as = |user| {
+        Ran::from(
+            Command::new("head")
+                .arg("-c0")
+                .arg(&segment)
+                .uid(user)
+                .gid(user)
+                .env("LC_ALL", "C")
+                .output()
+                .unwrap(),
+        )
+    };
     let (owner, nobody) = (read_as(0), read_as(65534));
     job.ends_by("TERM", Target::Launcher);
     owner.exits(0);
@@ -146,21 +158,19 @@ fn five_hundred_and_twelve_ranks_pass_a_token_round() {
         if rank == 0 { recv(from=ranks - 1) }
         """"#;
     assert_eq!(
-        Scratch::new().write("ring.toml", ring).rendez("run ring.toml --json").exits(0).json()["messages"],
+        Scratch::new()
+            .write("ring.toml", ring)
+            .rendez("run ring.toml --json --max-time 2min")
+            .exits(0)
+            .json()["messages"],
         512
     );
 }
 
 #[test]
 fn a_deadlock_of_real_processes_names_the_lines_that_wait() {
-    insta::assert_snapshot!(
-        rendez("run examples/scenarios/head-to-head.toml --set size=1MiB")
-            .exits(1)
-            .stdout
-            .split("\nrun")
-            .next()
-            .unwrap()
-    );
+    let report = rendez("run examples/scenarios/head-to-head.toml --set size=1MiB").exits(1).stdout;
+    insta::assert_snapshot!(report.split("\n  job").next().unwrap());
 }
 
 fn mpiexec(processes: u32, arguments: &str) -> Ran {

@@ -182,6 +182,9 @@ impl Args {
                 }
             }
         }
+        if Job::may_span_hosts() && contenders.len() > 1 {
+            return Err(failed("under mpiexec or srun, name one --transport and one --mechanism"));
+        }
         Ok(contenders)
     }
 
@@ -192,7 +195,7 @@ impl Args {
         mechanism: Mechanism,
     ) -> Result<Column, InputError> {
         let floor =
-            (transport == Transport::Shm).then(tempfile::NamedTempFile::new).transpose().map_err(failed)?;
+            (!Job::may_span_hosts()).then(tempfile::NamedTempFile::new).transpose().map_err(failed)?;
         floor.iter().try_for_each(|floor| floor.as_file().set_len(Floor::BYTES)).map_err(failed)?;
         let plan = Plan {
             rows: self.rows()?.into_iter().filter(|row| mechanism.affects(row)).collect(),

@@ -154,7 +154,10 @@ fn assert_fails(fault: Fault, check_name: &'static str, says: &str) {
 
 #[test]
 fn without_a_fault_it_passes() {
-    super::assert_conforms(&check(Fault::Absent, Options { programs: 4, ..super::patient() }), &["offers", "get", "put"]);
+    super::assert_conforms(
+        &check(Fault::Absent, Options { programs: 4, ..super::patient() }),
+        &["offers", "get", "put"],
+    );
 }
 
 #[test]

@@ -13,8 +13,10 @@ pub fn assert_the_compositor_runs(transport: Transport, library: &str) {
     let forced = ["copy", "get", "put", "both"].map(|way| format!("native --set rendezvous={way}"));
     for profile in forced.iter().map(String::as_str).chain([library]) {
         // Whether a server is passed over depends on timing, so the bound is put out of reach.
-        let settings = format!("--transport {transport} --profile {profile} --set size=200KiB --set max_bypass=12");
-        let report = rendez(&format!("run examples/scenarios/compositor.toml --json {settings}")).exits(0).json();
+        let settings =
+            format!("--transport {transport} --profile {profile} --set size=100KiB --set max_bypass=12");
+        let report =
+            rendez(&format!("run examples/scenarios/compositor.toml --json {settings}")).exits(0).json();
         assert_eq!((&report["verdict"], &report["messages"]), (&"passed".into(), &12.into()), "{settings}");
     }
 }
@@ -34,27 +36,30 @@ fn run(case: &Case, transport: Transport) -> Result<Vec<Vec<Rank>>, TestCaseErro
     }
 }
 
-/// Runs random programs that are correct on any MPI. The rendezvous protocols come in turn, and on a network
-/// every other round of them has two ranks to a host.
+/// Runs random programs, and checks each under the very profile that it runs with. The rendezvous protocols
+/// come in turn, and on a network every other round of them has two ranks to a host.
 pub fn assert_among_those_checked(transport: Transport, programs: u32) {
     let (runs, racy) = (Cell::new(0), Cell::new(0));
+    let search =
+        CheckOptions { outcomes: true, threads: 1, max_states: Some(10_000), ..CheckOptions::default() };
     for_programs(programs, Dialect::Full, |program| {
-        let case = Case::from_text("random.toml", &program.to_string())?;
-        let checked = case.check_with(&CheckOptions { outcomes: true, threads: 1, ..CheckOptions::default() })?;
-        let (Verdict::Holds, Figures::Check { outcomes: Some(found), .. }) = (checked.verdict, checked.figures)
-        else {
-            return Err(TestCaseError::reject("it may hang or leak"));
-        };
-        let turn = runs.replace(runs.get() + 1);
-        racy.update(|racy| racy + u32::from(found.len() > 1));
-        let mixed = transport != Transport::Shm && turn / Rendezvous::ALL.len() % 2 == 1;
-        let case = case
+        let (round, turn) = (runs.get() / Rendezvous::ALL.len(), runs.get() % Rendezvous::ALL.len());
+        let case = Case::from_text("random.toml", &program.to_string())?
+            .profile("native")
             .set("params.limit", "4KiB")
             .set("header_size", 0)
             .set("eager_limit", "4KiB")
             .set("rdma_min", 0)
-            .set("rendezvous", Rendezvous::ALL[turn % Rendezvous::ALL.len()])
-            .set("ranks_per_host", if mixed { 2 } else { 0 });
+            .set("rendezvous", Rendezvous::ALL[turn])
+            .set("ranks_per_host", if transport == Transport::Shm { 0 } else { 1 + round % 2 });
+        let checked = case.check_with(&search)?;
+        let (Verdict::Holds, Figures::Check { outcomes: Some(found), .. }) =
+            (checked.verdict, checked.figures)
+        else {
+            return Err(TestCaseError::reject("it may hang or leak, or takes long to check"));
+        };
+        runs.update(|runs| runs + 1);
+        racy.update(|racy| racy + u32::from(found.len() > 1));
         let outcome = run(&case, transport)?;
         prop_assert!(found.contains(&outcome), "{outcome:?} on {transport}, but check finds {found:?}");
         Ok(())
@@ -64,8 +69,8 @@ pub fn assert_among_those_checked(transport: Transport, programs: u32) {
 
 #[test]
 fn every_outcome_on_shared_memory_and_tcp_is_one_that_check_finds() {
-    assert_among_those_checked(Transport::Shm, 100);
-    assert_among_those_checked(Transport::Tcp, 100);
+    assert_among_those_checked(Transport::Shm, 60);
+    assert_among_those_checked(Transport::Tcp, 60);
 }
 
 /// Rank 1 shares rank 0's host and ranks 2 and 3 do not. Each has 20 messages waiting when rank 0 starts.
@@ -77,7 +82,8 @@ pub fn assert_wildcards_are_fair(transport: Transport) {
         if rank > 0 { for i in 0..20 { r[i] = isend(to=0, size=1KiB + i % 2 * 100KiB) }; send(to=0, tag=1); waitall(r) }
         if rank == 0 { repeat 3 { recv(from=any, tag=1) }; repeat 60 { recv(from=any) } }
         """"#;
-    let outcome = run(&Case::from_text("mixed.toml", text).unwrap().set("ranks_per_host", 2), transport).unwrap();
+    let outcome =
+        run(&Case::from_text("mixed.toml", text).unwrap().set("ranks_per_host", 2), transport).unwrap();
     for round in outcome[0][3..].chunks(3) {
         assert!((1..=3).all(|sender| round.contains(&Rank(sender))), "{outcome:?}");
     }

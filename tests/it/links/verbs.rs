@@ -3,7 +3,7 @@
 #![allow(unsafe_code)]
 
 use super::{assert_conforms, killed, outcomes};
-use crate::support::Ran;
+use crate::support::{Ran, rendez};
 use rendez_model::{Rank, Scenario, Tag, source::Source};
 use rendez_protocols::Profile;
 use rendez_protocols::link::{Arrival, Header, Key, Link, LinkError, Remote, Route, Sent, Token};
@@ -16,6 +16,7 @@ use std::time::{Duration, Instant};
 
 const TEST: &str = "links::verbs::verbs_works_on_a_real_device";
 const IN_GUEST: &str = "RENDEZ_TEST_IN_GUEST";
+const DESCRIPTORS: &str = "RENDEZ_VERBS_DESCRIPTORS";
 
 macro_rules! parts {
     ($($part:ident,)*) => { [$((stringify!($part), $part as fn()),)*] };
@@ -54,6 +55,7 @@ fn verbs_works_on_a_real_device() {
         the_compositor_runs_with_each_rendezvous_protocol,
         every_outcome_is_one_that_check_finds,
         a_wildcard_is_fair_across_shared_memory_and_verbs,
+        it_is_timed,
     };
     let only = std::env::var("RENDEZ_TEST_PART").unwrap_or_default();
     let run = |(name, part): &(&str, fn())| {
@@ -69,6 +71,8 @@ fn in_a_guest() {
     let inner = super::rerun(TEST);
     let mut guest = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/.ci/with-soft-roce"));
     guest.arg(inner.get_program()).args(inner.get_args()).env(IN_GUEST, "1").env("SOFT_ROCE_TIMEOUT", "900");
+    // Pinning the usual 8 MiB for each of some hundred links would be most of an emulator's work.
+    guest.env(DESCRIPTORS, "64");
     assert!(guest.status().expect("the script starts").success());
 }
 
@@ -313,11 +317,11 @@ fn a_low_memlock_limit_is_named() {
         command
             .args(["-c", script, "sh", &kib.to_string(), env!("CARGO_BIN_EXE_rendez")])
             .args(arguments.split(' '));
-        Ran::from(command.output().unwrap())
+        Ran::from(command.env_remove(DESCRIPTORS).output().unwrap())
     };
     let refused = limited(64, COMPOSITOR).exits(2);
     assert!(refused.stdout.contains("the limit on locked memory is 64 KiB"), "{refused:?}");
-    let long = "--profile native --set size=9MiB --set servers=1 --set frames=1 --set max_bypass=9";
+    let long = "--profile native --set size=4MiB --set servers=1 --set frames=1 --set max_bypass=9";
     let copied = limited(8192, &format!("{COMPOSITOR} {long}")).exits(0);
     assert!(
         copied.stderr.contains("copies a long message") && copied.stderr.contains("8192 KiB"),
@@ -335,6 +339,14 @@ fn every_outcome_is_one_that_check_finds() {
 
 fn a_wildcard_is_fair_across_shared_memory_and_verbs() {
     outcomes::assert_wildcards_are_fair(Transport::Verbs);
+}
+
+/// Prints every figure of a real device. A guest's figures mean little, so one row shows that it can be done.
+fn it_is_timed() {
+    let little = std::env::var_os(IN_GUEST).map(|_| "--mechanism auto --metric match --size 100 --samples 1");
+    let table = rendez(&format!("bench --transport verbs {}", little.unwrap_or_default())).exits(0).stdout;
+    assert!(table.contains("verbs") && table.contains("match 100,"), "{table}");
+    println!("{table}");
 }
 
 #[test]

@@ -41,7 +41,9 @@ pub(super) fn gather(listener: &TcpListener, password: &str, ranks: u32) -> io::
             match if ready { caller.hear(password) } else { Heard::TooLittle } {
                 Heard::TooLittle => callers.push_back(caller),
                 Heard::Rank(rank) => {
-                    if let Some(place @ None) = rank.checked_sub(1).and_then(|at| streams.get_mut(at as usize)) {
+                    if let Some(place @ None) =
+                        rank.checked_sub(1).and_then(|at| streams.get_mut(at as usize))
+                    {
                         *place = Some(control(caller.stream)?);
                         until = Instant::now() + PATIENCE;
                     }
@@ -108,7 +110,8 @@ mod tests {
             stream
         };
         let mut silent: Vec<_> = (0..STRAYS_MAX + 10).map(|_| say(b"")).collect();
-        let strays = [&b"nope\x01\0\0\0wrong password"[..], b"open\x07\0\0\0no such rank", b"open\0\0\0\0", b"op"];
+        let strays =
+            [&b"nope\x01\0\0\0wrong password"[..], b"open\x07\0\0\0no such rank", b"open\0\0\0\0", b"op"];
         strays.into_iter().for_each(|bytes| drop(say(bytes)));
         let _unfinished = say(b"open\x01");
         for (rank, words) in [(2, "rank two"), (2, "two again"), (1, "rank one")] {

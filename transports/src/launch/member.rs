@@ -28,6 +28,8 @@ struct Flags {
     ended: AtomicBool,
     /// This side closed the connection.
     left: AtomicBool,
+    /// An [`Order::Confirm`] has come.
+    asked: AtomicBool,
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -74,6 +76,11 @@ impl Member {
     #[inline]
     pub(crate) fn ended(&self) -> bool {
         self.flags.ended.load(Ordering::Relaxed)
+    }
+
+    /// Whether the supervisor has, since the last call, asked idle ranks to repeat their reports.
+    pub(crate) fn asked(&self) -> bool {
+        self.flags.asked.swap(false, Ordering::Relaxed)
     }
 
     pub(crate) fn tell(&self, report: &Report<'_>) -> Result<(), Failure> {
@@ -129,6 +136,7 @@ impl Listener {
             closed |= matches!(order, Order::Close);
             match order {
                 Order::Entry(entry) => drop(self.entry.send(entry)),
+                Order::Confirm => self.flags.asked.store(true, Ordering::Relaxed),
                 order => drop(self.order.send(order)),
             }
         }

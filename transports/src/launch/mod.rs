@@ -11,6 +11,7 @@ mod pmi;
 mod program;
 mod stillness;
 mod supervisor;
+mod switchboard;
 mod system;
 pub(crate) mod wire;
 
@@ -85,6 +86,11 @@ impl Job {
     /// later processes of `mpiexec` or `srun`. Anything that should be printed once can ask this first.
     pub fn reports_here() -> bool {
         std::env::var_os(wire::CONTROL_FD).is_none() && pmi::started_as().is_none_or(|(rank, _)| rank == 0)
+    }
+
+    /// Whether `mpiexec` or `srun` started this process, so that the ranks may be on several machines.
+    pub fn may_span_hosts() -> bool {
+        pmi::started_as().is_some()
     }
 
     /// Runs a process for each rank and supervises them. Under `mpiexec` or `srun`, it returns only in the

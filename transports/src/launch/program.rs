@@ -37,7 +37,7 @@ impl Member {
                 Err(error) => super::system::exit_now(Some(&format!("rendez: {error}\n"))),
             }
         };
-        super::system::spawn_unsignalled(supervise)
+        crate::wake::spawn("rendez-launch", supervise)
             .map_err(|error| JobError::system("cannot start a thread", error))?;
         take.recv().map_err(|_| JobError::Environment("the job's supervisor has ended".into()))
     }

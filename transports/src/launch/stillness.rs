@@ -3,19 +3,23 @@
 //! This is Mattern's vector-counter method ("Algorithms for distributed termination detection", 1987). Idle
 //! ranks report how many packets they have sent to each rank and how many they have handled. The first rank
 //! to wake after its report must be woken by a packet that its sender's report counts and its own does not,
-//! so if the counts agree for every rank, none ever wakes. Ranks repeat their reports while they stay idle,
-//! and a deadlock is declared only after each has confirmed twice.
+//! so if the counts agree for every rank, none ever wakes.
+//!
+//! A rank reports once when it falls idle. Only when no report has changed for a while are the ranks asked to
+//! repeat theirs, and a deadlock is declared once all have done so twice. A job that is moving, however
+//! slowly and however many of its ranks wait, therefore costs its supervisor nothing for them.
 
 use super::wire::Idle;
 use rendez_model::Rank;
-use std::time::Duration;
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
 
-/// The time between an idle rank's reports.
+/// The least time between rounds of confirmation, and the longest that an idle rank sleeps.
 pub(crate) const REPEAT_EVERY: Duration = Duration::from_millis(100);
 const CONFIRMATIONS: u32 = 2;
-/// Orders stuck behind a rank that waits outside MPI have no counter, so they get a second to move.
+/// Orders stuck behind a rank that waits outside MPI have no counter, so they get over a second to move.
 const CONFIRMATIONS_STALLED: u32 = 10;
-/// After a minute, packets that have still not arrived are taken to be lost.
+/// After at least a minute, packets that have still not arrived are taken to be lost.
 const CONFIRMATIONS_LOST: u32 = 600;
 
 /// Why nothing more will happen.
@@ -33,13 +37,27 @@ pub(super) struct Stillness {
     reports: Vec<Option<Idle>>,
     /// The packets sent to each rank, by those reports.
     owed: Vec<u64>,
-    /// How often each rank has repeated its report since any report changed.
-    repeats: Vec<u32>,
+    /// How many ranks have no report, and how many are not reported to have finished.
+    absent: usize,
+    unfinished: usize,
+    /// The rounds of confirmation since any report changed, and who has yet to answer the latest.
+    rounds: u32,
+    silent: BTreeSet<Rank>,
+    /// When the next round may start; unset if a report has just changed.
+    next_round: Option<Instant>,
 }
 
 impl Stillness {
     pub fn new(ranks: usize) -> Stillness {
-        Stillness { reports: vec![None; ranks], owed: vec![0; ranks], repeats: vec![0; ranks] }
+        Stillness {
+            reports: vec![None; ranks],
+            owed: vec![0; ranks],
+            absent: ranks,
+            unfinished: ranks,
+            rounds: 0,
+            silent: BTreeSet::new(),
+            next_round: None,
+        }
     }
 
     /// The rank is no longer idle.
@@ -47,13 +65,26 @@ impl Stillness {
         self.replace(rank, None);
     }
 
+    /// Starts a round of confirmation, if it is time to ask every rank to repeat its report.
+    pub fn asks(&mut self, now: Instant) -> bool {
+        let due = now >= *self.next_round.get_or_insert(now + REPEAT_EVERY);
+        let asks = due && self.absent == 0 && self.silent.is_empty();
+        if asks {
+            self.rounds += 1;
+            self.silent = (0..self.reports.len() as u32).map(Rank).collect();
+            self.next_round = Some(now + REPEAT_EVERY);
+        }
+        asks
+    }
+
     pub fn report(&mut self, rank: Rank, idle: Idle) -> Option<Still> {
-        if self.reports[rank.index()].as_ref() == Some(&idle) {
-            self.repeats[rank.index()] = self.repeats[rank.index()].saturating_add(1);
+        let may_end = if self.reports[rank.index()].as_ref() == Some(&idle) {
+            self.silent.remove(&rank) && self.silent.is_empty()
         } else {
             self.replace(rank, Some(idle));
-        }
-        self.judge()
+            self.unfinished == 0
+        };
+        if may_end { self.judge() } else { None }
     }
 
     fn replace(&mut self, rank: Rank, new: Option<Idle>) {
@@ -64,30 +95,32 @@ impl Stillness {
                 }
             }
         };
-        count(&self.reports[rank.index()], u64::wrapping_sub);
+        let old = &self.reports[rank.index()];
+        count(old, u64::wrapping_sub);
         count(&new, u64::wrapping_add);
+        let unfinished = |report: &Option<Idle>| report.as_ref().is_none_or(|idle| idle.waiting.is_some());
+        self.absent = self.absent + usize::from(new.is_none()) - usize::from(old.is_none());
+        self.unfinished = self.unfinished + usize::from(unfinished(&new)) - usize::from(unfinished(old));
         self.reports[rank.index()] = new;
-        self.repeats.fill(0);
+        (self.rounds, self.next_round) = (0, None);
+        self.silent.clear();
     }
 
+    /// Every rank has a report, and has answered every round.
     fn judge(&self) -> Option<Still> {
-        if self.reports.iter().any(Option::is_none) {
-            return None;
-        }
         let all = || (0..).map(Rank).zip(self.reports.iter().flatten());
         let behind =
             |polls| all().find(|(rank, idle)| idle.polls == polls && idle.handled != self.owed[rank.index()]);
         let stalled = all().find(|(_, idle)| idle.stalled);
-        let confirmed = self.repeats.iter().copied().min().unwrap_or(0);
         if let Some((rank, _)) = behind(true).or(stalled.filter(|_| behind(false).is_none())) {
-            return (confirmed >= CONFIRMATIONS_LOST).then_some(Still::Lost(rank));
+            return (self.rounds >= CONFIRMATIONS_LOST).then_some(Still::Lost(rank));
         }
-        if all().all(|(_, idle)| idle.waiting.is_none()) {
+        if self.unfinished == 0 {
             return Some(Still::Finished);
         }
         let needed = if stalled.is_some() { CONFIRMATIONS_STALLED } else { CONFIRMATIONS };
         let waiting = all().filter_map(|(rank, idle)| Some((rank, idle.waiting.clone()?)));
-        (confirmed >= needed).then(|| Still::Deadlock(waiting.collect()))
+        (self.rounds >= needed).then(|| Still::Deadlock(waiting.collect()))
     }
 }
 
@@ -102,9 +135,32 @@ mod tests {
 
     /// The verdict after every rank has made its report so many times.
     fn after(times: u32, reports: &[Idle]) -> Option<Still> {
-        let mut stillness = Stillness::new(reports.len());
-        let round = || (0..).map(Rank).zip(reports.iter().cloned());
-        (0..times).flat_map(|_| round()).map(|(rank, idle)| stillness.report(rank, idle)).last()?
+        let (mut stillness, start) = (Stillness::new(reports.len()), Instant::now());
+        let round = |number| {
+            assert_eq!(stillness.asks(start + REPEAT_EVERY * number), number > 0);
+            let verdict =
+                (0..).map(Rank).zip(reports).map(|(rank, idle)| stillness.report(rank, idle.clone())).last();
+            assert!(!stillness.asks(start + REPEAT_EVERY * number));
+            verdict?
+        };
+        (0..times).map(round).last()?
+    }
+
+    #[test]
+    fn nobody_is_asked_while_reports_change_or_an_answer_is_awaited() {
+        let (mut stillness, start) = (Stillness::new(2), Instant::now());
+        let at = |periods| start + REPEAT_EVERY * periods;
+        stillness.report(Rank(0), idle(Some("waits"), &[], 0));
+        assert!(!stillness.asks(at(0)) && !stillness.asks(at(5)), "rank 1 has never been idle");
+        for period in 5..10 {
+            stillness.report(Rank(1), Idle { activity: period.into(), ..idle(Some("waits"), &[], 0) });
+            assert!(!stillness.asks(at(period)));
+        }
+        assert!(stillness.asks(at(10)));
+        for period in 11..20 {
+            assert_eq!(stillness.report(Rank(0), idle(Some("waits"), &[], 0)), None);
+            assert!(!stillness.asks(at(period)), "rank 1 is at work, and has not answered");
+        }
     }
 
     #[test]

@@ -1,7 +1,8 @@
 //! The one process that hears from every rank: it keeps the directory and the signals, and ends the job.
 
 use super::stillness::{Still, Stillness};
-use super::system::{self, Interrupts};
+use super::switchboard::Switchboard;
+use super::system::Interrupts;
 use super::wire::{self, Failure, LinkAbilities, Order, Report};
 use super::{JobError, crew::Crew};
 use rendez_model::{FastMap, Note, Property, Rank, Violation};
@@ -99,26 +100,28 @@ impl<'a, A: Audience> Supervisor<'a, A> {
         interrupts: Option<&Interrupts>,
         until: Option<Instant>,
     ) -> Result<Ending, JobError> {
-        let mut descriptors: Vec<_> = self.crew.streams.iter().map(system::readable).collect();
-        let mut inboxes = vec![Vec::new(); descriptors.len()];
+        let deaf = |error| JobError::system("cannot listen to the ranks", error);
+        let mut switchboard = Switchboard::new(&self.crew.streams).map_err(deaf)?;
+        let mut inboxes = vec![Vec::new(); self.crew.streams.len()];
         let mut chunk = vec![0; 1 << 16];
         loop {
-            for (rank, descriptor) in (0..).map(Rank).zip(&mut descriptors) {
-                descriptor.events = if self.audience.is_full(rank) { 0 } else { libc::POLLIN };
-                if self.absent.contains(&rank) {
-                    descriptor.fd = -1;
-                }
-            }
-            system::poll(&mut descriptors, TICK).map_err(|error| JobError::system("poll", error))?;
+            let heard = switchboard.wait(TICK).map_err(deaf)?;
             if let Some(signal) = interrupts.and_then(Interrupts::caught) {
                 return Err(JobError::Interrupted { signal });
             }
-            for (rank, _) in (0..).map(Rank).zip(&descriptors).filter(|(_, ready)| ready.revents != 0) {
+            for &rank in &heard {
                 if let Some(ending) = self.listen(rank, &mut chunk, &mut inboxes[rank.index()])? {
                     return Ok(ending);
                 }
+                if self.absent.contains(&rank) {
+                    switchboard.forget(&self.crew.streams[rank.index()]).map_err(deaf)?;
+                }
             }
+            switchboard.hold(&self.crew.streams, &heard, |rank| self.audience.is_full(rank)).map_err(deaf)?;
             let now = Instant::now();
+            if self.stillness.asks(now) {
+                self.crew.tell_all(&Order::Confirm);
+            }
             match self.failed.take_if(|(.., until)| now >= *until) {
                 Some((rank, failure, _)) => return failure.verdict(rank).map(Ending::Violated),
                 None if until.is_some_and(|until| now >= until) => return Ok(Ending::OutOfTime),

@@ -9,7 +9,6 @@ use std::os::unix::{net::UnixStream, process::CommandExt};
 use std::process::Command;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicI32, Ordering};
-use std::time::Duration;
 
 /// Takes the socket whose descriptor a variable names, once, and keeps it from this process's children.
 pub(super) fn inherited_socket(variable: &'static str) -> Result<Option<UnixStream>, JobError> {
@@ -121,23 +120,6 @@ pub(super) fn allow_files(wanted: u64) {
             libc::setrlimit(libc::RLIMIT_NOFILE, &limit);
         }
     }
-}
-
-/// Waits until one of the descriptors is ready, a signal comes or the time is up.
-pub(super) fn poll(descriptors: &mut [libc::pollfd], at_most: Duration) -> io::Result<()> {
-    descriptors.iter_mut().for_each(|descriptor| descriptor.revents = 0);
-    // SAFETY: The pointer and the length are those of a live slice.
-    let ready =
-        unsafe { libc::poll(descriptors.as_mut_ptr(), descriptors.len() as _, at_most.as_millis() as _) };
-    match io::Error::last_os_error() {
-        error if ready < 0 && error.kind() != io::ErrorKind::Interrupted => Err(error),
-        _ => Ok(()),
-    }
-}
-
-/// An entry for [`poll`] that waits for input.
-pub(super) fn readable(source: &impl AsRawFd) -> libc::pollfd {
-    libc::pollfd { fd: source.as_raw_fd(), events: libc::POLLIN, revents: 0 }
 }
 
 static CAUGHT: AtomicI32 = AtomicI32::new(0);

@@ -50,6 +50,8 @@ pub(crate) enum Order {
     Entry(Option<Vec<u8>>),
     /// The answer to [`Report::Await`].
     Granted,
+    /// Repeat the last [`Report::Idle`], if it is still true.
+    Confirm,
     /// Every rank has finished and no packet is in flight.
     Close,
 }

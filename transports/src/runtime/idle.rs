@@ -2,8 +2,8 @@
 
 use super::{Observer, Runtime};
 use crate::Device;
-use crate::launch::REPEAT_EVERY;
 use crate::launch::wire::{Failure, Idle, Order, Report};
+use crate::launch::{Member, REPEAT_EVERY};
 use rendez_model::{Call, Rank, Site};
 use rendez_protocols::Polls;
 use rendez_protocols::profile::Distance;
@@ -30,7 +30,7 @@ struct Lull {
     /// Whether the rank has stopped spinning.
     resting: bool,
     since: Option<Instant>,
-    reported: Option<Duration>,
+    reported: bool,
 }
 
 impl Lull {
@@ -48,13 +48,10 @@ impl Lull {
         self.since.get_or_insert_with(Instant::now).elapsed()
     }
 
-    /// Whether a report is due now, the first being due after `first`.
-    fn report_due(&mut self, first: Duration) -> bool {
-        let length = self.length();
-        let due = length >= self.reported.map_or(first, |last| last + REPEAT_EVERY);
-        if due {
-            self.reported = Some(length);
-        }
+    /// Whether a report is due now: one after `first`, and then one whenever the supervisor asks.
+    fn report_due(&mut self, first: Duration, member: &Member) -> bool {
+        let due = if self.reported { member.asked() } else { self.length() >= first };
+        self.reported |= due;
         due
     }
 
@@ -99,10 +96,10 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
             std::thread::yield_now();
             return Ok(());
         }
-        if lull.report_due(REPORT_AFTER) {
+        if lull.report_due(REPORT_AFTER, &self.member) {
             self.report(true, Some(waiting()))?;
         }
-        let at_most = if lull.reported.is_some() { REPEAT_EVERY } else { REPORT_AFTER };
+        let at_most = if lull.reported { REPEAT_EVERY } else { REPORT_AFTER };
         self.sleep(lull, at_most)
     }
 
@@ -158,10 +155,10 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
             self.turn()?;
             if !lull.broken(self.moves()) {
                 lull.turns = lull.turns.wrapping_add(1);
-                if lull.report_due(Duration::ZERO) {
+                if lull.report_due(Duration::ZERO, &self.member) {
                     self.report(true, None)?;
                 }
-                let nap = lull.nap(REPEAT_EVERY / 4);
+                let nap = lull.nap(if self.crowded { REPEAT_EVERY } else { REPEAT_EVERY / 4 });
                 self.sleep(&mut lull, nap)?;
             }
         }
@@ -207,7 +204,7 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
         let mut lull = Lull { moves: self.moves(), ..Lull::default() };
         while self.member.order_within(lull.nap(REPEAT_EVERY / 4))?.is_none() {
             self.stay_outside()?;
-            if !lull.broken(self.moves()) && lull.report_due(REPORT_AFTER) {
+            if !lull.broken(self.moves()) && lull.report_due(REPORT_AFTER, &self.member) {
                 self.report(polls, Some(format!("waits outside MPI for signal {counter}")))?;
             }
         }
