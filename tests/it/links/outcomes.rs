@@ -36,21 +36,21 @@ fn run(case: &Case, transport: Transport) -> Result<Vec<Vec<Rank>>, TestCaseErro
     }
 }
 
-/// Runs random programs, and checks each under the very profile that it runs with. The rendezvous protocols
-/// come in turn, and on a network every other round of them has two ranks to a host.
+/// Runs random programs that are correct on any MPI. The rendezvous protocols come in turn, and on a network
+/// every other round of them has two ranks to a host.
 pub fn assert_among_those_checked(transport: Transport, programs: u32) {
     let (runs, racy) = (Cell::new(0), Cell::new(0));
     let search =
         CheckOptions { outcomes: true, threads: 1, max_states: Some(10_000), ..CheckOptions::default() };
     for_programs(programs, Dialect::Full, |program| {
         let (round, turn) = (runs.get() / Rendezvous::ALL.len(), runs.get() % Rendezvous::ALL.len());
-        let case = Case::from_text("random.toml", &program.to_string())?
-            .profile("native")
-            .set("params.limit", "4KiB")
+        let case = Case::from_text("random.toml", &program.to_string())?.set("params.limit", "4KiB");
+        let native = (case.clone().profile("native"))
             .set("header_size", 0)
             .set("eager_limit", "4KiB")
             .set("rdma_min", 0)
-            .set("rendezvous", Rendezvous::ALL[turn])
+            .set("local.rendezvous", Rendezvous::ALL[turn])
+            .set("remote.rendezvous", Rendezvous::ALL[turn])
             .set("ranks_per_host", if transport == Transport::Shm { 0 } else { 1 + round % 2 });
         let checked = case.check_with(&search)?;
         let (Verdict::Holds, Figures::Check { outcomes: Some(found), .. }) =
@@ -60,7 +60,7 @@ pub fn assert_among_those_checked(transport: Transport, programs: u32) {
         };
         runs.update(|runs| runs + 1);
         racy.update(|racy| racy + u32::from(found.len() > 1));
-        let outcome = run(&case, transport)?;
+        let outcome = run(&native, transport)?;
         prop_assert!(found.contains(&outcome), "{outcome:?} on {transport}, but check finds {found:?}");
         Ok(())
     });
