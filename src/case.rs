@@ -44,8 +44,8 @@ impl Case {
     /// Reads a scenario's file, or opens a trace.
     pub fn read(path: impl AsRef<Path>) -> Result<Case, InputError> {
         let path = path.as_ref();
-        if Trace::is_at(path) {
-            Case::of_trace(&Trace::open(path)?)
+        if crate::is_trace(path) {
+            Case::of_trace(&crate::open_trace(path)?)
         } else {
             Source::read(path).map(Case::of)
         }
@@ -53,7 +53,7 @@ impl Case {
 
     /// Takes the calls of a trace. Its wildcards are free to match otherwise.
     pub fn of_trace(trace: &Trace) -> Result<Case, InputError> {
-        let calls = Calls::new(trace, Fidelity::Free);
+        let calls = Calls::new(trace, Fidelity::Free, recital::algorithms);
         Case::standing_in(trace.name(), calls.ranks(), Subject::Trace(calls))
     }
 
@@ -107,6 +107,12 @@ impl Case {
     /// the run that it reports. A name that ends in `.jsonl` asks for JSON Lines.
     pub fn trace_to(self, path: impl Into<PathBuf>) -> Case {
         Case { trace_to: Some(path.into()), ..self }
+    }
+
+    /// The scenario as a C program for any MPI, as `rendez export` writes it.
+    pub fn to_c(&self) -> Result<String, InputError> {
+        let scenario = self.load("portable")?.scenario;
+        scenario.ok_or_else(|| InputError::new("only a scenario can be written as a C program"))?.to_c()
     }
 
     /// Compiles the scenario and settles its profile, which is `fallback` if nothing names one.

@@ -1,7 +1,7 @@
 //! A trace's run as it was recorded.
 
 use crate::report::{Figures, Report, Verdict, counted};
-use crate::{Case, InputError, Property, case::Loaded, recital};
+use crate::{Case, InputError, Property, case::Loaded};
 use rendez_model::Workload;
 use rendez_model::units::format_time;
 use rendez_traces::{Origin, Survey, Trace, terminal};
@@ -61,12 +61,12 @@ impl Loaded {
         // Rendez stops its own runs at a violation, so the other ranks are of no interest.
         hang.groups.retain(|_| !engine || violation.is_none());
         report.text.after.push(terminal::hang(job, &hang));
-        self.tell_source(report)
+        self.tell_source(trace, report);
+        Ok(())
     }
 
     /// Fills a report with what the trace says of itself.
-    pub fn tell_source(&self, report: &mut Report) -> Result<(), InputError> {
-        let trace = self.trace()?;
+    pub fn tell_source(&self, trace: &Trace, report: &mut Report) {
         if let Some(ending) = trace.ending().filter(|_| report.violated().is_some()) {
             report.set_story(&self.job, &ending.story, &ending.repeats);
         }
@@ -81,7 +81,6 @@ impl Loaded {
         };
         (report.profile, report.profile_changes) = (header.carrier.clone(), Vec::new());
         report.text.facts.push(("from", format!("{maker} {}", header.source)));
-        report.caveats = recital::gaps(trace);
-        Ok(())
+        report.caveats = trace.gaps();
     }
 }

@@ -26,6 +26,7 @@ mod case;
 mod check;
 mod explain;
 pub mod mpi;
+mod open;
 mod policy;
 mod recital;
 mod replay;
@@ -37,6 +38,7 @@ mod sim;
 mod watch;
 
 pub use case::Case;
+pub use open::{is_trace, open_trace};
 pub use replay::ReplayOptions;
 pub use report::{Figures, Line, Report, Verdict};
 pub use run::RunOptions;

@@ -1,10 +1,11 @@
 //! What a verdict on a trace's calls does and does not say about the program that made them.
 
-use crate::report::{Report, Verdict, counted, lines, listed};
+use crate::report::{Report, Verdict, lines};
 use crate::{InputError, Profile, Property, case::Loaded};
 use rendez_model::source::Source;
 use rendez_model::{Note, Violation};
-use rendez_traces::{Fidelity, Origin, Survey, Trace, terminal};
+use rendez_protocols::schedule::{Kind, Message, Style, rounds};
+use rendez_traces::{Fidelity, Hop, Origin, Shape, Share, Survey, Trace, terminal};
 
 /// The profile under which Rendez made a trace.
 pub(crate) fn own_profile(trace: &Trace) -> Result<Option<Profile>, InputError> {
@@ -12,15 +13,23 @@ pub(crate) fn own_profile(trace: &Trace) -> Result<Option<Profile>, InputError> 
     trace.header().profile.as_ref().map(parse).transpose()
 }
 
-/// What a trace lacks, as sentences.
-pub(crate) fn gaps(trace: &Trace) -> Vec<String> {
-    let Some(ending) = trace.ending() else {
-        return vec!["the file was cut short, and is read up to the cut".into()];
+/// The engine's schedules, for a recording's collectives.
+pub(crate) fn algorithms(Share { shape, place, root, count, bytes }: Share) -> Vec<Vec<Hop>> {
+    let kind = match shape {
+        Shape::Barrier => Kind::Barrier,
+        Shape::Bcast => Kind::Bcast,
+        Shape::Reduce => Kind::Reduce,
+        Shape::Allreduce => Kind::Allreduce,
+        Shape::Gather => Kind::Gather,
+        Shape::Scatter => Kind::Scatter,
+        Shape::Allgather => Kind::Allgather,
+        Shape::Alltoall => Kind::Alltoall,
+        Shape::Scan => Kind::Scan,
     };
-    let calls =
-        listed(ending.unmodelled.iter().map(|(name, &count)| format!("{name} ({})", counted(count, "call"))));
-    let unmodelled = (!calls.is_empty()).then(|| format!("not modelled, and so left out: {calls}"));
-    unmodelled.into_iter().chain(ending.caveats.iter().cloned()).collect()
+    let style = if bytes.is_some() { Style::Tree } else { Style::Flat };
+    let hop = |Message { sends, peer, bytes }| Hop { sends, peer, bytes };
+    let rounds = rounds(kind, place, root, count, bytes.unwrap_or(1), style);
+    rounds.into_iter().map(|round| round.into_iter().map(hop).collect()).collect()
 }
 
 impl Loaded {
@@ -34,7 +43,7 @@ impl Loaded {
             }
             _ => "this covers the recorded calls and matches only".into(),
         });
-        report.caveats.extend(gaps(&calls.trace));
+        report.caveats.extend(calls.trace.gaps());
         if matches!(report.verdict, Verdict::Holds | Verdict::Passed) && !calls.trace.is_whole()? {
             report.verdict = Verdict::Incomplete { message: RUNS_OUT.into() };
         }

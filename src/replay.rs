@@ -2,11 +2,10 @@
 
 use crate::explain::has_times;
 use crate::report::{Figures, Report, Verdict, counted, matches_text};
-use crate::{Case, InputError, LinkModel, Property, RunOptions, case::Loaded, schedule, watch::Watch};
+use crate::{Case, InputError, Property, RunOptions, case::Loaded, recital, schedule, watch::Watch};
 use rendez_checker::sim::{self, Repeated};
 use rendez_model::{Outcome, Violation, Workload};
 use rendez_traces::{Divergence, Echo, Ending, Fidelity, Origin, Steps, Survey, Trace, terminal};
-use std::sync::Arc;
 
 /// The settings of [`Case::replay_with`].
 #[derive(Clone, Debug, Default)]
@@ -32,9 +31,23 @@ impl Case {
         let trace = verbatim.trace()?;
         match trace.steps() {
             _ if options.run.is_some() || self.changes_profile()? => self.compare(trace, options),
-            Some(steps) => verbatim.repeat(steps, options.sim.link.as_ref(), options.sim.outcomes),
+            Some(steps) => verbatim.repeat(trace, steps, &options.sim),
             None => self.reenact(&verbatim, options),
         }
+    }
+
+    /// Takes a trace's steps with this case's own programs, under the trace's profile. They must be those
+    /// that made the trace: to do anything else is an error.
+    pub fn repeat(&self, trace: &Trace, options: &sim::Options) -> Result<Report, InputError> {
+        let unscheduled =
+            || InputError::new(format!("{} has no steps: only `check` and `sim` write those", trace.name()));
+        let (steps, profile) = trace.steps().zip(recital::own_profile(trace)?).ok_or_else(unscheduled)?;
+        let mut case = self.clone().with_profile(profile).load("portable")?;
+        if case.job.ranks() != trace.header().ranks {
+            return Err(InputError::new(format!("{} is for {} ranks", trace.name(), trace.header().ranks)));
+        }
+        case.job = case.job.asking(trace.header().properties);
+        case.repeat(trace, steps, options)
     }
 
     /// Makes the calls in one simulated or real run. Without a profile, the nearest to the trace's is used.
@@ -125,13 +138,8 @@ fn delivered(report: &Report) -> (u64, Option<Outcome>) {
 
 impl Loaded {
     /// Takes the trace's steps, and expects each of its records again.
-    fn repeat(
-        &self,
-        steps: Steps,
-        link: Option<&Arc<dyn LinkModel>>,
-        outcomes: bool,
-    ) -> Result<Report, InputError> {
-        let (job, trace) = (&self.job, self.trace()?);
+    fn repeat(&self, trace: &Trace, steps: Steps, options: &sim::Options) -> Result<Report, InputError> {
+        let (job, link, outcomes) = (&self.job, options.link.as_ref(), options.outcomes);
         let mut watch = Watch::default();
         watch.follow(self, trace.header().origin, true)?;
         watch.followers().echo = Some(Echo::new(trace));
@@ -143,7 +151,7 @@ impl Loaded {
         drop(moves);
         let run = damage.map_or(run.map_err(|stop| self.mistake(&stop)), Err)?;
         let echo = watch.followers().echo.take().expect("it was set above");
-        let violation = self.confirm(&run, echo)?;
+        let violation = self.confirm(trace, &run, echo)?;
 
         let figures = Figures::Replay {
             exact: true,
@@ -160,7 +168,7 @@ impl Loaded {
                 report.verdict = Verdict::Incomplete { message: "the trace ends before the job does".into() }
             }
         }
-        self.tell_source(&mut report)?;
+        self.tell_source(trace, &mut report);
         let ending = trace.ending().cloned().unwrap_or_default();
         let (steps, events) = (counted(run.steps, "step"), counted(run.events, "event"));
         report.text.facts.push(("replayed", format!("{steps}, {events}, all as recorded")));
@@ -175,8 +183,7 @@ impl Loaded {
     }
 
     /// The replay's violation, or else where it first differs from the trace.
-    fn confirm(&self, run: &Repeated, echo: Echo) -> Result<Option<Violation>, InputError> {
-        let trace = self.trace()?;
+    fn confirm(&self, trace: &Trace, run: &Repeated, echo: Echo) -> Result<Option<Violation>, InputError> {
         let diverges = |step: u64, how: String| {
             InputError::new(format!("the replay of {} diverges at step {}: {how}", trace.name(), step + 1))
                 .with_help("the engine has changed since the trace was made, or it used a policy or a link of its own")

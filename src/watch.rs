@@ -4,12 +4,11 @@ use crate::{InputError, Report, case::Loaded, schedule};
 use rendez_checker::check::Move;
 use rendez_checker::sim::{Delivery, Observer};
 use rendez_model::{Envelope, Event, Rank, Workload};
+use rendez_protocols::link::Header;
 use rendez_traces::{
     Echo, Ending, Fidelity, Origin, Packet, PacketKind, Record, Rematch, ServiceLog, Survey, Tracer, terminal,
 };
 use rendez_transports::Watcher;
-use std::os::unix::fs::MetadataExt;
-use std::path::Path;
 
 /// Counting bypasses takes time in proportion to the senders that wait, so a larger job must ask for it.
 const UNASKED_RANKS_MAX: u32 = 256;
@@ -50,12 +49,7 @@ impl Watch {
     pub fn follow(&mut self, loaded: &Loaded, origin: Origin, untimed: bool) -> Result<bool, InputError> {
         let case = &loaded.case;
         if let Some(path) = &case.trace_to {
-            if case.calls().is_some_and(|calls| is_same_file(path, calls.trace.name().as_ref())) {
-                return Err(InputError::new(format!(
-                    "{} is the input, so it is not written",
-                    path.display()
-                )));
-            }
+            case.calls().map_or(Ok(()), |calls| calls.trace.spare(path))?;
             self.followers().tracer =
                 Some(Tracer::create(path, &loaded.job, loaded.header(origin, untimed))?);
         }
@@ -96,6 +90,18 @@ impl Watch {
     }
 
     #[inline]
+    fn on_packet(&mut self, rank: Rank, [sent_ns, at_ns]: [u64; 2], from: Rank, header: &Header, len: u64) {
+        let Some(followers) = &mut self.followers else { return };
+        let kind =
+            PacketKind::named(rendez_protocols::Packet::decode(header).map_or("", |packet| packet.name()));
+        followers.record(
+            rank,
+            at_ns,
+            &Record::Packet(Packet { from, kind, len, age_ns: at_ns.saturating_sub(sent_ns) }),
+        );
+    }
+
+    #[inline]
     fn on_event(&mut self, rank: Rank, at_ns: u64, event: &Event<'_>) {
         match (&mut self.service, event) {
             (Some(log), Event::Arrived(message)) => log.arrived(rank, *message, at_ns),
@@ -107,11 +113,6 @@ impl Watch {
             followers.record(rank, at_ns, &Record::of(event));
         }
     }
-}
-
-fn is_same_file(a: &Path, b: &Path) -> bool {
-    let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
-    identity(a).is_some_and(|a| Some(a) == identity(b))
 }
 
 impl Followers {
@@ -150,15 +151,7 @@ impl Observer for Watch {
 
     #[inline]
     fn packet(&mut self, rank: Rank, at_ns: u64, packet: &Delivery) {
-        let Some(followers) = &mut self.followers else { return };
-        let decoded = rendez_protocols::Packet::decode(&packet.header);
-        let kind = PacketKind::named(decoded.map_or("", |decoded| decoded.name()));
-        let age_ns = at_ns.saturating_sub(packet.sent_ns);
-        followers.record(
-            rank,
-            at_ns,
-            &Record::Packet(Packet { from: packet.from, kind, len: packet.len, age_ns }),
-        );
+        self.on_packet(rank, [packet.sent_ns, at_ns], packet.from, &packet.header, packet.len);
     }
 
     fn wants_steps(&self) -> bool {
@@ -176,4 +169,8 @@ impl Observer for Watch {
 
 impl Watcher for Watch {
     feed_the_log!();
+
+    fn packet(&mut self, rank: Rank, ns: [u64; 2], from: Rank, header: &Header, len: u64) {
+        self.on_packet(rank, ns, from, header, len);
+    }
 }

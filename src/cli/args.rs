@@ -31,10 +31,16 @@ pub enum Command {
     /// Run a scenario or an MPI program with real processes and real bytes
     #[command(mut_arg("matrix", |arg| arg.hide(true)), mut_arg("shard", |arg| arg.hide(true)))]
     Run(Run),
+    /// Record a job on your own MPI
+    Record(super::record::Record),
     /// Repeat a trace exactly, or run its calls under other protocols and compare
     Replay(super::replay::Replay),
     /// Explain a trace, or draw it
     Report(super::report::Report),
+    /// Write a scenario as a C program, or a trace as JSON Lines
+    Export(super::export::Export),
+    /// Convert an OTF2 or a SimGrid trace
+    Import(super::export::Import),
     /// Time this machine's transports
     Bench(super::bench::Args),
     /// Say which mechanisms this machine has, and which one each message size will use
@@ -207,7 +213,7 @@ fn count(text: &str) -> Result<u64, String> {
 }
 
 /// A bare number is seconds here: nobody means a budget in nanoseconds.
-fn time(text: &str) -> Result<Duration, units::UnitError> {
+pub fn time(text: &str) -> Result<Duration, units::UnitError> {
     let unit = if text.trim_end().ends_with(|c: char| c.is_ascii_digit()) { "s" } else { "" };
     units::parse_time(&format!("{text}{unit}")).map(Duration::from_nanos)
 }

@@ -6,6 +6,7 @@ mod batch;
 mod bench;
 mod doctor;
 mod example;
+mod export;
 mod inputs;
 mod junit;
 mod manual;
@@ -15,6 +16,7 @@ mod mpi;
 mod output;
 mod profiles;
 mod progress;
+mod record;
 mod repeat;
 mod replay;
 mod report;
@@ -41,6 +43,9 @@ pub fn main() -> ExitCode {
             (None, ranks) => return own_status(mpi::run(&args, ranks.expect("a program requires -n"))),
         },
         Command::Cc(args) => return own_status(mpi::cc(&args)),
+        Command::Record(args) => return own_status(record::go(&args)),
+        Command::Export(args) => export::export(&args),
+        Command::Import(args) => export::import(&args),
         Command::Replay(args) => replay::go(&args),
         Command::Report(args) => report::go(&args),
         Command::Bench(args) => bench::main(&args).map(|()| Status::Fine),

@@ -4,7 +4,6 @@ use super::args::{Shared, one_of};
 use super::batch::{self, Batch, Status};
 use super::{catch_interrupt, warn_unused};
 use clap::Args;
-use rendez::traces::Trace;
 use rendez::transports::{Job, Transport};
 use rendez::{Case, InputError, ReplayOptions, RunOptions, SimOptions};
 use std::path::PathBuf;
@@ -37,7 +36,7 @@ pub fn go(args: &Replay) -> Result<Status, InputError> {
     let interrupt = run.is_none().then(catch_interrupt).transpose()?;
     let sim = SimOptions { outcomes, max_time, max_events: max_states, interrupt, ..SimOptions::default() };
     let options = ReplayOptions { run, sim, force_matches: args.force_matches };
-    let case = Trace::open(&args.file).and_then(|trace| Case::of_trace(&trace));
+    let case = rendez::open_trace(&args.file).and_then(|trace| Case::of_trace(&trace));
     let case = case.map(|case| batch::configured(case, &args.shared));
     if run.is_some() && !Job::reports_here() {
         // This process is one rank, so the call returns only if it cannot join the job.

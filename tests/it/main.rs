@@ -21,3 +21,4 @@ mod simulation;
 mod starvation;
 mod suites;
 mod support;
+mod traces;

@@ -1,7 +1,7 @@
 //! Runs the `rendez` binary.
 
 use serde_json::Value;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use tempfile::TempDir;
 
@@ -14,8 +14,27 @@ pub fn command() -> Command {
 
 /// Runs the binary with arguments written as for a shell.
 pub fn rendez(arguments: &str) -> Ran {
+    rendez_in(env!("CARGO_MANIFEST_DIR").as_ref(), arguments)
+}
+
+/// Also makes sure that every counterexample of any test replays to the same violation.
+fn rendez_in(folder: &Path, arguments: &str) -> Ran {
     let arguments = shlex::split(arguments).expect("the quotes are balanced");
-    Ran::from(command().args(arguments).output().expect("the binary starts"))
+    let run = |arguments: &[&str]| Ran::from(command().current_dir(folder).args(arguments).output().expect("the binary starts"));
+    let mut words: Vec<&str> = arguments.iter().map(String::as_str).collect();
+    let ran = run(&words);
+    let writes = words.iter().any(|word| ["--trace", "--artifacts", "--junit", "--"].contains(word));
+    if matches!(words[..], ["check" | "sim" | "run", ..]) && ran.stdout.contains("violated") && !writes {
+        let kept = TempDir::new().expect("there is a temporary folder");
+        words.retain(|word| !["--json", "--brief"].contains(word));
+        words.extend(["--json", "--artifacts", kept.path().to_str().expect("its name is UTF-8")]);
+        for found in run(&words).json_lines().iter().filter(|found| found["verdict"] == "violated") {
+            let replay = run(&["replay", found["trace"].as_str().expect("a violation has a trace"), "--json"]);
+            let told = |report: &Value| ["verdict", "property", "message"].map(|key| report[key].clone());
+            assert_eq!(told(&replay.json()), told(found), "the replay of {arguments:?}");
+        }
+    }
+    ran
 }
 
 /// A finished command.
@@ -76,7 +95,6 @@ impl Scratch {
 
     /// As [`rendez`], from this folder.
     pub fn rendez(&self, arguments: &str) -> Ran {
-        let arguments = shlex::split(arguments).expect("the quotes are balanced");
-        Ran::from(command().current_dir(self.0.path()).args(arguments).output().expect("the binary starts"))
+        rendez_in(self.0.path(), arguments)
     }
 }

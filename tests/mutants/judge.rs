@@ -14,7 +14,14 @@ fn main() {
     let options = check::Options { max_time: Some(Duration::from_secs(10)), ..Default::default() };
     match check::check(&scenario, &setup, &options).unwrap().verdict {
         check::Verdict::Holds => println!("holds"),
-        check::Verdict::Violated(found) => println!("{}", found.violation.property),
+        check::Verdict::Violated(found) => {
+            let mut steps = found.schedule.prefix.iter().chain(&found.schedule.cycle).cloned();
+            let again = sim::repeat(&scenario, &setup, None, false, &mut steps, &mut ()).unwrap();
+            let endless = again.verdict.is_none() && !found.schedule.cycle.is_empty();
+            let same = again.verdict == Some(sim::Verdict::Violated(found.violation.clone()));
+            assert!(again.refused.is_none() && (same || endless), "{found:?} replays as {again:?}");
+            println!("{}", found.violation.property)
+        }
         check::Verdict::Incomplete { .. } => println!("incomplete"),
     }
 

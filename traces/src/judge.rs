@@ -56,8 +56,7 @@ pub(crate) fn judge(trace: &Trace, whole: bool) -> Result<Option<Violation>, Inp
     trace.each(|rank, entry| {
         cancels[rank.index()] |= matches!(entry.record, Record::Event(Event::Called(Call::Cancel(_), _)))
     })?;
-    let gaps =
-        trace.ending().is_none_or(|ending| !ending.unmodelled.is_empty() || !ending.caveats.is_empty());
+    let gaps = trace.ending().is_none_or(|ending| !ending.unmodelled.is_empty() || ending.holes);
     let job = Job::new(ranks, Watch::default());
     let mut judge = Judge { job, senders: readings(), untaken: FastMap::default(), gaps, cancels };
     match judge.run(readings(), whole && !gaps) {

@@ -2,18 +2,18 @@
 //!
 //! A [`TraceWriter`] writes a file and a [`Trace`] reads one. [`Calls`] makes its calls again, and a
 //! [`Survey`] gathers what the reports tell.
-#![forbid(unsafe_code)]
 
 mod calls;
 mod follow;
 mod format;
+pub mod import;
 mod judge;
 pub mod picture;
 mod service;
 mod survey;
 pub mod terminal;
 
-pub use calls::{Calls, Fidelity, Recital};
+pub use calls::{Algorithms, Calls, Fidelity, Hop, Recital, Share};
 pub use follow::{Divergence, Echo, Rematch, Tracer};
 pub use format::*;
 pub use service::{ServiceLog, Tally};

@@ -6,6 +6,7 @@ mod builtins;
 mod code;
 mod compile;
 mod endless;
+mod export;
 mod facts;
 mod file;
 mod liveness;

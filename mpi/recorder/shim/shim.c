@@ -89,9 +89,9 @@ static inline void put_request(const MPI_Request *request) {
     put(*request == MPI_REQUEST_NULL ? 0 : HANDLE(*request)), put((uintptr_t)request);
 }
 
-/* Logs the return of the call in progress, with `fields` only if it succeeded. */
-#define RETURN(error, found, fields) \
-    ({ uint64_t *record = returning(outcome(error, found)); if (!(error) && (found)) { fields; } returned(record); error; })
+/* Logs the return of the call in progress, with the fields that the last arguments put only if it succeeded. */
+#define RETURN(error, found, ...) \
+    ({ uint64_t *record = returning(outcome(error, found)); if (!(error) && (found)) { __VA_ARGS__; } returned(record); error; })
 #define CALL(call, fields) ({ commit(entered); int error = (call); RETURN(error, 1, fields); })
 #define OWN_STATUS(status) MPI_Status own_status; if (status == MPI_STATUS_IGNORE) status = &own_status
 

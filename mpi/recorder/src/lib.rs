@@ -1,20 +1,21 @@
 //! Records an unmodified program on the user's own MPI.
 //!
 //! A shim in C, under `shim/`, is compiled by that MPI's `mpicc` and preloaded into every rank. It writes a
-//! raw log for each. [`Recording::command`] sets that up, and [`gather`] turns the logs into a trace.
+//! raw log for each. [`Recording::prepare`] sets that up, and [`Recording::finish`] turns the logs into a trace.
 #![forbid(unsafe_code)]
 
 mod convert;
 mod log;
+mod logs;
 mod requests;
 mod shim;
 mod sites;
 
-pub use convert::gather;
+pub use logs::Logs;
 
 use rendez_model::InputError;
 use std::ffi::{OsStr, OsString};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, Stdio};
 
 /// The variable that tells the shim where to write.
@@ -25,8 +26,7 @@ const FOLDER_VARIABLE: &str = "RENDEZ_RECORD";
 pub struct Recording {
     /// The launcher, with the shim in its ranks' environment.
     pub command: Command,
-    /// Where the ranks write their logs: beside the trace, as every host must reach it.
-    pub folder: PathBuf,
+    logs: Logs,
 }
 
 impl Recording {
@@ -37,15 +37,19 @@ impl Recording {
         trace: &Path,
         launch: &[OsString],
         mpicc: Option<&OsStr>,
+        cache: &Path,
     ) -> Result<Recording, InputError> {
         let (launcher, arguments) =
             launch.split_first().ok_or_else(|| InputError::new("there is no command to record"))?;
         let named = mpicc.map(OsString::from).or_else(|| std::env::var_os("MPICC"));
-        let mut preload = shim::build(&named.unwrap_or_else(|| compiler_beside(launcher)))?.into_os_string();
+        let mut preload = shim::build(&named.unwrap_or_else(|| compiler_beside(launcher)), cache)?.into_os_string();
         std::env::var_os("LD_PRELOAD")
             .into_iter()
             .for_each(|others| preload.extend([OsStr::new(":"), &others]));
-        let folder = new_folder(trace)?;
+        let logs = Logs::of(trace);
+        let words: Vec<_> = launch.iter().map(|word| word.to_string_lossy()).collect();
+        logs.create(&words.join(" "))?;
+        let folder = std::path::absolute(&logs.folder).map_err(|error| InputError::new(error.to_string()))?;
         let mut command = Command::new(launcher);
         command.env("LD_PRELOAD", preload).env(FOLDER_VARIABLE, &folder);
         // Open MPI passes only named variables to other hosts. MPICH and Slurm pass them all.
@@ -53,27 +57,13 @@ impl Recording {
             command.args(["-x", "LD_PRELOAD", "-x", FOLDER_VARIABLE]);
         }
         command.args(arguments);
-        Ok(Recording { command, folder })
+        Ok(Recording { command, logs })
     }
-}
 
-/// The folder of logs that belongs to a trace.
-pub fn folder_of(trace: &Path) -> PathBuf {
-    trace.with_added_extension("logs")
-}
-
-fn new_folder(trace: &Path) -> Result<PathBuf, InputError> {
-    let folder = folder_of(trace);
-    std::fs::create_dir(&folder).and_then(|()| std::path::absolute(&folder)).map_err(|error| {
-        let error = InputError::new(format!("cannot make {}: {error}", folder.display()));
-        match folder.is_dir() {
-            true => error.with_help(format!(
-                "an earlier recording left it; remove it, or finish that with `rendez record --trace {}`",
-                trace.display()
-            )),
-            false => error,
-        }
-    })
+    /// Writes the trace, once the job has ended in whatever way.
+    pub fn finish(self) -> Result<(), InputError> {
+        self.logs.finish()
+    }
 }
 
 /// Where a launcher's name starts as MPI's do, the part that follows: `.mpich` of `mpirun.mpich`.

@@ -4,10 +4,9 @@ use rendez_model::InputError;
 use siphasher::sip::SipHasher13;
 use std::ffi::OsStr;
 use std::hash::{Hash, Hasher};
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::{env, fs, io};
+use std::{fs, io};
 
 const SOURCES: [(&str, &str); 6] = [
     ("shim.c", include_str!("../shim/shim.c")),
@@ -19,12 +18,14 @@ const SOURCES: [(&str, &str); 6] = [
 ];
 
 /// The shared library for this compiler's MPI.
-pub(crate) fn build(mpicc: &OsStr) -> Result<PathBuf, InputError> {
-    let cache = cache()?;
+pub(crate) fn build(mpicc: &OsStr, cache: &Path) -> Result<PathBuf, InputError> {
+    if cache.to_string_lossy().contains([' ', ':']) {
+        let message = format!("a library cannot be preloaded from {}, which has a space or a colon", cache.display());
+        return Err(InputError::new(message).with_help("set XDG_CACHE_HOME to another folder"));
+    }
     let unwritable =
         |error: io::Error| InputError::new(format!("cannot write in {}: {error}", cache.display()));
-    fs::DirBuilder::new().recursive(true).mode(0o700).create(&cache).map_err(unwritable)?;
-    let work = tempfile::tempdir_in(&cache).map_err(unwritable)?;
+    let work = tempfile::tempdir_in(cache).map_err(unwritable)?;
     SOURCES
         .iter()
         .try_for_each(|(name, text)| fs::write(work.path().join(name), text))
@@ -45,20 +46,6 @@ pub(crate) fn build(mpicc: &OsStr) -> Result<PathBuf, InputError> {
         fs::rename(work.path().join("shim.so"), &library).map_err(unwritable)?;
     }
     Ok(library)
-}
-
-fn cache() -> Result<PathBuf, InputError> {
-    let named = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
-    let base = named("XDG_CACHE_HOME").or_else(|| Some(named("HOME")?.join(".cache")));
-    let cache = base.ok_or_else(|| {
-        InputError::new("the recorder needs a cache, and neither XDG_CACHE_HOME nor HOME is set")
-    })?;
-    if cache.to_string_lossy().contains([' ', ':']) {
-        let message =
-            format!("a library cannot be preloaded from {}, which has a space or a colon", cache.display());
-        return Err(InputError::new(message).with_help("set XDG_CACHE_HOME to another folder"));
-    }
-    Ok(cache.join("rendez"))
 }
 
 fn compile(mpicc: &OsStr, folder: &Path, arguments: &[&str]) -> Result<Vec<u8>, InputError> {

@@ -93,7 +93,15 @@ fn search(program: &Program, profile: &Profile, reduce: bool) -> (Option<Violati
     let report = check::check(&scenario, &setup, &options).unwrap();
     let violation = match report.verdict {
         check::Verdict::Holds => None,
-        check::Verdict::Violated(counterexample) => Some(counterexample.violation),
+        check::Verdict::Violated(found) => {
+            let mut steps = found.schedule.prefix.iter().chain(&found.schedule.cycle).cloned();
+            let again = sim::repeat(&scenario, &setup, None, false, &mut steps, &mut ()).unwrap();
+            let same = again.verdict.as_ref().is_none_or(|verdict| {
+                matches!(verdict, sim::Verdict::Violated(it) if it.property == found.violation.property)
+            });
+            assert!(again.refused.is_none() && same, "{found:?} replays as {again:?}");
+            Some(found.violation)
+        }
         check::Verdict::Incomplete { limit, .. } => panic!("{limit}"),
     };
     (violation, report.outcomes.unwrap())

@@ -4,8 +4,9 @@ mod collective;
 mod program;
 mod scout;
 
+pub use collective::{Algorithms, Hop, Share};
 pub use program::Recital;
-pub(crate) use {program::COLLECTIVE_CONTEXT, scout::Scout};
+pub(crate) use {program::{COLLECTIVE_CONTEXT, NOTHING}, scout::Scout};
 
 use crate::Trace;
 use rendez_model::{Location, Properties, Rank, Site, Workload};
@@ -33,14 +34,16 @@ pub struct Calls {
     pub fidelity: Fidelity,
     /// Whether the time between calls is spent again. A search has no use for it.
     pub timed: bool,
+    /// How collectives become messages.
+    pub algorithms: Algorithms,
     /// What is asked of them.
     pub properties: Properties,
 }
 
 impl Calls {
     /// With the time between them, and the properties that the trace was made under.
-    pub fn new(trace: &Trace, fidelity: Fidelity) -> Calls {
-        Calls { trace: trace.clone(), fidelity, timed: true, properties: trace.header().properties }
+    pub fn new(trace: &Trace, fidelity: Fidelity, algorithms: Algorithms) -> Calls {
+        Calls { trace: trace.clone(), fidelity, timed: true, algorithms, properties: trace.header().properties }
     }
 }
 

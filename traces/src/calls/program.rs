@@ -1,12 +1,11 @@
 //! One rank of a trace, as a program.
 
-use super::collective::rounds;
-use super::{Calls, Fidelity, Scout};
+use super::{Calls, Fidelity, Hop, Scout, Share};
 use crate::{Cursor, Entry, Gathering, Origin, Record, Shape, Trace};
 use rendez_model::{
     Call, Collective, CollectiveCall, Comm, Envelope, Event, InputError, Operation, Pattern, ProbeCall,
     Program, Property, Quorum, Rank, Reader, RecvCall, Reduction, Reply, Request, SendCall, Site, Source,
-    State, Stop, StopKind, Tag, Writer,
+    State, Status, Stop, StopKind, Tag, Writer,
 };
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
@@ -14,12 +13,11 @@ use std::ops::Range;
 /// Added to a communicator to give the context of its collectives' messages.
 pub(crate) const COLLECTIVE_CONTEXT: u32 = 1 << 29;
 
+/// No message fits this.
+pub(crate) const NOTHING: Pattern = Pattern { from: Source::Rank(Rank(0)), comm: Comm::MAX, tag: Some(Tag::MAX) };
+
 /// A test that found nothing becomes this probe, which makes progress and can find nothing either.
-const VAIN_POLL: ProbeCall = ProbeCall {
-    pattern: Pattern { from: Source::Rank(Rank(0)), comm: Comm::MAX, tag: Some(Tag::MAX) },
-    blocking: false,
-    claim: None,
-};
+const VAIN_POLL: ProbeCall = ProbeCall { pattern: NOTHING, blocking: false, claim: None };
 
 /// Makes one rank's recorded calls.
 ///
@@ -155,7 +153,11 @@ impl Recital {
         let mut pattern = recv.pattern;
         if self.calls.fidelity == Fidelity::Forced && (pattern.from == Source::Any || pattern.tag.is_none()) {
             let status = self.scout.status(&self.cursor, recv.request)?;
-            pattern = status.and_then(|status| status.message).map_or(pattern, exactly);
+            pattern = match status {
+                Some(Status { message: Some(message), .. }) => exactly(message),
+                Some(Status { cancelled: true, .. }) => NOTHING,
+                _ => pattern,
+            };
         }
         Ok(RecvCall { request: even(recv.request), pattern, ..recv })
     }
@@ -189,8 +191,12 @@ impl Recital {
         let member = |place: u32| members.map_or(Rank(place), |members| members[place as usize]);
         let size_for =
             |place: u32| call.sizes.get(place as usize).or(call.sizes.first()).copied().unwrap_or(0);
+        // The model's collectives hold ranks to one size, and OTF2's sizes are only estimates.
+        let agreed = call.shape == Shape::Barrier || trace.header().origin != Origin::Otf2;
         let first = self.parts.values().map(|parts| parts.end).max().unwrap_or(0);
-        if let Some(kind) = own_kind(call.shape, member(call.root), size_for(0)).filter(|_| count == ranks) {
+        if let Some(kind) =
+            own_kind(call.shape, member(call.root), size_for(0)).filter(|_| count == ranks && agreed)
+        {
             let request = call.request.map_or(odd(first), even);
             let operation =
                 Operation::Collective(CollectiveCall { request, comm: call.comm, kind, value: 0 });
@@ -199,24 +205,22 @@ impl Recital {
             return Ok(());
         }
         let (comm, tag) = (Comm(call.comm.0 | COLLECTIVE_CONTEXT), Tag(call.shape as u32));
-        for round in rounds(call.shape, place as u32, call.root, count, call.request.is_none()) {
-            let parts = first..first + (round.from.len() + round.to.len()) as u32;
-            let mut requests = parts.clone().map(odd);
-            for (&from, request) in round.from.iter().zip(&mut requests) {
-                let pattern = Pattern { from: Source::Rank(member(from)), comm, tag: Some(tag) };
-                let recv = RecvCall { request, pattern, room: RecvCall::ENOUGH, area: None };
-                self.queue.push_back((Call::Start(Operation::Recv(recv)), site));
-            }
-            for (&to, request) in round.to.iter().zip(&mut requests) {
-                let send = SendCall {
-                    request,
-                    to: Some(member(to)),
-                    comm,
-                    tag,
-                    size: size_for(to),
-                    ..SendCall::default()
+        // Nobody is there to start a second round of a call that does not block.
+        let uniform = !matches!(call.shape, Shape::Gather | Shape::Scatter | Shape::Allgather | Shape::Alltoall);
+        let bytes = (uniform && agreed && call.request.is_none()).then(|| size_for(0));
+        self.parts.extend(call.request.map(|request| (request, first..first)));
+        let share = Share { shape: call.shape, place: place as u32, root: call.root, count, bytes };
+        for round in (self.calls.algorithms)(share) {
+            let parts = first..first + round.len() as u32;
+            for (Hop { sends, peer, bytes: part }, request) in round.into_iter().zip(parts.clone().map(odd)) {
+                let operation = if sends {
+                    let (to, size) = (Some(member(peer)), bytes.map_or(size_for(peer), |_| part));
+                    Operation::Send(SendCall { request, to, comm, tag, size, ..SendCall::default() })
+                } else {
+                    let pattern = Pattern { from: Source::Rank(member(peer)), comm, tag: Some(tag) };
+                    Operation::Recv(RecvCall { request, pattern, room: RecvCall::ENOUGH, area: None })
                 };
-                self.queue.push_back((Call::Start(Operation::Send(send)), site));
+                self.queue.push_back((Call::Start(operation), site));
             }
             match call.request {
                 Some(request) => _ = self.parts.insert(request, parts),

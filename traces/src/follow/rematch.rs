@@ -1,5 +1,6 @@
 //! Finds where a run of a trace's calls first takes another message than the recorded run did.
 
+use crate::calls::NOTHING;
 use crate::format::operations;
 use crate::{Calls, Fidelity, Recital};
 use rendez_model::{
@@ -68,6 +69,7 @@ impl Rematch {
     fn took(&mut self, rank: Rank, request: Request, message: &Envelope) {
         let Some((recorded, site)) = self.ranks[rank.index()].recorded.remove(&request) else { return };
         let text = match (recorded.from, recorded.tag) {
+            _ if recorded == NOTHING => "takes a message, where the recorded run's receive was cancelled".into(),
             (Source::Rank(source), _) if source != message.source => {
                 format!(
                     "takes rank {}'s message, where the recorded run took rank {source}'s",

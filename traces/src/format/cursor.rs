@@ -1,7 +1,7 @@
 //! Reads one stream of a trace, a block at a time.
 
 use super::{Entry, Record, Step, Trace};
-use rendez_model::{Call, Event, FastMap, InputError};
+use rendez_model::{Call, Event, FastMap, InputError, REQUESTS_MAX};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use std::fs::File;
 use std::os::unix::fs::FileExt;
@@ -35,6 +35,8 @@ pub struct Position {
 pub struct Cursor {
     store: Arc<Store>,
     stream: u32,
+    /// No request has this number. Each is the lowest that is free, so none is above its stream's length.
+    requests: u32,
     position: Position,
     /// The block at `position`, once it has been read.
     block: Option<Arc<Vec<u8>>>,
@@ -42,7 +44,10 @@ pub struct Cursor {
 
 impl Cursor {
     pub(super) fn new(store: Arc<Store>, stream: u32) -> Cursor {
-        Cursor { store, stream, position: Position::default(), block: None }
+        let extents = store.streams.get(&stream).into_iter().flatten();
+        let bytes = extents.map(|extent| u64::from(extent.len)).sum::<u64>();
+        let requests = bytes.min(REQUESTS_MAX.into()) as u32;
+        Cursor { store, stream, requests, position: Position::default(), block: None }
     }
 
     /// Where the next record is.
@@ -60,8 +65,8 @@ impl Cursor {
     #[inline]
     pub fn read(&mut self) -> Result<Option<Entry>, InputError> {
         let Some((later_ns, record)) = self.take::<(u64, Record<'static>)>()? else { return Ok(None) };
-        if !record.fits(self.store.ranks) {
-            return Err(self.damaged("it has a rank, a request or a size that cannot exist"));
+        if !record.fits(self.store.ranks, self.requests) {
+            return Err(self.damaged("it has a rank, a tag, a request or a size that cannot exist"));
         }
         self.position.at_ns = self.position.at_ns.saturating_add(later_ns);
         Ok(Some(Entry { at_ns: self.position.at_ns, record }))

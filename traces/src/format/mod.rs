@@ -112,6 +112,8 @@ pub struct Ending {
     pub loop_steps: Option<u64>,
     /// The calls that the trace cannot express, and how often each was made.
     pub unmodelled: BTreeMap<String, u64>,
+    /// Whether calls are missing other than those, as when a rank's log is.
+    pub holes: bool,
     /// Anything else that limits what can be concluded, as sentences.
     pub caveats: Vec<String>,
 }

@@ -8,10 +8,13 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Seek};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
 
-const JSON_START: &[u8] = b"{\"rendez_trace\"";
+const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+/// How far into a file its form must show.
+const START_BYTES: u64 = 64;
 
 /// A job of more ranks than this must have a byte of trace for each, so that a few bytes cannot ask for
 /// gigabytes.
@@ -39,7 +42,7 @@ impl Trace {
     /// Whether a file starts as a trace does.
     pub fn is_at(path: &Path) -> bool {
         let start = path.is_file().then(|| File::open(path).ok()).flatten().map(|file| first_bytes(&file));
-        start.is_some_and(|start| start.starts_with(MAGIC) || start.starts_with(JSON_START))
+        start.is_some_and(|start| start.starts_with(MAGIC) || is_json(&start))
     }
 
     /// Opens a trace and verifies its checksums. One that was cut short opens up to the cut.
@@ -47,7 +50,7 @@ impl Trace {
         let name = path.display().to_string();
         let file =
             File::open(path).map_err(|error| InputError::new(format!("cannot read {name}: {error}")))?;
-        match first_bytes(&file).starts_with(JSON_START) {
+        match is_json(&first_bytes(&file)) {
             true => Trace::of(from_json(&file, &name)?, name),
             false => Trace::of(file, name),
         }
@@ -73,6 +76,18 @@ impl Trace {
     /// `None` if the file was cut short.
     pub fn ending(&self) -> Option<&Ending> {
         self.facts.ending.as_ref()
+    }
+
+    /// What it lacks, as sentences.
+    pub fn gaps(&self) -> Vec<String> {
+        let Some(ending) = self.ending() else {
+            return vec!["the file was cut short, and is read up to the cut".into()];
+        };
+        let calls: Vec<String> =
+            ending.unmodelled.iter().map(|(name, count)| format!("{name} ×{count}")).collect();
+        let unmodelled =
+            (!calls.is_empty()).then(|| format!("not modelled, and so left out: {}", calls.join(", ")));
+        unmodelled.into_iter().chain(ending.caveats.iter().cloned()).collect()
     }
 
     /// Who is in a communicator, if the trace says. Otherwise everybody is.
@@ -134,8 +149,18 @@ impl Trace {
         Ok(())
     }
 
+    /// Fails if writing to `path` would destroy this trace's own file.
+    pub fn spare(&self, path: &Path) -> Result<(), InputError> {
+        let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
+        match identity(path).is_some_and(|file| Some(file) == identity(self.name().as_ref())) {
+            true => Err(InputError::new(format!("{} is the input, so it is not written", path.display()))),
+            false => Ok(()),
+        }
+    }
+
     /// Writes it all again, in the form that the name asks for.
     pub fn save(&self, path: &Path) -> Result<(), InputError> {
+        self.spare(path)?;
         let mut out = TraceWriter::create(path, self.header())?;
         self.facts.sites.iter().for_each(|(&site, location)| out.site(site, location.clone()));
         self.communicators().for_each(|(comm, members)| out.members(comm, members.into()));
@@ -148,8 +173,13 @@ impl Trace {
 fn first_bytes(mut file: &File) -> Vec<u8> {
     let mut start = Vec::new();
     // A file that cannot be read is no trace, and whoever opens it next says why.
-    let _ = file.take(JSON_START.len() as u64).read_to_end(&mut start).and_then(|_| file.rewind());
+    let _ = file.take(START_BYTES).read_to_end(&mut start).and_then(|_| file.rewind());
     start
+}
+
+fn is_json(start: &[u8]) -> bool {
+    let object = start.strip_prefix(BYTE_ORDER_MARK).unwrap_or(start).trim_ascii_start().strip_prefix(b"{");
+    object.is_some_and(|keys| keys.trim_ascii_start().starts_with(b"\"rendez_trace\""))
 }
 
 /// The errors here and below are predicates whose subject is the file.
@@ -243,7 +273,8 @@ fn from_json(file: &File, name: &str) -> Result<File, InputError> {
         text.clear();
         let read = input.by_ref().take(PAYLOAD_BYTES_MAX.into()).read_until(b'\n', &mut text);
         read.map_err(|error| fault(&error.to_string()))?;
-        let line = match serde_json::from_slice(&text) {
+        let text = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&text);
+        let line = match serde_json::from_slice(text) {
             Ok(line) => line,
             Err(_) if !text.ends_with(b"\n") && text.len() < PAYLOAD_BYTES_MAX as usize => break,
             Err(_) if text.trim_ascii().is_empty() => continue,

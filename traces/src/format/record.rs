@@ -1,8 +1,8 @@
 //! What a trace says happened.
 
 use rendez_model::{
-    Call, Collective, Comm, Envelope, Event, MESSAGE_BYTES_MAX, Operation, Pattern, REQUESTS_MAX, Rank,
-    Reply, Request, Site, Source,
+    Call, Collective, Comm, Envelope, Event, MESSAGE_BYTES_MAX, Operation, Pattern, Rank,
+    Reply, Request, Site, Source, Tag,
 };
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
@@ -154,20 +154,24 @@ impl<'a> Record<'a> {
         })
     }
 
-    /// Whether every rank, request and size in it is possible in a job of so many ranks.
+    /// Whether every number in it is possible in a job of so many ranks, at a rank with so many requests.
     #[inline]
-    pub(super) fn fits(&self, ranks: u32) -> bool {
+    pub(super) fn fits(&self, ranks: u32, requests: u32) -> bool {
         let rank = |rank: Rank| rank.0 < ranks;
-        let request = |request: Request| request.0 < REQUESTS_MAX;
+        let request = |request: Request| request.0 < requests;
         let size = |size: u64| size <= MESSAGE_BYTES_MAX;
-        let message = |message: &Envelope| rank(message.source) && size(message.size);
-        let pattern = |pattern: Pattern| !matches!(pattern.from, Source::Rank(from) if !rank(from));
+        let label = |comm: Comm, tag: Tag| comm <= Comm::MAX && tag <= Tag::MAX;
+        let message = |sent: &Envelope| rank(sent.source) && size(sent.size) && label(sent.comm, sent.tag);
+        let pattern = |Pattern { from, comm, tag }| {
+            !matches!(from, Source::Rank(from) if !rank(from)) && label(comm, tag.unwrap_or_default())
+        };
         let operation = |operation: Operation| {
             request(operation.request())
                 && match operation {
-                    Operation::Send(send) => send.to.is_none_or(rank) && size(send.size),
-                    Operation::Recv(recv) => pattern(recv.pattern),
-                    Operation::RecvClaimed { .. } => true,
+                    Operation::Send(send) => send.to.is_none_or(rank) && size(send.size) && label(send.comm, send.tag),
+                    Operation::Recv(recv) => pattern(recv.pattern) && size(recv.room),
+                    Operation::RecvClaimed { room, .. } => size(room),
+                    Operation::Collective(call) if call.comm > Comm::MAX => false,
                     Operation::Collective(call) => match call.kind {
                         Collective::Barrier => true,
                         Collective::Bcast { root, size: len } => rank(root) && len >= 8 && size(len),
@@ -179,6 +183,11 @@ impl<'a> Record<'a> {
             Record::Event(Event::Called(Call::Probe(probe), _)) => {
                 pattern(probe.pattern) && probe.claim.is_none_or(request)
             }
+            Record::Event(Event::Called(Call::Wait { requests, .. }, _)) => {
+                requests.iter().all(|&listed| listed == Request::NULL || request(listed))
+            }
+            Record::Event(Event::Called(Call::Cancel(listed), _)) => request(*listed),
+            Record::Event(Event::Called(Call::Choose(count), _)) => *count > 0,
             Record::Event(Event::Called(call, _)) => operations(call).all(operation),
             Record::Event(Event::Arrived(sent) | Event::Revoked(sent, _) | Event::Matched(_, sent)) => {
                 message(sent)
@@ -189,7 +198,7 @@ impl<'a> Record<'a> {
             }
             Record::Packet(packet) => rank(packet.from) && size(packet.len),
             Record::Gathering(call, _) => {
-                call.sizes.iter().copied().all(size) && call.request.is_none_or(request)
+                call.comm <= Comm::MAX && call.sizes.iter().copied().all(size) && call.request.is_none_or(request)
             }
             _ => true,
         }

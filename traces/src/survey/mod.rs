@@ -1,75 +1,23 @@
 //! One pass over a run's records: pairs sends with receives, and keeps what each rank is waiting for.
 
+mod findings;
 mod hang;
 mod inbox;
 mod verdict;
 
+pub use findings::{CallKind, Pen, Totals};
 pub use hang::{Hang, Standing};
 pub use inbox::Passage;
 
 use crate::format::operations;
-use crate::{Gathering, Packet, Record, ServiceLog, Shape, Trace};
+use crate::{Gathering, Record, ServiceLog, Shape, Trace};
+use findings::kind_of;
 use inbox::Inbox;
 use rendez_model::{
     Call, Collective, Comm, Done, Envelope, Event, FastMap, InputError, Mode, Operation, Pattern, Quorum,
     Rank, Reply, Request, Site, Source,
 };
-use serde::Serialize;
 use smallvec::SmallVec;
-
-/// Is told what there is to draw. `()` draws nothing.
-pub trait Pen {
-    /// A rank was in a call. One that never returned lasts until the rank was last seen.
-    fn call(&mut self, _rank: Rank, _site: Site, _ns: [u64; 2], _kind: CallKind) {}
-
-    /// A message was given to its receiver, or the run ended without that.
-    fn message(&mut self, _passage: &Passage) {}
-
-    /// A rank handled a packet.
-    fn packet(&mut self, _rank: Rank, _at_ns: u64, _packet: &Packet) {}
-
-    /// A rank now has so many messages that no receive has taken, and so many receives without a message.
-    fn queues(&mut self, _rank: Rank, _at_ns: u64, _depths: [u32; 2]) {}
-}
-
-impl Pen for () {}
-
-/// What a call is for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
-pub enum CallKind {
-    Send,
-    Receive,
-    Wait,
-    Collective,
-    Work,
-    Other,
-}
-
-/// What a run comes to, for setting beside another.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-pub struct Totals {
-    /// The records.
-    pub events: u64,
-    /// The point-to-point messages sent.
-    pub messages: u64,
-    /// From the first record to the last.
-    pub elapsed_ns: u64,
-    /// The time in MPI's calls, over all ranks.
-    pub in_calls_ns: u64,
-    /// The mean time for which a message waited before the program was given it.
-    pub mean_wait_ns: u64,
-    /// The longest such time.
-    pub longest_wait_ns: u64,
-    /// The most times in a row that a waiting sender was passed over.
-    pub worst_bypass: u32,
-    /// The most payload that one rank held for messages that had no receive. Only packets tell this.
-    pub unexpected_bytes: Option<u64>,
-    /// The receives and probes with a wildcard.
-    pub wildcards: u64,
-    /// The tests, probes and waits whose result depends on timing.
-    pub timing_calls: u64,
-}
 
 /// An operation that has been started and not yet returned to the program.
 #[derive(Clone, Copy, Debug)]
@@ -400,8 +348,8 @@ impl<P: Pen> Survey<P> {
         let mut site = inside.site;
         if let Some(Open::Receive { pattern, site: posted_at, .. }) = open {
             let member = &self.members[rank.index()];
-            let rivals = member.listed.iter().filter(|_| inside.quorum == Quorum::Any);
-            let rivals = rivals.filter_map(|request| match member.open.get(request)? {
+            let rivals = if inside.quorum == Quorum::Any { &member.listed[..] } else { &[] };
+            let rivals = rivals.iter().filter_map(|request| match member.open.get(request)? {
                 Open::Receive { pattern, .. } => Some(*pattern),
                 _ => None,
             });
@@ -442,16 +390,3 @@ fn is_wild(pattern: Pattern) -> bool {
     pattern.from == Source::Any || (pattern.tag.is_none() && pattern.from != Source::Null)
 }
 
-fn kind_of(call: &Call<'_>) -> CallKind {
-    match call {
-        Call::Start(operation) | Call::Block(operation) => match operation {
-            Operation::Send(_) => CallKind::Send,
-            Operation::Recv(_) | Operation::RecvClaimed { .. } => CallKind::Receive,
-            Operation::Collective(_) => CallKind::Collective,
-        },
-        Call::SendRecv(..) | Call::Probe(_) => CallKind::Receive,
-        Call::Wait { .. } => CallKind::Wait,
-        Call::Compute(_) | Call::Await(_) => CallKind::Work,
-        _ => CallKind::Other,
-    }
-}

@@ -42,7 +42,7 @@ pub(crate) trait Observer {
 
     /// The engine is about to handle a packet.
     #[inline]
-    fn handling(&mut self, _from: Rank, _header: &Header) {}
+    fn handling(&mut self, _from: Rank, _header: &Header, _len: u64) {}
 
     /// The rank is idle, so whatever it has noted should be passed on.
     fn flush(&mut self) {}
@@ -133,10 +133,10 @@ impl<L: Device, R: Device, O: Observer> Wiring<L, R, O> {
     fn count(&mut self, via: Distance, arrival: &Arrival) {
         self.traffic.moves += 1;
         match arrival {
-            Arrival::Packet { from, header, .. } => {
+            Arrival::Packet { from, header, len, .. } => {
                 self.reading = via;
                 self.traffic.handled += 1;
-                self.observer.handling(*from, header);
+                self.observer.handling(*from, header, *len);
             }
             Arrival::Finished { .. } => self.traffic.unfinished = self.traffic.unfinished.saturating_sub(1),
         }

@@ -16,10 +16,11 @@ use std::collections::VecDeque;
 const BACKLOG_BYTES_MAX: usize = 1 << 20;
 
 /// What is on its way from one rank to another.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 enum InFlight {
     Notice(Notice),
-    Packet(Mark),
+    /// With the time at which it was sent.
+    Packet(Mark, u64),
 }
 
 #[derive(Default)]
@@ -97,11 +98,14 @@ impl<'a, W: Watcher> Judge<'a, W> {
                 postcard::take_from_bytes(rest).map_err(|_| broken(rank, "has a garbled log"))?;
             match record {
                 Record::Event(later_ns, event) => self.observe(rank, later_ns, &event)?,
-                Record::Sent(to, mark) => self.sent(rank, to, mark),
-                Record::Handling(from, mark) if self.deliver(from, rank, mark)? => {}
-                Record::Handling(from, _) => {
-                    self.backlogs[rank.index()].needs = Some(from);
-                    break;
+                Record::Sent(later_ns, to, mark) => self.sent(rank, later_ns, to, mark),
+                Record::Handling(later_ns, from, header, len) => {
+                    let Some(sent_ns) = self.deliver(from, rank, Mark::of(&header))? else {
+                        self.backlogs[rank.index()].needs = Some(from);
+                        break;
+                    };
+                    let at_ns = self.advance(rank, later_ns);
+                    self.around.watcher.packet(rank, [sent_ns, at_ns], from, &header, len);
                 }
             }
             rest = after;
@@ -111,16 +115,22 @@ impl<'a, W: Watcher> Judge<'a, W> {
         Ok(())
     }
 
-    fn observe(&mut self, rank: Rank, later_ns: u64, event: &Event<'_>) -> Result<(), Violation> {
+    /// Moves a rank's time on.
+    fn advance(&mut self, rank: Rank, later_ns: u64) -> u64 {
         let at_ns = &mut self.backlogs[rank.index()].at_ns;
         *at_ns = at_ns.saturating_add(later_ns);
-        (self.around.rank, self.around.at_ns) = (rank, *at_ns);
+        *at_ns
+    }
+
+    fn observe(&mut self, rank: Rank, later_ns: u64, event: &Event<'_>) -> Result<(), Violation> {
+        let at_ns = self.advance(rank, later_ns);
+        (self.around.rank, self.around.at_ns) = (rank, at_ns);
         if let Event::Called(call, _) = event {
-            let (first, last) = self.span_ns.unwrap_or((*at_ns, *at_ns));
-            self.span_ns = Some((first.min(*at_ns), last.max(*at_ns)));
+            let (first, last) = self.span_ns.unwrap_or((at_ns, at_ns));
+            self.span_ns = Some((first.min(at_ns), last.max(at_ns)));
             self.around.messages += sends(call);
         }
-        self.around.watcher.event(rank, *at_ns, event);
+        self.around.watcher.event(rank, at_ns, event);
         let verdict = self.monitors[rank.index()].observe(event, &mut self.around);
         match self.around.disagreement.take().map_or(verdict, Err) {
             Err(violation) if violation.property == Property::Bypass => {
@@ -131,8 +141,9 @@ impl<'a, W: Watcher> Judge<'a, W> {
         Ok(())
     }
 
-    fn sent(&mut self, from: Rank, to: Rank, mark: Mark) {
-        self.around.channels.entry((from, to)).or_default().push_back(InFlight::Packet(mark));
+    fn sent(&mut self, from: Rank, later_ns: u64, to: Rank, mark: Mark) {
+        let at_ns = self.advance(from, later_ns);
+        self.around.channels.entry((from, to)).or_default().push_back(InFlight::Packet(mark, at_ns));
         if self
             .backlogs
             .get_mut(to.index())
@@ -142,12 +153,15 @@ impl<'a, W: Watcher> Judge<'a, W> {
         }
     }
 
-    /// Takes a packet out of its channel, with every notice that is ahead of it. False if it is not there.
-    fn deliver(&mut self, from: Rank, to: Rank, mark: Mark) -> Result<bool, Violation> {
-        let Some(channel) = self.around.channels.get_mut(&(from, to)) else { return Ok(false) };
-        let Some(place) = channel.iter().position(|&item| item == InFlight::Packet(mark)) else {
-            return Ok(false);
-        };
+    /// Takes a packet out of its channel, with every notice that is ahead of it, and says when it was sent.
+    /// `None` if it is not there.
+    fn deliver(&mut self, from: Rank, to: Rank, mark: Mark) -> Result<Option<u64>, Violation> {
+        let Some(channel) = self.around.channels.get_mut(&(from, to)) else { return Ok(None) };
+        let found = channel.iter().enumerate().find_map(|(place, &item)| match item {
+            InFlight::Packet(marked, sent_ns) if marked == mark => Some((place, sent_ns)),
+            _ => None,
+        });
+        let Some((place, sent_ns)) = found else { return Ok(None) };
         channel.remove(place);
         // Packets on other lanes, which it has overtaken, stay where they are.
         let mut overtaken = 0;
@@ -159,7 +173,7 @@ impl<'a, W: Watcher> Judge<'a, W> {
                 overtaken += 1;
             }
         }
-        Ok(true)
+        Ok(Some(sent_ns))
     }
 
     /// Judges a job in which nothing more can happen, so that every log is whole.

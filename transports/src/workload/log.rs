@@ -12,13 +12,13 @@ use std::time::Instant;
 const BATCH_BYTES: usize = 48 << 10;
 const BATCH_NS: u64 = 50_000_000;
 
-/// One entry. Packets are noted only so that logs can be merged without trusting any clock.
+/// One entry, so many nanoseconds after the one before. Packets are noted so that logs can be merged without trusting any clock.
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) enum Record<'a> {
-    /// An event, so many nanoseconds after the one before.
     Event(u64, Event<'a>),
-    Sent(Rank, Mark),
-    Handling(Rank, Mark),
+    Sent(u64, Rank, Mark),
+    /// The last field is the payload's length.
+    Handling(u64, Rank, Header, u64),
 }
 
 /// Tells a packet from the others that are in flight between the same two ranks.
@@ -49,16 +49,22 @@ impl Log {
     }
 
     pub fn event(&mut self, event: &Event<'_>) {
-        let now_ns = self.origin.1 + self.origin.0.elapsed().as_nanos() as u64;
+        let later_ns = self.advance();
         // The same bytes as a `Record::Event`, which would have to own the event.
-        self.batch.put(&(0u8, now_ns - self.last_ns, event));
-        self.last_ns = now_ns;
+        self.batch.put(&(0u8, later_ns, event));
         self.flush_if_due();
     }
 
-    pub fn packet(&mut self, record: Record<'_>) {
-        self.batch.put(&record);
+    pub fn packet(&mut self, record: impl FnOnce(u64) -> Record<'static>) {
+        let later_ns = self.advance();
+        self.batch.put(&record(later_ns));
         self.flush_if_due();
+    }
+
+    /// The time since the last entry.
+    fn advance(&mut self) -> u64 {
+        let now_ns = self.origin.1 + self.origin.0.elapsed().as_nanos() as u64;
+        now_ns - std::mem::replace(&mut self.last_ns, now_ns)
     }
 
     fn flush_if_due(&mut self) {

@@ -232,11 +232,11 @@ impl Observer for Memory {
     }
 
     fn sent(&mut self, to: Rank, header: &Header) {
-        self.log.packet(Record::Sent(to, Mark::of(header)));
+        self.log.packet(|later_ns| Record::Sent(later_ns, to, Mark::of(header)));
     }
 
-    fn handling(&mut self, from: Rank, header: &Header) {
-        self.log.packet(Record::Handling(from, Mark::of(header)));
+    fn handling(&mut self, from: Rank, header: &Header, len: u64) {
+        self.log.packet(|later_ns| Record::Handling(later_ns, from, *header, len));
     }
 
     fn flush(&mut self) {

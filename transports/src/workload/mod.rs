@@ -10,7 +10,7 @@ use crate::launch::{Ending, Member};
 use crate::{Device, Directory, Job, JobError, links};
 use judge::Judge;
 use rendez_model::{Envelope, Event, Outcome, Property, Rank, Violation, Workload};
-use rendez_protocols::link::LinkError;
+use rendez_protocols::link::{Header, LinkError};
 use std::io::Write;
 use std::sync::Arc;
 
@@ -61,6 +61,9 @@ pub struct RunReport {
 pub trait Watcher {
     /// Something happened at a rank.
     fn event(&mut self, _rank: Rank, _at_ns: u64, _event: &Event<'_>) {}
+
+    /// A rank is about to handle a packet with so long a payload. The times are those of its sending and now.
+    fn packet(&mut self, _rank: Rank, _ns: [u64; 2], _from: Rank, _header: &Header, _len: u64) {}
 
     /// A rank's program was given a message.
     fn served(&mut self, _rank: Rank, _at_ns: u64, _message: &Envelope) {}

@@ -209,7 +209,7 @@ impl Converter<'_> {
 
     fn claimed(&mut self, call: Logged<'_>) -> Modelled {
         let Active { request, receives_on } = self.requests.claimed.remove(&call.entry.field(1))?;
-        let operation = Operation::RecvClaimed { request, room: call.entry.field(2) };
+        let operation = Operation::RecvClaimed { request, room: call.entry.field(2).min(MESSAGE_BYTES_MAX) };
         self.operate(call, call.entry.field(0) as i32, operation, receives_on)
     }
 

@@ -8,6 +8,7 @@ use crate::sites::Sites;
 use rendez_model::{Comm, Event, FastMap, InputError, RANKS_MAX, Rank, Site};
 use rendez_traces::{Ending, Header, Origin, Record, TraceWriter};
 use std::collections::BTreeSet;
+use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -45,12 +46,14 @@ struct Converter<'a> {
     value: i64,
 }
 
-/// Writes the logs in `folder` as a trace of the command `source`.
-pub fn gather(folder: &Path, trace: &Path, source: &str) -> Result<(), InputError> {
+/// Writes the logs at `paths`, which are in `folder`, as a trace of the command `source`.
+pub(crate) fn gather(
+    folder: &Path,
+    paths: &[PathBuf],
+    source: &str,
+    create: impl FnOnce(&Header) -> Result<TraceWriter, InputError>,
+) -> Result<File, InputError> {
     let unreadable = |path: &Path, error| InputError::new(format!("cannot read {}: {error}", path.display()));
-    let listing = folder.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    let mut paths: Vec<PathBuf> = listing.map_err(|error| unreadable(folder, error))?;
-    paths.sort_by_key(|path| (path.as_os_str().len(), path.clone()));
     // A large job has more logs than a process may have open, so each is opened twice.
     let logs = || paths.iter().filter_map(|path| Some((path, Log::open(path).transpose()?)));
     let (mut first, mut start_ns) = (None, u64::MAX);
@@ -74,24 +77,18 @@ pub fn gather(folder: &Path, trace: &Path, source: &str) -> Result<(), InputErro
     let header =
         Header { carrier: library_name(&library), ..Header::new(Origin::Record, source, ranks as u32) };
     let (sites, contexts, ending, caveats) = Default::default();
-    let mut job = Job {
-        out: TraceWriter::create(trace, &header)?,
-        ranks: header.ranks,
-        start_ns,
-        sites,
-        contexts,
-        ending,
-        caveats,
-    };
+    let mut job =
+        Job { out: create(&header)?, ranks: header.ranks, start_ns, sites, contexts, ending, caveats };
     let mut absent = ranks;
     for (path, log) in logs() {
         log.and_then(|log| Converter::new(&mut job, log).run()).map_err(|error| unreadable(path, error))?;
         absent = absent.saturating_sub(1);
     }
+    job.ending.holes |= absent > 0;
     job.ending.caveats.extend((absent > 0).then(|| format!("{absent} of the {ranks} ranks left no log")));
     job.ending.caveats.extend(job.caveats.into_iter().map(String::from));
     job.sites.locate().into_iter().for_each(|(site, location)| job.out.site(site, location));
-    job.out.finish(Some(job.ending)).map(drop)
+    job.out.finish(Some(job.ending))
 }
 
 /// "Open MPI v4.1.4" or "MPICH 4.0.2", from all that a library says of itself.
@@ -139,8 +136,10 @@ impl<'a> Converter<'a> {
         self.job
             .caveats
             .extend(remarks.into_iter().filter_map(|(applies, remark)| applies.then_some(remark)));
+        let holes = self.log.full || self.log.lost > 0;
+        self.job.ending.holes |= holes;
         // A log with holes cannot show that its rank was stuck.
-        if !finished && !self.log.full && self.log.lost == 0 {
+        if !finished && !holes {
             self.write(self.log.alive_ns, &Record::Gone);
         }
         Ok(())

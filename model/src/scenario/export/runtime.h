@@ -1,0 +1,300 @@
+#define _POSIX_C_SOURCE 200809L
+#include <limits.h>
+#include <mpi.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+
+/* What every exported scenario needs: its values, arrays and statuses, and its calls in MPI's terms. */
+
+typedef long long num;
+#define ANY LLONG_MIN
+#define NONE (LLONG_MIN + 1)
+enum { UNDEFINED = -1, NO_PROCESS = -1 };
+enum mode { STANDARD, SYNCHRONOUS, BUFFERED, READY };
+enum quorum { ALL, ONE, SOME };
+
+static int rank;
+static const char *place = "the start";
+
+static inline void fail(const char *why) {
+  fprintf(stderr, "rank %d: %s: %s\n", rank, place, why);
+  MPI_Abort(MPI_COMM_WORLD, 1);
+  exit(1);
+}
+
+static inline void *resize(void *memory, num count, size_t each) {
+  if (!(memory = realloc(memory, (size_t)count * each + 1))) fail("out of memory");
+  return memory;
+}
+
+static inline num modulo(num a, num b) {
+  if (b == 0) fail("division by zero");
+  return a % b < 0 ? a % b + llabs(b) : a % b;
+}
+static inline num quotient(num a, num b) { num rest = modulo(a, b); return (a - rest) / b; }
+static inline num min(num a, num b) { return a < b ? a : b; }
+static inline num max(num a, num b) { return a > b ? a : b; }
+
+/* Past its end, an array reads as its blank. */
+struct array { num blank, len, capacity, *at; };
+
+static inline num load(const struct array *array, num index) {
+  if (index < 0) fail("an index is negative");
+  return index < array->len ? array->at[index] : array->blank;
+}
+
+static inline void store(struct array *array, num index, num value) {
+  if (index < 0) fail("an index is negative");
+  if (index >= array->capacity) array->at = resize(array->at, array->capacity = 2 * index + 4, sizeof(num));
+  while (array->len <= index) array->at[array->len++] = array->blank;
+  array->at[index] = value;
+}
+
+/* The result of the last call: the requests that it completed, and the status of the last of them. */
+struct status { num source, tag, size, value, cancelled, index; };
+static const struct status blank = {ANY, ANY, 0, 0, 0, UNDEFINED};
+static struct { num found, count; int len, capacity; struct status last, *done; } reply;
+
+static inline void answer(int found) {
+  reply.found = found, reply.count = found ? UNDEFINED : 0, reply.len = 0, reply.last = blank;
+}
+
+static inline int completed(num index) {
+  for (int i = 0; i < reply.len; i++)
+    if (reply.done[i].index == index) return 1;
+  return 0;
+}
+
+/* An operation in progress. The scenario's requests are positions in `slots`. */
+struct slot { enum { FREE, SENDING, RECEIVING, GATHERING } use; MPI_Request request; MPI_Message message; void *buffer; };
+static struct slot **slots;
+static int slot_count;
+
+static inline int bytes(num size) {
+  if (size < 0 || size > INT_MAX) fail("a size does not fit an int");
+  return (int)size;
+}
+
+static inline num open_slot(int use, num size) {
+  int at = 0;
+  while (at < slot_count && slots[at]->use != FREE) at++;
+  if (at == slot_count) {
+    slots = resize(slots, ++slot_count, sizeof *slots);
+    slots[at] = resize(NULL, 1, sizeof **slots);
+  }
+  slots[at]->use = use, slots[at]->buffer = resize(NULL, bytes(size), 1);
+  return at;
+}
+
+/* A message has its value in its first 8 bytes, and then a pattern that the receiver checks. */
+static inline unsigned char byte_of(num value, num at) {
+  unsigned long long bits = (unsigned long long)value;
+  return (unsigned char)(at < 8 ? bits >> 8 * at : bits + (unsigned long long)(at + at / 251));
+}
+
+static inline void fill(unsigned char *buffer, num size, num value) {
+  for (num at = 0; at < size; at++) buffer[at] = byte_of(value, at);
+}
+
+static inline num value_in(const unsigned char *buffer, num size) {
+  unsigned long long bits = 0;
+  for (num at = 0; at < size && at < 8; at++) bits |= (unsigned long long)buffer[at] << 8 * at;
+  for (num at = 8; at < size; at++)
+    if (buffer[at] != byte_of((num)bits, at)) fail("a message's bytes were damaged");
+  return (num)bits;
+}
+
+/* Tells `rendez record` the value that is sent next or was just received. Libraries ignore it. */
+static inline void annotate(num value) { MPI_Pcontrol(0x525a, value); }
+
+static inline struct status envelope(MPI_Status *given) {
+  struct status status = blank;
+  int size;
+  if (given->MPI_SOURCE == MPI_PROC_NULL) return status.source = NONE, status;
+  MPI_Get_count(given, MPI_BYTE, &size);
+  status.source = given->MPI_SOURCE, status.tag = given->MPI_TAG, status.size = size;
+  return status;
+}
+
+/* Adds a request that is complete to the reply, and frees it. `given` is NULL after a blocking send or collective. */
+static inline void finish(num request, int index, MPI_Status *given) {
+  struct slot *slot = slots[request];
+  struct status status = blank;
+  int cancelled = 0;
+  if (given && slot->use != GATHERING) MPI_Test_cancelled(given, &cancelled);
+  if (!cancelled) status.source = NONE;
+  if (!cancelled && slot->use == RECEIVING && (status = envelope(given)).source != NONE)
+    annotate(status.value = value_in(slot->buffer, status.size));
+  if (slot->use == GATHERING) status.value = *(num *)slot->buffer;
+  status.cancelled = cancelled != 0, status.index = index;
+  free(slot->buffer), slot->use = FREE;
+  if (reply.len == reply.capacity) reply.done = resize(reply.done, reply.capacity = 2 * reply.len + 4, sizeof status);
+  reply.done[reply.len++] = reply.last = status, reply.count = reply.len;
+}
+
+static MPI_Comm communicators[sizeof contexts / sizeof *contexts];
+
+static inline MPI_Comm comm_of(num context) {
+  for (size_t i = 0; i < sizeof contexts / sizeof *contexts; i++)
+    if (contexts[i] == context) return communicators[i];
+  fail("this `comm` is not in the list of contexts at the top of the file");
+  return MPI_COMM_NULL;
+}
+
+static inline int peer(num who) { return who == ANY ? MPI_ANY_SOURCE : who == NONE ? MPI_PROC_NULL : (int)who; }
+static inline int tag_of(num tag) { return tag == ANY ? MPI_ANY_TAG : (int)tag; }
+static inline num room_of(num room) { return room == ENOUGH ? ROOM : room; }
+
+/* Each call returns its request, which matters only if the call does not block. */
+#define EITHER(call, starting, ...) \
+  (blocks ? call(__VA_ARGS__) : starting(__VA_ARGS__, &slots[request]->request))
+
+static inline num after(int blocks, num request, MPI_Status *status) {
+  answer(1);
+  if (blocks) finish(request, 0, status);
+  return request;
+}
+
+static inline num do_send(int blocks, enum mode mode, num to, num tag, num size, num value, num context) {
+  num request = open_slot(SENDING, size);
+  fill(slots[request]->buffer, size, value), annotate(value);
+#define MESSAGE slots[request]->buffer, bytes(size), MPI_BYTE, peer(to), (int)tag, comm_of(context)
+  if (mode == STANDARD) EITHER(MPI_Send, MPI_Isend, MESSAGE);
+  if (mode == SYNCHRONOUS) EITHER(MPI_Ssend, MPI_Issend, MESSAGE);
+  if (mode == BUFFERED) EITHER(MPI_Bsend, MPI_Ibsend, MESSAGE);
+  if (mode == READY) EITHER(MPI_Rsend, MPI_Irsend, MESSAGE);
+  return after(blocks, request, NULL);
+}
+
+static inline num do_recv(int blocks, num from, num tag, num room, num context) {
+  MPI_Status status;
+  num request = open_slot(RECEIVING, room_of(room));
+#define PATTERN slots[request]->buffer, bytes(room_of(room)), MPI_BYTE, peer(from), tag_of(tag), comm_of(context)
+  blocks ? MPI_Recv(PATTERN, &status) : MPI_Irecv(PATTERN, &slots[request]->request);
+  /* Some libraries leave the source of a null receive unset when it is waited for. */
+  if (from == NONE) slots[request]->use = SENDING;
+  return after(blocks, request, &status);
+}
+
+static inline void do_sendrecv(num to, num from, num tag, num wanted, num size, num room, num value, num context) {
+  MPI_Status status;
+  num out = open_slot(SENDING, size), in = open_slot(RECEIVING, room_of(room));
+  fill(slots[out]->buffer, size, value), annotate(value);
+  MPI_Sendrecv(slots[out]->buffer, bytes(size), MPI_BYTE, peer(to), (int)tag, slots[in]->buffer, bytes(room_of(room)),
+               MPI_BYTE, peer(from), tag_of(wanted), comm_of(context), &status);
+  answer(1), finish(out, 0, NULL), finish(in, 1, &status);
+}
+
+/* Returns the claim, if it makes one. */
+static inline num do_probe(int blocks, int claims, num from, num tag, num context) {
+  MPI_Status status;
+  MPI_Message message;
+  int found = 1;
+#define SOUGHT peer(from), tag_of(tag), comm_of(context)
+  if (!claims || from == NONE) blocks ? MPI_Probe(SOUGHT, &status) : MPI_Iprobe(SOUGHT, &found, &status);
+  else blocks ? MPI_Mprobe(SOUGHT, &message, &status) : MPI_Improbe(SOUGHT, &found, &message, &status);
+  answer(found != 0);
+  if (!found) return NONE;
+  reply.last = envelope(&status);
+  if (!claims || from == NONE) return NO_PROCESS;
+  num claim = open_slot(RECEIVING, 0);
+  return slots[claim]->message = message, claim;
+}
+
+static inline num do_mrecv(int blocks, num claim, num room) {
+  MPI_Status status;
+  if (claim == NONE) fail("receives a message that the matched probe did not find, or that was received before");
+  if (claim == NO_PROCESS) return do_recv(blocks, NONE, 0, 0, 0);
+  struct slot *slot = slots[claim];
+#define CLAIMED slot->buffer, bytes(room_of(room)), MPI_BYTE, &slot->message
+  slot->buffer = resize(slot->buffer, bytes(room_of(room)), 1);
+  blocks ? MPI_Mrecv(CLAIMED, &status) : MPI_Imrecv(CLAIMED, &slot->request);
+  return after(blocks, claim, &status);
+}
+
+static inline num gathering(num size, num value) {
+  num request = open_slot(GATHERING, size), *numbers = slots[request]->buffer;
+  fill(slots[request]->buffer, size, 0);
+  for (num at = 0; at < size / 8; at++) numbers[at] = at ? 0 : value;
+  return request;
+}
+
+static inline num do_barrier(int blocks, num context) {
+  num request = gathering(8, 0);
+  EITHER(MPI_Barrier, MPI_Ibarrier, comm_of(context));
+  return after(blocks, request, NULL);
+}
+
+static inline num do_bcast(int blocks, num root, num value, num size, num context) {
+  num request = gathering(size, value);
+  EITHER(MPI_Bcast, MPI_Ibcast, slots[request]->buffer, bytes(size), MPI_BYTE, (int)root, comm_of(context));
+  return after(blocks, request, NULL);
+}
+
+static inline num do_allreduce(int blocks, num value, num op, num size, num context) {
+  num request = gathering(size, value);
+  EITHER(MPI_Allreduce, MPI_Iallreduce, MPI_IN_PLACE, slots[request]->buffer, bytes(size) / 8, MPI_LONG_LONG,
+         op == 0 ? MPI_SUM : op == 1 ? MPI_MIN : MPI_MAX, comm_of(context));
+  return after(blocks, request, NULL);
+}
+
+/* The requests of the next wait or test. */
+static struct array listed;
+
+static inline void list(num request) { store(&listed, listed.len, request); }
+
+static inline void list_all(struct array *requests) {
+  while (requests->len > 0 && requests->at[requests->len - 1] == NONE) requests->len--;
+  for (num i = 0; i < requests->len; i++) list(requests->at[i]);
+}
+
+static inline void do_wait(int blocks, enum quorum quorum) {
+  int count = (int)listed.len, found = 1, done = count, *indices = resize(NULL, count + 1, sizeof(int));
+  MPI_Request *copies = resize(NULL, count, sizeof(MPI_Request));
+  MPI_Status *statuses = resize(NULL, count + 1, sizeof(MPI_Status)), **ended = resize(NULL, count, sizeof(MPI_Status *));
+  for (int i = 0; i < count; i++)
+    indices[i] = i, ended[i] = NULL, copies[i] = listed.at[i] == NONE ? MPI_REQUEST_NULL : slots[listed.at[i]]->request;
+  MPI_Request *requests = count == 1 && listed.at[0] != NONE ? &slots[listed.at[0]]->request : copies;
+  if (quorum == ALL) {
+    blocks ? MPI_Waitall(count, requests, statuses) : MPI_Testall(count, requests, &found, statuses);
+  } else if (quorum == ONE) {
+    blocks ? MPI_Waitany(count, requests, indices, statuses) : MPI_Testany(count, requests, indices, &found, statuses);
+    done = indices[0] != MPI_UNDEFINED;
+  } else {
+    (blocks ? MPI_Waitsome : MPI_Testsome)(count, requests, &done, indices, statuses);
+    found = done != 0, done = done == MPI_UNDEFINED ? 0 : done;
+  }
+  answer(found != 0);
+  for (int i = 0; found && i < done; i++) ended[indices[i]] = &statuses[i];
+  for (int i = 0; i < count; i++)
+    if (ended[i] && listed.at[i] != NONE) finish(listed.at[i], i, ended[i]);
+  listed.len = 0, free(indices), free(copies), free(statuses), free(ended);
+}
+
+static inline void do_cancel(void) {
+  if (listed.at[0] == NONE) fail("cancels a request that is null");
+  MPI_Cancel(&slots[listed.at[0]]->request), listed.len = 0;
+}
+
+static inline void do_compute(num ns) { nanosleep(&(struct timespec){ns / 1000000000, ns % 1000000000}, NULL); }
+
+static unsigned long long dice;
+static num chosen;
+
+static inline void do_choose(num count) {
+  if (count < 1) fail("there is nothing to choose: the range is empty");
+  dice = dice * 6364136223846793005u + 1442695040888963407u;
+  chosen = (num)(dice >> 32) % count;
+}
+
+static inline void start(int *count, char ***arguments) {
+  int ranks;
+  MPI_Init(count, arguments);
+  MPI_Comm_rank(MPI_COMM_WORLD, &rank), MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+  if (ranks != RANKS) fail("the scenario is for another number of ranks");
+  dice = (*count > 1 ? strtoull((*arguments)[1], NULL, 10) : 0) * RANKS + (unsigned)rank;
+  communicators[0] = MPI_COMM_WORLD;
+  for (size_t i = 1; i < sizeof contexts / sizeof *contexts; i++) MPI_Comm_dup(MPI_COMM_WORLD, &communicators[i]);
+  if (ATTACHED > 0) MPI_Buffer_attach(resize(NULL, ATTACHED, 1), ATTACHED);
+}
