@@ -73,6 +73,9 @@ impl Request {
 /// The most ranks in a job.
 pub const RANKS_MAX: u32 = 1 << 20;
 
+/// The most ranks in a job whose symmetry is used. Each is then one byte in a stored state.
+pub const ALIKE_RANKS_MAX: u32 = 128;
+
 /// The most requests that one rank may have open.
 pub const REQUESTS_MAX: u32 = 1 << 22;
 

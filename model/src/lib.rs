@@ -23,7 +23,7 @@ pub use property::*;
 pub use scenario::{Override, Scenario};
 pub use slots::Slots;
 pub use source::InputError;
-pub use state::{Reader, State, Writer};
+pub use state::{Mention, Reader, State, Writer};
 
 /// A hash map with a fast hasher and a fixed seed, so that runs repeat.
 pub type FastMap<K, V> = std::collections::HashMap<K, V, foldhash::fast::FixedState>;

@@ -84,6 +84,14 @@ pub trait Workload: Sync {
 
     /// The optional properties to check.
     fn properties(&self) -> Properties;
+
+    /// Disjoint sets of ranks that no program tells apart, which lets a search treat states that differ only
+    /// by exchanging them as one. The ranks of a set must start alike, every program must act alike when they
+    /// are exchanged in its state and its replies, and its [`State`] must write each of them as a [`Rank`].
+    /// Only jobs of up to [`crate::ALIKE_RANKS_MAX`] ranks are asked.
+    fn alike(&self) -> Vec<Vec<Rank>> {
+        Vec::new()
+    }
 }
 
 impl State for Box<dyn Program + Send> {

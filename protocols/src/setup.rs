@@ -68,6 +68,11 @@ impl Setup {
         }
     }
 
+    /// Whether the policy is the user's own, and not the profile's.
+    pub fn has_own_policy(&self) -> bool {
+        self.policy.is_some()
+    }
+
     /// A rank's matching policy, as it is at the start.
     pub fn policy(&self) -> Box<dyn Policy> {
         self.policy.as_ref().map_or_else(|| builtin_policy(self.profile.matching), |make| make())

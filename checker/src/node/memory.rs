@@ -329,6 +329,8 @@ impl State for Memory {
             rare.allocated.decode(from);
             rare.registrations.decode(from);
             rare.loans.extend(from.each::<Loan>());
+            // The search may have exchanged ranks in the stored form.
+            rare.loans.make_contiguous().sort_by_key(|loan| loan.peer);
         }
     }
 }

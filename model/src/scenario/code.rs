@@ -109,6 +109,8 @@ pub struct Code {
     pub sites: Vec<Site>,
     /// For each operation, the cells that may be read from there on, by [`Code::bit`].
     pub live: Vec<FixedBitSet>,
+    /// For each operation, those of them that hold the name of a rank. Empty if no ranks are alike.
+    pub names: Vec<FixedBitSet>,
     /// What each register holds at first.
     pub registers: Vec<i64>,
     /// What each array's elements hold at first.

@@ -2,7 +2,7 @@
 
 use super::compile::{self, Constants};
 use super::syntax::{self, Node};
-use super::{ELEMENTS_MAX, Facts, Group, JOB_ELEMENTS_MAX, Override, Scenario, text::Text, value};
+use super::{ELEMENTS_MAX, Group, JOB_ELEMENTS_MAX, Override, Scenario, text::Text, value};
 use crate::source::{InputError, Source};
 use crate::{Properties, Property, RANKS_MAX, units::format_count};
 use indexmap::IndexMap;
@@ -38,13 +38,14 @@ pub fn read(source: &Source, overrides: &[Override]) -> Result<Scenario, InputEr
         let mut code = compile::program(&program, constants, &mut sites)?;
         if !ranks.is_empty() {
             code.elements_max = ELEMENTS_MAX.min(JOB_ELEMENTS_MAX / ranks.len());
-            compiled.push((Group { ranks, name, facts: Facts::of(&code) }, Arc::new(code)));
+            compiled.push((Group { ranks, name }, code));
         }
     }
     compiled.sort_by_key(|(group, _)| group.ranks.start);
-    let (groups, codes) = compiled.into_iter().unzip();
+    let alike = super::symmetry::alike(&mut compiled);
+    let (groups, codes) = compiled.into_iter().map(|(group, code)| (group, Arc::new(code))).unzip();
     let properties = properties(source, &top, overrides, constants)?;
-    Ok(Scenario { source: source.clone(), title, expected, params, properties, groups, codes, sites })
+    Ok(Scenario { source: source.clone(), title, expected, params, properties, groups, codes, sites, alike })
 }
 
 /// The entries of a table such as `[params]`, in the file's order.

@@ -7,9 +7,9 @@ mod code;
 mod compile;
 mod endless;
 mod export;
-mod facts;
 mod file;
 mod liveness;
+mod symmetry;
 mod syntax;
 #[cfg(test)]
 mod tests;
@@ -18,7 +18,6 @@ mod value;
 mod vm;
 
 pub use builtins::{CallKind, Verb};
-pub use facts::Facts;
 pub use vm::Vm;
 
 use crate::source::{InputError, Source};
@@ -68,8 +67,6 @@ pub struct Group {
     pub ranks: Range<u32>,
     /// The process's `name`.
     pub name: Option<String>,
-    /// What its code may do.
-    pub facts: Facts,
 }
 
 /// A compiled scenario.
@@ -86,6 +83,7 @@ pub struct Scenario {
     codes: Vec<Arc<code::Code>>,
     /// The bytes of the file that each site names. The end of a program has none.
     sites: Vec<Range<usize>>,
+    alike: Vec<Vec<Rank>>,
 }
 
 impl Scenario {
@@ -179,5 +177,9 @@ impl Workload for Scenario {
 
     fn properties(&self) -> Properties {
         self.properties
+    }
+
+    fn alike(&self) -> Vec<Vec<Rank>> {
+        self.alike.clone()
     }
 }

@@ -190,6 +190,15 @@ impl<H> Engine<H> {
         }
     }
 
+    /// Whether the current call's reply can depend on when it returns, or on which sender comes first.
+    pub fn reply_is_open(&self) -> bool {
+        match self.current {
+            Current::Waiting { quorum, blocking } => !blocking || quorum != Quorum::All,
+            Current::Probing { probe, .. } => !probe.blocking || probe.pattern.from == Source::Any,
+            _ => false,
+        }
+    }
+
     /// What the program is doing outside MPI, if anything.
     #[inline]
     pub fn outside(&self) -> Option<Outside> {

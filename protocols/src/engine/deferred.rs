@@ -4,7 +4,7 @@ use super::requests::Phase;
 use super::{Engine, Fault};
 use crate::Sink;
 use crate::profile::{Buffering, Collectives};
-use rendez_model::{Rank, Request};
+use rendez_model::{Rank, Request, Source};
 use serde::{Deserialize, Serialize};
 
 /// A step that is legal now, and that the engine takes only when told to.
@@ -44,6 +44,12 @@ impl<H> Engine<H> {
             }
         }
         inputs.truncate(end);
+    }
+
+    /// Whether a legal input is a match that has no rival, because its receive names the sender.
+    pub fn is_forced(&self, input: Input) -> bool {
+        matches!(input, Input::Match { request, .. } if matches!(self.requests.phase(request),
+            Phase::Posted(posted) if self.matcher.posted.get(posted).pattern.from != Source::Any))
     }
 
     fn releasable(&mut self, request: Request) -> bool {

@@ -56,8 +56,10 @@ impl<H: Serialize + DeserializeOwned> State for Engine<H> {
         let mut peers: SmallVec<[_; 16]> = self.peers.iter().filter(|peer| peer.is_active()).collect();
         peers.sort_unstable_by_key(|peer| peer.rank);
         for peer in peers {
-            out.put(&Some(peer.rank));
-            peer.encode(out);
+            out.group(|out| {
+                out.put(&Some(peer.rank));
+                peer.encode(out);
+            });
         }
         out.put(&None::<Rank>);
         // Most states have none of the rest, and spend one byte on saying so.

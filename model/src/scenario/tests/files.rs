@@ -1,7 +1,6 @@
 //! Whole files: the examples, input as people type it, overrides and facts.
 
 use super::*;
-use crate::scenario::{Facts, Verb};
 
 fn example(name: &str) -> String {
     std::fs::read_to_string(format!("{}/../examples/scenarios/{name}.toml", env!("CARGO_MANIFEST_DIR")))
@@ -73,18 +72,30 @@ fn processes_may_be_numbers_empty_and_in_any_order() {
 }
 
 #[test]
-fn facts_leave_out_only_what_cannot_happen() {
-    let facts = |program: &str| -> Facts { job(program).unwrap().groups()[0].facts.clone() };
-    let plain = facts("send(2); if zero { cancel(null); send(rank) }; recv(0, tag=any)");
-    assert!(plain.may(Verb::Recv) && plain.any_tag && !plain.may(Verb::Cancel));
-    assert!(!plain.reads_rank && !plain.any_source && !plain.computes_ranks && !plain.reads_source);
-    assert_eq!(plain.named_ranks, [Rank(0), Rank(2)].into());
-    let ring = facts("for i in 0..rank { recv(i) }");
-    assert!(ring.reads_rank && ring.computes_ranks && !ring.any_source);
-    assert!(facts("loop { x = a[0]; recv(x); y = rank ? any : 1; a[0] = y }").any_source);
-    assert!(facts("sendrecv(0, 0, recv_tag=any)").any_tag);
-    let echo = facts("m = iprobe(0); recv(m.source)");
-    assert!(echo.reads_source && echo.any_source);
+fn ranks_are_alike_until_some_program_tells_them_apart() {
+    let alike = |server: &str, client: &str| -> Vec<u32> {
+        let process = |ranks, program| format!("[[process]]\nranks = '{ranks}'\nprogram = '{program}'\n");
+        let scenario = parse(&(process("0", server) + &process("1..=3", client)), &[]).unwrap();
+        scenario.alike().concat().iter().map(|rank| rank.0).collect()
+    };
+    let (server, client) = ("recv(any)", "send(0)");
+    let cases: [(_, _, &[u32]); 12] = [
+        (server, client, &[1, 2, 3]),
+        (server, "sendrecv(rank, rank)", &[1, 2, 3]),
+        ("for i in 0..2 { m = recv(any); who[i] = m.source }; for i in 0..2 { send(who[i]) }", client, &[1, 2, 3]),
+        ("last = null; loop { m = recv(any); assert m.source != last; last = m.source }", client, &[1, 2, 3]),
+        ("m = recv(any); assert m.source != 2", client, &[1, 3]),
+        ("to = 3; loop { send(to); m = recv(any); to = m.source }", client, &[1, 2]),
+        (server, "if rank == 1 { send(0) }", &[2, 3]),
+        (server, "send(0, value=rank)", &[]),
+        ("for i in 1..ranks { recv(i) }", client, &[]),
+        ("m = recv(any); assert m.source < 3", client, &[]),
+        ("m = recv(any); seen[m.source] = 1", client, &[]),
+        ("m = recv(any); send(m.value)", client, &[]),
+    ];
+    for (server, client, expected) in cases {
+        assert_eq!(alike(server, client), expected, "{server} | {client}");
+    }
 }
 
 #[test]

@@ -4,7 +4,6 @@ use super::{Ran, Trap};
 use crate::scenario::code::{Array, Code, Operand, Place, RANK, Register};
 use crate::scenario::value::{self, ANY, NULL};
 use crate::{REQUESTS_MAX, Rank, Reader, Request, Slots, State, Writer, units::format_count};
-use fixedbitset::FixedBitSet;
 
 #[derive(Clone, Debug)]
 pub struct Memory {
@@ -111,31 +110,44 @@ impl Memory {
         self.open.remove(request.0);
     }
 
-    pub fn encode(&self, code: &Code, live: &FixedBitSet, out: &mut Writer) {
+    /// Writes what is live at an operation. The name of a rank is written as a [`Rank`], so that it can be changed.
+    pub fn encode(&self, code: &Code, at: usize, out: &mut Writer) {
         self.open.encode(out);
-        for bit in live.ones() {
+        for bit in code.live[at].ones() {
+            let is_name = holds_name(code, at, bit);
+            let put = |value: i64, out: &mut Writer| match u32::try_from(value) {
+                Ok(rank) if is_name && rank < code.ranks => out.put(&Ok::<_, i64>(Rank(rank))),
+                _ if is_name => out.put(&Err::<Rank, _>(shorten(value))),
+                _ => out.put(&shorten(value)),
+            };
             let Some(array) = bit.checked_sub(self.registers.len()) else {
-                out.put(&shorten(self.registers[bit]));
+                put(self.registers[bit], out);
                 continue;
             };
             let values = trimmed(&self.arrays[array], code.arrays[array]);
             out.put(&values.len());
-            values.iter().for_each(|&value| out.put(&shorten(value)));
+            values.iter().for_each(|&value| put(value, out));
         }
     }
 
-    pub fn decode(&mut self, live: &FixedBitSet, from: &mut Reader<'_>) {
+    pub fn decode(&mut self, code: &Code, at: usize, from: &mut Reader<'_>) {
         self.open.decode(from);
         self.arrays.iter_mut().for_each(Vec::clear);
-        for bit in live.ones() {
+        for bit in code.live[at].ones() {
+            let get = |from: &mut Reader<'_>| match holds_name(code, at, bit) {
+                true => from.get::<Result<Rank, i64>>().map_or_else(shorten, |rank| rank.0.into()),
+                false => shorten(from.get()),
+            };
             match bit.checked_sub(self.registers.len()) {
-                None => self.registers[bit] = shorten(from.get()),
-                Some(array) => {
-                    self.arrays[array].extend((0..from.get::<usize>()).map(|_| shorten(from.get())))
-                }
+                None => self.registers[bit] = get(from),
+                Some(array) => self.arrays[array].extend((0..from.get::<usize>()).map(|_| get(from))),
             }
         }
     }
+}
+
+fn holds_name(code: &Code, at: usize, bit: usize) -> bool {
+    code.names.get(at).is_some_and(|names| names.contains(bit))
 }
 
 #[inline]

@@ -132,11 +132,11 @@ fn explain(Failure { kind, message, values }: &Failure, memory: &Memory) -> Trap
 impl State for Vm {
     fn encode(&self, out: &mut Writer) {
         out.put(&self.at);
-        self.memory.encode(&self.code, &self.code.live[self.at as usize], out);
+        self.memory.encode(&self.code, self.at as usize, out);
     }
 
     fn decode(&mut self, from: &mut Reader<'_>) {
         (self.at, self.steps) = (from.get(), 0);
-        self.memory.decode(&self.code.live[self.at as usize], from);
+        self.memory.decode(&self.code, self.at as usize, from);
     }
 }

@@ -1,7 +1,9 @@
 //! The stored form of a state: equal behaviour should give equal bytes.
 
-use postcard::ser_flavors::Flavor;
+mod bytes;
+
 use serde::{Serialize, de::DeserializeOwned};
+use std::ops::Range;
 
 /// Something that the checker can store and restore.
 pub trait State {
@@ -16,36 +18,60 @@ pub trait State {
 #[derive(Clone, Debug, Default)]
 pub struct Writer {
     bytes: Vec<u8>,
+    notes_ranks: bool,
+    mentions: Vec<Mention>,
 }
 
-struct Append<'a>(&'a mut Vec<u8>);
-
-impl Flavor for Append<'_> {
-    type Output = ();
-
-    #[inline]
-    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
-        self.0.push(byte);
-        Ok(())
-    }
-
-    #[inline]
-    fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
-        // Nearly every number is a byte or two, for which a call to `memcpy` costs more than it saves.
-        bytes.iter().for_each(|&byte| self.0.push(byte));
-        Ok(())
-    }
-
-    fn finalize(self) -> postcard::Result<()> {
-        Ok(())
-    }
+/// Where a [`Writer`] put a [`Rank`](crate::Rank).
+#[derive(Clone, Debug)]
+pub struct Mention {
+    /// Its first byte.
+    pub at: u32,
+    /// The bytes of the whole value, or the whole group, that it is part of.
+    pub record: Range<u32>,
+    /// Whether it is in a [group](Writer::group).
+    pub grouped: bool,
 }
 
 impl Writer {
+    /// A writer that keeps a list of [mentions](Writer::mentions), or does not.
+    pub fn noting_ranks(notes_ranks: bool) -> Writer {
+        Writer { notes_ranks, ..Writer::default() }
+    }
+
     /// Appends a value.
     #[inline]
     pub fn put<T: Serialize + ?Sized>(&mut self, value: &T) {
-        postcard::serialize_with_flavor(value, Append(&mut self.bytes)).expect("states have known lengths");
+        self.record(false, |out| {
+            let Ok(()) = value.serialize(&mut bytes::Bytes(out));
+        });
+    }
+
+    /// Appends values that describe one rank, in a list that is sorted by rank: their place says nothing.
+    #[inline]
+    pub fn group(&mut self, write: impl FnOnce(&mut Writer)) {
+        self.record(true, write);
+    }
+
+    #[inline]
+    fn record(&mut self, grouped: bool, write: impl FnOnce(&mut Writer)) {
+        let (start, first) = (self.bytes.len(), self.mentions.len());
+        write(self);
+        if self.mentions.len() > first {
+            self.close(start, first, grouped);
+        }
+    }
+
+    #[inline(never)]
+    fn close(&mut self, start: usize, first: usize, grouped: bool) {
+        for mention in &mut self.mentions[first..] {
+            (mention.record, mention.grouped) = (start as u32..self.bytes.len() as u32, grouped);
+        }
+    }
+
+    /// Every rank that has been written, in order.
+    pub fn mentions(&self) -> &[Mention] {
+        &self.mentions
     }
 
     /// Appends a sequence, for [`Reader::each`].
@@ -71,6 +97,7 @@ impl Writer {
     /// Starts again, keeping the allocation.
     pub fn clear(&mut self) {
         self.bytes.clear();
+        self.mentions.clear();
     }
 }
 
