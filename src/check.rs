@@ -22,8 +22,7 @@ impl Case {
         let found = check::check(job, &case.setup(), options).map_err(|stop| case.mistake(&stop))?;
         case.policy_mistake.result()?;
         let check::Progress { states, transitions, .. } = found.covered;
-        let whole =
-            found.verdict == check::Verdict::Holds || found.verdict.property() == Some(crate::Property::Race);
+        let whole = found.outcomes_whole;
         let outcomes_text = found.outcomes.as_deref().map(|outcomes| outcomes_text(outcomes, whole));
         let unreached = found.unreached.iter().map(|step| step.describe()).collect();
         let figures = Figures::Check { states, transitions, outcomes: found.outcomes, unreached };

@@ -94,7 +94,7 @@ pub trait Workload: Sync {
     }
 }
 
-impl State for Box<dyn Program + Send> {
+impl State for Box<dyn Program + Send + '_> {
     #[inline]
     fn encode(&self, out: &mut Writer) {
         (**self).encode(out);
@@ -106,7 +106,7 @@ impl State for Box<dyn Program + Send> {
     }
 }
 
-impl Program for Box<dyn Program + Send> {
+impl Program for Box<dyn Program + Send + '_> {
     #[inline]
     fn resume(&mut self, reply: &Reply<'_>) -> Result<(Call<'_>, Site), Stop> {
         (**self).resume(reply)
@@ -143,6 +143,7 @@ trait Erased: Send + Sync {
     fn any_program(&self, rank: Rank) -> Box<dyn Program + Send>;
     fn any_role(&self, rank: Rank) -> Option<&str>;
     fn any_locate(&self, site: Site) -> Location;
+    fn any_alike(&self) -> Vec<Vec<Rank>>;
 }
 
 impl<W: Workload<Program: 'static> + Send> Erased for W {
@@ -160,6 +161,10 @@ impl<W: Workload<Program: 'static> + Send> Erased for W {
 
     fn any_locate(&self, site: Site) -> Location {
         self.locate(site)
+    }
+
+    fn any_alike(&self) -> Vec<Vec<Rank>> {
+        self.alike()
     }
 }
 
@@ -184,5 +189,9 @@ impl Workload for AnyWorkload {
 
     fn properties(&self) -> Properties {
         self.properties
+    }
+
+    fn alike(&self) -> Vec<Vec<Rank>> {
+        self.workload.any_alike()
     }
 }

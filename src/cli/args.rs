@@ -69,6 +69,9 @@ pub struct Check {
     /// Turn every reduction off
     #[arg(long)]
     pub no_reduce: bool,
+    /// Use no reduction that assumes the engine keeps MPI's rules
+    #[arg(long)]
+    pub doubt_engine: bool,
     /// List the protocol steps that were never reached
     #[arg(long)]
     pub coverage: bool,

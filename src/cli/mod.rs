@@ -72,6 +72,7 @@ fn check(args: &args::Check) -> Result<Status, InputError> {
     let line = ProgressLine::on_terminal();
     let options = check::Options {
         reduce: !args.no_reduce,
+        trust_after: check::Options::default().trust_after.filter(|_| !args.doubt_engine),
         outcomes: shared.outcomes,
         threads: shared.threads.unwrap_or(0).into(),
         max_states: shared.max_states,

@@ -6,7 +6,8 @@ use rendez::checker::sim::Schedule;
 use rendez::{Figures, Report};
 
 pub fn check_flags(args: &args::Check) -> Vec<String> {
-    args.no_reduce.then(|| "--no-reduce".into()).into_iter().collect()
+    let flags = [("--no-reduce", args.no_reduce), ("--doubt-engine", args.doubt_engine)];
+    flags.into_iter().filter(|&(_, given)| given).map(|(flag, _)| flag.into()).collect()
 }
 
 /// A run that is cut short may end in another way, so the limit is part of it.

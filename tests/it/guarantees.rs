@@ -83,7 +83,12 @@ fn holds_everywhere(name: &str) {
             let sized = [Override::Param { name: "size".into(), value: size.to_string() }];
             let scenario = Scenario::parse(&source, &sized).unwrap();
             let setup = Arc::new(Setup::new(profile.clone(), scenario.ranks()));
-            let options = check::Options { threads: 1, max_states: Some(1_000_000), ..Default::default() };
+            let options = check::Options {
+                threads: 1,
+                trust_after: None,
+                max_states: Some(1_000_000),
+                ..Default::default()
+            };
             let checked = check::check(&scenario, &setup, &options).unwrap();
             assert_eq!(checked.verdict, check::Verdict::Holds, "{size} bytes on {}", profile.name);
             let swept = sim::simulate(

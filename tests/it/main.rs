@@ -16,6 +16,7 @@ mod pictures;
 mod programs;
 mod protocol_mutants;
 mod queue_mutants;
+mod reduction;
 mod scenarios;
 mod simulation;
 mod starvation;

@@ -2,95 +2,67 @@
 
 use super::Queue;
 use super::effect::Global;
-use super::pool::Pool;
+use super::table::{Meter, Table};
 use rendez_model::monitor::Agreement;
-use rendez_model::{FastMap, Rank, Reader, State, Violation, Writer};
+use rendez_model::{Rank, State, Violation, Writer};
 use std::collections::BTreeMap;
 
-struct Common {
-    agreement: Agreement,
-    /// None is zero.
-    counters: BTreeMap<u32, u32>,
-}
-
-impl State for Common {
-    fn encode(&self, out: &mut Writer) {
-        out.put(&self.counters);
-        self.agreement.encode(out);
-    }
-
-    fn decode(&mut self, from: &mut Reader<'_>) {
-        self.counters = from.get();
-        self.agreement.decode(from);
-    }
-}
+/// None is zero.
+type Counters = BTreeMap<u32, u32>;
 
 /// The next state; `None` if the step must wait for a signal.
-type Next = Result<Option<u32>, Box<Violation>>;
+pub(super) type Next = Result<Option<u32>, Box<Violation>>;
 
 /// Its interned states, of which 0 is the first.
 pub(super) struct Commons {
-    live: Common,
-    states: Pool,
-    /// By state, rank and effect.
-    memo: FastMap<(u32, Rank, u32), Next>,
-    /// The greatest count, and its counter.
-    highest: Option<(u32, u32)>,
+    ranks: u32,
+    /// Each is the agreement and then the counters.
+    states: Table<Counters>,
 }
 
 impl Commons {
     pub fn new(ranks: u32) -> Commons {
-        let live = Common { agreement: Agreement::new(ranks), counters: BTreeMap::new() };
-        let mut states = Pool::default();
-        states.store(&live);
-        Commons { live, states, memo: FastMap::default(), highest: None }
+        let commons = Commons { ranks, states: Table::default() };
+        commons.store(Counters::new(), &Agreement::new(ranks), &Meter::default());
+        commons
     }
 
-    /// Applies the `globals` of the effect with this number.
-    pub fn apply(&mut self, state: u32, rank: Rank, effect: u32, globals: &[Global]) -> Next {
-        if let Some(next) = self.memo.get(&(state, rank, effect)) {
-            return next.clone();
-        }
-        let next = self.work_out(state, rank, globals);
-        self.memo.insert((state, rank, effect), next.clone());
-        next
+    fn store(&self, counters: Counters, agreement: &Agreement, meter: &Meter) -> u32 {
+        let mut out = Writer::default();
+        agreement.encode(&mut out);
+        out.put(&counters);
+        self.states.intern(out.bytes(), meter, || counters)
     }
 
-    fn work_out(&mut self, state: u32, rank: Rank, globals: &[Global]) -> Next {
-        self.live.decode(&mut self.states.read(state));
-        let Common { agreement, counters } = &mut self.live;
+    /// Applies what one step of a rank does.
+    pub fn apply(&self, state: u32, rank: Rank, globals: &[Global], meter: &Meter) -> Next {
+        let (mut agreement, mut counters) = (self.agreement(state), self.states.get(state).clone());
         for &global in globals {
             match global {
                 Global::Attend(attendance) => agreement.record(rank, attendance)?,
-                Global::Signal(counter) => {
-                    let count = counters.entry(counter).or_default();
-                    *count += 1;
-                    self.highest = self.highest.max(Some((*count, counter)));
-                }
+                Global::Signal(counter) => *counters.entry(counter).or_default() += 1,
                 Global::Await(counter) => match counters.remove(&counter) {
                     None => return Ok(None),
                     Some(count) => counters.extend((count > 1).then_some((counter, count - 1))),
                 },
             }
         }
-        Ok(Some(self.states.store(&self.live)))
+        Ok(Some(self.store(counters, &agreement, meter)))
     }
 
-    pub fn agreement(&mut self, state: u32) -> &Agreement {
-        self.live.decode(&mut self.states.read(state));
-        &self.live.agreement
+    pub fn agreement(&self, state: u32) -> Agreement {
+        let mut agreement = Agreement::new(self.ranks);
+        agreement.decode(&mut self.states.read(state));
+        agreement
     }
 
     /// How many signals nobody has awaited.
     pub fn queued(&self, state: u32) -> u32 {
-        self.states.value::<BTreeMap<u32, u32>>(state).values().sum()
+        self.states.get(state).values().sum()
     }
 
     pub fn longest(&self) -> Option<Queue> {
-        self.highest.map(|(len, counter)| Queue { name: format!("the count of signal {counter}"), len })
-    }
-
-    pub fn bytes(&self) -> usize {
-        self.states.bytes() + self.memo.capacity() * 36
+        let (&len, counter) = self.states.iter().flatten().map(|(counter, count)| (count, counter)).max()?;
+        Some(Queue { name: format!("the count of signal {counter}"), len })
     }
 }

@@ -1,9 +1,11 @@
 //! Single deep runs. Breadth-first search sees only shallow states of a large space; a dive shows whether a
 //! queue grows without end, and finds what goes wrong in nearly every run.
 
-use super::finding::{Finding, Path, Wrong};
-use super::space::{Space, Successors, changed};
-use rendez_model::{FastMap, Workload};
+use super::Move;
+use super::finding::{Finding, Run};
+use super::space::{Space, Successors, Transition};
+use super::tables::field;
+use rendez_model::FastMap;
 use std::collections::HashSet;
 
 /// A dive's most steps for each entry that a queue may hold, and for each rank.
@@ -11,7 +13,7 @@ const STEPS_PER_ENTRY: usize = 24;
 const STEPS_PER_RANK: usize = 16;
 
 /// The most fields that a dive keeps, over all of its states.
-const FIELDS_MAX: usize = 1 << 24;
+const FIELDS_MAX: usize = 1 << 23;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Aim {
@@ -21,46 +23,53 @@ pub(super) enum Aim {
     Grow,
 }
 
-impl<W: Workload> Space<'_, W> {
+impl Space<'_> {
     /// Whether some queue has been seen longer than the limit.
     pub fn overgrown(&self) -> bool {
-        self.longest().is_some_and(|queue| queue.len > self.options.max_queue)
+        self.tables.longest().is_some_and(|queue| queue.len > self.subject.options.max_queue)
     }
 
     pub fn dive(&mut self, aim: Aim) -> Option<Finding> {
-        let steps = STEPS_PER_ENTRY * self.options.max_queue.min(1 << 12) as usize
-            + STEPS_PER_RANK * self.locals.len();
-        let (mut fields, mut prefix, mut next) = (vec![0; self.fields()], Path::new(), Successors::default());
+        let (tables, ranks) = (self.tables, self.ports.len());
+        let steps =
+            STEPS_PER_ENTRY * self.subject.options.max_queue.min(1 << 12) as usize + STEPS_PER_RANK * ranks;
+        let (mut fields, mut path, mut next) = (vec![0; 1 + ranks], Vec::new(), Successors::default());
         let (mut seen, mut last_taken) = (HashSet::new(), FastMap::default());
-        for step in 1..=steps {
-            self.expand(&fields, &mut next);
-            if let Some((transition, failure)) = next.failure.take() {
-                prefix.push((fields, transition));
-                return Some(Finding { prefix, cycle: Path::new(), wrong: Wrong::Step(failure) });
+        for step in 1..=steps.min(FIELDS_MAX / (4 * ranks)) {
+            self.expand(&fields, self.subject.ranks(), &mut next);
+            if !next.failures.is_empty() || !next.moves() {
+                let mut finding = self.wrong_after(Run { moves: Vec::new(), fields })?;
+                let name = |(state, Transition { rank, action, stimulus, branch, .. })| Move {
+                    rank,
+                    action,
+                    choices: self.runner.answers(rank, state, stimulus, branch),
+                };
+                finding.prefix.splice(..0, path.into_iter().map(name));
+                return Some(finding);
             }
-            if !next.moves() {
-                return self.at_rest(&fields).err().map(|wrong| Finding {
-                    prefix,
-                    cycle: Path::new(),
-                    wrong,
-                });
-            }
-            if step * fields.len() > FIELDS_MAX || (aim == Aim::Grow && self.overgrown()) {
+            if aim == Aim::Grow && step % STEPS_PER_ENTRY == 0 && self.overgrown() {
                 break;
             }
-            fields.resize(self.fields(), 0);
-            let allowed =
-                next.transitions.iter().filter(|transition| aim == Aim::Grow || !transition.optional);
-            let fresh = allowed
-                .map(|it| (it, changed(&fields, next.changes(it))))
-                .filter(|(_, to)| !seen.contains(to));
-            let (transition, to) = fresh.min_by_key(|(transition, to)| {
-                let queued = if aim == Aim::Grow { self.queued(to) } else { 0 };
-                (std::cmp::Reverse(queued), last_taken.get(&(transition.rank, transition.action)).copied())
+            let shrinkage = |transition: &Transition<'_>| -> i64 {
+                let queued = |field, value| i64::from(tables.queued(field, value));
+                let changes = next.changes(transition).iter().filter(|_| aim == Aim::Grow);
+                changes
+                    .map(|it| queued(it.field, field(&fields, it.field)) - queued(it.field, it.value))
+                    .sum()
+            };
+            let mut allowed: Vec<_> =
+                next.transitions.iter().filter(|it| aim == Aim::Grow || !it.optional).collect();
+            allowed.sort_by_cached_key(|it| (shrinkage(it), last_taken.get(&(it.rank, it.action)).copied()));
+            let (transition, to) = allowed.into_iter().find_map(|transition| {
+                let mut to = fields.clone();
+                next.apply(transition, &mut to);
+                // Empty channels at the end are no part of what the state is.
+                to.truncate(to.iter().rposition(|&value| value != 0).unwrap_or(0).max(ranks) + 1);
+                seen.insert(to.clone()).then_some((transition, to))
             })?;
             last_taken.insert((transition.rank, transition.action), step);
-            seen.insert(to.clone());
-            prefix.push((std::mem::replace(&mut fields, to), transition.clone()));
+            path.push((fields[1 + transition.rank.index()], transition.clone()));
+            fields = to;
         }
         None
     }

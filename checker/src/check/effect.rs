@@ -1,11 +1,16 @@
 //! What a rank's step means to the rest of the job, once the monitor has judged it.
 
 use super::pair::{Batch, Order, Stimulus};
+use super::plan::{Fact, Lesson};
+use super::ranks::only;
 use super::stepper::Deed;
+use super::traffic::Posting;
 use rendez_model::monitor::{Attendance, Listener, Monitor, Notice, ReadySend, Service};
-use rendez_model::{Call, Envelope, Event, Rank, Reader, Reply, Stop, Violation};
+use rendez_model::{
+    Call, Envelope, Event, Mode, Operation, Quorum, Rank, Reader, Reply, Source, Stop, Violation,
+};
 use rendez_protocols::link::Route;
-use rendez_protocols::{Input, Outside};
+use rendez_protocols::{Input, Outside, Step};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use std::collections::BTreeMap;
@@ -30,23 +35,104 @@ pub(super) enum Global {
     Attend(Attendance),
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+/// Kinds of step that matter to the search as a whole.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub(super) struct Marks(u8);
+
+impl Marks {
+    /// A test or a probe returns with nothing.
+    pub const VAIN: Marks = Marks(1);
+    /// A call whose result may depend on timing: a wildcard, a test, `waitany` and the like.
+    pub const OBSERVES: Marks = Marks(1 << 1);
+    /// Something that no argument from MPI's rules here covers.
+    pub const STRANGE: Marks = Marks(1 << 2);
+    /// The entry into a collective.
+    pub const ATTENDS: Marks = Marks(1 << 3);
+    pub const READY_SEND: Marks = Marks(1 << 4);
+    pub const BYPASSES: Marks = Marks(1 << 5);
+    /// It has too many branches to list.
+    pub const OVERFLOWS: Marks = Marks(1 << 6);
+
+    #[inline]
+    pub fn has(self, mark: Marks) -> bool {
+        self.0 & mark.0 != 0
+    }
+}
+
+impl std::ops::BitOrAssign for Marks {
+    #[inline]
+    fn bitor_assign(&mut self, other: Marks) {
+        self.0 |= other.0;
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
 pub(super) struct Effect {
-    /// The numbers of its batches, one for each peer concerned.
-    pub batches: SmallVec<[u32; 4]>,
+    /// One for each peer concerned.
+    pub batches: SmallVec<[Posting; 2]>,
     pub globals: Vec<Global>,
     pub ready_sends: Vec<ReadySend>,
     pub failure: Option<Box<Failure>>,
     /// Whether nothing can rely on it.
     pub optional: bool,
-    /// Whether it is a deferred match, which happens only while the rank polls.
-    pub matches: bool,
+    /// The deferred step that it is.
+    pub input: Option<Input>,
     /// Whether the program got something done, and did not merely poll or compute.
     pub productive: bool,
     /// One bit for each step of the protocols.
     pub steps: u64,
+    pub marks: Marks,
+    /// What its call teaches.
+    pub lessons: Vec<Lesson>,
     pub bypassed: Vec<Rank>,
     pub served: Vec<Rank>,
+}
+
+impl Effect {
+    /// Whether it is a deferred match, which happens only while the rank polls.
+    #[inline]
+    pub fn is_match(&self) -> bool {
+        matches!(self.input, Some(Input::Match { .. }))
+    }
+
+    /// Takes note of a call that a monitor has just seen.
+    fn note_call(&mut self, call: &Call<'_>, monitor: &Monitor) {
+        let rank = monitor.rank();
+        let mut own = |what| {
+            self.lessons.push(Lesson { rank, peer: rank, what });
+            if only(rank) == 0 { Marks::STRANGE } else { Marks::OBSERVES }
+        };
+        let marks = match *call {
+            Call::Start(operation) | Call::Block(operation) => return self.note_operation(operation, rank),
+            Call::SendRecv(send, recv) => {
+                self.note_operation(Operation::Send(send), rank);
+                return self.note_operation(Operation::Recv(recv), rank);
+            }
+            Call::Wait { quorum: Quorum::All, blocking: true, .. } => return,
+            Call::Probe(probe) if probe.blocking && probe.pattern.from != Source::Any => return,
+            Call::Unmap(_) | Call::Choose(_) | Call::Compute(_) | Call::Finish => return,
+            Call::Wait { .. } | Call::Probe(_) => Marks::OBSERVES,
+            Call::Cancel(request) if monitor.is_receive(request) => own(Fact::Cancels),
+            Call::Attach(_) => own(Fact::Attaches),
+            _ => Marks::STRANGE,
+        };
+        self.marks |= marks;
+    }
+
+    fn note_operation(&mut self, operation: Operation, peer: Rank) {
+        match operation {
+            Operation::Send(send) if send.mode == Mode::Ready => self.marks |= Marks::STRANGE,
+            Operation::Send(send) => {
+                let lesson = |rank, tag| Lesson { rank, peer, what: Fact::Message(send.comm, tag) };
+                self.lessons.extend(
+                    send.to.into_iter().flat_map(|to| [lesson(to, Some(send.tag)), lesson(to, None)]),
+                );
+            }
+            Operation::Recv(recv) if recv.pattern.from == Source::Any => self.marks |= Marks::OBSERVES,
+            Operation::Collective(_) => self.marks |= Marks::ATTENDS,
+            Operation::Recv(_) | Operation::RecvClaimed { .. } => {}
+        }
+    }
 }
 
 /// An effect in the making.
@@ -58,6 +144,7 @@ struct Hearing {
 impl Service for Hearing {
     fn bypassed(&mut self, victim: Rank, _: u32) {
         self.effect.bypassed.push(victim);
+        self.effect.marks |= Marks::BYPASSES;
     }
 
     fn served(&mut self, message: &Envelope, _: u32) {
@@ -78,6 +165,7 @@ impl Listener for Hearing {
 
     fn ready_send(&mut self, send: ReadySend) {
         self.effect.ready_sends.push(send);
+        self.effect.marks |= Marks::READY_SEND;
     }
 }
 
@@ -94,6 +182,11 @@ impl Hearing {
         let rank = monitor.rank();
         for event in events {
             monitor.observe(event, self)?;
+            match event {
+                Event::Called(call, _) => self.effect.note_call(call, monitor),
+                Event::Returned(Reply::NotYet) => self.effect.marks |= Marks::VAIN,
+                _ => {}
+            }
             // A rank hears itself at once, so that it counts its own messages in one way only.
             for notice in self.batches.get_mut(&rank).into_iter().flat_map(|own| own.notices.drain(..)) {
                 monitor.hear(rank, notice)?;
@@ -116,7 +209,7 @@ pub(super) fn judge(
     monitor: &mut Monitor,
     stimulus: &Stimulus,
     mut log: Reader<'_>,
-    mut intern: impl FnMut(Rank, Batch) -> u32,
+    mut intern: impl FnMut(Rank, Batch) -> Posting,
 ) -> Effect {
     let events: Vec<Event<'static>> = log.each().collect();
     let (Deed { input, outside, error }, violation, orders, steps, overlooked): Record = log.get();
@@ -127,7 +220,9 @@ pub(super) fn judge(
     };
     let effect = Effect {
         optional: overlooked || matches!(input, Some(Input::Release(_))),
-        matches: matches!(input, Some(Input::Match { .. })),
+        input,
+        // With a second lane, packets can overtake each other.
+        marks: if steps >> Step::Promoted as u32 & 1 == 1 { Marks::STRANGE } else { Marks::default() },
         productive: !globals.is_empty() || events.iter().any(is_productive),
         steps,
         globals,

@@ -1,6 +1,6 @@
 //! The explored states as a graph, its strongly connected components, and fair cycles through them.
 
-use super::Action;
+use super::{Action, effect::Effect};
 use petgraph::algo::kosaraju_scc;
 use petgraph::graph::{DiGraph, EdgeReference, NodeIndex};
 use petgraph::visit::{EdgeFiltered, EdgeRef};
@@ -9,27 +9,27 @@ use std::collections::VecDeque;
 
 /// A transition.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Label {
+pub(super) struct Label<'a> {
     /// Its place in [`Graph::classes`].
     pub class: u32,
-    pub effect: u32,
+    pub effect: &'a Effect,
     /// Its place among its state's transitions.
     pub nth: u32,
     pub optional: bool,
 }
 
-pub(super) type Arc<'a> = EdgeReference<'a, Label>;
+pub(super) type Arc<'a> = EdgeReference<'a, Label<'a>>;
 
 #[derive(Debug, Default)]
-pub(super) struct Graph {
-    pub edges: DiGraph<(), Label>,
+pub(super) struct Graph<'a> {
+    pub edges: DiGraph<(), Label<'a>>,
     /// The units of fairness: each kind of step of each rank, with a channel's lanes apart.
     pub classes: Vec<(Rank, Action)>,
 }
 
 /// The components of the graph that has only the edges that `keep` accepts.
 pub(super) struct Components<'a, F> {
-    graph: &'a Graph,
+    graph: &'a Graph<'a>,
     keep: F,
     /// Those that have an edge, each sorted, and in the order of their first states.
     pub all: Vec<Vec<NodeIndex>>,
@@ -37,18 +37,40 @@ pub(super) struct Components<'a, F> {
     heads: Vec<NodeIndex>,
 }
 
-impl Graph {
-    pub fn components<F: Fn(&Label) -> bool>(&self, keep: F) -> Components<'_, F> {
-        let mut all = kosaraju_scc(&EdgeFiltered::from_fn(&self.edges, |edge| keep(edge.weight())));
-        let mut heads = vec![NodeIndex::end(); self.edges.node_count()];
-        for component in &mut all {
-            component.sort_unstable();
-            component.iter().for_each(|state| heads[state.index()] = component[0]);
-        }
+/// Of so many states, those that lie on or behind a cycle: what Kahn's algorithm cannot peel off from the start.
+/// `successors` visits a state's.
+pub(super) fn unpeeled(states: u32, successors: impl Fn(u32, &mut dyn FnMut(u32))) -> Vec<bool> {
+    let mut incoming = vec![0u32; states as usize];
+    (0..states).for_each(|state| successors(state, &mut |next| incoming[next as usize] += 1));
+    let mut free: Vec<u32> = (0..states).filter(|&state| incoming[state as usize] == 0).collect();
+    while let Some(state) = free.pop() {
+        successors(state, &mut |next| {
+            incoming[next as usize] -= 1;
+            free.extend((incoming[next as usize] == 0).then_some(next));
+        });
+    }
+    incoming.iter().map(|&count| count > 0).collect()
+}
+
+/// For each state, the first of its component, in the graph that has only the edges that `keep` accepts.
+pub(super) fn heads<L>(graph: &DiGraph<(), L>, keep: &dyn Fn(&L) -> bool) -> Vec<NodeIndex> {
+    let mut heads = vec![NodeIndex::end(); graph.node_count()];
+    for component in kosaraju_scc(&EdgeFiltered::from_fn(graph, |edge| keep(edge.weight()))) {
+        let head = *component.iter().min().expect("a component has a state");
+        component.iter().for_each(|state| heads[state.index()] = head);
+    }
+    heads
+}
+
+impl Graph<'_> {
+    pub fn components<F: Fn(&Label<'_>) -> bool>(&self, keep: F) -> Components<'_, F> {
+        let heads = heads(&self.edges, &|label| keep(label));
         let mut components = Components { graph: self, keep, all: Vec::new(), heads };
-        all.retain(|component| components.inner(component).next().is_some());
-        all.sort_unstable_by_key(|component| component[0]);
-        components.all = all;
+        let mut cyclic: Vec<_> =
+            self.edges.node_indices().filter(|&state| components.inner(&[state]).next().is_some()).collect();
+        let head = |state: &NodeIndex| components.heads[state.index()];
+        cyclic.sort_by_key(head);
+        components.all = cyclic.chunk_by(|a, b| head(a) == head(b)).map(<[_]>::to_vec).collect();
         components
     }
 
@@ -63,7 +85,7 @@ impl Graph {
     }
 }
 
-impl<'a, F: Fn(&Label) -> bool> Components<'a, F> {
+impl<'a, F: Fn(&Label<'_>) -> bool> Components<'a, F> {
     fn kept(&self, state: NodeIndex) -> impl Iterator<Item = Arc<'a>> {
         self.graph.edges.edges(state).filter(|edge| (self.keep)(edge.weight()))
     }
@@ -88,7 +110,7 @@ impl<'a, F: Fn(&Label) -> bool> Components<'a, F> {
     pub fn fair_cycle(
         &self,
         component: &[NodeIndex],
-        wanted: impl Fn(&Label) -> bool,
+        wanted: impl Fn(&Label<'_>) -> bool,
     ) -> Option<Vec<Arc<'a>>> {
         let start = component[0];
         let mut cycle = self.walk(start, |edge| wanted(edge.weight()))?;

@@ -29,7 +29,10 @@ pub type Watcher = Arc<dyn Fn(&Progress) + Send + Sync>;
 pub struct Options {
     /// Whether to skip interleavings that cannot change the verdict.
     pub reduce: bool,
-    /// Whether to list every way in which the program can finish.
+    /// Once a search has so many states, its reductions may assume that the engine keeps MPI's rules whenever
+    /// packets arrive, if its links are plain queues. With `None` they never do.
+    pub trust_after: Option<u64>,
+    /// Whether to list every way in which the program can finish. The search then goes on past a violation.
     pub outcomes: bool,
     /// How many threads to use; 0 is one per core. The result is the same for any number.
     pub threads: usize,
@@ -53,6 +56,7 @@ impl Default for Options {
     fn default() -> Self {
         Options {
             reduce: true,
+            trust_after: Some(10_000),
             outcomes: false,
             threads: 0,
             max_states: None,

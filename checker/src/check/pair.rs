@@ -9,6 +9,7 @@ use rendez_protocols::link::{Header, Remote, Route, Token};
 use rendez_protocols::profile::Distance;
 use rendez_protocols::{Setup, Span};
 use serde::{Deserialize, Serialize};
+use std::sync::Arc;
 
 /// A get or a put.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -30,10 +31,30 @@ pub(super) enum Stimulus {
     Advance,
     Retry,
     Deferred,
-    Packet { from: Rank, notices: Vec<Notice>, header: Header, payload: Extent, offer: Option<u32> },
-    Finished { peer: Rank, finished: Finished },
-    Serve { from: Rank, lane: u8, token: Token, rdma: Rdma },
-    Offload { from: Rank, lane: u8, header: Header },
+    /// The first of the deferred steps that is a forced match.
+    Forced,
+    Packet {
+        from: Rank,
+        notices: Vec<Notice>,
+        header: Header,
+        payload: Extent,
+        offer: Option<u32>,
+    },
+    Finished {
+        peer: Rank,
+        finished: Finished,
+    },
+    Serve {
+        from: Rank,
+        lane: u8,
+        token: Token,
+        rdma: Rdma,
+    },
+    Offload {
+        from: Rank,
+        lane: u8,
+        header: Header,
+    },
 }
 
 /// What a step does to one lane between its rank and a peer.
@@ -74,18 +95,18 @@ pub(super) struct Batch {
 }
 
 /// What is fixed about a pair.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Wire<'a> {
+#[derive(Clone, Debug)]
+pub(super) struct Wire {
     /// The lower rank first.
     pub ends: [Rank; 2],
     via: Distance,
     descriptors: u32,
     offload: bool,
-    model: Option<&'a dyn LinkModel>,
+    model: Option<Arc<dyn LinkModel>>,
 }
 
-impl<'a> Wire<'a> {
-    pub fn new(a: Rank, b: Rank, setup: &Setup, model: Option<&'a dyn LinkModel>) -> Self {
+impl Wire {
+    pub fn new(a: Rank, b: Rank, setup: &Setup, model: Option<Arc<dyn LinkModel>>) -> Self {
         let via = setup.distance(a, b);
         let link = setup.profile().link(via);
         let offload = link.offload && via == Distance::Remote;
@@ -191,12 +212,12 @@ pub(super) struct Pair([Side; 2]);
 
 impl Pair {
     /// The steps that this traffic offers, each with the rank that would take it.
-    pub fn actions(&self, wire: &Wire<'_>) -> Vec<(Rank, Action)> {
+    pub fn actions(&self, wire: &Wire) -> Vec<(Rank, Action)> {
         let mut actions = Vec::new();
         for (sender, side) in self.0.iter().enumerate() {
             let (from, to) = (wire.ends[sender], wire.ends[1 - sender]);
             for lane in side.packets.busy() {
-                let headers = wire.model.map(|model| (model, side.headers(lane)));
+                let headers = wire.model.as_deref().map(|model| (model, side.headers(lane)));
                 let next = |index| {
                     let overtakes = |(model, headers): &(&dyn LinkModel, Vec<_>)| {
                         model.may_overtake(&wire.backlog(sender, lane, headers), index)
@@ -219,7 +240,7 @@ impl Pair {
     }
 
     /// Takes out what one of [`Pair::actions`] consumes. Its ordinals are counted as `rank` counts them.
-    pub fn pop(&mut self, wire: &Wire<'_>, rank: Rank, action: Action) -> Option<Stimulus> {
+    pub fn pop(&mut self, wire: &Wire, rank: Rank, action: Action) -> Option<Stimulus> {
         let peer = wire.ends[1 - wire.end(rank)];
         let theirs = &mut self.0[wire.end(peer)];
         let unheard = announced(&theirs.notices).wrapping_neg();
@@ -258,7 +279,7 @@ impl Pair {
     }
 
     /// Adds what a step of `rank` did. False if the step guessed wrongly what the link would accept.
-    pub fn push(&mut self, wire: &Wire<'_>, rank: Rank, batch: &Batch) -> bool {
+    pub fn push(&mut self, wire: &Wire, rank: Rank, batch: &Batch) -> bool {
         let (mine, theirs) = (wire.end(rank), wire.end(wire.ends[1 - wire.end(rank)]));
         for extent in self.0.iter_mut().flat_map(Side::extents_mut) {
             extent.rebase(|source, _| if source == rank { batch.started } else { 0 });
@@ -292,12 +313,18 @@ impl Pair {
         true
     }
 
-    fn refuses(&self, wire: &Wire<'_>, sender: usize, lane: u8, header: &Header, len: u64) -> bool {
+    fn refuses(&self, wire: &Wire, sender: usize, lane: u8, header: &Header, len: u64) -> bool {
         let side = &self.0[sender];
         let by_model = |model: &dyn LinkModel| {
             model.refuses(&wire.backlog(sender, lane, &side.headers(lane)), header, len)
         };
-        (1..=side.packets.0.len()).contains(&(wire.descriptors as usize)) || wire.model.is_some_and(by_model)
+        (1..=side.packets.0.len()).contains(&(wire.descriptors as usize))
+            || wire.model.as_deref().is_some_and(by_model)
+    }
+
+    /// Exchanges the two ends.
+    pub fn turn_round(&mut self) {
+        self.0.reverse();
     }
 
     /// The notices that the end `sender` has sent and the other has not heard.

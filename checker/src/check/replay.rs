@@ -2,9 +2,9 @@
 
 use super::outbox::Asked;
 use super::pair::{Batch, Pair, Stimulus, Wire};
-use super::space::{steppers, watch};
 use super::stepper::{Deed, Stepper};
 use super::story::Story;
+use super::subject::Subject;
 use super::traffic::OWN;
 use super::{Action, Move, Options};
 use rendez_model::monitor::Job;
@@ -20,10 +20,9 @@ pub(super) struct Played<'a> {
     pub asked: &'a [Asked],
 }
 
-pub(super) struct Replay<'a, W: Workload> {
-    setup: &'a Setup,
-    options: &'a Options,
-    pub ranks: Vec<Stepper<W::Program>>,
+pub(super) struct Replay<'a> {
+    subject: Subject<'a>,
+    pub ranks: Vec<Stepper<'a>>,
     pairs: BTreeMap<[Rank; 2], Pair>,
     pub job: Job,
     pub story: Story,
@@ -31,14 +30,13 @@ pub(super) struct Replay<'a, W: Workload> {
     pub violation: Option<Violation>,
 }
 
-impl<'a, W: Workload> Replay<'a, W> {
-    pub fn new(workload: &W, setup: &'a Arc<Setup>, options: &'a Options) -> Self {
+impl<'a> Replay<'a> {
+    pub fn new(subject: Subject<'a>) -> Self {
         Replay {
-            setup,
-            options,
-            ranks: steppers(workload, setup, options),
+            subject,
+            ranks: subject.ranks().map(|rank| subject.stepper(rank)).collect(),
             pairs: BTreeMap::new(),
-            job: Job::new(workload.ranks(), watch(workload, options)),
+            job: Job::new(subject.setup.ranks(), subject.watch()),
             story: Story::default(),
             violation: None,
         }
@@ -72,7 +70,7 @@ impl<'a, W: Workload> Replay<'a, W> {
         for &(to, order) in &outbox.orders {
             // Notices are heard at once here, so ordinals stay as they are.
             let batch = Batch { orders: vec![(to.lane, order)], ..Batch::default() };
-            let wire = Wire::new(rank, to.peer, self.setup, self.options.link.as_deref());
+            let wire = Wire::new(rank, to.peer, self.subject.setup, self.subject.options.link.clone());
             self.pairs.entry(wire.ends).or_default().push(&wire, rank, &batch).then_some(())?;
         }
         outbox.script.asked.iter().map(|asked| &asked.answer).eq(&step.choices).then_some(())
@@ -80,17 +78,16 @@ impl<'a, W: Workload> Replay<'a, W> {
 
     fn stimulus(&mut self, &Move { rank, action, .. }: &Move) -> Option<Stimulus> {
         let stepper = self.ranks.get_mut(rank.index())?;
-        let (defers, engine) = (stepper.defers(), &stepper.node.process.engine);
         let allowed = match action {
-            Action::Advance => engine.ready(),
-            Action::Deferred => defers,
-            _ => !action.needs_polling() || engine.polls() != Polls::No,
+            Action::Advance => stepper.node.process.engine.ready(),
+            Action::Deferred => stepper.stance().defers,
+            _ => !action.needs_polling() || stepper.node.process.engine.polls() != Polls::No,
         };
         allowed.then_some(())?;
         let Some(peer) = action.peer() else {
             return OWN.into_iter().find(|own| own.0 == action).map(|own| own.1);
         };
-        let wire = Wire::new(rank, peer, self.setup, self.options.link.as_deref());
+        let wire = Wire::new(rank, peer, self.subject.setup, self.subject.options.link.clone());
         self.pairs.get_mut(&wire.ends)?.pop(&wire, rank, action)
     }
 }
@@ -103,7 +100,7 @@ pub(crate) fn story_of(
     moves: &[Move],
     property: Property,
 ) -> Result<Vec<Note>, Stop> {
-    let mut replay = Replay::new(workload, setup, options);
+    let mut replay = Replay::new(Subject::new(workload, setup, options));
     moves.iter().try_for_each(|step| replay.play(step))?;
     if property == Property::Deadlock && setup.profile().buffering == Buffering::Any {
         replay.story.blame_buffering(|_| true);

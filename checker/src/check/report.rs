@@ -13,9 +13,10 @@ pub struct Report {
     pub verdict: Verdict,
     /// How much it covered.
     pub covered: Progress,
-    /// Every clean way to finish, sorted, if that was asked for. It is the full list only if the verdict
-    /// is [`Verdict::Holds`] or the violation is a race.
+    /// Every clean way to finish, sorted, if that was asked for.
     pub outcomes: Option<Vec<Outcome>>,
+    /// Whether that is the full list. It is not if a budget ran out, even after a violation was found.
+    pub outcomes_whole: bool,
     /// The properties that were asked for and never put to the test.
     pub vacuous: Vec<Property>,
     /// The steps of the protocols that no explored run took.
@@ -56,6 +57,8 @@ impl Verdict {
 pub enum Reduction {
     /// Independent steps are taken in one order only.
     PartialOrder,
+    /// MPI's rules say which orders a program can tell apart, and the engine is trusted to keep them.
+    MpiRules,
     /// States that differ only by exchanging like ranks count as one.
     Symmetry,
 }

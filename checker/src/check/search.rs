@@ -1,29 +1,40 @@
-//! Breadth-first search of the state space.
+//! Breadth-first search of the state space, in passes: each that turns out to rest on something false is
+//! followed by another.
 
-use super::ample::Ample;
 use super::budget::Budget;
+use super::crew::Crew;
 use super::dive::Aim;
-use super::finding::{Finding, Path, Wrong};
-use super::space::{Offer, Space, Successors, changed, field};
-use super::store::Store;
+use super::effect::Marks;
+use super::expander::Expander;
+use super::finding::Finding;
+use super::harvest::Harvest;
+use super::pass::Pass;
+use super::plan::{Order, Planner};
+use super::space::Seen;
 use super::trial::BRANCHES_MAX;
 use super::{Limit, Progress};
-use rendez_model::{Note, Outcome, Property, Rank, Violation, Workload};
-use std::collections::BTreeMap;
+use rendez_model::Outcome;
+use std::collections::btree_map::Entry;
+use std::sync::atomic::Ordering::Relaxed;
 
-/// How many states are expanded before their successors are looked up together.
-const CHUNK: u32 = 32;
+/// A level is cut into about so many tasks, of at least and at most so many states. The most is less in a job of
+/// many ranks, whose states have many successors.
+const TASKS_PER_LEVEL: u32 = 64;
+const TASK_STATES_MIN: u32 = 4;
+const TASK_STATES_TIMES_RANKS_MAX: u32 = 4096;
 
-/// A search dives when it has this many states or bytes, and again at every fourfold growth.
-const DIVE_STATES: u64 = 200_000;
-const DIVE_BYTES: u64 = 128 << 20;
+/// Helpers are started for the first level with so many states.
+const CROWDED_LEVEL: u32 = 128;
+
+/// A pass dives when it has done this much [work](super::expander::Notes::work), and at every fourfold growth.
+const DIVE_WORK: u64 = 8 << 20;
 
 /// Why a pass ended early.
 #[derive(Debug)]
 pub(super) enum Ending {
     Found(Box<Finding>),
     Limit(Limit),
-    /// The reduction rested on something that has turned out to be false.
+    /// The planner has changed its mind.
     Again,
 }
 
@@ -33,245 +44,220 @@ impl From<Finding> for Ending {
     }
 }
 
-/// What one pass has covered.
-pub(super) struct Pass {
-    pub store: Store,
-    /// The states before this one have been expanded.
-    pub expanded: u32,
-    transitions: u64,
-    depth: u64,
-    /// The first state that is deeper.
-    deeper: u32,
-    /// Whether some transition led to a state that is no newer. There is no cycle without one.
-    returns: bool,
-    /// Whether some steps were left out.
-    pub reduced: bool,
-    /// If steps were left out before the reduction last learnt something: how many states there were then.
-    stale_at: Option<u32>,
-    /// By what factor the thresholds of the next dive have grown.
-    dives: u64,
-    /// Each with the first state that has it.
-    pub outcomes: BTreeMap<Outcome, u32>,
-}
-
-impl Pass {
-    fn new() -> Pass {
-        let (expanded, transitions, depth, returns, reduced, stale_at, outcomes) = Default::default();
-        let store = Store::new();
-        Pass {
-            store,
-            expanded,
-            transitions,
-            depth,
-            deeper: 1,
-            returns,
-            reduced,
-            stale_at,
-            dives: 1,
-            outcomes,
-        }
-    }
-}
-
-pub(super) struct Search<'a, W: Workload> {
-    pub space: Space<'a, W>,
+pub(super) struct Search<'a> {
+    pub expander: Expander<'a>,
+    pub crew: Crew<'a>,
+    pub planner: Planner,
     pub pass: Pass,
     pub budget: Budget<'a>,
-    ample: Option<Ample>,
-    fields: Vec<u32>,
-    offers: Vec<Offer>,
-    next: Successors,
+    /// Over all passes.
+    pub seen: Seen,
+    /// Whether the pass has met every outcome.
+    pub whole: bool,
+    /// The first violation, while the search goes on to list the outcomes.
+    first: Option<Finding>,
 }
 
-impl<'a, W: Workload> Search<'a, W> {
-    pub fn new(space: Space<'a, W>) -> Self {
-        let (budget, ample) = (Budget::new(space.options), Ample::new(&space));
-        let (fields, offers, next) = Default::default();
-        Search { space, pass: Pass::new(), budget, ample, fields, offers, next }
+impl<'a> Search<'a> {
+    pub fn new(mut expander: Expander<'a>, crew: Crew<'a>) -> Self {
+        let space = &mut expander.space;
+        space.runner.store_starts();
+        let (planner, budget) =
+            (Planner::new(space.subject, &space.tables.alike), Budget::new(space.subject.options));
+        let pass = Pass::new(planner.plan(space), &[], Vec::new());
+        Search { expander, crew, planner, pass, budget, seen: Seen::default(), whole: false, first: None }
     }
 
     /// Searches until there is a verdict. The error is never [`Ending::Again`].
     pub fn run(&mut self) -> Result<(), Ending> {
         loop {
-            let ending = self.explore();
-            if let Err(Ending::Again) = ending {
-                self.pass = Pass::new();
-                continue;
-            }
-            // What is found in part of the space is real, and worth a look if there is time for one.
-            let partial = matches!(ending, Err(Ending::Limit(Limit::Queue(_) | Limit::States(_))));
-            if (ending.is_ok() || partial) && !self.pass.reduced && self.may_cycle() {
-                self.judge_cycles()?;
-            }
-            return if matches!(ending, Err(Ending::Found(_))) {
-                ending
-            } else {
-                self.judge_race().and(ending)
-            };
-        }
-    }
-
-    fn may_cycle(&self) -> bool {
-        self.pass.returns && self.space.can_repeat()
-    }
-
-    fn explore(&mut self) -> Result<(), Ending> {
-        while self.pass.expanded < self.pass.store.len() {
-            self.take_stock()?;
-            let pass = &mut self.pass;
-            if pass.expanded == pass.deeper {
-                (pass.depth, pass.deeper) = (pass.depth + 1, pass.store.len());
-            }
-            let end = pass.deeper.min(pass.expanded + CHUNK);
-            (pass.expanded..end).try_for_each(|state| self.expand(state))?;
-            let Pass { store, returns, expanded, .. } = &mut self.pass;
-            store.commit(|parent, state| *returns |= state <= parent);
-            *expanded = end;
-        }
-        self.check_branches()?;
-        match self.pass.reduced {
-            true if self.space.ready_sends || self.may_cycle() => self.without_reduction(),
-            true if self.pass.stale_at.is_some() => Err(Ending::Again),
-            _ => Ok(()),
-        }
-    }
-
-    fn without_reduction(&mut self) -> Result<(), Ending> {
-        self.ample = None;
-        Err(Ending::Again)
-    }
-
-    #[inline]
-    fn expand(&mut self, state: u32) -> Result<(), Ending> {
-        let Search { space, pass, ample, fields, offers, next, .. } = self;
-        fields.resize(space.fields(), 0);
-        pass.store.load(state, fields);
-        offers.clear();
-        space.offers(fields, offers);
-        if let Some(ample) = ample {
-            if ample.learn(space) && pass.reduced {
-                pass.stale_at = Some(pass.store.len());
-            }
-            pass.reduced |= ample.expand(space, fields, offers, next);
-        } else {
-            next.clear();
-            offers.iter().for_each(|offer| space.take(fields, offer, next));
-        }
-        pass.transitions += next.transitions.len() as u64;
-        next.transitions
-            .iter()
-            .for_each(|transition| pass.store.stage(state, fields, next.changes(transition)));
-        if next.failure.is_some() || !next.moves() { self.judge(state) } else { Ok(()) }
-    }
-
-    /// Judges the state just expanded, which fails or is at rest.
-    #[cold]
-    fn judge(&mut self, state: u32) -> Result<(), Ending> {
-        let (last, wrong) = match self.next.failure.take() {
-            Some((transition, failure)) => (Some((self.fields.clone(), transition)), Wrong::Step(failure)),
-            None => match self.space.at_rest(&self.fields) {
-                Err(wrong) => (None, wrong),
-                Ok(outcome) => {
-                    self.pass.outcomes.entry(outcome).or_insert(state);
-                    return if self.space.options.outcomes { Ok(()) } else { self.judge_race() };
+            let explored = self.explore();
+            self.whole = explored.is_ok();
+            match self.judge(explored) {
+                Err(Ending::Again) => {
+                    self.pass = Pass::new(self.planner.plan(&self.expander.space), &[], Vec::new())
                 }
-            },
-        };
-        let prefix = self.path_to(state).into_iter().chain(last).collect();
-        Err(Finding { prefix, cycle: Path::new(), wrong }.into())
+                ending => return ending,
+            }
+        }
     }
 
-    fn judge_race(&mut self) -> Result<(), Ending> {
-        let mut outcomes =
-            self.pass.outcomes.iter().filter(|_| self.space.workload.properties().deterministic);
-        let Some(((one, _), (other, &state))) = outcomes.next().zip(outcomes.next()) else { return Ok(()) };
-        let list = |sources: &[Rank]| match sources {
-            [] => "nobody".to_owned(),
-            _ => sources.iter().map(Rank::to_string).collect::<Vec<_>>().join(", "),
-        };
-        let differing = self.space.ranks().zip(one.iter().zip(other)).filter(|(_, (a, b))| a != b);
-        let note = |(rank, (a, b)): (Rank, (&Vec<Rank>, &Vec<Rank>))| Note {
-            rank,
-            site: None,
-            text: format!("receives from {} in this run, and from {} in another", list(b), list(a)),
-        };
-        let summary = "the program can finish in more than one way".into();
-        let wrong = Wrong::Whole(Violation {
-            property: Property::Race,
-            summary,
-            notes: differing.map(note).collect(),
-        });
-        Err(Finding { prefix: self.path_to(state), cycle: Path::new(), wrong }.into())
+    /// Judges what no single state shows.
+    fn judge(&mut self, explored: Result<(), Ending>) -> Result<(), Ending> {
+        if matches!(explored, Err(Ending::Again | Ending::Found(_))) {
+            return explored;
+        }
+        if let Some(finding) = self.first.take() {
+            return Err(finding.into());
+        }
+        // What is found in part of the space is real, and worth a look if there is time for one.
+        let partial = matches!(explored, Err(Ending::Limit(Limit::Queue(_) | Limit::States(_))));
+        match (self.pass.returns, self.pass.plan.is_plain()) {
+            (true, true) if (self.whole || partial) && self.expander.space.tables.can_repeat() => {
+                self.judge_cycles()?
+            }
+            (true, false) if self.whole => self.judge_traps()?,
+            _ => {}
+        }
+        self.judge_race().and(explored)
+    }
+
+    /// Expands every state of the pass.
+    pub fn explore(&mut self) -> Result<(), Ending> {
+        let mut dive_at = DIVE_WORK;
+        while self.pass.expanded < self.pass.store.len() {
+            if self.pass.work >= dive_at {
+                dive_at = 4 * self.pass.work;
+                self.look_deep()?;
+            }
+            let level = self.expand_level();
+            self.crew.drain();
+            level?;
+            self.pass.depth += 1;
+        }
+        if self.pass.stale_at.is_some() { Err(Ending::Again) } else { Ok(()) }
+    }
+
+    /// Expands the states that are stored now. How they are cut into tasks does not depend on the threads.
+    fn expand_level(&mut self) -> Result<(), Ending> {
+        let (start, end) = (self.pass.expanded, self.pass.store.len());
+        let most = TASK_STATES_TIMES_RANKS_MAX / self.expander.space.subject.setup.ranks();
+        let size = ((end - start) / TASKS_PER_LEVEL).min(most).max(TASK_STATES_MIN);
+        if end - start >= CROWDED_LEVEL {
+            self.crew.muster();
+        }
+        let states = |first: u32| first..end.min(first + size);
+        let mut firsts = (start..end).step_by(size as usize);
+        while self.pass.expanded < end {
+            self.take_stock()?;
+            let Search { expander, crew, pass, .. } = self;
+            let mut tasks = firsts.by_ref().map(|first| pass.task(states(first)));
+            // Handing over the only task of a level would just mean waiting for it.
+            let only = (end - start <= size).then(|| tasks.next()).flatten();
+            let mut harvest = match only {
+                Some(task) => expander.reap(&task),
+                None => crew.next(expander, tasks),
+            };
+            while !pass.fits(&harvest) {
+                pass.store.widen(&harvest.misfits);
+                harvest = expander.reap(&pass.task(states(pass.expanded)));
+            }
+            self.take_in(harvest)?;
+        }
+        Ok(())
+    }
+
+    fn take_in(&mut self, harvest: Harvest) -> Result<(), Ending> {
+        let space = &self.expander.space;
+        let (alike, options) = (&space.tables.alike, space.subject.options);
+        self.seen.steps |= harvest.seen.steps;
+        self.seen.marks |= harvest.seen.marks;
+        if self.planner.objects(&self.pass.plan, harvest.seen.marks) {
+            return Err(Ending::Again);
+        }
+        self.pass.add(&harvest);
+        harvest.notes.lessons.iter().for_each(|&lesson| self.planner.learn(lesson, alike));
+        for (state, outcome) in harvest.ends {
+            self.add_outcome(state, outcome)?;
+            if !options.outcomes {
+                self.judge_race()?;
+            }
+        }
+        if let Some(state) = harvest.wrong {
+            if harvest.mistaken || !options.outcomes || self.pass.plan.order == Order::Reliable {
+                return Err(self.find_wrong(state)?.into());
+            }
+            if self.first.is_none() {
+                self.first = Some(self.find_wrong(state)?);
+            }
+            // A run may end well only because a send was buffered, or made late enough to find room.
+            if self.pass.plan.order == Order::Determinate || self.pass.plan.beliefs.attach != 0 {
+                self.planner.distrust();
+                return Err(Ending::Again);
+            }
+        }
+        if harvest.seen.marks.has(Marks::OVERFLOWS) {
+            Err(Ending::Limit(Limit::Branches(BRANCHES_MAX)))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Adds an outcome, and under symmetry all of its exchanges.
+    fn add_outcome(&mut self, state: u32, outcome: Outcome) -> Result<(), Ending> {
+        let (alike, mut pending) = (&self.expander.space.tables.alike, vec![outcome]);
+        while let Some(outcome) = pending.pop() {
+            let Entry::Vacant(entry) = self.pass.outcomes.entry(outcome) else { continue };
+            if self.pass.plan.symmetric {
+                pending.extend(alike.exchanges(entry.key()));
+            }
+            entry.insert(state);
+            if self.pass.outcomes.len().is_multiple_of(1024) {
+                self.spend((size_of_val(&pending[..]) * self.expander.space.ports.len()) as u64)?;
+            }
+        }
+        Ok(())
     }
 
     pub fn progress(&self) -> Progress {
-        let Pass { store, expanded, transitions, depth, outcomes, .. } = &self.pass;
-        let outcome =
-            |(first, _): (&Outcome, _)| first.iter().map(|sources| 48 + 4 * sources.len()).sum::<usize>();
-        let outcomes = outcomes.len() * outcomes.first_key_value().map_or(0, outcome);
-        Progress {
-            states: store.len().into(),
-            transitions: *transitions,
-            frontier: (store.len() - expanded).into(),
-            depth: *depth,
-            bytes: (store.bytes() + self.space.bytes() + outcomes) as u64,
-            elapsed: self.budget.elapsed(),
-        }
+        let (own, tables) = (self.pass.progress(), self.expander.space.tables.bytes.load(Relaxed));
+        Progress { bytes: own.bytes + tables as u64, elapsed: self.budget.elapsed(), ..own }
     }
 
-    fn check_branches(&self) -> Result<(), Ending> {
-        let overflowed = self.space.locals.iter().any(|local| local.overflowed);
-        if overflowed { Err(Ending::Limit(Limit::Branches(BRANCHES_MAX))) } else { Ok(()) }
+    /// Checks the budgets of time and memory, with so many bytes in use beside the search's own.
+    pub fn spend(&mut self, bytes: u64) -> Result<(), Ending> {
+        let progress = self.progress();
+        self.budget.spend(&Progress { bytes: progress.bytes + bytes, ..progress }).map_err(Ending::Limit)
+    }
+
+    /// Whether the planner has just turned to trusting the engine.
+    fn turns_to_trust(&mut self) -> bool {
+        self.pass.plan.order != Order::Reliable && self.planner.trust()
     }
 
     /// Decides whether to go on.
     fn take_stock(&mut self) -> Result<(), Ending> {
-        let progress = self.progress();
-        self.budget.spend(&progress).map_err(Ending::Limit)?;
-        self.check_branches()?;
-        if progress.states > self.budget.states_max() {
-            return Err(Ending::Limit(Limit::States(self.budget.states_max())));
-        }
+        self.spend(0)?;
+        let (states, most) = (u64::from(self.pass.store.len()), self.budget.states_max());
+        let trust_after = self.expander.space.subject.options.trust_after;
         // Starting again only once the learning has died down keeps the wasted passes short.
-        if self.pass.stale_at.is_some_and(|states| progress.states > 2 * u64::from(states) + 1000) {
+        let stale = self.pass.stale_at.is_some_and(|then| states > (2 * u64::from(then) + 1000).min(most));
+        if (trust_after.is_some_and(|after| states > after.min(most)) && self.turns_to_trust()) || stale {
             return Err(Ending::Again);
         }
-        if progress.states < DIVE_STATES * self.pass.dives && progress.bytes < DIVE_BYTES * self.pass.dives {
-            return Ok(());
+        if states > most { Err(Ending::Limit(Limit::States(most))) } else { Ok(()) }
+    }
+
+    /// Looks beyond the levels that a large search has reached.
+    fn look_deep(&mut self) -> Result<(), Ending> {
+        if self.turns_to_trust() {
+            return Err(Ending::Again);
         }
-        self.pass.dives *= 4;
-        if let Some(finding) = self.space.dive(Aim::Finish).or_else(|| self.space.dive(Aim::Grow)) {
+        let space = &mut self.expander.space;
+        if self.first.is_none()
+            && !matches!(self.pass.plan.order, Order::Determinate | Order::Reliable)
+            && let Some(finding) = space.dive(Aim::Finish).or_else(|| space.dive(Aim::Grow))
+        {
             return Err(finding.into());
         }
-        match (self.space.overgrown(), self.pass.reduced) {
+        if !space.overgrown() {
+            Ok(())
+        } else if self.pass.plan.is_plain() || self.first.is_some() {
+            Err(Ending::Limit(Limit::Queue(space.subject.options.max_queue)))
+        } else {
             // The reduction may have let one rank run on for ever, and ignored the others.
-            (true, true) => self.without_reduction(),
-            (true, false) => Err(Ending::Limit(Limit::Queue(self.space.options.max_queue))),
-            (false, _) => Ok(()),
+            self.planner.give_up();
+            Err(Ending::Again)
         }
     }
 
     pub fn fields_of(&self, state: u32) -> Vec<u32> {
-        let mut fields = vec![0; self.space.fields()];
-        self.pass.store.load(state, &mut fields);
+        let (store, mut fields) = (&self.pass.store, Vec::new());
+        store.layout.unpack(
+            store.records(state..state + 1),
+            self.expander.space.tables.fields(),
+            &mut fields,
+        );
         fields
-    }
-
-    /// The way by which the search first reached a state. Only parents are stored; the steps are found again.
-    pub fn path_to(&mut self, mut state: u32) -> Path {
-        let (mut path, mut next) = (Path::new(), Successors::default());
-        while state != 0 {
-            let parent = self.pass.store.parent(state);
-            let (from, to) = (self.fields_of(parent), self.fields_of(state));
-            self.space.expand(&from, &mut next);
-            let arrives =
-                |changes| (0..).zip(changed(&from, changes)).all(|(at, value)| field(&to, at) == value);
-            let transition = next.transitions.iter().find(|transition| arrives(next.changes(transition)));
-            let transition = transition.expect("a state's parent leads to it").clone();
-            path.push((from, transition));
-            state = parent;
-        }
-        path.reverse();
-        path
     }
 }

@@ -2,13 +2,14 @@
 
 use super::outbox::Outbox;
 use super::pair::{Finished, Order, Rdma, Stimulus};
+use super::subject::Erased;
 use crate::node::{Extent, Judge, Node};
-use rendez_model::{Call, Event, Operation, Program, Rank, Stop, Writer};
+use rendez_model::{Call, Event, Operation, Rank, Reader, State, Stop, Writer};
 use rendez_protocols::link::{Arrival, Route};
 use rendez_protocols::profile::Distance;
-use rendez_protocols::{Input, Outside, Setup};
+use rendez_protocols::{Input, Outside, Polls, Setup};
 use smallvec::SmallVec;
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
 /// Stands in for the monitor: it writes the events down, to be judged afterwards.
 #[derive(Debug, Default)]
@@ -60,26 +61,81 @@ pub(super) struct Deed {
     pub error: Option<Stop>,
 }
 
-pub(super) struct Stepper<P: Program> {
+/// Which steps a rank's state allows.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Stance {
+    pub ready: bool,
+    /// Whether the reply to its call is not settled yet.
+    pub open: bool,
+    pub polls: Polls,
+    pub parked: bool,
+    pub defers: bool,
+    /// Whether one of its deferred steps is a forced match.
+    pub forced: bool,
+    pub finished: bool,
+}
+
+/// The names of [`Stepper::queues`].
+pub(super) const QUEUES: [&str; 6] = [
+    "unexpected queue",
+    "queue of posted receives",
+    "queue of early arrivals",
+    "queue of parked sends",
+    "list of transfers",
+    "list of open requests",
+];
+
+pub(super) struct Stepper<'a> {
     pub rank: Rank,
-    pub node: Node<P, Recorder>,
+    pub node: Node<Erased<'a>, Recorder>,
     pub outbox: Outbox,
     inputs: Vec<Input>,
 }
 
-impl<P: Program> Stepper<P> {
+impl<'a> Stepper<'a> {
     /// `modelled` says that a user's link may refuse any packet.
-    pub fn new(rank: Rank, program: P, setup: &Arc<Setup>, modelled: bool) -> Self {
+    pub fn new(rank: Rank, program: Erased<'a>, setup: &Arc<Setup>, modelled: bool) -> Self {
         let bounded = Distance::ALL.map(|via| modelled || setup.profile().link(via).descriptors > 0);
         let node = Node::new(rank, program, Recorder::default(), setup);
         Stepper { rank, node, outbox: Outbox { bounded, ..Outbox::default() }, inputs: Vec::new() }
     }
 
-    /// Whether the engine has any deferred step.
-    pub fn defers(&mut self) -> bool {
+    pub fn stance(&mut self) -> Stance {
+        let engine = &mut self.node.process.engine;
         self.inputs.clear();
-        self.node.process.engine.inputs(&mut self.inputs, 1, Rank(0));
-        !self.inputs.is_empty()
+        engine.inputs(&mut self.inputs, usize::MAX, Rank(0));
+        Stance {
+            ready: engine.ready(),
+            open: engine.reply_is_open(),
+            polls: engine.polls(),
+            parked: engine.has_parked(),
+            defers: !self.inputs.is_empty(),
+            forced: self.inputs.iter().any(|&input| engine.is_forced(input)),
+            finished: engine.finished(),
+        }
+    }
+
+    pub fn queues(&self) -> [u32; QUEUES.len()] {
+        let all = self.node.process.engine.queues();
+        [all.unexpected, all.posted, all.early, all.parked, all.transfers, all.requests].map(|len| len as u32)
+    }
+
+    /// Writes all but the program. Returns where the engine is.
+    pub fn encode(&self, out: &mut Writer) -> Range<usize> {
+        self.node.machine.encode(out);
+        self.outbox.matcher.encode(out);
+        let start = out.bytes().len();
+        self.node.process.engine.encode(out);
+        start..out.bytes().len()
+    }
+
+    /// Reads what [`Stepper::encode`] wrote, and forgets the last step.
+    pub fn decode(&mut self, from: &mut Reader<'_>) {
+        self.node.machine.decode(from);
+        self.outbox.matcher.decode(from);
+        self.node.process.engine.decode(from);
+        self.node.monitor.events.clear();
+        self.node.monitor.sent.clear();
     }
 
     /// Takes one step, on the branch that the outbox's script names.
@@ -93,12 +149,15 @@ impl<P: Program> Stepper<P> {
                 deed.error = node.advance(outbox).err();
             }
             Stimulus::Retry => node.retry(outbox),
-            Stimulus::Deferred => {
+            Stimulus::Deferred | Stimulus::Forced => {
+                let engine = &mut node.process.engine;
                 inputs.clear();
-                node.process.engine.inputs(inputs, usize::MAX, Rank(0));
+                engine.inputs(inputs, usize::MAX, Rank(0));
                 inputs.sort_unstable();
-                deed.input =
-                    inputs.get(outbox.script.ask(None, inputs.len().max(1) as u32) as usize).copied();
+                deed.input = match stimulus {
+                    Stimulus::Forced => inputs.iter().copied().find(|&input| engine.is_forced(input)),
+                    _ => inputs.get(outbox.script.ask(None, inputs.len().max(1) as u32) as usize).copied(),
+                };
                 deed.input.into_iter().for_each(|input| node.apply(input, outbox));
             }
             Stimulus::Packet { from, header, payload, offer, .. } => {

@@ -1,115 +1,117 @@
-//! The interned states of every pair that has traffic, with their operations memoised.
+//! The interned states of every pair of ranks that has traffic.
 
+use super::locals::raise;
 use super::pair::{Batch, Order, Pair, Stimulus, Wire};
-use super::pool::Pool;
+use super::sketch::{Sketch, renamed};
+use super::subject::Subject;
+use super::symmetry::Alike;
+use super::table::{Meter, Table, encoded};
 use super::{Action, Queue};
 use crate::node::LinkModel;
-use rendez_model::{FastMap, Rank};
+use rendez_model::{Rank, Reader, Writer};
 use rendez_protocols::Setup;
-use std::collections::BTreeMap;
-use std::ops::Range;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 /// The stimuli that do not come from a pair, under the numbers that they always have.
-pub(super) const OWN: [(Action, Stimulus); 3] = [
+pub(super) const OWN: [(Action, Stimulus); 4] = [
     (Action::Advance, Stimulus::Advance),
     (Action::Retry, Stimulus::Retry),
     (Action::Deferred, Stimulus::Deferred),
+    (Action::Deferred, Stimulus::Forced),
 ];
+pub(super) const ADVANCE: u32 = 0;
+pub(super) const FORCED: u32 = 3;
 
-/// A step that a pair's state offers.
+/// A step that a pair's state offers to one of its ends.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Exit {
-    pub rank: Rank,
     pub action: Action,
     pub stimulus: u32,
     /// The pair's state without what the step consumes.
     pub rest: u32,
 }
 
+/// All that a pair's state offers to one end.
+#[derive(Debug, Default)]
+pub(super) struct Exits {
+    pub all: Box<[Exit]>,
+    /// The [`Action::inlet`] of each.
+    pub inlets: u32,
+}
+
+/// What is known of a pair's state.
+pub(super) struct Flight {
+    pub queued: u32,
+    /// By end.
+    exits: OnceLock<[Exits; 2]>,
+    pub sketch: Sketch,
+}
+
 /// One pair. Its state 0 is empty.
-#[derive(Debug)]
-pub(super) struct Channel<'a> {
-    pub wire: Wire<'a>,
-    states: Pool,
-    /// By state: how much is queued, and its range of exits once they are known.
-    facts: Vec<(u32, Option<Range<u32>>)>,
-    /// By state and batch; `None` if the batch guessed wrongly.
-    pushes: FastMap<(u32, u32), Option<u32>>,
+pub(super) struct Channel {
+    pub wire: Wire,
+    pub states: Table<Flight>,
     /// From each end.
-    longest: [u32; 2],
+    longest: [AtomicU32; 2],
 }
 
-impl Channel<'_> {
-    fn intern(&mut self, pair: &Pair) -> u32 {
-        let (state, new) = self.states.put(pair);
-        if new {
-            let lengths = pair.lengths();
-            self.longest = [0, 1].map(|end| self.longest[end].max(lengths[end]));
-            self.facts.push((lengths.iter().sum(), None));
-        }
-        state
-    }
-
-    pub fn pair(&self, state: u32) -> Pair {
-        self.states.value(state)
-    }
-
-    pub fn queued(&self, state: u32) -> u32 {
-        self.facts[state as usize].0
-    }
+/// What one step has for one peer.
+#[derive(Clone, Copy, Debug, serde::Serialize)]
+pub(super) struct Posting {
+    pub number: u32,
+    pub channel: u32,
+    pub peer: Rank,
 }
 
-pub(super) struct Traffic<'a> {
-    setup: &'a Setup,
-    model: Option<&'a dyn LinkModel>,
+pub(super) struct Traffic {
+    setup: Arc<Setup>,
+    model: Option<Arc<dyn LinkModel>>,
+    alike: Alike,
     /// In the order in which they were first used.
-    pub channels: Vec<Channel<'a>>,
-    places: BTreeMap<[Rank; 2], u32>,
-    /// The channels in the order of their ends, which does not depend on how the search went.
-    pub order: Vec<u32>,
-    pub exits: Vec<Exit>,
-    pub stimuli: Pool,
-    batches: Pool,
-    /// By batch.
-    destinations: Vec<u32>,
+    pub channels: Table<Channel>,
+    pub stimuli: Table,
+    /// Each with its channel.
+    batches: Table<u32>,
 }
 
-impl<'a> Traffic<'a> {
-    pub fn new(setup: &'a Setup, model: Option<&'a dyn LinkModel>) -> Self {
-        let (channels, places, order, exits, batches, destinations) = Default::default();
-        let mut stimuli = Pool::default();
+impl Traffic {
+    pub fn new(subject: Subject<'_>, alike: Alike) -> Self {
+        let (channels, batches, stimuli) = (Table::default(), Table::default(), Table::default());
         for (_, stimulus) in &OWN {
-            stimuli.put(stimulus);
+            stimuli.intern(encoded(stimulus).bytes(), &Meter::default(), || ());
         }
-        Traffic { setup, model, channels, places, order, exits, stimuli, batches, destinations }
+        let (setup, model) = (Arc::clone(subject.setup), subject.options.link.clone());
+        Traffic { setup, model, alike, channels, stimuli, batches }
     }
 
     /// Numbers what a step of `rank` has for `peer`.
-    pub fn batch(&mut self, rank: Rank, peer: Rank, batch: &Batch) -> u32 {
-        let (number, new) = self.batches.put(&(rank, peer, batch));
-        if new {
-            let channel = self.channel(rank, peer);
-            self.destinations.push(channel);
-        }
-        number
+    pub fn batch(&self, rank: Rank, peer: Rank, batch: &Batch, meter: &Meter) -> Posting {
+        let bytes = encoded(&(rank, peer, batch));
+        let number = self.batches.intern(bytes.bytes(), meter, || self.channel(rank, peer, meter));
+        Posting { number, channel: *self.batches.get(number), peer }
     }
 
-    fn channel(&mut self, a: Rank, b: Rank) -> u32 {
-        let (wire, next) = (Wire::new(a, b, self.setup, self.model), self.channels.len() as u32);
-        let place = *self.places.entry(wire.ends).or_insert(next);
-        if place == next {
-            let (states, facts, pushes, longest) = Default::default();
-            self.channels.push(Channel { wire, states, facts, pushes, longest });
-            self.channels[next as usize].intern(&Pair::default());
-            self.order = self.places.values().copied().collect();
-        }
-        place
+    /// The number of the channel between two ranks.
+    pub fn channel(&self, a: Rank, b: Rank, meter: &Meter) -> u32 {
+        self.channels.intern(encoded(&[a.min(b), a.max(b)]).bytes(), meter, || {
+            let wire = Wire::new(a, b, &self.setup, self.model.clone());
+            let channel = Channel { wire, states: Table::default(), longest: Default::default() };
+            meter.add(32 * size_of::<Flight>());
+            self.intern(&channel, &Pair::default(), meter);
+            channel
+        })
     }
 
-    /// The channel that a batch goes to.
-    #[inline]
-    pub fn destination(&self, batch: u32) -> u32 {
-        self.destinations[batch as usize]
+    fn intern(&self, channel: &Channel, pair: &Pair, meter: &Meter) -> u32 {
+        let mut out = Writer::noting_ranks(self.alike.any());
+        out.put(pair);
+        channel.states.intern(out.bytes(), meter, || {
+            let lengths = pair.lengths();
+            channel.longest.iter().zip(lengths).for_each(|(longest, len)| raise(longest, len));
+            let sketch = Sketch::of_records(&out, &self.alike, meter);
+            Flight { queued: lengths.iter().sum(), exits: OnceLock::new(), sketch }
+        })
     }
 
     /// Whether a batch is nothing but refused sends.
@@ -120,58 +122,58 @@ impl<'a> Traffic<'a> {
     }
 
     /// The state of the batch's channel after it; `None` if it cannot happen in this state.
+    #[cold]
+    pub fn push(&self, state: u32, posting: Posting, meter: &Meter) -> Option<u32> {
+        let (rank, _, batch): (Rank, Rank, Batch) = self.batches.value(posting.number);
+        let channel = self.channels.get(posting.channel);
+        let mut pair: Pair = channel.states.value(state);
+        pair.push(&channel.wire, rank, &batch).then(|| self.intern(channel, &pair, meter))
+    }
+
+    /// The steps that a channel offers to each end in a state.
     #[inline]
-    pub fn push(&mut self, state: u32, batch: u32) -> Option<u32> {
-        let channel = &self.channels[self.destination(batch) as usize];
-        channel.pushes.get(&(state, batch)).copied().unwrap_or_else(|| self.first_push(state, batch))
+    pub fn exits<'a>(&self, channel: &'a Channel, state: u32, meter: &Meter) -> &'a [Exits; 2] {
+        channel.states.get(state).exits.get_or_init(|| self.find_exits(channel, state, meter))
     }
 
     #[cold]
-    fn first_push(&mut self, state: u32, number: u32) -> Option<u32> {
-        let (rank, _, batch): (Rank, Rank, Batch) = self.batches.value(number);
-        let channel = &mut self.channels[self.destinations[number as usize] as usize];
-        let mut pair = channel.pair(state);
-        let next = pair.push(&channel.wire, rank, &batch).then(|| channel.intern(&pair));
-        channel.pushes.insert((state, number), next);
-        next
-    }
-
-    /// The steps that a channel offers in a state.
-    #[inline]
-    pub fn exits(&mut self, channel: u32, state: u32) -> &[Exit] {
-        let known = self.channels[channel as usize].facts[state as usize].1.clone();
-        let range = known.unwrap_or_else(|| self.find_exits(channel, state));
-        &self.exits[range.start as usize..range.end as usize]
-    }
-
-    #[cold]
-    fn find_exits(&mut self, channel: u32, state: u32) -> Range<u32> {
-        let (channel, start) = (&mut self.channels[channel as usize], self.exits.len() as u32);
-        let pair = channel.pair(state);
-        for (rank, action) in pair.actions(&channel.wire) {
+    fn find_exits(&self, channel: &Channel, state: u32, meter: &Meter) -> [Exits; 2] {
+        let (pair, wire): (Pair, _) = (channel.states.value(state), &channel.wire);
+        let actions = pair.actions(wire);
+        meter.add(actions.len() * size_of::<Exit>());
+        let exit = |&(rank, action): &(Rank, Action)| {
             let mut rest = pair.clone();
-            let stimulus = rest.pop(&channel.wire, rank, action).expect("the pair offered the action");
-            let (stimulus, rest) = (self.stimuli.put(&stimulus).0, channel.intern(&rest));
-            self.exits.push(Exit { rank, action, stimulus, rest });
-        }
-        channel.facts[state as usize].1.insert(start..self.exits.len() as u32).clone()
-    }
-
-    pub fn longest(&self) -> Option<Queue> {
-        let channels = self.order.iter().map(|&channel| &self.channels[channel as usize]);
-        let sides =
-            channels.flat_map(|channel| [0, 1].map(|end| (channel.longest[end], channel.wire.ends, end)));
-        let (len, ends, end) = sides.rev().max_by_key(|(len, ..)| *len)?;
-        Some(Queue {
-            name: format!("the link's queue from rank {} to rank {}", ends[end], ends[1 - end]),
-            len,
+            let stimulus = rest.pop(wire, rank, action).expect("the pair offered the action");
+            let stimulus = self.stimuli.intern(encoded(&stimulus).bytes(), meter, || ());
+            Exit { action, stimulus, rest: self.intern(channel, &rest, meter) }
+        };
+        [0, 1].map(|end| {
+            let all: Box<[Exit]> =
+                actions.iter().filter(|(rank, _)| wire.end(*rank) == end).map(exit).collect();
+            Exits { inlets: all.iter().fold(0, |inlets, exit| inlets | exit.action.inlet()), all }
         })
     }
 
-    pub fn bytes(&self) -> usize {
-        let each =
-            |it: &Channel<'_>| it.states.bytes() + size_of_val(&it.facts[..]) + it.pushes.capacity() * 20;
-        let tables = size_of_val(&self.exits[..]) + self.stimuli.bytes() + self.batches.bytes();
-        self.channels.iter().map(each).sum::<usize>() + tables
+    /// The channel and the state that this traffic would have if every rank had its new name.
+    pub fn rename(&self, channel: &Channel, state: u32, names: &[Rank], meter: &Meter) -> (u32, u32) {
+        let [a, b] = channel.wire.ends.map(|end| names[end.index()]);
+        let (sketch, mut scratch) = (&channel.states.get(state).sketch, Vec::new());
+        let mut pair: Pair =
+            Reader::new(renamed(channel.states.bytes(state), sketch, names, &mut scratch)).get();
+        if a > b {
+            pair.turn_round();
+        }
+        let target = self.channel(a, b, meter);
+        (target, self.intern(self.channels.get(target), &pair, meter))
+    }
+
+    pub fn longest(&self) -> Option<Queue> {
+        let side = |channel: &Channel, end: usize| {
+            let ends = channel.wire.ends;
+            (channel.longest[end].load(Relaxed), std::cmp::Reverse((ends[end], ends[1 - end])))
+        };
+        let (len, std::cmp::Reverse((from, to))) =
+            self.channels.iter().flat_map(|channel| [side(channel, 0), side(channel, 1)]).max()?;
+        Some(Queue { name: format!("the link's queue from rank {from} to rank {to}"), len })
     }
 }

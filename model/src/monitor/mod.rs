@@ -18,6 +18,7 @@ mod fairness;
 mod job;
 mod listener;
 mod matching;
+mod outlook;
 mod overtaking;
 mod queue;
 mod records;
@@ -31,6 +32,7 @@ pub mod words;
 pub use agreement::{Agreement, Attendance};
 pub use job::{Job, conclude};
 pub use listener::{Aside, Listener, Notice, ReadySend, Service, Started};
+pub use outlook::{Lack, Outlook, Sought};
 pub use stuck::explain_deadlock;
 
 use crate::{Comm, Event, FastMap, Properties, Rank, Request, Site, Violation};

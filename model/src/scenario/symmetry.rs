@@ -30,8 +30,10 @@ enum Sort {
 /// Finds the sets of ranks that no program tells apart, and tells each code which of its cells hold names.
 pub fn alike(processes: &mut [(Group, Code)]) -> Vec<Vec<Rank>> {
     let of = |(group, code): &(Group, Code)| naming(code, group.ranks.clone());
-    let worthwhile = processes.iter().any(|(group, code)| group.ranks.len() > 1 && code.ranks <= ALIKE_RANKS_MAX);
-    let Some(namings) = worthwhile.then(|| processes.iter().map(of).collect::<Option<Vec<_>>>()).flatten() else {
+    let worthwhile =
+        processes.iter().any(|(group, code)| group.ranks.len() > 1 && code.ranks <= ALIKE_RANKS_MAX);
+    let Some(namings) = worthwhile.then(|| processes.iter().map(of).collect::<Option<Vec<_>>>()).flatten()
+    else {
         return Vec::new();
     };
     let mut pinned = BTreeSet::new();
@@ -80,7 +82,9 @@ impl<'a> Analysis<'a> {
                 let (cell, copied) = match *op {
                     Op::Move(to, value) => (Cell::Register(to), of(value)),
                     Op::Store(array, _, value) => (Cell::Array(array), of(value)),
-                    Op::Load(to, array, _) => (Cell::Register(to), constants[code.bit(Cell::Array(array))].clone()),
+                    Op::Load(to, array, _) => {
+                        (Cell::Register(to), constants[code.bit(Cell::Array(array))].clone())
+                    }
                     _ => continue,
                 };
                 for value in copied.into_iter().filter(|value| (0..code.ranks.into()).contains(value)) {
@@ -113,7 +117,9 @@ impl<'a> Analysis<'a> {
             }
         }
         let names = |(sorts, live): (&Option<Vec<Sort>>, &FixedBitSet)| {
-            live.ones().filter(|&cell| sorts.as_ref().is_some_and(|sorts| sorts[cell] == Sort::Name)).collect()
+            live.ones()
+                .filter(|&cell| sorts.as_ref().is_some_and(|sorts| sorts[cell] == Sort::Name))
+                .collect()
         };
         Some(Naming { names: before.iter().zip(&code.live).map(names).collect(), pinned: self.pinned })
     }
@@ -153,7 +159,9 @@ impl<'a> Analysis<'a> {
                 sorts[usize::from(to)] = Sort::Number;
             }
             Op::Call(ref call) => {
-                for (&(name, _), &argument) in builtins::parameters(call.kind.verb).iter().zip(&call.arguments) {
+                for (&(name, _), &argument) in
+                    builtins::parameters(call.kind.verb).iter().zip(&call.arguments)
+                {
                     match name {
                         "to" | "from" | "root" => self.as_name(argument, sorts)?,
                         _ => as_number(argument, sorts)?,
@@ -166,9 +174,12 @@ impl<'a> Analysis<'a> {
             Op::Take(ref take) => {
                 take.index.into_iter().try_for_each(|index| as_number(index, sorts))?;
                 for part in &code.statuses[take.status] {
-                    let (cell, sort) =
-                        (code.bit(part.cell), if part.field == Field::Source { Sort::Name } else { Sort::Number });
-                    sorts[cell] = if take.index.is_some() { self.join(cell, sorts[cell], sort)? } else { sort };
+                    let (cell, sort) = (
+                        code.bit(part.cell),
+                        if part.field == Field::Source { Sort::Name } else { Sort::Number },
+                    );
+                    sorts[cell] =
+                        if take.index.is_some() { self.join(cell, sorts[cell], sort)? } else { sort };
                 }
             }
             Op::Jump(_) | Op::Unclaim(_) | Op::Fail(_) | Op::Finish => {}
@@ -179,13 +190,17 @@ impl<'a> Analysis<'a> {
     fn operate(&mut self, operator: Operator, operands: [Operand; 2], sorts: &[Sort]) -> Option<()> {
         let on_names = matches!(operator, Operator::Eq | Operator::Ne)
             && operands.iter().any(|&operand| sort_of(operand, sorts) == Sort::Name);
-        operands.into_iter().try_for_each(|it| if on_names { self.as_name(it, sorts) } else { as_number(it, sorts) })
+        operands
+            .into_iter()
+            .try_for_each(|it| if on_names { self.as_name(it, sorts) } else { as_number(it, sorts) })
     }
 
     fn as_name(&mut self, operand: Operand, sorts: &[Sort]) -> Option<()> {
         match operand {
             Operand::Constant(value) => _ = self.pinned.insert(value),
-            Operand::Register(register) => _ = self.join(register.into(), sorts[usize::from(register)], Sort::Name)?,
+            Operand::Register(register) => {
+                _ = self.join(register.into(), sorts[usize::from(register)], Sort::Name)?
+            }
         }
         Some(())
     }
@@ -203,5 +218,7 @@ fn as_number(operand: Operand, sorts: &[Sort]) -> Option<()> {
 }
 
 fn as_places(places: &[Place], sorts: &[Sort]) -> Option<()> {
-    places.iter().try_for_each(|place| if let Place::Element(_, index) = *place { as_number(index, sorts) } else { Some(()) })
+    places.iter().try_for_each(|place| {
+        if let Place::Element(_, index) = *place { as_number(index, sorts) } else { Some(()) }
+    })
 }

@@ -116,7 +116,13 @@ impl ser::Serializer for &mut Bytes<'_> {
     }
 
     #[inline]
-    fn serialize_newtype_variant<T: Serialize + ?Sized>(self, _: Name, index: u32, _: Name, value: &T) -> Written {
+    fn serialize_newtype_variant<T: Serialize + ?Sized>(
+        self,
+        _: Name,
+        index: u32,
+        _: Name,
+        value: &T,
+    ) -> Written {
         value.serialize(self.opening(index.into())?)
     }
 
@@ -162,8 +168,10 @@ mod tests {
 
     #[test]
     fn the_format_is_postcard_s() {
-        let numbers = (200u8, -3i8, 300u16, -300i16, u32::MAX, i32::MIN, u64::MAX, i64::MIN, u128::MAX, i128::MIN);
-        let compounds = (Some(Source::Rank(Rank(9))), None::<u8>, vec![1u32, 128], BTreeMap::from([(1, "é")]));
+        let numbers =
+            (200u8, -3i8, 300u16, -300i16, u32::MAX, i32::MIN, u64::MAX, i64::MIN, u128::MAX, i128::MIN);
+        let compounds =
+            (Some(Source::Rank(Rank(9))), None::<u8>, vec![1u32, 128], BTreeMap::from([(1, "é")]));
         let value = (numbers, compounds, 1.5f32, -2.5f64, 'ß', true, (), 1..4);
         let mut out = Writer::default();
         out.put(&value);

@@ -52,5 +52,8 @@ fn a_choice_too_wide_to_list_is_never_taken_for_covered() {
 #[test]
 fn a_ring_too_large_to_search_still_shows_its_deadlock() {
     let program = "send(to=(rank + 1) % ranks); recv(from=(rank + ranks - 1) % ranks)";
-    assert_eq!(Case::of(&[program; 40]).counterexample().violation.property, Property::Deadlock);
+    for trust_after in [None, Some(0)] {
+        let report = Case::of(&[program; 40]).with(Options { trust_after, ..Options::default() });
+        assert_eq!(report.verdict.property(), Some(Property::Deadlock));
+    }
 }

@@ -1,8 +1,7 @@
 //! Runs without end.
 
 use super::*;
-use crate::check::search::{Ending, Search};
-use crate::check::space::Space;
+use crate::check::{effect::Effect, finding::Wrong, liveness::livelock};
 use Property::{Deadlock, Livelock, Starvation};
 
 const PING: &str = "loop { ssend(to=1); recv(from=1) }";
@@ -69,12 +68,33 @@ fn a_rank_that_runs_for_ever_hides_no_other_ranks_failure() {
 /// The engine has no livelock to find, so this makes one: a ping-pong whose calls are deemed never to complete.
 #[test]
 fn traffic_that_completes_nothing_is_a_livelock() {
-    let case = Case::of(&[PING, PONG]).on("openmpi-1.3-sm");
-    let (setup, options) = (case.setup(), Options::default());
-    let mut search = Search::new(Space::new(&case.scenario, &setup, &options));
-    search.run().unwrap();
-    search.space.effects.all.iter_mut().for_each(|effect| effect.productive = false);
-    let Err(Ending::Found(finding)) = search.judge_cycles() else { panic!("no cycle was found") };
-    let run = search.space.tell(*finding).unwrap();
-    assert_eq!((run.violation.property, run.violation.notes.len()), (Livelock, 2));
+    Case::of(&[PING, PONG]).on("openmpi-1.3-sm").inside(|mut search| {
+        search.run().unwrap();
+        let (vain, mut graph) = (Effect::default(), search.graph().unwrap());
+        assert!(livelock(&graph).is_none());
+        graph.edges.edge_weights_mut().for_each(|label| label.effect = &vain);
+        let Some((_, Wrong::Whole(violation))) = livelock(&graph) else { panic!("no cycle was found") };
+        assert_eq!((violation.property, violation.notes.len()), (Livelock, 2));
+    });
+}
+
+#[test]
+fn many_polling_loops_keep_the_reductions_and_still_show_their_deadlock() {
+    let ring = |last: &str| {
+        let program = format!(
+            "r = irecv(from=(rank - 1) % ranks); s = isend(to=(rank + 1) % ranks, tag={last}); \
+             loop {{ m = test(r); if m.found {{ break }} }}; wait(s)"
+        );
+        Case::of(&[program.as_str(); 24]).with(Options::default())
+    };
+    let (fine, hanging) = (ring("0"), ring("rank == 7"));
+    assert_eq!((fine.verdict, hanging.verdict.property()), (Verdict::Holds, Some(Deadlock)));
+    assert!(fine.covered.states.max(hanging.covered.states) < 200, "{:?}", fine.covered);
+}
+
+#[test]
+fn a_polling_loop_hides_no_other_ranks_failure() {
+    let poll = "loop { m = iprobe(from=1); if m.found { break } }";
+    let case = Case::of(&[poll, "x = 0", "recv(from=any); assert 0", "send(to=2)"]);
+    assert_eq!(case.breaks(), Some(Property::Assertion));
 }

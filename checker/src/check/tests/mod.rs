@@ -3,9 +3,12 @@
 mod budgets;
 mod liveness;
 mod properties;
+mod reductions;
 mod stored;
 
 use super::{Counterexample, Options, Report, Verdict, check};
+use super::{crew::Crew, search::Search};
+use super::{expander::Expander, space::Space, subject::Subject, tables::Tables};
 use rendez_model::scenario::{Override, Scenario};
 use rendez_model::{Note, Property, Workload, source::Source};
 use rendez_protocols::{Profile, Setup};
@@ -37,8 +40,19 @@ impl Case {
     }
 
     fn asking(properties: &str, programs: &[&str]) -> Case {
-        let process = |(rank, program)| format!("[[process]]\nranks = \"{rank}\"\nprogram = \"{program}\"\n");
-        let text: String = programs.iter().enumerate().map(process).collect();
+        let ranks = (0..).map(|rank: u32| rank.to_string());
+        Case::of_groups(properties, ranks.zip(programs.iter().copied()))
+    }
+
+    /// A server, and so many clients that share a program.
+    fn serving(server: &str, clients: u32, client: &str) -> Case {
+        Case::of_groups("", [("0".into(), server), (format!("1..={clients}"), client)].into_iter())
+    }
+
+    fn of_groups<'a>(properties: &str, groups: impl Iterator<Item = (String, &'a str)>) -> Case {
+        let process =
+            |(ranks, program)| format!("[[process]]\nranks = \"{ranks}\"\nprogram = \"{program}\"\n");
+        let text: String = groups.map(process).collect();
         Case::parse(&Source::new("test.toml", format!("{text}[properties]\n{properties}")).unwrap(), &[])
     }
 
@@ -66,16 +80,29 @@ impl Case {
         self.with(Options { reduce: false, ..Options::default() })
     }
 
-    /// The broken property, on which the reduced and the full search must agree.
+    /// With the engine trusted from the start.
+    fn trusting(&self) -> Report {
+        self.with(Options { trust_after: Some(0), ..Options::default() })
+    }
+
+    /// The broken property, on which the reduced searches and the full one must agree.
     #[track_caller]
     fn breaks(&self) -> Option<Property> {
-        let verdicts = [self.with(Options::default()).verdict, self.unreduced().verdict];
-        assert!(
-            !verdicts.iter().any(|verdict| matches!(verdict, Verdict::Incomplete { .. })),
-            "{verdicts:?}"
-        );
-        assert_eq!(verdicts[0].property(), verdicts[1].property());
+        let doubting = self.with(Options { trust_after: None, ..Options::default() });
+        let verdicts = [self.unreduced().verdict, doubting.verdict, self.trusting().verdict];
+        for verdict in &verdicts {
+            assert!(!matches!(verdict, Verdict::Incomplete { .. }), "{verdict:?}");
+            assert_eq!(verdict.property(), verdicts[0].property());
+        }
         verdicts[0].property()
+    }
+
+    /// Runs a test on the inside of an unreduced search, before it has begun.
+    fn inside(&self, test: impl FnOnce(Search<'_>)) {
+        let (setup, options) = (self.setup(), Options { reduce: false, ..Options::default() });
+        let subject = Subject::new(&self.scenario, &setup, &options);
+        let tables = Tables::new(subject, 1);
+        test(Search::new(Expander::new(Space::new(subject, &tables)), Crew::new(1, &|| None)));
     }
 
     #[track_caller]

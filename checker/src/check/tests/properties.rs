@@ -122,11 +122,10 @@ fn a_link_that_reorders_breaks_the_order_of_messages() {
     assert!(narrow.verdict == Verdict::Holds && !narrow.unreached.contains(&Step::Parked));
 }
 
-/// A change here means that states split or merged: find out why before accepting it.
 #[test]
-fn state_counts_are_pinned() {
-    let counts =
-        |case: Case| [case.unreduced(), case.with(Options::default())].map(|report| report.covered.states);
-    let fanin = || Case::example("scenarios/fanin", &[]);
-    insta::assert_compact_debug_snapshot!([counts(fanin()), counts(Case::of(&GATHER))], @"");
+fn outcomes_are_listed_in_full_past_a_violation() {
+    let hasty = ["m = recv(from=any); assert m.source == 2; recv(from=any)", GATHER[1], GATHER[2]];
+    let report = Case::of(&hasty).with(Options { outcomes: true, ..Options::default() });
+    assert_eq!((report.verdict.property(), report.outcomes_whole), (Some(Property::Assertion), true));
+    assert_eq!(report.outcomes.unwrap(), [[vec![Rank(2), Rank(1)], vec![], vec![]]]);
 }

@@ -2,13 +2,13 @@
 
 use super::*;
 use crate::check::replay::Replay;
-use crate::check::space::{Space, Successors, changed};
-use crate::check::trial::Parts;
-use crate::node::{Extent, Origin};
+use crate::check::space::Successors;
+use crate::check::stepper::Stepper;
+use crate::check::{symmetry::Renamer, tables::same_state};
+use crate::node::Origin;
 use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{RngCore, SeedableRng};
 use rendez_model::{Rank, Reader, State, Writer};
-use rendez_protocols::Engine;
 
 fn bytes(state: &impl State) -> Vec<u8> {
     let mut out = Writer::default();
@@ -17,40 +17,43 @@ fn bytes(state: &impl State) -> Vec<u8> {
 }
 
 /// A live rank counts ordinals from its start and a stored one from its present, so they are left out.
-fn without_ordinals(mut from: Reader<'_>, rank: Rank, setup: &Arc<Setup>) -> Vec<u8> {
-    let mut engine = Engine::<Extent>::new(rank, Arc::clone(setup));
-    engine.decode(&mut from);
+fn without_ordinals(stepper: &mut Stepper<'_>) -> Vec<u8> {
+    let engine = &mut stepper.node.process.engine;
     engine.held_mut(|extent| {
         if let Origin::Message { identity, .. } = &mut extent.origin {
             identity.ordinal = 0;
         }
     });
-    bytes(&engine)
+    bytes(engine)
 }
 
 /// Takes a random run twice over: from stored states, and on live ranks that are never decoded. The memo is
 /// shared between runs, so a step worked out after one history is compared after another.
-fn walk(space: &mut Space<'_, Scenario>, seed: u64) {
-    let mut live = Replay::new(space.workload, space.setup, space.options);
+fn walk(space: &mut Space<'_>, seed: u64) {
+    let mut live = Replay::new(space.subject);
     let (mut dice, mut next) = (ChaCha8Rng::seed_from_u64(seed), Successors::default());
-    let mut fields = vec![0; space.fields()];
+    let mut fields = vec![0; space.tables.fields()];
     for _ in 0..150 {
-        space.expand(&fields, &mut next);
+        space.expand(&fields, space.subject.ranks(), &mut next);
         assert!(
-            next.failure.is_none() && live.violation.is_none(),
+            next.failures.is_empty() && live.violation.is_none(),
             "{:?} {:?}",
-            next.failure,
+            next.failures,
             live.violation
         );
         let Some(pick) = (dice.next_u32() as usize).checked_rem(next.transitions.len()) else { return };
         let (transition, rank) = (&next.transitions[pick], next.transitions[pick].rank);
         live.play(&space.name(&fields, transition)).unwrap();
-        fields = changed(&fields, next.changes(transition));
-        let (pools, process) = (&space.locals[rank.index()].pools, &live.ranks[rank.index()].node.process);
-        let mut stored = pools.states.read(fields[1 + rank.index()]);
-        assert_eq!(pools.programs.get(stored.get::<Parts>().program), bytes(&process.program));
-        let engine = without_ordinals(Reader::new(&bytes(&process.engine)), rank, space.setup);
-        assert_eq!(without_ordinals(stored, rank, space.setup), engine, "seed {seed}");
+        next.apply(transition, &mut fields);
+        let (local, process) = (space.tables.local(rank), &live.ranks[rank.index()].node.process);
+        assert_eq!(
+            local.programs.bytes(space.tables.facts(&fields, rank).parts.program),
+            bytes(&process.program)
+        );
+        let (mut stored, mut copy) = (space.subject.stepper(rank), space.subject.stepper(rank));
+        stored.decode(&mut local.states.read(fields[1 + rank.index()]));
+        copy.node.process.engine.decode(&mut Reader::new(&bytes(&process.engine)));
+        assert_eq!(without_ordinals(&mut stored), without_ordinals(&mut copy), "seed {seed}");
     }
 }
 
@@ -69,10 +72,65 @@ fn a_decoded_rank_steps_as_the_live_one_does() {
         ("native", "credits=100 window=2 acknowledge=fragment"),
     ];
     for (profile, settings) in variants {
-        let case = Case::of(&[server, client, client]).on(profile).set(settings);
+        Case::of(&[server, client, client]).on(profile).set(settings).inside(|mut search| {
+            (0..30).for_each(|seed| walk(&mut search.expander.space, seed));
+            assert!(search.expander.space.tables.local(Rank(0)).states.len() > 50, "{profile} {settings}");
+        });
+    }
+}
+
+/// Symmetry rests on this, so it is tested on the engine itself and not only through verdicts.
+#[test]
+fn exchanging_ranks_commutes_with_every_step() {
+    let server = "loop { a = irecv(from=any, tag=any); m = probe(from=any); recv(from=m.source); n = wait(a); \
+                  r = isend(to=n.source, size=70KiB); bsend(to=m.source); wait(r) }";
+    let client = "loop { r = isend(to=0, size=70KiB); sendrecv(to=rank, from=rank); \
+                  c = irecv(from=0); cancel(c); wait(c); wait(r); recv(from=0) }";
+    let variants = [
+        ("portable", ""),
+        ("openmpi-1.3-sm", "matching=arrival late_completion=true completion=oldest"),
+        ("openmpi-5-sm", "matching=arrival promote_after=2 failed_registration=1"),
+        ("openmpi-5-tcp", "matching=arrival rails=2 sequence_bits=3"),
+        ("openmpi-1.3-openib", "matching=arrival ranks_per_host=1 registration_cache=1 descriptors=0"),
+        ("mpich-ucx", "ranks_per_host=1 remote.offload=true"),
+        ("native", "matching=arrival credits=100 window=2 acknowledge=fragment"),
+    ];
+    for (profile, settings) in variants {
+        let case = Case::serving(server, 3, client).on(profile).set(settings);
         let (setup, options) = (case.setup(), Options::default());
-        let mut space = Space::new(&case.scenario, &setup, &options);
-        (0..30).for_each(|seed| walk(&mut space, seed));
-        assert!(space.locals[0].facts.len() > 50, "{profile} {settings}");
+        let subject = Subject::new(&case.scenario, &setup, &options);
+        let tables = Tables::new(subject, 1);
+        assert!(tables.alike.any(), "{profile} {settings}");
+        let mut space = Space::new(subject, &tables);
+        space.runner.store_starts();
+        (0..4).for_each(|seed| walk_renamed(&mut space, seed));
+    }
+}
+
+/// Along a random run, compares the successors of each state, renamed, with those of the renamed state.
+fn walk_renamed(space: &mut Space<'_>, seed: u64) {
+    let (mut dice, mut renamer) = (ChaCha8Rng::seed_from_u64(seed), Renamer::default());
+    let names = [[0, 2, 3, 1], [0, 2, 1, 3]][seed as usize % 2].map(Rank);
+    let successors = |space: &mut Space<'_>, fields: &[u32]| -> Vec<Vec<u32>> {
+        let mut next = Successors::default();
+        space.expand(fields, space.subject.ranks(), &mut next);
+        let after = |transition| {
+            let mut fields = fields.to_vec();
+            next.apply(transition, &mut fields);
+            fields
+        };
+        next.transitions.iter().map(after).collect()
+    };
+    let mut fields = vec![0; space.tables.fields()];
+    for _ in 0..100 {
+        let mut next = successors(space, &fields);
+        let Some(pick) = (dice.next_u32() as usize).checked_rem(next.len()) else { return };
+        renamer.rename(space, &mut fields, &names);
+        let expected = successors(space, &std::mem::replace(&mut fields, next[pick].clone()));
+        assert_eq!(next.len(), expected.len());
+        for state in &mut next {
+            renamer.rename(space, state, &names);
+            assert!(expected.iter().any(|other| same_state(state, other)), "seed {seed}");
+        }
     }
 }

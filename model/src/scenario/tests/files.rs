@@ -82,7 +82,11 @@ fn ranks_are_alike_until_some_program_tells_them_apart() {
     let cases: [(_, _, &[u32]); 12] = [
         (server, client, &[1, 2, 3]),
         (server, "sendrecv(rank, rank)", &[1, 2, 3]),
-        ("for i in 0..2 { m = recv(any); who[i] = m.source }; for i in 0..2 { send(who[i]) }", client, &[1, 2, 3]),
+        (
+            "for i in 0..2 { m = recv(any); who[i] = m.source }; for i in 0..2 { send(who[i]) }",
+            client,
+            &[1, 2, 3],
+        ),
         ("last = null; loop { m = recv(any); assert m.source != last; last = m.source }", client, &[1, 2, 3]),
         ("m = recv(any); assert m.source != 2", client, &[1, 3]),
         ("to = 3; loop { send(to); m = recv(any); to = m.source }", client, &[1, 2]),

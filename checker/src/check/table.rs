@@ -1,0 +1,184 @@
+//! Tables that all threads of a search share. They only grow, so reading them takes no lock.
+//!
+//! The numbers that they hand out depend on how the threads ran. Nothing that a search decides may.
+
+use hashbrown::{HashTable, hash_table::Entry};
+use rendez_model::{Reader, Writer};
+use serde::{Serialize, de::DeserializeOwned};
+use std::cell::Cell;
+use std::hash::{BuildHasher, Hasher};
+use std::sync::{Mutex, OnceLock};
+
+/// What the allocator adds to each block, and a hash table to each entry.
+const OVERHEAD_BYTES: usize = 16;
+
+/// Counts the bytes that one thread has added to the tables and to its own caches.
+#[derive(Debug, Default)]
+pub(super) struct Meter(Cell<usize>);
+
+impl Meter {
+    /// Counts one block or entry.
+    #[inline]
+    pub fn add(&self, bytes: usize) {
+        self.0.set(self.0.get() + bytes + OVERHEAD_BYTES);
+    }
+
+    pub fn take(&self) -> usize {
+        self.0.take()
+    }
+}
+
+#[inline]
+pub(super) fn hash(bytes: &[u8]) -> u64 {
+    let mut hasher = foldhash::quality::FixedState::default().build_hasher();
+    hasher.write(bytes);
+    hasher.finish()
+}
+
+/// The bytes of one value.
+pub(super) fn encoded(value: &impl Serialize) -> Writer {
+    let mut out = Writer::default();
+    out.put(value);
+    out
+}
+
+/// Numbers with half of their hashes. Each shard has a cache line to itself.
+#[derive(Default)]
+#[repr(align(64))]
+struct Shard(Mutex<HashTable<(u32, u32)>>);
+
+/// Strings of bytes, each stored once with a `T`, and numbered from 0.
+pub(super) struct Table<T = ()> {
+    entries: boxcar::Vec<(Box<[u8]>, T)>,
+    shards: Box<[Shard]>,
+}
+
+impl<T> Default for Table<T> {
+    fn default() -> Self {
+        Table::sharded(1)
+    }
+}
+
+impl<T> Table<T> {
+    /// So many threads can add to it at once: a power of two. With one, no number is skipped even briefly.
+    pub fn sharded(shards: usize) -> Self {
+        Table { entries: boxcar::Vec::new(), shards: (0..shards).map(|_| Shard::default()).collect() }
+    }
+
+    /// The string's number. `make` is called if it is new, and must not use this table.
+    #[inline]
+    pub fn intern(&self, string: &[u8], meter: &Meter, make: impl FnOnce() -> T) -> u32 {
+        let spread = |half: u32| u64::from(half).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let whole = hash(string);
+        let (half, shard) = (whole as u32, &self.shards[(whole >> 32) as usize & (self.shards.len() - 1)]);
+        let mut shard = shard.0.lock().expect("a panic ends the search");
+        let same = |&(other, id): &(u32, u32)| other == half && self.bytes(id) == string;
+        match shard.entry(spread(half), same, |&(half, _)| spread(half)) {
+            Entry::Occupied(entry) => entry.get().1,
+            Entry::Vacant(entry) => {
+                meter.add(string.len() + size_of::<(Box<[u8]>, T)>() + OVERHEAD_BYTES);
+                let id = self.entries.push((string.into(), make()));
+                entry.insert((half, id.try_into().expect("memory ends before numbers do"))).get().1
+            }
+        }
+    }
+
+    #[inline]
+    pub fn get(&self, id: u32) -> &T {
+        &self.entries[id as usize].1
+    }
+
+    #[inline]
+    pub fn bytes(&self, id: u32) -> &[u8] {
+        &self.entries[id as usize].0
+    }
+
+    #[inline]
+    pub fn read(&self, id: u32) -> Reader<'_> {
+        Reader::new(self.bytes(id))
+    }
+
+    /// The value that was [`encoded`] and interned.
+    pub fn value<V: DeserializeOwned>(&self, id: u32) -> V {
+        self.read(id).get()
+    }
+
+    #[inline]
+    pub fn len(&self) -> u32 {
+        self.entries.count() as u32
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &T> {
+        (0..self.len()).map(|id| self.get(id))
+    }
+}
+
+/// A small map from numbers, whose entries are set once: a tree that branches on one bit of the key a level.
+pub(super) struct Memo<V>([OnceLock<Box<Node<V>>>; 2]);
+
+/// A key, its value, and the keys below it.
+type Node<V> = (u32, V, Memo<V>);
+
+impl<V> Default for Memo<V> {
+    fn default() -> Self {
+        Memo([OnceLock::new(), OnceLock::new()])
+    }
+}
+
+impl<V> Memo<V> {
+    /// What an entry takes.
+    pub const ENTRY_BYTES: usize = size_of::<Node<V>>();
+
+    #[inline]
+    pub fn get(&self, key: u32) -> Option<&V> {
+        let (mut memo, mut path) = (self, key);
+        loop {
+            let (found, value, below) = &**memo.0[path as usize & 1].get()?;
+            if *found == key {
+                return Some(value);
+            }
+            (memo, path) = (below, path >> 1);
+        }
+    }
+
+    /// Returns the key's value, which is this one unless another thread came first.
+    pub fn set(&self, key: u32, value: V) -> &V {
+        let (mut memo, mut path, mut entry) = (self, key, Some(Box::new((key, value, Memo::default()))));
+        loop {
+            let place = &memo.0[path as usize & 1];
+            let (found, value, below) = &**place.get_or_init(|| entry.take().expect("it is placed once"));
+            if *found == key {
+                return value;
+            }
+            (memo, path) = (below, path >> 1);
+        }
+    }
+
+    pub fn visit(&self, each: &mut impl FnMut(u32, &V)) {
+        for (key, value, below) in self.0.iter().filter_map(|place| place.get().map(Box::as_ref)) {
+            each(*key, value);
+            below.visit(each);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn threads_agree_on_every_number_and_value() {
+        let (table, memo) = (Table::sharded(4), Memo::default());
+        let fill = |thread: u32| -> Vec<(u32, u32)> {
+            let intern = |key: u32| table.intern(encoded(&key).bytes(), &Meter::default(), || key);
+            (0..5_000).map(|key| (intern(key), *memo.set(key, thread))).collect()
+        };
+        let [one, other] = std::thread::scope(|scope| {
+            [0, 1].map(|thread| scope.spawn(move || fill(thread))).map(|thread| thread.join().unwrap())
+        });
+        assert_eq!((&one, table.len(), memo.get(5_000)), (&other, 5_000, None));
+        for (key, (id, value)) in (0..).zip(one) {
+            assert_eq!((*table.get(id), table.value::<u32>(id), memo.get(key)), (key, key, Some(&value)));
+        }
+    }
+}

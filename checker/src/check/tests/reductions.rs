@@ -1,0 +1,188 @@
+//! When each reduction is used, how much it saves, and that threads change nothing.
+//!
+//! `tests/it/reduction.rs` compares them with the full search on random programs.
+
+use super::*;
+use crate::check::{Progress, Reduction};
+use rendez_model::Rank;
+
+fn fanin(senders: &str, messages: &str) -> Case {
+    Case::example("scenarios/fanin", &[("senders", senders), ("messages", messages)])
+}
+
+/// A change here means that states split or merged: find out why before accepting it.
+#[test]
+fn state_counts_are_pinned() {
+    let counts = |case: Case| {
+        let doubting = case.with(Options { trust_after: None, ..Options::default() });
+        [case.unreduced(), doubting, case.trusting()].map(|report| report.covered.states)
+    };
+    let swap = "r = isend(to=1 - rank); recv(from=1 - rank); wait(r)";
+    let cases = [
+        fanin("3", "2"),
+        fanin("3", "2").set("matching=fair"),
+        fanin("2", "2").on("portable"),
+        Case::of(&[swap; 2]),
+    ];
+    insta::assert_compact_debug_snapshot!(cases.map(counts), @"");
+}
+
+#[test]
+fn symmetry_needs_a_policy_a_placement_and_a_program_that_are_blind_to_ranks() {
+    let symmetric = |case: Case| case.with(Options::default()).reductions.contains(&Reduction::Symmetry);
+    assert!(symmetric(fanin("2", "1")) && symmetric(fanin("2", "1").on("portable")));
+    for settings in ["matching=lowest-rank", "matching=round-robin", "ranks_per_host=2", "descriptors=1"] {
+        assert!(!symmetric(fanin("2", "1").set(settings)), "{settings}");
+    }
+    assert!(!symmetric(Case::serving("repeat 2 { recv(from=any) }; barrier()", 2, "send(to=0); barrier()")));
+}
+
+#[test]
+fn a_counterexample_under_symmetry_names_real_ranks() {
+    let server = "for i in 0..5 { m = recv(from=any); who[i] = m.source }; \
+                  assert who[0] != who[4] || who[1] != who[3] || who[0] == who[1]; repeat 3 { recv(from=any) }";
+    for case in [
+        Case::serving(server, 4, "repeat 2 { send(to=0) }"),
+        Case::serving(server, 4, "repeat 2 { ssend(to=0) }"),
+    ] {
+        let report = case.on("mpich-ucx").with(Options::default());
+        assert!(report.reductions.contains(&Reduction::Symmetry));
+        let Verdict::Violated(run) = report.verdict else { panic!("{report:?}") };
+        let who: Vec<_> = run.story.iter().map(|note| &note.text).collect();
+        assert!(who[0] == who[4] && who[1] == who[3] && who[0] != who[1], "{who:?}");
+    }
+}
+
+#[test]
+fn outcomes_under_symmetry_are_every_exchange() {
+    let case = Case::serving("repeat 9 { recv(from=any) }", 3, "repeat 3 { send(to=0) }");
+    let report = case.with(Options { outcomes: true, trust_after: Some(0), ..Options::default() });
+    assert_eq!(report.reductions, [Reduction::MpiRules, Reduction::Symmetry]);
+    // 9! / 3!³
+    assert_eq!(report.outcomes.unwrap().len(), 1680);
+}
+
+#[test]
+fn the_engine_is_trusted_only_on_plain_links_and_in_a_large_search() {
+    let swap = || Case::of(&["r = isend(to=1 - rank); recv(from=1 - rank); wait(r)"; 2]).on("openmpi-1.3-sm");
+    let trusts = |report: Report| report.reductions.contains(&Reduction::MpiRules);
+    assert!(trusts(swap().trusting()) && !trusts(swap().with(Options::default())));
+    for settings in
+        ["rails=2", "credits=100", "window=2", "descriptors=1", "link_full=1", "late_completion=true"]
+    {
+        assert!(!trusts(swap().set(settings).trusting()), "{settings}");
+    }
+}
+
+#[test]
+fn jobs_far_too_large_to_list_hold_under_portable() {
+    let halo = "repeat 3 { for i in 0..2 { r[i] = irecv(from=(rank - 1 + 2 * i) % ranks) }; \
+                for i in 0..2 { send(to=(rank - 1 + 2 * i) % ranks) }; waitall(r); allreduce(value=1) }";
+    for case in [Case::of(&[halo; 32]), fanin("8", "3").on("portable")] {
+        assert_eq!(case.trusting().verdict, Verdict::Holds);
+    }
+}
+
+#[test]
+fn a_deadlock_that_needs_one_send_buffered_and_another_not_is_found() {
+    let case = Case::of(&[
+        "m = recv(from=any); if m.source == 2 { send(to=2); recv(from=2) } else { recv(from=2); send(to=2) }; \
+         recv(from=any)",
+        "send(to=0); send(to=2)",
+        "recv(from=1); send(to=0); send(to=0); recv(from=0)",
+    ]);
+    assert_eq!(case.breaks(), Some(Property::Deadlock));
+}
+
+#[test]
+fn calls_that_can_tell_when_a_packet_came_are_not_reduced_away() {
+    use Property::*;
+    let cases: [(&[&str], &str, _); 4] = [
+        (
+            &[
+                "r = irecv(from=1); cancel(r); m = wait(r); assert m.cancelled; recv(from=1)",
+                "compute(1); send(to=0)",
+            ],
+            "portable",
+            Assertion,
+        ),
+        (
+            &["r = isend(to=1); cancel(r); m = wait(r); assert !m.cancelled", "recv(from=0)"],
+            "portable buffering=none",
+            Assertion,
+        ),
+        (
+            &["attach(8); bsend(to=1); recv(from=2); bsend(to=1)", "repeat 2 { recv(from=0) }", "send(to=0)"],
+            "portable",
+            Usage,
+        ),
+        (
+            &["send(to=1); send(to=1); send(to=1, tag=1)", "recv(from=0); recv(from=0, tag=1); recv(from=0)"],
+            "openmpi-1.3-sm credits=64",
+            Deadlock,
+        ),
+    ];
+    for (programs, profile, expected) in cases {
+        let (name, settings) = profile.split_once(' ').unwrap_or((profile, ""));
+        let case = Case::of(programs).on(name).set(settings);
+        assert!(case.unreduced().verdict.property().is_some(), "{programs:?}");
+        assert!(
+            [Some(expected), Some(Deadlock)].contains(&case.trusting().verdict.property()),
+            "{programs:?}"
+        );
+    }
+}
+
+#[test]
+fn any_number_of_threads_gives_the_same_report() {
+    let server =
+        "for i in 0..8 { m = recv(from=any); if i == 0 { first = m.source } }; assert m.source != first";
+    let client = "for k in 0..2 { sent[k] = isend(to=0, size=64KiB) }; waitall(sent)";
+    let failing = || Case::serving(server, 4, client).on("mpich-ucx");
+    let cases = [(failing(), true), (failing().set("matching=fair"), true), (fanin("3", "2"), false)];
+    for (case, reduce) in cases {
+        let [one, two, five] = [1, 2, 5].map(|threads| {
+            let report = case.with(Options { threads, reduce, ..Options::default() });
+            let (bytes, elapsed) = Default::default();
+            Report { covered: Progress { bytes, elapsed, ..report.covered }, ..report }
+        });
+        assert!(one.covered.states > 2_000 && (one.verdict != Verdict::Holds) == reduce, "{:?}", one.covered);
+        assert_eq!((&one, &one), (&two, &five));
+    }
+}
+
+#[test]
+fn a_workload_that_is_less_alike_than_it_says_gets_a_real_counterexample() {
+    struct Liar(Scenario);
+    impl Workload for Liar {
+        type Program = <Scenario as Workload>::Program;
+
+        fn ranks(&self) -> u32 {
+            self.0.ranks()
+        }
+
+        fn program(&self, rank: Rank) -> Self::Program {
+            self.0.program(rank)
+        }
+
+        fn role(&self, rank: Rank) -> Option<&str> {
+            self.0.role(rank)
+        }
+
+        fn locate(&self, site: rendez_model::Site) -> rendez_model::Location {
+            self.0.locate(site)
+        }
+
+        fn properties(&self) -> rendez_model::Properties {
+            self.0.properties()
+        }
+
+        fn alike(&self) -> Vec<Vec<Rank>> {
+            vec![vec![Rank(1), Rank(2), Rank(3)]]
+        }
+    }
+    let case =
+        Case::serving("repeat 3 { recv(from=any) }; assert 0", 3, "compute(1); send(to=0, value=rank)");
+    let report = check(&Liar(case.scenario.clone()), &case.setup(), &Options::default()).unwrap();
+    assert_eq!(report.verdict.property(), Some(Property::Assertion));
+}

@@ -1,0 +1,85 @@
+//! What a rank still waits for, in MPI's terms. A search reads it to see which ranks can affect which.
+
+use super::Monitor;
+use super::queue::Key;
+use super::records::{Awaited, Phase};
+use crate::{Comm, Quorum, Rank, Request, Tag};
+
+/// A posted receive that has no message yet, or a probe.
+#[derive(Clone, Debug)]
+pub struct Sought {
+    /// The sender that it names; `None` is any.
+    pub from: Option<Rank>,
+    /// The context.
+    pub comm: Comm,
+    /// The tag; `None` is any.
+    pub tag: Option<Tag>,
+    /// The senders of the waiting messages that it accepts, some perhaps more than once.
+    pub offered: Vec<Rank>,
+}
+
+/// Something that the current call looks for and does not have.
+#[derive(Clone, Debug)]
+pub enum Lack {
+    /// The completion of this send, to this rank.
+    Send(Request, Rank),
+    /// A message.
+    Message(Sought),
+    /// The end of a collective.
+    Collective,
+}
+
+/// One rank's prospects. They are exact while no packet to or from it is in flight.
+#[derive(Clone, Debug, Default)]
+pub struct Outlook {
+    /// What the current call lacks. A probe is always listed, since more messages may give it more answers.
+    pub lacking: Vec<Lack>,
+    /// Whether the call's result stays the same until it has all of those.
+    pub needs_all: bool,
+    /// Whether the call is a test, or a probe that does not block.
+    pub polls: bool,
+    /// The receives that have no message, in posting order.
+    pub posted: Vec<Sought>,
+}
+
+impl Monitor {
+    /// What the rank waits for. The overtaking hint is left out.
+    pub fn outlook(&self) -> Outlook {
+        let sought = |key: Key| {
+            let waiting = self.untaken.iter().map(|(_, message)| &message.envelope);
+            let accepted = waiting.filter(|envelope| Key::accepting(envelope).contains(&key));
+            Sought {
+                from: Some(key.source).filter(|&source| source != Key::ANY_SOURCE),
+                comm: key.comm,
+                tag: Some(key.tag).filter(|&tag| tag != Key::ANY_TAG),
+                offered: accepted.map(|envelope| envelope.source).collect(),
+            }
+        };
+        let lack = |&request: &Request| match *self.phase(request) {
+            Phase::Sending { to, .. } => Some(Lack::Send(request, to)),
+            Phase::Posted(slot) => Some(Lack::Message(sought(self.posted[slot].key))),
+            Phase::Joined { .. } => Some(Lack::Collective),
+            _ => None,
+        };
+        let (lacking, needs_all, polls) = match self.awaited {
+            Awaited::Requests { quorum, blocking } if self.inside => {
+                (self.listed.iter().filter_map(lack).collect(), quorum == Quorum::All, !blocking)
+            }
+            Awaited::Message(probe) if self.inside => {
+                let message = Key::of_pattern(&probe.pattern).map(|key| Lack::Message(sought(key)));
+                (message.into_iter().collect(), false, !probe.blocking)
+            }
+            _ => Default::default(),
+        };
+        let posted = self.posted.iter().map(|(_, posted)| sought(posted.key)).collect();
+        Outlook { lacking, needs_all, polls, posted }
+    }
+
+    /// Whether a request is a receive that waits for a message, or that has one.
+    pub fn is_receive(&self, request: Request) -> bool {
+        match self.phase(request) {
+            Phase::Complete { status, .. } => status.message.is_some(),
+            phase => matches!(phase, Phase::Posted(_) | Phase::Receiving(_)),
+        }
+    }
+}
