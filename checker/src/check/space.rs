@@ -304,17 +304,18 @@ impl<'a> Space<'a> {
                 Err(violation) => return Some(Some(Box::new(Failure::Violation((**violation).clone())))),
             }
         }
-        let admitted = || {
-            effect.ready_sends.iter().try_for_each(|send| {
-                // A send to oneself may find a receive that its own call posted, or one that it has just taken.
-                let before = fields[1 + send.to.index()];
-                let after = if send.to == rank { out.changes[start].value } else { before };
-                self.monitor(send.to, before)
-                    .admit(send)
-                    .or_else(|_| self.monitor(send.to, after).admit(send))
-            })
-        };
-        Some(effect.failure.clone().or_else(|| admitted().err().map(Failure::Violation).map(Box::new)))
+        if effect.failure.is_some() || effect.ready_sends.is_empty() {
+            return Some(effect.failure.clone());
+        }
+        let mut after = fields.to_vec();
+        out.changes[start..].iter().for_each(|change| set_field(&mut after, change.field, change.value));
+        self.catch_up(&after);
+        let admitted = effect.ready_sends.iter().try_for_each(|send| {
+            let at = |fields| self.informed_monitor(fields, send.to)?.admit(send);
+            // A send to oneself may find a receive that its own call posted, or one that it has just taken.
+            if send.to == rank { at(fields).or_else(|_| at(&after)) } else { at(&after) }
+        });
+        Some(admitted.err().map(Failure::Violation).map(Box::new))
     }
 
     /// A rank's monitor in one of its states.
@@ -324,18 +325,21 @@ impl<'a> Space<'a> {
         monitor
     }
 
+    /// A rank's monitor, having heard the notices that are still on their way to it.
+    fn informed_monitor(&self, fields: &[u32], rank: Rank) -> Result<Monitor, Violation> {
+        let mut monitor = self.monitor(rank, fields[1 + rank.index()]);
+        for port in self.ports[rank.index()].iter().filter(|port| field(fields, port.field) != 0) {
+            let pair: Pair = port.channel.states.value(field(fields, port.field));
+            let notices = pair.notices(port.channel.wire.end(port.peer));
+            notices.iter().try_for_each(|&notice| monitor.hear(port.peer, notice))?;
+        }
+        Ok(monitor)
+    }
+
     /// Judges a state in which every rank has finished and nothing more need happen.
     pub fn conclude(&self, fields: &[u32]) -> Result<Outcome, Violation> {
-        let mut monitors: Vec<_> =
-            self.subject.ranks().map(|rank| self.monitor(rank, fields[1 + rank.index()])).collect();
-        // Each first hears the notices that are still in flight.
-        for (monitor, ports) in monitors.iter_mut().zip(&self.ports) {
-            for port in ports.iter().filter(|port| field(fields, port.field) != 0) {
-                let pair: Pair = port.channel.states.value(field(fields, port.field));
-                let notices = pair.notices(port.channel.wire.end(port.peer));
-                notices.iter().try_for_each(|&notice| monitor.hear(port.peer, notice))?;
-            }
-        }
+        let monitors = self.subject.ranks().map(|rank| self.informed_monitor(fields, rank));
+        let monitors = monitors.collect::<Result<Vec<_>, _>>()?;
         conclude(&monitors, &self.tables.commons.agreement(fields[0]))?;
         Ok(monitors.iter().map(Monitor::outcome).collect())
     }

@@ -40,7 +40,7 @@ fn a_flood_is_named_by_its_queue() {
 fn a_violation_is_still_found_beside_a_flood() {
     let flood = "loop { send(to=0) }";
     let judge = "repeat 3 { m = recv(from=any); assert m.source == 1 }; loop { recv(from=any) }";
-    assert_eq!(Case::of(&[judge, flood, flood]).on("openmpi-1.3-sm").breaks(), Some(Property::Assertion));
+    assert_eq!(Case::of(&[judge, flood, flood]).on("openmpi-1.3-sm").settled(), Some(Property::Assertion));
 }
 
 #[test]

@@ -10,7 +10,12 @@ const PONG: &str = "loop { recv(from=0); ssend(to=0) }";
 #[test]
 fn only_lowest_rank_starves_a_server_on_one_tag() {
     let under = |policy| Case::example("liveness/wildcard", &[]).set(&format!("matching={policy}"));
-    insta::assert_snapshot!(under("lowest-rank").told(), @"");
+    insta::assert_snapshot!(under("lowest-rank").told(), @r"
+    starvation: rank 0 can pass over rank 2 for ever
+    note: rank 2 has a message waiting at rank 0, which keeps taking those of others
+    story: rank 0 matched a wildcard with rank 1's message (2 times) [recv(from=any, size=size)]
+    repeats: rank 0 matched a wildcard with rank 1's message (2 times) [recv(from=any, size=size)]
+    ");
     for policy in ["round-robin", "arrival", "fair"] {
         let report = under(policy).with(Options::default());
         assert_eq!((report.verdict, report.vacuous), (Verdict::Holds, vec![]), "{policy}");
@@ -25,7 +30,7 @@ fn round_robin_starves_a_server_across_tags() {
 
 #[test]
 fn probes_and_waitany_starve_and_waitsome_does_not() {
-    let verdict = |name| Case::example(&format!("liveness/{name}"), &[]).breaks();
+    let verdict = |name| Case::example(&format!("liveness/{name}"), &[]).settled();
     assert_eq!(["probe", "waitany", "waitsome"].map(verdict), [Some(Starvation), Some(Starvation), None]);
 }
 
@@ -50,13 +55,25 @@ fn a_polling_loop_ends_if_its_message_comes_and_is_a_deadlock_if_not() {
 #[test]
 fn buffering_never_rescues_a_polling_loop() {
     let program = "r = isend(to=1 - rank); loop { m = test(r); if m.found { break } }; recv(from=1 - rank)";
-    insta::assert_snapshot!(Case::of(&[program, program]).told(), @"");
+    insta::assert_snapshot!(Case::of(&[program, program]).told(), @r"
+    deadlock: ranks 0 and 1 wait for each other
+    note: rank 0 polls for rank 1 to receive its message (tag 0, 8 bytes) [m = test(r)]
+    note: rank 1 polls for rank 0 to receive its message (tag 0, 8 bytes) [m = test(r)]
+    story: rank 0 made a send that was not buffered [r = isend(to=1 - rank)]
+    story: rank 1 made a send that was not buffered [r = isend(to=1 - rank)]
+    repeats: rank 1 tested and found nothing complete [m = test(r)]
+    repeats: rank 0 tested and found nothing complete [m = test(r)]
+    ");
 }
 
 #[test]
 fn ranks_can_deadlock_while_others_run_on() {
     assert_eq!(Case::of(&[PING, PONG]).breaks(), None);
-    insta::assert_snapshot!(Case::of(&[PING, PONG, "recv(from=3)", "recv(from=2)"]).told(), @"");
+    insta::assert_snapshot!(Case::of(&[PING, PONG, "recv(from=3)", "recv(from=2)"]).told(), @r"
+    deadlock: ranks 2 and 3 wait for each other
+    note: rank 2 waits for a message from rank 3 with tag 0 [recv(from=3)]
+    note: rank 3 waits for a message from rank 2 with tag 0 [recv(from=2)]
+    ");
 }
 
 #[test]

@@ -97,6 +97,14 @@ impl Case {
         verdicts[0].property()
     }
 
+    /// The broken property, by the default search alone.
+    #[track_caller]
+    fn settled(&self) -> Option<Property> {
+        let verdict = self.with(Options::default()).verdict;
+        assert!(!matches!(verdict, Verdict::Incomplete { .. }), "{verdict:?}");
+        verdict.property()
+    }
+
     /// Runs a test on the inside of an unreduced search, before it has begun.
     fn inside(&self, test: impl FnOnce(Search<'_>)) {
         let (setup, options) = (self.setup(), Options { reduce: false, ..Options::default() });

@@ -7,7 +7,13 @@ use rendez_protocols::{Step, link::Header};
 
 #[test]
 fn an_unbuffered_send_is_blamed_for_the_deadlock() {
-    insta::assert_snapshot!(Case::example("scenarios/head-to-head", &[]).told(), @"");
+    insta::assert_snapshot!(Case::example("scenarios/head-to-head", &[]).told(), @r"
+    deadlock: ranks 0 and 1 wait for each other
+    note: rank 0 waits for rank 1 to receive its message (tag 0, 1024 bytes) [send(to=1 - rank, size=size)]
+    note: rank 1 waits for rank 0 to receive its message (tag 0, 1024 bytes) [send(to=1 - rank, size=size)]
+    story: rank 0 made a send that was not buffered [send(to=1 - rank, size=size)]
+    story: rank 1 made a send that was not buffered [send(to=1 - rank, size=size)]
+    ");
 }
 
 #[test]
@@ -18,7 +24,11 @@ fn head_to_head_hangs_one_byte_past_the_eager_limit() {
 
 #[test]
 fn a_failed_assertion_comes_with_the_matches_that_led_to_it() {
-    insta::assert_snapshot!(Case::example("scenarios/next-round", &[]).told(), @"");
+    insta::assert_snapshot!(Case::example("scenarios/next-round", &[]).told(), @r"
+    assertion: rank 0: `m.value == round` is false: m.value is 1, round is 0
+    note: rank 0 stops here [assert m.value == round]
+    story: rank 0 matched a wildcard with rank 1's message (2 times) [m = recv(from=any, tag=7)]
+    ");
 }
 
 #[test]
@@ -60,7 +70,14 @@ fn outcomes_are_listed_and_two_are_a_race() {
     let outcomes = Case::of(&GATHER).with(Options { outcomes: true, ..Options::default() }).outcomes.unwrap();
     let order = |sources: [u32; 2]| vec![sources.map(Rank).to_vec(), vec![], vec![]];
     assert_eq!(outcomes, [order([1, 2]), order([2, 1])]);
-    insta::assert_snapshot!(Case::asking("deterministic = true", &GATHER).told(), @"");
+    insta::assert_snapshot!(Case::asking("deterministic = true", &GATHER).told(), @r"
+    race: the program can finish in more than one way
+    note: rank 0 receives from 2, 1 in this run, and from 1, 2 in another
+    story: rank 1 had its send buffered [send(to=0)]
+    story: rank 0 matched a wildcard with rank 2's message [recv(from=any)]
+    story: rank 2 had its send buffered [send(to=0)]
+    story: rank 0 matched a wildcard with rank 1's message [recv(from=any)]
+    ");
     let named = ["recv(from=1); recv(from=any)", GATHER[1], GATHER[2]];
     assert_eq!(Case::asking("deterministic = true", &named).breaks(), None);
 }

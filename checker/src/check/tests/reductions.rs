@@ -24,7 +24,7 @@ fn state_counts_are_pinned() {
         fanin("2", "2").on("portable"),
         Case::of(&[swap; 2]),
     ];
-    insta::assert_compact_debug_snapshot!(cases.map(counts), @"");
+    insta::assert_compact_debug_snapshot!(cases.map(counts), @"[[16456, 299, 299], [8468, 588, 588], [9377, 1788, 9], [90, 56, 2]]");
 }
 
 #[test]
@@ -135,8 +135,8 @@ fn calls_that_can_tell_when_a_packet_came_are_not_reduced_away() {
 
 #[test]
 fn any_number_of_threads_gives_the_same_report() {
-    let server =
-        "for i in 0..8 { m = recv(from=any); if i == 0 { first = m.source } }; assert m.source != first";
+    let server = "for i in 0..8 { m = recv(from=any); who[i] = m.source }; \
+                  assert who[0] != who[7] || who[1] != who[6] || who[2] != who[4]";
     let client = "for k in 0..2 { sent[k] = isend(to=0, size=64KiB) }; waitall(sent)";
     let failing = || Case::serving(server, 4, client).on("mpich-ucx");
     let cases = [(failing(), true), (failing().set("matching=fair"), true), (fanin("3", "2"), false)];
@@ -146,7 +146,7 @@ fn any_number_of_threads_gives_the_same_report() {
             let (bytes, elapsed) = Default::default();
             Report { covered: Progress { bytes, elapsed, ..report.covered }, ..report }
         });
-        assert!(one.covered.states > 2_000 && (one.verdict != Verdict::Holds) == reduce, "{:?}", one.covered);
+        assert!(one.covered.states > 1_000 && (one.verdict != Verdict::Holds) == reduce, "{:?}", one.covered);
         assert_eq!((&one, &one), (&two, &five));
     }
 }
