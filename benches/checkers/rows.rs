@@ -39,28 +39,28 @@ pub const SHAPES: &[Row] = &[
         ..alone("fan-in", FANIN, &["senders=4", "messages=3"])
     },
     Row {
-        promela: Some(("fanin", &["S=7", "K=2", "F=2", "LOWEST"])),
-        ..alone("fan-in-by-rank", FANIN, &["senders=7", "messages=2", "matching=lowest-rank"])
+        promela: Some(("fanin", &["S=8", "K=2", "F=2", "LOWEST"])),
+        ..alone("fan-in-by-rank", FANIN, &["senders=8", "messages=2", "matching=lowest-rank"])
     },
     Row {
-        promela: Some(("farm", &["W=8", "T=24"])),
-        ..alone("farm", "benches/checkers/shapes/farm.toml", &["workers=8", "tasks=24"])
+        promela: Some(("farm", &["W=8", "T=20"])),
+        ..alone("farm", "benches/checkers/shapes/farm.toml", &["workers=8", "tasks=20"])
     },
     Row {
         promela: Some(("neighbours", &["RING", "N=7", "R=2"])),
         ..alone("ring", "benches/checkers/shapes/ring.toml", &["size=7", "rounds=2"])
     },
     Row {
-        promela: Some(("neighbours", &["HALO", "N=7", "R=4"])),
-        ..alone("halo", "benches/checkers/shapes/halo.toml", &["size=7", "rounds=4"])
+        promela: Some(("neighbours", &["HALO", "N=7", "R=3"])),
+        ..alone("halo", "benches/checkers/shapes/halo.toml", &["size=7", "rounds=3"])
     },
     Row {
-        promela: Some(("neighbours", &["ALL", "N=5", "R=1"])),
-        ..alone("all-to-all", "benches/checkers/shapes/all-to-all.toml", &["size=5", "rounds=1"])
+        promela: Some(("neighbours", &["ALL", "N=4", "R=32"])),
+        ..alone("all-to-all", "benches/checkers/shapes/all-to-all.toml", &["size=4", "rounds=32"])
     },
     Row {
-        promela: Some(("neighbours", &["PIPELINE", "N=11", "R=6"])),
-        ..alone("pipeline", "benches/checkers/shapes/pipeline.toml", &["size=11", "rounds=6"])
+        promela: Some(("neighbours", &["PIPELINE", "N=10", "R=6"])),
+        ..alone("pipeline", "benches/checkers/shapes/pipeline.toml", &["size=10", "rounds=6"])
     },
     alone("probe-loop", "benches/checkers/shapes/probe-loop.toml", &["clients=6", "requests=2"]),
     alone("credit-flood", "benches/checkers/shapes/credit-flood.toml", &["senders=4", "messages=3"]),
