@@ -82,3 +82,52 @@ fn fields_set_in_code_are_checked_too() {
         "`own.pipeline`: `0` is not between 1 and 1073741824"
     );
 }
+
+#[test]
+fn values_are_written_as_people_would() {
+    use value::{Bandwidth, Kind, Size};
+    assert_eq!(
+        [0, 1025, 3 << 10, 3 << 20, 3 << 30].map(|bytes| Size(0).write(bytes)),
+        ["0", "1025", "3KiB", "3MiB", "3GiB"]
+    );
+    for rate in ["10GB/s", "6GB/s", "700MB/s", "1MB/s"] {
+        assert_eq!(Bandwidth.write(Bandwidth.read(rate).unwrap()), rate);
+    }
+    assert_eq!(Bandwidth.read("6GB/s"), Ok(167), "a cost is rounded to the nearest picosecond");
+}
+
+#[test]
+fn a_profile_in_a_scenario_is_named_after_what_it_extends() {
+    let name = |text: &str| {
+        let source = Source::new("s.toml", &format!("profile = {text}")).unwrap();
+        let table = source.table().unwrap();
+        Profile::from_value(&source, table.get("profile").unwrap()).unwrap().name
+    };
+    assert_eq!(name("'native'"), "native");
+    assert_eq!(name("{ extends = 'native' }"), "native");
+    assert_eq!(name("{ extends = 'native', drain = 1 }"), "native (changed)");
+    assert_eq!(name("{ extends = 'native', name = 'mine' }"), "mine");
+}
+
+#[test]
+fn files_extend_their_neighbours_but_not_in_a_cycle() {
+    let folder = tempfile::tempdir().unwrap();
+    let load = |name: &str, text: &str| {
+        std::fs::write(folder.path().join(name), text).unwrap();
+        Profile::load(folder.path().join(name).to_str().unwrap())
+    };
+    load("base", "drain = 7").unwrap();
+    load("native", "drain = 9").unwrap();
+    assert_eq!(load("a.toml", "extends = 'base'").unwrap().local.drain, 7);
+    assert_eq!(load("b.toml", "extends = 'native'").unwrap().local, Profile::load("native").unwrap().local);
+    assert!(load("c.toml", "extends = 'c.toml'").unwrap_err().message().contains("in a cycle"));
+    for missing in ["lost.toml", "no/such"] {
+        assert!(Profile::load(missing).unwrap_err().message().starts_with("cannot read"), "{missing}");
+    }
+}
+
+#[test]
+fn the_heap_never_copies_what_other_memory_would_not() {
+    let least = |heap_min| LinkProfile { heap_min, rdma_min: 100, ..LinkProfile::default() }.heap_bytes_min();
+    assert_eq!([0, 50, 200].map(least), [100, 50, 100]);
+}

@@ -32,6 +32,10 @@ fn every_packet_comes_back_as_it_was_sent() {
     for packet in packets {
         let header = packet.encode();
         assert_eq!(Packet::decode(&header), Some(packet));
+        assert_eq!(
+            Packet::is_eager(&header),
+            matches!(packet, Packet::Head(_, Head { rendezvous: None, .. }))
+        );
         assert_eq!(header.used().len(), usize::from(header.len));
         assert_eq!(
             header.label().is_some(),

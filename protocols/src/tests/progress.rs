@@ -1,6 +1,6 @@
 //! What turns of progress take from each link.
 
-use super::job::profile;
+use super::job::{Job, Move, profile};
 use crate::link::{Arrival, Header};
 use crate::profile::Distance;
 use crate::{Progress, Setup};
@@ -78,4 +78,56 @@ fn an_idle_link_is_polled_less_and_less_until_it_has_something() {
     assert_eq!(told.join(" "), "LR L L2R LR L LR");
     progress.rouse();
     assert_eq!(turn(&mut progress, &mut vec![]), "LR");
+}
+
+#[test]
+fn passing_over_idle_turns_equals_taking_them() {
+    for (backoff, first, then) in
+        (0..6).flat_map(|b| (0..9).flat_map(move |f| (0..20).map(move |t| (b, f, t))))
+    {
+        let setup = Setup::new(profile(&format!("ranks_per_host=2 remote.backoff={backoff}")), 4);
+        let (mut taken, mut passed) = (Progress::new(&setup), Progress::new(&setup));
+        let idle = |progress: &mut Progress, turns| {
+            (0..turns).map(|_| turn(progress, &mut vec![])).collect::<String>()
+        };
+        for turns in [first, then] {
+            let polls = idle(&mut taken, turns);
+            assert_eq!(
+                passed.idle_polls(turns),
+                ['O', 'L', 'R'].map(|link| polls.matches(link).count() as u64)
+            );
+            passed.pass_idle(turns);
+        }
+        assert_eq!(idle(&mut passed, 12), idle(&mut taken, 12));
+    }
+}
+
+#[test]
+fn an_answer_ends_the_turn_on_its_link_unless_the_profile_drains_regardless() {
+    let next = |settings: &str, via| {
+        let mut progress = Progress::new(&Setup::new(profile(&format!("ranks_per_host=2 {settings}")), 4));
+        progress.begin();
+        progress.answered(via);
+        progress.link()
+    };
+    assert_eq!(next("drain_when_ready=false", Distance::Local), Some(Distance::Remote));
+    assert_eq!(next("drain_when_ready=false", Distance::Remote), Some(Distance::Local));
+    assert_eq!(next("drain_when_ready=true", Distance::Local), Some(Distance::Local));
+}
+
+#[test]
+fn a_call_is_answered_only_by_what_it_waits_for() {
+    for (call, answered) in [
+        ("recv(from=1)", true),
+        ("probe(from=1)", true),
+        ("recv(from=1, tag=1)", false),
+        ("compute(1)", false),
+    ] {
+        let mut job = Job::new("", &[call, "send(to=0)"]);
+        job.make(Move::Advance(Rank(0))).unwrap();
+        job.make(Move::Advance(Rank(1))).unwrap();
+        assert!(!job.processes[0].engine.answered(), "{call}");
+        job.make(Move::Deliver(Rank(1), Rank(0), 0)).unwrap();
+        assert_eq!(job.processes[0].engine.answered(), answered, "{call}");
+    }
 }
