@@ -61,7 +61,12 @@ impl Source {
 
     /// An error of the TOML library about this text, in this project's form.
     pub fn toml_error(&self, error: &toml::de::Error) -> InputError {
-        self.error(error.span().unwrap_or(0..0), error.message().trim_end())
+        let span = error.span().unwrap_or(0..0);
+        let (before, marked, after) = self.split_line(span.clone());
+        InputError {
+            help: toml_help(before, &[marked, after].concat()),
+            ..self.error(span, error.message().trim_end())
+        }
     }
 
     /// An error about these bytes of the text.
@@ -97,6 +102,32 @@ impl Source {
         let (marked, after) = tail.split_at(tail.floor_char_boundary(span.len()));
         (head.rsplit('\n').next().unwrap_or(""), marked, after)
     }
+}
+
+/// The likely cause of a TOML error, from its line before the place and from there on. The library's own
+/// message says what the grammar wanted, which for `profile = native` is `nan`.
+fn toml_help(before: &str, rest: &str) -> Option<String> {
+    let line = [before, rest].concat();
+    if line.starts_with("```") {
+        return Some("remove the Markdown fence".into());
+    }
+    let mut near = before.chars().next_back().into_iter().chain(rest.chars().next());
+    if let Some(odd) = near.find(|&c| !c.is_ascii() && c.is_whitespace() || "“”‘’".contains(c)) {
+        return Some(format!("U+{:04X} is a word processor's space or quote: type a plain one", odd as u32));
+    }
+    let (key, value) = line.split('#').next()?.split_once('=').filter(|_| before.contains('='))?;
+    let (key, value) = (key.trim(), value.trim());
+    if line.len() > CONTEXT_CHARS
+        || value.is_empty()
+        || value.contains(['"', '\'', '[', '{'])
+        || shown(&line).ne(line.chars())
+    {
+        return None;
+    }
+    Some(match value.chars().all(|c| c.is_ascii_digit() || c == ',') && value.contains(',') {
+        true => "group digits with `_`, and write fractions with `.`".into(),
+        false => format!("anything but a plain number needs quotes: {key} = \"{value}\""),
+    })
 }
 
 fn check_size(name: &str, bytes: usize) -> Result<(), InputError> {
@@ -193,7 +224,7 @@ pub fn nearest<'a>(word: &str, names: impl IntoIterator<Item = &'a str>) -> Opti
         let other = plain(name);
         let distance = strsim::osa_distance(&word, &other);
         let part = word.len().min(other.len()) >= 3 && (other.contains(&word) || word.contains(&other));
-        (distance * 3 <= word.len().max(other.len()) || part).then_some((distance, name))
+        (distance * 3 <= word.chars().count().max(other.chars().count()) || part).then_some((distance, name))
     });
     scored.min_by_key(|&(distance, _)| distance).map(|(_, name)| name)
 }

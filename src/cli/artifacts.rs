@@ -2,7 +2,8 @@
 
 use super::matrix::{self, Point};
 use super::output::{self, Destination};
-use rendez::{InputError, Report};
+use super::report::draw;
+use rendez::{InputError, Report, traces::Trace};
 use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 
@@ -61,8 +62,10 @@ impl Artifacts {
 
 impl Kept {
     /// Adds the report, and the page that draws the trace.
-    pub fn explain(&self, report: &str) -> Result<(), InputError> {
-        Destination::new(&self.0.with_extension("txt"))?.write(report.as_bytes())
+    pub fn explain(&self, report: &Report, text: &str) -> Result<(), InputError> {
+        Destination::new(&self.0.with_extension("txt"))?.write(text.as_bytes())?;
+        let Some(trace) = &report.trace else { return Ok(()) };
+        draw(&[Trace::open(Path::new(trace))?], 0..=u64::MAX, &self.0.with_extension("html"))
     }
 }
 

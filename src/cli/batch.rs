@@ -148,7 +148,7 @@ impl Batch<'_> {
         }
         text.extend(judgement.expectation.iter().map(|expectation| fact("expected", expectation)));
         text.extend(repeat.iter().map(|command| fact("repeat", command)));
-        kept.map(|kept| kept.explain(&text)).transpose()?;
+        kept.map(|kept| kept.explain(&report, &text)).transpose()?;
         results.add(slot.entry(judgement, text), &Json { expected, repeat, ..slot.json(&report) })
     }
 

@@ -31,7 +31,5 @@ pub fn expand(path: &Path) -> Result<Vec<PathBuf>, InputError> {
 /// A site's profiles lie beside its scenarios. Only a file that really is one is passed over, so that a
 /// broken or an empty scenario is still an error.
 fn is_profile(path: &Path) -> bool {
-    Source::read(path).is_ok_and(|source| {
-        source.table().is_ok_and(|keys| !keys.is_empty()) && Profile::parse(&source).is_ok()
-    })
+    Source::read(path).is_ok_and(|source| Profile::parse(&source).is_ok())
 }

@@ -101,8 +101,12 @@ fn the_release_archive_works_on_its_own() {
         cd rendez-*/
         test -s share/man/man1/rendez-check.1 -a -s share/zsh/site-functions/_rendez -a -s LICENSE-MIT
         grep -q -- --artifacts share/bash-completion/completions/rendez
-        export PATH="$PWD/bin:/usr/bin:/bin" HOME="$PWD"
+        export PATH="$PWD/bin:/usr/bin:/bin" HOME="$PWD" XDG_CACHE_HOME="$PWD/cache"
         rendez sim share/rendez/examples/scenarios/compositor.toml --set frames=100 --expect bypass
+        cc -Iinclude share/rendez/examples/programs/compositor.c -Llib -lmpi -o by-hand
+        rendez cc share/rendez/examples/programs/compositor.c -o compositor
+        rendez run -n 3 -- ./by-hand 2
+        rendez run -n 3 -- ./compositor 2
     "#;
     let mut shell = Command::new("sh");
     shell.args(["-c", script, "sh", env!("CARGO_MANIFEST_DIR"), env!("CARGO_BIN_EXE_rendez")]);

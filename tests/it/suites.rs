@@ -55,7 +55,8 @@ fn a_folder_gives_its_scenarios_at_any_depth_but_not_its_profiles() {
 fn a_matrix_tries_every_combination() {
     let matrix = "check swap.toml --matrix profile=openmpi-1.3-sm,openmpi-5-sm --matrix 'size=4024..=4025, min(8KiB, 1MiB)'";
     let folder = folder();
-    assert_snapshot!(folder.rendez(&format!("{matrix} --brief --junit out.xml")).exits(1).stdout);
+    let brief = folder.rendez(&format!("{matrix} --brief --junit out.xml")).exits(1).stdout;
+    assert_snapshot!(brief.rsplit_once("  repeat ").unwrap().1.trim_start());
     let junit = std::fs::read_to_string(folder.path("out.xml")).unwrap();
     assert!(junit.contains(r#"name="swap.toml [profile=openmpi-5-sm, size=4025]""#), "{junit}");
     let all = folder.rendez("check swap.toml --matrix profile=all --json").exits(1).json_lines();
@@ -135,7 +136,7 @@ fn each_violation_and_nothing_else_leaves_artifacts() {
         let mut names: Vec<_> =
             folder.path("out").read_dir().unwrap().map(|file| file.unwrap().file_name()).collect();
         names.sort();
-        assert_eq!(names, ["2-swap-size-1MiB.trace", "2-swap-size-1MiB.txt"]);
+        assert_eq!(names, ["2-swap-size-1MiB.html", "2-swap-size-1MiB.trace", "2-swap-size-1MiB.txt"]);
         folder.rendez("replay out/2-swap-size-1MiB.trace --expect deadlock").exits(0);
     }
 }

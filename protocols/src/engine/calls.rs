@@ -265,6 +265,8 @@ impl<H> Engine<H> {
         let found =
             probe.pattern.from == Source::Null || self.matcher.has_message(&self.seeker(probe.pattern));
         self.current = Current::Probing { probe, found };
+        // A cancel can take away what the probe had on entry, and then it must wait like any other.
+        self.polling |= !found;
     }
 
     fn probe_reply(&mut self, probe: &ProbeCall, sink: &mut impl Sink<Held = H>) -> Reply<'static> {

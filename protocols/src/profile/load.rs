@@ -75,6 +75,9 @@ fn by_name(name: &str, folder: &Path, depth: u32) -> Result<Profile, InputError>
 
 fn from_file(source: &Source, depth: u32) -> Result<Profile, InputError> {
     let table = source.table()?;
+    if table.is_empty() {
+        return Err(InputError::new(format!("the profile {} is empty", source.name())));
+    }
     let mut profile = from_table(source, &table, depth)?;
     if table.get("name").is_none() {
         profile.name = source.name().into();

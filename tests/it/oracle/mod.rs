@@ -239,6 +239,15 @@ fn an_early_wildcard_may_take_a_message_sent_after_another_has_arrived() {
 }
 
 #[test]
+fn a_probe_goes_on_waiting_if_its_message_is_cancelled() {
+    let message = send(0, 0, Mode::Standard);
+    let probe = Statement::Probe { filter: Filter { from: None, tag: None, comm: 0 }, blocking: true };
+    let program =
+        Program(vec![vec![probe], vec![Statement::Start(0, message), Statement::Cancel(0, message)]]);
+    assert!(portable_is_exact(&program, true).unwrap().is_clean());
+}
+
+#[test]
 fn the_enumeration_knows_the_standards_own_examples() {
     let exchange = |mode| {
         let rank = |peer| vec![Statement::Block(send(peer, 0, mode)), Statement::Block(recv(Some(peer), 0))];

@@ -5,7 +5,8 @@ use super::{Ending, Header, Line, Record, Step, VERSION};
 use rendez_model::{Comm, Event, InputError, Location, Rank, Site, Writer};
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use tempfile::TempPath;
 
 /// A stream's block is written once it is this long.
 const BLOCK_BYTES: usize = 32 << 10;
@@ -24,6 +25,8 @@ struct Stream {
 pub struct TraceWriter {
     name: String,
     out: BufWriter<File>,
+    /// Where `out` is, and the earlier file that it will replace.
+    replacing: Option<(TempPath, PathBuf)>,
     json: bool,
     /// The ranks', and then the steps'.
     streams: Vec<Stream>,
@@ -31,13 +34,28 @@ pub struct TraceWriter {
     error: Option<io::Error>,
 }
 
+/// The file itself or, if there is one already, a draft beside it.
+fn open(path: &Path) -> io::Result<(File, Option<(TempPath, PathBuf)>)> {
+    let Some(earlier) = path.canonicalize().ok().filter(|path| path.is_file()) else {
+        return Ok((File::create(path)?, None));
+    };
+    let folder = earlier.parent().expect("a file is in a folder");
+    let permissions = earlier.metadata()?.permissions();
+    let (file, draft) = tempfile::Builder::new().permissions(permissions).tempfile_in(folder)?.into_parts();
+    Ok((file, Some((draft, earlier))))
+}
+
 impl TraceWriter {
     /// Starts a file, in the JSON Lines form if its name ends in `.jsonl`.
+    ///
+    /// A new file is written in place, so that a run which is killed leaves what it had. An earlier file is
+    /// replaced only by [`TraceWriter::finish`], so that a full disk does not destroy it.
     pub fn create(path: &Path, header: &Header) -> Result<TraceWriter, InputError> {
         let name = path.display().to_string();
-        let file =
-            File::create(path).map_err(|error| InputError::new(format!("cannot write {name}: {error}")))?;
-        Ok(TraceWriter::on(file, name, path.extension().is_some_and(|end| end == "jsonl"), header))
+        let (file, replacing) =
+            open(path).map_err(|error| InputError::new(format!("cannot write {name}: {error}")))?;
+        let json = path.extension().is_some_and(|end| end == "jsonl");
+        Ok(TraceWriter { replacing, ..TraceWriter::on(file, name, json, header) })
     }
 
     /// Starts a binary trace in a file that has no name, for [`Trace::of`](super::Trace::of).
@@ -49,7 +67,15 @@ impl TraceWriter {
 
     fn on(file: File, name: String, json: bool, header: &Header) -> TraceWriter {
         let streams = vec![Stream::default(); header.ranks as usize + 1];
-        let mut writer = TraceWriter { name, out: BufWriter::new(file), json, streams, held: 0, error: None };
+        let mut writer = TraceWriter {
+            name,
+            out: BufWriter::new(file),
+            replacing: None,
+            json,
+            streams,
+            held: 0,
+            error: None,
+        };
         if json {
             writer.line(&Line::RendezTrace(VERSION));
         } else {
@@ -99,7 +125,12 @@ impl TraceWriter {
         self.write_all_streams();
         ending.into_iter().for_each(|ending| self.line(&Line::End(ending)));
         let file = self.error.map_or_else(|| self.out.into_inner().map_err(|error| error.into_error()), Err);
-        file.map_err(|error| InputError::new(format!("cannot write {}: {error}", self.name)))
+        let replace = |file| match self.replacing {
+            Some((draft, earlier)) => draft.persist(earlier).map(|()| file).map_err(|failure| failure.error),
+            None => Ok(file),
+        };
+        file.and_then(replace)
+            .map_err(|error| InputError::new(format!("cannot write {}: {error}", self.name)))
     }
 
     fn advance(&mut self, rank: Rank, at_ns: u64) -> u64 {
