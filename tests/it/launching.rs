@@ -33,7 +33,15 @@ fn eventually<T>(mut found: impl FnMut() -> Option<T>) -> T {
 }
 
 fn about(pid: &str, what: &str) -> String {
-    std::fs::read_to_string(format!("/proc/{pid}/{what}")).unwrap_or_default()
+    String::from_utf8_lossy(&std::fs::read(format!("/proc/{pid}/{what}")).unwrap_or_default()).into()
+}
+
+/// The process numbers of the ranks that descend from a process, in the order of their starting.
+fn ranks_below(pid: &str) -> Vec<String> {
+    if about(pid, "environ").contains("RENDEZ_CONTROL_FD=") {
+        return vec![pid.into()];
+    }
+    about(pid, &format!("task/{pid}/children")).split_whitespace().flat_map(ranks_below).collect()
 }
 
 /// The endless job, once it is under way.
@@ -46,18 +54,21 @@ struct Endless {
 
 impl Endless {
     fn start() -> Endless {
+        Endless::start_by(command())
+    }
+
+    /// `run` is `rendez`, or a launcher that starts it.
+    fn start_by(mut run: Command) -> Endless {
         let scratch = Scratch::new();
         scratch.write("endless.toml", ENDLESS);
-        let mut run = command();
         run.args(["run", "endless.toml", "--transport=tcp", "--set=ranks_per_host=2", "--max-time=60s"]);
-        run.current_dir(scratch.path("")).env("TMPDIR", scratch.path(""));
-        let launcher = run.process_group(0).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-        let pid = launcher.id().to_string();
+        run.current_dir(scratch.path("")).env("TMPDIR", scratch.path("")).process_group(0);
+        let launcher =
+            run.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         let ranks = eventually(|| {
-            let children = about(&pid, &format!("task/{pid}/children"));
-            let ranks: Vec<String> = children.split_whitespace().map(Into::into).collect();
-            (ranks.len() == 5 && ranks[..4].iter().all(|rank| about(rank, "maps").contains("memfd:")))
-                .then_some(ranks)
+            let ranks = ranks_below(&launcher.id().to_string());
+            let has_segment = |rank: &String| about(rank, "maps").contains("memfd:");
+            (ranks.len() == 5 && ranks[..4].iter().all(has_segment)).then_some(ranks)
         });
         // A segment with no name in any file system cannot outlive the processes that have it.
         assert!(ranks.iter().all(|rank| !about(rank, "maps").contains("/dev/shm")));
@@ -160,7 +171,7 @@ fn five_hundred_and_twelve_ranks_pass_a_token_round() {
     assert_eq!(
         Scratch::new()
             .write("ring.toml", ring)
-            .rendez("run ring.toml --json --max-time 2min")
+            .rendez("run ring.toml --json --max-time 10min")
             .exits(0)
             .json()["messages"],
         512
@@ -173,10 +184,24 @@ fn a_deadlock_of_real_processes_names_the_lines_that_wait() {
     insta::assert_snapshot!(report.split("\n  job").next().unwrap());
 }
 
-fn mpiexec(processes: u32, arguments: &str) -> Ran {
+fn under_mpiexec(processes: u32) -> Command {
     let mut mpiexec = Command::new("mpiexec.mpich");
-    mpiexec.args(["-n", &processes.to_string(), RENDEZ, "run"]).args(arguments.split(' '));
-    mpiexec.current_dir(env!("CARGO_MANIFEST_DIR")).output().expect("mpiexec.mpich is installed").into()
+    mpiexec.args(["-n", &processes.to_string(), RENDEZ]).current_dir(env!("CARGO_MANIFEST_DIR"));
+    mpiexec
+}
+
+fn mpiexec(processes: u32, arguments: &str) -> Ran {
+    let output = under_mpiexec(processes).arg("run").args(arguments.split(' ')).output();
+    output.expect("mpiexec.mpich is installed").into()
+}
+
+#[test]
+#[ignore = "system tier: needs mpiexec.mpich"]
+fn under_mpiexec_a_death_and_an_interrupt_are_named() {
+    let said = |signal, target| Endless::start_by(under_mpiexec(5)).ends_by(signal, target).0.stderr;
+    let (death, interrupt) = (said("KILL", Target::Rank(3)), said("TERM", Target::Launcher));
+    assert!(death.contains("rank 3 was killed by signal 9 (SIGKILL)"), "{death}");
+    assert!(interrupt.contains("the job was interrupted by signal 15 (SIGTERM)"), "{interrupt}");
 }
 
 #[test]

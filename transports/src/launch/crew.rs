@@ -99,7 +99,7 @@ impl Crew {
 }
 
 /// Waits for a child to end for as long as `patient` says.
-fn wait_while(child: &mut Child, patient: impl Fn() -> bool) -> Option<ExitStatus> {
+pub(super) fn wait_while(child: &mut Child, patient: impl Fn() -> bool) -> Option<ExitStatus> {
     let start = Instant::now();
     loop {
         match child.try_wait() {

@@ -4,6 +4,7 @@
 //! then runs its rank as a child, so that ranks are the same however the job was started.
 
 use super::gather::{call, gather};
+use super::system::Interrupts;
 use super::wire::{self, Report};
 use super::{JobError, crew, numbered, system};
 use rendez_model::Rank;
@@ -95,8 +96,13 @@ impl Pmi {
         let connect = || call(address.parse().map_err(io::Error::other)?, &password, self.rank);
         let unreachable = format!("rank {} cannot reach rank 0 at {address}", self.rank);
         let socket = connect().map_err(|error| JobError::system(&unreachable, error))?;
-        if let Ok(status) = crew::spawn(command, Rank(self.rank), &socket)?.wait() {
-            let _ = wire::send(&socket, &Report::Exited(status.into_raw()));
+        // Dying of an interrupt would have the launcher kill rank 0 before it has named the cause.
+        let interrupts = Interrupts::catch();
+        let mut child = crew::spawn(command, Rank(self.rank), &socket)?;
+        let status = crew::wait_while(&mut child, || interrupts.caught().is_none());
+        let _ = child.kill().and_then(|()| child.wait());
+        if let Some(status) = status.map(ExitStatusExt::into_raw).or(interrupts.caught()) {
+            let _ = wire::send(&socket, &Report::Exited(status));
         }
         Ok(())
     }
