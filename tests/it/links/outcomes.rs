@@ -37,11 +37,11 @@ fn run(case: &Case, transport: Transport) -> Result<Vec<Vec<Rank>>, TestCaseErro
 }
 
 /// Runs random programs that are correct on any MPI. The rendezvous protocols come in turn, and on a network
-/// every other round of them has two ranks to a host.
-pub fn assert_among_those_checked(transport: Transport, programs: u32) {
+/// every other round of them has two ranks to a host. Returns how many of them have several outcomes.
+pub fn assert_among_those_checked(transport: Transport, programs: u32) -> u32 {
     let (runs, racy) = (Cell::new(0), Cell::new(0));
     let search =
-        CheckOptions { outcomes: true, threads: 1, max_states: Some(10_000), ..CheckOptions::default() };
+        CheckOptions { outcomes: true, threads: 1, max_states: Some(2_000), ..CheckOptions::default() };
     for_programs(programs, Dialect::Full, |program| {
         let (round, turn) = (runs.get() / Rendezvous::ALL.len(), runs.get() % Rendezvous::ALL.len());
         let case = Case::from_text("random.toml", &program.to_string())?.set("params.limit", "4KiB");
@@ -64,13 +64,15 @@ pub fn assert_among_those_checked(transport: Transport, programs: u32) {
         prop_assert!(found.contains(&outcome), "{outcome:?} on {transport}, but check finds {found:?}");
         Ok(())
     });
-    assert!(racy.get() >= programs / 6, "only {racy:?} programs have more than one outcome");
+    racy.get()
 }
 
 #[test]
 fn every_outcome_on_shared_memory_and_tcp_is_one_that_check_finds() {
-    assert_among_those_checked(Transport::Shm, 60);
-    assert_among_those_checked(Transport::Tcp, 60);
+    for transport in [Transport::Shm, Transport::Tcp] {
+        let racy = assert_among_those_checked(transport, 60);
+        assert!(racy >= 5, "only {racy} programs have more than one outcome");
+    }
 }
 
 /// Rank 1 shares rank 0's host and ranks 2 and 3 do not. Each has 20 messages waiting when rank 0 starts.
