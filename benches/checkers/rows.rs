@@ -20,9 +20,9 @@ const fn alone(name: &'static str, scenario: &'static str, settings: &'static [&
 
 /// Searched with every reduction off, on one thread.
 pub const UNREDUCED: Row = Row {
-    promela: Some(("fanin", &["S=5", "K=2", "F=2"])),
-    stateright: Some(["5", "2", "2"]),
-    ..alone("unreduced", FANIN, &["senders=5", "messages=2"])
+    promela: Some(("fanin", &["S=3", "K=4", "F=2"])),
+    stateright: Some(["3", "4", "2"]),
+    ..alone("unreduced", FANIN, &["senders=3", "messages=4"])
 };
 
 /// It takes the peers minutes, and all the memory that they are allowed.
@@ -68,6 +68,7 @@ pub const SHAPES: &[Row] = &[
 
 /// Cases with no peer, which are also run on one thread.
 pub const OWN: &[Row] = &[
+    alone("large", FANIN, &["senders=6", "messages=2"]),
     alone("portable", FANIN, &["senders=8", "messages=3", "--profile=portable"]),
     alone(
         "compositor",

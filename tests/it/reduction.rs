@@ -3,7 +3,7 @@
 use crate::programs::{Dialect, Program, for_programs};
 use proptest::prelude::*;
 use rendez_checker::check::{Options, Reduction, Report, Verdict, check};
-use rendez_model::{Property, Scenario, Workload, source::Source};
+use rendez_model::{Scenario, Workload, source::Source};
 use rendez_protocols::{Profile, Setup};
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -116,10 +116,6 @@ impl Tally {
         if !full.outcomes_whole && (!endless || full.verdict.property().is_none()) {
             self.count("too large");
             return Ok(());
-        }
-        let is_the_engines = |it| matches!(it, Property::Ordering | Property::Integrity | Property::Livelock);
-        if full.verdict.property().is_some_and(is_the_engines) {
-            println!("{settings}\n{text}{:?}", full.verdict);
         }
         self.count("compared");
         self.count(full.verdict.property().map_or("holds".into(), |property| property.to_string()));
