@@ -44,8 +44,13 @@ impl Loaded {
             _ => "this covers the recorded calls and matches only".into(),
         });
         report.caveats.extend(calls.trace.gaps());
-        if matches!(report.verdict, Verdict::Holds | Verdict::Passed) && !calls.trace.is_whole()? {
-            report.verdict = Verdict::Incomplete { message: RUNS_OUT.into() };
+        if matches!(report.verdict, Verdict::Holds | Verdict::Passed) {
+            if !calls.trace.is_whole()? {
+                report.verdict = Verdict::Incomplete { message: RUNS_OUT.into() };
+            } else if calls.trace.ending().is_some_and(|ending| ending.holes) {
+                report.verdict =
+                    Verdict::Incomplete { message: "some of the job's calls were not recorded".into() };
+            }
         }
         Ok(())
     }

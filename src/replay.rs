@@ -3,6 +3,7 @@
 use crate::explain::has_times;
 use crate::report::{Figures, Report, Verdict, counted, matches_text};
 use crate::{Case, InputError, Property, RunOptions, case::Loaded, recital, schedule, watch::Watch};
+use rendez_checker::check::Action;
 use rendez_checker::sim::{self, Repeated};
 use rendez_model::{Outcome, Violation, Workload};
 use rendez_traces::{Divergence, Echo, Ending, Fidelity, Origin, Steps, Survey, Trace, terminal};
@@ -107,6 +108,8 @@ impl Case {
         report.text.before.extend(matches.as_ref().map(matches_text));
         case.tell_recorded(&Survey::of(trace, ())?, &mut report)?;
         match run.verdict {
+            // Only the recorded run can say whether ranks that were cut off were stuck.
+            Verdict::Violated { property: Property::Deadlock, .. } if !trace.is_whole()? => {}
             Verdict::Violated { .. }
                 if report.violated().is_none_or(|property| property == Property::Bypass) =>
             {
@@ -185,14 +188,11 @@ impl Loaded {
     /// The replay's violation, or else where it first differs from the trace.
     fn confirm(&self, trace: &Trace, run: &Repeated, echo: Echo) -> Result<Option<Violation>, InputError> {
         let diverges = |step: u64, how: String| {
-            InputError::new(format!("the replay of {} diverges at step {}: {how}", trace.name(), step + 1))
+            InputError::new(format!("the replay of {} diverges at step {}\n  {how}", trace.name(), step + 1))
                 .with_help("the engine has changed since the trace was made, or it used a policy or a link of its own")
         };
         let differs = |Divergence { step, rank, recorded, replayed }| {
-            diverges(
-                step,
-                format!("\n  in the trace, rank {rank} {recorded}\n  in the replay, it {replayed}"),
-            )
+            diverges(step, format!("in the trace, rank {rank} {recorded}\n  in the replay, it {replayed}"))
         };
         let found = match run.verdict.clone() {
             Some(sim::Verdict::Violated(violation)) => Some(violation),

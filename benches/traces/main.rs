@@ -45,7 +45,8 @@ fn main() -> Result<()> {
         for _ in 0..3 {
             let job = format!("mpirun.{library} -n 1 ./calls");
             plain = plain.min(shell(folder, &rendez, &job)?.trim().parse()?);
-            recorded = recorded.min(shell(folder, &rendez, &format!("\"$0\" record --trace t -- {job}"))?.trim().parse()?);
+            recorded = recorded
+                .min(shell(folder, &rendez, &format!("\"$0\" record --trace t -- {job}"))?.trim().parse()?);
         }
         println!("| {library} | {plain:.0} | {recorded:.0} | {:.0} |", recorded - plain);
     }
@@ -58,8 +59,10 @@ fn main() -> Result<()> {
             "\"$0\" replay halo.trace",
             &format!("smpirun -np {RANKS} -platform platform.xml -replay halo.ti"),
         ];
-        let costs = commands.iter().map(|command| cost(folder, &rendez, command)).collect::<Result<Vec<_>>>()?;
-        let cells: String = costs.iter().map(|(seconds, mib)| format!(" {seconds:.2} s, {mib:.0} MiB |")).collect();
+        let costs =
+            commands.iter().map(|command| cost(folder, &rendez, command)).collect::<Result<Vec<_>>>()?;
+        let cells: String =
+            costs.iter().map(|(seconds, mib)| format!(" {seconds:.2} s, {mib:.0} MiB |")).collect();
         println!("| {events} |{cells} {:.1} |", costs[2].0 / costs[0].0);
     }
     Ok(())
@@ -68,7 +71,8 @@ fn main() -> Result<()> {
 /// Runs a command in which `$0` is Rendez, and returns what it printed.
 fn shell(folder: &Path, rendez: &Path, command: &str) -> Result<String> {
     let as_root = ["OMPI_ALLOW_RUN_AS_ROOT", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM"].map(|name| (name, "1"));
-    let output = Command::new("sh").args(["-c", command]).arg(rendez).envs(as_root).current_dir(folder).output()?;
+    let output =
+        Command::new("sh").args(["-c", command]).arg(rendez).envs(as_root).current_dir(folder).output()?;
     if !output.status.success() {
         return Err(format!("`{command}` failed: {}", String::from_utf8_lossy(&output.stderr)).into());
     }

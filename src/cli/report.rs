@@ -31,7 +31,8 @@ pub struct Report {
 
 /// The status says only whether the trace could be explained; `replay` gives that of its verdict.
 pub fn go(args: &Report) -> Result<Status, InputError> {
-    let traces: Vec<Trace> = args.files.iter().map(|file| rendez::open_trace(file)).collect::<Result<_, _>>()?;
+    let traces: Vec<Trace> =
+        args.files.iter().map(|file| rendez::open_trace(file)).collect::<Result<_, _>>()?;
     if let Some(path) = &args.output {
         let window_ns = args.from.unwrap_or(0)..=args.to.unwrap_or(u64::MAX);
         if window_ns.is_empty() {

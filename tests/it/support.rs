@@ -20,7 +20,9 @@ pub fn rendez(arguments: &str) -> Ran {
 /// Also makes sure that every counterexample of any test replays to the same violation.
 fn rendez_in(folder: &Path, arguments: &str) -> Ran {
     let arguments = shlex::split(arguments).expect("the quotes are balanced");
-    let run = |arguments: &[&str]| Ran::from(command().current_dir(folder).args(arguments).output().expect("the binary starts"));
+    let run = |arguments: &[&str]| {
+        Ran::from(command().current_dir(folder).args(arguments).output().expect("the binary starts"))
+    };
     let mut words: Vec<&str> = arguments.iter().map(String::as_str).collect();
     let ran = run(&words);
     let writes = words.iter().any(|word| ["--trace", "--artifacts", "--junit", "--"].contains(word));
@@ -29,7 +31,8 @@ fn rendez_in(folder: &Path, arguments: &str) -> Ran {
         words.retain(|word| !["--json", "--brief"].contains(word));
         words.extend(["--json", "--artifacts", kept.path().to_str().expect("its name is UTF-8")]);
         for found in run(&words).json_lines().iter().filter(|found| found["verdict"] == "violated") {
-            let replay = run(&["replay", found["trace"].as_str().expect("a violation has a trace"), "--json"]);
+            let replay =
+                run(&["replay", found["trace"].as_str().expect("a violation has a trace"), "--json"]);
             let told = |report: &Value| ["verdict", "property", "message"].map(|key| report[key].clone());
             assert_eq!(told(&replay.json()), told(found), "the replay of {arguments:?}");
         }

@@ -13,7 +13,8 @@ fn stored(version: u32, extension: &str) -> PathBuf {
 fn open(bytes: &[u8]) -> Result<Trace, InputError> {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, bytes).unwrap();
-    Trace::open(file.path()).map_err(|error| InputError::new(error.to_string().replace(file.path().to_str().unwrap(), "t")))
+    Trace::open(file.path())
+        .map_err(|error| InputError::new(error.to_string().replace(file.path().to_str().unwrap(), "t")))
 }
 
 fn entries(trace: &Trace) -> Vec<(Rank, Entry)> {
@@ -40,7 +41,12 @@ fn a_trace_is_the_same_after_a_trip_through_either_form() {
         trace.save(&folder.path().join(name)).unwrap();
         let copy = Trace::open(&folder.path().join(name)).unwrap();
         assert_eq!((entries(&copy), copy.ending()), (entries(&trace), trace.ending()));
-        assert!(copy.save(&folder.path().join(name)).unwrap_err().message().ends_with("is the input, so it is not written"));
+        assert!(
+            copy.save(&folder.path().join(name))
+                .unwrap_err()
+                .message()
+                .ends_with("is the input, so it is not written")
+        );
     }
 }
 
@@ -77,7 +83,8 @@ fn a_flipped_bit_anywhere_is_an_error() {
 fn a_newer_version_and_an_absurd_size_are_refused() {
     let mut newer = std::fs::read(stored(VERSION, "trace")).unwrap();
     newer[8] = 9;
-    let huge = "{\"rendez_trace\":1}\n{\"header\":{\"origin\":\"record\",\"source\":\"\",\"ranks\":1000000}}\n";
+    let huge =
+        "{\"rendez_trace\":1}\n{\"header\":{\"origin\":\"record\",\"source\":\"\",\"ranks\":1000000}}\n";
     let errors = [&newer[..], b"{\"rendez_trace\":9}\n", huge.as_bytes(), b"title = 'a scenario'", b""];
     insta::assert_snapshot!(errors.map(|bytes| open(bytes).unwrap_err().to_string()).join("\n"), @r"
     t is a trace of version 9, and this release reads up to 1; use a newer Rendez
@@ -91,6 +98,9 @@ fn a_newer_version_and_an_absurd_size_are_refused() {
 #[test]
 fn json_lines_may_be_saved_as_people_save_them() {
     let text = std::fs::read_to_string(stored(VERSION, "jsonl")).unwrap();
-    let edited = format!("\u{feff}{}", text.replace('\n', "\r\n\r\n").replacen("{\"rendez_trace\":", "{ \"rendez_trace\": ", 1));
+    let edited = format!(
+        "\u{feff}{}",
+        text.replace('\n', "\r\n\r\n").replacen("{\"rendez_trace\":", "{ \"rendez_trace\": ", 1)
+    );
     assert_eq!(entries(&open(edited.as_bytes()).unwrap()), entries(&open(text.as_bytes()).unwrap()));
 }

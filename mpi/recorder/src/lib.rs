@@ -42,7 +42,8 @@ impl Recording {
         let (launcher, arguments) =
             launch.split_first().ok_or_else(|| InputError::new("there is no command to record"))?;
         let named = mpicc.map(OsString::from).or_else(|| std::env::var_os("MPICC"));
-        let mut preload = shim::build(&named.unwrap_or_else(|| compiler_beside(launcher)), cache)?.into_os_string();
+        let mut preload =
+            shim::build(&named.unwrap_or_else(|| compiler_beside(launcher)), cache)?.into_os_string();
         std::env::var_os("LD_PRELOAD")
             .into_iter()
             .for_each(|others| preload.extend([OsStr::new(":"), &others]));

@@ -20,7 +20,8 @@ const SOURCES: [(&str, &str); 6] = [
 /// The shared library for this compiler's MPI.
 pub(crate) fn build(mpicc: &OsStr, cache: &Path) -> Result<PathBuf, InputError> {
     if cache.to_string_lossy().contains([' ', ':']) {
-        let message = format!("a library cannot be preloaded from {}, which has a space or a colon", cache.display());
+        let message =
+            format!("a library cannot be preloaded from {}, which has a space or a colon", cache.display());
         return Err(InputError::new(message).with_help("set XDG_CACHE_HOME to another folder"));
     }
     let unwritable =

@@ -27,7 +27,8 @@ fn edited(text: &str, edits: &[(usize, usize)]) -> String {
         let at = place % lines.len();
         let pieces = lines[at].as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
         let mut pieces: Vec<&[u8]> = pieces.collect();
-        let numbers: Vec<usize> = (0..pieces.len()).filter(|&piece| pieces[piece][0].is_ascii_digit()).collect();
+        let numbers: Vec<usize> =
+            (0..pieces.len()).filter(|&piece| pieces[piece][0].is_ascii_digit()).collect();
         match edit % 6 {
             0 => drop(lines.remove(at)),
             1 => lines.insert(at, lines[edit / 6 % lines.len()].clone()),
@@ -54,7 +55,10 @@ fn exercise(path: &Path) -> bool {
 
 fn fuzz_text(text: &str, cases: u32) {
     let (scratch, explained) = (Scratch::new(), std::cell::Cell::new(0));
-    fuzz(cases, |edits| explained.update(|count| count + u32::from(exercise(&scratch.write("t", &edited(text, edits)).path("t")))));
+    fuzz(cases, |edits| {
+        explained
+            .update(|count| count + u32::from(exercise(&scratch.write("t", &edited(text, edits)).path("t"))))
+    });
     assert!((cases / 5..cases).contains(&explained.get()), "{explained:?} of {cases} were explained");
 }
 
@@ -78,9 +82,12 @@ fn edited_simgrid_traces() {
 
 #[test]
 fn damaged_blocks_with_good_checksums() {
-    let (bytes, scratch) = (std::fs::read(format!("{ROOT}/traces/gallery/tour-mpich.trace")).unwrap(), Scratch::new());
+    let (bytes, scratch) =
+        (std::fs::read(format!("{ROOT}/traces/gallery/tour-mpich.trace")).unwrap(), Scratch::new());
     let word = |at: usize| u32::from_le_bytes(bytes[at..at + 4].try_into().unwrap()) as usize;
-    let frames = std::iter::successors(Some(12), |&at| Some(at + 16 + word(at + 4)).filter(|&next| next < bytes.len()));
+    let frames = std::iter::successors(Some(12), |&at| {
+        Some(at + 16 + word(at + 4)).filter(|&next| next < bytes.len())
+    });
     let of_ranks: Vec<usize> = frames.filter(|&at| word(at) < 3).collect();
     let explained = std::cell::Cell::new(0);
     fuzz(200, |edits| {
@@ -89,7 +96,8 @@ fn damaged_blocks_with_good_checksums() {
             let at = of_ranks[place % of_ranks.len()];
             let (frame, rest) = damaged[at..].split_at_mut(16);
             let payload = &mut rest[..word(at + 4)];
-            payload[(place >> 32) % payload.len()] = if byte & 256 == 0 { byte as u8 } else { byte as u8 % 4 };
+            payload[(place >> 32) % payload.len()] =
+                if byte & 256 == 0 { byte as u8 } else { byte as u8 % 4 };
             frame[8..12].copy_from_slice(&crc32fast::hash(payload).to_le_bytes());
             let own = crc32fast::hash(&frame[..12]);
             frame[12..].copy_from_slice(&own.to_le_bytes());

@@ -19,7 +19,10 @@ fn a_simgrid_trace_replays_and_is_checked_with_its_sizes() {
     scratch.rendez("check all.ti --profile openmpi-5-sm --expect deadlock").exits(0);
     scratch.rendez("check all.ti --profile openmpi-5-tcp").exits(0);
     scratch.write("bad.ti", "0 init\n0 send 4 0 1\n");
-    assert_eq!(scratch.rendez("replay bad.ti").exits(2).stderr, "error: bad.ti:2: there is no rank 4 among 1\n");
+    assert_eq!(
+        scratch.rendez("replay bad.ti").exits(2).stderr,
+        "error: bad.ti:2: there is no rank 4 among 1\n"
+    );
 }
 
 #[test]
@@ -28,7 +31,10 @@ fn a_trace_that_simgrid_wrote_is_imported() {
     let scratch = Scratch::new();
     let platform = "<?xml version='1.0'?><!DOCTYPE platform SYSTEM 'https://simgrid.org/simgrid.dtd'><platform version='4.1'>\
                     <cluster id='c' prefix='n' suffix='' radical='0-3' speed='1Gf' bw='1GBps' lat='1us'/></platform>";
-    shell(scratch.write("p.xml", platform), &format!("smpicc '{ROOT}/examples/programs/compositor.c' -o app"));
+    shell(
+        scratch.write("p.xml", platform),
+        &format!("smpicc '{ROOT}/examples/programs/compositor.c' -o app"),
+    );
     shell(&scratch, "smpirun -np 3 -platform p.xml -trace-ti --cfg=tracing/filename:app.ti ./app 5");
     assert_eq!(scratch.rendez("replay app.ti --json").exits(0).json()["messages"], 10);
 }
@@ -37,14 +43,27 @@ fn a_trace_that_simgrid_wrote_is_imported() {
 #[ignore = "system tier: needs the OTF2 library and its headers"]
 fn an_otf2_archive_is_imported_with_its_communicators_and_requests() {
     let scratch = Scratch::new();
-    shell(&scratch, &format!("cc '{ROOT}/tests/recording/archive.c' -o write -lotf2 && ./write whole && ./write open open"));
+    shell(
+        &scratch,
+        &format!(
+            "cc '{ROOT}/tests/recording/archive.c' -o write -lotf2 && ./write whole && ./write open open"
+        ),
+    );
     let replayed = scratch.rendez("replay whole/traces.otf2 --outcomes --json").exits(0).json();
-    assert_eq!((replayed["messages"].clone(), replayed["matches"].to_string()), (4.into(), "[[1,1],[0,0]]".into()));
+    assert_eq!(
+        (replayed["messages"].clone(), replayed["matches"].to_string()),
+        (4.into(), "[[1,1],[0,0]]".into())
+    );
     let found = scratch.rendez("check whole/traces.otf2 --json").exits(1).json();
-    assert!(found["property"] == "deadlock" && found["caveats"].to_string().contains("OTF2 keeps no wildcards"), "{found}");
+    assert!(
+        found["property"] == "deadlock" && found["caveats"].to_string().contains("OTF2 keeps no wildcards"),
+        "{found}"
+    );
     assert!(scratch.rendez("replay open/traces.otf2").exits(2).stderr.contains("its sender is not known"));
     shell(&scratch, "truncate -s 40 whole/traces/7.evt && echo text > text.otf2");
     for damaged in ["whole/traces.otf2", "text.otf2", "absent.otf2"] {
-        assert!(scratch.rendez(&format!("report {damaged}")).exits(2).stderr.starts_with("error: cannot import"));
+        assert!(
+            scratch.rendez(&format!("report {damaged}")).exits(2).stderr.starts_with("error: cannot import")
+        );
     }
 }

@@ -23,12 +23,17 @@ fn every_kind_of_run_replays_with_its_own_matches() {
         "--profile portable --schedule adversarial",
         "--profile openmpi-1.3-openib --set descriptors=1 --set ranks_per_host=1",
         "--profile native --set link_full=1 --set rendezvous=put --set late_completion=true",
-        "--profile native --set ranks_per_host=1 --set remote.offload=true --set rails=2",
+        "--profile native --set ranks_per_host=1 --set remote.offload=true",
+        "--profile native --set rails=2",
     ];
     for (seed, protocols) in protocols.iter().enumerate() {
         let scratch = Scratch::new();
-        let file = format!("'{ROOT}/examples/scenarios/compositor.toml' --set max_bypass=none --set size=100KiB");
-        let made = scratch.rendez(&format!("sim {file} {protocols} --seed {seed} --trace t --outcomes --json")).exits(0).json();
+        let file =
+            format!("'{ROOT}/examples/scenarios/compositor.toml' --set max_bypass=none --set size=100KiB");
+        let made = scratch
+            .rendez(&format!("sim {file} {protocols} --seed {seed} --trace t --outcomes --json"))
+            .exits(0)
+            .json();
         scratch.rendez("export t -o t.jsonl").exits(0);
         for trace in ["t", "t.jsonl"] {
             let again = scratch.rendez(&format!("replay {trace} --outcomes --json")).exits(0).json();
@@ -40,16 +45,21 @@ fn every_kind_of_run_replays_with_its_own_matches() {
 #[test]
 fn a_real_run_is_traced_with_its_packets_and_replays() {
     let scratch = Scratch::new();
-    let command = format!("run '{ROOT}/examples/scenarios/fanin.toml' --profile openmpi-1.3-sm --set eager_limit=72");
+    let command =
+        format!("run '{ROOT}/examples/scenarios/fanin.toml' --profile openmpi-1.3-sm --set eager_limit=72");
     let made = scratch.rendez(&format!("{command} --trace t.jsonl --outcomes --json")).exits(0).json();
-    assert_eq!(scratch.rendez("replay t.jsonl --outcomes --json").exits(0).json()["matches"], made["matches"]);
+    assert_eq!(
+        scratch.rendez("replay t.jsonl --outcomes --json").exits(0).json()["matches"],
+        made["matches"]
+    );
     let text = std::fs::read_to_string(scratch.path("t.jsonl")).unwrap();
     assert!(["RNDV", "ACK", "FRAG"].iter().all(|kind| text.contains(&format!("\"kind\":\"{kind}\""))));
 }
 
 #[test]
 fn a_replay_names_the_first_point_at_which_the_engine_differs() {
-    let scratch = traced("sim", "examples/scenarios/head-to-head.toml", "--profile openmpi-1.3-sm --set size=4024");
+    let scratch =
+        traced("sim", "examples/scenarios/head-to-head.toml", "--profile openmpi-1.3-sm --set size=4024");
     scratch.rendez("export t -o t.jsonl").exits(0);
     let text = std::fs::read_to_string(scratch.path("t.jsonl")).unwrap();
     scratch.write("t.jsonl", &text.replace("header_size = 72", "header_size = 80"));
@@ -59,18 +69,24 @@ fn a_replay_names_the_first_point_at_which_the_engine_differs() {
 #[test]
 fn an_endless_run_says_where_its_loop_begins() {
     let replayed = traced("check", "examples/liveness/wildcard.toml", "").rendez("replay t").exits(1).stdout;
-    assert!(replayed.contains("violated: starvation") && replayed.contains("that repeat for ever, after step"), "{replayed}");
+    assert!(
+        replayed.contains("violated: starvation") && replayed.contains("that repeat for ever, after step"),
+        "{replayed}"
+    );
 }
 
 #[test]
 fn a_counterexample_is_shown_on_real_shared_memory() {
     let scratch = traced("check", "examples/scenarios/head-to-head.toml", "");
-    scratch.rendez("replay t --transport shm --profile native --set buffering=none --expect deadlock").exits(0);
+    scratch
+        .rendez("replay t --transport shm --profile native --set buffering=none --expect deadlock")
+        .exits(0);
     // With its sends buffered, the calls of the hung run are not enough to finish it.
     scratch.rendez("replay t --transport shm --profile native --set buffering=all").exits(3);
 
     let scratch = Scratch::new();
-    let made = format!("sim '{ROOT}/examples/scenarios/fanin.toml' --schedule adversarial --seed 5 --trace t");
+    let made =
+        format!("sim '{ROOT}/examples/scenarios/fanin.toml' --schedule adversarial --seed 5 --trace t");
     let made = scratch.rendez(&format!("{made} --outcomes --json")).json();
     let real = scratch.rendez("replay t --transport shm --force-matches --outcomes --json").exits(0).json();
     assert_eq!(real["matches"], made["matches"]);
@@ -81,7 +97,9 @@ fn the_recorded_compositor_replays_and_its_calls_starve_under_the_old_library() 
     for library in ["openmpi", "mpich"] {
         recording::compositor_starves(&format!("{ROOT}/traces/gallery/compositor-{library}.trace"));
     }
-    insta::assert_snapshot!(rendez("replay traces/gallery/compositor-openmpi.trace --profile openmpi-1.3-sm").exits(0).stdout);
+    insta::assert_snapshot!(
+        rendez("replay traces/gallery/compositor-openmpi.trace --profile openmpi-1.3-sm").exits(0).stdout
+    );
 }
 
 #[test]
@@ -89,7 +107,9 @@ fn an_exchange_that_ran_cleanly_is_found_to_deadlock() {
     rendez("replay traces/gallery/exchange-openmpi.trace").exits(0);
     rendez("check traces/gallery/exchange-openmpi.trace --profile openmpi-5-sm").exits(0);
     let found = rendez("check traces/gallery/exchange-openmpi.trace").exits(1).stdout;
-    insta::assert_snapshot!(found.lines().filter(|line| !line.contains("searched")).collect::<Vec<_>>().join("\n"));
+    insta::assert_snapshot!(
+        found.lines().filter(|line| !line.contains("searched")).collect::<Vec<_>>().join("\n")
+    );
 }
 
 #[test]
@@ -104,12 +124,20 @@ fn killed(sources: &[Option<u32>], after_ns: u64) -> serde_json::Value {
     let mut lines = vec![json!({ "rendez_trace": 1 }), json!({ "header": header })];
     for (rank, source) in sources.iter().enumerate() {
         let call = source.map(|from| json!({ "request": 0, "room": 8, "pattern": { "from": { "Rank": from }, "comm": 0, "tag": 0 } }));
-        let call = call.map(|recv| (0, json!({ "Event": { "Called": [{ "Block": { "Recv": recv } }, rank] } })));
+        let call =
+            call.map(|recv| (0, json!({ "Event": { "Called": [{ "Block": { "Recv": recv } }, rank] } })));
         let records = call.into_iter().chain([(after_ns, json!("Gone"))]);
-        lines.extend(records.map(|(at_ns, record)| json!({ "entry": { "rank": rank, "at_ns": at_ns, "record": record } })));
+        lines.extend(
+            records.map(
+                |(at_ns, record)| json!({ "entry": { "rank": rank, "at_ns": at_ns, "record": record } }),
+            ),
+        );
     }
     let scratch = Scratch::new();
-    scratch.write("t", &lines.iter().chain([&json!({ "end": {} })]).map(|line| format!("{line}\n")).collect::<String>());
+    scratch.write(
+        "t",
+        &lines.iter().chain([&json!({ "end": {} })]).map(|line| format!("{line}\n")).collect::<String>(),
+    );
     let report = scratch.rendez("report t --json").exits(0).json();
     assert_eq!(scratch.rendez("replay t --json").json()["verdict"], report["verdict"]);
     report
@@ -120,7 +148,10 @@ fn a_rank_that_was_merely_cut_off_is_not_called_deadlocked() {
     let second = 1_000_000_000;
     assert_eq!(killed(&[Some(1), Some(2), None], second)["verdict"], "incomplete");
     assert_eq!(killed(&[Some(1), Some(0)], 1000)["verdict"], "incomplete");
-    assert_eq!(killed(&[Some(1), Some(0), Some(3), None], second)["message"], "ranks 0 and 1 wait for each other");
+    assert_eq!(
+        killed(&[Some(1), Some(0), Some(3), None], second)["message"],
+        "ranks 0 and 1 wait for each other"
+    );
 }
 
 #[test]
@@ -131,7 +162,10 @@ fn a_violation_that_needs_another_match_is_marked_as_assuming_the_same_calls() {
     scratch.write("a.toml", scenario).rendez("check a.toml").exits(0);
     scratch.rendez("sim a.toml --profile native --trace t").exits(0);
     let found = scratch.rendez("check t --profile portable --json").exits(1).json();
-    assert!(found["assumes"]["text"].as_str().unwrap().contains("where the recorded run took rank"), "{found}");
+    assert!(
+        found["assumes"]["text"].as_str().unwrap().contains("where the recorded run took rank"),
+        "{found}"
+    );
     assert!(found["caveats"][0].as_str().unwrap().contains("the recorded calls only"));
 }
 
@@ -141,7 +175,9 @@ fn a_library_that_lets_a_message_overtake_is_caught_by_the_monitor() {
     let scenario = "[[process]]\nranks = '0'\nprogram = 'send(to=1, value=71); send(to=1, value=72)'\n\
                     [[process]]\nranks = '1'\nprogram = 'recv(from=0); recv(from=0)'";
     scratch.write("a.toml", scenario).rendez("sim a.toml --trace t.jsonl").exits(0);
-    let text = std::fs::read_to_string(scratch.path("t.jsonl")).unwrap().replace("\"origin\":\"sim\"", "\"origin\":\"record\"");
+    let text = std::fs::read_to_string(scratch.path("t.jsonl"))
+        .unwrap()
+        .replace("\"origin\":\"sim\"", "\"origin\":\"record\"");
     let swapped = |line: &str| match line.contains("Returned") {
         true => line.replace(":71,", ":@,").replace(":72,", ":71,").replace(":@,", ":72,") + "\n",
         false => format!("{line}\n"),
@@ -166,5 +202,11 @@ fn export_keeps_a_users_text_inert_and_refuses_what_mpi_cannot_do() {
     scratch.write("a.toml", "title = '*/ \"; ??/'\n[[process]]\nranks = '0'\nprogram = 'compute(1)'");
     assert!(scratch.rendez("export a.toml").exits(0).stdout.contains(r#"scenario[] = "*/ \"; \?\?/";"#));
     scratch.write("b.toml", "[[process]]\nranks = '0'\nprogram = 'signal()'");
-    assert!(scratch.rendez("export b.toml -o b.c").exits(2).stderr.contains("b.toml:3:12: this cannot be exported"));
+    assert!(
+        scratch
+            .rendez("export b.toml -o b.c")
+            .exits(2)
+            .stderr
+            .contains("b.toml:3:12: this cannot be exported")
+    );
 }

@@ -11,10 +11,24 @@ const LIBRARIES: [&str; 2] = ["openmpi", "mpich"];
 /// A shell in the folder, where `$R` is Rendez and Open MPI is at ease on a small, busy machine.
 fn in_shell(scratch: &Scratch, line: &str) -> Command {
     let mut shell = Command::new("sh");
-    shell.args(["-c", line]).current_dir(scratch.path("")).stdin(Stdio::null()).env("R", env!("CARGO_BIN_EXE_rendez"));
-    shell.env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR")).env("OMPI_MCA_pml", "ob1").env("OMPI_MCA_btl", "self,vader");
-    let switches = ["ALLOW_RUN_AS_ROOT", "ALLOW_RUN_AS_ROOT_CONFIRM", "MCA_rmaps_base_oversubscribe", "MCA_mpi_yield_when_idle"];
-    shell.envs(switches.map(|name| (format!("OMPI_{name}"), "1"))).env("OMPI_MCA_hwloc_base_binding_policy", "none");
+    shell
+        .args(["-c", line])
+        .current_dir(scratch.path(""))
+        .stdin(Stdio::null())
+        .env("R", env!("CARGO_BIN_EXE_rendez"));
+    shell
+        .env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"))
+        .env("OMPI_MCA_pml", "ob1")
+        .env("OMPI_MCA_btl", "self,vader");
+    let switches = [
+        "ALLOW_RUN_AS_ROOT",
+        "ALLOW_RUN_AS_ROOT_CONFIRM",
+        "MCA_rmaps_base_oversubscribe",
+        "MCA_mpi_yield_when_idle",
+    ];
+    shell
+        .envs(switches.map(|name| (format!("OMPI_{name}"), "1")))
+        .env("OMPI_MCA_hwloc_base_binding_policy", "none");
     shell
 }
 
@@ -71,7 +85,10 @@ fn every_kind_of_call_is_recorded_or_named() {
     for library in LIBRARIES {
         let scratch = built(&format!("mpicc.{library}"), "tests/recording/tour.c");
         let replayed = record(&scratch, library, "-n 3 ./app");
-        assert_eq!(replayed["caveats"][0], "not modelled, and so left out: MPI_Win_allocate ×3, MPI_Win_free ×3");
+        assert_eq!(
+            replayed["caveats"][0],
+            "not modelled, and so left out: MPI_Win_allocate ×3, MPI_Win_free ×3"
+        );
         assert_eq!(replayed["messages"], 10);
         assert_eq!(replayed["matches"].to_string(), "[[2,2,2,1],[0,0,2],[1,1,0]]");
         scratch.rendez("sim t --runs 20").exits(0);
@@ -81,12 +98,21 @@ fn every_kind_of_call_is_recorded_or_named() {
 #[test]
 #[ignore = "system tier: needs Open MPI and MPICH with C++ and Fortran, and mpi4py"]
 fn other_languages_are_recorded_with_their_wildcards_and_call_sites() {
-    let compilers = [("mpicxx.@", "cpp", 9), ("mpifort.@ -DBINDING=mpi", "F90", 10), ("mpifort.@ -DBINDING=mpi_f08", "F90", 10)];
-    for (library, (compiler, extension, line)) in LIBRARIES.into_iter().flat_map(|library| compilers.map(|it| (library, it))) {
+    let compilers = [
+        ("mpicxx.@", "cpp", 9),
+        ("mpifort.@ -DBINDING=mpi", "F90", 10),
+        ("mpifort.@ -DBINDING=mpi_f08", "F90", 10),
+    ];
+    for (library, (compiler, extension, line)) in
+        LIBRARIES.into_iter().flat_map(|library| compilers.map(|it| (library, it)))
+    {
         let scratch = built(&compiler.replace('@', library), &format!("tests/recording/ping.{extension}"));
         assert_eq!(record(&scratch, library, "-n 2 ./app")["matches"].to_string(), "[[1],[]]");
         let lines = lines_of(&scratch);
-        assert!(lines.contains("\"Any\"") && lines.contains(&format!("ping.{extension}\",\"line\":{line},")), "{lines}");
+        assert!(
+            lines.contains("\"Any\"") && lines.contains(&format!("ping.{extension}\",\"line\":{line},")),
+            "{lines}"
+        );
     }
     let job = format!("-n 2 /usr/bin/python3 '{ROOT}/tests/recording/ping.py'");
     assert_eq!(record(&Scratch::new(), "openmpi", &job)["matches"].to_string(), "[[1],[]]");
@@ -107,7 +133,11 @@ fn programs_from_debian_are_recorded_and_replayed() {
 
 /// Starts a job, and returns the first report of it that finds so many ranks in a deadlock. `end` then ends it.
 fn hang(scratch: &Scratch, job: &str, stuck: &str, end: &str) -> Option<i32> {
-    let mut recorder = in_shell(scratch, &format!("exec \"$R\" record --trace t --max-time 5min -- {job} 2>&1")).stdout(Stdio::null()).spawn().unwrap();
+    let mut recorder =
+        in_shell(scratch, &format!("exec \"$R\" record --trace t --max-time 5min -- {job} 2>&1"))
+            .stdout(Stdio::null())
+            .spawn()
+            .unwrap();
     let start = Instant::now();
     while !scratch.rendez("report t").stdout.contains(stuck) && start.elapsed() < Duration::from_secs(300) {
         std::thread::sleep(Duration::from_millis(300));
@@ -129,13 +159,22 @@ fn a_job_that_hangs_and_is_killed_leaves_its_trace() {
     let scratch = built("mpicc.openmpi", "examples/recording/ring.c");
     hang(&scratch, "mpirun.openmpi -n 64 ./app", "ranks 0-63 wait for ever", "kill -TERM RECORDER");
     let report = scratch.rendez("report t").exits(0).stdout;
-    assert!(report.contains("Each of these 60 ranks waits for the next") && report.lines().count() < 20, "{report}");
+    assert!(
+        report.contains("Each of these 60 ranks waits for the next") && report.lines().count() < 20,
+        "{report}"
+    );
 }
 
 #[test]
 #[ignore = "system tier: needs Open MPI and MPICH"]
 fn exported_scenarios_run_on_both_libraries_and_pass_the_monitor() {
-    let scenarios = [("collectives", "openmpi"), ("modes", "mpich"), ("order", "openmpi"), ("probes", "mpich"), ("wildcard", "openmpi")];
+    let scenarios = [
+        ("collectives", "openmpi"),
+        ("cancel", "mpich"),
+        ("order", "openmpi"),
+        ("probes", "mpich"),
+        ("wildcard", "openmpi"),
+    ];
     for (name, library) in scenarios {
         let (scratch, file) = (Scratch::new(), format!("'{ROOT}/tests/guarantees/{name}.toml'"));
         let checked = scratch.rendez(&format!("check {file} --outcomes --json")).exits(0).json();
@@ -149,6 +188,8 @@ fn exported_scenarios_run_on_both_libraries_and_pass_the_monitor() {
 #[test]
 fn recording_without_a_compiler_says_how_to_name_one() {
     let scratch = Scratch::new();
-    let ran = Ran::from(in_shell(&scratch, "\"$R\" record --trace t --mpicc ./absent -- true").output().unwrap()).exits(2);
+    let ran =
+        Ran::from(in_shell(&scratch, "\"$R\" record --trace t --mpicc ./absent -- true").output().unwrap())
+            .exits(2);
     assert!(ran.stderr.contains("--mpicc") && !scratch.path("t.logs").exists(), "{ran:?}");
 }

@@ -6,7 +6,7 @@ mod scout;
 
 pub use collective::{Algorithms, Hop, Share};
 pub use program::Recital;
-pub(crate) use {program::{COLLECTIVE_CONTEXT, NOTHING}, scout::Scout};
+pub(crate) use {program::NOTHING, scout::Scout};
 
 use crate::Trace;
 use rendez_model::{Location, Properties, Rank, Site, Workload};
@@ -43,7 +43,13 @@ pub struct Calls {
 impl Calls {
     /// With the time between them, and the properties that the trace was made under.
     pub fn new(trace: &Trace, fidelity: Fidelity, algorithms: Algorithms) -> Calls {
-        Calls { trace: trace.clone(), fidelity, timed: true, algorithms, properties: trace.header().properties }
+        Calls {
+            trace: trace.clone(),
+            fidelity,
+            timed: true,
+            algorithms,
+            properties: trace.header().properties,
+        }
     }
 }
 

@@ -10,11 +10,9 @@ use rendez_model::{
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
-/// Added to a communicator to give the context of its collectives' messages.
-pub(crate) const COLLECTIVE_CONTEXT: u32 = 1 << 29;
-
 /// No message fits this.
-pub(crate) const NOTHING: Pattern = Pattern { from: Source::Rank(Rank(0)), comm: Comm::MAX, tag: Some(Tag::MAX) };
+pub(crate) const NOTHING: Pattern =
+    Pattern { from: Source::Rank(Rank(0)), comm: Comm::MAX, tag: Some(Tag::MAX) };
 
 /// A test that found nothing becomes this probe, which makes progress and can find nothing either.
 const VAIN_POLL: ProbeCall = ProbeCall { pattern: NOTHING, blocking: false, claim: None };
@@ -46,8 +44,8 @@ fn odd(part: u32) -> Request {
     Request(part.saturating_mul(2).saturating_add(1))
 }
 
-fn wait_for(requests: Vec<Request>, quorum: Quorum) -> Call<'static> {
-    Call::Wait { requests: requests.into(), quorum, blocking: true }
+fn wait_for(requests: Vec<Request>) -> Call<'static> {
+    Call::Wait { requests: requests.into(), quorum: Quorum::All, blocking: true }
 }
 
 fn exactly(message: Envelope) -> Pattern {
@@ -61,18 +59,19 @@ impl Recital {
         Recital { calls, rank, cursor, scout, queue, parts, returned_ns: Some(0), polled: false }
     }
 
-    /// Reads one record, and queues the calls that it stands for.
+    /// Reads one record, and gives the call that it stands for. Any that must come before that are queued.
     #[inline]
-    fn read(&mut self, Entry { at_ns, record }: Entry) -> Result<(), InputError> {
+    fn read(&mut self, Entry { at_ns, record }: Entry) -> Result<Option<(Call<'static>, Site)>, InputError> {
         match record {
             Record::Event(Event::Called(call, site)) if self.calls.fidelity == Fidelity::Verbatim => {
-                self.queue.push_back((call, site));
+                self.returned_ns = None;
+                return Ok(Some((call, site)));
             }
-            Record::Event(Event::Called(call, site)) => {
+            Record::Event(Event::Called(mut call, site)) => {
                 self.spend_until(at_ns, site);
                 let polled = std::mem::take(&mut self.polled);
-                let call = self.adapt(call)?.filter(|_| !(polled && self.polled));
-                self.queue.extend(call.map(|call| (call, site)));
+                let kept = self.adapt(&mut call)? && !(polled && self.polled);
+                return Ok(kept.then_some((call, site)));
             }
             Record::Gathering(call, site) => {
                 self.spend_until(at_ns, site);
@@ -81,7 +80,7 @@ impl Recital {
             Record::Event(Event::Returned(_)) => self.returned_ns = self.returned_ns.or(Some(at_ns)),
             _ => {}
         }
-        Ok(())
+        Ok(None)
     }
 
     /// A real program's work shows only as the time between its calls.
@@ -93,43 +92,50 @@ impl Recital {
         }
     }
 
-    /// The call that can stand for a recorded one under any protocol.
+    /// Makes a recorded call fit for any protocol, and says whether it is to be made at all.
     #[inline]
-    fn adapt(&mut self, call: Call<'static>) -> Result<Option<Call<'static>>, InputError> {
-        Ok(Some(match call {
-            Call::Start(operation) => Call::Start(self.operation(operation)?),
-            Call::Block(operation) => Call::Block(self.operation(operation)?),
+    fn adapt(&mut self, call: &mut Call<'static>) -> Result<bool, InputError> {
+        match call {
+            Call::Start(operation) | Call::Block(operation) => match operation {
+                Operation::Recv(recv) => self.receive(recv)?,
+                Operation::Send(SendCall { request, .. })
+                | Operation::RecvClaimed { request, .. }
+                | Operation::Collective(CollectiveCall { request, .. }) => *request = even(*request),
+            },
             Call::SendRecv(send, recv) => {
-                Call::SendRecv(SendCall { request: even(send.request), ..send }, self.receive(recv)?)
+                send.request = even(send.request);
+                self.receive(recv)?;
             }
-            Call::Wait { requests, quorum: Quorum::All, blocking: true } => {
-                self.wait(requests.iter().copied(), Quorum::All)
-            }
-            Call::Wait { requests, quorum, blocking } => match Scout::reply(&self.cursor)? {
-                Some(Reply::Done(done)) => self.wait(done.iter().map(|done| done.request), Quorum::All),
-                None if blocking => self.wait(requests.iter().copied(), quorum),
-                _ => self.poll_in_vain(),
+            Call::Wait { requests, quorum: Quorum::All, blocking: true } => self.renumber(requests.to_mut()),
+            Call::Wait { requests, blocking, .. } => match Scout::reply(&self.cursor)? {
+                Some(Reply::Done(done)) => {
+                    let mut given = done.iter().map(|done| done.request).collect();
+                    self.renumber(&mut given);
+                    *call = wait_for(given);
+                }
+                None if *blocking => self.renumber(requests.to_mut()),
+                _ => *call = self.poll_in_vain(),
             },
             Call::Probe(probe) => match Scout::reply(&self.cursor)? {
-                Some(Reply::NotYet) | None if !probe.blocking => self.poll_in_vain(),
+                Some(Reply::NotYet) | None if !probe.blocking => *call = self.poll_in_vain(),
                 reply => {
-                    let pattern = match reply {
-                        Some(Reply::Found(Some(message))) if self.calls.fidelity == Fidelity::Forced => {
-                            exactly(message)
-                        }
-                        _ => probe.pattern,
-                    };
-                    Call::Probe(ProbeCall { pattern, blocking: true, claim: probe.claim.map(even) })
+                    if let (Some(Reply::Found(Some(message))), Fidelity::Forced) =
+                        (reply, self.calls.fidelity)
+                    {
+                        probe.pattern = exactly(message);
+                    }
+                    (probe.blocking, probe.claim) = (true, probe.claim.map(even));
                 }
             },
-            Call::Cancel(request) => match self.scout.status(&self.cursor, request)? {
-                Some(status) if !status.cancelled => return Ok(None),
-                _ => Call::Cancel(even(request)),
+            Call::Cancel(request) => match self.scout.status(&self.cursor, *request)? {
+                Some(status) if !status.cancelled => return Ok(false),
+                _ => *request = even(*request),
             },
-            Call::Choose(_) => return Ok(None),
-            Call::Compute(_) if !self.calls.timed => return Ok(None),
-            other => other,
-        }))
+            Call::Choose(_) => return Ok(false),
+            Call::Compute(_) => return Ok(self.calls.timed),
+            _ => {}
+        }
+        Ok(true)
     }
 
     fn poll_in_vain(&mut self) -> Call<'static> {
@@ -138,39 +144,28 @@ impl Recital {
     }
 
     #[inline]
-    fn operation(&mut self, operation: Operation) -> Result<Operation, InputError> {
-        let request = even(operation.request());
-        Ok(match operation {
-            Operation::Send(send) => Operation::Send(SendCall { request, ..send }),
-            Operation::Recv(recv) => Operation::Recv(self.receive(recv)?),
-            Operation::RecvClaimed { room, .. } => Operation::RecvClaimed { request, room },
-            Operation::Collective(call) => Operation::Collective(CollectiveCall { request, ..call }),
-        })
-    }
-
-    #[inline]
-    fn receive(&mut self, recv: RecvCall) -> Result<RecvCall, InputError> {
-        let mut pattern = recv.pattern;
+    fn receive(&mut self, RecvCall { request, pattern, .. }: &mut RecvCall) -> Result<(), InputError> {
         if self.calls.fidelity == Fidelity::Forced && (pattern.from == Source::Any || pattern.tag.is_none()) {
-            let status = self.scout.status(&self.cursor, recv.request)?;
-            pattern = match status {
-                Some(Status { message: Some(message), .. }) => exactly(message),
-                Some(Status { cancelled: true, .. }) => NOTHING,
-                _ => pattern,
-            };
-        }
-        Ok(RecvCall { request: even(recv.request), pattern, ..recv })
-    }
-
-    fn wait(&mut self, recorded: impl Iterator<Item = Request>, quorum: Quorum) -> Call<'static> {
-        let mut requests = Vec::new();
-        for request in recorded.filter(|&request| request != Request::NULL) {
-            match self.parts.remove(&request) {
-                Some(parts) => requests.extend(parts.map(odd)),
-                None => requests.push(even(request)),
+            match self.scout.status(&self.cursor, *request)? {
+                Some(Status { message: Some(message), .. }) => *pattern = exactly(message),
+                Some(Status { cancelled: true, .. }) => *pattern = NOTHING,
+                _ => {}
             }
         }
-        wait_for(requests, quorum)
+        *request = even(*request);
+        Ok(())
+    }
+
+    /// Replaces each recorded request with those that stand for it.
+    fn renumber(&mut self, requests: &mut Vec<Request>) {
+        let mut messages = Vec::new();
+        requests.retain_mut(|request| {
+            let parts = self.parts.remove(request).map(|parts| messages.extend(parts.map(odd)));
+            let kept = parts.is_none() && *request != Request::NULL;
+            *request = even(*request);
+            kept
+        });
+        requests.append(&mut messages);
     }
 
     /// Queues the model's own collective if there is one, and otherwise sends and receives.
@@ -204,9 +199,10 @@ impl Recital {
             self.queue.push_back((own, site));
             return Ok(());
         }
-        let (comm, tag) = (Comm(call.comm.0 | COLLECTIVE_CONTEXT), Tag(call.shape as u32));
+        let (comm, tag) = (Comm(call.comm.0 | Comm::COLLECTIVES.0), Tag(call.shape as u32));
         // Nobody is there to start a second round of a call that does not block.
-        let uniform = !matches!(call.shape, Shape::Gather | Shape::Scatter | Shape::Allgather | Shape::Alltoall);
+        let uniform =
+            !matches!(call.shape, Shape::Gather | Shape::Scatter | Shape::Allgather | Shape::Alltoall);
         let bytes = (uniform && agreed && call.request.is_none()).then(|| size_for(0));
         self.parts.extend(call.request.map(|request| (request, first..first)));
         let share = Share { shape: call.shape, place: place as u32, root: call.root, count, bytes };
@@ -225,7 +221,7 @@ impl Recital {
             match call.request {
                 Some(request) => _ = self.parts.insert(request, parts),
                 None if parts.is_empty() => {}
-                None => self.queue.push_back((wait_for(parts.map(odd).collect(), Quorum::All), site)),
+                None => self.queue.push_back((wait_for(parts.map(odd).collect()), site)),
             }
         }
         Ok(())
@@ -238,10 +234,14 @@ impl Recital {
         let stop = violation.filter(|_| self.calls.fidelity != Fidelity::Free).and_then(|violation| {
             let kind = match violation.property {
                 Property::Assertion => StopKind::Assertion,
-                Property::Usage if self.returned_ns.is_some() => StopKind::Usage,
+                Property::Usage => StopKind::Usage,
+                other if violation.notes.first()?.text == "stops here" => StopKind::Violation(other),
                 _ => return None,
             };
-            let note = violation.notes.first().filter(|note| note.rank == self.rank)?;
+            let note = violation
+                .notes
+                .first()
+                .filter(|note| note.rank == self.rank && self.returned_ns.is_some())?;
             // Whoever runs the program names the rank again.
             let message =
                 violation.summary.split_once(": ").map_or(&*violation.summary, |(_, message)| message);
@@ -269,7 +269,11 @@ impl Program for Recital {
                 return Ok(next);
             }
             let Some(entry) = self.cursor.read().map_err(unreadable)? else { return self.end() };
-            self.read(entry).map_err(unreadable)?;
+            match self.read(entry).map_err(unreadable)? {
+                Some(next) if self.queue.is_empty() => return Ok(next),
+                Some(next) => self.queue.push_back(next),
+                None => {}
+            }
         }
     }
 }

@@ -69,7 +69,9 @@ impl Rematch {
     fn took(&mut self, rank: Rank, request: Request, message: &Envelope) {
         let Some((recorded, site)) = self.ranks[rank.index()].recorded.remove(&request) else { return };
         let text = match (recorded.from, recorded.tag) {
-            _ if recorded == NOTHING => "takes a message, where the recorded run's receive was cancelled".into(),
+            _ if recorded == NOTHING => {
+                "takes a message, where the recorded run's receive was cancelled".into()
+            }
             (Source::Rank(source), _) if source != message.source => {
                 format!(
                     "takes rank {}'s message, where the recorded run took rank {source}'s",

@@ -1,8 +1,8 @@
 //! What a trace says happened.
 
 use rendez_model::{
-    Call, Collective, Comm, Envelope, Event, MESSAGE_BYTES_MAX, Operation, Pattern, Rank,
-    Reply, Request, Site, Source, Tag,
+    Call, Collective, Comm, Envelope, Event, MESSAGE_BYTES_MAX, Operation, Pattern, Rank, Reply, Request,
+    Site, Source, Tag,
 };
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
@@ -168,7 +168,9 @@ impl<'a> Record<'a> {
         let operation = |operation: Operation| {
             request(operation.request())
                 && match operation {
-                    Operation::Send(send) => send.to.is_none_or(rank) && size(send.size) && label(send.comm, send.tag),
+                    Operation::Send(send) => {
+                        send.to.is_none_or(rank) && size(send.size) && label(send.comm, send.tag)
+                    }
                     Operation::Recv(recv) => pattern(recv.pattern) && size(recv.room),
                     Operation::RecvClaimed { room, .. } => size(room),
                     Operation::Collective(call) if call.comm > Comm::MAX => false,
@@ -198,7 +200,9 @@ impl<'a> Record<'a> {
             }
             Record::Packet(packet) => rank(packet.from) && size(packet.len),
             Record::Gathering(call, _) => {
-                call.comm <= Comm::MAX && call.sizes.iter().copied().all(size) && call.request.is_none_or(request)
+                call.comm <= Comm::MAX
+                    && call.sizes.iter().copied().all(size)
+                    && call.request.is_none_or(request)
             }
             _ => true,
         }

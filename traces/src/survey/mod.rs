@@ -160,7 +160,7 @@ impl<P: Pen> Survey<P> {
             Event::Returned(ref reply) => self.returned(rank, at_ns, reply),
             Event::Arrived(message) => {
                 self.members[rank.index()].inbox.arrive(&message, at_ns);
-                if self.from_arrival {
+                if self.from_arrival && !message.comm.is_collective() {
                     self.service.arrived(rank, message, at_ns);
                 }
             }
@@ -255,8 +255,8 @@ impl<P: Pen> Survey<P> {
             Operation::Send(send) => {
                 let Some(to) = send.to else { return Open::Local };
                 let message = Envelope { source: rank, comm: send.comm, tag: send.tag, size: send.size };
-                // The messages inside a recorded collective are not the program's.
-                if send.comm.0 >= crate::calls::COLLECTIVE_CONTEXT && !self.from_arrival {
+                // The messages inside a collective are not the program's.
+                if send.comm.is_collective() {
                     self.members[to.index()].inbox.send(Passage::new(0, to, message, site, at_ns));
                     return Open::Send { to, message, mode: send.mode, id: 0 };
                 }
@@ -389,4 +389,3 @@ impl<P: Pen> Survey<P> {
 fn is_wild(pattern: Pattern) -> bool {
     pattern.from == Source::Any || (pattern.tag.is_none() && pattern.from != Source::Null)
 }
-

@@ -12,7 +12,8 @@ const CYCLE_END_RANKS: usize = 4;
 /// The cycle of waits, and then the ranks that were cut off. The stuck ones are in the hang's violation.
 pub fn hang(job: &impl Workload, hang: &Hang) -> String {
     let mut text = String::new();
-    if let [first, _, ..] = hang.cycle[..] {
+    // A cycle of two is plain from the violation.
+    if let [first, _, _, ..] = hang.cycle[..] {
         let mut names: Vec<String> = hang.cycle.iter().chain([&first]).map(Rank::to_string).collect();
         if names.len() > 2 * CYCLE_END_RANKS + 1 {
             names.splice(CYCLE_END_RANKS..names.len() - CYCLE_END_RANKS, ["…".into()]);

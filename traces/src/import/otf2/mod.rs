@@ -213,7 +213,7 @@ impl Converter<'_> {
         let group =
             self.definitions.communicators.get(&comm).and_then(|group| self.definitions.groups.get(group));
         group
-            .filter(|_| comm < crate::calls::COLLECTIVE_CONTEXT)
+            .filter(|_| !Comm(comm).is_collective())
             .ok_or_else(|| format!("communicator {comm} is not defined as one group"))
     }
 
