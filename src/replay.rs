@@ -207,10 +207,18 @@ impl Loaded {
         };
         echo.difference()?.map_or(Ok(()), |difference| Err(differs(difference)))?;
         if let Some(step) = &run.refused {
-            return Err(diverges(
-                run.steps,
-                format!("rank {} cannot take it ({:?})", step.rank, step.action),
-            ));
+            let recorded = match step.action {
+                Action::Advance => "returns from its call".into(),
+                Action::Retry => "tries a link again".into(),
+                Action::Deferred => "makes a match or buffers a send".into(),
+                Action::Packet { from, .. } => format!("handles a packet from rank {from}"),
+                Action::Finished { peer, .. } => format!("learns that a transfer with rank {peer} is over"),
+                Action::Serve { from, .. } | Action::Offload { from, .. } => {
+                    format!("has its link serve rank {from}")
+                }
+            };
+            let (rank, replayed) = (step.rank, "cannot".into());
+            return Err(differs(Divergence { step: run.steps, rank, recorded, replayed }));
         }
         echo.remainder()?.map_or(Ok(()), |difference| Err(differs(difference)))?;
         let recorded = ending.violation.as_ref().map(|violation| violation.property);
