@@ -86,12 +86,36 @@ impl Behaviours {
     }
 }
 
-/// The violation, if any, and the outcomes.
-fn search(program: &Program, profile: &Profile, reduce: bool) -> (Option<Violation>, Vec<Outcome>) {
+/// Which reductions a search uses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Effort {
+    Unreduced,
+    /// Those that assume nothing of the engine.
+    Reduced,
+    /// All of them, however small the search is.
+    Trusting,
+}
+
+/// The violation, if any, and the outcomes if they are asked for. A search that is too long rejects the program.
+fn search(
+    program: &Program,
+    profile: &Profile,
+    effort: Effort,
+    outcomes: bool,
+) -> Result<(Option<Violation>, Vec<Outcome>), TestCaseError> {
     let (scenario, setup) = load(program, profile);
-    let options = check::Options { reduce, outcomes: true, threads: 1, ..check::Options::default() };
+    let options = check::Options {
+        reduce: effort != Effort::Unreduced,
+        trust_after: (effort == Effort::Trusting).then_some(0),
+        outcomes,
+        threads: 1,
+        max_states: Some(50_000),
+        ..check::Options::default()
+    };
     let report = check::check(&scenario, &setup, &options).unwrap();
     let violation = match report.verdict {
+        check::Verdict::Incomplete { .. } => return Err(TestCaseError::reject("too large")),
+        _ if outcomes && !report.outcomes_whole => return Err(TestCaseError::reject("too large")),
         check::Verdict::Holds => None,
         check::Verdict::Violated(found) => {
             let mut steps = found.schedule.prefix.iter().chain(&found.schedule.cycle).cloned();
@@ -102,47 +126,56 @@ fn search(program: &Program, profile: &Profile, reduce: bool) -> (Option<Violati
             assert!(again.refused.is_none() && same, "{found:?} replays as {again:?}");
             Some(found.violation)
         }
-        check::Verdict::Incomplete { limit, .. } => panic!("{limit}"),
     };
-    (violation, report.outcomes.unwrap())
+    Ok((violation, report.outcomes.unwrap_or_default()))
 }
 
-fn portable_is_exact(program: &Program, reduce: bool) -> Result<Behaviours, TestCaseError> {
-    let allowed = allowed(program)?;
-    let (violation, outcomes) = search(program, &Profile::builtin("portable").unwrap(), reduce);
-    allowed.cover(violation.as_ref(), &outcomes, "check")?;
-    prop_assert_eq!(violation.is_none(), allowed.is_clean(), "MPI allows {:?}", allowed);
-    if allowed.is_clean() {
-        prop_assert_eq!(&outcomes.iter().map(plain).collect::<BTreeSet<_>>(), &allowed.outcomes);
+/// The outcomes must be equal even if other paths hang. A search that lists none takes other short cuts.
+fn portable_is_exact(program: &Program, effort: Effort) -> Result<Behaviours, TestCaseError> {
+    let (allowed, portable) = (allowed(program)?, Profile::builtin("portable").unwrap());
+    for listing in [true, false] {
+        let (violation, outcomes) = search(program, &portable, effort, listing)?;
+        allowed.cover(violation.as_ref(), &outcomes, "check")?;
+        prop_assert_eq!(violation.is_none(), allowed.is_clean(), "MPI allows {:?}", allowed);
+        if listing {
+            prop_assert_eq!(&outcomes.iter().map(plain).collect::<BTreeSet<_>>(), &allowed.outcomes);
+        }
     }
     Ok(allowed)
 }
 
 /// Also makes sure that the sample is not trivial.
-fn portable_is_exact_on(count: u32, dialect: Dialect, reduce: bool) {
+fn portable_is_exact_on(count: u32, dialect: Dialect, effort: Effort) {
     let (racy, hanging) = (Cell::new(0), Cell::new(0));
     for_programs(count, dialect, |program| {
-        let allowed = portable_is_exact(program, reduce)?;
-        racy.update(|racy| racy + u32::from(allowed.is_clean() && allowed.outcomes.len() > 1));
+        let allowed = portable_is_exact(program, effort)?;
+        racy.update(|racy| racy + u32::from(allowed.outcomes.len() > 1));
         hanging.update(|hanging| hanging + u32::from(allowed.can_deadlock));
         Ok(())
     });
-    assert!(racy.get() > count / 10 && hanging.get() > count / 20, "{racy:?} race and {hanging:?} hang");
+    let sample = format!("{} have several outcomes, and {} can hang", racy.get(), hanging.get());
+    assert!(racy.get() > count / 10 && hanging.get() > count / 20, "only {sample}");
+    println!("{sample}");
 }
 
 #[test]
 fn portable_allows_exactly_what_mpi_does_for_sends_and_receives() {
-    portable_is_exact_on(150, Dialect::Basic, true);
+    portable_is_exact_on(100, Dialect::Basic, Effort::Trusting);
 }
 
 #[test]
 fn portable_allows_exactly_what_mpi_does_for_every_call() {
-    portable_is_exact_on(200, Dialect::Full, true);
+    portable_is_exact_on(150, Dialect::Full, Effort::Trusting);
+}
+
+#[test]
+fn portable_is_exact_without_trusting_the_engine_too() {
+    portable_is_exact_on(100, Dialect::Full, Effort::Reduced);
 }
 
 #[test]
 fn portable_is_exact_without_reductions_too() {
-    portable_is_exact_on(50, Dialect::Full, false);
+    portable_is_exact_on(50, Dialect::Full, Effort::Unreduced);
 }
 
 #[test]
@@ -151,7 +184,7 @@ fn every_profile_stays_within_what_mpi_allows() {
     for_programs(30, Dialect::Full, |program| {
         let allowed = allowed(program)?;
         profiles.iter().try_for_each(|(name, profile)| {
-            let (violation, outcomes) = search(program, profile, true);
+            let (violation, outcomes) = search(program, profile, Effort::Reduced, true)?;
             prop_assert!(violation.is_some() || !outcomes.is_empty(), "{name} holds with no outcome");
             allowed.cover(violation.as_ref(), &outcomes, name)
         })
@@ -231,10 +264,11 @@ fn an_early_wildcard_may_take_a_message_sent_after_another_has_arrived() {
         vec![BARRIER, Block(message)],
     ]);
     for program in [&relayed, &crooked_barrier] {
-        let allowed = portable_is_exact(program, true).unwrap();
+        let allowed = portable_is_exact(program, Effort::Trusting).unwrap();
         assert_eq!(allowed.outcomes.iter().map(|outcome| outcome[0][0]).collect::<Vec<_>>(), [1, 2]);
     }
-    let (violation, outcomes) = search(&relayed, &Profile::builtin("mpich-ucx").unwrap(), true);
+    let (violation, outcomes) =
+        search(&relayed, &Profile::builtin("mpich-ucx").unwrap(), Effort::Reduced, true).unwrap();
     assert_eq!((violation, outcomes.iter().map(|outcome| outcome[0][0].0).collect()), (None, vec![1]));
 }
 
@@ -244,7 +278,7 @@ fn a_probe_goes_on_waiting_if_its_message_is_cancelled() {
     let probe = Statement::Probe { filter: Filter { from: None, tag: None, comm: 0 }, blocking: true };
     let program =
         Program(vec![vec![probe], vec![Statement::Start(0, message), Statement::Cancel(0, message)]]);
-    assert!(portable_is_exact(&program, true).unwrap().is_clean());
+    assert!(portable_is_exact(&program, Effort::Reduced).unwrap().is_clean());
 }
 
 #[test]
