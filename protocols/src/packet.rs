@@ -132,6 +132,12 @@ impl Turn {
 
 impl Head {
     #[inline(always)]
+    fn decode(first: u64, label: u64, rendezvous: Option<Announcement>) -> Head {
+        let (comm, tag) = (Comm((label >> 32) as u32), Tag(label as u32));
+        Head { comm, tag, overtaking: first & OVERTAKING != 0, rendezvous }
+    }
+
+    #[inline(always)]
     fn encode(&self, turn: Turn) -> Header {
         let labelled = if self.comm <= Comm::MAX { Header::LABELLED } else { 0 };
         let flags = turn.bits() + labelled + if self.overtaking { OVERTAKING } else { 0 };
@@ -168,10 +174,12 @@ impl Packet {
         }
     }
 
-    /// Whether a header starts a message that is all in its packet.
+    /// The head of a message that is all in its packet and waits for no turn, if the header is one.
     #[inline(always)]
-    pub(crate) fn is_eager(header: &Header) -> bool {
-        header.words[0] & KIND == MATCH
+    pub(crate) fn plain_head(header: &Header) -> Option<Head> {
+        let [first, label, ..] = header.words;
+        let plain = first & (KIND | NUMBERED | PROMOTED) == MATCH && header.len == 2;
+        plain.then(|| Head::decode(first, label, None))
     }
 
     /// What a header says, if it is one that an engine could have sent.
@@ -181,10 +189,7 @@ impl Packet {
         let id = (first >> 32) as u32;
         let remote = Remote { address, key: Key(key) };
         let bytes = |count: u64| (count <= MESSAGE_BYTES_MAX).then_some(count);
-        let head = |rendezvous| {
-            let (comm, tag) = (Comm((a >> 32) as u32), Tag(a as u32));
-            Packet::Head(Turn::of(first), Head { comm, tag, overtaking: first & OVERTAKING != 0, rendezvous })
-        };
+        let head = |rendezvous| Packet::Head(Turn::of(first), Head::decode(first, a, rendezvous));
         let announce = |access| Some(head(Some(Announcement { send: id, size: bytes(b)?, access })));
         let (packet, words) = match first & KIND {
             MATCH => (head(None), 2),

@@ -4,7 +4,6 @@ use crate::Setup;
 use crate::link::Arrival;
 use crate::profile::Distance;
 use rendez_model::{FastMap, Rank};
-use smallvec::SmallVec;
 
 #[derive(Clone, Copy, Debug)]
 struct Polled {
@@ -57,14 +56,20 @@ impl Polled {
 /// ```
 #[derive(Clone, Debug)]
 pub struct Progress {
-    /// In polling order. The last is the rank's link to itself.
-    links: SmallVec<[Polled; 3]>,
-    /// How many of `links` are polled.
+    /// In polling order. The last that the job has is the rank's link to itself.
+    links: [Polled; 3],
+    /// How many of `links` the job has, and how many of those are polled.
+    count: usize,
     used: usize,
     current: usize,
+    /// The current link, until the turn is over.
+    via: Option<Distance>,
     drain_when_ready: bool,
-    /// Arrivals from the current link in this turn.
-    taken: u32,
+    /// Whether some link has a limit for each peer.
+    metered: bool,
+    /// Arrivals from the current link in this turn, and the number that ends its part, or 0.
+    taken: u64,
+    taken_max: u64,
     /// The bytes that may still come from each peer heard on the current link in this turn.
     allowance: FastMap<Rank, u64>,
 }
@@ -72,7 +77,7 @@ pub struct Progress {
 impl Progress {
     /// The turns of a rank in this job.
     pub fn new(setup: &Setup) -> Progress {
-        let order = match setup.profile().poll_first {
+        let mut order = match setup.profile().poll_first {
             Distance::Remote => [Distance::Remote, Distance::Local, Distance::Own],
             _ => [Distance::Local, Distance::Remote, Distance::Own],
         };
@@ -81,13 +86,18 @@ impl Progress {
             let (drain, drain_per_peer, header_size) = (link.drain, link.drain_per_peer, link.header_size);
             Polled { via, drain, drain_per_peer, header_size, backoff: link.backoff, pause: 0, skip: 0 }
         };
-        let links: SmallVec<_> = order.into_iter().filter(|&via| setup.has(via)).map(polled).collect();
+        order.sort_by_key(|&via| !setup.has(via));
+        let (links, count) = (order.map(polled), order.iter().filter(|&&via| setup.has(via)).count());
         Progress {
-            used: links.len() - 1,
-            current: links.len(),
             links,
+            count,
+            used: count - 1,
+            current: count,
+            via: None,
             drain_when_ready: setup.profile().drain_when_ready,
+            metered: links.iter().any(|link| link.drain_per_peer > 0),
             taken: 0,
+            taken_max: 0,
             allowance: FastMap::default(),
         }
     }
@@ -95,7 +105,11 @@ impl Progress {
     /// From now on, polls the rank's link to itself too.
     #[inline]
     pub fn use_own(&mut self) {
-        self.used = self.links.len();
+        self.used = self.count;
+        // A turn that has just passed the last of the other links goes on to this one.
+        if self.via.is_none() && self.current < self.used {
+            self.enter(self.current);
+        }
     }
 
     /// Ends all back-off, so that the next turn polls every link.
@@ -114,13 +128,13 @@ impl Progress {
     /// The link to poll now, or `None` once the turn is over.
     #[inline]
     pub fn link(&self) -> Option<Distance> {
-        self.links[..self.used].get(self.current).map(|link| link.via)
+        self.via
     }
 
     /// Whether this turn still takes such a packet from the current link.
     #[inline]
     pub fn wants(&self, from: Rank, len: u64) -> bool {
-        self.allowance.is_empty()
+        !self.metered
             || self
                 .allowance
                 .get(&from)
@@ -130,21 +144,30 @@ impl Progress {
     /// Records the result of polling the current link.
     #[inline(always)]
     pub fn polled(&mut self, arrival: Option<&Arrival>) {
-        let link = &mut self.links[self.current];
         let Some(arrival) = arrival else {
             if self.taken == 0 {
-                link.found_nothing();
+                self.links[self.current].found_nothing();
             }
             return self.move_to(self.current + 1);
         };
-        link.pause = 0;
-        self.taken = self.taken.saturating_add(1);
-        if let (&Arrival::Packet { from, len, .. }, 1..) = (arrival, link.drain_per_peer) {
+        if self.taken == 0 {
+            self.links[self.current].pause = 0;
+        }
+        self.taken += 1;
+        if let (true, &Arrival::Packet { from, len, .. }) = (self.metered, arrival) {
+            self.meter(from, len);
+        }
+        if self.taken == self.taken_max {
+            self.move_to(self.current + 1);
+        }
+    }
+
+    #[inline(never)]
+    fn meter(&mut self, from: Rank, len: u64) {
+        let link = &self.links[self.current];
+        if link.drain_per_peer > 0 {
             let spend = |left: &mut u64| *left = left.saturating_sub(len + link.header_size);
             self.allowance.entry(from).and_modify(spend).or_insert(link.drain_per_peer);
-        }
-        if self.taken == link.drain {
-            self.move_to(self.current + 1);
         }
     }
 
@@ -175,16 +198,26 @@ impl Progress {
         }
     }
 
-    /// Goes to the first link from `position` on that is not backing off.
     #[inline(always)]
     fn move_to(&mut self, position: usize) {
-        (self.current, self.taken) = (position, 0);
-        if !self.allowance.is_empty() {
+        if self.metered {
             self.allowance.clear();
         }
-        while let Some(link) = self.links[..self.used].get_mut(self.current).filter(|link| link.skip > 0) {
+        self.enter(position);
+    }
+
+    /// Goes to the first link from `position` on that is not backing off.
+    #[inline(always)]
+    fn enter(&mut self, mut position: usize) {
+        while let Some(link) = self.links.get_mut(position).filter(|_| position < self.used) {
+            if link.skip == 0 {
+                (self.current, self.via) = (position, Some(link.via));
+                (self.taken, self.taken_max) = (0, link.drain.into());
+                return;
+            }
             link.skip -= 1;
-            self.current += 1;
+            position += 1;
         }
+        (self.current, self.via) = (position, None);
     }
 }

@@ -1,7 +1,7 @@
 //! What all the engines of a job share, and never change.
 
 use crate::matching::{Policy, builtin_policy};
-use crate::profile::{Distance, Profile};
+use crate::profile::{Buffering, Distance, LinkProfile, Profile};
 use rendez_model::Rank;
 use std::sync::Arc;
 
@@ -11,6 +11,8 @@ type PolicyFactory = Arc<dyn Fn() -> Box<dyn Policy> + Send + Sync>;
 #[derive(Clone)]
 pub struct Setup {
     profile: Profile,
+    /// By distance, the size below which a standard send needs nothing but credit to go at once.
+    pub(crate) plain_below: [u64; 3],
     ranks: u32,
     hosts: Option<Vec<u32>>,
     spans_hosts: bool,
@@ -18,12 +20,20 @@ pub struct Setup {
     policy: Option<PolicyFactory>,
 }
 
+/// A plain send is eager and is copied by a link that has one lane and no window.
+fn plain_below(profile: &Profile, link: &LinkProfile) -> u64 {
+    let plain =
+        profile.buffering == Buffering::Eager && (link.rails, link.promote_after, link.window) == (1, 0, 0);
+    if plain { link.eager_below().min(profile.lent_from(link)) } else { 0 }
+}
+
 impl Setup {
     /// A job of so many ranks, placed by the profile's `ranks_per_host`.
     pub fn new(profile: Profile, ranks: u32) -> Setup {
         let per_host = if profile.ranks_per_host == 0 { ranks } else { profile.ranks_per_host.min(ranks) };
         let (spans_hosts, shares_hosts) = (ranks > per_host, per_host > 1);
-        Setup { profile, ranks, hosts: None, spans_hosts, shares_hosts, policy: None }
+        let plain_below = Distance::ALL.map(|via| plain_below(&profile, profile.link(via)));
+        Setup { profile, plain_below, ranks, hosts: None, spans_hosts, shares_hosts, policy: None }
     }
 
     /// Places each rank on the host with that number instead. Panics unless there is one for each rank.

@@ -65,7 +65,13 @@ pub(crate) fn open(member: &Arc<Member>) -> Result<(Option<Shm>, Option<Network>
     let on_this_host = hosts.iter().filter(|&&host| host == hosts[member.rank().index()]).count();
     // The engine asks from `heap_min` up, and the link turns ordinary memory down below `rdma_min`.
     let cma_bytes_min = shm.cma_bytes_min.max(member.welcome.profile.local.rdma_min as usize);
-    let options = shm::Options { membarrier: shm.membarrier && !member.crowded(), cma_bytes_min, ..*shm };
+    let alone = !member.crowded();
+    let options = shm::Options {
+        membarrier: shm.membarrier && alone,
+        roomy: shm.roomy && alone,
+        cma_bytes_min,
+        ..*shm
+    };
     let local = (on_this_host > 1).then(|| Shm::open(member.clone(), options));
     let remote = (on_this_host < hosts.len()).then(|| match transport {
         Transport::Verbs => {

@@ -1,7 +1,7 @@
 //! The program's calls: starting them, blocking in them and returning from them.
 
 use super::requests::Phase;
-use super::{Engine, Fault};
+use super::{Engine, Fault, tell};
 use crate::matching::Seeker;
 use crate::profile::{Completion, ProgressMode};
 use crate::{Choice, Sink};
@@ -19,6 +19,17 @@ pub enum Polls {
     May,
     /// It does, sooner or later.
     Must,
+}
+
+impl From<ProgressMode> for Polls {
+    /// Whether a rank polls while its call does not make it.
+    fn from(mode: ProgressMode) -> Polls {
+        match mode {
+            ProgressMode::Calls => Polls::No,
+            ProgressMode::Any => Polls::May,
+            ProgressMode::Background => Polls::Must,
+        }
+    }
 }
 
 /// Something that the program does outside MPI, which the driver carries out.
@@ -49,7 +60,7 @@ impl<H> Engine<H> {
     /// Makes a call. The one before it must have had its [`reply`](Engine::reply).
     #[inline(always)]
     pub fn call(&mut self, call: &Call<'_>, site: Site, sink: &mut impl Sink<Held = H>) -> Result<(), Fault> {
-        sink.event(&Event::Called(call.borrowed(), site));
+        tell(sink, Event::Called(call.borrowed(), site));
         match *call {
             Call::Start(ref operation) => {
                 self.start(operation, sink)?;
@@ -183,11 +194,7 @@ impl<H> Engine<H> {
     /// progress, and the turn may go on after the call has become ready.
     #[inline]
     pub fn polls(&self) -> Polls {
-        match self.setup.profile().progress {
-            ProgressMode::Calls if !self.polling => Polls::No,
-            ProgressMode::Any if !self.polling => Polls::May,
-            _ => Polls::Must,
-        }
+        if self.polling { Polls::Must } else { self.polls_otherwise }
     }
 
     /// Whether the current call's reply can depend on when it returns, or on which sender comes first.
@@ -229,7 +236,7 @@ impl<H> Engine<H> {
             }
             _ => self.rare_reply(sink),
         };
-        sink.event(&Event::Returned(reply.borrowed()));
+        tell(sink, Event::Returned(reply.borrowed()));
         reply
     }
 

@@ -4,9 +4,10 @@
 //! deadlock a correct program. A sender with no descriptor does wait: any poll by the receiver frees one.
 
 use super::Engine;
-use super::peer::PeerId;
+use super::peer::{Peer, PeerId};
 use crate::link::{Route, Sent};
 use crate::packet::Packet;
+use crate::profile::LinkProfile;
 use crate::{Sink, Step};
 use serde::{Deserialize, Serialize};
 
@@ -21,29 +22,44 @@ pub(super) struct Flow {
     owed_packets: u32,
 }
 
+/// What an eager message of this size costs: nothing without credits, and otherwise never nothing.
+#[inline(always)]
+fn price(link: &LinkProfile, size: u64) -> u64 {
+    if link.credits == 0 { 0 } else { (size + link.header_size).max(1) }
+}
+
+impl Flow {
+    #[inline(always)]
+    pub fn has_credit(&self, link: &LinkProfile, size: u64) -> bool {
+        self.spent_bytes + price(link, size) <= link.credits
+    }
+
+    #[inline(always)]
+    pub fn spend(&mut self, link: &LinkProfile, size: u64) {
+        self.spent_bytes += price(link, size);
+    }
+
+    #[inline(always)]
+    fn owes_many_bytes(&self, link: &LinkProfile) -> bool {
+        self.owed_bytes > link.credits / 2
+    }
+}
+
 impl<H> Engine<H> {
-    /// What an eager message of this size costs: nothing without credits, and otherwise never nothing.
     #[inline(always)]
-    fn price(&self, peer: PeerId, size: u64) -> u64 {
-        let link = self.link(peer);
-        if link.credits == 0 { 0 } else { (size + link.header_size).max(1) }
-    }
-
-    #[inline(always)]
-    pub(super) fn has_credit(&self, peer: PeerId, size: u64) -> bool {
-        self.peers[peer].flow.spent_bytes + self.price(peer, size) <= self.link(peer).credits
-    }
-
-    #[inline(always)]
-    pub(super) fn spend_credit(&mut self, peer: PeerId, size: u64) {
-        self.peers[peer].flow.spent_bytes += self.price(peer, size);
+    pub(super) fn flow(&mut self, peer: PeerId) -> (&mut Flow, &LinkProfile) {
+        let Peer { flow, via, .. } = &mut self.peers[peer];
+        (flow, self.setup.profile().link(*via))
     }
 
     /// An eager message has left the receiver's buffers.
     #[inline(always)]
     pub(super) fn eager_consumed(&mut self, peer: PeerId, size: u64, sink: &mut impl Sink<Held = H>) {
-        self.peers[peer].flow.owed_bytes += self.price(peer, size);
-        self.grant(peer, sink);
+        let (flow, link) = self.flow(peer);
+        flow.owed_bytes += price(link, size);
+        if flow.owes_many_bytes(link) {
+            self.send_grant(peer, sink);
+        }
     }
 
     #[inline(always)]
@@ -68,8 +84,8 @@ impl<H> Engine<H> {
     /// Returns what is owed, once it is over half of either limit.
     #[inline(always)]
     pub(super) fn grant(&mut self, peer: PeerId, sink: &mut impl Sink<Held = H>) {
-        let (link, flow) = (self.link(peer), &self.peers[peer].flow);
-        if flow.owed_bytes > link.credits / 2 || flow.owed_packets > link.window / 2 {
+        let (flow, link) = self.flow(peer);
+        if flow.owes_many_bytes(link) || flow.owed_packets > link.window / 2 {
             self.send_grant(peer, sink);
         }
     }

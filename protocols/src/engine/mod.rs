@@ -19,11 +19,11 @@ pub use deferred::Input;
 
 use crate::link::{Arrival, Header};
 use crate::matching::{Matcher, Message, Owner};
-use crate::packet::Packet;
+use crate::packet::{Head, Packet};
 use crate::profile::{Distance, LinkProfile};
 use crate::{Setup, Sink};
 use peer::{PeerId, Peers};
-use rendez_model::{Comm, Property, Rank, Request, Status};
+use rendez_model::{Comm, Envelope, Event, Property, Rank, Request, Status};
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
@@ -47,6 +47,12 @@ impl Fault {
     fn senseless(what: &str, from: Rank) -> Fault {
         Fault { property: Property::Integrity, message: format!("{what} from rank {from} fits no transfer") }
     }
+}
+
+/// Shows the sink an event that owns nothing. Dropping it would keep it in memory, even if nobody looks.
+#[inline(always)]
+fn tell(sink: &mut impl Sink, event: Event<'_>) {
+    sink.event(&std::mem::ManuallyDrop::new(event));
 }
 
 /// How long an engine's queues are.
@@ -82,9 +88,12 @@ pub struct Engine<H> {
     setup: Arc<Setup>,
     /// Whether receives are offered to the link between hosts.
     offloads: bool,
+    /// Whether it makes every match itself as the message arrives, and no link counts packets.
+    plain: bool,
     current: calls::Current,
     /// Whether the current call makes progress.
     polling: bool,
+    polls_otherwise: Polls,
     requests: requests::Requests,
     matcher: Matcher<H>,
     /// Messages that matched probes have set aside.
@@ -106,11 +115,15 @@ impl<H> Engine<H> {
     /// A rank's engine before its first call.
     pub fn new(rank: Rank, setup: Arc<Setup>) -> Self {
         let matcher = Matcher::new(setup.policy());
+        let offloads = setup.profile().remote.offload && setup.has(Distance::Remote) && !matcher.defers;
+        let windowed = Distance::ALL.into_iter().any(|via| setup.profile().link(via).window != 0);
         Engine {
             rank,
-            offloads: setup.profile().remote.offload && setup.has(Distance::Remote) && !matcher.defers,
+            offloads,
+            plain: !(matcher.defers || offloads || windowed),
             current: calls::Current::Unstarted,
             polling: false,
+            polls_otherwise: setup.profile().progress.into(),
             requests: Default::default(),
             matcher,
             claimed: BTreeMap::new(),
@@ -143,21 +156,42 @@ impl<H> Engine<H> {
         arrival: Arrival,
         sink: &mut impl Sink<Held = H>,
     ) -> Result<(), Fault> {
+        // What is passed on is built anew, so that the usual packet never leaves its registers.
+        let (from, header, len, offer) = match arrival {
+            Arrival::Packet { from, header, len, offer } => (from, header, len, offer),
+            Arrival::Finished { peer, token } => {
+                return self.handle_with_care(via, Arrival::Finished { peer, token }, sink);
+            }
+        };
+        if self.plain
+            && offer.is_none()
+            && let Some(Head { comm, tag, overtaking, .. }) = Packet::plain_head(&header)
+            && let envelope = (Envelope { source: from, comm, tag, size: len })
+            && let Some(posted) = self.matcher.first_receive_for(&envelope)
+        {
+            self.expected(
+                posted,
+                Message { envelope, overtaking, rendezvous: None, carried: len, held: None },
+                sink,
+            );
+            return self.after_step(sink);
+        }
+        let header = Header { words: header.words, len: header.len };
+        self.handle_with_care(via, Arrival::Packet { from, header, len, offer }, sink)
+    }
+
+    /// Handles anything but a whole message that the oldest posted receive accepts.
+    #[inline(never)]
+    fn handle_with_care(
+        &mut self,
+        via: Distance,
+        arrival: Arrival,
+        sink: &mut impl Sink<Held = H>,
+    ) -> Result<(), Fault> {
         match arrival {
             Arrival::Packet { from, header, len, offer } => {
                 let peer = self.peers.find(from, || via);
-                // The same code twice: an eager message gets a copy that is compiled knowing it is one.
-                if Packet::is_eager(&header) {
-                    self.on_packet(peer, &header, len, offer, sink)?;
-                } else {
-                    self.on_other_packet(
-                        peer,
-                        Header { words: header.words, len: header.len },
-                        len,
-                        offer,
-                        sink,
-                    )?;
-                }
+                self.on_packet(peer, &header, len, offer, sink)?;
             }
             Arrival::Finished { peer, token } => {
                 let peer = self.peers.find(peer, || via);
@@ -165,18 +199,6 @@ impl<H> Engine<H> {
             }
         }
         self.after_step(sink)
-    }
-
-    #[inline(never)]
-    fn on_other_packet(
-        &mut self,
-        peer: PeerId,
-        header: Header,
-        len: u64,
-        offer: Option<u32>,
-        sink: &mut impl Sink<Held = H>,
-    ) -> Result<(), Fault> {
-        self.on_packet(peer, &header, len, offer, sink)
     }
 
     #[inline(always)]
@@ -252,6 +274,11 @@ impl<H> Engine<H> {
 
     #[inline(always)]
     fn peer(&mut self, rank: Rank) -> PeerId {
+        if let Some(peer) = self.peers.recent(rank) { peer } else { self.another_peer(rank) }
+    }
+
+    #[inline(never)]
+    fn another_peer(&mut self, rank: Rank) -> PeerId {
         self.peers.find(rank, || self.setup.distance(self.rank, rank))
     }
 

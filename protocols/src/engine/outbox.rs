@@ -47,8 +47,7 @@ impl<H> Engine<H> {
     /// Whether a payload of this length is lent to the link.
     #[inline]
     pub(super) fn lends(&self, peer: PeerId, len: u64) -> bool {
-        let from = if self.setup.profile().faults.late_completion { 1 } else { self.link(peer).in_place_min };
-        from != 0 && len >= from
+        len >= self.setup.profile().lent_from(self.link(peer))
     }
 
     /// Gives a packet to the link if the window is open. The caller has seen to the parked orders.
@@ -76,7 +75,7 @@ impl<H> Engine<H> {
     }
 
     #[cold]
-    fn link_refused(&mut self, peer: PeerId, sink: &mut impl Sink<Held = H>) {
+    pub(super) fn link_refused(&mut self, peer: PeerId, sink: &mut impl Sink<Held = H>) {
         sink.step(Step::Parked);
         self.refused.insert(self.peers[peer].rank);
     }

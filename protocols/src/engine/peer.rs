@@ -41,18 +41,19 @@ impl<H> Default for Peers<H> {
 }
 
 impl<H> Peers<H> {
-    /// The peer of this rank, which is added if it is new.
+    /// The peer of this rank, if it was the last one found.
     #[inline(always)]
-    pub fn find(&mut self, rank: Rank, via: impl FnOnce() -> Distance) -> PeerId {
-        if self.peers.get(self.last.0 as usize).is_none_or(|last| last.rank != rank) {
-            self.last = self.look_up(rank, via);
-        }
-        self.last
+    pub fn recent(&self, rank: Rank) -> Option<PeerId> {
+        self.peers.get(self.last.0 as usize).is_some_and(|last| last.rank == rank).then_some(self.last)
     }
 
-    #[inline(never)]
-    fn look_up(&mut self, rank: Rank, via: impl FnOnce() -> Distance) -> PeerId {
-        self.places.get(&rank).copied().unwrap_or_else(|| self.add(rank, via()))
+    /// The peer of this rank, which is added if it is new.
+    #[inline]
+    pub fn find(&mut self, rank: Rank, via: impl FnOnce() -> Distance) -> PeerId {
+        if self.recent(rank).is_none() {
+            self.last = self.places.get(&rank).copied().unwrap_or_else(|| self.add(rank, via()));
+        }
+        self.last
     }
 
     #[cold]

@@ -4,12 +4,12 @@ use super::calls::choose;
 use super::peer::PeerId;
 use super::requests::Phase;
 use super::sequence::Ordered;
-use super::{Engine, Fault};
+use super::{Engine, Fault, tell};
 use crate::matching::{Handle, Message, Owner, Receive, Seeker};
 use crate::packet::{self, Packet, TransferId};
 use crate::profile::Distance;
 use crate::{Buffer, Choice, Sink, Span, Step};
-use rendez_model::{Comm, Event, Pattern, Rank, RecvCall, Request, Source, Status};
+use rendez_model::{Comm, Envelope, Event, Pattern, Rank, RecvCall, Request, Source, Status};
 
 impl<H> Message<H> {
     /// Makes its bytes outlive the packet being handled.
@@ -18,6 +18,14 @@ impl<H> Message<H> {
         if self.carried > 0 && self.held.is_none() {
             self.held = Some(sink.hold(self.carried));
         }
+    }
+}
+
+/// A collective's messages are not the program's concern.
+#[inline(always)]
+fn tell_of_arrival(envelope: Envelope, sink: &mut impl Sink) {
+    if envelope.comm <= Comm::MAX {
+        tell(sink, Event::Arrived(envelope));
     }
 }
 
@@ -46,20 +54,32 @@ impl<H> Engine<H> {
         into: Span,
         sink: &mut impl Sink<Held = H>,
     ) {
-        let seeker = self.seeker(pattern);
-        let receive = Receive { owner, pattern, into, overtaking: seeker.overtaking };
-        if !self.matcher.defers_in(pattern.comm) && self.matcher.has_message(&seeker) {
-            let handle = self.pick(&seeker, sink);
-            let message = self.matcher.take(handle);
-            return self.matched(&receive, message, sink);
+        let overtaking = self.overtakes(pattern.comm);
+        if self.matcher.unexpected.len() > 0
+            && self.take_waiting(Receive { owner, pattern, into, overtaking }, sink)
+        {
+            return;
         }
-        let handle = self.matcher.posted.push(receive);
+        let handle = self.matcher.posted.push(Receive { owner, pattern, into, overtaking });
         if let Owner::Request(request) = owner {
             self.requests.set(request, Phase::Posted(handle));
             if self.is_offered(&pattern) {
                 sink.offer(packet::offer(request, &pattern));
             }
         }
+    }
+
+    /// Gives a new receive a waiting message, if it may take one now.
+    #[inline(never)]
+    fn take_waiting(&mut self, receive: Receive, sink: &mut impl Sink<Held = H>) -> bool {
+        let seeker = self.seeker(receive.pattern);
+        let found = !self.matcher.defers_in(receive.pattern.comm) && self.matcher.has_message(&seeker);
+        if found {
+            let handle = self.pick(&seeker, sink);
+            let message = self.matcher.take(handle);
+            self.matched(&receive, message, sink);
+        }
+        found
     }
 
     /// The waiting message for a new receive or a probe, given that there is one.
@@ -81,7 +101,6 @@ impl<H> Engine<H> {
         sink: &mut impl Sink<Held = H>,
     ) -> Result<(), Fault> {
         if let Some(message) = self.claimed.remove(&request) {
-            self.requests.set(request, Phase::Active);
             self.deliver(Owner::Request(request), Span::start_of(Buffer::User(request), room), message, sink);
         } else {
             // The probe named PROC_NULL, and so set nothing aside.
@@ -150,19 +169,24 @@ impl<H> Engine<H> {
             self.stalled.push_back(Ordered::Message(message).kept(sink));
             return Ok(());
         }
-        if envelope.comm <= Comm::MAX {
-            sink.event(&Event::Arrived(envelope));
-        }
         if let Some(posted) = posted {
-            sink.step(Step::Expected);
-            let receive = self.matcher.posted.remove(posted);
-            self.matched(&receive, message, sink);
+            self.expected(posted, message, sink);
         } else {
+            tell_of_arrival(envelope, sink);
             sink.step(Step::Unexpected);
             message.keep(sink);
             self.matcher.wait(message);
         }
         Ok(())
+    }
+
+    /// Takes in a message whose receive has been found.
+    #[inline(always)]
+    pub(super) fn expected(&mut self, posted: Handle, message: Message<H>, sink: &mut impl Sink<Held = H>) {
+        tell_of_arrival(message.envelope, sink);
+        sink.step(Step::Expected);
+        let receive = self.matcher.posted.remove(posted);
+        self.matched(&receive, message, sink);
     }
 
     /// Takes in a message that the link matched, and then those that were waiting for the news.
@@ -193,8 +217,7 @@ impl<H> Engine<H> {
     #[inline(always)]
     pub(super) fn matched(&mut self, receive: &Receive, message: Message<H>, sink: &mut impl Sink<Held = H>) {
         if let Owner::Request(request) = receive.owner {
-            self.requests.set(request, Phase::Active);
-            sink.event(&Event::Matched(request, message.envelope));
+            tell(sink, Event::Matched(request, message.envelope));
         }
         self.deliver(receive.owner, receive.into, message, sink);
     }
@@ -212,6 +235,9 @@ impl<H> Engine<H> {
         }
         let peer = self.peer(envelope.source);
         if let Some(announced) = rendezvous {
+            if let Owner::Request(request) = owner {
+                self.requests.set(request, Phase::Active);
+            }
             self.answer(peer, owner, envelope, announced, into, first.len, sink);
         } else {
             self.eager_consumed(peer, carried, sink);

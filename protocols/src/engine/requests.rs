@@ -1,6 +1,6 @@
 //! The program's requests, and what a wait or a test returns of them.
 
-use super::Fault;
+use super::{Fault, tell};
 use crate::matching::Handle;
 use crate::packet::TransferId;
 use crate::profile::Completion;
@@ -75,10 +75,7 @@ impl Requests {
     /// Takes a free request into use.
     #[inline(always)]
     pub fn start(&mut self, request: Request) -> Result<(), Fault> {
-        if request.index() >= self.slots.len() {
-            self.grow(request)?;
-        }
-        let slot = &mut self.slots[request.index()];
+        let Some(slot) = self.slots.get_mut(request.index()) else { return self.start_new(request) };
         if !matches!(slot.phase, Phase::Free) {
             return Err(misused(request, "is started while it is in use"));
         }
@@ -87,13 +84,14 @@ impl Requests {
     }
 
     #[cold]
-    fn grow(&mut self, request: Request) -> Result<(), Fault> {
+    fn start_new(&mut self, request: Request) -> Result<(), Fault> {
         if request.0 >= REQUESTS_MAX {
             return Err(Fault::usage(format!("a rank may have at most {REQUESTS_MAX} requests open")));
         }
         let done = |request| Done { index: 0, request: Request(request), status: Status::default() };
         let free = |request| Slot { phase: Phase::Free, watched: false, number: 0, done: done(request) };
         self.slots.extend((self.slots.len() as u32..=request.0).map(free));
+        self.set(request, Phase::Active);
         Ok(())
     }
 
@@ -103,7 +101,7 @@ impl Requests {
         if let Contents::Intact { value, .. } = contents {
             status.value = value;
         }
-        sink.event(&Event::Completed(request, status, contents));
+        tell(sink, Event::Completed(request, status, contents));
         self.record(request, status);
     }
 
@@ -121,25 +119,32 @@ impl Requests {
             None => kept.message = None,
         }
         self.completions += 1;
-        self.lacking -= u32::from(slot.watched);
-        self.having += u32::from(slot.watched);
+        let watched = u32::from(slot.watched);
+        self.lacking -= watched;
+        self.having += watched;
     }
 
     /// Starts a wait for these requests.
     #[inline(always)]
     pub fn watch(&mut self, requests: &[Request]) -> Result<(), Fault> {
+        match *requests {
+            [only] => self.watch.push(only),
+            _ => self.watch.extend_from_slice(requests),
+        }
+        let (slots, mut active, mut having) = (&mut self.slots[..], 0, 0);
         for &request in requests {
-            self.watch.push(request);
-            match self.slots.get_mut(request.index()) {
+            match slots.get_mut(request.index()) {
                 None if request == Request::NULL => {}
                 Some(slot) if !slot.watched && !matches!(slot.phase, Phase::Free | Phase::Claimed) => {
                     slot.watched = true;
-                    let complete = matches!(slot.phase, Phase::Complete);
-                    *(if complete { &mut self.having } else { &mut self.lacking }) += 1;
+                    active += 1;
+                    having += u32::from(matches!(slot.phase, Phase::Complete));
                 }
                 _ => return Err(misused(request, "is not active, or is waited for twice")),
             }
         }
+        self.having += having;
+        self.lacking += active - having;
         Ok(())
     }
 
@@ -184,22 +189,30 @@ impl Requests {
         // A test of nothing but null requests has nothing to overlook.
         let may_overlook = rule == Completion::Any && !blocking && self.having > 0;
         let found = self.satisfied(quorum) && !(may_overlook && sink.choose(Choice::Overlook, 2) == 1);
+        let narrows = quorum != Quorum::All && self.having > 1;
+        let (slots, listed) = (&mut self.slots[..], self.watch.iter().enumerate());
         self.done.clear();
-        for (index, &request) in (0..).zip(&self.watch) {
-            let Some(slot) = self.slots.get_mut(request.index()) else { continue };
-            slot.watched = false;
-            if found && matches!(slot.phase, Phase::Complete) {
-                self.done.push(Done { index, ..slot.done });
+        if found && !narrows && self.having as usize == self.watch.len() {
+            self.done.extend(listed.map(|(index, request)| {
+                let slot = &mut slots[request.index()];
+                (slot.phase, slot.watched) = (Phase::Free, false);
+                Done { index: index as u32, ..slot.done }
+            }));
+        } else {
+            for (index, request) in listed {
+                let Some(slot) = slots.get_mut(request.index()) else { continue };
+                slot.watched = false;
+                if found && matches!(slot.phase, Phase::Complete) {
+                    self.done.push(Done { index: index as u32, ..slot.done });
+                }
             }
+            if found && narrows {
+                self.narrow(quorum, rule, sink);
+            }
+            self.done.iter().for_each(|done| self.slots[done.request.index()].phase = Phase::Free);
         }
         self.watch.clear();
         (self.lacking, self.having) = (0, 0);
-        if quorum != Quorum::All && self.done.len() > 1 {
-            self.narrow(quorum, rule, sink);
-        }
-        for done in &self.done {
-            self.slots[done.request.index()].phase = Phase::Free;
-        }
         found.then_some(&self.done)
     }
 

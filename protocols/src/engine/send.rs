@@ -5,10 +5,10 @@ use super::peer::PeerId;
 use super::requests::Phase;
 use super::transfer::{Outgoing, Stage};
 use super::{Engine, Fault};
-use crate::link::{Key, Remote, Sent};
+use crate::link::{Header, Key, Remote, Route, Sent};
 use crate::matching::Owner;
 use crate::packet::{Access, Announcement, Head, Packet, TransferId, Turn};
-use crate::profile::{Buffering, CancelSend, Rendezvous};
+use crate::profile::{Buffering, CancelSend, Distance, Rendezvous};
 use crate::{Buffer, Choice, Sink, Span, Step};
 use rendez_model::{Comm, Mode, Rank, SendCall, Status, Tag};
 use serde::{Deserialize, Serialize};
@@ -87,27 +87,86 @@ impl<H> Engine<H> {
         self.send(&Send { owner: Owner::Request(request), to, comm, tag, data, early, charge }, sink)
     }
 
+    /// Makes a standard send that needs no record, if this is one: `transmit` gives its packet to the link,
+    /// which must copy the payload or refuse it. `None` if it is not, or if the call is not valid.
+    ///
+    /// Every standard send starts here. A driver that has no use for events may do so itself, between calls,
+    /// and spare the request. After anything but [`Sent::Done`], nothing has changed.
+    #[inline(always)]
+    pub fn send_at_once(
+        &mut self,
+        (to, comm, tag, size): (Rank, Comm, Tag, u64),
+        transmit: impl FnOnce(Distance, Route, &Header) -> Sent,
+    ) -> Option<Sent> {
+        if to.0 >= self.setup.ranks() || comm > Comm::MAX || !self.overtaking.is_empty() {
+            return None;
+        }
+        let peer = self.peer(to);
+        let peer = &mut self.peers[peer];
+        let link = self.setup.profile().link(peer.via);
+        let plain = size < self.setup.plain_below[peer.via as usize];
+        if !(plain && peer.parked.is_empty() && peer.flow.has_credit(link, size)) {
+            return None;
+        }
+        let head = Packet::Head(Turn::Now, Head { comm, tag, overtaking: false, rendezvous: None });
+        let sent = transmit(peer.via, Route { peer: to, lane: 0 }, &head.encode());
+        if sent == Sent::Done {
+            peer.flow.spend(link, size);
+        }
+        Some(sent)
+    }
+
     #[inline(always)]
     pub(super) fn send(&mut self, send: &Send, sink: &mut impl Sink<Held = H>) -> Result<(), Fault> {
+        let &Send { owner, to, comm, tag, data, early, charge } = send;
+        let tried = match early {
+            Early::IfEager => self.send_at_once(
+                (to, comm, tag, data.len),
+                #[inline(always)]
+                |via, to, header| sink.send(via, to, header, (data.len > 0).then_some(data), None),
+            ),
+            _ => None,
+        };
+        if tried != Some(Sent::Done) {
+            return self.send_with_care(
+                Send { owner, to, comm, tag, data, early, charge },
+                tried.is_some(),
+                sink,
+            );
+        }
+        sink.step(Step::Eager);
+        self.finish(owner, Status::default(), sink);
+        Ok(())
+    }
+
+    /// Starts any other send, or one that its link has just `refused`.
+    #[inline(never)]
+    fn send_with_care(
+        &mut self,
+        send: Send,
+        refused: bool,
+        sink: &mut impl Sink<Held = H>,
+    ) -> Result<(), Fault> {
         let peer = self.peer(send.to);
-        let eager = self.goes_eagerly(peer, send, sink);
+        let eager = self.goes_eagerly(peer, &send, sink);
         let overtaking = self.overtakes(send.comm);
         let (lane, turn) = self.next_turn(peer, overtaking, sink);
         let head = Head { comm: send.comm, tag: send.tag, overtaking, rendezvous: None };
 
-        // The common case leaves no record: the link copies the message now.
+        // It leaves no record either, if the link copies the message now.
         let direct = eager && !self.lends(peer, send.data.len) && self.peers[peer].parked.is_empty();
-        if direct {
+        if refused {
+            self.link_refused(peer, sink);
+        } else if direct {
             let header = Packet::Head(turn, head).encode();
             if self.transmit(peer, lane, &header, Some(send.data), None, sink) == Sent::Done {
                 self.finish(send.owner, Status::default(), sink);
                 return Ok(());
             }
         }
-        self.send_on_record(peer, *send, Opening { lane, turn, head, eager, refused: direct }, sink)
+        self.send_on_record(peer, send, Opening { lane, turn, head, eager, refused: direct }, sink)
     }
 
-    #[inline(never)]
     fn send_on_record(
         &mut self,
         peer: PeerId,
@@ -132,14 +191,13 @@ impl<H> Engine<H> {
     }
 
     /// Decides on the eager protocol, and spends the credit for it.
-    #[inline(always)]
     fn goes_eagerly(&mut self, peer: PeerId, send: &Send, sink: &mut impl Sink<Held = H>) -> bool {
-        let (link, size) = (self.link(peer), send.data.len);
-        let fits = link.eager_limit != 0 && size + link.header_size <= link.eager_limit;
+        let ((flow, link), size) = (self.flow(peer), send.data.len);
+        let fits = size < link.eager_below();
         let eager = match send.early {
             Early::Unlimited if size <= link.fragment_size => true,
             Early::Never | Early::IfReleased => false,
-            _ if fits && !self.has_credit(peer, size) => {
+            _ if fits && !flow.has_credit(link, size) => {
                 sink.step(Step::CreditFallback);
                 false
             }
@@ -147,7 +205,7 @@ impl<H> Engine<H> {
         };
         if eager {
             sink.step(Step::Eager);
-            self.spend_credit(peer, size);
+            flow.spend(link, size);
         }
         eager
     }

@@ -1,6 +1,5 @@
 //! Matching: the posted and unexpected queues, and which receive may take which message.
 
-mod arena;
 mod policy;
 mod queue;
 
@@ -68,7 +67,7 @@ fn patterns_for(&Envelope { source, comm, tag, .. }: &Envelope) -> [Pattern; 4] 
     })
 }
 
-#[inline]
+#[inline(always)]
 fn accepts(pattern: &Pattern, message: &Envelope) -> bool {
     pattern.comm == message.comm
         && pattern.tag.is_none_or(|tag| tag == message.tag)
@@ -120,6 +119,13 @@ impl<H> Matcher<H> {
     #[inline(always)]
     pub fn receive_for(&mut self, message: &Envelope) -> Option<Handle> {
         self.posted.find(|| patterns_for(message), |receive| accepts(&receive.pattern, message))
+    }
+
+    /// The same, if it is the oldest of all.
+    #[inline(always)]
+    pub fn first_receive_for(&self, message: &Envelope) -> Option<Handle> {
+        let (handle, receive) = self.posted.first()?;
+        accepts(&receive.pattern, message).then_some(handle)
     }
 
     /// The oldest waiting message that a pattern accepts.

@@ -4,7 +4,6 @@
 //! index only when a search would otherwise have to pass many of them. Traffic that is matched in order
 //! therefore never hashes, and each entry is indexed at most once.
 
-use super::arena::Arena;
 use rendez_model::{Comm, FastMap, Pattern, Rank, Source, Tag};
 use std::collections::{BTreeSet, hash_map::Entry};
 
@@ -35,8 +34,11 @@ struct List {
 
 const EMPTY: List = List { first: NONE, last: NONE };
 
+const LIVE: &str = "a handle is used only while its entry is there";
+
 struct Node<T, const N: usize> {
-    item: T,
+    /// `None` while the node is free. Then `order.next` is the next free one.
+    item: Option<T>,
     /// Orders entries filed under different keys. At one a nanosecond it wraps after 584 years.
     stamp: u64,
     order: Links,
@@ -44,38 +46,44 @@ struct Node<T, const N: usize> {
     filed: Option<[Links; N]>,
 }
 
-type Nodes<T, const N: usize> = Arena<Node<T, N>>;
+impl<T, const N: usize> Node<T, N> {
+    #[inline(always)]
+    fn item(&self) -> &T {
+        self.item.as_ref().expect(LIVE)
+    }
+}
 
+// `NONE` is past the end of the nodes, so one comparison serves as the test for it and as the bounds check.
 impl List {
     #[inline(always)]
     fn append<T, const N: usize>(
         &mut self,
-        nodes: &mut Nodes<T, N>,
+        nodes: &mut [Node<T, N>],
         handle: Handle,
         links: impl Fn(&mut Node<T, N>) -> &mut Links,
     ) {
-        *links(&mut nodes[handle]) = Links { previous: self.last, next: NONE };
-        match self.last {
-            NONE => self.first = handle,
-            last => links(&mut nodes[last]).next = handle,
+        let previous = std::mem::replace(&mut self.last, handle);
+        *links(&mut nodes[handle as usize]) = Links { previous, next: NONE };
+        match nodes.get_mut(previous as usize) {
+            Some(previous) => links(previous).next = handle,
+            None => self.first = handle,
         }
-        self.last = handle;
     }
 
     #[inline(always)]
     fn unlink<T, const N: usize>(
         &mut self,
-        nodes: &mut Nodes<T, N>,
+        nodes: &mut [Node<T, N>],
         gone: Links,
         links: impl Fn(&mut Node<T, N>) -> &mut Links,
     ) {
-        match gone.previous {
-            NONE => self.first = gone.next,
-            previous => links(&mut nodes[previous]).next = gone.next,
+        match nodes.get_mut(gone.previous as usize) {
+            Some(previous) => links(previous).next = gone.next,
+            None => self.first = gone.next,
         }
-        match gone.next {
-            NONE => self.last = gone.previous,
-            next => links(&mut nodes[next]).previous = gone.previous,
+        match nodes.get_mut(gone.next as usize) {
+            Some(next) => links(next).previous = gone.previous,
+            None => self.last = gone.previous,
         }
     }
 }
@@ -92,7 +100,11 @@ fn source_key(key: &Pattern) -> Option<SourceKey> {
 }
 
 pub(crate) struct Queue<T, const N: usize> {
-    nodes: Nodes<T, N>,
+    /// Not a library's slab: an entry must be built in its place, since building it elsewhere and copying it
+    /// takes longer than the rest of posting a receive.
+    nodes: Vec<Node<T, N>>,
+    free: Handle,
+    len: usize,
     order: List,
     /// The oldest fresh entry. Every later one is fresh too.
     fresh: Handle,
@@ -105,20 +117,35 @@ pub(crate) struct Queue<T, const N: usize> {
 
 impl<T, const N: usize> Default for Queue<T, N> {
     fn default() -> Self {
-        let (nodes, index) = (Arena::new(), FastMap::default());
-        Queue { nodes, order: EMPTY, fresh: NONE, fresh_count: 0, next_stamp: 0, index, sources: None }
+        Queue {
+            nodes: Vec::new(),
+            free: NONE,
+            len: 0,
+            order: EMPTY,
+            fresh: NONE,
+            fresh_count: 0,
+            next_stamp: 0,
+            index: FastMap::default(),
+            sources: None,
+        }
     }
 }
 
 impl<T: Keyed<N>, const N: usize> Queue<T, N> {
     #[inline]
     pub fn len(&self) -> usize {
-        self.nodes.len()
+        self.len
     }
 
     #[inline]
     pub fn get(&self, handle: Handle) -> &T {
-        &self.nodes[handle].item
+        self.nodes[handle as usize].item()
+    }
+
+    /// The oldest entry.
+    #[inline(always)]
+    pub fn first(&self) -> Option<(Handle, &T)> {
+        Some((self.order.first, self.nodes.get(self.order.first as usize)?.item()))
     }
 
     /// Every entry, oldest first.
@@ -128,58 +155,83 @@ impl<T: Keyed<N>, const N: usize> Queue<T, N> {
 
     /// Every entry, in no order. Its keys must stay as they are.
     pub fn items_mut(&mut self) -> impl Iterator<Item = &mut T> {
-        self.nodes.iter_mut().map(|node| &mut node.item)
+        self.nodes.iter_mut().filter_map(|node| node.item.as_mut())
     }
 
     #[inline]
     fn walk(&self, mut handle: Handle) -> impl Iterator<Item = (Handle, &T)> {
         std::iter::from_fn(move || {
-            let node = self.nodes.get(handle)?;
-            Some((std::mem::replace(&mut handle, node.order.next), &node.item))
+            let node = self.nodes.get(handle as usize)?;
+            Some((std::mem::replace(&mut handle, node.order.next), node.item()))
         })
     }
 
     pub fn clear(&mut self) {
         self.nodes.clear();
         self.index.clear();
+        (self.free, self.len) = (NONE, 0);
         (self.order, self.fresh, self.fresh_count, self.sources) = (EMPTY, NONE, 0, None);
     }
 
     #[inline(always)]
     pub fn push(&mut self, item: T) -> Handle {
-        let order = Links { previous: NONE, next: NONE };
-        let handle = self.nodes.insert(Node { item, stamp: self.next_stamp, order, filed: None });
+        if self.free as usize >= self.nodes.len() {
+            self.grow();
+        }
+        let (nodes, handle) = (&mut self.nodes[..], self.free);
+        let node = &mut nodes[handle as usize];
+        self.free = node.order.next;
+        (node.stamp, node.filed) = (self.next_stamp, None);
+        node.item = Some(item);
+        self.order.append(nodes, handle, |node| &mut node.order);
         self.next_stamp += 1;
-        self.order.append(&mut self.nodes, handle, |node| &mut node.order);
         if self.fresh_count == 0 {
             self.fresh = handle;
         }
         self.fresh_count += 1;
+        self.len += 1;
         handle
+    }
+
+    #[cold]
+    fn grow(&mut self) {
+        self.free = self.nodes.len() as Handle;
+        self.nodes.push(Node {
+            item: None,
+            stamp: 0,
+            order: Links { previous: NONE, next: NONE },
+            filed: None,
+        });
     }
 
     #[inline(always)]
     pub fn remove(&mut self, handle: Handle) -> T {
-        let node = self.nodes.remove(handle);
-        self.order.unlink(&mut self.nodes, node.order, |node| &mut node.order);
-        if let Some(links) = node.filed {
-            self.unfile(node.item.keys(), links);
+        let node = &self.nodes[handle as usize];
+        if node.filed.is_some() {
+            self.unfile(handle);
         } else {
             self.fresh_count -= 1;
             if self.fresh == handle {
                 self.fresh = node.order.next;
             }
         }
-        node.item
+        let nodes = &mut self.nodes[..];
+        self.order.unlink(nodes, nodes[handle as usize].order, |node| &mut node.order);
+        let node = &mut nodes[handle as usize];
+        node.order.next = std::mem::replace(&mut self.free, handle);
+        self.len -= 1;
+        node.item.take().expect(LIVE)
     }
 
     #[inline(never)]
-    fn unfile(&mut self, keys: [Pattern; N], links: [Links; N]) {
+    fn unfile(&mut self, handle: Handle) {
+        let keys = self.get(handle).keys();
         for (position, key) in keys.into_iter().enumerate() {
             let Entry::Occupied(mut list) = self.index.entry(key) else {
                 unreachable!("an indexed entry is on the list of each of its keys")
             };
-            list.get_mut().unlink(&mut self.nodes, links[position], |node| filed(node, position));
+            let links = *filed(&mut self.nodes[handle as usize], position);
+            list.get_mut().unlink(&mut self.nodes, links, |node| filed(node, position));
             if list.get().first == NONE {
                 list.remove();
                 if let (Some(sources), Some(key)) = (&mut self.sources, source_key(&key)) {
@@ -199,10 +251,10 @@ impl<T: Keyed<N>, const N: usize> Queue<T, N> {
 
     #[cold]
     fn index_fresh(&mut self) {
-        while let Some(node) = self.nodes.get_mut(self.fresh) {
+        while let Some(node) = self.nodes.get_mut(self.fresh as usize) {
             let handle = std::mem::replace(&mut self.fresh, node.order.next);
             node.filed = Some([node.order; N]);
-            for (position, key) in node.item.keys().into_iter().enumerate() {
+            for (position, key) in node.item().keys().into_iter().enumerate() {
                 let list = self.index.entry(key).or_insert_with(|| {
                     self.sources.iter_mut().for_each(|sources| sources.extend(source_key(&key)));
                     EMPTY
@@ -220,8 +272,9 @@ impl<T: Keyed<N>, const N: usize> Queue<T, N> {
         keys: impl Fn() -> [Pattern; K],
         fits: impl Fn(&T) -> bool,
     ) -> Option<Handle> {
-        if fits(&self.nodes.get(self.order.first)?.item) {
-            return Some(self.order.first);
+        let (first, item) = self.first()?;
+        if fits(item) {
+            return Some(first);
         }
         self.settle();
         self.find_settled(keys, fits)
@@ -236,7 +289,7 @@ impl<T: Keyed<N>, const N: usize> Queue<T, N> {
     ) -> Option<Handle> {
         let indexed = || {
             let firsts = keys().into_iter().filter_map(|key| Some(self.index.get(&key)?.first));
-            firsts.min_by_key(|&handle| self.nodes[handle].stamp)
+            firsts.min_by_key(|&handle| self.nodes[handle as usize].stamp)
         };
         let oldest = if self.index.is_empty() { None } else { indexed() };
         oldest.or_else(|| self.walk(self.fresh).find(|(_, item)| fits(item)).map(|(handle, _)| handle))

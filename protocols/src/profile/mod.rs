@@ -217,6 +217,12 @@ pub struct LinkProfile {
 }
 
 impl LinkProfile {
+    /// The shortest message that is too long to go eagerly.
+    #[inline]
+    pub fn eager_below(&self) -> u64 {
+        if self.eager_limit == 0 { 0 } else { (self.eager_limit + 1).saturating_sub(self.header_size) }
+    }
+
     /// The shortest message in the shared heap that is not copied.
     pub fn heap_bytes_min(&self) -> u64 {
         if self.heap_min == 0 { self.rdma_min } else { self.heap_min.min(self.rdma_min) }
@@ -356,6 +362,16 @@ impl Profile {
             Distance::Own => &self.own,
             Distance::Local => &self.local,
             Distance::Remote => &self.remote,
+        }
+    }
+
+    /// The shortest payload that is lent to a link.
+    #[inline]
+    pub(crate) fn lent_from(&self, link: &LinkProfile) -> u64 {
+        match link.in_place_min {
+            _ if self.faults.late_completion => 1,
+            0 => u64::MAX,
+            from => from,
         }
     }
 

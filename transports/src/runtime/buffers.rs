@@ -8,23 +8,15 @@ use crate::Region;
 use rendez_model::{FastMap, Reduction, Request};
 use rendez_protocols::{Buffer, Span};
 use std::cell::OnceCell;
+use std::collections::BTreeSet;
 use std::ops::Range;
-
-#[derive(Clone, Copy, Debug)]
-struct Lent {
-    region: Region,
-    /// Whether a registration of it is cached although its unmapping would go unseen.
-    fleeting: bool,
-}
-
-impl Lent {
-    const NOTHING: Lent = Lent { region: Region::EMPTY, fleeting: false };
-}
 
 #[derive(Debug, Default)]
 pub(crate) struct Buffers {
     /// By request.
-    user: Vec<Lent>,
+    user: Vec<Region>,
+    /// The requests with a registration that is cached although its unmapping would go unseen.
+    fleeting: BTreeSet<Request>,
     /// Staged and scratch buffers.
     own: FastMap<Buffer, Block>,
     pub pool: Pool,
@@ -40,20 +32,19 @@ impl Buffers {
     /// Makes a region the buffer of a request, until it completes.
     #[inline(always)]
     pub fn lend(&mut self, request: Request, region: Region) {
-        if request.index() >= self.user.len() {
-            self.grow(request);
-        }
-        self.user[request.index()] = Lent { region, fleeting: false };
-        if let Some(&Some(watcher)) = self.watcher.get()
-            && region.len() as u64 >= self.registered_bytes_min
-        {
-            self.ask(watcher);
+        match self.user.get_mut(request.index()) {
+            Some(lent) if (region.len() as u64) < self.registered_bytes_min => *lent = region,
+            _ => self.lend_with_care(request, region),
         }
     }
 
     #[cold]
-    fn ask(&mut self, watcher: &Unmappings) {
-        self.gone.extend(watcher.take());
+    fn lend_with_care(&mut self, request: Request, region: Region) {
+        self.user.resize(self.user.len().max(request.index() + 1), Region::EMPTY);
+        self.user[request.index()] = region;
+        if let Some(Some(watcher)) = self.watcher.get() {
+            self.gone.extend(watcher.take());
+        }
     }
 
     /// Has this memory listed in `gone` when it goes away. False if that cannot be done.
@@ -61,27 +52,31 @@ impl Buffers {
         self.watcher.get_or_init(Unmappings::start).is_some_and(|watcher| watcher.watch(addresses(memory)))
     }
 
-    #[cold]
-    fn grow(&mut self, request: Request) {
-        self.user.resize(request.index() + 1, Lent::NOTHING);
-    }
-
     /// Notes that the request's registrations must end with it.
     pub fn mark_fleeting(&mut self, request: Request) {
-        self.user[request.index()].fleeting = true;
+        self.fleeting.insert(request);
     }
 
-    /// Ends a loan, and says whether it was marked as fleeting.
+    /// Ends a loan, and returns its region if it was marked as fleeting.
     #[inline(always)]
-    pub fn take_back(&mut self, request: Request) -> (Region, bool) {
-        let lent = self.user.get_mut(request.index()).map(|lent| std::mem::replace(lent, Lent::NOTHING));
-        lent.map_or((Region::EMPTY, false), |lent| (lent.region, lent.fleeting))
+    pub fn take_back(&mut self, request: Request) -> Option<Region> {
+        let fleeting = if self.fleeting.is_empty() { None } else { self.unmark(request) };
+        // The checker shows that the engine names no buffer after this. Tests make sure.
+        if let Some(lent) = self.user.get_mut(request.index()).filter(|_| cfg!(debug_assertions)) {
+            *lent = Region::EMPTY;
+        }
+        fleeting
+    }
+
+    #[cold]
+    fn unmark(&mut self, request: Request) -> Option<Region> {
+        self.fleeting.remove(&request).then(|| self.user[request.index()])
     }
 
     #[inline(always)]
     pub fn region(&self, span: Span) -> Region {
         let whole = match span.buffer {
-            Buffer::User(request) => self.user[request.index()].region,
+            Buffer::User(request) => self.user[request.index()],
             buffer => self.own_region(buffer),
         };
         whole.part(span.offset as usize, span.len as usize)

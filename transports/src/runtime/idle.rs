@@ -71,17 +71,37 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
     ) -> Result<(), Failure> {
         let mut lull = Lull { moves: self.moves(), ..Lull::default() };
         loop {
-            if !lull.broken(self.moves()) {
-                lull.turns = lull.turns.wrapping_add(1);
-                if self.crowded || lull.resting || lull.turns.is_multiple_of(SPINS) {
-                    self.rest(&mut lull, waiting)?;
-                }
-            }
             self.turn()?;
             if done(self) {
                 return Ok(());
             }
+            self.between_turns(&mut lull, waiting)?;
         }
+    }
+
+    /// The same until the call may return, compiled as one piece from the ring to the engine.
+    #[inline(never)]
+    pub(super) fn wait_until_ready(&mut self, waiting: &dyn Fn() -> String) -> Result<(), Failure> {
+        let mut lull = Lull { moves: self.moves(), ..Lull::default() };
+        loop {
+            self.turn_inline()?;
+            if self.engine.ready() {
+                return Ok(());
+            }
+            self.between_turns(&mut lull, waiting)?;
+        }
+    }
+
+    #[inline(always)]
+    fn between_turns(&mut self, lull: &mut Lull, waiting: &dyn Fn() -> String) -> Result<(), Failure> {
+        if lull.broken(self.moves()) {
+            return Ok(());
+        }
+        lull.turns = lull.turns.wrapping_add(1);
+        if self.crowded || lull.resting || lull.turns.is_multiple_of(SPINS) {
+            self.rest(lull, waiting)?;
+        }
+        Ok(())
     }
 
     #[inline(never)]

@@ -14,11 +14,11 @@ pub(crate) use sink::{Observer, addresses};
 
 use crate::launch::Member;
 use crate::launch::wire::{Failure, Order, Report};
-use crate::{Device, Directory, Job};
+use crate::{Device, Directory, Job, Region};
 use loopback::Loopback;
-use rendez_model::{Call, Rank, Reply, Site};
-use rendez_protocols::link::{Arrival, Link};
-use rendez_protocols::profile::Distance;
+use rendez_model::{Call, Comm, Rank, Reply, Site, Tag};
+use rendez_protocols::link::{Arrival, Link, Sent};
+use rendez_protocols::profile::{Distance, ProgressMode};
 use rendez_protocols::{Engine, Fault, Input, Polls, Progress, Setup};
 use sink::{Chore, Traffic, Wiring};
 use std::ops::Range;
@@ -32,6 +32,8 @@ pub(crate) struct Runtime<L, R, O> {
     crowded: bool,
     /// Whether the engine leaves matches to its driver.
     defers: bool,
+    /// Whether even a call that could return at once takes a turn of progress.
+    restless: bool,
     inputs: Vec<Input>,
     /// The sender whose deferred matches come first, so that each gets its turn.
     favoured: Rank,
@@ -64,6 +66,7 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
         let caches = Distance::ALL.map(|via| profile.link(via).registration_cache > 0);
         let mut buffers = Buffers::default();
         buffers.registered_bytes_min = profile.local.rdma_min.min(profile.remote.rdma_min);
+        let restless = profile.always_poll || profile.progress == ProgressMode::Background;
         let mut setup = Setup::new(profile, ranks).with_hosts(member.welcome.hosts.clone());
         if let Some(make) = job.policy.clone() {
             setup = setup.with_policy(move || make());
@@ -87,6 +90,7 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
             crowded: member.crowded(),
             member,
             defers,
+            restless,
             inputs: Vec::new(),
             favoured: Rank(0),
             finished_outside: Vec::new(),
@@ -119,12 +123,21 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
         self.engine.call(call, site, &mut self.wiring).map_err(refused)?;
         self.settle()?;
         if self.engine.polls() == Polls::Must {
-            self.turn()?;
-            if !self.engine.ready() {
-                self.wait(|runtime| runtime.engine.ready(), &waiting)?;
-            }
+            self.wait_until_ready(&waiting)?;
         }
         Ok(())
+    }
+
+    /// Makes a whole standard send with no request and no events, if it needs no record. If it returns false,
+    /// nothing has happened.
+    #[inline(always)]
+    pub fn send_at_once(&mut self, to: Rank, comm: Comm, tag: Tag, bytes: Region) -> bool {
+        !self.restless
+            && self.engine.send_at_once(
+                (to, comm, tag, bytes.len() as u64),
+                #[inline(always)]
+                |via, to, header| self.wiring.transmit(via, to, header, bytes, None),
+            ) == Some(Sent::Done)
     }
 
     /// Returns from the call.
@@ -148,12 +161,17 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
     /// One turn of progress.
     #[inline(never)]
     fn turn(&mut self) -> Result<(), Failure> {
+        self.turn_inline()
+    }
+
+    #[inline(always)]
+    fn turn_inline(&mut self) -> Result<(), Failure> {
         if !self.finished_outside.is_empty() || self.engine.has_parked() {
             self.catch_up()?;
         }
         self.wiring.progress.begin();
         while let Some(via) = self.wiring.progress.link() {
-            if via == Distance::Local { self.poll(Distance::Local) } else { self.poll_elsewhere(via) }?;
+            if via == Distance::Local { self.poll(Distance::Local)? } else { self.poll_elsewhere(via)? }
         }
         if self.defers {
             self.take_matches()?;

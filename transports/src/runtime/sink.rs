@@ -156,6 +156,29 @@ impl<L: Device, R: Device, O: Observer> Wiring<L, R, O> {
         }
     }
 
+    /// Gives a packet to a link.
+    #[inline(always)]
+    pub fn transmit(
+        &mut self,
+        via: Distance,
+        to: Route,
+        header: &Header,
+        payload: Region,
+        lend: Option<Token>,
+    ) -> Sent {
+        let sent = if let (Distance::Local, Some(link)) = (via, &mut self.local) {
+            let sent = link.send(to, header, payload, lend);
+            self.answer(sent)
+        } else {
+            self.send_elsewhere(via, to, Header { words: header.words, len: header.len }, payload, lend)
+        };
+        if sent != Sent::Refused {
+            self.traffic.sent[to.peer.index()] += 1;
+            self.observer.sent(to.peer, header);
+        }
+        sent
+    }
+
     /// Out of line, so that a packet within the host goes from registers straight into the ring.
     #[inline(never)]
     fn send_elsewhere(
@@ -181,6 +204,14 @@ impl<L: Device, R: Device, O: Observer> Wiring<L, R, O> {
 
     #[inline(always)]
     fn read(&mut self, into: Region) {
+        match (self.reading, &mut self.local) {
+            (Distance::Local, Some(link)) => link.read(into),
+            _ => self.read_elsewhere(into),
+        }
+    }
+
+    #[inline(never)]
+    fn read_elsewhere(&mut self, into: Region) {
         on_link!(self, self.reading, |link| link.read(into));
     }
 }
@@ -204,17 +235,7 @@ impl<L: Device, R: Device, O: Observer> Sink for Wiring<L, R, O> {
         lend: Option<Token>,
     ) -> Sent {
         let payload = if let Some(span) = span { self.buffers.region(span) } else { Region::EMPTY };
-        let sent = if let (Distance::Local, Some(link)) = (via, &mut self.local) {
-            let sent = link.send(to, header, payload, lend);
-            self.answer(sent)
-        } else {
-            self.send_elsewhere(via, to, Header { words: header.words, len: header.len }, payload, lend)
-        };
-        if sent != Sent::Refused {
-            self.traffic.sent[to.peer.index()] += 1;
-            self.observer.sent(to.peer, header);
-        }
-        sent
+        self.transmit(via, to, header, payload, lend)
     }
 
     fn get(&mut self, via: Distance, to: Route, into: Span, key: Key, from: Remote, token: Token) -> Sent {
@@ -304,7 +325,7 @@ impl<L: Device, R: Device, O: Observer> Sink for Wiring<L, R, O> {
 
     #[inline(always)]
     fn complete(&mut self, request: Request, status: &Status) -> Contents {
-        if let (region, true) = self.buffers.take_back(request) {
+        if let Some(region) = self.buffers.take_back(request) {
             self.chores.push(Chore::Forget(addresses(region)));
         }
         self.observer.complete(request, status, &mut self.buffers)

@@ -98,18 +98,28 @@ impl Mapped {
         unsafe { AtomicU64::from_ptr(self.line(position).cast::<u64>().add(index % 8)) }
     }
 
-    /// Visits the one or two runs of the ring that hold `len` bytes, with each one's offset among them.
+    /// The address of `len` bytes, and how many of them come before the ring wraps.
     #[inline(always)]
-    fn runs(self, position: u32, offset: usize, len: usize, mut visit: impl FnMut(*mut u8, usize, usize)) {
-        let size = self.count() as usize * LINE;
-        let at = (position as usize * LINE + offset) & (size - 1);
-        let first = self.start.as_ptr().wrapping_add(at);
-        if len <= size - at {
-            return visit(first, 0, len);
+    fn run(self, position: u32, offset: usize, len: usize) -> (*mut u8, usize) {
+        if offset > 0 {
+            assert!(offset < LINE && len <= LINE - offset, "bytes that start inside a line end in it");
+            return (self.line(position).wrapping_add(offset), len);
         }
-        assert!(len <= size, "a payload is no longer than its ring");
-        visit(first, 0, size - at);
-        visit(self.start.as_ptr(), size - at, len - (size - at));
+        (self.line(position), len.min(((!position & self.mask) as usize + 1) * LINE))
+    }
+
+    #[cold]
+    fn read_wrapped(self, position: u32, into: &mut [u8]) {
+        let (first, rest) = into.split_at_mut(self.run(position, 0, into.len()).1);
+        self.read(position, 0, first);
+        self.read(0, 0, rest);
+    }
+
+    #[cold]
+    fn write_wrapped(self, position: u32, bytes: &[u8]) {
+        let (first, rest) = bytes.split_at(self.run(position, 0, bytes.len()).1);
+        self.write(position, 0, first);
+        self.write(0, 0, rest);
     }
 }
 
@@ -141,36 +151,70 @@ impl Lines for Mapped {
 
     #[inline(always)]
     fn read(self, position: u32, offset: usize, into: &mut [u8]) {
-        let to = into.as_mut_ptr();
-        // SAFETY: Each run is inside the ring and inside `into`. The writer finished these bytes before the
-        // stamp that the reader acquired, and leaves them alone until the head is published past them.
-        self.runs(position, offset, into.len(), |run, done, len| unsafe { copy(run, to.add(done), len) });
+        let (run, len) = self.run(position, offset, into.len());
+        if len < into.len() {
+            return self.read_wrapped(position, into);
+        }
+        // SAFETY: The run is inside the ring. The writer finished these bytes before the stamp that the
+        // reader acquired, and leaves them alone until the head is published past them.
+        unsafe { copy(run, into.as_mut_ptr(), len, ptr::copy_nonoverlapping) }
     }
 
     #[inline(always)]
     fn write(self, position: u32, offset: usize, bytes: &[u8]) {
-        let from = bytes.as_ptr();
-        // SAFETY: Each run is inside the ring and inside `bytes`. The reader gave these lines back with
-        // the head that the writer acquired, and does not read them before their stamp.
-        self.runs(position, offset, bytes.len(), |run, done, len| unsafe { copy(from.add(done), run, len) });
+        let (run, len) = self.run(position, offset, bytes.len());
+        if len < bytes.len() {
+            return self.write_wrapped(position, bytes);
+        }
+        // SAFETY: The run is inside the ring. The reader gave these lines back with the head that the writer
+        // acquired, and does not read them before their stamp.
+        unsafe { copy(bytes.as_ptr(), run, len, overwrite) }
     }
 }
 
-/// `copy_nonoverlapping`, without the call for the shortest payloads.
-#[inline(always)]
-unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
-    // SAFETY: The caller's promise covers `len` bytes, and both halves of each pair lie within them.
-    unsafe {
-        let ends = |size: usize| {
-            ptr::copy_nonoverlapping(from, to, size);
-            ptr::copy_nonoverlapping(from.add(len - size), to.add(len - size), size);
+/// Copies into lines that another processor has cached.
+#[inline]
+unsafe fn overwrite(from: *const u8, to: *mut u8, len: usize) {
+    // A string move takes whole lines without first fetching what they hold, which a vector loop cannot.
+    // Between two cache complexes that makes it over twice as fast, and the C library may not choose it.
+    #[cfg(target_arch = "x86_64")]
+    if len >= 2048 {
+        // SAFETY: The caller's promise covers `len` bytes, and the direction flag is clear by the ABI.
+        return unsafe {
+            std::arch::asm!(
+                "rep movsb",
+                inout("rsi") from => _,
+                inout("rdi") to => _,
+                inout("rcx") len => _,
+                options(nostack, preserves_flags),
+            );
         };
+    }
+    // SAFETY: The caller's promise covers `len` bytes.
+    unsafe { ptr::copy_nonoverlapping(from, to, len) }
+}
+
+/// Copies the shortest payloads without a call, and the rest by `long`.
+#[inline(always)]
+unsafe fn copy(from: *const u8, to: *mut u8, len: usize, long: unsafe fn(*const u8, *mut u8, usize)) {
+    // SAFETY: The caller's promise covers `len` bytes.
+    unsafe {
         match len {
-            8..=16 => ends(8),
+            8..=16 => copy_ends::<8>(from, to, len),
+            17..=32 => copy_ends::<16>(from, to, len),
+            33..=64 => copy_ends::<32>(from, to, len),
             0 => {}
-            17..=32 => ends(16),
-            33..=64 => ends(32),
-            _ => ptr::copy_nonoverlapping(from, to, len),
+            _ => long(from, to, len),
         }
+    }
+}
+
+/// Copies from `HALF` to twice so many bytes, as two halves that may overlap.
+#[inline(always)]
+unsafe fn copy_ends<const HALF: usize>(from: *const u8, to: *mut u8, len: usize) {
+    // SAFETY: The caller's promise covers `len` bytes, and both halves lie within them.
+    unsafe {
+        ptr::copy_nonoverlapping(from, to, HALF);
+        ptr::copy_nonoverlapping(from.add(len - HALF), to.add(len - HALF), HALF);
     }
 }

@@ -32,8 +32,10 @@ const _: () = assert!(Header::WORDS_MAX == queue::WORDS_MAX);
 
 /// Each ring is so many times the size of the one that it replaces.
 const GROWTH: u32 = 4;
-/// A ring that its sender has been round about so many times is worth replacing.
+/// A ring that its sender has been round about so many times is worth replacing, unless it holds so many of
+/// its records that the two sides seldom talk about room.
 const LAPS_BEFORE_GROWTH: u32 = 8;
+const RECORDS_ENOUGH: u32 = 256;
 /// Once a segment has handed out so many lines (64 MiB), rings grow only for packets that need it.
 const GENEROUS_LINES: u64 = 1 << 20;
 /// A segment has address space for the largest rings of so many peers.
@@ -57,6 +59,9 @@ pub struct Options {
     pub rings: Placement,
     /// The size that a busy ring grows to: a power of two from 2 KiB to 16 MiB. A packet fills at most half.
     pub ring_bytes_max: usize,
+    /// Whether a busy ring grows even if it is never full. Turn it off where ranks share processors, and so
+    /// each other's caches.
+    pub roomy: bool,
     /// Whether ordinary memory is offered for single copy, where the system allows it.
     pub cma: bool,
     /// Less ordinary memory than this is not offered. The shared heap always is.
@@ -71,6 +76,7 @@ impl Default for Options {
         Options {
             rings: Placement::Receiver,
             ring_bytes_max: 512 << 10,
+            roomy: true,
             cma: true,
             cma_bytes_min: 0,
             membarrier: true,
@@ -127,6 +133,7 @@ pub struct Shm {
     /// The peers whose rings have refused a packet since the last sleep.
     blocked: Vec<Rank>,
     ring_lines_max: u32,
+    roomy: bool,
     closing: bool,
     peers: Peers,
 }
@@ -149,7 +156,15 @@ impl Shm {
             .map_err(|error| failed(format!("cannot make a shared segment: {error}")))?;
         let inbox = Inbox::new(own.bell());
         let peers = Peers::new(directory, own, &options)?;
-        Ok(Shm { inbox, outbound: Vec::new(), blocked: Vec::new(), ring_lines_max, closing: false, peers })
+        Ok(Shm {
+            inbox,
+            outbound: Vec::new(),
+            blocked: Vec::new(),
+            ring_lines_max,
+            roomy: options.roomy,
+            closing: false,
+            peers,
+        })
     }
 
     /// How much memory this rank's segment takes.
@@ -187,9 +202,22 @@ impl Shm {
         Ok(())
     }
 
+    #[cold]
+    fn send_with_care(&mut self, rank: Rank, header: Header, payload: Region) -> Result<Sent, LinkError> {
+        match self.find_room(rank, header.used().len(), payload.len()) {
+            Ok(true) => {
+                payload.with_bytes(|bytes| {
+                    connected(&mut self.outbound, rank).outlet.send(header.used(), bytes)
+                });
+                Ok(Sent::Done)
+            }
+            Ok(false) => Ok(Sent::Refused),
+            Err(error) => self.excuse(error, Sent::Done),
+        }
+    }
+
     /// Finds room for a record that is not known to fit: in a new channel, behind the reader, or in a
     /// larger ring. False if there is none yet.
-    #[cold]
     fn find_room(&mut self, rank: Rank, words: usize, len: usize) -> Result<bool, LinkError> {
         if len > self.send_bytes_max() {
             return Err(failure(
@@ -203,10 +231,8 @@ impl Shm {
         };
         let (fits, count) = (out.outlet.fits_now(lines), out.outlet.count());
         out.laps = out.laps.saturating_add(1);
-        if count < self.ring_lines_max
-            && (!fits || out.laps > LAPS_BEFORE_GROWTH)
-            && self.grow(rank, lines, count)?
-        {
+        let cramped = self.roomy && out.laps > LAPS_BEFORE_GROWTH && count / lines < RECORDS_ENOUGH;
+        if count < self.ring_lines_max && (!fits || cramped) && self.grow(rank, lines, count)? {
             return Ok(true);
         }
         if !fits && std::mem::replace(&mut connected(&mut self.outbound, rank).refused, lines) == 0 {
@@ -263,21 +289,17 @@ impl Link<Region> for Shm {
         _: Option<Token>,
     ) -> Result<Sent, LinkError> {
         let (words, len) = (header.used(), payload.len());
-        let out = match self.outbound.get_mut(to.peer.0 as usize) {
+        match self.outbound.get_mut(to.peer.index()) {
             Some(Some(out)) if len <= u32::MAX as usize && out.outlet.fits(lines_for(words.len(), len)) => {
-                out
+                payload.with_bytes(
+                    #[inline(always)]
+                    |bytes| out.outlet.send(words, bytes),
+                );
+                Ok(Sent::Done)
             }
-            _ => match self.find_room(to.peer, words.len(), len) {
-                Ok(true) => connected(&mut self.outbound, to.peer),
-                Ok(false) => return Ok(Sent::Refused),
-                Err(error) => return self.excuse(error, Sent::Done),
-            },
-        };
-        payload.with_bytes(
-            #[inline(always)]
-            |bytes| out.outlet.send(words, bytes),
-        );
-        Ok(Sent::Done)
+            // Built anew, so that the usual header never leaves its registers.
+            _ => self.send_with_care(to.peer, Header { words: header.words, len: header.len }, payload),
+        }
     }
 
     #[inline(always)]

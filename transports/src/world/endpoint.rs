@@ -6,7 +6,7 @@ use crate::launch::Member;
 use crate::launch::wire::Report;
 use crate::shm::SharedBuffer;
 use crate::{Directory, Job, JobError, Region};
-use rendez_model::{Call, FastMap, Rank, Reply, Request, Site};
+use rendez_model::{Call, Comm, FastMap, Rank, Reply, Request, Site, Tag};
 use rendez_protocols::Profile;
 use std::io;
 
@@ -53,7 +53,14 @@ impl Endpoint {
     /// Makes a call, and makes progress until it returns. `waiting` says what for, should that take long.
     #[inline(always)]
     pub fn call(&mut self, call: &Call<'_>, waiting: impl Fn() -> String) -> Reply<'_> {
-        self.driver.call(call, waiting)
+        self.driver.call(call.borrowed(), waiting)
+    }
+
+    /// Makes a whole standard send with no request, if it needs no record. If it returns false, nothing has
+    /// happened, and the send is made by a call. The tag must be valid.
+    #[inline(always)]
+    pub fn send_at_once(&mut self, to: Rank, comm: Comm, tag: Tag, bytes: Region) -> bool {
+        self.driver.runtime.send_at_once(to, comm, tag, bytes)
     }
 
     /// Lets others run after a test or a probe that found nothing, if they need this processor.

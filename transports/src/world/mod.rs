@@ -24,6 +24,7 @@ use requests::{Requests, Task};
 use serde::{Serialize, de::DeserializeOwned};
 use std::cell::RefCell;
 use std::io::Write;
+use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
 /// The request of every blocking call. Those of scopes come after it.
@@ -135,8 +136,9 @@ impl Driver {
     }
 
     #[inline(always)]
-    fn call(&mut self, call: &Call<'_>, waiting: impl Fn() -> String) -> Reply<'_> {
-        if let Err(failure) = self.runtime.call(call, Site(0), waiting) {
+    fn call(&mut self, call: Call<'_>, waiting: impl Fn() -> String) -> Reply<'_> {
+        // These calls own nothing, and dropping one would keep it in memory.
+        if let Err(failure) = self.runtime.call(&ManuallyDrop::new(call), Site(0), waiting) {
             abort(&self.member, failure);
         }
         self.runtime.reply()
@@ -146,7 +148,7 @@ impl Driver {
     #[inline(always)]
     fn block(&mut self, task: Task) -> Status {
         self.runtime.buffers().lend(BLOCKING, task.memory);
-        match self.call(&Call::Block(task.operation(BLOCKING)), move || format!("waits for {task}")) {
+        match self.call(Call::Block(task.operation(BLOCKING)), move || format!("waits for {task}")) {
             Reply::Done(done) => done[0].status,
             _ => unreachable!("a blocking call completes its request"),
         }
@@ -186,13 +188,19 @@ impl World {
     /// Sends a message, and returns once its bytes may be changed. That may be only when it is received.
     #[inline]
     pub fn send(&self, to: Rank, tag: Tag, bytes: &[u8]) -> Result<(), CallError> {
-        self.send_as(Mode::Standard, to, tag, bytes)
+        if self.send_at_once(to, tag, bytes) { Ok(()) } else { self.send_as(Mode::Standard, to, tag, bytes) }
     }
 
     /// Sends a message, and returns only once its receive has started.
     #[inline]
     pub fn ssend(&self, to: Rank, tag: Tag, bytes: &[u8]) -> Result<(), CallError> {
         self.send_as(Mode::Synchronous, to, tag, bytes)
+    }
+
+    #[inline(never)]
+    fn send_at_once(&self, to: Rank, tag: Tag, bytes: &[u8]) -> bool {
+        let bytes = Task::send(Mode::Standard, to, tag, bytes).memory;
+        tag <= Tag::MAX && self.inner.borrow_mut().driver.runtime.send_at_once(to, Comm(0), tag, bytes)
     }
 
     fn send_as(&self, mode: Mode, to: Rank, tag: Tag, bytes: &[u8]) -> Result<(), CallError> {
@@ -251,7 +259,7 @@ impl World {
         let pattern = Pattern { from: from.map_or(Source::Any, Source::Rank), comm: Comm(0), tag };
         let driver = &mut self.inner.borrow_mut().driver;
         let probe = Call::Probe(ProbeCall { pattern, blocking, claim: None });
-        if let Reply::Found(message) = driver.call(&probe, || format!("probes for {task}")) {
+        if let Reply::Found(message) = driver.call(probe, || format!("probes for {task}")) {
             return Ok(message);
         }
         driver.runtime.give_way();
@@ -263,6 +271,6 @@ impl World {
         let barrier =
             CollectiveCall { request: BLOCKING, comm: Comm(0), kind: Collective::Barrier, value: 0 };
         let call = Call::Block(Operation::Collective(barrier));
-        self.inner.borrow_mut().driver.call(&call, || "waits in a barrier".into());
+        self.inner.borrow_mut().driver.call(call, || "waits in a barrier".into());
     }
 }

@@ -4,7 +4,7 @@
 use super::{BLOCKING, CallError};
 use crate::Region;
 use rendez_model::{
-    Comm, Envelope, MESSAGE_BYTES_MAX, Mode, Operation, Pattern, REQUESTS_MAX, Rank, RecvCall, Request,
+    Comm, Done, Envelope, MESSAGE_BYTES_MAX, Mode, Operation, Pattern, REQUESTS_MAX, Rank, RecvCall, Request,
     SendCall, Source, Status, Tag,
 };
 use std::fmt;
@@ -32,6 +32,12 @@ impl Task {
         // SAFETY: The buffer stays borrowed, exclusively, until the receive is complete.
         let memory = unsafe { Region::new(buffer.as_mut_ptr(), buffer.len()) };
         Task { memory, mode: None, peer: from, tag }
+    }
+
+    /// The same task, in a form that tells the compiler that it is a receive.
+    #[inline(always)]
+    pub fn as_receive(&self) -> Task {
+        Task { mode: None, ..*self }
     }
 
     #[inline(always)]
@@ -94,10 +100,8 @@ impl fmt::Display for Task {
 #[derive(Clone, Copy, Debug)]
 struct Slot {
     task: Task,
-    /// The depth of the scope that must complete it.
+    /// The depth of the scope that must complete it, or 0 if it is free.
     scope: u32,
-    /// Where it is in `Requests::open`.
-    place: u32,
 }
 
 /// The requests of all scopes.
@@ -105,7 +109,6 @@ struct Slot {
 pub(super) struct Requests {
     /// By request, from the first after [`BLOCKING`].
     slots: Vec<Slot>,
-    open: Vec<Request>,
     free: Vec<Request>,
     /// How many scopes are live.
     pub depth: u32,
@@ -116,58 +119,47 @@ pub(super) struct Requests {
 const FIRST: u32 = BLOCKING.0 + 1;
 
 impl Requests {
-    #[inline]
-    pub fn open(&mut self, task: Task, scope: u32) -> Result<Request, CallError> {
-        let slot = Slot { task, scope, place: self.open.len() as u32 };
-        let request = match self.free.pop() {
-            Some(request) => {
-                *self.slot(request) = slot;
-                request
-            }
-            None if self.slots.len() as u32 + FIRST >= REQUESTS_MAX => return Err(CallError::Requests),
-            None => {
-                self.slots.push(slot);
-                Request(self.slots.len() as u32 - 1 + FIRST)
-            }
-        };
-        self.open.push(request);
-        Ok(request)
+    /// Gives a task a request, unless there are too many.
+    #[inline(always)]
+    pub fn open(&mut self, task: Task, scope: u32) -> Option<Request> {
+        if let Some(request) = self.free.pop() {
+            self.slots[(request.0 - FIRST) as usize] = Slot { task, scope };
+            return Some(request);
+        }
+        let request = Some(self.slots.len() as u32 + FIRST).filter(|&next| next < REQUESTS_MAX)?;
+        self.slots.push(Slot { task, scope });
+        Some(Request(request))
     }
 
-    #[inline]
-    fn slot(&mut self, request: Request) -> &mut Slot {
-        &mut self.slots[(request.0 - FIRST) as usize]
-    }
-
-    #[inline]
-    pub fn task(&self, request: Request) -> Task {
+    fn task(&self, request: Request) -> Task {
         self.slots[(request.0 - FIRST) as usize].task
     }
 
-    /// Frees a completed request's number.
-    #[inline]
-    pub fn close(&mut self, request: Request) {
-        let place = self.slot(request).place;
-        self.open.swap_remove(place as usize);
-        if let Some(&moved) = self.open.get(place as usize) {
-            self.slot(moved).place = place;
+    /// Shows each of these completed requests with its task, and frees their numbers.
+    #[inline(always)]
+    pub fn close(&mut self, completed: &[Done], mut each: impl FnMut(&Done, &Task)) {
+        let slots = &mut self.slots[..];
+        for done in completed {
+            let slot = &mut slots[(done.request.0 - FIRST) as usize];
+            each(done, &slot.task);
+            slot.scope = 0;
         }
-        if self.open.is_empty() {
+        if completed.len() + self.free.len() == self.slots.len() {
             // Numbers start again from the lowest, which keeps the engine's tables dense.
             self.slots.clear();
             self.free.clear();
         } else {
-            self.free.push(request);
+            self.free.extend(completed.iter().map(|done| done.request));
         }
     }
 
     /// The open requests of a scope.
     #[inline]
     pub fn of_scope(&self, scope: u32) -> impl Iterator<Item = Request> {
-        self.open
-            .iter()
-            .copied()
-            .filter(move |request| self.slots[(request.0 - FIRST) as usize].scope == scope)
+        (FIRST..)
+            .zip(&self.slots)
+            .filter(move |(_, slot)| slot.scope == scope)
+            .map(|(number, _)| Request(number))
     }
 
     /// What a wait for these requests is waiting for.

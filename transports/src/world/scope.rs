@@ -30,6 +30,7 @@ pub struct Scope<'scope, 'env: 'scope> {
 /// A send or a receive that has started.
 pub struct Pending<'scope> {
     world: &'scope World,
+    /// Null for a send that was over at once.
     request: Request,
     scope: PhantomData<&'scope mut &'scope ()>,
 }
@@ -59,26 +60,21 @@ impl World {
 
     // Each of these two is the whole path down to the ring, compiled once and for one kind of call.
     fn start_send(&self, depth: u32, to: Rank, tag: Tag, bytes: &[u8]) -> Result<Request, CallError> {
-        self.start(depth, Task::send(Mode::Standard, to, tag, bytes))
+        self.start(depth, Task::send(Mode::Standard, to, tag, bytes).checked(self.ranks)?)
+            .ok_or(CallError::Requests)
     }
 
-    fn start_recv(
-        &self,
-        depth: u32,
-        from: Option<Rank>,
-        tag: Option<Tag>,
-        buffer: &mut [u8],
-    ) -> Result<Request, CallError> {
-        self.start(depth, Task::recv(from, tag, buffer))
+    fn start_recv(&self, depth: u32, task: &Task) -> Option<Request> {
+        self.start(depth, task.as_receive())
     }
 
     #[inline(always)]
-    fn start(&self, depth: u32, task: Task) -> Result<Request, CallError> {
+    fn start(&self, depth: u32, task: Task) -> Option<Request> {
         let Inner { driver, requests } = &mut *self.inner.borrow_mut();
-        let request = requests.open(task.checked(self.ranks)?, depth)?;
+        let request = requests.open(task, depth)?;
         driver.runtime.buffers().lend(request, task.memory);
-        driver.call(&Call::Start(task.operation(request)), String::new);
-        Ok(request)
+        driver.call(Call::Start(task.operation(request)), String::new);
+        Some(request)
     }
 
     fn complete_scope(&self, depth: u32, cancel: bool) -> Result<(), CallError> {
@@ -86,7 +82,7 @@ impl World {
         let mut list = std::mem::take(&mut inner.requests.list);
         list.extend(inner.requests.of_scope(depth));
         for &request in list.iter().filter(|_| cancel) {
-            inner.driver.call(&Call::Cancel(request), String::new);
+            inner.driver.call(Call::Cancel(request), String::new);
         }
         inner.wait_all(list)
     }
@@ -122,13 +118,10 @@ impl Drop for Guard<'_> {
 impl Inner {
     /// Waits for or tests the requests, and shows each that is complete before its number is freed.
     #[inline]
-    fn wait(&mut self, list: &[Request], quorum: Quorum, blocking: bool, mut each: impl FnMut(&Done, Task)) {
+    fn wait(&mut self, list: &[Request], quorum: Quorum, blocking: bool, each: impl FnMut(&Done, &Task)) {
         let call = Call::Wait { requests: list.into(), quorum, blocking };
-        match self.driver.call(&call, || self.requests.describe(list)) {
-            Reply::Done(completed) => completed.iter().for_each(|done| {
-                each(done, self.requests.task(done.request));
-                self.requests.close(done.request);
-            }),
+        match self.driver.call(call, || self.requests.describe(list)) {
+            Reply::Done(completed) => self.requests.close(&completed, each),
             _ => self.driver.runtime.give_way(),
         }
     }
@@ -154,8 +147,11 @@ impl Inner {
         list: &[Request],
         blocking: bool,
     ) -> Option<(usize, Result<Completed<'scope>, CallError>)> {
-        let mut completed = None;
-        self.wait(list, Quorum::Any, blocking, |done, task| {
+        // A send that was over at once has its turn after the complete ones that were listed before it.
+        let over = list.iter().position(|&request| request == Request::NULL);
+        let mut completed = over.map(|index| (index, Ok(Completed { message: None, buffer: &mut [] })));
+        let list = &list[..over.unwrap_or(list.len())];
+        self.wait(list, Quorum::Any, blocking && over.is_none(), |done, task| {
             let memory = if task.mode.is_none() { task.memory } else { crate::Region::EMPTY };
             // SAFETY: This is the buffer that `Scope::recv` was lent for the whole scope. The engine is done
             // with it, and the caller gives up the request's one `Pending`, so it is handed back only once.
@@ -171,7 +167,10 @@ impl<'scope> Scope<'scope, '_> {
     /// Starts a send.
     #[inline]
     pub fn send(&self, to: Rank, tag: Tag, bytes: &'scope [u8]) -> Result<Pending<'scope>, CallError> {
-        let request = self.world.start_send(self.depth, to, tag, bytes)?;
+        let request = match self.world.send_at_once(to, tag, bytes) {
+            true => Request::NULL,
+            false => self.world.start_send(self.depth, to, tag, bytes)?,
+        };
         Ok(Pending { world: self.world, request, scope: PhantomData })
     }
 
@@ -183,7 +182,8 @@ impl<'scope> Scope<'scope, '_> {
         tag: impl Into<Option<Tag>>,
         buffer: &'scope mut [u8],
     ) -> Result<Pending<'scope>, CallError> {
-        let request = self.world.start_recv(self.depth, from.into(), tag.into(), buffer)?;
+        let task = Task::recv(from.into(), tag.into(), buffer).checked(self.world.ranks)?;
+        let request = self.world.start_recv(self.depth, &task).ok_or(CallError::Requests)?;
         Ok(Pending { world: self.world, request, scope: PhantomData })
     }
 
@@ -191,7 +191,7 @@ impl<'scope> Scope<'scope, '_> {
     pub fn wait_all(&self, pending: impl IntoIterator<Item = Pending<'scope>>) -> Result<(), CallError> {
         // The iterator may itself call into the world.
         let mut list = std::mem::take(&mut self.world.inner.borrow_mut().requests.list);
-        list.extend(pending.into_iter().map(|pending| pending.request));
+        list.extend(pending.into_iter().map(|pending| pending.request).filter(|&it| it != Request::NULL));
         self.world.inner.borrow_mut().wait_all(list)
     }
 

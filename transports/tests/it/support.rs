@@ -1,6 +1,7 @@
 //! Jobs whose ranks are this test again.
 
 use rendez_protocols::Profile;
+use rendez_protocols::profile::Rendezvous;
 use rendez_transports::{Job, Transport};
 use std::process::Command;
 use std::time::Duration;
@@ -22,6 +23,12 @@ pub fn job(profile: &str, transport: Transport) -> Job {
 
 pub fn native() -> Job {
     job("native", Transport::Shm)
+}
+
+/// `native` itself never finds CMA worth its cost.
+pub fn with_cma(mut job: Job) -> Job {
+    (job.profile.local.rendezvous, job.profile.local.rdma_min) = (Rendezvous::Get, 64 << 10);
+    job
 }
 
 /// Shared memory, TCP, and both at once.

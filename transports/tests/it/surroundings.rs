@@ -1,7 +1,7 @@
 //! Jobs on machines that are not kind to them.
 #![allow(unsafe_code)]
 
-use crate::support::{bytes, layouts, native, this_test};
+use crate::support::{bytes, layouts, native, this_test, with_cma};
 use crate::world::all_to_all;
 use rendez_model::{Rank, Tag};
 use rendez_transports::{Job, shm::Support};
@@ -63,7 +63,7 @@ fn where_cma_is_forbidden_long_messages_are_copied_and_the_reason_is_known() {
     if !Job::reports_here() {
         forbid_cma();
     }
-    let results = native().run(2, |world| (all_to_all(world).unwrap(), Support::probe().cma));
+    let results = with_cma(native()).run(2, |world| (all_to_all(world).unwrap(), Support::probe().cma));
     for (checked, cma) in results.unwrap() {
         assert_eq!(checked, 36);
         assert!(cma.as_ref().is_err_and(|why| why.contains("process_vm_readv")), "{cma:?}");
@@ -91,7 +91,7 @@ fn signals_that_interrupt_system_calls_change_no_result() {
             });
         }
     }
-    for job in layouts("native") {
+    for job in layouts("native").map(with_cma) {
         let results = job.run(3, |world| (all_to_all(world).unwrap(), TICKS.load(Ordering::Relaxed) > 0));
         assert_eq!(results.unwrap(), [(54, true); 3]);
     }
@@ -101,7 +101,7 @@ fn signals_that_interrupt_system_calls_change_no_result() {
 #[ignore = "system tier: needs 5 GiB of memory"]
 fn a_message_above_two_gib_arrives_whole() {
     const LEN: usize = (2 << 30) + 12_345;
-    let whole = native().run(2, |world| {
+    let whole = with_cma(native()).run(2, |world| {
         // Its length is a prime, so no power of two by which a part might slip hides the slip.
         let tile = bytes(1, 1_000_003);
         let mut message = vec![0; LEN];

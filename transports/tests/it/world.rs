@@ -86,6 +86,25 @@ fn probes_and_tests_find_a_message_only_once_it_is_sent() {
 }
 
 #[test]
+fn a_send_that_is_over_at_once_neither_starves_nor_is_starved_in_wait_any() {
+    let order = native().run(1, |world| {
+        let (me, mut buffers) = (world.rank(), [[0]; 3]);
+        let [early, late, never] = &mut buffers;
+        let order = world.scope(|scope| {
+            let mut pending = vec![scope.recv(me, Tag(9), never)?, scope.recv(me, Tag(1), early)?];
+            pending.extend([scope.send(me, Tag(1), &[1])?, scope.recv(me, Tag(2), late)?]);
+            world.ssend(me, Tag(2), &[2])?;
+            let mut next = || Ok(scope.wait_any(&mut pending)?.unwrap().buffer.first().copied());
+            let order = [next()?, next()?, next()?];
+            assert!(scope.send(me, Tag(9), &[9])?.test().is_ok_and(|sent| sent.unwrap().message.is_none()));
+            Ok(order)
+        });
+        order.unwrap()
+    });
+    assert_eq!(order.unwrap(), [[Some(1), None, Some(2)]]);
+}
+
+#[test]
 fn a_forgotten_request_is_complete_when_its_scope_ends() {
     let received = native().run(2, |world| {
         let (peer, out, mut into) = (Rank(1 - world.rank().0), bytes(3, 1 << 20), vec![0; 1 << 20]);

@@ -1,6 +1,6 @@
 //! The receiver's end of all its channels.
 
-use super::ring::{Next, Payload, Reader};
+use super::ring::{Next, Payload, Reader, Shape};
 use super::{Bell, Channel, Host, WORDS_MAX, Word};
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::{Relaxed, Release};
@@ -58,22 +58,25 @@ impl<H: Host> Inbox<H> {
         if self.due || self.bell.rung() || self.watched.len() > WATCHED_FREELY {
             self.tend(host)?;
         }
-        let (count, mut index) = (self.watched.len(), self.served);
-        for _ in 0..count {
-            index = if index + 1 < count { index + 1 } else { 0 };
-            let inlet = &mut self.watched[index];
-            let (words, len) = loop {
-                match inlet.reader.peek() {
-                    Next::Nothing => break (0, 0),
-                    Next::Record { words, len } => break (words, len),
-                    Next::Jump(place) => inlet.follow(host, place)?,
-                    Next::Corrupt => return Err(host.corrupt(inlet.sender)),
+        let (watched, mut index) = (&mut self.watched[..], self.served);
+        let mut left = watched.len();
+        while left > 0 {
+            index = if index + 1 < watched.len() { index + 1 } else { 0 };
+            let Some(inlet) = watched.get_mut(index) else { break };
+            match inlet.reader.peek() {
+                Next::Record(shape) if wanted(inlet.sender, shape.len) => {
+                    let (header, payload) = inlet.reader.take(shape);
+                    (self.served, self.due, self.payload) = (index, inlet.reader.due(), Some(payload));
+                    let (sender, Shape { words, len, .. }) = (inlet.sender, shape);
+                    return Ok(Some(Received { sender, header, words, len }));
                 }
-            };
-            if words > 0 && wanted(inlet.sender, len) {
-                let (header, payload) = inlet.reader.take(words, len);
-                (self.served, self.due, self.payload) = (index, inlet.reader.due(), Some(payload));
-                return Ok(Some(Received { sender: inlet.sender, header, words, len }));
+                Next::Nothing | Next::Record(_) => left -= 1,
+                Next::Jump(place) => {
+                    inlet.follow(host, place)?;
+                    // The same channel again.
+                    index = index.checked_sub(1).unwrap_or(watched.len());
+                }
+                Next::Corrupt => return Err(host.corrupt(inlet.sender)),
             }
         }
         Ok(None)

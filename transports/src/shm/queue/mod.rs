@@ -48,9 +48,9 @@ pub trait Lines: Copy {
     fn word(self, position: u32, index: usize) -> u64;
     /// Writes one of the seven words after the stamp.
     fn set_word(self, position: u32, index: usize, word: u64);
-    /// Copies out, from `offset` bytes after the start of a line.
+    /// Copies out, from an offset within a line. Only bytes from offset 0 go on past it.
     fn read(self, position: u32, offset: usize, into: &mut [u8]);
-    /// Copies in, from `offset` bytes after the start of a line.
+    /// Copies in, from an offset within a line. Only bytes from offset 0 go on past it.
     fn write(self, position: u32, offset: usize, bytes: &[u8]);
 }
 

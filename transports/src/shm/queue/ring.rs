@@ -32,17 +32,16 @@ pub fn stamp(position: u32, words: usize, len: usize) -> u64 {
     WRITTEN | (words as u64) << WORDS_SHIFT | (len as u64) << LEN_SHIFT | u64::from(position)
 }
 
-/// How far from a record's start its payload lies.
-#[inline]
-fn payload_offset(words: usize, len: usize) -> usize {
-    let after_header = 8 + 8 * words;
-    if after_header + len <= LINE { after_header } else { LINE }
+/// Whether a payload shares the line of its stamp and header.
+#[inline(always)]
+fn is_short(words: usize, len: usize) -> bool {
+    len <= LINE - 8 - 8 * words
 }
 
 /// The lines that a record fills.
-#[inline]
+#[inline(always)]
 pub fn lines_for(words: usize, len: usize) -> u32 {
-    (payload_offset(words, len) + len).div_ceil(LINE) as u32
+    if is_short(words, len) { 1 } else { 1 + len.div_ceil(LINE) as u32 }
 }
 
 /// The writing end. It always owns the line at `tail`, so there is always room for a jump.
@@ -51,14 +50,12 @@ pub struct Writer<L> {
     tail: u32,
     /// The reader is known to be done with every position before this.
     freed: u32,
-    /// For so many lines more, the ring may hold old payload that looks like a stamp.
-    littered: u32,
 }
 
 impl<L: Lines> Writer<L> {
     /// The writer of a zeroed ring.
     pub fn new(lines: L, start: u32) -> Self {
-        Writer { lines, tail: start, freed: start, littered: 0 }
+        Writer { lines, tail: start, freed: start }
     }
 
     /// The ring's size in lines.
@@ -87,21 +84,28 @@ impl<L: Lines> Writer<L> {
     #[inline(always)]
     pub fn push(&mut self, words: &[u64], payload: &[u8]) {
         let (ring, at) = (self.lines, self.tail);
-        let lines = lines_for(words.len(), payload.len());
-        self.tail = at.wrapping_add(lines);
-        if self.littered > 0 {
-            ring.set_stamp(self.tail, 0, Relaxed);
-            self.littered = self.littered.saturating_sub(lines);
-        }
-        if lines > 1 {
-            self.littered = ring.count();
-        }
         // The line that the reader polls is written last and in one burst, so that it changes hands once.
-        ring.write(at, payload_offset(words.len(), payload.len()), payload);
+        if is_short(words.len(), payload.len()) {
+            self.advance(1);
+            ring.write(at, 8 + 8 * words.len(), payload);
+        } else {
+            self.advance(lines_for(words.len(), payload.len()));
+            ring.write(at.wrapping_add(1), 0, payload);
+        }
         for (index, &word) in words.iter().enumerate().take(WORDS_MAX) {
             ring.set_word(at, index, word);
         }
         ring.set_stamp(at, stamp(at, words.len(), payload.len()), Release);
+    }
+
+    #[inline(always)]
+    fn advance(&mut self, lines: u32) {
+        self.tail = self.tail.wrapping_add(lines);
+        // The reader will look there for the next stamp, which old payload may imitate. Clearing the line
+        // every time would take it from a reader that is about to need it.
+        if self.lines.stamp(self.tail, Relaxed) as u32 == self.tail {
+            self.lines.set_stamp(self.tail, 0, Relaxed);
+        }
     }
 
     /// Moves on to a zeroed ring. The reader follows once it has read everything before the jump.
@@ -113,10 +117,20 @@ impl<L: Lines> Writer<L> {
     }
 }
 
+/// How a record is laid out.
+#[derive(Clone, Copy)]
+pub struct Shape {
+    pub words: usize,
+    pub len: usize,
+    lines: u32,
+    /// How far from its start its payload lies.
+    offset: usize,
+}
+
 /// What lies at the reader's head.
 pub enum Next {
     Nothing,
-    Record { words: usize, len: usize },
+    Record(Shape),
     Jump(Place),
     Corrupt,
 }
@@ -135,7 +149,10 @@ impl<L: Lines> Payload<L> {
     #[inline(always)]
     pub fn read(&self, into: &mut [u8]) {
         assert!(into.len() <= self.len, "no more is read than a packet carries");
-        self.lines.read(self.position, self.offset, into);
+        match self.offset {
+            LINE => self.lines.read(self.position.wrapping_add(1), 0, into),
+            offset => self.lines.read(self.position, offset, into),
+        }
     }
 }
 
@@ -167,27 +184,33 @@ impl<L: Lines> Reader<L> {
     pub fn peek(&self) -> Next {
         // Pairs with the stamp's store in `Writer::push` or `jump`, which follows the rest of the record.
         let stamp = self.lines.stamp(self.head, Acquire);
-        if stamp as u32 != self.head || stamp & WRITTEN == 0 {
+        if stamp & (WRITTEN | u64::from(u32::MAX)) != WRITTEN | u64::from(self.head) {
             return Next::Nothing;
         }
         let (words, len) = ((stamp >> WORDS_SHIFT) as usize & 7, (stamp >> LEN_SHIFT & LEN_MASK) as usize);
-        if words == JUMP {
+        if (1..JUMP).contains(&words) && is_short(words, len) {
+            Next::Record(Shape { words, len, lines: 1, offset: 8 + 8 * words })
+        } else if (1..JUMP).contains(&words) && lines_for(words, len) <= self.count() / 2 {
+            Next::Record(Shape { words, len, lines: lines_for(words, len), offset: LINE })
+        } else if words == JUMP {
             let word = |index| self.lines.word(self.head, index) as u32;
             Next::Jump(Place { start: word(0), count: word(1) })
-        } else if words == 0 || lines_for(words, len) > self.lines.count() / 2 {
-            Next::Corrupt
         } else {
-            Next::Record { words, len }
+            Next::Corrupt
         }
     }
 
     /// Steps over the record that `peek` found. Its payload stays in place until the next `publish`.
     #[inline(always)]
-    pub fn take(&mut self, words: usize, len: usize) -> ([u64; WORDS_MAX], Payload<L>) {
-        let (lines, position) = (self.lines, self.head);
-        self.head = position.wrapping_add(lines_for(words, len));
-        let header = std::array::from_fn(|index| if index < words { lines.word(position, index) } else { 0 });
-        (header, Payload { lines, position, offset: payload_offset(words, len), len })
+    pub fn take(&mut self, shape: Shape) -> ([u64; WORDS_MAX], Payload<L>) {
+        let (lines, position, Shape { words, len, offset, .. }) = (self.lines, self.head, shape);
+        self.head = position.wrapping_add(shape.lines);
+        let word = |index| lines.word(position, index);
+        let header = match words {
+            2 => [word(0), word(1), 0, 0, 0, 0],
+            _ => std::array::from_fn(|index| if index < words { word(index) } else { 0 }),
+        };
+        (header, Payload { lines, position, offset, len })
     }
 
     /// Whether the head is due to be published. A record fills at most half of the ring, so a writer
