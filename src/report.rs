@@ -145,6 +145,8 @@ pub enum Figures {
         transport: Transport,
         /// The messages that the programs sent.
         messages: u64,
+        /// From the first call of any rank to the last.
+        elapsed_ns: u64,
         /// The sources that each rank's receives matched, if that was asked for.
         #[serde(skip_serializing_if = "Option::is_none")]
         matches: Option<Outcome>,

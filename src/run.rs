@@ -55,8 +55,10 @@ impl Case {
             error => InputError::new(error.to_string()),
         })?;
         let (transport, messages) = (options.transport, run.messages);
-        let mut report =
-            case.report(Verdict::Passed, Figures::Run { transport, messages, matches: run.outcome.clone() });
+        let mut report = case.report(
+            Verdict::Passed,
+            Figures::Run { transport, messages, elapsed_ns: run.elapsed_ns, matches: run.outcome.clone() },
+        );
         match &run.verdict {
             transports::Verdict::Passed => {}
             transports::Verdict::Violated(violation) => report.set_violation(job, violation),

@@ -1,6 +1,7 @@
 //! `rendez doctor`: which mechanisms this machine has, and which one each message size will use.
 
 use super::output;
+use rendez::model::MESSAGE_BYTES_MAX;
 use rendez::model::units::format_size;
 use rendez::protocols::profile::{LinkProfile, Rendezvous};
 use rendez::transports::shm::Support;
@@ -117,7 +118,7 @@ impl Diagnosis {
 
 /// A link's protocols by size. `direct` is the size from which it may get or put, and the means.
 fn bands(link: &LinkProfile, direct: Option<(u64, &str)>) -> Vec<Band> {
-    let long = (link.eager_limit + 1).saturating_sub(link.header_size.max(u64::from(link.eager_limit == 0)));
+    let long = link.eager_below();
     let copied = format!("rendezvous, copied in and out in fragments of {}", format_size(link.fragment_size));
     let mut bands = vec![
         Band { from_bytes: 0, how: "eager, copied in and out".into() },
@@ -129,7 +130,7 @@ fn bands(link: &LinkProfile, direct: Option<(u64, &str)>) -> Vec<Band> {
         Rendezvous::Put => Some("the sender writes"),
         Rendezvous::Both => Some("each side copies half"),
     };
-    if let Some((who, (from, means))) = who.zip(direct) {
+    if let Some((who, (from, means))) = who.zip(direct).filter(|(_, (from, _))| *from < MESSAGE_BYTES_MAX) {
         bands.push(Band { from_bytes: from.max(long).max(1), how: format!("rendezvous, {who} by {means}") });
     }
     // Of two bands that start together, the later one holds.

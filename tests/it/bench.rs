@@ -54,6 +54,21 @@ fn what_cannot_be_measured_is_refused_before_anything_runs() {
 }
 
 #[test]
+fn a_fitted_profile_loads_and_replaces_no_other_file() {
+    let folder = Scratch::new();
+    let fit = |file| folder.rendez(&format!("{BRIEFLY} --transport shm --save-profile {file}"));
+    assert!(fit("here.toml").exits(0).stdout.contains("shm, 8 of 512 KiB"));
+    let resolved = |name| folder.rendez(&format!("profiles {name} --resolved")).exits(0).stdout;
+    let (fitted, native) = (resolved("here.toml"), resolved("native"));
+    let table =
+        |text: &str, name| text.split("\n[").find(|table| table.starts_with(name)).unwrap().to_owned();
+    assert!(table(&fitted, "local") != table(&native, "local"));
+    assert_eq!(table(&fitted, "remote"), table(&native, "remote"));
+    folder.write("mine.toml", "extends = 'native'");
+    assert!(fit("mine.toml").exits(2).stderr.contains("is not a fitted profile, so it is not replaced"));
+}
+
+#[test]
 fn the_doctor_says_what_works_and_follows_the_profile() {
     let found = rendez("doctor --json --profile openmpi-1.3-sm").exits(0).json();
     let mechanisms = found["mechanisms"].as_array().unwrap();

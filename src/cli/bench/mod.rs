@@ -1,5 +1,6 @@
 //! `rendez bench`: times this machine's transports through the engine and the applications' interface.
 
+mod fit;
 mod hardware;
 mod measure;
 mod mechanism;
@@ -67,6 +68,10 @@ pub struct Args {
     /// Also draw the figures as SVG
     #[arg(long, value_name = "OUT", help_heading = "Output")]
     plot: Option<PathBuf>,
+    /// Measure nothing else, but fit the profile's costs so that `sim` predicts `run` here, and write it
+    #[arg(long, value_name = "OUT", help_heading = "Output")]
+    #[arg(conflicts_with_all = ["mechanism", "metric", "size", "sweep", "touch", "cache", "rings_at_sender", "json", "plot"])]
+    save_profile: Option<PathBuf>,
 }
 
 /// The figures of one mechanism on one transport.
@@ -109,6 +114,11 @@ pub fn main(args: &Args) -> Result<(), InputError> {
     if cfg!(debug_assertions) {
         output::complain("warning", "this is a debug build, so its figures mean little");
     }
+    if let Some(path) = &args.save_profile {
+        let transports =
+            if args.transport.is_empty() { &[Transport::Shm, Transport::Tcp] } else { &args.transport[..] };
+        return fit::save(path, profile, transports, args.samples, args.haste() as u64);
+    }
     let plot = args.plot.as_deref().map(Destination::new).transpose()?;
     let mut columns = Vec::new();
     for (transport, mechanism) in args.contenders()? {
@@ -144,6 +154,10 @@ fn job(profile: Profile, transport: Transport, variable: &str, value: &str) -> R
 }
 
 impl Args {
+    fn haste(&self) -> usize {
+        if self.quick { 20 } else { 1 }
+    }
+
     fn rows(&self) -> Result<Vec<Row>, InputError> {
         let metrics = match &self.metric[..] {
             _ if self.sweep => return Ok(Row::sweep()),
@@ -200,7 +214,7 @@ impl Args {
         let plan = Plan {
             rows: self.rows()?.into_iter().filter(|row| mechanism.affects(row)).collect(),
             samples: self.samples,
-            haste: if self.quick { 20 } else { 1 },
+            haste: self.haste(),
             heap: mechanism.uses_heap(),
             touch: self.touch,
             cache: self.cache,
