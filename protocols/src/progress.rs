@@ -21,8 +21,10 @@ struct Polled {
 impl Polled {
     #[inline]
     fn found_nothing(&mut self) {
-        self.pause = self.pause.saturating_mul(2).max(1).min(self.backoff);
-        self.skip = self.pause;
+        if self.backoff > 0 {
+            self.pause = self.pause.saturating_mul(2).max(1).min(self.backoff);
+            self.skip = self.pause;
+        }
     }
 
     /// Goes through so many turns in which nothing arrives, and returns how many of them poll.

@@ -17,7 +17,7 @@ mod transfer;
 pub use calls::{Outside, Polls};
 pub use deferred::Input;
 
-use crate::link::{Arrival, Header};
+use crate::link::{Arrival, Header, Token};
 use crate::matching::{Matcher, Message, Owner};
 use crate::packet::{Head, Packet};
 use crate::profile::{Distance, LinkProfile};
@@ -156,12 +156,9 @@ impl<H> Engine<H> {
         arrival: Arrival,
         sink: &mut impl Sink<Held = H>,
     ) -> Result<(), Fault> {
-        // What is passed on is built anew, so that the usual packet never leaves its registers.
         let (from, header, len, offer) = match arrival {
             Arrival::Packet { from, header, len, offer } => (from, header, len, offer),
-            Arrival::Finished { peer, token } => {
-                return self.handle_with_care(via, Arrival::Finished { peer, token }, sink);
-            }
+            Arrival::Finished { peer, token } => return self.on_finished(via, peer, token, sink),
         };
         if self.plain
             && offer.is_none()
@@ -176,40 +173,35 @@ impl<H> Engine<H> {
             );
             return self.after_step(sink);
         }
-        let header = Header { words: header.words, len: header.len };
-        self.handle_with_care(via, Arrival::Packet { from, header, len, offer }, sink)
+        // Built anew, so that the usual packet never leaves its registers.
+        let header = Header { words: std::array::from_fn(|index| header.words[index]), len: header.len };
+        self.on_packet((via, from), &header, len, offer, sink)
     }
 
-    /// Handles anything but a whole message that the oldest posted receive accepts.
     #[inline(never)]
-    fn handle_with_care(
+    fn on_finished(
         &mut self,
         via: Distance,
-        arrival: Arrival,
+        peer: Rank,
+        token: Token,
         sink: &mut impl Sink<Held = H>,
     ) -> Result<(), Fault> {
-        match arrival {
-            Arrival::Packet { from, header, len, offer } => {
-                let peer = self.peers.find(from, || via);
-                self.on_packet(peer, &header, len, offer, sink)?;
-            }
-            Arrival::Finished { peer, token } => {
-                let peer = self.peers.find(peer, || via);
-                self.link_finished(peer, token, sink)?;
-            }
-        }
+        let peer = self.peers.find(peer, || via);
+        self.link_finished(peer, token, sink)?;
         self.after_step(sink)
     }
 
-    #[inline(always)]
+    /// Handles any packet but a whole message that the oldest posted receive accepts.
+    #[inline(never)]
     fn on_packet(
         &mut self,
-        peer: PeerId,
+        (via, from): (Distance, Rank),
         header: &Header,
         len: u64,
         offer: Option<u32>,
         sink: &mut impl Sink<Held = H>,
     ) -> Result<(), Fault> {
+        let peer = self.peers.find(from, || via);
         let Some(packet) = Packet::decode(header) else {
             return Err(Fault::senseless("a header", self.peers[peer].rank));
         };
@@ -217,7 +209,7 @@ impl<H> Engine<H> {
         if !matches!(packet, Packet::Grant { .. }) {
             self.packet_handled(peer, sink);
         }
-        Ok(())
+        self.after_step(sink)
     }
 
     #[inline(always)]

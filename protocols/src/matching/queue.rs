@@ -20,6 +20,39 @@ pub(crate) trait Keyed<const N: usize> {
     fn keys(&self) -> [Pattern; N];
 }
 
+/// A pattern as one number, which is hashed in one step: its kind, context, source and tag.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Key(u128);
+
+impl Key {
+    const NAMES_SOURCE: u32 = 1;
+    const NAMES_TAG: u32 = 2;
+
+    #[inline(always)]
+    fn of(pattern: &Pattern) -> Key {
+        let (names_source, source) = match pattern.from {
+            Source::Rank(rank) => (Key::NAMES_SOURCE, rank.0),
+            // A pattern with a null source is never queued or looked for.
+            Source::Any | Source::Null => (0, 0),
+        };
+        let (names_tag, tag) = pattern.tag.map_or((0, 0), |tag| (Key::NAMES_TAG, tag.0));
+        let parts = [names_source | names_tag, pattern.comm.0, source, tag];
+        Key(parts.into_iter().fold(0, |key, part| key << 32 | u128::from(part)))
+    }
+
+    /// Which of the four mixes of wildcards it has.
+    #[inline(always)]
+    fn kind(self) -> u32 {
+        (self.0 >> 96) as u32
+    }
+
+    fn by_source(self) -> Option<SourceKey> {
+        let [comm, source, tag] = [64, 32, 0].map(|shift| (self.0 >> shift) as u32);
+        let tag = (self.kind() & Key::NAMES_TAG != 0).then_some(Tag(tag));
+        (self.kind() & Key::NAMES_SOURCE != 0).then_some((Comm(comm), tag, Rank(source)))
+    }
+}
+
 #[derive(Clone, Copy)]
 struct Links {
     previous: Handle,
@@ -95,10 +128,6 @@ fn filed<T, const N: usize>(node: &mut Node<T, N>, key: usize) -> &mut Links {
 /// A key that names its source, in the order that finds the next source under the same tag.
 type SourceKey = (Comm, Option<Tag>, Rank);
 
-fn source_key(key: &Pattern) -> Option<SourceKey> {
-    if let Source::Rank(rank) = key.from { Some((key.comm, key.tag, rank)) } else { None }
-}
-
 pub(crate) struct Queue<T, const N: usize> {
     /// Not a library's slab: an entry must be built in its place, since building it elsewhere and copying it
     /// takes longer than the rest of posting a receive.
@@ -110,7 +139,9 @@ pub(crate) struct Queue<T, const N: usize> {
     fresh: Handle,
     fresh_count: usize,
     next_stamp: u64,
-    index: FastMap<Pattern, List>,
+    index: FastMap<Key, List>,
+    /// A bit for each kind of key that the index has had since it was last empty. No other is looked up.
+    kinds: u32,
     /// The keys of `index` that name a source; kept only once somebody asks for sources in rank order.
     sources: Option<BTreeSet<SourceKey>>,
 }
@@ -126,6 +157,7 @@ impl<T, const N: usize> Default for Queue<T, N> {
             fresh_count: 0,
             next_stamp: 0,
             index: FastMap::default(),
+            kinds: 0,
             sources: None,
         }
     }
@@ -226,7 +258,7 @@ impl<T: Keyed<N>, const N: usize> Queue<T, N> {
     #[inline(never)]
     fn unfile(&mut self, handle: Handle) {
         let keys = self.get(handle).keys();
-        for (position, key) in keys.into_iter().enumerate() {
+        for (position, key) in keys.iter().map(Key::of).enumerate() {
             let Entry::Occupied(mut list) = self.index.entry(key) else {
                 unreachable!("an indexed entry is on the list of each of its keys")
             };
@@ -234,7 +266,7 @@ impl<T: Keyed<N>, const N: usize> Queue<T, N> {
             list.get_mut().unlink(&mut self.nodes, links, |node| filed(node, position));
             if list.get().first == NONE {
                 list.remove();
-                if let (Some(sources), Some(key)) = (&mut self.sources, source_key(&key)) {
+                if let (Some(sources), Some(key)) = (&mut self.sources, key.by_source()) {
                     sources.remove(&key);
                 }
             }
@@ -251,12 +283,16 @@ impl<T: Keyed<N>, const N: usize> Queue<T, N> {
 
     #[cold]
     fn index_fresh(&mut self) {
+        if self.index.is_empty() {
+            self.kinds = 0;
+        }
         while let Some(node) = self.nodes.get_mut(self.fresh as usize) {
             let handle = std::mem::replace(&mut self.fresh, node.order.next);
             node.filed = Some([node.order; N]);
-            for (position, key) in node.item().keys().into_iter().enumerate() {
+            for (position, key) in node.item().keys().map(|key| Key::of(&key)).into_iter().enumerate() {
+                self.kinds |= 1 << key.kind();
                 let list = self.index.entry(key).or_insert_with(|| {
-                    self.sources.iter_mut().for_each(|sources| sources.extend(source_key(&key)));
+                    self.sources.iter_mut().for_each(|sources| sources.extend(key.by_source()));
                     EMPTY
                 });
                 list.append(&mut self.nodes, handle, |node| filed(node, position));
@@ -288,7 +324,9 @@ impl<T: Keyed<N>, const N: usize> Queue<T, N> {
         fits: impl Fn(&T) -> bool,
     ) -> Option<Handle> {
         let indexed = || {
-            let firsts = keys().into_iter().filter_map(|key| Some(self.index.get(&key)?.first));
+            let keys = keys().map(|key| Key::of(&key)).into_iter();
+            let known = keys.filter(|key| self.kinds & 1 << key.kind() != 0);
+            let firsts = known.filter_map(|key| Some(self.index.get(&key)?.first));
             firsts.min_by_key(|&handle| self.nodes[handle as usize].stamp)
         };
         let oldest = if self.index.is_empty() { None } else { indexed() };
@@ -298,7 +336,7 @@ impl<T: Keyed<N>, const N: usize> Queue<T, N> {
     /// Settles the queue for [`Queue::source_from`].
     pub fn settle_sources(&mut self) {
         self.settle();
-        self.sources.get_or_insert_with(|| self.index.keys().filter_map(source_key).collect());
+        self.sources.get_or_insert_with(|| self.index.keys().filter_map(|key| key.by_source()).collect());
     }
 
     /// The lowest source, from `lowest` up, that has an entry under a wildcard's context and tag. `source`

@@ -204,6 +204,9 @@ unsafe fn copy(from: *const u8, to: *mut u8, len: usize, long: unsafe fn(*const 
             17..=32 => copy_ends::<16>(from, to, len),
             33..=64 => copy_ends::<32>(from, to, len),
             0 => {}
+            1 => *to = *from,
+            2..=3 => copy_ends::<2>(from, to, len),
+            4..=7 => copy_ends::<4>(from, to, len),
             _ => long(from, to, len),
         }
     }
