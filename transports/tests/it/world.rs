@@ -94,7 +94,8 @@ fn a_send_that_is_over_at_once_neither_starves_nor_is_starved_in_wait_any() {
             let mut pending = vec![scope.recv(me, Tag(9), never)?, scope.recv(me, Tag(1), early)?];
             pending.extend([scope.send(me, Tag(1), &[1])?, scope.recv(me, Tag(2), late)?]);
             world.ssend(me, Tag(2), &[2])?;
-            let mut next = || Ok::<_, CallError>(scope.wait_any(&mut pending)?.unwrap().buffer.first().copied());
+            let mut next =
+                || Ok::<_, CallError>(scope.wait_any(&mut pending)?.unwrap().buffer.first().copied());
             let order = [next()?, next()?, next()?];
             assert!(scope.send(me, Tag(9), &[9])?.test().is_ok_and(|sent| sent.unwrap().message.is_none()));
             Ok(order)
