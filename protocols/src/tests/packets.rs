@@ -32,10 +32,11 @@ fn every_packet_comes_back_as_it_was_sent() {
     for packet in packets {
         let header = packet.encode();
         assert_eq!(Packet::decode(&header), Some(packet));
-        assert_eq!(
-            Packet::is_eager(&header),
-            matches!(packet, Packet::Head(_, Head { rendezvous: None, .. }))
-        );
+        let plain = match packet {
+            Packet::Head(Turn::Now, head) if head.rendezvous.is_none() => Some(head),
+            _ => None,
+        };
+        assert_eq!(Packet::plain_head(&header), plain);
         assert_eq!(header.used().len(), usize::from(header.len));
         assert_eq!(
             header.label().is_some(),

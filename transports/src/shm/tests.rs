@@ -93,10 +93,22 @@ fn a_flood_is_refused_once_the_largest_ring_is_full() {
 }
 
 #[test]
+fn a_ring_that_is_never_full_grows_only_as_far_as_its_records_call_for() {
+    for (roomy, bytes) in [(true, 32 << 10..65 << 10), (false, 0..mapping::page() as u64 + 1)] {
+        let [mut a, mut b] = pair(Options { roomy, ..Options::default() });
+        for number in 0..10_000 {
+            assert_eq!(send(&mut a, 1, number, 0), Sent::Done);
+            assert_eq!(receive(&mut b), Some((0, number, 0)));
+        }
+        assert!(bytes.contains(&b.segment_bytes()), "{} bytes", b.segment_bytes());
+    }
+}
+
+#[test]
 fn memory_follows_the_peers_that_are_talked_to() {
     let mut links = job(200, Options::default());
-    for rank in 0..200 {
-        send(&mut links[rank], (rank as u32 + 1) % 200, 0, 8);
+    for (link, next) in links.iter_mut().zip(1..) {
+        send(link, next % 200, 0, 8);
     }
     assert!(links.iter().all(|link| link.segment_bytes() == mapping::page() as u64));
 }
