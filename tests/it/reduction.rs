@@ -3,7 +3,7 @@
 use crate::programs::{Dialect, Program, for_programs};
 use proptest::prelude::*;
 use rendez_checker::check::{Options, Reduction, Report, Verdict, check};
-use rendez_model::{Scenario, Workload, source::Source};
+use rendez_model::{Property, Scenario, Workload, source::Source};
 use rendez_protocols::{Profile, Setup};
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -117,6 +117,14 @@ impl Tally {
             self.count("too large");
             return Ok(());
         }
+        let engines = [Property::Ordering, Property::Integrity, Property::Livelock].map(Some);
+        prop_assert!(
+            !engines.contains(&full.verdict.property()),
+            "{:?}\n{}\n{}",
+            full.verdict,
+            settings,
+            text
+        );
         self.count("compared");
         self.count(full.verdict.property().map_or("holds".into(), |property| property.to_string()));
         // States merge more often when no outcomes are kept, so both ways are tried.
@@ -143,7 +151,7 @@ impl Tally {
             if full.verdict == Verdict::Holds {
                 prop_assert_eq!(&reduced.vacuous, &full.vacuous, "{}", how);
             }
-            if outcomes == !endless {
+            if outcomes != endless {
                 let new = |it: &&Reduction| trust_after.is_none() || **it == Reduction::MpiRules;
                 reduced.reductions.iter().filter(new).for_each(|reduction| self.count(reduction));
             }
@@ -162,7 +170,7 @@ fn reductions_keep_verdicts_and_outcomes() {
             tally.compare(&processes, &profiles, false)
         });
     }
-    tally.insist(&["holds", "deadlock", "partial-order", "mpi-rules"], 12);
+    tally.insist(&["holds", "deadlock", "partial-order", "mpi-rules"], 30);
 }
 
 #[test]
@@ -173,7 +181,7 @@ fn symmetry_keeps_verdicts_and_outcomes() {
         ..=7 if program.0.len() <= 3 => tally.compare(&with_clients(program, 2), BLIND, false),
         _ => Ok(()),
     });
-    tally.insist(&["holds", "deadlock", "symmetry", "mpi-rules"], 12);
+    tally.insist(&["holds", "deadlock", "symmetry", "mpi-rules"], 30);
 }
 
 #[test]

@@ -17,7 +17,7 @@ use rendez_protocols::{Input, Polls};
 #[inline]
 fn urgent(space: &Space<'_>, plan: &Plan, fields: &[u32], rank: Rank) -> Option<Offer> {
     let stance = space.stance(fields, rank);
-    space.arrival(fields, rank, stance.polls).or_else(|| {
+    space.arrival(fields, rank, &stance).or_else(|| {
         // A cancel races with a match, and a match frees attached space.
         let calm = plan.beliefs.cancel & only(rank) == 0;
         let forced = stance.forced && stance.polls != Polls::No && plan.beliefs.attach == 0;

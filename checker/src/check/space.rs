@@ -109,7 +109,7 @@ pub(super) struct Port<'a> {
 
 impl Port<'_> {
     #[inline]
-    fn offer(&self, rank: Rank, &Exit { action, stimulus, rest }: &Exit) -> Offer {
+    fn offer(&self, rank: Rank, &Exit { action, stimulus, rest, .. }: &Exit) -> Offer {
         Offer { rank, action, stimulus, pop: Some(Change { field: self.field, value: rest }) }
     }
 }
@@ -175,19 +175,18 @@ impl<'a> Space<'a> {
 
     /// The first step that the channels offer a rank.
     #[inline]
-    pub fn arrival(&self, fields: &[u32], rank: Rank, polls: Polls) -> Option<Offer> {
+    pub fn arrival(&self, fields: &[u32], rank: Rank, stance: &Stance) -> Option<Offer> {
         self.ports[rank.index()].iter().find_map(|port| {
             let mut exits = self.waiting(fields, port)?.all.iter();
-            exits
-                .find(|exit| polls != Polls::No || !exit.action.needs_polling())
-                .map(|exit| port.offer(rank, exit))
+            exits.find(|exit| exit.suits(stance)).map(|exit| port.offer(rank, exit))
         })
     }
 
     /// Appends the steps that a state offers a rank.
     #[inline]
     pub fn offers(&self, fields: &[u32], rank: Rank, offers: &mut Vec<Offer>) {
-        let Stance { ready, polls, parked, defers, .. } = self.stance(fields, rank);
+        let stance = &self.tables.facts(fields, rank).stance;
+        let Stance { ready, polls, parked, defers, .. } = *stance;
         for (stimulus, offered) in (0..).zip([ready, parked && polls != Polls::No, defers]) {
             if offered {
                 offers.push(Offer::own(rank, stimulus));
@@ -195,7 +194,7 @@ impl<'a> Space<'a> {
         }
         for port in &self.ports[rank.index()] {
             for exit in self.waiting(fields, port).map_or(&[][..], |exits| &exits.all) {
-                if polls != Polls::No || !exit.action.needs_polling() {
+                if exit.suits(stance) {
                     offers.push(port.offer(rank, exit));
                 }
             }

@@ -73,6 +73,8 @@ pub(super) struct Stance {
     /// Whether one of its deferred steps is a forced match.
     pub forced: bool,
     pub finished: bool,
+    /// As [`Matcher::next_taken`](crate::node::Matcher::next_taken).
+    pub next_taken: Option<u32>,
 }
 
 /// The names of [`Stepper::queues`].
@@ -112,6 +114,7 @@ impl<'a> Stepper<'a> {
             defers: !self.inputs.is_empty(),
             forced: self.inputs.iter().any(|&input| engine.is_forced(input)),
             finished: engine.finished(),
+            next_taken: self.outbox.matcher.next_taken(),
         }
     }
 

@@ -3,13 +3,14 @@
 use super::locals::raise;
 use super::pair::{Batch, Order, Pair, Stimulus, Wire};
 use super::sketch::{Sketch, renamed};
+use super::stepper::Stance;
 use super::subject::Subject;
 use super::symmetry::Alike;
 use super::table::{Meter, Table, encoded};
 use super::{Action, Queue};
 use crate::node::LinkModel;
 use rendez_model::{Rank, Reader, Writer};
-use rendez_protocols::Setup;
+use rendez_protocols::{Polls, Setup};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
@@ -30,6 +31,17 @@ pub(super) struct Exit {
     pub stimulus: u32,
     /// The pair's state without what the step consumes.
     pub rest: u32,
+    /// The offer that its packet took.
+    taken: Option<u32>,
+}
+
+impl Exit {
+    /// Whether a rank can take it now.
+    #[inline]
+    pub fn suits(&self, stance: &Stance) -> bool {
+        (stance.polls != Polls::No || !self.action.needs_polling())
+            && (self.taken.is_none() || self.taken == stance.next_taken)
+    }
 }
 
 /// All that a pair's state offers to one end.
@@ -144,8 +156,9 @@ impl Traffic {
         let exit = |&(rank, action): &(Rank, Action)| {
             let mut rest = pair.clone();
             let stimulus = rest.pop(wire, rank, action).expect("the pair offered the action");
+            let taken = if let Stimulus::Packet { offer, .. } = stimulus { offer } else { None };
             let stimulus = self.stimuli.intern(encoded(&stimulus).bytes(), meter, || ());
-            Exit { action, stimulus, rest: self.intern(channel, &rest, meter) }
+            Exit { action, stimulus, rest: self.intern(channel, &rest, meter), taken }
         };
         [0, 1].map(|end| {
             let all: Box<[Exit]> =

@@ -8,6 +8,8 @@ use std::collections::VecDeque;
 #[derive(Clone, Debug, Default)]
 pub struct Matcher {
     offers: VecDeque<Offer>,
+    /// The offers that were taken by packets that are still waiting to be polled, oldest first.
+    taken: VecDeque<u32>,
     /// How many labelled packets took no offer and are still waiting to be polled.
     unmatched: u32,
 }
@@ -30,12 +32,22 @@ impl Matcher {
             |it: &Offer| it.from.is_none_or(|peer| peer == from) && (it.label ^ label) & !it.ignore == 0;
         let taken = if self.unmatched == 0 { self.take(fits) } else { None };
         self.unmatched += u32::from(taken.is_none());
+        self.taken.extend(taken);
         taken
     }
 
     /// A poll returns a packet, for which [`Matcher::arrive`] gave `offer`.
     pub fn polled(&mut self, header: &Header, offer: Option<u32>) {
         self.unmatched -= u32::from(header.label().is_some() && offer.is_none());
+        if let Some(place) = self.taken.iter().position(|&taken| Some(taken) == offer) {
+            self.taken.remove(place);
+        }
+    }
+
+    /// The offer whose packet is the next matched one to be polled. A link reports matches in the order in which
+    /// it made them, as a completion queue does.
+    pub fn next_taken(&self) -> Option<u32> {
+        self.taken.front().copied()
     }
 
     fn take(&mut self, wanted: impl Fn(&Offer) -> bool) -> Option<u32> {
@@ -46,13 +58,13 @@ impl Matcher {
 impl State for Matcher {
     fn encode(&self, out: &mut Writer) {
         out.each(&self.offers);
-        out.put(&self.unmatched);
+        out.put(&(&self.taken, self.unmatched));
     }
 
     fn decode(&mut self, from: &mut Reader<'_>) {
         self.offers.clear();
         self.offers.extend(from.each::<Offer>());
-        self.unmatched = from.get();
+        (self.taken, self.unmatched) = from.get();
     }
 }
 

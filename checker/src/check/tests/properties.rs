@@ -111,6 +111,13 @@ fn every_way_of_moving_bytes_holds_and_is_reached() {
     }
 }
 
+#[test]
+fn a_link_that_matches_by_itself_reports_its_matches_in_order() {
+    let receiver = "a = irecv(from=any); b = irecv(from=any); wait(b); wait(a)";
+    let case = Case::of(&[receiver, "send(to=0)", "send(to=0)"]).on("mpich-ucx");
+    assert_eq!(case.set("ranks_per_host=1 remote.offload=true").breaks(), None);
+}
+
 #[derive(Debug)]
 struct Reordering;
 
