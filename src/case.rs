@@ -2,7 +2,7 @@
 
 use crate::policy::{Mistake, PolicyFactory};
 use crate::report::{Figures, Report, Verdict, listed};
-use crate::{recital, settings::Settings};
+use crate::{Program, recital, settings::Settings};
 use rendez_model::scenario::{Override, Scenario};
 use rendez_model::source::{InputError, Source};
 use rendez_model::{AnyWorkload, Properties, Stop, Workload};
@@ -31,6 +31,7 @@ pub struct Case {
 enum Subject {
     Scenario,
     Trace(Calls),
+    Program(Program),
     Other(AnyWorkload),
 }
 
@@ -63,6 +64,21 @@ impl Case {
         W: Workload<Program: 'static> + Send + 'static,
     {
         Case::standing_in(name, workload.ranks(), Subject::Other(AnyWorkload::new(workload)))
+    }
+
+    /// Takes a compiled MPI program, to check or to simulate. It is not started until then.
+    pub fn of_program(program: Program) -> Result<Case, InputError> {
+        Case::standing_in(&program.path.display().to_string(), program.ranks, Subject::Program(program))
+    }
+
+    /// Its program, if it is one.
+    pub(crate) fn program(&self) -> Option<&Program> {
+        if let Subject::Program(program) = &self.subject { Some(program) } else { None }
+    }
+
+    /// The same case, with its program started.
+    pub(crate) fn with_job(&self, job: rendez_explore::Compiled) -> Case {
+        Case { subject: Subject::Other(AnyWorkload::new(job)), ..self.clone() }
     }
 
     fn standing_in(name: &str, ranks: u32, subject: Subject) -> Result<Case, InputError> {
@@ -128,6 +144,9 @@ impl Case {
             Subject::Trace(calls) => {
                 let job = self.with_properties(AnyWorkload::new(calls.clone()), &settings)?;
                 (job, None, recital::own_profile(&calls.trace)?)
+            }
+            Subject::Program(_) => {
+                return Err(InputError::new("a program's case can only be checked or simulated"));
             }
             Subject::Other(job) => (self.with_properties(job.clone(), &settings)?, None, None),
         };
@@ -254,6 +273,7 @@ impl Loaded {
             unchecked: Vec::new(),
             service: Vec::new(),
             totals: None,
+            output: Vec::new(),
             caveats: Vec::new(),
             assumes: None,
             trace: None,

@@ -17,6 +17,9 @@ impl Case {
 
     /// As [`Case::check`], with budgets, a list of outcomes or a link of your own.
     pub fn check_with(&self, options: &Options) -> Result<Report, InputError> {
+        if let Some(program) = self.program() {
+            return program.check(self, options);
+        }
         let case = self.reciting(|calls| calls.timed = false).load("portable")?;
         let job = &case.job;
         let found = check::check(job, &case.setup(), options).map_err(|stop| case.mistake(&stop))?;

@@ -28,6 +28,7 @@ mod explain;
 pub mod mpi;
 mod open;
 mod policy;
+mod program;
 mod recital;
 mod replay;
 mod report;
@@ -39,13 +40,15 @@ mod watch;
 
 pub use case::Case;
 pub use open::{is_trace, open_trace};
+pub use program::Program;
 pub use replay::ReplayOptions;
-pub use report::{Figures, Line, Report, Verdict};
+pub use report::{Figures, Line, Printed, Report, Verdict};
 pub use run::RunOptions;
 
 pub use rendez_checker::check::Options as CheckOptions;
 pub use rendez_checker::node::{Backlog, LinkModel};
 pub use rendez_checker::sim::Options as SimOptions;
+pub use rendez_explore::Options as ProgramOptions;
 pub use rendez_model::{Property, Rank, source::InputError};
 pub use rendez_protocols::{Policy, Profile, Waiting};
 

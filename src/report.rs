@@ -52,7 +52,10 @@ pub struct Report {
     /// What the run comes to, if it was set beside a trace or read from one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub totals: Option<Totals>,
-    /// For a trace, what limits the verdict.
+    /// What a compiled program printed in the run that is reported, in order.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub output: Vec<Printed>,
+    /// For a trace or a compiled program, what limits the verdict.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub caveats: Vec<String>,
     /// For a trace, the first wildcard that took another message on the way to the violation. The verdict
@@ -100,6 +103,15 @@ pub struct Line {
     /// The statement that it is about.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub at: Option<Location>,
+}
+
+/// Some of a rank's standard output and error.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Printed {
+    /// The rank.
+    pub rank: Rank,
+    /// The text.
+    pub text: String,
 }
 
 /// What each kind of attempt counts.

@@ -15,6 +15,9 @@ impl Case {
 
     /// As [`Case::sim`], with another seed, a sweep of seeds, or budgets.
     pub fn sim_with(&self, options: &Options) -> Result<Report, InputError> {
+        if let Some(program) = self.program() {
+            return program.sim(self, options);
+        }
         let case = self.load("portable")?;
         let job = &case.job;
         // One run's times say nothing about a sweep, and an adversarial run has none.

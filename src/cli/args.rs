@@ -24,7 +24,7 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Explore every interleaving of a scenario
+    /// Explore every interleaving of a scenario or of an MPI program
     Check(Check),
     /// Make seeded runs in virtual time, at any scale
     Sim(Sim),
@@ -64,7 +64,7 @@ pub enum Command {
 #[derive(Args)]
 pub struct Check {
     /// Scenario files, folders of them, or traces
-    #[arg(required = true, value_name = "FILE")]
+    #[arg(required_unless_present = "program", value_name = "FILE")]
     pub files: Vec<PathBuf>,
     /// Turn every reduction off
     #[arg(long)]
@@ -77,12 +77,14 @@ pub struct Check {
     pub coverage: bool,
     #[command(flatten)]
     pub shared: Shared,
+    #[command(flatten)]
+    pub compiled: super::program::Compiled,
 }
 
 #[derive(Args)]
 pub struct Sim {
     /// Scenario files, folders of them, or traces
-    #[arg(required = true, value_name = "FILE")]
+    #[arg(required_unless_present = "program", value_name = "FILE")]
     pub files: Vec<PathBuf>,
     /// The first run's seed; the others follow it
     #[arg(long, value_name = "N", default_value_t = 0)]
@@ -95,6 +97,8 @@ pub struct Sim {
     pub schedule: Option<Schedule>,
     #[command(flatten)]
     pub shared: Shared,
+    #[command(flatten)]
+    pub compiled: super::program::Compiled,
 }
 
 #[derive(Args)]

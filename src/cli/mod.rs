@@ -15,6 +15,7 @@ mod merge;
 mod mpi;
 mod output;
 mod profiles;
+mod program;
 mod progress;
 mod record;
 mod repeat;
@@ -83,7 +84,7 @@ fn check(args: &args::Check) -> Result<Status, InputError> {
         ..check::Options::default()
     };
     let batch = Batch { command: "check", shared, coverage: args.coverage, flags: repeat::check_flags(args) };
-    batch.go(&args.files, |case: &Case| {
+    args.compiled.go(batch, &args.files, |case: &Case| {
         let report = case.check_with(&options);
         line.inspect(|line| line.clear());
         report
@@ -96,7 +97,7 @@ fn sim(mut args: args::Sim) -> Result<Status, InputError> {
     args.shared.shard_seeds = shard.is_some();
     let args = &args;
     let shared = &args.shared;
-    warn_unused("sim", &[("--max-memory", shared.max_memory.is_some())]);
+    warn_unused("sim", &[("--max-memory", shared.max_memory.is_some() && !args.compiled.is_given())]);
     let options = sim::Options {
         seed: args.seed,
         runs: args.runs,
@@ -110,7 +111,8 @@ fn sim(mut args: args::Sim) -> Result<Status, InputError> {
         ..sim::Options::default()
     };
     let flags = repeat::sim_flags(args);
-    Batch { command: "sim", shared, coverage: false, flags }.go(&args.files, |case| case.sim_with(&options))
+    let batch = Batch { command: "sim", shared, coverage: false, flags };
+    args.compiled.go(batch, &args.files, |case| case.sim_with(&options))
 }
 
 fn run(args: &args::Run, file: &std::path::PathBuf) -> Result<Status, InputError> {

@@ -21,20 +21,23 @@ pub fn run_flags(args: &args::Run) -> Vec<String> {
 }
 
 pub fn command(batch: &Batch<'_>, report: &Report, point: &Point) -> String {
-    let mut words = vec!["rendez".into(), batch.command.into(), path(&report.file)];
+    let (flags, program) = batch.flags.split_at(batch.flags.iter().take_while(|flag| *flag != "--").count());
+    let mut words = vec!["rendez".into(), batch.command.into()];
+    // A program takes the place of the file, unless the file is its trace.
+    words.extend((program.is_empty() || batch.command == "replay").then(|| path(&report.file)));
     let profile = point.get(matrix::PROFILE).or(batch.shared.profile.as_ref());
     words.extend(profile.iter().flat_map(|profile| ["--profile".into(), path(profile)]));
     let own = point.iter().filter(|(key, _)| *key != matrix::PROFILE);
     let settings = batch.shared.set.iter().map(|(key, value)| (key, value)).chain(own);
     words.extend(settings.flat_map(|(key, value)| ["--set".into(), format!("{key}={value}")]));
-    words.extend(batch.flags.iter().cloned());
+    words.extend_from_slice(flags);
     if let Figures::Sim { seed, schedule, .. } = report.figures {
         words.extend(["--seed".into(), seed.to_string()]);
         if schedule != Schedule::Timed {
             words.extend(["--schedule".into(), schedule.to_string()]);
         }
     }
-    words.iter().map(|word| quoted(word)).collect::<Vec<_>>().join(" ")
+    words.iter().chain(program).map(|word| quoted(word)).collect::<Vec<_>>().join(" ")
 }
 
 /// A path that cannot be taken for an option.

@@ -5,8 +5,8 @@ use super::batch::{self, Batch, Status};
 use super::{catch_interrupt, warn_unused};
 use clap::Args;
 use rendez::transports::{Job, Transport};
-use rendez::{Case, InputError, ReplayOptions, RunOptions, SimOptions};
-use std::path::PathBuf;
+use rendez::{Case, InputError, Program, Rank, ReplayOptions, RunOptions, SimOptions};
+use std::{ffi::OsString, path::PathBuf};
 
 #[derive(Args)]
 pub struct Replay {
@@ -21,6 +21,12 @@ pub struct Replay {
     pub force_matches: bool,
     #[command(flatten)]
     pub shared: Shared,
+    /// Have this rank of the program wait in MPI_Init for a debugger
+    #[arg(long, value_name = "RANK", requires = "program")]
+    pub debug: Option<u32>,
+    /// The MPI program that made the trace, with its arguments, to be run through it
+    #[arg(last = true, value_name = "PROGRAM", conflicts_with_all = ["transport", "force_matches"])]
+    pub program: Vec<OsString>,
 }
 
 pub fn go(args: &Replay) -> Result<Status, InputError> {
@@ -45,7 +51,18 @@ pub fn go(args: &Replay) -> Result<Status, InputError> {
     let Shared { threads, max_memory, .. } = args.shared;
     warn_unused("replay", &[("--threads", threads.is_some()), ("--max-memory", max_memory.is_some())]);
     let transport = args.transport.iter().flat_map(|transport| ["--transport".into(), transport.to_string()]);
-    let flags = transport.chain(args.force_matches.then(|| "--force-matches".into())).collect();
+    let mut flags: Vec<String> =
+        transport.chain(args.force_matches.then(|| "--force-matches".into())).collect();
+    let program = args.program.split_first().map(|(path, words)| {
+        flags.push("--".into());
+        flags.extend(args.program.iter().map(|word| word.display().to_string()));
+        let mut program = Program::new(0, path, words);
+        program.options.debug = args.debug.map(Rank);
+        program
+    });
     let batch = Batch { command: "replay", shared: &args.shared, coverage: false, flags };
-    batch.over([(case, args.file.clone())], |case| case.replay_with(&options))
+    batch.over([(case, args.file.clone())], |case| match &program {
+        Some(program) => case.replay_on(program, &options),
+        None => case.replay_with(&options),
+    })
 }

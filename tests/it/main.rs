@@ -2,6 +2,7 @@
 
 mod bench;
 mod command;
+mod compiled;
 mod faults;
 mod guarantees;
 mod input;

@@ -77,7 +77,7 @@ pub(crate) fn raise(call: &'static &'static str, comm: Option<CommId>, mut error
     let chosen = |(_, comm): &(CommId, Rc<Communicator>)| !comm.handler.borrow().is_fatal();
     let owner = named.or_else(|| [COMM_WORLD, COMM_SELF].into_iter().filter_map(find).find(chosen));
     let handler = owner.filter(|owner| chosen(owner) && LIBRARY.phase.get() == Phase::Running);
-    backend::raised(&error, handler.is_none());
+    backend::raised(&error);
     let Some((handle, comm)) = handler else {
         let name =
             ERROR_CLASSES.iter().find(|class| class.0 == error.class).map_or("ERR_OTHER", |class| class.1);

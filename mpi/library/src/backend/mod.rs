@@ -17,6 +17,7 @@ macro_rules! with_backend {
 }
 
 mod background;
+mod checked;
 mod live;
 
 use crate::buffer::Typed;
@@ -75,9 +76,6 @@ pub(crate) trait Backend {
     /// The time in seconds.
     fn time(&mut self) -> f64;
 
-    /// Hears of an error before its handler does, and whether that will end the job.
-    fn raised(&mut self, _error: &Error, _fatal: bool) {}
-
     /// Ends the job with this status.
     fn abort(&mut self, code: i32) -> !;
 
@@ -104,25 +102,29 @@ pub(crate) trait Backend {
 pub(crate) enum Slot {
     Empty,
     Live(Live),
-    #[allow(dead_code)]
     Other(Box<dyn Backend>),
 }
 
 /// Joins the job that started this process.
 pub(crate) fn join() -> Result<Slot> {
-    Live::join().map(Slot::Live)
+    checked::Checked::new()
+        .map_or_else(|| Live::join().map(Slot::Live), |checked| Ok(Slot::Other(Box::new(checked))))
 }
 
-/// Tells the backend of an error, unless there is none or the error arose in a callback of its making.
-pub(crate) fn raised(error: &Error, fatal: bool) {
-    if let Ok(Slot::Other(backend)) = LIBRARY.backend.try_borrow_mut().as_deref_mut() {
-        backend.raised(error, fatal);
-    }
+/// The last step of `MPI_Init`. Under the checker, every later run of the rank starts from here.
+pub(crate) fn initialised() {
+    rendez_tether::guest::join();
+}
+
+/// Hears of an error before its handler does. Under the checker it does not return.
+pub(crate) fn raised(error: &Error) {
+    checked::raised(error);
 }
 
 /// Says why, and ends the job with a status.
 #[allow(unsafe_code)]
 pub(crate) fn abort(code: i32, why: &str) -> ! {
+    checked::aborted(why);
     // SAFETY: Null asks for every stream of the program's.
     unsafe { libc::fflush(std::ptr::null_mut()) };
     let world = LIBRARY.comms.find(crate::abi::COMM_WORLD.0);

@@ -36,6 +36,7 @@ fn init(level: i32) -> Result<()> {
     LIBRARY.predefined.iter().zip(values).for_each(|(cell, value)| cell.set(value));
     LIBRARY.threads.set((level, this_thread()));
     LIBRARY.phase.set(Phase::Running);
+    backend::initialised();
     Ok(())
 }
 
@@ -99,8 +100,10 @@ calls! {
     }
 
     fn MPI_Get_processor_name(name: Out<u8>, len: Out<i32>) {
-        let host = std::fs::read("/proc/sys/kernel/hostname").map_err(|cause| error!(ERR_OTHER, "{cause}"))?;
-        len.set(name.text(MAX_PROCESSOR_NAME, host.trim_ascii_end())?)
+        let mut host = [0_u8; MAX_PROCESSOR_NAME as usize];
+        // SAFETY: It writes no more than it is told. Unlike reading a file, this leaves a checked rank's images valid.
+        unsafe { libc::gethostname(host.as_mut_ptr().cast(), host.len() - 1) };
+        len.set(name.text(MAX_PROCESSOR_NAME, host.split(|&byte| byte == 0).next().unwrap_or_default())?)
     }
 
     fn MPI_Alloc_mem(size: Aint, info: InfoId, base: AddressOut) {

@@ -1,0 +1,406 @@
+//! A rank's place in its history, as a [`Program`]: each ask becomes calls, and their replies become an answer.
+//!
+//! A collective is one send to, and one receive from, each other member, in a context of its own. The rank
+//! waits for the receives whose data it needs, which is the least that MPI allows. It also waits for its sends,
+//! which are standard ones: unbuffered, they make the collective synchronise. None of these messages races
+//! with another, so a search takes them in one order.
+
+use crate::tables::{AskId, BlobId, Blobs, NodeId, Tables};
+use crate::{Compiled, Job, NEVER_FREES, Purpose, agreement};
+use rendez_model::{
+    Call, Comm, Done, Mode, Operation, Pattern, Program, Property, Quorum, Rank, Reader, RecvCall, Reply,
+    Request, SendCall, Site, Slots, Source, State, Status, Stop, StopKind, Tag, Writer,
+};
+use rendez_tether::{Answer, Ask, Share};
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+use std::collections::{BTreeMap, VecDeque};
+
+/// What reading the clock costs, at least. A rank that does nothing else is charged this share of the time
+/// that it has waited, so that a long timeout takes few readings.
+const CLOCK_NS: u64 = 30;
+const CLOCK_SHARE: u64 = 100;
+
+/// The least length of a collective's message, which carries a value even if it has no data.
+const HEADING_BYTES: u64 = 8;
+
+/// One of the engine's requests.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+struct Part {
+    /// The ask that started it.
+    ask: AskId,
+    /// The library's request that waits for it.
+    owner: Option<Request>,
+    /// Whether the program is given the bytes that it receives.
+    delivers: bool,
+}
+
+/// One of the library's requests.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+struct Open {
+    /// The engine's requests that it still lacks.
+    parts: SmallVec<[Request; 2]>,
+    status: Status,
+    /// What has been received for it, by sender.
+    received: BTreeMap<Rank, BlobId>,
+}
+
+/// All of an actor that changes.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+struct Position {
+    node: NodeId,
+    /// The calls that the current ask has yet to make.
+    calls: VecDeque<Call<'static>>,
+    open: BTreeMap<Request, Open>,
+    /// Receives of collectives that nothing needed, by context and sender. They are still checked.
+    unneeded: BTreeMap<(Comm, Rank), Vec<Request>>,
+    /// Buffered sends, where they are made as standard ones.
+    buffered: Vec<Request>,
+    /// The bytes of buffered sends so far, and how many of those may still be in a buffer that was detached.
+    bsent: (u64, u64),
+    finalized: bool,
+}
+
+/// One rank of a [`Compiled`] job.
+pub struct Actor {
+    compiled: Compiled,
+    rank: Rank,
+    at: Position,
+    parts: Slots<Part>,
+    /// Its number among the rank's actors, until it is moved by [`State::decode`]. The latest one's output is kept.
+    serial: Option<u64>,
+    now_ns: u64,
+    /// When it last did anything but poll or read the clock.
+    busy_ns: u64,
+}
+
+impl Actor {
+    pub(crate) fn new(compiled: Compiled, rank: Rank) -> Actor {
+        let serial = {
+            let Job { ranks, output, .. } = &mut *compiled.job();
+            let history = &mut ranks[rank.index()];
+            if history.actors > 0 {
+                output.retain(|&(other, _)| other != rank);
+            }
+            output.extend(Some((rank, history.greeting)).filter(|_| history.greeting != BlobId::default()));
+            history.actors += 1;
+            Some(history.actors)
+        };
+        let (at, parts, now_ns, busy_ns) = Default::default();
+        Actor { compiled, rank, at, parts, serial, now_ns, busy_ns }
+    }
+
+    /// Takes one of the engine's requests for one of the library's.
+    fn add_part(&mut self, ask: AskId, owner: Option<Request>, delivers: bool) -> Request {
+        let part = Request(self.parts.insert(Part { ask, owner, delivers }));
+        owner.into_iter().for_each(|owner| self.at.open.entry(owner).or_default().parts.push(part));
+        part
+    }
+
+    fn part(&mut self, part: Request) -> &mut Part {
+        self.parts.get_mut(part.0).expect("a part lasts until it is complete")
+    }
+
+    /// The one part of a point-to-point request.
+    fn only_part(&self, request: Request) -> Request {
+        self.at.open.get(&request).and_then(|open| open.parts.first()).map_or(Request::NULL, |&part| part)
+    }
+
+    fn wait_for(&mut self, requests: Vec<Request>, quorum: Quorum, blocking: bool) {
+        if !requests.is_empty() {
+            self.at.calls.push_back(Call::Wait { requests: requests.into(), quorum, blocking });
+        }
+    }
+
+    /// Waits for the library's requests. Where any one will do, a collective's parts are taken one at a time.
+    fn wait(&mut self, requests: &[Request], quorum: Quorum, blocking: bool) {
+        let each = if quorum == Quorum::All { usize::MAX } else { 1 };
+        let open = requests.iter().filter_map(|request| self.at.open.get(request));
+        self.wait_for(
+            open.flat_map(|open| open.parts.iter().take(each)).copied().collect(),
+            quorum,
+            blocking,
+        );
+    }
+
+    fn send(&mut self, send: SendCall, (ask, blob): (AskId, BlobId), tables: &mut Tables) -> SendCall {
+        let value = if send.size == 0 { 0 } else { tables.put_letter((ask, blob)) };
+        if send.mode == Mode::Buffered && self.compiled.rigour.detach {
+            let request = self.add_part(ask, None, false);
+            self.at.buffered.push(request);
+            let standard = SendCall { request, value, mode: Mode::Standard, ..send };
+            self.at.calls.push_back(Call::Start(Operation::Send(standard)));
+            return SendCall {
+                request: self.add_part(ask, Some(send.request), false),
+                ..SendCall::default()
+            };
+        }
+        self.at.bsent.0 += if send.mode == Mode::Buffered { send.size } else { 0 };
+        SendCall { request: self.add_part(ask, Some(send.request), false), value, ..send }
+    }
+
+    fn receive(&mut self, recv: RecvCall, ask: AskId) -> RecvCall {
+        RecvCall { request: self.add_part(ask, Some(recv.request), true), ..recv }
+    }
+
+    fn operation(&mut self, operation: Operation, letter: (AskId, BlobId), tables: &mut Tables) -> Operation {
+        match operation {
+            Operation::Send(send) => Operation::Send(self.send(send, letter, tables)),
+            Operation::Recv(recv) => Operation::Recv(self.receive(recv, letter.0)),
+            Operation::RecvClaimed { request, room } => {
+                let request = self.only_part(request);
+                self.part(request).ask = letter.0;
+                Operation::RecvClaimed { request, room }
+            }
+            Operation::Collective(_) => unreachable!("the library asks for its collectives whole"),
+        }
+    }
+
+    /// Queues the engine's form of one of the library's calls.
+    fn call(&mut self, call: &Call<'static>, letter: (AskId, BlobId), tables: &mut Tables) {
+        let call = match *call {
+            Call::Start(operation) => Call::Start(self.operation(operation, letter, tables)),
+            Call::Block(operation) => Call::Block(self.operation(operation, letter, tables)),
+            Call::SendRecv(send, recv) => {
+                Call::SendRecv(self.send(send, letter, tables), self.receive(recv, letter.0))
+            }
+            Call::Wait { ref requests, quorum, blocking } => return self.wait(requests, quorum, blocking),
+            Call::Probe(mut probe) => {
+                probe.claim = probe.claim.map(|claim| self.add_part(letter.0, Some(claim), true));
+                Call::Probe(probe)
+            }
+            Call::Cancel(request) => Call::Cancel(self.only_part(request)),
+            Call::Attach(_) if self.compiled.rigour.detach => return,
+            Call::Attach(bytes) => Call::Attach(bytes.saturating_add(self.at.bsent.1)),
+            ref other => other.clone(),
+        };
+        self.at.calls.push_back(call);
+    }
+
+    fn collective(
+        &mut self,
+        (owner, comm): (Request, Comm),
+        shares: &[Share],
+        (ask, payloads): (AskId, &Blobs),
+        tables: &mut Tables,
+    ) {
+        let (comm, owner) = (Comm(Comm::COLLECTIVES.0 + comm.0), Some(owner));
+        for &Share { peer, ref takes, .. } in shares {
+            // Earlier messages from the same member come first, so waiting for them too costs nothing.
+            for earlier in
+                takes.as_ref().and_then(|_| self.at.unneeded.remove(&(comm, peer))).unwrap_or_default()
+            {
+                self.part(earlier).owner = owner;
+                owner
+                    .into_iter()
+                    .for_each(|owner| self.at.open.entry(owner).or_default().parts.push(earlier));
+            }
+            let request = self.add_part(ask, owner.filter(|_| takes.is_some()), takes.is_some());
+            if takes.is_none() {
+                self.at.unneeded.entry((comm, peer)).or_default().push(request);
+            }
+            let pattern = Pattern { from: Source::Rank(peer), comm, tag: Some(Tag(0)) };
+            let recv = RecvCall { request, pattern, room: RecvCall::ENOUGH, area: None };
+            self.at.calls.push_back(Call::Start(Operation::Recv(recv)));
+        }
+        let sends = shares.iter().zip(payloads).map(|(share, &blob)| SendCall {
+            to: Some(share.peer),
+            comm,
+            size: (tables.blob(blob).len() as u64).max(HEADING_BYTES),
+            value: tables.put_letter((ask, blob)),
+            ..SendCall::default()
+        });
+        // A rank that is alone sends to nobody, so that its request has a part.
+        for send in sends.chain(shares.is_empty().then(SendCall::default)) {
+            let request = self.add_part(ask, owner, false);
+            self.at.calls.push_back(Call::Start(Operation::Send(SendCall { request, ..send })));
+        }
+    }
+
+    /// Queues the calls for the ask that the rank has just made.
+    fn begin(&mut self, job: &mut Job) -> Result<(), Stop> {
+        let Job { tables, ranks, relevant, .. } = job;
+        let said = ranks[self.rank.index()].said(self.at.node);
+        let (ask, site) = &*tables.ask(said.ask).clone();
+        let stop = |kind, message| Err(Stop { kind, site: *site, message });
+        if !ask.is_poll() && *ask != Ask::Clock {
+            self.busy_ns = self.now_ns;
+        }
+        match ask {
+            Ask::Begin => {}
+            Ask::Call { call, .. } => {
+                self.call(call, (said.ask, said.payloads.first().copied().unwrap_or_default()), tables)
+            }
+            Ask::Collective { request, comm, heading, shares } => {
+                self.collective((*request, *comm), shares, (said.ask, &said.payloads), tables);
+                if heading.blocking {
+                    self.wait(&[*request], Quorum::All, true);
+                }
+            }
+            Ask::Abandon(request) => {
+                let parts = self.at.open.remove(request).unwrap_or_default().parts;
+                parts.into_iter().for_each(|part| self.part(part).owner = None);
+            }
+            Ask::Detach => {
+                relevant.detach |= self.at.bsent.0 > 0;
+                self.at.bsent.1 = self.at.bsent.0;
+                let buffered = std::mem::take(&mut self.at.buffered);
+                self.wait_for(buffered, Quorum::All, true);
+            }
+            Ask::Clock => {
+                let cost = CLOCK_NS.max(self.now_ns.saturating_sub(self.busy_ns) / CLOCK_SHARE);
+                self.now_ns += cost;
+                self.at.calls.push_back(Call::Compute(cost));
+            }
+            Ask::Finalize(unfreed) => {
+                relevant.unfreed |= !unfreed.is_empty();
+                // The monitor tells of a request that was never completed, and knows where it was started.
+                if self.compiled.rigour.unfreed && !unfreed.is_empty() && self.at.open.is_empty() {
+                    return stop(
+                        StopKind::Violation(Property::Leak),
+                        format!("{NEVER_FREES} {}", unfreed.join(", ")),
+                    );
+                }
+                (self.at.unneeded, self.at.buffered, self.at.finalized) = (BTreeMap::new(), Vec::new(), true);
+                let ownerless = self.parts.iter().filter(|(_, part)| part.owner.is_none());
+                self.wait_for(ownerless.map(|(part, _)| Request(part)).collect(), Quorum::All, true);
+            }
+            Ask::Stop(StopKind::Incomplete, why) => {
+                return stop(StopKind::Incomplete, format!("rank {} {why}", self.rank));
+            }
+            Ask::Stop(kind, why) => return stop(*kind, why.clone()),
+            Ask::Exit(0) if self.at.finalized => self.at.calls.push_back(Call::Finish),
+            Ask::Exit(0) => return stop(StopKind::Usage, "exits without calling MPI_Finalize".into()),
+            Ask::Exit(status) => return stop(StopKind::Assertion, format!("exits with status {status}")),
+            Ask::Crash(signal) => return stop(StopKind::Assertion, death(*signal)),
+        }
+        Ok(())
+    }
+
+    /// Takes in the requests that the engine has completed.
+    fn complete(&mut self, done: &[Done], tables: &mut Tables) -> Result<(), Stop> {
+        let mut owners = SmallVec::<[Request; 4]>::new();
+        for &Done { request, status, .. } in done {
+            let Part { ask, owner, delivers } =
+                self.parts.remove(request.0).expect("the engine completes only parts");
+            let letter = tables.letter(status.value);
+            if let Some((message, (sent, _))) = status.message.zip(letter) {
+                agreement::check((self.rank, ask), (message.source, sent), tables)?;
+            }
+            let Some(open) = owner.and_then(|owner| self.at.open.get_mut(&owner)) else { continue };
+            if let Some(message) = status.message.filter(|_| delivers) {
+                open.received.insert(message.source, letter.unwrap_or_default().1);
+            }
+            if matches!(tables.ask(ask).0, Ask::Call { .. }) {
+                open.status = Status { value: 0, ..status };
+            }
+            owners.extend(owner.filter(|owner| owners.last() != Some(owner)));
+        }
+        for owner in owners {
+            self.at.open.entry(owner).or_default().parts.retain(|part| self.parts.get(part.0).is_some());
+        }
+        Ok(())
+    }
+
+    /// The answer to an ask whose calls have been made, or `None` if it has queued another.
+    fn answer(&mut self, ask: &Ask, reply: &Reply<'_>) -> Option<(Answer, Blobs)> {
+        let plain = |answer| Some((answer, Blobs::new()));
+        let requests: &[Request] = match (ask, reply) {
+            (Ask::Clock, _) => return plain(Answer::Time(self.now_ns)),
+            (Ask::Call { call: Call::Probe(_), .. }, Reply::Found(Some(message))) => {
+                return plain(Answer::Found(*message));
+            }
+            (Ask::Call { call: Call::Probe(probe), .. }, _) => {
+                let unused = probe.claim.and_then(|claim| self.at.open.remove(&claim)).unwrap_or_default();
+                unused.parts.into_iter().for_each(|part| _ = self.parts.remove(part.0));
+                return plain(Answer::Nothing);
+            }
+            (_, Reply::NotYet) => return plain(Answer::Nothing),
+            (Ask::Call { call: Call::Block(operation), .. }, _) => &[operation.request()],
+            (Ask::Call { call: Call::SendRecv(send, recv), .. }, _) => &[send.request, recv.request],
+            (Ask::Call { call: Call::Wait { requests, .. }, .. }, _) => requests,
+            (Ask::Collective { request, heading, .. }, _) if heading.blocking => &[*request],
+            _ => return plain(Answer::Nothing),
+        };
+        let (mut done, mut payloads) = (Vec::new(), Blobs::new());
+        for &request in requests {
+            if let std::collections::btree_map::Entry::Occupied(open) = self.at.open.entry(request)
+                && open.get().parts.is_empty()
+            {
+                let Open { status, received, .. } = open.remove();
+                done.push((request, status));
+                payloads.extend(received.into_values());
+            }
+        }
+        if let (Ask::Call { call: Call::Wait { quorum, blocking, .. }, .. }, true) = (ask, done.is_empty()) {
+            self.wait(requests, *quorum, *blocking);
+            return None;
+        }
+        Some((Answer::Done(done), payloads))
+    }
+}
+
+fn death(signal: i32) -> String {
+    match signal {
+        libc::SIGABRT => "fails an assertion or aborts".into(),
+        libc::SIGSEGV => "crashes with a segmentation fault".into(),
+        libc::SIGBUS => "crashes with a bus error".into(),
+        libc::SIGFPE => "crashes with an arithmetic fault".into(),
+        libc::SIGILL => "crashes with an illegal instruction".into(),
+        _ => format!("is killed by signal {signal}"),
+    }
+}
+
+impl Actor {
+    fn next_call(&mut self, reply: &Reply<'_>, job: &mut Job) -> Result<(Call<'static>, Site), Stop> {
+        if let Reply::Done(done) = reply {
+            self.complete(done, &mut job.tables)?;
+        }
+        let mut reply = reply;
+        loop {
+            let history = &mut job.ranks[self.rank.index()];
+            let (ask, site) = &**job.tables.ask(history.said(self.at.node).ask);
+            if let Some(call) = self.at.calls.pop_front() {
+                return Ok((call, *site));
+            }
+            let Some((answer, payloads)) = self.answer(ask, reply) else { continue };
+            let answer = job.tables.put_answer(answer, payloads);
+            let edge = history.step(self.at.node, answer, &mut job.tables)?;
+            if self.serial == Some(history.actors) && edge.output != BlobId::default() {
+                job.output.push((self.rank, edge.output));
+            }
+            if edge.slept_ns > 0 && self.compiled.purpose == Purpose::Simulation {
+                self.at.calls.push_back(Call::Compute(edge.slept_ns));
+            }
+            (self.at.node, reply) = (edge.to, &Reply::None);
+            self.begin(job)?;
+        }
+    }
+}
+
+impl Program for Actor {
+    fn resume(&mut self, reply: &Reply<'_>) -> Result<(Call<'_>, Site), Stop> {
+        let shared = self.compiled.job.clone();
+        let job = &mut *shared.lock().expect("nothing panics while it holds the job");
+        self.next_call(reply, job).inspect_err(|stop| {
+            job.trouble =
+                job.trouble.take().or_else(|| (stop.kind == StopKind::Incomplete).then(|| stop.clone()));
+        })
+    }
+
+    fn set_clock(&mut self, now_ns: u64) {
+        self.now_ns = self.now_ns.max(now_ns);
+    }
+}
+
+impl State for Actor {
+    fn encode(&self, out: &mut Writer) {
+        out.put(&self.at);
+        self.parts.encode(out);
+    }
+
+    fn decode(&mut self, from: &mut Reader<'_>) {
+        (self.at, self.serial) = (from.get(), None);
+        self.parts.decode(from);
+    }
+}

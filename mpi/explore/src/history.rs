@@ -1,0 +1,298 @@
+//! One rank's behaviour so far: for each state, what it asks, and where each answer leads.
+//!
+//! It starts as a tree of histories. Two histories that leave the rank with the same memory, and with the same
+//! system calls behind it, are one state; that is how polling loops close, and how orders of arrival meet again.
+
+use crate::process::{Heard, Process, Said, Trouble};
+use crate::tables::{AnswerId, AskId, BlobId, Blobs, ENTRY_BYTES, NodeId, Tables};
+use crate::{Assumed, Effort, Purpose};
+use rendez_model::{FastMap, Site, Stop, StopKind};
+use rendez_tether::frame::{mark, want};
+use rendez_tether::{Answer, Ask};
+use std::time::Instant;
+
+/// How many failed rounds of a polling loop are followed if its memory never repeats, in a search and in a
+/// simulation.
+const ROUNDS_SEARCHED: u32 = 4;
+const ROUNDS_SIMULATED: u32 = 10_000;
+
+/// How many more polls are failed to see whether such a loop gives up by itself.
+const LOOKAHEAD: u32 = 2000;
+
+const ROOT: NodeId = NodeId(0);
+
+/// What makes two states one: the last state whose step made a system call, and the image or digest.
+type Identity = (NodeId, Said, Box<[u8]>);
+
+struct Node {
+    said: Said,
+    /// The state and the answer that first led here.
+    parent: Option<(NodeId, AnswerId)>,
+    /// Its place in [`History::known`], if a worker can be put into it from there.
+    image: Option<u32>,
+    /// As in [`Identity`].
+    epoch: NodeId,
+    /// How often the same poll has failed on the way here, with only failed polls since.
+    rounds: u32,
+}
+
+/// One stretch of the rank's code.
+#[derive(Clone, Copy)]
+pub(crate) struct Edge {
+    pub to: NodeId,
+    pub slept_ns: u64,
+    pub output: BlobId,
+}
+
+pub(crate) struct History {
+    process: Process,
+    /// The state that the worker is in.
+    at: Option<NodeId>,
+    nodes: Vec<Node>,
+    edges: FastMap<(NodeId, AnswerId), Edge>,
+    known: indexmap::IndexMap<Identity, NodeId, foldhash::fast::FixedState>,
+    /// The first and the latest state in which the rank has exited.
+    ends: Option<[NodeId; 2]>,
+    /// Whether the loop round a poll seems endless.
+    endless: FastMap<AskId, bool>,
+    pub assumed: Vec<Assumed>,
+    pub greeting: BlobId,
+    /// How many actors have been made for the rank.
+    pub actors: u64,
+}
+
+impl History {
+    pub fn new(mut process: Process, tables: &mut Tables) -> Result<History, Stop> {
+        let Heard { said, image, .. } =
+            process.restart(tables).map_err(|why| stop(&process, Site(0), &why))?;
+        let (edges, mut known, ends, endless, assumed, actors) =
+            <(_, indexmap::IndexMap<_, _, _>, _, _, _, _)>::default();
+        let image =
+            (!image.is_empty()).then(|| known.insert_full((ROOT, said.clone(), image), ROOT).0 as u32);
+        let nodes = vec![Node { said, parent: None, image, epoch: ROOT, rounds: 0 }];
+        let greeting = tables.put_blob(&process.greeting);
+        Ok(History { process, at: Some(ROOT), nodes, edges, known, ends, endless, assumed, greeting, actors })
+    }
+
+    fn node(&self, node: NodeId) -> &Node {
+        &self.nodes[node.0 as usize]
+    }
+
+    pub fn said(&self, node: NodeId) -> &Said {
+        &self.node(node).said
+    }
+
+    pub fn effort(&self) -> Effort {
+        Effort { states: self.nodes.len() as u64, steps: self.process.steps, processes: self.process.workers }
+    }
+
+    /// Where an answer leads. The rank's code runs only if that is not known.
+    pub fn step(&mut self, from: NodeId, answer: AnswerId, tables: &mut Tables) -> Result<Edge, Stop> {
+        if let Some(&edge) = self.edges.get(&(from, answer)) {
+            return Ok(edge);
+        }
+        let site = tables.ask(self.said(from).ask).1;
+        let edge = self.explore(from, answer, tables).map_err(|why| {
+            self.at = None;
+            stop(&self.process, site, &why)
+        })?;
+        self.edges.insert((from, answer), edge);
+        Ok(edge)
+    }
+
+    fn explore(&mut self, from: NodeId, answer: AnswerId, tables: &mut Tables) -> Result<Edge, Trouble> {
+        tables.bytes += 2 * ENTRY_BYTES;
+        if tables.bytes > tables.bytes_max {
+            let mebibytes = tables.bytes_max >> 20;
+            return Err(format!(
+                "has filled the {mebibytes} MiB for states and messages; --max-memory allows more"
+            ));
+        }
+        let recipe = &self.process.recipe;
+        let want = if recipe.purpose == Purpose::Search && recipe.options.merge {
+            want::ALWAYS
+        } else {
+            want::AT_POLL
+        };
+        let start = self.reach(from, tables)?;
+        let heard = self.process.resume(image(&self.known, start), answer, want, tables)?;
+        let (slept_ns, output) = (heard.slept_ns, heard.output);
+        Ok(Edge { to: self.settle(from, answer, heard, tables)?, slept_ns, output })
+    }
+
+    /// Brings a worker into a state, but for taking the image that this returns.
+    fn reach(&mut self, node: NodeId, tables: &mut Tables) -> Result<Option<u32>, Trouble> {
+        let (start, path) =
+            self.path_to(node, |node| self.at == Some(node) || self.node(node).image.is_some());
+        let mut pending = None;
+        if self.at.take() != Some(start) {
+            pending = self.node(start).image;
+            if pending.is_none() || !self.process.takes_images() {
+                self.process.restart(tables)?;
+            }
+        }
+        for (answer, next) in path {
+            let heard =
+                self.process.resume(image(&self.known, pending.take()), answer, want::NOTHING, tables)?;
+            compare(self.said(next), &heard.said, true, tables)?;
+        }
+        Ok(pending)
+    }
+
+    /// The nearest state on the first way to `node` that `enough` accepts, or the root, and the steps from there.
+    fn path_to(
+        &self,
+        mut node: NodeId,
+        enough: impl Fn(NodeId) -> bool,
+    ) -> (NodeId, Vec<(AnswerId, NodeId)>) {
+        let mut path = Vec::new();
+        while let Some((parent, answer)) = self.node(node).parent.filter(|_| !enough(node)) {
+            path.push((answer, node));
+            node = parent;
+        }
+        path.reverse();
+        (node, path)
+    }
+
+    /// The state that the worker has just reached.
+    fn settle(
+        &mut self,
+        from: NodeId,
+        answer: AnswerId,
+        heard: Heard,
+        tables: &mut Tables,
+    ) -> Result<NodeId, Trouble> {
+        let new = NodeId(self.nodes.len() as u32);
+        let epoch = if heard.marks & mark::TOUCHED != 0 { new } else { self.node(from).epoch };
+        let identity = (epoch, heard.said, heard.image);
+        self.at = self.known.get(&identity).copied();
+        if let Some(known) = self.at {
+            return Ok(known);
+        }
+        self.at = Some(new);
+        let twin = self.twin(&identity.1, from, answer, tables);
+        let rounds = twin.map_or(0, |twin| self.node(twin).rounds + 1);
+        if let Some(twin) = twin
+            && self.is_endless(identity.1.ask, rounds, tables)?
+        {
+            let (rank, site) = (self.process.rank, tables.ask(identity.1.ask).1);
+            if !self.assumed.iter().any(|assumed| assumed.site == site) {
+                self.assumed.push(Assumed { rank, site, rounds, timed: heard.timed });
+            }
+            self.at = None;
+            return Ok(twin);
+        }
+        if let Ask::Exit(_) = tables.ask(identity.1.ask).0 {
+            self.ends = Some([self.ends.map_or(new, |[first, _]| first), new]);
+        }
+        tables.bytes += identity.2.len() as u64;
+        let said = identity.1.clone();
+        let place = (!identity.2.is_empty()).then(|| self.known.insert_full(identity, new).0 as u32);
+        let image = place.filter(|_| heard.marks & mark::DIGEST == 0);
+        self.nodes.push(Node { said, parent: Some((from, answer)), image, epoch, rounds });
+        Ok(new)
+    }
+
+    /// The latest state that made the same poll, if only failed polls have come since.
+    fn twin(&self, said: &Said, from: NodeId, answer: AnswerId, tables: &Tables) -> Option<NodeId> {
+        let failed = |&(node, answer): &(NodeId, AnswerId)| {
+            tables.answer(answer).0 == Answer::Nothing && tables.ask(self.said(node).ask).0.is_poll()
+        };
+        let earlier = std::iter::successors(Some((from, answer)), |&(node, _)| self.node(node).parent);
+        earlier.take_while(failed).map(|(node, _)| node).find(|&node| self.said(node) == said)
+    }
+
+    /// Whether to stop following a loop in which the worker has failed a poll so often.
+    fn is_endless(&mut self, poll: AskId, rounds: u32, tables: &mut Tables) -> Result<bool, Trouble> {
+        let recipe = self.process.recipe.clone();
+        match (recipe.options.max_polls, recipe.purpose) {
+            (Some(most), _) => return Ok(rounds >= most),
+            (None, Purpose::Simulation) => return Ok(rounds >= ROUNDS_SIMULATED),
+            _ if !(ROUNDS_SEARCHED..=ROUNDS_SEARCHED + LOOKAHEAD).contains(&rounds) => {
+                return Ok(rounds > ROUNDS_SEARCHED);
+            }
+            _ => {}
+        }
+        if let Some(&endless) = self.endless.get(&poll) {
+            return Ok(endless);
+        }
+        let (nothing, start, mut endless) =
+            (tables.put_answer(Answer::Nothing, Blobs::new()), Instant::now(), true);
+        self.at = None;
+        for _ in (0..LOOKAHEAD).take_while(|_| start.elapsed() < recipe.options.max_compute) {
+            let next = self.process.resume(&[], nothing, want::NOTHING, tables)?.said.ask;
+            if !tables.ask(next).0.is_poll() {
+                endless = false;
+                break;
+            }
+        }
+        self.endless.insert(poll, endless);
+        Ok(endless)
+    }
+
+    /// The two histories that are run again. The latest state stands in for an end that was never reached.
+    fn samples(&self) -> [Vec<(AnswerId, NodeId)>; 2] {
+        let ends = self.ends.unwrap_or([NodeId(self.nodes.len() as u32 - 1); 2]);
+        ends.map(|end| self.path_to(end, |_| false).1)
+    }
+}
+
+fn image<S>(known: &indexmap::IndexMap<Identity, NodeId, S>, place: Option<u32>) -> &[u8] {
+    place.and_then(|place| known.get_index(place as usize)).map_or(&[], |((_, _, image), _)| image)
+}
+
+fn stop(process: &Process, site: Site, why: &str) -> Stop {
+    Stop { kind: StopKind::Incomplete, site, message: format!("rank {} {why}", process.rank) }
+}
+
+/// Fails unless a rank says what it said before.
+fn compare(before: &Said, now: &Said, payloads: bool, tables: &mut Tables) -> Result<(), Trouble> {
+    if before.ask == now.ask && (!payloads || before.payloads == now.payloads) {
+        return Ok(());
+    }
+    let [one, other] =
+        [before, now].map(|said| tables.ask(said.ask).1).map(|site| tables.places.describe(site));
+    let difference = match (one == other, before.ask == now.ask) {
+        (true, true) => format!("sends different bytes in {one}"),
+        (true, false) => format!("comes to {one} with different arguments"),
+        (false, _) => format!("comes to {one} in one run and to {other} in another"),
+    };
+    Err(format!(
+        "is not deterministic: given the same results of its MPI calls, it {difference}; \
+         it may read a clock, random numbers, its process number or a file that changes"
+    ))
+}
+
+/// See [`crate::Compiled::confirm`].
+pub(crate) fn confirm(ranks: &mut [History], tables: &mut Tables) -> Result<(), Stop> {
+    let Some(first) = ranks.first() else { return Ok(()) };
+    let fresh = Process::start_all(&first.process.recipe);
+    let fresh = fresh.map_err(|error| Stop {
+        kind: StopKind::Incomplete,
+        site: Site(0),
+        message: error.to_string(),
+    })?;
+    for (history, mut fresh) in ranks.iter_mut().zip(fresh) {
+        history.at = None;
+        let [first, latest] = history.samples();
+        // A new process has other addresses, which the padding in a message may show.
+        for (process, path, payloads) in [(&mut history.process, latest, true), (&mut fresh, first, false)] {
+            let mut site = tables.ask(history.nodes[0].said.ask).1;
+            let repeated = process.restart(tables).and_then(|_| {
+                path.into_iter().try_for_each(|(answer, next)| {
+                    let before = &history.nodes[next.0 as usize].said;
+                    compare(
+                        before,
+                        &process.resume(&[], answer, want::NOTHING, tables)?.said,
+                        payloads,
+                        tables,
+                    )?;
+                    site = tables.ask(before.ask).1;
+                    Ok(())
+                })
+            });
+            repeated.map_err(|why| stop(process, site, &why))?;
+        }
+    }
+    Ok(())
+}

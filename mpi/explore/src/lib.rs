@@ -1,0 +1,214 @@
+//! A compiled MPI program as a [`Workload`], so that the search and the simulator run it as they run a scenario.
+//!
+//! Each rank's real code runs in a `process` of its own. Its `history` remembers what it asked after each
+//! answer, so the code runs only to meet a new one. An `actor` is a place in that history: it turns the rank's
+//! asks into the engine's calls, and checks in `agreement` what the engine cannot see. `docs/programs.md` says
+//! what a verdict means.
+
+mod actor;
+mod agreement;
+mod history;
+mod lines;
+mod process;
+mod repeat;
+mod tables;
+
+pub use actor::Actor;
+
+use history::History;
+use rendez_model::{InputError, Location, Properties, Rank, Site, Stop, Workload};
+use std::process::Command;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+use tables::Tables;
+
+/// What the message of a leak under [`Rigour::unfreed`] begins with.
+pub const NEVER_FREES: &str = "never frees";
+
+/// Makes the command that starts one rank on Rendez's MPI library.
+pub type Launcher = Arc<dyn Fn() -> Result<Command, InputError> + Send + Sync>;
+
+/// What a program is run for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// A search. Equal states of a rank are recognised everywhere, and its clock only ticks when it is read.
+    Search,
+    /// Single runs in virtual time. Equal states are recognised only in polling loops.
+    Simulation,
+}
+
+/// How a program is run, and how far it is followed.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// The most real time that a rank may spend between two MPI calls.
+    pub max_compute: Duration,
+    /// Takes a polling loop to behave alike from this many failed rounds on, whatever its memory says.
+    pub max_polls: Option<u32>,
+    /// The most bytes of payloads, images and output that are kept.
+    pub max_memory: u64,
+    /// When to stop waiting for a rank.
+    pub deadline: Option<Instant>,
+    /// Ends the wait for a rank when it is set.
+    pub interrupt: Option<Arc<AtomicBool>>,
+    /// Whether states with equal memory count as one. Polling loops rely on that in any case.
+    pub merge: bool,
+    /// A rank that waits in `MPI_Init` for a debugger, and has no limit on its time.
+    pub debug: Option<Rank>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        let (max_polls, deadline, interrupt, debug) = Default::default();
+        let (max_compute, max_memory) = (Duration::from_secs(10), 2 << 30);
+        Options { max_compute, max_polls, max_memory, deadline, interrupt, merge: true, debug }
+    }
+}
+
+/// Rules that a search adds once it has found nothing worse.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Rigour {
+    /// A communicator, group, datatype, operation or request that is never freed is a leak.
+    pub unfreed: bool,
+    /// `MPI_Buffer_detach` may wait until its messages are received. Attached space is then not counted.
+    pub detach: bool,
+}
+
+/// A polling loop whose memory never repeats, and which was taken to repeat all the same.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Assumed {
+    /// Who polls.
+    pub rank: Rank,
+    /// Where.
+    pub site: Site,
+    /// After how many failed rounds.
+    pub rounds: u32,
+    /// Whether it reads the clock, and so may give up by itself.
+    pub timed: bool,
+}
+
+/// How much of the real code has been run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Effort {
+    /// The distinct states of all ranks.
+    pub states: u64,
+    /// The stretches of code between two MPI calls.
+    pub steps: u64,
+    /// The processes that ran them.
+    pub processes: u64,
+}
+
+/// What the actors of one job share.
+struct Job {
+    tables: Tables,
+    ranks: Vec<History>,
+    /// The rules that would have mattered.
+    relevant: Rigour,
+    /// Why a rank could not be followed.
+    trouble: Option<Stop>,
+    /// What the latest run has printed, in order.
+    output: Vec<(Rank, tables::BlobId)>,
+}
+
+/// A job of a compiled program. Its processes last as long as it and its actors do.
+#[derive(Clone)]
+pub struct Compiled {
+    job: Arc<Mutex<Job>>,
+    ranks: u32,
+    purpose: Purpose,
+    /// The rules for the actors that are made from now on.
+    pub rigour: Rigour,
+}
+
+impl Compiled {
+    /// Starts every rank, and runs it as far as `MPI_Init`. The ranks end with the calling thread.
+    pub fn start(
+        launcher: &Launcher,
+        ranks: u32,
+        purpose: Purpose,
+        options: &Options,
+    ) -> Result<Self, InputError> {
+        let recipe = Arc::new(process::Recipe {
+            launcher: launcher.clone(),
+            ranks,
+            purpose,
+            options: options.clone(),
+        });
+        let mut tables = Tables::new(options.max_memory);
+        let processes = process::Process::start_all(&recipe)?;
+        let histories = processes.into_iter().map(|process| History::new(process, &mut tables));
+        let histories = histories.collect::<Result<_, _>>().map_err(|stop| InputError::new(stop.message))?;
+        let job =
+            Job { tables, ranks: histories, relevant: Rigour::default(), trouble: None, output: Vec::new() };
+        Ok(Compiled { job: Arc::new(Mutex::new(job)), ranks, purpose, rigour: Rigour::default() })
+    }
+
+    fn job(&self) -> MutexGuard<'_, Job> {
+        self.job.lock().expect("nothing panics while it holds the job")
+    }
+
+    /// The rules that would have made a difference to the runs so far.
+    pub fn relevant(&self) -> Rigour {
+        self.job().relevant
+    }
+
+    /// Why a rank could not be followed, if that has ended a run.
+    pub fn trouble(&self) -> Option<Stop> {
+        self.job().trouble.clone()
+    }
+
+    /// The polling loops that have been cut short, one for each place.
+    pub fn assumed(&self) -> Vec<Assumed> {
+        self.job().ranks.iter().flat_map(|history| history.assumed.iter().copied()).collect()
+    }
+
+    /// How much of the real code has been run.
+    pub fn effort(&self) -> Effort {
+        self.job().ranks.iter().map(History::effort).fold(Effort::default(), |sum, rank| Effort {
+            states: sum.states + rank.states,
+            steps: sum.steps + rank.steps,
+            processes: sum.processes + rank.processes,
+        })
+    }
+
+    /// What the ranks printed in the run that began last, in order. A search ends by repeating its finding.
+    pub fn output(&self) -> Vec<(Rank, String)> {
+        let job = self.job();
+        let runs = job.output.chunk_by(|a, b| a.0 == b.0).map(|run| {
+            let bytes: Vec<u8> = run.iter().flat_map(|&(_, blob)| job.tables.blob(blob)).copied().collect();
+            (run[0].0, String::from_utf8_lossy(&bytes).into_owned())
+        });
+        runs.collect()
+    }
+
+    /// Runs each rank again on histories that it has had, from a fork and from the very start. The error
+    /// says where one behaves differently.
+    pub fn confirm(&self) -> Result<(), Stop> {
+        let Job { tables, ranks, .. } = &mut *self.job();
+        history::confirm(ranks, tables)
+    }
+}
+
+impl Workload for Compiled {
+    type Program = Actor;
+
+    fn ranks(&self) -> u32 {
+        self.ranks
+    }
+
+    fn program(&self, rank: Rank) -> Actor {
+        Actor::new(self.clone(), rank)
+    }
+
+    fn role(&self, _: Rank) -> Option<&str> {
+        None
+    }
+
+    fn locate(&self, site: Site) -> Location {
+        self.job().tables.places.locate(site)
+    }
+
+    fn properties(&self) -> Properties {
+        Properties::default()
+    }
+}

@@ -1,0 +1,362 @@
+//! One rank's processes: the one that stays in `MPI_Init`, and the worker that it has forked.
+
+use crate::tables::{AnswerId, AskId, BlobId, Blobs, Tables};
+use crate::{Launcher, Options, Purpose};
+use rendez_model::{InputError, Rank, units::format_time};
+use rendez_tether::frame::{self, Header, Launch, kind, mark};
+use rendez_tether::{Ask, Pause, Payloads, Place};
+use rustix::fs::{MemfdFlags, SealFlags};
+use rustix::process::{Pid, Resource, Rlimit, Signal};
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{self, ErrorKind, Read, Seek, Write};
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::unix::{ffi::OsStrExt, fs::FileExt, net::UnixStream};
+use std::path::PathBuf;
+use std::process::{Child, ExitStatus, Stdio};
+use std::sync::{Arc, atomic::Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+/// How often a wait looks at its limits. Time is counted in these, so a checker that is suspended loses none.
+const SLICE: Duration = Duration::from_millis(100);
+
+/// The most that a rank can print between two calls; further writes fail.
+const OUTPUT_MAX: u64 = 64 << 20;
+
+/// Settings that make runs repeat and output prompt, unless the user has others.
+const ENVIRONMENT: [(&str, &str); 7] = [
+    ("LD_BIND_NOW", "1"),
+    ("GLIBC_TUNABLES", "glibc.pthread.rseq=0"),
+    ("PYTHONHASHSEED", "0"),
+    ("PYTHONUNBUFFERED", "1"),
+    ("GFORTRAN_UNBUFFERED_PRECONNECTED", "y"),
+    ("OMP_NUM_THREADS", "1"),
+    ("OPENBLAS_NUM_THREADS", "1"),
+];
+
+/// How the ranks of a job are started.
+pub(crate) struct Recipe {
+    pub launcher: Launcher,
+    pub ranks: u32,
+    pub purpose: Purpose,
+    pub options: Options,
+}
+
+/// Why a rank cannot be followed: a predicate with the rank as its subject.
+pub(crate) type Trouble = String;
+
+/// What a rank asked, and the payloads.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Said {
+    pub ask: AskId,
+    pub payloads: Blobs,
+}
+
+/// How a stretch of the rank's code ended.
+pub(crate) struct Heard {
+    pub said: Said,
+    pub slept_ns: u64,
+    pub timed: bool,
+    pub output: BlobId,
+    /// A set of [`mark`]s.
+    pub marks: u32,
+    /// An image or a digest; empty if there is neither.
+    pub image: Box<[u8]>,
+}
+
+/// The checker's end of a socket, which gives up on a rank that is silent for too long.
+struct Patient<'a> {
+    socket: &'a UnixStream,
+    options: &'a Options,
+    /// `None` for a rank under a debugger.
+    left: Option<Duration>,
+}
+
+impl Read for Patient<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            match self.socket.read(buffer) {
+                Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
+                result => return result,
+            }
+            self.left = self.left.map(|left| left.saturating_sub(SLICE));
+            let Options { max_compute, deadline, interrupt, .. } = self.options;
+            let why = if interrupt.as_ref().is_some_and(|flag| flag.load(Relaxed)) {
+                "was computing when the user interrupted".into()
+            } else if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+                "was computing when the time limit ran out".into()
+            } else if self.left == Some(Duration::ZERO) {
+                let time = format_time(max_compute.as_nanos() as u64);
+                format!(
+                    "has made no MPI call for {time}, and may compute for ever; --max-compute allows longer"
+                )
+            } else {
+                continue;
+            };
+            return Err(io::Error::new(ErrorKind::TimedOut, why));
+        }
+    }
+}
+
+pub(crate) struct Process {
+    pub recipe: Arc<Recipe>,
+    pub rank: Rank,
+    child: Child,
+    socket: UnixStream,
+    /// Its standard output and error. The offset is shared with it.
+    output: File,
+    executable: PathBuf,
+    /// What it printed before `MPI_Init`.
+    pub greeting: Vec<u8>,
+    /// The marks of the worker, while there is one.
+    worker: Option<u32>,
+    /// Whether the process in `MPI_Init` is gone, or has become the worker.
+    spent: bool,
+    buffer: Vec<u8>,
+    pub steps: u64,
+    pub workers: u64,
+}
+
+impl Process {
+    /// Starts every rank at once, and waits until each is in `MPI_Init`.
+    pub fn start_all(recipe: &Arc<Recipe>) -> Result<Vec<Process>, InputError> {
+        let Rlimit { maximum, .. } = rustix::process::getrlimit(Resource::Nofile);
+        // Each rank takes two descriptors. If this fails, running out of them is reported below.
+        _ = rustix::process::setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+        let spawned = (0..recipe.ranks).map(|rank| Process::spawn(recipe, Rank(rank)));
+        spawned.collect::<Result<Vec<_>, _>>()?.into_iter().map(Process::greet).collect()
+    }
+
+    fn spawn(recipe: &Arc<Recipe>, rank: Rank) -> Result<Process, InputError> {
+        let mut command = (recipe.launcher)()?;
+        let program = command.get_program().display().to_string();
+        let mut spawn = || {
+            let (socket, theirs) = UnixStream::pair()?;
+            socket.set_read_timeout(Some(SLICE))?;
+            let output = File::from(rustix::fs::memfd_create(
+                "output",
+                MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING,
+            )?);
+            output.set_len(OUTPUT_MAX)?;
+            rustix::fs::fcntl_add_seals(&output, SealFlags::GROW | SealFlags::SHRINK)?;
+            let launch = Launch {
+                socket: theirs.as_raw_fd(),
+                rank: rank.0,
+                ranks: recipe.ranks,
+                timed: recipe.purpose == Purpose::Simulation,
+                debugged: recipe.options.debug == Some(rank),
+            };
+            command.envs(ENVIRONMENT.into_iter().filter(|(name, _)| std::env::var_os(name).is_none()));
+            command.env(frame::VARIABLE, launch.to_text()).process_group(0);
+            command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output.try_clone()?);
+            #[allow(unsafe_code, reason = "the child must inherit its socket")]
+            // SAFETY: The closure makes only system calls, and the socket is open until the child has started.
+            unsafe {
+                command.pre_exec(move || {
+                    rustix::io::fcntl_setfd(
+                        BorrowedFd::borrow_raw(launch.socket),
+                        rustix::io::FdFlags::empty(),
+                    )?;
+                    Ok(rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?)
+                })
+            };
+            io::Result::Ok((command.spawn()?, socket, output))
+        };
+        let (child, socket, output) = spawn()
+            .map_err(|error| InputError::new(format!("cannot start {program} as rank {rank}: {error}")))?;
+        let (greeting, worker, spent, buffer, steps, workers) = Default::default();
+        let (recipe, executable) = (recipe.clone(), program.into());
+        Ok(Process {
+            recipe,
+            rank,
+            child,
+            socket,
+            output,
+            executable,
+            greeting,
+            worker,
+            spent,
+            buffer,
+            steps,
+            workers,
+        })
+    }
+
+    /// Waits until it is in `MPI_Init`.
+    fn greet(mut self) -> Result<Process, InputError> {
+        let ready = self.receive();
+        self.greeting = self.take_output();
+        let how = match ready {
+            Ok(header) => {
+                self.executable = OsStr::from_bytes(header.split(&self.buffer).0).into();
+                if self.is_debugged() {
+                    let (rank, process) = (self.rank, header.detail);
+                    eprintln!(
+                        "rank {rank} is process {process}, and waits in MPI_Init for a debugger: gdb -p {process}"
+                    );
+                }
+                return Ok(self);
+            }
+            Err(error) if error.kind() == ErrorKind::TimedOut => {
+                format!("has not called MPI_Init: it {error}")
+            }
+            Err(_) => format!(
+                "ended ({}) without calling MPI_Init in Rendez's library; it must be linked dynamically, \
+                 by `rendez cc` or MPICH's `mpicc`",
+                self.end()
+            ),
+        };
+        let printed = String::from_utf8_lossy(&self.greeting);
+        let printed =
+            if printed.is_empty() { String::new() } else { format!(". It printed:\n{}", printed.trim_end()) };
+        Err(InputError::new(format!("rank {} of {} {how}{printed}", self.rank, self.executable.display())))
+    }
+
+    fn is_debugged(&self) -> bool {
+        self.recipe.options.debug == Some(self.rank)
+    }
+
+    /// Ends the process that was started, and any that it has left.
+    fn end(&mut self) -> ExitStatus {
+        self.spent = true;
+        self.worker = None;
+        // Until it has been waited for, its number is its own. One that has closed its socket is about to end.
+        let patience = if self.is_debugged() { usize::MAX } else { 1000 };
+        _ = self.socket.shutdown(std::net::Shutdown::Both);
+        for _ in 0..patience {
+            if let Ok(Some(status)) = self.child.try_wait() {
+                return status;
+            }
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        self.kill()
+    }
+
+    fn kill(&mut self) -> ExitStatus {
+        if let Ok(None) = self.child.try_wait() {
+            _ = rustix::process::kill_process_group(Pid::from_child(&self.child), Signal::KILL);
+        }
+        self.child.wait().unwrap_or_default()
+    }
+
+    fn receive(&mut self) -> io::Result<Header> {
+        let options = &self.recipe.options;
+        let left = (!self.is_debugged()).then_some(options.max_compute);
+        frame::receive(
+            &mut Patient { socket: &self.socket, options, left },
+            &mut self.buffer,
+            |buffer, len| {
+                buffer.resize(buffer.len().max(len).max(1 << 14), 0);
+                buffer
+            },
+        )
+    }
+
+    /// A rank that has gone is noticed by the next receive.
+    fn send(&mut self, kind: u32) {
+        let mut frame = [0; Header::BYTES];
+        Header::bare(kind, 0).write(&mut frame);
+        _ = self.socket.write_all(&frame);
+    }
+
+    fn take_output(&mut self) -> Vec<u8> {
+        let mut printed = vec![0; self.output.stream_position().unwrap_or(0).min(OUTPUT_MAX) as usize];
+        if !printed.is_empty() {
+            _ = self.output.read_exact_at(&mut printed, 0).and(self.output.rewind());
+        }
+        printed
+    }
+
+    /// Whether there is a worker that can take an image.
+    pub fn takes_images(&self) -> bool {
+        self.worker.is_some_and(|marks| marks & mark::TAINTED == 0)
+    }
+
+    /// Replaces the worker with one that is in `MPI_Init`.
+    pub fn restart(&mut self, tables: &mut Tables) -> Result<Heard, Trouble> {
+        if self.spent {
+            let again = Process::spawn(&self.recipe, self.rank).and_then(Process::greet);
+            let mut again = again.map_err(|error| format!("could not be started again: {error}"))?;
+            (again.steps, again.workers) = (self.steps, self.workers);
+            *self = again;
+        } else if self.worker.take().is_some() {
+            self.send(kind::QUIT);
+            self.receive().map_err(|error| format!("did not end when it was told to: {error}"))?;
+        }
+        self.workers += 1;
+        self.send(kind::FORK);
+        self.hear(tables)
+    }
+
+    /// Has the worker take an image, unless it is empty, and run on with an answer.
+    pub fn resume(
+        &mut self,
+        image: &[u8],
+        answer: AnswerId,
+        want: u32,
+        tables: &mut Tables,
+    ) -> Result<Heard, Trouble> {
+        let (answer, payloads) = tables.answer(answer);
+        let payloads: Vec<&[u8]> = payloads.iter().map(|&blob| tables.blob(blob)).collect();
+        let mut frame = postcard::to_extend(&(answer, Payloads(&payloads)), vec![0; Header::BYTES])
+            .expect("a vector has room");
+        let message = frame.len() - Header::BYTES;
+        if message > frame::BYTES_MAX {
+            return Err("receives over 2 GiB in one call".into());
+        }
+        frame.extend_from_slice(image);
+        Header { kind: kind::RESUME, detail: want, message: message as u32, image: image.len() as u32 }
+            .write(&mut frame);
+        _ = self.socket.write_all(&frame);
+        self.steps += 1;
+        self.hear(tables)
+    }
+
+    fn hear(&mut self, tables: &mut Tables) -> Result<Heard, Trouble> {
+        let received = self.receive();
+        let output = tables.put_blob(&self.take_output());
+        let status = match received {
+            Ok(header) if header.kind == kind::PAUSED => return self.read_pause(header, output, tables),
+            Ok(header) => ExitStatus::from_raw(header.detail as i32),
+            Err(error) if error.kind() == ErrorKind::TimedOut => {
+                (self.spent, self.worker) = (true, None);
+                self.kill();
+                return Err(error.to_string());
+            }
+            Err(_) if self.worker.is_some_and(|marks| marks & mark::ORIGINAL != 0) => self.end(),
+            Err(_) => return Err(format!("has lost the process that forks it ({})", self.end())),
+        };
+        self.worker = None;
+        let ask = status.signal().map_or(Ask::Exit(status.code().unwrap_or(0)), Ask::Crash);
+        let site = tables.places.put(Place::default(), &self.executable);
+        let said = Said { ask: tables.put_ask(ask, site), payloads: Blobs::new() };
+        Ok(Heard { said, slept_ns: 0, timed: false, output, marks: mark::TAINTED, image: Box::default() })
+    }
+
+    fn read_pause(&mut self, header: Header, output: BlobId, tables: &mut Tables) -> Result<Heard, Trouble> {
+        let ((message, image), marks) = (header.split(&self.buffer), header.detail);
+        self.worker = Some(marks);
+        self.spent |= marks & mark::ORIGINAL != 0;
+        let Pause { ask, place, payloads, slept_ns, timed } =
+            postcard::from_bytes::<Pause<Ask, Vec<&[u8]>>>(message)
+                .map_err(|_| "has written over the MPI library's memory or to its socket")?;
+        let site = tables.places.put(place, &self.executable);
+        let payloads = payloads.into_iter().map(|payload| tables.put_blob(payload)).collect();
+        let said = Said { ask: tables.put_ask(ask, site), payloads };
+        Ok(Heard { said, slept_ns, timed, output, marks, image: image.into() })
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        if self.is_debugged() && self.steps > 0 {
+            self.end();
+        } else if !self.spent && self.worker.is_some() {
+            // A worker that outlived its parent would be left to a process that may never wait for it.
+            self.send(kind::QUIT);
+            _ = self.receive();
+        }
+        self.kill();
+    }
+}

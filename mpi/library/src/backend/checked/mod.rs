@@ -1,0 +1,315 @@
+//! The backend of a rank that `rendez check` or `rendez sim` has started: the checker answers every call.
+//!
+//! What is kept here is part of the rank's state, which the checker compares by its memory. So nothing is
+//! counted, and nothing is left behind that depends on how the state was reached.
+
+mod buffers;
+
+use super::{Backend, Data};
+use crate::abi::ERR_UNSUPPORTED_OPERATION;
+use crate::buffer::Typed;
+use crate::error::{Error, Result};
+use crate::library::LIBRARY;
+use crate::plan::{Plan, Transfer};
+use crate::request::BLOCKING;
+use buffers::{Access, Buffers};
+use rendez_model::{
+    Call, Envelope, Mode, Operation, ProbeCall, Property, Quorum, Rank, RecvCall, Request, SendCall, Source,
+    Status, StopKind,
+};
+use rendez_protocols::schedule::Style;
+use rendez_tether::{Answer, Ask, Heading, Share, Signature, guest};
+use rendez_transports::Region;
+
+/// Only so many runs of a signature are compared.
+const RUNS_MAX: usize = 256;
+
+/// Where the bytes go when an operation completes.
+enum Pending {
+    Send,
+    Receive(Region),
+    Collective(Box<Plan>),
+}
+
+pub(super) struct Checked {
+    rank: Rank,
+    ranks: u32,
+    /// By request.
+    pending: Vec<Option<Pending>>,
+    buffers: Buffers,
+    attached: bool,
+}
+
+fn stop(kind: StopKind, message: String) -> ! {
+    guest::stop(kind, LIBRARY.call(), message)
+}
+
+fn ask<'a>(ask: &Ask, payloads: &[&[u8]]) -> (Answer, Vec<&'a [u8]>) {
+    guest::ask(ask, LIBRARY.call(), payloads)
+}
+
+/// Makes a call that moves no data.
+fn call<'a>(call: Call<'static>) -> (Answer, Vec<&'a [u8]>) {
+    ask(&Ask::Call { call, gives: Signature::new(), takes: Signature::new() }, &[])
+}
+
+/// Adds the basic types of some data to a signature.
+fn extend(signature: &mut Signature, typed: &Typed) {
+    let mut full = false;
+    typed.signature(|basic, count| {
+        let runs = signature.len();
+        match signature.last_mut() {
+            Some((name, total)) if name == basic.name && !full => *total += count,
+            _ if runs < RUNS_MAX => signature.push((basic.name.into(), count)),
+            _ => full = true,
+        }
+    });
+}
+
+fn signature(data: Option<Data<'_>>) -> Signature {
+    let mut signature = Signature::new();
+    data.into_iter().for_each(|data| extend(&mut signature, data.typed));
+    signature
+}
+
+/// A collective's transfers by peer, each peer's in their order.
+fn by_peer(plan: &Plan, sends: bool) -> Vec<Transfer> {
+    let mut transfers: Vec<Transfer> =
+        plan.transfers().iter().filter(|it| it.sends == sends).copied().collect();
+    transfers.sort_by_key(|transfer| transfer.peer);
+    transfers
+}
+
+/// Tells the checker of an error, if there is a checker. No error handler hides it.
+pub(super) fn raised(error: &Error) {
+    if guest::join().is_none() {
+        return;
+    }
+    let (call, message) = (LIBRARY.call(), &error.message);
+    match error.class {
+        ERR_UNSUPPORTED_OPERATION => stop(StopKind::Incomplete, format!("calls {call}, and {message}")),
+        crate::abi::ERR_TRUNCATE => {
+            stop(StopKind::Violation(Property::Truncation), format!("{call}: {message}"))
+        }
+        _ => stop(StopKind::Usage, format!("{call}: {message}")),
+    }
+}
+
+/// Tells the checker why the job ends, if there is a checker.
+pub(super) fn aborted(why: &str) {
+    if guest::join().is_some() {
+        stop(StopKind::Assertion, why.into());
+    }
+}
+
+impl Checked {
+    /// `None` unless the checker has started this process.
+    pub fn new() -> Option<Checked> {
+        let (launch, (pending, buffers, attached)) = (guest::launch()?, Default::default());
+        Some(Checked { rank: Rank(launch.rank), ranks: launch.ranks, pending, buffers, attached })
+    }
+
+    fn keep(&mut self, request: Request, pending: Pending) {
+        if self.pending.len() <= request.index() {
+            self.pending.resize_with(request.index() + 1, || None);
+        }
+        self.pending[request.index()] = Some(pending);
+    }
+
+    /// Notes a send or a receive, and checks its buffer against those of the others.
+    fn open(&mut self, operation: &Operation, data: Data<'_>, blocking: bool) {
+        let (pending, access) = match *operation {
+            Operation::Send(SendCall { mode: Mode::Buffered, to: Some(_), .. }) if !self.attached => {
+                stop(StopKind::Usage, format!("{}: no buffer is attached", LIBRARY.call()))
+            }
+            // The library has taken a copy of what these send.
+            Operation::Send(_) if LIBRARY.call().ends_with("_replace") => (Pending::Send, None),
+            Operation::Send(send) => (Pending::Send, send.to.and(Some(Access::Read))),
+            Operation::Recv(recv) if recv.pattern.from == Source::Null => {
+                (Pending::Receive(data.bytes), None)
+            }
+            _ => (Pending::Receive(data.bytes), Some(Access::Write)),
+        };
+        self.buffers.lend(operation.request(), access.map(|access| (access, data.typed)), !blocking);
+        self.keep(operation.request(), pending);
+    }
+
+    /// Makes a call that sends or receives.
+    fn transfer<'a>(
+        call: Call<'static>,
+        out: Option<Data<'_>>,
+        into: Option<Data<'_>>,
+    ) -> (Answer, Vec<&'a [u8]>) {
+        let asked = Ask::Call { call, gives: signature(out), takes: signature(into) };
+        match out {
+            Some(out) => out.bytes.with_bytes(|bytes| ask(&asked, &[bytes])),
+            None => ask(&asked, &[]),
+        }
+    }
+
+    fn operate<'a>(
+        &mut self,
+        operation: Operation,
+        data: Data<'_>,
+        blocking: bool,
+    ) -> (Answer, Vec<&'a [u8]>) {
+        self.open(&operation, data, blocking);
+        let (call, sends) = (
+            if blocking { Call::Block(operation) } else { Call::Start(operation) },
+            matches!(operation, Operation::Send(_)),
+        );
+        Checked::transfer(call, sends.then_some(data), (!sends).then_some(data))
+    }
+
+    /// Puts the bytes of the completed requests in their places, and gives the last status.
+    fn complete(&mut self, (answer, payloads): (Answer, Vec<&[u8]>)) -> Result<Status> {
+        let Answer::Done(done) = answer else { return Ok(Status::default()) };
+        let (mut payloads, mut plans) = (payloads.into_iter(), Vec::new());
+        for (request, status) in &done {
+            self.buffers.give_back(*request);
+            match self.pending[request.index()].take().expect("only a pending request completes") {
+                Pending::Receive(room) if status.message.is_some() => {
+                    let bytes = payloads.next().expect("a message has a payload");
+                    room.part(0, bytes.len()).fill_from(bytes);
+                }
+                Pending::Collective(plan) => {
+                    for transfers in by_peer(&plan, false).chunk_by(|a, b| a.peer == b.peer) {
+                        scatter(payloads.next().expect("a share has a payload"), transfers);
+                    }
+                    plans.push((*request, plan));
+                    continue;
+                }
+                _ => {}
+            }
+            if !BLOCKING.contains(request) {
+                LIBRARY.requests.finish(*request, status);
+            }
+        }
+        // A reduction may run the program's own code, which must not see the answer's buffer reused.
+        for (request, mut plan) in plans {
+            assert!(plan.round().is_none(), "a flat schedule has one round");
+            match plan.outcome() {
+                outcome if BLOCKING.contains(&request) => outcome?,
+                outcome => LIBRARY.requests.finish_collective(request, outcome),
+            }
+        }
+        Ok(done.last().map(|&(_, status)| status).unwrap_or_default())
+    }
+}
+
+/// Spreads what one member has given over the receives that expect it.
+fn scatter(mut bytes: &[u8], transfers: &[Transfer]) {
+    let room: usize = transfers.iter().map(|transfer| transfer.bytes.len()).sum();
+    if room != bytes.len() {
+        let (peer, len) = (transfers[0].peer, bytes.len());
+        let message = format!("expects {room} bytes in a collective where rank {peer} gives {len}");
+        stop(StopKind::Violation(Property::Mismatch), message);
+    }
+    for transfer in transfers {
+        transfer.bytes.fill_from(bytes.split_off(..transfer.bytes.len()).expect("the lengths add up"));
+    }
+}
+
+impl Backend for Checked {
+    fn place(&self) -> (Rank, u32) {
+        (self.rank, self.ranks)
+    }
+
+    fn start(&mut self, operation: Operation, data: Data<'_>) -> Result<()> {
+        self.operate(operation, data, false);
+        Ok(())
+    }
+
+    fn block(&mut self, operation: Operation, data: Data<'_>) -> Result<Status> {
+        let answer = self.operate(operation, data, true);
+        self.complete(answer)
+    }
+
+    fn exchange(&mut self, (send, out): (SendCall, Data<'_>), (recv, into): (RecvCall, Data<'_>)) -> Status {
+        self.open(&Operation::Send(send), out, true);
+        self.open(&Operation::Recv(recv), into, true);
+        self.complete(Checked::transfer(Call::SendRecv(send, recv), Some(out), Some(into)))
+            .unwrap_or_default()
+    }
+
+    fn collective(&mut self, request: Option<Request>, mut plan: Plan) -> Result<()> {
+        let (blocking, request) = (request.is_none(), request.unwrap_or(BLOCKING[0]));
+        plan.schedule(Style::Flat)?;
+        plan.round();
+        let spec = &plan.spec;
+        let inputs = spec.inputs.iter().map(|input| (Access::Read, input));
+        self.buffers.lend(
+            request,
+            inputs.chain(spec.outputs.iter().map(|output| (Access::Write, output))),
+            !blocking,
+        );
+        let others = spec.members.ranks().iter().filter(|&&peer| peer != self.rank);
+        let mut shares: Vec<Share> = others.map(|&peer| Share { peer, gives: None, takes: None }).collect();
+        shares.sort_unstable_by_key(|share| share.peer);
+        let mut payloads = vec![Vec::new(); shares.len()];
+        for transfer in plan.transfers() {
+            let at = shares.partition_point(|share| share.peer < transfer.peer);
+            let side = if transfer.sends { &mut shares[at].gives } else { &mut shares[at].takes };
+            let signature = side.get_or_insert_default();
+            plan.typed(transfer).into_iter().for_each(|typed| extend(signature, typed));
+            if transfer.sends {
+                transfer.bytes.with_bytes(|bytes| payloads[at].extend_from_slice(bytes));
+            }
+        }
+        let op = spec.reducer.as_ref().map(|reducer| reducer.op.name().into());
+        let heading = Heading { name: spec.name.into(), blocking, root: spec.root, op };
+        let asked = Ask::Collective { request, comm: spec.context, heading, shares };
+        self.keep(request, Pending::Collective(Box::new(plan)));
+        let answer = ask(&asked, &payloads.iter().map(Vec::as_slice).collect::<Vec<_>>());
+        self.complete(answer).map(drop)
+    }
+
+    fn wait(&mut self, requests: &[Request], quorum: Quorum, blocking: bool) {
+        // Only a blocking collective's error comes back here.
+        _ = self.complete(call(Call::Wait { requests: requests.to_vec().into(), quorum, blocking }));
+    }
+
+    fn probe(&mut self, probe: ProbeCall) -> Option<Envelope> {
+        if let (Answer::Found(message), _) = call(Call::Probe(probe)) { Some(message) } else { None }
+    }
+
+    fn cancel(&mut self, request: Request) {
+        call(Call::Cancel(request));
+    }
+
+    fn release(&mut self, request: Request) {
+        let Some(Pending::Send) = self.pending[request.index()].take() else {
+            stop(
+                StopKind::Incomplete,
+                "frees a receive that is still active, and so cannot know when it ends".into(),
+            )
+        };
+        self.buffers.give_back(request);
+        ask(&Ask::Abandon(request), &[]);
+        LIBRARY.requests.finish(request, &Status::default());
+    }
+
+    fn attach(&mut self, bytes: u64) {
+        self.attached = true;
+        call(Call::Attach(bytes));
+    }
+
+    fn detach(&mut self) {
+        self.attached = false;
+        ask(&Ask::Detach, &[]);
+    }
+
+    fn time(&mut self) -> f64 {
+        guest::clock_ns() as f64 * 1e-9
+    }
+
+    fn abort(&mut self, _code: i32) -> ! {
+        unreachable!("`aborted` has told the checker")
+    }
+
+    fn finalize(&mut self, leaks: &[String]) {
+        let mut leaks = leaks.to_vec();
+        leaks.dedup();
+        ask(&Ask::Finalize(leaks), &[]);
+    }
+}

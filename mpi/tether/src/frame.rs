@@ -1,0 +1,156 @@
+//! The frames on a rank's socket: a [`Header`], a message, and an image. The two ends take turns.
+
+use std::io::{self, Read};
+
+/// The environment variable that puts a rank under the checker. Its value is a [`Launch`].
+pub const VARIABLE: &str = "RENDEZ_CHECKED";
+
+/// The longest message or image.
+pub const BYTES_MAX: usize = 1 << 31;
+
+/// What a rank is told when it starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Launch {
+    /// The descriptor of its socket.
+    pub socket: i32,
+    /// Its rank.
+    pub rank: u32,
+    /// How many there are.
+    pub ranks: u32,
+    /// Whether the checker keeps its clock.
+    pub timed: bool,
+    /// Whether it waits for a debugger, and runs as plainly as it can.
+    pub debugged: bool,
+}
+
+impl Launch {
+    /// The value for [`VARIABLE`].
+    pub fn to_text(self) -> String {
+        let Launch { socket, rank, ranks, timed, debugged } = self;
+        format!("{socket} {rank} {ranks} {timed} {debugged}")
+    }
+
+    /// Reads what [`Launch::to_text`] wrote.
+    pub fn from_text(text: &str) -> Option<Launch> {
+        let mut words = text.split(' ');
+        Some(Launch {
+            socket: words.next()?.parse().ok()?,
+            rank: words.next()?.parse().ok()?,
+            ranks: words.next()?.parse().ok()?,
+            timed: words.next()?.parse().ok()?,
+            debugged: words.next()?.parse().ok()?,
+        })
+    }
+}
+
+/// The kinds of frame, and what their `detail` means.
+pub mod kind {
+    /// From a rank: it is in `MPI_Init`. The message is its executable's path, and the detail its process.
+    pub const READY: u32 = 0;
+    /// To a rank in `MPI_Init`: fork a worker, which answers [`PAUSED`] and has the socket until it ends.
+    pub const FORK: u32 = 1;
+    /// To a worker: take the image if there is one, and go on with the answer. The detail is a `want`.
+    pub const RESUME: u32 = 2;
+    /// From a worker: the message is a `Pause`. The detail is a set of `mark`s.
+    pub const PAUSED: u32 = 3;
+    /// To a worker: end.
+    pub const QUIT: u32 = 4;
+    /// From a rank in `MPI_Init`: its worker has ended. The detail is the status that `waitpid` gave.
+    pub const ENDED: u32 = 5;
+}
+
+/// When a worker is to describe its memory.
+pub mod want {
+    /// Not at its next pause.
+    pub const NOTHING: u32 = 0;
+    /// If its next pause is a poll.
+    pub const AT_POLL: u32 = 1;
+    /// At any pause from which it can go on.
+    pub const ALWAYS: u32 = 2;
+}
+
+/// What a worker says of itself.
+pub mod mark {
+    /// It has made a system call that an image cannot undo, or cannot tell. It takes and gives no more images.
+    pub const TAINTED: u32 = 1;
+    /// It has made such a call since its last pause.
+    pub const TOUCHED: u32 = 2;
+    /// In place of an image there is a hash of its memory.
+    pub const DIGEST: u32 = 4;
+    /// It is the process that was started, not a fork. Nothing is left when it ends.
+    pub const ORIGINAL: u32 = 8;
+}
+
+/// The start of a frame.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Header {
+    /// One of [`kind`].
+    pub kind: u32,
+    /// As the kind says.
+    pub detail: u32,
+    /// The message's length.
+    pub message: u32,
+    /// The image's length; 0 if there is none.
+    pub image: u32,
+}
+
+impl Header {
+    /// Its length on the socket.
+    pub const BYTES: usize = 16;
+
+    /// The header of a frame with nothing after it.
+    pub fn bare(kind: u32, detail: u32) -> Header {
+        Header { kind, detail, ..Header::default() }
+    }
+
+    /// Fills in the start of a frame.
+    pub fn write(self, frame: &mut [u8]) {
+        for (bytes, word) in frame.chunks_exact_mut(4).zip([self.kind, self.detail, self.message, self.image])
+        {
+            bytes.copy_from_slice(&word.to_ne_bytes());
+        }
+    }
+
+    /// Reads the start of a frame.
+    pub fn read(frame: &[u8]) -> Header {
+        let (words, _) = frame.as_chunks();
+        let [kind, detail, message, image] = std::array::from_fn(|at| u32::from_ne_bytes(words[at]));
+        Header { kind, detail, message, image }
+    }
+
+    /// The length of the whole frame.
+    pub fn frame_len(self) -> usize {
+        Header::BYTES + self.message as usize + self.image as usize
+    }
+
+    /// The message and the image in a whole frame.
+    pub fn split(self, frame: &[u8]) -> (&[u8], &[u8]) {
+        frame[Header::BYTES..self.frame_len()].split_at(self.message as usize)
+    }
+}
+
+/// Reads the one frame that the other end sends in its turn, usually with one system call. `room` gives a
+/// buffer of at least so many bytes, and keeps what it holds.
+pub fn receive<B: ?Sized>(
+    from: &mut impl Read,
+    buffer: &mut B,
+    room: impl Fn(&mut B, usize) -> &mut [u8],
+) -> io::Result<Header> {
+    let (mut filled, mut needed) = (0, Header::BYTES);
+    loop {
+        let bytes = room(buffer, needed);
+        match from.read(&mut bytes[filled..]) {
+            Ok(0) => return Err(io::ErrorKind::UnexpectedEof.into()),
+            Ok(count) => filled += count,
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+        if filled >= Header::BYTES {
+            let header = Header::read(bytes);
+            needed = header.frame_len();
+            if filled >= needed {
+                return Ok(header);
+            }
+        }
+    }
+}

@@ -1,0 +1,248 @@
+//! A compiled MPI program as a case: checked, simulated, or taken through a trace.
+
+use crate::report::{Figures, Printed, Report, Verdict, counted};
+use crate::{Case, CheckOptions, InputError, Property, ReplayOptions, SimOptions};
+use rendez_checker::sim::Schedule;
+use rendez_explore::{Compiled, Launcher, NEVER_FREES, Options, Purpose, Rigour};
+use rendez_model::{Call, Event, Location, Stop, Workload};
+use rendez_traces::{Origin, Record, Trace, terminal};
+use std::ffi::OsString;
+use std::sync::{Arc, atomic::AtomicBool};
+use std::time::{Duration, Instant};
+
+/// The most lines of output that the text shows of a failing run; JSON has them all.
+const LINES_SHOWN_MAX: usize = 40;
+
+/// The most ranks. Each is two processes.
+const RANKS_MAX: u32 = 4096;
+
+/// An executable that is linked to Rendez's or MPICH's library, and how to run it. `docs/programs.md` says what
+/// is explored. It is run many times, side effects included.
+#[derive(Clone, Debug)]
+pub struct Program {
+    /// The executable, or a name to look for in `PATH`.
+    pub path: OsString,
+    /// Its arguments.
+    pub args: Vec<OsString>,
+    /// How many ranks there are.
+    pub ranks: u32,
+    /// Whether it may leave communicators, groups, datatypes, operations and inactive requests unfreed.
+    pub allow_unfreed: bool,
+    /// How far its ranks are followed.
+    pub options: Options,
+}
+
+impl Program {
+    /// A job of so many ranks.
+    pub fn new(
+        ranks: u32,
+        path: impl Into<OsString>,
+        args: impl IntoIterator<Item: Into<OsString>>,
+    ) -> Program {
+        let (path, args) = (path.into(), args.into_iter().map(Into::into).collect());
+        Program { path, args, ranks, allow_unfreed: false, options: Options::default() }
+    }
+
+    fn start(&self, purpose: Purpose, budgets: Budgets) -> Result<Compiled, InputError> {
+        if self.ranks > RANKS_MAX {
+            return Err(InputError::new(format!(
+                "a program is checked or simulated on at most {RANKS_MAX} ranks"
+            )));
+        }
+        let Program { path, args, .. } = self.clone();
+        let launcher: Launcher = Arc::new(move || crate::mpi::command(&path, &args));
+        let (deadline, interrupt) =
+            (budgets.0.and_then(|time| Instant::now().checked_add(time)), budgets.1.clone());
+        Compiled::start(
+            &launcher,
+            self.ranks,
+            purpose,
+            &Options { deadline, interrupt, ..self.options.clone() },
+        )
+    }
+
+    pub(crate) fn check(&self, case: &Case, options: &CheckOptions) -> Result<Report, InputError> {
+        let program = Program {
+            options: Options { merge: self.options.merge && options.reduce, ..self.options.clone() },
+            ..self.clone()
+        };
+        let mut job = program.start(Purpose::Search, (options.max_time, &options.interrupt))?;
+        // The program is under test, not the engine; and one rank's code runs in one process.
+        let options = CheckOptions { trust_after: Some(0), threads: 1, ..options.clone() };
+        let search = |job: &Compiled| {
+            let case = case.with_job(job.clone());
+            let figures = Figures::Check { states: 0, transitions: 0, outcomes: None, unreached: Vec::new() };
+            or_incomplete(case.check_with(&options), &case, job, figures)
+        };
+        let mut report = search(&job)?;
+        let relevant = job.relevant();
+        let rigour = Rigour { unfreed: relevant.unfreed && !self.allow_unfreed, ..relevant };
+        if report.verdict == Verdict::Holds && rigour != Rigour::default() {
+            job.rigour = rigour;
+            report = search(&job)?;
+        }
+        if report.verdict == Verdict::Holds
+            && let Err(stop) = job.confirm()
+        {
+            report.verdict = incomplete(&job, &stop);
+        }
+        self.qualify(&job, &mut report);
+        if report.violated().is_some() {
+            show_output(&job, &mut report);
+        }
+        let effort = job.effort();
+        let [steps, states] =
+            [(effort.steps, "step"), (effort.states, "state")].map(|(n, noun)| counted(n, noun));
+        report
+            .text
+            .facts
+            .push(("executed", format!("{steps} of the real code, to {states} of single ranks")));
+        Ok(report)
+    }
+
+    pub(crate) fn sim(&self, case: &Case, options: &SimOptions) -> Result<Report, InputError> {
+        let mut job = self.start(Purpose::Simulation, (options.max_time, &options.interrupt))?;
+        job.rigour.unfreed = !self.allow_unfreed;
+        let case = case.with_job(job.clone());
+        let (seed, schedule) = (options.seed, options.schedule.unwrap_or(Schedule::Timed));
+        let (runs, messages, events, virtual_ns, matches, spent) = Default::default();
+        let figures = Figures::Sim { seed, schedule, runs, messages, events, virtual_ns, matches, spent };
+        let result = case.sim_with(&SimOptions { threads: 1, ..options.clone() });
+        let mut report = or_incomplete(result, &case, &job, figures)?;
+        self.qualify(&job, &mut report);
+        if report.violated().is_some() || options.runs == 1 {
+            show_output(&job, &mut report);
+        }
+        Ok(report)
+    }
+
+    /// Says what was assumed of polling loops. A verdict that could rest on it needs the user's word.
+    fn qualify(&self, job: &Compiled, report: &mut Report) {
+        let assumed = job.assumed();
+        let doubtful = match report.verdict {
+            _ if self.options.max_polls.is_some() => None,
+            Verdict::Holds => assumed.first(),
+            Verdict::Violated { property: Property::Deadlock, .. } => assumed.iter().find(|it| it.timed),
+            _ => None,
+        };
+        if let Some(polling) = doubtful {
+            let (rank, rounds, place) = (polling.rank, polling.rounds, brief(&job.locate(polling.site)));
+            let message = format!(
+                "rank {rank}'s memory never repeats in the polling loop at {place}, which was followed for {rounds} \
+                 failed rounds; if the number of rounds cannot matter, add --max-polls {rounds}"
+            );
+            (report.verdict, report.steps, report.repeats) =
+                (Verdict::Incomplete { message }, Vec::new(), Vec::new());
+            (report.text.notes, report.text.after) = Default::default();
+            return;
+        }
+        for polling in assumed {
+            let (place, rounds) =
+                (brief(&job.locate(polling.site)), counted(polling.rounds.into(), "failed round"));
+            let caveat = format!("the polling loop at {place} is taken to repeat itself after {rounds}");
+            report.caveats.extend(Some(caveat).filter(|caveat| !report.caveats.contains(caveat)));
+        }
+    }
+}
+
+impl Case {
+    /// Repeats a trace that `check` or `sim` made of a program, and runs the program through it: each rank gets
+    /// the recorded results, and must make the recorded calls. The program's number of ranks is the trace's.
+    pub fn replay_on(&self, program: &Program, options: &ReplayOptions) -> Result<Report, InputError> {
+        let trace: Trace = self.load("portable")?.trace()?.clone();
+        let (header, name) = (trace.header(), trace.name());
+        let purpose = match header.origin {
+            Origin::Check => Purpose::Search,
+            Origin::Sim => Purpose::Simulation,
+            _ => {
+                return Err(InputError::new(format!(
+                    "{name} was not made by `rendez check` or `rendez sim`"
+                )));
+            }
+        };
+        if options.run.is_some() || self.changes_profile()? {
+            return Err(InputError::new(
+                "a program repeats its trace exactly, under no other profile or transport",
+            ));
+        }
+        if let Some(rank) = program.options.debug.filter(|rank| rank.0 >= header.ranks) {
+            return Err(InputError::new(format!("{name} has no rank {rank}; it has {}", header.ranks)));
+        }
+        let mut report = self.replay_with(options)?;
+        let mut events = Vec::new();
+        trace.each(|rank, entry| {
+            if let Record::Event(event @ (Event::Called(..) | Event::Returned(_))) = &entry.record {
+                events.push((entry.at_ns, rank, event.clone()));
+            }
+        })?;
+        events.sort_by_key(|&(at_ns, ..)| at_ns);
+        let violation = trace.ending().and_then(|ending| ending.violation.as_ref());
+        // A rank that stopped itself is the one whose last call returned.
+        let stops =
+            violation.and_then(|violation| violation.notes.first()).map(|note| note.rank).filter(|&rank| {
+                let last = events.iter().rfind(|&&(_, other, _)| other == rank);
+                report.violated() != Some(Property::Deadlock)
+                    && !matches!(last, Some((.., Event::Called(..))))
+            });
+        // One history needs no images, but for those that close polling loops as they closed before.
+        let program = Program {
+            ranks: header.ranks,
+            options: Options { merge: false, ..program.options.clone() },
+            ..program.clone()
+        };
+        let mut job = program.start(purpose, (options.sim.max_time, &options.sim.interrupt))?;
+        job.rigour = Rigour {
+            unfreed: violation.is_some_and(|violation| violation.summary.contains(NEVER_FREES)),
+            detach: purpose == Purpose::Search
+                && !events.iter().any(|it| matches!(it.2, Event::Called(Call::Attach(_), _))),
+        };
+        job.repeat(events, stops).map_err(|stop| {
+            InputError::new(format!("{} does not repeat {name}: {}", program.path.display(), stop.message))
+                .about(&terminal::place(&job.locate(stop.site)))
+                .with_help("give the program and the arguments that made the trace")
+        })?;
+        show_output(&job, &mut report);
+        report.text.facts.push(("program", format!("{} made the same calls", program.path.display())));
+        Ok(report)
+    }
+}
+
+/// The most real time, and the flag of Ctrl-C.
+type Budgets<'a> = (Option<Duration>, &'a Option<Arc<AtomicBool>>);
+
+/// "ring.c:12".
+fn brief(at: &Location) -> String {
+    if at.line == 0 { at.file.clone() } else { format!("{}:{}", at.file, at.line) }
+}
+
+fn incomplete(job: &Compiled, stop: &Stop) -> Verdict {
+    Verdict::Incomplete {
+        message: format!("{}; it was last seen at {}", stop.message, brief(&job.locate(stop.site))),
+    }
+}
+
+/// A rank that cannot be followed ends a search as a mistake in a scenario does, but it is no bad input.
+fn or_incomplete(
+    result: Result<Report, InputError>,
+    case: &Case,
+    job: &Compiled,
+    figures: Figures,
+) -> Result<Report, InputError> {
+    match (result, job.trouble()) {
+        (Err(_), Some(stop)) => Ok(case.load("portable")?.report(incomplete(job, &stop), figures)),
+        (result, _) => result,
+    }
+}
+
+fn show_output(job: &Compiled, report: &mut Report) {
+    report.output = job.output().into_iter().map(|(rank, text)| Printed { rank, text }).collect();
+    let mut lines: Vec<String> = (report.output.iter())
+        .flat_map(|Printed { rank, text }| text.lines().map(move |line| format!("  rank {rank} | {line}\n")))
+        .collect();
+    if let (Some(cut @ 1..), Some(_)) = (lines.len().checked_sub(LINES_SHOWN_MAX), report.violated()) {
+        lines.splice(..cut, [format!("  … {}; --json has them all\n", counted(cut as u64, "earlier line"))]);
+    }
+    if !lines.is_empty() {
+        report.text.before.insert(0, format!("Output of this run\n{}", lines.concat()));
+    }
+}
