@@ -215,6 +215,12 @@ pub(crate) struct Loaded {
 }
 
 impl Loaded {
+    /// Whether a rank may have to pick among senders, or is asked to be fair. If not, service tells nothing.
+    pub fn may_pick_senders(&self) -> bool {
+        self.job.properties().max_bypass.is_some()
+            || self.scenario.as_ref().is_none_or(Scenario::may_pick_senders)
+    }
+
     /// The user's policy, if there is one. Ask `policy_mistake` about it after the job.
     pub fn policy(&self) -> Option<PolicyFactory> {
         self.case.policy.clone().map(|make| self.policy_mistake.guard(make))

@@ -22,7 +22,7 @@ impl Case {
         let job = &case.job;
         // One run's times say nothing about a sweep, and an adversarial run has none.
         let timed = options.runs == 1 && options.schedule != Some(Schedule::Adversarial);
-        let mut watch = Watch::new(job, timed);
+        let mut watch = Watch::new(job, timed && case.may_pick_senders());
         if options.runs == 1 {
             watch.follow(&case, Origin::Sim, !timed)?;
         }

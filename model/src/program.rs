@@ -12,6 +12,10 @@ pub trait Program: State {
     /// Is told the rank's virtual time before [`Program::resume`], in runs that have one.
     #[inline]
     fn set_clock(&mut self, _now_ns: u64) {}
+
+    /// Is told that it will soon be resumed, and may [`preload`](crate::preload) its variables.
+    #[inline]
+    fn preload(&self) {}
 }
 
 /// Why a program cannot go on.
@@ -115,6 +119,11 @@ impl Program for Box<dyn Program + Send + '_> {
     #[inline]
     fn set_clock(&mut self, now_ns: u64) {
         (**self).set_clock(now_ns);
+    }
+
+    #[inline]
+    fn preload(&self) {
+        (**self).preload();
     }
 }
 

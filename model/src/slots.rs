@@ -58,6 +58,12 @@ impl<T> Slots<T> {
         self.values.get_mut(id as usize)?.as_mut()
     }
 
+    /// See [`preload`](crate::preload).
+    #[inline]
+    pub fn preload(&self) {
+        crate::preload(&self.values);
+    }
+
     /// How many values there are.
     pub fn len(&self) -> usize {
         self.values.len() - self.free.len()

@@ -182,6 +182,12 @@ impl Progress {
         }
     }
 
+    /// Whether any link is ever skipped.
+    #[inline]
+    pub fn backs_off(&self) -> bool {
+        self.links[..self.used].iter().any(|link| link.backoff > 0)
+    }
+
     /// How often each link, by [`Distance`], would be polled in so many turns that find nothing.
     #[inline]
     pub fn idle_polls(&self, turns: u64) -> [u64; 3] {

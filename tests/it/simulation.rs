@@ -1,6 +1,6 @@
 //! `rendez sim` from the command line: what a seed repeats, and the costs of progress.
 
-use crate::support::rendez;
+use crate::support::{Scratch, rendez};
 
 #[test]
 fn a_sweep_prints_the_same_bytes_on_any_number_of_threads() {
@@ -32,5 +32,36 @@ fn back_off_recovers_the_polls_of_an_idle_link_and_not_the_interrupts() {
     ] {
         let found = 100 * time(settings) / ideal;
         assert!(percent.contains(&found), "{settings}: {found}%");
+    }
+}
+
+#[test]
+fn service_is_told_only_where_a_rank_picks_among_senders() {
+    for (receives, told) in [
+        ("recv(from=1); recv(from=2)", false),
+        ("repeat 2 { recv(from=any) }", true),
+        ("who = any; repeat 2 { recv(from=who) }", true),
+        ("r[0] = irecv(from=1); r[1] = irecv(from=2); repeat 2 { waitany(r) }", true),
+    ] {
+        let scenario = format!(
+            "[[process]]\nranks = '0'\nprogram = '{receives}'\n[[process]]\nranks = '1..3'\nprogram = 'send(to=0)'"
+        );
+        let ran = Scratch::new().write("s.toml", &scenario).rendez("sim s.toml").exits(0);
+        assert_eq!(ran.stdout.contains("Service at rank 0"), told, "{receives}");
+    }
+}
+
+#[test]
+fn a_ready_send_behind_another_message_needs_a_second_receive() {
+    for (receiver, status) in [("signal(); q = irecv(from=0)", 1), ("q = irecv(from=0); signal()", 0)] {
+        let scenario = format!(
+            "profile = 'openmpi-5-sm'
+             [[process]]\nranks = '0'\nprogram = 'await(); s = isend(to=1); rsend(to=1); wait(s)'
+             [[process]]\nranks = '1'\nprogram = 'r = irecv(from=0); {receiver}; waitall(r, q)'"
+        );
+        for command in ["check s.toml --json", "sim s.toml --runs 200 --json"] {
+            let ran = Scratch::new().write("s.toml", &scenario).rendez(command).exits(status);
+            assert_eq!(ran.json()["property"] == "usage", status == 1, "{command}");
+        }
     }
 }

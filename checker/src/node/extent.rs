@@ -86,8 +86,16 @@ impl Pieces {
     }
 
     /// Returns the first byte that had been written before.
-    #[inline]
+    #[inline(always)]
     pub fn write(&mut self, at: u64, extent: Extent) -> Option<u64> {
+        if self.0.is_empty() {
+            self.0.push((at, extent));
+            return None;
+        }
+        self.write_among(at, extent)
+    }
+
+    fn write_among(&mut self, at: u64, extent: Extent) -> Option<u64> {
         let end = at + extent.len;
         let first = self.0.partition_point(|(start, old)| start + old.len <= at);
         let overlaps = self.0.get(first).map(|(start, _)| *start).filter(|&start| start < end);

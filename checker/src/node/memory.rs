@@ -41,6 +41,7 @@ struct Block {
 }
 
 impl Block {
+    #[inline(always)]
     fn new(role: Role, len: u64, pieces: Pieces) -> Block {
         Block { role, len, area: None, lent: 0, damaged: None, pieces }
     }
@@ -95,6 +96,11 @@ impl Memory {
     #[inline]
     fn rare(&mut self) -> &mut Rare {
         self.rare.get_or_insert_default()
+    }
+
+    #[inline]
+    pub fn preload(&self) {
+        rendez_model::preload(&self.user);
     }
 
     /// Sets up the buffer of an operation that the program starts. `identity` names a send's message.
@@ -161,7 +167,7 @@ impl Memory {
         block.filter(|block| block.lent == 0 && block.damaged.is_none()).map(drop).ok_or(Misuse::Freed)
     }
 
-    #[inline]
+    #[inline(always)]
     fn block(&mut self, span: Span) -> Result<&mut Block, Misuse> {
         let block = match span.buffer {
             Buffer::User(request) => self.user.get_mut(request.index()).and_then(Option::as_mut),

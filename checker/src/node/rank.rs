@@ -19,7 +19,7 @@ pub trait Judge<W> {
 }
 
 impl<W: World + Listener> Judge<W> for Monitor {
-    #[inline]
+    #[inline(always)]
     fn observe(&mut self, event: &Event<'_>, world: &mut W) {
         if let Err(violation) = Monitor::observe(self, event, world) {
             world.violated(violation);
@@ -139,6 +139,16 @@ impl<P: Program, J> Node<P, J> {
         J: Judge<W>,
     {
         self.split(world).1.memory(|memory| memory.write(into, bytes));
+    }
+}
+
+impl<P: Program> Node<P> {
+    /// See [`rendez_model::preload`]. The node itself should have been fetched already. The program is left out.
+    #[inline]
+    pub fn preload(&self) {
+        self.process.engine.preload();
+        self.monitor.preload();
+        self.machine.memory.preload();
     }
 }
 

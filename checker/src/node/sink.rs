@@ -63,7 +63,7 @@ fn strikes(left: &mut u32, fault: Choice, world: &mut impl World) -> bool {
 
 impl<W: World, J: Judge<W>> Orders<'_, W, J> {
     /// Uses the memory, and reports any misuse.
-    #[inline]
+    #[inline(always)]
     pub fn memory<T>(&mut self, using: impl FnOnce(&mut Memory) -> Result<T, Misuse>) -> Option<T> {
         using(&mut self.machine.memory).map_err(|misuse| self.misused(misuse)).ok()
     }
@@ -81,12 +81,12 @@ impl<W: World, J: Judge<W>> Orders<'_, W, J> {
         self.event(&Event::Misused(misuse));
     }
 
-    #[inline]
+    #[inline(always)]
     fn read(&mut self, span: Span) -> Extent {
         self.memory(|memory| memory.read(span)).unwrap_or(Extent::garbage(span.len))
     }
 
-    #[inline]
+    #[inline(always)]
     fn fill(&mut self, into: Span, extent: Extent) {
         self.world.copied(into.len);
         self.memory(|memory| memory.write(into, extent));
@@ -125,7 +125,7 @@ impl<W: World, J: Judge<W>> Orders<'_, W, J> {
         (Bytes { span: Some(span), extent: self.read(span) }, linked.unwrap_or(key))
     }
 
-    #[inline]
+    #[inline(always)]
     fn open(&mut self, operation: &Operation) {
         let (source, judge) = (self.machine.rank, &*self.judge);
         self.machine.memory.open(operation, |to| Identity { source, ordinal: judge.next_ordinal(to) });
@@ -239,7 +239,7 @@ impl<W: World, J: Judge<W>> Sink for Orders<'_, W, J> {
         self.memory(|memory| memory.reduce(op, from, into));
     }
 
-    #[inline]
+    #[inline(always)]
     fn complete(&mut self, request: Request, _: &Status) -> Contents {
         let rank = self.machine.rank;
         self.memory(|memory| memory.complete(request, rank)).unwrap_or(Contents::Untouched)
@@ -250,7 +250,7 @@ impl<W: World, J: Judge<W>> Sink for Orders<'_, W, J> {
         self.world.choose(what, count)
     }
 
-    #[inline]
+    #[inline(always)]
     fn event(&mut self, event: &Event<'_>) {
         if let Event::Called(call, site) = event {
             self.machine.site = *site;

@@ -1,4 +1,7 @@
 //! What happens next in a timed run, earliest first.
+//!
+//! A small job keeps all its entries in one binary heap. In a large one the heap holds only the next few, and
+//! the rest wait in the buckets of a radix heap (Ahuja and others, 1990), which are read and written in sequence.
 
 use super::clock::NEVER;
 use rendez_model::Rank;
@@ -13,34 +16,148 @@ pub(super) enum Entry {
     Turn(Rank),
 }
 
-/// Each entry is one integer, so that comparing two takes no branch.
-#[derive(Default)]
-pub(super) struct Agenda(BinaryHeap<Reverse<u128>>);
+/// A time and an entry as one integer, so that comparing two takes no branch.
+type Packed = u128;
 
-const TURN: u128 = 1 << 32;
+const TURN: Packed = 1 << 32;
+const EMPTY: Packed = Packed::MAX;
+
+/// At least so many entries move from the buckets to the heap at once, if there are so many.
+const BATCH: usize = 16;
+
+/// A bucket above this one spans too much time to be moved whole: all that came to be added would join the heap.
+const WHOLE_BUCKET_MAX: u32 = 64 + 8;
+
+#[inline]
+fn unpack(packed: Packed) -> (u64, Entry) {
+    let number = packed as u32;
+    ((packed >> 64) as u64, if packed & TURN == 0 { Entry::Chore(number) } else { Entry::Turn(Rank(number)) })
+}
+
+pub(super) struct Agenda {
+    /// The entries up to `bound`, but for `fresh`.
+    heap: BinaryHeap<Reverse<Packed>>,
+    /// The earliest of them that was added since the last was taken. It is often the next, and otherwise
+    /// takes the place of the heap's top, which saves one pass through the heap.
+    fresh: Packed,
+    bound: Packed,
+    /// The later entries, by the highest bit in which they differ from `bound`.
+    buckets: Vec<Vec<Packed>>,
+    /// A bit for each bucket that is not empty.
+    occupied: u128,
+    first_time: u64,
+    /// The ranks whose turns have moved to the heap, until somebody clears the list.
+    pub upcoming: Vec<Rank>,
+}
 
 impl Agenda {
+    pub fn new(large: bool) -> Agenda {
+        Agenda {
+            heap: BinaryHeap::new(),
+            fresh: EMPTY,
+            bound: if large { 0 } else { Packed::MAX },
+            buckets: vec![Vec::new(); if large { Packed::BITS as usize } else { 0 }],
+            occupied: 0,
+            first_time: NEVER,
+            upcoming: Vec::new(),
+        }
+    }
+
     #[inline]
     pub fn add(&mut self, at: u64, entry: Entry) {
         let entry = match entry {
-            Entry::Chore(channel) => u128::from(channel),
-            Entry::Turn(rank) => TURN | u128::from(rank.0),
+            Entry::Chore(channel) => Packed::from(channel),
+            Entry::Turn(rank) => TURN | Packed::from(rank.0),
         };
-        self.0.push(Reverse(u128::from(at) << 64 | entry));
+        let packed = Packed::from(at) << 64 | entry;
+        self.first_time = at.min(self.first_time);
+        if packed > self.bound {
+            return self.postpone(packed);
+        }
+        let later = packed.max(self.fresh);
+        self.fresh = packed.min(self.fresh);
+        if later != EMPTY {
+            self.heap.push(Reverse(later));
+        }
     }
 
     #[inline]
     pub fn next(&mut self) -> Option<(u64, Entry)> {
-        let Reverse(packed) = self.0.pop()?;
-        let number = packed as u32;
-        Some((
-            (packed >> 64) as u64,
-            if packed & TURN == 0 { Entry::Chore(number) } else { Entry::Turn(Rank(number)) },
-        ))
+        // Two, so that the one after the first is known as well.
+        if self.occupied != 0 && self.heap.len() < 2 {
+            self.refill();
+        }
+        let mut first = std::mem::replace(&mut self.fresh, EMPTY);
+        if first == EMPTY {
+            first = self.heap.pop()?.0;
+        } else if let Some(mut top) = self.heap.peek_mut().filter(|top| top.0 < first) {
+            std::mem::swap(&mut top.0, &mut first);
+        }
+        self.first_time = self.heap.peek().map_or(NEVER, |top| unpack(top.0).0);
+        Some(unpack(first))
     }
 
     #[inline]
     pub fn first_time(&self) -> u64 {
-        self.0.peek().map_or(NEVER, |Reverse(packed)| (packed >> 64) as u64)
+        self.first_time
+    }
+
+    fn postpone(&mut self, packed: Packed) {
+        let bucket = (packed ^ self.bound).ilog2();
+        self.buckets[bucket as usize].push(packed);
+        self.occupied |= 1 << bucket;
+    }
+
+    /// Raises the bound into the lowest bucket, again and again. Those above it stay as they are.
+    #[inline(never)]
+    fn refill(&mut self) {
+        while self.occupied != 0 && self.heap.len() < BATCH {
+            let bucket = self.occupied.trailing_zeros();
+            self.occupied ^= 1 << bucket;
+            let mut entries = std::mem::take(&mut self.buckets[bucket as usize]);
+            let whole = entries.len() <= BATCH && bucket <= WHOLE_BUCKET_MAX;
+            let bound = if whole { entries.iter().max() } else { entries.iter().min() };
+            self.bound = *bound.expect("the bucket is occupied");
+            for packed in entries.drain(..) {
+                if packed > self.bound {
+                    self.postpone(packed);
+                    continue;
+                }
+                self.heap.push(Reverse(packed));
+                if let (_, Entry::Turn(rank)) = unpack(packed) {
+                    self.upcoming.push(rank);
+                }
+            }
+            self.buckets[bucket as usize] = entries;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::dice::Dice;
+    use super::*;
+
+    #[test]
+    fn entries_come_out_in_order_whatever_their_number_and_spread() {
+        for (large, spread) in [(false, 1000), (true, 1), (true, 40), (true, 10_000), (true, 1 << 40)] {
+            let (mut agenda, mut sorted, mut now) = (Agenda::new(large), BinaryHeap::new(), 0);
+            let mut dice = Dice::new(spread, 0).schedule;
+            for step in 0..6000 {
+                for _ in 0..dice.below(if step < 1000 { 5 } else { 2 }) {
+                    let (at, turn, number) =
+                        (now + dice.below(spread), dice.one_in(2), dice.below(500) as u32);
+                    agenda.add(at, if turn { Entry::Turn(Rank(number)) } else { Entry::Chore(number) });
+                    sorted.push(Reverse((at, turn, number)));
+                }
+                assert_eq!(agenda.first_time(), sorted.peek().map_or(NEVER, |first| first.0.0));
+                let taken = agenda.next().map(|(at, entry)| match entry {
+                    Entry::Chore(channel) => (at, false, channel),
+                    Entry::Turn(rank) => (at, true, rank.0),
+                });
+                assert_eq!(taken.map(Reverse), sorted.pop());
+                now = taken.map_or(now, |(at, ..)| at);
+            }
+        }
     }
 }

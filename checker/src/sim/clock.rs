@@ -30,7 +30,7 @@ impl Activity {
         [Compute, Calls, Copying, Polling(Own), Polling(Local), Polling(Remote), Registration, Waiting]
     };
 
-    #[inline]
+    #[inline(always)]
     pub fn of(self, spent: &mut Spent) -> &mut u64 {
         match self {
             Activity::Compute => &mut spent.compute_ns,
@@ -106,7 +106,7 @@ impl Clock {
     }
 
     /// Works for so long, with jitter.
-    #[inline]
+    #[inline(always)]
     pub fn charge(&mut self, activity: Activity, ns: u64, dice: &mut Dice) {
         if ns > 0 {
             let ns = dice.stretch(ns);
@@ -115,21 +115,21 @@ impl Clock {
     }
 
     /// Works for exactly so long.
-    #[inline]
+    #[inline(always)]
     pub fn work(&mut self, activity: Activity, ns: u64, dice: &mut Dice) {
         self.book(activity, ns);
         self.run(ns, dice);
     }
 
     /// Says what time that has passed, or is about to, was for.
-    #[inline]
+    #[inline(always)]
     pub fn book(&mut self, activity: Activity, ns: u64) {
         let total = activity.of(&mut self.spent);
         *total = total.saturating_add(ns);
     }
 
     /// Runs for so long, and is interrupted meanwhile. The caller books the time.
-    #[inline]
+    #[inline(always)]
     pub fn run(&mut self, ns: u64, dice: &mut Dice) {
         self.now = self.now.saturating_add(ns).min(LATEST);
         if !self.pauses.is_empty() {

@@ -87,7 +87,7 @@ impl Dice {
     }
 
     /// A cost, stretched by up to the profile's jitter.
-    #[inline]
+    #[inline(always)]
     pub fn stretch(&mut self, ns: u64) -> u64 {
         match ns.saturating_mul(self.jitter_percent) / 100 {
             0 => ns,

@@ -12,16 +12,22 @@ pub(super) fn spin(progress: &mut Progress, poll_ns: [u64; 3], ns: u64, clock: &
         (0..3).map(|via| polls[via].saturating_mul(poll_ns[via])).fold(0, u64::saturating_add)
     };
     let idle_ns = |turns| cost(progress.idle_polls(turns));
-    let longest_turn = cost(progress.idle_polls(u64::MAX).map(|polls| polls.min(1)));
+    let backs_off = progress.backs_off();
+    let full_turn = progress.idle_polls(if backs_off { u64::MAX } else { 1 }).map(|polls| polls.min(1));
+    let longest_turn = cost(full_turn);
     if longest_turn == 0 {
         progress.rouse();
         progress.begin();
         return clock.book(Activity::Waiting, ns);
     }
     // The wait ends within the turn after these, which must therefore poll something.
-    let turns = last_within((ns - 1) / longest_turn, |turns| idle_ns(turns) < ns);
-    let mut polls = progress.idle_polls(turns);
-    progress.pass_idle(turns);
+    let mut turns = (ns - 1) / longest_turn;
+    let mut polls = full_turn.map(|polls| polls * turns);
+    if backs_off {
+        turns = last_within(turns, |turns| idle_ns(turns) < ns);
+        polls = progress.idle_polls(turns);
+        progress.pass_idle(turns);
+    }
     progress.begin();
     while let Some(via) = progress.link().filter(|_| cost(polls) < ns) {
         polls[via as usize] += 1;

@@ -173,10 +173,9 @@ impl<'a, P: Program, O: Observer> Job<'a, P, O> {
         self.signals.get(&counter)?.front().copied()
     }
 
-    /// The rank's deferred steps, in place of what `inputs` held.
-    pub fn inputs(&mut self, rank: Rank, inputs: &mut Vec<Input>, limit: usize, from: Rank) {
-        inputs.clear();
-        self.nodes[rank.index()].process.engine.inputs(inputs, limit, from);
+    #[inline]
+    pub fn engine_mut(&mut self, rank: Rank) -> &mut Engine<Extent> {
+        &mut self.nodes[rank.index()].process.engine
     }
 
     /// The rank's call returns, and it makes the next.
@@ -273,7 +272,7 @@ impl<'a, P: Program, O: Observer> Job<'a, P, O> {
     /// The list in which a recorded step names its deferred step.
     pub fn all_inputs(&mut self, rank: Rank) -> Vec<Input> {
         let mut all = Vec::new();
-        self.inputs(rank, &mut all, usize::MAX, Rank(0));
+        self.engine_mut(rank).inputs(&mut all, usize::MAX, Rank(0));
         all.sort_unstable();
         all
     }
@@ -284,7 +283,7 @@ impl<'a, P: Program, O: Observer> Job<'a, P, O> {
     }
 
     /// Ends a step: the other monitors hear of it, and it is recorded and counted.
-    #[inline]
+    #[inline(always)]
     fn settle(&mut self, action: impl FnOnce() -> Action) {
         let rank = self.scene.rank;
         if !self.scene.notices.is_empty() || self.scene.ready_send.is_some() {
@@ -293,12 +292,8 @@ impl<'a, P: Program, O: Observer> Job<'a, P, O> {
         if let Some(watched) = self.loops[rank.index()].as_mut().filter(|_| self.scene.traits.eventful) {
             watched.reset();
         }
-        if let Some(answered) = &mut self.scene.dice.tape.taken {
-            let step = Move { rank, action: action(), choices: std::mem::take(answered) };
-            self.scene.observer.step(&step);
-            if let Some(moves) = &mut self.moves {
-                moves.push(step);
-            }
+        if self.scene.dice.tape.taken.is_some() {
+            self.write_down(rank, action());
         }
         self.steps += 1;
         self.scene.untimed_now.iter_mut().for_each(|now| *now += 1);
@@ -306,6 +301,19 @@ impl<'a, P: Program, O: Observer> Job<'a, P, O> {
         let spent = self.scene.events > self.budget.events || self.steps > self.budget.steps;
         if spent || self.steps.is_multiple_of(STEPS_BETWEEN_CHECKS) {
             self.check_budget(spent);
+        }
+    }
+
+    #[inline(never)]
+    fn write_down(&mut self, rank: Rank, action: Action) {
+        let step = Move {
+            rank,
+            action,
+            choices: self.scene.dice.tape.taken.replace(Vec::new()).unwrap_or_default(),
+        };
+        self.scene.observer.step(&step);
+        if let Some(moves) = &mut self.moves {
+            moves.push(step);
         }
     }
 

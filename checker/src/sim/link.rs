@@ -30,6 +30,11 @@ impl Carry for Bytes {
     fn fill(self, _: &Extent) {}
 }
 
+#[cold]
+fn no_such(peer: Rank) -> LinkError {
+    LinkError { peer: Some(peer), cause: format!("there is no rank {peer}") }
+}
+
 /// One rank's end of one link, for the length of an order.
 pub(super) struct End<'a, B: Carry> {
     pub network: &'a mut Network<B>,
@@ -45,21 +50,21 @@ impl<B: Carry> End<'_, B> {
         &self.network.links[self.via as usize]
     }
 
-    #[inline]
+    #[inline(always)]
     fn charge(&mut self, activity: Activity, ns: u64) {
         self.clock.charge(activity, ns, self.dice);
     }
 
-    #[inline]
+    #[inline(always)]
     fn channel(&mut self, to: Route, kind: Kind) -> Result<u32, LinkError> {
         if to.peer.index() >= self.network.ports.len() {
-            return Err(LinkError { peer: Some(to.peer), cause: format!("there is no rank {}", to.peer) });
+            return Err(no_such(to.peer));
         }
         Ok(self.network.channel(self.rank, to, kind, self.via))
     }
 
     /// Occupies a lane's wire for so long, after whatever it already has. Returns when the wire is free.
-    #[inline]
+    #[inline(always)]
     fn transmit(&mut self, lane: u8, ns: u64) -> u64 {
         if self.via == Distance::Own {
             return self.clock.now.saturating_add(self.dice.stretch(ns));
@@ -73,7 +78,7 @@ impl<B: Carry> End<'_, B> {
         wires[wire]
     }
 
-    #[inline]
+    #[inline(always)]
     fn cross(&mut self, left: u64) -> u64 {
         left.saturating_add(self.dice.stretch(self.costs().latency_ns))
     }
@@ -95,12 +100,12 @@ impl<B: Carry> End<'_, B> {
     }
 
     /// The first channel that is due and wanted. Those passed over stay so until [`End::reconsider`].
-    #[inline]
+    #[inline(always)]
     pub fn select(&mut self, wanted: impl Fn(Rank, u64) -> bool) -> Option<u32> {
         loop {
             let heads = &mut self.network.ports[self.rank.index()].heads[self.via as usize];
-            heads.peek().filter(|Reverse((due, _))| *due <= self.clock.now)?;
-            let Reverse((due, channel)) = heads.pop()?;
+            heads.peek().filter(|Reverse((due, ..))| *due <= self.clock.now)?;
+            let Reverse((due, channel, _)) = heads.pop()?;
             match self.network.head(channel)?.cargo {
                 Cargo::Packet { len, .. } if !wanted(self.network.address(channel).peer, len) => {
                     self.network.ports[self.rank.index()].declined.push((due, channel));
@@ -149,7 +154,7 @@ impl<B: Carry> Chore<B> {
 
 impl<B: Carry> Network<B> {
     /// Takes a parcel from a polled channel.
-    #[inline]
+    #[inline(always)]
     pub fn receive(&mut self, channel: u32, overtakes: u32, now: u64) -> Polled<B> {
         let Address { owner, peer, via, .. } = self.address(channel);
         let Parcel { cargo, due, .. } = self.take(channel, overtakes, now);
@@ -177,7 +182,7 @@ impl<B: Carry> Network<B> {
     }
 
     /// What [`Network::receive`] would return from the head of this channel.
-    #[inline]
+    #[inline(always)]
     pub fn preview(&self, channel: u32) -> Arrival {
         let peer = self.address(channel).peer;
         match self.head(channel).map(|parcel| &parcel.cargo) {

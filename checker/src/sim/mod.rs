@@ -3,6 +3,7 @@
 
 mod adversary;
 mod agenda;
+mod ahead;
 mod clock;
 mod dice;
 mod idle;

@@ -2,7 +2,7 @@
 
 use super::clock::{LATEST, NEVER};
 use crate::node::{Backlog, LinkModel, Matcher};
-use rendez_model::{FastMap, Rank};
+use rendez_model::{NearMap, Rank, preload};
 use rendez_protocols::link::{Header, Remote, Route, Token};
 use rendez_protocols::profile::{Distance, LinkProfile};
 use slab::Slab;
@@ -90,14 +90,14 @@ pub(super) struct Channel {
     retry_at: u64,
 }
 
-/// Channels by when their first parcel is due.
-pub(super) type Heads = BinaryHeap<Reverse<(u64, u32)>>;
+/// Channels by when their first parcel is due, each with that parcel.
+pub(super) type Heads = BinaryHeap<Reverse<(u64, u32, u32)>>;
 
 /// One rank's part of the network.
 #[derive(Default)]
 pub(super) struct Port {
     /// The channels that this rank's orders go into or finish in, by [`Port::key`].
-    routes: FastMap<u64, u32>,
+    routes: NearMap<u64, u32>,
     /// The polled channels of each link.
     pub heads: [Heads; 3],
     /// Heads that this turn of progress has declined.
@@ -155,7 +155,7 @@ impl<B: Carry> Network<B> {
     /// The same, if there has been traffic.
     #[inline]
     pub fn find(&self, rank: Rank, to: Route, kind: Kind) -> Option<u32> {
-        self.ports.get(rank.index())?.routes.get(&Port::key(to, kind)).copied()
+        self.ports.get(rank.index())?.routes.get(Port::key(to, kind))
     }
 
     #[cold]
@@ -175,7 +175,7 @@ impl<B: Carry> Network<B> {
             stalled: false,
             retry_at: 0,
         });
-        self.ports[rank.index()].routes.insert(Port::key(to, kind), channel);
+        self.ports[rank.index()].routes.entry(Port::key(to, kind), channel);
         channel
     }
 
@@ -190,11 +190,28 @@ impl<B: Carry> Network<B> {
         self.parcels.get(self.channels[channel as usize].head as usize)
     }
 
+    /// See [`preload`]. The rank's port should have been fetched already.
+    #[inline]
+    pub fn preload_heads(&self, rank: Rank) {
+        self.ports[rank.index()].heads.iter().for_each(|heads| preload(heads.as_slice()));
+    }
+
+    /// The same for the parcels that each link is likely to give first, once the heads have been fetched.
+    #[inline]
+    pub fn preload_parcels(&self, rank: Rank) {
+        for &Reverse((_, channel, parcel)) in
+            self.ports[rank.index()].heads.iter().flat_map(|heads| heads.iter().take(3))
+        {
+            preload(&self.channels[channel as usize..=channel as usize]);
+            preload(std::slice::from_ref(&self.parcels[parcel as usize]));
+        }
+    }
+
     /// When the first parcel that `rank` must poll for is due.
     #[inline]
     pub fn next_due(&self, rank: Rank) -> u64 {
         let heads = &self.ports[rank.index()].heads;
-        heads.iter().filter_map(Heads::peek).fold(NEVER, |first, Reverse((due, _))| first.min(*due))
+        heads.iter().filter_map(Heads::peek).fold(NEVER, |first, Reverse((due, ..))| first.min(*due))
     }
 
     /// Adds a parcel. It is held back if it would overtake another.
@@ -217,9 +234,9 @@ impl<B: Carry> Network<B> {
     /// Lists a polled channel among its owner's heads.
     #[inline]
     pub fn queue(&mut self, channel: u32, due: u64) {
-        let Address { owner, kind, via, .. } = self.address(channel);
+        let Channel { address: Address { owner, kind, via, .. }, head, .. } = self.channels[channel as usize];
         if self.timed && kind.polled() {
-            self.ports[owner.index()].heads[via as usize].push(Reverse((due, channel)));
+            self.ports[owner.index()].heads[via as usize].push(Reverse((due, channel, head)));
         }
     }
 
@@ -256,7 +273,7 @@ impl<B: Carry> Network<B> {
     }
 
     /// Takes a receive descriptor of a channel of packets, unless the receiver is not ready.
-    #[inline]
+    #[inline(never)]
     pub fn admit(&mut self, channel: u32, header: &Header, len: u64, now: u64) -> bool {
         let refused =
             self.model.is_some() && self.ask(channel, |model, backlog| model.refuses(backlog, header, len));
@@ -293,7 +310,7 @@ impl<B: Carry> Network<B> {
     }
 
     /// How many others each packet that may come out next would overtake. Empty without a user's model.
-    #[inline]
+    #[inline(always)]
     pub fn overtakers(&self, channel: u32) -> Vec<u32> {
         if self.model.is_none() || self.address(channel).kind != Kind::Packet {
             return Vec::new();

@@ -147,7 +147,7 @@ impl<O: Observer> World for Scene<'_, O> {
         if goes_on { &mut self.bypass } else { &mut self.violation }.get_or_insert(violation);
     }
 
-    #[inline]
+    #[inline(always)]
     fn event(&mut self, event: &Event<'_>) {
         self.observer.event(self.rank, self.untimed_now.unwrap_or_else(|| self.now()), event);
         match event {

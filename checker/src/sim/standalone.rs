@@ -115,7 +115,7 @@ impl<B: Addressed> Link<B> for SimulatedLink<B> {
     fn poll(&mut self, wanted: impl Fn(Rank, u64) -> bool) -> Result<Option<Arrival>, LinkError> {
         let mut shared = self.shared.lock().unwrap_or_else(PoisonError::into_inner);
         let heads = &shared.network.ports[self.rank.index()].heads[Distance::Remote as usize];
-        let all_due = heads.iter().map(|Reverse((due, _))| *due).max().unwrap_or(0);
+        let all_due = heads.iter().map(|Reverse((due, ..))| *due).max().unwrap_or(0);
         let retry_ns = shared.network.links[Distance::Remote as usize].retry_ns;
         shared.clock.now = all_due.max(shared.clock.now.saturating_add(retry_ns));
         let arrival = shared.end(self.rank).poll(wanted)?;

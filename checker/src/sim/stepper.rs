@@ -126,8 +126,11 @@ impl<'j, 'a, P: Program, O: Observer> Stepper<'j, 'a, P, O> {
             Actor::Retry => self.retry(rank),
             Actor::Matching | Actor::Buffering => {
                 let from = Rank(self.draw(self.seats.len()) as u32);
-                self.job.inputs(rank, &mut self.inputs, INPUTS_MAX, from);
-                self.inputs.retain(|input| matches!(input, Input::Release(_)) == (actor == Actor::Buffering));
+                self.inputs.clear();
+                match actor {
+                    Actor::Matching => self.job.engine_mut(rank).matches(&mut self.inputs, INPUTS_MAX, from),
+                    _ => self.job.engine_mut(rank).releases(&mut self.inputs, INPUTS_MAX),
+                }
                 let pick = self.draw(self.inputs.len());
                 self.job.apply(rank, self.inputs[pick]);
             }
@@ -288,12 +291,9 @@ impl<'j, 'a, P: Program, O: Observer> Stepper<'j, 'a, P, O> {
 
     /// Finds a rank's first actor that has a step.
     fn refresh(&mut self, rank: Rank) {
-        self.job.inputs(
-            rank,
-            &mut self.inputs,
-            if self.liberties.buffering { INPUTS_MAX } else { 1 },
-            Rank(0),
-        );
+        self.inputs.clear();
+        self.job.engine_mut(rank).matches(&mut self.inputs, 1, Rank(0));
+        self.job.engine_mut(rank).releases(&mut self.inputs, self.liberties.buffering.into());
         let (engine, advances) = (self.job.engine(rank), self.can_advance(rank));
         let must = engine.polls() == Polls::Must;
         let polls = must || (engine.polls() == Polls::May && self.liberties.progress);
@@ -309,7 +309,7 @@ impl<'j, 'a, P: Program, O: Observer> Stepper<'j, 'a, P, O> {
             channel(1),
         ];
         let progress = progress.into_iter().flatten().min().filter(|_| polls);
-        let buffers = self.liberties.buffering && matches!(self.inputs.last(), Some(Input::Release(_)));
+        let buffers = matches!(self.inputs.last(), Some(Input::Release(_)));
         let first = [certain, progress, own(Actor::Buffering, buffers)].into_iter().flatten().min();
         let bound = certain.is_some() || (must && progress.is_some());
         self.bound = self.bound + usize::from(bound) - usize::from(std::mem::replace(&mut seat.bound, bound));

@@ -48,11 +48,12 @@ pub fn simulate<W: Workload>(
     {
         report.shrunk = sweep.shrink(seed, schedule, violation.property)?;
     }
-    let alone = (seed, schedule) == PILOT && found.runs == 1;
+    // Outcomes are compared with the pilot's, and it has none if it did not end cleanly.
+    let compared = || ((seed, schedule) != PILOT || found.runs > 1) && sweep.pilot().outcome.is_some();
     let untested = [
         (Property::Bypass, asked.max_bypass.is_some() && !found.bypassed && !run.bypassed),
         (Property::Starvation, asked.starvation_free),
-        (Property::Race, asked.deterministic && alone),
+        (Property::Race, asked.deterministic && run.verdict == Verdict::Passed && !compared()),
     ];
     Ok(Report {
         verdict: found.limit.map_or(run.verdict, Verdict::Incomplete),

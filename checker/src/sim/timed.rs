@@ -4,9 +4,10 @@
 //! calls that do not poll, and through polls that are less than one latency ahead.
 
 use super::agenda::{Agenda, Entry};
+use super::ahead::Ahead;
 use super::clock::{Activity, END_OF_TIME, LATEST, NEVER};
 use super::job::Job;
-use super::network::{Address, Stir};
+use super::network::{Address, Kind, Stir};
 use super::{Limit, Observer, Schedule, idle};
 use rendez_model::{FastMap, Program, Rank, Request, SendCall};
 use rendez_protocols::profile::{Buffering, Collectives, Distance, Matching};
@@ -16,8 +17,9 @@ use std::collections::BTreeSet;
 /// The most calls in a row that a rank makes ahead of the others.
 const CALLS_AHEAD_MAX: u32 = 32;
 
-/// How many deferred steps are looked at in one go.
-const INPUTS_MAX: usize = 8;
+/// How many legal matches one is drawn from, in a job of up to [`MANY_RANKS`].
+const MATCHES_MAX: usize = 8;
+const MANY_RANKS: u32 = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Phase {
@@ -80,9 +82,10 @@ pub(super) fn run<P: Program, O: Observer>(job: &mut Job<'_, P, O>, schedule: Sc
         retry_at: NEVER,
         computing: 0,
     };
+    let mut ahead = Ahead::new(setup.ranks());
     let mut timed = Timed {
         runners: (0..job.nodes.len()).map(runner).collect(),
-        agenda: Agenda::default(),
+        agenda: Agenda::new(ahead.is_some()),
         lookahead: between().map(|via| profile.link(via).latency_ns).min().filter(|_| !coupled).unwrap_or(0),
         calls_ahead: if coupled { 0 } else { CALLS_AHEAD_MAX },
         poll_ns: Distance::ALL.map(|via| profile.link(via).poll_ns),
@@ -100,6 +103,12 @@ pub(super) fn run<P: Program, O: Observer>(job: &mut Job<'_, P, O>, schedule: Sc
     };
     (0..setup.ranks()).for_each(|rank| timed.agenda.add(0, Entry::Turn(Rank(rank))));
     while let Some((at, entry)) = timed.agenda.next().filter(|_| !timed.job.stopped) {
+        if let Some(ahead) = ahead.as_mut().filter(|_| !timed.agenda.upcoming.is_empty()) {
+            let job = &*timed.job;
+            ahead.fetch(&mut timed.agenda.upcoming, job, &timed.runners, |rank, runner| {
+                job.engine(rank).ready() || job.scene.network.next_due(rank) <= runner.wake
+            });
+        }
         match entry {
             Entry::Turn(rank) if timed.runners[rank.index()].wake != at => {}
             _ if at > END_OF_TIME => timed.job.stop(Limit::VirtualTime),
@@ -131,7 +140,7 @@ impl<P: Program, O: Observer> Timed<'_, '_, P, O> {
     }
 
     /// Whether all that could reach the running rank by its own time has been sent.
-    #[inline]
+    #[inline(always)]
     fn in_step(&self) -> bool {
         let (now, others) = (self.job.scene.now(), self.agenda.first_time());
         now <= END_OF_TIME && (now <= others || now - others < self.lookahead)
@@ -175,8 +184,7 @@ impl<P: Program, O: Observer> Timed<'_, '_, P, O> {
                     self.job.scene.end(via).reconsider();
                 }
             }
-            self.stepped(rank);
-            self.take_deferred(rank);
+            self.stepped(rank, self.job.scene.network.address(channel).kind == Kind::Finished);
         }
         true
     }
@@ -210,7 +218,7 @@ impl<P: Program, O: Observer> Timed<'_, '_, P, O> {
     }
 
     /// When the current call can return, as far as is known.
-    #[inline]
+    #[inline(always)]
     fn free_at(&mut self, rank: Rank) -> u64 {
         let (engine, now) = (self.job.engine(rank), self.job.scene.now());
         match engine.outside() {
@@ -258,8 +266,7 @@ impl<P: Program, O: Observer> Timed<'_, '_, P, O> {
             }
             _ => {}
         }
-        self.stepped(rank);
-        self.take_deferred(rank);
+        self.stepped(rank, true);
         if polls == Polls::Must {
             self.begin_turn(rank);
         }
@@ -274,7 +281,7 @@ impl<P: Program, O: Observer> Timed<'_, '_, P, O> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn begin_turn(&mut self, rank: Rank) {
         let runner = &mut self.runners[rank.index()];
         runner.phase = Phase::Polling;
@@ -283,8 +290,7 @@ impl<P: Program, O: Observer> Timed<'_, '_, P, O> {
             runner.retry_at = NEVER;
             if self.job.engine(rank).has_parked() && !self.job.stopped {
                 self.job.retry(rank);
-                self.stepped(rank);
-                self.take_deferred(rank);
+                self.stepped(rank, true);
             }
         }
     }
@@ -309,28 +315,44 @@ impl<P: Program, O: Observer> Timed<'_, '_, P, O> {
         }
     }
 
+    /// Ends a step of the rank's. `may_release` says whether one of its sends may have become fit to be buffered.
+    #[inline(always)]
+    fn stepped(&mut self, rank: Rank, may_release: bool) {
+        self.spread_news(rank);
+        if self.defers {
+            self.take_deferred(rank, may_release);
+        }
+    }
+
     /// Takes every match that is legal now, and buffers the sends that the schedule buffers.
-    #[inline]
-    fn take_deferred(&mut self, rank: Rank) {
-        while self.defers && !self.job.stopped {
-            let scene = &mut self.job.scene;
-            let from = Rank(scene.dice.schedule.below(scene.setup.ranks().into()) as u32);
-            let limit = if self.small.is_some() { usize::MAX } else { INPUTS_MAX };
-            self.job.inputs(rank, &mut self.inputs, limit, from);
-            let polls = self.job.engine(rank).polls() == Polls::Must;
-            self.inputs.retain(|input| match *input {
-                Input::Match { .. } => polls,
-                Input::Release(request) => match &self.small {
-                    Some(small) => small.get(&(rank, request)) == Some(&true),
-                    None => self.schedule == Schedule::Buffered,
-                },
-            });
+    fn take_deferred(&mut self, rank: Rank, may_release: bool) {
+        let ranks = self.job.scene.setup.ranks();
+        // Among many senders, starting from a random one is choice enough.
+        let limit = if ranks > MANY_RANKS { 1 } else { MATCHES_MAX };
+        while !self.job.stopped {
+            let from = Rank(self.job.scene.dice.schedule.below(ranks.into()) as u32);
+            self.inputs.clear();
+            if self.job.engine(rank).polls() == Polls::Must {
+                self.job.engine_mut(rank).matches(&mut self.inputs, limit, from);
+            }
             if self.inputs.is_empty() {
-                return;
+                break;
             }
             let pick = self.job.scene.dice.schedule.below(self.inputs.len() as u64);
             self.job.apply(rank, self.inputs[pick as usize]);
-            self.stepped(rank);
+            self.spread_news(rank);
+        }
+        let buffers = self.small.is_some() || self.schedule == Schedule::Buffered;
+        if buffers && (may_release || self.job.engine(rank).in_collective()) {
+            self.inputs.clear();
+            self.job.engine_mut(rank).releases(&mut self.inputs, usize::MAX);
+            while let Some(input @ Input::Release(request)) = self.inputs.pop().filter(|_| !self.job.stopped)
+            {
+                if self.small.as_ref().is_none_or(|small| small.get(&(rank, request)) == Some(&true)) {
+                    self.job.apply(rank, input);
+                    self.spread_news(rank);
+                }
+            }
         }
     }
 
@@ -340,15 +362,21 @@ impl<P: Program, O: Observer> Timed<'_, '_, P, O> {
         if let Some(next) = self.job.scene.network.head(channel) {
             self.agenda.add(next.due, Entry::Chore(channel));
         }
-        self.stepped(self.job.scene.rank);
+        self.spread_news(self.job.scene.rank);
     }
 
     /// Passes on the news of a rank's step.
-    #[inline]
-    fn stepped(&mut self, rank: Rank) {
+    #[inline(always)]
+    fn spread_news(&mut self, rank: Rank) {
         if self.job.scene.traits.refused {
             self.runners[rank.index()].retry_at = 0;
         }
+        if !self.job.scene.network.stirs.is_empty() {
+            self.stir();
+        }
+    }
+
+    fn stir(&mut self) {
         while let Some(stir) = self.job.scene.network.stirs.pop() {
             match stir {
                 Stir::Filled { channel, due } => match self.job.scene.network.address(channel) {

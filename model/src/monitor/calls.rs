@@ -1,8 +1,8 @@
 //! What a call starts, and the calls that MPI forbids.
 
 use super::queue::Key;
-use super::records::{Awaited, Open, Phase, Posted};
-use super::{Aside, Attendance, Listener, Monitor, Notice, ReadySend, Started, words};
+use super::records::{Awaited, Counts, Open, Phase, Posted};
+use super::{Aside, Attendance, Listener, Monitor, Notice, ReadySend, Started};
 use crate::{
     Call, Collective, CollectiveCall, Comm, Envelope, Mode, Operation, Pattern, ProbeCall, Property, Quorum,
     REQUESTS_MAX, Rank, RecvCall, Request, SendCall, Site, Source, Tag, Violation,
@@ -46,26 +46,14 @@ impl Monitor {
         Ok(())
     }
 
-    /// Judges another rank's ready send to this one, at the moment of its call.
-    pub fn admit(&self, send: &ReadySend) -> Result<(), Violation> {
-        if self.posted.first(Key::accepting(&send.envelope), |_| true).is_some() {
-            return Ok(());
-        }
-        let (from, to) = (send.envelope.source, self.rank);
-        let summary = format!("rank {from} started a ready send before rank {to} posted its receive");
-        Err(Violation::told(Property::Usage, summary)
-            .noting(from, send.site.0, format!("sent in ready mode ({})", words::details(&send.envelope)))
-            .noting(to, None, "had no receive posted that accepts it".into()))
-    }
-
-    #[inline]
+    #[inline(always)]
     fn enter(&mut self, awaited: Awaited, requests: &[Request], site: Site) {
         (self.awaited, self.site, self.inside) = (awaited, Aside(Some(site)), true);
         self.listed.clear();
         self.listed.extend(requests);
     }
 
-    #[inline]
+    #[inline(always)]
     fn start(
         &mut self,
         operation: &Operation,
@@ -81,7 +69,7 @@ impl Monitor {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn begin(&mut self, request: Request, phase: Phase, site: Site) {
         *self.open(request) = Open { phase, site: Aside(Some(site)), ..Open::default() };
     }
@@ -95,7 +83,7 @@ impl Monitor {
             self.begin(request, Phase::Null, site);
             return Ok(());
         };
-        let sent = &mut self.peers.entry(to).or_default().sent;
+        let sent = &mut self.peers.entry(to, Counts::default()).sent;
         let ordinal = std::mem::replace(sent, sent.wrapping_add(1));
         let held = mode == Mode::Synchronous;
         self.begin(request, Phase::Sending { to, ordinal, held, what: Aside(Some((comm, tag, size))) }, site);
@@ -130,6 +118,7 @@ impl Monitor {
         sources.len() as u32 - 1
     }
 
+    #[inline(never)]
     fn receive_claimed(
         &mut self,
         request: Request,
@@ -149,6 +138,7 @@ impl Monitor {
         Ok(())
     }
 
+    #[inline(never)]
     fn join(
         &mut self,
         call: &CollectiveCall,
@@ -201,25 +191,31 @@ impl Monitor {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn check_unused(&self, request: Request, site: Site) -> Result<(), Violation> {
-        if request.0 >= REQUESTS_MAX {
-            return Err(self.forbidden(site, &format!("has more than {REQUESTS_MAX} requests open")));
+        if request.0 < REQUESTS_MAX && self.phase(request).is_free() {
+            Ok(())
+        } else {
+            Err(self.unusable(request, site))
         }
-        if self.phase(request).is_free() {
-            return Ok(());
-        }
-        let violation = self.forbidden(site, "reused a request that is still active");
-        Err(violation.noting(self.rank, self.origin(request), "started the earlier operation".into()))
     }
 
-    #[inline]
+    #[cold]
+    fn unusable(&self, request: Request, site: Site) -> Violation {
+        if request.0 >= REQUESTS_MAX {
+            return self.forbidden(site, &format!("has more than {REQUESTS_MAX} requests open"));
+        }
+        let violation = self.forbidden(site, "reused a request that is still active");
+        violation.noting(self.rank, self.origin(request), "started the earlier operation".into())
+    }
+
+    #[inline(always)]
     fn check_pattern(&self, pattern: &Pattern, site: Site) -> Result<(), Violation> {
         let peer = if let Source::Rank(rank) = pattern.from { Some(rank) } else { None };
         self.check_names(peer, pattern.comm, pattern.tag, site)
     }
 
-    #[inline]
+    #[inline(always)]
     fn check_names(
         &self,
         peer: Option<Rank>,
@@ -227,15 +223,22 @@ impl Monitor {
         tag: Option<Tag>,
         site: Site,
     ) -> Result<(), Violation> {
+        let exist = peer.is_none_or(|peer| peer.0 < self.ranks)
+            && tag.is_none_or(|tag| tag <= Tag::MAX)
+            && comm <= Comm::MAX;
+        if exist { Ok(()) } else { Err(self.misnamed(peer, comm, tag, site)) }
+    }
+
+    #[cold]
+    fn misnamed(&self, peer: Option<Rank>, comm: Comm, tag: Option<Tag>, site: Site) -> Violation {
         let deed = match (peer, tag) {
             (Some(peer), _) if peer.0 >= self.ranks => {
                 format!("named rank {peer} in a job of {}", self.ranks)
             }
             (_, Some(tag)) if tag > Tag::MAX => format!("named tag {tag}; the largest is {}", Tag::MAX),
-            _ if comm > Comm::MAX => format!("named communicator {comm}; the largest is {}", Comm::MAX),
-            _ => return Ok(()),
+            _ => format!("named communicator {comm}; the largest is {}", Comm::MAX),
         };
-        Err(self.forbidden(site, &deed))
+        self.forbidden(site, &deed)
     }
 
     #[cold]

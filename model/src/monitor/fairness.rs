@@ -102,10 +102,19 @@ impl Monitor {
     /// Runs `work` with the fairness state lifted out, so that it can also read the rest.
     #[inline]
     fn with_fairness<R>(&mut self, work: impl FnOnce(&mut Monitor, &mut Fairness) -> R) -> Option<R> {
-        let mut fairness = self.fairness.take()?;
+        self.fairness.take().map(|fairness| self.beside(fairness, work))
+    }
+
+    /// Out of line, so that a monitor with no fairness to watch pays nothing for it.
+    #[inline(never)]
+    fn beside<R>(
+        &mut self,
+        mut fairness: Box<Fairness>,
+        work: impl FnOnce(&mut Monitor, &mut Fairness) -> R,
+    ) -> R {
         let result = work(self, &mut fairness);
         self.fairness = Some(fairness);
-        Some(result)
+        result
     }
 
     /// If a wildcard has picked a new message, makes victims of the other senders that it could have picked.

@@ -1,7 +1,7 @@
 //! Which message a match, a probe or a cancel must mean, by MPI's two rules of order.
 
 use super::queue::Key;
-use super::records::{Awaited, Message, Phase};
+use super::records::{Awaited, Counts, Message, Phase};
 use super::{Listener, Monitor, Notice, Started, words};
 use crate::{Envelope, ProbeCall, Property, Rank, Request, Site, Violation};
 
@@ -19,19 +19,19 @@ impl Monitor {
     #[inline]
     pub(super) fn announce(&mut self, source: Rank, send: Started) {
         let Started { comm, tag, size, value, synchronous, exempt, site } = send;
-        let heard = &mut self.peers.entry(source).or_default().heard;
+        let heard = &mut self.peers.entry(source, Counts::default()).heard;
         let ordinal = std::mem::replace(heard, heard.wrapping_add(1));
         let envelope = Envelope { source, comm, tag, size };
         self.offer(Message { envelope, ordinal, value, synchronous, exempt, probed: false, site });
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn offer(&mut self, message: Message) {
         self.exempt += u32::from(message.exempt);
         self.untaken.push(message);
     }
 
-    #[inline]
+    #[inline(always)]
     fn take(&mut self, slot: u32) -> Message {
         let message = self.untaken.remove(slot);
         self.exempt -= u32::from(message.exempt);
@@ -58,6 +58,7 @@ impl Monitor {
     }
 
     /// A match that no posted receive accounts for must be that of the matched probe in progress.
+    #[inline(never)]
     fn claimed(
         &mut self,
         request: Request,
@@ -90,7 +91,7 @@ impl Monitor {
     }
 
     /// Takes the message that a match means out of the queue.
-    #[inline]
+    #[inline(always)]
     fn choose(
         &mut self,
         request: Request,
@@ -107,7 +108,7 @@ impl Monitor {
     }
 
     /// A receive has started on a message.
-    #[inline]
+    #[inline(always)]
     pub(super) fn receive(
         &mut self,
         request: Request,
@@ -119,44 +120,45 @@ impl Monitor {
             out.notify(message.envelope.source, Notice::Receiving(send));
         }
         self.open(request).phase = Phase::Receiving(message);
-        if message.envelope.size <= room {
-            return Ok(());
-        }
+        if message.envelope.size <= room { Ok(()) } else { Err(self.truncated(request, room)) }
+    }
+
+    #[cold]
+    fn truncated(&self, request: Request, room: u64) -> Violation {
+        let Phase::Receiving(message) = self.phase(request) else {
+            unreachable!("the receive has just started")
+        };
         let (size, room) = (words::count(message.envelope.size, "byte"), words::count(room, "byte"));
         let deed = format!("received {size} from rank {} into room for {room}", message.envelope.source);
         let note = format!("posted a receive of {room}");
-        Err(self
-            .blame(Property::Truncation, self.origin(request), &deed, &note)
-            .sent(&message, "the message"))
+        self.blame(Property::Truncation, self.origin(request), &deed, &note).sent(message, "the message")
     }
 
     /// The slot of the message with the claimed envelope that the seeker may take now.
-    #[inline]
+    #[inline(always)]
     pub(super) fn identify(&self, seeker: &Seeker, claim: &Envelope) -> Result<u32, Violation> {
         if !Key::accepting(claim).contains(&seeker.key) {
-            let deed = format!("was given {}, which it did not ask for", words::message(claim));
-            let note = format!("asked for {}", words::wanted(seeker.key));
-            return Err(self.blame(Property::Integrity, seeker.site, &deed, &note));
+            return Err(self.out_of_turn(seeker, claim));
         }
         let due = self.due(seeker, claim.source).filter(|&slot| self.untaken[slot].envelope == *claim);
         due.or_else(|| self.overtaker(seeker.exempt, claim)).ok_or_else(|| self.out_of_turn(seeker, claim))
     }
 
     /// The one message from a source that the rules of order allow the seeker, if there is one.
-    #[inline]
+    #[inline(always)]
     pub(super) fn due(&self, seeker: &Seeker, source: Rank) -> Option<u32> {
         let slot = self.oldest(seeker, source)?;
         self.ahead_of(seeker, &self.untaken[slot].envelope).is_none().then_some(slot)
     }
 
     /// The first rule: of one sender's messages that fit, the first sent is taken first.
-    #[inline]
+    #[inline(always)]
     fn oldest(&self, seeker: &Seeker, source: Rank) -> Option<u32> {
         self.untaken.first([seeker.key.sent_by(source)], |message| !message.exempt)
     }
 
     /// The second rule: of the receives that a message fits, the first posted takes it.
-    #[inline]
+    #[inline(always)]
     fn ahead_of(&self, seeker: &Seeker, envelope: &Envelope) -> Option<u32> {
         if seeker.exempt {
             return None;
@@ -169,6 +171,10 @@ impl Monitor {
     fn out_of_turn(&self, seeker: &Seeker, claim: &Envelope) -> Violation {
         let given = words::message(claim);
         let asked = format!("asked for {}", words::wanted(seeker.key));
+        if !Key::accepting(claim).contains(&seeker.key) {
+            let deed = format!("was given {given}, which it did not ask for");
+            return self.blame(Property::Integrity, seeker.site, &deed, &asked);
+        }
         let Some(slot) = self.untaken.first([Key::of(claim)], |message| message.envelope == *claim) else {
             let deed = format!("was given {given} that was never sent, or was already taken or cancelled");
             return self.blame(Property::Integrity, seeker.site, &deed, &asked);

@@ -21,6 +21,7 @@ mod matching;
 mod outlook;
 mod overtaking;
 mod queue;
+mod ready;
 mod records;
 mod replies;
 mod stored;
@@ -35,7 +36,7 @@ pub use listener::{Aside, Listener, Notice, ReadySend, Service, Started};
 pub use outlook::{Lack, Outlook, Sought};
 pub use stuck::explain_deadlock;
 
-use crate::{Comm, Event, FastMap, Properties, Rank, Request, Site, Violation};
+use crate::{Comm, Event, NearMap, Properties, Rank, Request, Site, Violation};
 use fairness::Fairness;
 use queue::Queue;
 use records::{Awaited, Counts, Message, Open, Posted};
@@ -63,7 +64,7 @@ impl From<Properties> for Watch {
 pub struct Monitor {
     rank: Rank,
     ranks: u32,
-    peers: FastMap<Rank, Counts>,
+    peers: NearMap<Rank, Counts>,
     /// By request number.
     requests: Vec<Open>,
     /// Messages announced to this rank and not yet taken; each sender's are in the order sent.
@@ -94,7 +95,7 @@ impl Monitor {
         Monitor {
             rank,
             ranks,
-            peers: FastMap::default(),
+            peers: NearMap::default(),
             requests: Vec::new(),
             untaken: Queue::default(),
             exempt: 0,
@@ -114,7 +115,7 @@ impl Monitor {
     ///
     /// After a violation of `bypass` the event has had its whole effect, and the run may go on. After any
     /// other, later verdicts mean nothing. No sequence of events causes a panic.
-    #[inline]
+    #[inline(always)]
     pub fn observe(&mut self, event: &Event<'_>, listener: &mut impl Listener) -> Result<(), Violation> {
         match event {
             Event::Called(call, site) => self.called(call, *site, listener),
@@ -145,6 +146,15 @@ impl Monitor {
         Ok(())
     }
 
+    /// See [`preload`](crate::preload).
+    #[inline]
+    pub fn preload(&self) {
+        crate::preload(&self.requests);
+        crate::preload(&self.listed);
+        self.untaken.preload();
+        self.posted.preload();
+    }
+
     /// The rank that it judges.
     pub fn rank(&self) -> Rank {
         self.rank
@@ -153,13 +163,13 @@ impl Monitor {
     /// The ordinal of this rank's next send to a peer. Ask before the call is observed.
     #[inline]
     pub fn next_ordinal(&self, to: Rank) -> u32 {
-        self.peers.get(&to).map_or(0, |counts| counts.sent)
+        self.peers.get(to).map_or(0, |counts| counts.sent)
     }
 
     /// The ordinal of the next send that a peer will announce.
     #[inline]
     pub fn heard(&self, from: Rank) -> u32 {
-        self.peers.get(&from).map_or(0, |counts| counts.heard)
+        self.peers.get(from).map_or(0, |counts| counts.heard)
     }
 
     /// The sources that the rank's receives have matched, in posting order. Empty unless [`Watch::outcomes`].

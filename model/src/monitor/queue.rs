@@ -116,6 +116,7 @@ struct Index<const N: usize> {
 }
 
 impl<const N: usize> Index<N> {
+    #[inline(never)]
     fn file(&mut self, slot: u32, keys: [Key; N]) {
         let slots = self.stamps.len().max(slot as usize + 1);
         self.stamps.resize(slots, 0);
@@ -127,6 +128,7 @@ impl<const N: usize> Index<N> {
         }
     }
 
+    #[inline(never)]
     fn unfile(&mut self, slot: u32, keys: [Key; N]) {
         for (id, key) in (slot * N as u32..).zip(keys) {
             let list = self.lists.get_mut(&key).expect("an entry is filed under its keys");
@@ -163,7 +165,7 @@ impl<T, const N: usize> Default for Queue<T, N> {
 }
 
 impl<T: Filed<N>, const N: usize> Queue<T, N> {
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, entry: T) -> u32 {
         let mut slot = self.free;
         if let Some(node) = self.nodes.get_mut(slot as usize) {
@@ -178,15 +180,20 @@ impl<T: Filed<N>, const N: usize> Queue<T, N> {
         if let Some(index) = self.index_mut() {
             index.file(slot, entry.keys());
         } else if self.len > SCAN_MAX {
-            let mut index = self.index.take().unwrap_or_default();
-            self.iter().for_each(|(slot, entry)| index.file(slot, entry.keys()));
-            self.index = Some(index);
+            self.index_all();
         }
         slot
     }
 
+    #[cold]
+    fn index_all(&mut self) {
+        let mut index = self.index.take().unwrap_or_default();
+        self.iter().for_each(|(slot, entry)| index.file(slot, entry.keys()));
+        self.index = Some(index);
+    }
+
     /// Takes out the entry in an occupied slot.
-    #[inline]
+    #[inline(always)]
     pub fn remove(&mut self, slot: u32) -> T {
         let entry = self[slot];
         self.order.detach(&mut self.nodes, slot);
@@ -196,6 +203,11 @@ impl<T: Filed<N>, const N: usize> Queue<T, N> {
             index.unfile(slot, entry.keys());
         }
         entry
+    }
+
+    #[inline]
+    pub fn preload(&self) {
+        crate::preload(&self.nodes);
     }
 
     pub fn clear(&mut self) {
@@ -218,12 +230,22 @@ impl<T: Filed<N>, const N: usize> Queue<T, N> {
 
     /// The slot of the oldest entry, under any of these keys, that `accept` takes. It is offered the
     /// entries of one key oldest first.
-    #[inline]
+    #[inline(always)]
     pub fn first<const M: usize>(&self, keys: [Key; M], mut accept: impl FnMut(&T) -> bool) -> Option<u32> {
-        let Some(index) = self.index() else {
-            let filed = |entry: &T| entry.keys().iter().any(|key| keys.contains(key));
-            return self.iter().find(|(_, entry)| filed(entry) && accept(entry)).map(|(slot, _)| slot);
-        };
+        if let Some(index) = self.index() {
+            return self.first_indexed(index, &keys, accept);
+        }
+        let filed = |entry: &T| entry.keys().iter().any(|key| keys.contains(key));
+        self.iter().find(|(_, entry)| filed(entry) && accept(entry)).map(|(slot, _)| slot)
+    }
+
+    #[inline(never)]
+    fn first_indexed(
+        &self,
+        index: &Index<N>,
+        keys: &[Key],
+        mut accept: impl FnMut(&T) -> bool,
+    ) -> Option<u32> {
         keys.iter()
             .filter_map(|key| index.slots(key).find(|&slot| accept(&self[slot])))
             .min_by_key(|&slot| index.stamps[slot as usize])

@@ -122,12 +122,17 @@ impl Monitor {
     }
 
     /// The record of a request number below [`crate::REQUESTS_MAX`].
-    #[inline]
+    #[inline(always)]
     pub(super) fn open(&mut self, request: Request) -> &mut Open {
         if self.requests.len() <= request.index() {
-            self.requests.resize(request.index() + 1, Open::default());
+            self.make_room(request);
         }
         &mut self.requests[request.index()]
+    }
+
+    #[cold]
+    fn make_room(&mut self, request: Request) {
+        self.requests.resize(request.index() + 1, Open::default());
     }
 
     /// Where a request was started.

@@ -132,6 +132,21 @@ impl Scenario {
         self.params.iter().map(|(name, &value)| (name.as_str(), value))
     }
 
+    /// Whether a program names `any` as a source or keeps it in a variable, or waits for any or some requests.
+    pub fn may_pick_senders(&self) -> bool {
+        use code::{Op, Operand};
+        let is_any = |operand: Operand| matches!(operand, Operand::Constant(value::ANY));
+        self.codes.iter().flat_map(|code| code.ops.iter()).any(|op| match op {
+            Op::Move(_, kept) | Op::Store(_, _, kept) => is_any(*kept),
+            Op::Call(call) => {
+                let mut arguments = builtins::parameters(call.kind.verb).iter().zip(&call.arguments);
+                matches!(call.kind.verb, Verb::Wait(crate::Quorum::Any | crate::Quorum::Some))
+                    || arguments.any(|(&(name, _), &argument)| name == "from" && is_any(argument))
+            }
+            _ => false,
+        })
+    }
+
     /// The groups of ranks that share code, lowest first.
     pub fn groups(&self) -> &[Group] {
         &self.groups

@@ -76,7 +76,7 @@ impl Operator {
     }
 
     /// The result, if there is one; else see [`Operator::failure`]. Comparisons always have one.
-    #[inline]
+    #[inline(always)]
     pub fn apply(self, a: i64, b: i64) -> Option<i64> {
         let result = match self {
             Operator::Eq => return Some((a == b).into()),

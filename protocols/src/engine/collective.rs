@@ -57,7 +57,8 @@ impl<H> Engine<H> {
         let mut enqueue = |context, kind, optional| {
             let job =
                 Job { request: Some(call.request), kind, optional, next_round: 0, parts: 0, reduces: false };
-            self.collectives.entry(Comm(call.comm.0 + context)).or_default().push_back(job);
+            let jobs = self.collectives.entry(Comm(call.comm.0 + context));
+            jobs.or_insert_with(|| std::mem::take(&mut self.spare_jobs)).push_back(job);
         };
         enqueue(context, call.kind, false);
         if needs_barrier {
@@ -125,7 +126,7 @@ impl<H> Engine<H> {
         let jobs = self.collectives.get_mut(&context).expect("the job was listed");
         jobs.pop_front();
         if jobs.is_empty() {
-            self.collectives.remove(&context);
+            self.spare_jobs = self.collectives.remove(&context).unwrap_or_default();
         }
         let Some(request) = job.request else { return };
         match (self.requests.phase(request), job.optional) {

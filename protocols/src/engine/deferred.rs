@@ -30,20 +30,38 @@ impl<H> Engine<H> {
     /// program cannot tell.
     pub fn inputs(&mut self, inputs: &mut Vec<Input>, limit: usize, from: Rank) {
         let end = inputs.len().saturating_add(limit);
+        self.matches(inputs, limit, from);
+        self.releases(inputs, end - inputs.len());
+    }
+
+    /// The first part of [`inputs`](Engine::inputs).
+    pub fn matches(&mut self, inputs: &mut Vec<Input>, limit: usize, from: Rank) {
+        let end = inputs.len().saturating_add(limit);
         self.matcher.legal_matches(from, |request, source, nth| {
             inputs.push(Input::Match { request, source, nth });
             inputs.len() < end
         });
-        let profile = self.setup.profile();
+        inputs.truncate(end);
+    }
+
+    /// The second part. It visits every request that the current call lists.
+    pub fn releases(&mut self, inputs: &mut Vec<Input>, limit: usize) {
+        let (end, profile) = (inputs.len().saturating_add(limit), self.setup.profile());
         if profile.buffering == Buffering::Any || profile.collectives == Collectives::Any {
             for position in 0..self.requests.watched().len() {
                 let request = self.requests.watched()[position];
-                if inputs.len() < end && self.releasable(request) {
+                if inputs.len() == end {
+                    return;
+                } else if self.releasable(request) {
                     inputs.push(Input::Release(request));
                 }
             }
         }
-        inputs.truncate(end);
+    }
+
+    /// Whether a collective is under way.
+    pub fn in_collective(&self) -> bool {
+        !self.collectives.is_empty()
     }
 
     /// Whether a legal input is a match that has no rival, because its receive names the sender.

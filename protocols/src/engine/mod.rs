@@ -106,6 +106,8 @@ pub struct Engine<H> {
     registrations: registration::Cache,
     /// The unfinished collectives of each context, in the order of their calls. Only the first runs.
     collectives: BTreeMap<Comm, VecDeque<collective::Job>>,
+    /// The queue of a context that has no collective left, kept so that the next one need not allocate.
+    spare_jobs: VecDeque<collective::Job>,
     /// The communicators that are under the overtaking hint.
     overtaking: BTreeSet<Comm>,
     bsend_space: send::Space,
@@ -132,6 +134,7 @@ impl<H> Engine<H> {
             refused: BTreeSet::new(),
             registrations: Default::default(),
             collectives: BTreeMap::new(),
+            spare_jobs: VecDeque::new(),
             overtaking: BTreeSet::new(),
             bsend_space: Default::default(),
             setup,
@@ -272,6 +275,15 @@ impl<H> Engine<H> {
     #[inline(never)]
     fn another_peer(&mut self, rank: Rank) -> PeerId {
         self.peers.find(rank, || self.setup.distance(self.rank, rank))
+    }
+
+    /// See [`rendez_model::preload`].
+    #[inline]
+    pub fn preload(&self) {
+        self.requests.preload();
+        self.matcher.posted.preload();
+        self.matcher.unexpected.preload();
+        self.peers.preload();
     }
 
     /// Visits every pooled buffer that the engine holds.

@@ -6,7 +6,7 @@ use super::sequence::{Ordered, Sequence};
 use super::transfer::{Incoming, Outgoing};
 use crate::packet::Turn;
 use crate::profile::Distance;
-use rendez_model::{FastMap, Rank, Slots};
+use rendez_model::{NearMap, Rank, Slots};
 use std::collections::VecDeque;
 use std::ops::{Index, IndexMut};
 
@@ -24,19 +24,19 @@ pub(super) struct Peer<H> {
 }
 
 /// A peer's place in [`Peers`]. It means nothing in a stored state.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct PeerId(u32);
 
 pub(super) struct Peers<H> {
     peers: Vec<Peer<H>>,
-    places: FastMap<Rank, PeerId>,
+    places: NearMap<Rank, PeerId>,
     /// The last one found, since traffic comes in runs.
     last: PeerId,
 }
 
 impl<H> Default for Peers<H> {
     fn default() -> Self {
-        Peers { peers: Vec::new(), places: FastMap::default(), last: PeerId(0) }
+        Peers { peers: Vec::new(), places: NearMap::default(), last: PeerId(0) }
     }
 }
 
@@ -51,7 +51,7 @@ impl<H> Peers<H> {
     #[inline]
     pub fn find(&mut self, rank: Rank, via: impl FnOnce() -> Distance) -> PeerId {
         if self.recent(rank).is_none() {
-            self.last = self.places.get(&rank).copied().unwrap_or_else(|| self.add(rank, via()));
+            self.last = self.places.get(rank).unwrap_or_else(|| self.add(rank, via()));
         }
         self.last
     }
@@ -59,7 +59,7 @@ impl<H> Peers<H> {
     #[cold]
     fn add(&mut self, rank: Rank, via: Distance) -> PeerId {
         let id = PeerId(self.peers.len() as u32);
-        self.places.insert(rank, id);
+        self.places.entry(rank, id);
         self.peers.push(Peer {
             rank,
             via,
@@ -71,6 +71,11 @@ impl<H> Peers<H> {
             early: Vec::new(),
         });
         id
+    }
+
+    #[inline]
+    pub fn preload(&self) {
+        rendez_model::preload(&self.peers);
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Peer<H>> {

@@ -60,6 +60,7 @@ impl<H> Engine<H> {
         {
             return;
         }
+        self.matcher.hinted |= overtaking;
         let handle = self.matcher.posted.push(Receive { owner, pattern, into, overtaking });
         if let Owner::Request(request) = owner {
             self.requests.set(request, Phase::Posted(handle));

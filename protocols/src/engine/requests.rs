@@ -68,6 +68,13 @@ impl Requests {
         self.slots[request.index()].phase = phase;
     }
 
+    #[inline]
+    pub fn preload(&self) {
+        rendez_model::preload(&self.slots);
+        rendez_model::preload(&self.watch);
+        rendez_model::preload(&self.done);
+    }
+
     pub fn open(&self) -> usize {
         self.slots.iter().filter(|slot| slot.phase != Phase::Free).count()
     }

@@ -86,6 +86,9 @@ pub(crate) struct Seeker {
 /// The messages from one sender that a seeker may take, each with its position among those that fit.
 type Takeable = SmallVec<[(u32, Handle); 2]>;
 
+/// Up to so many posted receives, deferred matches are found by trying each.
+const FEW_RECEIVES: usize = 16;
+
 const POLICY_IS_IN: &str = "the policy is out only while it picks";
 
 pub(crate) struct Matcher<H> {
@@ -93,8 +96,8 @@ pub(crate) struct Matcher<H> {
     pub unexpected: Queue<Message<H>, 4>,
     policy: Option<Box<dyn Policy>>,
     pub defers: bool,
-    /// False only if no waiting message is under the overtaking hint.
-    hinted: bool,
+    /// False only if no waiting message or posted receive is under the overtaking hint.
+    pub hinted: bool,
 }
 
 impl<H> Matcher<H> {
@@ -263,6 +266,9 @@ impl<H> Matcher<H> {
             return;
         }
         self.settle();
+        if self.posted.len() > self.unexpected.len().max(FEW_RECEIVES) && !self.hinted {
+            return self.matches_by_message(found);
+        }
         for (handle, receive) in self.posted.iter() {
             let Owner::Request(request) = receive.owner else { continue };
             let seeker = self.seeker(handle);
@@ -274,6 +280,21 @@ impl<H> Matcher<H> {
                 if !self.takeable(&seeker, sender).iter().all(|&(nth, _)| found(request, sender, nth)) {
                     return;
                 }
+            }
+        }
+    }
+
+    /// The same matches, found from the messages' side and in the order of their arrival. Without the hint, only
+    /// the first receive that accepts a message can take it.
+    fn matches_by_message(&self, mut found: impl FnMut(Request, Rank, u32) -> bool) {
+        for (handle, Message { envelope, .. }) in self.unexpected.iter() {
+            let fits = |receive: &Receive| accepts(&receive.pattern, envelope);
+            if let Some(first) = self.posted.find_settled(|| patterns_for(envelope), fits)
+                && let Owner::Request(request) = self.posted.get(first).owner
+                && self.takeable(&self.seeker(first), envelope.source)[..] == [(0, handle)]
+                && !found(request, envelope.source, 0)
+            {
+                return;
             }
         }
     }
@@ -298,7 +319,8 @@ impl<H: Serialize + DeserializeOwned> State for Matcher<H> {
         self.posted.clear();
         self.unexpected.clear();
         self.hinted = false;
-        for receive in from.each() {
+        for receive in from.each::<Receive>() {
+            self.hinted |= receive.overtaking;
             self.posted.push(receive);
         }
         from.each().for_each(|message| self.wait(message));

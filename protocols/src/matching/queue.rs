@@ -198,6 +198,11 @@ impl<T: Keyed<N>, const N: usize> Queue<T, N> {
         })
     }
 
+    #[inline]
+    pub fn preload(&self) {
+        rendez_model::preload(&self.nodes);
+    }
+
     pub fn clear(&mut self) {
         self.nodes.clear();
         self.index.clear();

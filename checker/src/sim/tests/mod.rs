@@ -2,6 +2,7 @@
 
 mod links;
 mod loops;
+mod scale;
 mod sweeps;
 mod times;
 

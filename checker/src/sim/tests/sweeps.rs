@@ -155,6 +155,24 @@ fn a_second_outcome_is_a_race() {
 }
 
 #[test]
+fn a_run_with_nothing_to_compare_leaves_determinism_untested() {
+    // The run that others are compared with buffers its sends, so that rank 1's message comes first.
+    let case = Case::asking(
+        "deterministic = true",
+        &[
+            (
+                "0",
+                "compute(1ms); iprobe(from=any, tag=9); m = recv(from=any); assert m.source == 2; recv(from=any)",
+            ),
+            ("1", "recv(from=2); send(to=0)"),
+            ("2", "send(to=0); send(to=1)"),
+        ],
+    );
+    let report = case.set("matching=lowest-rank").with(Options { seed: 5, ..Options::default() });
+    assert_eq!((report.verdict, report.vacuous), (Verdict::Passed, vec![Property::Race]));
+}
+
+#[test]
 fn a_property_that_nothing_tested_is_vacuous() {
     let asked = "max_bypass = 100\nstarvation_free = true";
     let pair = Case::asking(asked, &[("0", "recv(from=any)"), ("1", "send(to=0)")]);

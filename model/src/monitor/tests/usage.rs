@@ -23,6 +23,25 @@ fn a_ready_send_needs_its_receive_posted() {
 }
 
 #[test]
+fn a_ready_send_cannot_count_on_a_receive_that_an_earlier_message_will_take() {
+    let ready = SendCall { mode: Mode::Ready, ..send_to(0, 5, 0) };
+    let play = |receives: &[(u32, u32)], earlier_tag| {
+        let mut play = Play::new(3);
+        (0..).zip(receives).for_each(|(request, &(source, tag))| _ = play.post(request, source, tag));
+        play.send(1, send_to(0, earlier_tag, 0)).send(1, ready).clone()
+    };
+    let owed = "owed every receive that accepts it to an earlier message";
+    play(&[(1, 5)], 5).breaks(owed);
+    play(&[(ANY, 5), (2, 5)], 5).breaks(owed);
+    play(&[(1, ANY), (1, 6)], 6).breaks(owed);
+    play(&[(1, 6), (1, ANY)], 6).keeps();
+    play(&[(1, 5), (ANY, ANY)], 5).keeps();
+    play(&[(1, 5)], 6).keeps();
+    Play::new(2).hint(0, true).post(0, 1, 5).send(1, send_to(0, 5, 0)).send(1, ready).keeps();
+    Play::new(2).post(0, 1, 5).hint(1, true).send(1, send_to(0, 5, 0)).send(1, ready).keeps();
+}
+
+#[test]
 fn an_active_request_cannot_be_reused() {
     let reused =
         "usage: rank 0 reused a request that is still active\n0@2 made the call\n0@1 started the earlier";

@@ -12,7 +12,7 @@ use crate::{
 use std::borrow::Cow;
 
 impl Memory {
-    #[inline]
+    #[inline(always)]
     pub(super) fn call(&mut self, code: &Code, op: &CallOp) -> Ran<Call<'_>> {
         let (ranks, blocking) = (code.ranks, op.kind.blocking);
         Ok(match op.kind.verb {
@@ -53,7 +53,7 @@ impl Memory {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn arguments<const N: usize>(&self, op: &CallOp) -> [i64; N] {
         // `array::from_fn` is not inlined here, which costs a call for each argument.
         let mut values = [0; N];
@@ -64,7 +64,7 @@ impl Memory {
     }
 
     /// The lowest free request, handed over as [`Memory::keep`] does.
-    #[inline]
+    #[inline(always)]
     fn request(&mut self, op: &CallOp) -> Ran<Request> {
         let request = self.open()?;
         Ok(self.keep(op, request))
@@ -72,7 +72,7 @@ impl Memory {
 
     /// Gives the program a request that outlives its call. Any other is closed at once: nothing can
     /// take its number before the call returns, and so the stored state need not mention it.
-    #[inline]
+    #[inline(always)]
     fn keep(&mut self, op: &CallOp, request: Request) -> Request {
         match op.opened {
             Some(register) => self.set(register, request.0.into()),
@@ -169,7 +169,7 @@ fn start(op: &CallOp, operation: Operation) -> Call<'static> {
     if op.kind.blocking { Call::Block(operation) } else { Call::Start(operation) }
 }
 
-#[inline]
+#[inline(always)]
 fn send(mode: Mode, ranks: u32, [to, label, bytes, value, context, buffer]: [i64; 6]) -> Ran<SendCall> {
     let size = size("size", bytes)?;
     Ok(SendCall {
@@ -184,13 +184,13 @@ fn send(mode: Mode, ranks: u32, [to, label, bytes, value, context, buffer]: [i64
     })
 }
 
-#[inline]
+#[inline(always)]
 fn recv(ranks: u32, room_name: &str, [from, tag, room, comm, buffer]: [i64; 5]) -> Ran<RecvCall> {
     let (pattern, room) = (pattern(ranks, [from, tag, comm])?, size(room_name, room)?);
     Ok(RecvCall { request: Request::NULL, pattern, room, area: unless(NULL, buffer, area)? })
 }
 
-#[inline]
+#[inline(always)]
 fn pattern(ranks: u32, [from, label, context]: [i64; 3]) -> Ran<Pattern> {
     let from = match from {
         ANY => Source::Any,

@@ -57,6 +57,7 @@ impl Memory {
         Ok(())
     }
 
+    #[cold]
     fn grow(&mut self, code: &Code, array: usize, index: usize) -> Ran<()> {
         let others = self.arrays.iter().map(Vec::len).sum::<usize>() - self.arrays[array].len();
         if index.saturating_add(others) >= code.elements_max {
@@ -67,6 +68,12 @@ impl Memory {
         }
         self.arrays[array].resize(index + 1, code.arrays[array]);
         Ok(())
+    }
+
+    pub fn preload(&self) {
+        crate::preload(&self.registers);
+        crate::preload(&self.arrays);
+        self.open.preload();
     }
 
     pub fn clear(&mut self, array: Array) {
@@ -95,7 +102,7 @@ impl Memory {
     }
 
     /// Takes the lowest free request.
-    #[inline]
+    #[inline(always)]
     pub fn open(&mut self) -> Ran<Request> {
         match self.open.insert(()) {
             REQUESTS_MAX.. => {

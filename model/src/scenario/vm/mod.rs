@@ -38,6 +38,7 @@ impl Trap {
         Trap::new(StopKind::Error, message)
     }
 
+    #[cold]
     fn at(self, site: Site) -> Stop {
         let (kind, message) = *self.0;
         Stop { kind, site, message }
@@ -60,7 +61,10 @@ impl Vm {
 impl Program for Vm {
     fn resume(&mut self, reply: &Reply<'_>) -> Result<(Call<'_>, Site), Stop> {
         let Vm { code, at, steps, memory } = self;
-        let ran = run(code, at, steps, memory, reply);
+        // As locals they stay in registers.
+        let mut place = (*at, *steps);
+        let ran = run(code, &mut place.0, &mut place.1, memory, reply);
+        (*at, *steps) = place;
         let site = code.sites[*at as usize];
         ran.map_err(|trap| trap.at(site))?;
         let Op::Call(op) = &code.ops[*at as usize] else { return Ok((Call::Finish, site)) };
@@ -70,20 +74,25 @@ impl Program for Vm {
         }
         memory.call(code, op).map(|call| (call, site)).map_err(|trap| trap.at(site))
     }
+
+    fn preload(&self) {
+        self.memory.preload();
+    }
 }
 
 /// Moves `at` on to the next call, the end, or the operation that fails.
-#[inline]
+#[inline(always)]
 fn run(code: &Code, at: &mut Label, steps: &mut u32, memory: &mut Memory, reply: &Reply<'_>) -> Ran<()> {
     loop {
-        *steps = steps.saturating_add(1);
+        // It cannot wrap: it is checked at each jump back.
+        *steps += 1;
         let mut next = *at + 1;
         match code.ops[*at as usize] {
             Op::Call(_) | Op::Finish => return Ok(()),
             Op::Move(to, from) => memory.set(to, memory.get(from)),
             Op::Binary(to, operator, a, b) => {
                 let (a, b) = (memory.get(a), memory.get(b));
-                memory.set(to, operator.apply(a, b).ok_or_else(|| Trap::error(operator.failure(a, b)))?);
+                memory.set(to, operator.apply(a, b).ok_or_else(move || Trap::error(operator.failure(a, b)))?);
             }
             Op::Load(to, array, index) => memory.set(to, memory.load(code, array, memory.get(index))?),
             Op::Store(array, index, value) => {

@@ -1,0 +1,55 @@
+//! The rule for ready sends: the receive that will take the message must already be posted.
+
+use super::queue::Key;
+use super::{Monitor, ReadySend, words};
+use crate::{FastMap, Property, Tag, Violation};
+use std::collections::VecDeque;
+
+impl Monitor {
+    /// Judges another rank's ready send to this one, at the moment of its call. The sender's notices should
+    /// have been heard by then, this send's included: those that are missing make the check weaker.
+    pub fn admit(&self, send: &ReadySend) -> Result<(), Violation> {
+        let lack = match self.posted.first(Key::accepting(&send.envelope), |_| true) {
+            None => "had no receive posted that accepts it",
+            Some(_) if self.is_crowded_out(send) => {
+                "owed every receive that accepts it to an earlier message"
+            }
+            Some(_) => return Ok(()),
+        };
+        let (from, to) = (send.envelope.source, self.rank);
+        let summary = format!("rank {from} started a ready send before rank {to} posted its receive");
+        Err(Violation::told(Property::Usage, summary)
+            .noting(from, send.site.0, format!("sent in ready mode ({})", words::details(&send.envelope)))
+            .noting(to, None, lack.into()))
+    }
+
+    /// Whether the sender's earlier messages, by the rules of order, leave no posted receive for this one.
+    fn is_crowded_out(&self, send: &ReadySend) -> bool {
+        let from_sender = Key { tag: Key::ANY_TAG, ..Key::of(&send.envelope) };
+        let mut tags = Vec::new();
+        self.untaken.first([from_sender], |message| {
+            tags.push(message.envelope.tag);
+            false
+        });
+        if tags.last() != Some(&send.envelope.tag) {
+            tags.push(send.envelope.tag);
+        }
+        if tags.len() == 1 || self.exempt != 0 || self.posted.iter().any(|(_, posted)| posted.exempt) {
+            return false;
+        }
+        // The receives that listen to the sender, by tag, as places in the order of posting.
+        let mut receives = FastMap::<Tag, VecDeque<usize>>::default();
+        for (place, key) in self.posted.iter().map(|(_, posted)| posted.key).enumerate() {
+            if key.comm == from_sender.comm && [from_sender.source, Key::ANY_SOURCE].contains(&key.source) {
+                receives.entry(key.tag).or_default().push_back(place);
+            }
+        }
+        let mut last_found = false;
+        for tag in tags {
+            let first = |tag| Some((*receives.get(&tag)?.front()?, tag));
+            let taker = [tag, Key::ANY_TAG].into_iter().filter_map(first).min();
+            last_found = taker.and_then(|(_, tag)| receives.get_mut(&tag)?.pop_front()).is_some();
+        }
+        !last_found
+    }
+}
