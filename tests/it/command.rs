@@ -21,7 +21,9 @@ program = "send(to=0, value=10 / (1 - drain))"
 /// `fine` holds in under 1,000 states, `hangs` deadlocks, `large` is far larger, and `wrong` does not compile.
 fn folder() -> Scratch {
     let scratch = Scratch::new();
-    scratch.write("fine.toml", GATHER).write("large.toml", &GATHER.replace("n = 2", "n = 40"));
+    scratch.write("fine.toml", GATHER);
+    // Senders that differ are not folded together by symmetry.
+    scratch.write("large.toml", &GATHER.replace("n = 2", "n = 40").replace("value=", "value=rank + "));
     scratch.write("hangs.toml", &GATHER.replace("repeat n", "repeat n + 1"));
     scratch.write("wrong.toml", &GATHER.replace("recv", "rcev"));
     scratch

@@ -28,16 +28,18 @@ pub fn forbid(code: &mut Code) {
 /// Whether a rank that has been round this loop once stays in it, silent, for ever.
 fn is_endless(code: &Code, body: RangeInclusive<usize>) -> bool {
     let live = &code.live[*body.start()];
-    let (mut may_leave, mut may_change) = (false, false);
+    let (mut may_leave, mut may_change, mut calls) = (false, false, false);
     for at in body.clone() {
         match &code.ops[at] {
-            Op::Call(call) if call.kind.verb == Verb::Choose => may_change = true,
-            Op::Call(call) if call.kind.verb != Verb::Compute => return false,
+            Op::Call(call) if call.kind.verb == Verb::Choose => (calls, may_change) = (true, true),
+            Op::Call(call) if call.kind.verb == Verb::Compute => calls = true,
+            Op::Call(_) => return false,
             Op::Fail(_) => may_leave = true,
             Op::Store(array, ..) => may_change |= live[code.bit(Cell::Array(*array))],
             op => overwritten(code, op, |cell| may_change |= live[code.bit(cell)]),
         }
         may_leave |= code.successors(at).any(|next| !body.contains(&next));
     }
-    !(may_leave && may_change)
+    // A loop of arithmetic alone is left to run: it may overflow first, which is the better message.
+    !may_change || (calls && !may_leave)
 }
