@@ -8,7 +8,7 @@ mod contenders;
 mod tables;
 
 use clap::Parser;
-use contenders::{Contender, Kit};
+use contenders::{Contender, Kit, Suite};
 use rendez::transports::Transport;
 use serde::{Deserialize, Serialize};
 use std::error::Error;
@@ -31,6 +31,9 @@ struct Args {
     /// Write and read every byte of each message, as applications do
     #[arg(long)]
     touch: bool,
+    /// What to time
+    #[arg(long, value_enum, default_value_t = Suite::Rust)]
+    suite: Suite,
     /// Add the samples to this file, and report on all that it holds
     #[arg(long, value_name = "FILE")]
     log: Option<PathBuf>,
@@ -52,7 +55,10 @@ struct Sample {
 
 fn main() -> Result<()> {
     let args = Args::parse();
-    let kit = Kit::build()?;
+    let kit = Kit::build(args.suite)?;
+    if args.suite == Suite::Start {
+        return kit.starts(args.rounds).map(|table| print!("{table}"));
+    }
     let transport = if args.tcp { Transport::Tcp } else { Transport::Shm };
     let mut order: Vec<_> = Contender::ALL.into_iter().filter(|who| who.runs_on(transport)).collect();
     let mut samples = Vec::new();

@@ -95,7 +95,7 @@ fn table(level: &[&Sample], rows: &[(&str, u64)]) -> String {
         logs.map_or("-".into(), |logs| format!("{:.2}×", (logs / gains.len() as f64).exp()))
     });
     text + &format!(
-        "| geometric mean of latency, rate and bandwidth | | | {} | |\n",
+        "| geometric mean, without the rows of matching | | | {} | |\n",
         means.collect::<Vec<_>>().join(" | ")
     )
 }

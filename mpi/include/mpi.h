@@ -43,7 +43,7 @@ MPI_Copy_function MPIR_Dup_fn;
 #define MPI_ARGVS_NULL ((char ***)0)
 #define MPI_FILE_NULL ((MPI_File)0)
 #define MPI_LONG_LONG MPI_LONG_LONG_INT
-#define MPI_C_COMPLEX MPI_C_FLOAT_COMPLEX
+#define MPI_C_FLOAT_COMPLEX MPI_C_COMPLEX
 
 #define MPI_DUP_FN MPIR_Dup_fn
 #define MPI_NULL_COPY_FN ((MPI_Copy_function *)0)

@@ -11,6 +11,7 @@ mod launching;
 mod library;
 mod links;
 mod manual;
+mod mpi;
 mod mutation;
 mod oracle;
 mod pictures;

@@ -9,6 +9,7 @@ use tempfile::TempDir;
 pub fn command() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_rendez"));
     command.current_dir(env!("CARGO_MANIFEST_DIR")).env("NO_COLOR", "1");
+    command.env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"));
     command
 }
 

@@ -1,13 +1,13 @@
 //! The program's memory as packed bytes.
 #![allow(unsafe_code)]
 
-use crate::abi::{IN_PLACE, TypeId, length};
-use crate::datatype::{Basic, Datatype};
+use crate::abi::{DATATYPE_NULL, IN_PLACE, TypeId, length};
+use crate::datatype::{BYTE, Basic, Datatype};
 use crate::error::Result;
 use crate::library::LIBRARY;
 use rendez_model::MESSAGE_BYTES_MAX;
-use rendez_transports::Region;
 use rendez_transports::shm::SharedBuffer;
+use rendez_transports::{Region, Scattered};
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
@@ -23,6 +23,8 @@ impl Typed {
     /// Checks the three arguments that name a buffer.
     #[inline(always)]
     pub fn new(address: usize, count: i32, datatype: TypeId) -> Result<Typed> {
+        // As in MPICH, no items need have no type.
+        let datatype = if count == 0 && datatype == DATATYPE_NULL { BYTE } else { datatype };
         Typed::displaced(address, 0, length(count)? as u64, datatype.get()?)
     }
 
@@ -62,14 +64,12 @@ impl Typed {
 
     /// Gathers as much as fits in `into`.
     pub fn pack(&self, into: Region) {
-        // SAFETY: The program lent the items, and a region is valid memory.
-        unsafe { self.datatype.map.pack(self.address, self.count, into) }
+        self.gather(0, into);
     }
 
     /// Scatters `from` over as many items as it reaches.
     pub fn unpack(&self, from: Region) {
-        // SAFETY: As in `pack`.
-        unsafe { self.datatype.map.unpack(self.address, self.count, from) }
+        self.scatter(0, from);
     }
 
     /// Visits the runs of basic types that make up the data, in order.
@@ -81,6 +81,31 @@ impl Typed {
     pub fn blocks(&self, visit: impl FnMut(usize, usize)) {
         self.datatype.map.blocks(self.address, self.count, visit);
     }
+}
+
+// SAFETY: As for the library itself, only one thread at a time is inside it.
+unsafe impl Send for Typed {}
+
+impl Scattered for Typed {
+    fn gather(&self, offset: u64, into: Region) {
+        // SAFETY: The program lent the items, and a region is valid memory.
+        unsafe { self.datatype.map.pack(self.address, self.count, offset, into) }
+    }
+
+    fn scatter(&self, offset: u64, from: Region) {
+        // SAFETY: As in `gather`.
+        unsafe { self.datatype.map.unpack(self.address, self.count, offset, from) }
+    }
+}
+
+/// The memory of a valid buffer of a predefined type without gaps, whose size is in its handle.
+#[inline(always)]
+pub(crate) fn predefined(address: usize, count: i32, datatype: TypeId) -> Option<Region> {
+    LIBRARY.types.with(datatype.0, |_| (datatype.0 >> 24 == BYTE.0 >> 24).then_some(()))?;
+    let len = usize::try_from(count).ok()? * usize::from((datatype.0 >> 8) as u8);
+    // SAFETY: The program lent these bytes.
+    (len == 0 || (address != 0 && address != IN_PLACE))
+        .then(|| unsafe { Region::new(address as *const u8, len) })
 }
 
 /// A buffer as the backend sees it: the memory itself if that is packed, and otherwise a copy.
@@ -111,6 +136,19 @@ impl Payload {
     #[inline(always)]
     pub fn incoming(typed: &Typed) -> Result<Payload> {
         typed.packed().map_or_else(|| Payload::room_for(typed), |bytes| Ok(Payload { bytes, staged: None }))
+    }
+
+    /// The payload of a message, which is left empty if the backend would rather pack it piece by piece.
+    #[inline(always)]
+    pub fn of_message(typed: &Typed, sends: bool) -> Result<Payload> {
+        match typed.packed() {
+            Some(bytes) => Ok(Payload { bytes, staged: None }),
+            None if typed.len() > LIBRARY.packed_bytes_max.get() => {
+                Ok(Payload { bytes: Region::EMPTY, staged: None })
+            }
+            None if sends => Payload::copy_of(typed),
+            None => Payload::room_for(typed),
+        }
     }
 
     /// A copy, after which the program's memory may change.

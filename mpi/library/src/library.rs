@@ -3,6 +3,7 @@
 use crate::abi::*;
 use crate::backend::Slot;
 use crate::buffer::Pool;
+use crate::calls::repeats::Repeats;
 use crate::datatype::Datatype;
 use crate::error::{Codes, Result};
 use crate::objects::{Communicator, Group, Handler, Info, Keyval, Op};
@@ -34,7 +35,10 @@ pub(crate) struct Library {
     pub handlers: Table<Handler>,
     pub codes: RefCell<Codes>,
     pub pool: Pool,
+    /// The backend packs longer messages itself.
+    pub packed_bytes_max: Cell<u64>,
     pub spares: Spares,
+    pub repeats: Repeats,
     /// How many contexts this rank has proposed.
     pub proposals: Cell<u32>,
     /// The buffer of `MPI_Buffer_attach`, and its size.
@@ -64,7 +68,9 @@ pub(crate) static LIBRARY: Library = Library {
     handlers: Table::new("error handler", ERRHANDLER_NULL.0, ERR_ARG),
     codes: RefCell::new(Codes { added: Vec::new(), latest: None }),
     pool: Pool::new(),
+    packed_bytes_max: Cell::new(u64::MAX),
     spares: Spares::new(),
+    repeats: Repeats::new(),
     proposals: Cell::new(0),
     attached: Cell::new(None),
     threads: Cell::new((THREAD_SINGLE, 0)),

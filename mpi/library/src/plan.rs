@@ -50,11 +50,10 @@ impl Spec {
     /// A collective with no data yet. It takes the communicator's next tag.
     #[inline]
     pub fn new(name: &'static str, comm: &Communicator, kind: Kind) -> Spec {
-        let number = comm.collectives.replace((comm.collectives.get() + 1) % SUBGROUP_TAGS);
         Spec {
             name,
             context: Comm(comm.context.get().0 + 1),
-            tag: Tag(number),
+            tag: comm.next_tag(),
             members: comm.members.clone(),
             route: Route::Standard(kind, comm.peer_places()),
             root: None,
@@ -225,6 +224,25 @@ impl Plan {
             let place = from.map_or(self.spec.members.own, |from| self.spec.members.place(from));
             self.error.get_or_insert(crate::request::truncated(place.unwrap_or(0) as i32, size, room));
         }
+    }
+
+    /// Whether it can be run again as it is, and holds little while it waits for that.
+    pub fn can_repeat(&self) -> bool {
+        const SCRATCH_BYTES_MAX: u64 = 1 << 16;
+        self.lists.schedule.scratch <= SCRATCH_BYTES_MAX
+            && self.lists.payloads.iter().all(|payload| payload.staged.is_none())
+    }
+
+    /// Goes back to the first round.
+    #[inline]
+    pub fn rewind(&mut self, tag: Tag) {
+        (self.spec.tag, self.next) = (tag, 0);
+    }
+
+    /// How it has gone so far.
+    #[inline]
+    pub fn take_error(&mut self) -> Result<()> {
+        self.error.take().map_or(Ok(()), Err)
     }
 
     /// How it went, after its last round.

@@ -12,6 +12,9 @@ use std::rc::Rc;
 /// The request of every blocking call, and that of the receive in `MPI_Sendrecv`.
 pub(crate) const BLOCKING: [Request; 2] = [Request(0), Request(1)];
 
+/// The request of every send that was over within its call. It is always finished.
+pub(crate) const SENT: Request = Request(2);
+
 /// What is added to a number to give its handle.
 const HANDLE: i32 = 0xac00_0000_u32 as i32;
 
@@ -74,6 +77,8 @@ pub(crate) struct Requests {
     slots: RefCell<Slots>,
     /// Room for the list of one wait.
     list: Cell<Vec<Request>>,
+    /// Where the search for any finished request starts, when the backend has not made the choice.
+    turn: Cell<usize>,
 }
 
 #[inline(always)]
@@ -97,7 +102,7 @@ pub(crate) fn truncated(source: i32, size: u64, room: u64) -> Error {
 impl Slots {
     #[cold]
     fn grow(&mut self) -> Result<Request> {
-        let number = self.all.len().max(BLOCKING.len());
+        let number = self.all.len();
         ensure!(number < REQUESTS_MAX as usize, ERR_NO_MEM, "{REQUESTS_MAX} requests are already open");
         self.all.resize_with(number + 1, || Slot {
             state: State::Free,
@@ -114,6 +119,9 @@ impl Slots {
 
     #[inline(always)]
     fn close(&mut self, request: Request) {
+        if request == SENT {
+            return;
+        }
         let slot = &mut self.all[request.index()];
         (slot.state, slot.comm) = (State::Free, None);
         if slot.special.is_some() | slot.staged.is_some() | slot.error.is_some() {
@@ -145,7 +153,15 @@ impl Requests {
         Requests {
             slots: RefCell::new(Slots { all: Vec::new(), free: Vec::new() }),
             list: Cell::new(Vec::new()),
+            turn: Cell::new(0),
         }
+    }
+
+    /// Sets aside the numbers of [`BLOCKING`] and [`SENT`].
+    pub fn define(&self) -> Result<()> {
+        (0..=SENT.0).try_for_each(|_| self.reserve().map(drop))?;
+        self.slot(SENT).state = State::Finished;
+        Ok(())
     }
 
     /// Takes a number, which the program cannot name until its slot says so.
@@ -241,9 +257,10 @@ impl Requests {
         self.finish(request, &model::Status::default());
     }
 
-    /// Waits for or tests the requests, of which those that are over become [`State::Finished`].
+    /// Waits for or tests the requests, of which those that are over become [`State::Finished`]. Gives the place
+    /// from which to look for one, which goes round so that none is passed over for ever.
     #[inline(always)]
-    pub fn progress(&self, handles: &[Cell<RequestId>], quorum: Quorum, blocking: bool) -> Result<()> {
+    pub fn progress(&self, handles: &[Cell<RequestId>], quorum: Quorum, blocking: bool) -> Result<usize> {
         let (mut list, mut finished, mut outside) = (self.list.take(), false, false);
         let slots = self.slots.borrow();
         for handle in handles {
@@ -257,16 +274,15 @@ impl Requests {
             }
         }
         drop(slots);
-        if quorum == Quorum::All || !finished {
-            let hopeless = blocking && outside && (quorum == Quorum::All || list.is_empty());
-            ensure!(!hopeless, ERR_REQUEST, "no thread can complete a generalized request during a wait");
-            if !list.is_empty() {
-                with_backend!(|backend| backend.wait(&list, quorum, blocking));
-            }
+        let satisfied = finished && quorum != Quorum::All;
+        let hopeless = blocking && outside && !satisfied && (quorum == Quorum::All || list.is_empty());
+        ensure!(!hopeless, ERR_REQUEST, "no thread can complete a generalized request during a wait");
+        if !list.is_empty() {
+            with_backend!(|backend| backend.wait(&list, quorum, blocking && !satisfied));
         }
         list.clear();
         self.list.set(list);
-        Ok(())
+        Ok(if satisfied { self.turn.replace(self.turn.get().wrapping_add(1)) % handles.len() } else { 0 })
     }
 
     /// Gives the program a finished request's status, after which the request is spent.
@@ -282,6 +298,24 @@ impl Requests {
         slots.close(request);
         handle.set(REQUEST_NULL);
         Ok(())
+    }
+
+    /// Delivers the first so many requests that need nothing but their statuses copied, and says how many.
+    #[inline(always)]
+    pub fn deliver_plain(&self, handles: &[Cell<RequestId>], out: StatusOut) -> usize {
+        let slots = &mut *self.slots.borrow_mut();
+        for (index, handle) in handles.iter().enumerate() {
+            let request = Request((handle.get().0 ^ HANDLE) as u32);
+            match slots.all.get(request.index()) {
+                Some(Slot { state: State::Finished, special: None, error: None, status, .. }) => {
+                    out.put(index, status)
+                }
+                _ => return index,
+            }
+            slots.close(request);
+            handle.set(REQUEST_NULL);
+        }
+        handles.len()
     }
 
     #[inline(never)]
@@ -359,7 +393,11 @@ impl Requests {
 
     pub fn leaks(&self) -> Vec<String> {
         let slots = self.slots.borrow();
-        let held = slots.all.iter().filter(|slot| !matches!(slot.state, State::Free | State::Released));
+        let held = slots
+            .all
+            .iter()
+            .skip(SENT.index() + 1)
+            .filter(|slot| !matches!(slot.state, State::Free | State::Released));
         held.map(|slot| {
             format!(
                 "a {} from {}",

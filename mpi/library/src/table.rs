@@ -14,8 +14,8 @@ const PREDEFINED: usize = 256;
 struct Entry<T> {
     handle: i32,
     object: Rc<T>,
-    /// The call that made it.
-    maker: &'static str,
+    /// The call that made it, unless it is predefined.
+    maker: Option<&'static str>,
 }
 
 /// The live objects of one kind. An object outlives its handle for as long as an operation uses it.
@@ -43,9 +43,15 @@ impl<T> Table<T> {
 
     #[inline(always)]
     pub fn find(&self, handle: i32) -> Option<Rc<T>> {
+        self.with(handle, |object| Some(object.clone()))
+    }
+
+    /// Looks at an object. Nothing may be made or freed meanwhile.
+    #[inline(always)]
+    pub fn with<R>(&self, handle: i32, look: impl FnOnce(&Rc<T>) -> Option<R>) -> Option<R> {
         let entries = self.entries.borrow();
         let entry = entries.get(slot(handle))?.as_ref()?;
-        (entry.handle == handle).then(|| entry.object.clone())
+        if entry.handle == handle { look(&entry.object) } else { None }
     }
 
     #[inline(always)]
@@ -68,7 +74,7 @@ impl<T> Table<T> {
         let (mut entries, slot) = (self.entries.borrow_mut(), slot(handle));
         let len = entries.len().max(slot + 1);
         entries.resize_with(len, || None);
-        entries[slot] = Some(Entry { handle, object, maker: LIBRARY.call() });
+        entries[slot] = Some(Entry { handle, object, maker: (slot >= PREDEFINED).then(|| LIBRARY.call()) });
     }
 
     pub fn insert(&self, object: impl Into<Rc<T>>) -> Result<i32> {
@@ -80,10 +86,20 @@ impl<T> Table<T> {
         Ok(handle)
     }
 
+    /// The handle of an object that passes a test.
+    pub fn search(&self, test: impl Fn(&T) -> bool) -> Option<i32> {
+        self.entries.borrow().iter().flatten().find(|entry| test(&entry.object)).map(|entry| entry.handle)
+    }
+
+    /// Makes an object count as predefined from now on.
+    pub fn keep(&self, handle: i32) {
+        self.entries.borrow_mut()[slot(handle)].iter_mut().for_each(|entry| entry.maker = None);
+    }
+
     /// The object behind a handle that the program may free.
     pub fn get_made(&self, handle: i32) -> Result<Rc<T>> {
         let object = self.get(handle)?;
-        if slot(handle) < PREDEFINED {
+        if self.entries.borrow()[slot(handle)].as_ref().is_some_and(|entry| entry.maker.is_none()) {
             return Err(error::new(self.class, format!("a predefined {} cannot be freed", self.noun)));
         }
         Ok(object)
@@ -93,6 +109,7 @@ impl<T> Table<T> {
         self.get_made(handle)?;
         self.entries.borrow_mut()[slot(handle)] = None;
         self.free.borrow_mut().push(slot(handle));
+        LIBRARY.repeats.forget();
         Ok(())
     }
 
@@ -100,6 +117,6 @@ impl<T> Table<T> {
         let entries = self.entries.borrow();
         let article = if self.noun.starts_with(['a', 'e', 'i', 'o']) { "an" } else { "a" };
         let made = entries.iter().skip(PREDEFINED).flatten();
-        made.map(|entry| format!("{article} {} from {}", self.noun, entry.maker)).collect()
+        made.filter_map(|entry| Some(format!("{article} {} from {}", self.noun, entry.maker?))).collect()
     }
 }

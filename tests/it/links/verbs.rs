@@ -18,6 +18,10 @@ const TEST: &str = "links::verbs::verbs_works_on_a_real_device";
 const IN_GUEST: &str = "RENDEZ_TEST_IN_GUEST";
 const DESCRIPTORS: &str = "RENDEZ_VERBS_DESCRIPTORS";
 
+fn netpipe_passes() {
+    crate::mpi::netpipe_passes("verbs");
+}
+
 macro_rules! parts {
     ($($part:ident,)*) => { [$((stringify!($part), $part as fn()),)*] };
 }
@@ -52,6 +56,7 @@ fn verbs_works_on_a_real_device() {
         a_wrong_device_port_or_gid_is_named,
         an_applications_own_memory_stays_registered_until_it_is_unmapped,
         a_low_memlock_limit_is_named,
+        netpipe_passes,
         the_compositor_runs_with_each_rendezvous_protocol,
         every_outcome_is_one_that_check_finds,
         a_wildcard_is_fair_across_shared_memory_and_verbs,

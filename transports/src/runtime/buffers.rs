@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use super::pool::{Block, Pool};
+use super::scattered::Scatterings;
 use super::sink::addresses;
 use super::unmapping::Unmappings;
 use crate::Region;
@@ -20,6 +21,8 @@ pub(crate) struct Buffers {
     /// Staged and scratch buffers.
     own: FastMap<Buffer, Block>,
     pub pool: Pool,
+    /// The buffers of the requests that were lent an empty region in their place.
+    pub scattered: Scatterings,
     /// Started when it is first needed, if the system allows it.
     watcher: OnceCell<Option<&'static Unmappings>>,
     /// Shorter buffers are never registered, so lending one need not ask the watcher.
@@ -75,11 +78,24 @@ impl Buffers {
 
     #[inline(always)]
     pub fn region(&self, span: Span) -> Region {
+        self.in_one_piece(span).expect("scattered memory is only copied from and to")
+    }
+
+    /// A span's bytes, to be read before the next is asked for.
+    #[inline(always)]
+    pub fn source(&mut self, span: Span) -> Region {
+        self.in_one_piece(span).unwrap_or_else(|| self.scattered.gather(span, &mut self.pool))
+    }
+
+    /// A span's memory, unless that is scattered.
+    #[inline(always)]
+    pub fn in_one_piece(&self, span: Span) -> Option<Region> {
         let whole = match span.buffer {
             Buffer::User(request) => self.user[request.index()],
             buffer => self.own_region(buffer),
         };
-        whole.part(span.offset as usize, span.len as usize)
+        let (offset, len) = (span.offset as usize, span.len as usize);
+        (offset <= whole.len() && len <= whole.len() - offset).then(|| whole.part(offset, len))
     }
 
     #[inline(never)]

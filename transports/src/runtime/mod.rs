@@ -5,11 +5,13 @@ mod idle;
 mod loopback;
 mod narrow;
 mod pool;
+mod scattered;
 mod sink;
 mod unmapping;
 
 pub(crate) use buffers::Buffers;
 pub(crate) use pool::Block;
+pub use scattered::Scattered;
 pub(crate) use sink::{Observer, addresses};
 
 use crate::launch::Member;

@@ -210,6 +210,12 @@ impl<L: Device, R: Device, O: Observer> Wiring<L, R, O> {
         }
     }
 
+    #[cold]
+    fn place_scattered(&mut self, into: Span) {
+        let held = self.hold(into.len);
+        self.unhold(held, Some(into));
+    }
+
     #[inline(never)]
     fn read_elsewhere(&mut self, into: Region) {
         on_link!(self, self.reading, |link| link.read(into));
@@ -234,7 +240,7 @@ impl<L: Device, R: Device, O: Observer> Sink for Wiring<L, R, O> {
         span: Option<Span>,
         lend: Option<Token>,
     ) -> Sent {
-        let payload = if let Some(span) = span { self.buffers.region(span) } else { Region::EMPTY };
+        let payload = if let Some(span) = span { self.buffers.source(span) } else { Region::EMPTY };
         self.transmit(via, to, header, payload, lend)
     }
 
@@ -251,7 +257,7 @@ impl<L: Device, R: Device, O: Observer> Sink for Wiring<L, R, O> {
     }
 
     fn register(&mut self, via: Distance, span: Span) -> Option<Key> {
-        let memory = self.buffers.region(span);
+        let memory = self.buffers.in_one_piece(span)?;
         if let Buffer::User(request) = span.buffer
             && self.caches[via as usize]
             && !self.observer.sees_unmapping(memory)
@@ -280,7 +286,7 @@ impl<L: Device, R: Device, O: Observer> Sink for Wiring<L, R, O> {
     }
 
     fn address(&mut self, memory: Span) -> u64 {
-        addresses(self.buffers.region(memory)).start
+        self.buffers.in_one_piece(memory).map_or(0, |memory| addresses(memory).start)
     }
 
     fn unmap(&mut self, area: Area) -> Range<u64> {
@@ -289,7 +295,10 @@ impl<L: Device, R: Device, O: Observer> Sink for Wiring<L, R, O> {
 
     #[inline(always)]
     fn place(&mut self, into: Span) {
-        self.read(self.buffers.region(into));
+        match self.buffers.in_one_piece(into) {
+            Some(memory) => self.read(memory),
+            None => self.place_scattered(into),
+        }
     }
 
     #[inline]
@@ -301,8 +310,12 @@ impl<L: Device, R: Device, O: Observer> Sink for Wiring<L, R, O> {
 
     #[inline]
     fn unhold(&mut self, held: Block, into: Option<Span>) {
-        if let Some(into) = into.map(|span| self.buffers.region(span)) {
-            held.region().part(0, into.len()).with_bytes(|bytes| into.fill_from(bytes));
+        match into.map(|span| (span, self.buffers.in_one_piece(span))) {
+            Some((_, Some(into))) => {
+                held.region().part(0, into.len()).with_bytes(|bytes| into.fill_from(bytes))
+            }
+            Some((span, None)) => self.buffers.scattered.scatter(&held, span),
+            None => {}
         }
         self.buffers.pool.put(held);
     }
@@ -316,7 +329,7 @@ impl<L: Device, R: Device, O: Observer> Sink for Wiring<L, R, O> {
     }
 
     fn copy(&mut self, from: Span, into: Span) {
-        self.buffers.region(from).with_bytes(|bytes| self.buffers.region(into).fill_from(bytes));
+        self.buffers.source(from).with_bytes(|bytes| self.buffers.region(into).fill_from(bytes));
     }
 
     fn reduce(&mut self, op: Reduction, from: Span, into: Span) {

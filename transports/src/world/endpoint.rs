@@ -5,9 +5,9 @@ use super::buffer::Watched;
 use crate::launch::Member;
 use crate::launch::wire::Report;
 use crate::shm::SharedBuffer;
-use crate::{Directory, Job, JobError, Region};
+use crate::{Directory, Job, JobError, Region, Scattered};
 use rendez_model::{Call, Comm, FastMap, Rank, Reply, Request, Site, Tag};
-use rendez_protocols::Profile;
+use rendez_protocols::{Buffer, Profile};
 use std::io;
 
 /// One rank of a job that [`Job::run_program`] launched. A failure of a link, or a call that the engine
@@ -50,17 +50,29 @@ impl Endpoint {
         self.driver.runtime.buffers().lend(request, region);
     }
 
-    /// Makes a call, and makes progress until it returns. `waiting` says what for, should that take long.
-    #[inline(always)]
-    pub fn call(&mut self, call: &Call<'_>, waiting: impl Fn() -> String) -> Reply<'_> {
-        self.driver.call(call.borrowed(), waiting)
+    /// Whether [`Endpoint::lend_scattered`] may be used. A link between hosts needs a message in one piece.
+    pub fn takes_scattered(&self) -> bool {
+        self.hosts().iter().all(|&host| host == 0)
     }
 
-    /// Makes a whole standard send with no request, if it needs no record. If it returns false, nothing has
-    /// happened, and the send is made by a call. The tag must be valid.
+    /// Gives the memory of a request that is about to start, and that will be lent an empty region.
+    #[cold]
+    pub fn lend_scattered(&mut self, request: Request, memory: Box<dyn Scattered>) {
+        let buffers = self.driver.runtime.buffers();
+        buffers.scattered.lend(Buffer::User(request), memory, &mut buffers.pool);
+    }
+
+    /// Makes a whole standard send with no request, if it can. If it returns false, nothing has happened.
     #[inline(always)]
     pub fn send_at_once(&mut self, to: Rank, comm: Comm, tag: Tag, bytes: Region) -> bool {
         self.driver.runtime.send_at_once(to, comm, tag, bytes)
+    }
+
+    /// Makes a call that owns no list, and makes progress until it returns.
+    /// `waiting` says what for, should that take long.
+    #[inline(always)]
+    pub fn call(&mut self, call: Call<'_>, waiting: impl Fn() -> String) -> Reply<'_> {
+        self.driver.call(call, waiting)
     }
 
     /// Lets others run after a test or a probe that found nothing, if they need this processor.

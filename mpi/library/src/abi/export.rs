@@ -24,7 +24,7 @@ macro_rules! calls {
             #[inline(never)]
             extern "C" fn body($($argument: $kind),*) -> i32 {
                 let comm = None$(.or(crate::abi::Argument::communicator(&$argument)))*;
-                crate::abi::enter(&stringify!($name), stringify!($($when)?) == "anytime", comm, || $body)
+                crate::abi::enter(&stringify!($name), stringify!($($when)?) == "anytime", comm, #[inline(always)] || $body)
             }
             export!($name($($argument: $kind),*) -> i32 { body($($argument),*) });
         };

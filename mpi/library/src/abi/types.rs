@@ -94,6 +94,35 @@ impl Argument for CommId {
     }
 }
 
+/// An argument of a collective.
+pub(crate) trait Repeatable {
+    /// It as a number, unless it points to more arguments.
+    fn word(&self) -> Option<usize>;
+}
+
+macro_rules! repeatable {
+    ($($kind:ty: |$value:ident| $word:expr,)*) => {$(
+        impl Repeatable for $kind {
+            #[inline(always)]
+            fn word(&self) -> Option<usize> {
+                let $value = *self;
+                $word
+            }
+        }
+    )*};
+}
+
+repeatable! {
+    i32: |number| Some(number as usize),
+    TypeId: |handle| Some(handle.0 as usize),
+    OpId: |handle| Some(handle.0 as usize),
+    Source: |address| Some(address.0),
+    Address: |address| Some(address.0),
+    In<i32>: |_array| None,
+    In<Aint>: |_array| None,
+    In<TypeId>: |_array| None,
+}
+
 /// A value or an array that the call reads.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
@@ -289,6 +318,12 @@ impl StatusOut {
         } else {
             Ok(self)
         }
+    }
+
+    /// Whether it is a status or `MPI_STATUS_IGNORE`.
+    #[inline(always)]
+    pub fn is_given(self) -> bool {
+        !self.0.is_null()
     }
 
     #[inline(always)]

@@ -7,8 +7,8 @@ use crate::abi::BSEND_OVERHEAD;
 use crate::buffer::Payload;
 use crate::error::Result;
 use crate::library::LIBRARY;
-use crate::plan::Plan;
-use crate::request::{Role, State};
+use crate::plan::{Plan, Transfer};
+use crate::request::{BLOCKING, Role, State};
 use rendez_model::{FastMap, Mode, Pattern, Quorum, RecvCall, Request, SendCall, Source, Status};
 use rendez_transports::Region;
 use smallvec::SmallVec;
@@ -56,34 +56,40 @@ fn part_ended(plan: &mut Plan, (request, place): (Request, usize), ended: &Statu
 }
 
 /// The attached space that a message takes, by MPI's own reckoning.
-fn charge(bytes: Region) -> u64 {
-    bytes.len() as u64 + BSEND_OVERHEAD as u64
+fn charge(size: u64) -> u64 {
+    size + BSEND_OVERHEAD as u64
 }
 
 impl Live {
-    /// Starts a collective's next round that has any transfer. False if it has ended instead.
+    /// Starts a collective's rounds until one has to be waited for. False if it has ended instead. If it `blocks`,
+    /// it waits here for a round's last receive when that is all that is left of the round.
     #[inline]
-    fn start_round(&mut self, plan: &mut Plan, parts: &mut Parts) -> bool {
+    fn start_round(&mut self, plan: &mut Plan, parts: &mut Parts, blocks: bool) -> bool {
         let (comm, tag) = (plan.spec.context, plan.spec.tag);
         while parts.is_empty() {
-            let Some(round) = plan.round() else { return false };
-            for (place, transfer) in round.iter().enumerate() {
+            let Some(len) = plan.round().map(<[_]>::len) else { return false };
+            for place in 0..len {
+                let Transfer { sends, peer, bytes, .. } = plan.transfers()[place];
+                let (request, size) = (BLOCKING[0], bytes.len() as u64);
+                let send = SendCall { request, to: Some(peer), comm, tag, size, ..SendCall::default() };
+                let pattern = Pattern { from: Source::Rank(peer), comm, tag: Some(tag) };
+                let receive = RecvCall { request, pattern, room: size, area: None };
+                if sends && self.send_part(peer, comm, tag, bytes) {
+                    continue;
+                }
+                if !sends && blocks && place + 1 == len && parts.is_empty() {
+                    plan.received(Some(peer), self.receive_part(peer, comm, tag, bytes), size);
+                    break;
+                }
                 // A round that fails halfway cannot be taken back.
                 let request = LIBRARY
                     .requests
                     .reserve()
                     .unwrap_or_else(|error| super::abort(error.class, &error.message));
-                let size = transfer.bytes.len() as u64;
-                if transfer.sends {
-                    let send =
-                        SendCall { request, to: Some(transfer.peer), comm, tag, size, ..SendCall::default() };
-                    self.start_send(&send, transfer.bytes);
+                if sends {
+                    self.start_send(&SendCall { request, ..send }, bytes);
                 } else {
-                    let pattern = Pattern { from: Source::Rank(transfer.peer), comm, tag: Some(tag) };
-                    self.start_receive(
-                        &RecvCall { request, pattern, room: size, area: None },
-                        transfer.bytes,
-                    );
+                    self.start_receive(&RecvCall { request, ..receive }, bytes);
                 }
                 parts.push((request, place));
             }
@@ -91,9 +97,9 @@ impl Live {
         true
     }
 
-    pub(super) fn run_collective(&mut self, plan: &mut Plan) {
+    pub fn run_collective(&mut self, plan: &mut Plan) {
         let mut parts = Parts::new();
-        while self.start_round(plan, &mut parts) {
+        while self.start_round(plan, &mut parts, self.background.is_idle()) {
             let list: SmallVec<[Request; 4]> = parts.iter().map(|part| part.0).collect();
             if self.background.is_idle() {
                 let ended = |at: usize, _, status: &Status| part_ended(plan, parts[at], status);
@@ -116,8 +122,9 @@ impl Live {
 
     fn continue_collectives(&mut self) {
         let mut running = std::mem::take(&mut self.background.running);
-        let over =
-            |job: &mut Running| job.parts.is_empty() && !self.start_round(&mut job.plan, &mut job.parts);
+        let over = |job: &mut Running| {
+            job.parts.is_empty() && !self.start_round(&mut job.plan, &mut job.parts, false)
+        };
         for job in running.extract_if(.., over) {
             LIBRARY.requests.finish_collective(job.request, job.plan.outcome());
         }
@@ -225,7 +232,7 @@ impl Live {
     /// Sends a copy of the message, and completes the program's request as if it had no receiver.
     #[inline(never)]
     pub(super) fn start_buffered(&mut self, send: SendCall, data: Data<'_>) -> Result<()> {
-        let (send, needed) = (SendCall { mode: Mode::Standard, ..send }, charge(data.bytes));
+        let (send, needed) = (SendCall { mode: Mode::Standard, ..send }, charge(send.size));
         if send.to.is_some() {
             /// Copies are looked at when there are so many, even if there is room for more.
             const SWEEP_EVERY: usize = 1024;
@@ -262,7 +269,7 @@ impl Live {
         }
         for request in over {
             self.background.used -=
-                self.background.buffered.remove(&request).map_or(0, |copy| charge(copy.bytes));
+                self.background.buffered.remove(&request).map_or(0, |copy| charge(copy.bytes.len() as u64));
             LIBRARY.requests.close(request);
         }
     }

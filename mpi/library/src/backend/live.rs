@@ -7,17 +7,20 @@ use crate::library::LIBRARY;
 use crate::plan::Plan;
 use crate::request::BLOCKING;
 use rendez_model::{
-    Call, Envelope, Mode, Operation, Pattern, ProbeCall, Quorum, Rank, RecvCall, Reply, Request, SendCall,
-    Source, Status,
+    Call, Comm, Done, Envelope, Mode, Operation, Pattern, ProbeCall, Quorum, Rank, RecvCall, Reply, Request,
+    SendCall, Source, Status, Tag,
 };
-use rendez_protocols::profile::Collectives;
+use rendez_protocols::profile::{Collectives, Completion};
 use rendez_protocols::schedule::Style;
 use rendez_transports::{Endpoint, Region};
+use std::borrow::Cow;
 
 pub(crate) struct Live {
     pub(super) endpoint: Endpoint,
     pub(super) background: Background,
-    style: Style,
+    pub style: Style,
+    /// Whether the profile lets a wait for any request pick fairly, as it must if the engine does not see them all.
+    fair: bool,
 }
 
 /// What a rank that waits for a long time tells the launcher, in case that is a deadlock.
@@ -47,31 +50,92 @@ impl Live {
     pub fn join() -> Result<Live> {
         let endpoint = Endpoint::join().map_err(|cause| error!(ERR_OTHER, "{cause}"))?;
         LIBRARY.pool.enabled.set(true);
+        if endpoint.takes_scattered() {
+            // Once there are several fragments, the two sides can pack and unpack at the same time.
+            LIBRARY.packed_bytes_max.set(endpoint.profile().local.fragment_size);
+        }
         let style =
             if endpoint.profile().collectives == Collectives::Tree { Style::Tree } else { Style::Flat };
-        Ok(Live { endpoint, background: Background::default(), style })
+        let fair = endpoint.profile().completion == Completion::Oldest;
+        Ok(Live { endpoint, background: Background::default(), style, fair })
+    }
+
+    /// Lets the runtime pack a message that the library has not.
+    #[inline(always)]
+    fn describe(&mut self, request: Request, data: Data<'_>) {
+        if data.bytes.is_empty() && data.typed.len() > 0 {
+            self.endpoint.lend_scattered(request, Box::new(data.typed.clone()));
+        }
     }
 
     // The engine is inlined into each of these, and so compiled knowing which call it is given.
     #[inline(never)]
     pub(super) fn start_send(&mut self, send: &SendCall, bytes: Region) {
         self.endpoint.lend(send.request, bytes);
-        self.endpoint.call(&Call::Start(Operation::Send(*send)), String::new);
+        self.endpoint.call(Call::Start(Operation::Send(*send)), String::new);
+    }
+
+    #[inline(always)]
+    pub fn post(&mut self, request: Request, pattern: Pattern, bytes: Region) {
+        let receive = RecvCall { request, pattern, room: bytes.len() as u64, area: None };
+        self.post_call(receive, bytes);
+    }
+
+    #[inline(always)]
+    fn post_call(&mut self, receive: RecvCall, bytes: Region) {
+        self.endpoint.lend(receive.request, bytes);
+        self.endpoint.call(Call::Start(Operation::Recv(receive)), String::new);
     }
 
     #[inline(never)]
     pub(super) fn start_receive(&mut self, receive: &RecvCall, bytes: Region) {
-        self.endpoint.lend(receive.request, bytes);
-        self.endpoint.call(&Call::Start(Operation::Recv(*receive)), String::new);
+        self.post_call(*receive, bytes);
     }
 
+    /// Whether a call may wait for its own requests alone.
     #[inline(always)]
-    fn block_now(&mut self, operation: Operation, bytes: Region) -> Status {
-        self.endpoint.lend(operation.request(), bytes);
-        match self.endpoint.call(&Call::Block(operation), move || waits_for(&operation)) {
-            Reply::Done(done) => done[0].status,
-            _ => unreachable!("a blocking call completes its request"),
+    pub fn is_idle(&self) -> bool {
+        self.background.is_idle()
+    }
+
+    /// Makes a whole standard send with no request, if that can be done at once.
+    #[inline(always)]
+    pub fn send_now(&mut self, to: Rank, comm: Comm, tag: Tag, bytes: Region, immediate: bool) -> bool {
+        (self.fair || !immediate) && self.endpoint.send_at_once(to, comm, tag, bytes)
+    }
+
+    #[inline(never)]
+    pub(super) fn send_part(&mut self, to: Rank, comm: Comm, tag: Tag, bytes: Region) -> bool {
+        self.send_now(to, comm, tag, bytes, false)
+    }
+
+    /// Makes a blocking receive from a real source, while nothing else is going on.
+    #[inline(always)]
+    pub fn receive_now(&mut self, pattern: Pattern, bytes: Region) -> Envelope {
+        let receive = RecvCall { request: BLOCKING[0], pattern, room: bytes.len() as u64, area: None };
+        self.endpoint.lend(receive.request, bytes);
+        match self.endpoint.call(Call::Block(Operation::Recv(receive)), move || waits_for_message(pattern)) {
+            Reply::Done(Cow::Borrowed(
+                &[
+                    Done {
+                        status: Status { message: Some(Envelope { source, comm, tag, size }), .. }, ..
+                    },
+                ],
+            )) => Envelope { source, comm, tag, size },
+            _ => unreachable!("a blocking receive takes a message"),
         }
+    }
+
+    /// Gives the size of the message.
+    #[inline(never)]
+    pub(super) fn receive_part(&mut self, from: Rank, comm: Comm, tag: Tag, bytes: Region) -> u64 {
+        self.receive_now(Pattern { from: Source::Rank(from), comm, tag: Some(tag) }, bytes).size
+    }
+
+    /// Makes a whole send with no request, if it is a standard one that can be made at once.
+    fn sent(&mut self, send: &SendCall, data: Data<'_>) -> bool {
+        let plain = send.mode == Mode::Standard && data.bytes.len() as u64 == send.size;
+        send.to.is_some_and(|to| plain && self.send_part(to, send.comm, send.tag, data.bytes))
     }
 
     /// Waits for or tests the engine's requests, and shows each that is over with its place in the list.
@@ -82,7 +146,7 @@ impl Live {
         waiting: impl Fn() -> String,
         mut each: impl FnMut(usize, Request, &Status),
     ) {
-        match self.endpoint.call(&Call::Wait { requests: requests.into(), quorum, blocking }, waiting) {
+        match self.endpoint.call(Call::Wait { requests: requests.into(), quorum, blocking }, waiting) {
             Reply::Done(done) => {
                 done.iter().for_each(|done| each(done.index as usize, done.request, &done.status))
             }
@@ -91,27 +155,8 @@ impl Live {
     }
 
     #[inline(never)]
-    fn rare(&mut self, call: &Call<'_>, waiting: &dyn Fn() -> String) -> Reply<'_> {
+    fn rare(&mut self, call: Call<'_>, waiting: &dyn Fn() -> String) -> Reply<'_> {
         self.endpoint.call(call, waiting)
-    }
-
-    /// Waits for the blocking requests from the first to this one, and gives its status.
-    fn complete(&mut self, last: Request, waiting: &dyn Fn() -> String) -> Status {
-        let mut status = Status::default();
-        self.wait_among(&BLOCKING[..=last.index()], waiting, &mut |request, ended| {
-            if request == last {
-                status = *ended;
-            }
-        });
-        status
-    }
-
-    #[inline(never)]
-    fn block_slowly(&mut self, operation: Operation, data: Data<'_>) -> Result<Status> {
-        self.start(operation, data)?;
-        let mut status = Status::default();
-        self.wait_among(&[operation.request()], &|| waits_for(&operation), &mut |_, ended| status = *ended);
-        Ok(status)
     }
 }
 
@@ -122,6 +167,7 @@ impl Backend for Live {
 
     #[inline(always)]
     fn start(&mut self, operation: Operation, data: Data<'_>) -> Result<()> {
+        self.describe(operation.request(), data);
         match operation {
             Operation::Send(send @ SendCall { mode: Mode::Buffered, .. }) => {
                 self.start_buffered(send, data)?
@@ -130,23 +176,21 @@ impl Backend for Live {
             Operation::Recv(receive) => self.start_receive(&receive, data.bytes),
             _ => {
                 self.endpoint.lend(operation.request(), data.bytes);
-                self.rare(&Call::Start(operation), &String::new);
+                self.rare(Call::Start(operation), &String::new);
             }
         }
         Ok(())
     }
 
-    #[inline(always)]
     fn block(&mut self, operation: Operation, data: Data<'_>) -> Result<Status> {
-        match operation {
-            Operation::Send(SendCall { mode: Mode::Standard | Mode::Synchronous | Mode::Ready, .. })
-            | Operation::Recv(_)
-                if self.background.is_idle() =>
-            {
-                Ok(self.block_now(operation, data.bytes))
-            }
-            _ => self.block_slowly(operation, data),
+        let mut status = Status::default();
+        if !matches!(&operation, Operation::Send(send) if self.sent(send, data)) {
+            self.start(operation, data)?;
+            self.wait_among(&[operation.request()], &|| waits_for(&operation), &mut |_, ended| {
+                status = *ended
+            });
         }
+        Ok(status)
     }
 
     fn exchange(
@@ -154,11 +198,22 @@ impl Backend for Live {
         (send, out): (SendCall, Data<'_>),
         (receive, into): (RecvCall, Data<'_>),
     ) -> Status {
+        let sent = self.sent(&send, out);
+        if !sent {
+            self.describe(send.request, out);
+            self.start_send(&send, out.bytes);
+        }
         // Starting takes no packet, so the receive is still posted before its message is looked at.
-        self.start_send(&send, out.bytes);
+        self.describe(receive.request, into);
         self.start_receive(&receive, into.bytes);
-        let (sending, receiving) = (Operation::Send(send), Operation::Recv(receive));
-        self.complete(receive.request, &|| format!("{}, or {}", waits_for(&receiving), waits_for(&sending)))
+        let (requests, mut status) = ([receive.request, send.request], Status::default());
+        let waiting = || if sent { waits_for_message(receive.pattern) } else { waits("") };
+        self.wait_among(&requests[..if sent { 1 } else { 2 }], &waiting, &mut |request, ended| {
+            if request == receive.request {
+                status = *ended;
+            }
+        });
+        status
     }
 
     #[inline]
@@ -187,7 +242,7 @@ impl Backend for Live {
             // The engine cannot wait for a message and for requests at once, so with both it polls.
             let blocking = probe.blocking && self.background.is_idle();
             let call = Call::Probe(ProbeCall { blocking, ..probe });
-            if let Reply::Found(message) = self.rare(&call, &|| waits_for_message(probe.pattern)) {
+            if let Reply::Found(message) = self.rare(call, &|| waits_for_message(probe.pattern)) {
                 return message;
             }
             self.endpoint.give_way();
@@ -199,7 +254,7 @@ impl Backend for Live {
     }
 
     fn cancel(&mut self, request: Request) {
-        self.rare(&Call::Cancel(request), &String::new);
+        self.rare(Call::Cancel(request), &String::new);
     }
 
     fn release(&mut self, request: Request) {

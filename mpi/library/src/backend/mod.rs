@@ -24,7 +24,7 @@ use crate::buffer::Typed;
 use crate::error::{Error, Result};
 use crate::library::LIBRARY;
 use crate::plan::Plan;
-use live::Live;
+pub(crate) use live::Live;
 use rendez_model::{Envelope, Operation, ProbeCall, Quorum, Rank, RecvCall, Request, SendCall, Status};
 use rendez_transports::Region;
 use std::io::Write;
@@ -32,7 +32,8 @@ use std::io::Write;
 /// The data of a send, or the room of a receive.
 #[derive(Clone, Copy)]
 pub(crate) struct Data<'a> {
-    /// The packed bytes, which stay valid until the operation is over.
+    /// The packed bytes, which stay valid until the operation is over. There are none if the message is
+    /// longer than the backend's own `packed_bytes_max`.
     pub bytes: Region,
     /// What they are in the program.
     pub typed: &'a Typed,

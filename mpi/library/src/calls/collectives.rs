@@ -31,7 +31,9 @@ macro_rules! collectives {
         calls! {
             $(
                 fn $blocking($($argument: $kind,)* comm: CommId) {
-                    $blocking($($argument,)* comm)?.run()
+                    let words = (|| Some([$($argument.word()?),*]))();
+                    let (name, words) = (stringify!($blocking), words.as_ref().map(|words| &words[..]));
+                    super::repeats::run(name, comm, words, || $blocking($($argument,)* comm))
                 }
 
                 fn $immediate($($argument: $kind,)* comm: CommId, request: Out<RequestId>) {
@@ -87,7 +89,7 @@ impl Spread {
         };
         // An empty block's type is never looked at, and programs leave it null.
         let in_bytes = |base, count: i32, offset: i64, datatype: TypeId| match count {
-            0 => Typed::displaced(base, 0, 0, crate::datatype::Datatype::named("MPI_BYTE")?),
+            0 => Typed::new(base, 0, DATATYPE_NULL),
             _ => Typed::displaced(base, offset, length(count)? as u64, datatype.get()?),
         };
         let block = |peer: usize| match self {

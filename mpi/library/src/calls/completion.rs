@@ -58,7 +58,7 @@ fn any(
 ) -> Result<()> {
     let (status, flag, index) =
         (status.check()?, flag.map(Out::check).transpose()?, index.map(Out::check).transpose()?);
-    LIBRARY.requests.progress(
+    let first = LIBRARY.requests.progress(
         handles,
         if index.is_some() { Quorum::Any } else { Quorum::All },
         flag.is_none(),
@@ -67,9 +67,10 @@ fn any(
         index.map_or(Ok(()), |index| index.set(place))?;
         flag.map_or(Ok(()), |flag| flag.flag(complete))
     };
-    for (place, handle) in (0..).zip(handles) {
+    for place in (first..handles.len()).chain(0..first) {
+        let handle = &handles[place];
         if let (request, State::Finished) = LIBRARY.requests.find(handle.get())? {
-            tell(place, true)?;
+            tell(place as i32, true)?;
             return LIBRARY.requests.deliver(request, handle, (status, 0));
         }
     }
@@ -93,7 +94,8 @@ fn all(handles: &[Cell<RequestId>], flag: Option<Out<i32>>, statuses: StatusOut)
         }
     }
     let mut outcomes = Outcomes { statuses, first: None };
-    for (index, handle) in handles.iter().enumerate() {
+    for (index, handle) in handles.iter().enumerate().skip(LIBRARY.requests.deliver_plain(handles, statuses))
+    {
         match LIBRARY.requests.find(handle.get())? {
             (request, State::Finished) => outcomes.deliver(request, handle, index),
             _ => put_empty(statuses, index),

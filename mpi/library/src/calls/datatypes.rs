@@ -9,12 +9,40 @@ use std::rc::Rc;
 /// A handle for a type from which another was made. The program frees it, unless it is predefined.
 fn lend(datatype: &Rc<Datatype>) -> Result<TypeId> {
     match datatype.contents.combiner {
-        COMBINER_NAMED => Ok(datatype.handle.get()),
+        COMBINER_NAMED | COMBINER_F90_REAL | COMBINER_F90_COMPLEX | COMBINER_F90_INTEGER => {
+            Ok(datatype.handle.get())
+        }
         _ => datatype.equal(datatype.contents.clone()).publish(),
     }
 }
 
+/// The predefined type for a Fortran kind, of which each size holds so many digits and so great an exponent.
+fn kind(name: &str, sizes: &[(u32, i32, i32)], combiner: i32, asked: &[i32], out: Out<TypeId>) -> Result<()> {
+    let (digits, range) = (asked[0], asked[asked.len() - 1]);
+    let size =
+        sizes.iter().find(|size| digits <= size.1 && range <= size.2 && digits.max(range) != UNDEFINED);
+    let size = size.ok_or_else(|| error!(ERR_ARG, "no kind of {name} fits {asked:?}"))?.0;
+    let contents = super::constructors::contents(combiner, &[asked], &[], &[])?;
+    let made = Datatype::named(&format!("MPI_{name}{size}"))?.equal(contents);
+    let same = |known: &Datatype| known.contents.combiner == combiner && known.contents.integers == asked;
+    let handle = LIBRARY.types.search(same).map_or_else(|| made.publish(), |handle| Ok(TypeId(handle)))?;
+    LIBRARY.types.keep(handle.0);
+    out.set(handle)
+}
+
 calls! {
+    fn MPI_Type_create_f90_real(precision: i32, range: i32, newtype: Out<TypeId>) {
+        kind("REAL", &[(4, 6, 37), (8, 15, 307)], COMBINER_F90_REAL, &[precision, range], newtype)
+    }
+
+    fn MPI_Type_create_f90_complex(precision: i32, range: i32, newtype: Out<TypeId>) {
+        kind("COMPLEX", &[(8, 6, 37), (16, 15, 307)], COMBINER_F90_COMPLEX, &[precision, range], newtype)
+    }
+
+    fn MPI_Type_create_f90_integer(range: i32, newtype: Out<TypeId>) {
+        kind("INTEGER", &[(1, 2, 2), (2, 4, 4), (4, 9, 9), (8, 18, 18)], COMBINER_F90_INTEGER, &[range], newtype)
+    }
+
     fn MPI_Type_commit(datatype: Out<TypeId>) {
         datatype.get()?.get().map(|datatype| datatype.committed.set(true))
     }

@@ -19,6 +19,7 @@ fn init(level: i32) -> Result<()> {
     ensure!(LIBRARY.phase.get() == Phase::Unstarted, ERR_OTHER, "MPI has been initialized before");
     *LIBRARY.backend.borrow_mut() = backend::join()?;
     let (rank, ranks) = with_backend!(|backend| backend.place());
+    LIBRARY.requests.define()?;
     Datatype::define_all();
     Op::define_all();
     LIBRARY.infos.define(INFO_ENV.0, Info::default().into());

@@ -10,11 +10,13 @@ mod creation;
 mod datatypes;
 mod environment;
 mod errors;
+mod express;
 mod groups;
 mod info;
 mod neighbours;
 mod packing;
 mod point_to_point;
+pub(crate) mod repeats;
 mod topologies;
 mod unsupported;
 

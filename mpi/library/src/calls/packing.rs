@@ -2,7 +2,7 @@
 
 use crate::abi::*;
 use crate::buffer::{Payload, Space, Typed};
-use crate::datatype::{Basic, Class, Datatype};
+use crate::datatype::{BYTE, Basic, Class, Datatype};
 use crate::error::Result;
 use rendez_transports::Region;
 
@@ -11,9 +11,7 @@ fn window(buffer: usize, size: i64, position: i64, len: u64) -> Result<Region> {
     ensure!((0..=size).contains(&position), ERR_ARG, "the position {position} is not within {size} bytes");
     let left = (size - position) as u64;
     ensure!(len <= left, ERR_TRUNCATE, "the data takes {len} bytes, and the buffer has {left} left");
-    Ok(Typed::displaced(buffer, position, len, Datatype::named("MPI_BYTE")?)?
-        .packed()
-        .expect("bytes are packed"))
+    Ok(Typed::displaced(buffer, position, len, BYTE.get()?)?.packed().expect("bytes are packed"))
 }
 
 /// The size of each of a type's numbers in `external32`.

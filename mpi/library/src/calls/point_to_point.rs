@@ -1,12 +1,13 @@
 //! Sends, receives and probes.
 
+use super::express;
 use crate::abi::*;
 use crate::backend::Data;
 use crate::buffer::{Payload, Typed};
 use crate::error::Result;
 use crate::library::LIBRARY;
 use crate::objects::Communicator;
-use crate::request::{self, BLOCKING, Role, State};
+use crate::request::{self, BLOCKING, Role, SENT, State};
 use rendez_model::{
     self as model, Mode, Operation, Pattern, ProbeCall, Rank, RecvCall, Request, SendCall, Tag,
 };
@@ -64,7 +65,7 @@ impl Send {
 
     #[inline(always)]
     fn start(self, request: Request) -> Result<()> {
-        let payload = Payload::outgoing(&self.typed)?;
+        let payload = Payload::of_message(&self.typed, true)?;
         self.start_from(request, payload)
     }
 
@@ -74,7 +75,7 @@ impl Send {
 
     /// Sends from `payload` while it makes a receive.
     pub fn exchange(&self, payload: &Payload, receive: &Receive, status: StatusOut) -> Result<()> {
-        let (status, room) = (status.check()?, Payload::incoming(&receive.typed)?);
+        let (status, room) = (status.check()?, Payload::of_message(&receive.typed, false)?);
         let Operation::Recv(call) = receive.operation(BLOCKING[1]) else { unreachable!("it has a pattern") };
         let outgoing = (self.call(BLOCKING[0]), Data { bytes: payload.bytes, typed: &self.typed });
         let incoming = (call, Data { bytes: room.bytes, typed: &receive.typed });
@@ -82,7 +83,7 @@ impl Send {
     }
 
     pub fn payload(&self) -> Result<Payload> {
-        Payload::outgoing(&self.typed)
+        Payload::of_message(&self.typed, true)
     }
 
     /// Sends a copy, which nobody need wait for, so that the receive's request stands for both.
@@ -127,7 +128,7 @@ impl Receive {
 
     #[inline(always)]
     fn start(self, request: Request) -> Result<()> {
-        let payload = Payload::incoming(&self.typed)?;
+        let payload = Payload::of_message(&self.typed, false)?;
         let (operation, data) = (self.operation(request), Data { bytes: payload.bytes, typed: &self.typed });
         with_backend!(|backend| backend.start(operation, data))?;
         LIBRARY.requests.activate(request, Role::Receive(self.typed.len()), self.comm, payload);
@@ -136,14 +137,14 @@ impl Receive {
 
     #[inline(always)]
     fn block(&self, request: Request, status: StatusOut) -> Result<()> {
-        let (status, payload) = (status.check()?, Payload::incoming(&self.typed)?);
+        let (status, payload) = (status.check()?, Payload::of_message(&self.typed, false)?);
         let (operation, data) = (self.operation(request), Data { bytes: payload.bytes, typed: &self.typed });
         self.end(&with_backend!(|backend| backend.block(operation, data))?, &payload, status)
     }
 
     #[inline(always)]
     fn end(&self, ended: &model::Status, payload: &Payload, out: StatusOut) -> Result<()> {
-        let (status, fitted) = request::received(&self.comm, ended, payload.bytes.len() as u64);
+        let (status, fitted) = request::received(&self.comm, ended, self.typed.len());
         payload.deliver(status.bytes());
         out.put(0, &status);
         fitted
@@ -161,9 +162,40 @@ fn send(
     mode: Mode,
 ) -> Result<()> {
     let send = Send::new(mode, (buf.0, count, datatype), dest, tag, comm)?;
-    let payload = Payload::outgoing(&send.typed)?;
+    let payload = Payload::of_message(&send.typed, true)?;
+
     let (call, data) = (send.call(BLOCKING[0]), Data { bytes: payload.bytes, typed: &send.typed });
     with_backend!(|backend| backend.block(Operation::Send(call), data)).map(drop)
+}
+
+#[inline(never)]
+fn start_send(
+    mode: Mode,
+    data: (usize, i32, TypeId),
+    dest: i32,
+    tag: i32,
+    comm: CommId,
+    out: Out<RequestId>,
+) -> Result<()> {
+    let send = Send::new(mode, data, dest, tag, comm)?;
+    LIBRARY.requests.open(out, |request| send.start(request))
+}
+
+#[inline(never)]
+fn receive(data: (usize, i32, TypeId), source: i32, tag: i32, comm: CommId, status: StatusOut) -> Result<()> {
+    Receive::new(data, source, tag, comm)?.block(BLOCKING[0], status)
+}
+
+#[inline(never)]
+fn start_receive(
+    data: (usize, i32, TypeId),
+    source: i32,
+    tag: i32,
+    comm: CommId,
+    out: Out<RequestId>,
+) -> Result<()> {
+    let receive = Receive::new(data, source, tag, comm)?;
+    LIBRARY.requests.open(out, |request| receive.start(request))
 }
 
 /// Whether there is a message. With `claim`, it is set aside and its handle written there.
@@ -202,6 +234,9 @@ macro_rules! sends_and {
         calls! {
             $(
                 fn $blocking(buf: Source, count: i32, datatype: TypeId, dest: i32, tag: i32, comm: CommId) {
+                    if Mode::$mode == Mode::Standard && express::send((buf.0, count, datatype), dest, tag, comm, false) {
+                        return Ok(());
+                    }
                     send(buf, count, datatype, dest, tag, comm, Mode::$mode)
                 }
 
@@ -209,8 +244,11 @@ macro_rules! sends_and {
                     buf: Source, count: i32, datatype: TypeId, dest: i32, tag: i32, comm: CommId,
                     request: Out<RequestId>,
                 ) {
-                    let send = Send::new(Mode::$mode, (buf.0, count, datatype), dest, tag, comm)?;
-                    LIBRARY.requests.open(request, |request| send.start(request))
+                    let out = request.check()?;
+                    if Mode::$mode == Mode::Standard && express::send((buf.0, count, datatype), dest, tag, comm, true) {
+                        return out.set(request::handle(SENT));
+                    }
+                    start_send(Mode::$mode, (buf.0, count, datatype), dest, tag, comm, out)
                 }
 
                 fn $persistent(
@@ -233,14 +271,17 @@ sends_and! {
     ;
 
     fn MPI_Recv(buf: Address, count: i32, datatype: TypeId, source: i32, tag: i32, comm: CommId, status: StatusOut) {
-        Receive::new((buf.0, count, datatype), source, tag, comm)?.block(BLOCKING[0], status)
+        express::receive((buf.0, count, datatype), source, tag, comm, status)
+            .unwrap_or_else(|| receive((buf.0, count, datatype), source, tag, comm, status))
     }
 
     fn MPI_Irecv(
         buf: Address, count: i32, datatype: TypeId, source: i32, tag: i32, comm: CommId, request: Out<RequestId>,
     ) {
-        let receive = Receive::new((buf.0, count, datatype), source, tag, comm)?;
-        LIBRARY.requests.open(request, |request| receive.start(request))
+        if express::start_receive((buf.0, count, datatype), source, tag, comm, request) {
+            return Ok(());
+        }
+        start_receive((buf.0, count, datatype), source, tag, comm, request)
     }
 
     fn MPI_Recv_init(

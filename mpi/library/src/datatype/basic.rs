@@ -1,5 +1,6 @@
 //! The predefined datatypes.
 
+use crate::abi::TypeId;
 use Class::*;
 
 /// What a predefined type holds, which decides the operations that apply to it.
@@ -44,8 +45,11 @@ impl Basic {
     }
 }
 
+/// `MPI_BYTE`.
+pub(crate) const BYTE: TypeId = TypeId(0x4c00_010d);
+
 macro_rules! basics {
-    ($($class:expr => { $($name:ident = $handle:literal),* })*) => {
+    ($($class:expr => { $($name:ident = $handle:expr),* })*) => {
         pub(crate) static BASICS: &[Basic] =
             &[$($(Basic { name: stringify!($name), handle: $handle as u32 as i32, class: $class },)*)*];
     };
@@ -72,13 +76,13 @@ basics! {
     }
     Extended => { MPI_LONG_DOUBLE = 0x4c00_100c }
     Complex => {
-        MPI_C_FLOAT_COMPLEX = 0x4c00_0840, MPI_C_DOUBLE_COMPLEX = 0x4c00_1041, MPI_COMPLEX = 0x4c00_081e,
+        MPI_C_COMPLEX = 0x4c00_0840, MPI_C_DOUBLE_COMPLEX = 0x4c00_1041, MPI_COMPLEX = 0x4c00_081e,
         MPI_DOUBLE_COMPLEX = 0x4c00_1022, MPI_COMPLEX8 = 0x4c00_0828, MPI_COMPLEX16 = 0x4c00_102a,
         MPI_COMPLEX32 = 0x4c00_202c, MPI_CXX_FLOAT_COMPLEX = 0x4c00_0834, MPI_CXX_DOUBLE_COMPLEX = 0x4c00_1035
     }
     ExtendedComplex => { MPI_C_LONG_DOUBLE_COMPLEX = 0x4c00_2042, MPI_CXX_LONG_DOUBLE_COMPLEX = 0x4c00_2036 }
     Logical => { MPI_C_BOOL = 0x4c00_013f, MPI_CXX_BOOL = 0x4c00_0133, MPI_LOGICAL = 0x4c00_041d }
-    Byte => { MPI_BYTE = 0x4c00_010d }
+    Byte => { MPI_BYTE = BYTE.0 }
     Opaque => {
         MPI_PACKED = 0x4c00_010f, MPI_WCHAR = 0x4c00_040e, MPI_CHARACTER = 0x4c00_011a, MPI_LB = 0x4c00_0010,
         MPI_UB = 0x4c00_0011

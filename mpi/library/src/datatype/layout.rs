@@ -19,7 +19,8 @@ pub(super) enum Form {
         stride: i64,
         inner: Rc<Layout>,
     },
-    List(Rc<[Layout]>),
+    /// Each part with how many bytes are packed before it.
+    List(Rc<[(u64, Layout)]>),
 }
 
 /// Takes runs of bytes in the order in which they are packed.
@@ -68,8 +69,50 @@ impl Layout {
         match list.len() {
             0 => Layout::run(0),
             1 => list.remove(0),
-            _ => Layout { offset: 0, form: Form::List(list.into()) },
+            _ => {
+                let numbered = list.into_iter().scan(0, |before: &mut u64, part| {
+                    Some((std::mem::replace(before, before.saturating_add(part.size())), part))
+                });
+                Layout { offset: 0, form: Form::List(numbered.collect()) }
+            }
         }
+    }
+
+    fn size(&self) -> u64 {
+        match &self.form {
+            Form::Run(len) => *len,
+            Form::Repeat { count, inner, .. } => count.saturating_mul(inner.size()),
+            Form::List(list) => list.last().map_or(0, |(before, last)| before.saturating_add(last.size())),
+        }
+    }
+
+    /// As [`Layout::walk`], but for the first `skip` bytes, which it gets past without visiting them.
+    pub fn walk_from(
+        &self,
+        skip: u64,
+        base: usize,
+        count: u64,
+        stride: i64,
+        visitor: &mut impl Visitor,
+    ) -> ControlFlow<()> {
+        let (whole, rest) = if skip == 0 { (0, 0) } else { (skip / self.size(), skip % self.size()) };
+        let nth = |index: u64| base.wrapping_add((index as i64 * stride) as usize);
+        let start = nth(whole).wrapping_add(self.offset as usize);
+        match &self.form {
+            _ if rest == 0 => {}
+            Form::Run(len) => visitor.runs(start + rest as usize, (len - rest) as usize, 1, 0)?,
+            Form::Repeat { count, stride, inner } => {
+                inner.walk_from(rest, start, *count, *stride, visitor)?
+            }
+            Form::List(list) => {
+                let mut parts = list[list.partition_point(|part| part.0 <= rest) - 1..].iter();
+                parts.try_for_each(|(before, part)| {
+                    part.walk_from(rest.saturating_sub(*before), start, 1, 0, visitor)
+                })?;
+            }
+        }
+        let next = whole + u64::from(rest > 0);
+        self.walk(nth(next), count - next, stride, visitor)
     }
 
     /// Walks `count` copies, each `stride` after the last.
@@ -83,7 +126,7 @@ impl Layout {
                 starts.try_for_each(|at| inner.walk(at, *count, *stride, visitor))
             }
             Form::List(list) => starts.try_for_each(|at| {
-                list.iter().try_for_each(|part| match part.form {
+                list.iter().try_for_each(|(_, part)| match part.form {
                     Form::Run(len) => visitor.runs(at.wrapping_add(part.offset as usize), len as usize, 1, 0),
                     _ => part.walk(at, 1, 0, visitor),
                 })

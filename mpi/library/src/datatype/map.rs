@@ -144,28 +144,28 @@ impl Map {
         let _ = self.layout.repeated(count, self.extent()).walk(address, 1, 0, &mut visit);
     }
 
-    /// Gathers as much of `count` items as fits in `into`.
+    /// Gathers as much of `count` items as fits in `into`, after their first `skip` bytes.
     ///
     /// # Safety
     /// The items are valid memory, apart from the region.
-    pub unsafe fn pack(&self, address: usize, count: u64, into: Region) {
+    pub unsafe fn pack(&self, address: usize, count: u64, skip: u64, into: Region) {
         // SAFETY: The walk gives the mover only the items' runs.
-        self.walk(address, count, unsafe { Mover::<true>::new(into.as_ptr(), into.len()) });
+        self.walk(address, count, skip, unsafe { Mover::<true>::new(into.as_ptr(), into.len()) });
     }
 
-    /// Scatters `from` over as much of `count` items as it reaches.
+    /// Scatters `from` over as much of `count` items as it reaches, after their first `skip` bytes.
     ///
     /// # Safety
     /// As for [`Map::pack`].
-    pub unsafe fn unpack(&self, address: usize, count: u64, from: Region) {
+    pub unsafe fn unpack(&self, address: usize, count: u64, skip: u64, from: Region) {
         // SAFETY: As in `pack`.
-        self.walk(address, count, unsafe { Mover::<false>::new(from.as_ptr(), from.len()) });
+        self.walk(address, count, skip, unsafe { Mover::<false>::new(from.as_ptr(), from.len()) });
     }
 
-    fn walk<const PACKS: bool>(&self, address: usize, count: u64, mut mover: Mover<PACKS>) {
+    fn walk<const PACKS: bool>(&self, address: usize, count: u64, skip: u64, mut mover: Mover<PACKS>) {
         let _ = match self.dense_count_max() {
-            u64::MAX => self.layout.repeated(count, self.extent()).walk(address, 1, 0, &mut mover),
-            _ => self.layout.walk(address, count, self.extent(), &mut mover),
+            u64::MAX => self.layout.repeated(count, self.extent()).walk_from(skip, address, 1, 0, &mut mover),
+            _ => self.layout.walk_from(skip, address, count, self.extent(), &mut mover),
         };
     }
 }

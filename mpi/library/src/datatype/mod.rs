@@ -5,7 +5,7 @@ mod layout;
 mod map;
 mod signature;
 
-pub(crate) use basic::{BASICS, Basic, Class};
+pub(crate) use basic::{BASICS, BYTE, Basic, Class};
 pub(crate) use map::Map;
 
 use crate::abi::{Aint, COMBINER_NAMED, DATATYPE_NULL, TypeId};

@@ -4,6 +4,7 @@ use super::{Attributes, Group, Handler, Topology};
 use crate::abi::{ANY_SOURCE, ANY_TAG, COMM_NULL, CommId, PROC_NULL, Status};
 use crate::error::Result;
 use crate::library::LIBRARY;
+use crate::plan::SUBGROUP_TAGS;
 use rendez_model::{Comm, Envelope, Pattern, Rank, Source, Tag};
 use std::cell::{Cell, RefCell};
 use std::ops::Range;
@@ -67,6 +68,12 @@ impl Communicator {
     /// This process's rank in the world.
     pub fn world_rank(&self) -> Rank {
         self.group.ranks()[self.rank() as usize]
+    }
+
+    /// The tag of its next collective.
+    #[inline]
+    pub fn next_tag(&self) -> Tag {
+        Tag(self.collectives.replace((self.collectives.get() + 1) % SUBGROUP_TAGS))
     }
 
     #[inline]

@@ -1,0 +1,111 @@
+//! Short cuts for the commonest calls of a real run: those with a predefined datatype and nothing wrong.
+//!
+//! Each gives up before it has any effect, and the call then goes the general way, which finds any error. They
+//! keep their few values in registers: copying a struct that was just written stalls the processor for longer
+//! than the engine takes over a message.
+
+use crate::abi::*;
+use crate::backend::{Live, Slot};
+use crate::buffer::predefined;
+use crate::error::Result;
+use crate::library::LIBRARY;
+use crate::objects::Communicator;
+use crate::request::{self, Role, State};
+use rendez_model::{Pattern, Source, Tag};
+use rendez_transports::Region;
+use std::rc::Rc;
+
+#[inline(always)]
+fn with<T>(
+    (address, count, datatype): (usize, i32, TypeId),
+    comm: CommId,
+    body: impl FnOnce(&mut Live, &Rc<Communicator>, Region) -> Option<T>,
+) -> Option<T> {
+    let bytes = predefined(address, count, datatype)?;
+    let Slot::Live(live) = &mut *LIBRARY.backend.borrow_mut() else { return None };
+    LIBRARY.comms.with(
+        comm.0,
+        #[inline(always)]
+        |comm| body(live, comm, bytes),
+    )
+}
+
+#[inline(always)]
+fn pattern(comm: &Communicator, source: i32, tag: i32) -> Option<Pattern> {
+    let from = if source == ANY_SOURCE {
+        Source::Any
+    } else {
+        Source::Rank(*comm.peers.ranks().get(source as usize)?)
+    };
+    let tag = if tag == ANY_TAG { None } else { Some(Tag(tag.try_into().ok()?)) };
+    Some(Pattern { from, comm: comm.context.get(), tag })
+}
+
+/// Makes a whole standard send. `immediate` says that the program will be given a request all the same.
+#[inline(always)]
+pub(super) fn send(data: (usize, i32, TypeId), dest: i32, tag: i32, comm: CommId, immediate: bool) -> bool {
+    let sent = with(
+        data,
+        comm,
+        #[inline(always)]
+        |live, comm, bytes| {
+            let (to, tag) = (*comm.peers.ranks().get(dest as usize)?, Tag(tag.try_into().ok()?));
+            live.send_now(to, comm.context.get(), tag, bytes, immediate).then_some(())
+        },
+    );
+    sent.is_some()
+}
+
+#[inline(always)]
+pub(super) fn receive(
+    data: (usize, i32, TypeId),
+    source: i32,
+    tag: i32,
+    comm: CommId,
+    out: StatusOut,
+) -> Option<Result<()>> {
+    with(
+        data,
+        comm,
+        #[inline(always)]
+        |live, comm, bytes| {
+            let pattern = pattern(comm, source, tag).filter(|_| live.is_idle() && out.is_given())?;
+            let (message, room) = (live.receive_now(pattern, bytes), bytes.len() as u64);
+            let status = comm.status(Some(&message), room);
+            out.put(0, &status);
+            Some(if message.size <= room {
+                Ok(())
+            } else {
+                Err(request::truncated(status.source, message.size, room))
+            })
+        },
+    )
+}
+
+#[inline(always)]
+pub(super) fn start_receive(
+    data: (usize, i32, TypeId),
+    source: i32,
+    tag: i32,
+    comm: CommId,
+    out: Out<RequestId>,
+) -> bool {
+    let started = with(
+        data,
+        comm,
+        #[inline(always)]
+        |live, comm, bytes| {
+            let (pattern, out) = (pattern(comm, source, tag)?, out.check().ok()?);
+            let request = LIBRARY.requests.reserve().ok()?;
+            LIBRARY.requests.set(
+                request,
+                State::Active,
+                Role::Receive(bytes.len() as u64),
+                Some(comm.clone()),
+            );
+            live.post(request, pattern, bytes);
+            out.set(request::handle(request)).ok()
+        },
+    );
+    started.is_some()
+}

@@ -1,0 +1,99 @@
+//! Keeps the plans of recent collectives, since programs make the same call again and again, and planning a
+//! short one takes longer than carrying it out.
+
+use super::collectives::Call;
+use crate::abi::CommId;
+use crate::backend::Slot;
+use crate::error::Result;
+use crate::library::LIBRARY;
+use crate::objects::Communicator;
+use crate::plan::Plan;
+use std::cell::Cell;
+use std::rc::Rc;
+
+/// Which function was called, and every argument as a number.
+type Key = [usize; 8];
+
+struct Kept {
+    key: Key,
+    comm: Rc<Communicator>,
+    plan: Plan,
+}
+
+/// The latest first.
+pub(crate) struct Repeats(Cell<[Option<Box<Kept>>; 4]>);
+
+impl Repeats {
+    pub const fn new() -> Repeats {
+        Repeats(Cell::new([const { None }; 4]))
+    }
+
+    /// A handle has been freed, and may come to mean another object.
+    pub fn forget(&self) {
+        self.0.take();
+    }
+}
+
+/// Makes a blocking collective. `arguments` is `None` if any points to an array, which may change.
+#[inline(always)]
+pub(super) fn run(
+    name: &'static str,
+    comm: CommId,
+    arguments: Option<&[usize]>,
+    describe: impl FnOnce() -> Result<Call>,
+) -> Result<()> {
+    let is_live = matches!(*LIBRARY.backend.borrow(), Slot::Live(_));
+    let Some(arguments) = arguments.filter(|arguments| is_live && arguments.len() <= 6) else {
+        return describe()?.run();
+    };
+    let mut key = [name.as_ptr().addr(), comm.0 as usize, 0, 0, 0, 0, 0, 0];
+    key[2..][..arguments.len()].copy_from_slice(arguments);
+    let mut all = LIBRARY.repeats.0.take();
+    let same = |kept: &Kept| kept.key.iter().zip(key).all(|(&kept, given)| kept == given);
+    let found = all.iter().position(|kept| kept.as_deref().is_some_and(same));
+    let known = found.and_then(|place| all[place].take());
+    LIBRARY.repeats.0.set(all);
+    let mut kept = match known {
+        Some(mut kept) => {
+            kept.plan.rewind(kept.comm.next_tag());
+            kept
+        }
+        None => prepare(key, describe()?)?,
+    };
+    carry_out(&mut kept.plan)?;
+    keep(kept, found);
+    Ok(())
+}
+
+#[inline(never)]
+fn prepare(key: Key, Call { comm, spec }: Call) -> Result<Box<Kept>> {
+    let mut plan = Plan::new(spec)?;
+    if let Slot::Live(live) = &*LIBRARY.backend.borrow() {
+        plan.schedule(live.style)?;
+    }
+    Ok(Box::new(Kept { key, comm, plan }))
+}
+
+#[inline(never)]
+fn carry_out(plan: &mut Plan) -> Result<()> {
+    if let Slot::Live(live) = &mut *LIBRARY.backend.borrow_mut() {
+        live.run_collective(plan);
+    }
+    plan.take_error()
+}
+
+/// Puts a plan back in its place, or a new one in that of the oldest.
+#[inline(never)]
+fn keep(kept: Box<Kept>, place: Option<usize>) {
+    let mut all = LIBRARY.repeats.0.take();
+    let spent = match place {
+        Some(place) => all[place].replace(kept),
+        None if !kept.plan.can_repeat() => Some(kept),
+        None => {
+            all.rotate_right(1);
+            all[0].replace(kept)
+        }
+    };
+    LIBRARY.repeats.0.set(all);
+    spent.into_iter().for_each(|spent| drop(spent.plan.outcome()));
+}
