@@ -218,3 +218,14 @@ pub fn netpipe_passes(transport: &str) {
 fn debians_netpipe_passes_its_integrity_check() {
     ["shm", "tcp"].into_iter().for_each(netpipe_passes);
 }
+
+#[test]
+#[ignore = "system tier: needs scalapack-mpi-test"]
+fn debians_scalapack_factors_a_matrix() {
+    let scratch = Scratch::new();
+    // One 17 by 17 problem in blocks of 3, on a grid of 2 by 2.
+    scratch.write("LU.dat", "'LU'\n'Rendez'\n'LU.out'\n6\n1\n17\n17\n1\n3\n1\n3\n1\n3\n1\n2\n2\n1.0\nT\n");
+    let program = format!("/usr/lib/{}-linux-gnu/scalapack/mpich-tests/xdlu", std::env::consts::ARCH);
+    let ran = scratch.rendez(&format!("run -n 4 -- {program}")).exits(0);
+    assert!(ran.stdout.contains("1 tests completed and passed"), "{ran:?}");
+}
