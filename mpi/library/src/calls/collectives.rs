@@ -31,8 +31,9 @@ macro_rules! collectives {
         calls! {
             $(
                 fn $blocking($($argument: $kind,)* comm: CommId) {
-                    let words = (|| Some([$($argument.word()?),*]))();
-                    let (name, words) = (stringify!($blocking), words.as_ref().map(|words| &words[..]));
+                    let words = || Some([$($argument.word()?),*]);
+                    let (name, words) = (stringify!($blocking), words());
+                    let words = words.as_ref().map(|words| &words[..]);
                     super::repeats::run(name, comm, words, || $blocking($($argument,)* comm))
                 }
 
