@@ -294,7 +294,7 @@ RENDEZ_CALL(MPI_Pcontrol, (const int level, ...))
 #define MPI_REAL8 ((MPI_Datatype)0x4c000829)
 #define MPI_REAL16 ((MPI_Datatype)0x4c00102b)
 #define MPI_LONG_DOUBLE ((MPI_Datatype)0x4c00100c)
-#define MPI_C_FLOAT_COMPLEX ((MPI_Datatype)0x4c000840)
+#define MPI_C_COMPLEX ((MPI_Datatype)0x4c000840)
 #define MPI_C_DOUBLE_COMPLEX ((MPI_Datatype)0x4c001041)
 #define MPI_COMPLEX ((MPI_Datatype)0x4c00081e)
 #define MPI_DOUBLE_COMPLEX ((MPI_Datatype)0x4c001022)
@@ -578,6 +578,9 @@ RENDEZ_CALL(MPI_Type_create_subarray, (int ndims, const int *sizes, const int *s
 RENDEZ_CALL(MPI_Type_create_darray, (int size, int rank, int ndims, const int *gsizes, const int *distribs, const int *dargs, const int *psizes, int order, MPI_Datatype oldtype, MPI_Datatype *newtype))
 
 /* Using datatypes */
+RENDEZ_CALL(MPI_Type_create_f90_real, (int precision, int range, MPI_Datatype *newtype))
+RENDEZ_CALL(MPI_Type_create_f90_complex, (int precision, int range, MPI_Datatype *newtype))
+RENDEZ_CALL(MPI_Type_create_f90_integer, (int range, MPI_Datatype *newtype))
 RENDEZ_CALL(MPI_Type_commit, (MPI_Datatype *datatype))
 RENDEZ_CALL(MPI_Type_free, (MPI_Datatype *datatype))
 RENDEZ_CALL(MPI_Type_size, (MPI_Datatype datatype, int *size))
