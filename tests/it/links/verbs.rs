@@ -78,6 +78,8 @@ fn in_a_guest() {
     guest.arg(inner.get_program()).args(inner.get_args()).env(IN_GUEST, "1").env("SOFT_ROCE_TIMEOUT", "900");
     // Pinning the usual 8 MiB for each of some hundred links would be most of an emulator's work.
     guest.env(DESCRIPTORS, "64");
+    // On a loaded host, one emulated processor would spin while it waits for the other.
+    guest.env("SOFT_ROCE_CPUS", "1");
     assert!(guest.status().expect("the script starts").success());
 }
 

@@ -13,18 +13,19 @@ pub(super) fn run(kit: &Kit) -> Result<(), Stop> {
     let can = Rig::new(kit, 2)?.can;
     let mut dice = Dice::new(kit.options.seed);
     let native = Profile::builtin("native").expect("native is built in");
+    // A program that hangs is printed, so it must be stopped before the whole check is.
+    let max_time = kit.options.time_limit / 2;
     for number in 0..kit.options.programs {
         let local = protocols(&mut dice, can, number);
         let text = scenario(&mut dice, &local);
         let source = Source::new("random.toml", &text).and_then(|source| Scenario::parse(&source, &[]));
         let scenario = source.expect("the generator writes valid scenarios");
-        let job =
-            Job { max_time: Some(kit.options.patience), ..Job::new(Profile { local, ..native.clone() }) };
+        let job = Job { max_time: Some(max_time), ..Job::new(Profile { local, ..native.clone() }) };
         let what =
             match job.run_workload_on(&*kit.open, &scenario, RunOptions::default()).map(|run| run.verdict) {
                 Ok(Verdict::Passed) => continue,
                 Ok(Verdict::Violated(violation)) => format!("{}: {}", violation.property, violation.summary),
-                Ok(Verdict::Incomplete) => format!("it had not finished after {:?}", kit.options.patience),
+                Ok(Verdict::Incomplete) => format!("it had not finished after {max_time:?}"),
                 Err(error) => error.to_string(),
             };
         return Err(Stop::Failed(format!(
