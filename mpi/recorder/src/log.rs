@@ -152,6 +152,11 @@ impl Log {
             return Ok(None);
         }
         let (first, ticks) = (self.word()?, self.word()?);
+        // A rank that is still running writes each poll in vain over the last, so the end may have moved back.
+        if first >> 32 == 0 {
+            self.words_left = 0;
+            return Ok(None);
+        }
         let len = Some(first >> 32).filter(|len| (2..=self.words_left).contains(len)).ok_or_else(garbled)?;
         self.words_left -= len;
         Ok(Some(Raw {

@@ -97,9 +97,11 @@ fn the_recorded_compositor_replays_and_its_calls_starve_under_the_old_library() 
     for library in ["openmpi", "mpich"] {
         recording::compositor_starves(&format!("{ROOT}/traces/gallery/compositor-{library}.trace"));
     }
-    insta::assert_snapshot!(
-        rendez("replay traces/gallery/compositor-openmpi.trace --profile openmpi-1.3-sm").exits(0).stdout
-    );
+    rendez("replay traces/gallery/compositor-mpich.trace --set max_bypass=2 --expect bypass").exits(0);
+    let told =
+        rendez("replay traces/gallery/compositor-openmpi.trace --profile openmpi-1.3-sm").exits(0).stdout;
+    let row = told.lines().find(|line| line.starts_with("  worst bypass")).expect("the runs are compared");
+    assert_eq!(row.split_whitespace().collect::<Vec<_>>(), ["worst", "bypass", "3", "80"]);
 }
 
 #[test]

@@ -26,7 +26,7 @@ impl<P: Pen> Survey<P> {
     fn bypass(&self, allowed: u32) -> Option<Violation> {
         let ([receiver, sender], worst) = (self.worst_served, self.totals.worst_bypass);
         let summary = format!(
-            "rank {receiver} passed over rank {sender} {worst} times in a row, and {allowed} are allowed"
+            "rank {receiver} passed rank {sender} over {worst} times in a row, and max_bypass is {allowed}"
         );
         (worst > allowed).then_some(Violation { property: Property::Bypass, summary, notes: Vec::new() })
     }
