@@ -28,7 +28,7 @@ impl Story {
             && let Some(open) = self.open.get(&(rank, request))
         {
             let text = match open.operation {
-                Operation::Send(_) => "had its send buffered",
+                Operation::Send(send) if !send.comm.is_collective() => "had its send buffered",
                 _ => "left a collective without waiting for the others",
             };
             self.note(rank, Some(open.site), text.into());
@@ -106,13 +106,17 @@ impl Story {
             Operation::Send(send)
                 if send.mode == Default::default() && stuck(rank) && awaited(rank, &request) =>
             {
-                Some((rank, open.site))
+                Some((rank, open.site, send.comm.is_collective()))
             }
             _ => None,
         };
         let sends: std::collections::BTreeSet<_> = self.open.iter().filter_map(unbuffered).collect();
-        for (rank, site) in sends {
-            self.note(rank, Some(site), "made a send that was not buffered".into());
+        for (rank, site, collective) in sends {
+            let text = match collective {
+                true => "entered a collective that waits for every member",
+                false => "made a send that was not buffered",
+            };
+            self.note(rank, Some(site), text.into());
         }
     }
 
