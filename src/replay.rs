@@ -83,7 +83,9 @@ impl Case {
             let heading = options.run.map_or("simulated".into(), |run| format!("on {}", run.transport));
             let runs = [("recorded", recorded, has_times(trace)), (&*heading, replayed, true)];
             let (before, now) = (&trace.header().carrier, &report.profile);
-            let title = format!("The same calls, from {before} to {now}");
+            let from_send =
+                if trace.header().origin.is_engine() { "" } else { "; a message waits from its send" };
+            let title = format!("The same calls, from {before} to {now}{from_send}");
             report.text.before.push(format!("{title}\n{}", terminal::comparison(&runs)));
         }
         let (messages, matches) = delivered(&report);

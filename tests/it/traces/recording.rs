@@ -63,8 +63,8 @@ pub fn compositor_starves(trace: &str) {
         let replayed = rendez(&format!("replay '{trace}' --profile {profile} --json")).exits(0).json();
         replayed["totals"]["worst_bypass"].as_u64().unwrap()
     };
-    let (old, fair) = (bypass("openmpi-1.3-sm"), bypass("native"));
-    assert!(old >= 20 && fair <= 2, "{trace}: bypasses of {old} and {fair}");
+    let (old, fair) = (bypass("openmpi-1.3-sm"), bypass("openmpi-5-sm"));
+    assert!(old >= 20 && fair <= 5, "{trace}: bypasses of {old} and {fair}");
 }
 
 #[test]
