@@ -174,7 +174,22 @@ mod tests {
     #[test]
     fn where_cma_is_forbidden_it_says_why_and_long_messages_are_copied() {
         assert!(diagnose(Ok(())).contains("longer            rendezvous, the receiver reads by CMA"));
-        insta::assert_snapshot!(diagnose(Err("a seccomp filter forbids it".into())), @"");
+        insta::assert_snapshot!(diagnose(Err("a seccomp filter forbids it".into())), @"
+        shared memory  yes  rings
+        shared heap    yes  single copy by loads and stores
+        CMA            no   a seccomp filter forbids it
+        membarrier     yes  a sender needs no fence
+        TCP            no   no sockets
+        verbs          no   no device
+
+        shared memory, ordinary buffers, under openmpi-5-sm:
+          up to 4,040 B     eager, copied in and out
+          longer            rendezvous, copied in and out in fragments of 32 KiB
+
+        shared memory, buffers in the shared heap, under openmpi-5-sm:
+          up to 4,040 B     eager, copied in and out
+          longer            rendezvous, the receiver reads by loads and stores
+        ");
     }
 
     #[test]

@@ -208,9 +208,10 @@ mod tests {
         (slower.local.latency_ns, slower.local.copy_byte_ps) = (400, 130);
         let points = [(8, 1), (8, 8), (8 << 10, 1), (128 << 10, 1)];
         let points = points.map(|(size, window)| Point { size, window, rounds_ns: Vec::new() });
+        let times = |profile: &Profile| points.each_ref().map(|point| point.simulated(profile, shm).unwrap());
+        let wanted = times(&slower);
         let errors = |profile: &Profile| {
-            let times = |profile| points.each_ref().map(|point| point.simulated(profile, shm).unwrap());
-            times(profile).into_iter().zip(times(&slower)).map(|(a, b)| (a / b).ln().powi(2)).sum::<f64>()
+            times(profile).into_iter().zip(wanted).map(|(a, b)| (a / b).ln().powi(2)).sum::<f64>()
         };
         let fitted = fit(native.clone(), shm, |profile| Ok(errors(profile))).unwrap();
         assert!(errors(&native) > 1.0 && errors(&fitted) < 0.02, "{:?}", fitted.local);
