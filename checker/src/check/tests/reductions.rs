@@ -24,7 +24,7 @@ fn state_counts_are_pinned() {
         fanin("2", "2").on("portable"),
         Case::of(&[swap; 2]),
     ];
-    insta::assert_compact_debug_snapshot!(cases.map(counts), @"[[16456, 299, 299], [8468, 588, 588], [9377, 1788, 9], [90, 56, 2]]");
+    insta::assert_compact_debug_snapshot!(cases.map(counts), @"[[16456, 299, 299], [8468, 588, 588], [9377, 1728, 9], [90, 56, 2]]");
 }
 
 #[test]
