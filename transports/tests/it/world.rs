@@ -193,7 +193,5 @@ fn a_job_that_cannot_start_says_why() {
     let error = job.run(2, |_| ()).unwrap_err().to_string();
     assert!(error.starts_with("cannot start ./no-such-program as rank 0: No such file"), "{error}");
     job.command = Some(std::process::Command::new("true"));
-    assert!(
-        matches!(job.run(2, |_| ()), Err(JobError::Died { status: Some(status), .. }) if status.success())
-    );
+    assert!(matches!(job.run(2, |_| ()), Err(JobError::Unjoined)));
 }
