@@ -138,15 +138,17 @@ fn any_number_of_threads_gives_the_same_report() {
     let server = "for i in 0..8 { m = recv(from=any); who[i] = m.source }; \
                   assert who[0] != who[7] || who[1] != who[6] || who[2] != who[4]";
     let client = "for k in 0..2 { sent[k] = isend(to=0, size=64KiB) }; waitall(sent)";
-    let failing = || Case::serving(server, 4, client).on("mpich-ucx");
-    let cases = [(failing(), true), (failing().set("matching=fair"), true), (fanin("3", "2"), false)];
-    for (case, reduce) in cases {
+    let picky =
+        || Case::serving(server, 4, client).on("mpich-ucx").set("rendezvous=copy fragment_size=64KiB");
+    let cases =
+        [(picky(), true, false), (picky().set("matching=fair"), true, true), (fanin("3", "2"), false, true)];
+    for (case, reduce, holds) in cases {
         let [one, two, five] = [1, 2, 5].map(|threads| {
             let report = case.with(Options { threads, reduce, ..Options::default() });
             let (bytes, elapsed) = Default::default();
             Report { covered: Progress { bytes, elapsed, ..report.covered }, ..report }
         });
-        assert!(one.covered.states > 1_000 && (one.verdict != Verdict::Holds) == reduce, "{:?}", one.covered);
+        assert!(one.covered.states > 1_000 && (one.verdict == Verdict::Holds) == holds, "{:?}", one.covered);
         assert_eq!((&one, &one), (&two, &five));
     }
 }
