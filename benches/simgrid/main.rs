@@ -48,24 +48,16 @@ struct Args {
     bench: bool,
 }
 
-/// What a command printed, and the seconds that it took: by the clock, and of its processes' processor time.
+/// What a command printed, and the seconds that it took.
 struct Timed {
     output: String,
-    seconds: [f64; 2],
-}
-
-/// The processor time of all the children that have ended, with theirs.
-fn children_seconds() -> Result<f64> {
-    let stat = std::fs::read_to_string("/proc/self/stat")?;
-    let fields = stat.rsplit(')').next().unwrap_or_default().split_whitespace();
-    // `cutime` and `cstime`, in hundredths.
-    Ok(fields.skip(13).take(2).map(str::parse::<f64>).sum::<std::result::Result<f64, _>>()? / 100.0)
+    seconds: f64,
 }
 
 fn time(command: &mut Command) -> Result<Timed> {
-    let (start, before) = (Instant::now(), children_seconds()?);
+    let start = Instant::now();
     let ran = command.output().map_err(|error| format!("{command:?}: {error}"))?;
-    let seconds = [start.elapsed().as_secs_f64(), children_seconds()? - before];
+    let seconds = start.elapsed().as_secs_f64();
     let output = String::from_utf8_lossy(&[ran.stdout, ran.stderr].concat()).into_owned();
     if ran.status.success() {
         Ok(Timed { output, seconds })
@@ -88,9 +80,9 @@ fn main() -> Result<()> {
     let [ours, theirs, platform] = ["ours", "theirs", "platform.xml"].map(|name| scratch.path().join(name));
     std::fs::write(&platform, PLATFORM)?;
     println!(
-        "| program | ranks | match orders | Rendez, s | with --outcomes | SimGrid, s | its runs | ratio | by CPU |"
+        "| program | ranks | match orders | Rendez, s | with --outcomes | SimGrid, s | its runs | ratio |"
     );
-    println!("|---|---|---|---|---|---|---|---|---|");
+    println!("|---|---|---|---|---|---|---|---|");
     for (name, size, ranks, orders) in ROWS {
         let (row, size, ranks) = (format!("{name} {size}"), size.to_string(), ranks.to_string());
         if !row.contains(&args.filter) {
@@ -113,9 +105,9 @@ fn main() -> Result<()> {
         if report["outcomes"].as_array().map(Vec::len) != Some(orders) {
             return Err(format!("{row} does not have {orders} outcomes").into());
         }
-        print!("| `{row}` | {ranks} | {orders} | {:.3} | {:.2} |", verdict.seconds[0], listing.seconds[0]);
+        print!("| `{row}` | {ranks} | {orders} | {:.3} | {:.2} |", verdict.seconds, listing.seconds);
         let Some(simgrid) = &args.simgrid else {
-            println!(" | | | |");
+            println!(" | | |");
             continue;
         };
         time(Command::new(tool(simgrid, "smpicc")?).args(["-O2", &source, "-o"]).arg(&theirs))?;
@@ -125,8 +117,8 @@ fn main() -> Result<()> {
         let peer = time(smpirun.arg(&theirs).arg(&size))?;
         let runs =
             peer.output.rsplit_once(" explored traces").and_then(|(before, _)| before.rsplit(' ').next());
-        let [clock, processor] = [0, 1].map(|kind| peer.seconds[kind] / verdict.seconds[kind].max(0.01));
-        println!(" {:.2} | {} | {clock:.0}× | {processor:.0}× |", peer.seconds[0], runs.unwrap_or("?"));
+        let ratio = peer.seconds / verdict.seconds;
+        println!(" {:.2} | {} | {ratio:.0}× |", peer.seconds, runs.unwrap_or("?"));
     }
     Ok(())
 }
