@@ -164,8 +164,11 @@ fn the_known_numbers_of_outcomes_are_found_with_and_without_merging() {
             scratch.rendez(&arguments).exits(0).json()["outcomes"].as_array().unwrap().clone()
         };
         assert_eq!(outcomes("", ranks, size).len(), orders);
-        let size = if program == "farm" { 2 } else { 1 };
-        assert_eq!(outcomes("", 3, size), outcomes("--no-reduce", 3, size));
+        // Unreduced, the messages of collectives interleave in too many ways for a test.
+        if program != "rounds" {
+            let size = if program == "farm" { 2 } else { 1 };
+            assert_eq!(outcomes("", 3, size), outcomes("--no-reduce", 3, size));
+        }
     }
 }
 
