@@ -99,7 +99,7 @@ fn values_are_written_as_people_would() {
 #[test]
 fn a_profile_in_a_scenario_is_named_after_what_it_extends() {
     let name = |text: &str| {
-        let source = Source::new("s.toml", &format!("profile = {text}")).unwrap();
+        let source = Source::new("s.toml", format!("profile = {text}")).unwrap();
         let table = source.table().unwrap();
         Profile::from_value(&source, table.get("profile").unwrap()).unwrap().name
     };
