@@ -53,9 +53,7 @@ fn service_is_told_only_where_a_rank_picks_among_senders() {
 
 #[test]
 fn a_ready_send_behind_another_message_needs_a_second_receive() {
-    for (receiver, status) in
-        [("signal(); compute(1); q = irecv(from=0)", 1), ("q = irecv(from=0); signal()", 0)]
-    {
+    for (receiver, status) in [("signal(); q = irecv(from=0)", 1), ("q = irecv(from=0); signal()", 0)] {
         let scenario = format!(
             "profile = 'openmpi-5-sm'
              [[process]]\nranks = '0'\nprogram = 'await(); s = isend(to=1); rsend(to=1); wait(s)'

@@ -213,11 +213,14 @@ pub(super) fn judge(
 ) -> Effect {
     let events: Vec<Event<'static>> = log.each().collect();
     let (Deed { input, outside, error }, violation, orders, steps, overlooked): Record = log.get();
-    let globals: Vec<Global> = match outside {
-        Some(Outside::Signal(counter)) => vec![Global::Signal(counter)],
-        Some(Outside::Await(counter)) => vec![Global::Await(counter)],
-        _ => Vec::new(),
-    };
+    // A signal is given as its call begins, so that others may act on it before this rank's next call.
+    let mut globals = Vec::new();
+    if let [Some(Outside::Await(counter)), _] = outside {
+        globals.push(Global::Await(counter));
+    }
+    if let [_, Some(Outside::Signal(counter))] = outside {
+        globals.push(Global::Signal(counter));
+    }
     let effect = Effect {
         optional: overlooked || matches!(input, Some(Input::Release(_))),
         input,

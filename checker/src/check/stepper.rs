@@ -55,8 +55,8 @@ impl Judge<Outbox> for Recorder {
 pub(super) struct Deed {
     /// The deferred step that it took.
     pub input: Option<Input>,
-    /// What the program had been doing outside MPI.
-    pub outside: Option<Outside>,
+    /// What the program had been doing outside MPI, and what it does there now.
+    pub outside: [Option<Outside>; 2],
     /// A mistake in the program.
     pub error: Option<Stop>,
 }
@@ -148,8 +148,9 @@ impl<'a> Stepper<'a> {
         let mut deed = Deed::default();
         match *stimulus {
             Stimulus::Advance => {
-                deed.outside = node.process.engine.outside();
+                let before = node.process.engine.outside();
                 deed.error = node.advance(outbox).err();
+                deed.outside = [before, node.process.engine.outside()];
             }
             Stimulus::Retry => node.retry(outbox),
             Stimulus::Deferred | Stimulus::Forced => {
