@@ -64,6 +64,8 @@ impl Scenario {
         for (number, Group { ranks, .. }) in self.groups.iter().enumerate() {
             text += &format!("  if (rank >= {} && rank < {}) process_{number}();\n", ranks.start, ranks.end);
         }
+        text += "  for (size_t i = 1; i < sizeof contexts / sizeof *contexts; i++)\n";
+        text += "    MPI_Comm_free(&communicators[i]);\n";
         Ok(text + "  MPI_Finalize();\n  return 0;\n}\n")
     }
 
