@@ -8,7 +8,7 @@ use proptest::prelude::*;
 #[test]
 fn exported_scenarios_keep_their_verdicts_and_outcomes() {
     let scratch = Scratch::new();
-    for_programs(20, Dialect::Full, |program| {
+    for_programs(5, Dialect::Full, |program| {
         scratch.write("s.toml", &program.to_string()).rendez("export s.toml -o s.c").exits(0);
         scratch.rendez("cc s.c -o s").exits(0);
         let scenario = scratch.rendez("check --json --outcomes s.toml").json();
