@@ -1,5 +1,6 @@
 //! Faults that real programs have had, each beside its cure.
 
+use crate::support::Scratch;
 use crate::support::rendez;
 use insta::assert_snapshot;
 
@@ -40,4 +41,20 @@ fn an_ack_left_queued_deadlocks_a_wait_outside_mpi() {
 #[test]
 fn a_wildcard_takes_a_message_from_the_next_round() {
     assert_snapshot!(fault("next-round", "assertion", ""));
+}
+
+#[test]
+fn a_polling_loop_is_a_deadlock_even_if_it_cancels_or_sends_to_nobody() {
+    let scratch = Scratch::new();
+    for round in [
+        "send(to=null); m = iprobe(from=1); if m.found { recv(from=1); break }",
+        "r = irecv(from=1); m = test(r); if m.found { break }; cancel(r); m = wait(r); if !m.cancelled { break }",
+    ] {
+        for (peer, verdict) in [("x = 1", "--expect deadlock"), ("send(to=0)", "")] {
+            let process = |rank, program| format!("[[process]]\nranks = {rank}\nprogram = '{program}'\n");
+            scratch
+                .write("poll.toml", &(process(0, format!("loop {{ {round} }}")) + &process(1, peer.into())));
+            scratch.rendez(&format!("check poll.toml {verdict}")).exits(0);
+        }
+    }
 }

@@ -73,7 +73,7 @@ fn with_clients(program: &Program, clients: usize) -> String {
 }
 
 fn for_ever(program: &Program) -> String {
-    let busy = |text: &str| format!("loop {{\n{text}sendrecv(to=null, from=null)\n}}");
+    let busy = |text: &str| format!("loop {{\n{text}sendrecv(to=rank, from=rank, comm=9)\n}}");
     texts(program).iter().enumerate().map(|(rank, text)| process(rank, &busy(text))).collect()
 }
 

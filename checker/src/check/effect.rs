@@ -77,8 +77,12 @@ pub(super) struct Effect {
     pub optional: bool,
     /// The deferred step that it is.
     pub input: Option<Input>,
-    /// Whether the program got something done, and did not merely poll or compute.
+    /// Whether the program started or completed something, and did not merely poll or compute.
     pub productive: bool,
+    /// Whether it dealt with a rank, and not with `MPI_PROC_NULL`.
+    pub communicates: bool,
+    /// Whether it completed something that was not cancelled.
+    pub accomplishes: bool,
     /// One bit for each step of the protocols.
     pub steps: u64,
     pub marks: Marks,
@@ -196,6 +200,22 @@ impl Hearing {
     }
 }
 
+fn communicates(event: &Event<'_>) -> bool {
+    match event {
+        Event::Called(Call::Start(Operation::Send(send)) | Call::Block(Operation::Send(send)), _)
+        | Event::Called(Call::SendRecv(send, _), _) => send.to.is_some(),
+        Event::Called(Call::Start(operation) | Call::Block(operation), _) => {
+            matches!(operation, Operation::Collective(_))
+        }
+        Event::Returned(Reply::Done(done)) => done.iter().any(|done| done.status.message.is_some()),
+        _ => false,
+    }
+}
+
+fn accomplishes(event: &Event<'_>) -> bool {
+    matches!(event, Event::Returned(Reply::Done(done)) if done.iter().any(|done| !done.status.cancelled))
+}
+
 fn is_productive(event: &Event<'_>) -> bool {
     match event {
         Event::Called(call, _) => matches!(call, Call::Start(_) | Call::Finish),
@@ -227,6 +247,8 @@ pub(super) fn judge(
         // With a second lane, packets can overtake each other.
         marks: if steps >> Step::Promoted as u32 & 1 == 1 { Marks::STRANGE } else { Marks::default() },
         productive: !globals.is_empty() || events.iter().any(is_productive),
+        communicates: !globals.is_empty() || events.iter().any(communicates),
+        accomplishes: !globals.is_empty() || events.iter().any(accomplishes),
         steps,
         globals,
         ..Effect::default()

@@ -1,5 +1,6 @@
 //! What only endless runs can break: deadlock with polling or among some of the ranks, livelock and starvation.
 
+use super::effect::Effect;
 use super::finding::{Finding, Wrong};
 use super::graph::{Arc, Graph, Label};
 use super::search::{Ending, Search};
@@ -79,10 +80,15 @@ impl<'a> Search<'a> {
         let (space, components) = (&self.expander.space, graph.components(|label| !label.optional));
         let stuck_in = |component: &Vec<NodeIndex>| {
             let labels = || components.inner(component).map(|edge| edge.weight());
-            let productive = labels().filter(|label| label.effect.productive);
-            let working: BTreeSet<Rank> =
-                productive.map(|label| graph.classes[label.class as usize].0).collect();
-            let is_livelock = working.is_empty() && labels().any(|label| carries_packet(graph, label));
+            let ranks_that = |does: fn(&Effect) -> bool| -> BTreeSet<Rank> {
+                let steps = labels().filter(|label| does(label.effect));
+                steps.map(|label| graph.classes[label.class as usize].0).collect()
+            };
+            // A loop that cancels all that it starts, or deals only with `MPI_PROC_NULL`, is merely polling.
+            let working =
+                &ranks_that(|effect| effect.communicates) & &ranks_that(|effect| effect.accomplishes);
+            let is_livelock = ranks_that(|effect| effect.productive).is_empty()
+                && labels().any(|label| carries_packet(graph, label));
             let fields = self.fields_of(component[0].index() as u32);
             let idle = |rank: &Rank| !working.contains(rank) && !space.stance(&fields, *rank).finished;
             let stuck: Vec<Rank> = space.subject.ranks().filter(idle).collect();
