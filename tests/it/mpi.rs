@@ -53,6 +53,8 @@ fn a_job_ends_with_its_programs_status_and_says_why() {
         ("-n 3", "status", 5, "rank 1 exited with status 5"),
         ("-n 3", "abort", 42, "rank 2: MPI_Abort was called with the code 42"),
         ("-n 3", "crash", 128 + 9, "rank 2 was killed by signal 9"),
+        ("-n 3", "late-crash", 128 + 9, "rank 2 was killed by signal 9"),
+        ("-n 2 --max-time 1s", "late", 3, "the job ran out of time"),
         ("-n 3", "leave", 1, "rank 2 exited without calling MPI_Finalize"),
         ("-n 3", "error", 6, "rank 2: MPI_Send: there is no rank 7 among 3 (MPI_ERR_RANK)"),
         ("-n 1", "early", 15, "MPI_Barrier: it is called before MPI_Init"),
@@ -70,6 +72,27 @@ fn a_job_ends_with_its_programs_status_and_says_why() {
         assert!(ran.stderr.contains(complaint), "{ran:?}");
         assert_eq!(ran.stdout, if ending == "abort" { "last words" } else { "" });
     }
+}
+
+/// Runs a script as each of two ranks, with the program `endings` as its `$0`.
+fn under_a_shell(script: &str) -> Ran {
+    let scratch = Scratch::new();
+    let program = build(&scratch, "endings");
+    let arguments = ["run", "-n", "2", "--max-time", "60s", "--", "sh", "-c", script, &program];
+    command().args(arguments).output().unwrap().into()
+}
+
+#[test]
+fn a_deadlock_under_a_shell_keeps_the_output_and_does_not_blame_the_launcher() {
+    let ran = under_a_shell(r#""$0" stuck; true"#).exits(1);
+    assert_eq!(ran.stdout, "got here\ngot here\n");
+    assert!(ran.stderr.contains("deadlock") && !ran.stderr.contains("launcher"), "{ran:?}");
+}
+
+#[test]
+fn a_second_program_in_one_job_is_refused() {
+    let ran = under_a_shell(r#""$0" plain && "$0" plain"#).exits(15);
+    assert!(ran.stderr.contains("a job runs only one MPI program"), "{ran:?}");
 }
 
 #[test]

@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 int main(int argc, char **argv) {
     int rank, size, level;
@@ -15,6 +16,7 @@ int main(int argc, char **argv) {
     IF("input") fgets(line, sizeof line, stdin), printf("%d of %d at level %d read %s", rank, size, level, line);
     IF("send-first") MPI_Send(line, 8, MPI_CHAR, 1 - rank, 3, MPI_COMM_WORLD);
     IF("send-first") MPI_Recv(line, 8, MPI_CHAR, 1 - rank, 3, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    IF("stuck") puts("got here"), MPI_Recv(line, 8, MPI_CHAR, 1 - rank, 3, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     IF("fair") {
         /* Sends that end at once must not keep a wait for any request from seeing a receive. */
         MPI_Request requests[2];
@@ -34,6 +36,8 @@ int main(int argc, char **argv) {
     }
     MPI_Barrier(MPI_COMM_WORLD);
     MPI_Finalize();
+    IF("late-crash") if (rank == size - 1) raise(SIGKILL);
+    if (!strncmp(argv[1], "late", 4)) sleep(60), puts("ran on");
     IF("status") return rank == 1 ? 5 : 0;
     return 0;
 }

@@ -4,8 +4,11 @@ use super::JobError;
 use super::system::{self, Interrupts};
 use super::wire::{self, Order};
 use rendez_model::Rank;
+use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::os::{fd::AsRawFd, unix::net::UnixStream};
+use std::net::Shutdown;
+use std::os::fd::AsRawFd;
+use std::os::unix::{net::UnixStream, process::ExitStatusExt};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
@@ -80,21 +83,37 @@ impl Crew {
         wait_while(self.children.get_mut(rank.index())?, || Instant::now() < until)
     }
 
-    /// Lets the ranks go, and waits for the children to exit.
-    pub fn close(&mut self, interrupts: Option<&Interrupts>) -> Result<(), JobError> {
+    /// Lets the ranks go, and waits for the children to exit, or for a signal to kill one. False if time runs
+    /// out first.
+    pub fn close(
+        &mut self,
+        interrupts: Option<&Interrupts>,
+        until: Option<Instant>,
+    ) -> Result<bool, JobError> {
         self.tell_all(&Order::Close);
-        let caught = || interrupts.and_then(Interrupts::caught);
-        let mut failed = None;
-        for (rank, child) in (0..).map(Rank).zip(&mut self.children) {
-            let status = wait_while(child, || caught().is_none());
-            if let Some(signal) = caught() {
+        // A second program under a rank's shell would otherwise wait for its welcome for ever.
+        self.streams.iter().for_each(|stream| drop(stream.shutdown(Shutdown::Write)));
+        let mut running: Vec<_> = (0..).map(Rank).zip(&mut self.children).collect();
+        let (start, mut failed) = (Instant::now(), BTreeMap::new());
+        loop {
+            running.retain_mut(|(rank, child)| {
+                let Some(status) = child.try_wait().transpose().map(Result::ok) else { return true };
+                if !status.is_some_and(|status| status.success()) {
+                    failed.insert(*rank, status);
+                }
+                false
+            });
+            if let Some(signal) = interrupts.and_then(Interrupts::caught) {
                 return Err(JobError::Interrupted { signal });
             }
-            if !status.is_some_and(|status| status.success()) {
-                failed.get_or_insert(JobError::Died { rank, status });
+            let killed = failed.iter().find(|(_, status)| status.is_some_and(|it| it.signal().is_some()));
+            match killed.or(failed.first_key_value().filter(|_| running.is_empty())) {
+                Some((&rank, &status)) => return Err(JobError::Died { rank, status }),
+                None if running.is_empty() => return Ok(true),
+                None if until.is_some_and(|until| Instant::now() >= until) => return Ok(false),
+                None => pause(start),
             }
         }
-        failed.map_or(Ok(()), Err)
     }
 }
 
@@ -103,11 +122,15 @@ pub(super) fn wait_while(child: &mut Child, patient: impl Fn() -> bool) -> Optio
     let start = Instant::now();
     loop {
         match child.try_wait() {
-            Ok(None) if patient() => {}
+            Ok(None) if patient() => pause(start),
             status => return status.ok().flatten(),
         }
-        std::thread::sleep((start.elapsed() / 8).clamp(Duration::from_micros(50), Duration::from_millis(20)));
     }
+}
+
+/// Sleeps between two looks, for longer as the wait that began at `start` goes on.
+fn pause(start: Instant) {
+    std::thread::sleep((start.elapsed() / 8).clamp(Duration::from_micros(50), Duration::from_millis(20)));
 }
 
 impl Drop for Crew {

@@ -51,13 +51,20 @@ impl Member {
     /// Takes its place from the supervisor. A rank that has a process to itself ends it with the job.
     pub(super) fn connect(stream: UnixStream, owns_process: bool) -> Result<Arc<Member>, JobError> {
         let failed = |error| JobError::system("cannot reach the launcher", error);
-        let Order::Welcome(welcome) = wire::receive(&stream).map_err(failed)? else {
+        let unwelcome = |error: std::io::Error| match error.kind() {
+            std::io::ErrorKind::UnexpectedEof => {
+                JobError::Environment("the job is already over: a job runs only one MPI program".into())
+            }
+            _ => failed(error),
+        };
+        let Order::Welcome(welcome) = wire::receive(&stream).map_err(unwelcome)? else {
             return Err(failed(std::io::Error::other("it speaks another version")));
         };
         let (order, orders) = mpsc::channel();
         let (entry, entries) = mpsc::channel();
         let flags = Arc::<Flags>::default();
-        let listener = Listener { order, entry, flags: flags.clone(), rank: welcome.rank, owns_process };
+        let announces = welcome.rank == Rank(0) && system::dies_with_parent();
+        let listener = Listener { order, entry, flags: flags.clone(), announces, owns_process };
         let incoming = stream.try_clone().map_err(failed)?;
         wake::spawn("rendez-control", move || listener.listen(&incoming)).map_err(failed)?;
         if let Some(processor) = welcome.bind_to {
@@ -125,7 +132,8 @@ struct Listener {
     order: Sender<Order>,
     entry: Sender<Option<Vec<u8>>>,
     flags: Arc<Flags>,
-    rank: Rank,
+    /// Whether this is rank 0 and the launcher's own child, rather than a child of its shell.
+    announces: bool,
     owns_process: bool,
 }
 
@@ -143,7 +151,7 @@ impl Listener {
         self.flags.ended.store(true, Ordering::Relaxed);
         if self.owns_process && !closed && !self.flags.left.load(Ordering::SeqCst) {
             // A launcher that lives kills its own children before it hangs up on them.
-            system::exit_now((self.rank == Rank(0)).then_some("rendez: the launcher was killed\n"));
+            system::exit_now(self.announces.then_some("rendez: the launcher was killed\n"));
         }
     }
 }

@@ -167,8 +167,8 @@ impl Job {
         if matches!(&ending, Ending::Finished(results) if results.is_empty()) {
             return Err(JobError::Unjoined);
         }
-        if matches!(ending, Ending::Finished(_)) {
-            crew.close(interrupts)?;
+        if matches!(ending, Ending::Finished(_)) && !crew.close(interrupts, until)? {
+            return Ok(Ending::OutOfTime);
         }
         Ok(ending)
     }

@@ -53,6 +53,14 @@ pub(super) fn adopt(command: &mut Command, socket: &UnixStream) {
     };
 }
 
+/// Whether [`adopt`] arranged for this thread to die with its parent. A fork does not inherit that.
+pub(super) fn dies_with_parent() -> bool {
+    let mut signal: libc::c_int = 0;
+    // SAFETY: It writes one integer, which outlives the call.
+    unsafe { libc::prctl(libc::PR_GET_PDEATHSIG, &raw mut signal) };
+    signal != 0
+}
+
 /// Undoes the dying with the parent that [`adopt`] arranged.
 pub(super) fn outlive_parent() {
     // SAFETY: It takes no pointer.

@@ -51,14 +51,33 @@ fn footprint(len: usize) -> usize {
     len.max(1).next_multiple_of(LINE)
 }
 
+/// Refuses more than half of the available memory. Reserving too much does not fail: it has a process killed.
+fn afford(len: usize, meminfo: impl FnOnce() -> io::Result<String>) -> io::Result<()> {
+    /// Looking costs more than a shorter buffer does.
+    const LOOK_FROM: usize = 1 << 20;
+    let available = || {
+        let text = meminfo().ok()?;
+        let line = text.lines().find_map(|line| line.strip_prefix("MemAvailable:"))?;
+        line.split_whitespace().next()?.parse::<usize>().ok()
+    };
+    match (len >= LOOK_FROM).then(available).flatten() {
+        Some(kib) if len >> 10 > kib / 2 => {
+            let cause = format!("{len} bytes are over half of the {} MiB of available memory", kib >> 10);
+            Err(io::Error::new(io::ErrorKind::OutOfMemory, cause))
+        }
+        _ => Ok(()),
+    }
+}
+
 impl SharedBuffer {
-    /// Allocates `len` bytes, and reserves the memory behind them.
+    /// Allocates `len` bytes, and reserves the memory behind them, which may be up to half of what is available.
     pub fn new(len: usize) -> io::Result<SharedBuffer> {
         let full = || {
             let cause = format!("the shared heap of {} GiB has no room for {len} bytes", HEAP_BYTES >> 30);
             io::Error::new(io::ErrorKind::OutOfMemory, cause)
         };
         let size = Some(len).filter(|&len| len <= HEAP_BYTES).map(footprint).ok_or_else(full)?;
+        afford(len, || std::fs::read_to_string("/proc/meminfo"))?;
         let mut free = free_runs();
         if HEAP.get().is_none() {
             let mapping = Mapping::create(c"rendez-heap", HEAP_BYTES)?;
@@ -116,5 +135,18 @@ impl Drop for SharedBuffer {
         if first < last {
             let _ = self.heap.release(first, last - first);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn over_half_of_the_available_memory_is_refused() {
+        let meminfo = || Ok("MemTotal:  65536 kB\nMemFree:  1024 kB\nMemAvailable:   8192 kB\n".into());
+        assert!(afford(4 << 20, meminfo).is_ok());
+        assert_eq!(afford(5 << 20, meminfo).unwrap_err().kind(), io::ErrorKind::OutOfMemory);
+        assert!(afford(5 << 20, || Err(io::ErrorKind::NotFound.into())).is_ok());
     }
 }

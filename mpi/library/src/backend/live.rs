@@ -46,8 +46,27 @@ fn waits_for_message(pattern: Pattern) -> String {
     waits(&format!("for a message from {from} with {tag}"))
 }
 
+/// Has C's `stdout` written a line at a time, since a rank that is ended with its job loses what is buffered.
+#[allow(unsafe_code)]
+fn write_whole_lines() {
+    unsafe extern "C" {
+        static stdout: *mut libc::FILE;
+        fn __fbufsize(stream: *mut libc::FILE) -> usize;
+    }
+    // SAFETY: The stream is the C library's own, and its new buffer is never freed.
+    unsafe {
+        // A stream that the program has made unbuffered has a buffer of one byte, and stays so.
+        if __fbufsize(stdout) != 1 {
+            let buffer = vec![0; libc::BUFSIZ as usize].leak();
+            libc::fflush(stdout);
+            libc::setvbuf(stdout, buffer.as_mut_ptr(), libc::_IOLBF, buffer.len());
+        }
+    }
+}
+
 impl Live {
     pub fn join() -> Result<Live> {
+        write_whole_lines();
         let endpoint = Endpoint::join().map_err(|cause| error!(ERR_OTHER, "{cause}"))?;
         LIBRARY.pool.enabled.set(true);
         if endpoint.takes_scattered() {
