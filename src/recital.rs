@@ -1,11 +1,12 @@
 //! What a verdict on a trace's calls does and does not say about the program that made them.
 
-use crate::report::{Report, Verdict, lines};
+use crate::report::{Figures, Report, Verdict, lines};
 use crate::{InputError, Profile, Property, case::Loaded};
 use rendez_model::source::Source;
 use rendez_model::{Note, Violation};
+use rendez_protocols::profile::Collectives;
 use rendez_protocols::schedule::{Kind, Message, Style, rounds};
-use rendez_traces::{Fidelity, Hop, Origin, Shape, Share, Survey, Trace, terminal};
+use rendez_traces::{Fidelity, Hop, Origin, Record, Shape, Share, Survey, Trace, terminal};
 
 /// The profile under which Rendez made a trace.
 pub(crate) fn own_profile(trace: &Trace) -> Result<Option<Profile>, InputError> {
@@ -33,10 +34,41 @@ pub(crate) fn algorithms(Share { shape, place, root, count, bytes }: Share) -> V
 }
 
 impl Loaded {
+    /// Follows a search that holds with one in which the recorded collectives synchronise, if the profile
+    /// lets them. Says whether the report is now that search's.
+    fn synchronise(&self, trace: &Trace, report: &mut Report) -> Result<bool, InputError> {
+        let holds = report.verdict == Verdict::Holds && matches!(report.figures, Figures::Check { .. });
+        if !holds || self.profile.collectives != Collectives::Any {
+            return Ok(false);
+        }
+        // The others need every member's input, and so synchronise anyway.
+        let is_loose = |shape| {
+            matches!(shape, Shape::Bcast | Shape::Reduce | Shape::Gather | Shape::Scatter | Shape::Scan)
+        };
+        let mut loose = false;
+        trace.each(|_, entry| {
+            loose |= matches!(&entry.record, Record::Gathering(call, _) if is_loose(call.shape))
+        })?;
+        if !loose {
+            return Ok(false);
+        }
+        let mut second = self.case.reciting(|calls| calls.synchronising = true).check()?;
+        if second.verdict == Verdict::Holds {
+            report.caveats.push(UNMIXED.into());
+            return Ok(false);
+        }
+        second.text.facts.push(("with", "every collective synchronising, as MPI allows".into()));
+        *report = second;
+        Ok(true)
+    }
+
     /// Says what the verdict covers, if the case is a trace.
     pub fn add_caveats(&self, report: &mut Report) -> Result<(), InputError> {
         let Some(calls) = self.case.calls() else { return Ok(()) };
-        report.caveats.push(match (calls.trace.header().origin, calls.fidelity) {
+        if !calls.synchronising && self.synchronise(&calls.trace, report)? {
+            return Ok(());
+        }
+        report.caveats.insert(0, match (calls.trace.header().origin, calls.fidelity) {
             (Origin::Otf2, _) => "this covers the recorded calls and matches only, as OTF2 keeps no wildcards".into(),
             (_, Fidelity::Free) => {
                 "this covers the recorded calls only, with each test and waitany given the requests that it got".into()
@@ -44,6 +76,11 @@ impl Loaded {
             _ => "this covers the recorded calls and matches only".into(),
         });
         report.caveats.extend(calls.trace.gaps());
+        if !calls.trace.header().origin.is_engine() {
+            report
+                .caveats
+                .push("datatypes and reduction operations are not recorded, and so not checked".into());
+        }
         if matches!(report.verdict, Verdict::Holds | Verdict::Passed) {
             if !calls.trace.is_whole()? {
                 report.verdict = Verdict::Incomplete { message: RUNS_OUT.into() };
@@ -55,7 +92,7 @@ impl Loaded {
         Ok(())
     }
 
-    /// Withdraws a violation that only the end of the trace causes, and marks one that follows another match.
+    /// Withdraws a violation that only the end of the trace causes, and marks one that follows another result.
     pub fn qualify(&self, survey: Option<Survey>, rematch: Option<Note>, report: &mut Report) {
         if let Some(mut survey) = survey {
             survey.close();
@@ -75,10 +112,12 @@ impl Loaded {
         if let Some((note, property)) = rematch.zip(report.violated()) {
             report.assumes = lines(&self.job, std::slice::from_ref(&note)).pop();
             let other = Violation { property, summary: String::new(), notes: vec![note] };
-            let title = "This assumes that the program would make the same calls after another match";
+            let title = "This assumes that the program would make the same calls after another result";
             report.text.after.push(format!("{title}\n{}", terminal::violation(&self.job, &other)));
         }
     }
 }
 
+const UNMIXED: &str =
+    "collectives were tried by one algorithm and all synchronising, but in no mixture of the two";
 const RUNS_OUT: &str = "the trace ends before its program does, and its calls ran out first";

@@ -5,7 +5,7 @@ mod imports;
 mod recording;
 
 use crate::support::{Scratch, rendez};
-use serde_json::json;
+use serde_json::{Value, json};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
@@ -121,7 +121,7 @@ fn a_hang_of_64_ranks_is_explained_in_a_few_lines() {
 }
 
 /// A recorded trace in which each rank has entered a receive from another, or no call; all were then killed.
-fn killed(sources: &[Option<u32>], after_ns: u64) -> serde_json::Value {
+fn killed(sources: &[Option<u32>], after_ns: u64) -> Value {
     let header = json!({ "origin": "record", "source": "a.out", "ranks": sources.len() });
     let mut lines = vec![json!({ "rendez_trace": 1 }), json!({ "header": header })];
     for (rank, source) in sources.iter().enumerate() {
@@ -169,6 +169,87 @@ fn a_violation_that_needs_another_match_is_marked_as_assuming_the_same_calls() {
         "{found}"
     );
     assert!(found["caveats"][0].as_str().unwrap().contains("the recorded calls only"));
+}
+
+/// A folder with a recording `t` in which each rank has these records, and then finishes.
+fn recorded(ranks: &[&[Value]]) -> Scratch {
+    let header = json!({ "origin": "record", "source": "a.out", "ranks": ranks.len() });
+    let mut lines = vec![json!({ "rendez_trace": 1 }), json!({ "header": header })];
+    for (rank, records) in ranks.iter().enumerate() {
+        let finish = called(json!("Finish"));
+        let entry = |record| json!({ "entry": { "rank": rank, "at_ns": 0, "record": record } });
+        lines.extend(records.iter().chain([&finish]).map(entry));
+    }
+    lines.push(json!({ "end": {} }));
+    let scratch = Scratch::new();
+    scratch.write("t", &lines.iter().map(|line| format!("{line}\n")).collect::<String>());
+    scratch
+}
+
+fn called(call: Value) -> Value {
+    json!({ "Event": { "Called": [call, 0] } })
+}
+
+fn send(how: &str, to: u32) -> Value {
+    let send =
+        json!({ "request": 0, "mode": "Standard", "to": to, "comm": 0, "tag": 0, "size": 4, "value": 0 });
+    called(json!({ how: { "Send": send } }))
+}
+
+fn recv(how: &str, from: u32) -> Value {
+    let pattern = json!({ "from": { "Rank": from }, "comm": 0, "tag": 0 });
+    called(json!({ how: { "Recv": { "request": 0, "room": 4, "pattern": pattern } } }))
+}
+
+fn wait(blocking: bool) -> Value {
+    called(json!({ "Wait": { "requests": [0], "quorum": "All", "blocking": blocking } }))
+}
+
+fn done(cancelled: bool) -> Value {
+    let done = json!({ "index": 0, "request": 0, "status": { "value": 0, "cancelled": cancelled } });
+    json!({ "Event": { "Returned": { "Done": [done] } } })
+}
+
+fn collective(shape: &str) -> Value {
+    json!({ "Gathering": [{ "shape": shape, "comm": 0, "root": 0, "sizes": [4] }, 0] })
+}
+
+#[test]
+fn a_recorded_collective_may_synchronise() {
+    for shape in ["Reduce", "Gather"] {
+        let all = || collective(shape);
+        let scratch = recorded(&[&[all()], &[all(), send("Block", 2)], &[recv("Block", 1), all()]]);
+        scratch.rendez("check t --expect deadlock --trace found").exits(0);
+        scratch.rendez("replay found --expect deadlock").exits(0);
+        scratch.rendez("check t --set collectives=tree").exits(0);
+        let caveats = recorded(&[&[all()], &[all()]]).rendez("check t").exits(0).stdout;
+        assert!(caveats.contains("no mixture") && caveats.contains("datatypes"), "{caveats}");
+    }
+}
+
+#[test]
+fn a_deadlock_that_needs_another_result_of_a_test_or_a_cancel_is_marked() {
+    let assumes =
+        |ranks: &[&[Value]]| recorded(ranks).rendez("check t --json").exits(1).json()["assumes"].to_string();
+    let barrier = || collective("Barrier");
+    let tested = |blocking| {
+        assumes(&[
+            &[send("Start", 1), wait(blocking), done(false), barrier()],
+            &[barrier(), recv("Block", 0)],
+        ])
+    };
+    assert!(tested(false).contains("could have got another"));
+    assert_eq!(tested(true), "null");
+    let cancels =
+        [recv("Start", 1), called(json!({ "Cancel": 0 })), wait(true), done(true), recv("Block", 1)];
+    assert!(assumes(&[&cancels, &[send("Block", 0)]]).contains("cancels too late"));
+}
+
+#[test]
+fn a_rank_that_finishes_without_joining_a_collective_is_a_mismatch() {
+    let scratch = recorded(&[&[collective("Bcast")], &[collective("Bcast")], &[]]);
+    assert!(scratch.rendez("report t").stdout.contains("mismatch: rank 2 finished without joining"));
+    scratch.rendez("replay t --expect mismatch").exits(0);
 }
 
 #[test]

@@ -36,6 +36,8 @@ pub struct Calls {
     pub timed: bool,
     /// How collectives become messages.
     pub algorithms: Algorithms,
+    /// Whether no member leaves such a collective before all have entered it.
+    pub synchronising: bool,
     /// What is asked of them.
     pub properties: Properties,
 }
@@ -48,6 +50,7 @@ impl Calls {
             fidelity,
             timed: true,
             algorithms,
+            synchronising: false,
             properties: trace.header().properties,
         }
     }

@@ -3,11 +3,11 @@
 use super::{Calls, Fidelity, Hop, Scout, Share};
 use crate::{Cursor, Entry, Gathering, Origin, Record, Shape, Trace};
 use rendez_model::{
-    Call, Collective, CollectiveCall, Comm, Envelope, Event, InputError, Operation, Pattern, ProbeCall,
+    Call, Collective, CollectiveCall, Comm, Envelope, Event, InputError, Mode, Operation, Pattern, ProbeCall,
     Program, Property, Quorum, Rank, Reader, RecvCall, Reduction, Reply, Request, SendCall, Site, Source,
     State, Status, Stop, StopKind, Tag, Writer,
 };
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Range;
 
 /// No message fits this.
@@ -34,6 +34,11 @@ pub struct Recital {
     returned_ns: Option<u64>,
     /// Whether the last record was a poll in vain; a run of them is made once.
     polled: bool,
+    /// Whether the last record's call now waits where the program's could have returned. Like `uncancelled`,
+    /// it changes no call, and so is no part of the state.
+    pub(crate) insists: bool,
+    /// The open requests whose cancels failed, and are left out.
+    uncancelled: BTreeSet<Request>,
 }
 
 fn even(request: Request) -> Request {
@@ -55,13 +60,25 @@ fn exactly(message: Envelope) -> Pattern {
 impl Recital {
     pub(super) fn new(calls: Calls, rank: Rank) -> Recital {
         let (cursor, scout) = (calls.trace.cursor(rank), Scout::default());
-        let (queue, parts) = Default::default();
-        Recital { calls, rank, cursor, scout, queue, parts, returned_ns: Some(0), polled: false }
+        let (queue, parts, polled, insists, uncancelled) = Default::default();
+        Recital {
+            calls,
+            rank,
+            cursor,
+            scout,
+            queue,
+            parts,
+            returned_ns: Some(0),
+            polled,
+            insists,
+            uncancelled,
+        }
     }
 
     /// Reads one record, and gives the call that it stands for. Any that must come before that are queued.
     #[inline]
     fn read(&mut self, Entry { at_ns, record }: Entry) -> Result<Option<(Call<'static>, Site)>, InputError> {
+        self.insists = false;
         match record {
             Record::Event(Event::Called(call, site)) if self.calls.fidelity == Fidelity::Verbatim => {
                 self.returned_ns = None;
@@ -109,6 +126,8 @@ impl Recital {
             Call::Wait { requests, quorum: Quorum::All, blocking: true } => self.renumber(requests.to_mut()),
             Call::Wait { requests, blocking, .. } => match Scout::reply(&self.cursor)? {
                 Some(Reply::Done(done)) => {
+                    let listed = requests.iter().filter(|&&request| request != Request::NULL).count();
+                    self.insists = !*blocking || done.len() < listed;
                     let mut given = done.iter().map(|done| done.request).collect();
                     self.renumber(&mut given);
                     *call = wait_for(given);
@@ -124,11 +143,15 @@ impl Recital {
                     {
                         probe.pattern = exactly(message);
                     }
+                    self.insists = !probe.blocking;
                     (probe.blocking, probe.claim) = (true, probe.claim.map(even));
                 }
             },
             Call::Cancel(request) => match self.scout.status(&self.cursor, *request)? {
-                Some(status) if !status.cancelled => return Ok(false),
+                Some(status) if !status.cancelled => {
+                    self.uncancelled.insert(*request);
+                    return Ok(false);
+                }
                 _ => *request = even(*request),
             },
             Call::Choose(_) => return Ok(false),
@@ -160,6 +183,7 @@ impl Recital {
     fn renumber(&mut self, requests: &mut Vec<Request>) {
         let mut messages = Vec::new();
         requests.retain_mut(|request| {
+            self.insists |= self.uncancelled.remove(request);
             let parts = self.parts.remove(request).map(|parts| messages.extend(parts.map(odd)));
             let kept = parts.is_none() && *request != Request::NULL;
             *request = even(*request);
@@ -205,13 +229,16 @@ impl Recital {
             !matches!(call.shape, Shape::Gather | Shape::Scatter | Shape::Allgather | Shape::Alltoall);
         let bytes = (uniform && agreed && call.request.is_none()).then(|| size_for(0));
         self.parts.extend(call.request.map(|request| (request, first..first)));
-        let share = Share { shape: call.shape, place: place as u32, root: call.root, count, bytes };
+        let (shape, root) =
+            if self.calls.synchronising { (Shape::Barrier, 0) } else { (call.shape, call.root) };
+        let mode = if self.calls.synchronising { Mode::Synchronous } else { Mode::Standard };
+        let share = Share { shape, place: place as u32, root, count, bytes };
         for round in (self.calls.algorithms)(share) {
             let parts = first..first + round.len() as u32;
             for (Hop { sends, peer, bytes: part }, request) in round.into_iter().zip(parts.clone().map(odd)) {
                 let operation = if sends {
                     let (to, size) = (Some(member(peer)), bytes.map_or(size_for(peer), |_| part));
-                    Operation::Send(SendCall { request, to, comm, tag, size, ..SendCall::default() })
+                    Operation::Send(SendCall { request, to, mode, comm, tag, size, ..SendCall::default() })
                 } else {
                     let pattern = Pattern { from: Source::Rank(member(peer)), comm, tag: Some(tag) };
                     Operation::Recv(RecvCall { request, pattern, room: RecvCall::ENOUGH, area: None })

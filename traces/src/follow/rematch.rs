@@ -1,4 +1,4 @@
-//! Finds where a run of a trace's calls first takes another message than the recorded run did.
+//! Finds where a run of a trace's calls first gets another result than the recorded run did.
 
 use crate::calls::NOTHING;
 use crate::format::operations;
@@ -7,22 +7,30 @@ use rendez_model::{
     Call, Envelope, Event, FastMap, Note, Operation, Pattern, Program, Rank, Reply, Request, Site, Source,
     Workload,
 };
+use std::collections::BTreeMap;
 
 /// Follows a run whose wildcards are free. The same calls with their matches forced say what was recorded.
 pub struct Rematch {
     forced: Calls,
     ranks: Vec<Follower>,
-    /// The first wildcard that took another message. From there on, the program might have made other calls.
+    /// The first wildcard that took another message or cancel that failed, or else a call that is waiting
+    /// where the program's could have returned. From there on, the program might have made other calls.
     pub first: Option<Note>,
+    /// Whether `first` is a result, which nothing later can undo.
+    settled: bool,
+    /// The ranks that are in such a call.
+    held: BTreeMap<Rank, Site>,
 }
 
 #[derive(Default)]
 struct Follower {
-    /// Made at the first wildcard, and moved on only at each.
+    /// Made at the first wildcard, wait or probe, and moved on only at each.
     recital: Option<Box<Recital>>,
     behind: u64,
     /// What each open wildcard matched before. A probe is under [`Request::NULL`].
     recorded: FastMap<Request, (Pattern, Site)>,
+    /// Where each open request was cancelled.
+    cancels: FastMap<Request, Site>,
 }
 
 /// The request and the pattern of a call's receive or probe.
@@ -38,32 +46,76 @@ impl Rematch {
     /// For a run of these calls.
     pub fn new(calls: &Calls) -> Rematch {
         let ranks = (0..calls.ranks()).map(|_| Follower::default()).collect();
-        Rematch { forced: Calls { fidelity: Fidelity::Forced, ..calls.clone() }, ranks, first: None }
+        let forced = Calls { fidelity: Fidelity::Forced, ..calls.clone() };
+        Rematch { forced, ranks, first: None, settled: false, held: BTreeMap::new() }
     }
 
     /// Takes a rank's next event.
     pub fn event(&mut self, rank: Rank, event: &Event<'_>) {
+        if !self.settled && matches!(event, Event::Returned(_)) && self.held.remove(&rank).is_some() {
+            self.name_held();
+        }
         match event {
-            _ if self.first.is_some() => {}
+            _ if self.settled => {}
+            Event::Called(Call::Cancel(request), site) => {
+                let follower = &mut self.ranks[rank.index()];
+                follower.cancels.insert(*request, *site);
+                follower.behind += 1;
+            }
             Event::Called(call, _) => self.called(rank, call),
             Event::Matched(request, message) => self.took(rank, *request, message),
             Event::Returned(Reply::Found(Some(message))) => self.took(rank, Request::NULL, message),
+            Event::Returned(Reply::Done(done)) => {
+                for done in done.iter() {
+                    let cancel = self.ranks[rank.index()].cancels.remove(&done.request);
+                    if let Some(site) = cancel.filter(|_| !done.status.cancelled) {
+                        return self.settle(
+                            rank,
+                            site,
+                            "cancels too late, unlike in the recorded run".into(),
+                        );
+                    }
+                }
+            }
             _ => {}
         }
     }
 
     fn called(&mut self, rank: Rank, call: &Call<'_>) {
         let follower = &mut self.ranks[rank.index()];
-        let Some((request, pattern)) = sought(call) else { return follower.behind += 1 };
-        follower.recorded.remove(&request);
-        if pattern.from != Source::Any && pattern.tag.is_some() {
+        let wild = sought(call).and_then(|(request, pattern)| {
+            follower.recorded.remove(&request);
+            (pattern.from == Source::Any || pattern.tag.is_none()).then_some(request)
+        });
+        let waits = matches!(call, Call::Wait { .. } | Call::Probe(_));
+        if wild.is_none() && !waits {
             return follower.behind += 1;
         }
         let recital = follower.recital.get_or_insert_with(|| Box::new(self.forced.program(rank)));
         // The run itself has read these records, and has reported any damage in them.
         (0..std::mem::take(&mut follower.behind)).for_each(|_| _ = recital.resume(&Reply::None));
-        let forced = recital.resume(&Reply::None).ok();
-        follower.recorded.extend(forced.and_then(|(call, site)| Some((request, (sought(&call)?.1, site)))));
+        let Ok((forced, site)) = recital.resume(&Reply::None) else { return };
+        follower
+            .recorded
+            .extend(wild.zip(sought(&forced)).map(|(request, (_, pattern))| (request, (pattern, site))));
+        if waits && recital.insists {
+            self.held.insert(rank, site);
+            self.name_held();
+        }
+    }
+
+    fn name_held(&mut self) {
+        let text =
+            "waits for the result that it got in the recorded run, where the program could have got another";
+        self.first = self.held.first_key_value().map(|(&rank, &site)| Note {
+            rank,
+            site: Some(site),
+            text: text.into(),
+        });
+    }
+
+    fn settle(&mut self, rank: Rank, site: Site, text: String) {
+        (self.first, self.settled) = (Some(Note { rank, site: Some(site), text }), true);
     }
 
     fn took(&mut self, rank: Rank, request: Request, message: &Envelope) {
@@ -83,6 +135,6 @@ impl Rematch {
             }
             _ => return,
         };
-        self.first = Some(Note { rank, site: Some(site), text });
+        self.settle(rank, site, text);
     }
 }

@@ -95,7 +95,8 @@ impl<P: Pen> Survey<P> {
         let cycle = cycle(&stuck, |rank| {
             blocker(rank)?.ranks.iter().copied().find(|peer| standings[peer.index()] == Standing::Stuck)
         });
-        let violation = self.mismatch().or_else(|| deadlock(&stuck, &cycle, &groups));
+        let violation =
+            self.mismatch().or_else(|| deadlock(&stuck, &cycle, &groups)).or_else(|| self.omission());
         Hang { standings, groups, cycle, violation }
     }
 
@@ -195,6 +196,24 @@ impl<P: Pen> Survey<P> {
         let summary =
             format!("ranks {first} and {second} disagree on which collective comes next, or on its root");
         Some(Violation { property: Property::Mismatch, summary, notes: self.mismatch?.map(note).into() })
+    }
+
+    /// The first collective that a member finished without joining, unless its call may be missing from the trace.
+    fn omission(&self) -> Option<Violation> {
+        if self.trace.ending().is_some_and(|ending| ending.holes) {
+            return None;
+        }
+        let omissions = self.meetings.iter().filter_map(|(&(comm, nth), meeting)| {
+            let omits = |peer: &Rank| {
+                let member = &self.members[peer.index()];
+                member.finished && member.entered.get(&comm).is_none_or(|&count| count <= nth)
+            };
+            Some((nth, comm, self.group(comm).into_iter().find(omits)?, meeting.first))
+        });
+        let (_, comm, absent, (rank, site)) = omissions.min()?;
+        let summary = format!("rank {absent} finished without joining a collective{}", words::context(comm));
+        let notes = vec![Note { rank, site: Some(site), text: "made this call".into() }];
+        Some(Violation { property: Property::Mismatch, summary, notes })
     }
 }
 
