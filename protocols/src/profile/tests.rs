@@ -131,3 +131,9 @@ fn the_heap_never_copies_what_other_memory_would_not() {
     let least = |heap_min| LinkProfile { heap_min, rdma_min: 100, ..LinkProfile::default() }.heap_bytes_min();
     assert_eq!([0, 50, 200].map(least), [100, 50, 100]);
 }
+
+#[test]
+fn a_key_lists_the_names_that_it_takes() {
+    assert_eq!(Profile::choices("buffering"), ["eager", "any", "none", "all"].map(String::from));
+    assert!(Profile::choices("eager_limit").is_empty());
+}

@@ -151,3 +151,46 @@ fn a_flat_collective_has_one_round_and_a_tree_few() {
     assert_eq!([Barrier, Bcast, Allreduce, Scan].map(|kind| count(kind, Style::Flat)), [1; 4]);
     assert_eq!([Barrier, Bcast, Allreduce, Scan].map(|kind| count(kind, Style::Tree)), [6, 1, 6, 6]);
 }
+
+/// A member's rounds, with `>` for a send and `<` for a receive.
+fn told(kind: Kind, place: u32, count: u32, bytes: u64) -> String {
+    let word = |message: &Message| format!("{}{}", if message.sends { '>' } else { '<' }, message.peer);
+    let round = |round: &Vec<Message>| round.iter().map(word).collect::<String>();
+    let rounds = rounds(kind, place, 0, count, bytes, Style::Tree);
+    format!(
+        "{kind:?} of {bytes} B at {place} of {count}: {}",
+        rounds.iter().map(round).collect::<Vec<_>>().join(" ")
+    )
+}
+
+#[test]
+fn the_algorithm_suits_the_members_and_the_size() {
+    let calls = [
+        (Bcast, 0, 8, 8),
+        (Reduce, 0, 2, 8),
+        (Reduce, 0, 3, 8),
+        (Reduce, 0, 8, 8),
+        (Allreduce, 1, 4, 8),
+        (Allreduce, 1, 4, 4 * tree::RING_SHARE_MIN - 1),
+        (Allreduce, 1, 4, 4 * tree::RING_SHARE_MIN),
+        (Allgather, 1, 3, 8),
+        (Allgather, 1, 8, 8),
+        (Allgather, 1, 9, 8),
+        (Alltoall, 1, 4, 8),
+        (Gather, 0, 4, 8),
+    ];
+    insta::assert_snapshot!(
+        calls.map(|(kind, place, count, bytes)| told(kind, place, count, bytes)).join("\n")
+    );
+}
+
+#[test]
+fn a_new_plan_replaces_the_old() {
+    let (mut schedule, mut fresh) = (Schedule::default(), Schedule::default());
+    let one = |peer| std::iter::once((peer, Part::NOTHING));
+    schedule.plan_exchange(0, one(3), one(4));
+    schedule.plan_exchange(0, one(1), one(2));
+    fresh.plan_exchange(0, one(1), one(2));
+    assert!(schedule.steps.contains(&Step::Send(1, Part::NOTHING)));
+    assert_eq!(schedule.steps, fresh.steps);
+}

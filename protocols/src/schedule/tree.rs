@@ -8,7 +8,7 @@ use super::{Kind, Part, Schedule, Shape, Step};
 use crate::profile::Collectives;
 
 /// An allreduce goes round a ring once each member's share has so many bytes.
-const RING_SHARE_MIN: u64 = 4096;
+pub(super) const RING_SHARE_MIN: u64 = 4096;
 /// An allgather among more members than this goes round a ring, so that each talks to only two.
 const FLAT_MEMBERS_MAX: u32 = 8;
 

@@ -131,3 +131,21 @@ fn a_call_is_answered_only_by_what_it_waits_for() {
         assert_eq!(job.processes[0].engine.answered(), answered, "{call}");
     }
 }
+
+#[test]
+fn a_link_to_oneself_joins_a_turn_only_after_the_others() {
+    let mut progress = Progress::new(&Setup::new(profile(""), 4));
+    progress.begin();
+    progress.use_own();
+    assert_eq!(progress.link(), Some(Distance::Local));
+    let mut progress = Progress::new(&Setup::new(profile(""), 4));
+    assert_eq!(turn(&mut progress, &mut vec![]), "L");
+    progress.use_own();
+    assert_eq!(progress.link(), Some(Distance::Own));
+}
+
+#[test]
+fn only_a_link_that_is_polled_can_back_off() {
+    let backs_off = |settings| Progress::new(&Setup::new(profile(settings), 4)).backs_off();
+    assert_eq!(["", "local.backoff=1", "remote.backoff=1"].map(backs_off), [false, true, false]);
+}
