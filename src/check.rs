@@ -54,7 +54,7 @@ impl Case {
         );
         report.text.facts.push(("searched", searched));
         case.add_caveats(&mut report)?;
-        Ok(report)
+        case.synchronise(options, report)
     }
 }
 

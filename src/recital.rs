@@ -1,7 +1,7 @@
 //! What a verdict on a trace's calls does and does not say about the program that made them.
 
-use crate::report::{Figures, Report, Verdict, lines};
-use crate::{InputError, Profile, Property, case::Loaded};
+use crate::report::{Report, Verdict, lines};
+use crate::{CheckOptions, InputError, Profile, Property, case::Loaded};
 use rendez_model::source::Source;
 use rendez_model::{Note, Violation};
 use rendez_protocols::profile::Collectives;
@@ -34,41 +34,39 @@ pub(crate) fn algorithms(Share { shape, place, root, count, bytes }: Share) -> V
 }
 
 impl Loaded {
-    /// Follows a search that holds with one in which the recorded collectives synchronise, if the profile
-    /// lets them. Says whether the report is now that search's.
-    fn synchronise(&self, trace: &Trace, report: &mut Report) -> Result<bool, InputError> {
-        let holds = report.verdict == Verdict::Holds && matches!(report.figures, Figures::Check { .. });
-        if !holds || self.profile.collectives != Collectives::Any {
-            return Ok(false);
-        }
+    /// Follows a search that holds with one in which a trace's collectives synchronise, if the profile lets them.
+    pub fn synchronise(&self, options: &CheckOptions, mut first: Report) -> Result<Report, InputError> {
+        let open = first.verdict == Verdict::Holds && self.profile.collectives == Collectives::Any;
+        let Some(calls) = self.case.calls().filter(|calls| open && !calls.synchronising) else {
+            return Ok(first);
+        };
         // The others need every member's input, and so synchronise anyway.
         let is_loose = |shape| {
             matches!(shape, Shape::Bcast | Shape::Reduce | Shape::Gather | Shape::Scatter | Shape::Scan)
         };
         let mut loose = false;
-        trace.each(|_, entry| {
+        calls.trace.each(|_, entry| {
             loose |= matches!(&entry.record, Record::Gathering(call, _) if is_loose(call.shape))
         })?;
         if !loose {
-            return Ok(false);
+            return Ok(first);
         }
-        let mut second = self.case.reciting(|calls| calls.synchronising = true).check()?;
-        if second.verdict == Verdict::Holds {
-            report.caveats.push(UNMIXED.into());
-            return Ok(false);
+        let mut second = self.case.reciting(|calls| calls.synchronising = true).check_with(options)?;
+        if second.verdict != Verdict::Holds {
+            second.text.facts.push(("with", "every collective synchronising, as MPI allows".into()));
+            return Ok(second);
         }
-        second.text.facts.push(("with", "every collective synchronising, as MPI allows".into()));
-        *report = second;
-        Ok(true)
+        // Where every match is settled, a run in which all synchronise is the worst. A wildcard needs the rest too.
+        if Survey::of(&calls.trace, ())?.totals().wildcards > 0 {
+            first.verdict = Verdict::Incomplete { message: UNMIXED.into() };
+        }
+        Ok(first)
     }
 
     /// Says what the verdict covers, if the case is a trace.
     pub fn add_caveats(&self, report: &mut Report) -> Result<(), InputError> {
         let Some(calls) = self.case.calls() else { return Ok(()) };
-        if !calls.synchronising && self.synchronise(&calls.trace, report)? {
-            return Ok(());
-        }
-        report.caveats.insert(0, match (calls.trace.header().origin, calls.fidelity) {
+        report.caveats.push(match (calls.trace.header().origin, calls.fidelity) {
             (Origin::Otf2, _) => "this covers the recorded calls and matches only, as OTF2 keeps no wildcards".into(),
             (_, Fidelity::Free) => {
                 "this covers the recorded calls only, with each test and waitany given the requests that it got".into()
@@ -118,6 +116,6 @@ impl Loaded {
     }
 }
 
-const UNMIXED: &str =
-    "collectives were tried by one algorithm and all synchronising, but in no mixture of the two";
+const UNMIXED: &str = "nothing is broken if the collectives follow one algorithm, or all synchronise; \
+    no mixture of the two was tried, which can matter to a wildcard";
 const RUNS_OUT: &str = "the trace ends before its program does, and its calls ran out first";

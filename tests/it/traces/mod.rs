@@ -223,7 +223,12 @@ fn a_recorded_collective_may_synchronise() {
         scratch.rendez("replay found --expect deadlock").exits(0);
         scratch.rendez("check t --set collectives=tree").exits(0);
         let caveats = recorded(&[&[all()], &[all()]]).rendez("check t").exits(0).stdout;
-        assert!(caveats.contains("no mixture") && caveats.contains("datatypes"), "{caveats}");
+        assert!(caveats.contains("datatypes"), "{caveats}");
+        let mut wildcard = recv("Block", 1);
+        wildcard["Event"]["Called"][0]["Block"]["Recv"]["pattern"]["from"] = json!("Any");
+        let open =
+            recorded(&[&[all(), wildcard], &[all(), send("Block", 0)]]).rendez("check t").exits(3).stdout;
+        assert!(open.contains("no mixture"), "{open}");
     }
 }
 
