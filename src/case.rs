@@ -1,15 +1,14 @@
 //! A job together with the profile and the settings to try it under.
 
-use crate::policy::{Mistake, PolicyFactory};
 use crate::report::{Figures, Report, Verdict, listed};
 use crate::{Program, recital, settings::Settings};
 use rendez_model::scenario::{Override, Scenario};
 use rendez_model::source::{InputError, Source};
 use rendez_model::{AnyWorkload, Properties, Stop, Workload};
-use rendez_protocols::{Policy, Profile, Setup};
+use rendez_protocols::{Policy, PolicyFactory, Profile, Setup, guarded};
 use rendez_traces::{Calls, Fidelity, Header, Origin, Trace, terminal};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 /// A scenario, a trace or any other workload, to [check](Case::check), [simulate](Case::sim) or [run](Case::run).
 ///
@@ -162,7 +161,7 @@ impl Case {
         let mut changes: Vec<String> =
             settings.profile.iter().map(|(key, value)| format!("{key}={value}")).collect();
         changes.extend(self.policy.as_ref().map(|_| "a matching policy of its own".into()));
-        Ok(Loaded { case: self.clone(), job, scenario, profile, changes, policy_mistake: Mistake::default() })
+        Ok(Loaded { case: self.clone(), job, scenario, profile, changes, policy_mistake: Arc::default() })
     }
 
     fn with_properties(&self, job: AnyWorkload, settings: &Settings) -> Result<AnyWorkload, InputError> {
@@ -208,7 +207,8 @@ pub(crate) struct Loaded {
     pub case: Case,
     pub job: AnyWorkload,
     pub profile: Profile,
-    pub policy_mistake: Mistake,
+    /// The first that the user's policy made, on any rank.
+    policy_mistake: Arc<OnceLock<InputError>>,
     scenario: Option<Scenario>,
     /// How the profile differs from the one that it is named after.
     changes: Vec<String>,
@@ -221,17 +221,19 @@ impl Loaded {
             || self.scenario.as_ref().is_none_or(Scenario::may_pick_senders)
     }
 
-    /// The user's policy, if there is one. Ask `policy_mistake` about it after the job.
-    pub fn policy(&self) -> Option<PolicyFactory> {
-        self.case.policy.clone().map(|make| self.policy_mistake.guard(make))
-    }
-
+    /// Ask [`Loaded::policy_result`] after a job on it.
     pub fn setup(&self) -> Arc<Setup> {
-        let setup = Setup::new(self.profile.clone(), self.job.ranks());
-        Arc::new(match self.policy() {
-            Some(make) => setup.with_policy(move || make()),
+        let (setup, first) =
+            (Setup::new(self.profile.clone(), self.job.ranks()), self.policy_mistake.clone());
+        Arc::new(match self.case.policy.clone() {
+            Some(make) => setup.with_policy(guarded(make, move |mistake| _ = first.set(mistake))),
             None => setup,
         })
+    }
+
+    /// An error if the user's policy made a mistake: the job's result then means nothing.
+    pub fn policy_result(&self) -> Result<(), InputError> {
+        self.policy_mistake.get().cloned().map_or(Ok(()), Err)
     }
 
     /// A mistake in the program, such as a division by zero, as an error at its place.

@@ -23,7 +23,7 @@ impl Case {
         let case = self.reciting(|calls| calls.timed = false).load("portable")?;
         let job = &case.job;
         let found = check::check(job, &case.setup(), options).map_err(|stop| case.mistake(&stop))?;
-        case.policy_mistake.result()?;
+        case.policy_result()?;
         let check::Progress { states, transitions, .. } = found.covered;
         let whole = found.outcomes_whole;
         let outcomes_text = found.outcomes.as_deref().map(|outcomes| outcomes_text(outcomes, whole));

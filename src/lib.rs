@@ -27,7 +27,6 @@ mod check;
 mod explain;
 pub mod mpi;
 mod open;
-mod policy;
 mod program;
 mod recital;
 mod replay;

@@ -2,7 +2,7 @@
 
 use crate::explain::has_times;
 use crate::report::{Figures, Report, Verdict, counted, matches_text};
-use crate::{Case, InputError, Property, RunOptions, case::Loaded, recital, schedule, watch::Watch};
+use crate::{Case, InputError, Property, RunOptions, case::Loaded, schedule, watch::Watch};
 use rendez_checker::check::Action;
 use rendez_checker::sim::{self, Repeated};
 use rendez_model::{Outcome, Violation, Workload};
@@ -35,20 +35,6 @@ impl Case {
             Some(steps) => verbatim.repeat(trace, steps, &options.sim),
             None => self.reenact(&verbatim, options),
         }
-    }
-
-    /// Takes a trace's steps with this case's own programs, under the trace's profile. They must be those
-    /// that made the trace: to do anything else is an error.
-    pub fn repeat(&self, trace: &Trace, options: &sim::Options) -> Result<Report, InputError> {
-        let unscheduled =
-            || InputError::new(format!("{} has no steps: only `check` and `sim` write those", trace.name()));
-        let (steps, profile) = trace.steps().zip(recital::own_profile(trace)?).ok_or_else(unscheduled)?;
-        let mut case = self.clone().with_profile(profile).load("portable")?;
-        if case.job.ranks() != trace.header().ranks {
-            return Err(InputError::new(format!("{} is for {} ranks", trace.name(), trace.header().ranks)));
-        }
-        case.job = case.job.asking(trace.header().properties);
-        case.repeat(trace, steps, options)
     }
 
     /// Makes the calls in one simulated or real run. Without a profile, the nearest to the trace's is used.
@@ -152,7 +138,7 @@ impl Loaded {
         let mut moves =
             steps.map_while(|step| step.map_err(|error| damage = Some(error)).ok()).map(schedule::move_of);
         let run = sim::repeat(job, &self.setup(), link, outcomes, &mut moves, &mut watch);
-        self.policy_mistake.result()?;
+        self.policy_result()?;
         drop(moves);
         let run = damage.map_or(run.map_err(|stop| self.mistake(&stop)), Err)?;
         let echo = watch.followers().echo.take().expect("it was set above");

@@ -39,8 +39,7 @@ impl Case {
         }
         let launcher = Job {
             max_time: options.max_time,
-            // A rank in another process could not tell this one of a wrong pick, so there it is fatal.
-            policy: if options.processes { self.policy.clone() } else { case.policy() },
+            policy: self.policy.clone(),
             ..Job::new(case.profile.clone()).on(options.transport)
         };
         let asked =
@@ -49,7 +48,6 @@ impl Case {
             true => launcher.run_workload(job, asked, &mut watch),
             false => launcher.run_workload_in_threads(job, asked, &mut watch),
         };
-        case.policy_mistake.result()?;
         let run = run.map_err(|error| match error {
             JobError::Program { stop, .. } => case.mistake(&stop),
             error => InputError::new(error.to_string()),

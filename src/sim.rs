@@ -28,7 +28,7 @@ impl Case {
         }
         let run =
             sim::simulate(job, &case.setup(), options, &mut watch).map_err(|stop| case.mistake(&stop))?;
-        case.policy_mistake.result()?;
+        case.policy_result()?;
         let sim::Report { seed, schedule, runs, messages, events, virtual_ns, .. } = run;
         let (matches, spent) = (run.outcome.clone(), run.spent.clone());
         let figures = Figures::Sim { seed, schedule, runs, messages, events, virtual_ns, matches, spent };

@@ -19,7 +19,7 @@ mod sink;
 mod tests;
 
 pub use engine::{Engine, Fault, Input, Outside, Polls, Queues};
-pub use matching::{Policy, Waiting};
+pub use matching::{Policy, PolicyFactory, Waiting, guarded};
 pub use packet::Packet;
 pub use process::{Halt, Process};
 pub use profile::Profile;

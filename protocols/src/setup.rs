@@ -1,11 +1,9 @@
 //! What all the engines of a job share, and never change.
 
-use crate::matching::{Policy, builtin_policy};
+use crate::matching::{Policy, PolicyFactory, builtin_policy};
 use crate::profile::{Buffering, Distance, LinkProfile, Profile};
 use rendez_model::Rank;
 use std::sync::Arc;
-
-type PolicyFactory = Arc<dyn Fn() -> Box<dyn Policy> + Send + Sync>;
 
 /// A job's profile, size and placement.
 #[derive(Clone)]
@@ -43,7 +41,8 @@ impl Setup {
         Setup { spans_hosts: distinct > 1, shares_hosts: distinct < hosts.len(), hosts: Some(hosts), ..self }
     }
 
-    /// Gives each rank a matching policy from this function, in place of the profile's.
+    /// Gives each rank a matching policy from this function, in place of the profile's. An engine panics if
+    /// it picks a sender who is not waiting, unless it is [`guarded`](crate::guarded).
     pub fn with_policy(self, policy: impl Fn() -> Box<dyn Policy> + Send + Sync + 'static) -> Setup {
         Setup { policy: Some(Arc::new(policy)), ..self }
     }

@@ -1,8 +1,10 @@
 //! Matching: the posted and unexpected queues, and which receive may take which message.
 
+mod guard;
 mod policy;
 mod queue;
 
+pub use guard::{PolicyFactory, guarded};
 pub(crate) use policy::builtin_policy;
 pub use policy::{Policy, Waiting};
 pub(crate) use queue::Handle;

@@ -24,7 +24,7 @@ pub(crate) use system::memory_bytes;
 use crate::{Links, Transport};
 use crew::Crew;
 use rendez_model::Rank;
-use rendez_protocols::{Policy, Profile};
+use rendez_protocols::{PolicyFactory, Profile};
 use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -36,14 +36,12 @@ use wire::{Order, Welcome};
 /// The most ranks that one launcher starts on its own machine.
 pub const LOCAL_RANKS_MAX: u32 = 4096;
 
-pub(crate) type PolicyFactory = Arc<dyn Fn() -> Box<dyn Policy> + Send + Sync>;
-
 /// How to run a job for real.
 pub struct Job {
     /// The protocols. They are narrowed to what the links can do.
     pub profile: Profile,
     /// Makes a matching policy for each rank, in place of the profile's. It is not sent to the ranks: each
-    /// uses that of the `Job` in its own process.
+    /// uses that of the `Job` in its own process. Picking a sender who is not waiting fails the job.
     pub policy: Option<PolicyFactory>,
     /// The links.
     pub links: Links,

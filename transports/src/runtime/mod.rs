@@ -18,10 +18,10 @@ use crate::launch::Member;
 use crate::launch::wire::{Failure, Order, Report};
 use crate::{Device, Directory, Job, Region};
 use loopback::Loopback;
-use rendez_model::{Call, Comm, Rank, Reply, Site, Tag};
+use rendez_model::{Call, Comm, InputError, Rank, Reply, Site, Tag};
 use rendez_protocols::link::{Arrival, Link, Sent};
 use rendez_protocols::profile::{Distance, ProgressMode};
-use rendez_protocols::{Engine, Fault, Input, Polls, Progress, Setup};
+use rendez_protocols::{Engine, Fault, Input, Polls, Progress, Setup, guarded};
 use sink::{Chore, Traffic, Wiring};
 use std::ops::Range;
 use std::sync::Arc;
@@ -71,7 +71,9 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
         let restless = profile.always_poll || profile.progress == ProgressMode::Background;
         let mut setup = Setup::new(profile, ranks).with_hosts(member.welcome.hosts.clone());
         if let Some(make) = job.policy.clone() {
-            setup = setup.with_policy(move || make());
+            let member = member.clone();
+            let fail = move |mistake: InputError| _ = member.fail(Failure::Environment(mistake.to_string()));
+            setup = setup.with_policy(guarded(make, fail));
         }
         let (defers, setup) = (setup.policy().defers(), Arc::new(setup));
         let wiring = Wiring {

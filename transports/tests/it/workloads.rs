@@ -106,26 +106,38 @@ fn real_processes_go_on_after_a_bypass() {
     assert_eq!((worst.0, report.vacuous), (5, vec![Property::Starvation]));
 }
 
-struct Highest;
+struct Picking(fn(&mut dyn Waiting) -> Rank);
 
-impl State for Highest {
+impl State for Picking {
     fn encode(&self, _: &mut Writer) {}
 
     fn decode(&mut self, _: &mut Reader<'_>) {}
 }
 
-impl Policy for Highest {
+impl Policy for Picking {
     fn pick(&mut self, waiting: &mut dyn Waiting) -> Rank {
-        (0..4).map(|from| waiting.next_from(Rank(from))).max().unwrap()
+        self.0(waiting)
     }
 }
 
 #[test]
 fn a_policy_of_ones_own_picks_the_senders() {
-    let job = Job { policy: Some(Arc::new(|| Box::new(Highest))), ..native() };
+    let highest = || Picking(|waiting| (0..4).map(|from| waiting.next_from(Rank(from))).max().unwrap());
+    let job = Job { policy: Some(Arc::new(move || Box::new(highest()))), ..native() };
     let program = "if rank > 0 { send(to=0); send(to=0, tag=1) }
         if rank == 0 { repeat 3 { recv(from=any, tag=1) }; repeat 3 { recv(from=any) } }";
     assert_eq!(run(&job, &everyone(4, program)).outcome.unwrap()[0][3..], [3, 2, 1].map(Rank));
+}
+
+#[test]
+fn a_policy_that_picks_a_sender_who_is_not_waiting_fails_the_job_of_processes_or_threads() {
+    let job = Job { policy: Some(Arc::new(|| Box::new(Picking(|_| Rank(7))))), ..native() };
+    let scenario = everyone(2, "if rank == 0 { probe(from=1); recv(from=any) } else { send(to=0) }");
+    let processes = job.run_workload(&scenario, OPTIONS, &mut ());
+    for result in [processes, job.run_workload_in_threads(&scenario, OPTIONS, &mut ())] {
+        let error = result.unwrap_err().to_string();
+        assert!(error.starts_with("rank 0: the matching policy picked rank 7"), "{error}");
+    }
 }
 
 #[test]
