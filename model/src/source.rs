@@ -15,6 +15,8 @@ const CONTEXT_CHARS: usize = 80;
 pub struct Source {
     name: Arc<str>,
     text: Arc<str>,
+    /// Where each line but the first starts.
+    line_starts: Arc<[usize]>,
 }
 
 impl Source {
@@ -22,7 +24,9 @@ impl Source {
     pub fn new(name: impl AsRef<str>, text: impl AsRef<str>) -> Result<Source, InputError> {
         let (name, text) = (name.as_ref(), text.as_ref());
         check_size(name, text.len())?;
-        Ok(Source { name: name.into(), text: text.strip_prefix('\u{feff}').unwrap_or(text).into() })
+        let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+        let line_starts = text.match_indices('\n').map(|(at, _)| at + 1).collect();
+        Ok(Source { name: name.into(), text: text.into(), line_starts })
     }
 
     /// Reads a UTF-8 file, and no more of it than the limit.
@@ -85,11 +89,11 @@ impl Source {
 
     /// Where a span starts, with its text up to the end of that line.
     pub fn locate(&self, span: Range<usize>) -> Location {
-        let start = self.text.floor_char_boundary(span.start);
+        let line = self.line_starts.partition_point(|&start| start <= span.start) as u32 + 1;
         let (before, marked, _) = self.split_line(span);
         Location {
             file: self.name.to_string(),
-            line: self.text[..start].matches('\n').count() as u32 + 1,
+            line,
             column: before.chars().count() as u32 + 1,
             text: shown(marked).collect(),
         }
@@ -244,6 +248,12 @@ mod tests {
            |     ^^^^
         help: did you mean `size`?
         ");
+    }
+
+    #[test]
+    fn a_line_end_belongs_to_the_line_that_it_ends() {
+        let source = Source::new("f", "a\n\nb\n").unwrap();
+        assert_eq!([0, 1, 2, 3, 4, 5, 9].map(|at| source.locate(at..at).line), [1, 1, 2, 3, 3, 4, 4]);
     }
 
     #[test]
