@@ -34,6 +34,14 @@ fn the_table_and_the_plot_have_each_mechanism_and_every_byte_is_checked() {
 }
 
 #[test]
+fn a_single_size_is_plotted_too() {
+    let folder = Scratch::new();
+    folder.rendez(&format!("{BRIEFLY} --transport shm --mechanism auto --size 8 --plot out.svg")).exits(0);
+    let plot = std::fs::read_to_string(folder.path("out.svg")).unwrap();
+    assert!(plot.contains("<circle") && plot.contains("shm auto"), "{plot}");
+}
+
+#[test]
 fn buffers_can_be_put_in_each_cache_state() {
     for state in ["invalid", "exclusive", "modified"] {
         let asked = format!("--transport shm --mechanism auto --size 0,70001 --cache {state} --json");

@@ -6,8 +6,11 @@ use clap::ValueEnum;
 use plotters::coord::Shift;
 use plotters::prelude::*;
 use rendez::model::units::{format_count, format_size, format_size_rounded};
+use std::ops::Range;
 
 const WIDTH: usize = 11;
+const CHART_PIXELS: u32 = 760;
+const LEGEND_PIXELS: u32 = 150;
 
 fn shown(figure: &Figure) -> f64 {
     figure.median.value / figure.row.metric.shown_as().1
@@ -64,11 +67,12 @@ type Drawn = Result<(), DrawingAreaErrorKind<std::io::Error>>;
 
 /// A panel for each metric, with a line for each column, as SVG.
 pub fn plot(columns: &[Column]) -> Result<String, DrawingAreaErrorKind<std::io::Error>> {
-    let measured = |metric: &&Metric| columns.iter().any(|column| points(column, **metric).len() > 1);
+    let measured = |metric: &&Metric| columns.iter().any(|column| !points(column, **metric).is_empty());
     let metrics: Vec<_> = Metric::value_variants().iter().filter(measured).collect();
     let mut svg = String::new();
     let page =
-        SVGBackend::with_string(&mut svg, (800, 420 * metrics.len().max(1) as u32)).into_drawing_area();
+        SVGBackend::with_string(&mut svg, (CHART_PIXELS + LEGEND_PIXELS, 420 * metrics.len().max(1) as u32))
+            .into_drawing_area();
     page.fill(&WHITE)?;
     for (area, &metric) in page.split_evenly((metrics.len().max(1), 1)).iter().zip(metrics) {
         panel(area, metric, columns)?;
@@ -83,32 +87,38 @@ fn points(column: &Column, metric: Metric) -> Vec<(f64, f64)> {
     figures.map(|figure| (figure.row.size as f64, shown(figure))).collect()
 }
 
+/// Round values within a logarithmic axis: 1, 2 and 5 of each decade, or only the 1s if it spans many.
+fn ticks(span: &Range<f64>) -> Vec<f64> {
+    let steps = if span.end / span.start > 1e4 { &[1.0][..] } else { &[1.0, 2.0, 5.0] };
+    let all = (-2..12).flat_map(|power| steps.iter().map(move |step| step * 10f64.powi(power)));
+    all.filter(|tick| span.contains(tick)).collect()
+}
+
 fn panel(area: &DrawingArea<SVGBackend<'_>, Shift>, metric: Metric, columns: &[Column]) -> Drawn {
     let span = |of: fn((f64, f64)) -> f64| {
         let values = || columns.iter().flat_map(|column| points(column, metric)).map(of);
         values().fold(f64::MAX, f64::min) / 1.5..values().fold(0.0, f64::max) * 1.5
     };
     let sizes = span(|point| point.0).log_scale().base(if metric.by_depth() { 10.0 } else { 2.0 });
-    let mut chart = ChartBuilder::on(area)
+    let (values, (area, legend)) = (span(|point| point.1), area.split_horizontally(CHART_PIXELS));
+    let mut chart = ChartBuilder::on(&area)
         .caption(format!("{metric}, {}", metric.shown_as().0), ("sans-serif", 22))
         .margin(16)
         .x_label_area_size(40)
         .y_label_area_size(70)
-        .build_cartesian_2d(sizes, span(|point| point.1).log_scale())?;
+        .build_cartesian_2d(sizes, values.clone().log_scale().with_key_points(ticks(&values)))?;
     let size = if metric.by_depth() { format_count } else { format_size_rounded };
     (chart.configure_mesh().light_line_style(TRANSPARENT).label_style(("sans-serif", 14)))
         .x_desc(if metric.by_depth() { "posted receives" } else { "message size" })
         .x_label_formatter(&|&x| size(x.round() as u64))
         .y_label_formatter(&|&y| if y < 1.0 { format!("{y:.2}") } else { format_count(y.round() as u64) })
         .draw()?;
-    for (index, column) in columns.iter().enumerate().filter(|(_, it)| !points(it, metric).is_empty()) {
+    let drawn = columns.iter().enumerate().filter(|(_, it)| !points(it, metric).is_empty());
+    for (y, (index, column)) in (56..).step_by(20).zip(drawn) {
         let style = Palette99::pick(index).stroke_width(2);
-        (chart.draw_series(LineSeries::new(points(column, metric), style).point_size(2))?)
-            .label(column.to_string())
-            .legend(move |(x, y)| PathElement::new([(x, y), (x + 18, y)], style));
+        chart.draw_series(LineSeries::new(points(column, metric), style).point_size(2))?;
+        legend.draw(&PathElement::new([(0, y), (18, y)], style))?;
+        legend.draw(&Text::new(column.to_string(), (26, y - 6), ("sans-serif", 14)))?;
     }
-    (chart.configure_series_labels().position(SeriesLabelPosition::UpperLeft))
-        .label_font(("sans-serif", 14))
-        .background_style(WHITE.mix(0.8))
-        .draw()
+    Ok(())
 }
