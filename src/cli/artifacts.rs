@@ -1,7 +1,7 @@
 //! `--artifacts`: for each violation its report, its trace and its page, where a CI job can collect them.
 
+use super::destination::{self, Destination};
 use super::matrix::{self, Point};
-use super::output::{self, Destination};
 use super::report::draw;
 use rendez::{InputError, Report, traces::Trace};
 use std::path::{Path, PathBuf};
@@ -21,7 +21,7 @@ pub struct Kept(PathBuf);
 
 impl Artifacts {
     pub fn new(folder: &Path) -> Result<Artifacts, InputError> {
-        output::make_folder(folder)?;
+        destination::make_folder(folder)?;
         let drafts = TempDir::new_in(folder).map_err(|error| cannot_write(folder, &error))?;
         Ok(Artifacts { folder: folder.into(), drafts })
     }

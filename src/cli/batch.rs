@@ -1,9 +1,10 @@
 //! One command over its cases: each file, at each point of the matrix, that falls to this shard.
 
 use super::artifacts::Artifacts;
+use super::destination::{self, Destination};
 use super::matrix::{self, Point};
 use super::results::{Entry, Form, Judgement, Results, fact};
-use super::{args::Shared, inputs, merge::Part, output, repeat};
+use super::{args::Shared, inputs, merge::Part, repeat};
 use rendez::{Case, Figures, InputError, Property, Report, Verdict};
 use serde::Serialize;
 use std::path::{Path, PathBuf};
@@ -56,6 +57,10 @@ pub struct Batch<'a> {
 }
 
 pub fn case(file: &Path, shared: &Shared) -> Result<Case, InputError> {
+    if inputs::is_program(file) {
+        return Err(InputError::new(format!("{} is a program, not a scenario", file.display()))
+            .with_help(format!("a program comes last: -n N -- {}", file.display())));
+    }
     Ok(configured(Case::read(file)?, shared))
 }
 
@@ -95,7 +100,8 @@ impl Batch<'_> {
             return Err(InputError::new(format!("--trace writes one trace, and there are {count} inputs"))
                 .with_help("--artifacts DIR saves one for each violation"));
         }
-        shared.trace.as_deref().map(output::Destination::new).transpose()?;
+        shared.trace.as_deref().map(Destination::of_trace).transpose()?;
+        destination::apart(shared.junit.as_deref(), &shared.trace)?;
         let mut results = Results::new(Form::asked(shared.json, shared.brief), shared.junit.as_deref())?;
         let artifacts = shared.artifacts.as_deref().map(Artifacts::new).transpose()?;
         let mut numbers = 1..;

@@ -1,5 +1,6 @@
 //! `rendez example`: the examples travel in the binary.
 
+use super::destination::{self, Destination};
 use super::output;
 use clap::Args;
 use include_dir::{Dir, File, include_dir};
@@ -92,8 +93,8 @@ fn write(files: &[(PathBuf, &File<'_>)]) -> Result<(), InputError> {
             .with_help("move it away, or give another folder"));
     }
     for (path, file) in files {
-        output::make_folder(path.parent().unwrap_or(Path::new(".")))?;
-        output::Destination::any(path)?.write(file.contents())?;
+        destination::make_folder(path.parent().unwrap_or(Path::new(".")))?;
+        Destination::any(path)?.write(file.contents())?;
         output::print(&format!("{}\n", path.display()))?;
     }
     Ok(())

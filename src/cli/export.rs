@@ -1,6 +1,7 @@
 //! `rendez export` and `rendez import`.
 
 use super::args::setting;
+use super::destination::Destination;
 use super::{batch::Status, output};
 use clap::Args;
 use rendez::{Case, InputError};
@@ -32,7 +33,7 @@ pub fn export(args: &Export) -> Result<Status, InputError> {
         let missing = || InputError::new("a trace is exported to a file").with_help("add -o NAME.jsonl");
         return copy(&args.file, args.output.as_ref().ok_or_else(missing)?);
     }
-    let destination = args.output.as_deref().map(output::Destination::new).transpose()?;
+    let destination = args.output.as_deref().map(Destination::new).transpose()?;
     let case = args.set.iter().fold(Case::read(&args.file)?, |case, (key, value)| case.set(key, value));
     let program = case.to_c()?;
     destination.map_or_else(|| output::print(&program), |file| file.write(program.as_bytes()))?;
@@ -44,7 +45,7 @@ pub fn import(args: &Import) -> Result<Status, InputError> {
 }
 
 fn copy(from: &Path, to: &Path) -> Result<Status, InputError> {
-    output::Destination::new(to)?;
+    Destination::of_trace(to)?;
     if let Some(kind @ ("c" | "json" | "html" | "svg")) = to.extension().and_then(|kind| kind.to_str()) {
         let help =
             if kind == "c" { "only a scenario has a program" } else { "`rendez report -o` draws a trace" };

@@ -3,6 +3,7 @@
 use rendez::model::source::Source;
 use rendez::{InputError, Profile};
 use std::path::{Path, PathBuf};
+use std::{fs::File, io::Read};
 use walkdir::{DirEntry, WalkDir};
 
 /// A file itself, or the scenarios in a folder and below it, in order of name.
@@ -32,4 +33,22 @@ pub fn expand(path: &Path) -> Result<Vec<PathBuf>, InputError> {
 /// broken or an empty scenario is still an error.
 fn is_profile(path: &Path) -> bool {
     Source::read(path).is_ok_and(|source| Profile::parse(&source).is_ok())
+}
+
+/// Whether a file is a compiled program.
+pub fn is_program(path: &Path) -> bool {
+    let mut start = [0; 4];
+    path.is_file()
+        && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+        && start == elf::abi::ELFMAGIC
+}
+
+/// Fails for what is not a plain file: every real process reads it again for itself.
+pub fn rereadable(path: &Path) -> Result<(), InputError> {
+    let kind = match path.metadata() {
+        Ok(metadata) if metadata.is_dir() => "a folder",
+        Ok(metadata) if !metadata.is_file() => "a pipe or a device",
+        _ => return Ok(()),
+    };
+    Err(InputError::new(format!("{} is {kind}, and `run` reads only plain files", path.display())))
 }

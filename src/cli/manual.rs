@@ -1,5 +1,6 @@
 //! `rendez man` and `rendez completions`: the help, in the forms that a system installs.
 
+use super::destination::{self, Destination};
 use super::{args::Cli, output};
 use clap::{Args, Command, CommandFactory};
 use rendez::InputError;
@@ -19,7 +20,7 @@ pub struct Completions {
 }
 
 pub fn man(args: &Man) -> Result<(), InputError> {
-    output::make_folder(&args.folder)?;
+    destination::make_folder(&args.folder)?;
     let mut command = Cli::command().disable_help_subcommand(true);
     command.build();
     write_pages(&command, &args.folder)
@@ -30,7 +31,7 @@ fn write_pages(command: &Command, folder: &Path) -> Result<(), InputError> {
     let page = clap_mangen::Man::new(command.clone()).source(concat!("rendez ", env!("CARGO_PKG_VERSION")));
     let mut roff = Vec::new();
     page.render(&mut roff).expect("writing to memory does not fail");
-    output::Destination::new(&folder.join(page.get_filename()))?.write(&roff)?;
+    Destination::new(&folder.join(page.get_filename()))?.write(&roff)?;
     command.get_subcommands().filter(|sub| !sub.is_hide_set()).try_for_each(|sub| write_pages(sub, folder))
 }
 

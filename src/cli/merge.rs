@@ -1,5 +1,6 @@
 //! `rendez merge`: the results of several shards, as one call without `--shard` would have given them.
 
+use super::destination;
 use super::matrix::{self, Point};
 use super::results::{Entry, Form, Judgement, Results, Status, fact};
 use clap::Args;
@@ -107,6 +108,7 @@ impl Pile {
 }
 
 pub fn go(args: &Merge) -> Result<Status, InputError> {
+    destination::apart(args.junit.as_deref(), &args.files)?;
     let mut results = Results::new(Form::asked(args.json, true), args.junit.as_deref())?;
     let mut pile = Pile::default();
     args.files.iter().try_for_each(|path| pile.read(path))?;

@@ -4,6 +4,7 @@ mod args;
 mod artifacts;
 mod batch;
 mod bench;
+mod destination;
 mod doctor;
 mod example;
 mod export;
@@ -32,6 +33,7 @@ use rendez::checker::{check, sim};
 use rendez::transports::Job;
 use rendez::{Case, InputError, RunOptions};
 use signal_hook::{consts::SIGINT, flag};
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::{Arc, atomic::AtomicBool};
 
@@ -40,7 +42,8 @@ pub fn main() -> ExitCode {
         Command::Check(args) => check(&args),
         Command::Sim(args) => sim(args),
         Command::Run(args) => match (&args.file, args.program.ranks) {
-            (Some(file), _) => run(&args, file),
+            (Some(_), Some(_)) => Err(program::ranks_without_program()),
+            (Some(file), None) => run(&args, file),
             (None, ranks) => return own_status(mpi::run(&args, ranks.expect("a program requires -n"))),
         },
         Command::Cc(args) => return own_status(mpi::cc(&args)),
@@ -115,7 +118,7 @@ fn sim(mut args: args::Sim) -> Result<Status, InputError> {
     args.compiled.go(batch, &args.files, |case| case.sim_with(&options))
 }
 
-fn run(args: &args::Run, file: &std::path::PathBuf) -> Result<Status, InputError> {
+fn run(args: &args::Run, file: &PathBuf) -> Result<Status, InputError> {
     let shared = &args.shared;
     shared.refuse_many()?;
     let options = RunOptions {
@@ -129,19 +132,21 @@ fn run(args: &args::Run, file: &std::path::PathBuf) -> Result<Status, InputError
         // This process is one rank, so the call returns only if it cannot join the job.
         return batch::case(file, shared)?.run_with(options).map(|_| Status::Error);
     }
-    let Shared { threads, max_states, max_memory, .. } = shared;
+    warn_unused_by_run(shared);
+    inputs::rereadable(file)?;
+    shared.profile.iter().map(Path::new).filter(|path| !path.is_dir()).try_for_each(inputs::rereadable)?;
+    let flags = repeat::run_flags(args);
+    let batch = Batch { command: "run", shared, coverage: false, flags };
+    batch.go(std::slice::from_ref(file), |case| case.run_with(options))
+}
+
+fn warn_unused_by_run(Shared { threads, max_states, max_memory, .. }: &Shared) {
     let given = [
         ("--threads", threads.is_some()),
         ("--max-states", max_states.is_some()),
         ("--max-memory", max_memory.is_some()),
     ];
     warn_unused("run", &given);
-    if file.is_dir() {
-        return Err(InputError::new(format!("{} is a folder, and `run` takes one file", file.display())));
-    }
-    let flags = repeat::run_flags(args);
-    let batch = Batch { command: "run", shared, coverage: false, flags };
-    batch.go(std::slice::from_ref(file), |case| case.run_with(options))
 }
 
 /// The commands share their options, so that a script can pass one list to each.

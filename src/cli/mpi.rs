@@ -1,9 +1,9 @@
 //! `rendez run -n N -- PROGRAM` and `rendez cc`.
 
-use super::{args, output};
+use super::{args, output, profiles};
 use clap::Args;
 use rendez::transports::{Job, JobError};
-use rendez::{InputError, Profile, mpi};
+use rendez::{InputError, mpi};
 use std::ffi::OsString;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::PathBuf;
@@ -56,24 +56,22 @@ pub fn cc(args: &Cc) -> Result<u8, InputError> {
     output::print(&(line + "\n")).map(|()| 0)
 }
 
-fn profile(shared: &args::Shared) -> Result<Profile, InputError> {
-    let mut profile = Profile::load(shared.profile.as_deref().unwrap_or("native"))?;
-    for (key, value) in &shared.set {
-        profile
-            .set(key.trim().strip_prefix("profile.").unwrap_or(key.trim()), value.trim().trim_matches('"'))?;
-    }
-    profile.validate().map(|()| profile)
-}
-
 /// Runs the program, and gives the job's status as a shell would.
 pub fn run(args: &args::Run, ranks: u32) -> Result<u8, InputError> {
     let (program, arguments) = args.program.command.split_first().expect("-n requires a program");
+    if Job::reports_here() {
+        super::warn_unused_by_run(&args.shared);
+    }
     let job = Job {
         command: Some(mpi::command(program, arguments)?),
         max_time: args.shared.max_time,
         // A rank's threads would inherit its one processor, and leave the spare ones idle.
         bind: std::thread::available_parallelism().is_ok_and(|processors| processors.get() == ranks as usize),
-        ..Job::new(profile(&args.shared)?).on(args.transport)
+        ..Job::new(profiles::configured(
+            args.shared.profile.as_deref().unwrap_or("native"),
+            &args.shared.set,
+        )?)
+        .on(args.transport)
     };
     let error = match job.run_program(ranks) {
         Ok(()) => return Ok(0),

@@ -35,3 +35,12 @@ fn with_bases(text: &str) -> String {
 fn gist(text: &str) -> &str {
     text.lines().next().unwrap_or("").trim_start_matches("# ")
 }
+
+/// A profile with `--set` applied, for a command that has no scenario.
+pub fn configured(name: &str, settings: &[(String, String)]) -> Result<Profile, InputError> {
+    let mut profile = Profile::load(name)?;
+    for (key, value) in settings {
+        profile.set(key.trim().trim_start_matches("profile."), value.trim().trim_matches('"'))?;
+    }
+    profile.validate().map(|()| profile)
+}

@@ -31,6 +31,12 @@ pub struct Compiled {
     program: Vec<OsString>,
 }
 
+/// Clap lets `-n` pass beside a file, since the program that it requires would conflict with the file.
+pub fn ranks_without_program() -> InputError {
+    InputError::new("-n goes only with a program: a scenario or a trace has its own ranks")
+        .with_help("write `-n N -- PROGRAM`, or change a scenario's parameter with --set")
+}
+
 impl Compiled {
     /// Tries the program if there is one, and otherwise the files.
     pub fn go(
@@ -40,7 +46,11 @@ impl Compiled {
         attempt: impl Fn(&Case) -> Result<Report, InputError>,
     ) -> Result<Status, InputError> {
         let Some((ranks, (path, args))) = self.ranks.zip(self.program.split_first()) else {
-            return batch.go(files, attempt);
+            return if self.ranks.is_some() {
+                Err(ranks_without_program())
+            } else {
+                batch.go(files, attempt)
+            };
         };
         let Shared { max_memory, .. } = *batch.shared;
         let mut program = Program { allow_unfreed: self.allow_unfreed, ..Program::new(ranks, path, args) };

@@ -1,5 +1,6 @@
 //! `rendez record`.
 
+use super::destination::Destination;
 use super::{args::time, output};
 use clap::Args;
 use rendez::InputError;
@@ -37,7 +38,7 @@ pub struct Record {
 
 /// Returns the job's own status.
 pub fn go(args: &Record) -> Result<u8, InputError> {
-    output::Destination::new(&args.trace)?;
+    Destination::of_trace(&args.trace)?;
     let failed =
         |error: io::Error| InputError::new(format!("cannot run {}: {error}", args.launch[0].display()));
     let signalled = Arc::new(AtomicBool::new(false));

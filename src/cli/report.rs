@@ -1,7 +1,7 @@
 //! `rendez report`.
 
 use super::batch::Status;
-use super::output::{self, Destination};
+use super::{destination::Destination, output};
 use clap::Args;
 use rendez::model::units;
 use rendez::traces::Trace;
@@ -52,9 +52,6 @@ pub fn go(args: &Report) -> Result<Status, InputError> {
 
 /// Draws traces in the form that the file's name asks for.
 pub fn draw(traces: &[Trace], window_ns: RangeInclusive<u64>, path: &Path) -> Result<(), InputError> {
-    if Trace::is_at(path) {
-        return Err(InputError::new(format!("{} is a trace, so it is not written", path.display())));
-    }
     let destination = Destination::new(path)?;
     let pictures =
         || traces.iter().map(|trace| Picture::of(trace, window_ns.clone())).collect::<Result<Vec<_>, _>>();

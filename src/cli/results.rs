@@ -1,5 +1,6 @@
 //! The results of a command's cases: how each is shown, and the status of them all.
 
+use super::destination::Destination;
 use super::{junit, output};
 use rendez::{InputError, Property, Verdict};
 use std::{path::Path, time::Duration};
@@ -102,7 +103,7 @@ impl Form {
 /// Prints each result as it comes, and keeps it for the summary.
 pub struct Results {
     form: Form,
-    junit: Option<output::Destination>,
+    junit: Option<Destination>,
     entries: Vec<Entry>,
     /// What goes before the next paragraph.
     gap: &'static str,
@@ -110,12 +111,7 @@ pub struct Results {
 
 impl Results {
     pub fn new(form: Form, junit: Option<&Path>) -> Result<Results, InputError> {
-        Ok(Results {
-            form,
-            junit: junit.map(output::Destination::new).transpose()?,
-            entries: Vec::new(),
-            gap: "",
-        })
+        Ok(Results { form, junit: junit.map(Destination::new).transpose()?, entries: Vec::new(), gap: "" })
     }
 
     pub fn add(&mut self, entry: Entry, json: &impl serde::Serialize) -> Result<(), InputError> {

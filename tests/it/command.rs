@@ -153,10 +153,47 @@ fn junit_has_an_escaped_case_for_each_file() {
 }
 
 #[test]
-fn a_scenario_is_not_overwritten_by_a_forgotten_file_name() {
+fn no_input_is_overwritten_by_a_forgotten_file_name() {
     let folder = folder();
-    folder.rendez("check --junit fine.toml hangs.toml").exits(2);
-    assert_eq!(std::fs::read_to_string(folder.path("fine.toml")).unwrap(), GATHER);
+    folder.rendez("check hangs.toml --trace t").exits(1);
+    folder.write("shard", &folder.rendez("check fine.toml --json --shard 1/1").exits(0).stdout);
+    folder.write("app", "\x7fELF").write("LOUD.TOML", GATHER);
+    for (file, arguments, cause) in [
+        ("fine.toml", "check --junit fine.toml hangs.toml", "looks like an input"),
+        ("LOUD.TOML", "check --trace LOUD.TOML hangs.toml", "looks like an input"),
+        ("t", "check --junit t t", "is a trace"),
+        ("t", "export fine.toml -o t", "is a trace"),
+        ("app", "sim fine.toml --trace app", "is a program"),
+        ("app", "record --trace app -- mpirun ./app", "is a program"),
+        ("shard", "merge ./shard --junit shard", "is named twice"),
+        ("shard", "sim fine.toml --trace shard --junit ./shard", "is named twice"),
+    ] {
+        let earlier = std::fs::read(folder.path(file)).unwrap();
+        assert!(folder.rendez(arguments).exits(2).stderr.contains(cause), "{arguments}");
+        assert_eq!(std::fs::read(folder.path(file)).unwrap(), earlier, "{arguments}");
+    }
+    folder.rendez("sim fine.toml --trace t").exits(0);
+}
+
+#[test]
+fn a_count_of_ranks_is_never_ignored_and_a_program_is_not_read_as_a_scenario() {
+    let folder = folder();
+    folder.write("app", "\x7fELF");
+    for command in ["check", "sim", "run"] {
+        let refusal = |arguments| folder.rendez(&format!("{command} {arguments}")).exits(2).stderr;
+        assert!(refusal("-n 9 fine.toml").contains("-n goes only with a program"));
+        assert!(refusal("-n 9 ./app").contains("-n N -- PROGRAM"));
+        assert!(refusal("./app").contains("-n N -- ./app"));
+    }
+    folder.rendez("check -n 9 --max-polls 3 fine.toml").exits(2);
+}
+
+#[test]
+fn real_processes_refuse_a_pipe_that_each_would_have_to_read() {
+    for arguments in ["run /dev/null", "run fine.toml --profile /dev/null"] {
+        let refusal = folder().rendez(arguments).exits(2).stderr;
+        assert_eq!(refusal, "error: /dev/null is a pipe or a device, and `run` reads only plain files\n");
+    }
 }
 
 #[test]

@@ -3,7 +3,7 @@
 //! A few two-rank scenarios are run for real. The simulator itself is then the model: each cost in turn is
 //! scaled up or down for as long as that brings its times closer to the real ones.
 
-use crate::cli::output::{self, Destination};
+use crate::cli::{destination::Destination, output};
 use rendez::model::units::{format_count, format_size};
 use rendez::protocols::profile::LinkProfile;
 use rendez::transports::Transport;

@@ -7,7 +7,7 @@ mod mechanism;
 mod plan;
 mod show;
 
-use super::output::{self, Destination};
+use super::{destination::Destination, output};
 use clap::ValueEnum;
 use hardware::Floor;
 use mechanism::Mechanism;
@@ -105,9 +105,7 @@ pub fn main(args: &Args) -> Result<(), InputError> {
         // This process is one rank, so the call returns only if it cannot join the job.
         return run(&Job::new(Profile::default()), &serde_json::from_str(&plan).map_err(failed)?).map(drop);
     }
-    let mut profile = Profile::load(&args.profile)?;
-    args.set.iter().try_for_each(|(key, value)| profile.set(key.trim_start_matches("profile."), value))?;
-    profile.validate()?;
+    let profile = super::profiles::configured(&args.profile, &args.set)?;
     if args.cache.is_some() && !hardware::CAN_EVICT {
         return Err(failed("--cache needs an x86-64 or AArch64 processor"));
     }

@@ -1,0 +1,108 @@
+//! Writing files: never half of one, and never over an input.
+
+use super::inputs;
+use rendez::InputError;
+use std::fs::{self, File, Permissions};
+use std::io::{self, BufWriter, ErrorKind, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use tempfile::NamedTempFile;
+
+/// Makes a folder and those above it, if they are not there.
+pub fn make_folder(path: &Path) -> Result<(), InputError> {
+    fs::create_dir_all(path).map_err(|error| {
+        InputError::new(format!("cannot make the folder {}: {}", path.display(), error.kind()))
+    })
+}
+
+/// Fails if a file to write is also one of the others that the command names.
+pub fn apart<'a>(
+    path: Option<&Path>,
+    others: impl IntoIterator<Item = &'a PathBuf>,
+) -> Result<(), InputError> {
+    let place = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
+    let Some(path) = path.filter(|path| !is_device(path)) else { return Ok(()) };
+    let own = place(path);
+    refuse_if(others.into_iter().any(|other| place(other) == own), path, "is named twice")
+}
+
+fn refuse_if(refused: bool, path: &Path, why: &str) -> Result<(), InputError> {
+    if refused {
+        Err(InputError::new(format!("{} {why}, so it is not written", path.display())))
+    } else {
+        Ok(())
+    }
+}
+
+/// A pipe or a device is written in place, since a rename would remove it.
+fn is_device(path: &Path) -> bool {
+    path.metadata().is_ok_and(|metadata| !metadata.is_file())
+}
+
+/// A file that will be replaced whole or not at all.
+pub struct Destination(PathBuf);
+
+impl Destination {
+    /// Fails now if writing would, so that no long search is wasted, or if it would destroy an input.
+    pub fn new(path: &Path) -> Result<Destination, InputError> {
+        refuse_if(path.is_file() && rendez::is_trace(path), path, "is a trace")?;
+        Destination::of_trace(path)
+    }
+
+    /// As [`Destination::new`], for a trace, which may replace an earlier one.
+    pub fn of_trace(path: &Path) -> Result<Destination, InputError> {
+        let is_toml = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"));
+        refuse_if(is_toml, path, "looks like an input")?;
+        refuse_if(inputs::is_program(path), path, "is a program")?;
+        Destination::any(path)
+    }
+
+    /// As [`Destination::new`], for a file that may be a scenario.
+    pub fn any(path: &Path) -> Result<Destination, InputError> {
+        // Following a symbolic link replaces its target, and keeps the link.
+        let destination = Destination(path.canonicalize().unwrap_or_else(|_| path.into()));
+        if path.is_dir() {
+            return Err(destination.error(ErrorKind::IsADirectory.into()));
+        }
+        if !is_device(path) {
+            destination.draft().map_err(|error| destination.error(error))?;
+        }
+        Ok(destination)
+    }
+
+    pub fn write(&self, bytes: &[u8]) -> Result<(), InputError> {
+        self.stream(|out| out.write_all(bytes))
+    }
+
+    /// As [`Destination::write`], for what is too long to hold.
+    pub fn stream(&self, write: impl Fn(&mut dyn Write) -> io::Result<()>) -> Result<(), InputError> {
+        let fill = |file: &File| {
+            let mut out = BufWriter::new(file);
+            write(&mut out).and_then(|()| out.flush())
+        };
+        let replace = || {
+            let draft = self.draft()?;
+            fill(draft.as_file())?;
+            draft.as_file().sync_all()?;
+            draft.persist(&self.0).map(drop).map_err(|failure| failure.error)
+        };
+        if is_device(&self.0) { File::create(&self.0).and_then(|file| fill(&file)) } else { replace() }
+            .map_err(|error| self.error(error))
+    }
+
+    fn draft(&self) -> io::Result<NamedTempFile> {
+        let permissions = self.0.metadata().map_or(Permissions::from_mode(0o666), |old| old.permissions());
+        let folder = self.0.parent().filter(|folder| !folder.as_os_str().is_empty());
+        tempfile::Builder::new().permissions(permissions).tempfile_in(folder.unwrap_or(Path::new(".")))
+    }
+
+    fn error(&self, error: io::Error) -> InputError {
+        // The error's own text would name the draft, which the user has never heard of.
+        let cause = match error.kind() {
+            ErrorKind::NotFound => "its folder does not exist".into(),
+            ErrorKind::Other => error.to_string(),
+            kind => kind.to_string(),
+        };
+        InputError::new(format!("cannot write {}: {cause}", self.0.display()))
+    }
+}
