@@ -1,6 +1,6 @@
 //! Damaged traces, of the kinds that no checksum catches, are errors or verdicts and never panics.
 
-use super::{ROOT, imports::SIMGRID};
+use super::{ROOT, imports::SIMGRID, recording::shell};
 use crate::support::Scratch;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
@@ -106,4 +106,52 @@ fn damaged_blocks_with_good_checksums() {
         explained.update(|count| count + u32::from(exercise(&scratch.path("t"))));
     });
     assert!((10..200).contains(&explained.get()), "{explained:?} were explained");
+}
+
+/// Fuzzes the trace called `name` by damaging one of its files at a time.
+fn fuzz_files(scratch: &Scratch, name: &str, files: &[&str], damage: impl Fn(&mut [u8], usize, usize)) {
+    let (cases, explained) = (300, std::cell::Cell::new(0));
+    fuzz(cases, |edits| {
+        let file = scratch.path(files[(edits[0].0 >> 48) % files.len()]);
+        let whole = std::fs::read(&file).unwrap();
+        let mut damaged = whole.clone();
+        edits.iter().for_each(|&(place, edit)| damage(&mut damaged, place, edit));
+        std::fs::write(&file, damaged).unwrap();
+        explained.update(|count| count + u32::from(exercise(&scratch.path(name))));
+        std::fs::write(&file, whole).unwrap();
+    });
+    assert!((cases / 5..cases).contains(&explained.get()), "{explained:?} of {cases} were explained");
+}
+
+#[test]
+#[ignore = "system tier: needs the OTF2 library and its headers"]
+fn damaged_otf2_archives() {
+    let scratch = Scratch::new();
+    shell(&scratch, &format!("cc '{ROOT}/tests/recording/archive.c' -o write -lotf2 && ./write ."));
+    let files = ["traces.otf2", "traces.def", "traces/3.evt", "traces/7.evt"];
+    fuzz_files(&scratch, "traces.otf2", &files, |bytes, place, edit| {
+        bytes[place % bytes.len()] = if edit & 256 == 0 { edit as u8 } else { edit as u8 % 4 };
+    });
+}
+
+#[test]
+#[ignore = "system tier: needs MPICH"]
+fn damaged_logs_of_the_recorder() {
+    /// Where a log's head says how many words follow it, and where those start.
+    const COUNT_AT: usize = 24;
+    const WORDS_AT: usize = 1 << 16;
+    let scratch = Scratch::new();
+    shell(&scratch, &format!("mpicc.mpich '{ROOT}/tests/recording/tour.c' -o app"));
+    let job = "mpirun.mpich -n 3 ./app && cp -r t.logs kept.logs";
+    shell(&scratch, &format!("\"$R\" record --trace t --mpicc mpicc.mpich -- sh -c '{job}' && rm app"));
+    let log = std::fs::read(scratch.path("kept.logs/0.log")).unwrap();
+    let words = usize::from_ne_bytes(log[COUNT_AT..][..8].try_into().unwrap());
+    let files = ["kept.logs/0.log", "kept.logs/1.log", "kept.logs/2.log"];
+    fuzz_files(&scratch, "kept", &files, |bytes, place, edit| {
+        // A word holds two `int`s. One edit in sixteen is to the numbers in the head.
+        let at = if edit % 16 == 0 { 4 * (place % 26) } else { WORDS_AT + 4 * (place % (2 * words)) };
+        let number = NUMBERS[(edit >> 8) % NUMBERS.len()].parse::<i128>().unwrap() as u32;
+        let number = if edit & 16 == 0 { number } else { (edit >> 32) as u32 % 20 };
+        bytes[at..at + 4].copy_from_slice(&number.to_ne_bytes());
+    });
 }
