@@ -172,11 +172,6 @@ impl Shm {
         self.peers.own.mapping().reserved_bytes()
     }
 
-    /// Why single copy has been given up, if a peer turned out to be unreachable by CMA.
-    pub fn single_copy_refusal(&self) -> Option<&str> {
-        self.peers.refusal.as_deref()
-    }
-
     fn send_bytes_max(&self) -> usize {
         (self.ring_lines_max as usize / 2 - 1) * LINE
     }

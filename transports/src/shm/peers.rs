@@ -48,8 +48,8 @@ pub struct Peers {
     cma_bytes_min: usize,
     /// Peers on which CMA has not been tried yet.
     untried: Vec<Rank>,
-    /// Why a peer that offers CMA cannot be reached by it.
-    pub refusal: Option<String>,
+    /// Whether a peer that offers CMA cannot be reached by it.
+    unreachable: bool,
 }
 
 pub fn failure(peer: Rank, what: impl Display) -> LinkError {
@@ -80,7 +80,7 @@ impl Peers {
         };
         directory.publish(DIRECTORY_KEY, &postcard::to_stdvec(&card).expect("a card is plain data"))?;
         let (known, untried, cma_bytes_min) = (FastMap::default(), Vec::new(), options.cma_bytes_min);
-        Ok(Peers { directory, card, own, known, cma_bytes_min, untried, refusal: None })
+        Ok(Peers { directory, card, own, known, cma_bytes_min, untried, unreachable: false })
     }
 
     pub fn rank(&self) -> Rank {
@@ -115,11 +115,11 @@ impl Peers {
                 && let Err(error) = cma::probe(segment.pid, address)
                 && error.raw_os_error() != Some(libc::ESRCH)
             {
-                self.refusal = Some(format!("process_vm_readv on rank {rank} fails: {error}"));
+                self.unreachable = true;
             }
         }
         heap.inspect(|heap| self.own.set_heap(heap));
-        self.refusal.is_none().then_some(if heap.is_some() { IN_HEAP } else { ORDINARY })
+        (!self.unreachable).then_some(if heap.is_some() { IN_HEAP } else { ORDINARY })
     }
 
     /// Copies between `local` and a peer's registered memory.
