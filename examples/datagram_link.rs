@@ -1,8 +1,8 @@
 //! A small link on Unix datagram sockets, put through the conformance kit. `docs/links.md` explains it.
 
-use rendez_model::Rank;
-use rendez_protocols::link::{Abilities, Arrival, Header, Link, LinkError, Route, Sent, Token};
-use rendez_transports::{Device, Directory, Region, conformance};
+use rendez::Rank;
+use rendez::protocols::link::{Abilities, Arrival, Header, Link, LinkError, Route, Sent, Token};
+use rendez::transports::{Device, Directory, Region, conformance};
 use std::collections::VecDeque;
 use std::ffi::OsStr;
 use std::io::{self, ErrorKind};

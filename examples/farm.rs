@@ -2,9 +2,8 @@
 //!
 //! It keeps a receive posted for each worker, and serves whichever completed first.
 
-use rendez_model::{Rank, Tag};
-use rendez_protocols::Profile;
-use rendez_transports::{CallError, Job, World};
+use rendez::transports::{CallError, Job, World};
+use rendez::{Profile, Rank, model::Tag};
 
 const RANKS: u32 = 4;
 const FRAMES: u32 = 100;
