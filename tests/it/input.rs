@@ -137,3 +137,24 @@ fn a_file_that_cannot_be_written_in_full_leaves_the_earlier_one() {
         assert_eq!(folder.path("").read_dir().unwrap().count(), 2);
     }
 }
+
+#[test]
+#[ignore = "system tier: needs root, to mount a small disk, and MPICH"]
+fn a_full_disk_hides_no_earlier_trace_and_kills_no_benchmark() {
+    let script = r#"
+        mkdir small && mount -t tmpfs -o size=64k tmpfs small && "$0" sim a.toml --trace small/t || exit
+        cat /dev/zero > small/filler
+        "$0" record --trace small/t -- mpirun.mpich -n 1 true
+        TMPDIR=small "$0" bench --transport shm --size 8
+        "$0" replay small/t
+    "#;
+    let folder = Scratch::new();
+    folder.write("a.toml", include_str!("../../examples/scenarios/fanin.toml"));
+    let mut shell = Command::new("unshare");
+    shell.args(["--mount", "sh", "-c", script, env!("CARGO_BIN_EXE_rendez")]);
+    shell.current_dir(folder.path("")).env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"));
+    let ran = Ran::from(shell.output().unwrap()).exits(0);
+    for cause in ["cannot make small/t.logs: No space", "cannot write a temporary file: No space"] {
+        assert!(ran.stderr.contains(cause), "{ran:?}");
+    }
+}

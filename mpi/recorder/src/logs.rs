@@ -38,8 +38,12 @@ impl Logs {
         if self.exist() {
             self.remove()?;
         }
-        let made = fs::create_dir(&self.folder).and_then(|()| fs::write(self.folder.join(COMMAND), command));
-        made.map_err(|error| self.error("make", &error))
+        fs::create_dir(&self.folder).map_err(|error| self.error("make", &error))?;
+        fs::write(self.folder.join(COMMAND), command).map_err(|error| {
+            // Left behind, the folder would be read in place of an earlier trace.
+            let _ = self.remove();
+            self.error("make", &error)
+        })
     }
 
     /// Writes the trace. The logs are removed unless that fails and they hold something.

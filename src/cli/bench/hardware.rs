@@ -8,6 +8,7 @@ use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering, fence};
 use std::time::{Duration, Instant};
 use std::{fs, io};
+use tempfile::NamedTempFile;
 
 const LINE: usize = 64;
 
@@ -49,16 +50,21 @@ pub struct Floor {
 }
 
 impl Floor {
-    /// The length of the zeroed file that both ranks map.
-    pub const BYTES: u64 = 256;
+    const BYTES: usize = 256;
     const ROUNDS: u32 = 1000;
     /// Ranks that share a processor would need a time slice for each round.
     const PATIENCE: Duration = Duration::from_millis(100);
     const GIVEN_UP: u64 = u64::MAX;
 
+    /// The file that both ranks map. Its zeros are written, since a hole on a full disk would be a SIGBUS.
+    pub fn file() -> io::Result<NamedTempFile> {
+        let file = NamedTempFile::new()?;
+        fs::write(&file, [0; Floor::BYTES]).map(|()| file)
+    }
+
     pub fn open(path: &Path, first: bool) -> io::Result<Floor> {
         let file = MmapRaw::map_raw(&fs::OpenOptions::new().read(true).write(true).open(path)?)?;
-        if (file.len() as u64) < Floor::BYTES {
+        if file.len() < Floor::BYTES {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
         Ok(Floor { file, first, count: 0 })

@@ -206,9 +206,8 @@ impl Args {
         transport: Transport,
         mechanism: Mechanism,
     ) -> Result<Column, InputError> {
-        let floor =
-            (!Job::may_span_hosts()).then(tempfile::NamedTempFile::new).transpose().map_err(failed)?;
-        floor.iter().try_for_each(|floor| floor.as_file().set_len(Floor::BYTES)).map_err(failed)?;
+        let floor = (!Job::may_span_hosts()).then(Floor::file).transpose();
+        let floor = floor.map_err(|error| failed(format!("cannot write a temporary file: {error}")))?;
         let plan = Plan {
             rows: self.rows()?.into_iter().filter(|row| mechanism.affects(row)).collect(),
             samples: self.samples,
