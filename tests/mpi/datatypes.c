@@ -149,6 +149,17 @@ static void a_fortran_kind_is_one_predefined_type(void) {
     CHECK(first == again && sum == size);
 }
 
-TESTS(a_fortran_kind_is_one_predefined_type, random_types_cross_fragments_at_any_byte,
+static void a_marker_sets_only_its_own_bound(void) {
+    MPI_Datatype type;
+    MPI_Aint lower, extent;
+    MPI_Type_create_struct(1, (int[]){1}, (MPI_Aint[]){10}, (MPI_Datatype[]){MPI_LB}, &type);
+    MPI_Type_get_extent(type, &lower, &extent);
+    CHECK(lower == 10 && extent == -10);
+    MPI_Type_create_struct(2, (int[]){1, 1}, (MPI_Aint[]){-4, 8}, (MPI_Datatype[]){MPI_UB, MPI_INT}, &type);
+    MPI_Type_get_extent(type, &lower, &extent);
+    CHECK(lower == 8 && extent == -12);
+}
+
+TESTS(a_marker_sets_only_its_own_bound, a_fortran_kind_is_one_predefined_type, random_types_cross_fragments_at_any_byte,
       random_types_gather_and_scatter_the_bytes_of_their_maps, a_long_strided_message_keeps_its_gaps,
       a_struct_is_padded_and_counts_its_elements, parts_of_arrays_have_their_items, the_portable_form_is_big_endian)

@@ -20,8 +20,8 @@ pub(crate) struct Map {
     pub size: u64,
     /// The offsets at which the data starts and ends.
     pub data: (i64, i64),
-    /// The lower and the upper bound, unless it has no entry at all.
-    bounds: Option<[Bound; 2]>,
+    /// The lower and the upper bound, where an entry sets them. As in MPICH, a marker sets only its own.
+    bounds: [Option<Bound>; 2],
     alignment: i64,
     layout: Layout,
     pub signature: Signature,
@@ -40,7 +40,7 @@ impl Map {
         Map {
             size,
             data: (0, end),
-            bounds: Some([lower, upper]),
+            bounds: [(!upper.marked).then_some(lower), (!lower.marked).then_some(upper)],
             alignment: basic.number_size().max(1) as i64,
             layout: Layout::run(size),
             signature: Signature::of(basic),
@@ -48,11 +48,11 @@ impl Map {
     }
 
     pub fn lower(&self) -> i64 {
-        self.bounds.map_or(0, |[lower, _]| lower.reach.saturating_neg())
+        self.bounds[0].map_or(0, |lower| lower.reach.saturating_neg())
     }
 
     pub fn extent(&self) -> i64 {
-        self.bounds.map_or(0, |[lower, upper]| upper.reach.saturating_add(lower.reach))
+        self.bounds.iter().flatten().fold(0, |extent, bound| extent.saturating_add(bound.reach))
     }
 
     /// Whether no figure has overflowed. The operations saturate, so that only their result need be checked.
@@ -63,8 +63,8 @@ impl Map {
 
     /// Moves the lower ends by `down` and the upper ones by `up`.
     fn stretched(mut self, down: i64, up: i64) -> Map {
-        if let Some([lower, upper]) = &mut self.bounds {
-            (lower.reach, upper.reach) = (lower.reach.saturating_sub(down), upper.reach.saturating_add(up));
+        for (bound, by) in self.bounds.iter_mut().zip([down.saturating_neg(), up]) {
+            *bound = bound.map(|bound| Bound { reach: bound.reach.saturating_add(by), ..bound });
         }
         if self.size > 0 {
             self.data = (self.data.0.saturating_add(down), self.data.1.saturating_add(up));
@@ -94,14 +94,13 @@ impl Map {
     }
 
     pub fn joined(parts: impl IntoIterator<Item = Map>) -> Map {
-        let (mut size, mut data, mut bounds, mut alignment) = (0u64, (0, 0), None, 1);
+        let (mut size, mut data, mut bounds, mut alignment) = (0u64, (0, 0), [None; 2], 1);
         let (mut layouts, mut signatures) = (Vec::new(), Vec::new());
         for part in parts {
             if part.size > 0 {
                 data = if size == 0 { part.data } else { (part.data.0.min(data.0), part.data.1.max(data.1)) };
             }
-            let widest = |a: [Bound; 2], b: [Bound; 2]| [a[0].max(b[0]), a[1].max(b[1])];
-            bounds = bounds.into_iter().chain(part.bounds).reduce(widest);
+            bounds = [0, 1].map(|end| part.bounds[end].max(bounds[end]));
             (size, alignment) = (size.saturating_add(part.size), part.alignment.max(alignment));
             part.layout.append_to(&mut layouts);
             part.signature.append_to(&mut signatures);
@@ -119,7 +118,7 @@ impl Map {
     /// Rounds the extent up as C does a struct's, unless a marker has set it.
     pub fn padded(mut self) -> Map {
         let padding = self.extent().saturating_neg().rem_euclid(self.alignment);
-        if let Some([Bound { marked: false, .. }, Bound { marked: false, reach }]) = &mut self.bounds {
+        if let [Some(Bound { marked: false, .. }), Some(Bound { marked: false, reach })] = &mut self.bounds {
             *reach = reach.saturating_add(padding);
         }
         self
@@ -127,7 +126,7 @@ impl Map {
 
     pub fn resized(self, lower: i64, extent: i64) -> Map {
         let bounds = [lower.saturating_neg(), lower.saturating_add(extent)];
-        Map { bounds: Some(bounds.map(|reach| Bound { marked: true, reach })), ..self }
+        Map { bounds: bounds.map(|reach| Some(Bound { marked: true, reach })), ..self }
     }
 
     /// The most items that lie in memory just as they are packed.
