@@ -13,14 +13,15 @@ use std::time::Instant;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
-/// A program, its argument, its ranks, and its number of match orders.
+/// A program, its argument, its ranks, and its number of match orders. SimGrid also interleaves the messages of
+/// collectives, so each further round of `rounds` would take it 90 times as long.
 const ROWS: [(&str, u32, u32, usize); 8] = [
     ("gather_any", 3, 4, 1680),
     ("gather_any", 1, 8, 5040),
     ("gather_any", 4, 4, 34_650),
     ("farm", 7, 5, 1536),
     ("farm", 9, 5, 24_576),
-    ("rounds", 3, 4, 216),
+    ("rounds", 2, 4, 36),
     ("halo", 3, 4, 4096),
     ("ledger", 4, 9, 576),
 ];
