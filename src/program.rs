@@ -3,8 +3,8 @@
 use crate::report::{Figures, Printed, Report, Verdict, counted};
 use crate::{Case, CheckOptions, InputError, Property, ReplayOptions, SimOptions};
 use rendez_checker::sim::Schedule;
-use rendez_explore::{Compiled, Launcher, NEVER_FREES, Options, Purpose, Rigour};
-use rendez_model::{Call, Event, Location, Stop, Workload};
+use rendez_explore::{Assumed, Compiled, Launcher, NEVER_FREES, Options, Persistence, Purpose, Rigour};
+use rendez_model::{Event, Location, Stop, Workload};
 use rendez_traces::{Origin, Record, Trace, terminal};
 use std::ffi::OsString;
 use std::sync::{Arc, atomic::AtomicBool};
@@ -75,9 +75,13 @@ impl Program {
             or_incomplete(case.check_with(&options), &case, job, figures)
         };
         let mut report = search(&job)?;
+        if report.violated().is_none() && job.relevant().space {
+            job.rigour.space = true;
+            report = search(&job)?;
+        }
         let relevant = job.relevant();
         let rigour = Rigour { unfreed: relevant.unfreed && !self.allow_unfreed, ..relevant };
-        if report.verdict == Verdict::Holds && rigour != Rigour::default() {
+        if report.verdict == Verdict::Holds && rigour != job.rigour {
             job.rigour = rigour;
             report = search(&job)?;
         }
@@ -102,7 +106,7 @@ impl Program {
 
     pub(crate) fn sim(&self, case: &Case, options: &SimOptions) -> Result<Report, InputError> {
         let mut job = self.start(Purpose::Simulation, (options.max_time, &options.interrupt))?;
-        job.rigour.unfreed = !self.allow_unfreed;
+        job.rigour = Rigour { unfreed: !self.allow_unfreed, detach: false, space: true };
         let case = case.with_job(job.clone());
         let (seed, schedule) = (options.seed, options.schedule.unwrap_or(Schedule::Timed));
         let (runs, messages, events, virtual_ns, matches, spent) = Default::default();
@@ -119,18 +123,33 @@ impl Program {
     /// Says what was assumed of polling loops. A verdict that could rest on it needs the user's word.
     fn qualify(&self, job: &Compiled, report: &mut Report) {
         let assumed = job.assumed();
-        let doubtful = match report.verdict {
-            _ if self.options.max_polls.is_some() => None,
-            Verdict::Holds => assumed.first(),
-            Verdict::Violated { property: Property::Deadlock, .. } => assumed.iter().find(|it| it.timed),
-            _ => None,
-        };
-        if let Some(polling) = doubtful {
+        let doubt = |polling: &Assumed| {
             let (rank, rounds, place) = (polling.rank, polling.rounds, brief(&job.locate(polling.site)));
-            let message = format!(
-                "rank {rank}'s memory never repeats in the polling loop at {place}, which was followed for {rounds} \
-                 failed rounds; if the number of rounds cannot matter, add --max-polls {rounds}"
-            );
+            // A deadlock rests on the loop's never ending, and `holds` on its rounds being all alike.
+            let persistence = match report.verdict {
+                _ if self.options.max_polls.is_some() => return None,
+                Verdict::Violated { property: Property::Deadlock, .. } if !polling.timed => {
+                    job.persistence(polling)
+                }
+                Verdict::Violated { property: Property::Deadlock, .. } | Verdict::Holds => {
+                    Persistence::Unknown
+                }
+                _ => return None,
+            };
+            match persistence {
+                Persistence::Endless => None,
+                Persistence::GivesUp(polls) => Some(format!(
+                    "rank {rank} gives up the polling loop at {place} only after some {polls} polls; to follow it \
+                     so far, add --max-polls {}",
+                    polls + rounds + 1
+                )),
+                Persistence::Unknown => Some(format!(
+                    "rank {rank}'s memory never repeats in the polling loop at {place}, which was followed for \
+                     {rounds} failed rounds; if the number of rounds cannot matter, add --max-polls {rounds}"
+                )),
+            }
+        };
+        if let Some(message) = assumed.iter().find_map(doubt) {
             (report.verdict, report.steps, report.repeats) =
                 (Verdict::Incomplete { message }, Vec::new(), Vec::new());
             (report.text.notes, report.text.after) = Default::default();
@@ -191,11 +210,7 @@ impl Case {
             ..program.clone()
         };
         let mut job = program.start(purpose, (options.sim.max_time, &options.sim.interrupt))?;
-        job.rigour = Rigour {
-            unfreed: violation.is_some_and(|violation| violation.summary.contains(NEVER_FREES)),
-            detach: purpose == Purpose::Search
-                && !events.iter().any(|it| matches!(it.2, Event::Called(Call::Attach(_), _))),
-        };
+        job.rigour.unfreed = violation.is_some_and(|violation| violation.summary.contains(NEVER_FREES));
         job.repeat(events, stops).map_err(|stop| {
             InputError::new(format!("{} does not repeat {name}: {}", program.path.display(), stop.message))
                 .about(&terminal::place(&job.locate(stop.site)))

@@ -220,6 +220,13 @@ pub enum Call<'a> {
     Await(u32),
     /// The program has ended. It gets no reply, and its rank goes on making progress.
     Finish,
+    /// As [`Call::Attach`], for a new buffer: earlier messages hold none of it. [`Reply::None`].
+    AttachAnew {
+        /// Its length.
+        bytes: u64,
+        /// What each message takes beyond its own size.
+        overhead: u32,
+    },
 }
 
 impl Call<'_> {
@@ -248,6 +255,7 @@ impl Call<'_> {
             Call::Probe(probe) => Call::Probe(probe),
             Call::Cancel(request) => Call::Cancel(request),
             Call::Attach(bytes) => Call::Attach(bytes),
+            Call::AttachAnew { bytes, overhead } => Call::AttachAnew { bytes, overhead },
             Call::Overtaking { comm, allow } => Call::Overtaking { comm, allow },
             Call::Unmap(area) => Call::Unmap(area),
             Call::Choose(count) => Call::Choose(count),

@@ -117,7 +117,7 @@ impl Effect {
             Call::Unmap(_) | Call::Choose(_) | Call::Compute(_) | Call::Finish => return,
             Call::Wait { .. } | Call::Probe(_) => Marks::OBSERVES,
             Call::Cancel(request) if monitor.is_receive(request) => own(Fact::Cancels),
-            Call::Attach(_) => own(Fact::Attaches),
+            Call::Attach(_) | Call::AttachAnew { .. } => own(Fact::Attaches),
             _ => Marks::STRANGE,
         };
         self.marks |= marks;

@@ -41,7 +41,12 @@ impl Monitor {
             },
             Call::Await(counter) => self.enter(Awaited::Signal(*counter), &[], site),
             Call::Finish => self.enter(Awaited::Finished, &[], site),
-            Call::Attach(_) | Call::Unmap(_) | Call::Choose(_) | Call::Compute(_) | Call::Signal(_) => {}
+            Call::Attach(_)
+            | Call::AttachAnew { .. }
+            | Call::Unmap(_)
+            | Call::Choose(_)
+            | Call::Compute(_)
+            | Call::Signal(_) => {}
         }
         Ok(())
     }

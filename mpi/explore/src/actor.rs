@@ -56,8 +56,11 @@ struct Position {
     unneeded: BTreeMap<(Comm, Rank), Vec<Request>>,
     /// Buffered sends, where they are made as standard ones.
     buffered: Vec<Request>,
-    /// The bytes of buffered sends so far, and how many of those may still be in a buffer that was detached.
-    bsent: (u64, u64),
+    /// Whether it has made a buffered send.
+    bsent: bool,
+    /// The attached space that is left if none is ever used twice, and what a message takes beyond its size.
+    /// It is `None` once that has run out, and where the engine counts the space.
+    room: Option<(u64, u32)>,
     finalized: bool,
 }
 
@@ -135,7 +138,12 @@ impl Actor {
                 ..SendCall::default()
             };
         }
-        self.at.bsent.0 += if send.mode == Mode::Buffered { send.size } else { 0 };
+        if send.mode == Mode::Buffered {
+            let spend = |(left, overhead): (u64, u32)| {
+                Some((left.checked_sub(send.size + u64::from(overhead))?, overhead))
+            };
+            (self.at.bsent, self.at.room) = (true, self.at.room.and_then(spend));
+        }
         SendCall { request: self.add_part(ask, Some(send.request), false), value, ..send }
     }
 
@@ -170,8 +178,10 @@ impl Actor {
                 Call::Probe(probe)
             }
             Call::Cancel(request) => Call::Cancel(self.only_part(request)),
-            Call::Attach(_) if self.compiled.rigour.detach => return,
-            Call::Attach(bytes) => Call::Attach(bytes.saturating_add(self.at.bsent.1)),
+            Call::AttachAnew { .. } if self.compiled.rigour.detach => return,
+            Call::AttachAnew { bytes, overhead } if !self.compiled.rigour.space => {
+                return self.at.room = Some((bytes, overhead));
+            }
             ref other => other.clone(),
         };
         self.at.calls.push_back(call);
@@ -229,9 +239,12 @@ impl Actor {
         match ask {
             Ask::Begin => {}
             Ask::Call { call, .. } => {
-                self.call(call, (said.ask, said.payloads.first().copied().unwrap_or_default()), tables)
+                let had_room = self.at.room.is_some();
+                self.call(call, (said.ask, said.payloads.first().copied().unwrap_or_default()), tables);
+                relevant.space |= had_room && self.at.room.is_none();
             }
-            Ask::Collective { request, comm, heading, shares } => {
+            Ask::Collective { request, comm, heading, shares, own } => {
+                agreement::check_own(own, heading, *site)?;
                 self.collective((*request, *comm), shares, (said.ask, &said.payloads), tables);
                 if heading.blocking {
                     self.wait(&[*request], Quorum::All, true);
@@ -242,8 +255,7 @@ impl Actor {
                 parts.into_iter().for_each(|part| self.part(part).owner = None);
             }
             Ask::Detach => {
-                relevant.detach |= self.at.bsent.0 > 0;
-                self.at.bsent.1 = self.at.bsent.0;
+                relevant.detach |= self.at.bsent;
                 let buffered = std::mem::take(&mut self.at.buffered);
                 self.wait_for(buffered, Quorum::All, true);
             }
@@ -315,6 +327,7 @@ impl Actor {
                 unused.parts.into_iter().for_each(|part| _ = self.parts.remove(part.0));
                 return plain(Answer::Nothing);
             }
+            (_, &Reply::Chosen(number)) => return plain(Answer::Chosen(number)),
             (_, Reply::NotYet) => return plain(Answer::Nothing),
             (Ask::Call { call: Call::Block(operation), .. }, _) => &[operation.request()],
             (Ask::Call { call: Call::SendRecv(send, recv), .. }, _) => &[send.request, recv.request],

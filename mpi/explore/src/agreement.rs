@@ -1,7 +1,7 @@
 //! What the two ends of a message or of a collective must agree on, beyond what the engine sees.
 
 use crate::tables::{AskId, Tables};
-use rendez_model::{Property, Rank, Stop, StopKind};
+use rendez_model::{Property, Rank, Site, Stop, StopKind};
 use rendez_tether::{Ask, Heading, Share, Signature};
 
 /// Types that stand for any bytes.
@@ -31,6 +31,34 @@ fn fits(sent: &Signature, room: &Signature) -> bool {
     is_untyped(sent) || is_untyped(room) || sent.split_last().is_none_or(starts)
 }
 
+/// Whether data may be taken as a whole. The library compares the lengths in bytes, which is all that untyped
+/// data has.
+fn is_same(takes: &Signature, gives: &Signature) -> bool {
+    takes == gives || (is_untyped(takes) != is_untyped(gives) && !takes.is_empty() && !gives.is_empty())
+}
+
+/// Between two groups, the members beside the root name neither it nor an operation.
+fn agree(a: &Heading, b: &Heading) -> bool {
+    (&a.name, a.blocking) == (&b.name, b.blocking)
+        && a.root.zip(b.root).is_none_or(|(a, b)| a == b)
+        && a.op.as_ref().zip(b.op.as_ref()).is_none_or(|(a, b)| a == b)
+}
+
+fn mismatch(site: Site, message: String) -> Result<(), Stop> {
+    Err(Stop { kind: StopKind::Violation(Property::Mismatch), site, message })
+}
+
+/// Judges what a member of a collective gives to itself.
+pub(crate) fn check_own([gives, takes]: &[Signature; 2], heading: &Heading, site: Site) -> Result<(), Stop> {
+    if is_same(takes, gives) {
+        return Ok(());
+    }
+    mismatch(
+        site,
+        format!("expects {} in {} where it gives {} itself", types(takes), heading.name, types(gives)),
+    )
+}
+
 fn title(heading: &Heading) -> String {
     let root = heading.root.map(|root| format!(" with root {root}"));
     let op = heading.op.as_ref().map(|op| format!(" {} {op}", if root.is_some() { "and" } else { "with" }));
@@ -53,25 +81,21 @@ pub(crate) fn check(
         (Ask::Call { takes, .. }, Ask::Call { gives, .. }) if !fits(gives, takes) => {
             format!("receives {} where rank {peer} sends {}", types(takes), types(gives))
         }
-        (Ask::Collective { heading: own, .. }, Ask::Collective { heading, .. }) if own != heading => {
+        (Ask::Collective { heading: own, .. }, Ask::Collective { heading, .. }) if !agree(own, heading) => {
             format!("calls {} where rank {peer} calls {}", title(own), title(heading))
         }
         (Ask::Collective { shares: own, heading, .. }, Ask::Collective { shares, .. }) => {
             let none = Signature::new();
             let takes = share_with(own, peer).and_then(|share| share.takes.as_ref()).unwrap_or(&none);
             let gives = share_with(shares, me).and_then(|share| share.gives.as_ref()).unwrap_or(&none);
-            // The library compares the lengths in bytes, which is all that untyped data has.
-            if takes == gives
-                || (is_untyped(takes) != is_untyped(gives) && !takes.is_empty() && !gives.is_empty())
-            {
+            if is_same(takes, gives) {
                 return Ok(());
             }
             format!("expects {} in {} where rank {peer} gives {}", types(takes), heading.name, types(gives))
         }
         _ => return Ok(()),
     };
-    let message = format!("{complaint} ({})", tables.places.describe(their_site));
-    Err(Stop { kind: StopKind::Violation(Property::Mismatch), site, message })
+    mismatch(site, format!("{complaint} ({})", tables.places.describe(their_site)))
 }
 
 #[cfg(test)]

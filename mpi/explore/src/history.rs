@@ -5,11 +5,11 @@
 
 use crate::process::{Heard, Process, Said, Trouble};
 use crate::tables::{AnswerId, AskId, BlobId, Blobs, ENTRY_BYTES, NodeId, Tables};
-use crate::{Assumed, Effort, Purpose};
+use crate::{Assumed, Effort, POLLS_ENDLESS, Persistence, Purpose};
 use rendez_model::{FastMap, Site, Stop, StopKind};
 use rendez_tether::frame::{mark, want};
 use rendez_tether::{Answer, Ask};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 /// How many failed rounds of a polling loop are followed if its memory never repeats, in a search and in a
 /// simulation.
@@ -18,6 +18,9 @@ const ROUNDS_SIMULATED: u32 = 10_000;
 
 /// How many more polls are failed to see whether such a loop gives up by itself.
 const LOOKAHEAD: u32 = 2000;
+
+/// After so long `time` gives another value, though it lags the clock by up to a tick of the kernel.
+const ANOTHER_SECOND: Duration = Duration::from_millis(1020);
 
 const ROOT: NodeId = NodeId(0);
 
@@ -177,7 +180,7 @@ impl History {
         {
             let (rank, site) = (self.process.rank, tables.ask(identity.1.ask).1);
             if !self.assumed.iter().any(|assumed| assumed.site == site) {
-                self.assumed.push(Assumed { rank, site, rounds, timed: heard.timed });
+                self.assumed.push(Assumed { rank, site, rounds, timed: heard.timed, node: twin });
             }
             self.at = None;
             return Ok(twin);
@@ -216,18 +219,42 @@ impl History {
         if let Some(&endless) = self.endless.get(&poll) {
             return Ok(endless);
         }
-        let (nothing, start, mut endless) =
-            (tables.put_answer(Answer::Nothing, Blobs::new()), Instant::now(), true);
-        self.at = None;
-        for _ in (0..LOOKAHEAD).take_while(|_| start.elapsed() < recipe.options.max_compute) {
-            let next = self.process.resume(&[], nothing, want::NOTHING, tables)?.said.ask;
-            if !tables.ask(next).0.is_poll() {
-                endless = false;
-                break;
-            }
-        }
+        let endless = !matches!(self.fail_polls(LOOKAHEAD, tables)?, Persistence::GivesUp(_));
         self.endless.insert(poll, endless);
         Ok(endless)
+    }
+
+    /// See [`crate::Compiled::persistence`].
+    pub fn persistence(&mut self, node: NodeId, tables: &mut Tables) -> Result<Persistence, Trouble> {
+        let start = self.reach(node, tables)?;
+        let nothing = tables.put_answer(Answer::Nothing, Blobs::new());
+        self.process.resume(image(&self.known, start), nothing, want::NOTHING, tables)?;
+        self.fail_polls(POLLS_ENDLESS, tables)
+    }
+
+    /// Fails so many polls of the worker, which is in one, or as many as there is time for.
+    fn fail_polls(&mut self, most: u32, tables: &mut Tables) -> Result<Persistence, Trouble> {
+        let (start, time, mut failed) = (Instant::now(), self.process.recipe.options.max_compute, 0);
+        self.at = None;
+        while failed < most {
+            if start.elapsed() > time {
+                return Ok(Persistence::Unknown);
+            }
+            // A batch is small beside those before it, so that it does not look like endless computing.
+            let more = (failed / 4).min(most - failed - 1);
+            let answer = tables.put_answer(Answer::NothingFor(more), Blobs::new());
+            let next = self.process.resume(&[], answer, want::NOTHING, tables)?.said.ask;
+            failed += more + 1;
+            if !tables.ask(next).0.is_poll() {
+                return Ok(Persistence::GivesUp(failed));
+            }
+        }
+        Ok(Persistence::Endless)
+    }
+
+    /// See [`Process::dismiss`].
+    pub fn dismiss(&mut self) {
+        self.process.dismiss();
     }
 
     /// The two histories that are run again. The latest state stands in for an end that was never reached.
@@ -263,36 +290,49 @@ fn compare(before: &Said, now: &Said, payloads: bool, tables: &mut Tables) -> Re
     ))
 }
 
+/// Runs a worker that is in `MPI_Init`, or takes an image of that, through a history that the rank has had.
+fn run_again(
+    (process, mut image): (&mut Process, &[u8]),
+    (nodes, path): (&[Node], Vec<(AnswerId, NodeId)>),
+    payloads: bool,
+    tables: &mut Tables,
+) -> Result<(), Stop> {
+    let mut site = tables.ask(nodes[0].said.ask).1;
+    let started = if image.is_empty() { process.restart(tables).map(drop) } else { Ok(()) };
+    let repeated = started.and_then(|()| {
+        path.into_iter().try_for_each(|(answer, next)| {
+            let before = &nodes[next.0 as usize].said;
+            let now = process.resume(std::mem::take(&mut image), answer, want::NOTHING, tables)?.said;
+            compare(before, &now, payloads, tables)?;
+            site = tables.ask(before.ask).1;
+            Ok(())
+        })
+    });
+    repeated.map_err(|why| stop(process, site, &why))
+}
+
 /// See [`crate::Compiled::confirm`].
 pub(crate) fn confirm(ranks: &mut [History], tables: &mut Tables) -> Result<(), Stop> {
     let Some(first) = ranks.first() else { return Ok(()) };
+    // A seed that was taken from the time shows only in another second.
+    if let Some(dated) = ranks.iter().filter_map(|history| history.process.dated).max() {
+        std::thread::sleep(ANOTHER_SECOND.saturating_sub(dated.elapsed().unwrap_or_default()));
+    }
     let fresh = Process::start_all(&first.process.recipe);
-    let fresh = fresh.map_err(|error| Stop {
+    let mut fresh = fresh.map_err(|error| Stop {
         kind: StopKind::Incomplete,
         site: Site(0),
         message: error.to_string(),
     })?;
-    for (history, mut fresh) in ranks.iter_mut().zip(fresh) {
+    for (history, fresh) in ranks.iter_mut().zip(&mut fresh) {
         history.at = None;
         let [first, latest] = history.samples();
+        let start =
+            image(&history.known, history.node(ROOT).image.filter(|_| history.process.takes_images()));
+        run_again((&mut history.process, start), (&history.nodes, latest), true, tables)?;
         // A new process has other addresses, which the padding in a message may show.
-        for (process, path, payloads) in [(&mut history.process, latest, true), (&mut fresh, first, false)] {
-            let mut site = tables.ask(history.nodes[0].said.ask).1;
-            let repeated = process.restart(tables).and_then(|_| {
-                path.into_iter().try_for_each(|(answer, next)| {
-                    let before = &history.nodes[next.0 as usize].said;
-                    compare(
-                        before,
-                        &process.resume(&[], answer, want::NOTHING, tables)?.said,
-                        payloads,
-                        tables,
-                    )?;
-                    site = tables.ask(before.ask).1;
-                    Ok(())
-                })
-            });
-            repeated.map_err(|why| stop(process, site, &why))?;
-        }
+        run_again((fresh, &[]), (&history.nodes, first), false, tables)?;
+        fresh.dismiss();
     }
     Ok(())
 }

@@ -26,6 +26,9 @@ use tables::Tables;
 /// What the message of a leak under [`Rigour::unfreed`] begins with.
 pub const NEVER_FREES: &str = "never frees";
 
+/// A loop that has failed so many polls is taken to wait for ever.
+pub const POLLS_ENDLESS: u32 = 2_000_000;
+
 /// Makes the command that starts one rank on Rendez's MPI library.
 pub type Launcher = Arc<dyn Fn() -> Result<Command, InputError> + Send + Sync>;
 
@@ -72,6 +75,8 @@ pub struct Rigour {
     pub unfreed: bool,
     /// `MPI_Buffer_detach` may wait until its messages are received. Attached space is then not counted.
     pub detach: bool,
+    /// A buffered send must fit in the attached space. Each match then matters, which makes a search larger.
+    pub space: bool,
 }
 
 /// A polling loop whose memory never repeats, and which was taken to repeat all the same.
@@ -85,6 +90,19 @@ pub struct Assumed {
     pub rounds: u32,
     /// Whether it reads the clock, and so may give up by itself.
     pub timed: bool,
+    /// A state in the loop.
+    node: tables::NodeId,
+}
+
+/// What becomes of a polling loop in which every poll fails.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Persistence {
+    /// It was still polling after [`POLLS_ENDLESS`] polls.
+    Endless,
+    /// It ended within so many polls.
+    GivesUp(u32),
+    /// It is too slow to tell.
+    Unknown,
 }
 
 /// How much of the real code has been run.
@@ -108,6 +126,12 @@ struct Job {
     trouble: Option<Stop>,
     /// What the latest run has printed, in order.
     output: Vec<(Rank, tables::BlobId)>,
+}
+
+impl Drop for Job {
+    fn drop(&mut self) {
+        self.ranks.iter_mut().for_each(History::dismiss);
+    }
 }
 
 /// A job of a compiled program. Its processes last as long as it and its actors do.
@@ -162,6 +186,12 @@ impl Compiled {
         self.job().ranks.iter().flat_map(|history| history.assumed.iter().copied()).collect()
     }
 
+    /// Follows one of those loops much further, with every poll failing.
+    pub fn persistence(&self, polling: &Assumed) -> Persistence {
+        let Job { tables, ranks, .. } = &mut *self.job();
+        ranks[polling.rank.index()].persistence(polling.node, tables).unwrap_or(Persistence::Unknown)
+    }
+
     /// How much of the real code has been run.
     pub fn effort(&self) -> Effort {
         self.job().ranks.iter().map(History::effort).fold(Effort::default(), |sum, rank| Effort {
@@ -181,7 +211,7 @@ impl Compiled {
         runs.collect()
     }
 
-    /// Runs each rank again on histories that it has had, from a fork and from the very start. The error
+    /// Runs each rank again on histories that it has had, from `MPI_Init` and from the very start. The error
     /// says where one behaves differently.
     pub fn confirm(&self) -> Result<(), Stop> {
         let Job { tables, ranks, .. } = &mut *self.job();

@@ -3,20 +3,20 @@
 use crate::tables::{AnswerId, AskId, BlobId, Blobs, Tables};
 use crate::{Launcher, Options, Purpose};
 use rendez_model::{InputError, Rank, units::format_time};
-use rendez_tether::frame::{self, Header, Launch, kind, mark};
-use rendez_tether::{Ask, Pause, Payloads, Place};
+use rendez_tether::frame::{self, Header, Launch, kind, mark, want};
+use rendez_tether::{Ask, Pause, Payloads, Place, Seat};
 use rustix::fs::{MemfdFlags, SealFlags};
 use rustix::process::{Pid, Resource, Rlimit, Signal};
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Seek, Write};
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::os::unix::{ffi::OsStrExt, fs::FileExt, net::UnixStream};
 use std::path::PathBuf;
 use std::process::{Child, ExitStatus, Stdio};
 use std::sync::{Arc, atomic::Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 /// How often a wait looks at its limits. Time is counted in these, so a checker that is suspended loses none.
 const SLICE: Duration = Duration::from_millis(100);
@@ -76,9 +76,8 @@ struct Patient<'a> {
 impl Read for Patient<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         loop {
-            match self.socket.read(buffer) {
-                Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
-                result => return result,
+            if frame::is_ready(self.socket.as_fd(), Some(SLICE)) {
+                return self.socket.read(buffer);
             }
             self.left = self.left.map(|left| left.saturating_sub(SLICE));
             let Options { max_compute, deadline, interrupt, .. } = self.options;
@@ -113,6 +112,10 @@ pub(crate) struct Process {
     worker: Option<u32>,
     /// Whether the process in `MPI_Init` is gone, or has become the worker.
     spent: bool,
+    /// Whether the first worker has been ordered, and has yet to be heard.
+    ordered: bool,
+    /// When a worker last read the time in whole seconds.
+    pub dated: Option<SystemTime>,
     buffer: Vec<u8>,
     pub steps: u64,
     pub workers: u64,
@@ -133,7 +136,6 @@ impl Process {
         let program = command.get_program().display().to_string();
         let mut spawn = || {
             let (socket, theirs) = UnixStream::pair()?;
-            socket.set_read_timeout(Some(SLICE))?;
             let output = File::from(rustix::fs::memfd_create(
                 "output",
                 MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING,
@@ -165,7 +167,7 @@ impl Process {
         };
         let (child, socket, output) = spawn()
             .map_err(|error| InputError::new(format!("cannot start {program} as rank {rank}: {error}")))?;
-        let (greeting, worker, spent, buffer, steps, workers) = Default::default();
+        let (greeting, worker, spent, ordered, dated, buffer, steps, workers) = Default::default();
         let (recipe, executable) = (recipe.clone(), program.into());
         Ok(Process {
             recipe,
@@ -177,6 +179,8 @@ impl Process {
             greeting,
             worker,
             spent,
+            ordered,
+            dated,
             buffer,
             steps,
             workers,
@@ -196,6 +200,8 @@ impl Process {
                         "rank {rank} is process {process}, and waits in MPI_Init for a debugger: gdb -p {process}"
                     );
                 }
+                self.ordered = true;
+                self.send(kind::FORK);
                 return Ok(self);
             }
             Err(error) if error.kind() == ErrorKind::TimedOut => {
@@ -268,6 +274,13 @@ impl Process {
         printed
     }
 
+    /// Tells an idle worker to end, and does not wait. So the ranks of a job can end side by side.
+    pub fn dismiss(&mut self) {
+        if !self.is_debugged() {
+            _ = self.socket.shutdown(std::net::Shutdown::Write);
+        }
+    }
+
     /// Whether there is a worker that can take an image.
     pub fn takes_images(&self) -> bool {
         self.worker.is_some_and(|marks| marks & mark::TAINTED == 0)
@@ -285,7 +298,9 @@ impl Process {
             self.receive().map_err(|error| format!("did not end when it was told to: {error}"))?;
         }
         self.workers += 1;
-        self.send(kind::FORK);
+        if !std::mem::take(&mut self.ordered) {
+            self.send(kind::FORK);
+        }
         self.hear(tables)
     }
 
@@ -306,7 +321,9 @@ impl Process {
             return Err("receives over 2 GiB in one call".into());
         }
         frame.extend_from_slice(image);
-        Header { kind: kind::RESUME, detail: want, message: message as u32, image: image.len() as u32 }
+        let seat = self.takes_images().then(Seat::take).flatten();
+        let detail = want + seat.as_ref().map_or(0, |seat| (u32::from(seat.processor) + 1) * want::SEAT);
+        Header { kind: kind::RESUME, detail, message: message as u32, image: image.len() as u32 }
             .write(&mut frame);
         _ = self.socket.write_all(&frame);
         self.steps += 1;
@@ -337,6 +354,7 @@ impl Process {
     fn read_pause(&mut self, header: Header, output: BlobId, tables: &mut Tables) -> Result<Heard, Trouble> {
         let ((message, image), marks) = (header.split(&self.buffer), header.detail);
         self.worker = Some(marks);
+        self.dated = (marks & mark::DATED != 0).then(SystemTime::now).or(self.dated);
         self.spent |= marks & mark::ORIGINAL != 0;
         let Pause { ask, place, payloads, slept_ns, timed } =
             postcard::from_bytes::<Pause<Ask, Vec<&[u8]>>>(message)
@@ -352,10 +370,10 @@ impl Drop for Process {
     fn drop(&mut self) {
         if self.is_debugged() && self.steps > 0 {
             self.end();
-        } else if !self.spent && self.worker.is_some() {
+        } else if !(self.spent || self.is_debugged()) && (self.worker.is_some() || self.ordered) {
             // A worker that outlived its parent would be left to a process that may never wait for it.
-            self.send(kind::QUIT);
-            _ = self.receive();
+            self.dismiss();
+            while self.receive().is_ok_and(|header| header.kind != kind::ENDED) {}
         }
         self.kill();
     }

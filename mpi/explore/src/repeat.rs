@@ -2,7 +2,7 @@
 
 use crate::{Actor, Compiled, Purpose};
 use rendez_model::{
-    Call, Event, FastMap, Operation, Program, Rank, Reply, SendCall, Stop, StopKind, Workload,
+    Call, Event, FastMap, Mode, Operation, Program, Rank, Reply, SendCall, Stop, StopKind, Workload,
 };
 
 fn sent<'a>(call: &'a mut Call<'_>) -> Option<&'a mut SendCall> {
@@ -17,7 +17,19 @@ fn sent<'a>(call: &'a mut Call<'_>) -> Option<&'a mut SendCall> {
 impl Compiled {
     /// Gives each rank the replies in some events, which are in the order of their times, and expects the calls.
     /// The rank `stops` is then expected to stop by itself. The error says where the program does otherwise.
-    pub fn repeat(&self, events: Vec<(u64, Rank, Event<'static>)>, stops: Option<Rank>) -> Result<(), Stop> {
+    pub fn repeat(
+        &mut self,
+        mut events: Vec<(u64, Rank, Event<'static>)>,
+        stops: Option<Rank>,
+    ) -> Result<(), Stop> {
+        // The calls show how buffered sends were made.
+        (self.rigour.space, self.rigour.detach) = (false, self.purpose == Purpose::Search);
+        for (.., event) in &mut events {
+            let Event::Called(call, _) = event else { continue };
+            self.rigour.space |= matches!(call, Call::AttachAnew { .. });
+            self.rigour.detach &=
+                !self.rigour.space && sent(call).is_none_or(|send| send.mode != Mode::Buffered);
+        }
         let mut ranks: Vec<(Actor, Reply<'_>)> =
             (0..self.ranks).map(|rank| (self.program(Rank(rank)), Reply::None)).collect();
         // The trace knows each message's contents by the number that another process gave them.

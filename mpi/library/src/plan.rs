@@ -42,6 +42,8 @@ pub(crate) struct Spec {
     pub outputs: Blocks,
     /// Whether the inputs must be copied, as the outputs take their place.
     pub overwrites: bool,
+    /// Whether the program has said `MPI_IN_PLACE`, so that the inputs may lie among the outputs.
+    pub in_place: bool,
     /// See [`Shape::share`].
     pub share: Option<u64>,
 }
@@ -61,6 +63,7 @@ impl Spec {
             inputs: Blocks::new(),
             outputs: Blocks::new(),
             overwrites: false,
+            in_place: false,
             share: None,
         }
     }
@@ -178,6 +181,16 @@ impl Plan {
             Block::Scratch if self.spec.share.is_some() => self.spec.inputs.first(),
             Block::Scratch => self.spec.outputs.first(),
         }
+    }
+
+    /// The inputs that a flat schedule copies straight to outputs, each with its output.
+    pub fn kept(&self) -> impl Iterator<Item = [&Typed; 2]> {
+        self.lists.schedule.steps.iter().filter_map(|step| match *step {
+            Step::Copy(Part { block: Block::Input(from), .. }, Part { block: Block::Output(into), .. }) => {
+                Some([&self.spec.inputs[from as usize], &self.spec.outputs[into as usize]])
+            }
+            _ => None,
+        })
     }
 
     /// Once the last round's transfers are over, does the work that follows them and gives the next round's.

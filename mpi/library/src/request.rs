@@ -282,7 +282,18 @@ impl Requests {
         }
         list.clear();
         self.list.set(list);
-        Ok(if satisfied { self.turn.replace(self.turn.get().wrapping_add(1)) % handles.len() } else { 0 })
+        Ok(if satisfied { self.choose(handles, quorum) } else { 0 })
+    }
+
+    fn choose(&self, handles: &[Cell<RequestId>], quorum: Quorum) -> usize {
+        if matches!(*LIBRARY.backend.borrow(), crate::backend::Slot::Live(_)) {
+            return self.turn.replace(self.turn.get().wrapping_add(1)) % handles.len();
+        }
+        let is_finished =
+            |place: &usize| matches!(self.find(handles[*place].get()), Ok((_, State::Finished)));
+        let mut finished = (0..handles.len()).filter(is_finished);
+        let count = if quorum == Quorum::Any { finished.clone().count() as u32 } else { 1 };
+        finished.nth(with_backend!(|backend| backend.pick(count)) as usize).unwrap_or(0)
     }
 
     /// Gives the program a finished request's status, after which the request is spent.

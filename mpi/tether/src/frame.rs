@@ -1,6 +1,8 @@
 //! The frames on a rank's socket: a [`Header`], a message, and an image. The two ends take turns.
 
 use std::io::{self, Read};
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::time::Duration;
 
 /// The environment variable that puts a rank under the checker. Its value is a [`Launch`].
 pub const VARIABLE: &str = "RENDEZ_CHECKED";
@@ -67,6 +69,8 @@ pub mod want {
     pub const AT_POLL: u32 = 1;
     /// At any pause from which it can go on.
     pub const ALWAYS: u32 = 2;
+    /// Added to those, this times one more than the number of the processor on which the checker waits.
+    pub const SEAT: u32 = 4;
 }
 
 /// What a worker says of itself.
@@ -79,6 +83,8 @@ pub mod mark {
     pub const DIGEST: u32 = 4;
     /// It is the process that was started, not a fork. Nothing is left when it ends.
     pub const ORIGINAL: u32 = 8;
+    /// It has read the time in whole seconds, which is how programs seed their random numbers.
+    pub const DATED: u32 = 16;
 }
 
 /// The start of a frame.
@@ -127,6 +133,15 @@ impl Header {
     pub fn split(self, frame: &[u8]) -> (&[u8], &[u8]) {
         frame[Header::BYTES..self.frame_len()].split_at(self.message as usize)
     }
+}
+
+/// Waits until a socket can be read, or says that the time has passed. A wait in `read` itself would also be
+/// woken each time that the other end reads.
+#[allow(unsafe_code)]
+pub fn is_ready(socket: BorrowedFd<'_>, limit: Option<Duration>) -> bool {
+    let mut wait = libc::pollfd { fd: socket.as_raw_fd(), events: libc::POLLIN, revents: 0 };
+    // SAFETY: There is one entry, which outlives the call.
+    unsafe { libc::poll(&mut wait, 1, limit.map_or(-1, |limit| limit.as_millis() as i32)) > 0 }
 }
 
 /// Reads the one frame that the other end sends in its turn, usually with one system call. `room` gives a

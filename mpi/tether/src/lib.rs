@@ -10,6 +10,8 @@
 pub mod frame;
 #[allow(unsafe_code, reason = "it saves and restores a foreign program's memory")]
 pub mod guest;
+mod seat;
 mod talk;
 
+pub use seat::Seat;
 pub use talk::*;

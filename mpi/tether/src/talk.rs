@@ -13,9 +13,9 @@ pub struct Heading {
     pub name: String,
     /// Whether it blocks. MPI does not match one that does with one that does not.
     pub blocking: bool,
-    /// The root, in the whole job's numbering.
+    /// The root, in the whole job's numbering, if there is one and the rank is told of it.
     pub root: Option<Rank>,
-    /// The reduction's name.
+    /// The reduction's name, if the rank has a part in one.
     pub op: Option<String>,
 }
 
@@ -54,6 +54,8 @@ pub enum Ask {
         heading: Heading,
         /// One for each other member, by rank.
         shares: Vec<Share>,
+        /// What the rank gives to itself, and what it takes that as.
+        own: [Signature; 2],
     },
     /// The program has freed a send that is still active.
     Abandon(Request),
@@ -135,4 +137,8 @@ pub enum Answer {
     Found(Envelope),
     /// The rank's virtual time in nanoseconds.
     Time(u64),
+    /// The result of [`Call::Choose`].
+    Chosen(u32),
+    /// This poll finds nothing, nor do so many more, for which the rank does not pause.
+    NothingFor(u32),
 }

@@ -114,6 +114,7 @@ impl<H> Engine<H> {
                 _ => return Err(Fault::usage("only a send or a receive in progress can be cancelled")),
             },
             Call::Attach(bytes) => self.bsend_space.limit = Some(bytes),
+            Call::AttachAnew { bytes, overhead } => self.attach_anew(bytes, overhead),
             Call::Overtaking { comm, allow: true } => drop(self.overtaking.insert(comm)),
             Call::Overtaking { comm, allow: false } => drop(self.overtaking.remove(&comm)),
             Call::Unmap(area) => self.unmapped(sink.unmap(area), sink),

@@ -18,6 +18,7 @@ use serde::{Deserialize, Serialize};
 pub(super) struct Space {
     pub limit: Option<u64>,
     pub used: u64,
+    pub overhead: u32,
 }
 
 /// When a send may complete before it is matched.
@@ -57,6 +58,11 @@ struct Opening {
 }
 
 impl<H> Engine<H> {
+    pub(super) fn attach_anew(&mut self, bytes: u64, overhead: u32) {
+        self.peers.iter_mut().flat_map(|peer| peer.sends.values_mut()).for_each(|send| send.charge = 0);
+        self.bsend_space = Space { limit: Some(bytes), used: 0, overhead };
+    }
+
     #[inline(always)]
     pub(super) fn start_send(
         &mut self,
@@ -74,12 +80,13 @@ impl<H> Engine<H> {
             (_, Buffering::Eager) => Early::IfEager,
             (_, Buffering::Any) => Early::IfReleased,
         };
-        let charge = if mode == Mode::Buffered { size } else { 0 };
-        if let Space { limit: Some(limit), used } = self.bsend_space
+        let charge = if mode == Mode::Buffered { size + u64::from(self.bsend_space.overhead) } else { 0 };
+        if let Space { limit: Some(limit), used, overhead } = self.bsend_space
             && charge > limit.saturating_sub(used)
         {
+            let more = if overhead == 0 { String::new() } else { format!(", and {overhead} of overhead,") };
             let message = format!(
-                "a buffered send of {size} bytes does not fit: {used} of the {limit} attached are in use"
+                "a buffered send of {size} bytes{more} does not fit: {used} of the {limit} attached are in use"
             );
             return Err(Fault::usage(message));
         }

@@ -1,7 +1,9 @@
 /* Small programs for the checker, one to a function. Usage: cases NAME [NUMBER] */
+#define _GNU_SOURCE
 #include <assert.h>
 #include <fcntl.h>
 #include <mpi.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,6 +16,7 @@
 static int rank, ranks, number, x, y, flag;
 static MPI_Request request, other;
 static MPI_Status status;
+static cpu_set_t processors;
 
 static void send_to(int peer) { MPI_Send(&rank, 1, MPI_INT, peer, 0, WORLD); }
 
@@ -66,6 +69,9 @@ static void other_root(void) { MPI_Bcast(&x, 1, MPI_INT, rank, WORLD); }
 static void other_op(void) { MPI_Allreduce(&x, &y, 1, MPI_INT, rank ? MPI_SUM : MPI_MAX, WORLD); }
 static void other_count(void) { int two[2] = {0}; MPI_Bcast(two, rank ? 2 : 1, MPI_INT, 0, WORLD); }
 
+static void other_own(void) { int all[2]; MPI_Gather(&x, 1, rank ? MPI_INT : MPI_FLOAT, all, 1, MPI_INT, 0, WORLD); }
+static void overlaps_itself(void) { int all[3] = {0}; MPI_Allreduce(all, all + 1, 2, MPI_INT, MPI_SUM, WORLD); }
+
 static void changes_buffer(void) {
   if (rank == 0) take_from(1);
   if (rank == 1) MPI_Isend(&x, 1, MPI_INT, 0, 0, WORLD, &request), x++, MPI_Wait(&request, IGNORE);
@@ -92,6 +98,66 @@ static void detaches_first(void) {
   if (number) take_from(MPI_ANY_SOURCE);
   MPI_Buffer_detach(&address, &x);
   if (!number) take_from(MPI_ANY_SOURCE);
+}
+
+/* It hangs only if freeing synchronises. */
+static void sends_after_free(void) {
+  MPI_Comm copy;
+  MPI_Comm_dup(WORLD, &copy);
+  if (rank == 1) take_from(0);
+  MPI_Comm_free(&copy);
+  if (rank == 0) send_to(1);
+}
+
+/* Rank 2 can be first only if it leaves an allreduce of so many items before rank 0 enters it. */
+static void overtakes_allreduce(void) {
+  if (rank == 1) send_to(0);
+  if (rank == 0) assert(take_from(MPI_ANY_SOURCE) == 1);
+  MPI_Allreduce(&x, &y, number, MPI_INT, MPI_SUM, WORLD);
+  if (rank == 2) send_to(0);
+  if (rank == 0) take_from(MPI_ANY_SOURCE);
+}
+
+static void between_groups(void) {
+  MPI_Comm half, both;
+  MPI_Comm_split(WORLD, rank % 2, 0, &half);
+  MPI_Intercomm_create(half, 0, WORLD, 1 - rank % 2, 0, &both);
+  MPI_Reduce(&rank, &x, 1, MPI_INT, MPI_SUM, rank % 2 ? 0 : rank ? MPI_PROC_NULL : MPI_ROOT, both);
+  assert(rank != 0 || x == 1 + 3);
+  MPI_Comm_free(&both), MPI_Comm_free(&half);
+}
+
+/* Rank 1 attaches `number` bytes for two messages, twice over. */
+static void buffers_two(void) {
+  static char space[1024];
+  void *address;
+  for (int round = 0; round < 2; round++) {
+    MPI_Buffer_attach(space, round ? number : sizeof space);
+    for (int i = 0; i < 2; i++) rank ? MPI_Bsend(&x, 1, MPI_INT, 0, 0, WORLD) : take_from(1);
+    MPI_Buffer_detach(&address, &y);
+  }
+}
+
+static void bsends_in_vain(void) {
+  static char space[1024];
+  MPI_Buffer_attach(space, sizeof space);
+  MPI_Barrier(WORLD);
+  if (rank == 1) MPI_Bsend(&x, 1, MPI_INT, 0, 0, WORLD);
+}
+
+static void cancels_and_frees(void) {
+  MPI_Irecv(&x, 1, MPI_INT, MPI_ANY_SOURCE, 0, WORLD, &request);
+  MPI_Cancel(&request), MPI_Request_free(&request);
+}
+
+static void picks_among_finished(void) {
+  MPI_Request both[2];
+  if (rank != 0) return send_to(0);
+  MPI_Irecv(&x, 1, MPI_INT, 1, 0, WORLD, &both[0]), MPI_Irecv(&y, 1, MPI_INT, 2, 0, WORLD, &both[1]);
+  while (!flag) MPI_Request_get_status(both[0], &flag, IGNORE);
+  MPI_Waitany(2, both, &flag, IGNORE);
+  assert(flag == 0);
+  MPI_Wait(&both[1], IGNORE);
 }
 
 static void collectives(void) {
@@ -126,6 +192,14 @@ static void polls_after_open(void) { close(open("/dev/null", O_RDONLY)), polls()
 static void counts_polls(void) {
   if (awaiting()) for (y = 0; !flag; y++) MPI_Test(&request, &flag, IGNORE);
   assert(number == 0 || y < number);
+}
+
+static void counts_in_vain(void) { if (rank == 0) for (; !flag; y++) MPI_Iprobe(1, 0, WORLD, &flag, IGNORE); }
+static void works_and_peeks(void) { for (y = 0; y < number; y++) MPI_Iprobe(MPI_ANY_SOURCE, 0, WORLD, &flag, IGNORE); }
+
+static void times_out(void) {
+  time_t start = time(NULL);
+  if (awaiting()) while (!flag) MPI_Test(&request, &flag, IGNORE), assert(time(NULL) - start < 60);
 }
 
 static void gives_up(void) {
@@ -166,6 +240,16 @@ static void sends_clock(void) {
   if (rank == 0) MPI_Recv(&now, sizeof now, MPI_BYTE, 1, 0, WORLD, IGNORE);
 }
 
+static void seeds_by_time(void) { srand(time(NULL)), x = rand(), MPI_Bcast(&x, 1, MPI_INT, 0, WORLD); }
+
+/* The checker keeps a rank on its own processor, which the program must never see. */
+static void counts_processors(void) {
+  cpu_set_t set;
+  MPI_Barrier(WORLD);
+  sched_getaffinity(0, sizeof set, &set);
+  assert(CPU_EQUAL(&set, &processors));
+}
+
 static void tags_by_process(void) {
   if (rank == 1) MPI_Send(&x, 1, MPI_INT, 0, getpid() % 32768, WORLD);
   if (rank == 0) MPI_Recv(&x, 1, MPI_INT, 1, MPI_ANY_TAG, WORLD, IGNORE);
@@ -185,12 +269,16 @@ static const struct { const char *name; void (*run)(void); } cases[] = {
   CASE(other_order), CASE(other_root), CASE(other_op), CASE(other_count), CASE(changes_buffer), CASE(overlaps),
   CASE(sends_after_bcast), CASE(detaches_first), CASE(collectives), CASE(frees_send), CASE(polls),
   CASE(polls_in_vain), CASE(polls_after_open), CASE(counts_polls), CASE(gives_up), CASE(hides_state),
-  CASE(grows_heap), CASE(sends_clock), CASE(tags_by_process), CASE(times),
+  CASE(grows_heap), CASE(sends_clock), CASE(tags_by_process), CASE(times), CASE(sends_after_free),
+  CASE(overtakes_allreduce), CASE(between_groups), CASE(buffers_two), CASE(cancels_and_frees),
+  CASE(picks_among_finished), CASE(other_own), CASE(overlaps_itself), CASE(counts_in_vain), CASE(works_and_peeks),
+  CASE(times_out), CASE(seeds_by_time), CASE(counts_processors), CASE(bsends_in_vain),
 };
 
 int main(int argc, char **argv) {
   if (argc < 2) return puts("name a case"), 1;
   if (strcmp(argv[1], "early_call") == 0) MPI_Barrier(WORLD);
+  sched_getaffinity(0, sizeof processors, &processors);
   MPI_Init(&argc, &argv);
   MPI_Comm_rank(WORLD, &rank);
   MPI_Comm_size(WORLD, &ranks);

@@ -1,6 +1,7 @@
 //! `check`, `sim` and `replay` of compiled programs.
 
 mod exported;
+mod python;
 
 use crate::support::{Ran, Scratch};
 use serde_json::{Value, json};
@@ -52,6 +53,7 @@ fn a_failure_in_only_one_order_is_found() {
             ("-n 3 -- ./cases crashes", "assertion", "segmentation fault"),
             ("-n 3 -- ./cases exits", "assertion", "status 4"),
             ("-n 3 -- ./cases leaves_early", "usage", "without calling MPI_Finalize"),
+            ("-n 3 -- ./cases picks_among_finished", "assertion", ""),
         ],
     );
 }
@@ -77,9 +79,15 @@ fn each_misuse_of_mpi_has_its_property() {
             ("-n 2 -- ./cases other_root", "mismatch", "root 1"),
             ("-n 2 -- ./cases other_op", "mismatch", "MPI_MAX"),
             ("-n 2 -- ./cases other_count", "mismatch", "2 MPI_INT"),
+            ("-n 2 -- ./cases other_own", "mismatch", "1 MPI_FLOAT itself"),
+            ("-n 4 -- ./cases between_groups", "holds", ""),
+            ("-n 2 -- ./cases overlaps_itself", "integrity", "buffers that overlap"),
+            ("-n 2 -- ./cases buffers_two 199", "usage", "96 of overhead"),
+            ("-n 2 -- ./cases buffers_two 200", "holds", ""),
             ("-n 2 -- ./cases changes_buffer", "integrity", "MPI_Isend"),
             ("-n 2 -- ./cases overlaps", "integrity", "MPI_Irecv"),
             ("-n 2 -- ./cases frees_send", "holds", ""),
+            ("-n 2 -- ./cases cancels_and_frees", "holds", ""),
         ],
     );
 }
@@ -92,6 +100,10 @@ fn collectives_and_detaching_may_or_may_not_wait() {
             ("-n 5 -- ./cases collectives", "holds", ""),
             ("-n 2 -- ./cases sends_after_bcast", "deadlock", ""),
             ("-n 2 --set buffering=all -- ./cases sends_after_bcast", "holds", ""),
+            ("-n 2 -- ./cases sends_after_free", "deadlock", ""),
+            ("-n 3 -- ./cases overtakes_allreduce 0", "assertion", ""),
+            ("-n 3 -- ./cases overtakes_allreduce 1", "holds", ""),
+            ("-n 8 --max-states 1000 -- ./cases bsends_in_vain", "leak", ""),
             ("-n 2 -- ./cases detaches_first", "deadlock", ""),
             ("-n 2 -- ./cases detaches_first 1", "holds", ""),
         ],
@@ -111,6 +123,10 @@ fn polling_loops_end_and_only_those_that_repeat_can_hold() {
             ("-n 2 -- ./cases counts_polls 50", "incomplete", "--max-polls"),
             ("-n 2 --max-polls 60 -- ./cases counts_polls 50", "assertion", ""),
             ("-n 2 --max-polls 4 -- ./cases counts_polls", "holds", ""),
+            ("-n 2 --max-compute 100s -- ./cases counts_in_vain", "deadlock", ""),
+            ("-n 1 -- ./cases works_and_peeks 5000", "incomplete", "gives up the polling loop"),
+            ("-n 1 --max-polls 5500 -- ./cases works_and_peeks 5000", "holds", ""),
+            ("-n 2 -- ./cases times_out", "incomplete", "never repeats"),
         ],
     );
 }
@@ -124,6 +140,7 @@ fn states_are_merged_only_if_nothing_outside_memory_differs() {
             ("-n 3 -- ./cases hides_state 5", "assertion", ""),
             ("-n 3 -- ./cases hides_state 6", "holds", ""),
             ("-n 5 -- ./cases grows_heap", "holds", ""),
+            ("-n 2 -- ./cases counts_processors", "holds", ""),
         ],
     );
 }
@@ -136,6 +153,7 @@ fn what_cannot_be_followed_is_incomplete() {
             ("-n 3 --max-compute 2s -- ./cases computes", "incomplete", "may compute for ever"),
             ("-n 2 -- ./cases opens_window", "incomplete", "MPI_Win_create"),
             ("-n 2 -- ./cases sends_clock", "incomplete", "sends different bytes"),
+            ("-n 2 -- ./cases seeds_by_time", "incomplete", "sends different bytes"),
             ("-n 2 -- ./cases tags_by_process", "incomplete", "with different arguments"),
         ],
     );
@@ -193,6 +211,20 @@ fn only_the_failing_run_is_shown_and_the_program_repeats_it() {
     assert_eq!((result(&repeated), &repeated["output"]), ("assertion", &found["output"]));
     assert!(scratch.rendez("replay t -- ./next_round cured").exits(2).stderr.contains("does not repeat"));
     scratch.rendez("check -n 3 -- ./next_round cured").exits(0);
+}
+
+#[test]
+fn a_finding_about_buffered_sends_is_repeated_by_the_program() {
+    let scratch = cases();
+    for (case, due) in
+        [("buffers_two 199", "usage"), ("detaches_first", "deadlock"), ("bsends_in_vain", "leak")]
+    {
+        assert_eq!(
+            result(&scratch.rendez(&format!("check --json -n 2 --trace t -- ./cases {case}")).json()),
+            due
+        );
+        assert_eq!(result(&scratch.rendez(&format!("replay --json t -- ./cases {case}")).json()), due);
+    }
 }
 
 #[test]

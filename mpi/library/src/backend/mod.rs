@@ -23,6 +23,7 @@ mod live;
 use crate::buffer::Typed;
 use crate::error::{Error, Result};
 use crate::library::LIBRARY;
+use crate::objects::Communicator;
 use crate::plan::Plan;
 pub(crate) use live::Live;
 use rendez_model::{Envelope, Operation, ProbeCall, Quorum, Rank, RecvCall, Request, SendCall, Status};
@@ -82,6 +83,16 @@ pub(crate) trait Backend {
 
     /// Ends this rank's part. `leaks` has the objects that the program has not freed.
     fn finalize(&mut self, leaks: &[String]);
+
+    /// The program frees a communicator. That is a collective, though it need not wait for anyone.
+    fn leave(&mut self, _comm: &Communicator) -> Result<()> {
+        Ok(())
+    }
+
+    /// One of so many finished requests for a call that returns only one.
+    fn pick(&mut self, _count: u32) -> u32 {
+        0
+    }
 
     /// A number that ranks have in common if they can share memory.
     fn host(&self, _rank: Rank) -> u32 {

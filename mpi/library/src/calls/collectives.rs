@@ -197,7 +197,8 @@ impl Call {
     /// An allgather or an alltoall.
     fn trade(&mut self, from: Spread, into: Spread) -> Result<()> {
         self.spec.outputs = self.blocks(into)?;
-        match (self.in_place(from), from) {
+        self.spec.in_place = self.in_place(from);
+        match (self.spec.in_place, from) {
             (true, Single(..)) => self.spec.inputs.push(self.spec.outputs[self.comm.rank() as usize].clone()),
             (true, _) => (self.spec.inputs, self.spec.overwrites) = (self.spec.outputs.clone(), true),
             (false, _) => {
@@ -216,7 +217,8 @@ impl Call {
                 && from.len().min(into.len()) > 0
                 && Rc::ptr_eq(&from.datatype, &into.datatype)
         };
-        let aliased = self.spec.inputs.first().zip(self.spec.outputs.first()).is_some_and(same);
+        let aliased =
+            !self.spec.in_place && self.spec.inputs.first().zip(self.spec.outputs.first()).is_some_and(same);
         ensure!(!aliased, ERR_BUFFER, "one buffer is both input and output, which takes MPI_IN_PLACE");
         Ok(())
     }
@@ -241,7 +243,8 @@ impl Call {
         if takes {
             self.spec.outputs.push(Typed::new(into.0, count, datatype)?);
         }
-        if in_place { Ok(()) } else { self.apart() }
+        self.spec.in_place = in_place;
+        self.apart()
     }
 
     /// `counts` has the share of each rank of this group.
@@ -266,7 +269,8 @@ impl Call {
             self.spec.inputs.push(Typed::displaced(base, offset, count, datatype.clone())?);
             offset = offset.wrapping_add(datatype.map.extent().wrapping_mul(count as i64));
         }
-        if in_place { Ok(()) } else { self.apart() }
+        self.spec.in_place = in_place;
+        self.apart()
     }
 }
 

@@ -48,7 +48,8 @@ calls! {
     fn MPI_Comm_free | MPI_Comm_disconnect(comm: Out<CommId>) {
         let handle = comm.get()?.0;
         let freed = LIBRARY.comms.get_made(handle)?;
-        freed.attributes.clear(handle).map_err(|error| error.on(Some(freed)))?;
+        freed.attributes.clear(handle).map_err(|error| error.on(Some(freed.clone())))?;
+        with_backend!(|backend| backend.leave(&freed))?;
         LIBRARY.comms.remove(handle).and_then(|()| comm.set(COMM_NULL))
     }
 

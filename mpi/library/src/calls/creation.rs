@@ -32,6 +32,7 @@ fn pooling(comm: &Communicator, numbers: &Numbers) -> Result<Plan> {
         reducer: Some(Reducer::new(Op::bitwise_or(), typed.datatype.clone())?),
         inputs: [typed.clone()].into(),
         outputs: [typed].into(),
+        in_place: true,
         ..Spec::new(LIBRARY.call(), comm, Kind::Allreduce)
     })
 }

@@ -3,10 +3,11 @@
 use super::image::{self, Base};
 use super::processor;
 use crate::frame::{self, Header, Launch, kind, mark, want};
+use crate::seat::Processors;
 use std::io::Write;
 use std::mem::ManuallyDrop;
 use std::ops::Range;
-use std::os::{fd::FromRawFd, unix::ffi::OsStrExt, unix::net::UnixStream};
+use std::os::{fd::AsFd, fd::FromRawFd, unix::ffi::OsStrExt, unix::net::UnixStream};
 use std::sync::atomic::{AtomicPtr, AtomicU8, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -40,6 +41,9 @@ pub(super) struct Agent {
     wanted: u32,
     /// Whether this kernel and processor can trap system calls.
     can_trap: bool,
+    /// One more than the processor that it shares with the checker, or 0; and those that it had before.
+    seat: u32,
+    processors: Processors,
     base: Base,
     pub inbox: [u8; BOX_BYTES],
     pub outbox: [u8; BOX_BYTES],
@@ -84,6 +88,23 @@ impl Agent {
     pub fn touch(&mut self) {
         self.trapping.store(0, Relaxed);
         self.marks |= mark::TAINTED | mark::TOUCHED;
+        // Neither the program nor a thread that it starts may notice.
+        self.sit(0);
+    }
+
+    /// The program has read the time in whole seconds.
+    pub fn date(&mut self) {
+        self.marks |= mark::DATED;
+    }
+
+    fn sit(&mut self, seat: u32) {
+        if self.seat == 0 && seat != 0 {
+            let Some(processors) = Processors::own() else { return };
+            self.processors = processors;
+        }
+        if std::mem::replace(&mut self.seat, seat) != seat {
+            seat.checked_sub(1).map_or(self.processors, |at| Processors::only(at as u16)).enter();
+        }
     }
 
     pub fn is_tainted(&self) -> bool {
@@ -108,6 +129,7 @@ impl Agent {
     }
 
     fn receive(&mut self) -> Header {
+        frame::is_ready(self.socket().as_fd(), None);
         match frame::receive(&mut *self.socket(), &mut self.inbox[..], |inbox, _| inbox) {
             Ok(header) if header.kind != kind::QUIT => header,
             _ => self.quit(),
@@ -212,7 +234,8 @@ pub(super) extern "C" fn serve(mut stack: usize) -> usize {
     let image = agent.describe(stack) as u32;
     agent.send(Header { kind: kind::PAUSED, detail: agent.marks, message: agent.pending.len as u32, image });
     let header = agent.receive();
-    agent.wanted = header.detail;
+    agent.wanted = header.detail % want::SEAT;
+    agent.sit(header.detail / want::SEAT);
     if let (_, image @ [_, ..]) = header.split(&agent.inbox) {
         stack = agent.base.restore(image);
     }

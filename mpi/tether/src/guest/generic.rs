@@ -10,6 +10,8 @@ pub(super) fn start_trapping(_: &AtomicU8) -> bool {
     false
 }
 
+pub(super) fn expose_clocks() {}
+
 pub(super) fn may_trap() -> bool {
     false
 }

@@ -15,7 +15,7 @@ use crate::frame::{self, Header, Launch};
 use crate::{Answer, Ask, Pause, Payloads, Place};
 use agent::Agent;
 use rendez_model::StopKind;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 /// What the program has slept since its last pause.
 static SLEPT_NS: AtomicU64 = AtomicU64::new(0);
@@ -24,7 +24,10 @@ static SLEPT_NS: AtomicU64 = AtomicU64::new(0);
 static CLOCK_NS: AtomicU64 = AtomicU64::new(0);
 static CLOCK_AT_PAUSE_NS: AtomicU64 = AtomicU64::new(0);
 
-/// How far that clock moves each time that it is read.
+/// How many more polls fail without a pause.
+static FAILING: AtomicU32 = AtomicU32::new(0);
+
+/// How far that clock moves each time that any clock is read.
 const TICK_NS: u64 = 1000;
 
 const CRASHES: [i32; 5] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGABRT];
@@ -67,6 +70,7 @@ pub fn join() -> Option<Launch> {
     Agent::install(launch);
     if !launch.debugged {
         CRASHES.into_iter().for_each(catch_crash);
+        processor::expose_clocks();
     }
     ask(&Ask::Begin, "MPI_Init", &[]);
     Some(launch)
@@ -76,9 +80,18 @@ pub fn join() -> Option<Launch> {
 ///
 /// Panics unless the process has [joined](join).
 pub fn ask<'a>(ask: &Ask, function: &str, payloads: &[&[u8]]) -> (Answer, Vec<&'a [u8]>) {
-    let place = place::of_caller(function);
-    let answer = pause(ask, place, payloads);
-    postcard::from_bytes(answer).expect("the checker is of the same build")
+    let failing = FAILING.load(Relaxed);
+    let answer = match failing.checked_sub(1).filter(|_| ask.is_poll()) {
+        Some(more) => (Answer::NothingFor(more), Vec::new()),
+        None => postcard::from_bytes(pause(ask, place::of_caller(function), payloads))
+            .expect("the checker is of the same build"),
+    };
+    let (more, answer) = match answer {
+        (Answer::NothingFor(more), none) => (more, (Answer::Nothing, none)),
+        other => (0, other),
+    };
+    FAILING.store(more, Relaxed);
+    answer
 }
 
 /// Tells the checker why the rank cannot go on.
@@ -94,7 +107,12 @@ pub fn clock_ns() -> u64 {
     {
         return now;
     }
-    CLOCK_NS.fetch_add(TICK_NS, Relaxed) + TICK_NS + SLEPT_NS.load(Relaxed)
+    tick() + SLEPT_NS.load(Relaxed)
+}
+
+/// Moves the clock on, and reads it. So no loop that watches the time comes back to the same state.
+fn tick() -> u64 {
+    CLOCK_NS.fetch_add(TICK_NS, Relaxed) + TICK_NS
 }
 
 /// Allocates nothing, so that a signal handler may call it.

@@ -4,10 +4,11 @@
 //! for certain whether anything has changed outside the program's memory, and can keep it from exiting.
 
 use super::agent::{self, Agent};
-use super::{SLEPT_NS, pause};
+use super::{SLEPT_NS, pause, tick};
 use crate::{Ask, Place};
 use libc::{REG_R8, REG_R9, REG_R10, REG_RAX, REG_RDI, REG_RDX, REG_RIP, REG_RSI, SIGSYS, c_long};
 use std::arch::{asm, naked_asm};
+use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 const PR_SET_SYSCALL_USER_DISPATCH: i32 = 59;
@@ -97,6 +98,27 @@ pub(super) fn may_trap() -> bool {
     }
 }
 
+/// Makes each reading of a real clock a system call, by rewriting this process's copy of the kernel's shortcuts.
+pub(super) fn expose_clocks() {
+    /// A function that starts at a multiple of this has room for the new code.
+    const ALIGNMENT: usize = 16;
+    let Ok(memory) = std::fs::File::options().write(true).open("/proc/self/mem") else { return };
+    // SAFETY: It loads nothing, and the name ends with a zero.
+    let shortcuts = unsafe { libc::dlopen(c"linux-vdso.so.1".as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
+    for (name, number) in [
+        (c"__vdso_time", libc::SYS_time),
+        (c"__vdso_gettimeofday", libc::SYS_gettimeofday),
+        (c"__vdso_clock_gettime", libc::SYS_clock_gettime),
+    ] {
+        // SAFETY: The handle is the loader's, or the null that stands for every object.
+        let address = unsafe { libc::dlsym(shortcuts, name.as_ptr()) }.addr();
+        if address != 0 && address.is_multiple_of(ALIGNMENT) {
+            // mov eax, number; syscall; ret
+            _ = memory.write_all_at(&[0xb8, number as u8, 0, 0, 0, 0x0f, 0x05, 0xc3], address as u64);
+        }
+    }
+}
+
 /// Counts a sleep, which takes no real time.
 fn sleep(duration: i64) -> i64 {
     // SAFETY: The program passed it to the kernel as a `timespec`. If it is none, the crash is the program's.
@@ -125,6 +147,13 @@ extern "C" fn trapped(_: i32, _: *mut libc::siginfo_t, context: *mut libc::ucont
         | (libc::SYS_clock_nanosleep, [_, 0, duration @ (1..), ..]) => sleep(duration),
         // Output goes to the checker, unless the program has had the chance to redirect it.
         (libc::SYS_write | libc::SYS_writev, [1 | 2, ..]) if !agent.is_tainted() => perform(),
+        (libc::SYS_time | libc::SYS_gettimeofday | libc::SYS_clock_gettime, _) => {
+            tick();
+            if number == libc::SYS_time {
+                agent.date();
+            }
+            perform()
+        }
         (libc::SYS_brk | libc::SYS_uname, _) => perform(),
         (libc::SYS_futex, [_, op, ..]) if op as i32 == libc::FUTEX_WAKE | libc::FUTEX_PRIVATE_FLAG => {
             perform()

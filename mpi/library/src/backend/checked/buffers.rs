@@ -59,22 +59,26 @@ impl Loan {
 }
 
 impl Buffers {
-    /// Notes one operation's buffers. `watched` says that the program runs on while they are lent.
+    /// Notes one operation's buffers, which must be apart. `watched` says that the program runs on while they
+    /// are lent.
     pub fn lend<'a>(
         &mut self,
         request: Request,
         buffers: impl IntoIterator<Item = (Access, &'a Typed)>,
         watched: bool,
     ) {
-        let (earlier, call) = (self.0.len(), LIBRARY.call());
+        let call = LIBRARY.call();
         for (access, typed) in buffers {
             let mut blocks = Vec::new();
             typed.blocks(|start, len| blocks.extend((len > 0).then_some(start..start + len)));
             blocks.sort_unstable_by_key(|block| block.start);
             let Some(end) = blocks.iter().map(|block| block.end).max() else { continue };
             let mut loan = Loan { request, call, access, bounds: blocks[0].start..end, blocks, digest: None };
-            if let Some(other) = self.0[..earlier].iter().find(|other| other.conflicts_with(&loan)) {
-                let message = format!("gives {call} memory that a pending {} is using", other.call);
+            if let Some(other) = self.0.iter().find(|other| other.conflicts_with(&loan)) {
+                let message = match other.request == request {
+                    true => format!("gives {call} buffers that overlap"),
+                    false => format!("gives {call} memory that a pending {} is using", other.call),
+                };
                 stop(StopKind::Violation(Property::Integrity), message);
             }
             loan.digest = watched.then(|| loan.digest());

@@ -6,18 +6,19 @@
 mod buffers;
 
 use super::{Backend, Data};
-use crate::abi::ERR_UNSUPPORTED_OPERATION;
+use crate::abi::{BSEND_OVERHEAD, ERR_UNSUPPORTED_OPERATION};
 use crate::buffer::Typed;
 use crate::error::{Error, Result};
 use crate::library::LIBRARY;
-use crate::plan::{Plan, Transfer};
+use crate::objects::Communicator;
+use crate::plan::{Plan, Route, Spec, Transfer};
 use crate::request::BLOCKING;
 use buffers::{Access, Buffers};
 use rendez_model::{
     Call, Envelope, Mode, Operation, ProbeCall, Property, Quorum, Rank, RecvCall, Request, SendCall, Source,
     Status, StopKind,
 };
-use rendez_protocols::schedule::Style;
+use rendez_protocols::schedule::{Kind, Style};
 use rendez_tether::{Answer, Ask, Heading, Share, Signature, guest};
 use rendez_transports::Region;
 
@@ -28,6 +29,8 @@ const RUNS_MAX: usize = 256;
 enum Pending {
     Send,
     Receive(Region),
+    /// A receive that the program has asked to cancel.
+    Cancelled(Region),
     Collective(Box<Plan>),
 }
 
@@ -72,10 +75,15 @@ fn signature(data: Option<Data<'_>>) -> Signature {
     signature
 }
 
-/// A collective's transfers by peer, each peer's in their order.
-fn by_peer(plan: &Plan, sends: bool) -> Vec<Transfer> {
-    let mut transfers: Vec<Transfer> =
-        plan.transfers().iter().filter(|it| it.sends == sends).copied().collect();
+/// The transfers that a collective cannot do without. Only a barrier has to wait for an empty one.
+fn needed(plan: &Plan) -> impl Iterator<Item = &Transfer> {
+    let is_barrier = matches!(plan.spec.route, Route::Standard(Kind::Barrier, _));
+    plan.transfers().iter().filter(move |transfer| is_barrier || !transfer.bytes.is_empty())
+}
+
+/// A collective's receives by peer, each peer's in their order.
+fn receives(plan: &Plan) -> Vec<Transfer> {
+    let mut transfers: Vec<Transfer> = needed(plan).filter(|it| !it.sends).copied().collect();
     transfers.sort_by_key(|transfer| transfer.peer);
     transfers
 }
@@ -168,12 +176,12 @@ impl Checked {
         for (request, status) in &done {
             self.buffers.give_back(*request);
             match self.pending[request.index()].take().expect("only a pending request completes") {
-                Pending::Receive(room) if status.message.is_some() => {
+                Pending::Receive(room) | Pending::Cancelled(room) if status.message.is_some() => {
                     let bytes = payloads.next().expect("a message has a payload");
                     room.part(0, bytes.len()).fill_from(bytes);
                 }
                 Pending::Collective(plan) => {
-                    for transfers in by_peer(&plan, false).chunk_by(|a, b| a.peer == b.peer) {
+                    for transfers in receives(&plan).chunk_by(|a, b| a.peer == b.peer) {
                         scatter(payloads.next().expect("a share has a payload"), transfers);
                     }
                     plans.push((*request, plan));
@@ -237,7 +245,7 @@ impl Backend for Checked {
         plan.schedule(Style::Flat)?;
         plan.round();
         let spec = &plan.spec;
-        let inputs = spec.inputs.iter().map(|input| (Access::Read, input));
+        let inputs = spec.inputs.iter().filter(|_| !spec.in_place).map(|input| (Access::Read, input));
         self.buffers.lend(
             request,
             inputs.chain(spec.outputs.iter().map(|output| (Access::Write, output))),
@@ -247,7 +255,7 @@ impl Backend for Checked {
         let mut shares: Vec<Share> = others.map(|&peer| Share { peer, gives: None, takes: None }).collect();
         shares.sort_unstable_by_key(|share| share.peer);
         let mut payloads = vec![Vec::new(); shares.len()];
-        for transfer in plan.transfers() {
+        for transfer in needed(&plan) {
             let at = shares.partition_point(|share| share.peer < transfer.peer);
             let side = if transfer.sends { &mut shares[at].gives } else { &mut shares[at].takes };
             let signature = side.get_or_insert_default();
@@ -256,9 +264,13 @@ impl Backend for Checked {
                 transfer.bytes.with_bytes(|bytes| payloads[at].extend_from_slice(bytes));
             }
         }
+        let mut own = [Signature::new(), Signature::new()];
+        for ends in plan.kept().filter(|_| spec.reducer.is_none()) {
+            own.iter_mut().zip(ends).for_each(|(signature, typed)| extend(signature, typed));
+        }
         let op = spec.reducer.as_ref().map(|reducer| reducer.op.name().into());
         let heading = Heading { name: spec.name.into(), blocking, root: spec.root, op };
-        let asked = Ask::Collective { request, comm: spec.context, heading, shares };
+        let asked = Ask::Collective { request, comm: spec.context, heading, shares, own };
         self.keep(request, Pending::Collective(Box::new(plan)));
         let answer = ask(&asked, &payloads.iter().map(Vec::as_slice).collect::<Vec<_>>());
         self.complete(answer).map(drop)
@@ -274,10 +286,17 @@ impl Backend for Checked {
     }
 
     fn cancel(&mut self, request: Request) {
+        if let Some(Pending::Receive(room)) = self.pending[request.index()] {
+            self.keep(request, Pending::Cancelled(room));
+        }
         call(Call::Cancel(request));
     }
 
     fn release(&mut self, request: Request) {
+        // A wait for a cancelled request returns whatever the other ranks do.
+        if let Some(Pending::Cancelled(_)) = self.pending[request.index()] {
+            return self.wait(&[request], Quorum::All, true);
+        }
         let Some(Pending::Send) = self.pending[request.index()].take() else {
             stop(
                 StopKind::Incomplete,
@@ -291,12 +310,27 @@ impl Backend for Checked {
 
     fn attach(&mut self, bytes: u64) {
         self.attached = true;
-        call(Call::Attach(bytes));
+        call(Call::AttachAnew { bytes, overhead: BSEND_OVERHEAD as u32 });
     }
 
     fn detach(&mut self) {
         self.attached = false;
         ask(&Ask::Detach, &[]);
+    }
+
+    fn leave(&mut self, comm: &Communicator) -> Result<()> {
+        let nobody = Route::Neighbours(Default::default());
+        self.collective(
+            None,
+            Plan::new(Spec { route: nobody, ..Spec::new(LIBRARY.call(), comm, Kind::Barrier) })?,
+        )
+    }
+
+    fn pick(&mut self, count: u32) -> u32 {
+        match (count > 1).then(|| call(Call::Choose(count))) {
+            Some((Answer::Chosen(number), _)) => number,
+            _ => 0,
+        }
     }
 
     fn time(&mut self) -> f64 {

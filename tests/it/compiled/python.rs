@@ -1,0 +1,31 @@
+//! Scripts that use mpi4py, under `run` and `check`.
+
+use super::result;
+use crate::support::{Ran, command};
+
+/// Runs a script with the wheel that `.ci/run` installs: Debian's mpi4py is linked to Open MPI.
+fn python(options: &str, script: &[&str]) -> Ran {
+    let mut command = command();
+    command.env("PYTHONPATH", concat!(env!("CARGO_MANIFEST_DIR"), "/target/python"));
+    command.args(options.split(' ')).args(["--", "/usr/bin/python3"]).args(script);
+    Ran::from(command.output().unwrap())
+}
+
+#[test]
+#[ignore = "system tier: needs mpi4py's wheel"]
+fn an_mpi4py_script_sends_receives_and_reduces() {
+    for options in ["run -n 4", "run -n 4 --transport tcp"] {
+        assert_eq!(python(options, &["tests/mpi/ring.py"]).exits(0).stdout, "Rendez 6 [4.0, 6.0]\n");
+    }
+    assert_eq!(result(&python("check --json -n 3", &["tests/mpi/ring.py"]).json()), "holds");
+}
+
+#[test]
+#[ignore = "system tier: needs mpi4py's wheel"]
+fn an_order_dependent_bug_in_an_mpi4py_script_is_caught() {
+    const SCRIPT: &str = "examples/programs/chapters.py";
+    let found = python("check --json -n 3", &[SCRIPT]).exits(1).json();
+    assert_eq!(result(&found), "assertion");
+    assert!(found["output"][0]["text"].as_str().unwrap().contains("bound as [2, 1]"), "{found:#}");
+    assert_eq!(result(&python("check --json -n 3", &[SCRIPT, "cured"]).json()), "holds");
+}
