@@ -18,7 +18,7 @@ mod sink;
 #[cfg(test)]
 mod tests;
 
-pub use engine::{Engine, Fault, Input, Outside, Polls, Queues};
+pub use engine::{Contest, Engine, Fault, Input, Outside, Polls, Queues};
 pub use matching::{Policy, PolicyFactory, Waiting, guarded};
 pub use packet::Packet;
 pub use process::{Halt, Process};

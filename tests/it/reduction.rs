@@ -40,6 +40,18 @@ const OTHERS: &[&str] = &[
     "native",
 ];
 
+/// Those on which a blocked rank may be held to the packets that it needs.
+const POLICIES: &[&str] = &[
+    "openmpi-1.3-sm",
+    "openmpi-1.3-sm matching=round-robin buffering=none",
+    "openmpi-1.3-sm matching=arrival",
+    "openmpi-1.3-sm matching=fair always_poll=true",
+    "openmpi-1.3-tcp progress=any eager_limit=4096 first_fragment=4096 completion=any",
+    "openmpi-5-sm",
+    "openmpi-5-sm matching=arrival rendezvous=put progress=background",
+    "openmpi-5-sm matching=lowest-rank rendezvous=copy buffering=none",
+];
+
 const PROPERTIES: &[&str] =
     &["", "", "", "", "max_bypass = 0", "max_bypass = 1", "deterministic = true", "starvation_free = true"];
 
@@ -50,6 +62,10 @@ fn process(ranks: impl std::fmt::Display, lines: &str) -> String {
 /// Each rank's statements.
 fn texts(program: &Program) -> Vec<String> {
     program.0.iter().map(|statements| statements.iter().map(|it| format!("{it}\n")).collect()).collect()
+}
+
+fn as_written(program: &Program) -> String {
+    texts(program).iter().enumerate().map(|(rank, text)| process(rank, text)).collect()
 }
 
 /// The program with several clients in place of its last rank. Each other rank runs once for each client that
@@ -154,6 +170,9 @@ impl Tally {
             if outcomes != endless {
                 let new = |it: &&Reduction| trust_after.is_none() || **it == Reduction::MpiRules;
                 reduced.reductions.iter().filter(new).for_each(|reduction| self.count(reduction));
+                if reduced.reductions.starts_with(&[Reduction::PartialOrder, Reduction::MpiRules]) {
+                    self.count("focused");
+                }
             }
         }
         Ok(())
@@ -164,13 +183,21 @@ impl Tally {
 fn reductions_keep_verdicts_and_outcomes() {
     let (tally, profiles) = (Tally::default(), [BLIND, OTHERS].concat());
     for (count, dialect) in [(40, Dialect::Basic), (80, Dialect::Full)] {
-        for_programs(count, dialect, |program| {
-            let processes: String =
-                texts(program).iter().enumerate().map(|(rank, text)| process(rank, text)).collect();
-            tally.compare(&processes, &profiles, false)
-        });
+        for_programs(count, dialect, |program| tally.compare(&as_written(program), &profiles, false));
     }
     tally.insist(&["holds", "deadlock", "partial-order", "mpi-rules"], 30);
+}
+
+#[test]
+fn holding_a_blocked_rank_to_what_it_needs_keeps_verdicts_and_outcomes() {
+    let tally = Tally::default();
+    for (count, dialect) in [(80, Dialect::Basic), (80, Dialect::Full)] {
+        for_programs(count, dialect, |program| match program.0.iter().map(Vec::len).sum::<usize>() {
+            ..=7 if program.0.len() <= 3 => tally.compare(&with_clients(program, 2), POLICIES, false),
+            _ => tally.compare(&as_written(program), POLICIES, false),
+        });
+    }
+    tally.insist(&["holds", "deadlock", "bypass", "focused"], 30);
 }
 
 #[test]

@@ -1,16 +1,20 @@
-//! Partial-order reduction that assumes nothing of the engine: in each state, only the steps of a set of ranks
-//! that no other rank can disturb. `docs/checking.md` has the argument.
+//! Partial-order reduction: in each state, only a set of steps that no run of the others can disturb.
+//! `docs/checking.md` has the argument.
 //!
 //! A rank is disturbed when something new appears at an *inlet*: one kind of step from one lane of one peer.
+//!
+//! [`Order::Independent`] assumes nothing of the engine, so a set has all of a rank's steps or none.
+//! [`Order::Focused`] trusts a rank's packets from different peers to commute unless they [contest](Contest)
+//! something. A set may then have only the packets from one peer that a blocked rank cannot return without.
 
-use super::plan::{Fact, Lesson, Plan};
-use super::ranks::{Set, members, only};
+use super::plan::{Fact, Lesson, Order, Plan};
+use super::ranks::{Set, members, only, set_of};
 use super::space::{Offer, Space, Successors};
 use super::tables::field;
 use super::traffic::ADVANCE;
 use super::{Action, effect::Marks};
 use rendez_model::Rank;
-use rendez_protocols::Polls;
+use rendez_protocols::{Contest, Polls};
 use std::collections::BTreeSet;
 
 /// The inlets of one end of a channel at which something ever waits.
@@ -83,34 +87,79 @@ pub(super) fn inspect(
     }
 }
 
-/// The peers that could disturb a rank before it takes a step.
-#[inline]
-fn threats(space: &mut Space<'_>, plan: &Plan, fields: &[u32], rank: Rank) -> Set {
-    let stance = space.stance(fields, rank);
-    let heeded = if stance.polls == Polls::No { !POLLED } else { u32::MAX };
-    let (mut ever, mut late) = (0, 0);
-    for port in space.ports[rank.index()].iter().filter(|port| port.peer != rank) {
-        let Some(known) = plan.inlets.get(port.number as usize) else { continue };
-        // Serving a get or a put adds to the queue of tokens that the peer's own sends add to, and whether a
-        // send is refused depends on what the receiver has taken.
-        let both = known[0].ever | known[1].ever;
-        let tied = both & SERVED != 0 || (both != 0 && port.channel.wire.is_bounded());
-        let empty = heeded & !space.waiting(fields, port).map_or(0, |exits| exits.inlets);
-        if tied || known[port.end].ever & empty != 0 {
-            ever |= only(port.peer);
-            late |= if tied || known[port.end].late & empty != 0 { only(port.peer) } else { 0 };
+/// What having some of a rank's steps in a set entails. Steps are named by their peers; the rank's own steps
+/// come only with [`WHOLE`].
+#[derive(Clone, Copy, Debug, Default)]
+struct View {
+    /// The peers that could disturb the rank's steps from them.
+    threats: Set,
+    /// The steps from any one of these keep the rank in its call while all others are taken.
+    holds: Set,
+    /// What is added if none of those is in the set.
+    best: Set,
+    /// The peers whose steps do not commute with the rest.
+    rivals: Set,
+}
+
+const WHOLE: Set = Set::MAX;
+
+impl View {
+    #[inline]
+    fn of(space: &mut Space<'_>, plan: &Plan, fields: &[u32], rank: Rank) -> View {
+        let stance = space.stance(fields, rank);
+        let heeded = if stance.polls == Polls::No { !POLLED } else { u32::MAX };
+        let (mut ever, mut late, mut busy, mut opening) = (0, 0, 0, 0);
+        for port in &space.ports[rank.index()] {
+            let (inlets, opens) = space.waiting(fields, port).map_or((0, false), |it| (it.inlets, it.opens));
+            busy |= if inlets != 0 { only(port.peer) } else { 0 };
+            opening |= if opens { only(port.peer) } else { 0 };
+            let Some(known) = plan.inlets.get(port.number as usize).filter(|_| port.peer != rank) else {
+                continue;
+            };
+            // Serving a get or a put adds to the queue of tokens that the peer's own sends add to, and whether a
+            // send is refused depends on what the receiver has taken.
+            let both = known[0].ever | known[1].ever;
+            let tied = both & SERVED != 0 || (both != 0 && port.channel.wire.is_bounded());
+            let empty = heeded & !inlets;
+            if tied || known[port.end].ever & empty != 0 {
+                ever |= only(port.peer);
+                late |= if tied || known[port.end].late & empty != 0 { only(port.peer) } else { 0 };
+            }
         }
+        // What could reach a rank that is about to finish would still come once it has.
+        let threats = if late != ever && stance.ready && finishes(space, fields, rank) { late } else { ever };
+        let holds = if stance.finished { WHOLE } else { stance.needs };
+        if plan.order != Order::Focused || holds == 0 || stance.contest == Contest::All {
+            return View { threats, holds: 0, best: WHOLE, rivals: WHOLE };
+        }
+        let rivals = if stance.contest == Contest::Messages { opening } else { 0 };
+        let preferred = [busy & !rivals & !threats, busy & !rivals, !rivals, WHOLE];
+        let best = preferred.into_iter().find_map(|peers| members(holds & peers).next()).map_or(WHOLE, only);
+        View { threats, holds, best, rivals }
     }
-    // What could reach a rank that is about to finish would still come once it has.
-    if late != ever && stance.ready && finishes(space, fields, rank) { late } else { ever }
+
+    /// The least of the rank's steps that a set can have, if it has those from these peers.
+    #[inline]
+    fn round_up(&self, peers: Set) -> Set {
+        let peers = if peers & self.holds == 0 { peers | self.best } else { peers };
+        if peers & self.rivals == 0 { peers } else { WHOLE }
+    }
 }
 
 fn finishes(space: &mut Space<'_>, fields: &[u32], rank: Rank) -> bool {
     let tables = space.tables;
-    space.edges(fields, rank, ADVANCE).iter().all(|edge| {
-        tables.local(rank).states.get(edge.next).stance.finished
-            && tables.effects.get(edge.effect).globals.is_empty()
+    space.edges(fields, rank, tables.facts(fields, rank), ADVANCE).iter().all(|edge| {
+        tables.local(rank).cores.get(edge.core).stance.finished && {
+            let effect = space.judge(fields, rank, edge).effect;
+            effect.globals.is_empty() && effect.failure.is_none()
+        }
     })
+}
+
+/// Whether an offer is among a rank's steps from these peers.
+#[inline]
+fn is_among(offer: &Offer, peers: Set) -> bool {
+    peers == WHOLE || offer.action.peer().is_some_and(|peer| only(peer) & peers != 0)
 }
 
 /// Whether the steps of a set that nobody can disturb may stand for all. A poll that finds nothing may be
@@ -124,13 +173,18 @@ fn suffices(steps: &Successors<'_>) -> bool {
 #[derive(Debug, Default)]
 pub(super) struct Ample {
     offers: Vec<Offer>,
-    /// By rank: who can disturb it, and how many steps it has.
-    ranks: Vec<(Set, u32)>,
-    candidates: Vec<(u32, Set)>,
+    /// By rank.
+    views: Vec<View>,
+    /// The ranks that a set can have in part.
+    divisible: Set,
+    /// By rank: the peers whose steps are in the set last [closed](Ample::close), and those that are due to be.
+    taken: Vec<(Set, Set)>,
+    /// How many offers a set has, and the rank that it grew from.
+    candidates: Vec<(usize, Rank)>,
 }
 
 impl Ample {
-    /// If a rank has one step and nobody can disturb it, fills `out` with that step's branches.
+    /// If one step of a rank is a set by itself, fills `out` with that step's branches.
     #[inline]
     pub fn lone<'a>(
         &mut self,
@@ -142,15 +196,23 @@ impl Ample {
     ) -> bool {
         self.offers.clear();
         space.offers(fields, rank, &mut self.offers);
+        let stance = space.stance(fields, rank);
+        let divisible = plan.order == Order::Focused && (stance.finished || stance.needs != 0);
+        if self.offers.is_empty() || (self.offers.len() > 1 && !divisible) {
+            return false;
+        }
+        let view = View::of(space, plan, fields, rank);
+        let peers = view.round_up(0);
+        self.offers.retain(|offer| is_among(offer, peers));
         let [offer] = self.offers[..] else { return false };
-        threats(space, plan, fields, rank) == 0 && {
+        view.threats & peers == 0 && {
             out.clear();
             space.take(fields, &offer, out);
             suffices(out)
         }
     }
 
-    /// Fills `out` from some ranks' steps if that is safe, and otherwise from all. True if it left any out.
+    /// Fills `out` from some of the steps if that is safe, and otherwise from all. True if it left any out.
     pub fn expand<'a>(
         &mut self,
         space: &mut Space<'a>,
@@ -159,47 +221,57 @@ impl Ample {
         out: &mut Successors<'a>,
     ) -> bool {
         self.find_candidates(space, plan, fields);
-        let sets = self.candidates.iter().map(|&(_, set)| set).chain([Set::MAX]);
-        let mut enough = sets.filter(|&set| {
+        for nth in 0..self.candidates.len() {
+            self.close(self.candidates[nth].1);
             out.clear();
-            for offer in self.offers.iter().filter(|offer| only(offer.rank) & set != 0) {
-                space.take(fields, offer, out);
+            self.chosen().for_each(|offer| space.take(fields, offer, out));
+            if suffices(out) {
+                return true;
             }
-            set != Set::MAX && suffices(out)
-        });
-        enough.next().is_some()
+        }
+        out.clear();
+        self.offers.iter().for_each(|offer| space.take(fields, offer, out));
+        false
     }
 
-    /// Lists the closed sets that have some of the offers but not all, those with the fewest first.
+    /// Lists the sets that have some of the offers but not all, those with the fewest first.
     fn find_candidates(&mut self, space: &mut Space<'_>, plan: &Plan, fields: &[u32]) {
-        let Ample { offers, ranks, candidates } = self;
-        let mut busy: Set = 0;
-        offers.clear();
-        ranks.clear();
-        candidates.clear();
-        for rank in space.subject.ranks() {
-            let before = offers.len();
-            space.offers(fields, rank, offers);
-            ranks.push((0, (offers.len() - before) as u32));
-            busy |= if offers.len() > before { only(rank) } else { 0 };
-        }
-        if busy.count_ones() < 2 {
+        self.offers.clear();
+        self.candidates.clear();
+        space.subject.ranks().for_each(|rank| space.offers(fields, rank, &mut self.offers));
+        let busy = set_of(self.offers.iter().map(|offer| offer.rank));
+        if self.offers.len() < 2 || (busy.count_ones() < 2 && plan.order != Order::Focused) {
             return;
         }
-        for rank in space.subject.ranks() {
-            ranks[rank.index()].0 = threats(space, plan, fields, rank);
-        }
+        self.views.clear();
+        self.views.extend(space.subject.ranks().map(|rank| View::of(space, plan, fields, rank)));
+        self.divisible = set_of(space.subject.ranks().filter(|rank| self.views[rank.index()].holds != 0));
         for seed in members(busy) {
-            let (mut set, mut added) = (0, only(seed));
-            while added != 0 && set & busy != busy {
-                set |= added;
-                added = members(added).fold(0, |threats, rank| threats | ranks[rank.index()].0) & !set;
-            }
-            if set & busy != busy {
-                candidates.push((members(set & busy).map(|rank| ranks[rank.index()].1).sum(), set & busy));
-            }
+            self.close(seed);
+            let count = self.chosen().count();
+            self.candidates.extend((1..self.offers.len()).contains(&count).then_some((count, seed)));
         }
-        candidates.sort_unstable();
-        candidates.dedup();
+        self.candidates.sort_unstable();
+    }
+
+    /// Finds the least set that has some of a rank's steps. Whoever could disturb one of its steps must be kept from
+    /// that: by its own steps from the same channel, and by those that hold it in its call.
+    fn close(&mut self, seed: Rank) {
+        let Ample { views, divisible, taken, .. } = self;
+        taken.clear();
+        taken.resize(views.len(), (0, 0));
+        let (mut pending, mut whole) = (only(seed), 0);
+        while let Some(rank) = members(pending).next() {
+            let (view, (peers, due)) = (&views[rank.index()], &mut taken[rank.index()]);
+            *due = view.round_up(*due);
+            let disturbing = *due & !std::mem::replace(peers, *due) & view.threats;
+            whole |= if *due == WHOLE { only(rank) } else { 0 };
+            members(disturbing & *divisible).for_each(|peer| taken[peer.index()].1 |= only(rank));
+            pending = (pending | disturbing) & !only(rank) & !whole;
+        }
+    }
+
+    fn chosen(&self) -> impl Iterator<Item = &Offer> {
+        self.offers.iter().filter(|offer| is_among(offer, self.taken[offer.rank.index()].0))
     }
 }

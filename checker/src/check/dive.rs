@@ -1,7 +1,6 @@
 //! Single deep runs. Breadth-first search sees only shallow states of a large space; a dive shows whether a
 //! queue grows without end, and finds what goes wrong in nearly every run.
 
-use super::Move;
 use super::finding::{Finding, Run};
 use super::space::{Space, Successors, Transition};
 use super::tables::field;
@@ -33,18 +32,15 @@ impl Space<'_> {
         let (tables, ranks) = (self.tables, self.ports.len());
         let steps =
             STEPS_PER_ENTRY * self.subject.options.max_queue.min(1 << 12) as usize + STEPS_PER_RANK * ranks;
-        let (mut fields, mut path, mut next) = (vec![0; 1 + ranks], Vec::new(), Successors::default());
+        let own = tables.channel_field(0) as usize;
+        let (mut fields, mut next) = (vec![0; own], Successors::default());
+        let mut path: Vec<(Vec<u32>, Transition<'_>)> = Vec::new();
         let (mut seen, mut last_taken) = (HashSet::new(), FastMap::default());
         for step in 1..=steps.min(FIELDS_MAX / (4 * ranks)) {
             self.expand(&fields, self.subject.ranks(), &mut next);
             if !next.failures.is_empty() || !next.moves() {
                 let mut finding = self.wrong_after(Run { moves: Vec::new(), fields })?;
-                let name = |(state, Transition { rank, action, stimulus, branch, .. })| Move {
-                    rank,
-                    action,
-                    choices: self.runner.answers(rank, state, stimulus, branch),
-                };
-                finding.prefix.splice(..0, path.into_iter().map(name));
+                finding.prefix.splice(..0, path.iter().map(|(fields, step)| self.name(fields, step)));
                 return Some(finding);
             }
             if aim == Aim::Grow && step % STEPS_PER_ENTRY == 0 && self.overgrown() {
@@ -64,12 +60,11 @@ impl Space<'_> {
                 let mut to = fields.clone();
                 next.apply(transition, &mut to);
                 // Empty channels at the end are no part of what the state is.
-                to.truncate(to.iter().rposition(|&value| value != 0).unwrap_or(0).max(ranks) + 1);
+                to.truncate(to.iter().rposition(|&value| value != 0).map_or(0, |last| last + 1).max(own));
                 seen.insert(to.clone()).then_some((transition, to))
             })?;
             last_taken.insert((transition.rank, transition.action), step);
-            path.push((fields[1 + transition.rank.index()], transition.clone()));
-            fields = to;
+            path.push((std::mem::replace(&mut fields, to), transition.clone()));
         }
         None
     }

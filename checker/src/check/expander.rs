@@ -72,7 +72,9 @@ impl<'a> Expander<'a> {
                     next.transitions.retain(|transition| !transition.optional);
                 }
             }
-            Order::Independent => notes.left_out |= self.ample.expand(space, plan, fields, next),
+            Order::Independent | Order::Focused => {
+                notes.left_out |= self.ample.expand(space, plan, fields, next)
+            }
             Order::Determinate | Order::Portable => quiet::expand(space, plan, fields, next),
         }
     }
@@ -100,8 +102,11 @@ impl<'a> Expander<'a> {
             if plan.order == Order::Portable {
                 notes.lessons.extend(effect.lessons.iter().filter(|lesson| !plan.beliefs.expects(lesson)));
             }
-            traits.eventful |=
-                effect.productive || steps.changes(step).len() > 1 || effect.marks.has(Marks::BYPASSES);
+            let traffic = !effect.batches.is_empty() || step.action.peer().is_some();
+            traits.eventful |= effect.productive
+                || traffic
+                || !effect.globals.is_empty()
+                || effect.marks.has(Marks::BYPASSES);
             for rank in effect.batches.iter().map(|posting| posting.peer).chain([step.rank]) {
                 if !pending.contains(&rank) {
                     pending.push_back(rank);
@@ -110,7 +115,7 @@ impl<'a> Expander<'a> {
             let mut goes_on = |rank| {
                 let lone = match plan.order {
                     Order::Every | Order::Reliable => false,
-                    Order::Independent => ample.lone(space, plan, target, rank, link),
+                    Order::Independent | Order::Focused => ample.lone(space, plan, target, rank, link),
                     Order::Determinate | Order::Portable => quiet::lone(space, plan, target, rank, link),
                 };
                 lone && link.transitions.len() == 1 && link.failures.is_empty()
@@ -133,7 +138,7 @@ impl Notes {
     #[inline]
     fn take(&mut self, space: &Space<'_>, plan: &Plan, fields: &[u32], rank: Rank, changes: &[Change]) {
         self.work += changes.iter().map(|it| u64::from(space.tables.queued(it.field, it.value))).sum::<u64>();
-        if plan.order != Order::Independent {
+        if !plan.knows_inlets() {
             return;
         }
         let inspect = |channel| ample::inspect(space, plan, fields, channel, &mut self.lessons);

@@ -4,7 +4,7 @@ use super::effect::Failure;
 use super::expander::{Expander, Notes, Traits};
 use super::plan::Plan;
 use super::space::{Change, Seen};
-use super::store::{Layout, Records};
+use super::store::{Layout, Records, Word};
 use super::tables::field;
 use rendez_model::Outcome;
 use std::sync::{Arc, atomic::Ordering::Relaxed};
@@ -17,7 +17,7 @@ pub(super) struct Task {
     pub layout: Arc<Layout>,
     /// The number of the first state.
     pub first: u32,
-    pub records: Vec<u32>,
+    pub records: Vec<Word>,
 }
 
 #[derive(Default)]
@@ -59,20 +59,18 @@ impl Expander<'_> {
                 if !plan.is_plain() {
                     harvest.traits.push(self.follow(plan, &fields, nth, &mut |_, _| {}));
                 }
-                harvest.successors.push(record, |record| {
-                    let mut set = |change: Change| {
-                        if !layout.change(record, field(&fields, change.field), change) {
-                            harvest.misfits.push(change);
-                        }
-                    };
-                    if plan.is_plain() {
-                        self.next.changes(&self.next.transitions[nth]).iter().copied().for_each(set);
-                    } else {
-                        let changed =
-                            (0..).zip(&self.target).filter(|&(at, &value)| value != field(&fields, at));
-                        changed.for_each(|(field, &value)| set(Change { field, value }));
+                let successor = harvest.successors.push(record);
+                let mut set = |change: Change| {
+                    if !layout.change(successor, change) {
+                        harvest.misfits.push(change);
                     }
-                });
+                };
+                if plan.is_plain() {
+                    self.next.changes(&self.next.transitions[nth]).iter().for_each(|&change| set(change));
+                } else {
+                    let changed = (0..).zip(&self.target).filter(|&(at, &value)| value != field(&fields, at));
+                    changed.for_each(|(field, &value)| set(Change { field, value }));
+                }
             }
             if (!self.next.failures.is_empty() || !self.next.moves())
                 && !self.judge(state, &fields, &mut harvest)
@@ -80,6 +78,7 @@ impl Expander<'_> {
                 break;
             }
         }
+        harvest.successors.seal();
         tables.bytes.fetch_add(self.space.runner.meter.take(), Relaxed);
         Harvest { seen: self.space.seen, notes: std::mem::take(&mut self.notes), ..harvest }
     }

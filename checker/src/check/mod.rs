@@ -130,7 +130,7 @@ fn report(search: Search<'_>, verdict: Verdict) -> Report {
     ];
     let vacuous = untested.into_iter().filter(|&(_, untested)| untested && verdict.property().is_none());
     let reductions = [
-        (Reduction::PartialOrder, pass.left_out && !pass.plan.trusts()),
+        (Reduction::PartialOrder, pass.left_out && !pass.plan.is_quiet()),
         (Reduction::MpiRules, pass.plan.trusts()),
         (Reduction::Symmetry, pass.plan.symmetric),
     ];

@@ -11,7 +11,9 @@ use super::stubborn::Beliefs;
 use super::subject::Subject;
 use super::symmetry::Alike;
 use rendez_model::{Comm, Rank, Tag};
-use rendez_protocols::profile::{Completion, Distance, LinkProfile, Matching, ProgressMode};
+use rendez_protocols::profile::{
+    Buffering, Collectives, Completion, Distance, LinkProfile, Matching, ProgressMode,
+};
 use serde::Serialize;
 use std::collections::BTreeSet;
 
@@ -24,6 +26,8 @@ pub(super) enum Order {
     Reliable,
     /// Those of some ranks that no other can disturb: see `ample`.
     Independent,
+    /// The same, but of a blocked rank only those that it needs: see `ample`.
+    Focused,
     /// One, since no program can tell the orders apart: see `quiet`.
     Determinate,
     /// Enough for every result that MPI allows: see `quiet`.
@@ -56,7 +60,7 @@ pub(super) enum Fact {
 pub(super) struct Plan {
     pub order: Order,
     pub symmetric: bool,
-    /// By channel and end, under [`Order::Independent`].
+    /// By channel and end, if it [knows them](Plan::knows_inlets).
     pub inlets: Vec<[Inlets; 2]>,
     /// Under [`Order::Portable`].
     pub beliefs: Beliefs,
@@ -74,14 +78,25 @@ impl Plan {
         matches!(self.order, Order::Every | Order::Reliable) && !self.symmetric
     }
 
+    #[inline]
+    pub fn knows_inlets(&self) -> bool {
+        matches!(self.order, Order::Independent | Order::Focused)
+    }
+
+    /// Whether it assumes anything of the engine.
     pub fn trusts(&self) -> bool {
+        self.is_quiet() || self.order == Order::Focused
+    }
+
+    /// Whether it handles every packet at once.
+    pub fn is_quiet(&self) -> bool {
         matches!(self.order, Order::Determinate | Order::Portable)
     }
 }
 
 /// Decides each pass from how the last one ended.
 pub(super) struct Planner {
-    pub independent: bool,
+    independent: bool,
     pub symmetric: bool,
     /// The orders that trust the engine and have not been ruled out, the next last.
     trusts: Vec<Order>,
@@ -112,11 +127,17 @@ impl Planner {
             && profile.progress != ProgressMode::Calls
             && properties.max_bypass.is_none()
             && !properties.starvation_free;
-        let trusts = [(Order::Portable, portable), (Order::Determinate, determinate)];
+        let independent =
+            reduces && setup.ranks() <= Set::BITS && links().all(|link| link.rails <= Inlets::LANES);
+        // These make steps of their own while a call is blocked, or remember the order of completions.
+        let defers = profile.matching == Matching::Any
+            || profile.buffering == Buffering::Any
+            || profile.collectives == Collectives::Any;
+        let focused = determinate && independent && !defers && profile.completion != Completion::Oldest;
+        let trusts =
+            [(Order::Focused, focused), (Order::Portable, portable), (Order::Determinate, determinate)];
         Planner {
-            independent: reduces
-                && setup.ranks() <= Set::BITS
-                && links().all(|link| link.rails <= Inlets::LANES),
+            independent,
             symmetric: alike.any(),
             trusts: trusts.into_iter().filter_map(|(order, fits)| fits.then_some(order)).collect(),
             trusting: determinate && options.trust_after == Some(0),
@@ -130,7 +151,7 @@ impl Planner {
         let mut plan = Plan { symmetric: self.symmetric, ..Plan::plain(order) };
         for lesson in &self.lessons {
             match order {
-                Order::Independent => Inlets::learn(&mut plan.inlets, lesson, space),
+                Order::Independent | Order::Focused => Inlets::learn(&mut plan.inlets, lesson, space),
                 Order::Portable => plan.beliefs.learn(lesson),
                 _ => {}
             }
@@ -160,9 +181,15 @@ impl Planner {
         self.trusts.pop();
     }
 
+    /// Rules out the reductions that could put a step off for ever, or hide who takes it.
+    pub fn keep_cycles(&mut self) {
+        (self.independent, self.symmetric) = (false, false);
+        self.trusts.retain(|&order| order != Order::Focused);
+    }
+
     /// Rules out every reduction.
     pub fn give_up(&mut self) {
-        (self.independent, self.symmetric) = (false, false);
+        self.keep_cycles();
         self.trusts.clear();
     }
 
@@ -178,7 +205,7 @@ impl Planner {
             // A ready send is judged by the state of another rank.
             Order::Independent if seen.has(Marks::READY_SEND) => self.independent = false,
             Order::Determinate if seen.has(Marks::STRANGE) || seen.has(Marks::OBSERVES) => self.distrust(),
-            Order::Portable if seen.has(Marks::STRANGE) => self.distrust(),
+            Order::Portable | Order::Focused if seen.has(Marks::STRANGE) => self.distrust(),
             _ => return false,
         }
         true

@@ -5,6 +5,7 @@
 //! `docs/checking.md` has the argument.
 
 use super::effect::Marks;
+use super::locals::Part;
 use super::plan::{Order, Plan};
 use super::ranks::{Set, only};
 use super::space::{Offer, Space, Successors, Transition};
@@ -17,7 +18,7 @@ use rendez_protocols::{Input, Polls};
 #[inline]
 fn urgent(space: &Space<'_>, plan: &Plan, fields: &[u32], rank: Rank) -> Option<Offer> {
     let stance = space.stance(fields, rank);
-    space.arrival(fields, rank, &stance).or_else(|| {
+    space.arrival(fields, rank, stance).or_else(|| {
         // A cancel races with a match, and a match frees attached space.
         let calm = plan.beliefs.cancel & only(rank) == 0;
         let forced = stance.forced && stance.polls != Polls::No && plan.beliefs.attach == 0;
@@ -101,8 +102,8 @@ fn least_stubborn(space: &Space<'_>, plan: &Plan, fields: &[u32], all: &Successo
 
 fn outlook<'a>(space: &Space<'a>, fields: &[u32], rank: Rank) -> &'a Outlook {
     let facts = space.tables.facts(fields, rank);
-    space.tables.local(rank).monitors.get(facts.parts.monitor).outlook.get_or_init(|| {
+    space.tables.local(rank).monitors.get(Part::Monitor.of(fields, rank)).outlook.get_or_init(|| {
         space.runner.meter.add(size_of::<Outlook>() + 128 * (1 + facts.queued as usize));
-        Box::new(space.monitor(rank, fields[1 + rank.index()]).outlook())
+        Box::new(space.monitor(fields, rank).outlook())
     })
 }

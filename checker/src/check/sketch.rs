@@ -40,8 +40,6 @@ pub(super) struct Sketch(Option<Box<Drawn>>);
 
 #[derive(Clone, Debug, Default)]
 struct Drawn {
-    /// How many bytes it describes.
-    len: u32,
     /// The ranks, alike or not, that it may have written in the order of their names.
     sorted: Set,
     /// A hash of the part with the names left out.
@@ -65,54 +63,33 @@ impl Drawn {
 impl Sketch {
     /// Of a part in which the order of records means nothing.
     pub fn of_records(out: &Writer, alike: &Alike, meter: &Meter) -> Sketch {
-        Sketch::draw(out, out.bytes().len(), alike, meter, |_| (0, false))
+        Sketch::draw(out, alike, meter, |_| (0, false))
     }
 
     /// Of a program, whose variables are known by their places.
     pub fn of_program(out: &Writer, alike: &Alike, meter: &Meter) -> Sketch {
-        Sketch::draw(out, out.bytes().len(), alike, meter, |mention| (mention.at, false))
+        Sketch::draw(out, alike, meter, |mention| (mention.at, false))
     }
 
-    /// Of a rank's whole state: `out`, which ends with its engine and the numbers of these other parts.
-    pub fn of_rank(
-        out: &Writer,
-        engine: Range<usize>,
-        parts: [&Sketch; 2],
-        alike: &Alike,
-        meter: &Meter,
-    ) -> Sketch {
+    /// Of a rank's core, which has its engine at this place.
+    pub fn of_core(out: &Writer, engine: Range<usize>, alike: &Alike, meter: &Meter) -> Sketch {
         let ordered = |it: &Mention| alike.by_arrival && !it.grouped && engine.contains(&(it.at as usize));
-        let mut sketch = Sketch::draw(out, engine.end, alike, meter, |mention| (0, ordered(mention)));
-        let Some(whole) = &mut sketch.0 else { return sketch };
-        for (salt, part) in (1..).zip(parts) {
-            whole.shape = mix(whole.shape ^ part.shape());
-            for (rank, feature) in part.features() {
-                whole.named |= only(rank);
-                whole.features[rank.index()].absorb(feature, salt);
-            }
-        }
-        sketch
+        Sketch::draw(out, alike, meter, |mention| (0, ordered(mention)))
     }
 
     /// `weigh` gives a salt for a mention's record, and says whether its order among others matters.
     #[inline]
-    fn draw(
-        out: &Writer,
-        len: usize,
-        alike: &Alike,
-        meter: &Meter,
-        weigh: impl Fn(&Mention) -> (u32, bool),
-    ) -> Sketch {
+    fn draw(out: &Writer, alike: &Alike, meter: &Meter, weigh: impl Fn(&Mention) -> (u32, bool)) -> Sketch {
         if !alike.any() {
             return Sketch(None);
         }
         let name = |mention: &Mention| Rank(out.bytes()[mention.at as usize].into());
         let mentions = || out.mentions().iter().filter(|mention| only(name(mention)) & alike.members != 0);
         let sorted = set_of(out.mentions().iter().filter(|mention| !weigh(mention).1).map(name));
-        let mut drawn = Box::new(Drawn { len: len as u32, sorted, ..Drawn::default() });
+        let mut drawn = Box::new(Drawn { sorted, ..Drawn::default() });
         drawn.features.resize(alike.end(), Feature::NONE);
         drawn.spots.extend(mentions().map(|mention| mention.at));
-        let mut blank = SmallVec::<[u8; 512]>::from_slice(&out.bytes()[..len]);
+        let mut blank = SmallVec::<[u8; 512]>::from_slice(out.bytes());
         drawn.spots.iter().for_each(|&spot| blank[spot as usize] = u8::MAX);
         drawn.shape = hash(&blank) as u32;
         let mut placed = 0;
@@ -129,11 +106,9 @@ impl Sketch {
         Sketch(Some(drawn))
     }
 
-    /// If [`renamed`] leaves everything in the order in which it would be written: how many of its bytes are
-    /// described here.
-    pub fn stays_sorted(&self, names: &[Rank]) -> Option<usize> {
-        let drawn = self.0.as_ref()?;
-        members(drawn.sorted).map(|rank| names[rank.index()]).is_sorted().then_some(drawn.len as usize)
+    /// Whether [`renamed`] leaves everything in the order in which it would be written.
+    pub fn stays_sorted(&self, names: &[Rank]) -> bool {
+        self.0.as_ref().is_some_and(|drawn| members(drawn.sorted).map(|rank| names[rank.index()]).is_sorted())
     }
 
     /// The sketch of the renamed part, if that [stays sorted](Sketch::stays_sorted).

@@ -2,13 +2,13 @@
 
 use super::commons::Next;
 use super::effect::{Effect, Failure, Marks};
-use super::locals::Edge;
+use super::locals::{Cause, Edge, Facts, Part};
 use super::pair::Pair;
 use super::stepper::Stance;
 use super::subject::Subject;
 use super::tables::{Tables, field, set_field};
-use super::traffic::{Channel, Exit, Exits, OWN, Posting};
-use super::trial::{BRANCHES_MAX, Runner};
+use super::traffic::{ADVANCE, Channel, Exit, Exits, OWN, Posting};
+use super::trial::{BRANCHES_MAX, Judged, Runner};
 use super::{Action, Move};
 use rendez_model::monitor::{Monitor, conclude};
 use rendez_model::{FastMap, Outcome, Rank, State, Violation};
@@ -162,8 +162,8 @@ impl<'a> Space<'a> {
     }
 
     #[inline]
-    pub fn stance(&self, fields: &[u32], rank: Rank) -> Stance {
-        self.tables.facts(fields, rank).stance
+    pub fn stance(&self, fields: &[u32], rank: Rank) -> &'a Stance {
+        &self.tables.facts(fields, rank).stance
     }
 
     /// What waits at a port; `None` if its channel is empty.
@@ -203,17 +203,25 @@ impl<'a> Space<'a> {
 
     /// The branches of a rank's step, whether or not the traffic allows them.
     #[inline(always)]
-    pub fn edges(&mut self, fields: &[u32], rank: Rank, stimulus: u32) -> &'a [Edge] {
-        let known = self.tables.facts(fields, rank).steps.get(stimulus);
-        known.unwrap_or_else(|| self.runner.learn(rank, fields[1 + rank.index()], stimulus))
+    pub fn edges(&mut self, fields: &[u32], rank: Rank, facts: &'a Facts, stimulus: u32) -> &'a [Edge] {
+        let cause = Cause::new(stimulus, Part::Program.of(fields, rank));
+        let known = facts.steps.get(cause.0);
+        known.unwrap_or_else(|| self.runner.learn(rank, Part::Core.of(fields, rank), cause))
+    }
+
+    /// What a rank's monitor makes of one of those branches.
+    #[inline(always)]
+    pub fn judge(&mut self, fields: &[u32], rank: Rank, edge: &Edge) -> Judged<'a> {
+        self.runner.judge(edge.log, Part::Monitor.of(fields, rank))
     }
 
     /// Appends the branches of a step that are possible in this state.
     #[inline]
     pub fn take(&mut self, fields: &[u32], offer: &Offer, out: &mut Successors<'a>) {
-        for (branch, edge) in (0..).zip(self.edges(fields, offer.rank, offer.stimulus)) {
+        let facts = self.tables.facts(fields, offer.rank);
+        for (branch, edge) in (0..).zip(self.edges(fields, offer.rank, facts, offer.stimulus)) {
             let start = out.changes.len();
-            if self.follow(fields, offer, branch, edge, out).is_none() {
+            if self.follow(fields, offer, facts.stance.polls, (branch, edge), out).is_none() {
                 out.changes.truncate(start);
             }
             if branch == BRANCHES_MAX {
@@ -237,19 +245,26 @@ impl<'a> Space<'a> {
         &mut self,
         fields: &[u32],
         offer: &Offer,
-        branch: u32,
-        edge: &Edge,
+        polls: Polls,
+        (branch, edge): (u32, &Edge),
         out: &mut Successors<'a>,
     ) -> Option<()> {
         let &Offer { rank, action, stimulus, mut pop } = offer;
-        let (effect, polls) = (self.tables.effects.get(edge.effect), self.stance(fields, rank).polls);
+        let Judged { monitor, number, effect } = self.judge(fields, rank, edge);
         let polling = effect.is_match() || action.needs_polling();
-        if polling && polls == Polls::No {
+        let polls = if polling { polls } else { Polls::Must };
+        if polls == Polls::No {
             return None;
         }
         let start = out.changes.len();
         out.global |= !effect.globals.is_empty();
-        out.changes.push(Change { field: 1 + rank.0, value: edge.next });
+        out.changes.push(Change { field: Part::Core.field(rank), value: edge.core });
+        if stimulus == ADVANCE {
+            out.changes.push(Change { field: Part::Program.field(rank), value: edge.program });
+        }
+        if monitor != Part::Monitor.of(fields, rank) {
+            out.changes.push(Change { field: Part::Monitor.field(rank), value: monitor });
+        }
         for &posting in &effect.batches {
             let at = self.tables.channel_field(posting.channel);
             let before = pop.take_if(|pop| pop.field == at).map_or(field(fields, at), |pop| pop.value);
@@ -257,8 +272,8 @@ impl<'a> Space<'a> {
         }
         out.changes.extend(pop);
         let plain = effect.globals.is_empty() && effect.ready_sends.is_empty() && effect.failure.is_none();
-        let failure = if plain { None } else { self.follow_rare(fields, rank, edge.effect, start, out)? };
-        let optional = effect.optional || (polling && polls == Polls::May);
+        let failure = if plain { None } else { self.follow_rare(fields, rank, number, start, out)? };
+        let optional = effect.optional || polls == Polls::May;
         let changes = start as u32..out.changes.len() as u32;
         let transition = Transition { rank, action, stimulus, branch, effect, optional, changes };
         self.seen.steps |= effect.steps;
@@ -317,16 +332,16 @@ impl<'a> Space<'a> {
         Some(admitted.err().map(Failure::Violation).map(Box::new))
     }
 
-    /// A rank's monitor in one of its states.
-    pub fn monitor(&self, rank: Rank, state: u32) -> Monitor {
-        let (local, mut monitor) = (self.tables.local(rank), self.subject.monitor(rank));
-        monitor.decode(&mut local.monitors.read(local.states.get(state).parts.monitor));
+    /// A rank's monitor in a state.
+    pub fn monitor(&self, fields: &[u32], rank: Rank) -> Monitor {
+        let mut monitor = self.subject.monitor(rank);
+        monitor.decode(&mut self.tables.local(rank).monitors.read(Part::Monitor.of(fields, rank)));
         monitor
     }
 
     /// A rank's monitor, having heard the notices that are still on their way to it.
     fn informed_monitor(&self, fields: &[u32], rank: Rank) -> Result<Monitor, Violation> {
-        let mut monitor = self.monitor(rank, fields[1 + rank.index()]);
+        let mut monitor = self.monitor(fields, rank);
         for port in self.ports[rank.index()].iter().filter(|port| field(fields, port.field) != 0) {
             let pair: Pair = port.channel.states.value(field(fields, port.field));
             let notices = pair.notices(port.channel.wire.end(port.peer));
@@ -346,6 +361,7 @@ impl<'a> Space<'a> {
     /// Names a transition in a way that a live rank can follow.
     pub fn name(&mut self, fields: &[u32], transition: &Transition<'_>) -> Move {
         let &Transition { rank, action, stimulus, branch, .. } = transition;
-        Move { rank, action, choices: self.runner.answers(rank, fields[1 + rank.index()], stimulus, branch) }
+        let cause = Cause::new(stimulus, Part::Program.of(fields, rank));
+        Move { rank, action, choices: self.runner.answers(rank, Part::Core.of(fields, rank), cause, branch) }
     }
 }

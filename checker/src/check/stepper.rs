@@ -2,12 +2,13 @@
 
 use super::outbox::Outbox;
 use super::pair::{Finished, Order, Rdma, Stimulus};
+use super::ranks::{Set, members, set_of};
 use super::subject::Erased;
 use crate::node::{Extent, Judge, Node};
 use rendez_model::{Call, Event, Operation, Rank, Reader, State, Stop, Writer};
 use rendez_protocols::link::{Arrival, Route};
 use rendez_protocols::profile::Distance;
-use rendez_protocols::{Input, Outside, Polls, Setup};
+use rendez_protocols::{Contest, Input, Outside, Polls, Setup};
 use smallvec::SmallVec;
 use std::{ops::Range, sync::Arc};
 
@@ -75,6 +76,16 @@ pub(super) struct Stance {
     pub finished: bool,
     /// As [`Matcher::next_taken`](crate::node::Matcher::next_taken).
     pub next_taken: Option<u32>,
+    /// The peers without a packet from each of which its call cannot return.
+    pub needs: Set,
+    pub contest: Contest,
+}
+
+impl Stance {
+    /// As it is when every rank has its new name.
+    pub fn renamed(self, names: &[Rank]) -> Stance {
+        Stance { needs: set_of(members(self.needs).map(|peer| names[peer.index()])), ..self }
+    }
 }
 
 /// The names of [`Stepper::queues`].
@@ -91,6 +102,8 @@ pub(super) struct Stepper<'a> {
     pub rank: Rank,
     pub node: Node<Erased<'a>, Recorder>,
     pub outbox: Outbox,
+    /// The stored core that it is known to be equal to, if any.
+    pub core: Option<u32>,
     inputs: Vec<Input>,
 }
 
@@ -99,7 +112,13 @@ impl<'a> Stepper<'a> {
     pub fn new(rank: Rank, program: Erased<'a>, setup: &Arc<Setup>, modelled: bool) -> Self {
         let bounded = Distance::ALL.map(|via| modelled || setup.profile().link(via).descriptors > 0);
         let node = Node::new(rank, program, Recorder::default(), setup);
-        Stepper { rank, node, outbox: Outbox { bounded, ..Outbox::default() }, inputs: Vec::new() }
+        Stepper {
+            rank,
+            node,
+            outbox: Outbox { bounded, ..Outbox::default() },
+            core: None,
+            inputs: Vec::new(),
+        }
     }
 
     pub fn stance(&mut self) -> Stance {
@@ -107,6 +126,8 @@ impl<'a> Stepper<'a> {
         self.inputs.clear();
         engine.inputs(&mut self.inputs, usize::MAX, Rank(0));
         Stance {
+            needs: set_of(engine.needed_peers()),
+            contest: engine.contest(),
             ready: engine.ready(),
             open: engine.reply_is_open(),
             polls: engine.polls(),
@@ -132,18 +153,18 @@ impl<'a> Stepper<'a> {
         start..out.bytes().len()
     }
 
-    /// Reads what [`Stepper::encode`] wrote, and forgets the last step.
+    /// Reads what [`Stepper::encode`] wrote.
     pub fn decode(&mut self, from: &mut Reader<'_>) {
         self.node.machine.decode(from);
         self.outbox.matcher.decode(from);
         self.node.process.engine.decode(from);
-        self.node.monitor.events.clear();
-        self.node.monitor.sent.clear();
+        self.core = None;
     }
 
     /// Takes one step, on the branch that the outbox's script names.
     pub fn take(&mut self, stimulus: &Stimulus) -> Deed {
-        let Stepper { rank, node, outbox, inputs } = self;
+        let Stepper { rank, node, outbox, core, inputs } = self;
+        *core = None;
         outbox.begin();
         let mut deed = Deed::default();
         match *stimulus {

@@ -1,24 +1,27 @@
 //! The set of global states, exactly, in the order in which they were found.
 //!
-//! A state's fields are packed into a record. A field is given four more bits, at the end of the record, whenever
+//! A state's fields are packed into a record. A field is given one more byte, at the end of the record, whenever
 //! its value outgrows those that it has. Older records have zeros there, so they keep their meaning and their hash.
 
 use super::index::Index;
 use super::space::Change;
-use smallvec::SmallVec;
 use std::{hint::black_box, ops::Range, sync::Arc};
 
-const NIBBLES_PER_WORD: usize = 8;
+/// Records are compared and hashed in these.
+pub(super) type Word = [u8; 8];
 
 /// How many look-ups are started together, so that their cache misses overlap.
 const LOOK_AHEAD: usize = 64;
 
+/// A place that is past the end of any record.
+const NOWHERE: u32 = u32::MAX;
+
 /// Where each field lies in a record.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Layout {
-    /// For each field, the places of its nibbles, least significant first.
-    places: Vec<SmallVec<[u32; 8]>>,
-    /// For each place, the field that owns it and the nibble's shift there.
+    /// For each field, the places of its bytes, least significant first.
+    places: Vec<[u32; 4]>,
+    /// For each place, the field that owns it and the byte's shift there.
     owners: Vec<(u32, u32)>,
 }
 
@@ -26,80 +29,83 @@ impl Layout {
     /// Words in a record.
     #[inline]
     pub fn stride(&self) -> usize {
-        self.owners.len().div_ceil(NIBBLES_PER_WORD).max(1)
+        self.owners.len().div_ceil(size_of::<Word>()).max(1)
     }
 
     /// Replaces `fields` by those of a record: `count` of them, which covers every field that has a place.
     #[inline]
-    pub fn unpack(&self, record: &[u32], count: usize, fields: &mut Vec<u32>) {
+    pub fn unpack(&self, record: &[Word], count: usize, fields: &mut Vec<u32>) {
         fields.clear();
         fields.resize(count, 0);
-        for (&word, owners) in record.iter().zip(self.owners.chunks(NIBBLES_PER_WORD)) {
-            for (nibble, &(field, shift)) in owners.iter().enumerate() {
-                fields[field as usize] |= (word >> (4 * nibble) & 15) << shift;
-            }
+        let fields = &mut fields[..];
+        for (&byte, &(field, shift)) in record.as_flattened().iter().zip(&self.owners) {
+            fields[field as usize] |= u32::from(byte) << shift;
         }
     }
 
-    /// Changes a field whose value was `old`. False if the new one does not fit.
-    #[inline]
-    pub fn change(&self, record: &mut [u32], old: u32, Change { field, value }: Change) -> bool {
-        let mut flips = u64::from(old ^ value);
-        for &place in self.places.get(field as usize).map_or(&[][..], |places| places) {
-            record[place as usize / NIBBLES_PER_WORD] ^=
-                (flips as u32 & 15) << (4 * (place as usize % NIBBLES_PER_WORD));
-            flips >>= 4;
+    /// Changes a field. False if the value does not fit.
+    #[inline(always)]
+    pub fn change(&self, record: &mut [Word], Change { field, mut value }: Change) -> bool {
+        for &place in self.places.get(field as usize).unwrap_or(&[NOWHERE; 4]) {
+            let Some(byte) = record.as_flattened_mut().get_mut(place as usize) else { break };
+            (*byte, value) = (value as u8, value >> 8);
         }
-        flips == 0
+        value == 0
     }
 
     fn widen(&mut self, Change { field, value }: Change) {
-        self.places.resize(self.places.len().max(field as usize + 1), SmallVec::new());
-        let places = &mut self.places[field as usize];
-        while u64::from(value) >> (4 * places.len()) != 0 {
-            self.owners.push((field, 4 * places.len() as u32));
-            places.push(self.owners.len() as u32 - 1);
+        self.places.resize(self.places.len().max(field as usize + 1), [NOWHERE; 4]);
+        for (shift, place) in (0..).step_by(8).zip(&mut self.places[field as usize]) {
+            if value >> shift != 0 && *place == NOWHERE {
+                *place = self.owners.len() as u32;
+                self.owners.push((field, shift));
+            }
         }
     }
 }
 
 /// Folds from the last word, so that zeros at the end change nothing.
 #[inline]
-fn hash(record: &[u32]) -> u64 {
+fn hash(record: &[Word]) -> u64 {
     let mix = |value: u64| {
         let wide = u128::from(value) * 0x9e37_79b9_7f4a_7c15;
         wide as u64 ^ (wide >> 64) as u64
     };
-    mix(record.iter().rfold(0, |sum, &word| mix(sum ^ u64::from(word))))
+    mix(record.iter().rfold(0, |sum, &word| mix(sum ^ u64::from_le_bytes(word))))
 }
 
 /// Records on their way to the store, with their hashes.
 #[derive(Debug, Default)]
 pub(super) struct Records {
     pub stride: usize,
-    words: Vec<u32>,
+    words: Vec<Word>,
     hashes: Vec<u64>,
 }
 
 impl Records {
     pub fn with_capacity(stride: usize, count: usize) -> Records {
-        Records { stride, words: Vec::with_capacity(stride * count), hashes: Vec::with_capacity(count) }
+        Records { stride, words: Vec::with_capacity(stride * count), hashes: Vec::new() }
     }
 
-    /// Adds a copy of a record, as `change` leaves it.
+    /// Adds a copy of a record, to be changed.
     #[inline]
-    pub fn push(&mut self, record: &[u32], change: impl FnOnce(&mut [u32])) {
+    pub fn push(&mut self, record: &[Word]) -> &mut [Word] {
         let start = self.words.len();
-        self.words.extend(record.iter().copied());
-        change(&mut self.words[start..]);
-        self.hashes.push(hash(&self.words[start..]));
+        self.words.extend_from_slice(record);
+        &mut self.words[start..]
+    }
+
+    /// Hashes the records. Doing that as each is made would read whole words just after writing their bytes, which
+    /// stalls the processor.
+    pub fn seal(&mut self) {
+        self.hashes = self.words.chunks_exact(self.stride).map(hash).collect();
     }
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Store {
     pub layout: Arc<Layout>,
-    records: Vec<u32>,
+    records: Vec<Word>,
     parents: Vec<u32>,
     index: Index,
 }
@@ -123,17 +129,16 @@ impl Store {
         self.parents[state as usize]
     }
 
-    pub fn records(&self, states: Range<u32>) -> &[u32] {
+    pub fn records(&self, states: Range<u32>) -> &[Word] {
         let stride = self.layout.stride();
         &self.records[states.start as usize * stride..states.end as usize * stride]
     }
 
     fn pack(&self, fields: &[u32]) -> Option<Records> {
-        let (stride, mut fits) = (self.layout.stride(), true);
-        let mut packed = Records::with_capacity(stride, 1);
-        packed.push(&vec![0; stride], |record| {
-            fits = changes(fields).all(|it| self.layout.change(record, 0, it))
-        });
+        let stride = self.layout.stride();
+        let mut packed = Records { stride, words: vec![Word::default(); stride], hashes: Vec::new() };
+        let fits = changes(fields).all(|it| self.layout.change(&mut packed.words, it));
+        packed.seal();
         fits.then_some(packed)
     }
 
@@ -150,10 +155,10 @@ impl Store {
         misfits.iter().for_each(|&change| layout.widen(change));
         let (new, count, records) = (layout.stride(), self.parents.len(), &mut self.records);
         if new > old {
-            records.resize(count * new, 0);
+            records.resize(count * new, Word::default());
             for record in (0..count).rev() {
                 records.copy_within(record * old..(record + 1) * old, record * new);
-                records[record * new + old..(record + 1) * new].fill(0);
+                records[record * new + old..(record + 1) * new].fill(Word::default());
             }
         }
     }

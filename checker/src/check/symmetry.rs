@@ -3,6 +3,7 @@
 //! Each state is renamed so that those ranks are sorted by what the state says about them. Whatever order
 //! that gives, the result is a real exchange of the state, so nothing is lost (Ip and Dill, 1996).
 
+use super::locals::Part;
 use super::ranks::{Set, only, set_of};
 use super::sketch::Feature;
 use super::space::Space;
@@ -125,14 +126,13 @@ impl Renamer {
         let unplaced = |hash| Feature { hash, ..Feature::NONE };
         features.clear();
         features.resize(tables.alike.end(), Feature::NONE);
-        for rank in space.subject.ranks() {
-            let sketch = &tables.facts(fields, rank).sketch;
+        for (field, &value) in (0..tables.channel_field(0)).zip(fields).skip(1) {
+            let (rank, part) = Part::at(field);
+            let sketch = tables.local(rank).sketch(part, value);
             if is_member(rank) {
-                features[rank.index()].absorb(unplaced(sketch.shape()), u32::MAX);
+                features[rank.index()].absorb(unplaced(sketch.shape()), !(part as u32));
             } else {
-                sketch
-                    .features()
-                    .for_each(|(named, feature)| features[named.index()].absorb(feature, rank.0));
+                sketch.features().for_each(|(named, feature)| features[named.index()].absorb(feature, field));
             }
         }
         let channels = (0..).zip(&fields[tables.channel_field(0) as usize..]);
@@ -153,10 +153,11 @@ impl Renamer {
         fields[first_channel as usize..].fill(0);
         for (field, &value) in (0u32..).zip(&*copy).skip(1) {
             let channel = field.checked_sub(first_channel).map(|number| tables.traffic.channels.get(number));
+            let (rank, part) = Part::at(field);
             let (sketch, owners) = match channel {
                 Some(_) if value == 0 => continue,
                 Some(channel) => (&channel.states.get(value).sketch, channel.wire.ends),
-                None => (&tables.facts(copy, Rank(field - 1)).sketch, [Rank(field - 1); 2]),
+                None => (tables.local(rank).sketch(part, value), [rank; 2]),
             };
             let images = owners.map(|owner| names[owner.index()]);
             if images == owners && !sketch.is_moved_by(names) {
@@ -166,7 +167,7 @@ impl Renamer {
             let key = sketch.images(&images, names).map(|images| (field, value, images));
             let (field, value) = key.and_then(|key| memo.get(&key).copied()).unwrap_or_else(|| {
                 let renamed = match channel {
-                    None => (1 + images[0].0, space.runner.rename(owners[0], value, names)),
+                    None => (part.field(images[0]), space.runner.rename(rank, part, value, names)),
                     Some(channel) => {
                         let (number, value) =
                             tables.traffic.rename(channel, value, names, &space.runner.meter);

@@ -113,52 +113,55 @@ impl<T> Table<T> {
     }
 }
 
-/// A small map from numbers, whose entries are set once: a tree that branches on one bit of the key a level.
-pub(super) struct Memo<V>([OnceLock<Box<Node<V>>>; 2]);
-
-/// A key, its value, and the keys below it.
-type Node<V> = (u32, V, Memo<V>);
+/// A small map from numbers, whose entries are set once. The first few lie in the map itself, where they cost no
+/// further cache miss, and the rest in a tree that branches on one bit of the key a level.
+pub(super) struct Memo<V> {
+    own: [OnceLock<(u32, V)>; 3],
+    below: OnceLock<Box<[Memo<V>; 2]>>,
+}
 
 impl<V> Default for Memo<V> {
     fn default() -> Self {
-        Memo([OnceLock::new(), OnceLock::new()])
+        Memo { own: Default::default(), below: OnceLock::new() }
     }
 }
 
 impl<V> Memo<V> {
-    /// What an entry takes.
-    pub const ENTRY_BYTES: usize = size_of::<Node<V>>();
-
     #[inline]
     pub fn get(&self, key: u32) -> Option<&V> {
         let (mut memo, mut path) = (self, key);
         loop {
-            let (found, value, below) = &**memo.0[path as usize & 1].get()?;
-            if *found == key {
-                return Some(value);
+            for place in &memo.own {
+                let (found, value) = place.get()?;
+                if *found == key {
+                    return Some(value);
+                }
             }
-            (memo, path) = (below, path >> 1);
+            (memo, path) = (&memo.below.get()?[path as usize & 1], path >> 1);
         }
     }
 
     /// Returns the key's value, which is this one unless another thread came first.
-    pub fn set(&self, key: u32, value: V) -> &V {
-        let (mut memo, mut path, mut entry) = (self, key, Some(Box::new((key, value, Memo::default()))));
+    pub fn set(&self, key: u32, value: V, meter: &Meter) -> &V {
+        let (mut memo, mut path, mut entry) = (self, key, Some((key, value)));
         loop {
-            let place = &memo.0[path as usize & 1];
-            let (found, value, below) = &**place.get_or_init(|| entry.take().expect("it is placed once"));
-            if *found == key {
-                return value;
+            for place in &memo.own {
+                let (found, value) = place.get_or_init(|| entry.take().expect("it is placed once"));
+                if *found == key {
+                    return value;
+                }
             }
-            (memo, path) = (below, path >> 1);
+            let below = memo.below.get_or_init(|| {
+                meter.add(size_of::<[Memo<V>; 2]>());
+                Box::default()
+            });
+            (memo, path) = (&below[path as usize & 1], path >> 1);
         }
     }
 
     pub fn visit(&self, each: &mut impl FnMut(u32, &V)) {
-        for (key, value, below) in self.0.iter().filter_map(|place| place.get().map(Box::as_ref)) {
-            each(*key, value);
-            below.visit(each);
-        }
+        self.own.iter().filter_map(OnceLock::get).for_each(|(key, value)| each(*key, value));
+        self.below.get().into_iter().flat_map(|below| below.iter()).for_each(|below| below.visit(each));
     }
 }
 
@@ -171,7 +174,7 @@ mod tests {
         let (table, memo) = (Table::sharded(4), Memo::default());
         let fill = |thread: u32| -> Vec<(u32, u32)> {
             let intern = |key: u32| table.intern(encoded(&key).bytes(), &Meter::default(), || key);
-            (0..5_000).map(|key| (intern(key), *memo.set(key, thread))).collect()
+            (0..5_000).map(|key| (intern(key), *memo.set(key, thread, &Meter::default()))).collect()
         };
         let [one, other] = std::thread::scope(|scope| {
             [0, 1].map(|thread| scope.spawn(move || fill(thread))).map(|thread| thread.join().unwrap())

@@ -1,12 +1,11 @@
 //! All that the threads of a search share: the interned parts of states, and the steps between them.
 //!
-//! A global state is a list of numbers, its *fields*: the job-wide part, each rank's state, and each channel's.
+//! A global state is a list of numbers, its *fields*: the job-wide part, each rank's parts, and each channel.
 
 use super::Queue;
 use super::commons::Commons;
 use super::effect::Effect;
-use super::locals::{Edge, Facts, Local};
-use super::pair::Stimulus;
+use super::locals::{Facts, Local, Part};
 use super::subject::Subject;
 use super::symmetry::Alike;
 use super::table::Table;
@@ -35,6 +34,8 @@ pub(super) fn same_state(a: &[u32], b: &[u32]) -> bool {
 
 pub(super) struct Tables {
     locals: Vec<Local>,
+    /// Each is a rank, a stimulus, and what the step showed its monitor.
+    pub logs: Table,
     pub effects: Table<Effect>,
     pub traffic: Traffic,
     pub commons: Commons,
@@ -50,6 +51,7 @@ impl Tables {
         let alike = Alike::new(subject);
         Tables {
             locals: subject.ranks().map(|_| Local::new(shards)).collect(),
+            logs: Table::sharded(shards),
             effects: Table::default(),
             traffic: Traffic::new(subject, alike.clone()),
             commons: Commons::new(subject.setup.ranks()),
@@ -66,12 +68,12 @@ impl Tables {
     /// What is known of a rank in a global state.
     #[inline]
     pub fn facts(&self, fields: &[u32], rank: Rank) -> &Facts {
-        self.local(rank).states.get(fields[1 + rank.index()])
+        self.local(rank).cores.get(Part::Core.of(fields, rank))
     }
 
     #[inline]
     pub fn channel_field(&self, channel: u32) -> u32 {
-        1 + self.locals.len() as u32 + channel
+        Part::Core.field(Rank(self.locals.len() as u32)) + channel
     }
 
     /// How many fields a state has so far.
@@ -85,25 +87,16 @@ impl Tables {
         match field.checked_sub(self.channel_field(0)) {
             Some(channel) => self.traffic.channels.get(channel).states.get(value).queued,
             None if field == 0 => self.commons.queued(value),
-            None => self.local(Rank(field - 1)).states.get(value).queued,
+            None => match Part::at(field) {
+                (rank, Part::Core) => self.local(rank).cores.get(value).queued,
+                _ => 0,
+            },
         }
     }
 
     /// Whether the job might come back to a state. It can only if some rank can.
     pub fn can_repeat(&self) -> bool {
-        // What a link does by itself uses up traffic, which only a rank's own step can make again.
-        let idle = |stimulus: u32, edge: &Edge| {
-            let effect = self.effects.get(edge.effect);
-            effect.failure.is_some()
-                || match self.traffic.stimuli.value(stimulus) {
-                    Stimulus::Serve { .. } | Stimulus::Offload { .. } => true,
-                    Stimulus::Retry => {
-                        effect.batches.iter().all(|batch| self.traffic.is_refused(batch.number))
-                    }
-                    _ => false,
-                }
-        };
-        self.locals.iter().any(|local| local.can_repeat(idle))
+        self.locals.iter().any(Local::can_repeat)
     }
 
     /// The longest queue in any state so far.

@@ -1,7 +1,7 @@
 //! The interned states of every pair of ranks that has traffic.
 
 use super::locals::raise;
-use super::pair::{Batch, Order, Pair, Stimulus, Wire};
+use super::pair::{Batch, Pair, Stimulus, Wire};
 use super::sketch::{Sketch, renamed};
 use super::stepper::Stance;
 use super::subject::Subject;
@@ -10,7 +10,7 @@ use super::table::{Meter, Table, encoded};
 use super::{Action, Queue};
 use crate::node::LinkModel;
 use rendez_model::{Rank, Reader, Writer};
-use rendez_protocols::{Polls, Setup};
+use rendez_protocols::{Packet, Polls, Setup};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
@@ -33,6 +33,8 @@ pub(super) struct Exit {
     pub rest: u32,
     /// The offer that its packet took.
     taken: Option<u32>,
+    /// Whether it starts a message.
+    opens: bool,
 }
 
 impl Exit {
@@ -50,6 +52,8 @@ pub(super) struct Exits {
     pub all: Box<[Exit]>,
     /// The [`Action::inlet`] of each.
     pub inlets: u32,
+    /// Whether one of them starts a message.
+    pub opens: bool,
 }
 
 /// What is known of a pair's state.
@@ -126,13 +130,6 @@ impl Traffic {
         })
     }
 
-    /// Whether a batch is nothing but refused sends.
-    pub fn is_refused(&self, batch: u32) -> bool {
-        let (_, _, Batch { notices, orders, .. }): (Rank, Rank, _) = self.batches.value(batch);
-        notices.is_empty()
-            && orders.iter().all(|(_, order)| matches!(order, Order::Send { accepted: false, .. }))
-    }
-
     /// The state of the batch's channel after it; `None` if it cannot happen in this state.
     #[cold]
     pub fn push(&self, state: u32, posting: Posting, meter: &Meter) -> Option<u32> {
@@ -156,14 +153,20 @@ impl Traffic {
         let exit = |&(rank, action): &(Rank, Action)| {
             let mut rest = pair.clone();
             let stimulus = rest.pop(wire, rank, action).expect("the pair offered the action");
-            let taken = if let Stimulus::Packet { offer, .. } = stimulus { offer } else { None };
+            let (taken, opens) = match &stimulus {
+                Stimulus::Packet { offer, header, .. } => {
+                    (*offer, matches!(Packet::decode(header), Some(Packet::Head(..))))
+                }
+                _ => (None, false),
+            };
             let stimulus = self.stimuli.intern(encoded(&stimulus).bytes(), meter, || ());
-            Exit { action, stimulus, rest: self.intern(channel, &rest, meter), taken }
+            Exit { action, stimulus, rest: self.intern(channel, &rest, meter), taken, opens }
         };
         [0, 1].map(|end| {
             let all: Box<[Exit]> =
                 actions.iter().filter(|(rank, _)| wire.end(*rank) == end).map(exit).collect();
-            Exits { inlets: all.iter().fold(0, |inlets, exit| inlets | exit.action.inlet()), all }
+            let inlets = all.iter().fold(0, |inlets, exit| inlets | exit.action.inlet());
+            Exits { inlets, opens: all.iter().any(|exit| exit.opens), all }
         })
     }
 

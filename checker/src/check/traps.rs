@@ -51,11 +51,11 @@ impl Search<'_> {
             self.planner.give_up();
             return Err(Ending::Again);
         }
-        // Where the engine is trusted there is no livelock, and starvation is not asked about or cannot happen.
-        if !self.pass.plan.trusts() {
+        // In a quiet pass there is no livelock, and starvation is not asked about or cannot happen.
+        if !self.pass.plan.is_quiet() {
             let components = heads(&graph, &|_| true);
             if graph.edge_references().any(|edge| edge.weight().eventful && stays(&components, &edge)) {
-                (self.planner.independent, self.planner.symmetric) = (false, false);
+                self.planner.keep_cycles();
                 return Err(Ending::Again);
             }
         }

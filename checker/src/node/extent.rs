@@ -14,6 +14,7 @@ pub enum Origin {
     /// A message's.
     Message {
         /// Which message.
+        #[serde(with = "signed")]
         identity: Identity,
         /// Its receiver.
         to: Rank,
@@ -22,6 +23,22 @@ pub enum Origin {
     },
     /// A collective's input or result.
     Value(i64),
+}
+
+/// A stored ordinal is counted back from the next one, and so is short only as a signed number.
+mod signed {
+    use super::{Deserialize, Identity, Serialize};
+
+    #[inline]
+    pub fn serialize<S: serde::Serializer>(identity: &Identity, out: S) -> Result<S::Ok, S::Error> {
+        (identity.source, identity.ordinal.cast_signed()).serialize(out)
+    }
+
+    #[inline]
+    pub fn deserialize<'a, D: serde::Deserializer<'a>>(from: D) -> Result<Identity, D::Error> {
+        <(_, i32)>::deserialize(from)
+            .map(|(source, ordinal)| Identity { source, ordinal: ordinal.cast_unsigned() })
+    }
 }
 
 /// Consecutive bytes of one origin. It is a packet's payload, and the engine's pooled copy of one.

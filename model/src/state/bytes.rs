@@ -31,11 +31,19 @@ impl Bytes<'_> {
 
     #[inline(never)]
     fn long_number(&mut self, mut number: u64) -> Written {
-        while number >= 0x80 {
-            self.0.bytes.push(number as u8 | 0x80);
-            number >>= 7;
+        if number >> 56 != 0 {
+            return self.byte(number as u8 | 0x80).and_then(|()| self.long_number(number >> 7));
         }
-        self.byte(number as u8)
+        // Each seven bits are moved to a byte of their own, and all but the last byte are marked.
+        let (end, len) = (self.0.bytes.len(), (u64::BITS - number.leading_zeros()).div_ceil(7) as usize);
+        for (low, gap) in [(0x0000_0000_0fff_ffff, 4), (0x0000_3fff_0000_3fff, 2), (0x007f_007f_007f_007f, 1)]
+        {
+            number = number & low | (number & !low) << gap;
+        }
+        let marks = 0x8080_8080_8080_8080 >> (64 - 8 * (len - 1));
+        self.0.append(&(number | marks).to_le_bytes());
+        self.0.bytes.truncate(end + len);
+        Ok(())
     }
 
     #[inline(always)]
@@ -176,6 +184,17 @@ mod tests {
         let mut out = Writer::default();
         out.put(&value);
         assert_eq!(out.bytes(), postcard::to_stdvec(&value).unwrap());
+    }
+
+    #[test]
+    fn numbers_of_every_length_are_postcard_s() {
+        for number in
+            (0..64).flat_map(|shift| [1 << shift, u64::MAX >> shift, 0x9e37_79b9_7f4a_7c15 >> shift])
+        {
+            let mut out = Writer::default();
+            out.put::<u64>(&number);
+            assert_eq!(out.bytes(), postcard::to_stdvec(&number).unwrap());
+        }
     }
 
     #[test]

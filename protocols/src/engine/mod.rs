@@ -5,6 +5,7 @@ mod collective;
 mod deferred;
 mod flow;
 mod outbox;
+mod outlook;
 mod peer;
 mod receive;
 mod registration;
@@ -16,6 +17,7 @@ mod transfer;
 
 pub use calls::{Outside, Polls};
 pub use deferred::Input;
+pub use outlook::Contest;
 
 use crate::link::{Arrival, Header, Token};
 use crate::matching::{Matcher, Message, Owner};

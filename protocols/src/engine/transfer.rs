@@ -64,7 +64,7 @@ impl Outgoing {
 /// A matched message whose bytes are not all here.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(super) struct Incoming {
-    owner: Owner,
+    pub owner: Owner,
     envelope: Envelope,
     send: TransferId,
     pub into: Span,

@@ -120,6 +120,12 @@ impl<H> Matcher<H> {
         self.defers && comm <= Comm::MAX
     }
 
+    /// Whether it can matter which of two senders' messages arrives first.
+    pub fn heeds_arrival_order(&self) -> bool {
+        self.policy.as_ref().expect(POLICY_IS_IN).reads_arrival_order()
+            || self.posted.iter().any(|(_, receive)| receive.pattern.from == Source::Any)
+    }
+
     /// The oldest posted receive that accepts a message.
     #[inline(always)]
     pub fn receive_for(&mut self, message: &Envelope) -> Option<Handle> {

@@ -24,7 +24,7 @@ fn state_counts_are_pinned() {
         fanin("2", "2").on("portable"),
         Case::of(&[swap; 2]),
     ];
-    insta::assert_compact_debug_snapshot!(cases.map(counts), @"[[16456, 299, 299], [8468, 588, 588], [9377, 1728, 9], [90, 56, 2]]");
+    insta::assert_compact_debug_snapshot!(cases.map(counts), @"[[16456, 299, 119], [8468, 588, 178], [9377, 1700, 9], [90, 56, 2]]");
 }
 
 #[test]
@@ -130,6 +130,31 @@ fn calls_that_can_tell_when_a_packet_came_are_not_reduced_away() {
             [Some(expected), Some(Deadlock)].contains(&case.trusting().verdict.property()),
             "{programs:?}"
         );
+    }
+}
+
+/// In each, rank 0 is blocked on rank 1 while the order of other packets decides what happens later.
+#[test]
+fn a_blocked_rank_still_takes_rival_packets_in_every_order() {
+    let cases = [
+        ("matching=arrival", "recv(from=1, tag=1); m = recv(from=any); recv(from=any)", ""),
+        ("matching=lowest-rank", "r = irecv(from=any); recv(from=1, tag=1); m = wait(r); recv(from=any)", ""),
+        (
+            "completion=oldest",
+            "r[1] = irecv(from=1); r[2] = irecv(from=2); recv(from=1, tag=1); m = waitany(r)",
+            "; waitall(r)",
+        ),
+    ];
+    for (settings, receiver, end) in cases {
+        for first in [1, 2] {
+            let receiver = format!("{receiver}; assert m.source == {first}{end}");
+            let case = Case::of(&[&receiver, "send(to=0); send(to=0, tag=1)", "send(to=0)"]);
+            assert_eq!(
+                case.on("openmpi-1.3-sm").set(settings).breaks(),
+                Some(Property::Assertion),
+                "{receiver}"
+            );
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! Equal encodings must have equal successors, or the search would merge states that differ.
 
 use super::*;
+use crate::check::locals::Part;
 use crate::check::replay::Replay;
 use crate::check::space::Successors;
 use crate::check::stepper::Stepper;
@@ -46,12 +47,9 @@ fn walk(space: &mut Space<'_>, seed: u64) {
         live.play(&space.name(&fields, transition)).unwrap();
         next.apply(transition, &mut fields);
         let (local, process) = (space.tables.local(rank), &live.ranks[rank.index()].node.process);
-        assert_eq!(
-            local.programs.bytes(space.tables.facts(&fields, rank).parts.program),
-            bytes(&process.program)
-        );
+        assert_eq!(local.programs.bytes(Part::Program.of(&fields, rank)), bytes(&process.program));
         let (mut stored, mut copy) = (space.subject.stepper(rank), space.subject.stepper(rank));
-        stored.decode(&mut local.states.read(fields[1 + rank.index()]));
+        stored.decode(&mut local.cores.read(Part::Core.of(&fields, rank)));
         copy.node.process.engine.decode(&mut Reader::new(&bytes(&process.engine)));
         assert_eq!(without_ordinals(&mut stored), without_ordinals(&mut copy), "seed {seed}");
     }
@@ -74,7 +72,7 @@ fn a_decoded_rank_steps_as_the_live_one_does() {
     for (profile, settings) in variants {
         Case::of(&[server, client, client]).on(profile).set(settings).inside(|mut search| {
             (0..30).for_each(|seed| walk(&mut search.expander.space, seed));
-            assert!(search.expander.space.tables.local(Rank(0)).states.len() > 50, "{profile} {settings}");
+            assert!(search.expander.space.tables.local(Rank(0)).cores.len() > 50, "{profile} {settings}");
         });
     }
 }
