@@ -197,7 +197,7 @@ fn holding_a_blocked_rank_to_what_it_needs_keeps_verdicts_and_outcomes() {
             _ => tally.compare(&as_written(program), POLICIES, false),
         });
     }
-    tally.insist(&["holds", "deadlock", "bypass", "focused"], 30);
+    tally.insist(&["holds", "deadlock", "focused"], 30);
 }
 
 #[test]

@@ -159,6 +159,28 @@ fn a_blocked_rank_still_takes_rival_packets_in_every_order() {
 }
 
 #[test]
+fn reductions_keep_the_worst_bypass() {
+    let servers = [
+        "repeat 4 { recv(from=any) }",
+        "repeat 2 { r = irecv(from=any); recv(from=any); wait(r) }",
+        "repeat 4 { m = probe(from=any); recv(from=m.source) }",
+        "for i in 0..4 { r[i] = irecv(from=1 + i / 2) }; repeat 4 { waitany(r) }",
+    ];
+    let clients = ["repeat 2 { send(to=0) }", "a = issend(to=0); ssend(to=0); wait(a)"];
+    let mut worsts = std::collections::BTreeSet::new();
+    for (server, client) in servers.into_iter().flat_map(|server| clients.map(|client| (server, client))) {
+        for policy in ["lowest-rank", "round-robin", "arrival", "fair"] {
+            let holds = |limit: &u32| {
+                let case = Case::asking(&format!("max_bypass = {limit}"), &[server, client, client]);
+                case.on("openmpi-1.3-sm").set(&format!("matching={policy}")).breaks().is_none()
+            };
+            worsts.insert((0..4).find(holds));
+        }
+    }
+    assert!(worsts.is_superset(&[Some(1), Some(2)].into()), "{worsts:?}");
+}
+
+#[test]
 fn any_number_of_threads_gives_the_same_report() {
     let server = "for i in 0..8 { m = recv(from=any); who[i] = m.source }; \
                   assert who[0] != who[7] || who[1] != who[6] || who[2] != who[4]";
