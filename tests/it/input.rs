@@ -1,6 +1,7 @@
 //! Files as people type them, and files past the stated limits.
 
 use crate::support::{Ran, Scratch};
+use rendez::{Case, Profile, SimOptions};
 use std::process::Command;
 
 const CLEAN: &str = r#"profile = "site.toml"
@@ -157,4 +158,29 @@ fn a_full_disk_hides_no_earlier_trace_and_kills_no_benchmark() {
     for cause in ["cannot make small/t.logs: No space", "cannot write a temporary file: No space"] {
         assert!(ran.stderr.contains(cause), "{ran:?}");
     }
+}
+
+#[test]
+fn an_extreme_value_of_any_profile_key_is_refused_or_breaks_no_correct_program() {
+    let program =
+        "r = irecv(from=any); send(to=1 - rank, size=40KB); wait(r); sendrecv(to=1 - rank, from=any)";
+    let case =
+        Case::from_text("a.toml", &format!("[[process]]\nranks = '0..2'\nprogram = '{program}'")).unwrap();
+    let options = SimOptions { max_events: Some(500), ..SimOptions::default() };
+    let mut accepted = 0;
+    for (profile, key) in ["native", "openmpi-1.3-openib"]
+        .into_iter()
+        .flat_map(|name| Profile::keys().map(move |key| (name, key)))
+    {
+        for value in
+            ["", "-1", "0", "1", "2", "255", "4294967295", "60s", "128GiB", "1MB/s", "9223372036854775807"]
+        {
+            let Ok(report) = case.clone().profile(profile).set(key, value).sim_with(&options) else {
+                continue;
+            };
+            assert_eq!(report.violated(), None, "{report}");
+            accepted += 1;
+        }
+    }
+    assert!(accepted > 300, "{accepted}");
 }
