@@ -1,5 +1,6 @@
 use super::*;
 use rendez_model::source::{InputError, Source};
+use std::collections::BTreeSet;
 
 fn parse(text: &str) -> Result<Profile, InputError> {
     Profile::parse(&Source::new("p.toml", text).unwrap())
@@ -136,4 +137,48 @@ fn the_heap_never_copies_what_other_memory_would_not() {
 fn a_key_lists_the_names_that_it_takes() {
     assert_eq!(Profile::choices("buffering"), ["eager", "any", "none", "all"].map(String::from));
     assert!(Profile::choices("eager_limit").is_empty());
+}
+
+#[test]
+fn numbers_and_flags_are_written_bare_and_the_rest_quoted() {
+    let text = Profile::default().to_toml();
+    for line in ["pipeline = 3", "always_poll = false", "latency = \"1us\"", "[faults]"] {
+        assert!(text.lines().any(|written| written == line), "{line}");
+    }
+}
+
+#[test]
+fn every_key_that_is_listed_can_be_set() {
+    let written = Profile::default().to_toml();
+    let keys = written.lines().skip(1).filter_map(|line| Some(line.split_once(" = ")?.0));
+    assert_eq!(Profile::keys().collect::<BTreeSet<_>>(), keys.collect());
+    assert!(Profile::keys().all(Profile::has_key) && !Profile::has_key("local.matching"));
+}
+
+#[test]
+fn values_that_only_just_go_together_are_accepted() {
+    for text in [
+        "rails = 2\nsequence_bits = 1",
+        "window = 2",
+        "timer_time = '1ms'",
+        "timer_every = '2ns'\ntimer_time = '1ns'",
+        "latency = '60s'",
+        "drain = 1073741824",
+        "matching = 'fair'\nremote.offload = true",
+    ] {
+        assert_eq!(parse(text).err().map(|error| error.to_string()), None, "{text}");
+    }
+    assert!(parse("latency = '61s'").is_err() && parse("drain = 1073741825").is_err());
+}
+
+#[test]
+fn the_link_to_oneself_follows_the_local_one_until_they_differ() {
+    let mut profile = Profile::default();
+    let mut set = |key, value| {
+        profile.set(key, value).unwrap();
+        Distance::ALL.map(|distance| profile.link(distance).drain)
+    };
+    assert_eq!(set("local.drain", "1"), [1, 1, 0]);
+    assert_eq!(set("own.drain", "2"), [2, 1, 0]);
+    assert_eq!(set("local.drain", "3"), [2, 3, 0]);
 }

@@ -194,3 +194,44 @@ fn a_new_plan_replaces_the_old() {
     assert!(schedule.steps.contains(&Step::Send(1, Part::NOTHING)));
     assert_eq!(schedule.steps, fresh.steps);
 }
+
+/// The steps of a member in a job of two groups, places 0 to 1 and 2 to 4, where every block has 8 bytes.
+fn between_groups(kind: Kind, place: u32, root: Option<u32>, share: Option<u64>) -> String {
+    let (peers, outputs) = (if place < 2 { 2..5 } else { 0..2 }, &[8; 3]);
+    let inputs = if share.is_some() { &[24][..] } else { outputs };
+    let (count, unit, commutes, in_place) = (5, 8, true, false);
+    let mut schedule = Schedule::default();
+    schedule.plan(
+        &Shape { kind, place, count, peers, root, inputs, outputs, unit, commutes, in_place, share },
+        Style::Tree,
+    );
+    let part = |Part { block, offset, len }| format!("{block:?}[{offset}..{}]", offset + len);
+    let word = |step: &Step| match *step {
+        Step::Send(to, from) => format!("{} to {to}", part(from)),
+        Step::Recv(from, into) => format!("{} from {from}", part(into)),
+        Step::Wait => "wait".into(),
+        Step::Copy(from, into) => format!("copy {} to {}", part(from), part(into)),
+        Step::Reduce(from, into) => format!("reduce {} into {}", part(from), part(into)),
+    };
+    format!("{kind:?} at {place}: {}", schedule.steps.iter().map(word).collect::<Vec<_>>().join(", "))
+}
+
+#[test]
+fn between_two_groups_data_only_crosses_over() {
+    let calls = [
+        (Barrier, 0, None, None),
+        (Bcast, 0, Some(0), None),
+        (Bcast, 1, None, None),
+        (Bcast, 3, Some(0), None),
+        (Scatter, 0, Some(0), None),
+        (Gather, 0, Some(0), None),
+        (Reduce, 0, Some(0), None),
+        (Reduce, 3, Some(0), None),
+        (Alltoall, 1, None, None),
+        (Allreduce, 3, None, None),
+        (ReduceScatter, 3, None, Some(8)),
+    ];
+    insta::assert_snapshot!(
+        calls.map(|(kind, place, root, share)| between_groups(kind, place, root, share)).join("\n")
+    );
+}

@@ -110,13 +110,7 @@ fn queues_are_counted() {
     ];
     let mut job = Job::new("rails=2 window=4 faults.link_full=9", &programs).choosing(&[0, 0, 1]);
     let held_back = |chosen: &Move| matches!(chosen, Move::Retry(_) | Move::Deliver(_, Rank(1), _));
-    while let Some(chosen) = job
-        .moves()
-        .into_iter()
-        .find(|chosen| !held_back(chosen) && *chosen != Move::Deliver(Rank(2), Rank(0), 0))
-    {
-        job.make(chosen).unwrap();
-    }
+    job.play(|chosen| !held_back(chosen) && *chosen != Move::Deliver(Rank(2), Rank(0), 0));
     job.make(Move::Deliver(Rank(2), Rank(0), 0)).unwrap();
     let expected = Queues { posted: 3, unexpected: 2, early: 1, parked: 3, transfers: 6, requests: 7 };
     assert_eq!(job.processes[0].engine.queues(), expected);

@@ -80,7 +80,7 @@ fn show(span: Span) -> String {
     format!("{name}[{}..{}]", span.offset, span.offset + span.len)
 }
 
-fn area_address(area: Area) -> u64 {
+pub fn area_address(area: Area) -> u64 {
     (u64::from(area.0) + 100) << 20
 }
 

@@ -196,6 +196,13 @@ impl Job {
         }
     }
 
+    /// Makes the first move that is allowed, until none is. It heeds no violation.
+    pub fn play(&mut self, allowed: impl Fn(&Move) -> bool) {
+        while let Some(chosen) = self.moves().into_iter().find(&allowed) {
+            self.make(chosen).unwrap();
+        }
+    }
+
     /// Makes moves until there are none. An error says how the job failed.
     pub fn run(&mut self, mut pick: impl FnMut(&mut Job, &[Move]) -> Move) -> Result<(), String> {
         for _ in 0..5000 {

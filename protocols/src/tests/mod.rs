@@ -1,6 +1,7 @@
 //! The engine's tests: jobs of scenario programs on a plain network, a step at a time.
 
 mod bad_input;
+mod drivers;
 mod fixture;
 mod job;
 mod packets;
@@ -8,4 +9,5 @@ mod policies;
 mod progress;
 mod queues;
 mod random;
+mod registrations;
 mod stories;

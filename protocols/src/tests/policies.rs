@@ -103,9 +103,7 @@ fn arrival_order_is_stored_only_for_a_policy_that_reads_it() {
 /// The matches on offer, as `request<source.nth`, once rank 0 has made all its calls.
 fn legal(sender: &str, receiver: &str, limit: usize, from: u32) -> String {
     let mut job = backlog(setup("any"), sender, receiver);
-    while let Some(&chosen @ Move::Advance(_)) = job.moves().first() {
-        job.make(chosen).unwrap();
-    }
+    job.play(|chosen| matches!(chosen, Move::Advance(_)));
     let mut inputs = vec![Input::Release(Request(9))];
     job.processes[0].engine.inputs(&mut inputs, limit, Rank(from));
     let show = |input: &Input| match input {
@@ -176,4 +174,17 @@ fn a_users_policy_replaces_the_profiles() {
     let job =
         backlog(setup("any").with_policy(|| Box::new(Fickle)), "send(to=0)", "repeat 3 { recv(from=any) }");
     assert_eq!(sources(job.choosing(&[1, 0])), "312");
+}
+
+#[test]
+fn a_probe_under_the_hint_may_report_a_later_message() {
+    let programs = [
+        "await(1); overtaking(allow=1); m = probe(from=1, tag=any); assert m.tag == 1",
+        "send(to=0); send(to=0, tag=1)",
+    ];
+    let mut job = Job::new("matching=any progress=background", &programs).choosing(&[1]);
+    job.play(|_| true);
+    job.signal(1);
+    job.play(|_| true);
+    assert!(job.world.log.join("\n").contains("0: choose Probe: 1 of 2\n0: finds rank 1"));
 }

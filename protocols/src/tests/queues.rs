@@ -43,6 +43,28 @@ fn adds(step: usize, die: u8) -> bool {
     die < if step < 150 { 7 } else { 2 }
 }
 
+/// Every match that MPI's two rules of order allow, as (receive, sender, position among its messages that fit).
+/// The flag on a receive or a message is the overtaking hint.
+fn allowed(receives: &[(Pattern, bool)], messages: &[(Envelope, bool)]) -> Vec<(Request, Rank, u32)> {
+    let mut matches = Vec::new();
+    for (at, (pattern, receive_hinted)) in receives.iter().enumerate() {
+        for sender in (0..4).map(Rank) {
+            let fitting: Vec<_> =
+                messages.iter().filter(|(m, _)| m.source == sender && fits(pattern, m)).collect();
+            for (nth, (message, hinted)) in fitting.iter().enumerate() {
+                let first = fitting[..nth].iter().all(|(_, hinted)| *hinted)
+                    && receives[..at].iter().all(|(earlier, hinted)| *hinted || !fits(earlier, message));
+                matches.extend((first || *hinted || *receive_hinted).then_some((
+                    Request(at as u32),
+                    sender,
+                    nth as u32,
+                )));
+            }
+        }
+    }
+    matches
+}
+
 proptest! {
     #![proptest_config(seeded())]
 
@@ -61,6 +83,33 @@ proptest! {
             }
             prop_assert!(matcher.posted.iter().map(|(_, receive)| receive.owner).eq(plain.iter().map(|entry| entry.0)));
         }
+    }
+
+    #[test]
+    fn deferred_matches_are_all_those_that_mpi_allows(operations in operations(), posted in 0..50usize, waiting in 0..30usize, hints: [bool; 2]) {
+        let receives: Vec<_> = operations[..posted].iter().map(|&(_, pattern, die)| (pattern, hints[0] && die == 0)).collect();
+        let messages: Vec<_> = operations[..waiting].iter().map(|&(message, _, die)| (message, hints[1] && die == 1)).collect();
+        let mut matcher = Matcher::<()>::new(builtin_policy(Matching::Any));
+        for (request, &(pattern, overtaking)) in (0..).map(Request).zip(&receives) {
+            let into = Span::start_of(Buffer::User(request), 0);
+            matcher.hinted |= overtaking;
+            matcher.posted.push(Receive { owner: Owner::Request(request), pattern, into, overtaking });
+        }
+        for &(envelope, overtaking) in &messages {
+            matcher.wait(Message { envelope, overtaking, rendezvous: None, carried: 0, held: None });
+        }
+        let mut first = |limit| {
+            let mut found = Vec::new();
+            matcher.legal_matches(Rank(2), |request, sender, nth| {
+                found.push((request, sender, nth));
+                found.len() < limit
+            });
+            found.sort();
+            found
+        };
+        let expected = allowed(&receives, &messages);
+        prop_assert_eq!(first(2).len(), expected.len().min(2));
+        prop_assert_eq!(first(usize::MAX), expected);
     }
 
     #[test]

@@ -46,9 +46,7 @@ fn a_truncated_message_stops_at_the_room() {
     let story = |settings, room| {
         let mut job = Job::new(settings, &["send(to=1, size=100)", &format!("recv(from=0, size={room})")]);
         // The monitor objects at the match; the engine goes on, as it does for a program that handles errors.
-        while let Some(&chosen) = job.moves().first() {
-            job.make(chosen).unwrap();
-        }
+        job.play(|_| true);
         job.world.log.join("\n")
     };
     assert_snapshot!([story("", 0), story("", 8), story("rendezvous=get", 40)].join("\n\n"));

@@ -4,6 +4,7 @@ mod bypass;
 mod collectives;
 mod completion;
 mod order;
+mod outlook;
 mod robustness;
 mod stuck;
 mod usage;
