@@ -102,7 +102,15 @@ fn sources(kind: Kind, place: u32, root: u32, count: u32, output: u32) -> Option
 
 fn check(shape: &Shape<'_>, style: Style) {
     let root = shape.root.expect("the tests name a root");
-    for (place, mut member) in (0..).zip(play(shape, style)) {
+    let members = play(shape, style);
+    if shape.kind == Allreduce && !shape.in_place {
+        let agree = members.iter().all(|member| member.outputs == members[0].outputs);
+        assert!(
+            agree,
+            "{style:?} {shape:?}: all members must round alike, and so have one order of operands"
+        );
+    }
+    for (place, mut member) in (0..).zip(members) {
         for output in 0..shape.count {
             let Some((from, block)) = sources(shape.kind, place, root, shape.count, output) else { continue };
             for (at, symbol) in member.at(shape.output(output)).iter_mut().enumerate() {
@@ -234,4 +242,16 @@ fn between_two_groups_data_only_crosses_over() {
     insta::assert_snapshot!(
         calls.map(|(kind, place, root, share)| between_groups(kind, place, root, share)).join("\n")
     );
+}
+
+#[test]
+fn a_reduction_between_two_needs_no_working_space() {
+    let (inputs, outputs, root, peers) = (&[8][..], &[8][..], Some(0), 0..2);
+    let (kind, place, count, unit, commutes, in_place, share) = (Reduce, 0, 2, 8, true, false, None);
+    let mut schedule = Schedule::default();
+    schedule.plan(
+        &Shape { kind, place, count, peers, root, inputs, outputs, unit, commutes, in_place, share },
+        Style::Tree,
+    );
+    assert_eq!((schedule.scratch, schedule.steps.len()), (0, 3));
 }

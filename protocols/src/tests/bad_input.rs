@@ -102,6 +102,34 @@ fn a_call_that_mpi_forbids_is_named() {
 }
 
 #[test]
+fn a_message_may_be_as_long_as_the_limit_and_no_longer() {
+    let told = |size| {
+        let mut job = Job::new("first_fragment=0", &[""]);
+        job.world.binds = false;
+        let send = SendCall { to: Some(Rank(0)), comm: Comm::MAX, size, ..SendCall::default() };
+        let call = Call::Start(Operation::Send(SendCall { mode: Mode::Synchronous, ..send }));
+        job.processes[0].engine.call(&call, Site(0), &mut job.world).map_err(|fault| fault.message)
+    };
+    assert_eq!(told(MESSAGE_BYTES_MAX), Ok(()));
+    assert!(told(MESSAGE_BYTES_MAX + 1).unwrap_err().contains("bytes are over"));
+}
+
+#[test]
+fn an_empty_message_is_never_registered_whatever_its_sender_offers() {
+    let mut job = Job::new("rendezvous=put", &["recv(from=1)", "ssend(to=0, size=0)"]);
+    job.play(|chosen| matches!(chosen, Move::Advance(_)));
+    let rendezvous = Some(Announcement { send: 0, size: 0, access: Access::Put });
+    let head = Head { comm: Comm(0), tag: Tag(0), overtaking: false, rendezvous };
+    job.world
+        .lanes
+        .values_mut()
+        .flatten()
+        .for_each(|frame| frame.header = Packet::Head(Turn::Now, head).encode());
+    assert_eq!(job.run(|_, moves| moves[0]), Ok(()));
+    assert!(!job.world.log.concat().contains("register"));
+}
+
+#[test]
 fn queues_are_counted() {
     let programs = [
         "repeat 2 { a = irecv(from=1, tag=9) }; repeat 3 { s = isend(to=1, size=50) }; b = ibarrier(); recv(from=1)",

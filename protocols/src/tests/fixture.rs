@@ -65,6 +65,8 @@ pub struct World {
     pub choose: Box<dyn FnMut(Choice, u32) -> u32>,
     pub log: Vec<String>,
     pub steps: BTreeSet<Step>,
+    /// Whether calls get memory. A test of sizes that no memory could hold clears it.
+    pub binds: bool,
     next_key: u64,
 }
 
@@ -96,6 +98,7 @@ impl World {
             choose: Box::new(|_, _| 0),
             log: Vec::new(),
             steps: BTreeSet::new(),
+            binds: true,
             next_key: 0,
             setup,
         }
@@ -375,6 +378,7 @@ impl Sink for World {
 
     fn event(&mut self, event: &Event<'_>) {
         match event {
+            Event::Called(..) if !self.binds => {}
             Event::Called(Call::Start(operation) | Call::Block(operation), _) => self.bind(operation),
             Event::Called(Call::SendRecv(send, recv), _) => {
                 self.bind(&Operation::Send(*send));

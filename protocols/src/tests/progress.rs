@@ -50,6 +50,8 @@ fn a_turn_drains_all_or_a_batch() {
 fn a_turn_takes_one_packet_from_each_peer_and_then_only_its_allowance() {
     let backlog = local(&[(1, 500), (1, 42), (1, 42), (1, 0), (2, 500), (2, 93), (2, 92)]);
     assert_eq!(turns("drain_per_peer=100", 2, backlog), "11122L 12L");
+    let remote = vec![(Distance::Remote, 2, 500); 3];
+    assert_eq!(turns("ranks_per_host=2 local.drain_per_peer=100", 1, remote), "L222R", "on that link only");
 }
 
 #[test]

@@ -78,6 +78,8 @@ proptest! {
                 matcher.posted.push(Receive { owner, pattern, into, overtaking: false });
                 plain.push((owner, pattern));
             } else {
+                let first_fits = plain.first().is_some_and(|(_, pattern)| fits(pattern, &message));
+                prop_assert_eq!(matcher.first_receive_for(&message).is_some(), first_fits);
                 let expected = plain.iter().position(|(_, pattern)| fits(pattern, &message)).map(|at| plain.remove(at).0);
                 prop_assert_eq!(matcher.receive_for(&message).map(|found| matcher.posted.remove(found).owner), expected);
             }
@@ -130,4 +132,20 @@ proptest! {
             prop_assert_eq!(found.map(|found| matcher.take(found).envelope), expected);
         }
     }
+}
+
+#[test]
+fn a_deep_queue_is_searched_without_a_scan() {
+    let pattern = |tag| Pattern { from: Source::Any, comm: Comm(0), tag: Some(Tag(tag)) };
+    let mut posted = Matcher::<()>::new(builtin_policy(Matching::Arrival)).posted;
+    let (owner, into) = (Owner::Request(Request(0)), Span::start_of(Buffer::User(Request(0)), 0));
+    let handles: Vec<_> = (0..100)
+        .map(|tag| posted.push(Receive { owner, pattern: pattern(tag), into, overtaking: false }))
+        .collect();
+    let tried = std::cell::Cell::new(0);
+    let last = |receive: &Receive| {
+        tried.update(|tried| tried + 1);
+        receive.pattern == pattern(99)
+    };
+    assert_eq!((posted.find(|| [pattern(99)], last), tried.get()), (Some(handles[99]), 1));
 }

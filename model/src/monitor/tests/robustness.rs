@@ -5,6 +5,7 @@ use super::queue::{Filed, Key, Queue};
 use super::*;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
+use std::cell::Cell;
 use std::hash::BuildHasher;
 
 #[test]
@@ -36,6 +37,25 @@ impl Filed<2> for Numbered {
     fn keys(&self) -> [Key; 2] {
         [Key::of(&self.1), Key::of(&Envelope { tag: Key::ANY_TAG, ..self.1 })]
     }
+}
+
+/// An entry under a tag, which counts how often its key is read.
+#[derive(Clone, Copy)]
+struct Counting<'a>(u32, &'a Cell<u32>);
+
+impl Filed<1> for Counting<'_> {
+    fn keys(&self) -> [Key; 1] {
+        self.1.update(|reads| reads + 1);
+        [Key::of(&from(0, self.0))]
+    }
+}
+
+#[test]
+fn a_deep_queue_is_searched_without_a_scan() {
+    let (reads, mut queue) = (Cell::new(0), Queue::<Counting, 1>::default());
+    let slots: Vec<u32> = (0..100).map(|tag| queue.push(Counting(tag, &reads))).collect();
+    assert_eq!(reads.take(), 100, "each entry is filed once");
+    assert_eq!((queue.first([Key::of(&from(0, 99))], |_| true), reads.get()), (Some(slots[99]), 0));
 }
 
 fn wild_event() -> impl Strategy<Value = (u32, Event<'static>)> {

@@ -39,6 +39,9 @@ fn a_ready_send_cannot_count_on_a_receive_that_an_earlier_message_will_take() {
     play(&[(1, 5)], 6).keeps();
     Play::new(2).hint(0, true).post(0, 1, 5).send(1, send_to(0, 5, 0)).send(1, ready).keeps();
     Play::new(2).post(0, 1, 5).hint(1, true).send(1, send_to(0, 5, 0)).send(1, ready).keeps();
+    let mut play = Play::new(2);
+    play.hint(1, true).send(1, send_to(0, 5, 0)).hint(1, false).recv(1, 5, from(1, 5), 0);
+    play.post(0, 1, 5).send(1, send_to(0, 5, 0)).send(1, ready).breaks(owed);
 }
 
 #[test]
