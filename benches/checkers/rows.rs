@@ -43,20 +43,20 @@ pub const SHAPES: &[Row] = &[
         ..alone("fan-in-by-rank", FANIN, &["senders=8", "messages=2", "matching=lowest-rank"])
     },
     Row {
-        promela: Some(("farm", &["W=8", "T=20"])),
-        ..alone("farm", "benches/checkers/shapes/farm.toml", &["workers=8", "tasks=20"])
+        promela: Some(("farm", &["W=8", "T=48"])),
+        ..alone("farm", "benches/checkers/shapes/farm.toml", &["workers=8", "tasks=48"])
     },
     Row {
-        promela: Some(("neighbours", &["RING", "N=7", "R=2"])),
-        ..alone("ring", "benches/checkers/shapes/ring.toml", &["size=7", "rounds=2"])
+        promela: Some(("neighbours", &["RING", "N=7", "R=3"])),
+        ..alone("ring", "benches/checkers/shapes/ring.toml", &["size=7", "rounds=3"])
     },
     Row {
-        promela: Some(("neighbours", &["HALO", "N=7", "R=3"])),
-        ..alone("halo", "benches/checkers/shapes/halo.toml", &["size=7", "rounds=3"])
+        promela: Some(("neighbours", &["HALO", "N=7", "R=5"])),
+        ..alone("halo", "benches/checkers/shapes/halo.toml", &["size=7", "rounds=5"])
     },
     Row {
-        promela: Some(("neighbours", &["ALL", "N=4", "R=32"])),
-        ..alone("all-to-all", "benches/checkers/shapes/all-to-all.toml", &["size=4", "rounds=32"])
+        promela: Some(("neighbours", &["ALL", "N=4", "R=80"])),
+        ..alone("all-to-all", "benches/checkers/shapes/all-to-all.toml", &["size=4", "rounds=80"])
     },
     Row {
         promela: Some(("neighbours", &["PIPELINE", "N=10", "R=6"])),

@@ -1,5 +1,6 @@
 //! Rendez's seeded simulator and exhaustive search.
 
 pub mod check;
+mod host;
 pub mod node;
 pub mod sim;

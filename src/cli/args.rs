@@ -176,7 +176,7 @@ pub struct Shared {
     /// Stop each case after so much real time, such as 90s or 5min
     #[arg(long, value_name = "T", help_heading = "Budgets", value_parser = time)]
     pub max_time: Option<Duration>,
-    /// Stop a search at so much memory, such as 4GiB [default: three quarters of what is free]
+    /// Stop a search or a simulation at so much memory, such as 4GiB [default: three quarters of what is free]
     #[arg(long, value_name = "SIZE", help_heading = "Budgets", value_parser = units::parse_size)]
     pub max_memory: Option<u64>,
 }

@@ -100,7 +100,6 @@ fn sim(mut args: args::Sim) -> Result<Status, InputError> {
     args.shared.shard_seeds = shard.is_some();
     let args = &args;
     let shared = &args.shared;
-    warn_unused("sim", &[("--max-memory", shared.max_memory.is_some() && !args.compiled.is_given())]);
     let options = sim::Options {
         seed: args.seed,
         runs: args.runs,
@@ -109,6 +108,7 @@ fn sim(mut args: args::Sim) -> Result<Status, InputError> {
         threads: shared.threads.unwrap_or(0).into(),
         outcomes: shared.outcomes,
         max_events: shared.max_states,
+        max_memory: shared.max_memory,
         max_time: shared.max_time,
         interrupt: Some(catch_interrupt()?),
         ..sim::Options::default()

@@ -40,7 +40,15 @@ pub fn go(args: &Replay) -> Result<Status, InputError> {
     });
     run.map(|_| args.shared.refuse_many()).transpose()?;
     let interrupt = run.is_none().then(catch_interrupt).transpose()?;
-    let sim = SimOptions { outcomes, max_time, max_events: max_states, interrupt, ..SimOptions::default() };
+    let max_memory = args.shared.max_memory;
+    let sim = SimOptions {
+        outcomes,
+        max_time,
+        max_memory,
+        max_events: max_states,
+        interrupt,
+        ..SimOptions::default()
+    };
     let options = ReplayOptions { run, sim, force_matches: args.force_matches };
     let case = rendez::open_trace(&args.file).and_then(|trace| Case::of_trace(&trace));
     let case = case.map(|case| batch::configured(case, &args.shared));
@@ -48,8 +56,13 @@ pub fn go(args: &Replay) -> Result<Status, InputError> {
         // This process is one rank, so the call returns only if it cannot join the job.
         return case?.replay_with(&options).map(|_| Status::Error);
     }
-    let Shared { threads, max_memory, .. } = args.shared;
-    warn_unused("replay", &[("--threads", threads.is_some()), ("--max-memory", max_memory.is_some())]);
+    warn_unused(
+        "replay",
+        &[
+            ("--threads", args.shared.threads.is_some()),
+            ("--max-memory", run.is_some() && max_memory.is_some()),
+        ],
+    );
     let transport = args.transport.iter().flat_map(|transport| ["--transport".into(), transport.to_string()]);
     let mut flags: Vec<String> =
         transport.chain(args.force_matches.then(|| "--force-matches".into())).collect();

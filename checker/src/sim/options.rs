@@ -110,6 +110,9 @@ pub struct Options {
     pub max_events: Option<u64>,
     /// The most real time for all the runs together.
     pub max_time: Option<Duration>,
+    /// The most bytes that the process may hold. With `None` it is three quarters of what the machine or the
+    /// cgroup could give it.
+    pub max_memory: Option<u64>,
     /// Whether to cut a sweep's failure down to a short schedule.
     pub shrink: bool,
     /// Ends the simulation when it is set, as by a handler of Ctrl-C.
@@ -136,6 +139,7 @@ impl Default for Options {
             outcomes: false,
             max_events: None,
             max_time: None,
+            max_memory: None,
             shrink: true,
             interrupt: None,
             link: None,

@@ -26,6 +26,8 @@ pub enum Limit {
     Events(u64),
     /// The runs had not ended after so much real time.
     Time(Duration),
+    /// The process held more than so many bytes.
+    Memory(u64),
     /// More than so many messages had been sent and not matched. Only the default budget has this limit.
     Backlog(u64),
     /// Virtual time passed 2⁶² ns, which is 146 years.
@@ -39,6 +41,7 @@ impl fmt::Display for Limit {
         match self {
             Limit::Events(events) => write!(f, "the job had not ended after {events} events"),
             Limit::Time(time) => write!(f, "the time limit of {time:?} ran out"),
+            Limit::Memory(bytes) => write!(f, "the memory limit of {} MiB was reached", bytes >> 20),
             Limit::Backlog(messages) => write!(f, "over {messages} messages were waiting for their receives"),
             Limit::VirtualTime => write!(f, "the job had not ended after 146 years of virtual time"),
             Limit::Interrupt => write!(f, "the simulation was interrupted"),

@@ -2,7 +2,7 @@
 
 use super::job::{Budget, Job, Run, Stage};
 use super::{Limit, Observer, Options, Report, Schedule, Shrunk, Verdict, adversary, shrink, timed};
-use crate::check;
+use crate::{check, host};
 use rendez_model::{Note, Outcome, Property, Rank, Stop, Violation, Workload};
 use rendez_protocols::Setup;
 use rendez_protocols::profile::Buffering;
@@ -16,10 +16,12 @@ const SHRUNK_STEPS_MAX: u64 = 1_000_000;
 /// Without a budget of the user's, a run stops when this many messages are unmatched, beyond a few a rank.
 const BACKLOG_MAX: u64 = 4_000_000;
 
+const WEIGH_EVERY_MS: u64 = 20;
+
 /// Runs a job once, or once for each of many seeds. The error is a mistake in the program itself.
 ///
 /// The result depends on the job and the options alone, and not on the machine or the number of threads,
-/// unless `max_time` or `interrupt` ends it.
+/// unless time, memory or an interrupt ends it.
 pub fn simulate<W: Workload>(
     workload: &W,
     setup: &Arc<Setup>,
@@ -29,7 +31,14 @@ pub fn simulate<W: Workload>(
     let asked = workload.properties();
     let outcomes = options.outcomes || asked.deterministic;
     let stage = Stage { workload, setup, link: options.link.as_ref(), outcomes };
-    let sweep = Sweep { stage, options, start: Instant::now(), pilot: OnceLock::new() };
+    let sweep = Sweep {
+        stage,
+        options,
+        start: Instant::now(),
+        weighed: AtomicU64::new(0),
+        full: OnceLock::new(),
+        pilot: OnceLock::new(),
+    };
     let owned = options.shard.share_of(options.runs);
     let found = if owned > 1 { sweep.search(owned) } else { Found { runs: owned, ..Found::default() } };
     let (seed, schedule) = sweep.plan(options.shard.position(found.nth));
@@ -81,6 +90,10 @@ struct Sweep<'a, W> {
     stage: Stage<'a, W>,
     options: &'a Options,
     start: Instant,
+    /// When the memory was last looked at, in periods of [`WEIGH_EVERY_MS`].
+    weighed: AtomicU64,
+    /// Set once it has run out.
+    full: OnceLock<Limit>,
     pilot: OnceLock<Pilot>,
 }
 
@@ -113,8 +126,21 @@ impl<W: Workload> Sweep<'_, W> {
     }
 
     fn expired(&self) -> Option<Limit> {
-        let late = self.options.max_time.filter(|&time| self.start.elapsed() >= time);
-        self.interrupted().or(late.map(Limit::Time))
+        let elapsed = self.start.elapsed();
+        let period = elapsed.as_millis() as u64 / WEIGH_EVERY_MS;
+        if period > self.weighed.load(Relaxed) {
+            self.weighed.store(period, Relaxed);
+            self.exceeded_bytes().into_iter().for_each(|bytes| _ = self.full.set(Limit::Memory(bytes)));
+        }
+        let late = self.options.max_time.filter(|&time| elapsed >= time);
+        self.interrupted().or(late.map(Limit::Time)).or(self.full.get().copied())
+    }
+
+    /// The limit on memory, if the process is over it.
+    fn exceeded_bytes(&self) -> Option<u64> {
+        let held = host::resident_bytes()?;
+        let most = self.options.max_memory.or_else(|| Some((held + host::free_bytes()?) / 4 * 3));
+        most.filter(|&most| held > most)
     }
 
     fn budget<'b>(&self, expired: &'b (dyn Fn() -> Option<Limit> + Sync)) -> Budget<'b> {
@@ -191,7 +217,9 @@ impl<W: Workload> Sweep<'_, W> {
                 let (record, ends) = match verdict {
                     _ if needless.load(Relaxed) => return,
                     Some(Verdict::Passed) => continue,
-                    Some(Verdict::Incomplete(limit @ (Limit::Time(_) | Limit::Interrupt))) => {
+                    Some(Verdict::Incomplete(
+                        limit @ (Limit::Time(_) | Limit::Memory(_) | Limit::Interrupt),
+                    )) => {
                         cut.get_or_init(|| limit);
                         (&ending, true)
                     }

@@ -66,6 +66,15 @@ fn an_endless_job_is_incomplete_unless_it_is_already_violated() {
 }
 
 #[test]
+fn a_job_that_outgrows_its_memory_is_incomplete() {
+    for runs in [1, 50] {
+        let options = Options { max_memory: Some(1 << 20), runs, ..Options::default() };
+        let report = Case::new(&[("0", "loop { bsend(to=0) }")]).with(options);
+        assert_eq!(report.verdict, Verdict::Incomplete(Limit::Memory(1 << 20)));
+    }
+}
+
+#[test]
 fn real_and_virtual_time_both_run_out() {
     let max_time = Some(std::time::Duration::ZERO);
     for runs in [1, 50] {

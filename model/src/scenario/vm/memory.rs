@@ -3,7 +3,10 @@
 use super::{Ran, Trap};
 use crate::scenario::code::{Array, Code, Operand, Place, RANK, Register};
 use crate::scenario::value::{self, ANY, NULL};
-use crate::{REQUESTS_MAX, Rank, Reader, Request, Slots, State, Writer, units::format_count};
+use crate::{Rank, Reader, Request, Slots, State, Writer, units::format_count};
+
+/// The most open requests: one for each rank of the largest job. A loop that forgets to wait ends here.
+const OPEN_MAX: u32 = 1 << 20;
 
 #[derive(Clone, Debug)]
 pub struct Memory {
@@ -105,9 +108,10 @@ impl Memory {
     #[inline(always)]
     pub fn open(&mut self) -> Ran<Request> {
         match self.open.insert(()) {
-            REQUESTS_MAX.. => {
-                Err(Trap::error(format!("more than {} requests are open", format_count(REQUESTS_MAX.into()))))
-            }
+            OPEN_MAX.. => Err(Trap::error(format!(
+                "more than {} requests are open; is a `wait` missing?",
+                format_count(OPEN_MAX.into())
+            ))),
             number => Ok(Request(number)),
         }
     }
