@@ -1,10 +1,12 @@
 //! How much memory this process has, and how much more it could get.
 
-use std::{fs, path::Path};
+use std::{fs, io::Read, path::Path};
 
-/// What the process holds now.
+/// What the process holds now. It allocates nothing.
 pub(crate) fn resident_bytes() -> Option<u64> {
-    Some(figure(&fs::read_to_string("/proc/self/status").ok()?, "VmRSS:")? << 10)
+    let mut status = [0; 4096];
+    let len = fs::File::open("/proc/self/status").ok()?.read(&mut status).ok()?;
+    Some(figure(str::from_utf8(&status[..len]).ok()?, "VmRSS:")? << 10)
 }
 
 /// What the machine has free, or less if a cgroup that holds this process has less.

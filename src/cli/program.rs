@@ -71,8 +71,4 @@ impl Compiled {
         let case = Case::of_program(program).map(|case| batch::configured(case, batch.shared));
         batch.over([(case, path.into())], attempt)
     }
-
-    pub fn is_given(&self) -> bool {
-        !self.program.is_empty()
-    }
 }

@@ -16,7 +16,10 @@ fn a_longer_run_allocates_no_more() {
     ] {
         let allocations = |rounds| {
             let case = Case::new(&[("0..4", &format!("repeat {rounds} {{ {round} }}"))]).on(profile);
-            allocation_counter::measure(|| drop(case.passes())).count_total
+            // Finding the default limit means reading files, now and then.
+            let options = Options { max_memory: Some(u64::MAX), ..Options::default() };
+            allocation_counter::measure(|| assert_eq!(case.with(options).verdict, Verdict::Passed))
+                .count_total
         };
         // A table may still reach a new size now and then.
         let (short, long) = (allocations(100), allocations(600));
