@@ -111,4 +111,4 @@ macro_rules! guarantees {
     )*};
 }
 
-guarantees!(order wildcard exchange own modes probes cancel collectives);
+guarantees!(order wildcard pending exchange own modes probes cancel collectives);

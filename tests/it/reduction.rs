@@ -3,6 +3,7 @@
 use crate::programs::{Dialect, Program, for_programs};
 use proptest::prelude::*;
 use rendez_checker::check::{Options, Reduction, Report, Verdict, check};
+use rendez_checker::sim;
 use rendez_model::{Property, Scenario, Workload, source::Source};
 use rendez_protocols::{Profile, Setup};
 use std::cell::RefCell;
@@ -35,6 +36,7 @@ const OTHERS: &[&str] = &[
     "openmpi-1.3-sm descriptors=1",
     "openmpi-1.3-sm link_full=1 progress=background",
     "openmpi-1.3-openib ranks_per_host=1",
+    "mpich-ucx ranks_per_host=2 remote.offload=true matching=round-robin",
     "openmpi-5-sm",
     "openmpi-5-sm failed_registration=1 always_poll=true",
     "native",
@@ -141,6 +143,12 @@ impl Tally {
             settings,
             text
         );
+        if full.verdict == Verdict::Holds && !endless {
+            // The simulator has links of its own, which must allow nothing that the search's do not.
+            let options = sim::Options { threads: 1, runs: 12, ..sim::Options::default() };
+            let swept = sim::simulate(&scenario, &setup, &options, &mut ()).unwrap();
+            prop_assert_eq!(swept.verdict, sim::Verdict::Passed, "{}\n{}", settings, text);
+        }
         self.count("compared");
         self.count(full.verdict.property().map_or("holds".into(), |property| property.to_string()));
         // States merge more often when no outcomes are kept, so both ways are tried.

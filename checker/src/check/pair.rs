@@ -124,6 +124,11 @@ impl Wire {
         self.descriptors > 0
     }
 
+    /// Whether it compares this packet with its offers.
+    pub fn matches(&self, header: &Header) -> bool {
+        self.offload && header.label().is_some()
+    }
+
     fn backlog<'b>(&self, sender: usize, lane: u8, packets: &'b [(Header, u64)]) -> Backlog<'b> {
         Backlog {
             via: self.via,
@@ -295,7 +300,7 @@ impl Pair {
                 Order::Send { accepted: false, .. } => {}
                 Order::Send { header, payload, lend, .. } => {
                     let side = &mut self.0[mine];
-                    let offer = (!wire.offload || header.label().is_none()).then_some(None);
+                    let offer = (!wire.matches(&header)).then_some(None);
                     side.packets
                         .push(lane, Packet { header, payload, notices: side.notices.len() as u32, offer });
                     lend.into_iter()

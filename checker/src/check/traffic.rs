@@ -31,8 +31,8 @@ pub(super) struct Exit {
     pub stimulus: u32,
     /// The pair's state without what the step consumes.
     pub rest: u32,
-    /// The offer that its packet took.
-    taken: Option<u32>,
+    /// If the link has tried to match its packet: the offer that it took.
+    taken: Option<Option<u32>>,
     /// Whether it starts a message.
     opens: bool,
 }
@@ -42,7 +42,7 @@ impl Exit {
     #[inline]
     pub fn suits(&self, stance: &Stance) -> bool {
         (stance.polls != Polls::No || !self.action.needs_polling())
-            && (self.taken.is_none() || self.taken == stance.next_taken)
+            && self.taken.is_none_or(|taken| taken == stance.next_taken)
     }
 }
 
@@ -154,9 +154,10 @@ impl Traffic {
             let mut rest = pair.clone();
             let stimulus = rest.pop(wire, rank, action).expect("the pair offered the action");
             let (taken, opens) = match &stimulus {
-                Stimulus::Packet { offer, header, .. } => {
-                    (*offer, matches!(Packet::decode(header), Some(Packet::Head(..))))
-                }
+                Stimulus::Packet { offer, header, .. } => (
+                    wire.matches(header).then_some(*offer),
+                    matches!(Packet::decode(header), Some(Packet::Head(..))),
+                ),
                 _ => (None, false),
             };
             let stimulus = self.stimuli.intern(encoded(&stimulus).bytes(), meter, || ());

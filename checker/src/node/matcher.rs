@@ -44,8 +44,8 @@ impl Matcher {
         }
     }
 
-    /// The offer whose packet is the next matched one to be polled. A link reports matches in the order in which
-    /// it made them, as a completion queue does.
+    /// The offer that the next labelled packet to be polled has taken. One that took none comes after all that did,
+    /// since none takes an offer while it waits.
     pub fn next_taken(&self) -> Option<u32> {
         self.taken.front().copied()
     }

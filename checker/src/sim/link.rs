@@ -107,7 +107,10 @@ impl<B: Carry> End<'_, B> {
             heads.peek().filter(|Reverse((due, ..))| *due <= self.clock.now)?;
             let Reverse((due, channel, _)) = heads.pop()?;
             match self.network.head(channel)?.cargo {
-                Cargo::Packet { len, .. } if !wanted(self.network.address(channel).peer, len) => {
+                Cargo::Packet { len, .. }
+                    if !(wanted(self.network.address(channel).peer, len)
+                        && self.network.is_in_turn(channel)) =>
+                {
                     self.network.ports[self.rank.index()].declined.push((due, channel));
                 }
                 _ => return Some(channel),
@@ -179,6 +182,19 @@ impl<B: Carry> Network<B> {
                 unreachable!("gets and puts travel in unpolled channels")
             }
         }
+    }
+
+    /// Whether the head of a polled channel may be taken now. A link that matches reports in the order of its matches.
+    #[inline]
+    pub fn is_in_turn(&self, channel: u32) -> bool {
+        let Address { owner, via, .. } = self.address(channel);
+        !self.links[via as usize].offload
+            || match (self.head(channel).map(|parcel| &parcel.cargo), &self.ports[owner.index()].matcher) {
+                (Some(Cargo::Packet { header, offer, .. }), Some(matcher)) => {
+                    header.label().is_none() || *offer == matcher.next_taken()
+                }
+                _ => true,
+            }
     }
 
     /// What [`Network::receive`] would return from the head of this channel.

@@ -177,7 +177,9 @@ impl<'j, 'a, P: Program, O: Observer> Stepper<'j, 'a, P, O> {
         let (network, polls) = (&self.job.scene.network, self.job.engine(rank).polls() != Polls::No);
         let channel = |from, peer, lane, kind: Kind| {
             let found = network.find(from, Route { peer, lane }, kind);
-            found.filter(|&channel| network.head(channel).is_some() && (polls || !kind.polled()))
+            found.filter(|&channel| {
+                network.head(channel).is_some() && (!kind.polled() || (polls && network.is_in_turn(channel)))
+            })
         };
         match action {
             Action::Advance => self.can_advance(rank).then_some(Actor::Program),
@@ -299,8 +301,10 @@ impl<'j, 'a, P: Program, O: Observer> Stepper<'j, 'a, P, O> {
         let polls = must || (engine.polls() == Polls::May && self.liberties.progress);
         let seat = &mut self.seats[rank.index()];
         let own = |actor: Actor, able: bool| able.then(|| (seat.keys[actor.slot()], actor));
-        let channel =
-            |polled: usize| seat.channels[polled].first().map(|&(key, id)| (key, Actor::Channel(id)));
+        let channel = |polled: usize| {
+            let in_turn = |&&(_, id): &&(u64, u32)| polled == 0 || self.job.scene.network.is_in_turn(id);
+            seat.channels[polled].iter().find(in_turn).map(|&(key, id)| (key, Actor::Channel(id)))
+        };
         let certain = [own(Actor::Program, advances), channel(0)].into_iter().flatten().min();
         let matches = matches!(self.inputs.first(), Some(Input::Match { .. }));
         let progress = [
