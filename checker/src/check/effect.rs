@@ -52,6 +52,8 @@ impl Marks {
     pub const BYPASSES: Marks = Marks(1 << 5);
     /// It has too many branches to list.
     pub const OVERFLOWS: Marks = Marks(1 << 6);
+    /// A call after which it matters how far the rank's own transfers have got: it limits or unmaps their memory.
+    pub const RATIONS: Marks = Marks(1 << 7);
 
     #[inline]
     pub fn has(self, mark: Marks) -> bool {
@@ -102,10 +104,6 @@ impl Effect {
     /// Takes note of a call that a monitor has just seen.
     fn note_call(&mut self, call: &Call<'_>, monitor: &Monitor) {
         let rank = monitor.rank();
-        let mut own = |what| {
-            self.lessons.push(Lesson { rank, peer: rank, what });
-            if only(rank) == 0 { Marks::STRANGE } else { Marks::OBSERVES }
-        };
         let marks = match *call {
             Call::Start(operation) | Call::Block(operation) => return self.note_operation(operation, rank),
             Call::SendRecv(send, recv) => {
@@ -114,10 +112,13 @@ impl Effect {
             }
             Call::Wait { quorum: Quorum::All, blocking: true, .. } => return,
             Call::Probe(probe) if probe.blocking && probe.pattern.from != Source::Any => return,
-            Call::Unmap(_) | Call::Choose(_) | Call::Compute(_) | Call::Finish => return,
+            Call::Choose(_) | Call::Compute(_) | Call::Finish => return,
             Call::Wait { .. } | Call::Probe(_) => Marks::OBSERVES,
-            Call::Cancel(request) if monitor.is_receive(request) => own(Fact::Cancels),
-            Call::Attach(_) | Call::AttachAnew { .. } => own(Fact::Attaches),
+            Call::Cancel(request) if monitor.is_receive(request) => {
+                self.lessons.push(Lesson { rank, peer: rank, what: Fact::Cancels });
+                if only(rank) == 0 { Marks::STRANGE } else { Marks::OBSERVES }
+            }
+            Call::Attach(_) | Call::AttachAnew { .. } | Call::Unmap(_) => Marks::RATIONS,
             _ => Marks::STRANGE,
         };
         self.marks |= marks;

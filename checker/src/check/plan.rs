@@ -52,8 +52,6 @@ pub(super) enum Fact {
     Message(Comm, Option<Tag>),
     /// It cancels a receive.
     Cancels,
-    /// It limits the space for its buffered sends.
-    Attaches,
 }
 
 #[derive(Debug)]
@@ -204,6 +202,7 @@ impl Planner {
         match plan.order {
             // A ready send is judged by the state of another rank.
             Order::Independent if seen.has(Marks::READY_SEND) => self.independent = false,
+            Order::Determinate | Order::Portable if seen.has(Marks::RATIONS) => self.distrust(),
             Order::Determinate if seen.has(Marks::STRANGE) || seen.has(Marks::OBSERVES) => self.distrust(),
             Order::Portable | Order::Focused if seen.has(Marks::STRANGE) => self.distrust(),
             _ => return false,

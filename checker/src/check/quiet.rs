@@ -19,9 +19,9 @@ use rendez_protocols::{Input, Polls};
 fn urgent(space: &Space<'_>, plan: &Plan, fields: &[u32], rank: Rank) -> Option<Offer> {
     let stance = space.stance(fields, rank);
     space.arrival(fields, rank, stance).or_else(|| {
-        // A cancel races with a match, and a match frees attached space.
+        // A cancel races with a match.
         let calm = plan.beliefs.cancel & only(rank) == 0;
-        let forced = stance.forced && stance.polls != Polls::No && plan.beliefs.attach == 0;
+        let forced = stance.forced && stance.polls != Polls::No;
         let settled = stance.ready && !stance.open;
         (calm && (forced || settled)).then(|| Offer::own(rank, if forced { FORCED } else { ADVANCE }))
     })

@@ -170,8 +170,8 @@ impl<'a> Search<'a> {
             if self.first.is_none() {
                 self.first = Some(self.find_wrong(state)?);
             }
-            // A run may end well only because a send was buffered, or made late enough to find room.
-            if self.pass.plan.order == Order::Determinate || self.pass.plan.beliefs.attach != 0 {
+            // A run may end well only because a send was buffered.
+            if self.pass.plan.order == Order::Determinate {
                 self.planner.distrust();
                 return Err(Ending::Again);
             }

@@ -28,8 +28,6 @@ pub(super) struct Beliefs {
     senders: FastMap<(Rank, Comm, Option<Tag>), Set>,
     /// The ranks that cancel receives. Their returns race with their matches.
     pub cancel: Set,
-    /// The ranks whose buffered sends have limited space, which a match of their messages frees.
-    pub attach: Set,
 }
 
 impl Beliefs {
@@ -37,7 +35,6 @@ impl Beliefs {
         match what {
             Fact::Message(comm, tag) => *self.senders.entry((rank, comm, tag)).or_default() |= only(peer),
             Fact::Cancels => self.cancel |= only(rank),
-            Fact::Attaches => self.attach |= only(rank),
             Fact::Inlets(_) | Fact::LateInlets(_) => {}
         }
     }
@@ -48,7 +45,6 @@ impl Beliefs {
         let believed = match what {
             Fact::Message(comm, tag) => self.senders_to(rank, comm, tag),
             Fact::Cancels => self.cancel,
-            Fact::Attaches => self.attach,
             Fact::Inlets(_) | Fact::LateInlets(_) => Set::MAX,
         };
         only(peer) & !believed == 0
@@ -108,7 +104,6 @@ impl Quiet<'_> {
             if sought.from.is_none() || beliefs.cancel & only(rank) != 0 {
                 set.held |= beliefs.silent(rank, sought);
             }
-            set.held |= set_of(sought.offered.iter().copied()) & beliefs.attach;
         }
     }
 

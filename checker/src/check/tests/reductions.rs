@@ -133,6 +133,19 @@ fn calls_that_can_tell_when_a_packet_came_are_not_reduced_away() {
     }
 }
 
+/// In each, rank 0 hears by way of rank 2 that its message has been matched, while its own transfer is not over.
+#[test]
+fn a_program_that_can_tell_how_far_its_transfer_has_got_is_not_hurried() {
+    let relay = "recv(from=1); send(to=0)";
+    let refill = "attach(8); bsend(to=1); send(to=1, size=0); recv(from=2); bsend(to=1)";
+    let hasty = "r = irecv(from=0); recv(from=0); send(to=2); wait(r); recv(from=0)";
+    assert_eq!(Case::of(&[refill, hasty, relay]).breaks(), Some(Property::Usage));
+
+    let unmap = "r = isend(to=1, size=64KiB, buffer=1); recv(from=2); unmap(1); wait(r)";
+    let reader = "probe(from=0); r = irecv(from=0, size=64KiB); send(to=2); wait(r)";
+    assert_eq!(Case::of(&[unmap, reader, relay]).on("openmpi-5-sm").breaks(), Some(Property::Integrity));
+}
+
 /// In each, rank 0 is blocked on rank 1 while the order of other packets decides what happens later.
 #[test]
 fn a_blocked_rank_still_takes_rival_packets_in_every_order() {
