@@ -162,11 +162,18 @@ fn is_among(offer: &Offer, peers: Set) -> bool {
     peers == WHOLE || offer.action.peer().is_some_and(|peer| only(peer) & peers != 0)
 }
 
+/// Whether one of some steps can be relied on. If the search is to go on past a violation, that one must not fail:
+/// the other ranks may have yet to show that they could have prevented it.
+#[inline]
+pub(super) fn leads_on(space: &Space<'_>, steps: &Successors<'_>) -> bool {
+    if space.subject.options.outcomes { steps.transitions.iter().any(|it| !it.optional) } else { steps.moves() }
+}
+
 /// Whether the steps of a set that nobody can disturb may stand for all. A poll that finds nothing may be
 /// repeated for ever, so it must not keep the others waiting.
 #[inline]
-fn suffices(steps: &Successors<'_>) -> bool {
-    !steps.global && steps.moves() && !steps.all().any(|step| step.effect.marks.has(Marks::VAIN))
+fn suffices(space: &Space<'_>, steps: &Successors<'_>) -> bool {
+    !steps.global && leads_on(space, steps) && !steps.all().any(|step| step.effect.marks.has(Marks::VAIN))
 }
 
 /// One thread's room for choosing sets.
@@ -208,7 +215,7 @@ impl Ample {
         view.threats & peers == 0 && {
             out.clear();
             space.take(fields, &offer, out);
-            suffices(out)
+            suffices(space, out)
         }
     }
 
@@ -225,7 +232,7 @@ impl Ample {
             self.close(self.candidates[nth].1);
             out.clear();
             self.chosen().for_each(|offer| space.take(fields, offer, out));
-            if suffices(out) {
+            if suffices(space, out) {
                 return true;
             }
         }

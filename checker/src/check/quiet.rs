@@ -4,6 +4,7 @@
 //! returns whose result is settled. The search branches only where there is none, and the job is *quiet*.
 //! `docs/checking.md` has the argument.
 
+use super::ample::leads_on;
 use super::effect::Marks;
 use super::locals::Part;
 use super::plan::{Order, Plan};
@@ -34,7 +35,7 @@ fn take_urgent<'a>(space: &mut Space<'a>, fields: &[u32], offer: &Offer, out: &m
     // A rank that need not make progress now is about to make a call, and so this can be relied on.
     out.transitions.iter_mut().for_each(|transition| transition.optional = false);
     out.failures.iter_mut().for_each(|(transition, _)| transition.optional = false);
-    out.moves()
+    leads_on(space, out)
 }
 
 /// If a rank has an urgent step, fills `out` with its branches.

@@ -71,7 +71,7 @@ impl<'a> Search<'a> {
     /// Searches until there is a verdict. The error is never [`Ending::Again`].
     pub fn run(&mut self) -> Result<(), Ending> {
         loop {
-            let explored = self.explore();
+            let explored = self.explore().and_then(|()| self.judge_traps());
             self.whole = explored.is_ok();
             match self.judge(explored) {
                 Err(Ending::Again) => {
@@ -92,12 +92,9 @@ impl<'a> Search<'a> {
         }
         // What is found in part of the space is real, and worth a look if there is time for one.
         let partial = matches!(explored, Err(Ending::Limit(Limit::Queue(_) | Limit::States(_))));
-        match (self.pass.returns, self.pass.plan.is_plain()) {
-            (true, true) if (self.whole || partial) && self.expander.space.tables.can_repeat() => {
-                self.judge_cycles()?
-            }
-            (true, false) if self.whole => self.judge_traps()?,
-            _ => {}
+        let may_cycle = self.pass.returns && self.pass.plan.is_plain();
+        if may_cycle && (self.whole || partial) && self.expander.space.tables.can_repeat() {
+            self.judge_cycles()?;
         }
         self.judge_race().and(explored)
     }
@@ -164,7 +161,7 @@ impl<'a> Search<'a> {
             }
         }
         if let Some(state) = harvest.wrong {
-            if harvest.mistaken || !options.outcomes || self.pass.plan.order == Order::Reliable {
+            if harvest.mistaken || !options.outcomes {
                 return Err(self.find_wrong(state)?.into());
             }
             if self.first.is_none() {

@@ -31,8 +31,11 @@ fn cyclic_part(Edges { counts, targets, traits }: &Edges) -> Option<DiGraph<(), 
 }
 
 impl Search<'_> {
-    /// Accepts a finished pass if its cycles are only polling that comes to an end.
+    /// Accepts a finished pass if it is plain, or its cycles are only polling that comes to an end.
     pub fn judge_traps(&mut self) -> Result<(), Ending> {
+        if self.pass.plan.is_plain() || !self.pass.returns {
+            return Ok(());
+        }
         let Some(graph) = cyclic_part(&self.pass.edges) else { return Ok(()) };
         self.spend(BYTES_PER_STATE * graph.node_count() as u64 + BYTES_PER_EDGE * graph.edge_count() as u64)?;
         let stays = |heads: &[NodeIndex], edge: &EdgeReference<'_, Traits>| {
@@ -44,7 +47,9 @@ impl Search<'_> {
         let mut open = vec![false; graph.node_count()];
         reliable().filter(|edge| !stays(&components, edge)).for_each(|edge| open[head(&edge).index()] = true);
         if let Some(trap) = reliable().map(|edge| head(&edge)).find(|head| !open[head.index()]) {
-            if !reliable().any(|edge| head(&edge) == trap && edge.weight().eventful) {
+            // The steps that a trap puts off may be all that would show another outcome.
+            let listing = self.expander.space.subject.options.outcomes;
+            if !listing && !reliable().any(|edge| head(&edge) == trap && edge.weight().eventful) {
                 let run = self.retrace(trap.index() as u32)?;
                 self.confirm(run)?;
             }

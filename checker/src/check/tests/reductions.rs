@@ -62,6 +62,22 @@ fn outcomes_under_symmetry_are_every_exchange() {
     assert_eq!(report.outcomes.unwrap().len(), 1680);
 }
 
+/// Rank 0 goes wrong unless rank 2 comes first, and rank 2 has much to do before it shows that it sends at all.
+#[test]
+fn a_violation_that_comes_early_hides_no_outcome() {
+    let spin = "x = 1; while x { compute(1); x = m.source }";
+    for (wrong, profile) in ["assert 0", spin].into_iter().flat_map(|it| [(it, "portable"), (it, "mpich-ucx")]) {
+        let receiver = format!("m = recv(from=any); if m.source == 1 {{ {wrong} }}; recv(from=any)");
+        let late = "repeat 2 { recv(from=any) }; send(to=0)";
+        let case = Case::of(&[&receiver, "send(to=0)", late, "repeat 2 { send(to=2) }"]).on(profile);
+        for (reduce, trust_after) in [(false, None), (true, None), (true, Some(0))] {
+            let report = case.with(Options { outcomes: true, reduce, trust_after, ..Options::default() });
+            assert!(report.outcomes_whole && report.verdict.property().is_some());
+            assert_eq!(report.outcomes.unwrap().len(), 1, "{wrong}, {profile}, {trust_after:?}");
+        }
+    }
+}
+
 #[test]
 fn the_engine_is_trusted_only_on_plain_links_and_in_a_large_search() {
     let swap = || Case::of(&["r = isend(to=1 - rank); recv(from=1 - rank); wait(r)"; 2]).on("openmpi-1.3-sm");
