@@ -166,7 +166,11 @@ fn is_among(offer: &Offer, peers: Set) -> bool {
 /// the other ranks may have yet to show that they could have prevented it.
 #[inline]
 pub(super) fn leads_on(space: &Space<'_>, steps: &Successors<'_>) -> bool {
-    if space.subject.options.outcomes { steps.transitions.iter().any(|it| !it.optional) } else { steps.moves() }
+    if space.subject.options.outcomes {
+        steps.transitions.iter().any(|it| !it.optional)
+    } else {
+        steps.moves()
+    }
 }
 
 /// Whether the steps of a set that nobody can disturb may stand for all. A poll that finds nothing may be

@@ -66,7 +66,9 @@ fn outcomes_under_symmetry_are_every_exchange() {
 #[test]
 fn a_violation_that_comes_early_hides_no_outcome() {
     let spin = "x = 1; while x { compute(1); x = m.source }";
-    for (wrong, profile) in ["assert 0", spin].into_iter().flat_map(|it| [(it, "portable"), (it, "mpich-ucx")]) {
+    for (wrong, profile) in
+        ["assert 0", spin].into_iter().flat_map(|it| [(it, "portable"), (it, "mpich-ucx")])
+    {
         let receiver = format!("m = recv(from=any); if m.source == 1 {{ {wrong} }}; recv(from=any)");
         let late = "repeat 2 { recv(from=any) }; send(to=0)";
         let case = Case::of(&[&receiver, "send(to=0)", late, "repeat 2 { send(to=2) }"]).on(profile);
@@ -184,6 +186,44 @@ fn a_blocked_rank_still_takes_rival_packets_in_every_order() {
                 "{receiver}"
             );
         }
+    }
+}
+
+#[test]
+fn a_rank_is_not_held_to_a_peer_that_it_can_return_without() {
+    for wrong in [
+        "m = waitany(a, b); assert m.index == 0",
+        "m = test(a); assert m.found",
+        "m = test(a); assert !m.found",
+    ] {
+        let receiver = format!("a = irecv(from=1); b = irecv(from=2); {wrong}; waitall(a, b)");
+        let case = Case::of(&[&receiver, "send(to=0)", "send(to=0)"]);
+        assert_eq!(case.on("openmpi-1.3-sm").breaks(), Some(Property::Assertion), "{wrong}");
+    }
+}
+
+/// In each, a `waitany` can return its first request only if a blocked rank handles a packet that it does not need.
+#[test]
+fn a_blocked_rank_still_answers_and_forwards() {
+    let answers: &[&str] = &[
+        "a = issend(to=1); b = irecv(from=2); m = waitany(a, b); send(to=2); waitall(a, b); assert m.index == 1",
+        "r = irecv(from=0); recv(from=2); wait(r)",
+        "send(to=0); recv(from=0); send(to=1)",
+    ];
+    // The root enters last, and its message reaches rank 3 by way of rank 2.
+    let forwards: &[&str] = &[
+        "recv(from=3); a = ibcast(); send(to=3); wait(a)",
+        "a = ibcast(); wait(a)",
+        "a = ibcast(); send(to=3); recv(from=3); wait(a)",
+        "a = ibcast(); recv(from=2); b = irecv(from=0); send(to=0); \
+         m = waitany(a, b); send(to=2); waitall(a, b); assert m.index == 1",
+    ];
+    for programs in [answers, forwards] {
+        assert_eq!(
+            Case::of(programs).on("openmpi-1.3-sm").breaks(),
+            Some(Property::Assertion),
+            "{programs:?}"
+        );
     }
 }
 
