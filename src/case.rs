@@ -218,7 +218,10 @@ impl Loaded {
     /// Whether a rank may have to pick among senders, or is asked to be fair. If not, service tells nothing.
     pub fn may_pick_senders(&self) -> bool {
         self.job.properties().max_bypass.is_some()
-            || self.scenario.as_ref().is_none_or(Scenario::may_pick_senders)
+            || match self.case.calls() {
+                Some(calls) => calls.trace.ending().is_none_or(|ending| !ending.settled),
+                None => self.scenario.as_ref().is_none_or(Scenario::may_pick_senders),
+            }
     }
 
     /// Ask [`Loaded::policy_result`] after a job on it.

@@ -75,29 +75,28 @@ impl Recital {
         }
     }
 
-    /// Reads one record, and gives the call that it stands for. Any that must come before that are queued.
-    #[inline]
-    fn read(&mut self, Entry { at_ns, record }: Entry) -> Result<Option<(Call<'static>, Site)>, InputError> {
+    /// Takes in one record, and says whether it is now a call to make. Any that must come before that are queued.
+    #[inline(always)]
+    fn read(&mut self, &mut Entry { at_ns, ref mut record }: &mut Entry) -> Result<bool, InputError> {
         self.insists = false;
         match record {
-            Record::Event(Event::Called(call, site)) if self.calls.fidelity == Fidelity::Verbatim => {
+            Record::Event(Event::Called(..)) if self.calls.fidelity == Fidelity::Verbatim => {
                 self.returned_ns = None;
-                return Ok(Some((call, site)));
+                return Ok(true);
             }
-            Record::Event(Event::Called(mut call, site)) => {
-                self.spend_until(at_ns, site);
+            Record::Event(Event::Called(call, site)) => {
+                self.spend_until(at_ns, *site);
                 let polled = std::mem::take(&mut self.polled);
-                let kept = self.adapt(&mut call)? && !(polled && self.polled);
-                return Ok(kept.then_some((call, site)));
+                return Ok(self.adapt(call)? && !(polled && self.polled));
             }
             Record::Gathering(call, site) => {
-                self.spend_until(at_ns, site);
-                self.gather(&call, site)?;
+                self.spend_until(at_ns, *site);
+                self.gather(call, *site)?;
             }
             Record::Event(Event::Returned(_)) => self.returned_ns = self.returned_ns.or(Some(at_ns)),
             _ => {}
         }
-        Ok(None)
+        Ok(false)
     }
 
     /// A real program's work shows only as the time between its calls.
@@ -295,11 +294,14 @@ impl Program for Recital {
             if let Some(next) = self.queue.pop_front() {
                 return Ok(next);
             }
-            let Some(entry) = self.cursor.read().map_err(unreadable)? else { return self.end() };
-            match self.read(entry).map_err(unreadable)? {
-                Some(next) if self.queue.is_empty() => return Ok(next),
-                Some(next) => self.queue.push_back(next),
-                None => {}
+            let Some(mut entry) = self.cursor.read().map_err(unreadable)? else { return self.end() };
+            let kept = self.read(&mut entry).map_err(unreadable)?;
+            match entry.record {
+                Record::Event(Event::Called(call, site)) if kept && self.queue.is_empty() => {
+                    return Ok((call, site));
+                }
+                Record::Event(Event::Called(call, site)) if kept => self.queue.push_back((call, site)),
+                _ => {}
             }
         }
     }

@@ -1,8 +1,8 @@
 //! What a trace says happened.
 
 use rendez_model::{
-    Call, Collective, Comm, Envelope, Event, MESSAGE_BYTES_MAX, Operation, Pattern, Rank, Reply, Request,
-    Site, Source, Tag,
+    Call, Collective, Comm, Envelope, Event, MESSAGE_BYTES_MAX, Operation, Pattern, Quorum, Rank, Reply,
+    Request, Site, Source, Tag,
 };
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
@@ -154,6 +154,20 @@ impl<'a> Record<'a> {
         })
     }
 
+    /// Whether it is a call that picks among senders or requests.
+    #[inline]
+    pub(super) fn picks(&self) -> bool {
+        let Record::Event(Event::Called(call, _)) = self else { return false };
+        match call {
+            Call::Start(Operation::Recv(recv))
+            | Call::Block(Operation::Recv(recv))
+            | Call::SendRecv(_, recv) => recv.pattern.from == Source::Any,
+            Call::Probe(probe) => probe.pattern.from == Source::Any,
+            Call::Wait { quorum, .. } => *quorum != Quorum::All,
+            _ => false,
+        }
+    }
+
     /// Whether every number in it is possible in a job of so many ranks, at a rank with so many requests.
     #[inline]
     pub(super) fn fits(&self, ranks: u32, requests: u32) -> bool {
@@ -165,13 +179,13 @@ impl<'a> Record<'a> {
         let pattern = |Pattern { from, comm, tag }| {
             !matches!(from, Source::Rank(from) if !rank(from)) && label(comm, tag.unwrap_or_default())
         };
-        let operation = |operation: Operation| {
+        let operation = |operation: &Operation| {
             request(operation.request())
-                && match operation {
-                    Operation::Send(send) => {
+                && match *operation {
+                    Operation::Send(ref send) => {
                         send.to.is_none_or(rank) && size(send.size) && label(send.comm, send.tag)
                     }
-                    Operation::Recv(recv) => pattern(recv.pattern) && size(recv.room),
+                    Operation::Recv(ref recv) => pattern(recv.pattern) && size(recv.room),
                     Operation::RecvClaimed { room, .. } => size(room),
                     Operation::Collective(call) if call.comm > Comm::MAX => false,
                     Operation::Collective(call) => match call.kind {
@@ -190,7 +204,8 @@ impl<'a> Record<'a> {
             }
             Record::Event(Event::Called(Call::Cancel(listed), _)) => request(*listed),
             Record::Event(Event::Called(Call::Choose(count), _)) => *count > 0,
-            Record::Event(Event::Called(call, _)) => operations(call).all(operation),
+            Record::Event(Event::Called(Call::Start(only) | Call::Block(only), _)) => operation(only),
+            Record::Event(Event::Called(call, _)) => operations(call).all(|each| operation(&each)),
             Record::Event(Event::Arrived(sent) | Event::Revoked(sent, _) | Event::Matched(_, sent)) => {
                 message(sent)
             }

@@ -31,6 +31,8 @@ pub struct TraceWriter {
     /// The ranks', and then the steps'.
     streams: Vec<Stream>,
     held: usize,
+    /// Whether some call so far picks among senders or requests.
+    picks: bool,
     error: Option<io::Error>,
 }
 
@@ -74,6 +76,7 @@ impl TraceWriter {
             json,
             streams,
             held: 0,
+            picks: false,
             error: None,
         };
         if json {
@@ -99,6 +102,7 @@ impl TraceWriter {
     /// Adds to a rank's history. A time before the rank's last is taken as that.
     pub fn record(&mut self, rank: Rank, at_ns: u64, record: &Record<'_>) {
         let later_ns = self.advance(rank, at_ns);
+        self.picks |= record.picks();
         if self.json {
             let at_ns = self.streams[rank.index()].at_ns;
             return self.line(&Line::Entry { rank, at_ns, record: record.clone() });
@@ -123,7 +127,9 @@ impl TraceWriter {
     /// Ends the trace. With no ending, it reads as one that was cut short.
     pub fn finish(mut self, ending: Option<Ending>) -> Result<File, InputError> {
         self.write_all_streams();
-        ending.into_iter().for_each(|ending| self.line(&Line::End(ending)));
+        ending
+            .into_iter()
+            .for_each(|ending| self.line(&Line::End(Ending { settled: !self.picks, ..ending })));
         let file = self.error.map_or_else(|| self.out.into_inner().map_err(|error| error.into_error()), Err);
         let replace = |file| match self.replacing {
             Some((draft, earlier)) => draft.persist(earlier).map(|()| file).map_err(|failure| failure.error),

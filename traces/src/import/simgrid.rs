@@ -3,10 +3,11 @@
 use super::Draft;
 use crate::{Gathering, Header, Origin, Record, Shape};
 use rendez_model::{
-    Call, Comm, Event, InputError, MESSAGE_BYTES_MAX, Mode, Operation, Pattern, Quorum, RANKS_MAX,
+    Call, Comm, Event, FastMap, InputError, MESSAGE_BYTES_MAX, Mode, Operation, Pattern, Quorum, RANKS_MAX,
     REQUESTS_MAX, Rank, RecvCall, Request, SendCall, Site, Slots, Source, Tag,
 };
 use smallvec::SmallVec;
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
@@ -19,6 +20,8 @@ const ANY_TAG: i64 = -444;
 const FLOP_NS: f64 = 1.0;
 /// Room for an `alltoallv` over the most ranks.
 const LINE_BYTES_MAX: u64 = 32 << 20;
+/// Whole lines are read, this much at once.
+const BATCH_BYTES: u64 = 32 << 10;
 /// The sizes of SimGrid's datatypes, by their numbers.
 const TYPE_BYTES: [u8; 51] = [
     8, 4, 1, 2, 8, 4, 1, 8, 1, 1, 2, 4, 8, 8, 16, 4, 1, 1, 2, 4, 8, 1, 2, 4, 8, 8, 16, 32, 8, 8, 8, 16, 16,
@@ -30,22 +33,29 @@ const PACKED: i64 = 57;
 fn each_line(path: &Path, mut visit: impl FnMut(&str) -> Result<bool, String>) -> Result<(), InputError> {
     let file = File::open(path)
         .map_err(|error| InputError::new(format!("cannot read {}: {error}", path.display())))?;
-    let (mut input, mut line) = (BufReader::with_capacity(1 << 16, file), String::new());
-    for number in 1u64.. {
-        line.clear();
-        let visited = match input.by_ref().take(LINE_BYTES_MAX).read_line(&mut line) {
-            Ok(0) => break,
-            Ok(_) => match line.trim_start_matches('\u{feff}').trim_ascii() {
-                text if text.is_empty() || text.starts_with('#') => continue,
-                text => visit(text),
-            },
-            Err(error) => Err(error.to_string()),
-        };
-        if !visited.map_err(|fault| InputError::new(format!("{}:{number}: {fault}", path.display())))? {
-            break;
+    let (mut input, mut lines, mut number) = (BufReader::new(file), Vec::new(), 1u64);
+    let fault = |number: u64, how: &str| InputError::new(format!("{}:{number}: {how}", path.display()));
+    loop {
+        lines.clear();
+        let read = input.by_ref().take(BATCH_BYTES).read_to_end(&mut lines);
+        let read = read.and_then(|_| input.by_ref().take(LINE_BYTES_MAX).read_until(b'\n', &mut lines));
+        read.map_err(|error| fault(number, &error.to_string()))?;
+        if lines.is_empty() {
+            return Ok(());
+        }
+        // A byte that is not UTF-8 spoils only its own word.
+        let lines = str::from_utf8(&lines).map_or_else(|_| String::from_utf8_lossy(&lines), Cow::Borrowed);
+        for line in lines.split_terminator('\n') {
+            let text = line.strip_prefix('\u{feff}').unwrap_or(line).trim_ascii();
+            if !text.is_empty()
+                && !text.starts_with('#')
+                && !visit(text).map_err(|how| fault(number, &how))?
+            {
+                return Ok(());
+            }
+            number += 1;
         }
     }
-    Ok(())
 }
 
 fn first_line(path: &Path) -> Option<String> {
@@ -99,8 +109,11 @@ pub(super) fn import(path: &Path) -> Result<Draft, InputError> {
         carrier: "SimGrid".into(),
         ..Header::new(Origin::Simgrid, path.display().to_string(), ranks as u32)
     };
-    let mut importer =
-        Importer { draft: Draft::new(&header)?, ranks: (0..ranks).map(|_| Member::default()).collect() };
+    let mut importer = Importer {
+        draft: Draft::new(&header)?,
+        ranks: (0..ranks).map(|_| Member::default()).collect(),
+        sites: FastMap::default(),
+    };
     for file in &files {
         each_line(file, |line| importer.line(line).map(|()| true))?;
     }
@@ -112,6 +125,8 @@ struct Member {
     numbers: Slots<()>,
     /// The open requests, by source, destination, tag and age: all that a `wait` says of one.
     open: BTreeMap<([i64; 3], u64), Request>,
+    /// Those that have started since the last `wait`, and are not filed yet. A `waitall` needs no filing.
+    fresh: Vec<(([i64; 3], u64), Request)>,
     started: u64,
     /// The size of the datatype that an action leaves out.
     unit_bytes: u64,
@@ -120,6 +135,7 @@ struct Member {
 struct Importer {
     draft: Draft,
     ranks: Vec<Member>,
+    sites: FastMap<u64, Site>,
 }
 
 /// One line.
@@ -131,6 +147,7 @@ struct Action<'a> {
 }
 
 impl Action<'_> {
+    #[inline(always)]
     fn word(&self, at: usize) -> Result<&str, String> {
         self.words
             .get(at)
@@ -138,18 +155,27 @@ impl Action<'_> {
             .ok_or_else(|| format!("`{}` needs at least {} numbers", self.name, at + 1))
     }
 
+    #[inline(always)]
     fn integer(&self, at: usize) -> Result<i64, String> {
         self.word(at)?.parse().map_err(|_| format!("`{}` is not a whole number", self.words[at]))
     }
 
     /// Counts and amounts of work may be written as `1e6`.
     fn amount(&self, at: usize) -> Result<f64, String> {
-        let amount = self.word(at)?.parse().ok().filter(|amount: &f64| amount.is_finite() && *amount >= 0.0);
+        let word = self.word(at)?;
+        let amount = word
+            .parse::<u32>()
+            .map(f64::from)
+            .or_else(|_| word.parse())
+            .ok()
+            .filter(|amount: &f64| amount.is_finite() && *amount >= 0.0);
         amount.ok_or_else(|| format!("`{}` is not an amount", self.words[at]))
     }
 
-    fn tag(&self, at: usize) -> Result<Tag, String> {
-        let tag = u32::try_from(self.integer(at)?).ok().filter(|&tag| tag <= Tag::MAX.0);
+    /// The tag at a place, whose number has been read.
+    #[inline]
+    fn tag(&self, at: usize, number: i64) -> Result<Tag, String> {
+        let tag = u32::try_from(number).ok().filter(|&tag| tag <= Tag::MAX.0);
         tag.map(Tag).ok_or_else(|| format!("`{}` is not a tag", self.words[at]))
     }
 }
@@ -159,7 +185,8 @@ impl Importer {
         let mut words = line.split_ascii_whitespace();
         let (rank, name) = words.next().zip(words.next()).ok_or("expected a rank and an action")?;
         let rank = self.rank(rank.parse().map_err(|_| format!("`{rank}` is not a rank"))?)?;
-        let action = Action { rank, name, site: self.draft.site(name), words: words.collect() };
+        let mut action = Action { rank, name, site: self.site(name), words: SmallVec::new() };
+        words.for_each(|word| action.words.push(word));
         match name {
             "init" => self.ranks[rank.index()].unit_bytes = if action.words.is_empty() { 1 } else { 8 },
             "compute" => self.call(&action, Call::Compute((action.amount(0)? * FLOP_NS) as u64)),
@@ -170,14 +197,16 @@ impl Importer {
             "sendRecv" => self.exchange(&action)?,
             "wait" => {
                 let key = [action.integer(0)?, action.integer(1)?, action.integer(2)?];
-                let open = &mut self.ranks[rank.index()].open;
+                let Member { open, fresh, .. } = &mut self.ranks[rank.index()];
+                open.extend(fresh.drain(..));
                 let oldest = open.range((key, 0)..=(key, u64::MAX)).next().map(|(&key, _)| key);
                 let request = oldest.and_then(|key| open.remove(&key));
                 self.wait(&action, request.as_slice());
             }
             "waitall" | "finalize" => {
-                let open: Vec<Request> =
-                    std::mem::take(&mut self.ranks[rank.index()].open).into_values().collect();
+                let Member { open, fresh, .. } = &mut self.ranks[rank.index()];
+                let open = std::mem::take(open).into_iter().chain(fresh.drain(..));
+                let open: SmallVec<[Request; 16]> = open.map(|(_, request)| request).collect();
                 if action.integer(0).is_ok_and(|listed| listed < open.len() as i64) {
                     self.draft
                         .caveat("a waitall does not name its requests, so it waits for all that are open");
@@ -193,14 +222,26 @@ impl Importer {
         Ok(())
     }
 
+    /// As [`Draft::site`]. A name that is short enough is found as one number.
+    #[inline]
+    fn site(&mut self, name: &str) -> Site {
+        if name.len() >= size_of::<u64>() {
+            return self.draft.site(name);
+        }
+        let key = name.bytes().fold(1, |key, byte| key << 8 | u64::from(byte));
+        *self.sites.entry(key).or_insert_with(|| self.draft.site(name))
+    }
+
+    #[inline]
     fn rank(&self, number: i64) -> Result<Rank, String> {
         let rank = usize::try_from(number).ok().filter(|&rank| rank < self.ranks.len());
         rank.map(|rank| Rank(rank as u32))
             .ok_or_else(|| format!("there is no rank {number} among {}", self.ranks.len()))
     }
 
-    fn peer(&self, action: &Action<'_>, at: usize) -> Result<Option<Rank>, String> {
-        Some(action.integer(at)?).filter(|&peer| peer != NO_RANK).map(|peer| self.rank(peer)).transpose()
+    #[inline]
+    fn peer(&self, number: i64) -> Result<Option<Rank>, String> {
+        Some(number).filter(|&peer| peer != NO_RANK).map(|peer| self.rank(peer)).transpose()
     }
 
     /// The bytes in the count at one place, of the datatype at another.
@@ -222,6 +263,7 @@ impl Importer {
         }
     }
 
+    #[inline(always)]
     fn call(&mut self, action: &Action<'_>, call: Call<'_>) {
         self.draft.out.record(action.rank, 0, &Record::Event(Event::Called(call, action.site)));
     }
@@ -244,10 +286,10 @@ impl Importer {
     }
 
     fn message(&mut self, action: &Action<'_>) -> Result<(), String> {
-        let (peer, request) = (self.peer(action, 0)?, self.open(action.rank)?);
         let (own, other, label) = (action.rank.0.into(), action.integer(0)?, action.integer(1)?);
+        let (peer, request) = (self.peer(other)?, self.open(action.rank)?);
         let (operation, key) = if action.name.ends_with("recv") {
-            let tag = (label != ANY_TAG).then(|| action.tag(1)).transpose()?;
+            let tag = (label != ANY_TAG).then(|| action.tag(1, label)).transpose()?;
             (Operation::Recv(receive(request, peer, tag)), [other, own, label])
         } else {
             let mode = match action.name {
@@ -255,7 +297,7 @@ impl Importer {
                 "bsend" | "ibsend" => Mode::Buffered,
                 _ => Mode::Standard,
             };
-            let (tag, size) = (action.tag(1)?, self.size(action, 2, 3)?);
+            let (tag, size) = (action.tag(1, label)?, self.size(action, 2, 3)?);
             (
                 Operation::Send(SendCall { request, mode, to: peer, tag, size, ..SendCall::default() }),
                 [own, other, label],
@@ -264,7 +306,7 @@ impl Importer {
         if action.name.starts_with(['i', 'I']) {
             let member = &mut self.ranks[action.rank.index()];
             member.started += 1;
-            member.open.insert((key, member.started), request);
+            member.fresh.push(((key, member.started), request));
             self.call(action, Call::Start(operation));
         } else {
             self.call(action, Call::Block(operation));
@@ -276,9 +318,12 @@ impl Importer {
     fn exchange(&mut self, action: &Action<'_>) -> Result<(), String> {
         self.draft.caveat("a sendRecv keeps no tags, so it has tag 0");
         let requests = [self.open(action.rank)?, self.open(action.rank)?];
-        let (to, size) = (self.peer(action, 1)?, self.size(action, 0, 4)?);
+        let (to, size) = (self.peer(action.integer(1)?)?, self.size(action, 0, 4)?);
         let send = SendCall { request: requests[0], to, size, ..SendCall::default() };
-        self.call(action, Call::SendRecv(send, receive(requests[1], self.peer(action, 3)?, Some(Tag(0)))));
+        self.call(
+            action,
+            Call::SendRecv(send, receive(requests[1], self.peer(action.integer(3)?)?, Some(Tag(0)))),
+        );
         self.close(action.rank, &requests);
         Ok(())
     }
