@@ -48,6 +48,7 @@ pub enum Misuse {
 
 /// One thing that happened at a rank. The messages inside collectives cause no events.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[repr(u8)]
 pub enum Event<'a> {
     /// The program made a call. It precedes everything that the call causes.
     Called(Call<'a>, Site),

@@ -24,7 +24,11 @@ impl<P: Program, H> Process<P, H> {
     /// Returns from the current call, which must be [ready](Engine::ready), and makes the next one.
     #[inline]
     pub fn advance(&mut self, sink: &mut impl Sink<Held = H>) -> Result<(), Halt> {
-        let (call, site) = self.program.resume(&self.engine.reply(sink)).map_err(Halt::Stop)?;
-        self.engine.call(&call, site, sink).map_err(Halt::Fault)
+        // The call is read where the program left it: copying what has just been written stalls the processor.
+        let next = self.program.resume(&self.engine.reply(sink));
+        match next {
+            Ok((ref call, site)) => self.engine.call(call, site, sink).map_err(Halt::Fault),
+            Err(stop) => Err(Halt::Stop(stop)),
+        }
     }
 }

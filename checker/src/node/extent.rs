@@ -89,12 +89,7 @@ pub struct Bytes {
 pub(crate) struct Pieces(SmallVec<[(u64, Extent); 1]>);
 
 impl Pieces {
-    #[inline]
-    pub fn holding(extent: Extent) -> Pieces {
-        Pieces(if extent.len == 0 { SmallVec::new() } else { SmallVec::from_buf([(0, extent)]) })
-    }
-
-    #[inline]
+    #[inline(always)]
     pub fn read(&self, at: u64, len: u64) -> Extent {
         match self.0.iter().rfind(|(start, _)| *start <= at) {
             Some((start, extent)) => extent.part(at - start, len),
@@ -112,6 +107,7 @@ impl Pieces {
         self.write_among(at, extent)
     }
 
+    #[inline(never)]
     fn write_among(&mut self, at: u64, extent: Extent) -> Option<u64> {
         let end = at + extent.len;
         let first = self.0.partition_point(|(start, old)| start + old.len <= at);
@@ -152,7 +148,7 @@ impl Pieces {
     }
 
     /// What a program at rank `reader` would find.
-    #[inline]
+    #[inline(always)]
     pub fn contents(&self, reader: Rank) -> Contents {
         let Some(&(at, Extent { origin, offset, len })) = self.0.first() else { return Contents::Untouched };
         let (identity, value) = match origin {
@@ -212,7 +208,7 @@ mod tests {
 
     #[test]
     fn overwriting_keeps_both_ends_and_names_the_first_byte() {
-        let mut pieces = Pieces::holding(of(1, 0, 12));
+        let mut pieces = after(&[(0, of(1, 0, 12))]);
         assert_eq!(pieces.write(4, of(2, 4, 4)), Some(4));
         assert_eq!([0, 4, 8].map(|at| pieces.read(at, 4)), [of(1, 0, 4), of(2, 4, 4), of(1, 8, 4)]);
     }

@@ -42,8 +42,8 @@ struct Block {
 
 impl Block {
     #[inline(always)]
-    fn new(role: Role, len: u64, pieces: Pieces) -> Block {
-        Block { role, len, area: None, lent: 0, damaged: None, pieces }
+    fn new(role: Role, len: u64, area: Option<Area>) -> Block {
+        Block { role, len, area, lent: 0, damaged: None, pieces: Pieces::default() }
     }
 }
 
@@ -104,58 +104,58 @@ impl Memory {
     }
 
     /// Sets up the buffer of an operation that the program starts. `identity` names a send's message.
-    #[inline]
+    #[inline(always)]
     pub fn open(&mut self, operation: &Operation, identity: impl FnOnce(Rank) -> Identity) {
-        let filled = |origin, len| Pieces::holding(Extent { origin, offset: 0, len });
-        let (mut block, area) = match *operation {
-            Operation::Send(send) => {
+        let (role, len, origin, area) = match *operation {
+            Operation::Send(ref send) => {
                 let message = |to| Origin::Message { identity: identity(to), to, value: send.value };
-                let origin = send.to.map_or(Origin::Garbage, message);
-                (Block::new(Role::Send, send.size, filled(origin, send.size)), send.area)
+                (Role::Send, send.size, send.to.map_or(Origin::Garbage, message), send.area)
             }
-            Operation::Recv(recv) => (Block::new(Role::Receive, recv.room, Pieces::default()), recv.area),
-            Operation::RecvClaimed { room, .. } => (Block::new(Role::Receive, room, Pieces::default()), None),
-            Operation::Collective(call) => {
-                let len = match call.kind {
-                    Collective::Barrier => 0,
-                    Collective::Bcast { size, .. } | Collective::Allreduce { size, .. } => size,
-                };
-                (Block::new(Role::Work, len, filled(Origin::Value(call.value), len)), None)
-            }
+            Operation::Recv(ref recv) => (Role::Receive, recv.room, Origin::Garbage, recv.area),
+            Operation::RecvClaimed { room, .. } => (Role::Receive, room, Origin::Garbage, None),
+            Operation::Collective(ref call) => match call.kind {
+                Collective::Barrier => (Role::Work, 0, Origin::Garbage, None),
+                Collective::Bcast { size, .. } | Collective::Allreduce { size, .. } => {
+                    (Role::Work, size, Origin::Value(call.value), None)
+                }
+            },
         };
         let request = operation.request();
         if request.0 >= REQUESTS_MAX {
             return;
         }
         // An address must name one message, so a second request in a busy area gets its own region.
-        block.area = area.filter(|&area| *self.rare().areas.entry(area).or_insert(request) == request);
+        let area = area.filter(|&area| *self.rare().areas.entry(area).or_insert(request) == request);
         if self.user.len() <= request.index() {
-            if self.user.is_empty() {
-                self.user.reserve_exact(request.index() + 1);
-            }
+            self.user.reserve_exact(if self.user.is_empty() { request.index() + 1 } else { 0 });
             self.user.resize(request.index() + 1, None);
         }
-        self.user[request.index()] = Some(block);
+        let block = self.user[request.index()].insert(Block::new(role, len, area));
+        if role != Role::Receive && len > 0 {
+            block.pieces.write(0, Extent { origin, offset: 0, len });
+        }
     }
 
     /// Ends a request's buffer and says what the program at `reader` finds there.
-    #[inline]
+    #[inline(always)]
     pub fn complete(&mut self, request: Request, reader: Rank) -> Result<Contents, Misuse> {
-        let block = self.user.get_mut(request.index()).and_then(Option::take);
-        let block = block.filter(|block| block.lent == 0).ok_or(Misuse::AfterCompletion(request))?;
-        if let Some(area) = block.area {
+        let place = self.user.get_mut(request.index()).ok_or(Misuse::AfterCompletion(request))?;
+        let found = place.as_ref().filter(|block| block.lent == 0).map(|block| match block.damaged {
+            Some(offset) => (block.area, Contents::Damaged { offset }),
+            None if block.role == Role::Send => (block.area, Contents::Untouched),
+            None => (block.area, block.pieces.contents(reader)),
+        });
+        *place = None;
+        let (area, contents) = found.ok_or(Misuse::AfterCompletion(request))?;
+        if let Some(area) = area {
             self.rare().areas.remove(&area);
         }
-        Ok(match (block.damaged, block.role) {
-            (Some(offset), _) => Contents::Damaged { offset },
-            (None, Role::Send) => Contents::Untouched,
-            (None, _) => block.pieces.contents(reader),
-        })
+        Ok(contents)
     }
 
     pub fn allocate(&mut self, buffer: Buffer, len: u64) -> Result<(), Misuse> {
         let rare = self.rare();
-        let slot = rare.allocated.insert(Block::new(Role::Work, len, Pieces::default()));
+        let slot = rare.allocated.insert(Block::new(Role::Work, len, None));
         // Making a buffer again frees the old one under whoever was using it.
         rare.names.insert(buffer, slot).map_or(Ok(()), |_| Err(Misuse::Freed))
     }
@@ -181,13 +181,13 @@ impl Memory {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn read(&mut self, span: Span) -> Result<Extent, Misuse> {
         Ok(self.block(span)?.pieces.read(span.offset, span.len))
     }
 
     /// Fills `span` from the start of `extent`.
-    #[inline]
+    #[inline(always)]
     pub fn write(&mut self, span: Span, extent: Extent) -> Result<(), Misuse> {
         let block = self.block(span)?;
         let again = block.pieces.write(span.offset, extent.part(0, span.len));

@@ -10,6 +10,9 @@ use rendez_model::{Program, Rank, preload};
 /// The state of about so many ranks fits in a core's own cache.
 const CACHED_RANKS: u32 = 128;
 
+/// That of so many fits in a shared cache, from which fetching ahead gains less than it costs.
+const SMALL_RANKS_MAX: u32 = 2048;
+
 pub(super) struct Ahead {
     /// How many ranks have been fetched. It wraps, which costs at most a fetch.
     fetches: u32,
@@ -20,7 +23,7 @@ pub(super) struct Ahead {
 impl Ahead {
     /// `None` for a job that is small enough.
     pub fn new(ranks: u32) -> Option<Ahead> {
-        (ranks > 2 * CACHED_RANKS)
+        (ranks > SMALL_RANKS_MAX)
             .then(|| Ahead { fetches: CACHED_RANKS, fetched_at: vec![0; ranks as usize] })
     }
 

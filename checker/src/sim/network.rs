@@ -1,6 +1,7 @@
 //! Everything in flight between ranks, in first-in first-out channels that exist only where there is traffic.
 
 use super::clock::{LATEST, NEVER};
+use super::dice::Dice;
 use crate::node::{Backlog, LinkModel, Matcher};
 use rendez_model::{NearMap, Rank, preload};
 use rendez_protocols::link::{Header, Remote, Route, Token};
@@ -58,6 +59,7 @@ pub(super) struct Address {
 }
 
 /// What a parcel holds.
+#[repr(u8)]
 pub(super) enum Cargo<B: Carry> {
     Packet { header: Header, load: B::Load, len: u64, offer: Option<u32>, sent_ns: u64 },
     Get { into: B, from: Remote, token: Token },
@@ -214,8 +216,14 @@ impl<B: Carry> Network<B> {
         heads.iter().filter_map(Heads::peek).fold(NEVER, |first, Reverse((due, ..))| first.min(*due))
     }
 
-    /// Adds a parcel. It is held back if it would overtake another.
+    /// The same on one link.
     #[inline]
+    pub fn due_on(&self, rank: Rank, via: Distance) -> u64 {
+        self.ports[rank.index()].heads[via as usize].peek().map_or(NEVER, |Reverse((due, ..))| *due)
+    }
+
+    /// Adds a parcel. It is held back if it would overtake another.
+    #[inline(always)]
     pub fn post(&mut self, channel: u32, due: u64, cargo: Cargo<B>) {
         let state = &mut self.channels[channel as usize];
         let due = due.clamp(state.last_due, LATEST);
@@ -241,7 +249,7 @@ impl<B: Carry> Network<B> {
     }
 
     /// Removes the parcel that is behind `overtakes` others, from a channel that is not among the heads.
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self, channel: u32, overtakes: u32, now: u64) -> Parcel<B> {
         let state = &mut self.channels[channel as usize];
         let (mut before, mut at) = (NONE, state.head);
@@ -319,6 +327,15 @@ impl<B: Carry> Network<B> {
             let allowed = |&index: &usize| index == 0 || model.may_overtake(backlog, index);
             (0..backlog.packets.len()).filter(allowed).map(|index| index as u32).collect()
         })
+    }
+
+    /// One of those, or 0.
+    #[inline(always)]
+    pub fn draw_overtaker(&self, channel: u32, dice: &mut Dice) -> u32 {
+        match &self.overtakers(channel)[..] {
+            several @ [_, _, ..] => several[dice.schedule.below(several.len() as u64) as usize],
+            _ => 0,
+        }
     }
 
     #[cold]

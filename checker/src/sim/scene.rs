@@ -7,7 +7,7 @@ use super::network::Network;
 use super::{Observer, Spent};
 use crate::node::{Bytes, World};
 use rendez_model::monitor::{Agreement, Attendance, Listener, Notice, ReadySend, Service};
-use rendez_model::{Call, Envelope, Event, Operation, ProbeCall, Property, Rank, Reply, SendCall, Violation};
+use rendez_model::{Call, Envelope, Event, Operation, ProbeCall, Property, Rank, Reply, Request, Violation};
 use rendez_protocols::link::Link;
 use rendez_protocols::profile::Distance;
 use rendez_protocols::{Choice, Setup};
@@ -36,8 +36,8 @@ pub(super) struct Scene<'a, O> {
     /// So does overlooking, unless this is 0.
     pub overlook_odds: u64,
     pub traits: Traits,
-    /// The last call's send.
-    pub sent: Option<SendCall>,
+    /// The request, receiver and size of the last call's send.
+    pub sent: Option<(Request, Option<Rank>, u64)>,
     /// The link whose rate a copy goes at: that of the message concerned.
     pub copies_via: Distance,
     /// What the step's monitor has to tell others.
@@ -101,7 +101,7 @@ impl<O: Observer> Scene<'_, O> {
             | Call::Block(Operation::Send(send))
             | Call::SendRecv(send, _) => {
                 self.messages += u64::from(send.to.is_some() && !send.comm.is_collective());
-                self.sent = Some(*send);
+                self.sent = Some((send.request, send.to, send.size));
                 self.traits.eventful = true;
             }
             _ => self.traits.eventful = true,

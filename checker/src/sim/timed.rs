@@ -1,7 +1,8 @@
 //! Runs in virtual time: each rank has a clock, and the rank that is furthest behind goes next.
 //!
 //! A rank may run ahead of the others while nothing that they do could reach it in time to matter: through
-//! calls that do not poll, and through polls that are less than one latency ahead.
+//! calls that do not poll, through polls that are less than one latency ahead, and through any poll that takes a
+//! parcel which nothing can still come before.
 
 use super::agenda::{Agenda, Entry};
 use super::ahead::Ahead;
@@ -9,7 +10,7 @@ use super::clock::{Activity, END_OF_TIME, LATEST, NEVER};
 use super::job::Job;
 use super::network::{Address, Kind, Stir};
 use super::{Limit, Observer, Schedule, idle};
-use rendez_model::{FastMap, Program, Rank, Request, SendCall};
+use rendez_model::{FastMap, Program, Rank, Request};
 use rendez_protocols::profile::{Buffering, Collectives, Distance, Matching};
 use rendez_protocols::{Input, Outside, Polls, Progress};
 use std::collections::BTreeSet;
@@ -22,6 +23,7 @@ const MATCHES_MAX: usize = 8;
 const MANY_RANKS: u32 = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
 enum Phase {
     /// Between turns of progress.
     Deciding,
@@ -56,6 +58,9 @@ struct Timed<'j, 'a, P: Program, O> {
     /// How far ahead of the others a rank may poll.
     lookahead: u64,
     calls_ahead: u32,
+    /// Whether a poll always takes the parcel that is due first, and the sender cannot tell when.
+    takes_first: bool,
+    running: Option<Rank>,
     poll_ns: [u64; 3],
     wake_ns: u64,
     /// Whether the profile leaves steps to the driver.
@@ -88,6 +93,8 @@ pub(super) fn run<P: Program, O: Observer>(job: &mut Job<'_, P, O>, schedule: Sc
         agenda: Agenda::new(ahead.is_some()),
         lookahead: between().map(|via| profile.link(via).latency_ns).min().filter(|_| !coupled).unwrap_or(0),
         calls_ahead: if coupled { 0 } else { CALLS_AHEAD_MAX },
+        takes_first: !coupled && Distance::ALL.iter().all(|&via| profile.link(via).drain_per_peer == 0),
+        running: None,
         poll_ns: Distance::ALL.map(|via| profile.link(via).poll_ns),
         wake_ns: profile.wake_ns,
         defers: profile.matching == Matching::Any
@@ -122,37 +129,65 @@ impl<P: Program, O: Observer> Timed<'_, '_, P, O> {
     /// Runs a rank until it must wait for the others.
     fn resume(&mut self, rank: Rank, at: u64) {
         self.job.scene.rank = rank;
+        self.running = Some(rank);
+        let mut calls_ahead = self.calls_ahead;
         self.runners[rank.index()].wake = NEVER;
         if let Phase::Idle { sleeps, .. } = self.runners[rank.index()].phase {
             self.rest(rank, at, sleeps);
         }
-        let mut calls_ahead = self.calls_ahead;
-        while !self.job.stopped {
-            let goes_on = match self.runners[rank.index()].phase {
-                Phase::Polling => self.poll(rank),
-                Phase::Deciding => self.decide(rank, &mut calls_ahead),
-                Phase::Idle { .. } => return,
-            };
-            if !goes_on {
-                return self.wake(rank, self.job.scene.now());
+        let wake = loop {
+            let Runner { phase, wake, .. } = self.runners[rank.index()];
+            match phase {
+                _ if self.job.stopped => return,
+                Phase::Polling if !self.poll(rank) => break self.next_poll(rank),
+                Phase::Deciding if !self.decide(rank, &mut calls_ahead) => break self.job.scene.now(),
+                Phase::Polling | Phase::Deciding => {}
+                Phase::Idle { sleeps: true, .. } if self.is_known(wake) => {
+                    self.runners[rank.index()].wake = NEVER;
+                    self.rest(rank, wake, true);
+                }
+                Phase::Idle { .. } => break wake,
             }
-        }
+        };
+        (self.running, self.runners[rank.index()].wake) = (None, NEVER);
+        self.wake(rank, wake);
     }
 
-    /// Whether all that could reach the running rank by its own time has been sent.
+    /// Whether all that could reach the running rank by this time has been sent.
+    #[inline(always)]
+    fn is_known(&self, time: u64) -> bool {
+        let others = self.agenda.first_time();
+        time <= END_OF_TIME && (time < others || time - others < self.lookahead)
+    }
+
     #[inline(always)]
     fn in_step(&self) -> bool {
-        let (now, others) = (self.job.scene.now(), self.agenda.first_time());
-        now <= END_OF_TIME && (now <= others || now - others < self.lookahead)
+        let now = self.job.scene.now();
+        self.is_known(now) || now == self.agenda.first_time().min(END_OF_TIME)
     }
 
+    /// Brings a rank's turn forward. The running rank's enters the agenda only when it stops.
     #[inline]
     fn wake(&mut self, rank: Rank, at: u64) {
         let runner = &mut self.runners[rank.index()];
         if at < runner.wake {
             runner.wake = at;
-            self.agenda.add(at, Entry::Turn(rank));
+            if self.running != Some(rank) {
+                self.agenda.add(at, Entry::Turn(rank));
+            }
         }
+    }
+
+    /// When a rank that is ahead of the others must go on polling. While its call waits, polls that find nothing
+    /// affect nobody, so they are made only once there is news.
+    #[inline]
+    fn next_poll(&self, rank: Rank) -> u64 {
+        let (engine, now) = (self.job.engine(rank), self.job.scene.now());
+        let declined = !self.job.scene.network.ports[rank.index()].declined.is_empty();
+        if engine.ready() || engine.finished() || declined || now > END_OF_TIME {
+            return now;
+        }
+        now.max(self.job.scene.network.next_due(rank).min(self.runners[rank.index()].retry_at))
     }
 
     /// Makes the next poll of a turn. False if the others must catch up first.
@@ -162,7 +197,7 @@ impl<P: Program, O: Observer> Timed<'_, '_, P, O> {
             self.runners[rank.index()].phase = Phase::Deciding;
             return true;
         };
-        if !self.in_step() {
+        if !(self.in_step() || self.takes_first && self.is_known(self.job.scene.network.due_on(rank, via))) {
             return false;
         }
         let (progress, scene) = (&mut self.runners[rank.index()].progress, &mut self.job.scene);
@@ -174,10 +209,8 @@ impl<P: Program, O: Observer> Timed<'_, '_, P, O> {
             scene.end(via).reconsider();
         }
         if let Some(channel) = channel {
-            let overtakers = scene.network.overtakers(channel);
-            let pick =
-                if overtakers.len() > 1 { scene.dice.schedule.below(overtakers.len() as u64) } else { 0 };
-            self.job.receive(channel, overtakers.get(pick as usize).copied().unwrap_or(0));
+            let overtakes = scene.network.draw_overtaker(channel, &mut scene.dice);
+            self.job.receive(channel, overtakes);
             if self.job.engine(rank).answered() {
                 self.runners[rank.index()].progress.answered(via);
                 if self.runners[rank.index()].progress.link() != Some(via) {
@@ -245,7 +278,7 @@ impl<P: Program, O: Observer> Timed<'_, '_, P, O> {
         let (outside, polls) = (self.job.engine(rank).outside(), self.job.engine(rank).polls());
         let scene = &mut self.job.scene;
         if let Some(small) = &mut self.small
-            && let Some(SendCall { request, size, to: Some(to), .. }) = scene.sent.take()
+            && let Some((request, Some(to), size)) = scene.sent.take()
         {
             let link = scene.setup.profile().link(scene.setup.distance(rank, to));
             small
@@ -329,12 +362,13 @@ impl<P: Program, O: Observer> Timed<'_, '_, P, O> {
         let ranks = self.job.scene.setup.ranks();
         // Among many senders, starting from a random one is choice enough.
         let limit = if ranks > MANY_RANKS { 1 } else { MATCHES_MAX };
-        while !self.job.stopped {
+        while !self.job.stopped
+            && self.job.engine(rank).polls() == Polls::Must
+            && self.job.engine(rank).may_match()
+        {
             let from = Rank(self.job.scene.dice.schedule.below(ranks.into()) as u32);
             self.inputs.clear();
-            if self.job.engine(rank).polls() == Polls::Must {
-                self.job.engine_mut(rank).matches(&mut self.inputs, limit, from);
-            }
+            self.job.engine_mut(rank).matches(&mut self.inputs, limit, from);
             if self.inputs.is_empty() {
                 break;
             }
@@ -399,9 +433,15 @@ impl<P: Program, O: Observer> Timed<'_, '_, P, O> {
     /// From this time, a turn of the rank's would find something.
     #[inline]
     fn notify(&mut self, rank: Rank, due: u64) {
-        if let Phase::Idle { since, listens: true, sleeps } = self.runners[rank.index()].phase {
-            let delay = if sleeps { self.job.scene.dice.spread(self.wake_ns) } else { 0 };
-            self.wake(rank, if due <= since { since } else { due.saturating_add(delay).min(LATEST) });
+        match self.runners[rank.index()].phase {
+            Phase::Idle { since, listens: true, sleeps } => {
+                let delay = if sleeps { self.job.scene.dice.spread(self.wake_ns) } else { 0 };
+                self.wake(rank, if due <= since { since } else { due.saturating_add(delay).min(LATEST) });
+            }
+            Phase::Polling if self.running != Some(rank) => {
+                self.wake(rank, due.max(self.job.scene.clocks[rank.index()].now));
+            }
+            _ => {}
         }
     }
 }

@@ -13,10 +13,10 @@ impl Monitor {
         contents: &Contents,
         out: &mut impl Listener,
     ) -> Result<(), Violation> {
-        let Open { phase, cancelling, .. } = self.requests.get(request.index()).copied().unwrap_or_default();
+        let cancelling = self.requests.get(request.index()).is_some_and(|open| open.cancelling);
         let mut due = Status { cancelled: status.cancelled, ..Status::default() };
         let mut probed = false;
-        match phase {
+        match *self.phase(request) {
             Phase::Free | Phase::ClaimedNothing | Phase::Claimed(_) | Phase::Complete { .. } => {
                 return Err(self.corrupt(request, "completed a request that was not in progress"));
             }
@@ -52,7 +52,7 @@ impl Monitor {
         if status.message != due.message {
             return Err(self.corrupt(request, "completed a request with the wrong source, tag or size"));
         }
-        if let Phase::Posted(slot) = phase {
+        if let Phase::Posted(slot) = *self.phase(request) {
             self.posted.remove(slot);
         }
         let open = self.open(request);

@@ -55,6 +55,7 @@ impl Filed<1> for Posted {
 
 /// How far a request has come.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[repr(u8)]
 pub(super) enum Phase {
     #[default]
     Free,
@@ -106,6 +107,7 @@ pub(super) struct Open {
 
 /// What a call waits or looks for.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[repr(u8)]
 pub(super) enum Awaited {
     Nothing,
     Requests { quorum: Quorum, blocking: bool },

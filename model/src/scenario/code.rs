@@ -40,6 +40,7 @@ pub enum Place {
 
 /// An operation. What it writes comes first.
 #[derive(Clone, Debug)]
+#[repr(u8)]
 pub enum Op {
     Move(Register, Operand),
     Binary(Register, Operator, Operand, Operand),

@@ -34,6 +34,12 @@ impl<H> Engine<H> {
         self.releases(inputs, end - inputs.len());
     }
 
+    /// Whether [`matches`](Engine::matches) may find any.
+    #[inline]
+    pub fn may_match(&self) -> bool {
+        self.matcher.posted.len() > 0 && self.matcher.unexpected.len() > 0
+    }
+
     /// The first part of [`inputs`](Engine::inputs).
     pub fn matches(&mut self, inputs: &mut Vec<Input>, limit: usize, from: Rank) {
         let end = inputs.len().saturating_add(limit);

@@ -119,7 +119,9 @@ impl<H> Engine<H> {
         let message = Message { envelope, overtaking, rendezvous, carried, held: None };
         match (offer, turn) {
             (Some(request), _) => self.arrived_matched(request, message, sink),
-            (None, Turn::Now) if self.stalled.is_empty() => self.arrived(message, sink),
+            (None, _) if self.stalled.is_empty() && (turn == Turn::Now || self.is_next(peer, turn)) => {
+                self.arrived(message, sink)
+            }
             (None, _) => self.in_turn(peer, turn, Ordered::Message(message), sink),
         }
     }
@@ -137,6 +139,12 @@ impl<H> Engine<H> {
     pub(super) fn on_promote(&mut self, peer: PeerId, sink: &mut impl Sink<Held = H>) -> Result<(), Fault> {
         self.peers[peer].sequence.promoted_in = true;
         self.drain_early(peer, sink)
+    }
+
+    /// As [`Engine::take_turn`], where no packet of the peer's has come early.
+    #[inline(always)]
+    fn is_next(&mut self, peer: PeerId, turn: Turn) -> bool {
+        self.peers[peer].early.is_empty() && self.take_turn(peer, turn)
     }
 
     /// Whether a turn has come. If so it is used up.

@@ -30,10 +30,10 @@ fn a_longer_run_allocates_no_more() {
 #[test]
 fn a_job_too_large_for_one_heap_keeps_its_times() {
     let token = Case::new(&[
-        ("0", "send(to=1); recv(from=999)"),
-        ("1..1000", "compute(1000 - rank); recv(from=rank - 1); send(to=(rank + 1) % 1000)"),
+        ("0", "send(to=1); recv(from=2999)"),
+        ("1..3000", "compute(3000 - rank); recv(from=rank - 1); send(to=(rank + 1) % 3000)"),
     ]);
-    assert_eq!(token.set(FREE).set("latency=1000").passes().virtual_ns, 1000 * 1000);
+    assert_eq!(token.set(FREE).set("latency=3000").passes().virtual_ns, 3000 * 3000);
 }
 
 #[test]

@@ -58,13 +58,24 @@ impl Vm {
     }
 }
 
-impl Program for Vm {
-    fn resume(&mut self, reply: &Reply<'_>) -> Result<(Call<'_>, Site), Stop> {
-        let Vm { code, at, steps, memory } = self;
+impl Vm {
+    /// Runs to the next call or to the end.
+    #[inline(never)]
+    fn reach_call(&mut self, reply: &Reply<'_>) -> Ran<()> {
         // As locals they stay in registers.
-        let mut place = (*at, *steps);
-        let ran = run(code, &mut place.0, &mut place.1, memory, reply);
-        (*at, *steps) = place;
+        let mut place = (self.at, self.steps);
+        let ran = run(&self.code, &mut place.0, &mut place.1, &mut self.memory, reply);
+        (self.at, self.steps) = place;
+        ran
+    }
+}
+
+impl Program for Vm {
+    // The caller then has the call's fields in registers.
+    #[inline(always)]
+    fn resume(&mut self, reply: &Reply<'_>) -> Result<(Call<'_>, Site), Stop> {
+        let ran = self.reach_call(reply);
+        let Vm { code, at, steps, memory } = self;
         let site = code.sites[*at as usize];
         ran.map_err(|trap| trap.at(site))?;
         let Op::Call(op) = &code.ops[*at as usize] else { return Ok((Call::Finish, site)) };
@@ -72,7 +83,10 @@ impl Program for Vm {
         if !matches!(op.kind.verb, Verb::Compute | Verb::Choose) {
             *steps = 0;
         }
-        memory.call(code, op).map(|call| (call, site)).map_err(|trap| trap.at(site))
+        match memory.call(code, op) {
+            Ok(call) => Ok((call, site)),
+            Err(trap) => Err(trap.at(site)),
+        }
     }
 
     fn preload(&self) {
