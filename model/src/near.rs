@@ -3,19 +3,23 @@
 use crate::FastMap;
 use std::hash::Hash;
 
-/// A rank of a three-dimensional grid has so many neighbours.
-const INLINE: usize = 6;
-
-/// A map that holds its first few entries in place, where finding one takes no hash and no pointer.
-#[derive(Clone, Debug, Default)]
-pub struct NearMap<K, V> {
+/// A map that holds its first few entries in place, where finding one takes no hash and no pointer. The default
+/// suits the neighbours of a rank in a three-dimensional grid.
+#[derive(Clone, Debug)]
+pub struct NearMap<K, V, const INLINE: usize = 6> {
     len: u32,
     keys: [K; INLINE],
     values: [V; INLINE],
     rest: Option<Box<FastMap<K, V>>>,
 }
 
-impl<K: Copy + Eq + Hash, V: Copy> NearMap<K, V> {
+impl<K: Copy + Default, V: Copy + Default, const INLINE: usize> Default for NearMap<K, V, INLINE> {
+    fn default() -> Self {
+        NearMap { len: 0, keys: [K::default(); INLINE], values: [V::default(); INLINE], rest: None }
+    }
+}
+
+impl<K: Copy + Eq + Hash, V: Copy, const INLINE: usize> NearMap<K, V, INLINE> {
     #[inline(always)]
     fn place(&self, key: K) -> Option<usize> {
         // Entries fill the places in order, so a stale key can only follow the live ones.
@@ -50,6 +54,12 @@ impl<K: Copy + Eq + Hash, V: Copy> NearMap<K, V> {
         &mut self.values[place]
     }
 
+    /// The entries that are held in place.
+    #[inline]
+    pub fn near(&self) -> impl Iterator<Item = (K, V)> {
+        self.keys.iter().copied().zip(self.values.iter().copied()).take(self.len as usize)
+    }
+
     /// Removes every entry.
     pub fn clear(&mut self) {
         self.len = 0;
@@ -65,18 +75,18 @@ fn look_up<K: Eq + Hash, V: Copy>(map: &FastMap<K, V>, key: K) -> Option<V> {
 const LINE_BYTES: usize = 64;
 
 /// Beyond this a table is used in parts, and fetching all of it would not pay.
-const PRELOAD_BYTES_MAX: usize = 1536;
+const PRELOAD_BYTES_MAX: usize = 2048;
 
-/// Asks the processor to fetch these values, so that the misses overlap. It has no other effect.
-#[inline]
-pub fn preload<T>(values: &[T]) {
-    if (1..=PRELOAD_BYTES_MAX).contains(&size_of_val(values)) {
-        let bytes = values.as_ptr_range();
-        let mut line = bytes.start.cast::<u8>().map_addr(|address| address & !(LINE_BYTES - 1));
-        while line < bytes.end.cast() {
-            branches::prefetch_read_data::<_, 1>(line);
-            line = line.wrapping_add(LINE_BYTES);
+/// Asks the processor to fetch a value, so that the misses overlap. It has no other effect.
+#[inline(always)]
+pub fn preload<T: ?Sized>(value: &T) {
+    if (1..=PRELOAD_BYTES_MAX).contains(&size_of_val(value)) {
+        let start = std::ptr::from_ref(value).cast::<u8>();
+        // The count depends on the size alone, which the processor predicts better than the alignment.
+        for line in 0..size_of_val(value).div_ceil(LINE_BYTES) {
+            branches::prefetch_read_data::<_, 1>(start.wrapping_add(line * LINE_BYTES));
         }
+        branches::prefetch_read_data::<_, 1>(start.wrapping_add(size_of_val(value) - 1));
     }
 }
 

@@ -13,9 +13,10 @@ pub trait Program: State {
     #[inline]
     fn set_clock(&mut self, _now_ns: u64) {}
 
-    /// Is told that it will soon be resumed, and may [`preload`](crate::preload) its variables.
+    /// Is told that it will soon be resumed, and may [`preload`](crate::preload) those of its variables that
+    /// lie behind `depth` pointers and one more. It is told so for each depth in turn.
     #[inline]
-    fn preload(&self) {}
+    fn preload(&self, _depth: u32) {}
 }
 
 /// Why a program cannot go on.
@@ -122,8 +123,11 @@ impl Program for Box<dyn Program + Send + '_> {
     }
 
     #[inline]
-    fn preload(&self) {
-        (**self).preload();
+    fn preload(&self, depth: u32) {
+        match depth.checked_sub(1) {
+            None => crate::preload(&**self),
+            Some(depth) => (**self).preload(depth),
+        }
     }
 }
 

@@ -61,7 +61,7 @@ impl<T> Slots<T> {
     /// See [`preload`](crate::preload).
     #[inline]
     pub fn preload(&self) {
-        crate::preload(&self.values);
+        crate::preload(&self.values[..]);
     }
 
     /// How many values there are.

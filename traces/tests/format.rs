@@ -104,3 +104,23 @@ fn json_lines_may_be_saved_as_people_save_them() {
     );
     assert_eq!(entries(&open(edited.as_bytes()).unwrap()), entries(&open(text.as_bytes()).unwrap()));
 }
+
+#[test]
+fn a_trace_is_settled_unless_a_call_picks_a_sender_or_a_request() {
+    use rendez_model::{Call, Comm, Event, Pattern, ProbeCall, Quorum, Rank, Site, Source};
+    use rendez_traces::{Ending, Header, Origin, TraceWriter};
+    let pattern = |from| Pattern { from, comm: Comm(0), tag: None };
+    let probe = |from| Call::Probe(ProbeCall { pattern: pattern(from), blocking: true, claim: None });
+    let wait = |quorum| Call::Wait { requests: Vec::new().into(), quorum, blocking: true };
+    for (call, settled) in [
+        (probe(Source::Rank(Rank(0))), true),
+        (probe(Source::Any), false),
+        (wait(Quorum::All), true),
+        (wait(Quorum::Some), false),
+    ] {
+        let mut out = TraceWriter::temporary(&Header::new(Origin::Record, "job", 1)).unwrap();
+        out.event(Rank(0), 0, &Event::Called(call, Site(0)));
+        let trace = Trace::of(out.finish(Some(Ending::default())).unwrap(), "job".into()).unwrap();
+        assert_eq!(trace.ending().unwrap().settled, settled);
+    }
+}

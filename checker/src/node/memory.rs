@@ -100,7 +100,7 @@ impl Memory {
 
     #[inline]
     pub fn preload(&self) {
-        rendez_model::preload(&self.user);
+        rendez_model::preload(&self.user[..]);
     }
 
     /// Sets up the buffer of an operation that the program starts. `identity` names a send's message.

@@ -5,7 +5,8 @@
 
 use super::clock::NEVER;
 use rendez_model::Rank;
-use std::{cmp::Reverse, collections::BinaryHeap};
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque};
 
 /// Something to do. At the same time, chores come before turns, and lower numbers first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,7 +23,10 @@ type Packed = u128;
 const TURN: Packed = 1 << 32;
 const EMPTY: Packed = Packed::MAX;
 
-/// At least so many entries move from the buckets to the heap at once, if there are so many.
+/// The heap has at least so many entries, if there are so many. An entry is announced that far ahead.
+const NOTICE: usize = 7;
+
+/// A bucket of up to so many entries moves to the heap whole.
 const BATCH: usize = 16;
 
 /// A bucket above this one spans too much time to be moved whole: all that came to be added would join the heap.
@@ -46,8 +50,8 @@ pub(super) struct Agenda {
     /// A bit for each bucket that is not empty.
     occupied: u128,
     first_time: u64,
-    /// The ranks whose turns have moved to the heap, until somebody clears the list.
-    pub upcoming: Vec<Rank>,
+    /// The entries that have moved to the heap and have not been announced, earliest first.
+    upcoming: VecDeque<Packed>,
 }
 
 impl Agenda {
@@ -59,7 +63,7 @@ impl Agenda {
             buckets: vec![Vec::new(); if large { Packed::BITS as usize } else { 0 }],
             occupied: 0,
             first_time: NEVER,
-            upcoming: Vec::new(),
+            upcoming: VecDeque::new(),
         }
     }
 
@@ -83,8 +87,7 @@ impl Agenda {
 
     #[inline]
     pub fn next(&mut self) -> Option<(u64, Entry)> {
-        // Two, so that the one after the first is known as well.
-        if self.occupied != 0 && self.heap.len() < 2 {
+        if self.occupied != 0 && self.heap.len() < NOTICE {
             self.refill();
         }
         let mut first = std::mem::replace(&mut self.fresh, EMPTY);
@@ -102,6 +105,21 @@ impl Agenda {
         self.first_time
     }
 
+    /// Announces a turn that is a few entries away. A large job asks for each entry that it takes, and while it is late.
+    #[inline]
+    pub fn announce(&mut self) -> Option<(u64, Rank)> {
+        match unpack(self.upcoming.pop_front()?) {
+            (at, Entry::Turn(rank)) => Some((at, rank)),
+            (_, Entry::Chore(_)) => None,
+        }
+    }
+
+    /// Whether the next announcement would come with too little notice.
+    #[inline]
+    pub fn is_late(&self) -> bool {
+        !self.upcoming.is_empty() && self.upcoming.len() + NOTICE > self.heap.len() + 1
+    }
+
     fn postpone(&mut self, packed: Packed) {
         let bucket = (packed ^ self.bound).ilog2();
         self.buckets[bucket as usize].push(packed);
@@ -111,22 +129,23 @@ impl Agenda {
     /// Raises the bound into the lowest bucket, again and again. Those above it stay as they are.
     #[inline(never)]
     fn refill(&mut self) {
-        while self.occupied != 0 && self.heap.len() < BATCH {
+        while self.occupied != 0 && self.heap.len() < NOTICE {
             let bucket = self.occupied.trailing_zeros();
             self.occupied ^= 1 << bucket;
             let mut entries = std::mem::take(&mut self.buckets[bucket as usize]);
             let whole = entries.len() <= BATCH && bucket <= WHOLE_BUCKET_MAX;
             let bound = if whole { entries.iter().max() } else { entries.iter().min() };
             self.bound = *bound.expect("the bucket is occupied");
+            if whole {
+                entries.sort_unstable();
+            }
             for packed in entries.drain(..) {
                 if packed > self.bound {
                     self.postpone(packed);
                     continue;
                 }
                 self.heap.push(Reverse(packed));
-                if let (_, Entry::Turn(rank)) = unpack(packed) {
-                    self.upcoming.push(rank);
-                }
+                self.upcoming.push_back(packed);
             }
             self.buckets[bucket as usize] = entries;
         }

@@ -1,58 +1,76 @@
-//! Fetches the state of the ranks that run next, all together.
+//! Fetches the state of the ranks that run next, while others run.
 //!
 //! Virtual time visits ranks in no order of addresses. In a job that outgrows the caches, a visit would
-//! otherwise wait for memory some dozens of times, one after the other. Each pass here reads only what the
-//! pass before it has fetched, so its own misses overlap.
+//! otherwise wait for memory some dozens of times, one after the other. So each turn goes through a pipeline
+//! before it is taken, a stage for each turn ahead of it. A stage reads only what the earlier ones have fetched.
 
+use super::Observer;
 use super::job::Job;
+use super::runner::Runner;
 use rendez_model::{Program, Rank, preload};
 
-/// The state of about so many ranks fits in a core's own cache.
-const CACHED_RANKS: u32 = 128;
+/// The state of so many ranks fits in a shared cache, from which fetching ahead gains less than it costs.
+pub(super) const SMALL_RANKS_MAX: u32 = 2048;
 
-/// That of so many fits in a shared cache, from which fetching ahead gains less than it costs.
-const SMALL_RANKS_MAX: u32 = 2048;
+/// A rank that ran within so many steps is still in the cache.
+const CACHED_STEPS: u64 = 128;
 
+const STAGES: usize = 4;
+
+#[derive(Default)]
 pub(super) struct Ahead {
-    /// How many ranks have been fetched. It wraps, which costs at most a fetch.
-    fetches: u32,
-    /// For each rank, that count when it was last fetched.
-    fetched_at: Vec<u32>,
+    /// The time and the rank of the turn in each stage.
+    turns: [Option<(u64, Rank)>; STAGES],
 }
 
 impl Ahead {
-    /// `None` for a job that is small enough.
-    pub fn new(ranks: u32) -> Option<Ahead> {
-        (ranks > SMALL_RANKS_MAX)
-            .then(|| Ahead { fetches: CACHED_RANKS, fetched_at: vec![0; ranks as usize] })
-    }
-
-    /// Empties the list. `runners` is the scheduler's own state, and `works` says from it whether a rank
-    /// will do more than poll in vain.
+    /// Moves every turn on a stage, and takes in another.
     #[inline(never)]
-    pub fn fetch<P: Program, O, R>(
+    pub fn fetch<P: Program, O: Observer>(
         &mut self,
-        ranks: &mut Vec<Rank>,
+        next: Option<(u64, Rank)>,
         job: &Job<'_, P, O>,
-        runners: &[R],
-        works: impl Fn(Rank, &R) -> bool,
+        runners: &[Runner],
     ) {
-        ranks.retain(|rank| self.fetches.wrapping_sub(self.fetched_at[rank.index()]) >= CACHED_RANKS);
-        for only in ranks.iter().map(|rank| rank.index()..rank.index() + 1) {
-            preload(&runners[only.clone()]);
-            preload(&job.scene.clocks[only.clone()]);
-            preload(&job.scene.network.ports[only.clone()]);
-            preload(&job.loops[only.clone()]);
-            preload(&job.nodes[only]);
+        let [first, second, third, fourth] = self.turns;
+        let (network, node) = (&job.scene.network, |rank: Rank| &job.nodes[rank.index()]);
+        if let Some((_, rank)) = next {
+            preload(&runners[rank.index()]);
         }
-        ranks.iter().for_each(|&rank| job.scene.network.preload_heads(rank));
-        ranks.iter().for_each(|rank| job.nodes[rank.index()].process.program.preload());
-        ranks.retain(|&rank| works(rank, &runners[rank.index()]));
-        ranks.iter().for_each(|&rank| job.scene.network.preload_parcels(rank));
-        for rank in ranks.drain(..) {
-            self.fetches = self.fetches.wrapping_add(1);
-            self.fetched_at[rank.index()] = self.fetches;
-            job.nodes[rank.index()].preload();
+        let first = first.filter(|&(at, rank)| {
+            let runner = &runners[rank.index()];
+            runner.wake == at && job.steps - runner.stopped_at_step > CACHED_STEPS
+        });
+        if let Some((_, rank)) = first {
+            preload(&job.scene.clocks[rank.index()]);
+            preload(&network.ports[rank.index()]);
+            preload(&job.loops[rank.index()]);
+            preload(node(rank));
         }
+        if let Some((_, rank)) = second {
+            network.preload_heads(rank);
+            node(rank).process.program.preload(0);
+        }
+        // A rank that will only poll in vain needs no more.
+        let third = third.filter(|&(at, rank)| job.engine(rank).ready() || network.next_due(rank) <= at);
+        let sends = |&(_, rank): &(u64, Rank)| runners[rank.index()].will_send();
+        if let Some((_, rank)) = third {
+            network.preload_parcels(rank);
+            node(rank).preload();
+            node(rank).process.program.preload(1);
+        }
+        for (peer, channel) in third.filter(sends).iter().flat_map(|&(_, rank)| network.near_routes(rank)) {
+            network.preload_route(peer, channel);
+            runners[peer.index()].preload_front();
+            node(peer).monitor.preload_hearing(0);
+        }
+        if let Some((_, rank)) = fourth {
+            node(rank).process.program.preload(2);
+        }
+        for (peer, _) in fourth.filter(sends).iter().flat_map(|&(_, rank)| network.near_routes(rank)) {
+            network.preload_heads(peer);
+            node(peer).monitor.preload_hearing(1);
+        }
+        self.turns = [next, first, second, third];
     }
 }

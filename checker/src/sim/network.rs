@@ -2,11 +2,11 @@
 
 use super::clock::{LATEST, NEVER};
 use super::dice::Dice;
+use super::pool::Pool;
 use crate::node::{Backlog, LinkModel, Matcher};
 use rendez_model::{NearMap, Rank, preload};
 use rendez_protocols::link::{Header, Remote, Route, Token};
 use rendez_protocols::profile::{Distance, LinkProfile};
-use slab::Slab;
 use smallvec::SmallVec;
 use std::{cmp::Reverse, collections::BinaryHeap, sync::Arc};
 
@@ -99,7 +99,7 @@ pub(super) type Heads = BinaryHeap<Reverse<(u64, u32, u32)>>;
 #[derive(Default)]
 pub(super) struct Port {
     /// The channels that this rank's orders go into or finish in, by [`Port::key`].
-    routes: NearMap<u64, u32>,
+    routes: NearMap<u64, u32, 8>,
     /// The polled channels of each link.
     pub heads: [Heads; 3],
     /// Heads that this turn of progress has declined.
@@ -131,8 +131,10 @@ pub(super) struct Network<B: Carry> {
     pub stirs: Vec<Stir>,
     /// The payload of the packet that was last polled.
     pub polled: B::Load,
+    /// How many parcels there have been.
+    pub posted: u64,
     channels: Vec<Channel>,
-    parcels: Slab<Parcel<B>>,
+    parcels: Pool<Parcel<B>>,
     model: Option<Arc<dyn LinkModel>>,
     /// Whether [`Port::heads`] are kept. A scheduler that ignores time keeps its own order.
     timed: bool,
@@ -142,7 +144,7 @@ impl<B: Carry> Network<B> {
     pub fn new(links: [LinkProfile; 3], ranks: u32, model: Option<Arc<dyn LinkModel>>, timed: bool) -> Self {
         let ports = (0..ranks).map(|_| Port::default()).collect();
         let (stirs, polled, channels, parcels) = Default::default();
-        Network { links, ports, stirs, polled, channels, parcels, model, timed }
+        Network { links, ports, stirs, polled, posted: 0, channels, parcels, model, timed }
     }
 
     /// The channel that `rank`'s orders to `to` go into, or finish in.
@@ -189,7 +191,7 @@ impl<B: Carry> Network<B> {
     /// A channel's oldest parcel.
     #[inline]
     pub fn head(&self, channel: u32) -> Option<&Parcel<B>> {
-        self.parcels.get(self.channels[channel as usize].head as usize)
+        self.parcels.get(self.channels[channel as usize].head)
     }
 
     /// See [`preload`]. The rank's port should have been fetched already.
@@ -204,9 +206,22 @@ impl<B: Carry> Network<B> {
         for &Reverse((_, channel, parcel)) in
             self.ports[rank.index()].heads.iter().flat_map(|heads| heads.iter().take(3))
         {
-            preload(&self.channels[channel as usize..=channel as usize]);
-            preload(std::slice::from_ref(&self.parcels[parcel as usize]));
+            preload(&self.channels[channel as usize]);
+            self.parcels.preload(parcel);
         }
+    }
+
+    /// The peers and channels of a rank's first few routes.
+    #[inline]
+    pub fn near_routes(&self, rank: Rank) -> impl Iterator<Item = (Rank, u32)> {
+        self.ports[rank.index()].routes.near().map(|(key, channel)| (Rank((key >> 16) as u32), channel))
+    }
+
+    /// Fetches what a parcel on one of those touches first.
+    #[inline]
+    pub fn preload_route(&self, peer: Rank, channel: u32) {
+        preload(&self.channels[channel as usize]);
+        preload(&self.ports[peer.index()].heads);
     }
 
     /// When the first parcel that `rank` must poll for is due.
@@ -228,14 +243,15 @@ impl<B: Carry> Network<B> {
         let state = &mut self.channels[channel as usize];
         let due = due.clamp(state.last_due, LATEST);
         state.last_due = due;
-        let parcel = self.parcels.insert(Parcel { cargo, due, next: NONE }) as u32;
+        self.posted += 1;
+        let parcel = self.parcels.insert(Parcel { cargo, due, next: NONE });
         let last = std::mem::replace(&mut state.tail, parcel);
         if state.head == NONE {
             state.head = parcel;
             self.queue(channel, due);
             self.stirs.push(Stir::Filled { channel, due });
         } else {
-            self.parcels[last as usize].next = parcel;
+            self.parcels.get_mut(last).expect("a channel with a head has a tail").next = parcel;
         }
     }
 
@@ -254,10 +270,10 @@ impl<B: Carry> Network<B> {
         let state = &mut self.channels[channel as usize];
         let (mut before, mut at) = (NONE, state.head);
         for _ in 0..overtakes {
-            (before, at) = (at, self.parcels[at as usize].next);
+            (before, at) = (at, self.parcels[at].next);
         }
-        let parcel = self.parcels.remove(at as usize);
-        match self.parcels.get_mut(before as usize) {
+        let parcel = self.parcels.remove(at);
+        match self.parcels.get_mut(before) {
             Some(before) => before.next = parcel.next,
             None => state.head = parcel.next,
         }
@@ -340,8 +356,7 @@ impl<B: Carry> Network<B> {
 
     #[cold]
     fn ask<T: Default>(&self, channel: u32, question: impl FnOnce(&dyn LinkModel, &Backlog<'_>) -> T) -> T {
-        let parcels =
-            std::iter::successors(self.head(channel), |parcel| self.parcels.get(parcel.next as usize));
+        let parcels = std::iter::successors(self.head(channel), |parcel| self.parcels.get(parcel.next));
         let packets: Vec<_> = parcels
             .filter_map(|parcel| match parcel.cargo {
                 Cargo::Packet { header, len, .. } => Some((header, len)),

@@ -5,10 +5,11 @@
 //! parcel which nothing can still come before.
 
 use super::agenda::{Agenda, Entry};
-use super::ahead::Ahead;
+use super::ahead::{Ahead, SMALL_RANKS_MAX};
 use super::clock::{Activity, END_OF_TIME, LATEST, NEVER};
 use super::job::Job;
 use super::network::{Address, Kind, Stir};
+use super::runner::{Phase, Runner};
 use super::{Limit, Observer, Schedule, idle};
 use rendez_model::{FastMap, Program, Rank, Request};
 use rendez_protocols::profile::{Buffering, Collectives, Distance, Matching};
@@ -22,34 +23,6 @@ const CALLS_AHEAD_MAX: u32 = 32;
 const MATCHES_MAX: usize = 8;
 const MANY_RANKS: u32 = 32;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(u8)]
-enum Phase {
-    /// Between turns of progress.
-    Deciding,
-    /// In a turn.
-    Polling,
-    /// Nothing happens until its entry in the agenda, which an arrival can bring forward.
-    Idle {
-        since: u64,
-        /// Whether it handles what arrives.
-        listens: bool,
-        /// Whether it is blocked in MPI, rather than computing or in a polling loop.
-        sleeps: bool,
-    },
-}
-
-struct Runner {
-    phase: Phase,
-    progress: Progress,
-    /// The time of its one valid entry in the agenda.
-    wake: u64,
-    /// From when a retry can succeed.
-    retry_at: u64,
-    /// What is left of a computation under which progress goes on.
-    computing: u64,
-}
-
 struct Timed<'j, 'a, P: Program, O> {
     job: &'j mut Job<'a, P, O>,
     schedule: Schedule,
@@ -61,6 +34,8 @@ struct Timed<'j, 'a, P: Program, O> {
     /// Whether a poll always takes the parcel that is due first, and the sender cannot tell when.
     takes_first: bool,
     running: Option<Rank>,
+    /// The first chore that the running rank has caused, or else the end of time. Its result may come at once.
+    horizon: u64,
     poll_ns: [u64; 3],
     wake_ns: u64,
     /// Whether the profile leaves steps to the driver.
@@ -79,22 +54,15 @@ pub(super) fn run<P: Program, O: Observer>(job: &mut Job<'_, P, O>, schedule: Sc
     let coupled =
         modelled || between().any(|via| profile.link(via).descriptors > 0 || profile.link(via).offload);
     let limited = Distance::ALL.iter().any(|&via| profile.link(via).eager_limit > 0);
-    let progress = Progress::new(setup);
-    let runner = |_| Runner {
-        phase: Phase::Deciding,
-        progress: progress.clone(),
-        wake: 0,
-        retry_at: NEVER,
-        computing: 0,
-    };
-    let mut ahead = Ahead::new(setup.ranks());
+    let mut ahead = (setup.ranks() > SMALL_RANKS_MAX).then(Ahead::default);
     let mut timed = Timed {
-        runners: (0..job.nodes.len()).map(runner).collect(),
+        runners: vec![Runner::new(Progress::new(setup)); job.nodes.len()],
         agenda: Agenda::new(ahead.is_some()),
         lookahead: between().map(|via| profile.link(via).latency_ns).min().filter(|_| !coupled).unwrap_or(0),
         calls_ahead: if coupled { 0 } else { CALLS_AHEAD_MAX },
         takes_first: !coupled && Distance::ALL.iter().all(|&via| profile.link(via).drain_per_peer == 0),
         running: None,
+        horizon: END_OF_TIME,
         poll_ns: Distance::ALL.map(|via| profile.link(via).poll_ns),
         wake_ns: profile.wake_ns,
         defers: profile.matching == Matching::Any
@@ -110,15 +78,15 @@ pub(super) fn run<P: Program, O: Observer>(job: &mut Job<'_, P, O>, schedule: Sc
     };
     (0..setup.ranks()).for_each(|rank| timed.agenda.add(0, Entry::Turn(Rank(rank))));
     while let Some((at, entry)) = timed.agenda.next().filter(|_| !timed.job.stopped) {
-        if let Some(ahead) = ahead.as_mut().filter(|_| !timed.agenda.upcoming.is_empty()) {
-            let job = &*timed.job;
-            ahead.fetch(&mut timed.agenda.upcoming, job, &timed.runners, |rank, runner| {
-                job.engine(rank).ready() || job.scene.network.next_due(rank) <= runner.wake
-            });
+        if let Some(ahead) = &mut ahead {
+            ahead.fetch(timed.agenda.announce(), timed.job, &timed.runners);
+            while timed.agenda.is_late() {
+                ahead.fetch(timed.agenda.announce(), timed.job, &timed.runners);
+            }
         }
         match entry {
             Entry::Turn(rank) if timed.runners[rank.index()].wake != at => {}
-            _ if at > END_OF_TIME => timed.job.stop(Limit::VirtualTime),
+            _ if at >= END_OF_TIME => timed.job.stop(Limit::VirtualTime),
             Entry::Turn(rank) => timed.resume(rank, at),
             Entry::Chore(channel) => timed.serve(channel),
         }
@@ -129,8 +97,9 @@ impl<P: Program, O: Observer> Timed<'_, '_, P, O> {
     /// Runs a rank until it must wait for the others.
     fn resume(&mut self, rank: Rank, at: u64) {
         self.job.scene.rank = rank;
-        self.running = Some(rank);
+        (self.running, self.horizon) = (Some(rank), END_OF_TIME);
         let mut calls_ahead = self.calls_ahead;
+        let (in_call, posted) = (self.runners[rank.index()].in_call(), self.job.scene.network.posted);
         self.runners[rank.index()].wake = NEVER;
         if let Phase::Idle { sleeps, .. } = self.runners[rank.index()].phase {
             self.rest(rank, at, sleeps);
@@ -149,7 +118,10 @@ impl<P: Program, O: Observer> Timed<'_, '_, P, O> {
                 Phase::Idle { .. } => break wake,
             }
         };
-        (self.running, self.runners[rank.index()].wake) = (None, NEVER);
+        let runner = &mut self.runners[rank.index()];
+        (self.running, runner.wake) = (None, NEVER);
+        (runner.since, runner.stopped_at_step) = (self.job.scene.now(), self.job.steps);
+        runner.sent[usize::from(in_call)] = self.job.scene.network.posted != posted;
         self.wake(rank, wake);
     }
 
@@ -157,13 +129,13 @@ impl<P: Program, O: Observer> Timed<'_, '_, P, O> {
     #[inline(always)]
     fn is_known(&self, time: u64) -> bool {
         let others = self.agenda.first_time();
-        time <= END_OF_TIME && (time < others || time - others < self.lookahead)
+        time < self.horizon && (time < others || time - others < self.lookahead)
     }
 
     #[inline(always)]
     fn in_step(&self) -> bool {
         let now = self.job.scene.now();
-        self.is_known(now) || now == self.agenda.first_time().min(END_OF_TIME)
+        self.is_known(now) || now == self.agenda.first_time() && now < self.horizon
     }
 
     /// Brings a rank's turn forward. The running rank's enters the agenda only when it stops.
@@ -184,7 +156,7 @@ impl<P: Program, O: Observer> Timed<'_, '_, P, O> {
     fn next_poll(&self, rank: Rank) -> u64 {
         let (engine, now) = (self.job.engine(rank), self.job.scene.now());
         let declined = !self.job.scene.network.ports[rank.index()].declined.is_empty();
-        if engine.ready() || engine.finished() || declined || now > END_OF_TIME {
+        if engine.ready() || engine.finished() || declined || now >= END_OF_TIME {
             return now;
         }
         now.max(self.job.scene.network.next_due(rank).min(self.runners[rank.index()].retry_at))
@@ -242,7 +214,7 @@ impl<P: Program, O: Observer> Timed<'_, '_, P, O> {
             return true;
         }
         let sleeps = !engine.ready();
-        runner.phase = Phase::Idle { since: now, listens, sleeps };
+        (runner.phase, runner.since) = (Phase::Idle { listens, sleeps }, now);
         self.wake(rank, free_at);
         if news != NEVER {
             self.notify(rank, news);
@@ -309,7 +281,7 @@ impl<P: Program, O: Observer> Timed<'_, '_, P, O> {
     fn signal(&mut self, counter: u32) {
         let waiting = self.awaiting.range((counter, Rank(0))..=(counter, Rank(u32::MAX))).next().copied();
         let Some((_, waiter)) = waiting.and_then(|entry| self.awaiting.take(&entry)) else { return };
-        if let Phase::Idle { since, .. } = self.runners[waiter.index()].phase {
+        if let Runner { phase: Phase::Idle { .. }, since, .. } = self.runners[waiter.index()] {
             self.wake(waiter, since.max(self.job.scene.now()));
         }
     }
@@ -414,7 +386,10 @@ impl<P: Program, O: Observer> Timed<'_, '_, P, O> {
         while let Some(stir) = self.job.scene.network.stirs.pop() {
             match stir {
                 Stir::Filled { channel, due } => match self.job.scene.network.address(channel) {
-                    Address { kind, .. } if !kind.polled() => self.agenda.add(due, Entry::Chore(channel)),
+                    Address { kind, .. } if !kind.polled() => {
+                        self.horizon = due.min(self.horizon);
+                        self.agenda.add(due, Entry::Chore(channel));
+                    }
                     Address { owner, via: Distance::Own, .. } => {
                         self.runners[owner.index()].progress.use_own();
                         self.notify(owner, due);
@@ -433,14 +408,13 @@ impl<P: Program, O: Observer> Timed<'_, '_, P, O> {
     /// From this time, a turn of the rank's would find something.
     #[inline]
     fn notify(&mut self, rank: Rank, due: u64) {
-        match self.runners[rank.index()].phase {
-            Phase::Idle { since, listens: true, sleeps } => {
+        let Runner { phase, since, .. } = self.runners[rank.index()];
+        match phase {
+            Phase::Idle { listens: true, sleeps } => {
                 let delay = if sleeps { self.job.scene.dice.spread(self.wake_ns) } else { 0 };
                 self.wake(rank, if due <= since { since } else { due.saturating_add(delay).min(LATEST) });
             }
-            Phase::Polling if self.running != Some(rank) => {
-                self.wake(rank, due.max(self.job.scene.clocks[rank.index()].now));
-            }
+            Phase::Polling if self.running != Some(rank) => self.wake(rank, due.max(since)),
             _ => {}
         }
     }

@@ -149,10 +149,22 @@ impl Monitor {
     /// See [`preload`](crate::preload).
     #[inline]
     pub fn preload(&self) {
-        crate::preload(&self.requests);
-        crate::preload(&self.listed);
+        crate::preload(&self.requests[..]);
+        crate::preload(&self.listed[..]);
         self.untaken.preload();
         self.posted.preload();
+    }
+
+    /// The same for what [`Monitor::hear`] touches: at depth 0 within the monitor, and then beyond it.
+    #[inline]
+    pub fn preload_hearing(&self, depth: u32) {
+        if depth == 0 {
+            crate::preload(&self.peers);
+            crate::preload(&self.untaken);
+            crate::preload(&self.exempt);
+        } else {
+            self.untaken.preload();
+        }
     }
 
     /// The rank that it judges.

@@ -207,7 +207,7 @@ impl<T: Filed<N>, const N: usize> Queue<T, N> {
 
     #[inline]
     pub fn preload(&self) {
-        crate::preload(&self.nodes);
+        crate::preload(&self.nodes[..]);
     }
 
     pub fn clear(&mut self) {

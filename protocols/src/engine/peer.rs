@@ -75,7 +75,7 @@ impl<H> Peers<H> {
 
     #[inline]
     pub fn preload(&self) {
-        rendez_model::preload(&self.peers);
+        rendez_model::preload(&self.peers[..]);
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Peer<H>> {

@@ -70,9 +70,9 @@ impl Requests {
 
     #[inline]
     pub fn preload(&self) {
-        rendez_model::preload(&self.slots);
-        rendez_model::preload(&self.watch);
-        rendez_model::preload(&self.done);
+        rendez_model::preload(&self.slots[..]);
+        rendez_model::preload(&self.watch[..]);
+        rendez_model::preload(&self.done[..]);
     }
 
     pub fn open(&self) -> usize {

@@ -200,7 +200,7 @@ impl<T: Keyed<N>, const N: usize> Queue<T, N> {
 
     #[inline]
     pub fn preload(&self) {
-        rendez_model::preload(&self.nodes);
+        rendez_model::preload(&self.nodes[..]);
     }
 
     pub fn clear(&mut self) {

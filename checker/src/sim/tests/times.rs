@@ -153,3 +153,29 @@ fn an_await_ends_when_its_signal_is_given() {
     let ends: Vec<u64> = case.passes().spent.iter().map(Spent::total_ns).collect();
     assert_eq!(ends, [300, 100, 200, 300]);
 }
+
+/// A user's link, even one that changes nothing, keeps every rank in step with the others.
+#[test]
+fn running_ahead_changes_no_time() {
+    #[derive(Debug)]
+    struct Plain;
+    impl crate::node::LinkModel for Plain {}
+
+    let halo = "repeat 12 {
+        work = choose(1..3000); compute(work); doublings = choose(3..18)
+        for k in 0..3 { r[k] = irecv(from=(rank + 6 - k) % 7) }
+        for k in 0..3 { r[3 + k] = isend(to=(rank + 1 + k) % 7, size=1 << doublings) }
+        waitall(r)
+    }";
+    for (profile, settings) in [
+        ("openmpi-5-sm", ""),
+        ("openmpi-1.3-tcp", ""),
+        ("mpich-ucx", ""),
+        ("native", "ranks_per_host=3"),
+        ("native", "drain_per_peer=100 drain_when_ready=true"),
+    ] {
+        let case = Case::new(&[("0..7", halo)]).on(profile).set(settings).set("jitter_percent=0");
+        let in_step = case.with(Options { link: Some(Arc::new(Plain)), ..Options::default() });
+        assert_eq!(case.passes().spent, in_step.spent, "{profile} {settings}");
+    }
+}

@@ -73,10 +73,15 @@ impl Memory {
         Ok(())
     }
 
-    pub fn preload(&self) {
-        crate::preload(&self.registers);
-        crate::preload(&self.arrays);
-        self.open.preload();
+    pub fn preload(&self, depth: u32) {
+        if depth == 0 {
+            crate::preload(&*self.registers);
+            crate::preload(&*self.arrays);
+            crate::preload(&self.listed[..]);
+            self.open.preload();
+        } else {
+            self.arrays.iter().for_each(|array| crate::preload(&array[..]));
+        }
     }
 
     pub fn clear(&mut self, array: Array) {

@@ -89,8 +89,8 @@ impl Program for Vm {
         }
     }
 
-    fn preload(&self) {
-        self.memory.preload();
+    fn preload(&self, depth: u32) {
+        self.memory.preload(depth);
     }
 }
 
