@@ -189,6 +189,13 @@ static void polls(void) { if (awaiting()) while (!flag) usleep(1000000), MPI_Tes
 static void polls_in_vain(void) { if (rank == 0) while (!flag) MPI_Iprobe(1, 0, WORLD, &flag, &status); }
 static void polls_after_open(void) { close(open("/dev/null", O_RDONLY)), polls(); }
 
+/* It counts its polls up to `number`, in the midst of memory that is otherwise never used. */
+static void polls_beside_plenty(void) {
+  char *count = (char *)calloc(1, 1 << 29) + (1 << 28);
+  if (awaiting()) while (!flag) *count += *count < number, MPI_Test(&request, &flag, IGNORE);
+  assert(*count < 4);
+}
+
 static void counts_polls(void) {
   if (awaiting()) for (y = 0; !flag; y++) MPI_Test(&request, &flag, IGNORE);
   assert(number == 0 || y < number);
@@ -272,7 +279,7 @@ static const struct { const char *name; void (*run)(void); } cases[] = {
   CASE(grows_heap), CASE(sends_clock), CASE(tags_by_process), CASE(times), CASE(sends_after_free),
   CASE(overtakes_allreduce), CASE(between_groups), CASE(buffers_two), CASE(cancels_and_frees),
   CASE(picks_among_finished), CASE(other_own), CASE(overlaps_itself), CASE(counts_in_vain), CASE(works_and_peeks),
-  CASE(times_out), CASE(seeds_by_time), CASE(counts_processors), CASE(bsends_in_vain),
+  CASE(times_out), CASE(seeds_by_time), CASE(counts_processors), CASE(bsends_in_vain), CASE(polls_beside_plenty),
 };
 
 int main(int argc, char **argv) {

@@ -117,6 +117,8 @@ fn polling_loops_end_and_only_those_that_repeat_can_hold() {
         &[
             ("-n 2 -- ./cases polls", "holds", ""),
             ("-n 2 -- ./cases polls_after_open", "holds", ""),
+            ("-n 2 -- ./cases polls_beside_plenty 1", "holds", ""),
+            ("-n 2 -- ./cases polls_beside_plenty 4", "assertion", ""),
             ("-n 2 -- ./cases polls_in_vain", "deadlock", ""),
             ("-n 2 -- ./cases gives_up", "assertion", ""),
             ("-n 2 -- ./cases counts_polls 3", "assertion", ""),

@@ -6,6 +6,7 @@
 
 use std::io::Read;
 use std::ops::Range;
+use std::os::unix::fs::FileExt;
 use xxhash_rust::xxh3::Xxh3Default;
 
 /// The most writable memory that images cover. Beyond it, a fork is quicker.
@@ -17,6 +18,11 @@ const IMAGE_MAX: usize = 256 << 10;
 /// The most writable memory that a digest reads.
 const DIGEST_MAX: usize = 256 << 20;
 
+/// The lengths of the anonymous mappings of which a digest reads only the pages in use.
+const SPARSE: Range<usize> = (16 << 20)..(64 << 30);
+
+/// A page of x86-64, the only processor on which there are digests.
+const PAGE: usize = 4096;
 const REGIONS_MAX: usize = 128;
 const WORD: usize = size_of::<usize>();
 
@@ -87,13 +93,26 @@ fn thread_number() -> Range<usize> {
     start.map_or(0..0, |start| start..start + size_of::<i32>())
 }
 
+/// Calls `found` with each page of an anonymous mapping that has ever been used; the others hold zeroes. False if
+/// the kernel does not say, or if `found` says so.
+fn used_pages(region: Range<usize>, mut found: impl FnMut(Range<usize>) -> bool) -> bool {
+    const PRESENT_OR_SWAPPED: u64 = 0b11 << 62;
+    const BATCH: usize = 4096;
+    let Ok(table) = std::fs::File::open("/proc/self/pagemap") else { return false };
+    let mut entries = [[0; size_of::<u64>()]; BATCH];
+    region.clone().step_by(BATCH * PAGE).all(|start| {
+        let entries = &mut entries[..BATCH.min((region.end - start) / PAGE)];
+        table.read_exact_at(entries.as_flattened_mut(), (start / PAGE * size_of::<u64>()) as u64).is_ok()
+            && entries.iter().zip((start..).step_by(PAGE)).all(|(&entry, page)| {
+                u64::from_ne_bytes(entry) & PRESENT_OR_SWAPPED == 0 || found(page..page + PAGE)
+            })
+    })
+}
+
 /// A hash of all the program's writable memory, if that can be read and is not too large.
 pub(super) fn digest(stack: usize, own: Range<usize>, scratch: &mut [u8]) -> Option<[u8; 16]> {
     let (mut hash, mut total, skipped) = (Xxh3Default::new(), 0, thread_number());
-    let whole = mappings(own, scratch, |mut region, name| {
-        if name == "[stack]" && region.contains(&stack) {
-            region.start = stack;
-        }
+    let mut add = |region: Range<usize>| {
         total += region.len();
         for part in around(region, &skipped).filter(|_| total <= DIGEST_MAX) {
             hash.update(&part.start.to_ne_bytes());
@@ -103,6 +122,11 @@ pub(super) fn digest(stack: usize, own: Range<usize>, scratch: &mut [u8]) -> Opt
             });
         }
         total <= DIGEST_MAX
+    };
+    let whole = mappings(own, scratch, |region, name| match name {
+        "[stack]" if region.contains(&stack) => add(stack..region.end),
+        "" if SPARSE.contains(&region.len()) => used_pages(region, &mut add),
+        _ => add(region),
     });
     whole.then(|| hash.digest128().to_ne_bytes())
 }
