@@ -162,7 +162,11 @@ impl Local {
         let programs =
             unpeeled(self.programs.len(), |from, visit| calls[from as usize].iter().copied().for_each(visit));
         let cores = unpeeled(self.cores.len(), |core, visit| {
-            moves(core, &mut |program, edge| program.is_none().then(|| visit(edge.core)).unwrap_or(()));
+            moves(core, &mut |program, edge| {
+                if program.is_none() {
+                    visit(edge.core);
+                }
+            });
         });
         programs.contains(&true) || cores.contains(&true)
     }
