@@ -52,8 +52,8 @@ struct Position {
     /// The calls that the current ask has yet to make.
     calls: VecDeque<Call<'static>>,
     open: BTreeMap<Request, Open>,
-    /// Receives of collectives that nothing needed, by context and sender. They are still checked.
-    unneeded: BTreeMap<(Comm, Rank), Vec<Request>>,
+    /// Receives of collectives that nothing needed, by context, tag and sender. They are still checked.
+    unneeded: BTreeMap<(Comm, Tag, Rank), Vec<Request>>,
     /// Buffered sends, where they are made as standard ones.
     buffered: Vec<Request>,
     /// Whether it has made a buffered send.
@@ -189,7 +189,7 @@ impl Actor {
 
     fn collective(
         &mut self,
-        (owner, comm): (Request, Comm),
+        (owner, comm, tag): (Request, Comm, Tag),
         shares: &[Share],
         (ask, payloads): (AskId, &Blobs),
         tables: &mut Tables,
@@ -198,7 +198,7 @@ impl Actor {
         for &Share { peer, ref takes, .. } in shares {
             // Earlier messages from the same member come first, so waiting for them too costs nothing.
             for earlier in
-                takes.as_ref().and_then(|_| self.at.unneeded.remove(&(comm, peer))).unwrap_or_default()
+                takes.as_ref().and_then(|_| self.at.unneeded.remove(&(comm, tag, peer))).unwrap_or_default()
             {
                 self.part(earlier).owner = owner;
                 owner
@@ -207,15 +207,16 @@ impl Actor {
             }
             let request = self.add_part(ask, owner.filter(|_| takes.is_some()), takes.is_some());
             if takes.is_none() {
-                self.at.unneeded.entry((comm, peer)).or_default().push(request);
+                self.at.unneeded.entry((comm, tag, peer)).or_default().push(request);
             }
-            let pattern = Pattern { from: Source::Rank(peer), comm, tag: Some(Tag(0)) };
+            let pattern = Pattern { from: Source::Rank(peer), comm, tag: Some(tag) };
             let recv = RecvCall { request, pattern, room: RecvCall::ENOUGH, area: None };
             self.at.calls.push_back(Call::Start(Operation::Recv(recv)));
         }
         let sends = shares.iter().zip(payloads).map(|(share, &blob)| SendCall {
             to: Some(share.peer),
             comm,
+            tag,
             size: (tables.blob(blob).len() as u64).max(HEADING_BYTES),
             value: tables.put_letter((ask, blob)),
             ..SendCall::default()
@@ -243,9 +244,9 @@ impl Actor {
                 self.call(call, (said.ask, said.payloads.first().copied().unwrap_or_default()), tables);
                 relevant.space |= had_room && self.at.room.is_none();
             }
-            Ask::Collective { request, comm, heading, shares, own } => {
+            Ask::Collective { request, comm, tag, heading, shares, own } => {
                 agreement::check_own(own, heading, *site)?;
-                self.collective((*request, *comm), shares, (said.ask, &said.payloads), tables);
+                self.collective((*request, *comm, *tag), shares, (said.ask, &said.payloads), tables);
                 if heading.blocking {
                     self.wait(&[*request], Quorum::All, true);
                 }

@@ -34,6 +34,8 @@ pub(crate) struct Spec {
     /// The context of the communicator's collectives.
     pub context: Comm,
     pub tag: Tag,
+    /// Whether it is started again and again with that tag.
+    pub persistent: bool,
     pub members: Rc<Group>,
     pub route: Route,
     pub root: Option<Rank>,
@@ -56,6 +58,7 @@ impl Spec {
             name,
             context: Comm(comm.context.get().0 + 1),
             tag: comm.next_tag(),
+            persistent: false,
             members: comm.members.clone(),
             route: Route::Standard(kind, comm.peer_places()),
             root: None,

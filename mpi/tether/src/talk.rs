@@ -1,6 +1,6 @@
 //! What a rank asks of the checker, and what it is told. Payloads travel beside these, in the order named.
 
-use rendez_model::{Call, Comm, Envelope, Rank, Request, Status, StopKind};
+use rendez_model::{Call, Comm, Envelope, Rank, Request, Status, StopKind, Tag};
 use serde::{Deserialize, Serialize, Serializer};
 
 /// The basic types in a message, by name, as runs. Neighbouring runs differ, and none is empty.
@@ -50,6 +50,8 @@ pub enum Ask {
         request: Request,
         /// Its communicator's context.
         comm: Comm,
+        /// 0, unless it is persistent: members may start those in any order, so each has its own.
+        tag: Tag,
         /// What it is.
         heading: Heading,
         /// One for each other member, by rank.

@@ -247,6 +247,15 @@ fn simulated_time_is_virtual_and_runs_repeat() {
 }
 
 #[test]
+fn the_librarys_own_tests_pass_when_simulated() {
+    let scratch = Scratch::new();
+    for name in ["collectives", "datatypes"] {
+        scratch.rendez(&format!("cc '{}/tests/mpi/{name}.c' -o {name}", env!("CARGO_MANIFEST_DIR"))).exits(0);
+        scratch.rendez(&format!("sim -n 4 --allow-unfreed -- ./{name}")).exits(0);
+    }
+}
+
+#[test]
 fn the_compositor_starves_on_shared_memory_and_not_on_tcp() {
     let scratch = built("examples/programs/compositor.c");
     let worst = |profile| {

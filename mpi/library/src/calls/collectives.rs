@@ -146,8 +146,9 @@ impl Call {
         LIBRARY.requests.open(out, |request| start(request, self.comm, Plan::new(self.spec)?))
     }
 
-    pub fn persist(self, info: InfoId, out: Out<RequestId>) -> Result<()> {
+    pub fn persist(mut self, info: InfoId, out: Out<RequestId>) -> Result<()> {
         super::info::hints(info)?;
+        self.spec.persistent = true;
         let again = |comm| move |request| start(request, Rc::clone(&comm), Plan::new(self.spec.clone())?);
         LIBRARY.requests.open_persistent(out, self.comm.clone(), again(self.comm))
     }

@@ -16,7 +16,7 @@ use crate::request::BLOCKING;
 use buffers::{Access, Buffers};
 use rendez_model::{
     Call, Envelope, Mode, Operation, ProbeCall, Property, Quorum, Rank, RecvCall, Request, SendCall, Source,
-    Status, StopKind,
+    Status, StopKind, Tag,
 };
 use rendez_protocols::schedule::{Kind, Style};
 use rendez_tether::{Answer, Ask, Heading, Share, Signature, guest};
@@ -270,7 +270,8 @@ impl Backend for Checked {
         }
         let op = spec.reducer.as_ref().map(|reducer| reducer.op.name().into());
         let heading = Heading { name: spec.name.into(), blocking, root: spec.root, op };
-        let asked = Ask::Collective { request, comm: spec.context, heading, shares, own };
+        let tag = Tag(if spec.persistent { spec.tag.0 + 1 } else { 0 });
+        let asked = Ask::Collective { request, comm: spec.context, tag, heading, shares, own };
         self.keep(request, Pending::Collective(Box::new(plan)));
         let answer = ask(&asked, &payloads.iter().map(Vec::as_slice).collect::<Vec<_>>());
         self.complete(answer).map(drop)
