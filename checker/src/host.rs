@@ -1,6 +1,9 @@
 //! How much memory this process has, and how much more it could get.
 
-use std::{fs, io::Read, path::Path};
+use std::{fs, io::Read, path::Path, time::Duration};
+
+/// How often it is worth asking.
+pub(crate) const WEIGH_EVERY: Duration = Duration::from_millis(20);
 
 /// What the process holds now. It allocates nothing.
 pub(crate) fn resident_bytes() -> Option<u64> {

@@ -1,7 +1,7 @@
 //! When a search must stop, and telling the user how it is going.
 
 use super::{Limit, Options, Progress, index::Index};
-use crate::host::free_bytes;
+use crate::host::{WEIGH_EVERY, free_bytes, resident_bytes};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
@@ -17,12 +17,22 @@ pub(super) struct Budget<'a> {
     options: &'a Options,
     start: Instant,
     reported: Duration,
+    weighed: Duration,
+    resident_at_start: Option<u64>,
     bytes_max: Option<u64>,
 }
 
 impl<'a> Budget<'a> {
     pub fn new(options: &'a Options) -> Self {
-        Budget { options, start: Instant::now(), reported: Duration::ZERO, bytes_max: options.max_memory }
+        let (reported, weighed) = Default::default();
+        Budget {
+            options,
+            start: Instant::now(),
+            reported,
+            weighed,
+            resident_at_start: resident_bytes(),
+            bytes_max: options.max_memory,
+        }
     }
 
     pub fn elapsed(&self) -> Duration {
@@ -50,8 +60,18 @@ impl<'a> Budget<'a> {
         if self.bytes_max.is_none() && progress.bytes > SURELY_FREE_BYTES {
             self.bytes_max = Some(free_bytes().unwrap_or(ASSUMED_FREE_BYTES) / 4 * 3);
         }
-        self.bytes_max
-            .filter(|&bytes| progress.bytes > bytes)
-            .map_or(Ok(()), |bytes| Err(Limit::Memory(bytes)))
+        let Some(most) = self.bytes_max else { return Ok(()) };
+        // The search's own count leaves out what its threads have in hand, so near the limit the system is asked.
+        let near = progress.bytes > SURELY_FREE_BYTES.max(most / 2)
+            && progress.elapsed >= self.weighed + WEIGH_EVERY;
+        let grown = near.then(|| {
+            self.weighed = progress.elapsed;
+            Some(resident_bytes()?.saturating_sub(self.resident_at_start?))
+        });
+        if progress.bytes.max(grown.flatten().unwrap_or(0)) > most {
+            Err(Limit::Memory(most))
+        } else {
+            Ok(())
+        }
     }
 }

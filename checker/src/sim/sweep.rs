@@ -16,8 +16,6 @@ const SHRUNK_STEPS_MAX: u64 = 1_000_000;
 /// Without a budget of the user's, a run stops when this many messages are unmatched, beyond a few a rank.
 const BACKLOG_MAX: u64 = 4_000_000;
 
-const WEIGH_EVERY_MS: u64 = 20;
-
 /// Runs a job once, or once for each of many seeds. The error is a mistake in the program itself.
 ///
 /// The result depends on the job and the options alone, and not on the machine or the number of threads,
@@ -90,7 +88,7 @@ struct Sweep<'a, W> {
     stage: Stage<'a, W>,
     options: &'a Options,
     start: Instant,
-    /// When the memory was last looked at, in periods of [`WEIGH_EVERY_MS`].
+    /// When the memory was last looked at, in periods of [`host::WEIGH_EVERY`].
     weighed: AtomicU64,
     /// Set once it has run out.
     full: OnceLock<Limit>,
@@ -127,7 +125,7 @@ impl<W: Workload> Sweep<'_, W> {
 
     fn expired(&self) -> Option<Limit> {
         let elapsed = self.start.elapsed();
-        let period = elapsed.as_millis() as u64 / WEIGH_EVERY_MS;
+        let period = (elapsed.as_millis() / host::WEIGH_EVERY.as_millis()) as u64;
         if period > self.weighed.load(Relaxed) {
             self.weighed.store(period, Relaxed);
             self.exceeded_bytes().into_iter().for_each(|bytes| _ = self.full.set(Limit::Memory(bytes)));
