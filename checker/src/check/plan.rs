@@ -30,7 +30,7 @@ pub(super) enum Order {
     Focused,
     /// One, since no program can tell the orders apart: see `quiet`.
     Determinate,
-    /// Enough for every result that MPI allows: see `quiet`.
+    /// Enough for every result that MPI allows: see `quiet`. It can find a bypass, but not rule one out.
     Portable,
 }
 
@@ -123,7 +123,7 @@ impl Planner {
         let portable = determinate
             && (profile.matching, profile.completion) == (Matching::Any, Completion::Any)
             && profile.progress != ProgressMode::Calls
-            && properties.max_bypass.is_none()
+            && (properties.max_bypass.is_none() || !options.outcomes)
             && !properties.starvation_free;
         let independent =
             reduces && setup.ranks() <= Set::BITS && links().all(|link| link.rails <= Inlets::LANES);

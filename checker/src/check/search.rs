@@ -96,7 +96,14 @@ impl<'a> Search<'a> {
         if may_cycle && (self.whole || partial) && self.expander.space.tables.can_repeat() {
             self.judge_cycles()?;
         }
-        self.judge_race().and(explored)
+        self.judge_race().and(explored)?;
+        if self.pass.plan.order == Order::Portable
+            && self.expander.space.subject.properties.max_bypass.is_some()
+        {
+            self.planner.distrust();
+            return Err(Ending::Again);
+        }
+        Ok(())
     }
 
     /// Expands every state of the pass.

@@ -33,7 +33,7 @@ pub(super) struct Exit {
     pub rest: u32,
     /// If the link has tried to match its packet: the offer that it took.
     taken: Option<Option<u32>>,
-    /// Whether it starts a message.
+    /// Whether it starts a message that a wildcard could take.
     opens: bool,
 }
 
@@ -52,7 +52,7 @@ pub(super) struct Exits {
     pub all: Box<[Exit]>,
     /// The [`Action::inlet`] of each.
     pub inlets: u32,
-    /// Whether one of them starts a message.
+    /// Whether one of them starts such a message.
     pub opens: bool,
 }
 
@@ -156,7 +156,7 @@ impl Traffic {
             let (taken, opens) = match &stimulus {
                 Stimulus::Packet { offer, header, .. } => (
                     wire.matches(header).then_some(*offer),
-                    matches!(Packet::decode(header), Some(Packet::Head(..))),
+                    matches!(Packet::decode(header), Some(Packet::Head(_, head)) if !head.comm.is_collective()),
                 ),
                 _ => (None, false),
             };

@@ -250,6 +250,18 @@ fn reductions_keep_the_worst_bypass() {
 }
 
 #[test]
+fn mpi_s_rules_find_a_bypass_behind_much_else_but_never_rule_one_out() {
+    let all = "for i in 0..ranks { r[i] = irecv(from=i, tag=1); s[i] = isend(to=i, tag=1) }; waitall(r); waitall(s)";
+    let (server, client) = (format!("{all}; repeat 4 {{ recv(from=any) }}"), format!("{all}; send(to=0)"));
+    let crowd = Case::asking("max_bypass = 2", &[&server, &client, &client, &client, &client]);
+    let report = crowd.with(Options { max_states: Some(50_000), ..Options::default() });
+    assert_eq!(report.verdict.property(), Some(Property::Bypass));
+    let pair = Case::asking("max_bypass = 1", &["repeat 2 { recv(from=any) }", "send(to=0)", "send(to=0)"]);
+    let report = pair.trusting();
+    assert_eq!((report.verdict, report.reductions), (Verdict::Holds, vec![Reduction::PartialOrder]));
+}
+
+#[test]
 fn any_number_of_threads_gives_the_same_report() {
     let server = "for i in 0..8 { m = recv(from=any); who[i] = m.source }; \
                   assert who[0] != who[7] || who[1] != who[6] || who[2] != who[4]";
