@@ -179,4 +179,20 @@ mod tests {
             }
         }
     }
+
+    #[test]
+    fn turns_are_announced_in_order_and_a_few_entries_ahead() {
+        let (mut agenda, mut dice) = (Agenda::new(true), Dice::new(0, 0).schedule);
+        (0..1000).for_each(|rank| agenda.add(1 + dice.below(5000), Entry::Turn(Rank(rank))));
+        let (mut taken, mut announced) = (Vec::new(), Vec::new());
+        while let Some((at, Entry::Turn(rank))) = agenda.next() {
+            taken.push((at, rank));
+            announced.extend(agenda.announce());
+            while agenda.is_late() {
+                announced.extend(agenda.announce());
+            }
+            assert_eq!(announced.len(), (taken.len() + NOTICE - 1).min(1000));
+        }
+        assert_eq!(announced, taken);
+    }
 }
