@@ -3,7 +3,7 @@
 use super::job::{Job, Move, encoded, profile};
 use crate::link::Sent;
 use crate::profile::Distance;
-use crate::{Engine, Input, Outside, Setup};
+use crate::{Contest, Engine, Input, Outside, Setup};
 use rendez_model::{Comm, Rank, Request, Tag};
 
 /// Rank 0's engine, once the rank has made so many calls and nobody else has moved.
@@ -108,4 +108,30 @@ fn a_setup_knows_its_placement_and_whose_policy_it_has() {
     let setup = Setup::new(profile(""), 2);
     assert_eq!((format!("{setup:?}").as_str(), setup.has_own_policy()), ("2 ranks on portable", false));
     assert!(setup.clone().with_policy(move || setup.policy()).has_own_policy());
+}
+
+#[test]
+fn packets_contest_each_other_under_a_wildcard_an_arrival_policy_or_a_collective() {
+    let contest = |settings, call| after(settings, call, 1).contest();
+    assert_eq!(contest("matching=fair", "recv(from=1)"), Contest::None);
+    assert_eq!(contest("matching=fair", "recv(from=any)"), Contest::Messages);
+    assert_eq!(contest("matching=arrival", "recv(from=1)"), Contest::Messages);
+    assert_eq!(contest("matching=fair", "barrier()"), Contest::All);
+}
+
+#[test]
+fn a_call_needs_a_peer_only_if_nobody_else_can_end_it() {
+    let needed = |call: &str| {
+        let program = format!(
+            "r[0] = irecv(from=1); r[1] = issend(to=2); r[2] = irecv(from=any); r[3] = irecv(from=3); {call}"
+        );
+        let mut job = Job::new("progress=background", &[&program, "", "", "send(to=0, size=50)"]);
+        (0..5).for_each(|_| job.make(Move::Advance(Rank(0))).unwrap());
+        job.play(|chosen| matches!(chosen, Move::Advance(Rank(3))));
+        job.play(|chosen| matches!(chosen, Move::Deliver(Rank(3), ..)));
+        job.processes[0].engine.needed_peers().iter().map(Rank::to_string).collect::<String>()
+    };
+    // The wildcard has taken rank 3's message, and waits for the rest of it.
+    assert_eq!(["waitall(r)", "probe(from=2)"].map(needed), ["1233", "2"]);
+    assert_eq!(["testall(r)", "waitany(r)", "probe(from=any)", "iprobe(from=2)"].map(needed), [""; 4]);
 }
