@@ -188,3 +188,13 @@ fn a_probe_under_the_hint_may_report_a_later_message() {
     job.play(|_| true);
     assert!(job.world.log.join("\n").contains("0: choose Probe: 1 of 2\n0: finds rank 1"));
 }
+
+#[test]
+fn only_a_wildcard_counts_as_a_step_of_the_policy() {
+    let reached = |receiver| {
+        let mut job = backlog(setup("fair"), "send(to=0)", receiver);
+        job.play(|_| true);
+        job.world.steps.contains(&crate::Step::Wildcard)
+    };
+    assert_eq!(["recv(from=any)", "recv(from=2)"].map(reached), [true, false]);
+}

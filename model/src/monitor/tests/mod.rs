@@ -51,9 +51,13 @@ fn bytes(state: &impl State) -> Vec<u8> {
     out.bytes().to_vec()
 }
 
-fn restore(state: &mut impl State) {
-    let stored = bytes(state);
-    state.decode(&mut Reader::new(&stored));
+/// A job's stored form, decoded over another job so that nothing survives by being left alone.
+fn restored(job: &Job, mut over: Job) -> Job {
+    for (from, into) in job.monitors.iter().zip(&mut over.monitors) {
+        into.decode(&mut Reader::new(&bytes(from)));
+    }
+    over.agreement.decode(&mut Reader::new(&bytes(&job.agreement)));
+    over
 }
 
 /// A violation as "property: summary", then "rank@site text" for each note.
@@ -110,10 +114,10 @@ impl Play {
             identity.ordinal =
                 identity.ordinal.wrapping_sub(heard(&self.live)).wrapping_add(heard(&self.stored));
         }
+        let older = self.stored.clone();
         let stored = self.stored.observe(Rank(rank), &event, &mut ()).err();
         assert_eq!(live.as_ref().map(|v| &v.summary), stored.as_ref().map(|v| &v.summary), "{event:?}");
-        self.stored.monitors.iter_mut().for_each(restore);
-        restore(&mut self.stored.agreement);
+        self.stored = restored(&self.stored, older);
         assert_eq!(form(&self.live), form(&self.stored), "{event:?}");
         self.violations.extend(live);
         self

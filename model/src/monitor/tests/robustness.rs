@@ -127,14 +127,12 @@ proptest! {
 
     #[test]
     fn no_events_cause_a_panic(events in prop::collection::vec(wild_event(), 0..300)) {
-        let mut job = Job::new(2, Watch { max_bypass: Some(1), service: true, outcomes: true });
+        let fresh = Job::new(2, Watch { max_bypass: Some(1), service: true, outcomes: true });
+        let mut job = fresh.clone();
         for (rank, event) in events {
             _ = job.observe(Rank(rank), &event, &mut ());
             _ = (job.conclude(), job.explain_deadlock());
         }
-        let stored = form(&job);
-        job.monitors.iter_mut().for_each(restore);
-        restore(&mut job.agreement);
-        prop_assert_eq!(form(&job), stored);
+        prop_assert_eq!(form(&restored(&job, fresh)), form(&job));
     }
 }
