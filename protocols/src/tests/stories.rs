@@ -276,3 +276,15 @@ fn a_broadcast_may_or_may_not_synchronise() {
         assert_eq!(released, 1, "the root leaves only by being released");
     }
 }
+
+#[test]
+fn only_waitall_waits_for_every_request() {
+    let ends = |call| {
+        let receiver =
+            format!("r[0] = irecv(from=0, tag=1); r[1] = irecv(from=0); {call}(r); send(to=0); waitall(r)");
+        Job::new("", &["send(to=1); recv(from=1); send(to=1, tag=1)", &receiver])
+            .run(|_, moves| moves[0])
+            .is_ok()
+    };
+    assert_eq!(["waitany", "waitsome", "waitall"].map(ends), [true, true, false]);
+}
