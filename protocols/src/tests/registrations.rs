@@ -63,6 +63,10 @@ fn an_unmap_ends_the_registrations_that_it_touches_once_they_are_idle() {
     busy.make(Move::Advance(Rank(0))).unwrap();
     assert_eq!(unmap(&mut busy, start..start + 40), "+");
     assert_eq!(all_done(busy), "-.+.");
+    let mut shared = sending(1, "for i in 0..2 { r[i] = isend(to=1, size=40, buffer=1) }; waitall(r)", 2);
+    shared.play(|chosen| *chosen == Move::Advance(Rank(0)));
+    assert_eq!(unmap(&mut shared, start..start + 40), "+");
+    assert_eq!(all_done(shared), ".-.", "the last user ends it");
 }
 
 #[test]
