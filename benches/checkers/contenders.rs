@@ -9,8 +9,9 @@ use std::time::Instant;
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 const SCRATCH: &str = env!("CARGO_TARGET_TMPDIR");
 
-/// A peer that needs more memory is stopped.
+/// A peer that needs more memory or time is stopped.
 const PEER_BYTES_MAX: u64 = 16 << 30;
+const PEER_SECONDS_MAX: &str = "75";
 
 /// One search.
 #[derive(Clone, Copy, Debug)]
@@ -54,7 +55,11 @@ fn build(command: &mut Command) {
 
 fn capped(program: &Path) -> Command {
     let mut command = Command::new("prlimit");
-    command.arg(format!("--as={PEER_BYTES_MAX}")).arg(program).current_dir(SCRATCH);
+    command
+        .arg(format!("--as={PEER_BYTES_MAX}"))
+        .args(["timeout", PEER_SECONDS_MAX])
+        .arg(program)
+        .current_dir(SCRATCH);
     command
 }
 
@@ -88,6 +93,9 @@ pub fn spin(row: &Row, reduce: bool, width: u32) -> Option<Run> {
     let flags = ["-w", "-O2", "-DSAFETY", "-DNOFAIR", "-DNOBOUNDCHECK", "pan.c", "-o", "pan"];
     build(Command::new("cc").args(flags).args((!reduce).then_some("-DNOREDUCE")).current_dir(SCRATCH));
     let read = |text: &str| {
+        if !text.contains("(Spin Version") {
+            return Some((0, false));
+        }
         let states =
             text.lines().find_map(|line| line.split_once(" states, stored"))?.0.trim().parse::<f64>().ok()?;
         text.contains("errors: 0").then_some((states as u64, !text.contains("Search not completed")))

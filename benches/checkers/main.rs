@@ -10,7 +10,6 @@ use contenders::{Run, rendez, spin, stateright};
 use rows::{OWN, Row, SHAPES, SIX_SENDERS, UNREDUCED};
 
 /// SPIN's table has two to this power of slots: a few for each state, or as many as its memory leaves room for.
-const SPIN_WIDTH_SMALL: u32 = 22;
 const SPIN_WIDTH: u32 = 24;
 const SPIN_WIDTH_LARGE: u32 = 27;
 
@@ -30,7 +29,7 @@ fn unreduced(row: &Row) {
         "| checker | states | seconds (CPU) | million states a CPU second | bytes a state |\n|---|---|---|---|---|"
     );
     let runs = [
-        ("SPIN", spin(row, false, SPIN_WIDTH_SMALL)),
+        ("SPIN", spin(row, false, SPIN_WIDTH)),
         ("Stateright", stateright(row, false, 1)),
         ("Rendez", Some(rendez(row, &["--no-reduce", "--threads=1"]))),
     ];

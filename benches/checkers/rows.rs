@@ -1,4 +1,4 @@
-//! The cases. Each that has a peer is sized so that the better peer takes a little over three seconds.
+//! The cases. Each that has a peer is sized so that SPIN takes some seconds.
 
 /// One case, as each contender is given it.
 pub struct Row {
@@ -20,12 +20,12 @@ const fn alone(name: &'static str, scenario: &'static str, settings: &'static [&
 
 /// Searched with every reduction off, on one thread.
 pub const UNREDUCED: Row = Row {
-    promela: Some(("fanin", &["S=3", "K=4", "F=2"])),
-    stateright: Some(["3", "4", "2"]),
-    ..alone("unreduced", FANIN, &["senders=3", "messages=4"])
+    promela: Some(("fanin", &["S=4", "K=3", "F=2"])),
+    stateright: Some(["4", "3", "2"]),
+    ..alone("unreduced", FANIN, &["senders=4", "messages=3"])
 };
 
-/// It takes the peers minutes, and all the memory that they are allowed.
+/// It takes the peers all the time or memory that they are allowed.
 pub const SIX_SENDERS: Row = Row {
     promela: Some(("fanin", &["S=6", "K=2", "F=2"])),
     stateright: Some(["6", "2", "2"]),
@@ -68,12 +68,12 @@ pub const SHAPES: &[Row] = &[
 
 /// Cases with no peer, which are also run on one thread.
 pub const OWN: &[Row] = &[
-    alone("large", FANIN, &["senders=6", "messages=2"]),
+    alone("large", FANIN, &["senders=7", "messages=2"]),
     alone("portable", FANIN, &["senders=8", "messages=3", "--profile=portable"]),
     alone(
         "compositor",
         "examples/scenarios/compositor.toml",
-        &["matching=round-robin", "servers=4", "frames=8"],
+        &["matching=round-robin", "servers=4", "frames=8", "--max-time=60s"],
     ),
     alone("small", "examples/scenarios/compositor.toml", &["matching=round-robin", "servers=2", "frames=2"]),
 ];
