@@ -58,3 +58,60 @@ impl<F> State for Guarded<F> {
         self.policy.decode(from);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::matching::builtin_policy;
+    use crate::profile::Matching;
+    use rendez_model::{Comm, Source};
+    use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+    /// Ranks 2 and 4 wait, yet this one is said to have come first.
+    struct Oldest(u32);
+
+    impl Waiting for Oldest {
+        fn pattern(&self) -> Pattern {
+            Pattern { from: Source::Any, comm: Comm(0), tag: None }
+        }
+
+        fn oldest(&mut self) -> Rank {
+            Rank(self.0)
+        }
+
+        fn first_from(&mut self, lowest: Rank) -> Option<Rank> {
+            [Rank(2), Rank(4)].into_iter().find(|&sender| sender >= lowest)
+        }
+
+        fn choose(&mut self, _: u32) -> u32 {
+            0
+        }
+    }
+
+    fn guard(matching: Matching) -> (Box<dyn Policy>, Arc<AtomicU32>) {
+        let mistakes = Arc::new(AtomicU32::new(0));
+        let count = Arc::clone(&mistakes);
+        let make =
+            guarded(Arc::new(move || builtin_policy(matching)), move |_| _ = count.fetch_add(1, Relaxed));
+        (make(), mistakes)
+    }
+
+    #[test]
+    fn only_a_sender_who_is_not_waiting_is_reported_and_replaced() {
+        let (mut policy, mistakes) = guard(Matching::Arrival);
+        let picks = [4, 3].map(|oldest| (policy.pick(&mut Oldest(oldest)), mistakes.load(Relaxed)));
+        assert_eq!(picks, [(Rank(4), 0), (Rank(2), 1)]);
+    }
+
+    #[test]
+    fn the_policy_keeps_its_traits_and_its_memory() {
+        let traits = |(policy, _): (Box<dyn Policy>, _)| (policy.reads_arrival_order(), policy.defers());
+        assert_eq!([Matching::Arrival, Matching::Any].map(guard).map(traits), [(true, false), (false, true)]);
+        let ([mut used, mut copy], mut out) = ([Matching::Fair; 2].map(|it| guard(it).0), Writer::default());
+        let source = used.pick(&mut Oldest(2));
+        used.taken(&Envelope { source, ..Envelope::default() }, &mut |_| true);
+        used.encode(&mut out);
+        copy.decode(&mut Reader::new(out.bytes()));
+        assert_eq!((source, copy.pick(&mut Oldest(2))), (Rank(2), Rank(4)));
+    }
+}

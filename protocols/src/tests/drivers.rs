@@ -135,3 +135,15 @@ fn a_call_needs_a_peer_only_if_nobody_else_can_end_it() {
     assert_eq!(["waitall(r)", "probe(from=2)"].map(needed), ["1233", "2"]);
     assert_eq!(["testall(r)", "waitany(r)", "probe(from=any)", "iprobe(from=2)"].map(needed), [""; 4]);
 }
+
+#[test]
+fn a_match_may_be_due_only_with_both_a_receive_and_a_message() {
+    let may_match = |receiver, sender| {
+        let mut job = Job::new("matching=any", &[receiver, sender]);
+        job.play(|chosen| !matches!(chosen, Move::Apply(..)));
+        job.processes[0].engine.may_match()
+    };
+    assert!(may_match("recv(from=1)", "send(to=0)"));
+    assert!(may_match("a = irecv(from=1); recv(from=1)", "a = isend(to=0); send(to=0)"));
+    assert!(!may_match("recv(from=1)", "") && !may_match("", "send(to=0)") && !may_match("", ""));
+}
