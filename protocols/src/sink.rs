@@ -46,6 +46,15 @@ impl Span {
     }
 }
 
+/// What gets and puts may do with registered memory. The greater includes the lesser.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Rights {
+    /// Only read it, as a send needs.
+    Read,
+    /// Write it too, as a receive needs.
+    Write,
+}
+
 /// What is being decided in [`Sink::choose`]. Alternative 0 is always a safe answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Choice {
@@ -147,7 +156,7 @@ pub trait Sink {
     fn put(&mut self, via: Distance, to: Route, from: Span, key: Key, into: Remote, token: Token) -> Sent;
 
     /// As [`crate::link::Link::register`].
-    fn register(&mut self, via: Distance, memory: Span) -> Option<Key>;
+    fn register(&mut self, via: Distance, memory: Span, rights: Rights) -> Option<Key>;
 
     /// As [`crate::link::Link::deregister`].
     fn deregister(&mut self, via: Distance, key: Key);

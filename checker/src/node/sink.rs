@@ -172,7 +172,7 @@ impl<W: World, J: Judge<W>> Sink for Orders<'_, W, J> {
         self.answer(sent, to, Some((token, from)), true)
     }
 
-    fn register(&mut self, via: Distance, span: Span) -> Option<Key> {
+    fn register(&mut self, via: Distance, span: Span, _: rendez_protocols::Rights) -> Option<Key> {
         if strikes(&mut self.machine.failed_registration, Choice::Registration, self.world) {
             return None;
         }

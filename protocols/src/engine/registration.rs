@@ -3,7 +3,7 @@
 use super::Engine;
 use crate::link::Key;
 use crate::profile::Distance;
-use crate::{Buffer, Sink, Span, Step};
+use crate::{Buffer, Rights, Sink, Span, Step};
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 
@@ -11,20 +11,37 @@ use std::ops::Range;
 pub(super) struct Entry {
     via: Distance,
     key: Key,
-    /// Empty if it must not be used again.
+    rights: Rights,
+    /// The registered addresses. Empty if no later transfer may use the registration.
     addresses: Range<u64>,
+    /// How many transfers are using the registration. With none, it is idle.
     users: u32,
 }
 
-/// Registrations on the links that cache them. Those with no user are in the order of their last use.
+impl Entry {
+    fn is_idle_on(&self, via: Distance) -> bool {
+        self.via == via && self.users == 0
+    }
+
+    fn len(&self) -> u64 {
+        self.addresses.end - self.addresses.start
+    }
+}
+
+/// Registrations on the links that cache them. The idle ones are in the order of their last use.
 pub(super) type Cache = Vec<Entry>;
 
+fn contains(outer: &Range<u64>, inner: &Range<u64>) -> bool {
+    !inner.is_empty() && outer.start <= inner.start && inner.end <= outer.end
+}
+
 impl<H> Engine<H> {
-    /// Registers memory for one transfer, or finds it registered.
+    /// Registers memory for one transfer, or finds it registered with at least these rights.
     pub(super) fn register(
         &mut self,
         via: Distance,
         memory: Span,
+        rights: Rights,
         sink: &mut impl Sink<Held = H>,
     ) -> Option<Key> {
         let caches = self.setup.profile().link(via).registration_cache > 0;
@@ -35,45 +52,74 @@ impl<H> Engine<H> {
         } else {
             0..0
         };
-        let covers = |entry: &&mut Entry| {
-            entry.via == via
-                && entry.addresses.start <= addresses.start
-                && addresses.end <= entry.addresses.end
+        let entries = &mut self.registrations;
+        let serves = |entry: &&mut Entry| {
+            entry.via == via && entry.rights >= rights && contains(&entry.addresses, &addresses)
         };
-        if let Some(entry) =
-            self.registrations.iter_mut().rev().find(covers).filter(|_| !addresses.is_empty())
-        {
+        if let Some(entry) = entries.iter_mut().rev().find(serves) {
             sink.step(Step::RegistrationReused);
             entry.users += 1;
             return Some(entry.key);
         }
-        let key = sink.register(via, memory);
+        // A registration that gains rights replaces the old one, so that its pages are not pinned twice.
+        let replaced = |entry: &mut Entry| {
+            entry.is_idle_on(via) && entry.rights < rights && contains(&addresses, &entry.addresses)
+        };
+        for entry in entries.extract_if(.., replaced) {
+            sink.deregister(via, entry.key);
+        }
+        let fits = self.make_room(via, addresses.end - addresses.start, sink);
+        let addresses = if fits { addresses } else { 0..0 };
+        let key = sink.register(via, memory, rights);
         sink.step(if key.is_some() { Step::Registered } else { Step::RegistrationFailed });
         if caches {
-            self.registrations.push(Entry { via, key: key?, addresses, users: 1 });
+            self.registrations.push(Entry { via, key: key?, rights, addresses, users: 1 });
         }
         key
     }
 
-    /// A transfer is done with its registration.
+    /// Ends a transfer's use of its registration, and evicts what the cache then has no room for.
     pub(super) fn deregister(&mut self, via: Distance, key: Key, sink: &mut impl Sink<Held = H>) {
+        let entries = &mut self.registrations;
         let in_use = |entry: &Entry| entry.via == via && entry.key == key && entry.users > 0;
-        let Some(position) = self.registrations.iter().position(in_use) else {
+        let Some(position) = entries.iter().position(in_use) else {
             return sink.deregister(via, key);
         };
-        let mut entry = self.registrations.remove(position);
+        let mut entry = entries.remove(position);
         entry.users -= 1;
         if entry.users == 0 && entry.addresses.is_empty() {
             return sink.deregister(via, key);
         }
-        self.registrations.push(entry);
-        let idle = |entry: &Entry| entry.via == via && entry.users == 0;
-        let capacity = self.setup.profile().link(via).registration_cache as usize;
-        if self.registrations.iter().filter(|entry| idle(entry)).count() > capacity {
-            sink.step(Step::RegistrationEvicted);
-            let oldest = self.registrations.iter().position(idle).expect("some are idle");
-            sink.deregister(via, self.registrations.remove(oldest).key);
+        entries.push(entry);
+        let idle_count = entries.iter().filter(|entry| entry.is_idle_on(via)).count();
+        if idle_count > self.setup.profile().link(via).registration_cache as usize {
+            self.evict_oldest(via, sink);
         }
+    }
+
+    /// Evicts idle registrations until `len` more bytes fit in the cache. False if they cannot be made to.
+    fn make_room(&mut self, via: Distance, len: u64, sink: &mut impl Sink<Held = H>) -> bool {
+        let bytes_max = self.setup.profile().link(via).registration_cache_bytes;
+        if bytes_max == 0 {
+            return true;
+        }
+        if len > bytes_max {
+            return false;
+        }
+        let mut bytes: u64 = self.registrations.iter().filter(|entry| entry.via == via).map(Entry::len).sum();
+        while bytes + len > bytes_max {
+            let Some(evicted) = self.evict_oldest(via, sink) else { return false };
+            bytes -= evicted.len();
+        }
+        true
+    }
+
+    fn evict_oldest(&mut self, via: Distance, sink: &mut impl Sink<Held = H>) -> Option<Entry> {
+        let oldest = self.registrations.iter().position(|entry| entry.is_idle_on(via))?;
+        let evicted = self.registrations.remove(oldest);
+        sink.step(Step::RegistrationEvicted);
+        sink.deregister(via, evicted.key);
+        Some(evicted)
     }
 
     /// Memory has gone back to the system, so no later transfer may use a registration that touches it.

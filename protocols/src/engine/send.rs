@@ -9,7 +9,7 @@ use crate::link::{Header, Key, Remote, Route, Sent};
 use crate::matching::Owner;
 use crate::packet::{Access, Announcement, Head, Packet, TransferId, Turn};
 use crate::profile::{Buffering, CancelSend, Distance, Rendezvous};
-use crate::{Buffer, Choice, Sink, Span, Step};
+use crate::{Buffer, Choice, Rights, Sink, Span, Step};
 use rendez_model::{Comm, Mode, Rank, SendCall, Status, Tag};
 use serde::{Deserialize, Serialize};
 
@@ -284,7 +284,7 @@ impl<H> Engine<H> {
         if rendezvous == Rendezvous::Copy || data.len < link.rdma_min.max(1) {
             return None;
         }
-        let key = self.register(self.peers[peer].via, data, sink)?;
+        let key = self.register(self.peers[peer].via, data, Rights::Read, sink)?;
         let readable = Access::Get(Remote { address: sink.address(data), key });
         Some((key, if rendezvous == Rendezvous::Put { Access::Put } else { readable }))
     }

@@ -9,7 +9,7 @@ use crate::link::{Key, Remote};
 use crate::matching::Owner;
 use crate::packet::{Access, Announcement, Packet, TransferId};
 use crate::profile::{Acknowledge, LinkProfile, Rendezvous};
-use crate::{Sink, Span, Step};
+use crate::{Rights, Sink, Span, Step};
 use rendez_model::{Envelope, Status};
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
@@ -322,7 +322,7 @@ impl<H> Engine<H> {
             }
             (Access::Get(from), _) => (Some(from), into.len),
         };
-        let key = self.register(self.peers[peer].via, into, sink)?;
+        let key = self.register(self.peers[peer].via, into, Rights::Write, sink)?;
         let (gets, puts) = (Pipeline { next: 0, in_flight: 0 }, Pipeline { next: split, in_flight: 0 });
         Some(Direct { key, from, split, gets, puts })
     }

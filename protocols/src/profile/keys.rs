@@ -58,6 +58,7 @@ const LINK: &[Key<LinkProfile>] = keys! {
     "rdma_pipeline" => rdma_pipeline: POSITIVE,
     "in_place_min" => in_place_min: Size(0),
     "registration_cache" => registration_cache: COUNT,
+    "registration_cache_bytes" => registration_cache_bytes: Size(0),
     "credits" => credits: Size(0),
     "window" => window: COUNT,
     "descriptors" => descriptors: COUNT,

@@ -174,6 +174,8 @@ pub struct LinkProfile {
     pub in_place_min: u64,
     /// How many unused registrations are kept; 0 keeps none.
     pub registration_cache: u32,
+    /// The most bytes that cached registrations keep pinned.
+    pub registration_cache_bytes: u64,
     /// The most eager bytes that one sender may have unmatched at a receiver.
     pub credits: u64,
     /// The most packets that one sender may have unhandled at a receiver, kept by grants of credit.
@@ -245,6 +247,7 @@ impl Default for LinkProfile {
             rdma_pipeline: 4,
             in_place_min: 0,
             registration_cache: 0,
+            registration_cache_bytes: 0,
             credits: 0,
             window: 0,
             descriptors: 0,

@@ -267,7 +267,7 @@ impl Sink for World {
         self.direct(via, to, "put", from, token, Later::Put(from, key, into))
     }
 
-    fn register(&mut self, _: Distance, memory: Span) -> Option<Key> {
+    fn register(&mut self, _: Distance, memory: Span, _: crate::Rights) -> Option<Key> {
         let may_fail = self.host().failures < self.setup.profile().faults.failed_registration;
         if may_fail && self.choose(Choice::Registration, 2) == 1 {
             self.host().failures += 1;

@@ -76,3 +76,22 @@ fn each_link_has_a_cache_of_its_own() {
     let job = Job::new("rendezvous=put registration_cache=1 ranks_per_host=2", &[sender, receiver, receiver]);
     assert_eq!(all_done(job), "+.+...--");
 }
+
+#[test]
+fn a_receive_never_uses_a_registration_that_was_made_for_reading() {
+    let first = "repeat 2 { send(to=1, size=40, buffer=1); recv(from=1, size=40, buffer=1) }";
+    let second = "repeat 2 { recv(from=0); send(to=0, size=40) }";
+    assert_eq!(all_done(Job::new("rendezvous=put registration_cache=4", &[first, second])), "+.-+...");
+}
+
+#[test]
+fn cached_registrations_keep_within_the_limit_in_bytes() {
+    let sends = |sizes: &[(u32, u32)]| {
+        let send = |(buffer, size): &(u32, u32)| format!("send(to=1, size={size}, buffer={buffer});");
+        let programs = [sizes.iter().map(send).collect(), format!("repeat {} {{ recv(from=0) }}", sizes.len())];
+        let settings = "rendezvous=put registration_cache=9 registration_cache_bytes=100";
+        all_done(Job::new(settings, &[&programs[0], &programs[1]]))
+    };
+    assert_eq!(sends(&[(1, 50), (2, 50), (1, 50), (3, 90), (1, 50)]), "+.+..--+.-+.");
+    assert_eq!(sends(&[(1, 50), (2, 101), (1, 50)]), "+.+-..", "what cannot fit evicts nothing else");
+}

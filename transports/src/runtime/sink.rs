@@ -7,7 +7,7 @@ use crate::{Device, Region};
 use rendez_model::{Area, Contents, Event, Rank, Reduction, Request, Status};
 use rendez_protocols::link::{Arrival, Header, Key, Link, LinkError, Offer, Remote, Route, Sent, Token};
 use rendez_protocols::profile::Distance;
-use rendez_protocols::{Buffer, Choice, Progress, Sink, Span};
+use rendez_protocols::{Buffer, Choice, Progress, Rights, Sink, Span};
 use std::ops::Range;
 
 /// The program's side of a rank: it owns the user's memory, and may watch what the engine does. Methods
@@ -256,7 +256,7 @@ impl<L: Device, R: Device, O: Observer> Sink for Wiring<L, R, O> {
         self.answer(sent)
     }
 
-    fn register(&mut self, via: Distance, span: Span) -> Option<Key> {
+    fn register(&mut self, via: Distance, span: Span, _: Rights) -> Option<Key> {
         let memory = self.buffers.in_one_piece(span)?;
         if let Buffer::User(request) = span.buffer
             && self.caches[via as usize]
