@@ -88,7 +88,8 @@ fn a_receive_never_uses_a_registration_that_was_made_for_reading() {
 fn cached_registrations_keep_within_the_limit_in_bytes() {
     let sends = |sizes: &[(u32, u32)]| {
         let send = |(buffer, size): &(u32, u32)| format!("send(to=1, size={size}, buffer={buffer});");
-        let programs = [sizes.iter().map(send).collect(), format!("repeat {} {{ recv(from=0) }}", sizes.len())];
+        let programs =
+            [sizes.iter().map(send).collect(), format!("repeat {} {{ recv(from=0) }}", sizes.len())];
         let settings = "rendezvous=put registration_cache=9 registration_cache_bytes=100";
         all_done(Job::new(settings, &[&programs[0], &programs[1]]))
     };
