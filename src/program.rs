@@ -3,7 +3,9 @@
 use crate::report::{Figures, Printed, Report, Verdict, counted};
 use crate::{Case, CheckOptions, InputError, Property, ReplayOptions, SimOptions};
 use rendez_checker::sim::Schedule;
-use rendez_explore::{Assumed, Compiled, Launcher, NEVER_FREES, Options, Persistence, Purpose, Rigour};
+use rendez_explore::{
+    AssumedLoop, Compiled, ExtraChecks, Launcher, NEVER_FREES, Options, PollingOutcome, Purpose,
+};
 use rendez_model::{Event, Location, Stop, Workload};
 use rendez_traces::{Origin, Record, Trace, terminal};
 use std::ffi::OsString;
@@ -76,13 +78,13 @@ impl Program {
         };
         let mut report = search(&job)?;
         if report.violated().is_none() && job.relevant().space {
-            job.rigour.space = true;
+            job.checks.space = true;
             report = search(&job)?;
         }
         let relevant = job.relevant();
-        let rigour = Rigour { unfreed: relevant.unfreed && !self.allow_unfreed, ..relevant };
-        if report.verdict == Verdict::Holds && rigour != job.rigour {
-            job.rigour = rigour;
+        let checks = ExtraChecks { unfreed: relevant.unfreed && !self.allow_unfreed, ..relevant };
+        if report.verdict == Verdict::Holds && checks != job.checks {
+            job.checks = checks;
             report = search(&job)?;
         }
         if report.verdict == Verdict::Holds
@@ -94,7 +96,7 @@ impl Program {
         if report.violated().is_some() {
             show_output(&job, &mut report);
         }
-        let effort = job.effort();
+        let effort = job.statistics();
         let [steps, states] =
             [(effort.steps, "step"), (effort.states, "state")].map(|(n, noun)| counted(n, noun));
         report
@@ -106,7 +108,7 @@ impl Program {
 
     pub(crate) fn sim(&self, case: &Case, options: &SimOptions) -> Result<Report, InputError> {
         let mut job = self.start(Purpose::Simulation, (options.max_time, &options.interrupt))?;
-        job.rigour = Rigour { unfreed: !self.allow_unfreed, detach: false, space: true };
+        job.checks = ExtraChecks { unfreed: !self.allow_unfreed, detach: false, space: true };
         let case = case.with_job(job.clone());
         let (seed, schedule) = (options.seed, options.schedule.unwrap_or(Schedule::Timed));
         let (runs, messages, events, virtual_ns, matches, spent) = Default::default();
@@ -123,27 +125,27 @@ impl Program {
     /// Says what was assumed of polling loops. A verdict that could rest on it needs the user's word.
     fn qualify(&self, job: &Compiled, report: &mut Report) {
         let assumed = job.assumed();
-        let doubt = |polling: &Assumed| {
+        let doubt = |polling: &AssumedLoop| {
             let (rank, rounds, place) = (polling.rank, polling.rounds, brief(&job.locate(polling.site)));
             // A deadlock rests on the loop's never ending, and `holds` on its rounds being all alike.
             let persistence = match report.verdict {
                 _ if self.options.max_polls.is_some() => return None,
                 Verdict::Violated { property: Property::Deadlock, .. } if !polling.timed => {
-                    job.persistence(polling)
+                    job.polling_outcome(polling)
                 }
                 Verdict::Violated { property: Property::Deadlock, .. } | Verdict::Holds => {
-                    Persistence::Unknown
+                    PollingOutcome::Unknown
                 }
                 _ => return None,
             };
             match persistence {
-                Persistence::Endless => None,
-                Persistence::GivesUp(polls) => Some(format!(
+                PollingOutcome::Endless => None,
+                PollingOutcome::GivesUp(polls) => Some(format!(
                     "rank {rank} gives up the polling loop at {place} only after some {polls} polls; to follow it \
                      so far, add --max-polls {}",
                     polls + rounds + 1
                 )),
-                Persistence::Unknown => Some(format!(
+                PollingOutcome::Unknown => Some(format!(
                     "rank {rank}'s memory never repeats in the polling loop at {place}, which was followed for \
                      {rounds} failed rounds; if the number of rounds cannot matter, add --max-polls {rounds}"
                 )),
@@ -210,7 +212,7 @@ impl Case {
             ..program.clone()
         };
         let mut job = program.start(purpose, (options.sim.max_time, &options.sim.interrupt))?;
-        job.rigour.unfreed = violation.is_some_and(|violation| violation.summary.contains(NEVER_FREES));
+        job.checks.unfreed = violation.is_some_and(|violation| violation.summary.contains(NEVER_FREES));
         job.repeat(events, stops).map_err(|stop| {
             InputError::new(format!("{} does not repeat {name}: {}", program.path.display(), stop.message))
                 .about(&terminal::place(&job.locate(stop.site)))
@@ -243,7 +245,7 @@ fn or_incomplete(
     job: &Compiled,
     figures: Figures,
 ) -> Result<Report, InputError> {
-    match (result, job.trouble()) {
+    match (result, job.failure()) {
         (Err(_), Some(stop)) => Ok(case.load("portable")?.report(incomplete(job, &stop), figures)),
         (result, _) => result,
     }

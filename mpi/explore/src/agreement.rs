@@ -1,8 +1,8 @@
 //! What the two ends of a message or of a collective must agree on, beyond what the engine sees.
 
-use crate::tables::{AskId, Tables};
+use crate::tables::{QueryId, Tables};
+use rendez_control::{CollectiveArguments, PeerData, Query, Signature};
 use rendez_model::{Property, Rank, Site, Stop, StopKind};
-use rendez_tether::{Ask, Heading, Share, Signature};
 
 /// Types that stand for any bytes.
 const UNTYPED: [&str; 2] = ["MPI_BYTE", "MPI_PACKED"];
@@ -33,12 +33,12 @@ fn fits(sent: &Signature, room: &Signature) -> bool {
 
 /// Whether data may be taken as a whole. The library compares the lengths in bytes, which is all that untyped
 /// data has.
-fn is_same(takes: &Signature, gives: &Signature) -> bool {
-    takes == gives || (is_untyped(takes) != is_untyped(gives) && !takes.is_empty() && !gives.is_empty())
+fn is_same(expected: &Signature, sent: &Signature) -> bool {
+    expected == sent || (is_untyped(expected) != is_untyped(sent) && !expected.is_empty() && !sent.is_empty())
 }
 
 /// Between two groups, the members beside the root name neither it nor an operation.
-fn agree(a: &Heading, b: &Heading) -> bool {
+fn agree(a: &CollectiveArguments, b: &CollectiveArguments) -> bool {
     (&a.name, a.blocking) == (&b.name, b.blocking)
         && a.root.zip(b.root).is_none_or(|(a, b)| a == b)
         && a.op.as_ref().zip(b.op.as_ref()).is_none_or(|(a, b)| a == b)
@@ -49,53 +49,64 @@ fn mismatch(site: Site, message: String) -> Result<(), Stop> {
 }
 
 /// Judges what a member of a collective gives to itself.
-pub(crate) fn check_own([gives, takes]: &[Signature; 2], heading: &Heading, site: Site) -> Result<(), Stop> {
-    if is_same(takes, gives) {
+pub(crate) fn check_own(
+    [sent, expected]: &[Signature; 2],
+    arguments: &CollectiveArguments,
+    site: Site,
+) -> Result<(), Stop> {
+    if is_same(expected, sent) {
         return Ok(());
     }
     mismatch(
         site,
-        format!("expects {} in {} where it gives {} itself", types(takes), heading.name, types(gives)),
+        format!("expects {} in {} where it gives {} itself", types(expected), arguments.name, types(sent)),
     )
 }
 
-fn title(heading: &Heading) -> String {
-    let root = heading.root.map(|root| format!(" with root {root}"));
-    let op = heading.op.as_ref().map(|op| format!(" {} {op}", if root.is_some() { "and" } else { "with" }));
-    let form = if heading.blocking { "" } else { "a nonblocking " };
-    format!("{form}{}{}{}", heading.name, root.unwrap_or_default(), op.unwrap_or_default())
+fn describe(arguments: &CollectiveArguments) -> String {
+    let root = arguments.root.map(|root| format!(" with root {root}"));
+    let op = arguments.op.as_ref().map(|op| format!(" {} {op}", if root.is_some() { "and" } else { "with" }));
+    let form = if arguments.blocking { "" } else { "a nonblocking " };
+    format!("{form}{}{}{}", arguments.name, root.unwrap_or_default(), op.unwrap_or_default())
 }
 
-pub(crate) fn share_with(shares: &[Share], peer: Rank) -> Option<&Share> {
-    shares.binary_search_by_key(&peer, |share| share.peer).ok().map(|index| &shares[index])
+pub(crate) fn data_for(peers: &[PeerData], peer: Rank) -> Option<&PeerData> {
+    peers.binary_search_by_key(&peer, |data| data.peer).ok().map(|index| &peers[index])
 }
 
-/// Judges a message that one rank's ask has taken from another's. The site of the error is the receiver's.
+/// Judges a message that one rank's query has taken from another's. The site of the error is the receiver's.
 pub(crate) fn check(
-    (me, mine): (Rank, AskId),
-    (peer, theirs): (Rank, AskId),
+    (me, mine): (Rank, QueryId),
+    (peer, theirs): (Rank, QueryId),
     tables: &mut Tables,
 ) -> Result<(), Stop> {
-    let (&(ref mine, site), &(ref theirs, their_site)) = (&**tables.ask(mine), &**tables.ask(theirs));
-    let complaint = match (mine, theirs) {
-        (Ask::Call { takes, .. }, Ask::Call { gives, .. }) if !fits(gives, takes) => {
-            format!("receives {} where rank {peer} sends {}", types(takes), types(gives))
+    let (&(ref mine, site), &(ref theirs, their_site)) = (&**tables.query(mine), &**tables.query(theirs));
+    let difference = match (mine, theirs) {
+        (Query::Call { expected, .. }, Query::Call { sent, .. }) if !fits(sent, expected) => {
+            format!("receives {} where rank {peer} sends {}", types(expected), types(sent))
         }
-        (Ask::Collective { heading: own, .. }, Ask::Collective { heading, .. }) if !agree(own, heading) => {
-            format!("calls {} where rank {peer} calls {}", title(own), title(heading))
+        (Query::Collective { arguments: own, .. }, Query::Collective { arguments, .. })
+            if !agree(own, arguments) =>
+        {
+            format!("calls {} where rank {peer} calls {}", describe(own), describe(arguments))
         }
-        (Ask::Collective { shares: own, heading, .. }, Ask::Collective { shares, .. }) => {
+        (Query::Collective { peers: own, arguments, .. }, Query::Collective { peers, .. }) => {
             let none = Signature::new();
-            let takes = share_with(own, peer).and_then(|share| share.takes.as_ref()).unwrap_or(&none);
-            let gives = share_with(shares, me).and_then(|share| share.gives.as_ref()).unwrap_or(&none);
-            if is_same(takes, gives) {
+            let expected = data_for(own, peer).and_then(|data| data.expected.as_ref()).unwrap_or(&none);
+            let sent = data_for(peers, me).and_then(|data| data.sent.as_ref()).unwrap_or(&none);
+            if is_same(expected, sent) {
                 return Ok(());
             }
-            format!("expects {} in {} where rank {peer} gives {}", types(takes), heading.name, types(gives))
+            format!(
+                "expects {} in {} where rank {peer} gives {}",
+                types(expected),
+                arguments.name,
+                types(sent)
+            )
         }
         _ => return Ok(()),
     };
-    mismatch(site, format!("{complaint} ({})", tables.places.describe(their_site)))
+    mismatch(site, format!("{difference} ({})", tables.call_sites.describe(their_site)))
 }
 
 #[cfg(test)]

@@ -1,19 +1,19 @@
 //! A compiled MPI program as a [`Workload`], so that the search and the simulator run it as they run a scenario.
 //!
-//! Each rank's real code runs in a `process` of its own. Its `history` remembers what it asked after each
-//! answer, so the code runs only to meet a new one. An `actor` is a place in that history: it turns the rank's
-//! asks into the engine's calls, and checks in `agreement` what the engine cannot see. `docs/programs.md` says
-//! what a verdict means.
+//! Each rank's real code runs in a `process` of its own. Its `history` is a graph of the queries that followed
+//! each answer, so the code runs only for an answer that is new. A [`RankProgram`] is a position in that graph: it
+//! turns the rank's queries into the engine's calls, and checks in `agreement` what the engine cannot see.
+//! `docs/programs.md` says what a verdict means.
 
-mod actor;
 mod agreement;
 mod history;
 mod lines;
 mod process;
-mod repeat;
+mod rank_program;
+mod replay;
 mod tables;
 
-pub use actor::Actor;
+pub use rank_program::RankProgram;
 
 use history::History;
 use rendez_model::{InputError, Location, Properties, Rank, Site, Stop, Workload};
@@ -23,7 +23,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 use tables::Tables;
 
-/// What the message of a leak under [`Rigour::unfreed`] begins with.
+/// What the message of a leak under [`ExtraChecks::unfreed`] begins with.
 pub const NEVER_FREES: &str = "never frees";
 
 /// A loop that has failed so many polls is taken to wait for ever.
@@ -70,7 +70,7 @@ impl Default for Options {
 
 /// Rules that a search adds once it has found nothing worse.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Rigour {
+pub struct ExtraChecks {
     /// A communicator, group, datatype, operation or request that is never freed is a leak.
     pub unfreed: bool,
     /// `MPI_Buffer_detach` may wait until its messages are received. Attached space is then not counted.
@@ -81,7 +81,7 @@ pub struct Rigour {
 
 /// A polling loop whose memory never repeats, and which was taken to repeat all the same.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Assumed {
+pub struct AssumedLoop {
     /// Who polls.
     pub rank: Rank,
     /// Where.
@@ -96,7 +96,7 @@ pub struct Assumed {
 
 /// What becomes of a polling loop in which every poll fails.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Persistence {
+pub enum PollingOutcome {
     /// It was still polling after [`POLLS_ENDLESS`] polls.
     Endless,
     /// It ended within so many polls.
@@ -107,7 +107,7 @@ pub enum Persistence {
 
 /// How much of the real code has been run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Effort {
+pub struct Statistics {
     /// The distinct states of all ranks.
     pub states: u64,
     /// The stretches of code between two MPI calls.
@@ -116,32 +116,32 @@ pub struct Effort {
     pub processes: u64,
 }
 
-/// What the actors of one job share.
-struct Job {
+/// What the [`RankProgram`]s of one job share.
+struct SharedState {
     tables: Tables,
     ranks: Vec<History>,
     /// The rules that would have mattered.
-    relevant: Rigour,
+    relevant: ExtraChecks,
     /// Why a rank could not be followed.
-    trouble: Option<Stop>,
+    failure: Option<Stop>,
     /// What the latest run has printed, in order.
     output: Vec<(Rank, tables::BlobId)>,
 }
 
-impl Drop for Job {
+impl Drop for SharedState {
     fn drop(&mut self) {
-        self.ranks.iter_mut().for_each(History::dismiss);
+        self.ranks.iter_mut().for_each(History::request_exit);
     }
 }
 
-/// A job of a compiled program. Its processes last as long as it and its actors do.
+/// A job of a compiled program. Its processes last as long as it and its [`RankProgram`]s do.
 #[derive(Clone)]
 pub struct Compiled {
-    job: Arc<Mutex<Job>>,
+    job: Arc<Mutex<SharedState>>,
     ranks: u32,
     purpose: Purpose,
-    /// The rules for the actors that are made from now on.
-    pub rigour: Rigour,
+    /// The rules for the [`RankProgram`]s that are made from now on.
+    pub checks: ExtraChecks,
 }
 
 impl Compiled {
@@ -152,49 +152,54 @@ impl Compiled {
         purpose: Purpose,
         options: &Options,
     ) -> Result<Self, InputError> {
-        let recipe = Arc::new(process::Recipe {
+        let settings = Arc::new(process::JobSettings {
             launcher: launcher.clone(),
             ranks,
             purpose,
             options: options.clone(),
         });
         let mut tables = Tables::new(options.max_memory);
-        let processes = process::Process::start_all(&recipe)?;
+        let processes = process::Process::start_all(&settings)?;
         let histories = processes.into_iter().map(|process| History::new(process, &mut tables));
         let histories = histories.collect::<Result<_, _>>().map_err(|stop| InputError::new(stop.message))?;
-        let job =
-            Job { tables, ranks: histories, relevant: Rigour::default(), trouble: None, output: Vec::new() };
-        Ok(Compiled { job: Arc::new(Mutex::new(job)), ranks, purpose, rigour: Rigour::default() })
+        let job = SharedState {
+            tables,
+            ranks: histories,
+            relevant: ExtraChecks::default(),
+            failure: None,
+            output: Vec::new(),
+        };
+        Ok(Compiled { job: Arc::new(Mutex::new(job)), ranks, purpose, checks: ExtraChecks::default() })
     }
 
-    fn job(&self) -> MutexGuard<'_, Job> {
+    fn job(&self) -> MutexGuard<'_, SharedState> {
         self.job.lock().expect("nothing panics while it holds the job")
     }
 
     /// The rules that would have made a difference to the runs so far.
-    pub fn relevant(&self) -> Rigour {
+    pub fn relevant(&self) -> ExtraChecks {
         self.job().relevant
     }
 
     /// Why a rank could not be followed, if that has ended a run.
-    pub fn trouble(&self) -> Option<Stop> {
-        self.job().trouble.clone()
+    pub fn failure(&self) -> Option<Stop> {
+        self.job().failure.clone()
     }
 
     /// The polling loops that have been cut short, one for each place.
-    pub fn assumed(&self) -> Vec<Assumed> {
+    pub fn assumed(&self) -> Vec<AssumedLoop> {
         self.job().ranks.iter().flat_map(|history| history.assumed.iter().copied()).collect()
     }
 
     /// Follows one of those loops much further, with every poll failing.
-    pub fn persistence(&self, polling: &Assumed) -> Persistence {
-        let Job { tables, ranks, .. } = &mut *self.job();
-        ranks[polling.rank.index()].persistence(polling.node, tables).unwrap_or(Persistence::Unknown)
+    pub fn polling_outcome(&self, polling: &AssumedLoop) -> PollingOutcome {
+        let SharedState { tables, ranks, .. } = &mut *self.job();
+        ranks[polling.rank.index()].polling_outcome(polling.node, tables).unwrap_or(PollingOutcome::Unknown)
     }
 
     /// How much of the real code has been run.
-    pub fn effort(&self) -> Effort {
-        self.job().ranks.iter().map(History::effort).fold(Effort::default(), |sum, rank| Effort {
+    pub fn statistics(&self) -> Statistics {
+        self.job().ranks.iter().map(History::statistics).fold(Statistics::default(), |sum, rank| Statistics {
             states: sum.states + rank.states,
             steps: sum.steps + rank.steps,
             processes: sum.processes + rank.processes,
@@ -214,20 +219,20 @@ impl Compiled {
     /// Runs each rank again on histories that it has had, from `MPI_Init` and from the very start. The error
     /// says where one behaves differently.
     pub fn confirm(&self) -> Result<(), Stop> {
-        let Job { tables, ranks, .. } = &mut *self.job();
+        let SharedState { tables, ranks, .. } = &mut *self.job();
         history::confirm(ranks, tables)
     }
 }
 
 impl Workload for Compiled {
-    type Program = Actor;
+    type Program = RankProgram;
 
     fn ranks(&self) -> u32 {
         self.ranks
     }
 
-    fn program(&self, rank: Rank) -> Actor {
-        Actor::new(self.clone(), rank)
+    fn program(&self, rank: Rank) -> RankProgram {
+        RankProgram::new(self.clone(), rank)
     }
 
     fn role(&self, _: Rank) -> Option<&str> {
@@ -235,7 +240,7 @@ impl Workload for Compiled {
     }
 
     fn locate(&self, site: Site) -> Location {
-        self.job().tables.places.locate(site)
+        self.job().tables.call_sites.locate(site)
     }
 
     fn properties(&self) -> Properties {

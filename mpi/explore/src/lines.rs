@@ -1,8 +1,8 @@
-//! The places that made calls, and their files and lines. Binutils' `addr2line` reads the debug information.
+//! The program's call sites, and their files and lines. Binutils' `addr2line` reads the debug information.
 
 use crate::tables::Set;
+use rendez_control::CallSite;
 use rendez_model::{FastMap, Location, Site};
-use rendez_tether::Place;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -17,13 +17,13 @@ struct Address {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Places {
+pub(crate) struct CallSites {
     addresses: Set<Address>,
     located: FastMap<usize, Location>,
 }
 
-impl Places {
-    pub fn put(&mut self, place: Place<'_>, executable: &Path) -> Site {
+impl CallSites {
+    pub fn put(&mut self, place: CallSite<'_>, executable: &Path) -> Site {
         let object = if place.object.is_empty() { executable } else { Path::new(place.object) };
         let address =
             Address { function: place.function.into(), object: object.into(), address: place.address };

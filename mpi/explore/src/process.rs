@@ -1,10 +1,10 @@
 //! One rank's processes: the one that stays in `MPI_Init`, and the worker that it has forked.
 
-use crate::tables::{AnswerId, AskId, BlobId, Blobs, Tables};
+use crate::tables::{AnswerId, BlobId, Blobs, QueryId, Tables};
 use crate::{Launcher, Options, Purpose};
+use rendez_control::frame::{self, Capture, Header, Launch, Resume, WorkerFlags, kind};
+use rendez_control::{CallSite, Pause, Payloads, PinnedThread, Query};
 use rendez_model::{InputError, Rank, units::format_time};
-use rendez_tether::frame::{self, Header, Launch, kind, mark, want};
-use rendez_tether::{Ask, Pause, Payloads, Place, Seat};
 use rustix::fs::{MemfdFlags, SealFlags};
 use rustix::process::{Pid, Resource, Rlimit, Signal};
 use std::ffi::OsStr;
@@ -36,7 +36,7 @@ const ENVIRONMENT: [(&str, &str); 7] = [
 ];
 
 /// How the ranks of a job are started.
-pub(crate) struct Recipe {
+pub(crate) struct JobSettings {
     pub launcher: Launcher,
     pub ranks: u32,
     pub purpose: Purpose,
@@ -44,36 +44,35 @@ pub(crate) struct Recipe {
 }
 
 /// Why a rank cannot be followed: a predicate with the rank as its subject.
-pub(crate) type Trouble = String;
+pub(crate) type Failure = String;
 
-/// What a rank asked, and the payloads.
+/// What the checker sees of a paused rank: its query and the payloads.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Said {
-    pub ask: AskId,
+pub(crate) struct Observation {
+    pub query: QueryId,
     pub payloads: Blobs,
 }
 
 /// How a stretch of the rank's code ended.
-pub(crate) struct Heard {
-    pub said: Said,
+pub(crate) struct StepResult {
+    pub observation: Observation,
     pub slept_ns: u64,
     pub timed: bool,
     pub output: BlobId,
-    /// A set of [`mark`]s.
-    pub marks: u32,
+    pub flags: WorkerFlags,
     /// An image or a digest; empty if there is neither.
     pub image: Box<[u8]>,
 }
 
 /// The checker's end of a socket, which gives up on a rank that is silent for too long.
-struct Patient<'a> {
+struct TimedReader<'a> {
     socket: &'a UnixStream,
     options: &'a Options,
     /// `None` for a rank under a debugger.
     left: Option<Duration>,
 }
 
-impl Read for Patient<'_> {
+impl Read for TimedReader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         loop {
             if frame::is_ready(self.socket.as_fd(), Some(SLICE)) {
@@ -99,7 +98,7 @@ impl Read for Patient<'_> {
 }
 
 pub(crate) struct Process {
-    pub recipe: Arc<Recipe>,
+    pub settings: Arc<JobSettings>,
     pub rank: Rank,
     child: Child,
     socket: UnixStream,
@@ -107,15 +106,15 @@ pub(crate) struct Process {
     output: File,
     executable: PathBuf,
     /// What it printed before `MPI_Init`.
-    pub greeting: Vec<u8>,
-    /// The marks of the worker, while there is one.
-    worker: Option<u32>,
+    pub output_before_init: Vec<u8>,
+    /// The flags of the worker, while there is one.
+    worker: Option<WorkerFlags>,
     /// Whether the process in `MPI_Init` is gone, or has become the worker.
-    spent: bool,
-    /// Whether the first worker has been ordered, and has yet to be heard.
-    ordered: bool,
+    needs_respawn: bool,
+    /// Whether the first worker has been asked for, and has yet to report.
+    fork_requested: bool,
     /// When a worker last read the time in whole seconds.
-    pub dated: Option<SystemTime>,
+    pub read_date_at: Option<SystemTime>,
     buffer: Vec<u8>,
     pub steps: u64,
     pub workers: u64,
@@ -123,16 +122,16 @@ pub(crate) struct Process {
 
 impl Process {
     /// Starts every rank at once, and waits until each is in `MPI_Init`.
-    pub fn start_all(recipe: &Arc<Recipe>) -> Result<Vec<Process>, InputError> {
+    pub fn start_all(settings: &Arc<JobSettings>) -> Result<Vec<Process>, InputError> {
         let Rlimit { maximum, .. } = rustix::process::getrlimit(Resource::Nofile);
         // Each rank takes two descriptors. If this fails, running out of them is reported below.
         _ = rustix::process::setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
-        let spawned = (0..recipe.ranks).map(|rank| Process::spawn(recipe, Rank(rank)));
-        spawned.collect::<Result<Vec<_>, _>>()?.into_iter().map(Process::greet).collect()
+        let spawned = (0..settings.ranks).map(|rank| Process::spawn(settings, Rank(rank)));
+        spawned.collect::<Result<Vec<_>, _>>()?.into_iter().map(Process::await_init).collect()
     }
 
-    fn spawn(recipe: &Arc<Recipe>, rank: Rank) -> Result<Process, InputError> {
-        let mut command = (recipe.launcher)()?;
+    fn spawn(settings: &Arc<JobSettings>, rank: Rank) -> Result<Process, InputError> {
+        let mut command = (settings.launcher)()?;
         let program = command.get_program().display().to_string();
         let mut spawn = || {
             let (socket, theirs) = UnixStream::pair()?;
@@ -145,9 +144,9 @@ impl Process {
             let launch = Launch {
                 socket: theirs.as_raw_fd(),
                 rank: rank.0,
-                ranks: recipe.ranks,
-                timed: recipe.purpose == Purpose::Simulation,
-                debugged: recipe.options.debug == Some(rank),
+                ranks: settings.ranks,
+                timed: settings.purpose == Purpose::Simulation,
+                debugged: settings.options.debug == Some(rank),
             };
             command.envs(ENVIRONMENT.into_iter().filter(|(name, _)| std::env::var_os(name).is_none()));
             command.env(frame::VARIABLE, launch.to_text()).process_group(0);
@@ -167,20 +166,21 @@ impl Process {
         };
         let (child, socket, output) = spawn()
             .map_err(|error| InputError::new(format!("cannot start {program} as rank {rank}: {error}")))?;
-        let (greeting, worker, spent, ordered, dated, buffer, steps, workers) = Default::default();
-        let (recipe, executable) = (recipe.clone(), program.into());
+        let (output_before_init, worker, needs_respawn, fork_requested, read_date_at, buffer, steps, workers) =
+            Default::default();
+        let (settings, executable) = (settings.clone(), program.into());
         Ok(Process {
-            recipe,
+            settings,
             rank,
             child,
             socket,
             output,
             executable,
-            greeting,
+            output_before_init,
             worker,
-            spent,
-            ordered,
-            dated,
+            needs_respawn,
+            fork_requested,
+            read_date_at,
             buffer,
             steps,
             workers,
@@ -188,9 +188,9 @@ impl Process {
     }
 
     /// Waits until it is in `MPI_Init`.
-    fn greet(mut self) -> Result<Process, InputError> {
+    fn await_init(mut self) -> Result<Process, InputError> {
         let ready = self.receive();
-        self.greeting = self.take_output();
+        self.output_before_init = self.take_output();
         let how = match ready {
             Ok(header) => {
                 self.executable = OsStr::from_bytes(header.split(&self.buffer).0).into();
@@ -200,7 +200,7 @@ impl Process {
                         "rank {rank} is process {process}, and waits in MPI_Init for a debugger: gdb -p {process}"
                     );
                 }
-                self.ordered = true;
+                self.fork_requested = true;
                 self.send(kind::FORK);
                 return Ok(self);
             }
@@ -213,19 +213,19 @@ impl Process {
                 self.end()
             ),
         };
-        let printed = String::from_utf8_lossy(&self.greeting);
+        let printed = String::from_utf8_lossy(&self.output_before_init);
         let printed =
             if printed.is_empty() { String::new() } else { format!(". It printed:\n{}", printed.trim_end()) };
         Err(InputError::new(format!("rank {} of {} {how}{printed}", self.rank, self.executable.display())))
     }
 
     fn is_debugged(&self) -> bool {
-        self.recipe.options.debug == Some(self.rank)
+        self.settings.options.debug == Some(self.rank)
     }
 
     /// Ends the process that was started, and any that it has left.
     fn end(&mut self) -> ExitStatus {
-        self.spent = true;
+        self.needs_respawn = true;
         self.worker = None;
         // Until it has been waited for, its number is its own. One that has closed its socket is about to end.
         let patience = if self.is_debugged() { usize::MAX } else { 1000 };
@@ -247,10 +247,10 @@ impl Process {
     }
 
     fn receive(&mut self) -> io::Result<Header> {
-        let options = &self.recipe.options;
+        let options = &self.settings.options;
         let left = (!self.is_debugged()).then_some(options.max_compute);
         frame::receive(
-            &mut Patient { socket: &self.socket, options, left },
+            &mut TimedReader { socket: &self.socket, options, left },
             &mut self.buffer,
             |buffer, len| {
                 buffer.resize(buffer.len().max(len).max(1 << 14), 0);
@@ -275,7 +275,7 @@ impl Process {
     }
 
     /// Tells an idle worker to end, and does not wait. So the ranks of a job can end side by side.
-    pub fn dismiss(&mut self) {
+    pub fn request_exit(&mut self) {
         if !self.is_debugged() {
             _ = self.socket.shutdown(std::net::Shutdown::Write);
         }
@@ -283,13 +283,13 @@ impl Process {
 
     /// Whether there is a worker that can take an image.
     pub fn takes_images(&self) -> bool {
-        self.worker.is_some_and(|marks| marks & mark::TAINTED == 0)
+        self.worker.is_some_and(|flags| !flags.contains(WorkerFlags::TAINTED))
     }
 
     /// Replaces the worker with one that is in `MPI_Init`.
-    pub fn restart(&mut self, tables: &mut Tables) -> Result<Heard, Trouble> {
-        if self.spent {
-            let again = Process::spawn(&self.recipe, self.rank).and_then(Process::greet);
+    pub fn restart(&mut self, tables: &mut Tables) -> Result<StepResult, Failure> {
+        if self.needs_respawn {
+            let again = Process::spawn(&self.settings, self.rank).and_then(Process::await_init);
             let mut again = again.map_err(|error| format!("could not be started again: {error}"))?;
             (again.steps, again.workers) = (self.steps, self.workers);
             *self = again;
@@ -298,10 +298,10 @@ impl Process {
             self.receive().map_err(|error| format!("did not end when it was told to: {error}"))?;
         }
         self.workers += 1;
-        if !std::mem::take(&mut self.ordered) {
+        if !std::mem::take(&mut self.fork_requested) {
             self.send(kind::FORK);
         }
-        self.hear(tables)
+        self.await_step(tables)
     }
 
     /// Has the worker take an image, unless it is empty, and run on with an answer.
@@ -309,9 +309,9 @@ impl Process {
         &mut self,
         image: &[u8],
         answer: AnswerId,
-        want: u32,
+        capture: Capture,
         tables: &mut Tables,
-    ) -> Result<Heard, Trouble> {
+    ) -> Result<StepResult, Failure> {
         let (answer, payloads) = tables.answer(answer);
         let payloads: Vec<&[u8]> = payloads.iter().map(|&blob| tables.blob(blob)).collect();
         let mut frame = postcard::to_extend(&(answer, Payloads(&payloads)), vec![0; Header::BYTES])
@@ -321,48 +321,62 @@ impl Process {
             return Err("receives over 2 GiB in one call".into());
         }
         frame.extend_from_slice(image);
-        let seat = self.takes_images().then(Seat::take).flatten();
-        let detail = want + seat.as_ref().map_or(0, |seat| (u32::from(seat.processor) + 1) * want::SEAT);
+        let pinned = self.takes_images().then(PinnedThread::here).flatten();
+        let detail = Resume { capture, cpu: pinned.as_ref().map(|pinned| pinned.cpu) }.to_detail();
         Header { kind: kind::RESUME, detail, message: message as u32, image: image.len() as u32 }
             .write(&mut frame);
         _ = self.socket.write_all(&frame);
         self.steps += 1;
-        self.hear(tables)
+        self.await_step(tables)
     }
 
-    fn hear(&mut self, tables: &mut Tables) -> Result<Heard, Trouble> {
+    fn await_step(&mut self, tables: &mut Tables) -> Result<StepResult, Failure> {
         let received = self.receive();
         let output = tables.put_blob(&self.take_output());
         let status = match received {
             Ok(header) if header.kind == kind::PAUSED => return self.read_pause(header, output, tables),
             Ok(header) => ExitStatus::from_raw(header.detail as i32),
             Err(error) if error.kind() == ErrorKind::TimedOut => {
-                (self.spent, self.worker) = (true, None);
+                (self.needs_respawn, self.worker) = (true, None);
                 self.kill();
                 return Err(error.to_string());
             }
-            Err(_) if self.worker.is_some_and(|marks| marks & mark::ORIGINAL != 0) => self.end(),
+            Err(_) if self.worker.is_some_and(|flags| flags.contains(WorkerFlags::ORIGINAL)) => self.end(),
             Err(_) => return Err(format!("has lost the process that forks it ({})", self.end())),
         };
         self.worker = None;
-        let ask = status.signal().map_or(Ask::Exit(status.code().unwrap_or(0)), Ask::Crash);
-        let site = tables.places.put(Place::default(), &self.executable);
-        let said = Said { ask: tables.put_ask(ask, site), payloads: Blobs::new() };
-        Ok(Heard { said, slept_ns: 0, timed: false, output, marks: mark::TAINTED, image: Box::default() })
+        let query = status.signal().map_or(Query::Exit(status.code().unwrap_or(0)), Query::Crash);
+        let site = tables.call_sites.put(CallSite::default(), &self.executable);
+        let observation = Observation { query: tables.put_query(query, site), payloads: Blobs::new() };
+        Ok(StepResult {
+            observation,
+            slept_ns: 0,
+            timed: false,
+            output,
+            flags: WorkerFlags::TAINTED,
+            image: Box::default(),
+        })
     }
 
-    fn read_pause(&mut self, header: Header, output: BlobId, tables: &mut Tables) -> Result<Heard, Trouble> {
-        let ((message, image), marks) = (header.split(&self.buffer), header.detail);
-        self.worker = Some(marks);
-        self.dated = (marks & mark::DATED != 0).then(SystemTime::now).or(self.dated);
-        self.spent |= marks & mark::ORIGINAL != 0;
-        let Pause { ask, place, payloads, slept_ns, timed } =
-            postcard::from_bytes::<Pause<Ask, Vec<&[u8]>>>(message)
+    fn read_pause(
+        &mut self,
+        header: Header,
+        output: BlobId,
+        tables: &mut Tables,
+    ) -> Result<StepResult, Failure> {
+        let ((message, image), flags) =
+            (header.split(&self.buffer), WorkerFlags::from_bits_truncate(header.detail));
+        self.worker = Some(flags);
+        self.read_date_at =
+            flags.contains(WorkerFlags::READ_DATE).then(SystemTime::now).or(self.read_date_at);
+        self.needs_respawn |= flags.contains(WorkerFlags::ORIGINAL);
+        let Pause { query, call_site, payloads, slept_ns, timed } =
+            postcard::from_bytes::<Pause<Query, Vec<&[u8]>>>(message)
                 .map_err(|_| "has written over the MPI library's memory or to its socket")?;
-        let site = tables.places.put(place, &self.executable);
+        let site = tables.call_sites.put(call_site, &self.executable);
         let payloads = payloads.into_iter().map(|payload| tables.put_blob(payload)).collect();
-        let said = Said { ask: tables.put_ask(ask, site), payloads };
-        Ok(Heard { said, slept_ns, timed, output, marks, image: image.into() })
+        let observation = Observation { query: tables.put_query(query, site), payloads };
+        Ok(StepResult { observation, slept_ns, timed, output, flags, image: image.into() })
     }
 }
 
@@ -370,9 +384,11 @@ impl Drop for Process {
     fn drop(&mut self) {
         if self.is_debugged() && self.steps > 0 {
             self.end();
-        } else if !(self.spent || self.is_debugged()) && (self.worker.is_some() || self.ordered) {
+        } else if !(self.needs_respawn || self.is_debugged())
+            && (self.worker.is_some() || self.fork_requested)
+        {
             // A worker that outlived its parent would be left to a process that may never wait for it.
-            self.dismiss();
+            self.request_exit();
             while self.receive().is_ok_and(|header| header.kind != kind::ENDED) {}
         }
         self.kill();

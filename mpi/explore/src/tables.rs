@@ -1,8 +1,8 @@
-//! Everything that ranks have said and been told, each distinct value once and under a number.
+//! Interns the ranks' queries, answers and payloads: each distinct value is kept once, under a number.
 
-use crate::lines::Places;
+use crate::lines::CallSites;
+use rendez_control::{Answer, Query};
 use rendez_model::Site;
-use rendez_tether::{Answer, Ask};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use std::sync::Arc;
@@ -23,8 +23,8 @@ macro_rules! ids {
 ids! {
     /// Some bytes. The first is empty.
     BlobId,
-    /// An ask with its place.
-    AskId,
+    /// A query with its call site.
+    QueryId,
     /// An answer with its payloads.
     AnswerId,
     /// A state of one rank. The first is in `MPI_Init`.
@@ -33,15 +33,15 @@ ids! {
 
 pub(crate) type Blobs = SmallVec<[BlobId; 4]>;
 
-/// A message's contents: the ask that sent it, and its bytes. Its number travels as the message's value.
-pub(crate) type Letter = (AskId, BlobId);
+/// A message's contents: the query that sent it, and its bytes. Its number travels as the message's value.
+pub(crate) type SentMessage = (QueryId, BlobId);
 
 pub(crate) struct Tables {
     blobs: Set<Box<[u8]>>,
-    asks: Set<Arc<(Ask, Site)>>,
+    queries: Set<Arc<(Query, Site)>>,
     answers: Set<(Answer, Blobs)>,
-    letters: Set<Letter>,
-    pub places: Places,
+    sent_messages: Set<SentMessage>,
+    pub call_sites: CallSites,
     /// About how much memory these tables and the histories take, and how much they may.
     pub bytes: u64,
     pub bytes_max: u64,
@@ -49,8 +49,16 @@ pub(crate) struct Tables {
 
 impl Tables {
     pub fn new(bytes_max: u64) -> Tables {
-        let (asks, answers, letters, places, bytes) = Default::default();
-        Tables { blobs: Set::from_iter([Box::default()]), asks, answers, letters, places, bytes, bytes_max }
+        let (queries, answers, sent_messages, call_sites, bytes) = Default::default();
+        Tables {
+            blobs: Set::from_iter([Box::default()]),
+            queries,
+            answers,
+            sent_messages,
+            call_sites,
+            bytes,
+            bytes_max,
+        }
     }
 
     pub fn put_blob(&mut self, bytes: &[u8]) -> BlobId {
@@ -65,18 +73,18 @@ impl Tables {
         &self.blobs[id.0 as usize]
     }
 
-    pub fn put_ask(&mut self, ask: Ask, site: Site) -> AskId {
-        let entry = (ask, site);
-        let index = self.asks.get_index_of(&entry).unwrap_or_else(|| {
-            let shares = if let Ask::Collective { shares, .. } = &entry.0 { shares.len() as u64 } else { 0 };
-            self.bytes += (3 + 2 * shares) * ENTRY_BYTES;
-            self.asks.insert_full(Arc::new(entry)).0
+    pub fn put_query(&mut self, query: Query, site: Site) -> QueryId {
+        let entry = (query, site);
+        let index = self.queries.get_index_of(&entry).unwrap_or_else(|| {
+            let peers = if let Query::Collective { peers, .. } = &entry.0 { peers.len() as u64 } else { 0 };
+            self.bytes += (3 + 2 * peers) * ENTRY_BYTES;
+            self.queries.insert_full(Arc::new(entry)).0
         });
-        AskId(index as u32)
+        QueryId(index as u32)
     }
 
-    pub fn ask(&self, id: AskId) -> &Arc<(Ask, Site)> {
-        &self.asks[id.0 as usize]
+    pub fn query(&self, id: QueryId) -> &Arc<(Query, Site)> {
+        &self.queries[id.0 as usize]
     }
 
     pub fn put_answer(&mut self, answer: Answer, payloads: Blobs) -> AnswerId {
@@ -90,14 +98,14 @@ impl Tables {
         &self.answers[id.0 as usize]
     }
 
-    /// The value that stands for a letter. It is never 0, which is the value of an empty message.
-    pub fn put_letter(&mut self, letter: Letter) -> i64 {
-        let (index, new) = self.letters.insert_full(letter);
+    /// The value that stands for a message's contents. It is never 0, which is the value of an empty message.
+    pub fn put_sent_message(&mut self, sent_message: SentMessage) -> i64 {
+        let (index, new) = self.sent_messages.insert_full(sent_message);
         self.bytes += if new { ENTRY_BYTES / 2 } else { 0 };
         index as i64 + 1
     }
 
-    pub fn letter(&self, value: i64) -> Option<Letter> {
-        self.letters.get_index(usize::try_from(value - 1).ok()?).copied()
+    pub fn sent_message(&self, value: i64) -> Option<SentMessage> {
+        self.sent_messages.get_index(usize::try_from(value - 1).ok()?).copied()
     }
 }

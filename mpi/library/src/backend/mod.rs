@@ -125,7 +125,7 @@ pub(crate) fn join() -> Result<Slot> {
 
 /// The last step of `MPI_Init`. Under the checker, every later run of the rank starts from here.
 pub(crate) fn initialised() {
-    rendez_tether::guest::join();
+    rendez_control::rank::join();
 }
 
 /// Hears of an error before its handler does. Under the checker it does not return.

@@ -3,8 +3,8 @@
 use super::stop;
 use crate::buffer::Typed;
 use crate::library::LIBRARY;
+use rendez_control::rank;
 use rendez_model::{Property, Request, StopKind};
-use rendez_tether::guest;
 use std::ops::Range;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -39,7 +39,7 @@ impl Loan {
             #[allow(unsafe_code)]
             // SAFETY: The program has lent this memory until the operation completes.
             let bytes = unsafe { std::slice::from_raw_parts(block.start as *const u8, block.len()) };
-            guest::hash(bytes, digest)
+            rank::hash(bytes, digest)
         })
     }
 

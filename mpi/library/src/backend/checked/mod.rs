@@ -14,12 +14,13 @@ use crate::objects::Communicator;
 use crate::plan::{Plan, Route, Spec, Transfer};
 use crate::request::BLOCKING;
 use buffers::{Access, Buffers};
+use rendez_control::rank::Response;
+use rendez_control::{Answer, CollectiveArguments, PeerData, Query, Signature, rank};
 use rendez_model::{
     Call, Envelope, Mode, Operation, ProbeCall, Property, Quorum, Rank, RecvCall, Request, SendCall, Source,
     Status, StopKind, Tag,
 };
 use rendez_protocols::schedule::{Kind, Style};
-use rendez_tether::{Answer, Ask, Heading, Share, Signature, guest};
 use rendez_transports::Region;
 
 /// Only so many runs of a signature are compared.
@@ -44,16 +45,16 @@ pub(super) struct Checked {
 }
 
 fn stop(kind: StopKind, message: String) -> ! {
-    guest::stop(kind, LIBRARY.call(), message)
+    rank::stop(kind, LIBRARY.call(), message)
 }
 
-fn ask<'a>(ask: &Ask, payloads: &[&[u8]]) -> (Answer, Vec<&'a [u8]>) {
-    guest::ask(ask, LIBRARY.call(), payloads)
+fn query(query: &Query, payloads: &[&[u8]]) -> Response {
+    rank::query(query, LIBRARY.call(), payloads)
 }
 
 /// Makes a call that moves no data.
-fn call<'a>(call: Call<'static>) -> (Answer, Vec<&'a [u8]>) {
-    ask(&Ask::Call { call, gives: Signature::new(), takes: Signature::new() }, &[])
+fn call(call: Call<'static>) -> Response {
+    query(&Query::Call { call, sent: Signature::new(), expected: Signature::new() }, &[])
 }
 
 /// Adds the basic types of some data to a signature.
@@ -90,7 +91,7 @@ fn receives(plan: &Plan) -> Vec<Transfer> {
 
 /// Tells the checker of an error, if there is a checker. No error handler hides it.
 pub(super) fn raised(error: &Error) {
-    if guest::join().is_none() {
+    if rank::join().is_none() {
         return;
     }
     let (call, message) = (LIBRARY.call(), &error.message);
@@ -105,7 +106,7 @@ pub(super) fn raised(error: &Error) {
 
 /// Tells the checker why the job ends, if there is a checker.
 pub(super) fn aborted(why: &str) {
-    if guest::join().is_some() {
+    if rank::join().is_some() {
         stop(StopKind::Assertion, why.into());
     }
 }
@@ -113,7 +114,7 @@ pub(super) fn aborted(why: &str) {
 impl Checked {
     /// `None` unless the checker has started this process.
     pub fn new() -> Option<Checked> {
-        let (launch, (pending, buffers, attached)) = (guest::launch()?, Default::default());
+        let (launch, (pending, buffers, attached)) = (rank::launch()?, Default::default());
         Some(Checked { rank: Rank(launch.rank), ranks: launch.ranks, pending, buffers, attached })
     }
 
@@ -143,24 +144,15 @@ impl Checked {
     }
 
     /// Makes a call that sends or receives.
-    fn transfer<'a>(
-        call: Call<'static>,
-        out: Option<Data<'_>>,
-        into: Option<Data<'_>>,
-    ) -> (Answer, Vec<&'a [u8]>) {
-        let asked = Ask::Call { call, gives: signature(out), takes: signature(into) };
+    fn transfer(call: Call<'static>, out: Option<Data<'_>>, into: Option<Data<'_>>) -> Response {
+        let asked = Query::Call { call, sent: signature(out), expected: signature(into) };
         match out {
-            Some(out) => out.bytes.with_bytes(|bytes| ask(&asked, &[bytes])),
-            None => ask(&asked, &[]),
+            Some(out) => out.bytes.with_bytes(|bytes| query(&asked, &[bytes])),
+            None => query(&asked, &[]),
         }
     }
 
-    fn operate<'a>(
-        &mut self,
-        operation: Operation,
-        data: Data<'_>,
-        blocking: bool,
-    ) -> (Answer, Vec<&'a [u8]>) {
+    fn operate(&mut self, operation: Operation, data: Data<'_>, blocking: bool) -> Response {
         self.open(&operation, data, blocking);
         let (call, sends) = (
             if blocking { Call::Block(operation) } else { Call::Start(operation) },
@@ -170,7 +162,8 @@ impl Checked {
     }
 
     /// Puts the bytes of the completed requests in their places, and gives the last status.
-    fn complete(&mut self, (answer, payloads): (Answer, Vec<&[u8]>)) -> Result<Status> {
+    fn complete(&mut self, response: Response) -> Result<Status> {
+        let (answer, payloads) = response.read();
         let Answer::Done(done) = answer else { return Ok(Status::default()) };
         let (mut payloads, mut plans) = (payloads.into_iter(), Vec::new());
         for (request, status) in &done {
@@ -182,7 +175,7 @@ impl Checked {
                 }
                 Pending::Collective(plan) => {
                     for transfers in receives(&plan).chunk_by(|a, b| a.peer == b.peer) {
-                        scatter(payloads.next().expect("a share has a payload"), transfers);
+                        scatter(payloads.next().expect("a peer has a payload"), transfers);
                     }
                     plans.push((*request, plan));
                     continue;
@@ -193,7 +186,9 @@ impl Checked {
                 LIBRARY.requests.finish(*request, status);
             }
         }
-        // A reduction may run the program's own code, which must not see the answer's buffer reused.
+        // A reduction may run the program's own code, which may make queries of its own.
+        drop(payloads);
+        drop(response);
         for (request, mut plan) in plans {
             assert!(plan.round().is_none(), "a flat schedule has one round");
             match plan.outcome() {
@@ -252,12 +247,13 @@ impl Backend for Checked {
             !blocking,
         );
         let others = spec.members.ranks().iter().filter(|&&peer| peer != self.rank);
-        let mut shares: Vec<Share> = others.map(|&peer| Share { peer, gives: None, takes: None }).collect();
-        shares.sort_unstable_by_key(|share| share.peer);
-        let mut payloads = vec![Vec::new(); shares.len()];
+        let mut peers: Vec<PeerData> =
+            others.map(|&peer| PeerData { peer, sent: None, expected: None }).collect();
+        peers.sort_unstable_by_key(|data| data.peer);
+        let mut payloads = vec![Vec::new(); peers.len()];
         for transfer in needed(&plan) {
-            let at = shares.partition_point(|share| share.peer < transfer.peer);
-            let side = if transfer.sends { &mut shares[at].gives } else { &mut shares[at].takes };
+            let at = peers.partition_point(|data| data.peer < transfer.peer);
+            let side = if transfer.sends { &mut peers[at].sent } else { &mut peers[at].expected };
             let signature = side.get_or_insert_default();
             plan.typed(transfer).into_iter().for_each(|typed| extend(signature, typed));
             if transfer.sends {
@@ -269,11 +265,11 @@ impl Backend for Checked {
             own.iter_mut().zip(ends).for_each(|(signature, typed)| extend(signature, typed));
         }
         let op = spec.reducer.as_ref().map(|reducer| reducer.op.name().into());
-        let heading = Heading { name: spec.name.into(), blocking, root: spec.root, op };
+        let arguments = CollectiveArguments { name: spec.name.into(), blocking, root: spec.root, op };
         let tag = Tag(if spec.persistent { spec.tag.0 + 1 } else { 0 });
-        let asked = Ask::Collective { request, comm: spec.context, tag, heading, shares, own };
+        let asked = Query::Collective { request, comm: spec.context, tag, arguments, peers, own };
         self.keep(request, Pending::Collective(Box::new(plan)));
-        let answer = ask(&asked, &payloads.iter().map(Vec::as_slice).collect::<Vec<_>>());
+        let answer = query(&asked, &payloads.iter().map(Vec::as_slice).collect::<Vec<_>>());
         self.complete(answer).map(drop)
     }
 
@@ -283,7 +279,7 @@ impl Backend for Checked {
     }
 
     fn probe(&mut self, probe: ProbeCall) -> Option<Envelope> {
-        if let (Answer::Found(message), _) = call(Call::Probe(probe)) { Some(message) } else { None }
+        if let (Answer::Found(message), _) = call(Call::Probe(probe)).read() { Some(message) } else { None }
     }
 
     fn cancel(&mut self, request: Request) {
@@ -305,7 +301,7 @@ impl Backend for Checked {
             )
         };
         self.buffers.give_back(request);
-        ask(&Ask::Abandon(request), &[]);
+        query(&Query::Abandon(request), &[]);
         LIBRARY.requests.finish(request, &Status::default());
     }
 
@@ -316,7 +312,7 @@ impl Backend for Checked {
 
     fn detach(&mut self) {
         self.attached = false;
-        ask(&Ask::Detach, &[]);
+        query(&Query::Detach, &[]);
     }
 
     fn leave(&mut self, comm: &Communicator) -> Result<()> {
@@ -328,14 +324,14 @@ impl Backend for Checked {
     }
 
     fn pick(&mut self, count: u32) -> u32 {
-        match (count > 1).then(|| call(Call::Choose(count))) {
-            Some((Answer::Chosen(number), _)) => number,
+        match (count > 1).then(|| call(Call::Choose(count)).read().0) {
+            Some(Answer::Chosen(number)) => number,
             _ => 0,
         }
     }
 
     fn time(&mut self) -> f64 {
-        guest::clock_ns() as f64 * 1e-9
+        rank::clock_ns() as f64 * 1e-9
     }
 
     fn abort(&mut self, _code: i32) -> ! {
@@ -345,6 +341,6 @@ impl Backend for Checked {
     fn finalize(&mut self, leaks: &[String]) {
         let mut leaks = leaks.to_vec();
         leaks.dedup();
-        ask(&Ask::Finalize(leaks), &[]);
+        query(&Query::Finalize(leaks), &[]);
     }
 }

@@ -1,6 +1,6 @@
 //! Finds the program's own innermost frame.
 
-use crate::Place;
+use crate::CallSite;
 use std::ffi::{CStr, c_int, c_void};
 
 /// A frame in an object whose file name starts like this is MPI's or the system's, and not the program's.
@@ -60,7 +60,7 @@ impl Object {
 }
 
 /// Where the program called `function`, or crashed.
-pub(super) fn of_caller(function: &str) -> Place<'_> {
+pub(super) fn of_caller(function: &str) -> CallSite<'_> {
     extern "C" fn step(context: *mut c_void, data: *mut c_void) -> c_int {
         let mut exact = 0;
         // SAFETY: The unwinder passes a frame, and `data` unchanged.
@@ -77,7 +77,7 @@ pub(super) fn of_caller(function: &str) -> Place<'_> {
     // SAFETY: `step` takes `data` as an `Object`.
     unsafe { _Unwind_Backtrace(step, (&raw mut last).cast()) };
     match last.is_the_programs() {
-        true => Place { function, object: last.name, address: (last.sought - last.bias) as u64 },
-        false => Place { function, ..Place::default() },
+        true => CallSite { function, object: last.name, address: (last.sought - last.bias) as u64 },
+        false => CallSite { function, ..CallSite::default() },
     }
 }

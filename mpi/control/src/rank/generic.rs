@@ -2,8 +2,8 @@
 
 use std::sync::atomic::AtomicU8;
 
-pub(super) fn on_agent_stack() {
-    super::agent::serve(0);
+pub(super) fn on_agent_stack(channel: &mut super::agent::Channel) {
+    super::agent::serve(0, channel);
 }
 
 pub(super) fn start_trapping(_: &AtomicU8) -> bool {

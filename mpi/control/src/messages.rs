@@ -1,4 +1,4 @@
-//! What a rank asks of the checker, and what it is told. Payloads travel beside these, in the order named.
+//! A rank's queries to the checker, and their answers. Payloads travel beside these, in the order named.
 
 use rendez_model::{Call, Comm, Envelope, Rank, Request, Status, StopKind, Tag};
 use serde::{Deserialize, Serialize, Serializer};
@@ -8,7 +8,7 @@ pub type Signature = Vec<(String, u64)>;
 
 /// The arguments of a collective on which its members must agree.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Heading {
+pub struct CollectiveArguments {
     /// The blocking form's name, such as `MPI_Bcast`.
     pub name: String,
     /// Whether it blocks. MPI does not match one that does with one that does not.
@@ -21,18 +21,18 @@ pub struct Heading {
 
 /// What passes between a rank and one other member in a collective.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Share {
+pub struct PeerData {
     /// The other member.
     pub peer: Rank,
     /// What the rank has for it.
-    pub gives: Option<Signature>,
+    pub sent: Option<Signature>,
     /// What the rank needs from it, and so must wait for.
-    pub takes: Option<Signature>,
+    pub expected: Option<Signature>,
 }
 
 /// Why a rank has paused. Its requests have the library's own numbers.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Ask {
+pub enum Query {
     /// It is in `MPI_Init`.
     Begin,
     /// A point-to-point call. A send has one payload.
@@ -40,11 +40,11 @@ pub enum Ask {
         /// The call.
         call: Call<'static>,
         /// What it sends.
-        gives: Signature,
+        sent: Signature,
         /// What its receive has room for.
-        takes: Signature,
+        expected: Signature,
     },
-    /// A collective, with one payload for each share, which is empty if the share gives nothing.
+    /// A collective, with one payload for each peer, which is empty if the rank sends it nothing.
     Collective {
         /// Its request; a blocking one has one too.
         request: Request,
@@ -53,9 +53,9 @@ pub enum Ask {
         /// 0, unless it is persistent: members may start those in any order, so each has its own.
         tag: Tag,
         /// What it is.
-        heading: Heading,
+        arguments: CollectiveArguments,
         /// One for each other member, by rank.
-        shares: Vec<Share>,
+        peers: Vec<PeerData>,
         /// What the rank gives to itself, and what it takes that as.
         own: [Signature; 2],
     },
@@ -75,17 +75,17 @@ pub enum Ask {
     Crash(i32),
 }
 
-impl Ask {
+impl Query {
     /// Whether the rank takes no answer to it.
     pub fn is_last(&self) -> bool {
-        matches!(self, Ask::Stop(..) | Ask::Exit(_) | Ask::Crash(_))
+        matches!(self, Query::Stop(..) | Query::Exit(_) | Query::Crash(_))
     }
 
     /// Whether it is a test, or a probe that does not block.
     pub fn is_poll(&self) -> bool {
         match self {
-            Ask::Call { call: Call::Wait { blocking, .. }, .. } => !blocking,
-            Ask::Call { call: Call::Probe(probe), .. } => !probe.blocking,
+            Query::Call { call: Call::Wait { blocking, .. }, .. } => !blocking,
+            Query::Call { call: Call::Probe(probe), .. } => !probe.blocking,
             _ => false,
         }
     }
@@ -93,7 +93,7 @@ impl Ask {
 
 /// Where a program made a call.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Place<'a> {
+pub struct CallSite<'a> {
     /// The MPI function, if it is in one.
     pub function: &'a str,
     /// The shared object that called it; empty for the executable.
@@ -105,11 +105,11 @@ pub struct Place<'a> {
 /// All that a rank says when it pauses.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Pause<'a, A, P> {
-    /// An [`Ask`].
-    pub ask: A,
-    /// Where.
+    /// A [`Query`].
+    pub query: A,
+    /// Where the program is.
     #[serde(borrow)]
-    pub place: Place<'a>,
+    pub call_site: CallSite<'a>,
     /// A list of byte strings.
     pub payloads: P,
     /// How long it has asked to sleep since its last pause.
@@ -132,8 +132,8 @@ impl Serialize for Payloads<'_> {
 pub enum Answer {
     /// The call has no result, or a test or a probe found nothing.
     Nothing,
-    /// These requests are complete. Each receive has one payload, and a collective has one for each share
-    /// that takes something.
+    /// These requests are complete. Each receive has one payload, and a collective has one for each peer
+    /// from which it expects something.
     Done(Vec<(Request, Status)>),
     /// A probe's message.
     Found(Envelope),

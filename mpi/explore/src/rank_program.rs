@@ -1,17 +1,17 @@
-//! A rank's place in its history, as a [`Program`]: each ask becomes calls, and their replies become an answer.
+//! A rank's position in its history, as a [`Program`]: each query becomes calls, and their replies become an answer.
 //!
 //! A collective is one send to, and one receive from, each other member, in a context of its own. The rank
 //! waits for the receives whose data it needs, which is the least that MPI allows. It also waits for its sends,
 //! which are standard ones: unbuffered, they make the collective synchronise. None of these messages races
 //! with another, so a search takes them in one order.
 
-use crate::tables::{AskId, BlobId, Blobs, NodeId, Tables};
-use crate::{Compiled, Job, NEVER_FREES, Purpose, agreement};
+use crate::tables::{BlobId, Blobs, NodeId, QueryId, Tables};
+use crate::{Compiled, NEVER_FREES, Purpose, SharedState, agreement};
+use rendez_control::{Answer, PeerData, Query};
 use rendez_model::{
     Call, Comm, Done, Mode, Operation, Pattern, Program, Property, Quorum, Rank, Reader, RecvCall, Reply,
     Request, SendCall, Site, Slots, Source, State, Status, Stop, StopKind, Tag, Writer,
 };
-use rendez_tether::{Answer, Ask, Share};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use std::collections::{BTreeMap, VecDeque};
@@ -22,13 +22,13 @@ const CLOCK_NS: u64 = 30;
 const CLOCK_SHARE: u64 = 100;
 
 /// The least length of a collective's message, which carries a value even if it has no data.
-const HEADING_BYTES: u64 = 8;
+const COLLECTIVE_BYTES_MIN: u64 = 8;
 
 /// One of the engine's requests.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-struct Part {
-    /// The ask that started it.
-    ask: AskId,
+struct EngineRequest {
+    /// The query that started it.
+    query: QueryId,
     /// The library's request that waits for it.
     owner: Option<Request>,
     /// Whether the program is given the bytes that it receives.
@@ -37,7 +37,7 @@ struct Part {
 
 /// One of the library's requests.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-struct Open {
+struct LibraryRequest {
     /// The engine's requests that it still lacks.
     parts: SmallVec<[Request; 2]>,
     status: Status,
@@ -45,19 +45,19 @@ struct Open {
     received: BTreeMap<Rank, BlobId>,
 }
 
-/// All of an actor that changes.
+/// The part of a [`RankProgram`] that changes.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 struct Position {
     node: NodeId,
-    /// The calls that the current ask has yet to make.
+    /// The calls that the current query has yet to make.
     calls: VecDeque<Call<'static>>,
-    open: BTreeMap<Request, Open>,
+    open: BTreeMap<Request, LibraryRequest>,
     /// Receives of collectives that nothing needed, by context, tag and sender. They are still checked.
     unneeded: BTreeMap<(Comm, Tag, Rank), Vec<Request>>,
     /// Buffered sends, where they are made as standard ones.
     buffered: Vec<Request>,
     /// Whether it has made a buffered send.
-    bsent: bool,
+    made_buffered_send: bool,
     /// The attached space that is left if none is ever used twice, and what a message takes beyond its size.
     /// It is `None` once that has run out, and where the engine counts the space.
     room: Option<(u64, u32)>,
@@ -65,42 +65,47 @@ struct Position {
 }
 
 /// One rank of a [`Compiled`] job.
-pub struct Actor {
+pub struct RankProgram {
     compiled: Compiled,
     rank: Rank,
     at: Position,
-    parts: Slots<Part>,
-    /// Its number among the rank's actors, until it is moved by [`State::decode`]. The latest one's output is kept.
+    parts: Slots<EngineRequest>,
+    /// Its number among the programs made for this rank, until it is moved by [`State::decode`]. The latest one's output is kept.
     serial: Option<u64>,
     now_ns: u64,
     /// When it last did anything but poll or read the clock.
     busy_ns: u64,
 }
 
-impl Actor {
-    pub(crate) fn new(compiled: Compiled, rank: Rank) -> Actor {
+impl RankProgram {
+    pub(crate) fn new(compiled: Compiled, rank: Rank) -> RankProgram {
         let serial = {
-            let Job { ranks, output, .. } = &mut *compiled.job();
+            let SharedState { ranks, output, .. } = &mut *compiled.job();
             let history = &mut ranks[rank.index()];
-            if history.actors > 0 {
+            if history.instances > 0 {
                 output.retain(|&(other, _)| other != rank);
             }
-            output.extend(Some((rank, history.greeting)).filter(|_| history.greeting != BlobId::default()));
-            history.actors += 1;
-            Some(history.actors)
+            output.extend(
+                Some((rank, history.output_before_init))
+                    .filter(|_| history.output_before_init != BlobId::default()),
+            );
+            history.instances += 1;
+            Some(history.instances)
         };
         let (at, parts, now_ns, busy_ns) = Default::default();
-        Actor { compiled, rank, at, parts, serial, now_ns, busy_ns }
+        RankProgram { compiled, rank, at, parts, serial, now_ns, busy_ns }
     }
 
     /// Takes one of the engine's requests for one of the library's.
-    fn add_part(&mut self, ask: AskId, owner: Option<Request>, delivers: bool) -> Request {
-        let part = Request(self.parts.insert(Part { ask, owner, delivers }));
-        owner.into_iter().for_each(|owner| self.at.open.entry(owner).or_default().parts.push(part));
+    fn add_part(&mut self, query: QueryId, owner: Option<Request>, delivers: bool) -> Request {
+        let part = Request(self.parts.insert(EngineRequest { query, owner, delivers }));
+        if let Some(owner) = owner {
+            self.at.open.entry(owner).or_default().parts.push(part);
+        }
         part
     }
 
-    fn part(&mut self, part: Request) -> &mut Part {
+    fn part(&mut self, part: Request) -> &mut EngineRequest {
         self.parts.get_mut(part.0).expect("a part lasts until it is complete")
     }
 
@@ -126,15 +131,15 @@ impl Actor {
         );
     }
 
-    fn send(&mut self, send: SendCall, (ask, blob): (AskId, BlobId), tables: &mut Tables) -> SendCall {
-        let value = if send.size == 0 { 0 } else { tables.put_letter((ask, blob)) };
-        if send.mode == Mode::Buffered && self.compiled.rigour.detach {
-            let request = self.add_part(ask, None, false);
+    fn send(&mut self, send: SendCall, (query, blob): (QueryId, BlobId), tables: &mut Tables) -> SendCall {
+        let value = if send.size == 0 { 0 } else { tables.put_sent_message((query, blob)) };
+        if send.mode == Mode::Buffered && self.compiled.checks.detach {
+            let request = self.add_part(query, None, false);
             self.at.buffered.push(request);
             let standard = SendCall { request, value, mode: Mode::Standard, ..send };
             self.at.calls.push_back(Call::Start(Operation::Send(standard)));
             return SendCall {
-                request: self.add_part(ask, Some(send.request), false),
+                request: self.add_part(query, Some(send.request), false),
                 ..SendCall::default()
             };
         }
@@ -142,22 +147,27 @@ impl Actor {
             let spend = |(left, overhead): (u64, u32)| {
                 Some((left.checked_sub(send.size + u64::from(overhead))?, overhead))
             };
-            (self.at.bsent, self.at.room) = (true, self.at.room.and_then(spend));
+            (self.at.made_buffered_send, self.at.room) = (true, self.at.room.and_then(spend));
         }
-        SendCall { request: self.add_part(ask, Some(send.request), false), value, ..send }
+        SendCall { request: self.add_part(query, Some(send.request), false), value, ..send }
     }
 
-    fn receive(&mut self, recv: RecvCall, ask: AskId) -> RecvCall {
-        RecvCall { request: self.add_part(ask, Some(recv.request), true), ..recv }
+    fn receive(&mut self, recv: RecvCall, query: QueryId) -> RecvCall {
+        RecvCall { request: self.add_part(query, Some(recv.request), true), ..recv }
     }
 
-    fn operation(&mut self, operation: Operation, letter: (AskId, BlobId), tables: &mut Tables) -> Operation {
+    fn operation(
+        &mut self,
+        operation: Operation,
+        sent_message: (QueryId, BlobId),
+        tables: &mut Tables,
+    ) -> Operation {
         match operation {
-            Operation::Send(send) => Operation::Send(self.send(send, letter, tables)),
-            Operation::Recv(recv) => Operation::Recv(self.receive(recv, letter.0)),
+            Operation::Send(send) => Operation::Send(self.send(send, sent_message, tables)),
+            Operation::Recv(recv) => Operation::Recv(self.receive(recv, sent_message.0)),
             Operation::RecvClaimed { request, room } => {
                 let request = self.only_part(request);
-                self.part(request).ask = letter.0;
+                self.part(request).query = sent_message.0;
                 Operation::RecvClaimed { request, room }
             }
             Operation::Collective(_) => unreachable!("the library asks for its collectives whole"),
@@ -165,21 +175,21 @@ impl Actor {
     }
 
     /// Queues the engine's form of one of the library's calls.
-    fn call(&mut self, call: &Call<'static>, letter: (AskId, BlobId), tables: &mut Tables) {
+    fn call(&mut self, call: &Call<'static>, sent_message: (QueryId, BlobId), tables: &mut Tables) {
         let call = match *call {
-            Call::Start(operation) => Call::Start(self.operation(operation, letter, tables)),
-            Call::Block(operation) => Call::Block(self.operation(operation, letter, tables)),
+            Call::Start(operation) => Call::Start(self.operation(operation, sent_message, tables)),
+            Call::Block(operation) => Call::Block(self.operation(operation, sent_message, tables)),
             Call::SendRecv(send, recv) => {
-                Call::SendRecv(self.send(send, letter, tables), self.receive(recv, letter.0))
+                Call::SendRecv(self.send(send, sent_message, tables), self.receive(recv, sent_message.0))
             }
             Call::Wait { ref requests, quorum, blocking } => return self.wait(requests, quorum, blocking),
             Call::Probe(mut probe) => {
-                probe.claim = probe.claim.map(|claim| self.add_part(letter.0, Some(claim), true));
+                probe.claim = probe.claim.map(|claim| self.add_part(sent_message.0, Some(claim), true));
                 Call::Probe(probe)
             }
             Call::Cancel(request) => Call::Cancel(self.only_part(request)),
-            Call::AttachAnew { .. } if self.compiled.rigour.detach => return,
-            Call::AttachAnew { bytes, overhead } if !self.compiled.rigour.space => {
+            Call::AttachAnew { .. } if self.compiled.checks.detach => return,
+            Call::AttachAnew { bytes, overhead } if !self.compiled.checks.space => {
                 return self.at.room = Some((bytes, overhead));
             }
             ref other => other.clone(),
@@ -190,85 +200,96 @@ impl Actor {
     fn collective(
         &mut self,
         (owner, comm, tag): (Request, Comm, Tag),
-        shares: &[Share],
-        (ask, payloads): (AskId, &Blobs),
+        peers: &[PeerData],
+        (query, payloads): (QueryId, &Blobs),
         tables: &mut Tables,
     ) {
         let (comm, owner) = (Comm(Comm::COLLECTIVES.0 + comm.0), Some(owner));
-        for &Share { peer, ref takes, .. } in shares {
+        for &PeerData { peer, ref expected, .. } in peers {
             // Earlier messages from the same member come first, so waiting for them too costs nothing.
-            for earlier in
-                takes.as_ref().and_then(|_| self.at.unneeded.remove(&(comm, tag, peer))).unwrap_or_default()
+            for earlier in expected
+                .as_ref()
+                .and_then(|_| self.at.unneeded.remove(&(comm, tag, peer)))
+                .unwrap_or_default()
             {
                 self.part(earlier).owner = owner;
                 owner
                     .into_iter()
                     .for_each(|owner| self.at.open.entry(owner).or_default().parts.push(earlier));
             }
-            let request = self.add_part(ask, owner.filter(|_| takes.is_some()), takes.is_some());
-            if takes.is_none() {
+            let request = self.add_part(query, owner.filter(|_| expected.is_some()), expected.is_some());
+            if expected.is_none() {
                 self.at.unneeded.entry((comm, tag, peer)).or_default().push(request);
             }
             let pattern = Pattern { from: Source::Rank(peer), comm, tag: Some(tag) };
             let recv = RecvCall { request, pattern, room: RecvCall::ENOUGH, area: None };
             self.at.calls.push_back(Call::Start(Operation::Recv(recv)));
         }
-        let sends = shares.iter().zip(payloads).map(|(share, &blob)| SendCall {
-            to: Some(share.peer),
+        let sends = peers.iter().zip(payloads).map(|(data, &blob)| SendCall {
+            to: Some(data.peer),
             comm,
             tag,
-            size: (tables.blob(blob).len() as u64).max(HEADING_BYTES),
-            value: tables.put_letter((ask, blob)),
+            size: (tables.blob(blob).len() as u64).max(COLLECTIVE_BYTES_MIN),
+            value: tables.put_sent_message((query, blob)),
             ..SendCall::default()
         });
         // A rank that is alone sends to nobody, so that its request has a part.
-        for send in sends.chain(shares.is_empty().then(SendCall::default)) {
-            let request = self.add_part(ask, owner, false);
+        for send in sends.chain(peers.is_empty().then(SendCall::default)) {
+            let request = self.add_part(query, owner, false);
             self.at.calls.push_back(Call::Start(Operation::Send(SendCall { request, ..send })));
         }
     }
 
-    /// Queues the calls for the ask that the rank has just made.
-    fn begin(&mut self, job: &mut Job) -> Result<(), Stop> {
-        let Job { tables, ranks, relevant, .. } = job;
-        let said = ranks[self.rank.index()].said(self.at.node);
-        let (ask, site) = &*tables.ask(said.ask).clone();
+    /// Queues the calls for the query that the rank has just made.
+    fn begin(&mut self, job: &mut SharedState) -> Result<(), Stop> {
+        let SharedState { tables, ranks, relevant, .. } = job;
+        let observation = ranks[self.rank.index()].observation(self.at.node);
+        let (query, site) = &*tables.query(observation.query).clone();
         let stop = |kind, message| Err(Stop { kind, site: *site, message });
-        if !ask.is_poll() && *ask != Ask::Clock {
+        if !query.is_poll() && *query != Query::Clock {
             self.busy_ns = self.now_ns;
         }
-        match ask {
-            Ask::Begin => {}
-            Ask::Call { call, .. } => {
+        match query {
+            Query::Begin => {}
+            Query::Call { call, .. } => {
                 let had_room = self.at.room.is_some();
-                self.call(call, (said.ask, said.payloads.first().copied().unwrap_or_default()), tables);
+                self.call(
+                    call,
+                    (observation.query, observation.payloads.first().copied().unwrap_or_default()),
+                    tables,
+                );
                 relevant.space |= had_room && self.at.room.is_none();
             }
-            Ask::Collective { request, comm, tag, heading, shares, own } => {
-                agreement::check_own(own, heading, *site)?;
-                self.collective((*request, *comm, *tag), shares, (said.ask, &said.payloads), tables);
-                if heading.blocking {
+            Query::Collective { request, comm, tag, arguments, peers, own } => {
+                agreement::check_own(own, arguments, *site)?;
+                self.collective(
+                    (*request, *comm, *tag),
+                    peers,
+                    (observation.query, &observation.payloads),
+                    tables,
+                );
+                if arguments.blocking {
                     self.wait(&[*request], Quorum::All, true);
                 }
             }
-            Ask::Abandon(request) => {
+            Query::Abandon(request) => {
                 let parts = self.at.open.remove(request).unwrap_or_default().parts;
                 parts.into_iter().for_each(|part| self.part(part).owner = None);
             }
-            Ask::Detach => {
-                relevant.detach |= self.at.bsent;
+            Query::Detach => {
+                relevant.detach |= self.at.made_buffered_send;
                 let buffered = std::mem::take(&mut self.at.buffered);
                 self.wait_for(buffered, Quorum::All, true);
             }
-            Ask::Clock => {
+            Query::Clock => {
                 let cost = CLOCK_NS.max(self.now_ns.saturating_sub(self.busy_ns) / CLOCK_SHARE);
                 self.now_ns += cost;
                 self.at.calls.push_back(Call::Compute(cost));
             }
-            Ask::Finalize(unfreed) => {
+            Query::Finalize(unfreed) => {
                 relevant.unfreed |= !unfreed.is_empty();
                 // The monitor tells of a request that was never completed, and knows where it was started.
-                if self.compiled.rigour.unfreed && !unfreed.is_empty() && self.at.open.is_empty() {
+                if self.compiled.checks.unfreed && !unfreed.is_empty() && self.at.open.is_empty() {
                     return stop(
                         StopKind::Violation(Property::Leak),
                         format!("{NEVER_FREES} {}", unfreed.join(", ")),
@@ -278,14 +299,14 @@ impl Actor {
                 let ownerless = self.parts.iter().filter(|(_, part)| part.owner.is_none());
                 self.wait_for(ownerless.map(|(part, _)| Request(part)).collect(), Quorum::All, true);
             }
-            Ask::Stop(StopKind::Incomplete, why) => {
+            Query::Stop(StopKind::Incomplete, why) => {
                 return stop(StopKind::Incomplete, format!("rank {} {why}", self.rank));
             }
-            Ask::Stop(kind, why) => return stop(*kind, why.clone()),
-            Ask::Exit(0) if self.at.finalized => self.at.calls.push_back(Call::Finish),
-            Ask::Exit(0) => return stop(StopKind::Usage, "exits without calling MPI_Finalize".into()),
-            Ask::Exit(status) => return stop(StopKind::Assertion, format!("exits with status {status}")),
-            Ask::Crash(signal) => return stop(StopKind::Assertion, death(*signal)),
+            Query::Stop(kind, why) => return stop(*kind, why.clone()),
+            Query::Exit(0) if self.at.finalized => self.at.calls.push_back(Call::Finish),
+            Query::Exit(0) => return stop(StopKind::Usage, "exits without calling MPI_Finalize".into()),
+            Query::Exit(status) => return stop(StopKind::Assertion, format!("exits with status {status}")),
+            Query::Crash(signal) => return stop(StopKind::Assertion, describe_signal(*signal)),
         }
         Ok(())
     }
@@ -294,17 +315,17 @@ impl Actor {
     fn complete(&mut self, done: &[Done], tables: &mut Tables) -> Result<(), Stop> {
         let mut owners = SmallVec::<[Request; 4]>::new();
         for &Done { request, status, .. } in done {
-            let Part { ask, owner, delivers } =
+            let EngineRequest { query, owner, delivers } =
                 self.parts.remove(request.0).expect("the engine completes only parts");
-            let letter = tables.letter(status.value);
-            if let Some((message, (sent, _))) = status.message.zip(letter) {
-                agreement::check((self.rank, ask), (message.source, sent), tables)?;
+            let sent_message = tables.sent_message(status.value);
+            if let Some((message, (sent, _))) = status.message.zip(sent_message) {
+                agreement::check((self.rank, query), (message.source, sent), tables)?;
             }
             let Some(open) = owner.and_then(|owner| self.at.open.get_mut(&owner)) else { continue };
             if let Some(message) = status.message.filter(|_| delivers) {
-                open.received.insert(message.source, letter.unwrap_or_default().1);
+                open.received.insert(message.source, sent_message.unwrap_or_default().1);
             }
-            if matches!(tables.ask(ask).0, Ask::Call { .. }) {
+            if matches!(tables.query(query).0, Query::Call { .. }) {
                 open.status = Status { value: 0, ..status };
             }
             owners.extend(owner.filter(|owner| owners.last() != Some(owner)));
@@ -315,25 +336,25 @@ impl Actor {
         Ok(())
     }
 
-    /// The answer to an ask whose calls have been made, or `None` if it has queued another.
-    fn answer(&mut self, ask: &Ask, reply: &Reply<'_>) -> Option<(Answer, Blobs)> {
+    /// The answer to a query whose calls have been made, or `None` if it has queued another.
+    fn answer(&mut self, query: &Query, reply: &Reply<'_>) -> Option<(Answer, Blobs)> {
         let plain = |answer| Some((answer, Blobs::new()));
-        let requests: &[Request] = match (ask, reply) {
-            (Ask::Clock, _) => return plain(Answer::Time(self.now_ns)),
-            (Ask::Call { call: Call::Probe(_), .. }, Reply::Found(Some(message))) => {
+        let requests: &[Request] = match (query, reply) {
+            (Query::Clock, _) => return plain(Answer::Time(self.now_ns)),
+            (Query::Call { call: Call::Probe(_), .. }, Reply::Found(Some(message))) => {
                 return plain(Answer::Found(*message));
             }
-            (Ask::Call { call: Call::Probe(probe), .. }, _) => {
+            (Query::Call { call: Call::Probe(probe), .. }, _) => {
                 let unused = probe.claim.and_then(|claim| self.at.open.remove(&claim)).unwrap_or_default();
                 unused.parts.into_iter().for_each(|part| _ = self.parts.remove(part.0));
                 return plain(Answer::Nothing);
             }
             (_, &Reply::Chosen(number)) => return plain(Answer::Chosen(number)),
             (_, Reply::NotYet) => return plain(Answer::Nothing),
-            (Ask::Call { call: Call::Block(operation), .. }, _) => &[operation.request()],
-            (Ask::Call { call: Call::SendRecv(send, recv), .. }, _) => &[send.request, recv.request],
-            (Ask::Call { call: Call::Wait { requests, .. }, .. }, _) => requests,
-            (Ask::Collective { request, heading, .. }, _) if heading.blocking => &[*request],
+            (Query::Call { call: Call::Block(operation), .. }, _) => &[operation.request()],
+            (Query::Call { call: Call::SendRecv(send, recv), .. }, _) => &[send.request, recv.request],
+            (Query::Call { call: Call::Wait { requests, .. }, .. }, _) => requests,
+            (Query::Collective { request, arguments, .. }, _) if arguments.blocking => &[*request],
             _ => return plain(Answer::Nothing),
         };
         let (mut done, mut payloads) = (Vec::new(), Blobs::new());
@@ -341,12 +362,14 @@ impl Actor {
             if let std::collections::btree_map::Entry::Occupied(open) = self.at.open.entry(request)
                 && open.get().parts.is_empty()
             {
-                let Open { status, received, .. } = open.remove();
+                let LibraryRequest { status, received, .. } = open.remove();
                 done.push((request, status));
                 payloads.extend(received.into_values());
             }
         }
-        if let (Ask::Call { call: Call::Wait { quorum, blocking, .. }, .. }, true) = (ask, done.is_empty()) {
+        if let (Query::Call { call: Call::Wait { quorum, blocking, .. }, .. }, true) =
+            (query, done.is_empty())
+        {
             self.wait(requests, *quorum, *blocking);
             return None;
         }
@@ -354,7 +377,7 @@ impl Actor {
     }
 }
 
-fn death(signal: i32) -> String {
+fn describe_signal(signal: i32) -> String {
     match signal {
         libc::SIGABRT => "fails an assertion or aborts".into(),
         libc::SIGSEGV => "crashes with a segmentation fault".into(),
@@ -365,22 +388,22 @@ fn death(signal: i32) -> String {
     }
 }
 
-impl Actor {
-    fn next_call(&mut self, reply: &Reply<'_>, job: &mut Job) -> Result<(Call<'static>, Site), Stop> {
+impl RankProgram {
+    fn next_call(&mut self, reply: &Reply<'_>, job: &mut SharedState) -> Result<(Call<'static>, Site), Stop> {
         if let Reply::Done(done) = reply {
             self.complete(done, &mut job.tables)?;
         }
         let mut reply = reply;
         loop {
             let history = &mut job.ranks[self.rank.index()];
-            let (ask, site) = &**job.tables.ask(history.said(self.at.node).ask);
+            let (query, site) = &**job.tables.query(history.observation(self.at.node).query);
             if let Some(call) = self.at.calls.pop_front() {
                 return Ok((call, *site));
             }
-            let Some((answer, payloads)) = self.answer(ask, reply) else { continue };
+            let Some((answer, payloads)) = self.answer(query, reply) else { continue };
             let answer = job.tables.put_answer(answer, payloads);
             let edge = history.step(self.at.node, answer, &mut job.tables)?;
-            if self.serial == Some(history.actors) && edge.output != BlobId::default() {
+            if self.serial == Some(history.instances) && edge.output != BlobId::default() {
                 job.output.push((self.rank, edge.output));
             }
             if edge.slept_ns > 0 && self.compiled.purpose == Purpose::Simulation {
@@ -392,13 +415,13 @@ impl Actor {
     }
 }
 
-impl Program for Actor {
+impl Program for RankProgram {
     fn resume(&mut self, reply: &Reply<'_>) -> Result<(Call<'_>, Site), Stop> {
         let shared = self.compiled.job.clone();
         let job = &mut *shared.lock().expect("nothing panics while it holds the job");
         self.next_call(reply, job).inspect_err(|stop| {
-            job.trouble =
-                job.trouble.take().or_else(|| (stop.kind == StopKind::Incomplete).then(|| stop.clone()));
+            job.failure =
+                job.failure.take().or_else(|| (stop.kind == StopKind::Incomplete).then(|| stop.clone()));
         })
     }
 
@@ -407,7 +430,7 @@ impl Program for Actor {
     }
 }
 
-impl State for Actor {
+impl State for RankProgram {
     fn encode(&self, out: &mut Writer) {
         out.put(&self.at);
         self.parts.encode(out);

@@ -1,7 +1,8 @@
 //! The frames on a rank's socket: a [`Header`], a message, and an image. The two ends take turns.
 
+use rustix::event::{PollFd, PollFlags, Timespec};
 use std::io::{self, Read};
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
 /// The environment variable that puts a rank under the checker. Its value is a [`Launch`].
@@ -51,9 +52,9 @@ pub mod kind {
     pub const READY: u32 = 0;
     /// To a rank in `MPI_Init`: fork a worker, which answers [`PAUSED`] and has the socket until it ends.
     pub const FORK: u32 = 1;
-    /// To a worker: take the image if there is one, and go on with the answer. The detail is a `want`.
+    /// To a worker: take the image if there is one, and go on with the answer. The detail is a `Resume`.
     pub const RESUME: u32 = 2;
-    /// From a worker: the message is a `Pause`. The detail is a set of `mark`s.
+    /// From a worker: the message is a `Pause`. The detail is its `WorkerFlags`.
     pub const PAUSED: u32 = 3;
     /// To a worker: end.
     pub const QUIT: u32 = 4;
@@ -61,30 +62,59 @@ pub mod kind {
     pub const ENDED: u32 = 5;
 }
 
-/// When a worker is to describe its memory.
-pub mod want {
+/// At which pauses a worker captures its memory, as an image or a digest.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Capture {
     /// Not at its next pause.
-    pub const NOTHING: u32 = 0;
+    #[default]
+    Never,
     /// If its next pause is a poll.
-    pub const AT_POLL: u32 = 1;
+    AtPoll,
     /// At any pause from which it can go on.
-    pub const ALWAYS: u32 = 2;
-    /// Added to those, this times one more than the number of the processor on which the checker waits.
-    pub const SEAT: u32 = 4;
+    Always,
 }
 
-/// What a worker says of itself.
-pub mod mark {
-    /// It has made a system call that an image cannot undo, or cannot tell. It takes and gives no more images.
-    pub const TAINTED: u32 = 1;
-    /// It has made such a call since its last pause.
-    pub const TOUCHED: u32 = 2;
-    /// In place of an image there is a hash of its memory.
-    pub const DIGEST: u32 = 4;
-    /// It is the process that was started, not a fork. Nothing is left when it ends.
-    pub const ORIGINAL: u32 = 8;
-    /// It has read the time in whole seconds, which is how programs seed their random numbers.
-    pub const DATED: u32 = 16;
+/// The detail of a [`kind::RESUME`] frame.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Resume {
+    /// Whether the next pause comes with the worker's memory.
+    pub capture: Capture,
+    /// The processor on which the checker waits, and to which the worker moves.
+    pub cpu: Option<u16>,
+}
+
+impl Resume {
+    /// The value for [`Header::detail`].
+    pub fn to_detail(self) -> u32 {
+        self.cpu.map_or(0, |cpu| u32::from(cpu) + 1) << 2 | self.capture as u32
+    }
+
+    /// Reads what [`Resume::to_detail`] wrote.
+    pub fn from_detail(detail: u32) -> Resume {
+        let capture = match detail & 0b11 {
+            0 => Capture::Never,
+            1 => Capture::AtPoll,
+            _ => Capture::Always,
+        };
+        Resume { capture, cpu: (detail >> 2).checked_sub(1).map(|cpu| cpu as u16) }
+    }
+}
+
+bitflags::bitflags! {
+    /// The detail of a [`kind::PAUSED`] frame: what a worker reports about itself.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub struct WorkerFlags: u32 {
+        /// It has made a system call that an image cannot undo, or cannot tell. It takes and gives no more images.
+        const TAINTED = 1;
+        /// It has made such a call since its last pause.
+        const SIDE_EFFECT = 1 << 1;
+        /// In place of an image there is a hash of its memory.
+        const DIGEST = 1 << 2;
+        /// It is the process that was started, not a fork. Nothing is left when it ends.
+        const ORIGINAL = 1 << 3;
+        /// It has read the time in whole seconds, which is how programs seed their random numbers.
+        const READ_DATE = 1 << 4;
+    }
 }
 
 /// The start of a frame.
@@ -137,11 +167,10 @@ impl Header {
 
 /// Waits until a socket can be read, or says that the time has passed. A wait in `read` itself would also be
 /// woken each time that the other end reads.
-#[allow(unsafe_code)]
 pub fn is_ready(socket: BorrowedFd<'_>, limit: Option<Duration>) -> bool {
-    let mut wait = libc::pollfd { fd: socket.as_raw_fd(), events: libc::POLLIN, revents: 0 };
-    // SAFETY: There is one entry, which outlives the call.
-    unsafe { libc::poll(&mut wait, 1, limit.map_or(-1, |limit| limit.as_millis() as i32)) > 0 }
+    let limit = limit.and_then(|limit| Timespec::try_from(limit).ok());
+    rustix::event::poll(&mut [PollFd::new(&socket, PollFlags::IN)], limit.as_ref())
+        .is_ok_and(|ready| ready > 0)
 }
 
 /// Reads the one frame that the other end sends in its turn, usually with one system call. `room` gives a

@@ -3,9 +3,10 @@
 //! Linux's syscall user dispatch turns each of the program's system calls into a `SIGSYS`. So the agent knows
 //! for certain whether anything has changed outside the program's memory, and can keep it from exiting.
 
-use super::agent::{self, Agent};
-use super::{SLEPT_NS, pause, tick};
-use crate::{Ask, Place};
+use super::agent::{self, Agent, Channel};
+use super::{SLEPT_NS, pause_for_ever, tick};
+use crate::frame::WorkerFlags;
+use crate::{CallSite, Query};
 use libc::{REG_R8, REG_R9, REG_R10, REG_RAX, REG_RDI, REG_RDX, REG_RIP, REG_RSI, SIGSYS, c_long};
 use std::arch::{asm, naked_asm};
 use std::os::unix::fs::FileExt;
@@ -19,17 +20,17 @@ const SYSCALL_BYTES: i64 = 2;
 const RETURN_BYTES: usize = 16;
 
 /// Takes one turn of the agent.
-pub(super) fn on_agent_stack() {
-    let top = Agent::get().expect("only a rank that has joined pauses").stack.as_mut_ptr_range().end;
-    // SAFETY: The stack is aligned and idle. `serve` returns this stack pointer, or an earlier one of this
-    // function's with all of the memory as it was then.
-    unsafe { switch(top) }
+pub(super) fn on_agent_stack(channel: &mut Channel) {
+    let top = Agent::get().expect("only a rank that has joined pauses").stack.get().wrapping_add(1);
+    // SAFETY: The stack is aligned, and belongs to the holder of `channel`. `serve` returns this stack pointer, or
+    // an earlier one of this function's with all of the memory as it was then.
+    unsafe { switch(top.cast(), channel) }
 }
 
 /// Pushes every register that a call must keep, runs [`agent::serve`] on another stack, and pops the
 /// registers from the stack that it returns. The rest are cleared, so that they do not reach any image.
 #[unsafe(naked)]
-unsafe extern "C" fn switch(top: *mut u8) {
+unsafe extern "C" fn switch(top: *mut u8, channel: &mut Channel) {
     naked_asm!(
         "push rbp; push rbx; push r12; push r13; push r14; push r15",
         "push 0; stmxcsr [rsp]; fnstcw [rsp + 4]",
@@ -98,20 +99,20 @@ pub(super) fn may_trap() -> bool {
     }
 }
 
-/// Makes each reading of a real clock a system call, by rewriting this process's copy of the kernel's shortcuts.
+/// Makes each reading of a real clock a system call, by rewriting this process's copy of the vDSO.
 pub(super) fn expose_clocks() {
     /// A function that starts at a multiple of this has room for the new code.
     const ALIGNMENT: usize = 16;
     let Ok(memory) = std::fs::File::options().write(true).open("/proc/self/mem") else { return };
     // SAFETY: It loads nothing, and the name ends with a zero.
-    let shortcuts = unsafe { libc::dlopen(c"linux-vdso.so.1".as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
+    let vdso = unsafe { libc::dlopen(c"linux-vdso.so.1".as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
     for (name, number) in [
         (c"__vdso_time", libc::SYS_time),
         (c"__vdso_gettimeofday", libc::SYS_gettimeofday),
         (c"__vdso_clock_gettime", libc::SYS_clock_gettime),
     ] {
         // SAFETY: The handle is the loader's, or the null that stands for every object.
-        let address = unsafe { libc::dlsym(shortcuts, name.as_ptr()) }.addr();
+        let address = unsafe { libc::dlsym(vdso, name.as_ptr()) }.addr();
         if address != 0 && address.is_multiple_of(ALIGNMENT) {
             // mov eax, number; syscall; ret
             _ = memory.write_all_at(&[0xb8, number as u8, 0, 0, 0, 0x0f, 0x05, 0xc3], address as u64);
@@ -139,8 +140,7 @@ extern "C" fn trapped(_: i32, _: *mut libc::siginfo_t, context: *mut libc::ucont
     let perform = || unsafe { system_call(number, arguments) };
     registers[REG_RAX as usize] = match (number, arguments) {
         (libc::SYS_exit_group, [status, ..]) => {
-            pause(&Ask::Exit(status as i32 & 0xff), Place::default(), &[]);
-            unreachable!("the checker does not answer an exit")
+            pause_for_ever(&Query::Exit(status as i32 & 0xff), CallSite::default())
         }
         (libc::SYS_sched_yield, _) => 0,
         (libc::SYS_nanosleep, [duration @ (1..), ..])
@@ -150,7 +150,7 @@ extern "C" fn trapped(_: i32, _: *mut libc::siginfo_t, context: *mut libc::ucont
         (libc::SYS_time | libc::SYS_gettimeofday | libc::SYS_clock_gettime, _) => {
             tick();
             if number == libc::SYS_time {
-                agent.date();
+                agent.add_flags(WorkerFlags::READ_DATE);
             }
             perform()
         }
@@ -161,7 +161,7 @@ extern "C" fn trapped(_: i32, _: *mut libc::siginfo_t, context: *mut libc::ucont
         _ => {
             // The program makes the call again, and this time it is not trapped.
             registers[REG_RIP as usize] -= SYSCALL_BYTES;
-            return agent.touch();
+            return agent.note_side_effect();
         }
     };
     agent.trapping.store(1, Relaxed);

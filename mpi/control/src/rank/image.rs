@@ -48,7 +48,7 @@ unsafe fn words<'a>(addresses: &Range<usize>) -> &'a mut [usize] {
     unsafe { std::slice::from_raw_parts_mut(start, addresses.len() / WORD) }
 }
 
-/// Moves the end of the heap, unless `end` is 0, and returns where it is. The C library does not hear of it.
+/// Moves the end of the heap, unless `end` is 0, and returns where it is. The C library does not know of it.
 fn heap_end(end: usize) -> usize {
     // SAFETY: It is only moved to where the image being restored had it.
     unsafe { libc::syscall(libc::SYS_brk, end) as usize }

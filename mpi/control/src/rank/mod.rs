@@ -1,19 +1,21 @@
-//! The rank's end of the tether.
+//! The rank's end of the connection to the checker.
 //!
 //! Two parties share the process. The *program*, which includes the MPI library, owns all of the memory that an
 //! image covers. The *agent* talks to the checker while the program is paused. It has a stack and buffers of its
 //! own, in one mapping that images leave out, and it allocates nothing.
 
 mod agent;
+mod call_site;
 mod image;
-mod place;
+mod lock;
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 #[cfg_attr(not(target_arch = "x86_64"), path = "generic.rs")]
 mod processor;
 
 use crate::frame::{self, Header, Launch};
-use crate::{Answer, Ask, Pause, Payloads, Place};
-use agent::Agent;
+use crate::{Answer, CallSite, Pause, Payloads, Query};
+use agent::{Agent, Channel};
+use lock::Guard;
 use rendez_model::StopKind;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
@@ -29,6 +31,8 @@ static FAILING: AtomicU32 = AtomicU32::new(0);
 
 /// How far that clock moves each time that any clock is read.
 const TICK_NS: u64 = 1000;
+
+const JOINED: &str = "only a rank that has joined pauses";
 
 const CRASHES: [i32; 5] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGABRT];
 
@@ -47,8 +51,6 @@ pub fn launch() -> Option<Launch> {
 }
 
 /// Puts this process under the checker, if the checker started it. It may return in a fork.
-///
-/// Like the rest of this module, it is for one thread at a time.
 pub fn join() -> Option<Launch> {
     if let Some(agent) = Agent::get() {
         return Some(agent.launch);
@@ -66,44 +68,55 @@ pub fn join() -> Option<Launch> {
         libc::fcntl(launch.socket, libc::F_SETFD, libc::FD_CLOEXEC);
     }
     // The unwinder sets itself up on its first use.
-    place::of_caller("");
+    call_site::of_caller("");
     Agent::install(launch);
     if !launch.debugged {
         CRASHES.into_iter().for_each(catch_crash);
         processor::expose_clocks();
     }
-    ask(&Ask::Begin, "MPI_Init", &[]);
+    query(&Query::Begin, "MPI_Init", &[]);
     Some(launch)
 }
 
-/// Pauses until the checker answers. The payloads of the answer last until the next call.
+/// The checker's answer, in the agent's buffer. It must be dropped before the next [`query`].
+pub struct Response(Option<Guard<'static, Channel>>);
+
+impl Response {
+    /// The answer and its payloads.
+    pub fn read(&self) -> (Answer, Vec<&[u8]>) {
+        let Some(channel) = &self.0 else { return (Answer::Nothing, Vec::new()) };
+        let (message, _) = Header::read(&channel.inbox).split(&channel.inbox);
+        postcard::from_bytes(message).expect("the checker is of the same build")
+    }
+}
+
+/// Pauses until the checker answers.
 ///
-/// Panics unless the process has [joined](join).
-pub fn ask<'a>(ask: &Ask, function: &str, payloads: &[&[u8]]) -> (Answer, Vec<&'a [u8]>) {
-    let failing = FAILING.load(Relaxed);
-    let answer = match failing.checked_sub(1).filter(|_| ask.is_poll()) {
-        Some(more) => (Answer::NothingFor(more), Vec::new()),
-        None => postcard::from_bytes(pause(ask, place::of_caller(function), payloads))
-            .expect("the checker is of the same build"),
-    };
-    let (more, answer) = match answer {
-        (Answer::NothingFor(more), none) => (more, (Answer::Nothing, none)),
-        other => (0, other),
-    };
-    FAILING.store(more, Relaxed);
-    answer
+/// Panics unless the process has [joined](join), or if this thread still has a [`Response`].
+pub fn query(query: &Query, function: &str, payloads: &[&[u8]]) -> Response {
+    if query.is_poll() && FAILING.load(Relaxed) > 0 {
+        FAILING.fetch_sub(1, Relaxed);
+        return Response(None);
+    }
+    let call_site = call_site::of_caller(function);
+    let mut channel = Agent::get().expect(JOINED).channel.lock();
+    pause(&mut channel, query, call_site, payloads);
+    let response = Response(Some(channel));
+    let answer = query.is_poll().then(|| response.read().0);
+    let failing = if let Some(Answer::NothingFor(more)) = answer { Some(more) } else { None };
+    FAILING.store(failing.unwrap_or(0), Relaxed);
+    if failing.is_some() { Response(None) } else { response }
 }
 
 /// Tells the checker why the rank cannot go on.
 pub fn stop(kind: StopKind, function: &str, message: String) -> ! {
-    ask(&Ask::Stop(kind, message), function, &[]);
-    unreachable!("the checker does not answer a stop")
+    pause_for_ever(&Query::Stop(kind, message), call_site::of_caller(function))
 }
 
 /// Reads the rank's virtual clock.
 pub fn clock_ns() -> u64 {
     if Agent::get().is_some_and(|agent| agent.launch.timed)
-        && let (Answer::Time(now), _) = ask(&Ask::Clock, "MPI_Wtime", &[])
+        && let (Answer::Time(now), _) = query(&Query::Clock, "MPI_Wtime", &[]).read()
     {
         return now;
     }
@@ -115,42 +128,49 @@ fn tick() -> u64 {
     CLOCK_NS.fetch_add(TICK_NS, Relaxed) + TICK_NS
 }
 
-/// Allocates nothing, so that a signal handler may call it.
-fn pause<'a>(ask: &Ask, place: Place<'_>, payloads: &[&[u8]]) -> &'a [u8] {
-    const JOINED: &str = "only a rank that has joined pauses";
+/// Makes a query that has no answer, whatever the thread was doing. The worker then ends, or becomes an earlier
+/// state by taking an image.
+fn pause_for_ever(query: &Query, call_site: CallSite<'_>) -> ! {
+    // SAFETY: This function does not return, and what it calls aborts where it would unwind.
+    let mut channel = unsafe { Agent::get().expect(JOINED).channel.take_over() };
+    pause(&mut channel, query, call_site, &[]);
+    std::process::abort()
+}
+
+/// Sends a query, and leaves the answer in the inbox. It allocates nothing, so that a signal handler may call it.
+fn pause(channel: &mut Channel, query: &Query, call_site: CallSite<'_>, payloads: &[&[u8]]) {
     let (slept_ns, clock) = (SLEPT_NS.swap(0, Relaxed), CLOCK_NS.load(Relaxed));
     // A clock that nobody reads stands still, so that a loop that sleeps can come back to the same state.
     let now = if clock == 0 { 0 } else { clock.saturating_add(slept_ns) };
     CLOCK_NS.store(now, Relaxed);
     let timed = CLOCK_AT_PAUSE_NS.swap(now, Relaxed) != clock;
     let agent = Agent::get().expect(JOINED);
-    let message = &mut agent.outbox[Header::BYTES..][..frame::BYTES_MAX];
-    let Ok(written) =
-        postcard::to_slice(&Pause { ask, place, payloads: Payloads(payloads), slept_ns, timed }, message)
-    else {
-        stop(StopKind::Incomplete, place.function, "sends over 2 GiB in one call".into())
+    let message = &mut channel.outbox[Header::BYTES..][..frame::BYTES_MAX];
+    let Ok(written) = postcard::to_slice(
+        &Pause { query, call_site, payloads: Payloads(payloads), slept_ns, timed },
+        message,
+    ) else {
+        stop(StopKind::Incomplete, call_site.function, "sends over 2 GiB in one call".into())
     };
-    agent.pending = agent::Pending { len: written.len(), last: ask.is_last(), poll: ask.is_poll() };
+    channel.pending = agent::Pending { len: written.len(), last: query.is_last(), poll: query.is_poll() };
     if agent.launch.debugged {
         // A debugger can follow the stack only if it is the program's own.
-        agent::serve(0);
+        agent::serve(0, channel);
     } else {
-        processor::on_agent_stack();
+        processor::on_agent_stack(channel);
     }
-    let inbox = &Agent::get().expect(JOINED).inbox;
-    Header::read(inbox).split(inbox).0
 }
 
-/// Has a crash reported with its place, unless the program handles the signal itself.
+/// Has a crash reported with its call site, unless the program handles the signal itself.
 fn catch_crash(signal: i32) {
     extern "C" fn crashed(signal: i32) {
         let agent = Agent::get().expect("the handler is set after the agent");
-        agent.touch();
+        agent.note_side_effect();
         if !agent.is_worker() {
             // SAFETY: The handler has been reset, so this ends a process that the program forked.
             unsafe { libc::raise(signal) };
         }
-        pause(&Ask::Crash(signal), place::of_caller(""), &[]);
+        pause_for_ever(&Query::Crash(signal), call_site::of_caller(""))
     }
     // SAFETY: All zeroes is a valid `sigaction`, and the handler has the type that its flags imply.
     unsafe {

@@ -1,6 +1,6 @@
 //! Makes the real program do what a trace says that it did.
 
-use crate::{Actor, Compiled, Purpose};
+use crate::{Compiled, Purpose, RankProgram};
 use rendez_model::{
     Call, Event, FastMap, Mode, Operation, Program, Rank, Reply, SendCall, Stop, StopKind, Workload,
 };
@@ -23,21 +23,21 @@ impl Compiled {
         stops: Option<Rank>,
     ) -> Result<(), Stop> {
         // The calls show how buffered sends were made.
-        (self.rigour.space, self.rigour.detach) = (false, self.purpose == Purpose::Search);
+        (self.checks.space, self.checks.detach) = (false, self.purpose == Purpose::Search);
         for (.., event) in &mut events {
             let Event::Called(call, _) = event else { continue };
-            self.rigour.space |= matches!(call, Call::AttachAnew { .. });
-            self.rigour.detach &=
-                !self.rigour.space && sent(call).is_none_or(|send| send.mode != Mode::Buffered);
+            self.checks.space |= matches!(call, Call::AttachAnew { .. });
+            self.checks.detach &=
+                !self.checks.space && sent(call).is_none_or(|send| send.mode != Mode::Buffered);
         }
-        let mut ranks: Vec<(Actor, Reply<'_>)> =
+        let mut ranks: Vec<(RankProgram, Reply<'_>)> =
             (0..self.ranks).map(|rank| (self.program(Rank(rank)), Reply::None)).collect();
         // The trace knows each message's contents by the number that another process gave them.
         let mut values = FastMap::<i64, i64>::default();
         let differs =
             |rank, site, how| Stop { kind: StopKind::Error, site, message: format!("rank {rank} {how}") };
         for (at_ns, rank, event) in events {
-            let (actor, reply) = &mut ranks[rank.index()];
+            let (program, reply) = &mut ranks[rank.index()];
             match event {
                 Event::Returned(returned) => {
                     *reply = returned;
@@ -47,13 +47,13 @@ impl Compiled {
                         }
                     }
                     if self.purpose == Purpose::Simulation {
-                        actor.set_clock(at_ns);
+                        program.set_clock(at_ns);
                     }
                 }
                 Event::Called(mut recorded, _) => {
                     let early =
                         |stop: Stop| differs(rank, stop.site, format!("stops early: {}", stop.message));
-                    let (mut call, site) = actor.resume(reply).map_err(early)?;
+                    let (mut call, site) = program.resume(reply).map_err(early)?;
                     if let Some((now, then)) = sent(&mut call).zip(sent(&mut recorded)) {
                         values.insert(then.value, std::mem::replace(&mut now.value, then.value));
                     }
@@ -69,8 +69,8 @@ impl Compiled {
             }
         }
         let Some(rank) = stops else { return Ok(()) };
-        let (actor, reply) = &mut ranks[rank.index()];
-        match actor.resume(reply) {
+        let (program, reply) = &mut ranks[rank.index()];
+        match program.resume(reply) {
             Ok((_, site)) => Err(differs(rank, site, "goes on, where it failed in the trace".into())),
             Err(stop) if stop.kind.property().is_some() => Ok(()),
             Err(stop) => Err(stop),
