@@ -29,7 +29,7 @@ impl Case {
         let run =
             sim::simulate(job, &case.setup(), options, &mut watch).map_err(|stop| case.mistake(&stop))?;
         case.policy_result()?;
-        let sim::Report { seed, schedule, runs, messages, events, virtual_ns, .. } = run;
+        let sim::SimResult { seed, schedule, runs, messages, events, virtual_ns, .. } = run;
         let (matches, spent) = (run.outcome.clone(), run.spent.clone());
         let figures = Figures::Sim { seed, schedule, runs, messages, events, virtual_ns, matches, spent };
         let mut report = case.report(Verdict::Passed, figures);
@@ -81,7 +81,7 @@ impl Case {
     }
 }
 
-fn facts(run: &sim::Report, sweep: bool) -> Vec<(&'static str, String)> {
+fn facts(run: &sim::SimResult, sweep: bool) -> Vec<(&'static str, String)> {
     let (messages, events) = (counted(run.messages, "message"), counted(run.events, "event"));
     let time = match run.schedule {
         Schedule::Adversarial => String::new(),

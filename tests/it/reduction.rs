@@ -2,7 +2,7 @@
 
 use crate::programs::{Dialect, Program, for_programs};
 use proptest::prelude::*;
-use rendez_checker::check::{Options, Reduction, Report, Verdict, check};
+use rendez_checker::check::{Options, Reduction, SearchResult, Verdict, check};
 use rendez_checker::sim;
 use rendez_model::{Property, Scenario, Workload, source::Source};
 use rendez_protocols::{Profile, Setup};
@@ -158,7 +158,7 @@ impl Tally {
             let reduced = search(Options { trust_after, outcomes, max_queue: 16, ..Options::default() });
             let how = format!("{settings}, trust_after = {trust_after:?}, outcomes = {outcomes}\n{text}");
             // A program may break several properties, and then which is met first may differ.
-            let kind = |report: &Report| std::mem::discriminant(&report.verdict);
+            let kind = |report: &SearchResult| std::mem::discriminant(&report.verdict);
             prop_assert_eq!(
                 kind(&reduced),
                 kind(&full),

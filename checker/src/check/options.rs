@@ -1,4 +1,4 @@
-//! What a search is asked to do, and how far it may go.
+//! The settings of a search, and the progress that it reports.
 
 use crate::node::LinkModel;
 use std::sync::{Arc, atomic::AtomicBool};

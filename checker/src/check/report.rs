@@ -1,6 +1,6 @@
-//! What a search found.
+//! The result of a search: its verdict, what it covered, and the steps of a counterexample.
 
-use super::Progress;
+use super::options::Progress;
 use rendez_model::{Note, Outcome, Property, Rank, Violation};
 use rendez_protocols::Step;
 use serde::{Deserialize, Serialize};
@@ -8,7 +8,7 @@ use std::{fmt, time::Duration};
 
 /// The result of [`check`](super::check).
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Report {
+pub struct SearchResult {
     /// How it ended.
     pub verdict: Verdict,
     /// How much it covered.
@@ -121,12 +121,12 @@ pub struct Counterexample {
     /// For a run without end, what then happens again and again.
     pub repeats: Vec<Note>,
     /// The run itself.
-    pub schedule: Schedule,
+    pub schedule: MoveSequence,
 }
 
 /// A run, step by step.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Schedule {
+pub struct MoveSequence {
     /// The steps from the start.
     pub prefix: Vec<Move>,
     /// The steps that then repeat for ever, if any.
@@ -200,12 +200,12 @@ impl Action {
 
     /// Whether it happens only while its rank makes progress.
     #[inline]
-    pub(super) fn needs_polling(self) -> bool {
+    pub(crate) fn needs_polling(self) -> bool {
         matches!(self, Action::Retry | Action::Packet { .. } | Action::Finished { .. })
     }
 
     /// The steps that count as one for fairness.
-    pub(super) fn class(self) -> Action {
+    pub(crate) fn class(self) -> Action {
         match self {
             Action::Packet { from, lane, .. } => Action::Packet { from, lane, overtakes: 0 },
             other => other,

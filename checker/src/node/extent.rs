@@ -1,4 +1,4 @@
-//! Bytes without the bytes: what a run of memory holds, by where it came from.
+//! Symbolic bytes. No payload is ever stored: a run of memory is described by whose bytes it holds, and which of them.
 
 use rendez_model::{Contents, Identity, Rank};
 use rendez_protocols::Span;

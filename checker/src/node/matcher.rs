@@ -1,4 +1,5 @@
-//! The matching that a simulated link does itself, as [`rendez_protocols::link::Link::offer`] describes.
+//! Tag matching done by the simulated link itself, as some network cards do it. The engine *offers* its posted
+//! receives to the link, as [`rendez_protocols::link::Link::offer`] describes, and an arriving packet may take one.
 
 use rendez_model::{Rank, Reader, State, Writer};
 use rendez_protocols::link::{Header, Offer};

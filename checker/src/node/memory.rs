@@ -1,4 +1,5 @@
-//! One rank's symbolic memory: it follows the engine's copy orders and catches every misuse.
+//! One rank's symbolic memory. It follows the engine's copy orders, and reports each misuse: an access out of bounds,
+//! after completion or after freeing, a byte written twice, or a stale registration.
 
 use super::extent::{Extent, Origin, Pieces};
 use rendez_model::Slots;
@@ -68,7 +69,7 @@ struct Registration {
 
 /// Who uses an address apart from the requests: most ranks never need this.
 #[derive(Debug, Default)]
-struct Rare {
+struct Extras {
     allocated: Slots<Block>,
     names: FastMap<Buffer, u32>,
     areas: FastMap<Area, Request>,
@@ -82,7 +83,7 @@ struct Rare {
 pub(crate) struct Memory {
     /// By request.
     user: Vec<Option<Block>>,
-    rare: Option<Box<Rare>>,
+    extras: Option<Box<Extras>>,
 }
 
 fn gone(buffer: Buffer) -> Misuse {
@@ -94,8 +95,8 @@ fn gone(buffer: Buffer) -> Misuse {
 
 impl Memory {
     #[inline]
-    fn rare(&mut self) -> &mut Rare {
-        self.rare.get_or_insert_default()
+    fn extras(&mut self) -> &mut Extras {
+        self.extras.get_or_insert_default()
     }
 
     #[inline]
@@ -125,7 +126,7 @@ impl Memory {
             return;
         }
         // An address must name one message, so a second request in a busy area gets its own region.
-        let area = area.filter(|&area| *self.rare().areas.entry(area).or_insert(request) == request);
+        let area = area.filter(|&area| *self.extras().areas.entry(area).or_insert(request) == request);
         if self.user.len() <= request.index() {
             self.user.reserve_exact(if self.user.is_empty() { request.index() + 1 } else { 0 });
             self.user.resize(request.index() + 1, None);
@@ -148,21 +149,21 @@ impl Memory {
         *place = None;
         let (area, contents) = found.ok_or(Misuse::AfterCompletion(request))?;
         if let Some(area) = area {
-            self.rare().areas.remove(&area);
+            self.extras().areas.remove(&area);
         }
         Ok(contents)
     }
 
     pub fn allocate(&mut self, buffer: Buffer, len: u64) -> Result<(), Misuse> {
-        let rare = self.rare();
-        let slot = rare.allocated.insert(Block::new(Role::Work, len, None));
+        let extras = self.extras();
+        let slot = extras.allocated.insert(Block::new(Role::Work, len, None));
         // Making a buffer again frees the old one under whoever was using it.
-        rare.names.insert(buffer, slot).map_or(Ok(()), |_| Err(Misuse::Freed))
+        extras.names.insert(buffer, slot).map_or(Ok(()), |_| Err(Misuse::Freed))
     }
 
     pub fn free(&mut self, buffer: Buffer) -> Result<(), Misuse> {
-        let rare = self.rare();
-        let block = rare.names.remove(&buffer).and_then(|slot| rare.allocated.remove(slot));
+        let extras = self.extras();
+        let block = extras.names.remove(&buffer).and_then(|slot| extras.allocated.remove(slot));
         // Damage here is a write under a link that was reading.
         block.filter(|block| block.lent == 0 && block.damaged.is_none()).map(drop).ok_or(Misuse::Freed)
     }
@@ -171,7 +172,7 @@ impl Memory {
     fn block(&mut self, span: Span) -> Result<&mut Block, Misuse> {
         let block = match span.buffer {
             Buffer::User(request) => self.user.get_mut(request.index()).and_then(Option::as_mut),
-            own => self.rare.as_mut().and_then(|rare| rare.allocated.get_mut(*rare.names.get(&own)?)),
+            own => self.extras.as_mut().and_then(|extras| extras.allocated.get_mut(*extras.names.get(&own)?)),
         };
         let block = block.ok_or(gone(span.buffer))?;
         match span.buffer {
@@ -193,7 +194,8 @@ impl Memory {
         let again = block.pieces.write(span.offset, extent.part(0, span.len));
         if block.role != Role::Work {
             block.damaged = block.damaged.or(again);
-        } else if block.lent > 0 && self.rare().loans.iter().any(|loan| loan.read && overlap(loan.span, span))
+        } else if block.lent > 0
+            && self.extras().loans.iter().any(|loan| loan.read && overlap(loan.span, span))
         {
             self.block(span)?.damaged.get_or_insert(span.offset);
         }
@@ -213,14 +215,14 @@ impl Memory {
     /// so completing or freeing the buffer before then is a misuse, and so is writing what the link reads.
     pub fn lend(&mut self, peer: Rank, token: Token, span: Span, read: bool) -> Result<(), Misuse> {
         self.block(span)?.lent += 1;
-        let loans = &mut self.rare().loans;
+        let loans = &mut self.extras().loans;
         loans.insert(loans.partition_point(|loan| loan.peer <= peer), Loan { peer, token, span, read });
         Ok(())
     }
 
     /// Ends the oldest loan under this token.
     pub fn repay(&mut self, peer: Rank, token: Token) -> Result<(), Misuse> {
-        let loans = &mut self.rare().loans;
+        let loans = &mut self.extras().loans;
         let first = loans.partition_point(|loan| loan.peer < peer);
         let found = loans.range(first..).position(|loan| (loan.peer, loan.token) == (peer, token));
         if let Some(loan) = found.and_then(|index| loans.remove(first + index)) {
@@ -233,7 +235,7 @@ impl Memory {
         let region = match (self.block(span)?.area, span.buffer) {
             (Some(area), _) => AREAS + u64::from(area.0),
             (None, Buffer::User(request)) => REQUESTS + u64::from(request.0),
-            (None, own) => ALLOCATED + u64::from(self.rare().names[&own]),
+            (None, own) => ALLOCATED + u64::from(self.extras().names[&own]),
         };
         Ok(region * REGION_BYTES + span.offset)
     }
@@ -241,7 +243,7 @@ impl Memory {
     pub fn unmap(&mut self, area: Area) -> Range<u64> {
         let start = (AREAS + u64::from(area.0)) * REGION_BYTES;
         let addresses = start..start + REGION_BYTES;
-        for registration in self.rare().registrations.values_mut() {
+        for registration in self.extras().registrations.values_mut() {
             registration.unmapped |= addresses.contains(&registration.start);
         }
         addresses
@@ -250,19 +252,19 @@ impl Memory {
     /// Records that a link registered `span` under `key`, and returns the key that the engine gets.
     pub fn register(&mut self, span: Span, key: Key) -> Result<Key, Misuse> {
         let registration = Registration { start: self.address(span)?, len: span.len, key, unmapped: false };
-        Ok(Key(self.rare().registrations.insert(registration).into()))
+        Ok(Key(self.extras().registrations.insert(registration).into()))
     }
 
     /// Returns the link's key.
     pub fn deregister(&mut self, key: Key) -> Result<Key, Misuse> {
         let slot = u32::try_from(key.0).ok();
-        let registration = slot.and_then(|slot| self.rare().registrations.remove(slot));
+        let registration = slot.and_then(|slot| self.extras().registrations.remove(slot));
         registration.map(|registration| registration.key).ok_or(Misuse::StaleRegistration)
     }
 
     /// Returns the link's key, if the registration is alive and covers these addresses.
     pub fn registered(&mut self, Remote { address, key }: Remote, len: u64) -> Result<Key, Misuse> {
-        let found = u32::try_from(key.0).ok().and_then(|slot| self.rare().registrations.get(slot));
+        let found = u32::try_from(key.0).ok().and_then(|slot| self.extras().registrations.get(slot));
         found
             .filter(|it| {
                 !it.unmapped && it.start <= address && address.saturating_add(len) <= it.start + it.len
@@ -274,20 +276,20 @@ impl Memory {
     /// The range that a peer's get or put reaches.
     pub fn reach(&mut self, remote: Remote, len: u64) -> Result<Span, Misuse> {
         self.registered(remote, len)?;
-        let (region, rare) = (remote.address / REGION_BYTES, self.rare());
+        let (region, extras) = (remote.address / REGION_BYTES, self.extras());
         let buffer = if region >= ALLOCATED {
-            let name = rare.names.iter().find(|(_, slot)| u64::from(**slot) == region - ALLOCATED);
+            let name = extras.names.iter().find(|(_, slot)| u64::from(**slot) == region - ALLOCATED);
             *name.ok_or(Misuse::Freed)?.0
         } else if region >= REQUESTS {
             Buffer::User(Request((region - REQUESTS) as u32))
         } else {
-            Buffer::User(*rare.areas.get(&Area((region - AREAS) as u16)).ok_or(Misuse::StaleRegistration)?)
+            Buffer::User(*extras.areas.get(&Area((region - AREAS) as u16)).ok_or(Misuse::StaleRegistration)?)
         };
         Ok(Span { buffer, offset: remote.address % REGION_BYTES, len })
     }
 
     pub fn extents_mut(&mut self) -> impl Iterator<Item = &mut Extent> {
-        let allocated = self.rare.iter_mut().flat_map(|rare| rare.allocated.values_mut());
+        let allocated = self.extras.iter_mut().flat_map(|extras| extras.allocated.values_mut());
         self.user.iter_mut().flatten().chain(allocated).flat_map(|block| block.pieces.extents_mut())
     }
 }
@@ -299,44 +301,45 @@ fn overlap(a: Span, b: Span) -> bool {
 impl State for Memory {
     fn encode(&self, out: &mut Writer) {
         out.each((0u32..).zip(&self.user).filter_map(|(request, block)| Some((request, block.as_ref()?))));
-        let used =
-            |rare: &&Rare| !(rare.names.is_empty() && rare.registrations.is_empty() && rare.loans.is_empty());
-        let rare = self.rare.as_deref().filter(used);
-        out.put(&rare.is_some());
-        if let Some(rare) = rare {
-            let mut names: smallvec::SmallVec<[_; 8]> = rare.names.iter().collect();
+        let used = |extras: &&Extras| {
+            !(extras.names.is_empty() && extras.registrations.is_empty() && extras.loans.is_empty())
+        };
+        let extras = self.extras.as_deref().filter(used);
+        out.put(&extras.is_some());
+        if let Some(extras) = extras {
+            let mut names: smallvec::SmallVec<[_; 8]> = extras.names.iter().collect();
             names.sort_unstable();
             out.each(names);
-            rare.allocated.encode(out);
-            rare.registrations.encode(out);
-            out.each(&rare.loans);
+            extras.allocated.encode(out);
+            extras.registrations.encode(out);
+            out.each(&extras.loans);
         }
     }
 
     fn decode(&mut self, from: &mut Reader<'_>) {
         self.user.clear();
-        if let Some(rare) = &mut self.rare {
-            rare.allocated.clear();
-            rare.names.clear();
-            rare.areas.clear();
-            rare.registrations.clear();
-            rare.loans.clear();
+        if let Some(extras) = &mut self.extras {
+            extras.allocated.clear();
+            extras.names.clear();
+            extras.areas.clear();
+            extras.registrations.clear();
+            extras.loans.clear();
         }
         for (request, block) in from.each::<(u32, Block)>() {
             if let Some(area) = block.area {
-                self.rare().areas.insert(area, Request(request));
+                self.extras().areas.insert(area, Request(request));
             }
             self.user.resize(request as usize, None);
             self.user.push(Some(block));
         }
         if from.get() {
-            let rare = self.rare();
-            rare.names.extend(from.each::<(Buffer, u32)>());
-            rare.allocated.decode(from);
-            rare.registrations.decode(from);
-            rare.loans.extend(from.each::<Loan>());
+            let extras = self.extras();
+            extras.names.extend(from.each::<(Buffer, u32)>());
+            extras.allocated.decode(from);
+            extras.registrations.decode(from);
+            extras.loans.extend(from.each::<Loan>());
             // The search may have exchanged ranks in the stored form.
-            rare.loans.make_contiguous().sort_by_key(|loan| loan.peer);
+            extras.loans.make_contiguous().sort_by_key(|loan| loan.peer);
         }
     }
 }

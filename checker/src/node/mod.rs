@@ -11,16 +11,16 @@
 //!   arrival to [`Node::handle`] along with its payload.
 
 mod extent;
+mod link_model;
 mod matcher;
 mod memory;
-mod model;
 mod rank;
 mod sink;
 
 pub use extent::{Bytes, Extent, Origin};
+pub use link_model::{Backlog, LinkModel};
 pub use matcher::Matcher;
-pub use model::{Backlog, LinkModel};
-pub use rank::{Judge, Node};
+pub use rank::{EventConsumer, Node};
 
 use rendez_model::{Event, Violation};
 use rendez_protocols::link::Link;

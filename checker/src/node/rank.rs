@@ -1,6 +1,6 @@
-//! A rank's steps.
+//! A simulated rank, and one method for each kind of step that it can take. The search and the simulator both use it.
 
-use super::sink::{Machine, Orders};
+use super::sink::{Machine, NodeSink};
 use super::{Extent, World};
 use rendez_model::monitor::{Listener, Monitor};
 use rendez_model::{Event, Note, Program, Property, Rank, Site, Stop, Violation};
@@ -10,7 +10,7 @@ use rendez_protocols::{Engine, Fault, Halt, Input, Process, Setup, Span};
 use std::sync::Arc;
 
 /// Whatever stands in the monitor's place. The search defers the real one, in order to memoise it.
-pub trait Judge<W> {
+pub trait EventConsumer<W> {
     /// Takes an event, and tells the world of any violation.
     fn observe(&mut self, event: &Event<'_>, world: &mut W);
 
@@ -18,7 +18,7 @@ pub trait Judge<W> {
     fn next_ordinal(&self, to: Rank) -> u32;
 }
 
-impl<W: World + Listener> Judge<W> for Monitor {
+impl<W: World + Listener> EventConsumer<W> for Monitor {
     #[inline(always)]
     fn observe(&mut self, event: &Event<'_>, world: &mut W) {
         if let Err(violation) = Monitor::observe(self, event, world) {
@@ -49,24 +49,24 @@ impl<P: Program, J> Node<P, J> {
     }
 
     #[inline]
-    fn split<'a, W>(&'a mut self, world: &'a mut W) -> (&'a mut Process<P, Extent>, Orders<'a, W, J>) {
-        let orders = Orders {
+    fn split<'a, W>(&'a mut self, world: &'a mut W) -> (&'a mut Process<P, Extent>, NodeSink<'a, W, J>) {
+        let sink = NodeSink {
             machine: &mut self.machine,
-            judge: &mut self.monitor,
+            consumer: &mut self.monitor,
             world,
             payload: Extent::default(),
         };
-        (&mut self.process, orders)
+        (&mut self.process, sink)
     }
 
     /// Returns from the current call and makes the next. The error is a mistake in the program itself.
     #[inline]
     pub fn advance<W: World>(&mut self, world: &mut W) -> Result<(), Stop>
     where
-        J: Judge<W>,
+        J: EventConsumer<W>,
     {
-        let (process, mut orders) = self.split(world);
-        let (property, site, message) = match process.advance(&mut orders) {
+        let (process, mut sink) = self.split(world);
+        let (property, site, message) = match process.advance(&mut sink) {
             Ok(()) => return Ok(()),
             Err(Halt::Fault(Fault { property, message })) => (property, self.machine.site, message),
             Err(Halt::Stop(stop)) => match stop.kind.property() {
@@ -82,41 +82,41 @@ impl<P: Program, J> Node<P, J> {
     #[inline]
     pub fn handle<W: World>(&mut self, via: Distance, arrival: Arrival, payload: Extent, world: &mut W)
     where
-        J: Judge<W>,
+        J: EventConsumer<W>,
     {
-        let (process, mut orders) = self.split(world);
-        orders.payload = payload;
+        let (process, mut sink) = self.split(world);
+        sink.payload = payload;
         if let Arrival::Finished { peer, token } = arrival {
-            orders.memory(|memory| memory.repay(peer, token));
+            sink.memory(|memory| memory.repay(peer, token));
         }
-        let result = process.engine.handle(via, arrival, &mut orders);
-        orders.report(result);
+        let result = process.engine.handle(via, arrival, &mut sink);
+        sink.report(result);
     }
 
     /// Tries again the orders that a link refused.
     pub fn retry<W: World>(&mut self, world: &mut W)
     where
-        J: Judge<W>,
+        J: EventConsumer<W>,
     {
-        let (process, mut orders) = self.split(world);
-        let result = process.engine.retry(&mut orders);
-        orders.report(result);
+        let (process, mut sink) = self.split(world);
+        let result = process.engine.retry(&mut sink);
+        sink.report(result);
     }
 
     /// Takes one of the engine's deferred steps.
     pub fn apply<W: World>(&mut self, input: Input, world: &mut W)
     where
-        J: Judge<W>,
+        J: EventConsumer<W>,
     {
-        let (process, mut orders) = self.split(world);
-        let result = process.engine.apply(input, &mut orders);
-        orders.report(result);
+        let (process, mut sink) = self.split(world);
+        let result = process.engine.apply(input, &mut sink);
+        sink.report(result);
     }
 
     /// A peer's get reads this rank's memory.
     pub fn serve_get<W: World>(&mut self, from: Remote, len: u64, world: &mut W) -> Extent
     where
-        J: Judge<W>,
+        J: EventConsumer<W>,
     {
         let read =
             self.split(world).1.memory(|memory| memory.reach(from, len).and_then(|at| memory.read(at)));
@@ -126,7 +126,7 @@ impl<P: Program, J> Node<P, J> {
     /// A peer's put writes this rank's memory.
     pub fn serve_put<W: World>(&mut self, into: Remote, bytes: Extent, world: &mut W)
     where
-        J: Judge<W>,
+        J: EventConsumer<W>,
     {
         self.split(world)
             .1
@@ -136,7 +136,7 @@ impl<P: Program, J> Node<P, J> {
     /// The bytes of this rank's own get arrive.
     pub fn land<W: World>(&mut self, into: Span, bytes: Extent, world: &mut W)
     where
-        J: Judge<W>,
+        J: EventConsumer<W>,
     {
         self.split(world).1.memory(|memory| memory.write(into, bytes));
     }

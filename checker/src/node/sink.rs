@@ -1,7 +1,8 @@
-//! The one [`Sink`] of simulated ranks: it carries out the engine's orders on symbolic memory.
+//! The [`Sink`] of a simulated rank. It carries out the engine's orders on symbolic memory, passes packets to the
+//! world's links, injects the profile's faults, and shows each event to the monitor.
 
 use super::memory::Memory;
-use super::rank::{Judge, stopped};
+use super::rank::{EventConsumer, stopped};
 use super::{Bytes, Extent, World};
 use rendez_model::{
     Area, Call, Contents, Event, Identity, Misuse, Operation, Property, Rank, Reader, Reduction, Request,
@@ -45,9 +46,9 @@ impl State for Machine {
 }
 
 /// The sink for one step.
-pub(super) struct Orders<'a, W, J> {
+pub(super) struct NodeSink<'a, W, J> {
     pub machine: &'a mut Machine,
-    pub judge: &'a mut J,
+    pub consumer: &'a mut J,
     pub world: &'a mut W,
     /// That of the packet being handled.
     pub payload: Extent,
@@ -55,13 +56,13 @@ pub(super) struct Orders<'a, W, J> {
 
 /// Whether a fault with so many strikes left strikes now.
 #[inline]
-fn strikes(left: &mut u32, fault: Choice, world: &mut impl World) -> bool {
+fn injects(left: &mut u32, fault: Choice, world: &mut impl World) -> bool {
     let now = *left > 0 && world.choose(fault, 2) == 1;
     *left -= u32::from(now);
     now
 }
 
-impl<W: World, J: Judge<W>> Orders<'_, W, J> {
+impl<W: World, J: EventConsumer<W>> NodeSink<'_, W, J> {
     /// Uses the memory, and reports any misuse.
     #[inline(always)]
     pub fn memory<T>(&mut self, using: impl FnOnce(&mut Memory) -> Result<T, Misuse>) -> Option<T> {
@@ -94,7 +95,7 @@ impl<W: World, J: Judge<W>> Orders<'_, W, J> {
 
     #[inline]
     fn full(&mut self) -> bool {
-        strikes(&mut self.machine.link_full, Choice::LinkFull, self.world)
+        injects(&mut self.machine.link_full, Choice::LinkFull, self.world)
     }
 
     /// Passes on a link's answer, noting the memory that it keeps.
@@ -127,12 +128,12 @@ impl<W: World, J: Judge<W>> Orders<'_, W, J> {
 
     #[inline(always)]
     fn open(&mut self, operation: &Operation) {
-        let (source, judge) = (self.machine.rank, &*self.judge);
-        self.machine.memory.open(operation, |to| Identity { source, ordinal: judge.next_ordinal(to) });
+        let (source, consumer) = (self.machine.rank, &*self.consumer);
+        self.machine.memory.open(operation, |to| Identity { source, ordinal: consumer.next_ordinal(to) });
     }
 }
 
-impl<W: World, J: Judge<W>> Sink for Orders<'_, W, J> {
+impl<W: World, J: EventConsumer<W>> Sink for NodeSink<'_, W, J> {
     type Held = Extent;
 
     #[inline]
@@ -173,7 +174,7 @@ impl<W: World, J: Judge<W>> Sink for Orders<'_, W, J> {
     }
 
     fn register(&mut self, via: Distance, span: Span, _: rendez_protocols::Rights) -> Option<Key> {
-        if strikes(&mut self.machine.failed_registration, Choice::Registration, self.world) {
+        if injects(&mut self.machine.failed_registration, Choice::Registration, self.world) {
             return None;
         }
         let key =
@@ -264,7 +265,7 @@ impl<W: World, J: Judge<W>> Sink for Orders<'_, W, J> {
             }
         }
         self.world.event(event);
-        self.judge.observe(event, self.world);
+        self.consumer.observe(event, self.world);
     }
 
     #[inline]

@@ -1,7 +1,7 @@
 //! One rank's virtual time, and the interruptions that stretch it.
 
 use super::Spent;
-use super::dice::{Dice, Stream};
+use super::random::{Randomness, Stream};
 use rendez_protocols::profile::{Distance, Faults};
 
 /// A time that never comes.
@@ -56,12 +56,16 @@ struct Pause {
     gap: u64,
     length: u64,
     /// Whether each gap is drawn evenly from 0 to twice `gap`.
-    random: bool,
+    irregular: bool,
 }
 
 impl Pause {
     /// Over more random gaps than this, their mean stands for them.
     const DRAWS_MAX: u64 = 64;
+
+    fn new(gap: u64, length: u64, irregular: bool, random: &mut Randomness) -> Pause {
+        Pause { until_next: random.faults.below(gap), gap: gap.max(1), length, irregular }
+    }
 
     /// The time lost while the rank runs for `ns`.
     fn during(&mut self, mut ns: u64, faults: &mut Stream) -> u64 {
@@ -69,11 +73,11 @@ impl Pause {
         while ns > self.until_next {
             ns -= self.until_next;
             let whole = (ns - 1) / self.gap;
-            let skipped = if self.random && whole < Pause::DRAWS_MAX { 0 } else { whole };
+            let skipped = if self.irregular && whole < Pause::DRAWS_MAX { 0 } else { whole };
             ns -= skipped * self.gap;
             count += 1 + skipped;
             self.until_next =
-                if self.random { 1 + faults.below(self.gap.saturating_mul(2)) } else { self.gap };
+                if self.irregular { 1 + faults.below(self.gap.saturating_mul(2)) } else { self.gap };
         }
         self.until_next -= ns;
         count.saturating_mul(self.length)
@@ -90,35 +94,29 @@ pub(super) struct Clock {
 
 impl Clock {
     /// A clock at 0. Each rank's interruptions start at a phase of their own.
-    pub fn new(faults: &Faults, dice: &mut Dice) -> Clock {
-        let timer = (faults.timer_every_ns, faults.timer_every_ns.saturating_sub(faults.timer_ns));
-        let kinds = [
-            (timer.0, timer.1, faults.timer_ns, false),
-            (faults.deschedule_every_ns, faults.deschedule_every_ns, faults.deschedule_ns, true),
-        ];
-        let pauses = kinds.into_iter().filter(|kind| kind.0 > 0).map(|(_, gap, length, random)| Pause {
-            until_next: dice.faults.below(gap),
-            gap: gap.max(1),
-            length,
-            random,
+    pub fn new(faults: &Faults, random: &mut Randomness) -> Clock {
+        let timer = (faults.timer_every_ns > 0).then(|| {
+            Pause::new(faults.timer_every_ns.saturating_sub(faults.timer_ns), faults.timer_ns, false, random)
         });
-        Clock { pauses: pauses.collect(), ..Clock::default() }
+        let deschedule = (faults.deschedule_every_ns > 0)
+            .then(|| Pause::new(faults.deschedule_every_ns, faults.deschedule_ns, true, random));
+        Clock { pauses: timer.into_iter().chain(deschedule).collect(), ..Clock::default() }
     }
 
     /// Works for so long, with jitter.
     #[inline(always)]
-    pub fn charge(&mut self, activity: Activity, ns: u64, dice: &mut Dice) {
+    pub fn charge(&mut self, activity: Activity, ns: u64, random: &mut Randomness) {
         if ns > 0 {
-            let ns = dice.stretch(ns);
-            self.work(activity, ns, dice);
+            let ns = random.stretch(ns);
+            self.work(activity, ns, random);
         }
     }
 
     /// Works for exactly so long.
     #[inline(always)]
-    pub fn work(&mut self, activity: Activity, ns: u64, dice: &mut Dice) {
+    pub fn work(&mut self, activity: Activity, ns: u64, random: &mut Randomness) {
         self.book(activity, ns);
-        self.run(ns, dice);
+        self.run(ns, random);
     }
 
     /// Says what time that has passed, or is about to, was for.
@@ -130,17 +128,17 @@ impl Clock {
 
     /// Runs for so long, and is interrupted meanwhile. The caller books the time.
     #[inline(always)]
-    pub fn run(&mut self, ns: u64, dice: &mut Dice) {
+    pub fn run(&mut self, ns: u64, random: &mut Randomness) {
         self.now = self.now.saturating_add(ns).min(LATEST);
         if !self.pauses.is_empty() {
-            self.interrupt(ns, dice);
+            self.interrupt(ns, random);
         }
     }
 
     #[inline(never)]
-    fn interrupt(&mut self, ns: u64, dice: &mut Dice) {
+    fn interrupt(&mut self, ns: u64, random: &mut Randomness) {
         for pause in &mut self.pauses {
-            let lost = pause.during(ns, &mut dice.faults);
+            let lost = pause.during(ns, &mut random.faults);
             self.now = self.now.saturating_add(lost).min(LATEST);
             self.spent.interrupts_ns = self.spent.interrupts_ns.saturating_add(lost);
         }
@@ -149,7 +147,7 @@ impl Clock {
     /// Runs until `then`, or to the end of an interruption that covers it. Returns how long the rank had
     /// the processor, which the caller books.
     #[inline]
-    pub fn run_until(&mut self, then: u64, dice: &mut Dice) -> u64 {
+    pub fn run_until(&mut self, then: u64, random: &mut Randomness) -> u64 {
         if self.pauses.is_empty() {
             let ran = then.saturating_sub(self.now);
             self.now += ran;
@@ -164,7 +162,7 @@ impl Clock {
                 self.pauses.iter().map(|pause| pause.until_next.saturating_add(1)).fold(left, u64::min);
             // A long wait goes in strides that are too short to pass its end.
             let stride = clear.max(left / slowdown / 4);
-            self.run(stride, dice);
+            self.run(stride, random);
             ran += stride;
         }
         ran
@@ -175,34 +173,35 @@ impl Clock {
 mod tests {
     use super::*;
 
-    fn clock(faults: Faults) -> (Clock, Dice) {
-        let mut dice = Dice::new(1, 0);
-        (Clock::new(&faults, &mut dice), dice)
+    fn clock(faults: Faults) -> (Clock, Randomness) {
+        let mut random = Randomness::new(1, 0);
+        (Clock::new(&faults, &mut random), random)
     }
 
     #[test]
     fn a_timer_takes_its_share_of_work_in_one_piece_or_many() {
         for pieces in [1, 7, 9_000] {
-            let (mut clock, mut dice) =
+            let (mut clock, mut random) =
                 clock(Faults { timer_every_ns: 100, timer_ns: 30, ..Faults::default() });
-            (0..pieces).for_each(|_| clock.work(Activity::Compute, 63_000 / pieces, &mut dice));
+            (0..pieces).for_each(|_| clock.work(Activity::Compute, 63_000 / pieces, &mut random));
             assert_eq!((clock.now, clock.spent.interrupts_ns), (90_000, 27_000));
         }
     }
 
     #[test]
     fn a_wait_ends_on_time_or_with_the_interrupt_that_covers_its_end() {
-        let (mut clock, mut dice) = clock(Faults { timer_every_ns: 100, timer_ns: 30, ..Faults::default() });
-        let ran = clock.run_until(1 << 50, &mut dice);
+        let (mut clock, mut random) =
+            clock(Faults { timer_every_ns: 100, timer_ns: 30, ..Faults::default() });
+        let ran = clock.run_until(1 << 50, &mut random);
         assert!((1 << 50..=(1 << 50) + 30).contains(&clock.now));
         assert_eq!(ran + clock.spent.interrupts_ns, clock.now);
     }
 
     #[test]
     fn descheduling_comes_at_its_mean_rate() {
-        let (mut clock, mut dice) =
+        let (mut clock, mut random) =
             clock(Faults { deschedule_every_ns: 1000, deschedule_ns: 1, ..Faults::default() });
-        (0..100_000).for_each(|_| clock.work(Activity::Compute, 100, &mut dice));
+        (0..100_000).for_each(|_| clock.work(Activity::Compute, 100, &mut random));
         assert!((9_700..10_300).contains(&clock.spent.interrupts_ns), "{:?}", clock.spent);
     }
 }

@@ -1,13 +1,19 @@
-//! The polling of a rank that waits, worked out in one go rather than turn by turn.
+//! Accounts for the time in which a rank waits. Its fruitless polls are added up by arithmetic, not simulated one by one.
 
 use super::clock::{Activity, Clock};
-use super::dice::Dice;
+use super::random::Randomness;
 use rendez_protocols::Progress;
 use rendez_protocols::profile::Distance;
 
 /// Books `ns`, which have passed and are not 0, to turns of progress that found nothing, and finishes the poll that was
 /// under way. `progress` is left at the first poll that can find something.
-pub(super) fn spin(progress: &mut Progress, poll_ns: [u64; 3], ns: u64, clock: &mut Clock, dice: &mut Dice) {
+pub(super) fn spin(
+    progress: &mut Progress,
+    poll_ns: [u64; 3],
+    ns: u64,
+    clock: &mut Clock,
+    random: &mut Randomness,
+) {
     let cost = |polls: [u64; 3]| {
         (0..3).map(|via| polls[via].saturating_mul(poll_ns[via])).fold(0, u64::saturating_add)
     };
@@ -36,7 +42,7 @@ pub(super) fn spin(progress: &mut Progress, poll_ns: [u64; 3], ns: u64, clock: &
     for via in Distance::ALL {
         clock.book(Activity::Polling(via), polls[via as usize].saturating_mul(poll_ns[via as usize]));
     }
-    clock.run(cost(polls).saturating_sub(ns), dice);
+    clock.run(cost(polls).saturating_sub(ns), random);
 }
 
 /// The greatest number that `fits`, given one that does and that no number fits past one that does not.
@@ -54,7 +60,12 @@ fn last_within(mut good: u64, fits: impl Fn(u64) -> bool) -> u64 {
 
 /// Books `ns`, which have passed, to rounds of a program's polling loop, and finishes the round that was
 /// under way. `round` is what each spends on [`Activity::ALL`].
-pub(super) fn go_round(round: [u64; Activity::ALL.len()], ns: u64, clock: &mut Clock, dice: &mut Dice) {
+pub(super) fn repeat_loop(
+    round: [u64; Activity::ALL.len()],
+    ns: u64,
+    clock: &mut Clock,
+    random: &mut Randomness,
+) {
     let period = round.into_iter().fold(0, u64::saturating_add);
     if period == 0 {
         return clock.book(Activity::Waiting, ns);
@@ -63,7 +74,7 @@ pub(super) fn go_round(round: [u64; Activity::ALL.len()], ns: u64, clock: &mut C
     for (activity, each) in Activity::ALL.into_iter().zip(round) {
         clock.book(activity, each.saturating_mul(rounds));
     }
-    clock.run(rounds.saturating_mul(period) - ns, dice);
+    clock.run(rounds.saturating_mul(period) - ns, random);
 }
 
 #[cfg(test)]
@@ -95,7 +106,7 @@ mod tests {
             let fresh = Progress::new(&Setup::new(profile, 4));
             for ns in (1..3000).chain([1_000_003]) {
                 let (mut clock, poll_ns) = (Clock::default(), [0, 7, 90]);
-                spin(&mut fresh.clone(), poll_ns, ns, &mut clock, &mut Dice::new(0, 0));
+                spin(&mut fresh.clone(), poll_ns, ns, &mut clock, &mut Randomness::new(0, 0));
                 let expected = poll_by_poll(&mut fresh.clone(), poll_ns, ns);
                 assert_eq!(clock.spent.polling_ns, expected, "{ns} ns with back-off {near} and {far}");
                 assert_eq!(clock.now + ns, expected.iter().sum::<u64>());

@@ -1,8 +1,8 @@
-//! The simulated link: what each order costs, and when its parcel is due.
+//! The simulated link: what each send, get, put and registration costs in virtual time, and when it arrives.
 
 use super::clock::{Activity, Clock, bytes_ns};
-use super::dice::Dice;
-use super::network::{Address, Cargo, Carry, Kind, Network, Parcel};
+use super::network::{Address, Carry, ChannelKind, Content, Network, Transit};
+use super::random::Randomness;
 use crate::node::{Bytes, Extent, Matcher};
 use rendez_model::{MESSAGE_BYTES_MAX, Rank};
 use rendez_protocols::link::{
@@ -36,15 +36,15 @@ fn no_such(peer: Rank) -> LinkError {
 }
 
 /// One rank's end of one link, for the length of an order.
-pub(super) struct End<'a, B: Carry> {
+pub(super) struct LinkEnd<'a, B: Carry> {
     pub network: &'a mut Network<B>,
     pub rank: Rank,
     pub via: Distance,
     pub clock: &'a mut Clock,
-    pub dice: &'a mut Dice,
+    pub random: &'a mut Randomness,
 }
 
-impl<B: Carry> End<'_, B> {
+impl<B: Carry> LinkEnd<'_, B> {
     #[inline]
     fn costs(&self) -> &LinkProfile {
         &self.network.links[self.via as usize]
@@ -52,11 +52,11 @@ impl<B: Carry> End<'_, B> {
 
     #[inline(always)]
     fn charge(&mut self, activity: Activity, ns: u64) {
-        self.clock.charge(activity, ns, self.dice);
+        self.clock.charge(activity, ns, self.random);
     }
 
     #[inline(always)]
-    fn channel(&mut self, to: Route, kind: Kind) -> Result<u32, LinkError> {
+    fn channel(&mut self, to: Route, kind: ChannelKind) -> Result<u32, LinkError> {
         if to.peer.index() >= self.network.ports.len() {
             return Err(no_such(to.peer));
         }
@@ -67,25 +67,25 @@ impl<B: Carry> End<'_, B> {
     #[inline(always)]
     fn transmit(&mut self, lane: u8, ns: u64) -> u64 {
         if self.via == Distance::Own {
-            return self.clock.now.saturating_add(self.dice.stretch(ns));
+            return self.clock.now.saturating_add(self.random.stretch(ns));
         }
         let wires = &mut self.network.ports[self.rank.index()].wires;
         let wire = 2 * usize::from(lane) + usize::from(self.via == Distance::Remote);
         if wires.len() <= wire {
             wires.resize(wire + 1, 0);
         }
-        wires[wire] = wires[wire].max(self.clock.now).saturating_add(self.dice.stretch(ns));
+        wires[wire] = wires[wire].max(self.clock.now).saturating_add(self.random.stretch(ns));
         wires[wire]
     }
 
     #[inline(always)]
     fn cross(&mut self, left: u64) -> u64 {
-        left.saturating_add(self.dice.stretch(self.costs().latency_ns))
+        left.saturating_add(self.random.stretch(self.costs().latency_ns))
     }
 
     /// Starts a get or a put. Within a host the processor moves the bytes itself, there and then.
-    fn reach(&mut self, to: Route, len: u64, cargo: Cargo<B>) -> Result<Sent, LinkError> {
-        let channel = self.channel(to, Kind::Serve)?;
+    fn reach(&mut self, to: Route, len: u64, content: Content<B>) -> Result<Sent, LinkError> {
+        let channel = self.channel(to, ChannelKind::Serve)?;
         let moving = bytes_ns(len, self.costs().rdma_byte_ps);
         self.charge(Activity::Calls, self.costs().rdma_ns);
         let due = if self.via == Distance::Remote {
@@ -95,19 +95,19 @@ impl<B: Carry> End<'_, B> {
             self.charge(Activity::Copying, moving);
             self.clock.now
         };
-        self.network.post(channel, due, cargo);
+        self.network.post(channel, due, content);
         Ok(Sent::Later)
     }
 
-    /// The first channel that is due and wanted. Those passed over stay so until [`End::reconsider`].
+    /// The first channel that is due and wanted. Those passed over stay so until [`LinkEnd::reconsider`].
     #[inline(always)]
     pub fn select(&mut self, wanted: impl Fn(Rank, u64) -> bool) -> Option<u32> {
         loop {
             let heads = &mut self.network.ports[self.rank.index()].heads[self.via as usize];
             heads.peek().filter(|Reverse((due, ..))| *due <= self.clock.now)?;
             let Reverse((due, channel, _)) = heads.pop()?;
-            match self.network.head(channel)?.cargo {
-                Cargo::Packet { len, .. }
+            match self.network.head(channel)?.content {
+                Content::Packet { len, .. }
                     if !(wanted(self.network.address(channel).peer, len)
                         && self.network.is_in_turn(channel)) =>
                 {
@@ -139,17 +139,17 @@ pub(super) struct Polled<B: Carry> {
 }
 
 /// Work that a rank's link does without being polled.
-pub(super) struct Chore<B: Carry> {
+pub(super) struct LinkWork<B: Carry> {
     channel: u32,
-    parcel: Parcel<B>,
+    transit: Transit<B>,
 }
 
-impl<B: Carry> Chore<B> {
+impl<B: Carry> LinkWork<B> {
     /// The place and length of the rank's memory that it uses, and for a put the bytes to write there.
     pub fn access(&self) -> Option<(Remote, u64, Option<&B::Load>)> {
-        match &self.parcel.cargo {
-            Cargo::Get { into, from, .. } => Some((*from, into.size(), None)),
-            Cargo::Put { load, len, into, .. } => Some((*into, *len, Some(load))),
+        match &self.transit.content {
+            Content::Get { into, from, .. } => Some((*from, into.size(), None)),
+            Content::Put { load, len, into, .. } => Some((*into, *len, Some(load))),
             _ => None,
         }
     }
@@ -160,9 +160,9 @@ impl<B: Carry> Network<B> {
     #[inline(always)]
     pub fn receive(&mut self, channel: u32, overtakes: u32, now: u64) -> Polled<B> {
         let Address { owner, peer, via, .. } = self.address(channel);
-        let Parcel { cargo, due, .. } = self.take(channel, overtakes, now);
-        match cargo {
-            Cargo::Packet { header, load, len, offer, sent_ns } => {
+        let Transit { content, due, .. } = self.take(channel, overtakes, now);
+        match content {
+            Content::Packet { header, load, len, offer, sent_ns } => {
                 if self.links[via as usize].offload {
                     self.matcher(owner).polled(&header, offer);
                 }
@@ -174,11 +174,11 @@ impl<B: Carry> Network<B> {
                     due,
                 }
             }
-            Cargo::Finished { token, landing } => {
+            Content::Finished { token, landing } => {
                 let (into, load) = landing.map(|(into, load)| (Some(into), load)).unwrap_or_default();
                 Polled { arrival: Arrival::Finished { peer, token }, load, into, sent_ns: due, due }
             }
-            Cargo::Get { .. } | Cargo::Put { .. } => {
+            Content::Get { .. } | Content::Put { .. } => {
                 unreachable!("gets and puts travel in unpolled channels")
             }
         }
@@ -189,8 +189,9 @@ impl<B: Carry> Network<B> {
     pub fn is_in_turn(&self, channel: u32) -> bool {
         let Address { owner, via, .. } = self.address(channel);
         !self.links[via as usize].offload
-            || match (self.head(channel).map(|parcel| &parcel.cargo), &self.ports[owner.index()].matcher) {
-                (Some(Cargo::Packet { header, offer, .. }), Some(matcher)) => {
+            || match (self.head(channel).map(|transit| &transit.content), &self.ports[owner.index()].matcher)
+            {
+                (Some(Content::Packet { header, offer, .. }), Some(matcher)) => {
                     header.label().is_none() || *offer == matcher.next_taken()
                 }
                 _ => true,
@@ -201,44 +202,43 @@ impl<B: Carry> Network<B> {
     #[inline(always)]
     pub fn preview(&self, channel: u32) -> Arrival {
         let peer = self.address(channel).peer;
-        match self.head(channel).map(|parcel| &parcel.cargo) {
-            Some(&Cargo::Packet { header, len, offer, .. }) => {
+        match self.head(channel).map(|transit| &transit.content) {
+            Some(&Content::Packet { header, len, offer, .. }) => {
                 Arrival::Packet { from: peer, header, len, offer }
             }
-            Some(&Cargo::Finished { token, .. }) => Arrival::Finished { peer, token },
+            Some(&Content::Finished { token, .. }) => Arrival::Finished { peer, token },
             _ => unreachable!("a poll selects a polled channel that has a parcel"),
         }
     }
 
     /// Takes the work at the head of an unpolled channel.
-    pub fn chore(&mut self, channel: u32) -> Chore<B> {
-        Chore { channel, parcel: self.take(channel, 0, 0) }
+    pub fn link_work(&mut self, channel: u32) -> LinkWork<B> {
+        LinkWork { channel, transit: self.take(channel, 0, 0) }
     }
 
     /// Passes on the result of a chore, given the bytes that it has read.
-    pub fn finish_chore(&mut self, chore: Chore<B>, read: B::Load, dice: &mut Dice) {
-        let Chore { channel, parcel: Parcel { cargo, due, .. } } = chore;
+    pub fn finish_link_work(&mut self, link_work: LinkWork<B>, read: B::Load, random: &mut Randomness) {
+        let LinkWork { channel, transit: Transit { content, due, .. } } = link_work;
         let Address { owner, peer, lane, via, .. } = self.address(channel);
-        let (kind, cargo) = match cargo {
-            Cargo::Packet { header, load, len, sent_ns, .. } => {
+        let (kind, content) = match content {
+            Content::Packet { header, load, len, sent_ns, .. } => {
                 let offer = self.matcher(owner).arrive(peer, &header);
-                (Kind::Packet, Cargo::Packet { header, load, len, offer, sent_ns })
+                (ChannelKind::Packet, Content::Packet { header, load, len, offer, sent_ns })
             }
-            Cargo::Get { into, token, .. } => {
-                (Kind::Finished, Cargo::Finished { token, landing: Some((into, read)) })
+            Content::Get { into, token, .. } => {
+                (ChannelKind::Finished, Content::Finished { token, landing: Some((into, read)) })
             }
-            Cargo::Put { token, .. } => (Kind::Finished, Cargo::Finished { token, landing: None }),
-            Cargo::Finished { .. } => unreachable!("completions travel in polled channels"),
+            Content::Put { token, .. } => (ChannelKind::Finished, Content::Finished { token, landing: None }),
+            Content::Finished { .. } => unreachable!("completions travel in polled channels"),
         };
-        let crosses = kind == Kind::Finished && via == Distance::Remote;
-        let back = if crosses { dice.stretch(self.links[via as usize].latency_ns) } else { 0 };
+        let crosses = kind == ChannelKind::Finished && via == Distance::Remote;
+        let back = if crosses { random.stretch(self.links[via as usize].latency_ns) } else { 0 };
         let onward = self.channel(peer, Route { peer: owner, lane }, kind, via);
-        self.post(onward, due.saturating_add(back), cargo);
-        let unlabelled =
-            |next: &Parcel<B>| matches!(next.cargo, Cargo::Packet { header, .. } if header.label().is_none());
+        self.post(onward, due.saturating_add(back), content);
+        let unlabelled = |next: &Transit<B>| matches!(next.content, Content::Packet { header, .. } if header.label().is_none());
         while self.head(channel).is_some_and(unlabelled) {
-            let Parcel { cargo, due, .. } = self.take(channel, 0, 0);
-            self.post(onward, due, cargo);
+            let Transit { content, due, .. } = self.take(channel, 0, 0);
+            self.post(onward, due, content);
         }
     }
 
@@ -247,7 +247,7 @@ impl<B: Carry> Network<B> {
     }
 }
 
-impl<B: Carry> Link<B> for End<'_, B> {
+impl<B: Carry> Link<B> for LinkEnd<'_, B> {
     fn abilities(&self) -> Abilities {
         Abilities {
             send_bytes_max: MESSAGE_BYTES_MAX,
@@ -268,11 +268,11 @@ impl<B: Carry> Link<B> for End<'_, B> {
         payload: B,
         lend: Option<Token>,
     ) -> Result<Sent, LinkError> {
-        let (mut channel, len) = (self.channel(to, Kind::Packet)?, payload.size());
+        let (mut channel, len) = (self.channel(to, ChannelKind::Packet)?, payload.size());
         if self.network.is_bounded(self.via) {
             let admitted =
-                !self.dice.tape.refuses() && self.network.admit(channel, header, len, self.clock.now);
-            self.dice.tape.note((!admitted).into());
+                !self.random.choices.refuses() && self.network.admit(channel, header, len, self.clock.now);
+            self.random.choices.note((!admitted).into());
             if !admitted {
                 return Ok(Sent::Refused);
             }
@@ -284,18 +284,18 @@ impl<B: Carry> Link<B> for End<'_, B> {
         }
         if offload {
             // A packet with no label has nothing to wait for but those ahead of it.
-            let offloading = self.channel(to, Kind::Offload)?;
+            let offloading = self.channel(to, ChannelKind::Offload)?;
             if header.label().is_some() || self.network.head(offloading).is_some() {
                 channel = offloading;
             }
         }
         let left = self.transmit(to.lane, bytes_ns(len, wire_byte_ps));
         let (due, sent_ns) = (self.cross(left), self.clock.now);
-        let packet = Cargo::Packet { header: *header, load: payload.load(), len, offer: None, sent_ns };
+        let packet = Content::Packet { header: *header, load: payload.load(), len, offer: None, sent_ns };
         self.network.post(channel, due, packet);
         let Some(token) = lend else { return Ok(Sent::Done) };
-        let channel = self.channel(to, Kind::Finished)?;
-        self.network.post(channel, left, Cargo::Finished { token, landing: None });
+        let channel = self.channel(to, ChannelKind::Finished)?;
+        self.network.post(channel, left, Content::Finished { token, landing: None });
         Ok(Sent::Later)
     }
 
@@ -324,11 +324,11 @@ impl<B: Carry> Link<B> for End<'_, B> {
     }
 
     fn get(&mut self, to: Route, into: B, _: Key, from: Remote, token: Token) -> Result<Sent, LinkError> {
-        self.reach(to, into.size(), Cargo::Get { into, from, token })
+        self.reach(to, into.size(), Content::Get { into, from, token })
     }
 
     fn put(&mut self, to: Route, from: B, _: Key, into: Remote, token: Token) -> Result<Sent, LinkError> {
-        self.reach(to, from.size(), Cargo::Put { load: from.load(), len: from.size(), into, token })
+        self.reach(to, from.size(), Content::Put { load: from.load(), len: from.size(), into, token })
     }
 
     fn offer(&mut self, offer: Offer) {

@@ -1,33 +1,43 @@
-//! Seeded runs of a whole job, in virtual time or under adversarial schedules. `docs/simulation.md`
-//! describes the model. The entry point is [`simulate`].
+//! The simulator: single seeded runs of a whole job, on the real engine. `docs/simulation.md` describes the model.
+//! The entry point is [`simulate`].
+//!
+//! | files | their job |
+//! |---|---|
+//! | `options`, `report` | The public input and output |
+//! | `random`, `clock`, `slab`, `event_queue` | Seeded randomness, virtual time, and containers |
+//! | `network`, `link`, `standalone` | What is in flight between ranks, and what each operation on a link costs |
+//! | `world`, `polling`, `simulation` | One run: its ranks, and the steps that they can take |
+//! | `timed`, with `rank_schedule`, `idle` and `prefetch` | The scheduler that orders steps by virtual time |
+//! | `untimed`, `adversarial`, `repeat` | The scheduler that ignores time, driven by random priorities or by a recorded run |
+//! | `sweep`, `shrink` | Many runs on many threads, and cutting a failure down |
 
-mod adversary;
-mod agenda;
-mod ahead;
+mod adversarial;
 mod clock;
-mod dice;
+mod event_queue;
 mod idle;
-mod job;
 mod link;
 mod network;
 mod options;
 mod polling;
-mod pool;
+mod prefetch;
+mod random;
+mod rank_schedule;
 mod repeat;
 mod report;
-mod runner;
-mod scene;
 mod shrink;
+mod simulation;
+mod slab;
 mod standalone;
-mod stepper;
 mod sweep;
 #[cfg(test)]
 mod tests;
 mod timed;
+mod untimed;
+mod world;
 
 pub use network::Carry;
 pub use options::{Options, Schedule, Shard};
 pub use repeat::{Repeated, repeat};
-pub use report::{Delivery, Limit, Observer, Report, Shrunk, Spent, Verdict};
+pub use report::{Delivery, Limit, Observer, Shrunk, SimResult, Spent, Verdict};
 pub use standalone::{Addressed, SimulatedLink};
 pub use sweep::simulate;

@@ -1,8 +1,9 @@
-//! Everything in flight between ranks, in first-in first-out channels that exist only where there is traffic.
+//! Everything in flight between ranks. A *channel* is a first-in first-out queue of one kind of [`Transit`] on one lane
+//! between two ranks, and exists only once it has had traffic. Its *owner* is the rank at which things come out.
 
 use super::clock::{LATEST, NEVER};
-use super::dice::Dice;
-use super::pool::Pool;
+use super::random::Randomness;
+use super::slab::Slab;
 use crate::node::{Backlog, LinkModel, Matcher};
 use rendez_model::{NearMap, Rank, preload};
 use rendez_protocols::link::{Header, Remote, Route, Token};
@@ -27,7 +28,7 @@ pub trait Carry: Copy {
 
 /// What a channel's owner does with its parcels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Kind {
+pub(super) enum ChannelKind {
     /// Polls for packets.
     Packet,
     /// Polls for the ends of its own operations.
@@ -38,11 +39,11 @@ pub(super) enum Kind {
     Offload,
 }
 
-impl Kind {
+impl ChannelKind {
     /// Whether nothing happens until the owner polls.
     #[inline]
     pub fn polled(self) -> bool {
-        matches!(self, Kind::Packet | Kind::Finished)
+        matches!(self, ChannelKind::Packet | ChannelKind::Finished)
     }
 }
 
@@ -54,21 +55,21 @@ pub(super) struct Address {
     /// The rank at the other end.
     pub peer: Rank,
     pub lane: u8,
-    pub kind: Kind,
+    pub kind: ChannelKind,
     pub via: Distance,
 }
 
 /// What a parcel holds.
 #[repr(u8)]
-pub(super) enum Cargo<B: Carry> {
+pub(super) enum Content<B: Carry> {
     Packet { header: Header, load: B::Load, len: u64, offer: Option<u32>, sent_ns: u64 },
     Get { into: B, from: Remote, token: Token },
     Put { load: B::Load, len: u64, into: Remote, token: Token },
     Finished { token: Token, landing: Option<(B, B::Load)> },
 }
 
-pub(super) struct Parcel<B: Carry> {
-    pub cargo: Cargo<B>,
+pub(super) struct Transit<B: Carry> {
+    pub content: Content<B>,
     /// When it reaches the owner.
     pub due: u64,
     next: u32,
@@ -83,7 +84,7 @@ pub(super) struct Channel {
     /// No later parcel is due before this.
     last_due: u64,
     /// The channel, that of lane 0, in which the three fields below are kept for all of the pair's packets.
-    ledger: u32,
+    first_lane: u32,
     /// The packets that hold a receive descriptor.
     unhandled: u32,
     /// Whether the sender waits to hear of room.
@@ -97,8 +98,8 @@ pub(super) type Heads = BinaryHeap<Reverse<(u64, u32, u32)>>;
 
 /// One rank's part of the network.
 #[derive(Default)]
-pub(super) struct Port {
-    /// The channels that this rank's orders go into or finish in, by [`Port::key`].
+pub(super) struct RankPorts {
+    /// The channels that this rank's orders go into or finish in, by [`RankPorts::key`].
     routes: NearMap<u64, u32, 8>,
     /// The polled channels of each link.
     pub heads: [Heads; 3],
@@ -109,16 +110,16 @@ pub(super) struct Port {
     pub matcher: Option<Box<Matcher>>,
 }
 
-impl Port {
+impl RankPorts {
     #[inline]
-    fn key(to: Route, kind: Kind) -> u64 {
+    fn key(to: Route, kind: ChannelKind) -> u64 {
         u64::from(to.peer.0) << 16 | u64::from(to.lane) << 8 | kind as u64
     }
 }
 
 /// News for whoever schedules the ranks.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Stir {
+pub(super) enum Wakeup {
     /// A channel that was empty has a parcel.
     Filled { channel: u32, due: u64 },
     /// A link that refused this rank's packet may accept it.
@@ -127,29 +128,29 @@ pub(super) enum Stir {
 
 pub(super) struct Network<B: Carry> {
     pub links: [LinkProfile; 3],
-    pub ports: Vec<Port>,
-    pub stirs: Vec<Stir>,
+    pub ports: Vec<RankPorts>,
+    pub wakeups: Vec<Wakeup>,
     /// The payload of the packet that was last polled.
     pub polled: B::Load,
     /// How many parcels there have been.
     pub posted: u64,
     channels: Vec<Channel>,
-    parcels: Pool<Parcel<B>>,
+    transits: Slab<Transit<B>>,
     model: Option<Arc<dyn LinkModel>>,
-    /// Whether [`Port::heads`] are kept. A scheduler that ignores time keeps its own order.
+    /// Whether [`RankPorts::heads`] are kept. A scheduler that ignores time keeps its own order.
     timed: bool,
 }
 
 impl<B: Carry> Network<B> {
     pub fn new(links: [LinkProfile; 3], ranks: u32, model: Option<Arc<dyn LinkModel>>, timed: bool) -> Self {
-        let ports = (0..ranks).map(|_| Port::default()).collect();
-        let (stirs, polled, channels, parcels) = Default::default();
-        Network { links, ports, stirs, polled, posted: 0, channels, parcels, model, timed }
+        let ports = (0..ranks).map(|_| RankPorts::default()).collect();
+        let (wakeups, polled, channels, transits) = Default::default();
+        Network { links, ports, wakeups, polled, posted: 0, channels, transits, model, timed }
     }
 
     /// The channel that `rank`'s orders to `to` go into, or finish in.
     #[inline]
-    pub fn channel(&mut self, rank: Rank, to: Route, kind: Kind, via: Distance) -> u32 {
+    pub fn channel(&mut self, rank: Rank, to: Route, kind: ChannelKind, via: Distance) -> u32 {
         match self.find(rank, to, kind) {
             Some(channel) => channel,
             None => self.open(rank, to, kind, via),
@@ -158,15 +159,15 @@ impl<B: Carry> Network<B> {
 
     /// The same, if there has been traffic.
     #[inline]
-    pub fn find(&self, rank: Rank, to: Route, kind: Kind) -> Option<u32> {
-        self.ports.get(rank.index())?.routes.get(Port::key(to, kind))
+    pub fn find(&self, rank: Rank, to: Route, kind: ChannelKind) -> Option<u32> {
+        self.ports.get(rank.index())?.routes.get(RankPorts::key(to, kind))
     }
 
     #[cold]
-    fn open(&mut self, rank: Rank, to: Route, kind: Kind, via: Distance) -> u32 {
-        let (owner, peer) = if kind == Kind::Finished { (rank, to.peer) } else { (to.peer, rank) };
+    fn open(&mut self, rank: Rank, to: Route, kind: ChannelKind, via: Distance) -> u32 {
+        let (owner, peer) = if kind == ChannelKind::Finished { (rank, to.peer) } else { (to.peer, rank) };
         let address = Address { owner, peer, lane: to.lane, kind, via };
-        let first_lane = (kind == Kind::Packet && to.lane > 0)
+        let first_lane = (kind == ChannelKind::Packet && to.lane > 0)
             .then(|| self.channel(rank, Route { lane: 0, ..to }, kind, via));
         let channel = self.channels.len() as u32;
         self.channels.push(Channel {
@@ -174,12 +175,12 @@ impl<B: Carry> Network<B> {
             head: NONE,
             tail: NONE,
             last_due: 0,
-            ledger: first_lane.unwrap_or(channel),
+            first_lane: first_lane.unwrap_or(channel),
             unhandled: 0,
             stalled: false,
             retry_at: 0,
         });
-        self.ports[rank.index()].routes.entry(Port::key(to, kind), channel);
+        self.ports[rank.index()].routes.entry(RankPorts::key(to, kind), channel);
         channel
     }
 
@@ -190,8 +191,8 @@ impl<B: Carry> Network<B> {
 
     /// A channel's oldest parcel.
     #[inline]
-    pub fn head(&self, channel: u32) -> Option<&Parcel<B>> {
-        self.parcels.get(self.channels[channel as usize].head)
+    pub fn head(&self, channel: u32) -> Option<&Transit<B>> {
+        self.transits.get(self.channels[channel as usize].head)
     }
 
     /// See [`preload`]. The rank's port should have been fetched already.
@@ -202,12 +203,12 @@ impl<B: Carry> Network<B> {
 
     /// The same for the parcels that each link is likely to give first, once the heads have been fetched.
     #[inline]
-    pub fn preload_parcels(&self, rank: Rank) {
-        for &Reverse((_, channel, parcel)) in
+    pub fn preload_transits(&self, rank: Rank) {
+        for &Reverse((_, channel, transit)) in
             self.ports[rank.index()].heads.iter().flat_map(|heads| heads.iter().take(3))
         {
             preload(&self.channels[channel as usize]);
-            self.parcels.preload(parcel);
+            self.transits.preload(transit);
         }
     }
 
@@ -239,19 +240,19 @@ impl<B: Carry> Network<B> {
 
     /// Adds a parcel. It is held back if it would overtake another.
     #[inline(always)]
-    pub fn post(&mut self, channel: u32, due: u64, cargo: Cargo<B>) {
+    pub fn post(&mut self, channel: u32, due: u64, content: Content<B>) {
         let state = &mut self.channels[channel as usize];
         let due = due.clamp(state.last_due, LATEST);
         state.last_due = due;
         self.posted += 1;
-        let parcel = self.parcels.insert(Parcel { cargo, due, next: NONE });
-        let last = std::mem::replace(&mut state.tail, parcel);
+        let transit = self.transits.insert(Transit { content, due, next: NONE });
+        let last = std::mem::replace(&mut state.tail, transit);
         if state.head == NONE {
-            state.head = parcel;
+            state.head = transit;
             self.queue(channel, due);
-            self.stirs.push(Stir::Filled { channel, due });
+            self.wakeups.push(Wakeup::Filled { channel, due });
         } else {
-            self.parcels.get_mut(last).expect("a channel with a head has a tail").next = parcel;
+            self.transits.get_mut(last).expect("a channel with a head has a tail").next = transit;
         }
     }
 
@@ -266,28 +267,28 @@ impl<B: Carry> Network<B> {
 
     /// Removes the parcel that is behind `overtakes` others, from a channel that is not among the heads.
     #[inline(always)]
-    pub fn take(&mut self, channel: u32, overtakes: u32, now: u64) -> Parcel<B> {
+    pub fn take(&mut self, channel: u32, overtakes: u32, now: u64) -> Transit<B> {
         let state = &mut self.channels[channel as usize];
         let (mut before, mut at) = (NONE, state.head);
         for _ in 0..overtakes {
-            (before, at) = (at, self.parcels[at].next);
+            (before, at) = (at, self.transits[at].next);
         }
-        let parcel = self.parcels.remove(at);
-        match self.parcels.get_mut(before) {
-            Some(before) => before.next = parcel.next,
-            None => state.head = parcel.next,
+        let transit = self.transits.remove(at);
+        match self.transits.get_mut(before) {
+            Some(before) => before.next = transit.next,
+            None => state.head = transit.next,
         }
-        if parcel.next == NONE {
+        if transit.next == NONE {
             state.tail = before;
         }
-        let Channel { address, ledger, .. } = *state;
-        if address.kind == Kind::Packet && self.is_bounded(address.via) {
-            self.release(ledger, now);
+        let Channel { address, first_lane, .. } = *state;
+        if address.kind == ChannelKind::Packet && self.is_bounded(address.via) {
+            self.release(first_lane, now);
         }
         if let Some(due) = self.head(channel).map(|head| head.due) {
             self.queue(channel, due);
         }
-        parcel
+        transit
     }
 
     /// Whether a link can refuse a packet.
@@ -301,8 +302,8 @@ impl<B: Carry> Network<B> {
     pub fn admit(&mut self, channel: u32, header: &Header, len: u64, now: u64) -> bool {
         let refused =
             self.model.is_some() && self.ask(channel, |model, backlog| model.refuses(backlog, header, len));
-        let ledger = self.channels[channel as usize].ledger;
-        let state = &mut self.channels[ledger as usize];
+        let first_lane = self.channels[channel as usize].first_lane;
+        let state = &mut self.channels[first_lane as usize];
         let link = &self.links[state.address.via as usize];
         if refused || (link.descriptors > 0 && state.unhandled >= link.descriptors) {
             if !std::mem::replace(&mut state.stalled, true) {
@@ -311,7 +312,7 @@ impl<B: Carry> Network<B> {
             return false;
         }
         if now < state.retry_at {
-            self.stirs.push(Stir::Room { rank: state.address.peer, at: state.retry_at.min(LATEST) });
+            self.wakeups.push(Wakeup::Room { rank: state.address.peer, at: state.retry_at.min(LATEST) });
             return false;
         }
         state.unhandled += 1;
@@ -320,8 +321,8 @@ impl<B: Carry> Network<B> {
 
     /// Frees a descriptor. A sender that was refused has been trying at intervals, and its first try from
     /// `now` on succeeds.
-    fn release(&mut self, ledger: u32, now: u64) {
-        let state = &mut self.channels[ledger as usize];
+    fn release(&mut self, first_lane: u32, now: u64) {
+        let state = &mut self.channels[first_lane as usize];
         state.unhandled -= 1;
         if !state.stalled {
             return;
@@ -330,13 +331,13 @@ impl<B: Carry> Network<B> {
         let tries = now.saturating_sub(state.retry_at).div_ceil(interval);
         state.retry_at = state.retry_at.saturating_add(tries.saturating_mul(interval));
         state.stalled = false;
-        self.stirs.push(Stir::Room { rank: state.address.peer, at: state.retry_at.min(LATEST) });
+        self.wakeups.push(Wakeup::Room { rank: state.address.peer, at: state.retry_at.min(LATEST) });
     }
 
     /// How many others each packet that may come out next would overtake. Empty without a user's model.
     #[inline(always)]
     pub fn overtakers(&self, channel: u32) -> Vec<u32> {
-        if self.model.is_none() || self.address(channel).kind != Kind::Packet {
+        if self.model.is_none() || self.address(channel).kind != ChannelKind::Packet {
             return Vec::new();
         }
         self.ask(channel, |model, backlog| {
@@ -347,19 +348,19 @@ impl<B: Carry> Network<B> {
 
     /// One of those, or 0.
     #[inline(always)]
-    pub fn draw_overtaker(&self, channel: u32, dice: &mut Dice) -> u32 {
+    pub fn draw_overtaker(&self, channel: u32, random: &mut Randomness) -> u32 {
         match &self.overtakers(channel)[..] {
-            several @ [_, _, ..] => several[dice.schedule.below(several.len() as u64) as usize],
+            several @ [_, _, ..] => several[random.schedule.below(several.len() as u64) as usize],
             _ => 0,
         }
     }
 
     #[cold]
     fn ask<T: Default>(&self, channel: u32, question: impl FnOnce(&dyn LinkModel, &Backlog<'_>) -> T) -> T {
-        let parcels = std::iter::successors(self.head(channel), |parcel| self.parcels.get(parcel.next));
-        let packets: Vec<_> = parcels
-            .filter_map(|parcel| match parcel.cargo {
-                Cargo::Packet { header, len, .. } => Some((header, len)),
+        let transits = std::iter::successors(self.head(channel), |transit| self.transits.get(transit.next));
+        let packets: Vec<_> = transits
+            .filter_map(|transit| match transit.content {
+                Content::Packet { header, len, .. } => Some((header, len)),
                 _ => None,
             })
             .collect();

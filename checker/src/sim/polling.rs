@@ -1,4 +1,4 @@
-//! Recognises a loop that polls in vain, so that its rank can sleep until something changes.
+//! Recognises a program's loop that only polls and finds nothing, so that its rank need not run until something arrives.
 
 use super::Spent;
 use super::clock::Activity;

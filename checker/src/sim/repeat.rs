@@ -1,7 +1,7 @@
 //! Repeats a schedule step for step, with no seed and no regard for time.
 
-use super::job::{Budget, Job, Stage};
-use super::stepper::Stepper;
+use super::simulation::{Budget, RunInputs, Simulation};
+use super::untimed::UntimedScheduler;
 use super::{Limit, Observer, Verdict};
 use crate::check::Move;
 use crate::node::LinkModel;
@@ -36,22 +36,23 @@ pub fn repeat<W: Workload>(
     observer: &mut impl Observer,
 ) -> Result<Repeated, Stop> {
     let budget = Budget { events: u64::MAX, steps: u64::MAX, backlog: u64::MAX, expired: &|| None };
-    let mut job = Job::new(&Stage { workload, setup, link, outcomes }, 0, false, budget, observer);
-    job.scene.dice.tape.exact = true;
-    let mut stepper = Stepper::new(&mut job, None);
+    let mut simulation =
+        Simulation::new(&RunInputs { workload, setup, link, outcomes }, 0, false, budget, observer);
+    simulation.world.random.choices.exact = true;
+    let mut scheduler = UntimedScheduler::new(&mut simulation, None);
     let mut refused = None;
     for step in steps {
         // A schedule may go round a polling loop more often than the simulator would.
-        let known = stepper.job.loops.get_mut(step.rank.index()).map(Option::take).is_some();
-        if !known || stepper.job.stopped || !stepper.repeat(&step) {
+        let known = scheduler.simulation.loops.get_mut(step.rank.index()).map(Option::take).is_some();
+        if !known || scheduler.simulation.stopped || !scheduler.repeat(&step) {
             refused = Some(step);
             break;
         }
     }
-    if stepper.live() {
-        job.stop(Limit::Interrupt);
+    if scheduler.live() {
+        simulation.stop(Limit::Interrupt);
     }
-    let run = job.conclude()?;
+    let run = simulation.conclude()?;
     let verdict = Some(run.verdict).filter(|verdict| !matches!(verdict, Verdict::Incomplete(_)));
     let (steps, messages, events, outcome) = (run.steps, run.messages, run.events, run.outcome);
     Ok(Repeated { verdict, steps, refused, messages, events, outcome })

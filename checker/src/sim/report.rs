@@ -95,7 +95,7 @@ pub struct Shrunk {
     /// What happens in the short run, in MPI's terms.
     pub story: Vec<Note>,
     /// The short run, step by step.
-    pub schedule: check::Schedule,
+    pub schedule: check::MoveSequence,
 }
 
 /// The result of [`simulate`](super::simulate).
@@ -103,7 +103,7 @@ pub struct Shrunk {
 /// It describes one run: the failing one with the lowest seed, or else the first that ran out of events,
 /// or else the first. Its `seed` and `schedule`, with `runs` at 1, repeat that run exactly.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Report {
+pub struct SimResult {
     /// How it ended.
     pub verdict: Verdict,
     /// The run's seed.
@@ -128,23 +128,21 @@ pub struct Report {
     pub shrunk: Option<Shrunk>,
 }
 
-impl Report {
+impl SimResult {
     /// That of a shard with no run to make.
-    pub(super) fn empty(seed: u64, schedule: Schedule) -> Report {
-        let (runs, messages, events, virtual_ns, outcome, vacuous, spent, shrunk) = Default::default();
-        let verdict = Verdict::Passed;
-        Report {
-            verdict,
+    pub(super) fn empty(seed: u64, schedule: Schedule) -> SimResult {
+        SimResult {
+            verdict: Verdict::Passed,
             seed,
             schedule,
-            runs,
-            messages,
-            events,
-            virtual_ns,
-            outcome,
-            vacuous,
-            spent,
-            shrunk,
+            runs: 0,
+            messages: 0,
+            events: 0,
+            virtual_ns: 0,
+            outcome: None,
+            vacuous: Vec::new(),
+            spent: Vec::new(),
+            shrunk: None,
         }
     }
 }
@@ -166,7 +164,7 @@ pub struct Delivery {
     pub arrived_ns: u64,
 }
 
-/// Watches the run that a [`Report`] describes. `()` watches nothing.
+/// Watches the run that a [`SimResult`] describes. `()` watches nothing.
 ///
 /// Each rank's observations come in the order of time, and a cause comes before its effects, but one
 /// rank may be some way ahead of another.

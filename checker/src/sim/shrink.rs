@@ -1,10 +1,10 @@
-//! Cuts a failing run down: steps are deleted, the fair schedule stands in for them, and whatever still
-//! fails with the same property in fewer steps is kept.
+//! Shrinks a failing run, by delta debugging: steps are deleted, the fair schedule stands in for them, and any shorter run
+//! that breaks the same property is kept.
 
 use super::Verdict;
-use super::job::{Budget, Job, Run, Stage};
+use super::simulation::{Budget, RunInputs, RunResult, Simulation};
 
-use super::stepper::{Stepper, Then};
+use super::untimed::{PriorityChange, UntimedScheduler};
 use crate::check::Move;
 use rendez_model::{Property, Rank, Workload};
 use std::collections::BTreeSet;
@@ -21,21 +21,21 @@ enum Gaps {
 }
 
 struct Shrinker<'s, 'a, W> {
-    stage: &'s Stage<'a, W>,
+    inputs: &'s RunInputs<'a, W>,
     budget: Budget<'a>,
     property: Property,
-    best: Run,
+    best: RunResult,
     effort: u64,
 }
 
 /// The shortest run that it finds to fail as `failed`, a recorded run, does.
 pub(super) fn shrink<'a, W: Workload>(
-    stage: &Stage<'a, W>,
+    inputs: &RunInputs<'a, W>,
     budget: Budget<'a>,
     property: Property,
-    failed: Run,
-) -> Run {
-    let mut shrinker = Shrinker { stage, budget, property, best: failed, effort: 0 };
+    failed: RunResult,
+) -> RunResult {
+    let mut shrinker = Shrinker { inputs, budget, property, best: failed, effort: 0 };
     // A timed run takes steps that the untimed schedules would not, such as polls in vain.
     shrinker.attempt(&shrinker.best.moves.clone(), Gaps::Skip);
     shrinker.attempt(&[], Gaps::Skip);
@@ -51,31 +51,31 @@ pub(super) fn shrink<'a, W: Workload>(
 }
 
 /// Fewer steps are better, and then fewer choices that are not the default.
-fn weight(run: &Run) -> (usize, usize) {
+fn weight(run: &RunResult) -> (usize, usize) {
     (run.moves.len(), run.moves.iter().flat_map(|step| &step.choices).filter(|&&choice| choice != 0).count())
 }
 
 impl<W: Workload> Shrinker<'_, '_, W> {
-    fn tired(&self) -> bool {
+    fn out_of_effort(&self) -> bool {
         self.effort >= EFFORT_STEPS || (self.budget.expired)().is_some()
     }
 
     /// Keeps the run that these steps lead to, if it is better.
     fn attempt(&mut self, moves: &[Move], gaps: Gaps) -> bool {
         let (budget, mut nobody) = (Budget { steps: self.best.moves.len() as u64, ..self.budget }, ());
-        let mut job = Job::new(self.stage, 0, false, budget, &mut nobody);
-        job.record();
-        job.scene.dice.tape.given = Some(Vec::new());
-        job.scene.stops_at_bypass = self.property == Property::Bypass;
-        let mut stepper = Stepper::new(&mut job, None);
+        let mut simulation = Simulation::new(self.inputs, 0, false, budget, &mut nobody);
+        simulation.record();
+        simulation.world.random.choices.given = Some(Vec::new());
+        simulation.world.stops_at_bypass = self.property == Property::Bypass;
+        let mut scheduler = UntimedScheduler::new(&mut simulation, None);
         for step in moves {
-            while stepper.live() && !stepper.repeat(step) && gaps == Gaps::Fill {
-                stepper.step(Then::Demote);
+            while scheduler.live() && !scheduler.repeat(step) && gaps == Gaps::Fill {
+                scheduler.step(PriorityChange::Demote);
             }
         }
-        stepper.finish();
-        self.effort += job.steps + (moves.len() + job.nodes.len()) as u64;
-        let better = job.conclude().ok().filter(|run| {
+        scheduler.finish();
+        self.effort += simulation.steps + (moves.len() + simulation.nodes.len()) as u64;
+        let better = simulation.conclude().ok().filter(|run| {
             matches!(&run.verdict, Verdict::Violated(violation) if violation.property == self.property)
                 && weight(run) < weight(&self.best)
         });
@@ -84,7 +84,7 @@ impl<W: Workload> Shrinker<'_, '_, W> {
 
     fn delete_ranks(&mut self) {
         for rank in self.best.moves.iter().map(|step| step.rank).collect::<BTreeSet<Rank>>() {
-            if self.tired() {
+            if self.out_of_effort() {
                 return;
             }
             let others: Vec<Move> =
@@ -98,7 +98,7 @@ impl<W: Workload> Shrinker<'_, '_, W> {
         let mut len = self.best.moves.len().next_power_of_two() / 2;
         while len > 0 {
             let mut start = 0;
-            while start < self.best.moves.len() && !self.tired() {
+            while start < self.best.moves.len() && !self.out_of_effort() {
                 let mut rest = self.best.moves.clone();
                 rest.drain(start..rest.len().min(start + len));
                 if !self.attempt(&rest, Gaps::Skip) && !self.attempt(&rest, Gaps::Fill) {
@@ -111,7 +111,7 @@ impl<W: Workload> Shrinker<'_, '_, W> {
 
     fn undo_choices(&mut self) {
         let mut at = 0;
-        while at < self.best.moves.len() && !self.tired() {
+        while at < self.best.moves.len() && !self.out_of_effort() {
             if self.best.moves[at].choices.iter().any(|&choice| choice != 0) {
                 let mut plainer = self.best.moves.clone();
                 plainer[at].choices.clear();

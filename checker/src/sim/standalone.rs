@@ -1,9 +1,9 @@
 //! The simulated link apart from the simulator, for a driver with threads and bytes of its own.
 
 use super::clock::Clock;
-use super::dice::Dice;
-use super::link::End;
-use super::network::{Carry, Network, Stir};
+use super::link::LinkEnd;
+use super::network::{Carry, Network, Wakeup};
+use super::random::Randomness;
 use rendez_model::{FastMap, Rank};
 use rendez_protocols::link::{
     Abilities, Arrival, Header, Key, Link, LinkError, Offer, Remote, Route, Sent, Token,
@@ -22,7 +22,7 @@ struct Shared<B: Carry> {
     network: Network<B>,
     /// One for all ranks. It jumps ahead whenever a poll would otherwise have to wait.
     clock: Clock,
-    dice: Dice,
+    random: Randomness,
     registered: FastMap<(Rank, Key), B>,
     keys: u64,
 }
@@ -38,9 +38,9 @@ pub struct SimulatedLink<B: Carry> {
 impl<B: Addressed> SimulatedLink<B> {
     /// The ends of one link between hosts, by rank. Every cost is stretched by up to a half.
     pub fn connect(link: LinkProfile, ranks: u32, seed: u64) -> Vec<Self> {
-        let (network, dice) = (Network::new([link; 3], ranks, None, true), Dice::new(seed, 50));
+        let (network, random) = (Network::new([link; 3], ranks, None, true), Randomness::new(seed, 50));
         let shared =
-            Shared { network, clock: Clock::default(), dice, registered: FastMap::default(), keys: 0 };
+            Shared { network, clock: Clock::default(), random, registered: FastMap::default(), keys: 0 };
         let shared = Arc::new(Mutex::new(shared));
         let end = |rank| SimulatedLink {
             rank: Rank(rank),
@@ -58,7 +58,7 @@ impl<B: Addressed> SimulatedLink<B> {
     fn order<T>(
         &self,
         to: Route,
-        order: impl FnOnce(&mut End<'_, B>) -> Result<T, LinkError>,
+        order: impl FnOnce(&mut LinkEnd<'_, B>) -> Result<T, LinkError>,
     ) -> Result<T, LinkError> {
         let mut shared = self.lock();
         let answer = order(&mut shared.end(self.rank))?;
@@ -67,20 +67,20 @@ impl<B: Addressed> SimulatedLink<B> {
 }
 
 impl<B: Addressed> Shared<B> {
-    fn end(&mut self, rank: Rank) -> End<'_, B> {
-        self.network.stirs.clear();
-        let Shared { network, clock, dice, .. } = self;
-        End { network, rank, via: Distance::Remote, clock, dice }
+    fn end(&mut self, rank: Rank) -> LinkEnd<'_, B> {
+        self.network.wakeups.clear();
+        let Shared { network, clock, random, .. } = self;
+        LinkEnd { network, rank, via: Distance::Remote, clock, random }
     }
 
     fn serve(&mut self, peer: Rank) -> Result<(), LinkError> {
-        while let Some(stir) = self.network.stirs.pop() {
-            let Stir::Filled { channel, .. } = stir else { continue };
+        while let Some(wakeup) = self.network.wakeups.pop() {
+            let Wakeup::Filled { channel, .. } = wakeup else { continue };
             if self.network.address(channel).kind.polled() {
                 continue;
             }
-            let (chore, mut read) = (self.network.chore(channel), B::Load::default());
-            if let Some((Remote { address, key }, len, written)) = chore.access() {
+            let (link_work, mut read) = (self.network.link_work(channel), B::Load::default());
+            if let Some((Remote { address, key }, len, written)) = link_work.access() {
                 let Some(memory) = self.registered.get(&(peer, key)).and_then(|run| run.at(address, len))
                 else {
                     let cause = format!("a get or a put named memory that rank {peer} has not registered");
@@ -91,7 +91,7 @@ impl<B: Addressed> Shared<B> {
                     None => read = memory.load(),
                 }
             }
-            self.network.finish_chore(chore, read, &mut self.dice);
+            self.network.finish_link_work(link_work, read, &mut self.random);
         }
         Ok(())
     }

@@ -1,7 +1,7 @@
-//! Many seeds on many threads, with the result that one thread would give.
+//! A *sweep*: one run for each of many seeds, on many threads, with the result that one thread would give.
 
-use super::job::{Budget, Job, Run, Stage};
-use super::{Limit, Observer, Options, Report, Schedule, Shrunk, Verdict, adversary, shrink, timed};
+use super::simulation::{Budget, RunInputs, RunResult, Simulation};
+use super::{Limit, Observer, Options, Schedule, Shrunk, SimResult, Verdict, adversarial, shrink, timed};
 use crate::{check, host};
 use rendez_model::{Note, Outcome, Property, Rank, Stop, Violation, Workload};
 use rendez_protocols::Setup;
@@ -25,27 +25,28 @@ pub fn simulate<W: Workload>(
     setup: &Arc<Setup>,
     options: &Options,
     observer: &mut impl Observer,
-) -> Result<Report, Stop> {
+) -> Result<SimResult, Stop> {
     let asked = workload.properties();
     let outcomes = options.outcomes || asked.deterministic;
-    let stage = Stage { workload, setup, link: options.link.as_ref(), outcomes };
+    let inputs = RunInputs { workload, setup, link: options.link.as_ref(), outcomes };
     let sweep = Sweep {
-        stage,
+        inputs,
         options,
         start: Instant::now(),
         weighed: AtomicU64::new(0),
         full: OnceLock::new(),
-        pilot: OnceLock::new(),
+        baseline: OnceLock::new(),
     };
     let owned = options.shard.share_of(options.runs);
-    let found = if owned > 1 { sweep.search(owned) } else { Found { runs: owned, ..Found::default() } };
-    let (seed, schedule) = sweep.plan(options.shard.position(found.nth));
-    let mut report = Report::empty(seed, schedule);
+    let selected =
+        if owned > 1 { sweep.search(owned) } else { Selected { runs: owned, ..Selected::default() } };
+    let (seed, schedule) = sweep.plan(options.shard.position(selected.nth));
+    let mut report = SimResult::empty(seed, schedule);
     if owned == 0 {
         return Ok(report);
     }
     // The run was seen to end in time, so only the user may cut its repetition short.
-    let expired = || if found.fails { sweep.interrupted() } else { sweep.expired() };
+    let expired = || if selected.fails { sweep.interrupted() } else { sweep.expired() };
     let run = sweep.run(seed, schedule, sweep.budget(&expired), false, observer)?;
     if let Verdict::Violated(violation) = &run.verdict
         && options.runs > 1
@@ -56,15 +57,16 @@ pub fn simulate<W: Workload>(
         report.shrunk = sweep.shrink(seed, schedule, violation.property)?;
     }
     // Outcomes are compared with the pilot's, and it has none if it did not end cleanly.
-    let compared = || ((seed, schedule) != PILOT || found.runs > 1) && sweep.pilot().outcome.is_some();
+    let compared =
+        || ((seed, schedule) != BASELINE || selected.runs > 1) && sweep.baseline().outcome.is_some();
     let untested = [
-        (Property::Bypass, asked.max_bypass.is_some() && !found.bypassed && !run.bypassed),
+        (Property::Bypass, asked.max_bypass.is_some() && !selected.bypassed && !run.bypassed),
         (Property::Starvation, asked.starvation_free),
         (Property::Race, asked.deterministic && run.verdict == Verdict::Passed && !compared()),
     ];
-    Ok(Report {
-        verdict: found.limit.map_or(run.verdict, Verdict::Incomplete),
-        runs: found.runs,
+    Ok(SimResult {
+        verdict: selected.limit.map_or(run.verdict, Verdict::Incomplete),
+        runs: selected.runs,
         messages: run.messages,
         events: run.events,
         virtual_ns: run.virtual_ns,
@@ -77,27 +79,27 @@ pub fn simulate<W: Workload>(
 
 /// The run that the others are measured against. It is the same for every sweep, so that any one of a
 /// sweep's runs can be repeated alone.
-const PILOT: (u64, Schedule) = (0, Schedule::Timed);
+const BASELINE: (u64, Schedule) = (0, Schedule::Timed);
 
-struct Pilot {
+struct Baseline {
     steps: u64,
     outcome: Option<Outcome>,
 }
 
 struct Sweep<'a, W> {
-    stage: Stage<'a, W>,
+    inputs: RunInputs<'a, W>,
     options: &'a Options,
     start: Instant,
     /// When the memory was last looked at, in periods of [`host::WEIGH_EVERY`].
     weighed: AtomicU64,
     /// Set once it has run out.
     full: OnceLock<Limit>,
-    pilot: OnceLock<Pilot>,
+    baseline: OnceLock<Baseline>,
 }
 
 /// The run that a sweep reports, counted within its shard.
 #[derive(Default)]
-struct Found {
+struct Selected {
     nth: u64,
     fails: bool,
     runs: u64,
@@ -109,7 +111,7 @@ struct Found {
 impl<W: Workload> Sweep<'_, W> {
     /// The seed and schedule of the run at this position.
     fn plan(&self, position: u64) -> (u64, Schedule) {
-        let open = self.stage.setup.profile().buffering == Buffering::Any && self.options.runs > 1;
+        let open = self.inputs.setup.profile().buffering == Buffering::Any && self.options.runs > 1;
         let mixed = match position {
             0 if open => Schedule::Unbuffered,
             1 if open => Schedule::Buffered,
@@ -142,7 +144,7 @@ impl<W: Workload> Sweep<'_, W> {
     }
 
     fn budget<'b>(&self, expired: &'b (dyn Fn() -> Option<Limit> + Sync)) -> Budget<'b> {
-        let ranks = self.stage.workload.ranks();
+        let ranks = self.inputs.workload.ranks();
         let (events, backlog) = match self.options.max_events {
             Some(events) => (events, u64::MAX),
             None => (Options::default_max_events(ranks), BACKLOG_MAX + 64 * u64::from(ranks)),
@@ -151,13 +153,17 @@ impl<W: Workload> Sweep<'_, W> {
         Budget { events, steps: events.saturating_mul(16), backlog, expired }
     }
 
-    fn pilot(&self) -> &Pilot {
-        self.pilot.get_or_init(|| {
+    fn baseline(&self) -> &Baseline {
+        self.baseline.get_or_init(|| {
             let (expired, mut nobody) = (|| self.expired(), ());
-            let mut job = Job::new(&self.stage, PILOT.0, true, self.budget(&expired), &mut nobody);
+            let mut simulation =
+                Simulation::new(&self.inputs, BASELINE.0, true, self.budget(&expired), &mut nobody);
             // Where buffering is open, the run that buffers is the more likely to get to its end.
-            timed::run(&mut job, Schedule::Buffered, self.stage.link.is_some());
-            Pilot { steps: job.steps, outcome: job.conclude().ok().and_then(|run| run.outcome) }
+            timed::run(&mut simulation, Schedule::Buffered, self.inputs.link.is_some());
+            Baseline {
+                steps: simulation.steps,
+                outcome: simulation.conclude().ok().and_then(|run| run.outcome),
+            }
         })
     }
 
@@ -168,18 +174,19 @@ impl<W: Workload> Sweep<'_, W> {
         budget: Budget<'_>,
         recorded: bool,
         observer: &mut impl Observer,
-    ) -> Result<Run, Stop> {
-        let mut job = Job::new(&self.stage, seed, schedule != Schedule::Adversarial, budget, observer);
+    ) -> Result<RunResult, Stop> {
+        let mut simulation =
+            Simulation::new(&self.inputs, seed, schedule != Schedule::Adversarial, budget, observer);
         if recorded {
-            job.record();
+            simulation.record();
         }
         match schedule {
-            Schedule::Adversarial => adversary::run(&mut job, self.pilot().steps.max(32)),
-            _ => timed::run(&mut job, schedule, self.stage.link.is_some()),
+            Schedule::Adversarial => adversarial::run(&mut simulation, self.baseline().steps.max(32)),
+            _ => timed::run(&mut simulation, schedule, self.inputs.link.is_some()),
         }
-        let mut run = job.conclude()?;
-        if self.stage.workload.properties().deterministic
-            && let Some((outcome, usual)) = run.outcome.as_ref().zip(self.pilot().outcome.as_ref())
+        let mut run = simulation.conclude()?;
+        if self.inputs.workload.properties().deterministic
+            && let Some((outcome, usual)) = run.outcome.as_ref().zip(self.baseline().outcome.as_ref())
             && let Some(violation) = race(outcome, usual)
         {
             run.verdict = Verdict::Violated(violation);
@@ -188,7 +195,7 @@ impl<W: Workload> Sweep<'_, W> {
     }
 
     /// Makes this shard's runs, in order of position, until one ends the sweep.
-    fn search(&self, owned: u64) -> Found {
+    fn search(&self, owned: u64) -> Selected {
         let [next, ending, failing, unfinished] = [0, u64::MAX, u64::MAX, u64::MAX].map(AtomicU64::new);
         let (bypassed, cut) = (AtomicU64::new(u64::MAX), OnceLock::new());
         let work = || {
@@ -247,17 +254,17 @@ impl<W: Workload> Sweep<'_, W> {
             0
         };
         let runs = owned.min(ending.saturating_add(1));
-        Found { nth, fails, runs, bypassed: bypassed < runs, limit: cut.into_inner().filter(|_| !fails) }
+        Selected { nth, fails, runs, bypassed: bypassed < runs, limit: cut.into_inner().filter(|_| !fails) }
     }
 
     fn shrink(&self, seed: u64, schedule: Schedule, property: Property) -> Result<Option<Shrunk>, Stop> {
         let expired = || self.expired();
         let failed = self.run(seed, schedule, self.budget(&expired), true, &mut ())?;
         let steps_before = failed.steps;
-        let short = shrink::shrink(&self.stage, self.budget(&expired), property, failed);
+        let short = shrink::shrink(&self.inputs, self.budget(&expired), property, failed);
         let Verdict::Violated(violation) = short.verdict else { return Ok(None) };
-        let schedule = check::Schedule { prefix: short.moves, cycle: Vec::new() };
-        let (Stage { workload, setup, .. }, link) = (&self.stage, self.options.link.clone());
+        let schedule = check::MoveSequence { prefix: short.moves, cycle: Vec::new() };
+        let (RunInputs { workload, setup, .. }, link) = (&self.inputs, self.options.link.clone());
         let options = check::Options { link, ..check::Options::default() };
         let story = check::story_of(*workload, setup, &options, &schedule.prefix, property)?;
         Ok(Some(Shrunk { steps_before, steps_after: short.steps, violation, story, schedule }))

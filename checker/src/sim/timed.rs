@@ -1,15 +1,16 @@
-//! Runs in virtual time: each rank has a clock, and the rank that is furthest behind goes next.
+//! The scheduler that follows virtual time: each rank has a clock, and the rank that is furthest behind goes next.
 //!
-//! A rank may run ahead of the others while nothing that they do could reach it in time to matter: through
-//! calls that do not poll, through polls that are less than one latency ahead, and through any poll that takes a
-//! parcel which nothing can still come before.
+//! For speed, a rank may run ahead of the others while nothing that they do could reach it in time to matter, as in
+//! conservative discrete-event simulation: through calls that do not poll, through polls that are less than one latency
+//! ahead, and through any poll that takes an arrival which nothing can still come before.
 
-use super::agenda::{Agenda, Entry};
-use super::ahead::{Ahead, SMALL_RANKS_MAX};
 use super::clock::{Activity, END_OF_TIME, LATEST, NEVER};
-use super::job::Job;
-use super::network::{Address, Kind, Stir};
-use super::runner::{Phase, Runner};
+use super::event_queue::{Entry, EventQueue};
+use super::network::{Address, ChannelKind, Wakeup};
+use super::prefetch::{Prefetcher, SMALL_RANKS_MAX};
+use super::rank_schedule::{Phase, RankSchedule};
+use super::simulation::Simulation;
+use super::world::{StartedSend, StepKind};
 use super::{Limit, Observer, Schedule, idle};
 use rendez_model::{FastMap, Program, Rank, Request};
 use rendez_protocols::profile::{Buffering, Collectives, Distance, Matching};
@@ -23,11 +24,11 @@ const CALLS_AHEAD_MAX: u32 = 32;
 const MATCHES_MAX: usize = 8;
 const MANY_RANKS: u32 = 32;
 
-struct Timed<'j, 'a, P: Program, O> {
-    job: &'j mut Job<'a, P, O>,
+struct TimedScheduler<'j, 'a, P: Program, O> {
+    simulation: &'j mut Simulation<'a, P, O>,
     schedule: Schedule,
-    runners: Vec<Runner>,
-    agenda: Agenda,
+    rank_schedules: Vec<RankSchedule>,
+    event_queue: EventQueue,
     /// How far ahead of the others a rank may poll.
     lookahead: u64,
     calls_ahead: u32,
@@ -47,17 +48,21 @@ struct Timed<'j, 'a, P: Program, O> {
 }
 
 /// Runs the job until it stops or nothing more happens.
-pub(super) fn run<P: Program, O: Observer>(job: &mut Job<'_, P, O>, schedule: Schedule, modelled: bool) {
-    let (setup, profile) = (job.scene.setup, job.scene.setup.profile());
+pub(super) fn run<P: Program, O: Observer>(
+    simulation: &mut Simulation<'_, P, O>,
+    schedule: Schedule,
+    modelled: bool,
+) {
+    let (setup, profile) = (simulation.world.setup, simulation.world.setup.profile());
     let between = || [Distance::Local, Distance::Remote].into_iter().filter(|&via| setup.has(via));
     // On these links, what an order does depends on how far the peer has come.
     let coupled =
         modelled || between().any(|via| profile.link(via).descriptors > 0 || profile.link(via).offload);
     let limited = Distance::ALL.iter().any(|&via| profile.link(via).eager_limit > 0);
-    let mut ahead = (setup.ranks() > SMALL_RANKS_MAX).then(Ahead::default);
-    let mut timed = Timed {
-        runners: vec![Runner::new(Progress::new(setup)); job.nodes.len()],
-        agenda: Agenda::new(ahead.is_some()),
+    let mut prefetcher = (setup.ranks() > SMALL_RANKS_MAX).then(Prefetcher::default);
+    let mut timed = TimedScheduler {
+        rank_schedules: vec![RankSchedule::new(Progress::new(setup)); simulation.nodes.len()],
+        event_queue: EventQueue::new(prefetcher.is_some()),
         lookahead: between().map(|via| profile.link(via).latency_ns).min().filter(|_| !coupled).unwrap_or(0),
         calls_ahead: if coupled { 0 } else { CALLS_AHEAD_MAX },
         takes_first: !coupled && Distance::ALL.iter().all(|&via| profile.link(via).drain_per_peer == 0),
@@ -74,78 +79,80 @@ pub(super) fn run<P: Program, O: Observer>(job: &mut Job<'_, P, O>, schedule: Sc
             .then(Default::default),
         awaiting: BTreeSet::new(),
         schedule,
-        job,
+        simulation,
     };
-    (0..setup.ranks()).for_each(|rank| timed.agenda.add(0, Entry::Turn(Rank(rank))));
-    while let Some((at, entry)) = timed.agenda.next().filter(|_| !timed.job.stopped) {
-        if let Some(ahead) = &mut ahead {
-            ahead.fetch(timed.agenda.announce(), timed.job, &timed.runners);
-            while timed.agenda.is_late() {
-                ahead.fetch(timed.agenda.announce(), timed.job, &timed.runners);
+    (0..setup.ranks()).for_each(|rank| timed.event_queue.add(0, Entry::Turn(Rank(rank))));
+    while let Some((at, entry)) = timed.event_queue.next().filter(|_| !timed.simulation.stopped) {
+        if let Some(prefetcher) = &mut prefetcher {
+            prefetcher.fetch(timed.event_queue.announce(), timed.simulation, &timed.rank_schedules);
+            while timed.event_queue.is_late() {
+                prefetcher.fetch(timed.event_queue.announce(), timed.simulation, &timed.rank_schedules);
             }
         }
         match entry {
-            Entry::Turn(rank) if timed.runners[rank.index()].wake != at => {}
-            _ if at >= END_OF_TIME => timed.job.stop(Limit::VirtualTime),
+            Entry::Turn(rank) if timed.rank_schedules[rank.index()].wake != at => {}
+            _ if at >= END_OF_TIME => timed.simulation.stop(Limit::VirtualTime),
             Entry::Turn(rank) => timed.resume(rank, at),
-            Entry::Chore(channel) => timed.serve(channel),
+            Entry::LinkWork(channel) => timed.serve(channel),
         }
     }
 }
 
-impl<P: Program, O: Observer> Timed<'_, '_, P, O> {
+impl<P: Program, O: Observer> TimedScheduler<'_, '_, P, O> {
     /// Runs a rank until it must wait for the others.
     fn resume(&mut self, rank: Rank, at: u64) {
-        self.job.scene.rank = rank;
+        self.simulation.world.rank = rank;
         (self.running, self.horizon) = (Some(rank), END_OF_TIME);
         let mut calls_ahead = self.calls_ahead;
-        let (in_call, posted) = (self.runners[rank.index()].in_call(), self.job.scene.network.posted);
-        self.runners[rank.index()].wake = NEVER;
-        if let Phase::Idle { sleeps, .. } = self.runners[rank.index()].phase {
+        let (in_call, posted) =
+            (self.rank_schedules[rank.index()].in_call(), self.simulation.world.network.posted);
+        self.rank_schedules[rank.index()].wake = NEVER;
+        if let Phase::Idle { sleeps, .. } = self.rank_schedules[rank.index()].phase {
             self.rest(rank, at, sleeps);
         }
         let wake = loop {
-            let Runner { phase, wake, .. } = self.runners[rank.index()];
+            let RankSchedule { phase, wake, .. } = self.rank_schedules[rank.index()];
             match phase {
-                _ if self.job.stopped => return,
+                _ if self.simulation.stopped => return,
                 Phase::Polling if !self.poll(rank) => break self.next_poll(rank),
-                Phase::Deciding if !self.decide(rank, &mut calls_ahead) => break self.job.scene.now(),
+                Phase::Deciding if !self.decide(rank, &mut calls_ahead) => break self.simulation.world.now(),
                 Phase::Polling | Phase::Deciding => {}
                 Phase::Idle { sleeps: true, .. } if self.is_known(wake) => {
-                    self.runners[rank.index()].wake = NEVER;
+                    self.rank_schedules[rank.index()].wake = NEVER;
                     self.rest(rank, wake, true);
                 }
                 Phase::Idle { .. } => break wake,
             }
         };
-        let runner = &mut self.runners[rank.index()];
-        (self.running, runner.wake) = (None, NEVER);
-        (runner.since, runner.stopped_at_step) = (self.job.scene.now(), self.job.steps);
-        runner.sent[usize::from(in_call)] = self.job.scene.network.posted != posted;
+        let rank_schedule = &mut self.rank_schedules[rank.index()];
+        (self.running, rank_schedule.wake) = (None, NEVER);
+        (rank_schedule.since, rank_schedule.stopped_at_step) =
+            (self.simulation.world.now(), self.simulation.steps);
+        rank_schedule.sent[usize::from(in_call)] = self.simulation.world.network.posted != posted;
         self.wake(rank, wake);
     }
 
     /// Whether all that could reach the running rank by this time has been sent.
     #[inline(always)]
     fn is_known(&self, time: u64) -> bool {
-        let others = self.agenda.first_time();
+        let others = self.event_queue.first_time();
         time < self.horizon && (time < others || time - others < self.lookahead)
     }
 
     #[inline(always)]
     fn in_step(&self) -> bool {
-        let now = self.job.scene.now();
-        self.is_known(now) || now == self.agenda.first_time() && now < self.horizon
+        let now = self.simulation.world.now();
+        self.is_known(now) || now == self.event_queue.first_time() && now < self.horizon
     }
 
     /// Brings a rank's turn forward. The running rank's enters the agenda only when it stops.
     #[inline]
     fn wake(&mut self, rank: Rank, at: u64) {
-        let runner = &mut self.runners[rank.index()];
-        if at < runner.wake {
-            runner.wake = at;
+        let rank_schedule = &mut self.rank_schedules[rank.index()];
+        if at < rank_schedule.wake {
+            rank_schedule.wake = at;
             if self.running != Some(rank) {
-                self.agenda.add(at, Entry::Turn(rank));
+                self.event_queue.add(at, Entry::Turn(rank));
             }
         }
     }
@@ -154,42 +161,44 @@ impl<P: Program, O: Observer> Timed<'_, '_, P, O> {
     /// affect nobody, so they are made only once there is news.
     #[inline]
     fn next_poll(&self, rank: Rank) -> u64 {
-        let (engine, now) = (self.job.engine(rank), self.job.scene.now());
-        let declined = !self.job.scene.network.ports[rank.index()].declined.is_empty();
+        let (engine, now) = (self.simulation.engine(rank), self.simulation.world.now());
+        let declined = !self.simulation.world.network.ports[rank.index()].declined.is_empty();
         if engine.ready() || engine.finished() || declined || now >= END_OF_TIME {
             return now;
         }
-        now.max(self.job.scene.network.next_due(rank).min(self.runners[rank.index()].retry_at))
+        now.max(self.simulation.world.network.next_due(rank).min(self.rank_schedules[rank.index()].retry_at))
     }
 
     /// Makes the next poll of a turn. False if the others must catch up first.
     #[inline]
     fn poll(&mut self, rank: Rank) -> bool {
-        let Some(via) = self.runners[rank.index()].progress.link() else {
-            self.runners[rank.index()].phase = Phase::Deciding;
+        let Some(via) = self.rank_schedules[rank.index()].progress.link() else {
+            self.rank_schedules[rank.index()].phase = Phase::Deciding;
             return true;
         };
-        if !(self.in_step() || self.takes_first && self.is_known(self.job.scene.network.due_on(rank, via))) {
+        if !(self.in_step()
+            || self.takes_first && self.is_known(self.simulation.world.network.due_on(rank, via)))
+        {
             return false;
         }
-        let (progress, scene) = (&mut self.runners[rank.index()].progress, &mut self.job.scene);
-        let channel = scene.end(via).select(|from, len| progress.wants(from, len));
-        let (clock, dice) = scene.clock();
-        clock.work(Activity::Polling(via), self.poll_ns[via as usize], dice);
-        progress.polled(channel.map(|channel| scene.network.preview(channel)).as_ref());
+        let (progress, world) = (&mut self.rank_schedules[rank.index()].progress, &mut self.simulation.world);
+        let channel = world.end(via).select(|from, len| progress.wants(from, len));
+        let (clock, random) = world.clock();
+        clock.work(Activity::Polling(via), self.poll_ns[via as usize], random);
+        progress.polled(channel.map(|channel| world.network.preview(channel)).as_ref());
         if progress.link() != Some(via) {
-            scene.end(via).reconsider();
+            world.end(via).reconsider();
         }
         if let Some(channel) = channel {
-            let overtakes = scene.network.draw_overtaker(channel, &mut scene.dice);
-            self.job.receive(channel, overtakes);
-            if self.job.engine(rank).answered() {
-                self.runners[rank.index()].progress.answered(via);
-                if self.runners[rank.index()].progress.link() != Some(via) {
-                    self.job.scene.end(via).reconsider();
+            let overtakes = world.network.draw_overtaker(channel, &mut world.random);
+            self.simulation.receive(channel, overtakes);
+            if self.simulation.engine(rank).answered() {
+                self.rank_schedules[rank.index()].progress.answered(via);
+                if self.rank_schedules[rank.index()].progress.link() != Some(via) {
+                    self.simulation.world.end(via).reconsider();
                 }
             }
-            self.stepped(rank, self.job.scene.network.address(channel).kind == Kind::Finished);
+            self.stepped(rank, self.simulation.world.network.address(channel).kind == ChannelKind::Finished);
         }
         true
     }
@@ -197,7 +206,7 @@ impl<P: Program, O: Observer> Timed<'_, '_, P, O> {
     /// Goes on to the next call, to another turn, or to rest. False if the others must catch up first.
     #[inline]
     fn decide(&mut self, rank: Rank, calls_ahead: &mut u32) -> bool {
-        let (now, free_at) = (self.job.scene.now(), self.free_at(rank));
+        let (now, free_at) = (self.simulation.world.now(), self.free_at(rank));
         if free_at <= now {
             if !self.in_step() {
                 let Some(fewer) = calls_ahead.checked_sub(1) else { return false };
@@ -206,18 +215,22 @@ impl<P: Program, O: Observer> Timed<'_, '_, P, O> {
             self.call(rank, calls_ahead);
             return true;
         }
-        let (engine, runner) = (self.job.engine(rank), &mut self.runners[rank.index()]);
+        let (engine, rank_schedule) = (self.simulation.engine(rank), &mut self.rank_schedules[rank.index()]);
         let listens = engine.polls() == Polls::Must;
-        let news = if listens { self.job.scene.network.next_due(rank).min(runner.retry_at) } else { NEVER };
-        if news <= now {
+        let next_arrival = if listens {
+            self.simulation.world.network.next_due(rank).min(rank_schedule.retry_at)
+        } else {
+            NEVER
+        };
+        if next_arrival <= now {
             self.begin_turn(rank);
             return true;
         }
         let sleeps = !engine.ready();
-        (runner.phase, runner.since) = (Phase::Idle { listens, sleeps }, now);
+        (rank_schedule.phase, rank_schedule.since) = (Phase::Idle { listens, sleeps }, now);
         self.wake(rank, free_at);
-        if news != NEVER {
-            self.notify(rank, news);
+        if next_arrival != NEVER {
+            self.notify(rank, next_arrival);
         }
         true
     }
@@ -225,49 +238,51 @@ impl<P: Program, O: Observer> Timed<'_, '_, P, O> {
     /// When the current call can return, as far as is known.
     #[inline(always)]
     fn free_at(&mut self, rank: Rank) -> u64 {
-        let (engine, now) = (self.job.engine(rank), self.job.scene.now());
+        let (engine, now) = (self.simulation.engine(rank), self.simulation.world.now());
         match engine.outside() {
-            Some(Outside::Compute(_)) => now.saturating_add(self.runners[rank.index()].computing).min(LATEST),
+            Some(Outside::Compute(_)) => {
+                now.saturating_add(self.rank_schedules[rank.index()].computing).min(LATEST)
+            }
             Some(Outside::Await(counter)) => {
-                let signalled = self.job.signal(counter);
+                let signalled = self.simulation.signal(counter);
                 match signalled {
                     Some(_) => self.awaiting.remove(&(counter, rank)),
                     None => self.awaiting.insert((counter, rank)),
                 };
                 signalled.unwrap_or(NEVER)
             }
-            _ if engine.ready() && self.job.futile_loop(rank).is_none() => now,
+            _ if engine.ready() && self.simulation.closed_polling_loop(rank).is_none() => now,
             _ => NEVER,
         }
     }
 
     #[inline]
     fn call(&mut self, rank: Rank, calls_ahead: &mut u32) {
-        self.job.advance(rank);
-        if self.job.stopped {
+        self.simulation.advance(rank);
+        if self.simulation.stopped {
             return;
         }
-        let (outside, polls) = (self.job.engine(rank).outside(), self.job.engine(rank).polls());
-        let scene = &mut self.job.scene;
+        let (outside, polls) = (self.simulation.engine(rank).outside(), self.simulation.engine(rank).polls());
+        let world = &mut self.simulation.world;
         if let Some(small) = &mut self.small
-            && let Some((request, Some(to), size)) = scene.sent.take()
+            && let Some(StartedSend { request, to: Some(to), size }) = world.sent.take()
         {
-            let link = scene.setup.profile().link(scene.setup.distance(rank, to));
+            let link = world.setup.profile().link(world.setup.distance(rank, to));
             small
                 .insert((rank, request), link.eager_limit > 0 && size + link.header_size <= link.eager_limit);
         }
         match outside {
             Some(Outside::Compute(ns)) if polls == Polls::Must => {
-                self.runners[rank.index()].computing = scene.dice.stretch(ns);
+                self.rank_schedules[rank.index()].computing = world.random.stretch(ns);
             }
             Some(Outside::Compute(ns)) => {
-                scene.charge(Activity::Compute, ns);
+                world.charge(Activity::Compute, ns);
                 *calls_ahead = 0;
             }
             Some(Outside::Signal(counter)) => self.signal(counter),
             // A loop of free polls would otherwise keep every other rank waiting.
-            None if scene.traits.polled && scene.setup.profile().call_ns == 0 => {
-                scene.charge(Activity::Calls, 1)
+            None if world.step_kind.contains(StepKind::POLLED) && world.setup.profile().call_ns == 0 => {
+                world.charge(Activity::Calls, 1)
             }
             _ => {}
         }
@@ -281,20 +296,20 @@ impl<P: Program, O: Observer> Timed<'_, '_, P, O> {
     fn signal(&mut self, counter: u32) {
         let waiting = self.awaiting.range((counter, Rank(0))..=(counter, Rank(u32::MAX))).next().copied();
         let Some((_, waiter)) = waiting.and_then(|entry| self.awaiting.take(&entry)) else { return };
-        if let Runner { phase: Phase::Idle { .. }, since, .. } = self.runners[waiter.index()] {
-            self.wake(waiter, since.max(self.job.scene.now()));
+        if let RankSchedule { phase: Phase::Idle { .. }, since, .. } = self.rank_schedules[waiter.index()] {
+            self.wake(waiter, since.max(self.simulation.world.now()));
         }
     }
 
     #[inline(always)]
     fn begin_turn(&mut self, rank: Rank) {
-        let runner = &mut self.runners[rank.index()];
-        runner.phase = Phase::Polling;
-        runner.progress.begin();
-        if runner.retry_at <= self.job.scene.now() {
-            runner.retry_at = NEVER;
-            if self.job.engine(rank).has_parked() && !self.job.stopped {
-                self.job.retry(rank);
+        let rank_schedule = &mut self.rank_schedules[rank.index()];
+        rank_schedule.phase = Phase::Polling;
+        rank_schedule.progress.begin();
+        if rank_schedule.retry_at <= self.simulation.world.now() {
+            rank_schedule.retry_at = NEVER;
+            if self.simulation.engine(rank).has_parked() && !self.simulation.stopped {
+                self.simulation.retry(rank);
                 self.stepped(rank, true);
             }
         }
@@ -302,28 +317,29 @@ impl<P: Program, O: Observer> Timed<'_, '_, P, O> {
 
     /// Accounts for the time that a rank has been idle.
     fn rest(&mut self, rank: Rank, until: u64, sleeps: bool) {
-        let round = self.job.futile_loop(rank).map(|watched| watched.round);
-        let (runner, (clock, dice)) = (&mut self.runners[rank.index()], self.job.scene.clock());
-        let ran = clock.run_until(until, dice);
-        runner.phase = Phase::Deciding;
-        if runner.computing > 0 {
-            runner.computing = runner.computing.saturating_sub(ran);
+        let round = self.simulation.closed_polling_loop(rank).map(|watched| watched.round);
+        let (rank_schedule, (clock, random)) =
+            (&mut self.rank_schedules[rank.index()], self.simulation.world.clock());
+        let ran = clock.run_until(until, random);
+        rank_schedule.phase = Phase::Deciding;
+        if rank_schedule.computing > 0 {
+            rank_schedule.computing = rank_schedule.computing.saturating_sub(ran);
             clock.book(Activity::Compute, ran);
         } else if let Some(round) = round {
-            idle::go_round(round, ran, clock, dice);
+            idle::repeat_loop(round, ran, clock, random);
         } else if sleeps && self.wake_ns == 0 && ran > 0 {
-            idle::spin(&mut runner.progress, self.poll_ns, ran, clock, dice);
-            runner.phase = Phase::Polling;
+            idle::spin(&mut rank_schedule.progress, self.poll_ns, ran, clock, random);
+            rank_schedule.phase = Phase::Polling;
         } else if ran > 0 {
             clock.book(Activity::Waiting, ran);
-            runner.progress.rouse();
+            rank_schedule.progress.rouse();
         }
     }
 
     /// Ends a step of the rank's. `may_release` says whether one of its sends may have become fit to be buffered.
     #[inline(always)]
     fn stepped(&mut self, rank: Rank, may_release: bool) {
-        self.spread_news(rank);
+        self.propagate_wakeups(rank);
         if self.defers {
             self.take_deferred(rank, may_release);
         }
@@ -331,32 +347,33 @@ impl<P: Program, O: Observer> Timed<'_, '_, P, O> {
 
     /// Takes every match that is legal now, and buffers the sends that the schedule buffers.
     fn take_deferred(&mut self, rank: Rank, may_release: bool) {
-        let ranks = self.job.scene.setup.ranks();
+        let ranks = self.simulation.world.setup.ranks();
         // Among many senders, starting from a random one is choice enough.
         let limit = if ranks > MANY_RANKS { 1 } else { MATCHES_MAX };
-        while !self.job.stopped
-            && self.job.engine(rank).polls() == Polls::Must
-            && self.job.engine(rank).may_match()
+        while !self.simulation.stopped
+            && self.simulation.engine(rank).polls() == Polls::Must
+            && self.simulation.engine(rank).may_match()
         {
-            let from = Rank(self.job.scene.dice.schedule.below(ranks.into()) as u32);
+            let from = Rank(self.simulation.world.random.schedule.below(ranks.into()) as u32);
             self.inputs.clear();
-            self.job.engine_mut(rank).matches(&mut self.inputs, limit, from);
+            self.simulation.engine_mut(rank).matches(&mut self.inputs, limit, from);
             if self.inputs.is_empty() {
                 break;
             }
-            let pick = self.job.scene.dice.schedule.below(self.inputs.len() as u64);
-            self.job.apply(rank, self.inputs[pick as usize]);
-            self.spread_news(rank);
+            let pick = self.simulation.world.random.schedule.below(self.inputs.len() as u64);
+            self.simulation.apply(rank, self.inputs[pick as usize]);
+            self.propagate_wakeups(rank);
         }
         let buffers = self.small.is_some() || self.schedule == Schedule::Buffered;
-        if buffers && (may_release || self.job.engine(rank).in_collective()) {
+        if buffers && (may_release || self.simulation.engine(rank).in_collective()) {
             self.inputs.clear();
-            self.job.engine_mut(rank).releases(&mut self.inputs, usize::MAX);
-            while let Some(input @ Input::Release(request)) = self.inputs.pop().filter(|_| !self.job.stopped)
+            self.simulation.engine_mut(rank).releases(&mut self.inputs, usize::MAX);
+            while let Some(input @ Input::Release(request)) =
+                self.inputs.pop().filter(|_| !self.simulation.stopped)
             {
                 if self.small.as_ref().is_none_or(|small| small.get(&(rank, request)) == Some(&true)) {
-                    self.job.apply(rank, input);
-                    self.spread_news(rank);
+                    self.simulation.apply(rank, input);
+                    self.propagate_wakeups(rank);
                 }
             }
         }
@@ -364,40 +381,40 @@ impl<P: Program, O: Observer> Timed<'_, '_, P, O> {
 
     /// Lets a link do the work at the head of an unpolled channel.
     fn serve(&mut self, channel: u32) {
-        self.job.serve(channel);
-        if let Some(next) = self.job.scene.network.head(channel) {
-            self.agenda.add(next.due, Entry::Chore(channel));
+        self.simulation.serve(channel);
+        if let Some(next) = self.simulation.world.network.head(channel) {
+            self.event_queue.add(next.due, Entry::LinkWork(channel));
         }
-        self.spread_news(self.job.scene.rank);
+        self.propagate_wakeups(self.simulation.world.rank);
     }
 
     /// Passes on the news of a rank's step.
     #[inline(always)]
-    fn spread_news(&mut self, rank: Rank) {
-        if self.job.scene.traits.refused {
-            self.runners[rank.index()].retry_at = 0;
+    fn propagate_wakeups(&mut self, rank: Rank) {
+        if self.simulation.world.step_kind.contains(StepKind::REFUSED) {
+            self.rank_schedules[rank.index()].retry_at = 0;
         }
-        if !self.job.scene.network.stirs.is_empty() {
-            self.stir();
+        if !self.simulation.world.network.wakeups.is_empty() {
+            self.wakeup();
         }
     }
 
-    fn stir(&mut self) {
-        while let Some(stir) = self.job.scene.network.stirs.pop() {
-            match stir {
-                Stir::Filled { channel, due } => match self.job.scene.network.address(channel) {
+    fn wakeup(&mut self) {
+        while let Some(wakeup) = self.simulation.world.network.wakeups.pop() {
+            match wakeup {
+                Wakeup::Filled { channel, due } => match self.simulation.world.network.address(channel) {
                     Address { kind, .. } if !kind.polled() => {
                         self.horizon = due.min(self.horizon);
-                        self.agenda.add(due, Entry::Chore(channel));
+                        self.event_queue.add(due, Entry::LinkWork(channel));
                     }
                     Address { owner, via: Distance::Own, .. } => {
-                        self.runners[owner.index()].progress.use_own();
+                        self.rank_schedules[owner.index()].progress.use_own();
                         self.notify(owner, due);
                     }
                     Address { owner, .. } => self.notify(owner, due),
                 },
-                Stir::Room { rank, at } => {
-                    let retry_at = &mut self.runners[rank.index()].retry_at;
+                Wakeup::Room { rank, at } => {
+                    let retry_at = &mut self.rank_schedules[rank.index()].retry_at;
                     *retry_at = at.min(*retry_at);
                     self.notify(rank, at);
                 }
@@ -408,10 +425,10 @@ impl<P: Program, O: Observer> Timed<'_, '_, P, O> {
     /// From this time, a turn of the rank's would find something.
     #[inline]
     fn notify(&mut self, rank: Rank, due: u64) {
-        let Runner { phase, since, .. } = self.runners[rank.index()];
+        let RankSchedule { phase, since, .. } = self.rank_schedules[rank.index()];
         match phase {
             Phase::Idle { listens: true, sleeps } => {
-                let delay = if sleeps { self.job.scene.dice.spread(self.wake_ns) } else { 0 };
+                let delay = if sleeps { self.simulation.world.random.spread(self.wake_ns) } else { 0 };
                 self.wake(rank, if due <= since { since } else { due.saturating_add(delay).min(LATEST) });
             }
             Phase::Polling if self.running != Some(rank) => self.wake(rank, due.max(since)),

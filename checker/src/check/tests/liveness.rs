@@ -1,8 +1,9 @@
 //! Runs without end.
 
 use super::*;
-use crate::check::{effect::Effect, finding::Wrong, liveness::livelock};
-use Property::{Deadlock, Livelock, Starvation};
+use crate::check::search::{finding::Defect, liveness::livelock};
+use crate::check::states::effect::Effect;
+use Property::{Deadlock, Starvation};
 
 const PING: &str = "loop { ssend(to=1); recv(from=1) }";
 const PONG: &str = "loop { recv(from=0); ssend(to=0) }";
@@ -90,8 +91,8 @@ fn traffic_that_completes_nothing_is_a_livelock() {
         let (vain, mut graph) = (Effect::default(), search.graph().unwrap());
         assert!(livelock(&graph).is_none());
         graph.edges.edge_weights_mut().for_each(|label| label.effect = &vain);
-        let Some((_, Wrong::Whole(violation))) = livelock(&graph) else { panic!("no cycle was found") };
-        assert_eq!((violation.property, violation.notes.len()), (Livelock, 2));
+        let Defect::Livelock(flows) = livelock(&graph).unwrap().defect else { panic!("not a livelock") };
+        assert_eq!(flows.len(), 2);
     });
 }
 

@@ -1,14 +1,21 @@
 //! Scenarios, searched.
 
 mod budgets;
+mod layers;
 mod liveness;
 mod properties;
 mod reductions;
 mod stored;
 
-use super::{Counterexample, Options, Report, Verdict, check};
-use super::{crew::Crew, search::Search};
-use super::{expander::Expander, space::Space, subject::Subject, tables::Tables};
+use super::check;
+use crate::check::options::Options;
+use crate::check::reductions::expander::Expander;
+use crate::check::report::{Counterexample, SearchResult, Verdict};
+use crate::check::search::breadth_first::Search;
+use crate::check::search::workers::WorkerPool;
+use crate::check::states::space::StateSpace;
+use crate::check::states::system::System;
+use crate::check::states::tables::Tables;
 use rendez_model::scenario::{Override, Scenario};
 use rendez_model::{Note, Property, Workload, source::Source};
 use rendez_protocols::{Profile, Setup};
@@ -72,16 +79,16 @@ impl Case {
         Arc::new(Setup::new(self.profile.clone(), self.scenario.ranks()))
     }
 
-    fn with(&self, options: Options) -> Report {
+    fn with(&self, options: Options) -> SearchResult {
         check(&self.scenario, &self.setup(), &options).unwrap()
     }
 
-    fn unreduced(&self) -> Report {
+    fn unreduced(&self) -> SearchResult {
         self.with(Options { reduce: false, ..Options::default() })
     }
 
     /// With the engine trusted from the start.
-    fn trusting(&self) -> Report {
+    fn trusting(&self) -> SearchResult {
         self.with(Options { trust_after: Some(0), ..Options::default() })
     }
 
@@ -108,9 +115,9 @@ impl Case {
     /// Runs a test on the inside of an unreduced search, before it has begun.
     fn inside(&self, test: impl FnOnce(Search<'_>)) {
         let (setup, options) = (self.setup(), Options { reduce: false, ..Options::default() });
-        let subject = Subject::new(&self.scenario, &setup, &options);
-        let tables = Tables::new(subject, 1);
-        test(Search::new(Expander::new(Space::new(subject, &tables)), Crew::new(1, &|| None)));
+        let system = System::new(&self.scenario, &setup, &options);
+        let tables = Tables::new(system, 1);
+        test(Search::new(Expander::new(StateSpace::new(system, &tables)), WorkerPool::new(1, &|| None)));
     }
 
     #[track_caller]

@@ -83,7 +83,7 @@ fn a_violation_that_comes_early_hides_no_outcome() {
 #[test]
 fn the_engine_is_trusted_only_on_plain_links_and_in_a_large_search() {
     let swap = || Case::of(&["r = isend(to=1 - rank); recv(from=1 - rank); wait(r)"; 2]).on("openmpi-1.3-sm");
-    let trusts = |report: Report| report.reductions.contains(&Reduction::MpiRules);
+    let trusts = |report: SearchResult| report.reductions.contains(&Reduction::MpiRules);
     assert!(trusts(swap().trusting()) && !trusts(swap().with(Options::default())));
     for settings in
         ["rails=2", "credits=100", "window=2", "descriptors=1", "link_full=1", "late_completion=true"]
@@ -274,7 +274,7 @@ fn any_number_of_threads_gives_the_same_report() {
         let [one, two, five] = [1, 2, 5].map(|threads| {
             let report = case.with(Options { threads, reduce, ..Options::default() });
             let (bytes, elapsed) = Default::default();
-            Report { covered: Progress { bytes, elapsed, ..report.covered }, ..report }
+            SearchResult { covered: Progress { bytes, elapsed, ..report.covered }, ..report }
         });
         assert!(one.covered.states > 1_000 && (one.verdict == Verdict::Holds) == holds, "{:?}", one.covered);
         assert_eq!((&one, &one), (&two, &five));

@@ -1,11 +1,14 @@
 //! Equal encodings must have equal successors, or the search would merge states that differ.
 
 use super::*;
-use crate::check::locals::Part;
-use crate::check::replay::Replay;
-use crate::check::space::Successors;
-use crate::check::stepper::Stepper;
-use crate::check::{symmetry::Renamer, tables::same_state};
+use crate::check::explanation::replay::Replay;
+use crate::check::options::Options;
+use crate::check::reductions::symmetry::Canonicalizer;
+use crate::check::states::live_rank::LiveRank;
+use crate::check::states::space::{StateSpace, Successors};
+use crate::check::states::system::System;
+use crate::check::states::tables::Tables;
+use crate::check::states::vector::{Component, same_state};
 use crate::node::Origin;
 use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{RngCore, SeedableRng};
@@ -18,8 +21,8 @@ fn bytes(state: &impl State) -> Vec<u8> {
 }
 
 /// A live rank counts ordinals from its start and a stored one from its present, so they are left out.
-fn without_ordinals(stepper: &mut Stepper<'_>) -> Vec<u8> {
-    let engine = &mut stepper.node.process.engine;
+fn without_ordinals(live_rank: &mut LiveRank<'_>) -> Vec<u8> {
+    let engine = &mut live_rank.node.process.engine;
     engine.held_mut(|extent| {
         if let Origin::Message { identity, .. } = &mut extent.origin {
             identity.ordinal = 0;
@@ -30,26 +33,26 @@ fn without_ordinals(stepper: &mut Stepper<'_>) -> Vec<u8> {
 
 /// Takes a random run twice over: from stored states, and on live ranks that are never decoded. The memo is
 /// shared between runs, so a step worked out after one history is compared after another.
-fn walk(space: &mut Space<'_>, seed: u64) {
-    let mut live = Replay::new(space.subject);
-    let (mut dice, mut next) = (ChaCha8Rng::seed_from_u64(seed), Successors::default());
+fn walk(space: &mut StateSpace<'_>, seed: u64) {
+    let mut live = Replay::new(space.system);
+    let (mut random, mut next) = (ChaCha8Rng::seed_from_u64(seed), Successors::default());
     let mut fields = vec![0; space.tables.fields()];
     for _ in 0..150 {
-        space.expand(&fields, space.subject.ranks(), &mut next);
+        space.expand(&fields, space.system.ranks(), &mut next);
         assert!(
             next.failures.is_empty() && live.violation.is_none(),
             "{:?} {:?}",
             next.failures,
             live.violation
         );
-        let Some(pick) = (dice.next_u32() as usize).checked_rem(next.transitions.len()) else { return };
+        let Some(pick) = (random.next_u32() as usize).checked_rem(next.transitions.len()) else { return };
         let (transition, rank) = (&next.transitions[pick], next.transitions[pick].rank);
         live.play(&space.name(&fields, transition)).unwrap();
         next.apply(transition, &mut fields);
-        let (local, process) = (space.tables.local(rank), &live.ranks[rank.index()].node.process);
-        assert_eq!(local.programs.bytes(Part::Program.of(&fields, rank)), bytes(&process.program));
-        let (mut stored, mut copy) = (space.subject.stepper(rank), space.subject.stepper(rank));
-        stored.decode(&mut local.cores.read(Part::Core.of(&fields, rank)));
+        let (rank_table, process) = (space.tables.rank_table(rank), &live.ranks[rank.index()].node.process);
+        assert_eq!(rank_table.programs.bytes(Component::Program.of(&fields, rank)), bytes(&process.program));
+        let (mut stored, mut copy) = (space.system.live_rank(rank), space.system.live_rank(rank));
+        stored.decode(&mut rank_table.cores.read(Component::Core.of(&fields, rank)));
         copy.node.process.engine.decode(&mut Reader::new(&bytes(&process.engine)));
         assert_eq!(without_ordinals(&mut stored), without_ordinals(&mut copy), "seed {seed}");
     }
@@ -72,7 +75,10 @@ fn a_decoded_rank_steps_as_the_live_one_does() {
     for (profile, settings) in variants {
         Case::of(&[server, client, client]).on(profile).set(settings).inside(|mut search| {
             (0..30).for_each(|seed| walk(&mut search.expander.space, seed));
-            assert!(search.expander.space.tables.local(Rank(0)).cores.len() > 50, "{profile} {settings}");
+            assert!(
+                search.expander.space.tables.rank_table(Rank(0)).cores.len() > 50,
+                "{profile} {settings}"
+            );
         });
     }
 }
@@ -96,22 +102,22 @@ fn exchanging_ranks_commutes_with_every_step() {
     for (profile, settings) in variants {
         let case = Case::serving(server, 3, client).on(profile).set(settings);
         let (setup, options) = (case.setup(), Options::default());
-        let subject = Subject::new(&case.scenario, &setup, &options);
-        let tables = Tables::new(subject, 1);
-        assert!(tables.alike.any(), "{profile} {settings}");
-        let mut space = Space::new(subject, &tables);
-        space.runner.store_starts();
+        let system = System::new(&case.scenario, &setup, &options);
+        let tables = Tables::new(system, 1);
+        assert!(tables.symmetry.any(), "{profile} {settings}");
+        let mut space = StateSpace::new(system, &tables);
+        space.executor.store_starts();
         (0..4).for_each(|seed| walk_renamed(&mut space, seed));
     }
 }
 
 /// Along a random run, compares the successors of each state, renamed, with those of the renamed state.
-fn walk_renamed(space: &mut Space<'_>, seed: u64) {
-    let (mut dice, mut renamer) = (ChaCha8Rng::seed_from_u64(seed), Renamer::default());
+fn walk_renamed(space: &mut StateSpace<'_>, seed: u64) {
+    let (mut random, mut canonicalizer) = (ChaCha8Rng::seed_from_u64(seed), Canonicalizer::default());
     let names = [[0, 2, 3, 1], [0, 2, 1, 3]][seed as usize % 2].map(Rank);
-    let successors = |space: &mut Space<'_>, fields: &[u32]| -> Vec<Vec<u32>> {
+    let successors = |space: &mut StateSpace<'_>, fields: &[u32]| -> Vec<Vec<u32>> {
         let mut next = Successors::default();
-        space.expand(fields, space.subject.ranks(), &mut next);
+        space.expand(fields, space.system.ranks(), &mut next);
         let after = |transition| {
             let mut fields = fields.to_vec();
             next.apply(transition, &mut fields);
@@ -122,12 +128,12 @@ fn walk_renamed(space: &mut Space<'_>, seed: u64) {
     let mut fields = vec![0; space.tables.fields()];
     for _ in 0..100 {
         let mut next = successors(space, &fields);
-        let Some(pick) = (dice.next_u32() as usize).checked_rem(next.len()) else { return };
-        renamer.rename(space, &mut fields, &names);
+        let Some(pick) = (random.next_u32() as usize).checked_rem(next.len()) else { return };
+        canonicalizer.rename(space, &mut fields, &names);
         let expected = successors(space, &std::mem::replace(&mut fields, next[pick].clone()));
         assert_eq!(next.len(), expected.len());
         for state in &mut next {
-            renamer.rename(space, state, &names);
+            canonicalizer.rename(space, state, &names);
             assert!(expected.iter().any(|other| same_state(state, other)), "seed {seed}");
         }
     }

@@ -53,20 +53,20 @@ impl Case {
         Arc::new(Setup::new(self.profile.clone(), self.scenario.ranks()))
     }
 
-    fn watch(&self, options: &Options, observer: &mut impl Observer) -> Report {
+    fn watch(&self, options: &Options, observer: &mut impl Observer) -> SimResult {
         simulate(&self.scenario, &self.setup(), options, observer).unwrap()
     }
 
-    fn with(&self, options: Options) -> Report {
+    fn with(&self, options: Options) -> SimResult {
         self.watch(&options, &mut ())
     }
 
-    fn sweep(&self, runs: u64) -> Report {
+    fn sweep(&self, runs: u64) -> SimResult {
         self.with(Options { runs, ..Options::default() })
     }
 
     /// One timed run, which must pass and account for all of its time.
-    fn passes(&self) -> Report {
+    fn passes(&self) -> SimResult {
         let report = self.sweep(1);
         assert_eq!(report.verdict, Verdict::Passed);
         assert_eq!(report.spent.iter().map(Spent::total_ns).max(), Some(report.virtual_ns));
@@ -74,6 +74,6 @@ impl Case {
     }
 }
 
-fn broken(report: &Report) -> Option<Property> {
+fn broken(report: &SimResult) -> Option<Property> {
     if let Verdict::Violated(violation) = &report.verdict { Some(violation.property) } else { None }
 }

@@ -77,7 +77,7 @@ fn a_sweep_reports_its_lowest_failing_seed_on_any_number_of_threads() {
 
     let alone =
         case.with(Options { seed: report.seed, schedule: Some(report.schedule), ..Options::default() });
-    assert_eq!(alone, Report { runs: 1, ..report });
+    assert_eq!(alone, SimResult { runs: 1, ..report });
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use super::*;
 use rendez_protocols::profile::Distance;
 
-fn one_message(size: u64, settings: &str) -> Report {
+fn one_message(size: u64, settings: &str) -> SimResult {
     Case::new(&[("0", &format!("send(to=1, size={size})")), ("1", "recv(from=0)")])
         .set(FREE)
         .set(settings)

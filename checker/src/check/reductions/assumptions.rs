@@ -1,0 +1,76 @@
+//! The interactions seen so far, in the forms in which the reductions look them up.
+
+use crate::check::states::interaction::{Interaction, InteractionKind};
+use crate::check::states::rank_set::{RankSet, set_of, singleton};
+use crate::check::states::space::StateSpace;
+use rendez_model::monitor::Sought;
+use rendez_model::{Comm, FastMap, Rank, Tag};
+
+/// The inlets of one end of a channel at which something ever waits.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct InputQueues {
+    pub ever: u32,
+    /// Once the rank has finished.
+    pub late: u32,
+}
+
+impl InputQueues {
+    /// Adds a lesson to a table by channel and end.
+    pub fn learn(
+        table: &mut Vec<[InputQueues; 2]>,
+        &Interaction { rank, peer, kind }: &Interaction,
+        space: &StateSpace<'_>,
+    ) {
+        let (ever, late) = match kind {
+            InteractionKind::InputQueues(input_queues) => (input_queues, 0),
+            InteractionKind::LateInputQueues(input_queues) => (input_queues, input_queues),
+            _ => return,
+        };
+        let channel = space.tables.traffic.channel(rank, peer, &space.executor.meter) as usize;
+        table.resize(table.len().max(channel + 1), Default::default());
+        let input_queues = &mut table[channel][usize::from(rank > peer)];
+        (input_queues.ever, input_queues.late) = (input_queues.ever | ever, input_queues.late | late);
+    }
+}
+
+/// All that the ranks ever do, as far as a pass knows.
+#[derive(Debug, Default)]
+pub(crate) struct KnownCalls {
+    /// By receiver and wildcard: who sends it a message that the wildcard accepts.
+    senders: FastMap<(Rank, Comm, Option<Tag>), RankSet>,
+    /// The ranks that cancel receives. Their returns race with their matches.
+    pub cancel: RankSet,
+}
+
+impl KnownCalls {
+    pub fn learn(&mut self, &Interaction { rank, peer, kind }: &Interaction) {
+        match kind {
+            InteractionKind::Message(comm, tag) => {
+                *self.senders.entry((rank, comm, tag)).or_default() |= singleton(peer)
+            }
+            InteractionKind::Cancels => self.cancel |= singleton(rank),
+            InteractionKind::InputQueues(_) | InteractionKind::LateInputQueues(_) => {}
+        }
+    }
+
+    /// Whether a lesson is among them already, or concerns a job too large for stubborn sets.
+    #[inline]
+    pub fn expects(&self, &Interaction { rank, peer, kind }: &Interaction) -> bool {
+        let known = match kind {
+            InteractionKind::Message(comm, tag) => self.senders_to(rank, comm, tag),
+            InteractionKind::Cancels => self.cancel,
+            InteractionKind::InputQueues(_) | InteractionKind::LateInputQueues(_) => RankSet::MAX,
+        };
+        singleton(peer) & !known == 0
+    }
+
+    fn senders_to(&self, rank: Rank, comm: Comm, tag: Option<Tag>) -> RankSet {
+        self.senders.get(&(rank, comm, tag)).copied().unwrap_or(0)
+    }
+
+    /// The senders that could yet offer their first message.
+    pub fn silent(&self, rank: Rank, sought: &Sought) -> RankSet {
+        let possible = sought.from.map_or_else(|| self.senders_to(rank, sought.comm, sought.tag), singleton);
+        possible & !set_of(sought.offered.iter().copied())
+    }
+}

@@ -1,0 +1,127 @@
+//! The reductions that trust the engine to keep MPI's rules whenever packets arrive: [`Strategy::SingleRun`] and
+//! [`Strategy::Stubborn`]. `docs/checking.md` has the argument.
+//!
+//! A step is *urgent* if no program can tell when it was taken: handling a packet, matching a receive that names its
+//! sender, and returning from a call whose result is settled. Urgent steps are taken at once, in one order. The search
+//! branches only in a *quiescent* state, which has none.
+
+use super::ample::makes_progress;
+use super::plan::{Plan, Strategy};
+use super::stubborn::{QuiescentState, StubbornSet};
+use crate::check::states::channel::{ADVANCE, FORCED};
+use crate::check::states::effect::StepFlags;
+use crate::check::states::rank_set::{RankSet, singleton};
+use crate::check::states::space::{EnabledStep, StateSpace, Successors, Transition};
+use crate::check::states::vector::Component;
+use rendez_model::monitor::Outlook;
+use rendez_model::{Rank, Request};
+use rendez_protocols::{Input, Polls};
+
+#[inline]
+fn urgent(space: &StateSpace<'_>, plan: &Plan, fields: &[u32], rank: Rank) -> Option<EnabledStep> {
+    let status = space.status(fields, rank);
+    space.arrival(fields, rank, status).or_else(|| {
+        // A cancel races with a match.
+        let calm = plan.known_calls.cancel & singleton(rank) == 0;
+        let forced = status.forced && status.polls != Polls::No;
+        let settled = status.ready && !status.open;
+        (calm && (forced || settled)).then(|| EnabledStep::local(rank, if forced { FORCED } else { ADVANCE }))
+    })
+}
+
+#[inline]
+fn take_urgent<'a>(
+    space: &mut StateSpace<'a>,
+    fields: &[u32],
+    enabled: &EnabledStep,
+    out: &mut Successors<'a>,
+) -> bool {
+    out.clear();
+    space.take(fields, enabled, out);
+    // A rank that need not make progress now is about to make a call, and so this can be relied on.
+    out.transitions.iter_mut().for_each(|transition| transition.optional = false);
+    out.failures.iter_mut().for_each(|(transition, _)| transition.optional = false);
+    makes_progress(space, out)
+}
+
+/// If a rank has an urgent step, fills `out` with its branches.
+#[inline]
+pub(crate) fn sole_step<'a>(
+    space: &mut StateSpace<'a>,
+    plan: &Plan,
+    fields: &[u32],
+    rank: Rank,
+    out: &mut Successors<'a>,
+) -> bool {
+    urgent(space, plan, fields, rank).is_some_and(|enabled| take_urgent(space, fields, &enabled, out))
+}
+
+/// Fills `out` from as few of a state's steps as is safe.
+pub(crate) fn expand<'a>(space: &mut StateSpace<'a>, plan: &Plan, fields: &[u32], out: &mut Successors<'a>) {
+    // Whoever has most to catch up on goes first, which keeps the queues short.
+    let enabled_steps = space.system.ranks().filter_map(|rank| urgent(space, plan, fields, rank));
+    let first = enabled_steps.min_by_key(|it| {
+        (it.pop.is_none(), std::cmp::Reverse(space.tables.core_info(fields, it.rank).queued))
+    });
+    if first.is_some_and(|enabled| take_urgent(space, fields, &enabled, out)) {
+        return;
+    }
+    space.expand(fields, space.system.ranks(), out);
+    if plan.strategy == Strategy::SingleRun {
+        out.transitions.retain(|transition| !transition.optional);
+    } else if out.failures.is_empty()
+        && space.system.setup.ranks() <= RankSet::BITS
+        && let Some(set) = least_stubborn(space, plan, fields, out)
+    {
+        out.transitions.retain(|transition| contains(&set, transition));
+    }
+}
+
+fn contains(set: &StubbornSet, transition: &Transition<'_>) -> bool {
+    match transition.effect.input {
+        None => set.held & singleton(transition.rank) != 0,
+        Some(Input::Match { .. }) => set.fixed & singleton(transition.rank) != 0,
+        Some(Input::Release(request)) => set.releases.contains(&(transition.rank, request)),
+    }
+}
+
+/// The stubborn set with the fewest of a quiet state's transitions, which are `all`.
+fn least_stubborn(
+    space: &StateSpace<'_>,
+    plan: &Plan,
+    fields: &[u32],
+    all: &Successors<'_>,
+) -> Option<StubbornSet> {
+    let outlooks: Vec<&Outlook> = space.system.ranks().map(|rank| outlook(space, fields, rank)).collect();
+    let release = |transition: &Transition<'_>| match transition.effect.input {
+        Some(Input::Release(request)) => Some((transition.rank, request)),
+        _ => None,
+    };
+    let releasable: Vec<(Rank, Request)> = all.transitions.iter().filter_map(release).collect();
+    // Each set grows from a step that can be relied on, so that no deadlock lies outside it, and that is not a
+    // vain poll, which could keep the others waiting for ever.
+    let seeds =
+        all.transitions.iter().filter(|it| !it.optional && !it.effect.flags.contains(StepFlags::FAILED_POLL));
+    let mut seeds: Vec<(RankSet, RankSet)> = seeds
+        .map(|it| if it.effect.input.is_some() { (0, singleton(it.rank)) } else { (singleton(it.rank), 0) })
+        .collect();
+    seeds.dedup();
+    let mpi_rules = QuiescentState { outlooks: &outlooks, releasable: &releasable };
+    let close = |(held, fixed)| {
+        mpi_rules.close(StubbornSet { held, fixed, ..StubbornSet::default() }, &plan.known_calls)
+    };
+    seeds
+        .into_iter()
+        .filter_map(close)
+        .min_by_key(|set| all.transitions.iter().filter(|it| contains(set, it)).count())
+}
+
+fn outlook<'a>(space: &StateSpace<'a>, fields: &[u32], rank: Rank) -> &'a Outlook {
+    let core_info = space.tables.core_info(fields, rank);
+    space.tables.rank_table(rank).monitors.get(Component::Monitor.of(fields, rank)).outlook.get_or_init(
+        || {
+            space.executor.meter.add(size_of::<Outlook>() + 128 * (1 + core_info.queued as usize));
+            Box::new(space.monitor(fields, rank).outlook())
+        },
+    )
+}

@@ -1,0 +1,153 @@
+//! Picks the plan of each pass, from the profile and from how the earlier passes ended.
+//!
+//! A pass assumes that the [`Interaction`]s seen so far are all there are, and counts only if it meets no other. No pass
+//! can miss one: the first step that shows a new interaction is reached for the same reason that any failing step is.
+
+use super::assumptions::InputQueues;
+use super::plan::{Plan, Strategy};
+use crate::check::states::effect::StepFlags;
+use crate::check::states::input_queue::LANES_MAX;
+use crate::check::states::interaction::Interaction;
+use crate::check::states::rank_set::RankSet;
+use crate::check::states::space::StateSpace;
+use crate::check::states::symmetry_classes::SymmetryClasses;
+use crate::check::states::system::System;
+use rendez_protocols::profile::{
+    Buffering, Collectives, Completion, Distance, LinkProfile, Matching, ProgressMode,
+};
+use std::collections::BTreeSet;
+
+/// Decides each pass from how the last one ended.
+pub(crate) struct Planner {
+    ample_by_rank: bool,
+    pub symmetric: bool,
+    /// The orders that trust the engine and have not been ruled out, the next last.
+    trusts: Vec<Strategy>,
+    trusting: bool,
+    interactions: BTreeSet<Interaction>,
+}
+
+/// Whether a link is one queue that is never full, so that no protocol depends on when packets arrive.
+fn is_simple(link: &LinkProfile) -> bool {
+    let limits = (link.credits, link.window, link.descriptors, link.registration_cache);
+    limits == (0, 0, 0, 0) && link.rails == 1 && !link.offload
+}
+
+impl Planner {
+    pub fn new(system: System<'_>, symmetry: &SymmetryClasses) -> Planner {
+        let System { setup, options, properties, .. } = system;
+        let (profile, faults) = (setup.profile(), setup.profile().faults);
+        let links = || Distance::ALL.into_iter().filter(|&via| setup.has(via)).map(|via| profile.link(via));
+        // A user's link may let a later packet overtake, so the head of a queue is not all that it offers.
+        let reduces = options.reduce && options.link.is_none();
+        let single_run = reduces
+            && options.trust_after.is_some()
+            && links().all(is_simple)
+            && (faults.link_full, faults.failed_registration, faults.late_completion) == (0, 0, false)
+            && !setup.has_own_policy();
+        let stubborn = single_run
+            && (profile.matching, profile.completion) == (Matching::Any, Completion::Any)
+            && profile.progress != ProgressMode::Calls
+            && (properties.max_bypass.is_none() || !options.outcomes)
+            && !properties.starvation_free;
+        let ample_by_rank =
+            reduces && setup.ranks() <= RankSet::BITS && links().all(|link| link.rails <= LANES_MAX);
+        // These make steps of their own while a call is blocked, or remember the order of completions.
+        let defers = profile.matching == Matching::Any
+            || profile.buffering == Buffering::Any
+            || profile.collectives == Collectives::Any;
+        let ample_by_peer =
+            single_run && ample_by_rank && !defers && profile.completion != Completion::Oldest;
+        let trusts = [
+            (Strategy::AmpleByPeer, ample_by_peer),
+            (Strategy::Stubborn, stubborn),
+            (Strategy::SingleRun, single_run),
+        ];
+        Planner {
+            ample_by_rank,
+            symmetric: symmetry.any(),
+            trusts: trusts.into_iter().filter_map(|(strategy, fits)| fits.then_some(strategy)).collect(),
+            trusting: single_run && options.trust_after == Some(0),
+            interactions: BTreeSet::new(),
+        }
+    }
+
+    pub fn plan(&self, space: &StateSpace<'_>) -> Plan {
+        let untrusting = if self.ample_by_rank { Strategy::AmpleByRank } else { Strategy::Full };
+        let strategy = self.trusts.last().copied().filter(|_| self.trusting).unwrap_or(untrusting);
+        let mut plan = Plan { symmetric: self.symmetric, ..Plan::plain(strategy) };
+        for interaction in &self.interactions {
+            match strategy {
+                Strategy::AmpleByRank | Strategy::AmpleByPeer => {
+                    InputQueues::learn(&mut plan.input_queues, interaction, space)
+                }
+                Strategy::Stubborn => plan.known_calls.learn(interaction),
+                _ => {}
+            }
+        }
+        plan
+    }
+
+    /// Takes in a lesson, which under symmetry holds of every exchange of its ranks.
+    pub fn learn(&mut self, interaction: Interaction, symmetry: &SymmetryClasses) {
+        if self.interactions.contains(&interaction) {
+            return;
+        }
+        for rank in symmetry.class_of(interaction.rank) {
+            let peers = symmetry.class_of(interaction.peer).into_iter();
+            let peers = peers.filter(|&peer| (peer == rank) == (interaction.peer == interaction.rank));
+            self.interactions.extend(peers.map(|peer| Interaction { rank, peer, ..interaction }));
+        }
+    }
+
+    /// Turns to the orders that trust the engine. False if there is none, or it has turned already.
+    pub fn trust(&mut self) -> bool {
+        !self.trusts.is_empty() && !std::mem::replace(&mut self.trusting, true)
+    }
+
+    /// Rules out the current order that trusts the engine.
+    pub fn drop_trusting_strategy(&mut self) {
+        self.trusts.pop();
+    }
+
+    /// Rules out the reductions that could put a step off for ever, or hide who takes it.
+    pub fn preserve_cycles(&mut self) {
+        (self.ample_by_rank, self.symmetric) = (false, false);
+        self.trusts.retain(|&strategy| strategy != Strategy::AmpleByPeer);
+    }
+
+    /// Rules out every reduction.
+    pub fn disable_reductions(&mut self) {
+        self.preserve_cycles();
+        self.trusts.clear();
+    }
+
+    /// Whether the program has done something that the plan's argument does not cover. If so, the part of the
+    /// plan that rests on it is ruled out.
+    pub fn rule_out_by(&mut self, plan: &Plan, flags: StepFlags) -> bool {
+        // A collective's schedule depends on the ranks' numbers.
+        if plan.symmetric && flags.contains(StepFlags::ENTERS_COLLECTIVE) {
+            self.symmetric = false;
+            return true;
+        }
+        match plan.strategy {
+            // A ready send is judged by the state of another rank.
+            Strategy::AmpleByRank if flags.contains(StepFlags::READY_SEND) => self.ample_by_rank = false,
+            Strategy::SingleRun | Strategy::Stubborn if flags.contains(StepFlags::SEES_TRANSFER_PROGRESS) => {
+                self.drop_trusting_strategy()
+            }
+            Strategy::SingleRun
+                if flags.intersects(StepFlags::BEYOND_MPI_ORDERING | StepFlags::TIMING_DEPENDENT) =>
+            {
+                self.drop_trusting_strategy()
+            }
+            Strategy::Stubborn | Strategy::AmpleByPeer
+                if flags.intersects(StepFlags::BEYOND_MPI_ORDERING) =>
+            {
+                self.drop_trusting_strategy()
+            }
+            _ => return false,
+        }
+        true
+    }
+}

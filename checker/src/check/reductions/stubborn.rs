@@ -1,0 +1,105 @@
+//! Which steps of a quiescent state are enough, by MPI's rules alone. No packet is in flight in such a state, so its
+//! steps are returns from calls, matches, and *releases*, which complete a standard send by buffering it.
+//!
+//! The set is stubborn (Valmari, "Stubborn sets for reduced state space generation", 1989): no run of steps
+//! outside it can disable one of its steps, change its result, or enable a rival to it. It is the closure of
+//! two kinds of claim:
+//!
+//! - *Held*: the rank cannot leave its call before some step of the set. So its return is in the set, and
+//!   whatever the call lacks is pinned: a send by its release, or by holding its receiver and fixing that
+//!   rank's matches; a message by holding its sender, or by fixing this rank's matches.
+//! - *Fixed*: the rank's posted receives get no new candidate before some step of the set. So its matches
+//!   are in the set, and each sender that could yet offer a wildcard its first message is held. A sender
+//!   that has offered one need not be: its later messages cannot overtake.
+//!
+//! All of this rests on two freedoms of the `portable` profile. Releasing a send and then matching it ends where matching
+//! it alone does, and a call may overlook what has happened, so an early match takes no behaviour away.
+
+use super::assumptions::KnownCalls;
+use crate::check::states::rank_set::{RankSet, members, singleton};
+use rendez_model::monitor::{Lack, Outlook, Sought};
+use rendez_model::{Rank, Request};
+use smallvec::SmallVec;
+
+/// A stubborn set.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct StubbornSet {
+    /// The ranks whose returns are in it.
+    pub held: RankSet,
+    /// The ranks whose matches are in it.
+    pub fixed: RankSet,
+    pub releases: SmallVec<[(Rank, Request); 8]>,
+}
+
+/// A quiet state.
+pub(crate) struct QuiescentState<'a> {
+    /// By rank.
+    pub outlooks: &'a [&'a Outlook],
+    /// The sends that can be released now.
+    pub releasable: &'a [(Rank, Request)],
+}
+
+impl QuiescentState<'_> {
+    /// The least stubborn set that contains `set`, which has no releases yet. `None` if it would have to hold a
+    /// rank in a collective, which any step may bring nearer to its end.
+    pub fn close(&self, mut set: StubbornSet, known_calls: &KnownCalls) -> Option<StubbornSet> {
+        let (mut held, mut fixed): (RankSet, RankSet) = (0, 0);
+        loop {
+            let cancelling = (set.held | set.fixed) & known_calls.cancel;
+            (set.held, set.fixed) = (set.held | cancelling, set.fixed | cancelling);
+            if let Some(rank) = members(set.fixed & !fixed).next() {
+                fixed |= singleton(rank);
+                self.fix(rank, &mut set, known_calls);
+            } else if let Some(rank) = members(set.held & !held).next() {
+                held |= singleton(rank);
+                self.hold(rank, &mut set, known_calls)?;
+            } else {
+                return Some(set);
+            }
+        }
+    }
+
+    fn fix(&self, rank: Rank, set: &mut StubbornSet, known_calls: &KnownCalls) {
+        for sought in &self.outlooks[rank.index()].posted {
+            if sought.from.is_none() || known_calls.cancel & singleton(rank) != 0 {
+                set.held |= known_calls.silent(rank, sought);
+            }
+        }
+    }
+
+    fn hold(&self, rank: Rank, set: &mut StubbornSet, known_calls: &KnownCalls) -> Option<()> {
+        let outlook = self.outlooks[rank.index()];
+        let releasable = |request| self.releasable.contains(&(rank, request));
+        let mut pinned = &outlook.lacking[..];
+        if outlook.needs_all {
+            // Any one will do, so take the one that is likely to add least.
+            let cost = |lack: &Lack| match *lack {
+                Lack::Message(Sought { from: Some(from), .. }) if set.held & singleton(from) != 0 => 0,
+                Lack::Send(request, _) if releasable(request) => 2,
+                Lack::Collective => 3,
+                _ => 1,
+            };
+            let cheapest = pinned.iter().min_by_key(|lack| cost(lack));
+            pinned = cheapest.map_or(&[], std::slice::from_ref);
+        }
+        for lack in pinned {
+            match *lack {
+                Lack::Send(request, to) => {
+                    set.releases.extend(releasable(request).then_some((rank, request)));
+                    // A test must go on failing, and not merely be able to.
+                    if outlook.polls || !releasable(request) {
+                        (set.held, set.fixed) = (set.held | singleton(to), set.fixed | singleton(to));
+                    }
+                }
+                Lack::Message(ref sought) => {
+                    set.held |= known_calls.silent(rank, sought);
+                    if !sought.offered.is_empty() {
+                        set.fixed |= singleton(rank);
+                    }
+                }
+                Lack::Collective => return None,
+            }
+        }
+        Some(())
+    }
+}

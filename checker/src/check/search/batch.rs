@@ -1,0 +1,101 @@
+//! The unit of work of a thread: a *batch* of consecutive stored states, and the result of expanding them.
+
+use crate::check::reductions::expander::{EdgeFlags, Expander, ExpansionLog};
+use crate::check::reductions::plan::Plan;
+use crate::check::states::effect::Failure;
+use crate::check::states::space::Coverage;
+use crate::check::states::vector::{Change, field};
+use crate::check::states::visited::{Layout, Records, Word};
+use rendez_model::Outcome;
+use std::sync::{Arc, atomic::Ordering::Relaxed};
+
+/// What a state counts for in [`ExpansionLog::work`], before its queues.
+const WORK_PER_STATE: u64 = 32;
+
+pub(crate) struct Batch {
+    pub plan: Arc<Plan>,
+    pub layout: Arc<Layout>,
+    /// The number of the first state.
+    pub first: u32,
+    pub records: Vec<Word>,
+}
+
+#[derive(Default)]
+pub(crate) struct BatchResult {
+    /// For each state that was expanded, how many of the successors are its.
+    pub counts: Vec<u32>,
+    pub successors: Records,
+    /// For each successor, unless the plan is plain.
+    pub edge_flags: Vec<EdgeFlags>,
+    /// Values that the layout has no room for. If there are any, the successors are wrong.
+    pub oversized: Vec<Change>,
+    /// The states in which the job has ended well, if outcomes are watched.
+    pub ends: Vec<(u32, Outcome)>,
+    /// The first state that fails or has a failing step. No later one was expanded, unless outcomes are listed.
+    pub failing_state: Option<u32>,
+    /// Whether that is a mistake in the program itself, after which nothing more is expanded.
+    pub program_error: bool,
+    pub coverage: Coverage,
+    pub log: ExpansionLog,
+}
+
+impl Expander<'_> {
+    pub fn expand_batch(&mut self, Batch { plan, layout, first, records }: &Batch) -> BatchResult {
+        let (tables, stride) = (self.space.tables, layout.stride());
+        let successors = Records::with_capacity(stride, 6 * records.len() / stride);
+        let (mut result, mut fields) = (BatchResult { successors, ..BatchResult::default() }, Vec::new());
+        (self.space.coverage, self.log) = Default::default();
+        let mut work = None;
+        for (state, record) in (*first..).zip(records.chunks_exact(stride)) {
+            layout.unpack(record, tables.fields(), &mut fields);
+            // Neighbours in the store are much alike, so the first is weighed for all.
+            let queued = || {
+                (0..).zip(&fields).map(|(field, &value)| u64::from(tables.queued(field, value))).sum::<u64>()
+            };
+            self.log.work += WORK_PER_STATE + *work.get_or_insert_with(queued);
+            self.choose(plan, &fields);
+            result.counts.push(self.next.transitions.len() as u32);
+            for nth in 0..self.next.transitions.len() {
+                if !plan.stores_real_steps() {
+                    result.edge_flags.push(self.follow(plan, &fields, nth, &mut |_, _| {}));
+                }
+                let successor = result.successors.push(record);
+                let mut set = |change: Change| {
+                    if !layout.change(successor, change) {
+                        result.oversized.push(change);
+                    }
+                };
+                if plan.stores_real_steps() {
+                    self.next.changes(&self.next.transitions[nth]).iter().for_each(|&change| set(change));
+                } else {
+                    let changed = (0..).zip(&self.target).filter(|&(at, &value)| value != field(&fields, at));
+                    changed.for_each(|(field, &value)| set(Change { field, value }));
+                }
+            }
+            if (!self.next.failures.is_empty() || !self.next.moves())
+                && !self.judge(state, &fields, &mut result)
+            {
+                break;
+            }
+        }
+        result.successors.seal();
+        tables.bytes.fetch_add(self.space.executor.meter.take(), Relaxed);
+        BatchResult { coverage: self.space.coverage, log: std::mem::take(&mut self.log), ..result }
+    }
+
+    /// Judges the state just expanded, which has a failing step or is at rest. False if that ends the task.
+    #[cold]
+    fn judge(&mut self, state: u32, fields: &[u32], result: &mut BatchResult) -> bool {
+        if self.next.failures.iter().any(|(_, failure)| matches!(failure, Failure::Error(_))) {
+            (result.failing_state, result.program_error) = (Some(state), true);
+            return false;
+        }
+        let end = (!self.next.moves()).then(|| self.space.at_rest(fields));
+        let fine = self.next.failures.is_empty() && !matches!(end, Some(Err(_)));
+        if let Some(Ok(outcome)) = end.filter(|_| self.space.system.watch().outcomes) {
+            result.ends.push((state, outcome));
+        }
+        result.failing_state = result.failing_state.or((!fine).then_some(state));
+        fine || self.space.system.options.outcomes
+    }
+}

@@ -1,0 +1,272 @@
+//! One pass of breadth-first search. Each level is cut into batches, which the worker threads expand, and their results
+//! are merged in order. The pass ends early at a violation, at a limit, or when its plan turns out not to apply.
+
+use super::batch::BatchResult;
+use super::budget::Budget;
+use super::finding::{Defect, Finding, Path};
+use super::pass::Pass;
+use super::probe::ProbeGoal;
+use super::retrace::path_to;
+use super::workers::WorkerPool;
+use crate::check::options::Progress;
+use crate::check::reductions::expander::Expander;
+use crate::check::reductions::plan::Strategy;
+use crate::check::reductions::planner::Planner;
+use crate::check::report::Limit;
+use crate::check::states::effect::StepFlags;
+use crate::check::states::executor::BRANCHES_MAX;
+use crate::check::states::space::Coverage;
+use rendez_model::Outcome;
+use std::collections::btree_map::Entry;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// A level is cut into about so many tasks, of at least and at most so many states. The most is less in a job of
+/// many ranks, whose states have many successors.
+const BATCHES_PER_LEVEL: u32 = 64;
+const BATCH_STATES_MIN: u32 = 4;
+const BATCH_STATES_TIMES_RANKS_MAX: u32 = 4096;
+
+/// Helpers are started for the first level with so many states.
+const PARALLEL_LEVEL_MIN: u32 = 128;
+
+/// A pass dives when it has done this much [work](crate::check::reductions::expander::ExpansionLog::work), and at every fourfold growth.
+const FIRST_PROBE_WORK: u64 = 8 << 20;
+
+/// Why a pass ended early.
+#[derive(Debug)]
+pub(crate) enum PassEnd {
+    Found(Box<Finding>),
+    Limit(Limit),
+    /// The planner has changed its mind.
+    Restart,
+}
+
+impl From<Finding> for PassEnd {
+    fn from(finding: Finding) -> PassEnd {
+        PassEnd::Found(Box::new(finding))
+    }
+}
+
+pub(crate) struct Search<'a> {
+    pub expander: Expander<'a>,
+    pub workers: WorkerPool<'a>,
+    pub planner: Planner,
+    pub pass: Pass,
+    pub budget: Budget<'a>,
+    /// Over all passes.
+    pub coverage: Coverage,
+    /// Whether the pass has met every outcome.
+    pub exhaustive: bool,
+    /// The first violation, while the search goes on to list the outcomes.
+    pub first: Option<Finding>,
+}
+
+impl<'a> Search<'a> {
+    pub fn new(mut expander: Expander<'a>, workers: WorkerPool<'a>) -> Self {
+        let space = &mut expander.space;
+        space.executor.store_starts();
+        let (planner, budget) =
+            (Planner::new(space.system, &space.tables.symmetry), Budget::new(space.system.options));
+        let pass = Pass::new(planner.plan(space), &[], Vec::new());
+        Search {
+            expander,
+            workers,
+            planner,
+            pass,
+            budget,
+            coverage: Coverage::default(),
+            exhaustive: false,
+            first: None,
+        }
+    }
+
+    /// Expands every state of the pass.
+    pub fn explore(&mut self) -> Result<(), PassEnd> {
+        let mut probe_at = FIRST_PROBE_WORK;
+        while self.pass.expanded < self.pass.visited.len() {
+            if self.pass.work >= probe_at {
+                probe_at = 4 * self.pass.work;
+                self.run_probes()?;
+            }
+            let level = self.expand_level();
+            self.workers.drain();
+            level?;
+            self.pass.depth += 1;
+        }
+        if self.pass.stale_at.is_some() { Err(PassEnd::Restart) } else { Ok(()) }
+    }
+
+    /// Expands the states that are stored now. How they are cut into tasks does not depend on the threads.
+    fn expand_level(&mut self) -> Result<(), PassEnd> {
+        let (start, end) = (self.pass.expanded, self.pass.visited.len());
+        let most = BATCH_STATES_TIMES_RANKS_MAX / self.expander.space.system.setup.ranks();
+        let size = ((end - start) / BATCHES_PER_LEVEL).min(most).max(BATCH_STATES_MIN);
+        if end - start >= PARALLEL_LEVEL_MIN {
+            self.workers.start();
+        }
+        let states = |first: u32| first..end.min(first + size);
+        let mut firsts = (start..end).step_by(size as usize);
+        while self.pass.expanded < end {
+            self.check_limits()?;
+            let Search { expander, workers, pass, .. } = self;
+            let mut batches = firsts.by_ref().map(|first| pass.batch(states(first)));
+            // Handing over the only task of a level would just mean waiting for it.
+            let sole = (end - start <= size).then(|| batches.next()).flatten();
+            let mut result = match sole {
+                Some(batch) => expander.expand_batch(&batch),
+                None => workers.next(expander, batches),
+            };
+            while !pass.fits(&result) {
+                pass.visited.widen(&result.oversized);
+                result = expander.expand_batch(&pass.batch(states(pass.expanded)));
+            }
+            self.merge(result)?;
+        }
+        Ok(())
+    }
+
+    fn merge(&mut self, result: BatchResult) -> Result<(), PassEnd> {
+        let space = &self.expander.space;
+        let (symmetry, options) = (&space.tables.symmetry, space.system.options);
+        self.coverage.steps |= result.coverage.steps;
+        self.coverage.flags |= result.coverage.flags;
+        if self.planner.rule_out_by(&self.pass.plan, result.coverage.flags) {
+            return Err(PassEnd::Restart);
+        }
+        self.pass.add(&result);
+        result.log.interactions.iter().for_each(|&interaction| self.planner.learn(interaction, symmetry));
+        for (state, outcome) in result.ends {
+            self.add_outcome(state, outcome)?;
+            if !options.outcomes {
+                self.judge_race()?;
+            }
+        }
+        if let Some(state) = result.failing_state {
+            if result.program_error || !options.outcomes {
+                return Err(self.finding_at(state)?.into());
+            }
+            if self.first.is_none() {
+                self.first = Some(self.finding_at(state)?);
+            }
+            // A run may end well only because a send was buffered.
+            if self.pass.plan.strategy == Strategy::SingleRun {
+                self.planner.drop_trusting_strategy();
+                return Err(PassEnd::Restart);
+            }
+        }
+        if result.coverage.flags.contains(StepFlags::TOO_MANY_BRANCHES) {
+            Err(PassEnd::Limit(Limit::Branches(BRANCHES_MAX)))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Adds an outcome, and under symmetry all of its exchanges.
+    fn add_outcome(&mut self, state: u32, outcome: Outcome) -> Result<(), PassEnd> {
+        let (symmetry, mut pending) = (&self.expander.space.tables.symmetry, vec![outcome]);
+        while let Some(outcome) = pending.pop() {
+            let Entry::Vacant(entry) = self.pass.outcomes.entry(outcome) else { continue };
+            if self.pass.plan.symmetric {
+                pending.extend(symmetry.exchanges(entry.key()));
+            }
+            entry.insert(state);
+            if self.pass.outcomes.len().is_multiple_of(1024) {
+                self.check_budget((size_of_val(&pending[..]) * self.expander.space.endpoints.len()) as u64)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn progress(&self) -> Progress {
+        let (own, tables) = (self.pass.progress(), self.expander.space.tables.bytes.load(Relaxed));
+        Progress { bytes: own.bytes + tables as u64, elapsed: self.budget.elapsed(), ..own }
+    }
+
+    /// Checks the budgets of time and memory, with so many bytes in use beside the search's own.
+    pub fn check_budget(&mut self, bytes: u64) -> Result<(), PassEnd> {
+        let progress = self.progress();
+        self.budget
+            .check_budget(&Progress { bytes: progress.bytes + bytes, ..progress })
+            .map_err(PassEnd::Limit)
+    }
+
+    /// Whether the planner has just turned to trusting the engine.
+    fn turns_to_trust(&mut self) -> bool {
+        self.pass.plan.strategy != Strategy::ReliableOnly && self.planner.trust()
+    }
+
+    /// Decides whether to go on.
+    fn check_limits(&mut self) -> Result<(), PassEnd> {
+        self.check_budget(0)?;
+        let (states, most) = (u64::from(self.pass.visited.len()), self.budget.states_max());
+        let trust_after = self.expander.space.system.options.trust_after;
+        // Starting again only once the learning has died down keeps the wasted passes short.
+        let stale = self.pass.stale_at.is_some_and(|then| states > (2 * u64::from(then) + 1000).min(most));
+        if (trust_after.is_some_and(|after| states > after.min(most)) && self.turns_to_trust()) || stale {
+            return Err(PassEnd::Restart);
+        }
+        if states > most { Err(PassEnd::Limit(Limit::States(most))) } else { Ok(()) }
+    }
+
+    /// Looks beyond the levels that a large search has reached.
+    fn run_probes(&mut self) -> Result<(), PassEnd> {
+        if self.turns_to_trust() {
+            return Err(PassEnd::Restart);
+        }
+        let space = &mut self.expander.space;
+        if self.first.is_none()
+            && !matches!(self.pass.plan.strategy, Strategy::SingleRun | Strategy::ReliableOnly)
+            && let Some(finding) = space
+                .depth_first_probe(ProbeGoal::Finish)
+                .or_else(|| space.depth_first_probe(ProbeGoal::Grow))
+        {
+            return Err(finding.into());
+        }
+        if !space.queue_exceeds_limit() {
+            Ok(())
+        } else if self.pass.plan.stores_real_steps() || self.first.is_some() {
+            Err(PassEnd::Limit(Limit::Queue(space.system.options.max_queue)))
+        } else {
+            // The reduction may have let one rank run on for ever, and ignored the others.
+            self.planner.disable_reductions();
+            Err(PassEnd::Restart)
+        }
+    }
+
+    /// The fields of a state of the current pass.
+    pub fn fields_of(&self, state: u32) -> Vec<u32> {
+        self.pass.fields_of(state, self.expander.space.tables)
+    }
+
+    /// The run by which the pass first reached a state, in the ranks' real names.
+    pub fn retrace(&mut self, state: u32) -> Result<Path, PassEnd> {
+        let run = path_to(state, &self.pass, &mut self.expander);
+        self.unless_asymmetric(run)
+    }
+
+    /// Says what is wrong in a state that the pass found to be wrong.
+    pub fn finding_at(&mut self, state: u32) -> Result<Finding, PassEnd> {
+        let run = self.retrace(state)?;
+        let finding = self.expander.space.defect_after(run);
+        self.unless_asymmetric(finding)
+    }
+
+    /// Only ranks that are less alike than their workload says can make a run impossible to repeat.
+    fn unless_asymmetric<T>(&mut self, repeated: Option<T>) -> Result<T, PassEnd> {
+        repeated.ok_or_else(|| {
+            assert!(std::mem::take(&mut self.planner.symmetric), "a step can be taken again");
+            PassEnd::Restart
+        })
+    }
+
+    /// Reports a second outcome, if there must be only one.
+    pub fn judge_race(&mut self) -> Result<(), PassEnd> {
+        let deterministic = self.expander.space.system.properties.deterministic;
+        let mut outcomes = self.pass.outcomes.iter().filter(|_| deterministic);
+        let Some(((other, _), (outcome, &state))) = outcomes.next().zip(outcomes.next()) else {
+            return Ok(());
+        };
+        let defect = Defect::Race { outcome: outcome.clone(), other: other.clone() };
+        Err(Finding { prefix: self.retrace(state)?.moves, cycle: Vec::new(), defect }.into())
+    }
+}

@@ -1,0 +1,90 @@
+//! Checks a finished reduced pass for the *ignoring problem*: a reduction can postpone a step for ever along a cycle.
+//!
+//! It has not done so if, from every state, reliable steps can bring the job to rest (Valmari, "Stop it, and be
+//! stubborn!", 2017). A set of states from which they cannot is a *trap*. That is either a deadlock with polling, which is
+//! confirmed and reported, or a program that is meant to run for ever, which is searched again without reductions.
+
+use super::breadth_first::{PassEnd, Search};
+use super::finding::Path;
+use super::graph::component_roots;
+use super::liveness::{BYTES_PER_EDGE, BYTES_PER_STATE};
+use super::pass::{Pass, ReducedEdges};
+use crate::check::reductions::expander::EdgeFlags;
+use crate::check::reductions::plan::{Plan, Strategy};
+use crate::check::states::acyclic::on_or_after_cycle;
+use petgraph::graph::{DiGraph, EdgeReference, NodeIndex};
+use petgraph::visit::EdgeRef;
+
+/// The part of a pass's graph that lies on or behind a cycle; `None` if there is no cycle.
+fn cyclic_part(
+    ReducedEdges { counts, targets, edge_flags }: &ReducedEdges,
+) -> Option<DiGraph<(), EdgeFlags>> {
+    let ends = counts.iter().scan(0, |end, &count| {
+        *end += count as usize;
+        Some(*end)
+    });
+    let bounds: Vec<usize> = [0].into_iter().chain(ends).collect();
+    let leaving = |state: u32| bounds[state as usize]..bounds[state as usize + 1];
+    let left = on_or_after_cycle(counts.len() as u32, |state, visit| {
+        targets[leaving(state)].iter().for_each(|&to| visit(to))
+    });
+    let states = (0..).zip(left).filter_map(|(state, left)| left.then_some(state));
+    let edges =
+        states.flat_map(|state| leaving(state).map(move |edge| (state, targets[edge], edge_flags[edge])));
+    Some(DiGraph::from_edges(edges)).filter(|graph| graph.edge_count() > 0)
+}
+
+impl Search<'_> {
+    /// Accepts a finished pass if it is plain, or its cycles are only polling that comes to an end.
+    pub fn judge_traps(&mut self) -> Result<(), PassEnd> {
+        if self.pass.plan.stores_real_steps() || !self.pass.has_back_edge {
+            return Ok(());
+        }
+        let Some(graph) = cyclic_part(&self.pass.edges) else { return Ok(()) };
+        self.check_budget(
+            BYTES_PER_STATE * graph.node_count() as u64 + BYTES_PER_EDGE * graph.edge_count() as u64,
+        )?;
+        let stays = |roots: &[NodeIndex], edge: &EdgeReference<'_, EdgeFlags>| {
+            roots[edge.source().index()] == roots[edge.target().index()]
+        };
+        let components = component_roots(&graph, &|flags| !flags.contains(EdgeFlags::OPTIONAL));
+        let reliable = || graph.edge_references().filter(|edge| !edge.weight().contains(EdgeFlags::OPTIONAL));
+        let root = |edge: &EdgeReference<'_, EdgeFlags>| components[edge.source().index()];
+        let mut open = vec![false; graph.node_count()];
+        reliable().filter(|edge| !stays(&components, edge)).for_each(|edge| open[root(&edge).index()] = true);
+        if let Some(trap) = reliable().map(|edge| root(&edge)).find(|root| !open[root.index()]) {
+            // The steps that a trap puts off may be all that would show another outcome.
+            let listing = self.expander.space.system.options.outcomes;
+            if !listing
+                && !reliable()
+                    .any(|edge| root(&edge) == trap && edge.weight().contains(EdgeFlags::MAKES_PROGRESS))
+            {
+                let run = self.retrace(trap.index() as u32)?;
+                self.confirm(run)?;
+            }
+            self.planner.disable_reductions();
+            return Err(PassEnd::Restart);
+        }
+        // In a quiet pass there is no livelock, and starvation is not asked about or cannot happen.
+        if !self.pass.plan.delivers_eagerly() {
+            let components = component_roots(&graph, &|_| true);
+            if graph
+                .edge_references()
+                .any(|edge| edge.weight().contains(EdgeFlags::MAKES_PROGRESS) && stays(&components, &edge))
+            {
+                self.planner.preserve_cycles();
+                return Err(PassEnd::Restart);
+            }
+        }
+        Ok(())
+    }
+
+    /// Reports the deadlock at the end of a run, by searching on from there with nothing left out.
+    fn confirm(&mut self, Path { moves, fields }: Path) -> Result<(), PassEnd> {
+        let reduced =
+            std::mem::replace(&mut self.pass, Pass::new(Plan::plain(Strategy::ReliableOnly), &fields, moves));
+        let ending = self.explore().and_then(|()| self.judge_cycles());
+        self.pass = reduced;
+        ending
+    }
+}

@@ -1,0 +1,142 @@
+//! The properties that only an endless run can break, judged on the graph of an unreduced pass:
+//! - *deadlock*, where the stuck ranks keep polling or other ranks run on: a component that no reliable step leaves;
+//! - *livelock*: a fair cycle in which packets flow and no call completes;
+//! - *starvation*: a fair cycle in which a receiver passes over a waiting sender and never takes its message.
+
+use super::breadth_first::{PassEnd, Search};
+use super::finding::{Defect, Finding, Flow};
+use super::graph::{Graph, GraphEdge, Label};
+use crate::check::report::{Action, Limit};
+use crate::check::states::effect::Effect;
+use petgraph::graph::NodeIndex;
+use petgraph::visit::EdgeRef;
+use rendez_model::{FastMap, Rank};
+use std::collections::BTreeSet;
+
+/// What a graph and the search for its components need.
+pub(crate) const BYTES_PER_STATE: u64 = 88;
+pub(crate) const BYTES_PER_EDGE: u64 = 48;
+
+/// A cycle, and what is wrong with it.
+pub(crate) struct BadCycle<'g> {
+    pub edges: Vec<GraphEdge<'g>>,
+    pub defect: Defect,
+}
+
+impl<'a> Search<'a> {
+    /// The pass must be plain.
+    pub fn judge_cycles(&mut self) -> Result<(), PassEnd> {
+        let graph = self.graph()?;
+        let mut cycle = self.stuck(&graph).or_else(|| livelock(&graph));
+        let asked = self.expander.space.system.properties.starvation_free;
+        let mut pairs = if asked { bypassed_pairs(&graph) } else { BTreeSet::new() }.into_iter();
+        while let (None, Some((receiver, victim))) = (&cycle, pairs.next()) {
+            self.check_graph_budget(&graph)?;
+            cycle = starvation(&graph, receiver, victim);
+        }
+        let Some(BadCycle { edges, defect }) = cycle else { return Ok(()) };
+        let prefix = self.retrace(edges[0].source().index() as u32)?.moves;
+        let step = |edge: &GraphEdge<'_>| {
+            let fields = self.fields_of(edge.source().index() as u32);
+            self.expander.choose(&self.pass.plan, &fields);
+            self.expander.space.name(&fields, &self.expander.next.transitions[edge.weight().nth as usize])
+        };
+        Err(Finding { prefix, cycle: edges.iter().map(step).collect(), defect }.into())
+    }
+
+    fn check_graph_budget(&mut self, graph: &Graph<'_>) -> Result<(), PassEnd> {
+        let edges = graph.edges.edge_count() as u64;
+        let bytes = BYTES_PER_STATE * u64::from(self.pass.visited.len()) + BYTES_PER_EDGE * edges;
+        if edges > u64::from(u32::MAX / 2) {
+            Err(PassEnd::Limit(Limit::Memory(bytes)))
+        } else {
+            self.check_budget(bytes)
+        }
+    }
+
+    /// Takes every step again, which the memo makes cheap, this time keeping the edges.
+    pub fn graph(&mut self) -> Result<Graph<'a>, PassEnd> {
+        let (mut graph, mut classes, mut to) = (Graph::default(), FastMap::default(), Vec::new());
+        self.check_graph_budget(&graph)?;
+        (0..self.pass.visited.len()).for_each(|_| _ = graph.edges.add_node(()));
+        for state in 0..self.pass.expanded {
+            if state % 256 == 0 {
+                self.check_graph_budget(&graph)?;
+            }
+            let fields = self.fields_of(state);
+            self.expander.choose(&self.pass.plan, &fields);
+            for (nth, transition) in (0..).zip(&self.expander.next.transitions) {
+                to.clone_from(&fields);
+                self.expander.next.apply(transition, &mut to);
+                let target = self.pass.visited.find(&to).expect("an expanded state's successors are stored");
+                let key = (transition.rank, transition.action.class());
+                let class = *classes.entry(key).or_insert_with(|| {
+                    graph.classes.push(key);
+                    graph.classes.len() as u32 - 1
+                });
+                let label = Label { class, effect: transition.effect, nth, optional: transition.optional };
+                graph.edges.add_edge(state.into(), target.into(), label);
+            }
+        }
+        Ok(graph)
+    }
+
+    /// Looks for states that nothing reliable leads out of, and in which some rank never gets anything done.
+    fn stuck<'g>(&self, graph: &'g Graph<'g>) -> Option<BadCycle<'g>> {
+        let (space, components) = (&self.expander.space, graph.components(|label| !label.optional));
+        let stuck_in = |component: &Vec<NodeIndex>| {
+            let labels = || components.inner(component).map(|edge| edge.weight());
+            let ranks_that = |does: fn(&Effect) -> bool| -> BTreeSet<Rank> {
+                let steps = labels().filter(|label| does(label.effect));
+                steps.map(|label| graph.classes[label.class as usize].0).collect()
+            };
+            // A loop that cancels all that it starts, or deals only with `MPI_PROC_NULL`, is merely polling.
+            let working =
+                &ranks_that(|effect| effect.communicates) & &ranks_that(|effect| effect.accomplishes);
+            let is_livelock = ranks_that(|effect| effect.productive).is_empty()
+                && labels().any(|label| carries_packet(graph, label));
+            let fields = self.fields_of(component[0].index() as u32);
+            let idle = |rank: &Rank| !working.contains(rank) && !space.status(&fields, *rank).finished;
+            let stuck: Vec<Rank> = space.system.ranks().filter(idle).collect();
+            // Where every rank has finished and no packet flows, the job still never comes to rest.
+            if is_livelock || (stuck.is_empty() && !working.is_empty()) {
+                return None;
+            }
+            let cycle = components.fair_cycle(component, |_| true).expect("a closed component is fair");
+            Some(BadCycle { edges: cycle, defect: Defect::Stuck(stuck) })
+        };
+        components.all.iter().filter(|component| components.is_closed(component)).find_map(stuck_in)
+    }
+}
+
+pub(crate) fn livelock<'g>(graph: &'g Graph<'g>) -> Option<BadCycle<'g>> {
+    let components = graph.components(|label| !label.effect.productive);
+    let packet = |label: &Label<'_>| carries_packet(graph, label);
+    let cycle = components.all.iter().find_map(|component| components.fair_cycle(component, packet))?;
+    let steps = cycle.iter().map(|edge| edge.weight()).filter(|label| packet(label));
+    let steps = steps.map(|label| graph.classes[label.class as usize]);
+    let flows = steps.filter_map(|(rank, action)| Some(Flow { rank, peer: action.peer()? })).collect();
+    Some(BadCycle { edges: cycle, defect: Defect::Livelock(flows) })
+}
+
+/// Each receiver with each sender that it ever bypasses.
+fn bypassed_pairs(graph: &Graph<'_>) -> BTreeSet<(Rank, Rank)> {
+    let mut pairs = BTreeSet::new();
+    for label in graph.edges.edge_weights() {
+        let receiver = graph.classes[label.class as usize].0;
+        pairs.extend(label.effect.bypassed.iter().map(|&victim| (receiver, victim)));
+    }
+    pairs
+}
+
+fn starvation<'g>(graph: &'g Graph<'g>, receiver: Rank, victim: Rank) -> Option<BadCycle<'g>> {
+    let receives = |label: &Label<'_>| graph.classes[label.class as usize].0 == receiver;
+    let components = graph.components(|label| !(receives(label) && label.effect.served.contains(&victim)));
+    let bypasses = |label: &Label<'_>| receives(label) && label.effect.bypassed.contains(&victim);
+    let cycle = components.all.iter().find_map(|component| components.fair_cycle(component, bypasses))?;
+    Some(BadCycle { edges: cycle, defect: Defect::Starvation { receiver, victim } })
+}
+
+fn carries_packet(graph: &Graph<'_>, label: &Label<'_>) -> bool {
+    matches!(graph.classes[label.class as usize].1, Action::Packet { .. } | Action::Finished { .. })
+}

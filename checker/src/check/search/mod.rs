@@ -1,0 +1,19 @@
+//! The search: the order in which states are visited, and how a violation is recognised.
+//!
+//! Start at `passes`, which repeats a `pass` until one gives a verdict. Within a pass, `breadth_first` cuts each level into
+//! `batch`es, `workers` expand them, and their successors join the visited set. A large pass also makes a depth-first
+//! `probe` now and then. Once all states are expanded, `ignoring` checks that no reduction postponed a step for ever, and
+//! `liveness` looks for bad cycles in the state `graph`. A violation leaves as a `finding`, whose steps `retrace` recovers.
+
+pub(super) mod batch;
+pub(super) mod breadth_first;
+pub(super) mod budget;
+pub(super) mod finding;
+pub(super) mod graph;
+pub(super) mod ignoring;
+pub(super) mod liveness;
+pub(super) mod pass;
+pub(super) mod passes;
+pub(super) mod probe;
+pub(super) mod retrace;
+pub(super) mod workers;

@@ -1,0 +1,122 @@
+//! The data of one *pass*, a breadth-first search from the start under one plan: its visited set, counts and outcomes.
+//! An *outcome* lists, for each rank, the senders that its receives matched in a run that ended well.
+
+use super::batch::{Batch, BatchResult};
+use crate::check::options::Progress;
+use crate::check::reductions::expander::EdgeFlags;
+use crate::check::reductions::plan::Plan;
+use crate::check::report::Move;
+use crate::check::states::tables::Tables;
+use crate::check::states::visited::VisitedSet;
+use rendez_model::Outcome;
+use std::{collections::BTreeMap, ops::Range, sync::Arc};
+
+/// The transitions of a pass that is not plain. Finding them again would cost as much as the pass.
+#[derive(Debug, Default)]
+pub(crate) struct ReducedEdges {
+    /// By state.
+    pub counts: Vec<u32>,
+    pub targets: Vec<u32>,
+    pub edge_flags: Vec<EdgeFlags>,
+}
+
+pub(crate) struct Pass {
+    pub plan: Arc<Plan>,
+    pub visited: VisitedSet,
+    /// The steps from the start of the job to state 0.
+    pub prefix: Vec<Move>,
+    /// The states before this one have been expanded.
+    pub expanded: u32,
+    pub depth: u64,
+    transitions: u64,
+    /// As [`ExpansionLog::work`](crate::check::reductions::expander::ExpansionLog::work).
+    pub work: u64,
+    pub edges: ReducedEdges,
+    /// Whether some transition led to a state that is no newer. There is no cycle without one.
+    pub has_back_edge: bool,
+    pub left_out: bool,
+    /// If it has met something that its plan left out: how many states it had then.
+    pub stale_at: Option<u32>,
+    /// Each with a state that has it, or one of its exchanges.
+    pub outcomes: BTreeMap<Outcome, u32>,
+}
+
+impl Pass {
+    pub fn new(plan: Plan, start: &[u32], prefix: Vec<Move>) -> Pass {
+        Pass {
+            plan: Arc::new(plan),
+            visited: VisitedSet::new(start),
+            prefix,
+            expanded: 0,
+            depth: 0,
+            transitions: 0,
+            work: 0,
+            edges: ReducedEdges::default(),
+            has_back_edge: false,
+            left_out: false,
+            stale_at: None,
+            outcomes: BTreeMap::new(),
+        }
+    }
+
+    pub fn batch(&self, states: Range<u32>) -> Batch {
+        let (plan, layout) = (Arc::clone(&self.plan), Arc::clone(&self.visited.layout));
+        Batch { plan, layout, first: states.start, records: self.visited.records(states).to_vec() }
+    }
+
+    /// The fields of a stored state.
+    pub fn fields_of(&self, state: u32, tables: &Tables) -> Vec<u32> {
+        let mut fields = Vec::new();
+        self.visited.layout.unpack(self.visited.records(state..state + 1), tables.fields(), &mut fields);
+        fields
+    }
+
+    /// Whether a harvest's records are in the store's layout.
+    pub fn fits(&self, result: &BatchResult) -> bool {
+        result.oversized.is_empty() && result.successors.stride == self.visited.layout.stride()
+    }
+
+    /// Stores the successors of the next states.
+    pub fn add(&mut self, result: &BatchResult) {
+        let Pass { visited, edges, has_back_edge, .. } = self;
+        let plain = self.plan.stores_real_steps();
+        let parents = (self.expanded..).zip(&result.counts);
+        let parents = parents.flat_map(|(parent, &count)| std::iter::repeat_n(parent, count as usize));
+        visited.add(&result.successors, parents, |parent, state| {
+            *has_back_edge |= state <= parent;
+            if !plain {
+                edges.targets.push(state);
+            }
+        });
+        if !plain {
+            edges.counts.extend(&result.counts);
+            edges.edge_flags.extend(&result.edge_flags);
+        }
+        self.expanded += result.counts.len() as u32;
+        self.transitions += result.counts.iter().map(|&count| u64::from(count)).sum::<u64>();
+        self.work += result.log.work;
+        self.left_out |= result.log.left_out;
+        if !result.log.interactions.is_empty() {
+            self.stale_at.get_or_insert(self.visited.len());
+        }
+    }
+
+    /// Its own part of the search's progress.
+    pub fn progress(&self) -> Progress {
+        let Pass { visited, edges, outcomes, .. } = self;
+        let outcome =
+            |(first, _): (&Outcome, _)| first.iter().map(|sources| 48 + 4 * sources.len()).sum::<usize>();
+        let outcomes = outcomes.len() * outcomes.first_key_value().map_or(0, outcome);
+        let edges = size_of_val(&edges.counts[..])
+            + size_of_val(&edges.targets[..])
+            + size_of_val(&edges.edge_flags[..]);
+        Progress {
+            states: visited.len().into(),
+            transitions: self.transitions,
+            frontier: (visited.len() - self.expanded).into(),
+            depth: self.depth,
+            bytes: (visited.bytes() + edges + outcomes) as u64,
+            ..Progress::default()
+        }
+    }
+}

@@ -1,0 +1,16 @@
+//! A quick test for cycles, which spares most searches the cost of finding strongly connected components.
+
+/// Of so many states, those that lie on or behind a cycle: what Kahn's algorithm cannot peel off from the start.
+/// `successors` visits a state's.
+pub(crate) fn on_or_after_cycle(states: u32, successors: impl Fn(u32, &mut dyn FnMut(u32))) -> Vec<bool> {
+    let mut incoming = vec![0u32; states as usize];
+    (0..states).for_each(|state| successors(state, &mut |next| incoming[next as usize] += 1));
+    let mut free: Vec<u32> = (0..states).filter(|&state| incoming[state as usize] == 0).collect();
+    while let Some(state) = free.pop() {
+        successors(state, &mut |next| {
+            incoming[next as usize] -= 1;
+            free.extend((incoming[next as usize] == 0).then_some(next));
+        });
+    }
+    incoming.iter().map(|&count| count > 0).collect()
+}

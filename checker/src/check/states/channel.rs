@@ -1,0 +1,363 @@
+//! The contents of a *channel*: everything in flight between two ranks, in both directions and on every lane.
+//!
+//! A rank's step puts a [`PeerOutput`] into a channel, and takes a [`Stimulus`] out of one. Besides packets, gets and
+//! puts, a channel carries *notices*, by which the sender's monitor tells the receiver's which sends it has started.
+//!
+//! A message is identified by its *ordinal*, its position among those from its sender to its receiver. Here ordinals are
+//! counted back from the sender's next one, so that the state repeats when a looping program does.
+
+use crate::check::report::Action;
+use crate::node::{Backlog, Extent, LinkModel};
+use rendez_model::{Rank, monitor::Notice};
+use rendez_protocols::link::{Header, Remote, Route, Token};
+use rendez_protocols::profile::Distance;
+use rendez_protocols::{Setup, Span};
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+
+/// A get or a put.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) enum Rdma {
+    Get { into: Span, from: Remote },
+    Put { bytes: Extent, into: Remote },
+}
+
+/// An operation that a link has finished, with the bytes that a get brought.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Finished {
+    pub token: Token,
+    pub landing: Option<(Span, Extent)>,
+}
+
+/// All that a rank's step depends on, apart from the rank's own state and its choices.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Stimulus {
+    Advance,
+    Retry,
+    Deferred,
+    /// The first of the deferred steps that is a forced match.
+    Forced,
+    Packet {
+        from: Rank,
+        notices: Vec<Notice>,
+        header: Header,
+        payload: Extent,
+        offer: Option<u32>,
+    },
+    Finished {
+        peer: Rank,
+        finished: Finished,
+    },
+    Serve {
+        from: Rank,
+        lane: u8,
+        token: Token,
+        rdma: Rdma,
+    },
+    Offload {
+        from: Rank,
+        lane: u8,
+        header: Header,
+    },
+}
+
+/// The stimuli that do not come from a pair, under the numbers that they always have.
+pub(crate) const LOCAL_STEPS: [(Action, Stimulus); 4] = [
+    (Action::Advance, Stimulus::Advance),
+    (Action::Retry, Stimulus::Retry),
+    (Action::Deferred, Stimulus::Deferred),
+    (Action::Deferred, Stimulus::Forced),
+];
+pub(crate) const ADVANCE: u32 = 0;
+pub(crate) const FORCED: u32 = 3;
+
+/// What a step does to one lane between its rank and a peer.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) enum LinkOp {
+    /// The step assumed that the link accepts the packet, or that it does not.
+    Send {
+        header: Header,
+        payload: Extent,
+        lend: Option<Token>,
+        accepted: bool,
+    },
+    Rdma(Token, Rdma),
+    /// The peer's oldest get or put is over.
+    Served(Finished),
+    /// The peer's oldest packet that the link had not looked at took this offer.
+    Offloaded(Option<u32>),
+}
+
+impl LinkOp {
+    pub fn extent_mut(&mut self) -> Option<&mut Extent> {
+        match self {
+            LinkOp::Send { payload: extent, .. }
+            | LinkOp::Rdma(_, Rdma::Put { bytes: extent, .. })
+            | LinkOp::Served(Finished { landing: Some((_, extent)), .. }) => Some(extent),
+            _ => None,
+        }
+    }
+}
+
+/// All that one step has for one peer.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct PeerOutput {
+    /// By how much the rank's next ordinal for the peer has risen.
+    pub started: u32,
+    pub notices: Vec<Notice>,
+    pub link_ops: Vec<(u8, LinkOp)>,
+}
+
+/// What is fixed about a pair.
+#[derive(Clone, Debug)]
+pub(crate) struct ChannelConfig {
+    /// The lower rank first.
+    pub ends: [Rank; 2],
+    via: Distance,
+    descriptors: u32,
+    offload: bool,
+    model: Option<Arc<dyn LinkModel>>,
+}
+
+impl ChannelConfig {
+    pub fn new(a: Rank, b: Rank, setup: &Setup, model: Option<Arc<dyn LinkModel>>) -> Self {
+        let via = setup.distance(a, b);
+        let link = setup.profile().link(via);
+        let offload = link.offload && via == Distance::Remote;
+        ChannelConfig { ends: [a.min(b), a.max(b)], via, descriptors: link.descriptors, offload, model }
+    }
+
+    /// Which of the ends a rank is.
+    #[inline]
+    pub fn end(&self, rank: Rank) -> usize {
+        usize::from(rank != self.ends[0])
+    }
+
+    /// Whether the profile lets it refuse a packet.
+    pub fn is_bounded(&self) -> bool {
+        self.descriptors > 0
+    }
+
+    /// Whether it compares this packet with its offers.
+    pub fn matches(&self, header: &Header) -> bool {
+        self.offload && header.label().is_some()
+    }
+
+    fn backlog<'b>(&self, sender: usize, lane: u8, packets: &'b [(Header, u64)]) -> Backlog<'b> {
+        Backlog {
+            via: self.via,
+            from: self.ends[sender],
+            to: Route { peer: self.ends[1 - sender], lane },
+            packets,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+struct Packet {
+    header: Header,
+    payload: Extent,
+    /// How many of the waiting notices must be heard before it.
+    notices: u32,
+    /// The offer that it took; `None` until a link that matches has looked at it.
+    offer: Option<Option<u32>>,
+}
+
+/// A queue for each lane, kept as one list in the order of lanes.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Lanes<T>(Vec<(u8, T)>);
+
+impl<T> Default for Lanes<T> {
+    fn default() -> Self {
+        Lanes(Vec::new())
+    }
+}
+
+impl<T> Lanes<T> {
+    fn push(&mut self, lane: u8, item: T) {
+        self.0.insert(self.0.partition_point(|(other, _)| *other <= lane), (lane, item));
+    }
+
+    fn take(&mut self, lane: u8, index: usize) -> Option<T> {
+        let at = self.0.partition_point(|(other, _)| *other < lane) + index;
+        (self.0.get(at)?.0 == lane).then(|| self.0.remove(at).1)
+    }
+
+    fn busy(&self) -> impl Iterator<Item = u8> {
+        self.0.chunk_by(|a, b| a.0 == b.0).map(|queue| queue[0].0)
+    }
+
+    fn on(&self, lane: u8) -> impl Iterator<Item = &T> {
+        self.0.iter().filter(move |(other, _)| *other == lane).map(|(_, item)| item)
+    }
+
+    fn items_mut(&mut self) -> impl Iterator<Item = &mut T> {
+        self.0.iter_mut().map(|(_, item)| item)
+    }
+}
+
+/// What one end has sent or asked for.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+struct Direction {
+    notices: Vec<Notice>,
+    packets: Lanes<Packet>,
+    rdma: Lanes<(Token, Rdma)>,
+    finished: Lanes<Finished>,
+}
+
+impl Direction {
+    fn headers(&self, lane: u8) -> Vec<(Header, u64)> {
+        self.packets.on(lane).map(|packet| (packet.header, packet.payload.len)).collect()
+    }
+
+    fn extents_mut(&mut self) -> impl Iterator<Item = &mut Extent> {
+        let puts = self.rdma.items_mut().filter_map(|(_, rdma)| match rdma {
+            Rdma::Put { bytes, .. } => Some(bytes),
+            Rdma::Get { .. } => None,
+        });
+        let gets = self.finished.items_mut().filter_map(|finished| Some(&mut finished.landing.as_mut()?.1));
+        self.packets.items_mut().map(|packet| &mut packet.payload).chain(puts).chain(gets)
+    }
+}
+
+/// How many sends these notices announce.
+pub(crate) fn announced(notices: &[Notice]) -> u32 {
+    notices.iter().filter(|notice| matches!(notice, Notice::Started(_))).count() as u32
+}
+
+/// The traffic of one pair. A rank paired with itself uses only the first side.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct ChannelContents([Direction; 2]);
+
+impl ChannelContents {
+    /// The steps that this traffic offers, each with the rank that would take it.
+    pub fn actions(&self, config: &ChannelConfig) -> Vec<(Rank, Action)> {
+        let mut actions = Vec::new();
+        for (sender, side) in self.0.iter().enumerate() {
+            let (from, to) = (config.ends[sender], config.ends[1 - sender]);
+            for lane in side.packets.busy() {
+                let headers = config.model.as_deref().map(|model| (model, side.headers(lane)));
+                let next = |index| {
+                    let overtakes = |(model, headers): &(&dyn LinkModel, Vec<_>)| {
+                        model.may_overtake(&config.backlog(sender, lane, headers), index)
+                    };
+                    index == 0 || headers.as_ref().is_some_and(overtakes)
+                };
+                for (overtakes, packet) in (0..).zip(side.packets.on(lane)) {
+                    if packet.offer.is_some() && next(overtakes as usize) {
+                        actions.push((to, Action::Packet { from, lane, overtakes }));
+                    }
+                }
+                if side.packets.on(lane).any(|packet| packet.offer.is_none()) {
+                    actions.push((to, Action::Offload { from, lane }));
+                }
+            }
+            actions.extend(side.rdma.busy().map(|lane| (to, Action::Serve { from, lane })));
+            actions.extend(side.finished.busy().map(|lane| (from, Action::Finished { peer: to, lane })));
+        }
+        actions
+    }
+
+    /// Takes out what one of [`ChannelContents::actions`] consumes. Its ordinals are counted as `rank` counts them.
+    pub fn pop(&mut self, config: &ChannelConfig, rank: Rank, action: Action) -> Option<Stimulus> {
+        let peer = config.ends[1 - config.end(rank)];
+        let theirs = &mut self.0[config.end(peer)];
+        let unheard = announced(&theirs.notices).wrapping_neg();
+        let as_heard =
+            |extent: &mut Extent| extent.rebase(|source, _| if source == peer { unheard } else { 0 });
+        Some(match action {
+            Action::Packet { from, lane, overtakes } => {
+                let Packet { header, mut payload, notices, offer } =
+                    theirs.packets.take(lane, overtakes as usize)?;
+                theirs
+                    .packets
+                    .items_mut()
+                    .for_each(|later| later.notices = later.notices.saturating_sub(notices));
+                as_heard(&mut payload);
+                let notices = theirs.notices.drain(..notices as usize).collect();
+                Stimulus::Packet { from, notices, header, payload, offer: offer? }
+            }
+            Action::Offload { from, lane } => {
+                let header = theirs.packets.on(lane).find(|packet| packet.offer.is_none())?.header;
+                Stimulus::Offload { from, lane, header }
+            }
+            Action::Serve { from, lane } => {
+                let (token, mut rdma) = theirs.rdma.take(lane, 0)?;
+                if let Rdma::Put { bytes, .. } = &mut rdma {
+                    as_heard(bytes);
+                }
+                Stimulus::Serve { from, lane, token, rdma }
+            }
+            Action::Finished { peer, lane } => {
+                let mut finished = self.0[config.end(rank)].finished.take(lane, 0)?;
+                if let Some((_, bytes)) = &mut finished.landing {
+                    as_heard(bytes);
+                }
+                Stimulus::Finished { peer, finished }
+            }
+            Action::Advance | Action::Retry | Action::Deferred => return None,
+        })
+    }
+
+    /// Adds what a step of `rank` did. False if the step guessed wrongly what the link would accept.
+    pub fn push(&mut self, config: &ChannelConfig, rank: Rank, output: &PeerOutput) -> bool {
+        let (mine, theirs) = (config.end(rank), config.end(config.ends[1 - config.end(rank)]));
+        for extent in self.0.iter_mut().flat_map(Direction::extents_mut) {
+            extent.rebase(|source, _| if source == rank { output.started } else { 0 });
+        }
+        self.0[mine].notices.extend(&output.notices);
+        for &(lane, op) in &output.link_ops {
+            match op {
+                LinkOp::Send { header, payload, accepted, .. }
+                    if accepted == self.refuses(config, mine, lane, &header, payload.len) =>
+                {
+                    return false;
+                }
+                LinkOp::Send { accepted: false, .. } => {}
+                LinkOp::Send { header, payload, lend, .. } => {
+                    let side = &mut self.0[mine];
+                    let offer = (!config.matches(&header)).then_some(None);
+                    side.packets
+                        .push(lane, Packet { header, payload, notices: side.notices.len() as u32, offer });
+                    if let Some(token) = lend {
+                        side.finished.push(lane, Finished { token, landing: None });
+                    }
+                }
+                LinkOp::Rdma(token, rdma) => self.0[mine].rdma.push(lane, (token, rdma)),
+                LinkOp::Served(finished) => self.0[theirs].finished.push(lane, finished),
+                LinkOp::Offloaded(offer) => {
+                    let mut packets = self.0[theirs].packets.0.iter_mut();
+                    let unseen = packets.find(|(on, packet)| *on == lane && packet.offer.is_none());
+                    unseen.expect("the link looked at a packet").1.offer = Some(offer);
+                }
+            }
+        }
+        true
+    }
+
+    fn refuses(&self, config: &ChannelConfig, sender: usize, lane: u8, header: &Header, len: u64) -> bool {
+        let side = &self.0[sender];
+        let by_model = |model: &dyn LinkModel| {
+            model.refuses(&config.backlog(sender, lane, &side.headers(lane)), header, len)
+        };
+        (1..=side.packets.0.len()).contains(&(config.descriptors as usize))
+            || config.model.as_deref().is_some_and(by_model)
+    }
+
+    /// Exchanges the two ends.
+    pub fn swap_ends(&mut self) {
+        self.0.reverse();
+    }
+
+    /// The notices that the end `sender` has sent and the other has not heard.
+    pub fn notices(&self, sender: usize) -> &[Notice] {
+        &self.0[sender].notices
+    }
+
+    /// How much is queued from each end.
+    pub fn lengths(&self) -> [u32; 2] {
+        self.0.each_ref().map(|side| {
+            side.notices.len().max(side.packets.0.len() + side.rdma.0.len() + side.finished.0.len()) as u32
+        })
+    }
+}

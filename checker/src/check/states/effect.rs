@@ -1,0 +1,284 @@
+//! The *effect* of a step: what it sends, what it does to the job-wide state, whether it breaks a property, and what
+//! kind of step it is. [`judge`] works it out by showing the step's log to the rank's monitor.
+
+use super::channel::{LinkOp, PeerOutput, Stimulus};
+use super::interaction::{Interaction, InteractionKind};
+use super::live_rank::StepSummary;
+use super::rank_set::singleton;
+use super::traffic::InternedOutput;
+use rendez_model::monitor::{Attendance, Listener, Monitor, Notice, ReadySend, Service};
+use rendez_model::{
+    Call, Envelope, Event, Mode, Operation, Quorum, Rank, Reader, Reply, Source, Stop, Violation,
+};
+use rendez_protocols::link::Route;
+use rendez_protocols::{Input, Outside, Step};
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+use std::{borrow::Cow, collections::BTreeMap};
+
+/// What follows the events in a step's log.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct StepRecord<'a> {
+    pub summary: Cow<'a, StepSummary>,
+    /// A violation that the engine or the program reported itself.
+    pub violation: Cow<'a, Option<Violation>>,
+    pub link_ops: Cow<'a, [(Route, LinkOp)]>,
+    /// One bit for each protocol [`Step`] that the engine took.
+    pub steps: u64,
+    /// Whether a test or a probe chose to miss something that was there.
+    pub overlooked: bool,
+}
+
+/// Why a run cannot go on.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Failure {
+    Violation(Violation),
+    /// A mistake in the program itself.
+    Error(Stop),
+}
+
+/// A change to the job-wide state.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) enum SharedOp {
+    Signal(u32),
+    Await(u32),
+    Attend(Attendance),
+}
+
+bitflags::bitflags! {
+    /// Conditions that a step meets, on which the choice of a reduction or the report depends.
+    #[derive(Clone, Copy, Debug, Default, Serialize)]
+    pub(crate) struct StepFlags: u16 {
+        /// A test or a probe returns with nothing.
+        const FAILED_POLL = 1;
+        /// The call's result may depend on timing: a wildcard, a test, `waitany` and the like.
+        const TIMING_DEPENDENT = 1 << 1;
+        /// The rank enters a collective.
+        const ENTERS_COLLECTIVE = 1 << 2;
+        /// The rank starts a ready send, which is legal or not by the state of another rank.
+        const READY_SEND = 1 << 3;
+        /// The rank is given a message while another sender's waits.
+        const BYPASSES_SENDER = 1 << 4;
+        /// The step has too many branches to list.
+        const TOO_MANY_BRANCHES = 1 << 5;
+        /// The call limits or unmaps the memory of the rank's own transfers, so it matters how far those have got.
+        const SEES_TRANSFER_PROGRESS = 1 << 6;
+        /// The engine opens a second lane to a peer, after which packets can overtake each other.
+        const OPENS_SECOND_LANE = 1 << 7;
+        /// A call that no argument from MPI's ordering rules covers: the cancel of a send, a hint, `signal`, `await`,
+        /// and any call that has not been classified.
+        const UNCOVERED_CALL = 1 << 8;
+
+        /// Any of these rules out every reduction that rests on MPI's ordering rules.
+        const BEYOND_MPI_ORDERING = Self::READY_SEND.bits() | Self::OPENS_SECOND_LANE.bits() | Self::UNCOVERED_CALL.bits();
+    }
+}
+
+/// All that one branch of a step does outside its own rank's state, and what the search must know about it.
+#[derive(Clone, Debug, Default, Serialize)]
+pub(crate) struct Effect {
+    /// One for each peer concerned.
+    pub outputs: SmallVec<[InternedOutput; 2]>,
+    pub shared_ops: Vec<SharedOp>,
+    pub ready_sends: Vec<ReadySend>,
+    pub failure: Option<Box<Failure>>,
+    /// Whether nothing can rely on it.
+    pub optional: bool,
+    /// The deferred step that it is.
+    pub input: Option<Input>,
+    /// Whether the program started or completed something, and did not merely poll or compute.
+    pub productive: bool,
+    /// Whether it dealt with a rank, and not with `MPI_PROC_NULL`.
+    pub communicates: bool,
+    /// Whether it completed something that was not cancelled.
+    pub accomplishes: bool,
+    /// One bit for each step of the protocols.
+    pub steps: u64,
+    pub flags: StepFlags,
+    /// What its call teaches.
+    pub interactions: Vec<Interaction>,
+    pub bypassed: Vec<Rank>,
+    pub served: Vec<Rank>,
+}
+
+impl Effect {
+    /// Whether it is a deferred match, which happens only while the rank polls.
+    #[inline]
+    pub fn is_match(&self) -> bool {
+        matches!(self.input, Some(Input::Match { .. }))
+    }
+
+    /// Takes note of a call that a monitor has just seen.
+    fn note_call(&mut self, call: &Call<'_>, monitor: &Monitor) {
+        let rank = monitor.rank();
+        let flags = match *call {
+            Call::Start(operation) | Call::Block(operation) => return self.note_operation(operation, rank),
+            Call::SendRecv(send, recv) => {
+                self.note_operation(Operation::Send(send), rank);
+                return self.note_operation(Operation::Recv(recv), rank);
+            }
+            Call::Wait { quorum: Quorum::All, blocking: true, .. } => return,
+            Call::Probe(probe) if probe.blocking && probe.pattern.from != Source::Any => return,
+            Call::Choose(_) | Call::Compute(_) | Call::Finish => return,
+            Call::Wait { .. } | Call::Probe(_) => StepFlags::TIMING_DEPENDENT,
+            Call::Cancel(request) if monitor.is_receive(request) => {
+                self.interactions.push(Interaction { rank, peer: rank, kind: InteractionKind::Cancels });
+                if singleton(rank) == 0 { StepFlags::UNCOVERED_CALL } else { StepFlags::TIMING_DEPENDENT }
+            }
+            Call::Attach(_) | Call::AttachAnew { .. } | Call::Unmap(_) => StepFlags::SEES_TRANSFER_PROGRESS,
+            _ => StepFlags::UNCOVERED_CALL,
+        };
+        self.flags |= flags;
+    }
+
+    fn note_operation(&mut self, operation: Operation, peer: Rank) {
+        match operation {
+            Operation::Send(send) if send.mode == Mode::Ready => self.flags |= StepFlags::READY_SEND,
+            Operation::Send(send) => {
+                let interaction =
+                    |rank, tag| Interaction { rank, peer, kind: InteractionKind::Message(send.comm, tag) };
+                self.interactions.extend(
+                    send.to
+                        .into_iter()
+                        .flat_map(|to| [interaction(to, Some(send.tag)), interaction(to, None)]),
+                );
+            }
+            Operation::Recv(recv) if recv.pattern.from == Source::Any => {
+                self.flags |= StepFlags::TIMING_DEPENDENT
+            }
+            Operation::Collective(_) => self.flags |= StepFlags::ENTERS_COLLECTIVE,
+            Operation::Recv(_) | Operation::RecvClaimed { .. } => {}
+        }
+    }
+}
+
+/// An effect in the making.
+struct EffectBuilder {
+    effect: Effect,
+    outputs: BTreeMap<Rank, PeerOutput>,
+}
+
+impl Service for EffectBuilder {
+    fn bypassed(&mut self, victim: Rank, _: u32) {
+        self.effect.bypassed.push(victim);
+        self.effect.flags |= StepFlags::BYPASSES_SENDER;
+    }
+
+    fn served(&mut self, message: &Envelope, _: u32) {
+        self.effect.served.push(message.source);
+    }
+}
+
+impl Listener for EffectBuilder {
+    fn notify(&mut self, to: Rank, notice: Notice) {
+        let output = self.outputs.entry(to).or_default();
+        output.started += u32::from(matches!(notice, Notice::Started(_)));
+        output.notices.push(notice);
+    }
+
+    fn attend(&mut self, attendance: Attendance) {
+        self.effect.shared_ops.push(SharedOp::Attend(attendance));
+    }
+
+    fn ready_send(&mut self, send: ReadySend) {
+        self.effect.ready_sends.push(send);
+        self.effect.flags |= StepFlags::READY_SEND;
+    }
+}
+
+impl EffectBuilder {
+    fn hear(
+        &mut self,
+        monitor: &mut Monitor,
+        stimulus: &Stimulus,
+        events: &[Event<'_>],
+    ) -> Result<(), Violation> {
+        if let Stimulus::Packet { from, notices, .. } = stimulus {
+            notices.iter().try_for_each(|&notice| monitor.hear(*from, notice))?;
+        }
+        let rank = monitor.rank();
+        for event in events {
+            monitor.observe(event, self)?;
+            match event {
+                Event::Called(call, _) => self.effect.note_call(call, monitor),
+                Event::Returned(Reply::NotYet) => self.effect.flags |= StepFlags::FAILED_POLL,
+                _ => {}
+            }
+            // A rank hears itself at once, so that it counts its own messages in one way only.
+            for notice in self.outputs.get_mut(&rank).into_iter().flat_map(|own| own.notices.drain(..)) {
+                monitor.hear(rank, notice)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn communicates(event: &Event<'_>) -> bool {
+    match event {
+        Event::Called(Call::Start(Operation::Send(send)) | Call::Block(Operation::Send(send)), _)
+        | Event::Called(Call::SendRecv(send, _), _) => send.to.is_some(),
+        Event::Called(Call::Start(operation) | Call::Block(operation), _) => {
+            matches!(operation, Operation::Collective(_))
+        }
+        Event::Returned(Reply::Done(done)) => done.iter().any(|done| done.status.message.is_some()),
+        _ => false,
+    }
+}
+
+fn accomplishes(event: &Event<'_>) -> bool {
+    matches!(event, Event::Returned(Reply::Done(done)) if done.iter().any(|done| !done.status.cancelled))
+}
+
+fn is_productive(event: &Event<'_>) -> bool {
+    match event {
+        Event::Called(call, _) => matches!(call, Call::Start(_) | Call::Finish),
+        Event::Returned(Reply::Done(done)) => !done.is_empty(),
+        _ => false,
+    }
+}
+
+/// Shows a step's log to the rank's monitor. `intern` numbers what the step has for a peer.
+pub(crate) fn judge(
+    monitor: &mut Monitor,
+    stimulus: &Stimulus,
+    mut log: Reader<'_>,
+    mut intern: impl FnMut(Rank, PeerOutput) -> InternedOutput,
+) -> Effect {
+    let events: Vec<Event<'static>> = log.each().collect();
+    let StepRecord { summary, violation, link_ops, steps, overlooked } = log.get();
+    let StepSummary { input, outside_before, outside_after, error } = summary.into_owned();
+    // A signal is given as its call begins, so that others may act on it before this rank's next call.
+    let mut shared_ops = Vec::new();
+    if let Some(Outside::Await(counter)) = outside_before {
+        shared_ops.push(SharedOp::Await(counter));
+    }
+    if let Some(Outside::Signal(counter)) = outside_after {
+        shared_ops.push(SharedOp::Signal(counter));
+    }
+    let effect = Effect {
+        optional: overlooked || matches!(input, Some(Input::Release(_))),
+        input,
+
+        flags: if steps >> Step::Promoted as u32 & 1 == 1 {
+            StepFlags::OPENS_SECOND_LANE
+        } else {
+            StepFlags::empty()
+        },
+        productive: !shared_ops.is_empty() || events.iter().any(is_productive),
+        communicates: !shared_ops.is_empty() || events.iter().any(communicates),
+        accomplishes: !shared_ops.is_empty() || events.iter().any(accomplishes),
+        steps,
+        shared_ops,
+        ..Effect::default()
+    };
+    let mut builder = EffectBuilder { effect, outputs: BTreeMap::new() };
+    // The monitor's word comes first: it saw the events that led the engine or the program to stop.
+    let violation = builder.hear(monitor, stimulus, &events).err().or(violation.into_owned());
+    let EffectBuilder { mut effect, mut outputs } = builder;
+    effect.failure = violation.map(Failure::Violation).or(error.map(Failure::Error)).map(Box::new);
+    for &(to, op) in &*link_ops {
+        outputs.entry(to.peer).or_default().link_ops.push((to.lane, op));
+    }
+    effect.outputs = outputs.into_iter().map(|(peer, output)| intern(peer, output)).collect();
+    effect
+}

@@ -1,0 +1,270 @@
+//! Works out a step that is not memoised yet. It decodes the rank's stored state into a live rank, runs the real engine
+//! once for each branch, and interns the results. Separately, it runs the real monitor on what the step logged.
+
+use super::channel::{LinkOp, Stimulus, announced};
+use super::effect::{Effect, StepRecord, judge};
+use super::interner::{Memo, MemoryMeter, encoded};
+use super::live_rank::LiveRank;
+use super::rank_table::{CoreInfo, LocalEdge, LocalEdges, MonitorInfo, RankTable, StepKey};
+use super::signature::{Signature, renamed};
+use super::system::System;
+use super::tables::Tables;
+use super::vector::Component;
+use rendez_model::monitor::Monitor;
+use rendez_model::{FastMap, Rank, Reader, State, Writer};
+use rendez_protocols::Choice;
+use std::borrow::Cow;
+
+/// The most alternatives in one step.
+pub(crate) const BRANCHES_MAX: u32 = 1 << 16;
+
+/// What a monitor made of a step's log.
+#[derive(Clone, Copy)]
+pub(crate) struct MonitorStep<'a> {
+    pub monitor: u32,
+    /// The effect's.
+    pub number: u32,
+    pub effect: &'a Effect,
+}
+
+/// One thread's live ranks.
+pub(crate) struct Executor<'a> {
+    system: System<'a>,
+    tables: &'a Tables,
+    pub meter: MemoryMeter,
+    /// By rank, made when first needed.
+    live: Vec<Option<Box<(LiveRank<'a>, Monitor)>>>,
+    /// By log and monitor.
+    judged: FastMap<(u32, u32), MonitorStep<'a>>,
+    out: Writer,
+    scratch: Vec<u8>,
+}
+
+/// One live rank, and where its states go.
+struct RankExecutor<'r, 'a> {
+    live_rank: &'r mut LiveRank<'a>,
+    monitor: &'r mut Monitor,
+    rank_table: &'a RankTable,
+    tables: &'a Tables,
+    meter: &'r MemoryMeter,
+    out: &'r mut Writer,
+}
+
+/// Splits a runner, so that its other fields can be used beside the bench.
+macro_rules! rank_executor {
+    ($executor:ident, $rank:expr) => {{
+        let (system, rank) = ($executor.system, $rank);
+        let (live_rank, monitor) = &mut **$executor.live[rank.index()]
+            .get_or_insert_with(|| Box::new((system.live_rank(rank), system.monitor(rank))));
+        let (tables, rank_table) = ($executor.tables, $executor.tables.rank_table(rank));
+        RankExecutor {
+            live_rank,
+            monitor,
+            rank_table,
+            tables,
+            meter: &$executor.meter,
+            out: &mut $executor.out,
+        }
+    }};
+}
+
+impl<'a> Executor<'a> {
+    pub fn new(system: System<'a>, tables: &'a Tables) -> Self {
+        let (live, out) =
+            (system.ranks().map(|_| None).collect(), Writer::noting_ranks(tables.symmetry.any()));
+
+        Executor {
+            system,
+            tables,
+            meter: MemoryMeter::default(),
+            live,
+            judged: FastMap::default(),
+            out,
+            scratch: Vec::new(),
+        }
+    }
+
+    /// Stores every rank's start. It must come before any other use of the tables.
+    pub fn store_starts(&mut self) {
+        for rank in self.system.ranks() {
+            let mut rank_executor = rank_executor!(self, rank);
+            Component::ALL.into_iter().for_each(|component| _ = rank_executor.store(component));
+        }
+    }
+
+    /// Runs a step and remembers its branches, or one more than [`BRANCHES_MAX`] of them.
+    #[inline(never)]
+    pub fn execute(&mut self, rank: Rank, core: u32, key: StepKey) -> &'a LocalEdges {
+        let (tables, mut edges) = (self.tables, LocalEdges::new());
+        let stimulus: Stimulus = tables.traffic.stimuli.value(key.stimulus());
+        let mut rank_executor = rank_executor!(self, rank);
+        rank_executor.live_rank.outbox.script.answers.clear();
+        while edges.len() <= BRANCHES_MAX as usize {
+            rank_executor.load(core, key);
+            rank_executor.live_rank.node.monitor.events.put(&(rank, key.stimulus()));
+            let stopped = rank_executor.run(&stimulus);
+            let log = tables.logs.intern(
+                rank_executor.live_rank.node.monitor.events.bytes(),
+                rank_executor.meter,
+                || (),
+            );
+            let idle = stopped || rank_executor.is_idle(&stimulus);
+            let program =
+                key.program().filter(|_| !stopped).map_or(0, |_| rank_executor.store(Component::Program));
+            edges.push(LocalEdge {
+                core: if stopped { core } else { rank_executor.store(Component::Core) },
+                program,
+                log,
+                idle,
+            });
+            if !rank_executor.live_rank.outbox.script.next_branch() {
+                break;
+            }
+        }
+        if edges.spilled() {
+            self.meter.add(size_of_val(&edges[..]));
+        }
+        tables.rank_table(rank).cores.get(core).steps.set(key.0, edges, &self.meter)
+    }
+
+    /// Shows a log to its rank's monitor.
+    #[inline(always)]
+    pub fn judge(&mut self, log: u32, monitor: u32) -> MonitorStep<'a> {
+        self.judged.get(&(log, monitor)).copied().unwrap_or_else(|| self.judge_anew(log, monitor))
+    }
+
+    #[inline(never)]
+    fn judge_anew(&mut self, log: u32, before: u32) -> MonitorStep<'a> {
+        let (tables, mut events) = (self.tables, self.tables.logs.read(log));
+        let (rank, stimulus): (Rank, u32) = events.get();
+        let (mut rank_executor, stimulus) =
+            (rank_executor!(self, rank), tables.traffic.stimuli.value(stimulus));
+        let meter = rank_executor.meter;
+        rank_executor.monitor.decode(&mut rank_executor.rank_table.monitors.read(before));
+        let output = |peer, output| tables.traffic.output(rank, peer, &output, meter);
+        let effect = judge(rank_executor.monitor, &stimulus, events, output);
+        let monitor = if effect.failure.is_some() { before } else { rank_executor.store(Component::Monitor) };
+        let number = tables.effects.intern(encoded(&effect).bytes(), meter, || effect);
+        let judged = MonitorStep { monitor, number, effect: tables.effects.get(number) };
+        meter.add(size_of::<((u32, u32), MonitorStep<'_>)>());
+        self.judged.insert((log, before), judged);
+        judged
+    }
+
+    /// The answers to the choices on one branch of a step.
+    pub fn answers(&mut self, rank: Rank, core: u32, key: StepKey, branch: u32) -> Vec<u32> {
+        let stimulus: Stimulus = self.tables.traffic.stimuli.value(key.stimulus());
+        let mut rank_executor = rank_executor!(self, rank);
+        rank_executor.live_rank.outbox.script.answers.clear();
+        for _ in 0..=branch {
+            rank_executor.load(core, key);
+            rank_executor.live_rank.take(&stimulus);
+            rank_executor.live_rank.outbox.script.next_branch();
+        }
+        rank_executor.live_rank.outbox.script.asked.iter().map(|asked| asked.answer).collect()
+    }
+
+    /// The part that `names[rank]` would have if every rank had its new name. It is decoded and written again, to
+    /// put right whatever is stored in the order of ranks.
+    pub fn rename(&mut self, rank: Rank, component: Component, id: u32, names: &[Rank]) -> u32 {
+        let (from, mut rank_executor) =
+            (self.tables.rank_table(rank), rank_executor!(self, names[rank.index()]));
+        let bytes =
+            renamed(from.bytes(component, id), from.signature(component, id), names, &mut self.scratch);
+        if component == Component::Core && from.signature(component, id).stays_sorted(names) {
+            let core_info = from.cores.get(id);
+            return rank_executor.rank_table.cores.intern(bytes, rank_executor.meter, || {
+                let (status, signature) = (
+                    core_info.status.renamed(names),
+                    core_info.signature.renamed(names, rank_executor.meter),
+                );
+                CoreInfo { status, queued: core_info.queued, steps: Memo::default(), signature }
+            });
+        }
+        let mut bytes = Reader::new(bytes);
+        match component {
+            Component::Core => rank_executor.live_rank.decode(&mut bytes),
+            Component::Program => rank_executor.live_rank.node.process.program.decode(&mut bytes),
+            Component::Monitor => rank_executor.monitor.decode(&mut bytes),
+        }
+        rank_executor.store(component)
+    }
+}
+
+impl RankExecutor<'_, '_> {
+    /// Puts the rank in a state. Its program is needed only if it is to run.
+    fn load(&mut self, core: u32, key: StepKey) {
+        if self.live_rank.core != Some(core) {
+            self.live_rank.decode(&mut self.rank_table.cores.read(core));
+        }
+        self.live_rank.node.monitor.events.clear();
+        self.live_rank.node.monitor.sent.clear();
+        if let Some(program) = key.program() {
+            self.live_rank.node.process.program.decode(&mut self.rank_table.programs.read(program));
+        }
+    }
+
+    /// Takes a step, and ends the log of its events with a [`StepRecord`]. True if the program
+    /// or the engine stopped, and so has no next state.
+    fn run(&mut self, stimulus: &Stimulus) -> bool {
+        let summary = self.live_rank.take(stimulus);
+        self.live_rank.rebase(match stimulus {
+            Stimulus::Packet { from, notices, .. } => Some((*from, announced(notices))),
+            _ => None,
+        });
+        let (log, outbox) = (&mut self.live_rank.node.monitor.events, &self.live_rank.outbox);
+        let overlooked =
+            outbox.script.asked.iter().any(|it| it.what == Some(Choice::Overlook) && it.answer > 0);
+        log.put(&false);
+        log.put(&StepRecord {
+            summary: Cow::Borrowed(&summary),
+            violation: Cow::Borrowed(&outbox.violation),
+            link_ops: Cow::Borrowed(&outbox.link_ops),
+            steps: outbox.steps,
+            overlooked,
+        });
+        summary.error.is_some() || outbox.violation.is_some()
+    }
+
+    /// As [`LocalEdge::idle`], of the step just taken. What a link does by itself uses up traffic, which only a rank's own
+    /// step can make again.
+    fn is_idle(&self, stimulus: &Stimulus) -> bool {
+        let refused = |(_, op): &(_, LinkOp)| matches!(op, LinkOp::Send { accepted: false, .. });
+        match stimulus {
+            Stimulus::Serve { .. } | Stimulus::Offload { .. } => true,
+            Stimulus::Retry => self.live_rank.outbox.link_ops.iter().all(refused),
+            _ => false,
+        }
+    }
+
+    /// Stores a part of the rank as it is now.
+    fn store(&mut self, component: Component) -> u32 {
+        let RankExecutor { live_rank, monitor, rank_table, tables: Tables { symmetry, .. }, meter, out } =
+            self;
+        out.clear();
+        match component {
+            Component::Core => {
+                let engine = live_rank.encode(out);
+                let core = rank_table.cores.intern(out.bytes(), meter, || {
+                    let queues = live_rank.queues();
+                    rank_table.measure(queues);
+                    let (status, signature) =
+                        (live_rank.status(), Signature::of_core(out, engine, symmetry, meter));
+                    CoreInfo { status, queued: queues.iter().sum(), steps: Memo::default(), signature }
+                });
+                *live_rank.core.insert(core)
+            }
+            Component::Program => {
+                live_rank.node.process.program.encode(out);
+                rank_table.programs.intern(out.bytes(), meter, || Signature::of_program(out, symmetry, meter))
+            }
+            Component::Monitor => {
+                monitor.encode(out);
+                rank_table.monitors.intern(out.bytes(), meter, || MonitorInfo {
+                    signature: Signature::of_records(out, symmetry, meter),
+                    outlook: Default::default(),
+                })
+            }
+        }
+    }
+}

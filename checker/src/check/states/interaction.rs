@@ -1,0 +1,27 @@
+//! Ways in which one rank can affect another, such as "rank 3 gets packets from rank 2".
+//!
+//! The reductions need to know all that can ever happen, which no analysis of the programs tells them. So each pass
+//! assumes that the interactions seen so far are all there are, and is repeated if it meets another.
+
+use rendez_model::{Comm, Rank, Tag};
+use serde::Serialize;
+
+/// Something that can happen to a rank.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub(crate) struct Interaction {
+    pub rank: Rank,
+    pub peer: Rank,
+    pub kind: InteractionKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub(crate) enum InteractionKind {
+    /// Something from the peer waits for it at these inlets.
+    InputQueues(u32),
+    /// The same, when its program has finished.
+    LateInputQueues(u32),
+    /// The peer sends it a message that this pattern accepts.
+    Message(Comm, Option<Tag>),
+    /// It cancels a receive.
+    Cancels,
+}

@@ -1,0 +1,247 @@
+//! A rank as running objects (program, engine and memory), as opposed to its stored bytes. The executor loads stored
+//! states into one to work out a step, and a replay runs one from start to end.
+//!
+//! Its events are logged, not judged. The monitor reads the log afterwards, so that the engine's step is memoised
+//! apart from the monitor's state.
+
+use super::channel::{Finished, LinkOp, Rdma, Stimulus};
+use super::outbox::Outbox;
+use super::rank_set::{RankSet, members, set_of};
+use crate::node::{EventConsumer, Extent, Node};
+use rendez_model::{Call, Event, Operation, Program, Rank, Reader, State, Stop, Writer};
+use rendez_protocols::link::{Arrival, Route};
+use rendez_protocols::profile::Distance;
+use rendez_protocols::{Contest, Input, Outside, Polls, Setup};
+use smallvec::SmallVec;
+use std::{ops::Range, sync::Arc};
+
+/// Any workload's program.
+pub(crate) type DynProgram<'a> = Box<dyn Program + Send + 'a>;
+
+/// Stands in for the monitor: it writes the events down, to be judged afterwards.
+#[derive(Debug, Default)]
+pub(crate) struct EventLog {
+    /// Each event as a `Some`; whoever ends the list makes it fit for [`rendez_model::Reader::each`].
+    pub events: Writer,
+    /// How many sends have been started to each peer.
+    pub sent: SmallVec<[(Rank, u32); 4]>,
+}
+
+impl EventLog {
+    #[inline]
+    pub fn sent_to(&self, to: Rank) -> u32 {
+        self.sent.iter().find(|(peer, _)| *peer == to).map_or(0, |(_, count)| *count)
+    }
+}
+
+impl EventConsumer<Outbox> for EventLog {
+    #[inline]
+    fn observe(&mut self, event: &Event<'_>, _: &mut Outbox) {
+        self.events.put(&Some(event));
+        let Event::Called(call, _) = event else { return };
+        if let Call::Start(Operation::Send(send))
+        | Call::Block(Operation::Send(send))
+        | Call::SendRecv(send, _) = call
+            && let Some(to) = send.to
+        {
+            match self.sent.iter_mut().find(|(peer, _)| *peer == to) {
+                Some((_, count)) => *count += 1,
+                None => self.sent.push((to, 1)),
+            }
+        }
+    }
+
+    #[inline]
+    fn next_ordinal(&self, to: Rank) -> u32 {
+        self.sent_to(to)
+    }
+}
+
+/// What a step did, beyond its events and its outbox.
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
+pub(crate) struct StepSummary {
+    /// The deferred step that it took.
+    pub input: Option<Input>,
+    /// What the program was doing outside MPI before the step.
+    pub outside_before: Option<Outside>,
+    /// What it is doing outside MPI after the step.
+    pub outside_after: Option<Outside>,
+    /// A mistake in the program.
+    pub error: Option<Stop>,
+}
+
+/// Which steps a rank's state allows.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct RankStatus {
+    pub ready: bool,
+    /// Whether the reply to its call is not settled yet.
+    pub open: bool,
+    pub polls: Polls,
+    pub parked: bool,
+    pub defers: bool,
+    /// Whether one of its deferred steps is a forced match.
+    pub forced: bool,
+    pub finished: bool,
+    /// As [`Matcher::next_taken`](crate::node::Matcher::next_taken).
+    pub next_taken: Option<u32>,
+    /// The peers without a packet from each of which its call cannot return.
+    pub needs: RankSet,
+    pub contest: Contest,
+}
+
+impl RankStatus {
+    /// As it is when every rank has its new name.
+    pub fn renamed(self, names: &[Rank]) -> RankStatus {
+        RankStatus { needs: set_of(members(self.needs).map(|peer| names[peer.index()])), ..self }
+    }
+}
+
+/// The names of [`LiveRank::queues`].
+pub(crate) const QUEUES: [&str; 6] = [
+    "unexpected queue",
+    "queue of posted receives",
+    "queue of early arrivals",
+    "queue of parked sends",
+    "list of transfers",
+    "list of open requests",
+];
+
+pub(crate) struct LiveRank<'a> {
+    pub rank: Rank,
+    pub node: Node<DynProgram<'a>, EventLog>,
+    pub outbox: Outbox,
+    /// The stored core that it is known to be equal to, if any.
+    pub core: Option<u32>,
+    inputs: Vec<Input>,
+}
+
+impl<'a> LiveRank<'a> {
+    /// `modelled` says that a user's link may refuse any packet.
+    pub fn new(rank: Rank, program: DynProgram<'a>, setup: &Arc<Setup>, modelled: bool) -> Self {
+        let bounded = Distance::ALL.map(|via| modelled || setup.profile().link(via).descriptors > 0);
+        let node = Node::new(rank, program, EventLog::default(), setup);
+        LiveRank {
+            rank,
+            node,
+            outbox: Outbox { bounded, ..Outbox::default() },
+            core: None,
+            inputs: Vec::new(),
+        }
+    }
+
+    pub fn status(&mut self) -> RankStatus {
+        let engine = &mut self.node.process.engine;
+        self.inputs.clear();
+        engine.inputs(&mut self.inputs, usize::MAX, Rank(0));
+        RankStatus {
+            needs: set_of(engine.needed_peers()),
+            contest: engine.contest(),
+            ready: engine.ready(),
+            open: engine.reply_is_open(),
+            polls: engine.polls(),
+            parked: engine.has_parked(),
+            defers: !self.inputs.is_empty(),
+            forced: self.inputs.iter().any(|&input| engine.is_forced(input)),
+            finished: engine.finished(),
+            next_taken: self.outbox.matcher.next_taken(),
+        }
+    }
+
+    pub fn queues(&self) -> [u32; QUEUES.len()] {
+        let all = self.node.process.engine.queues();
+        [all.unexpected, all.posted, all.early, all.parked, all.transfers, all.requests].map(|len| len as u32)
+    }
+
+    /// Writes all but the program. Returns where the engine is.
+    pub fn encode(&self, out: &mut Writer) -> Range<usize> {
+        self.node.machine.encode(out);
+        self.outbox.matcher.encode(out);
+        let start = out.bytes().len();
+        self.node.process.engine.encode(out);
+        start..out.bytes().len()
+    }
+
+    /// Reads what [`LiveRank::encode`] wrote.
+    pub fn decode(&mut self, from: &mut Reader<'_>) {
+        self.node.machine.decode(from);
+        self.outbox.matcher.decode(from);
+        self.node.process.engine.decode(from);
+        self.core = None;
+    }
+
+    /// Takes one step, on the branch that the outbox's script names.
+    pub fn take(&mut self, stimulus: &Stimulus) -> StepSummary {
+        let LiveRank { rank, node, outbox, core, inputs } = self;
+        *core = None;
+        outbox.begin();
+        let mut summary = StepSummary::default();
+        match *stimulus {
+            Stimulus::Advance => {
+                summary.outside_before = node.process.engine.outside();
+                summary.error = node.advance(outbox).err();
+                summary.outside_after = node.process.engine.outside();
+            }
+            Stimulus::Retry => node.retry(outbox),
+            Stimulus::Deferred | Stimulus::Forced => {
+                let engine = &mut node.process.engine;
+                inputs.clear();
+                engine.inputs(inputs, usize::MAX, Rank(0));
+                inputs.sort_unstable();
+                summary.input = match stimulus {
+                    Stimulus::Forced => inputs.iter().copied().find(|&input| engine.is_forced(input)),
+                    _ => inputs.get(outbox.script.ask(None, inputs.len().max(1) as u32) as usize).copied(),
+                };
+                if let Some(input) = summary.input {
+                    node.apply(input, outbox);
+                }
+            }
+            Stimulus::Packet { from, header, payload, offer, .. } => {
+                let setup = node.process.engine.setup();
+                let via = setup.distance(*rank, from);
+                if via == Distance::Remote && setup.profile().remote.offload {
+                    outbox.matcher.polled(&header, offer);
+                }
+                node.handle(via, Arrival::Packet { from, header, len: payload.len, offer }, payload, outbox);
+            }
+            Stimulus::Finished { peer, finished: Finished { token, landing } } => {
+                if let Some((into, bytes)) = landing {
+                    node.land(into, bytes, outbox);
+                }
+                let via = node.process.engine.setup().distance(*rank, peer);
+                node.handle(via, Arrival::Finished { peer, token }, Extent::default(), outbox);
+            }
+            Stimulus::Serve { from: peer, lane, token, rdma } => {
+                let landing = match rdma {
+                    Rdma::Get { into, from } => Some((into, node.serve_get(from, into.len, outbox))),
+                    Rdma::Put { bytes, into } => {
+                        node.serve_put(into, bytes, outbox);
+                        None
+                    }
+                };
+                outbox.link_ops.push((Route { peer, lane }, LinkOp::Served(Finished { token, landing })));
+            }
+            Stimulus::Offload { from: peer, lane, header } => {
+                let offer = outbox.matcher.arrive(peer, &header);
+                outbox.link_ops.push((Route { peer, lane }, LinkOp::Offloaded(offer)));
+            }
+        }
+        summary
+    }
+
+    /// Counts every ordinal from where the monitor's stored form will, after a step in which the rank heard
+    /// so many sends announced by a peer.
+    pub fn rebase(&mut self, heard: Option<(Rank, u32)>) {
+        let LiveRank { rank, node: Node { process, monitor, machine }, outbox, .. } = self;
+        if monitor.sent.is_empty() && heard.is_none_or(|(_, count)| count == 0) {
+            return;
+        }
+        let base = |source, to| match heard {
+            _ if source == *rank => monitor.sent_to(to),
+            Some((peer, count)) if peer == source => count,
+            _ => 0,
+        };
+        let in_ops = outbox.link_ops.iter_mut().filter_map(|(_, op)| op.extent_mut());
+        machine.memory.extents_mut().chain(in_ops).for_each(|extent| extent.rebase(base));
+        process.engine.held_mut(|extent| extent.rebase(base));
+    }
+}

@@ -1,0 +1,164 @@
+//! The [`World`] of a rank under search. It collects what one step sends, and answers the step's open choices from a
+//! script, so that running the step once for each script enumerates its branches.
+
+use super::channel::{LinkOp, Rdma};
+use crate::node::{Bytes, Matcher, World};
+use rendez_model::{Rank, Violation};
+use rendez_protocols::link::{
+    Abilities, Arrival, Header, Key, Link, LinkError, Offer, Remote, Route, Sent, Token,
+};
+use rendez_protocols::profile::Distance;
+use rendez_protocols::{Choice, Step};
+
+/// A choice that came up.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct ChoicePoint {
+    /// `None` for the choice among an engine's deferred steps.
+    pub what: Option<Choice>,
+    pub answer: u32,
+    pub count: u32,
+}
+
+/// Answers to choices. Running a step once for each script enumerates its branches.
+#[derive(Debug, Default)]
+pub(crate) struct ChoiceScript {
+    /// To the first choices; any others get 0.
+    pub answers: Vec<u32>,
+    pub asked: Vec<ChoicePoint>,
+}
+
+impl ChoiceScript {
+    #[inline]
+    pub fn ask(&mut self, what: Option<Choice>, count: u32) -> u32 {
+        let answer = self.answers.get(self.asked.len()).map_or(0, |&answer| answer.min(count - 1));
+        self.asked.push(ChoicePoint { what, answer, count });
+        answer
+    }
+
+    /// Moves to the branch after the one just run. After the last, it is back at the first and returns false.
+    #[inline]
+    pub fn next_branch(&mut self) -> bool {
+        self.answers.clear();
+        let Some(open) = self.asked.iter().rposition(|asked| asked.answer + 1 < asked.count) else {
+            return false;
+        };
+        self.answers.extend(self.asked[..=open].iter().map(|asked| asked.answer));
+        self.answers[open] += 1;
+        true
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Outbox {
+    pub script: ChoiceScript,
+    pub link_ops: Vec<(Route, LinkOp)>,
+    /// The first of the step.
+    pub violation: Option<Violation>,
+    /// One bit for each [`Step`] taken.
+    pub steps: u64,
+    /// Part of the rank's state.
+    pub matcher: Matcher,
+    /// By distance: whether the link can refuse a packet.
+    pub bounded: [bool; 3],
+}
+
+impl Outbox {
+    pub fn begin(&mut self) {
+        self.script.asked.clear();
+        self.link_ops.clear();
+        self.violation = None;
+        self.steps = 0;
+    }
+}
+
+impl World for Outbox {
+    #[inline]
+    fn link(&mut self, via: Distance) -> impl Link<Bytes> {
+        OutboxLink { bounded: self.bounded[via as usize], outbox: self }
+    }
+
+    #[inline]
+    fn choose(&mut self, what: Choice, count: u32) -> u32 {
+        self.script.ask(Some(what), count)
+    }
+
+    fn violated(&mut self, violation: Violation) {
+        self.violation.get_or_insert(violation);
+    }
+
+    #[inline]
+    fn step(&mut self, step: Step) {
+        self.steps |= 1 << step as u32;
+    }
+}
+
+/// The sending half of a link. What arrives is the search's to decide, so there is never anything to poll.
+struct OutboxLink<'a> {
+    outbox: &'a mut Outbox,
+    bounded: bool,
+}
+
+impl Link<Bytes> for OutboxLink<'_> {
+    fn abilities(&self) -> Abilities {
+        let (send_bytes_max, rdma_bytes_max) = (u64::MAX, u64::MAX);
+        Abilities {
+            send_bytes_max,
+            rdma_bytes_max,
+            in_place: true,
+            get: true,
+            put: true,
+            pins: true,
+            matches: true,
+        }
+    }
+
+    /// A step must not depend on the traffic, or it could not be memoised. So it runs with both answers,
+    /// and the pair later rules out the wrong one.
+    #[inline]
+    fn send(
+        &mut self,
+        to: Route,
+        header: &Header,
+        bytes: Bytes,
+        lend: Option<Token>,
+    ) -> Result<Sent, LinkError> {
+        let accepted = !self.bounded || self.outbox.choose(Choice::LinkFull, 2) == 0;
+        self.outbox
+            .link_ops
+            .push((to, LinkOp::Send { header: *header, payload: bytes.extent, lend, accepted }));
+        Ok(match (accepted, lend) {
+            (false, _) => Sent::Refused,
+            (true, Some(_)) => Sent::Later,
+            (true, None) => Sent::Done,
+        })
+    }
+
+    fn poll(&mut self, _: impl Fn(Rank, u64) -> bool) -> Result<Option<Arrival>, LinkError> {
+        Ok(None)
+    }
+
+    fn read(&mut self, _: Bytes) {}
+
+    fn register(&mut self, _: Bytes) -> Option<Key> {
+        Some(Key(0))
+    }
+
+    fn get(&mut self, to: Route, into: Bytes, _: Key, from: Remote, token: Token) -> Result<Sent, LinkError> {
+        let into = into.span.expect("a get has a target");
+        self.outbox.link_ops.push((to, LinkOp::Rdma(token, Rdma::Get { into, from })));
+        Ok(Sent::Later)
+    }
+
+    fn put(&mut self, to: Route, from: Bytes, _: Key, into: Remote, token: Token) -> Result<Sent, LinkError> {
+        self.outbox.link_ops.push((to, LinkOp::Rdma(token, Rdma::Put { bytes: from.extent, into })));
+        Ok(Sent::Later)
+    }
+
+    fn offer(&mut self, offer: Offer) {
+        self.outbox.matcher.offer(offer);
+    }
+
+    fn withdraw(&mut self, id: u32) -> bool {
+        self.outbox.matcher.withdraw(id)
+    }
+}

@@ -1,0 +1,68 @@
+//! The job-wide component of a state: the collectives in progress, and the counters of `signal` and `await`.
+
+use super::effect::SharedOp;
+use super::interner::{Interner, MemoryMeter};
+use crate::check::report::Queue;
+use rendez_model::monitor::Agreement;
+use rendez_model::{Rank, State, Violation, Writer};
+use std::collections::BTreeMap;
+
+/// None is zero.
+type Counters = BTreeMap<u32, u32>;
+
+/// The next state; `None` if the step must wait for a signal.
+pub(crate) type NextShared = Result<Option<u32>, Box<Violation>>;
+
+/// Its interned states, of which 0 is the first.
+pub(crate) struct SharedStates {
+    ranks: u32,
+    /// Each is the agreement and then the counters.
+    states: Interner<Counters>,
+}
+
+impl SharedStates {
+    pub fn new(ranks: u32) -> SharedStates {
+        let shared = SharedStates { ranks, states: Interner::default() };
+        shared.store(Counters::new(), &Agreement::new(ranks), &MemoryMeter::default());
+        shared
+    }
+
+    fn store(&self, counters: Counters, agreement: &Agreement, meter: &MemoryMeter) -> u32 {
+        let mut out = Writer::default();
+        agreement.encode(&mut out);
+        out.put(&counters);
+        self.states.intern(out.bytes(), meter, || counters)
+    }
+
+    /// Applies what one step of a rank does.
+    pub fn apply(&self, state: u32, rank: Rank, shared_ops: &[SharedOp], meter: &MemoryMeter) -> NextShared {
+        let (mut agreement, mut counters) = (self.agreement(state), self.states.get(state).clone());
+        for &op in shared_ops {
+            match op {
+                SharedOp::Attend(attendance) => agreement.record(rank, attendance)?,
+                SharedOp::Signal(counter) => *counters.entry(counter).or_default() += 1,
+                SharedOp::Await(counter) => match counters.remove(&counter) {
+                    None => return Ok(None),
+                    Some(count) => counters.extend((count > 1).then_some((counter, count - 1))),
+                },
+            }
+        }
+        Ok(Some(self.store(counters, &agreement, meter)))
+    }
+
+    pub fn agreement(&self, state: u32) -> Agreement {
+        let mut agreement = Agreement::new(self.ranks);
+        agreement.decode(&mut self.states.read(state));
+        agreement
+    }
+
+    /// How many signals nobody has awaited.
+    pub fn queued(&self, state: u32) -> u32 {
+        self.states.get(state).values().sum()
+    }
+
+    pub fn longest(&self) -> Option<Queue> {
+        let (&len, counter) = self.states.iter().flatten().map(|(counter, count)| (count, counter)).max()?;
+        Some(Queue { name: format!("the count of signal {counter}"), len })
+    }
+}

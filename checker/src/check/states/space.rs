@@ -1,0 +1,388 @@
+//! The transition relation: which steps a global state enables, and the states that they lead to.
+//!
+//! Each thread has a [`StateSpace`] over the shared tables. A transition is put together from memoised pieces (the rank's
+//! step, its monitor's judgement, and each channel's new contents) and is returned as a list of changed fields.
+
+use super::channel::{ADVANCE, ChannelContents, LOCAL_STEPS};
+use super::effect::{Effect, Failure, StepFlags};
+use super::executor::{BRANCHES_MAX, Executor, MonitorStep};
+use super::live_rank::RankStatus;
+use super::rank_table::{CoreInfo, LocalEdge, StepKey};
+use super::shared_state::NextShared;
+use super::system::System;
+use super::tables::Tables;
+use super::traffic::{Channel, Deliveries, Delivery, InternedOutput};
+use super::vector::{Change, Component, field, set_field};
+use crate::check::report::{Action, Move};
+use rendez_model::monitor::{Monitor, conclude};
+use rendez_model::{FastMap, Outcome, Rank, State, Violation};
+use rendez_protocols::Polls;
+use std::ops::Range;
+
+/// A step that a state offers, before its branches are known.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct EnabledStep {
+    pub rank: Rank,
+    pub action: Action,
+    pub stimulus: u32,
+    /// The channel that it takes from, and what is left there.
+    pub pop: Option<Change>,
+}
+
+impl EnabledStep {
+    /// One of the steps in [`LOCAL_STEPS`].
+    #[inline]
+    pub fn local(rank: Rank, stimulus: u32) -> EnabledStep {
+        EnabledStep { rank, action: LOCAL_STEPS[stimulus as usize].0, stimulus, pop: None }
+    }
+}
+
+/// One branch of a step.
+#[derive(Clone, Debug)]
+pub(crate) struct Transition<'a> {
+    pub rank: Rank,
+    pub action: Action,
+    pub stimulus: u32,
+    pub branch: u32,
+    pub effect: &'a Effect,
+    /// Whether nothing can rely on it.
+    pub optional: bool,
+    changes: Range<u32>,
+}
+
+/// Transitions from one state.
+#[derive(Debug, Default)]
+pub(crate) struct Successors<'a> {
+    pub transitions: Vec<Transition<'a>>,
+    changes: Vec<Change>,
+    /// Those that fail. They are not among the others.
+    pub failures: Vec<(Transition<'a>, Failure)>,
+    /// Whether some branch, possible or not, touches the job-wide state.
+    pub touches_shared: bool,
+}
+
+impl<'a> Successors<'a> {
+    #[inline]
+    pub fn clear(&mut self) {
+        self.transitions.clear();
+        self.changes.clear();
+        self.failures.clear();
+        self.touches_shared = false;
+    }
+
+    #[inline]
+    pub fn changes(&self, transition: &Transition<'_>) -> &[Change] {
+        &self.changes[transition.changes.start as usize..transition.changes.end as usize]
+    }
+
+    /// Turns a state into the one that a transition leads to.
+    #[inline]
+    pub fn apply(&self, transition: &Transition<'_>, fields: &mut Vec<u32>) {
+        self.changes(transition).iter().for_each(|change| set_field(fields, change.field, change.value));
+    }
+
+    /// Every transition, failing or not.
+    #[inline]
+    pub fn all(&self) -> impl Iterator<Item = &Transition<'a>> {
+        self.transitions.iter().chain(self.failures.iter().map(|(transition, _)| transition))
+    }
+
+    /// Whether some transition can be relied on.
+    #[inline]
+    pub fn moves(&self) -> bool {
+        self.all().any(|transition| !transition.optional)
+    }
+}
+
+/// One rank's end of a channel.
+#[derive(Clone, Copy)]
+pub(crate) struct Endpoint<'a> {
+    pub channel: &'a Channel,
+    pub number: u32,
+    pub field: u32,
+    pub end: usize,
+    pub peer: Rank,
+}
+
+impl Endpoint<'_> {
+    #[inline]
+    fn enabled(&self, rank: Rank, &Delivery { action, stimulus, rest, .. }: &Delivery) -> EnabledStep {
+        EnabledStep { rank, action, stimulus, pop: Some(Change { field: self.field, value: rest }) }
+    }
+}
+
+/// What the transitions that were looked at did, all told.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Coverage {
+    /// One bit for each step of the protocols.
+    pub steps: u64,
+    pub flags: StepFlags,
+}
+
+pub(crate) struct StateSpace<'a> {
+    pub system: System<'a>,
+    pub tables: &'a Tables,
+    pub executor: Executor<'a>,
+    pub coverage: Coverage,
+    /// By rank, in the order of the peers, which does not depend on how the search went.
+    pub endpoints: Vec<Vec<Endpoint<'a>>>,
+    /// How many channels are among them.
+    channels: u32,
+    /// By state and batch.
+    pushes: FastMap<(u32, u32), Option<u32>>,
+    /// By state, rank and effect.
+    shared: FastMap<(u32, Rank, u32), NextShared>,
+}
+
+impl<'a> StateSpace<'a> {
+    pub fn new(system: System<'a>, tables: &'a Tables) -> Self {
+        let (executor, endpoints) =
+            (Executor::new(system, tables), system.ranks().map(|_| Vec::new()).collect());
+
+        StateSpace {
+            system,
+            tables,
+            executor,
+            coverage: Coverage::default(),
+            endpoints,
+            channels: 0,
+            pushes: FastMap::default(),
+            shared: FastMap::default(),
+        }
+    }
+
+    /// Learns of the channels that have come into use. It must be called for each new state.
+    #[inline]
+    pub fn add_new_channels(&mut self, fields: &[u32]) {
+        while (self.tables.channel_field(self.channels) as usize) < fields.len() {
+            let (number, channel) = (self.channels, self.tables.traffic.channels.get(self.channels));
+            let (field, ends) = (self.tables.channel_field(number), channel.config.ends);
+            for end in 0..=usize::from(ends[0] != ends[1]) {
+                let (endpoints, peer) = (&mut self.endpoints[ends[end].index()], ends[1 - end]);
+                endpoints.insert(
+                    endpoints.partition_point(|endpoint| endpoint.peer < peer),
+                    Endpoint { channel, number, field, end, peer },
+                );
+            }
+            self.channels += 1;
+        }
+    }
+
+    #[inline]
+    pub fn status(&self, fields: &[u32], rank: Rank) -> &'a RankStatus {
+        &self.tables.core_info(fields, rank).status
+    }
+
+    /// What waits at a port; `None` if its channel is empty.
+    #[inline(always)]
+    pub fn waiting(&self, fields: &[u32], endpoint: &Endpoint<'a>) -> Option<&'a Deliveries> {
+        let state = Some(field(fields, endpoint.field)).filter(|&state| state != 0)?;
+        Some(&self.tables.traffic.deliveries(endpoint.channel, state, &self.executor.meter)[endpoint.end])
+    }
+
+    /// The first step that the channels offer a rank.
+    #[inline]
+    pub fn arrival(&self, fields: &[u32], rank: Rank, status: &RankStatus) -> Option<EnabledStep> {
+        self.endpoints[rank.index()].iter().find_map(|endpoint| {
+            let mut deliveries = self.waiting(fields, endpoint)?.all.iter();
+            deliveries
+                .find(|delivery| delivery.is_enabled(status))
+                .map(|delivery| endpoint.enabled(rank, delivery))
+        })
+    }
+
+    /// Appends the steps that a state offers a rank.
+    #[inline]
+    pub fn enabled_steps(&self, fields: &[u32], rank: Rank, enabled_steps: &mut Vec<EnabledStep>) {
+        let status = &self.tables.core_info(fields, rank).status;
+        let RankStatus { ready, polls, parked, defers, .. } = *status;
+        for (stimulus, offered) in (0..).zip([ready, parked && polls != Polls::No, defers]) {
+            if offered {
+                enabled_steps.push(EnabledStep::local(rank, stimulus));
+            }
+        }
+        for endpoint in &self.endpoints[rank.index()] {
+            for delivery in self.waiting(fields, endpoint).map_or(&[][..], |deliveries| &deliveries.all) {
+                if delivery.is_enabled(status) {
+                    enabled_steps.push(endpoint.enabled(rank, delivery));
+                }
+            }
+        }
+    }
+
+    /// The branches of a rank's step, whether or not the traffic allows them.
+    #[inline(always)]
+    pub fn edges(
+        &mut self,
+        fields: &[u32],
+        rank: Rank,
+        core_info: &'a CoreInfo,
+        stimulus: u32,
+    ) -> &'a [LocalEdge] {
+        let key = StepKey::new(stimulus, Component::Program.of(fields, rank));
+        let known = core_info.steps.get(key.0);
+        known.unwrap_or_else(|| self.executor.execute(rank, Component::Core.of(fields, rank), key))
+    }
+
+    /// What a rank's monitor makes of one of those branches.
+    #[inline(always)]
+    pub fn judge(&mut self, fields: &[u32], rank: Rank, edge: &LocalEdge) -> MonitorStep<'a> {
+        self.executor.judge(edge.log, Component::Monitor.of(fields, rank))
+    }
+
+    /// Appends the branches of a step that are possible in this state.
+    #[inline]
+    pub fn take(&mut self, fields: &[u32], enabled: &EnabledStep, out: &mut Successors<'a>) {
+        let core_info = self.tables.core_info(fields, enabled.rank);
+        for (branch, edge) in (0..).zip(self.edges(fields, enabled.rank, core_info, enabled.stimulus)) {
+            let start = out.changes.len();
+            if self.follow(fields, enabled, core_info.status.polls, (branch, edge), out).is_none() {
+                out.changes.truncate(start);
+            }
+            if branch == BRANCHES_MAX {
+                self.coverage.flags |= StepFlags::TOO_MANY_BRANCHES;
+            }
+        }
+    }
+
+    /// Every transition of these ranks from a state.
+    pub fn expand(&mut self, fields: &[u32], ranks: impl Iterator<Item = Rank>, out: &mut Successors<'a>) {
+        let mut enabled_steps = Vec::new();
+        self.add_new_channels(fields);
+        ranks.for_each(|rank| self.enabled_steps(fields, rank, &mut enabled_steps));
+        out.clear();
+        enabled_steps.iter().for_each(|enabled| self.take(fields, enabled, out));
+    }
+
+    /// Adds one branch, unless it is impossible here or does nothing.
+    #[inline(always)]
+    fn follow(
+        &mut self,
+        fields: &[u32],
+        enabled: &EnabledStep,
+        polls: Polls,
+        (branch, edge): (u32, &LocalEdge),
+        out: &mut Successors<'a>,
+    ) -> Option<()> {
+        let &EnabledStep { rank, action, stimulus, mut pop } = enabled;
+        let MonitorStep { monitor, number, effect } = self.judge(fields, rank, edge);
+        let polling = effect.is_match() || action.needs_polling();
+        let polls = if polling { polls } else { Polls::Must };
+        if polls == Polls::No {
+            return None;
+        }
+        let start = out.changes.len();
+        out.touches_shared |= !effect.shared_ops.is_empty();
+        out.changes.push(Change { field: Component::Core.field(rank), value: edge.core });
+        if stimulus == ADVANCE {
+            out.changes.push(Change { field: Component::Program.field(rank), value: edge.program });
+        }
+        if monitor != Component::Monitor.of(fields, rank) {
+            out.changes.push(Change { field: Component::Monitor.field(rank), value: monitor });
+        }
+        for &interned in &effect.outputs {
+            let at = self.tables.channel_field(interned.channel);
+            let before = pop.take_if(|pop| pop.field == at).map_or(field(fields, at), |pop| pop.value);
+            out.changes.push(Change { field: at, value: self.push(before, interned)? });
+        }
+        out.changes.extend(pop);
+        let plain = effect.shared_ops.is_empty() && effect.ready_sends.is_empty() && effect.failure.is_none();
+        let failure = if plain { None } else { self.follow_rare(fields, rank, number, start, out)? };
+        let optional = effect.optional || polls == Polls::May;
+        let changes = start as u32..out.changes.len() as u32;
+        let transition = Transition { rank, action, stimulus, branch, effect, optional, changes };
+        self.coverage.steps |= effect.steps;
+        self.coverage.flags |= effect.flags;
+        let idle = || out.changes[start..].iter().all(|change| change.value == field(fields, change.field));
+        match failure {
+            Some(failure) => out.failures.push((transition, *failure)),
+            None if action == Action::Retry && idle() => return None,
+            None => out.transitions.push(transition),
+        }
+        Some(())
+    }
+
+    #[inline]
+    fn push(&mut self, state: u32, interned: InternedOutput) -> Option<u32> {
+        self.pushes.get(&(state, interned.number)).copied().unwrap_or_else(|| {
+            let next = self.tables.traffic.push(state, interned, &self.executor.meter);
+            self.executor.meter.add(16);
+            self.pushes.insert((state, interned.number), next);
+            next
+        })
+    }
+
+    /// Applies the job-wide part of an effect, whose changes begin at `start`, and says how the step fails.
+    #[inline(never)]
+    fn follow_rare(
+        &mut self,
+        fields: &[u32],
+        rank: Rank,
+        number: u32,
+        start: usize,
+        out: &mut Successors<'a>,
+    ) -> Option<Option<Box<Failure>>> {
+        let (effect, meter) = (self.tables.effects.get(number), &self.executor.meter);
+        if !effect.shared_ops.is_empty() {
+            let next = self.shared.entry((fields[0], rank, number)).or_insert_with(|| {
+                meter.add(48);
+                self.tables.shared.apply(fields[0], rank, &effect.shared_ops, meter)
+            });
+            match next {
+                Ok(value) => out.changes.push(Change { field: 0, value: (*value)? }),
+                Err(violation) => return Some(Some(Box::new(Failure::Violation((**violation).clone())))),
+            }
+        }
+        if effect.failure.is_some() || effect.ready_sends.is_empty() {
+            return Some(effect.failure.clone());
+        }
+        let mut after = fields.to_vec();
+        out.changes[start..].iter().for_each(|change| set_field(&mut after, change.field, change.value));
+        self.add_new_channels(&after);
+        let admitted = effect.ready_sends.iter().try_for_each(|send| {
+            let at = |fields| self.informed_monitor(fields, send.to)?.admit(send);
+            // A send to oneself may find a receive that its own call posted, or one that it has just taken.
+            if send.to == rank { at(fields).or_else(|_| at(&after)) } else { at(&after) }
+        });
+        Some(admitted.err().map(Failure::Violation).map(Box::new))
+    }
+
+    /// A rank's monitor in a state.
+    pub fn monitor(&self, fields: &[u32], rank: Rank) -> Monitor {
+        let mut monitor = self.system.monitor(rank);
+        monitor.decode(&mut self.tables.rank_table(rank).monitors.read(Component::Monitor.of(fields, rank)));
+        monitor
+    }
+
+    /// A rank's monitor, having heard the notices that are still on their way to it.
+    fn informed_monitor(&self, fields: &[u32], rank: Rank) -> Result<Monitor, Violation> {
+        let mut monitor = self.monitor(fields, rank);
+        for endpoint in
+            self.endpoints[rank.index()].iter().filter(|endpoint| field(fields, endpoint.field) != 0)
+        {
+            let contents: ChannelContents = endpoint.channel.states.value(field(fields, endpoint.field));
+            let notices = contents.notices(endpoint.channel.config.end(endpoint.peer));
+            notices.iter().try_for_each(|&notice| monitor.hear(endpoint.peer, notice))?;
+        }
+        Ok(monitor)
+    }
+
+    /// Judges a state in which every rank has finished and nothing more need happen.
+    pub fn conclude(&self, fields: &[u32]) -> Result<Outcome, Violation> {
+        let monitors = self.system.ranks().map(|rank| self.informed_monitor(fields, rank));
+        let monitors = monitors.collect::<Result<Vec<_>, _>>()?;
+        conclude(&monitors, &self.tables.shared.agreement(fields[0]))?;
+        Ok(monitors.iter().map(Monitor::outcome).collect())
+    }
+
+    /// Names a transition in a way that a live rank can follow.
+    pub fn name(&mut self, fields: &[u32], transition: &Transition<'_>) -> Move {
+        let &Transition { rank, action, stimulus, branch, .. } = transition;
+        let key = StepKey::new(stimulus, Component::Program.of(fields, rank));
+        Move {
+            rank,
+            action,
+            choices: self.executor.answers(rank, Component::Core.of(fields, rank), key, branch),
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! The system under check: the programs, the engine's setup, the properties and the options. The programs' type is
+//! erased here, so the search is compiled once, in this crate.
+
+use super::live_rank::{DynProgram, LiveRank};
+use crate::check::options::Options;
+use rendez_model::monitor::{Monitor, Watch};
+use rendez_model::{Properties, Rank, Workload};
+use rendez_protocols::Setup;
+use std::sync::Arc;
+
+trait Programs: Sync {
+    fn start(&self, rank: Rank) -> DynProgram<'_>;
+    fn classes(&self) -> Vec<Vec<Rank>>;
+}
+
+impl<W: Workload> Programs for W {
+    fn start(&self, rank: Rank) -> DynProgram<'_> {
+        Box::new(self.program(rank))
+    }
+
+    fn classes(&self) -> Vec<Vec<Rank>> {
+        self.alike()
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct System<'a> {
+    programs: &'a dyn Programs,
+    pub properties: Properties,
+    pub setup: &'a Arc<Setup>,
+    pub options: &'a Options,
+}
+
+impl<'a> System<'a> {
+    pub fn new(workload: &'a impl Workload, setup: &'a Arc<Setup>, options: &'a Options) -> Self {
+        assert_eq!(workload.ranks(), setup.ranks(), "the setup is for this workload");
+        System { programs: workload, properties: workload.properties(), setup, options }
+    }
+
+    pub fn ranks(&self) -> impl Iterator<Item = Rank> + use<> {
+        (0..self.setup.ranks()).map(Rank)
+    }
+
+    /// As [`Workload::symmetry`].
+    pub fn alike(&self) -> Vec<Vec<Rank>> {
+        self.programs.classes()
+    }
+
+    /// What the monitors must keep track of.
+    pub fn watch(&self) -> Watch {
+        let watch = Watch::from(self.properties);
+        Watch { outcomes: watch.outcomes || self.options.outcomes, ..watch }
+    }
+
+    /// A rank, at its start.
+    pub fn live_rank(&self, rank: Rank) -> LiveRank<'a> {
+        LiveRank::new(rank, self.programs.start(rank), self.setup, self.options.link.is_some())
+    }
+
+    /// A rank's monitor, at its start.
+    pub fn monitor(&self, rank: Rank) -> Monitor {
+        Monitor::new(rank, self.setup.ranks(), self.watch())
+    }
+}

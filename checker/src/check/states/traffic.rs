@@ -1,0 +1,196 @@
+//! The interned states of every channel, and the memoised operations on them: adding a step's output, and listing
+//! what can be delivered next. A channel exists only once its two ranks have had traffic.
+
+use super::channel::{ChannelConfig, ChannelContents, LOCAL_STEPS, PeerOutput, Stimulus};
+use super::interner::{Interner, MemoryMeter, encoded, raise_maximum};
+use super::live_rank::RankStatus;
+use super::signature::{Signature, renamed};
+use super::symmetry_classes::SymmetryClasses;
+use super::system::System;
+use crate::check::report::{Action, Queue};
+use crate::node::LinkModel;
+use rendez_model::{Rank, Reader, Writer};
+use rendez_protocols::{Packet, Polls, Setup};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+/// A step that a pair's state offers to one of its ends.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Delivery {
+    pub action: Action,
+    pub stimulus: u32,
+    /// The pair's state without what the step consumes.
+    pub rest: u32,
+    /// If the link has tried to match its packet: the offer that it took.
+    taken: Option<Option<u32>>,
+    /// Whether it starts a message that a wildcard could take.
+    starts_message: bool,
+}
+
+impl Delivery {
+    /// Whether a rank can take it now.
+    #[inline]
+    pub fn is_enabled(&self, status: &RankStatus) -> bool {
+        (status.polls != Polls::No || !self.action.needs_polling())
+            && self.taken.is_none_or(|taken| taken == status.next_taken)
+    }
+}
+
+/// All that a pair's state offers to one end.
+#[derive(Debug, Default)]
+pub(crate) struct Deliveries {
+    pub all: Box<[Delivery]>,
+    /// The [`Action::input_queue`] of each.
+    pub input_queues: u32,
+    /// Whether one of them starts such a message.
+    pub starts_message: bool,
+}
+
+/// What is known of a pair's state.
+pub(crate) struct ChannelInfo {
+    pub queued: u32,
+    /// By end.
+    deliveries: OnceLock<[Deliveries; 2]>,
+    pub signature: Signature,
+}
+
+/// One pair. Its state 0 is empty.
+pub(crate) struct Channel {
+    pub config: ChannelConfig,
+    pub states: Interner<ChannelInfo>,
+    /// From each end.
+    longest: [AtomicU32; 2],
+}
+
+/// What one step has for one peer.
+#[derive(Clone, Copy, Debug, serde::Serialize)]
+pub(crate) struct InternedOutput {
+    pub number: u32,
+    pub channel: u32,
+    pub peer: Rank,
+}
+
+pub(crate) struct TrafficTable {
+    setup: Arc<Setup>,
+    model: Option<Arc<dyn LinkModel>>,
+    symmetry: SymmetryClasses,
+    /// In the order in which they were first used.
+    pub channels: Interner<Channel>,
+    pub stimuli: Interner,
+    /// Each with its channel.
+    outputs: Interner<u32>,
+}
+
+impl TrafficTable {
+    pub fn new(system: System<'_>, symmetry: SymmetryClasses) -> Self {
+        let (channels, outputs, stimuli) = (Interner::default(), Interner::default(), Interner::default());
+        for (_, stimulus) in &LOCAL_STEPS {
+            stimuli.intern(encoded(stimulus).bytes(), &MemoryMeter::default(), || ());
+        }
+        let (setup, model) = (Arc::clone(system.setup), system.options.link.clone());
+        TrafficTable { setup, model, symmetry, channels, stimuli, outputs }
+    }
+
+    /// Numbers what a step of `rank` has for `peer`.
+    pub fn output(&self, rank: Rank, peer: Rank, output: &PeerOutput, meter: &MemoryMeter) -> InternedOutput {
+        let bytes = encoded(&(rank, peer, output));
+        let number = self.outputs.intern(bytes.bytes(), meter, || self.channel(rank, peer, meter));
+        InternedOutput { number, channel: *self.outputs.get(number), peer }
+    }
+
+    /// The number of the channel between two ranks.
+    pub fn channel(&self, a: Rank, b: Rank, meter: &MemoryMeter) -> u32 {
+        self.channels.intern(encoded(&[a.min(b), a.max(b)]).bytes(), meter, || {
+            let config = ChannelConfig::new(a, b, &self.setup, self.model.clone());
+            let channel = Channel { config, states: Interner::default(), longest: Default::default() };
+            meter.add(32 * size_of::<ChannelInfo>());
+            self.intern(&channel, &ChannelContents::default(), meter);
+            channel
+        })
+    }
+
+    fn intern(&self, channel: &Channel, contents: &ChannelContents, meter: &MemoryMeter) -> u32 {
+        let mut out = Writer::noting_ranks(self.symmetry.any());
+        out.put(contents);
+        channel.states.intern(out.bytes(), meter, || {
+            let lengths = contents.lengths();
+            channel.longest.iter().zip(lengths).for_each(|(longest, len)| raise_maximum(longest, len));
+            let signature = Signature::of_records(&out, &self.symmetry, meter);
+            ChannelInfo { queued: lengths.iter().sum(), deliveries: OnceLock::new(), signature }
+        })
+    }
+
+    /// The state of the batch's channel after it; `None` if it cannot happen in this state.
+    #[cold]
+    pub fn push(&self, state: u32, interned: InternedOutput, meter: &MemoryMeter) -> Option<u32> {
+        let (rank, _, output): (Rank, Rank, PeerOutput) = self.outputs.value(interned.number);
+        let channel = self.channels.get(interned.channel);
+        let mut contents: ChannelContents = channel.states.value(state);
+        contents.push(&channel.config, rank, &output).then(|| self.intern(channel, &contents, meter))
+    }
+
+    /// The steps that a channel offers to each end in a state.
+    #[inline]
+    pub fn deliveries<'a>(
+        &self,
+        channel: &'a Channel,
+        state: u32,
+        meter: &MemoryMeter,
+    ) -> &'a [Deliveries; 2] {
+        channel.states.get(state).deliveries.get_or_init(|| self.find_deliveries(channel, state, meter))
+    }
+
+    #[cold]
+    fn find_deliveries(&self, channel: &Channel, state: u32, meter: &MemoryMeter) -> [Deliveries; 2] {
+        let (contents, config): (ChannelContents, _) = (channel.states.value(state), &channel.config);
+        let actions = contents.actions(config);
+        meter.add(actions.len() * size_of::<Delivery>());
+        let delivery = |&(rank, action): &(Rank, Action)| {
+            let mut rest = contents.clone();
+            let stimulus = rest.pop(config, rank, action).expect("the pair offered the action");
+            let (taken, starts_message) = match &stimulus {
+                Stimulus::Packet { offer, header, .. } => (
+                    config.matches(header).then_some(*offer),
+                    matches!(Packet::decode(header), Some(Packet::Head(_, head)) if !head.comm.is_collective()),
+                ),
+                _ => (None, false),
+            };
+            let stimulus = self.stimuli.intern(encoded(&stimulus).bytes(), meter, || ());
+            Delivery { action, stimulus, rest: self.intern(channel, &rest, meter), taken, starts_message }
+        };
+        [0, 1].map(|end| {
+            let all: Box<[Delivery]> =
+                actions.iter().filter(|(rank, _)| config.end(*rank) == end).map(delivery).collect();
+            let input_queues =
+                all.iter().fold(0, |input_queues, delivery| input_queues | delivery.action.input_queue());
+            Deliveries {
+                input_queues,
+                starts_message: all.iter().any(|delivery| delivery.starts_message),
+                all,
+            }
+        })
+    }
+
+    /// The channel and the state that this traffic would have if every rank had its new name.
+    pub fn rename(&self, channel: &Channel, state: u32, names: &[Rank], meter: &MemoryMeter) -> (u32, u32) {
+        let [a, b] = channel.config.ends.map(|end| names[end.index()]);
+        let (signature, mut scratch) = (&channel.states.get(state).signature, Vec::new());
+        let mut contents: ChannelContents =
+            Reader::new(renamed(channel.states.bytes(state), signature, names, &mut scratch)).get();
+        if a > b {
+            contents.swap_ends();
+        }
+        let target = self.channel(a, b, meter);
+        (target, self.intern(self.channels.get(target), &contents, meter))
+    }
+
+    pub fn longest(&self) -> Option<Queue> {
+        let side = |channel: &Channel, end: usize| {
+            let ends = channel.config.ends;
+            (channel.longest[end].load(Relaxed), std::cmp::Reverse((ends[end], ends[1 - end])))
+        };
+        let (len, std::cmp::Reverse((from, to))) =
+            self.channels.iter().flat_map(|channel| [side(channel, 0), side(channel, 1)]).max()?;
+        Some(Queue { name: format!("the link's queue from rank {from} to rank {to}"), len })
+    }
+}

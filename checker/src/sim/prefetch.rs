@@ -1,0 +1,77 @@
+//! Prefetches the state of the ranks that run next into the processor's cache. It changes no result.
+//!
+//! Virtual time visits ranks in no order of addresses. In a job that outgrows the caches, a visit would
+//! otherwise wait for memory some dozens of times, one after the other. So each rank's turn goes through a pipeline
+//! before it is taken, with a stage for each turn ahead of it. A stage reads only what the earlier ones have fetched.
+
+use super::Observer;
+use super::rank_schedule::RankSchedule;
+use super::simulation::Simulation;
+use rendez_model::{Program, Rank, preload};
+
+/// The state of so many ranks fits in a shared cache, from which fetching ahead gains less than it costs.
+pub(super) const SMALL_RANKS_MAX: u32 = 2048;
+
+/// A rank that ran within so many steps is still in the cache.
+const CACHED_STEPS: u64 = 128;
+
+const STAGES: usize = 4;
+
+#[derive(Default)]
+pub(super) struct Prefetcher {
+    /// The time and the rank of the turn in each stage.
+    turns: [Option<(u64, Rank)>; STAGES],
+}
+
+impl Prefetcher {
+    /// Moves every turn on a stage, and takes in another.
+    #[inline(never)]
+    pub fn fetch<P: Program, O: Observer>(
+        &mut self,
+        next: Option<(u64, Rank)>,
+        simulation: &Simulation<'_, P, O>,
+        rank_schedules: &[RankSchedule],
+    ) {
+        let [first, second, third, fourth] = self.turns;
+        let (network, node) = (&simulation.world.network, |rank: Rank| &simulation.nodes[rank.index()]);
+        if let Some((_, rank)) = next {
+            preload(&rank_schedules[rank.index()]);
+        }
+        let first = first.filter(|&(at, rank)| {
+            let rank_schedule = &rank_schedules[rank.index()];
+            rank_schedule.wake == at && simulation.steps - rank_schedule.stopped_at_step > CACHED_STEPS
+        });
+        if let Some((_, rank)) = first {
+            preload(&simulation.world.clocks[rank.index()]);
+            preload(&network.ports[rank.index()]);
+            preload(&simulation.loops[rank.index()]);
+            preload(node(rank));
+        }
+        if let Some((_, rank)) = second {
+            network.preload_heads(rank);
+            node(rank).process.program.preload(0);
+        }
+        // A rank that will only poll in vain needs no more.
+        let third =
+            third.filter(|&(at, rank)| simulation.engine(rank).ready() || network.next_due(rank) <= at);
+        let sends = |&(_, rank): &(u64, Rank)| rank_schedules[rank.index()].will_send();
+        if let Some((_, rank)) = third {
+            network.preload_transits(rank);
+            node(rank).preload();
+            node(rank).process.program.preload(1);
+        }
+        for (peer, channel) in third.filter(sends).iter().flat_map(|&(_, rank)| network.near_routes(rank)) {
+            network.preload_route(peer, channel);
+            rank_schedules[peer.index()].preload_front();
+            node(peer).monitor.preload_hearing(0);
+        }
+        if let Some((_, rank)) = fourth {
+            node(rank).process.program.preload(2);
+        }
+        for (peer, _) in fourth.filter(sends).iter().flat_map(|&(_, rank)| network.near_routes(rank)) {
+            network.preload_heads(peer);
+            node(peer).monitor.preload_hearing(1);
+        }
+        self.turns = [next, first, second, third];
+    }
+}

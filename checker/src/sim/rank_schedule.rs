@@ -1,0 +1,74 @@
+//! What the timed scheduler keeps for each rank: whether it is polling or idle, and when it next runs.
+
+use super::clock::NEVER;
+use rendez_model::preload;
+use rendez_protocols::Progress;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub(super) enum Phase {
+    /// Between turns of progress.
+    Deciding,
+    /// In a turn.
+    Polling,
+    /// Nothing happens until its entry in the agenda, which an arrival can bring forward.
+    Idle {
+        /// Whether it handles what arrives.
+        listens: bool,
+        /// Whether it is blocked in MPI, rather than computing or in a polling loop.
+        sleeps: bool,
+    },
+}
+
+/// The first three fields are all that other ranks touch.
+#[derive(Clone)]
+#[repr(C)]
+pub(super) struct RankSchedule {
+    pub phase: Phase,
+    /// Its clock when it last stopped or went idle.
+    pub since: u64,
+    /// The time of its one valid entry in the agenda.
+    pub wake: u64,
+    pub progress: Progress,
+    /// From when a retry can succeed.
+    pub retry_at: u64,
+    /// What is left of a computation under which progress goes on.
+    pub computing: u64,
+    /// The job's count of steps when it last stopped.
+    pub stopped_at_step: u64,
+    /// Whether it sent anything the last time that it was resumed between calls, and within one.
+    pub sent: [bool; 2],
+}
+
+impl RankSchedule {
+    pub fn new(progress: Progress) -> RankSchedule {
+        RankSchedule {
+            phase: Phase::Deciding,
+            since: 0,
+            wake: 0,
+            progress,
+            retry_at: NEVER,
+            computing: 0,
+            stopped_at_step: 0,
+            sent: [false; 2],
+        }
+    }
+
+    #[inline]
+    pub fn in_call(&self) -> bool {
+        matches!(self.phase, Phase::Polling | Phase::Idle { sleeps: true, .. })
+    }
+
+    /// A guess at whether its next turn sends anything.
+    #[inline]
+    pub fn will_send(&self) -> bool {
+        self.sent[usize::from(self.in_call())]
+    }
+
+    /// Fetches what other ranks touch.
+    #[inline]
+    pub fn preload_front(&self) {
+        preload(&self.phase);
+        preload(&self.wake);
+    }
+}

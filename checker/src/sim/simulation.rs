@@ -1,0 +1,392 @@
+//! One run in progress: its ranks, and a method for each kind of step that they can take. Each step is counted, shown to
+//! the monitors and held against the budget. A scheduler (`timed` or `untimed`) decides which comes next.
+
+use super::clock::{Activity, Clock};
+use super::network::{Address, ChannelKind, Network};
+use super::polling::PollingLoop;
+use super::random::Randomness;
+use super::world::{SimWorld, StepKind};
+use super::{Delivery, Limit, Observer, Spent, Verdict};
+use crate::check::{Action, Move};
+use crate::node::{Extent, LinkModel, Node, World};
+use rendez_model::monitor::{self, Agreement, Monitor, Watch};
+use rendez_model::{FastMap, Outcome, Program, Rank, Stop, Workload};
+use rendez_protocols::link::Arrival;
+use rendez_protocols::profile::{Distance, LinkProfile};
+use rendez_protocols::{Engine, Input, Outside, Polls, Setup};
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+/// How many steps go between two looks at the budgets other than that of events.
+const STEPS_BETWEEN_CHECKS: u64 = 4096;
+
+/// What a run is made from, apart from its schedule and seed.
+pub(super) struct RunInputs<'a, W> {
+    pub workload: &'a W,
+    pub setup: &'a Arc<Setup>,
+    pub link: Option<&'a Arc<dyn LinkModel>>,
+    pub outcomes: bool,
+}
+
+/// When a run stops early.
+#[derive(Clone, Copy)]
+pub(super) struct Budget<'a> {
+    pub events: u64,
+    pub steps: u64,
+    /// The most messages that are sent and not yet matched.
+    pub backlog: u64,
+    /// Is asked now and then whether the run must end.
+    pub expired: &'a (dyn Fn() -> Option<Limit> + Sync),
+}
+
+/// How a run went.
+#[derive(Debug)]
+pub(super) struct RunResult {
+    pub verdict: Verdict,
+    pub messages: u64,
+    pub events: u64,
+    pub steps: u64,
+    pub virtual_ns: u64,
+    pub outcome: Option<Outcome>,
+    pub bypassed: bool,
+    pub spent: Vec<Spent>,
+    /// Its steps, if it was recorded.
+    pub moves: Vec<Move>,
+}
+
+pub(super) struct Simulation<'a, P: Program, O> {
+    pub nodes: Vec<Node<P>>,
+    pub world: SimWorld<'a, O>,
+    /// By rank; made when a rank first polls.
+    pub loops: Vec<Option<Box<PollingLoop>>>,
+    /// For each counter outside MPI, when each signal that is still there was given.
+    pub signals: FastMap<u32, VecDeque<u64>>,
+    pub steps: u64,
+    /// Whether the run has ended early.
+    pub stopped: bool,
+    /// The steps so far, if they are kept.
+    moves: Option<Vec<Move>>,
+    budget: Budget<'a>,
+    limit: Option<Limit>,
+    program_error: Option<Stop>,
+    outcomes: bool,
+}
+
+/// A link's figures for a run that ignores time.
+fn timeless(link: &LinkProfile) -> LinkProfile {
+    LinkProfile {
+        latency_ns: 0,
+        overhead_ns: 0,
+        wire_byte_ps: 0,
+        copy_byte_ps: 0,
+        rdma_ns: 0,
+        rdma_byte_ps: 0,
+        register_ns: 0,
+        register_page_ns: 0,
+        retry_ns: 0,
+        ..*link
+    }
+}
+
+impl<'a, P: Program, O: Observer> Simulation<'a, P, O> {
+    pub fn new<W>(
+        inputs: &RunInputs<'a, W>,
+        seed: u64,
+        timed: bool,
+        budget: Budget<'a>,
+        observer: &'a mut O,
+    ) -> Self
+    where
+        W: Workload<Program = P>,
+    {
+        let RunInputs { workload, setup, link, outcomes } = *inputs;
+        let (profile, ranks) = (setup.profile(), workload.ranks());
+        let watch = Watch {
+            max_bypass: workload.properties().max_bypass,
+            service: observer.wants_service(),
+            outcomes,
+        };
+        let node = |rank| Node::new(rank, workload.program(rank), Monitor::new(rank, ranks, watch), setup);
+        let links =
+            Distance::ALL.map(|via| if timed { *profile.link(via) } else { timeless(profile.link(via)) });
+        let mut random = Randomness::new(seed, profile.jitter_percent);
+        random.choices.taken = observer.wants_steps().then(Vec::new);
+        let clock = |_| if timed { Clock::new(&profile.faults, &mut random) } else { Clock::default() };
+        let world = SimWorld {
+            setup,
+            rank: Rank(0),
+            network: Network::new(links, ranks, link.cloned(), timed),
+            clocks: (0..ranks).map(clock).collect(),
+            fault_odds: 2 << random.faults.below(4),
+            overlook_odds: 0,
+            random,
+            observer,
+
+            step_kind: StepKind::empty(),
+            sent: None,
+            copies_via: Distance::Local,
+            notices: Vec::new(),
+            ready_send: None,
+            agreement: Agreement::new(ranks),
+            violation: None,
+            bypass: None,
+            stops_at_bypass: false,
+            bypassed: false,
+            events: 0,
+            messages: 0,
+            matches: 0,
+            untimed_now: (!timed).then_some(0),
+        };
+        Simulation {
+            nodes: (0..ranks).map(Rank).map(node).collect(),
+            world,
+            loops: (0..ranks).map(|_| None).collect(),
+            signals: FastMap::default(),
+            steps: 0,
+            stopped: false,
+            moves: None,
+            budget,
+            limit: None,
+            program_error: None,
+            outcomes,
+        }
+    }
+
+    /// From now on, keeps every step.
+    pub fn record(&mut self) {
+        self.world.random.choices.taken = Some(Vec::new());
+        self.moves = Some(Vec::new());
+    }
+
+    #[inline]
+    pub fn engine(&self, rank: Rank) -> &Engine<Extent> {
+        &self.nodes[rank.index()].process.engine
+    }
+
+    /// The loop in which the rank polls in vain, if it is in one.
+    #[inline]
+    pub fn closed_polling_loop(&self, rank: Rank) -> Option<&PollingLoop> {
+        self.loops[rank.index()].as_deref().filter(|watched| watched.closed)
+    }
+
+    /// When the signal that `await(counter)` would take was given.
+    pub fn signal(&self, counter: u32) -> Option<u64> {
+        self.signals.get(&counter)?.front().copied()
+    }
+
+    #[inline]
+    pub fn engine_mut(&mut self, rank: Rank) -> &mut Engine<Extent> {
+        &mut self.nodes[rank.index()].process.engine
+    }
+
+    /// The rank's call returns, and it makes the next.
+    #[inline]
+    pub fn advance(&mut self, rank: Rank) {
+        let node = &mut self.nodes[rank.index()];
+        if let Some(Outside::Await(counter)) = node.process.engine.outside() {
+            self.signals.entry(counter).or_default().pop_front();
+        }
+        (self.world.rank, self.world.step_kind) = (rank, StepKind::empty());
+        if self.world.untimed_now.is_none() {
+            node.process.program.set_clock(self.world.now());
+        }
+        if let Err(program_error) = node.advance(&mut self.world) {
+            (self.program_error, self.stopped) = (Some(program_error), true);
+        }
+        if let Some(Outside::Signal(counter)) = node.process.engine.outside() {
+            self.signals.entry(counter).or_default().push_back(self.world.now());
+        }
+        if self.world.step_kind & (StepKind::POLLED | StepKind::PROGRESSED) == StepKind::POLLED
+            && node.process.engine.polls() == Polls::Must
+        {
+            self.loops[rank.index()]
+                .get_or_insert_default()
+                .polled(&node.process.program, self.world.spent());
+        }
+        self.end_step(|| Action::Advance);
+    }
+
+    /// The rank handles a parcel from one of its polled channels.
+    #[inline]
+    pub fn receive(&mut self, channel: u32, overtakes: u32) {
+        let Address { owner, peer, lane, via, kind } = self.world.network.address(channel);
+        self.begin(owner);
+        let (world, node) = (&mut self.world, &mut self.nodes[owner.index()]);
+        let polled = world.network.receive(channel, overtakes, world.now());
+        if let Arrival::Packet { header, len, .. } = polled.arrival {
+            let (sent_ns, arrived_ns) = (polled.sent_ns, polled.due);
+            let at_ns = world.untimed_now.unwrap_or_else(|| world.now());
+            world.observer.packet(
+                owner,
+                at_ns,
+                &Delivery { from: peer, via, header, len, sent_ns, arrived_ns },
+            );
+            world.events += 1;
+            world.charge(Activity::Calls, world.network.links[via as usize].overhead_ns);
+        } else if let Some(span) = polled.into.and_then(|into| into.span) {
+            node.land(span, polled.load, world);
+        }
+        world.copies_via = via;
+        node.handle(via, polled.arrival, polled.load, world);
+        self.end_step(|| match kind {
+            ChannelKind::Packet => Action::Packet { from: peer, lane, overtakes },
+            _ => Action::Finished { peer, lane },
+        });
+    }
+
+    /// A link does the work at the head of an unpolled channel.
+    pub fn serve(&mut self, channel: u32) {
+        let Address { owner, peer: from, lane, kind, .. } = self.world.network.address(channel);
+        (self.world.rank, self.world.step_kind) = (owner, StepKind::empty());
+        let (world, node) = (&mut self.world, &mut self.nodes[owner.index()]);
+        let link_work = world.network.link_work(channel);
+        let read = match link_work.access() {
+            Some((from, len, None)) => node.serve_get(from, len, world),
+            Some((into, _, Some(&bytes))) => {
+                node.serve_put(into, bytes, world);
+                Extent::default()
+            }
+            None => Extent::default(),
+        };
+        world.network.finish_link_work(link_work, read, &mut world.random);
+        self.end_step(|| {
+            if kind == ChannelKind::Serve {
+                Action::Serve { from, lane }
+            } else {
+                Action::Offload { from, lane }
+            }
+        });
+    }
+
+    /// The rank offers its links what they refused.
+    pub fn retry(&mut self, rank: Rank) {
+        self.begin(rank);
+        self.nodes[rank.index()].retry(&mut self.world);
+        self.end_step(|| Action::Retry);
+    }
+
+    /// The rank takes a deferred step.
+    pub fn apply(&mut self, rank: Rank, input: Input) {
+        let recorded = self.world.random.choices.taken.is_some();
+        let place = if recorded { self.all_inputs(rank).partition_point(|&other| other < input) } else { 0 };
+        self.world.random.choices.note(place as u32);
+        self.begin(rank);
+        self.nodes[rank.index()].apply(input, &mut self.world);
+        self.end_step(|| Action::Deferred);
+    }
+
+    /// The list in which a recorded step names its deferred step.
+    pub fn all_inputs(&mut self, rank: Rank) -> Vec<Input> {
+        let mut all = Vec::new();
+        self.engine_mut(rank).inputs(&mut all, usize::MAX, Rank(0));
+        all.sort_unstable();
+        all
+    }
+
+    #[inline]
+    fn begin(&mut self, rank: Rank) {
+        (self.world.rank, self.world.step_kind) = (rank, StepKind::PROGRESSED);
+    }
+
+    /// Ends a step: the other monitors hear of it, and it is recorded and counted.
+    #[inline(always)]
+    fn end_step(&mut self, action: impl FnOnce() -> Action) {
+        let rank = self.world.rank;
+        if !self.world.notices.is_empty() || self.world.ready_send.is_some() {
+            self.tell_monitors(rank);
+        }
+        if let Some(watched) =
+            self.loops[rank.index()].as_mut().filter(|_| self.world.step_kind.contains(StepKind::PROGRESSED))
+        {
+            watched.reset();
+        }
+        if self.world.random.choices.taken.is_some() {
+            self.record_step(rank, action());
+        }
+        self.steps += 1;
+        self.world.untimed_now.iter_mut().for_each(|now| *now += 1);
+        self.stopped |= self.world.violation.is_some();
+        let spent = self.world.events > self.budget.events || self.steps > self.budget.steps;
+        if spent || self.steps.is_multiple_of(STEPS_BETWEEN_CHECKS) {
+            self.check_budget(spent);
+        }
+    }
+
+    #[inline(never)]
+    fn record_step(&mut self, rank: Rank, action: Action) {
+        let step = Move {
+            rank,
+            action,
+            choices: self.world.random.choices.taken.replace(Vec::new()).unwrap_or_default(),
+        };
+        self.world.observer.step(&step);
+        if let Some(moves) = &mut self.moves {
+            moves.push(step);
+        }
+    }
+
+    #[inline]
+    fn tell_monitors(&mut self, from: Rank) {
+        for index in 0..self.world.notices.len() {
+            let (to, notice) = self.world.notices[index];
+            if let Some(Err(violation)) =
+                self.nodes.get_mut(to.index()).map(|node| node.monitor.hear(from, notice))
+            {
+                self.world.violated(violation);
+            }
+        }
+        self.world.notices.clear();
+        if let Some(send) = self.world.ready_send.take()
+            && let Some(Err(violation)) =
+                self.nodes.get(send.to.index()).map(|node| node.monitor.admit(&send))
+        {
+            self.world.violated(violation);
+        }
+    }
+
+    #[cold]
+    fn check_budget(&mut self, spent: bool) {
+        if spent {
+            self.stop(Limit::Events(self.budget.events.min(self.world.events)));
+        } else if self.world.messages.saturating_sub(self.world.matches) > self.budget.backlog {
+            self.stop(Limit::Backlog(self.budget.backlog));
+        } else if let Some(limit) = (self.budget.expired)() {
+            self.stop(limit);
+        }
+    }
+
+    /// Ends the run for want of a budget.
+    pub fn stop(&mut self, limit: Limit) {
+        self.limit.get_or_insert(limit);
+        self.stopped = true;
+    }
+
+    /// Judges a run that has stopped, or in which no step that can be relied on is left.
+    pub fn conclude(self) -> Result<RunResult, Stop> {
+        let Simulation { nodes, world, moves, limit, program_error, steps, outcomes, .. } = self;
+        program_error.map_or(Ok(()), Err)?;
+        let monitors = || nodes.iter().map(|node| &node.monitor);
+        let finished = nodes.iter().all(|node| node.process.engine.finished());
+        let violation = match (world.violation, limit) {
+            (None, None) if finished => monitor::conclude(monitors(), &world.agreement).err(),
+            (None, None) => Some(monitor::explain_deadlock(monitors(), &world.agreement, |_| true)),
+            (violation, _) => violation,
+        };
+        let clean = violation.is_none() && limit.is_none();
+        let clocks = if world.untimed_now.is_none() { &world.clocks[..] } else { &[] };
+        Ok(RunResult {
+            verdict: match (violation.or(world.bypass), limit) {
+                (Some(violation), _) => Verdict::Violated(violation),
+                (None, limit) => limit.map_or(Verdict::Passed, Verdict::Incomplete),
+            },
+            messages: world.messages,
+            events: world.events,
+            steps,
+            virtual_ns: clocks.iter().map(|clock| clock.now).max().unwrap_or(steps),
+            outcome: (outcomes && clean).then(|| monitors().map(Monitor::outcome).collect()),
+            bypassed: world.bypassed,
+            spent: clocks.iter().map(|clock| clock.spent).collect(),
+            moves: moves.unwrap_or_default(),
+        })
+    }
+}
