@@ -8,10 +8,10 @@ use smallvec::SmallVec;
 /// Whose bytes these are.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Origin {
-    /// Nobody's: unwritten, freed, or a mix of several.
+    /// Nobody's: the bytes are unwritten, freed, or a mix of several origins.
     #[default]
     Garbage,
-    /// A message's.
+    /// Those of a point-to-point message.
     Message {
         /// Which message.
         #[serde(with = "signed")]
@@ -25,7 +25,8 @@ pub enum Origin {
     Value(i64),
 }
 
-/// A stored ordinal is counted back from the next one, and so is short only as a signed number.
+/// Encodes an ordinal as a signed number. Stored ordinals are counted back from the next one, so they are small and
+/// negative.
 mod signed {
     use super::{Deserialize, Identity, Serialize};
 
@@ -41,7 +42,7 @@ mod signed {
     }
 }
 
-/// Consecutive bytes of one origin. It is a packet's payload, and the engine's pooled copy of one.
+/// Consecutive bytes of one origin. It stands for a packet's payload, and for the engine's pooled copy of one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Extent {
     /// Whose they are.
@@ -97,7 +98,7 @@ impl Pieces {
         }
     }
 
-    /// Returns the first byte that had been written before.
+    /// Writes an extent at an offset. Returns the first of those bytes that had been written before, if any had.
     #[inline(always)]
     pub fn write(&mut self, at: u64, extent: Extent) -> Option<u64> {
         if self.0.is_empty() {

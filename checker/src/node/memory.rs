@@ -19,6 +19,7 @@ const AREAS: u64 = 1;
 const REQUESTS: u64 = AREAS + (1 << 16);
 const ALLOCATED: u64 = REQUESTS + REQUESTS_MAX as u64;
 
+/// How a buffer may be used.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 enum Role {
     /// Only read.
@@ -29,12 +30,13 @@ enum Role {
     Work,
 }
 
+/// One buffer and what it holds.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 struct Block {
     role: Role,
     len: u64,
     area: Option<Area>,
-    /// How many operations of a link are still using it.
+    /// How many operations of a link are still using the block.
     lent: u32,
     /// The first byte that was written when it should not have been.
     damaged: Option<u64>,
@@ -67,7 +69,8 @@ struct Registration {
     unmapped: bool,
 }
 
-/// Who uses an address apart from the requests: most ranks never need this.
+/// The parts of a rank's memory that most ranks never need: the engine's own buffers, named areas, registrations and
+/// loans.
 #[derive(Debug, Default)]
 struct Extras {
     allocated: Slots<Block>,
@@ -81,7 +84,7 @@ struct Extras {
 /// A rank's buffers, as [`Extent`]s.
 #[derive(Debug, Default)]
 pub(crate) struct Memory {
-    /// By request.
+    /// The program's buffers, by request.
     user: Vec<Option<Block>>,
     extras: Option<Box<Extras>>,
 }
@@ -255,7 +258,7 @@ impl Memory {
         Ok(Key(self.extras().registrations.insert(registration).into()))
     }
 
-    /// Returns the link's key.
+    /// Ends a registration, and returns the link's key for it.
     pub fn deregister(&mut self, key: Key) -> Result<Key, Misuse> {
         let slot = u32::try_from(key.0).ok();
         let registration = slot.and_then(|slot| self.extras().registrations.remove(slot));
@@ -273,7 +276,7 @@ impl Memory {
             .ok_or(Misuse::StaleRegistration)
     }
 
-    /// The range that a peer's get or put reaches.
+    /// Translates the address and key of a peer's get or put into a range of a buffer.
     pub fn reach(&mut self, remote: Remote, len: u64) -> Result<Span, Misuse> {
         self.registered(remote, len)?;
         let (region, extras) = (remote.address / REGION_BYTES, self.extras());

@@ -9,7 +9,7 @@ use rendez_protocols::profile::Distance;
 use rendez_protocols::{Engine, Fault, Halt, Input, Process, Setup, Span};
 use std::sync::Arc;
 
-/// Whatever stands in the monitor's place. The search defers the real one, in order to memoise it.
+/// Takes a rank's events. In the simulator it is the monitor; the search only logs them, and runs the monitor later.
 pub trait EventConsumer<W> {
     /// Takes an event, and tells the world of any violation.
     fn observe(&mut self, event: &Event<'_>, world: &mut W);

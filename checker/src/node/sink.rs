@@ -13,12 +13,12 @@ use rendez_protocols::profile::{Distance, Faults};
 use rendez_protocols::{Buffer, Choice, Fault, Sink, Span, Step};
 use std::ops::Range;
 
-/// What lies under a rank's engine: its memory, and the faults that may still strike it.
+/// What lies under a rank's engine: its memory, and how many more faults of each kind may be injected.
 #[derive(Debug)]
 pub(crate) struct Machine {
     pub rank: Rank,
     pub memory: Memory,
-    /// The last call's. It is read only within the step that made the call, so it is not stored.
+    /// The source location of the last call. It is read only within the step that made the call, so it is not stored.
     pub site: Site,
     link_full: u32,
     failed_registration: u32,
@@ -50,11 +50,11 @@ pub(super) struct NodeSink<'a, W, J> {
     pub machine: &'a mut Machine,
     pub consumer: &'a mut J,
     pub world: &'a mut W,
-    /// That of the packet being handled.
+    /// The payload of the packet being handled.
     pub payload: Extent,
 }
 
-/// Whether a fault with so many strikes left strikes now.
+/// Chooses whether to inject a fault now, of which `left` more are allowed.
 #[inline]
 fn injects(left: &mut u32, fault: Choice, world: &mut impl World) -> bool {
     let now = *left > 0 && world.choose(fault, 2) == 1;
@@ -69,7 +69,7 @@ impl<W: World, J: EventConsumer<W>> NodeSink<'_, W, J> {
         using(&mut self.machine.memory).map_err(|misuse| self.misused(misuse)).ok()
     }
 
-    /// Reports the engine's own complaint.
+    /// Reports a fault that the engine itself detected.
     #[inline]
     pub fn report(&mut self, result: Result<(), Fault>) {
         if let Err(Fault { property, message }) = result {

@@ -49,7 +49,8 @@ pub(super) fn bytes_ns(len: u64, byte_ps: u64) -> u64 {
     len.saturating_mul(byte_ps) / 1000
 }
 
-/// Something that takes the processor away again and again. Its gaps are in the time that the rank runs.
+/// A recurring interruption: a timer, or being descheduled. The gaps between two are measured in the time that the
+/// rank runs.
 #[derive(Clone, Copy, Debug)]
 struct Pause {
     until_next: u64,
@@ -119,7 +120,7 @@ impl Clock {
         self.run(ns, random);
     }
 
-    /// Says what time that has passed, or is about to, was for.
+    /// Attributes `ns` to an activity in [`Spent`], without moving the clock.
     #[inline(always)]
     pub fn book(&mut self, activity: Activity, ns: u64) {
         let total = activity.of(&mut self.spent);

@@ -8,7 +8,7 @@ use rendez_model::Rank;
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 
-/// Something to do. At the same time, chores come before turns, and lower numbers first.
+/// Something that is due. At equal times, a link's work comes before a rank's turn, and lower numbers first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Entry {
     /// A link does the work at the head of this unpolled channel.
@@ -23,7 +23,7 @@ type Packed = u128;
 const TURN: Packed = 1 << 32;
 const EMPTY: Packed = Packed::MAX;
 
-/// The heap has at least so many entries, if there are so many. An entry is announced that far ahead.
+/// The heap is kept at least this full, so that a turn can be announced to the prefetcher this many entries ahead.
 const NOTICE: usize = 7;
 
 /// A bucket of up to so many entries moves to the heap whole.
@@ -42,10 +42,10 @@ fn unpack(packed: Packed) -> (u64, Entry) {
 }
 
 pub(super) struct EventQueue {
-    /// The entries up to `bound`, but for `fresh`.
+    /// The entries up to `bound`, except `fresh`.
     heap: BinaryHeap<Reverse<Packed>>,
-    /// The earliest of them that was added since the last was taken. It is often the next, and otherwise
-    /// takes the place of the heap's top, which saves one pass through the heap.
+    /// The earliest such entry that was added since the last was taken. It is often the next, and otherwise takes the
+    /// place of the heap's top, which saves one pass through the heap.
     fresh: Packed,
     bound: Packed,
     /// The later entries, by the highest bit in which they differ from `bound`.
@@ -108,7 +108,8 @@ impl EventQueue {
         self.first_time
     }
 
-    /// Announces a turn that is a few entries away. A large job asks for each entry that it takes, and while it is late.
+    /// Tells the prefetcher of a turn that is a few entries away. A large job calls it once for each entry that it
+    /// takes, and again while it [is late](EventQueue::is_late).
     #[inline]
     pub fn announce(&mut self) -> Option<(u64, Rank)> {
         match unpack(self.upcoming.pop_front()?) {

@@ -45,7 +45,8 @@ pub(super) fn spin(
     clock.run(cost(polls).saturating_sub(ns), random);
 }
 
-/// The greatest number that `fits`, given one that does and that no number fits past one that does not.
+/// The greatest number that `fits`, by exponential search from `good`, which does. No number may fit above one that
+/// does not.
 fn last_within(mut good: u64, fits: impl Fn(u64) -> bool) -> u64 {
     let mut stride = 1_u64;
     while let Some(further) = good.checked_add(stride).filter(|&further| fits(further)) {

@@ -35,7 +35,7 @@ fn no_such(peer: Rank) -> LinkError {
     LinkError { peer: Some(peer), cause: format!("there is no rank {peer}") }
 }
 
-/// One rank's end of one link, for the length of an order.
+/// One rank's end of one link, borrowed for one operation.
 pub(super) struct LinkEnd<'a, B: Carry> {
     pub network: &'a mut Network<B>,
     pub rank: Rank,
@@ -99,7 +99,8 @@ impl<B: Carry> LinkEnd<'_, B> {
         Ok(Sent::Later)
     }
 
-    /// The first channel that is due and wanted. Those passed over stay so until [`LinkEnd::reconsider`].
+    /// The first channel whose head is due and `wanted`. Channels that are declined stay hidden until
+    /// [`LinkEnd::reconsider`].
     #[inline(always)]
     pub fn select(&mut self, wanted: impl Fn(Rank, u64) -> bool) -> Option<u32> {
         loop {
@@ -127,7 +128,7 @@ impl<B: Carry> LinkEnd<'_, B> {
     }
 }
 
-/// A parcel as the rank that polled for it sees it.
+/// What a poll took from a channel.
 pub(super) struct Polled<B: Carry> {
     pub arrival: Arrival,
     /// A packet's payload, or what a get has read.
@@ -138,7 +139,7 @@ pub(super) struct Polled<B: Carry> {
     pub due: u64,
 }
 
-/// Work that a rank's link does without being polled.
+/// Work that a rank's link does without being polled: serving a get or a put, or matching a packet.
 pub(super) struct LinkWork<B: Carry> {
     channel: u32,
     transit: Transit<B>,
@@ -156,7 +157,7 @@ impl<B: Carry> LinkWork<B> {
 }
 
 impl<B: Carry> Network<B> {
-    /// Takes a parcel from a polled channel.
+    /// Takes a packet or a completion from a polled channel.
     #[inline(always)]
     pub fn receive(&mut self, channel: u32, overtakes: u32, now: u64) -> Polled<B> {
         let Address { owner, peer, via, .. } = self.address(channel);
@@ -216,7 +217,7 @@ impl<B: Carry> Network<B> {
         LinkWork { channel, transit: self.take(channel, 0, 0) }
     }
 
-    /// Passes on the result of a chore, given the bytes that it has read.
+    /// Sends on the result of a link's work. `read` is the bytes that a get has read.
     pub fn finish_link_work(&mut self, link_work: LinkWork<B>, read: B::Load, random: &mut Randomness) {
         let LinkWork { channel, transit: Transit { content, due, .. } } = link_work;
         let Address { owner, peer, lane, via, .. } = self.address(channel);

@@ -26,16 +26,16 @@ pub trait Carry: Copy {
     fn fill(self, load: &Self::Load);
 }
 
-/// What a channel's owner does with its parcels.
+/// What a channel carries, and so how its owner takes things out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum ChannelKind {
-    /// Polls for packets.
+    /// Packets, for which the owner polls.
     Packet,
-    /// Polls for the ends of its own operations.
+    /// Completions of the owner's own operations, for which it polls.
     Finished,
-    /// Its link serves gets and puts, polled or not.
+    /// Gets and puts, which the owner's link serves whether or not it is polled.
     Serve,
-    /// Its link compares packets with its offers, polled or not. They then join the packets.
+    /// Packets that the owner's link compares with its offers, polled or not. They then join the other packets.
     Offload,
 }
 
@@ -50,7 +50,7 @@ impl ChannelKind {
 /// Names a channel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Address {
-    /// The rank at whose end the parcels come out.
+    /// The rank at whose end things come out.
     pub owner: Rank,
     /// The rank at the other end.
     pub peer: Rank,
@@ -59,7 +59,7 @@ pub(super) struct Address {
     pub via: Distance,
 }
 
-/// What a parcel holds.
+/// What is carried by a [`Transit`].
 #[repr(u8)]
 pub(super) enum Content<B: Carry> {
     Packet { header: Header, load: B::Load, len: u64, offer: Option<u32>, sent_ns: u64 },
@@ -68,6 +68,7 @@ pub(super) enum Content<B: Carry> {
     Finished { token: Token, landing: Option<(B, B::Load)> },
 }
 
+/// One entry of a channel: a packet, a get, a put or a completion on its way.
 pub(super) struct Transit<B: Carry> {
     pub content: Content<B>,
     /// When it reaches the owner.
@@ -77,13 +78,15 @@ pub(super) struct Transit<B: Carry> {
 
 const NONE: u32 = u32::MAX;
 
+/// A queue of [`Transit`]s, as a linked list in the network's slab.
 pub(super) struct Channel {
     pub address: Address,
     head: u32,
     tail: u32,
-    /// No later parcel is due before this.
+    /// The arrival time of the newest entry. No later one arrives before it.
     last_due: u64,
-    /// The channel, that of lane 0, in which the three fields below are kept for all of the pair's packets.
+    /// The channel of lane 0 between the same ranks. The three fields below are kept there, for the packets of all
+    /// lanes.
     first_lane: u32,
     /// The packets that hold a receive descriptor.
     unhandled: u32,
@@ -93,17 +96,18 @@ pub(super) struct Channel {
     retry_at: u64,
 }
 
-/// Channels by when their first parcel is due, each with that parcel.
+/// A heap of channels that are not empty. Each entry is the arrival time of the channel's head, the channel, and the
+/// head's number in the slab.
 pub(super) type Heads = BinaryHeap<Reverse<(u64, u32, u32)>>;
 
 /// One rank's part of the network.
 #[derive(Default)]
 pub(super) struct RankPorts {
-    /// The channels that this rank's orders go into or finish in, by [`RankPorts::key`].
+    /// The channels that this rank's operations go into or complete in, by [`RankPorts::key`].
     routes: NearMap<u64, u32, 8>,
     /// The polled channels of each link.
     pub heads: [Heads; 3],
-    /// Heads that this turn of progress has declined.
+    /// The heads that this turn of progress has declined, each as its arrival time and its channel.
     pub declined: Vec<(u64, u32)>,
     /// When each lane of each link has sent all that it was given, at `2 * lane + remote`.
     pub wires: SmallVec<[u64; 2]>,
@@ -117,22 +121,23 @@ impl RankPorts {
     }
 }
 
-/// News for whoever schedules the ranks.
+/// A change that may give a rank something to do, for the scheduler to act on.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Wakeup {
-    /// A channel that was empty has a parcel.
+    /// A channel that was empty now has an entry, which arrives at `due`.
     Filled { channel: u32, due: u64 },
     /// A link that refused this rank's packet may accept it.
     Room { rank: Rank, at: u64 },
 }
 
+/// All the channels of a job, and what is in them.
 pub(super) struct Network<B: Carry> {
     pub links: [LinkProfile; 3],
     pub ports: Vec<RankPorts>,
     pub wakeups: Vec<Wakeup>,
     /// The payload of the packet that was last polled.
     pub polled: B::Load,
-    /// How many parcels there have been.
+    /// How many entries have been posted in all.
     pub posted: u64,
     channels: Vec<Channel>,
     transits: Slab<Transit<B>>,
@@ -148,7 +153,7 @@ impl<B: Carry> Network<B> {
         Network { links, ports, wakeups, polled, posted: 0, channels, transits, model, timed }
     }
 
-    /// The channel that `rank`'s orders to `to` go into, or finish in.
+    /// The channel that `rank`'s operations on the route `to` go into or complete in. It is made if it is new.
     #[inline]
     pub fn channel(&mut self, rank: Rank, to: Route, kind: ChannelKind, via: Distance) -> u32 {
         match self.find(rank, to, kind) {
@@ -189,7 +194,7 @@ impl<B: Carry> Network<B> {
         self.channels[channel as usize].address
     }
 
-    /// A channel's oldest parcel.
+    /// A channel's oldest entry.
     #[inline]
     pub fn head(&self, channel: u32) -> Option<&Transit<B>> {
         self.transits.get(self.channels[channel as usize].head)
@@ -201,7 +206,7 @@ impl<B: Carry> Network<B> {
         self.ports[rank.index()].heads.iter().for_each(|heads| preload(heads.as_slice()));
     }
 
-    /// The same for the parcels that each link is likely to give first, once the heads have been fetched.
+    /// The same for the entries that each link is likely to deliver first, once the heads have been fetched.
     #[inline]
     pub fn preload_transits(&self, rank: Rank) {
         for &Reverse((_, channel, transit)) in
@@ -218,14 +223,14 @@ impl<B: Carry> Network<B> {
         self.ports[rank.index()].routes.near().map(|(key, channel)| (Rank((key >> 16) as u32), channel))
     }
 
-    /// Fetches what a parcel on one of those touches first.
+    /// Prefetches what a send on one of those routes touches first.
     #[inline]
     pub fn preload_route(&self, peer: Rank, channel: u32) {
         preload(&self.channels[channel as usize]);
         preload(&self.ports[peer.index()].heads);
     }
 
-    /// When the first parcel that `rank` must poll for is due.
+    /// The earliest arrival time of anything that `rank` must poll for.
     #[inline]
     pub fn next_due(&self, rank: Rank) -> u64 {
         let heads = &self.ports[rank.index()].heads;
@@ -238,7 +243,7 @@ impl<B: Carry> Network<B> {
         self.ports[rank.index()].heads[via as usize].peek().map_or(NEVER, |Reverse((due, ..))| *due)
     }
 
-    /// Adds a parcel. It is held back if it would overtake another.
+    /// Adds an entry to a channel. Its arrival is delayed if it would overtake another.
     #[inline(always)]
     pub fn post(&mut self, channel: u32, due: u64, content: Content<B>) {
         let state = &mut self.channels[channel as usize];
@@ -265,7 +270,7 @@ impl<B: Carry> Network<B> {
         }
     }
 
-    /// Removes the parcel that is behind `overtakes` others, from a channel that is not among the heads.
+    /// Removes the entry that is behind `overtakes` others. The channel must have been taken off its owner's heads.
     #[inline(always)]
     pub fn take(&mut self, channel: u32, overtakes: u32, now: u64) -> Transit<B> {
         let state = &mut self.channels[channel as usize];
@@ -297,7 +302,8 @@ impl<B: Carry> Network<B> {
         self.links[via as usize].descriptors > 0 || self.model.is_some()
     }
 
-    /// Takes a receive descriptor of a channel of packets, unless the receiver is not ready.
+    /// Takes a receive descriptor for a packet. Returns false if the link refuses the packet, as when the receiver
+    /// has no descriptor free.
     #[inline(never)]
     pub fn admit(&mut self, channel: u32, header: &Header, len: u64, now: u64) -> bool {
         let refused =
@@ -334,7 +340,8 @@ impl<B: Carry> Network<B> {
         self.wakeups.push(Wakeup::Room { rank: state.address.peer, at: state.retry_at.min(LATEST) });
     }
 
-    /// How many others each packet that may come out next would overtake. Empty without a user's model.
+    /// For each packet that a user's link model lets arrive next, how many others it would overtake. Empty without a
+    /// model.
     #[inline(always)]
     pub fn overtakers(&self, channel: u32) -> Vec<u32> {
         if self.model.is_none() || self.address(channel).kind != ChannelKind::Packet {
@@ -346,7 +353,7 @@ impl<B: Carry> Network<B> {
         })
     }
 
-    /// One of those, or 0.
+    /// Draws one of the [overtakers](Network::overtakers), or gives 0.
     #[inline(always)]
     pub fn draw_overtaker(&self, channel: u32, random: &mut Randomness) -> u32 {
         match &self.overtakers(channel)[..] {

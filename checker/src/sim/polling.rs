@@ -13,7 +13,7 @@ pub(super) struct PollingLoop {
     current: Writer,
     /// The rank's time when `saved` was taken.
     spent_at_start: Spent,
-    /// Once it is closed, what one round spends on each of [`Activity::ALL`].
+    /// Once the loop is closed, what one round of it spends on each of [`Activity::ALL`].
     pub round: [u64; Activity::ALL.len()],
     /// Whether the program is back in the saved state.
     pub closed: bool,

@@ -24,7 +24,7 @@ pub(super) struct Prefetcher {
 }
 
 impl Prefetcher {
-    /// Moves every turn on a stage, and takes in another.
+    /// Moves every turn on by one stage, and starts `next` at the first.
     #[inline(never)]
     pub fn fetch<P: Program, O: Observer>(
         &mut self,

@@ -4,6 +4,7 @@ use super::clock::NEVER;
 use rendez_model::preload;
 use rendez_protocols::Progress;
 
+/// What a rank is doing. A *turn of progress* is one round of polls over its links.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
 pub(super) enum Phase {
@@ -11,7 +12,7 @@ pub(super) enum Phase {
     Deciding,
     /// In a turn.
     Polling,
-    /// Nothing happens until its entry in the agenda, which an arrival can bring forward.
+    /// Nothing happens until its entry in the event queue, which an arrival can bring forward.
     Idle {
         /// Whether it handles what arrives.
         listens: bool,
@@ -20,14 +21,14 @@ pub(super) enum Phase {
     },
 }
 
-/// The first three fields are all that other ranks touch.
+/// One rank's scheduling state. Other ranks touch only the first three fields, which therefore come first.
 #[derive(Clone)]
 #[repr(C)]
 pub(super) struct RankSchedule {
     pub phase: Phase,
     /// Its clock when it last stopped or went idle.
     pub since: u64,
-    /// The time of its one valid entry in the agenda.
+    /// The time of its one valid entry in the event queue. Entries with any other time are stale, and are skipped.
     pub wake: u64,
     pub progress: Progress,
     /// From when a retry can succeed.

@@ -9,14 +9,14 @@ use crate::check::Move;
 use rendez_model::{Property, Rank, Workload};
 use std::collections::BTreeSet;
 
-/// The steps that all trials together may take. It is not a time, so that the result repeats.
+/// The most steps in all attempts together. It is not a time, so that the result repeats.
 const EFFORT_STEPS: u64 = 500_000;
 
-/// What a trial does about a step that is not legal when its turn comes.
+/// What an attempt does about a recorded step that is not legal when its turn comes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Gaps {
     Skip,
-    /// The fair schedule runs until it is.
+    /// The fair schedule runs until the step is legal.
     Fill,
 }
 
@@ -28,7 +28,7 @@ struct Shrinker<'s, 'a, W> {
     effort: u64,
 }
 
-/// The shortest run that it finds to fail as `failed`, a recorded run, does.
+/// The shortest run that it can find which breaks `property`, as the recorded run `failed` does.
 pub(super) fn shrink<'a, W: Workload>(
     inputs: &RunInputs<'a, W>,
     budget: Budget<'a>,

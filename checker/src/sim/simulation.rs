@@ -54,10 +54,11 @@ pub(super) struct RunResult {
     pub moves: Vec<Move>,
 }
 
+/// One run in progress.
 pub(super) struct Simulation<'a, P: Program, O> {
     pub nodes: Vec<Node<P>>,
     pub world: SimWorld<'a, O>,
-    /// By rank; made when a rank first polls.
+    /// By rank: the detector of its polling loops, made when the rank first polls.
     pub loops: Vec<Option<Box<PollingLoop>>>,
     /// For each counter outside MPI, when each signal that is still there was given.
     pub signals: FastMap<u32, VecDeque<u64>>,
@@ -163,7 +164,7 @@ impl<'a, P: Program, O: Observer> Simulation<'a, P, O> {
         &self.nodes[rank.index()].process.engine
     }
 
-    /// The loop in which the rank polls in vain, if it is in one.
+    /// The polling loop in which the rank is stuck until something arrives, if it is in one.
     #[inline]
     pub fn closed_polling_loop(&self, rank: Rank) -> Option<&PollingLoop> {
         self.loops[rank.index()].as_deref().filter(|watched| watched.closed)
@@ -206,7 +207,7 @@ impl<'a, P: Program, O: Observer> Simulation<'a, P, O> {
         self.end_step(|| Action::Advance);
     }
 
-    /// The rank handles a parcel from one of its polled channels.
+    /// The rank that owns a polled channel handles a packet or a completion from it.
     #[inline]
     pub fn receive(&mut self, channel: u32, overtakes: u32) {
         let Address { owner, peer, lane, via, kind } = self.world.network.address(channel);
@@ -275,7 +276,7 @@ impl<'a, P: Program, O: Observer> Simulation<'a, P, O> {
         self.end_step(|| Action::Deferred);
     }
 
-    /// The list in which a recorded step names its deferred step.
+    /// All of the rank's deferred steps, sorted. A recorded step names one by its index in this list.
     pub fn all_inputs(&mut self, rank: Rank) -> Vec<Input> {
         let mut all = Vec::new();
         self.engine_mut(rank).inputs(&mut all, usize::MAX, Rank(0));

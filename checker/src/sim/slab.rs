@@ -2,7 +2,7 @@
 
 use rendez_model::preload;
 
-/// Unlike a library's slab, it can fetch a place without reading it, and knows which it will fill next.
+/// Unlike the `slab` crate's, this can prefetch an entry without reading it, and knows which it will fill next.
 pub(super) struct Slab<T> {
     places: Vec<Option<T>>,
     free: Vec<u32>,

@@ -54,7 +54,7 @@ impl<B: Addressed> SimulatedLink<B> {
         self.shared.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Gives an order, and does at once whatever that asks of the peer's link.
+    /// Starts an operation, and does at once whatever that asks of the peer's link.
     fn order<T>(
         &self,
         to: Route,

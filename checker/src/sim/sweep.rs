@@ -56,7 +56,7 @@ pub fn simulate<W: Workload>(
     {
         report.shrunk = sweep.shrink(seed, schedule, violation.property)?;
     }
-    // Outcomes are compared with the pilot's, and it has none if it did not end cleanly.
+    // Outcomes are compared with the baseline's, which has none if it did not end cleanly.
     let compared =
         || ((seed, schedule) != BASELINE || selected.runs > 1) && sweep.baseline().outcome.is_some();
     let untested = [
@@ -77,8 +77,8 @@ pub fn simulate<W: Workload>(
     })
 }
 
-/// The run that the others are measured against. It is the same for every sweep, so that any one of a
-/// sweep's runs can be repeated alone.
+/// The seed and schedule of the *baseline* run, which gives the usual length of a run and the outcome that others
+/// must agree with. It is the same for every sweep, so that any one of a sweep's runs can be repeated alone.
 const BASELINE: (u64, Schedule) = (0, Schedule::Timed);
 
 struct Baseline {

@@ -32,14 +32,15 @@ struct TimedScheduler<'j, 'a, P: Program, O> {
     /// How far ahead of the others a rank may poll.
     lookahead: u64,
     calls_ahead: u32,
-    /// Whether a poll always takes the parcel that is due first, and the sender cannot tell when.
+    /// Whether a poll always takes the earliest arrival, and the sender cannot tell when it does.
     takes_first: bool,
     running: Option<Rank>,
-    /// The first chore that the running rank has caused, or else the end of time. Its result may come at once.
+    /// The time of the first work that the running rank has given a peer's link, or else the end of time. The rank
+    /// may not run past it, since the result may come at once.
     horizon: u64,
     poll_ns: [u64; 3],
     wake_ns: u64,
-    /// Whether the profile leaves steps to the driver.
+    /// Whether the profile leaves matches or buffering to the scheduler.
     defers: bool,
     inputs: Vec<Input>,
     /// Whether each rank's latest send under a request fits its eager limit, if that decides buffering.
@@ -55,7 +56,7 @@ pub(super) fn run<P: Program, O: Observer>(
 ) {
     let (setup, profile) = (simulation.world.setup, simulation.world.setup.profile());
     let between = || [Distance::Local, Distance::Remote].into_iter().filter(|&via| setup.has(via));
-    // On these links, what an order does depends on how far the peer has come.
+    // On these links, what a send does depends on how far the peer has come, so no rank may run ahead.
     let coupled =
         modelled || between().any(|via| profile.link(via).descriptors > 0 || profile.link(via).offload);
     let limited = Distance::ALL.iter().any(|&via| profile.link(via).eager_limit > 0);
@@ -139,13 +140,14 @@ impl<P: Program, O: Observer> TimedScheduler<'_, '_, P, O> {
         time < self.horizon && (time < others || time - others < self.lookahead)
     }
 
+    /// Whether the running rank's clock is not too far ahead of the others for it to act now.
     #[inline(always)]
     fn in_step(&self) -> bool {
         let now = self.simulation.world.now();
         self.is_known(now) || now == self.event_queue.first_time() && now < self.horizon
     }
 
-    /// Brings a rank's turn forward. The running rank's enters the agenda only when it stops.
+    /// Brings a rank's turn forward to `at`. The running rank's turn enters the event queue only when it stops.
     #[inline]
     fn wake(&mut self, rank: Rank, at: u64) {
         let rank_schedule = &mut self.rank_schedules[rank.index()];
@@ -158,7 +160,7 @@ impl<P: Program, O: Observer> TimedScheduler<'_, '_, P, O> {
     }
 
     /// When a rank that is ahead of the others must go on polling. While its call waits, polls that find nothing
-    /// affect nobody, so they are made only once there is news.
+    /// affect nobody, so the next is made only once something arrives.
     #[inline]
     fn next_poll(&self, rank: Rank) -> u64 {
         let (engine, now) = (self.simulation.engine(rank), self.simulation.world.now());
@@ -388,7 +390,7 @@ impl<P: Program, O: Observer> TimedScheduler<'_, '_, P, O> {
         self.propagate_wakeups(self.simulation.world.rank);
     }
 
-    /// Passes on the news of a rank's step.
+    /// Wakes the ranks and links to which a rank's step has given something to do.
     #[inline(always)]
     fn propagate_wakeups(&mut self, rank: Rank) {
         if self.simulation.world.step_kind.contains(StepKind::REFUSED) {
@@ -422,7 +424,7 @@ impl<P: Program, O: Observer> TimedScheduler<'_, '_, P, O> {
         }
     }
 
-    /// From this time, a turn of the rank's would find something.
+    /// Tells the scheduler that from `due` on, a poll by this rank would find something.
     #[inline]
     fn notify(&mut self, rank: Rank, due: u64) {
         let RankSchedule { phase, since, .. } = self.rank_schedules[rank.index()];

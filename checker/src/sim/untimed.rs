@@ -22,6 +22,7 @@ const DEMOTED: u64 = 1 << 63;
 /// How many of a rank's deferred steps are looked at.
 const INPUTS_MAX: usize = 64;
 
+/// A source of steps that has a priority of its own. All but `Channel` belong to one rank.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Actor {
     Program,
@@ -31,7 +32,7 @@ enum Actor {
     Channel(u32),
 }
 
-/// What becomes of an actor that has taken a step.
+/// What happens to an actor's priority once it has taken a step.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum PriorityChange {
     Stay,
@@ -39,21 +40,22 @@ pub(super) enum PriorityChange {
     Redraw,
 }
 
+/// The priorities and the state of one rank's actors.
 #[derive(Default)]
 struct RankActors {
-    /// Those of the rank's own actors, in the order of [`Actor`].
+    /// The keys of the rank's own actors, in the order of [`Actor`].
     keys: [u64; 4],
-    /// The channels that have parcels, by key: the unpolled, then the polled.
+    /// The rank's channels that are not empty, by key: first the unpolled, then the polled.
     channels: [BTreeSet<(u64, u32)>; 2],
-    /// Its entry in the queue.
+    /// The rank's entry in the scheduler's queue: its enabled actor with the lowest key.
     first: Option<(u64, Actor)>,
-    /// Whether it has a step that can be relied on.
+    /// Whether the rank has a step that MPI promises will be taken.
     reliable: bool,
     /// Whether a retry might succeed.
     may_retry: bool,
 }
 
-/// Which steps that nothing can rely on are taken.
+/// Which of the steps that MPI allows but does not promise are taken: buffering sends, and progress outside calls.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct OptionalSteps {
     pub buffering: bool,
@@ -65,6 +67,7 @@ pub(super) struct UntimedScheduler<'j, 'a, P: Program, O> {
     rank_actors: Vec<RankActors>,
     channel_keys: Vec<u64>,
     queue: BTreeSet<(u64, Rank, Actor)>,
+    /// How many ranks have a step that MPI promises. The run ends when none has.
     reliable: usize,
     demotions: u64,
     /// Whether actors get random priorities.
@@ -285,7 +288,7 @@ impl<'j, 'a, P: Program, O: Observer> UntimedScheduler<'j, 'a, P, O> {
         }
     }
 
-    /// Lists a channel at its owner if it has a parcel, under a new key if one is given.
+    /// Lists a channel at its owner if it is not empty, under a new key if one is given.
     fn list_channel(&mut self, channel: u32, key: Option<u64>) {
         while self.channel_keys.len() <= channel as usize {
             let key = self.new_key(self.unfair);
@@ -302,7 +305,7 @@ impl<'j, 'a, P: Program, O: Observer> UntimedScheduler<'j, 'a, P, O> {
         }
     }
 
-    /// Finds a rank's first actor that has a step.
+    /// Brings a rank's entry in the queue up to date.
     fn refresh(&mut self, rank: Rank) {
         self.inputs.clear();
         self.simulation.engine_mut(rank).matches(&mut self.inputs, 1, Rank(0));

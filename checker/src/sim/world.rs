@@ -42,9 +42,9 @@ pub(super) struct SimWorld<'a, O> {
     pub clocks: Vec<Clock>,
     pub random: Randomness,
     pub observer: &'a mut O,
-    /// A fault strikes once in so many chances.
+    /// A fault is injected once in so many chances.
     pub fault_odds: u64,
-    /// So does overlooking, unless this is 0.
+    /// A test or a probe overlooks what is there once in so many chances, or never if this is 0.
     pub overlook_odds: u64,
     pub step_kind: StepKind,
     /// The send that the last call started.

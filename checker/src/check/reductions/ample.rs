@@ -20,7 +20,8 @@ use rendez_model::Rank;
 use rendez_protocols::{Contest, Polls};
 use std::collections::BTreeSet;
 
-/// Notes whatever waits in a channel, in a state, that the plan does not expect.
+/// Adds to `interactions` each input queue of channel `number` that holds something in this state, if the plan
+/// assumed that it never would.
 #[inline]
 pub(crate) fn note_unexpected_input(
     space: &StateSpace<'_>,
@@ -53,20 +54,22 @@ pub(crate) fn note_unexpected_input(
     }
 }
 
-/// What having some of a rank's steps in a set entails. Steps are named by their peers; the rank's own steps
-/// come only with [`ALL_STEPS`].
+/// What else an ample set must have if it has some of one rank's steps. A rank's steps are named by the peers whose
+/// channels they take from. Its other steps, such as returning from a call, come only with [`ALL_STEPS`].
 #[derive(Clone, Copy, Debug, Default)]
 struct Dependencies {
-    /// The peers that could disturb the rank's steps from them.
+    /// The peers that could disturb the rank, by filling one of its empty input queues.
     disturbers: RankSet,
-    /// The steps from any one of these keep the rank in its call while all others are taken.
+    /// The peers without which the rank cannot leave its call. If the set has the steps from one of them, the rank
+    /// stays in its call whichever steps outside the set are taken. Empty if the rank's steps cannot be divided.
     blockers: RankSet,
-    /// What is added if none of those is in the set.
+    /// The blocker that is added if the set has none, or all steps if there is no blocker.
     best_blocker: RankSet,
     /// The peers whose steps do not commute with the rest.
     conflicts: RankSet,
 }
 
+/// As a set of peers: every step of a rank, including those that take from no channel.
 const ALL_STEPS: RankSet = RankSet::MAX;
 
 impl Dependencies {
@@ -112,7 +115,7 @@ impl Dependencies {
         Dependencies { disturbers, blockers, best_blocker, conflicts }
     }
 
-    /// The least of the rank's steps that a set can have, if it has those from these peers.
+    /// The least of the rank's steps that an ample set can have, if it has those from these peers.
     #[inline]
     fn round_up(&self, peers: RankSet) -> RankSet {
         let peers = if peers & self.blockers == 0 { peers | self.best_blocker } else { peers };
@@ -120,6 +123,7 @@ impl Dependencies {
     }
 }
 
+/// Whether the rank's next call ends its program cleanly, on every branch.
 fn finishes(space: &mut StateSpace<'_>, fields: &[u32], rank: Rank) -> bool {
     let tables = space.tables;
     space.edges(fields, rank, tables.core_info(fields, rank), ADVANCE).iter().all(|edge| {
@@ -130,13 +134,13 @@ fn finishes(space: &mut StateSpace<'_>, fields: &[u32], rank: Rank) -> bool {
     })
 }
 
-/// Whether an offer is among a rank's steps from these peers.
+/// Whether an enabled step is among a rank's steps from these peers.
 #[inline]
 fn is_among(enabled: &EnabledStep, peers: RankSet) -> bool {
     peers == ALL_STEPS || enabled.action.peer().is_some_and(|peer| singleton(peer) & peers != 0)
 }
 
-/// Whether one of some steps can be relied on. If the search is to go on past a violation, that one must not fail:
+/// Whether one of these transitions is reliable. If the search is to go on past a violation, that one must not fail:
 /// the other ranks may have yet to show that they could have prevented it.
 #[inline]
 pub(crate) fn makes_progress(space: &StateSpace<'_>, steps: &Successors<'_>) -> bool {
@@ -147,8 +151,9 @@ pub(crate) fn makes_progress(space: &StateSpace<'_>, steps: &Successors<'_>) -> 
     }
 }
 
-/// Whether the steps of a set that nobody can disturb may stand for all. A poll that finds nothing may be
-/// repeated for ever, so it must not keep the others waiting.
+/// Whether the transitions of a set that nobody can disturb may stand for all. They may not if they touch the
+/// job-wide state, if none is reliable, or if one is a poll that finds nothing, which could be repeated for ever
+/// while the other ranks wait.
 #[inline]
 fn suffices(space: &StateSpace<'_>, steps: &Successors<'_>) -> bool {
     !steps.touches_shared
@@ -165,22 +170,22 @@ struct Membership {
     required: RankSet,
 }
 
-/// One thread's room for choosing sets.
+/// Chooses ample sets. Each thread has one, and its fields are only kept to save allocations.
 #[derive(Debug, Default)]
 pub(crate) struct AmpleSets {
     enabled_steps: Vec<EnabledStep>,
     /// By rank.
     dependencies: Vec<Dependencies>,
-    /// The ranks that a set can have in part.
+    /// The ranks of which a set can have some steps and not others.
     divisible: RankSet,
     /// By rank: its steps in the set last [closed](AmpleSets::close).
     taken: Vec<Membership>,
-    /// How many offers a set has, and the rank that it grew from.
+    /// For each candidate set: how many enabled steps it has, and the rank that it grew from.
     candidates: Vec<(usize, Rank)>,
 }
 
 impl AmpleSets {
-    /// If one step of a rank is a set by itself, fills `out` with that step's branches.
+    /// Whether one step of this rank is an ample set by itself. If so, `out` is filled with its transitions.
     #[inline]
     pub fn sole_step<'a>(
         &mut self,
@@ -208,7 +213,8 @@ impl AmpleSets {
         }
     }
 
-    /// Fills `out` from some of the steps if that is safe, and otherwise from all. True if it left any out.
+    /// Fills `out` with the transitions of the smallest ample set, or with all if there is none. Returns true if it
+    /// left any out.
     pub fn expand<'a>(
         &mut self,
         space: &mut StateSpace<'a>,
@@ -230,7 +236,7 @@ impl AmpleSets {
         false
     }
 
-    /// Lists the sets that have some of the offers but not all, those with the fewest first.
+    /// Lists the sets that have some of the enabled steps but not all, smallest first.
     fn find_candidates(&mut self, space: &mut StateSpace<'_>, plan: &Plan, fields: &[u32]) {
         self.enabled_steps.clear();
         self.candidates.clear();
@@ -252,8 +258,9 @@ impl AmpleSets {
         self.candidates.sort_unstable();
     }
 
-    /// Finds the least set that has some of a rank's steps. Whoever could disturb one of its steps must be kept from
-    /// that: by its own steps from the same channel, and by those that hold it in its call.
+    /// Finds the least set that has some steps of `seed`. A peer that could disturb a step of the set must not be
+    /// able to move outside it, so the set also gets that peer's steps from the same channel, and those that keep it
+    /// in its call.
     fn close(&mut self, seed: Rank) {
         let AmpleSets { dependencies, divisible, taken, .. } = self;
         taken.clear();

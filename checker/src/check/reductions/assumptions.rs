@@ -6,16 +6,16 @@ use crate::check::states::space::StateSpace;
 use rendez_model::monitor::Sought;
 use rendez_model::{Comm, FastMap, Rank, Tag};
 
-/// The inlets of one end of a channel at which something ever waits.
+/// The input queues, at one end of a channel, in which something has ever been seen.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct InputQueues {
     pub ever: u32,
-    /// Once the rank has finished.
+    /// Those in which something has been seen after the rank had finished.
     pub late: u32,
 }
 
 impl InputQueues {
-    /// Adds a lesson to a table by channel and end.
+    /// Adds an interaction to a table that is indexed by channel and end. Other kinds of interaction are ignored.
     pub fn learn(
         table: &mut Vec<[InputQueues; 2]>,
         &Interaction { rank, peer, kind }: &Interaction,
@@ -33,10 +33,10 @@ impl InputQueues {
     }
 }
 
-/// All that the ranks ever do, as far as a pass knows.
+/// The sends and cancels that the programs have been seen to make. Stubborn sets assume that there are no others.
 #[derive(Debug, Default)]
 pub(crate) struct KnownCalls {
-    /// By receiver and wildcard: who sends it a message that the wildcard accepts.
+    /// For each receiver, communicator and tag (`None` for any): the ranks that send it such a message.
     senders: FastMap<(Rank, Comm, Option<Tag>), RankSet>,
     /// The ranks that cancel receives. Their returns race with their matches.
     pub cancel: RankSet,
@@ -53,7 +53,7 @@ impl KnownCalls {
         }
     }
 
-    /// Whether a lesson is among them already, or concerns a job too large for stubborn sets.
+    /// Whether an interaction is known already, or concerns a rank too high for stubborn sets.
     #[inline]
     pub fn expects(&self, &Interaction { rank, peer, kind }: &Interaction) -> bool {
         let known = match kind {
@@ -68,7 +68,7 @@ impl KnownCalls {
         self.senders.get(&(rank, comm, tag)).copied().unwrap_or(0)
     }
 
-    /// The senders that could yet offer their first message.
+    /// The senders that could yet give this receive or probe their first candidate message.
     pub fn silent(&self, rank: Rank, sought: &Sought) -> RankSet {
         let possible = sought.from.map_or_else(|| self.senders_to(rank, sought.comm, sought.tag), singleton);
         possible & !set_of(sought.offered.iter().copied())

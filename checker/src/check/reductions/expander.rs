@@ -15,7 +15,8 @@ use crate::check::states::vector::Change;
 use rendez_model::Rank;
 use std::collections::{BTreeSet, VecDeque};
 
-/// A chain ends after so many steps, and so many more for each rank, since a program may run for ever.
+/// A program may run for ever, so a chain is cut after this many steps, and `CHAIN_STEPS_PER_RANK` more for each
+/// rank.
 const CHAIN_STEPS: u32 = 32;
 const CHAIN_STEPS_PER_RANK: u32 = 8;
 
@@ -30,22 +31,24 @@ bitflags::bitflags! {
     }
 }
 
-/// What a thread has found out, beside states.
+/// What a thread has learnt while expanding a batch, beside the successors.
 #[derive(Debug, Default)]
 pub(crate) struct ExpansionLog {
-    /// What the plan did not expect.
+    /// The interactions that the plan had assumed not to exist.
     pub interactions: BTreeSet<Interaction>,
-    /// A measure of the memory that was needed, which is the same however the threads ran.
+    /// An estimate of the work done, from the sizes of the states. Unlike time or memory, it is the same however the
+    /// threads ran.
     pub work: u64,
-    /// Whether a step was left out.
+    /// Whether a reduction left out any step.
     pub left_out: bool,
 }
 
+/// Expands states under a plan. Each thread has one.
 pub(crate) struct Expander<'a> {
     pub space: StateSpace<'a>,
-    /// What [`Expander::choose`] chose.
+    /// The transitions that [`Expander::choose`] chose.
     pub next: Successors<'a>,
-    /// Where [`Expander::follow`] arrived.
+    /// The state at which [`Expander::follow`] arrived.
     pub target: Vec<u32>,
     pub canonicalizer: Canonicalizer,
     pub log: ExpansionLog,
@@ -71,7 +74,8 @@ impl<'a> Expander<'a> {
         }
     }
 
-    /// Finds the transitions that a plan takes from a state, which has a field for every channel that the plan knows.
+    /// Puts into `next` the transitions that a plan takes from a state. `fields` must cover every channel that the
+    /// plan knows.
     #[inline]
     pub fn choose(&mut self, plan: &Plan, fields: &[u32]) {
         let Expander { space, next, enabled_steps, log, .. } = self;
@@ -93,7 +97,8 @@ impl<'a> Expander<'a> {
         }
     }
 
-    /// Takes one of the chosen transitions, and its chain. `visit` is shown each step, before any renaming.
+    /// Takes the `nth` transition of `next` and then its chain, and leaves the result in `target`. `visit` is shown
+    /// each step, before any renaming.
     pub fn follow(
         &mut self,
         plan: &Plan,
@@ -158,7 +163,7 @@ impl<'a> Expander<'a> {
 }
 
 impl ExpansionLog {
-    /// Looks at the state that a rank's step has just made.
+    /// Notes the work and the unexpected interactions in the state that a step of `rank` has just made.
     #[inline]
     fn take(&mut self, space: &StateSpace<'_>, plan: &Plan, fields: &[u32], rank: Rank, changes: &[Change]) {
         self.work += changes.iter().map(|it| u64::from(space.tables.queued(it.field, it.value))).sum::<u64>();

@@ -17,11 +17,13 @@ use rendez_model::monitor::Outlook;
 use rendez_model::{Rank, Request};
 use rendez_protocols::{Input, Polls};
 
+/// The rank's first urgent step, if it has one.
 #[inline]
 fn urgent(space: &StateSpace<'_>, plan: &Plan, fields: &[u32], rank: Rank) -> Option<EnabledStep> {
     let status = space.status(fields, rank);
     space.arrival(fields, rank, status).or_else(|| {
-        // A cancel races with a match.
+        // If the rank cancels receives, a cancel races with a match, so neither its matches nor its returns are
+        // urgent.
         let calm = plan.known_calls.cancel & singleton(rank) == 0;
         let forced = status.forced && status.polls != Polls::No;
         let settled = status.ready && !status.open;
@@ -29,6 +31,7 @@ fn urgent(space: &StateSpace<'_>, plan: &Plan, fields: &[u32], rank: Rank) -> Op
     })
 }
 
+/// Fills `out` with an urgent step's transitions, and says whether they may stand for all.
 #[inline]
 fn take_urgent<'a>(
     space: &mut StateSpace<'a>,
@@ -38,13 +41,13 @@ fn take_urgent<'a>(
 ) -> bool {
     out.clear();
     space.take(fields, enabled, out);
-    // A rank that need not make progress now is about to make a call, and so this can be relied on.
+    // These count as reliable: a rank that need not make progress now is about to make a call, in which it must.
     out.transitions.iter_mut().for_each(|transition| transition.optional = false);
     out.failures.iter_mut().for_each(|(transition, _)| transition.optional = false);
     makes_progress(space, out)
 }
 
-/// If a rank has an urgent step, fills `out` with its branches.
+/// Whether the rank has an urgent step. If so, `out` is filled with its transitions.
 #[inline]
 pub(crate) fn sole_step<'a>(
     space: &mut StateSpace<'a>,
@@ -56,9 +59,9 @@ pub(crate) fn sole_step<'a>(
     urgent(space, plan, fields, rank).is_some_and(|enabled| take_urgent(space, fields, &enabled, out))
 }
 
-/// Fills `out` from as few of a state's steps as is safe.
+/// Fills `out` with one urgent step, or in a quiescent state with as few transitions as is safe.
 pub(crate) fn expand<'a>(space: &mut StateSpace<'a>, plan: &Plan, fields: &[u32], out: &mut Successors<'a>) {
-    // Whoever has most to catch up on goes first, which keeps the queues short.
+    // Packets go first, and then the rank with the most queued, which keeps the queues short.
     let enabled_steps = space.system.ranks().filter_map(|rank| urgent(space, plan, fields, rank));
     let first = enabled_steps.min_by_key(|it| {
         (it.pop.is_none(), std::cmp::Reverse(space.tables.core_info(fields, it.rank).queued))
@@ -85,7 +88,7 @@ fn contains(set: &StubbornSet, transition: &Transition<'_>) -> bool {
     }
 }
 
-/// The stubborn set with the fewest of a quiet state's transitions, which are `all`.
+/// Of the stubborn sets of a quiescent state, whose transitions are `all`, the one with the fewest.
 fn least_stubborn(
     space: &StateSpace<'_>,
     plan: &Plan,
@@ -98,8 +101,8 @@ fn least_stubborn(
         _ => None,
     };
     let releasable: Vec<(Rank, Request)> = all.transitions.iter().filter_map(release).collect();
-    // Each set grows from a step that can be relied on, so that no deadlock lies outside it, and that is not a
-    // vain poll, which could keep the others waiting for ever.
+    // Each set grows from a reliable step, so that no deadlock lies outside it. A poll that finds nothing will not
+    // do, since it could be repeated for ever while the other ranks wait.
     let seeds =
         all.transitions.iter().filter(|it| !it.optional && !it.effect.flags.contains(StepFlags::FAILED_POLL));
     let mut seeds: Vec<(RankSet, RankSet)> = seeds

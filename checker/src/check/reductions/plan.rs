@@ -5,37 +5,40 @@ use super::assumptions::{InputQueues, KnownCalls};
 /// Which of a state's steps a pass takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Strategy {
-    /// All.
+    /// Every step.
     Full,
-    /// All that can be relied on.
+    /// Every reliable step. It is used only to confirm a deadlock that a reduced pass suspects.
     ReliableOnly,
-    /// Those of some ranks that no other can disturb: see `ample`.
+    /// All the steps of some ranks that no other rank can disturb: see `ample`.
     AmpleByRank,
-    /// The same, but of a blocked rank only those that it needs: see `ample`.
+    /// The same, but of a blocked rank only the packets from one peer that it needs: see `ample`.
     AmpleByPeer,
-    /// One, since no program can tell the orders apart: see `mpi_rules`.
+    /// One order of steps, for programs that cannot tell orders apart: see `mpi_rules`.
     SingleRun,
-    /// Enough for every result that MPI allows: see `mpi_rules`. It can find a bypass, but not rule one out.
+    /// Enough steps for every result that MPI allows: see `mpi_rules` and `stubborn`. It can find a bypass, but not
+    /// rule one out.
     Stubborn,
 }
 
+/// The reductions of one pass, and the assumptions on which they rest.
 #[derive(Debug)]
 pub(crate) struct Plan {
     pub strategy: Strategy,
     pub symmetric: bool,
-    /// By channel and end, if it [knows them](Plan::uses_ample_sets).
+    /// For [ample sets](Plan::uses_ample_sets): the input queues assumed to be the only ones used, by channel and
+    /// end.
     pub input_queues: Vec<[InputQueues; 2]>,
-    /// Under [`Strategy::Stubborn`].
+    /// For [`Strategy::Stubborn`]: the sends and cancels assumed to be the only ones made.
     pub known_calls: KnownCalls,
 }
 
 impl Plan {
-    /// With no symmetry, and nothing taken for granted.
+    /// A plan with no symmetry and no known interactions.
     pub fn plain(strategy: Strategy) -> Plan {
         Plan { strategy, symmetric: false, input_queues: Vec::new(), known_calls: KnownCalls::default() }
     }
 
-    /// Whether each stored transition is one real step between real states.
+    /// Whether each stored transition is a single step, with no chain and no renaming.
     #[inline]
     pub fn stores_real_steps(&self) -> bool {
         matches!(self.strategy, Strategy::Full | Strategy::ReliableOnly) && !self.symmetric
@@ -46,12 +49,12 @@ impl Plan {
         matches!(self.strategy, Strategy::AmpleByRank | Strategy::AmpleByPeer)
     }
 
-    /// Whether it assumes anything of the engine.
+    /// Whether the plan trusts the engine to keep MPI's rules.
     pub fn trusts(&self) -> bool {
         self.delivers_eagerly() || self.strategy == Strategy::AmpleByPeer
     }
 
-    /// Whether it handles every packet at once.
+    /// Whether the plan handles every packet as soon as it is sent.
     pub fn delivers_eagerly(&self) -> bool {
         matches!(self.strategy, Strategy::SingleRun | Strategy::Stubborn)
     }

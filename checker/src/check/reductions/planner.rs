@@ -17,12 +17,14 @@ use rendez_protocols::profile::{
 };
 use std::collections::BTreeSet;
 
-/// Decides each pass from how the last one ended.
+/// Knows which reductions still apply, and every interaction that any pass has seen.
 pub(crate) struct Planner {
     ample_by_rank: bool,
     pub symmetric: bool,
-    /// The orders that trust the engine and have not been ruled out, the next last.
+    /// The strategies that trust the engine and have not been ruled out. The strongest, which is tried first, is
+    /// last.
     trusts: Vec<Strategy>,
+    /// Whether the search has switched to those strategies.
     trusting: bool,
     interactions: BTreeSet<Interaction>,
 }
@@ -72,6 +74,7 @@ impl Planner {
         }
     }
 
+    /// The plan for the next pass.
     pub fn plan(&self, space: &StateSpace<'_>) -> Plan {
         let untrusting = if self.ample_by_rank { Strategy::AmpleByRank } else { Strategy::Full };
         let strategy = self.trusts.last().copied().filter(|_| self.trusting).unwrap_or(untrusting);
@@ -88,7 +91,7 @@ impl Planner {
         plan
     }
 
-    /// Takes in a lesson, which under symmetry holds of every exchange of its ranks.
+    /// Records an interaction, and with it the same one between any ranks that are interchangeable with its own.
     pub fn learn(&mut self, interaction: Interaction, symmetry: &SymmetryClasses) {
         if self.interactions.contains(&interaction) {
             return;
@@ -100,17 +103,19 @@ impl Planner {
         }
     }
 
-    /// Turns to the orders that trust the engine. False if there is none, or it has turned already.
+    /// Switches to the strategies that trust the engine. Returns false if none is left, or if it has switched
+    /// already.
     pub fn trust(&mut self) -> bool {
         !self.trusts.is_empty() && !std::mem::replace(&mut self.trusting, true)
     }
 
-    /// Rules out the current order that trusts the engine.
+    /// Rules out the strongest remaining strategy that trusts the engine.
     pub fn drop_trusting_strategy(&mut self) {
         self.trusts.pop();
     }
 
-    /// Rules out the reductions that could put a step off for ever, or hide who takes it.
+    /// Rules out the reductions that could postpone a step for ever or hide which rank takes it, so that cycles can
+    /// be judged.
     pub fn preserve_cycles(&mut self) {
         (self.ample_by_rank, self.symmetric) = (false, false);
         self.trusts.retain(|&strategy| strategy != Strategy::AmpleByPeer);
@@ -122,8 +127,8 @@ impl Planner {
         self.trusts.clear();
     }
 
-    /// Whether the program has done something that the plan's argument does not cover. If so, the part of the
-    /// plan that rests on it is ruled out.
+    /// Rules out any part of the plan whose argument does not cover steps with these flags. Returns true if it did,
+    /// and the pass must then start again.
     pub fn rule_out_by(&mut self, plan: &Plan, flags: StepFlags) -> bool {
         // A collective's schedule depends on the ranks' numbers.
         if plan.symmetric && flags.contains(StepFlags::ENTERS_COLLECTIVE) {

@@ -28,12 +28,13 @@ pub(crate) struct StubbornSet {
     pub held: RankSet,
     /// The ranks whose matches are in it.
     pub fixed: RankSet,
+    /// The sends whose releases are in it.
     pub releases: SmallVec<[(Rank, Request); 8]>,
 }
 
-/// A quiet state.
+/// A quiescent state, in MPI's terms.
 pub(crate) struct QuiescentState<'a> {
-    /// By rank.
+    /// By rank: what its call lacks, and which receives it has posted.
     pub outlooks: &'a [&'a Outlook],
     /// The sends that can be released now.
     pub releasable: &'a [(Rank, Request)],
@@ -59,6 +60,7 @@ impl QuiescentState<'_> {
         }
     }
 
+    /// Adds what is needed for the rank to be fixed.
     fn fix(&self, rank: Rank, set: &mut StubbornSet, known_calls: &KnownCalls) {
         for sought in &self.outlooks[rank.index()].posted {
             if sought.from.is_none() || known_calls.cancel & singleton(rank) != 0 {
@@ -67,12 +69,14 @@ impl QuiescentState<'_> {
         }
     }
 
+    /// Adds what is needed for the rank to be held; `None` if it waits in a collective.
     fn hold(&self, rank: Rank, set: &mut StubbornSet, known_calls: &KnownCalls) -> Option<()> {
         let outlook = self.outlooks[rank.index()];
         let releasable = |request| self.releasable.contains(&(rank, request));
         let mut pinned = &outlook.lacking[..];
         if outlook.needs_all {
-            // Any one will do, so take the one that is likely to add least.
+            // The call needs them all, so pinning any one holds it. Take the one that is likely to add least to the
+            // set.
             let cost = |lack: &Lack| match *lack {
                 Lack::Message(Sought { from: Some(from), .. }) if set.held & singleton(from) != 0 => 0,
                 Lack::Send(request, _) if releasable(request) => 2,

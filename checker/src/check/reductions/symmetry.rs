@@ -9,20 +9,21 @@ use crate::check::states::space::StateSpace;
 use crate::check::states::vector::{Component, set_field};
 use rendez_model::{FastMap, Rank};
 
-/// One thread's means of renaming states.
+/// Renames the ranks in states. Each thread has one.
 #[derive(Debug, Default)]
 pub(crate) struct Canonicalizer {
-    /// By rank: its name in the state that [`Canonicalizer::canonicalize`] gave last.
+    /// For each rank: its name in the state that [`Canonicalizer::canonicalize`] made last.
     pub names: Vec<Rank>,
     sort_keys: Vec<SortKey>,
     order: Vec<(SortKey, Rank)>,
     copy: Vec<u32>,
-    /// By field, value and new names: the new field and value.
+    /// From a field, its value and the [new names](crate::check::states::signature::Signature::images) to the field
+    /// and the value after renaming.
     memo: FastMap<(u32, u32, u128), (u32, u32)>,
 }
 
 impl Canonicalizer {
-    /// Replaces a state by the one that stands for it.
+    /// Replaces a state by its representative, in which the ranks of each class are in the order of their sort keys.
     pub fn canonicalize(&mut self, space: &mut StateSpace<'_>, fields: &mut Vec<u32>) {
         self.describe(space, fields);
         self.names.clear();
@@ -44,7 +45,7 @@ impl Canonicalizer {
         }
     }
 
-    /// Gathers what a state says about each rank that has a like.
+    /// Works out the sort key of each interchangeable rank, from the signatures of the state's components.
     fn describe(&mut self, space: &StateSpace<'_>, fields: &[u32]) {
         let (tables, sort_keys) = (space.tables, &mut self.sort_keys);
         let is_member = |rank: Rank| singleton(rank) & tables.symmetry.members != 0;
@@ -73,7 +74,7 @@ impl Canonicalizer {
         }
     }
 
-    /// Gives every rank in a state its new name.
+    /// Rewrites a state so that each rank `r` is called `names[r]`.
     pub fn rename(&mut self, space: &mut StateSpace<'_>, fields: &mut Vec<u32>, names: &[Rank]) {
         let (tables, Canonicalizer { copy, memo, .. }) = (space.tables, self);
         let first_channel = tables.channel_field(0);

@@ -12,6 +12,7 @@ use std::sync::{Arc, atomic::Ordering::Relaxed};
 /// What a state counts for in [`ExpansionLog::work`], before its queues.
 const WORK_PER_STATE: u64 = 32;
 
+/// Consecutive states of the visited set, copied so that a worker need not touch the set.
 pub(crate) struct Batch {
     pub plan: Arc<Plan>,
     pub layout: Arc<Layout>,
@@ -20,26 +21,30 @@ pub(crate) struct Batch {
     pub records: Vec<Word>,
 }
 
+/// The successors of a batch's states, and all else that expanding them showed.
 #[derive(Default)]
 pub(crate) struct BatchResult {
-    /// For each state that was expanded, how many of the successors are its.
+    /// For each state that was expanded, how many of `successors` belong to it.
     pub counts: Vec<u32>,
     pub successors: Records,
-    /// For each successor, unless the plan is plain.
+    /// For each successor, if the pass is reduced.
     pub edge_flags: Vec<EdgeFlags>,
-    /// Values that the layout has no room for. If there are any, the successors are wrong.
+    /// The values that did not fit the layout. If there are any, the layout is widened and the batch is expanded
+    /// again.
     pub oversized: Vec<Change>,
-    /// The states in which the job has ended well, if outcomes are watched.
+    /// The states in which the job has ended well, each with its outcome, if outcomes are needed.
     pub ends: Vec<(u32, Outcome)>,
-    /// The first state that fails or has a failing step. No later one was expanded, unless outcomes are listed.
+    /// The first state that is a deadlock, ends badly or has a failing step. No later one was expanded, unless
+    /// outcomes are listed.
     pub failing_state: Option<u32>,
-    /// Whether that is a mistake in the program itself, after which nothing more is expanded.
+    /// Whether that failure is a mistake in the program itself, after which nothing more is expanded.
     pub program_error: bool,
     pub coverage: Coverage,
     pub log: ExpansionLog,
 }
 
 impl Expander<'_> {
+    /// Expands each state of a batch, in order.
     pub fn expand_batch(&mut self, Batch { plan, layout, first, records }: &Batch) -> BatchResult {
         let (tables, stride) = (self.space.tables, layout.stride());
         let successors = Records::with_capacity(stride, 6 * records.len() / stride);
@@ -48,7 +53,7 @@ impl Expander<'_> {
         let mut work = None;
         for (state, record) in (*first..).zip(records.chunks_exact(stride)) {
             layout.unpack(record, tables.fields(), &mut fields);
-            // Neighbours in the store are much alike, so the first is weighed for all.
+            // Neighbouring states are much alike, so the first one's queues are counted for all.
             let queued = || {
                 (0..).zip(&fields).map(|(field, &value)| u64::from(tables.queued(field, value))).sum::<u64>()
             };
@@ -83,7 +88,7 @@ impl Expander<'_> {
         BatchResult { coverage: self.space.coverage, log: std::mem::take(&mut self.log), ..result }
     }
 
-    /// Judges the state just expanded, which has a failing step or is at rest. False if that ends the task.
+    /// Judges the state just expanded, which has a failing step or is at rest. Returns false if that ends the batch.
     #[cold]
     fn judge(&mut self, state: u32, fields: &[u32], result: &mut BatchResult) -> bool {
         if self.next.failures.iter().any(|(_, failure)| matches!(failure, Failure::Error(_))) {

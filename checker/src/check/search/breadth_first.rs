@@ -20,16 +20,17 @@ use rendez_model::Outcome;
 use std::collections::btree_map::Entry;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// A level is cut into about so many tasks, of at least and at most so many states. The most is less in a job of
-/// many ranks, whose states have many successors.
+/// A level is cut into about this many batches, within the two bounds below on their size. The upper bound is lower
+/// in a job of many ranks, whose states have many successors.
 const BATCHES_PER_LEVEL: u32 = 64;
 const BATCH_STATES_MIN: u32 = 4;
 const BATCH_STATES_TIMES_RANKS_MAX: u32 = 4096;
 
-/// Helpers are started for the first level with so many states.
+/// The workers are started at the first level that has this many states.
 const PARALLEL_LEVEL_MIN: u32 = 128;
 
-/// A pass dives when it has done this much [work](crate::check::reductions::expander::ExpansionLog::work), and at every fourfold growth.
+/// A pass makes depth-first probes once it has done this much
+/// [work](crate::check::reductions::expander::ExpansionLog::work), and again at every fourfold growth.
 const FIRST_PROBE_WORK: u64 = 8 << 20;
 
 /// Why a pass ended early.
@@ -37,7 +38,7 @@ const FIRST_PROBE_WORK: u64 = 8 << 20;
 pub(crate) enum PassEnd {
     Found(Box<Finding>),
     Limit(Limit),
-    /// The planner has changed its mind.
+    /// The plan no longer applies, and the planner has another.
     Restart,
 }
 
@@ -47,15 +48,16 @@ impl From<Finding> for PassEnd {
     }
 }
 
+/// A search in progress, as its main thread sees it.
 pub(crate) struct Search<'a> {
     pub expander: Expander<'a>,
     pub workers: WorkerPool<'a>,
     pub planner: Planner,
     pub pass: Pass,
     pub budget: Budget<'a>,
-    /// Over all passes.
+    /// What the steps of all passes have done.
     pub coverage: Coverage,
-    /// Whether the pass has met every outcome.
+    /// Whether the pass expanded every state, and so met every outcome.
     pub exhaustive: bool,
     /// The first violation, while the search goes on to list the outcomes.
     pub first: Option<Finding>,
@@ -96,7 +98,8 @@ impl<'a> Search<'a> {
         if self.pass.stale_at.is_some() { Err(PassEnd::Restart) } else { Ok(()) }
     }
 
-    /// Expands the states that are stored now. How they are cut into tasks does not depend on the threads.
+    /// Expands the states that are in the visited set now. How they are cut into batches does not depend on the
+    /// threads.
     fn expand_level(&mut self) -> Result<(), PassEnd> {
         let (start, end) = (self.pass.expanded, self.pass.visited.len());
         let most = BATCH_STATES_TIMES_RANKS_MAX / self.expander.space.system.setup.ranks();
@@ -110,7 +113,7 @@ impl<'a> Search<'a> {
             self.check_limits()?;
             let Search { expander, workers, pass, .. } = self;
             let mut batches = firsts.by_ref().map(|first| pass.batch(states(first)));
-            // Handing over the only task of a level would just mean waiting for it.
+            // Giving a level's only batch to a worker would just mean waiting for it.
             let sole = (end - start <= size).then(|| batches.next()).flatten();
             let mut result = match sole {
                 Some(batch) => expander.expand_batch(&batch),
@@ -125,6 +128,7 @@ impl<'a> Search<'a> {
         Ok(())
     }
 
+    /// Adds a batch's result to the pass, and ends the pass if that shows a violation or rules out the plan.
     fn merge(&mut self, result: BatchResult) -> Result<(), PassEnd> {
         let space = &self.expander.space;
         let (symmetry, options) = (&space.tables.symmetry, space.system.options);
@@ -148,7 +152,8 @@ impl<'a> Search<'a> {
             if self.first.is_none() {
                 self.first = Some(self.finding_at(state)?);
             }
-            // A run may end well only because a send was buffered.
+            // The single run buffers nothing, but other runs may end well because a send was buffered, and their
+            // outcomes are wanted.
             if self.pass.plan.strategy == Strategy::SingleRun {
                 self.planner.drop_trusting_strategy();
                 return Err(PassEnd::Restart);
@@ -161,7 +166,7 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// Adds an outcome, and under symmetry all of its exchanges.
+    /// Adds an outcome, and under symmetry all of its permutations.
     fn add_outcome(&mut self, state: u32, outcome: Outcome) -> Result<(), PassEnd> {
         let (symmetry, mut pending) = (&self.expander.space.tables.symmetry, vec![outcome]);
         while let Some(outcome) = pending.pop() {
@@ -190,17 +195,19 @@ impl<'a> Search<'a> {
             .map_err(PassEnd::Limit)
     }
 
-    /// Whether the planner has just turned to trusting the engine.
+    /// Switches to trusting the engine, if that is possible and has not been done. Returns true if it did.
     fn turns_to_trust(&mut self) -> bool {
         self.pass.plan.strategy != Strategy::ReliableOnly && self.planner.trust()
     }
 
-    /// Decides whether to go on.
+    /// Ends the pass if a budget has run out, if it is large enough to trust the engine, or if its assumptions have
+    /// failed.
     fn check_limits(&mut self) -> Result<(), PassEnd> {
         self.check_budget(0)?;
         let (states, most) = (u64::from(self.pass.visited.len()), self.budget.states_max());
         let trust_after = self.expander.space.system.options.trust_after;
-        // Starting again only once the learning has died down keeps the wasted passes short.
+        // A pass whose assumptions have failed goes on to twice its size, so that the next one starts with more of
+        // the interactions.
         let stale = self.pass.stale_at.is_some_and(|then| states > (2 * u64::from(then) + 1000).min(most));
         if (trust_after.is_some_and(|after| states > after.min(most)) && self.turns_to_trust()) || stale {
             return Err(PassEnd::Restart);
@@ -208,7 +215,7 @@ impl<'a> Search<'a> {
         if states > most { Err(PassEnd::Limit(Limit::States(most))) } else { Ok(()) }
     }
 
-    /// Looks beyond the levels that a large search has reached.
+    /// Makes the depth-first probes, and ends the pass if they find a violation or a queue that grows past the limit.
     fn run_probes(&mut self) -> Result<(), PassEnd> {
         if self.turns_to_trust() {
             return Err(PassEnd::Restart);
@@ -238,20 +245,21 @@ impl<'a> Search<'a> {
         self.pass.fields_of(state, self.expander.space.tables)
     }
 
-    /// The run by which the pass first reached a state, in the ranks' real names.
+    /// The path by which the pass first reached a state, in the ranks' real names.
     pub fn retrace(&mut self, state: u32) -> Result<Path, PassEnd> {
         let run = path_to(state, &self.pass, &mut self.expander);
         self.unless_asymmetric(run)
     }
 
-    /// Says what is wrong in a state that the pass found to be wrong.
+    /// The finding for a state that [failed](BatchResult::failing_state).
     pub fn finding_at(&mut self, state: u32) -> Result<Finding, PassEnd> {
         let run = self.retrace(state)?;
         let finding = self.expander.space.defect_after(run);
         self.unless_asymmetric(finding)
     }
 
-    /// Only ranks that are less alike than their workload says can make a run impossible to repeat.
+    /// If a path could not be recovered, starts again without symmetry. The only possible cause is a workload that
+    /// calls ranks interchangeable when they are not.
     fn unless_asymmetric<T>(&mut self, repeated: Option<T>) -> Result<T, PassEnd> {
         repeated.ok_or_else(|| {
             assert!(std::mem::take(&mut self.planner.symmetric), "a step can be taken again");

@@ -11,9 +11,9 @@ use std::collections::BTreeSet;
 pub(crate) enum Defect {
     /// Its last step fails.
     Step(Failure),
-    /// These ranks can never get anywhere.
+    /// It is a deadlock: these ranks can never finish.
     Stuck(Vec<Rank>),
-    /// It ends with something left over.
+    /// Every rank has finished, but something is left over, such as a message that nobody received.
     End(Violation),
     /// It ends with this outcome, another run ends with `other`, and the program should have only one.
     Race { outcome: Outcome, other: Outcome },
@@ -38,21 +38,22 @@ pub(crate) struct Finding {
     pub defect: Defect,
 }
 
-/// A real run from the start of the job, and the state that it ends in.
+/// A run from the start of the job, in the ranks' real names, and the state that it ends in.
 pub(crate) struct Path {
     pub moves: Vec<Move>,
     pub fields: Vec<u32>,
 }
 
 impl StateSpace<'_> {
-    /// Judges a state from which no step can be relied on.
+    /// Judges a state that has no reliable transition: it is a deadlock, or the end of the job.
     pub fn at_rest(&self, fields: &[u32]) -> Result<Outcome, Defect> {
         let stuck: Vec<Rank> =
             self.system.ranks().filter(|&rank| !self.status(fields, rank).finished).collect();
         if stuck.is_empty() { self.conclude(fields).map_err(Defect::End) } else { Err(Defect::Stuck(stuck)) }
     }
 
-    /// What is wrong at the end of a run: a step that fails, or else the state itself, if it is at rest.
+    /// The finding at the end of a path, if there is one: a step that fails there, or else the state itself, if it is
+    /// at rest.
     pub fn defect_after(&mut self, Path { moves: mut prefix, fields }: Path) -> Option<Finding> {
         let mut next = Successors::default();
         self.expand(&fields, self.system.ranks(), &mut next);

@@ -11,13 +11,13 @@ use petgraph::visit::{EdgeFiltered, EdgeRef};
 use rendez_model::{FastMap, Rank};
 use std::collections::VecDeque;
 
-/// A transition.
+/// What an edge of the graph says about its transition.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Label<'a> {
-    /// Its place in [`Graph::classes`].
+    /// The index of its class in [`Graph::classes`].
     pub class: u32,
     pub effect: &'a Effect,
-    /// Its place among its state's transitions.
+    /// Its index among the transitions of its state.
     pub nth: u32,
     pub optional: bool,
 }
@@ -31,17 +31,18 @@ pub(crate) struct Graph<'a> {
     pub classes: Vec<(Rank, Action)>,
 }
 
-/// The components of the graph that has only the edges that `keep` accepts.
+/// The strongly connected components of the graph that has only the edges that `keep` accepts.
 pub(crate) struct Components<'a, F> {
     graph: &'a Graph<'a>,
     keep: F,
-    /// Those that have an edge, each sorted, and in the order of their first states.
+    /// The components that have an edge. Each is sorted, and they are in the order of their first states.
     pub all: Vec<Vec<NodeIndex>>,
-    /// By state: the first state of its component.
+    /// For each state, the first state of its component.
     roots: Vec<NodeIndex>,
 }
 
-/// For each state, the first of its component, in the graph that has only the edges that `keep` accepts.
+/// For each state, the first state of its strongly connected component, in the graph that has only the edges that
+/// `keep` accepts.
 pub(crate) fn component_roots<L>(graph: &DiGraph<(), L>, keep: &dyn Fn(&L) -> bool) -> Vec<NodeIndex> {
     let mut roots = vec![NodeIndex::end(); graph.node_count()];
     for component in kosaraju_scc(&EdgeFiltered::from_fn(graph, |edge| keep(edge.weight()))) {

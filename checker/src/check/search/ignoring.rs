@@ -35,7 +35,8 @@ fn cyclic_part(
 }
 
 impl Search<'_> {
-    /// Accepts a finished pass if it is plain, or its cycles are only polling that comes to an end.
+    /// Accepts a finished pass if it is unreduced, or if its only cycles are polling that can come to an end.
+    /// Otherwise it reports a deadlock, or asks for a pass with fewer reductions.
     pub fn judge_traps(&mut self) -> Result<(), PassEnd> {
         if self.pass.plan.stores_real_steps() || !self.pass.has_back_edge {
             return Ok(());
@@ -65,7 +66,8 @@ impl Search<'_> {
             self.planner.disable_reductions();
             return Err(PassEnd::Restart);
         }
-        // In a quiet pass there is no livelock, and starvation is not asked about or cannot happen.
+        // Where packets are delivered at once there is no livelock, and starvation is not asked about or cannot
+        // happen. In any other pass, a cycle that makes progress needs the unreduced graph.
         if !self.pass.plan.delivers_eagerly() {
             let components = component_roots(&graph, &|_| true);
             if graph
@@ -79,7 +81,7 @@ impl Search<'_> {
         Ok(())
     }
 
-    /// Reports the deadlock at the end of a run, by searching on from there with nothing left out.
+    /// Searches on from the end of a path with every reliable step, and reports the deadlock there if it is real.
     fn confirm(&mut self, Path { moves, fields }: Path) -> Result<(), PassEnd> {
         let reduced =
             std::mem::replace(&mut self.pass, Pass::new(Plan::plain(Strategy::ReliableOnly), &fields, moves));

@@ -13,7 +13,7 @@ use petgraph::visit::EdgeRef;
 use rendez_model::{FastMap, Rank};
 use std::collections::BTreeSet;
 
-/// What a graph and the search for its components need.
+/// The memory that a graph and the search for its components need, for each state and for each edge.
 pub(crate) const BYTES_PER_STATE: u64 = 88;
 pub(crate) const BYTES_PER_EDGE: u64 = 48;
 
@@ -24,7 +24,7 @@ pub(crate) struct BadCycle<'g> {
 }
 
 impl<'a> Search<'a> {
-    /// The pass must be plain.
+    /// Looks for a deadlock, a livelock and starvation, in that order. The pass must be unreduced.
     pub fn judge_cycles(&mut self) -> Result<(), PassEnd> {
         let graph = self.graph()?;
         let mut cycle = self.stuck(&graph).or_else(|| livelock(&graph));
@@ -54,7 +54,8 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// Takes every step again, which the memo makes cheap, this time keeping the edges.
+    /// Builds the graph of the pass. An unreduced pass keeps no edges, so every step is taken again, which the memo
+    /// makes cheap.
     pub fn graph(&mut self) -> Result<Graph<'a>, PassEnd> {
         let (mut graph, mut classes, mut to) = (Graph::default(), FastMap::default(), Vec::new());
         self.check_graph_budget(&graph)?;
@@ -81,7 +82,8 @@ impl<'a> Search<'a> {
         Ok(graph)
     }
 
-    /// Looks for states that nothing reliable leads out of, and in which some rank never gets anything done.
+    /// Looks for a component that no reliable step leaves, and in which some unfinished rank never completes a
+    /// communication.
     fn stuck<'g>(&self, graph: &'g Graph<'g>) -> Option<BadCycle<'g>> {
         let (space, components) = (&self.expander.space, graph.components(|label| !label.optional));
         let stuck_in = |component: &Vec<NodeIndex>| {
@@ -109,6 +111,7 @@ impl<'a> Search<'a> {
     }
 }
 
+/// Looks for a fair cycle that carries packets, and in which no program starts or completes anything.
 pub(crate) fn livelock<'g>(graph: &'g Graph<'g>) -> Option<BadCycle<'g>> {
     let components = graph.components(|label| !label.effect.productive);
     let packet = |label: &Label<'_>| carries_packet(graph, label);
@@ -129,6 +132,7 @@ fn bypassed_pairs(graph: &Graph<'_>) -> BTreeSet<(Rank, Rank)> {
     pairs
 }
 
+/// Looks for a fair cycle in which the receiver bypasses the victim and never serves it.
 fn starvation<'g>(graph: &'g Graph<'g>, receiver: Rank, victim: Rank) -> Option<BadCycle<'g>> {
     let receives = |label: &Label<'_>| graph.classes[label.class as usize].0 == receiver;
     let components = graph.components(|label| !(receives(label) && label.effect.served.contains(&victim)));

@@ -11,33 +11,35 @@ use crate::check::states::visited::VisitedSet;
 use rendez_model::Outcome;
 use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
-/// The transitions of a pass that is not plain. Finding them again would cost as much as the pass.
+/// The transitions of a reduced pass, in compressed rows. They are kept because finding them again would cost as much
+/// as the pass.
 #[derive(Debug, Default)]
 pub(crate) struct ReducedEdges {
-    /// By state.
+    /// For each state, how many of the targets and flags belong to it.
     pub counts: Vec<u32>,
     pub targets: Vec<u32>,
     pub edge_flags: Vec<EdgeFlags>,
 }
 
+/// One breadth-first search under one plan.
 pub(crate) struct Pass {
     pub plan: Arc<Plan>,
     pub visited: VisitedSet,
-    /// The steps from the start of the job to state 0.
+    /// The steps from the start of the job to state 0. It is empty unless the pass confirms a deadlock.
     pub prefix: Vec<Move>,
     /// The states before this one have been expanded.
     pub expanded: u32,
     pub depth: u64,
     transitions: u64,
-    /// As [`ExpansionLog::work`](crate::check::reductions::expander::ExpansionLog::work).
+    /// The sum of [`ExpansionLog::work`](crate::check::reductions::expander::ExpansionLog::work).
     pub work: u64,
     pub edges: ReducedEdges,
-    /// Whether some transition led to a state that is no newer. There is no cycle without one.
+    /// Whether some transition led to a state with the same or a lower number. There is no cycle without one.
     pub has_back_edge: bool,
     pub left_out: bool,
-    /// If it has met something that its plan left out: how many states it had then.
+    /// If the pass has met an interaction that its plan left out, and so cannot count: how many states it had then.
     pub stale_at: Option<u32>,
-    /// Each with a state that has it, or one of its exchanges.
+    /// Each outcome, with a state that has it or one of its permutations.
     pub outcomes: BTreeMap<Outcome, u32>,
 }
 
@@ -71,12 +73,12 @@ impl Pass {
         fields
     }
 
-    /// Whether a harvest's records are in the store's layout.
+    /// Whether a batch's successors were packed in the visited set's current layout.
     pub fn fits(&self, result: &BatchResult) -> bool {
         result.oversized.is_empty() && result.successors.stride == self.visited.layout.stride()
     }
 
-    /// Stores the successors of the next states.
+    /// Adds the successors of the next batch to the visited set.
     pub fn add(&mut self, result: &BatchResult) {
         let Pass { visited, edges, has_back_edge, .. } = self;
         let plain = self.plan.stores_real_steps();
@@ -101,7 +103,7 @@ impl Pass {
         }
     }
 
-    /// Its own part of the search's progress.
+    /// The pass's share of the search's progress.
     pub fn progress(&self) -> Progress {
         let Pass { visited, edges, outcomes, .. } = self;
         let outcome =

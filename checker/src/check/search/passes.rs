@@ -20,7 +20,7 @@ impl Search<'_> {
         }
     }
 
-    /// Judges what no single state shows.
+    /// Judges cycles and races, once a pass has ended as `explored` says.
     fn judge(&mut self, explored: Result<(), PassEnd>) -> Result<(), PassEnd> {
         if matches!(explored, Err(PassEnd::Restart | PassEnd::Found(_))) {
             return explored;
@@ -28,7 +28,7 @@ impl Search<'_> {
         if let Some(finding) = self.first.take() {
             return Err(finding.into());
         }
-        // What is found in part of the space is real, and worth a look if there is time for one.
+        // A bad cycle in part of the space is real, so it is looked for unless time or memory has run out.
         let partial = matches!(explored, Err(PassEnd::Limit(Limit::Queue(_) | Limit::States(_))));
         let may_cycle = self.pass.has_back_edge && self.pass.plan.stores_real_steps();
         if may_cycle && (self.exhaustive || partial) && self.expander.space.tables.can_repeat() {

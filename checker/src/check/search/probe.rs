@@ -9,18 +9,20 @@ use crate::check::states::vector::field;
 use rendez_model::FastMap;
 use std::collections::HashSet;
 
-/// A dive's most steps for each entry that a queue may hold, and for each rank.
+/// A probe takes at most this many steps for each entry that a queue may hold, and `STEPS_PER_RANK` more for each
+/// rank.
 const STEPS_PER_ENTRY: usize = 24;
 const STEPS_PER_RANK: usize = 16;
 
-/// The most fields that a dive keeps, over all of its states.
+/// The most fields that a probe keeps, over all of its states.
 const FIELDS_MAX: usize = 1 << 23;
 
+/// How a probe picks its next step.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum ProbeGoal {
-    /// Takes only steps that can be relied on, in turn.
+    /// Take only reliable steps, the least recently taken first, so as to reach the end of the job.
     Finish,
-    /// Takes whichever step leaves the most queued.
+    /// Take whichever step leaves the most queued.
     Grow,
 }
 
@@ -30,6 +32,7 @@ impl StateSpace<'_> {
         self.tables.longest().is_some_and(|queue| queue.len > self.system.options.max_queue)
     }
 
+    /// Makes one run that never revisits a state, and returns the finding at its end if there is one.
     pub fn depth_first_probe(&mut self, goal: ProbeGoal) -> Option<Finding> {
         let (tables, ranks) = (self.tables, self.endpoints.len());
         let steps =
@@ -61,7 +64,7 @@ impl StateSpace<'_> {
             let (transition, to) = allowed.into_iter().find_map(|transition| {
                 let mut to = fields.clone();
                 next.apply(transition, &mut to);
-                // Empty channels at the end are no part of what the state is.
+                // Trailing empty channels are cut off, so that equal states have equal vectors.
                 to.truncate(to.iter().rposition(|&value| value != 0).map_or(0, |last| last + 1).max(own));
                 visited.insert(to.clone()).then_some((transition, to))
             })?;

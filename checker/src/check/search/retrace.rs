@@ -8,7 +8,8 @@ use crate::check::states::space::{StateSpace, Successors};
 use crate::check::states::vector::{same_state, set_field};
 use rendez_model::Rank;
 
-/// Only parents are stored, so the steps are found again.
+/// The path by which a pass first reached a state; `None` if some step of it cannot be taken under the ranks' real
+/// names.
 pub(crate) fn path_to(state: u32, pass: &Pass, expander: &mut Expander<'_>) -> Option<Path> {
     let (plan, tables) = (&pass.plan, expander.space.tables);
     let parents =
@@ -47,7 +48,7 @@ pub(crate) fn path_to(state: u32, pass: &Pass, expander: &mut Expander<'_>) -> O
 }
 
 impl StateSpace<'_> {
-    /// Extends a run by the step of `rank` that leads to `goal`, if there is one.
+    /// Extends a path by the step of `rank` that leads to `goal`, if there is one.
     fn reach(&mut self, run: &mut Path, rank: Rank, goal: Vec<u32>) -> Option<()> {
         let mut next = Successors::default();
         self.expand(&run.fields, [rank].into_iter(), &mut next);

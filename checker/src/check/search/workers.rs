@@ -8,15 +8,15 @@ use crate::check::reductions::expander::Expander;
 use std::collections::VecDeque;
 use std::sync::mpsc::{Receiver, Sender};
 
-/// How many tasks a helper is given ahead, so that it never waits for the thread that stores the states.
+/// How many batches a worker is given ahead, so that it never waits for the main thread.
 const BATCHES_AHEAD: usize = 4;
 
-/// How many tasks that thread does itself while it waits for a helper's.
+/// How many batches the main thread expands itself while it waits for a worker's result.
 const OWN_BATCHES_MAX: usize = 8;
 
 const ALIVE: &str = "a helper ends only with the search";
 
-/// A thread that turns tasks into harvests, in order.
+/// The main thread's handle on a worker thread, which answers each batch with its result, in order.
 pub(crate) struct Worker {
     pub batches: Sender<Batch>,
     pub results: Receiver<BatchResult>,
@@ -24,13 +24,16 @@ pub(crate) struct Worker {
     pub given: usize,
 }
 
+/// A batch whose result has not been taken: either expanded by the main thread, or given to the worker with this
+/// index.
 enum Pending {
     Done(Box<BatchResult>),
     With(usize),
 }
 
+/// The workers, and the batches that are out with them, oldest first.
 pub(crate) struct WorkerPool<'a> {
-    /// Starts a helper, if the system has a thread for one.
+    /// Starts a worker, if the system has a thread for one.
     spawn: &'a dyn Fn() -> Option<Worker>,
     unstarted: usize,
     workers: Vec<Worker>,
@@ -38,21 +41,22 @@ pub(crate) struct WorkerPool<'a> {
 }
 
 impl<'a> WorkerPool<'a> {
-    /// Of so many threads, the caller's included.
+    /// A pool of so many threads, the caller's included. None is started yet.
     pub fn new(threads: usize, spawn: &'a dyn Fn() -> Option<Worker>) -> Self {
         WorkerPool { spawn, unstarted: threads - 1, workers: Vec::new(), pending: VecDeque::new() }
     }
 
-    /// Starts the helpers, if that has not been done. A small search never needs them.
+    /// Starts the workers, if that has not been done. A small search never needs them.
     pub fn start(&mut self) {
         let spawned = (0..std::mem::take(&mut self.unstarted)).map_while(|_| (self.spawn)());
         self.workers.extend(spawned);
     }
 
-    /// The harvest of the oldest task whose harvest has not been taken. There must be one.
+    /// Hands out more of `batches`, and returns the result of the oldest batch that has not been returned. There must
+    /// be one.
     pub fn next(&mut self, own: &mut Expander<'_>, mut batches: impl Iterator<Item = Batch>) -> BatchResult {
         loop {
-            // One at a time, so that the last few tasks of a level are shared out.
+            // Two at a time, so that the last few batches of a level are shared out.
             for (number, worker) in self.workers.iter_mut().enumerate() {
                 for _ in 0..2 {
                     if worker.given < BATCHES_AHEAD
@@ -78,7 +82,7 @@ impl<'a> WorkerPool<'a> {
         }
     }
 
-    /// Takes the oldest pending harvest, which may have been `received` already.
+    /// Takes the oldest pending result, which may have been `received` already.
     fn oldest(&mut self, received: Option<BatchResult>) -> BatchResult {
         match self.pending.pop_front().expect("a task is pending") {
             Pending::Done(result) => *result,
@@ -90,7 +94,7 @@ impl<'a> WorkerPool<'a> {
         }
     }
 
-    /// Waits for the pending tasks, and throws their harvests away.
+    /// Waits for the pending batches, and throws their results away.
     pub fn drain(&mut self) {
         while !self.pending.is_empty() {
             self.oldest(None);

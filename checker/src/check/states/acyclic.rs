@@ -1,7 +1,7 @@
 //! A quick test for cycles, which spares most searches the cost of finding strongly connected components.
 
-/// Of so many states, those that lie on or behind a cycle: what Kahn's algorithm cannot peel off from the start.
-/// `successors` visits a state's.
+/// For each state of a graph, whether it lies on a cycle or can be reached from one. Those are the states that Kahn's
+/// topological sort cannot remove. `successors(state, visit)` calls `visit` for each of the state's successors.
 pub(crate) fn on_or_after_cycle(states: u32, successors: impl Fn(u32, &mut dyn FnMut(u32))) -> Vec<bool> {
     let mut incoming = vec![0u32; states as usize];
     (0..states).for_each(|state| successors(state, &mut |next| incoming[next as usize] += 1));

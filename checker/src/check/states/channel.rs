@@ -32,49 +32,41 @@ pub(crate) struct Finished {
 /// All that a rank's step depends on, apart from the rank's own state and its choices.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Stimulus {
+    /// The current call returns, and the program makes the next.
     Advance,
+    /// The engine tries again what a link refused.
     Retry,
+    /// The engine takes a step that the profile leaves open: a match, or the buffering of a send.
     Deferred,
-    /// The first of the deferred steps that is a forced match.
+    /// As `Deferred`, but with no choice: the first match that is forced, because its receive names its sender.
     Forced,
-    Packet {
-        from: Rank,
-        notices: Vec<Notice>,
-        header: Header,
-        payload: Extent,
-        offer: Option<u32>,
-    },
-    Finished {
-        peer: Rank,
-        finished: Finished,
-    },
-    Serve {
-        from: Rank,
-        lane: u8,
-        token: Token,
-        rdma: Rdma,
-    },
-    Offload {
-        from: Rank,
-        lane: u8,
-        header: Header,
-    },
+    /// The engine handles a packet, and its monitor hears the notices that were sent before it.
+    Packet { from: Rank, notices: Vec<Notice>, header: Header, payload: Extent, offer: Option<u32> },
+    /// The engine learns that a link has finished an operation.
+    Finished { peer: Rank, finished: Finished },
+    /// The link serves a peer's get or put.
+    Serve { from: Rank, lane: u8, token: Token, rdma: Rdma },
+    /// The link compares an arriving packet with the receives that were offered to it.
+    Offload { from: Rank, lane: u8, header: Header },
 }
 
-/// The stimuli that do not come from a pair, under the numbers that they always have.
+/// The steps that take nothing from a channel. Their stimuli are interned first, so each one's number is its index
+/// here.
 pub(crate) const LOCAL_STEPS: [(Action, Stimulus); 4] = [
     (Action::Advance, Stimulus::Advance),
     (Action::Retry, Stimulus::Retry),
     (Action::Deferred, Stimulus::Deferred),
     (Action::Deferred, Stimulus::Forced),
 ];
+/// The number of [`Stimulus::Advance`].
 pub(crate) const ADVANCE: u32 = 0;
+/// The number of [`Stimulus::Forced`].
 pub(crate) const FORCED: u32 = 3;
 
-/// What a step does to one lane between its rank and a peer.
+/// One operation of a step on one lane between its rank and a peer.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) enum LinkOp {
-    /// The step assumed that the link accepts the packet, or that it does not.
+    /// The engine gave the link a packet. `accepted` is the answer that the step assumed the link would give.
     Send {
         header: Header,
         payload: Extent,
@@ -82,9 +74,9 @@ pub(crate) enum LinkOp {
         accepted: bool,
     },
     Rdma(Token, Rdma),
-    /// The peer's oldest get or put is over.
+    /// The link has served the peer's oldest get or put.
     Served(Finished),
-    /// The peer's oldest packet that the link had not looked at took this offer.
+    /// The link has compared the peer's oldest unexamined packet with its offers, and the packet took this one.
     Offloaded(Option<u32>),
 }
 
@@ -99,16 +91,16 @@ impl LinkOp {
     }
 }
 
-/// All that one step has for one peer.
+/// All that one step puts into the channel to one peer.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct PeerOutput {
-    /// By how much the rank's next ordinal for the peer has risen.
+    /// How many sends to the peer the step started, which is how far the next ordinal has risen.
     pub started: u32,
     pub notices: Vec<Notice>,
     pub link_ops: Vec<(u8, LinkOp)>,
 }
 
-/// What is fixed about a pair.
+/// What never changes about a channel: its two ranks, and the limits of the link between them.
 #[derive(Clone, Debug)]
 pub(crate) struct ChannelConfig {
     /// The lower rank first.
@@ -127,18 +119,18 @@ impl ChannelConfig {
         ChannelConfig { ends: [a.min(b), a.max(b)], via, descriptors: link.descriptors, offload, model }
     }
 
-    /// Which of the ends a rank is.
+    /// The index of a rank in `ends`.
     #[inline]
     pub fn end(&self, rank: Rank) -> usize {
         usize::from(rank != self.ends[0])
     }
 
-    /// Whether the profile lets it refuse a packet.
+    /// Whether the profile lets the link refuse a packet for want of receive descriptors.
     pub fn is_bounded(&self) -> bool {
         self.descriptors > 0
     }
 
-    /// Whether it compares this packet with its offers.
+    /// Whether the link does its own tag matching on this packet.
     pub fn matches(&self, header: &Header) -> bool {
         self.offload && header.label().is_some()
     }
@@ -157,9 +149,9 @@ impl ChannelConfig {
 struct Packet {
     header: Header,
     payload: Extent,
-    /// How many of the waiting notices must be heard before it.
+    /// How many of the waiting notices were sent before this packet, and are delivered with it.
     notices: u32,
-    /// The offer that it took; `None` until a link that matches has looked at it.
+    /// The offer that the packet took, if any. The outer `None` means that a link that matches has yet to examine it.
     offer: Option<Option<u32>>,
 }
 
@@ -196,7 +188,7 @@ impl<T> Lanes<T> {
     }
 }
 
-/// What one end has sent or asked for.
+/// All that one end of a channel has sent or asked for, and that is still in flight.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 struct Direction {
     notices: Vec<Notice>,
@@ -225,12 +217,12 @@ pub(crate) fn announced(notices: &[Notice]) -> u32 {
     notices.iter().filter(|notice| matches!(notice, Notice::Started(_))).count() as u32
 }
 
-/// The traffic of one pair. A rank paired with itself uses only the first side.
+/// Everything in flight in one channel, by sending end. A rank's channel to itself uses only the first direction.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct ChannelContents([Direction; 2]);
 
 impl ChannelContents {
-    /// The steps that this traffic offers, each with the rank that would take it.
+    /// The steps that these contents make possible, each with the rank that would take it.
     pub fn actions(&self, config: &ChannelConfig) -> Vec<(Rank, Action)> {
         let mut actions = Vec::new();
         for (sender, side) in self.0.iter().enumerate() {
@@ -258,7 +250,7 @@ impl ChannelContents {
         actions
     }
 
-    /// Takes out what one of [`ChannelContents::actions`] consumes. Its ordinals are counted as `rank` counts them.
+    /// Removes what one of [`ChannelContents::actions`] consumes, and returns it with ordinals as `rank` counts them.
     pub fn pop(&mut self, config: &ChannelConfig, rank: Rank, action: Action) -> Option<Stimulus> {
         let peer = config.ends[1 - config.end(rank)];
         let theirs = &mut self.0[config.end(peer)];
@@ -299,7 +291,8 @@ impl ChannelContents {
         })
     }
 
-    /// Adds what a step of `rank` did. False if the step guessed wrongly what the link would accept.
+    /// Adds the output of a step of `rank`. Returns false if the step assumed wrongly whether the link accepts a
+    /// packet, in which case that branch is impossible here.
     pub fn push(&mut self, config: &ChannelConfig, rank: Rank, output: &PeerOutput) -> bool {
         let (mine, theirs) = (config.end(rank), config.end(config.ends[1 - config.end(rank)]));
         for extent in self.0.iter_mut().flat_map(Direction::extents_mut) {

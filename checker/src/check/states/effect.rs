@@ -77,38 +77,40 @@ bitflags::bitflags! {
 /// All that one branch of a step does outside its own rank's state, and what the search must know about it.
 #[derive(Clone, Debug, Default, Serialize)]
 pub(crate) struct Effect {
-    /// One for each peer concerned.
+    /// What the step puts into channels: one entry for each peer concerned.
     pub outputs: SmallVec<[InternedOutput; 2]>,
     pub shared_ops: Vec<SharedOp>,
     pub ready_sends: Vec<ReadySend>,
     pub failure: Option<Box<Failure>>,
-    /// Whether nothing can rely on it.
+    /// Whether MPI leaves the step optional: it buffers a send, or overlooks a completion.
     pub optional: bool,
-    /// The deferred step that it is.
+    /// The deferred step that was taken, if this was one.
     pub input: Option<Input>,
     /// Whether the program started or completed something, and did not merely poll or compute.
     pub productive: bool,
-    /// Whether it dealt with a rank, and not with `MPI_PROC_NULL`.
+    /// Whether the step dealt with a real rank, and not only with `MPI_PROC_NULL`.
     pub communicates: bool,
-    /// Whether it completed something that was not cancelled.
+    /// Whether the step completed an operation that was not cancelled.
     pub accomplishes: bool,
-    /// One bit for each step of the protocols.
+    /// One bit for each protocol [`Step`] that the engine took, for the coverage report.
     pub steps: u64,
     pub flags: StepFlags,
-    /// What its call teaches.
+    /// The interactions that the step's call shows to be possible.
     pub interactions: Vec<Interaction>,
+    /// The senders whose waiting messages the step passed over.
     pub bypassed: Vec<Rank>,
+    /// The senders whose messages the step gave to the program.
     pub served: Vec<Rank>,
 }
 
 impl Effect {
-    /// Whether it is a deferred match, which happens only while the rank polls.
+    /// Whether the step is a deferred match, which happens only while the rank polls.
     #[inline]
     pub fn is_match(&self) -> bool {
         matches!(self.input, Some(Input::Match { .. }))
     }
 
-    /// Takes note of a call that a monitor has just seen.
+    /// Classifies a call that the monitor has just seen: sets its flags and lists its interactions.
     fn note_call(&mut self, call: &Call<'_>, monitor: &Monitor) {
         let rank = monitor.rank();
         let flags = match *call {
@@ -152,7 +154,7 @@ impl Effect {
     }
 }
 
-/// An effect in the making.
+/// Collects an effect from what the monitor reports while it reads a step's log.
 struct EffectBuilder {
     effect: Effect,
     outputs: BTreeMap<Rank, PeerOutput>,
@@ -204,7 +206,7 @@ impl EffectBuilder {
                 Event::Returned(Reply::NotYet) => self.effect.flags |= StepFlags::FAILED_POLL,
                 _ => {}
             }
-            // A rank hears itself at once, so that it counts its own messages in one way only.
+            // A rank's notices to itself are delivered at once, so that its own messages have only one numbering.
             for notice in self.outputs.get_mut(&rank).into_iter().flat_map(|own| own.notices.drain(..)) {
                 monitor.hear(rank, notice)?;
             }
@@ -237,7 +239,8 @@ fn is_productive(event: &Event<'_>) -> bool {
     }
 }
 
-/// Shows a step's log to the rank's monitor. `intern` numbers what the step has for a peer.
+/// Shows a step's log to the rank's monitor, which advances, and returns the step's effect. `intern` interns the
+/// step's output for one peer.
 pub(crate) fn judge(
     monitor: &mut Monitor,
     stimulus: &Stimulus,
@@ -272,7 +275,7 @@ pub(crate) fn judge(
         ..Effect::default()
     };
     let mut builder = EffectBuilder { effect, outputs: BTreeMap::new() };
-    // The monitor's word comes first: it saw the events that led the engine or the program to stop.
+    // The monitor's violation comes first, since the monitor saw the events that made the engine or the program stop.
     let violation = builder.hear(monitor, stimulus, &events).err().or(violation.into_owned());
     let EffectBuilder { mut effect, mut outputs } = builder;
     effect.failure = violation.map(Failure::Violation).or(error.map(Failure::Error)).map(Box::new);

@@ -15,32 +15,33 @@ use rendez_model::{FastMap, Rank, Reader, State, Writer};
 use rendez_protocols::Choice;
 use std::borrow::Cow;
 
-/// The most alternatives in one step.
+/// The most branches of one step. A step with more makes the search incomplete.
 pub(crate) const BRANCHES_MAX: u32 = 1 << 16;
 
-/// What a monitor made of a step's log.
+/// The memoised result of showing a step's log to a monitor in some state.
 #[derive(Clone, Copy)]
 pub(crate) struct MonitorStep<'a> {
+    /// The number of the monitor's next state.
     pub monitor: u32,
-    /// The effect's.
+    /// The number of `effect` in [`Tables::effects`].
     pub number: u32,
     pub effect: &'a Effect,
 }
 
-/// One thread's live ranks.
+/// One thread's means of running steps: a live copy of each rank, and the results of its monitors.
 pub(crate) struct Executor<'a> {
     system: System<'a>,
     tables: &'a Tables,
     pub meter: MemoryMeter,
     /// By rank, made when first needed.
     live: Vec<Option<Box<(LiveRank<'a>, Monitor)>>>,
-    /// By log and monitor.
+    /// The monitors' results, by the numbers of the log and of the monitor's state.
     judged: FastMap<(u32, u32), MonitorStep<'a>>,
     out: Writer,
     scratch: Vec<u8>,
 }
 
-/// One live rank, and where its states go.
+/// One live rank with its monitor, and the tables into which its states are interned.
 struct RankExecutor<'r, 'a> {
     live_rank: &'r mut LiveRank<'a>,
     monitor: &'r mut Monitor,
@@ -50,7 +51,7 @@ struct RankExecutor<'r, 'a> {
     out: &'r mut Writer,
 }
 
-/// Splits a runner, so that its other fields can be used beside the bench.
+/// Borrows a [`RankExecutor`] from an executor. It is a macro so that the executor's other fields stay usable.
 macro_rules! rank_executor {
     ($executor:ident, $rank:expr) => {{
         let (system, rank) = ($executor.system, $rank);
@@ -84,7 +85,8 @@ impl<'a> Executor<'a> {
         }
     }
 
-    /// Stores every rank's start. It must come before any other use of the tables.
+    /// Interns every rank's initial components, which get the number 0. It must come before any other use of the
+    /// tables.
     pub fn store_starts(&mut self) {
         for rank in self.system.ranks() {
             let mut rank_executor = rank_executor!(self, rank);
@@ -92,7 +94,7 @@ impl<'a> Executor<'a> {
         }
     }
 
-    /// Runs a step and remembers its branches, or one more than [`BRANCHES_MAX`] of them.
+    /// Runs each branch of a step and memoises them all. It stops at one more than [`BRANCHES_MAX`].
     #[inline(never)]
     pub fn execute(&mut self, rank: Rank, core: u32, key: StepKey) -> &'a LocalEdges {
         let (tables, mut edges) = (self.tables, LocalEdges::new());
@@ -127,7 +129,7 @@ impl<'a> Executor<'a> {
         tables.rank_table(rank).cores.get(core).steps.set(key.0, edges, &self.meter)
     }
 
-    /// Shows a log to its rank's monitor.
+    /// The result of showing a log to its rank's monitor, in the state numbered `monitor`.
     #[inline(always)]
     pub fn judge(&mut self, log: u32, monitor: u32) -> MonitorStep<'a> {
         self.judged.get(&(log, monitor)).copied().unwrap_or_else(|| self.judge_anew(log, monitor))
@@ -151,7 +153,7 @@ impl<'a> Executor<'a> {
         judged
     }
 
-    /// The answers to the choices on one branch of a step.
+    /// Runs a step again, to find the answers to its choices that lead to one branch.
     pub fn answers(&mut self, rank: Rank, core: u32, key: StepKey, branch: u32) -> Vec<u32> {
         let stimulus: Stimulus = self.tables.traffic.stimuli.value(key.stimulus());
         let mut rank_executor = rank_executor!(self, rank);
@@ -164,8 +166,9 @@ impl<'a> Executor<'a> {
         rank_executor.live_rank.outbox.script.asked.iter().map(|asked| asked.answer).collect()
     }
 
-    /// The part that `names[rank]` would have if every rank had its new name. It is decoded and written again, to
-    /// put right whatever is stored in the order of ranks.
+    /// Interns a component of `rank` as it would be at `names[rank]`, if every rank `r` were called `names[r]`.
+    /// Unless the order of its records is unchanged, it is decoded and encoded again, which sorts them by their new
+    /// names.
     pub fn rename(&mut self, rank: Rank, component: Component, id: u32, names: &[Rank]) -> u32 {
         let (from, mut rank_executor) =
             (self.tables.rank_table(rank), rank_executor!(self, names[rank.index()]));
@@ -192,7 +195,7 @@ impl<'a> Executor<'a> {
 }
 
 impl RankExecutor<'_, '_> {
-    /// Puts the rank in a state. Its program is needed only if it is to run.
+    /// Decodes a core into the live rank, and its program too if the step will run it.
     fn load(&mut self, core: u32, key: StepKey) {
         if self.live_rank.core != Some(core) {
             self.live_rank.decode(&mut self.rank_table.cores.read(core));
@@ -204,8 +207,8 @@ impl RankExecutor<'_, '_> {
         }
     }
 
-    /// Takes a step, and ends the log of its events with a [`StepRecord`]. True if the program
-    /// or the engine stopped, and so has no next state.
+    /// Takes a step, and ends the log of its events with a [`StepRecord`]. Returns true if the program or the engine
+    /// stopped, and so has no next state.
     fn run(&mut self, stimulus: &Stimulus) -> bool {
         let summary = self.live_rank.take(stimulus);
         self.live_rank.rebase(match stimulus {
@@ -226,8 +229,8 @@ impl RankExecutor<'_, '_> {
         summary.error.is_some() || outbox.violation.is_some()
     }
 
-    /// As [`LocalEdge::idle`], of the step just taken. What a link does by itself uses up traffic, which only a rank's own
-    /// step can make again.
+    /// Works out [`LocalEdge::idle`] for the step just taken. A step that a link takes by itself uses up traffic,
+    /// which only a rank's own step can make again.
     fn is_idle(&self, stimulus: &Stimulus) -> bool {
         let refused = |(_, op): &(_, LinkOp)| matches!(op, LinkOp::Send { accepted: false, .. });
         match stimulus {
@@ -237,7 +240,7 @@ impl RankExecutor<'_, '_> {
         }
     }
 
-    /// Stores a part of the rank as it is now.
+    /// Interns one component of the live rank as it is now, and returns its number.
     fn store(&mut self, component: Component) -> u32 {
         let RankExecutor { live_rank, monitor, rank_table, tables: Tables { symmetry, .. }, meter, out } =
             self;

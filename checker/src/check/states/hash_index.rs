@@ -3,11 +3,11 @@
 //! A search spends much of its time and memory here. A slot is four bytes and a look-up is one cache miss, which
 //! [`HashIndex::touch`] can start early. A general-purpose table needs two misses and cannot be asked to prefetch.
 
-/// Open addressing with linear probing. A slot holds a number plus one, and in the bits that this leaves
-/// free, some bits of the hash.
+/// Open addressing with linear probing. A slot holds a state's number plus one in its low bits, and part of the hash
+/// in the others.
 #[derive(Debug)]
 pub(crate) struct HashIndex {
-    /// A power of two of them; zero is empty.
+    /// Their count is a power of two. A slot of zero is empty.
     slots: Vec<u32>,
     len: u32,
 }
@@ -19,7 +19,7 @@ impl Default for HashIndex {
 }
 
 impl HashIndex {
-    /// The most values.
+    /// The most values that an index holds.
     pub const LEN_MAX: u32 = 3 << 30;
 
     #[inline]
@@ -38,7 +38,8 @@ impl HashIndex {
         self.slots[hash as usize & self.mask()]
     }
 
-    /// The number of the value with this hash that is `same`, or else the slot for [`HashIndex::fill`].
+    /// Finds the number, among those with this hash, that `same` accepts. The error is the empty slot to pass to
+    /// [`HashIndex::fill`].
     #[inline]
     pub fn find(&self, hash: u64, same: impl Fn(u32) -> bool) -> Result<u32, usize> {
         let (mask, tag) = (self.mask(), self.tag(hash));
@@ -55,7 +56,8 @@ impl HashIndex {
         }
     }
 
-    /// Adds the next number. `hash_of` must know every value, the new one included.
+    /// Puts the next number into an empty slot, and returns it. `hash_of` is used if the index grows, and must know
+    /// the new value too.
     #[inline]
     pub fn fill(&mut self, at: usize, hash: u64, hash_of: impl Fn(u32) -> u64) -> u32 {
         self.len += 1;

@@ -6,7 +6,7 @@ use crate::check::report::Action;
 /// The most lanes whose input queues can be told apart.
 pub(crate) const LANES_MAX: u8 = 8;
 
-/// A bit in each lane.
+/// The lowest bit of each lane's four.
 const EACH_LANE: u32 = 0x1111_1111;
 /// The input queues that are read only while the rank polls: packets and completions.
 pub(crate) const POLLED: u32 = 0b0011 * EACH_LANE;
@@ -14,7 +14,7 @@ pub(crate) const POLLED: u32 = 0b0011 * EACH_LANE;
 pub(crate) const SERVED: u32 = 0b0100 * EACH_LANE;
 
 impl Action {
-    /// Its bit among the inlets of a channel's end.
+    /// The bit of the input queue that this step takes from, or 0 for a step that takes from no channel.
     pub(crate) fn input_queue(self) -> u32 {
         let (kind, lane) = match self {
             Action::Packet { lane, .. } => (0b0001, lane),

@@ -6,7 +6,7 @@
 use rendez_model::{Comm, Rank, Tag};
 use serde::Serialize;
 
-/// Something that can happen to a rank.
+/// One way in which `peer` can affect `rank`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub(crate) struct Interaction {
     pub rank: Rank,
@@ -16,12 +16,12 @@ pub(crate) struct Interaction {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub(crate) enum InteractionKind {
-    /// Something from the peer waits for it at these inlets.
+    /// Something from the peer waits in these input queues of the rank.
     InputQueues(u32),
-    /// The same, when its program has finished.
+    /// The same, after the rank's program has finished.
     LateInputQueues(u32),
-    /// The peer sends it a message that this pattern accepts.
+    /// The peer sends the rank a message that a wildcard receive with this communicator and tag accepts.
     Message(Comm, Option<Tag>),
-    /// It cancels a receive.
+    /// The rank cancels a receive. `peer` is the rank itself.
     Cancels,
 }

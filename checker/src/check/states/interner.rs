@@ -51,12 +51,13 @@ pub(crate) fn encoded(value: &impl Serialize) -> Writer {
     out
 }
 
-/// Numbers with half of their hashes. Each shard has a cache line to itself.
+/// A part of an interner's index. Each entry is half of a string's hash, and the string's number. Each shard has a
+/// cache line to itself.
 #[derive(Default)]
 #[repr(align(64))]
 struct Shard(Mutex<HashTable<(u32, u32)>>);
 
-/// Strings of bytes, each stored once with a `T`, and numbered from 0.
+/// Numbers distinct byte strings from 0, and keeps each with a `T` that is worked out once.
 pub(crate) struct Interner<T = ()> {
     entries: boxcar::Vec<(Box<[u8]>, T)>,
     shards: Box<[Shard]>,
@@ -69,12 +70,14 @@ impl<T> Default for Interner<T> {
 }
 
 impl<T> Interner<T> {
-    /// So many threads can add to it at once: a power of two. With one, no number is skipped even briefly.
+    /// An interner to which `shards` threads, a power of two, can add at once. With one shard, every number below
+    /// [`Interner::len`] can be read at any moment.
     pub fn sharded(shards: usize) -> Self {
         Interner { entries: boxcar::Vec::new(), shards: (0..shards).map(|_| Shard::default()).collect() }
     }
 
-    /// The string's number. `make` is called if it is new, and must not use this table.
+    /// Returns the string's number, and adds the string if it is new. Only then is `make` called, which must not use
+    /// this interner.
     #[inline]
     pub fn intern(&self, string: &[u8], meter: &MemoryMeter, make: impl FnOnce() -> T) -> u32 {
         let spread = |half: u32| u64::from(half).wrapping_mul(0x9e37_79b9_7f4a_7c15);
@@ -107,7 +110,7 @@ impl<T> Interner<T> {
         Reader::new(self.bytes(id))
     }
 
-    /// The value that was [`encoded`] and interned.
+    /// Decodes a string that was made by [`encoded`].
     pub fn value<V: DeserializeOwned>(&self, id: u32) -> V {
         self.read(id).get()
     }

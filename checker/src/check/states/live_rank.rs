@@ -15,13 +15,13 @@ use rendez_protocols::{Contest, Input, Outside, Polls, Setup};
 use smallvec::SmallVec;
 use std::{ops::Range, sync::Arc};
 
-/// Any workload's program.
+/// A rank's program, of whatever workload.
 pub(crate) type DynProgram<'a> = Box<dyn Program + Send + 'a>;
 
-/// Stands in for the monitor: it writes the events down, to be judged afterwards.
+/// Takes the monitor's place in a live rank, and only writes the events down.
 #[derive(Debug, Default)]
 pub(crate) struct EventLog {
-    /// Each event as a `Some`; whoever ends the list makes it fit for [`rendez_model::Reader::each`].
+    /// Each event, encoded as a `Some`. Adding a final `false` makes this a list for [`rendez_model::Reader::each`].
     pub events: Writer,
     /// How many sends have been started to each peer.
     pub sent: SmallVec<[(Rank, u32); 4]>,
@@ -60,7 +60,7 @@ impl EventConsumer<Outbox> for EventLog {
 /// What a step did, beyond its events and its outbox.
 #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub(crate) struct StepSummary {
-    /// The deferred step that it took.
+    /// The deferred step that was taken, if this was one.
     pub input: Option<Input>,
     /// What the program was doing outside MPI before the step.
     pub outside_before: Option<Outside>,
@@ -70,33 +70,38 @@ pub(crate) struct StepSummary {
     pub error: Option<Stop>,
 }
 
-/// Which steps a rank's state allows.
+/// Which steps a rank's core allows, kept so that the search need not decode the core to ask its engine.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct RankStatus {
+    /// Whether the current call can return.
     pub ready: bool,
-    /// Whether the reply to its call is not settled yet.
+    /// Whether what the current call returns may still change.
     pub open: bool,
+    /// Whether the engine must, may or cannot handle packets now.
     pub polls: Polls,
+    /// Whether it holds operations that a link has refused.
     pub parked: bool,
+    /// Whether it has a *deferred* step: a match or a buffering whose moment the profile leaves open.
     pub defers: bool,
-    /// Whether one of its deferred steps is a forced match.
+    /// Whether one of the deferred steps is a match whose receive names its sender, and so has no rival.
     pub forced: bool,
     pub finished: bool,
     /// As [`Matcher::next_taken`](crate::node::Matcher::next_taken).
     pub next_taken: Option<u32>,
-    /// The peers without a packet from each of which its call cannot return.
+    /// The current call cannot return before a packet from each of these peers has been handled.
     pub needs: RankSet,
+    /// Which packets from different peers do not commute now.
     pub contest: Contest,
 }
 
 impl RankStatus {
-    /// As it is when every rank has its new name.
+    /// The same status, if every rank `r` were called `names[r]`.
     pub fn renamed(self, names: &[Rank]) -> RankStatus {
         RankStatus { needs: set_of(members(self.needs).map(|peer| names[peer.index()])), ..self }
     }
 }
 
-/// The names of [`LiveRank::queues`].
+/// The names, for reports, of the queues whose lengths [`LiveRank::queues`] gives.
 pub(crate) const QUEUES: [&str; 6] = [
     "unexpected queue",
     "queue of posted receives",
@@ -106,17 +111,19 @@ pub(crate) const QUEUES: [&str; 6] = [
     "list of open requests",
 ];
 
+/// A running rank, and what its last step did.
 pub(crate) struct LiveRank<'a> {
     pub rank: Rank,
     pub node: Node<DynProgram<'a>, EventLog>,
     pub outbox: Outbox,
-    /// The stored core that it is known to be equal to, if any.
+    /// The number of the interned core that the rank now equals, if that is known. It saves decoding that core again.
     pub core: Option<u32>,
     inputs: Vec<Input>,
 }
 
 impl<'a> LiveRank<'a> {
-    /// `modelled` says that a user's link may refuse any packet.
+    /// A rank at its start. `modelled` says that the links are a user's [`LinkModel`](crate::node::LinkModel), which
+    /// may refuse any packet.
     pub fn new(rank: Rank, program: DynProgram<'a>, setup: &Arc<Setup>, modelled: bool) -> Self {
         let bounded = Distance::ALL.map(|via| modelled || setup.profile().link(via).descriptors > 0);
         let node = Node::new(rank, program, EventLog::default(), setup);
@@ -152,7 +159,7 @@ impl<'a> LiveRank<'a> {
         [all.unexpected, all.posted, all.early, all.parked, all.transfers, all.requests].map(|len| len as u32)
     }
 
-    /// Writes all but the program. Returns where the engine is.
+    /// Encodes the core. Returns the range of the output that holds the engine.
     pub fn encode(&self, out: &mut Writer) -> Range<usize> {
         self.node.machine.encode(out);
         self.outbox.matcher.encode(out);
@@ -228,8 +235,9 @@ impl<'a> LiveRank<'a> {
         summary
     }
 
-    /// Counts every ordinal from where the monitor's stored form will, after a step in which the rank heard
-    /// so many sends announced by a peer.
+    /// Renumbers the messages in the core and the outbox after a step, so that their ordinals are again counted back
+    /// from the next one, as the stored monitor's are. `heard` is the peer whose packet was handled, and how many new
+    /// sends that packet announced.
     pub fn rebase(&mut self, heard: Option<(Rank, u32)>) {
         let LiveRank { rank, node: Node { process, monitor, machine }, outbox, .. } = self;
         if monitor.sent.is_empty() && heard.is_none_or(|(_, count)| count == 0) {

@@ -10,7 +10,7 @@ use rendez_protocols::link::{
 use rendez_protocols::profile::Distance;
 use rendez_protocols::{Choice, Step};
 
-/// A choice that came up.
+/// An open choice that came up in a step, with the answer given and the number of alternatives.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct ChoicePoint {
     /// `None` for the choice among an engine's deferred steps.
@@ -22,7 +22,7 @@ pub(crate) struct ChoicePoint {
 /// Answers to choices. Running a step once for each script enumerates its branches.
 #[derive(Debug, Default)]
 pub(crate) struct ChoiceScript {
-    /// To the first choices; any others get 0.
+    /// The answers to the step's first choices. Any later choice gets 0.
     pub answers: Vec<u32>,
     pub asked: Vec<ChoicePoint>,
 }
@@ -35,7 +35,8 @@ impl ChoiceScript {
         answer
     }
 
-    /// Moves to the branch after the one just run. After the last, it is back at the first and returns false.
+    /// Sets the answers for the branch after the one just run, in depth-first order. After the last branch, it goes
+    /// back to the first and returns false.
     #[inline]
     pub fn next_branch(&mut self) -> bool {
         self.answers.clear();
@@ -48,15 +49,16 @@ impl ChoiceScript {
     }
 }
 
+/// What the current step has done outside its rank.
 #[derive(Debug, Default)]
 pub(crate) struct Outbox {
     pub script: ChoiceScript,
     pub link_ops: Vec<(Route, LinkOp)>,
-    /// The first of the step.
+    /// The first violation that the step reported.
     pub violation: Option<Violation>,
     /// One bit for each [`Step`] taken.
     pub steps: u64,
-    /// Part of the rank's state.
+    /// The link's own tag matching. Unlike the other fields, it lasts between steps, as part of the core.
     pub matcher: Matcher,
     /// By distance: whether the link can refuse a packet.
     pub bounded: [bool; 3],
@@ -112,8 +114,9 @@ impl Link<Bytes> for OutboxLink<'_> {
         }
     }
 
-    /// A step must not depend on the traffic, or it could not be memoised. So it runs with both answers,
-    /// and the pair later rules out the wrong one.
+    /// A step must not depend on the channel's contents, or it could not be memoised. So whether the link accepts is
+    /// a choice of the step, and [`ChannelContents::push`](super::channel::ChannelContents::push) later rules out the
+    /// wrong answer.
     #[inline]
     fn send(
         &mut self,

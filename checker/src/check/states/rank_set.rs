@@ -5,7 +5,7 @@ use rendez_model::Rank;
 /// One bit for each rank.
 pub(crate) type RankSet = u128;
 
-/// Empty for a rank that no set can hold.
+/// The set of one rank. It is empty if the rank is too high for a set to hold.
 #[inline]
 pub(crate) fn singleton(rank: Rank) -> RankSet {
     RankSet::checked_shl(1, rank.0).unwrap_or(0)
@@ -15,7 +15,7 @@ pub(crate) fn set_of(ranks: impl IntoIterator<Item = Rank>) -> RankSet {
     ranks.into_iter().fold(0, |set, rank| set | singleton(rank))
 }
 
-/// Lowest first.
+/// The ranks in a set, lowest first.
 #[inline]
 pub(crate) fn members(mut set: RankSet) -> impl Iterator<Item = Rank> {
     std::iter::from_fn(move || {

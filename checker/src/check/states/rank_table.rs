@@ -17,7 +17,8 @@ use smallvec::SmallVec;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-/// What a core's step starts from, beside the core: a stimulus, or for [`ADVANCE`] the program.
+/// The key under which a core's step is memoised: the stimulus's number, or for [`ADVANCE`] that of the program's
+/// state.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct StepKey(pub u32);
 
@@ -36,15 +37,16 @@ impl StepKey {
     }
 }
 
-/// One branch of a step.
+/// One branch of a step, as far as it concerns the rank's own core and program.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct LocalEdge {
     pub core: u32,
-    /// After [`ADVANCE`], which is the only step that runs it.
+    /// The program's next state. It means something only after [`ADVANCE`], the one step that runs the program.
     pub program: u32,
-    /// What the monitor is to be shown.
+    /// The number, in `Tables::logs`, of what the monitor is to be shown.
     pub log: u32,
-    /// Whether it cannot be part of a cycle of the whole job, even if it changes nothing here.
+    /// Whether the step, if it leaves the core unchanged, is still no cycle of the whole job: it uses up traffic, or
+    /// does nothing at all.
     pub idle: bool,
 }
 
@@ -55,18 +57,19 @@ pub(crate) struct CoreInfo {
     pub status: RankStatus,
     /// The lengths of its queues, added up.
     pub queued: u32,
-    /// By [`StepKey`].
+    /// The steps that have been run from this core, by [`StepKey`].
     pub steps: Memo<LocalEdges>,
     pub signature: Signature,
 }
 
-/// What is known of a monitor's state.
+/// What is known of a monitor's state without decoding it.
 pub(crate) struct MonitorInfo {
     pub signature: Signature,
+    /// What the rank waits for, in MPI's terms. Stubborn sets work it out when they first need it.
     pub outlook: OnceLock<Box<Outlook>>,
 }
 
-/// One rank's part of the search. In each table, 0 is the start.
+/// One rank's interned components. In each interner, 0 is the initial state.
 pub(crate) struct RankTable {
     pub cores: Interner<CoreInfo>,
     pub programs: Interner<Signature>,
@@ -108,8 +111,8 @@ impl RankTable {
         Some(Queue { name: format!("rank {rank}'s {name}"), len })
     }
 
-    /// Whether the rank might come back to a state. Then either its program does, or its core does while the
-    /// program stands still.
+    /// Whether the steps run so far could bring the rank back to an earlier state. For that, either its program must
+    /// repeat, or its core must while the program stands still.
     pub fn can_repeat(&self) -> bool {
         let moves = |core: u32, each: &mut dyn FnMut(Option<u32>, &LocalEdge)| {
             self.cores.get(core).steps.visit(&mut |key, edges| {

@@ -7,16 +7,17 @@ use rendez_model::monitor::Agreement;
 use rendez_model::{Rank, State, Violation, Writer};
 use std::collections::BTreeMap;
 
-/// None is zero.
+/// How many signals each counter holds. A counter at zero is removed, so that equal states encode alike.
 type Counters = BTreeMap<u32, u32>;
 
-/// The next state; `None` if the step must wait for a signal.
+/// The number of the job-wide state after a step; `None` if the step must wait for a signal.
 pub(crate) type NextShared = Result<Option<u32>, Box<Violation>>;
 
-/// Its interned states, of which 0 is the first.
+/// The interned job-wide states, of which 0 is the initial one.
 pub(crate) struct SharedStates {
     ranks: u32,
-    /// Each is the agreement and then the counters.
+    /// Each is the encoded [`Agreement`], which checks that ranks make the same collective calls, and then the
+    /// counters.
     states: Interner<Counters>,
 }
 

@@ -12,10 +12,10 @@ use rendez_model::{Mention, Rank, Writer};
 use smallvec::SmallVec;
 use std::ops::Range;
 
-/// What a part says about one rank.
+/// What a state says about one rank. Interchangeable ranks are sorted by it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct SortKey {
-    /// How many others the engine names before it, where that order matters.
+    /// How many other ranks the engine's queues name before this one, where that order matters.
     pub place: u8,
     pub hash: u32,
 }
@@ -23,7 +23,7 @@ pub(crate) struct SortKey {
 impl SortKey {
     pub const NONE: SortKey = SortKey { place: u8::MAX, hash: 0 };
 
-    /// Adds what another part says. `salt` tells that part from others.
+    /// Adds what another component says about the rank. `salt` tells that component from others.
     #[inline]
     pub fn absorb(&mut self, other: SortKey, salt: u32) {
         self.place = self.place.min(other.place);
@@ -36,20 +36,21 @@ fn mix(value: u32) -> u32 {
     (u64::from(value ^ value >> 15).wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as u32
 }
 
-/// It is empty if no ranks are alike.
+/// The signature of one interned component. It is empty if no ranks are interchangeable.
 #[derive(Debug, Default)]
 pub(crate) struct Signature(Option<Box<SignatureData>>);
 
 #[derive(Clone, Debug, Default)]
 struct SignatureData {
-    /// The ranks, alike or not, that it may have written in the order of their names.
+    /// The ranks, interchangeable or not, whose records the component may have written in the order of their numbers.
     sorted: RankSet,
-    /// A hash of the part with the names left out.
+    /// A hash of the component with the names of interchangeable ranks blanked out.
     shape: u32,
-    /// The ranks that it names, and what it says of each, by rank.
+    /// The interchangeable ranks that the component names.
     named: RankSet,
+    /// What the component says of each, by rank.
     sort_keys: SmallVec<[SortKey; 10]>,
-    /// The bytes that name them.
+    /// The offsets of the bytes that hold those names.
     name_offsets: SmallVec<[u32; 28]>,
 }
 
@@ -63,17 +64,17 @@ impl SignatureData {
 }
 
 impl Signature {
-    /// Of a part in which the order of records means nothing.
+    /// The signature of a component in which the order of records means nothing.
     pub fn of_records(out: &Writer, symmetry: &SymmetryClasses, meter: &MemoryMeter) -> Signature {
         Signature::build(out, symmetry, meter, |_| (0, false))
     }
 
-    /// Of a program, whose variables are known by their places.
+    /// The signature of a program, in which a record's offset says which variable it is.
     pub fn of_program(out: &Writer, symmetry: &SymmetryClasses, meter: &MemoryMeter) -> Signature {
         Signature::build(out, symmetry, meter, |mention| (mention.at, false))
     }
 
-    /// Of a rank's core, which has its engine at this place.
+    /// The signature of a core, whose engine is encoded in the range `engine`.
     pub fn of_core(
         out: &Writer,
         engine: Range<usize>,
@@ -84,7 +85,8 @@ impl Signature {
         Signature::build(out, symmetry, meter, |mention| (0, ordered(mention)))
     }
 
-    /// `classify` gives a salt for a mention's record, and says whether its order among others matters.
+    /// Builds the signature of what was written to `out`. For each mention of a rank, `classify` gives a salt for the
+    /// hash of its record, and says whether its order among the others matters.
     #[inline]
     fn build(
         out: &Writer,
@@ -119,12 +121,12 @@ impl Signature {
         Signature(Some(data))
     }
 
-    /// Whether [`renamed`] leaves everything in the order in which it would be written.
+    /// Whether the bytes that [`renamed`] gives are still in the order in which they would be encoded.
     pub fn stays_sorted(&self, names: &[Rank]) -> bool {
         self.0.as_ref().is_some_and(|data| members(data.sorted).map(|rank| names[rank.index()]).is_sorted())
     }
 
-    /// The sketch of the renamed part, if that [stays sorted](Signature::stays_sorted).
+    /// The signature of the renamed component, which must [stay sorted](Signature::stays_sorted).
     pub fn renamed(&self, names: &[Rank], meter: &MemoryMeter) -> Signature {
         let mut copy = self.0.clone();
         if let Some(data) = &mut copy {
@@ -154,14 +156,14 @@ impl Signature {
         self.named().map(|rank| (rank, sort_keys[rank.index()]))
     }
 
-    /// Whether any rank that it names gets a new name.
+    /// Whether any rank that the component names gets a new name.
     #[inline]
     pub fn is_moved_by(&self, names: &[Rank]) -> bool {
         self.named().any(|rank| names[rank.index()] != rank)
     }
 
-    /// All that the result of renaming depends on: the new names of its owners and of those that it names,
-    /// packed. `None` if they are too many.
+    /// A key for memoising the renaming: the new names of the component's owners and of the ranks that it names,
+    /// packed. `None` if they are too many to pack.
     #[inline]
     pub fn images(&self, owners: &[Rank], names: &[Rank]) -> Option<u128> {
         let mut images = owners.iter().copied().chain(self.named().map(|rank| names[rank.index()]));
@@ -171,7 +173,7 @@ impl Signature {
     }
 }
 
-/// The stored part with every rank under its new name, and otherwise as it was.
+/// Copies a stored component's bytes, with each rank `r` called `names[r]`.
 pub(crate) fn renamed<'a>(
     bytes: &[u8],
     signature: &Signature,

@@ -19,13 +19,13 @@ use rendez_model::{FastMap, Outcome, Rank, State, Violation};
 use rendez_protocols::Polls;
 use std::ops::Range;
 
-/// A step that a state offers, before its branches are known.
+/// A step that is enabled in a global state, before its branches are known.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct EnabledStep {
     pub rank: Rank,
     pub action: Action,
     pub stimulus: u32,
-    /// The channel that it takes from, and what is left there.
+    /// The field of the channel that the step takes from, and its value afterwards.
     pub pop: Option<Change>,
 }
 
@@ -37,7 +37,7 @@ impl EnabledStep {
     }
 }
 
-/// One branch of a step.
+/// One branch of a step, taken from one global state.
 #[derive(Clone, Debug)]
 pub(crate) struct Transition<'a> {
     pub rank: Rank,
@@ -45,7 +45,7 @@ pub(crate) struct Transition<'a> {
     pub stimulus: u32,
     pub branch: u32,
     pub effect: &'a Effect,
-    /// Whether nothing can rely on it.
+    /// Whether MPI allows the transition but does not promise it.
     pub optional: bool,
     changes: Range<u32>,
 }
@@ -55,7 +55,7 @@ pub(crate) struct Transition<'a> {
 pub(crate) struct Successors<'a> {
     pub transitions: Vec<Transition<'a>>,
     changes: Vec<Change>,
-    /// Those that fail. They are not among the others.
+    /// The transitions that break a property or stop the program. They are not in `transitions`.
     pub failures: Vec<(Transition<'a>, Failure)>,
     /// Whether some branch, possible or not, touches the job-wide state.
     pub touches_shared: bool,
@@ -87,7 +87,7 @@ impl<'a> Successors<'a> {
         self.transitions.iter().chain(self.failures.iter().map(|(transition, _)| transition))
     }
 
-    /// Whether some transition can be relied on.
+    /// Whether some transition is reliable. If none is, the state is at rest.
     #[inline]
     pub fn moves(&self) -> bool {
         self.all().any(|transition| !transition.optional)
@@ -111,26 +111,28 @@ impl Endpoint<'_> {
     }
 }
 
-/// What the transitions that were looked at did, all told.
+/// The union of what all the transitions seen so far did.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Coverage {
-    /// One bit for each step of the protocols.
+    /// One bit for each protocol step that the engine took.
     pub steps: u64,
     pub flags: StepFlags,
 }
 
+/// One thread's access to the state space: the shared tables, and caches of its own.
 pub(crate) struct StateSpace<'a> {
     pub system: System<'a>,
     pub tables: &'a Tables,
     pub executor: Executor<'a>,
     pub coverage: Coverage,
-    /// By rank, in the order of the peers, which does not depend on how the search went.
+    /// Each rank's ends of channels. They are sorted by peer, so their order does not depend on how the threads ran.
     pub endpoints: Vec<Vec<Endpoint<'a>>>,
-    /// How many channels are among them.
+    /// How many channels have been added to `endpoints`.
     channels: u32,
-    /// By state and batch.
+    /// The memo of [`TrafficTable::push`](super::traffic::TrafficTable::push), by the channel's state and the
+    /// output's number.
     pushes: FastMap<(u32, u32), Option<u32>>,
-    /// By state, rank and effect.
+    /// The memo of the job-wide state's steps, by that state, the rank and the effect's number.
     shared: FastMap<(u32, Rank, u32), NextShared>,
 }
 
@@ -151,7 +153,8 @@ impl<'a> StateSpace<'a> {
         }
     }
 
-    /// Learns of the channels that have come into use. It must be called for each new state.
+    /// Adds the endpoints of any channels that this thread has not seen before. It must be called before a state is
+    /// expanded.
     #[inline]
     pub fn add_new_channels(&mut self, fields: &[u32]) {
         while (self.tables.channel_field(self.channels) as usize) < fields.len() {
@@ -173,14 +176,14 @@ impl<'a> StateSpace<'a> {
         &self.tables.core_info(fields, rank).status
     }
 
-    /// What waits at a port; `None` if its channel is empty.
+    /// What can be delivered at an endpoint; `None` if its channel is empty.
     #[inline(always)]
     pub fn waiting(&self, fields: &[u32], endpoint: &Endpoint<'a>) -> Option<&'a Deliveries> {
         let state = Some(field(fields, endpoint.field)).filter(|&state| state != 0)?;
         Some(&self.tables.traffic.deliveries(endpoint.channel, state, &self.executor.meter)[endpoint.end])
     }
 
-    /// The first step that the channels offer a rank.
+    /// The rank's first enabled step that takes something from a channel.
     #[inline]
     pub fn arrival(&self, fields: &[u32], rank: Rank, status: &RankStatus) -> Option<EnabledStep> {
         self.endpoints[rank.index()].iter().find_map(|endpoint| {
@@ -191,7 +194,7 @@ impl<'a> StateSpace<'a> {
         })
     }
 
-    /// Appends the steps that a state offers a rank.
+    /// Appends all of a rank's enabled steps.
     #[inline]
     pub fn enabled_steps(&self, fields: &[u32], rank: Rank, enabled_steps: &mut Vec<EnabledStep>) {
         let status = &self.tables.core_info(fields, rank).status;
@@ -210,7 +213,7 @@ impl<'a> StateSpace<'a> {
         }
     }
 
-    /// The branches of a rank's step, whether or not the traffic allows them.
+    /// The branches of a rank's step, memoised or run now. Some may be impossible with the channels as they are.
     #[inline(always)]
     pub fn edges(
         &mut self,
@@ -224,7 +227,7 @@ impl<'a> StateSpace<'a> {
         known.unwrap_or_else(|| self.executor.execute(rank, Component::Core.of(fields, rank), key))
     }
 
-    /// What a rank's monitor makes of one of those branches.
+    /// The result of showing one of those branches to the rank's monitor.
     #[inline(always)]
     pub fn judge(&mut self, fields: &[u32], rank: Rank, edge: &LocalEdge) -> MonitorStep<'a> {
         self.executor.judge(edge.log, Component::Monitor.of(fields, rank))
@@ -245,7 +248,7 @@ impl<'a> StateSpace<'a> {
         }
     }
 
-    /// Every transition of these ranks from a state.
+    /// Replaces `out` by every transition of these ranks from a state.
     pub fn expand(&mut self, fields: &[u32], ranks: impl Iterator<Item = Rank>, out: &mut Successors<'a>) {
         let mut enabled_steps = Vec::new();
         self.add_new_channels(fields);
@@ -312,7 +315,9 @@ impl<'a> StateSpace<'a> {
         })
     }
 
-    /// Applies the job-wide part of an effect, whose changes begin at `start`, and says how the step fails.
+    /// The uncommon part of [`StateSpace::follow`]: applies the effect to the job-wide state, and judges its ready
+    /// sends. The transition's changes begin at `start`. Returns `None` if the step must wait, and otherwise its
+    /// failure, if any.
     #[inline(never)]
     fn follow_rare(
         &mut self,
@@ -347,14 +352,14 @@ impl<'a> StateSpace<'a> {
         Some(admitted.err().map(Failure::Violation).map(Box::new))
     }
 
-    /// A rank's monitor in a state.
+    /// Decodes a rank's monitor in a state.
     pub fn monitor(&self, fields: &[u32], rank: Rank) -> Monitor {
         let mut monitor = self.system.monitor(rank);
         monitor.decode(&mut self.tables.rank_table(rank).monitors.read(Component::Monitor.of(fields, rank)));
         monitor
     }
 
-    /// A rank's monitor, having heard the notices that are still on their way to it.
+    /// Decodes a rank's monitor, and gives it the notices that are still on their way to it.
     fn informed_monitor(&self, fields: &[u32], rank: Rank) -> Result<Monitor, Violation> {
         let mut monitor = self.monitor(fields, rank);
         for endpoint in
@@ -375,7 +380,7 @@ impl<'a> StateSpace<'a> {
         Ok(monitors.iter().map(Monitor::outcome).collect())
     }
 
-    /// Names a transition in a way that a live rank can follow.
+    /// Describes a transition as a [`Move`], which does not depend on the tables and which a live rank can take.
     pub fn name(&mut self, fields: &[u32], transition: &Transition<'_>) -> Move {
         let &Transition { rank, action, stimulus, branch, .. } = transition;
         let key = StepKey::new(stimulus, Component::Program.of(fields, rank));

@@ -5,13 +5,13 @@ use super::system::System;
 use rendez_model::{ALIKE_RANKS_MAX, Outcome, Rank};
 use rendez_protocols::profile::{Distance, Matching};
 
-/// The ranks that neither the program nor the profile tells apart.
+/// The classes of interchangeable ranks.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct SymmetryClasses {
-    /// Each is sorted, and has at least two.
+    /// Each class is sorted, and has at least two ranks.
     pub classes: Vec<Vec<Rank>>,
     pub members: RankSet,
-    /// Whether the order of an engine's waiting messages matters.
+    /// Whether wildcards match in order of arrival, so that the order of an engine's waiting messages matters.
     pub by_arrival: bool,
 }
 
@@ -24,7 +24,7 @@ impl SymmetryClasses {
             || profile.faults.link_full > 0
             || Distance::ALL.iter().any(|&via| setup.has(via) && profile.link(via).descriptors > 0);
         let blind = matches!(profile.matching, Matching::Arrival | Matching::Any) && !setup.has_own_policy();
-        // A race may be between two outcomes that are each other's exchange.
+        // `deterministic` rules symmetry out, since two outcomes of a race may be permutations of each other.
         if !options.reduce || refuses || !blind || properties.deterministic || setup.ranks() > ALIKE_RANKS_MAX
         {
             return SymmetryClasses::default();
@@ -59,12 +59,12 @@ impl SymmetryClasses {
         (RankSet::BITS - self.members.leading_zeros()) as usize
     }
 
-    /// The ranks that one can be exchanged with, itself included.
+    /// The ranks that are interchangeable with this one, itself included.
     pub fn class_of(&self, rank: Rank) -> Vec<Rank> {
         self.classes.iter().find(|class| class.contains(&rank)).cloned().unwrap_or_else(|| vec![rank])
     }
 
-    /// An outcome under each exchange of two neighbours in a class. Repeating this gives all of its exchanges.
+    /// The outcome under each swap of two neighbours in a class. Those swaps generate every permutation.
     pub fn exchanges(&self, outcome: &Outcome) -> impl Iterator<Item = Outcome> {
         self.classes.iter().flat_map(|class| class.windows(2)).map(|pair| {
             let mut outcome = outcome.clone();

@@ -23,6 +23,7 @@ impl<W: Workload> Programs for W {
     }
 }
 
+/// All that defines one search.
 #[derive(Clone, Copy)]
 pub(crate) struct System<'a> {
     programs: &'a dyn Programs,
@@ -41,7 +42,7 @@ impl<'a> System<'a> {
         (0..self.setup.ranks()).map(Rank)
     }
 
-    /// As [`Workload::symmetry`].
+    /// The groups of ranks whose programs are interchangeable: see [`Workload::alike`].
     pub fn alike(&self) -> Vec<Vec<Rank>> {
         self.programs.classes()
     }

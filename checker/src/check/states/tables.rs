@@ -12,20 +12,23 @@ use crate::check::report::Queue;
 use rendez_model::Rank;
 use std::sync::atomic::AtomicUsize;
 
+/// The interned components of all states. They outlive a pass, so a later pass reuses every step already run.
 pub(crate) struct Tables {
     rank_tables: Vec<RankTable>,
-    /// Each is a rank, a stimulus, and what the step showed its monitor.
+    /// The logs of steps. Each has the rank, the stimulus's number, the events, and a
+    /// [`StepRecord`](super::effect::StepRecord).
     pub logs: Interner,
     pub effects: Interner<Effect>,
     pub traffic: TrafficTable,
     pub shared: SharedStates,
     pub symmetry: SymmetryClasses,
-    /// How much all these take, with the threads' caches. Each thread adds to it now and then.
+    /// An estimate of the memory that the tables and the threads' caches take. Each thread adds to it after a batch.
     pub bytes: AtomicUsize,
 }
 
 impl Tables {
-    /// For so many threads. A [`Executor`](super::executor::Executor) must then store the ranks' starts.
+    /// Empty tables for so many threads. An [`Executor`](super::executor::Executor) must then store the ranks'
+    /// initial states.
     pub fn new(system: System<'_>, threads: usize) -> Tables {
         let shards = if threads == 1 { 1 } else { (8 * threads).next_power_of_two().min(64) };
         let symmetry = SymmetryClasses::new(system);
@@ -45,7 +48,7 @@ impl Tables {
         &self.rank_tables[rank.index()]
     }
 
-    /// What is known of a rank in a global state.
+    /// What is known of a rank's core in a global state.
     #[inline]
     pub fn core_info(&self, fields: &[u32], rank: Rank) -> &CoreInfo {
         self.rank_table(rank).cores.get(Component::Core.of(fields, rank))
@@ -56,13 +59,13 @@ impl Tables {
         Component::Core.field(Rank(self.rank_tables.len() as u32)) + channel
     }
 
-    /// How many fields a state has so far.
+    /// How many fields a state has, with the channels that are in use so far.
     #[inline]
     pub fn fields(&self) -> usize {
         self.channel_field(self.traffic.channels.len()) as usize
     }
 
-    /// How much is queued in the part of a state that has this value.
+    /// How many entries are queued in the component that `value` stands for in this field.
     pub fn queued(&self, field: u32, value: u32) -> u32 {
         match field.checked_sub(self.channel_field(0)) {
             Some(channel) => self.traffic.channels.get(channel).states.get(value).queued,

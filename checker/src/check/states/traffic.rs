@@ -14,21 +14,21 @@ use rendez_protocols::{Packet, Polls, Setup};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-/// A step that a pair's state offers to one of its ends.
+/// A step that takes something out of a channel, at one of its ends.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Delivery {
     pub action: Action,
     pub stimulus: u32,
-    /// The pair's state without what the step consumes.
+    /// The number of the channel's state once that is gone.
     pub rest: u32,
-    /// If the link has tried to match its packet: the offer that it took.
+    /// If the link has examined the packet for a match: the offer that the packet took, if any.
     taken: Option<Option<u32>>,
-    /// Whether it starts a message that a wildcard could take.
+    /// Whether the packet starts a message that a wildcard could take.
     starts_message: bool,
 }
 
 impl Delivery {
-    /// Whether a rank can take it now.
+    /// Whether a rank with this status can take the step now.
     #[inline]
     pub fn is_enabled(&self, status: &RankStatus) -> bool {
         (status.polls != Polls::No || !self.action.needs_polling())
@@ -36,33 +36,33 @@ impl Delivery {
     }
 }
 
-/// All that a pair's state offers to one end.
+/// All that one state of a channel can deliver to one end.
 #[derive(Debug, Default)]
 pub(crate) struct Deliveries {
     pub all: Box<[Delivery]>,
-    /// The [`Action::input_queue`] of each.
+    /// The [`Action::input_queue`] of each delivery, as one mask.
     pub input_queues: u32,
-    /// Whether one of them starts such a message.
+    /// Whether any of them [starts a message](Delivery::starts_message).
     pub starts_message: bool,
 }
 
-/// What is known of a pair's state.
+/// What is known of a channel's state without decoding it.
 pub(crate) struct ChannelInfo {
     pub queued: u32,
-    /// By end.
+    /// By end, worked out when first needed.
     deliveries: OnceLock<[Deliveries; 2]>,
     pub signature: Signature,
 }
 
-/// One pair. Its state 0 is empty.
+/// The channel between two ranks, with its interned states. State 0 is empty.
 pub(crate) struct Channel {
     pub config: ChannelConfig,
     pub states: Interner<ChannelInfo>,
-    /// From each end.
+    /// The longest queue seen from each end.
     longest: [AtomicU32; 2],
 }
 
-/// What one step has for one peer.
+/// An interned [`PeerOutput`], with the channel that it goes into.
 #[derive(Clone, Copy, Debug, serde::Serialize)]
 pub(crate) struct InternedOutput {
     pub number: u32,
@@ -70,14 +70,15 @@ pub(crate) struct InternedOutput {
     pub peer: Rank,
 }
 
+/// Every channel of the job, and the interned values that go into and come out of channels.
 pub(crate) struct TrafficTable {
     setup: Arc<Setup>,
     model: Option<Arc<dyn LinkModel>>,
     symmetry: SymmetryClasses,
-    /// In the order in which they were first used.
+    /// Numbered in the order in which they were first used.
     pub channels: Interner<Channel>,
     pub stimuli: Interner,
-    /// Each with its channel.
+    /// The interned outputs, each with the number of its channel.
     outputs: Interner<u32>,
 }
 
@@ -91,14 +92,14 @@ impl TrafficTable {
         TrafficTable { setup, model, symmetry, channels, stimuli, outputs }
     }
 
-    /// Numbers what a step of `rank` has for `peer`.
+    /// Interns the output of a step of `rank` for `peer`.
     pub fn output(&self, rank: Rank, peer: Rank, output: &PeerOutput, meter: &MemoryMeter) -> InternedOutput {
         let bytes = encoded(&(rank, peer, output));
         let number = self.outputs.intern(bytes.bytes(), meter, || self.channel(rank, peer, meter));
         InternedOutput { number, channel: *self.outputs.get(number), peer }
     }
 
-    /// The number of the channel between two ranks.
+    /// The number of the channel between two ranks, which is made if it is new.
     pub fn channel(&self, a: Rank, b: Rank, meter: &MemoryMeter) -> u32 {
         self.channels.intern(encoded(&[a.min(b), a.max(b)]).bytes(), meter, || {
             let config = ChannelConfig::new(a, b, &self.setup, self.model.clone());
@@ -120,7 +121,7 @@ impl TrafficTable {
         })
     }
 
-    /// The state of the batch's channel after it; `None` if it cannot happen in this state.
+    /// The state of the output's channel once the output is added; `None` if that branch is impossible in this state.
     #[cold]
     pub fn push(&self, state: u32, interned: InternedOutput, meter: &MemoryMeter) -> Option<u32> {
         let (rank, _, output): (Rank, Rank, PeerOutput) = self.outputs.value(interned.number);
@@ -129,7 +130,7 @@ impl TrafficTable {
         contents.push(&channel.config, rank, &output).then(|| self.intern(channel, &contents, meter))
     }
 
-    /// The steps that a channel offers to each end in a state.
+    /// What a channel in this state can deliver, by end.
     #[inline]
     pub fn deliveries<'a>(
         &self,
@@ -171,7 +172,8 @@ impl TrafficTable {
         })
     }
 
-    /// The channel and the state that this traffic would have if every rank had its new name.
+    /// The numbers of the channel and of the state that these contents would have if every rank `r` were called
+    /// `names[r]`.
     pub fn rename(&self, channel: &Channel, state: u32, names: &[Rank], meter: &MemoryMeter) -> (u32, u32) {
         let [a, b] = channel.config.ends.map(|end| names[end.index()]);
         let (signature, mut scratch) = (&channel.states.get(state).signature, Vec::new());

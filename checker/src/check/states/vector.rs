@@ -9,7 +9,7 @@ use rendez_model::Rank;
 /// One of the fields that a rank has in a global state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Component {
-    /// The machine, the link's matcher and the engine.
+    /// The engine, with the symbolic memory and the link's matcher under it.
     Core,
     Program,
     Monitor,
@@ -30,7 +30,7 @@ impl Component {
         (Rank((field - 1) / count), Component::ALL[((field - 1) % count) as usize])
     }
 
-    /// Its number in a global state.
+    /// The number of this component of a rank in a global state.
     #[inline]
     pub fn of(self, fields: &[u32], rank: Rank) -> u32 {
         fields[self.field(rank) as usize]

@@ -9,7 +9,7 @@ use super::hash_index::HashIndex;
 use super::vector::Change;
 use std::{hint::black_box, ops::Range, sync::Arc};
 
-/// Records are compared and hashed in these.
+/// The unit in which records are compared and hashed.
 pub(crate) type Word = [u8; 8];
 
 /// How many look-ups are started together, so that their cache misses overlap.
@@ -18,12 +18,12 @@ const LOOK_AHEAD: usize = 64;
 /// A place that is past the end of any record.
 const NOWHERE: u32 = u32::MAX;
 
-/// Where each field lies in a record.
+/// Which bytes of a record hold each field. A *place* is the offset of a byte in a record.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Layout {
     /// For each field, the places of its bytes, least significant first.
     places: Vec<[u32; 4]>,
-    /// By place.
+    /// For each place, the field that it belongs to.
     owners: Vec<Owner>,
 }
 
@@ -36,13 +36,13 @@ struct Owner {
 }
 
 impl Layout {
-    /// Words in a record.
+    /// The length of a record, in words.
     #[inline]
     pub fn stride(&self) -> usize {
         self.owners.len().div_ceil(size_of::<Word>()).max(1)
     }
 
-    /// Replaces `fields` by those of a record: `count` of them, which covers every field that has a place.
+    /// Replaces `fields` by the `count` fields of a record. `count` must cover every field that has a place.
     #[inline]
     pub fn unpack(&self, record: &[Word], count: usize, fields: &mut Vec<u32>) {
         fields.clear();
@@ -53,7 +53,7 @@ impl Layout {
         }
     }
 
-    /// Changes a field. False if the value does not fit.
+    /// Sets a field in a record. Returns false if the value does not fit.
     #[inline(always)]
     pub fn change(&self, record: &mut [Word], Change { field, mut value }: Change) -> bool {
         for &place in self.places.get(field as usize).unwrap_or(&[NOWHERE; 4]) {
@@ -74,7 +74,7 @@ impl Layout {
     }
 }
 
-/// Folds from the last word, so that zeros at the end change nothing.
+/// Hashes from the last word to the first, so that zeros at the end change nothing.
 #[inline]
 fn hash_record(record: &[Word]) -> u64 {
     let mix = |value: u64| {
@@ -84,7 +84,7 @@ fn hash_record(record: &[Word]) -> u64 {
     mix(record.iter().rfold(0, |sum, &word| mix(sum ^ u64::from_le_bytes(word))))
 }
 
-/// Records on their way to the store, with their hashes.
+/// Records on their way into the visited set, with their hashes.
 #[derive(Debug, Default)]
 pub(crate) struct Records {
     pub stride: usize,
@@ -112,6 +112,7 @@ impl Records {
     }
 }
 
+/// The states found so far, each with the state from which it was first reached.
 #[derive(Debug, Default)]
 pub(crate) struct VisitedSet {
     pub layout: Arc<Layout>,
@@ -121,7 +122,7 @@ pub(crate) struct VisitedSet {
 }
 
 impl VisitedSet {
-    /// Holds one state, number 0.
+    /// A set that holds only `start`, as state 0.
     pub fn new(start: &[u32]) -> VisitedSet {
         let mut store = VisitedSet::default();
         store.widen(&changes(start).collect::<Vec<_>>());
@@ -158,7 +159,7 @@ impl VisitedSet {
         self.index.find(hashes[0], |state| self.records(state..state + 1) == words).ok()
     }
 
-    /// Makes room for these values.
+    /// Widens the layout, and every stored record, so that these values fit.
     #[cold]
     pub fn widen(&mut self, oversized: &[Change]) {
         let (old, layout) = (self.layout.stride(), Arc::make_mut(&mut self.layout));
@@ -173,8 +174,8 @@ impl VisitedSet {
         }
     }
 
-    /// Adds the states that are new, which must have the layout's stride. `found` is given the parent and the
-    /// number of every one, in order.
+    /// Adds those of `states` that are new; they must have the layout's stride. `from` gives the parent of each.
+    /// `found` is called with the parent and the number of every one, new or not, in order.
     pub fn add(
         &mut self,
         states: &Records,
