@@ -1,76 +1,59 @@
 //! The job's call sites, and their places in the source.
 
+use rendez_debuginfo::{DebugInfo, Frame, object_and_offset};
 use rendez_model::{FastMap, Location, Site};
-use std::collections::BTreeMap;
-use std::path::Path;
-use std::process::{Command, Stdio};
+use std::path::PathBuf;
 
-/// How many addresses go on one command line.
-const ADDRESSES_MAX: usize = 1000;
+/// A place in the program that called an MPI function.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct CallSite {
+    /// The executable or shared library.
+    object: PathBuf,
+    /// The address in that object to which the call returns.
+    return_address: u64,
+    /// The MPI function.
+    call: String,
+}
 
+/// Gives one number to a call site, whichever ranks report it.
 #[derive(Debug, Default)]
 pub(crate) struct Sites {
-    numbers: FastMap<(String, u64, String), Site>,
-    /// The file of code, the return address in it, and the call's name.
-    all: Vec<(String, u64, String)>,
+    numbers: FastMap<CallSite, Site>,
+    /// By number.
+    all: Vec<CallSite>,
 }
 
 impl Sites {
-    pub fn add(&mut self, module: String, address: u64, call: String) -> Site {
-        *self.numbers.entry((module, address, call)).or_insert_with_key(|key| {
-            self.all.push(key.clone());
+    pub fn add(&mut self, object: String, return_address: u64, call: String) -> Site {
+        let site = CallSite { object: object.into(), return_address, call };
+        *self.numbers.entry(site).or_insert_with_key(|site| {
+            self.all.push(site.clone());
             Site(self.all.len() as u32 - 1)
         })
     }
 
+    /// The MPI function that is called at a site.
     pub fn call(&self, site: Site) -> &str {
-        self.all.get(site.index()).map_or("an unknown call", |(_, _, call)| call)
+        self.all.get(site.index()).map_or("an unknown call", |site| &site.call)
     }
 
-    /// A site has a line if its code has debug information and `addr2line` is installed.
+    /// Every site with its place. It has a line if its code has debug information.
     pub fn locate(&self) -> Vec<(Site, Location)> {
-        let mut by_module = BTreeMap::<&str, Vec<(Site, u64)>>::new();
-        (0..).zip(&self.all).for_each(|(site, (module, address, _))| {
-            by_module.entry(module).or_default().push((Site(site), *address))
-        });
-        let mut located = Vec::new();
-        for (module, sites) in by_module
-            .iter()
-            .flat_map(|(module, sites)| sites.chunks(ADDRESSES_MAX).map(move |sites| (module, sites)))
-        {
-            let answers = symbolise(module, sites.iter().map(|&(_, address)| address));
-            let mut answers = answers.lines();
-            for &(site, address) in sites {
-                let (function, place) = (answers.next().unwrap_or("??"), answers.next().unwrap_or_default());
-                located.push((site, location(module, address, self.call(site), function, place)));
-            }
-        }
-        located
+        let mut debug_info = DebugInfo::default();
+        (0..).map(Site).zip(self.all.iter().map(|site| site.locate(&mut debug_info))).collect()
     }
 }
 
-/// Two lines for each address: its function, then `file:line`.
-fn symbolise(module: &str, addresses: impl Iterator<Item = u64>) -> String {
-    // A return address may belong to the line after the call.
-    let within_calls = addresses.map(|address| format!("{:#x}", address.saturating_sub(1)));
-    let output = Command::new("addr2line")
-        .args(["-f", "-C", "-e", module])
-        .args(within_calls)
-        .stdin(Stdio::null())
-        .output();
-    output.map_or(String::new(), |output| String::from_utf8_lossy(&output.stdout).into())
-}
-
-fn location(module: &str, address: u64, call: &str, function: &str, place: &str) -> Location {
-    let known = place.split(" (discriminator").next().and_then(|place| place.rsplit_once(':'));
-    let known =
-        known.and_then(|(file, line)| Some((Path::new(file), line.parse().ok().filter(|&line| line > 0)?)));
-    let Some((file, line)) = known else {
-        // Without debug information the function is only the nearest exported one, which may mislead.
-        let file = format!("{}+{address:#x}", Path::new(module).file_name().unwrap_or_default().display());
-        return Location { file, line: 0, column: 0, text: call.into() };
-    };
-    let here = std::env::current_dir().unwrap_or_default();
-    let file = file.strip_prefix(here).unwrap_or(file).display().to_string();
-    Location { file, line, column: 1, text: format!("{call} in {function}") }
+impl CallSite {
+    fn locate(&self, debug_info: &mut DebugInfo) -> Location {
+        // A return address may belong to the line after the call.
+        let frames = debug_info.frames(&self.object, self.return_address.saturating_sub(1));
+        let Some(Frame { function, file, line }) = frames.first() else {
+            let file = object_and_offset(&self.object, self.return_address);
+            return Location { file, line: 0, column: 0, text: self.call.clone() };
+        };
+        let text =
+            function.as_ref().map_or(self.call.clone(), |function| format!("{} in {function}", self.call));
+        Location { file: file.display().to_string(), line: *line, column: 1, text }
+    }
 }
