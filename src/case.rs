@@ -6,7 +6,7 @@ use rendez_model::scenario::{Override, Scenario};
 use rendez_model::source::{InputError, Source};
 use rendez_model::{AnyWorkload, Properties, Stop, Workload};
 use rendez_protocols::{Policy, PolicyFactory, Profile, Setup, guarded};
-use rendez_traces::{Calls, Fidelity, Header, Origin, Trace, terminal};
+use rendez_traces::{Calls, Fidelity, Header, Origin, Trace};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
@@ -244,7 +244,7 @@ impl Loaded {
         match &self.scenario {
             Some(scenario) => scenario.error(stop.site, &stop.message),
             None if stop.site == Trace::END => InputError::new(&stop.message),
-            None => InputError::new(&stop.message).about(&terminal::place(&self.job.locate(stop.site))),
+            None => InputError::new(&stop.message).about(&self.job.locate(stop.site).to_string()),
         }
     }
 

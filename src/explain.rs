@@ -59,7 +59,9 @@ impl Loaded {
         let deadlock = report.violated() == Some(Property::Deadlock);
         let mut hang = survey.hang(engine && deadlock);
         // Rendez stops its own runs at a violation, so the other ranks are of no interest.
-        hang.groups.retain(|_| !engine || violation.is_none());
+        if engine && violation.is_some() {
+            hang.cut_off.clear();
+        }
         report.text.after.push(terminal::hang(job, &hang));
         self.tell_source(trace, report);
         Ok(())

@@ -41,14 +41,14 @@ pub use case::Case;
 pub use open::{is_trace, open_trace};
 pub use program::Program;
 pub use replay::ReplayOptions;
-pub use report::{Figures, Line, Printed, Report, Verdict};
+pub use report::{Figures, Printed, Report, Verdict};
 pub use run::RunOptions;
 
 pub use rendez_checker::check::Options as CheckOptions;
 pub use rendez_checker::node::{Backlog, LinkModel};
 pub use rendez_checker::sim::Options as SimOptions;
 pub use rendez_explore::Options as ProgramOptions;
-pub use rendez_model::{Property, Rank, source::InputError};
+pub use rendez_model::{Property, Rank, finding::render::Line, source::InputError};
 pub use rendez_protocols::{Policy, Profile, Waiting};
 
 pub use {

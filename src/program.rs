@@ -3,11 +3,10 @@
 use crate::report::{Figures, Printed, Report, Verdict, counted};
 use crate::{Case, CheckOptions, InputError, Property, ReplayOptions, SimOptions};
 use rendez_checker::sim::Schedule;
-use rendez_explore::{
-    AssumedLoop, Compiled, ExtraChecks, Launcher, NEVER_FREES, Options, PollingOutcome, Purpose,
-};
-use rendez_model::{Event, Location, Stop, Workload};
-use rendez_traces::{Origin, Record, Trace, terminal};
+use rendez_explore::{AssumedLoop, Compiled, ExtraChecks, Launcher, Options, PollingOutcome, Purpose};
+use rendez_model::finding::Kind;
+use rendez_model::{Event, Stop, Workload};
+use rendez_traces::{Origin, Record, Trace};
 use std::ffi::OsString;
 use std::sync::{Arc, atomic::AtomicBool};
 use std::time::{Duration, Instant};
@@ -126,7 +125,8 @@ impl Program {
     fn qualify(&self, job: &Compiled, report: &mut Report) {
         let assumed = job.assumed();
         let doubt = |polling: &AssumedLoop| {
-            let (rank, rounds, place) = (polling.rank, polling.rounds, brief(&job.locate(polling.site)));
+            let (rank, rounds, place) =
+                (polling.rank, polling.rounds, job.locate(polling.site).file_and_line());
             // A deadlock rests on the loop's never ending, and `holds` on its rounds being all alike.
             let persistence = match report.verdict {
                 _ if self.options.max_polls.is_some() => return None,
@@ -154,12 +154,12 @@ impl Program {
         if let Some(message) = assumed.iter().find_map(doubt) {
             (report.verdict, report.steps, report.repeats) =
                 (Verdict::Incomplete { message }, Vec::new(), Vec::new());
-            (report.text.notes, report.text.after) = Default::default();
+            report.text.after.clear();
             return;
         }
         for polling in assumed {
             let (place, rounds) =
-                (brief(&job.locate(polling.site)), counted(polling.rounds.into(), "failed round"));
+                (job.locate(polling.site).file_and_line(), counted(polling.rounds.into(), "failed round"));
             let caveat = format!("the polling loop at {place} is taken to repeat itself after {rounds}");
             report.caveats.extend(Some(caveat).filter(|caveat| !report.caveats.contains(caveat)));
         }
@@ -212,10 +212,12 @@ impl Case {
             ..program.clone()
         };
         let mut job = program.start(purpose, (options.sim.max_time, &options.sim.interrupt))?;
-        job.checks.unfreed = violation.is_some_and(|violation| violation.summary.contains(NEVER_FREES));
+        // The monitor finds every other leak; only an unfreed handle makes the program itself stop with one.
+        job.checks.unfreed =
+            violation.is_some_and(|it| matches!(*it.kind, Kind::Stopped { property: Property::Leak, .. }));
         job.repeat(events, stops).map_err(|stop| {
             InputError::new(format!("{} does not repeat {name}: {}", program.path.display(), stop.message))
-                .about(&terminal::place(&job.locate(stop.site)))
+                .about(&job.locate(stop.site).to_string())
                 .with_help("give the program and the arguments that made the trace")
         })?;
         show_output(&job, &mut report);
@@ -227,14 +229,9 @@ impl Case {
 /// The most real time, and the flag of Ctrl-C.
 type Budgets<'a> = (Option<Duration>, &'a Option<Arc<AtomicBool>>);
 
-/// "ring.c:12".
-fn brief(at: &Location) -> String {
-    if at.line == 0 { at.file.clone() } else { format!("{}:{}", at.file, at.line) }
-}
-
 fn incomplete(job: &Compiled, stop: &Stop) -> Verdict {
     Verdict::Incomplete {
-        message: format!("{}; it was last seen at {}", stop.message, brief(&job.locate(stop.site))),
+        message: format!("{}; it was last seen at {}", stop.message, job.locate(stop.site).file_and_line()),
     }
 }
 

@@ -1,12 +1,12 @@
 //! What a verdict on a trace's calls does and does not say about the program that made them.
 
-use crate::report::{Report, Verdict, lines};
+use crate::report::{Report, Verdict};
 use crate::{CheckOptions, InputError, Profile, Property, case::Loaded};
 use rendez_model::source::Source;
-use rendez_model::{Note, Violation};
+use rendez_model::{Note, finding::render};
 use rendez_protocols::profile::Collectives;
 use rendez_protocols::schedule::{Kind, Message, Style, rounds};
-use rendez_traces::{Fidelity, Hop, Origin, Record, Shape, Share, Survey, Trace, terminal};
+use rendez_traces::{Fidelity, Hop, Origin, Record, Shape, Share, Survey, Trace};
 
 /// The profile under which Rendez made a trace.
 pub(crate) fn own_profile(trace: &Trace) -> Result<Option<Profile>, InputError> {
@@ -102,16 +102,16 @@ impl Loaded {
                     Some(violation) => report.set_violation(&self.job, &violation),
                     None => {
                         report.verdict = Verdict::Incomplete { message: RUNS_OUT.into() };
-                        (report.text.notes, report.text.after, report.steps) = Default::default();
+                        (report.text.after, report.steps) = Default::default();
                     }
                 }
             }
         }
-        if let Some((note, property)) = rematch.zip(report.violated()) {
-            report.assumes = lines(&self.job, std::slice::from_ref(&note)).pop();
-            let other = Violation { property, summary: String::new(), notes: vec![note] };
+        if let Some(note) = rematch.filter(|_| report.violated().is_some()) {
+            let mut lines = render::lines(&self.job, &[note]);
             let title = "This assumes that the program would make the same calls after another result";
-            report.text.after.push(format!("{title}\n{}", terminal::violation(&self.job, &other)));
+            report.text.after.push(format!("{title}\n{}", render::notes(&lines)));
+            report.assumes = lines.pop();
         }
     }
 }

@@ -5,6 +5,7 @@ use crate::report::{Figures, Report, Verdict, counted, matches_text};
 use crate::{Case, InputError, Property, RunOptions, case::Loaded, schedule, watch::Watch};
 use rendez_checker::check::Action;
 use rendez_checker::sim::{self, Repeated};
+use rendez_model::finding::render;
 use rendez_model::{Outcome, Violation, Workload};
 use rendez_traces::{Divergence, Echo, Ending, Fidelity, Origin, Steps, Survey, Trace, terminal};
 
@@ -104,7 +105,10 @@ impl Case {
                 let message =
                     format!("{} cannot be replayed as it was recorded; {}", trace.name(), run.verdict);
                 let caveats = report.caveats.iter().map(|caveat| format!("\n  {caveat}")).collect::<String>();
-                return Err(InputError::new(format!("{message}\n{}{caveats}", run.text.notes.trim_end())));
+                return Err(InputError::new(format!(
+                    "{message}\n{}{caveats}",
+                    render::notes(run.verdict.notes()).trim_end()
+                )));
             }
             Verdict::Incomplete { .. } if report.verdict == Verdict::Passed => report.verdict = run.verdict,
             _ => {}

@@ -2,7 +2,8 @@
 
 use indexmap::IndexMap;
 use rendez_checker::sim::{Schedule, Spent};
-use rendez_model::{Location, Note, Outcome, Properties, Property, Rank, Violation, Workload};
+use rendez_model::finding::render::{self, Line, lines};
+use rendez_model::{Note, Outcome, Properties, Property, Rank, Violation, Workload};
 use rendez_traces::{Origin, Tally, Totals};
 use rendez_transports::Transport;
 use serde::{Deserialize, Serialize};
@@ -91,18 +92,6 @@ pub enum Verdict {
         /// Which one.
         message: String,
     },
-}
-
-/// One line of an explanation.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Line {
-    /// Whom it is about.
-    pub rank: Rank,
-    /// What the rank does.
-    pub text: String,
-    /// The statement that it is about.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub at: Option<Location>,
 }
 
 /// Some of a rank's standard output and error.
@@ -194,21 +183,10 @@ fn too_long(spent: &[Spent]) -> bool {
 pub(crate) struct Text {
     /// Paragraphs before the verdict.
     pub before: Vec<String>,
-    /// The lines directly under it.
-    pub notes: String,
-    /// Paragraphs after those.
+    /// Paragraphs after the verdict and its notes.
     pub after: Vec<String>,
     /// Labelled lines at the end.
     pub facts: Vec<(&'static str, String)>,
-}
-
-pub(crate) fn lines(job: &impl Workload, notes: &[Note]) -> Vec<Line> {
-    let line = |note: &Note| Line {
-        rank: note.rank,
-        text: note.text.clone(),
-        at: note.site.map(|site| job.locate(site)),
-    };
-    notes.iter().map(line).collect()
 }
 
 /// "1 rank", "1,024 ranks".
@@ -252,17 +230,15 @@ impl Report {
     }
 
     pub(crate) fn set_violation(&mut self, job: &impl Workload, violation: &Violation) {
-        let Violation { property, summary, notes } = violation;
-        self.verdict =
-            Verdict::Violated { property: *property, message: summary.clone(), notes: lines(job, notes) };
-        self.text.notes = rendez_traces::terminal::violation(job, violation);
+        let (property, message) = (violation.property, violation.summary());
+        self.verdict = Verdict::Violated { property, message, notes: lines(job, &violation.notes) };
     }
 
     /// Tells the choices that lead to the violation, and what then happens for ever.
     pub(crate) fn set_story(&mut self, job: &impl Workload, story: &[Note], repeats: &[Note]) {
         (self.steps, self.repeats) = (lines(job, story), lines(job, repeats));
-        self.text.after.push(rendez_traces::terminal::story(job, "How it happens", story));
-        self.text.after.push(rendez_traces::terminal::story(job, "Then, again and again", repeats));
+        self.text.after.push(render::story("How it happens", &self.steps));
+        self.text.after.push(render::story("Then, again and again", &self.repeats));
     }
 
     /// Sorts the properties that single runs did not put to the test. Only a search can judge endless runs.
@@ -305,6 +281,11 @@ impl Report {
 }
 
 impl Verdict {
+    /// The parts of the ranks in the violation, if there is one.
+    pub fn notes(&self) -> &[Line] {
+        if let Verdict::Violated { notes, .. } = self { notes } else { &[] }
+    }
+
     /// The property that is broken, if one is.
     pub fn property(&self) -> Option<Property> {
         if let Verdict::Violated { property, .. } = self { Some(*property) } else { None }
@@ -325,8 +306,10 @@ impl fmt::Display for Verdict {
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let title = self.title.as_ref().map_or(String::new(), |title| format!(": {title}"));
-        let (heading, verdict) =
-            (format!("{}{title}\n", self.file), format!("{}\n{}", self.verdict, self.text.notes));
+        let (heading, verdict) = (
+            format!("{}{title}\n", self.file),
+            format!("{}\n{}", self.verdict, render::notes(self.verdict.notes())),
+        );
         let paragraphs =
             [&heading].into_iter().chain(&self.text.before).chain([&verdict]).chain(&self.text.after);
         paragraphs.filter(|text| !text.is_empty()).try_for_each(|text| writeln!(f, "{text}"))?;

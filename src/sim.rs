@@ -1,9 +1,10 @@
 //! A case in the simulator.
 
-use crate::report::{Figures, Report, Verdict, counted, lines, matches_text};
+use crate::report::{Figures, Report, Verdict, counted, matches_text};
 use crate::{Case, InputError, watch::Watch};
 use rendez_checker::check::Counterexample;
 use rendez_checker::sim::{self, Options, Schedule, Shard, Spent};
+use rendez_model::finding::render::{self, lines};
 use rendez_model::{Workload, units::format_time};
 use rendez_traces::{Ending, Origin, terminal};
 
@@ -51,7 +52,7 @@ impl Case {
                     short.steps_after
                 );
             }
-            report.text.after.push(terminal::story(job, &title, &short.story));
+            report.text.after.push(render::story(&title, &report.steps));
         }
         report.text.before.extend(run.outcome.as_ref().map(matches_text));
         watch.report(job, &mut report);

@@ -1,10 +1,11 @@
 //! Rendez's vocabulary, scenario language and monitor of MPI's rules.
 //!
 //! A [`Program`] makes [`Call`]s and is given [`Reply`]s. Whatever runs it reports [`Event`]s, and a run
-//! that breaks a [`Property`] ends in a [`Violation`].
+//! that breaks a [`Property`] ends in a [`Violation`], which [`finding`] defines and puts into words.
 
 mod call;
 mod event;
+pub mod finding;
 mod ids;
 pub mod monitor;
 mod near;
@@ -18,6 +19,7 @@ pub mod units;
 
 pub use call::*;
 pub use event::*;
+pub use finding::{Note, Violation};
 pub use ids::*;
 pub use near::{NearMap, preload};
 pub use program::*;

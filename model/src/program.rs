@@ -2,7 +2,7 @@
 
 use crate::{Call, Properties, Property, Rank, Reader, Reply, Site, State, Writer};
 use serde::{Deserialize, Serialize};
-use std::sync::Arc;
+use std::{fmt, sync::Arc};
 
 /// One rank's code. It is deterministic given its replies, and its [`State`] holds all that it will read.
 pub trait Program: State {
@@ -62,12 +62,26 @@ impl StopKind {
 pub struct Location {
     /// The file, as the user named it.
     pub file: String,
-    /// The line, from 1.
+    /// The line, from 1; or 0 if it is not known.
     pub line: u32,
     /// The column in characters, from 1.
     pub column: u32,
     /// The statement there.
     pub text: String,
+}
+
+impl Location {
+    /// "app.c:12", or only the file if the line is not known.
+    pub fn file_and_line(&self) -> String {
+        if self.line == 0 { self.file.clone() } else { format!("{}:{}", self.file, self.line) }
+    }
+}
+
+/// "app.c:12: `MPI_Send` in main".
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.file_and_line(), self.text)
+    }
 }
 
 /// A whole job: a program for each rank, and what is asked of it.

@@ -1,6 +1,6 @@
-//! What is checked, and how a failure is told.
+//! The properties that are checked.
 
-use crate::{Rank, Site, source::InputError};
+use crate::{Rank, source::InputError};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
@@ -72,28 +72,6 @@ pub struct Properties {
     pub starvation_free: bool,
     /// Whether there must be only one outcome.
     pub deterministic: bool,
-}
-
-/// A broken property, in MPI's terms.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Violation {
-    /// Which one.
-    pub property: Property,
-    /// What went wrong, in one sentence.
-    pub summary: String,
-    /// The ranks involved and their parts in it.
-    pub notes: Vec<Note>,
-}
-
-/// One line of an explanation.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Note {
-    /// Whom it is about.
-    pub rank: Rank,
-    /// The call that it is about, if any.
-    pub site: Option<Site>,
-    /// A predicate with the rank as its subject: "waits for rank 1 to receive its message".
-    pub text: String,
 }
 
 /// For each rank, the sources that its receives matched, in posting order.

@@ -17,4 +17,4 @@ pub use calls::{Algorithms, Calls, Fidelity, Hop, Recital, Share};
 pub use follow::{Divergence, Echo, Rematch, Tracer};
 pub use format::*;
 pub use service::{ServiceLog, Tally};
-pub use survey::{CallKind, Hang, Passage, Pen, Standing, Survey, Totals};
+pub use survey::{CallKind, CutOffRanks, Hang, Passage, Pen, Standing, Survey, Totals};

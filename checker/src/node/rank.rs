@@ -3,7 +3,7 @@
 use super::sink::{Machine, NodeSink};
 use super::{Extent, World};
 use rendez_model::monitor::{Listener, Monitor};
-use rendez_model::{Event, Note, Program, Property, Rank, Site, Stop, Violation};
+use rendez_model::{Event, Program, Rank, Stop, Violation};
 use rendez_protocols::link::{Arrival, Remote};
 use rendez_protocols::profile::Distance;
 use rendez_protocols::{Engine, Fault, Halt, Input, Process, Setup, Span};
@@ -74,7 +74,7 @@ impl<P: Program, J> Node<P, J> {
                 None => return Err(stop),
             },
         };
-        world.violated(stopped(self.machine.rank, property, Some(site), message));
+        world.violated(Violation::stopped(self.machine.rank, property, Some(site), message));
         Ok(())
     }
 
@@ -150,11 +150,4 @@ impl<P: Program> Node<P> {
         self.monitor.preload();
         self.machine.memory.preload();
     }
-}
-
-/// A violation that the program, the engine or a link reported itself.
-#[cold]
-pub(super) fn stopped(rank: Rank, property: Property, site: Option<Site>, message: String) -> Violation {
-    let notes = site.map(|site| Note { rank, site: Some(site), text: "stops here".into() });
-    Violation { property, summary: format!("rank {rank}: {message}"), notes: notes.into_iter().collect() }
 }

@@ -2,11 +2,11 @@
 //! world's links, injects the profile's faults, and shows each event to the monitor.
 
 use super::memory::Memory;
-use super::rank::{EventConsumer, stopped};
+use super::rank::EventConsumer;
 use super::{Bytes, Extent, World};
 use rendez_model::{
     Area, Call, Contents, Event, Identity, Misuse, Operation, Property, Rank, Reader, Reduction, Request,
-    Site, State, Status, Writer,
+    Site, State, Status, Violation, Writer,
 };
 use rendez_protocols::link::{Header, Key, Link, LinkError, Offer, Remote, Route, Sent, Token};
 use rendez_protocols::profile::{Distance, Faults};
@@ -73,7 +73,7 @@ impl<W: World, J: EventConsumer<W>> NodeSink<'_, W, J> {
     #[inline]
     pub fn report(&mut self, result: Result<(), Fault>) {
         if let Err(Fault { property, message }) = result {
-            self.world.violated(stopped(self.machine.rank, property, None, message));
+            self.world.violated(Violation::stopped(self.machine.rank, property, None, message));
         }
     }
 
@@ -108,7 +108,12 @@ impl<W: World, J: EventConsumer<W>> NodeSink<'_, W, J> {
         read: bool,
     ) -> Sent {
         let sent = sent.unwrap_or_else(|error| {
-            self.world.violated(stopped(self.machine.rank, Property::Integrity, None, error.cause));
+            self.world.violated(Violation::stopped(
+                self.machine.rank,
+                Property::Integrity,
+                None,
+                error.cause,
+            ));
             Sent::Done
         });
         if let (Sent::Later, Some((token, span))) = (sent, loan) {

@@ -3,7 +3,8 @@
 use super::simulation::{Budget, RunInputs, RunResult, Simulation};
 use super::{Limit, Observer, Options, Schedule, Shrunk, SimResult, Verdict, adversarial, shrink, timed};
 use crate::{check, host};
-use rendez_model::{Note, Outcome, Property, Rank, Stop, Violation, Workload};
+use rendez_model::finding::{Fact, Kind, Race};
+use rendez_model::{Outcome, Property, Rank, Stop, Violation, Workload};
 use rendez_protocols::Setup;
 use rendez_protocols::profile::Buffering;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -274,18 +275,8 @@ impl<W: Workload> Sweep<'_, W> {
 /// The violation of `race`, if two outcomes differ.
 fn race(outcome: &Outcome, usual: &Outcome) -> Option<Violation> {
     let (rank, (these, those)) = (0..).zip(outcome.iter().zip(usual)).find(|(_, (a, b))| a != b)?;
-    let nth = these.iter().zip(those).take_while(|(a, b)| a == b).count();
-    let source =
-        |sources: &[Rank]| sources.get(nth).map_or("nothing".into(), |rank| format!("from rank {rank}"));
-    let text = format!(
-        "received {} in its receive number {}, and {} in another run",
-        source(these),
-        nth + 1,
-        source(those)
-    );
-    Some(Violation {
-        property: Property::Race,
-        summary: "the program has more than one outcome".into(),
-        notes: vec![Note { rank: Rank(rank), site: None, text }],
-    })
+    let index = these.iter().zip(those).take_while(|(a, b)| a == b).count();
+    let fact =
+        Fact::ReceiveDiffers { index, here: these.get(index).copied(), elsewhere: those.get(index).copied() };
+    Some(Violation::new(Kind::Race(Race::Sampled)).note(Rank(rank), None, fact))
 }

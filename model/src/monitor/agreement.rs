@@ -1,10 +1,10 @@
 //! The one job-wide part of the monitor: whether ranks agree on their collectives, and get the right results.
 
+use super::Aside;
 use super::fairness::sorted;
-use super::{Aside, words};
+use crate::finding::{CollectiveFlaw, CollectiveForm, Fact, Integrity, Kind, Mismatch, Order};
 use crate::{
-    Collective, CollectiveCall, Comm, FastMap, Property, Rank, Reader, Request, Site, State, Violation,
-    Writer,
+    Collective, CollectiveCall, Comm, FastMap, Rank, Reader, Request, Site, State, Violation, Writer,
 };
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, VecDeque};
@@ -45,8 +45,8 @@ struct Meeting {
 }
 
 impl Meeting {
-    fn describe(&self) -> String {
-        format!("{}{}", words::collective(self.kind), if self.blocking { "" } else { " without blocking" })
+    fn form(&self) -> CollectiveForm {
+        CollectiveForm { collective: self.kind, blocking: self.blocking }
     }
 }
 
@@ -100,11 +100,15 @@ impl Agreement {
             series.meetings.push_back(own);
         }
         let meeting = &mut series.meetings[number - series.over];
-        if (meeting.kind, meeting.blocking) != (own.kind, own.blocking) {
-            let (mine, theirs, context) = (own.describe(), meeting.describe(), words::context(call.comm));
-            let summary = format!("rank {rank} called {mine}{context} where another rank called {theirs}");
-            let violation = Violation::told(Property::Mismatch, summary);
-            return Err(with_first(violation, meeting).noting(rank, site, format!("called {mine}")));
+        let (called, earlier) = (own.form(), meeting.form());
+        if called != earlier {
+            let violation = Violation::new(Kind::Mismatch(Mismatch::Collectives {
+                rank,
+                comm: call.comm,
+                called,
+                earlier,
+            }));
+            return Err(with_first(violation, meeting).note(rank, site, Fact::Called(called)));
         }
         meeting.entered += 1;
         meeting.value = match (call.kind, meeting.value) {
@@ -129,14 +133,16 @@ impl Agreement {
         let series = self.series.get_mut(&comm).expect("a series lasts while a rank is inside it");
         let meeting = &mut series.meetings[number - series.over];
         let early = meeting.entered < self.ranks;
-        let (property, flaw) = match (meeting.kind, meeting.value) {
-            (Collective::Barrier, _) if early => (Property::Ordering, "before every rank had entered".into()),
-            (Collective::Allreduce { .. }, _) if early => {
-                (Property::Integrity, "before every rank had entered".into())
+        let collective = meeting.kind;
+        let wrong = |flaw| Kind::Integrity(rank, Integrity::WrongResult { collective, comm, flaw });
+        let kind = match (collective, meeting.value) {
+            (Collective::Barrier, _) if early => {
+                Kind::Ordering(rank, Order::LeftCollectiveEarly { collective, comm })
             }
-            (_, None) => (Property::Integrity, "before the root had entered".into()),
-            (_, Some(due)) if due != result => {
-                (Property::Integrity, format!("with {result} instead of {due}"))
+            (Collective::Allreduce { .. }, _) if early => wrong(CollectiveFlaw::BeforeAllEntered),
+            (_, None) => wrong(CollectiveFlaw::BeforeRootEntered),
+            (_, Some(expected)) if expected != result => {
+                wrong(CollectiveFlaw::Value { found: result, expected })
             }
             _ => {
                 meeting.left += 1;
@@ -146,9 +152,7 @@ impl Agreement {
                 return Ok(());
             }
         };
-        let summary =
-            format!("rank {rank} left {}{} {flaw}", words::collective(meeting.kind), words::context(comm));
-        Err(Violation::told(property, summary).noting(rank, site, "made the call".into()))
+        Err(Violation::new(kind).note(rank, site, Fact::MadeCall))
     }
 
     /// The ranks that have not entered the collective that a rank's request is in.
@@ -171,13 +175,12 @@ impl Agreement {
             if let Some((number, meeting)) =
                 (series.over..).zip(&series.meetings).find(|(_, m)| m.entered < self.ranks)
             {
-                let absent = words::ranks(&self.absent(series, number));
-                let summary = format!(
-                    "{absent} never joined {}{}",
-                    words::collective(meeting.kind),
-                    words::context(comm)
-                );
-                return Err(with_first(Violation::told(Property::Mismatch, summary), meeting));
+                let mismatch = Mismatch::NeverJoined {
+                    absent: self.absent(series, number),
+                    comm,
+                    collective: meeting.kind,
+                };
+                return Err(with_first(Violation::new(Kind::Mismatch(mismatch)), meeting));
             }
         }
         Ok(())
@@ -187,7 +190,7 @@ impl Agreement {
 /// Adds the side of the rank that entered first.
 fn with_first(violation: Violation, meeting: &Meeting) -> Violation {
     match meeting.first.0 {
-        Some((rank, site)) => violation.noting(rank, site, format!("called {}", meeting.describe())),
+        Some((rank, site)) => violation.note(rank, site, Fact::Called(meeting.form())),
         None => violation,
     }
 }

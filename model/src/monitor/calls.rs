@@ -3,8 +3,9 @@
 use super::queue::Key;
 use super::records::{Awaited, Counts, Open, Phase, Posted};
 use super::{Aside, Attendance, Listener, Monitor, Notice, ReadySend, Started};
+use crate::finding::{Fact, Kind, Usage};
 use crate::{
-    Call, Collective, CollectiveCall, Comm, Envelope, Mode, Operation, Pattern, ProbeCall, Property, Quorum,
+    Call, Collective, CollectiveCall, Comm, Envelope, Mode, Operation, Pattern, ProbeCall, Quorum,
     REQUESTS_MAX, Rank, RecvCall, Request, SendCall, Site, Source, Tag, Violation,
 };
 
@@ -138,7 +139,7 @@ impl Monitor {
                 self.extend_outcome(Some(message.envelope.source));
                 self.receive(request, message, room, out)?;
             }
-            _ => return Err(self.forbidden(site, "received a message that no matched probe had claimed")),
+            _ => return Err(self.forbidden(site, Usage::ReceivedUnclaimed)),
         }
         Ok(())
     }
@@ -172,9 +173,9 @@ impl Monitor {
     fn cancel(&mut self, request: Request, site: Site) -> Result<(), Violation> {
         match self.phase(request) {
             Phase::Free | Phase::ClaimedNothing | Phase::Claimed(_) => {
-                return Err(self.forbidden(site, "cancelled a request that is not active"));
+                return Err(self.forbidden(site, Usage::CancelledInactive));
             }
-            Phase::Joined { .. } => return Err(self.forbidden(site, "cancelled a collective")),
+            Phase::Joined { .. } => return Err(self.forbidden(site, Usage::CancelledCollective)),
             Phase::Complete { .. } => {}
             _ => self.open(request).cancelling = true,
         }
@@ -186,10 +187,10 @@ impl Monitor {
         let active = || requests.iter().filter(|&&request| request != Request::NULL);
         for &request in active() {
             if matches!(self.phase(request), Phase::Free | Phase::ClaimedNothing | Phase::Claimed(_)) {
-                return Err(self.forbidden(site, "waited for a request that is not active"));
+                return Err(self.forbidden(site, Usage::WaitedForInactive));
             }
             if std::mem::replace(&mut self.open(request).listed, true) {
-                return Err(self.forbidden(site, "listed a request twice in one call"));
+                return Err(self.forbidden(site, Usage::RequestListedTwice));
             }
         }
         active().for_each(|&request| self.open(request).listed = false);
@@ -208,10 +209,10 @@ impl Monitor {
     #[cold]
     fn unusable(&self, request: Request, site: Site) -> Violation {
         if request.0 >= REQUESTS_MAX {
-            return self.forbidden(site, &format!("has more than {REQUESTS_MAX} requests open"));
+            return self.forbidden(site, Usage::TooManyRequests);
         }
-        let violation = self.forbidden(site, "reused a request that is still active");
-        violation.noting(self.rank, self.origin(request), "started the earlier operation".into())
+        let violation = self.forbidden(site, Usage::RequestReused);
+        violation.note(self.rank, self.origin(request), Fact::StartedEarlierOperation)
     }
 
     #[inline(always)]
@@ -236,18 +237,16 @@ impl Monitor {
 
     #[cold]
     fn misnamed(&self, peer: Option<Rank>, comm: Comm, tag: Option<Tag>, site: Site) -> Violation {
-        let deed = match (peer, tag) {
-            (Some(peer), _) if peer.0 >= self.ranks => {
-                format!("named rank {peer} in a job of {}", self.ranks)
-            }
-            (_, Some(tag)) if tag > Tag::MAX => format!("named tag {tag}; the largest is {}", Tag::MAX),
-            _ => format!("named communicator {comm}; the largest is {}", Comm::MAX),
+        let usage = match (peer, tag) {
+            (Some(peer), _) if peer.0 >= self.ranks => Usage::NoSuchRank { peer, ranks: self.ranks },
+            (_, Some(tag)) if tag > Tag::MAX => Usage::NoSuchTag(tag),
+            _ => Usage::NoSuchCommunicator(comm),
         };
-        self.forbidden(site, &deed)
+        self.forbidden(site, usage)
     }
 
     #[cold]
-    fn forbidden(&self, site: Site, deed: &str) -> Violation {
-        self.blame(Property::Usage, Some(site), deed, "made the call")
+    fn forbidden(&self, site: Site, usage: Usage) -> Violation {
+        self.violation(Kind::Usage(self.rank, usage), Some(site), Fact::MadeCall)
     }
 }

@@ -1,8 +1,9 @@
 //! Whether a request may complete, and whether its buffer holds what it should.
 
 use super::records::{Message, Open, Phase};
-use super::{Attendance, Listener, Monitor, Notice, words};
-use crate::{Collective, Contents, Identity, Misuse, Property, Rank, Request, Status, Violation};
+use super::{Attendance, Listener, Monitor, Notice};
+use crate::finding::{DataFlaw, Fact, Integrity, Kind, Order, WhichMessage};
+use crate::{Collective, Contents, Identity, Misuse, Rank, Request, Status, Violation};
 
 impl Monitor {
     #[inline]
@@ -18,14 +19,14 @@ impl Monitor {
         let mut probed = false;
         match *self.phase(request) {
             Phase::Free | Phase::ClaimedNothing | Phase::Claimed(_) | Phase::Complete { .. } => {
-                return Err(self.corrupt(request, "completed a request that was not in progress"));
+                return Err(self.request_fault(request, Integrity::CompletedInactive));
             }
             _ if status.cancelled && !cancelling => {
-                return Err(self.corrupt(request, "was told of a cancel that it had not asked for"));
+                return Err(self.request_fault(request, Integrity::UnaskedCancel));
             }
             Phase::Receiving(message) if status.cancelled => {
-                let violation = self.corrupt(request, "had a receive both cancelled and matched");
-                return Err(violation.sent(&message, "the message"));
+                let violation = self.request_fault(request, Integrity::CancelledAndMatched);
+                return Err(violation.note_sender(&message, WhichMessage::Only));
             }
             Phase::Receiving(mut message) => {
                 self.check_delivery(request, &mut message, contents)?;
@@ -36,12 +37,10 @@ impl Monitor {
                 out.attend(Attendance::Leave { request, result: due.value, site: self.open(request).site });
             }
             Phase::Posted(_) if !status.cancelled => {
-                return Err(self.corrupt(request, "completed a receive that had matched no message"));
+                return Err(self.request_fault(request, Integrity::CompletedUnmatched));
             }
             _ if *contents != Contents::Untouched => {
-                return Err(
-                    self.corrupt(request, "had a buffer written by an operation that receives nothing")
-                );
+                return Err(self.request_fault(request, Integrity::BufferWritten));
             }
             Phase::Sending { to, ordinal, .. } if status.cancelled => {
                 out.notify(to, Notice::Cancelled { back: self.next_ordinal(to).wrapping_sub(ordinal) });
@@ -50,7 +49,7 @@ impl Monitor {
             Phase::Sending { .. } | Phase::Posted(_) | Phase::Null => {}
         }
         if status.message != due.message {
-            return Err(self.corrupt(request, "completed a request with the wrong source, tag or size"));
+            return Err(self.request_fault(request, Integrity::WrongEnvelope));
         }
         if let Phase::Posted(slot) = *self.phase(request) {
             self.posted.remove(slot);
@@ -71,8 +70,8 @@ impl Monitor {
 
     #[cold]
     fn premature(&self, request: Request, to: Rank) -> Violation {
-        let deed = format!("completed a synchronous send before rank {to} started its receive");
-        self.blame(Property::Ordering, self.origin(request), &deed, "started the send")
+        let kind = Kind::Ordering(self.rank, Order::SynchronousSendEarly { receiver: to });
+        self.violation(kind, self.origin(request), Fact::StartedSend)
     }
 
     #[inline]
@@ -91,31 +90,29 @@ impl Monitor {
 
     #[cold]
     fn misdelivered(&self, request: Request, due: &Message, found: &Contents) -> Violation {
-        let expected = words::message(&due.envelope);
-        let site = self.origin(request);
-        let rival = |other: &&Message| other.envelope.source == due.envelope.source && holds(found, other);
+        let (site, sender) = (self.origin(request), due.envelope.source);
+        let is_delivered = |other: &&Message| other.envelope.source == sender && holds(found, other);
         let flaw = match *found {
-            Contents::Untouched => "nothing was written".into(),
-            Contents::Damaged { offset } => format!("byte {offset} is missing, misplaced or written twice"),
+            Contents::Untouched => DataFlaw::Unwritten,
+            Contents::Damaged { offset } => DataFlaw::Damaged { offset },
             Contents::Intact { identity, value, len } => {
-                if let Some(other) = self.outstanding().find(rival) {
-                    let deed =
-                        format!("received two messages from rank {} out of order", due.envelope.source);
-                    return (self.blame(Property::Ordering, site, &deed, "posted the receive"))
-                        .sent(due, "the message that was due")
-                        .sent(other, "the message that came instead");
+                if let Some(other) = self.outstanding().find(is_delivered) {
+                    let kind = Kind::Ordering(self.rank, Order::ContentsSwapped { sender });
+                    return (self.violation(kind, site, Fact::PostedReceive))
+                        .note_sender(due, WhichMessage::Expected)
+                        .note_sender(other, WhichMessage::Delivered);
                 }
                 if identity.is_some_and(|identity| identity != due.identity()) {
-                    "the bytes are those of another message".into()
+                    DataFlaw::OtherMessage
                 } else if len != due.envelope.size {
-                    format!("{} came", words::count(len, "byte"))
+                    DataFlaw::Length(len)
                 } else {
-                    format!("it holds {value} instead of {}", due.value)
+                    DataFlaw::Value { found: value, expected: due.value }
                 }
             }
         };
-        let deed = format!("received {expected}, but {flaw}");
-        self.blame(Property::Integrity, site, &deed, "posted the receive").sent(due, "the message")
+        let kind = Kind::Integrity(self.rank, Integrity::WrongData { message: due.envelope, flaw });
+        self.violation(kind, site, Fact::PostedReceive).note_sender(due, WhichMessage::Only)
     }
 
     /// The value that a collective left in its buffer.
@@ -132,23 +129,19 @@ impl Monitor {
         match *found {
             Contents::Untouched => Ok(input),
             Contents::Intact { value, len, .. } if len == size => Ok(value),
-            _ => {
-                Err(self.corrupt(request, &format!("got a damaged result from {}", words::collective(kind))))
-            }
+            _ => Err(self.request_fault(request, Integrity::DamagedResult(kind))),
         }
     }
 
     #[cold]
     pub(super) fn misused(&self, misuse: Misuse) -> Violation {
-        let deed = match misuse {
-            Misuse::AfterCompletion(request) => {
-                return self.corrupt(request, "had a buffer used after its request had completed");
+        let fault = Integrity::Memory(misuse);
+        match misuse {
+            Misuse::AfterCompletion(request) | Misuse::OutOfBounds(request) => {
+                self.request_fault(request, fault)
             }
-            Misuse::OutOfBounds(request) => return self.corrupt(request, "had a buffer used past its end"),
-            Misuse::StaleRegistration => "had memory accessed through a registration that is no longer valid",
-            Misuse::Freed => "used an internal buffer after freeing it",
-        };
-        Violation::told(Property::Integrity, format!("rank {} {deed}", self.rank))
+            Misuse::StaleRegistration | Misuse::Freed => Violation::new(Kind::Integrity(self.rank, fault)),
+        }
     }
 }
 

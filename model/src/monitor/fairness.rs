@@ -6,8 +6,9 @@
 use super::matching::Seeker;
 use super::queue::Key;
 use super::records::Phase;
-use super::{Monitor, Service, words};
-use crate::{Envelope, FastMap, Property, Rank, Reader, Request, State, Status, Violation, Writer};
+use super::{Monitor, Service};
+use crate::finding::{Fact, Kind, WhichMessage};
+use crate::{Envelope, FastMap, Rank, Reader, Request, State, Status, Violation, Writer};
 use foldhash::fast::FixedState;
 use indexmap::IndexMap;
 use smallvec::SmallVec;
@@ -213,13 +214,12 @@ impl Monitor {
 
     #[cold]
     fn unfair(&self, victim: Rank, limit: u32, winner: Rank) -> Violation {
-        let times = words::count(u64::from(limit) + 1, "time");
-        let deed = format!("passed rank {victim} over {times} in a row, and max_bypass is {limit}");
-        let note = format!("was given a message from rank {winner} instead");
-        let violation = self.blame(Property::Bypass, self.site.0, &deed, &note);
+        let times = u64::from(limit) + 1;
+        let kind = Kind::Bypass { receiver: self.rank, sender: victim, times, allowed: limit };
+        let violation = self.violation(kind, self.site.0, Fact::ServedInstead(winner));
         match self.outstanding().find(|message| message.envelope.source == victim) {
-            Some(message) => violation.sent(message, "a message that is still waiting"),
-            None => violation.noting(victim, None, "sent a message that is still waiting".into()),
+            Some(message) => violation.note_sender(message, WhichMessage::Bypassed),
+            None => violation.note(victim, None, Fact::SentWaitingMessage),
         }
     }
 }

@@ -1,8 +1,9 @@
 //! The monitors of a whole job, and the judgement at its end.
 
 use super::records::Phase;
-use super::{Agreement, Attendance, Listener, Monitor, Notice, ReadySend, Service, Watch, words};
-use crate::{Envelope, Event, Outcome, Property, Rank, Violation};
+use super::{Agreement, Attendance, Listener, Monitor, Notice, ReadySend, Service, Watch};
+use crate::finding::{Fact, Integrity, Kind, Leak, WhichMessage};
+use crate::{Envelope, Event, Outcome, Rank, Violation};
 
 /// Every rank's monitor, with notices delivered at once. Events must come in an order that respects causality.
 #[derive(Clone, Debug)]
@@ -133,25 +134,20 @@ impl Monitor {
     /// This rank's part of [`conclude`].
     pub fn conclude(&self) -> Result<(), Violation> {
         if let Some(message) = self.revoked.first() {
-            let summary = format!("rank {} dropped a message whose send was not cancelled", self.rank);
-            return Err(Violation::told(Property::Integrity, summary).sent(message, "the message"));
+            let violation = Violation::new(Kind::Integrity(self.rank, Integrity::Dropped));
+            return Err(violation.note_sender(message, WhichMessage::Only));
         }
         if let Some((_, message)) = self.untaken.iter().min_by_key(|(_, message)| message.envelope.source) {
-            let left = words::count(self.untaken.iter().count() as u64, "message");
-            let deed = format!("finished with {left} that it never received");
-            let violation = Violation::told(Property::Leak, format!("rank {} {deed}", self.rank));
-            return Err(violation.sent(message, &format!("a message to rank {}", self.rank)));
+            let violation =
+                Violation::new(Kind::Leak(self.rank, Leak::Messages(self.untaken.iter().count())));
+            return Err(violation.note_sender(message, WhichMessage::Unreceived { receiver: self.rank }));
         }
         let mut open = self.requests.iter().filter(|open| !open.phase.is_free());
         let Some(first) = open.next() else { return Ok(()) };
-        let deed = format!(
-            "finished with {} that it never completed",
-            words::count(open.count() as u64 + 1, "request")
-        );
-        let note = match first.phase {
-            Phase::Claimed(_) => "claimed a message and never received it",
-            _ => "started an operation and never waited for it",
+        let fact = match first.phase {
+            Phase::Claimed(_) => Fact::NeverReceivedClaim,
+            _ => Fact::NeverWaited,
         };
-        Err(self.blame(Property::Leak, first.site.0, &deed, note))
+        Err(self.violation(Kind::Leak(self.rank, Leak::Requests(open.count() + 1)), first.site.0, fact))
     }
 }

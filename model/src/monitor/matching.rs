@@ -2,8 +2,9 @@
 
 use super::queue::Key;
 use super::records::{Awaited, Counts, Message, Phase};
-use super::{Listener, Monitor, Notice, Started, words};
-use crate::{Envelope, ProbeCall, Property, Rank, Request, Site, Violation};
+use super::{Listener, Monitor, Notice, Started};
+use crate::finding::{Fact, Integrity, Kind, Order, WhichMessage};
+use crate::{Envelope, ProbeCall, Rank, Request, Site, Violation};
 
 /// A receive or a probe, as the rules of order see it.
 #[derive(Clone, Copy)]
@@ -77,11 +78,13 @@ impl Monitor {
             (open.phase, open.site) = (Phase::Claimed(message), site);
             return Ok(());
         }
-        let which = match self.phase(request) {
-            Phase::Claimed(_) | Phase::Receiving(_) | Phase::Complete { .. } => "that already had one",
-            _ => "that is not a pending receive",
+        let fault = match self.phase(request) {
+            Phase::Claimed(_) | Phase::Receiving(_) | Phase::Complete { .. } => {
+                Integrity::MatchedTwice(*claim)
+            }
+            _ => Integrity::MatchedToNoReceive(*claim),
         };
-        Err(self.corrupt(request, &format!("matched {} to a request {which}", words::message(claim))))
+        Err(self.request_fault(request, fault))
     }
 
     /// `None` for a probe of `MPI_PROC_NULL`.
@@ -128,10 +131,9 @@ impl Monitor {
         let Phase::Receiving(message) = self.phase(request) else {
             unreachable!("the receive has just started")
         };
-        let (size, room) = (words::count(message.envelope.size, "byte"), words::count(room, "byte"));
-        let deed = format!("received {size} from rank {} into room for {room}", message.envelope.source);
-        let note = format!("posted a receive of {room}");
-        self.blame(Property::Truncation, self.origin(request), &deed, &note).sent(message, "the message")
+        let kind = Kind::Truncation { rank: self.rank, message: message.envelope, room };
+        self.violation(kind, self.origin(request), Fact::PostedRoom(room))
+            .note_sender(message, WhichMessage::Only)
     }
 
     /// The slot of the message with the claimed envelope that the seeker may take now.
@@ -169,29 +171,23 @@ impl Monitor {
 
     #[cold]
     fn out_of_turn(&self, seeker: &Seeker, claim: &Envelope) -> Violation {
-        let given = words::message(claim);
-        let asked = format!("asked for {}", words::wanted(seeker.key));
+        let violation = |kind| self.violation(kind, seeker.site, Fact::AskedFor(seeker.key.pattern()));
         if !Key::accepting(claim).contains(&seeker.key) {
-            let deed = format!("was given {given}, which it did not ask for");
-            return self.blame(Property::Integrity, seeker.site, &deed, &asked);
+            return violation(Kind::Integrity(self.rank, Integrity::UnwantedMessage(*claim)));
         }
         let Some(slot) = self.untaken.first([Key::of(claim)], |message| message.envelope == *claim) else {
-            let deed = format!("was given {given} that was never sent, or was already taken or cancelled");
-            return self.blame(Property::Integrity, seeker.site, &deed, &asked);
+            return violation(Kind::Integrity(self.rank, Integrity::UnsentMessage(*claim)));
         };
         let taken = &self.untaken[slot];
         if let Some(oldest) = self.oldest(seeker, claim.source).filter(|&oldest| oldest != slot) {
-            let deed = format!("was given {given} ahead of an earlier one that also matches");
-            let violation = self.blame(Property::Ordering, seeker.site, &deed, &asked);
-            return violation
-                .sent(&self.untaken[oldest], "the earlier message")
-                .sent(taken, "the later message");
+            return violation(Kind::Ordering(self.rank, Order::MessageOvertook(*claim)))
+                .note_sender(&self.untaken[oldest], WhichMessage::Earlier)
+                .note_sender(taken, WhichMessage::Later);
         }
         let earlier = self.ahead_of(seeker, claim).and_then(|slot| self.origin(self.posted[slot].request));
-        let deed = format!("was given {given} that an earlier receive should take");
-        (self.blame(Property::Ordering, seeker.site, &deed, &asked))
-            .noting(self.rank, earlier, "posted the earlier receive, which is still pending".into())
-            .sent(taken, "the message")
+        violation(Kind::Ordering(self.rank, Order::ReceiveOvertook(*claim)))
+            .note(self.rank, earlier, Fact::PostedEarlierReceive)
+            .note_sender(taken, WhichMessage::Only)
     }
 
     /// The engine gave up a message because its sender cancelled it.
@@ -204,9 +200,7 @@ impl Monitor {
         let mut passed = 0..nth;
         let chosen = |message: &Message| message.envelope == *envelope && passed.next().is_none();
         let Some(slot) = self.untaken.first([Key::of(envelope)], chosen) else {
-            let summary =
-                format!("rank {} cancelled {} that was not waiting", self.rank, words::message(envelope));
-            return Err(Violation::told(Property::Integrity, summary));
+            return Err(Violation::new(Kind::Integrity(self.rank, Integrity::CancelledAbsent(*envelope))));
         };
         // The engine counts in order of arrival, which an exempt twin may have changed.
         if self.overtaker(false, envelope).is_some() {
@@ -236,11 +230,11 @@ impl Monitor {
             self.take(slot);
             return Ok(());
         }
-        let summary = format!("rank {source}'s send was cancelled, yet rank {} took its message", self.rank);
-        let violation = Violation::told(Property::Integrity, summary);
+        let violation =
+            Violation::new(Kind::Integrity(self.rank, Integrity::CancelledAndTaken { sender: source }));
         Err(self
             .outstanding()
             .filter(|message| meant(message))
-            .fold(violation, |v, m| v.sent(m, "the message")))
+            .fold(violation, |violation, message| violation.note_sender(message, WhichMessage::Only)))
     }
 }

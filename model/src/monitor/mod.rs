@@ -14,6 +14,7 @@
 mod agreement;
 mod calls;
 mod completion;
+mod deadlock;
 mod fairness;
 mod job;
 mod listener;
@@ -25,16 +26,15 @@ mod ready;
 mod records;
 mod replies;
 mod stored;
-mod stuck;
 #[cfg(test)]
 mod tests;
-pub mod words;
+mod violations;
 
 pub use agreement::{Agreement, Attendance};
+pub use deadlock::explain_deadlock;
 pub use job::{Job, conclude};
 pub use listener::{Aside, Listener, Notice, ReadySend, Service, Started};
 pub use outlook::{Lack, Outlook, Sought};
-pub use stuck::explain_deadlock;
 
 use crate::{Comm, Event, NearMap, Properties, Rank, Request, Site, Violation};
 use fairness::Fairness;

@@ -33,6 +33,11 @@ impl Key {
         Some(Key { source, comm: pattern.comm, tag: pattern.tag.unwrap_or(Key::ANY_TAG) })
     }
 
+    pub fn pattern(self) -> Pattern {
+        let from = if self.source == Key::ANY_SOURCE { Source::Any } else { Source::Rank(self.source) };
+        Pattern { from, comm: self.comm, tag: Some(self.tag).filter(|&tag| tag != Key::ANY_TAG) }
+    }
+
     #[inline]
     pub fn of(envelope: &Envelope) -> Key {
         Key { source: envelope.source, comm: envelope.comm, tag: envelope.tag }

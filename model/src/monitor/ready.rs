@@ -1,26 +1,24 @@
 //! The rule for ready sends: the receive that will take the message must already be posted.
 
 use super::queue::Key;
-use super::{Monitor, ReadySend, words};
-use crate::{FastMap, Property, Tag, Violation};
+use super::{Monitor, ReadySend};
+use crate::finding::{Fact, Kind, Usage};
+use crate::{FastMap, Tag, Violation};
 use std::collections::VecDeque;
 
 impl Monitor {
     /// Judges another rank's ready send to this one, at the moment of its call. The sender's notices should
     /// have been heard by then, this send's included: those that are missing make the check weaker.
     pub fn admit(&self, send: &ReadySend) -> Result<(), Violation> {
-        let lack = match self.posted.first(Key::accepting(&send.envelope), |_| true) {
-            None => "had no receive posted that accepts it",
-            Some(_) if self.is_crowded_out(send) => {
-                "owed every receive that accepts it to an earlier message"
-            }
+        let receiver = match self.posted.first(Key::accepting(&send.envelope), |_| true) {
+            None => Fact::NoReceivePosted,
+            Some(_) if self.is_crowded_out(send) => Fact::ReceivesAllTaken,
             Some(_) => return Ok(()),
         };
-        let (from, to) = (send.envelope.source, self.rank);
-        let summary = format!("rank {from} started a ready send before rank {to} posted its receive");
-        Err(Violation::told(Property::Usage, summary)
-            .noting(from, send.site.0, format!("sent in ready mode ({})", words::details(&send.envelope)))
-            .noting(to, None, lack.into()))
+        let sender = send.envelope.source;
+        Err(Violation::new(Kind::Usage(sender, Usage::ReadySendEarly { receiver: self.rank }))
+            .note(sender, send.site.0, Fact::SentReady(send.envelope))
+            .note(self.rank, None, receiver))
     }
 
     /// Whether the sender's earlier messages, by the rules of order, leave no posted receive for this one.

@@ -1,8 +1,9 @@
-//! Whether the program is told the truth.
+//! Whether the reply to a call is true of its requests and messages.
 
 use super::records::{Awaited, Phase};
-use super::{Listener, Monitor, words};
-use crate::{Done, Envelope, ProbeCall, Property, Quorum, Reply, Request, Source, Violation};
+use super::{Listener, Monitor};
+use crate::finding::{Fact, Integrity, Kind, ReplyFlaw};
+use crate::{Done, Envelope, ProbeCall, Quorum, Reply, Request, Source, Violation};
 
 impl Monitor {
     #[inline]
@@ -14,7 +15,7 @@ impl Monitor {
             (Awaited::Requests { blocking: false, .. }, Reply::NotYet) if self.active() != 0 => Ok(()),
             (Awaited::Message(probe), Reply::Found(found)) => self.found(&probe, found.as_ref(), out),
             (Awaited::Message(probe), Reply::NotYet) if self.may_miss(&probe) => Ok(()),
-            _ => Err(self.misinformed("got a reply that its call cannot have")),
+            _ => Err(self.false_reply(ReplyFlaw::Impossible)),
         }
     }
 
@@ -38,19 +39,18 @@ impl Monitor {
             Quorum::Some => done.len() >= active.min(1),
         };
         if !enough {
-            let deed = format!("was given {} of {}", done.len(), words::count(active as u64, "request"));
-            return Err(self.misinformed(&deed));
+            return Err(self.false_reply(ReplyFlaw::Count { given: done.len(), active }));
         }
         let mut verdict = Ok(());
         for &Done { index, request, status } in done {
             if self.listed.get(index as usize) != Some(&request) {
-                return Err(self.misinformed("was given a request that it had not listed there"));
+                return Err(self.false_reply(ReplyFlaw::Unlisted));
             }
             let Phase::Complete { status: due, probed } = *self.phase(request) else {
-                return Err(self.misinformed("was told that an incomplete request is complete"));
+                return Err(self.false_reply(ReplyFlaw::Incomplete));
             };
             if status != due {
-                return Err(self.misinformed("was given a status that is not that of its request"));
+                return Err(self.false_reply(ReplyFlaw::Status));
             }
             self.open(request).phase = Phase::Free;
             if let Some(message) = &status.message
@@ -85,14 +85,14 @@ impl Monitor {
                 Phase::Claimed(message) if message.envelope == *envelope => {
                     self.note_claim(claim, envelope, out)
                 }
-                _ => Err(self.misinformed("was told of a message that its matched probe had not taken")),
+                _ => Err(self.false_reply(ReplyFlaw::Unclaimed)),
             },
-            _ => Err(self.misinformed("got the wrong kind of result from a probe")),
+            _ => Err(self.false_reply(ReplyFlaw::ProbeResult)),
         }
     }
 
     #[cold]
-    fn misinformed(&self, deed: &str) -> Violation {
-        self.blame(Property::Integrity, self.site.0, deed, "made the call")
+    fn false_reply(&self, flaw: ReplyFlaw) -> Violation {
+        self.violation(Kind::Integrity(self.rank, Integrity::Reply(flaw)), self.site.0, Fact::MadeCall)
     }
 }

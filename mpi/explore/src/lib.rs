@@ -23,9 +23,6 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 use tables::Tables;
 
-/// What the message of a leak under [`ExtraChecks::unfreed`] begins with.
-pub const NEVER_FREES: &str = "never frees";
-
 /// A loop that has failed so many polls is taken to wait for ever.
 pub const POLLS_ENDLESS: u32 = 2_000_000;
 

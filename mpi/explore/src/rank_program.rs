@@ -6,7 +6,7 @@
 //! with another, so a search takes them in one order.
 
 use crate::tables::{BlobId, Blobs, NodeId, QueryId, Tables};
-use crate::{Compiled, NEVER_FREES, Purpose, SharedState, agreement};
+use crate::{Compiled, Purpose, SharedState, agreement};
 use rendez_control::{Answer, PeerData, Query};
 use rendez_model::{
     Call, Comm, Done, Mode, Operation, Pattern, Program, Property, Quorum, Rank, Reader, RecvCall, Reply,
@@ -292,7 +292,7 @@ impl RankProgram {
                 if self.compiled.checks.unfreed && !unfreed.is_empty() && self.at.open.is_empty() {
                     return stop(
                         StopKind::Violation(Property::Leak),
-                        format!("{NEVER_FREES} {}", unfreed.join(", ")),
+                        format!("never frees {}", unfreed.join(", ")),
                     );
                 }
                 (self.at.unneeded, self.at.buffered, self.at.finalized) = (BTreeMap::new(), Vec::new(), true);

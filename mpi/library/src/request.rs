@@ -5,6 +5,7 @@ use crate::buffer::{Payload, Staged};
 use crate::error::{Error, Result, from_callback};
 use crate::library::LIBRARY;
 use crate::objects::Communicator;
+use rendez_model::finding::Need;
 use rendez_model::{self as model, Quorum, REQUESTS_MAX, Request};
 use std::cell::{Cell, RefCell, RefMut};
 use std::rc::Rc;
@@ -390,16 +391,12 @@ impl Requests {
     }
 
     /// What a wait for these requests is waiting for.
-    pub fn describe(&self, list: &[Request]) -> String {
+    pub fn describe(&self, list: &[Request]) -> Need {
         let slots = self.slots.borrow();
         let mut makers: Vec<&str> = list.iter().map(|request| *slots.all[request.index()].maker).collect();
         makers.sort_unstable();
         makers.dedup();
-        format!(
-            "for {} from {}",
-            if list.len() == 1 { "a request" } else { "requests" },
-            makers.join(" and ")
-        )
+        Need::Requests { count: list.len(), functions: makers.into_iter().map(String::from).collect() }
     }
 
     pub fn leaks(&self) -> Vec<String> {

@@ -207,7 +207,7 @@ impl Job {
     pub fn run(&mut self, mut pick: impl FnMut(&mut Job, &[Move]) -> Move) -> Result<(), String> {
         for _ in 0..5000 {
             if let Some(violation) = &self.world.violation {
-                return Err(format!("{}: {}", violation.property, violation.summary));
+                return Err(violation.headline());
             }
             let moves = self.moves();
             if moves.is_empty() {
@@ -226,7 +226,7 @@ impl Job {
         if !self.processes.iter().all(|process| process.engine.finished()) {
             return Err("deadlock".into());
         }
-        self.world.monitors.conclude().map_err(|violation| violation.summary)?;
+        self.world.monitors.conclude().map_err(|violation| violation.summary())?;
         assert!(self.processes.iter().all(|process| process.engine.queues() == Default::default()));
         assert!(!self.world.has_buffers(), "every buffer was given back");
         Ok(())

@@ -2,10 +2,11 @@
 
 use super::{Calls, Fidelity, Hop, Scout, Share};
 use crate::{Cursor, Entry, Gathering, Origin, Record, Shape, Trace};
+use rendez_model::finding::Kind;
 use rendez_model::{
     Call, Collective, CollectiveCall, Comm, Envelope, Event, InputError, Mode, Operation, Pattern, ProbeCall,
-    Program, Property, Quorum, Rank, Reader, RecvCall, Reduction, Reply, Request, SendCall, Site, Source,
-    State, Status, Stop, StopKind, Tag, Writer,
+    Program, Quorum, Rank, Reader, RecvCall, Reduction, Reply, Request, SendCall, Site, Source, State,
+    Status, Stop, StopKind, Tag, Writer,
 };
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Range;
@@ -258,20 +259,10 @@ impl Recital {
     fn end(&self) -> Result<(Call<'static>, Site), Stop> {
         let violation = self.calls.trace.ending().and_then(|ending| ending.violation.as_ref());
         let stop = violation.filter(|_| self.calls.fidelity != Fidelity::Free).and_then(|violation| {
-            let kind = match violation.property {
-                Property::Assertion => StopKind::Assertion,
-                Property::Usage => StopKind::Usage,
-                other if violation.notes.first()?.text == "stops here" => StopKind::Violation(other),
-                _ => return None,
-            };
-            let note = violation
-                .notes
-                .first()
-                .filter(|note| note.rank == self.rank && self.returned_ns.is_some())?;
-            // Whoever runs the program names the rank again.
-            let message =
-                violation.summary.split_once(": ").map_or(&*violation.summary, |(_, message)| message);
-            Some(Stop { kind, site: note.site?, message: message.into() })
+            let Kind::Stopped { rank, property, message } = &*violation.kind else { return None };
+            let site = violation.notes.first()?.site?;
+            let stop = Stop { kind: StopKind::Violation(*property), site, message: message.clone() };
+            (*rank == self.rank && self.returned_ns.is_some()).then_some(stop)
         });
         stop.map_or(Ok((Call::Finish, Trace::END)), Err)
     }

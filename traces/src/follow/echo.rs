@@ -1,7 +1,7 @@
 //! Holds a replay against its trace, record by record.
 
-use crate::{Cursor, Packet, PacketKind, Record, Trace, terminal};
-use rendez_model::monitor::words::details;
+use crate::{Cursor, Packet, PacketKind, Record, Trace};
+use rendez_model::finding::render::phrases::details;
 use rendez_model::{Event, InputError, Rank, Reply};
 
 /// The first point at which a replay is not its trace.
@@ -94,7 +94,7 @@ impl Echo {
                 format!("handles {} from rank {from}, with {len} bytes", PacketKind::NAMES[*kind as usize])
             }
             Record::Event(Event::Called(_, site)) => {
-                format!("calls {}", terminal::place(&self.trace.locate(*site)))
+                format!("calls {}", self.trace.locate(*site))
             }
             Record::Event(Event::Arrived(message)) => {
                 format!("sees rank {}'s message arrive ({})", message.source, details(message))

@@ -3,6 +3,7 @@
 use crate::calls::NOTHING;
 use crate::format::operations;
 use crate::{Calls, Fidelity, Recital};
+use rendez_model::finding::{Departure, Fact};
 use rendez_model::{
     Call, Envelope, Event, FastMap, Note, Operation, Pattern, Program, Rank, Reply, Request, Site, Source,
     Workload,
@@ -69,11 +70,7 @@ impl Rematch {
                 for done in done.iter() {
                     let cancel = self.ranks[rank.index()].cancels.remove(&done.request);
                     if let Some(site) = cancel.filter(|_| !done.status.cancelled) {
-                        return self.settle(
-                            rank,
-                            site,
-                            "cancels too late, unlike in the recorded run".into(),
-                        );
+                        return self.settle(rank, site, Departure::CancelledTooLate);
                     }
                 }
             }
@@ -105,36 +102,28 @@ impl Rematch {
     }
 
     fn name_held(&mut self) {
-        let text =
-            "waits for the result that it got in the recorded run, where the program could have got another";
         self.first = self.held.first_key_value().map(|(&rank, &site)| Note {
             rank,
             site: Some(site),
-            text: text.into(),
+            fact: Fact::Departs(Departure::HeldForResult),
         });
     }
 
-    fn settle(&mut self, rank: Rank, site: Site, text: String) {
-        (self.first, self.settled) = (Some(Note { rank, site: Some(site), text }), true);
+    fn settle(&mut self, rank: Rank, site: Site, departure: Departure) {
+        (self.first, self.settled) =
+            (Some(Note { rank, site: Some(site), fact: Fact::Departs(departure) }), true);
     }
 
     fn took(&mut self, rank: Rank, request: Request, message: &Envelope) {
         let Some((recorded, site)) = self.ranks[rank.index()].recorded.remove(&request) else { return };
-        let text = match (recorded.from, recorded.tag) {
-            _ if recorded == NOTHING => {
-                "takes a message, where the recorded run's receive was cancelled".into()
-            }
+        let departure = match (recorded.from, recorded.tag) {
+            _ if recorded == NOTHING => Departure::NotCancelled,
             (Source::Rank(source), _) if source != message.source => {
-                format!(
-                    "takes rank {}'s message, where the recorded run took rank {source}'s",
-                    message.source
-                )
+                Departure::Sender { now: message.source, recorded: source }
             }
-            (_, Some(tag)) if tag != message.tag => {
-                format!("takes a message with tag {}, where the recorded run took tag {tag}", message.tag)
-            }
+            (_, Some(tag)) if tag != message.tag => Departure::Tag { now: message.tag, recorded: tag },
             _ => return,
         };
-        self.settle(rank, site, text);
+        self.settle(rank, site, departure);
     }
 }

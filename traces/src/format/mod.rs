@@ -6,6 +6,7 @@
 
 mod block;
 mod cursor;
+mod finding;
 mod read;
 mod record;
 mod write;
@@ -101,10 +102,13 @@ impl Header {
 #[serde(default)]
 pub struct Ending {
     /// What the run broke.
+    #[serde(with = "finding::violation")]
     pub violation: Option<Violation>,
     /// The choices that led there.
+    #[serde(with = "finding::notes")]
     pub story: Vec<Note>,
     /// For a run without end, what then happens again and again.
+    #[serde(with = "finding::notes")]
     pub repeats: Vec<Note>,
     /// For a run without end, the step from which the rest repeats for ever.
     pub loop_from: Option<u64>,

@@ -7,9 +7,9 @@ mod svg;
 pub use perfetto::perfetto;
 pub use svg::svg;
 
-use crate::{Standing, Survey, Tally, Trace, terminal};
+use crate::{Standing, Survey, Tally, Trace};
 use marks::Marks;
-use rendez_model::{InputError, Property, Rank, Violation};
+use rendez_model::{InputError, Property, Rank};
 use serde::Serialize;
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -77,10 +77,10 @@ impl Picture {
             untimed: header.untimed,
             from_arrival,
             roles: ranks().map(|rank| trace.role(rank).unwrap_or_default().into()).collect(),
-            sites: marks.sites().map(|site| (site.0, terminal::place(&trace.locate(site)))).collect(),
+            sites: marks.sites().map(|site| (site.0, trace.locate(site).to_string())).collect(),
             violated: violation.is_some(),
             headline: match violation {
-                Some(Violation { property, summary, .. }) => format!("{property}: {summary}"),
+                Some(violation) => violation.headline(),
                 None if partial => "the trace ends before the job does, and shows no violation".into(),
                 None => "no violation in this run".into(),
             },

@@ -1,7 +1,7 @@
 //! A trace in the JSON form of trace events, which Perfetto opens. It is streamed, so any length will do.
 
 use super::marks::touches;
-use crate::{CallKind, Packet, Passage, Pen, Survey, Trace, terminal};
+use crate::{CallKind, Packet, Passage, Pen, Survey, Trace};
 use rendez_model::{FastMap, Rank, Site};
 use serde_json::{Value, json};
 use std::io::{self, Write};
@@ -64,7 +64,7 @@ impl<W: Write> Pen for Stream<'_, W> {
         if touches(&self.window_ns, from_ns, Some(to_ns)) {
             let (name, place) = self.places.entry(site).or_insert_with(|| {
                 let at = self.trace.locate(site);
-                (at.text.clone(), terminal::place(&at))
+                (at.text.clone(), at.to_string())
             });
             let (length, kind) = (microseconds(to_ns.saturating_sub(from_ns)), format!("{kind:?}"));
             let event =

@@ -6,9 +6,10 @@
 use super::inbox::accepts;
 use super::{Member, Open, Pen, Survey};
 use crate::Shape;
-use rendez_model::monitor::words;
-use rendez_model::{Comm, FastMap, Mode, Note, Property, Quorum, Rank, Site, Source, Violation};
+use rendez_model::finding::{Blocked, CutOff, Fact, Kind, Mismatch, Need, Outgoing, Wait};
+use rendez_model::{Comm, Envelope, FastMap, Mode, Note, Quorum, Rank, Site, Source, Violation};
 use std::collections::BTreeMap;
+use std::mem::discriminant;
 
 /// A real rank that was killed sooner than this after entering a call may have been about to leave it: a
 /// library can buffer a send, and a collective need not wait for everybody.
@@ -30,19 +31,28 @@ pub enum Standing {
 pub struct Hang {
     /// By rank.
     pub standings: Vec<Standing>,
-    /// The unfinished ranks, grouped by standing and call site, with what the first of each was doing.
-    pub groups: Vec<(Standing, Vec<Rank>, Note)>,
+    /// The ranks that were cut off, grouped by call site, in the order of each group's first.
+    pub cut_off: Vec<CutOffRanks>,
     /// Stuck ranks each of which waits for the next, and the last for the first.
     pub cycle: Vec<Rank>,
     /// A deadlock, or a disagreement on a collective, if there is one.
     pub violation: Option<Violation>,
 }
 
-/// What one operation lacks: a move by any of these ranks, or by all of them.
-struct Need {
+/// Ranks that were cut off at one call site.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CutOffRanks {
+    /// In ascending order.
+    pub ranks: Vec<Rank>,
+    /// What the first of them was doing.
+    pub first: Note,
+}
+
+/// The ranks on which an operation depends: it can complete once any of them has moved, or once all have.
+struct Dependency {
+    operation: Open,
     ranks: Vec<Rank>,
     all: bool,
-    text: String,
 }
 
 impl<P: Pen> Survey<P> {
@@ -58,7 +68,7 @@ impl<P: Pen> Survey<P> {
         };
         let mut standings: Vec<Standing> = self.members.iter().map(standing).collect();
         let mut absences = FastMap::default();
-        let needs: Vec<Vec<Option<Need>>> =
+        let needs: Vec<Vec<Option<Dependency>>> =
             self.ranks().map(|rank| self.needs(rank, &mut absences)).collect();
         // Sweeping both ways frees a chain of waits in two sweeps, whichever way it runs.
         loop {
@@ -76,28 +86,35 @@ impl<P: Pen> Survey<P> {
         }
         let blocker =
             |rank: Rank| needs[rank.index()].iter().flatten().find(|need| !need.may_be_met(&standings));
-        let mut groups = BTreeMap::<(Standing, Option<Site>), (Vec<Rank>, Note)>::new();
-        for rank in self.ranks().filter(|rank| standings[rank.index()] != Standing::Finished) {
+        let mut cut_off = BTreeMap::<Option<Site>, CutOffRanks>::new();
+        for rank in self.ranks().filter(|rank| standings[rank.index()] == Standing::CutOff) {
             let site = self.members[rank.index()].last_site;
-            let need = blocker(rank).or(needs[rank.index()].iter().flatten().next());
-            let note = || Note { rank, site, text: self.doing(rank, need, &standings) };
-            groups
-                .entry((standings[rank.index()], site))
-                .or_insert_with(|| (Vec::new(), note()))
-                .0
-                .push(rank);
+            let group = cut_off.entry(site).or_insert_with(|| {
+                let need = blocker(rank).or(needs[rank.index()].iter().flatten().next());
+                let fact = Fact::CutOff(self.cut_off(rank, need, &standings));
+                CutOffRanks { ranks: Vec::new(), first: Note { rank, site, fact } }
+            });
+            group.ranks.push(rank);
         }
-        let mut groups: Vec<_> =
-            groups.into_iter().map(|((standing, _), (ranks, note))| (standing, ranks, note)).collect();
-        groups.sort_by_key(|(standing, _, note)| (*standing, note.rank));
+        let mut cut_off: Vec<CutOffRanks> = cut_off.into_values().collect();
+        cut_off.sort_by_key(|group| group.first.rank);
         let stuck: Vec<Rank> =
             self.ranks().filter(|rank| standings[rank.index()] == Standing::Stuck).collect();
         let cycle = cycle(&stuck, |rank| {
             blocker(rank)?.ranks.iter().copied().find(|peer| standings[peer.index()] == Standing::Stuck)
         });
-        let violation =
-            self.mismatch().or_else(|| deadlock(&stuck, &cycle, &groups)).or_else(|| self.omission());
-        Hang { standings, groups, cycle, violation }
+        let blocked = |&rank: &Rank| {
+            let (site, peer) =
+                (self.members[rank.index()].last_site, blocker(rank).and_then(Dependency::peer));
+            Blocked { rank, site, peer, class: blocker(rank).map(|need| discriminant(&need.operation)) }
+        };
+        let deadlock = || {
+            let blocked: Vec<_> = stuck.iter().map(blocked).collect();
+            let wait_of = |rank| blocker(rank).map_or_else(Wait::default, |need| need.wait(&standings));
+            (!stuck.is_empty()).then(|| Violation::deadlock(&blocked, wait_of))
+        };
+        let violation = self.mismatch().or_else(deadlock).or_else(|| self.omission());
+        Hang { standings, cut_off, cycle, violation }
     }
 
     fn ranks(&self) -> impl DoubleEndedIterator<Item = Rank> + use<P> {
@@ -109,7 +126,7 @@ impl<P: Pen> Survey<P> {
     }
 
     /// What each operation of the rank's call lacks; `None` for one that may need nobody.
-    fn needs(&self, rank: Rank, absences: &mut FastMap<(Comm, u64), Vec<Rank>>) -> Vec<Option<Need>> {
+    fn needs(&self, rank: Rank, absences: &mut FastMap<(Comm, u64), Vec<Rank>>) -> Vec<Option<Dependency>> {
         let member = &self.members[rank.index()];
         let listed = member.listed.iter().filter_map(|request| member.open.get(request));
         let awaited = member
@@ -120,7 +137,12 @@ impl<P: Pen> Survey<P> {
         awaited.map(|open| self.need(rank, open, absences)).collect()
     }
 
-    fn need(&self, rank: Rank, open: &Open, absences: &mut FastMap<(Comm, u64), Vec<Rank>>) -> Option<Need> {
+    fn need(
+        &self,
+        rank: Rank,
+        open: &Open,
+        absences: &mut FastMap<(Comm, u64), Vec<Rank>>,
+    ) -> Option<Dependency> {
         match *open {
             Open::Send { to, message, mode, id } if mode != Mode::Buffered => {
                 let peer = &self.members[to.index()];
@@ -128,19 +150,16 @@ impl<P: Pen> Survey<P> {
                     |open: &Open| matches!(open, Open::Receive { pattern, .. } if accepts(pattern, &message));
                 let probe = peer.inside.iter().flat_map(|inside| &inside.own);
                 let unwanted = peer.inbox.has(&message, id) && !peer.open.values().chain(probe).any(awaits);
-                let text = format!("for rank {to} to receive its message ({})", words::details(&message));
-                unwanted.then(|| Need { ranks: vec![to], all: false, text })
+                unwanted.then(|| Dependency { operation: *open, ranks: vec![to], all: false })
             }
             Open::Receive { pattern, matched: false, .. } => {
-                let (ranks, source) = match pattern.from {
-                    Source::Rank(source) => (vec![source], format!("rank {source}")),
-                    Source::Any => (self.group(pattern.comm), "any rank".into()),
+                let ranks = match pattern.from {
+                    Source::Rank(source) => vec![source],
+                    Source::Any => self.group(pattern.comm),
                     Source::Null => return None,
                 };
-                let tag = pattern.tag.map_or("any tag".into(), |tag| format!("tag {tag}"));
-                let text = format!("for a message from {source} with {tag}{}", words::context(pattern.comm));
                 let unsent = self.members[rank.index()].inbox.accepted(&pattern).next().is_none();
-                unsent.then_some(Need { ranks, all: false, text })
+                unsent.then_some(Dependency { operation: *open, ranks, all: false })
             }
             Open::Collective { comm, nth, shape } => {
                 let entered = |peer: &Rank| {
@@ -153,49 +172,39 @@ impl<P: Pen> Survey<P> {
                     absent
                 });
                 let all = matches!(shape, Shape::Barrier | Shape::Allreduce | Shape::Allgather);
-                let text =
-                    format!("for {} to join the collective{}", words::ranks(absent), words::context(comm));
-                (!absent.is_empty()).then(|| Need { ranks: absent.clone(), all, text })
+                (!absent.is_empty()).then(|| Dependency { operation: *open, ranks: absent.clone(), all })
             }
             _ => None,
         }
     }
 
-    fn may_leave(&self, rank: Rank, needs: &[Option<Need>], standings: &[Standing]) -> bool {
-        let may_be_met = |need: &Option<Need>| need.as_ref().is_none_or(|need| need.may_be_met(standings));
+    fn may_leave(&self, rank: Rank, needs: &[Option<Dependency>], standings: &[Standing]) -> bool {
+        let may_be_met =
+            |need: &Option<Dependency>| need.as_ref().is_none_or(|need| need.may_be_met(standings));
         match self.members[rank.index()].inside.as_ref().map(|inside| inside.quorum) {
             Some(Quorum::Any | Quorum::Some) if !needs.is_empty() => needs.iter().any(may_be_met),
             _ => needs.iter().all(may_be_met),
         }
     }
 
-    fn doing(&self, rank: Rank, need: Option<&Need>, standings: &[Standing]) -> String {
+    fn cut_off(&self, rank: Rank, need: Option<&Dependency>, standings: &[Standing]) -> CutOff {
         let member = &self.members[rank.index()];
         match (need, &member.inside) {
             _ if member.polling && member.inside.as_ref().is_none_or(|inside| inside.returns) => {
-                "was polling".into()
+                CutOff::Polling
             }
-            (Some(need), Some(inside)) if !inside.returns => {
-                let verb = if standings[rank.index()] == Standing::Stuck { "waits" } else { "was waiting" };
-                match need.ranks[..] {
-                    [peer] if standings[peer.index()] == Standing::Finished => {
-                        format!("{verb} {}; rank {peer} has finished", need.text)
-                    }
-                    _ => format!("{verb} {}", need.text),
-                }
-            }
-            (_, Some(_)) => "was in this call".into(),
-            _ if member.last_site.is_some() => "was outside MPI, after this call".into(),
-            _ => "had made no call".into(),
+            (Some(need), Some(inside)) if !inside.returns => CutOff::Waiting(Box::new(need.wait(standings))),
+            (_, Some(_)) => CutOff::InCall,
+            _ if member.last_site.is_some() => CutOff::AfterCall,
+            _ => CutOff::BeforeAnyCall,
         }
     }
 
     fn mismatch(&self) -> Option<Violation> {
-        let [(first, _), (second, _)] = self.mismatch?;
-        let note = |(rank, site)| Note { rank, site: Some(site), text: "made this call".into() };
-        let summary =
-            format!("ranks {first} and {second} disagree on which collective comes next, or on its root");
-        Some(Violation { property: Property::Mismatch, summary, notes: self.mismatch?.map(note).into() })
+        let calls = self.mismatch?;
+        let kind = Kind::Mismatch(Mismatch::RecordedCollectives(calls.map(|(rank, _)| rank)));
+        let note = |(rank, site)| Note { rank, site: Some(site), fact: Fact::MadeThisCall };
+        Some(Violation::new(kind).with_notes(calls.map(note)))
     }
 
     /// The first collective that a member finished without joining, unless its call may be missing from the trace.
@@ -211,13 +220,32 @@ impl<P: Pen> Survey<P> {
             Some((nth, comm, self.group(comm).into_iter().find(omits)?, meeting.first))
         });
         let (_, comm, absent, (rank, site)) = omissions.min()?;
-        let summary = format!("rank {absent} finished without joining a collective{}", words::context(comm));
-        let notes = vec![Note { rank, site: Some(site), text: "made this call".into() }];
-        Some(Violation { property: Property::Mismatch, summary, notes })
+        let kind = Kind::Mismatch(Mismatch::RecordedAbsence { absent, comm });
+        Some(Violation::new(kind).note(rank, Some(site), Fact::MadeThisCall))
     }
 }
 
-impl Need {
+impl Dependency {
+    /// The one rank that it depends on, if there is only one.
+    fn peer(&self) -> Option<Rank> {
+        if let [peer] = self.ranks[..] { Some(peer) } else { None }
+    }
+
+    fn wait(&self, standings: &[Standing]) -> Wait {
+        let need = match self.operation {
+            Open::Send { to, message: Envelope { comm, tag, size, .. }, .. } => {
+                Some(Need::Receive { to, message: Some(Outgoing { comm, tag, size }) })
+            }
+            Open::Receive { pattern, .. } => Some(Need::message(pattern)),
+            Open::Collective { comm, .. } => {
+                Some(Need::Members { absent: self.ranks.clone(), comm, collective: None })
+            }
+            Open::Local => None,
+        };
+        let finished_peer = self.peer().filter(|peer| standings[peer.index()] == Standing::Finished);
+        Wait { finished_peer, ..Wait::of(need) }
+    }
+
     fn may_be_met(&self, standings: &[Standing]) -> bool {
         let moves = |peer: &Rank| standings[peer.index()] == Standing::CutOff;
         if self.all { self.ranks.iter().all(moves) } else { self.ranks.iter().any(moves) }
@@ -238,28 +266,4 @@ fn cycle(stuck: &[Rank], next: impl Fn(Rank) -> Option<Rank>) -> Vec<Rank> {
         }
     }
     Vec::new()
-}
-
-fn deadlock(stuck: &[Rank], cycle: &[Rank], groups: &[(Standing, Vec<Rank>, Note)]) -> Option<Violation> {
-    let summary = match stuck {
-        [] => return None,
-        [rank] => format!("rank {rank} waits for ever"),
-        [a, b] if cycle.len() == 2 => format!("ranks {a} and {b} wait for each other"),
-        _ => format!("{} wait for ever", words::ranks(stuck)),
-    };
-    let notes =
-        groups.iter().filter(|(standing, ..)| *standing == Standing::Stuck).map(|(_, ranks, note)| {
-            match &ranks[1..] {
-                [] => note.clone(),
-                [other] => Note {
-                    text: format!("{}; rank {other} waits at the same place", note.text),
-                    ..note.clone()
-                },
-                others => Note {
-                    text: format!("{}; {} wait at the same place", note.text, words::ranks(others)),
-                    ..note.clone()
-                },
-            }
-        });
-    Some(Violation { property: Property::Deadlock, summary, notes: notes.collect() })
 }

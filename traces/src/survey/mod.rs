@@ -6,7 +6,7 @@ mod inbox;
 mod verdict;
 
 pub use findings::{CallKind, Pen, Totals};
-pub use hang::{Hang, Standing};
+pub use hang::{CutOffRanks, Hang, Standing};
 pub use inbox::Passage;
 
 use crate::format::operations;

@@ -2,6 +2,7 @@
 
 use super::{Pen, Survey};
 use crate::{Origin, judge::judge};
+use rendez_model::finding::Kind;
 use rendez_model::{InputError, Property, Violation};
 
 impl<P: Pen> Survey<P> {
@@ -25,9 +26,7 @@ impl<P: Pen> Survey<P> {
 
     fn bypass(&self, allowed: u32) -> Option<Violation> {
         let ([receiver, sender], worst) = (self.worst_served, self.totals.worst_bypass);
-        let summary = format!(
-            "rank {receiver} passed rank {sender} over {worst} times in a row, and max_bypass is {allowed}"
-        );
-        (worst > allowed).then_some(Violation { property: Property::Bypass, summary, notes: Vec::new() })
+        (worst > allowed)
+            .then(|| Violation::new(Kind::Bypass { receiver, sender, times: worst.into(), allowed }))
     }
 }

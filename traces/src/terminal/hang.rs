@@ -1,8 +1,7 @@
 //! Where the ranks of a job that did not finish were, grouped by call site.
 
-use super::place;
-use crate::{Hang, Standing};
-use rendez_model::monitor::words;
+use crate::{CutOffRanks, Hang};
+use rendez_model::finding::render::phrases;
 use rendez_model::{Rank, Workload};
 
 const GROUPS_MAX: usize = 8;
@@ -24,16 +23,16 @@ pub fn hang(job: &impl Workload, hang: &Hang) -> String {
             names.join(" → ")
         );
     }
-    let cut_off: Vec<_> = hang.groups.iter().filter(|(standing, ..)| *standing == Standing::CutOff).collect();
+    let cut_off = &hang.cut_off;
     if cut_off.is_empty() {
         return text;
     }
     text += if text.is_empty() { "" } else { "\n" };
     text += "Cut off, and might have gone on\n";
-    for (_, ranks, note) in cut_off.iter().take(GROUPS_MAX) {
-        let who = if ranks.len() > 1 { format!("{}: ", words::ranks(ranks)) } else { String::new() };
-        text += &format!("  {who}rank {} {}\n", note.rank, note.text);
-        text.extend(note.site.map(|site| format!("      {}\n", place(&job.locate(site)))));
+    for CutOffRanks { ranks, first } in cut_off.iter().take(GROUPS_MAX) {
+        let who = if ranks.len() > 1 { format!("{}: ", phrases::ranks(ranks)) } else { String::new() };
+        text += &format!("  {who}{first}\n");
+        text.extend(first.site.map(|site| format!("      {}\n", job.locate(site))));
     }
     if let Some(more @ 1..) = cut_off.len().checked_sub(GROUPS_MAX) {
         text += &format!("  … and the ranks at {more} more places\n");

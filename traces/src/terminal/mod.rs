@@ -4,23 +4,13 @@ mod comparison;
 mod hang;
 mod service;
 mod time;
-mod violation;
 
 pub use comparison::comparison;
 pub use hang::hang;
 pub use service::service;
 pub use time::time_spent;
-pub use violation::{story, violation};
 
-use rendez_model::{Location, Rank, Workload};
-
-/// "app.c:12: MPI_Send in main", without the line if that is not known.
-pub fn place(at: &Location) -> String {
-    match at.line {
-        0 => format!("{}: {}", at.file, at.text),
-        line => format!("{}:{line}: {}", at.file, at.text),
-    }
-}
+use rendez_model::{Rank, Workload};
 
 /// "rank 2", or "rank 2 (server)".
 fn name(job: &impl Workload, rank: Rank) -> String {

@@ -24,7 +24,7 @@ pub(super) fn run(kit: &Kit) -> Result<(), Stop> {
         let what =
             match job.run_workload_on(&*kit.open, &scenario, RunOptions::default()).map(|run| run.verdict) {
                 Ok(Verdict::Passed) => continue,
-                Ok(Verdict::Violated(violation)) => format!("{}: {}", violation.property, violation.summary),
+                Ok(Verdict::Violated(violation)) => violation.headline(),
                 Ok(Verdict::Incomplete) => format!("it had not finished after {max_time:?}"),
                 Err(error) => error.to_string(),
             };

@@ -1,7 +1,7 @@
 //! Why a job did not run to a verdict.
 
 use super::wire::Failure;
-use rendez_model::{Note, Rank, Stop, Violation};
+use rendez_model::{Rank, Stop, Violation};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
@@ -47,7 +47,7 @@ pub enum JobError {
         stop: Stop,
     },
     /// An application deadlocked or misused MPI. For a workload this is a verdict instead.
-    #[error("{}", told(.0))]
+    #[error("{0}")]
     Violated(Violation),
     /// An application was still running at [`Job::max_time`](crate::Job::max_time).
     #[error("the job ran out of time")]
@@ -78,12 +78,7 @@ impl Failure {
                 Some(property) => (property, Some(stop.site), stop.message),
             },
         };
-        let notes = site.map(|site| Note { rank, site: Some(site), text: "stops here".into() });
-        Ok(Violation {
-            property,
-            summary: format!("rank {rank}: {message}"),
-            notes: notes.into_iter().collect(),
-        })
+        Ok(Violation::stopped(rank, property, site, message))
     }
 }
 
@@ -99,9 +94,4 @@ fn ending(status: Option<ExitStatus>) -> String {
 fn name(signal: i32) -> String {
     // The standard library knows the signals' names, and shows one as "signal: 9 (SIGKILL)".
     ExitStatus::from_raw(signal).to_string().replace(':', "")
-}
-
-fn told(violation: &Violation) -> String {
-    let notes = violation.notes.iter().map(|note| format!("\n  rank {} {}", note.rank, note.text));
-    format!("{}: {}{}", violation.property, violation.summary, notes.collect::<String>())
 }

@@ -11,7 +11,8 @@
 
 use super::wire::Idle;
 use rendez_model::Rank;
-use std::collections::BTreeSet;
+use rendez_model::finding::Wait;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 /// The least time between rounds of confirmation, and the longest that an idle rank sleeps.
@@ -27,7 +28,7 @@ const CONFIRMATIONS_LOST: u32 = 600;
 pub(super) enum Still {
     Finished,
     /// These ranks wait for ever, and this is what for.
-    Deadlock(Vec<(Rank, String)>),
+    Deadlock(BTreeMap<Rank, Wait>),
     /// A link is holding packets or orders back from this rank.
     Lost(Rank),
 }
@@ -128,9 +129,13 @@ impl Stillness {
 mod tests {
     use super::*;
 
+    fn wait_in(function: &str) -> Wait {
+        Wait { function: Some(function.into()), ..Wait::default() }
+    }
+
     fn idle(waiting: Option<&str>, sent: &[(u32, u64)], handled: u64) -> Idle {
         let sent = sent.iter().map(|&(peer, packets)| (Rank(peer), packets)).collect();
-        Idle { sent, handled, polls: true, waiting: waiting.map(Into::into), ..Idle::default() }
+        Idle { sent, handled, polls: true, waiting: waiting.map(wait_in), ..Idle::default() }
     }
 
     /// The verdict after every rank has made its report so many times.
@@ -167,7 +172,7 @@ mod tests {
     fn a_deadlock_is_declared_only_once_it_is_confirmed_twice() {
         let reports = [idle(Some("waits"), &[(1, 1)], 0), idle(None, &[], 1)];
         assert_eq!(after(2, &reports), None);
-        assert_eq!(after(3, &reports), Some(Still::Deadlock(vec![(Rank(0), "waits".into())])));
+        assert_eq!(after(3, &reports), Some(Still::Deadlock([(Rank(0), wait_in("waits"))].into())));
     }
 
     #[test]

@@ -5,9 +5,10 @@ use super::switchboard::Switchboard;
 use super::system::Interrupts;
 use super::wire::{self, Failure, LinkAbilities, Order, Report};
 use super::{JobError, crew::Crew};
-use rendez_model::{FastMap, Note, Property, Rank, Violation};
+use rendez_model::finding::{Blocked, Need, Wait};
+use rendez_model::{FastMap, Rank, Violation};
 use rendez_protocols::link::Abilities;
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::io::{self, Read};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
@@ -214,7 +215,7 @@ impl<'a, A: Audience> Supervisor<'a, A> {
     fn end(&mut self, still: Still) -> Result<Ending, JobError> {
         match still {
             Still::Finished => Ok(Ending::Finished(std::mem::take(&mut self.results))),
-            Still::Deadlock(waiting) => Ok(Ending::Violated(deadlock(waiting))),
+            Still::Deadlock(waiting) => Ok(Ending::Violated(deadlock(&waiting))),
             Still::Lost(rank) => {
                 let cause = "a link has held its packets for a minute while every rank was idle".into();
                 Err(JobError::Failed { rank, cause })
@@ -223,14 +224,24 @@ impl<'a, A: Audience> Supervisor<'a, A> {
     }
 }
 
-fn deadlock(waiting: Vec<(Rank, String)>) -> Violation {
-    const TOLD_MAX: usize = 16;
-    let summary = match waiting[..] {
-        [(rank, _)] => format!("rank {rank} waits for ever"),
-        _ => format!("{} ranks wait for ever", waiting.len()),
-    };
-    let notes = waiting.into_iter().take(TOLD_MAX).map(|(rank, text)| Note { rank, site: None, text });
-    Violation { property: Property::Deadlock, summary, notes: notes.collect() }
+/// The deadlock of the ranks that wait. The others have finished.
+fn deadlock(waiting: &BTreeMap<Rank, Wait>) -> Violation {
+    let peer_of = |wait: &Wait| if let [need] = &wait.needs[..] { Need::peer(need) } else { None };
+    let finished_peer = |wait: &Wait| peer_of(wait).filter(|peer| !waiting.contains_key(peer));
+    let blocked: Vec<_> = (waiting.iter())
+        .map(|(&rank, wait)| {
+            let class = (
+                &wait.function,
+                wait.needs.first().map(std::mem::discriminant),
+                finished_peer(wait).is_some(),
+            );
+            Blocked { rank, site: None, peer: peer_of(wait), class }
+        })
+        .collect();
+    Violation::deadlock(&blocked, |rank| Wait {
+        finished_peer: finished_peer(&waiting[&rank]),
+        ..waiting[&rank].clone()
+    })
 }
 
 /// What two ends of a link can both do.

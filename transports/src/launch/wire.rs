@@ -1,6 +1,7 @@
 //! What ranks and their supervisor tell each other, outside the links.
 
 use crate::Links;
+use rendez_model::finding::Wait;
 use rendez_model::{Property, Rank, Site, Stop};
 use rendez_protocols::Profile;
 use rendez_protocols::link::Abilities;
@@ -91,8 +92,8 @@ pub(crate) struct Idle {
     pub polls: bool,
     /// Whether a link has refused or not yet finished one of its orders.
     pub stalled: bool,
-    /// What it waits for, as a predicate; `None` once it has finished.
-    pub waiting: Option<String>,
+    /// What it waits for; `None` once it has finished.
+    pub waiting: Option<Wait>,
 }
 
 /// Why a rank cannot go on.

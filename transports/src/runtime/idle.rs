@@ -4,6 +4,7 @@ use super::{Observer, Runtime};
 use crate::Device;
 use crate::launch::wire::{Failure, Idle, Order, Report};
 use crate::launch::{Member, REPEAT_EVERY};
+use rendez_model::finding::{Need, Wait};
 use rendez_model::{Call, Rank, Site};
 use rendez_protocols::Polls;
 use rendez_protocols::profile::Distance;
@@ -64,11 +65,7 @@ impl Lull {
 impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
     /// Makes progress until `done`, which can change only when something moves.
     #[inline(never)]
-    pub fn wait(
-        &mut self,
-        done: impl Fn(&Self) -> bool,
-        waiting: &dyn Fn() -> String,
-    ) -> Result<(), Failure> {
+    pub fn wait(&mut self, done: impl Fn(&Self) -> bool, waiting: &dyn Fn() -> Wait) -> Result<(), Failure> {
         let mut lull = Lull { moves: self.moves(), ..Lull::default() };
         loop {
             self.turn()?;
@@ -81,7 +78,7 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
 
     /// The same until the call may return, compiled as one piece from the ring to the engine.
     #[inline(never)]
-    pub(super) fn wait_until_ready(&mut self, waiting: &dyn Fn() -> String) -> Result<(), Failure> {
+    pub(super) fn wait_until_ready(&mut self, waiting: &dyn Fn() -> Wait) -> Result<(), Failure> {
         let mut lull = Lull { moves: self.moves(), ..Lull::default() };
         loop {
             self.turn_inline()?;
@@ -93,7 +90,7 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
     }
 
     #[inline(always)]
-    fn between_turns(&mut self, lull: &mut Lull, waiting: &dyn Fn() -> String) -> Result<(), Failure> {
+    fn between_turns(&mut self, lull: &mut Lull, waiting: &dyn Fn() -> Wait) -> Result<(), Failure> {
         if lull.broken(self.moves()) {
             return Ok(());
         }
@@ -105,7 +102,7 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
     }
 
     #[inline(never)]
-    fn rest(&mut self, lull: &mut Lull, waiting: &dyn Fn() -> String) -> Result<(), Failure> {
+    fn rest(&mut self, lull: &mut Lull, waiting: &dyn Fn() -> Wait) -> Result<(), Failure> {
         lull.resting = self.crowded || lull.length() >= SPINNING;
         if !lull.resting {
             return Ok(());
@@ -152,7 +149,7 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
     }
 
     /// Tells the supervisor that only a packet or a grant can move this rank.
-    fn report(&mut self, polls: bool, waiting: Option<String>) -> Result<(), Failure> {
+    fn report(&mut self, polls: bool, waiting: Option<Wait>) -> Result<(), Failure> {
         self.wiring.observer.flush();
         let traffic = &self.wiring.traffic;
         self.member.tell(&Report::Idle(Idle {
@@ -225,7 +222,7 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
         while self.member.order_within(lull.nap(REPEAT_EVERY / 4))?.is_none() {
             self.stay_outside()?;
             if !lull.broken(self.moves()) && lull.report_due(REPORT_AFTER, &self.member) {
-                self.report(polls, Some(format!("waits outside MPI for signal {counter}")))?;
+                self.report(polls, Some(Wait::of([Need::Signal(counter)])))?;
             }
         }
         self.granted += 1;

@@ -18,6 +18,7 @@ use crate::launch::Member;
 use crate::launch::wire::{Failure, Order, Report};
 use crate::{Device, Directory, Job, Region};
 use loopback::Loopback;
+use rendez_model::finding::Wait;
 use rendez_model::{Call, Comm, InputError, Rank, Reply, Site, Tag};
 use rendez_protocols::link::{Arrival, Link, Sent};
 use rendez_protocols::profile::{Distance, ProgressMode};
@@ -119,7 +120,7 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
 
     /// Makes a call, and makes progress until it may return. `waiting` says what for, should that take long.
     #[inline(always)]
-    pub fn call(&mut self, call: &Call<'_>, site: Site, waiting: impl Fn() -> String) -> Result<(), Failure> {
+    pub fn call(&mut self, call: &Call<'_>, site: Site, waiting: impl Fn() -> Wait) -> Result<(), Failure> {
         let refused = |fault: Fault| Failure::Fault(fault.property, Some(site), fault.message);
         if !self.wiring.buffers.gone.is_empty() {
             self.forget_gone();

@@ -6,6 +6,7 @@
 use super::log::{Mark, Record};
 use super::{RunOptions, RunReport, Verdict, Watcher};
 use crate::launch::{Audience, Ending};
+use rendez_model::finding::{Integrity, Kind};
 use rendez_model::monitor::{
     self, Agreement, Attendance, Listener, Monitor, Notice, ReadySend, Service, Watch,
 };
@@ -95,7 +96,7 @@ impl<'a, W: Watcher> Judge<'a, W> {
         let mut rest = &bytes[..];
         while !rest.is_empty() {
             let (record, after) =
-                postcard::take_from_bytes(rest).map_err(|_| broken(rank, "has a garbled log"))?;
+                postcard::take_from_bytes(rest).map_err(|_| broken(rank, Integrity::GarbledLog))?;
             match record {
                 Record::Event(later_ns, event) => self.observe(rank, later_ns, &event)?,
                 Record::Sent(later_ns, to, mark) => self.sent(rank, later_ns, to, mark),
@@ -181,10 +182,7 @@ impl<'a, W: Watcher> Judge<'a, W> {
         if let Some((rank, from)) =
             (0..).map(Rank).zip(&self.backlogs).find_map(|(rank, log)| Some((rank, log.needs?)))
         {
-            return Err(broken(
-                rank,
-                &format!("was given a packet that rank {from} never sent, or one packet twice"),
-            ));
+            return Err(broken(rank, Integrity::UnsentPacket { sender: from }));
         }
         let mut channels: Vec<_> = self.around.channels.drain().collect();
         channels.sort_by_key(|&(ends, _)| ends);
@@ -243,8 +241,8 @@ fn sends(call: &Call<'_>) -> u64 {
     super::memory::operations(call).filter(is_message).count() as u64
 }
 
-fn broken(rank: Rank, how: &str) -> Violation {
-    Violation { property: Property::Integrity, summary: format!("rank {rank} {how}"), notes: Vec::new() }
+fn broken(rank: Rank, fault: Integrity) -> Violation {
+    Violation::new(Kind::Integrity(rank, fault))
 }
 
 impl<W: Watcher> Audience for Judge<'_, W> {

@@ -6,6 +6,7 @@ use crate::launch::wire::Failure;
 use crate::launch::{Member, memory_bytes};
 use crate::runtime::Runtime;
 use crate::{Device, Directory, Job};
+use rendez_model::finding::Wait;
 use rendez_model::{
     Call, Operation, ProbeCall, Program, Reply, Site, State, Stop, StopKind, Workload, Writer,
 };
@@ -41,8 +42,8 @@ pub(super) fn play<L: Device, R: Device>(
 }
 
 /// The monitor tells what a rank of a workload waits for, and better.
-fn unexplained() -> String {
-    "waits".into()
+fn unexplained() -> Wait {
+    Wait::default()
 }
 
 fn run<L: Device, R: Device>(

@@ -6,6 +6,7 @@ use crate::launch::Member;
 use crate::launch::wire::Report;
 use crate::shm::SharedBuffer;
 use crate::{Directory, Job, JobError, Region, Scattered};
+use rendez_model::finding::Wait;
 use rendez_model::{Call, Comm, FastMap, Rank, Reply, Request, Site, Tag};
 use rendez_protocols::{Buffer, Profile};
 use std::io;
@@ -71,7 +72,7 @@ impl Endpoint {
     /// Makes a call that owns no list, and makes progress until it returns.
     /// `waiting` says what for, should that take long.
     #[inline(always)]
-    pub fn call(&mut self, call: Call<'_>, waiting: impl Fn() -> String) -> Reply<'_> {
+    pub fn call(&mut self, call: Call<'_>, waiting: impl Fn() -> Wait) -> Reply<'_> {
         self.driver.call(call, waiting)
     }
 

@@ -16,6 +16,7 @@ use crate::runtime::Runtime;
 use crate::shm::Shm;
 use crate::{Directory, Job, JobError};
 use buffer::Watched;
+use rendez_model::finding::{Need, Wait};
 use rendez_model::{
     Call, Collective, CollectiveCall, Comm, Envelope, Mode, Operation, Pattern, ProbeCall, Rank, Reply,
     Request, Site, Source, Status, Tag,
@@ -136,7 +137,7 @@ impl Driver {
     }
 
     #[inline(always)]
-    fn call(&mut self, call: Call<'_>, waiting: impl Fn() -> String) -> Reply<'_> {
+    fn call(&mut self, call: Call<'_>, waiting: impl Fn() -> Wait) -> Reply<'_> {
         // These calls own nothing, and dropping one would keep it in memory.
         if let Err(failure) = self.runtime.call(&ManuallyDrop::new(call), Site(0), waiting) {
             abort(&self.member, failure);
@@ -148,7 +149,9 @@ impl Driver {
     #[inline(always)]
     fn block(&mut self, task: Task) -> Status {
         self.runtime.buffers().lend(BLOCKING, task.memory);
-        match self.call(Call::Block(task.operation(BLOCKING)), move || format!("waits for {task}")) {
+        match self.call(Call::Block(task.operation(BLOCKING)), move || {
+            Wait::of(Need::of(&task.operation(BLOCKING)))
+        }) {
             Reply::Done(done) => done[0].status,
             _ => unreachable!("a blocking call completes its request"),
         }
@@ -255,11 +258,11 @@ impl World {
         tag: Option<Tag>,
         blocking: bool,
     ) -> Result<Option<Envelope>, CallError> {
-        let task = Task::recv(from, tag, &mut []).checked(self.ranks)?;
+        Task::recv(from, tag, &mut []).checked(self.ranks)?;
         let pattern = Pattern { from: from.map_or(Source::Any, Source::Rank), comm: Comm(0), tag };
         let driver = &mut self.inner.borrow_mut().driver;
         let probe = Call::Probe(ProbeCall { pattern, blocking, claim: None });
-        if let Reply::Found(message) = driver.call(probe, || format!("probes for {task}")) {
+        if let Reply::Found(message) = driver.call(probe, || Wait::of([Need::message(pattern)])) {
             return Ok(message);
         }
         driver.runtime.give_way();
@@ -270,7 +273,7 @@ impl World {
     pub fn barrier(&self) {
         let barrier =
             CollectiveCall { request: BLOCKING, comm: Comm(0), kind: Collective::Barrier, value: 0 };
-        let call = Call::Block(Operation::Collective(barrier));
-        self.inner.borrow_mut().driver.call(call, || "waits in a barrier".into());
+        let barrier = Operation::Collective(barrier);
+        self.inner.borrow_mut().driver.call(Call::Block(barrier), || Wait::of(Need::of(&barrier)));
     }
 }

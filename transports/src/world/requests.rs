@@ -3,11 +3,11 @@
 
 use super::{BLOCKING, CallError};
 use crate::Region;
+use rendez_model::finding::{Need, Wait};
 use rendez_model::{
-    Comm, Done, Envelope, MESSAGE_BYTES_MAX, Mode, Operation, Pattern, REQUESTS_MAX, Rank, RecvCall, Request,
-    SendCall, Source, Status, Tag,
+    Comm, Done, Envelope, MESSAGE_BYTES_MAX, Mode, Operation, Pattern, Quorum, REQUESTS_MAX, Rank, RecvCall,
+    Request, SendCall, Source, Status, Tag,
 };
-use std::fmt;
 
 /// A send or a receive. Its maker keeps the memory borrowed until the engine has completed it.
 #[derive(Clone, Copy, Debug)]
@@ -86,17 +86,6 @@ impl Task {
     }
 }
 
-impl fmt::Display for Task {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let peer = self.peer.map_or("any rank".into(), |peer| format!("rank {peer}"));
-        let tag = self.tag.map_or("any tag".into(), |tag| format!("tag {tag}"));
-        match self.mode {
-            Some(_) => write!(f, "{peer} to receive its {} bytes with {tag}", self.memory.len()),
-            None => write!(f, "a message from {peer} with {tag}"),
-        }
-    }
-}
-
 #[derive(Clone, Copy, Debug)]
 struct Slot {
     task: Task,
@@ -163,11 +152,11 @@ impl Requests {
     }
 
     /// What a wait for these requests is waiting for.
-    pub fn describe(&self, list: &[Request]) -> String {
+    pub fn describe(&self, list: &[Request]) -> Wait {
         const SHOWN: usize = 4;
-        let mut tasks: Vec<_> =
-            list.iter().take(SHOWN).map(|&request| self.task(request).to_string()).collect();
-        tasks.extend((list.len() > SHOWN).then(|| format!("{} more", list.len() - SHOWN)));
-        format!("waits for {}{}", if list.len() > 1 { "some of these: " } else { "" }, tasks.join("; "))
+        let needs =
+            list.iter().take(SHOWN).filter_map(|&request| Need::of(&self.task(request).operation(request)));
+        // Some of those listed may be complete, so any of them may be the one that is lacking.
+        Wait { quorum: Quorum::Some, other_requests: list.len().saturating_sub(SHOWN), ..Wait::of(needs) }
     }
 }

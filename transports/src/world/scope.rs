@@ -3,6 +3,7 @@
 
 use super::requests::Task;
 use super::{CallError, Inner, World};
+use rendez_model::finding::Wait;
 use rendez_model::{Call, Done, Envelope, Mode, Quorum, Rank, Reply, Request, Tag};
 use std::marker::PhantomData;
 
@@ -73,7 +74,7 @@ impl World {
         let Inner { driver, requests } = &mut *self.inner.borrow_mut();
         let request = requests.open(task, depth)?;
         driver.runtime.buffers().lend(request, task.memory);
-        driver.call(Call::Start(task.operation(request)), String::new);
+        driver.call(Call::Start(task.operation(request)), Wait::default);
         Some(request)
     }
 
@@ -82,7 +83,7 @@ impl World {
         let mut list = std::mem::take(&mut inner.requests.list);
         list.extend(inner.requests.of_scope(depth));
         for &request in list.iter().filter(|_| cancel) {
-            inner.driver.call(Call::Cancel(request), String::new);
+            inner.driver.call(Call::Cancel(request), Wait::default);
         }
         inner.wait_all(list)
     }

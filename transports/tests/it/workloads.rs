@@ -28,8 +28,8 @@ fn run(job: &Job, scenario: &Scenario) -> RunReport {
 
 fn told(report: RunReport) -> String {
     let Verdict::Violated(violation) = report.verdict else { return format!("{:?}", report.verdict) };
-    let notes = violation.notes.iter().map(|note| format!("\nrank {} {}", note.rank, note.text));
-    format!("{}: {}{}", violation.property, violation.summary, notes.collect::<String>())
+    let notes = violation.notes.iter().map(|note| format!("\n{note}"));
+    format!("{}: {}{}", violation.property, violation.kind, notes.collect::<String>())
 }
 
 const EVERY_CALL: &str = "

@@ -151,8 +151,8 @@ fn a_deadlock_is_told_instead_of_hanging() {
             2 => _ = world.recv(None, Tag(8), &mut []),
             _ => {}
         });
-        let told = "deadlock: 3 ranks wait for ever
-  rank 0 waits for rank 2 to receive its 100000 bytes with tag 7
+        let told = "deadlock: ranks 0-2 wait for ever
+  rank 0 waits for rank 2 to receive its message (tag 7, 100000 bytes)
   rank 1 waits in a barrier
   rank 2 waits for a message from any rank with tag 8";
         assert_eq!(error.unwrap_err().to_string(), told);

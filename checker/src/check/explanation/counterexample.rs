@@ -5,8 +5,9 @@ use crate::check::report::{Counterexample, MoveSequence};
 use crate::check::search::finding::{Defect, Finding, Flow};
 use crate::check::states::effect::Failure;
 use crate::check::states::system::System;
+use rendez_model::finding::{Fact, Kind, Race};
 use rendez_model::monitor::explain_deadlock;
-use rendez_model::{Note, Outcome, Property, Rank, Stop, Violation};
+use rendez_model::{Note, Outcome, Rank, Stop, Violation};
 use rendez_protocols::profile::Buffering;
 use std::collections::BTreeSet;
 
@@ -38,36 +39,20 @@ impl Finding {
 }
 
 fn race(outcome: &Outcome, other: &Outcome) -> Violation {
-    let list = |sources: &[Rank]| match sources {
-        [] => "nobody".to_owned(),
-        _ => sources.iter().map(Rank::to_string).collect::<Vec<_>>().join(", "),
-    };
     let note = |(rank, (here, there)): (u32, (&Vec<Rank>, &Vec<Rank>))| Note {
         rank: Rank(rank),
         site: None,
-        text: format!("receives from {} in this run, and from {} in another", list(here), list(there)),
+        fact: Fact::SourcesDiffer { here: here.clone(), elsewhere: there.clone() },
     };
     let differing = (0..).zip(outcome.iter().zip(other)).filter(|(_, (here, there))| here != there);
-    let summary = "the program can finish in more than one way".into();
-    Violation { property: Property::Race, summary, notes: differing.map(note).collect() }
+    Violation::new(Kind::Race(Race::Searched)).with_notes(differing.map(note))
 }
 
 fn livelock(flows: &BTreeSet<Flow>) -> Violation {
-    let note = |&Flow { rank, peer }: &Flow| Note {
-        rank,
-        site: None,
-        text: format!("keeps handling traffic with rank {peer}"),
-    };
-    let summary = "packets flow for ever and no call completes".into();
-    Violation { property: Property::Livelock, summary, notes: flows.iter().map(note).collect() }
+    let note = |&Flow { rank, peer }: &Flow| Note { rank, site: None, fact: Fact::HandlesTraffic { peer } };
+    Violation::new(Kind::Livelock).with_notes(flows.iter().map(note))
 }
 
-fn starvation(receiver: Rank, victim: Rank) -> Violation {
-    let summary = format!("rank {receiver} can pass over rank {victim} for ever");
-    let text = format!("has a message waiting at rank {receiver}, which keeps taking those of others");
-    Violation {
-        property: Property::Starvation,
-        summary,
-        notes: vec![Note { rank: victim, site: None, text }],
-    }
+fn starvation(receiver: Rank, sender: Rank) -> Violation {
+    Violation::new(Kind::Starvation { receiver, sender }).note(sender, None, Fact::Starves { receiver })
 }

@@ -1,8 +1,9 @@
 //! The *story* of a run: the choices in it that MPI leaves open, such as which sender a wildcard matched or which send
-//! was buffered, each worded for the program's author.
+//! was buffered.
 
 use super::replay::Played;
-use rendez_model::{Call, Event, FastMap, Note, Operation, Quorum, Rank, Reply, Request, Site, Source};
+use rendez_model::finding::{Decision, Fact, GivenRequest};
+use rendez_model::{Call, Done, Event, FastMap, Note, Operation, Quorum, Rank, Reply, Request, Site, Source};
 use rendez_protocols::{Choice, Input};
 
 /// The most lines in a story; earlier ones are summed up.
@@ -15,9 +16,17 @@ struct Open {
     site: Site,
 }
 
+/// A choice, with the rank and the call that it concerns.
+#[derive(Debug, PartialEq, Eq)]
+struct Decided {
+    rank: Rank,
+    site: Option<Site>,
+    decision: Decision,
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct Story {
-    notes: Vec<Note>,
+    decisions: Vec<Decided>,
     open: FastMap<(Rank, Request), Open>,
     /// Each rank's last call.
     calls: FastMap<Rank, (Call<'static>, Site)>,
@@ -28,25 +37,25 @@ impl Story {
         if let Some(Input::Release(request)) = summary.input
             && let Some(open) = self.open.get(&(rank, request))
         {
-            let text = match open.operation {
-                Operation::Send(send) if !send.comm.is_collective() => "had its send buffered",
-                _ => "left a collective without waiting for the others",
+            let decision = match open.operation {
+                Operation::Send(send) if !send.comm.is_collective() => Decision::SendBuffered,
+                _ => Decision::CollectiveLeftEarly,
             };
-            self.note(rank, Some(open.site), text.into());
+            self.note(rank, Some(open.site), decision);
         }
         let returning = self.calls.get(&rank).map(|(_, site)| *site);
         events.iter().for_each(|event| self.event(rank, event));
         let calling = self.calls.get(&rank).map(|(_, site)| *site);
         for asked in asked {
-            let (site, text) = match (asked.what, asked.answer) {
-                (Some(Choice::Overlook), 1..) => (returning, "overlooked something that was there"),
-                (Some(Choice::Cancel), 1..) => (calling, "had its cancel ignored"),
-                (Some(Choice::LinkFull), 1..) => (calling, "found its link full"),
-                (Some(Choice::LateCompletion), 1..) => (calling, "had a buffer kept by its link until later"),
-                (Some(Choice::Registration), 1..) => (calling, "failed to register memory"),
+            let (site, decision) = match (asked.what, asked.answer) {
+                (Some(Choice::Overlook), 1..) => (returning, Decision::Overlooked),
+                (Some(Choice::Cancel), 1..) => (calling, Decision::CancelIgnored),
+                (Some(Choice::LinkFull), 1..) => (calling, Decision::LinkFull),
+                (Some(Choice::LateCompletion), 1..) => (calling, Decision::BufferKept),
+                (Some(Choice::Registration), 1..) => (calling, Decision::RegistrationFailed),
                 _ => continue,
             };
-            self.note(rank, site, text.into());
+            self.note(rank, site, decision);
         }
     }
 
@@ -68,31 +77,27 @@ impl Story {
                     self.open.get(&(rank, *request))
                     && recv.pattern.from == Source::Any
                 {
-                    self.note(
-                        rank,
-                        Some(site),
-                        format!("matched a wildcard with rank {}'s message", message.source),
-                    );
+                    self.note(rank, Some(site), Decision::WildcardMatched(message.source));
                 }
             }
             Event::Completed(request, status, _) => {
                 if let Some(open) = self.open.remove(&(rank, *request)).filter(|_| status.cancelled) {
-                    self.note(rank, Some(open.site), "had this operation cancelled".into());
+                    self.note(rank, Some(open.site), Decision::Cancelled);
                 }
             }
             Event::Returned(reply) => {
                 if let Some((call, site)) = self.calls.get(&rank)
-                    && let Some(text) = describe_reply(call, reply)
+                    && let Some(decision) = decision_in(call, reply)
                 {
-                    self.note(rank, Some(*site), text);
+                    self.note(rank, Some(*site), decision);
                 }
             }
             _ => {}
         }
     }
 
-    fn note(&mut self, rank: Rank, site: Option<Site>, text: String) {
-        self.notes.push(Note { rank, site, text });
+    fn note(&mut self, rank: Rank, site: Option<Site>, decision: Decision) {
+        self.decisions.push(Decided { rank, site, decision });
     }
 
     /// Says of each standard send that is still open, and that its rank waits for, that it was not buffered.
@@ -113,49 +118,51 @@ impl Story {
         };
         let sends: std::collections::BTreeSet<_> = self.open.iter().filter_map(unbuffered).collect();
         for (rank, site, collective) in sends {
-            let text = match collective {
-                true => "entered a collective that waits for every member",
-                false => "made a send that was not buffered",
+            let decision = match collective {
+                true => Decision::CollectiveSynchronises,
+                false => Decision::SendNotBuffered,
             };
-            self.note(rank, Some(site), text.into());
+            self.note(rank, Some(site), decision);
         }
     }
 
     /// The lines since the last call of this, with repeats folded.
     pub fn take(&mut self) -> Vec<Note> {
-        let fold = |same: &[Note]| match same.len() {
-            1 => same[0].clone(),
-            times => Note { text: format!("{} ({times} times)", same[0].text), ..same[0].clone() },
+        let decisions = std::mem::take(&mut self.decisions);
+        let runs: Vec<&[Decided]> = decisions.chunk_by(|a, b| a == b).collect();
+        let cut = runs.len().saturating_sub(LINES_MAX);
+        let note = |(nth, same): (usize, &&[Decided])| {
+            let Decided { rank, site, ref decision } = same[0];
+            let omitted = if nth == 0 { cut } else { 0 };
+            Note {
+                rank,
+                site,
+                fact: Fact::Decided { decision: decision.clone(), times: same.len(), omitted },
+            }
         };
-        let mut notes: Vec<Note> =
-            std::mem::take(&mut self.notes).chunk_by(|a, b| a == b).map(fold).collect();
-        if let Some(cut @ 1..) = notes.len().checked_sub(LINES_MAX) {
-            notes.drain(..cut);
-            notes[0].text += &format!(", after {cut} earlier choices that are not shown");
-        }
-        notes
+        runs[cut..].iter().enumerate().map(note).collect()
     }
 }
 
-/// What is worth telling about a reply.
-fn describe_reply(call: &Call<'_>, reply: &Reply<'_>) -> Option<String> {
+/// The choice that a reply shows, if it shows one.
+fn decision_in(call: &Call<'_>, reply: &Reply<'_>) -> Option<Decision> {
     match (call, reply) {
         (Call::Choose(count @ 2..), Reply::Chosen(number)) => {
-            Some(format!("chose alternative {} of {count}", number + 1))
+            Some(Decision::Chose { index: *number, count: *count })
         }
         (Call::Probe(probe), Reply::Found(Some(message))) if probe.pattern.from == Source::Any => {
-            Some(format!("probed and found rank {}'s message", message.source))
+            Some(Decision::ProbeFound(message.source))
         }
-        (Call::Probe(_), Reply::NotYet) => Some("probed and found nothing".into()),
-        (Call::Wait { .. }, Reply::NotYet) => Some("tested and found nothing complete".into()),
+        (Call::Probe(_), Reply::NotYet) => Some(Decision::ProbeMissed),
+        (Call::Wait { .. }, Reply::NotYet) => Some(Decision::TestMissed),
         (Call::Wait { requests, quorum: Quorum::Any | Quorum::Some, .. }, Reply::Done(done))
             if requests.len() > 1 && !done.is_empty() =>
         {
-            let one = |done: &rendez_model::Done| match done.status.message {
-                Some(message) => format!("request {} (rank {}'s message)", done.index, message.source),
-                None => format!("request {}", done.index),
+            let given = |done: &Done| GivenRequest {
+                index: done.index,
+                sender: done.status.message.map(|message| message.source),
             };
-            Some(format!("was given {}", done.iter().map(one).collect::<Vec<_>>().join(" and ")))
+            Some(Decision::Given(done.iter().map(given).collect()))
         }
         _ => None,
     }

@@ -136,13 +136,10 @@ impl Case {
             let at = |note: &Note| {
                 note.site.map_or(String::new(), |site| format!(" [{}]", self.scenario.locate(site).text))
             };
-            notes
-                .iter()
-                .map(|note| format!("\n{heading}: rank {} {}{}", note.rank, note.text, at(note)))
-                .collect()
+            notes.iter().map(|note| format!("\n{heading}: {note}{}", at(note))).collect()
         };
         let notes =
             [lines("note", &violation.notes), lines("story", &story), lines("repeats", &repeats)].concat();
-        format!("{}: {}{notes}", violation.property, violation.summary)
+        format!("{}: {}{notes}", violation.property, violation.kind)
     }
 }

@@ -48,7 +48,7 @@ fn a_counterexample_under_symmetry_names_real_ranks() {
         let report = case.on("mpich-ucx").with(Options::default());
         assert!(report.reductions.contains(&Reduction::Symmetry));
         let Verdict::Violated(run) = report.verdict else { panic!("{report:?}") };
-        let who: Vec<_> = run.story.iter().map(|note| &note.text).collect();
+        let who: Vec<_> = run.story.iter().map(|note| note.fact.to_string()).collect();
         assert!(who[0] == who[4] && who[1] == who[3] && who[0] != who[1], "{who:?}");
     }
 }

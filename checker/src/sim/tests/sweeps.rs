@@ -141,8 +141,8 @@ fn shrinking_drops_the_bystanders_and_still_fails() {
     // Rank 2's seven calls; rank 0's receive, the packet, and its return.
     assert_eq!(shrunk.steps_after, 10);
     assert!(shrunk.steps_before > 10, "{}", shrunk.steps_before);
-    let story: Vec<_> = shrunk.story.iter().map(|note| (note.rank.0, note.text.as_str())).collect();
-    assert_eq!(story, [(0, "matched a wildcard with rank 2's message")]);
+    let story: Vec<_> = shrunk.story.iter().map(|note| (note.rank.0, note.fact.to_string())).collect();
+    assert_eq!(story, [(0, "matched a wildcard with rank 2's message".into())]);
 }
 
 #[test]

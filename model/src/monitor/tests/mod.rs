@@ -3,10 +3,10 @@
 mod bypass;
 mod collectives;
 mod completion;
+mod deadlock;
 mod order;
 mod outlook;
 mod robustness;
-mod stuck;
 mod usage;
 
 use super::*;
@@ -63,10 +63,10 @@ fn restored(job: &Job, mut over: Job) -> Job {
 /// A violation as "property: summary", then "rank@site text" for each note.
 fn told(violation: &Violation) -> String {
     let note = |note: &Note| {
-        format!("\n{}{} {}", note.rank, note.site.map_or(String::new(), |site| format!("@{site}")), note.text)
+        format!("\n{}{} {}", note.rank, note.site.map_or(String::new(), |site| format!("@{site}")), note.fact)
     };
     let notes: String = violation.notes.iter().map(note).collect();
-    format!("{}: {}{notes}", violation.property, violation.summary)
+    format!("{}: {}{notes}", violation.property, violation.kind)
 }
 
 impl Service for Vec<String> {
@@ -116,7 +116,11 @@ impl Play {
         }
         let older = self.stored.clone();
         let stored = self.stored.observe(Rank(rank), &event, &mut ()).err();
-        assert_eq!(live.as_ref().map(|v| &v.summary), stored.as_ref().map(|v| &v.summary), "{event:?}");
+        assert_eq!(
+            live.as_ref().map(Violation::summary),
+            stored.as_ref().map(Violation::summary),
+            "{event:?}"
+        );
         self.stored = restored(&self.stored, older);
         assert_eq!(form(&self.live), form(&self.stored), "{event:?}");
         self.violations.extend(live);

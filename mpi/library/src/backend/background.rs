@@ -9,6 +9,7 @@ use crate::error::Result;
 use crate::library::LIBRARY;
 use crate::plan::{Plan, Transfer};
 use crate::request::{BLOCKING, Role, State};
+use rendez_model::finding::{Need, Wait};
 use rendez_model::{FastMap, Mode, Pattern, Quorum, RecvCall, Request, SendCall, Source, Status};
 use rendez_transports::Region;
 use smallvec::SmallVec;
@@ -103,9 +104,9 @@ impl Live {
             let list: SmallVec<[Request; 4]> = parts.iter().map(|part| part.0).collect();
             if self.background.is_idle() {
                 let ended = |at: usize, _, status: &Status| part_ended(plan, parts[at], status);
-                self.collect((&list, Quorum::All, true), || waits(""), ended);
+                self.collect((&list, Quorum::All, true), || waits(None), ended);
             } else {
-                self.wait_among(&list, &|| waits(""), &mut |request, status| {
+                self.wait_among(&list, &|| waits(None), &mut |request, status| {
                     let part =
                         parts.iter().find(|part| part.0 == request).expect("it waits only for its parts");
                     part_ended(plan, *part, status);
@@ -136,7 +137,7 @@ impl Live {
         &mut self,
         list: &[Request],
         blocking: bool,
-        waiting: &dyn Fn() -> String,
+        waiting: &dyn Fn() -> Wait,
     ) -> FastMap<Request, Status> {
         let mut ended = FastMap::default();
         if !list.is_empty() {
@@ -152,7 +153,7 @@ impl Live {
         &mut self,
         own: &[Request],
         blocking: bool,
-        waiting: &dyn Fn() -> String,
+        waiting: &dyn Fn() -> Wait,
         hear: Listener<'_>,
     ) {
         let parts = self.background.running.iter().flat_map(|job| job.parts.iter().map(|part| part.0));
@@ -177,7 +178,7 @@ impl Live {
     pub(super) fn wait_among(
         &mut self,
         requests: &[Request],
-        waiting: &dyn Fn() -> String,
+        waiting: &dyn Fn() -> Wait,
         hear: Listener<'_>,
     ) {
         let mut left = SmallVec::<[Request; 4]>::from_slice(requests);
@@ -198,7 +199,7 @@ impl Live {
         requests: &[Request],
         quorum: Quorum,
         blocking: bool,
-        waiting: &dyn Fn() -> String,
+        waiting: &dyn Fn() -> Wait,
     ) {
         let table = &LIBRARY.requests;
         let active = |request: &Request| table.slot(*request).state == State::Active;
@@ -223,7 +224,7 @@ impl Live {
         if unpacks { &mut self.background.watched } else { &mut self.background.released }.push(request);
         if self.background.released.len() > self.background.sweep_at {
             let mut released = std::mem::take(&mut self.background.released);
-            let ended = self.collect_some(&released, false, &String::new);
+            let ended = self.collect_some(&released, false, &Wait::default);
             finish_among(&mut released, &ended);
             (self.background.sweep_at, self.background.released) = (2 * released.len() + 16, released);
         }
@@ -263,9 +264,9 @@ impl Live {
     pub(super) fn flush_buffered(&mut self, blocking: bool) {
         let mut over: Vec<_> = self.background.buffered.keys().copied().collect();
         if blocking {
-            self.wait_among(&over, &|| waits("for its buffered sends to be received"), &mut |_, _| {});
+            self.wait_among(&over, &|| waits(Some(Need::BufferedSends)), &mut |_, _| {});
         } else {
-            over = self.collect_some(&over, false, &String::new).into_keys().collect();
+            over = self.collect_some(&over, false, &Wait::default).into_keys().collect();
         }
         for request in over {
             self.background.used -=

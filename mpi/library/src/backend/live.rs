@@ -6,6 +6,7 @@ use crate::error::Result;
 use crate::library::LIBRARY;
 use crate::plan::Plan;
 use crate::request::BLOCKING;
+use rendez_model::finding::{Need, Wait};
 use rendez_model::{
     Call, Comm, Done, Envelope, Mode, Operation, Pattern, ProbeCall, Quorum, Rank, RecvCall, Reply, Request,
     SendCall, Source, Status, Tag,
@@ -25,25 +26,13 @@ pub(crate) struct Live {
 
 /// What a rank that waits for a long time tells the launcher, in case that is a deadlock.
 #[cold]
-pub(super) fn waits(detail: &str) -> String {
-    format!("waits in {} {detail}", LIBRARY.call()).trim_end().into()
+pub(super) fn waits(need: Option<Need>) -> Wait {
+    Wait { function: Some(LIBRARY.call().to_string()), ..Wait::of(need) }
 }
 
 #[cold]
-fn waits_for(operation: &Operation) -> String {
-    match *operation {
-        Operation::Send(SendCall { to: Some(to), size, tag, .. }) => {
-            waits(&format!("for rank {to} to receive its {size} bytes with tag {tag}"))
-        }
-        Operation::Recv(RecvCall { pattern, .. }) => waits_for_message(pattern),
-        _ => waits(""),
-    }
-}
-
-fn waits_for_message(pattern: Pattern) -> String {
-    let from = if let Source::Rank(rank) = pattern.from { format!("rank {rank}") } else { "any rank".into() };
-    let tag = pattern.tag.map_or("any tag".into(), |tag| format!("tag {tag}"));
-    waits(&format!("for a message from {from} with {tag}"))
+fn waits_for_message(pattern: Pattern) -> Wait {
+    waits(Some(Need::message(pattern)))
 }
 
 /// Has C's `stdout` written a line at a time, since a rank that is ended with its job loses what is buffered.
@@ -91,7 +80,7 @@ impl Live {
     #[inline(never)]
     pub(super) fn start_send(&mut self, send: &SendCall, bytes: Region) {
         self.endpoint.lend(send.request, bytes);
-        self.endpoint.call(Call::Start(Operation::Send(*send)), String::new);
+        self.endpoint.call(Call::Start(Operation::Send(*send)), Wait::default);
     }
 
     #[inline(always)]
@@ -103,7 +92,7 @@ impl Live {
     #[inline(always)]
     fn post_call(&mut self, receive: RecvCall, bytes: Region) {
         self.endpoint.lend(receive.request, bytes);
-        self.endpoint.call(Call::Start(Operation::Recv(receive)), String::new);
+        self.endpoint.call(Call::Start(Operation::Recv(receive)), Wait::default);
     }
 
     #[inline(never)]
@@ -162,7 +151,7 @@ impl Live {
     pub(super) fn collect(
         &mut self,
         (requests, quorum, blocking): (&[Request], Quorum, bool),
-        waiting: impl Fn() -> String,
+        waiting: impl Fn() -> Wait,
         mut each: impl FnMut(usize, Request, &Status),
     ) {
         match self.endpoint.call(Call::Wait { requests: requests.into(), quorum, blocking }, waiting) {
@@ -174,7 +163,7 @@ impl Live {
     }
 
     #[inline(never)]
-    fn rare(&mut self, call: Call<'_>, waiting: &dyn Fn() -> String) -> Reply<'_> {
+    fn rare(&mut self, call: Call<'_>, waiting: &dyn Fn() -> Wait) -> Reply<'_> {
         self.endpoint.call(call, waiting)
     }
 }
@@ -195,7 +184,7 @@ impl Backend for Live {
             Operation::Recv(receive) => self.start_receive(&receive, data.bytes),
             _ => {
                 self.endpoint.lend(operation.request(), data.bytes);
-                self.rare(Call::Start(operation), &String::new);
+                self.rare(Call::Start(operation), &Wait::default);
             }
         }
         Ok(())
@@ -205,7 +194,7 @@ impl Backend for Live {
         let mut status = Status::default();
         if !matches!(&operation, Operation::Send(send) if self.sent(send, data)) {
             self.start(operation, data)?;
-            self.wait_among(&[operation.request()], &|| waits_for(&operation), &mut |_, ended| {
+            self.wait_among(&[operation.request()], &|| waits(Need::of(&operation)), &mut |_, ended| {
                 status = *ended
             });
         }
@@ -226,7 +215,7 @@ impl Backend for Live {
         self.describe(receive.request, into);
         self.start_receive(&receive, into.bytes);
         let (requests, mut status) = ([receive.request, send.request], Status::default());
-        let waiting = || if sent { waits_for_message(receive.pattern) } else { waits("") };
+        let waiting = || if sent { waits_for_message(receive.pattern) } else { waits(None) };
         self.wait_among(&requests[..if sent { 1 } else { 2 }], &waiting, &mut |request, ended| {
             if request == receive.request {
                 status = *ended;
@@ -247,7 +236,7 @@ impl Backend for Live {
     }
 
     fn wait(&mut self, requests: &[Request], quorum: Quorum, blocking: bool) {
-        let waiting = || waits(&LIBRARY.requests.describe(requests));
+        let waiting = || waits(Some(LIBRARY.requests.describe(requests)));
         if !self.background.is_idle() {
             return self.wait_busily(requests, quorum, blocking, &waiting);
         }
@@ -265,7 +254,7 @@ impl Backend for Live {
                 return message;
             }
             self.endpoint.give_way();
-            self.advance(&[], false, &String::new, &mut |_, _| {});
+            self.advance(&[], false, &Wait::default, &mut |_, _| {});
             if !probe.blocking {
                 return None;
             }
@@ -273,7 +262,7 @@ impl Backend for Live {
     }
 
     fn cancel(&mut self, request: Request) {
-        self.rare(Call::Cancel(request), &String::new);
+        self.rare(Call::Cancel(request), &Wait::default);
     }
 
     fn release(&mut self, request: Request) {

@@ -25,7 +25,7 @@ fn a_cycle_is_named() {
 1@1 waits for rank 0 to receive its message (tag 0, 8 bytes)",
     );
     let tail = Play::new(3).block(0, 1).block(1, 0).block(2, 0).live.explain_deadlock();
-    assert_eq!((&*tail.summary, tail.notes.len()), ("ranks 0-2 wait for ever", 3));
+    assert_eq!((&*tail.summary(), tail.notes.len()), ("ranks 0-2 wait for ever", 3));
 }
 
 #[test]
@@ -41,7 +41,7 @@ fn a_large_ring_takes_one_note() {
 0@1 waits for rank 1 to receive its message (tag 0, 8 bytes); ranks 1-255 wait alike"
     );
     let odd = explain_deadlock(&job.monitors, &job.agreement, |rank| rank.0 % 2 == 1);
-    assert_eq!(odd.summary, "ranks 1, 3, 5, 7, 9, 11, ... (128 in all) wait for ever");
+    assert_eq!(odd.summary(), "ranks 1, 3, 5, 7, 9, 11, ... (128 in all) wait for ever");
 }
 
 #[test]
@@ -71,7 +71,7 @@ fn a_transfer_that_stopped_is_told_from_both_ends() {
     let mut play = Play::new(2);
     play.block(1, 0).post(0, 1, 0).pair(0, from(1, 0)).wait(0, &[0], Quorum::All, true);
     let notes = play.live.explain_deadlock().notes;
-    assert_eq!(notes[0].text, "waits for the rest of a message from rank 1");
+    assert_eq!(notes[0].fact.to_string(), "waits for the rest of a message from rank 1");
     play.fill(0, from(1, 0), intact(1, 0, 0)).hangs(
         "ranks 0-1 wait for ever
 0@2 makes no progress
@@ -85,7 +85,7 @@ fn a_collective_names_the_ranks_that_it_lacks() {
     play.enter(0, Collective::Barrier, 0)
         .clone()
         .call(1, Call::Finish)
-        .hangs("rank 0 waits for ever\n0@1 waits for rank 1 to enter a barrier");
+        .hangs("rank 0 waits for ever\n0@1 waits for rank 1 to enter a barrier; rank 1 has finished");
     play.call(1, Call::Block(operation(0, 0, Collective::Barrier, 0))).end(1, 0, EMPTY).call(1, Call::Finish);
     play.hangs("rank 0 waits for ever\n0@1 waits in a barrier that every rank has entered");
     Play::new(1).call(0, Call::Finish).hangs("every rank has finished, but the job cannot end");

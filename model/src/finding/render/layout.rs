@@ -1,39 +1,34 @@
-//! A violation, and the steps that lead to it.
+//! The lines of a finding, laid out as plain text. Each function returns whole lines, or nothing.
 
-use super::name;
-use rendez_model::units::format_count;
-use rendez_model::{Note, Violation, Workload};
+use super::Line;
+use crate::units::format_count;
 
 const NOTES_MAX: usize = 8;
 /// A long story keeps this many lines at each end.
 const STORY_END_LINES: usize = 20;
 
-/// The note as a sentence. Its text may begin with `'s`, as in "rank 0's send was not buffered".
-fn sentence(subject: String, note: &Note) -> String {
-    subject + if note.text.starts_with('\'') { "" } else { " " } + &note.text
-}
-
 /// Each rank's part in a violation, with the statement that it is at.
-pub fn violation(job: &impl Workload, violation: &Violation) -> String {
+pub fn notes(lines: &[Line]) -> String {
     let mut text = String::new();
-    for note in violation.notes.iter().take(NOTES_MAX) {
-        text += &format!("  {}\n", sentence(name(job, note.rank), note));
-        if let Some(place) = note.site.map(|site| job.locate(site)) {
-            text += &format!("      {}\n", super::place(&place));
+    for line in lines.iter().take(NOTES_MAX) {
+        let role = line.role.as_ref().map_or(String::new(), |role| format!(" ({role})"));
+        text += &format!("  rank {}{role} {}\n", line.rank, line.text);
+        if let Some(place) = &line.at {
+            text += &format!("      {place}\n");
         }
     }
-    if let Some(more @ 1..) = violation.notes.len().checked_sub(NOTES_MAX) {
+    if let Some(more @ 1..) = lines.len().checked_sub(NOTES_MAX) {
         text += &format!("  … and {} more\n", format_count(more as u64));
     }
     text
 }
 
-/// Steps under a title, with their lines in the margin. A step that repeats is told once.
-pub fn story(job: &impl Workload, title: &str, steps: &[Note]) -> String {
+/// Steps under a title, with their line numbers in the margin. A step that repeats is shown once, with its count.
+pub fn story(title: &str, steps: &[Line]) -> String {
     if steps.is_empty() {
         return String::new();
     }
-    let runs: Vec<&[Note]> = steps.chunk_by(|a, b| a == b).collect();
+    let runs: Vec<&[Line]> = steps.chunk_by(|a, b| a == b).collect();
     let cut = if runs.len() > 2 * STORY_END_LINES + 1 {
         STORY_END_LINES..runs.len() - STORY_END_LINES
     } else {
@@ -42,10 +37,10 @@ pub fn story(job: &impl Workload, title: &str, steps: &[Note]) -> String {
     let mut lines: Vec<(String, String)> = Vec::new();
     for (at, run) in runs.iter().enumerate() {
         if !cut.contains(&at) {
-            let line = run[0].site.map(|site| job.locate(site).line).filter(|&line| line > 0);
+            let line = run[0].at.as_ref().map(|place| place.line).filter(|&line| line > 0);
             let margin = line.map_or(String::new(), |line| format!("line {line}"));
             let times = if run.len() > 1 { format!(" ({} times)", run.len()) } else { String::new() };
-            lines.push((margin, sentence(format!("rank {}", run[0].rank), &run[0]) + &times));
+            lines.push((margin, format!("rank {} {}{times}", run[0].rank, run[0].text)));
         } else if at == cut.start {
             let skipped: usize = runs[cut.clone()].iter().map(|run| run.len()).sum();
             lines.push((String::new(), format!("… {} more steps …", format_count(skipped as u64))));

@@ -1,0 +1,189 @@
+//! The sentence that says what went wrong, for each [`Kind`].
+
+use super::phrases::{self, collective, collective_form, context, count, message};
+use crate::finding::{
+    CollectiveFlaw, DataFlaw, Integrity, Kind, Leak, Mismatch, Order, Race, ReplyFlaw, Usage,
+};
+use crate::{Comm, Misuse, REQUESTS_MAX, Rank, Tag};
+
+pub(super) fn summary(kind: &Kind) -> String {
+    match kind {
+        Kind::Deadlock { ranks, cycle } => deadlock(ranks, *cycle),
+        Kind::Livelock => "packets flow for ever and no call completes".into(),
+        Kind::Ordering(rank, order) => format!("rank {rank} {}", ordering(order)),
+        Kind::Integrity(rank, fault) => integrity(*rank, fault),
+        Kind::Leak(rank, leak) => format!("rank {rank} finished with {}", left_over(*leak)),
+        Kind::Truncation { rank, message, room } => {
+            let (size, room) = (count(message.size, "byte"), count(*room, "byte"));
+            format!("rank {rank} received {size} from rank {} into room for {room}", message.source)
+        }
+        Kind::Mismatch(disagreement) => mismatch(disagreement),
+        Kind::Usage(rank, call) => format!("rank {rank} {}", usage(*call)),
+        Kind::Bypass { receiver, sender, times, allowed } => {
+            let times = count(*times, "time");
+            format!("rank {receiver} passed rank {sender} over {times} in a row, and max_bypass is {allowed}")
+        }
+        Kind::Starvation { receiver, sender } => {
+            format!("rank {receiver} can pass over rank {sender} for ever")
+        }
+        Kind::Race(Race::Searched) => "the program can finish in more than one way".into(),
+        Kind::Race(Race::Sampled) => "the program has more than one outcome".into(),
+        Kind::Stopped { rank, message, .. } => format!("rank {rank}: {message}"),
+        Kind::Stored { summary, .. } => summary.clone(),
+    }
+}
+
+fn deadlock(ranks: &[Rank], cycle: bool) -> String {
+    match (ranks, cycle) {
+        ([], _) => "every rank has finished, but the job cannot end".into(),
+        ([rank], true) => format!("rank {rank} waits for itself"),
+        ([rank], false) => format!("rank {rank} waits for ever"),
+        ([a, b], true) => format!("ranks {a} and {b} wait for each other"),
+        (_, true) => format!("{} wait for each other in a cycle", phrases::ranks(ranks)),
+        (_, false) => format!("{} wait for ever", phrases::ranks(ranks)),
+    }
+}
+
+fn ordering(order: &Order) -> String {
+    match order {
+        Order::MessageOvertook(given) => {
+            format!("was given {} ahead of an earlier one that also matches", message(given))
+        }
+        Order::ReceiveOvertook(given) => {
+            format!("was given {} that an earlier receive should take", message(given))
+        }
+        Order::ContentsSwapped { sender } => format!("received two messages from rank {sender} out of order"),
+        Order::SynchronousSendEarly { receiver } => {
+            format!("completed a synchronous send before rank {receiver} started its receive")
+        }
+        Order::LeftCollectiveEarly { collective: kind, comm } => {
+            format!("left {}{} before every rank had entered", collective(*kind), context(*comm))
+        }
+    }
+}
+
+fn integrity(rank: Rank, fault: &Integrity) -> String {
+    let predicate = match fault {
+        Integrity::UnwantedMessage(given) => {
+            format!("was given {}, which it did not ask for", message(given))
+        }
+        Integrity::UnsentMessage(given) => {
+            format!("was given {} that was never sent, or was already taken or cancelled", message(given))
+        }
+        Integrity::MatchedTwice(given) => {
+            format!("matched {} to a request that already had one", message(given))
+        }
+        Integrity::MatchedToNoReceive(given) => {
+            format!("matched {} to a request that is not a pending receive", message(given))
+        }
+        Integrity::WrongData { message: expected, flaw } => {
+            format!("received {}, but {}", message(expected), data_flaw(*flaw))
+        }
+        Integrity::CompletedInactive => "completed a request that was not in progress".into(),
+        Integrity::CompletedUnmatched => "completed a receive that had matched no message".into(),
+        Integrity::WrongEnvelope => "completed a request with the wrong source, tag or size".into(),
+        Integrity::BufferWritten => "had a buffer written by an operation that receives nothing".into(),
+        Integrity::UnaskedCancel => "was told of a cancel that it had not asked for".into(),
+        Integrity::CancelledAndMatched => "had a receive both cancelled and matched".into(),
+        Integrity::CancelledAndTaken { sender } => {
+            return format!("rank {sender}'s send was cancelled, yet rank {rank} took its message");
+        }
+        Integrity::CancelledAbsent(absent) => format!("cancelled {} that was not waiting", message(absent)),
+        Integrity::Dropped => "dropped a message whose send was not cancelled".into(),
+        Integrity::DamagedResult(kind) => format!("got a damaged result from {}", collective(*kind)),
+        Integrity::WrongResult { collective: kind, comm, flaw } => {
+            format!("left {}{} {}", collective(*kind), context(*comm), collective_flaw(*flaw))
+        }
+        Integrity::Memory(misuse) => memory(*misuse).into(),
+        Integrity::Reply(flaw) => reply_flaw(*flaw),
+        Integrity::UnsentPacket { sender } => {
+            format!("was given a packet that rank {sender} never sent, or one packet twice")
+        }
+        Integrity::GarbledLog => "has a garbled log".into(),
+    };
+    format!("rank {rank} {predicate}")
+}
+
+fn data_flaw(flaw: DataFlaw) -> String {
+    match flaw {
+        DataFlaw::Unwritten => "nothing was written".into(),
+        DataFlaw::Damaged { offset } => format!("byte {offset} is missing, misplaced or written twice"),
+        DataFlaw::OtherMessage => "the bytes are those of another message".into(),
+        DataFlaw::Length(bytes) => format!("{} came", count(bytes, "byte")),
+        DataFlaw::Value { found, expected } => format!("it holds {found} instead of {expected}"),
+    }
+}
+
+fn collective_flaw(flaw: CollectiveFlaw) -> String {
+    match flaw {
+        CollectiveFlaw::BeforeAllEntered => "before every rank had entered".into(),
+        CollectiveFlaw::BeforeRootEntered => "before the root had entered".into(),
+        CollectiveFlaw::Value { found, expected } => format!("with {found} instead of {expected}"),
+    }
+}
+
+fn memory(misuse: Misuse) -> &'static str {
+    match misuse {
+        Misuse::AfterCompletion(_) => "had a buffer used after its request had completed",
+        Misuse::OutOfBounds(_) => "had a buffer used past its end",
+        Misuse::StaleRegistration => "had memory accessed through a registration that is no longer valid",
+        Misuse::Freed => "used an internal buffer after freeing it",
+    }
+}
+
+fn reply_flaw(flaw: ReplyFlaw) -> String {
+    match flaw {
+        ReplyFlaw::Impossible => "got a reply that its call cannot have".into(),
+        ReplyFlaw::Count { given, active } => {
+            format!("was given {given} of {}", count(active as u64, "request"))
+        }
+        ReplyFlaw::Unlisted => "was given a request that it had not listed there".into(),
+        ReplyFlaw::Incomplete => "was told that an incomplete request is complete".into(),
+        ReplyFlaw::Status => "was given a status that is not that of its request".into(),
+        ReplyFlaw::Unclaimed => "was told of a message that its matched probe had not taken".into(),
+        ReplyFlaw::ProbeResult => "got the wrong kind of result from a probe".into(),
+    }
+}
+
+fn left_over(leak: Leak) -> String {
+    match leak {
+        Leak::Messages(left) => format!("{} that it never received", count(left as u64, "message")),
+        Leak::Requests(left) => format!("{} that it never completed", count(left as u64, "request")),
+    }
+}
+
+fn mismatch(mismatch: &Mismatch) -> String {
+    match mismatch {
+        Mismatch::Collectives { rank, comm, called, earlier } => {
+            let (called, earlier) = (collective_form(*called), collective_form(*earlier));
+            format!("rank {rank} called {called}{} where another rank called {earlier}", context(*comm))
+        }
+        Mismatch::NeverJoined { absent, comm, collective: kind } => {
+            format!("{} never joined {}{}", phrases::ranks(absent), collective(*kind), context(*comm))
+        }
+        Mismatch::RecordedCollectives([first, second]) => {
+            format!("ranks {first} and {second} disagree on which collective comes next, or on its root")
+        }
+        Mismatch::RecordedAbsence { absent, comm } => {
+            format!("rank {absent} finished without joining a collective{}", context(*comm))
+        }
+    }
+}
+
+fn usage(usage: Usage) -> String {
+    match usage {
+        Usage::NoSuchRank { peer, ranks } => format!("named rank {peer} in a job of {ranks}"),
+        Usage::NoSuchTag(tag) => format!("named tag {tag}; the largest is {}", Tag::MAX),
+        Usage::NoSuchCommunicator(comm) => format!("named communicator {comm}; the largest is {}", Comm::MAX),
+        Usage::TooManyRequests => format!("has more than {REQUESTS_MAX} requests open"),
+        Usage::RequestReused => "reused a request that is still active".into(),
+        Usage::WaitedForInactive => "waited for a request that is not active".into(),
+        Usage::RequestListedTwice => "listed a request twice in one call".into(),
+        Usage::CancelledInactive => "cancelled a request that is not active".into(),
+        Usage::CancelledCollective => "cancelled a collective".into(),
+        Usage::ReceivedUnclaimed => "received a message that no matched probe had claimed".into(),
+        Usage::ReadySendEarly { receiver } => {
+            format!("started a ready send before rank {receiver} posted its receive")
+        }
+    }
+}
