@@ -12,6 +12,7 @@ mod near;
 mod program;
 mod property;
 pub mod scenario;
+pub mod shell;
 mod slots;
 pub mod source;
 mod state;

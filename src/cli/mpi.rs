@@ -2,6 +2,7 @@
 
 use super::{args, output, profiles};
 use clap::Args;
+use rendez::model::shell;
 use rendez::transports::{Job, JobError};
 use rendez::{InputError, mpi};
 use std::ffi::OsString;
@@ -47,12 +48,7 @@ pub fn cc(args: &Cc) -> Result<u8, InputError> {
     if !args.show {
         return Err(InputError::new(format!("cannot start {}: {}", args.compiler.display(), command.exec())));
     }
-    let words: Vec<_> = [command.get_program()]
-        .into_iter()
-        .chain(command.get_args())
-        .map(|word| word.to_string_lossy())
-        .collect();
-    let line = shlex::try_join(words.iter().map(|word| &**word)).expect("an argument has no NUL");
+    let line = shell::join([command.get_program()].into_iter().chain(command.get_args()));
     output::print(&(line + "\n")).map(|()| 0)
 }
 

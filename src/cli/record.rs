@@ -48,7 +48,7 @@ pub fn go(args: &Record) -> Result<u8, InputError> {
         signal_hook::flag::register(signal, signalled.clone()).map_err(failed)?;
     }
     let status = recording.command.spawn().and_then(|launcher| outlast(launcher, &signalled, args.max_time));
-    let written = recording.finish();
+    let written = recording.finish(status.as_ref().ok().copied());
     let status = status.map_err(failed)?;
     let code = status.code().or(status.signal().map(|signal| 128 + signal)).map_or(1, |code| code as u8);
     match written {

@@ -37,19 +37,10 @@ pub fn command(batch: &Batch<'_>, report: &Report, point: &Point) -> String {
             words.extend(["--schedule".into(), schedule.to_string()]);
         }
     }
-    words.iter().chain(program).map(|word| quoted(word)).collect::<Vec<_>>().join(" ")
+    rendez::model::shell::join(words.iter().chain(program))
 }
 
 /// A path that cannot be taken for an option.
 fn path(path: &str) -> String {
     format!("{}{path}", if path.starts_with('-') { "./" } else { "" })
-}
-
-fn quoted(word: &str) -> String {
-    let quote = |part| shlex::try_quote(part).expect("an argument has no NUL");
-    // An `=` is special only in a command's first word, so a setting reads as it was typed.
-    match word.split_once('=') {
-        Some((key, value)) if !key.is_empty() => format!("{}={}", quote(key), quote(value)),
-        _ => quote(word).into_owned(),
-    }
 }

@@ -63,6 +63,7 @@ static int kernel_uses_tsc(void) {
     return found;
 }
 
+/* Records the present reading of both clocks in the file's first page. */
 static void beat(void) {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     pthread_mutex_lock(&lock);
@@ -73,22 +74,28 @@ static void beat(void) {
 }
 
 /* Shows how long a rank stayed alive in its last call, which tells a hang from a kill in passing. */
-static void *heart(void *unused) {
+static void *heartbeat(void *unused) {
     for (;; beat()) nanosleep(&(struct timespec){0, BEAT_NS}, NULL);
     return unused;
 }
 
 static inline uint64_t position(void) { return window_start + (uint64_t)(cursor - window); }
 
-/* Maps the part of the file that holds the next so many words. Space is allocated first, so that a full
- * disk stops the log and does not kill the rank. */
-static int slide(uint64_t words) {
+/* Allocates disk space for part of the log and maps it, or sets errno and returns MAP_FAILED. Without the
+ * allocation a full disk would kill the rank with SIGBUS, and `ulimit -f` would with SIGXFSZ. */
+static void *map_log(int log, off_t offset, size_t bytes) {
+    struct rlimit limit;
+    int too_large = !getrlimit(RLIMIT_FSIZE, &limit) && (rlim_t)offset + bytes > limit.rlim_cur;
+    int error = too_large ? EFBIG : posix_fallocate(log, offset, (off_t)bytes);
+    if (error) return errno = error, MAP_FAILED;
+    return mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, log, offset);
+}
+
+/* Maps the part of the file that holds the next so many words. If it cannot, the log ends here. */
+static int move_window(uint64_t words) {
     uint64_t at = position(), start = at / (HEAD_BYTES / 8) * (HEAD_BYTES / 8);
     size_t bytes = WINDOW_BYTES + words * 8;
-    off_t offset = (off_t)(HEAD_BYTES + start * 8);
-    void *mapped = MAP_FAILED;
-    if (!posix_fallocate(file, offset, (off_t)bytes))
-        mapped = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, offset);
+    void *mapped = map_log(file, (off_t)(HEAD_BYTES + start * 8), bytes);
     if (mapped == MAP_FAILED) return head->full = 1, file = -1, 0;
 #ifdef MADV_POPULATE_WRITE
     madvise(mapped, bytes, MADV_POPULATE_WRITE);
@@ -98,7 +105,9 @@ static int slide(uint64_t words) {
     return 1;
 }
 
-static inline int reserve(uint64_t words) { return (uint64_t)(window_end - cursor) >= words || slide(words); }
+static inline int reserve(uint64_t words) {
+    return (uint64_t)(window_end - cursor) >= words || move_window(words);
+}
 
 static inline void put(uint64_t word) { *cursor++ = word; }
 static inline void put_pair(int low, int high) { put((uint32_t)low | (uint64_t)(uint32_t)high << 32); }
@@ -164,7 +173,7 @@ static inline int enter(enum op op, const void *caller, const char *name, uint64
 /* Starts the return of the call in progress. */
 static inline uint64_t *returning(enum result result) { return begin(OP_RETURN, result); }
 
-/* Of a run of polls in vain only the first is kept, or a spinning rank would fill the disk. */
+/* Of consecutive failed polls only the first is kept, or a spinning rank would fill the disk. */
 static inline void returned(uint64_t *record) {
     int in_vain = (*record >> 8 & 0xff) == IN_VAIN;
     if (in_vain && polled) {
@@ -180,12 +189,12 @@ static inline void returned(uint64_t *record) {
 /* A forked child shares the mapping, and must not write to it. */
 static void abandon_log(void) { file = -1; }
 
+/* Starts this rank's log, or sets errno and returns 0. */
 static int open_log(const char *folder, int rank, int ranks, const char *library) {
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s/%d.log", folder, rank);
     int opened = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (opened < 0 || (errno = posix_fallocate(opened, 0, HEAD_BYTES))) return 0;
-    void *mapped = mmap(NULL, HEAD_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, opened, 0);
+    void *mapped = opened < 0 ? MAP_FAILED : map_log(opened, 0, HEAD_BYTES);
     if (mapped == MAP_FAILED) return 0;
     head = mapped, use_tsc = kernel_uses_tsc();
     head->rank = (uint64_t)rank, head->ranks = (uint64_t)ranks;
@@ -194,13 +203,13 @@ static int open_log(const char *folder, int rank, int ranks, const char *library
     beat();
     head->magic = 0x31474f4c5a444e52;
     file = opened;
-    if (!slide(0)) return 0;
+    if (!move_window(0)) return 0;
     pthread_atfork(NULL, NULL, abandon_log);
     /* The program's signals must go on reaching the program's own threads. */
     sigset_t all, before;
     pthread_t thread;
     sigfillset(&all), pthread_sigmask(SIG_SETMASK, &all, &before);
-    if (!pthread_create(&thread, NULL, heart, NULL)) pthread_detach(thread);
+    if (!pthread_create(&thread, NULL, heartbeat, NULL)) pthread_detach(thread);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return 1;
 }

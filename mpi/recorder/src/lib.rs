@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 mod convert;
+mod launcher;
 mod log;
 mod logs;
 mod requests;
@@ -13,10 +14,11 @@ mod sites;
 
 pub use logs::Logs;
 
-use rendez_model::InputError;
+use launcher::Launcher;
+use rendez_model::{InputError, shell};
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::{Command, ExitStatus};
 
 /// The variable that tells the shim where to write.
 const FOLDER_VARIABLE: &str = "RENDEZ_RECORD";
@@ -39,69 +41,26 @@ impl Recording {
         mpicc: Option<&OsStr>,
         cache: &Path,
     ) -> Result<Recording, InputError> {
-        let (launcher, arguments) =
-            launch.split_first().ok_or_else(|| InputError::new("there is no command to record"))?;
-        let named = mpicc.map(OsString::from).or_else(|| std::env::var_os("MPICC"));
-        let mut preload =
-            shim::build(&named.unwrap_or_else(|| compiler_beside(launcher)), cache)?.into_os_string();
-        std::env::var_os("LD_PRELOAD")
-            .into_iter()
-            .for_each(|others| preload.extend([OsStr::new(":"), &others]));
-        let logs = Logs::of(trace);
-        let words: Vec<_> = launch.iter().map(|word| word.to_string_lossy()).collect();
-        logs.create(&words.join(" "))?;
-        let folder = std::path::absolute(&logs.folder).map_err(|error| InputError::new(error.to_string()))?;
-        let mut command = Command::new(launcher);
-        command.env("LD_PRELOAD", preload).env(FOLDER_VARIABLE, &folder);
-        // Open MPI passes only named variables to other hosts. MPICH and Slurm pass them all.
-        if is_open_mpi_launcher(launcher) {
-            command.args(["-x", "LD_PRELOAD", "-x", FOLDER_VARIABLE]);
+        if launch.is_empty() {
+            return Err(InputError::new("there is no command to record"));
         }
-        command.args(arguments);
+        let launcher = Launcher::of(launch);
+        let named = mpicc.map(OsString::from).or_else(|| std::env::var_os("MPICC"));
+        let mut preload = shim::build(&named.unwrap_or_else(|| launcher.compiler()), cache)?.into_os_string();
+        if let Some(others) = std::env::var_os("LD_PRELOAD") {
+            preload.extend([OsStr::new(":"), &others]);
+        }
+        let logs = Logs::of(trace);
+        let folder = std::path::absolute(&logs.folder).map_err(|error| InputError::new(error.to_string()))?;
+        logs.create(&shell::join(launch))?;
+        let command = launcher.command(&[("LD_PRELOAD", &preload), (FOLDER_VARIABLE, folder.as_os_str())]);
         Ok(Recording { command, logs })
     }
 
-    /// Writes the trace, once the job has ended in whatever way.
-    pub fn finish(self) -> Result<(), InputError> {
-        self.logs.finish()
-    }
-}
-
-/// Where a launcher's name starts as MPI's do, the part that follows: `.mpich` of `mpirun.mpich`.
-fn launcher_suffix(launcher: &OsStr) -> Option<&str> {
-    let name = Path::new(launcher).file_name()?.to_str()?;
-    ["mpirun", "mpiexec", "orterun"].into_iter().find_map(|start| name.strip_prefix(start))
-}
-
-fn compiler_beside(launcher: &OsStr) -> OsString {
-    match launcher_suffix(launcher) {
-        Some(".hydra") => Path::new(launcher).with_file_name("mpicc").into(),
-        Some(suffix) => Path::new(launcher).with_file_name(format!("mpicc{suffix}")).into(),
-        None => "mpicc".into(),
-    }
-}
-
-fn is_open_mpi_launcher(launcher: &OsStr) -> bool {
-    let version = launcher_suffix(launcher)
-        .and_then(|_| Command::new(launcher).arg("--version").stdin(Stdio::null()).output().ok());
-    version.is_some_and(|version| {
-        let text = String::from_utf8_lossy(&version.stdout);
-        text.contains("Open MPI") || text.contains("OpenRTE")
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_compiler_is_the_one_that_goes_with_the_launcher() {
-        for (launcher, compiler) in [
-            ("mpirun.mpich", "mpicc.mpich"),
-            ("/opt/mpi/bin/mpiexec", "/opt/mpi/bin/mpicc"),
-            ("/bin/srun", "mpicc"),
-        ] {
-            assert_eq!(compiler_beside(launcher.as_ref()), compiler);
-        }
+    /// Writes the trace, once the job has ended in whatever way. `status` is the launcher's, if it started.
+    ///
+    /// If a rank could not log all its calls, the trace has the rest and the result is an error.
+    pub fn finish(self, status: Option<ExitStatus>) -> Result<(), InputError> {
+        self.logs.finish(status)
     }
 }

@@ -101,7 +101,7 @@ fn garbled() -> io::Error {
 }
 
 impl Log {
-    /// `None` if the rank was killed while it made the file.
+    /// Opens a log. `None` if the rank was killed, or the disk was full, before the first page was written.
     pub fn open(path: &Path) -> io::Result<Option<Log>> {
         let mut input = BufReader::with_capacity(1 << 16, File::open(path)?);
         let mut head = [0; HEAD_WORDS * 8 + LIBRARY_BYTES];
@@ -152,7 +152,7 @@ impl Log {
             return Ok(None);
         }
         let (first, ticks) = (self.word()?, self.word()?);
-        // A rank that is still running writes each poll in vain over the last, so the end may have moved back.
+        // A rank that is still running writes each failed poll over the last, so the end may have moved back.
         if first >> 32 == 0 {
             self.words_left = 0;
             return Ok(None);

@@ -6,7 +6,7 @@ use std::ffi::OsStr;
 use std::hash::{Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::{fs, io};
+use std::{fs, io, io::Write};
 
 const SOURCES: [(&str, &str); 6] = [
     ("shim.c", include_str!("../shim/shim.c")),
@@ -17,7 +17,7 @@ const SOURCES: [(&str, &str); 6] = [
     ("unmodelled.h", include_str!("../shim/unmodelled.h")),
 ];
 
-/// The shared library for this compiler's MPI.
+/// The path of the shim for this compiler's MPI. It is compiled unless the cache has it.
 pub(crate) fn build(mpicc: &OsStr, cache: &Path) -> Result<PathBuf, InputError> {
     if cache.to_string_lossy().contains([' ', ':']) {
         let message =
@@ -38,15 +38,31 @@ pub(crate) fn build(mpicc: &OsStr, cache: &Path) -> Result<PathBuf, InputError> 
     (SOURCES, mpicc, String::from_utf8_lossy(&header).replace(&*work.path().to_string_lossy(), ""))
         .hash(&mut hasher);
     let library = cache.join(format!("recorder-{:016x}.so", hasher.finish()));
-    if !library.exists() {
+    if !is_intact(&library) {
         compile(
             mpicc,
             work.path(),
             &["-O2", "-shared", "-fPIC", "-pthread", "shim.c", "-o", "shim.so", "-ldl"],
         )?;
-        fs::rename(work.path().join("shim.so"), &library).map_err(unwritable)?;
+        let built = work.path().join("shim.so");
+        append_checksum(&built).and_then(|()| fs::rename(&built, &library)).map_err(unwritable)?;
     }
     Ok(library)
+}
+
+fn checksum(bytes: &[u8]) -> [u8; 8] {
+    SipHasher13::new().hash(bytes).to_le_bytes()
+}
+
+/// The loader ignores what follows a library's last section.
+fn append_checksum(library: &Path) -> io::Result<()> {
+    fs::OpenOptions::new().append(true).open(library)?.write_all(&checksum(&fs::read(library)?))
+}
+
+/// Whether a cached library is as it was built. A truncated one would kill every process that preloads it.
+fn is_intact(library: &Path) -> bool {
+    let bytes = fs::read(library).unwrap_or_default();
+    bytes.split_last_chunk().is_some_and(|(contents, stored)| checksum(contents) == *stored)
 }
 
 fn compile(mpicc: &OsStr, folder: &Path, arguments: &[&str]) -> Result<Vec<u8>, InputError> {
