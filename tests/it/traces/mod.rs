@@ -3,6 +3,7 @@
 mod fuzz;
 mod imports;
 mod recording;
+mod stored;
 
 use crate::support::{Scratch, rendez};
 use serde_json::{Value, json};

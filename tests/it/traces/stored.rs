@@ -1,0 +1,108 @@
+//! Files that release 0.1.0 stored, in `tests/stored`. Every later release must read them whole.
+
+use super::ROOT;
+use crate::support::{Scratch, rendez};
+use serde::Deserialize;
+use serde_json::Value;
+use std::collections::BTreeSet;
+
+/// A line of `traces.jsonl`: what the release that wrote a trace says of it.
+#[derive(Deserialize)]
+struct StoredTrace {
+    file: String,
+    /// The violated property, or else the verdict.
+    result: String,
+    message: Option<String>,
+    messages: u64,
+    matches: Option<Value>,
+    /// Of its sites, communicators, entries and steps, as JSON Lines.
+    crc32: u32,
+}
+
+/// A line of `scenarios.jsonl`: the result of `check`, and the number of outcomes if it holds.
+#[derive(Deserialize)]
+struct StoredScenario {
+    file: String,
+    result: String,
+    outcomes: Option<usize>,
+}
+
+fn listed<T: for<'a> Deserialize<'a>>(list: &str) -> Vec<T> {
+    let text = std::fs::read_to_string(format!("{ROOT}/tests/stored/{list}.jsonl")).unwrap();
+    let listed: Vec<T> = text.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert_eq!(listed.len(), files_in(list).len(), "each of the {list} has a line");
+    listed
+}
+
+fn files_in(folder: &str) -> BTreeSet<String> {
+    let entries = std::fs::read_dir(format!("{ROOT}/tests/stored/{folder}")).unwrap();
+    entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect()
+}
+
+fn result(report: &Value) -> &str {
+    report.get("property").unwrap_or(&report["verdict"]).as_str().unwrap()
+}
+
+#[test]
+fn every_stored_trace_opens_whole() {
+    let scratch = Scratch::new();
+    for StoredTrace { file, result: due, message, crc32, .. } in listed("traces") {
+        scratch.rendez(&format!("export '{ROOT}/tests/stored/traces/{file}' -o t.jsonl")).exits(0);
+        let text = std::fs::read_to_string(scratch.path("t.jsonl")).unwrap();
+        let lines: Vec<&str> = text.split_inclusive('\n').collect();
+        let [_version, _header, body @ .., end] = &lines[..] else { panic!("{file} has no ending") };
+        assert!(end.starts_with("{\"end\":"), "{file}");
+        assert_eq!(crc32fast::hash(body.concat().as_bytes()), crc32, "{file}");
+
+        let report = rendez(&format!("report tests/stored/traces/{file} --json")).json();
+        assert_eq!(
+            (result(&report), report["message"].as_str().filter(|_| due != "incomplete")),
+            (&*due, message.as_deref()),
+            "{file}"
+        );
+    }
+}
+
+#[test]
+fn every_stored_trace_replays_to_its_verdict() {
+    for StoredTrace { file, result: due, messages, matches, .. } in listed("traces") {
+        let report = rendez(&format!("replay tests/stored/traces/{file} --outcomes --json")).json();
+        assert_eq!((result(&report), &report["messages"]), (&*due, &messages.into()), "{file}: {report:#}");
+        assert_eq!(report.get("matches"), matches.as_ref(), "{file}");
+    }
+}
+
+#[test]
+fn every_stored_profile_keeps_each_of_its_values() {
+    fn assert_kept(stored: &toml::Table, now: &toml::Table, file: &str) {
+        for (key, value) in stored {
+            match value {
+                toml::Value::Table(table) => assert_kept(table, now[key].as_table().unwrap(), file),
+                value => assert_eq!(now.get(key), Some(value), "`{key}` in {file}"),
+            }
+        }
+    }
+    let table = |text: &str| text.parse::<toml::Table>().unwrap();
+    for file in files_in("profiles") {
+        let now = rendez(&format!("profiles tests/stored/profiles/{file} --resolved")).exits(0).stdout;
+        // A profile as its author wrote it must resolve to what it did then.
+        let resolved = format!("{ROOT}/tests/stored/profiles/{}", file.replace("-as-written", ""));
+        let mut stored = table(&std::fs::read_to_string(resolved).unwrap());
+        stored.remove("name");
+        assert_kept(&stored, &table(&now), &file);
+    }
+}
+
+#[test]
+fn every_stored_scenario_keeps_its_verdict_and_its_outcomes() {
+    for StoredScenario { file, result: due, outcomes } in listed("scenarios") {
+        let scenario = rendez::Case::read(format!("{ROOT}/tests/stored/scenarios/{file}")).unwrap();
+        let options = rendez::CheckOptions { outcomes: outcomes.is_some(), threads: 1, ..Default::default() };
+        let report = serde_json::to_value(scenario.check_with(&options).unwrap()).unwrap();
+        assert_eq!(
+            (result(&report), report["outcomes"].as_array().map(Vec::len)),
+            (&*due, outcomes),
+            "{file}"
+        );
+    }
+}
