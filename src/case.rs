@@ -1,7 +1,7 @@
 //! A job together with the profile and the settings to try it under.
 
 use crate::report::{Figures, Report, Verdict, listed};
-use crate::{Program, recital, settings::Settings};
+use crate::{Program, settings::Settings, trace_verdict};
 use rendez_model::scenario::{Override, Scenario};
 use rendez_model::source::{InputError, Source};
 use rendez_model::{AnyWorkload, Properties, Stop, Workload};
@@ -15,7 +15,8 @@ use std::sync::{Arc, OnceLock};
 /// Nothing but the file is read until then, so a mistake in a setting is an error of those calls.
 #[derive(Clone)]
 pub struct Case {
-    /// The scenario. Any other job has an empty one of its size here, which gives settings their meaning.
+    /// The scenario's text. For any other subject it is a scenario with as many ranks and no statements, so that
+    /// settings are resolved, and refused, in the same way for all.
     source: Source,
     subject: Subject,
     profile: Option<ProfileChoice>,
@@ -23,9 +24,10 @@ pub struct Case {
     pub(crate) policy: Option<PolicyFactory>,
     pub(crate) trace_to: Option<PathBuf>,
     /// Whether a run must report its [`Report::totals`].
-    pub(crate) totalled: bool,
+    pub(crate) wants_totals: bool,
 }
 
+/// Where the calls of a case come from.
 #[derive(Clone)]
 enum Subject {
     Scenario,
@@ -53,8 +55,8 @@ impl Case {
 
     /// Takes the calls of a trace. Its wildcards are free to match otherwise.
     pub fn of_trace(trace: &Trace) -> Result<Case, InputError> {
-        let calls = Calls::new(trace, Fidelity::Free, recital::algorithms);
-        Case::standing_in(trace.name(), calls.ranks(), Subject::Trace(calls))
+        let calls = Calls::new(trace, Fidelity::Free, trace_verdict::algorithms);
+        Case::of_subject(trace.name(), calls.ranks(), Subject::Trace(calls))
     }
 
     /// Takes any job. Reports give `name` as its file.
@@ -62,12 +64,12 @@ impl Case {
     where
         W: Workload<Program: 'static> + Send + 'static,
     {
-        Case::standing_in(name, workload.ranks(), Subject::Other(AnyWorkload::new(workload)))
+        Case::of_subject(name, workload.ranks(), Subject::Other(AnyWorkload::new(workload)))
     }
 
     /// Takes a compiled MPI program, to check or to simulate. It is not started until then.
     pub fn of_program(program: Program) -> Result<Case, InputError> {
-        Case::standing_in(&program.path.display().to_string(), program.ranks, Subject::Program(program))
+        Case::of_subject(&program.path.display().to_string(), program.ranks, Subject::Program(program))
     }
 
     /// Its program, if it is one.
@@ -80,7 +82,7 @@ impl Case {
         Case { subject: Subject::Other(AnyWorkload::new(job)), ..self.clone() }
     }
 
-    fn standing_in(name: &str, ranks: u32, subject: Subject) -> Result<Case, InputError> {
+    fn of_subject(name: &str, ranks: u32, subject: Subject) -> Result<Case, InputError> {
         let empty = Case::from_text(name, &format!("[[process]]\nranks = '0..{ranks}'\nprogram = ''"))?;
         Ok(Case { subject, ..empty })
     }
@@ -91,8 +93,15 @@ impl Case {
     }
 
     fn of(source: Source) -> Case {
-        let (profile, settings, policy, trace_to, totalled) = Default::default();
-        Case { source, subject: Subject::Scenario, profile, settings, policy, trace_to, totalled }
+        Case {
+            source,
+            subject: Subject::Scenario,
+            profile: None,
+            settings: Vec::new(),
+            policy: None,
+            trace_to: None,
+            wants_totals: false,
+        }
     }
 
     /// Replaces the scenario's whole profile with a built-in one or a file, as `--profile` does.
@@ -130,7 +139,7 @@ impl Case {
         scenario.ok_or_else(|| InputError::new("only a scenario can be written as a C program"))?.to_c()
     }
 
-    /// Compiles the scenario and settles its profile, which is `fallback` if nothing names one.
+    /// Compiles the scenario and resolves its profile, which is `fallback` if nothing names one.
     pub(crate) fn load(&self, fallback: &str) -> Result<Loaded, InputError> {
         let settings = Settings::resolve(&self.source, &self.settings)?;
         let (job, scenario, own) = match &self.subject {
@@ -142,7 +151,7 @@ impl Case {
             }
             Subject::Trace(calls) => {
                 let job = self.with_properties(AnyWorkload::new(calls.clone()), &settings)?;
-                (job, None, recital::own_profile(&calls.trace)?)
+                (job, None, trace_verdict::stored_profile(&calls.trace)?)
             }
             Subject::Program(_) => {
                 return Err(InputError::new("a program's case can only be checked or simulated"));
@@ -161,7 +170,7 @@ impl Case {
         let mut changes: Vec<String> =
             settings.profile.iter().map(|(key, value)| format!("{key}={value}")).collect();
         changes.extend(self.policy.as_ref().map(|_| "a matching policy of its own".into()));
-        Ok(Loaded { case: self.clone(), job, scenario, profile, changes, policy_mistake: Arc::default() })
+        Ok(Loaded { case: self.clone(), job, scenario, profile, changes, policy_error: Arc::default() })
     }
 
     fn with_properties(&self, job: AnyWorkload, settings: &Settings) -> Result<AnyWorkload, InputError> {
@@ -182,7 +191,7 @@ impl Case {
         self.profile.is_some()
     }
 
-    /// Whether it asks for protocols other than its own.
+    /// Whether it replaces the profile or sets any key of it.
     pub(crate) fn changes_profile(&self) -> Result<bool, InputError> {
         Ok(self.names_profile() || !Settings::resolve(&self.source, &self.settings)?.profile.is_empty())
     }
@@ -193,7 +202,7 @@ impl Case {
     }
 
     /// The same case; if it is a trace, with a change to how its calls are made.
-    pub(crate) fn reciting(&self, change: impl FnOnce(&mut Calls)) -> Case {
+    pub(crate) fn with_calls(&self, change: impl FnOnce(&mut Calls)) -> Case {
         let mut case = self.clone();
         if let Subject::Trace(calls) = &mut case.subject {
             change(calls);
@@ -202,20 +211,21 @@ impl Case {
     }
 }
 
-/// A [`Case`] that is ready to go.
+/// A [`Case`] whose scenario is compiled and whose profile and settings are resolved.
 pub(crate) struct Loaded {
     pub case: Case,
     pub job: AnyWorkload,
     pub profile: Profile,
-    /// The first that the user's policy made, on any rank.
-    policy_mistake: Arc<OnceLock<InputError>>,
+    /// The first illegal pick of the user's policy, on any rank.
+    policy_error: Arc<OnceLock<InputError>>,
     scenario: Option<Scenario>,
     /// How the profile differs from the one that it is named after.
     changes: Vec<String>,
 }
 
 impl Loaded {
-    /// Whether a rank may have to pick among senders, or is asked to be fair. If not, service tells nothing.
+    /// Whether a rank may have to pick among senders, or is asked to be fair. If not, a table of how
+    /// senders were served would say nothing.
     pub fn may_pick_senders(&self) -> bool {
         self.job.properties().max_bypass.is_some()
             || match self.case.calls() {
@@ -224,10 +234,9 @@ impl Loaded {
             }
     }
 
-    /// Ask [`Loaded::policy_result`] after a job on it.
+    /// The engine's setup. After running a job with it, ask [`Loaded::policy_result`].
     pub fn setup(&self) -> Arc<Setup> {
-        let (setup, first) =
-            (Setup::new(self.profile.clone(), self.job.ranks()), self.policy_mistake.clone());
+        let (setup, first) = (Setup::new(self.profile.clone(), self.job.ranks()), self.policy_error.clone());
         Arc::new(match self.case.policy.clone() {
             Some(make) => setup.with_policy(guarded(make, move |mistake| _ = first.set(mistake))),
             None => setup,
@@ -236,11 +245,11 @@ impl Loaded {
 
     /// An error if the user's policy made a mistake: the job's result then means nothing.
     pub fn policy_result(&self) -> Result<(), InputError> {
-        self.policy_mistake.get().cloned().map_or(Ok(()), Err)
+        self.policy_error.get().cloned().map_or(Ok(()), Err)
     }
 
-    /// A mistake in the program, such as a division by zero, as an error at its place.
-    pub fn mistake(&self, stop: &Stop) -> InputError {
+    /// An error in the program, such as a division by zero, with its place in the source.
+    pub fn program_error(&self, stop: &Stop) -> InputError {
         match &self.scenario {
             Some(scenario) => scenario.error(stop.site, &stop.message),
             None if stop.site == Trace::END => InputError::new(&stop.message),
@@ -253,7 +262,7 @@ impl Loaded {
         own.or_else(|| self.case.calls()?.trace.header().title.clone())
     }
 
-    /// The start of a trace of this case.
+    /// The header of a trace of this case.
     pub fn header(&self, origin: Origin, untimed: bool) -> Header {
         Header {
             carrier: listed([&self.profile.name].into_iter().chain(&self.changes)),

@@ -20,9 +20,9 @@ impl Case {
         if let Some(program) = self.program() {
             return program.check(self, options);
         }
-        let case = self.reciting(|calls| calls.timed = false).load("portable")?;
+        let case = self.with_calls(|calls| calls.timed = false).load("portable")?;
         let job = &case.job;
-        let found = check::check(job, &case.setup(), options).map_err(|stop| case.mistake(&stop))?;
+        let found = check::check(job, &case.setup(), options).map_err(|stop| case.program_error(&stop))?;
         case.policy_result()?;
         let check::Progress { states, transitions, .. } = found.covered;
         let whole = found.outcomes_whole;
@@ -54,7 +54,7 @@ impl Case {
         );
         report.text.facts.push(("searched", searched));
         case.add_caveats(&mut report)?;
-        case.synchronise(options, report)
+        case.check_synchronising(options, report)
     }
 }
 

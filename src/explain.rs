@@ -1,4 +1,4 @@
-//! A trace's run as it was recorded.
+//! `rendez report`: what a trace's run did, as it was recorded.
 
 use crate::report::{Figures, Report, Verdict, counted};
 use crate::{Case, InputError, Property, case::Loaded};
@@ -7,7 +7,7 @@ use rendez_model::units::format_time;
 use rendez_traces::{Origin, Survey, Trace, terminal};
 
 impl Case {
-    /// Tells what happened in a trace, as `rendez report` does. Nothing is run.
+    /// Reports what happened in a trace, as `rendez report` does. Nothing is run.
     pub fn explain(&self) -> Result<Report, InputError> {
         let case = self.load("portable")?;
         let trace = case.trace()?;
@@ -15,7 +15,7 @@ impl Case {
         let totals = survey.totals();
         let mut report = case
             .report(Verdict::Passed, Figures::Report { origin: header.origin, messages: totals.messages });
-        case.tell_recorded(&survey, &mut report)?;
+        case.report_recorded_run(&survey, &mut report)?;
         let time =
             if has_times(trace) { format!(", {}", format_time(totals.elapsed_ns)) } else { String::new() };
         let (messages, records) = (counted(totals.messages, "message"), counted(totals.events, "record"));
@@ -38,8 +38,8 @@ impl Loaded {
         })
     }
 
-    /// Fills a report with the recorded run's service and verdict.
-    pub fn tell_recorded(&self, survey: &Survey, report: &mut Report) -> Result<(), InputError> {
+    /// Fills a report with the recorded run's verdict, how its senders were served, and where its ranks stopped.
+    pub fn report_recorded_run(&self, survey: &Survey, report: &mut Report) -> Result<(), InputError> {
         let (job, trace) = (&self.job, self.trace()?);
         if has_times(trace) {
             report.service = survey.service.tallies();
@@ -55,20 +55,20 @@ impl Loaded {
             }
             None => {}
         }
-        let engine = trace.header().origin.is_engine();
+        let by_rendez = trace.header().origin.is_engine();
         let deadlock = report.violated() == Some(Property::Deadlock);
-        let mut hang = survey.hang(engine && deadlock);
+        let mut hang = survey.hang(by_rendez && deadlock);
         // Rendez stops its own runs at a violation, so the other ranks are of no interest.
-        if engine && violation.is_some() {
+        if by_rendez && violation.is_some() {
             hang.cut_off.clear();
         }
         report.text.after.push(terminal::hang(job, &hang));
-        self.tell_source(trace, report);
+        self.report_origin(trace, report);
         Ok(())
     }
 
-    /// Fills a report with what the trace says of itself.
-    pub fn tell_source(&self, trace: &Trace, report: &mut Report) {
+    /// Fills a report with what made the trace, what it lacks, and the stored steps that lead to its violation.
+    pub fn report_origin(&self, trace: &Trace, report: &mut Report) {
         if let Some(ending) = trace.ending().filter(|_| report.violated().is_some()) {
             report.set_story(&self.job, &ending.story, &ending.repeats);
         }

@@ -28,13 +28,13 @@ mod explain;
 pub mod mpi;
 mod open;
 mod program;
-mod recital;
 mod replay;
 mod report;
 mod run;
 mod schedule;
 mod settings;
 mod sim;
+mod trace_verdict;
 mod watch;
 
 pub use case::Case;

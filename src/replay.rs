@@ -29,7 +29,7 @@ impl Case {
 
     /// As [`Case::replay`], on real links or with the recorded matches.
     pub fn replay_with(&self, options: &ReplayOptions) -> Result<Report, InputError> {
-        let verbatim = self.reciting(|calls| calls.fidelity = Fidelity::Verbatim).load("portable")?;
+        let verbatim = self.with_calls(|calls| calls.fidelity = Fidelity::Verbatim).load("portable")?;
         let trace = verbatim.trace()?;
         match trace.steps() {
             _ if options.run.is_some() || self.changes_profile()? => self.compare(trace, options),
@@ -42,7 +42,7 @@ impl Case {
     fn recite(&self, trace: &Trace, forced: bool, options: &ReplayOptions) -> Result<Report, InputError> {
         let forced = forced && trace.header().origin != Origin::Simgrid;
         let mut case =
-            self.reciting(|calls| calls.fidelity = if forced { Fidelity::Forced } else { Fidelity::Free });
+            self.with_calls(|calls| calls.fidelity = if forced { Fidelity::Forced } else { Fidelity::Free });
         if trace.header().profile.is_none() && !case.names_profile() {
             case = case.profile(match &trace.header().carrier {
                 _ if options.run.is_some() => "native",
@@ -61,11 +61,11 @@ impl Case {
 
     fn compare(&self, trace: &Trace, options: &ReplayOptions) -> Result<Report, InputError> {
         // SimGrid keeps no run to compare with.
-        let totalled = trace.header().origin != Origin::Simgrid;
+        let wants_totals = trace.header().origin != Origin::Simgrid;
         let mut case = self.clone();
-        case.totalled = totalled;
+        case.wants_totals = wants_totals;
         let mut report = case.recite(trace, options.force_matches, options)?;
-        let recorded = totalled.then(|| Survey::of(trace, ())).transpose()?.map(|survey| survey.totals());
+        let recorded = wants_totals.then(|| Survey::of(trace, ())).transpose()?.map(|survey| survey.totals());
         if let Some((recorded, replayed)) = recorded.zip(report.totals) {
             let heading = options.run.map_or("simulated".into(), |run| format!("on {}", run.transport));
             let runs = [("recorded", recorded, has_times(trace)), (&*heading, replayed, true)];
@@ -95,7 +95,7 @@ impl Case {
         }
         let mut report = Report { trace: run.trace.clone(), ..case.report(Verdict::Passed, figures) };
         report.text.before.extend(matches.as_ref().map(matches_text));
-        case.tell_recorded(&Survey::of(trace, ())?, &mut report)?;
+        case.report_recorded_run(&Survey::of(trace, ())?, &mut report)?;
         match run.verdict {
             // Only the recorded run can say whether ranks that were cut off were stuck.
             Verdict::Violated { property: Property::Deadlock, .. } if !trace.is_whole()? => {}
@@ -144,7 +144,7 @@ impl Loaded {
         let run = sim::repeat(job, &self.setup(), link, outcomes, &mut moves, &mut watch);
         self.policy_result()?;
         drop(moves);
-        let run = damage.map_or(run.map_err(|stop| self.mistake(&stop)), Err)?;
+        let run = damage.map_or(run.map_err(|stop| self.program_error(&stop)), Err)?;
         let echo = watch.followers().echo.take().expect("it was set above");
         let violation = self.confirm(trace, &run, echo)?;
 
@@ -163,7 +163,7 @@ impl Loaded {
                 report.verdict = Verdict::Incomplete { message: "the trace ends before the job does".into() }
             }
         }
-        self.tell_source(trace, &mut report);
+        self.report_origin(trace, &mut report);
         let ending = trace.ending().cloned().unwrap_or_default();
         let (steps, events) = (counted(run.steps, "step"), counted(run.events, "event"));
         report.text.facts.push(("replayed", format!("{steps}, {events}, all as recorded")));

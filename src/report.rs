@@ -87,9 +87,9 @@ pub enum Verdict {
         /// The ranks involved, and their parts in it.
         notes: Vec<Line>,
     },
-    /// A budget ran out first.
+    /// No violation was found, but a budget ran out or something could not be followed.
     Incomplete {
-        /// Which one.
+        /// Which budget, or what.
         message: String,
     },
 }
@@ -103,7 +103,7 @@ pub struct Printed {
     pub text: String,
 }
 
-/// What each kind of attempt counts.
+/// What each command counts.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(tag = "command", rename_all = "lowercase")]
 pub enum Figures {
@@ -178,7 +178,7 @@ fn too_long(spent: &[Spent]) -> bool {
     spent.len() > 4096
 }
 
-/// The parts of the text that need the scenario, made while it is at hand.
+/// The parts of a report's text that JSON does not have. They are rendered early, since they need the workload.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Text {
     /// Paragraphs before the verdict.
@@ -187,6 +187,11 @@ pub(crate) struct Text {
     pub after: Vec<String>,
     /// Labelled lines at the end.
     pub facts: Vec<(&'static str, String)>,
+}
+
+/// The texts that are not empty, each followed by a blank line.
+fn paragraphs(texts: &[String]) -> String {
+    texts.iter().filter(|text| !text.is_empty()).map(|text| format!("{text}\n")).collect()
 }
 
 /// "1 rank", "1,024 ranks".
@@ -229,19 +234,30 @@ impl Report {
         assert!(self.violated() == Some(property), "expected a violation of {property}\n{self}");
     }
 
+    /// Where the verdict starts in the report's text, in bytes, for whoever colours it.
+    pub fn verdict_offset(&self) -> usize {
+        self.text_before_verdict().len()
+    }
+
+    fn text_before_verdict(&self) -> String {
+        let title = self.title.as_ref().map_or(String::new(), |title| format!(": {title}"));
+        format!("{}{title}\n\n{}", self.file, paragraphs(&self.text.before))
+    }
+
     pub(crate) fn set_violation(&mut self, job: &impl Workload, violation: &Violation) {
         let (property, message) = (violation.property, violation.summary());
         self.verdict = Verdict::Violated { property, message, notes: lines(job, &violation.notes) };
     }
 
-    /// Tells the choices that lead to the violation, and what then happens for ever.
+    /// Adds the choices that lead to the violation, and what then happens for ever.
     pub(crate) fn set_story(&mut self, job: &impl Workload, story: &[Note], repeats: &[Note]) {
         (self.steps, self.repeats) = (lines(job, story), lines(job, repeats));
         self.text.after.push(render::story("How it happens", &self.steps));
         self.text.after.push(render::story("Then, again and again", &self.repeats));
     }
 
-    /// Sorts the properties that single runs did not put to the test. Only a search can judge endless runs.
+    /// Divides the properties that a simulation or a run did not put to the test into `unchecked`, which only a
+    /// search can judge, and `vacuous`.
     pub(crate) fn set_untested(&mut self, untested: &[Property]) {
         let asked = self.properties;
         let open = [(Property::Starvation, asked.starvation_free), (Property::Race, asked.deterministic)];
@@ -251,7 +267,7 @@ impl Report {
             untested.iter().copied().filter(|property| !self.unchecked.contains(property)).collect();
     }
 
-    /// What the verdict is about, and what it leaves open.
+    /// The labelled lines that end the text: what the verdict is about, and what it leaves open.
     fn facts(&self) -> Vec<(&'static str, String)> {
         let Properties { max_bypass, starvation_free, deterministic } = self.properties;
         let asked = [
@@ -281,6 +297,16 @@ impl Report {
 }
 
 impl Verdict {
+    /// The word with which its text starts: `holds`, `passed`, `violated` or `incomplete`.
+    pub fn word(&self) -> &'static str {
+        match self {
+            Verdict::Holds => "holds",
+            Verdict::Passed => "passed",
+            Verdict::Violated { .. } => "violated",
+            Verdict::Incomplete { .. } => "incomplete",
+        }
+    }
+
     /// The parts of the ranks in the violation, if there is one.
     pub fn notes(&self) -> &[Line] {
         if let Verdict::Violated { notes, .. } = self { notes } else { &[] }
@@ -294,25 +320,21 @@ impl Verdict {
 
 impl fmt::Display for Verdict {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: ", self.word())?;
         match self {
-            Verdict::Holds => write!(f, "holds: no interleaving of this job breaks a property"),
-            Verdict::Passed => write!(f, "passed: nothing was broken on the schedules tried"),
-            Verdict::Violated { property, message, .. } => write!(f, "violated: {property}: {message}"),
-            Verdict::Incomplete { message } => write!(f, "incomplete: {message}"),
+            Verdict::Holds => write!(f, "no interleaving of this job breaks a property"),
+            Verdict::Passed => write!(f, "nothing was broken on the schedules tried"),
+            Verdict::Violated { property, message, .. } => write!(f, "{property}: {message}"),
+            Verdict::Incomplete { message } => f.write_str(message),
         }
     }
 }
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let title = self.title.as_ref().map_or(String::new(), |title| format!(": {title}"));
-        let (heading, verdict) = (
-            format!("{}{title}\n", self.file),
-            format!("{}\n{}", self.verdict, render::notes(self.verdict.notes())),
-        );
-        let paragraphs =
-            [&heading].into_iter().chain(&self.text.before).chain([&verdict]).chain(&self.text.after);
-        paragraphs.filter(|text| !text.is_empty()).try_for_each(|text| writeln!(f, "{text}"))?;
+        f.write_str(&self.text_before_verdict())?;
+        writeln!(f, "{}\n{}", self.verdict, render::notes(self.verdict.notes()))?;
+        f.write_str(&paragraphs(&self.text.after))?;
         self.facts().iter().try_for_each(|(label, text)| writeln!(f, "  {label:10} {text}"))
     }
 }

@@ -49,7 +49,7 @@ impl Case {
             false => launcher.run_workload_in_threads(job, asked, &mut watch),
         };
         let run = run.map_err(|error| match error {
-            JobError::Program { stop, .. } => case.mistake(&stop),
+            JobError::Program { stop, .. } => case.program_error(&stop),
             error => InputError::new(error.to_string()),
         })?;
         let (transport, messages) = (options.transport, run.messages);

@@ -51,7 +51,7 @@ impl Loaded {
         let (prefix, cycle) = (&schedule.prefix, &schedule.cycle);
         let mut steps = prefix.iter().chain(cycle.iter().cycle().take(ROUNDS * cycle.len())).cloned();
         let run = sim::repeat(&self.job, &self.setup(), link, false, &mut steps, &mut watch);
-        let run = run.map_err(|stop| self.mistake(&stop))?;
+        let run = run.map_err(|stop| self.program_error(&stop))?;
         if let Some(step) = run.refused {
             let (number, rank) = (run.steps + 1, step.rank);
             return Err(InputError::new(format!(

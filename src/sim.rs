@@ -27,8 +27,8 @@ impl Case {
         if options.runs == 1 {
             watch.follow(&case, Origin::Sim, !timed)?;
         }
-        let run =
-            sim::simulate(job, &case.setup(), options, &mut watch).map_err(|stop| case.mistake(&stop))?;
+        let run = sim::simulate(job, &case.setup(), options, &mut watch)
+            .map_err(|stop| case.program_error(&stop))?;
         case.policy_result()?;
         let sim::SimResult { seed, schedule, runs, messages, events, virtual_ns, .. } = run;
         let (matches, spent) = (run.outcome.clone(), run.spent.clone());
@@ -68,7 +68,8 @@ impl Case {
             {
                 let (schedule, shard) = (Some(schedule), Shard::WHOLE);
                 let again = Options { seed, schedule, shard, runs: 1, ..options.clone() };
-                sim::simulate(job, &case.setup(), &again, &mut watch).map_err(|stop| case.mistake(&stop))?;
+                sim::simulate(job, &case.setup(), &again, &mut watch)
+                    .map_err(|stop| case.program_error(&stop))?;
             }
             watch.conclude(&case, Ending { violation, ..Ending::default() }, &mut report)?;
         }

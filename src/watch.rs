@@ -54,7 +54,7 @@ impl Watch {
                 Some(Tracer::create(path, &loaded.job, loaded.header(origin, untimed))?);
         }
         if let Some(calls) = case.calls().filter(|calls| calls.fidelity != Fidelity::Verbatim) {
-            if case.totalled || !calls.trace.is_whole()? {
+            if case.wants_totals || !calls.trace.is_whole()? {
                 self.followers().survey = Some(Survey::new(&calls.trace, ()));
             }
             if calls.fidelity == Fidelity::Free && calls.trace.header().origin != Origin::Simgrid {
@@ -80,7 +80,7 @@ impl Watch {
     ) -> Result<(), InputError> {
         let Some(followers) = self.followers else { return Ok(()) };
         let Followers { tracer, survey, rematch, .. } = *followers;
-        loaded.qualify(survey, rematch.and_then(|rematch| rematch.first), report);
+        loaded.qualify_trace_verdict(survey, rematch.and_then(|rematch| rematch.first), report);
         if report.violated().is_none() {
             ending = Ending::default();
         }

@@ -3,6 +3,7 @@
 use super::artifacts::Artifacts;
 use super::destination::{self, Destination};
 use super::matrix::{self, Point};
+use super::output::Highlight;
 use super::results::{Entry, Form, Judgement, Results, fact};
 use super::{args::Shared, inputs, merge::Part, repeat};
 use rendez::{Case, Figures, InputError, Property, Report, Verdict};
@@ -40,7 +41,14 @@ struct Slot<'a> {
 impl Slot<'_> {
     fn entry(&self, judgement: Judgement, text: String) -> Entry {
         let name = matrix::name(&self.file, self.point);
-        Entry { file: self.file.clone(), name, judgement, text, elapsed: self.start.elapsed() }
+        Entry {
+            file: self.file.clone(),
+            name,
+            judgement,
+            text,
+            highlight: None,
+            elapsed: self.start.elapsed(),
+        }
     }
 
     fn json<T>(&self, result: T) -> Json<'_, T> {
@@ -155,7 +163,8 @@ impl Batch<'_> {
         text.extend(judgement.expectation.iter().map(|expectation| fact("expected", expectation)));
         text.extend(repeat.iter().map(|command| fact("repeat", command)));
         kept.map(|kept| kept.explain(&report, &text)).transpose()?;
-        results.add(slot.entry(judgement, text), &Json { expected, repeat, ..slot.json(&report) })
+        let entry = Entry { highlight: Some(Highlight::of(&report)), ..slot.entry(judgement, text) };
+        results.add(entry, &Json { expected, repeat, ..slot.json(&report) })
     }
 
     fn refused(&self, slot: &Slot<'_>, error: &InputError, results: &mut Results) -> Result<(), InputError> {

@@ -2,6 +2,7 @@
 
 use super::destination;
 use super::matrix::{self, Point};
+use super::output::Highlight;
 use super::results::{Entry, Form, Judgement, Results, Status, fact};
 use clap::Args;
 use indexmap::IndexMap;
@@ -162,18 +163,20 @@ fn merged(part: Part, mut shards: BTreeMap<u64, Object>) -> Object {
 fn entry(object: &Object) -> Entry {
     let file: String = field(object, "file").unwrap_or_default();
     let name = matrix::name(&file, &field::<Point>(object, "matrix").unwrap_or_default());
-    let (judgement, text) = match verdict(object) {
+    let (judgement, text, highlight) = match verdict(object) {
         Some(verdict) => {
             let judgement = Judgement::of(&verdict, field(object, "expected"));
             let facts = ["trace", "repeat"]
                 .map(|key| field(object, key).map_or(String::new(), |value| fact(key, value)));
             let text = format!("{name}\n{}\n{}", judgement.headline, facts.concat());
-            (judgement, text)
+            // The headline starts with the verdict, unless it starts with what was expected.
+            let highlight = judgement.expectation.is_none().then(|| Highlight::at(name.len() + 1, &verdict));
+            (judgement, text, highlight)
         }
         None => {
             let message = field(object, "message").unwrap_or("a result has no verdict");
-            (Judgement::error(message.lines().next().unwrap_or_default()), message.into())
+            (Judgement::error(message.lines().next().unwrap_or_default()), message.into(), None)
         }
     };
-    Entry { file, name, judgement, text, elapsed: Duration::ZERO }
+    Entry { file, name, judgement, text, highlight, elapsed: Duration::ZERO }
 }

@@ -1,9 +1,10 @@
 //! Writing to the terminal, without a panic.
 
 use anstyle::AnsiColor;
-use rendez::InputError;
+use rendez::{InputError, Report, Verdict};
 use std::fmt::Display;
-use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::io::{ErrorKind, Write};
+use std::ops::Range;
 
 /// Writes to standard output. A reader that has gone, as `head` does, is no error: the status still counts.
 pub fn print(text: &str) -> Result<(), InputError> {
@@ -22,15 +23,45 @@ pub fn complain(kind: &str, message: impl Display) {
     let _ = writeln!(anstream::stderr(), "{style}{kind}:{style:#} {message}");
 }
 
-/// Colours a report's verdict, if a terminal will show it.
-pub fn highlight(report: &str) -> String {
-    use AnsiColor::{Green, Red, Yellow};
-    if !io::stdout().is_terminal() {
-        return report.into();
+/// Where a text has its verdict, and that verdict's colour.
+pub struct Highlight {
+    word: Range<usize>,
+    colour: AnsiColor,
+}
+
+impl Highlight {
+    /// For a text in which the verdict starts at byte `offset`.
+    pub fn at(offset: usize, verdict: &Verdict) -> Highlight {
+        let colour = match verdict {
+            Verdict::Holds | Verdict::Passed => AnsiColor::Green,
+            Verdict::Violated { .. } => AnsiColor::Red,
+            Verdict::Incomplete { .. } => AnsiColor::Yellow,
+        };
+        Highlight { word: offset..offset + verdict.word().len() + ":".len(), colour }
     }
-    let colours = [("holds", Green), ("passed", Green), ("violated", Red), ("incomplete", Yellow)];
-    colours.into_iter().fold(report.into(), |text, (word, colour)| {
-        let style = colour.on_default().bold();
-        text.replacen(&format!("\n{word}:"), &format!("\n{style}{word}:{style:#}"), 1)
-    })
+
+    /// For a text that starts with the report's.
+    pub fn of(report: &Report) -> Highlight {
+        Highlight::at(report.verdict_offset(), &report.verdict)
+    }
+
+    /// Colours the verdict. [`print`] drops the colour again unless a terminal will show it.
+    pub fn apply(&self, text: &str) -> String {
+        let (Range { start, end }, style) = (self.word.clone(), self.colour.on_default().bold());
+        format!("{}{style}{}{style:#}{}", &text[..start], &text[start..end], &text[end..])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_verdict_is_coloured_even_if_the_title_looks_like_one() {
+        let scenario = "title = \"é\\nviolated: no\\nholds: no\"\n[[process]]\nranks = '0..1'\nprogram = ''";
+        let report = rendez::Case::from_text("a.toml", scenario).unwrap().check().unwrap();
+        let coloured = Highlight::of(&report).apply(&report.to_string());
+        let start = "a.toml: é\nviolated: no\nholds: no\n\n\x1b[1m\x1b[32mholds:\x1b[0m no interleaving";
+        assert!(coloured.starts_with(start), "{coloured:?}");
+    }
 }

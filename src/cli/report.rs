@@ -44,7 +44,7 @@ pub fn go(args: &Report) -> Result<Status, InputError> {
         let report = Case::of_trace(trace)?.explain()?;
         output::print(&match args.json {
             true => serde_json::to_string(&report).expect("a report's maps have strings for keys") + "\n",
-            false => output::highlight(&report.to_string()),
+            false => output::Highlight::of(&report).apply(&report.to_string()),
         })?;
     }
     Ok(Status::Fine)

@@ -43,12 +43,7 @@ impl Judgement {
             _ if verdict.property() == expected => Status::Fine,
             _ => Status::Failed,
         };
-        let word = match verdict {
-            Verdict::Holds => "holds".into(),
-            Verdict::Passed => "passed".into(),
-            Verdict::Violated { property, .. } => property.to_string(),
-            Verdict::Incomplete { .. } => "incomplete".into(),
-        };
+        let word = verdict.property().map_or(verdict.word().into(), |property| property.to_string());
         let Some(property) = expected else {
             return Judgement { status, gist: word, headline: verdict.to_string(), expectation: None };
         };
@@ -78,6 +73,7 @@ pub struct Entry {
     pub judgement: Judgement,
     /// All that a person is shown.
     pub text: String,
+    pub highlight: Option<output::Highlight>,
     pub elapsed: Duration,
 }
 
@@ -126,7 +122,9 @@ impl Results {
                 )?;
             }
             (_, Status::Error) | (Form::Brief, Status::Fine) => {}
-            _ => self.paragraph(&output::highlight(&entry.text))?,
+            _ => self.paragraph(
+                &entry.highlight.as_ref().map_or(entry.text.clone(), |it| it.apply(&entry.text)),
+            )?,
         }
         self.entries.push(entry);
         Ok(())

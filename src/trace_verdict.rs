@@ -9,7 +9,7 @@ use rendez_protocols::schedule::{Kind, Message, Style, rounds};
 use rendez_traces::{Fidelity, Hop, Origin, Record, Shape, Share, Survey, Trace};
 
 /// The profile under which Rendez made a trace.
-pub(crate) fn own_profile(trace: &Trace) -> Result<Option<Profile>, InputError> {
+pub(crate) fn stored_profile(trace: &Trace) -> Result<Option<Profile>, InputError> {
     let parse = |text| Profile::parse(&Source::new(format!("the profile in {}", trace.name()), text)?);
     trace.header().profile.as_ref().map(parse).transpose()
 }
@@ -34,36 +34,42 @@ pub(crate) fn algorithms(Share { shape, place, root, count, bytes }: Share) -> V
 }
 
 impl Loaded {
-    /// Follows a search that holds with one in which a trace's collectives synchronise, if the profile lets them.
-    pub fn synchronise(&self, options: &CheckOptions, mut first: Report) -> Result<Report, InputError> {
-        let open = first.verdict == Verdict::Holds && self.profile.collectives == Collectives::Any;
-        let Some(calls) = self.case.calls().filter(|calls| open && !calls.synchronising) else {
+    /// MPI lets a collective synchronise, which the `first` search of a trace's calls did not try. If that search
+    /// holds and the profile leaves this open, searches again with every collective synchronising.
+    pub fn check_synchronising(
+        &self,
+        options: &CheckOptions,
+        mut first: Report,
+    ) -> Result<Report, InputError> {
+        let undecided = first.verdict == Verdict::Holds && self.profile.collectives == Collectives::Any;
+        let Some(calls) = self.case.calls().filter(|calls| undecided && !calls.synchronising) else {
             return Ok(first);
         };
-        // The others need every member's input, and so synchronise anyway.
-        let is_loose = |shape| {
+        // Any other collective needs every member's input, and so synchronises anyway.
+        let may_return_early = |shape| {
             matches!(shape, Shape::Bcast | Shape::Reduce | Shape::Gather | Shape::Scatter | Shape::Scan)
         };
-        let mut loose = false;
+        let mut any_early = false;
         calls.trace.each(|_, entry| {
-            loose |= matches!(&entry.record, Record::Gathering(call, _) if is_loose(call.shape))
+            any_early |= matches!(&entry.record, Record::Gathering(call, _) if may_return_early(call.shape))
         })?;
-        if !loose {
+        if !any_early {
             return Ok(first);
         }
-        let mut second = self.case.reciting(|calls| calls.synchronising = true).check_with(options)?;
+        let mut second = self.case.with_calls(|calls| calls.synchronising = true).check_with(options)?;
         if second.verdict != Verdict::Holds {
             second.text.facts.push(("with", "every collective synchronising, as MPI allows".into()));
             return Ok(second);
         }
-        // Where every match is settled, a run in which all synchronise is the worst. A wildcard needs the rest too.
+        // Without wildcards, a run in which every collective synchronises is the worst case. With them, a mixture
+        // could allow a match that neither search tried.
         if Survey::of(&calls.trace, ())?.totals().wildcards > 0 {
-            first.verdict = Verdict::Incomplete { message: UNMIXED.into() };
+            first.verdict = Verdict::Incomplete { message: MIXTURES_UNTRIED.into() };
         }
         Ok(first)
     }
 
-    /// Says what the verdict covers, if the case is a trace.
+    /// If the case is a trace, says what the verdict covers, and makes it `incomplete` if calls are missing.
     pub fn add_caveats(&self, report: &mut Report) -> Result<(), InputError> {
         let Some(calls) = self.case.calls() else { return Ok(()) };
         report.caveats.push(match (calls.trace.header().origin, calls.fidelity) {
@@ -81,7 +87,7 @@ impl Loaded {
         }
         if matches!(report.verdict, Verdict::Holds | Verdict::Passed) {
             if !calls.trace.is_whole()? {
-                report.verdict = Verdict::Incomplete { message: RUNS_OUT.into() };
+                report.verdict = Verdict::Incomplete { message: TRACE_RAN_OUT.into() };
             } else if calls.trace.ending().is_some_and(|ending| ending.holes) {
                 report.verdict =
                     Verdict::Incomplete { message: "some of the job's calls were not recorded".into() };
@@ -90,8 +96,17 @@ impl Loaded {
         Ok(())
     }
 
-    /// Withdraws a violation that only the end of the trace causes, and marks one that follows another result.
-    pub fn qualify(&self, survey: Option<Survey>, rematch: Option<Note>, report: &mut Report) {
+    /// Corrects the verdict of a run that made a trace's calls.
+    ///
+    /// If the trace was cut short, a rank that ran out of recorded calls looks as if it had finished, so a deadlock,
+    /// leak or mismatch stands only if the `survey` of the run confirms it. If a call got another result than the
+    /// recorded one, `departure` says where, and the report names that as an assumption.
+    pub fn qualify_trace_verdict(
+        &self,
+        survey: Option<Survey>,
+        departure: Option<Note>,
+        report: &mut Report,
+    ) {
         if let Some(mut survey) = survey {
             survey.close();
             report.totals = Some(survey.totals());
@@ -101,13 +116,13 @@ impl Loaded {
                 match survey.hang(true).violation {
                     Some(violation) => report.set_violation(&self.job, &violation),
                     None => {
-                        report.verdict = Verdict::Incomplete { message: RUNS_OUT.into() };
+                        report.verdict = Verdict::Incomplete { message: TRACE_RAN_OUT.into() };
                         (report.text.after, report.steps) = Default::default();
                     }
                 }
             }
         }
-        if let Some(note) = rematch.filter(|_| report.violated().is_some()) {
+        if let Some(note) = departure.filter(|_| report.violated().is_some()) {
             let mut lines = render::lines(&self.job, &[note]);
             let title = "This assumes that the program would make the same calls after another result";
             report.text.after.push(format!("{title}\n{}", render::notes(&lines)));
@@ -116,6 +131,6 @@ impl Loaded {
     }
 }
 
-const UNMIXED: &str = "nothing is broken if the collectives follow one algorithm, or all synchronise; \
+const MIXTURES_UNTRIED: &str = "nothing is broken if the collectives follow one algorithm, or all synchronise; \
     no mixture of the two was tried, which can matter to a wildcard";
-const RUNS_OUT: &str = "the trace ends before its program does, and its calls ran out first";
+const TRACE_RAN_OUT: &str = "the trace ends before its program does, and its calls ran out first";
