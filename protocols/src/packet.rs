@@ -2,7 +2,7 @@
 
 use crate::link::{Header, Key, Offer, Remote};
 use rendez_model::{Comm, MESSAGE_BYTES_MAX, Pattern, Request, Source, Tag};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 /// A transfer's number at one of its two ends: the lowest that is free there for that peer.
 pub type TransferId = u32;
@@ -14,7 +14,7 @@ pub enum Turn {
     Now,
     /// It is handled when this sequence number is next.
     Numbered(u16),
-    /// It came by the private ring, and is handled only after [`Packet::Promote`].
+    /// It came by the private ring, and is handled only after [`PacketOf::Promote`].
     Promoted,
 }
 
@@ -49,28 +49,58 @@ pub struct Head {
     pub tag: Tag,
     /// Whether it was sent under the overtaking hint.
     pub overtaking: bool,
+    /// The sender's transfer, if the send waits for a [`TransferPacket::FragmentAck`] of this eager packet.
+    pub acknowledge: Option<TransferId>,
     /// `None` if the payload is the whole message.
     pub rendezvous: Option<Announcement>,
 }
 
-/// A header, as engines understand it. Only heads and cancels need to stay in order.
+/// A layer's packet, and its form as a header. The low four bits of word 0 are its kind, and no two layers of
+/// an engine share a kind: 0 to 4 and 13 are taken by heads, cancels and PROMOTE.
+pub trait Wire: Copy + Serialize + DeserializeOwned {
+    /// The header that carries it.
+    fn encode(&self) -> Header;
+
+    /// What a header says, if it is one that this layer could have sent.
+    fn decode(header: &Header) -> Option<Self>;
+
+    /// Its name in reports.
+    fn name(&self) -> &'static str;
+}
+
+/// A packet of an engine whose transfer layer sends `T` and whose flow control sends `F`. Only heads and
+/// cancels need to stay in order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum PacketOf<T, F> {
+    /// MATCH, RNDV or RGET: a message starts.
+    Head(Turn, Head),
+    /// The sender asks that an announced message be dropped if it is still unmatched.
+    Cancel(Turn, TransferId),
+    /// The last ordered packet in the shared queue.
+    Promote,
+    /// A packet of the transfer layer.
+    Transfer(T),
+    /// A packet of flow control.
+    Flow(F),
+}
+
+/// A packet of the built-in protocols.
+pub type Packet = PacketOf<TransferPacket, FlowPacket>;
+
+/// What the built-in transfer protocols send after a message's head.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[allow(
     missing_docs,
     reason = "`send` and `recv` always name the transfer at the sender and at the receiver"
 )]
-pub enum Packet {
-    /// MATCH, RNDV or RGET: a message starts.
-    Head(Turn, Head),
-    /// The sender asks that an announced message be dropped if it is still unmatched.
-    Cancel(Turn, TransferId),
-    /// It was dropped.
+pub enum TransferPacket {
+    /// The message was dropped, as its sender asked.
     Cancelled { send: TransferId },
     /// The message is matched: send fragments up to byte `end`.
     Ack { send: TransferId, recv: TransferId, end: u64 },
     /// The payload belongs at `offset`.
     Fragment { recv: TransferId, offset: u64 },
-    /// A fragment arrived.
+    /// A fragment arrived, or an eager message that asked to be acknowledged.
     FragmentAck { send: TransferId },
     /// Put `len` bytes from `offset` of the message at `into`.
     Put { send: TransferId, recv: TransferId, offset: u64, len: u64, into: Remote },
@@ -78,14 +108,24 @@ pub enum Packet {
     Placed { recv: TransferId, len: u64 },
     /// FIN of the gets: the receiver has read the `len` bytes that it will read.
     Taken { send: TransferId, len: u64 },
-    /// Returns credit for eager bytes that were matched, and for packets that were handled.
-    Grant { bytes: u64, packets: u32 },
-    /// The last ordered packet in the shared queue.
-    Promote,
 }
 
-// Word 0: kind in bits 0-3, overtaking in 4, the sort of turn in 5-6, `Header::LABELLED` in 7, the
-// sequence number in 16-31, and a transfer or a count in 32-63.
+/// What the built-in flow control sends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum FlowPacket {
+    /// Returns credit.
+    Grant {
+        /// For eager messages that were matched.
+        bytes: u64,
+        /// For packets that were handled.
+        packets: u32,
+    },
+    /// Asks for a connection, or accepts one.
+    Connect,
+}
+
+// Word 0: kind in bits 0-3, overtaking in 4, the sort of turn in 5-6, `Header::LABELLED` in 7, a request
+// for an acknowledgement in 8, the sequence number in 16-31, and a transfer or a count in 32-63.
 const KIND: u64 = 0xf;
 const MATCH: u64 = 0;
 const RNDV: u64 = 1;
@@ -101,13 +141,21 @@ const PLACED: u64 = 10;
 const TAKEN: u64 = 11;
 const GRANT: u64 = 12;
 const PROMOTE: u64 = 13;
+const CONNECT: u64 = 14;
 const OVERTAKING: u64 = 0x10;
 const NUMBERED: u64 = 0x20;
 const PROMOTED: u64 = 0x40;
+const ACKNOWLEDGE: u64 = 0x100;
 
 #[inline]
 fn pair(low: u64, high: u32) -> u64 {
     low + (u64::from(high) << 32)
+}
+
+/// A count of bytes, if a message can be that long.
+#[inline(always)]
+fn message_bytes(count: u64) -> Option<u64> {
+    (count <= MESSAGE_BYTES_MAX).then_some(count)
 }
 
 impl Turn {
@@ -134,16 +182,30 @@ impl Head {
     #[inline(always)]
     fn decode(first: u64, label: u64, rendezvous: Option<Announcement>) -> Head {
         let (comm, tag) = (Comm((label >> 32) as u32), Tag(label as u32));
-        Head { comm, tag, overtaking: first & OVERTAKING != 0, rendezvous }
+        let acknowledge =
+            (first & (KIND | ACKNOWLEDGE) == MATCH + ACKNOWLEDGE).then_some((first >> 32) as u32);
+        Head { comm, tag, overtaking: first & OVERTAKING != 0, acknowledge, rendezvous }
+    }
+
+    /// The head of a message that is all in its packet and needs neither a turn nor an acknowledgement, if the
+    /// header is one.
+    #[inline(always)]
+    pub(crate) fn plain(header: &Header) -> Option<Head> {
+        let [first, label, ..] = header.words;
+        let plain = first & (KIND | NUMBERED | PROMOTED | ACKNOWLEDGE) == MATCH && header.len == 2;
+        plain.then(|| Head::decode(first, label, None))
     }
 
     #[inline(always)]
-    fn encode(&self, turn: Turn) -> Header {
+    pub(crate) fn encode(&self, turn: Turn) -> Header {
         let labelled = if self.comm <= Comm::MAX { Header::LABELLED } else { 0 };
         let flags = turn.bits() + labelled + if self.overtaking { OVERTAKING } else { 0 };
         let label = pair(self.tag.0.into(), self.comm.0);
         let Some(Announcement { send, size, access }) = self.rendezvous else {
-            return Header::new([flags, label]);
+            return Header::new([
+                self.acknowledge.map_or(flags, |send| pair(flags + ACKNOWLEDGE, send)),
+                label,
+            ]);
         };
         match access {
             Access::Copy => Header::new([pair(flags + RNDV, send), label, size]),
@@ -153,63 +215,38 @@ impl Head {
     }
 }
 
-impl Packet {
+impl<T: Wire, F: Wire> PacketOf<T, F> {
     /// The header that carries it.
     #[inline(always)]
     pub fn encode(&self) -> Header {
-        match *self {
-            Packet::Head(turn, head) => head.encode(turn),
-            Packet::Cancel(turn, send) => Header::new([pair(CANCEL + turn.bits(), send)]),
-            Packet::Cancelled { send } => Header::new([pair(CANCELLED, send)]),
-            Packet::Ack { send, recv, end } => Header::new([pair(ACK, send), end, recv.into()]),
-            Packet::Fragment { recv, offset } => Header::new([pair(FRAGMENT, recv), offset]),
-            Packet::FragmentAck { send } => Header::new([pair(FRAGMENT_ACK, send)]),
-            Packet::Put { send, recv, offset, len, into } => {
-                Header::new([pair(PUT, send), offset, len, into.address, into.key.0, recv.into()])
-            }
-            Packet::Placed { recv, len } => Header::new([pair(PLACED, recv), len]),
-            Packet::Taken { send, len } => Header::new([pair(TAKEN, send), len]),
-            Packet::Grant { bytes, packets } => Header::new([pair(GRANT, packets), bytes]),
-            Packet::Promote => Header::new([PROMOTE]),
+        match self {
+            PacketOf::Head(turn, head) => head.encode(*turn),
+            PacketOf::Cancel(turn, send) => Header::new([pair(CANCEL + turn.bits(), *send)]),
+            PacketOf::Promote => Header::new([PROMOTE]),
+            PacketOf::Transfer(packet) => packet.encode(),
+            PacketOf::Flow(packet) => packet.encode(),
         }
-    }
-
-    /// The head of a message that is all in its packet and waits for no turn, if the header is one.
-    #[inline(always)]
-    pub(crate) fn plain_head(header: &Header) -> Option<Head> {
-        let [first, label, ..] = header.words;
-        let plain = first & (KIND | NUMBERED | PROMOTED) == MATCH && header.len == 2;
-        plain.then(|| Head::decode(first, label, None))
     }
 
     /// What a header says, if it is one that an engine could have sent.
     #[inline(always)]
-    pub fn decode(header: &Header) -> Option<Packet> {
-        let [first, a, b, address, key, last] = header.words;
-        let id = (first >> 32) as u32;
-        let remote = Remote { address, key: Key(key) };
-        let bytes = |count: u64| (count <= MESSAGE_BYTES_MAX).then_some(count);
-        let head = |rendezvous| Packet::Head(Turn::of(first), Head::decode(first, a, rendezvous));
-        let announce = |access| Some(head(Some(Announcement { send: id, size: bytes(b)?, access })));
+    pub fn decode(header: &Header) -> Option<Self> {
+        let [first, label, size, address, key, _] = header.words;
+        let send = (first >> 32) as u32;
+        let head = |rendezvous| PacketOf::Head(Turn::of(first), Head::decode(first, label, rendezvous));
+        let announce = |access| Some(head(Some(Announcement { send, size: message_bytes(size)?, access })));
         let (packet, words) = match first & KIND {
             MATCH => (head(None), 2),
             RNDV => (announce(Access::Copy)?, 3),
             RPUT => (announce(Access::Put)?, 3),
-            RGET => (announce(Access::Get(remote))?, 5),
-            CANCEL => (Packet::Cancel(Turn::of(first), id), 1),
-            CANCELLED => (Packet::Cancelled { send: id }, 1),
-            ACK => (Packet::Ack { send: id, recv: b as u32, end: bytes(a)? }, 3),
-            FRAGMENT => (Packet::Fragment { recv: id, offset: bytes(a)? }, 2),
-            FRAGMENT_ACK => (Packet::FragmentAck { send: id }, 1),
-            PUT => (
-                Packet::Put { send: id, recv: last as u32, offset: bytes(a)?, len: bytes(b)?, into: remote },
-                6,
-            ),
-            PLACED => (Packet::Placed { recv: id, len: bytes(a)? }, 2),
-            TAKEN => (Packet::Taken { send: id, len: bytes(a)? }, 2),
-            GRANT => (Packet::Grant { bytes: a, packets: id }, 2),
-            PROMOTE => (Packet::Promote, 1),
-            _ => return None,
+            RGET => (announce(Access::Get(Remote { address, key: Key(key) }))?, 5),
+            CANCEL => (PacketOf::Cancel(Turn::of(first), send), 1),
+            PROMOTE => (PacketOf::Promote, 1),
+            _ => {
+                return T::decode(header)
+                    .map(PacketOf::Transfer)
+                    .or_else(|| F::decode(header).map(PacketOf::Flow));
+            }
         };
         (header.len == words).then_some(packet)
     }
@@ -217,20 +254,90 @@ impl Packet {
     /// Its name in reports, which is ob1's where ob1 has one.
     pub fn name(&self) -> &'static str {
         match self {
-            Packet::Head(_, head) => match head.rendezvous.map(|announced| announced.access) {
+            PacketOf::Head(_, head) => match head.rendezvous.map(|announced| announced.access) {
                 None => "MATCH",
                 Some(Access::Copy | Access::Put) => "RNDV",
                 Some(Access::Get(_)) => "RGET",
             },
-            Packet::Cancel(..) => "CANCEL",
-            Packet::Cancelled { .. } => "CANCELLED",
-            Packet::Ack { .. } => "ACK",
-            Packet::Fragment { .. } => "FRAG",
-            Packet::FragmentAck { .. } => "FRAG-ACK",
-            Packet::Put { .. } => "PUT",
-            Packet::Placed { .. } | Packet::Taken { .. } => "FIN",
-            Packet::Grant { .. } => "GRANT",
-            Packet::Promote => "PROMOTE",
+            PacketOf::Cancel(..) => "CANCEL",
+            PacketOf::Promote => "PROMOTE",
+            PacketOf::Transfer(packet) => packet.name(),
+            PacketOf::Flow(packet) => packet.name(),
+        }
+    }
+}
+
+impl Wire for TransferPacket {
+    #[inline(always)]
+    fn encode(&self) -> Header {
+        match *self {
+            Self::Cancelled { send } => Header::new([pair(CANCELLED, send)]),
+            Self::Ack { send, recv, end } => Header::new([pair(ACK, send), end, recv.into()]),
+            Self::Fragment { recv, offset } => Header::new([pair(FRAGMENT, recv), offset]),
+            Self::FragmentAck { send } => Header::new([pair(FRAGMENT_ACK, send)]),
+            Self::Put { send, recv, offset, len, into } => {
+                Header::new([pair(PUT, send), offset, len, into.address, into.key.0, recv.into()])
+            }
+            Self::Placed { recv, len } => Header::new([pair(PLACED, recv), len]),
+            Self::Taken { send, len } => Header::new([pair(TAKEN, send), len]),
+        }
+    }
+
+    #[inline(always)]
+    fn decode(header: &Header) -> Option<Self> {
+        let [first, second, third, address, key, last] = header.words;
+        let (id, bytes) = ((first >> 32) as u32, message_bytes(second)?);
+        let (packet, words) = match first & KIND {
+            CANCELLED => (Self::Cancelled { send: id }, 1),
+            ACK => (Self::Ack { send: id, recv: third as u32, end: bytes }, 3),
+            FRAGMENT => (Self::Fragment { recv: id, offset: bytes }, 2),
+            FRAGMENT_ACK => (Self::FragmentAck { send: id }, 1),
+            PUT => {
+                let (len, into) = (message_bytes(third)?, Remote { address, key: Key(key) });
+                (Self::Put { send: id, recv: last as u32, offset: bytes, len, into }, 6)
+            }
+            PLACED => (Self::Placed { recv: id, len: bytes }, 2),
+            TAKEN => (Self::Taken { send: id, len: bytes }, 2),
+            _ => return None,
+        };
+        (header.len == words).then_some(packet)
+    }
+
+    fn name(&self) -> &'static str {
+        match self {
+            Self::Cancelled { .. } => "CANCELLED",
+            Self::Ack { .. } => "ACK",
+            Self::Fragment { .. } => "FRAG",
+            Self::FragmentAck { .. } => "FRAG-ACK",
+            Self::Put { .. } => "PUT",
+            Self::Placed { .. } | Self::Taken { .. } => "FIN",
+        }
+    }
+}
+
+impl Wire for FlowPacket {
+    #[inline]
+    fn encode(&self) -> Header {
+        match *self {
+            Self::Grant { bytes, packets } => Header::new([pair(GRANT, packets), bytes]),
+            Self::Connect => Header::new([CONNECT]),
+        }
+    }
+
+    #[inline]
+    fn decode(header: &Header) -> Option<Self> {
+        let [first, bytes, ..] = header.words;
+        match (first & KIND, header.len) {
+            (GRANT, 2) => Some(Self::Grant { bytes, packets: (first >> 32) as u32 }),
+            (CONNECT, 1) => Some(Self::Connect),
+            _ => None,
+        }
+    }
+
+    fn name(&self) -> &'static str {
+        match self {
+            Self::Grant { .. } => "GRANT",
+            Self::Connect => "CONNECT",
         }
     }
 }

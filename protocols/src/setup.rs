@@ -1,7 +1,7 @@
 //! What all the engines of a job share, and never change.
 
 use crate::matching::{Policy, PolicyFactory, builtin_policy};
-use crate::profile::{Buffering, Distance, LinkProfile, Profile};
+use crate::profile::{Buffering, Distance, Profile};
 use rendez_model::Rank;
 use std::sync::Arc;
 
@@ -18,19 +18,23 @@ pub struct Setup {
     policy: Option<PolicyFactory>,
 }
 
-/// A plain send is eager and is copied by a link that has one lane and no window.
-fn plain_below(profile: &Profile, link: &LinkProfile) -> u64 {
-    let plain =
-        profile.buffering == Buffering::Eager && (link.rails, link.promote_after, link.window) == (1, 0, 0);
-    if plain { link.eager_below().min(profile.lent_from(link)) } else { 0 }
+/// A plain send is eager whatever its communicator, waits for no acknowledgement, and is copied by a link that
+/// has one lane and never holds a packet back.
+fn plain_below(profile: &Profile, via: Distance) -> u64 {
+    let link = profile.link(via);
+    let plain = profile.buffering == Buffering::Eager
+        && (profile.singleton_buffering || via != Distance::Own)
+        && (link.rails, link.promote_after, link.window, link.connect_handshake) == (1, 0, 0, false);
+    if plain { link.eager_below().min(profile.lent_from(link)).min(link.acknowledged_from()) } else { 0 }
 }
 
 impl Setup {
     /// A job of so many ranks, placed by the profile's `ranks_per_host`.
     pub fn new(profile: Profile, ranks: u32) -> Setup {
+        let profile = profile.in_force();
         let per_host = if profile.ranks_per_host == 0 { ranks } else { profile.ranks_per_host.min(ranks) };
         let (spans_hosts, shares_hosts) = (ranks > per_host, per_host > 1);
-        let plain_below = Distance::ALL.map(|via| plain_below(&profile, profile.link(via)));
+        let plain_below = Distance::ALL.map(|via| plain_below(&profile, via));
         Setup { profile, plain_below, ranks, hosts: None, spans_hosts, shares_hosts, policy: None }
     }
 

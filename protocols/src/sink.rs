@@ -130,6 +130,9 @@ steps! {
     Stalled: "a message waits because a link took its receive",
     Cancelled: "a cancel succeeds",
     Collective: "a collective runs a round",
+    EagerAcknowledged: "an eager send waits for its receiver to handle the packet",
+    Connecting: "a packet waits for its peer to accept a connection",
+    EagerInOtherVersions: "a message goes by rendezvous that other versions of the library send eagerly",
 }
 
 /// Carries out the engine's orders. Each driver compiles its own copy of the engine against its sink.

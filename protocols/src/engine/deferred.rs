@@ -3,6 +3,7 @@
 use super::requests::Phase;
 use super::{Engine, Fault};
 use crate::Sink;
+use crate::peer::transfer::Transfer;
 use crate::profile::{Buffering, Collectives};
 use rendez_model::{Rank, Request, Source};
 use serde::{Deserialize, Serialize};
@@ -80,7 +81,7 @@ impl<H> Engine<H> {
         match self.requests.phase(request) {
             Phase::Sending(to, id) => {
                 let peer = self.peer(to);
-                self.peers[peer].sends.get(id).is_some_and(|send| send.releasable())
+                self.peers[peer].transfer.may_release(id)
             }
             phase => phase == Phase::Collective { needs_result: false, needs_barrier: true },
         }
@@ -102,7 +103,7 @@ impl<H> Engine<H> {
                 assert!(self.releasable(request), "{LEGAL}");
                 if let Phase::Sending(to, id) = self.requests.phase(request) {
                     let peer = self.peer(to);
-                    self.stage(peer, id, sink);
+                    self.with_peer(peer, sink, |transfer, cx| transfer.release(id, cx));
                 } else {
                     self.release_collective(request, sink);
                 }

@@ -1,30 +1,32 @@
-//! The engine: one rank's protocols as a state machine. Each file here is one mechanism.
+//! The engine: one rank's side of MPI as a state machine.
+//!
+//! This folder is the MPI layer: calls, requests, collectives and matching. It moves messages through the layers
+//! of [`crate::peer`], which it steps in `peers` and feeds with packets in `arrival`.
 
+mod arrival;
 mod calls;
 mod collective;
 mod deferred;
-mod flow;
-mod outbox;
-mod outlook;
-mod peer;
+mod dependence;
+mod peers;
 mod receive;
-mod registration;
 mod requests;
 mod send;
-mod sequence;
 mod stored;
-mod transfer;
 
 pub use calls::{Outside, Polls};
 pub use deferred::Input;
-pub use outlook::Contest;
+pub use dependence::Contest;
 
-use crate::link::{Arrival, Header, Token};
+use crate::link::{Arrival, Header};
 use crate::matching::{Matcher, Message, Owner};
-use crate::packet::{Head, Packet};
-use crate::profile::{Distance, LinkProfile};
+use crate::packet::Head;
+use crate::peer::flow::{Flow, FlowControl};
+use crate::peer::transfer::Transfer;
+use crate::profile::Distance;
+use crate::registration::Registrations;
 use crate::{Setup, Sink};
-use peer::{PeerId, Peers};
+use peers::{Peer, Peers};
 use rendez_model::{Comm, Envelope, Event, Property, Rank, Request, Status};
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -46,7 +48,7 @@ impl Fault {
     }
 
     #[cold]
-    fn senseless(what: &str, from: Rank) -> Fault {
+    fn protocol_error(what: &str, from: Rank) -> Fault {
         Fault { property: Property::Integrity, message: format!("{what} from rank {from} fits no transfer") }
     }
 }
@@ -101,11 +103,11 @@ pub struct Engine<H> {
     /// Messages that matched probes have set aside.
     claimed: BTreeMap<Request, Message<H>>,
     /// Ordered packets from this host that wait to learn which message took an offered receive.
-    stalled: VecDeque<sequence::Ordered<H>>,
+    stalled: VecDeque<arrival::Ordered<H>>,
     peers: Peers<H>,
     /// The peers whose link refused an order.
     refused: BTreeSet<Rank>,
-    registrations: registration::Cache,
+    registrations: Registrations,
     /// The unfinished collectives of each context, in the order of their calls. Only the first runs.
     collectives: BTreeMap<Comm, VecDeque<collective::Job>>,
     /// The queue of a context that has no collective left, kept so that the next one need not allocate.
@@ -120,7 +122,7 @@ impl<H> Engine<H> {
     pub fn new(rank: Rank, setup: Arc<Setup>) -> Self {
         let matcher = Matcher::new(setup.policy());
         let offloads = setup.profile().remote.offload && setup.has(Distance::Remote) && !matcher.defers;
-        let windowed = Distance::ALL.into_iter().any(|via| setup.profile().link(via).window != 0);
+        let windowed = Distance::ALL.into_iter().any(|via| Flow::counts_packets(setup.profile().link(via)));
         Engine {
             rank,
             offloads,
@@ -167,7 +169,7 @@ impl<H> Engine<H> {
         };
         if self.plain
             && offer.is_none()
-            && let Some(Head { comm, tag, overtaking, .. }) = Packet::plain_head(&header)
+            && let Some(Head { comm, tag, overtaking, .. }) = Head::plain(&header)
             && let envelope = (Envelope { source: from, comm, tag, size: len })
             && let Some(posted) = self.matcher.first_receive_for(&envelope)
         {
@@ -181,68 +183,6 @@ impl<H> Engine<H> {
         // Built anew, so that the usual packet never leaves its registers.
         let header = Header { words: std::array::from_fn(|index| header.words[index]), len: header.len };
         self.on_packet((via, from), &header, len, offer, sink)
-    }
-
-    #[inline(never)]
-    fn on_finished(
-        &mut self,
-        via: Distance,
-        peer: Rank,
-        token: Token,
-        sink: &mut impl Sink<Held = H>,
-    ) -> Result<(), Fault> {
-        let peer = self.peers.find(peer, || via);
-        self.link_finished(peer, token, sink)?;
-        self.after_step(sink)
-    }
-
-    /// Handles any packet but a whole message that the oldest posted receive accepts.
-    #[inline(never)]
-    fn on_packet(
-        &mut self,
-        (via, from): (Distance, Rank),
-        header: &Header,
-        len: u64,
-        offer: Option<u32>,
-        sink: &mut impl Sink<Held = H>,
-    ) -> Result<(), Fault> {
-        let peer = self.peers.find(from, || via);
-        let Some(packet) = Packet::decode(header) else {
-            return Err(Fault::senseless("a header", self.peers[peer].rank));
-        };
-        self.dispatch(peer, packet, len, offer.map(Request), sink)?;
-        if !matches!(packet, Packet::Grant { .. }) {
-            self.packet_handled(peer, sink);
-        }
-        self.after_step(sink)
-    }
-
-    #[inline(always)]
-    fn dispatch(
-        &mut self,
-        peer: PeerId,
-        packet: Packet,
-        len: u64,
-        offer: Option<Request>,
-        sink: &mut impl Sink<Held = H>,
-    ) -> Result<(), Fault> {
-        let fits = match packet {
-            Packet::Head(turn, head) => return self.on_head(peer, turn, head, len, offer, sink),
-            Packet::Cancel(turn, send) => return self.on_cancel(peer, turn, send, sink),
-            Packet::Promote => return self.on_promote(peer, sink),
-            Packet::Cancelled { send } => self.on_cancelled(peer, send, sink),
-            Packet::Ack { send, recv, end } => self.on_ack(peer, send, recv, end, sink),
-            Packet::FragmentAck { send } => self.on_fragment_ack(peer, send, sink),
-            Packet::Put { send, recv, offset, len, into } => {
-                self.on_put(peer, send, recv, offset..offset + len, into, sink)
-            }
-            Packet::Taken { send, len } => self.on_taken(peer, send, len, sink),
-            Packet::Fragment { recv, offset } => self.on_fragment(peer, recv, offset, len, sink),
-            Packet::Placed { recv, len } => self.on_placed(peer, recv, len, sink),
-            Packet::Grant { bytes, packets } => self.on_grant(peer, bytes, packets, sink),
-        };
-        let name = packet.name();
-        fits.ok_or_else(|| Fault::senseless(name, self.peers[peer].rank))
     }
 
     /// Does what a step may have made possible. Nothing below this calls itself, however much that is.
@@ -264,21 +204,6 @@ impl<H> Engine<H> {
         }
     }
 
-    #[inline]
-    fn link(&self, peer: PeerId) -> &LinkProfile {
-        self.setup.profile().link(self.peers[peer].via)
-    }
-
-    #[inline(always)]
-    fn peer(&mut self, rank: Rank) -> PeerId {
-        if let Some(peer) = self.peers.recent(rank) { peer } else { self.another_peer(rank) }
-    }
-
-    #[inline(never)]
-    fn another_peer(&mut self, rank: Rank) -> PeerId {
-        self.peers.find(rank, || self.setup.distance(self.rank, rank))
-    }
-
     /// See [`rendez_model::preload`].
     #[inline]
     pub fn preload(&self) {
@@ -290,22 +215,21 @@ impl<H> Engine<H> {
 
     /// Visits every pooled buffer that the engine holds.
     pub fn held_mut(&mut self, mut visit: impl FnMut(&mut H)) {
-        let early = self.peers.iter_mut().flat_map(|peer| peer.early.iter_mut().flatten());
-        let ordered =
-            early.map(|(_, ordered)| ordered).chain(&mut self.stalled).filter_map(|o| o.message_mut());
+        let early = self.peers.iter_mut().flat_map(|peer| peer.resequencer.envelopes_mut());
+        let ordered = early.chain(&mut self.stalled).filter_map(|o| o.message_mut());
         let messages = self.matcher.unexpected.items_mut().chain(self.claimed.values_mut()).chain(ordered);
         messages.filter_map(|message| message.held.as_mut()).for_each(&mut visit);
     }
 
     /// How long its queues are. This visits every peer and request.
     pub fn queues(&self) -> Queues {
-        let over_peers = |count: fn(&peer::Peer<H>) -> usize| self.peers.iter().map(count).sum::<usize>();
+        let over_peers = |count: fn(&Peer<H>) -> usize| self.peers.iter().map(count).sum::<usize>();
         Queues {
             posted: self.matcher.posted.len(),
             unexpected: self.matcher.unexpected.len(),
-            early: over_peers(|peer| peer.early.iter().map(VecDeque::len).sum()) + self.stalled.len(),
-            parked: over_peers(|peer| peer.parked.len()),
-            transfers: over_peers(|peer| peer.sends.len() + peer.receives.len())
+            early: over_peers(|peer| peer.resequencer.len()) + self.stalled.len(),
+            parked: over_peers(|peer| peer.channel.outbox.len()),
+            transfers: over_peers(|peer| peer.transfer.unfinished())
                 + self.collectives.values().map(VecDeque::len).sum::<usize>(),
             requests: self.requests.open(),
         }

@@ -1,12 +1,14 @@
 //! Bringing receives and messages together, here or in a link that does its own matching.
 
+use super::arrival::Ordered;
 use super::calls::choose;
-use super::peer::PeerId;
 use super::requests::Phase;
-use super::sequence::Ordered;
 use super::{Engine, Fault, tell};
 use crate::matching::{Handle, Message, Owner, Receive, Seeker};
-use crate::packet::{self, Packet, TransferId};
+use crate::packet::{self, TransferId};
+use crate::peer::flow::FlowControl;
+use crate::peer::table::PeerId;
+use crate::peer::transfer::{Matched, Transfer};
 use crate::profile::Distance;
 use crate::{Buffer, Choice, Sink, Span, Step};
 use rendez_model::{Comm, Envelope, Event, Pattern, Rank, RecvCall, Request, Source, Status};
@@ -139,7 +141,7 @@ impl<H> Engine<H> {
         sink: &mut impl Sink<Held = H>,
     ) -> Result<(), Fault> {
         // The matching link's own packets never wait: it would match later ones past them.
-        if !self.stalled.is_empty() && self.peers[peer].via != Distance::Remote {
+        if !self.stalled.is_empty() && self.peers[peer].channel.via != Distance::Remote {
             self.stalled.push_back(ordered.kept(sink));
             return Ok(());
         }
@@ -199,7 +201,7 @@ impl<H> Engine<H> {
         sink: &mut impl Sink<Held = H>,
     ) -> Result<(), Fault> {
         let Phase::Posted(posted) = self.requests.phase(request) else {
-            return Err(Fault::senseless("a link's match of a message", message.envelope.source));
+            return Err(Fault::protocol_error("a link's match of a message", message.envelope.source));
         };
         sink.step(Step::LinkMatched);
         sink.event(&Event::Arrived(message.envelope));
@@ -235,15 +237,23 @@ impl<H> Engine<H> {
             None => {}
         }
         let peer = self.peer(envelope.source);
-        if let Some(announced) = rendezvous {
+        if let Some(announcement) = rendezvous {
             if let Owner::Request(request) = owner {
                 self.requests.set(request, Phase::Active);
             }
-            self.answer(peer, owner, envelope, announced, into, first.len, sink);
+            self.answer(peer, Matched { owner, envelope, announcement, into, placed: first.len }, sink);
         } else {
-            self.eager_consumed(peer, carried, sink);
+            let channel = &mut self.peers[peer].channel;
+            if channel.flow.on_eager_consumed(self.setup.profile().link(channel.via), carried) {
+                self.send_flow_packets(peer, sink);
+            }
             self.finish(owner, Status { message: Some(envelope), ..Status::default() }, sink);
         }
+    }
+
+    #[inline(never)]
+    fn answer(&mut self, peer: PeerId, matched: Matched, sink: &mut impl Sink<Held = H>) {
+        self.with_peer(peer, sink, |transfer, cx| transfer.on_match(matched, cx));
     }
 
     pub(super) fn cancel_receive(
@@ -276,6 +286,6 @@ impl<H> Engine<H> {
             sink.unhold(held, None);
         }
         let peer = self.peer(source);
-        self.control(peer, Packet::Cancelled { send }, sink);
+        self.with_peer(peer, sink, |transfer, cx| transfer.on_revoked(send, cx));
     }
 }

@@ -1,63 +1,27 @@
 //! The engine's stored form: logical order, and nothing that no decision reads.
 
 use super::Engine;
-use super::peer::Peer;
+use super::peers::Peer;
 use super::requests::Phase;
 use crate::matching::Owner;
+use crate::peer::layer::assert_holds;
 use rendez_model::{Rank, Reader, State, Writer};
 use serde::{Serialize, de::DeserializeOwned};
 use smallvec::SmallVec;
-use std::collections::VecDeque;
-
-impl<H> Peer<H> {
-    fn has_rare_parts(&self) -> bool {
-        self.flow != Default::default()
-            || self.sequence != Default::default()
-            || !self.parked.is_empty()
-            || self.early.iter().any(|rail| !rail.is_empty())
-    }
-
-    /// Whether it differs from a peer that was never heard of.
-    fn is_active(&self) -> bool {
-        !self.sends.is_empty() || !self.receives.is_empty() || self.has_rare_parts()
-    }
-
-    fn reset(&mut self) {
-        (self.flow, self.sequence) = Default::default();
-        self.sends.clear();
-        self.receives.clear();
-        self.parked.clear();
-        self.early.clear();
-    }
-}
-
-impl<H: Serialize + DeserializeOwned> State for Peer<H> {
-    fn encode(&self, out: &mut Writer) {
-        self.sends.encode(out);
-        self.receives.encode(out);
-        let early = if self.early.iter().all(VecDeque::is_empty) { &[] } else { &self.early[..] };
-        out.put(&self.has_rare_parts().then_some((self.flow, self.sequence, &self.parked, early)));
-    }
-
-    fn decode(&mut self, from: &mut Reader<'_>) {
-        self.sends.decode(from);
-        self.receives.decode(from);
-        if let Some(parts) = from.get() {
-            (self.flow, self.sequence, self.parked, self.early) = parts;
-        }
-    }
-}
 
 impl<H: Serialize + DeserializeOwned> State for Engine<H> {
     fn encode(&self, out: &mut Writer) {
         out.put(&(self.current, self.polling));
         self.requests.encode(self.setup.profile().completion, out);
         self.matcher.encode(out);
-        let mut peers: SmallVec<[_; 16]> = self.peers.iter().filter(|peer| peer.is_active()).collect();
-        peers.sort_unstable_by_key(|peer| peer.rank);
+        let mut peers: SmallVec<[_; 16]> = self.peers.iter().filter(|peer| !peer.is_initial()).collect();
+        peers.sort_unstable_by_key(|peer| peer.channel.rank);
         for peer in peers {
+            let (rank, link) = (peer.channel.rank, self.setup.profile().link(peer.channel.via));
+            // A search stores the engine after each of its steps, so this checks every state that it reaches.
+            assert_holds(peer.check(link, self.refused.contains(&rank)));
             out.group(|out| {
-                out.put(&Some(peer.rank));
+                out.put(&Some(rank));
                 peer.encode(out);
             });
         }

@@ -17,7 +17,7 @@ use smallvec::SmallVec;
 
 /// Whom a send or a receive reports to when it ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Owner {
+pub enum Owner {
     /// The program.
     Request(Request),
     /// The collective that is running in this context.

@@ -1,6 +1,6 @@
 //! The keys that users write: one table for reading, setting, suggesting, checking and writing.
 
-use super::value::{Bandwidth, Choice, Count, Kind, Size, Time};
+use super::value::{Bandwidth, Choice, Count, EagerLimit, Kind, Size, Text, Time};
 use super::*;
 use rendez_model::{RANKS_MAX, source::InputError};
 use std::fmt::Write;
@@ -14,11 +14,11 @@ struct Key<T> {
 }
 
 macro_rules! keys {
-    ($($name:literal => $field:ident: $kind:expr,)*) => {
+    ($($name:literal => $($field:ident),+: $kind:expr,)*) => {
         &[$(Key {
             name: $name,
-            get: |from| $kind.write(from.$field),
-            set: |into, text| $kind.read(text).map(|value| into.$field = value),
+            get: |from| $kind.write(($(Clone::clone(&from.$field)),+)),
+            set: |into, text| $kind.read(text).map(|value| ($(into.$field),+) = value),
             choices: || $kind.names(),
         },)*]
     };
@@ -29,8 +29,11 @@ const COUNT: Count<u32> = Count(0..=1 << 30);
 const POSITIVE: Count<u32> = Count(1..=1 << 30);
 
 const LIBRARY: &[Key<Profile>] = keys! {
+    "library_versions" => library_versions: Text,
     "matching" => matching: Choice(&Matching::ALL),
     "buffering" => buffering: Choice(&Buffering::ALL),
+    "singleton_buffering" => singleton_buffering: FLAG,
+    "bounded_links" => bounded_links: FLAG,
     "completion" => completion: Choice(&Completion::ALL),
     "cancel_send" => cancel_send: Choice(&CancelSend::ALL),
     "collectives" => collectives: Choice(&Collectives::ALL),
@@ -45,7 +48,7 @@ const LIBRARY: &[Key<Profile>] = keys! {
 };
 
 const LINK: &[Key<LinkProfile>] = keys! {
-    "eager_limit" => eager_limit: Size(0),
+    "eager_limit" => eager_limit, higher_eager_limit: EagerLimit,
     "header_size" => header_size: Size(0),
     "first_fragment" => first_fragment: Size(0),
     "fragment_size" => fragment_size: Size(1),
@@ -54,6 +57,7 @@ const LINK: &[Key<LinkProfile>] = keys! {
     "heap_min" => heap_min: Size(0),
     "rdma_size" => rdma_size: Size(1),
     "acknowledge" => acknowledge: Choice(&Acknowledge::ALL),
+    "acknowledge_min" => acknowledge_min: Size(0),
     "pipeline" => pipeline: POSITIVE,
     "rdma_pipeline" => rdma_pipeline: POSITIVE,
     "in_place_min" => in_place_min: Size(0),
@@ -62,6 +66,9 @@ const LINK: &[Key<LinkProfile>] = keys! {
     "credits" => credits: Size(0),
     "window" => window: COUNT,
     "descriptors" => descriptors: COUNT,
+    "queue_slots" => queue_slots: COUNT,
+    "queue_slot_size" => queue_slot_size: Size(0),
+    "connect_handshake" => connect_handshake: FLAG,
     "rails" => rails: Count(1..=u8::MAX),
     "sequence_bits" => sequence_bits: Count(1..=16),
     "promote_after" => promote_after: COUNT,
@@ -269,9 +276,9 @@ impl Profile {
                 let _ = writeln!(text, "\n[{section}]");
             }
             for (key, value) in entries {
-                let quote =
-                    if value.parse::<u64>().is_ok() || value.parse::<bool>().is_ok() { "" } else { "\"" };
-                let _ = writeln!(text, "{key} = {quote}{value}{quote}");
+                let bare = value.parse::<u64>().is_ok() || value.parse::<bool>().is_ok();
+                let value = if bare { value } else { toml::Value::from(value).to_string() };
+                let _ = writeln!(text, "{key} = {value}");
             }
         }
         text

@@ -149,6 +149,8 @@ option! {
 pub struct LinkProfile {
     /// The longest eager packet, header included; 0 sends nothing eagerly.
     pub eager_limit: u64,
+    /// The higher `eager_limit` of other versions of the library; 0 if they all have the same.
+    pub higher_eager_limit: u64,
     /// What a header counts for against `eager_limit` and `credits`.
     pub header_size: u64,
     /// The most payload that the first packet of a rendezvous carries; never more than an eager one.
@@ -166,6 +168,8 @@ pub struct LinkProfile {
     pub rdma_size: u64,
     /// What opens the pipeline.
     pub acknowledge: Acknowledge,
+    /// An eager send of this size or more completes only once the receiver has handled its packet; 0 is none.
+    pub acknowledge_min: u64,
     /// The most fragments of one message in flight; at least 1.
     pub pipeline: u32,
     /// The most gets or puts of one message in flight; at least 1.
@@ -182,6 +186,13 @@ pub struct LinkProfile {
     pub window: u32,
     /// Receive descriptors per sender. A packet that finds none is refused: receiver not ready.
     pub descriptors: u32,
+    /// Under [`Profile::bounded_links`], the slots of the queue that one sender fills and the receiver empties.
+    pub queue_slots: u32,
+    /// The payload that one such slot holds, beside the one for the header; 0 gives each packet one slot.
+    pub queue_slot_size: u64,
+    /// Under [`Profile::bounded_links`], whether the first packet to a peer waits for the peer to accept a
+    /// connection.
+    pub connect_handshake: bool,
     /// How many lanes envelopes and fragments are spread over; at least 1.
     pub rails: u8,
     /// The width of the sequence numbers that put rails back in order; 1 to 16.
@@ -222,7 +233,46 @@ impl LinkProfile {
     /// The shortest message that is too long to go eagerly.
     #[inline]
     pub fn eager_below(&self) -> u64 {
-        if self.eager_limit == 0 { 0 } else { (self.eager_limit + 1).saturating_sub(self.header_size) }
+        self.too_long_for(self.eager_limit)
+    }
+
+    /// Whether a message is too long to go eagerly in some versions of the library, and not in others.
+    #[inline]
+    pub(crate) fn versions_differ_on(&self, size: u64) -> bool {
+        (self.eager_below()..self.too_long_for(self.higher_eager_limit)).contains(&size)
+    }
+
+    #[inline]
+    fn too_long_for(&self, eager_limit: u64) -> u64 {
+        if eager_limit == 0 { 0 } else { (eager_limit + 1).saturating_sub(self.header_size) }
+    }
+
+    /// The shortest eager message whose send waits for the receiver's acknowledgement.
+    #[inline]
+    pub(crate) fn acknowledged_from(&self) -> u64 {
+        if self.acknowledge_min == 0 { u64::MAX } else { self.acknowledge_min }
+    }
+
+    /// How many of the link's `descriptors` a packet with this much payload takes. A payload that is long enough
+    /// to be acknowledged waits at its sender, and only its header is queued.
+    #[inline]
+    pub fn descriptors_for(&self, len: u64) -> u32 {
+        if self.queue_slot_size == 0 || len >= self.acknowledged_from() {
+            return 1;
+        }
+        1 + len.div_ceil(self.queue_slot_size).min(self.descriptors.into()) as u32
+    }
+
+    /// Whether the link has to register the memory that it uses in place, which it does if that has a cost.
+    #[inline]
+    pub fn pins(&self) -> bool {
+        self.register_ns > 0 || self.register_page_ns > 0
+    }
+
+    /// Whether a payload of this length is sent in place from memory that has to be registered for it.
+    #[inline]
+    pub(crate) fn registers_to_send(&self, len: u64) -> bool {
+        self.in_place_min != 0 && len >= self.in_place_min && self.pins()
     }
 
     /// The shortest message in the shared heap that is not copied.
@@ -235,6 +285,7 @@ impl Default for LinkProfile {
     fn default() -> Self {
         LinkProfile {
             eager_limit: 0,
+            higher_eager_limit: 0,
             header_size: 0,
             first_fragment: 0,
             fragment_size: MESSAGE_BYTES_MAX,
@@ -243,6 +294,7 @@ impl Default for LinkProfile {
             heap_min: 0,
             rdma_size: MESSAGE_BYTES_MAX,
             acknowledge: Acknowledge::Once,
+            acknowledge_min: 0,
             pipeline: 3,
             rdma_pipeline: 4,
             in_place_min: 0,
@@ -251,6 +303,9 @@ impl Default for LinkProfile {
             credits: 0,
             window: 0,
             descriptors: 0,
+            queue_slots: 0,
+            queue_slot_size: 0,
+            connect_handshake: false,
             rails: 1,
             sequence_bits: 16,
             promote_after: 0,
@@ -296,10 +351,17 @@ pub struct Faults {
 pub struct Profile {
     /// What reports call it.
     pub name: String,
+    /// The versions of the library that the profile was held against, separated by commas.
+    pub library_versions: String,
     /// Which waiting sender a wildcard takes.
     pub matching: Matching,
     /// Which standard sends are buffered.
     pub buffering: Buffering,
+    /// Whether a standard send on a communicator of one member may be buffered like any other.
+    pub singleton_buffering: bool,
+    /// Whether each link's `queue_slots` and `connect_handshake` are in force. They delay a send only until its
+    /// receiver next makes progress, so they can hang a job only if a rank waits outside MPI.
+    pub bounded_links: bool,
     /// What waits and tests report.
     pub completion: Completion,
     /// What the cancel of a send does.
@@ -336,8 +398,11 @@ impl Default for Profile {
     fn default() -> Self {
         Profile {
             name: "portable".into(),
+            library_versions: String::new(),
             matching: Matching::Any,
             buffering: Buffering::Any,
+            singleton_buffering: true,
+            bounded_links: false,
             completion: Completion::Any,
             cancel_send: CancelSend::Any,
             collectives: Collectives::Any,
@@ -366,6 +431,20 @@ impl Profile {
             Distance::Local => &self.local,
             Distance::Remote => &self.remote,
         }
+    }
+
+    /// The profile as engines and links read it: `queue_slots` has become `descriptors` if it is in force, and
+    /// what is not in force is cleared. A link that sets `descriptors` itself keeps them.
+    pub(crate) fn in_force(mut self) -> Profile {
+        for link in [&mut self.own, &mut self.local, &mut self.remote] {
+            link.connect_handshake &= self.bounded_links;
+            if self.bounded_links && [0, link.queue_slots].contains(&link.descriptors) {
+                link.descriptors = link.queue_slots;
+            } else {
+                link.queue_slot_size = 0;
+            }
+        }
+        self
     }
 
     /// The shortest payload that is lent to a link.

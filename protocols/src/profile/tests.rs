@@ -35,10 +35,10 @@ fn the_largest_eager_payloads_are_the_libraries() {
         link.eager_limit - link.header_size
     };
     let names = ["openmpi-1.3-sm", "openmpi-1.3-tcp", "openmpi-5-sm", "openmpi-5-tcp", "mpich-ucx"];
-    assert_eq!(names.map(|name| payload(name, Distance::Local)), [4024, 65_464, 4040, 65_480, 8255]);
+    assert_eq!(names.map(|name| payload(name, Distance::Local)), [4024, 65_464, 4016, 65_456, 8112]);
     assert_eq!(payload("openmpi-1.3-sm", Distance::Remote), 65_464);
     assert_eq!(payload("openmpi-1.3-sm", Distance::Own), 131_000);
-    assert_eq!(payload("openmpi-5-sm", Distance::Own), 968);
+    assert_eq!(payload("openmpi-5-sm", Distance::Own), 944);
 }
 
 #[test]

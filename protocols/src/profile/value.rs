@@ -46,6 +46,37 @@ impl Kind<u64> for Size {
     }
 }
 
+/// An eager limit, and 0; or the lower and the higher of two, written `8112 or 8255`.
+pub(super) struct EagerLimit;
+
+impl Kind<(u64, u64)> for EagerLimit {
+    fn read(&self, text: &str) -> Result<(u64, u64), InputError> {
+        let Some((one, other)) = text.split_once(" or ") else { return Ok((Size(0).read(text)?, 0)) };
+        let (one, other) = (Size(0).read(one.trim())?, Size(0).read(other.trim())?);
+        Ok((one.min(other), if one == other { 0 } else { one.max(other) }))
+    }
+
+    fn write(&self, (limit, higher): (u64, u64)) -> String {
+        match Size(0).write(limit) {
+            limit_text if higher > limit => format!("{limit_text} or {}", Size(0).write(higher)),
+            limit_text => limit_text,
+        }
+    }
+}
+
+/// Any text.
+pub(super) struct Text;
+
+impl Kind<String> for Text {
+    fn read(&self, text: &str) -> Result<String, InputError> {
+        Ok(text.into())
+    }
+
+    fn write(&self, text: String) -> String {
+        text
+    }
+}
+
 /// Nanoseconds. The bound keeps sums of costs far from overflow.
 pub(super) struct Time;
 

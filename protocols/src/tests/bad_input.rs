@@ -3,7 +3,7 @@
 use super::job::{Job, Move};
 use crate::Queues;
 use crate::link::{Arrival, Header, Key, Remote, Token};
-use crate::packet::{Access, Announcement, Head, Packet, Turn};
+use crate::packet::{Access, Announcement, FlowPacket, Head, Packet, TransferPacket, Turn};
 use crate::profile::Distance;
 use rendez_model::*;
 
@@ -28,25 +28,26 @@ fn a_packet_that_fits_no_transfer_is_named() {
     let into = Remote { address: 0, key: Key(0) };
     let rendezvous = Some(Announcement { send: 1, size: 4, access: Access::Copy });
     let copying = [
-        (Packet::Ack { send: 1, recv: 0, end: 8 }, 0),
-        (Packet::Ack { send: 0, recv: 0, end: 101 }, 0),
-        (Packet::Fragment { recv: 1, offset: 16 }, 8),
-        (Packet::Fragment { recv: 0, offset: 16 }, 0),
-        (Packet::Fragment { recv: 0, offset: 99 }, 2),
-        (Packet::Fragment { recv: 0, offset: 0 }, 100),
-        (Packet::FragmentAck { send: 0 }, 0),
-        (Packet::Cancelled { send: 1 }, 0),
-        (Packet::Taken { send: 0, len: 100 }, 0),
-        (Packet::Placed { recv: 0, len: 8 }, 0),
-        (Packet::Grant { bytes: 1, packets: 0 }, 0),
-        (Packet::Grant { bytes: 0, packets: 1 }, 0),
+        (Packet::Transfer(TransferPacket::Ack { send: 1, recv: 0, end: 8 }), 0),
+        (Packet::Transfer(TransferPacket::Ack { send: 0, recv: 0, end: 101 }), 0),
+        (Packet::Transfer(TransferPacket::Fragment { recv: 1, offset: 16 }), 8),
+        (Packet::Transfer(TransferPacket::Fragment { recv: 0, offset: 16 }), 0),
+        (Packet::Transfer(TransferPacket::Fragment { recv: 0, offset: 99 }), 2),
+        (Packet::Transfer(TransferPacket::Fragment { recv: 0, offset: 0 }), 100),
+        (Packet::Transfer(TransferPacket::FragmentAck { send: 0 }), 0),
+        (Packet::Transfer(TransferPacket::Cancelled { send: 1 }), 0),
+        (Packet::Transfer(TransferPacket::Taken { send: 0, len: 100 }), 0),
+        (Packet::Transfer(TransferPacket::Placed { recv: 0, len: 8 }), 0),
+        (Packet::Flow(FlowPacket::Grant { bytes: 1, packets: 0 }), 0),
+        (Packet::Flow(FlowPacket::Grant { bytes: 0, packets: 1 }), 0),
+        (Packet::Flow(FlowPacket::Connect), 0),
     ];
     let putting = [
-        (Packet::Fragment { recv: 0, offset: 0 }, 8),
-        (Packet::Put { send: 0, recv: 0, offset: 1, len: 100, into }, 0),
-        (Packet::Put { send: 0, recv: 0, offset: 0, len: 0, into }, 0),
-        (Packet::Taken { send: 0, len: 101 }, 0),
-        (Packet::Placed { recv: 0, len: 101 }, 0),
+        (Packet::Transfer(TransferPacket::Fragment { recv: 0, offset: 0 }), 8),
+        (Packet::Transfer(TransferPacket::Put { send: 0, recv: 0, offset: 1, len: 100, into }), 0),
+        (Packet::Transfer(TransferPacket::Put { send: 0, recv: 0, offset: 0, len: 0, into }), 0),
+        (Packet::Transfer(TransferPacket::Taken { send: 0, len: 101 }), 0),
+        (Packet::Transfer(TransferPacket::Placed { recv: 0, len: 101 }), 0),
     ];
     let packet = |header, len, offer| Arrival::Packet { from: Rank(1), header, len, offer };
     for (settings, cases) in [("", &copying[..]), ("rendezvous=put", &putting)] {
@@ -55,8 +56,11 @@ fn a_packet_that_fits_no_transfer_is_named() {
             assert_eq!(message, format!("{} from rank 1 fits no transfer", case.name()), "{case:?}");
         }
     }
-    let head =
-        Packet::Head(Turn::Now, Head { comm: Comm(0), tag: Tag(0), overtaking: false, rendezvous }).encode();
+    let head = Packet::Head(
+        Turn::Now,
+        Head { comm: Comm(0), tag: Tag(0), overtaking: false, acknowledge: None, rendezvous },
+    )
+    .encode();
     assert!(refusal("", packet(Header::new([15]), 0, None)).starts_with("a header"));
     assert!(refusal("", packet(head, 5, None)).starts_with("a payload longer"));
     assert!(refusal("", packet(head, 4, Some(7))).starts_with("a link's match"));
@@ -119,7 +123,7 @@ fn an_empty_message_is_never_registered_whatever_its_sender_offers() {
     let mut job = Job::new("rendezvous=put", &["recv(from=1)", "ssend(to=0, size=0)"]);
     job.play(|chosen| matches!(chosen, Move::Advance(_)));
     let rendezvous = Some(Announcement { send: 0, size: 0, access: Access::Put });
-    let head = Head { comm: Comm(0), tag: Tag(0), overtaking: false, rendezvous };
+    let head = Head { comm: Comm(0), tag: Tag(0), overtaking: false, acknowledge: None, rendezvous };
     job.world
         .lanes
         .values_mut()

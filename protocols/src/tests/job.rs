@@ -20,7 +20,7 @@ pub fn profile(settings: &str) -> Profile {
     let mut profile = Profile::default();
     for setting in PLAIN.split_whitespace().chain(settings.split_whitespace()) {
         let (key, value) = setting.split_once('=').unwrap();
-        profile.set(key, value).unwrap();
+        profile.set(key, &value.replace("_or_", " or ")).unwrap();
     }
     profile.validate().unwrap();
     profile

@@ -1,7 +1,7 @@
 //! Headers survive the wire, and nothing else passes for one.
 
 use crate::link::{Header, Key, Remote};
-use crate::packet::{Access, Announcement, Head, Packet, Turn};
+use crate::packet::{Access, Announcement, FlowPacket, Head, Packet, TransferPacket, Turn};
 use proptest::{prelude::*, strategy::ValueTree, test_runner::TestRunner};
 use rendez_model::{Comm, MESSAGE_BYTES_MAX, Tag};
 
@@ -10,22 +10,32 @@ fn every_packet_comes_back_as_it_was_sent() {
     let (send, recv, len, offset) = (u32::MAX, 77, MESSAGE_BYTES_MAX, 5);
     let remote = Remote { address: u64::MAX, key: Key(1 << 63) };
     let mut packets = vec![
-        Packet::Cancelled { send },
-        Packet::Ack { send, recv, end: len },
-        Packet::Fragment { recv, offset },
-        Packet::FragmentAck { send },
-        Packet::Put { send, recv, offset, len, into: remote },
-        Packet::Placed { recv, len },
-        Packet::Taken { send, len },
-        Packet::Grant { bytes: 9, packets: 4 },
+        Packet::Transfer(TransferPacket::Cancelled { send }),
+        Packet::Transfer(TransferPacket::Ack { send, recv, end: len }),
+        Packet::Transfer(TransferPacket::Fragment { recv, offset }),
+        Packet::Transfer(TransferPacket::FragmentAck { send }),
+        Packet::Transfer(TransferPacket::Put { send, recv, offset, len, into: remote }),
+        Packet::Transfer(TransferPacket::Placed { recv, len }),
+        Packet::Transfer(TransferPacket::Taken { send, len }),
+        Packet::Flow(FlowPacket::Grant { bytes: 9, packets: 4 }),
         Packet::Promote,
+        Packet::Flow(FlowPacket::Connect),
     ];
     for turn in [Turn::Now, Turn::Numbered(u16::MAX), Turn::Numbered(0), Turn::Promoted] {
         packets.push(Packet::Cancel(turn, send));
+        let acknowledged = Head {
+            comm: Comm::MAX,
+            tag: Tag::MAX,
+            overtaking: true,
+            acknowledge: Some(send),
+            rendezvous: None,
+        };
+        packets.push(Packet::Head(turn, acknowledged));
         for access in [None, Some(Access::Copy), Some(Access::Put), Some(Access::Get(remote))] {
             let rendezvous = access.map(|access| Announcement { send, size: len, access });
-            let head =
-                |overtaking, comm| Packet::Head(turn, Head { comm, tag: Tag::MAX, overtaking, rendezvous });
+            let head = |overtaking, comm| {
+                Packet::Head(turn, Head { comm, tag: Tag::MAX, overtaking, acknowledge: None, rendezvous })
+            };
             packets.extend([head(true, Comm::MAX), head(false, Comm(u32::MAX))]);
         }
     }
@@ -33,10 +43,12 @@ fn every_packet_comes_back_as_it_was_sent() {
         let header = packet.encode();
         assert_eq!(Packet::decode(&header), Some(packet));
         let plain = match packet {
-            Packet::Head(Turn::Now, head) if head.rendezvous.is_none() => Some(head),
+            Packet::Head(Turn::Now, head) if head.rendezvous.is_none() && head.acknowledge.is_none() => {
+                Some(head)
+            }
             _ => None,
         };
-        assert_eq!(Packet::plain_head(&header), plain);
+        assert_eq!(Head::plain(&header), plain);
         assert_eq!(header.used().len(), usize::from(header.len));
         assert_eq!(
             header.label().is_some(),
@@ -66,5 +78,10 @@ fn any_words_are_refused_or_mean_one_packet() {
 #[test]
 fn unknown_kinds_and_impossible_sizes_are_refused() {
     assert_eq!(Packet::decode(&Header::new([15])), None);
-    assert_eq!(Packet::decode(&Packet::Placed { recv: 0, len: MESSAGE_BYTES_MAX + 1 }.encode()), None);
+    assert_eq!(
+        Packet::decode(
+            &Packet::Transfer(TransferPacket::Placed { recv: 0, len: MESSAGE_BYTES_MAX + 1 }).encode()
+        ),
+        None
+    );
 }

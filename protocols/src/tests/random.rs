@@ -17,6 +17,9 @@ const SETTINGS: &[&str] = &[
     "rendezvous=put rdma_size=40 ranks_per_host=1 window=2",
     "rendezvous=both rdma_size=48 registration_cache=3 ranks_per_host=2 credits=24",
     "ranks_per_host=2 remote.offload=true local.promote_after=2 progress=background",
+    "acknowledge_min=8 eager_limit=24_or_80 in_place_min=16 register_time=1 registration_cache=1 faults.failed_registration=1",
+    "bounded_links=true connect_handshake=true acknowledge_min=8 rails=2 credits=40",
+    "buffering=any in_place_min=8 register_time=1 rendezvous=get",
 ];
 
 const PROGRAMS: &[[&str; 3]] = &[

@@ -3,8 +3,8 @@
 use super::Engine;
 use super::calls::Current;
 use super::requests::Phase;
-use super::transfer::Incoming;
 use crate::matching::Owner;
+use crate::peer::transfer::Transfer;
 use rendez_model::{Quorum, Rank, Source};
 
 /// Which of the packets from different peers can have another effect if they are handled in another order.
@@ -44,8 +44,9 @@ impl<H> Engine<H> {
                     Phase::Sending(to, _) => Some(to),
                     Phase::Posted(handle) => named(self.matcher.posted.get(handle).pattern.from),
                     Phase::Active => {
-                        let is_its = |(_, receive): (_, &Incoming)| receive.owner == Owner::Request(request);
-                        self.peers.iter().find(|peer| peer.receives.iter().any(is_its)).map(|peer| peer.rank)
+                        let owner = Owner::Request(request);
+                        let sender = self.peers.iter().find(|peer| peer.transfer.is_receiving_for(owner));
+                        sender.map(|peer| peer.channel.rank)
                     }
                     _ => None,
                 };

@@ -1,14 +1,13 @@
 //! The registration cache: memory stays registered after its transfer, until it is evicted or unmapped.
 
-use super::Engine;
 use crate::link::Key;
-use crate::profile::Distance;
+use crate::profile::{Distance, LinkProfile};
 use crate::{Buffer, Rights, Sink, Span, Step};
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Entry {
+struct Entry {
     via: Distance,
     key: Key,
     rights: Rights,
@@ -29,22 +28,28 @@ impl Entry {
 }
 
 /// Registrations on the links that cache them. The idle ones are in the order of their last use.
-pub(super) type Cache = Vec<Entry>;
+#[derive(Default, Serialize, Deserialize)]
+pub struct Registrations(Vec<Entry>);
 
 fn contains(outer: &Range<u64>, inner: &Range<u64>) -> bool {
     !inner.is_empty() && outer.start <= inner.start && inner.end <= outer.end
 }
 
-impl<H> Engine<H> {
+impl Registrations {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// Registers memory for one transfer, or finds it registered with at least these rights.
-    pub(super) fn register(
+    pub fn register(
         &mut self,
         via: Distance,
+        link: &LinkProfile,
         memory: Span,
         rights: Rights,
-        sink: &mut impl Sink<Held = H>,
+        sink: &mut impl Sink,
     ) -> Option<Key> {
-        let caches = self.setup.profile().link(via).registration_cache > 0;
+        let caches = link.registration_cache > 0;
         // The engine's own buffers are freed without an unmap, so they are never looked up.
         let addresses = if caches && matches!(memory.buffer, Buffer::User(_)) {
             let start = sink.address(memory);
@@ -52,7 +57,7 @@ impl<H> Engine<H> {
         } else {
             0..0
         };
-        let entries = &mut self.registrations;
+        let entries = &mut self.0;
         let serves = |entry: &&mut Entry| {
             entry.via == via && entry.rights >= rights && contains(&entry.addresses, &addresses)
         };
@@ -68,19 +73,19 @@ impl<H> Engine<H> {
         for entry in entries.extract_if(.., replaced) {
             sink.deregister(via, entry.key);
         }
-        let fits = self.make_room(via, addresses.end - addresses.start, sink);
+        let fits = self.make_room(via, link, addresses.end - addresses.start, sink);
         let addresses = if fits { addresses } else { 0..0 };
         let key = sink.register(via, memory, rights);
         sink.step(if key.is_some() { Step::Registered } else { Step::RegistrationFailed });
         if caches {
-            self.registrations.push(Entry { via, key: key?, rights, addresses, users: 1 });
+            self.0.push(Entry { via, key: key?, rights, addresses, users: 1 });
         }
         key
     }
 
     /// Ends a transfer's use of its registration, and evicts what the cache then has no room for.
-    pub(super) fn deregister(&mut self, via: Distance, key: Key, sink: &mut impl Sink<Held = H>) {
-        let entries = &mut self.registrations;
+    pub fn deregister(&mut self, via: Distance, link: &LinkProfile, key: Key, sink: &mut impl Sink) {
+        let entries = &mut self.0;
         let in_use = |entry: &Entry| entry.via == via && entry.key == key && entry.users > 0;
         let Some(position) = entries.iter().position(in_use) else {
             return sink.deregister(via, key);
@@ -92,21 +97,21 @@ impl<H> Engine<H> {
         }
         entries.push(entry);
         let idle_count = entries.iter().filter(|entry| entry.is_idle_on(via)).count();
-        if idle_count > self.setup.profile().link(via).registration_cache as usize {
+        if idle_count > link.registration_cache as usize {
             self.evict_oldest(via, sink);
         }
     }
 
     /// Evicts idle registrations until `len` more bytes fit in the cache. False if they cannot be made to.
-    fn make_room(&mut self, via: Distance, len: u64, sink: &mut impl Sink<Held = H>) -> bool {
-        let bytes_max = self.setup.profile().link(via).registration_cache_bytes;
+    fn make_room(&mut self, via: Distance, link: &LinkProfile, len: u64, sink: &mut impl Sink) -> bool {
+        let bytes_max = link.registration_cache_bytes;
         if bytes_max == 0 {
             return true;
         }
         if len > bytes_max {
             return false;
         }
-        let mut bytes: u64 = self.registrations.iter().filter(|entry| entry.via == via).map(Entry::len).sum();
+        let mut bytes: u64 = self.0.iter().filter(|entry| entry.via == via).map(Entry::len).sum();
         while bytes + len > bytes_max {
             let Some(evicted) = self.evict_oldest(via, sink) else { return false };
             bytes -= evicted.len();
@@ -114,17 +119,17 @@ impl<H> Engine<H> {
         true
     }
 
-    fn evict_oldest(&mut self, via: Distance, sink: &mut impl Sink<Held = H>) -> Option<Entry> {
-        let oldest = self.registrations.iter().position(|entry| entry.is_idle_on(via))?;
-        let evicted = self.registrations.remove(oldest);
+    fn evict_oldest(&mut self, via: Distance, sink: &mut impl Sink) -> Option<Entry> {
+        let oldest = self.0.iter().position(|entry| entry.is_idle_on(via))?;
+        let evicted = self.0.remove(oldest);
         sink.step(Step::RegistrationEvicted);
         sink.deregister(via, evicted.key);
         Some(evicted)
     }
 
-    /// Memory has gone back to the system, so no later transfer may use a registration that touches it.
-    pub fn unmapped(&mut self, addresses: Range<u64>, sink: &mut impl Sink<Held = H>) {
-        self.registrations.retain_mut(|entry| {
+    /// Keeps later transfers from using any registration that touches these addresses.
+    pub fn invalidate(&mut self, addresses: Range<u64>, sink: &mut impl Sink) {
+        self.0.retain_mut(|entry| {
             if entry.addresses.start.max(addresses.start) >= entry.addresses.end.min(addresses.end) {
                 return true;
             }
