@@ -4,10 +4,10 @@ use super::output;
 use rendez::model::MESSAGE_BYTES_MAX;
 use rendez::model::units::format_size;
 use rendez::protocols::profile::{LinkProfile, Rendezvous};
+use rendez::transports::Transport;
 use rendez::transports::shm::Support;
-use rendez::transports::tcp::{Tcp, TcpOptions};
+use rendez::transports::tcp::{self, TcpOptions};
 use rendez::transports::verbs::{self, VerbsOptions};
-use rendez::transports::{LocalDirectory, Transport};
 use rendez::{InputError, Profile};
 use serde::Serialize;
 use std::fmt;
@@ -62,8 +62,8 @@ pub fn main(args: &Args) -> Result<(), InputError> {
 pub fn transport(transport: Transport, support: &Support) -> Result<String, String> {
     match transport {
         Transport::Shm => support.segments.clone().map(|()| "rings in memfd segments".into()),
-        Transport::Tcp => Tcp::open(LocalDirectory::job(1).remove(0), TcpOptions::from_env())
-            .map(|_| "sockets; loopback within one host".into())
+        Transport::Tcp => tcp::probe(&TcpOptions::from_env())
+            .map(|()| "sockets; loopback within one host".into())
             .map_err(|error| error.cause),
         Transport::Verbs => (VerbsOptions::from_env().and_then(|options| verbs::probe(&options)))
             .map(|probe| probe.to_string())

@@ -5,6 +5,11 @@ use rendez_protocols::link::{Link, LinkError};
 use std::time::Duration;
 
 /// A link on real bytes. Dropping it releases everything that it made.
+///
+/// A link that is written in safe code cannot misuse the memory that Rendez lends it: see [`Region`]. Rendez's
+/// own links hand addresses to the kernel, to a device or to a peer with no such check, so opening one is
+/// `unsafe`. Its caller promises that each region stays valid for as long as the link may keep it, and that
+/// each get and put names memory that the peer has registered.
 pub trait Device: Link<Region> {
     /// Gives up the processor until a poll may find something, a refused order may be accepted, or the
     /// time is up. It may return early.
@@ -20,4 +25,9 @@ pub trait Device: Link<Region> {
 
     /// Every rank has finished, so a peer's going away is no longer an error.
     fn closing(&mut self) {}
+
+    /// The most bytes that cached registrations may keep pinned on this host. The answer never changes.
+    fn pinned_bytes_max(&self) -> u64 {
+        u64::MAX
+    }
 }

@@ -60,6 +60,7 @@ pub(crate) fn public_address() -> Result<IpAddr, String> {
 }
 
 /// Opens the links that a rank needs: within its host, and between hosts.
+#[allow(unsafe_code)]
 pub(crate) fn open(member: &Arc<Member>) -> Result<(Option<Shm>, Option<Network>), LinkError> {
     let (Links { transport, shm }, hosts) = (&member.welcome.links, &member.welcome.hosts);
     let on_this_host = hosts.iter().filter(|&&host| host == hosts[member.rank().index()]).count();
@@ -72,13 +73,18 @@ pub(crate) fn open(member: &Arc<Member>) -> Result<(Option<Shm>, Option<Network>
         cma_bytes_min,
         ..*shm
     };
-    let local = (on_this_host > 1).then(|| Shm::open(member.clone(), options));
+    // SAFETY: Only the runtime drives these links.
+    let local = (on_this_host > 1).then(|| unsafe { Shm::open(member.clone(), options) });
     let remote = (on_this_host < hosts.len()).then(|| match transport {
         Transport::Verbs => {
             let options = VerbsOptions::from_env()?.fitted_to(&member.welcome.profile.remote);
-            Verbs::open(member.clone(), options).map(|link| Network::Verbs(link.into()))
+            // SAFETY: As above.
+            unsafe { Verbs::open(member.clone(), options) }.map(|link| Network::Verbs(link.into()))
         }
-        _ => Tcp::open(member.clone(), TcpOptions::from_env()).map(|link| Network::Tcp(link.into())),
+        // SAFETY: As above.
+        _ => {
+            unsafe { Tcp::open(member.clone(), TcpOptions::from_env()) }.map(|link| Network::Tcp(link.into()))
+        }
     });
     Ok((local.transpose()?, remote.transpose()?))
 }
@@ -122,5 +128,6 @@ impl Device for Network {
         fn sleep(self: &mut Self, at_most: Duration) -> Result<(), LinkError>;
         fn flushed(self: &Self) -> bool;
         fn closing(self: &mut Self);
+        fn pinned_bytes_max(self: &Self) -> u64;
     }
 }

@@ -137,7 +137,7 @@ impl Device for Broken {
 
 fn check(fault: Fault, options: Options) -> Report {
     let open = move |directory| {
-        let link = Shm::open(directory, Default::default())?;
+        let link = super::open_shm(directory, Default::default())?;
         Ok(Broken { link, fault, chances: 0, held: None, current: Vec::new() })
     };
     conformance::check_with(open, options)

@@ -1,6 +1,8 @@
 //! Every link passes the same conformance kit, and broken ones do not.
+#![allow(unsafe_code)]
 
 mod broken;
+mod kept;
 mod killed;
 mod outcomes;
 mod simulated;
@@ -9,11 +11,24 @@ mod verbs;
 #[path = "../../../examples/datagram_link.rs"]
 mod guide;
 
+use rendez_protocols::link::LinkError;
+use rendez_transports::Directory;
 use rendez_transports::conformance::{self, Options, Report, Verdict};
 use rendez_transports::shm::{self, Placement, Shm};
 use rendez_transports::tcp::{Tcp, TcpOptions};
 use std::process::{Command, ExitCode};
+use std::sync::Arc;
 use std::time::Duration;
+
+fn open_shm(directory: Arc<dyn Directory>, options: shm::Options) -> Result<Shm, LinkError> {
+    // SAFETY: These tests keep their memory for as long as a link may use it, and name no other.
+    unsafe { Shm::open(directory, options) }
+}
+
+fn open_tcp(directory: Arc<dyn Directory>) -> Result<Tcp, LinkError> {
+    // SAFETY: As for shared memory.
+    unsafe { Tcp::open(directory, TcpOptions::default()) }
+}
 
 /// Asserts that every check passed but these, which do not apply.
 #[track_caller]
@@ -41,7 +56,7 @@ fn rerun(test: &str) -> Command {
 fn shared_memory_conforms() {
     for rings in [Placement::Receiver, Placement::Sender] {
         let options = shm::Options { rings, ..shm::Options::default() };
-        let report = conformance::check_with(move |directory| Shm::open(directory, options), patient());
+        let report = conformance::check_with(move |directory| open_shm(directory, options), patient());
         assert_conforms(
             &report,
             if shm::Support::probe().cma.is_ok() { &["offers"] } else { &["offers", "get", "put"] },
@@ -51,10 +66,7 @@ fn shared_memory_conforms() {
 
 #[test]
 fn tcp_conforms() {
-    assert_conforms(
-        &conformance::check_with(|directory| Tcp::open(directory, TcpOptions::default()), patient()),
-        &["offers"],
-    );
+    assert_conforms(&conformance::check_with(open_tcp, patient()), &["offers"]);
 }
 
 #[test]
@@ -65,5 +77,5 @@ fn the_link_of_the_guide_conforms() {
 #[test]
 fn a_tcp_peer_that_is_killed_in_mid_transfer_is_named() {
     let test = "links::a_tcp_peer_that_is_killed_in_mid_transfer_is_named";
-    killed::check(test, |directory| Tcp::open(directory, TcpOptions::default()));
+    killed::check(test, open_tcp);
 }

@@ -3,19 +3,22 @@
 #![allow(unsafe_code)]
 
 use super::{assert_conforms, killed, outcomes};
-use crate::support::{Ran, rendez};
+use crate::support::{Ran, Scratch, command, rendez};
 use rendez_model::{Rank, Scenario, Tag, source::Source};
-use rendez_protocols::Profile;
 use rendez_protocols::link::{Arrival, Header, Key, Link, LinkError, Remote, Route, Sent, Token};
 use rendez_protocols::profile::Rendezvous;
+use rendez_protocols::{Profile, Rights};
 use rendez_transports::verbs::{self, Count, Meter, Verbs, VerbsOptions};
-use rendez_transports::{Device, Job, LocalDirectory, Region, RunOptions, Transport, Verdict, conformance};
+use rendez_transports::{
+    Device, Directory, Job, LocalDirectory, Region, RunOptions, Transport, Verdict, conformance,
+};
 use std::process::Command;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 const TEST: &str = "links::verbs::verbs_works_on_a_real_device";
 const IN_GUEST: &str = "RENDEZ_TEST_IN_GUEST";
+const PART: &str = "RENDEZ_TEST_PART";
 const DESCRIPTORS: &str = "RENDEZ_VERBS_DESCRIPTORS";
 
 fn netpipe_passes() {
@@ -38,7 +41,11 @@ fn verbs_works_on_a_real_device() {
     match verbs::probe(&options()) {
         Ok(found) => println!("on {found}"),
         Err(missing) if std::env::var_os(IN_GUEST).is_some() => panic!("{missing}"),
-        Err(_) => return in_a_guest(),
+        Err(_) => {
+            // From 6.2 and 6.5, Linux pins read-only pages and mapped files by other rules.
+            in_a_guest("linux-image-amd64", "memory");
+            return in_a_guest("linux-image-6.12-amd64", "");
+        }
     }
     let parts = parts! {
         it_conforms,
@@ -55,6 +62,13 @@ fn verbs_works_on_a_real_device() {
         a_killed_peer_is_named,
         a_wrong_device_port_or_gid_is_named,
         an_applications_own_memory_stays_registered_until_it_is_unmapped,
+        memory_that_changes_is_never_moved_through_a_stale_registration,
+        cached_memory_stays_under_the_memlock_limit,
+        registered_memory_is_withheld_from_children_on_an_older_kernel,
+        a_peer_cannot_write_memory_that_is_only_sent,
+        descriptors_grow_with_the_fan_in,
+        the_service_level_and_traffic_class_can_be_set,
+        a_port_that_flaps_loses_nothing,
         a_low_memlock_limit_is_named,
         netpipe_passes,
         the_compositor_runs_with_each_rendezvous_protocol,
@@ -62,20 +76,24 @@ fn verbs_works_on_a_real_device() {
         a_wildcard_is_fair_across_shared_memory_and_verbs,
         it_is_timed,
     };
-    let only = std::env::var("RENDEZ_TEST_PART").unwrap_or_default();
+    let only = std::env::var(PART).unwrap_or_default();
     let run = |(name, part): &(&str, fn())| {
         let (start, passed) = (Instant::now(), std::panic::catch_unwind(part).is_ok());
         println!("{} {name} ({:.1?})", if passed { "ok    " } else { "FAILED" }, start.elapsed());
         passed
     };
-    let results: Vec<bool> = parts.iter().filter(|(name, _)| name.contains(&only)).map(run).collect();
+    let results: Vec<bool> =
+        parts.iter().filter(|(name, _)| only.split(',').any(|part| name.contains(part))).map(run).collect();
     assert!(!results.is_empty() && !results.contains(&false));
 }
 
-fn in_a_guest() {
+/// Boots a kernel, and runs the parts whose names contain `parts`, unless the environment names others.
+fn in_a_guest(kernel: &str, parts: &str) {
+    registration_program();
     let inner = super::rerun(TEST);
     let mut guest = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/.ci/with-soft-roce"));
     guest.arg(inner.get_program()).args(inner.get_args()).env(IN_GUEST, "1").env("SOFT_ROCE_TIMEOUT", "900");
+    guest.env("SOFT_ROCE_KERNEL", kernel).env(PART, std::env::var(PART).as_deref().unwrap_or(parts));
     // Pinning the usual 8 MiB for each of some hundred links would be most of an emulator's work.
     guest.env(DESCRIPTORS, "64");
     // On a loaded host, one emulated processor would spin while it waits for the other.
@@ -87,9 +105,14 @@ fn options() -> VerbsOptions {
     VerbsOptions::from_env().unwrap()
 }
 
+fn open(directory: Arc<dyn Directory>, options: VerbsOptions) -> Result<Verbs, LinkError> {
+    // SAFETY: The runtime or the kit drives the link, or else a test whose memory is never freed.
+    unsafe { Verbs::open(directory, options) }
+}
+
 fn job<const N: usize>(options: VerbsOptions) -> [Verbs; N] {
     let directories = LocalDirectory::job(N as u32);
-    std::array::from_fn(|rank| Verbs::open(directories[rank].clone(), options.clone()).unwrap())
+    std::array::from_fn(|rank| open(directories[rank].clone(), options.clone()).unwrap())
 }
 
 fn to(rank: usize) -> Route {
@@ -134,18 +157,18 @@ fn counts<const N: usize>(rendezvous: Rendezvous, programs: [&str; N]) -> [Meter
     profile.local = profile.remote;
     let (options, meters) =
         (options().fitted_to(&profile.local), Mutex::new([(); N].map(|()| Meter::default())));
-    let open = |directory: std::sync::Arc<dyn rendez_transports::Directory>| {
+    let metered = |directory: Arc<dyn Directory>| {
         let rank = directory.rank().index();
-        Verbs::open(directory, options.clone()).inspect(|link| meters.lock().unwrap()[rank] = link.meter())
+        open(directory, options.clone()).inspect(|link| meters.lock().unwrap()[rank] = link.meter())
     };
-    let report = Job::new(profile).run_workload_on(open, &scenario, RunOptions::default()).unwrap();
+    let report = Job::new(profile).run_workload_on(metered, &scenario, RunOptions::default()).unwrap();
     assert_eq!(report.verdict, Verdict::Passed);
     meters.into_inner().unwrap()
 }
 
 fn it_conforms() {
     assert_conforms(
-        &conformance::check_with(|directory| Verbs::open(directory, options()), super::patient()),
+        &conformance::check_with(|directory| open(directory, options()), super::patient()),
         &["offers"],
     );
 }
@@ -227,7 +250,8 @@ fn read_only_memory_can_be_sent() {
     let [mut a, mut b] = job(options());
     // SAFETY: The bytes are static, and are only read.
     let (from, into) = (unsafe { Region::new(TEXT.as_ptr(), TEXT.len()) }, memory(TEXT.len()));
-    let remote = Remote { address: from.as_ptr() as u64, key: a.register(from).unwrap() };
+    let remote =
+        Remote { address: from.as_ptr() as u64, key: a.register(from.limited_to(Rights::Read)).unwrap() };
     let key = b.register(into).unwrap();
     assert_eq!(b.get(to(0), into, key, remote, Token(1)), Ok(Sent::Later));
     assert_eq!(next(&mut b), Ok(Arrival::Finished { peer: Rank(0), token: Token(1) }));
@@ -260,7 +284,7 @@ fn a_completion_error_names_its_cause() {
 }
 
 fn a_killed_peer_is_named() {
-    killed::check(TEST, |directory| Verbs::open(directory, options()));
+    killed::check(TEST, |directory| open(directory, options()));
 }
 
 fn a_wrong_device_port_or_gid_is_named() {
@@ -316,16 +340,148 @@ fn an_applications_own_memory_stays_registered_until_it_is_unmapped() {
 
 const COMPOSITOR: &str = "run examples/scenarios/compositor.toml --transport verbs --json";
 
+/// The binary, under a limit on locked memory.
+fn with_memlock(kib: u32) -> Command {
+    // Root may lock any amount, unless it gives up that right.
+    let script = r#"ulimit -l "$1"; shift; [ "$(id -u)" != 0 ] || set -- setpriv --bounding-set -ipc_lock "$@"; exec "$@""#;
+    let mut command = Command::new("sh");
+    command
+        .args(["-c", script, "sh", &kib.to_string(), env!("CARGO_BIN_EXE_rendez")])
+        .env_remove(DESCRIPTORS);
+    command
+}
+
+/// Builds `registration.c` once, before any guest boots.
+fn registration_program() -> &'static str {
+    const PROGRAM: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/registration");
+    static BUILT: std::sync::Once = std::sync::Once::new();
+    if std::env::var_os(IN_GUEST).is_none() {
+        BUILT.call_once(|| {
+            _ = rendez(&format!("cc -rdynamic tests/it/links/registration.c -o {PROGRAM}")).exits(0)
+        });
+    }
+    PROGRAM
+}
+
+/// Runs cases of `registration.c`, and asserts that they pass with no warning.
+fn assert_cases_pass(mut rendez: Command, options: &str, cases: &str) {
+    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    rendez.current_dir(&folder).env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"));
+    rendez.args(["run", "-n", "2", "--transport", "verbs"]).args(options.split_whitespace());
+    let ran = Ran::from(rendez.args(["--", registration_program()]).args(cases.split(' ')).output().unwrap())
+        .exits(0);
+    assert_eq!(
+        (ran.stdout.lines().collect::<Vec<_>>(), ran.stderr.as_str()),
+        (cases.split(' ').collect(), "")
+    );
+}
+
+fn memory_that_changes_is_never_moved_through_a_stale_registration() {
+    let cases = "freed truncated_file pages_removed_by_a_child file_on_disk once_read_only remapped";
+    assert_cases_pass(command(), "", &format!("{cases} many_buffers forked"));
+    assert_cases_pass(command(), "--set remote.rendezvous=both", cases);
+}
+
+fn cached_memory_stays_under_the_memlock_limit() {
+    assert_cases_pass(with_memlock(12 << 10), "", "much_memory");
+}
+
+fn registered_memory_is_withheld_from_children_on_an_older_kernel() {
+    let mut rendez = command();
+    rendez.env("OLD_KERNEL", "1");
+    assert_cases_pass(rendez, "", "forked");
+}
+
+fn a_peer_cannot_write_memory_that_is_only_sent() {
+    let [mut a, mut b] = job(options());
+    let (sent, from) = (memory(64).limited_to(Rights::Read), memory(64));
+    from.fill_from(&[1; 64]);
+    let remote = Remote { address: sent.as_ptr() as u64, key: a.register(sent).unwrap() };
+    let key = b.register(from).unwrap();
+    assert_eq!(b.put(to(0), from, key, remote, Token(1)), Ok(Sent::Later));
+    assert!(next(&mut b).unwrap_err().cause.contains("remote access error"));
+    assert!(sent.with_bytes(|bytes| bytes == [0; 64]));
+}
+
+/// Four peers send more than the first 64 descriptors hold to a rank that does not poll, and none is retried.
+fn descriptors_grow_with_the_fan_in() {
+    let options =
+        VerbsOptions { descriptors: None, payload_bytes: 128 << 10, not_ready_retries: 0, ..options() };
+    let [mut root, mut leaves @ ..] = job::<5>(options);
+    for leaf in &mut leaves {
+        send(leaf, 0, Region::EMPTY).and_then(|()| next(&mut root)).unwrap();
+    }
+    for leaf in &mut leaves {
+        (0..28).try_for_each(|_| send(leaf, 0, Region::EMPTY)).unwrap();
+    }
+    std::thread::sleep(Duration::from_millis(300));
+    (0..4 * 28).try_for_each(|_| next(&mut root).map(drop)).unwrap();
+    assert_eq!([&root, &leaves[0]].map(|link| link.meter().get(Count::Descriptors)), [128, 64]);
+}
+
+/// What `rendez doctor` says of verbs, with these variables set.
+fn diagnosis(variables: &[(&str, &str)]) -> String {
+    let ran = Ran::from(command().arg("doctor").envs(variables.iter().copied()).output().unwrap()).exits(0);
+    ran.stdout.lines().find_map(|line| line.strip_prefix("verbs ")).unwrap().trim().into()
+}
+
+fn the_service_level_and_traffic_class_can_be_set() {
+    let said = diagnosis(&[("RENDEZ_VERBS_SERVICE_LEVEL", " 3"), ("RENDEZ_VERBS_TRAFFIC_CLASS", "0x6A")]);
+    assert!(said.starts_with("yes") && said.contains("service level 3, traffic class 106"), "{said}");
+    let [mut a, mut b] = job(VerbsOptions { traffic_class: 106, ..options() });
+    send(&mut a, 1, Region::EMPTY).and_then(|()| next(&mut b)).unwrap();
+}
+
+/// Changes the guest's own devices. On a real host it does nothing, and says so by returning false.
+fn configure_guest(command: &str) -> bool {
+    let in_guest = std::env::var_os(IN_GUEST).is_some();
+    if in_guest {
+        let words: Vec<_> = command.split(' ').collect();
+        assert!(
+            Command::new(words[0])
+                .args(&words[1..])
+                .env("PATH", "/usr/sbin:/usr/bin:/sbin:/bin")
+                .status()
+                .unwrap()
+                .success()
+        );
+    } else {
+        println!("not run on a real host: {command}");
+    }
+    in_guest
+}
+
+/// One connection is open before the port goes down, and another is asked for while it is.
+fn a_port_that_flaps_loses_nothing() {
+    for (down, up) in [("carrier off", "carrier on"), ("down", "up")] {
+        let [mut a, mut old, mut new] = job(options());
+        send(&mut a, 1, Region::EMPTY).and_then(|()| next(&mut old)).unwrap();
+        if !configure_guest(&format!("ip link set roce0 {down}")) {
+            return;
+        }
+        let sent = [1, 2].map(|rank| {
+            std::thread::sleep(Duration::from_millis(1200));
+            a.poll(|_, _| true).and_then(|_| send(&mut a, rank, memory(100)))
+        });
+        std::thread::sleep(Duration::from_millis(300));
+        configure_guest(&format!("ip link set roce0 {up}"));
+        let arrived = [next(&mut old), next(&mut new)];
+        // Later parts need the port.
+        let start = Instant::now();
+        while verbs::probe(&options()).is_err() && start.elapsed().as_secs() < 30 {
+            std::thread::sleep(Duration::from_millis(100));
+        }
+        assert_eq!(sent, [Ok(()), Ok(())], "{down}");
+        assert!(
+            arrived.iter().all(|it| matches!(it, Ok(Arrival::Packet { len: 100, .. }))),
+            "{down}: {arrived:?}"
+        );
+    }
+}
+
 fn a_low_memlock_limit_is_named() {
-    let limited = |kib: u32, arguments: &str| {
-        // Root may lock any amount, unless it gives up that right.
-        let script = r#"ulimit -l "$1"; shift; [ "$(id -u)" != 0 ] || set -- setpriv --bounding-set -ipc_lock "$@"; exec "$@""#;
-        let mut command = Command::new("sh");
-        command
-            .args(["-c", script, "sh", &kib.to_string(), env!("CARGO_BIN_EXE_rendez")])
-            .args(arguments.split(' '));
-        Ran::from(command.env_remove(DESCRIPTORS).output().unwrap())
-    };
+    let limited =
+        |kib, arguments: &str| Ran::from(with_memlock(kib).args(arguments.split(' ')).output().unwrap());
     let refused = limited(64, COMPOSITOR).exits(2);
     assert!(refused.stdout.contains("the limit on locked memory is 64 KiB"), "{refused:?}");
     let long = "--profile native --set size=4MiB --set servers=1 --set frames=1 --set max_bypass=9";
@@ -358,11 +514,40 @@ fn it_is_timed() {
 
 #[test]
 fn a_device_that_is_missing_is_reported() {
-    let mut command = crate::support::command();
     let ran = Ran::from(
-        command.args(COMPOSITOR.split(' ')).env("RENDEZ_VERBS_DEVICE", "absent0").output().unwrap(),
+        command().args(COMPOSITOR.split(' ')).env("RENDEZ_VERBS_DEVICE", "absent0").output().unwrap(),
     );
     let cause =
         verbs::probe(&VerbsOptions { device: Some("absent0".into()), ..options() }).unwrap_err().cause;
     assert!(ran.exits(2).json()["message"].as_str().unwrap().contains(&cause), "{cause}");
+}
+
+#[test]
+fn a_setting_that_is_out_of_range_is_named_with_its_range() {
+    let said = diagnosis(&[("RENDEZ_VERBS_SERVICE_LEVEL", "16")]);
+    assert_eq!(said, "no   RENDEZ_VERBS_SERVICE_LEVEL=16: expected a number from 0 to 15");
+}
+
+#[test]
+#[ignore = "system tier: needs a C compiler and libibverbs-dev"]
+fn doctor_passes_over_unfit_devices_and_limited_memberships() {
+    let scratch = Scratch::new();
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/links/devices.c");
+    let built = Command::new("cc")
+        .args(["-shared", "-fPIC", source, "-o"])
+        .arg(scratch.path("libibverbs.so.1"))
+        .output();
+    Ran::from(built.unwrap()).exits(0);
+    let folder = scratch.path("").display().to_string();
+    let said = |name, value| diagnosis(&[("LD_LIBRARY_PATH", &folder), (name, value)]);
+    let best = said("RENDEZ_VERBS_DEVICE", "");
+    assert!(best.starts_with("yes  hca0 port 1, InfiniBand, LID 7, P_Key 0x8012, "), "{best}");
+    assert!(best.ends_with("registrations are not cached, so that forking is safe"), "{best}");
+    assert!(said("RENDEZ_VERBS_PKEY", "0xffff").contains("P_Key 0x7fff (a limited member)"));
+    assert_eq!(
+        said("RENDEZ_VERBS_PKEY", "3"),
+        "no   verbs: no RDMA port can be used: efa_0 has no reliable connections; \
+         cxgb4_0 is an iWARP device, and only InfiniBand and RoCE are supported; \
+         irdma0 has no shared receive queues; hca0 port 1 is not in partition 0x0003"
+    );
 }

@@ -1,5 +1,6 @@
 //! A link of any type behind one, so that the kit and its engine are compiled once and not for each link.
 
+use crate::region::Guarded;
 use crate::{Device, Region};
 use rendez_model::Rank;
 use rendez_protocols::link::{
@@ -14,7 +15,7 @@ pub(super) struct AnyLink(Box<dyn Erased + Send>);
 
 impl AnyLink {
     pub(super) fn new(link: impl Device + Send + 'static) -> AnyLink {
-        AnyLink(Box::new(link))
+        AnyLink(Box::new(Guarded::new(link)))
     }
 }
 
@@ -66,5 +67,6 @@ erase! {
         fn sleep(self: &mut Self, at_most: Duration) -> Result<(), LinkError>;
         fn flushed(self: &Self) -> bool;
         fn closing(self: &mut Self);
+        fn pinned_bytes_max(self: &Self) -> u64;
     }
 }

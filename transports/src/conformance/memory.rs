@@ -3,6 +3,7 @@
 use super::erased::AnyLink;
 use super::rig::{BYTES_MAX, GUARD, Memory, Rig, compare, route};
 use super::{Kit, Stop};
+use rendez_protocols::Rights;
 use rendez_protocols::link::{Link, Remote, Sent, Token};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -43,7 +44,7 @@ fn batch(rig: &mut Rig, way: Way, origin: usize, sizes: &[usize]) -> Result<bool
     let (source, mut expected) = (rig.random_bytes(total), vec![GUARD; total]);
     rig.kept.extend([Memory::new(expected.clone()), Memory::new(source.clone())]);
     let first = rig.kept.len() - 2;
-    let (into, from) = (rig.kept[first].region(), rig.kept[first + 1].region());
+    let (into, from) = (rig.kept[first].region(), rig.kept[first + 1].region().limited_to(Rights::Read));
     let (near, far) = if way == Way::Get { (into, from) } else { (from, into) };
     let (Some(key), Some(far_key)) = (rig.links[origin].register(near), rig.links[target].register(far))
     else {

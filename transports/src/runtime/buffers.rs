@@ -3,14 +3,11 @@
 
 use super::pool::{Block, Pool};
 use super::scattered::Scatterings;
-use super::sink::addresses;
-use super::unmapping::Unmappings;
+use super::watch::Watches;
 use crate::Region;
 use rendez_model::{FastMap, Reduction, Request};
 use rendez_protocols::{Buffer, Span};
-use std::cell::OnceCell;
 use std::collections::BTreeSet;
-use std::ops::Range;
 
 #[derive(Debug, Default)]
 pub(crate) struct Buffers {
@@ -23,12 +20,10 @@ pub(crate) struct Buffers {
     pub pool: Pool,
     /// The buffers of the requests that were lent an empty region in their place.
     pub scattered: Scatterings,
-    /// Started when it is first needed, if the system allows it.
-    watcher: OnceCell<Option<&'static Unmappings>>,
-    /// Shorter buffers are never registered, so lending one need not ask the watcher.
+    /// The memory behind cached registrations. The engine must hear of changes to it before its next call.
+    pub watches: Watches,
+    /// Shorter buffers are never registered, so lending one need not ask the watches.
     pub registered_bytes_min: u64,
-    /// Watched memory that has gone. The engine must hear of it before its next call.
-    pub gone: Vec<Range<u64>>,
 }
 
 impl Buffers {
@@ -45,14 +40,7 @@ impl Buffers {
     fn lend_with_care(&mut self, request: Request, region: Region) {
         self.user.resize(self.user.len().max(request.index() + 1), Region::EMPTY);
         self.user[request.index()] = region;
-        if let Some(Some(watcher)) = self.watcher.get() {
-            self.gone.extend(watcher.take());
-        }
-    }
-
-    /// Has this memory listed in `gone` when it goes away. False if that cannot be done.
-    pub fn watch(&self, memory: Region) -> bool {
-        self.watcher.get_or_init(Unmappings::start).is_some_and(|watcher| watcher.watch(addresses(memory)))
+        self.watches.await_unmappings();
     }
 
     /// Notes that the request's registrations must end with it.

@@ -7,12 +7,12 @@ mod narrow;
 mod pool;
 mod scattered;
 mod sink;
-mod unmapping;
+mod watch;
 
 pub(crate) use buffers::Buffers;
 pub(crate) use pool::Block;
 pub use scattered::Scattered;
-pub(crate) use sink::{Observer, addresses};
+pub(crate) use sink::Observer;
 
 use crate::launch::Member;
 use crate::launch::wire::{Failure, Order, Report};
@@ -64,8 +64,10 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
         let Order::Go([local_can, remote_can]) = member.order()? else { return Err(Failure::Ended) };
         let (rank, ranks) = (member.rank(), member.ranks());
         let own = Loopback::new(rank);
-        let profile =
+        let mut profile =
             narrow::narrow(&member.welcome.profile, [Some(own.abilities()), local_can, remote_can])?;
+        narrow::limit_cache(&mut profile.local, local.as_ref());
+        narrow::limit_cache(&mut profile.remote, remote.as_ref());
         let caches = Distance::ALL.map(|via| profile.link(via).registration_cache > 0);
         let mut buffers = Buffers::default();
         buffers.registered_bytes_min = profile.local.rdma_min.min(profile.remote.rdma_min);
@@ -122,8 +124,8 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
     #[inline(always)]
     pub fn call(&mut self, call: &Call<'_>, site: Site, waiting: impl Fn() -> Wait) -> Result<(), Failure> {
         let refused = |fault: Fault| Failure::Fault(fault.property, Some(site), fault.message);
-        if !self.wiring.buffers.gone.is_empty() {
-            self.forget_gone();
+        if self.wiring.buffers.watches.has_changes() {
+            self.forget_changed_memory();
         }
         self.engine.call(call, site, &mut self.wiring).map_err(refused)?;
         self.settle()?;
@@ -138,6 +140,7 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
     #[inline(always)]
     pub fn send_at_once(&mut self, to: Rank, comm: Comm, tag: Tag, bytes: Region) -> bool {
         !self.restless
+            && !self.wiring.buffers.watches.has_changes()
             && self.engine.send_at_once(
                 (to, comm, tag, bytes.len() as u64),
                 #[inline(always)]
@@ -157,8 +160,8 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
     }
 
     #[cold]
-    fn forget_gone(&mut self) {
-        while let Some(addresses) = self.wiring.buffers.gone.pop() {
+    fn forget_changed_memory(&mut self) {
+        for addresses in self.wiring.buffers.watches.take_changed() {
             self.unmapped(addresses);
         }
     }

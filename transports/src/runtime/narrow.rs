@@ -1,5 +1,6 @@
 //! Fits a profile to what the links can do.
 
+use crate::Device;
 use crate::launch::wire::Failure;
 use rendez_protocols::Profile;
 use rendez_protocols::link::Abilities;
@@ -41,6 +42,14 @@ fn fit(link: &mut LinkProfile, can: Abilities) {
     }
     if !can.pins {
         link.registration_cache = 0;
+    }
+}
+
+/// Keeps a link's registration cache within what this host lets it pin.
+pub(super) fn limit_cache(link: &mut LinkProfile, device: Option<&impl Device>) {
+    let host_max = device.map_or(u64::MAX, Device::pinned_bytes_max).max(1);
+    if link.registration_cache_bytes == 0 || link.registration_cache_bytes > host_max {
+        link.registration_cache_bytes = host_max;
     }
 }
 

@@ -3,6 +3,7 @@
 use super::buffers::Buffers;
 use super::loopback::Loopback;
 use super::pool::Block;
+use super::watch;
 use crate::{Device, Region};
 use rendez_model::{Area, Contents, Event, Rank, Reduction, Request, Status};
 use rendez_protocols::link::{Arrival, Header, Key, Link, LinkError, Offer, Remote, Route, Sent, Token};
@@ -222,12 +223,6 @@ impl<L: Device, R: Device, O: Observer> Wiring<L, R, O> {
     }
 }
 
-/// The addresses of a region.
-pub(crate) fn addresses(region: Region) -> Range<u64> {
-    let start = region.as_ptr().expose_provenance() as u64;
-    start..start + region.len() as u64
-}
-
 impl<L: Device, R: Device, O: Observer> Sink for Wiring<L, R, O> {
     type Held = Block;
 
@@ -256,25 +251,32 @@ impl<L: Device, R: Device, O: Observer> Sink for Wiring<L, R, O> {
         self.answer(sent)
     }
 
-    fn register(&mut self, via: Distance, span: Span, _: Rights) -> Option<Key> {
-        let memory = self.buffers.in_one_piece(span)?;
-        if let Buffer::User(request) = span.buffer
-            && self.caches[via as usize]
-            && !self.observer.sees_unmapping(memory)
-            && !self.buffers.watch(memory)
-        {
-            self.buffers.mark_fleeting(request);
-        }
+    fn register(&mut self, via: Distance, span: Span, rights: Rights) -> Option<Key> {
+        let memory = self.buffers.in_one_piece(span)?.limited_to(rights);
         let key = on_link!(self, via, |link| link.register(memory));
-        if key.is_none() && self.caches[via as usize] {
+        if !self.caches[via as usize] {
+            return key;
+        }
+        let is_known = self.observer.sees_unmapping(memory);
+        match (key, span.buffer) {
+            (Some(key), Buffer::User(request)) => {
+                if !is_known && !self.buffers.watches.add(via, key, memory.addresses()) {
+                    self.buffers.mark_fleeting(request);
+                }
+            }
             // The cache may hold all the memory that can be locked, so it makes room for the next message.
-            self.chores.push(Chore::Forget(0..u64::MAX));
+            // That would not help a mapped file, which the kernel may refuse to pin at all.
+            (None, _) if is_known || watch::is_anonymous(&memory.addresses()) => {
+                self.chores.push(Chore::Forget(0..u64::MAX));
+            }
+            _ => {}
         }
         key
     }
 
     fn deregister(&mut self, via: Distance, key: Key) {
         on_link!(self, via, |link| link.deregister(key));
+        self.buffers.watches.remove(via, key);
     }
 
     fn offer(&mut self, offer: Offer) {
@@ -286,7 +288,7 @@ impl<L: Device, R: Device, O: Observer> Sink for Wiring<L, R, O> {
     }
 
     fn address(&mut self, memory: Span) -> u64 {
-        self.buffers.in_one_piece(memory).map_or(0, |memory| addresses(memory).start)
+        self.buffers.in_one_piece(memory).map_or(0, |memory| memory.addresses().start)
     }
 
     fn unmap(&mut self, area: Area) -> Range<u64> {
@@ -339,7 +341,7 @@ impl<L: Device, R: Device, O: Observer> Sink for Wiring<L, R, O> {
     #[inline(always)]
     fn complete(&mut self, request: Request, status: &Status) -> Contents {
         if let Some(region) = self.buffers.take_back(request) {
-            self.chores.push(Chore::Forget(addresses(region)));
+            self.chores.push(Chore::Forget(region.addresses()));
         }
         self.observer.complete(request, status, &mut self.buffers)
     }

@@ -141,7 +141,11 @@ pub struct Shm {
 impl Shm {
     /// Makes this rank's segment and publishes it. Bind the rank first: the segment's memory comes from
     /// the node that it is running on.
-    pub fn open(directory: Arc<dyn Directory>, options: Options) -> Result<Shm, LinkError> {
+    ///
+    /// # Safety
+    /// The link trusts its caller, as the runtime and the conformance kit deserve: see [`Device`].
+    #[allow(unsafe_code)]
+    pub unsafe fn open(directory: Arc<dyn Directory>, options: Options) -> Result<Shm, LinkError> {
         let failed = |cause| LinkError { peer: None, cause };
         let bytes = options.ring_bytes_max;
         if !bytes.is_power_of_two() || !(RING_LINES_MIN as usize * LINE..=16 << 20).contains(&bytes) {
@@ -286,10 +290,9 @@ impl Link<Region> for Shm {
         let (words, len) = (header.used(), payload.len());
         match self.outbound.get_mut(to.peer.index()) {
             Some(Some(out)) if len <= u32::MAX as usize && out.outlet.fits(lines_for(words.len(), len)) => {
-                payload.with_bytes(
-                    #[inline(always)]
-                    |bytes| out.outlet.send(words, bytes),
-                );
+                // SAFETY: `open` was promised that a region is valid during its call.
+                #[allow(unsafe_code)]
+                out.outlet.send(words, unsafe { payload.as_slice() });
                 Ok(Sent::Done)
             }
             // Built anew, so that the usual header never leaves its registers.

@@ -7,7 +7,11 @@ use crate::LocalDirectory;
 const LONG: Duration = Duration::from_secs(3600);
 
 fn job(ranks: u32, options: Options) -> Vec<Shm> {
-    LocalDirectory::job(ranks).into_iter().map(|directory| Shm::open(directory, options).unwrap()).collect()
+    // SAFETY: Each test keeps its memory for as long as the links use it.
+    LocalDirectory::job(ranks)
+        .into_iter()
+        .map(|directory| unsafe { Shm::open(directory, options) }.unwrap())
+        .collect()
 }
 
 fn pair(options: Options) -> [Shm; 2] {

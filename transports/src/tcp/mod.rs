@@ -82,9 +82,18 @@ pub struct Tcp {
     closing: bool,
 }
 
+/// Whether this host can listen as the options ask, or why not. It sends nothing.
+pub fn probe(options: &TcpOptions) -> Result<(), LinkError> {
+    Tcp::open_as(crate::LocalDirectory::job(1).remove(0), options, "tcp").map(drop)
+}
+
 impl Tcp {
     /// Listens, and publishes the address.
-    pub fn open(directory: Arc<dyn Directory>, options: TcpOptions) -> Result<Tcp, LinkError> {
+    ///
+    /// # Safety
+    /// The link trusts its caller, as the runtime and the conformance kit deserve: see [`Device`].
+    #[allow(unsafe_code)]
+    pub unsafe fn open(directory: Arc<dyn Directory>, options: TcpOptions) -> Result<Tcp, LinkError> {
         Tcp::open_as(directory, &options, "tcp")
     }
 

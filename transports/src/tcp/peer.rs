@@ -7,6 +7,7 @@ use super::registry::Registry;
 use super::shared::Wire;
 use crate::Region;
 use rendez_model::Rank;
+use rendez_protocols::Rights;
 use rendez_protocols::link::{Arrival, Key, LinkError, Sent, Token};
 use std::collections::VecDeque;
 use std::net::TcpStream;
@@ -213,7 +214,7 @@ impl Peer {
     fn serve(&mut self, frame: Frame, registry: &Registry) -> Result<(), String> {
         match frame {
             Frame::Put { into, len } => {
-                self.inbox.land(registry.resolve(into, len)?);
+                self.inbox.land(registry.resolve(into, len, Rights::Write)?);
                 self.landing = Some(Landing::Put(into.key));
             }
             Frame::Get { from, len } => {
@@ -221,7 +222,11 @@ impl Peer {
                 if outbox.gets().count() == GETS_MAX {
                     return Err(format!("has more than {GETS_MAX} gets unanswered"));
                 }
-                outbox.lend(&Frame::Answer { len }, registry.resolve(from, len)?, Lender::Get(from.key));
+                outbox.lend(
+                    &Frame::Answer { len },
+                    registry.resolve(from, len, Rights::Read)?,
+                    Lender::Get(from.key),
+                );
                 self.flush(&mut outbox);
                 self.writing |= !outbox.is_empty();
             }

@@ -2,6 +2,7 @@
 
 use crate::Region;
 use rendez_model::FastMap;
+use rendez_protocols::Rights;
 use rendez_protocols::link::{Key, Remote};
 
 /// No key is given out twice, so a stale one names nothing.
@@ -31,9 +32,12 @@ impl Registry {
         self.regions.contains_key(&key)
     }
 
-    /// The bytes that a peer names, if they all lie in the registration that it names.
-    pub(super) fn resolve(&self, place: Remote, len: usize) -> Result<Region, String> {
+    /// The bytes that a peer names, if they all lie in the registration that it names, and that has these rights.
+    pub(super) fn resolve(&self, place: Remote, len: usize, needs: Rights) -> Result<Region, String> {
         let region = self.regions.get(&place.key).ok_or("named memory that is not registered")?;
+        if region.rights() < needs {
+            return Err("wrote to memory that is registered only for reading".into());
+        }
         let offset = place.address.wrapping_sub(region.as_ptr() as u64);
         match offset.checked_add(len as u64) {
             Some(end) if end <= region.len() as u64 => Ok(region.part(offset as usize, len)),

@@ -12,7 +12,10 @@ use std::time::Instant;
 
 fn job<const N: usize>() -> [Tcp; N] {
     let directories = LocalDirectory::job(N as u32);
-    std::array::from_fn(|rank| Tcp::open(directories[rank].clone(), TcpOptions::default()).unwrap())
+    // SAFETY: The tests' memory is never freed.
+    std::array::from_fn(|rank| {
+        unsafe { Tcp::open(directories[rank].clone(), TcpOptions::default()) }.unwrap()
+    })
 }
 
 fn to(rank: u32) -> Route {

@@ -3,12 +3,15 @@
 
 use super::VerbsOptions;
 use super::abi::*;
-use super::context::{Context, Owned, Refusal, check};
+use super::budget::{Budget, Descriptors};
+use super::context::{CallFailure, Context, Owned, check};
 use super::port::Port;
 use crate::Region;
+use rendez_protocols::Rights;
 use rendez_protocols::link::Key;
+use rustix::mm::{self, MapFlags, ProtFlags};
 use std::os::fd::BorrowedFd;
-use std::ptr::{self, NonNull};
+use std::ptr;
 use std::sync::Arc;
 
 /// The most signalled work requests in flight, over all peers. The completion queue has room for them.
@@ -25,23 +28,22 @@ pub(super) struct Adapter {
     pub(super) context: Context,
     pub(super) ops: ibv_context_ops,
     pub(super) port: Port,
+    pub(super) descriptors: Descriptors,
 }
 
 impl Adapter {
-    pub(super) fn open(options: &VerbsOptions) -> Result<Adapter, String> {
-        let (context, port) = Port::choose(options)?;
+    /// Opens a device for a rank with so many peers.
+    pub(super) fn open(options: &VerbsOptions, budget: &Budget, peers: usize) -> Result<Adapter, String> {
+        let (context, port) = Context::choose(options)?;
         let (api, raw, limits) = (context.api, context.raw.as_ptr(), context.limits);
-        let most = limits.max_srq_wr.min(limits.max_cqe - SIGNALLED_MAX as i32).max(0);
-        if !(2..=most).contains(&options.descriptor_count().into()) {
-            return Err(format!(
-                "{} takes 2 to {most} shared receive descriptors, not {}",
-                port.device,
-                options.descriptor_count()
-            ));
+        let device_max = limits.max_srq_wr.min(limits.max_cqe - SIGNALLED_MAX as i32).max(0) as usize;
+        let descriptors = budget.descriptors(options, peers, device_max);
+        if !(2..=device_max).contains(&descriptors.most) {
+            let (device, asked) = (&port.device, descriptors.most);
+            return Err(format!("{device} takes 2 to {device_max} shared receive descriptors, not {asked}"));
         }
-        let entries = i32::from(options.descriptor_count()) + SIGNALLED_MAX as i32;
-        let attr =
-            ibv_srq_attr { max_wr: options.descriptor_count().into(), max_sge: 1, ..Default::default() };
+        let entries = (descriptors.most + SIGNALLED_MAX) as i32;
+        let attr = ibv_srq_attr { max_wr: descriptors.most as u32, max_sge: 1, ..Default::default() };
         let mut shape = ibv_srq_init_attr { attr, ..Default::default() };
         // SAFETY: Each object is made from live ones and paired with its destructor. Both as locals and
         // as fields, they are dropped in the reverse of this order.
@@ -53,7 +55,16 @@ impl Adapter {
             let completions = Owned::new(completions, api.ibv_destroy_cq, "make a completion queue")?;
             let receives = (api.ibv_create_srq)(domain.as_ptr(), &mut shape);
             let receives = Owned::new(receives, api.ibv_destroy_srq, "make a shared receive queue")?;
-            Adapter { receives, completions, channel, domain, ops: context.raw.fields().ops, context, port }
+            Adapter {
+                receives,
+                completions,
+                channel,
+                domain,
+                ops: context.raw.fields().ops,
+                context,
+                port,
+                descriptors,
+            }
         };
         for events in [adapter.channel(), adapter.context.events()] {
             rustix::io::ioctl_fionbio(events, true)
@@ -82,8 +93,27 @@ impl Adapter {
             {
                 (api.ibv_ack_cq_events)(queue, 1);
             }
-            check(notify(queue, 0), "ask for a completion event")
+            Ok(check(notify(queue, 0), "ask for a completion event")?)
         }
+    }
+
+    /// Posts up to [`BATCH`] descriptors to the shared receive queue, each under its own number.
+    pub(super) fn post_receives(
+        &self,
+        numbers: &[u16],
+        buffer_of: impl Fn(u16) -> ibv_sge,
+    ) -> Result<(), String> {
+        let post = self.ops.post_srq_recv.ok_or("the device has no shared receive queues")?;
+        let (mut parts, mut requests) = ([ibv_sge::default(); BATCH], [ibv_recv_wr::default(); BATCH]);
+        let mut next = ptr::null_mut();
+        for ((&number, part), request) in numbers.iter().zip(&mut parts).zip(&mut requests).rev() {
+            *part = buffer_of(number);
+            *request = ibv_recv_wr { wr_id: number.into(), next, sg_list: part, num_sge: 1 };
+            next = request;
+        }
+        // SAFETY: The list is read only during the call, and the device checks each buffer against its key.
+        let status = unsafe { post(self.receives.as_ptr(), next, &mut ptr::null_mut()) };
+        Ok(check(status, "post receive descriptors")?)
     }
 
     pub(super) fn channel(&self) -> BorrowedFd<'_> {
@@ -95,29 +125,27 @@ impl Adapter {
 /// Pinned memory that the device may use.
 pub(super) struct Registration {
     raw: Owned<ibv_mr>,
-    adapter: Arc<Adapter>,
+    _adapter: Arc<Adapter>,
 }
 
 impl Registration {
-    /// Lets peers read the memory and, unless it is read-only as a send's buffer may be, write it.
-    pub(super) fn for_peers(adapter: &Arc<Adapter>, memory: Region) -> Result<Registration, String> {
-        let all = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ;
-        Registration::new(adapter, memory, all)
-            .or_else(|refusal| match refusal.error.raw_os_error() {
-                Some(libc::EFAULT) => Registration::new(adapter, memory, IBV_ACCESS_REMOTE_READ),
-                _ => Err(refusal),
-            })
-            .map_err(String::from)
+    /// Lets peers read the memory, and write it if the region may be written.
+    pub(super) fn for_peers(adapter: &Arc<Adapter>, memory: Region) -> Result<Registration, CallFailure> {
+        let access = match memory.rights() {
+            Rights::Read => AccessFlags::REMOTE_READ,
+            Rights::Write => AccessFlags::REMOTE_READ | AccessFlags::REMOTE_WRITE | AccessFlags::LOCAL_WRITE,
+        };
+        Registration::new(adapter, memory, access)
     }
 
-    fn new(adapter: &Arc<Adapter>, memory: Region, access: i32) -> Result<Registration, Refusal> {
+    fn new(adapter: &Arc<Adapter>, memory: Region, access: AccessFlags) -> Result<Registration, CallFailure> {
         let api = adapter.context.api;
         // SAFETY: The kernel checks the range. The domain outlives the registration, which holds it.
         let raw = unsafe {
             let made = (api.ibv_reg_mr)(adapter.domain.as_ptr(), memory.as_ptr(), memory.len(), access);
             Owned::new(made, api.ibv_dereg_mr, "register memory")
         }?;
-        Ok(Registration { raw, adapter: adapter.clone() })
+        Ok(Registration { raw, _adapter: adapter.clone() })
     }
 
     /// Both of its keys; see [`local_key`] and [`remote_key`].
@@ -137,42 +165,48 @@ pub(super) fn remote_key(key: Key) -> u32 {
     key.0 as u32
 }
 
-/// Memory that the device also reads and writes, so that no reference to all of it may exist.
-struct Block(NonNull<[u8]>);
+/// Pages that the device also reads and writes, so that no reference to all of them may exist. They are
+/// not from the heap, so a forked child that is denied them loses nothing of the program's.
+struct Pages(Region);
 
-// SAFETY: It owns its bytes, as the box that it was made from did.
-unsafe impl Send for Block {}
+impl Pages {
+    fn new(len: usize) -> Result<Pages, String> {
+        // SAFETY: The kernel picks the address, so nothing is replaced.
+        let start = unsafe {
+            mm::mmap_anonymous(ptr::null_mut(), len, ProtFlags::READ | ProtFlags::WRITE, MapFlags::PRIVATE)
+        };
+        let start = start.map_err(|error| format!("cannot allocate {len} bytes of buffers: {error}"))?;
+        // SAFETY: The link keeps the pages for as long as it keeps any slot, and posting a slot is what
+        // hands it to the device.
+        Ok(Pages(unsafe { Region::new(start.cast(), len) }))
+    }
+}
 
-impl Drop for Block {
+impl Drop for Pages {
     fn drop(&mut self) {
-        // SAFETY: It came from a box, and its registration has ended.
-        drop(unsafe { Box::from_raw(self.0.as_ptr()) });
+        // SAFETY: `new` mapped them, and their registration has ended.
+        _ = unsafe { mm::munmap(self.0.as_ptr().cast(), self.0.len()) };
     }
 }
 
 /// Registered buffers of one size. A slot is the link's to touch except while it is posted.
 pub(super) struct Slots {
-    registration: Registration,
+    _registration: Registration,
     key: Key,
-    all: Region,
+    pages: Pages,
     slot_bytes: usize,
-    _block: Block,
 }
 
 impl Slots {
-    pub(super) fn new(adapter: &Arc<Adapter>, count: u16, slot_bytes: usize) -> Result<Slots, String> {
-        let len = usize::from(count) * slot_bytes;
-        let block = Block(NonNull::from(Box::leak(vec![0u8; len + 4096].into_boxed_slice())));
-        let start = block.0.cast::<u8>().as_ptr();
-        // SAFETY: The block outlives the region, and posting a slot is what hands it to the device.
-        let all = unsafe { Region::new(start, len + 4096) }.part(start.align_offset(4096), len);
-        let registration = Registration::new(adapter, all, IBV_ACCESS_LOCAL_WRITE)?;
-        Ok(Slots { key: registration.key(), registration, all, slot_bytes, _block: block })
+    pub(super) fn new(adapter: &Arc<Adapter>, count: usize, slot_bytes: usize) -> Result<Slots, String> {
+        let pages = Pages::new(count * slot_bytes)?;
+        let registration = Registration::new(adapter, pages.0, AccessFlags::LOCAL_WRITE)?;
+        Ok(Slots { key: registration.key(), _registration: registration, pages, slot_bytes })
     }
 
     #[inline]
-    pub(super) fn slot(&self, slot: u16) -> Region {
-        self.all.part(usize::from(slot) * self.slot_bytes, self.slot_bytes)
+    pub(super) fn slot(&self, slot: usize) -> Region {
+        self.pages.0.part(slot * self.slot_bytes, self.slot_bytes)
     }
 
     #[inline]
@@ -180,22 +214,9 @@ impl Slots {
         self.key
     }
 
-    /// Posts up to [`BATCH`] slots to the shared receive queue, each under its own number.
-    pub(super) fn post_receives(&self, slots: &[u16]) -> Result<(), String> {
-        let adapter = &self.registration.adapter;
-        let post = adapter.ops.post_srq_recv.ok_or("the device has no shared receive queues")?;
-        let (mut parts, mut requests) = ([ibv_sge::default(); BATCH], [ibv_recv_wr::default(); BATCH]);
-        let mut next = ptr::null_mut();
-        for ((slot, part), request) in slots.iter().zip(&mut parts).zip(&mut requests).rev() {
-            *part = gather(self.slot(*slot), self.key);
-            *request = ibv_recv_wr { wr_id: u64::from(*slot), next, sg_list: part, num_sge: 1 };
-            next = request;
-        }
-        // SAFETY: The list is read only during the call, and names slots that are registered.
-        check(
-            unsafe { post(adapter.receives.as_ptr(), next, &mut ptr::null_mut()) },
-            "post receive descriptors",
-        )
+    /// How many bytes they pin.
+    pub(super) fn bytes(&self) -> usize {
+        self.pages.0.len()
     }
 }
 

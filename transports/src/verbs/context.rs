@@ -1,11 +1,17 @@
 //! Open devices, and ownership of what the library makes.
 #![allow(unsafe_code)]
 
+use super::VerbsOptions;
 use super::abi::*;
+use super::budget::memlock_limit;
+use super::port::{PartitionKey, Port};
+use super::select::{self, DeviceInfo, Gid, PortInfo, Protocol};
+use rustix::io::Errno;
 use std::ffi::{CStr, c_int};
 use std::io;
 use std::os::fd::BorrowedFd;
 use std::ptr::NonNull;
+use std::sync::OnceLock;
 
 /// An object of the library's, destroyed when it is dropped.
 pub(super) struct Owned<T> {
@@ -27,9 +33,9 @@ impl<T> Owned<T> {
         object: *mut T,
         destroy: unsafe extern "C" fn(*mut T) -> c_int,
         what: &'static str,
-    ) -> Result<Owned<T>, Refusal> {
+    ) -> Result<Owned<T>, CallFailure> {
         let object =
-            NonNull::new(object).ok_or_else(|| Refusal { what, error: io::Error::last_os_error() })?;
+            NonNull::new(object).ok_or_else(|| CallFailure { what, error: io::Error::last_os_error() })?;
         Ok(Owned { object, destroy })
     }
 
@@ -57,16 +63,22 @@ impl<T> Drop for Owned<T> {
 }
 
 /// A call that failed.
-pub(super) struct Refusal {
+pub(super) struct CallFailure {
     what: &'static str,
-    pub(super) error: io::Error,
+    error: io::Error,
 }
 
-impl From<Refusal> for String {
+impl CallFailure {
+    pub(super) fn errno(&self) -> Option<Errno> {
+        Errno::from_io_error(&self.error)
+    }
+}
+
+impl From<CallFailure> for String {
     #[cold]
-    fn from(Refusal { what, error }: Refusal) -> String {
-        match (error.raw_os_error(), memlock_limit()) {
-            (Some(libc::ENOMEM | libc::EPERM), Some(limit)) => format!(
+    fn from(CallFailure { what, error }: CallFailure) -> String {
+        match (Errno::from_io_error(&error), memlock_limit()) {
+            (Some(Errno::NOMEM | Errno::PERM), Some(limit)) => format!(
                 "cannot {what}: {error}; the limit on locked memory is {} KiB (raise it with `ulimit -l`)",
                 limit >> 10
             ),
@@ -77,33 +89,63 @@ impl From<Refusal> for String {
 
 /// The result of a call that returns an error number, or leaves it in `errno`.
 #[inline]
-pub(super) fn check(status: c_int, what: &'static str) -> Result<(), String> {
+pub(super) fn check(status: c_int, what: &'static str) -> Result<(), CallFailure> {
     match status {
         0 => Ok(()),
-        ..0 => Err(Refusal { what, error: io::Error::last_os_error() }.into()),
-        _ => Err(Refusal { what, error: io::Error::from_raw_os_error(status) }.into()),
+        ..0 => Err(CallFailure { what, error: io::Error::last_os_error() }),
+        _ => Err(CallFailure { what, error: io::Error::from_raw_os_error(status) }),
     }
 }
 
-/// How many bytes this process may lock, unless it is unlimited.
-pub(super) fn memlock_limit() -> Option<u64> {
-    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
-    // SAFETY: It only fills in `limit`.
-    unsafe { libc::getrlimit(libc::RLIMIT_MEMLOCK, &mut limit) };
-    (limit.rlim_cur != libc::RLIM_INFINITY).then_some(limit.rlim_cur)
+/// What keeps registered memory right when the process forks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ForkSafety {
+    /// The kernel gives the child its own copy of pinned pages.
+    Copied,
+    /// On an older kernel, libibverbs keeps registered pages out of the child. Registrations are then not
+    /// cached, so that the child lacks only the buffers of transfers that are under way.
+    Withheld,
+    /// On an older kernel, something else in the process registered memory before that could be arranged.
+    Unsafe,
+}
+
+impl ForkSafety {
+    /// Makes forking safe, once for the process. It must come before any memory is registered.
+    fn arrange(api: &Api) -> ForkSafety {
+        static ARRANGED: OnceLock<ForkSafety> = OnceLock::new();
+        *ARRANGED.get_or_init(|| {
+            if api.kernel_copies_on_fork() {
+                return ForkSafety::Copied;
+            }
+            // SAFETY: The call has no preconditions.
+            if unsafe { (api.ibv_fork_init)() } == 0 { ForkSafety::Withheld } else { ForkSafety::Unsafe }
+        })
+    }
 }
 
 /// An open device.
 pub(super) struct Context {
     pub(super) api: &'static Api,
-    pub(super) name: String,
+    name: String,
+    protocol: Protocol,
+    pub(super) fork_safety: ForkSafety,
     pub(super) limits: ibv_device_attr,
     pub(super) raw: Owned<ibv_context>,
 }
 
 impl Context {
+    /// Opens the device with the best port that the options allow.
+    pub(super) fn choose(options: &VerbsOptions) -> Result<(Context, Port), String> {
+        options.validate()?;
+        let contexts = Context::open_all()?;
+        let described = contexts.iter().map(|context| context.as_ref().map_err(String::clone)?.describe());
+        let port = select::choose(&described.collect::<Vec<_>>(), options)?;
+        let context = contexts.into_iter().flatten().find(|context| context.name == port.device);
+        Ok((context.expect("the port is on a device that was opened"), port))
+    }
+
     /// Tries to open each device of this host.
-    pub(super) fn open_all() -> Result<Vec<Result<Context, String>>, String> {
+    fn open_all() -> Result<Vec<Result<Context, String>>, String> {
         let api = api()?;
         let mut count = 0;
         // SAFETY: It only fills in `count`.
@@ -124,33 +166,91 @@ impl Context {
 
     /// # Safety
     /// `device` is in a list that has not been freed.
-    unsafe fn open(api: &'static Api, device: *mut Opaque) -> Result<Context, String> {
-        let mut limits = ibv_device_attr::default();
+    unsafe fn open(api: &'static Api, device: *mut ibv_device) -> Result<Context, String> {
+        let (mut limits, fork_safety) = (ibv_device_attr::default(), ForkSafety::arrange(api));
         // SAFETY: The device is valid, and so is its name; the query only fills in `limits`.
         unsafe {
             let name = CStr::from_ptr((api.ibv_get_device_name)(device)).to_string_lossy().into_owned();
-            let named = |why: String| format!("{name}: {why}");
-            let raw = Owned::new((api.ibv_open_device)(device), api.ibv_close_device, "open it")
-                .map_err(|refusal| named(refusal.into()))?;
+            let named = |failure: CallFailure| format!("{name}: {}", String::from(failure));
+            let raw =
+                Owned::new((api.ibv_open_device)(device), api.ibv_close_device, "open it").map_err(named)?;
             check((api.ibv_query_device)(raw.as_ptr(), &mut limits), "query it").map_err(named)?;
-            Ok(Context { api, name, limits, raw })
+            let protocol = match (*device).transport_type {
+                IBV_TRANSPORT_IB => Protocol::InfiniBand,
+                IBV_TRANSPORT_IWARP => Protocol::IWarp,
+                _ => Protocol::Other,
+            };
+            Ok(Context { api, name, protocol, fork_safety, limits, raw })
         }
     }
 
-    pub(super) fn port(&self, number: u8) -> Result<ibv_port_attr, String> {
+    fn describe(&self) -> Result<DeviceInfo, String> {
+        let ports = (1..=self.limits.phys_port_cnt).map(|number| self.describe_port(number));
+        Ok(DeviceInfo {
+            name: self.name.clone(),
+            protocol: self.protocol,
+            has_shared_receive_queues: self.limits.max_srq > 0,
+            ports: ports.collect::<Result<_, _>>().map_err(|why| format!("{}: {why}", self.name))?,
+        })
+    }
+
+    fn describe_port(&self, number: u8) -> Result<PortInfo, String> {
         let mut port = ibv_port_attr::default();
         // SAFETY: The context is open, and the call only fills in `port`.
-        let status = unsafe { (self.api.ibv_query_port)(self.raw.as_ptr(), number, &mut port) };
-        check(status, "query a port").map(|()| port)
+        check(unsafe { (self.api.ibv_query_port)(self.raw.as_ptr(), number, &mut port) }, "query a port")?;
+        let is_ethernet = port.link_layer == IBV_LINK_LAYER_ETHERNET;
+        let gid_indexes = (0..=u8::MAX).take(port.gid_tbl_len.max(1) as usize);
+        Ok(PortInfo {
+            is_active: port.state == IBV_PORT_ACTIVE,
+            is_ethernet,
+            needs_gid: port.flags & IBV_QPF_GRH_REQUIRED != 0,
+            lid: port.lid,
+            mtu: port.active_mtu as u8,
+            message_bytes_max: port.max_msg_sz,
+            gids: gid_indexes.filter_map(|index| self.gid(number, index)).collect(),
+            // RoCE has only the default partition.
+            partitions: match is_ethernet {
+                true => vec![PartitionKey(0xffff)],
+                false => (0..port.pkey_tbl_len).map(|index| self.partition_key(number, index)).collect(),
+            },
+        })
     }
 
     /// An entry of a port's GID table, unless it is empty.
-    pub(super) fn gid(&self, port: u8, index: u8) -> Option<[u8; 16]> {
+    fn gid(&self, port: u8, index: u8) -> Option<Gid> {
         let mut gid = [0u64; 2];
         // SAFETY: The context is open, and the call only fills in `gid`.
         let status = unsafe { (self.api.ibv_query_gid)(self.raw.as_ptr(), port, index.into(), &mut gid) };
-        let bytes = gid.map(u64::to_ne_bytes).as_flattened().try_into().ok();
-        bytes.filter(|_| status == 0 && gid[1] != 0)
+        let bytes = gid
+            .map(u64::to_ne_bytes)
+            .as_flattened()
+            .try_into()
+            .ok()
+            .filter(|_| status == 0 && gid[1] != 0)?;
+        let kind = format!("/sys/class/infiniband/{}/ports/{port}/gid_attrs/types/{index}", self.name);
+        Some(Gid {
+            index,
+            bytes,
+            is_roce_v2: std::fs::read_to_string(kind).is_ok_and(|kind| kind.contains("v2")),
+        })
+    }
+
+    /// Where a port's GID is in its table now. A RoCE GID leaves while its interface is down, and may come
+    /// back at another index.
+    pub(super) fn current_gid_index(&self, port: &Port) -> Option<u8> {
+        let is_ours = |gid: Gid| (gid.bytes, gid.is_roce_v2) == (port.address.gid, port.is_roce_v2);
+        [port.gid_index]
+            .into_iter()
+            .chain(0..=u8::MAX)
+            .find(|&index| self.gid(port.number, index).is_some_and(is_ours))
+    }
+
+    /// An entry of a port's P_Key table. One that cannot be read is empty.
+    fn partition_key(&self, port: u8, index: u16) -> PartitionKey {
+        let mut key = 0;
+        // SAFETY: The context is open, and the call only fills in `key`.
+        let status = unsafe { (self.api.ibv_query_pkey)(self.raw.as_ptr(), port, index.into(), &mut key) };
+        PartitionKey(if status == 0 { u16::from_be(key) } else { 0 })
     }
 
     /// Can be read when there is an asynchronous event.

@@ -20,7 +20,9 @@ pub enum Count {
     CopiedBytes,
     /// Registrations of the caller's memory.
     Registrations,
-    /// Queue pairs in use.
+    /// Receive descriptors.
+    Descriptors,
+    /// SendQueue pairs in use.
     Connections,
 }
 

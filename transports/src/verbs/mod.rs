@@ -5,17 +5,20 @@
 
 mod abi;
 mod adapter;
+mod budget;
 mod connector;
 mod context;
-mod line;
 mod meter;
 mod options;
 mod port;
+mod queue_pair;
 mod receiver;
+mod select;
 mod sender;
 #[cfg(test)]
 mod tests;
 
+pub use context::ForkSafety;
 pub use meter::{Count, Meter};
 pub use options::{Probe, VerbsOptions, probe};
 pub use port::Port;
@@ -24,12 +27,14 @@ use crate::tcp::Tcp;
 use crate::{Device, Directory, Region, wake};
 use abi::*;
 use adapter::{Adapter, BATCH, Registration};
+use budget::Budget;
 use connector::{Connector, Shared};
-use line::{OUTGOING, Work};
+use queue_pair::{OUTGOING, Work};
 use rendez_model::{FastMap, Rank};
 use rendez_protocols::link::{Abilities, Arrival, Header, Key, Link, LinkError, Remote, Route, Sent, Token};
 use rustix::event::{PollFd, PollFlags};
-use sender::{Queue, Sender};
+use rustix::io::Errno;
+use sender::{SendQueue, Sender};
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -37,13 +42,13 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 /// While packets are waiting, the completion queue is polled only once in so many polls.
-const POLLS_PER_HARVEST: u32 = 8;
+const POLLS_PER_QUEUE_POLL: u32 = 8;
 
 /// One rank's end of the verbs link.
 pub struct Verbs {
     directory: Arc<dyn Directory>,
     /// The queue pairs come before the memory, so that they stop first.
-    queues: Vec<Queue>,
+    queues: Vec<SendQueue>,
     shared: Arc<Shared>,
     connector: Option<JoinHandle<Tcp>>,
     /// Each peer's place in `queues`, by its rank and by its queue pair's number.
@@ -56,7 +61,8 @@ pub struct Verbs {
     finished: VecDeque<Arrival>,
     meter: Meter,
     payload_bytes: u32,
-    polls_since_harvest: u32,
+    cache_bytes_max: u64,
+    polls_since_queue_poll: u32,
     warned: bool,
     closing: bool,
 }
@@ -74,12 +80,21 @@ fn broken(peer: Rank) -> impl Fn(String) -> LinkError {
 
 impl Verbs {
     /// Opens a device, and publishes the address at which connections are set up.
-    pub fn open(directory: Arc<dyn Directory>, options: VerbsOptions) -> Result<Verbs, LinkError> {
-        options.validate().map_err(unavailable)?;
-        let adapter = Arc::new(Adapter::open(&options).map_err(unavailable)?);
+    ///
+    /// # Safety
+    /// The link trusts its caller, as the runtime and the conformance kit deserve: see [`Device`].
+    #[allow(unsafe_code)]
+    pub unsafe fn open(directory: Arc<dyn Directory>, options: VerbsOptions) -> Result<Verbs, LinkError> {
+        let (budget, peers) = (Budget::of_this_host(), directory.ranks() as usize - 1);
+        let adapter = Arc::new(Adapter::open(&options, &budget, peers).map_err(unavailable)?);
+        if adapter.context.fork_safety == ForkSafety::Unsafe {
+            eprintln!("rendez: rank {} must not fork: `ibv_fork_init` failed", directory.rank());
+        }
         let meter = Meter::default();
         let sender = Sender::new(&adapter, options.slot_bytes(), meter.clone()).map_err(unavailable)?;
-        let receiver = receiver::Receiver::new(&adapter, &options).map_err(unavailable)?;
+        let receiver =
+            receiver::Receiver::new(&adapter, options.slot_bytes(), meter.clone()).map_err(unavailable)?;
+        let own_bytes = sender.pinned_bytes() + adapter.descriptors.most * options.slot_bytes();
         let control = Tcp::open_as(directory.clone(), &options.control, "verbs")?;
         let shared = Arc::new(Shared::new(adapter, &control).map_err(unavailable)?);
         let not_ready_retries = options.not_ready_retries.min(7);
@@ -98,7 +113,8 @@ impl Verbs {
             finished: VecDeque::new(),
             meter,
             payload_bytes: options.payload_bytes,
-            polls_since_harvest: 0,
+            cache_bytes_max: budget.cache_bytes(own_bytes as u64),
+            polls_since_queue_poll: 0,
             warned: false,
             closing: false,
         })
@@ -117,19 +133,25 @@ impl Verbs {
                 cause: format!("rank {peer} is not a peer on this link"),
             });
         }
-        let (line, place) = (self.shared.line(peer)?, self.queues.len());
+        let (pair, place) = (self.shared.pair(peer)?, self.queues.len());
         self.by_rank.insert(peer, place);
-        self.by_number.insert(line.end.number, place);
-        self.queues.push(Queue::new(line));
+        self.by_number.insert(pair.end.number, place);
+        self.queues.push(SendQueue::new(pair));
         self.meter.add(Count::Connections, 1);
+        self.receiver.grow_for(self.queues.len()).map_err(unavailable)?;
         Ok(place)
     }
 
-    /// Takes over a line that the connector made at a peer's request.
+    /// Takes over a queue pair that the connector made at a peer's request.
     #[cold]
     fn adopt(&mut self, number: u32) -> Result<usize, LinkError> {
-        let peer =
-            self.shared.desk().lines.values().find(|line| line.end.number == number).map(|line| line.peer);
+        let peer = self
+            .shared
+            .connections()
+            .pairs
+            .values()
+            .find(|pair| pair.end.number == number)
+            .map(|pair| pair.peer);
         self.connect(peer.ok_or_else(|| unavailable("a completion names no queue pair of this rank"))?)
     }
 
@@ -139,7 +161,7 @@ impl Verbs {
         &mut self,
         peer: Rank,
         (len, len_max): (usize, u64),
-        give: impl FnOnce(&mut Sender, &mut Queue) -> Result<Sent, String>,
+        give: impl FnOnce(&mut Sender, &mut SendQueue) -> Result<Sent, String>,
     ) -> Result<Sent, LinkError> {
         if len as u64 > len_max {
             return Err(broken(peer)(format!("{len} bytes at once are more than the limit of {len_max}")));
@@ -151,7 +173,7 @@ impl Verbs {
         let sent = give(&mut self.sender, &mut self.queues[place]).map_err(broken(peer))?;
         if sent == Sent::Refused && self.sender.is_out_of_buffers() {
             for queue in &mut self.queues {
-                self.sender.reclaim(queue).map_err(broken(queue.line.peer))?;
+                self.sender.reclaim(queue).map_err(broken(queue.pair.peer))?;
             }
         }
         Ok(sent)
@@ -164,8 +186,8 @@ impl Verbs {
 
     /// Takes a batch of completions, and says whether there were any.
     #[inline]
-    fn harvest(&mut self) -> Result<bool, LinkError> {
-        self.polls_since_harvest = 0;
+    fn take_completions(&mut self) -> Result<bool, LinkError> {
+        self.polls_since_queue_poll = 0;
         let count = self.shared.adapter.poll(&mut self.completions).map_err(unavailable)?;
         for index in 0..count {
             let completion = self.completions[index];
@@ -173,7 +195,7 @@ impl Verbs {
                 Some(place) => *place,
                 None => self.adopt(completion.qp_num)?,
             };
-            let peer = self.queues[place].line.peer;
+            let peer = self.queues[place].pair.peer;
             if completion.status != IBV_WC_SUCCESS {
                 self.unless_closing(broken(peer)(self.explain(&completion)))?;
             } else if completion.wr_id != OUTGOING {
@@ -183,7 +205,11 @@ impl Verbs {
             }
         }
         if count == 0 && self.shared.failed.load(Relaxed) {
-            self.shared.desk().failure.clone().map_or(Ok(()), |failure| self.unless_closing(failure))?;
+            self.shared
+                .connections()
+                .failure
+                .clone()
+                .map_or(Ok(()), |failure| self.unless_closing(failure))?;
         }
         Ok(count > 0)
     }
@@ -196,7 +222,9 @@ impl Verbs {
     fn explain(&self, completion: &ibv_wc) -> String {
         let status = self.shared.adapter.context.api.status_name(completion.status);
         let likely = match completion.status {
-            IBV_WC_RETRY_EXC_ERR => "; the peer is gone, or cannot be reached from this port and GID",
+            IBV_WC_RETRY_EXC_ERR => {
+                "; the peer is gone, a port stayed down, or this port and GID do not reach the peer"
+            }
             IBV_WC_RNR_RETRY_EXC_ERR => "; the peer had no receive descriptor free",
             IBV_WC_REM_ACCESS_ERR => "; the memory is not registered at the peer",
             _ => "",
@@ -212,7 +240,7 @@ impl Link<Region> for Verbs {
             rdma_bytes_max: self.shared.adapter.port.message_bytes_max.min(1 << 30).into(),
             get: true,
             put: true,
-            pins: true,
+            pins: self.shared.adapter.context.fork_safety == ForkSafety::Copied,
             ..Abilities::default()
         }
     }
@@ -232,13 +260,13 @@ impl Link<Region> for Verbs {
     fn poll(&mut self, wanted: impl Fn(Rank, u64) -> bool) -> Result<Option<Arrival>, LinkError> {
         self.receiver.release().map_err(unavailable)?;
         let next = |link: &mut Verbs| link.finished.pop_front().or_else(|| link.receiver.next(&wanted));
-        if self.polls_since_harvest < POLLS_PER_HARVEST
+        if self.polls_since_queue_poll < POLLS_PER_QUEUE_POLL
             && let Some(arrival) = next(self)
         {
-            self.polls_since_harvest += 1;
+            self.polls_since_queue_poll += 1;
             return Ok(Some(arrival));
         }
-        self.harvest()?;
+        self.take_completions()?;
         Ok(next(self))
     }
 
@@ -256,8 +284,11 @@ impl Link<Region> for Verbs {
                 self.meter.add(Count::Registrations, 1);
                 Some(key)
             }
-            Err(why) => {
+            // The kernel pins no page of a file that it writes back, so such a buffer is always copied.
+            Err(failure) if failure.errno() == Some(Errno::FAULT) => None,
+            Err(failure) => {
                 if !std::mem::replace(&mut self.warned, true) {
+                    let why = String::from(failure);
                     eprintln!("rendez: rank {} copies a long message: {why}", self.directory.rank());
                 }
                 None
@@ -296,7 +327,7 @@ impl Device for Verbs {
     fn sleep(&mut self, at_most: Duration) -> Result<(), LinkError> {
         self.shared.adapter.arm().map_err(unavailable)?;
         // A completion from before the queue was armed raises no event.
-        if self.harvest()? || !self.finished.is_empty() || !self.receiver.is_empty() {
+        if self.take_completions()? || !self.finished.is_empty() || !self.receiver.is_empty() {
             return Ok(());
         }
         let channel = self.shared.adapter.channel();
@@ -309,17 +340,21 @@ impl Device for Verbs {
     }
 
     fn flushed(&self) -> bool {
-        self.queues.iter().all(Queue::is_flushed)
+        self.queues.iter().all(SendQueue::is_flushed)
     }
 
     fn closing(&mut self) {
         self.closing = true;
     }
+
+    fn pinned_bytes_max(&self) -> u64 {
+        self.cache_bytes_max
+    }
 }
 
 impl Drop for Verbs {
     fn drop(&mut self) {
-        self.shared.desk().dismissed = true;
+        self.shared.connections().stopping = true;
         self.shared.connector_bell.ring();
         if let Some(Ok(mut control)) = self.connector.take().map(JoinHandle::join)
             && self.closing

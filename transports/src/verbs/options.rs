@@ -1,28 +1,35 @@
 //! How a verbs link is set up, and what this host offers it.
 
-use super::context::memlock_limit;
+use super::budget::memlock_limit;
+use super::context::{Context, ForkSafety};
 use super::port::Port;
 use crate::tcp::TcpOptions;
 use rendez_protocols::link::{Header, LinkError};
 use rendez_protocols::profile::LinkProfile;
 use std::fmt;
-use std::str::FromStr;
 
 const PAYLOAD_BYTES_MAX: u32 = 1 << 20;
+const SERVICE_LEVEL_MAX: u8 = 15;
 
 /// How a [`Verbs`](super::Verbs) link is set up.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct VerbsOptions {
-    /// The device. The default is the first with an active port, InfiniBand before RoCE.
+    /// The device. The default is the first that can carry the link, InfiniBand before RoCE.
     pub device: Option<String>,
     /// The port, from 1. The default is the first that is active.
     pub port: Option<u8>,
     /// The GID. The default is 0 on InfiniBand, and on RoCE the most widely routable.
     pub gid_index: Option<u8>,
+    /// The InfiniBand partition, with or without its membership bit. The default is the first of which the
+    /// port is a full member.
+    pub partition: Option<u16>,
+    /// The InfiniBand service level, or the Ethernet priority: 0 to 15.
+    pub service_level: u8,
+    /// The traffic class, which on RoCE v2 is the IP header's DSCP and ECN bits.
+    pub traffic_class: u8,
     /// The longest payload of a packet, at most 1 MiB. It must be the same on every rank.
     pub payload_bytes: u32,
-    /// How many receive descriptors all peers share. The default is what fills 8 MiB, or 2 MiB where
-    /// under 64 MiB may be locked, within 32 to 512.
+    /// How many receive descriptors all peers share. By default they grow with the connections.
     pub descriptors: Option<u16>,
     /// How often a send is repeated when the receiver has no descriptor free; 7 or more is for ever.
     pub not_ready_retries: u8,
@@ -37,6 +44,9 @@ impl Default for VerbsOptions {
             device: None,
             port: None,
             gid_index: None,
+            partition: None,
+            service_level: 0,
+            traffic_class: 0,
             payload_bytes: 16 << 10,
             descriptors: None,
             not_ready_retries: 7,
@@ -46,14 +56,16 @@ impl Default for VerbsOptions {
 }
 
 impl VerbsOptions {
-    /// The defaults, changed by `RENDEZ_VERBS_DEVICE`, `RENDEZ_VERBS_PORT`, `RENDEZ_VERBS_GID_INDEX`,
-    /// `RENDEZ_VERBS_DESCRIPTORS` and [`TcpOptions::from_env`].
+    /// The defaults, changed by the `RENDEZ_VERBS_` variables and by [`TcpOptions::from_env`].
     pub fn from_env() -> Result<VerbsOptions, LinkError> {
         Ok(VerbsOptions {
-            device: variable("RENDEZ_VERBS_DEVICE")?,
-            port: variable("RENDEZ_VERBS_PORT")?,
-            gid_index: variable("RENDEZ_VERBS_GID_INDEX")?,
-            descriptors: variable("RENDEZ_VERBS_DESCRIPTORS")?,
+            device: variable("RENDEZ_VERBS_DEVICE"),
+            port: number("RENDEZ_VERBS_PORT", u8::MAX)?,
+            gid_index: number("RENDEZ_VERBS_GID_INDEX", u8::MAX)?,
+            partition: number("RENDEZ_VERBS_PKEY", u16::MAX)?,
+            service_level: number("RENDEZ_VERBS_SERVICE_LEVEL", SERVICE_LEVEL_MAX)?.unwrap_or(0),
+            traffic_class: number("RENDEZ_VERBS_TRAFFIC_CLASS", u8::MAX)?.unwrap_or(0),
+            descriptors: number("RENDEZ_VERBS_DESCRIPTORS", u16::MAX)?,
             control: TcpOptions::from_env(),
             ..VerbsOptions::default()
         })
@@ -66,27 +78,44 @@ impl VerbsOptions {
     }
 
     pub(super) fn validate(&self) -> Result<(), String> {
+        if self.service_level > SERVICE_LEVEL_MAX {
+            return Err(format!("a service level is 0 to {SERVICE_LEVEL_MAX}, not {}", self.service_level));
+        }
         match self.payload_bytes {
             1..=PAYLOAD_BYTES_MAX => Ok(()),
             bytes => Err(format!("a packet holds 1 to {PAYLOAD_BYTES_MAX} bytes, not {bytes}")),
         }
     }
 
-    /// The size of a send buffer or a descriptor: a header and a payload, in whole cache lines.
+    /// The size of a send buffer or a descriptor: a header and a payload, in whole cache pairs.
     pub(super) fn slot_bytes(&self) -> usize {
         (8 * Header::WORDS_MAX + self.payload_bytes as usize).next_multiple_of(64)
     }
-
-    pub(super) fn descriptor_count(&self) -> u16 {
-        let bytes = if memlock_limit().is_some_and(|limit| limit < 64 << 20) { 2 << 20 } else { 8 << 20 };
-        self.descriptors.unwrap_or((bytes / self.payload_bytes).clamp(32, 512) as u16)
-    }
 }
 
-fn variable<T: FromStr<Err: fmt::Display>>(name: &str) -> Result<Option<T>, LinkError> {
-    let value = std::env::var_os(name).unwrap_or_default().to_string_lossy().into_owned();
-    let parsed = (!value.is_empty()).then(|| value.parse()).transpose();
-    parsed.map_err(|error| LinkError { peer: None, cause: format!("{name}={value}: {error}") })
+/// The value of an environment variable, unless it is unset or blank.
+fn variable(name: &str) -> Option<String> {
+    Some(std::env::var_os(name)?.to_string_lossy().trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+fn number<T: TryFrom<u64> + Into<u64>>(name: &str, most: T) -> Result<Option<T>, LinkError> {
+    let most = most.into();
+    let parse = |text: String| {
+        let cause = format!("{name}={text}: expected a number from 0 to {most}");
+        parse_number(&text)
+            .filter(|value| *value <= most)
+            .and_then(|value| value.try_into().ok())
+            .ok_or(LinkError { peer: None, cause })
+    };
+    variable(name).map(parse).transpose()
+}
+
+/// A number in decimal, or in hexadecimal after `0x`, as P_Keys are written.
+fn parse_number(text: &str) -> Option<u64> {
+    match text.to_ascii_lowercase().strip_prefix("0x") {
+        Some(digits) => u64::from_str_radix(digits, 16).ok(),
+        None => text.parse().ok(),
+    }
 }
 
 /// What a verbs link would use on this host. It prints as one line.
@@ -96,6 +125,8 @@ pub struct Probe {
     pub port: Port,
     /// How many bytes a process may register, unless that is unlimited.
     pub memlock_bytes: Option<u64>,
+    /// What keeps registered memory right when a rank forks.
+    pub fork_safety: ForkSafety,
 }
 
 impl fmt::Display for Probe {
@@ -103,12 +134,17 @@ impl fmt::Display for Probe {
         match self.memlock_bytes {
             Some(bytes) => write!(f, "{}; locked memory is limited to {} KiB", self.port, bytes >> 10),
             None => write!(f, "{}; locked memory is unlimited", self.port),
+        }?;
+        match self.fork_safety {
+            ForkSafety::Copied => Ok(()),
+            ForkSafety::Withheld => write!(f, "; registrations are not cached, so that forking is safe"),
+            ForkSafety::Unsafe => write!(f, "; forking is not safe"),
         }
     }
 }
 
 /// Finds what a verbs link would use on this host, or says what is missing. It sends nothing.
 pub fn probe(options: &VerbsOptions) -> Result<Probe, LinkError> {
-    let (_, port) = Port::choose(options).map_err(super::unavailable)?;
-    Ok(Probe { port, memlock_bytes: memlock_limit() })
+    let (context, port) = Context::choose(options).map_err(super::unavailable)?;
+    Ok(Probe { port, memlock_bytes: memlock_limit(), fork_safety: context.fork_safety })
 }

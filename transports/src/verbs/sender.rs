@@ -1,8 +1,8 @@
 //! The sending side: send buffers, room in the send queues, and selective signalling.
 
 use super::adapter::{Adapter, SIGNALLED_MAX, Slots};
-use super::line::{DEPTH, Line, Work};
 use super::meter::{Count, Meter};
+use super::queue_pair::{DEPTH, QueuePair, Work};
 use crate::Region;
 use rendez_protocols::link::{Header, Sent, Token};
 use std::collections::VecDeque;
@@ -24,22 +24,22 @@ struct Posted {
 }
 
 /// One peer's send queue.
-pub(super) struct Queue {
-    pub(super) line: Arc<Line>,
+pub(super) struct SendQueue {
+    pub(super) pair: Arc<QueuePair>,
     posted: VecDeque<Posted>,
     slots: usize,
     /// How many at the back of `posted` follow the last signalled one.
     unsignalled: usize,
 }
 
-impl Queue {
-    pub(super) fn new(line: Arc<Line>) -> Queue {
-        Queue { line, posted: VecDeque::new(), slots: 0, unsignalled: 0 }
+impl SendQueue {
+    pub(super) fn new(pair: Arc<QueuePair>) -> SendQueue {
+        SendQueue { pair, posted: VecDeque::new(), slots: 0, unsignalled: 0 }
     }
 
-    /// Whether nothing waits for the line to open.
+    /// Whether nothing waits for the queue pair to open.
     pub(super) fn is_flushed(&self) -> bool {
-        self.posted.is_empty() || self.line.is_open()
+        self.posted.is_empty() || self.pair.is_open()
     }
 }
 
@@ -55,21 +55,26 @@ impl Sender {
     pub(super) fn new(adapter: &Arc<Adapter>, slot_bytes: usize, meter: Meter) -> Result<Sender, String> {
         let count = (POOL_BYTES / slot_bytes).clamp(SLOTS_PER_PEER + SIGNAL_EVERY, 256) as u16;
         Ok(Sender {
-            slots: Slots::new(adapter, count, slot_bytes)?,
+            slots: Slots::new(adapter, count.into(), slot_bytes)?,
             free: (0..count).collect(),
             signalled: 0,
             meter,
         })
     }
 
+    /// How many bytes the send buffers pin.
+    pub(super) fn pinned_bytes(&self) -> usize {
+        self.slots.bytes()
+    }
+
     /// A queue that has no room always has a completion to come.
     #[inline]
-    fn has_room(&self, queue: &Queue) -> bool {
+    fn has_room(&self, queue: &SendQueue) -> bool {
         queue.posted.len() < DEPTH && self.signalled < SIGNALLED_MAX
     }
 
     #[inline]
-    fn note(&mut self, queue: &mut Queue, posted: Posted) {
+    fn note(&mut self, queue: &mut SendQueue, posted: Posted) {
         queue.posted.push_back(posted);
         queue.slots += usize::from(posted.slot.is_some());
         queue.unsignalled = if posted.signalled { 0 } else { queue.unsignalled + 1 };
@@ -82,7 +87,7 @@ impl Sender {
     #[inline]
     pub(super) fn send(
         &mut self,
-        queue: &mut Queue,
+        queue: &mut SendQueue,
         header: &Header,
         payload: Region,
     ) -> Result<Sent, String> {
@@ -91,18 +96,18 @@ impl Sender {
         }
         let head = 8 * usize::from(header.len);
         let mut posted = Posted { signalled: queue.unsignalled + 1 == SIGNAL_EVERY, ..Posted::default() };
-        if queue.line.takes_inline(head + payload.len()) {
-            queue.line.send_inline(header, payload, posted.signalled)?;
+        if queue.pair.takes_inline(head + payload.len()) {
+            queue.pair.send_inline(header, payload, posted.signalled)?;
             self.meter.add(Count::Inline, 1);
         } else {
             let Some(slot) = self.free.pop_if(|_| queue.slots < SLOTS_PER_PEER) else {
                 return Ok(Sent::Refused);
             };
-            let packet = self.slots.slot(slot).part(0, head + payload.len());
+            let packet = self.slots.slot(slot.into()).part(0, head + payload.len());
             packet.part(0, head).fill_from(&header.words.map(u64::to_le_bytes).as_flattened()[..head]);
             payload.with_bytes(|bytes| packet.part(head, bytes.len()).fill_from(bytes));
             queue
-                .line
+                .pair
                 .submit(Work::Send { packet, key: self.slots.key(), words: header.len }, posted.signalled)?;
             posted.slot = Some(slot);
         }
@@ -114,14 +119,14 @@ impl Sender {
     /// Posts signalled work, whose completion finishes the token.
     pub(super) fn start(
         &mut self,
-        queue: &mut Queue,
+        queue: &mut SendQueue,
         work: Work,
         token: Option<Token>,
     ) -> Result<Sent, String> {
         if !self.has_room(queue) {
             return Ok(Sent::Refused);
         }
-        queue.line.submit(work, true)?;
+        queue.pair.submit(work, true)?;
         self.note(queue, Posted { slot: None, token, signalled: true });
         self.meter.add(Count::Reads, matches!(work, Work::Read { .. }).into());
         self.meter.add(Count::Writes, matches!(work, Work::Write { .. }).into());
@@ -134,16 +139,16 @@ impl Sender {
     }
 
     /// Gets back the buffers of a peer that went quiet before its next signalled send.
-    pub(super) fn reclaim(&mut self, queue: &mut Queue) -> Result<(), String> {
+    pub(super) fn reclaim(&mut self, queue: &mut SendQueue) -> Result<(), String> {
         if queue.posted.iter().rev().take(queue.unsignalled).any(|posted| posted.slot.is_some()) {
-            self.start(queue, Work::Mark, None)?;
+            self.start(queue, Work::Flush, None)?;
         }
         Ok(())
     }
 
     /// The queue's oldest signalled work request is over, and so is everything before it.
     #[inline]
-    pub(super) fn complete(&mut self, queue: &mut Queue) -> Option<Token> {
+    pub(super) fn complete(&mut self, queue: &mut SendQueue) -> Option<Token> {
         while let Some(posted) = queue.posted.pop_front() {
             self.free.extend(posted.slot);
             queue.slots -= usize::from(posted.slot.is_some());

@@ -14,7 +14,7 @@ fn a_missing_library_is_named_with_its_package() {
 #[ignore = "system tier: needs a C compiler and libibverbs-dev"]
 fn the_declared_layouts_are_those_of_the_installed_header() {
     let mut facts = abi::layouts();
-    facts.extend(abi::CONSTANTS.iter().map(|(name, value)| (name.to_string(), *value)));
+    facts.extend(abi::CONSTANTS.iter().chain(abi::FLAGS).map(|(name, value)| (name.to_string(), *value)));
     let wr = std::mem::offset_of!(abi::ibv_send_wr, wr);
     facts.push(("offsetof(struct ibv_send_wr, wr.rdma.remote_addr)".into(), wr));
     facts.push((

@@ -4,11 +4,12 @@
 use super::log::{Log, Mark, Record};
 use super::pattern::{self, BLANK};
 use crate::Region;
-use crate::runtime::{Block, Buffers, Observer, addresses};
+use crate::runtime::{Block, Buffers, Observer};
 use rendez_model::{
     Area, Call, Collective, Contents, Event, FastMap, Identity, Operation, Rank, Request, SendCall, Status,
 };
 use rendez_protocols::link::Header;
+use rustix::mm::{Advice, madvise};
 use std::ops::Range;
 
 /// How many blank bytes follow each buffer.
@@ -222,8 +223,8 @@ impl Observer for Memory {
         let Some(&Pages { region, .. }) = self.areas.get(&area) else { return 0..0 };
         // SAFETY: These whole pages are the area's alone. They stay mapped, and their next use gets new
         // memory, which is all that a registration could tell of unmapping and mapping them again.
-        unsafe { libc::madvise(region.as_ptr().cast(), region.len(), libc::MADV_DONTNEED) };
-        addresses(region)
+        _ = unsafe { madvise(region.as_ptr().cast(), region.len(), Advice::LinuxDontNeed) };
+        region.addresses()
     }
 
     fn choose(&mut self, count: u32) -> u32 {

@@ -7,6 +7,7 @@ mod pattern;
 mod rank;
 
 use crate::launch::{Ending, Member};
+use crate::region::Guarded;
 use crate::{Device, Directory, Job, JobError, links};
 use judge::Judge;
 use rendez_model::{Envelope, Event, Outcome, Property, Rank, Violation, Workload};
@@ -116,7 +117,7 @@ impl Job {
         let mut job = Job { bind: self.bind, max_time: self.max_time, ..Job::new(self.profile.clone()) };
         job.profile.ranks_per_host = 0;
         let play = |member: Arc<Member>| {
-            let link = open(member.clone()).map(|link| (Some(link), None::<D>));
+            let link = open(member.clone()).map(|link| (Some(Guarded::new(link)), None::<Guarded<D>>));
             rank::play(self, workload, options.seed, &member, link);
         };
         judged(workload, options, &mut (), |judge| job.launch_threads(workload.ranks(), judge, play))

@@ -2,7 +2,7 @@
 
 use super::World;
 use crate::Region;
-use crate::runtime::{Observer, addresses};
+use crate::runtime::Observer;
 use crate::shm::SharedBuffer;
 use std::collections::BTreeMap;
 use std::io;
@@ -21,7 +21,7 @@ pub(super) struct Watched(pub BTreeMap<u64, u64>);
 
 impl Observer for Watched {
     fn sees_unmapping(&self, memory: Region) -> bool {
-        let Range { start, end } = addresses(memory);
+        let Range { start, end } = memory.addresses();
         self.0.range(..=start).next_back().is_some_and(|(_, &buffer_end)| end <= buffer_end)
     }
 }

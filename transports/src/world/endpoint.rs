@@ -21,7 +21,12 @@ pub struct Endpoint {
 
 impl Endpoint {
     /// Joins the job that launched this process. If none did, the process is a job of one rank.
-    pub fn join() -> Result<Endpoint, JobError> {
+    ///
+    /// # Safety
+    /// Every request is lent its memory just before it starts, and that memory stays valid until the request
+    /// completes. A [`Scattered`] uses a region only during the call that gives it.
+    #[allow(unsafe_code)]
+    pub unsafe fn join() -> Result<Endpoint, JobError> {
         let member = match Member::join()? {
             Some(member) => member,
             None => Member::alone()?,

@@ -282,7 +282,9 @@ fn tampered(program: &str, tamper: fn(&mut Vec<u8>)) -> (String, u32) {
     (job.profile.local.registration_cache, job.profile.local.rendezvous) = (8, Rendezvous::Get);
     let open = |directory| {
         Ok(Tampered {
-            link: Shm::open(directory, shm::Options::default())?,
+            // SAFETY: The wrapper passes on the runtime's regions, or its own for the length of a call.
+            #[allow(unsafe_code)]
+            link: unsafe { Shm::open(directory, shm::Options::default()) }?,
             pinned: 0,
             registrations: &registrations,
             tamper,

@@ -56,7 +56,9 @@ fn write_whole_lines() {
 impl Live {
     pub fn join() -> Result<Live> {
         write_whole_lines();
-        let endpoint = Endpoint::join().map_err(|cause| error!(ERR_OTHER, "{cause}"))?;
+        // SAFETY: Every request is lent its memory as it starts, which MPI has the program keep until it completes.
+        #[allow(unsafe_code)]
+        let endpoint = unsafe { Endpoint::join() }.map_err(|cause| error!(ERR_OTHER, "{cause}"))?;
         LIBRARY.pool.enabled.set(true);
         if endpoint.takes_scattered() {
             // Once there are several fragments, the two sides can pack and unpack at the same time.
