@@ -158,11 +158,15 @@ impl Case {
             }
             Subject::Other(job) => (self.with_properties(job.clone(), &settings)?, None, None),
         };
+        // A trace of a scenario that waits outside MPI has this in its stored profile.
+        let bounded_links = scenario.as_ref().is_some_and(Scenario::waits_outside_mpi)
+            || (self.calls().is_some() && own.as_ref().is_some_and(|stored| stored.bounded_links));
         let mut profile = match &self.profile {
             Some(ProfileChoice::Named(name)) => Profile::load(name)?,
             Some(ProfileChoice::Given(profile)) => (**profile).clone(),
             None => own.map_or_else(|| Profile::builtin(fallback), Ok)?,
         };
+        profile.bounded_links |= bounded_links;
         for (key, value) in &settings.profile {
             profile.set(key, value)?;
         }

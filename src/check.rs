@@ -21,9 +21,8 @@ impl Case {
             return program.check(self, options);
         }
         let case = self.with_calls(|calls| calls.timed = false).load("portable")?;
+        let (case, found) = case.search_each_version(options)?;
         let job = &case.job;
-        let found = check::check(job, &case.setup(), options).map_err(|stop| case.program_error(&stop))?;
-        case.policy_result()?;
         let check::Progress { states, transitions, .. } = found.covered;
         let whole = found.outcomes_whole;
         let outcomes_text = found.outcomes.as_deref().map(|outcomes| outcomes_text(outcomes, whole));

@@ -35,6 +35,7 @@ mod schedule;
 mod settings;
 mod sim;
 mod trace_verdict;
+mod versions;
 mod watch;
 
 pub use case::Case;

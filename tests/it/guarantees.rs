@@ -13,7 +13,7 @@ const SMALL: &str = "matching=arrival buffering=eager completion=first cancel_se
     progress=calls header_size=16 eager_limit=80 first_fragment=32 fragment_size=100 pipeline=2 rdma_min=96 \
     rdma_size=128 rdma_pipeline=2";
 
-const PROTOCOLS: [&str; 23] = [
+const PROTOCOLS: [&str; 28] = [
     "matching=lowest-rank",
     "matching=round-robin",
     "matching=fair",
@@ -21,13 +21,18 @@ const PROTOCOLS: [&str; 23] = [
     "buffering=all",
     "progress=background",
     "acknowledge=fragment",
+    "acknowledge_min=32",
     "in_place_min=48",
+    "in_place_min=48 register_time=1us registration_cache=1 failed_registration=1",
     "rendezvous=get registration_cache=1",
     "rendezvous=put",
     "rendezvous=both",
     "credits=70",
     "window=2",
     "descriptors=1",
+    "bounded_links=true queue_slots=3 queue_slot_size=32",
+    "bounded_links=true connect_handshake=true",
+    "bounded_links=true connect_handshake=true link_full=1",
     "rails=2 sequence_bits=1",
     "promote_after=1",
     "remote.offload=true ranks_per_host=1",
@@ -48,6 +53,7 @@ fn limits(link: &LinkProfile) -> Vec<u64> {
     let first = link.first_fragment.min(eager);
     let mut limits =
         vec![0, eager, link.in_place_min.saturating_sub(1), link.credits.saturating_sub(link.header_size)];
+    limits.push(link.acknowledge_min.saturating_sub(1));
     if link.rendezvous != Rendezvous::Copy {
         limits.extend([
             link.rdma_min.saturating_sub(1),

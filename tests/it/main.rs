@@ -18,6 +18,7 @@ mod pictures;
 mod programs;
 mod protocol_mutants;
 mod queue_mutants;
+mod real_libraries;
 mod reduction;
 mod scenarios;
 mod simulation;

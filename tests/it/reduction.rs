@@ -23,6 +23,8 @@ const BLIND: &[&str] = &[
     "portable buffering=all",
     "portable buffering=eager eager_limit=4024 progress=background rendezvous=get",
     "portable progress=calls",
+    "portable buffering=eager eager_limit=4024 acknowledge_min=1",
+    "openmpi-5-tcp matching=arrival bounded_links=true queue_slots=0",
     "openmpi-1.3-sm matching=arrival",
     "openmpi-1.3-sm matching=arrival completion=oldest late_completion=true",
     "openmpi-5-sm matching=arrival promote_after=1 cancel_send=attempt",
@@ -40,6 +42,8 @@ const OTHERS: &[&str] = &[
     "openmpi-5-sm",
     "openmpi-5-sm failed_registration=1 always_poll=true",
     "native",
+    "openmpi-5-sm bounded_links=true queue_slots=3",
+    "mpich-ucx in_place_min=1 register_time=1us",
 ];
 
 /// Those on which a blocked rank may be held to the packets that it needs.
@@ -52,6 +56,8 @@ const POLICIES: &[&str] = &[
     "openmpi-5-sm",
     "openmpi-5-sm matching=arrival rendezvous=put progress=background",
     "openmpi-5-sm matching=lowest-rank rendezvous=copy buffering=none",
+    "openmpi-5-sm eager_limit=4104 acknowledge_min=1",
+    "openmpi-5-tcp bounded_links=true queue_slots=0 acknowledge_min=1",
 ];
 
 const PROPERTIES: &[&str] =

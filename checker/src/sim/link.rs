@@ -256,7 +256,7 @@ impl<B: Carry> Link<B> for LinkEnd<'_, B> {
             in_place: true,
             get: true,
             put: true,
-            pins: self.costs().register_ns > 0 || self.costs().register_page_ns > 0,
+            pins: self.costs().pins(),
             matches: self.costs().offload,
         }
     }

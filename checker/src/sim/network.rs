@@ -88,7 +88,7 @@ pub(super) struct Channel {
     /// The channel of lane 0 between the same ranks. The three fields below are kept there, for the packets of all
     /// lanes.
     first_lane: u32,
-    /// The packets that hold a receive descriptor.
+    /// The receive descriptors that unhandled packets hold.
     unhandled: u32,
     /// Whether the sender waits to hear of room.
     stalled: bool,
@@ -287,8 +287,11 @@ impl<B: Carry> Network<B> {
             state.tail = before;
         }
         let Channel { address, first_lane, .. } = *state;
-        if address.kind == ChannelKind::Packet && self.is_bounded(address.via) {
-            self.release(first_lane, now);
+        if address.kind == ChannelKind::Packet
+            && self.is_bounded(address.via)
+            && let Content::Packet { len, .. } = transit.content
+        {
+            self.release(first_lane, self.links[address.via as usize].descriptors_for(len), now);
         }
         if let Some(due) = self.head(channel).map(|head| head.due) {
             self.queue(channel, due);
@@ -321,15 +324,15 @@ impl<B: Carry> Network<B> {
             self.wakeups.push(Wakeup::Room { rank: state.address.peer, at: state.retry_at.min(LATEST) });
             return false;
         }
-        state.unhandled += 1;
+        state.unhandled += link.descriptors_for(len);
         true
     }
 
-    /// Frees a descriptor. A sender that was refused has been trying at intervals, and its first try from
+    /// Frees a packet's descriptors. A sender that was refused has been trying at intervals, and its first try from
     /// `now` on succeeds.
-    fn release(&mut self, first_lane: u32, now: u64) {
+    fn release(&mut self, first_lane: u32, descriptors: u32, now: u64) {
         let state = &mut self.channels[first_lane as usize];
-        state.unhandled -= 1;
+        state.unhandled -= descriptors;
         if !state.stalled {
             return;
         }

@@ -147,6 +147,12 @@ impl Scenario {
         })
     }
 
+    /// Whether a program calls `await`, and so can stay outside MPI for as long as another rank is blocked.
+    pub fn waits_outside_mpi(&self) -> bool {
+        let mut ops = self.codes.iter().flat_map(|code| code.ops.iter());
+        ops.any(|op| matches!(op, code::Op::Call(call) if call.kind.verb == Verb::Await))
+    }
+
     /// The groups of ranks that share code, lowest first.
     pub fn groups(&self) -> &[Group] {
         &self.groups

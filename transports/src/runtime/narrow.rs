@@ -41,7 +41,7 @@ fn fit(link: &mut LinkProfile, can: Abilities) {
         link.in_place_min = 0;
     }
     if !can.pins {
-        link.registration_cache = 0;
+        (link.registration_cache, link.register_ns, link.register_page_ns) = (0, 0, 0);
     }
 }
 

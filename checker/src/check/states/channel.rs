@@ -10,7 +10,7 @@ use crate::check::report::Action;
 use crate::node::{Backlog, Extent, LinkModel};
 use rendez_model::{Rank, monitor::Notice};
 use rendez_protocols::link::{Header, Remote, Route, Token};
-use rendez_protocols::profile::Distance;
+use rendez_protocols::profile::{Distance, LinkProfile};
 use rendez_protocols::{Setup, Span};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -106,7 +106,8 @@ pub(crate) struct ChannelConfig {
     /// The lower rank first.
     pub ends: [Rank; 2],
     via: Distance,
-    descriptors: u32,
+    /// The link, if it has a limited number of receive descriptors.
+    bounded: Option<Box<LinkProfile>>,
     offload: bool,
     model: Option<Arc<dyn LinkModel>>,
 }
@@ -116,7 +117,8 @@ impl ChannelConfig {
         let via = setup.distance(a, b);
         let link = setup.profile().link(via);
         let offload = link.offload && via == Distance::Remote;
-        ChannelConfig { ends: [a.min(b), a.max(b)], via, descriptors: link.descriptors, offload, model }
+        let bounded = (link.descriptors > 0).then(|| Box::new(*link));
+        ChannelConfig { ends: [a.min(b), a.max(b)], via, bounded, offload, model }
     }
 
     /// The index of a rank in `ends`.
@@ -127,7 +129,7 @@ impl ChannelConfig {
 
     /// Whether the profile lets the link refuse a packet for want of receive descriptors.
     pub fn is_bounded(&self) -> bool {
-        self.descriptors > 0
+        self.bounded.is_some()
     }
 
     /// Whether the link does its own tag matching on this packet.
@@ -333,8 +335,11 @@ impl ChannelContents {
         let by_model = |model: &dyn LinkModel| {
             model.refuses(&config.backlog(sender, lane, &side.headers(lane)), header, len)
         };
-        (1..=side.packets.0.len()).contains(&(config.descriptors as usize))
-            || config.model.as_deref().is_some_and(by_model)
+        let is_full = |link: &LinkProfile| {
+            let taken = side.packets.0.iter().map(|(_, packet)| link.descriptors_for(packet.payload.len));
+            taken.sum::<u32>() >= link.descriptors
+        };
+        config.bounded.as_deref().is_some_and(is_full) || config.model.as_deref().is_some_and(by_model)
     }
 
     /// Exchanges the two ends.
