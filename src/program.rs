@@ -198,13 +198,14 @@ impl Case {
         })?;
         events.sort_by_key(|&(at_ns, ..)| at_ns);
         let violation = trace.ending().and_then(|ending| ending.violation.as_ref());
-        // A rank that stopped itself is the one whose last call returned.
-        let stops =
-            violation.and_then(|violation| violation.notes.first()).map(|note| note.rank).filter(|&rank| {
-                let last = events.iter().rfind(|&&(_, other, _)| other == rank);
-                report.violated() != Some(Property::Deadlock)
-                    && !matches!(last, Some((.., Event::Called(..))))
-            });
+        // A rank whose last call has not returned was stopped by the engine, and not by its own code.
+        let has_returned = |rank| {
+            !matches!(events.iter().rfind(|&&(_, other, _)| other == rank), Some((.., Event::Called(..))))
+        };
+        let stops = violation.and_then(|violation| match *violation.kind {
+            Kind::Stopped { rank, .. } if has_returned(rank) => Some(rank),
+            _ => None,
+        });
         // One history needs no images, but for those that close polling loops as they closed before.
         let program = Program {
             ranks: header.ranks,

@@ -4,6 +4,7 @@ mod bench;
 mod command;
 mod compiled;
 mod faults;
+mod findings;
 mod guarantees;
 mod input;
 mod installation;

@@ -176,3 +176,43 @@ fn form_one_cycle<C>(blocked: &[Blocked<C>]) -> bool {
         .position(|rank| Some(rank) == start)
         .is_some_and(|at| at + 1 == blocked.len())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Rank `n` waits for `peers[n]`, all at one site. Also returns the ranks that were asked what they wait for.
+    fn deadlock(peers: &[Option<u32>]) -> (Violation, Vec<Rank>) {
+        let blocked = |(rank, peer): (u32, &Option<u32>)| Blocked {
+            rank: Rank(rank),
+            site: None,
+            peer: peer.map(Rank),
+            class: (),
+        };
+        let (blocked, mut asked): (Vec<_>, _) = ((0..).zip(peers).map(blocked).collect(), Vec::new());
+        let violation = Violation::deadlock(&blocked, |rank| {
+            asked.push(rank);
+            Wait::default()
+        });
+        (violation, asked)
+    }
+
+    #[test]
+    fn only_one_cycle_through_every_rank_is_called_a_cycle() {
+        let is_cycle =
+            |peers: &[Option<u32>]| matches!(*deadlock(peers).0.kind, Kind::Deadlock { cycle: true, .. });
+        assert!(is_cycle(&[Some(0)]) && is_cycle(&[Some(2), Some(0), Some(1)]));
+        let two_cycles = [Some(1), Some(0), Some(3), Some(2)];
+        for peers in [&two_cycles[..], &[Some(1), Some(2), Some(1)], &[Some(1), None], &[Some(7)], &[]] {
+            assert!(!is_cycle(peers), "{peers:?}");
+        }
+    }
+
+    #[test]
+    fn of_many_ranks_that_wait_alike_only_the_first_is_examined() {
+        assert_eq!(deadlock(&[None; ALIKE_MAX]).1.len(), ALIKE_MAX);
+        let (violation, asked) = deadlock(&[None; 1000]);
+        assert_eq!(asked, [Rank(0)]);
+        assert_eq!(violation.notes[0].to_string(), "rank 0 makes no progress; ranks 1-999 wait alike");
+    }
+}
