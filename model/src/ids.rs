@@ -6,7 +6,7 @@ use std::fmt;
 macro_rules! id {
     ($(#[$doc:meta])* $name:ident) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
         pub struct $name(pub u32);
 
         impl $name {
@@ -31,18 +31,22 @@ id! {
 }
 id! {
     /// A message's tag, at most [`Tag::MAX`].
+    #[derive(Serialize)]
     Tag
 }
 id! {
     /// A matching context, at most [`Comm::MAX`]. Messages never cross from one to another.
+    #[derive(Serialize)]
     Comm
 }
 id! {
     /// An operation in progress. The program picks the number: the lowest that it is not using.
+    #[derive(Serialize)]
     Request
 }
 id! {
     /// The place in a program that made a call; see [`crate::Workload::locate`].
+    #[derive(Serialize)]
     Site
 }
 

@@ -1,7 +1,9 @@
 //! Writing values in postcard's format. Postcard's own serializer cannot say where it put a rank.
 
 use super::{Mention, Writer};
+use crate::Rank;
 use serde::ser::{self, Serialize};
+use std::any::TypeId;
 
 /// Writing to memory cannot fail.
 #[derive(Debug, thiserror::Error)]
@@ -15,6 +17,20 @@ impl ser::Error for Never {
 
 type Written = Result<(), Never>;
 
+/// The number inside a [`Rank`]. Serde never shows a serializer the type of a newtype, but does show that of its
+/// contents, so this type is how [`Bytes`] recognises a rank. Any other serializer sees a plain number.
+#[derive(serde::Serialize)]
+#[serde(transparent)]
+struct RankNumber(u32);
+
+impl Serialize for Rank {
+    #[inline(always)]
+    fn serialize<S: ser::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_newtype_struct("Rank", &RankNumber(self.0))
+    }
+}
+
+/// The serializer, which appends to a [`Writer`].
 pub(super) struct Bytes<'a>(pub &'a mut Writer);
 
 impl Bytes<'_> {
@@ -116,8 +132,8 @@ impl ser::Serializer for &mut Bytes<'_> {
     }
 
     #[inline(always)]
-    fn serialize_newtype_struct<T: Serialize + ?Sized>(self, name: Name, value: &T) -> Written {
-        if name == "Rank" && self.0.notes_ranks {
+    fn serialize_newtype_struct<T: Serialize + ?Sized>(self, _: Name, value: &T) -> Written {
+        if typeid::of::<T>() == TypeId::of::<RankNumber>() && self.0.notes_ranks {
             self.0.mentions.push(Mention { at: self.0.bytes.len() as u32, record: 0..0, grouped: false });
         }
         value.serialize(self)
@@ -195,6 +211,15 @@ mod tests {
             out.put::<u64>(&number);
             assert_eq!(out.bytes(), postcard::to_stdvec(&number).unwrap());
         }
+    }
+
+    #[test]
+    fn another_type_with_the_name_of_a_rank_is_not_noted() {
+        #[derive(serde::Serialize)]
+        struct Rank(u32);
+        let mut out = Writer::noting_ranks(true);
+        out.put(&Rank(1));
+        assert!(out.mentions().is_empty());
     }
 
     #[test]
