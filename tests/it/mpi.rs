@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 fn build(scratch: &Scratch, name: &str) -> String {
     let program = scratch.path(name).display().to_string();
     rendez(&format!(
-        "cc -Werror=implicit -Werror=incompatible-pointer-types tests/mpi/{name}.c -o {program}"
+        "cc -pthread -Werror=implicit -Werror=incompatible-pointer-types tests/mpi/{name}.c -o {program}"
     ))
     .exits(0);
     program
@@ -43,6 +43,11 @@ fn datatypes_move_the_bytes_of_their_maps() {
 #[test]
 fn wrong_calls_return_their_class_of_error() {
     passes("errors", &EVERYWHERE[..1]);
+}
+
+#[test]
+fn thread_safe_calls_can_be_made_while_another_thread_is_in_mpi() {
+    passes("threads", &["-n 1"]);
 }
 
 #[test]

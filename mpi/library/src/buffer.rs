@@ -1,9 +1,9 @@
 //! The program's memory as packed bytes.
 #![allow(unsafe_code)]
 
-use crate::abi::{DATATYPE_NULL, IN_PLACE, TypeId, length};
-use crate::datatype::{BYTE, Basic, Datatype};
+use crate::datatype::{Basic, BasicType, Datatype, dense_size};
 use crate::error::Result;
+use crate::interface::{Buffer, Handle, TypeId};
 use crate::library::LIBRARY;
 use rendez_model::MESSAGE_BYTES_MAX;
 use rendez_transports::shm::SharedBuffer;
@@ -22,21 +22,23 @@ pub(crate) struct Typed {
 impl Typed {
     /// Checks the three arguments that name a buffer.
     #[inline(always)]
-    pub fn new(address: usize, count: i32, datatype: TypeId) -> Result<Typed> {
+    pub fn new(buffer: Buffer, count: usize, datatype: TypeId) -> Result<Typed> {
         // As in MPICH, no items need have no type.
-        let datatype = if count == 0 && datatype == DATATYPE_NULL { BYTE } else { datatype };
-        Typed::displaced(address, 0, length(count)? as u64, datatype.get()?)
+        let datatype =
+            if count == 0 && datatype == TypeId::NULL { BasicType::MPI_BYTE.id() } else { datatype };
+        Typed::displaced(buffer, 0, count as u64, datatype.get()?)
     }
 
     /// Checks a buffer that starts `offset` bytes from the address that the program gave.
     #[inline(always)]
-    pub fn displaced(base: usize, offset: i64, count: u64, datatype: Rc<Datatype>) -> Result<Typed> {
+    pub fn displaced(buffer: Buffer, offset: i64, count: u64, datatype: Rc<Datatype>) -> Result<Typed> {
         ensure!(datatype.committed.get(), ERR_TYPE, "the datatype is not committed");
         let len = count.saturating_mul(datatype.map.size);
         ensure!(len <= MESSAGE_BYTES_MAX, ERR_COUNT, "{len} bytes are over the limit of {MESSAGE_BYTES_MAX}");
+        let base = if let Buffer::At(address) = buffer { address } else { 0 };
         let typed = Typed { address: base.wrapping_add(offset as usize), count, datatype };
-        if (base == 0 || base == IN_PLACE) && len > 0 {
-            ensure!(base == 0, ERR_BUFFER, "MPI_IN_PLACE is not allowed here");
+        if base == 0 && len > 0 {
+            ensure!(buffer != Buffer::InPlace, ERR_BUFFER, "MPI_IN_PLACE is not allowed here");
             // With `MPI_BOTTOM`, the datatype holds the addresses, and none is in the first page.
             ensure!(typed.start() >= 4096, ERR_BUFFER, "the buffer is a null pointer");
         }
@@ -98,14 +100,13 @@ impl Scattered for Typed {
     }
 }
 
-/// The memory of a valid buffer of a predefined type without gaps, whose size is in its handle.
+/// The memory of a buffer, if it is valid and of a predefined type without gaps.
 #[inline(always)]
-pub(crate) fn predefined(address: usize, count: i32, datatype: TypeId) -> Option<Region> {
-    LIBRARY.types.with(datatype.0, |_| (datatype.0 >> 24 == BYTE.0 >> 24).then_some(()))?;
-    let len = usize::try_from(count).ok()? * usize::from((datatype.0 >> 8) as u8);
+pub(crate) fn predefined(buffer: Buffer, count: usize, datatype: TypeId) -> Option<Region> {
+    let Buffer::At(address) = buffer else { return None };
+    let len = count.checked_mul(dense_size(datatype)?).filter(|&len| len as u64 <= MESSAGE_BYTES_MAX)?;
     // SAFETY: The program lent these bytes.
-    (len == 0 || (address != 0 && address != IN_PLACE))
-        .then(|| unsafe { Region::new(address as *const u8, len) })
+    (len == 0 || address != 0).then(|| unsafe { Region::new(address as *const u8, len) })
 }
 
 /// A buffer as the backend sees it: the memory itself if that is packed, and otherwise a copy.

@@ -1,9 +1,9 @@
 //! MPI's errors, and the way from a failed call to its handler.
 
-use crate::abi::{COMM_SELF, COMM_WORLD, CommId, ERROR_CLASSES};
 use crate::backend;
-use crate::library::{LIBRARY, Phase};
-use crate::objects::Communicator;
+use crate::interface::{Code, CommId};
+use crate::library::{LIBRARY, Phase, SHARED, lock};
+use crate::objects::{Communicator, HandlerAction};
 use std::rc::Rc;
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
@@ -13,7 +13,7 @@ pub(crate) type Error = Box<Failure>;
 
 pub(crate) struct Failure {
     /// One of the `MPI_ERR_` classes, or a code that the program's callback returned.
-    pub class: i32,
+    pub class: Code,
     pub message: String,
     /// The communicator whose handler takes it, where the call's arguments do not say.
     pub comm: Option<Rc<Communicator>>,
@@ -25,12 +25,18 @@ impl Failure {
         self.comm = comm;
         self
     }
+
+    /// The last words of a job that it ends.
+    pub fn describe(&self, call: &str) -> String {
+        let class = if self.class.meaning().is_some() { self.class } else { Code::ERR_OTHER };
+        format!("{call}: {} ({class})", self.message)
+    }
 }
 
 /// An error of a class, with a formatted message.
 macro_rules! error {
     ($class:ident, $($message:tt)*) => {
-        (crate::error::cold(move || crate::error::new(crate::abi::$class, format!($($message)*))))
+        (crate::error::cold(move || crate::error::new(crate::interface::Code::$class, format!($($message)*))))
     };
 }
 
@@ -50,48 +56,72 @@ pub(crate) fn cold(make: impl FnOnce() -> Error) -> Error {
     make()
 }
 
-pub(crate) fn new(class: i32, message: String) -> Error {
+pub(crate) fn new(class: Code, message: String) -> Error {
     Box::new(Failure { class, message, comm: None })
 }
 
 /// The result of one of the program's callbacks.
-pub(crate) fn from_callback(code: i32, callback: &str) -> Result<()> {
-    if code == 0 { Ok(()) } else { Err(new(code, format!("the {callback} function returned {code}"))) }
+pub(crate) fn from_callback(code: Code, callback: &str) -> Result<()> {
+    if code == Code::SUCCESS {
+        Ok(())
+    } else {
+        Err(new(code, format!("the {callback} function returned {code}")))
+    }
 }
 
 #[cold]
 pub(crate) fn out_of_phase() -> Error {
-    let when = if LIBRARY.phase.get() == Phase::Unstarted { "before MPI_Init" } else { "after MPI_Finalize" };
+    let when = if SHARED.phase() == Phase::Unstarted { "before MPI_Init" } else { "after MPI_Finalize" };
     error!(ERR_OTHER, "it is called {when}")
 }
 
-/// Gives an error to its handler, and returns the call's result unless that ends the job.
-#[cold]
-#[inline(never)]
-pub(crate) fn raise(call: &'static &'static str, comm: Option<CommId>, mut error: Error) -> i32 {
+/// Gives an error to its communicator's handler. The result is the call's, or the error again if it is fatal.
+pub(crate) fn raise(call: &'static &'static str, comm: Option<CommId>, mut error: Error) -> Result<Code> {
     // A callback may have made calls of its own.
     LIBRARY.call.set(call);
-    let find = |comm: CommId| Some((comm, LIBRARY.comms.find(comm.0)?));
-    let named = error.comm.take().map(|comm| (comm.handle.get(), comm)).or_else(|| find(comm?));
-    // MPI 3 gives the errors of no communicator to the world, and MPI 4 to self. Programs count on either.
-    let chosen = |(_, comm): &(CommId, Rc<Communicator>)| !comm.handler.borrow().is_fatal();
-    let owner = named.or_else(|| [COMM_WORLD, COMM_SELF].into_iter().filter_map(find).find(chosen));
-    let handler = owner.filter(|owner| chosen(owner) && LIBRARY.phase.get() == Phase::Running);
-    backend::raised(&error);
-    let Some((handle, comm)) = handler else {
-        let name =
-            ERROR_CLASSES.iter().find(|class| class.0 == error.class).map_or("ERR_OTHER", |class| class.1);
-        backend::abort(error.class, &format!("{call}: {} (MPI_{name})", error.message));
+    let Some(comm) = error.comm.take().or_else(|| LIBRARY.comms.find(comm?)) else {
+        return raise_by_default(call, error);
     };
-    LIBRARY.codes.borrow_mut().latest = Some((error.class, format!("{call}: {}", error.message)));
-    let handler = comm.handler.borrow().clone();
-    handler.call(handle, error.class);
-    error.class
+    let action = comm.handler.borrow().action.clone();
+    invoke(call, Some((comm.handle.get(), action)), error)
 }
 
-/// The program's own error codes, and the text of the last error.
+/// Like [`raise`], for an error of no communicator. Any thread may call it at any time.
+pub(crate) fn raise_by_default(call: &str, error: Error) -> Result<Code> {
+    let handler = lock(&SHARED.default_handler).clone();
+    invoke(call, handler, error)
+}
+
+/// Follows a change of a communicator's handler.
+pub(crate) fn update_default_handler() {
+    // MPI 3 gives the errors of no communicator to the world, and MPI 4 to self. Programs count on either.
+    let handler = |comm| Some((comm, LIBRARY.comms.find(comm)?.handler.borrow().action.clone()));
+    let mut handlers = [CommId::WORLD, CommId::SELF].into_iter().filter_map(handler);
+    *lock(&SHARED.default_handler) = handlers.find(|(_, action)| !matches!(action, HandlerAction::EndJob));
+}
+
+fn invoke(call: &str, handler: Option<(CommId, HandlerAction)>, error: Error) -> Result<Code> {
+    backend::raised(call, &error);
+    let (comm, action) = match handler.filter(|_| SHARED.phase() == Phase::Running) {
+        None | Some((_, HandlerAction::EndJob)) => return Err(error),
+        Some(handler) => handler,
+    };
+    lock(&SHARED.codes).latest = Some((error.class, format!("{call}: {}", error.message)));
+    if let HandlerAction::Call(function) = action {
+        function(comm, error.class);
+    }
+    Ok(error.class)
+}
+
+/// One of the program's own error codes.
+pub(crate) struct AddedCode {
+    pub class: Code,
+    pub text: Vec<u8>,
+}
+
 pub(crate) struct Codes {
-    /// The class and the text of each, from the first after `MPI_ERR_LASTCODE`.
-    pub added: Vec<(i32, Vec<u8>)>,
-    pub latest: Option<(i32, String)>,
+    /// Those that [`Code::Added`] counts.
+    pub added: Vec<AddedCode>,
+    /// The class of the last error, with its call and its cause.
+    pub latest: Option<(Code, String)>,
 }

@@ -1,8 +1,12 @@
 //! MPI's C interface over Rendez's engine, binary-compatible with MPICH.
 //!
-//! A call passes through three layers. `calls` has the exported functions, which turn their arguments into
-//! objects and so check them. The objects (`objects`, `datatype`, `request`, `plan`) hold MPI's state. The
-//! `backend` moves packed bytes between ranks of the world, on real links or under the checker.
+//! A call passes through four layers.
+//!
+//! - `abi` exports the C functions, which are generated from the table in `rendez-functions`. It only converts
+//!   between C's values and those of `interface`. Nothing in it is visible to the rest, which is the *core*.
+//! - `calls` has a typed function for each call, which checks the arguments and finds their objects.
+//! - The objects (`objects`, `datatype`, `request`, `plan`) hold MPI's state.
+//! - The `backend` moves packed bytes between ranks of the world, on real links or under the checker.
 //!
 //! Nothing here is for Rust to call: Rust programs use `rendez_transports::World`.
 
@@ -10,13 +14,13 @@
 #[macro_use]
 mod error;
 #[macro_use]
-mod abi;
-#[macro_use]
 mod backend;
 
+mod abi;
 mod buffer;
 mod calls;
 mod datatype;
+mod interface;
 mod library;
 mod objects;
 mod plan;

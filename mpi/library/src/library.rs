@@ -1,17 +1,20 @@
-//! All that the library knows.
+//! The library's state: [`LIBRARY`], for one thread at a time, and [`SHARED`], for the calls that are thread-safe.
 
-use crate::abi::*;
 use crate::backend::Slot;
 use crate::buffer::Pool;
 use crate::calls::repeats::Repeats;
 use crate::datatype::Datatype;
 use crate::error::{Codes, Result};
-use crate::objects::{Communicator, Group, Handler, Info, Keyval, Op};
+use crate::interface::*;
+use crate::objects::{Communicator, Group, Handler, HandlerAction, Info, Keyval, Op};
 use crate::plan::Spares;
 use crate::request::Requests;
-use crate::table::Table;
+use crate::table::{Slab, Table};
+use rendez_model::Rank;
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
+use std::sync::atomic::{AtomicU8, Ordering};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Phase {
@@ -20,20 +23,63 @@ pub(crate) enum Phase {
     Finalized,
 }
 
+/// What `MPI_Init` settles.
+pub(crate) struct Initialization {
+    pub thread_level: ThreadLevel,
+    pub main_thread: libc::pthread_t,
+    pub world_rank: Rank,
+}
+
+/// All that a thread-safe call may use. No lock is held while the program's code runs.
+pub(crate) struct Shared {
+    phase: AtomicU8,
+    pub initialization: OnceLock<Initialization>,
+    pub infos: Mutex<Slab<InfoId, Info>>,
+    pub codes: Mutex<Codes>,
+    /// What takes the errors that belong to no communicator, unless they are fatal.
+    pub default_handler: Mutex<Option<(CommId, HandlerAction)>>,
+}
+
+pub(crate) static SHARED: Shared = Shared {
+    phase: AtomicU8::new(Phase::Unstarted as u8),
+    initialization: OnceLock::new(),
+    infos: Mutex::new(Slab::new()),
+    codes: Mutex::new(Codes { added: Vec::new(), latest: None }),
+    default_handler: Mutex::new(None),
+};
+
+impl Shared {
+    /// A thread that sees a phase also sees all that was done before [`Shared::enter_phase`].
+    #[inline(always)]
+    pub fn phase(&self) -> Phase {
+        match self.phase.load(Ordering::Acquire) {
+            0 => Phase::Unstarted,
+            1 => Phase::Running,
+            _ => Phase::Finalized,
+        }
+    }
+
+    pub fn enter_phase(&self, phase: Phase) {
+        self.phase.store(phase as u8, Ordering::Release);
+    }
+}
+
+/// Locks a part of [`SHARED`]. None is ever poisoned, since a panic in a C function ends the process.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 /// Each part is borrowed on its own and briefly, since the program's callbacks may call MPI.
 pub(crate) struct Library {
-    pub phase: Cell<Phase>,
     pub call: Cell<&'static &'static str>,
     pub backend: RefCell<Slot>,
     pub requests: Requests,
-    pub comms: Table<Communicator>,
-    pub groups: Table<Group>,
-    pub types: Table<Datatype>,
-    pub ops: Table<Op>,
-    pub infos: Table<Info>,
-    pub keyvals: Table<Keyval>,
-    pub handlers: Table<Handler>,
-    pub codes: RefCell<Codes>,
+    pub comms: Table<CommId, Communicator>,
+    pub groups: Table<GroupId, Group>,
+    pub types: Table<TypeId, Datatype>,
+    pub ops: Table<OpId, Op>,
+    pub keyvals: Table<KeyvalId, Keyval>,
+    pub handlers: Table<HandlerId, Handler>,
     pub pool: Pool,
     /// The backend packs longer messages itself.
     pub packed_bytes_max: Cell<u64>,
@@ -42,39 +88,33 @@ pub(crate) struct Library {
     /// How many contexts this rank has proposed.
     pub proposals: Cell<u32>,
     /// The buffer of `MPI_Buffer_attach`, and its size.
-    pub attached: Cell<Option<(Address, i32)>>,
-    /// The level of thread support, and the thread that called `MPI_Init`.
-    pub threads: Cell<(i32, libc::pthread_t)>,
-    /// The values of the predefined attributes, which MPI hands out by address.
-    pub predefined: [Cell<i32>; 7],
+    pub attached: Cell<Option<(Address, i64)>>,
+    /// `MPI_BSEND_OVERHEAD` in the ABI that attached it.
+    pub bsend_overhead: Cell<u32>,
 }
 
 // SAFETY: The library offers no more than `MPI_THREAD_SERIALIZED`, under which the program makes one call at
-// a time and orders them itself.
+// a time and orders them itself. The calls that MPI exempts from that use only `SHARED`.
 #[allow(unsafe_code)]
 unsafe impl Sync for Library {}
 
 pub(crate) static LIBRARY: Library = Library {
-    phase: Cell::new(Phase::Unstarted),
     call: Cell::new(&"MPI_Init"),
     backend: RefCell::new(Slot::Empty),
     requests: Requests::new(),
-    comms: Table::new("communicator", COMM_NULL.0, ERR_COMM),
-    groups: Table::new("group", GROUP_NULL.0, ERR_GROUP),
-    types: Table::new("datatype", DATATYPE_NULL.0, ERR_TYPE),
-    ops: Table::new("operation", OP_NULL.0, ERR_OP),
-    infos: Table::new("info object", INFO_NULL.0, ERR_INFO),
-    keyvals: Table::new("attribute key", KEYVAL_INVALID, ERR_KEYVAL),
-    handlers: Table::new("error handler", ERRHANDLER_NULL.0, ERR_ARG),
-    codes: RefCell::new(Codes { added: Vec::new(), latest: None }),
+    comms: Table::new(),
+    groups: Table::new(),
+    types: Table::new(),
+    ops: Table::new(),
+    keyvals: Table::new(),
+    handlers: Table::new(),
     pool: Pool::new(),
     packed_bytes_max: Cell::new(u64::MAX),
     spares: Spares::new(),
     repeats: Repeats::new(),
     proposals: Cell::new(0),
     attached: Cell::new(None),
-    threads: Cell::new((THREAD_SINGLE, 0)),
-    predefined: [const { Cell::new(0) }; 7],
+    bsend_overhead: Cell::new(0),
 };
 
 impl Library {
@@ -96,7 +136,7 @@ macro_rules! lookups {
             /// The object that it names.
             #[inline(always)]
             pub fn get(self) -> Result<Rc<$object>> {
-                LIBRARY.$table.get(self.0)
+                LIBRARY.$table.get(self)
             }
         }
     )*};
@@ -107,6 +147,6 @@ lookups! {
     GroupId => groups: Group,
     TypeId => types: Datatype,
     OpId => ops: Op,
-    InfoId => infos: Info,
+    KeyvalId => keyvals: Keyval,
     HandlerId => handlers: Handler,
 }

@@ -2,6 +2,7 @@
 
 use crate::buffer::{self, Payload, Space, Typed};
 use crate::error::{Error, Result};
+use crate::interface::Peer;
 use crate::library::LIBRARY;
 use crate::objects::{Communicator, Group, Reducer};
 use rendez_model::{Comm, Rank, Tag};
@@ -238,7 +239,11 @@ impl Plan {
     pub fn received(&mut self, from: Option<Rank>, size: u64, room: u64) {
         if size > room {
             let place = from.map_or(self.spec.members.own, |from| self.spec.members.place(from));
-            self.error.get_or_insert(crate::request::truncated(place.unwrap_or(0) as i32, size, room));
+            self.error.get_or_insert(crate::request::truncated(
+                Peer::Rank(place.unwrap_or(0) as i32),
+                size,
+                room,
+            ));
         }
     }
 

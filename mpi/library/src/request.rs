@@ -1,8 +1,8 @@
 //! The program's requests. Each has the number under which the backend knows its operation.
 
-use crate::abi::*;
 use crate::buffer::{Payload, Staged};
 use crate::error::{Error, Result, from_callback};
+use crate::interface::*;
 use crate::library::LIBRARY;
 use crate::objects::Communicator;
 use rendez_model::finding::Need;
@@ -15,9 +15,6 @@ pub(crate) const BLOCKING: [Request; 2] = [Request(0), Request(1)];
 
 /// The request of every send that was over within its call. It is always finished.
 pub(crate) const SENT: Request = Request(2);
-
-/// What is added to a number to give its handle.
-const HANDLE: i32 = 0xac00_0000_u32 as i32;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum State {
@@ -84,7 +81,7 @@ pub(crate) struct Requests {
 
 #[inline(always)]
 pub(crate) fn handle(request: Request) -> RequestId {
-    RequestId(HANDLE | request.0 as i32)
+    RequestId(request.0)
 }
 
 /// The status of a receive with `room` bytes, and whether its message fitted.
@@ -96,8 +93,8 @@ pub(crate) fn received(comm: &Communicator, ended: &model::Status, room: u64) ->
 }
 
 #[cold]
-pub(crate) fn truncated(source: i32, size: u64, room: u64) -> Error {
-    error!(ERR_TRUNCATE, "rank {source}'s message of {size} bytes does not fit in {room}")
+pub(crate) fn truncated(source: Peer, size: u64, room: u64) -> Error {
+    error!(ERR_TRUNCATE, "{source}'s message of {size} bytes does not fit in {room}")
 }
 
 impl Slots {
@@ -133,10 +130,12 @@ impl Slots {
 
     #[inline(always)]
     fn find(&self, handle: RequestId) -> Result<(Request, State)> {
-        let request = Request((handle.0 ^ HANDLE) as u32);
+        let request = Request(handle.0);
         match self.all.get(request.index()).map_or(State::Free, |slot| slot.state) {
-            State::Free if handle == REQUEST_NULL => Ok((Request::NULL, State::Inactive)),
-            State::Free | State::Released => Err(error!(ERR_REQUEST, "{:#x} is no live request", handle.0)),
+            State::Free if handle == RequestId::NULL => Ok((Request::NULL, State::Inactive)),
+            State::Free | State::Released => {
+                Err(error!(ERR_REQUEST, "the handle is not that of a live request"))
+            }
             state => Ok((request, state)),
         }
     }
@@ -241,13 +240,13 @@ impl Requests {
         match (slot.role, &slot.comm) {
             (Role::Receive(room), Some(comm)) if !ended.cancelled => {
                 let (status, fitted) = received(comm, ended, room);
-                slot.staged.iter().for_each(|staged| staged.deliver(status.bytes()));
+                slot.staged.iter().for_each(|staged| staged.deliver(status.bytes));
                 slot.status = status;
                 if let Err(error) = fitted {
                     slot.error = Some(error);
                 }
             }
-            _ => slot.status = Status::EMPTY.with(0, ended.cancelled),
+            _ => slot.status = Status { cancelled: ended.cancelled, ..Status::EMPTY },
         }
         if slot.state == State::Released { slots.close(request) } else { slot.state = State::Finished }
     }
@@ -261,7 +260,12 @@ impl Requests {
     /// Waits for or tests the requests, of which those that are over become [`State::Finished`]. Gives the place
     /// from which to look for one, which goes round so that none is passed over for ever.
     #[inline(always)]
-    pub fn progress(&self, handles: &[Cell<RequestId>], quorum: Quorum, blocking: bool) -> Result<usize> {
+    pub fn progress(
+        &self,
+        handles: &[impl RequestVariable],
+        quorum: Quorum,
+        blocking: bool,
+    ) -> Result<usize> {
         let (mut list, mut finished, mut outside) = (self.list.take(), false, false);
         let slots = self.slots.borrow();
         for handle in handles {
@@ -286,7 +290,7 @@ impl Requests {
         Ok(if satisfied { self.choose(handles, quorum) } else { 0 })
     }
 
-    fn choose(&self, handles: &[Cell<RequestId>], quorum: Quorum) -> usize {
+    fn choose(&self, handles: &[impl RequestVariable], quorum: Quorum) -> usize {
         if matches!(*LIBRARY.backend.borrow(), crate::backend::Slot::Live(_)) {
             return self.turn.replace(self.turn.get().wrapping_add(1)) % handles.len();
         }
@@ -299,7 +303,12 @@ impl Requests {
 
     /// Gives the program a finished request's status, after which the request is spent.
     #[inline(always)]
-    pub fn deliver(&self, request: Request, handle: &Cell<RequestId>, out: (StatusOut, usize)) -> Result<()> {
+    pub fn deliver(
+        &self,
+        request: Request,
+        handle: &impl RequestVariable,
+        out: (StatusOut, usize),
+    ) -> Result<()> {
         let mut slots = self.slots.borrow_mut();
         let slot = &slots.all[request.index()];
         if slot.special.is_some() | slot.error.is_some() {
@@ -308,16 +317,16 @@ impl Requests {
         }
         out.0.put(out.1, &slot.status);
         slots.close(request);
-        handle.set(REQUEST_NULL);
+        handle.set(RequestId::NULL);
         Ok(())
     }
 
     /// Delivers the first so many requests that need nothing but their statuses copied, and says how many.
     #[inline(always)]
-    pub fn deliver_plain(&self, handles: &[Cell<RequestId>], out: StatusOut) -> usize {
+    pub fn deliver_plain(&self, handles: &[impl RequestVariable], out: StatusOut) -> usize {
         let slots = &mut *self.slots.borrow_mut();
         for (index, handle) in handles.iter().enumerate() {
-            let request = Request((handle.get().0 ^ HANDLE) as u32);
+            let request = Request(handle.get().0);
             match slots.all.get(request.index()) {
                 Some(Slot { state: State::Finished, special: None, error: None, status, .. }) => {
                     out.put(index, status)
@@ -325,7 +334,7 @@ impl Requests {
                 _ => return index,
             }
             slots.close(request);
-            handle.set(REQUEST_NULL);
+            handle.set(RequestId::NULL);
         }
         handles.len()
     }
@@ -334,7 +343,7 @@ impl Requests {
     fn deliver_slowly(
         &self,
         request: Request,
-        handle: &Cell<RequestId>,
+        handle: &impl RequestVariable,
         out: (StatusOut, usize),
     ) -> Result<()> {
         let (status, queried) = self.status(request);
@@ -354,19 +363,18 @@ impl Requests {
     /// A finished request's status, which for a generalized one is the program's to give.
     pub fn status(&self, request: Request) -> (Status, Result<()>) {
         let slot = self.slot(request);
-        let (mut status, special) = (slot.status, slot.special.clone());
+        let (status, special) = (slot.status, slot.special.clone());
         drop(slot);
-        let Some(&Special::General { query: Some(query), state, .. }) = special.as_deref() else {
+        let Some(Special::General { query: Some(query), state, .. }) = special.as_deref() else {
             return (status, Ok(()));
         };
-        status = Status::EMPTY;
-        let code = query(state, &mut status);
+        let (code, status) = query(*state);
         (status, from_callback(code, "request's query"))
     }
 
     /// Completes a generalized request, which the program may already have freed.
     pub fn complete_general(&self, handle: RequestId) -> Result<()> {
-        let request = Request((handle.0 ^ HANDLE) as u32);
+        let request = Request(handle.0);
         let general = |slot: &&Slot| matches!(slot.special.as_deref(), Some(Special::General { .. }));
         let state = self.slots.borrow().all.get(request.index()).filter(general).map(|slot| slot.state);
         match state {
@@ -378,13 +386,13 @@ impl Requests {
     }
 
     /// Ends a request that is not under way.
-    pub fn free(&self, request: Request, handle: &Cell<RequestId>) -> Result<()> {
+    pub fn free(&self, request: Request, handle: &impl RequestVariable) -> Result<()> {
         let special = self.slot(request).special.take();
         self.close(request);
-        handle.set(REQUEST_NULL);
+        handle.set(RequestId::NULL);
         match special.as_deref() {
-            Some(&Special::General { free: Some(free), state, .. }) => {
-                from_callback(free(state), "request's free")
+            Some(Special::General { free: Some(free), state, .. }) => {
+                from_callback(free(*state), "request's free")
             }
             _ => Ok(()),
         }

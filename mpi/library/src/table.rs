@@ -1,122 +1,141 @@
 //! From handles to objects.
 
 use crate::error::{self, Error, Result};
+use crate::interface::{FIRST_MADE, HANDLES_MAX, Handle};
 use crate::library::LIBRARY;
 use std::cell::RefCell;
+use std::marker::PhantomData;
 use std::rc::Rc;
 
-/// As in MPICH, the top two bits say where an object lives, the next four its kind, and the rest which it is.
-const MADE: i32 = 0xc000_0000_u32 as i32;
-const INDEX: i32 = (1 << 26) - 1;
-/// The slots of predefined objects come first.
-const PREDEFINED: usize = 256;
-
-struct Entry<T> {
-    handle: i32,
-    object: Rc<T>,
-    /// The call that made it, unless it is predefined.
-    maker: Option<&'static str>,
+/// Values under handles of one kind. A freed handle is used again.
+pub(crate) struct Slab<H, T> {
+    entries: Vec<Option<T>>,
+    free: Vec<u32>,
+    handle: PhantomData<H>,
 }
 
-/// The live objects of one kind. An object outlives its handle for as long as an operation uses it.
-pub(crate) struct Table<T> {
-    noun: &'static str,
-    null: i32,
-    class: i32,
-    entries: RefCell<Vec<Option<Entry<T>>>>,
-    free: RefCell<Vec<usize>>,
+#[cold]
+fn missing<H: Handle>(handle: H) -> Error {
+    let message = match handle {
+        _ if handle == H::NULL => format!("the {} is null", H::NOUN),
+        _ if (FIRST_MADE as usize..HANDLES_MAX as usize).contains(&handle.index()) => {
+            format!("the {} has been freed", H::NOUN)
+        }
+        _ => format!("the handle is not that of {} {}", H::ARTICLE, H::NOUN),
+    };
+    error::new(H::ERROR, message)
 }
 
-#[inline(always)]
-fn slot(handle: i32) -> usize {
-    match handle & MADE {
-        MADE => (handle & INDEX) as usize,
-        // The middle bytes of a predefined datatype hold its size, and the pairs have the sign bit.
-        _ => usize::from(handle as u8 | u8::from(handle < 0) << 7),
-    }
+fn cannot_be_freed<H: Handle>() -> Error {
+    error::new(H::ERROR, format!("a predefined {} cannot be freed", H::NOUN))
 }
 
-impl<T> Table<T> {
-    pub const fn new(noun: &'static str, null: i32, class: i32) -> Self {
-        Table { noun, null, class, entries: RefCell::new(Vec::new()), free: RefCell::new(Vec::new()) }
+impl<H: Handle, T> Slab<H, T> {
+    pub const fn new() -> Self {
+        Slab { entries: Vec::new(), free: Vec::new(), handle: PhantomData }
     }
 
     #[inline(always)]
-    pub fn find(&self, handle: i32) -> Option<Rc<T>> {
+    pub fn find(&self, handle: H) -> Option<&T> {
+        self.entries.get(handle.index())?.as_ref()
+    }
+
+    pub fn get_mut(&mut self, handle: H) -> Result<&mut T> {
+        self.entries.get_mut(handle.index()).and_then(Option::as_mut).ok_or_else(|| missing(handle))
+    }
+
+    /// Puts a value under a handle that the caller chooses.
+    pub fn define(&mut self, handle: H, value: T) {
+        self.entries.resize_with(self.entries.len().max(handle.index() + 1), || None);
+        self.entries[handle.index()] = Some(value);
+    }
+
+    pub fn insert(&mut self, value: T) -> Result<H> {
+        let index = self.free.pop().unwrap_or(FIRST_MADE.max(self.entries.len() as u32));
+        ensure!(index < HANDLES_MAX, ERR_NO_MEM, "every handle for {} {} is in use", H::ARTICLE, H::NOUN);
+        self.define(H::from_index(index), value);
+        Ok(H::from_index(index))
+    }
+
+    pub fn remove(&mut self, handle: H) -> Result<T> {
+        self.get_mut(handle)?;
+        let made = self.entries[handle.index()].take_if(|_| handle.index() >= FIRST_MADE as usize);
+        made.inspect(|_| self.free.push(handle.index() as u32)).ok_or_else(cannot_be_freed::<H>)
+    }
+
+    fn iter(&self) -> impl Iterator<Item = (H, &T)> {
+        (0..).zip(&self.entries).filter_map(|(index, entry)| Some((H::from_index(index), entry.as_ref()?)))
+    }
+}
+
+struct Entry<T> {
+    object: Rc<T>,
+    /// The call that made it, unless it is predefined.
+    made_by: Option<&'static str>,
+}
+
+/// The live objects of one kind. An object outlives its handle for as long as an operation uses it.
+pub(crate) struct Table<H, T>(RefCell<Slab<H, Entry<T>>>);
+
+impl<H: Handle, T> Table<H, T> {
+    pub const fn new() -> Self {
+        Table(RefCell::new(Slab::new()))
+    }
+
+    #[inline(always)]
+    pub fn find(&self, handle: H) -> Option<Rc<T>> {
         self.with(handle, |object| Some(object.clone()))
     }
 
     /// Looks at an object. Nothing may be made or freed meanwhile.
     #[inline(always)]
-    pub fn with<R>(&self, handle: i32, look: impl FnOnce(&Rc<T>) -> Option<R>) -> Option<R> {
-        let entries = self.entries.borrow();
-        let entry = entries.get(slot(handle))?.as_ref()?;
-        if entry.handle == handle { look(&entry.object) } else { None }
+    pub fn with<R>(&self, handle: H, look: impl FnOnce(&Rc<T>) -> Option<R>) -> Option<R> {
+        look(&self.0.borrow().find(handle)?.object)
     }
 
     #[inline(always)]
-    pub fn get(&self, handle: i32) -> Result<Rc<T>> {
-        self.find(handle).ok_or_else(|| self.missing(handle))
-    }
-
-    #[cold]
-    fn missing(&self, handle: i32) -> Error {
-        let message = match handle {
-            _ if handle == self.null => format!("the {} is null", self.noun),
-            _ if handle & !INDEX == MADE | self.null => format!("the {} has been freed", self.noun),
-            _ => format!("{handle:#x} is no {}", self.noun),
-        };
-        error::new(self.class, message)
+    pub fn get(&self, handle: H) -> Result<Rc<T>> {
+        self.find(handle).ok_or_else(|| missing(handle))
     }
 
     /// Gives a predefined object its handle.
-    pub fn define(&self, handle: i32, object: Rc<T>) {
-        let (mut entries, slot) = (self.entries.borrow_mut(), slot(handle));
-        let len = entries.len().max(slot + 1);
-        entries.resize_with(len, || None);
-        entries[slot] = Some(Entry { handle, object, maker: (slot >= PREDEFINED).then(|| LIBRARY.call()) });
+    pub fn define(&self, handle: H, object: Rc<T>) {
+        self.0.borrow_mut().define(handle, Entry { object, made_by: None });
     }
 
-    pub fn insert(&self, object: impl Into<Rc<T>>) -> Result<i32> {
-        let slot = self.free.borrow_mut().pop().unwrap_or(self.entries.borrow().len().max(PREDEFINED));
-        let noun = self.noun;
-        ensure!(slot <= INDEX as usize, ERR_NO_MEM, "every handle for a {noun} is in use");
-        let handle = MADE | self.null | slot as i32;
-        self.define(handle, object.into());
-        Ok(handle)
+    pub fn insert(&self, object: impl Into<Rc<T>>) -> Result<H> {
+        self.0.borrow_mut().insert(Entry { object: object.into(), made_by: Some(LIBRARY.call()) })
     }
 
     /// The handle of an object that passes a test.
-    pub fn search(&self, test: impl Fn(&T) -> bool) -> Option<i32> {
-        self.entries.borrow().iter().flatten().find(|entry| test(&entry.object)).map(|entry| entry.handle)
+    pub fn search(&self, test: impl Fn(&T) -> bool) -> Option<H> {
+        self.0.borrow().iter().find(|(_, entry)| test(&entry.object)).map(|(handle, _)| handle)
     }
 
     /// Makes an object count as predefined from now on.
-    pub fn keep(&self, handle: i32) {
-        self.entries.borrow_mut()[slot(handle)].iter_mut().for_each(|entry| entry.maker = None);
+    pub fn make_predefined(&self, handle: H) -> Result<()> {
+        self.0.borrow_mut().get_mut(handle).map(|entry| entry.made_by = None)
     }
 
     /// The object behind a handle that the program may free.
-    pub fn get_made(&self, handle: i32) -> Result<Rc<T>> {
-        let object = self.get(handle)?;
-        if self.entries.borrow()[slot(handle)].as_ref().is_some_and(|entry| entry.maker.is_none()) {
-            return Err(error::new(self.class, format!("a predefined {} cannot be freed", self.noun)));
+    pub fn get_made(&self, handle: H) -> Result<Rc<T>> {
+        match self.0.borrow_mut().get_mut(handle)? {
+            Entry { object, made_by: Some(_) } => Ok(object.clone()),
+            Entry { made_by: None, .. } => Err(cannot_be_freed::<H>()),
         }
-        Ok(object)
     }
 
-    pub fn remove(&self, handle: i32) -> Result<()> {
+    pub fn remove(&self, handle: H) -> Result<()> {
         self.get_made(handle)?;
-        self.entries.borrow_mut()[slot(handle)] = None;
-        self.free.borrow_mut().push(slot(handle));
+        self.0.borrow_mut().remove(handle)?;
         LIBRARY.repeats.forget();
         Ok(())
     }
 
+    /// The objects that the program has made and not freed, in words.
     pub fn leaks(&self) -> Vec<String> {
-        let entries = self.entries.borrow();
-        let article = if self.noun.starts_with(['a', 'e', 'i', 'o']) { "an" } else { "a" };
-        let made = entries.iter().skip(PREDEFINED).flatten();
-        made.filter_map(|entry| Some(format!("{article} {} from {}", self.noun, entry.maker?))).collect()
+        let describe =
+            |(_, entry): (H, &Entry<T>)| Some(format!("{} {} from {}", H::ARTICLE, H::NOUN, entry.made_by?));
+        self.0.borrow().iter().filter_map(describe).collect()
     }
 }

@@ -78,6 +78,11 @@ pub fn join() -> Option<Launch> {
     Some(launch)
 }
 
+/// Whether this process is under the checker.
+pub fn has_joined() -> bool {
+    Agent::get().is_some()
+}
+
 /// The checker's answer, in the agent's buffer. It must be dropped before the next [`query`].
 pub struct Response(Option<Guard<'static, Channel>>);
 

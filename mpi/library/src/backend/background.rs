@@ -3,7 +3,6 @@
 
 use super::Data;
 use super::live::{Live, waits};
-use crate::abi::BSEND_OVERHEAD;
 use crate::buffer::Payload;
 use crate::error::Result;
 use crate::library::LIBRARY;
@@ -58,7 +57,7 @@ fn part_ended(plan: &mut Plan, (request, place): (Request, usize), ended: &Statu
 
 /// The attached space that a message takes, by MPI's own reckoning.
 fn charge(size: u64) -> u64 {
-    size + BSEND_OVERHEAD as u64
+    size + u64::from(LIBRARY.bsend_overhead.get())
 }
 
 impl Live {
@@ -83,10 +82,8 @@ impl Live {
                     break;
                 }
                 // A round that fails halfway cannot be taken back.
-                let request = LIBRARY
-                    .requests
-                    .reserve()
-                    .unwrap_or_else(|error| super::abort(error.class, &error.message));
+                let request =
+                    LIBRARY.requests.reserve().unwrap_or_else(|error| super::abort(1, &error.message));
                 if sends {
                     self.start_send(&SendCall { request, ..send }, bytes);
                 } else {

@@ -280,12 +280,8 @@ impl Backend for Live {
         self.background.attached = 0;
     }
 
-    fn time(&mut self) -> f64 {
-        super::clock()
-    }
-
     fn abort(&mut self, code: i32) -> ! {
-        if LIBRARY.phase.get() == crate::library::Phase::Running {
+        if crate::library::SHARED.phase() == crate::library::Phase::Running {
             self.endpoint.abort(code);
         }
         super::exit(code)

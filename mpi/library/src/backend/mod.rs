@@ -22,7 +22,7 @@ mod live;
 
 use crate::buffer::Typed;
 use crate::error::{Error, Result};
-use crate::library::LIBRARY;
+use crate::library::{LIBRARY, SHARED};
 use crate::objects::Communicator;
 use crate::plan::Plan;
 pub(crate) use live::Live;
@@ -38,6 +38,8 @@ pub(crate) struct Data<'a> {
     pub bytes: Region,
     /// What they are in the program.
     pub typed: &'a Typed,
+    /// Whether the same call receives into the program's memory, so that `bytes` are a copy of it.
+    pub replaced: bool,
 }
 
 /// What carries out a rank's calls. It reports the end of a request to [`crate::request::Requests::finish`].
@@ -74,9 +76,6 @@ pub(crate) trait Backend {
 
     /// Waits until the buffered sends have left, and takes their space away.
     fn detach(&mut self);
-
-    /// The time in seconds.
-    fn time(&mut self) -> f64;
 
     /// Ends the job with this status.
     fn abort(&mut self, code: i32) -> !;
@@ -129,20 +128,29 @@ pub(crate) fn initialised() {
 }
 
 /// Hears of an error before its handler does. Under the checker it does not return.
-pub(crate) fn raised(error: &Error) {
-    checked::raised(error);
+pub(crate) fn raised(call: &str, error: &Error) {
+    checked::raised(call, error);
+}
+
+#[allow(unsafe_code)]
+fn announce_abort(why: &str) {
+    // SAFETY: Null asks for every stream of the program's.
+    unsafe { libc::fflush(std::ptr::null_mut()) };
+    let who = SHARED.initialization.get().map_or(String::new(), |it| format!("rank {}: ", it.world_rank));
+    // One write, so that the lines of several ranks do not mix.
+    let _ = std::io::stderr().write_all(format!("rendez: {who}{why}\n").as_bytes());
+}
+
+/// Like [`abort`], while another thread may be using the backend. The launcher ends the other ranks.
+pub(crate) fn abort_alone(code: i32, why: &str) -> ! {
+    announce_abort(why);
+    exit(code)
 }
 
 /// Says why, and ends the job with a status.
-#[allow(unsafe_code)]
 pub(crate) fn abort(code: i32, why: &str) -> ! {
     checked::aborted(why);
-    // SAFETY: Null asks for every stream of the program's.
-    unsafe { libc::fflush(std::ptr::null_mut()) };
-    let world = LIBRARY.comms.find(crate::abi::COMM_WORLD.0);
-    let who = world.map_or(String::new(), |world| format!("rank {}: ", world.rank()));
-    // One write, so that the lines of several ranks do not mix.
-    let _ = std::io::stderr().write_all(format!("rendez: {who}{why}\n").as_bytes());
+    announce_abort(why);
     match LIBRARY.backend.try_borrow_mut().as_deref_mut() {
         Ok(Slot::Live(backend)) => backend.abort(code),
         Ok(Slot::Other(backend)) => backend.abort(code),
@@ -157,11 +165,12 @@ fn exit(code: i32) -> ! {
     unsafe { libc::_exit(code) }
 }
 
-/// Seconds on a clock that never goes back, and that all ranks of a machine share.
-#[allow(unsafe_code)]
+/// Seconds on a clock that never goes back: the checker's, or one that all ranks of a machine share. Any thread
+/// may read it.
 pub(crate) fn clock() -> f64 {
-    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: The time is plain data that outlives the call.
-    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut now) };
+    if rendez_control::rank::has_joined() {
+        return rendez_control::rank::clock_ns() as f64 * 1e-9;
+    }
+    let now = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
     now.tv_sec as f64 + now.tv_nsec as f64 * 1e-9
 }

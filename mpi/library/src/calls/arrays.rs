@@ -1,14 +1,14 @@
 //! The constructors of datatypes for parts of arrays.
 
-use super::constructors::{contents, make};
-use crate::abi::*;
-use crate::datatype::Map;
+use super::constructors::make;
+use crate::datatype::{Contents, Map};
 use crate::error::Result;
+use crate::interface::*;
 
 /// Builds an array from its fastest dimension outwards. `select` takes this rank's part of one dimension.
 fn array(
-    sizes: &[i32],
-    order: i32,
+    sizes: &[i64],
+    order: Order,
     item: TypeId,
     select: impl Fn(usize, &Map) -> Result<Map>,
 ) -> Result<Map> {
@@ -17,15 +17,14 @@ fn array(
         ERR_ARG,
         "no array has the sizes {sizes:?}"
     );
-    ensure!(order == ORDER_C || order == ORDER_FORTRAN, ERR_ARG, "{order} is no order of an array");
     (0..sizes.len()).try_fold(item.get()?.map.clone(), |row, step| {
-        let dimension = if order == ORDER_C { sizes.len() - 1 - step } else { step };
-        Ok(select(dimension, &row)?.resized(0, row.extent().saturating_mul(sizes[dimension].into())))
+        let dimension = if order == Order::C { sizes.len() - 1 - step } else { step };
+        Ok(select(dimension, &row)?.resized(0, row.extent().saturating_mul(sizes[dimension])))
     })
 }
 
-/// The rows of `size` that process `place` among `count` gets when they are dealt out `block` at a time.
-fn dealt(row: &Map, [size, block, place, count]: [i64; 4]) -> Map {
+/// The rows of `size` that process `place` among `count` gets in a block-cyclic distribution.
+fn block_cyclic(row: &Map, [size, block, place, count]: [i64; 4]) -> Map {
     let (rest, cycle) = ((size - place * block).max(0), block * count);
     let (whole, last) =
         if rest % cycle >= block { (rest / cycle + 1, 0) } else { (rest / cycle, rest % cycle) };
@@ -34,45 +33,77 @@ fn dealt(row: &Map, [size, block, place, count]: [i64; 4]) -> Map {
     Map::joined([blocks, row.times(last as u64).shifted(rows(whole * cycle))]).shifted(rows(place * block))
 }
 
-calls! {
-    fn MPI_Type_create_subarray(
-        ndims: i32, sizes: In<i32>, subsizes: In<i32>, starts: In<i32>, order: i32, oldtype: TypeId,
-        newtype: Out<TypeId>,
-    ) {
-        let count = length(ndims)?;
-        let (sizes, lens, starts) = (sizes.slice(count)?, subsizes.slice(count)?, starts.slice(count)?);
-        let map = array(sizes, order, oldtype, |at, row| {
-            let (size, len, start) = (sizes[at], lens[at], starts[at]);
-            ensure!(len >= 0 && (0..=size - len).contains(&start), ERR_ARG, "{len} from {start} are not within {size}");
-            Ok(row.times(len as u64).shifted(row.extent().saturating_mul(start.into())))
-        })?;
-        make(map, contents(COMBINER_SUBARRAY, &[&[ndims], sizes, lens, starts, &[order]], &[], &[oldtype])?, newtype)
-    }
+fn contents(
+    combiner: Combiner,
+    integers: impl Iterator<Item = Integer>,
+    order: Order,
+    old: TypeId,
+) -> Result<Contents> {
+    let integers = integers.chain([Integer::Order(order)]).collect();
+    Ok(Contents { combiner, integers, addresses: Vec::new(), datatypes: vec![old.get()?] })
+}
 
-    fn MPI_Type_create_darray(
-        size: i32, rank: i32, ndims: i32, gsizes: In<i32>, distribs: In<i32>, dargs: In<i32>, psizes: In<i32>,
-        order: i32, oldtype: TypeId, newtype: Out<TypeId>,
-    ) {
-        let count = length(ndims)?;
-        let (sizes, ways) = (gsizes.slice(count)?, distribs.slice(count)?);
-        let (blocks, grid) = (dargs.slice(count)?, psizes.slice(count)?);
-        let processes = grid.iter().try_fold(1, |product: i32, &side| product.checked_mul(side.max(0)));
-        ensure!(processes == Some(size), ERR_ARG, "a grid of {grid:?} does not have {size} processes");
-        ensure!((0..size).contains(&rank), ERR_RANK, "there is no rank {rank} among {size}");
-        let map = array(sizes, order, oldtype, |at, row| {
-            let (rows, side) = (sizes[at], grid[at]);
-            let least = (rows - 1) / side + 1;
-            let block = match (ways[at], blocks[at]) {
-                (DISTRIBUTE_NONE, _) | (DISTRIBUTE_BLOCK, DISTRIBUTE_DFLT_DARG) => least,
-                (DISTRIBUTE_CYCLIC, DISTRIBUTE_DFLT_DARG) => 1,
-                (DISTRIBUTE_CYCLIC, block @ 1..) => block,
-                (DISTRIBUTE_BLOCK, block) if block >= least => block,
-                (way, block) => return Err(error!(ERR_ARG, "distribution {way} cannot deal {rows} in blocks of {block}")),
-            };
-            let place = rank / grid[at + 1..].iter().product::<i32>() % side;
-            Ok(dealt(row, [rows, block, place, side].map(i64::from)))
-        })?;
-        let integers = [&[size, rank, ndims], sizes, ways, blocks, grid, &[order]];
-        make(map, contents(COMBINER_DARRAY, &integers, &[], &[oldtype])?, newtype)
-    }
+pub(crate) fn subarray(
+    count: usize,
+    sizes: In<i64>,
+    lens: In<i64>,
+    starts: In<i64>,
+    order: Order,
+    old: TypeId,
+    out: Out<TypeId>,
+) -> Result<()> {
+    let (sizes, lens, starts) = (sizes.to_vec(count)?, lens.to_vec(count)?, starts.to_vec(count)?);
+    let map = array(&sizes, order, old, |dimension, row| {
+        let (size, len, start) = (sizes[dimension], lens[dimension], starts[dimension]);
+        ensure!(
+            len >= 0 && (0..=size - len).contains(&start),
+            ERR_ARG,
+            "{len} from {start} are not within {size}"
+        );
+        Ok(row.times(len as u64).shifted(row.extent().saturating_mul(start)))
+    })?;
+    let integers = [count as i64].into_iter().chain(sizes).chain(lens).chain(starts).map(Integer::Number);
+    make(map, contents(Combiner::Subarray, integers, order, old)?, out)
+}
+
+pub(crate) fn darray(
+    size: i64,
+    rank: i64,
+    count: usize,
+    sizes: In<i64>,
+    distributions: In<Distribution>,
+    blocks: In<BlockSize>,
+    grid: In<i64>,
+    order: Order,
+    old: TypeId,
+    out: Out<TypeId>,
+) -> Result<()> {
+    let (sizes, distributions) = (sizes.to_vec(count)?, distributions.to_vec(count)?);
+    let (blocks, grid) = (blocks.to_vec(count)?, grid.to_vec(count)?);
+    let processes = grid.iter().try_fold(1, |product: i64, &side| product.checked_mul(side.max(0)));
+    ensure!(processes == Some(size), ERR_ARG, "a grid of {grid:?} does not have {size} processes");
+    ensure!((0..size).contains(&rank), ERR_RANK, "there is no rank {rank} among {size}");
+    let map = array(&sizes, order, old, |dimension, row| {
+        let (rows, side) = (sizes[dimension], grid[dimension]);
+        let least = (rows - 1) / side + 1;
+        let block = match (distributions[dimension], blocks[dimension]) {
+            (Distribution::None, _) | (Distribution::Block, BlockSize::Default) => least,
+            (Distribution::Cyclic, BlockSize::Default) => 1,
+            (Distribution::Cyclic, BlockSize::Of(block @ 1..)) => block.into(),
+            (Distribution::Block, BlockSize::Of(block)) if i64::from(block) >= least => block.into(),
+            (_, BlockSize::Of(block)) => {
+                return Err(error!(
+                    ERR_ARG,
+                    "{rows} items cannot be distributed over {side} in blocks of {block}"
+                ));
+            }
+        };
+        let place = rank / grid[dimension + 1..].iter().product::<i64>() % side;
+        Ok(block_cyclic(row, [rows, block, place, side]))
+    })?;
+    let integers = ([size, rank, count as i64].into_iter().chain(sizes).map(Integer::Number))
+        .chain(distributions.into_iter().map(Integer::Distribution))
+        .chain(blocks.into_iter().map(Integer::BlockSize))
+        .chain(grid.into_iter().map(Integer::Number));
+    make(map, contents(Combiner::Darray, integers, order, old)?, out)
 }

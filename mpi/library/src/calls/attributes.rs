@@ -1,84 +1,87 @@
 //! Attributes of communicators and datatypes.
 
-use crate::abi::*;
 use crate::error::Result;
-use crate::library::LIBRARY;
+use crate::interface::*;
+use crate::library::{LIBRARY, SHARED, lock};
 use crate::objects::{Keyval, Owner};
-use std::cell::Cell;
+use rendez_model::Tag;
 
-fn create(keyval: Keyval, out: Out<i32>) -> Result<()> {
-    out.check()?.set(LIBRARY.keyvals.insert(keyval)?)
+pub(crate) fn create_keyval(
+    owner: Owner,
+    copy: CopyFunction,
+    delete: DeleteFunction,
+    key: Out<KeyvalId>,
+    state: Address,
+) -> Result<()> {
+    key.check()?.set(LIBRARY.keyvals.insert(Keyval { owner, copy, delete, state })?)
 }
 
-fn free(owner: Owner, keyval: Out<i32>) -> Result<()> {
-    owner.key(keyval.get()?)?;
-    LIBRARY.keyvals.remove(keyval.get()?).and_then(|()| keyval.set(KEYVAL_INVALID))
+pub(crate) fn free_keyval(owner: Owner, key: InOut<KeyvalId>) -> Result<()> {
+    owner.key(key.get()?)?;
+    LIBRARY.keyvals.remove(key.get()?)?;
+    key.set(KeyvalId::NULL)
 }
 
-fn give(found: Option<Address>, value: AddressOut, flag: Out<i32>) -> Result<()> {
-    let value = value.0.check()?;
-    flag.flag(found.is_some())?;
+fn report(found: Option<AttributeValue>, value: Out<AttributeValue>, flag: Out<bool>) -> Result<()> {
+    let value = value.check()?;
+    flag.set(found.is_some())?;
     found.map_or(Ok(()), |found| value.set(found))
 }
 
-/// C's predefined keys are odd, and ask for an address. Fortran's follow them, and ask for the number itself.
-fn get(comm: CommId, keyval: i32, value: AddressOut, flag: Out<i32>) -> Result<()> {
-    let (comm, index) = (comm.get()?, keyval.wrapping_sub(TAG_UB) as usize);
-    let found = match LIBRARY.predefined.get(index / 2) {
-        Some(cell) if index.is_multiple_of(2) => Some(Address(Cell::as_ptr(cell) as usize)),
-        Some(cell) => Some(Address(cell.get() as usize)),
-        None => comm.attributes.get(&Owner::Communicator.key(keyval)?),
+fn predefined(key: PredefinedKey) -> Result<PredefinedValue> {
+    Ok(match key {
+        PredefinedKey::TagUpperBound => PredefinedValue::Number(Tag::MAX.0),
+        PredefinedKey::Host => PredefinedValue::Peer(Peer::Null),
+        PredefinedKey::Io => PredefinedValue::Peer(Peer::Any),
+        PredefinedKey::WtimeIsGlobal | PredefinedKey::ApplicationNumber => PredefinedValue::Number(0),
+        PredefinedKey::UniverseSize => PredefinedValue::Number(CommId::WORLD.get()?.group.len()),
+        PredefinedKey::LastUsedCode => PredefinedValue::LastCode(lock(&SHARED.codes).added.len() as u32),
+    })
+}
+
+pub(crate) fn comm_set(comm: CommId, key: KeyvalId, value: Address) -> Result<()> {
+    comm.get()?.attributes.set(Holder::Communicator(comm), Owner::Communicator.key(key)?, value)
+}
+
+pub(crate) fn comm_get(
+    comm: CommId,
+    key: AttributeKey,
+    value: Out<AttributeValue>,
+    flag: Out<bool>,
+) -> Result<()> {
+    let comm = comm.get()?;
+    let found = match key {
+        AttributeKey::Made(key) => {
+            comm.attributes.get(&Owner::Communicator.key(key)?).map(AttributeValue::Stored)
+        }
+        AttributeKey::Predefined(key, language) => {
+            Some(AttributeValue::Predefined(key, language, predefined(key)?))
+        }
     };
-    give(found, value, flag)
+    report(found, value, flag)
 }
 
-/// How MPICH's Fortran library reads an attribute.
-#[allow(unsafe_code)]
-#[unsafe(no_mangle)]
-extern "C" fn MPII_Comm_get_attr(comm: CommId, keyval: i32, value: AddressOut, flag: Out<i32>) -> i32 {
-    enter(&"MPI_Comm_get_attr", false, Some(comm), || get(comm, keyval, value, flag))
+pub(crate) fn comm_delete(comm: CommId, key: KeyvalId) -> Result<()> {
+    comm.get()?.attributes.delete(Holder::Communicator(comm), &Owner::Communicator.key(key)?)
 }
 
-calls! {
-    fn MPI_Comm_create_keyval | MPI_Keyval_create(
-        copy: CopyFunction, delete_fn: DeleteFunction, keyval: Out<i32>, state: Address,
-    ) {
-        create(Keyval { owner: Owner::Communicator, copy, delete: delete_fn, state }, keyval)
-    }
+pub(crate) fn type_set(datatype: TypeId, key: KeyvalId, value: Address) -> Result<()> {
+    datatype.get()?.attributes.set(Holder::Datatype(datatype), Owner::Datatype.key(key)?, value)
+}
 
-    fn MPI_Comm_free_keyval | MPI_Keyval_free(keyval: Out<i32>) {
-        free(Owner::Communicator, keyval)
-    }
+pub(crate) fn type_get(
+    datatype: TypeId,
+    key: KeyvalId,
+    value: Out<AttributeValue>,
+    flag: Out<bool>,
+) -> Result<()> {
+    report(
+        datatype.get()?.attributes.get(&Owner::Datatype.key(key)?).map(AttributeValue::Stored),
+        value,
+        flag,
+    )
+}
 
-    fn MPI_Comm_set_attr | MPI_Attr_put(comm: CommId, keyval: i32, value: Address) {
-        comm.get()?.attributes.set(comm.0, Owner::Communicator.key(keyval)?, value)
-    }
-
-    fn MPI_Comm_get_attr | MPI_Attr_get(comm: CommId, keyval: i32, value: AddressOut, flag: Out<i32>) {
-        get(comm, keyval, value, flag)
-    }
-
-    fn MPI_Comm_delete_attr | MPI_Attr_delete(comm: CommId, keyval: i32) {
-        comm.get()?.attributes.delete(comm.0, &Owner::Communicator.key(keyval)?)
-    }
-
-    fn MPI_Type_create_keyval(copy: CopyFunction, delete_fn: DeleteFunction, keyval: Out<i32>, state: Address) {
-        create(Keyval { owner: Owner::Datatype, copy, delete: delete_fn, state }, keyval)
-    }
-
-    fn MPI_Type_free_keyval(keyval: Out<i32>) {
-        free(Owner::Datatype, keyval)
-    }
-
-    fn MPI_Type_set_attr(datatype: TypeId, keyval: i32, value: Address) {
-        datatype.get()?.attributes.set(datatype.0, Owner::Datatype.key(keyval)?, value)
-    }
-
-    fn MPI_Type_get_attr(datatype: TypeId, keyval: i32, value: AddressOut, flag: Out<i32>) {
-        give(datatype.get()?.attributes.get(&Owner::Datatype.key(keyval)?), value, flag)
-    }
-
-    fn MPI_Type_delete_attr(datatype: TypeId, keyval: i32) {
-        datatype.get()?.attributes.delete(datatype.0, &Owner::Datatype.key(keyval)?)
-    }
+pub(crate) fn type_delete(datatype: TypeId, key: KeyvalId) -> Result<()> {
+    datatype.get()?.attributes.delete(Holder::Datatype(datatype), &Owner::Datatype.key(key)?)
 }

@@ -1,124 +1,104 @@
 //! The collectives, each in its blocking, immediate and persistent form.
 
-use crate::abi::*;
-use crate::buffer::{Payload, Typed};
+use crate::buffer::Typed;
 use crate::error::Result;
+use crate::interface::*;
 use crate::library::LIBRARY;
-use crate::objects::{Communicator, Op, Reducer};
+use crate::objects::{Communicator, Reducer};
 use crate::plan::{Blocks, Plan, Spec};
 use crate::request::{Role, State};
 use rendez_model::Request;
 use rendez_protocols::schedule::Kind;
 use std::rc::Rc;
 
-/// Defines the three forms of each collective, from a body that describes it with the help of a [`Call`].
+/// Which of a collective's three functions was called, with the arguments that only it has.
+#[derive(Clone, Copy)]
+pub(crate) enum Form<'a> {
+    Blocking,
+    Immediate(Out<'a, RequestId>),
+    Persistent(InfoId, Out<'a, RequestId>),
+}
+
+/// Defines collectives. Each body describes one with the help of a [`Call`], and each function also takes a
+/// communicator and a [`Form`].
 macro_rules! collectives {
-    (
-        $(fn $blocking:ident | $immediate:ident | $persistent:ident ($($argument:ident: $kind:ty),* $(,)?)
-            as $family:ident |$call:ident| $body:block)*
-        ; $($others:tt)*
-    ) => {
-        $(
-            #[allow(non_snake_case, clippy::too_many_arguments)]
-            fn $blocking($($argument: $kind,)* comm: CommId) -> Result<Call> {
-                let mut call = Call::new(stringify!($blocking), comm.get()?, Kind::$family);
+    ($(fn $function:ident = $name:ident($($argument:ident: $kind:ty),* $(,)?) as $family:ident |$call:ident| $body:block)*) => {$(
+        #[inline(always)]
+        pub(crate) fn $function($($argument: $kind,)* comm: CommId, form: Form) -> Result<()> {
+            fn describe($($argument: $kind,)* comm: CommId) -> Result<Call> {
+                let mut call = Call::new(stringify!($name), comm.get()?, Kind::$family);
                 let $call = &mut call;
                 let described: Result<()> = $body;
                 described.map(|()| call)
             }
-        )*
-
-        calls! {
-            $(
-                fn $blocking($($argument: $kind,)* comm: CommId) {
-                    let words = || Some([$($argument.word()?),*]);
-                    let (name, words) = (stringify!($blocking), words());
+            match form {
+                Form::Blocking => {
+                    let words = || Some([$(super::repeats::Repeatable::word(&$argument)?),*]);
+                    let words = words();
                     let words = words.as_ref().map(|words| &words[..]);
-                    super::repeats::run(name, comm, words, || $blocking($($argument,)* comm))
+                    super::repeats::run(stringify!($name), comm, words, || describe($($argument,)* comm))
                 }
-
-                fn $immediate($($argument: $kind,)* comm: CommId, request: Out<RequestId>) {
-                    $blocking($($argument,)* comm)?.start(request)
-                }
-
-                fn $persistent($($argument: $kind,)* comm: CommId, info: InfoId, request: Out<RequestId>) {
-                    $blocking($($argument,)* comm)?.persist(info, request)
-                }
-            )*
-            $($others)*
+                Form::Immediate(request) => describe($($argument,)* comm)?.start(request),
+                Form::Persistent(info, request) => describe($($argument,)* comm)?.persist(info, request),
+            }
         }
-    };
+    )*};
 }
 
 pub(super) use collectives;
 
 /// Where a buffer keeps its block for each peer.
 #[derive(Clone, Copy)]
-pub(super) enum Spread {
+pub(super) enum BlockLayout<'a> {
     /// One block for all.
-    Single(usize, i32, TypeId),
+    Single(Buffer, Count, TypeId),
     /// Equal blocks, one after another.
-    Even(usize, i32, TypeId),
+    Even(Buffer, Count, TypeId),
     /// Each with its count, and its displacement in items.
-    Varying(usize, In<i32>, In<i32>, TypeId),
+    Varying(Buffer, In<'a, usize>, In<'a, i64>, TypeId),
     /// Each with its count, its displacement in bytes, and its type.
-    Mixed(usize, In<i32>, In<i32>, In<TypeId>),
-    /// The same, with wide displacements.
-    MixedWide(usize, In<i32>, In<Aint>, In<TypeId>),
+    Mixed(Buffer, In<'a, usize>, In<'a, i64>, In<'a, TypeId>),
 }
 
-use Spread::*;
+use BlockLayout::*;
 
-impl Spread {
+impl BlockLayout<'_> {
     fn in_place(self) -> bool {
-        let (Single(base, ..) | Even(base, ..) | Varying(base, ..) | Mixed(base, ..) | MixedWide(base, ..)) =
-            self;
-        base == IN_PLACE
+        let (Single(base, ..) | Even(base, ..) | Varying(base, ..) | Mixed(base, ..)) = self;
+        base == Buffer::InPlace
     }
 
     #[inline]
     pub fn blocks(self, peers: u32) -> Result<Blocks> {
-        let peers = peers as usize;
-        let in_items = |base, count: i32, offset: i64, datatype: TypeId| {
+        let in_items = |base, count: usize, offset: i64, datatype: TypeId| {
             let datatype = datatype.get()?;
-            Typed::displaced(
-                base,
-                offset.wrapping_mul(datatype.map.extent()),
-                length(count)? as u64,
-                datatype,
-            )
-        };
-        // An empty block's type is never looked at, and programs leave it null.
-        let in_bytes = |base, count: i32, offset: i64, datatype: TypeId| match count {
-            0 => Typed::new(base, 0, DATATYPE_NULL),
-            _ => Typed::displaced(base, offset, length(count)? as u64, datatype.get()?),
+            Typed::displaced(base, offset.wrapping_mul(datatype.map.extent()), count as u64, datatype)
         };
         let block = |peer: usize| match self {
-            Single(base, count, datatype) => Typed::new(base, count, datatype),
-            Even(base, count, datatype) => in_items(base, count, peer as i64 * i64::from(count), datatype),
-            Varying(base, counts, offsets, datatype) => {
-                in_items(base, counts.slice(peers)?[peer], offsets.slice(peers)?[peer].into(), datatype)
+            Single(base, count, datatype) => Typed::new(base, count.get()?, datatype),
+            Even(base, count, datatype) => {
+                in_items(base, count.get()?, count.0.wrapping_mul(peer as i64), datatype)
             }
-            Mixed(base, counts, offsets, types) => in_bytes(
-                base,
-                counts.slice(peers)?[peer],
-                offsets.slice(peers)?[peer].into(),
-                types.slice(peers)?[peer],
-            ),
-            MixedWide(base, counts, offsets, types) => in_bytes(
-                base,
-                counts.slice(peers)?[peer],
-                offsets.slice(peers)?[peer].0,
-                types.slice(peers)?[peer],
-            ),
+            Varying(base, counts, offsets, datatype) => {
+                in_items(base, counts.read(peer)?, offsets.read(peer)?, datatype)
+            }
+            Mixed(base, counts, offsets, types) => {
+                match (counts.read(peer)?, offsets.read(peer)?, types.read(peer)?) {
+                    // An empty block's type is never looked at, and programs leave it null.
+                    (0, ..) => Typed::new(base, 0, TypeId::NULL),
+                    (count, offset, datatype) => {
+                        Typed::displaced(base, offset, count as u64, datatype.get()?)
+                    }
+                }
+            }
         };
-        (0..if let Single(..) = self { 1 } else { peers }).map(block).collect()
+        (0..if let Single(..) = self { 1 } else { peers as usize }).map(block).collect()
     }
 }
 
 /// This rank's part in a collective with a root.
 #[derive(Clone, Copy)]
-struct Part {
+struct RootedRole {
     is_root: bool,
     /// Whether it has data for the root, or from it.
     is_leaf: bool,
@@ -147,56 +127,71 @@ impl Call {
     }
 
     pub fn persist(mut self, info: InfoId, out: Out<RequestId>) -> Result<()> {
-        super::info::hints(info)?;
+        super::info::check_hints(info)?;
         self.spec.persistent = true;
         let again = |comm| move |request| start(request, Rc::clone(&comm), Plan::new(self.spec.clone())?);
         LIBRARY.requests.open_persistent(out, self.comm.clone(), again(self.comm))
     }
 
-    fn rooted(&mut self, root: i32) -> Result<Part> {
-        let (comm, inter) = (&self.comm, self.comm.is_inter());
+    fn rooted(&mut self, root: Root) -> Result<RootedRole> {
+        let comm = &self.comm;
         self.spec.root = match root {
-            ROOT if inter => Some(comm.world_rank()),
-            PROC_NULL if inter => None,
-            _ => Some(
-                comm.peers.at(root).map_err(|cause| error!(ERR_ROOT, "{} to be the root", cause.message))?,
+            Root::Rank(rank) => Some(
+                comm.peers.at(rank).map_err(|cause| error!(ERR_ROOT, "{} to be the root", cause.message))?,
             ),
+            _ if !comm.is_inter() => {
+                return Err(error!(
+                    ERR_ROOT,
+                    "only an intercommunicator takes MPI_ROOT or MPI_PROC_NULL as the root"
+                ));
+            }
+            Root::This => Some(comm.world_rank()),
+            Root::Other => None,
         };
-        Ok(Part { is_root: self.spec.root == Some(comm.world_rank()), is_leaf: root >= 0 })
+        Ok(RootedRole {
+            is_root: self.spec.root == Some(comm.world_rank()),
+            is_leaf: matches!(root, Root::Rank(_)),
+        })
     }
 
-    fn blocks(&self, spread: Spread) -> Result<Blocks> {
-        spread.blocks(self.comm.peers.len())
+    fn blocks(&self, layout: BlockLayout) -> Result<Blocks> {
+        layout.blocks(self.comm.peers.len())
     }
 
     /// Whether a buffer is `MPI_IN_PLACE` where that may be allowed. Elsewhere it is refused as a buffer.
-    fn in_place(&self, spread: Spread) -> bool {
-        spread.in_place() && !self.comm.is_inter()
+    fn in_place(&self, layout: BlockLayout) -> bool {
+        layout.in_place() && !self.comm.is_inter()
     }
 
     /// The blocks of the leaves' side and of the root's, in a gather or a scatter.
-    fn fan(&mut self, leaf: Spread, whole: Spread, root: i32) -> Result<(Blocks, Blocks)> {
+    fn rooted_blocks(
+        &mut self,
+        leaf: BlockLayout,
+        whole: BlockLayout,
+        root: Root,
+    ) -> Result<(Blocks, Blocks)> {
         let part = self.rooted(root)?;
         let mut whole = if part.is_root { self.blocks(whole)? } else { Blocks::new() };
         if part.is_root && self.in_place(leaf) {
-            whole[root as usize].count = 0;
-            return Ok((Blocks::from([whole[root as usize].clone()]), whole));
+            let own = self.comm.rank() as usize;
+            whole[own].count = 0;
+            return Ok((Blocks::from([whole[own].clone()]), whole));
         }
         Ok((if part.is_leaf { self.blocks(leaf)? } else { Blocks::new() }, whole))
     }
 
-    fn gather(&mut self, from: Spread, into: Spread, root: i32) -> Result<()> {
-        (self.spec.inputs, self.spec.outputs) = self.fan(from, into, root)?;
-        self.apart()
+    fn gather(&mut self, from: BlockLayout, into: BlockLayout, root: Root) -> Result<()> {
+        (self.spec.inputs, self.spec.outputs) = self.rooted_blocks(from, into, root)?;
+        self.refuse_aliasing()
     }
 
-    fn scatter(&mut self, from: Spread, into: Spread, root: i32) -> Result<()> {
-        (self.spec.outputs, self.spec.inputs) = self.fan(into, from, root)?;
-        self.apart()
+    fn scatter(&mut self, from: BlockLayout, into: BlockLayout, root: Root) -> Result<()> {
+        (self.spec.outputs, self.spec.inputs) = self.rooted_blocks(into, from, root)?;
+        self.refuse_aliasing()
     }
 
     /// An allgather or an alltoall.
-    fn trade(&mut self, from: Spread, into: Spread) -> Result<()> {
+    fn exchange(&mut self, from: BlockLayout, into: BlockLayout) -> Result<()> {
         self.spec.outputs = self.blocks(into)?;
         self.spec.in_place = self.in_place(from);
         match (self.spec.in_place, from) {
@@ -204,7 +199,7 @@ impl Call {
             (true, _) => (self.spec.inputs, self.spec.overwrites) = (self.spec.outputs.clone(), true),
             (false, _) => {
                 self.spec.inputs = self.blocks(from)?;
-                self.apart()?;
+                self.refuse_aliasing()?;
             }
         }
         Ok(())
@@ -212,7 +207,7 @@ impl Call {
 
     /// Refuses the commonest way to give one buffer as both input and output.
     #[inline]
-    fn apart(&self) -> Result<()> {
+    fn refuse_aliasing(&self) -> Result<()> {
         let same = |(from, into): (&Typed, &Typed)| {
             from.address == into.address
                 && from.len().min(into.len()) > 0
@@ -228,8 +223,8 @@ impl Call {
     #[inline]
     fn reduce(
         &mut self,
-        buffers: (Source, Address),
-        items: (i32, TypeId, OpId),
+        buffers: (Buffer, Buffer),
+        items: (Count, TypeId, OpId),
         gives: bool,
         takes: bool,
     ) -> Result<()> {
@@ -237,30 +232,35 @@ impl Call {
         if gives || takes {
             self.spec.reducer = Some(Reducer::new(op.get()?, datatype.get()?)?);
         }
-        let in_place = from.0 == IN_PLACE && !self.comm.is_inter() && (takes || self.spec.root.is_none());
+        let in_place =
+            from == Buffer::InPlace && !self.comm.is_inter() && (takes || self.spec.root.is_none());
         if gives {
-            self.spec.inputs.push(Typed::new(if in_place { into.0 } else { from.0 }, count, datatype)?);
+            self.spec.inputs.push(Typed::new(if in_place { into } else { from }, count.get()?, datatype)?);
         }
         if takes {
-            self.spec.outputs.push(Typed::new(into.0, count, datatype)?);
+            self.spec.outputs.push(Typed::new(into, count.get()?, datatype)?);
         }
         self.spec.in_place = in_place;
-        self.apart()
+        self.refuse_aliasing()
     }
 
     /// `counts` has the share of each rank of this group.
     fn reduce_scatter(
         &mut self,
-        (from, into): (Source, Address),
-        counts: &[i32],
+        (from, into): (Buffer, Buffer),
+        counts: &[usize],
         datatype: TypeId,
         op: OpId,
     ) -> Result<()> {
-        self.reduce((Source(0), into), (counts[self.comm.rank() as usize], datatype, op), false, true)?;
-        let in_place = from.0 == IN_PLACE && !self.comm.is_inter();
-        let (base, datatype, mut offset) = (if in_place { into.0 } else { from.0 }, datatype.get()?, 0i64);
-        let mut shares: Vec<u64> =
-            counts.iter().map(|&count| Ok(length(count)? as u64)).collect::<Result<_>>()?;
+        self.reduce(
+            (Buffer::At(0), into),
+            (Count(counts[self.comm.rank() as usize] as i64), datatype, op),
+            false,
+            true,
+        )?;
+        let in_place = from == Buffer::InPlace && !self.comm.is_inter();
+        let (base, datatype, mut offset) = (if in_place { into } else { from }, datatype.get()?, 0i64);
+        let mut shares: Vec<u64> = counts.iter().map(|&count| count as u64).collect();
         if self.comm.is_inter() {
             self.spec.share =
                 Some(shares[..self.comm.rank() as usize].iter().sum::<u64>() * datatype.map.size);
@@ -271,7 +271,7 @@ impl Call {
             offset = offset.wrapping_add(datatype.map.extent().wrapping_mul(count as i64));
         }
         self.spec.in_place = in_place;
-        self.apart()
+        self.refuse_aliasing()
     }
 }
 
@@ -284,140 +284,120 @@ pub(super) fn start(request: Request, comm: Rc<Communicator>, plan: Plan) -> Res
 }
 
 collectives! {
-    fn MPI_Barrier | MPI_Ibarrier | MPI_Barrier_init() as Barrier |_call| {
+    fn barrier = MPI_Barrier() as Barrier |_call| {
         Ok(())
     }
 
-    fn MPI_Bcast | MPI_Ibcast | MPI_Bcast_init(buffer: Address, count: i32, datatype: TypeId, root: i32)
+    fn bcast = MPI_Bcast(buffer: Buffer, count: Count, datatype: TypeId, root: Root)
     as Bcast |call| {
         match call.rooted(root)? {
-            Part { is_root: true, .. } => call.spec.inputs.push(Typed::new(buffer.0, count, datatype)?),
-            Part { is_leaf: true, .. } => call.spec.outputs.push(Typed::new(buffer.0, count, datatype)?),
+            RootedRole { is_root: true, .. } => call.spec.inputs.push(Typed::new(buffer, count.get()?, datatype)?),
+            RootedRole { is_leaf: true, .. } => call.spec.outputs.push(Typed::new(buffer, count.get()?, datatype)?),
             _ => {}
         }
         Ok(())
     }
 
-    fn MPI_Gather | MPI_Igather | MPI_Gather_init(
-        sendbuf: Source, sendcount: i32, sendtype: TypeId, recvbuf: Address, recvcount: i32, recvtype: TypeId,
-        root: i32,
+    fn gather = MPI_Gather(
+        sendbuf: Buffer, sendcount: Count, sendtype: TypeId, recvbuf: Buffer, recvcount: Count, recvtype: TypeId,
+        root: Root,
     ) as Gather |call| {
-        call.gather(Single(sendbuf.0, sendcount, sendtype), Even(recvbuf.0, recvcount, recvtype), root)
+        call.gather(Single(sendbuf, sendcount, sendtype), Even(recvbuf, recvcount, recvtype), root)
     }
 
-    fn MPI_Gatherv | MPI_Igatherv | MPI_Gatherv_init(
-        sendbuf: Source, sendcount: i32, sendtype: TypeId, recvbuf: Address, recvcounts: In<i32>,
-        displs: In<i32>, recvtype: TypeId, root: i32,
+    fn gatherv = MPI_Gatherv(
+        sendbuf: Buffer, sendcount: Count, sendtype: TypeId, recvbuf: Buffer, recvcounts: In<usize>,
+        displs: In<i64>, recvtype: TypeId, root: Root,
     ) as Gather |call| {
-        let into = Varying(recvbuf.0, recvcounts, displs, recvtype);
-        call.gather(Single(sendbuf.0, sendcount, sendtype), into, root)
+        let into = Varying(recvbuf, recvcounts, displs, recvtype);
+        call.gather(Single(sendbuf, sendcount, sendtype), into, root)
     }
 
-    fn MPI_Scatter | MPI_Iscatter | MPI_Scatter_init(
-        sendbuf: Source, sendcount: i32, sendtype: TypeId, recvbuf: Address, recvcount: i32, recvtype: TypeId,
-        root: i32,
+    fn scatter = MPI_Scatter(
+        sendbuf: Buffer, sendcount: Count, sendtype: TypeId, recvbuf: Buffer, recvcount: Count, recvtype: TypeId,
+        root: Root,
     ) as Scatter |call| {
-        call.scatter(Even(sendbuf.0, sendcount, sendtype), Single(recvbuf.0, recvcount, recvtype), root)
+        call.scatter(Even(sendbuf, sendcount, sendtype), Single(recvbuf, recvcount, recvtype), root)
     }
 
-    fn MPI_Scatterv | MPI_Iscatterv | MPI_Scatterv_init(
-        sendbuf: Source, sendcounts: In<i32>, displs: In<i32>, sendtype: TypeId, recvbuf: Address,
-        recvcount: i32, recvtype: TypeId, root: i32,
+    fn scatterv = MPI_Scatterv(
+        sendbuf: Buffer, sendcounts: In<usize>, displs: In<i64>, sendtype: TypeId, recvbuf: Buffer,
+        recvcount: Count, recvtype: TypeId, root: Root,
     ) as Scatter |call| {
-        let from = Varying(sendbuf.0, sendcounts, displs, sendtype);
-        call.scatter(from, Single(recvbuf.0, recvcount, recvtype), root)
+        let from = Varying(sendbuf, sendcounts, displs, sendtype);
+        call.scatter(from, Single(recvbuf, recvcount, recvtype), root)
     }
 
-    fn MPI_Allgather | MPI_Iallgather | MPI_Allgather_init(
-        sendbuf: Source, sendcount: i32, sendtype: TypeId, recvbuf: Address, recvcount: i32, recvtype: TypeId,
+    fn allgather = MPI_Allgather(
+        sendbuf: Buffer, sendcount: Count, sendtype: TypeId, recvbuf: Buffer, recvcount: Count, recvtype: TypeId,
     ) as Allgather |call| {
-        call.trade(Single(sendbuf.0, sendcount, sendtype), Even(recvbuf.0, recvcount, recvtype))
+        call.exchange(Single(sendbuf, sendcount, sendtype), Even(recvbuf, recvcount, recvtype))
     }
 
-    fn MPI_Allgatherv | MPI_Iallgatherv | MPI_Allgatherv_init(
-        sendbuf: Source, sendcount: i32, sendtype: TypeId, recvbuf: Address, recvcounts: In<i32>,
-        displs: In<i32>, recvtype: TypeId,
+    fn allgatherv = MPI_Allgatherv(
+        sendbuf: Buffer, sendcount: Count, sendtype: TypeId, recvbuf: Buffer, recvcounts: In<usize>,
+        displs: In<i64>, recvtype: TypeId,
     ) as Allgather |call| {
-        call.trade(Single(sendbuf.0, sendcount, sendtype), Varying(recvbuf.0, recvcounts, displs, recvtype))
+        call.exchange(Single(sendbuf, sendcount, sendtype), Varying(recvbuf, recvcounts, displs, recvtype))
     }
 
-    fn MPI_Alltoall | MPI_Ialltoall | MPI_Alltoall_init(
-        sendbuf: Source, sendcount: i32, sendtype: TypeId, recvbuf: Address, recvcount: i32, recvtype: TypeId,
+    fn alltoall = MPI_Alltoall(
+        sendbuf: Buffer, sendcount: Count, sendtype: TypeId, recvbuf: Buffer, recvcount: Count, recvtype: TypeId,
     ) as Alltoall |call| {
-        call.trade(Even(sendbuf.0, sendcount, sendtype), Even(recvbuf.0, recvcount, recvtype))
+        call.exchange(Even(sendbuf, sendcount, sendtype), Even(recvbuf, recvcount, recvtype))
     }
 
-    fn MPI_Alltoallv | MPI_Ialltoallv | MPI_Alltoallv_init(
-        sendbuf: Source, sendcounts: In<i32>, sdispls: In<i32>, sendtype: TypeId, recvbuf: Address,
-        recvcounts: In<i32>, rdispls: In<i32>, recvtype: TypeId,
+    fn alltoallv = MPI_Alltoallv(
+        sendbuf: Buffer, sendcounts: In<usize>, sdispls: In<i64>, sendtype: TypeId, recvbuf: Buffer,
+        recvcounts: In<usize>, rdispls: In<i64>, recvtype: TypeId,
     ) as Alltoall |call| {
-        let from = Varying(sendbuf.0, sendcounts, sdispls, sendtype);
-        call.trade(from, Varying(recvbuf.0, recvcounts, rdispls, recvtype))
+        let from = Varying(sendbuf, sendcounts, sdispls, sendtype);
+        call.exchange(from, Varying(recvbuf, recvcounts, rdispls, recvtype))
     }
 
-    fn MPI_Alltoallw | MPI_Ialltoallw | MPI_Alltoallw_init(
-        sendbuf: Source, sendcounts: In<i32>, sdispls: In<i32>, sendtypes: In<TypeId>, recvbuf: Address,
-        recvcounts: In<i32>, rdispls: In<i32>, recvtypes: In<TypeId>,
+    fn alltoallw = MPI_Alltoallw(
+        sendbuf: Buffer, sendcounts: In<usize>, sdispls: In<i64>, sendtypes: In<TypeId>, recvbuf: Buffer,
+        recvcounts: In<usize>, rdispls: In<i64>, recvtypes: In<TypeId>,
     ) as Alltoall |call| {
-        let from = Mixed(sendbuf.0, sendcounts, sdispls, sendtypes);
-        call.trade(from, Mixed(recvbuf.0, recvcounts, rdispls, recvtypes))
+        let from = Mixed(sendbuf, sendcounts, sdispls, sendtypes);
+        call.exchange(from, Mixed(recvbuf, recvcounts, rdispls, recvtypes))
     }
 
-    fn MPI_Reduce | MPI_Ireduce | MPI_Reduce_init(
-        sendbuf: Source, recvbuf: Address, count: i32, datatype: TypeId, op: OpId, root: i32,
+    fn reduce = MPI_Reduce(
+        sendbuf: Buffer, recvbuf: Buffer, count: Count, datatype: TypeId, op: OpId, root: Root,
     ) as Reduce |call| {
         let part = call.rooted(root)?;
         call.reduce((sendbuf, recvbuf), (count, datatype, op), part.is_leaf, part.is_root)
     }
 
-    fn MPI_Allreduce | MPI_Iallreduce | MPI_Allreduce_init(
-        sendbuf: Source, recvbuf: Address, count: i32, datatype: TypeId, op: OpId,
+    fn allreduce = MPI_Allreduce(
+        sendbuf: Buffer, recvbuf: Buffer, count: Count, datatype: TypeId, op: OpId,
     ) as Allreduce |call| {
         call.reduce((sendbuf, recvbuf), (count, datatype, op), true, true)
     }
 
-    fn MPI_Scan | MPI_Iscan | MPI_Scan_init(sendbuf: Source, recvbuf: Address, count: i32, datatype: TypeId, op: OpId)
+    fn scan = MPI_Scan(sendbuf: Buffer, recvbuf: Buffer, count: Count, datatype: TypeId, op: OpId)
     as Scan |call| {
         call.comm.require_intra()?;
         call.reduce((sendbuf, recvbuf), (count, datatype, op), true, true)
     }
 
-    fn MPI_Exscan | MPI_Iexscan | MPI_Exscan_init(
-        sendbuf: Source, recvbuf: Address, count: i32, datatype: TypeId, op: OpId,
+    fn exscan = MPI_Exscan(
+        sendbuf: Buffer, recvbuf: Buffer, count: Count, datatype: TypeId, op: OpId,
     ) as Exscan |call| {
         call.comm.require_intra()?;
         call.reduce((sendbuf, recvbuf), (count, datatype, op), true, call.comm.rank() > 0)
     }
 
-    fn MPI_Reduce_scatter | MPI_Ireduce_scatter | MPI_Reduce_scatter_init(
-        sendbuf: Source, recvbuf: Address, recvcounts: In<i32>, datatype: TypeId, op: OpId,
+    fn reduce_scatter = MPI_Reduce_scatter(
+        sendbuf: Buffer, recvbuf: Buffer, recvcounts: In<usize>, datatype: TypeId, op: OpId,
     ) as ReduceScatter |call| {
-        call.reduce_scatter((sendbuf, recvbuf), recvcounts.slice(call.comm.group.len() as usize)?, datatype, op)
+        call.reduce_scatter((sendbuf, recvbuf), &recvcounts.to_vec(call.comm.group.len() as usize)?, datatype, op)
     }
 
-    fn MPI_Reduce_scatter_block | MPI_Ireduce_scatter_block | MPI_Reduce_scatter_block_init(
-        sendbuf: Source, recvbuf: Address, recvcount: i32, datatype: TypeId, op: OpId,
+    fn reduce_scatter_block = MPI_Reduce_scatter_block(
+        sendbuf: Buffer, recvbuf: Buffer, recvcount: Count, datatype: TypeId, op: OpId,
     ) as ReduceScatter |call| {
-        call.reduce_scatter((sendbuf, recvbuf), &vec![recvcount; call.comm.group.len() as usize], datatype, op)
-    }
-    ;
-
-    fn MPI_Reduce_local(inbuf: Source, inoutbuf: Address, count: i32, datatype: TypeId, op: OpId) {
-        let (first, second) = (Typed::new(inbuf.0, count, datatype)?, Typed::new(inoutbuf.0, count, datatype)?);
-        let (reducer, total) = (Reducer::new(op.get()?, datatype.get()?)?, Payload::outgoing(&second)?);
-        reducer.apply(Payload::outgoing(&first)?.bytes, total.bytes).map(|()| total.deliver(second.len()))
-    }
-
-    fn MPI_Op_create(function: UserFunction, commute: i32, op: Out<OpId>) {
-        ensure!(function.is_some(), ERR_ARG, "the function is a null pointer");
-        op.check()?.set(OpId(LIBRARY.ops.insert(Op::User { function, commutes: commute != 0 })?))
-    }
-
-    fn MPI_Op_commutative(op: OpId, commute: Out<i32>) {
-        commute.flag(op.get()?.commutes())
-    }
-
-    fn MPI_Op_free(op: Out<OpId>) {
-        LIBRARY.ops.remove(op.get()?.0).and_then(|()| op.set(OP_NULL))
+        call.reduce_scatter((sendbuf, recvbuf), &vec![recvcount.get()?; call.comm.group.len() as usize], datatype, op)
     }
 }

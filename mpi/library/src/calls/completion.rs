@@ -1,8 +1,7 @@
-//! Starting, completing and freeing requests, and reading statuses.
+//! Starting, completing and freeing requests.
 
-use crate::abi::*;
-use crate::datatype::Basic;
 use crate::error::{Error, Result, from_callback};
+use crate::interface::*;
 use crate::library::LIBRARY;
 use crate::request::{Role, Special, State};
 use rendez_model::{Quorum, Request};
@@ -10,22 +9,22 @@ use std::cell::Cell;
 
 fn put_empty(statuses: StatusOut, index: usize) {
     statuses.put(index, &Status::EMPTY);
-    statuses.put_error(index, SUCCESS);
+    statuses.put_error(index, Code::SUCCESS);
 }
 
-fn under_way(handle: &Cell<RequestId>) -> bool {
+fn under_way(handle: &impl RequestVariable) -> bool {
     matches!(LIBRARY.requests.find(handle.get()), Ok((_, State::Active | State::Outside)))
 }
 
 /// The errors of a call that completes several requests, which go into their statuses.
-struct Outcomes {
-    statuses: StatusOut,
+struct Outcomes<'a> {
+    statuses: StatusOut<'a>,
     first: Option<Error>,
 }
 
-impl Outcomes {
+impl Outcomes<'_> {
     #[inline(always)]
-    fn deliver(&mut self, request: Request, handle: &Cell<RequestId>, index: usize) {
+    fn deliver(&mut self, request: Request, handle: &impl RequestVariable, index: usize) {
         let outcome = LIBRARY.requests.deliver(request, handle, (self.statuses, index));
         if outcome.is_err() || self.first.is_some() {
             self.note(index, outcome);
@@ -34,16 +33,16 @@ impl Outcomes {
 
     #[cold]
     fn note(&mut self, index: usize, outcome: Result<()>) {
-        self.statuses.put_error(index, outcome.as_ref().map_or_else(|error| error.class, |()| SUCCESS));
+        self.statuses.put_error(index, outcome.as_ref().map_or_else(|error| error.class, |()| Code::SUCCESS));
         if self.first.is_none() {
-            (0..index).for_each(|earlier| self.statuses.put_error(earlier, SUCCESS));
+            (0..index).for_each(|earlier| self.statuses.put_error(earlier, Code::SUCCESS));
             self.first = outcome.err();
         }
     }
 
     fn end(self) -> Result<()> {
         let Some(mut error) = self.first else { return Ok(()) };
-        error.class = ERR_IN_STATUS;
+        error.class = Code::ERR_IN_STATUS;
         Err(error)
     }
 }
@@ -51,26 +50,29 @@ impl Outcomes {
 /// Completes one of the requests. `flag` makes it a test, and `index` is told which it was.
 #[inline(always)]
 fn any(
-    handles: &[Cell<RequestId>],
-    index: Option<Out<i32>>,
-    flag: Option<Out<i32>>,
+    handles: &[impl RequestVariable],
+    index: Option<Out<Option<usize>>>,
+    flag: Option<Out<bool>>,
     status: StatusOut,
 ) -> Result<()> {
-    let (status, flag, index) =
-        (status.check()?, flag.map(Out::check).transpose()?, index.map(Out::check).transpose()?);
+    let (status, flag, index) = (
+        status.check()?,
+        flag.map(|flag| flag.check()).transpose()?,
+        index.map(|index| index.check()).transpose()?,
+    );
     let first = LIBRARY.requests.progress(
         handles,
         if index.is_some() { Quorum::Any } else { Quorum::All },
         flag.is_none(),
     )?;
-    let tell = |place: i32, complete: bool| {
+    let tell = |place: Option<usize>, complete: bool| {
         index.map_or(Ok(()), |index| index.set(place))?;
-        flag.map_or(Ok(()), |flag| flag.flag(complete))
+        flag.map_or(Ok(()), |flag| flag.set(complete))
     };
     for place in (first..handles.len()).chain(0..first) {
         let handle = &handles[place];
         if let (request, State::Finished) = LIBRARY.requests.find(handle.get())? {
-            tell(place as i32, true)?;
+            tell(Some(place), true)?;
             return LIBRARY.requests.deliver(request, handle, (status, 0));
         }
     }
@@ -78,18 +80,21 @@ fn any(
     if complete {
         put_empty(status, 0);
     }
-    tell(UNDEFINED, complete)
+    tell(None, complete)
 }
 
 /// Completes all of the requests. `flag` makes it a test.
 #[inline(always)]
-fn all(handles: &[Cell<RequestId>], flag: Option<Out<i32>>, statuses: StatusOut) -> Result<()> {
-    let (flag, statuses) =
-        (flag.map(Out::check).transpose()?, if handles.is_empty() { statuses } else { statuses.check()? });
+fn all(handles: &[impl RequestVariable], flag: Option<Out<bool>>, statuses: StatusOut) -> Result<()> {
+    let (flag, statuses) = (
+        flag.map(|flag| flag.check()).transpose()?,
+        if handles.is_empty() { statuses } else { statuses.check()? },
+    );
     LIBRARY.requests.progress(handles, Quorum::All, flag.is_none())?;
     if let Some(flag) = flag {
-        flag.flag(!handles.iter().any(under_way))?;
-        if flag.get()? == 0 {
+        let complete = !handles.iter().any(under_way);
+        flag.set(complete)?;
+        if !complete {
             return Ok(());
         }
     }
@@ -105,38 +110,39 @@ fn all(handles: &[Cell<RequestId>], flag: Option<Out<i32>>, statuses: StatusOut)
 }
 
 /// Completes those of the requests that are over.
+#[inline(always)]
 fn some(
-    handles: &[Cell<RequestId>],
+    handles: &[impl RequestVariable],
     blocking: bool,
-    count: Out<i32>,
-    indices: Out<i32>,
+    count: Out<Option<usize>>,
+    indices: Out<usize>,
     statuses: StatusOut,
 ) -> Result<()> {
-    let (count, indices) = (count.check()?, indices.cells(handles.len())?);
+    let (count, indices) = (count.check()?, if handles.is_empty() { indices } else { indices.check()? });
     let statuses = if handles.is_empty() { statuses } else { statuses.check()? };
     LIBRARY.requests.progress(handles, Quorum::Some, blocking)?;
     let (mut outcomes, mut done) = (Outcomes { statuses, first: None }, 0);
-    for (place, handle) in (0..).zip(handles) {
+    for (place, handle) in handles.iter().enumerate() {
         if let (request, State::Finished) = LIBRARY.requests.find(handle.get())? {
-            indices[done].set(place);
+            indices.write(done, place)?;
             outcomes.deliver(request, handle, done);
             done += 1;
         }
     }
-    count.set(if done == 0 && !handles.iter().any(under_way) { UNDEFINED } else { done as i32 })?;
+    count.set((done > 0 || handles.iter().any(under_way)).then_some(done))?;
     outcomes.end()
 }
 
 /// A request that is not the null one.
-fn real(handle: RequestId) -> Result<(Request, State)> {
-    ensure!(handle != REQUEST_NULL, ERR_REQUEST, "the request is null");
+fn non_null(handle: RequestId) -> Result<(Request, State)> {
+    ensure!(handle != RequestId::NULL, ERR_REQUEST, "the request is null");
     let (request, state) = LIBRARY.requests.find(handle)?;
     ensure!(state != State::Claimed, ERR_REQUEST, "a message is not a request");
     Ok((request, state))
 }
 
-fn start(handle: RequestId) -> Result<()> {
-    let (request, state) = real(handle)?;
+fn start_persistent(handle: RequestId) -> Result<()> {
+    let (request, state) = non_null(handle)?;
     let slot = LIBRARY.requests.slot(request);
     let (special, comm) = (slot.special.clone(), slot.comm.clone());
     drop(slot);
@@ -154,158 +160,144 @@ pub(super) fn release(request: Request) {
     with_backend!(|backend| backend.release(request));
 }
 
-/// How many basic elements a status stands for.
-fn elements(status: In<Status>, datatype: TypeId) -> Result<Option<u64>> {
-    Ok(datatype.get()?.map.signature.convert(status.get()?.bytes(), Basic::size, |_| 1))
+pub(crate) fn start(request: In<RequestId>) -> Result<()> {
+    start_persistent(request.get()?)
 }
 
-fn set_elements(status: Out<Status>, datatype: TypeId, count: i64) -> Result<()> {
-    ensure!(count >= 0, ERR_COUNT, "the count {count} is negative");
-    let bytes = datatype.get()?.map.signature.convert(count as u64, |_| 1, Basic::size);
-    status.set(status.get()?.with(bytes.unwrap_or(0), status.get()?.cancelled()))
+pub(crate) fn startall(count: usize, requests: &impl RequestArray) -> Result<()> {
+    requests.variables(count)?.iter().try_for_each(|request| start_persistent(request.get()))
 }
 
-/// A figure as an `int`, or `MPI_UNDEFINED` if there is none or it does not fit.
-pub(super) fn narrow(figure: Option<u64>) -> i32 {
-    figure.and_then(|figure| figure.try_into().ok()).unwrap_or(UNDEFINED)
+#[inline(always)]
+pub(crate) fn wait(request: &impl RequestArray, status: StatusOut) -> Result<()> {
+    any(request.variables(1)?, None, None, status)
 }
 
-calls! {
-    fn MPI_Start(request: Out<RequestId>) {
-        start(request.get()?)
-    }
+#[inline(always)]
+pub(crate) fn test(request: &impl RequestArray, flag: Out<bool>, status: StatusOut) -> Result<()> {
+    any(request.variables(1)?, None, Some(flag), status)
+}
 
-    fn MPI_Startall(count: i32, requests: Out<RequestId>) {
-        requests.cells(length(count)?)?.iter().try_for_each(|request| start(request.get()))
-    }
+#[inline(always)]
+pub(crate) fn waitany(
+    count: usize,
+    requests: &impl RequestArray,
+    index: Out<Option<usize>>,
+    status: StatusOut,
+) -> Result<()> {
+    any(requests.variables(count)?, Some(index), None, status)
+}
 
-    fn MPI_Wait(request: Out<RequestId>, status: StatusOut) {
-        any(request.cells(1)?, None, None, status)
-    }
+#[inline(always)]
+pub(crate) fn testany(
+    count: usize,
+    requests: &impl RequestArray,
+    index: Out<Option<usize>>,
+    flag: Out<bool>,
+    status: StatusOut,
+) -> Result<()> {
+    any(requests.variables(count)?, Some(index), Some(flag), status)
+}
 
-    fn MPI_Test(request: Out<RequestId>, flag: Out<i32>, status: StatusOut) {
-        any(request.cells(1)?, None, Some(flag), status)
-    }
+#[inline(always)]
+pub(crate) fn waitall(count: usize, requests: &impl RequestArray, statuses: StatusOut) -> Result<()> {
+    all(requests.variables(count)?, None, statuses)
+}
 
-    fn MPI_Waitany(count: i32, requests: Out<RequestId>, index: Out<i32>, status: StatusOut) {
-        any(requests.cells(length(count)?)?, Some(index), None, status)
-    }
+#[inline(always)]
+pub(crate) fn testall(
+    count: usize,
+    requests: &impl RequestArray,
+    flag: Out<bool>,
+    statuses: StatusOut,
+) -> Result<()> {
+    all(requests.variables(count)?, Some(flag), statuses)
+}
 
-    fn MPI_Testany(count: i32, requests: Out<RequestId>, index: Out<i32>, flag: Out<i32>, status: StatusOut) {
-        any(requests.cells(length(count)?)?, Some(index), Some(flag), status)
-    }
+#[inline(always)]
+pub(crate) fn waitsome(
+    count: usize,
+    requests: &impl RequestArray,
+    done: Out<Option<usize>>,
+    indices: Out<usize>,
+    statuses: StatusOut,
+) -> Result<()> {
+    some(requests.variables(count)?, true, done, indices, statuses)
+}
 
-    fn MPI_Waitall(count: i32, requests: Out<RequestId>, statuses: StatusOut) {
-        all(requests.cells(length(count)?)?, None, statuses)
-    }
+#[inline(always)]
+pub(crate) fn testsome(
+    count: usize,
+    requests: &impl RequestArray,
+    done: Out<Option<usize>>,
+    indices: Out<usize>,
+    statuses: StatusOut,
+) -> Result<()> {
+    some(requests.variables(count)?, false, done, indices, statuses)
+}
 
-    fn MPI_Testall(count: i32, requests: Out<RequestId>, flag: Out<i32>, statuses: StatusOut) {
-        all(requests.cells(length(count)?)?, Some(flag), statuses)
-    }
-
-    fn MPI_Waitsome(count: i32, requests: Out<RequestId>, outcount: Out<i32>, indices: Out<i32>, statuses: StatusOut) {
-        some(requests.cells(length(count)?)?, true, outcount, indices, statuses)
-    }
-
-    fn MPI_Testsome(count: i32, requests: Out<RequestId>, outcount: Out<i32>, indices: Out<i32>, statuses: StatusOut) {
-        some(requests.cells(length(count)?)?, false, outcount, indices, statuses)
-    }
-
-    fn MPI_Request_get_status(request: RequestId, flag: Out<i32>, status: StatusOut) {
-        let (handle, flag, status) = (Cell::new(request), flag.check()?, status.check()?);
-        LIBRARY.requests.progress(std::slice::from_ref(&handle), Quorum::All, false)?;
-        flag.flag(!under_way(&handle))?;
-        match LIBRARY.requests.find(request)? {
-            (request, State::Finished) => {
-                let (ended, queried) = LIBRARY.requests.status(request);
-                status.put(0, &ended);
-                return queried;
-            }
-            (_, State::Inactive) => put_empty(status, 0),
-            _ => {}
+pub(crate) fn request_get_status(request: RequestId, flag: Out<bool>, status: StatusOut) -> Result<()> {
+    let (handle, flag, status) = (Cell::new(request), flag.check()?, status.check()?);
+    LIBRARY.requests.progress(std::slice::from_ref(&handle), Quorum::All, false)?;
+    flag.set(!under_way(&handle))?;
+    match LIBRARY.requests.find(request)? {
+        (request, State::Finished) => {
+            let (ended, queried) = LIBRARY.requests.status(request);
+            status.put(0, &ended);
+            return queried;
         }
+        (_, State::Inactive) => put_empty(status, 0),
+        _ => {}
+    }
+    Ok(())
+}
+
+pub(crate) fn request_free(request: &impl RequestArray) -> Result<()> {
+    let handle = &request.variables(1)?[0];
+    match non_null(handle.get())? {
+        (number, State::Active) => {
+            let role = LIBRARY.requests.slot(number).role;
+            ensure!(role != Role::Collective, ERR_REQUEST, "a collective under way cannot be freed");
+            release(number);
+        }
+        (number, State::Outside) => LIBRARY.requests.slot(number).state = State::Released,
+        (number, _) => return LIBRARY.requests.free(number, handle),
+    }
+    handle.set(RequestId::NULL);
+    Ok(())
+}
+
+pub(crate) fn cancel(request: In<RequestId>) -> Result<()> {
+    let (number, state) = non_null(request.get()?)?;
+    let slot = LIBRARY.requests.slot(number);
+    let (special, role) = (slot.special.clone(), slot.role);
+    drop(slot);
+    ensure!(state != State::Inactive, ERR_REQUEST, "the request is not active");
+    ensure!(role != Role::Collective, ERR_REQUEST, "a collective cannot be cancelled");
+    if let Some(Special::General { cancel, state: extra, .. }) = special.as_deref() {
+        let code = cancel.as_ref().map_or(Code::SUCCESS, |cancel| cancel(*extra, state == State::Finished));
+        return from_callback(code, "request's cancel");
+    }
+    if state == State::Active {
+        with_backend!(|backend| backend.cancel(number));
+    }
+    Ok(())
+}
+
+pub(crate) fn grequest_start(
+    query: QueryFunction,
+    free: FreeFunction,
+    cancel: CancelFunction,
+    state: Address,
+    request: Out<RequestId>,
+) -> Result<()> {
+    LIBRARY.requests.open(request, |number| {
+        let special = Special::General { query, free, cancel, state };
+        LIBRARY.requests.set(number, State::Outside, Role::Send, None).special = Some(special.into());
         Ok(())
-    }
+    })
+}
 
-    fn MPI_Request_free(request: Out<RequestId>) {
-        let handle = &request.cells(1)?[0];
-        match real(handle.get())? {
-            (number, State::Active) => {
-                let role = LIBRARY.requests.slot(number).role;
-                ensure!(role != Role::Collective, ERR_REQUEST, "a collective under way cannot be freed");
-                release(number);
-            }
-            (number, State::Outside) => LIBRARY.requests.slot(number).state = State::Released,
-            (number, _) => return LIBRARY.requests.free(number, handle),
-        }
-        request.set(REQUEST_NULL)
-    }
-
-    fn MPI_Cancel(request: Out<RequestId>) {
-        let (number, state) = real(request.get()?)?;
-        let slot = LIBRARY.requests.slot(number);
-        let (special, role) = (slot.special.clone(), slot.role);
-        drop(slot);
-        ensure!(state != State::Inactive, ERR_REQUEST, "the request is not active");
-        ensure!(role != Role::Collective, ERR_REQUEST, "a collective cannot be cancelled");
-        if let Some(&Special::General { cancel, state: extra, .. }) = special.as_deref() {
-            let code = cancel.map_or(0, |cancel| cancel(extra, (state == State::Finished).into()));
-            return from_callback(code, "request's cancel");
-        }
-        if state == State::Active {
-            with_backend!(|backend| backend.cancel(number));
-        }
-        Ok(())
-    }
-
-    fn MPI_Grequest_start(
-        query: QueryFunction, free: FreeFunction, cancel: CancelFunction, state: Address, request: Out<RequestId>,
-    ) {
-        LIBRARY.requests.open(request, |number| {
-            let special = Special::General { query, free, cancel, state };
-            LIBRARY.requests.set(number, State::Outside, Role::Send, None).special = Some(special.into());
-            Ok(())
-        })
-    }
-
-    fn MPI_Grequest_complete(request: RequestId) {
-        LIBRARY.requests.complete_general(request)
-    }
-
-    fn MPI_Get_count(status: In<Status>, datatype: TypeId, count: Out<i32>) {
-        let (bytes, size) = (status.get()?.bytes(), datatype.get()?.map.size);
-        count.set(narrow(bytes.is_multiple_of(size).then(|| bytes / size.max(1))))
-    }
-
-    fn MPI_Get_elements(status: In<Status>, datatype: TypeId, count: Out<i32>) {
-        count.set(narrow(elements(status, datatype)?))
-    }
-
-    fn MPI_Get_elements_x(status: In<Status>, datatype: TypeId, count: Out<i64>) {
-        count.set(elements(status, datatype)?.map_or(UNDEFINED.into(), |elements| elements as i64))
-    }
-
-    fn MPI_Test_cancelled(status: In<Status>, flag: Out<i32>) {
-        flag.flag(status.get()?.cancelled())
-    }
-
-    fn MPI_Status_set_elements(status: Out<Status>, datatype: TypeId, count: i32) {
-        set_elements(status, datatype, count.into())
-    }
-
-    fn MPI_Status_set_elements_x(status: Out<Status>, datatype: TypeId, count: i64) {
-        set_elements(status, datatype, count)
-    }
-
-    fn MPI_Status_set_cancelled(status: Out<Status>, flag: i32) {
-        status.set(status.get()?.with(status.get()?.bytes(), flag != 0))
-    }
-
-    fn MPI_Status_c2f(status: In<Status>, integers: Out<i32>) {
-        integers.cast().set(status.get()?)
-    }
-
-    fn MPI_Status_f2c(integers: In<i32>, status: Out<Status>) {
-        status.set(integers.cast().get()?)
-    }
+pub(crate) fn grequest_complete(request: RequestId) -> Result<()> {
+    LIBRARY.requests.complete_general(request)
 }

@@ -1,41 +1,33 @@
 //! The constructors of datatypes from blocks.
 
-use crate::abi::*;
 use crate::datatype::{Contents, Datatype, Map};
 use crate::error::Result;
+use crate::interface::*;
 use std::iter::repeat;
 
-/// The arguments of a constructor.
-pub(super) fn contents(
-    combiner: i32,
-    integers: &[&[i32]],
-    addresses: &[Aint],
-    types: &[TypeId],
-) -> Result<Contents> {
+/// The arguments of a constructor whose integers are all plain numbers.
+fn contents(combiner: Combiner, numbers: &[&[i64]], addresses: &[i64], types: &[TypeId]) -> Result<Contents> {
+    let integers = numbers.iter().copied().flatten().copied().map(Integer::Number).collect();
     let datatypes = types.iter().map(|datatype| datatype.get()).collect::<Result<_>>()?;
-    Ok(Contents { combiner, integers: integers.concat(), addresses: addresses.into(), datatypes })
+    Ok(Contents { combiner, integers, addresses: addresses.into(), datatypes })
 }
 
 pub(super) fn make(map: Map, contents: Contents, out: Out<TypeId>) -> Result<()> {
     out.check()?.set(Datatype::new(map, contents).publish()?)
 }
 
-fn block(datatype: &Datatype, len: i32) -> Result<Map> {
+fn block(datatype: &Datatype, len: i64) -> Result<Map> {
     ensure!(len >= 0, ERR_ARG, "the block length {len} is negative");
     Ok(datatype.map.times(len as u64))
-}
-
-fn vector(contents: Contents, count: i32, len: i32, stride: i64, out: Out<TypeId>) -> Result<()> {
-    make(block(&contents.datatypes[0], len)?.repeated(length(count)? as u64, stride), contents, out)
 }
 
 /// Joins blocks, each with its length and its offset in bytes. They have one type, or each its own.
 fn blocks(
     contents: &Contents,
-    lens: impl Iterator<Item = i32>,
-    offsets: impl Iterator<Item = i64>,
+    lens: impl IntoIterator<Item = i64>,
+    offsets: impl IntoIterator<Item = i64>,
 ) -> Result<Map> {
-    let parts = offsets.zip(lens).zip(contents.datatypes.iter().cycle());
+    let parts = offsets.into_iter().zip(lens).zip(contents.datatypes.iter().cycle());
     let mut failure = Ok(());
     let map = Map::joined(parts.map_while(|((offset, len), datatype)| {
         block(datatype, len).map(|block| block.shifted(offset)).map_err(|error| failure = Err(error)).ok()
@@ -43,81 +35,97 @@ fn blocks(
     failure.map(|()| map)
 }
 
-fn in_bytes(offsets: &[Aint]) -> impl Iterator<Item = i64> {
-    offsets.iter().map(|offset| offset.0)
-}
-
-fn in_items(offsets: &[i32], datatype: TypeId) -> Result<impl Iterator<Item = i64>> {
+/// Converts offsets from items of a datatype to bytes.
+fn to_bytes(offsets: Vec<i64>, datatype: TypeId) -> Result<impl Iterator<Item = i64>> {
     let extent = datatype.get()?.map.extent();
-    Ok(offsets.iter().map(move |&offset| extent.saturating_mul(offset.into())))
+    Ok(offsets.into_iter().map(move |offset| extent.saturating_mul(offset)))
 }
 
-calls! {
-    fn MPI_Type_contiguous(count: i32, oldtype: TypeId, newtype: Out<TypeId>) {
-        let contents = contents(COMBINER_CONTIGUOUS, &[&[count]], &[], &[oldtype])?;
-        make(oldtype.get()?.map.times(length(count)? as u64), contents, newtype)
-    }
+pub(crate) fn contiguous(count: usize, old: TypeId, out: Out<TypeId>) -> Result<()> {
+    let contents = contents(Combiner::Contiguous, &[&[count as i64]], &[], &[old])?;
+    make(old.get()?.map.times(count as u64), contents, out)
+}
 
-    fn MPI_Type_vector(count: i32, blocklength: i32, stride: i32, oldtype: TypeId, newtype: Out<TypeId>) {
-        let contents = contents(COMBINER_VECTOR, &[&[count, blocklength, stride]], &[], &[oldtype])?;
-        vector(contents, count, blocklength, oldtype.get()?.map.extent().saturating_mul(stride.into()), newtype)
-    }
+pub(crate) fn vector(count: usize, len: i64, stride: i64, old: TypeId, out: Out<TypeId>) -> Result<()> {
+    let contents = contents(Combiner::Vector, &[&[count as i64, len, stride]], &[], &[old])?;
+    let old = old.get()?;
+    make(block(&old, len)?.repeated(count as u64, old.map.extent().saturating_mul(stride)), contents, out)
+}
 
-    fn MPI_Type_create_hvector | MPI_Type_hvector(
-        count: i32, blocklength: i32, stride: Aint, oldtype: TypeId, newtype: Out<TypeId>,
-    ) {
-        let contents = contents(COMBINER_HVECTOR, &[&[count, blocklength]], &[stride], &[oldtype])?;
-        vector(contents, count, blocklength, stride.0, newtype)
-    }
+pub(crate) fn hvector(count: usize, len: i64, stride: i64, old: TypeId, out: Out<TypeId>) -> Result<()> {
+    let contents = contents(Combiner::Hvector, &[&[count as i64, len]], &[stride], &[old])?;
+    make(block(&*old.get()?, len)?.repeated(count as u64, stride), contents, out)
+}
 
-    fn MPI_Type_indexed(count: i32, blocklengths: In<i32>, displs: In<i32>, oldtype: TypeId, newtype: Out<TypeId>) {
-        let (lens, offsets) = (blocklengths.slice(length(count)?)?, displs.slice(length(count)?)?);
-        let contents = contents(COMBINER_INDEXED, &[&[count], lens, offsets], &[], &[oldtype])?;
-        make(blocks(&contents, lens.iter().copied(), in_items(offsets, oldtype)?)?, contents, newtype)
-    }
+pub(crate) fn indexed(
+    count: usize,
+    lens: In<i64>,
+    offsets: In<i64>,
+    old: TypeId,
+    out: Out<TypeId>,
+) -> Result<()> {
+    let (lens, offsets) = (lens.to_vec(count)?, offsets.to_vec(count)?);
+    let contents = contents(Combiner::Indexed, &[&[count as i64], &lens, &offsets], &[], &[old])?;
+    make(blocks(&contents, lens, to_bytes(offsets, old)?)?, contents, out)
+}
 
-    fn MPI_Type_create_hindexed | MPI_Type_hindexed(
-        count: i32, blocklengths: In<i32>, displs: In<Aint>, oldtype: TypeId, newtype: Out<TypeId>,
-    ) {
-        let (lens, offsets) = (blocklengths.slice(length(count)?)?, displs.slice(length(count)?)?);
-        let contents = contents(COMBINER_HINDEXED, &[&[count], lens], offsets, &[oldtype])?;
-        make(blocks(&contents, lens.iter().copied(), in_bytes(offsets))?, contents, newtype)
-    }
+pub(crate) fn hindexed(
+    count: usize,
+    lens: In<i64>,
+    offsets: In<i64>,
+    old: TypeId,
+    out: Out<TypeId>,
+) -> Result<()> {
+    let (lens, offsets) = (lens.to_vec(count)?, offsets.to_vec(count)?);
+    let contents = contents(Combiner::Hindexed, &[&[count as i64], &lens], &offsets, &[old])?;
+    make(blocks(&contents, lens, offsets)?, contents, out)
+}
 
-    fn MPI_Type_create_indexed_block(
-        count: i32, blocklength: i32, displs: In<i32>, oldtype: TypeId, newtype: Out<TypeId>,
-    ) {
-        let offsets = displs.slice(length(count)?)?;
-        let contents = contents(COMBINER_INDEXED_BLOCK, &[&[count, blocklength], offsets], &[], &[oldtype])?;
-        make(blocks(&contents, repeat(blocklength), in_items(offsets, oldtype)?)?, contents, newtype)
-    }
+pub(crate) fn indexed_block(
+    count: usize,
+    len: i64,
+    offsets: In<i64>,
+    old: TypeId,
+    out: Out<TypeId>,
+) -> Result<()> {
+    let offsets = offsets.to_vec(count)?;
+    let contents = contents(Combiner::IndexedBlock, &[&[count as i64, len], &offsets], &[], &[old])?;
+    make(blocks(&contents, repeat(len), to_bytes(offsets, old)?)?, contents, out)
+}
 
-    fn MPI_Type_create_hindexed_block(
-        count: i32, blocklength: i32, displs: In<Aint>, oldtype: TypeId, newtype: Out<TypeId>,
-    ) {
-        let offsets = displs.slice(length(count)?)?;
-        let contents = contents(COMBINER_HINDEXED_BLOCK, &[&[count, blocklength]], offsets, &[oldtype])?;
-        make(blocks(&contents, repeat(blocklength), in_bytes(offsets))?, contents, newtype)
-    }
+pub(crate) fn hindexed_block(
+    count: usize,
+    len: i64,
+    offsets: In<i64>,
+    old: TypeId,
+    out: Out<TypeId>,
+) -> Result<()> {
+    let offsets = offsets.to_vec(count)?;
+    let contents = contents(Combiner::HindexedBlock, &[&[count as i64, len]], &offsets, &[old])?;
+    make(blocks(&contents, repeat(len), offsets)?, contents, out)
+}
 
-    fn MPI_Type_create_struct | MPI_Type_struct(
-        count: i32, blocklengths: In<i32>, displs: In<Aint>, types: In<TypeId>, newtype: Out<TypeId>,
-    ) {
-        let (lens, offsets) = (blocklengths.slice(length(count)?)?, displs.slice(length(count)?)?);
-        let contents = contents(COMBINER_STRUCT, &[&[count], lens], offsets, types.slice(length(count)?)?)?;
-        make(blocks(&contents, lens.iter().copied(), in_bytes(offsets))?.padded(), contents, newtype)
-    }
+pub(crate) fn structure(
+    count: usize,
+    lens: In<i64>,
+    offsets: In<i64>,
+    types: In<TypeId>,
+    out: Out<TypeId>,
+) -> Result<()> {
+    let (lens, offsets) = (lens.to_vec(count)?, offsets.to_vec(count)?);
+    let contents = contents(Combiner::Struct, &[&[count as i64], &lens], &offsets, &types.to_vec(count)?)?;
+    make(blocks(&contents, lens, offsets)?.padded(), contents, out)
+}
 
-    fn MPI_Type_create_resized(oldtype: TypeId, lb: Aint, extent: Aint, newtype: Out<TypeId>) {
-        let contents = contents(COMBINER_RESIZED, &[], &[lb, extent], &[oldtype])?;
-        make(oldtype.get()?.map.clone().resized(lb.0, extent.0), contents, newtype)
-    }
+pub(crate) fn resized(old: TypeId, lower: i64, extent: i64, out: Out<TypeId>) -> Result<()> {
+    let contents = contents(Combiner::Resized, &[], &[lower, extent], &[old])?;
+    make(old.get()?.map.clone().resized(lower, extent), contents, out)
+}
 
-    fn MPI_Type_dup(oldtype: TypeId, newtype: Out<TypeId>) {
-        let (old, out) = (oldtype.get()?, newtype.check()?);
-        let new = old.equal(contents(COMBINER_DUP, &[], &[], &[oldtype])?);
-        out.set(DATATYPE_NULL)?;
-        old.attributes.copy_to(oldtype.0, &new.attributes)?;
-        out.set(new.publish()?)
-    }
+pub(crate) fn dup(handle: TypeId, out: Out<TypeId>) -> Result<()> {
+    let (old, out) = (handle.get()?, out.check()?);
+    let new = old.equal(contents(Combiner::Dup, &[], &[], &[handle])?);
+    out.set(TypeId::NULL)?;
+    old.attributes.copy_to(Holder::Datatype(handle), &new.attributes)?;
+    out.set(new.publish()?)
 }

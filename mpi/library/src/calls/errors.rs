@@ -1,86 +1,80 @@
-//! Error handlers, classes and strings.
+//! Error handlers, classes and strings. The calls on classes and strings are thread-safe.
 
-use crate::abi::*;
-use crate::error::Result;
-use crate::library::LIBRARY;
+use crate::error::{self, AddedCode, Result};
+use crate::interface::*;
+use crate::library::{LIBRARY, SHARED, lock};
 use crate::objects::Handler;
 
-/// Where one of the program's own codes is in their list.
-fn added(code: i32) -> usize {
-    code.wrapping_sub(ERR_LASTCODE + 1) as usize
+pub(crate) fn create_handler(function: HandlerFunction, handler: Out<HandlerId>) -> Result<()> {
+    handler.check()?.set(Handler::user(function).acquire()?)
 }
 
-/// A code's class and text. The library's own codes are their classes.
-fn describe(code: i32) -> Result<(i32, Vec<u8>)> {
-    let codes = LIBRARY.codes.borrow();
-    let known = match (ERROR_CLASSES.iter().find(|class| class.0 == code), &codes.latest) {
-        (Some((_, _, text)), Some((latest, why))) if *latest == code => {
-            Some((code, format!("{text}: {why}").into()))
+pub(crate) fn set_handler(comm: CommId, handler: HandlerId) -> Result<()> {
+    comm.get()?.handler.replace(handler.get()?);
+    error::update_default_handler();
+    Ok(())
+}
+
+pub(crate) fn get_handler(comm: CommId, handler: Out<HandlerId>) -> Result<()> {
+    handler.check()?.set(comm.get()?.handler.borrow().acquire()?)
+}
+
+pub(crate) fn free_handler(handler: InOut<HandlerId>) -> Result<()> {
+    handler.get()?.get()?.release()?;
+    handler.set(HandlerId::NULL)
+}
+
+pub(crate) fn call_handler(comm: CommId, code: Code) -> Result<()> {
+    comm.get()?;
+    let error = error::new(code, format!("the program raised the error {code}"));
+    error::raise(LIBRARY.call.get(), Some(comm), error).map(drop)
+}
+
+/// A code's class and text.
+fn describe(code: Code) -> Result<(Code, Vec<u8>)> {
+    let codes = lock(&SHARED.codes);
+    let known = match (code, code.meaning(), &codes.latest) {
+        (_, Some(meaning), Some((latest, why))) if *latest == code && code != Code::SUCCESS => {
+            Some((code, format!("{meaning}: {why}").into()))
         }
-        (Some(&(_, _, text)), _) => Some((code, text.into())),
-        (None, _) if code == SUCCESS => Some((code, "no error".into())),
-        (None, _) if (0..=ERR_LASTCODE).contains(&code) => Some((code, "unknown error".into())),
-        (None, _) => codes.added.get(added(code)).cloned(),
+        (_, Some(meaning), _) => Some((code, meaning.into())),
+        (Code::Added(index), ..) => {
+            codes.added.get(index as usize).map(|added| (added.class, added.text.clone()))
+        }
+        (Code::Unknown(0..), ..) => Some((code, "unknown error".into())),
+        _ => None,
     };
     known.ok_or_else(|| error!(ERR_ARG, "{code} is no error code"))
 }
 
-fn add(class: Option<i32>, out: Out<i32>) -> Result<()> {
-    let code = ERR_LASTCODE + 1 + LIBRARY.codes.borrow().added.len() as i32;
+pub(crate) fn class(code: Code, class: Out<Code>) -> Result<()> {
+    class.set(describe(code)?.0)
+}
+
+pub(crate) fn string(code: Code, string: Out<u8>, len: Out<usize>, room: usize) -> Result<()> {
+    len.set(string.text(room, &describe(code)?.1)?)
+}
+
+/// Adds a code of a class, or one that is a new class.
+fn add(class: Option<Code>, out: Out<Code>) -> Result<()> {
+    let added = &mut lock(&SHARED.codes).added;
+    let code = Code::Added(added.len() as u32);
     out.set(code)?;
-    LIBRARY.codes.borrow_mut().added.push((class.unwrap_or(code), Vec::new()));
-    LIBRARY.predefined[(LASTUSEDCODE - TAG_UB) as usize / 2].set(code);
+    added.push(AddedCode { class: class.unwrap_or(code), text: Vec::new() });
     Ok(())
 }
 
-calls! {
-    fn MPI_Comm_create_errhandler | MPI_Errhandler_create(function: HandlerFunction, errhandler: Out<HandlerId>) {
-        ensure!(function.is_some(), ERR_ARG, "the function is a null pointer");
-        let (out, handler) = (errhandler.check()?, Handler::user(function));
-        out.set(handler.lend()?)
-    }
+pub(crate) fn add_class(class: Out<Code>) -> Result<()> {
+    add(None, class)
+}
 
-    fn MPI_Comm_set_errhandler | MPI_Errhandler_set(comm: CommId, errhandler: HandlerId) {
-        comm.get()?.handler.replace(errhandler.get()?);
-        Ok(())
-    }
+pub(crate) fn add_code(class: Code, code: Out<Code>) -> Result<()> {
+    add(Some(describe(class)?.0), code)
+}
 
-    fn MPI_Comm_get_errhandler | MPI_Errhandler_get(comm: CommId, errhandler: Out<HandlerId>) {
-        errhandler.check()?.set(comm.get()?.handler.borrow().lend()?)
-    }
-
-    fn MPI_Errhandler_free(errhandler: Out<HandlerId>) {
-        errhandler.get()?.get()?.give_back().and_then(|()| errhandler.set(ERRHANDLER_NULL))
-    }
-
-    fn MPI_Comm_call_errhandler(comm: CommId, errorcode: i32) {
-        comm.get()?;
-        let error = crate::error::new(errorcode, format!("the program raised the error {errorcode}"));
-        crate::error::raise(LIBRARY.call.get(), Some(comm), error);
-        Ok(())
-    }
-
-    #[anytime]
-    fn MPI_Error_class(errorcode: i32, errorclass: Out<i32>) {
-        errorclass.set(describe(errorcode)?.0)
-    }
-
-    #[anytime]
-    fn MPI_Error_string(errorcode: i32, string: Out<u8>, len: Out<i32>) {
-        len.set(string.text(MAX_ERROR_STRING, &describe(errorcode)?.1)?)
-    }
-
-    fn MPI_Add_error_class(errorclass: Out<i32>) {
-        add(None, errorclass)
-    }
-
-    fn MPI_Add_error_code(errorclass: i32, errorcode: Out<i32>) {
-        add(Some(describe(errorclass)?.0), errorcode)
-    }
-
-    fn MPI_Add_error_string(errorcode: i32, string: In<u8>) {
-        let codes = &mut LIBRARY.codes.borrow_mut().added;
-        let code = codes.get_mut(added(errorcode)).ok_or_else(|| error!(ERR_ARG, "the program did not add {errorcode}"))?;
-        string.text().map(|text| code.1 = text)
-    }
+pub(crate) fn add_string(code: Code, string: In<u8>) -> Result<()> {
+    let (text, mut codes) = (string.text()?, lock(&SHARED.codes));
+    let added = if let Code::Added(index) = code { codes.added.get_mut(index as usize) } else { None };
+    added.ok_or_else(|| error!(ERR_ARG, "the program did not add {code}"))?.text = text;
+    Ok(())
 }

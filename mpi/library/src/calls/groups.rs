@@ -1,22 +1,22 @@
 //! Groups.
 
-use crate::abi::*;
 use crate::error::Result;
+use crate::interface::*;
 use crate::library::LIBRARY;
 use crate::objects::Group;
 use rendez_model::Rank;
 use std::rc::Rc;
 
 pub(super) fn publish(group: Rc<Group>, out: Out<GroupId>) -> Result<()> {
-    out.check()?.set(if group.len() == 0 { GROUP_EMPTY } else { GroupId(LIBRARY.groups.insert(group)?) })
+    out.check()?.set(if group.len() == 0 { GroupId::EMPTY } else { LIBRARY.groups.insert(group)? })
 }
 
 fn make(ranks: impl IntoIterator<Item = Rank>, out: Out<GroupId>) -> Result<()> {
-    publish(Group::new(ranks.into_iter().collect(), COMM_WORLD.get()?.world_rank()), out)
+    publish(Group::new(ranks.into_iter().collect(), CommId::WORLD.get()?.world_rank()), out)
 }
 
 /// Those of a group that are in another, or that are not.
-fn sift(group: GroupId, other: GroupId, inside: bool) -> Result<Vec<Rank>> {
+fn filter_by_membership(group: GroupId, other: GroupId, inside: bool) -> Result<Vec<Rank>> {
     let (group, other) = (group.get()?, other.get()?);
     Ok(group.ranks().iter().copied().filter(|&rank| other.place(rank).is_some() == inside).collect())
 }
@@ -42,71 +42,86 @@ fn select(
     if includes { make(chosen, out) } else { make(others, out) }
 }
 
-fn expand(ranges: &[[i32; 3]]) -> Result<impl Iterator<Item = i32>> {
-    for &[first, last, stride] in ranges {
+fn expand(ranges: Vec<[i32; 3]>) -> Result<impl Iterator<Item = i32>> {
+    for &[first, last, stride] in &ranges {
         let leads = stride != 0 && (first == last || (first < last) == (stride > 0));
         ensure!(leads, ERR_ARG, "a stride of {stride} does not lead from {first} to {last}");
     }
-    let wide = ranges.iter().map(|range| range.map(i64::from));
+    let wide = ranges.into_iter().map(|range| range.map(i64::from));
     Ok(wide.flat_map(|[first, last, stride]| {
         (0..=(last - first) / stride).map(move |at| (first + at * stride) as i32)
     }))
 }
 
-calls! {
-    fn MPI_Group_size(group: GroupId, size: Out<i32>) {
-        size.set(group.get()?.len() as i32)
-    }
+pub(crate) fn size(group: GroupId, size: Out<u32>) -> Result<()> {
+    size.set(group.get()?.len())
+}
 
-    fn MPI_Group_rank(group: GroupId, rank: Out<i32>) {
-        rank.set(group.get()?.own.map_or(UNDEFINED, |place| place as i32))
-    }
+pub(crate) fn rank(group: GroupId, rank: Out<Option<u32>>) -> Result<()> {
+    rank.set(group.get()?.own)
+}
 
-    fn MPI_Group_translate_ranks(group1: GroupId, n: i32, ranks1: In<i32>, group2: GroupId, ranks2: Out<i32>) {
-        let (from, to) = (group1.get()?, group2.get()?);
-        let translate = |&place: &i32| match place {
-            PROC_NULL => Ok(PROC_NULL),
-            _ => Ok(to.place(from.at(place)?).map_or(UNDEFINED, |place| place as i32)),
-        };
-        ranks2.fill(usize::MAX, &ranks1.slice(length(n)?)?.iter().map(translate).collect::<Result<Vec<_>>>()?)
-    }
+pub(crate) fn translate_ranks(
+    from: GroupId,
+    count: usize,
+    ranks: In<Peer>,
+    to: GroupId,
+    translated: Out<Option<Peer>>,
+) -> Result<()> {
+    let (from, to) = (from.get()?, to.get()?);
+    let translate = |peer| match peer {
+        Peer::Rank(rank) => Ok(to.place(from.at(rank)?).map(|rank| Peer::Rank(rank as i32))),
+        Peer::Null => Ok(Some(Peer::Null)),
+        Peer::Any => Err(error!(ERR_RANK, "MPI_ANY_SOURCE is in no group")),
+    };
+    translated.fill(count, ranks.to_vec(count)?.into_iter().map(translate).collect::<Result<Vec<_>>>()?)
+}
 
-    fn MPI_Group_compare(group1: GroupId, group2: GroupId, result: Out<i32>) {
-        result.set(group1.get()?.compare(&*group2.get()?))
-    }
+pub(crate) fn compare(first: GroupId, second: GroupId, result: Out<Comparison>) -> Result<()> {
+    result.set(first.get()?.compare(&*second.get()?))
+}
 
-    fn MPI_Group_union(group1: GroupId, group2: GroupId, newgroup: Out<GroupId>) {
-        make([group1.get()?.ranks(), &sift(group2, group1, false)?].concat(), newgroup)
-    }
+pub(crate) fn union(first: GroupId, second: GroupId, out: Out<GroupId>) -> Result<()> {
+    make([first.get()?.ranks(), &filter_by_membership(second, first, false)?].concat(), out)
+}
 
-    fn MPI_Group_intersection(group1: GroupId, group2: GroupId, newgroup: Out<GroupId>) {
-        make(sift(group1, group2, true)?, newgroup)
-    }
+pub(crate) fn intersection(first: GroupId, second: GroupId, out: Out<GroupId>) -> Result<()> {
+    make(filter_by_membership(first, second, true)?, out)
+}
 
-    fn MPI_Group_difference(group1: GroupId, group2: GroupId, newgroup: Out<GroupId>) {
-        make(sift(group1, group2, false)?, newgroup)
-    }
+pub(crate) fn difference(first: GroupId, second: GroupId, out: Out<GroupId>) -> Result<()> {
+    make(filter_by_membership(first, second, false)?, out)
+}
 
-    fn MPI_Group_incl(group: GroupId, n: i32, ranks: In<i32>, newgroup: Out<GroupId>) {
-        select(group, ranks.slice(length(n)?)?.iter().copied(), true, newgroup)
-    }
+pub(crate) fn incl(group: GroupId, count: usize, ranks: In<i32>, out: Out<GroupId>) -> Result<()> {
+    select(group, ranks.to_vec(count)?.into_iter(), true, out)
+}
 
-    fn MPI_Group_excl(group: GroupId, n: i32, ranks: In<i32>, newgroup: Out<GroupId>) {
-        select(group, ranks.slice(length(n)?)?.iter().copied(), false, newgroup)
-    }
+pub(crate) fn excl(group: GroupId, count: usize, ranks: In<i32>, out: Out<GroupId>) -> Result<()> {
+    select(group, ranks.to_vec(count)?.into_iter(), false, out)
+}
 
-    fn MPI_Group_range_incl(group: GroupId, n: i32, ranges: Out<[i32; 3]>, newgroup: Out<GroupId>) {
-        select(group, expand(ranges.input().slice(length(n)?)?)?, true, newgroup)
-    }
+pub(crate) fn range_incl(
+    group: GroupId,
+    count: usize,
+    ranges: In<[i32; 3]>,
+    out: Out<GroupId>,
+) -> Result<()> {
+    select(group, expand(ranges.to_vec(count)?)?, true, out)
+}
 
-    fn MPI_Group_range_excl(group: GroupId, n: i32, ranges: Out<[i32; 3]>, newgroup: Out<GroupId>) {
-        select(group, expand(ranges.input().slice(length(n)?)?)?, false, newgroup)
-    }
+pub(crate) fn range_excl(
+    group: GroupId,
+    count: usize,
+    ranges: In<[i32; 3]>,
+    out: Out<GroupId>,
+) -> Result<()> {
+    select(group, expand(ranges.to_vec(count)?)?, false, out)
+}
 
-    fn MPI_Group_free(group: Out<GroupId>) {
-        if group.get()? != GROUP_EMPTY {
-            LIBRARY.groups.remove(group.get()?.0)?;
-        }
-        group.set(GROUP_NULL)
+pub(crate) fn free(group: InOut<GroupId>) -> Result<()> {
+    if group.get()? != GroupId::EMPTY {
+        LIBRARY.groups.remove(group.get()?)?;
     }
+    group.set(GroupId::NULL)
 }

@@ -1,100 +1,108 @@
-//! Info objects. The library keeps them for the program, and takes no hint from them.
+//! Info objects. The library keeps them for the program, and takes no hint from them. These calls are thread-safe.
 
-use crate::abi::*;
 use crate::error::Result;
-use crate::library::LIBRARY;
+use crate::interface::*;
+use crate::library::{SHARED, lock};
 use crate::objects::Info;
 
 /// Checks the hints that are given to a call.
-pub(super) fn hints(info: InfoId) -> Result<()> {
-    if info == INFO_NULL { Ok(()) } else { info.get().map(drop) }
+pub(super) fn check_hints(info: InfoId) -> Result<()> {
+    if info == InfoId::NULL { Ok(()) } else { with(info, |_| ()) }
 }
 
-pub(super) fn publish(info: Info, out: Out<InfoId>) -> Result<()> {
-    out.check()?.set(InfoId(LIBRARY.infos.insert(info)?))
+fn with<R>(info: InfoId, body: impl FnOnce(&mut Info) -> R) -> Result<R> {
+    lock(&SHARED.infos).get_mut(info).map(body)
 }
 
-fn checked(key: In<u8>) -> Result<Vec<u8>> {
+fn publish(info: Info, out: Out<InfoId>) -> Result<()> {
+    out.check()?.set(lock(&SHARED.infos).insert(info)?)
+}
+
+fn read_key(key: In<u8>, InfoLimits { key_bytes, .. }: InfoLimits) -> Result<Vec<u8>> {
     let key = key.text()?;
-    ensure!(
-        (1..=MAX_INFO_KEY as usize).contains(&key.len()),
-        ERR_INFO_KEY,
-        "a key has 1 to {MAX_INFO_KEY} bytes"
-    );
+    ensure!((1..=key_bytes).contains(&key.len()), ERR_INFO_KEY, "a key has 1 to {key_bytes} bytes");
     Ok(key)
 }
 
-fn look_up(info: InfoId, key: In<u8>, flag: Out<i32>, found: impl FnOnce(&[u8]) -> Result<()>) -> Result<()> {
-    let value = info.get()?.value(&checked(key)?);
-    flag.flag(value.is_some())?;
-    value.map_or(Ok(()), |value| found(&value))
+/// A key's value, of which `flag` is told whether there is one.
+fn look_up(info: InfoId, key: &[u8], flag: Out<bool>) -> Result<Option<Vec<u8>>> {
+    let value =
+        with(info, |info| info.iter().find(|(known, _)| known == key).map(|(_, value)| value.clone()))?;
+    flag.set(value.is_some()).map(|()| value)
 }
 
-calls! {
-    #[anytime]
-    fn MPI_Info_create(info: Out<InfoId>) {
-        publish(Info::default(), info)
-    }
+pub(crate) fn create(info: Out<InfoId>) -> Result<()> {
+    publish(Info::default(), info)
+}
 
-    #[anytime]
-    fn MPI_Info_dup(info: InfoId, newinfo: Out<InfoId>) {
-        publish(Info::clone(&*info.get()?), newinfo)
-    }
+pub(crate) fn dup(info: InfoId, duplicate: Out<InfoId>) -> Result<()> {
+    publish(with(info, |info| info.clone())?, duplicate)
+}
 
-    #[anytime]
-    fn MPI_Info_free(info: Out<InfoId>) {
-        LIBRARY.infos.remove(info.get()?.0).and_then(|()| info.set(INFO_NULL))
-    }
+pub(crate) fn free(info: InOut<InfoId>) -> Result<()> {
+    lock(&SHARED.infos).remove(info.get()?)?;
+    info.set(InfoId::NULL)
+}
 
-    #[anytime]
-    fn MPI_Info_set(info: InfoId, key: In<u8>, value: In<u8>) {
-        let (info, key, value) = (info.get()?, checked(key)?, value.text()?);
-        ensure!(value.len() <= MAX_INFO_VAL as usize, ERR_INFO_VALUE, "a value has at most {MAX_INFO_VAL} bytes");
-        let entries = &mut *info.0.borrow_mut();
-        match entries.iter_mut().find(|entry| entry.0 == key) {
-            Some(entry) => entry.1 = value,
-            None => entries.push((key, value)),
-        }
-        Ok(())
-    }
+pub(crate) fn set(info: InfoId, key: In<u8>, value: In<u8>, limits: InfoLimits) -> Result<()> {
+    let (key, value, most) = (read_key(key, limits)?, value.text()?, limits.value_bytes);
+    ensure!(value.len() <= most, ERR_INFO_VALUE, "a value has at most {most} bytes");
+    with(info, |info| match info.iter_mut().find(|(known, _)| *known == key) {
+        Some((_, old)) => *old = value,
+        None => info.push((key, value)),
+    })
+}
 
-    #[anytime]
-    fn MPI_Info_delete(info: InfoId, key: In<u8>) {
-        let (info, key) = (info.get()?, checked(key)?);
-        ensure!(info.value(&key).is_some(), ERR_INFO_NOKEY, "there is no key `{}`", key.escape_ascii());
-        info.0.borrow_mut().retain(|entry| entry.0 != key);
-        Ok(())
-    }
+pub(crate) fn delete(info: InfoId, key: In<u8>, limits: InfoLimits) -> Result<()> {
+    let key = read_key(key, limits)?;
+    let removed = with(info, |info| info.extract_if(.., |(known, _)| *known == key).count())?;
+    ensure!(removed > 0, ERR_INFO_NOKEY, "there is no key `{}`", key.escape_ascii());
+    Ok(())
+}
 
-    #[anytime]
-    fn MPI_Info_get(info: InfoId, key: In<u8>, valuelen: i32, value: Out<u8>, flag: Out<i32>) {
-        length(valuelen)?;
-        look_up(info, key, flag, |text| value.text(valuelen.saturating_add(1), text).map(drop))
-    }
+pub(crate) fn get(
+    info: InfoId,
+    key: In<u8>,
+    len_max: usize,
+    value: Out<u8>,
+    flag: Out<bool>,
+    limits: InfoLimits,
+) -> Result<()> {
+    look_up(info, &read_key(key, limits)?, flag)?
+        .map_or(Ok(()), |text| value.text(len_max + 1, &text).map(drop))
+}
 
-    #[anytime]
-    fn MPI_Info_get_string(info: InfoId, key: In<u8>, buflen: Out<i32>, value: Out<u8>, flag: Out<i32>) {
-        look_up(info, key, flag, |text| {
-            if buflen.get()? > 0 {
-                value.text(buflen.get()?, text)?;
-            }
-            buflen.set(text.len() as i32 + 1)
-        })
+pub(crate) fn get_string(
+    info: InfoId,
+    key: In<u8>,
+    room: InOut<i64>,
+    value: Out<u8>,
+    flag: Out<bool>,
+    limits: InfoLimits,
+) -> Result<()> {
+    let Some(text) = look_up(info, &read_key(key, limits)?, flag)? else { return Ok(()) };
+    if let Ok(room @ 1..) = usize::try_from(room.get()?) {
+        value.text(room, &text)?;
     }
+    room.set(text.len() as i64 + 1)
+}
 
-    #[anytime]
-    fn MPI_Info_get_valuelen(info: InfoId, key: In<u8>, valuelen: Out<i32>, flag: Out<i32>) {
-        look_up(info, key, flag, |text| valuelen.set(text.len() as i32))
-    }
+pub(crate) fn get_valuelen(
+    info: InfoId,
+    key: In<u8>,
+    len: Out<usize>,
+    flag: Out<bool>,
+    limits: InfoLimits,
+) -> Result<()> {
+    look_up(info, &read_key(key, limits)?, flag)?.map_or(Ok(()), |text| len.set(text.len()))
+}
 
-    #[anytime]
-    fn MPI_Info_get_nkeys(info: InfoId, nkeys: Out<i32>) {
-        nkeys.set(info.get()?.0.borrow().len() as i32)
-    }
+pub(crate) fn get_nkeys(info: InfoId, count: Out<usize>) -> Result<()> {
+    count.set(with(info, |info| info.len())?)
+}
 
-    #[anytime]
-    fn MPI_Info_get_nthkey(info: InfoId, n: i32, key: Out<u8>) {
-        let entry = info.get()?.0.borrow().get(n as usize).cloned();
-        key.text(MAX_INFO_KEY + 1, &entry.ok_or_else(|| error!(ERR_ARG, "there is no key number {n}"))?.0).map(drop)
-    }
+pub(crate) fn get_nthkey(info: InfoId, n: i32, key: Out<u8>) -> Result<()> {
+    let found = with(info, |info| info.get(n as usize).map(|(key, _)| key.clone()))?;
+    // The caller has room for the longest key that can be set.
+    key.text(usize::MAX, &found.ok_or_else(|| error!(ERR_ARG, "there is no key number {n}"))?).map(drop)
 }

@@ -1,18 +1,18 @@
 //! The collectives among a rank's neighbours in a topology.
 
-use super::collectives::{Call, Spread, Spread::*, collectives};
-use crate::abi::*;
+use super::collectives::{BlockLayout, BlockLayout::*, Call, Form, collectives};
 use crate::error::Result;
+use crate::interface::*;
 use crate::objects::Topology;
 use crate::plan::Route;
 use rendez_protocols::schedule::Kind;
 
-fn trade(call: &mut Call, from: Spread, into: Spread) -> Result<()> {
+fn exchange(call: &mut Call, from: BlockLayout, into: BlockLayout) -> Result<()> {
     let topology = super::topologies::of(&call.comm)?;
     let [sources, destinations] = topology.neighbours(call.comm.rank() as i32);
     (call.spec.inputs, call.spec.outputs) =
         (from.blocks(destinations.len() as u32)?, into.blocks(sources.len() as u32)?);
-    let real = |(&rank, block): (&i32, u32)| (rank != PROC_NULL).then_some((rank as u32, block));
+    let real = |(&rank, block): (&Option<i32>, u32)| Some((rank? as u32, block));
     let mut sends: Vec<_> = destinations.iter().zip(0..).filter_map(real).collect();
     // Both ways along a short ring lead to one rank, which expects first what was sent upwards.
     if let Topology::Cartesian(_) = *topology {
@@ -26,39 +26,38 @@ fn trade(call: &mut Call, from: Spread, into: Spread) -> Result<()> {
 }
 
 collectives! {
-    fn MPI_Neighbor_allgather | MPI_Ineighbor_allgather | MPI_Neighbor_allgather_init(
-        sendbuf: Source, sendcount: i32, sendtype: TypeId, recvbuf: Address, recvcount: i32, recvtype: TypeId,
+    fn allgather = MPI_Neighbor_allgather(
+        sendbuf: Buffer, sendcount: Count, sendtype: TypeId, recvbuf: Buffer, recvcount: Count, recvtype: TypeId,
     ) as Allgather |call| {
-        trade(call, Single(sendbuf.0, sendcount, sendtype), Even(recvbuf.0, recvcount, recvtype))
+        exchange(call, Single(sendbuf, sendcount, sendtype), Even(recvbuf, recvcount, recvtype))
     }
 
-    fn MPI_Neighbor_allgatherv | MPI_Ineighbor_allgatherv | MPI_Neighbor_allgatherv_init(
-        sendbuf: Source, sendcount: i32, sendtype: TypeId, recvbuf: Address, recvcounts: In<i32>,
-        displs: In<i32>, recvtype: TypeId,
+    fn allgatherv = MPI_Neighbor_allgatherv(
+        sendbuf: Buffer, sendcount: Count, sendtype: TypeId, recvbuf: Buffer, recvcounts: In<usize>,
+        displs: In<i64>, recvtype: TypeId,
     ) as Allgather |call| {
-        trade(call, Single(sendbuf.0, sendcount, sendtype), Varying(recvbuf.0, recvcounts, displs, recvtype))
+        exchange(call, Single(sendbuf, sendcount, sendtype), Varying(recvbuf, recvcounts, displs, recvtype))
     }
 
-    fn MPI_Neighbor_alltoall | MPI_Ineighbor_alltoall | MPI_Neighbor_alltoall_init(
-        sendbuf: Source, sendcount: i32, sendtype: TypeId, recvbuf: Address, recvcount: i32, recvtype: TypeId,
+    fn alltoall = MPI_Neighbor_alltoall(
+        sendbuf: Buffer, sendcount: Count, sendtype: TypeId, recvbuf: Buffer, recvcount: Count, recvtype: TypeId,
     ) as Alltoall |call| {
-        trade(call, Even(sendbuf.0, sendcount, sendtype), Even(recvbuf.0, recvcount, recvtype))
+        exchange(call, Even(sendbuf, sendcount, sendtype), Even(recvbuf, recvcount, recvtype))
     }
 
-    fn MPI_Neighbor_alltoallv | MPI_Ineighbor_alltoallv | MPI_Neighbor_alltoallv_init(
-        sendbuf: Source, sendcounts: In<i32>, sdispls: In<i32>, sendtype: TypeId, recvbuf: Address,
-        recvcounts: In<i32>, rdispls: In<i32>, recvtype: TypeId,
+    fn alltoallv = MPI_Neighbor_alltoallv(
+        sendbuf: Buffer, sendcounts: In<usize>, sdispls: In<i64>, sendtype: TypeId, recvbuf: Buffer,
+        recvcounts: In<usize>, rdispls: In<i64>, recvtype: TypeId,
     ) as Alltoall |call| {
-        let from = Varying(sendbuf.0, sendcounts, sdispls, sendtype);
-        trade(call, from, Varying(recvbuf.0, recvcounts, rdispls, recvtype))
+        let from = Varying(sendbuf, sendcounts, sdispls, sendtype);
+        exchange(call, from, Varying(recvbuf, recvcounts, rdispls, recvtype))
     }
 
-    fn MPI_Neighbor_alltoallw | MPI_Ineighbor_alltoallw | MPI_Neighbor_alltoallw_init(
-        sendbuf: Source, sendcounts: In<i32>, sdispls: In<Aint>, sendtypes: In<TypeId>, recvbuf: Address,
-        recvcounts: In<i32>, rdispls: In<Aint>, recvtypes: In<TypeId>,
+    fn alltoallw = MPI_Neighbor_alltoallw(
+        sendbuf: Buffer, sendcounts: In<usize>, sdispls: In<i64>, sendtypes: In<TypeId>, recvbuf: Buffer,
+        recvcounts: In<usize>, rdispls: In<i64>, recvtypes: In<TypeId>,
     ) as Alltoall |call| {
-        let from = MixedWide(sendbuf.0, sendcounts, sdispls, sendtypes);
-        trade(call, from, MixedWide(recvbuf.0, recvcounts, rdispls, recvtypes))
+        let from = Mixed(sendbuf, sendcounts, sdispls, sendtypes);
+        exchange(call, from, Mixed(recvbuf, recvcounts, rdispls, recvtypes))
     }
-    ;
 }

@@ -1,24 +1,26 @@
 //! Packing by the program: as the library does, or in the portable form `external32`.
 
-use crate::abi::*;
 use crate::buffer::{Payload, Space, Typed};
-use crate::datatype::{BYTE, Basic, Class, Datatype};
+use crate::datatype::{Basic, BasicType, Class, Datatype};
 use crate::error::Result;
+use crate::interface::*;
 use rendez_transports::Region;
 
 /// The `len` bytes at a position in a buffer of packed data.
-fn window(buffer: usize, size: i64, position: i64, len: u64) -> Result<Region> {
+fn window(buffer: Buffer, size: i64, position: i64, len: u64) -> Result<Region> {
     ensure!((0..=size).contains(&position), ERR_ARG, "the position {position} is not within {size} bytes");
     let left = (size - position) as u64;
     ensure!(len <= left, ERR_TRUNCATE, "the data takes {len} bytes, and the buffer has {left} left");
-    Ok(Typed::displaced(buffer, position, len, BYTE.get()?)?.packed().expect("bytes are packed"))
+    Ok(Typed::displaced(buffer, position, len, BasicType::MPI_BYTE.id().get()?)?
+        .packed()
+        .expect("bytes are packed"))
 }
 
 /// The size of each of a type's numbers in `external32`.
 fn portable_number(basic: &Basic) -> u64 {
-    match basic.name {
-        "MPI_LONG" | "MPI_UNSIGNED_LONG" => 4,
-        "MPI_WCHAR" => 2,
+    match basic.which {
+        BasicType::MPI_LONG | BasicType::MPI_UNSIGNED_LONG => 4,
+        BasicType::MPI_WCHAR => 2,
         _ => basic.number_size(),
     }
 }
@@ -72,50 +74,76 @@ fn extended(quadruple: u128) -> u128 {
     top << 64 | u128::from(top & 0x7fff != 0) << 63 | (quadruple >> 49) & FRACTION
 }
 
-calls! {
-    fn MPI_Pack(
-        inbuf: Source, incount: i32, datatype: TypeId, outbuf: Address, outsize: i32, position: Out<i32>, comm: CommId,
-    ) {
-        let (_, typed, at) = (comm.get()?, Typed::new(inbuf.0, incount, datatype)?, position.get()?);
-        typed.pack(window(outbuf.0, outsize.into(), at.into(), typed.len())?);
-        position.set(at + typed.len() as i32)
-    }
+pub(crate) fn pack(
+    from: Buffer,
+    count: usize,
+    datatype: TypeId,
+    into: Buffer,
+    size: i64,
+    position: InOut<i64>,
+    comm: CommId,
+) -> Result<()> {
+    let (_, typed, at) = (comm.get()?, Typed::new(from, count, datatype)?, position.get()?);
+    typed.pack(window(into, size, at, typed.len())?);
+    position.set(at + typed.len() as i64)
+}
 
-    fn MPI_Unpack(
-        inbuf: Source, insize: i32, position: Out<i32>, outbuf: Address, outcount: i32, datatype: TypeId, comm: CommId,
-    ) {
-        let (_, typed, at) = (comm.get()?, Typed::new(outbuf.0, outcount, datatype)?, position.get()?);
-        typed.unpack(window(inbuf.0, insize.into(), at.into(), typed.len())?);
-        position.set(at + typed.len() as i32)
-    }
+pub(crate) fn unpack(
+    from: Buffer,
+    size: i64,
+    position: InOut<i64>,
+    into: Buffer,
+    count: usize,
+    datatype: TypeId,
+    comm: CommId,
+) -> Result<()> {
+    let (_, typed, at) = (comm.get()?, Typed::new(into, count, datatype)?, position.get()?);
+    typed.unpack(window(from, size, at, typed.len())?);
+    position.set(at + typed.len() as i64)
+}
 
-    fn MPI_Pack_size(incount: i32, datatype: TypeId, comm: CommId, size: Out<i32>) {
-        comm.get()?;
-        size.set(super::completion::narrow(datatype.get()?.map.size.checked_mul(length(incount)? as u64)))
-    }
+pub(crate) fn pack_size(count: usize, datatype: TypeId, comm: CommId, size: Out<Option<u64>>) -> Result<()> {
+    comm.get()?;
+    size.set(datatype.get()?.map.size.checked_mul(count as u64))
+}
 
-    fn MPI_Pack_external(
-        datarep: In<u8>, inbuf: Source, incount: i32, datatype: TypeId, outbuf: Address, outsize: Aint,
-        position: Out<Aint>,
-    ) {
-        let (typed, at) = (Typed::new(inbuf.0, incount, datatype)?, position.get()?.0);
-        let len = portable_size(datarep, typed.count, &typed.datatype)?;
-        convert(&typed, Payload::outgoing(&typed)?.bytes, window(outbuf.0, outsize.0, at, len)?, true);
-        position.set(Aint(at + len as i64))
-    }
+pub(crate) fn pack_external(
+    representation: In<u8>,
+    from: Buffer,
+    count: usize,
+    datatype: TypeId,
+    into: Buffer,
+    size: i64,
+    position: InOut<i64>,
+) -> Result<()> {
+    let (typed, at) = (Typed::new(from, count, datatype)?, position.get()?);
+    let len = portable_size(representation, typed.count, &typed.datatype)?;
+    convert(&typed, Payload::outgoing(&typed)?.bytes, window(into, size, at, len)?, true);
+    position.set(at + len as i64)
+}
 
-    fn MPI_Unpack_external(
-        datarep: In<u8>, inbuf: Source, insize: Aint, position: Out<Aint>, outbuf: Address, outcount: i32,
-        datatype: TypeId,
-    ) {
-        let (typed, at) = (Typed::new(outbuf.0, outcount, datatype)?, position.get()?.0);
-        let (len, native) = (portable_size(datarep, typed.count, &typed.datatype)?, Space::new(typed.len())?);
-        convert(&typed, window(inbuf.0, insize.0, at, len)?, native.region(), false);
-        typed.unpack(native.region());
-        position.set(Aint(at + len as i64))
-    }
+pub(crate) fn unpack_external(
+    representation: In<u8>,
+    from: Buffer,
+    size: i64,
+    position: InOut<i64>,
+    into: Buffer,
+    count: usize,
+    datatype: TypeId,
+) -> Result<()> {
+    let (typed, at) = (Typed::new(into, count, datatype)?, position.get()?);
+    let (len, native) =
+        (portable_size(representation, typed.count, &typed.datatype)?, Space::new(typed.len())?);
+    convert(&typed, window(from, size, at, len)?, native.region(), false);
+    typed.unpack(native.region());
+    position.set(at + len as i64)
+}
 
-    fn MPI_Pack_external_size(datarep: In<u8>, incount: i32, datatype: TypeId, size: Out<Aint>) {
-        size.set(Aint(portable_size(datarep, length(incount)? as u64, &*datatype.get()?)? as i64))
-    }
+pub(crate) fn pack_external_size(
+    representation: In<u8>,
+    count: usize,
+    datatype: TypeId,
+    size: Out<u64>,
+) -> Result<()> {
+    size.set(portable_size(representation, count as u64, &*datatype.get()?)?)
 }

@@ -1,10 +1,10 @@
 //! Sends, receives and probes.
 
-use super::express;
-use crate::abi::*;
+use super::fast_path;
 use crate::backend::Data;
 use crate::buffer::{Payload, Typed};
 use crate::error::Result;
+use crate::interface::*;
 use crate::library::LIBRARY;
 use crate::objects::Communicator;
 use crate::request::{self, BLOCKING, Role, SENT, State};
@@ -12,6 +12,26 @@ use rendez_model::{
     self as model, Mode, Operation, Pattern, ProbeCall, Rank, RecvCall, Request, SendCall, Tag,
 };
 use std::rc::Rc;
+
+/// The three arguments that name a buffer, not yet checked.
+#[derive(Clone, Copy)]
+pub(super) struct Items {
+    pub buffer: Buffer,
+    pub count: usize,
+    pub datatype: TypeId,
+}
+
+impl Items {
+    #[inline(always)]
+    pub fn new(buffer: Buffer, count: usize, datatype: TypeId) -> Items {
+        Items { buffer, count, datatype }
+    }
+
+    #[inline(always)]
+    fn check(self) -> Result<Typed> {
+        Typed::new(self.buffer, self.count, self.datatype)
+    }
+}
 
 /// A send whose arguments have been checked.
 #[derive(Clone)]
@@ -21,6 +41,8 @@ pub(super) struct Send {
     to: Option<Rank>,
     tag: Tag,
     mode: Mode,
+    /// See [`Data::replaced`].
+    replaced: bool,
 }
 
 /// A receive whose arguments have been checked.
@@ -34,10 +56,10 @@ pub(super) struct Receive {
 
 impl Send {
     #[inline(always)]
-    pub fn new(mode: Mode, data: (usize, i32, TypeId), dest: i32, tag: i32, comm: CommId) -> Result<Send> {
-        let (comm, typed) = (comm.get()?, Typed::new(data.0, data.1, data.2)?);
+    pub fn new(mode: Mode, items: Items, dest: Peer, tag: i32, comm: CommId) -> Result<Send> {
+        let (comm, typed) = (comm.get()?, items.check()?);
         let (to, tag) = comm.destination(dest, tag)?;
-        Ok(Send { comm, typed, to, tag, mode })
+        Ok(Send { comm, typed, to, tag, mode, replaced: false })
     }
 
     #[inline(always)]
@@ -56,8 +78,13 @@ impl Send {
     }
 
     #[inline(always)]
+    fn data(&self, payload: &Payload) -> Data<'_> {
+        Data { bytes: payload.bytes, typed: &self.typed, replaced: self.replaced }
+    }
+
+    #[inline(always)]
     fn start_from(self, request: Request, payload: Payload) -> Result<()> {
-        let (call, data) = (self.call(request), Data { bytes: payload.bytes, typed: &self.typed });
+        let (call, data) = (self.call(request), self.data(&payload));
         with_backend!(|backend| backend.start(Operation::Send(call), data))?;
         LIBRARY.requests.activate(request, Role::Send, self.comm, payload);
         Ok(())
@@ -77,11 +104,12 @@ impl Send {
     pub fn exchange(&self, payload: &Payload, receive: &Receive, status: StatusOut) -> Result<()> {
         let (status, room) = (status.check()?, Payload::of_message(&receive.typed, false)?);
         let Operation::Recv(call) = receive.operation(BLOCKING[1]) else { unreachable!("it has a pattern") };
-        let outgoing = (self.call(BLOCKING[0]), Data { bytes: payload.bytes, typed: &self.typed });
-        let incoming = (call, Data { bytes: room.bytes, typed: &receive.typed });
+        let outgoing = (self.call(BLOCKING[0]), self.data(payload));
+        let incoming = (call, Data { bytes: room.bytes, typed: &receive.typed, replaced: false });
         receive.end(&with_backend!(|backend| backend.exchange(outgoing, incoming)), &room, status)
     }
 
+    #[inline(always)]
     pub fn payload(&self) -> Result<Payload> {
         Payload::of_message(&self.typed, true)
     }
@@ -98,23 +126,23 @@ impl Send {
 
 impl Receive {
     #[inline(always)]
-    pub fn new(data: (usize, i32, TypeId), source: i32, tag: i32, comm: CommId) -> Result<Receive> {
-        let (comm, typed) = (comm.get()?, Typed::new(data.0, data.1, data.2)?);
+    pub fn new(items: Items, source: Peer, tag: TagPattern, comm: CommId) -> Result<Receive> {
+        let (comm, typed) = (comm.get()?, items.check()?);
         Ok(Receive { pattern: Some(comm.pattern(source, tag)?), comm, typed })
     }
 
     /// The receive of a matched probe's message, and the request that holds that, if it is a real one.
-    fn claimed(data: (usize, i32, TypeId), message: Out<MessageId>) -> Result<(Receive, Option<Request>)> {
+    fn claimed(items: Items, message: InOut<MessageId>) -> Result<(Receive, Option<Request>)> {
         let claimed = match message.get()? {
-            MESSAGE_NO_PROC => (Receive::new(data, PROC_NULL, ANY_TAG, COMM_SELF)?, None),
-            MessageId(handle) => {
-                let (request, state) = LIBRARY.requests.find(RequestId(handle))?;
+            MessageId::NoProcess => (Receive::new(items, Peer::Null, TagPattern::Any, CommId::SELF)?, None),
+            MessageId::Held(handle) => {
+                let (request, state) = LIBRARY.requests.find(handle)?;
                 ensure!(state == State::Claimed, ERR_REQUEST, "no matched probe gave this message");
                 let comm = LIBRARY.requests.slot(request).comm.clone().expect("a message has a communicator");
-                (Receive { comm, typed: Typed::new(data.0, data.1, data.2)?, pattern: None }, Some(request))
+                (Receive { comm, typed: items.check()?, pattern: None }, Some(request))
             }
         };
-        message.set(MESSAGE_NULL).map(|()| claimed)
+        message.set(MessageId::Held(RequestId::NULL)).map(|()| claimed)
     }
 
     #[inline(always)]
@@ -129,7 +157,8 @@ impl Receive {
     #[inline(always)]
     fn start(self, request: Request) -> Result<()> {
         let payload = Payload::of_message(&self.typed, false)?;
-        let (operation, data) = (self.operation(request), Data { bytes: payload.bytes, typed: &self.typed });
+        let (operation, data) =
+            (self.operation(request), Data { bytes: payload.bytes, typed: &self.typed, replaced: false });
         with_backend!(|backend| backend.start(operation, data))?;
         LIBRARY.requests.activate(request, Role::Receive(self.typed.len()), self.comm, payload);
         Ok(())
@@ -138,238 +167,323 @@ impl Receive {
     #[inline(always)]
     fn block(&self, request: Request, status: StatusOut) -> Result<()> {
         let (status, payload) = (status.check()?, Payload::of_message(&self.typed, false)?);
-        let (operation, data) = (self.operation(request), Data { bytes: payload.bytes, typed: &self.typed });
+        let (operation, data) =
+            (self.operation(request), Data { bytes: payload.bytes, typed: &self.typed, replaced: false });
         self.end(&with_backend!(|backend| backend.block(operation, data))?, &payload, status)
     }
 
     #[inline(always)]
     fn end(&self, ended: &model::Status, payload: &Payload, out: StatusOut) -> Result<()> {
         let (status, fitted) = request::received(&self.comm, ended, self.typed.len());
-        payload.deliver(status.bytes());
+        payload.deliver(status.bytes);
         out.put(0, &status);
         fitted
     }
 }
 
-#[inline(never)]
-fn send(
-    buf: Source,
-    count: i32,
+// Each common call tries its fast path inline, and has the general way in a function of its own.
+
+#[inline(always)]
+pub(crate) fn send(
+    mode: Mode,
+    buffer: Buffer,
+    count: usize,
     datatype: TypeId,
-    dest: i32,
+    dest: Peer,
     tag: i32,
     comm: CommId,
-    mode: Mode,
 ) -> Result<()> {
-    let send = Send::new(mode, (buf.0, count, datatype), dest, tag, comm)?;
-    let payload = Payload::of_message(&send.typed, true)?;
-
-    let (call, data) = (send.call(BLOCKING[0]), Data { bytes: payload.bytes, typed: &send.typed });
-    with_backend!(|backend| backend.block(Operation::Send(call), data)).map(drop)
+    #[inline(never)]
+    fn general(mode: Mode, items: Items, dest: Peer, tag: i32, comm: CommId) -> Result<()> {
+        let send = Send::new(mode, items, dest, tag, comm)?;
+        let payload = send.payload()?;
+        with_backend!(|backend| backend.block(Operation::Send(send.call(BLOCKING[0])), send.data(&payload)))
+            .map(drop)
+    }
+    if mode == Mode::Standard && fast_path::send(Items::new(buffer, count, datatype), dest, tag, comm, false)
+    {
+        return Ok(());
+    }
+    general(mode, Items::new(buffer, count, datatype), dest, tag, comm)
 }
 
-#[inline(never)]
-fn start_send(
+#[inline(always)]
+pub(crate) fn isend(
     mode: Mode,
-    data: (usize, i32, TypeId),
-    dest: i32,
+    buffer: Buffer,
+    count: usize,
+    datatype: TypeId,
+    dest: Peer,
     tag: i32,
     comm: CommId,
     out: Out<RequestId>,
 ) -> Result<()> {
-    let send = Send::new(mode, data, dest, tag, comm)?;
-    LIBRARY.requests.open(out, |request| send.start(request))
+    #[inline(never)]
+    fn general(mode: Mode, items: Items, dest: Peer, tag: i32, comm: CommId) -> Result<Request> {
+        let (send, request) = (Send::new(mode, items, dest, tag, comm)?, LIBRARY.requests.reserve()?);
+        send.start(request).inspect_err(|_| LIBRARY.requests.close(request)).map(|()| request)
+    }
+    out.check()?;
+    if mode == Mode::Standard && fast_path::send(Items::new(buffer, count, datatype), dest, tag, comm, true) {
+        return out.set(request::handle(SENT));
+    }
+    out.set(request::handle(general(mode, Items::new(buffer, count, datatype), dest, tag, comm)?))
 }
 
-#[inline(never)]
-fn receive(data: (usize, i32, TypeId), source: i32, tag: i32, comm: CommId, status: StatusOut) -> Result<()> {
-    Receive::new(data, source, tag, comm)?.block(BLOCKING[0], status)
-}
-
-#[inline(never)]
-fn start_receive(
-    data: (usize, i32, TypeId),
-    source: i32,
+pub(crate) fn send_init(
+    mode: Mode,
+    buffer: Buffer,
+    count: usize,
+    datatype: TypeId,
+    dest: Peer,
     tag: i32,
     comm: CommId,
     out: Out<RequestId>,
 ) -> Result<()> {
-    let receive = Receive::new(data, source, tag, comm)?;
-    LIBRARY.requests.open(out, |request| receive.start(request))
+    Send::new(mode, Items::new(buffer, count, datatype), dest, tag, comm)?.persist(out)
+}
+
+#[inline(always)]
+pub(crate) fn recv(
+    buffer: Buffer,
+    count: usize,
+    datatype: TypeId,
+    source: Peer,
+    tag: TagPattern,
+    comm: CommId,
+    status: StatusOut,
+) -> Result<()> {
+    #[inline(never)]
+    fn general(items: Items, source: Peer, tag: TagPattern, comm: CommId, status: StatusOut) -> Result<()> {
+        Receive::new(items, source, tag, comm)?.block(BLOCKING[0], status)
+    }
+    match fast_path::receive(Items::new(buffer, count, datatype), source, tag, comm, status) {
+        Some(result) => result,
+        None => general(Items::new(buffer, count, datatype), source, tag, comm, status),
+    }
+}
+
+#[inline(always)]
+pub(crate) fn irecv(
+    buffer: Buffer,
+    count: usize,
+    datatype: TypeId,
+    source: Peer,
+    tag: TagPattern,
+    comm: CommId,
+    out: Out<RequestId>,
+) -> Result<()> {
+    #[inline(never)]
+    fn general(items: Items, source: Peer, tag: TagPattern, comm: CommId, out: Out<RequestId>) -> Result<()> {
+        let receive = Receive::new(items, source, tag, comm)?;
+        LIBRARY.requests.open(out, |request| receive.start(request))
+    }
+    if fast_path::start_receive(Items::new(buffer, count, datatype), source, tag, comm, out) {
+        return Ok(());
+    }
+    general(Items::new(buffer, count, datatype), source, tag, comm, out)
+}
+
+pub(crate) fn recv_init(
+    buffer: Buffer,
+    count: usize,
+    datatype: TypeId,
+    source: Peer,
+    tag: TagPattern,
+    comm: CommId,
+    out: Out<RequestId>,
+) -> Result<()> {
+    let receive = Receive::new(Items::new(buffer, count, datatype), source, tag, comm)?;
+    LIBRARY.requests.open_persistent(out, comm.get()?, move |request| receive.clone().start(request))
+}
+
+#[inline(always)]
+pub(crate) fn sendrecv(
+    sendbuf: Buffer,
+    sendcount: usize,
+    sendtype: TypeId,
+    dest: Peer,
+    sendtag: i32,
+    recvbuf: Buffer,
+    recvcount: usize,
+    recvtype: TypeId,
+    source: Peer,
+    recvtag: TagPattern,
+    comm: CommId,
+    status: StatusOut,
+) -> Result<()> {
+    let send = Send::new(Mode::Standard, Items::new(sendbuf, sendcount, sendtype), dest, sendtag, comm)?;
+    let receive = Receive::new(Items::new(recvbuf, recvcount, recvtype), source, recvtag, comm)?;
+    send.exchange(&send.payload()?, &receive, status)
+}
+
+pub(crate) fn sendrecv_replace(
+    buffer: Buffer,
+    count: usize,
+    datatype: TypeId,
+    dest: Peer,
+    sendtag: i32,
+    source: Peer,
+    recvtag: TagPattern,
+    comm: CommId,
+    status: StatusOut,
+) -> Result<()> {
+    let items = Items::new(buffer, count, datatype);
+    let send = Send { replaced: true, ..Send::new(Mode::Standard, items, dest, sendtag, comm)? };
+    let receive = Receive::new(items, source, recvtag, comm)?;
+    send.exchange(&Payload::copy_of(&send.typed)?, &receive, status)
+}
+
+pub(crate) fn isendrecv(
+    sendbuf: Buffer,
+    sendcount: usize,
+    sendtype: TypeId,
+    dest: Peer,
+    sendtag: i32,
+    recvbuf: Buffer,
+    recvcount: usize,
+    recvtype: TypeId,
+    source: Peer,
+    recvtag: TagPattern,
+    comm: CommId,
+    out: Out<RequestId>,
+) -> Result<()> {
+    let send = Send::new(Mode::Standard, Items::new(sendbuf, sendcount, sendtype), dest, sendtag, comm)?;
+    send.start_exchange(Receive::new(Items::new(recvbuf, recvcount, recvtype), source, recvtag, comm)?, out)
+}
+
+pub(crate) fn isendrecv_replace(
+    buffer: Buffer,
+    count: usize,
+    datatype: TypeId,
+    dest: Peer,
+    sendtag: i32,
+    source: Peer,
+    recvtag: TagPattern,
+    comm: CommId,
+    out: Out<RequestId>,
+) -> Result<()> {
+    let items = Items::new(buffer, count, datatype);
+    let send = Send { replaced: true, ..Send::new(Mode::Standard, items, dest, sendtag, comm)? };
+    send.start_exchange(Receive::new(items, source, recvtag, comm)?, out)
 }
 
 /// Whether there is a message. With `claim`, it is set aside and its handle written there.
-fn probe(
-    wanted: (i32, i32, CommId),
+fn look_for_message(
+    source: Peer,
+    tag: TagPattern,
+    comm: CommId,
     blocking: bool,
     claim: Option<Out<MessageId>>,
     status: StatusOut,
 ) -> Result<bool> {
-    let (comm, status, claim) = (wanted.2.get()?, status.check()?, claim.map(Out::check).transpose()?);
-    let pattern = comm.pattern(wanted.0, wanted.1)?;
+    let (comm, status, claim) = (comm.get()?, status.check()?, claim.map(|claim| claim.check()).transpose()?);
+    let pattern = comm.pattern(source, tag)?;
     if pattern.from == model::Source::Null {
         status.put(0, &comm.status(None, 0));
-        return claim.map_or(Ok(()), |claim| claim.set(MESSAGE_NO_PROC)).map(|()| true);
+        return claim.map_or(Ok(()), |claim| claim.set(MessageId::NoProcess)).map(|()| true);
     }
     let request = claim.map(|_| LIBRARY.requests.reserve()).transpose()?;
     let found = with_backend!(|backend| backend.probe(ProbeCall { pattern, blocking, claim: request }));
-    found.iter().for_each(|message| status.put(0, &comm.status(Some(message), u64::MAX)));
+    if let Some(message) = &found {
+        status.put(0, &comm.status(Some(message), u64::MAX));
+    }
     match (claim.zip(request), found) {
         (Some((claim, request)), Some(_)) => {
             LIBRARY.requests.set(request, State::Claimed, Role::Send, Some(comm));
-            claim.set(MessageId(request::handle(request).0))?;
+            claim.set(MessageId::Held(request::handle(request)))?;
         }
         (Some((claim, request)), None) => {
             LIBRARY.requests.close(request);
-            claim.set(MESSAGE_NULL)?;
+            claim.set(MessageId::Held(RequestId::NULL))?;
         }
         (None, _) => {}
     }
     Ok(found.is_some())
 }
 
-/// Adds the three forms of each mode of send to the other calls.
-macro_rules! sends_and {
-    ($($mode:ident: $blocking:ident $immediate:ident $persistent:ident,)* ; $($others:tt)*) => {
-        calls! {
-            $(
-                fn $blocking(buf: Source, count: i32, datatype: TypeId, dest: i32, tag: i32, comm: CommId) {
-                    if Mode::$mode == Mode::Standard && express::send((buf.0, count, datatype), dest, tag, comm, false) {
-                        return Ok(());
-                    }
-                    send(buf, count, datatype, dest, tag, comm, Mode::$mode)
-                }
-
-                fn $immediate(
-                    buf: Source, count: i32, datatype: TypeId, dest: i32, tag: i32, comm: CommId,
-                    request: Out<RequestId>,
-                ) {
-                    let out = request.check()?;
-                    if Mode::$mode == Mode::Standard && express::send((buf.0, count, datatype), dest, tag, comm, true) {
-                        return out.set(request::handle(SENT));
-                    }
-                    start_send(Mode::$mode, (buf.0, count, datatype), dest, tag, comm, out)
-                }
-
-                fn $persistent(
-                    buf: Source, count: i32, datatype: TypeId, dest: i32, tag: i32, comm: CommId,
-                    request: Out<RequestId>,
-                ) {
-                    Send::new(Mode::$mode, (buf.0, count, datatype), dest, tag, comm)?.persist(request)
-                }
-            )*
-            $($others)*
-        }
-    };
+pub(crate) fn probe(source: Peer, tag: TagPattern, comm: CommId, status: StatusOut) -> Result<()> {
+    look_for_message(source, tag, comm, true, None, status).map(drop)
 }
 
-sends_and! {
-    Standard: MPI_Send MPI_Isend MPI_Send_init,
-    Synchronous: MPI_Ssend MPI_Issend MPI_Ssend_init,
-    Buffered: MPI_Bsend MPI_Ibsend MPI_Bsend_init,
-    Ready: MPI_Rsend MPI_Irsend MPI_Rsend_init,
-    ;
+#[inline(always)]
+pub(crate) fn iprobe(
+    source: Peer,
+    tag: TagPattern,
+    comm: CommId,
+    flag: Out<bool>,
+    status: StatusOut,
+) -> Result<()> {
+    flag.check()?.set(look_for_message(source, tag, comm, false, None, status)?)
+}
 
-    fn MPI_Recv(buf: Address, count: i32, datatype: TypeId, source: i32, tag: i32, comm: CommId, status: StatusOut) {
-        express::receive((buf.0, count, datatype), source, tag, comm, status)
-            .unwrap_or_else(|| receive((buf.0, count, datatype), source, tag, comm, status))
-    }
+pub(crate) fn mprobe(
+    source: Peer,
+    tag: TagPattern,
+    comm: CommId,
+    message: Out<MessageId>,
+    status: StatusOut,
+) -> Result<()> {
+    look_for_message(source, tag, comm, true, Some(message), status).map(drop)
+}
 
-    fn MPI_Irecv(
-        buf: Address, count: i32, datatype: TypeId, source: i32, tag: i32, comm: CommId, request: Out<RequestId>,
-    ) {
-        if express::start_receive((buf.0, count, datatype), source, tag, comm, request) {
-            return Ok(());
-        }
-        start_receive((buf.0, count, datatype), source, tag, comm, request)
-    }
+pub(crate) fn improbe(
+    source: Peer,
+    tag: TagPattern,
+    comm: CommId,
+    flag: Out<bool>,
+    message: Out<MessageId>,
+    status: StatusOut,
+) -> Result<()> {
+    flag.check()?.set(look_for_message(source, tag, comm, false, Some(message), status)?)
+}
 
-    fn MPI_Recv_init(
-        buf: Address, count: i32, datatype: TypeId, source: i32, tag: i32, comm: CommId, request: Out<RequestId>,
-    ) {
-        let receive = Receive::new((buf.0, count, datatype), source, tag, comm)?;
-        LIBRARY.requests.open_persistent(request, comm.get()?, move |request| receive.clone().start(request))
+pub(crate) fn mrecv(
+    buffer: Buffer,
+    count: usize,
+    datatype: TypeId,
+    message: InOut<MessageId>,
+    status: StatusOut,
+) -> Result<()> {
+    let (status, (receive, claim)) =
+        (status.check()?, Receive::claimed(Items::new(buffer, count, datatype), message)?);
+    let received = receive.block(claim.unwrap_or(BLOCKING[0]), status);
+    if let Some(request) = claim {
+        LIBRARY.requests.close(request);
     }
+    received.map_err(|error| error.on(Some(receive.comm)))
+}
 
-    fn MPI_Sendrecv(
-        sendbuf: Source, sendcount: i32, sendtype: TypeId, dest: i32, sendtag: i32, recvbuf: Address,
-        recvcount: i32, recvtype: TypeId, source: i32, recvtag: i32, comm: CommId, status: StatusOut,
-    ) {
-        let send = Send::new(Mode::Standard, (sendbuf.0, sendcount, sendtype), dest, sendtag, comm)?;
-        let receive = Receive::new((recvbuf.0, recvcount, recvtype), source, recvtag, comm)?;
-        send.exchange(&send.payload()?, &receive, status)
+pub(crate) fn imrecv(
+    buffer: Buffer,
+    count: usize,
+    datatype: TypeId,
+    message: InOut<MessageId>,
+    out: Out<RequestId>,
+) -> Result<()> {
+    out.check()?;
+    match Receive::claimed(Items::new(buffer, count, datatype), message)? {
+        (receive, Some(claim)) => receive.start(claim).and_then(|()| out.set(request::handle(claim))),
+        (receive, None) => LIBRARY.requests.open(out, |request| receive.start(request)),
     }
+}
 
-    fn MPI_Sendrecv_replace(
-        buf: Address, count: i32, datatype: TypeId, dest: i32, sendtag: i32, source: i32, recvtag: i32,
-        comm: CommId, status: StatusOut,
-    ) {
-        let send = Send::new(Mode::Standard, (buf.0, count, datatype), dest, sendtag, comm)?;
-        let receive = Receive::new((buf.0, count, datatype), source, recvtag, comm)?;
-        send.exchange(&Payload::copy_of(&send.typed)?, &receive, status)
-    }
+/// Each message takes `overhead` bytes beyond its size.
+pub(crate) fn buffer_attach(buffer: Address, size: i64, overhead: u32) -> Result<()> {
+    ensure!(size >= 0, ERR_ARG, "the size {size} is negative");
+    ensure!(buffer.0 != 0 || size == 0, ERR_BUFFER, "the buffer is a null pointer");
+    ensure!(LIBRARY.attached.get().is_none(), ERR_BUFFER, "a buffer is already attached");
+    LIBRARY.attached.set(Some((buffer, size)));
+    LIBRARY.bsend_overhead.set(overhead);
+    with_backend!(|backend| backend.attach(size as u64));
+    Ok(())
+}
 
-    fn MPI_Isendrecv(
-        sendbuf: Source, sendcount: i32, sendtype: TypeId, dest: i32, sendtag: i32, recvbuf: Address,
-        recvcount: i32, recvtype: TypeId, source: i32, recvtag: i32, comm: CommId, request: Out<RequestId>,
-    ) {
-        let send = Send::new(Mode::Standard, (sendbuf.0, sendcount, sendtype), dest, sendtag, comm)?;
-        send.start_exchange(Receive::new((recvbuf.0, recvcount, recvtype), source, recvtag, comm)?, request)
-    }
-
-    fn MPI_Isendrecv_replace(
-        buf: Address, count: i32, datatype: TypeId, dest: i32, sendtag: i32, source: i32, recvtag: i32,
-        comm: CommId, request: Out<RequestId>,
-    ) {
-        let send = Send::new(Mode::Standard, (buf.0, count, datatype), dest, sendtag, comm)?;
-        send.start_exchange(Receive::new((buf.0, count, datatype), source, recvtag, comm)?, request)
-    }
-
-    fn MPI_Probe(source: i32, tag: i32, comm: CommId, status: StatusOut) {
-        probe((source, tag, comm), true, None, status).map(drop)
-    }
-
-    fn MPI_Iprobe(source: i32, tag: i32, comm: CommId, flag: Out<i32>, status: StatusOut) {
-        flag.check()?.flag(probe((source, tag, comm), false, None, status)?)
-    }
-
-    fn MPI_Mprobe(source: i32, tag: i32, comm: CommId, message: Out<MessageId>, status: StatusOut) {
-        probe((source, tag, comm), true, Some(message), status).map(drop)
-    }
-
-    fn MPI_Improbe(source: i32, tag: i32, comm: CommId, flag: Out<i32>, message: Out<MessageId>, status: StatusOut) {
-        flag.check()?.flag(probe((source, tag, comm), false, Some(message), status)?)
-    }
-
-    fn MPI_Mrecv(buf: Address, count: i32, datatype: TypeId, message: Out<MessageId>, status: StatusOut) {
-        let (status, (receive, claim)) = (status.check()?, Receive::claimed((buf.0, count, datatype), message)?);
-        let received = receive.block(claim.unwrap_or(BLOCKING[0]), status);
-        claim.into_iter().for_each(|request| LIBRARY.requests.close(request));
-        received.map_err(|error| error.on(Some(receive.comm)))
-    }
-
-    fn MPI_Imrecv(buf: Address, count: i32, datatype: TypeId, message: Out<MessageId>, request: Out<RequestId>) {
-        match (request.check()?, Receive::claimed((buf.0, count, datatype), message)?) {
-            (out, (receive, Some(claim))) => receive.start(claim).and_then(|()| out.set(request::handle(claim))),
-            (out, (receive, None)) => LIBRARY.requests.open(out, |request| receive.start(request)),
-        }
-    }
-
-    fn MPI_Buffer_attach(buffer: Address, size: i32) {
-        ensure!(size >= 0, ERR_ARG, "the size {size} is negative");
-        ensure!(buffer.0 != 0 || size == 0, ERR_BUFFER, "the buffer is a null pointer");
-        ensure!(LIBRARY.attached.get().is_none(), ERR_BUFFER, "a buffer is already attached");
-        LIBRARY.attached.set(Some((buffer, size)));
-        with_backend!(|backend| backend.attach(size as u64));
-        Ok(())
-    }
-
-    fn MPI_Buffer_detach(buffer: AddressOut, size: Out<i32>) {
-        let (address, len) = LIBRARY.attached.get().unwrap_or((Address(0), 0));
-        buffer.0.set(address)?;
-        size.set(len)?;
-        LIBRARY.attached.set(None);
-        with_backend!(|backend| backend.detach());
-        Ok(())
-    }
+pub(crate) fn buffer_detach(buffer: Out<Address>, size: Out<i64>) -> Result<()> {
+    let (address, len) = LIBRARY.attached.get().unwrap_or((Address(0), 0));
+    buffer.set(address)?;
+    size.set(len)?;
+    LIBRARY.attached.set(None);
+    with_backend!(|backend| backend.detach());
+    Ok(())
 }

@@ -2,9 +2,9 @@
 //! short one takes longer than carrying it out.
 
 use super::collectives::Call;
-use crate::abi::CommId;
 use crate::backend::Slot;
 use crate::error::Result;
+use crate::interface::{Buffer, CommId, Count, In, OpId, Root, TypeId};
 use crate::library::LIBRARY;
 use crate::objects::Communicator;
 use crate::plan::Plan;
@@ -13,6 +13,43 @@ use std::rc::Rc;
 
 /// Which function was called, and every argument as a number.
 type Key = [usize; 8];
+
+/// An argument of a collective.
+pub(super) trait Repeatable {
+    /// It as a number, unless it points to more arguments.
+    fn word(&self) -> Option<usize>;
+}
+
+macro_rules! repeatable {
+    ($($kind:ty: |$value:ident| $word:expr,)*) => {$(
+        impl Repeatable for $kind {
+            #[inline(always)]
+            fn word(&self) -> Option<usize> {
+                let $value = *self;
+                $word
+            }
+        }
+    )*};
+}
+
+repeatable! {
+    Count: |count| Some(count.0 as usize),
+    TypeId: |handle| Some(handle.0 as usize),
+    OpId: |handle| Some(handle.0 as usize),
+    Buffer: |buffer| Some(if let Buffer::At(address) = buffer { address } else { usize::MAX }),
+    Root: |root| Some(match root {
+        Root::Rank(rank) => rank as u32 as usize,
+        Root::This => usize::MAX,
+        Root::Other => usize::MAX - 1,
+    }),
+}
+
+impl<T> Repeatable for In<'_, T> {
+    #[inline(always)]
+    fn word(&self) -> Option<usize> {
+        None
+    }
+}
 
 struct Kept {
     key: Key,

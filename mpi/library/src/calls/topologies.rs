@@ -1,8 +1,8 @@
 //! Grids and graphs of ranks. None is ever reordered.
 
-use super::creation::split;
-use crate::abi::*;
+use super::creation::split_with_topology;
 use crate::error::Result;
+use crate::interface::*;
 use crate::objects::{Communicator, Grid, Topology};
 use std::rc::Rc;
 
@@ -35,15 +35,15 @@ fn dimensions(count: i32) -> Result<usize> {
 }
 
 /// A grid, and how many ranks it takes.
-fn grid(count: i32, sizes: In<i32>, periods: In<i32>) -> Result<(Grid, i64)> {
-    let (sizes, periods) = (sizes.slice(dimensions(count)?)?, periods.slice(dimensions(count)?)?);
+fn grid(count: i32, sizes: In<i32>, periods: In<bool>) -> Result<(Grid, i64)> {
+    let (sizes, periods) = (sizes.to_vec(dimensions(count)?)?, periods.to_vec(dimensions(count)?)?);
     ensure!(sizes.iter().all(|&size| size > 0), ERR_DIMS, "the sizes {sizes:?} are not all positive");
     let ranks = sizes.iter().fold(1, |product: i64, &size| product.saturating_mul(size.into()));
-    Ok((Grid(sizes.iter().zip(periods).map(|(&size, &wraps)| (size, wraps != 0)).collect()), ranks))
+    Ok((Grid(sizes.into_iter().zip(periods).collect()), ranks))
 }
 
-/// This rank's place in a topology of the first `size` ranks, or `MPI_UNDEFINED`.
-fn place_among(comm: &Communicator, size: i64) -> Result<i32> {
+/// This process's rank in a topology of the first `size` ranks, if it is among them.
+fn rank_among(comm: &Communicator, size: i64) -> Result<Option<u32>> {
     comm.require_intra()?;
     let ranks = comm.group.len();
     ensure!(
@@ -51,12 +51,12 @@ fn place_among(comm: &Communicator, size: i64) -> Result<i32> {
         ERR_ARG,
         "the topology takes {size} ranks, and there are {ranks}"
     );
-    Ok(if i64::from(comm.rank()) < size { comm.rank() as i32 } else { UNDEFINED })
+    Ok(Some(comm.rank()).filter(|&rank| i64::from(rank) < size))
 }
 
 fn create(comm: CommId, topology: Topology, size: i64, out: Out<CommId>) -> Result<()> {
     let comm = comm.get()?;
-    split(&comm, (place_among(&comm, size)?.min(0), 0), Some(topology.into()), out)
+    split_with_topology(&comm, rank_among(&comm, size)?.map(|_| 0), 0, Some(topology.into()), out)
 }
 
 /// `count` factors of `product`, none over `most`, from the greatest down and as even as can be.
@@ -73,156 +73,217 @@ fn factors(product: i32, count: usize, most: i32) -> Option<Vec<i32>> {
         .find_map(|first| Some([vec![first], factors(product / first, count - 1, first)?].concat()))
 }
 
-calls! {
-    fn MPI_Topo_test(comm: CommId, kind: Out<i32>) {
-        kind.set(match comm.get()?.topology.as_deref() {
-            Some(Topology::Cartesian(_)) => CART,
-            Some(Topology::Graph(_)) => GRAPH,
-            Some(Topology::Distributed { .. }) => DIST_GRAPH,
-            None => UNDEFINED,
-        })
-    }
+pub(crate) fn topo_test(comm: CommId, kind: Out<TopologyKind>) -> Result<()> {
+    kind.set(match comm.get()?.topology.as_deref() {
+        Some(Topology::Cartesian(_)) => TopologyKind::Cartesian,
+        Some(Topology::Graph(_)) => TopologyKind::Graph,
+        Some(Topology::Distributed { .. }) => TopologyKind::DistributedGraph,
+        None => TopologyKind::None,
+    })
+}
 
-    fn MPI_Dims_create(nnodes: i32, ndims: i32, dims: Out<i32>) {
-        let dims = dims.cells(dimensions(ndims)?)?;
-        let (free, fixed): (Vec<_>, Vec<_>) = dims.iter().partition(|size| size.get() == 0);
-        let divide = |rest: i32, size: &&std::cell::Cell<i32>| (size.get() > 0 && rest % size.get() == 0).then(|| rest / size.get());
-        let sizes = fixed.iter().try_fold(nnodes, divide).filter(|&rest| rest > 0).and_then(|rest| factors(rest, free.len(), rest));
-        let sizes = sizes.ok_or_else(|| error!(ERR_DIMS, "no grid of {nnodes} ranks has the given sizes"))?;
-        free.iter().zip(sizes).for_each(|(cell, size)| cell.set(size));
-        Ok(())
-    }
+pub(crate) fn dims_create(nodes: i32, count: i32, dims: InOut<i32>) -> Result<()> {
+    let given = (dims as In<i32>).to_vec(dimensions(count)?)?;
+    let free: Vec<usize> = (0..given.len()).filter(|&dimension| given[dimension] == 0).collect();
+    let divide = |rest: i32, &size: &i32| (size > 0 && rest % size == 0).then(|| rest / size);
+    let rest = given.iter().filter(|&&size| size != 0).try_fold(nodes, divide).filter(|&rest| rest > 0);
+    let sizes = rest.and_then(|rest| factors(rest, free.len(), rest));
+    let sizes = sizes.ok_or_else(|| error!(ERR_DIMS, "no grid of {nodes} ranks has the given sizes"))?;
+    free.into_iter().zip(sizes).try_for_each(|(dimension, size)| dims.write(dimension, size))
+}
 
-    fn MPI_Cart_create(comm: CommId, ndims: i32, dims: In<i32>, periods: In<i32>, _reorder: i32, newcomm: Out<CommId>) {
-        let (grid, size) = grid(ndims, dims, periods)?;
-        create(comm, Topology::Cartesian(grid), size, newcomm)
-    }
+pub(crate) fn cart_create(
+    comm: CommId,
+    count: i32,
+    dims: In<i32>,
+    periods: In<bool>,
+    out: Out<CommId>,
+) -> Result<()> {
+    let (grid, size) = grid(count, dims, periods)?;
+    create(comm, Topology::Cartesian(grid), size, out)
+}
 
-    fn MPI_Cart_map(comm: CommId, ndims: i32, dims: In<i32>, periods: In<i32>, newrank: Out<i32>) {
-        newrank.set(place_among(&*comm.get()?, grid(ndims, dims, periods)?.1)?)
-    }
+pub(crate) fn cart_map(
+    comm: CommId,
+    count: i32,
+    dims: In<i32>,
+    periods: In<bool>,
+    rank: Out<Option<u32>>,
+) -> Result<()> {
+    rank.set(rank_among(&*comm.get()?, grid(count, dims, periods)?.1)?)
+}
 
-    fn MPI_Cartdim_get(comm: CommId, ndims: Out<i32>) {
-        with_grid(comm, |_, grid| ndims.set(grid.0.len() as i32))
-    }
+pub(crate) fn cartdim_get(comm: CommId, count: Out<usize>) -> Result<()> {
+    with_grid(comm, |_, grid| count.set(grid.0.len()))
+}
 
-    fn MPI_Cart_get(comm: CommId, maxdims: i32, dims: Out<i32>, periods: Out<i32>, coords: Out<i32>) {
-        with_grid(comm, |comm, grid| {
-            let (sizes, wraps): (Vec<_>, Vec<_>) = grid.0.iter().map(|&(size, wraps)| (size, i32::from(wraps))).unzip();
-            dims.fill(dimensions(maxdims)?, &sizes)?;
-            periods.fill(dimensions(maxdims)?, &wraps)?;
-            coords.fill(dimensions(maxdims)?, &grid.coordinates(comm.rank() as i32))
-        })
-    }
+pub(crate) fn cart_get(
+    comm: CommId,
+    room: i32,
+    dims: Out<i32>,
+    periods: Out<bool>,
+    coords: Out<i32>,
+) -> Result<()> {
+    with_grid(comm, |comm, grid| {
+        let room = dimensions(room)?;
+        dims.fill(room, grid.0.iter().map(|&(size, _)| size))?;
+        periods.fill(room, grid.0.iter().map(|&(_, wraps)| wraps))?;
+        coords.fill(room, grid.coordinates(comm.rank() as i32))
+    })
+}
 
-    fn MPI_Cart_rank(comm: CommId, coords: In<i32>, rank: Out<i32>) {
-        with_grid(comm, |_, grid| {
-            let coords = coords.slice(grid.0.len())?;
-            let found = grid.rank(coords.iter().map(|&at| at.into()));
-            rank.set(found.ok_or_else(|| error!(ERR_ARG, "the coordinates {coords:?} are outside the grid"))?)
-        })
-    }
+pub(crate) fn cart_rank(comm: CommId, coords: In<i64>, rank: Out<i32>) -> Result<()> {
+    with_grid(comm, |_, grid| {
+        let coords = coords.to_vec(grid.0.len())?;
+        let found = grid.rank(coords.iter().copied());
+        rank.set(found.ok_or_else(|| error!(ERR_ARG, "the coordinates {coords:?} are outside the grid"))?)
+    })
+}
 
-    fn MPI_Cart_coords(comm: CommId, rank: i32, maxdims: i32, coords: Out<i32>) {
-        with_grid(comm, |comm, grid| {
-            comm.group.at(rank)?;
-            coords.fill(dimensions(maxdims)?, &grid.coordinates(rank))
-        })
-    }
+pub(crate) fn cart_coords(comm: CommId, rank: i32, room: i32, coords: Out<i32>) -> Result<()> {
+    with_grid(comm, |comm, grid| {
+        comm.group.at(rank)?;
+        coords.fill(dimensions(room)?, grid.coordinates(rank))
+    })
+}
 
-    fn MPI_Cart_shift(comm: CommId, direction: i32, disp: i32, source: Out<i32>, dest: Out<i32>) {
-        with_grid(comm, |comm, grid| {
-            ensure!((direction as usize) < grid.0.len(), ERR_DIMS, "the grid has no dimension {direction}");
-            source.set(grid.step(comm.rank() as i32, direction as usize, -i64::from(disp)))?;
-            dest.set(grid.step(comm.rank() as i32, direction as usize, disp.into()))
-        })
-    }
+pub(crate) fn cart_shift(
+    comm: CommId,
+    direction: i32,
+    steps: i64,
+    source: Out<Peer>,
+    dest: Out<Peer>,
+) -> Result<()> {
+    with_grid(comm, |comm, grid| {
+        ensure!((direction as usize) < grid.0.len(), ERR_DIMS, "the grid has no dimension {direction}");
+        let neighbour =
+            |steps| grid.step(comm.rank() as i32, direction as usize, steps).map_or(Peer::Null, Peer::Rank);
+        source.set(neighbour(-steps))?;
+        dest.set(neighbour(steps))
+    })
+}
 
-    fn MPI_Cart_sub(comm: CommId, remain_dims: In<i32>, newcomm: Out<CommId>) {
-        with_grid(comm, |comm, grid| {
-            let remains = remain_dims.slice(grid.0.len())?;
-            let kept = grid.0.iter().zip(remains).filter(|(_, remains)| **remains != 0).map(|(&kept, _)| kept);
-            let own = grid.coordinates(comm.rank() as i32).into_iter().zip(remains);
-            let corner = grid.rank(own.map(|(at, &remains)| if remains == 0 { at.into() } else { 0 }));
-            let topology = Topology::Cartesian(Grid(kept.collect()));
-            split(comm, (corner.expect("a corner is in its grid"), 0), Some(topology.into()), newcomm)
-        })
-    }
+pub(crate) fn cart_sub(comm: CommId, remains: In<bool>, out: Out<CommId>) -> Result<()> {
+    with_grid(comm, |comm, grid| {
+        let remains = remains.to_vec(grid.0.len())?;
+        let kept = grid.0.iter().zip(&remains).filter(|(_, remains)| **remains).map(|(&kept, _)| kept);
+        let own = grid.coordinates(comm.rank() as i32).into_iter().zip(&remains);
+        let corner = grid.rank(own.map(|(at, &remains)| if remains { 0 } else { at.into() }));
+        split_with_topology(comm, corner, 0, Some(Topology::Cartesian(Grid(kept.collect())).into()), out)
+    })
+}
 
-    fn MPI_Graph_create(comm: CommId, nnodes: i32, index: In<i32>, edges: In<i32>, _reorder: i32, newcomm: Out<CommId>) {
-        let (mut nodes, mut start) = (Vec::new(), 0);
-        for &end in index.slice(length(nnodes)?)? {
-            let own = edges.slice(length(end)?)?.get(start..).filter(|own| own.iter().all(|to| (0..nnodes).contains(to)));
-            nodes.push(own.ok_or_else(|| error!(ERR_ARG, "the edges up to {end} are not those of a node"))?.to_vec());
-            start = end as usize;
-        }
-        create(comm, Topology::Graph(nodes), nnodes.into(), newcomm)
+pub(crate) fn graph_create(
+    comm: CommId,
+    count: usize,
+    ends: In<usize>,
+    edges: In<i32>,
+    out: Out<CommId>,
+) -> Result<()> {
+    let (mut nodes, mut start) = (Vec::new(), 0);
+    for end in ends.to_vec(count)? {
+        let own = (start..end).map(|edge| edges.read(edge)).collect::<Result<Vec<_>>>()?;
+        let valid = start <= end && own.iter().all(|&to| (to as usize) < count);
+        ensure!(valid, ERR_ARG, "the edges up to {end} are not those of a node");
+        nodes.push(own);
+        start = end;
     }
+    create(comm, Topology::Graph(nodes), count as i64, out)
+}
 
-    fn MPI_Graph_map(comm: CommId, nnodes: i32, _index: In<i32>, _edges: In<i32>, newrank: Out<i32>) {
-        newrank.set(place_among(&*comm.get()?, nnodes.into())?)
-    }
+pub(crate) fn graph_map(comm: CommId, nodes: i64, rank: Out<Option<u32>>) -> Result<()> {
+    rank.set(rank_among(&*comm.get()?, nodes)?)
+}
 
-    fn MPI_Graphdims_get(comm: CommId, nnodes: Out<i32>, nedges: Out<i32>) {
-        nnodes.set(graph(comm)?.len() as i32)?;
-        nedges.set(graph(comm)?.concat().len() as i32)
-    }
+pub(crate) fn graphdims_get(comm: CommId, nodes: Out<usize>, edges: Out<usize>) -> Result<()> {
+    let graph = graph(comm)?;
+    nodes.set(graph.len())?;
+    edges.set(graph.iter().map(Vec::len).sum())
+}
 
-    fn MPI_Graph_get(comm: CommId, maxindex: i32, maxedges: i32, index: Out<i32>, edges: Out<i32>) {
-        let (nodes, mut end) = (graph(comm)?, 0);
-        let ends = nodes.iter().map(|node| {
-            end += node.len() as i32;
+pub(crate) fn graph_get(
+    comm: CommId,
+    ends_max: usize,
+    edges_max: usize,
+    ends: Out<usize>,
+    edges: Out<i32>,
+) -> Result<()> {
+    let (nodes, mut end) = (graph(comm)?, 0);
+    ends.fill(
+        ends_max,
+        nodes.iter().map(|node| {
+            end += node.len();
             end
-        });
-        index.fill(length(maxindex)?, &ends.collect::<Vec<_>>())?;
-        edges.fill(length(maxedges)?, &nodes.concat())
-    }
+        }),
+    )?;
+    edges.fill(edges_max, nodes.concat())
+}
 
-    fn MPI_Graph_neighbors_count(comm: CommId, rank: i32, nneighbors: Out<i32>) {
-        nneighbors.set(graph_neighbours(comm, rank)?.len() as i32)
-    }
+pub(crate) fn graph_neighbors_count(comm: CommId, rank: i32, count: Out<usize>) -> Result<()> {
+    count.set(graph_neighbours(comm, rank)?.len())
+}
 
-    fn MPI_Graph_neighbors(comm: CommId, rank: i32, maxneighbors: i32, neighbors: Out<i32>) {
-        neighbors.fill(length(maxneighbors)?, &graph_neighbours(comm, rank)?)
-    }
+pub(crate) fn graph_neighbors(comm: CommId, rank: i32, room: usize, neighbours: Out<i32>) -> Result<()> {
+    neighbours.fill(room, graph_neighbours(comm, rank)?)
+}
 
-    fn MPI_Dist_graph_create_adjacent(
-        comm: CommId, indegree: i32, sources: In<i32>, sourceweights: In<i32>, outdegree: i32,
-        destinations: In<i32>, destweights: In<i32>, info: InfoId, _reorder: i32, newcomm: Out<CommId>,
-    ) {
-        super::info::hints(info)?;
-        let read = |first: In<i32>, second: In<i32>| -> Result<_> {
-            Ok([first.slice(length(indegree)?)?.to_vec(), second.slice(length(outdegree)?)?.to_vec()])
-        };
-        let (ends, group) = (read(sources, destinations)?, comm.get()?.group.clone());
-        ends.iter().flatten().try_for_each(|&rank| group.at(rank).map(drop))?;
-        let weights = (!is_no_weights(sourceweights)).then(|| read(sourceweights, destweights)).transpose()?;
-        create(comm, Topology::Distributed { ends, weights }, group.len().into(), newcomm)
-    }
+/// The weights are read only if the graph is `weighted`.
+pub(crate) fn dist_graph_create_adjacent(
+    comm: CommId,
+    indegree: usize,
+    sources: In<i32>,
+    source_weights: In<i32>,
+    outdegree: usize,
+    destinations: In<i32>,
+    destination_weights: In<i32>,
+    info: InfoId,
+    out: Out<CommId>,
+    weighted: bool,
+) -> Result<()> {
+    super::info::check_hints(info)?;
+    let read = |first: In<i32>, second: In<i32>| -> Result<_> {
+        Ok([first.to_vec(indegree)?, second.to_vec(outdegree)?])
+    };
+    let (ends, group) = (read(sources, destinations)?, comm.get()?.group.clone());
+    ends.iter().flatten().try_for_each(|&rank| group.at(rank).map(drop))?;
+    let weights = weighted.then(|| read(source_weights, destination_weights)).transpose()?;
+    create(comm, Topology::Distributed { ends, weights }, group.len().into(), out)
+}
 
-    fn MPI_Dist_graph_neighbors_count(comm: CommId, indegree: Out<i32>, outdegree: Out<i32>, weighted: Out<i32>) {
-        let Topology::Distributed { ends, weights } = &*of(&*comm.get()?)? else {
-            return Err(error!(ERR_TOPOLOGY, "the topology is no distributed graph"));
-        };
-        indegree.set(ends[0].len() as i32)?;
-        outdegree.set(ends[1].len() as i32)?;
-        weighted.flag(weights.is_some())
-    }
+pub(crate) fn dist_graph_neighbors_count(
+    comm: CommId,
+    indegree: Out<usize>,
+    outdegree: Out<usize>,
+    weighted: Out<bool>,
+) -> Result<()> {
+    let Topology::Distributed { ends, weights } = &*of(&*comm.get()?)? else {
+        return Err(error!(ERR_TOPOLOGY, "the topology is no distributed graph"));
+    };
+    indegree.set(ends[0].len())?;
+    outdegree.set(ends[1].len())?;
+    weighted.set(weights.is_some())
+}
 
-    fn MPI_Dist_graph_neighbors(
-        comm: CommId, maxindegree: i32, sources: Out<i32>, sourceweights: Out<i32>, maxoutdegree: i32,
-        destinations: Out<i32>, destweights: Out<i32>,
-    ) {
-        let Topology::Distributed { ends, weights } = &*of(&*comm.get()?)? else {
-            return Err(error!(ERR_TOPOLOGY, "the topology is no distributed graph"));
-        };
-        let sides = [(maxindegree, sources, sourceweights), (maxoutdegree, destinations, destweights)];
-        for (side, (room, ranks, weighed)) in sides.into_iter().enumerate() {
-            ranks.fill(length(room)?, &ends[side])?;
-            if let Some(weights) = weights.as_ref().filter(|_| !is_no_weights(weighed.input())) {
-                weighed.fill(length(room)?, &weights[side])?;
-            }
+/// `wants_weights` says for the sources and for the destinations whether the caller has room for them.
+pub(crate) fn dist_graph_neighbors(
+    comm: CommId,
+    indegree_max: usize,
+    sources: Out<i32>,
+    source_weights: Out<i32>,
+    outdegree_max: usize,
+    destinations: Out<i32>,
+    destination_weights: Out<i32>,
+    wants_weights: [bool; 2],
+) -> Result<()> {
+    let Topology::Distributed { ends, weights } = &*of(&*comm.get()?)? else {
+        return Err(error!(ERR_TOPOLOGY, "the topology is no distributed graph"));
+    };
+    let sides = [(indegree_max, sources, source_weights), (outdegree_max, destinations, destination_weights)];
+    for (side, (room, ranks_out, weights_out)) in sides.into_iter().enumerate() {
+        ranks_out.fill(room, ends[side].iter().copied())?;
+        if let Some(weights) = weights.as_ref().filter(|_| wants_weights[side]) {
+            weights_out.fill(room, weights[side].iter().copied())?;
         }
-        Ok(())
     }
+    Ok(())
 }

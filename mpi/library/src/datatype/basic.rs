@@ -1,6 +1,7 @@
 //! The predefined datatypes.
 
-use crate::abi::TypeId;
+use crate::interface::TypeId;
+use BasicType::*;
 use Class::*;
 
 /// What a predefined type holds, which decides the operations that apply to it.
@@ -17,83 +18,106 @@ pub(crate) enum Class {
     Byte,
     /// Data that no operation takes.
     Opaque,
-    /// A value and an index, as the types with these names.
-    Pair(&'static str, &'static str),
+    /// A value and an index, of these types.
+    Pair(BasicType, BasicType),
 }
 
 /// A predefined datatype.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Basic {
     pub name: &'static str,
-    pub handle: i32,
+    pub which: BasicType,
     pub class: Class,
+    bytes: u8,
 }
 
 impl Basic {
-    /// The size of any but a pair is in its handle.
-    pub fn size(&self) -> u64 {
-        u64::from((self.handle >> 8) as u8)
+    /// How many bytes of data it has.
+    pub const fn size(&self) -> u64 {
+        self.bytes as u64
     }
 
     /// The size of each of its numbers, which is also its alignment.
     pub fn number_size(&self) -> u64 {
         if matches!(self.class, Complex | ExtendedComplex) { self.size() / 2 } else { self.size() }
     }
+}
 
-    pub fn named(name: &str) -> &'static Basic {
-        BASICS.iter().find(|basic| basic.name == name).expect("the library names only types in its table")
+impl BasicType {
+    pub const fn describe(self) -> &'static Basic {
+        &BASICS[self as usize]
+    }
+
+    pub const fn id(self) -> TypeId {
+        TypeId(self as u32)
     }
 }
 
-/// `MPI_BYTE`.
-pub(crate) const BYTE: TypeId = TypeId(0x4c00_010d);
+/// The size of a predefined type whose items lie side by side with no padding.
+#[inline(always)]
+pub(crate) fn dense_size(datatype: TypeId) -> Option<usize> {
+    /// Zero for the others.
+    static SIZES: [u8; BASICS.len()] = {
+        let (mut sizes, mut index) = ([0; BASICS.len()], 0);
+        while index < sizes.len() {
+            sizes[index] = match BASICS[index].class {
+                Pair(value, place) if value.describe().bytes != place.describe().bytes => 0,
+                _ => BASICS[index].bytes,
+            };
+            index += 1;
+        }
+        sizes
+    };
+    SIZES.get(datatype.0 as usize).filter(|&&size| size > 0).map(|&size| size.into())
+}
 
 macro_rules! basics {
-    ($($class:expr => { $($name:ident = $handle:expr),* })*) => {
-        pub(crate) static BASICS: &[Basic] =
-            &[$($(Basic { name: stringify!($name), handle: $handle as u32 as i32, class: $class },)*)*];
+    ($($class:expr => { $($name:ident: $bytes:literal),* })*) => {
+        /// Names a predefined datatype.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[allow(non_camel_case_types, reason = "they are the standard's names")]
+        pub(crate) enum BasicType {
+            $($($name,)*)*
+        }
+
+        /// In the order of [`BasicType`].
+        pub(crate) const BASICS: &[Basic] =
+            &[$($(Basic { name: stringify!($name), which: $name, class: $class, bytes: $bytes },)*)*];
     };
 }
 
 basics! {
     Signed => {
-        MPI_CHAR = 0x4c00_0101, MPI_SIGNED_CHAR = 0x4c00_0118, MPI_SHORT = 0x4c00_0203, MPI_INT = 0x4c00_0405,
-        MPI_LONG = 0x4c00_0807, MPI_LONG_LONG_INT = 0x4c00_0809, MPI_INT8_T = 0x4c00_0137,
-        MPI_INT16_T = 0x4c00_0238, MPI_INT32_T = 0x4c00_0439, MPI_INT64_T = 0x4c00_083a,
-        MPI_AINT = 0x4c00_0843, MPI_OFFSET = 0x4c00_0844, MPI_COUNT = 0x4c00_0845, MPI_INTEGER = 0x4c00_041b,
-        MPI_INTEGER1 = 0x4c00_012d, MPI_INTEGER2 = 0x4c00_022f, MPI_INTEGER4 = 0x4c00_0430,
-        MPI_INTEGER8 = 0x4c00_0831
+        MPI_CHAR: 1, MPI_SIGNED_CHAR: 1, MPI_SHORT: 2, MPI_INT: 4, MPI_LONG: 8, MPI_LONG_LONG_INT: 8,
+        MPI_INT8_T: 1, MPI_INT16_T: 2, MPI_INT32_T: 4, MPI_INT64_T: 8, MPI_AINT: 8, MPI_OFFSET: 8,
+        MPI_COUNT: 8, MPI_INTEGER: 4, MPI_INTEGER1: 1, MPI_INTEGER2: 2, MPI_INTEGER4: 4, MPI_INTEGER8: 8
     }
     Unsigned => {
-        MPI_UNSIGNED_CHAR = 0x4c00_0102, MPI_UNSIGNED_SHORT = 0x4c00_0204, MPI_UNSIGNED = 0x4c00_0406,
-        MPI_UNSIGNED_LONG = 0x4c00_0808, MPI_UNSIGNED_LONG_LONG = 0x4c00_0819, MPI_UINT8_T = 0x4c00_013b,
-        MPI_UINT16_T = 0x4c00_023c, MPI_UINT32_T = 0x4c00_043d, MPI_UINT64_T = 0x4c00_083e
+        MPI_UNSIGNED_CHAR: 1, MPI_UNSIGNED_SHORT: 2, MPI_UNSIGNED: 4, MPI_UNSIGNED_LONG: 8,
+        MPI_UNSIGNED_LONG_LONG: 8, MPI_UINT8_T: 1, MPI_UINT16_T: 2, MPI_UINT32_T: 4, MPI_UINT64_T: 8
     }
     Real => {
-        MPI_FLOAT = 0x4c00_040a, MPI_DOUBLE = 0x4c00_080b, MPI_REAL = 0x4c00_041c,
-        MPI_DOUBLE_PRECISION = 0x4c00_081f, MPI_REAL4 = 0x4c00_0427, MPI_REAL8 = 0x4c00_0829,
-        MPI_REAL16 = 0x4c00_102b
+        MPI_FLOAT: 4, MPI_DOUBLE: 8, MPI_REAL: 4, MPI_DOUBLE_PRECISION: 8, MPI_REAL4: 4, MPI_REAL8: 8,
+        MPI_REAL16: 16
     }
-    Extended => { MPI_LONG_DOUBLE = 0x4c00_100c }
+    Extended => { MPI_LONG_DOUBLE: 16 }
     Complex => {
-        MPI_C_COMPLEX = 0x4c00_0840, MPI_C_DOUBLE_COMPLEX = 0x4c00_1041, MPI_COMPLEX = 0x4c00_081e,
-        MPI_DOUBLE_COMPLEX = 0x4c00_1022, MPI_COMPLEX8 = 0x4c00_0828, MPI_COMPLEX16 = 0x4c00_102a,
-        MPI_COMPLEX32 = 0x4c00_202c, MPI_CXX_FLOAT_COMPLEX = 0x4c00_0834, MPI_CXX_DOUBLE_COMPLEX = 0x4c00_1035
+        MPI_C_COMPLEX: 8, MPI_C_DOUBLE_COMPLEX: 16, MPI_COMPLEX: 8, MPI_DOUBLE_COMPLEX: 16, MPI_COMPLEX8: 8,
+        MPI_COMPLEX16: 16, MPI_COMPLEX32: 32, MPI_CXX_FLOAT_COMPLEX: 8, MPI_CXX_DOUBLE_COMPLEX: 16
     }
-    ExtendedComplex => { MPI_C_LONG_DOUBLE_COMPLEX = 0x4c00_2042, MPI_CXX_LONG_DOUBLE_COMPLEX = 0x4c00_2036 }
-    Logical => { MPI_C_BOOL = 0x4c00_013f, MPI_CXX_BOOL = 0x4c00_0133, MPI_LOGICAL = 0x4c00_041d }
-    Byte => { MPI_BYTE = BYTE.0 }
+    ExtendedComplex => { MPI_C_LONG_DOUBLE_COMPLEX: 32, MPI_CXX_LONG_DOUBLE_COMPLEX: 32 }
+    Logical => { MPI_C_BOOL: 1, MPI_CXX_BOOL: 1, MPI_LOGICAL: 4 }
+    Byte => { MPI_BYTE: 1 }
     Opaque => {
-        MPI_PACKED = 0x4c00_010f, MPI_WCHAR = 0x4c00_040e, MPI_CHARACTER = 0x4c00_011a, MPI_LB = 0x4c00_0010,
-        MPI_UB = 0x4c00_0011
+        MPI_PACKED: 1, MPI_WCHAR: 4, MPI_CHARACTER: 1, MPI_LB: 0, MPI_UB: 0
     }
-    Pair("MPI_INT", "MPI_INT") => { MPI_2INT = 0x4c00_0816 }
-    Pair("MPI_INTEGER", "MPI_INTEGER") => { MPI_2INTEGER = 0x4c00_0820 }
-    Pair("MPI_REAL", "MPI_REAL") => { MPI_2REAL = 0x4c00_0821 }
-    Pair("MPI_DOUBLE_PRECISION", "MPI_DOUBLE_PRECISION") => { MPI_2DOUBLE_PRECISION = 0x4c00_1023 }
-    Pair("MPI_FLOAT", "MPI_INT") => { MPI_FLOAT_INT = 0x8c00_0000 }
-    Pair("MPI_DOUBLE", "MPI_INT") => { MPI_DOUBLE_INT = 0x8c00_0001 }
-    Pair("MPI_LONG", "MPI_INT") => { MPI_LONG_INT = 0x8c00_0002 }
-    Pair("MPI_SHORT", "MPI_INT") => { MPI_SHORT_INT = 0x8c00_0003 }
-    Pair("MPI_LONG_DOUBLE", "MPI_INT") => { MPI_LONG_DOUBLE_INT = 0x8c00_0004 }
+    Pair(MPI_INT, MPI_INT) => { MPI_2INT: 8 }
+    Pair(MPI_INTEGER, MPI_INTEGER) => { MPI_2INTEGER: 8 }
+    Pair(MPI_REAL, MPI_REAL) => { MPI_2REAL: 8 }
+    Pair(MPI_DOUBLE_PRECISION, MPI_DOUBLE_PRECISION) => { MPI_2DOUBLE_PRECISION: 16 }
+    Pair(MPI_FLOAT, MPI_INT) => { MPI_FLOAT_INT: 8 }
+    Pair(MPI_DOUBLE, MPI_INT) => { MPI_DOUBLE_INT: 12 }
+    Pair(MPI_LONG, MPI_INT) => { MPI_LONG_INT: 12 }
+    Pair(MPI_SHORT, MPI_INT) => { MPI_SHORT_INT: 6 }
+    Pair(MPI_LONG_DOUBLE, MPI_INT) => { MPI_LONG_DOUBLE_INT: 20 }
 }

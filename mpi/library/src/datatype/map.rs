@@ -3,7 +3,7 @@
 
 use super::layout::{Form, Layout, Mover};
 use super::signature::Signature;
-use super::{Basic, Class};
+use super::{Basic, BasicType, Class};
 use rendez_transports::Region;
 
 /// One end of a type's extent. Where any part has a marker, only markers count.
@@ -30,13 +30,13 @@ pub(crate) struct Map {
 impl Map {
     pub fn of(basic: &'static Basic) -> Map {
         if let Class::Pair(value, index) = basic.class {
-            let [value, index] = [value, index].map(|name| Map::of(Basic::named(name)));
+            let [value, index] = [value, index].map(|part| Map::of(part.describe()));
             let offset = value.size.max(index.size) as i64;
             return Map::joined([value, index.shifted(offset)]).padded();
         }
         let (size, end) = (basic.size(), basic.size() as i64);
-        let lower = Bound { marked: basic.name == "MPI_LB", reach: 0 };
-        let upper = Bound { marked: basic.name == "MPI_UB", reach: end };
+        let lower = Bound { marked: basic.which == BasicType::MPI_LB, reach: 0 };
+        let upper = Bound { marked: basic.which == BasicType::MPI_UB, reach: end };
         Map {
             size,
             data: (0, end),

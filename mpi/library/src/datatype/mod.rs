@@ -5,11 +5,11 @@ mod layout;
 mod map;
 mod signature;
 
-pub(crate) use basic::{BASICS, BYTE, Basic, Class};
+pub(crate) use basic::{BASICS, Basic, BasicType, Class, dense_size};
 pub(crate) use map::Map;
 
-use crate::abi::{Aint, COMBINER_NAMED, DATATYPE_NULL, TypeId};
 use crate::error::Result;
+use crate::interface::{Combiner, Handle, Integer, TypeId};
 use crate::library::LIBRARY;
 use crate::objects::Attributes;
 use std::cell::{Cell, RefCell};
@@ -18,9 +18,9 @@ use std::rc::Rc;
 /// The call that made a datatype, as `MPI_Type_get_contents` gives it back.
 #[derive(Clone)]
 pub(crate) struct Contents {
-    pub combiner: i32,
-    pub integers: Vec<i32>,
-    pub addresses: Vec<Aint>,
+    pub combiner: Combiner,
+    pub integers: Vec<Integer>,
+    pub addresses: Vec<i64>,
     pub datatypes: Vec<Rc<Datatype>>,
 }
 
@@ -45,7 +45,7 @@ impl Datatype {
             committed: Cell::new(false),
             basic: None,
             contents,
-            handle: Cell::new(DATATYPE_NULL),
+            handle: Cell::new(TypeId::NULL),
             name: RefCell::default(),
             attributes: Attributes::default(),
         }
@@ -53,22 +53,21 @@ impl Datatype {
 
     pub fn define_all() {
         for basic in BASICS {
-            let contents =
-                Contents { combiner: COMBINER_NAMED, integers: vec![], addresses: vec![], datatypes: vec![] };
+            let contents = Contents {
+                combiner: Combiner::Named,
+                integers: vec![],
+                addresses: vec![],
+                datatypes: vec![],
+            };
             let datatype = Datatype {
                 committed: Cell::new(true),
                 basic: Some(basic),
-                handle: Cell::new(TypeId(basic.handle)),
+                handle: Cell::new(basic.which.id()),
                 name: RefCell::new(basic.name.into()),
                 ..Datatype::new(Map::of(basic), contents)
             };
-            LIBRARY.types.define(basic.handle, datatype.into());
+            LIBRARY.types.define(basic.which.id(), datatype.into());
         }
-    }
-
-    /// The predefined type with this name.
-    pub fn named(name: &str) -> Result<Rc<Datatype>> {
-        TypeId(Basic::named(name).handle).get()
     }
 
     /// An equal type, with no name or attributes.
@@ -84,7 +83,7 @@ impl Datatype {
     pub fn publish(self) -> Result<TypeId> {
         ensure!(self.map.fits(), ERR_ARG, "the datatype is larger than the address space");
         let datatype = Rc::new(self);
-        datatype.handle.set(TypeId(LIBRARY.types.insert(datatype.clone())?));
+        datatype.handle.set(LIBRARY.types.insert(datatype.clone())?);
         Ok(datatype.handle.get())
     }
 }

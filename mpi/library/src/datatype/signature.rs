@@ -28,7 +28,7 @@ impl Signature {
     /// Adds this to a list, as part of its last entry where it can.
     pub fn append_to(self, list: &mut Vec<Signature>) {
         let same = |last: &Signature| match (&last.unit, &self.unit) {
-            (Unit::Basic(a), Unit::Basic(b)) => a.handle == b.handle,
+            (Unit::Basic(a), Unit::Basic(b)) => a.which == b.which,
             (Unit::List(a), Unit::List(b)) => Rc::ptr_eq(a, b),
             _ => false,
         };

@@ -1,8 +1,8 @@
 //! Communicators, and the checks of the ranks and tags that are given with one.
 
 use super::{Attributes, Group, Handler, Topology};
-use crate::abi::{ANY_SOURCE, ANY_TAG, COMM_NULL, CommId, PROC_NULL, Status};
 use crate::error::Result;
+use crate::interface::{CommId, Handle, Peer, Status, TagPattern};
 use crate::library::LIBRARY;
 use crate::plan::SUBGROUP_TAGS;
 use rendez_model::{Comm, Envelope, Pattern, Rank, Source, Tag};
@@ -42,7 +42,7 @@ impl Communicator {
             collectives: Cell::new(0),
             topology: None,
             handler: RefCell::new(handler),
-            handle: Cell::new(COMM_NULL),
+            handle: Cell::new(CommId::NULL),
             name: RefCell::default(),
             attributes: Attributes::default(),
         }
@@ -56,7 +56,7 @@ impl Communicator {
     /// Gives it to the program.
     pub fn publish(self) -> Result<Rc<Communicator>> {
         let comm = Rc::new(self);
-        comm.handle.set(CommId(LIBRARY.comms.insert(comm.clone())?));
+        comm.handle.set(LIBRARY.comms.insert(comm.clone())?);
         Ok(comm)
     }
 
@@ -99,28 +99,37 @@ impl Communicator {
     }
 
     #[inline(always)]
-    pub fn destination(&self, rank: i32, tag: i32) -> Result<(Option<Rank>, Tag)> {
-        let to = if rank == PROC_NULL { None } else { Some(self.peers.at(rank)?) };
+    pub fn destination(&self, peer: Peer, tag: i32) -> Result<(Option<Rank>, Tag)> {
+        let to = match peer {
+            Peer::Rank(rank) => Some(self.peers.at(rank)?),
+            Peer::Null => None,
+            Peer::Any => return Err(error!(ERR_RANK, "MPI_ANY_SOURCE is no destination")),
+        };
         Ok((to, checked_tag(tag)?))
     }
 
     #[inline(always)]
-    pub fn pattern(&self, rank: i32, tag: i32) -> Result<Pattern> {
-        let from = match rank {
-            PROC_NULL => Source::Null,
-            ANY_SOURCE => Source::Any,
-            _ => Source::Rank(self.peers.at(rank)?),
+    pub fn pattern(&self, peer: Peer, tag: TagPattern) -> Result<Pattern> {
+        let from = match peer {
+            Peer::Rank(rank) => Source::Rank(self.peers.at(rank)?),
+            Peer::Null => Source::Null,
+            Peer::Any => Source::Any,
         };
-        let tag = if tag == ANY_TAG { None } else { Some(checked_tag(tag)?) };
+        let tag = if let TagPattern::Exactly(tag) = tag { Some(checked_tag(tag)?) } else { None };
         Ok(Pattern { from, comm: self.context.get(), tag })
     }
 
     /// The status of a message that meets `room` bytes. No message stands for one from `MPI_PROC_NULL`.
     #[inline(always)]
     pub fn status(&self, message: Option<&Envelope>, room: u64) -> Status {
-        let Some(message) = message else { return Status::new(PROC_NULL, ANY_TAG, 0, false) };
+        let Some(message) = message else { return Status { source: Peer::Null, ..Status::EMPTY } };
         let source = self.peers.place(message.source).expect("only peers send in a context");
-        Status::new(source as i32, message.tag.0 as i32, message.size.min(room), false)
+        Status {
+            source: Peer::Rank(source as i32),
+            tag: TagPattern::Exactly(message.tag.0 as i32),
+            bytes: message.size.min(room),
+            cancelled: false,
+        }
     }
 }
 

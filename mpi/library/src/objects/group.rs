@@ -1,5 +1,6 @@
 //! Ordered sets of processes.
 
+use crate::interface::Comparison;
 use rendez_model::{FastMap, Rank};
 use std::cell::OnceCell;
 use std::rc::Rc;
@@ -49,14 +50,13 @@ impl Group {
         self.places.get_or_init(|| self.ranks.iter().copied().zip(0..).collect()).get(&rank).copied()
     }
 
-    /// `MPI_IDENT`, `MPI_SIMILAR` or `MPI_UNEQUAL`.
-    pub fn compare(&self, other: &Group) -> i32 {
+    pub fn compare(&self, other: &Group) -> Comparison {
         let same_set =
             || self.len() == other.len() && self.ranks.iter().all(|&rank| other.place(rank).is_some());
         match self.ranks == other.ranks {
-            true => crate::abi::IDENT,
-            false if same_set() => crate::abi::SIMILAR,
-            false => crate::abi::UNEQUAL,
+            true => Comparison::Identical,
+            false if same_set() => Comparison::Similar,
+            false => Comparison::Unequal,
         }
     }
 }

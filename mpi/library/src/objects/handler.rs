@@ -1,53 +1,64 @@
 //! Error handlers.
 
-use crate::abi::{CommId, ERRHANDLER_NULL, ERRORS_RETURN, HandlerFunction, HandlerId};
 use crate::error::Result;
+use crate::interface::{Handle, HandlerFunction, HandlerId};
 use crate::library::LIBRARY;
 use std::cell::Cell;
 use std::rc::Rc;
 
+/// What a handler does with an error.
+#[derive(Clone)]
+pub(crate) enum HandlerAction {
+    EndJob,
+    Return,
+    Call(HandlerFunction),
+}
+
 pub(crate) struct Handler {
-    /// `None` if it is predefined.
-    function: HandlerFunction,
+    pub action: HandlerAction,
     handle: Cell<HandlerId>,
-    /// How many times the program has been given the handle and has not freed it.
-    loans: Cell<u32>,
+    /// How many times the program has been given the handle and has not freed it. A predefined one stays at 1.
+    references: Cell<u32>,
 }
 
 impl Handler {
-    pub fn define(handle: HandlerId) {
-        LIBRARY
-            .handlers
-            .define(handle.0, Handler { function: None, handle: handle.into(), loans: 1.into() }.into());
+    pub fn define_all() {
+        for (handle, action) in [
+            (HandlerId::ERRORS_ARE_FATAL, HandlerAction::EndJob),
+            (HandlerId::ERRORS_RETURN, HandlerAction::Return),
+            (HandlerId::ERRORS_ABORT, HandlerAction::EndJob),
+        ] {
+            LIBRARY
+                .handlers
+                .define(handle, Handler { action, handle: handle.into(), references: 1.into() }.into());
+        }
     }
 
     pub fn user(function: HandlerFunction) -> Rc<Handler> {
-        Handler { function, handle: ERRHANDLER_NULL.into(), loans: 0.into() }.into()
+        Handler {
+            action: HandlerAction::Call(function),
+            handle: HandlerId::NULL.into(),
+            references: 0.into(),
+        }
+        .into()
     }
 
-    pub fn is_fatal(&self) -> bool {
-        self.function.is_none() && self.handle.get() != ERRORS_RETURN
+    fn is_counted(&self) -> bool {
+        matches!(self.action, HandlerAction::Call(_))
     }
 
     /// Gives the program its handle, which is the same for as long as the program holds one.
-    pub fn lend(self: &Rc<Self>) -> Result<HandlerId> {
-        if self.loans.get() == 0 {
-            self.handle.set(HandlerId(LIBRARY.handlers.insert(self.clone())?));
+    pub fn acquire(self: &Rc<Self>) -> Result<HandlerId> {
+        if self.references.get() == 0 {
+            self.handle.set(LIBRARY.handlers.insert(self.clone())?);
         }
-        self.loans.update(|loans| loans + u32::from(self.function.is_some()));
+        self.references.update(|count| count + u32::from(self.is_counted()));
         Ok(self.handle.get())
     }
 
-    pub fn give_back(&self) -> Result<()> {
-        self.loans.update(|loans| loans - u32::from(self.function.is_some()));
-        if self.loans.get() == 0 { LIBRARY.handlers.remove(self.handle.get().0) } else { Ok(()) }
-    }
-
-    #[allow(unsafe_code)]
-    pub fn call(&self, mut comm: CommId, mut code: i32) {
-        if let Some(function) = self.function {
-            // SAFETY: The program gave it as a handler, which needs no more arguments than these.
-            unsafe { function(&mut comm, &mut code) }
-        }
+    /// The program frees its handle.
+    pub fn release(&self) -> Result<()> {
+        self.references.update(|count| count - u32::from(self.is_counted()));
+        if self.references.get() == 0 { LIBRARY.handlers.remove(self.handle.get()) } else { Ok(()) }
     }
 }

@@ -1,44 +1,45 @@
 //! The loops of the predefined operations.
 #![allow(unsafe_code)]
 
-use crate::datatype::{Basic, Class};
-use Predefined::*;
+use crate::datatype::{Basic, BasicType::*, Class};
+use PredefinedOp::*;
 use rendez_transports::Region;
 use std::ops::{Add, Mul, Sub};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Predefined {
+pub(crate) enum PredefinedOp {
     Max,
     Min,
     Sum,
     Product,
     And,
-    Or,
-    Xor,
     BitAnd,
+    Or,
     BitOr,
+    Xor,
     BitXor,
     MinLoc,
     MaxLoc,
-    /// Only for one-sided calls.
-    OneSided,
+    Replace,
+    NoOp,
 }
 
-pub(crate) const PREDEFINED_OPS: &[(Predefined, &str, i32)] = &[
-    (Max, "MPI_MAX", 0x5800_0001),
-    (Min, "MPI_MIN", 0x5800_0002),
-    (Sum, "MPI_SUM", 0x5800_0003),
-    (Product, "MPI_PROD", 0x5800_0004),
-    (And, "MPI_LAND", 0x5800_0005),
-    (BitAnd, "MPI_BAND", 0x5800_0006),
-    (Or, "MPI_LOR", 0x5800_0007),
-    (BitOr, "MPI_BOR", 0x5800_0008),
-    (Xor, "MPI_LXOR", 0x5800_0009),
-    (BitXor, "MPI_BXOR", 0x5800_000a),
-    (MinLoc, "MPI_MINLOC", 0x5800_000b),
-    (MaxLoc, "MPI_MAXLOC", 0x5800_000c),
-    (OneSided, "MPI_REPLACE", 0x5800_000d),
-    (OneSided, "MPI_NO_OP", 0x5800_000e),
+/// Each with its name, in the enum's order. The last two are only for one-sided calls.
+pub(crate) const PREDEFINED_OPS: &[(PredefinedOp, &str)] = &[
+    (Max, "MPI_MAX"),
+    (Min, "MPI_MIN"),
+    (Sum, "MPI_SUM"),
+    (Product, "MPI_PROD"),
+    (And, "MPI_LAND"),
+    (BitAnd, "MPI_BAND"),
+    (Or, "MPI_LOR"),
+    (BitOr, "MPI_BOR"),
+    (Xor, "MPI_LXOR"),
+    (BitXor, "MPI_BXOR"),
+    (MinLoc, "MPI_MINLOC"),
+    (MaxLoc, "MPI_MAXLOC"),
+    (Replace, "MPI_REPLACE"),
+    (NoOp, "MPI_NO_OP"),
 ];
 
 /// Replaces each packed item of the second region with `first op second`.
@@ -64,7 +65,7 @@ macro_rules! kernel {
     };
 }
 
-fn ordered<T: Copy + PartialOrd>(op: Predefined) -> Option<Kernel> {
+fn ordered<T: Copy + PartialOrd>(op: PredefinedOp) -> Option<Kernel> {
     match op {
         Max => kernel!(T, |a, b| if a > b { a } else { b }),
         Min => kernel!(T, |a, b| if a < b { a } else { b }),
@@ -97,7 +98,7 @@ trait Real: Copy + PartialOrd + Add<Output = Self> + Sub<Output = Self> + Mul<Ou
 impl Real for f32 {}
 impl Real for f64 {}
 
-fn real<T: Real>(op: Predefined) -> Option<Kernel> {
+fn real<T: Real>(op: PredefinedOp) -> Option<Kernel> {
     match op {
         Sum => kernel!(T, T::add),
         Product => kernel!(T, T::mul),
@@ -105,7 +106,7 @@ fn real<T: Real>(op: Predefined) -> Option<Kernel> {
     }
 }
 
-fn complex<T: Real>(op: Predefined) -> Option<Kernel> {
+fn complex<T: Real>(op: PredefinedOp) -> Option<Kernel> {
     match op {
         Sum => kernel!(T, T::add),
         Product => kernel!([T; 2], |[a, b], [c, d]| [a * c - b * d, a * d + b * c]),
@@ -118,7 +119,7 @@ fn complex<T: Real>(op: Predefined) -> Option<Kernel> {
 struct Located<V, I>(V, I);
 
 /// Of equal values, the one with the lower index wins.
-fn located<V: Copy + PartialOrd, I: Copy + PartialOrd>(op: Predefined) -> Option<Kernel> {
+fn located<V: Copy + PartialOrd, I: Copy + PartialOrd>(op: PredefinedOp) -> Option<Kernel> {
     match op {
         MinLoc => kernel!(Located<V, I>, |a, b| if (a.0, a.1) < (b.0, b.1) { a } else { b }),
         MaxLoc => kernel!(Located<V, I>, |a, b| if (a.0, b.1) > (b.0, a.1) { a } else { b }),
@@ -126,7 +127,7 @@ fn located<V: Copy + PartialOrd, I: Copy + PartialOrd>(op: Predefined) -> Option
     }
 }
 
-pub(super) fn find(op: Predefined, basic: &Basic) -> Option<Kernel> {
+pub(super) fn find(op: PredefinedOp, basic: &Basic) -> Option<Kernel> {
     match (basic.class, basic.size()) {
         (class @ (Class::Signed | Class::Unsigned | Class::Logical | Class::Byte), size) => match size {
             1 => integer!(op, class, u8, i8),
@@ -138,19 +139,19 @@ pub(super) fn find(op: Predefined, basic: &Basic) -> Option<Kernel> {
         (Class::Real, 8) => real::<f64>(op),
         (Class::Complex, 8) => complex::<f32>(op),
         (Class::Complex, 16) => complex::<f64>(op),
-        (Class::Pair("MPI_INT" | "MPI_INTEGER", _), _) => located::<i32, i32>(op),
-        (Class::Pair("MPI_SHORT", _), _) => located::<i16, i32>(op),
-        (Class::Pair("MPI_LONG", _), _) => located::<i64, i32>(op),
-        (Class::Pair("MPI_FLOAT", _), _) => located::<f32, i32>(op),
-        (Class::Pair("MPI_DOUBLE", _), _) => located::<f64, i32>(op),
-        (Class::Pair("MPI_REAL", _), _) => located::<f32, f32>(op),
-        (Class::Pair("MPI_DOUBLE_PRECISION", _), _) => located::<f64, f64>(op),
+        (Class::Pair(MPI_INT | MPI_INTEGER, _), _) => located::<i32, i32>(op),
+        (Class::Pair(MPI_SHORT, _), _) => located::<i16, i32>(op),
+        (Class::Pair(MPI_LONG, _), _) => located::<i64, i32>(op),
+        (Class::Pair(MPI_FLOAT, _), _) => located::<f32, i32>(op),
+        (Class::Pair(MPI_DOUBLE, _), _) => located::<f64, i32>(op),
+        (Class::Pair(MPI_REAL, _), _) => located::<f32, f32>(op),
+        (Class::Pair(MPI_DOUBLE_PRECISION, _), _) => located::<f64, f64>(op),
         #[cfg(target_arch = "x86_64")]
         (Class::Extended, _) => real::<x87::LongDouble>(op),
         #[cfg(target_arch = "x86_64")]
         (Class::ExtendedComplex, _) => complex::<x87::LongDouble>(op),
         #[cfg(target_arch = "x86_64")]
-        (Class::Pair("MPI_LONG_DOUBLE", _), _) => located::<x87::LongDouble, i32>(op),
+        (Class::Pair(MPI_LONG_DOUBLE, _), _) => located::<x87::LongDouble, i32>(op),
         _ => None,
     }
 }

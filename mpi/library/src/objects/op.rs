@@ -1,32 +1,38 @@
 //! Reduction operations, and applying one to packed bytes.
 
-use super::kernels::{self, Kernel, PREDEFINED_OPS, Predefined};
-use crate::abi::UserFunction;
+use super::kernels::{self, Kernel, PREDEFINED_OPS, PredefinedOp};
 use crate::buffer::{Space, Typed};
 use crate::datatype::Datatype;
 use crate::error::Result;
+use crate::interface::{Address, OpId, UserFunction};
 use crate::library::LIBRARY;
 use rendez_transports::Region;
 use std::rc::Rc;
 
 pub(crate) enum Op {
-    Predefined(Predefined, &'static str),
+    Predefined(PredefinedOp),
     User { function: UserFunction, commutes: bool },
+}
+
+impl PredefinedOp {
+    pub fn name(self) -> &'static str {
+        PREDEFINED_OPS[self as usize].1
+    }
 }
 
 impl Op {
     pub fn define_all() {
-        for &(op, name, handle) in PREDEFINED_OPS {
-            LIBRARY.ops.define(handle, Op::Predefined(op, name).into());
+        for &(op, _) in PREDEFINED_OPS {
+            LIBRARY.ops.define(OpId(op as u32), Op::Predefined(op).into());
         }
     }
 
     pub fn bitwise_or() -> Rc<Op> {
-        Op::Predefined(Predefined::BitOr, "MPI_BOR").into()
+        Op::Predefined(PredefinedOp::BitOr).into()
     }
 
     pub fn name(&self) -> &'static str {
-        if let Op::Predefined(_, name) = self { name } else { "a user's operation" }
+        if let Op::Predefined(op) = self { op.name() } else { "a user's operation" }
     }
 
     pub fn commutes(&self) -> bool {
@@ -44,10 +50,10 @@ pub(crate) struct Reducer {
 
 impl Reducer {
     pub fn new(op: Rc<Op>, datatype: Rc<Datatype>) -> Result<Reducer> {
-        let Op::Predefined(predefined, name) = *op else { return Ok(Reducer { op, datatype, kernel: None }) };
+        let Op::Predefined(predefined) = *op else { return Ok(Reducer { op, datatype, kernel: None }) };
         let kernel = datatype.basic.and_then(|basic| kernels::find(predefined, basic));
         let kind = datatype.basic.map_or("a derived datatype", |basic| basic.name);
-        ensure!(kernel.is_some(), ERR_OP, "{name} does not apply to {kind}");
+        ensure!(kernel.is_some(), ERR_OP, "{} does not apply to {kind}", predefined.name());
         Ok(Reducer { op, datatype, kernel })
     }
 
@@ -82,13 +88,8 @@ impl Reducer {
     }
 
     fn call(&self, first: usize, second: usize, count: u64) {
-        if let Op::User { function: Some(function), .. } = *self.op {
-            function(
-                first as *const u8,
-                second as *mut u8,
-                &mut (count as i32),
-                &mut self.datatype.handle.get(),
-            );
+        if let Op::User { function, .. } = &*self.op {
+            function(Address(first), Address(second), count, self.datatype.handle.get());
         }
     }
 }

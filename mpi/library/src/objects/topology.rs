@@ -1,7 +1,5 @@
 //! Who is whose neighbour.
 
-use crate::abi::PROC_NULL;
-
 /// The size of each dimension and whether it wraps round. The last one varies fastest.
 #[derive(Debug)]
 pub(crate) struct Grid(pub Vec<(i32, bool)>);
@@ -35,23 +33,25 @@ impl Grid {
         })
     }
 
-    /// The rank so many steps along a dimension, or `MPI_PROC_NULL`.
-    pub fn step(&self, rank: i32, dimension: usize, steps: i64) -> i32 {
+    /// The rank so many steps along a dimension, unless that is beyond an edge.
+    pub fn step(&self, rank: i32, dimension: usize, steps: i64) -> Option<i32> {
         let mut coordinates: Vec<i64> = self.coordinates(rank).into_iter().map(i64::from).collect();
         coordinates[dimension] += steps;
-        self.rank(coordinates).unwrap_or(PROC_NULL)
+        self.rank(coordinates)
     }
 }
 
 impl Topology {
-    /// A rank's sources and destinations, in the order of a neighbourhood collective's blocks.
-    pub fn neighbours(&self, rank: i32) -> [Vec<i32>; 2] {
-        let both = match self {
+    /// A rank's sources and destinations, in the order of a neighbourhood collective's blocks. A grid's edge
+    /// has no neighbour.
+    pub fn neighbours(&self, rank: i32) -> [Vec<Option<i32>>; 2] {
+        let real = |ranks: &Vec<i32>| ranks.iter().copied().map(Some).collect();
+        let both: Vec<_> = match self {
             Topology::Cartesian(grid) => (0..grid.0.len())
                 .flat_map(|dimension| [-1, 1].map(|way| grid.step(rank, dimension, way)))
                 .collect(),
-            Topology::Graph(nodes) => nodes[rank as usize].clone(),
-            Topology::Distributed { ends, .. } => return ends.clone(),
+            Topology::Graph(nodes) => real(&nodes[rank as usize]),
+            Topology::Distributed { ends, .. } => return ends.each_ref().map(real),
         };
         [both.clone(), both]
     }

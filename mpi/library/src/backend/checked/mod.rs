@@ -6,9 +6,9 @@
 mod buffers;
 
 use super::{Backend, Data};
-use crate::abi::{BSEND_OVERHEAD, ERR_UNSUPPORTED_OPERATION};
 use crate::buffer::Typed;
 use crate::error::{Error, Result};
+use crate::interface::Code;
 use crate::library::LIBRARY;
 use crate::objects::Communicator;
 use crate::plan::{Plan, Route, Spec, Transfer};
@@ -90,16 +90,14 @@ fn receives(plan: &Plan) -> Vec<Transfer> {
 }
 
 /// Tells the checker of an error, if there is a checker. No error handler hides it.
-pub(super) fn raised(error: &Error) {
+pub(super) fn raised(call: &str, error: &Error) {
     if rank::join().is_none() {
         return;
     }
-    let (call, message) = (LIBRARY.call(), &error.message);
+    let (message, stop) = (&error.message, |kind, why| rank::stop(kind, call, why));
     match error.class {
-        ERR_UNSUPPORTED_OPERATION => stop(StopKind::Incomplete, format!("calls {call}, and {message}")),
-        crate::abi::ERR_TRUNCATE => {
-            stop(StopKind::Violation(Property::Truncation), format!("{call}: {message}"))
-        }
+        Code::ERR_UNSUPPORTED_OPERATION => stop(StopKind::Incomplete, format!("calls {call}, and {message}")),
+        Code::ERR_TRUNCATE => stop(StopKind::Violation(Property::Truncation), format!("{call}: {message}")),
         _ => stop(StopKind::Usage, format!("{call}: {message}")),
     }
 }
@@ -132,7 +130,7 @@ impl Checked {
                 stop(StopKind::Usage, format!("{}: no buffer is attached", LIBRARY.call()))
             }
             // The library has taken a copy of what these send.
-            Operation::Send(_) if LIBRARY.call().ends_with("_replace") => (Pending::Send, None),
+            Operation::Send(_) if data.replaced => (Pending::Send, None),
             Operation::Send(send) => (Pending::Send, send.to.and(Some(Access::Read))),
             Operation::Recv(recv) if recv.pattern.from == Source::Null => {
                 (Pending::Receive(data.bytes), None)
@@ -307,7 +305,7 @@ impl Backend for Checked {
 
     fn attach(&mut self, bytes: u64) {
         self.attached = true;
-        call(Call::AttachAnew { bytes, overhead: BSEND_OVERHEAD as u32 });
+        call(Call::AttachAnew { bytes, overhead: LIBRARY.bsend_overhead.get() });
     }
 
     fn detach(&mut self) {
@@ -328,10 +326,6 @@ impl Backend for Checked {
             Some(Answer::Chosen(number)) => number,
             _ => 0,
         }
-    }
-
-    fn time(&mut self) -> f64 {
-        rank::clock_ns() as f64 * 1e-9
     }
 
     fn abort(&mut self, _code: i32) -> ! {

@@ -1,13 +1,14 @@
-//! Short cuts for the commonest calls of a real run: those with a predefined datatype and nothing wrong.
+//! Fast paths for the commonest calls of a real run: those with a predefined datatype and nothing wrong.
 //!
 //! Each gives up before it has any effect, and the call then goes the general way, which finds any error. They
 //! keep their few values in registers: copying a struct that was just written stalls the processor for longer
 //! than the engine takes over a message.
 
-use crate::abi::*;
+use super::point_to_point::Items;
 use crate::backend::{Live, Slot};
 use crate::buffer::predefined;
 use crate::error::Result;
+use crate::interface::*;
 use crate::library::LIBRARY;
 use crate::objects::Communicator;
 use crate::request::{self, Role, State};
@@ -15,37 +16,39 @@ use rendez_model::{Pattern, Source, Tag};
 use rendez_transports::Region;
 use std::rc::Rc;
 
+/// Runs `body` if the buffer and the communicator are valid, and the rank is on real links.
 #[inline(always)]
-fn with<T>(
-    (address, count, datatype): (usize, i32, TypeId),
+fn with_live<T>(
+    Items { buffer, count, datatype }: Items,
     comm: CommId,
     body: impl FnOnce(&mut Live, &Rc<Communicator>, Region) -> Option<T>,
 ) -> Option<T> {
-    let bytes = predefined(address, count, datatype)?;
+    let bytes = predefined(buffer, count, datatype)?;
     let Slot::Live(live) = &mut *LIBRARY.backend.borrow_mut() else { return None };
     LIBRARY.comms.with(
-        comm.0,
+        comm,
         #[inline(always)]
         |comm| body(live, comm, bytes),
     )
 }
 
 #[inline(always)]
-fn pattern(comm: &Communicator, source: i32, tag: i32) -> Option<Pattern> {
-    let from = if source == ANY_SOURCE {
-        Source::Any
-    } else {
-        Source::Rank(*comm.peers.ranks().get(source as usize)?)
+fn pattern(comm: &Communicator, source: Peer, tag: TagPattern) -> Option<Pattern> {
+    let from = match source {
+        Peer::Rank(rank) => Source::Rank(*comm.peers.ranks().get(rank as usize)?),
+        Peer::Any => Source::Any,
+        Peer::Null => return None,
     };
-    let tag = if tag == ANY_TAG { None } else { Some(Tag(tag.try_into().ok()?)) };
+    let tag = if let TagPattern::Exactly(tag) = tag { Some(Tag(tag.try_into().ok()?)) } else { None };
     Some(Pattern { from, comm: comm.context.get(), tag })
 }
 
 /// Makes a whole standard send. `immediate` says that the program will be given a request all the same.
 #[inline(always)]
-pub(super) fn send(data: (usize, i32, TypeId), dest: i32, tag: i32, comm: CommId, immediate: bool) -> bool {
-    let sent = with(
-        data,
+pub(super) fn send(items: Items, dest: Peer, tag: i32, comm: CommId, immediate: bool) -> bool {
+    let Peer::Rank(dest) = dest else { return false };
+    let sent = with_live(
+        items,
         comm,
         #[inline(always)]
         |live, comm, bytes| {
@@ -58,14 +61,14 @@ pub(super) fn send(data: (usize, i32, TypeId), dest: i32, tag: i32, comm: CommId
 
 #[inline(always)]
 pub(super) fn receive(
-    data: (usize, i32, TypeId),
-    source: i32,
-    tag: i32,
+    items: Items,
+    source: Peer,
+    tag: TagPattern,
     comm: CommId,
     out: StatusOut,
 ) -> Option<Result<()>> {
-    with(
-        data,
+    with_live(
+        items,
         comm,
         #[inline(always)]
         |live, comm, bytes| {
@@ -84,14 +87,14 @@ pub(super) fn receive(
 
 #[inline(always)]
 pub(super) fn start_receive(
-    data: (usize, i32, TypeId),
-    source: i32,
-    tag: i32,
+    items: Items,
+    source: Peer,
+    tag: TagPattern,
     comm: CommId,
     out: Out<RequestId>,
 ) -> bool {
-    let started = with(
-        data,
+    let started = with_live(
+        items,
         comm,
         #[inline(always)]
         |live, comm, bytes| {

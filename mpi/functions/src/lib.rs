@@ -1,0 +1,113 @@
+//! The one list of MPI's functions, which is `functions.txt`. That file explains its own format.
+//!
+//! Three things are made from it: the library's exported symbols (`mpi/library/build.rs`), the prototypes in
+//! `mpi.h` with the manual's lists (`mpi/library/src/abi/mpich/header.rs`), and the recorder's wrappers
+//! (`mpi/recorder/src/wrappers.rs`).
+
+mod parse;
+
+/// Functions that are listed together.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Chapter {
+    /// Its heading, or what is not supported.
+    pub title: &'static str,
+    /// What the library does with its functions.
+    pub support: Support,
+    /// In the table's order.
+    pub functions: Vec<Function>,
+}
+
+/// What the library does with a function.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Support {
+    /// It carries it out.
+    Implemented,
+    /// It exports it so that programs load, and a call fails.
+    Refused,
+    /// It has no such symbol. Only the recorder knows of the function.
+    Absent,
+}
+
+/// When a function may be called.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum When {
+    /// Between `MPI_Init` and `MPI_Finalize`, by one thread at a time.
+    #[default]
+    Running,
+    /// Before and after those too.
+    AnyTime,
+    /// At any time and by any thread, whatever the other threads are doing.
+    ThreadSafe,
+}
+
+/// What the recorder logs of a call.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Recording {
+    /// Nothing: the call neither communicates nor waits.
+    #[default]
+    None,
+    /// Only its name and its times, since the model lacks it.
+    Unmodelled,
+    /// What this use of one of the shim's C macros logs.
+    Macro(String),
+}
+
+/// One of MPI's C functions.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Function {
+    /// With its `MPI_`.
+    pub name: &'static str,
+    /// Its C type, if it does not return an error code.
+    pub returns: Option<&'static str>,
+    /// `None` if the table does not give them.
+    pub parameters: Option<Vec<Parameter>>,
+    /// Whether C's `...` follows the parameters.
+    pub variadic: bool,
+    /// When it may be called.
+    pub when: When,
+    /// The Rust expression over the library's core that carries it out.
+    pub core: Option<String>,
+    /// What the recorder logs.
+    pub recording: Recording,
+    /// The major version of MPI that added it, if that is after 3.
+    pub since: Option<u32>,
+}
+
+/// A parameter of a C function.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Parameter {
+    /// Its name.
+    pub name: &'static str,
+    /// Its type as C declares it.
+    pub c_type: &'static str,
+    /// What it is to the library.
+    pub passing: Passing,
+}
+
+/// How an argument reaches the library. Each type is a C name with no `*`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Passing {
+    /// The library does not look at it.
+    Ignored,
+    /// A number, a handle or a callback. `void` stands for an untyped pointer.
+    Value(&'static str),
+    /// A pointer to values that are only read.
+    In(&'static str),
+    /// A pointer to values that are written, and may be read.
+    Out(&'static str),
+}
+
+impl Function {
+    /// What C writes between the parentheses of its prototype, if the table gives that.
+    pub fn c_parameters(&self) -> Option<String> {
+        let declare = |it: &Parameter| format!("{} {}", it.c_type, it.name).replace("* ", "*");
+        let mut list: Vec<_> = self.parameters.as_ref()?.iter().map(declare).collect();
+        list.extend(self.variadic.then(|| "...".into()));
+        Some(if list.is_empty() { "void".into() } else { list.join(", ") })
+    }
+}
+
+/// The whole table.
+pub fn chapters() -> Vec<Chapter> {
+    parse::table(include_str!("../functions.txt"))
+}

@@ -1,0 +1,56 @@
+//! The program's C functions as closures over the core's types.
+
+use super::Mpich;
+use super::types::*;
+use super::values::code;
+use crate::abi::{Decode, Encode, VoidPointer};
+use crate::error::Result;
+use crate::interface::*;
+use std::sync::Arc;
+
+fn required<F>(function: Option<F>) -> Result<F> {
+    function.ok_or_else(|| error!(ERR_ARG, "the function is a null pointer"))
+}
+
+conversions! {
+    MPI_User_function => UserFunction: |raw| {
+        let reduce = required(raw)?;
+        Box::new(move |first: Address, second: Address, count: u64, datatype: TypeId| {
+            reduce(VoidPointer(first.0), VoidPointer(second.0), &mut (count as i32), &mut Mpich::encode(datatype))
+        })
+    },
+    MPI_Comm_errhandler_function => HandlerFunction: |raw| {
+        let handle = required(raw)?;
+        Arc::new(move |comm: CommId, code: Code| {
+            let (mut comm, mut code) = (Mpich::encode(comm), Mpich::encode(code));
+            // SAFETY: The program gave it as a handler, which needs no more arguments than these.
+            unsafe { handle(&raw mut comm, &raw mut code) }
+        })
+    },
+    MPI_Copy_function => CopyFunction: |raw| raw.map(|copy| {
+        Box::new(move |holder: Holder, key: KeyvalId, state: Address, value: Address| {
+            let (holder, key, mut copied, mut kept) = (Mpich::encode(holder), Mpich::encode(key), VoidPointer(0), 0);
+            let result = copy(holder, key, VoidPointer(state.0), VoidPointer(value.0), &mut copied, &mut kept);
+            (code(result), (kept != 0).then_some(Address(copied.0)))
+        }) as _
+    }),
+    MPI_Delete_function => DeleteFunction: |raw| raw.map(|delete| {
+        Box::new(move |holder: Holder, key: KeyvalId, state: Address, value: Address| {
+            code(delete(Mpich::encode(holder), Mpich::encode(key), VoidPointer(value.0), VoidPointer(state.0)))
+        }) as _
+    }),
+    MPI_Grequest_query_function => QueryFunction: |raw| raw.map(|query| {
+        Box::new(move |state: Address| {
+            let mut status = MPI_Status::default();
+            status.update(&Status::EMPTY);
+            (code(query(VoidPointer(state.0), &mut status)), Mpich::decode(status).unwrap_or(Status::EMPTY))
+        }) as _
+    }),
+    MPI_Grequest_free_function => FreeFunction: |raw| {
+        raw.map(|free| Box::new(move |state: Address| code(free(VoidPointer(state.0)))) as _)
+    },
+    MPI_Grequest_cancel_function => CancelFunction: |raw| raw.map(|cancel| {
+        Box::new(move |state: Address, complete: bool| code(cancel(VoidPointer(state.0), complete.into()))) as _
+    }),
+    ;
+}

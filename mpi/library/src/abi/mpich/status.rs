@@ -1,0 +1,80 @@
+//! MPICH's `MPI_Status`.
+
+use super::Mpich;
+use super::types::MPI_Status;
+use crate::abi::pointer::{ConstPointer, MutPointer};
+use crate::abi::{Decode, Encode};
+use crate::error::Result;
+use crate::interface::{Code, Output, Status, StatusOutput};
+
+conversions! {
+    MPI_Status => Status: |raw| Status {
+        source: Mpich::decode(raw.source)?,
+        tag: Mpich::decode(raw.tag)?,
+        bytes: u64::from(raw.bytes_high_and_cancelled >> 1) << 32 | u64::from(raw.bytes_low),
+        cancelled: raw.bytes_high_and_cancelled & 1 == 1,
+    },
+    ;
+}
+
+impl MPI_Status {
+    /// Sets all but the error.
+    #[inline(always)]
+    pub(super) fn update(&mut self, status: &Status) {
+        self.bytes_low = status.bytes as u32;
+        self.bytes_high_and_cancelled = ((status.bytes >> 32) as u32) << 1 | u32::from(status.cancelled);
+        (self.source, self.tag) = (Mpich::encode(status.source), Mpich::encode(status.tag));
+    }
+}
+
+impl StatusOutput for MutPointer<Mpich, MPI_Status> {
+    #[inline(always)]
+    fn is_given(&self) -> bool {
+        !self.0.is_null()
+    }
+
+    #[inline(always)]
+    fn put(&self, index: usize, status: &Status) {
+        if !self.is_absent() {
+            // SAFETY: The caller passed room for a status for each of its requests.
+            unsafe { &mut *self.0.add(index) }.update(status);
+        }
+    }
+
+    #[inline(always)]
+    fn put_error(&self, index: usize, code: Code) {
+        if !self.is_absent() {
+            // SAFETY: As in `put`.
+            unsafe { (*self.0.add(index)).error = Mpich::encode(code) };
+        }
+    }
+}
+
+impl Output<Status> for MutPointer<Mpich, MPI_Status> {
+    fn is_null(&self) -> bool {
+        self.is_absent()
+    }
+
+    fn write(&self, index: usize, status: Status) -> Result<()> {
+        self.item(index).map(|_| self.put(index, &status))
+    }
+}
+
+/// Fortran's status is five integers that are laid out as C's is.
+pub(super) fn status_to_fortran(
+    status: &ConstPointer<Mpich, MPI_Status>,
+    integers: &MutPointer<Mpich, i32>,
+) -> Result<()> {
+    // SAFETY: The caller passed a status in each language.
+    unsafe { status.item(0)?.copy_to(integers.item(0)?.cast(), 1) };
+    Ok(())
+}
+
+pub(super) fn status_from_fortran(
+    integers: &ConstPointer<Mpich, i32>,
+    status: &MutPointer<Mpich, MPI_Status>,
+) -> Result<()> {
+    // SAFETY: As in `status_to_fortran`.
+    unsafe { status.item(0)?.copy_from(integers.item(0)?.cast(), 1) };
+    Ok(())
+}

@@ -1,0 +1,38 @@
+//! MPICH's C types, under their C names.
+#![allow(non_camel_case_types)]
+
+use crate::abi::VoidPointer;
+
+macro_rules! handles {
+    ($($name:ident)*) => {$(
+        #[derive(Clone, Copy, PartialEq, Eq)]
+        #[repr(transparent)]
+        pub(super) struct $name(pub i32);
+    )*};
+}
+
+handles!(MPI_Comm MPI_Group MPI_Datatype MPI_Op MPI_Info MPI_Errhandler MPI_Request MPI_Message);
+
+pub(super) type MPI_Aint = i64;
+pub(super) type MPI_Count = i64;
+pub(super) type MPI_Range_triple = [i32; 3];
+
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub(super) struct MPI_Status {
+    pub bytes_low: u32,
+    pub bytes_high_and_cancelled: u32,
+    pub source: i32,
+    pub tag: i32,
+    pub error: i32,
+}
+
+pub(super) type MPI_User_function =
+    Option<extern "C" fn(VoidPointer, VoidPointer, &mut i32, &mut MPI_Datatype)>;
+pub(super) type MPI_Comm_errhandler_function = Option<unsafe extern "C" fn(*mut MPI_Comm, *mut i32, ...)>;
+pub(super) type MPI_Copy_function =
+    Option<extern "C" fn(i32, i32, VoidPointer, VoidPointer, &mut VoidPointer, &mut i32) -> i32>;
+pub(super) type MPI_Delete_function = Option<extern "C" fn(i32, i32, VoidPointer, VoidPointer) -> i32>;
+pub(super) type MPI_Grequest_query_function = Option<extern "C" fn(VoidPointer, &mut MPI_Status) -> i32>;
+pub(super) type MPI_Grequest_free_function = Option<extern "C" fn(VoidPointer) -> i32>;
+pub(super) type MPI_Grequest_cancel_function = Option<extern "C" fn(VoidPointer, i32) -> i32>;

@@ -1,0 +1,149 @@
+//! MPICH's numbers, special values and enumerations.
+
+use super::Mpich;
+use super::constants::*;
+use crate::abi::{Decode, Encode, VoidPointer};
+use crate::error::Result;
+use crate::interface::*;
+use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
+
+conversions! {
+    u8 => u8: |raw| raw,
+    i32 => i32: |raw| raw,
+    i32 => i64: |raw| raw.into(),
+    i64 => i64: |raw| raw,
+    [i32; 3] => [i32; 3]: |raw| raw,
+    i32 => bool: |raw| raw != 0,
+    i32 => usize: |raw| Count(raw.into()).get()?,
+    i64 => usize: |raw| Count(raw).get()?,
+    i32 => Count: |raw| Count(raw.into()),
+    i32 => Option<i32>: |raw| (raw != UNDEFINED).then_some(raw),
+    VoidPointer => Address: |raw| Address(raw.0),
+    VoidPointer => Buffer: |raw| if raw.0 == IN_PLACE { Buffer::InPlace } else { Buffer::At(raw.0) },
+    i32 => Peer: |raw| match raw {
+        ANY_SOURCE => Peer::Any,
+        PROC_NULL => Peer::Null,
+        _ => Peer::Rank(raw),
+    },
+    i32 => TagPattern: |raw| if raw == ANY_TAG { TagPattern::Any } else { TagPattern::Exactly(raw) },
+    i32 => Root: |raw| match raw {
+        ROOT => Root::This,
+        PROC_NULL => Root::Other,
+        _ => Root::Rank(raw),
+    },
+    i32 => BlockSize: |raw| if raw == DISTRIBUTE_DFLT_DARG { BlockSize::Default } else { BlockSize::Of(raw) },
+    i32 => Code: |raw| code(raw),
+    i32 => AttributeKey: |raw| {
+        // C's predefined keys are odd, and each of Fortran's follows its own.
+        let offset = raw.wrapping_sub(TAG_UB) as usize;
+        let language = if offset.is_multiple_of(2) { Language::C } else { Language::Fortran };
+        match PREDEFINED_KEYS.get(offset / 2) {
+            Some(&key) => AttributeKey::Predefined(key, language),
+            None => AttributeKey::Made(Mpich::decode(raw)?),
+        }
+    },
+    ;
+    u8 => u8: |value| value,
+    i32 => i32: |value| value,
+    i64 => i64: |value| value,
+    bool => i32: |value| value.into(),
+    // MPI gives `MPI_UNDEFINED` for a figure that does not fit.
+    i64 => i32: |value| value.try_into().unwrap_or(UNDEFINED),
+    u32 => i32: |value| value.try_into().unwrap_or(UNDEFINED),
+    usize => i32: |value| value.try_into().unwrap_or(UNDEFINED),
+    u64 => i32: |value| value.try_into().unwrap_or(UNDEFINED),
+    u64 => i64: |value| value.try_into().unwrap_or(UNDEFINED.into()),
+    Option<u32> => i32: |value| value.map_or(UNDEFINED, Mpich::encode),
+    Option<usize> => i32: |value| value.map_or(UNDEFINED, Mpich::encode),
+    Option<u64> => i32: |value| value.map_or(UNDEFINED, Mpich::encode),
+    Option<u64> => i64: |value| value.map_or(UNDEFINED.into(), Mpich::encode),
+    Option<Peer> => i32: |value| value.map_or(UNDEFINED, Mpich::encode),
+    Address => VoidPointer: |address| VoidPointer(address.0),
+    Peer => i32: |peer| match peer {
+        Peer::Rank(rank) => rank,
+        Peer::Any => ANY_SOURCE,
+        Peer::Null => PROC_NULL,
+    },
+    TagPattern => i32: |tag| if let TagPattern::Exactly(tag) = tag { tag } else { ANY_TAG },
+    Code => i32: |code| match code {
+        Code::Added(index) => ERR_LASTCODE + 1 + index as i32,
+        Code::Unknown(raw) => raw,
+        class => ERROR_CLASSES.iter().find(|row| row.0 == class).expect("every class has a number").1,
+    },
+    Integer => i32: |integer| match integer {
+        Integer::Number(number) => Mpich::encode(number),
+        Integer::Order(order) => Mpich::encode(order),
+        Integer::Distribution(distribution) => Mpich::encode(distribution),
+        Integer::BlockSize(BlockSize::Of(size)) => size,
+        Integer::BlockSize(BlockSize::Default) => DISTRIBUTE_DFLT_DARG,
+        Integer::Undefined => UNDEFINED,
+    },
+    AttributeValue => VoidPointer: |value| VoidPointer(match value {
+        AttributeValue::Stored(address) => address.0,
+        AttributeValue::Predefined(key, language, value) => predefined_attribute(key, language, value),
+    }),
+}
+
+pub(super) fn code(raw: i32) -> Code {
+    match ERROR_CLASSES.iter().find(|row| row.1 == raw) {
+        Some(&(class, _)) => class,
+        None if raw > ERR_LASTCODE => Code::Added((raw - ERR_LASTCODE - 1) as u32),
+        None => Code::Unknown(raw),
+    }
+}
+
+/// In the order of their keys, from `MPI_TAG_UB`.
+const PREDEFINED_KEYS: [PredefinedKey; 7] = {
+    use PredefinedKey::*;
+    [TagUpperBound, Host, Io, WtimeIsGlobal, UniverseSize, LastUsedCode, ApplicationNumber]
+};
+
+fn predefined_attribute(key: PredefinedKey, language: Language, value: PredefinedValue) -> usize {
+    /// What C's addresses point to.
+    static VALUES: [AtomicI32; PREDEFINED_KEYS.len()] = [const { AtomicI32::new(0) }; _];
+    let number: i32 = match value {
+        PredefinedValue::Number(number) => Mpich::encode(number),
+        PredefinedValue::Peer(peer) => Mpich::encode(peer),
+        PredefinedValue::LastCode(added) => ERR_LASTCODE + added as i32,
+    };
+    let place = &VALUES[key as usize];
+    place.store(number, Relaxed);
+    if language == Language::C { place.as_ptr() as usize } else { number as usize }
+}
+
+/// Converts enums both ways. The text says what a wrong number is not.
+macro_rules! enumerations {
+    ($($kind:ident $what:literal { $($variant:ident = $constant:ident),* })*) => {$(
+        conversions! {
+            i32 => $kind: |raw| match raw {
+                $($constant => $kind::$variant,)*
+                _ => return Err(error!(ERR_ARG, "{raw} is {}", $what)),
+            },
+            ;
+            $kind => i32: |value| match value {
+                $($kind::$variant => $constant,)*
+            },
+        }
+    )*};
+}
+
+enumerations! {
+    ThreadLevel "no thread level" {
+        Single = THREAD_SINGLE, Funneled = THREAD_FUNNELED, Serialized = THREAD_SERIALIZED, Multiple = THREAD_MULTIPLE
+    }
+    Comparison "no result of a comparison" {
+        Identical = IDENT, Congruent = CONGRUENT, Similar = SIMILAR, Unequal = UNEQUAL
+    }
+    TopologyKind "no kind of topology" { Cartesian = CART, Graph = GRAPH, DistributedGraph = DIST_GRAPH, None = UNDEFINED }
+    SplitType "not MPI_COMM_TYPE_SHARED or MPI_UNDEFINED" { SharedMemory = COMM_TYPE_SHARED, Undefined = UNDEFINED }
+    TypeClass "no class of types" { Real = TYPECLASS_REAL, Integer = TYPECLASS_INTEGER, Complex = TYPECLASS_COMPLEX }
+    Order "no order of an array" { C = ORDER_C, Fortran = ORDER_FORTRAN }
+    Distribution "no distribution" { Block = DISTRIBUTE_BLOCK, Cyclic = DISTRIBUTE_CYCLIC, None = DISTRIBUTE_NONE }
+    Combiner "no combiner" {
+        Named = COMBINER_NAMED, Dup = COMBINER_DUP, Contiguous = COMBINER_CONTIGUOUS, Vector = COMBINER_VECTOR,
+        Hvector = COMBINER_HVECTOR, Indexed = COMBINER_INDEXED, Hindexed = COMBINER_HINDEXED,
+        IndexedBlock = COMBINER_INDEXED_BLOCK, HindexedBlock = COMBINER_HINDEXED_BLOCK, Struct = COMBINER_STRUCT,
+        Subarray = COMBINER_SUBARRAY, Darray = COMBINER_DARRAY, F90Real = COMBINER_F90_REAL,
+        F90Complex = COMBINER_F90_COMPLEX, F90Integer = COMBINER_F90_INTEGER, Resized = COMBINER_RESIZED
+    }
+}
