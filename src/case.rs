@@ -82,6 +82,11 @@ impl Case {
         Case { subject: Subject::Other(AnyWorkload::new(job)), ..self.clone() }
     }
 
+    /// An empty job of the same size and name. It words the report on a program that a limit keeps from starting.
+    pub(crate) fn without_program(&self) -> Case {
+        Case { subject: Subject::Scenario, ..self.clone() }
+    }
+
     fn of_subject(name: &str, ranks: u32, subject: Subject) -> Result<Case, InputError> {
         let empty = Case::from_text(name, &format!("[[process]]\nranks = '0..{ranks}'\nprogram = ''"))?;
         Ok(Case { subject, ..empty })

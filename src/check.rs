@@ -17,6 +17,7 @@ impl Case {
 
     /// As [`Case::check`], with budgets, a list of outcomes or a link of your own.
     pub fn check_with(&self, options: &Options) -> Result<Report, InputError> {
+        let options = &options.with_budget_started();
         if let Some(program) = self.program() {
             return program.check(self, options);
         }

@@ -2,14 +2,14 @@
 
 use crate::report::{Figures, Printed, Report, Verdict, counted};
 use crate::{Case, CheckOptions, InputError, Property, ReplayOptions, SimOptions};
+use rendez_checker::budget::Budget;
 use rendez_checker::sim::Schedule;
 use rendez_explore::{AssumedLoop, Compiled, ExtraChecks, Launcher, Options, PollingOutcome, Purpose};
 use rendez_model::finding::Kind;
 use rendez_model::{Event, Stop, Workload};
 use rendez_traces::{Origin, Record, Trace};
 use std::ffi::OsString;
-use std::sync::{Arc, atomic::AtomicBool};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
 
 /// The most lines of output that the text shows of a failing run; JSON has them all.
 const LINES_SHOWN_MAX: usize = 40;
@@ -44,7 +44,7 @@ impl Program {
         Program { path, args, ranks, allow_unfreed: false, options: Options::default() }
     }
 
-    fn start(&self, purpose: Purpose, budgets: Budgets) -> Result<Compiled, InputError> {
+    fn start(&self, purpose: Purpose, budget: Option<Budget>) -> Result<Compiled, InputError> {
         if self.ranks > RANKS_MAX {
             return Err(InputError::new(format!(
                 "a program is checked or simulated on at most {RANKS_MAX} ranks"
@@ -52,13 +52,11 @@ impl Program {
         }
         let Program { path, args, .. } = self.clone();
         let launcher: Launcher = Arc::new(move || crate::mpi::command(&path, &args));
-        let (deadline, interrupt) =
-            (budgets.0.and_then(|time| Instant::now().checked_add(time)), budgets.1.clone());
         Compiled::start(
             &launcher,
             self.ranks,
             purpose,
-            &Options { deadline, interrupt, ..self.options.clone() },
+            &Options { budget: budget.unwrap_or_default(), ..self.options.clone() },
         )
     }
 
@@ -67,7 +65,15 @@ impl Program {
             options: Options { merge: self.options.merge && options.reduce, ..self.options.clone() },
             ..self.clone()
         };
-        let mut job = program.start(Purpose::Search, (options.max_time, &options.interrupt))?;
+        if (rendez_checker::check::RANKS_MAX + 1..=RANKS_MAX).contains(&self.ranks) {
+            return case.without_program().check_with(options);
+        }
+        let mut job = match program.start(Purpose::Search, options.budget.clone()) {
+            Err(_) if is_exhausted(options.budget.as_ref()) => {
+                return case.without_program().check_with(options);
+            }
+            started => started?,
+        };
         // The program is under test, not the engine; and one rank's code runs in one process.
         let options = CheckOptions { trust_after: Some(0), threads: 1, ..options.clone() };
         let search = |job: &Compiled| {
@@ -106,7 +112,12 @@ impl Program {
     }
 
     pub(crate) fn sim(&self, case: &Case, options: &SimOptions) -> Result<Report, InputError> {
-        let mut job = self.start(Purpose::Simulation, (options.max_time, &options.interrupt))?;
+        let mut job = match self.start(Purpose::Simulation, options.budget.clone()) {
+            Err(_) if is_exhausted(options.budget.as_ref()) => {
+                return case.without_program().sim_with(options);
+            }
+            started => started?,
+        };
         job.checks = ExtraChecks { unfreed: !self.allow_unfreed, detach: false, space: true };
         let case = case.with_job(job.clone());
         let (seed, schedule) = (options.seed, options.schedule.unwrap_or(Schedule::Timed));
@@ -212,7 +223,7 @@ impl Case {
             options: Options { merge: false, ..program.options.clone() },
             ..program.clone()
         };
-        let mut job = program.start(purpose, (options.sim.max_time, &options.sim.interrupt))?;
+        let mut job = program.start(purpose, options.sim.with_budget_started().budget)?;
         // The monitor finds every other leak; only an unfreed handle makes the program itself stop with one.
         job.checks.unfreed =
             violation.is_some_and(|it| matches!(*it.kind, Kind::Stopped { property: Property::Leak, .. }));
@@ -227,8 +238,8 @@ impl Case {
     }
 }
 
-/// The most real time, and the flag of Ctrl-C.
-type Budgets<'a> = (Option<Duration>, &'a Option<Arc<AtomicBool>>);
+fn is_exhausted(budget: Option<&Budget>) -> bool { budget.is_some_and(|budget| budget.exhausted().is_some()) }
+
 
 fn incomplete(job: &Compiled, stop: &Stop) -> Verdict {
     Verdict::Incomplete {

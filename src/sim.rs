@@ -16,6 +16,7 @@ impl Case {
 
     /// As [`Case::sim`], with another seed, a sweep of seeds, or budgets.
     pub fn sim_with(&self, options: &Options) -> Result<Report, InputError> {
+        let options = &options.with_budget_started();
         if let Some(program) = self.program() {
             return program.sim(self, options);
         }
@@ -67,9 +68,14 @@ impl Case {
                 && watch.follow(&case, Origin::Sim, schedule == Schedule::Adversarial)?
             {
                 let (schedule, shard) = (Some(schedule), Shard::WHOLE);
-                let again = Options { seed, schedule, shard, runs: 1, ..options.clone() };
-                sim::simulate(job, &case.setup(), &again, &mut watch)
-                    .map_err(|stop| case.program_error(&stop))?;
+                // The sweep may have used up its time. A failure is written down all the same.
+                let max_time = options.max_time.filter(|_| violation.is_none()).map(|time| time / 10);
+                let budget = options
+                    .budget
+                    .clone()
+                    .filter(|budget| violation.is_none() && budget.exhausted().is_none());
+                let again = Options { seed, schedule, shard, runs: 1, max_time, budget, ..options.clone() };
+                sim::simulate(job, &case.setup(), &again, &mut watch).map_err(|stop| case.program_error(&stop))?;
             }
             watch.conclude(&case, Ending { violation, ..Ending::default() }, &mut report)?;
         }

@@ -52,11 +52,11 @@ impl Compiled {
                 batch.go(files, attempt)
             };
         };
-        let Shared { max_memory, .. } = *batch.shared;
+
         let mut program = Program { allow_unfreed: self.allow_unfreed, ..Program::new(ranks, path, args) };
         let options = &mut program.options;
         options.max_compute = self.max_compute.unwrap_or(options.max_compute);
-        options.max_memory = max_memory.unwrap_or(options.max_memory);
+
         options.max_polls = self.max_polls;
         batch.flags.extend(["-n".into(), ranks.to_string()]);
         batch.flags.extend(self.max_polls.iter().flat_map(|most| ["--max-polls".into(), most.to_string()]));

@@ -25,6 +25,7 @@ pub use report::{
     Action, Counterexample, Limit, Move, MoveSequence, Queue, Reduction, SearchResult, Verdict,
 };
 
+use crate::budget::Budget;
 use reductions::expander::Expander;
 use rendez_model::{Property, Stop, Workload};
 use rendez_protocols::{Setup, Step};
@@ -34,20 +35,17 @@ use states::effect::StepFlags;
 use states::space::StateSpace;
 use states::system::System;
 use states::tables::Tables;
-use std::sync::{Arc, atomic::Ordering::Relaxed, mpsc};
+use std::sync::{Arc, mpsc};
 use std::thread;
 
 /// The most ranks in a search.
 pub const RANKS_MAX: u32 = 1024;
 
-/// The verdict does not wait for larger tables to be freed.
-const SLOW_TO_FREE_BYTES: usize = 16 << 20;
-
 /// Explores every run of a workload. The error is a mistake in the program itself.
 ///
 /// Panics unless the setup is for the workload's number of ranks.
 pub fn check(workload: &impl Workload, setup: &Arc<Setup>, options: &Options) -> Result<SearchResult, Stop> {
-    search(System::new(workload, setup, options))
+    search(System::new(workload, setup, &options.with_budget_started()))
 }
 
 fn search(system: System<'_>) -> Result<SearchResult, Stop> {
@@ -68,10 +66,7 @@ fn search(system: System<'_>) -> Result<SearchResult, Stop> {
     };
     let tables = Tables::new(system, threads);
     let report = search_with(system, &tables, threads);
-    if tables.bytes.load(Relaxed) > SLOW_TO_FREE_BYTES {
-        // If there is no thread to be had, they are freed here after all.
-        drop(thread::Builder::new().spawn(move || drop(tables)));
-    }
+    system.budget.free(tables);
     report
 }
 
@@ -82,7 +77,9 @@ fn search_with(system: System<'_>, tables: &Tables, threads: usize) -> Result<Se
             let ((batches, given), (done, results)) = (mpsc::channel(), mpsc::channel());
             let help = move || {
                 let mut expander = expander();
-                given.iter().try_for_each(|batch| done.send(expander.expand_batch(&batch)).ok())
+                given.iter().try_for_each(|batch| {
+                    done.send(Budget::guard(|| expander.expand_batch(&batch)).unwrap_or_default()).ok()
+                })
             };
             thread::Builder::new().spawn_scoped(scope, help).ok().map(|_| Worker {
                 batches,
@@ -93,7 +90,10 @@ fn search_with(system: System<'_>, tables: &Tables, threads: usize) -> Result<Se
         let mut search = Search::new(expander(), WorkerPool::new(threads, &spawn));
         let verdict = match search.run() {
             Ok(()) => Verdict::Holds,
-            Err(PassEnd::Found(finding)) => Verdict::Violated(Box::new(finding.explain(system)?)),
+            // A violation that has been found is told, whatever is left of the budget.
+            Err(PassEnd::Found(finding)) => {
+                Verdict::Violated(Box::new(finding.explain(system.without_budget())?))
+            }
             Err(PassEnd::Limit(limit)) => Verdict::Incomplete { limit, longest: tables.longest() },
             Err(PassEnd::Restart) => unreachable!("the search starts again by itself"),
         };

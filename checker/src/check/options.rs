@@ -1,5 +1,6 @@
 //! The settings of a search, and the progress that it reports.
 
+use crate::budget::Budget;
 use crate::node::LinkModel;
 use std::sync::{Arc, atomic::AtomicBool};
 use std::time::Duration;
@@ -15,7 +16,7 @@ pub struct Progress {
     pub frontier: u64,
     /// How many steps from the start the search is looking.
     pub depth: u64,
-    /// The memory that holds the states and the tables beside them.
+    /// The memory that the process holds.
     pub bytes: u64,
     /// The real time so far.
     pub elapsed: Duration,
@@ -40,16 +41,28 @@ pub struct Options {
     pub max_states: Option<u64>,
     /// The most real time.
     pub max_time: Option<Duration>,
-    /// The most bytes. With `None` it is three quarters of what the machine or the cgroup has free.
+    /// The most bytes that the process may hold. With `None` it may grow by three quarters of what the machine or the
+    /// cgroup has free.
     pub max_memory: Option<u64>,
     /// A large search gives up once it sees that one queue can grow longer than this.
     pub max_queue: u32,
     /// Ends the search when it is set, as by a handler of Ctrl-C.
     pub interrupt: Option<Arc<AtomicBool>>,
+    /// A budget that is already running, which takes the place of `max_time`, `max_memory` and `interrupt`. Several
+    /// jobs can share one.
+    pub budget: Option<Budget>,
     /// Called about four times a second.
     pub progress: Option<Watcher>,
     /// The behaviour of the links, if not the default.
     pub link: Option<Arc<dyn LinkModel>>,
+}
+
+impl Options {
+    /// The same options with their budget running, so that whatever uses them shares one clock.
+    pub fn with_budget_started(&self) -> Options {
+        let start = || Budget::start(self.max_time, self.max_memory, self.interrupt.clone());
+        Options { budget: Some(self.budget.clone().unwrap_or_else(start)), ..self.clone() }
+    }
 }
 
 impl Default for Options {
@@ -64,6 +77,7 @@ impl Default for Options {
             max_memory: None,
             max_queue: 256,
             interrupt: None,
+            budget: None,
             progress: None,
             link: None,
         }

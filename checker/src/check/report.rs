@@ -1,6 +1,7 @@
 //! The result of a search: its verdict, what it covered, and the steps of a counterexample.
 
 use super::options::Progress;
+use crate::budget::Exhausted;
 use rendez_model::{Note, Outcome, Property, Rank, Violation};
 use rendez_protocols::Step;
 use serde::{Deserialize, Serialize};
@@ -86,6 +87,16 @@ pub enum Limit {
     Branches(u32),
     /// The user asked it to stop.
     Interrupt,
+}
+
+impl From<Exhausted> for Limit {
+    fn from(exhausted: Exhausted) -> Limit {
+        match exhausted {
+            Exhausted::Time(time) => Limit::Time(time),
+            Exhausted::Memory(bytes) => Limit::Memory(bytes),
+            Exhausted::Interrupt => Limit::Interrupt,
+        }
+    }
 }
 
 impl fmt::Display for Limit {

@@ -1,5 +1,6 @@
 //! What a simulation is asked to do.
 
+use crate::budget::Budget;
 use crate::node::LinkModel;
 use serde::{Deserialize, Serialize};
 use std::sync::{Arc, atomic::AtomicBool};
@@ -110,18 +111,27 @@ pub struct Options {
     pub max_events: Option<u64>,
     /// The most real time for all the runs together.
     pub max_time: Option<Duration>,
-    /// The most bytes that the process may hold. With `None` it is three quarters of what the machine or the
-    /// cgroup could give it.
+    /// The most bytes that the process may hold. With `None` it may grow by three quarters of what the machine or the
+    /// cgroup has free.
     pub max_memory: Option<u64>,
     /// Whether to cut a sweep's failure down to a short schedule.
     pub shrink: bool,
     /// Ends the simulation when it is set, as by a handler of Ctrl-C.
     pub interrupt: Option<Arc<AtomicBool>>,
+    /// A budget that is already running, which takes the place of `max_time`, `max_memory` and `interrupt`. Several
+    /// jobs can share one.
+    pub budget: Option<Budget>,
     /// The behaviour of the links, if not the default.
     pub link: Option<Arc<dyn LinkModel>>,
 }
 
 impl Options {
+    /// The same options with their budget running, so that whatever uses them shares one clock.
+    pub fn with_budget_started(&self) -> Options {
+        let start = || Budget::start(self.max_time, self.max_memory, self.interrupt.clone());
+        Options { budget: Some(self.budget.clone().unwrap_or_else(start)), ..self.clone() }
+    }
+
     /// Where a run of so many ranks stops if `max_events` does not say.
     pub fn default_max_events(ranks: u32) -> u64 {
         20_000_000 + 2_000 * u64::from(ranks)
@@ -142,6 +152,7 @@ impl Default for Options {
             max_memory: None,
             shrink: true,
             interrupt: None,
+            budget: None,
             link: None,
         }
     }

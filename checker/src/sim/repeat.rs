@@ -1,8 +1,9 @@
 //! Repeats a schedule step for step, with no seed and no regard for time.
 
-use super::simulation::{Budget, RunInputs, Simulation};
+use super::simulation::{RunInputs, RunLimits, Simulation};
 use super::untimed::UntimedScheduler;
 use super::{Limit, Observer, Verdict};
+use crate::budget::Budget;
 use crate::check::Move;
 use crate::node::LinkModel;
 use rendez_model::{Outcome, Stop, Workload};
@@ -35,9 +36,15 @@ pub fn repeat<W: Workload>(
     steps: &mut dyn Iterator<Item = Move>,
     observer: &mut impl Observer,
 ) -> Result<Repeated, Stop> {
-    let budget = Budget { events: u64::MAX, steps: u64::MAX, backlog: u64::MAX, expired: &|| None };
-    let mut simulation =
-        Simulation::new(&RunInputs { workload, setup, link, outcomes }, 0, false, budget, observer);
+    let budget = Budget::default();
+    let limits = RunLimits { events: u64::MAX, steps: u64::MAX, backlog: u64::MAX, abandoned: &|| false };
+    let mut simulation = Simulation::new(
+        &RunInputs { workload, setup, link, outcomes, budget: &budget },
+        0,
+        false,
+        limits,
+        observer,
+    );
     simulation.world.random.choices.exact = true;
     let mut scheduler = UntimedScheduler::new(&mut simulation, None);
     let mut refused = None;

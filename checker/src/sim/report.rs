@@ -1,7 +1,7 @@
 //! What a simulation found, and how to watch one as it goes.
 
 use super::Schedule;
-use crate::check;
+use crate::{budget::Exhausted, check};
 use rendez_model::{Envelope, Event, Note, Outcome, Property, Rank, Violation};
 use rendez_protocols::link::Header;
 use rendez_protocols::profile::Distance;
@@ -28,6 +28,8 @@ pub enum Limit {
     Time(Duration),
     /// The process held more than so many bytes.
     Memory(u64),
+    /// The job has too many ranks to fit in so many bytes, and was not started.
+    Ranks(u64),
     /// More than so many messages had been sent and not matched. Only the default budget has this limit.
     Backlog(u64),
     /// Virtual time passed 2⁶² ns, which is 146 years.
@@ -36,12 +38,25 @@ pub enum Limit {
     Interrupt,
 }
 
+impl From<Exhausted> for Limit {
+    fn from(exhausted: Exhausted) -> Limit {
+        match exhausted {
+            Exhausted::Time(time) => Limit::Time(time),
+            Exhausted::Memory(bytes) => Limit::Memory(bytes),
+            Exhausted::Interrupt => Limit::Interrupt,
+        }
+    }
+}
+
 impl fmt::Display for Limit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Limit::Events(events) => write!(f, "the job had not ended after {events} events"),
             Limit::Time(time) => write!(f, "the time limit of {time:?} ran out"),
             Limit::Memory(bytes) => write!(f, "the memory limit of {} MiB was reached", bytes >> 20),
+            Limit::Ranks(bytes) => {
+                write!(f, "the job has too many ranks for the memory limit of {} MiB", bytes >> 20)
+            }
             Limit::Backlog(messages) => write!(f, "over {messages} messages were waiting for their receives"),
             Limit::VirtualTime => write!(f, "the job had not ended after 146 years of virtual time"),
             Limit::Interrupt => write!(f, "the simulation was interrupted"),

@@ -2,7 +2,7 @@
 //! that breaks the same property is kept.
 
 use super::Verdict;
-use super::simulation::{Budget, RunInputs, RunResult, Simulation};
+use super::simulation::{RunInputs, RunLimits, RunResult, Simulation};
 
 use super::untimed::{PriorityChange, UntimedScheduler};
 use crate::check::Move;
@@ -22,20 +22,20 @@ enum Gaps {
 
 struct Shrinker<'s, 'a, W> {
     inputs: &'s RunInputs<'a, W>,
-    budget: Budget<'a>,
+    limits: RunLimits<'a>,
     property: Property,
     best: RunResult,
     effort: u64,
 }
 
 /// The shortest run that it can find which breaks `property`, as the recorded run `failed` does.
-pub(super) fn shrink<'a, W: Workload>(
+pub(super) fn shrink<'a, W: Workload<Program: 'static>>(
     inputs: &RunInputs<'a, W>,
-    budget: Budget<'a>,
+    limits: RunLimits<'a>,
     property: Property,
     failed: RunResult,
 ) -> RunResult {
-    let mut shrinker = Shrinker { inputs, budget, property, best: failed, effort: 0 };
+    let mut shrinker = Shrinker { inputs, limits, property, best: failed, effort: 0 };
     // A timed run takes steps that the untimed schedules would not, such as polls in vain.
     shrinker.attempt(&shrinker.best.moves.clone(), Gaps::Skip);
     shrinker.attempt(&[], Gaps::Skip);
@@ -55,27 +55,31 @@ fn weight(run: &RunResult) -> (usize, usize) {
     (run.moves.len(), run.moves.iter().flat_map(|step| &step.choices).filter(|&&choice| choice != 0).count())
 }
 
-impl<W: Workload> Shrinker<'_, '_, W> {
+impl<W: Workload<Program: 'static>> Shrinker<'_, '_, W> {
     fn out_of_effort(&self) -> bool {
-        self.effort >= EFFORT_STEPS || (self.budget.expired)().is_some()
+        self.effort >= EFFORT_STEPS || self.inputs.budget.exhausted().is_some()
     }
 
     /// Keeps the run that these steps lead to, if it is better.
     fn attempt(&mut self, moves: &[Move], gaps: Gaps) -> bool {
-        let (budget, mut nobody) = (Budget { steps: self.best.moves.len() as u64, ..self.budget }, ());
-        let mut simulation = Simulation::new(self.inputs, 0, false, budget, &mut nobody);
+        let (limits, mut nobody) = (RunLimits { steps: self.best.moves.len() as u64, ..self.limits }, ());
+        let mut simulation = Simulation::new(self.inputs, 0, false, limits, &mut nobody);
         simulation.record();
         simulation.world.random.choices.given = Some(Vec::new());
         simulation.world.stops_at_bypass = self.property == Property::Bypass;
-        let mut scheduler = UntimedScheduler::new(&mut simulation, None);
-        for step in moves {
-            while scheduler.live() && !scheduler.repeat(step) && gaps == Gaps::Fill {
-                scheduler.step(PriorityChange::Demote);
+        simulation.drive(|simulation| {
+            let mut scheduler = UntimedScheduler::new(simulation, None);
+            for step in moves {
+                while scheduler.live() && !scheduler.repeat(step) && gaps == Gaps::Fill {
+                    scheduler.step(PriorityChange::Demote);
+                }
             }
-        }
-        scheduler.finish();
+            scheduler.finish();
+        });
         self.effort += simulation.steps + (moves.len() + simulation.nodes.len()) as u64;
-        let better = simulation.conclude().ok().filter(|run| {
+        let result = simulation.conclude();
+        simulation.free(false);
+        let better = result.ok().filter(|run| {
             matches!(&run.verdict, Verdict::Violated(violation) if violation.property == self.property)
                 && weight(run) < weight(&self.best)
         });

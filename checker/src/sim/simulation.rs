@@ -2,11 +2,12 @@
 //! the monitors and held against the budget. A scheduler (`timed` or `untimed`) decides which comes next.
 
 use super::clock::{Activity, Clock};
-use super::network::{Address, ChannelKind, Network};
+use super::network::{Address, ChannelKind, Network, RankPorts};
 use super::polling::PollingLoop;
 use super::random::Randomness;
 use super::world::{SimWorld, StepKind};
 use super::{Delivery, Limit, Observer, Spent, Verdict};
+use crate::budget::Budget;
 use crate::check::{Action, Move};
 use crate::node::{Extent, LinkModel, Node, World};
 use rendez_model::monitor::{self, Agreement, Monitor, Watch};
@@ -17,7 +18,7 @@ use rendez_protocols::{Engine, Input, Outside, Polls, Setup};
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-/// How many steps go between two looks at the budgets other than that of events.
+/// How many steps go between two looks at the backlog, and at whether the run is still needed.
 const STEPS_BETWEEN_CHECKS: u64 = 4096;
 
 /// What a run is made from, apart from its schedule and seed.
@@ -26,17 +27,18 @@ pub(super) struct RunInputs<'a, W> {
     pub setup: &'a Arc<Setup>,
     pub link: Option<&'a Arc<dyn LinkModel>>,
     pub outcomes: bool,
+    pub budget: &'a Budget,
 }
 
-/// When a run stops early.
+/// When one run stops early, apart from the [`Budget`] that all runs share.
 #[derive(Clone, Copy)]
-pub(super) struct Budget<'a> {
+pub(super) struct RunLimits<'a> {
     pub events: u64,
     pub steps: u64,
     /// The most messages that are sent and not yet matched.
     pub backlog: u64,
-    /// Is asked now and then whether the run must end.
-    pub expired: &'a (dyn Fn() -> Option<Limit> + Sync),
+    /// Is asked now and then whether the run's result is no longer wanted.
+    pub abandoned: &'a (dyn Fn() -> bool + Sync),
 }
 
 /// How a run went.
@@ -67,10 +69,15 @@ pub(super) struct Simulation<'a, P: Program, O> {
     pub stopped: bool,
     /// The steps so far, if they are kept.
     moves: Option<Vec<Move>>,
-    budget: Budget<'a>,
+    limits: RunLimits<'a>,
     limit: Option<Limit>,
     program_error: Option<Stop>,
     outcomes: bool,
+}
+
+/// The memory that each rank takes before it does anything.
+pub(super) fn bytes_per_rank<P: Program>() -> u64 {
+    (size_of::<Node<P>>() + size_of::<Clock>() + size_of::<RankPorts>()) as u64
 }
 
 /// A link's figures for a run that ignores time.
@@ -94,13 +101,13 @@ impl<'a, P: Program, O: Observer> Simulation<'a, P, O> {
         inputs: &RunInputs<'a, W>,
         seed: u64,
         timed: bool,
-        budget: Budget<'a>,
+        limits: RunLimits<'a>,
         observer: &'a mut O,
     ) -> Self
     where
         W: Workload<Program = P>,
     {
-        let RunInputs { workload, setup, link, outcomes } = *inputs;
+        let RunInputs { workload, setup, link, outcomes, budget } = *inputs;
         let (profile, ranks) = (setup.profile(), workload.ranks());
         let watch = Watch {
             max_bypass: workload.properties().max_bypass,
@@ -115,6 +122,7 @@ impl<'a, P: Program, O: Observer> Simulation<'a, P, O> {
         let clock = |_| if timed { Clock::new(&profile.faults, &mut random) } else { Clock::default() };
         let world = SimWorld {
             setup,
+            budget: budget.clone(),
             rank: Rank(0),
             network: Network::new(links, ranks, link.cloned(), timed),
             clocks: (0..ranks).map(clock).collect(),
@@ -138,18 +146,30 @@ impl<'a, P: Program, O: Observer> Simulation<'a, P, O> {
             matches: 0,
             untimed_now: (!timed).then_some(0),
         };
+        // If the budget runs out here, some ranks are missing, and `drive` does nothing.
+        let mut nodes = Vec::with_capacity(ranks as usize);
+        nodes.extend((0..ranks).map(Rank).take_while(|_| budget.exhausted().is_none()).map(node));
         Simulation {
-            nodes: (0..ranks).map(Rank).map(node).collect(),
+            nodes,
             world,
             loops: (0..ranks).map(|_| None).collect(),
             signals: FastMap::default(),
             steps: 0,
             stopped: false,
             moves: None,
-            budget,
+            limits,
             limit: None,
             program_error: None,
             outcomes,
+        }
+    }
+
+    /// Lets a scheduler take steps, until it returns or the budget runs out.
+    pub fn drive(&mut self, scheduler: impl FnOnce(&mut Self)) {
+        if let Some(exhausted) =
+            self.world.budget.exhausted().or_else(|| Budget::guard(|| scheduler(self)).err())
+        {
+            self.stop(exhausted.into());
         }
     }
 
@@ -307,9 +327,10 @@ impl<'a, P: Program, O: Observer> Simulation<'a, P, O> {
         self.steps += 1;
         self.world.untimed_now.iter_mut().for_each(|now| *now += 1);
         self.stopped |= self.world.violation.is_some();
-        let spent = self.world.events > self.budget.events || self.steps > self.budget.steps;
-        if spent || self.steps.is_multiple_of(STEPS_BETWEEN_CHECKS) {
-            self.check_budget(spent);
+        let spent = self.world.events > self.limits.events || self.steps > self.limits.steps;
+        if spent || self.steps.is_multiple_of(STEPS_BETWEEN_CHECKS) || self.world.budget.exhausted().is_some()
+        {
+            self.check_limits(spent);
         }
     }
 
@@ -346,13 +367,15 @@ impl<'a, P: Program, O: Observer> Simulation<'a, P, O> {
     }
 
     #[cold]
-    fn check_budget(&mut self, spent: bool) {
+    fn check_limits(&mut self, spent: bool) {
         if spent {
-            self.stop(Limit::Events(self.budget.events.min(self.world.events)));
-        } else if self.world.messages.saturating_sub(self.world.matches) > self.budget.backlog {
-            self.stop(Limit::Backlog(self.budget.backlog));
-        } else if let Some(limit) = (self.budget.expired)() {
-            self.stop(limit);
+            self.stop(Limit::Events(self.limits.events.min(self.world.events)));
+        } else if self.world.messages.saturating_sub(self.world.matches) > self.limits.backlog {
+            self.stop(Limit::Backlog(self.limits.backlog));
+        } else if let Some(exhausted) = self.world.budget.exhausted() {
+            self.stop(exhausted.into());
+        } else if (self.limits.abandoned)() {
+            self.stop(Limit::Interrupt);
         }
     }
 
@@ -363,12 +386,12 @@ impl<'a, P: Program, O: Observer> Simulation<'a, P, O> {
     }
 
     /// Judges a run that has stopped, or in which no step that can be relied on is left.
-    pub fn conclude(self) -> Result<RunResult, Stop> {
-        let Simulation { nodes, world, moves, limit, program_error, steps, outcomes, .. } = self;
-        program_error.map_or(Ok(()), Err)?;
+    pub fn conclude(&mut self) -> Result<RunResult, Stop> {
+        self.program_error.take().map_or(Ok(()), Err)?;
+        let Simulation { ref nodes, ref mut world, ref mut moves, limit, steps, outcomes, .. } = *self;
         let monitors = || nodes.iter().map(|node| &node.monitor);
         let finished = nodes.iter().all(|node| node.process.engine.finished());
-        let violation = match (world.violation, limit) {
+        let violation = match (world.violation.take(), limit) {
             (None, None) if finished => monitor::conclude(monitors(), &world.agreement).err(),
             (None, None) => Some(monitor::explain_deadlock(monitors(), &world.agreement, |_| true)),
             (violation, _) => violation,
@@ -376,7 +399,7 @@ impl<'a, P: Program, O: Observer> Simulation<'a, P, O> {
         let clean = violation.is_none() && limit.is_none();
         let clocks = if world.untimed_now.is_none() { &world.clocks[..] } else { &[] };
         Ok(RunResult {
-            verdict: match (violation.or(world.bypass), limit) {
+            verdict: match (violation.or(world.bypass.take()), limit) {
                 (Some(violation), _) => Verdict::Violated(violation),
                 (None, limit) => limit.map_or(Verdict::Passed, Verdict::Incomplete),
             },
@@ -387,7 +410,18 @@ impl<'a, P: Program, O: Observer> Simulation<'a, P, O> {
             outcome: (outcomes && clean).then(|| monitors().map(Monitor::outcome).collect()),
             bypassed: world.bypassed,
             spent: clocks.iter().map(|clock| clock.spent).collect(),
-            moves: moves.unwrap_or_default(),
+            moves: moves.take().unwrap_or_default(),
         })
+    }
+
+    /// Frees a run that is over. If it is the last, or the budget has run out, the caller need not wait for that.
+    pub fn free(self, is_last: bool)
+    where
+        P: Send + 'static,
+    {
+        let Simulation { nodes, world: SimWorld { budget, network, agreement, .. }, loops, .. } = self;
+        if is_last || budget.exhausted().is_some() {
+            budget.free((nodes, network, agreement, loops));
+        }
     }
 }

@@ -1,18 +1,21 @@
 //! A *sweep*: one run for each of many seeds, on many threads, with the result that one thread would give.
 
-use super::simulation::{Budget, RunInputs, RunResult, Simulation};
+use super::simulation::{RunInputs, RunLimits, RunResult, Simulation, bytes_per_rank};
 use super::{Limit, Observer, Options, Schedule, Shrunk, SimResult, Verdict, adversarial, shrink, timed};
-use crate::{check, host};
+use crate::{budget::Budget, check};
 use rendez_model::finding::{Fact, Kind, Race};
 use rendez_model::{Outcome, Property, Rank, Stop, Violation, Workload};
 use rendez_protocols::Setup;
 use rendez_protocols::profile::Buffering;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
-use std::time::Instant;
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, OnceLock};
 
 /// A failing run with more steps than this is reported as it is.
 const SHRUNK_STEPS_MAX: u64 = 1_000_000;
+
+/// A shrunk run of up to so many steps is told even if the budget has run out.
+const QUICKLY_TOLD_STEPS: u64 = 10_000;
 
 /// Without a budget of the user's, a run stops when this many messages are unmatched, beyond a few a rank.
 const BACKLOG_MAX: u64 = 4_000_000;
@@ -21,7 +24,7 @@ const BACKLOG_MAX: u64 = 4_000_000;
 ///
 /// The result depends on the job and the options alone, and not on the machine or the number of threads,
 /// unless time, memory or an interrupt ends it.
-pub fn simulate<W: Workload>(
+pub fn simulate<W: Workload<Program: 'static>>(
     workload: &W,
     setup: &Arc<Setup>,
     options: &Options,
@@ -29,26 +32,34 @@ pub fn simulate<W: Workload>(
 ) -> Result<SimResult, Stop> {
     let asked = workload.properties();
     let outcomes = options.outcomes || asked.deterministic;
-    let inputs = RunInputs { workload, setup, link: options.link.as_ref(), outcomes };
-    let sweep = Sweep {
-        inputs,
-        options,
-        start: Instant::now(),
-        weighed: AtomicU64::new(0),
-        full: OnceLock::new(),
-        baseline: OnceLock::new(),
-    };
+    let options = &options.with_budget_started();
+    let budget = options.budget.as_ref().expect("the budget has been started");
+    let inputs = RunInputs { workload, setup, link: options.link.as_ref(), outcomes, budget };
+    let sweep = Sweep { inputs, options, baseline: OnceLock::new() };
     let owned = options.shard.share_of(options.runs);
-    let selected =
-        if owned > 1 { sweep.search(owned) } else { Selected { runs: owned, ..Selected::default() } };
+    let too_large = budget
+        .refuses(u64::from(workload.ranks()) * bytes_per_rank::<W::Program>())
+        .filter(|_| owned > 0 && budget.exhausted().is_none());
+    let selected = if owned > 1 && too_large.is_none() {
+        sweep.search(owned)
+    } else {
+        Selected { runs: owned, ..Selected::default() }
+    };
     let (seed, schedule) = sweep.plan(options.shard.position(selected.nth));
     let mut report = SimResult::empty(seed, schedule);
-    if owned == 0 {
-        return Ok(report);
+    if owned == 0 || too_large.is_some() {
+        return Ok(SimResult {
+            verdict: too_large.map_or(Verdict::Passed, |bytes| Verdict::Incomplete(Limit::Ranks(bytes))),
+            ..report
+        });
     }
-    // The run was seen to end in time, so only the user may cut its repetition short.
-    let expired = || if selected.fails { sweep.interrupted() } else { sweep.expired() };
-    let run = sweep.run(seed, schedule, sweep.budget(&expired), false, observer)?;
+    // A sweep's run is made again for the observer. If the budget does not allow that, the first result stands.
+    let mut result = selected.result;
+    if result.is_none() || budget.exhausted().is_none() {
+        let observed = sweep.run(seed, schedule, sweep.limits(&|| false), Purpose::Report, observer);
+        result = result.filter(|_| budget.exhausted().is_some()).or(Some(observed));
+    }
+    let run = result.expect("the run has been made at least once")?;
     if let Verdict::Violated(violation) = &run.verdict
         && options.runs > 1
         && options.shrink
@@ -82,6 +93,17 @@ pub fn simulate<W: Workload>(
 /// must agree with. It is the same for every sweep, so that any one of a sweep's runs can be repeated alone.
 const BASELINE: (u64, Schedule) = (0, Schedule::Timed);
 
+/// Why a run is made.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Purpose {
+    /// It is one of a sweep's many.
+    Sample,
+    /// It is the one that is reported.
+    Report,
+    /// Its steps are recorded, to be shrunk.
+    Record,
+}
+
 struct Baseline {
     steps: u64,
     outcome: Option<Outcome>,
@@ -90,11 +112,6 @@ struct Baseline {
 struct Sweep<'a, W> {
     inputs: RunInputs<'a, W>,
     options: &'a Options,
-    start: Instant,
-    /// When the memory was last looked at, in periods of [`host::WEIGH_EVERY`].
-    weighed: AtomicU64,
-    /// Set once it has run out.
-    full: OnceLock<Limit>,
     baseline: OnceLock<Baseline>,
 }
 
@@ -102,14 +119,16 @@ struct Sweep<'a, W> {
 #[derive(Default)]
 struct Selected {
     nth: u64,
-    fails: bool,
+
     runs: u64,
     bypassed: bool,
+    /// How that run went, if it was made.
+    result: Option<Result<RunResult, Stop>>,
     /// What ended the sweep from outside.
     limit: Option<Limit>,
 }
 
-impl<W: Workload> Sweep<'_, W> {
+impl<W: Workload<Program: 'static>> Sweep<'_, W> {
     /// The seed and schedule of the run at this position.
     fn plan(&self, position: u64) -> (u64, Schedule) {
         let open = self.inputs.setup.profile().buffering == Buffering::Any && self.options.runs > 1;
@@ -122,49 +141,29 @@ impl<W: Workload> Sweep<'_, W> {
         (self.options.seed.wrapping_add(position), self.options.schedule.unwrap_or(mixed))
     }
 
-    fn interrupted(&self) -> Option<Limit> {
-        self.options.interrupt.as_ref().filter(|flag| flag.load(Relaxed)).map(|_| Limit::Interrupt)
-    }
-
-    fn expired(&self) -> Option<Limit> {
-        let elapsed = self.start.elapsed();
-        let period = (elapsed.as_millis() / host::WEIGH_EVERY.as_millis()) as u64;
-        if period > self.weighed.load(Relaxed) {
-            self.weighed.store(period, Relaxed);
-            self.exceeded_bytes().into_iter().for_each(|bytes| _ = self.full.set(Limit::Memory(bytes)));
-        }
-        let late = self.options.max_time.filter(|&time| elapsed >= time);
-        self.interrupted().or(late.map(Limit::Time)).or(self.full.get().copied())
-    }
-
-    /// The limit on memory, if the process is over it.
-    fn exceeded_bytes(&self) -> Option<u64> {
-        let held = host::resident_bytes()?;
-        let most = self.options.max_memory.or_else(|| Some((held + host::free_bytes()?) / 4 * 3));
-        most.filter(|&most| held > most)
-    }
-
-    fn budget<'b>(&self, expired: &'b (dyn Fn() -> Option<Limit> + Sync)) -> Budget<'b> {
+    fn limits<'b>(&self, abandoned: &'b (dyn Fn() -> bool + Sync)) -> RunLimits<'b> {
         let ranks = self.inputs.workload.ranks();
         let (events, backlog) = match self.options.max_events {
             Some(events) => (events, u64::MAX),
             None => (Options::default_max_events(ranks), BACKLOG_MAX + 64 * u64::from(ranks)),
         };
         // Gets and puts are steps and not events, and one message can have any number.
-        Budget { events, steps: events.saturating_mul(16), backlog, expired }
+        RunLimits { events, steps: events.saturating_mul(16), backlog, abandoned }
     }
 
     fn baseline(&self) -> &Baseline {
         self.baseline.get_or_init(|| {
-            let (expired, mut nobody) = (|| self.expired(), ());
+            let mut nobody = ();
             let mut simulation =
-                Simulation::new(&self.inputs, BASELINE.0, true, self.budget(&expired), &mut nobody);
+                Simulation::new(&self.inputs, BASELINE.0, true, self.limits(&|| false), &mut nobody);
             // Where buffering is open, the run that buffers is the more likely to get to its end.
-            timed::run(&mut simulation, Schedule::Buffered, self.inputs.link.is_some());
-            Baseline {
+            simulation.drive(|run| timed::run(run, Schedule::Buffered, self.inputs.link.is_some()));
+            let baseline = Baseline {
                 steps: simulation.steps,
                 outcome: simulation.conclude().ok().and_then(|run| run.outcome),
-            }
+            };
+            simulation.free(false);
+            baseline
         })
     }
 
@@ -172,20 +171,23 @@ impl<W: Workload> Sweep<'_, W> {
         &self,
         seed: u64,
         schedule: Schedule,
-        budget: Budget<'_>,
-        recorded: bool,
+        limits: RunLimits<'_>,
+        purpose: Purpose,
         observer: &mut impl Observer,
     ) -> Result<RunResult, Stop> {
-        let mut simulation =
-            Simulation::new(&self.inputs, seed, schedule != Schedule::Adversarial, budget, observer);
-        if recorded {
+        // The baseline is run first, so that the two are not in memory together.
+        let usual_steps = (schedule == Schedule::Adversarial).then(|| self.baseline().steps.max(32));
+        let mut simulation = Simulation::new(&self.inputs, seed, usual_steps.is_none(), limits, observer);
+        if purpose == Purpose::Record {
             simulation.record();
         }
-        match schedule {
-            Schedule::Adversarial => adversarial::run(&mut simulation, self.baseline().steps.max(32)),
-            _ => timed::run(&mut simulation, schedule, self.inputs.link.is_some()),
-        }
-        let mut run = simulation.conclude()?;
+        simulation.drive(|run| match usual_steps {
+            Some(steps) => adversarial::run(run, steps),
+            None => timed::run(run, schedule, self.inputs.link.is_some()),
+        });
+        let result = simulation.conclude();
+        simulation.free(purpose == Purpose::Report);
+        let mut run = result?;
         if self.inputs.workload.properties().deterministic
             && let Some((outcome, usual)) = run.outcome.as_ref().zip(self.baseline().outcome.as_ref())
             && let Some(violation) = race(outcome, usual)
@@ -199,40 +201,39 @@ impl<W: Workload> Sweep<'_, W> {
     fn search(&self, owned: u64) -> Selected {
         let [next, ending, failing, unfinished] = [0, u64::MAX, u64::MAX, u64::MAX].map(AtomicU64::new);
         let (bypassed, cut) = (AtomicU64::new(u64::MAX), OnceLock::new());
+        // The results of the few runs that may be the one to report.
+        let candidates = Mutex::new(BTreeMap::new());
+        let keep = |nth, result| drop(candidates.lock().expect("a panic ends the sweep").insert(nth, result));
         let work = || {
             while let Some(nth) =
                 Some(next.fetch_add(1, Relaxed)).filter(|&nth| nth < owned.min(ending.load(Relaxed)))
             {
-                let needless = AtomicBool::new(false);
-                let expired = || {
-                    needless.store(ending.load(Relaxed) < nth, Relaxed);
-                    if needless.load(Relaxed) { Some(Limit::Interrupt) } else { self.expired() }
-                };
+                let abandoned = || ending.load(Relaxed) < nth;
                 let (seed, schedule) = self.plan(self.options.shard.position(nth));
-                let run = match self.expired() {
-                    Some(limit) => Ok((Verdict::Incomplete(limit), false)),
-                    None => self
-                        .run(seed, schedule, self.budget(&expired), false, &mut ())
-                        .map(|run| (run.verdict, run.bypassed)),
-                };
-                let (verdict, passed_over) =
-                    run.map_or((None, false), |(verdict, bypassed)| (Some(verdict), bypassed));
-                if passed_over {
+                let result = self.run(seed, schedule, self.limits(&abandoned), Purpose::Sample, &mut ());
+                if result.as_ref().is_ok_and(|run| run.bypassed) {
                     bypassed.fetch_min(nth, Relaxed);
                 }
-                let (record, ends) = match verdict {
-                    _ if needless.load(Relaxed) => return,
-                    Some(Verdict::Passed) => continue,
-                    Some(Verdict::Incomplete(
+                let (record, ends) = match result.as_ref().map(|run| &run.verdict) {
+                    Ok(Verdict::Incomplete(Limit::Interrupt)) if abandoned() => return,
+                    Ok(Verdict::Passed) => {
+                        if nth == 0 {
+                            keep(nth, result);
+                        }
+                        continue;
+                    }
+                    Ok(&Verdict::Incomplete(
                         limit @ (Limit::Time(_) | Limit::Memory(_) | Limit::Interrupt),
                     )) => {
                         cut.get_or_init(|| limit);
                         (&ending, true)
                     }
-                    Some(Verdict::Incomplete(_)) => (&unfinished, self.options.max_events.is_none()),
-                    Some(Verdict::Violated(_)) | None => (&failing, true),
+                    Ok(Verdict::Incomplete(_)) => (&unfinished, self.options.max_events.is_none()),
+                    Ok(Verdict::Violated(_)) | Err(_) => (&failing, true),
                 };
-                record.fetch_min(nth, Relaxed);
+                if record.fetch_min(nth, Relaxed) > nth {
+                    keep(nth, result);
+                }
                 if ends {
                     ending.fetch_min(nth, Relaxed);
                 }
@@ -255,19 +256,30 @@ impl<W: Workload> Sweep<'_, W> {
             0
         };
         let runs = owned.min(ending.saturating_add(1));
-        Selected { nth, fails, runs, bypassed: bypassed < runs, limit: cut.into_inner().filter(|_| !fails) }
+        let result = candidates.into_inner().expect("a panic ends the sweep").remove(&nth);
+        Selected { nth, result, runs, bypassed: bypassed < runs, limit: cut.into_inner().filter(|_| !fails) }
     }
 
     fn shrink(&self, seed: u64, schedule: Schedule, property: Property) -> Result<Option<Shrunk>, Stop> {
-        let expired = || self.expired();
-        let failed = self.run(seed, schedule, self.budget(&expired), true, &mut ())?;
+        let (budget, limits) = (self.inputs.budget, self.limits(&|| false));
+        let failed = self.run(seed, schedule, limits, Purpose::Record, &mut ());
+        if budget.exhausted().is_some() {
+            return Ok(None);
+        }
+        let failed = failed?;
         let steps_before = failed.steps;
-        let short = shrink::shrink(&self.inputs, self.budget(&expired), property, failed);
+        let short = shrink::shrink(&self.inputs, limits, property, failed);
         let Verdict::Violated(violation) = short.verdict else { return Ok(None) };
         let schedule = check::MoveSequence { prefix: short.moves, cycle: Vec::new() };
         let (RunInputs { workload, setup, .. }, link) = (&self.inputs, self.options.link.clone());
-        let options = check::Options { link, ..check::Options::default() };
-        let story = check::story_of(*workload, setup, &options, &schedule.prefix, property)?;
+        let budget = (short.steps > QUICKLY_TOLD_STEPS).then(|| budget.clone());
+        let options = check::Options { link, budget, ..check::Options::default() };
+        let Ok(story) =
+            Budget::guard(|| check::story_of(*workload, setup, &options, &schedule.prefix, property))
+        else {
+            return Ok(None);
+        };
+        let story = story?;
         Ok(Some(Shrunk { steps_before, steps_after: short.steps, violation, story, schedule }))
     }
 }

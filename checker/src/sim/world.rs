@@ -6,6 +6,7 @@ use super::link::LinkEnd;
 use super::network::Network;
 use super::random::Randomness;
 use super::{Observer, Spent};
+use crate::budget::Budget;
 use crate::node::{Bytes, World};
 use rendez_model::monitor::{Agreement, Attendance, Listener, Notice, ReadySend, Service};
 use rendez_model::{Call, Envelope, Event, Operation, ProbeCall, Property, Rank, Reply, Request, Violation};
@@ -36,6 +37,8 @@ pub(super) struct StartedSend {
 /// Everything in a run but the ranks themselves.
 pub(super) struct SimWorld<'a, O> {
     pub setup: &'a Setup,
+    /// It is checked at each step and at each use of a link, since one step can send any number of fragments.
+    pub budget: Budget,
     /// The rank that is taking a step.
     pub rank: Rank,
     pub network: Network<Bytes>,
@@ -142,6 +145,7 @@ impl<O: Observer> SimWorld<'_, O> {
 impl<O: Observer> World for SimWorld<'_, O> {
     #[inline]
     fn link(&mut self, via: Distance) -> impl Link<Bytes> {
+        self.budget.checkpoint();
         self.end(via)
     }
 

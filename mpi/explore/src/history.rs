@@ -4,7 +4,7 @@
 //! system calls behind it, are one state; that is how polling loops close, and how orders of arrival meet again.
 
 use crate::process::{Failure, Observation, Process, StepResult};
-use crate::tables::{AnswerId, BlobId, Blobs, ENTRY_BYTES, NodeId, QueryId, Tables};
+use crate::tables::{AnswerId, BlobId, Blobs, NodeId, QueryId, Tables};
 use crate::{AssumedLoop, POLLS_ENDLESS, PollingOutcome, Purpose, Statistics};
 use rendez_control::frame::{Capture, WorkerFlags};
 use rendez_control::{Answer, Query};
@@ -118,13 +118,6 @@ impl History {
     }
 
     fn explore(&mut self, from: NodeId, answer: AnswerId, tables: &mut Tables) -> Result<Edge, Failure> {
-        tables.bytes += 2 * ENTRY_BYTES;
-        if tables.bytes > tables.bytes_max {
-            let mebibytes = tables.bytes_max >> 20;
-            return Err(format!(
-                "has filled the {mebibytes} MiB for states and messages; --max-memory allows more"
-            ));
-        }
         let settings = &self.process.settings;
         let capture = if settings.purpose == Purpose::Search && settings.options.merge {
             Capture::Always
@@ -208,7 +201,6 @@ impl History {
         if let Query::Exit(_) = tables.query(identity.1.query).0 {
             self.ends = Some([self.ends.map_or(new, |[first, _]| first), new]);
         }
-        tables.bytes += identity.2.len() as u64;
         let observation = identity.1.clone();
         let place = (!identity.2.is_empty()).then(|| self.known.insert_full(identity, new).0 as u32);
         let image = place.filter(|_| !result.flags.contains(WorkerFlags::DIGEST));

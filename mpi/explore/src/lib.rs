@@ -16,11 +16,12 @@ mod tables;
 pub use rank_program::RankProgram;
 
 use history::History;
+use rendez_checker::budget::Budget;
 use rendez_model::{InputError, Location, Properties, Rank, Site, Stop, Workload};
 use std::process::Command;
-use std::sync::atomic::AtomicBool;
+
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use tables::Tables;
 
 /// A loop that has failed so many polls is taken to wait for ever.
@@ -45,12 +46,8 @@ pub struct Options {
     pub max_compute: Duration,
     /// Takes a polling loop to behave alike from this many failed rounds on, whatever its memory says.
     pub max_polls: Option<u32>,
-    /// The most bytes of payloads, images and output that are kept.
-    pub max_memory: u64,
-    /// When to stop waiting for a rank.
-    pub deadline: Option<Instant>,
-    /// Ends the wait for a rank when it is set.
-    pub interrupt: Option<Arc<AtomicBool>>,
+    /// Once it is exhausted, no more of the program's code is run or waited for. `Case` sets it from its own options.
+    pub budget: Budget,
     /// Whether states with equal memory count as one. Polling loops rely on that in any case.
     pub merge: bool,
     /// A rank that waits in `MPI_Init` for a debugger, and has no limit on its time.
@@ -59,9 +56,13 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        let (max_polls, deadline, interrupt, debug) = Default::default();
-        let (max_compute, max_memory) = (Duration::from_secs(10), 2 << 30);
-        Options { max_compute, max_polls, max_memory, deadline, interrupt, merge: true, debug }
+        Options {
+            max_compute: Duration::from_secs(10),
+            max_polls: None,
+            budget: Budget::default(),
+            merge: true,
+            debug: None,
+        }
     }
 }
 
@@ -155,7 +156,7 @@ impl Compiled {
             purpose,
             options: options.clone(),
         });
-        let mut tables = Tables::new(options.max_memory);
+        let mut tables = Tables::new();
         let processes = process::Process::start_all(&settings)?;
         let histories = processes.into_iter().map(|process| History::new(process, &mut tables));
         let histories = histories.collect::<Result<_, _>>().map_err(|stop| InputError::new(stop.message))?;

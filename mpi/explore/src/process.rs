@@ -2,6 +2,7 @@
 
 use crate::tables::{AnswerId, BlobId, Blobs, QueryId, Tables};
 use crate::{Launcher, Options, Purpose};
+use rendez_checker::budget::Exhausted;
 use rendez_control::frame::{self, Capture, Header, Launch, Resume, WorkerFlags, kind};
 use rendez_control::{CallSite, Pause, Payloads, PinnedThread, Query};
 use rendez_model::{InputError, Rank, units::format_time};
@@ -15,8 +16,8 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::os::unix::{ffi::OsStrExt, fs::FileExt, net::UnixStream};
 use std::path::PathBuf;
 use std::process::{Child, ExitStatus, Stdio};
-use std::sync::{Arc, atomic::Ordering::Relaxed};
-use std::time::{Duration, Instant, SystemTime};
+use std::sync::Arc;
+use std::time::{Duration,  SystemTime};
 
 /// How often a wait looks at its limits. Time is counted in these, so a checker that is suspended loses none.
 const SLICE: Duration = Duration::from_millis(100);
@@ -70,27 +71,32 @@ struct TimedReader<'a> {
     options: &'a Options,
     /// `None` for a rank under a debugger.
     left: Option<Duration>,
+/// Whether the rank has been asked to exit, and is given a moment for that even if the budget has run out.
+exiting: bool,
 }
 
 impl Read for TimedReader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         loop {
-            if frame::is_ready(self.socket.as_fd(), Some(SLICE)) {
-                return self.socket.read(buffer);
-            }
-            self.left = self.left.map(|left| left.saturating_sub(SLICE));
-            let Options { max_compute, deadline, interrupt, .. } = self.options;
-            let why = if interrupt.as_ref().is_some_and(|flag| flag.load(Relaxed)) {
-                "was computing when the user interrupted".into()
-            } else if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
-                "was computing when the time limit ran out".into()
-            } else if self.left == Some(Duration::ZERO) {
-                let time = format_time(max_compute.as_nanos() as u64);
-                format!(
-                    "has made no MPI call for {time}, and may compute for ever; --max-compute allows longer"
-                )
-            } else {
-                continue;
+            let exhausted = self.options.budget.exhausted();
+if (exhausted.is_none() || self.exiting) && frame::is_ready(self.socket.as_fd(), Some(SLICE)) { return self.socket.read(buffer); }
+let why = match exhausted {
+                Some(Exhausted::Interrupt) => "was computing when the user interrupted".into(),
+                Some(Exhausted::Time(_)) => "was computing when the time limit ran out".into(),
+                Some(Exhausted::Memory(bytes)) => {
+                    format!("was computing when the memory limit of {} MiB was reached", bytes >> 20)
+                }
+                
+                None => {
+                    self.left = self.left.map(|left| left.saturating_sub(SLICE));
+                    if self.left != Some(Duration::ZERO) {
+                        continue;
+                    }
+                    let time = format_time(self.options.max_compute.as_nanos() as u64);
+                    format!(
+                        "has made no MPI call for {time}, and may compute for ever; --max-compute allows longer"
+                    )
+                }
             };
             return Err(io::Error::new(ErrorKind::TimedOut, why));
         }
@@ -113,6 +119,8 @@ pub(crate) struct Process {
     needs_respawn: bool,
     /// Whether the first worker has been asked for, and has yet to report.
     fork_requested: bool,
+/// Whether it is being dropped.
+exiting: bool,
     /// When a worker last read the time in whole seconds.
     pub read_date_at: Option<SystemTime>,
     buffer: Vec<u8>,
@@ -126,7 +134,10 @@ impl Process {
         let Rlimit { maximum, .. } = rustix::process::getrlimit(Resource::Nofile);
         // Each rank takes two descriptors. If this fails, running out of them is reported below.
         _ = rustix::process::setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
-        let spawned = (0..settings.ranks).map(|rank| Process::spawn(settings, Rank(rank)));
+        let spawned = (0..settings.ranks).map(|rank| match settings.options.budget.exhausted() {
+            None => Process::spawn(settings, Rank(rank)),
+            Some(_) => Err(InputError::new(format!("the budget ran out before rank {rank} had started"))),
+        });
         spawned.collect::<Result<Vec<_>, _>>()?.into_iter().map(Process::await_init).collect()
     }
 
@@ -179,12 +190,7 @@ impl Process {
             output_before_init,
             worker,
             needs_respawn,
-            fork_requested,
-            read_date_at,
-            buffer,
-            steps,
-            workers,
-        })
+            fork_requested, exiting: false, read_date_at, buffer, steps, workers, })
     }
 
     /// Waits until it is in `MPI_Init`.
@@ -250,7 +256,7 @@ impl Process {
         let options = &self.settings.options;
         let left = (!self.is_debugged()).then_some(options.max_compute);
         frame::receive(
-            &mut TimedReader { socket: &self.socket, options, left },
+            &mut TimedReader { exiting: self.exiting, socket: &self.socket, options, left },
             &mut self.buffer,
             |buffer, len| {
                 buffer.resize(buffer.len().max(len).max(1 << 14), 0);
@@ -381,8 +387,7 @@ impl Process {
 }
 
 impl Drop for Process {
-    fn drop(&mut self) {
-        if self.is_debugged() && self.steps > 0 {
+    fn drop(&mut self) { self.exiting = true; if self.is_debugged() && self.steps > 0 {
             self.end();
         } else if !(self.needs_respawn || self.is_debugged())
             && (self.worker.is_some() || self.fork_requested)

@@ -9,9 +9,6 @@ use std::sync::Arc;
 
 pub(crate) type Set<T> = indexmap::IndexSet<T, foldhash::fast::FixedState>;
 
-/// What an entry is taken to cost beyond its bytes.
-pub(crate) const ENTRY_BYTES: u64 = 96;
-
 macro_rules! ids {
     ($($(#[$doc:meta])* $name:ident,)*) => {$(
         $(#[$doc])*
@@ -42,30 +39,16 @@ pub(crate) struct Tables {
     answers: Set<(Answer, Blobs)>,
     sent_messages: Set<SentMessage>,
     pub call_sites: CallSites,
-    /// About how much memory these tables and the histories take, and how much they may.
-    pub bytes: u64,
-    pub bytes_max: u64,
 }
 
 impl Tables {
-    pub fn new(bytes_max: u64) -> Tables {
-        let (queries, answers, sent_messages, call_sites, bytes) = Default::default();
-        Tables {
-            blobs: Set::from_iter([Box::default()]),
-            queries,
-            answers,
-            sent_messages,
-            call_sites,
-            bytes,
-            bytes_max,
-        }
+    pub fn new() -> Tables {
+        let (queries, answers, sent_messages, call_sites) = Default::default();
+        Tables { blobs: Set::from_iter([Box::default()]), queries, answers, sent_messages, call_sites }
     }
 
     pub fn put_blob(&mut self, bytes: &[u8]) -> BlobId {
-        let index = self.blobs.get_index_of(bytes).unwrap_or_else(|| {
-            self.bytes += bytes.len() as u64 + ENTRY_BYTES;
-            self.blobs.insert_full(bytes.into()).0
-        });
+        let index = self.blobs.get_index_of(bytes).unwrap_or_else(|| self.blobs.insert_full(bytes.into()).0);
         BlobId(index as u32)
     }
 
@@ -75,11 +58,8 @@ impl Tables {
 
     pub fn put_query(&mut self, query: Query, site: Site) -> QueryId {
         let entry = (query, site);
-        let index = self.queries.get_index_of(&entry).unwrap_or_else(|| {
-            let peers = if let Query::Collective { peers, .. } = &entry.0 { peers.len() as u64 } else { 0 };
-            self.bytes += (3 + 2 * peers) * ENTRY_BYTES;
-            self.queries.insert_full(Arc::new(entry)).0
-        });
+        let index =
+            self.queries.get_index_of(&entry).unwrap_or_else(|| self.queries.insert_full(Arc::new(entry)).0);
         QueryId(index as u32)
     }
 
@@ -88,9 +68,7 @@ impl Tables {
     }
 
     pub fn put_answer(&mut self, answer: Answer, payloads: Blobs) -> AnswerId {
-        let bytes = 2 * ENTRY_BYTES + size_of_val(&payloads[..]) as u64;
-        let (index, new) = self.answers.insert_full((answer, payloads));
-        self.bytes += if new { bytes } else { 0 };
+        let (index, _) = self.answers.insert_full((answer, payloads));
         AnswerId(index as u32)
     }
 
@@ -100,8 +78,7 @@ impl Tables {
 
     /// The value that stands for a message's contents. It is never 0, which is the value of an empty message.
     pub fn put_sent_message(&mut self, sent_message: SentMessage) -> i64 {
-        let (index, new) = self.sent_messages.insert_full(sent_message);
-        self.bytes += if new { ENTRY_BYTES / 2 } else { 0 };
+        let (index, _) = self.sent_messages.insert_full(sent_message);
         index as i64 + 1
     }
 

@@ -35,7 +35,7 @@ pub(crate) fn note_unexpected_input(
         return;
     }
     let (channel, known) = (traffic.channels.get(number), plan.input_queues.get(number as usize).copied());
-    for (end, deliveries) in traffic.deliveries(channel, state, &space.executor.meter).iter().enumerate() {
+    for (end, deliveries) in traffic.deliveries(channel, state).iter().enumerate() {
         let (known, rank, peer) =
             (known.unwrap_or_default()[end], channel.config.ends[end], channel.config.ends[1 - end]);
         if deliveries.input_queues & !known.late != 0 && space.status(fields, rank).finished {

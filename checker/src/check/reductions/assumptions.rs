@@ -26,7 +26,7 @@ impl InputQueues {
             InteractionKind::LateInputQueues(input_queues) => (input_queues, input_queues),
             _ => return,
         };
-        let channel = space.tables.traffic.channel(rank, peer, &space.executor.meter) as usize;
+        let channel = space.tables.traffic.channel(rank, peer) as usize;
         table.resize(table.len().max(channel + 1), Default::default());
         let input_queues = &mut table[channel][usize::from(rank > peer)];
         (input_queues.ever, input_queues.late) = (input_queues.ever | ever, input_queues.late | late);

@@ -115,6 +115,7 @@ impl<'a> Expander<'a> {
         pending.clear();
         for left in (0..=CHAIN_STEPS + CHAIN_STEPS_PER_RANK * space.system.setup.ranks()).rev() {
             let (step, effect) = (&steps.transitions[nth], steps.transitions[nth].effect);
+            space.system.budget.checkpoint();
             steps.apply(step, target);
             space.add_new_channels(target);
             visit(step.rank, steps.changes(step));

@@ -120,11 +120,11 @@ fn least_stubborn(
 }
 
 fn outlook<'a>(space: &StateSpace<'a>, fields: &[u32], rank: Rank) -> &'a Outlook {
-    let core_info = space.tables.core_info(fields, rank);
-    space.tables.rank_table(rank).monitors.get(Component::Monitor.of(fields, rank)).outlook.get_or_init(
-        || {
-            space.executor.meter.add(size_of::<Outlook>() + 128 * (1 + core_info.queued as usize));
-            Box::new(space.monitor(fields, rank).outlook())
-        },
-    )
+    space
+        .tables
+        .rank_table(rank)
+        .monitors
+        .get(Component::Monitor.of(fields, rank))
+        .outlook
+        .get_or_init(|| Box::new(space.monitor(fields, rank).outlook()))
 }

@@ -3,6 +3,7 @@
 //! Each state is renamed so that those ranks are sorted by what the state says about them. The result need not be
 //! canonical. Whatever order the sort gives, it is a real permutation of the state, so nothing is lost (Ip and Dill, 1996).
 
+use crate::check::states::interner::make_room;
 use crate::check::states::rank_set::singleton;
 use crate::check::states::signature::SortKey;
 use crate::check::states::space::StateSpace;
@@ -100,13 +101,11 @@ impl Canonicalizer {
                         (component.field(images[0]), space.executor.rename(rank, component, value, names))
                     }
                     Some(channel) => {
-                        let (number, value) =
-                            tables.traffic.rename(channel, value, names, &space.executor.meter);
+                        let (number, value) = tables.traffic.rename(channel, value, names);
                         (first_channel + number, value)
                     }
                 };
-                space.executor.meter.add(64);
-                memo.extend(key.map(|key| (key, renamed)));
+                make_room(memo, space.system.budget).extend(key.map(|key| (key, renamed)));
                 renamed
             });
             set_field(fields, field, value);

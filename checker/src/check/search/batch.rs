@@ -7,7 +7,7 @@ use crate::check::states::space::Coverage;
 use crate::check::states::vector::{Change, field};
 use crate::check::states::visited::{Layout, Records, Word};
 use rendez_model::Outcome;
-use std::sync::{Arc, atomic::Ordering::Relaxed};
+use std::sync::Arc;
 
 /// What a state counts for in [`ExpansionLog::work`], before its queues.
 const WORK_PER_STATE: u64 = 32;
@@ -50,7 +50,7 @@ impl Expander<'_> {
         let successors = Records::with_capacity(stride, 6 * records.len() / stride);
         let (mut result, mut fields) = (BatchResult { successors, ..BatchResult::default() }, Vec::new());
         (self.space.coverage, self.log) = Default::default();
-        let mut work = None;
+        let (mut work, budget) = (None, self.space.system.budget);
         for (state, record) in (*first..).zip(records.chunks_exact(stride)) {
             layout.unpack(record, tables.fields(), &mut fields);
             // Neighbouring states are much alike, so the first one's queues are counted for all.
@@ -61,6 +61,7 @@ impl Expander<'_> {
             self.choose(plan, &fields);
             result.counts.push(self.next.transitions.len() as u32);
             for nth in 0..self.next.transitions.len() {
+                budget.checkpoint();
                 if !plan.stores_real_steps() {
                     result.edge_flags.push(self.follow(plan, &fields, nth, &mut |_, _| {}));
                 }
@@ -84,7 +85,7 @@ impl Expander<'_> {
             }
         }
         result.successors.seal();
-        tables.bytes.fetch_add(self.space.executor.meter.take(), Relaxed);
+
         BatchResult { coverage: self.space.coverage, log: std::mem::take(&mut self.log), ..result }
     }
 

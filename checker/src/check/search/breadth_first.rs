@@ -2,12 +2,12 @@
 //! are merged in order. The pass ends early at a violation, at a limit, or when its plan turns out not to apply.
 
 use super::batch::BatchResult;
-use super::budget::Budget;
 use super::finding::{Defect, Finding, Path};
 use super::pass::Pass;
 use super::probe::ProbeGoal;
 use super::retrace::path_to;
 use super::workers::WorkerPool;
+use crate::budget::Budget;
 use crate::check::options::Progress;
 use crate::check::reductions::expander::Expander;
 use crate::check::reductions::plan::Strategy;
@@ -15,10 +15,11 @@ use crate::check::reductions::planner::Planner;
 use crate::check::report::Limit;
 use crate::check::states::effect::StepFlags;
 use crate::check::states::executor::BRANCHES_MAX;
+use crate::check::states::hash_index::HashIndex;
 use crate::check::states::space::Coverage;
 use rendez_model::Outcome;
 use std::collections::btree_map::Entry;
-use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 /// A level is cut into about this many batches, within the two bounds below on their size. The upper bound is lower
 /// in a job of many ranks, whose states have many successors.
@@ -32,6 +33,9 @@ const PARALLEL_LEVEL_MIN: u32 = 128;
 /// A pass makes depth-first probes once it has done this much
 /// [work](crate::check::reductions::expander::ExpansionLog::work), and again at every fourfold growth.
 const FIRST_PROBE_WORK: u64 = 8 << 20;
+
+/// How often the options' watcher is told of the progress.
+const REPORT_EVERY: Duration = Duration::from_millis(250);
 
 /// Why a pass ended early.
 #[derive(Debug)]
@@ -54,21 +58,24 @@ pub(crate) struct Search<'a> {
     pub workers: WorkerPool<'a>,
     pub planner: Planner,
     pub pass: Pass,
-    pub budget: Budget<'a>,
+    pub budget: &'a Budget,
+    /// When the progress was last reported.
+    reported: Duration,
     /// What the steps of all passes have done.
     pub coverage: Coverage,
     /// Whether the pass expanded every state, and so met every outcome.
     pub exhaustive: bool,
     /// The first violation, while the search goes on to list the outcomes.
     pub first: Option<Finding>,
+    /// The first race, likewise. It is kept in case the budget runs out, after which no path can be recovered.
+    pub race: Option<Finding>,
 }
 
 impl<'a> Search<'a> {
     pub fn new(mut expander: Expander<'a>, workers: WorkerPool<'a>) -> Self {
         let space = &mut expander.space;
         space.executor.store_starts();
-        let (planner, budget) =
-            (Planner::new(space.system, &space.tables.symmetry), Budget::new(space.system.options));
+        let (planner, budget) = (Planner::new(space.system, &space.tables.symmetry), space.system.budget);
         let pass = Pass::new(planner.plan(space), &[], Vec::new());
         Search {
             expander,
@@ -79,6 +86,8 @@ impl<'a> Search<'a> {
             coverage: Coverage::default(),
             exhaustive: false,
             first: None,
+            race: None,
+            reported: Duration::ZERO,
         }
     }
 
@@ -111,7 +120,7 @@ impl<'a> Search<'a> {
         let mut firsts = (start..end).step_by(size as usize);
         while self.pass.expanded < end {
             self.check_limits()?;
-            let Search { expander, workers, pass, .. } = self;
+            let Search { expander, workers, pass, budget, .. } = self;
             let mut batches = firsts.by_ref().map(|first| pass.batch(states(first)));
             // Giving a level's only batch to a worker would just mean waiting for it.
             let sole = (end - start <= size).then(|| batches.next()).flatten();
@@ -119,8 +128,12 @@ impl<'a> Search<'a> {
                 Some(batch) => expander.expand_batch(&batch),
                 None => workers.next(expander, batches),
             };
+            // A worker whose batch was cut short returns an empty result.
+            if let Some(exhausted) = budget.exhausted() {
+                return Err(PassEnd::Limit(exhausted.into()));
+            }
             while !pass.fits(&result) {
-                pass.visited.widen(&result.oversized);
+                pass.visited.widen(&result.oversized, budget);
                 result = expander.expand_batch(&pass.batch(states(pass.expanded)));
             }
             self.merge(result)?;
@@ -137,12 +150,16 @@ impl<'a> Search<'a> {
         if self.planner.rule_out_by(&self.pass.plan, result.coverage.flags) {
             return Err(PassEnd::Restart);
         }
-        self.pass.add(&result);
+        self.pass.add(&result, self.budget);
         result.log.interactions.iter().for_each(|&interaction| self.planner.learn(interaction, symmetry));
         for (state, outcome) in result.ends {
             self.add_outcome(state, outcome)?;
             if !options.outcomes {
                 self.judge_race()?;
+            } else if self.race.is_none()
+                && let Err(PassEnd::Found(race)) = self.judge_race()
+            {
+                self.race = Some(*race);
             }
         }
         if let Some(state) = result.failing_state {
@@ -175,24 +192,28 @@ impl<'a> Search<'a> {
                 pending.extend(symmetry.exchanges(entry.key()));
             }
             entry.insert(state);
-            if self.pass.outcomes.len().is_multiple_of(1024) {
-                self.check_budget((size_of_val(&pending[..]) * self.expander.space.endpoints.len()) as u64)?;
-            }
+            self.budget.checkpoint();
         }
         Ok(())
     }
 
+    /// How far the search has come.
     pub fn progress(&self) -> Progress {
-        let (own, tables) = (self.pass.progress(), self.expander.space.tables.bytes.load(Relaxed));
-        Progress { bytes: own.bytes + tables as u64, elapsed: self.budget.elapsed(), ..own }
+        Progress {
+            bytes: self.budget.resident_bytes(),
+            elapsed: self.budget.elapsed(),
+            ..self.pass.progress()
+        }
     }
 
-    /// Checks the budgets of time and memory, with so many bytes in use beside the search's own.
-    pub fn check_budget(&mut self, bytes: u64) -> Result<(), PassEnd> {
-        let progress = self.progress();
-        self.budget
-            .check_budget(&Progress { bytes: progress.bytes + bytes, ..progress })
-            .map_err(PassEnd::Limit)
+    /// Tells the options' watcher of the progress, if it is time to.
+    pub fn report_progress(&mut self) {
+        if let Some(watcher) = &self.expander.space.system.options.progress
+            && self.budget.elapsed() >= self.reported + REPORT_EVERY
+        {
+            self.reported = self.budget.elapsed();
+            watcher(&self.progress());
+        }
     }
 
     /// Switches to trusting the engine, if that is possible and has not been done. Returns true if it did.
@@ -200,12 +221,13 @@ impl<'a> Search<'a> {
         self.pass.plan.strategy != Strategy::ReliableOnly && self.planner.trust()
     }
 
-    /// Ends the pass if a budget has run out, if it is large enough to trust the engine, or if its assumptions have
+    /// Ends the pass if it has too many states, if it is large enough to trust the engine, or if its assumptions have
     /// failed.
     fn check_limits(&mut self) -> Result<(), PassEnd> {
-        self.check_budget(0)?;
-        let (states, most) = (u64::from(self.pass.visited.len()), self.budget.states_max());
-        let trust_after = self.expander.space.system.options.trust_after;
+        self.report_progress();
+        let options = self.expander.space.system.options;
+        let (states, trust_after) = (u64::from(self.pass.visited.len()), options.trust_after);
+        let most = options.max_states.unwrap_or(u64::MAX).min(u64::from(HashIndex::LEN_MAX / 4 * 3));
         // A pass whose assumptions have failed goes on to twice its size, so that the next one starts with more of
         // the interactions.
         let stale = self.pass.stale_at.is_some_and(|then| states > (2 * u64::from(then) + 1000).min(most));

@@ -3,6 +3,7 @@
 //! A *class* is one kind of step of one rank, such as handling packets from one lane of one peer. A cycle is weakly fair
 //! if each class takes a reliable step in it, or has none in at least one of its states.
 
+use crate::budget::Budget;
 use crate::check::report::Action;
 use crate::check::states::effect::Effect;
 use petgraph::algo::kosaraju_scc;
@@ -29,6 +30,8 @@ pub(crate) struct Graph<'a> {
     pub edges: DiGraph<(), Label<'a>>,
     /// The units of fairness: each kind of step of each rank, with a channel's lanes apart.
     pub classes: Vec<(Rank, Action)>,
+    /// It is checked at each edge that is looked at.
+    pub budget: Budget,
 }
 
 /// The strongly connected components of the graph that has only the edges that `keep` accepts.
@@ -43,9 +46,17 @@ pub(crate) struct Components<'a, F> {
 
 /// For each state, the first state of its strongly connected component, in the graph that has only the edges that
 /// `keep` accepts.
-pub(crate) fn component_roots<L>(graph: &DiGraph<(), L>, keep: &dyn Fn(&L) -> bool) -> Vec<NodeIndex> {
+pub(crate) fn component_roots<L>(
+    graph: &DiGraph<(), L>,
+    keep: &dyn Fn(&L) -> bool,
+    budget: &Budget,
+) -> Vec<NodeIndex> {
     let mut roots = vec![NodeIndex::end(); graph.node_count()];
-    for component in kosaraju_scc(&EdgeFiltered::from_fn(graph, |edge| keep(edge.weight()))) {
+    let kept = EdgeFiltered::from_fn(graph, |edge| {
+        budget.checkpoint();
+        keep(edge.weight())
+    });
+    for component in kosaraju_scc(&kept) {
         let root = *component.iter().min().expect("a component has a state");
         component.iter().for_each(|state| roots[state.index()] = root);
     }
@@ -54,7 +65,7 @@ pub(crate) fn component_roots<L>(graph: &DiGraph<(), L>, keep: &dyn Fn(&L) -> bo
 
 impl Graph<'_> {
     pub fn components<F: Fn(&Label<'_>) -> bool>(&self, keep: F) -> Components<'_, F> {
-        let roots = component_roots(&self.edges, &|label| keep(label));
+        let roots = component_roots(&self.edges, &|label| keep(label), &self.budget);
         let mut components = Components { graph: self, keep, all: Vec::new(), roots };
         let mut cyclic: Vec<_> =
             self.edges.node_indices().filter(|&state| components.inner(&[state]).next().is_some()).collect();
@@ -77,6 +88,7 @@ impl Graph<'_> {
 
 impl<'a, F: Fn(&Label<'_>) -> bool> Components<'a, F> {
     fn kept(&self, state: NodeIndex) -> impl Iterator<Item = GraphEdge<'a>> {
+        self.graph.budget.checkpoint();
         self.graph.edges.edges(state).filter(|edge| (self.keep)(edge.weight()))
     }
 

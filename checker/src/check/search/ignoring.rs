@@ -7,8 +7,8 @@
 use super::breadth_first::{PassEnd, Search};
 use super::finding::Path;
 use super::graph::component_roots;
-use super::liveness::{BYTES_PER_EDGE, BYTES_PER_STATE};
 use super::pass::{Pass, ReducedEdges};
+use crate::budget::Budget;
 use crate::check::reductions::expander::EdgeFlags;
 use crate::check::reductions::plan::{Plan, Strategy};
 use crate::check::states::acyclic::on_or_after_cycle;
@@ -18,13 +18,17 @@ use petgraph::visit::EdgeRef;
 /// The part of a pass's graph that lies on or behind a cycle; `None` if there is no cycle.
 fn cyclic_part(
     ReducedEdges { counts, targets, edge_flags }: &ReducedEdges,
+    budget: &Budget,
 ) -> Option<DiGraph<(), EdgeFlags>> {
     let ends = counts.iter().scan(0, |end, &count| {
         *end += count as usize;
         Some(*end)
     });
     let bounds: Vec<usize> = [0].into_iter().chain(ends).collect();
-    let leaving = |state: u32| bounds[state as usize]..bounds[state as usize + 1];
+    let leaving = |state: u32| {
+        budget.checkpoint();
+        bounds[state as usize]..bounds[state as usize + 1]
+    };
     let left = on_or_after_cycle(counts.len() as u32, |state, visit| {
         targets[leaving(state)].iter().for_each(|&to| visit(to))
     });
@@ -41,14 +45,11 @@ impl Search<'_> {
         if self.pass.plan.stores_real_steps() || !self.pass.has_back_edge {
             return Ok(());
         }
-        let Some(graph) = cyclic_part(&self.pass.edges) else { return Ok(()) };
-        self.check_budget(
-            BYTES_PER_STATE * graph.node_count() as u64 + BYTES_PER_EDGE * graph.edge_count() as u64,
-        )?;
+        let Some(graph) = cyclic_part(&self.pass.edges, self.budget) else { return Ok(()) };
         let stays = |roots: &[NodeIndex], edge: &EdgeReference<'_, EdgeFlags>| {
             roots[edge.source().index()] == roots[edge.target().index()]
         };
-        let components = component_roots(&graph, &|flags| !flags.contains(EdgeFlags::OPTIONAL));
+        let components = component_roots(&graph, &|flags| !flags.contains(EdgeFlags::OPTIONAL), self.budget);
         let reliable = || graph.edge_references().filter(|edge| !edge.weight().contains(EdgeFlags::OPTIONAL));
         let root = |edge: &EdgeReference<'_, EdgeFlags>| components[edge.source().index()];
         let mut open = vec![false; graph.node_count()];
@@ -69,7 +70,7 @@ impl Search<'_> {
         // Where packets are delivered at once there is no livelock, and starvation is not asked about or cannot
         // happen. In any other pass, a cycle that makes progress needs the unreduced graph.
         if !self.pass.plan.delivers_eagerly() {
-            let components = component_roots(&graph, &|_| true);
+            let components = component_roots(&graph, &|_| true, self.budget);
             if graph
                 .edge_references()
                 .any(|edge| edge.weight().contains(EdgeFlags::MAKES_PROGRESS) && stays(&components, &edge))

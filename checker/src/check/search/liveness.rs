@@ -8,14 +8,13 @@ use super::finding::{Defect, Finding, Flow};
 use super::graph::{Graph, GraphEdge, Label};
 use crate::check::report::{Action, Limit};
 use crate::check::states::effect::Effect;
-use petgraph::graph::NodeIndex;
+use petgraph::graph::{Node, NodeIndex};
 use petgraph::visit::EdgeRef;
 use rendez_model::{FastMap, Rank};
 use std::collections::BTreeSet;
 
-/// The memory that a graph and the search for its components need, for each state and for each edge.
-pub(crate) const BYTES_PER_STATE: u64 = 88;
-pub(crate) const BYTES_PER_EDGE: u64 = 48;
+/// The graph numbers its edges with 32 bits.
+const EDGES_MAX: usize = u32::MAX as usize / 2;
 
 /// A cycle, and what is wrong with it.
 pub(crate) struct BadCycle<'g> {
@@ -31,7 +30,6 @@ impl<'a> Search<'a> {
         let asked = self.expander.space.system.properties.starvation_free;
         let mut pairs = if asked { bypassed_pairs(&graph) } else { BTreeSet::new() }.into_iter();
         while let (None, Some((receiver, victim))) = (&cycle, pairs.next()) {
-            self.check_graph_budget(&graph)?;
             cycle = starvation(&graph, receiver, victim);
         }
         let Some(BadCycle { edges, defect }) = cycle else { return Ok(()) };
@@ -44,25 +42,17 @@ impl<'a> Search<'a> {
         Err(Finding { prefix, cycle: edges.iter().map(step).collect(), defect }.into())
     }
 
-    fn check_graph_budget(&mut self, graph: &Graph<'_>) -> Result<(), PassEnd> {
-        let edges = graph.edges.edge_count() as u64;
-        let bytes = BYTES_PER_STATE * u64::from(self.pass.visited.len()) + BYTES_PER_EDGE * edges;
-        if edges > u64::from(u32::MAX / 2) {
-            Err(PassEnd::Limit(Limit::Memory(bytes)))
-        } else {
-            self.check_budget(bytes)
-        }
-    }
-
     /// Builds the graph of the pass. An unreduced pass keeps no edges, so every step is taken again, which the memo
     /// makes cheap.
     pub fn graph(&mut self) -> Result<Graph<'a>, PassEnd> {
-        let (mut graph, mut classes, mut to) = (Graph::default(), FastMap::default(), Vec::new());
-        self.check_graph_budget(&graph)?;
+        let (mut graph, mut classes, mut to) =
+            (Graph { budget: self.budget.clone(), ..Graph::default() }, FastMap::default(), Vec::new());
+        self.budget.reserve(self.pass.visited.len() as usize * size_of::<Node<()>>());
         (0..self.pass.visited.len()).for_each(|_| _ = graph.edges.add_node(()));
         for state in 0..self.pass.expanded {
-            if state % 256 == 0 {
-                self.check_graph_budget(&graph)?;
+            self.budget.checkpoint();
+            if graph.edges.edge_count() > EDGES_MAX {
+                return Err(PassEnd::Limit(Limit::States(state.into())));
             }
             let fields = self.fields_of(state);
             self.expander.choose(&self.pass.plan, &fields);

@@ -7,7 +7,7 @@
 
 pub(super) mod batch;
 pub(super) mod breadth_first;
-pub(super) mod budget;
+
 pub(super) mod finding;
 pub(super) mod graph;
 pub(super) mod ignoring;

@@ -2,6 +2,7 @@
 //! An *outcome* lists, for each rank, the senders that its receives matched in a run that ended well.
 
 use super::batch::{Batch, BatchResult};
+use crate::budget::Budget;
 use crate::check::options::Progress;
 use crate::check::reductions::expander::EdgeFlags;
 use crate::check::reductions::plan::Plan;
@@ -79,12 +80,12 @@ impl Pass {
     }
 
     /// Adds the successors of the next batch to the visited set.
-    pub fn add(&mut self, result: &BatchResult) {
+    pub fn add(&mut self, result: &BatchResult, budget: &Budget) {
         let Pass { visited, edges, has_back_edge, .. } = self;
         let plain = self.plan.stores_real_steps();
         let parents = (self.expanded..).zip(&result.counts);
         let parents = parents.flat_map(|(parent, &count)| std::iter::repeat_n(parent, count as usize));
-        visited.add(&result.successors, parents, |parent, state| {
+        visited.add(&result.successors, budget, parents, |parent, state| {
             *has_back_edge |= state <= parent;
             if !plain {
                 edges.targets.push(state);
@@ -105,19 +106,12 @@ impl Pass {
 
     /// The pass's share of the search's progress.
     pub fn progress(&self) -> Progress {
-        let Pass { visited, edges, outcomes, .. } = self;
-        let outcome =
-            |(first, _): (&Outcome, _)| first.iter().map(|sources| 48 + 4 * sources.len()).sum::<usize>();
-        let outcomes = outcomes.len() * outcomes.first_key_value().map_or(0, outcome);
-        let edges = size_of_val(&edges.counts[..])
-            + size_of_val(&edges.targets[..])
-            + size_of_val(&edges.edge_flags[..]);
+        let visited = &self.visited;
         Progress {
             states: visited.len().into(),
             transitions: self.transitions,
             frontier: (visited.len() - self.expanded).into(),
             depth: self.depth,
-            bytes: (visited.bytes() + edges + outcomes) as u64,
             ..Progress::default()
         }
     }

@@ -2,13 +2,24 @@
 
 use super::breadth_first::{PassEnd, Search};
 use super::pass::Pass;
+use crate::budget::Budget;
 use crate::check::reductions::plan::Strategy;
 use crate::check::report::Limit;
 
 impl Search<'_> {
     /// Searches until there is a verdict. The error is never [`PassEnd::Restart`].
     pub fn run(&mut self) -> Result<(), PassEnd> {
+        let end = Budget::guard(|| self.run_passes())
+            .unwrap_or_else(|exhausted| Err(PassEnd::Limit(exhausted.into())));
+        match (end, self.first.take().or(self.race.take())) {
+            (Err(PassEnd::Limit(_)), Some(finding)) => Err(finding.into()),
+            (end, _) => end,
+        }
+    }
+
+    fn run_passes(&mut self) -> Result<(), PassEnd> {
         loop {
+            self.exhaustive = false;
             let explored = self.explore().and_then(|()| self.judge_traps());
             self.exhaustive = explored.is_ok();
             match self.judge(explored) {
@@ -31,7 +42,7 @@ impl Search<'_> {
         // A bad cycle in part of the space is real, so it is looked for unless time or memory has run out.
         let partial = matches!(explored, Err(PassEnd::Limit(Limit::Queue(_) | Limit::States(_))));
         let may_cycle = self.pass.has_back_edge && self.pass.plan.stores_real_steps();
-        if may_cycle && (self.exhaustive || partial) && self.expander.space.tables.can_repeat() {
+        if may_cycle && (self.exhaustive || partial) && self.expander.space.tables.can_repeat(self.budget) {
             self.judge_cycles()?;
         }
         self.judge_race().and(explored)?;

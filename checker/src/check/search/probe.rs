@@ -42,6 +42,7 @@ impl StateSpace<'_> {
         let mut path: Vec<(Vec<u32>, Transition<'_>)> = Vec::new();
         let (mut visited, mut last_taken) = (HashSet::new(), FastMap::default());
         for step in 1..=steps.min(FIELDS_MAX / (4 * ranks)) {
+            self.system.budget.checkpoint();
             self.expand(&fields, self.system.ranks(), &mut next);
             if !next.failures.is_empty() || !next.moves() {
                 let mut finding = self.defect_after(Path { moves: Vec::new(), fields })?;

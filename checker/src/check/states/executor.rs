@@ -3,7 +3,7 @@
 
 use super::channel::{LinkOp, Stimulus, announced};
 use super::effect::{Effect, StepRecord, judge};
-use super::interner::{Memo, MemoryMeter, encoded};
+use super::interner::{Memo, encoded, make_room};
 use super::live_rank::LiveRank;
 use super::rank_table::{CoreInfo, LocalEdge, LocalEdges, MonitorInfo, RankTable, StepKey};
 use super::signature::{Signature, renamed};
@@ -32,7 +32,7 @@ pub(crate) struct MonitorStep<'a> {
 pub(crate) struct Executor<'a> {
     system: System<'a>,
     tables: &'a Tables,
-    pub meter: MemoryMeter,
+
     /// By rank, made when first needed.
     live: Vec<Option<Box<(LiveRank<'a>, Monitor)>>>,
     /// The monitors' results, by the numbers of the log and of the monitor's state.
@@ -47,7 +47,7 @@ struct RankExecutor<'r, 'a> {
     monitor: &'r mut Monitor,
     rank_table: &'a RankTable,
     tables: &'a Tables,
-    meter: &'r MemoryMeter,
+
     out: &'r mut Writer,
 }
 
@@ -58,14 +58,7 @@ macro_rules! rank_executor {
         let (live_rank, monitor) = &mut **$executor.live[rank.index()]
             .get_or_insert_with(|| Box::new((system.live_rank(rank), system.monitor(rank))));
         let (tables, rank_table) = ($executor.tables, $executor.tables.rank_table(rank));
-        RankExecutor {
-            live_rank,
-            monitor,
-            rank_table,
-            tables,
-            meter: &$executor.meter,
-            out: &mut $executor.out,
-        }
+        RankExecutor { live_rank, monitor, rank_table, tables, out: &mut $executor.out }
     }};
 }
 
@@ -74,15 +67,7 @@ impl<'a> Executor<'a> {
         let (live, out) =
             (system.ranks().map(|_| None).collect(), Writer::noting_ranks(tables.symmetry.any()));
 
-        Executor {
-            system,
-            tables,
-            meter: MemoryMeter::default(),
-            live,
-            judged: FastMap::default(),
-            out,
-            scratch: Vec::new(),
-        }
+        Executor { system, tables, live, judged: FastMap::default(), out, scratch: Vec::new() }
     }
 
     /// Interns every rank's initial components, which get the number 0. It must come before any other use of the
@@ -105,11 +90,7 @@ impl<'a> Executor<'a> {
             rank_executor.load(core, key);
             rank_executor.live_rank.node.monitor.events.put(&(rank, key.stimulus()));
             let stopped = rank_executor.run(&stimulus);
-            let log = tables.logs.intern(
-                rank_executor.live_rank.node.monitor.events.bytes(),
-                rank_executor.meter,
-                || (),
-            );
+            let log = tables.logs.intern(rank_executor.live_rank.node.monitor.events.bytes(), || ());
             let idle = stopped || rank_executor.is_idle(&stimulus);
             let program =
                 key.program().filter(|_| !stopped).map_or(0, |_| rank_executor.store(Component::Program));
@@ -123,10 +104,8 @@ impl<'a> Executor<'a> {
                 break;
             }
         }
-        if edges.spilled() {
-            self.meter.add(size_of_val(&edges[..]));
-        }
-        tables.rank_table(rank).cores.get(core).steps.set(key.0, edges, &self.meter)
+
+        tables.rank_table(rank).cores.get(core).steps.set(key.0, edges)
     }
 
     /// The result of showing a log to its rank's monitor, in the state numbered `monitor`.
@@ -141,15 +120,14 @@ impl<'a> Executor<'a> {
         let (rank, stimulus): (Rank, u32) = events.get();
         let (mut rank_executor, stimulus) =
             (rank_executor!(self, rank), tables.traffic.stimuli.value(stimulus));
-        let meter = rank_executor.meter;
+
         rank_executor.monitor.decode(&mut rank_executor.rank_table.monitors.read(before));
-        let output = |peer, output| tables.traffic.output(rank, peer, &output, meter);
+        let output = |peer, output| tables.traffic.output(rank, peer, &output);
         let effect = judge(rank_executor.monitor, &stimulus, events, output);
         let monitor = if effect.failure.is_some() { before } else { rank_executor.store(Component::Monitor) };
-        let number = tables.effects.intern(encoded(&effect).bytes(), meter, || effect);
+        let number = tables.effects.intern(encoded(&effect).bytes(), || effect);
         let judged = MonitorStep { monitor, number, effect: tables.effects.get(number) };
-        meter.add(size_of::<((u32, u32), MonitorStep<'_>)>());
-        self.judged.insert((log, before), judged);
+        make_room(&mut self.judged, self.system.budget).insert((log, before), judged);
         judged
     }
 
@@ -176,11 +154,9 @@ impl<'a> Executor<'a> {
             renamed(from.bytes(component, id), from.signature(component, id), names, &mut self.scratch);
         if component == Component::Core && from.signature(component, id).stays_sorted(names) {
             let core_info = from.cores.get(id);
-            return rank_executor.rank_table.cores.intern(bytes, rank_executor.meter, || {
-                let (status, signature) = (
-                    core_info.status.renamed(names),
-                    core_info.signature.renamed(names, rank_executor.meter),
-                );
+            return rank_executor.rank_table.cores.intern(bytes, || {
+                let (status, signature) =
+                    (core_info.status.renamed(names), core_info.signature.renamed(names));
                 CoreInfo { status, queued: core_info.queued, steps: Memo::default(), signature }
             });
         }
@@ -242,29 +218,27 @@ impl RankExecutor<'_, '_> {
 
     /// Interns one component of the live rank as it is now, and returns its number.
     fn store(&mut self, component: Component) -> u32 {
-        let RankExecutor { live_rank, monitor, rank_table, tables: Tables { symmetry, .. }, meter, out } =
-            self;
+        let RankExecutor { live_rank, monitor, rank_table, tables: Tables { symmetry, .. }, out } = self;
         out.clear();
         match component {
             Component::Core => {
                 let engine = live_rank.encode(out);
-                let core = rank_table.cores.intern(out.bytes(), meter, || {
+                let core = rank_table.cores.intern(out.bytes(), || {
                     let queues = live_rank.queues();
                     rank_table.measure(queues);
-                    let (status, signature) =
-                        (live_rank.status(), Signature::of_core(out, engine, symmetry, meter));
+                    let (status, signature) = (live_rank.status(), Signature::of_core(out, engine, symmetry));
                     CoreInfo { status, queued: queues.iter().sum(), steps: Memo::default(), signature }
                 });
                 *live_rank.core.insert(core)
             }
             Component::Program => {
                 live_rank.node.process.program.encode(out);
-                rank_table.programs.intern(out.bytes(), meter, || Signature::of_program(out, symmetry, meter))
+                rank_table.programs.intern(out.bytes(), || Signature::of_program(out, symmetry))
             }
             Component::Monitor => {
                 monitor.encode(out);
-                rank_table.monitors.intern(out.bytes(), meter, || MonitorInfo {
-                    signature: Signature::of_records(out, symmetry, meter),
+                rank_table.monitors.intern(out.bytes(), || MonitorInfo {
+                    signature: Signature::of_records(out, symmetry),
                     outlook: Default::default(),
                 })
             }

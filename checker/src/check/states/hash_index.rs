@@ -91,7 +91,8 @@ impl HashIndex {
         }
     }
 
-    pub fn bytes(&self) -> usize {
-        size_of_val(&self.slots[..])
+    /// By how many bytes the index would grow, at least, if it were given so many more values.
+    pub fn growth_bytes(&self, more: usize) -> usize {
+        if self.len as usize + more > self.slots.len() / 4 * 3 { size_of_val(&self.slots[..]) } else { 0 }
     }
 }

@@ -3,32 +3,14 @@
 //!
 //! Which number a string gets depends on how the threads ran, so no decision of the search may depend on it.
 
+use crate::budget::Budget;
 use hashbrown::{HashTable, hash_table::Entry};
-use rendez_model::{Reader, Writer};
+use rendez_model::{FastMap, Reader, Writer};
 use serde::{Serialize, de::DeserializeOwned};
-use std::cell::Cell;
+
 use std::hash::{BuildHasher, Hasher};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
-
-/// What the allocator adds to each block, and a hash table to each entry.
-const OVERHEAD_BYTES: usize = 16;
-
-/// Counts the bytes that one thread has added to the tables and to its own caches.
-#[derive(Debug, Default)]
-pub(crate) struct MemoryMeter(Cell<usize>);
-
-impl MemoryMeter {
-    /// Counts one block or entry.
-    #[inline]
-    pub fn add(&self, bytes: usize) {
-        self.0.set(self.0.get() + bytes + OVERHEAD_BYTES);
-    }
-
-    pub fn take(&self) -> usize {
-        self.0.take()
-    }
-}
 
 #[inline]
 pub(crate) fn hash(bytes: &[u8]) -> u64 {
@@ -42,6 +24,15 @@ pub(crate) fn raise_maximum(maximum: &AtomicU32, value: u32) {
     if value > maximum.load(Relaxed) {
         maximum.fetch_max(value, Relaxed);
     }
+}
+
+/// A checkpoint before adding to one of a thread's caches. A full map moves to one of twice the size, all at once.
+pub(crate) fn make_room<'m, K, V>(map: &'m mut FastMap<K, V>, budget: &Budget) -> &'m mut FastMap<K, V> {
+    if map.len() == map.capacity() {
+        budget.reserve(map.len() * 16 / 7 * (size_of::<(K, V)>() + 1));
+    }
+    budget.checkpoint();
+    map
 }
 
 /// The bytes of one value.
@@ -79,7 +70,7 @@ impl<T> Interner<T> {
     /// Returns the string's number, and adds the string if it is new. Only then is `make` called, which must not use
     /// this interner.
     #[inline]
-    pub fn intern(&self, string: &[u8], meter: &MemoryMeter, make: impl FnOnce() -> T) -> u32 {
+    pub fn intern(&self, string: &[u8], make: impl FnOnce() -> T) -> u32 {
         let spread = |half: u32| u64::from(half).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         let whole = hash(string);
         let (half, shard) = (whole as u32, &self.shards[(whole >> 32) as usize & (self.shards.len() - 1)]);
@@ -88,7 +79,6 @@ impl<T> Interner<T> {
         match shard.entry(spread(half), same, |&(half, _)| spread(half)) {
             Entry::Occupied(entry) => entry.get().1,
             Entry::Vacant(entry) => {
-                meter.add(string.len() + size_of::<(Box<[u8]>, T)>() + OVERHEAD_BYTES);
                 let id = self.entries.push((string.into(), make()));
                 entry.insert((half, id.try_into().expect("memory ends before numbers do"))).get().1
             }
@@ -154,7 +144,7 @@ impl<V> Memo<V> {
     }
 
     /// Returns the key's value, which is this one unless another thread came first.
-    pub fn set(&self, key: u32, value: V, meter: &MemoryMeter) -> &V {
+    pub fn set(&self, key: u32, value: V) -> &V {
         let (mut memo, mut path, mut entry) = (self, key, Some((key, value)));
         loop {
             for place in &memo.own {
@@ -163,10 +153,7 @@ impl<V> Memo<V> {
                     return value;
                 }
             }
-            let below = memo.below.get_or_init(|| {
-                meter.add(size_of::<[Memo<V>; 2]>());
-                Box::default()
-            });
+            let below = memo.below.get_or_init(|| Box::default());
             (memo, path) = (&below[path as usize & 1], path >> 1);
         }
     }
@@ -185,8 +172,8 @@ mod tests {
     fn threads_agree_on_every_number_and_value() {
         let (table, memo) = (Interner::sharded(4), Memo::default());
         let fill = |thread: u32| -> Vec<(u32, u32)> {
-            let intern = |key: u32| table.intern(encoded(&key).bytes(), &MemoryMeter::default(), || key);
-            (0..5_000).map(|key| (intern(key), *memo.set(key, thread, &MemoryMeter::default()))).collect()
+            let intern = |key: u32| table.intern(encoded(&key).bytes(), || key);
+            (0..5_000).map(|key| (intern(key), *memo.set(key, thread))).collect()
         };
         let [one, other] = std::thread::scope(|scope| {
             [0, 1].map(|thread| scope.spawn(move || fill(thread))).map(|thread| thread.join().unwrap())

@@ -2,6 +2,7 @@
 //! script, so that running the step once for each script enumerates its branches.
 
 use super::channel::{LinkOp, Rdma};
+use crate::budget::Budget;
 use crate::node::{Bytes, Matcher, World};
 use rendez_model::{Rank, Violation};
 use rendez_protocols::link::{
@@ -53,6 +54,8 @@ impl ChoiceScript {
 #[derive(Debug, Default)]
 pub(crate) struct Outbox {
     pub script: ChoiceScript,
+    /// It is checked at each step and at each use of a link, since one step can send any number of fragments.
+    pub budget: Budget,
     pub link_ops: Vec<(Route, LinkOp)>,
     /// The first violation that the step reported.
     pub violation: Option<Violation>,
@@ -66,6 +69,7 @@ pub(crate) struct Outbox {
 
 impl Outbox {
     pub fn begin(&mut self) {
+        self.budget.checkpoint();
         self.script.asked.clear();
         self.link_ops.clear();
         self.violation = None;
@@ -76,6 +80,7 @@ impl Outbox {
 impl World for Outbox {
     #[inline]
     fn link(&mut self, via: Distance) -> impl Link<Bytes> {
+        self.budget.checkpoint();
         OutboxLink { bounded: self.bounded[via as usize], outbox: self }
     }
 

@@ -10,6 +10,7 @@ use super::interner::{Interner, Memo, raise_maximum};
 use super::live_rank::{QUEUES, RankStatus};
 use super::signature::Signature;
 use super::vector::Component;
+use crate::budget::Budget;
 use crate::check::report::Queue;
 use rendez_model::Rank;
 use rendez_model::monitor::Outlook;
@@ -113,8 +114,9 @@ impl RankTable {
 
     /// Whether the steps run so far could bring the rank back to an earlier state. For that, either its program must
     /// repeat, or its core must while the program stands still.
-    pub fn can_repeat(&self) -> bool {
+    pub fn can_repeat(&self, budget: &Budget) -> bool {
         let moves = |core: u32, each: &mut dyn FnMut(Option<u32>, &LocalEdge)| {
+            budget.checkpoint();
             self.cores.get(core).steps.visit(&mut |key, edges| {
                 let moving = edges.iter().filter(|edge| !(edge.idle && edge.core == core));
                 moving.for_each(|edge| each(StepKey(key).program(), edge));

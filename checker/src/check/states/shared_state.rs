@@ -1,7 +1,7 @@
 //! The job-wide component of a state: the collectives in progress, and the counters of `signal` and `await`.
 
 use super::effect::SharedOp;
-use super::interner::{Interner, MemoryMeter};
+use super::interner::Interner;
 use crate::check::report::Queue;
 use rendez_model::monitor::Agreement;
 use rendez_model::{Rank, State, Violation, Writer};
@@ -24,19 +24,19 @@ pub(crate) struct SharedStates {
 impl SharedStates {
     pub fn new(ranks: u32) -> SharedStates {
         let shared = SharedStates { ranks, states: Interner::default() };
-        shared.store(Counters::new(), &Agreement::new(ranks), &MemoryMeter::default());
+        shared.store(Counters::new(), &Agreement::new(ranks));
         shared
     }
 
-    fn store(&self, counters: Counters, agreement: &Agreement, meter: &MemoryMeter) -> u32 {
+    fn store(&self, counters: Counters, agreement: &Agreement) -> u32 {
         let mut out = Writer::default();
         agreement.encode(&mut out);
         out.put(&counters);
-        self.states.intern(out.bytes(), meter, || counters)
+        self.states.intern(out.bytes(), || counters)
     }
 
     /// Applies what one step of a rank does.
-    pub fn apply(&self, state: u32, rank: Rank, shared_ops: &[SharedOp], meter: &MemoryMeter) -> NextShared {
+    pub fn apply(&self, state: u32, rank: Rank, shared_ops: &[SharedOp]) -> NextShared {
         let (mut agreement, mut counters) = (self.agreement(state), self.states.get(state).clone());
         for &op in shared_ops {
             match op {
@@ -48,7 +48,7 @@ impl SharedStates {
                 },
             }
         }
-        Ok(Some(self.store(counters, &agreement, meter)))
+        Ok(Some(self.store(counters, &agreement)))
     }
 
     pub fn agreement(&self, state: u32) -> Agreement {

@@ -5,7 +5,7 @@
 //! The offsets of the names must be exact. The hashes only decide which permutation is applied, so a collision costs
 //! states and never a verdict.
 
-use super::interner::{MemoryMeter, hash};
+use super::interner::hash;
 use super::rank_set::{RankSet, members, set_of, singleton};
 use super::symmetry_classes::SymmetryClasses;
 use rendez_model::{Mention, Rank, Writer};
@@ -54,35 +54,21 @@ struct SignatureData {
     name_offsets: SmallVec<[u32; 28]>,
 }
 
-impl SignatureData {
-    fn bytes(&self) -> usize {
-        let spilled = |spilled: bool, bytes: usize| if spilled { 2 * bytes } else { 0 };
-        size_of::<SignatureData>()
-            + spilled(self.sort_keys.spilled(), size_of_val(&self.sort_keys[..]))
-            + spilled(self.name_offsets.spilled(), size_of_val(&self.name_offsets[..]))
-    }
-}
-
 impl Signature {
     /// The signature of a component in which the order of records means nothing.
-    pub fn of_records(out: &Writer, symmetry: &SymmetryClasses, meter: &MemoryMeter) -> Signature {
-        Signature::build(out, symmetry, meter, |_| (0, false))
+    pub fn of_records(out: &Writer, symmetry: &SymmetryClasses) -> Signature {
+        Signature::build(out, symmetry, |_| (0, false))
     }
 
     /// The signature of a program, in which a record's offset says which variable it is.
-    pub fn of_program(out: &Writer, symmetry: &SymmetryClasses, meter: &MemoryMeter) -> Signature {
-        Signature::build(out, symmetry, meter, |mention| (mention.at, false))
+    pub fn of_program(out: &Writer, symmetry: &SymmetryClasses) -> Signature {
+        Signature::build(out, symmetry, |mention| (mention.at, false))
     }
 
     /// The signature of a core, whose engine is encoded in the range `engine`.
-    pub fn of_core(
-        out: &Writer,
-        engine: Range<usize>,
-        symmetry: &SymmetryClasses,
-        meter: &MemoryMeter,
-    ) -> Signature {
+    pub fn of_core(out: &Writer, engine: Range<usize>, symmetry: &SymmetryClasses) -> Signature {
         let ordered = |it: &Mention| symmetry.by_arrival && !it.grouped && engine.contains(&(it.at as usize));
-        Signature::build(out, symmetry, meter, |mention| (0, ordered(mention)))
+        Signature::build(out, symmetry, |mention| (0, ordered(mention)))
     }
 
     /// Builds the signature of what was written to `out`. For each mention of a rank, `classify` gives a salt for the
@@ -91,7 +77,6 @@ impl Signature {
     fn build(
         out: &Writer,
         symmetry: &SymmetryClasses,
-        meter: &MemoryMeter,
         classify: impl Fn(&Mention) -> (u32, bool),
     ) -> Signature {
         if !symmetry.any() {
@@ -117,7 +102,6 @@ impl Signature {
             }
             data.named |= singleton(name(mention));
         }
-        meter.add(data.bytes());
         Signature(Some(data))
     }
 
@@ -127,7 +111,7 @@ impl Signature {
     }
 
     /// The signature of the renamed component, which must [stay sorted](Signature::stays_sorted).
-    pub fn renamed(&self, names: &[Rank], meter: &MemoryMeter) -> Signature {
+    pub fn renamed(&self, names: &[Rank]) -> Signature {
         let mut copy = self.0.clone();
         if let Some(data) = &mut copy {
             let image = |set| set_of(members(set).map(|rank| names[rank.index()]));
@@ -135,7 +119,6 @@ impl Signature {
             data.sort_keys.fill(SortKey::NONE);
             self.sort_keys()
                 .for_each(|(rank, sort_key)| data.sort_keys[names[rank.index()].index()] = sort_key);
-            meter.add(data.bytes());
         }
         Signature(copy)
     }

@@ -6,6 +6,7 @@
 use super::channel::{ADVANCE, ChannelContents, LOCAL_STEPS};
 use super::effect::{Effect, Failure, StepFlags};
 use super::executor::{BRANCHES_MAX, Executor, MonitorStep};
+use super::interner::make_room;
 use super::live_rank::RankStatus;
 use super::rank_table::{CoreInfo, LocalEdge, StepKey};
 use super::shared_state::NextShared;
@@ -180,7 +181,7 @@ impl<'a> StateSpace<'a> {
     #[inline(always)]
     pub fn waiting(&self, fields: &[u32], endpoint: &Endpoint<'a>) -> Option<&'a Deliveries> {
         let state = Some(field(fields, endpoint.field)).filter(|&state| state != 0)?;
-        Some(&self.tables.traffic.deliveries(endpoint.channel, state, &self.executor.meter)[endpoint.end])
+        Some(&self.tables.traffic.deliveries(endpoint.channel, state)[endpoint.end])
     }
 
     /// The rank's first enabled step that takes something from a channel.
@@ -308,9 +309,8 @@ impl<'a> StateSpace<'a> {
     #[inline]
     fn push(&mut self, state: u32, interned: InternedOutput) -> Option<u32> {
         self.pushes.get(&(state, interned.number)).copied().unwrap_or_else(|| {
-            let next = self.tables.traffic.push(state, interned, &self.executor.meter);
-            self.executor.meter.add(16);
-            self.pushes.insert((state, interned.number), next);
+            let next = self.tables.traffic.push(state, interned);
+            make_room(&mut self.pushes, self.system.budget).insert((state, interned.number), next);
             next
         })
     }
@@ -327,12 +327,11 @@ impl<'a> StateSpace<'a> {
         start: usize,
         out: &mut Successors<'a>,
     ) -> Option<Option<Box<Failure>>> {
-        let (effect, meter) = (self.tables.effects.get(number), &self.executor.meter);
+        let effect = self.tables.effects.get(number);
         if !effect.shared_ops.is_empty() {
-            let next = self.shared.entry((fields[0], rank, number)).or_insert_with(|| {
-                meter.add(48);
-                self.tables.shared.apply(fields[0], rank, &effect.shared_ops, meter)
-            });
+            let next = make_room(&mut self.shared, self.system.budget)
+                .entry((fields[0], rank, number))
+                .or_insert_with(|| self.tables.shared.apply(fields[0], rank, &effect.shared_ops));
             match next {
                 Ok(value) => out.changes.push(Change { field: 0, value: (*value)? }),
                 Err(violation) => return Some(Some(Box::new(Failure::Violation((**violation).clone())))),

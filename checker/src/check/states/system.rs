@@ -2,6 +2,7 @@
 //! erased here, so the search is compiled once, in this crate.
 
 use super::live_rank::{DynProgram, LiveRank};
+use crate::budget::Budget;
 use crate::check::options::Options;
 use rendez_model::monitor::{Monitor, Watch};
 use rendez_model::{Properties, Rank, Workload};
@@ -30,12 +31,20 @@ pub(crate) struct System<'a> {
     pub properties: Properties,
     pub setup: &'a Arc<Setup>,
     pub options: &'a Options,
+    /// That of the options, or else no limit.
+    pub budget: &'a Budget,
 }
 
 impl<'a> System<'a> {
     pub fn new(workload: &'a impl Workload, setup: &'a Arc<Setup>, options: &'a Options) -> Self {
         assert_eq!(workload.ranks(), setup.ranks(), "the setup is for this workload");
-        System { programs: workload, properties: workload.properties(), setup, options }
+        let budget = options.budget.as_ref().unwrap_or(Budget::unlimited());
+        System { programs: workload, properties: workload.properties(), setup, options, budget }
+    }
+
+    /// The same system, with no limit on time or memory.
+    pub fn without_budget(self) -> Self {
+        System { budget: Budget::unlimited(), ..self }
     }
 
     pub fn ranks(&self) -> impl Iterator<Item = Rank> + use<> {
@@ -55,7 +64,10 @@ impl<'a> System<'a> {
 
     /// A rank, at its start.
     pub fn live_rank(&self, rank: Rank) -> LiveRank<'a> {
-        LiveRank::new(rank, self.programs.start(rank), self.setup, self.options.link.is_some())
+        let mut live =
+            LiveRank::new(rank, self.programs.start(rank), self.setup, self.options.link.is_some());
+        live.outbox.budget = self.budget.clone();
+        live
     }
 
     /// A rank's monitor, at its start.

@@ -8,9 +8,9 @@ use super::symmetry_classes::SymmetryClasses;
 use super::system::System;
 use super::traffic::TrafficTable;
 use super::vector::Component;
+use crate::budget::Budget;
 use crate::check::report::Queue;
 use rendez_model::Rank;
-use std::sync::atomic::AtomicUsize;
 
 /// The interned components of all states. They outlive a pass, so a later pass reuses every step already run.
 pub(crate) struct Tables {
@@ -22,8 +22,6 @@ pub(crate) struct Tables {
     pub traffic: TrafficTable,
     pub shared: SharedStates,
     pub symmetry: SymmetryClasses,
-    /// An estimate of the memory that the tables and the threads' caches take. Each thread adds to it after a batch.
-    pub bytes: AtomicUsize,
 }
 
 impl Tables {
@@ -39,7 +37,6 @@ impl Tables {
             traffic: TrafficTable::new(system, symmetry.clone()),
             shared: SharedStates::new(system.setup.ranks()),
             symmetry,
-            bytes: AtomicUsize::new(0),
         }
     }
 
@@ -78,8 +75,8 @@ impl Tables {
     }
 
     /// Whether the job might come back to a state. It can only if some rank can.
-    pub fn can_repeat(&self) -> bool {
-        self.rank_tables.iter().any(RankTable::can_repeat)
+    pub fn can_repeat(&self, budget: &Budget) -> bool {
+        self.rank_tables.iter().any(|table| table.can_repeat(budget))
     }
 
     /// The longest queue in any state so far.

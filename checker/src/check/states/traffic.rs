@@ -2,7 +2,7 @@
 //! what can be delivered next. A channel exists only once its two ranks have had traffic.
 
 use super::channel::{ChannelConfig, ChannelContents, LOCAL_STEPS, PeerOutput, Stimulus};
-use super::interner::{Interner, MemoryMeter, encoded, raise_maximum};
+use super::interner::{Interner, encoded, raise_maximum};
 use super::live_rank::RankStatus;
 use super::signature::{Signature, renamed};
 use super::symmetry_classes::SymmetryClasses;
@@ -86,66 +86,59 @@ impl TrafficTable {
     pub fn new(system: System<'_>, symmetry: SymmetryClasses) -> Self {
         let (channels, outputs, stimuli) = (Interner::default(), Interner::default(), Interner::default());
         for (_, stimulus) in &LOCAL_STEPS {
-            stimuli.intern(encoded(stimulus).bytes(), &MemoryMeter::default(), || ());
+            stimuli.intern(encoded(stimulus).bytes(), || ());
         }
         let (setup, model) = (Arc::clone(system.setup), system.options.link.clone());
         TrafficTable { setup, model, symmetry, channels, stimuli, outputs }
     }
 
     /// Interns the output of a step of `rank` for `peer`.
-    pub fn output(&self, rank: Rank, peer: Rank, output: &PeerOutput, meter: &MemoryMeter) -> InternedOutput {
+    pub fn output(&self, rank: Rank, peer: Rank, output: &PeerOutput) -> InternedOutput {
         let bytes = encoded(&(rank, peer, output));
-        let number = self.outputs.intern(bytes.bytes(), meter, || self.channel(rank, peer, meter));
+        let number = self.outputs.intern(bytes.bytes(), || self.channel(rank, peer));
         InternedOutput { number, channel: *self.outputs.get(number), peer }
     }
 
     /// The number of the channel between two ranks, which is made if it is new.
-    pub fn channel(&self, a: Rank, b: Rank, meter: &MemoryMeter) -> u32 {
-        self.channels.intern(encoded(&[a.min(b), a.max(b)]).bytes(), meter, || {
+    pub fn channel(&self, a: Rank, b: Rank) -> u32 {
+        self.channels.intern(encoded(&[a.min(b), a.max(b)]).bytes(), || {
             let config = ChannelConfig::new(a, b, &self.setup, self.model.clone());
             let channel = Channel { config, states: Interner::default(), longest: Default::default() };
-            meter.add(32 * size_of::<ChannelInfo>());
-            self.intern(&channel, &ChannelContents::default(), meter);
+            self.intern(&channel, &ChannelContents::default());
             channel
         })
     }
 
-    fn intern(&self, channel: &Channel, contents: &ChannelContents, meter: &MemoryMeter) -> u32 {
+    fn intern(&self, channel: &Channel, contents: &ChannelContents) -> u32 {
         let mut out = Writer::noting_ranks(self.symmetry.any());
         out.put(contents);
-        channel.states.intern(out.bytes(), meter, || {
+        channel.states.intern(out.bytes(), || {
             let lengths = contents.lengths();
             channel.longest.iter().zip(lengths).for_each(|(longest, len)| raise_maximum(longest, len));
-            let signature = Signature::of_records(&out, &self.symmetry, meter);
+            let signature = Signature::of_records(&out, &self.symmetry);
             ChannelInfo { queued: lengths.iter().sum(), deliveries: OnceLock::new(), signature }
         })
     }
 
     /// The state of the output's channel once the output is added; `None` if that branch is impossible in this state.
     #[cold]
-    pub fn push(&self, state: u32, interned: InternedOutput, meter: &MemoryMeter) -> Option<u32> {
+    pub fn push(&self, state: u32, interned: InternedOutput) -> Option<u32> {
         let (rank, _, output): (Rank, Rank, PeerOutput) = self.outputs.value(interned.number);
         let channel = self.channels.get(interned.channel);
         let mut contents: ChannelContents = channel.states.value(state);
-        contents.push(&channel.config, rank, &output).then(|| self.intern(channel, &contents, meter))
+        contents.push(&channel.config, rank, &output).then(|| self.intern(channel, &contents))
     }
 
     /// What a channel in this state can deliver, by end.
     #[inline]
-    pub fn deliveries<'a>(
-        &self,
-        channel: &'a Channel,
-        state: u32,
-        meter: &MemoryMeter,
-    ) -> &'a [Deliveries; 2] {
-        channel.states.get(state).deliveries.get_or_init(|| self.find_deliveries(channel, state, meter))
+    pub fn deliveries<'a>(&self, channel: &'a Channel, state: u32) -> &'a [Deliveries; 2] {
+        channel.states.get(state).deliveries.get_or_init(|| self.find_deliveries(channel, state))
     }
 
     #[cold]
-    fn find_deliveries(&self, channel: &Channel, state: u32, meter: &MemoryMeter) -> [Deliveries; 2] {
+    fn find_deliveries(&self, channel: &Channel, state: u32) -> [Deliveries; 2] {
         let (contents, config): (ChannelContents, _) = (channel.states.value(state), &channel.config);
         let actions = contents.actions(config);
-        meter.add(actions.len() * size_of::<Delivery>());
         let delivery = |&(rank, action): &(Rank, Action)| {
             let mut rest = contents.clone();
             let stimulus = rest.pop(config, rank, action).expect("the pair offered the action");
@@ -156,8 +149,8 @@ impl TrafficTable {
                 ),
                 _ => (None, false),
             };
-            let stimulus = self.stimuli.intern(encoded(&stimulus).bytes(), meter, || ());
-            Delivery { action, stimulus, rest: self.intern(channel, &rest, meter), taken, starts_message }
+            let stimulus = self.stimuli.intern(encoded(&stimulus).bytes(), || ());
+            Delivery { action, stimulus, rest: self.intern(channel, &rest), taken, starts_message }
         };
         [0, 1].map(|end| {
             let all: Box<[Delivery]> =
@@ -174,7 +167,7 @@ impl TrafficTable {
 
     /// The numbers of the channel and of the state that these contents would have if every rank `r` were called
     /// `names[r]`.
-    pub fn rename(&self, channel: &Channel, state: u32, names: &[Rank], meter: &MemoryMeter) -> (u32, u32) {
+    pub fn rename(&self, channel: &Channel, state: u32, names: &[Rank]) -> (u32, u32) {
         let [a, b] = channel.config.ends.map(|end| names[end.index()]);
         let (signature, mut scratch) = (&channel.states.get(state).signature, Vec::new());
         let mut contents: ChannelContents =
@@ -182,8 +175,8 @@ impl TrafficTable {
         if a > b {
             contents.swap_ends();
         }
-        let target = self.channel(a, b, meter);
-        (target, self.intern(self.channels.get(target), &contents, meter))
+        let target = self.channel(a, b);
+        (target, self.intern(self.channels.get(target), &contents))
     }
 
     pub fn longest(&self) -> Option<Queue> {

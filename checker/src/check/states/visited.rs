@@ -7,6 +7,7 @@
 
 use super::hash_index::HashIndex;
 use super::vector::Change;
+use crate::budget::Budget;
 use std::{hint::black_box, ops::Range, sync::Arc};
 
 /// The unit in which records are compared and hashed.
@@ -125,9 +126,9 @@ impl VisitedSet {
     /// A set that holds only `start`, as state 0.
     pub fn new(start: &[u32]) -> VisitedSet {
         let mut store = VisitedSet::default();
-        store.widen(&changes(start).collect::<Vec<_>>());
+        store.widen(&changes(start).collect::<Vec<_>>(), Budget::unlimited());
         let record = store.pack(start).expect("the layout was made for it");
-        store.add(&record, [0].into_iter(), |_, _| {});
+        store.add(&record, Budget::unlimited(), [0].into_iter(), |_, _| {});
         store
     }
 
@@ -161,13 +162,15 @@ impl VisitedSet {
 
     /// Widens the layout, and every stored record, so that these values fit.
     #[cold]
-    pub fn widen(&mut self, oversized: &[Change]) {
+    pub fn widen(&mut self, oversized: &[Change], budget: &Budget) {
         let (old, layout) = (self.layout.stride(), Arc::make_mut(&mut self.layout));
         oversized.iter().for_each(|&change| layout.widen(change));
         let (new, count, records) = (layout.stride(), self.parents.len(), &mut self.records);
         if new > old {
+            budget.reserve(count * (new - old) * size_of::<Word>());
             records.resize(count * new, Word::default());
             for record in (0..count).rev() {
+                budget.checkpoint();
                 records.copy_within(record * old..(record + 1) * old, record * new);
                 records[record * new + old..(record + 1) * new].fill(Word::default());
             }
@@ -179,12 +182,17 @@ impl VisitedSet {
     pub fn add(
         &mut self,
         states: &Records,
+        budget: &Budget,
         mut from: impl Iterator<Item = u32>,
         mut found: impl FnMut(u32, u32),
     ) {
         let (VisitedSet { records, parents, index, .. }, stride) = (self, states.stride);
+        if let bytes @ 1.. = index.growth_bytes(states.hashes.len()) {
+            budget.reserve(bytes);
+        }
         for (words, hashes) in states.words.chunks(stride * LOOK_AHEAD).zip(states.hashes.chunks(LOOK_AHEAD))
         {
+            budget.checkpoint();
             black_box(hashes.iter().fold(0, |sum, &hash_record| sum ^ index.touch(hash_record)));
             for ((record, &key), parent) in words.chunks_exact(stride).zip(hashes).zip(&mut from) {
                 let same =
@@ -192,15 +200,14 @@ impl VisitedSet {
                 let state = index.find(key, same).unwrap_or_else(|at| {
                     records.extend(record.iter().copied());
                     parents.push(parent);
-                    index.fill(at, key, |state| hash_record(&records[state as usize * stride..][..stride]))
+                    index.fill(at, key, |state| {
+                        budget.checkpoint();
+                        hash_record(&records[state as usize * stride..][..stride])
+                    })
                 });
                 found(parent, state);
             }
         }
-    }
-
-    pub fn bytes(&self) -> usize {
-        size_of_val(&self.records[..]) + size_of_val(&self.parents[..]) + self.index.bytes()
     }
 }
 
@@ -217,8 +224,10 @@ mod tests {
         let state = |n: u32| [n, n % 7, n.wrapping_mul(0x0101_0101), n / 1000];
         let mut store = VisitedSet::new(&state(0));
         for n in (0..5_000).chain(0..5_000) {
-            store.widen(&changes(&state(n)).collect::<Vec<_>>());
-            store.add(&store.pack(&state(n)).unwrap(), [0].into_iter(), |_, number| assert_eq!(number, n));
+            store.widen(&changes(&state(n)).collect::<Vec<_>>(), Budget::unlimited());
+            store.add(&store.pack(&state(n)).unwrap(), Budget::unlimited(), [0].into_iter(), |_, number| {
+                assert_eq!(number, n)
+            });
         }
         let mut fields = Vec::new();
         for n in 0..5_000 {

@@ -1,23 +1,30 @@
-//! How much memory this process has, and how much more it could get.
+//! The one gauge of memory: how much this process holds, by the kernel's count, and how much more it could get.
 
-use std::{fs, io::Read, path::Path, time::Duration};
-
-/// How often it is worth asking.
-pub(crate) const WEIGH_EVERY: Duration = Duration::from_millis(20);
+use std::{fs, io::Read, path::Path};
 
 /// What the process holds now. It allocates nothing.
-pub(crate) fn resident_bytes() -> Option<u64> {
+pub(super) fn resident_bytes() -> Option<u64> {
     let mut status = [0; 4096];
     let len = fs::File::open("/proc/self/status").ok()?.read(&mut status).ok()?;
     Some(figure(str::from_utf8(&status[..len]).ok()?, "VmRSS:")? << 10)
 }
 
 /// What the machine has free, or less if a cgroup that holds this process has less.
-pub(crate) fn free_bytes() -> Option<u64> {
+pub(super) fn free_bytes() -> Option<u64> {
     let meminfo = fs::read_to_string("/proc/meminfo").ok()?;
     let machine = figure(&meminfo, "MemAvailable:")? << 10;
     let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
     Some(cgroup_free(&groups, Path::new("/sys/fs/cgroup")).map_or(machine, |group| group.min(machine)))
+}
+
+/// Gives freed memory back to the kernel. The GNU allocator otherwise keeps it, and it would count against the next job.
+pub(super) fn return_freed() {
+    #[cfg(target_env = "gnu")]
+    #[allow(unsafe_code)]
+    // SAFETY: `malloc_trim` takes no pointer, locks each arena, and touches only blocks that are free.
+    unsafe {
+        libc::malloc_trim(0);
+    }
 }
 
 /// The number after `name` in a table with one entry a line.
