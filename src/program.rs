@@ -238,8 +238,9 @@ impl Case {
     }
 }
 
-fn is_exhausted(budget: Option<&Budget>) -> bool { budget.is_some_and(|budget| budget.exhausted().is_some()) }
-
+fn is_exhausted(budget: Option<&Budget>) -> bool {
+    budget.is_some_and(|budget| budget.exhausted().is_some())
+}
 
 fn incomplete(job: &Compiled, stop: &Stop) -> Verdict {
     Verdict::Incomplete {

@@ -75,7 +75,8 @@ impl Case {
                     .clone()
                     .filter(|budget| violation.is_none() && budget.exhausted().is_none());
                 let again = Options { seed, schedule, shard, runs: 1, max_time, budget, ..options.clone() };
-                sim::simulate(job, &case.setup(), &again, &mut watch).map_err(|stop| case.program_error(&stop))?;
+                sim::simulate(job, &case.setup(), &again, &mut watch)
+                    .map_err(|stop| case.program_error(&stop))?;
             }
             watch.conclude(&case, Ending { violation, ..Ending::default() }, &mut report)?;
         }

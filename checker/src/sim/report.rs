@@ -198,8 +198,7 @@ pub trait Observer {
     /// A step is over. [`repeat`](super::repeat) takes the same steps again.
     fn step(&mut self, _step: &check::Move) {}
 
-    /// Whether it must be told of services and bypasses even if no property needs them. A wildcard then
-    /// costs time in proportion to the senders that wait.
+    /// Whether it must be told of services and bypasses even if no property needs them. That takes time.
     fn wants_service(&self) -> bool {
         false
     }
@@ -207,7 +206,8 @@ pub trait Observer {
     /// A rank's program was given a message.
     fn served(&mut self, _rank: Rank, _at_ns: u64, _message: &Envelope) {}
 
-    /// A sender that waits at a rank has now been passed over so many times in a row.
+    /// A sender that waits at a rank has now been passed over so many times in a row. In a large job this is
+    /// not told each time, but always before the sender is served and before the run ends.
     fn bypassed(&mut self, _rank: Rank, _sender: Rank, _in_a_row: u32) {}
 }
 

@@ -21,6 +21,9 @@ use std::sync::Arc;
 /// How many steps go between two looks at the backlog, and at whether the run is still needed.
 const STEPS_BETWEEN_CHECKS: u64 = 4096;
 
+/// In a job of more ranks, bypasses are counted in bulk. For a few senders that costs more than it saves.
+const FEW_RANKS_MAX: u32 = 64;
+
 /// What a run is made from, apart from its schedule and seed.
 pub(super) struct RunInputs<'a, W> {
     pub workload: &'a W,
@@ -114,7 +117,13 @@ impl<'a, P: Program, O: Observer> Simulation<'a, P, O> {
             service: observer.wants_service(),
             outcomes,
         };
-        let node = |rank| Node::new(rank, workload.program(rank), Monitor::new(rank, ranks, watch), setup);
+        let node = |rank| {
+            let mut monitor = Monitor::new(rank, ranks, watch);
+            if ranks > FEW_RANKS_MAX {
+                monitor.count_bypasses_in_bulk();
+            }
+            Node::new(rank, workload.program(rank), monitor, setup)
+        };
         let links =
             Distance::ALL.map(|via| if timed { *profile.link(via) } else { timeless(profile.link(via)) });
         let mut random = Randomness::new(seed, profile.jitter_percent);
@@ -388,6 +397,10 @@ impl<'a, P: Program, O: Observer> Simulation<'a, P, O> {
     /// Judges a run that has stopped, or in which no step that can be relied on is left.
     pub fn conclude(&mut self) -> Result<RunResult, Stop> {
         self.program_error.take().map_or(Ok(()), Err)?;
+        for node in &mut self.nodes {
+            self.world.rank = node.monitor.rank();
+            node.monitor.report_bypasses(&mut self.world);
+        }
         let Simulation { ref nodes, ref mut world, ref mut moves, limit, steps, outcomes, .. } = *self;
         let monitors = || nodes.iter().map(|node| &node.monitor);
         let finished = nodes.iter().all(|node| node.process.engine.finished());

@@ -14,6 +14,9 @@ use std::sync::{Arc, Mutex, OnceLock};
 /// A failing run with more steps than this is reported as it is.
 const SHRUNK_STEPS_MAX: u64 = 1_000_000;
 
+/// If there is no memory for so few ranks, it is not their number that is to blame.
+const FEW_RANKS: u32 = 1000;
+
 /// A shrunk run of up to so many steps is told even if the budget has run out.
 const QUICKLY_TOLD_STEPS: u64 = 10_000;
 
@@ -39,7 +42,7 @@ pub fn simulate<W: Workload<Program: 'static>>(
     let owned = options.shard.share_of(options.runs);
     let too_large = budget
         .refuses(u64::from(workload.ranks()) * bytes_per_rank::<W::Program>())
-        .filter(|_| owned > 0 && budget.exhausted().is_none());
+        .filter(|_| owned > 0 && workload.ranks() > FEW_RANKS);
     let selected = if owned > 1 && too_large.is_none() {
         sweep.search(owned)
     } else {

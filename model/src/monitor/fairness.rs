@@ -1,11 +1,14 @@
-//! Who waits at this rank, and who is passed over.
+//! Which senders wait at this rank, and how often each is passed over.
 //!
 //! A wildcard *could return* a message if that message had arrived, and was legal for it, when it made its
-//! match. Those senders are its rivals, and they are bypassed when the program is given its result.
+//! match. The senders of those messages are its *rivals*, and they are bypassed when the program is given its result.
+//! A sender's *run* is how many times in a row it has been bypassed. Rivals are listed and bypassed one by one, unless
+//! [`Monitor::count_bypasses_in_bulk`] asks for the faster way in `rivals.rs`.
 
 use super::matching::Seeker;
 use super::queue::Key;
 use super::records::Phase;
+use super::rivals::{Change, Contests, Rounds};
 use super::{Monitor, Service};
 use crate::finding::{Fact, Kind, WhichMessage};
 use crate::{Envelope, FastMap, Rank, Reader, Request, State, Status, Violation, Writer};
@@ -14,6 +17,9 @@ use indexmap::IndexMap;
 use smallvec::SmallVec;
 use std::collections::hash_map::Entry;
 
+const IN_BULK: &str = "only a bulk count has contests";
+
+/// A sender with messages that wait.
 #[derive(Clone, Copy, Debug, Default)]
 struct Waiter {
     /// Its messages that have arrived and that the program has not been given. Never 0.
@@ -32,6 +38,16 @@ pub(super) struct Fairness {
     rivals: Vec<Vec<Rank>>,
     /// Those about to be bypassed. Empty between events.
     victims: Vec<Rank>,
+    /// If bypasses are counted in bulk. It is not part of the stored form.
+    bulk: Option<Box<Bulk>>,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Bulk {
+    contests: Contests,
+    rounds: Rounds,
+    /// Whether the rivals in `rounds` are about to be bypassed. False between events.
+    due: bool,
 }
 
 impl Fairness {
@@ -44,23 +60,62 @@ impl Fairness {
             return;
         }
         *self.unmatched.entry(Key::of(envelope)).or_default() += 1;
-        self.waiters.entry(envelope.source).or_default().messages += 1;
+        self.add_message(envelope.source);
     }
 
-    pub fn revoke(&mut self, envelope: &Envelope) {
+    pub fn revoke(&mut self, envelope: &Envelope, out: &mut impl Service) {
         self.unqueue(envelope);
+        self.stop_bulk_count(envelope.source, out);
         self.depart(envelope.source);
     }
 
+    fn add_message(&mut self, sender: Rank) {
+        self.waiters.entry(sender).or_default().messages += 1;
+        self.touch(sender);
+        self.start_bulk_count(sender);
+    }
+
+    #[inline]
+    fn touch(&mut self, sender: Rank) {
+        if let Some(bulk) = &mut self.bulk {
+            bulk.contests.touch(sender);
+        }
+    }
+
+    /// Lets the rounds count for a sender, if it is a waiting rival.
+    #[inline]
+    fn start_bulk_count(&mut self, sender: Rank) {
+        if let Some(bulk) = &mut self.bulk
+            && let Some(waiter) = self.waiters.get(&sender)
+        {
+            bulk.rounds.start(sender, self.limit.and_then(|limit| limit.checked_sub(waiter.run)));
+        }
+    }
+
+    /// Adds to a sender's run what the rounds have counted. It must come before any other use of the run.
+    #[inline]
+    fn stop_bulk_count(&mut self, sender: Rank, out: &mut impl Service) {
+        if let Some(bulk) = &mut self.bulk
+            && let times @ 1.. = bulk.rounds.stop(sender)
+            && let Some(waiter) = self.waiters.get_mut(&sender)
+        {
+            waiter.run = waiter.run.saturating_add(times);
+            out.bypassed(sender, waiter.run);
+        }
+    }
+
+    /// A message has been matched or revoked.
     fn unqueue(&mut self, envelope: &Envelope) {
+        self.touch(envelope.source);
         match self.unmatched.entry(Key::of(envelope)) {
             Entry::Occupied(count) if *count.get() == 1 => _ = count.remove(),
             Entry::Occupied(mut count) => *count.get_mut() -= 1,
             // A link that matches by itself need not report the arrival first.
-            Entry::Vacant(_) => self.waiters.entry(envelope.source).or_default().messages += 1,
+            Entry::Vacant(_) => self.add_message(envelope.source),
         }
     }
 
+    /// One of a sender's messages no longer waits.
     fn depart(&mut self, sender: Rank) {
         if let indexmap::map::Entry::Occupied(mut waiter) = self.waiters.entry(sender) {
             waiter.get_mut().messages -= 1;
@@ -68,6 +123,7 @@ impl Fairness {
                 waiter.swap_remove();
             }
         }
+        self.start_bulk_count(sender);
     }
 
     fn rivals_of(&mut self, request: Request) -> &mut Vec<Rank> {
@@ -75,31 +131,98 @@ impl Fairness {
         &mut self.rivals[request.index()]
     }
 
-    /// Moves a request's rivals to the victims.
-    fn indict(&mut self, request: Request) {
+    /// Makes a request's rivals the next to be bypassed.
+    fn select_rivals(&mut self, request: Request, out: &mut impl Service) {
         if let Some(rivals) = self.rivals.get_mut(request.index()) {
             self.victims.append(rivals);
+        }
+        while let Some(contest) = self.bulk.as_mut().and_then(|bulk| bulk.contests.take_up_to(request)) {
+            for Change { sender, is_rival } in contest.changes {
+                self.stop_bulk_count(sender, out);
+                let rivals = &mut self.bulk.as_mut().expect(IN_BULK).rounds.rivals;
+                if is_rival {
+                    rivals.insert(sender)
+                } else {
+                    rivals.swap_remove(&sender)
+                };
+                self.start_bulk_count(sender);
+            }
+            let bulk = self.bulk.as_mut().expect(IN_BULK);
+            bulk.due = contest.request == request;
+            if !bulk.due {
+                // The program takes its results in another order than they were matched, so these rivals need a list.
+                let rivals = bulk.rounds.rivals.iter().copied().collect();
+                *self.rivals_of(contest.request) = rivals;
+            }
         }
     }
 
     /// Bypasses the victims that still wait. Returns the first whose run has just passed the limit.
     fn bypass(&mut self, out: &mut impl Service) -> Option<(Rank, u32)> {
+        let mut excess = None;
+        if let Some(bulk) = &mut self.bulk
+            && std::mem::take(&mut bulk.due)
+        {
+            if self.victims.is_empty() {
+                excess = bulk.rounds.advance();
+            } else {
+                self.victims.extend(&bulk.rounds.rivals);
+            }
+        }
         self.victims.sort_unstable();
         self.victims.dedup();
-        let mut excess = None;
-        for victim in self.victims.drain(..) {
+        for index in 0..self.victims.len() {
+            let victim = self.victims[index];
+            self.stop_bulk_count(victim, out);
             let Some(waiter) = self.waiters.get_mut(&victim) else { continue };
             if Some(waiter.run) == self.limit {
-                excess = excess.or(Some((victim, waiter.run)));
+                excess = excess.or(Some(victim));
             }
             waiter.run = waiter.run.saturating_add(1);
             out.bypassed(victim, waiter.run);
+            self.start_bulk_count(victim);
         }
+        self.victims.clear();
+        let excess = excess.zip(self.limit);
+        // Describing a violation takes time in proportion to the senders, so a bulk count reports only the first.
+        self.limit.take_if(|_| excess.is_some() && self.bulk.is_some());
         excess
     }
 }
 
 impl Monitor {
+    /// Makes a wildcard's cost independent of how many senders wait, as long as it repeats the last one's pattern and
+    /// the program takes the results in the order of their matches. It must be called before the first event.
+    ///
+    /// The [`Service`] is then told of a sender's run only now and then, at the latest just before the sender is served or
+    /// by [`Monitor::report_bypasses`]. Only the first violation of `bypass` is reported, and the monitor cannot be stored.
+    pub fn count_bypasses_in_bulk(&mut self) {
+        if let Some(fairness) = &mut self.fairness {
+            fairness.bulk = Some(Box::default());
+        }
+    }
+
+    /// Tells the service of the runs that have been counted in bulk and not reported yet.
+    pub fn report_bypasses(&mut self, out: &mut impl Service) {
+        let Some(fairness) = self.fairness.as_mut().filter(|fairness| fairness.bulk.is_some()) else {
+            return;
+        };
+        for sender in fairness.waiters.keys().copied().collect::<Vec<_>>() {
+            fairness.stop_bulk_count(sender, out);
+            fairness.start_bulk_count(sender);
+        }
+    }
+
+    /// Whether a seeker's pattern alone decides what it could take: no hint is set, and no earlier receive overlaps it.
+    fn is_unhindered(&self, seeker: &Seeker) -> bool {
+        let overlaps = |other: Key| {
+            other.comm == seeker.key.comm
+                && (other.tag == seeker.key.tag || [other.tag, seeker.key.tag].contains(&Key::ANY_TAG))
+        };
+        let mut earlier = self.posted.iter().take_while(|&(slot, _)| Some(slot) != seeker.slot);
+        !self.may_overtake(seeker) && !earlier.any(|(_, posted)| overlaps(posted.key))
+    }
+
     /// Runs `work` with the fairness state lifted out, so that it can also read the rest.
     #[inline]
     fn with_fairness<R>(&mut self, work: impl FnOnce(&mut Monitor, &mut Fairness) -> R) -> Option<R> {
@@ -118,8 +241,8 @@ impl Monitor {
         result
     }
 
-    /// If a wildcard has picked a new message, makes victims of the other senders that it could have picked.
-    fn contest(&mut self, fairness: &mut Fairness, seeker: &Seeker, slot: u32) {
+    /// If a wildcard has picked a new message, finds its rivals. They are left in `victims`, or added to the contests.
+    fn contest(&mut self, fairness: &mut Fairness, request: Request, seeker: &Seeker, slot: u32) {
         let picked = &mut self.untaken[slot];
         let winner = picked.envelope.source;
         if seeker.key.source != Key::ANY_SOURCE || picked.probed {
@@ -135,7 +258,14 @@ impl Monitor {
             self.due(seeker, sender).is_some_and(|slot| arrived(&self.untaken[slot].envelope))
                 || (self.may_overtake(seeker) && out_of_turn())
         };
-        fairness.victims.extend(fairness.waiters.keys().copied().filter(|&s| s != winner).filter(eligible));
+        let (waiting, is_rival) =
+            (fairness.waiters.keys().copied(), |sender| sender != winner && eligible(&sender));
+        let Some(bulk) = &mut fairness.bulk else {
+            return fairness.victims.extend(waiting.filter(|&sender| is_rival(sender)));
+        };
+        bulk.contests.touch(winner);
+        bulk.contests.add(request, self.is_unhindered(seeker).then_some(seeker.key), waiting, is_rival);
+        bulk.contests.touch(winner);
     }
 
     /// A receive or a matched probe is about to take the message in a slot.
@@ -145,7 +275,7 @@ impl Monitor {
             return;
         }
         self.with_fairness(|monitor, fairness| {
-            monitor.contest(fairness, seeker, slot);
+            monitor.contest(fairness, request, seeker, slot);
             let mut victims = std::mem::take(&mut fairness.victims);
             fairness.rivals_of(request).append(&mut victims);
             fairness.victims = victims;
@@ -161,7 +291,8 @@ impl Monitor {
         out: &mut impl Service,
     ) -> Result<(), Violation> {
         let excess = self.with_fairness(|monitor, fairness| {
-            monitor.contest(fairness, seeker, slot);
+            monitor.contest(fairness, Request::NULL, seeker, slot);
+            fairness.select_rivals(Request::NULL, out);
             fairness.bypass(out)
         });
         self.judge(excess.flatten(), self.untaken[slot].envelope.source)
@@ -175,7 +306,7 @@ impl Monitor {
         out: &mut impl Service,
     ) -> Result<(), Violation> {
         let excess = self.fairness.as_mut().and_then(|fairness| {
-            fairness.indict(claim);
+            fairness.select_rivals(claim, out);
             fairness.bypass(out)
         });
         self.judge(excess, message.source)
@@ -191,7 +322,7 @@ impl Monitor {
         out: &mut impl Service,
     ) -> Result<(), Violation> {
         let excess = self.with_fairness(|monitor, fairness| {
-            fairness.indict(request);
+            fairness.select_rivals(request, out);
             let others = monitor.listed.iter().filter_map(|&other| match monitor.phase(other) {
                 Phase::Complete { status: Status { message: Some(other), .. }, .. } => Some(other.source),
                 _ => None,
@@ -199,6 +330,7 @@ impl Monitor {
             if picked {
                 fairness.victims.extend(others.filter(|&sender| sender != message.source));
             }
+            fairness.stop_bulk_count(message.source, out);
             let run = fairness.waiters.get_mut(&message.source).map(|waiter| std::mem::take(&mut waiter.run));
             fairness.depart(message.source);
             out.served(message, run.unwrap_or(0));

@@ -209,7 +209,7 @@ impl Monitor {
         let message = self.take(slot);
         self.revoked.push(message);
         if let Some(fairness) = &mut self.fairness {
-            fairness.revoke(envelope);
+            fairness.revoke(envelope, out);
         }
         Ok(())
     }

@@ -25,6 +25,7 @@ mod queue;
 mod ready;
 mod records;
 mod replies;
+mod rivals;
 mod stored;
 #[cfg(test)]
 mod tests;

@@ -17,7 +17,7 @@ use std::os::unix::{ffi::OsStrExt, fs::FileExt, net::UnixStream};
 use std::path::PathBuf;
 use std::process::{Child, ExitStatus, Stdio};
 use std::sync::Arc;
-use std::time::{Duration,  SystemTime};
+use std::time::{Duration, SystemTime};
 
 /// How often a wait looks at its limits. Time is counted in these, so a checker that is suspended loses none.
 const SLICE: Duration = Duration::from_millis(100);
@@ -71,22 +71,24 @@ struct TimedReader<'a> {
     options: &'a Options,
     /// `None` for a rank under a debugger.
     left: Option<Duration>,
-/// Whether the rank has been asked to exit, and is given a moment for that even if the budget has run out.
-exiting: bool,
+    /// Whether the rank has been asked to exit, and is given a moment for that even if the budget has run out.
+    exiting: bool,
 }
 
 impl Read for TimedReader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         loop {
             let exhausted = self.options.budget.exhausted();
-if (exhausted.is_none() || self.exiting) && frame::is_ready(self.socket.as_fd(), Some(SLICE)) { return self.socket.read(buffer); }
-let why = match exhausted {
+            if (exhausted.is_none() || self.exiting) && frame::is_ready(self.socket.as_fd(), Some(SLICE)) {
+                return self.socket.read(buffer);
+            }
+            let why = match exhausted {
                 Some(Exhausted::Interrupt) => "was computing when the user interrupted".into(),
                 Some(Exhausted::Time(_)) => "was computing when the time limit ran out".into(),
                 Some(Exhausted::Memory(bytes)) => {
                     format!("was computing when the memory limit of {} MiB was reached", bytes >> 20)
                 }
-                
+
                 None => {
                     self.left = self.left.map(|left| left.saturating_sub(SLICE));
                     if self.left != Some(Duration::ZERO) {
@@ -119,8 +121,8 @@ pub(crate) struct Process {
     needs_respawn: bool,
     /// Whether the first worker has been asked for, and has yet to report.
     fork_requested: bool,
-/// Whether it is being dropped.
-exiting: bool,
+    /// Whether it is being dropped.
+    exiting: bool,
     /// When a worker last read the time in whole seconds.
     pub read_date_at: Option<SystemTime>,
     buffer: Vec<u8>,
@@ -190,7 +192,13 @@ impl Process {
             output_before_init,
             worker,
             needs_respawn,
-            fork_requested, exiting: false, read_date_at, buffer, steps, workers, })
+            fork_requested,
+            exiting: false,
+            read_date_at,
+            buffer,
+            steps,
+            workers,
+        })
     }
 
     /// Waits until it is in `MPI_Init`.
@@ -387,7 +395,9 @@ impl Process {
 }
 
 impl Drop for Process {
-    fn drop(&mut self) { self.exiting = true; if self.is_debugged() && self.steps > 0 {
+    fn drop(&mut self) {
+        self.exiting = true;
+        if self.is_debugged() && self.steps > 0 {
             self.end();
         } else if !(self.needs_respawn || self.is_debugged())
             && (self.worker.is_some() || self.fork_requested)

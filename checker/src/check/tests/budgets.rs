@@ -57,3 +57,15 @@ fn a_ring_too_large_to_search_still_shows_its_deadlock() {
         assert_eq!(report.verdict.property(), Some(Property::Deadlock));
     }
 }
+
+#[test]
+fn one_step_that_sends_without_end_is_cut_short() {
+    let case = Case::of(&["send(to=1, size=128GiB)", "recv(from=0, size=128GiB)"]).on("openmpi-5-sm");
+    let (case, time) = (case.set("rendezvous=copy fragment_size=64 window=0"), Duration::from_millis(50));
+    for reduce in [true, false] {
+        assert_eq!(
+            cut_short(&case, Options { reduce, max_time: Some(time), ..Options::default() }).0,
+            Limit::Time(time)
+        );
+    }
+}

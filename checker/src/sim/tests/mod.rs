@@ -1,5 +1,7 @@
 //! Whole runs of small scenarios.
 
+mod budgets;
+mod bypasses;
 mod links;
 mod loops;
 mod scale;
