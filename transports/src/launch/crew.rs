@@ -32,7 +32,10 @@ pub(super) fn spawn(template: &Command, rank: Rank, socket: &UnixStream) -> Resu
     if let Some(directory) = template.get_current_dir() {
         command.current_dir(directory);
     }
-    command.env(wire::CONTROL_FD, socket.as_raw_fd().to_string()).env_remove("PMI_FD");
+    command.env(wire::CONTROL_FD, socket.as_raw_fd().to_string());
+    for variable in super::pmi::VARIABLES {
+        command.env_remove(variable);
+    }
     command.stdin(if rank == Rank(0) { Stdio::inherit() } else { Stdio::null() });
     system::adopt(&mut command, socket);
     let program = template.get_program().display();

@@ -8,7 +8,7 @@ use crate::wake::{stirred, wait};
 use rustix::event::{PollFd, PollFlags};
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind, Read, Write};
-use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::net::{IpAddr, SocketAddr, TcpListener, TcpStream};
 use std::os::{fd::OwnedFd, unix::net::UnixStream};
 use std::time::{Duration, Instant};
 
@@ -16,6 +16,13 @@ use std::time::{Duration, Instant};
 const PATIENCE: Duration = Duration::from_secs(30);
 /// How many callers may wait unheard, beyond one for each rank. One more pushes the oldest out.
 const STRAYS_MAX: usize = 64;
+
+/// Listens for the ranks. They all call at once, so the backlog is the largest that the system allows.
+pub(super) fn listen(address: IpAddr) -> io::Result<TcpListener> {
+    let listener = TcpListener::bind((address, 0))?;
+    rustix::net::listen(&listener, i32::MAX)?;
+    Ok(listener)
+}
 
 /// Connects to the supervisor as this rank.
 pub(super) fn call(address: SocketAddr, password: &str, rank: u32) -> io::Result<UnixStream> {
@@ -30,8 +37,12 @@ pub(super) fn gather(listener: &TcpListener, password: &str, ranks: u32) -> io::
     let mut streams: Vec<Option<UnixStream>> = (1..ranks).map(|_| None).collect();
     let mut callers = VecDeque::<Caller>::new();
     let mut until = Instant::now() + PATIENCE;
-    while let Some(missing) = streams.iter().position(Option::is_none) {
-        let late = || io::Error::other(format!("rank {} has not called in {PATIENCE:?}", missing + 1));
+    let mut missing = streams.len();
+    while missing > 0 {
+        let late = || {
+            let rank = 1 + streams.iter().take_while(|stream| stream.is_some()).count();
+            io::Error::other(format!("rank {rank} has not called in {PATIENCE:?}"))
+        };
         let left = until.checked_duration_since(Instant::now()).ok_or_else(late)?;
         let mut watched: Vec<_> = callers.iter().map(|it| PollFd::new(&it.stream, PollFlags::IN)).collect();
         watched.push(PollFd::new(listener, PollFlags::IN));
@@ -45,19 +56,25 @@ pub(super) fn gather(listener: &TcpListener, password: &str, ranks: u32) -> io::
                         rank.checked_sub(1).and_then(|at| streams.get_mut(at as usize))
                     {
                         *place = Some(control(caller.stream)?);
+                        missing -= 1;
                         until = Instant::now() + PATIENCE;
                     }
                 }
                 Heard::Stray => {}
             }
         }
-        match listener.accept() {
-            Ok((stream, _)) => callers.push_back(Caller { stream, said: Vec::new() }),
-            Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::ConnectionAborted) => {}
-            Err(error) => return Err(error),
-        }
-        if callers.len() > ranks as usize + STRAYS_MAX {
-            callers.pop_front();
+        // Emptying the backlog keeps it from overflowing. The limit lets each caller be heard once before
+        // later ones can push it out.
+        for accepted in listener.incoming().take(ranks as usize) {
+            match accepted {
+                Ok(stream) => callers.push_back(Caller { stream, said: Vec::new() }),
+                Err(error) if error.kind() == ErrorKind::WouldBlock => break,
+                Err(error) if error.kind() == ErrorKind::ConnectionAborted => {}
+                Err(error) => return Err(error),
+            }
+            if callers.len() > ranks as usize + STRAYS_MAX {
+                callers.pop_front();
+            }
         }
     }
     Ok(streams.into_iter().flatten().collect())
@@ -99,6 +116,16 @@ fn control(stream: TcpStream) -> io::Result<UnixStream> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn hundreds_of_ranks_can_call_before_the_first_is_accepted() {
+        const RANKS: u32 = 400;
+        super::super::system::allow_files(4096);
+        let listener = listen([127, 0, 0, 1].into()).unwrap();
+        let address = listener.local_addr().unwrap();
+        let _ranks: Vec<_> = (1..RANKS).map(|rank| call(address, "open", rank).unwrap()).collect();
+        assert_eq!(gather(&listener, "open", RANKS).unwrap().len(), RANKS as usize - 1);
+    }
 
     #[test]
     fn only_callers_with_the_password_and_a_free_rank_are_gathered() {

@@ -52,11 +52,12 @@ impl Member {
     pub(super) fn connect(stream: UnixStream, owns_process: bool) -> Result<Arc<Member>, JobError> {
         let failed = |error| JobError::system("cannot reach the launcher", error);
         let unwelcome = |error: std::io::Error| match error.kind() {
-            std::io::ErrorKind::UnexpectedEof => {
+            std::io::ErrorKind::UnexpectedEof | std::io::ErrorKind::BrokenPipe => {
                 JobError::Environment("the job is already over: a job runs only one MPI program".into())
             }
             _ => failed(error),
         };
+        wire::send(&stream, &Report::Joined(system::MemoryDomain::own())).map_err(unwelcome)?;
         let Order::Welcome(welcome) = wire::receive(&stream).map_err(unwelcome)? else {
             return Err(failed(std::io::Error::other("it speaks another version")));
         };

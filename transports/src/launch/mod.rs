@@ -4,6 +4,7 @@
 //! reports. Under `mpiexec` or `srun`, PMI only introduces the ranks to it.
 
 mod crew;
+mod environment;
 mod error;
 mod gather;
 mod member;
@@ -23,6 +24,7 @@ pub(crate) use system::memory_bytes;
 
 use crate::{Links, Transport};
 use crew::Crew;
+use environment::Origin;
 use rendez_model::Rank;
 use rendez_protocols::{PolicyFactory, Profile};
 use std::process::Command;
@@ -30,7 +32,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant, SystemTime};
 use supervisor::Supervisor;
-use system::Interrupts;
+use system::{Interrupts, MemoryDomain};
 use wire::{Order, Welcome};
 
 /// The most ranks that one launcher starts on its own machine.
@@ -83,12 +85,12 @@ impl Job {
     /// Whether this process is the one that will report: not a rank that a launcher started, nor one of the
     /// later processes of `mpiexec` or `srun`. Anything that should be printed once can ask this first.
     pub fn reports_here() -> bool {
-        std::env::var_os(wire::CONTROL_FD).is_none() && pmi::started_as().is_none_or(|(rank, _)| rank == 0)
+        std::env::var_os(wire::CONTROL_FD).is_none() && !Origin::find().is_later_process()
     }
 
     /// Whether `mpiexec` or `srun` started this process, so that the ranks may be on several machines.
     pub fn may_span_hosts() -> bool {
-        pmi::started_as().is_some()
+        matches!(Origin::find(), Origin::Pmi(_))
     }
 
     /// Runs a process for each rank and supervises them. Under `mpiexec` or `srun`, it returns only in the
@@ -105,11 +107,11 @@ impl Job {
             Some(command) => command,
             None => &again?,
         };
-        let pmi = pmi::Pmi::join(ranks)?;
+        let mut pmi = pmi::Pmi::join(ranks)?;
         let secret = secret()?;
         let mut crew = Crew::default();
         system::allow_files(2 * u64::from(ranks) + 256);
-        let introduced = pmi.as_ref().map(|pmi| pmi.introduce(command, secret)).transpose()?;
+        let introduced = pmi.as_mut().map(|pmi| pmi.introduce(command, secret)).transpose()?;
         let interrupts = Interrupts::catch();
         let placement = match introduced {
             Some((machines, others)) => {
@@ -160,8 +162,9 @@ impl Job {
         audience: &mut impl Audience,
     ) -> Result<Ending, JobError> {
         let until = self.max_time.and_then(|time| Instant::now().checked_add(time));
-        self.welcome(&crew, placement, secret);
-        let ending = Supervisor::new(&mut crew, audience).serve(interrupts, until)?;
+        let launched = SystemTime::now();
+        let welcome = |crew: &Crew, domains: &[_]| self.welcome(crew, placement, domains, secret, launched);
+        let ending = Supervisor::new(&mut crew, audience, &welcome).serve(interrupts, until)?;
         if matches!(&ending, Ending::Finished(results) if results.is_empty()) {
             return Err(JobError::Unjoined);
         }
@@ -171,12 +174,12 @@ impl Job {
         Ok(ending)
     }
 
-    fn welcome(&self, crew: &Crew, placement: &Placement, secret: [u8; 16]) {
+    fn welcome(&self, crew: &Crew, placement: &Placement, domains: &[Option<MemoryDomain>], secret: [u8; 16], launched: SystemTime) {
         let Placement { machines, ours } = placement;
         let usable = std::thread::available_parallelism().map_or(1, usize::from);
         let binds = self.bind && *ours && machines.len() <= usable;
         let processors = if binds { system::processors() } else { Vec::new() };
-        let (hosts, launched) = (self.hosts(machines), SystemTime::now());
+        let hosts = self.hosts(machines, domains);
         for (rank, machine) in (0..crew.streams.len() as u32).map(Rank).zip(machines) {
             let welcome = Welcome {
                 rank,
@@ -194,9 +197,10 @@ impl Job {
         }
     }
 
-    /// Each rank's host as the engine sees it: the machines, split further by `ranks_per_host`. Asking for a
-    /// network on one machine makes each rank a host, since the network would otherwise carry nothing.
-    fn hosts(&self, machines: &[u32]) -> Vec<u32> {
+    /// Each rank's host as the engine sees it: the machines, split further by which ranks can share memory and
+    /// by `ranks_per_host`. Asking for a network on one machine makes each rank a host, since the network would
+    /// otherwise carry nothing.
+    fn hosts(&self, machines: &[u32], domains: &[Option<MemoryDomain>]) -> Vec<u32> {
         let networked =
             self.links.transport != Transport::Shm && machines.iter().all(|&machine| machine == 0);
         let group = match self.profile.ranks_per_host {
@@ -204,7 +208,9 @@ impl Job {
             0 => u32::MAX,
             ranks => ranks,
         };
-        numbered((0..).zip(machines).map(|(rank, machine)| (machine, rank / group)))
+        // A rank whose domain is unknown shares memory with no other.
+        let key = |(rank, (machine, domain)): (u32, (_, &Option<_>))| (machine, domain.ok_or(rank), rank / group);
+        numbered((0..).zip(machines.iter().zip(domains)).map(key))
     }
 }
 
@@ -242,7 +248,7 @@ mod tests {
     #[test]
     fn hosts_follow_the_machines_the_transport_and_the_profile() {
         let hosts = |transport, ranks_per_host, machines: [u32; 4]| {
-            Job::new(Profile { ranks_per_host, ..Profile::default() }).on(transport).hosts(&machines)
+            Job::new(Profile { ranks_per_host, ..Profile::default() }).on(transport).hosts(&machines, &[MemoryDomain::own(); 4])
         };
         assert_eq!(hosts(Transport::Shm, 0, [0; 4]), [0, 0, 0, 0]);
         assert_eq!(hosts(Transport::Tcp, 0, [0; 4]), [0, 1, 2, 3]);

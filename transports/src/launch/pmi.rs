@@ -3,64 +3,75 @@
 //! Their first process becomes the supervisor and publishes its address. Each process, that one included,
 //! then runs its rank as a child, so that ranks are the same however the job was started.
 
-use super::gather::{call, gather};
+use super::environment::{Origin, PmiServer};
+use super::gather::{self, call, gather};
 use super::system::Interrupts;
 use super::wire::{self, Report};
 use super::{JobError, crew, numbered, system};
 use rendez_model::Rank;
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::net::{Ipv4Addr, TcpListener};
+use std::net::{Ipv4Addr, TcpStream};
+use std::os::fd::OwnedFd;
 use std::os::unix::{net::UnixStream, process::ExitStatusExt};
 use std::process::Command;
 
-/// This process's rank and the number of processes, if a PMI launcher started several.
-pub(super) fn started_as() -> Option<(u32, u32)> {
-    std::env::var_os("PMI_FD")?;
-    number("PMI_RANK").zip(number("PMI_SIZE")).filter(|&(rank, size)| size > 1 && rank < size)
-}
+/// The variables that lead to a PMI server. A rank is not given them, since its parent is the server's client.
+pub(super) const VARIABLES: [&str; 2] = ["PMI_FD", "PMI_PORT"];
 
-fn number(variable: &str) -> Option<u32> {
-    std::env::var(variable).ok()?.parse().ok()
-}
+/// The longest line that a PMI server may send.
+const LINE_BYTES_MAX: u64 = 1 << 16;
 
 /// A connection to the launcher's PMI server. Dropping it tells the server that this process ends in order.
 pub(super) struct Pmi {
-    server: UnixStream,
+    server: BufReader<UnixStream>,
+    /// The name of the job's key-value space.
     space: String,
     rank: u32,
-    ranks: u32,
+    /// How many processes the launcher started.
+    pub ranks: u32,
 }
 
 impl Pmi {
-    /// Connects, if a PMI launcher started this process as one of several.
-    pub fn join(ranks: u32) -> Result<Option<Pmi>, JobError> {
-        let Some((rank, size)) = started_as() else {
-            // Each of that launcher's processes would otherwise run the whole job by itself.
-            let several = |variable| number(variable).is_some_and(|size| size > 1);
-            if several("OMPI_COMM_WORLD_SIZE") || several("SLURM_STEP_NUM_TASKS") {
-                let cure = "this launcher offers no PMI-1: use MPICH's mpiexec, or srun --mpi=pmi2";
-                return Err(JobError::Environment(cure.into()));
+    /// Connects, if a launcher started this process as one of several.
+    pub fn connect() -> Result<Option<Pmi>, JobError> {
+        let new = |server, rank, ranks| Pmi { server: BufReader::new(server), space: String::new(), rank, ranks };
+        let mut pmi = match Origin::find().server()? {
+            None => return Ok(None),
+            Some(PmiServer::Inherited { rank, size }) => {
+                new(system::inherited_socket("PMI_FD")?.expect("the variable has been seen"), rank, size)
             }
-            return Ok(None);
+            Some(PmiServer::Listening { address, id }) => {
+                let unreachable = format!("cannot reach the PMI server at {address}");
+                let stream = TcpStream::connect(&address).map_err(|error| JobError::system(&unreachable, error))?;
+                let mut pmi = new(OwnedFd::from(stream).into(), id, 0);
+                pmi.ask(&format!("cmd=initack pmiid={id}"))?;
+                (pmi.ranks, pmi.rank, _) = (pmi.setting("size")?, pmi.setting("rank")?, pmi.setting("debug")?);
+                pmi
+            }
         };
-        let Some(server) = system::inherited_socket("PMI_FD")? else { return Ok(None) };
-        let mut pmi = Pmi { server, space: String::new(), rank, ranks };
         pmi.ask("cmd=init pmi_version=1 pmi_subversion=1")?;
         pmi.space = field(&pmi.ask("cmd=get_my_kvsname")?, "kvsname").unwrap_or_default().into();
-        if size != ranks {
-            if rank != 0 {
-                pmi.leave();
+        Ok(Some(pmi).filter(|pmi| pmi.ranks > 1))
+    }
+
+    /// As [`Pmi::connect`], for a job that needs a process for each of its ranks.
+    pub fn join(ranks: u32) -> Result<Option<Pmi>, JobError> {
+        match Pmi::connect()? {
+            Some(mut pmi) if pmi.ranks != ranks => {
+                let mismatch = format!("the launcher started {} processes, but the job has {ranks} ranks", pmi.ranks);
+                if pmi.rank != 0 {
+                    pmi.leave();
+                }
+                Err(JobError::Environment(mismatch))
             }
-            let mismatch = format!("the launcher started {size} processes, but the job has {ranks} ranks");
-            return Err(JobError::Environment(mismatch));
+            pmi => Ok(pmi),
         }
-        Ok(Some(pmi))
     }
 
     /// In the first process, returns each rank's machine and a connection from every later rank. A later
     /// process runs its rank to the end, and exits.
     pub fn introduce(
-        &self,
+        &mut self,
         command: &Command,
         secret: [u8; 16],
     ) -> Result<(Vec<u32>, Vec<UnixStream>), JobError> {
@@ -69,7 +80,7 @@ impl Pmi {
         self.ask("cmd=barrier_in")?;
         if self.rank != 0 {
             self.ask("cmd=barrier_in")?;
-            self.shepherd(command)?;
+            self.run_own_rank(command)?;
             self.leave();
         }
         let machines = self.machines()?;
@@ -78,7 +89,7 @@ impl Pmi {
             false => crate::links::public_address().map_err(JobError::Environment)?,
         };
         let failed = |error| JobError::system(&format!("cannot gather the ranks at {address}"), error);
-        let listener = TcpListener::bind((address, 0)).map_err(failed)?;
+        let listener = gather::listen(address).map_err(failed)?;
         let password = hex(&secret);
         self.put("rendez-address", &listener.local_addr().map_err(failed)?.to_string())?;
         self.put("rendez-password", &password)?;
@@ -88,7 +99,7 @@ impl Pmi {
     }
 
     /// Runs this process's rank as a child, and tells the supervisor how it ended.
-    fn shepherd(&self, command: &Command) -> Result<(), JobError> {
+    fn run_own_rank(&mut self, command: &Command) -> Result<(), JobError> {
         if self.get("rendez-version")? != hex(wire::VERSION.as_bytes()) {
             return Err(JobError::Environment(format!("rank 0 does not run {}", wire::VERSION)));
         }
@@ -108,37 +119,35 @@ impl Pmi {
     }
 
     /// Exits with success: the verdict is rank 0's, and a failure here would have it killed before it reports.
-    fn leave(&self) -> ! {
+    fn leave(&mut self) -> ! {
         let _ = self.ask("cmd=finalize");
         std::process::exit(0)
     }
 
     /// Each rank's machine: by the launcher's own map, or else by host name.
-    fn machines(&self) -> Result<Vec<u32>, JobError> {
-        if let Some(machines) = self.get("PMI_process_mapping").ok().and_then(|map| expand(&map, self.ranks))
-        {
+    fn machines(&mut self) -> Result<Vec<u32>, JobError> {
+        let map = self.get("PMI_process_mapping").ok();
+        if let Some(machines) = map.and_then(|map| expand(&map, self.ranks)) {
             return Ok(numbered(machines.into_iter()));
         }
         let names = (0..self.ranks).map(|rank| self.get(&format!("rendez-host-{rank}")));
         Ok(numbered(names.collect::<Result<Vec<_>, _>>()?.into_iter()))
     }
 
-    fn put(&self, key: &str, value: &str) -> Result<String, JobError> {
+    fn put(&mut self, key: &str, value: &str) -> Result<String, JobError> {
         self.ask(&format!("cmd=put kvsname={} key={key} value={value}", self.space))
     }
 
-    fn get(&self, key: &str) -> Result<String, JobError> {
+    fn get(&mut self, key: &str) -> Result<String, JobError> {
         let answer = self.ask(&format!("cmd=get kvsname={} key={key}", self.space))?;
         Ok(field(&answer, "value").unwrap_or_default().into())
     }
 
     /// One request and its answer, each a line of `name=value` fields.
-    fn ask(&self, request: &str) -> Result<String, JobError> {
-        let mut answer = String::new();
-        (&self.server)
-            .write_all(format!("{request}\n").as_bytes())
-            .and_then(|()| BufReader::new((&self.server).take(1 << 16)).read_line(&mut answer))
-            .map_err(|error| JobError::system("cannot reach the PMI server", error))?;
+    fn ask(&mut self, request: &str) -> Result<String, JobError> {
+        let sent = self.server.get_ref().write_all(format!("{request}\n").as_bytes());
+        sent.map_err(|error| JobError::system("cannot reach the PMI server", error))?;
+        let answer = self.read_line()?;
         if answer.is_empty() || field(&answer, "rc").is_some_and(|code| code != "0") {
             let (command, answer) = (field(request, "cmd").unwrap_or_default(), answer.trim());
             return Err(JobError::Environment(format!(
@@ -146,6 +155,20 @@ impl Pmi {
             )));
         }
         Ok(answer)
+    }
+
+    /// Reads one of the `cmd=set` lines that follow the answer to `initack`.
+    fn setting(&mut self, name: &str) -> Result<u32, JobError> {
+        let line = self.read_line()?;
+        field(&line, name).and_then(|value| value.parse().ok()).ok_or_else(|| {
+            JobError::Environment(format!("the PMI server sent \"{}\" in place of the {name}", line.trim()))
+        })
+    }
+
+    fn read_line(&mut self) -> Result<String, JobError> {
+        let mut line = String::new();
+        let read = (&mut self.server).take(LINE_BYTES_MAX).read_line(&mut line);
+        read.map(|_| line).map_err(|error| JobError::system("cannot reach the PMI server", error))
     }
 }
 

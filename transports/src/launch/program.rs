@@ -22,7 +22,7 @@ fn outcome(ending: Ending) -> Result<(), JobError> {
 impl Member {
     /// Makes this process a job of one rank, which a thread of its own supervises.
     pub(crate) fn alone() -> Result<Arc<Member>, JobError> {
-        if let Some((_, ranks)) = pmi::started_as() {
+        if let Some(pmi::Pmi { ranks, .. }) = pmi::Pmi::connect()? {
             let how =
                 format!("have the launcher start `rendez run -n {ranks} -- PROGRAM`, and not the program");
             return Err(JobError::Environment(how));

@@ -2,7 +2,7 @@
 
 use super::stillness::{Still, Stillness};
 use super::switchboard::Switchboard;
-use super::system::Interrupts;
+use super::system::{Interrupts, MemoryDomain};
 use super::wire::{self, Failure, LinkAbilities, Order, Report};
 use super::{JobError, crew::Crew};
 use rendez_model::finding::{Blocked, Need, Wait};
@@ -60,6 +60,9 @@ struct Counter {
 pub(super) struct Supervisor<'a, A> {
     crew: &'a mut Crew,
     audience: &'a mut A,
+    welcome: Welcomer<'a>,
+    /// What each rank that has joined can share memory with.
+    domains: FastMap<Rank, Option<MemoryDomain>>,
     directory: FastMap<(Rank, String), Vec<u8>>,
     /// Whether any rank has joined, and those that have exited before that.
     joined: bool,
@@ -74,14 +77,19 @@ pub(super) struct Supervisor<'a, A> {
     failed: Option<(Rank, Failure, Instant)>,
 }
 
+/// Tells every rank its place in the job, given each one's domain.
+type Welcomer<'a> = &'a dyn Fn(&Crew, &[Option<MemoryDomain>]);
+
 type Outcome = Result<Option<Ending>, JobError>;
 
 impl<'a, A: Audience> Supervisor<'a, A> {
-    pub fn new(crew: &'a mut Crew, audience: &'a mut A) -> Self {
+    pub fn new(crew: &'a mut Crew, audience: &'a mut A, welcome: Welcomer<'a>) -> Self {
         let ranks = crew.streams.len();
         Supervisor {
             crew,
             audience,
+            welcome,
+            domains: FastMap::default(),
             directory: FastMap::default(),
             joined: false,
             absent: BTreeSet::new(),
@@ -167,6 +175,7 @@ impl<'a, A: Audience> Supervisor<'a, A> {
             return Err(JobError::Died { rank, status: Some(ExitStatus::default()) });
         }
         match report {
+            Report::Joined(domain) => self.join(rank, domain),
             Report::Publish(key, value) => drop(self.directory.insert((rank, key.into()), value.into())),
             Report::Opened(abilities) => self.opened(abilities),
             Report::Lookup(owner, key) => {
@@ -186,6 +195,14 @@ impl<'a, A: Audience> Supervisor<'a, A> {
             Report::Aborted(code) => return Err(JobError::Aborted { rank, code }),
         }
         Ok(None)
+    }
+
+    fn join(&mut self, rank: Rank, domain: Option<MemoryDomain>) {
+        let ranks = self.crew.streams.len();
+        if self.domains.insert(rank, domain).is_none() && self.domains.len() == ranks {
+            let domains: Vec<_> = (0..ranks as u32).map(|rank| self.domains[&Rank(rank)]).collect();
+            (self.welcome)(self.crew, &domains);
+        }
     }
 
     fn opened(&mut self, abilities: LinkAbilities) {

@@ -2,90 +2,99 @@
 #![allow(unsafe_code)]
 
 use super::JobError;
+use rustix::io::{FdFlags, fcntl_getfd, fcntl_setfd};
+use rustix::process::{self, Resource, Rlimit, Signal};
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+use serde::{Deserialize, Serialize};
 use std::io;
 use std::mem::zeroed;
-use std::os::fd::{AsRawFd, FromRawFd, RawFd};
-use std::os::unix::{net::UnixStream, process::CommandExt};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, RawFd};
+use std::os::unix::{fs::MetadataExt, net::UnixStream, process::CommandExt};
 use std::process::Command;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicI32, Ordering};
+
+/// What two processes of one machine must have in common to share memory. A rank opens its peer's segment as
+/// `/proc/PID/fd/N`, which needs the peer's process number and the right to trace it. Containers such as
+/// Apptainer's give each rank a user namespace of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct MemoryDomain {
+    user_namespace: u64,
+    pid_namespace: u64,
+    user: u32,
+}
+
+impl MemoryDomain {
+    /// This process's, or `None` if `/proc` does not show this process.
+    pub(super) fn own() -> Option<MemoryDomain> {
+        // A kernel that is built without a kind of namespace has no entry for it.
+        let namespace = |kind| std::fs::metadata(format!("/proc/self/ns/{kind}")).map_or(0, |file| file.ino());
+        std::fs::metadata("/proc/self/fd").ok()?;
+        let user = process::geteuid().as_raw();
+        Some(MemoryDomain { user_namespace: namespace("user"), pid_namespace: namespace("pid"), user })
+    }
+}
 
 /// Takes the socket whose descriptor a variable names, once, and keeps it from this process's children.
 pub(super) fn inherited_socket(variable: &'static str) -> Result<Option<UnixStream>, JobError> {
     static TAKEN: Mutex<Vec<&str>> = Mutex::new(Vec::new());
     let Ok(text) = std::env::var(variable) else { return Ok(None) };
     let bad = |why: &str| JobError::Environment(format!("{variable}={text} {why}"));
-    let fd: RawFd = text.parse().map_err(|_| bad("is not a descriptor"))?;
+    let number: RawFd = text.parse().ok().filter(|&fd| fd >= 0).ok_or_else(|| bad("is not a descriptor"))?;
     let mut taken = TAKEN.lock().expect("nothing panics while it holds the list");
     if taken.contains(&variable) {
         return Err(bad("has been used: a process that was started as a rank takes part in one job"));
     }
-    // SAFETY: Both calls only look at the descriptor, and `status` is plain data.
-    let inherited = unsafe {
-        let mut status: libc::stat = zeroed();
-        let is_socket = libc::fstat(fd, &mut status) == 0 && status.st_mode & libc::S_IFMT == libc::S_IFSOCK;
-        is_socket && libc::fcntl(fd, libc::F_GETFD) == 0
-    };
-    if !inherited {
+    // SAFETY: The borrow is only looked at, and a number that is not open makes those calls fail.
+    let fd = unsafe { BorrowedFd::borrow_raw(number) };
+    let is_socket = rustix::net::sockopt::socket_type(fd).is_ok();
+    if !is_socket || fcntl_getfd(fd) != Ok(FdFlags::empty()) {
         return Err(bad("is not a socket that this process inherited"));
     }
     taken.push(variable);
+    fcntl_setfd(fd, FdFlags::CLOEXEC).map_err(|error| JobError::system(variable, error.into()))?;
     // SAFETY: The parent opened it for this purpose, and `TAKEN` makes this its only owner.
-    unsafe {
-        libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC);
-        Ok(Some(UnixStream::from_raw_fd(fd)))
-    }
+    Ok(Some(unsafe { UnixStream::from_raw_fd(number) }))
 }
 
 /// Makes the command's process inherit a socket, and die with the thread that spawns it.
 pub(super) fn adopt(command: &mut Command, socket: &UnixStream) {
-    let (fd, parent) = (socket.as_raw_fd(), std::process::id() as libc::pid_t);
-    // SAFETY: Between fork and exec the closure makes only system calls, and allocates nothing.
+    let (fd, parent) = (socket.as_raw_fd(), process::getpid());
+    // SAFETY: Between fork and exec the closure makes only system calls, and allocates nothing. The caller
+    // keeps the socket open until the process has started.
     unsafe {
         command.pre_exec(move || {
-            if libc::fcntl(fd, libc::F_SETFD, 0) != 0
-                || libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong) != 0
-            {
-                return Err(io::Error::last_os_error());
-            }
-            if libc::getppid() == parent { Ok(()) } else { Err(io::ErrorKind::BrokenPipe.into()) }
+            fcntl_setfd(BorrowedFd::borrow_raw(fd), FdFlags::empty())?;
+            process::set_parent_process_death_signal(Some(Signal::KILL))?;
+            if process::getppid() == Some(parent) { Ok(()) } else { Err(io::ErrorKind::BrokenPipe.into()) }
         })
     };
 }
 
 /// Whether [`adopt`] arranged for this thread to die with its parent. A fork does not inherit that.
 pub(super) fn dies_with_parent() -> bool {
-    let mut signal: libc::c_int = 0;
-    // SAFETY: It writes one integer, which outlives the call.
-    unsafe { libc::prctl(libc::PR_GET_PDEATHSIG, &raw mut signal) };
-    signal != 0
+    process::parent_process_death_signal().is_ok_and(|signal| signal.is_some())
 }
 
 /// Undoes the dying with the parent that [`adopt`] arranged.
 pub(super) fn outlive_parent() {
-    // SAFETY: It takes no pointer.
-    unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, 0 as libc::c_ulong) };
+    // The call fails only for a number that is no signal.
+    let _ = process::set_parent_process_death_signal(None);
 }
 
 /// Ends the process from any thread, whatever locks the others hold.
-pub(super) fn exit_now(last_words: Option<&str>) -> ! {
-    // SAFETY: The pointer and the length are those of a live string.
-    unsafe {
-        if let Some(words) = last_words {
-            libc::write(libc::STDERR_FILENO, words.as_ptr().cast(), words.len());
-        }
-        libc::_exit(1)
+pub(super) fn exit_now(message: Option<&str>) -> ! {
+    if let Some(message) = message {
+        let _ = rustix::io::write(io::stderr(), message.as_bytes());
     }
+    // SAFETY: It takes no pointer.
+    unsafe { libc::_exit(1) }
 }
 
 /// The processors that this thread may use: one thread of every core first, then their siblings.
 pub(super) fn processors() -> Vec<usize> {
-    // SAFETY: The set is plain data, of the size given, and every index is below `CPU_SETSIZE`.
-    let mut allowed: Vec<usize> = unsafe {
-        let mut set = zeroed();
-        libc::sched_getaffinity(0, size_of::<libc::cpu_set_t>(), &mut set);
-        (0..libc::CPU_SETSIZE as usize).filter(|&cpu| libc::CPU_ISSET(cpu, &set)).collect()
-    };
+    let set = sched_getaffinity(None).unwrap_or_default();
+    let mut allowed: Vec<usize> = (0..CpuSet::MAX_CPU).filter(|&cpu| set.is_set(cpu)).collect();
     allowed.sort_by_cached_key(|cpu| {
         let path = format!("/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list");
         let siblings = std::fs::read_to_string(path).unwrap_or_default();
@@ -102,31 +111,24 @@ pub(super) fn processors_online() -> u32 {
 
 /// How much memory the machine has.
 pub(crate) fn memory_bytes() -> u64 {
-    // SAFETY: They take no pointer.
-    unsafe {
-        (libc::sysconf(libc::_SC_PHYS_PAGES) as u64).saturating_mul(libc::sysconf(libc::_SC_PAGESIZE) as u64)
-    }
+    let machine = rustix::system::sysinfo();
+    (machine.totalram as u64).saturating_mul(machine.mem_unit.into())
 }
 
 /// Keeps this thread on one processor. Failing to costs only speed.
 pub(super) fn bind_to(processor: usize) {
-    // SAFETY: The set is plain data, of the size given, and the index is below `CPU_SETSIZE`.
-    unsafe {
-        let mut set = zeroed();
-        libc::CPU_SET(processor % libc::CPU_SETSIZE as usize, &mut set);
-        libc::sched_setaffinity(0, size_of::<libc::cpu_set_t>(), &set);
-    }
+    let mut set = CpuSet::new();
+    set.set(processor % CpuSet::MAX_CPU);
+    let _ = sched_setaffinity(None, &set);
 }
 
 /// Raises the limit on open files to `wanted`, or as near as is allowed.
 pub(super) fn allow_files(wanted: u64) {
-    // SAFETY: The limit is plain data that outlives the calls.
-    unsafe {
-        let mut limit: libc::rlimit = zeroed();
-        if libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) == 0 && limit.rlim_cur < wanted {
-            limit.rlim_cur = wanted.min(limit.rlim_max);
-            libc::setrlimit(libc::RLIMIT_NOFILE, &limit);
-        }
+    let Rlimit { current, maximum } = process::getrlimit(Resource::Nofile);
+    if current.is_some_and(|current| current < wanted) {
+        let current = Some(maximum.map_or(wanted, |maximum| wanted.min(maximum)));
+        // If this fails, running out of descriptors is reported where it happens.
+        let _ = process::setrlimit(Resource::Nofile, Rlimit { current, maximum });
     }
 }
 

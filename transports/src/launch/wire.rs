@@ -1,5 +1,6 @@
 //! What ranks and their supervisor tell each other, outside the links.
 
+use super::system::MemoryDomain;
 use crate::Links;
 use rendez_model::finding::Wait;
 use rendez_model::{Property, Rank, Site, Stop};
@@ -60,6 +61,8 @@ pub(crate) enum Order {
 /// From a rank to the supervisor.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Report<'a> {
+    /// The first message, which [`Order::Welcome`] answers once every rank has sent it.
+    Joined(Option<MemoryDomain>),
     Publish(&'a str, &'a [u8]),
     Opened(LinkAbilities),
     Lookup(Rank, &'a str),

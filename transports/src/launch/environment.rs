@@ -1,0 +1,179 @@
+//! Reads from the environment whether a cluster's launcher started this process as one of several.
+//!
+//! A process that took itself to be alone would run the whole job by itself, and succeed. So whatever shows
+//! that there are others either leads to a PMI server or is refused. Launchers nest, as `mpiexec` does inside
+//! an allocation of Slurm's, and the innermost one counts.
+
+use super::JobError;
+
+/// Slurm numbers a batch script's step and the shell of `salloc` from here up, and those of `srun` below.
+const SLURM_SPECIAL_STEPS: u32 = 0xffff_fff0;
+
+/// How this process was started.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Origin {
+    /// By no launcher, or as a launcher's only process.
+    Alone,
+    /// By a launcher that speaks PMI-1.
+    Pmi(PmiServer),
+    /// As one of several, by a launcher that Rendez cannot talk to.
+    Unsupported {
+        /// What to call it.
+        launcher: &'static str,
+    },
+}
+
+/// How to reach a launcher's PMI-1 server.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum PmiServer {
+    /// On the socket that `PMI_FD` names.
+    Inherited { rank: u32, size: u32 },
+    /// At `PMI_PORT`, as under Hydra's `-pmi-port`. Only the server knows the job's size, which may be 1.
+    Listening { address: String, id: u32 },
+}
+
+/// What can be seen of the process that Slurm started, from which this one descends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum SlurmTask {
+    ThisProcess,
+    WithTerminal,
+    WithoutTerminal,
+    Unknown,
+}
+
+impl Origin {
+    /// This process's.
+    pub fn find() -> Origin {
+        let variable = |name: &str| std::env::var(name).ok();
+        let task = || match variable("SLURM_TASK_PID").and_then(|pid| pid.parse::<u32>().ok()) {
+            Some(pid) if pid == std::process::id() => SlurmTask::ThisProcess,
+            Some(pid) => match std::fs::read_link(format!("/proc/{pid}/fd/0")) {
+                Ok(input) if input.starts_with("/dev/pts") => SlurmTask::WithTerminal,
+                Ok(_) => SlurmTask::WithoutTerminal,
+                Err(_) => SlurmTask::Unknown,
+            },
+            None => SlurmTask::Unknown,
+        };
+        Origin::from_variables(variable, task())
+    }
+
+    fn from_variables(variable: impl Fn(&str) -> Option<String>, task: SlurmTask) -> Origin {
+        let has = |name| variable(name).is_some();
+        let number = |name| variable(name).and_then(|text| text.trim().parse::<u32>().ok());
+        let unsupported_if = |several, launcher| match several {
+            true => Origin::Unsupported { launcher },
+            false => Origin::Alone,
+        };
+        // `srun --pty bash` gives its first task a terminal, and the variables of a job of many. A step that is
+        // started from that shell inherits `SLURM_PTY_PORT`, but its tasks have no terminal.
+        let in_slurm_shell =
+            has("SLURM_PTY_PORT") && number("SLURM_PROCID").unwrap_or(0) == 0 && task != SlurmTask::ThisProcess;
+        let pmi_is_the_shells = in_slurm_shell && task != SlurmTask::WithoutTerminal && !has("MPI_LOCALNRANKS");
+
+        if let Some((address, id)) = variable("PMI_PORT").zip(number("PMI_ID")) {
+            return Origin::Pmi(PmiServer::Listening { address, id });
+        }
+        let (rank, size) = (number("PMI_RANK"), number("PMI_SIZE"));
+        if let (Some(rank), Some(size), true) = (rank, size, has("PMI_FD") && !pmi_is_the_shells) {
+            return match size {
+                2.. if rank < size => Origin::Pmi(PmiServer::Inherited { rank, size }),
+                _ => unsupported_if(rank > 0, "a launcher whose PMI_RANK is not below its PMI_SIZE"),
+            };
+        }
+        if let Some(size) = number("OMPI_COMM_WORLD_SIZE") {
+            return unsupported_if(size > 1, "Open MPI's mpirun");
+        }
+        if let Some(size) = number("MV2_COMM_WORLD_SIZE") {
+            return unsupported_if(size > 1, "MVAPICH's mpirun_rsh");
+        }
+        if in_slurm_shell {
+            return Origin::Alone;
+        }
+        let in_step = number("SLURM_STEP_ID").is_some_and(|step| step < SLURM_SPECIAL_STEPS);
+        let tasks = number("SLURM_STEP_NUM_TASKS").or(number("SLURM_NTASKS").filter(|_| in_step));
+        if tasks > Some(1) || number("SLURM_PROCID") > Some(0) {
+            return Origin::Unsupported { launcher: "srun without --mpi=pmi2" };
+        }
+        // PMIx's variables do not give the job's size, so only Slurm's can show that this process is alone.
+        if number("PMIX_RANK").is_some_and(|rank| rank > 0 || tasks.is_none()) {
+            return Origin::Unsupported { launcher: "a PMIx launcher" };
+        }
+        unsupported_if(rank > Some(0) || size > Some(1), "a launcher that gives neither PMI_FD nor PMI_PORT")
+    }
+
+    /// The PMI server, if there is one. It is an error if there are other processes and no way to reach them.
+    pub fn server(self) -> Result<Option<PmiServer>, JobError> {
+        match self {
+            Origin::Alone => Ok(None),
+            Origin::Pmi(server) => Ok(Some(server)),
+            Origin::Unsupported { launcher } => Err(JobError::Environment(format!(
+                "this process was started by {launcher}, and cannot reach the job's other processes without \
+                 PMI-1: run `rendez run` by itself, or under MPICH's mpiexec or srun --mpi=pmi2"
+            ))),
+        }
+    }
+
+    /// Whether a PMI launcher started this process as one after its first.
+    pub fn is_later_process(&self) -> bool {
+        matches!(self, Origin::Pmi(PmiServer::Inherited { rank: 1.., .. } | PmiServer::Listening { id: 1.., .. }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SHELL: &str = "SLURM_PTY_PORT=9 SLURM_PROCID=0 SLURM_STEP_ID=0 SLURM_NTASKS=4 SLURM_STEP_NUM_TASKS=4";
+    const PMI: &str = "PMI_FD=9 PMI_RANK=0 PMI_SIZE=4";
+
+    fn origin(variables: &str, task: SlurmTask) -> Origin {
+        let value = |name: &str| variables.split(' ').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='));
+        Origin::from_variables(|name| value(name).map(String::from), task)
+    }
+
+    #[test]
+    fn a_process_among_others_is_never_alone() {
+        for variables in [
+            "OMPI_COMM_WORLD_SIZE=2 PMIX_RANK=0",
+            "MV2_COMM_WORLD_SIZE=2",
+            "PMIX_RANK=0",
+            "PMIX_RANK=1 SLURM_STEP_NUM_TASKS=1",
+            "SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=2",
+            "SLURM_PROCID=0 SLURM_NTASKS=2 SLURM_STEP_ID=3",
+            "SLURM_PROCID=1 SLURM_PTY_PORT=9",
+            "PMI_RANK=0 PMI_SIZE=2",
+            "PMI_RANK=1",
+            "PMI_FD=9 PMI_RANK=2 PMI_SIZE=2",
+            &format!("{SHELL} OMPI_COMM_WORLD_SIZE=2"),
+        ] {
+            assert!(origin(variables, SlurmTask::Unknown).server().is_err(), "{variables}");
+        }
+        assert!(origin(SHELL, SlurmTask::ThisProcess).server().is_err());
+    }
+
+    #[test]
+    fn a_batch_script_an_interactive_shell_and_a_launch_of_one_are_alone() {
+        for variables in [
+            "",
+            "SLURM_PROCID=0 SLURM_NTASKS=64",
+            "SLURM_PROCID=0 SLURM_NTASKS=64 SLURM_STEP_ID=4294967290",
+            "SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=1 PMIX_RANK=0",
+            "OMPI_COMM_WORLD_SIZE=1 PMIX_RANK=0 SLURM_STEP_NUM_TASKS=2",
+            "PMI_FD=9 PMI_RANK=0 PMI_SIZE=1 SLURM_STEP_NUM_TASKS=2",
+            SHELL,
+            &format!("{SHELL} {PMI}"),
+            &format!("{SHELL} PMIX_RANK=0"),
+        ] {
+            assert_eq!(origin(variables, SlurmTask::WithTerminal), Origin::Alone, "{variables}");
+        }
+    }
+
+    #[test]
+    fn a_launcher_that_is_started_from_an_interactive_shell_is_joined() {
+        let joined = Origin::Pmi(PmiServer::Inherited { rank: 0, size: 4 });
+        assert_eq!(origin(&format!("{SHELL} {PMI} MPI_LOCALNRANKS=4"), SlurmTask::WithTerminal), joined);
+        for task in [SlurmTask::ThisProcess, SlurmTask::WithoutTerminal] {
+            assert_eq!(origin(&format!("{SHELL} {PMI}"), task), joined);
+        }
+    }
+}
