@@ -28,7 +28,8 @@ impl Case {
         let whole = found.outcomes_whole;
         let outcomes_text = found.outcomes.as_deref().map(|outcomes| outcomes_text(outcomes, whole));
         let unreached = found.unreached.iter().map(|step| step.describe()).collect();
-        let figures = Figures::Check { states, transitions, outcomes: found.outcomes, unreached };
+        let outcomes_complete = options.outcomes.then_some(whole);
+        let figures = Figures::Check { states, transitions, outcomes: found.outcomes, outcomes_complete, unreached };
         let mut report = case.report(Verdict::Holds, figures);
         match found.verdict {
             check::Verdict::Holds => {}

@@ -1,5 +1,6 @@
 //! A compiled MPI program as a case: checked, simulated, or taken through a trace.
 
+use crate::mpi::Executable;
 use crate::report::{Figures, Printed, Report, Verdict, counted};
 use crate::{Case, CheckOptions, InputError, Property, ReplayOptions, SimOptions};
 use rendez_checker::budget::Budget;
@@ -50,14 +51,14 @@ impl Program {
                 "a program is checked or simulated on at most {RANKS_MAX} ranks"
             )));
         }
-        let Program { path, args, .. } = self.clone();
-        let launcher: Launcher = Arc::new(move || crate::mpi::command(&path, &args));
-        Compiled::start(
-            &launcher,
-            self.ranks,
-            purpose,
-            &Options { budget: budget.unwrap_or_default(), ..self.options.clone() },
-        )
+        let executable = Executable::prepare(&self.path, &self.args)?;
+        let is_static = executable.is_static;
+        let launcher: Launcher = Arc::new(move || Ok(executable.command()));
+        let options = Options { budget: budget.unwrap_or_default(), ..self.options.clone() };
+        Compiled::start(&launcher, self.ranks, purpose, &options).map_err(|error| match is_static {
+            true => error.with_help("it is linked statically; link it dynamically, by `rendez cc` or MPICH's `mpicc`"),
+            false => error,
+        })
     }
 
     pub(crate) fn check(&self, case: &Case, options: &CheckOptions) -> Result<Report, InputError> {
@@ -74,11 +75,12 @@ impl Program {
             }
             started => started?,
         };
-        // The program is under test, not the engine; and one rank's code runs in one process.
-        let options = CheckOptions { trust_after: Some(0), threads: 1, ..options.clone() };
+        // The program is under test, so the engine is trusted from the start unless the caller doubts it.
+        // One rank's code runs in one process, so more threads would only wait for it.
+        let options = CheckOptions { trust_after: options.trust_after.and(Some(0)), threads: 1, ..options.clone() };
         let search = |job: &Compiled| {
             let case = case.with_job(job.clone());
-            let figures = Figures::Check { states: 0, transitions: 0, outcomes: None, unreached: Vec::new() };
+            let figures = Figures::Check { states: 0, transitions: 0, outcomes: None, outcomes_complete: None, unreached: Vec::new() };
             or_incomplete(case.check_with(&options), &case, job, figures)
         };
         let mut report = search(&job)?;
@@ -98,6 +100,11 @@ impl Program {
             report.verdict = incomplete(&job, &stop);
         }
         self.qualify(&job, &mut report);
+        if let (Verdict::Incomplete { .. }, Figures::Check { outcomes_complete: Some(complete), .. }) =
+            (&report.verdict, &mut report.figures)
+        {
+            *complete = false;
+        }
         if report.violated().is_some() {
             show_output(&job, &mut report);
         }

@@ -116,6 +116,9 @@ pub enum Figures {
         /// Every clean way to finish, sorted, if that was asked for.
         #[serde(skip_serializing_if = "Option::is_none")]
         outcomes: Option<Vec<Outcome>>,
+        /// Whether that list is complete. It is not if the search stopped early, whatever the verdict.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        outcomes_complete: Option<bool>,
         /// The steps of the protocols that no explored run took.
         unreached: Vec<&'static str>,
     },

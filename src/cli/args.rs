@@ -7,7 +7,7 @@ use rendez::checker::sim::{Schedule, Shard};
 use rendez::model::units;
 use rendez::transports::Transport;
 use rendez::{InputError, Property};
-use std::{fmt::Display, path::PathBuf, time::Duration};
+use std::{ffi::OsString, fmt::Display, path::PathBuf, time::Duration};
 
 /// A deterministic simulator and model checker for MPI point-to-point protocols.
 #[derive(Parser)]
@@ -20,6 +20,18 @@ use std::{fmt::Display, path::PathBuf, time::Duration};
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
+}
+
+impl Cli {
+    /// Reads this process's arguments. `-np` means `-n`, as it does to `mpirun`; clap would read it as `-n p`.
+    pub fn from_arguments() -> Cli {
+        let mut words: Vec<OsString> = std::env::args_os().collect();
+        if words.get(1).is_some_and(|command| ["check", "sim", "run"].iter().any(|name| command == name)) {
+            let options = words.iter_mut().take_while(|word| *word != "--");
+            options.filter(|word| *word == "-np" || *word == "--np").for_each(|word| *word = "-n".into());
+        }
+        Cli::parse_from(words)
+    }
 }
 
 #[derive(Subcommand)]
@@ -150,7 +162,7 @@ pub struct Shared {
     #[arg(skip)]
     pub shard_seeds: bool,
     /// Print a line for each case, and a report only for those that fail
-    #[arg(long, help_heading = "Many cases")]
+    #[arg(long, conflicts_with_all = ["json", "outcomes"], help_heading = "Many cases")]
     pub brief: bool,
     /// List the sources that each rank's receives matched
     #[arg(long, help_heading = "Output")]
@@ -177,7 +189,7 @@ pub struct Shared {
     #[arg(long, value_name = "T", help_heading = "Budgets", value_parser = time)]
     pub max_time: Option<Duration>,
     /// Stop a search or a simulation at so much memory, such as 4GiB [default: three quarters of what is free]
-    #[arg(long, value_name = "SIZE", help_heading = "Budgets", value_parser = units::parse_size)]
+    #[arg(long, value_name = "SIZE", help_heading = "Budgets", value_parser = memory)]
     pub max_memory: Option<u64>,
 }
 
@@ -216,6 +228,15 @@ fn count(text: &str) -> Result<u64, String> {
     match units::parse_integer(text).map_err(|error| error.to_string())? {
         count @ 1.. => Ok(count as u64),
         _ => Err("it must be at least 1".into()),
+    }
+}
+
+/// A bare number is bytes. A small one was meant otherwise, but Slurm would read megabytes and `ulimit` kilobytes.
+fn memory(text: &str) -> Result<u64, String> {
+    let bytes = units::parse_size(text).map_err(|error| error.to_string())?;
+    match units::parse_integer(text) {
+        Ok(number) if bytes < 1 << 20 => Err(format!("a bare number is bytes; add a unit, as in {number}MiB")),
+        _ => Ok(bytes),
     }
 }
 

@@ -1,5 +1,6 @@
 //! `--artifacts`: for each violation its report, its trace and its page, where a CI job can collect them.
 
+use super::format::Format;
 use super::destination::{self, Destination};
 use super::matrix::{self, Point};
 use super::report::draw;
@@ -17,7 +18,7 @@ pub struct Artifacts {
 }
 
 /// The files of one violation, by their path without its extension.
-pub struct Kept(PathBuf);
+pub struct ViolationFiles(PathBuf);
 
 impl Artifacts {
     pub fn new(folder: &Path) -> Result<Artifacts, InputError> {
@@ -39,7 +40,7 @@ impl Artifacts {
         number: u64,
         point: &Point,
         shard: Option<u64>,
-    ) -> Result<Option<Kept>, InputError> {
+    ) -> Result<Option<ViolationFiles>, InputError> {
         let traced = report.trace.take().is_some();
         if report.violated().is_none() {
             return Ok(None);
@@ -50,9 +51,10 @@ impl Artifacts {
             name.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
         let name: String = words.join("-").chars().take(NAME_CHARS_MAX).collect();
         let shard = shard.map_or(String::new(), |shard| format!("-shard-{shard}"));
-        let kept = Kept(self.folder.join(format!("{number}-{name}{shard}")));
+        let kept = ViolationFiles(self.folder.join(format!("{number}-{name}{shard}")));
         if traced {
             let trace = kept.0.with_extension("trace");
+            Destination::new(&trace, Format::Trace)?;
             std::fs::rename(self.draft(), &trace).map_err(|error| cannot_write(&trace, &error))?;
             report.trace = Some(trace.display().to_string());
         }
@@ -60,10 +62,10 @@ impl Artifacts {
     }
 }
 
-impl Kept {
+impl ViolationFiles {
     /// Adds the report, and the page that draws the trace.
     pub fn explain(&self, report: &Report, text: &str) -> Result<(), InputError> {
-        Destination::new(&self.0.with_extension("txt"))?.write(text.as_bytes())?;
+        Destination::new(&self.0.with_extension("txt"), Format::ReportText)?.write(text.as_bytes())?;
         let Some(trace) = &report.trace else { return Ok(()) };
         draw(&[Trace::open(Path::new(trace))?], 0..=u64::MAX, &self.0.with_extension("html"))
     }

@@ -1,13 +1,15 @@
 //! One command over its cases: each file, at each point of the matrix, that falls to this shard.
 
+use super::format::Format;
 use super::artifacts::Artifacts;
 use super::destination::{self, Destination};
 use super::matrix::{self, Point};
 use super::output::Highlight;
-use super::results::{Entry, Form, Judgement, Results, fact};
-use super::{args::Shared, inputs, merge::Part, repeat};
+use super::results::{Entry, Style, Judgement, Results, fact};
+use super::{args::Shared, inputs, merge::ShardLabel, repeat};
 use rendez::{Case, Figures, InputError, Property, Report, Verdict};
 use serde::Serialize;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
@@ -25,30 +27,24 @@ struct Json<'a, T> {
     #[serde(skip_serializing_if = "Point::is_empty")]
     matrix: &'a Point,
     #[serde(skip_serializing_if = "Option::is_none")]
-    shard: Option<Part>,
+    shard: Option<ShardLabel>,
 }
 
 /// One case's place among the others.
-struct Slot<'a> {
-    file: String,
+struct CaseInBatch<'a> {
+    file: &'a Path,
     point: &'a Point,
     /// From 1, counted over all shards.
     number: u64,
-    part: Option<Part>,
+    part: Option<ShardLabel>,
     start: Instant,
 }
 
-impl Slot<'_> {
+impl CaseInBatch<'_> {
     fn entry(&self, judgement: Judgement, text: String) -> Entry {
-        let name = matrix::name(&self.file, self.point);
-        Entry {
-            file: self.file.clone(),
-            name,
-            judgement,
-            text,
-            highlight: None,
-            elapsed: self.start.elapsed(),
-        }
+        let file = self.file.display().to_string();
+        let name = matrix::name(&file, self.point);
+        Entry { file, name, judgement, text, highlight: None, coverage: String::new(), elapsed: self.start.elapsed() }
     }
 
     fn json<T>(&self, result: T) -> Json<'_, T> {
@@ -62,14 +58,12 @@ pub struct Batch<'a> {
     pub coverage: bool,
     /// The command's own arguments that are needed to repeat a failure.
     pub flags: Vec<String>,
+    /// The program that follows `--`, with its arguments, if there is one.
+    pub program: &'a [OsString],
 }
 
 pub fn case(file: &Path, shared: &Shared) -> Result<Case, InputError> {
-    if inputs::is_program(file) {
-        return Err(InputError::new(format!("{} is a program, not a scenario", file.display()))
-            .with_help(format!("a program comes last: -n N -- {}", file.display())));
-    }
-    Ok(configured(Case::read(file)?, shared))
+    Ok(configured(inputs::read_case(file)?, shared))
 }
 
 /// A case with the shared options that belong to it.
@@ -80,7 +74,8 @@ pub fn configured(case: Case, shared: &Shared) -> Case {
 }
 
 impl Batch<'_> {
-    pub fn go(
+    /// Tries each case of these files and folders.
+    pub fn try_files(
         &self,
         paths: &[PathBuf],
         attempt: impl Fn(&Case) -> Result<Report, InputError>,
@@ -93,11 +88,11 @@ impl Batch<'_> {
             .collect();
         let read =
             |(file, found): (PathBuf, Result<(), _>)| (found.and_then(|()| case(&file, self.shared)), file);
-        self.over(files.into_iter().map(read), attempt)
+        self.try_cases(files.into_iter().map(read), attempt)
     }
 
-    /// As [`Batch::go`], for cases that are ready, each with its name.
-    pub fn over(
+    /// As [`Batch::try_files`], for cases that are ready, each with its name.
+    pub fn try_cases(
         &self,
         cases: impl IntoIterator<Item = (Result<Case, InputError>, PathBuf), IntoIter: ExactSizeIterator>,
         attempt: impl Fn(&Case) -> Result<Report, InputError>,
@@ -108,23 +103,25 @@ impl Batch<'_> {
             return Err(InputError::new(format!("--trace writes one trace, and there are {count} inputs"))
                 .with_help("--artifacts DIR saves one for each violation"));
         }
-        shared.trace.as_deref().map(Destination::of_trace).transpose()?;
-        destination::apart(shared.junit.as_deref(), &shared.trace)?;
-        let mut results = Results::new(Form::asked(shared.json, shared.brief), shared.junit.as_deref())?;
+        destination::ensure_distinct(shared.junit.as_deref(), &shared.trace)?;
+        if let Some(trace) = &shared.trace {
+            Destination::new(trace, Format::Trace)?;
+        }
+        let mut results = Results::new(Style::asked(shared.json, shared.brief), shared.junit.as_deref())?;
         let artifacts = shared.artifacts.as_deref().map(Artifacts::new).transpose()?;
         let mut numbers = 1..;
         for (case, file) in cases {
             for (point, number) in points.iter().zip(&mut numbers) {
-                let part = shared.shard.map(|shard| Part::new(shard, number, count, shared.shard_seeds));
+                let part = shared.shard.map(|shard| ShardLabel::new(shard, number, count, shared.shard_seeds));
                 if shared.shard_seeds || shared.shard.is_none_or(|shard| shard.owns(number - 1)) {
-                    let slot =
-                        Slot { file: file.display().to_string(), point, number, part, start: Instant::now() };
+                    let place =
+                        CaseInBatch { file: &file, point, number, part, start: Instant::now() };
                     let case = case.clone().map(|case| matrix::apply(case, point));
                     let case =
                         case.map(|case| artifacts.iter().fold(case, |case, to| case.trace_to(to.draft())));
                     match case.and_then(|case| attempt(&case)) {
-                        Ok(report) => self.reported(&slot, report, artifacts.as_ref(), &mut results)?,
-                        Err(error) => self.refused(&slot, &error, &mut results)?,
+                        Ok(report) => self.add_report(&place, report, artifacts.as_ref(), &mut results)?,
+                        Err(error) => self.add_error(&place, &error, &mut results)?,
                     }
                 }
             }
@@ -138,39 +135,43 @@ impl Batch<'_> {
         self.shared.expect.map_or(own, |given| given.0)
     }
 
-    fn reported(
+    fn add_report(
         &self,
-        slot: &Slot<'_>,
+        place: &CaseInBatch<'_>,
         mut report: Report,
         artifacts: Option<&Artifacts>,
         results: &mut Results,
     ) -> Result<(), InputError> {
-        let shard = slot.part.filter(|part| part.seeds).map(|part| part.number);
+        let shard = place.part.filter(|part| part.seeds).map(|part| part.number);
         let kept =
-            artifacts.map(|to| to.keep(&mut report, slot.number, slot.point, shard)).transpose()?.flatten();
+            artifacts.map(|to| to.keep(&mut report, place.number, place.point, shard)).transpose()?.flatten();
         let expected = self.expected(&report);
         let judgement = Judgement::of(&report.verdict, expected);
-        let repeat = report.violated().map(|_| repeat::command(self, &report, slot.point));
+        let repeat = report.violated().map(|_| repeat::command(self, place.file, &report, place.point));
         let mut text = report.to_string();
         if self.shared.trace.is_some() && report.trace.is_none() {
             text += &fact("trace", "not written, as there is no counterexample");
         }
+        let mut coverage = String::new();
         if let (true, Figures::Check { unreached, .. }) = (self.coverage, &report.figures) {
             let steps = if unreached.is_empty() { &["nothing"][..] } else { unreached };
             let labels = std::iter::once("unreached").chain(std::iter::repeat(""));
-            text.extend(labels.zip(steps).map(|(label, step)| fact(label, step)));
+            coverage.extend(labels.zip(steps).map(|(label, step)| fact(label, step)));
         }
+        text += &coverage;
         text.extend(judgement.expectation.iter().map(|expectation| fact("expected", expectation)));
         text.extend(repeat.iter().map(|command| fact("repeat", command)));
         kept.map(|kept| kept.explain(&report, &text)).transpose()?;
-        let entry = Entry { highlight: Some(Highlight::of(&report)), ..slot.entry(judgement, text) };
-        results.add(entry, &Json { expected, repeat, ..slot.json(&report) })
+        let entry = Entry { highlight: Some(Highlight::of(&report)), coverage, ..place.entry(judgement, text) };
+        results.add(entry, &Json { expected, repeat, ..place.json(&report) })
     }
 
-    fn refused(&self, slot: &Slot<'_>, error: &InputError, results: &mut Results) -> Result<(), InputError> {
+    fn add_error(&self, place: &CaseInBatch<'_>, error: &InputError, results: &mut Results) -> Result<(), InputError> {
         let text = error.to_string();
-        let mut json = serde_json::json!({ "file": slot.file, "verdict": "error", "command": self.command, "message": text });
-        error.location().into_iter().for_each(|at| json["at"] = serde_json::json!(at));
-        results.add(slot.entry(Judgement::error(error.message()), text), &slot.json(json))
+        let mut json = serde_json::json!({ "file": place.file.to_string_lossy(), "verdict": "error", "command": self.command, "message": text });
+        if let Some(at) = error.location() {
+            json["at"] = serde_json::json!(at);
+        }
+        results.add(place.entry(Judgement::error(error.message()), text), &place.json(json))
     }
 }

@@ -1,6 +1,6 @@
-//! Writing files: never half of one, and never over an input.
+//! Writes output files: each whole or not at all, and never over anything but an earlier output of its kind.
 
-use super::inputs;
+use super::{format::Format, inputs};
 use rendez::InputError;
 use std::fs::{self, File, Permissions};
 use std::io::{self, BufWriter, ErrorKind, Write};
@@ -16,21 +16,16 @@ pub fn make_folder(path: &Path) -> Result<(), InputError> {
 }
 
 /// Fails if a file to write is also one of the others that the command names.
-pub fn apart<'a>(
+pub fn ensure_distinct<'a>(
     path: Option<&Path>,
     others: impl IntoIterator<Item = &'a PathBuf>,
 ) -> Result<(), InputError> {
     let place = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
     let Some(path) = path.filter(|path| !is_device(path)) else { return Ok(()) };
     let own = place(path);
-    refuse_if(others.into_iter().any(|other| place(other) == own), path, "is named twice")
-}
-
-fn refuse_if(refused: bool, path: &Path, why: &str) -> Result<(), InputError> {
-    if refused {
-        Err(InputError::new(format!("{} {why}, so it is not written", path.display())))
-    } else {
-        Ok(())
+    match others.into_iter().any(|other| place(other) == own) {
+        true => Err(InputError::new(format!("{} is named twice, so it is not written", path.display()))),
+        false => Ok(()),
     }
 }
 
@@ -39,26 +34,35 @@ fn is_device(path: &Path) -> bool {
     path.metadata().is_ok_and(|metadata| !metadata.is_file())
 }
 
+fn not_replaced(path: &Path, format: Format) -> InputError {
+    let what = match path.extension() {
+        _ if rendez::is_trace(path) => "is a trace".into(),
+        _ if inputs::is_program(path) => "is a program".into(),
+        Some(end) if end.eq_ignore_ascii_case("toml") && format != Format::FittedProfile => "looks like an input".into(),
+        _ => format!("is not {format} that Rendez wrote"),
+    };
+    InputError::new(format!("{} {what}, so it is not replaced", path.display()))
+        .with_help("give another name, or remove that file first")
+}
+
 /// A file that will be replaced whole or not at all.
 pub struct Destination(PathBuf);
 
 impl Destination {
-    /// Fails now if writing would, so that no long search is wasted, or if it would destroy an input.
-    pub fn new(path: &Path) -> Result<Destination, InputError> {
-        refuse_if(path.is_file() && rendez::is_trace(path), path, "is a trace")?;
-        Destination::of_trace(path)
+    /// Fails now if writing would, so that no long search is wasted; if the name is that of another format; or
+    /// if the file holds anything but an earlier output in this format.
+    pub fn new(path: &Path, format: Format) -> Result<Destination, InputError> {
+        if !is_device(path) {
+            if path.metadata().is_ok_and(|old| old.len() > 0) && !format.wrote(path) {
+                return Err(not_replaced(path, format));
+            }
+            format.check_name(path)?;
+        }
+        Destination::replacing_anything(path)
     }
 
-    /// As [`Destination::new`], for a trace, which may replace an earlier one.
-    pub fn of_trace(path: &Path) -> Result<Destination, InputError> {
-        let is_toml = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"));
-        refuse_if(is_toml, path, "looks like an input")?;
-        refuse_if(inputs::is_program(path), path, "is a program")?;
-        Destination::any(path)
-    }
-
-    /// As [`Destination::new`], for a file that may be a scenario.
-    pub fn any(path: &Path) -> Result<Destination, InputError> {
+    /// As [`Destination::new`], for a caller that has itself made sure that nothing is lost.
+    pub fn replacing_anything(path: &Path) -> Result<Destination, InputError> {
         // Following a symbolic link replaces its target, and keeps the link.
         let destination = Destination(path.canonicalize().unwrap_or_else(|_| path.into()));
         if path.is_dir() {

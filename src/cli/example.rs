@@ -21,7 +21,7 @@ pub struct Example {
     pub output: Option<PathBuf>,
 }
 
-pub fn go(args: &Example) -> Result<(), InputError> {
+pub fn main(args: &Example) -> Result<(), InputError> {
     let chosen = args.name.as_deref().map_or_else(|| Ok(files(&EXAMPLES)), find)?;
     match (&args.output, &chosen[..]) {
         (Some(folder), [file]) => write(&[(folder.join(file.path().file_name().unwrap_or_default()), file)]),
@@ -67,13 +67,13 @@ fn find(name: &str) -> Result<Vec<&'static File<'static>>, InputError> {
 
 fn listing(files: &[&File<'_>]) -> String {
     let width = files.iter().map(|file| file.path().as_os_str().len()).max().unwrap_or(0);
-    let line = |file: &&File<'_>| format!("{:width$}  {}\n", file.path().display(), gist(file));
+    let line = |file: &&File<'_>| format!("{:width$}  {}\n", file.path().display(), summary(file));
     let lines: String = files.iter().map(line).collect();
     format!("{lines}\n`rendez example NAME` prints one, and `-o DIR` writes it.\n")
 }
 
 /// A scenario's title, or else the first sentence of the comment that a file starts with.
-fn gist<'a>(file: &'a File<'_>) -> &'a str {
+fn summary<'a>(file: &'a File<'_>) -> &'a str {
     let text = file.contents_utf8().unwrap_or("");
     let title = text.lines().find_map(|line| line.strip_prefix("title = \"")?.strip_suffix('"'));
     let comment = || {
@@ -94,7 +94,7 @@ fn write(files: &[(PathBuf, &File<'_>)]) -> Result<(), InputError> {
     }
     for (path, file) in files {
         destination::make_folder(path.parent().unwrap_or(Path::new(".")))?;
-        Destination::any(path)?.write(file.contents())?;
+        Destination::replacing_anything(path)?.write(file.contents())?;
         output::print(&format!("{}\n", path.display()))?;
     }
     Ok(())

@@ -1,17 +1,18 @@
 //! `rendez export` and `rendez import`.
 
+use super::format::Format;
 use super::args::setting;
 use super::destination::Destination;
-use super::{batch::Status, output};
+use super::{batch::Status, inputs, output};
 use clap::Args;
-use rendez::{Case, InputError};
+use rendez::InputError;
 use std::path::{Path, PathBuf};
 
 #[derive(Args)]
 pub struct Export {
     /// A scenario, or a trace
     pub file: PathBuf,
-    /// The C program; for a trace, JSON Lines if OUT ends in .jsonl [default: standard output]
+    /// The C program, as NAME.c; for a trace, JSON Lines if OUT ends in .jsonl [default: standard output]
     #[arg(short, long, value_name = "OUT")]
     pub output: Option<PathBuf>,
     /// Set one of the scenario's parameters
@@ -30,14 +31,17 @@ pub struct Import {
 
 pub fn export(args: &Export) -> Result<Status, InputError> {
     if rendez::is_trace(&args.file) {
+        if !args.set.is_empty() {
+            return Err(InputError::new("a trace is exported as it is, so --set does not apply"));
+        }
         let missing = || InputError::new("a trace is exported to a file").with_help("add -o NAME.jsonl");
         return copy(&args.file, args.output.as_ref().ok_or_else(missing)?);
     }
-    let destination = args.output.as_deref().map(Destination::new).transpose()?;
-    let case = args.set.iter().fold(Case::read(&args.file)?, |case, (key, value)| case.set(key, value));
+    let destination = args.output.as_deref().map(|path| Destination::new(path, Format::CProgram)).transpose()?;
+    let case = args.set.iter().fold(inputs::read_case(&args.file)?, |case, (key, value)| case.set(key, value));
     let program = case.to_c()?;
     destination.map_or_else(|| output::print(&program), |file| file.write(program.as_bytes()))?;
-    Ok(Status::Fine)
+    Ok(Status::Success)
 }
 
 pub fn import(args: &Import) -> Result<Status, InputError> {
@@ -45,11 +49,6 @@ pub fn import(args: &Import) -> Result<Status, InputError> {
 }
 
 fn copy(from: &Path, to: &Path) -> Result<Status, InputError> {
-    Destination::of_trace(to)?;
-    if let Some(kind @ ("c" | "json" | "html" | "svg")) = to.extension().and_then(|kind| kind.to_str()) {
-        let help =
-            if kind == "c" { "only a scenario has a program" } else { "`rendez report -o` draws a trace" };
-        return Err(InputError::new(format!("a trace cannot be written as .{kind}")).with_help(help));
-    }
-    rendez::open_trace(from)?.save(to).map(|()| Status::Fine)
+    Destination::new(to, Format::Trace)?;
+    rendez::open_trace(from)?.save(to).map(|()| Status::Success)
 }

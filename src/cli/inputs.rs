@@ -1,7 +1,7 @@
 //! Which files the paths on a command line stand for.
 
-use rendez::model::source::Source;
-use rendez::{InputError, Profile};
+use rendez::model::{shell, source::Source};
+use rendez::{Case, InputError, Profile};
 use std::path::{Path, PathBuf};
 use std::{fs::File, io::Read};
 use walkdir::{DirEntry, WalkDir};
@@ -35,6 +35,18 @@ fn is_profile(path: &Path) -> bool {
     Source::read(path).is_ok_and(|source| Profile::parse(&source).is_ok())
 }
 
+/// Reads a scenario or a trace. For a program or its source, the error says how to give one.
+pub fn read_case(file: &Path) -> Result<Case, InputError> {
+    rendez::mpi::refuse_source(file)?;
+    if is_program(file) {
+        let is_bare = file.parent() == Some(Path::new(""));
+        let command = shell::join([if is_bare { Path::new(".").join(file) } else { file.into() }]);
+        return Err(InputError::new(format!("{} is a program, not a scenario", file.display()))
+            .with_help(format!("a program comes last: -n N -- {command}")));
+    }
+    Case::read(file)
+}
+
 /// Whether a file is a compiled program.
 pub fn is_program(path: &Path) -> bool {
     let mut start = [0; 4];
@@ -44,7 +56,7 @@ pub fn is_program(path: &Path) -> bool {
 }
 
 /// Fails for what is not a plain file: every real process reads it again for itself.
-pub fn rereadable(path: &Path) -> Result<(), InputError> {
+pub fn ensure_plain_file(path: &Path) -> Result<(), InputError> {
     let kind = match path.metadata() {
         Ok(metadata) if metadata.is_dir() => "a folder",
         Ok(metadata) if !metadata.is_file() => "a pipe or a device",

@@ -16,7 +16,7 @@ pub fn document(command: &str, entries: &[Entry]) -> Vec<u8> {
 /// an error and not a skip, which CI would show as green.
 fn mark(status: Status) -> Option<&'static str> {
     match status {
-        Status::Fine => None,
+        Status::Success => None,
         Status::Failed => Some("failure"),
         Status::Incomplete | Status::Error => Some("error"),
     }

@@ -1,5 +1,6 @@
 //! `rendez man` and `rendez completions`: the help, in the forms that a system installs.
 
+use super::format::Format;
 use super::destination::{self, Destination};
 use super::{args::Cli, output};
 use clap::{Args, Command, CommandFactory};
@@ -31,7 +32,7 @@ fn write_pages(command: &Command, folder: &Path) -> Result<(), InputError> {
     let page = clap_mangen::Man::new(command.clone()).source(concat!("rendez ", env!("CARGO_PKG_VERSION")));
     let mut roff = Vec::new();
     page.render(&mut roff).expect("writing to memory does not fail");
-    Destination::new(&folder.join(page.get_filename()))?.write(&roff)?;
+    Destination::new(&folder.join(page.get_filename()), Format::ManPage)?.write(&roff)?;
     command.get_subcommands().filter(|sub| !sub.is_hide_set()).try_for_each(|sub| write_pages(sub, folder))
 }
 

@@ -3,7 +3,7 @@
 use super::destination;
 use super::matrix::{self, Point};
 use super::output::Highlight;
-use super::results::{Entry, Form, Judgement, Results, Status, fact};
+use super::results::{Entry, Style, Judgement, Results, Status, fact};
 use clap::Args;
 use indexmap::IndexMap;
 use rendez::checker::sim::Shard;
@@ -36,7 +36,7 @@ pub struct Merge {
 
 /// Which part of the whole a result is. It lets a merge tell that another is missing.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Part {
+pub struct ShardLabel {
     /// The shard, from 1.
     pub number: u64,
     of: u64,
@@ -47,9 +47,9 @@ pub struct Part {
     pub seeds: bool,
 }
 
-impl Part {
-    pub fn new(shard: Shard, case: u64, cases: u64, seeds: bool) -> Part {
-        Part { number: shard.number(), of: shard.count(), case, cases, seeds }
+impl ShardLabel {
+    pub fn new(shard: Shard, case: u64, cases: u64, seeds: bool) -> ShardLabel {
+        ShardLabel { number: shard.number(), of: shard.count(), case, cases, seeds }
     }
 
     fn whole(self) -> (u64, u64, bool) {
@@ -71,12 +71,12 @@ fn verdict(object: &Object) -> Option<Verdict> {
 
 /// Each case's results, by shard.
 #[derive(Default)]
-struct Pile {
-    first: Option<Part>,
+struct ShardResults {
+    first: Option<ShardLabel>,
     cases: BTreeMap<u64, BTreeMap<u64, Object>>,
 }
 
-impl Pile {
+impl ShardResults {
     fn read(&mut self, path: &Path) -> Result<(), InputError> {
         let refuse =
             |why: &dyn std::fmt::Display| InputError::new(format!("cannot merge {}: {why}", path.display()));
@@ -88,7 +88,7 @@ impl Pile {
     }
 
     fn add(&mut self, mut object: Object) -> Result<(), &'static str> {
-        let sound = |part: &Part| {
+        let sound = |part: &ShardLabel| {
             (1..=part.of).contains(&part.number)
                 && (1..=part.cases).contains(&part.case)
                 && part.of.max(part.cases) <= COUNT_MAX
@@ -108,23 +108,23 @@ impl Pile {
     }
 }
 
-pub fn go(args: &Merge) -> Result<Status, InputError> {
-    destination::apart(args.junit.as_deref(), &args.files)?;
-    let mut results = Results::new(Form::asked(args.json, true), args.junit.as_deref())?;
-    let mut pile = Pile::default();
-    args.files.iter().try_for_each(|path| pile.read(path))?;
-    let whole = pile.first.ok_or_else(|| InputError::new("there are no results to merge"))?;
+pub fn main(args: &Merge) -> Result<Status, InputError> {
+    destination::ensure_distinct(args.junit.as_deref(), &args.files)?;
+    let mut results = Results::new(Style::asked(args.json, true), args.junit.as_deref())?;
+    let mut shard_results = ShardResults::default();
+    args.files.iter().try_for_each(|path| shard_results.read(path))?;
+    let whole = shard_results.first.ok_or_else(|| InputError::new("there are no results to merge"))?;
     let command =
-        pile.cases.values().flat_map(BTreeMap::values).find_map(|object| field::<String>(object, "command"));
+        shard_results.cases.values().flat_map(BTreeMap::values).find_map(|object| field::<String>(object, "command"));
     for case in 1..=whole.cases {
-        let object = merged(Part { case, ..whole }, pile.cases.remove(&case).unwrap_or_default());
+        let object = merged(ShardLabel { case, ..whole }, shard_results.cases.remove(&case).unwrap_or_default());
         results.add(entry(&object), &object)?;
     }
     results.finish(&command.unwrap_or_default())
 }
 
 /// One case's result: an error, or else the earliest violation, or else whatever leaves it open.
-fn merged(part: Part, mut shards: BTreeMap<u64, Object>) -> Object {
+fn merged(part: ShardLabel, mut shards: BTreeMap<u64, Object>) -> Object {
     let owner = (part.case - 1) % part.of + 1;
     let mut due = if part.seeds { 1..=part.of } else { owner..=owner };
     let missing = due.find(|shard| !shards.contains_key(shard));
@@ -178,5 +178,5 @@ fn entry(object: &Object) -> Entry {
             (Judgement::error(message.lines().next().unwrap_or_default()), message.into(), None)
         }
     };
-    Entry { file, name, judgement, text, highlight, elapsed: Duration::ZERO }
+    Entry { file, name, judgement, text, highlight, coverage: String::new(), elapsed: Duration::ZERO }
 }

@@ -8,6 +8,7 @@ mod destination;
 mod doctor;
 mod example;
 mod export;
+mod format;
 mod inputs;
 mod junit;
 mod manual;
@@ -27,46 +28,48 @@ mod schema;
 
 use args::{Cli, Command, Shared};
 use batch::{Batch, Status};
-use clap::Parser;
 use progress::ProgressLine;
 use rendez::checker::{check, sim};
 use rendez::transports::Job;
 use rendez::{Case, InputError, RunOptions};
-use signal_hook::{consts::SIGINT, flag};
+use signal_hook::consts::{SIGINT, SIGXFSZ};
+use signal_hook::flag;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::{Arc, atomic::AtomicBool};
 
 pub fn main() -> ExitCode {
-    let status = match Cli::parse().command {
+    // With a handler, a write past `ulimit -f` is an error that can be cleaned up after, and not a death.
+    let _ = flag::register(SIGXFSZ, Arc::default());
+    let status = match Cli::from_arguments().command {
         Command::Check(args) => check(&args),
         Command::Sim(args) => sim(args),
         Command::Run(args) => match (&args.file, args.program.ranks) {
-            (Some(_), Some(_)) => Err(program::ranks_without_program()),
+            (Some(file), Some(_)) => Err(program::without_program("-n", std::slice::from_ref(file))),
             (Some(file), None) => run(&args, file),
-            (None, ranks) => return own_status(mpi::run(&args, ranks.expect("a program requires -n"))),
+            (None, ranks) => return exit_code(mpi::run(&args, ranks.expect("a program requires -n"))),
         },
-        Command::Cc(args) => return own_status(mpi::cc(&args)),
-        Command::Record(args) => return own_status(record::go(&args)),
+        Command::Cc(args) => return exit_code(mpi::cc(&args)),
+        Command::Record(args) => return exit_code(record::main(&args)),
         Command::Export(args) => export::export(&args),
         Command::Import(args) => export::import(&args),
-        Command::Replay(args) => replay::go(&args),
-        Command::Report(args) => report::go(&args),
-        Command::Bench(args) => bench::main(&args).map(|()| Status::Fine),
-        Command::Doctor(args) => doctor::main(&args).map(|()| Status::Fine),
-        Command::Profiles(args) => profiles::show(&args).map(|()| Status::Fine),
-        Command::Example(args) => example::go(&args).map(|()| Status::Fine),
-        Command::Merge(args) => merge::go(&args),
-        Command::Schema(args) => schema::show(&args).map(|()| Status::Fine),
-        Command::Man(args) => manual::man(&args).map(|()| Status::Fine),
-        Command::Completions(args) => manual::completions(&args).map(|()| Status::Fine),
+        Command::Replay(args) => replay::main(&args),
+        Command::Report(args) => report::main(&args),
+        Command::Bench(args) => bench::main(&args).map(|()| Status::Success),
+        Command::Doctor(args) => doctor::main(&args).map(|()| Status::Success),
+        Command::Profiles(args) => profiles::show(&args).map(|()| Status::Success),
+        Command::Example(args) => example::main(&args).map(|()| Status::Success),
+        Command::Merge(args) => merge::main(&args),
+        Command::Schema(args) => schema::show(&args).map(|()| Status::Success),
+        Command::Man(args) => manual::man(&args).map(|()| Status::Success),
+        Command::Completions(args) => manual::completions(&args).map(|()| Status::Success),
     };
-    own_status(status.map(Status::code))
+    exit_code(status.map(Status::code))
 }
 
-fn own_status(status: Result<u8, InputError>) -> ExitCode {
+fn exit_code(status: Result<u8, InputError>) -> ExitCode {
     ExitCode::from(status.unwrap_or_else(|error| {
-        output::complain("error", error);
+        output::error(error);
         Status::Error.code()
     }))
 }
@@ -86,8 +89,8 @@ fn check(args: &args::Check) -> Result<Status, InputError> {
         progress: line.map(ProgressLine::watcher),
         ..check::Options::default()
     };
-    let batch = Batch { command: "check", shared, coverage: args.coverage, flags: repeat::check_flags(args) };
-    args.compiled.go(batch, &args.files, |case: &Case| {
+    let batch = Batch { command: "check", shared, coverage: args.coverage, flags: repeat::check_flags(args), program: &[] };
+    args.compiled.try_cases(batch, &args.files, |case: &Case| {
         let report = case.check_with(&options);
         line.inspect(|line| line.clear());
         report
@@ -113,9 +116,11 @@ fn sim(mut args: args::Sim) -> Result<Status, InputError> {
         interrupt: Some(catch_interrupt()?),
         ..sim::Options::default()
     };
+    let has_one_run = args.runs == 1 && !args.files.is_empty();
+    warn_unused("a single run", &[("--threads", has_one_run && shared.threads > Some(1))]);
     let flags = repeat::sim_flags(args);
-    let batch = Batch { command: "sim", shared, coverage: false, flags };
-    args.compiled.go(batch, &args.files, |case| case.sim_with(&options))
+    let batch = Batch { command: "sim", shared, coverage: false, flags, program: &[] };
+    args.compiled.try_cases(batch, &args.files, |case| case.sim_with(&options))
 }
 
 fn run(args: &args::Run, file: &PathBuf) -> Result<Status, InputError> {
@@ -133,11 +138,11 @@ fn run(args: &args::Run, file: &PathBuf) -> Result<Status, InputError> {
         return batch::case(file, shared)?.run_with(options).map(|_| Status::Error);
     }
     warn_unused_by_run(shared);
-    inputs::rereadable(file)?;
-    shared.profile.iter().map(Path::new).filter(|path| !path.is_dir()).try_for_each(inputs::rereadable)?;
+    inputs::ensure_plain_file(file)?;
+    shared.profile.iter().map(Path::new).filter(|path| !path.is_dir()).try_for_each(inputs::ensure_plain_file)?;
     let flags = repeat::run_flags(args);
-    let batch = Batch { command: "run", shared, coverage: false, flags };
-    batch.go(std::slice::from_ref(file), |case| case.run_with(options))
+    let batch = Batch { command: "run", shared, coverage: false, flags, program: &[] };
+    batch.try_files(std::slice::from_ref(file), |case| case.run_with(options))
 }
 
 fn warn_unused_by_run(Shared { threads, max_states, max_memory, .. }: &Shared) {
@@ -146,13 +151,13 @@ fn warn_unused_by_run(Shared { threads, max_states, max_memory, .. }: &Shared) {
         ("--max-states", max_states.is_some()),
         ("--max-memory", max_memory.is_some()),
     ];
-    warn_unused("run", &given);
+    warn_unused("`run`", &given);
 }
 
-/// The commands share their options, so that a script can pass one list to each.
-fn warn_unused(command: &str, options: &[(&str, bool)]) {
+/// A budget that does not apply is only a warning, so that a script can pass one list to every command.
+fn warn_unused(subject: &str, options: &[(&str, bool)]) {
     for (option, _) in options.iter().filter(|(_, given)| *given) {
-        output::complain("warning", format_args!("{option} has no effect on `{command}`"));
+        output::warning(format_args!("{option} has no effect on {subject}"));
     }
 }
 

@@ -10,8 +10,8 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::PathBuf;
 
 /// The options of `run` that need the monitor, which a program runs without.
-pub const ONLY_FOR_SCENARIOS: [&str; 9] =
-    ["artifacts", "seed", "expect", "outcomes", "json", "junit", "trace", "matrix", "shard"];
+pub const ONLY_FOR_SCENARIOS: [&str; 10] =
+    ["artifacts", "seed", "expect", "outcomes", "json", "junit", "trace", "matrix", "shard", "brief"];
 
 /// A compiled program and how many ranks it has.
 #[derive(Args)]
@@ -73,9 +73,7 @@ pub fn run(args: &args::Run, ranks: u32) -> Result<u8, InputError> {
         Ok(()) => return Ok(0),
         Err(JobError::Unjoined) => {
             let advice = "if it is an MPI program it has used another MPI, so rebuild it with `rendez cc`";
-            output::complain(
-                "warning",
-                format_args!("{} never called Rendez's MPI_Init; {advice}", program.display()),
+            output::warning(format_args!("{} never called Rendez's MPI_Init; {advice}", program.display()),
             );
             return Ok(0);
         }
@@ -96,9 +94,9 @@ pub fn run(args: &args::Run, ranks: u32) -> Result<u8, InputError> {
     };
     match (error, status) {
         (JobError::Died { rank, .. }, Some(0)) => {
-            output::complain("error", format_args!("rank {rank} exited without calling MPI_Finalize"));
+            output::error(format_args!("rank {rank} exited without calling MPI_Finalize"));
         }
-        (error, _) => output::complain("error", error),
+        (error, _) => output::error(error),
     }
     Ok(status.map_or(1, |status| status.max(1) as u8))
 }

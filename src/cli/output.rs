@@ -17,9 +17,17 @@ pub fn print(text: &str) -> Result<(), InputError> {
     }
 }
 
-/// Writes to standard error, whose failure there is nobody to tell about.
-pub fn complain(kind: &str, message: impl Display) {
-    let style = if kind == "error" { AnsiColor::Red } else { AnsiColor::Yellow }.on_default().bold();
+pub fn error(message: impl Display) {
+    diagnose("error", AnsiColor::Red, message);
+}
+
+pub fn warning(message: impl Display) {
+    diagnose("warning", AnsiColor::Yellow, message);
+}
+
+/// Writes to standard error. If that fails, there is nowhere to report it.
+fn diagnose(kind: &str, colour: AnsiColor, message: impl Display) {
+    let style = colour.on_default().bold();
     let _ = writeln!(anstream::stderr(), "{style}{kind}:{style:#} {message}");
 }
 

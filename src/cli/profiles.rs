@@ -6,7 +6,7 @@ use rendez::{InputError, Profile};
 pub fn show(args: &Profiles) -> Result<(), InputError> {
     let Some(name) = &args.name else {
         return output::print(
-            &Profile::BUILTINS.map(|(name, text)| format!("{name:20} {}\n", gist(text))).concat(),
+            &Profile::BUILTINS.map(|(name, text)| format!("{name:20} {}\n", summary(text))).concat(),
         );
     };
     match Profile::BUILTINS.iter().find(|builtin| builtin.0 == name) {
@@ -32,7 +32,7 @@ fn with_bases(text: &str) -> String {
 }
 
 /// A built-in profile's first line says what it is.
-fn gist(text: &str) -> &str {
+fn summary(text: &str) -> &str {
     text.lines().next().unwrap_or("").trim_start_matches("# ")
 }
 

@@ -1,6 +1,6 @@
 //! `-- PROGRAM`, for `check`, `sim` and `replay`.
 
-use super::args::{Shared, time};
+use super::args::time;
 use super::batch::{self, Batch, Status};
 use clap::Args;
 use rendez::{Case, InputError, Program, Report};
@@ -31,44 +31,52 @@ pub struct Compiled {
     program: Vec<OsString>,
 }
 
-/// Clap lets `-n` pass beside a file, since the program that it requires would conflict with the file.
-pub fn ranks_without_program() -> InputError {
-    InputError::new("-n goes only with a program: a scenario or a trace has its own ranks")
-        .with_help("write `-n N -- PROGRAM`, or change a scenario's parameter with --set")
+/// The error for an option of programs that is given with files. Clap lets it pass, since the program that it
+/// requires would conflict with the files.
+pub fn without_program(option: &str, files: &[PathBuf]) -> InputError {
+    if let Err(error) = files.iter().try_for_each(|file| rendez::mpi::refuse_source(file)) {
+        return error;
+    }
+    match option {
+        "-n" => InputError::new("-n goes only with a program: a scenario or a trace has its own ranks")
+            .with_help("write `-n N -- PROGRAM`, or change a scenario's parameter with --set"),
+        _ => InputError::new(format!("{option} goes only with a program")).with_help("write `-n N -- PROGRAM`"),
+    }
 }
 
 impl Compiled {
+    /// The options that were given, as the words that repeat them.
+    fn flags(&self) -> Vec<String> {
+        let valued = [
+            ("-n", self.ranks.map(|ranks| ranks.to_string())),
+            ("--max-polls", self.max_polls.map(|polls| polls.to_string())),
+            ("--max-compute", self.max_compute.map(|time| format!("{}s", time.as_secs_f64()))),
+        ];
+        let valued = valued.into_iter().filter_map(|(option, value)| Some([option.into(), value?])).flatten();
+        valued.chain(self.allow_unfreed.then(|| "--allow-unfreed".into())).collect()
+    }
+
     /// Tries the program if there is one, and otherwise the files.
-    pub fn go(
-        &self,
-        mut batch: Batch<'_>,
+    pub fn try_cases<'a>(
+        &'a self,
+        mut batch: Batch<'a>,
         files: &[PathBuf],
         attempt: impl Fn(&Case) -> Result<Report, InputError>,
     ) -> Result<Status, InputError> {
         let Some((ranks, (path, args))) = self.ranks.zip(self.program.split_first()) else {
-            return if self.ranks.is_some() {
-                Err(ranks_without_program())
-            } else {
-                batch.go(files, attempt)
+            return match self.flags().first() {
+                Some(option) => Err(without_program(option, files)),
+                None => batch.try_files(files, attempt),
             };
         };
-
+        super::warn_unused("a program", &[("--threads", batch.shared.threads > Some(1))]);
         let mut program = Program { allow_unfreed: self.allow_unfreed, ..Program::new(ranks, path, args) };
         let options = &mut program.options;
         options.max_compute = self.max_compute.unwrap_or(options.max_compute);
-
         options.max_polls = self.max_polls;
-        batch.flags.extend(["-n".into(), ranks.to_string()]);
-        batch.flags.extend(self.max_polls.iter().flat_map(|most| ["--max-polls".into(), most.to_string()]));
-        batch.flags.extend(
-            self.max_compute
-                .iter()
-                .flat_map(|most| ["--max-compute".into(), format!("{}ms", most.as_millis())]),
-        );
-        batch.flags.extend(self.allow_unfreed.then(|| "--allow-unfreed".into()));
-        batch.flags.push("--".into());
-        batch.flags.extend(self.program.iter().map(|word| word.display().to_string()));
+        batch.flags.extend(self.flags());
+        batch.program = &self.program;
         let case = Case::of_program(program).map(|case| batch::configured(case, batch.shared));
-        batch.over([(case, path.into())], attempt)
+        batch.try_cases([(case, path.into())], attempt)
     }
 }

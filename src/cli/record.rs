@@ -1,11 +1,13 @@
 //! `rendez record`.
 
+use super::format::Format;
 use super::destination::Destination;
 use super::{args::time, output};
 use clap::Args;
 use rendez::InputError;
 use rendez::recorder::Recording;
 use rendez::traces::Trace;
+use rustix::process::{Pid, Signal, kill_process};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
@@ -23,7 +25,7 @@ const GRACE: Duration = Duration::from_secs(1);
 #[derive(Args)]
 pub struct Record {
     /// The trace to write, in a folder that every host can see
-    #[arg(long, value_name = "OUT")]
+    #[arg(long, short_alias = 'o', value_name = "OUT")]
     pub trace: PathBuf,
     /// The C compiler of the program's MPI [default: $MPICC, or the one that goes with the launcher]
     #[arg(long, value_name = "COMMAND")]
@@ -36,9 +38,9 @@ pub struct Record {
     pub launch: Vec<OsString>,
 }
 
-/// Returns the job's own status.
-pub fn go(args: &Record) -> Result<u8, InputError> {
-    Destination::of_trace(&args.trace)?;
+/// Returns the job's own status, unless the job succeeded and could not be recorded in full.
+pub fn main(args: &Record) -> Result<u8, InputError> {
+    Destination::new(&args.trace, Format::Trace)?;
     let failed =
         |error: io::Error| InputError::new(format!("cannot run {}: {error}", args.launch[0].display()));
     let signalled = Arc::new(AtomicBool::new(false));
@@ -47,20 +49,20 @@ pub fn go(args: &Record) -> Result<u8, InputError> {
     for signal in [SIGINT, SIGTERM, SIGHUP] {
         signal_hook::flag::register(signal, signalled.clone()).map_err(failed)?;
     }
-    let status = recording.command.spawn().and_then(|launcher| outlast(launcher, &signalled, args.max_time));
+    let status = recording.command.spawn().and_then(|launcher| wait_for(launcher, &signalled, args.max_time));
     let written = recording.finish(status.as_ref().ok().copied());
     let status = status.map_err(failed)?;
     let code = status.code().or(status.signal().map(|signal| 128 + signal)).map_or(1, |code| code as u8);
     match written {
         Err(error) if code == 0 => return Err(error),
-        Err(error) => output::complain("error", error),
-        Ok(()) => remark(&Trace::open(&args.trace)?)?,
+        Err(error) => output::error(error),
+        Ok(()) => warn_of_gaps(&Trace::open(&args.trace)?)?,
     }
     Ok(code)
 }
 
 /// Waits for the launcher, and asks it to end once this process is asked to, or the time is up.
-fn outlast(
+fn wait_for(
     mut launcher: Child,
     signalled: &AtomicBool,
     max_time: Option<Duration>,
@@ -74,22 +76,19 @@ fn outlast(
             deadline = deadline.into_iter().chain([Instant::now() + GRACE]).min();
         }
         if deadline.take_if(|deadline| *deadline <= Instant::now()).is_some() {
-            #[allow(unsafe_code)]
-            // SAFETY: `kill` touches no memory, and the launcher has not been waited for, so the id is still its own.
-            unsafe {
-                libc::kill(launcher.id() as libc::pid_t, SIGTERM)
-            };
+            // The launcher has not been waited for, so the id is still its own. It may have just ended.
+            let _ = kill_process(Pid::from_child(&launcher), Signal::TERM);
         }
         std::thread::sleep(POLL);
     }
 }
 
-fn remark(trace: &Trace) -> Result<(), InputError> {
-    trace.gaps().iter().for_each(|gap| output::complain("warning", gap));
+fn warn_of_gaps(trace: &Trace) -> Result<(), InputError> {
+    trace.gaps().iter().for_each(|gap| output::warning(gap));
     if !trace.is_whole()? {
         let advice =
             format!("the job did not finish; `rendez report {}` says where its ranks were", trace.name());
-        output::complain("warning", advice);
+        output::warning(advice);
     }
     Ok(())
 }

@@ -3,7 +3,9 @@
 use super::matrix::{self, Point};
 use super::{args, batch::Batch};
 use rendez::checker::sim::Schedule;
+use rendez::model::shell;
 use rendez::{Figures, Report};
+use std::{ffi::OsString, path::Path};
 
 pub fn check_flags(args: &args::Check) -> Vec<String> {
     let flags = [("--no-reduce", args.no_reduce), ("--doubt-engine", args.doubt_engine)];
@@ -20,27 +22,36 @@ pub fn run_flags(args: &args::Run) -> Vec<String> {
     ["--transport".into(), args.transport.to_string()].into_iter().chain(seed.into_iter().flatten()).collect()
 }
 
-pub fn command(batch: &Batch<'_>, report: &Report, point: &Point) -> String {
-    let (flags, program) = batch.flags.split_at(batch.flags.iter().take_while(|flag| *flag != "--").count());
-    let mut words = vec!["rendez".into(), batch.command.into()];
+/// The command that repeats a violation of the case in `file`.
+pub fn command(batch: &Batch<'_>, file: &Path, report: &Report, point: &Point) -> String {
+    let mut words: Vec<OsString> = vec!["rendez".into(), batch.command.into()];
     // A program takes the place of the file, unless the file is its trace.
-    words.extend((program.is_empty() || batch.command == "replay").then(|| path(&report.file)));
-    let profile = point.get(matrix::PROFILE).or(batch.shared.profile.as_ref());
-    words.extend(profile.iter().flat_map(|profile| ["--profile".into(), path(profile)]));
+    if batch.program.is_empty() || batch.command == "replay" {
+        words.push(unlike_an_option(file));
+    }
+    if let Some(profile) = point.get(matrix::PROFILE).or(batch.shared.profile.as_ref()) {
+        words.extend(["--profile".into(), unlike_an_option(profile.as_ref())]);
+    }
     let own = point.iter().filter(|(key, _)| *key != matrix::PROFILE);
     let settings = batch.shared.set.iter().map(|(key, value)| (key, value)).chain(own);
-    words.extend(settings.flat_map(|(key, value)| ["--set".into(), format!("{key}={value}")]));
-    words.extend_from_slice(flags);
+    words.extend(settings.flat_map(|(key, value)| ["--set".into(), format!("{key}={value}").into()]));
+    words.extend(batch.flags.iter().map(OsString::from));
     if let Figures::Sim { seed, schedule, .. } = report.figures {
-        words.extend(["--seed".into(), seed.to_string()]);
+        words.extend(["--seed".into(), seed.to_string().into()]);
         if schedule != Schedule::Timed {
-            words.extend(["--schedule".into(), schedule.to_string()]);
+            words.extend(["--schedule".into(), schedule.to_string().into()]);
         }
     }
-    rendez::model::shell::join(words.iter().chain(program))
+    if !batch.program.is_empty() {
+        words.push("--".into());
+        words.extend_from_slice(batch.program);
+    }
+    shell::join(words)
 }
 
-/// A path that cannot be taken for an option.
-fn path(path: &str) -> String {
-    format!("{}{path}", if path.starts_with('-') { "./" } else { "" })
+fn unlike_an_option(path: &Path) -> OsString {
+    match path.as_os_str().as_encoded_bytes() {
+        [b'-', ..] => Path::new(".").join(path).into(),
+        _ => path.into(),
+    }
 }

@@ -1,6 +1,7 @@
 //! `rendez report`.
 
-use super::batch::Status;
+use super::format::Format;
+use super::results::{Judgement, Status};
 use super::{destination::Destination, output};
 use clap::Args;
 use rendez::model::units;
@@ -19,18 +20,18 @@ pub struct Report {
     #[arg(short, long, value_name = "OUT", conflicts_with = "json")]
     pub output: Option<PathBuf>,
     /// Draw nothing before this time, such as 20ms
-    #[arg(long, value_name = "T", requires = "output", value_parser = units::parse_time)]
+    #[arg(long, value_name = "T", requires = "output", conflicts_with = "json", value_parser = units::parse_time)]
     pub from: Option<u64>,
     /// Draw nothing after this time
-    #[arg(long, value_name = "T", requires = "output", value_parser = units::parse_time)]
+    #[arg(long, value_name = "T", requires = "output", conflicts_with = "json", value_parser = units::parse_time)]
     pub to: Option<u64>,
     /// Print one JSON object for each trace
     #[arg(long)]
     pub json: bool,
 }
 
-/// The status says only whether the trace could be explained; `replay` gives that of its verdict.
-pub fn go(args: &Report) -> Result<Status, InputError> {
+/// The status is that of the verdicts that are printed. Drawing prints none, and succeeds once it is written.
+pub fn main(args: &Report) -> Result<Status, InputError> {
     let traces: Vec<Trace> =
         args.files.iter().map(|file| rendez::open_trace(file)).collect::<Result<_, _>>()?;
     if let Some(path) = &args.output {
@@ -38,34 +39,36 @@ pub fn go(args: &Report) -> Result<Status, InputError> {
         if window_ns.is_empty() {
             return Err(InputError::new("--from is later than --to"));
         }
-        return draw(&traces, window_ns, path).map(|()| Status::Fine);
+        return draw(&traces, window_ns, path).map(|()| Status::Success);
     }
+    let mut status = Status::Success;
     for trace in &traces {
         let report = Case::of_trace(trace)?.explain()?;
+        status = status.max(Judgement::of(&report.verdict, None).status);
         output::print(&match args.json {
             true => serde_json::to_string(&report).expect("a report's maps have strings for keys") + "\n",
             false => output::Highlight::of(&report).apply(&report.to_string()),
         })?;
     }
-    Ok(Status::Fine)
+    Ok(status)
 }
 
 /// Draws traces in the form that the file's name asks for.
 pub fn draw(traces: &[Trace], window_ns: RangeInclusive<u64>, path: &Path) -> Result<(), InputError> {
-    let destination = Destination::new(path)?;
     let pictures =
         || traces.iter().map(|trace| Picture::of(trace, window_ns.clone())).collect::<Result<Vec<_>, _>>();
     let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
     match (extension.as_str(), traces) {
         ("html" | "htm", _) => {
+            let destination = Destination::new(path, Format::Page)?;
             let mut pictures = pictures()?;
             for (picture, trace) in pictures.iter_mut().zip(traces) {
                 picture.explanation = Case::of_trace(trace)?.explain()?.to_string();
             }
             destination.write(picture::page(&pictures).as_bytes())
         }
-        ("svg", _) => destination.write(picture::svg(&pictures()?).as_bytes()),
-        ("json", [trace]) => destination.stream(|out| picture::perfetto(trace, window_ns.clone(), out)),
+        ("svg", _) => Destination::new(path, Format::Picture)?.write(picture::svg(&pictures()?).as_bytes()),
+        ("json", [trace]) => Destination::new(path, Format::Perfetto)?.stream(|out| picture::perfetto(trace, window_ns.clone(), out)),
         ("json", _) => Err(InputError::new("a file for Perfetto holds one trace")),
         _ => Err(InputError::new(format!("{} must end in .html, .svg or .json", path.display()))),
     }

@@ -1,5 +1,6 @@
 //! The results of a command's cases: how each is shown, and the status of them all.
 
+use super::format::Format;
 use super::destination::Destination;
 use super::{junit, output};
 use rendez::{InputError, Property, Verdict};
@@ -8,7 +9,7 @@ use std::{path::Path, time::Duration};
 /// What a result means to whoever ran the command. Later ones outrank earlier ones.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Status {
-    Fine,
+    Success,
     Incomplete,
     Failed,
     Error,
@@ -17,7 +18,7 @@ pub enum Status {
 impl Status {
     pub fn code(self) -> u8 {
         match self {
-            Status::Fine => 0,
+            Status::Success => 0,
             Status::Failed => 1,
             Status::Error => 2,
             Status::Incomplete => 3,
@@ -29,7 +30,7 @@ impl Status {
 pub struct Judgement {
     pub status: Status,
     /// The verdict in a few words.
-    gist: String,
+    short: String,
     /// Why it has that status, on one line.
     pub headline: String,
     /// Whether the expected violation was found, if there is one.
@@ -40,28 +41,28 @@ impl Judgement {
     pub fn of(verdict: &Verdict, expected: Option<Property>) -> Judgement {
         let status = match verdict {
             Verdict::Incomplete { .. } => Status::Incomplete,
-            _ if verdict.property() == expected => Status::Fine,
+            _ if verdict.property() == expected => Status::Success,
             _ => Status::Failed,
         };
         let word = verdict.property().map_or(verdict.word().into(), |property| property.to_string());
         let Some(property) = expected else {
-            return Judgement { status, gist: word, headline: verdict.to_string(), expectation: None };
+            return Judgement { status, short: word, headline: verdict.to_string(), expectation: None };
         };
-        let (gist, found) = match status {
-            Status::Fine => (format!("{word}, as expected"), "and it was found"),
+        let (short, found) = match status {
+            Status::Success => (format!("{word}, as expected"), "and it was found"),
             _ => (format!("{word}, not {property}"), "but it was not found"),
         };
         let expectation = format!("a violation of {property}, {found}");
         Judgement {
             status,
-            gist,
+            short,
             headline: format!("expected {expectation}; {verdict}"),
             expectation: Some(expectation),
         }
     }
 
     pub fn error(message: &str) -> Judgement {
-        Judgement { status: Status::Error, gist: "error".into(), headline: message.into(), expectation: None }
+        Judgement { status: Status::Error, short: "error".into(), headline: message.into(), expectation: None }
     }
 }
 
@@ -74,31 +75,33 @@ pub struct Entry {
     /// All that a person is shown.
     pub text: String,
     pub highlight: Option<output::Highlight>,
+    /// The lines of `--coverage`, which are part of the text and which `--brief` keeps.
+    pub coverage: String,
     pub elapsed: Duration,
 }
 
 /// How results are printed.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Form {
+pub enum Style {
     Full,
     /// In full only where they need attention.
     Brief,
     Json,
 }
 
-impl Form {
-    pub fn asked(json: bool, brief: bool) -> Form {
+impl Style {
+    pub fn asked(json: bool, brief: bool) -> Style {
         match (json, brief) {
-            (true, _) => Form::Json,
-            (false, true) => Form::Brief,
-            (false, false) => Form::Full,
+            (true, _) => Style::Json,
+            (false, true) => Style::Brief,
+            (false, false) => Style::Full,
         }
     }
 }
 
 /// Prints each result as it comes, and keeps it for the summary.
 pub struct Results {
-    form: Form,
+    form: Style,
     junit: Option<Destination>,
     entries: Vec<Entry>,
     /// What goes before the next paragraph.
@@ -106,22 +109,22 @@ pub struct Results {
 }
 
 impl Results {
-    pub fn new(form: Form, junit: Option<&Path>) -> Result<Results, InputError> {
-        Ok(Results { form, junit: junit.map(Destination::new).transpose()?, entries: Vec::new(), gap: "" })
+    pub fn new(form: Style, junit: Option<&Path>) -> Result<Results, InputError> {
+        Ok(Results { form, junit: junit.map(|path| Destination::new(path, Format::Junit)).transpose()?, entries: Vec::new(), gap: "" })
     }
 
     pub fn add(&mut self, entry: Entry, json: &impl serde::Serialize) -> Result<(), InputError> {
         let status = entry.judgement.status;
         if status == Status::Error {
-            output::complain("error", &entry.text);
+            output::error(&entry.text);
         }
         match (self.form, status) {
-            (Form::Json, _) => {
+            (Style::Json, _) => {
                 output::print(
                     &(serde_json::to_string(json).expect("a report's maps have strings for keys") + "\n"),
                 )?;
             }
-            (_, Status::Error) | (Form::Brief, Status::Fine) => {}
+            (_, Status::Error) | (Style::Brief, Status::Success) => {}
             _ => self.paragraph(
                 &entry.highlight.as_ref().map_or(entry.text.clone(), |it| it.apply(&entry.text)),
             )?,
@@ -132,13 +135,13 @@ impl Results {
 
     /// `command` names the suite in JUnit.
     pub fn finish(mut self, command: &str) -> Result<Status, InputError> {
-        if self.form == Form::Brief || self.form == Form::Full && self.entries.len() != 1 {
-            self.paragraph(&summary(&self.entries))?;
+        if self.form == Style::Brief || self.form == Style::Full && self.entries.len() != 1 {
+            self.paragraph(&summary(&self.entries, self.form))?;
         }
         if let Some(junit) = &self.junit {
             junit.write(&junit::document(command, &self.entries))?;
         }
-        Ok(self.entries.iter().map(|entry| entry.judgement.status).max().unwrap_or(Status::Fine))
+        Ok(self.entries.iter().map(|entry| entry.judgement.status).max().unwrap_or(Status::Success))
     }
 
     fn paragraph(&mut self, text: &str) -> Result<(), InputError> {
@@ -147,14 +150,15 @@ impl Results {
 }
 
 /// A line for each case, and the count of those that succeeded.
-fn summary(entries: &[Entry]) -> String {
-    let is_fine = |entry: &Entry| entry.judgement.status == Status::Fine;
-    let width = entries.iter().map(|entry| entry.judgement.gist.len()).max().unwrap_or(0);
+fn summary(entries: &[Entry], form: Style) -> String {
+    let has_succeeded = |entry: &Entry| entry.judgement.status == Status::Success;
+    let width = entries.iter().map(|entry| entry.judgement.short.len()).max().unwrap_or(0);
     let line = |entry: &Entry| {
-        let mark = if is_fine(entry) { "ok" } else { "FAILED" };
-        format!("{mark:6}  {:width$}  {}\n", entry.judgement.gist, entry.name)
+        let mark = if has_succeeded(entry) { "ok" } else { "FAILED" };
+        let coverage = if form == Style::Brief && has_succeeded(entry) { &entry.coverage } else { "" };
+        format!("{mark:6}  {:width$}  {}\n{coverage}", entry.judgement.short, entry.name)
     };
-    let fine = entries.iter().filter(|entry| is_fine(entry)).count();
+    let fine = entries.iter().filter(|entry| has_succeeded(entry)).count();
     format!("{}{fine} of {} succeeded\n", entries.iter().map(line).collect::<String>(), entries.len())
 }
 

@@ -65,6 +65,13 @@ impl Ran {
         self
     }
 
+    /// Asserts that standard error has these words.
+    #[track_caller]
+    pub fn says(self, words: &str) -> Ran {
+        assert!(self.stderr.contains(words), "expected `{words}` in {self:?}");
+        self
+    }
+
     /// The objects that `--json` printed.
     #[track_caller]
     pub fn json_lines(&self) -> Vec<Value> {
@@ -95,6 +102,27 @@ impl Scratch {
     pub fn write(&self, name: &str, text: &str) -> &Scratch {
         std::fs::write(self.path(name), text).expect("the folder is writable");
         self
+    }
+
+    pub fn read(&self, name: &str) -> Vec<u8> {
+        std::fs::read(self.path(name)).expect("the file is there")
+    }
+
+    /// Runs a shell script in this folder, with the binary on its `PATH` and the repository as `$ROOT`.
+    pub fn shell(&self, script: &str) -> Ran {
+        let bin = Path::new(env!("CARGO_BIN_EXE_rendez")).parent().expect("a file is in a folder");
+        let path = format!("{}:{}", bin.display(), std::env::var("PATH").unwrap_or_default());
+        let mut shell = Command::new("sh");
+        shell.args(["-c", script]).current_dir(self.0.path()).stdin(std::process::Stdio::null());
+        shell.env("PATH", path).env("ROOT", env!("CARGO_MANIFEST_DIR")).env("NO_COLOR", "1");
+        shell.env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR")).output().expect("there is a shell").into()
+    }
+
+    /// A folder that holds a C file of the repository, built by `rendez cc` as `app`.
+    pub fn with_app(source: &str) -> Scratch {
+        let scratch = Scratch::new();
+        scratch.shell(&format!("rendez cc -g \"$ROOT/{source}\" -o app")).exits(0);
+        scratch
     }
 
     /// As [`rendez`], from this folder.

@@ -3,9 +3,10 @@
 use crate::tables::{AnswerId, BlobId, Blobs, QueryId, Tables};
 use crate::{Launcher, Options, Purpose};
 use rendez_checker::budget::Exhausted;
+use rendez_control::rank::RESERVED_BYTES;
 use rendez_control::frame::{self, Capture, Header, Launch, Resume, WorkerFlags, kind};
 use rendez_control::{CallSite, Pause, Payloads, PinnedThread, Query};
-use rendez_model::{InputError, Rank, units::format_time};
+use rendez_model::{InputError, Rank, units::format_size_rounded, units::format_time};
 use rustix::fs::{MemfdFlags, SealFlags};
 use rustix::process::{Pid, Resource, Rlimit, Signal};
 use std::ffi::OsStr;
@@ -133,6 +134,11 @@ pub(crate) struct Process {
 impl Process {
     /// Starts every rank at once, and waits until each is in `MPI_Init`.
     pub fn start_all(settings: &Arc<JobSettings>) -> Result<Vec<Process>, InputError> {
+        if let Some(limit) = rustix::process::getrlimit(Resource::As).current.filter(|&it| it <= RESERVED_BYTES) {
+            let [limit, needed] = [limit, RESERVED_BYTES].map(format_size_rounded);
+            let cause = format!("`ulimit -v` allows {limit} of address space, and each rank reserves over {needed}");
+            return Err(InputError::new(cause).with_help("raise it; --max-memory limits what is really used"));
+        }
         let Rlimit { maximum, .. } = rustix::process::getrlimit(Resource::Nofile);
         // Each rank takes two descriptors. If this fails, running out of them is reported below.
         _ = rustix::process::setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
@@ -221,11 +227,10 @@ impl Process {
             Err(error) if error.kind() == ErrorKind::TimedOut => {
                 format!("has not called MPI_Init: it {error}")
             }
-            Err(_) => format!(
-                "ended ({}) without calling MPI_Init in Rendez's library; it must be linked dynamically, \
-                 by `rendez cc` or MPICH's `mpicc`",
-                self.end()
-            ),
+            Err(_) => match self.end() {
+                status if status.success() => "exited without calling MPI_Init in Rendez's library".into(),
+                status => format!("failed ({status}) before it had got through MPI_Init in Rendez's library"),
+            },
         };
         let printed = String::from_utf8_lossy(&self.output_before_init);
         let printed =

@@ -3,15 +3,13 @@
 //! A few two-rank scenarios are run for real. The simulator itself is then the model: each cost in turn is
 //! scaled up or down for as long as that brings its times closer to the real ones.
 
+use crate::cli::format::{FITTED_MARK, Format};
 use crate::cli::{destination::Destination, output};
 use rendez::model::units::{format_count, format_size};
 use rendez::protocols::profile::LinkProfile;
 use rendez::transports::Transport;
 use rendez::{Case, Figures, InputError, Profile, Report, RunOptions, Verdict};
 use std::path::Path;
-
-/// How a fitted profile's file starts. No other file is replaced by one.
-const HEADING: &str = "# Fitted by `rendez bench --save-profile`";
 
 /// Rank 0 sends a window of messages. Rank 1 answers with one, of the same size if the window is one.
 const SCENARIO: &str = r#"
@@ -81,15 +79,7 @@ pub fn save(
     if transports.contains(&Transport::Tcp) && transports.contains(&Transport::Verbs) {
         return Err(InputError::new("a profile has one link between hosts, so name tcp or verbs, not both"));
     }
-    if path.is_file()
-        && !std::fs::read(path).is_ok_and(|old| old.is_empty() || old.starts_with(HEADING.as_bytes()))
-    {
-        return Err(InputError::new(format!(
-            "{} is not a fitted profile, so it is not replaced",
-            path.display()
-        )));
-    }
-    let destination = Destination::any(path)?;
+    let destination = Destination::new(path, Format::FittedProfile)?;
     let mut table = format!("{:32}{:>12}{:>12}{:>8}\n", "ns a round", "run", "sim", "error");
     // Shared memory comes first, since it decides the time of a call.
     for transport in Transport::ALL.into_iter().filter(|transport| transports.contains(transport)) {
@@ -108,7 +98,7 @@ pub fn save(
     }
     profile.name += ", fitted";
     let names: Vec<_> = transports.iter().map(Transport::to_string).collect();
-    let text = format!("{HEADING} to `rendez run` on {}.\n\n{}", names.join(" and "), profile.to_toml());
+    let text = format!("{FITTED_MARK} to `rendez run` on {}.\n\n{}", names.join(" and "), profile.to_toml());
     destination.write(text.as_bytes())?;
     output::print(&table)
 }

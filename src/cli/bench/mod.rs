@@ -7,6 +7,7 @@ mod mechanism;
 mod plan;
 mod show;
 
+use super::format::Format;
 use super::{destination::Destination, output};
 use clap::ValueEnum;
 use hardware::Floor;
@@ -109,15 +110,18 @@ pub fn main(args: &Args) -> Result<(), InputError> {
     if args.cache.is_some() && !hardware::CAN_EVICT {
         return Err(failed("--cache needs an x86-64 or AArch64 processor"));
     }
+    if args.rings_at_sender && !args.transport.is_empty() && !args.transport.contains(&Transport::Shm) {
+        return Err(failed("--rings-at-sender goes only with --transport shm"));
+    }
     if cfg!(debug_assertions) {
-        output::complain("warning", "this is a debug build, so its figures mean little");
+        output::warning("this is a debug build, so its figures mean little");
     }
     if let Some(path) = &args.save_profile {
         let transports =
             if args.transport.is_empty() { &[Transport::Shm, Transport::Tcp] } else { &args.transport[..] };
         return fit::save(path, profile, transports, args.samples, args.haste() as u64);
     }
-    let plot = args.plot.as_deref().map(Destination::new).transpose()?;
+    let plot = args.plot.as_deref().map(|path| Destination::new(path, Format::Plot)).transpose()?;
     let mut columns = Vec::new();
     for (transport, mechanism) in args.contenders()? {
         let column = args.measure(&profile, transport, mechanism)?;
@@ -137,7 +141,7 @@ fn run(job: &Job, plan: &Plan) -> Result<Vec<Vec<Sample>>, InputError> {
     let rank = |world: &_| {
         measure::all(world, plan).unwrap_or_else(|mishap| {
             // Returning would leave the peer waiting, and be reported as its deadlock.
-            output::complain("error", mishap);
+            output::error(mishap);
             std::process::exit(2)
         })
     };
@@ -189,7 +193,7 @@ impl Args {
                         return Err(failed(format!("cannot time {transport} {mechanism}: {why}")));
                     }
                     Err(why) => {
-                        output::complain("warning", format!("{transport} {mechanism} is left out: {why}"))
+                        output::warning(format!("{transport} {mechanism} is left out: {why}"))
                     }
                 }
             }

@@ -1,5 +1,6 @@
 //! A benchmark's results as a table and as a plot.
 
+use crate::cli::format::PLOT_MARK;
 use super::Column;
 use super::plan::{Figure, Metric};
 use clap::ValueEnum;
@@ -79,7 +80,7 @@ pub fn plot(columns: &[Column]) -> Result<String, DrawingAreaErrorKind<std::io::
     }
     page.present()?;
     drop(page);
-    Ok(svg)
+    Ok(svg.replacen('\n', &format!("\n{PLOT_MARK}\n"), 1))
 }
 
 fn points(column: &Column, metric: Metric) -> Vec<(f64, f64)> {

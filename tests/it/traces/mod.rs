@@ -117,7 +117,7 @@ fn an_exchange_that_ran_cleanly_is_found_to_deadlock() {
 
 #[test]
 fn a_hang_of_64_ranks_is_explained_in_a_few_lines() {
-    insta::assert_snapshot!(rendez("report traces/gallery/ring-openmpi.trace").exits(0).stdout);
+    insta::assert_snapshot!(rendez("report traces/gallery/ring-openmpi.trace").exits(1).stdout);
     rendez("replay traces/gallery/ring-openmpi.trace --expect deadlock").exits(0);
 }
 
@@ -141,7 +141,7 @@ fn killed(sources: &[Option<u32>], after_ns: u64) -> Value {
         "t",
         &lines.iter().chain([&json!({ "end": {} })]).map(|line| format!("{line}\n")).collect::<String>(),
     );
-    let report = scratch.rendez("report t --json").exits(0).json();
+    let report = scratch.rendez("report t --json").json();
     assert_eq!(scratch.rendez("replay t --json").json()["verdict"], report["verdict"]);
     report
 }

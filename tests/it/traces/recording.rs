@@ -158,7 +158,7 @@ fn a_job_that_hangs_and_is_killed_leaves_its_trace() {
 
     let scratch = built("mpicc.openmpi", "examples/recording/ring.c");
     hang(&scratch, "mpirun.openmpi -n 64 ./app", "ranks 0-63 wait for ever", "kill -TERM RECORDER");
-    let report = scratch.rendez("report t").exits(0).stdout;
+    let report = scratch.rendez("report t").exits(1).stdout;
     assert!(
         report.contains("Each of these 60 ranks waits for the next") && report.lines().count() < 20,
         "{report}"

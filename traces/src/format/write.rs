@@ -27,6 +27,8 @@ pub struct TraceWriter {
     out: BufWriter<File>,
     /// Where `out` is, and the earlier file that it will replace.
     replacing: Option<(TempPath, PathBuf)>,
+    /// The file, if it is a new one and so is written in place.
+    created: Option<PathBuf>,
     json: bool,
     /// The ranks', and then the steps'.
     streams: Vec<Stream>,
@@ -54,10 +56,12 @@ impl TraceWriter {
     /// replaced only by [`TraceWriter::finish`], so that a full disk does not destroy it.
     pub fn create(path: &Path, header: &Header) -> Result<TraceWriter, InputError> {
         let name = path.display().to_string();
+        let is_new = !path.exists();
         let (file, replacing) =
             open(path).map_err(|error| InputError::new(format!("cannot write {name}: {error}")))?;
         let json = path.extension().is_some_and(|end| end == "jsonl");
-        Ok(TraceWriter { replacing, ..TraceWriter::on(file, name, json, header) })
+        let created = path.canonicalize().ok().filter(|_| is_new);
+        Ok(TraceWriter { replacing, created, ..TraceWriter::on(file, name, json, header) })
     }
 
     /// Starts a binary trace in a file that has no name, for [`Trace::of`](super::Trace::of).
@@ -73,6 +77,7 @@ impl TraceWriter {
             name,
             out: BufWriter::new(file),
             replacing: None,
+            created: None,
             json,
             streams,
             held: 0,
@@ -124,7 +129,8 @@ impl TraceWriter {
         self.put(self.streams.len() - 1, step);
     }
 
-    /// Ends the trace. With no ending, it reads as one that was cut short.
+    /// Ends the trace. With no ending, it reads as one that was cut short. If any of it could not be
+    /// written, no part of it is left.
     pub fn finish(mut self, ending: Option<Ending>) -> Result<File, InputError> {
         self.write_all_streams();
         ending
@@ -135,6 +141,10 @@ impl TraceWriter {
             Some((draft, earlier)) => draft.persist(earlier).map(|()| file).map_err(|failure| failure.error),
             None => Ok(file),
         };
+        if let (Err(_), Some(partial)) = (&file, &self.created) {
+            // The error that is reported is the write's.
+            _ = std::fs::remove_file(partial);
+        }
         file.and_then(replace)
             .map_err(|error| InputError::new(format!("cannot write {}: {error}", self.name)))
     }

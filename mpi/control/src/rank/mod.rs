@@ -19,6 +19,9 @@ use lock::Guard;
 use rendez_model::StopKind;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
+/// The address space that a rank reserves for its agent, over what its program needs. Little of it is touched.
+pub const RESERVED_BYTES: u64 = size_of::<Agent>() as u64;
+
 /// What the program has slept since its last pause.
 static SLEPT_NS: AtomicU64 = AtomicU64::new(0);
 

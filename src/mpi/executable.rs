@@ -1,0 +1,124 @@
+//! Starts a user's program on this library in place of MPICH's.
+
+use super::install::{NAME, prefix};
+use crate::InputError;
+use elf::{ElfStream, abi, endian::AnyEndian};
+use rendez_model::shell;
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::{env, process::Command};
+
+/// What an ELF file asks of the loader.
+struct Linking {
+    /// The libraries that it needs. A static program has none.
+    libraries: Vec<String>,
+    /// Whether it has folders of its own that are searched before `LD_LIBRARY_PATH`.
+    searches_first: bool,
+}
+
+impl Linking {
+    /// `None` for a script, or a file that cannot be read.
+    fn of(file: &Path) -> Option<Linking> {
+        let mut elf = ElfStream::<AnyEndian, _>::open_stream(File::open(file).ok()?).ok()?;
+        let entries: Vec<_> = elf.dynamic().ok()?.iter().flat_map(|table| table.iter()).collect();
+        let has = |tag| entries.iter().any(|entry| entry.d_tag == tag);
+        let mut libraries = Vec::new();
+        if has(abi::DT_NEEDED) {
+            let (_, strings) = elf.dynamic_symbol_table().ok()??;
+            let needed = entries.iter().filter(|entry| entry.d_tag == abi::DT_NEEDED);
+            libraries.extend(needed.filter_map(|entry| strings.get(entry.d_val() as usize).ok().map(String::from)));
+        }
+        Some(Linking { libraries, searches_first: has(abi::DT_RPATH) && !has(abi::DT_RUNPATH) })
+    }
+}
+
+/// Whether a library is an MPI without MPICH's ABI, or one of Open MPI's bindings.
+fn is_another_mpi(library: &str) -> bool {
+    let stem = library.split(".so").next().unwrap_or(library);
+    (matches!(stem, "libmpi" | "libmpich") && !library.ends_with(".so.12"))
+        || matches!(stem, "libmpi_mpifh" | "libmpi_abi" | "libmpi_ibm")
+}
+
+/// A program that is ready to be started on this library, any number of times.
+pub(crate) struct Executable {
+    program: OsString,
+    arguments: Vec<OsString>,
+    variables: Vec<(&'static str, OsString)>,
+    /// Whether it loads no shared library. It may still be a wrapper that starts the real program.
+    pub is_static: bool,
+}
+
+impl Executable {
+    /// Unpacks the library if need be, and refuses what cannot be a program that runs on it.
+    pub fn prepare(program: &OsStr, arguments: &[OsString]) -> Result<Executable, InputError> {
+        let linking = locate(program)?.as_deref().and_then(Linking::of);
+        if let Some(library) = linking.iter().flat_map(|it| &it.libraries).find(|library| is_another_mpi(library)) {
+            let which = if library.ends_with(".so.40") { "Open MPI" } else { "an MPI without MPICH's ABI" };
+            return Err(InputError::new(format!("{} is linked to {which} ({library})", program.display()))
+                .with_help("rebuild it with `rendez cc` in place of `mpicc`, or with MPICH's compilers"));
+        }
+        let prepend = |variable: &'static str, first: PathBuf| {
+            let rest = env::var_os(variable).filter(|rest| !rest.is_empty());
+            let parts: Vec<OsString> = [first.into()].into_iter().chain(rest).collect();
+            (variable, parts.join(OsStr::new(":")))
+        };
+        let folder = prefix()?.join("lib");
+        let mut variables = vec![prepend("LD_LIBRARY_PATH", folder.clone())];
+        if linking.as_ref().is_some_and(|linking| linking.searches_first) {
+            variables.push(prepend("LD_PRELOAD", folder.join(NAME)));
+        }
+        let is_static = linking.is_some_and(|linking| linking.libraries.is_empty());
+        Ok(Executable { program: program.into(), arguments: arguments.into(), variables, is_static })
+    }
+
+    pub fn command(&self) -> Command {
+        let mut command = Command::new(&self.program);
+        command.args(&self.arguments).envs(self.variables.iter().cloned());
+        command
+    }
+}
+
+/// The command that runs a program with this library in place of MPICH's.
+pub fn command(program: &OsStr, arguments: &[OsString]) -> Result<Command, InputError> {
+    Executable::prepare(program, arguments).map(|executable| executable.command())
+}
+
+/// The file that a command's name stands for, if there is one. Common mistakes are errors with their cure.
+fn locate(program: &OsStr) -> Result<Option<PathBuf>, InputError> {
+    let path = Path::new(program);
+    let name = path.file_stem().unwrap_or_default();
+    if ["mpirun", "mpiexec", "srun"].iter().any(|launcher| name == *launcher) {
+        return Err(InputError::new(format!("{} is a launcher, and Rendez starts the ranks itself", path.display()))
+            .with_help("give only the program and its arguments, or use `rendez record` for a job on that MPI"));
+    }
+    let is_bare = !program.as_encoded_bytes().contains(&b'/');
+    let folders = env::var_os("PATH").filter(|_| is_bare).unwrap_or_default();
+    let is_executable =
+        |file: &PathBuf| file.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0);
+    let found = env::split_paths(&folders).map(|folder| folder.join(program)).find(is_executable);
+    if found.is_none() && path.is_file() {
+        refuse_source(path)?;
+        if is_bare {
+            return Err(InputError::new(format!("{} is not in PATH", path.display()))
+                .with_help(format!("write {}", shell::join([Path::new(".").join(path)]))));
+        }
+    }
+    Ok(found)
+}
+
+/// Fails if a file's name is that of a program's source, and says how to check the program.
+pub fn refuse_source(path: &Path) -> Result<(), InputError> {
+    let source = shell::join([path]);
+    let program = shell::join([Path::new(".").join(path.file_stem().unwrap_or_default())]);
+    let compile = |compiler| format!("run `{compiler} -g {source} -o {program}`, then give `-n N -- {program}`");
+    let help = match path.extension().unwrap_or_default().to_string_lossy().to_lowercase().as_str() {
+        "c" => compile("rendez cc"),
+        "cc" | "cpp" | "cxx" => compile("rendez cc --compiler c++"),
+        "f" | "f90" | "f95" | "f03" | "f08" => compile("mpifort") + "; the compiler must be MPICH's",
+        "py" => format!("give `-n N -- python3 {source}`"),
+        _ => return Ok(()),
+    };
+    Err(InputError::new(format!("{} is a program's source", path.display())).with_help(help))
+}

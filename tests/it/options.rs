@@ -1,0 +1,88 @@
+//! Every option acts or is refused, and what is printed says all that a script needs.
+
+use crate::support::{Scratch, rendez};
+use serde_json::json;
+
+const FANIN: &str = "examples/scenarios/fanin.toml";
+
+#[test]
+fn reports_exit_status_is_that_of_its_verdict() {
+    let folder = Scratch::new();
+    let traces = "S=$ROOT/examples/scenarios; rendez sim $S/fanin.toml --trace fine
+        rendez check $S/head-to-head.toml --trace hangs; rendez sim $S/fanin.toml --max-states 5 --trace cut";
+    folder.shell(traces).exits(3);
+    for (arguments, status) in
+        [("fine", 0), ("hangs", 1), ("hangs --json", 1), ("cut", 3), ("cut hangs", 1), ("hangs -o page.html", 0)]
+    {
+        folder.rendez(&format!("report {arguments}")).exits(status);
+    }
+}
+
+#[test]
+fn json_says_whether_a_list_of_outcomes_is_complete() {
+    let complete = |options| rendez(&format!("check {FANIN} --json {options}")).json()["outcomes_complete"].take();
+    assert_eq!(complete("--outcomes"), true);
+    assert_eq!(complete("--outcomes --max-states 20"), false);
+    assert_eq!(complete(""), json!(null));
+}
+
+#[test]
+fn coverage_is_listed_in_brief_too() {
+    let unreached = |options| {
+        let text = rendez(&format!("check {FANIN} --coverage {options}")).exits(0).stdout;
+        let lines = text.lines().skip_while(|line| !line.starts_with("  unreached"));
+        lines.take_while(|line| line.starts_with("  ")).map(String::from).collect::<Vec<_>>()
+    };
+    assert!(!unreached("").is_empty());
+    assert_eq!(unreached("--brief"), unreached(""));
+}
+
+#[test]
+fn doubting_the_engine_widens_the_search_of_a_program() {
+    let folder = Scratch::with_app("tests/mpi/hello.c");
+    let states = |option| folder.rendez(&format!("check --json {option} -n 3 -- ./app")).exits(0).json()["states"].as_u64();
+    assert!(states("--doubt-engine") > states(""));
+}
+
+#[test]
+fn an_option_that_cannot_act_is_refused_and_a_budget_is_warned_of() {
+    let folder = Scratch::with_app("tests/mpi/hello.c");
+    folder.shell("cp \"$ROOT/examples/scenarios/fanin.toml\" a.toml && rendez sim a.toml --trace t").exits(0);
+    for (arguments, option) in [
+        ("check a.toml --max-polls 3", "--max-polls"),
+        ("check t --max-compute 3", "--max-compute"),
+        ("sim a.toml --allow-unfreed", "--allow-unfreed"),
+        ("check a.toml --brief --outcomes", "--outcomes"),
+        ("sim a.toml --brief --json", "--json"),
+        ("run --brief -n 2 -- ./app", "--brief"),
+        ("replay t --debug 0 --transport tcp", "--debug"),
+        ("replay t --debug 0 --force-matches", "--debug"),
+        ("report t --json --from 1us", "--from"),
+        ("export t -o t.jsonl --set n=2", "--set"),
+        ("export a.toml --set eager_limit=8", "profile key"),
+        ("bench --transport tcp --rings-at-sender", "--rings-at-sender"),
+    ] {
+        folder.rendez(arguments).exits(2).says(option);
+    }
+    for arguments in ["check --threads 2 -n 2 -- ./app", "sim a.toml --threads 2", "replay t --transport shm --max-states 1"] {
+        folder.rendez(arguments).exits(0).says("has no effect");
+    }
+}
+
+#[test]
+fn the_repeat_command_keeps_every_byte_of_its_arguments() {
+    let folder = Scratch::with_app("examples/programs/send_first.c");
+    folder.write("logged", "printf '%s\\0' \"$@\" > arguments; exec ./app");
+    let odd = r#""$(printf '\033[31mred')" "$(printf 'caf\351')" 'a\nb' "$(printf 'x\ty\nz')" '' --"#;
+    let repeat = |command: &str| {
+        let text = folder.shell(command).exits(1).stdout;
+        text.split_once("\n  repeat ").expect("a violation can be repeated").1.to_owned()
+    };
+    let printed = repeat(&format!("rendez check -n 2 -- sh logged {odd}"));
+    let given = folder.read("arguments");
+    assert_eq!(repeat(&printed), printed);
+    assert_eq!(folder.read("arguments"), given);
+
+    let printed = repeat(r#"N=$(printf '\351\033.toml'); cp "$ROOT/examples/scenarios/head-to-head.toml" $N; rendez check $N"#);
+    assert_eq!(repeat(&printed), printed);
+}
