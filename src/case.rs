@@ -141,7 +141,9 @@ impl Case {
     /// The scenario as a C program for any MPI, as `rendez export` writes it.
     pub fn to_c(&self) -> Result<String, InputError> {
         if self.changes_profile()? {
-            return Err(InputError::new("a C program runs on your MPI's protocols, so it takes no profile key"));
+            return Err(InputError::new(
+                "a C program runs on your MPI's protocols, so it takes no profile key",
+            ));
         }
         let scenario = self.load("portable")?.scenario;
         scenario.ok_or_else(|| InputError::new("only a scenario can be written as a C program"))?.to_c()

@@ -29,7 +29,8 @@ impl Case {
         let outcomes_text = found.outcomes.as_deref().map(|outcomes| outcomes_text(outcomes, whole));
         let unreached = found.unreached.iter().map(|step| step.describe()).collect();
         let outcomes_complete = options.outcomes.then_some(whole);
-        let figures = Figures::Check { states, transitions, outcomes: found.outcomes, outcomes_complete, unreached };
+        let figures =
+            Figures::Check { states, transitions, outcomes: found.outcomes, outcomes_complete, unreached };
         let mut report = case.report(Verdict::Holds, figures);
         match found.verdict {
             check::Verdict::Holds => {}

@@ -235,7 +235,9 @@ fn count(text: &str) -> Result<u64, String> {
 fn memory(text: &str) -> Result<u64, String> {
     let bytes = units::parse_size(text).map_err(|error| error.to_string())?;
     match units::parse_integer(text) {
-        Ok(number) if bytes < 1 << 20 => Err(format!("a bare number is bytes; add a unit, as in {number}MiB")),
+        Ok(number) if bytes < 1 << 20 => {
+            Err(format!("a bare number is bytes; add a unit, as in {number}MiB"))
+        }
         _ => Ok(bytes),
     }
 }

@@ -1,7 +1,7 @@
 //! `--artifacts`: for each violation its report, its trace and its page, where a CI job can collect them.
 
-use super::format::Format;
 use super::destination::{self, Destination};
+use super::format::Format;
 use super::matrix::{self, Point};
 use super::report::draw;
 use rendez::{InputError, Report, traces::Trace};

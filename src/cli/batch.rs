@@ -1,11 +1,11 @@
 //! One command over its cases: each file, at each point of the matrix, that falls to this shard.
 
-use super::format::Format;
 use super::artifacts::Artifacts;
 use super::destination::{self, Destination};
+use super::format::Format;
 use super::matrix::{self, Point};
 use super::output::Highlight;
-use super::results::{Entry, Style, Judgement, Results, fact};
+use super::results::{Entry, Judgement, Results, Style, fact};
 use super::{args::Shared, inputs, merge::ShardLabel, repeat};
 use rendez::{Case, Figures, InputError, Property, Report, Verdict};
 use serde::Serialize;
@@ -44,7 +44,15 @@ impl CaseInBatch<'_> {
     fn entry(&self, judgement: Judgement, text: String) -> Entry {
         let file = self.file.display().to_string();
         let name = matrix::name(&file, self.point);
-        Entry { file, name, judgement, text, highlight: None, coverage: String::new(), elapsed: self.start.elapsed() }
+        Entry {
+            file,
+            name,
+            judgement,
+            text,
+            highlight: None,
+            coverage: String::new(),
+            elapsed: self.start.elapsed(),
+        }
     }
 
     fn json<T>(&self, result: T) -> Json<'_, T> {
@@ -112,10 +120,10 @@ impl Batch<'_> {
         let mut numbers = 1..;
         for (case, file) in cases {
             for (point, number) in points.iter().zip(&mut numbers) {
-                let part = shared.shard.map(|shard| ShardLabel::new(shard, number, count, shared.shard_seeds));
+                let part =
+                    shared.shard.map(|shard| ShardLabel::new(shard, number, count, shared.shard_seeds));
                 if shared.shard_seeds || shared.shard.is_none_or(|shard| shard.owns(number - 1)) {
-                    let place =
-                        CaseInBatch { file: &file, point, number, part, start: Instant::now() };
+                    let place = CaseInBatch { file: &file, point, number, part, start: Instant::now() };
                     let case = case.clone().map(|case| matrix::apply(case, point));
                     let case =
                         case.map(|case| artifacts.iter().fold(case, |case, to| case.trace_to(to.draft())));
@@ -162,11 +170,17 @@ impl Batch<'_> {
         text.extend(judgement.expectation.iter().map(|expectation| fact("expected", expectation)));
         text.extend(repeat.iter().map(|command| fact("repeat", command)));
         kept.map(|kept| kept.explain(&report, &text)).transpose()?;
-        let entry = Entry { highlight: Some(Highlight::of(&report)), coverage, ..place.entry(judgement, text) };
+        let entry =
+            Entry { highlight: Some(Highlight::of(&report)), coverage, ..place.entry(judgement, text) };
         results.add(entry, &Json { expected, repeat, ..place.json(&report) })
     }
 
-    fn add_error(&self, place: &CaseInBatch<'_>, error: &InputError, results: &mut Results) -> Result<(), InputError> {
+    fn add_error(
+        &self,
+        place: &CaseInBatch<'_>,
+        error: &InputError,
+        results: &mut Results,
+    ) -> Result<(), InputError> {
         let text = error.to_string();
         let mut json = serde_json::json!({ "file": place.file.to_string_lossy(), "verdict": "error", "command": self.command, "message": text });
         if let Some(at) = error.location() {

@@ -1,8 +1,8 @@
 //! `rendez export` and `rendez import`.
 
-use super::format::Format;
 use super::args::setting;
 use super::destination::Destination;
+use super::format::Format;
 use super::{batch::Status, inputs, output};
 use clap::Args;
 use rendez::InputError;
@@ -37,8 +37,10 @@ pub fn export(args: &Export) -> Result<Status, InputError> {
         let missing = || InputError::new("a trace is exported to a file").with_help("add -o NAME.jsonl");
         return copy(&args.file, args.output.as_ref().ok_or_else(missing)?);
     }
-    let destination = args.output.as_deref().map(|path| Destination::new(path, Format::CProgram)).transpose()?;
-    let case = args.set.iter().fold(inputs::read_case(&args.file)?, |case, (key, value)| case.set(key, value));
+    let destination =
+        args.output.as_deref().map(|path| Destination::new(path, Format::CProgram)).transpose()?;
+    let case =
+        args.set.iter().fold(inputs::read_case(&args.file)?, |case, (key, value)| case.set(key, value));
     let program = case.to_c()?;
     destination.map_or_else(|| output::print(&program), |file| file.write(program.as_bytes()))?;
     Ok(Status::Success)

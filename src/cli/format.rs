@@ -13,8 +13,9 @@ const START_BYTES: u64 = 1 << 20;
 
 /// Extensions that promise a format. A trace or JUnit XML may have any name that promises no other.
 const KNOWN_EXTENSIONS: [&str; 30] = [
-    "c", "cc", "cpp", "csv", "cxx", "f", "f90", "gz", "h", "hpp", "htm", "html", "json", "jsonl", "md", "otf2",
-    "pdf", "pml", "png", "py", "rs", "sh", "svg", "tla", "toml", "trace", "xml", "yaml", "yml", "zip",
+    "c", "cc", "cpp", "csv", "cxx", "f", "f90", "gz", "h", "hpp", "htm", "html", "json", "jsonl", "md",
+    "otf2", "pdf", "pml", "png", "py", "rs", "sh", "svg", "tla", "toml", "trace", "xml", "yaml", "yml",
+    "zip",
 ];
 
 /// What an output file holds.
@@ -65,15 +66,20 @@ impl Format {
             (Format::Trace, _) if is_unknown || lower == "trace" || extension == "jsonl" => return Ok(()),
             (Format::Trace, "c") => "only a scenario has a program",
             (Format::Trace, "html" | "svg") => "`rendez report -o` draws a trace",
-            (Format::Trace, "json") => "end the name in .jsonl for JSON Lines; `rendez report -o` draws a trace for Perfetto",
+            (Format::Trace, "json") => {
+                "end the name in .jsonl for JSON Lines; `rendez report -o` draws a trace for Perfetto"
+            }
             (Format::Trace, _) => "end the name in .trace, or in .jsonl for JSON Lines",
             (Format::Junit, end) if !is_unknown && end != "xml" => "end the name in .xml",
-            (Format::CProgram, end) if end != "c" => "a scenario is exported only as C, so end the name in .c",
+            (Format::CProgram, end) if end != "c" => {
+                "a scenario is exported only as C, so end the name in .c"
+            }
             (Format::Plot, end) if end != "svg" => "end the name in .svg",
             (Format::FittedProfile, end) if !is_unknown && end != "toml" => "end the name in .toml",
             _ => return Ok(()),
         };
-        Err(InputError::new(format!("{}: {self} cannot be written as .{extension}", path.display())).with_help(help))
+        Err(InputError::new(format!("{}: {self} cannot be written as .{extension}", path.display()))
+            .with_help(help))
     }
 }
 

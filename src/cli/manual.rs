@@ -1,7 +1,7 @@
 //! `rendez man` and `rendez completions`: the help, in the forms that a system installs.
 
-use super::format::Format;
 use super::destination::{self, Destination};
+use super::format::Format;
 use super::{args::Cli, output};
 use clap::{Args, Command, CommandFactory};
 use rendez::InputError;

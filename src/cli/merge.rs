@@ -3,7 +3,7 @@
 use super::destination;
 use super::matrix::{self, Point};
 use super::output::Highlight;
-use super::results::{Entry, Style, Judgement, Results, Status, fact};
+use super::results::{Entry, Judgement, Results, Status, Style, fact};
 use clap::Args;
 use indexmap::IndexMap;
 use rendez::checker::sim::Shard;
@@ -114,10 +114,14 @@ pub fn main(args: &Merge) -> Result<Status, InputError> {
     let mut shard_results = ShardResults::default();
     args.files.iter().try_for_each(|path| shard_results.read(path))?;
     let whole = shard_results.first.ok_or_else(|| InputError::new("there are no results to merge"))?;
-    let command =
-        shard_results.cases.values().flat_map(BTreeMap::values).find_map(|object| field::<String>(object, "command"));
+    let command = shard_results
+        .cases
+        .values()
+        .flat_map(BTreeMap::values)
+        .find_map(|object| field::<String>(object, "command"));
     for case in 1..=whole.cases {
-        let object = merged(ShardLabel { case, ..whole }, shard_results.cases.remove(&case).unwrap_or_default());
+        let object =
+            merged(ShardLabel { case, ..whole }, shard_results.cases.remove(&case).unwrap_or_default());
         results.add(entry(&object), &object)?;
     }
     results.finish(&command.unwrap_or_default())

@@ -89,7 +89,13 @@ fn check(args: &args::Check) -> Result<Status, InputError> {
         progress: line.map(ProgressLine::watcher),
         ..check::Options::default()
     };
-    let batch = Batch { command: "check", shared, coverage: args.coverage, flags: repeat::check_flags(args), program: &[] };
+    let batch = Batch {
+        command: "check",
+        shared,
+        coverage: args.coverage,
+        flags: repeat::check_flags(args),
+        program: &[],
+    };
     args.compiled.try_cases(batch, &args.files, |case: &Case| {
         let report = case.check_with(&options);
         line.inspect(|line| line.clear());
@@ -139,7 +145,12 @@ fn run(args: &args::Run, file: &PathBuf) -> Result<Status, InputError> {
     }
     warn_unused_by_run(shared);
     inputs::ensure_plain_file(file)?;
-    shared.profile.iter().map(Path::new).filter(|path| !path.is_dir()).try_for_each(inputs::ensure_plain_file)?;
+    shared
+        .profile
+        .iter()
+        .map(Path::new)
+        .filter(|path| !path.is_dir())
+        .try_for_each(inputs::ensure_plain_file)?;
     let flags = repeat::run_flags(args);
     let batch = Batch { command: "run", shared, coverage: false, flags, program: &[] };
     batch.try_files(std::slice::from_ref(file), |case| case.run_with(options))

@@ -73,8 +73,7 @@ pub fn run(args: &args::Run, ranks: u32) -> Result<u8, InputError> {
         Ok(()) => return Ok(0),
         Err(JobError::Unjoined) => {
             let advice = "if it is an MPI program it has used another MPI, so rebuild it with `rendez cc`";
-            output::warning(format_args!("{} never called Rendez's MPI_Init; {advice}", program.display()),
-            );
+            output::warning(format_args!("{} never called Rendez's MPI_Init; {advice}", program.display()));
             return Ok(0);
         }
         // The rank has said why.

@@ -40,7 +40,9 @@ pub fn without_program(option: &str, files: &[PathBuf]) -> InputError {
     match option {
         "-n" => InputError::new("-n goes only with a program: a scenario or a trace has its own ranks")
             .with_help("write `-n N -- PROGRAM`, or change a scenario's parameter with --set"),
-        _ => InputError::new(format!("{option} goes only with a program")).with_help("write `-n N -- PROGRAM`"),
+        _ => {
+            InputError::new(format!("{option} goes only with a program")).with_help("write `-n N -- PROGRAM`")
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! `rendez record`.
 
-use super::format::Format;
 use super::destination::Destination;
+use super::format::Format;
 use super::{args::time, output};
 use clap::Args;
 use rendez::InputError;

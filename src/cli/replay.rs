@@ -53,7 +53,9 @@ pub fn main(args: &Replay) -> Result<Status, InputError> {
     let options = ReplayOptions { run, sim, force_matches: args.force_matches };
     let case = rendez::open_trace(&args.file).and_then(|trace| {
         if args.force_matches && trace.header().origin == Origin::Simgrid {
-            return Err(InputError::new("a SimGrid trace records no matches, so --force-matches does not apply"));
+            return Err(InputError::new(
+                "a SimGrid trace records no matches, so --force-matches does not apply",
+            ));
         }
         Case::of_trace(&trace)
     });
@@ -71,14 +73,14 @@ pub fn main(args: &Replay) -> Result<Status, InputError> {
         ],
     );
     let transport = args.transport.iter().flat_map(|transport| ["--transport".into(), transport.to_string()]);
-    let flags: Vec<String> =
-        transport.chain(args.force_matches.then(|| "--force-matches".into())).collect();
+    let flags: Vec<String> = transport.chain(args.force_matches.then(|| "--force-matches".into())).collect();
     let program = args.program.split_first().map(|(path, words)| {
         let mut program = Program::new(0, path, words);
         program.options.debug = args.debug.map(Rank);
         program
     });
-    let batch = Batch { command: "replay", shared: &args.shared, coverage: false, flags, program: &args.program };
+    let batch =
+        Batch { command: "replay", shared: &args.shared, coverage: false, flags, program: &args.program };
     batch.try_cases([(case, args.file.clone())], |case| match &program {
         Some(program) => case.replay_on(program, &options),
         None => case.replay_with(&options),

@@ -68,7 +68,8 @@ pub fn draw(traces: &[Trace], window_ns: RangeInclusive<u64>, path: &Path) -> Re
             destination.write(picture::page(&pictures).as_bytes())
         }
         ("svg", _) => Destination::new(path, Format::Picture)?.write(picture::svg(&pictures()?).as_bytes()),
-        ("json", [trace]) => Destination::new(path, Format::Perfetto)?.stream(|out| picture::perfetto(trace, window_ns.clone(), out)),
+        ("json", [trace]) => Destination::new(path, Format::Perfetto)?
+            .stream(|out| picture::perfetto(trace, window_ns.clone(), out)),
         ("json", _) => Err(InputError::new("a file for Perfetto holds one trace")),
         _ => Err(InputError::new(format!("{} must end in .html, .svg or .json", path.display()))),
     }

@@ -1,7 +1,7 @@
 //! The results of a command's cases: how each is shown, and the status of them all.
 
-use super::format::Format;
 use super::destination::Destination;
+use super::format::Format;
 use super::{junit, output};
 use rendez::{InputError, Property, Verdict};
 use std::{path::Path, time::Duration};
@@ -62,7 +62,12 @@ impl Judgement {
     }
 
     pub fn error(message: &str) -> Judgement {
-        Judgement { status: Status::Error, short: "error".into(), headline: message.into(), expectation: None }
+        Judgement {
+            status: Status::Error,
+            short: "error".into(),
+            headline: message.into(),
+            expectation: None,
+        }
     }
 }
 
@@ -110,7 +115,12 @@ pub struct Results {
 
 impl Results {
     pub fn new(form: Style, junit: Option<&Path>) -> Result<Results, InputError> {
-        Ok(Results { form, junit: junit.map(|path| Destination::new(path, Format::Junit)).transpose()?, entries: Vec::new(), gap: "" })
+        Ok(Results {
+            form,
+            junit: junit.map(|path| Destination::new(path, Format::Junit)).transpose()?,
+            entries: Vec::new(),
+            gap: "",
+        })
     }
 
     pub fn add(&mut self, entry: Entry, json: &impl serde::Serialize) -> Result<(), InputError> {

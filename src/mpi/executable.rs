@@ -28,7 +28,9 @@ impl Linking {
         if has(abi::DT_NEEDED) {
             let (_, strings) = elf.dynamic_symbol_table().ok()??;
             let needed = entries.iter().filter(|entry| entry.d_tag == abi::DT_NEEDED);
-            libraries.extend(needed.filter_map(|entry| strings.get(entry.d_val() as usize).ok().map(String::from)));
+            libraries.extend(
+                needed.filter_map(|entry| strings.get(entry.d_val() as usize).ok().map(String::from)),
+            );
         }
         Some(Linking { libraries, searches_first: has(abi::DT_RPATH) && !has(abi::DT_RUNPATH) })
     }
@@ -54,7 +56,9 @@ impl Executable {
     /// Unpacks the library if need be, and refuses what cannot be a program that runs on it.
     pub fn prepare(program: &OsStr, arguments: &[OsString]) -> Result<Executable, InputError> {
         let linking = locate(program)?.as_deref().and_then(Linking::of);
-        if let Some(library) = linking.iter().flat_map(|it| &it.libraries).find(|library| is_another_mpi(library)) {
+        if let Some(library) =
+            linking.iter().flat_map(|it| &it.libraries).find(|library| is_another_mpi(library))
+        {
             let which = if library.ends_with(".so.40") { "Open MPI" } else { "an MPI without MPICH's ABI" };
             return Err(InputError::new(format!("{} is linked to {which} ({library})", program.display()))
                 .with_help("rebuild it with `rendez cc` in place of `mpicc`, or with MPICH's compilers"));
@@ -90,8 +94,11 @@ fn locate(program: &OsStr) -> Result<Option<PathBuf>, InputError> {
     let path = Path::new(program);
     let name = path.file_stem().unwrap_or_default();
     if ["mpirun", "mpiexec", "srun"].iter().any(|launcher| name == *launcher) {
-        return Err(InputError::new(format!("{} is a launcher, and Rendez starts the ranks itself", path.display()))
-            .with_help("give only the program and its arguments, or use `rendez record` for a job on that MPI"));
+        return Err(InputError::new(format!(
+            "{} is a launcher, and Rendez starts the ranks itself",
+            path.display()
+        ))
+        .with_help("give only the program and its arguments, or use `rendez record` for a job on that MPI"));
     }
     let is_bare = !program.as_encoded_bytes().contains(&b'/');
     let folders = env::var_os("PATH").filter(|_| is_bare).unwrap_or_default();
@@ -112,7 +119,8 @@ fn locate(program: &OsStr) -> Result<Option<PathBuf>, InputError> {
 pub fn refuse_source(path: &Path) -> Result<(), InputError> {
     let source = shell::join([path]);
     let program = shell::join([Path::new(".").join(path.file_stem().unwrap_or_default())]);
-    let compile = |compiler| format!("run `{compiler} -g {source} -o {program}`, then give `-n N -- {program}`");
+    let compile =
+        |compiler| format!("run `{compiler} -g {source} -o {program}`, then give `-n N -- {program}`");
     let help = match path.extension().unwrap_or_default().to_string_lossy().to_lowercase().as_str() {
         "c" => compile("rendez cc"),
         "cc" | "cpp" | "cxx" => compile("rendez cc --compiler c++"),

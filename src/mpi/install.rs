@@ -2,12 +2,12 @@
 
 use crate::InputError;
 use rustix::fs::StatVfsMountFlags;
+use std::env;
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
-use std::env;
 
 /// The library's bytes, and a hash of them.
 static LIBRARY: (&[u8], u64) = rendez_embed::shared_library!(rendez_mpi);
@@ -31,8 +31,10 @@ pub fn install(folder: &Path) -> Result<(), InputError> {
         path.exists() && !fs::read(path).is_ok_and(is_ours)
     };
     match libraries.chain([folder.join("include/mpi.h")]).find(is_foreign) {
-        Some(path) => Err(InputError::new(format!("{} is not Rendez's, so it is not replaced", path.display()))
-            .with_help("give a folder that holds no other MPI")),
+        Some(path) => {
+            Err(InputError::new(format!("{} is not Rendez's, so it is not replaced", path.display()))
+                .with_help("give a folder that holds no other MPI"))
+        }
         None => write_files(folder),
     }
 }
@@ -85,7 +87,8 @@ pub fn prefix() -> Result<PathBuf, InputError> {
     let mut hasher = DefaultHasher::new();
     (LIBRARY.1, HEADER).hash(&mut hasher);
     let folder = cache_dir()?.join(format!("mpi-{:016x}", hasher.finish()));
-    let is_linked = |name: &&str| folder.join("lib").join(name).read_link().is_ok_and(|to| to == Path::new(NAME));
+    let is_linked =
+        |name: &&str| folder.join("lib").join(name).read_link().is_ok_and(|to| to == Path::new(NAME));
     let intact = OTHER_NAMES.iter().all(is_linked)
         && holds(&folder.join("lib").join(NAME), LIBRARY.0)
         && holds(&folder.join("include/mpi.h"), HEADER.as_bytes());

@@ -18,7 +18,9 @@ fn a_process_that_cannot_reach_its_peers_refuses_to_run() {
         ("SLURM_NTASKS=2 SLURM_PROCID=1", "srun"),
         ("PMI_RANK=1 PMI_SIZE=2", "neither PMI_FD nor PMI_PORT"),
     ] {
-        for command in ["./app", "rendez run -n 2 -- ./app", "rendez run \"$ROOT/examples/scenarios/fanin.toml\""] {
+        for command in
+            ["./app", "rendez run -n 2 -- ./app", "rendez run \"$ROOT/examples/scenarios/fanin.toml\""]
+        {
             let ran = folder.shell(&format!("{variables} {command}")).says(launcher);
             assert!(ran.status != Some(0) && ran.stdout.is_empty(), "{variables} {command}: {ran:?}");
         }
@@ -44,7 +46,8 @@ fn a_local_job_runs_in_an_interactive_shell_and_in_a_batch_script() {
 #[ignore = "system tier: needs mpiexec.mpich"]
 fn hydras_pmi_port_is_joined() {
     let folder = hello();
-    let under = |processes, command| folder.shell(&format!("mpiexec.mpich -pmi-port -n {processes} {command}"));
+    let under =
+        |processes, command| folder.shell(&format!("mpiexec.mpich -pmi-port -n {processes} {command}"));
     assert_eq!(under(2, "rendez run -n 2 -- ./app").exits(0).stdout, HEARD);
     assert_eq!(under(1, "rendez run -n 2 -- ./app").exits(0).stdout, HEARD);
     under(4, "rendez run --json \"$ROOT/examples/scenarios/fanin.toml\"").exits(0).json();

@@ -11,16 +11,22 @@ fn reports_exit_status_is_that_of_its_verdict() {
     let traces = "S=$ROOT/examples/scenarios; rendez sim $S/fanin.toml --trace fine
         rendez check $S/head-to-head.toml --trace hangs; rendez sim $S/fanin.toml --max-states 5 --trace cut";
     folder.shell(traces).exits(3);
-    for (arguments, status) in
-        [("fine", 0), ("hangs", 1), ("hangs --json", 1), ("cut", 3), ("cut hangs", 1), ("hangs -o page.html", 0)]
-    {
+    for (arguments, status) in [
+        ("fine", 0),
+        ("hangs", 1),
+        ("hangs --json", 1),
+        ("cut", 3),
+        ("cut hangs", 1),
+        ("hangs -o page.html", 0),
+    ] {
         folder.rendez(&format!("report {arguments}")).exits(status);
     }
 }
 
 #[test]
 fn json_says_whether_a_list_of_outcomes_is_complete() {
-    let complete = |options| rendez(&format!("check {FANIN} --json {options}")).json()["outcomes_complete"].take();
+    let complete =
+        |options| rendez(&format!("check {FANIN} --json {options}")).json()["outcomes_complete"].take();
     assert_eq!(complete("--outcomes"), true);
     assert_eq!(complete("--outcomes --max-states 20"), false);
     assert_eq!(complete(""), json!(null));
@@ -40,7 +46,9 @@ fn coverage_is_listed_in_brief_too() {
 #[test]
 fn doubting_the_engine_widens_the_search_of_a_program() {
     let folder = Scratch::with_app("tests/mpi/hello.c");
-    let states = |option| folder.rendez(&format!("check --json {option} -n 3 -- ./app")).exits(0).json()["states"].as_u64();
+    let states = |option| {
+        folder.rendez(&format!("check --json {option} -n 3 -- ./app")).exits(0).json()["states"].as_u64()
+    };
     assert!(states("--doubt-engine") > states(""));
 }
 
@@ -64,7 +72,11 @@ fn an_option_that_cannot_act_is_refused_and_a_budget_is_warned_of() {
     ] {
         folder.rendez(arguments).exits(2).says(option);
     }
-    for arguments in ["check --threads 2 -n 2 -- ./app", "sim a.toml --threads 2", "replay t --transport shm --max-states 1"] {
+    for arguments in [
+        "check --threads 2 -n 2 -- ./app",
+        "sim a.toml --threads 2",
+        "replay t --transport shm --max-states 1",
+    ] {
         folder.rendez(arguments).exits(0).says("has no effect");
     }
 }
@@ -83,6 +95,8 @@ fn the_repeat_command_keeps_every_byte_of_its_arguments() {
     assert_eq!(repeat(&printed), printed);
     assert_eq!(folder.read("arguments"), given);
 
-    let printed = repeat(r#"N=$(printf '\351\033.toml'); cp "$ROOT/examples/scenarios/head-to-head.toml" $N; rendez check $N"#);
+    let printed = repeat(
+        r#"N=$(printf '\351\033.toml'); cp "$ROOT/examples/scenarios/head-to-head.toml" $N; rendez check $N"#,
+    );
     assert_eq!(repeat(&printed), printed);
 }

@@ -54,7 +54,8 @@ fn an_output_replaces_only_an_earlier_one_of_its_kind() {
 #[test]
 fn files_that_rendez_names_itself_replace_none_of_the_users() {
     let folder = Scratch::new();
-    let hangs = "rendez check \"$ROOT/examples/scenarios/head-to-head.toml\" --expect deadlock --artifacts out";
+    let hangs =
+        "rendez check \"$ROOT/examples/scenarios/head-to-head.toml\" --expect deadlock --artifacts out";
     for (command, file) in [
         (hangs, "out/1-head-to-head.txt"),
         (hangs, "out/1-head-to-head.trace"),
@@ -91,7 +92,8 @@ fn a_full_disk_is_an_error_that_leaves_no_partial_file() {
     let folder = folder();
     let listing = || folder.shell("ls -A").exits(0).stdout;
     for (command, name) in WRITERS {
-        let without_space = || folder.shell(&format!("ulimit -f 1; rendez {command} {name}")).exits(2).says("cannot write");
+        let without_space =
+            || folder.shell(&format!("ulimit -f 1; rendez {command} {name}")).exits(2).says("cannot write");
         let before = listing();
         without_space();
         assert_eq!(listing(), before, "{command}");

@@ -40,8 +40,12 @@ fn static_linking_is_blamed_only_when_it_is_the_cause() {
 fn a_cache_that_is_mounted_noexec_is_named() {
     let folder = hello();
     for command in ["check -n 2 -- ./app", "run -n 2 -- ./app", "record --trace t -- ./app"] {
-        let script = format!("mount -t tmpfs -o noexec cache cache && XDG_CACHE_HOME=$PWD/cache rendez {command}");
-        folder.shell(&format!("mkdir -p cache && unshare --mount sh -c '{script}'")).exits(2).says("mounted noexec");
+        let script =
+            format!("mount -t tmpfs -o noexec cache cache && XDG_CACHE_HOME=$PWD/cache rendez {command}");
+        folder
+            .shell(&format!("mkdir -p cache && unshare --mount sh -c '{script}'"))
+            .exits(2)
+            .says("mounted noexec");
     }
 }
 

@@ -192,9 +192,7 @@ impl Args {
                     Err(why) if named => {
                         return Err(failed(format!("cannot time {transport} {mechanism}: {why}")));
                     }
-                    Err(why) => {
-                        output::warning(format!("{transport} {mechanism} is left out: {why}"))
-                    }
+                    Err(why) => output::warning(format!("{transport} {mechanism} is left out: {why}")),
                 }
             }
         }

@@ -1,8 +1,8 @@
 //! A benchmark's results as a table and as a plot.
 
-use crate::cli::format::PLOT_MARK;
 use super::Column;
 use super::plan::{Figure, Metric};
+use crate::cli::format::PLOT_MARK;
 use clap::ValueEnum;
 use plotters::coord::Shift;
 use plotters::prelude::*;

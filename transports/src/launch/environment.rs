@@ -66,9 +66,11 @@ impl Origin {
         };
         // `srun --pty bash` gives its first task a terminal, and the variables of a job of many. A step that is
         // started from that shell inherits `SLURM_PTY_PORT`, but its tasks have no terminal.
-        let in_slurm_shell =
-            has("SLURM_PTY_PORT") && number("SLURM_PROCID").unwrap_or(0) == 0 && task != SlurmTask::ThisProcess;
-        let pmi_is_the_shells = in_slurm_shell && task != SlurmTask::WithoutTerminal && !has("MPI_LOCALNRANKS");
+        let in_slurm_shell = has("SLURM_PTY_PORT")
+            && number("SLURM_PROCID").unwrap_or(0) == 0
+            && task != SlurmTask::ThisProcess;
+        let pmi_is_the_shells =
+            in_slurm_shell && task != SlurmTask::WithoutTerminal && !has("MPI_LOCALNRANKS");
 
         if let Some((address, id)) = variable("PMI_PORT").zip(number("PMI_ID")) {
             return Origin::Pmi(PmiServer::Listening { address, id });
@@ -115,7 +117,10 @@ impl Origin {
 
     /// Whether a PMI launcher started this process as one after its first.
     pub fn is_later_process(&self) -> bool {
-        matches!(self, Origin::Pmi(PmiServer::Inherited { rank: 1.., .. } | PmiServer::Listening { id: 1.., .. }))
+        matches!(
+            self,
+            Origin::Pmi(PmiServer::Inherited { rank: 1.., .. } | PmiServer::Listening { id: 1.., .. })
+        )
     }
 }
 
@@ -123,11 +128,13 @@ impl Origin {
 mod tests {
     use super::*;
 
-    const SHELL: &str = "SLURM_PTY_PORT=9 SLURM_PROCID=0 SLURM_STEP_ID=0 SLURM_NTASKS=4 SLURM_STEP_NUM_TASKS=4";
+    const SHELL: &str =
+        "SLURM_PTY_PORT=9 SLURM_PROCID=0 SLURM_STEP_ID=0 SLURM_NTASKS=4 SLURM_STEP_NUM_TASKS=4";
     const PMI: &str = "PMI_FD=9 PMI_RANK=0 PMI_SIZE=4";
 
     fn origin(variables: &str, task: SlurmTask) -> Origin {
-        let value = |name: &str| variables.split(' ').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='));
+        let value =
+            |name: &str| variables.split(' ').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='));
         Origin::from_variables(|name| value(name).map(String::from), task)
     }
 

@@ -174,7 +174,14 @@ impl Job {
         Ok(ending)
     }
 
-    fn welcome(&self, crew: &Crew, placement: &Placement, domains: &[Option<MemoryDomain>], secret: [u8; 16], launched: SystemTime) {
+    fn welcome(
+        &self,
+        crew: &Crew,
+        placement: &Placement,
+        domains: &[Option<MemoryDomain>],
+        secret: [u8; 16],
+        launched: SystemTime,
+    ) {
         let Placement { machines, ours } = placement;
         let usable = std::thread::available_parallelism().map_or(1, usize::from);
         let binds = self.bind && *ours && machines.len() <= usable;
@@ -209,7 +216,8 @@ impl Job {
             ranks => ranks,
         };
         // A rank whose domain is unknown shares memory with no other.
-        let key = |(rank, (machine, domain)): (u32, (_, &Option<_>))| (machine, domain.ok_or(rank), rank / group);
+        let key =
+            |(rank, (machine, domain)): (u32, (_, &Option<_>))| (machine, domain.ok_or(rank), rank / group);
         numbered((0..).zip(machines.iter().zip(domains)).map(key))
     }
 }
@@ -248,7 +256,9 @@ mod tests {
     #[test]
     fn hosts_follow_the_machines_the_transport_and_the_profile() {
         let hosts = |transport, ranks_per_host, machines: [u32; 4]| {
-            Job::new(Profile { ranks_per_host, ..Profile::default() }).on(transport).hosts(&machines, &[MemoryDomain::own(); 4])
+            Job::new(Profile { ranks_per_host, ..Profile::default() })
+                .on(transport)
+                .hosts(&machines, &[MemoryDomain::own(); 4])
         };
         assert_eq!(hosts(Transport::Shm, 0, [0; 4]), [0, 0, 0, 0]);
         assert_eq!(hosts(Transport::Tcp, 0, [0; 4]), [0, 1, 2, 3]);

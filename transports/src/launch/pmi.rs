@@ -34,7 +34,8 @@ pub(super) struct Pmi {
 impl Pmi {
     /// Connects, if a launcher started this process as one of several.
     pub fn connect() -> Result<Option<Pmi>, JobError> {
-        let new = |server, rank, ranks| Pmi { server: BufReader::new(server), space: String::new(), rank, ranks };
+        let new =
+            |server, rank, ranks| Pmi { server: BufReader::new(server), space: String::new(), rank, ranks };
         let mut pmi = match Origin::find().server()? {
             None => return Ok(None),
             Some(PmiServer::Inherited { rank, size }) => {
@@ -42,10 +43,12 @@ impl Pmi {
             }
             Some(PmiServer::Listening { address, id }) => {
                 let unreachable = format!("cannot reach the PMI server at {address}");
-                let stream = TcpStream::connect(&address).map_err(|error| JobError::system(&unreachable, error))?;
+                let stream =
+                    TcpStream::connect(&address).map_err(|error| JobError::system(&unreachable, error))?;
                 let mut pmi = new(OwnedFd::from(stream).into(), id, 0);
                 pmi.ask(&format!("cmd=initack pmiid={id}"))?;
-                (pmi.ranks, pmi.rank, _) = (pmi.setting("size")?, pmi.setting("rank")?, pmi.setting("debug")?);
+                (pmi.ranks, pmi.rank, _) =
+                    (pmi.setting("size")?, pmi.setting("rank")?, pmi.setting("debug")?);
                 pmi
             }
         };
@@ -58,7 +61,8 @@ impl Pmi {
     pub fn join(ranks: u32) -> Result<Option<Pmi>, JobError> {
         match Pmi::connect()? {
             Some(mut pmi) if pmi.ranks != ranks => {
-                let mismatch = format!("the launcher started {} processes, but the job has {ranks} ranks", pmi.ranks);
+                let mismatch =
+                    format!("the launcher started {} processes, but the job has {ranks} ranks", pmi.ranks);
                 if pmi.rank != 0 {
                     pmi.leave();
                 }

@@ -28,7 +28,8 @@ impl MemoryDomain {
     /// This process's, or `None` if `/proc` does not show this process.
     pub(super) fn own() -> Option<MemoryDomain> {
         // A kernel that is built without a kind of namespace has no entry for it.
-        let namespace = |kind| std::fs::metadata(format!("/proc/self/ns/{kind}")).map_or(0, |file| file.ino());
+        let namespace =
+            |kind| std::fs::metadata(format!("/proc/self/ns/{kind}")).map_or(0, |file| file.ino());
         std::fs::metadata("/proc/self/fd").ok()?;
         let user = process::geteuid().as_raw();
         Some(MemoryDomain { user_namespace: namespace("user"), pid_namespace: namespace("pid"), user })
