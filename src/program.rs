@@ -56,7 +56,8 @@ impl Program {
         let launcher: Launcher = Arc::new(move || Ok(executable.command()));
         let options = Options { budget: budget.unwrap_or_default(), ..self.options.clone() };
         Compiled::start(&launcher, self.ranks, purpose, &options).map_err(|error| match is_static {
-            true => error.with_help("it is linked statically; link it dynamically, by `rendez cc` or MPICH's `mpicc`"),
+            true => error
+                .with_help("it is linked statically; link it dynamically, by `rendez cc` or MPICH's `mpicc`"),
             false => error,
         })
     }
@@ -77,10 +78,17 @@ impl Program {
         };
         // The program is under test, so the engine is trusted from the start unless the caller doubts it.
         // One rank's code runs in one process, so more threads would only wait for it.
-        let options = CheckOptions { trust_after: options.trust_after.and(Some(0)), threads: 1, ..options.clone() };
+        let options =
+            CheckOptions { trust_after: options.trust_after.and(Some(0)), threads: 1, ..options.clone() };
         let search = |job: &Compiled| {
             let case = case.with_job(job.clone());
-            let figures = Figures::Check { states: 0, transitions: 0, outcomes: None, outcomes_complete: None, unreached: Vec::new() };
+            let figures = Figures::Check {
+                states: 0,
+                transitions: 0,
+                outcomes: None,
+                outcomes_complete: None,
+                unreached: Vec::new(),
+            };
             or_incomplete(case.check_with(&options), &case, job, figures)
         };
         let mut report = search(&job)?;

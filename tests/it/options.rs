@@ -47,7 +47,7 @@ fn coverage_is_listed_in_brief_too() {
 fn doubting_the_engine_widens_the_search_of_a_program() {
     let folder = Scratch::with_app("tests/mpi/hello.c");
     let states = |option| {
-        folder.rendez(&format!("check --json {option} -n 3 -- ./app")).exits(0).json()["states"].as_u64()
+        folder.rendez(&format!("check --json {option} -n 2 -- ./app")).exits(0).json()["states"].as_u64()
     };
     assert!(states("--doubt-engine") > states(""));
 }

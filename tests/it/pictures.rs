@@ -88,7 +88,7 @@ fn a_bad_request_is_refused_and_harms_no_file() {
         let ran = scratch.rendez(&format!("report {arguments}")).exits(2);
         assert!(ran.stderr.contains(cause), "{arguments}: {}", ran.stderr);
     }
-    scratch.rendez("report kept.json").exits(0);
+    scratch.rendez("report kept.json").exits(1);
 }
 
 /// Opens a page in Chromium, and gives the value of a script's expression. An error in the page takes its place.

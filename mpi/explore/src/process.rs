@@ -3,8 +3,8 @@
 use crate::tables::{AnswerId, BlobId, Blobs, QueryId, Tables};
 use crate::{Launcher, Options, Purpose};
 use rendez_checker::budget::Exhausted;
-use rendez_control::rank::RESERVED_BYTES;
 use rendez_control::frame::{self, Capture, Header, Launch, Resume, WorkerFlags, kind};
+use rendez_control::rank::RESERVED_BYTES;
 use rendez_control::{CallSite, Pause, Payloads, PinnedThread, Query};
 use rendez_model::{InputError, Rank, units::format_size_rounded, units::format_time};
 use rustix::fs::{MemfdFlags, SealFlags};
@@ -134,9 +134,12 @@ pub(crate) struct Process {
 impl Process {
     /// Starts every rank at once, and waits until each is in `MPI_Init`.
     pub fn start_all(settings: &Arc<JobSettings>) -> Result<Vec<Process>, InputError> {
-        if let Some(limit) = rustix::process::getrlimit(Resource::As).current.filter(|&it| it <= RESERVED_BYTES) {
+        if let Some(limit) =
+            rustix::process::getrlimit(Resource::As).current.filter(|&it| it <= RESERVED_BYTES)
+        {
             let [limit, needed] = [limit, RESERVED_BYTES].map(format_size_rounded);
-            let cause = format!("`ulimit -v` allows {limit} of address space, and each rank reserves over {needed}");
+            let cause =
+                format!("`ulimit -v` allows {limit} of address space, and each rank reserves over {needed}");
             return Err(InputError::new(cause).with_help("raise it; --max-memory limits what is really used"));
         }
         let Rlimit { maximum, .. } = rustix::process::getrlimit(Resource::Nofile);
