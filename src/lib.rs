@@ -41,7 +41,7 @@ mod watch;
 pub use case::Case;
 pub use open::{is_trace, open_trace};
 pub use program::Program;
-pub use replay::ReplayOptions;
+pub use replay::{ReplayKind, ReplayOptions};
 pub use report::{Figures, Printed, Report, Verdict};
 pub use run::RunOptions;
 

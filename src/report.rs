@@ -1,10 +1,11 @@
 //! What a check, a simulation or a run found, as data, as JSON and as text.
 
+use crate::ReplayKind;
 use indexmap::IndexMap;
 use rendez_checker::sim::{Schedule, Spent};
 use rendez_model::finding::render::{self, Line, lines};
 use rendez_model::{Note, Outcome, Properties, Property, Rank, Violation, Workload};
-use rendez_traces::{Origin, Tally, Totals};
+use rendez_traces::{Divergence, Origin, Tally, Totals};
 use rendez_transports::Transport;
 use serde::{Deserialize, Serialize};
 use std::fmt;
@@ -157,8 +158,13 @@ pub enum Figures {
     },
     /// A trace's calls, made again.
     Replay {
-        /// Whether they had to go as they did in the trace.
+        /// How they were replayed.
+        replay: ReplayKind,
+        /// Whether all that the trace has of its run went as recorded.
         exact: bool,
+        /// Where the trace's steps stopped fitting the engine, if its calls were replayed in their place.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        divergence: Option<Divergence>,
         /// The messages that the programs sent.
         messages: u64,
         /// The sources that each rank's receives matched, if that was asked for.

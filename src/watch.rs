@@ -6,7 +6,8 @@ use rendez_checker::sim::{Delivery, Observer};
 use rendez_model::{Envelope, Event, Rank, Workload};
 use rendez_protocols::link::Header;
 use rendez_traces::{
-    Echo, Ending, Fidelity, Origin, Packet, PacketKind, Record, Rematch, ServiceLog, Survey, Tracer, terminal,
+    Ending, ExpectedRecords, Fidelity, Origin, Packet, PacketKind, Record, Rematch, ServiceLog, Survey,
+    Tracer, terminal,
 };
 use rendez_transports::Watcher;
 
@@ -26,7 +27,7 @@ pub(crate) struct Followers {
     tracer: Option<Tracer>,
     survey: Option<Survey>,
     rematch: Option<Rematch>,
-    pub echo: Option<Echo>,
+    pub expected: Option<ExpectedRecords>,
 }
 
 impl Watch {
@@ -122,7 +123,7 @@ impl Followers {
     fn record(&mut self, rank: Rank, at_ns: u64, record: &Record<'_>) {
         self.tracer.iter_mut().for_each(|tracer| tracer.record(rank, at_ns, record));
         self.survey.iter_mut().for_each(|survey| survey.record(rank, at_ns, record));
-        self.echo.iter_mut().for_each(|echo| echo.record(rank, record));
+        self.expected.iter_mut().for_each(|expected| expected.record(rank, record));
     }
 }
 
@@ -159,13 +160,13 @@ impl Observer for Watch {
     fn wants_steps(&self) -> bool {
         self.followers
             .as_ref()
-            .is_some_and(|followers| followers.tracer.is_some() || followers.echo.is_some())
+            .is_some_and(|followers| followers.tracer.is_some() || followers.expected.is_some())
     }
 
     fn step(&mut self, step: &Move) {
         let Some(followers) = &mut self.followers else { return };
         followers.tracer.iter_mut().for_each(|tracer| tracer.step(&schedule::step_of(step)));
-        followers.echo.iter_mut().for_each(Echo::step);
+        followers.expected.iter_mut().for_each(ExpectedRecords::step);
     }
 }
 

@@ -13,8 +13,8 @@ mod service;
 mod survey;
 pub mod terminal;
 
-pub use calls::{Algorithms, Calls, Fidelity, Hop, Recital, Share};
-pub use follow::{Divergence, Echo, Rematch, Tracer};
+pub use calls::{Algorithms, Calls, Fidelity, Hop, Recital, RecordedResults, Share};
+pub use follow::{Divergence, ExpectedRecords, Rematch, Tracer};
 pub use format::*;
 pub use service::{ServiceLog, Tally};
 pub use survey::{CallKind, CutOffRanks, Hang, Passage, Pen, Standing, Survey, Totals};

@@ -58,13 +58,13 @@ fn a_real_run_is_traced_with_its_packets_and_replays() {
 }
 
 #[test]
-fn a_replay_names_the_first_point_at_which_the_engine_differs() {
+fn a_replay_whose_steps_no_longer_fit_says_where_and_replays_the_calls() {
     let scratch =
         traced("sim", "examples/scenarios/head-to-head.toml", "--profile openmpi-1.3-sm --set size=4024");
     scratch.rendez("export t -o t.jsonl").exits(0);
     let text = std::fs::read_to_string(scratch.path("t.jsonl")).unwrap();
     scratch.write("t.jsonl", &text.replace("header_size = 72", "header_size = 80"));
-    insta::assert_snapshot!(scratch.rendez("replay t.jsonl").exits(2).stderr.replace(ROOT, ""));
+    insta::assert_snapshot!(scratch.rendez("replay t.jsonl").exits(0).stdout.replace(ROOT, ""));
 }
 
 #[test]

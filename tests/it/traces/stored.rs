@@ -47,8 +47,7 @@ fn result(report: &Value) -> &str {
 fn every_stored_trace_opens_whole() {
     let scratch = Scratch::new();
     for StoredTrace { file, result: due, message, crc32, .. } in listed("traces") {
-        scratch.rendez(&format!("export '{ROOT}/tests/stored/traces/{file}' -o t.jsonl")).exits(0);
-        let text = std::fs::read_to_string(scratch.path("t.jsonl")).unwrap();
+        let text = as_json_lines(&scratch, &file);
         let lines: Vec<&str> = text.split_inclusive('\n').collect();
         let [_version, _header, body @ .., end] = &lines[..] else { panic!("{file} has no ending") };
         assert!(end.starts_with("{\"end\":"), "{file}");
@@ -103,6 +102,103 @@ fn every_stored_scenario_keeps_its_verdict_and_its_outcomes() {
             (result(&report), report["outcomes"].as_array().map(Vec::len)),
             (&*due, outcomes),
             "{file}"
+        );
+    }
+}
+
+/// A stored trace as JSON Lines.
+fn as_json_lines(scratch: &Scratch, file: &str) -> String {
+    scratch.rendez(&format!("export '{ROOT}/tests/stored/traces/{file}' -o t.jsonl")).exits(0);
+    std::fs::read_to_string(scratch.path("t.jsonl")).unwrap()
+}
+
+/// Puts a step first that no engine can take: nothing has been refused yet, so nothing can be tried again.
+fn with_unfit_steps(text: &str) -> String {
+    let unfit = "{\"step\":{\"rank\":0,\"kind\":\"Retry\",\"choices\":[]}}\n{\"step\":";
+    text.replacen("{\"step\":", unfit, 1)
+}
+
+#[test]
+fn a_trace_whose_steps_no_longer_fit_replays_its_calls_to_the_same_verdict() {
+    let (scratch, mut replayed) = (Scratch::new(), 0);
+    for StoredTrace { file, result: due, message, messages, matches, .. } in listed("traces") {
+        let text = as_json_lines(&scratch, &file);
+        if !text.contains("{\"step\":") {
+            continue;
+        }
+        let report = scratch
+            .write("t.jsonl", &with_unfit_steps(&text))
+            .rendez("replay t.jsonl --outcomes --json")
+            .json();
+        assert_eq!((result(&report), &report["messages"]), (&*due, &messages.into()), "{file}: {report:#}");
+        assert!(message.is_none_or(|message| report["message"] == message), "{file}: {report:#}");
+        assert_eq!(report.get("matches"), matches.as_ref(), "{file}");
+        assert_eq!(
+            (&report["replay"], &report["divergence"]["step"]),
+            (&"calls".into(), &1.into()),
+            "{file}"
+        );
+        replayed += 1;
+    }
+    assert!(replayed > 60);
+}
+
+#[test]
+fn a_replay_of_calls_keeps_the_verdict_in_the_trace_that_it_writes() {
+    let scratch = Scratch::new();
+    scratch.write("t.jsonl", &with_unfit_steps(&as_json_lines(&scratch, "check-deadlock.trace")));
+    scratch.rendez("replay t.jsonl --trace again --expect deadlock").exits(0);
+    scratch.rendez("replay again --expect deadlock").exits(0);
+}
+
+#[test]
+fn calls_that_cannot_have_their_recorded_results_get_no_verdict() {
+    let scratch = Scratch::new();
+    for (file, status, words) in [
+        ("sim-fanin.trace", 2, "cannot be replayed as it was recorded"),
+        ("check-starvation-wildcard.trace", 3, "do not confirm its verdict"),
+    ] {
+        // Every send gets a tag that no receive asks for.
+        let retag = |line: &str| {
+            if line.contains("{\"Send\":") { line.replace("\"tag\":0", "\"tag\":9") } else { line.into() }
+        };
+        let text: String = as_json_lines(&scratch, file).split_inclusive('\n').map(retag).collect();
+        let ran = scratch.write("t.jsonl", &with_unfit_steps(&text)).rendez("replay t.jsonl").exits(status);
+        assert!(ran.stderr.contains(words) || ran.stdout.contains(words), "{file}: {ran:?}");
+    }
+}
+
+#[test]
+fn results_that_needed_luck_are_replayed_whatever_the_timing() {
+    // Each passes in some runs only. In the others a ready send is early, space is lacking, or a cancel is late.
+    let pairs = [
+        ("rsend(to=1)", "compute(1ms); recv(from=0)"),
+        ("attach(8); bsend(to=1); bsend(to=1)", "recv(from=0); recv(from=0)"),
+        (
+            "send(to=1)",
+            "r = irecv(from=0); compute(1ms); iprobe(from=0, tag=1); cancel(r); m = wait(r); assert m.cancelled; recv(from=0)",
+        ),
+        (
+            "r = isend(to=1); compute(1ms); cancel(r); m = wait(r); assert m.cancelled; send(to=1)",
+            "recv(from=0)",
+        ),
+    ];
+    let scratch = Scratch::new();
+    for (first, second) in pairs {
+        let scenario = format!(
+            "[[process]]\nranks = '0'\nprogram = '{first}'\n[[process]]\nranks = '1'\nprogram = '{second}'"
+        );
+        let case = rendez::Case::from_text("luck", &scenario).unwrap().trace_to(scratch.path("t.jsonl"));
+        let schedule = Some(rendez::checker::sim::Schedule::Adversarial);
+        let run = |seed| case.sim_with(&rendez::SimOptions { seed, schedule, ..Default::default() }).unwrap();
+        assert!(
+            (0..500).any(|seed| run(seed).verdict == rendez::Verdict::Passed),
+            "no run of `{first}` passes"
+        );
+        let text = with_unfit_steps(&std::fs::read_to_string(scratch.path("t.jsonl")).unwrap());
+        assert_eq!(
+            scratch.write("t.jsonl", &text).rendez("replay t.jsonl --json").exits(0).json()["replay"],
+            "calls"
         );
     }
 }

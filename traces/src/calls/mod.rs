@@ -2,14 +2,17 @@
 
 mod collective;
 mod program;
+mod recorded_results;
 mod scout;
 
 pub use collective::{Algorithms, Hop, Share};
 pub use program::Recital;
+pub use recorded_results::RecordedResults;
 pub(crate) use {program::NOTHING, scout::Scout};
 
 use crate::Trace;
 use rendez_model::{Location, Properties, Rank, Site, Workload};
+use std::sync::Arc;
 
 /// How closely the calls are held to what they returned before.
 ///
@@ -38,6 +41,8 @@ pub struct Calls {
     pub algorithms: Algorithms,
     /// Whether no member leaves such a collective before all have entered it.
     pub synchronising: bool,
+    /// With [`Fidelity::Forced`], makes every other result the recorded one too, whatever the timing.
+    pub recorded_results: Option<Arc<RecordedResults>>,
     /// What is asked of them.
     pub properties: Properties,
 }
@@ -51,6 +56,7 @@ impl Calls {
             timed: true,
             algorithms,
             synchronising: false,
+            recorded_results: None,
             properties: trace.header().properties,
         }
     }

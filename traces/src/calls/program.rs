@@ -112,6 +112,11 @@ impl Recital {
     /// Makes a recorded call fit for any protocol, and says whether it is to be made at all.
     #[inline]
     fn adapt(&mut self, call: &mut Call<'static>) -> Result<bool, InputError> {
+        if let Some(results) = &self.calls.recorded_results
+            && !results.rewrite(self.rank, self.cursor.position(), call)
+        {
+            return Ok(false);
+        }
         match call {
             Call::Start(operation) | Call::Block(operation) => match operation {
                 Operation::Recv(recv) => self.receive(recv)?,

@@ -41,6 +41,9 @@ pub struct Totals {
     pub events: u64,
     /// The point-to-point messages sent.
     pub messages: u64,
+    /// The receives that returned a message.
+    #[serde(skip)]
+    pub received: u64,
     /// From the first record to the last.
     pub elapsed_ns: u64,
     /// The time in MPI's calls, over all ranks.

@@ -55,6 +55,7 @@ struct Member {
     polling: bool,
     finished: bool,
     gone: bool,
+    has_cancelled: bool,
 }
 
 /// A collective that some members have entered.
@@ -80,9 +81,12 @@ pub struct Survey<P = ()> {
     /// The receiver and the sender of the worst bypass.
     worst_served: [Rank; 2],
     ran_out: bool,
+    overtaking_hint: bool,
     totals: Totals,
     span_ns: Option<[u64; 2]>,
-    waits: (u64, u128),
+    /// How many messages have been paired with their receives, and the sum of the times for which they waited.
+    waits: u64,
+    waited_ns: u128,
 }
 
 impl<P: Pen> Survey<P> {
@@ -99,10 +103,12 @@ impl<P: Pen> Survey<P> {
             meetings: FastMap::default(),
             mismatch: None,
             ran_out: false,
+            overtaking_hint: false,
             worst_served: Default::default(),
             totals: Totals::default(),
             span_ns: None,
-            waits: (0, 0),
+            waits: 0,
+            waited_ns: 0,
         }
     }
 
@@ -117,7 +123,7 @@ impl<P: Pen> Survey<P> {
     /// The figures so far.
     pub fn totals(&self) -> Totals {
         let [first_ns, last_ns] = self.span_ns.unwrap_or_default();
-        let mean_wait_ns = (self.waits.1 / u128::from(self.waits.0.max(1))) as u64;
+        let mean_wait_ns = (self.waited_ns / u128::from(self.waits.max(1))) as u64;
         Totals { elapsed_ns: last_ns - first_ns, mean_wait_ns, ..self.totals }
     }
 
@@ -134,6 +140,16 @@ impl<P: Pen> Survey<P> {
     /// Whether some rank, making a trace's calls again, came to the end of them before its program's.
     pub fn ran_out(&self) -> bool {
         self.ran_out
+    }
+
+    /// Whether a rank has called a cancel.
+    pub(crate) fn saw_cancel(&self, rank: Rank) -> bool {
+        self.members[rank.index()].has_cancelled
+    }
+
+    /// Whether any rank has allowed its messages to overtake.
+    pub(crate) fn saw_overtaking_hint(&self) -> bool {
+        self.overtaking_hint
     }
 
     /// Takes in a rank's next record.
@@ -240,6 +256,8 @@ impl<P: Pen> Survey<P> {
                 self.totals.wildcards += u64::from(is_wild(probe.pattern));
                 self.totals.timing_calls += u64::from(!probe.blocking);
             }
+            Call::Cancel(_) => self.members[rank.index()].has_cancelled = true,
+            Call::Overtaking { allow, .. } => self.overtaking_hint |= allow,
             _ => {}
         }
         for operation in operations(call) {
@@ -345,6 +363,7 @@ impl<P: Pen> Survey<P> {
             self.service.revoked(to, message, at_ns);
         }
         let Some(message) = done.status.message else { return };
+        self.totals.received += 1;
         let mut site = inside.site;
         if let Some(Open::Receive { pattern, site: posted_at, .. }) = open {
             let member = &self.members[rank.index()];
@@ -378,7 +397,8 @@ impl<P: Pen> Survey<P> {
         if passage.id != 0 {
             let wait_ns =
                 given_ns.saturating_sub(passage.waiting_since(self.from_arrival).unwrap_or(given_ns));
-            self.waits = (self.waits.0 + 1, self.waits.1 + u128::from(wait_ns));
+            self.waits += 1;
+            self.waited_ns += u128::from(wait_ns);
             self.totals.longest_wait_ns = self.totals.longest_wait_ns.max(wait_ns);
             self.service.served(passage.to, passage.message, given_ns);
         }

@@ -1,44 +1,76 @@
-//! Holds a replay against its trace, record by record.
+//! Compares a replay with its trace, record by record.
 
-use crate::{Cursor, Packet, PacketKind, Record, Trace};
+use crate::{Cursor, Packet, PacketKind, Record, Step, StepKind, Trace};
 use rendez_model::finding::render::phrases::details;
-use rendez_model::{Event, InputError, Rank, Reply};
+use rendez_model::{Event, InputError, Property, Rank, Reply};
+use serde::Serialize;
+use std::fmt;
 
-/// The first point at which a replay is not its trace.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// The first point at which a replay differs from its trace. It displays as one line for each.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Divergence {
-    /// How many steps went as recorded.
+    /// The number of the step, from 1.
     pub step: u64,
-    /// Where it shows.
-    pub rank: Rank,
+    /// The rank at which it shows. `None` if only the verdict differs.
+    pub rank: Option<Rank>,
     /// What the rank did in the trace.
     pub recorded: String,
     /// What it does now.
     pub replayed: String,
+    #[serde(skip)]
+    past_last_record: bool,
 }
 
 impl Divergence {
-    /// Whether it is only that the rank's records had ended.
-    pub fn is_at_end(&self) -> bool {
-        self.recorded == NOTHING
+    /// The engine cannot take a recorded step, after so many that it has `taken`.
+    pub fn of_refused_step(taken: u64, step: &Step) -> Divergence {
+        let recorded = match step.kind {
+            StepKind::Advance => "returns from its call".into(),
+            StepKind::Retry => "tries a link again".into(),
+            StepKind::Deferred => "makes a match or buffers a send".into(),
+            StepKind::Packet(from, ..) => format!("handles a packet from rank {from}"),
+            StepKind::Finished(peer, _) => format!("learns that a transfer with rank {peer} is over"),
+            StepKind::Serve(from, _) | StepKind::Offload(from, _) => {
+                format!("has its link serve rank {from}")
+            }
+        };
+        let (rank, replayed) = (Some(step.rank), "cannot".into());
+        Divergence { step: taken + 1, rank, recorded, replayed, past_last_record: false }
+    }
+
+    /// All of so many steps went as recorded, but the two runs violate different properties.
+    pub fn of_verdict(steps: u64, recorded: Option<Property>, replayed: Option<Property>) -> Divergence {
+        let [recorded, replayed] = [recorded, replayed]
+            .map(|property| property.map_or("violates nothing".into(), |it| format!("violates {it}")));
+        Divergence { step: steps, rank: None, recorded, replayed, past_last_record: false }
+    }
+
+    /// Whether the replay only went on after the rank's last record.
+    pub fn is_past_last_record(&self) -> bool {
+        self.past_last_record
     }
 }
 
-const NOTHING: &str = "does nothing more";
+impl fmt::Display for Divergence {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let subject = self.rank.map_or("the run".into(), |rank| format!("rank {rank}"));
+        write!(f, "in the trace, {subject} {}\n  in the replay, it {}", self.recorded, self.replayed)
+    }
+}
 
 /// Expects each rank's records again, in order and at any times.
-pub struct Echo {
+pub struct ExpectedRecords {
     trace: Trace,
     cursors: Vec<Cursor>,
     steps: u64,
     failure: Option<Result<Divergence, InputError>>,
 }
 
-impl Echo {
+impl ExpectedRecords {
     /// At the trace's start.
-    pub fn new(trace: &Trace) -> Echo {
+    pub fn new(trace: &Trace) -> ExpectedRecords {
         let cursors = (0..trace.header().ranks).map(|rank| trace.cursor(Rank(rank))).collect();
-        Echo { trace: trace.clone(), cursors, steps: 0, failure: None }
+        ExpectedRecords { trace: trace.clone(), cursors, steps: 0, failure: None }
     }
 
     /// Takes the replay's next record of a rank.
@@ -64,7 +96,7 @@ impl Echo {
     }
 
     /// The first record that the replay left out, once it is over.
-    pub fn remainder(mut self) -> Result<Option<Divergence>, InputError> {
+    pub fn first_left_out(mut self) -> Result<Option<Divergence>, InputError> {
         for rank in (0..self.trace.header().ranks).map(Rank) {
             if let Some(entry) = self.cursors[rank.index()].read()? {
                 return Ok(Some(self.divergence(rank, Some(&entry.record), None)));
@@ -80,15 +112,17 @@ impl Echo {
         replayed: Option<&Record<'_>>,
     ) -> Divergence {
         let records = [recorded, replayed];
-        let mut told = records.map(|record| record.map_or(NOTHING.into(), |it| self.tell(it)));
-        if told[0] == told[1] {
-            told = records.map(|record| format!("has {}", serde_json::json!(record)));
+        let mut descriptions =
+            records.map(|record| record.map_or("does nothing more".into(), |it| self.describe(it)));
+        if descriptions[0] == descriptions[1] {
+            descriptions = records.map(|record| format!("has {}", serde_json::json!(record)));
         }
-        let [recorded, replayed] = told;
-        Divergence { step: self.steps, rank, recorded, replayed }
+        let past_last_record = recorded.is_none();
+        let [recorded, replayed] = descriptions;
+        Divergence { step: self.steps + 1, rank: Some(rank), recorded, replayed, past_last_record }
     }
 
-    fn tell(&self, record: &Record<'_>) -> String {
+    fn describe(&self, record: &Record<'_>) -> String {
         match record {
             Record::Packet(Packet { from, kind, len, .. }) => {
                 format!("handles {} from rank {from}, with {len} bytes", PacketKind::NAMES[*kind as usize])

@@ -1,0 +1,67 @@
+//! Takes the timing out of a trace's calls, so that they get their recorded results in any run.
+
+use super::NOTHING;
+use crate::format::operations;
+use crate::{Position, Record, Survey, Trace};
+use rendez_model::{Call, Event, FastMap, InputError, Mode, Operation, Rank, RecvCall, Reply};
+use std::collections::BTreeSet;
+
+/// Rewrites the calls whose results would depend on timing even if every wildcard named its recorded message.
+#[derive(Debug, Default)]
+pub struct RecordedResults {
+    /// The operations that were cancelled, by rank and by the position after the call that started them.
+    cancelled: BTreeSet<(Rank, Position)>,
+    /// Whether the overtaking hint may have given a receive a later, shorter message than it will now take.
+    overtaking: bool,
+}
+
+impl RecordedResults {
+    /// Reads the trace again, if its `survey` saw a cancel.
+    pub fn of(trace: &Trace, survey: &Survey) -> Result<RecordedResults, InputError> {
+        let mut results = RecordedResults { overtaking: survey.saw_overtaking_hint(), ..Default::default() };
+        for rank in (0..trace.header().ranks).map(Rank).filter(|&rank| survey.saw_cancel(rank)) {
+            let (mut cursor, mut started) = (trace.cursor(rank), FastMap::default());
+            while let Some(entry) = cursor.read()? {
+                match entry.record {
+                    Record::Event(Event::Called(call, _)) => {
+                        started.extend(operations(&call).map(|it| (it.request(), cursor.position())));
+                    }
+                    Record::Event(Event::Returned(Reply::Done(done))) => {
+                        let cancelled = done.iter().filter(|done| done.status.cancelled);
+                        results
+                            .cancelled
+                            .extend(cancelled.filter_map(|done| Some((rank, *started.get(&done.request)?))));
+                    }
+                    _ => {}
+                }
+            }
+        }
+        Ok(results)
+    }
+
+    /// Rewrites the call that ends at `position` in a rank's records. False if it is to be left out.
+    #[inline]
+    pub(super) fn rewrite(&self, rank: Rank, position: Position, call: &mut Call<'_>) -> bool {
+        let cancelled = || self.cancelled.contains(&(rank, position));
+        match call {
+            Call::Start(Operation::Send(send)) if cancelled() => send.to = None,
+            Call::Start(Operation::Recv(recv)) if cancelled() => recv.pattern = NOTHING,
+            Call::Start(Operation::Send(send)) | Call::Block(Operation::Send(send))
+                if send.mode == Mode::Ready =>
+            {
+                send.mode = Mode::Standard;
+            }
+            Call::Start(Operation::Recv(RecvCall { room, .. }) | Operation::RecvClaimed { room, .. })
+            | Call::Block(Operation::Recv(RecvCall { room, .. }) | Operation::RecvClaimed { room, .. })
+            | Call::SendRecv(_, RecvCall { room, .. })
+                if self.overtaking =>
+            {
+                *room = RecvCall::ENOUGH;
+            }
+            // When attached space comes free, and which rank takes a signal, are matters of timing.
+            Call::Attach(_) | Call::AttachAnew { .. } | Call::Await(_) => return false,
+            _ => {}
+        }
+        true
+    }
+}
