@@ -64,6 +64,11 @@ impl Loaded {
         }
         report.text.after.push(terminal::hang(job, &hang));
         self.report_origin(trace, report);
+        if report.violated() == Some(Property::Bypass) && !by_rendez {
+            report
+                .caveats
+                .push("a recording has no arrivals, so a message is taken to wait from its send".into());
+        }
         Ok(())
     }
 

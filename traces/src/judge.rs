@@ -10,8 +10,8 @@ use crate::format::operations;
 use crate::{Cursor, Record, Trace};
 use rendez_model::monitor::{Job, Watch};
 use rendez_model::{
-    Call, Comm, Contents, Done, Envelope, Event, FastMap, InputError, Operation, ProbeCall, Rank, RecvCall,
-    Reply, Request, SendCall, Site, Status, Tag, Violation,
+    Call, Comm, Contents, Done, Envelope, Event, FastMap, InputError, Operation, ProbeCall, Property, Rank,
+    RecvCall, Reply, Request, SendCall, Site, Status, Tag, Violation,
 };
 
 /// The one request that the monitor is shown: each operation is over before the next starts.
@@ -34,7 +34,7 @@ struct Reading {
     at_ns: u64,
 }
 
-struct Judge {
+struct Judge<'a> {
     job: Job,
     /// Each rank is read twice over: for its sends, as far as receivers need, and for its receives.
     senders: Vec<Reading>,
@@ -42,7 +42,10 @@ struct Judge {
     untaken: FastMap<(Rank, Rank, Comm, Tag), u64>,
     /// Whether a message that nobody sent may only be missing from the trace.
     gaps: bool,
-    cancels: Vec<bool>,
+    /// By rank, whether it calls a cancel.
+    cancels: &'a [bool],
+    /// The sender of the last message that a receive or a probe was shown with.
+    last_sender: Option<Rank>,
 }
 
 /// The first of MPI's rules that the recorded run breaks. `whole` says that every rank finished.
@@ -57,17 +60,35 @@ pub(crate) fn judge(trace: &Trace, whole: bool) -> Result<Option<Violation>, Inp
         cancels[rank.index()] |= matches!(entry.record, Record::Event(Event::Called(Call::Cancel(_), _)))
     })?;
     let gaps = trace.ending().is_none_or(|ending| !ending.unmodelled.is_empty() || ending.holes);
-    let job = Job::new(ranks, Watch::default());
-    let mut judge = Judge { job, senders: readings(), untaken: FastMap::default(), gaps, cancels };
-    match judge.run(readings(), whole && !gaps) {
-        Ok(()) => Ok(None),
-        Err(Halt::Violated(violation)) => Ok(Some(violation)),
-        Err(Halt::Unreadable(error)) => Err(error),
-    }
+    let run = |shown_first: Option<Rank>| {
+        let job = Job::new(ranks, Watch::default());
+        let (senders, untaken) = (readings(), FastMap::default());
+        let mut judge = Judge { job, senders, untaken, gaps, cancels: &cancels, last_sender: None };
+        match judge.run(readings(), shown_first, whole && !gaps) {
+            Ok(()) => Ok(None),
+            Err(Halt::Violated(violation)) => Ok(Some((violation, judge.last_sender))),
+            Err(Halt::Unreadable(error)) => Err(error),
+        }
+    };
+    let found = match run(None)? {
+        // A message that overtook another looks like damage until the monitor knows of its send.
+        Some((violation, sender @ Some(_))) if violation.property == Property::Integrity => run(sender)?,
+        found => found,
+    };
+    Ok(found.map(|(violation, _)| violation))
 }
 
-impl Judge {
-    fn run(&mut self, mut receivers: Vec<Reading>, concludes: bool) -> Result<(), Halt> {
+impl Judge<'_> {
+    /// Every send of the rank `shown_first` is shown at the start, and any other only once a receive needs it.
+    fn run(
+        &mut self,
+        mut receivers: Vec<Reading>,
+        shown_first: Option<Rank>,
+        concludes: bool,
+    ) -> Result<(), Halt> {
+        if let Some(sender) = shown_first {
+            while self.next_send(sender)? {}
+        }
         // Taking turns by time keeps the messages that are shown and not taken as few as they were.
         let mut due: std::collections::BTreeSet<(u64, Rank)> =
             (0..receivers.len() as u32).map(|rank| (0, Rank(rank))).collect();
@@ -116,6 +137,7 @@ impl Judge {
 
     /// Shows sends until a message like this one waits, and says whether the monitor should hear of its receipt.
     fn expect(&mut self, rank: Rank, message: &Envelope, takes: bool) -> Result<bool, Halt> {
+        self.last_sender = Some(message.source);
         let key = (message.source, rank, message.comm, message.tag);
         while !self.untaken.contains_key(&key) && self.next_send(message.source)? {}
         match self.untaken.get_mut(&key) {

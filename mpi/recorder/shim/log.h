@@ -3,7 +3,7 @@
 
 enum op {
     OP_SITE = 1, OP_MEMBERS, OP_RETURN, OP_SEND, OP_RECV, OP_SENDRECV, OP_CLAIMED, OP_PROBE, OP_WAIT,
-    OP_START, OP_CANCEL, OP_FREE, OP_COLLECTIVE, OP_UNMODELLED, OP_FINALIZE, OP_VALUE
+    OP_START, OP_CANCEL, OP_FREE, OP_COLLECTIVE, OP_UNMODELLED, OP_FINALIZE, OP_VALUE, OP_NOTE
 };
 enum form { BLOCKING, IMMEDIATE, PERSISTENT };
 enum mode { STANDARD, SYNCHRONOUS, BUFFERED, READY };
@@ -37,7 +37,7 @@ static uint32_t site_count;
 
 /* Set while this thread is in a logged call, so that what MPI calls for itself is not logged. */
 static __thread int inside __attribute__((tls_model("initial-exec")));
-/* Where a Fortran binding was called from, while this thread is in one. */
+/* Where a Fortran binding was called from, while this thread is in one; or the number of an exported statement. */
 static __thread const void *outer __attribute__((tls_model("initial-exec")));
 
 static uint64_t now_ns(void) {

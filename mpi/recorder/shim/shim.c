@@ -153,15 +153,32 @@ WRAP(Finalize, finalize, void) {
     return REAL(Finalize)();
 }
 
-/* `MPI_Pcontrol(RENDEZ_VALUE, value)` gives the value of the next message sent. After a call that completes
- * receives, one such call for each, in order, gives the value that it held. Only `rendez export` makes these. */
-enum { RENDEZ_VALUE = 0x525a };
+/* The levels of MPI_Pcontrol by which a program from `rendez export` describes its run. Numbers are `long long`.
+ * VALUE, value: what the next message sent holds. After a call that completes receives, one for each, in order.
+ * ASK, int *recorded: is set to 1.
+ * STATEMENT, number: the scenario's statement that makes the next calls, which stands in for their caller; or 0.
+ * NOTE, kind, three numbers, text: see src/convert/scenario.rs. */
+enum { RENDEZ_VALUE = 0x525a, RENDEZ_ASK, RENDEZ_STATEMENT, RENDEZ_NOTE };
+
+static void log_annotation(int level, __builtin_va_list arguments) {
+    if (level == RENDEZ_ASK) *__builtin_va_arg(arguments, int *) = 1;
+    if (level == RENDEZ_STATEMENT) outer = (const void *)(uintptr_t)__builtin_va_arg(arguments, long long);
+    if (level != RENDEZ_VALUE && level != RENDEZ_NOTE) return;
+    long long numbers[4];
+    int count = level == RENDEZ_NOTE ? 4 : 1;
+    for (int i = 0; i < count; i++) numbers[i] = __builtin_va_arg(arguments, long long);
+    const char *text = level == RENDEZ_NOTE ? __builtin_va_arg(arguments, const char *) : NULL;
+    if (file < 0 || !reserve(8 + (text ? strlen(text) / 8 : 0))) return;
+    uint64_t *record = begin(text ? OP_NOTE : OP_VALUE, 0);
+    for (int i = 0; i < count; i++) put((uint64_t)numbers[i]);
+    if (text) put_text(text);
+    commit(record);
+}
+
 DEFINE(Pcontrol, int level, ...) {
-    if (level != RENDEZ_VALUE || file < 0 || !reserve(4)) return MPI_SUCCESS;
     __builtin_va_list arguments;
     __builtin_va_start(arguments, level);
-    uint64_t *record = begin(OP_VALUE, 0);
-    put((uint64_t)__builtin_va_arg(arguments, long long));
+    log_annotation(level, arguments);
     __builtin_va_end(arguments);
-    return commit(record), MPI_SUCCESS;
+    return MPI_SUCCESS;
 }

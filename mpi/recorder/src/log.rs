@@ -27,6 +27,7 @@ pub(crate) enum Op {
     Unmodelled,
     Finalize,
     Value,
+    Note,
 }
 
 impl Op {
@@ -34,7 +35,7 @@ impl Op {
         use Op::*;
         let all = [
             Site, Members, Return, Send, Recv, SendRecv, Claimed, Probe, Wait, Start, Cancel, Free,
-            Collective, Unmodelled, Finalize, Value,
+            Collective, Unmodelled, Finalize, Value, Note,
         ];
         all.get(usize::from(number).checked_sub(1)?).copied()
     }

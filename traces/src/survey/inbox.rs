@@ -67,6 +67,21 @@ pub(super) struct Inbox {
     pub held_bytes: u64,
 }
 
+/// As [`Inbox::accepted`], borrowing only the channels.
+fn accepted<'a>(
+    channels: &'a BTreeMap<Key, Channel>,
+    pattern: &Pattern,
+) -> impl Iterator<Item = &'a Passage> {
+    let (first, last) = match pattern.from {
+        Source::Rank(source) => (source, source),
+        _ => (Rank(0), Rank(u32::MAX)),
+    };
+    let channels = channels.range((first, Comm(0), Tag(0))..=(last, Comm(u32::MAX), Tag(u32::MAX)));
+    channels
+        .filter_map(|(_, channel)| channel.passages.front())
+        .filter(move |sent| accepts(pattern, &sent.message))
+}
+
 impl Inbox {
     pub fn depth(&self, from_arrival: bool) -> u32 {
         if from_arrival { self.unmatched } else { self.ungiven }
@@ -84,14 +99,7 @@ impl Inbox {
 
     /// The oldest message of each key that a pattern accepts.
     pub fn accepted(&self, pattern: &Pattern) -> impl Iterator<Item = &Passage> {
-        let (first, last) = match pattern.from {
-            Source::Rank(source) => (source, source),
-            _ => (Rank(0), Rank(u32::MAX)),
-        };
-        let channels = self.channels.range((first, Comm(0), Tag(0))..=(last, Comm(u32::MAX), Tag(u32::MAX)));
-        channels
-            .filter_map(|(_, channel)| channel.passages.front())
-            .filter(move |sent| accepts(pattern, &sent.message))
+        accepted(&self.channels, pattern)
     }
 
     /// Returns the passage if it is already over.
@@ -167,20 +175,19 @@ impl Inbox {
         taken: Rank,
         at_ns: u64,
         from_arrival: bool,
-        mut tell: impl FnMut(Rank, u32),
+        mut report: impl FnMut(&Passage, u32),
     ) {
         let open = patterns.iter().filter(|pattern| pattern.from != Source::Rank(taken));
-        let waiting = open.flat_map(|pattern| self.accepted(pattern));
+        let waiting = open.flat_map(|pattern| accepted(&self.channels, pattern));
         let waiting =
             waiting.filter(|sent| sent.waiting_since(from_arrival).is_some_and(|since_ns| since_ns <= at_ns));
-        let mut victims: Vec<Rank> =
-            waiting.map(|sent| sent.message.source).filter(|&source| source != taken).collect();
-        victims.sort_unstable();
-        victims.dedup();
-        for victim in victims {
-            let in_a_row = self.bypasses.entry(victim).or_default();
+        let mut passed_over: Vec<&Passage> = waiting.filter(|sent| sent.message.source != taken).collect();
+        passed_over.sort_unstable_by_key(|sent| sent.message.source);
+        passed_over.dedup_by_key(|sent| sent.message.source);
+        for sent in passed_over {
+            let in_a_row = self.bypasses.entry(sent.message.source).or_default();
             *in_a_row = in_a_row.saturating_add(1);
-            tell(victim, *in_a_row);
+            report(sent, *in_a_row);
         }
     }
 }

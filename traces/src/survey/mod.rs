@@ -66,6 +66,14 @@ struct Meeting {
     present: usize,
 }
 
+/// A receiver was given the message of the sender `served`, by the call at `site`, while another was `waiting`.
+#[derive(Clone, Copy, Debug)]
+struct Bypass {
+    waiting: Passage,
+    site: Option<Site>,
+    served: Rank,
+}
+
 /// Gathers what the reports tell. Its memory grows with what is in progress, not with the run's length.
 pub struct Survey<P = ()> {
     /// What it draws on.
@@ -78,8 +86,8 @@ pub struct Survey<P = ()> {
     meetings: FastMap<(Comm, u64), Meeting>,
     /// The first two calls that disagree on a collective.
     mismatch: Option<[(Rank, Site); 2]>,
-    /// The receiver and the sender of the worst bypass.
-    worst_served: [Rank; 2],
+    /// The last bypass of the longest run of them.
+    worst_bypass: Option<Bypass>,
     ran_out: bool,
     overtaking_hint: bool,
     totals: Totals,
@@ -104,7 +112,7 @@ impl<P: Pen> Survey<P> {
             mismatch: None,
             ran_out: false,
             overtaking_hint: false,
-            worst_served: Default::default(),
+            worst_bypass: None,
             totals: Totals::default(),
             span_ns: None,
             waits: 0,
@@ -383,12 +391,13 @@ impl<P: Pen> Survey<P> {
 
     /// A call that could have returned a message for any of these patterns returned one from `taken`.
     fn pass_over(&mut self, rank: Rank, at_ns: u64, patterns: &[Pattern], taken: Rank) {
-        let inbox = &mut self.members[rank.index()].inbox;
-        inbox.pass_over(patterns, taken, at_ns, self.from_arrival, |victim, in_a_row| {
+        let Member { inbox, last_site, .. } = &mut self.members[rank.index()];
+        inbox.pass_over(patterns, taken, at_ns, self.from_arrival, |waiting, in_a_row| {
             if in_a_row > self.totals.worst_bypass {
-                (self.totals.worst_bypass, self.worst_served) = (in_a_row, [rank, victim]);
+                self.totals.worst_bypass = in_a_row;
+                self.worst_bypass = Some(Bypass { waiting: *waiting, site: *last_site, served: taken });
             }
-            self.service.bypassed(rank, victim, in_a_row);
+            self.service.bypassed(rank, waiting.message.source, in_a_row);
         });
     }
 

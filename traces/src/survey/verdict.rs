@@ -1,8 +1,8 @@
 //! What the recorded run broke.
 
-use super::{Pen, Survey};
+use super::{Bypass, Pen, Survey};
 use crate::{Origin, judge::judge};
-use rendez_model::finding::Kind;
+use rendez_model::finding::{Fact, Kind, WhichMessage};
 use rendez_model::{InputError, Property, Violation};
 
 impl<P: Pen> Survey<P> {
@@ -13,9 +13,12 @@ impl<P: Pen> Survey<P> {
     pub fn violation(&self, max_bypass: Option<u32>) -> Result<Option<Violation>, InputError> {
         let recorded = self.trace.ending().and_then(|ending| ending.violation.clone());
         let found = match self.trace.header().origin {
-            Origin::Record | Origin::Otf2 => match self.hang(false).violation {
-                None => judge(&self.trace, !self.is_partial())?,
-                hang => hang,
+            Origin::Record | Origin::Otf2 => match judge(&self.trace, !self.is_partial())? {
+                // A fault of the library comes first, as it may be why the program then failed or hung.
+                Some(fault) if matches!(fault.property, Property::Ordering | Property::Integrity) => {
+                    Some(fault)
+                }
+                judged => recorded.or_else(|| self.hang(false).violation).or(judged),
             },
             _ => recorded.filter(|found| {
                 found.property != Property::Bypass || max_bypass == self.trace.header().properties.max_bypass
@@ -25,8 +28,15 @@ impl<P: Pen> Survey<P> {
     }
 
     fn bypass(&self, allowed: u32) -> Option<Violation> {
-        let ([receiver, sender], worst) = (self.worst_served, self.totals.worst_bypass);
-        (worst > allowed)
-            .then(|| Violation::new(Kind::Bypass { receiver, sender, times: worst.into(), allowed }))
+        let Bypass { waiting, site, served } =
+            self.worst_bypass.filter(|_| self.totals.worst_bypass > allowed)?;
+        let (receiver, sender, times) = (waiting.to, waiting.message.source, self.totals.worst_bypass.into());
+        let sent = Fact::Sent { message: waiting.message, which: WhichMessage::Bypassed };
+        let violation = Violation::new(Kind::Bypass { receiver, sender, times, allowed });
+        Some(violation.note(receiver, site, Fact::ServedInstead(served)).note(
+            sender,
+            Some(waiting.site),
+            sent,
+        ))
     }
 }

@@ -1,12 +1,14 @@
 //! A scenario as a C program for any MPI. Each operation of its code becomes a statement, over `runtime.h`.
 
 mod statement;
+mod values;
 
 use super::builtins::{Verb, parameters};
 use super::code::{CallOp, Code, Op, Operand};
 use super::{Group, Scenario};
 use crate::source::InputError;
-use crate::{Mode, RecvCall, Site, Workload};
+use crate::{Location, Mode, Properties, RecvCall, Site, Workload};
+use indexmap::IndexSet;
 use std::collections::BTreeSet;
 
 /// A receive with no size has this much room if some send's size is worked out as the program runs.
@@ -40,36 +42,62 @@ impl Scenario {
         let contexts: Vec<String> = contexts.iter().map(i64::to_string).collect();
         let buffers = calls().any(|(call, _)| call.kind.verb == Verb::Send(Mode::Buffered));
         let ranks = self.ranks();
+        let statements: IndexSet<Site> =
+            self.codes.iter().flat_map(|code| code.sites.iter().copied()).collect();
 
         let mut text = format!(
             "/* Written by `rendez export`. Run it on {ranks} ranks; its one argument seeds `choose`. */\n\
              static const char scenario[] = {};\n\
              static const long long contexts[] = {{{}}};\n\
+             {}\
              #define RANKS {ranks}\n\
+             #define STATEMENTS {}\n\
              #define ATTACHED {} /* The space for buffered sends. */\n\
              #define ENOUGH {}\n\
              #ifndef ROOM /* The room of a receive that gives no size. */\n#define ROOM {}\n#endif\n\n{}",
             literal(self.title().unwrap_or(self.source.name())),
             contexts.join(", "),
+            values::declarations(&self.codes),
+            statements.len(),
             if buffers { ATTACHED_BYTES } else { 0 },
             RecvCall::ENOUGH,
             room.unwrap_or(0).max(0),
             include_str!("runtime.h"),
         );
+        text += &self.description();
         for (number, code) in self.codes.iter().enumerate() {
-            text += &self.function(number, code);
+            text += &self.function(number, code, &statements);
         }
-        text +=
-            "\nint main(int count, char **arguments) {\n  place = scenario;\n  start(&count, &arguments);\n";
+        text += "\nint main(int count, char **arguments) {\n  start(&count, &arguments);\n";
         for (number, Group { ranks, .. }) in self.groups.iter().enumerate() {
             text += &format!("  if (rank >= {} && rank < {}) process_{number}();\n", ranks.start, ranks.end);
         }
+        text += "  at(0, 0, 0, scenario);\n";
         text += "  for (size_t i = 1; i < sizeof contexts / sizeof *contexts; i++)\n";
         text += "    MPI_Comm_free(&communicators[i]);\n";
         Ok(text + "  MPI_Finalize();\n  return 0;\n}\n")
     }
 
-    fn function(&self, number: usize, code: &Code) -> String {
+    /// The function that gives a recording the scenario's file, title, properties and roles.
+    fn description(&self) -> String {
+        let Properties { max_bypass, starvation_free, deterministic } = self.properties;
+        let note = |kind: &str, [first, second, third]: [i64; 3], text: &str| {
+            format!("  note(NOTE_{kind}, {first}, {second}, {third}, {});\n", literal(text))
+        };
+        let mut notes = note("FILE", [0; 3], self.source.name());
+        notes.extend(self.title().map(|title| note("TITLE", [0; 3], title)));
+        notes += &note(
+            "PROPERTIES",
+            [max_bypass.map_or(-1, i64::from), starvation_free.into(), deterministic.into()],
+            "",
+        );
+        notes.extend(self.groups.iter().filter_map(|Group { ranks, name }| {
+            Some(note("ROLE", [ranks.start.into(), ranks.end.into(), 0], name.as_ref()?))
+        }));
+        format!("\nstatic void describe(void) {{\n{notes}}}\n")
+    }
+
+    fn function(&self, number: usize, code: &Code, statements: &IndexSet<Site>) -> String {
         let registers = code.registers.iter().skip(1).map(|&value| format!(", {}", statement::number(value)));
         let arrays =
             code.arrays.iter().map(|&blank| format!("{{{}, 0, 0, NULL}}, ", statement::number(blank)));
@@ -89,9 +117,9 @@ impl Scenario {
                 text += &format!("at_{at}:\n");
             }
             if targets.contains(&at) || at == 0 || code.sites[at - 1] != site {
-                let source = self.locate(site);
-                text +=
-                    &format!("  place = {};\n", literal(&format!("line {}: {}", source.line, source.text)));
+                let Location { line, column, text: source, .. } = self.locate(site);
+                let statement = statements.get_index_of(&site).expect("every site is listed") + 1;
+                text += &format!("  at({statement}, {line}, {column}, {});\n", literal(&source));
             }
             text.extend(statement::of(code, op).iter().map(|line| format!("  {line}\n")));
         }

@@ -15,12 +15,38 @@ enum mode { STANDARD, SYNCHRONOUS, BUFFERED, READY };
 enum quorum { ALL, ONE, SOME };
 
 static int rank;
-static const char *place = "the start";
+
+/* `rendez record` listens to these levels of MPI_Pcontrol, which MPI libraries ignore. */
+enum { RENDEZ_VALUE = 0x525a, RENDEZ_ASK, RENDEZ_STATEMENT, RENDEZ_NOTE };
+enum note { NOTE_FILE, NOTE_TITLE, NOTE_PROPERTIES, NOTE_ROLE, NOTE_STATEMENT, NOTE_VIOLATION, NOTE_UNSTAMPED };
+enum property { ASSERTION, INTEGRITY, USAGE };
+static int recorded;
+
+static inline void note(enum note kind, num first, num second, num third, const char *text) {
+  if (recorded) MPI_Pcontrol(RENDEZ_NOTE, (num)kind, first, second, third, text);
+}
+
+/* The scenario's statement that is being run. Statements are numbered from 1. */
+static struct { int number, line; const char *text; } statement = {0, 0, scenario};
+
+static inline void at(int number, int line, int column, const char *text) {
+  static char noted[STATEMENTS + 1] = {1};
+  statement.number = number, statement.line = line, statement.text = text;
+  if (!recorded) return;
+  if (!noted[number]) note(NOTE_STATEMENT, number, line, column, text), noted[number] = 1;
+  MPI_Pcontrol(RENDEZ_STATEMENT, (num)number);
+}
 
 static inline void fail(const char *why) {
-  fprintf(stderr, "rank %d: %s: %s\n", rank, place, why);
+  if (statement.number) fprintf(stderr, "rank %d: line %d: %s: %s\n", rank, statement.line, statement.text, why);
+  else fprintf(stderr, "rank %d: %s: %s\n", rank, statement.text, why);
   MPI_Abort(MPI_COMM_WORLD, 1);
   exit(1);
+}
+
+/* As `fail`, for a violation that a recording should report. */
+static inline void violate(enum property property, const char *why) {
+  note(NOTE_VIOLATION, statement.number, property, 0, why), fail(why);
 }
 
 static inline void *resize(void *memory, num count, size_t each) {
@@ -87,26 +113,68 @@ static inline num open_slot(int use, num size) {
   return at;
 }
 
-/* A message has its value in its first 8 bytes, and then a pattern that the receiver checks. */
-static inline unsigned char byte_of(num value, num at) {
-  unsigned long long bits = (unsigned long long)value;
-  return (unsigned char)(at < 8 ? bits >> 8 * at : bits + (unsigned long long)(at + at / 251));
+/* A message holds a `word` in its first 8 bytes. Each later byte follows from that and from `stamp`, and the receiver
+ * checks it. A stamp is the message's number between its two ranks, by which a recording tells equal messages apart. */
+typedef unsigned long long bits;
+struct contents { bits word; unsigned char stamp; };
+
+static inline unsigned char byte_of(struct contents contents, num at) {
+  return (unsigned char)(at < 8 ? contents.word >> 8 * at : contents.word + contents.stamp + (bits)(at + at / 251));
 }
 
-static inline void fill(unsigned char *buffer, num size, num value) {
-  for (num at = 0; at < size; at++) buffer[at] = byte_of(value, at);
+static inline void fill(unsigned char *buffer, num size, struct contents contents) {
+  for (num at = 0; at < size; at++) buffer[at] = byte_of(contents, at);
 }
 
-static inline num value_in(const unsigned char *buffer, num size) {
-  unsigned long long bits = 0;
-  for (num at = 0; at < size && at < 8; at++) bits |= (unsigned long long)buffer[at] << 8 * at;
-  for (num at = 8; at < size; at++)
-    if (buffer[at] != byte_of((num)bits, at)) fail("a message's bytes were damaged");
-  return (num)bits;
+/* Tells `rendez record` what is sent next, or was just received. */
+static inline void annotate(struct contents contents) {
+  if (recorded) MPI_Pcontrol(RENDEZ_VALUE, (num)(contents.word + ((bits)contents.stamp << 56)));
 }
 
-/* Tells `rendez record` the value that is sent next or was just received. Libraries ignore it. */
-static inline void annotate(num value) { MPI_Pcontrol(0x525a, value); }
+/* A message of 8 bytes or fewer must hold both its value and its stamp in its word:
+ * - If the scenario's values are all among `values`, the word is the stamp times VALUE_CODES plus the value's index.
+ * - Otherwise a word of 8 bytes holds a small value as MARK, 8 bits of stamp and 24 of value.
+ * - Any other word is the value itself. */
+enum { MARK = 0x5a2be1c7, SMALL = 1 << 23 };
+
+static inline bits word_for(num value, bits stamp, num size) {
+  static int warned;
+  if (VALUE_CODES > 0) {
+    bits code = sizeof values / sizeof *values - 1;
+    while (code > 0 && values[code] != value) code--;
+    return stamp * VALUE_CODES + code;
+  }
+  if (size == 8 && value >= -SMALL && value < SMALL) return (bits)MARK << 32 | (stamp & 0xff) << 24 | (bits)(value + SMALL);
+  if (size == 8 && (bits)value >> 32 == MARK) fail("a message with this value needs more than 8 bytes");
+  if (size > 0 && size <= 8 && !warned) note(NOTE_UNSTAMPED, 0, 0, 0, ""), warned = 1;
+  return (bits)value;
+}
+
+static inline num value_of(bits word, num size) {
+  if (size == 0) return 0;
+  if (VALUE_CODES > 0) return values[word % (sizeof values / sizeof *values)];
+  return size == 8 && word >> 32 == MARK ? (num)(word & 0xffffff) - SMALL : (num)word;
+}
+
+/* Without a recording nobody reads the stamps, and counting would keep a loop from ever repeating its state. */
+static inline void write_message(unsigned char *buffer, num size, num value, num to) {
+  static unsigned sent[RANKS];
+  bits stamp = recorded && to >= 0 && to < RANKS ? ++sent[to] + (bits)rank * 0x9e3779b1 : 0;
+  struct contents contents = {word_for(value, stamp, size), size > 8 ? (unsigned char)stamp : 0};
+  if (size < 8) contents.word &= ((bits)1 << 8 * size) - 1;
+  fill(buffer, size, contents), annotate(contents);
+}
+
+/* Checks a message that has been received, and returns its value. */
+static inline num read_message(const unsigned char *buffer, num size) {
+  struct contents contents = {0, 0};
+  for (num at = 0; at < size && at < 8; at++) contents.word |= (bits)buffer[at] << 8 * at;
+  if (size > 8) contents.stamp = (unsigned char)(buffer[8] - byte_of(contents, 8));
+  annotate(contents);
+  for (num at = 9; at < size; at++)
+    if (buffer[at] != byte_of(contents, at)) violate(INTEGRITY, "a message's bytes were damaged");
+  return value_of(contents.word, size);
+}
 
 static inline struct status envelope(MPI_Status *given) {
   struct status status = blank;
@@ -125,7 +193,7 @@ static inline void finish(num request, int index, MPI_Status *given) {
   if (given && slot->use != GATHERING) MPI_Test_cancelled(given, &cancelled);
   if (!cancelled) status.source = NONE;
   if (!cancelled && slot->use == RECEIVING && (status = envelope(given)).source != NONE)
-    annotate(status.value = value_in(slot->buffer, status.size));
+    status.value = read_message(slot->buffer, status.size);
   if (slot->use == GATHERING) status.value = *(num *)slot->buffer;
   status.cancelled = cancelled != 0, status.index = index;
   free(slot->buffer), slot->use = FREE;
@@ -158,7 +226,7 @@ static inline num after(int blocks, num request, MPI_Status *status) {
 
 static inline num do_send(int blocks, enum mode mode, num to, num tag, num size, num value, num context) {
   num request = open_slot(SENDING, size);
-  fill(slots[request]->buffer, size, value), annotate(value);
+  write_message(slots[request]->buffer, size, value, to);
 #define MESSAGE slots[request]->buffer, bytes(size), MPI_BYTE, peer(to), (int)tag, comm_of(context)
   if (mode == STANDARD) EITHER(MPI_Send, MPI_Isend, MESSAGE);
   if (mode == SYNCHRONOUS) EITHER(MPI_Ssend, MPI_Issend, MESSAGE);
@@ -180,7 +248,7 @@ static inline num do_recv(int blocks, num from, num tag, num room, num context) 
 static inline void do_sendrecv(num to, num from, num tag, num wanted, num size, num room, num value, num context) {
   MPI_Status status;
   num out = open_slot(SENDING, size), in = open_slot(RECEIVING, room_of(room));
-  fill(slots[out]->buffer, size, value), annotate(value);
+  write_message(slots[out]->buffer, size, value, to);
   MPI_Sendrecv(slots[out]->buffer, bytes(size), MPI_BYTE, peer(to), (int)tag, slots[in]->buffer, bytes(room_of(room)),
                MPI_BYTE, peer(from), tag_of(wanted), comm_of(context), &status);
   answer(1), finish(out, 0, NULL), finish(in, 1, &status);
@@ -204,7 +272,7 @@ static inline num do_probe(int blocks, int claims, num from, num tag, num contex
 
 static inline num do_mrecv(int blocks, num claim, num room) {
   MPI_Status status;
-  if (claim == NONE) fail("receives a message that the matched probe did not find, or that was received before");
+  if (claim == NONE) violate(USAGE, "receives a message that the matched probe did not find, or that was received before");
   if (claim == NO_PROCESS) return do_recv(blocks, NONE, 0, 0, 0);
   struct slot *slot = slots[claim];
 #define CLAIMED slot->buffer, bytes(room_of(room)), MPI_BYTE, &slot->message
@@ -215,7 +283,7 @@ static inline num do_mrecv(int blocks, num claim, num room) {
 
 static inline num gathering(num size, num value) {
   num request = open_slot(GATHERING, size), *numbers = slots[request]->buffer;
-  fill(slots[request]->buffer, size, 0);
+  fill(slots[request]->buffer, size, (struct contents){0, 0});
   for (num at = 0; at < size / 8; at++) numbers[at] = at ? 0 : value;
   return request;
 }
@@ -273,7 +341,7 @@ static inline void do_wait(int blocks, enum quorum quorum) {
 }
 
 static inline void do_cancel(void) {
-  if (listed.at[0] == NONE) fail("cancels a request that is null");
+  if (listed.at[0] == NONE) violate(USAGE, "cancels a request that is null");
   MPI_Cancel(&slots[listed.at[0]]->request), listed.len = 0;
 }
 
@@ -288,11 +356,16 @@ static inline void do_choose(num count) {
   chosen = (num)(dice >> 32) % count;
 }
 
+/* Tells `rendez record` which scenario this is, and what it asks for. */
+static void describe(void);
+
 static inline void start(int *count, char ***arguments) {
   int ranks;
   MPI_Init(count, arguments);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank), MPI_Comm_size(MPI_COMM_WORLD, &ranks);
   if (ranks != RANKS) fail("the scenario is for another number of ranks");
+  MPI_Pcontrol(RENDEZ_ASK, &recorded);
+  if (rank == 0) describe();
   dice = (*count > 1 ? strtoull((*arguments)[1], NULL, 10) : 0) * RANKS + (unsigned)rank;
   communicators[0] = MPI_COMM_WORLD;
   for (size_t i = 1; i < sizeof contexts / sizeof *contexts; i++) MPI_Comm_dup(MPI_COMM_WORLD, &communicators[i]);

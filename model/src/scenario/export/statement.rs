@@ -1,10 +1,10 @@
 //! One operation in C. Registers are `r[…]` and arrays `a[…]`.
 
 use super::literal;
-use crate::Quorum;
 use crate::scenario::builtins::{Field, Verb, parameters};
 use crate::scenario::code::{CallOp, Cell, Code, Op, Operand, Part, Place, Take};
 use crate::scenario::value::{ANY, NULL, Operator};
+use crate::{Quorum, StopKind};
 
 pub(super) fn number(value: i64) -> String {
     match value {
@@ -52,7 +52,11 @@ pub(super) fn of(code: &Code, op: &Op) -> Vec<String> {
         Op::Unclaim(_) => return Vec::new(),
         Op::Chosen(to, start) => format!("r[{to}] = {} + chosen;", operand(start)),
         Op::Take(ref op) => return code.statuses[op.status].iter().flat_map(|part| take(op, part)).collect(),
-        Op::Fail(ref failure) => format!("fail({});", literal(&failure.message)),
+        Op::Fail(ref failure) => match failure.kind {
+            StopKind::Assertion => format!("violate(ASSERTION, {});", literal(&failure.message)),
+            StopKind::Usage => format!("violate(USAGE, {});", literal(&failure.message)),
+            _ => format!("fail({});", literal(&failure.message)),
+        },
         Op::Finish => "return;".into(),
     }]
 }

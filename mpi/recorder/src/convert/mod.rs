@@ -1,12 +1,14 @@
 //! Turns the ranks' raw logs into one trace.
 
 mod calls;
+mod scenario;
 
 use crate::log::{self, Log, Op, Raw};
 use crate::requests::Requests;
 use crate::sites::Sites;
 use rendez_model::{Comm, Event, FastMap, InputError, RANKS_MAX, Rank, Site};
 use rendez_traces::{Ending, Header, Origin, Record, TraceWriter};
+use scenario::Scenario;
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io;
@@ -18,6 +20,7 @@ struct Job {
     ranks: u32,
     start_ns: u64,
     sites: Sites,
+    scenario: Scenario,
     /// A communicator is known by its groups, and by how many with those groups were made before it: every
     /// member takes part in making each, so they all count alike.
     contexts: FastMap<(Vec<Vec<Rank>>, u32), Comm>,
@@ -57,8 +60,12 @@ pub(crate) fn gather(
     // A large job has more logs than a process may have open, so each is opened twice.
     let logs = || paths.iter().filter_map(|path| Some((path, Log::open(path).transpose()?)));
     let (mut first, mut start_ns) = (None, u64::MAX);
+    let mut scenario = Scenario::default();
     for (path, log) in logs() {
-        let log = log.map_err(|error| unreadable(path, error))?;
+        let mut log = log.map_err(|error| unreadable(path, error))?;
+        if log.rank == 0 {
+            scenario.read_description(&mut log).map_err(|error| unreadable(path, error))?;
+        }
         start_ns = start_ns.min(log.start_ns);
         let (ranks, _) = first.get_or_insert((log.ranks, log.library));
         if log.ranks != *ranks || log.rank >= log.ranks || log.ranks > RANKS_MAX.into() {
@@ -74,11 +81,17 @@ pub(crate) fn gather(
         InputError::new("no rank was recorded: none got through MPI_Init with the recorder loaded")
             .with_help(help)
     })?;
-    let header =
-        Header { carrier: library_name(&library), ..Header::new(Origin::Record, source, ranks as u32) };
-    let (sites, contexts, ending, caveats) = Default::default();
-    let mut job =
-        Job { out: create(&header)?, ranks: header.ranks, start_ns, sites, contexts, ending, caveats };
+    let header = scenario.describe(Header::new(Origin::Record, source, ranks as u32));
+    let mut job = Job {
+        out: create(&Header { carrier: library_name(&library), ..header })?,
+        ranks: ranks as u32,
+        start_ns,
+        sites: Sites::default(),
+        scenario,
+        contexts: FastMap::default(),
+        ending: Ending::default(),
+        caveats: BTreeSet::new(),
+    };
     let mut absent = ranks;
     for (path, log) in logs() {
         log.and_then(|log| Converter::new(&mut job, log).run()).map_err(|error| unreadable(path, error))?;
@@ -87,7 +100,10 @@ pub(crate) fn gather(
     job.ending.holes |= absent > 0;
     job.ending.caveats.extend((absent > 0).then(|| format!("{absent} of the {ranks} ranks left no log")));
     job.ending.caveats.extend(job.caveats.into_iter().map(String::from));
-    job.sites.locate().into_iter().for_each(|(site, location)| job.out.site(site, location));
+    job.ending.violation = job.scenario.violation.map(|(_, violation)| violation);
+    for (site, location) in job.sites.locate() {
+        job.out.site(site, job.scenario.locations.remove(&site).unwrap_or(location));
+    }
     job.out.finish(Some(job.ending))
 }
 
@@ -109,9 +125,11 @@ impl<'a> Converter<'a> {
             match raw.op {
                 Op::Site => {
                     let (call, rest) = log::text(raw.rest(1));
-                    self.sites.insert(raw.site, self.job.sites.add(log::text(rest).0, raw.field(0), call));
+                    let site = self.site(log::text(rest).0, raw.field(0), call);
+                    self.sites.insert(raw.site, site);
                 }
                 Op::Members => self.define(&raw),
+                Op::Note => self.note(&raw),
                 Op::Value => self.value = raw.field(0) as i64,
                 _ => {
                     finished |= raw.op == Op::Finalize;
