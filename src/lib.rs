@@ -34,6 +34,7 @@ mod run;
 mod schedule;
 mod settings;
 mod sim;
+mod simgrid_verdict;
 mod trace_verdict;
 mod versions;
 mod watch;

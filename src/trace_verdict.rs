@@ -85,6 +85,12 @@ impl Loaded {
                 .caveats
                 .push("datatypes and reduction operations are not recorded, and so not checked".into());
         }
+        if calls.trace.header().origin == Origin::Simgrid {
+            report.caveats.push(
+                "SimGrid keeps no communicators, so every call is taken to be on MPI_COMM_WORLD".into(),
+            );
+        }
+        self.qualify_simgrid_verdict(report)?;
         if matches!(report.verdict, Verdict::Holds | Verdict::Passed) {
             if !calls.trace.is_whole()? {
                 report.verdict = Verdict::Incomplete { message: TRACE_RAN_OUT.into() };

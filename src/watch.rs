@@ -82,6 +82,10 @@ impl Watch {
         let Some(followers) = self.followers else { return Ok(()) };
         let Followers { tracer, survey, rematch, .. } = *followers;
         loaded.qualify_trace_verdict(survey, rematch.and_then(|rematch| rematch.first), report);
+        if report.violated().is_some() && tracer.is_some() {
+            // The new trace must not keep a violation that the report withdraws.
+            loaded.qualify_simgrid_verdict(report)?;
+        }
         if report.violated().is_none() {
             ending = Ending::default();
         }

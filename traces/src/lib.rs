@@ -8,6 +8,7 @@ mod follow;
 mod format;
 pub mod import;
 mod judge;
+mod line_feeds;
 pub mod picture;
 mod service;
 mod survey;

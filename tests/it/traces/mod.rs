@@ -1,8 +1,10 @@
 //! Traces: writing, replaying, comparing, recording, importing and exporting them.
 
+mod exported;
 mod fuzz;
 mod imports;
 mod recording;
+mod simgrid;
 mod stored;
 
 use crate::support::{Scratch, rendez};

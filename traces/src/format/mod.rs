@@ -118,6 +118,9 @@ pub struct Ending {
     pub unmodelled: BTreeMap<String, u64>,
     /// Whether calls are missing other than those, as when a rank's log is.
     pub holes: bool,
+    /// Whether some messages may have been longer than the trace says.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub sizes_unknown: bool,
     /// Whether it is known that no call picks among senders or requests. The writer sets it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub settled: bool,

@@ -3,6 +3,7 @@
 use super::block::{Frame, LINES, MAGIC, PAYLOAD_BYTES_MAX, STEPS};
 use super::cursor::{Cursor, Extent, Steps, Store};
 use super::{Ending, Entry, Header, Line, TraceWriter, VERSION};
+use crate::line_feeds::LineFeeds;
 use rendez_model::{Comm, FastMap, InputError, Location, RANKS_MAX, Rank, Site};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
@@ -266,7 +267,7 @@ impl Facts {
 /// Copies the JSON Lines form into a temporary file in the binary form.
 fn from_json(file: &File, name: &str) -> Result<File, InputError> {
     let file_bytes = file.metadata().map_or(0, |metadata| metadata.len());
-    let (mut input, mut text) = (BufReader::new(file), Vec::new());
+    let (mut input, mut text) = (BufReader::new(LineFeeds::new(file)), Vec::new());
     let (mut out, mut ending) = (None::<(TraceWriter, u32)>, None);
     for number in 1.. {
         let fault = |how: &str| InputError::new(format!("{name}:{number}: {how}"));

@@ -3,6 +3,8 @@
 mod otf2;
 mod simgrid;
 
+pub use simgrid::SimgridAmbiguity;
+
 use crate::{Ending, Header, Trace, TraceWriter};
 use rendez_model::{FastMap, InputError, Location, Site};
 use std::path::Path;
@@ -63,6 +65,12 @@ impl Draft {
 
     fn unmodelled(&mut self, call: &str) {
         *self.ending.unmodelled.entry(call.into()).or_default() += 1;
+    }
+
+    /// Says that the format has lost something on which any verdict would rest.
+    fn lost(&mut self, caveat: &str) {
+        self.ending.holes = true;
+        self.caveat(caveat);
     }
 
     fn caveat(&mut self, caveat: &str) {

@@ -1,27 +1,19 @@
-//! SimGrid's time-independent traces: a line for each action, which starts with its rank.
+//! Converts SimGrid's actions into calls.
 
-use super::Draft;
-use crate::{Gathering, Header, Origin, Record, Shape};
+use crate::import::Draft;
+use crate::{Gathering, Record, Shape};
 use rendez_model::{
-    Call, Comm, Event, FastMap, InputError, MESSAGE_BYTES_MAX, Mode, Operation, Pattern, Quorum, RANKS_MAX,
-    REQUESTS_MAX, Rank, RecvCall, Request, SendCall, Site, Slots, Source, Tag,
+    Call, Comm, Event, FastMap, MESSAGE_BYTES_MAX, Mode, Operation, Pattern, Quorum, REQUESTS_MAX, Rank,
+    RecvCall, Request, SendCall, Site, Slots, Source, Tag,
 };
 use smallvec::SmallVec;
-use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::{BufRead, BufReader, Read};
-use std::path::{Path, PathBuf};
 
-/// Written for a wildcard source, and for a send to `MPI_PROC_NULL`.
+/// Written both for `MPI_ANY_SOURCE` and for `MPI_PROC_NULL`.
 const NO_RANK: i64 = -333;
 const ANY_TAG: i64 = -444;
 /// The trace does not say how fast its hosts were, so they do 10⁹ operations a second.
 const FLOP_NS: f64 = 1.0;
-/// Room for an `alltoallv` over the most ranks.
-const LINE_BYTES_MAX: u64 = 32 << 20;
-/// Whole lines are read, this much at once.
-const BATCH_BYTES: u64 = 32 << 10;
 /// The sizes of SimGrid's datatypes, by their numbers.
 const TYPE_BYTES: [u8; 51] = [
     8, 4, 1, 2, 8, 4, 1, 8, 1, 1, 2, 4, 8, 8, 16, 4, 1, 1, 2, 4, 8, 1, 2, 4, 8, 8, 16, 32, 8, 8, 8, 16, 16,
@@ -29,112 +21,35 @@ const TYPE_BYTES: [u8; 51] = [
 ];
 const PACKED: i64 = 57;
 
-/// Visits each line that is neither blank nor a comment, until `visit` says to stop or finds fault with one.
-fn each_line(path: &Path, mut visit: impl FnMut(&str) -> Result<bool, String>) -> Result<(), InputError> {
-    let file = File::open(path)
-        .map_err(|error| InputError::new(format!("cannot read {}: {error}", path.display())))?;
-    let (mut input, mut lines, mut number) = (BufReader::new(file), Vec::new(), 1u64);
-    let fault = |number: u64, how: &str| InputError::new(format!("{}:{number}: {how}", path.display()));
-    loop {
-        lines.clear();
-        let read = input.by_ref().take(BATCH_BYTES).read_to_end(&mut lines);
-        let read = read.and_then(|_| input.by_ref().take(LINE_BYTES_MAX).read_until(b'\n', &mut lines));
-        read.map_err(|error| fault(number, &error.to_string()))?;
-        if lines.is_empty() {
-            return Ok(());
-        }
-        // A byte that is not UTF-8 spoils only its own word.
-        let lines = str::from_utf8(&lines).map_or_else(|_| String::from_utf8_lossy(&lines), Cow::Borrowed);
-        for line in lines.split_terminator('\n') {
-            let text = line.strip_prefix('\u{feff}').unwrap_or(line).trim_ascii();
-            if !text.is_empty()
-                && !text.starts_with('#')
-                && !visit(text).map_err(|how| fault(number, &how))?
-            {
-                return Ok(());
-            }
-            number += 1;
-        }
-    }
-}
-
-fn first_line(path: &Path) -> Option<String> {
-    let mut first = None;
-    path.is_file().then(|| each_line(path, |line| Ok(first.replace(line.into()).is_some())));
-    first
-}
-
-fn has_actions(path: &Path) -> bool {
-    let line = first_line(path).unwrap_or_default();
-    line.split_once([' ', '\t'])
-        .is_some_and(|(rank, rest)| rank.parse::<u32>().is_ok() && rest.trim_start().starts_with("init"))
-}
-
-/// An index names its files from wherever `smpirun` was started, and may since have been moved with them.
-fn beside(index: &Path, name: &str) -> PathBuf {
-    let (folder, name) = (index.parent().unwrap_or(Path::new("")), Path::new(name));
-    let tail = name.iter().skip(name.iter().count().saturating_sub(2)).collect::<PathBuf>();
-    [folder.join(name), folder.join(tail)].into_iter().find(|path| path.is_file()).unwrap_or(name.into())
-}
-
-pub(super) fn is_at(path: &Path) -> bool {
-    has_actions(path) || first_line(path).is_some_and(|name| has_actions(&beside(path, &name)))
-}
-
-pub(super) fn import(path: &Path) -> Result<Draft, InputError> {
-    let mut files = Vec::new();
-    if has_actions(path) {
-        files.push(path.into());
-    } else {
-        each_line(path, |name| {
-            files.push(beside(path, name));
-            Ok(true)
-        })?;
-    }
-    let mut ranks = files.len();
-    if let [only] = &files[..] {
-        ranks = 0;
-        each_line(only, |line| {
-            ranks += usize::from(line.split_ascii_whitespace().nth(1) == Some("init"));
-            Ok(true)
-        })?;
-    }
-    if !(1..=RANKS_MAX as usize).contains(&ranks) {
-        return Err(InputError::new(format!(
-            "{} has {ranks} ranks, and must have 1 to {RANKS_MAX}",
-            path.display()
-        )));
-    }
-    let header = Header {
-        carrier: "SimGrid".into(),
-        ..Header::new(Origin::Simgrid, path.display().to_string(), ranks as u32)
-    };
-    let mut importer = Importer {
-        draft: Draft::new(&header)?,
-        ranks: (0..ranks).map(|_| Member::default()).collect(),
-        sites: FastMap::default(),
-    };
-    for file in &files {
-        each_line(file, |line| importer.line(line).map(|()| true))?;
-    }
-    Ok(importer.draft)
-}
+/// All that a `wait` says of a request: its source, destination and tag.
+type Label = [i64; 3];
 
 #[derive(Default)]
-struct Member {
+struct RankState {
     numbers: Slots<()>,
-    /// The open requests, by source, destination, tag and age: all that a `wait` says of one.
-    open: BTreeMap<([i64; 3], u64), Request>,
-    /// Those that have started since the last `wait`, and are not filed yet. A `waitall` needs no filing.
-    fresh: Vec<(([i64; 3], u64), Request)>,
+    /// The open requests, by label and age.
+    open: BTreeMap<(Label, u64), Request>,
+    /// Those that have started since the last `wait`, and are not in `open` yet. A `waitall` needs no sorting.
+    unsorted: Vec<((Label, u64), Request)>,
     started: u64,
+    /// How many more requests the last `waitall`s were taken to complete than they listed.
+    completed_early: u64,
     /// The size of the datatype that an action leaves out.
     unit_bytes: u64,
+    /// How many messages are sent to it, and how many receives it makes.
+    messages: u64,
+    receives: u64,
+    /// How many of those receives are an `irecv` from [`NO_RANK`].
+    unnamed_irecvs: u64,
+    /// Whether those are from `MPI_PROC_NULL`, and not wildcards.
+    receives_from_null: bool,
+    finalized: bool,
 }
 
-struct Importer {
-    draft: Draft,
-    ranks: Vec<Member>,
+pub(super) struct Importer {
+    pub draft: Draft,
+    ranks: Vec<RankState>,
+    /// The sites of actions with short names, by those names as numbers.
     sites: FastMap<u64, Site>,
 }
 
@@ -181,14 +96,44 @@ impl Action<'_> {
 }
 
 impl Importer {
-    fn line(&mut self, line: &str) -> Result<(), String> {
+    /// For a job of so many ranks. `null_receivers` is what [`Importer::null_receivers`] said of an earlier reading.
+    pub fn new(draft: Draft, ranks: usize, null_receivers: Vec<Rank>) -> Importer {
+        let ranks = (0..ranks).map(|_| RankState::default()).collect();
+        let mut importer = Importer { draft, ranks, sites: FastMap::default() };
+        for rank in null_receivers {
+            importer.ranks[rank.index()].receives_from_null = true;
+            importer.draft.lost(
+                "an irecv from MPI_PROC_NULL is written as a wildcard; those that no message could match are taken as null",
+            );
+        }
+        importer
+    }
+
+    /// The ranks of a finished job whose other receives take every message, leaving none for an `irecv` from [`NO_RANK`].
+    pub fn null_receivers(&self) -> Vec<Rank> {
+        let finished = self.ranks.iter().all(|state| state.finalized);
+        let is_null = |state: &RankState| {
+            finished && state.unnamed_irecvs > 0 && state.receives - state.unnamed_irecvs == state.messages
+        };
+        (0..).map(Rank).zip(&self.ranks).filter(|(_, state)| is_null(state)).map(|(rank, _)| rank).collect()
+    }
+
+    /// Converts one line. The error says what is wrong with it.
+    pub fn line(&mut self, line: &str) -> Result<(), String> {
         let mut words = line.split_ascii_whitespace();
         let (rank, name) = words.next().zip(words.next()).ok_or("expected a rank and an action")?;
         let rank = self.rank(rank.parse().map_err(|_| format!("`{rank}` is not a rank"))?)?;
         let mut action = Action { rank, name, site: self.site(name), words: SmallVec::new() };
         words.for_each(|word| action.words.push(word));
+        let state = &mut self.ranks[rank.index()];
+        // Waiting too early for a request changes nothing, unless the rank communicates before its true wait.
+        if state.completed_early > 0 && !matches!(name, "wait" | "waitall" | "compute" | "sleep" | "finalize")
+        {
+            state.completed_early = 0;
+            self.draft.lost("a waitall does not name its requests, so it waits for all that are open");
+        }
         match name {
-            "init" => self.ranks[rank.index()].unit_bytes = if action.words.is_empty() { 1 } else { 8 },
+            "init" => state.unit_bytes = if action.words.is_empty() { 1 } else { 8 },
             "compute" => self.call(&action, Call::Compute((action.amount(0)? * FLOP_NS) as u64)),
             "sleep" => self.call(&action, Call::Compute((action.amount(0)? * 1e9) as u64)),
             "send" | "isend" | "recv" | "irecv" | "Ssend" | "ISsend" | "bsend" | "ibsend" => {
@@ -196,27 +141,31 @@ impl Importer {
             }
             "sendRecv" => self.exchange(&action)?,
             "wait" => {
-                let key = [action.integer(0)?, action.integer(1)?, action.integer(2)?];
-                let Member { open, fresh, .. } = &mut self.ranks[rank.index()];
-                open.extend(fresh.drain(..));
-                let oldest = open.range((key, 0)..=(key, u64::MAX)).next().map(|(&key, _)| key);
-                let request = oldest.and_then(|key| open.remove(&key));
+                let label = [action.integer(0)?, action.integer(1)?, action.integer(2)?];
+                state.open.extend(state.unsorted.drain(..));
+                let oldest = state.open.range((label, 0)..=(label, u64::MAX)).next().map(|(&key, _)| key);
+                let request = oldest.and_then(|key| state.open.remove(&key));
+                state.completed_early = state.completed_early.saturating_sub(request.is_none().into());
                 self.wait(&action, request.as_slice());
             }
-            "waitall" | "finalize" => {
-                let Member { open, fresh, .. } = &mut self.ranks[rank.index()];
-                let open = std::mem::take(open).into_iter().chain(fresh.drain(..));
-                let open: SmallVec<[Request; 16]> = open.map(|(_, request)| request).collect();
-                if action.integer(0).is_ok_and(|listed| listed < open.len() as i64) {
-                    self.draft
-                        .caveat("a waitall does not name its requests, so it waits for all that are open");
+            "waitall" => {
+                let open = state.take_open();
+                let listed = action.integer(0).map_or(open.len() as u64, i64::unsigned_abs);
+                state.completed_early = (state.completed_early + open.len() as u64).saturating_sub(listed);
+                self.wait(&action, &open);
+            }
+            "finalize" => {
+                let open = state.take_open();
+                state.finalized = true;
+                if !open.is_empty() {
+                    self.draft.lost("some requests have no wait, so finalize waits for them; a test or a waitsome may have ended them");
                 }
                 self.wait(&action, &open);
-                if name == "finalize" {
-                    self.call(&action, Call::Finish);
-                }
+                self.call(&action, Call::Finish);
             }
             "comm_size" | "location" => {}
+            // A test does not block. If one ends a request, that request has no wait.
+            "test" | "testany" | "testall" | "testsome" => self.draft.unmodelled(name),
             _ => self.collective(&action)?,
         }
         Ok(())
@@ -251,11 +200,13 @@ impl Importer {
             Some(PACKED) => 1,
             Some(number) => TYPE_BYTES.get(number as usize).map_or(0, |&bytes| bytes.into()),
         };
-        if each == 0 {
+        let count = action.amount(count)? as u64;
+        if each == 0 && count > 0 {
+            self.draft.ending.sizes_unknown = true;
             self.draft
                 .caveat("a derived datatype's size is not kept, so each of its elements counts as a byte");
         }
-        let size = (action.amount(count)? as u64).saturating_mul(each.max(1));
+        let size = count.saturating_mul(each.max(1));
         if size <= MESSAGE_BYTES_MAX {
             Ok(size)
         } else {
@@ -286,27 +237,27 @@ impl Importer {
     }
 
     fn message(&mut self, action: &Action<'_>) -> Result<(), String> {
-        let (own, other, label) = (action.rank.0.into(), action.integer(0)?, action.integer(1)?);
+        let (own, other, tag_number) = (action.rank.0.into(), action.integer(0)?, action.integer(1)?);
         let (peer, request) = (self.peer(other)?, self.open(action.rank)?);
-        let (operation, key) = if action.name.ends_with("recv") {
-            let tag = (label != ANY_TAG).then(|| action.tag(1, label)).transpose()?;
-            (Operation::Recv(receive(request, peer, tag)), [other, own, label])
+        let (operation, label) = if action.name.ends_with("recv") {
+            let tag = (tag_number != ANY_TAG).then(|| action.tag(1, tag_number)).transpose()?;
+            (Operation::Recv(self.receive(action, request, peer, tag)), [other, own, tag_number])
         } else {
             let mode = match action.name {
                 "Ssend" | "ISsend" => Mode::Synchronous,
                 "bsend" | "ibsend" => Mode::Buffered,
                 _ => Mode::Standard,
             };
-            let (tag, size) = (action.tag(1, label)?, self.size(action, 2, 3)?);
+            let (tag, size) = (action.tag(1, tag_number)?, self.size(action, 2, 3)?);
             (
-                Operation::Send(SendCall { request, mode, to: peer, tag, size, ..SendCall::default() }),
-                [own, other, label],
+                Operation::Send(SendCall { mode, tag, ..self.send(request, peer, size) }),
+                [own, other, tag_number],
             )
         };
         if action.name.starts_with(['i', 'I']) {
-            let member = &mut self.ranks[action.rank.index()];
-            member.started += 1;
-            member.fresh.push(((key, member.started), request));
+            let state = &mut self.ranks[action.rank.index()];
+            state.started += 1;
+            state.unsorted.push(((label, state.started), request));
             self.call(action, Call::Start(operation));
         } else {
             self.call(action, Call::Block(operation));
@@ -319,49 +270,102 @@ impl Importer {
         self.draft.caveat("a sendRecv keeps no tags, so it has tag 0");
         let requests = [self.open(action.rank)?, self.open(action.rank)?];
         let (to, size) = (self.peer(action.integer(1)?)?, self.size(action, 0, 4)?);
-        let send = SendCall { request: requests[0], to, size, ..SendCall::default() };
-        self.call(
-            action,
-            Call::SendRecv(send, receive(requests[1], self.peer(action.integer(3)?)?, Some(Tag(0)))),
-        );
+        let (send, from) = (self.send(requests[0], to, size), self.peer(action.integer(3)?)?);
+        let recv = self.receive(action, requests[1], from, Some(Tag(0)));
+        self.call(action, Call::SendRecv(send, recv));
         self.close(action.rank, &requests);
         Ok(())
     }
 
     fn collective(&mut self, action: &Action<'_>) -> Result<(), String> {
-        let n = self.ranks.len();
-        // The places of the counts that this rank sends, of the root, and of their datatype.
-        let (shape, counts, root, datatype) = match action.name {
-            "barrier" => (Shape::Barrier, 0..0, None, 0),
-            "bcast" => (Shape::Bcast, 0..1, Some(1), 2),
-            "reduce" => (Shape::Reduce, 0..1, Some(2), 3),
-            "allreduce" => (Shape::Allreduce, 0..1, None, 2),
-            "scan" | "exscan" => (Shape::Scan, 0..1, None, 2),
-            "gather" => (Shape::Gather, 0..1, Some(2), 3),
-            "gatherv" => (Shape::Gather, 0..1, Some(n + 1), n + 2),
-            "scatter" => (Shape::Scatter, 0..1, Some(2), 3),
-            "scatterv" => (Shape::Scatter, 0..n, Some(n + 1), n + 2),
-            "allgather" => (Shape::Allgather, 0..1, None, 2),
-            "allgatherv" => (Shape::Allgather, 0..1, None, n + 1),
-            "alltoall" => (Shape::Alltoall, 0..1, None, 2),
-            "alltoallv" => (Shape::Alltoall, 1..n + 1, None, 2 * n + 2),
-            "reducescatter" => (Shape::Alltoall, 0..n, None, n + 1),
+        let (n, words) = (self.ranks.len(), action.words.len());
+        // SimGrid leaves out a receive count of 0, and whatever follows it then comes one place earlier.
+        let after_counts = |full_words: usize| if words == full_words - 1 { 1 } else { 2 };
+        let layout = |shape, counts, root, datatype| Layout { shape, counts, root, datatype, words: None };
+        let listing = |words, layout| Layout { words: Some(words), ..layout };
+        let layout = match action.name {
+            "barrier" => layout(Shape::Barrier, 0..0, None, 0),
+            "bcast" => layout(Shape::Bcast, 0..1, Some(1), 2),
+            "reduce" => layout(Shape::Reduce, 0..1, Some(2), 3),
+            "allreduce" => layout(Shape::Allreduce, 0..1, None, 2),
+            "scan" | "exscan" => layout(Shape::Scan, 0..1, None, 2),
+            "gather" => layout(Shape::Gather, 0..1, Some(after_counts(5)), after_counts(5) + 1),
+            "scatter" => layout(Shape::Scatter, 0..1, Some(after_counts(5)), after_counts(5) + 1),
+            "allgather" => layout(Shape::Allgather, 0..1, None, after_counts(4)),
+            "alltoall" => layout(Shape::Alltoall, 0..1, None, after_counts(4)),
+            "gatherv" => listing(n + 4, layout(Shape::Gather, 0..1, Some(n + 1), n + 2)),
+            "scatterv" => listing(n + 4, layout(Shape::Scatter, 0..n, Some(n + 1), n + 2)),
+            "allgatherv" => listing(n + 3, layout(Shape::Allgather, 0..1, None, n + 1)),
+            "alltoallv" => listing(2 * n + 4, layout(Shape::Alltoall, 1..n + 1, None, 2 * n + 2)),
+            "reducescatter" => listing(n + 2, layout(Shape::Alltoall, 0..n, None, n + 1)),
             name => {
                 self.draft.unmodelled(name);
+                self.draft.lost("a call that is left out may have made its rank wait");
                 return Ok(());
             }
         };
-        let root = root
-            .filter(|&at| at < action.words.len())
-            .map_or(Ok(Rank(0)), |at| self.rank(action.integer(at)?))?;
-        let sizes = counts.map(|count| self.size(action, count, datatype)).collect::<Result<_, _>>()?;
-        let call = Gathering { shape, comm: Comm(0), root: root.0, sizes, request: None };
+        if layout.words.is_some_and(|expected| words != expected) {
+            self.draft.unmodelled(action.name);
+            self.draft.lost("a collective has no count for each rank of the job, so its communicator or its sizes are not known");
+            return Ok(());
+        }
+        let root =
+            layout.root.filter(|&at| at < words).map_or(Ok(Rank(0)), |at| self.rank(action.integer(at)?))?;
+        let sizes =
+            layout.counts.map(|count| self.size(action, count, layout.datatype)).collect::<Result<_, _>>()?;
+        let call = Gathering { shape: layout.shape, comm: Comm(0), root: root.0, sizes, request: None };
         self.draft.out.record(action.rank, 0, &Record::Gathering(Box::new(call), action.site));
         Ok(())
     }
+
+    fn send(&mut self, request: Request, to: Option<Rank>, size: u64) -> SendCall {
+        if let Some(to) = to {
+            self.ranks[to.index()].messages += 1;
+        }
+        SendCall { request, to, size, ..SendCall::default() }
+    }
+
+    fn receive(
+        &mut self,
+        action: &Action<'_>,
+        request: Request,
+        from: Option<Rank>,
+        tag: Option<Tag>,
+    ) -> RecvCall {
+        let state = &mut self.ranks[action.rank.index()];
+        state.receives += 1;
+        let from = match from {
+            Some(from) => Source::Rank(from),
+            // SimGrid writes no other kind of receive from `MPI_PROC_NULL`.
+            None if action.name == "irecv" => {
+                state.unnamed_irecvs += 1;
+                if state.receives_from_null { Source::Null } else { Source::Any }
+            }
+            None => Source::Any,
+        };
+        RecvCall {
+            request,
+            pattern: Pattern { from, comm: Comm(0), tag },
+            room: RecvCall::ENOUGH,
+            area: None,
+        }
+    }
 }
 
-fn receive(request: Request, from: Option<Rank>, tag: Option<Tag>) -> RecvCall {
-    let pattern = Pattern { from: from.map_or(Source::Any, Source::Rank), comm: Comm(0), tag };
-    RecvCall { request, pattern, room: RecvCall::ENOUGH, area: None }
+/// Where a collective's arguments are among the words of its line.
+struct Layout {
+    shape: Shape,
+    /// The counts that this rank sends.
+    counts: std::ops::Range<usize>,
+    root: Option<usize>,
+    datatype: usize,
+    /// How many words there are in all, if they list a count for each member and the members are the whole job.
+    words: Option<usize>,
+}
+
+impl RankState {
+    fn take_open(&mut self) -> SmallVec<[Request; 16]> {
+        let open = std::mem::take(&mut self.open).into_iter().chain(self.unsorted.drain(..));
+        open.map(|(_, request)| request).collect()
+    }
 }
