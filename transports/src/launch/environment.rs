@@ -11,7 +11,7 @@ const SLURM_SPECIAL_STEPS: u32 = 0xffff_fff0;
 
 /// How this process was started.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Origin {
+pub(super) enum Startup {
     /// By no launcher, or as a launcher's only process.
     Alone,
     /// By a launcher that speaks PMI-1.
@@ -41,9 +41,9 @@ enum SlurmTask {
     Unknown,
 }
 
-impl Origin {
-    /// This process's.
-    pub fn find() -> Origin {
+impl Startup {
+    /// How this process was started.
+    pub fn find() -> Startup {
         let variable = |name: &str| std::env::var(name).ok();
         let task = || match variable("SLURM_TASK_PID").and_then(|pid| pid.parse::<u32>().ok()) {
             Some(pid) if pid == std::process::id() => SlurmTask::ThisProcess,
@@ -54,15 +54,15 @@ impl Origin {
             },
             None => SlurmTask::Unknown,
         };
-        Origin::from_variables(variable, task())
+        Startup::from_variables(variable, task())
     }
 
-    fn from_variables(variable: impl Fn(&str) -> Option<String>, task: SlurmTask) -> Origin {
+    fn from_variables(variable: impl Fn(&str) -> Option<String>, task: SlurmTask) -> Startup {
         let has = |name| variable(name).is_some();
         let number = |name| variable(name).and_then(|text| text.trim().parse::<u32>().ok());
         let unsupported_if = |several, launcher| match several {
-            true => Origin::Unsupported { launcher },
-            false => Origin::Alone,
+            true => Startup::Unsupported { launcher },
+            false => Startup::Alone,
         };
         // `srun --pty bash` gives its first task a terminal, and the variables of a job of many. A step that is
         // started from that shell inherits `SLURM_PTY_PORT`, but its tasks have no terminal.
@@ -73,12 +73,12 @@ impl Origin {
             in_slurm_shell && task != SlurmTask::WithoutTerminal && !has("MPI_LOCALNRANKS");
 
         if let Some((address, id)) = variable("PMI_PORT").zip(number("PMI_ID")) {
-            return Origin::Pmi(PmiServer::Listening { address, id });
+            return Startup::Pmi(PmiServer::Listening { address, id });
         }
         let (rank, size) = (number("PMI_RANK"), number("PMI_SIZE"));
         if let (Some(rank), Some(size), true) = (rank, size, has("PMI_FD") && !pmi_is_the_shells) {
             return match size {
-                2.. if rank < size => Origin::Pmi(PmiServer::Inherited { rank, size }),
+                2.. if rank < size => Startup::Pmi(PmiServer::Inherited { rank, size }),
                 _ => unsupported_if(rank > 0, "a launcher whose PMI_RANK is not below its PMI_SIZE"),
             };
         }
@@ -89,16 +89,16 @@ impl Origin {
             return unsupported_if(size > 1, "MVAPICH's mpirun_rsh");
         }
         if in_slurm_shell {
-            return Origin::Alone;
+            return Startup::Alone;
         }
         let in_step = number("SLURM_STEP_ID").is_some_and(|step| step < SLURM_SPECIAL_STEPS);
         let tasks = number("SLURM_STEP_NUM_TASKS").or(number("SLURM_NTASKS").filter(|_| in_step));
         if tasks > Some(1) || number("SLURM_PROCID") > Some(0) {
-            return Origin::Unsupported { launcher: "srun without --mpi=pmi2" };
+            return Startup::Unsupported { launcher: "srun without --mpi=pmi2" };
         }
         // PMIx's variables do not give the job's size, so only Slurm's can show that this process is alone.
         if number("PMIX_RANK").is_some_and(|rank| rank > 0 || tasks.is_none()) {
-            return Origin::Unsupported { launcher: "a PMIx launcher" };
+            return Startup::Unsupported { launcher: "a PMIx launcher" };
         }
         unsupported_if(rank > Some(0) || size > Some(1), "a launcher that gives neither PMI_FD nor PMI_PORT")
     }
@@ -106,9 +106,9 @@ impl Origin {
     /// The PMI server, if there is one. It is an error if there are other processes and no way to reach them.
     pub fn server(self) -> Result<Option<PmiServer>, JobError> {
         match self {
-            Origin::Alone => Ok(None),
-            Origin::Pmi(server) => Ok(Some(server)),
-            Origin::Unsupported { launcher } => Err(JobError::Environment(format!(
+            Startup::Alone => Ok(None),
+            Startup::Pmi(server) => Ok(Some(server)),
+            Startup::Unsupported { launcher } => Err(JobError::Environment(format!(
                 "this process was started by {launcher}, and cannot reach the job's other processes without \
                  PMI-1: run `rendez run` by itself, or under MPICH's mpiexec or srun --mpi=pmi2"
             ))),
@@ -119,7 +119,7 @@ impl Origin {
     pub fn is_later_process(&self) -> bool {
         matches!(
             self,
-            Origin::Pmi(PmiServer::Inherited { rank: 1.., .. } | PmiServer::Listening { id: 1.., .. })
+            Startup::Pmi(PmiServer::Inherited { rank: 1.., .. } | PmiServer::Listening { id: 1.., .. })
         )
     }
 }
@@ -132,10 +132,10 @@ mod tests {
         "SLURM_PTY_PORT=9 SLURM_PROCID=0 SLURM_STEP_ID=0 SLURM_NTASKS=4 SLURM_STEP_NUM_TASKS=4";
     const PMI: &str = "PMI_FD=9 PMI_RANK=0 PMI_SIZE=4";
 
-    fn origin(variables: &str, task: SlurmTask) -> Origin {
+    fn origin(variables: &str, task: SlurmTask) -> Startup {
         let value =
             |name: &str| variables.split(' ').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='));
-        Origin::from_variables(|name| value(name).map(String::from), task)
+        Startup::from_variables(|name| value(name).map(String::from), task)
     }
 
     #[test]
@@ -171,13 +171,13 @@ mod tests {
             &format!("{SHELL} {PMI}"),
             &format!("{SHELL} PMIX_RANK=0"),
         ] {
-            assert_eq!(origin(variables, SlurmTask::WithTerminal), Origin::Alone, "{variables}");
+            assert_eq!(origin(variables, SlurmTask::WithTerminal), Startup::Alone, "{variables}");
         }
     }
 
     #[test]
     fn a_launcher_that_is_started_from_an_interactive_shell_is_joined() {
-        let joined = Origin::Pmi(PmiServer::Inherited { rank: 0, size: 4 });
+        let joined = Startup::Pmi(PmiServer::Inherited { rank: 0, size: 4 });
         assert_eq!(origin(&format!("{SHELL} {PMI} MPI_LOCALNRANKS=4"), SlurmTask::WithTerminal), joined);
         for task in [SlurmTask::ThisProcess, SlurmTask::WithoutTerminal] {
             assert_eq!(origin(&format!("{SHELL} {PMI}"), task), joined);

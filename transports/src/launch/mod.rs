@@ -3,28 +3,28 @@
 //! Every rank has one connection, outside the links, to the job's supervisor, which is the process that
 //! reports. Under `mpiexec` or `srun`, PMI only introduces the ranks to it.
 
-mod crew;
+mod connections;
 mod environment;
 mod error;
-mod gather;
 mod member;
 mod pmi;
+mod poller;
 mod program;
-mod stillness;
+mod ranks;
 mod supervisor;
-mod switchboard;
 mod system;
+mod termination;
 pub(crate) mod wire;
 
 pub use error::JobError;
 pub(crate) use member::Member;
-pub(crate) use stillness::REPEAT_EVERY;
 pub(crate) use supervisor::{Audience, Ending};
 pub(crate) use system::memory_bytes;
+pub(crate) use termination::REPEAT_EVERY;
 
 use crate::{Links, Transport};
-use crew::Crew;
-use environment::Origin;
+use environment::Startup;
+use ranks::RankSet;
 use rendez_model::Rank;
 use rendez_protocols::{PolicyFactory, Profile};
 use std::process::Command;
@@ -66,8 +66,8 @@ impl std::fmt::Debug for Job {
 struct Placement {
     /// Each rank's machine, numbered from 0.
     machines: Vec<u32>,
-    /// Whether this process decides which processors they use.
-    ours: bool,
+    /// Whether this process starts all the ranks, and so decides which processors they use.
+    is_local: bool,
 }
 
 impl Job {
@@ -85,16 +85,16 @@ impl Job {
     /// Whether this process is the one that will report: not a rank that a launcher started, nor one of the
     /// later processes of `mpiexec` or `srun`. Anything that should be printed once can ask this first.
     pub fn reports_here() -> bool {
-        std::env::var_os(wire::CONTROL_FD).is_none() && !Origin::find().is_later_process()
+        std::env::var_os(wire::CONTROL_FD).is_none() && !Startup::find().is_later_process()
     }
 
     /// Whether `mpiexec` or `srun` started this process, so that the ranks may be on several machines.
     pub fn may_span_hosts() -> bool {
-        matches!(Origin::find(), Origin::Pmi(_))
+        matches!(Startup::find(), Startup::Pmi(_))
     }
 
     /// Runs a process for each rank and supervises them. Under `mpiexec` or `srun`, it returns only in the
-    /// first of their processes; the others look after one rank each and then exit.
+    /// first of their processes; the others run one rank each and then exit.
     pub(crate) fn launch(&self, ranks: u32, audience: &mut impl Audience) -> Result<Ending, JobError> {
         static RAN_ITSELF: AtomicBool = AtomicBool::new(false);
         if self.command.is_none() && RAN_ITSELF.swap(true, Ordering::Relaxed) {
@@ -102,33 +102,33 @@ impl Job {
                 "a second job needs a command of its own: this program, run again, would join the first";
             return Err(JobError::Environment(why.into()));
         }
-        let again = crew::this_command();
+        let again = ranks::this_command();
         let command = match &self.command {
             Some(command) => command,
             None => &again?,
         };
         let mut pmi = pmi::Pmi::join(ranks)?;
         let secret = secret()?;
-        let mut crew = Crew::default();
+        let mut rank_set = RankSet::default();
         system::allow_files(2 * u64::from(ranks) + 256);
-        let introduced = pmi.as_mut().map(|pmi| pmi.introduce(command, secret)).transpose()?;
+        let connected = pmi.as_mut().map(|pmi| pmi.connect_ranks(command, secret)).transpose()?;
         let interrupts = Interrupts::catch();
-        let placement = match introduced {
+        let placement = match connected {
             Some((machines, others)) => {
-                crew.spawn(command)?;
-                crew.streams.extend(others);
-                Placement { machines, ours: false }
+                rank_set.spawn(command)?;
+                rank_set.streams.extend(others);
+                Placement { machines, is_local: false }
             }
             None => {
                 let placement = Placement::here(ranks)?;
                 for _ in (0..ranks).take_while(|_| interrupts.caught().is_none()) {
-                    crew.spawn(command)?;
+                    rank_set.spawn(command)?;
                 }
                 placement
             }
         };
         // An interrupt from a terminal kills the ranks too, and one of them may be missed before it is noted.
-        self.supervise(crew, &placement, secret, Some(&interrupts), audience)
+        self.supervise(rank_set, &placement, secret, Some(&interrupts), audience)
             .map_err(|error| interrupts.caught().map_or(error, |signal| JobError::Interrupted { signal }))
     }
 
@@ -142,20 +142,21 @@ impl Job {
         let placement = Placement::here(ranks)?;
         system::allow_files(4 * u64::from(ranks) + 256);
         std::thread::scope(|scope| {
-            let mut crew = Crew::default();
+            let mut rank_set = RankSet::default();
             for _ in 0..ranks {
-                let (socket, body) = (crew.connect()?, &body);
+                let (socket, body) = (rank_set.connect()?, &body);
                 let rank = move || Member::connect(socket, false).map(body);
                 let thread = std::thread::Builder::new().spawn_scoped(scope, rank);
                 thread.map_err(|error| JobError::system("cannot start a rank's thread", error))?;
             }
-            self.supervise(crew, &placement, secret()?, None, audience)
+            self.supervise(rank_set, &placement, secret()?, None, audience)
         })
     }
 
+    /// Serves the ranks until the job ends, and then waits for their processes.
     fn supervise(
         &self,
-        mut crew: Crew,
+        mut rank_set: RankSet,
         placement: &Placement,
         secret: [u8; 16],
         interrupts: Option<&Interrupts>,
@@ -163,31 +164,33 @@ impl Job {
     ) -> Result<Ending, JobError> {
         let until = self.max_time.and_then(|time| Instant::now().checked_add(time));
         let launched = SystemTime::now();
-        let welcome = |crew: &Crew, domains: &[_]| self.welcome(crew, placement, domains, secret, launched);
-        let ending = Supervisor::new(&mut crew, audience, &welcome).serve(interrupts, until)?;
+        let welcome =
+            |rank_set: &RankSet, domains: &[_]| self.welcome(rank_set, placement, domains, secret, launched);
+        let ending = Supervisor::new(&mut rank_set, audience, &welcome).serve(interrupts, until)?;
         if matches!(&ending, Ending::Finished(results) if results.is_empty()) {
             return Err(JobError::Unjoined);
         }
-        if matches!(ending, Ending::Finished(_)) && !crew.close(interrupts, until)? {
+        if matches!(ending, Ending::Finished(_)) && !rank_set.close(interrupts, until)? {
             return Ok(Ending::OutOfTime);
         }
         Ok(ending)
     }
 
+    /// Tells every rank its place in the job.
     fn welcome(
         &self,
-        crew: &Crew,
+        rank_set: &RankSet,
         placement: &Placement,
         domains: &[Option<MemoryDomain>],
         secret: [u8; 16],
         launched: SystemTime,
     ) {
-        let Placement { machines, ours } = placement;
+        let Placement { machines, is_local } = placement;
         let usable = std::thread::available_parallelism().map_or(1, usize::from);
-        let binds = self.bind && *ours && machines.len() <= usable;
+        let binds = self.bind && *is_local && machines.len() <= usable;
         let processors = if binds { system::processors() } else { Vec::new() };
         let hosts = self.hosts(machines, domains);
-        for (rank, machine) in (0..crew.streams.len() as u32).map(Rank).zip(machines) {
+        for (rank, machine) in (0..rank_set.streams.len() as u32).map(Rank).zip(machines) {
             let welcome = Welcome {
                 rank,
                 secret,
@@ -197,10 +200,10 @@ impl Job {
                 hosts: hosts.clone(),
                 spans_hosts: machines.iter().any(|other| other != machine),
                 neighbours: machines.iter().filter(|&other| other == machine).count() as u32,
-                processors: ours.then_some(usable as u32),
+                processors: is_local.then_some(usable as u32),
                 bind_to: processors.get(rank.index()).copied(),
             };
-            crew.tell(rank, &Order::Welcome(Box::new(welcome)));
+            rank_set.tell(rank, &Order::Welcome(Box::new(welcome)));
         }
     }
 
@@ -228,7 +231,7 @@ impl Placement {
             let limit = format!("one machine runs 1 to {LOCAL_RANKS_MAX} ranks, not {ranks}");
             return Err(JobError::Environment(limit));
         }
-        Ok(Placement { machines: vec![0; ranks as usize], ours: true })
+        Ok(Placement { machines: vec![0; ranks as usize], is_local: true })
     }
 }
 
@@ -242,6 +245,7 @@ fn numbered<K: std::hash::Hash + Eq>(keys: impl Iterator<Item = K>) -> Vec<u32> 
     keys.map(number).collect()
 }
 
+/// A random value that only the job's processes will know.
 fn secret() -> Result<[u8; 16], JobError> {
     let mut secret = [0; 16];
     getrandom::fill(&mut secret)

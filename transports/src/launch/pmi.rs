@@ -3,11 +3,11 @@
 //! Their first process becomes the supervisor and publishes its address. Each process, that one included,
 //! then runs its rank as a child, so that ranks are the same however the job was started.
 
-use super::environment::{Origin, PmiServer};
-use super::gather::{self, call, gather};
+use super::connections;
+use super::environment::{PmiServer, Startup};
 use super::system::Interrupts;
 use super::wire::{self, Report};
-use super::{JobError, crew, numbered, system};
+use super::{JobError, numbered, ranks, system};
 use rendez_model::Rank;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Ipv4Addr, TcpStream};
@@ -36,7 +36,7 @@ impl Pmi {
     pub fn connect() -> Result<Option<Pmi>, JobError> {
         let new =
             |server, rank, ranks| Pmi { server: BufReader::new(server), space: String::new(), rank, ranks };
-        let mut pmi = match Origin::find().server()? {
+        let mut pmi = match Startup::find().server()? {
             None => return Ok(None),
             Some(PmiServer::Inherited { rank, size }) => {
                 new(system::inherited_socket("PMI_FD")?.expect("the variable has been seen"), rank, size)
@@ -46,14 +46,14 @@ impl Pmi {
                 let stream =
                     TcpStream::connect(&address).map_err(|error| JobError::system(&unreachable, error))?;
                 let mut pmi = new(OwnedFd::from(stream).into(), id, 0);
-                pmi.ask(&format!("cmd=initack pmiid={id}"))?;
+                pmi.request(&format!("cmd=initack pmiid={id}"))?;
                 (pmi.ranks, pmi.rank, _) =
                     (pmi.setting("size")?, pmi.setting("rank")?, pmi.setting("debug")?);
                 pmi
             }
         };
-        pmi.ask("cmd=init pmi_version=1 pmi_subversion=1")?;
-        pmi.space = field(&pmi.ask("cmd=get_my_kvsname")?, "kvsname").unwrap_or_default().into();
+        pmi.request("cmd=init pmi_version=1 pmi_subversion=1")?;
+        pmi.space = field(&pmi.request("cmd=get_my_kvsname")?, "kvsname").unwrap_or_default().into();
         Ok(Some(pmi).filter(|pmi| pmi.ranks > 1))
     }
 
@@ -64,7 +64,7 @@ impl Pmi {
                 let mismatch =
                     format!("the launcher started {} processes, but the job has {ranks} ranks", pmi.ranks);
                 if pmi.rank != 0 {
-                    pmi.leave();
+                    pmi.finalize_and_exit();
                 }
                 Err(JobError::Environment(mismatch))
             }
@@ -74,32 +74,32 @@ impl Pmi {
 
     /// In the first process, returns each rank's machine and a connection from every later rank. A later
     /// process runs its rank to the end, and exits.
-    pub fn introduce(
+    pub fn connect_ranks(
         &mut self,
         command: &Command,
         secret: [u8; 16],
     ) -> Result<(Vec<u32>, Vec<UnixStream>), JobError> {
         let host = std::fs::read("/proc/sys/kernel/hostname").unwrap_or_default();
         self.put(&format!("rendez-host-{}", self.rank), &hex(&host))?;
-        self.ask("cmd=barrier_in")?;
+        self.request("cmd=barrier_in")?;
         if self.rank != 0 {
-            self.ask("cmd=barrier_in")?;
+            self.request("cmd=barrier_in")?;
             self.run_own_rank(command)?;
-            self.leave();
+            self.finalize_and_exit();
         }
         let machines = self.machines()?;
         let address = match machines.iter().all(|&machine| machine == 0) {
             true => Ipv4Addr::LOCALHOST.into(),
             false => crate::links::public_address().map_err(JobError::Environment)?,
         };
-        let failed = |error| JobError::system(&format!("cannot gather the ranks at {address}"), error);
-        let listener = gather::listen(address).map_err(failed)?;
+        let failed = |error| JobError::system(&format!("cannot accept the ranks at {address}"), error);
+        let listener = connections::listen(address).map_err(failed)?;
         let password = hex(&secret);
         self.put("rendez-address", &listener.local_addr().map_err(failed)?.to_string())?;
         self.put("rendez-password", &password)?;
         self.put("rendez-version", &hex(wire::VERSION.as_bytes()))?;
-        self.ask("cmd=barrier_in")?;
-        Ok((machines, gather(&listener, &password, self.ranks).map_err(failed)?))
+        self.request("cmd=barrier_in")?;
+        Ok((machines, connections::accept_all(&listener, &password, self.ranks).map_err(failed)?))
     }
 
     /// Runs this process's rank as a child, and tells the supervisor how it ended.
@@ -108,13 +108,14 @@ impl Pmi {
             return Err(JobError::Environment(format!("rank 0 does not run {}", wire::VERSION)));
         }
         let (address, password) = (self.get("rendez-address")?, self.get("rendez-password")?);
-        let connect = || call(address.parse().map_err(io::Error::other)?, &password, self.rank);
+        let connect =
+            || connections::connect(address.parse().map_err(io::Error::other)?, &password, self.rank);
         let unreachable = format!("rank {} cannot reach rank 0 at {address}", self.rank);
         let socket = connect().map_err(|error| JobError::system(&unreachable, error))?;
         // Dying of an interrupt would have the launcher kill rank 0 before it has named the cause.
         let interrupts = Interrupts::catch();
-        let mut child = crew::spawn(command, Rank(self.rank), &socket)?;
-        let status = crew::wait_while(&mut child, || interrupts.caught().is_none());
+        let mut child = ranks::spawn(command, Rank(self.rank), &socket)?;
+        let status = ranks::wait_while(&mut child, || interrupts.caught().is_none());
         let _ = child.kill().and_then(|()| child.wait());
         if let Some(status) = status.map(ExitStatusExt::into_raw).or(interrupts.caught()) {
             let _ = wire::send(&socket, &Report::Exited(status));
@@ -123,15 +124,15 @@ impl Pmi {
     }
 
     /// Exits with success: the verdict is rank 0's, and a failure here would have it killed before it reports.
-    fn leave(&mut self) -> ! {
-        let _ = self.ask("cmd=finalize");
+    fn finalize_and_exit(&mut self) -> ! {
+        let _ = self.request("cmd=finalize");
         std::process::exit(0)
     }
 
     /// Each rank's machine: by the launcher's own map, or else by host name.
     fn machines(&mut self) -> Result<Vec<u32>, JobError> {
         let map = self.get("PMI_process_mapping").ok();
-        if let Some(machines) = map.and_then(|map| expand(&map, self.ranks)) {
+        if let Some(machines) = map.and_then(|map| parse_process_mapping(&map, self.ranks)) {
             return Ok(numbered(machines.into_iter()));
         }
         let names = (0..self.ranks).map(|rank| self.get(&format!("rendez-host-{rank}")));
@@ -139,16 +140,16 @@ impl Pmi {
     }
 
     fn put(&mut self, key: &str, value: &str) -> Result<String, JobError> {
-        self.ask(&format!("cmd=put kvsname={} key={key} value={value}", self.space))
+        self.request(&format!("cmd=put kvsname={} key={key} value={value}", self.space))
     }
 
     fn get(&mut self, key: &str) -> Result<String, JobError> {
-        let answer = self.ask(&format!("cmd=get kvsname={} key={key}", self.space))?;
+        let answer = self.request(&format!("cmd=get kvsname={} key={key}", self.space))?;
         Ok(field(&answer, "value").unwrap_or_default().into())
     }
 
     /// One request and its answer, each a line of `name=value` fields.
-    fn ask(&mut self, request: &str) -> Result<String, JobError> {
+    fn request(&mut self, request: &str) -> Result<String, JobError> {
         let sent = self.server.get_ref().write_all(format!("{request}\n").as_bytes());
         sent.map_err(|error| JobError::system("cannot reach the PMI server", error))?;
         let answer = self.read_line()?;
@@ -180,7 +181,7 @@ impl Drop for Pmi {
     fn drop(&mut self) {
         // A process that fails before it has reached the supervisor leaves the launcher to end the others.
         if self.rank == 0 {
-            let _ = self.ask("cmd=finalize");
+            let _ = self.request("cmd=finalize");
         }
     }
 }
@@ -194,7 +195,7 @@ fn hex(bytes: &[u8]) -> String {
 }
 
 /// Reads `(vector,(first machine,machines,ranks on each),…)`, which repeats until every rank is placed.
-fn expand(map: &str, ranks: u32) -> Option<Vec<u32>> {
+fn parse_process_mapping(map: &str, ranks: u32) -> Option<Vec<u32>> {
     let numbers = map.strip_prefix("(vector,")?.split(['(', ')', ',']).filter(|number| !number.is_empty());
     let numbers: Vec<u32> = numbers.map(|number| number.parse().ok()).collect::<Option<_>>()?;
     let (blocks @ [_, ..], []) = numbers.as_chunks() else { return None };
@@ -212,11 +213,11 @@ mod tests {
 
     #[test]
     fn a_process_mapping_repeats_until_every_rank_is_placed() {
-        assert_eq!(expand("(vector,(0,2,2))", 4), Some(vec![0, 0, 1, 1]));
-        assert_eq!(expand("(vector,(0,2,1))", 5), Some(vec![0, 1, 0, 1, 0]));
-        assert_eq!(expand("(vector,(0,1,2),(1,1,1))", 3), Some(vec![0, 0, 1]));
+        assert_eq!(parse_process_mapping("(vector,(0,2,2))", 4), Some(vec![0, 0, 1, 1]));
+        assert_eq!(parse_process_mapping("(vector,(0,2,1))", 5), Some(vec![0, 1, 0, 1, 0]));
+        assert_eq!(parse_process_mapping("(vector,(0,1,2),(1,1,1))", 3), Some(vec![0, 0, 1]));
         for bad in ["", "(vector,)", "(vector,(0,2))", "(vector,(0,0,0))", "(vector,(0,x,1))"] {
-            assert_eq!(expand(bad, 2), None, "{bad}");
+            assert_eq!(parse_process_mapping(bad, 2), None, "{bad}");
         }
     }
 }

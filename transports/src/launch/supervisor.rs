@@ -1,10 +1,11 @@
-//! The one process that hears from every rank: it keeps the directory and the signals, and ends the job.
+//! The supervisor, to which every rank is connected. It keeps the ranks' addresses and the counters of `signal`
+//! and `await`, and ends the job.
 
-use super::stillness::{Still, Stillness};
-use super::switchboard::Switchboard;
+use super::poller::Poller;
 use super::system::{Interrupts, MemoryDomain};
+use super::termination::{Termination, TerminationDetector};
 use super::wire::{self, Failure, LinkAbilities, Order, Report};
-use super::{JobError, crew::Crew};
+use super::{JobError, ranks::RankSet};
 use rendez_model::finding::{Blocked, Need, Wait};
 use rendez_model::{FastMap, Rank, Violation};
 use rendez_protocols::link::Abilities;
@@ -51,6 +52,7 @@ pub(crate) enum Ending {
     OutOfTime,
 }
 
+/// A semaphore of a scenario's `signal` and `await`.
 #[derive(Default)]
 struct Counter {
     signals: u64,
@@ -58,35 +60,38 @@ struct Counter {
 }
 
 pub(super) struct Supervisor<'a, A> {
-    crew: &'a mut Crew,
+    rank_set: &'a mut RankSet,
     audience: &'a mut A,
-    welcome: Welcomer<'a>,
+    welcome: AssignPlaces<'a>,
     /// What each rank that has joined can share memory with.
     domains: FastMap<Rank, Option<MemoryDomain>>,
     directory: FastMap<(Rank, String), Vec<u8>>,
     /// Whether any rank has joined, and those that have exited before that.
     joined: bool,
     absent: BTreeSet<Rank>,
+    /// How many ranks have opened their links, and what all of those links can do.
     opened: usize,
     abilities: LinkAbilities,
     counters: FastMap<u32, Counter>,
+    /// How many of each rank's `await`s have been granted.
     granted: Vec<u64>,
     results: Vec<Vec<u8>>,
-    stillness: Stillness,
+    detector: TerminationDetector,
     /// The first rank to fail, and when to stop waiting for a better explanation.
     failed: Option<(Rank, Failure, Instant)>,
 }
 
 /// Tells every rank its place in the job, given each one's domain.
-type Welcomer<'a> = &'a dyn Fn(&Crew, &[Option<MemoryDomain>]);
+type AssignPlaces<'a> = &'a dyn Fn(&RankSet, &[Option<MemoryDomain>]);
 
-type Outcome = Result<Option<Ending>, JobError>;
+/// How the job ends, if handling a message has ended it.
+type Handled = Result<Option<Ending>, JobError>;
 
 impl<'a, A: Audience> Supervisor<'a, A> {
-    pub fn new(crew: &'a mut Crew, audience: &'a mut A, welcome: Welcomer<'a>) -> Self {
-        let ranks = crew.streams.len();
+    pub fn new(rank_set: &'a mut RankSet, audience: &'a mut A, welcome: AssignPlaces<'a>) -> Self {
+        let ranks = rank_set.streams.len();
         Supervisor {
-            crew,
+            rank_set,
             audience,
             welcome,
             domains: FastMap::default(),
@@ -98,7 +103,7 @@ impl<'a, A: Audience> Supervisor<'a, A> {
             counters: FastMap::default(),
             granted: vec![0; ranks],
             results: vec![Vec::new(); ranks],
-            stillness: Stillness::new(ranks),
+            detector: TerminationDetector::new(ranks),
             failed: None,
         }
     }
@@ -109,27 +114,29 @@ impl<'a, A: Audience> Supervisor<'a, A> {
         interrupts: Option<&Interrupts>,
         until: Option<Instant>,
     ) -> Result<Ending, JobError> {
-        let deaf = |error| JobError::system("cannot listen to the ranks", error);
-        let mut switchboard = Switchboard::new(&self.crew.streams).map_err(deaf)?;
-        let mut inboxes = vec![Vec::new(); self.crew.streams.len()];
+        let cannot_poll = |error| JobError::system("cannot listen to the ranks", error);
+        let mut poller = Poller::new(&self.rank_set.streams).map_err(cannot_poll)?;
+        let mut inboxes = vec![Vec::new(); self.rank_set.streams.len()];
         let mut chunk = vec![0; 1 << 16];
         loop {
-            let heard = switchboard.wait(TICK).map_err(deaf)?;
+            let readable = poller.wait(TICK).map_err(cannot_poll)?;
             if let Some(signal) = interrupts.and_then(Interrupts::caught) {
                 return Err(JobError::Interrupted { signal });
             }
-            for &rank in &heard {
-                if let Some(ending) = self.listen(rank, &mut chunk, &mut inboxes[rank.index()])? {
+            for &rank in &readable {
+                if let Some(ending) = self.read_from(rank, &mut chunk, &mut inboxes[rank.index()])? {
                     return Ok(ending);
                 }
                 if self.absent.contains(&rank) {
-                    switchboard.forget(&self.crew.streams[rank.index()]).map_err(deaf)?;
+                    poller.forget(&self.rank_set.streams[rank.index()]).map_err(cannot_poll)?;
                 }
             }
-            switchboard.hold(&self.crew.streams, &heard, |rank| self.audience.is_full(rank)).map_err(deaf)?;
+            poller
+                .pause_full(&self.rank_set.streams, &readable, |rank| self.audience.is_full(rank))
+                .map_err(cannot_poll)?;
             let now = Instant::now();
-            if self.stillness.asks(now) {
-                self.crew.tell_all(&Order::Confirm);
+            if self.detector.starts_round(now) {
+                self.rank_set.tell_all(&Order::Confirm);
             }
             match self.failed.take_if(|(.., until)| now >= *until) {
                 Some((rank, failure, _)) => return failure.verdict(rank).map(Ending::Violated),
@@ -140,11 +147,11 @@ impl<'a, A: Audience> Supervisor<'a, A> {
     }
 
     /// Reads once from a rank, and acts on every whole report.
-    fn listen(&mut self, rank: Rank, chunk: &mut [u8], inbox: &mut Vec<u8>) -> Outcome {
-        match (&self.crew.streams[rank.index()]).read(chunk) {
+    fn read_from(&mut self, rank: Rank, chunk: &mut [u8], inbox: &mut Vec<u8>) -> Handled {
+        match (&self.rank_set.streams[rank.index()]).read(chunk) {
             Err(error) if error.kind() == io::ErrorKind::Interrupted => return Ok(None),
             Ok(0) | Err(_) => {
-                let status = self.crew.status(rank);
+                let status = self.rank_set.status(rank);
                 return self.exited(rank, status);
             }
             Ok(len) => inbox.extend_from_slice(&chunk[..len]),
@@ -152,7 +159,7 @@ impl<'a, A: Audience> Supervisor<'a, A> {
         let garbled = |error| JobError::Failed { rank, cause: format!("its report is garbled: {error}") };
         let mut rest = &inbox[..];
         while let Some(report) = wire::split(&mut rest).map_err(garbled)? {
-            if let Some(ending) = self.act(rank, report)? {
+            if let Some(ending) = self.handle(rank, report)? {
                 return Ok(Some(ending));
             }
         }
@@ -161,15 +168,15 @@ impl<'a, A: Audience> Supervisor<'a, A> {
     }
 
     /// A program need not join the job, as long as none of its ranks does and all of them succeed.
-    fn exited(&mut self, rank: Rank, status: Option<ExitStatus>) -> Outcome {
+    fn exited(&mut self, rank: Rank, status: Option<ExitStatus>) -> Handled {
         if self.joined || !status.is_some_and(|status| status.success()) {
             return Err(JobError::Died { rank, status });
         }
         self.absent.insert(rank);
-        Ok((self.absent.len() == self.crew.streams.len()).then(|| Ending::Finished(Vec::new())))
+        Ok((self.absent.len() == self.rank_set.streams.len()).then(|| Ending::Finished(Vec::new())))
     }
 
-    fn act(&mut self, rank: Rank, report: Report<'_>) -> Outcome {
+    fn handle(&mut self, rank: Rank, report: Report<'_>) -> Handled {
         self.joined |= !matches!(report, Report::Exited(_));
         if let (true, Some(&rank)) = (self.joined, self.absent.first()) {
             return Err(JobError::Died { rank, status: Some(ExitStatus::default()) });
@@ -179,14 +186,14 @@ impl<'a, A: Audience> Supervisor<'a, A> {
             Report::Publish(key, value) => drop(self.directory.insert((rank, key.into()), value.into())),
             Report::Opened(abilities) => self.opened(abilities),
             Report::Lookup(owner, key) => {
-                self.crew.tell(rank, &Order::Entry(self.directory.get(&(owner, key.into())).cloned()));
+                self.rank_set.tell(rank, &Order::Entry(self.directory.get(&(owner, key.into())).cloned()));
             }
             Report::Signal(counter) => self.count(counter, |counter| counter.signals += 1),
             Report::Await(counter) => self.count(counter, |counter| counter.waiting.push_back(rank)),
             Report::Log(log) => return Ok((!self.audience.hear(rank, log)).then_some(Ending::Dismissed)),
             // A report that crossed a grant on its way is out of date.
             Report::Idle(idle) if idle.granted != self.granted[rank.index()] || self.failed.is_some() => {}
-            Report::Idle(idle) => return self.stillness.report(rank, idle).map(|s| self.end(s)).transpose(),
+            Report::Idle(idle) => return self.detector.report(rank, idle).map(|s| self.end(s)).transpose(),
             Report::Result(result) => self.results[rank.index()] = result.into(),
             Report::Failed(failure) => {
                 self.failed.get_or_insert((rank, failure, Instant::now() + GRACE));
@@ -198,20 +205,20 @@ impl<'a, A: Audience> Supervisor<'a, A> {
     }
 
     fn join(&mut self, rank: Rank, domain: Option<MemoryDomain>) {
-        let ranks = self.crew.streams.len();
+        let ranks = self.rank_set.streams.len();
         if self.domains.insert(rank, domain).is_none() && self.domains.len() == ranks {
             let domains: Vec<_> = (0..ranks as u32).map(|rank| self.domains[&Rank(rank)]).collect();
-            (self.welcome)(self.crew, &domains);
+            (self.welcome)(self.rank_set, &domains);
         }
     }
 
     fn opened(&mut self, abilities: LinkAbilities) {
         for (common, own) in self.abilities.iter_mut().zip(abilities) {
-            *common = common.iter().copied().chain(own).reduce(shared_by);
+            *common = common.iter().copied().chain(own).reduce(common_abilities);
         }
         self.opened += 1;
-        if self.opened == self.crew.streams.len() {
-            self.crew.tell_all(&Order::Go(self.abilities));
+        if self.opened == self.rank_set.streams.len() {
+            self.rank_set.tell_all(&Order::Go(self.abilities));
         }
     }
 
@@ -221,19 +228,19 @@ impl<'a, A: Audience> Supervisor<'a, A> {
         if let Some(rank) = counter.waiting.pop_front_if(|_| counter.signals > 0) {
             counter.signals -= 1;
             self.granted[rank.index()] += 1;
-            self.stillness.wake(rank);
-            self.crew.tell(rank, &Order::Granted);
+            self.detector.wake(rank);
+            self.rank_set.tell(rank, &Order::Granted);
         }
         if counter.signals == 0 && counter.waiting.is_empty() {
             self.counters.remove(&number);
         }
     }
 
-    fn end(&mut self, still: Still) -> Result<Ending, JobError> {
-        match still {
-            Still::Finished => Ok(Ending::Finished(std::mem::take(&mut self.results))),
-            Still::Deadlock(waiting) => Ok(Ending::Violated(deadlock(&waiting))),
-            Still::Lost(rank) => {
+    fn end(&mut self, termination: Termination) -> Result<Ending, JobError> {
+        match termination {
+            Termination::Finished => Ok(Ending::Finished(std::mem::take(&mut self.results))),
+            Termination::Deadlock(waiting) => Ok(Ending::Violated(deadlock(&waiting))),
+            Termination::Lost(rank) => {
                 let cause = "a link has held its packets for a minute while every rank was idle".into();
                 Err(JobError::Failed { rank, cause })
             }
@@ -262,7 +269,7 @@ fn deadlock(waiting: &BTreeMap<Rank, Wait>) -> Violation {
 }
 
 /// What two ends of a link can both do.
-fn shared_by(a: Abilities, b: Abilities) -> Abilities {
+fn common_abilities(a: Abilities, b: Abilities) -> Abilities {
     Abilities {
         send_bytes_max: a.send_bytes_max.min(b.send_bytes_max),
         rdma_bytes_max: a.rdma_bytes_max.min(b.rdma_bytes_max),

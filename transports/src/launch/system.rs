@@ -59,7 +59,7 @@ pub(super) fn inherited_socket(variable: &'static str) -> Result<Option<UnixStre
 }
 
 /// Makes the command's process inherit a socket, and die with the thread that spawns it.
-pub(super) fn adopt(command: &mut Command, socket: &UnixStream) {
+pub(super) fn attach_to_parent(command: &mut Command, socket: &UnixStream) {
     let (fd, parent) = (socket.as_raw_fd(), process::getpid());
     // SAFETY: Between fork and exec the closure makes only system calls, and allocates nothing. The caller
     // keeps the socket open until the process has started.
@@ -72,12 +72,12 @@ pub(super) fn adopt(command: &mut Command, socket: &UnixStream) {
     };
 }
 
-/// Whether [`adopt`] arranged for this thread to die with its parent. A fork does not inherit that.
+/// Whether [`attach_to_parent`] arranged for this thread to die with its parent. A fork does not inherit that.
 pub(super) fn dies_with_parent() -> bool {
     process::parent_process_death_signal().is_ok_and(|signal| signal.is_some())
 }
 
-/// Undoes the dying with the parent that [`adopt`] arranged.
+/// Undoes the dying with the parent that [`attach_to_parent`] arranged.
 pub(super) fn outlive_parent() {
     // The call fails only for a number that is no signal.
     let _ = process::set_parent_process_death_signal(None);

@@ -1,4 +1,4 @@
-//! Which ranks have something to tell the supervisor, at a cost that does not grow with those that have not.
+//! Waits for messages from the ranks with epoll, so that idle ranks cost the supervisor nothing.
 
 use rendez_model::Rank;
 use rustix::event::Timespec;
@@ -11,36 +11,37 @@ use std::time::Duration;
 
 const EVENTS_MAX: usize = 256;
 
-pub(super) struct Switchboard {
+pub(super) struct Poller {
     epoll: OwnedFd,
-    /// Ranks that are heard only if they hang up.
-    on_hold: Vec<Rank>,
+    /// Ranks whose connections are not read for now, and are watched only for closing.
+    paused: Vec<Rank>,
 }
 
-impl Switchboard {
+impl Poller {
     /// Watches the ranks' connections, which every other call must be given too.
-    pub fn new(streams: &[UnixStream]) -> io::Result<Switchboard> {
+    pub fn new(streams: &[UnixStream]) -> io::Result<Poller> {
         let epoll = epoll::create(epoll::CreateFlags::CLOEXEC)?;
         for (rank, stream) in (0..).zip(streams) {
             epoll::add(&epoll, stream, EventData::new_u64(rank), EventFlags::IN)?;
         }
-        Ok(Switchboard { epoll, on_hold: Vec::new() })
+        Ok(Poller { epoll, paused: Vec::new() })
     }
 
-    /// Of the ranks that were last heard and those on hold, holds just those that are `full`.
-    pub fn hold(
+    /// Applies back-pressure: pauses the ranks that were just read and are `full`, and resumes those
+    /// that no longer are.
+    pub fn pause_full(
         &mut self,
         streams: &[UnixStream],
-        heard: &[Rank],
+        just_read: &[Rank],
         full: impl Fn(Rank) -> bool,
     ) -> io::Result<()> {
         let watch = |rank: Rank, events| {
             epoll::modify(&self.epoll, &streams[rank.index()], EventData::new_u64(rank.0.into()), events)
         };
-        self.on_hold.extract_if(.., |rank| !full(*rank)).try_for_each(|rank| watch(rank, EventFlags::IN))?;
-        for &rank in heard.iter().filter(|rank| full(**rank)) {
+        self.paused.extract_if(.., |rank| !full(*rank)).try_for_each(|rank| watch(rank, EventFlags::IN))?;
+        for &rank in just_read.iter().filter(|rank| full(**rank)) {
             watch(rank, EventFlags::empty())?;
-            self.on_hold.push(rank);
+            self.paused.push(rank);
         }
         Ok(())
     }
@@ -50,7 +51,7 @@ impl Switchboard {
         Ok(epoll::delete(&self.epoll, stream)?)
     }
 
-    /// Waits until some ranks have spoken or hung up, a signal comes or the time is up.
+    /// Waits until some ranks have sent something or closed their connections, a signal comes or the time is up.
     pub fn wait(&self, at_most: Duration) -> io::Result<Vec<Rank>> {
         let mut events = [MaybeUninit::uninit(); EVENTS_MAX];
         match epoll::wait(&self.epoll, &mut events, Timespec::try_from(at_most).ok().as_ref()) {

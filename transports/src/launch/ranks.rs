@@ -12,9 +12,10 @@ use std::os::unix::{net::UnixStream, process::ExitStatusExt};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
-/// A connection to every rank, and the processes of the first few or of all. Dropping it ends them.
+/// A connection to every rank, and the processes of those ranks that are this process's children, which come
+/// first. Dropping it kills the children.
 #[derive(Debug, Default)]
-pub(super) struct Crew {
+pub(super) struct RankSet {
     pub streams: Vec<UnixStream>,
     children: Vec<Child>,
 }
@@ -37,7 +38,7 @@ pub(super) fn spawn(template: &Command, rank: Rank, socket: &UnixStream) -> Resu
         command.env_remove(variable);
     }
     command.stdin(if rank == Rank(0) { Stdio::inherit() } else { Stdio::null() });
-    system::adopt(&mut command, socket);
+    system::attach_to_parent(&mut command, socket);
     let program = template.get_program().display();
     command
         .spawn()
@@ -53,7 +54,7 @@ pub(super) fn this_command() -> Result<Command, JobError> {
     Ok(command)
 }
 
-impl Crew {
+impl RankSet {
     /// Adds the next rank, and returns its end of the connection.
     pub fn connect(&mut self) -> Result<UnixStream, JobError> {
         let (ours, theirs) = UnixStream::pair().map_err(|error| {
@@ -120,23 +121,23 @@ impl Crew {
     }
 }
 
-/// Waits for a child to end for as long as `patient` says.
-pub(super) fn wait_while(child: &mut Child, patient: impl Fn() -> bool) -> Option<ExitStatus> {
+/// Waits for a child to end for as long as `keep_waiting` says.
+pub(super) fn wait_while(child: &mut Child, keep_waiting: impl Fn() -> bool) -> Option<ExitStatus> {
     let start = Instant::now();
     loop {
         match child.try_wait() {
-            Ok(None) if patient() => pause(start),
+            Ok(None) if keep_waiting() => pause(start),
             status => return status.ok().flatten(),
         }
     }
 }
 
-/// Sleeps between two looks, for longer as the wait that began at `start` goes on.
+/// Sleeps between two polls, for longer as the wait that began at `start` goes on.
 fn pause(start: Instant) {
     std::thread::sleep((start.elapsed() / 8).clamp(Duration::from_micros(50), Duration::from_millis(20)));
 }
 
-impl Drop for Crew {
+impl Drop for RankSet {
     fn drop(&mut self) {
         self.children.iter_mut().for_each(|child| drop(child.kill()));
         self.children.iter_mut().for_each(|child| drop(child.wait()));

@@ -25,7 +25,7 @@ const CONFIRMATIONS_LOST: u32 = 600;
 
 /// Why nothing more will happen.
 #[derive(Debug, PartialEq, Eq)]
-pub(super) enum Still {
+pub(super) enum Termination {
     Finished,
     /// These ranks wait for ever, and this is what for.
     Deadlock(BTreeMap<Rank, Wait>),
@@ -34,10 +34,10 @@ pub(super) enum Still {
 }
 
 #[derive(Debug)]
-pub(super) struct Stillness {
+pub(super) struct TerminationDetector {
     reports: Vec<Option<Idle>>,
     /// The packets sent to each rank, by those reports.
-    owed: Vec<u64>,
+    sent_to: Vec<u64>,
     /// How many ranks have no report, and how many are not reported to have finished.
     absent: usize,
     unfinished: usize,
@@ -48,11 +48,11 @@ pub(super) struct Stillness {
     next_round: Option<Instant>,
 }
 
-impl Stillness {
-    pub fn new(ranks: usize) -> Stillness {
-        Stillness {
+impl TerminationDetector {
+    pub fn new(ranks: usize) -> TerminationDetector {
+        TerminationDetector {
             reports: vec![None; ranks],
-            owed: vec![0; ranks],
+            sent_to: vec![0; ranks],
             absent: ranks,
             unfinished: ranks,
             rounds: 0,
@@ -67,18 +67,19 @@ impl Stillness {
     }
 
     /// Starts a round of confirmation, if it is time to ask every rank to repeat its report.
-    pub fn asks(&mut self, now: Instant) -> bool {
+    pub fn starts_round(&mut self, now: Instant) -> bool {
         let due = now >= *self.next_round.get_or_insert(now + REPEAT_EVERY);
-        let asks = due && self.absent == 0 && self.silent.is_empty();
-        if asks {
+        let starts = due && self.absent == 0 && self.silent.is_empty();
+        if starts {
             self.rounds += 1;
             self.silent = (0..self.reports.len() as u32).map(Rank).collect();
             self.next_round = Some(now + REPEAT_EVERY);
         }
-        asks
+        starts
     }
 
-    pub fn report(&mut self, rank: Rank, idle: Idle) -> Option<Still> {
+    /// Takes a rank's report that it is idle, and says whether that ends the job.
+    pub fn report(&mut self, rank: Rank, idle: Idle) -> Option<Termination> {
         let may_end = if self.reports[rank.index()].as_ref() == Some(&idle) {
             self.silent.remove(&rank) && self.silent.is_empty()
         } else {
@@ -91,8 +92,8 @@ impl Stillness {
     fn replace(&mut self, rank: Rank, new: Option<Idle>) {
         let mut count = |report: &Option<Idle>, change: fn(u64, u64) -> u64| {
             for &(peer, packets) in report.iter().flat_map(|idle| &idle.sent) {
-                if let Some(owed) = self.owed.get_mut(peer.index()) {
-                    *owed = change(*owed, packets);
+                if let Some(sent_to) = self.sent_to.get_mut(peer.index()) {
+                    *sent_to = change(*sent_to, packets);
                 }
             }
         };
@@ -107,21 +108,22 @@ impl Stillness {
         self.silent.clear();
     }
 
-    /// Every rank has a report, and has answered every round.
-    fn judge(&self) -> Option<Still> {
+    /// Decides whether the job has ended. Every rank must have a report, and have answered every round.
+    fn judge(&self) -> Option<Termination> {
         let all = || (0..).map(Rank).zip(self.reports.iter().flatten());
-        let behind =
-            |polls| all().find(|(rank, idle)| idle.polls == polls && idle.handled != self.owed[rank.index()]);
+        let behind = |polls| {
+            all().find(|(rank, idle)| idle.polls == polls && idle.handled != self.sent_to[rank.index()])
+        };
         let stalled = all().find(|(_, idle)| idle.stalled);
         if let Some((rank, _)) = behind(true).or(stalled.filter(|_| behind(false).is_none())) {
-            return (self.rounds >= CONFIRMATIONS_LOST).then_some(Still::Lost(rank));
+            return (self.rounds >= CONFIRMATIONS_LOST).then_some(Termination::Lost(rank));
         }
         if self.unfinished == 0 {
-            return Some(Still::Finished);
+            return Some(Termination::Finished);
         }
         let needed = if stalled.is_some() { CONFIRMATIONS_STALLED } else { CONFIRMATIONS };
         let waiting = all().filter_map(|(rank, idle)| Some((rank, idle.waiting.clone()?)));
-        (self.rounds >= needed).then(|| Still::Deadlock(waiting.collect()))
+        (self.rounds >= needed).then(|| Termination::Deadlock(waiting.collect()))
     }
 }
 
@@ -139,13 +141,13 @@ mod tests {
     }
 
     /// The verdict after every rank has made its report so many times.
-    fn after(times: u32, reports: &[Idle]) -> Option<Still> {
-        let (mut stillness, start) = (Stillness::new(reports.len()), Instant::now());
+    fn after(times: u32, reports: &[Idle]) -> Option<Termination> {
+        let (mut detector, start) = (TerminationDetector::new(reports.len()), Instant::now());
         let round = |number| {
-            assert_eq!(stillness.asks(start + REPEAT_EVERY * number), number > 0);
+            assert_eq!(detector.starts_round(start + REPEAT_EVERY * number), number > 0);
             let verdict =
-                (0..).map(Rank).zip(reports).map(|(rank, idle)| stillness.report(rank, idle.clone())).last();
-            assert!(!stillness.asks(start + REPEAT_EVERY * number));
+                (0..).map(Rank).zip(reports).map(|(rank, idle)| detector.report(rank, idle.clone())).last();
+            assert!(!detector.starts_round(start + REPEAT_EVERY * number));
             verdict?
         };
         (0..times).map(round).last()?
@@ -153,18 +155,18 @@ mod tests {
 
     #[test]
     fn nobody_is_asked_while_reports_change_or_an_answer_is_awaited() {
-        let (mut stillness, start) = (Stillness::new(2), Instant::now());
+        let (mut detector, start) = (TerminationDetector::new(2), Instant::now());
         let at = |periods| start + REPEAT_EVERY * periods;
-        stillness.report(Rank(0), idle(Some("waits"), &[], 0));
-        assert!(!stillness.asks(at(0)) && !stillness.asks(at(5)), "rank 1 has never been idle");
+        detector.report(Rank(0), idle(Some("waits"), &[], 0));
+        assert!(!detector.starts_round(at(0)) && !detector.starts_round(at(5)), "rank 1 has never been idle");
         for period in 5..10 {
-            stillness.report(Rank(1), Idle { activity: period.into(), ..idle(Some("waits"), &[], 0) });
-            assert!(!stillness.asks(at(period)));
+            detector.report(Rank(1), Idle { activity: period.into(), ..idle(Some("waits"), &[], 0) });
+            assert!(!detector.starts_round(at(period)));
         }
-        assert!(stillness.asks(at(10)));
+        assert!(detector.starts_round(at(10)));
         for period in 11..20 {
-            assert_eq!(stillness.report(Rank(0), idle(Some("waits"), &[], 0)), None);
-            assert!(!stillness.asks(at(period)), "rank 1 is at work, and has not answered");
+            assert_eq!(detector.report(Rank(0), idle(Some("waits"), &[], 0)), None);
+            assert!(!detector.starts_round(at(period)), "rank 1 is at work, and has not answered");
         }
     }
 
@@ -172,7 +174,7 @@ mod tests {
     fn a_deadlock_is_declared_only_once_it_is_confirmed_twice() {
         let reports = [idle(Some("waits"), &[(1, 1)], 0), idle(None, &[], 1)];
         assert_eq!(after(2, &reports), None);
-        assert_eq!(after(3, &reports), Some(Still::Deadlock([(Rank(0), wait_in("waits"))].into())));
+        assert_eq!(after(3, &reports), Some(Termination::Deadlock([(Rank(0), wait_in("waits"))].into())));
     }
 
     #[test]
@@ -180,14 +182,14 @@ mod tests {
         // Rank 1's report is old: it has since been woken by rank 0, and has sent to rank 2.
         let reports = [idle(None, &[(1, 1)], 0), idle(None, &[], 0), idle(None, &[], 1)];
         assert_eq!(after(50, &reports), None);
-        assert_eq!(after(601, &reports), Some(Still::Lost(Rank(1))));
+        assert_eq!(after(601, &reports), Some(Termination::Lost(Rank(1))));
     }
 
     #[test]
     fn packets_for_a_rank_outside_mpi_do_not_keep_the_job_alive() {
         let outside = Idle { polls: false, ..idle(Some("awaits"), &[], 0) };
         let reports = [idle(Some("sends"), &[(1, 1)], 0), outside];
-        assert!(matches!(after(3, &reports), Some(Still::Deadlock(ranks)) if ranks.len() == 2));
+        assert!(matches!(after(3, &reports), Some(Termination::Deadlock(ranks)) if ranks.len() == 2));
     }
 
     #[test]
