@@ -459,23 +459,19 @@ fn a_port_that_flaps_loses_nothing() {
         if !configure_guest(&format!("ip link set roce0 {down}")) {
             return;
         }
-        let sent = [1, 2].map(|rank| {
-            std::thread::sleep(Duration::from_millis(1200));
-            a.poll(|_, _| true).and_then(|_| send(&mut a, rank, memory(100)))
-        });
-        std::thread::sleep(Duration::from_millis(300));
+        // Linux may take a second to report a lost carrier.
+        std::thread::sleep(Duration::from_millis(1200));
+        let during = send(&mut a, 2, memory(100));
+        std::thread::sleep(Duration::from_millis(500));
         configure_guest(&format!("ip link set roce0 {up}"));
-        let arrived = [next(&mut old), next(&mut new)];
-        // Later parts need the port.
-        let start = Instant::now();
-        while verbs::probe(&options()).is_err() && start.elapsed().as_secs() < 30 {
-            std::thread::sleep(Duration::from_millis(100));
+        std::thread::sleep(Duration::from_millis(1200));
+        // Soft-RoCE fails a packet that has no route, where a real port loses it and retries.
+        let after = send(&mut a, 1, memory(100));
+        assert_eq!((during, after, a.poll(|_, _| true)), (Ok(()), Ok(()), Ok(None)), "{down}");
+        for link in [&mut old, &mut new] {
+            let arrival = next(link);
+            assert!(matches!(arrival, Ok(Arrival::Packet { len: 100, .. })), "{down}: {arrival:?}");
         }
-        assert_eq!(sent, [Ok(()), Ok(())], "{down}");
-        assert!(
-            arrived.iter().all(|it| matches!(it, Ok(Arrival::Packet { len: 100, .. }))),
-            "{down}: {arrived:?}"
-        );
     }
 }
 
