@@ -69,7 +69,7 @@ pub(crate) fn open(member: &Arc<Member>) -> Result<(Option<Shm>, Option<Network>
     let alone = !member.crowded();
     let options = shm::Options {
         membarrier: shm.membarrier && alone,
-        roomy: shm.roomy && alone,
+        grows_when_busy: shm.grows_when_busy && alone,
         cma_bytes_min,
         ..*shm
     };

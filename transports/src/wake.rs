@@ -8,26 +8,26 @@ use std::os::fd::OwnedFd;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-/// Wakes a thread that is in [`wait`]. It stays rung until it is silenced.
+/// Wakes a thread that is in [`wait`]. It stays ready until it is reset.
 #[derive(Debug)]
-pub(crate) struct Bell(OwnedFd);
+pub(crate) struct Waker(OwnedFd);
 
-impl Bell {
-    pub(crate) fn new() -> io::Result<Bell> {
-        Ok(Bell(eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?))
+impl Waker {
+    pub(crate) fn new() -> io::Result<Waker> {
+        Ok(Waker(eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?))
     }
 
-    pub(crate) fn ring(&self) {
-        // It fails only when the counter is full, and then it is already rung.
+    pub(crate) fn wake(&self) {
+        // The write fails only when the counter is full, and then the descriptor is already ready.
         let _ = rustix::io::write(&self.0, &1u64.to_ne_bytes());
     }
 
-    pub(crate) fn silence(&self) {
-        // It fails only when it is already silent.
+    pub(crate) fn reset(&self) {
+        // The read fails only when the counter is already zero.
         let _ = rustix::io::read(&self.0, &mut [0; 8]);
     }
 
-    pub(crate) fn watch(&self) -> PollFd<'_> {
+    pub(crate) fn poll_fd(&self) -> PollFd<'_> {
         PollFd::new(&self.0, PollFlags::IN)
     }
 }
@@ -41,8 +41,8 @@ pub(crate) fn wait(watched: &mut [PollFd<'_>], at_most: Option<Duration>) -> io:
     }
 }
 
-/// Whether [`wait`] found it ready, closed or failed.
-pub(crate) fn stirred(watched: &PollFd<'_>) -> bool {
+/// Whether [`wait`] found a descriptor ready, closed or failed.
+pub(crate) fn is_ready(watched: &PollFd<'_>) -> bool {
     !watched.revents().is_empty()
 }
 

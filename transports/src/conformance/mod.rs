@@ -1,11 +1,11 @@
 //! The conformance kit: one call puts a link through its whole contract. `docs/links.md` is the guide.
 
 mod erased;
-mod life;
+mod fixture;
+mod lifecycle;
 mod memory;
 mod packets;
 mod programs;
-mod rig;
 
 use crate::{Device, Directory};
 use erased::AnyLink;
@@ -64,7 +64,7 @@ pub struct Checked {
     pub verdict: Verdict,
 }
 
-/// The whole battery's results. It prints as a line for each check.
+/// The results of all the checks. It prints as a line for each check.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use = "a link that fails is only reported"]
 pub struct Report {
@@ -97,14 +97,14 @@ impl fmt::Display for Report {
 }
 
 /// Why a check did not pass.
-enum Stop {
+enum NotPassed {
     NotApplicable,
     Failed(String),
 }
 
-impl From<LinkError> for Stop {
-    fn from(error: LinkError) -> Stop {
-        Stop::Failed(format!("the link reported: {error}"))
+impl From<LinkError> for NotPassed {
+    fn from(error: LinkError) -> NotPassed {
+        NotPassed::Failed(format!("the link reported: {error}"))
     }
 }
 
@@ -112,7 +112,7 @@ impl From<LinkError> for Stop {
 macro_rules! ensure {
     ($condition:expr, $($message:tt)*) => {
         if !$condition {
-            return Err($crate::conformance::Stop::Failed(format!($($message)*)));
+            return Err($crate::conformance::NotPassed::Failed(format!($($message)*)));
         }
     };
 }
@@ -126,9 +126,9 @@ struct Kit {
     options: Options,
 }
 
-type Check = fn(&Kit) -> Result<(), Stop>;
+type Check = fn(&Kit) -> Result<(), NotPassed>;
 
-fn battery() -> [(&'static str, &'static str, Check); 15] {
+fn all_checks() -> [(&'static str, &'static str, Check); 15] {
     [
         ("abilities", "they are usable, alike on all ranks, and never change", packets::abilities),
         ("sizes", "a packet of any size up to the limit arrives whole, with its header", packets::sizes),
@@ -144,13 +144,13 @@ fn battery() -> [(&'static str, &'static str, Check); 15] {
         ("offers", "a labelled packet takes the oldest offer that fits it", packets::offers),
         ("get", "a get reads exactly the bytes that it names", memory::get),
         ("put", "a put writes exactly the bytes that it names, ahead of the next packet", memory::put),
-        ("flushed", "a flushed link needs no more polls to deliver what it accepted", life::flushed),
-        ("sleep", "a sleep ends when there is a packet, or room for a refused one", life::sleep),
-        ("teardown", "ranks may leave in any order once the job is over", life::teardown),
+        ("flushed", "a flushed link needs no more polls to deliver what it accepted", lifecycle::flushed),
+        ("sleep", "a sleep ends when there is a packet, or room for a refused one", lifecycle::sleep),
+        ("teardown", "ranks may leave in any order once the job is over", lifecycle::teardown),
         (
             "abandonment",
             "a link can be dropped in mid-transfer, and its peer gets no wrong bytes",
-            life::abandonment,
+            lifecycle::abandonment,
         ),
         ("programs", "random MPI programs run on the engine and keep MPI's rules", programs::run),
     ]
@@ -175,23 +175,23 @@ pub fn check_with<D: Device + Send + 'static>(
     options: Options,
 ) -> Report {
     let kit = Arc::new(Kit { open: Box::new(move |directory| open(directory).map(AnyLink::new)), options });
-    let run = |(name, rule, check)| Checked { name, rule, verdict: watched(name, kit.clone(), check) };
-    let chosen = battery().into_iter().filter(|(name, ..)| options.only.is_none_or(|only| only == *name));
+    let run = |(name, rule, check)| Checked { name, rule, verdict: run_isolated(name, kit.clone(), check) };
+    let chosen = all_checks().into_iter().filter(|(name, ..)| options.only.is_none_or(|only| only == *name));
     let checks: Vec<_> = chosen.map(run).collect();
-    assert!(!checks.is_empty(), "the checks are {:?}", battery().map(|(name, ..)| name));
+    assert!(!checks.is_empty(), "the checks are {:?}", all_checks().map(|(name, ..)| name));
     Report { checks }
 }
 
 /// Runs a check on a thread of its own, so that neither a panic nor a hang reaches the caller.
-fn watched(name: &str, kit: Arc<Kit>, check: Check) -> Verdict {
+fn run_isolated(name: &str, kit: Arc<Kit>, check: Check) -> Verdict {
     let (limit, (tell, told)) = (kit.options.time_limit, mpsc::channel());
     let thread =
         std::thread::Builder::new().name(format!("check {name}")).spawn(move || _ = tell.send(check(&kit)));
     match (told.recv_timeout(limit), thread) {
         (_, Err(error)) => Verdict::Failed(format!("cannot start a thread: {error}")),
         (Ok(Ok(())), _) => Verdict::Passed,
-        (Ok(Err(Stop::NotApplicable)), _) => Verdict::NotApplicable,
-        (Ok(Err(Stop::Failed(what))), _) => Verdict::Failed(what),
+        (Ok(Err(NotPassed::NotApplicable)), _) => Verdict::NotApplicable,
+        (Ok(Err(NotPassed::Failed(what))), _) => Verdict::Failed(what),
         (Err(RecvTimeoutError::Timeout), _) => {
             Verdict::Failed(format!("it was still running after {limit:?}"))
         }

@@ -1,23 +1,23 @@
 //! Checks of sending and polling.
 
-use super::rig::{BYTES_MAX, LABELLED, Rig, route};
-use super::{Kit, Stop, ensure};
+use super::fixture::{BYTES_MAX, Fixture, LABELLED, route};
+use super::{Kit, NotPassed, ensure};
 use rendez_model::Rank;
 use rendez_protocols::link::{Header, Link, Offer};
 use std::collections::BTreeSet;
 use std::time::Instant;
 
-pub(super) fn abilities(kit: &Kit) -> Result<(), Stop> {
-    let mut rig = Rig::new(kit, 2)?;
-    let can = rig.can;
+pub(super) fn abilities(kit: &Kit) -> Result<(), NotPassed> {
+    let mut fixture = Fixture::new(kit, 2)?;
+    let can = fixture.can;
     ensure!(can.send_bytes_max > 0, "a packet can carry no bytes");
     ensure!(can.rdma_bytes_max > 0 || !(can.get || can.put), "a get or a put can move no bytes");
-    rig.send(0, route(1, 0), 1)?;
-    rig.drain()?;
-    for link in &rig.links {
+    fixture.send(0, route(1, 0), 1)?;
+    fixture.drain()?;
+    for link in &fixture.links {
         ensure!(link.abilities() == can, "they were {can:?}, and then {:?}", link.abilities());
     }
-    rig.finish()
+    fixture.finish()
 }
 
 /// Every small size, and those round each power of two and round `limit`. Buffers of a round size hold a
@@ -31,38 +31,39 @@ pub(super) fn edges(limit: usize) -> BTreeSet<usize> {
     (0..=130).chain(limits.flat_map(round)).filter(|size| *size <= limit).collect()
 }
 
-pub(super) fn sizes(kit: &Kit) -> Result<(), Stop> {
-    let mut rig = Rig::new(kit, 2)?;
-    let sizes = edges(rig.longest(BYTES_MAX));
+pub(super) fn sizes(kit: &Kit) -> Result<(), NotPassed> {
+    let mut fixture = Fixture::new(kit, 2)?;
+    let sizes = edges(fixture.longest(BYTES_MAX));
     // Growing one at a time, and then shrinking back to back over a link that has seen nothing yet.
     for &size in &sizes {
-        rig.send(0, route(1, 0), size)?;
-        rig.drain()?;
+        fixture.send(0, route(1, 0), size)?;
+        fixture.drain()?;
     }
-    sizes.iter().rev().try_for_each(|&size| rig.send(1, route(0, 0), size))?;
-    rig.finish()
+    sizes.iter().rev().try_for_each(|&size| fixture.send(1, route(0, 0), size))?;
+    fixture.finish()
 }
 
-pub(super) fn order(kit: &Kit) -> Result<(), Stop> {
-    let mut rig = Rig::new(kit, 2)?;
+pub(super) fn order(kit: &Kit) -> Result<(), NotPassed> {
+    let mut fixture = Fixture::new(kit, 2)?;
     for _ in 0..60 {
-        let (from, most) = (rig.dice.below(2), rig.dice.pick(&[64, 4 << 10, 128 << 10]));
-        for _ in 0..rig.dice.size(100) {
-            let (lane, len) = (rig.dice.pick(&[0, 0, 1, 2, u8::MAX]), rig.dice.size(rig.longest(most)));
-            rig.send(from, route(1 - from, lane), len)?;
+        let (from, most) = (fixture.random.below(2), fixture.random.pick(&[64, 4 << 10, 128 << 10]));
+        for _ in 0..fixture.random.size(100) {
+            let (lane, len) =
+                (fixture.random.pick(&[0, 0, 1, 2, u8::MAX]), fixture.random.size(fixture.longest(most)));
+            fixture.send(from, route(1 - from, lane), len)?;
         }
-        (0..rig.dice.size(50)).try_for_each(|_| rig.poll_all())?;
+        (0..fixture.random.size(50)).try_for_each(|_| fixture.poll_all())?;
     }
-    rig.finish()
+    fixture.finish()
 }
 
 /// Sends from rank 0 to rank 1, which does not poll, until the link is full. A link need never be: the
 /// engine's credits bound what it is given. Returns whether it was.
-pub(super) fn fill(rig: &mut Rig, len: usize) -> Result<bool, Stop> {
+pub(super) fn fill(fixture: &mut Fixture, len: usize) -> Result<bool, NotPassed> {
     let mut refusals = 0;
     for _ in 0..(16 << 20) / len.max(4 << 10) {
-        if !rig.try_send(0, route(1, 0), len)? {
-            rig.poll(0, |_, _| true)?;
+        if !fixture.try_send(0, route(1, 0), len)? {
+            fixture.poll(0, |_, _| true)?;
             refusals += 1;
         }
         if refusals == 20 {
@@ -72,95 +73,98 @@ pub(super) fn fill(rig: &mut Rig, len: usize) -> Result<bool, Stop> {
     Ok(false)
 }
 
-pub(super) fn back_pressure(kit: &Kit) -> Result<(), Stop> {
-    let mut rig = Rig::new(kit, 3)?;
-    for len in [8, rig.longest(3000), rig.longest(100_000)] {
-        fill(&mut rig, len)?;
-        rig.repeat("room to another peer", |rig| {
-            rig.poll(0, |_, _| true)?;
-            rig.try_send(0, route(2, 0), len)
+pub(super) fn back_pressure(kit: &Kit) -> Result<(), NotPassed> {
+    let mut fixture = Fixture::new(kit, 3)?;
+    for len in [8, fixture.longest(3000), fixture.longest(100_000)] {
+        fill(&mut fixture, len)?;
+        fixture.repeat("room to another peer", |fixture| {
+            fixture.poll(0, |_, _| true)?;
+            fixture.try_send(0, route(2, 0), len)
         })?;
-        rig.send(0, route(1, 0), len)?;
-        rig.drain()?;
+        fixture.send(0, route(1, 0), len)?;
+        fixture.drain()?;
     }
-    rig.finish()
+    fixture.finish()
 }
 
-pub(super) fn flood(kit: &Kit) -> Result<(), Stop> {
+pub(super) fn flood(kit: &Kit) -> Result<(), NotPassed> {
     const RANKS: usize = 6;
-    let mut rig = Rig::new(kit, RANKS as u32)?;
+    let mut fixture = Fixture::new(kit, RANKS as u32)?;
     for round in 0..120 {
         for (from, to) in
             (0..RANKS * RANKS).map(|pair| (pair / RANKS, pair % RANKS)).filter(|(from, to)| from != to)
         {
-            let len = rig.dice.size(rig.longest(if round % 8 == 0 { 32 << 10 } else { 1 << 10 }));
-            rig.send(from, route(to, 0), len)?;
+            let len = fixture.random.size(fixture.longest(if round % 8 == 0 { 32 << 10 } else { 1 << 10 }));
+            fixture.send(from, route(to, 0), len)?;
         }
     }
-    rig.finish()
+    fixture.finish()
 }
 
-pub(super) fn declining(kit: &Kit) -> Result<(), Stop> {
-    let mut rig = Rig::new(kit, 3)?;
+pub(super) fn declining(kit: &Kit) -> Result<(), NotPassed> {
+    let mut fixture = Fixture::new(kit, 3)?;
     for from in [1, 2, 1] {
-        rig.until("a send to be accepted", |rig| {
-            rig.drain()?;
-            rig.try_send(from, route(0, 0), 1)
+        fixture.until("a send to be accepted", |fixture| {
+            fixture.drain()?;
+            fixture.try_send(from, route(0, 0), 1)
         })?;
         let other = 3 - from;
-        let pump = |rig: &mut Rig| [1, 2].into_iter().try_for_each(|at| rig.poll(at, |_, _| true).map(drop));
-        rig.repeat("another peer's send to be accepted", |rig| {
-            pump(rig).and_then(|()| rig.try_send(other, route(0, 0), 0))
+        let pump = |fixture: &mut Fixture| {
+            [1, 2].into_iter().try_for_each(|at| fixture.poll(at, |_, _| true).map(drop))
+        };
+        fixture.repeat("another peer's send to be accepted", |fixture| {
+            pump(fixture).and_then(|()| fixture.try_send(other, route(0, 0), 0))
         })?;
-        (0..20).try_for_each(|_| pump(&mut rig).and_then(|()| rig.poll(0, |_, _| false).map(drop)))?;
-        rig.repeat("the one packet that is wanted", |rig| {
-            pump(rig)?;
-            rig.poll(0, |sender, len| sender.index() == other && len == 0)?;
-            Ok(rig.in_flight(other, 0) == 0)
+        (0..20)
+            .try_for_each(|_| pump(&mut fixture).and_then(|()| fixture.poll(0, |_, _| false).map(drop)))?;
+        fixture.repeat("the one packet that is wanted", |fixture| {
+            pump(fixture)?;
+            fixture.poll(0, |sender, len| sender.index() == other && len == 0)?;
+            Ok(fixture.in_flight(other, 0) == 0)
         })?;
     }
-    rig.finish()
+    fixture.finish()
 }
 
-pub(super) fn fairness(kit: &Kit) -> Result<(), Stop> {
+pub(super) fn fairness(kit: &Kit) -> Result<(), NotPassed> {
     for (loud, quiet) in [(1, 2), (2, 1)] {
-        let mut rig = Rig::new(kit, 3)?;
+        let mut fixture = Fixture::new(kit, 3)?;
         let (start, mut polls, mut sent) = (Instant::now(), 0, false);
-        while !sent || rig.in_flight(quiet, 0) > 0 {
-            ensure!(start.elapsed() < rig.patience, "rank {quiet} was not heard in {polls} polls");
-            while rig.in_flight(loud, 0) < 16 && rig.try_send(loud, route(0, 0), 1)? {}
+        while !sent || fixture.in_flight(quiet, 0) > 0 {
+            ensure!(start.elapsed() < fixture.patience, "rank {quiet} was not heard in {polls} polls");
+            while fixture.in_flight(loud, 0) < 16 && fixture.try_send(loud, route(0, 0), 1)? {}
             polls += 1;
-            sent = sent || (polls > 100 && rig.try_send(quiet, route(0, 0), 1)?);
-            rig.poll_all()?;
+            sent = sent || (polls > 100 && fixture.try_send(quiet, route(0, 0), 1)?);
+            fixture.poll_all()?;
         }
-        rig.finish()?;
+        fixture.finish()?;
     }
     Ok(())
 }
 
-pub(super) fn offers(kit: &Kit) -> Result<(), Stop> {
-    let mut rig = Rig::new(kit, 3)?;
-    if !rig.can.matches {
-        return Err(Stop::NotApplicable);
+pub(super) fn offers(kit: &Kit) -> Result<(), NotPassed> {
+    let mut fixture = Fixture::new(kit, 3)?;
+    if !fixture.can.matches {
+        return Err(NotPassed::NotApplicable);
     }
     let offers =
         [(Some(2), 0x50, 0), (None, 0x60, 0), (None, 0x50, 0xF), (Some(1), 0x50, 0), (None, 0x50, 0)];
     for (id, (from, label, ignore)) in (0..).zip(offers) {
-        rig.links[0].offer(Offer { id, from: from.map(Rank), label, ignore });
+        fixture.links[0].offer(Offer { id, from: from.map(Rank), label, ignore });
     }
-    ensure!(rig.links[0].withdraw(4), "an offer that nothing had taken could not be withdrawn");
+    ensure!(fixture.links[0].withdraw(4), "an offer that nothing had taken could not be withdrawn");
     for (from, label, taken) in
         [(1, 0x50, Some(2)), (1, 0x51, None), (1, 0x50, Some(3)), (1, 0x50, None), (2, 0x50, Some(0))]
     {
-        rig.until("a send to be accepted", |rig| {
-            rig.try_send_with(from, route(0, 0), Header::new([LABELLED, label]), 1)
+        fixture.until("a send to be accepted", |fixture| {
+            fixture.try_send_with(from, route(0, 0), Header::new([LABELLED, label]), 1)
         })?;
-        rig.drain()?;
+        fixture.drain()?;
         ensure!(
-            rig.offer == taken,
+            fixture.offer == taken,
             "label {label:#x} from rank {from} took offer {:?}, not {taken:?}",
-            rig.offer
+            fixture.offer
         );
     }
-    rig.finish()
+    fixture.finish()
 }

@@ -4,7 +4,7 @@
 //! that a stray connection which sends nothing delays no rank.
 
 use crate::tcp::tune;
-use crate::wake::{stirred, wait};
+use crate::wake::{is_ready, wait};
 use rustix::event::{PollFd, PollFlags};
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind, Read, Write};
@@ -47,7 +47,7 @@ pub(super) fn accept_all(listener: &TcpListener, password: &str, ranks: u32) -> 
         let mut watched: Vec<_> = pending.iter().map(|it| PollFd::new(&it.stream, PollFlags::IN)).collect();
         watched.push(PollFd::new(listener, PollFlags::IN));
         wait(&mut watched, Some(left))?;
-        let ready: Vec<bool> = watched.iter().map(stirred).collect();
+        let ready: Vec<bool> = watched.iter().map(is_ready).collect();
         for (mut connection, ready) in std::mem::take(&mut pending).into_iter().zip(ready) {
             match if ready { connection.read_greeting(password) } else { Greeting::Partial } {
                 Greeting::Partial => pending.push_back(connection),

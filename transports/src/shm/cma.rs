@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use crate::Region;
+use rustix::process::{PTracer, geteuid, getppid, set_ptracer};
 use std::io;
 
 /// Which way a single copy goes.
@@ -58,11 +59,9 @@ fn ptrace_scope() -> u32 {
     text.ok().and_then(|text| text.trim().parse().ok()).unwrap_or(0)
 }
 
-/// Whether ranks on this machine can expect to use it, or why not.
+/// Whether ranks on this machine can expect to use CMA, or why not.
 pub fn available() -> Result<(), String> {
-    // SAFETY: The call takes no pointer.
-    let root = unsafe { libc::geteuid() } == 0;
-    verdict(probe(std::process::id(), probe_address()), ptrace_scope(), root)
+    verdict(probe(std::process::id(), probe_address()), ptrace_scope(), geteuid().is_root())
 }
 
 fn verdict(probed: io::Result<()>, ptrace_scope: u32, root: bool) -> Result<(), String> {
@@ -80,10 +79,9 @@ fn verdict(probed: io::Result<()>, ptrace_scope: u32, root: bool) -> Result<(), 
 
 /// Under Yama's scope 1 only ancestors may attach. This admits the launcher's other children too.
 pub fn admit_siblings() {
-    let parent = std::os::unix::process::parent_id();
-    if parent > 1 && ptrace_scope() == 1 {
-        // SAFETY: The call takes no pointer. If it fails, so do peers' probes, and messages are copied.
-        unsafe { libc::prctl(libc::PR_SET_PTRACER, libc::c_ulong::from(parent), 0usize, 0usize, 0usize) };
+    if let Some(parent) = getppid().filter(|parent| !parent.is_init() && ptrace_scope() == 1) {
+        // If this fails, so do peers' probes, and messages are copied.
+        _ = set_ptracer(PTracer::ProcessID(parent));
     }
 }
 
@@ -110,7 +108,7 @@ mod tests {
 
     #[test]
     fn the_reason_names_what_forbids_it() {
-        let forbidden = Err(io::Error::from_raw_os_error(libc::EPERM));
+        let forbidden = Err(io::Error::from_raw_os_error(rustix::io::Errno::PERM.raw_os_error()));
         assert!(verdict(forbidden, 0, true).unwrap_err().contains("seccomp"));
         assert!(verdict(Ok(()), 2, false).unwrap_err().contains("ptrace_scope is 2"));
         assert!(verdict(Ok(()), 3, true).is_err());

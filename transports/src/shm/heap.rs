@@ -1,9 +1,10 @@
 //! The shared heap: buffers that peers on this host reach with plain loads and stores.
 #![allow(unsafe_code)]
 
-use super::mapping::{Mapping, page};
+use super::mapping::Mapping;
 use super::queue::LINE;
 use crate::Region;
+use rustix::param::page_size;
 use std::collections::BTreeMap;
 use std::io;
 use std::ops::{Deref, DerefMut};
@@ -52,7 +53,7 @@ fn footprint(len: usize) -> usize {
 }
 
 /// Refuses more than half of the available memory. Reserving too much does not fail: it has a process killed.
-fn afford(len: usize, meminfo: impl FnOnce() -> io::Result<String>) -> io::Result<()> {
+fn check_available(len: usize, meminfo: impl FnOnce() -> io::Result<String>) -> io::Result<()> {
     /// Looking costs more than a shorter buffer does.
     const LOOK_FROM: usize = 1 << 20;
     let available = || {
@@ -77,7 +78,7 @@ impl SharedBuffer {
             io::Error::new(io::ErrorKind::OutOfMemory, cause)
         };
         let size = Some(len).filter(|&len| len <= HEAP_BYTES).map(footprint).ok_or_else(full)?;
-        afford(len, || std::fs::read_to_string("/proc/meminfo"))?;
+        check_available(len, || std::fs::read_to_string("/proc/meminfo"))?;
         let mut free = free_runs();
         if HEAP.get().is_none() {
             let mapping = Mapping::create(c"rendez-heap", HEAP_BYTES)?;
@@ -130,8 +131,9 @@ impl Drop for SharedBuffer {
         }
         free.insert(start, end - start);
         // The pages at its two ends may have become free only now.
-        let first = start.next_multiple_of(page()).max(self.offset - self.offset % page());
-        let last = (end - end % page()).min((self.offset + footprint(self.len)).next_multiple_of(page()));
+        let first = start.next_multiple_of(page_size()).max(self.offset - self.offset % page_size());
+        let last =
+            (end - end % page_size()).min((self.offset + footprint(self.len)).next_multiple_of(page_size()));
         if first < last {
             let _ = self.heap.release(first, last - first);
         }
@@ -145,8 +147,8 @@ mod tests {
     #[test]
     fn over_half_of_the_available_memory_is_refused() {
         let meminfo = || Ok("MemTotal:  65536 kB\nMemFree:  1024 kB\nMemAvailable:   8192 kB\n".into());
-        assert!(afford(4 << 20, meminfo).is_ok());
-        assert_eq!(afford(5 << 20, meminfo).unwrap_err().kind(), io::ErrorKind::OutOfMemory);
-        assert!(afford(5 << 20, || Err(io::ErrorKind::NotFound.into())).is_ok());
+        assert!(check_available(4 << 20, meminfo).is_ok());
+        assert_eq!(check_available(5 << 20, meminfo).unwrap_err().kind(), io::ErrorKind::OutOfMemory);
+        assert!(check_available(5 << 20, || Err(io::ErrorKind::NotFound.into())).is_ok());
     }
 }

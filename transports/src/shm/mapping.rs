@@ -5,11 +5,16 @@
 //! before they are touched, so no access raises SIGBUS.
 #![allow(unsafe_code)]
 
+use rustix::fs::{FallocateFlags, MemfdFlags, SealFlags, fallocate, fcntl_add_seals, memfd_create};
+use rustix::io::retry_on_intr;
+use rustix::mm::{self, Advice, MapFlags, ProtFlags};
+use rustix::param::page_size;
+use rustix::process::{Resource, getrlimit};
 use serde::{Deserialize, Serialize};
 use std::ffi::CStr;
 use std::fs::{File, OpenOptions, Permissions};
 use std::io;
-use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::ptr::{self, NonNull};
 
@@ -26,7 +31,7 @@ impl Locator {
     fn open(self) -> io::Result<File> {
         let path = format!("/proc/{}/fd/{}", self.pid, self.fd);
         let same = |inode| if inode == self.inode { Ok(()) } else { Err(io::ErrorKind::NotFound) };
-        // Looking first avoids opening a stranger; looking again closes the race.
+        // The first check avoids opening some other file; the second catches a descriptor that was reused in between.
         same(std::fs::metadata(&path)?.ino())?;
         let file = OpenOptions::new().read(true).write(true).open(path)?;
         same(file.metadata()?.ino())?;
@@ -49,40 +54,19 @@ unsafe impl Send for Mapping {}
 // SAFETY: As above.
 unsafe impl Sync for Mapping {}
 
-fn check(result: libc::c_int) -> io::Result<libc::c_int> {
-    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
-}
-
-/// The size of a page.
-pub fn page() -> usize {
-    // SAFETY: The call takes no pointer.
-    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
-}
-
-/// Growing a file past this raises SIGXFSZ.
-fn file_size_limit() -> u64 {
-    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
-    // SAFETY: The pointer is to a live value.
-    unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &raw mut limit) };
-    limit.rlim_cur
-}
-
 impl Mapping {
     /// A new file of `len` zeros, none of them reserved yet.
     pub fn create(name: &CStr, len: usize) -> io::Result<Mapping> {
-        if len as u64 > file_size_limit() {
+        // Growing a file past the limit would raise SIGXFSZ.
+        if getrlimit(Resource::Fsize).current.is_some_and(|limit| len as u64 > limit) {
             return Err(io::Error::other(format!("`ulimit -f` is below the {len} bytes of a sparse file")));
         }
-        // SAFETY: The name is a C string.
-        let fd =
-            check(unsafe { libc::memfd_create(name.as_ptr(), libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING) })?;
-        // SAFETY: The descriptor is new, so nothing else owns it.
-        let file = unsafe { File::from_raw_fd(fd) };
+        let file = File::from(memfd_create(name, MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?);
         file.set_permissions(Permissions::from_mode(0o600))?;
         file.set_len(len as u64)?;
-        // SAFETY: The call takes no pointer.
-        check(unsafe { libc::fcntl(fd, libc::F_ADD_SEALS, libc::F_SEAL_SHRINK | libc::F_SEAL_SEAL) })?;
-        let locator = Locator { pid: std::process::id(), fd: fd as u32, inode: file.metadata()?.ino() };
+        fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::SEAL)?;
+        let locator =
+            Locator { pid: std::process::id(), fd: file.as_raw_fd() as u32, inode: file.metadata()?.ino() };
         let mut mapping = Mapping::map(&file, locator)?;
         mapping.file = Some(file);
         Ok(mapping)
@@ -95,14 +79,13 @@ impl Mapping {
 
     fn map(file: &File, locator: Locator) -> io::Result<Mapping> {
         let len = file.metadata()?.len() as usize;
-        let (access, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED | libc::MAP_NORESERVE);
+        let (access, flags) = (ProtFlags::READ | ProtFlags::WRITE, MapFlags::SHARED | MapFlags::NORESERVE);
         // SAFETY: The kernel picks the address, so nothing is replaced.
-        let start = unsafe { libc::mmap(ptr::null_mut(), len, access, flags, file.as_raw_fd(), 0) };
-        let start = NonNull::new(start).filter(|start| start.as_ptr() != libc::MAP_FAILED);
-        let mapping =
-            Mapping { start: start.ok_or_else(io::Error::last_os_error)?.cast(), len, locator, file: None };
+        let start = unsafe { mm::mmap(ptr::null_mut(), len, access, flags, file, 0) }?;
+        let start = NonNull::new(start.cast()).expect("the kernel does not pick address 0");
+        let mapping = Mapping { start, len, locator, file: None };
         // A core dump would fill in every hole.
-        mapping.advise(0, len, libc::MADV_DONTDUMP);
+        mapping.advise(0, len, Advice::LinuxDontDump);
         Ok(mapping)
     }
 
@@ -123,45 +106,41 @@ impl Mapping {
 
     /// Gives a range memory now, so that running out is an error here and not a signal later.
     pub fn reserve(&self, offset: usize, len: usize) -> io::Result<()> {
-        self.allocate(0, offset, len)?;
+        self.allocate(FallocateFlags::empty(), offset, len)?;
         self.populate(offset, len);
         Ok(())
     }
 
     /// Enters a reserved range into this process's page tables, which saves a fault for each page.
     pub fn populate(&self, offset: usize, len: usize) {
-        self.advise(offset, len, libc::MADV_POPULATE_WRITE);
+        self.advise(offset, len, Advice::LinuxPopulateWrite);
     }
 
     /// Gives a range's memory back. It reads as zeros afterwards.
     pub fn release(&self, offset: usize, len: usize) -> io::Result<()> {
-        self.allocate(libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE, offset, len)
+        self.allocate(FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE, offset, len)
     }
 
-    fn allocate(&self, mode: libc::c_int, offset: usize, len: usize) -> io::Result<()> {
+    fn allocate(&self, mode: FallocateFlags, offset: usize, len: usize) -> io::Result<()> {
         // A signal undoes a whole call, so under a profiler's timer only short calls ever finish.
         const STEP: usize = 256 << 10;
         let reopened = if self.file.is_none() { Some(self.locator.open()?) } else { None };
-        let fd = self.file.iter().chain(&reopened).next().expect("the file is kept or reopened").as_raw_fd();
+        let file = self.file.iter().chain(&reopened).next().expect("the file is kept or reopened");
         let mut done = 0;
         while done < len {
-            let step = if mode == 0 { STEP.min(len - done) } else { len };
-            // SAFETY: The call takes no pointer.
-            match check(unsafe { libc::fallocate(fd, mode, (offset + done) as _, step as _) }) {
-                Ok(_) => done += step,
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                Err(error) => return Err(error),
-            }
+            let step = if mode.is_empty() { STEP.min(len - done) } else { len };
+            retry_on_intr(|| fallocate(file, mode, (offset + done) as u64, step as u64))?;
+            done += step;
         }
         Ok(())
     }
 
     /// Advice only helps, so a kernel that does not know it is no error.
-    fn advise(&self, offset: usize, len: usize, advice: libc::c_int) {
-        let before = offset % page();
+    fn advise(&self, offset: usize, len: usize, advice: Advice) {
+        let before = offset % page_size();
         if let Some(start) = self.range(offset - before, len + before) {
             // SAFETY: The range is ours, and none of the advice given here changes its contents.
-            unsafe { libc::madvise(start.as_ptr().cast(), len + before, advice) };
+            _ = unsafe { mm::madvise(start.as_ptr().cast(), len + before, advice) };
         }
     }
 
@@ -191,6 +170,6 @@ impl Mapping {
 impl Drop for Mapping {
     fn drop(&mut self) {
         // SAFETY: The range is ours, and whatever points into it is dropped with its owner.
-        unsafe { libc::munmap(self.start.as_ptr().cast(), self.len) };
+        _ = unsafe { mm::munmap(self.start.as_ptr().cast(), self.len) };
     }
 }

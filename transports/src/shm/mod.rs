@@ -5,9 +5,9 @@
 
 mod cma;
 mod heap;
-mod machine;
 mod mapping;
 mod peers;
+mod primitives;
 mod queue;
 mod segment;
 #[cfg(test)]
@@ -17,9 +17,9 @@ pub use heap::SharedBuffer;
 
 use crate::{Device, Directory, Region};
 use cma::Direction;
-use machine::Mapped;
 use peers::{Peers, failure, unreachable};
-use queue::{Inbox, LINE, Outlet, lines_for};
+use primitives::Mapped;
+use queue::{ChannelSender, Inbox, LINE, lines_for};
 use rendez_model::Rank;
 use rendez_protocols::link::{Abilities, Arrival, Header, Key, Link, LinkError, Remote, Route, Sent, Token};
 use segment::{RING_LINES_MIN, Segment};
@@ -32,12 +32,12 @@ const _: () = assert!(Header::WORDS_MAX == queue::WORDS_MAX);
 
 /// Each ring is so many times the size of the one that it replaces.
 const GROWTH: u32 = 4;
-/// A ring that its sender has been round about so many times is worth replacing, unless it holds so many of
-/// its records that the two sides seldom talk about room.
+/// A ring grows once its sender has gone round it about so many times.
 const LAPS_BEFORE_GROWTH: u32 = 8;
+/// A ring that holds so many records need not grow, since its sender seldom has to read the head.
 const RECORDS_ENOUGH: u32 = 256;
 /// Once a segment has handed out so many lines (64 MiB), rings grow only for packets that need it.
-const GENEROUS_LINES: u64 = 1 << 20;
+const GROWTH_LINES_MAX: u64 = 1 << 20;
 /// A segment has address space for the largest rings of so many peers.
 const PEERS_MAX: u32 = 4096;
 
@@ -61,7 +61,7 @@ pub struct Options {
     pub ring_bytes_max: usize,
     /// Whether a busy ring grows even if it is never full. Turn it off where ranks share processors, and so
     /// each other's caches.
-    pub roomy: bool,
+    pub grows_when_busy: bool,
     /// Whether ordinary memory is offered for single copy, where the system allows it.
     pub cma: bool,
     /// Less ordinary memory than this is not offered. The shared heap always is.
@@ -76,7 +76,7 @@ impl Default for Options {
         Options {
             rings: Placement::Receiver,
             ring_bytes_max: 512 << 10,
-            roomy: true,
+            grows_when_busy: true,
             cma: true,
             cma_bytes_min: 0,
             membarrier: true,
@@ -111,14 +111,14 @@ impl Support {
             heap: segments.clone().and(heap),
             segments,
             cma: cma::available(),
-            membarrier: machine::join_barriers(),
+            membarrier: primitives::join_barriers(),
         }
     }
 }
 
-/// The way to one receiver.
+/// This rank's channel to one receiver.
 struct Outbound {
-    outlet: Outlet<AtomicU32, Mapped>,
+    sender: ChannelSender<AtomicU32, Mapped>,
     /// How many times the present ring has seemed full, which is about once a lap.
     laps: u32,
     /// The lines of the last packet that was refused, while the peer is in `Shm::blocked`; otherwise 0.
@@ -133,7 +133,7 @@ pub struct Shm {
     /// The peers whose rings have refused a packet since the last sleep.
     blocked: Vec<Rank>,
     ring_lines_max: u32,
-    roomy: bool,
+    grows_when_busy: bool,
     closing: bool,
     peers: Peers,
 }
@@ -158,14 +158,14 @@ impl Shm {
         let lines = directory.ranks().min(PEERS_MAX) * (2 * ring_lines_max + RING_LINES_MIN);
         let own = Segment::create(lines)
             .map_err(|error| failed(format!("cannot make a shared segment: {error}")))?;
-        let inbox = Inbox::new(own.bell());
+        let inbox = Inbox::new(own.doorbell());
         let peers = Peers::new(directory, own, &options)?;
         Ok(Shm {
             inbox,
             outbound: Vec::new(),
             blocked: Vec::new(),
             ring_lines_max,
-            roomy: options.roomy,
+            grows_when_busy: options.grows_when_busy,
             closing: false,
             peers,
         })
@@ -186,32 +186,37 @@ impl Shm {
     }
 
     fn connect(&mut self, rank: Rank, lines: u32) -> Result<(), LinkError> {
-        let (count, sender, card) =
-            (self.ring_for(lines, RING_LINES_MIN), self.peers.rank(), self.peers.card);
+        let (count, sender, info) =
+            (self.ring_for(lines, RING_LINES_MIN), self.peers.rank(), self.peers.info);
         let (peer, own) = self.peers.reach(rank)?;
         let no_room = |error| unreachable(rank, "allocate a ring", &error);
         let channel = peer.segment.new_channel().map_err(no_room)?;
-        let home = if card.rings == Placement::Receiver { &peer.segment } else { own };
+        let home = if info.rings == Placement::Receiver { &peer.segment } else { own };
         let ring = home.new_ring(count).map_err(no_room)?;
-        let outlet =
-            Outlet::new(sender.0, channel, ring, peer.segment.bell(), card.barriers && peer.card.barriers);
+        let sender = ChannelSender::new(
+            sender.0,
+            channel,
+            ring,
+            peer.segment.doorbell(),
+            info.barriers && peer.info.barriers,
+        );
         let index = rank.0 as usize;
         self.outbound.resize_with(self.outbound.len().max(index + 1), || None);
-        self.outbound[index] = Some(Box::new(Outbound { outlet, laps: 0, refused: 0 }));
+        self.outbound[index] = Some(Box::new(Outbound { sender, laps: 0, refused: 0 }));
         Ok(())
     }
 
     #[cold]
-    fn send_with_care(&mut self, rank: Rank, header: Header, payload: Region) -> Result<Sent, LinkError> {
+    fn send_slow(&mut self, rank: Rank, header: Header, payload: Region) -> Result<Sent, LinkError> {
         match self.find_room(rank, header.used().len(), payload.len()) {
             Ok(true) => {
                 payload.with_bytes(|bytes| {
-                    connected(&mut self.outbound, rank).outlet.send(header.used(), bytes)
+                    connected(&mut self.outbound, rank).sender.send(header.used(), bytes)
                 });
                 Ok(Sent::Done)
             }
             Ok(false) => Ok(Sent::Refused),
-            Err(error) => self.excuse(error, Sent::Done),
+            Err(error) => self.unless_closing(error, Sent::Done),
         }
     }
 
@@ -228,10 +233,10 @@ impl Shm {
         let Some(out) = self.outbound.get_mut(rank.0 as usize).and_then(Option::as_mut) else {
             return self.connect(rank, lines).map(|()| true);
         };
-        let (fits, count) = (out.outlet.fits_now(lines), out.outlet.count());
+        let (fits, count) = (out.sender.fits_now(lines), out.sender.count());
         out.laps = out.laps.saturating_add(1);
-        let cramped = self.roomy && out.laps > LAPS_BEFORE_GROWTH && count / lines < RECORDS_ENOUGH;
-        if count < self.ring_lines_max && (!fits || cramped) && self.grow(rank, lines, count)? {
+        let is_busy = self.grows_when_busy && out.laps > LAPS_BEFORE_GROWTH && count / lines < RECORDS_ENOUGH;
+        if count < self.ring_lines_max && (!fits || is_busy) && self.grow(rank, lines, count)? {
             return Ok(true);
         }
         if !fits && std::mem::replace(&mut connected(&mut self.outbound, rank).refused, lines) == 0 {
@@ -243,21 +248,21 @@ impl Shm {
     /// Replaces a ring of `count` lines, unless memory is short and the record can do without.
     fn grow(&mut self, rank: Rank, lines: u32, count: u32) -> Result<bool, LinkError> {
         let (needed, larger, rings) =
-            (lines > count / 2, self.ring_for(lines, count * GROWTH), self.peers.card.rings);
+            (lines > count / 2, self.ring_for(lines, count * GROWTH), self.peers.info.rings);
         let (peer, own) = self.peers.reach(rank)?;
         let home = if rings == Placement::Receiver { &peer.segment } else { own };
         let out = connected(&mut self.outbound, rank);
-        if !needed && home.used() > GENEROUS_LINES {
+        if !needed && home.used() > GROWTH_LINES_MAX {
             return Ok(false);
         }
-        out.outlet.jump(home.new_ring(larger).map_err(|error| unreachable(rank, "allocate a ring", &error))?);
+        out.sender.jump(home.new_ring(larger).map_err(|error| unreachable(rank, "allocate a ring", &error))?);
         out.laps = 0;
         Ok(true)
     }
 
     /// Once every rank has finished, a peer that has gone is no error.
     #[cold]
-    fn excuse<T>(&self, error: LinkError, instead: T) -> Result<T, LinkError> {
+    fn unless_closing<T>(&self, error: LinkError, instead: T) -> Result<T, LinkError> {
         if self.closing { Ok(instead) } else { Err(error) }
     }
 }
@@ -289,14 +294,14 @@ impl Link<Region> for Shm {
     ) -> Result<Sent, LinkError> {
         let (words, len) = (header.used(), payload.len());
         match self.outbound.get_mut(to.peer.index()) {
-            Some(Some(out)) if len <= u32::MAX as usize && out.outlet.fits(lines_for(words.len(), len)) => {
+            Some(Some(out)) if len <= u32::MAX as usize && out.sender.fits(lines_for(words.len(), len)) => {
                 // SAFETY: `open` was promised that a region is valid during its call.
                 #[allow(unsafe_code)]
-                out.outlet.send(words, unsafe { payload.as_slice() });
+                out.sender.send(words, unsafe { payload.as_slice() });
                 Ok(Sent::Done)
             }
             // Built anew, so that the usual header never leaves its registers.
-            _ => self.send_with_care(to.peer, Header { words: header.words, len: header.len }, payload),
+            _ => self.send_slow(to.peer, Header { words: header.words, len: header.len }, payload),
         }
     }
 
@@ -309,7 +314,7 @@ impl Link<Region> for Shm {
                 len: record.len as u64,
                 offer: None,
             })),
-            Err(error) => self.excuse(error, None),
+            Err(error) => self.unless_closing(error, None),
         }
     }
 
@@ -338,7 +343,7 @@ impl Device for Shm {
         let mut room = false;
         self.blocked.retain(|&rank| {
             let out = connected(&mut self.outbound, rank);
-            if out.outlet.fits_or_subscribe(out.refused) {
+            if out.sender.fits_or_subscribe(out.refused) {
                 (room, out.refused) = (true, 0);
             }
             out.refused != 0
@@ -349,8 +354,8 @@ impl Device for Shm {
     fn flushed(&self) -> bool {
         // A receiver can open this rank's segment only while this rank has it open.
         self.closing
-            || self.peers.card.rings == Placement::Receiver
-            || self.outbound.iter().flatten().all(|out| out.outlet.accepted())
+            || self.peers.info.rings == Placement::Receiver
+            || self.outbound.iter().flatten().all(|out| out.sender.accepted())
     }
 
     fn closing(&mut self) {

@@ -2,14 +2,15 @@
 #![allow(unsafe_code)]
 
 use super::cma::{self, Direction};
-use super::machine::{self, Mapped};
 use super::mapping::{Locator, Mapping};
-use super::queue::{Bell, Channel, Host, Place, Word};
+use super::primitives::{self, Mapped};
+use super::queue::{Channel, Doorbell, Place, Segments, Word};
 use super::segment::Segment;
 use super::{Options, Placement, heap};
 use crate::{Directory, Region};
 use rendez_model::{FastMap, Rank};
 use rendez_protocols::link::{Key, LinkError, Remote};
+use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 use std::collections::hash_map::Entry;
 use std::fmt::Display;
@@ -23,7 +24,7 @@ const IN_HEAP: Key = Key(2);
 
 /// What a rank publishes.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Card {
+pub struct PeerInfo {
     segment: Locator,
     /// Where the rings that it writes lie.
     pub rings: Placement,
@@ -34,15 +35,15 @@ pub struct Card {
 }
 
 pub struct Peer {
-    pub card: Card,
+    pub info: PeerInfo,
     pub segment: Segment,
-    /// Its heap, and the address that this has there.
+    /// The address of the peer's heap in the peer's own process, and this rank's mapping of it.
     heap: Option<(u64, Mapping)>,
 }
 
 pub struct Peers {
     directory: Arc<dyn Directory>,
-    pub card: Card,
+    pub info: PeerInfo,
     pub own: Segment,
     known: FastMap<Rank, Peer>,
     cma_bytes_min: usize,
@@ -58,7 +59,7 @@ pub fn failure(peer: Rank, what: impl Display) -> LinkError {
 
 /// Explains an error from opening or using something of a peer's.
 pub fn unreachable(peer: Rank, doing: &str, error: &io::Error) -> LinkError {
-    if error.kind() == io::ErrorKind::NotFound || error.raw_os_error() == Some(libc::ESRCH) {
+    if error.kind() == io::ErrorKind::NotFound || Errno::from_io_error(error) == Some(Errno::SRCH) {
         failure(peer, format_args!("cannot {doing}: it has gone, or is not in this host's /proc"))
     } else {
         failure(peer, format_args!("cannot {doing}: {error}"))
@@ -72,31 +73,34 @@ impl Peers {
         if cma {
             cma::admit_siblings();
         }
-        let card = Card {
+        let info = PeerInfo {
             segment: own.mapping().locator(),
             rings: options.rings,
-            barriers: options.membarrier && machine::join_barriers().is_ok(),
+            barriers: options.membarrier && primitives::join_barriers().is_ok(),
             probe: cma.then(cma::probe_address),
         };
-        directory.publish(DIRECTORY_KEY, &postcard::to_stdvec(&card).expect("a card is plain data"))?;
+        directory.publish(
+            DIRECTORY_KEY,
+            &postcard::to_stdvec(&info).expect("what a rank publishes is plain data"),
+        )?;
         let (known, untried, cma_bytes_min) = (FastMap::default(), Vec::new(), options.cma_bytes_min);
-        Ok(Peers { directory, card, own, known, cma_bytes_min, untried, unreachable: false })
+        Ok(Peers { directory, info, own, known, cma_bytes_min, untried, unreachable: false })
     }
 
     pub fn rank(&self) -> Rank {
         self.directory.rank()
     }
 
-    /// A peer, and this rank's own segment.
+    /// A peer, whose segment is mapped on first use, and this rank's own segment.
     pub fn reach(&mut self, rank: Rank) -> Result<(&mut Peer, &Segment), LinkError> {
         let peer = match self.known.entry(rank) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(unknown) => {
-                let card = look_up(&*self.directory, rank)?;
-                let segment = Segment::open(card.segment);
+                let info = look_up(&*self.directory, rank)?;
+                let segment = Segment::open(info.segment);
                 let segment = segment.map_err(|error| unreachable(rank, "open its segment", &error))?;
                 self.untried.push(rank);
-                unknown.insert(Peer { card, segment, heap: None })
+                unknown.insert(Peer { info, segment, heap: None })
             }
         };
         Ok((peer, &self.own))
@@ -105,15 +109,15 @@ impl Peers {
     /// Says how peers can reach this memory, if they can.
     pub fn register(&mut self, memory: Region) -> Option<Key> {
         let heap = heap::holding(memory);
-        if heap.is_none() && (self.card.probe.is_none() || memory.len() < self.cma_bytes_min) {
+        if heap.is_none() && (self.info.probe.is_none() || memory.len() < self.cma_bytes_min) {
             return None;
         }
         // A registration names no peer, so one that cannot be reached turns single copy off for all. Whoever
         // gets or puts has heard from the other side by the time that it registers.
         while let Some(rank) = self.untried.pop() {
-            if let Ok(Card { segment, probe: Some(address), .. }) = look_up(&*self.directory, rank)
+            if let Ok(PeerInfo { segment, probe: Some(address), .. }) = look_up(&*self.directory, rank)
                 && let Err(error) = cma::probe(segment.pid, address)
-                && error.raw_os_error() != Some(libc::ESRCH)
+                && Errno::from_io_error(&error) != Some(Errno::SRCH)
             {
                 self.unreachable = true;
             }
@@ -132,18 +136,20 @@ impl Peers {
     ) -> Result<(), LinkError> {
         let (peer, _) = self.reach(rank)?;
         if remote.key == ORDINARY {
-            let copied = cma::copy(way, peer.card.segment.pid, local, remote.address);
+            let copied = cma::copy(way, peer.info.segment.pid, local, remote.address);
             return copied.map_err(|error| unreachable(rank, "copy by CMA", &error));
         }
-        let wild = || failure(rank, "it named memory that it has not registered");
+        let unregistered = || failure(rank, "it named memory that it has not registered");
         if peer.heap.is_none() {
-            let (address, file) = peer.segment.heap().ok_or_else(wild)?;
+            let (address, file) = peer.segment.heap().ok_or_else(unregistered)?;
             let heap = Mapping::open(file).map_err(|error| unreachable(rank, "open its heap", &error))?;
             peer.heap = Some((address, heap));
         }
-        let (address, heap) = peer.heap.as_ref().filter(|_| remote.key == IN_HEAP).ok_or_else(wild)?;
-        let there =
-            heap.range(remote.address.wrapping_sub(*address) as usize, local.len()).ok_or_else(wild)?;
+        let (address, heap) =
+            peer.heap.as_ref().filter(|_| remote.key == IN_HEAP).ok_or_else(unregistered)?;
+        let there = heap
+            .range(remote.address.wrapping_sub(*address) as usize, local.len())
+            .ok_or_else(unregistered)?;
         let (here, there) = (local.as_ptr(), there.as_ptr());
         let (from, to) = if way == Direction::Get { (there, here) } else { (here, there) };
         // SAFETY: The region's maker promised it for this use. The other range is inside our mapping of the
@@ -153,7 +159,7 @@ impl Peers {
     }
 }
 
-fn look_up(directory: &dyn Directory, rank: Rank) -> Result<Card, LinkError> {
+fn look_up(directory: &dyn Directory, rank: Rank) -> Result<PeerInfo, LinkError> {
     if rank.0 >= directory.ranks() {
         return Err(failure(rank, "the job has no such rank"));
     }
@@ -161,7 +167,7 @@ fn look_up(directory: &dyn Directory, rank: Rank) -> Result<Card, LinkError> {
         .map_err(|_| failure(rank, "its address is garbled"))
 }
 
-impl Host for Peers {
+impl Segments for Peers {
     type Word = AtomicU32;
     type Lines = Mapped;
     type Error = LinkError;
@@ -177,7 +183,7 @@ impl Host for Peers {
         let segment = match self
             .known
             .get(&rank)
-            .map_or_else(|| look_up(&*self.directory, rank), |peer| Ok(peer.card))?
+            .map_or_else(|| look_up(&*self.directory, rank), |peer| Ok(peer.info))?
             .rings
         {
             Placement::Sender => &self.reach(rank)?.0.segment,
@@ -191,14 +197,14 @@ impl Host for Peers {
         segment.ring(place).ok_or_else(|| self.corrupt(sender))
     }
 
-    fn bell(&mut self, sender: u32) -> Result<&'static Bell<AtomicU32>, LinkError> {
-        Ok(self.reach(Rank(sender))?.0.segment.bell())
+    fn doorbell(&mut self, sender: u32) -> Result<&'static Doorbell<AtomicU32>, LinkError> {
+        Ok(self.reach(Rank(sender))?.0.segment.doorbell())
     }
 
     fn heavy_fence(&self) -> Result<(), LinkError> {
         AtomicU32::fence();
         let failed = |error| LinkError { peer: None, cause: format!("membarrier failed: {error}") };
-        if self.card.barriers { machine::barrier().map_err(failed) } else { Ok(()) }
+        if self.info.barriers { primitives::barrier().map_err(failed) } else { Ok(()) }
     }
 
     #[cold]

@@ -1,9 +1,9 @@
 //! A rank's segment: a control block, then channels and rings packed without padding.
 #![allow(unsafe_code)]
 
-use super::machine::Mapped;
 use super::mapping::{Locator, Mapping};
-use super::queue::{Bell, Channel, LINE, Place};
+use super::primitives::Mapped;
+use super::queue::{Channel, Doorbell, LINE, Place};
 use std::io;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
@@ -13,14 +13,15 @@ pub const RING_LINES_MIN: u32 = 32;
 const CONTROL_LINES: u32 = (size_of::<Control>() / LINE) as u32;
 const CHANNEL_LINES: u32 = (size_of::<Channel<AtomicU32>>() / LINE) as u32;
 
+/// Keeps a value off its neighbours' cache lines, which processors fetch in pairs.
 #[repr(C, align(128))]
-struct Apart<T>(T);
+struct CachePadded<T>(T);
 
 #[repr(C)]
 struct Control {
-    bell: Apart<Bell<AtomicU32>>,
+    doorbell: CachePadded<Doorbell<AtomicU32>>,
     /// How many lines after the control block have been handed out.
-    used: Apart<AtomicU64>,
+    used: CachePadded<AtomicU64>,
     /// The owner's shared heap: its address there (0 while it has none), descriptor and inode.
     heap: [AtomicU64; 3],
 }
@@ -57,8 +58,8 @@ impl Segment {
         unsafe { start.cast().as_ref() }
     }
 
-    pub fn bell(&self) -> &'static Bell<AtomicU32> {
-        &self.control().bell.0
+    pub fn doorbell(&self) -> &'static Doorbell<AtomicU32> {
+        &self.control().doorbell.0
     }
 
     /// How many lines have been handed out.

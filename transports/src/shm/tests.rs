@@ -98,8 +98,10 @@ fn a_flood_is_refused_once_the_largest_ring_is_full() {
 
 #[test]
 fn a_ring_that_is_never_full_grows_only_as_far_as_its_records_call_for() {
-    for (roomy, bytes) in [(true, 32 << 10..65 << 10), (false, 0..mapping::page() as u64 + 1)] {
-        let [mut a, mut b] = pair(Options { roomy, ..Options::default() });
+    for (grows_when_busy, bytes) in
+        [(true, 32 << 10..65 << 10), (false, 0..rustix::param::page_size() as u64 + 1)]
+    {
+        let [mut a, mut b] = pair(Options { grows_when_busy, ..Options::default() });
         for number in 0..10_000 {
             assert_eq!(send(&mut a, 1, number, 0), Sent::Done);
             assert_eq!(receive(&mut b), Some((0, number, 0)));
@@ -114,7 +116,7 @@ fn memory_follows_the_peers_that_are_talked_to() {
     for (link, next) in links.iter_mut().zip(1..) {
         send(link, next % 200, 0, 8);
     }
-    assert!(links.iter().all(|link| link.segment_bytes() == mapping::page() as u64));
+    assert!(links.iter().all(|link| link.segment_bytes() == rustix::param::page_size() as u64));
 }
 
 #[test]
@@ -174,7 +176,7 @@ fn a_scribbled_segment_gives_errors_and_no_wild_access() {
         for (number, len) in [8, 100, 0, 2000, 8].into_iter().enumerate() {
             send(&mut a, 1, number as u64, len);
         }
-        // The bell, the channel and the first words of the records.
+        // The doorbell, the channel and the first words of the records.
         for _ in 0..4 {
             let byte = b.peers.own.mapping().range(draw() % 16 * LINE + draw() % 24, 1).unwrap();
             // SAFETY: The byte is mapped, and no other thread is running.

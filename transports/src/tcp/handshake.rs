@@ -17,13 +17,13 @@ const MAGIC: &[u8; 12] = b"rendez-tcp-1";
 
 /// Who this end is.
 #[derive(Clone, Copy)]
-pub(super) struct Identity {
+pub(super) struct Credentials {
     pub(super) rank: Rank,
     pub(super) ranks: u32,
     pub(super) secret: Block,
 }
 
-impl Identity {
+impl Credentials {
     fn proof(&self, role: &[u8], dialer: Rank, acceptor: Rank, nonces: [Block; 2]) -> Block {
         let text = [role, &dialer.0.to_le_bytes(), &acceptor.0.to_le_bytes(), nonces.as_flattened()].concat();
         SipHasher::new_with_key(&self.secret).hash(&text).as_bytes()
@@ -55,12 +55,12 @@ pub(super) struct Handshake {
 }
 
 /// How far a handshake has come.
-pub(super) enum Outcome {
+pub(super) enum HandshakeStep {
     Unfinished,
-    /// The dialer is this rank of the job. It waits to be [welcomed](Handshake::welcome) with the proof.
+    /// The dialer is this rank of the job. It waits to be [confirmed](Handshake::confirm) with the proof.
     Caller(Rank, Block),
     /// The acceptor is the rank that was dialed, and has taken the connection.
-    Welcomed(Rank),
+    Accepted(Rank),
 }
 
 impl Handshake {
@@ -75,21 +75,21 @@ impl Handshake {
     pub(super) fn accepted(socket: TcpStream) -> io::Result<Handshake> {
         let nonce = nonce()?;
         let handshake = Handshake::new(socket, Awaiting::Hello { nonce });
-        handshake.say(&nonce)?;
+        handshake.write(&nonce)?;
         Ok(handshake)
     }
 
-    pub(super) fn welcome(&self, proof: &Block) -> io::Result<()> {
-        self.say(proof)
+    pub(super) fn confirm(&self, proof: &Block) -> io::Result<()> {
+        self.write(proof)
     }
 
     /// Reads no more than the next message, so that what follows the handshake stays in the socket.
-    pub(super) fn advance(&mut self, me: &Identity) -> io::Result<Outcome> {
+    pub(super) fn advance(&mut self, me: &Credentials) -> io::Result<HandshakeStep> {
         let size = if matches!(self.awaiting, Awaiting::Hello { .. }) { 48 } else { 16 };
         let room = &mut self.heard.as_flattened_mut()[self.count..size];
         self.count += socket::read(&self.socket, Region::EMPTY, room)?.unwrap_or(0);
         if self.count < size {
-            return Ok(Outcome::Unfinished);
+            return Ok(HandshakeStep::Unfinished);
         }
         self.count = 0;
         let [first, second, third] = self.heard;
@@ -97,17 +97,17 @@ impl Handshake {
             Awaiting::Nonce { peer } => {
                 let nonces = [first, nonce()?];
                 let proof = me.proof(b"dial", me.rank, peer, nonces);
-                self.say(&[&MAGIC[..], &me.rank.0.to_le_bytes(), &nonces[1], &proof].concat())?;
+                self.write(&[&MAGIC[..], &me.rank.0.to_le_bytes(), &nonces[1], &proof].concat())?;
                 self.awaiting = Awaiting::Proof { peer, expected: me.proof(b"take", me.rank, peer, nonces) };
-                Ok(Outcome::Unfinished)
+                Ok(HandshakeStep::Unfinished)
             }
-            Awaiting::Proof { peer, expected } if same(first, expected) => Ok(Outcome::Welcomed(peer)),
+            Awaiting::Proof { peer, expected } if same(first, expected) => Ok(HandshakeStep::Accepted(peer)),
             Awaiting::Hello { nonce } => {
                 let peer = Rank(u32::from_le_bytes([first[12], first[13], first[14], first[15]]));
                 let proof = |role| me.proof(role, peer, me.rank, [nonce, second]);
                 let known = first.starts_with(MAGIC) && peer.0 < me.ranks && peer != me.rank;
                 if known && same(third, proof(b"dial")) {
-                    Ok(Outcome::Caller(peer, proof(b"take")))
+                    Ok(HandshakeStep::Caller(peer, proof(b"take")))
                 } else {
                     Err(unproved())
                 }
@@ -117,7 +117,7 @@ impl Handshake {
     }
 
     /// A new socket always has room for one message.
-    fn say(&self, message: &[u8]) -> io::Result<()> {
+    fn write(&self, message: &[u8]) -> io::Result<()> {
         let whole = socket::write(&self.socket, &[IoSlice::new(message)])? == message.len();
         if whole { Ok(()) } else { Err(io::ErrorKind::WriteZero.into()) }
     }

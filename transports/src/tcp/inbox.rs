@@ -9,11 +9,11 @@ use std::ops::Range;
 
 /// The buffer starts small, and doubles whenever a read fills it.
 const BYTES_FIRST: usize = 4 << 10;
-const BYTES_MAX: usize = PAYLOAD_BYTES_MAX + HEAD_BYTES_MAX + GLANCE;
+const BYTES_MAX: usize = PAYLOAD_BYTES_MAX + HEAD_BYTES_MAX + LOOKAHEAD_BYTES;
 /// How far a read goes past a long frame: enough to learn where the next one's bytes belong.
-const GLANCE: usize = 256;
-/// How far it goes when the next frame may be one whose bytes belong elsewhere.
-const CAUTIOUS: usize = 8 << 10;
+const LOOKAHEAD_BYTES: usize = 256;
+/// How far a read goes when the next frame may be one whose bytes belong elsewhere.
+const SHORT_READ_BYTES: usize = 8 << 10;
 
 #[derive(Debug)]
 pub(super) struct Inbox {
@@ -22,38 +22,38 @@ pub(super) struct Inbox {
     /// The whole size of the packet at the front, while only a part of it is here.
     awaited: usize,
     /// Where the next bytes of the stream belong, if not in the buffer.
-    landing: Region,
+    direct: Region,
 }
 
 impl Default for Inbox {
     fn default() -> Self {
-        Inbox { bytes: vec![0; BYTES_FIRST], unread: 0..0, awaited: 0, landing: Region::EMPTY }
+        Inbox { bytes: vec![0; BYTES_FIRST], unread: 0..0, awaited: 0, direct: Region::EMPTY }
     }
 }
 
 impl Inbox {
-    /// Reads once, and says whether anything came. `cautious` if a put or an answer may come.
+    /// Reads once, and says whether anything came. `expects_direct` if a put or an answer may come.
     #[inline]
-    pub(super) fn fill(&mut self, socket: &TcpStream, cautious: bool) -> io::Result<bool> {
+    pub(super) fn fill(&mut self, socket: &TcpStream, expects_direct: bool) -> io::Result<bool> {
         let have = self.unread.len();
         if self.unread.start > 0 {
             self.bytes.copy_within(self.unread.clone(), 0);
             self.unread = 0..have;
         }
-        let end = if !self.landing.is_empty() || self.awaited > 4 * CAUTIOUS {
-            self.awaited + GLANCE
-        } else if cautious {
-            self.awaited.max(have) + CAUTIOUS
+        let end = if !self.direct.is_empty() || self.awaited > 4 * SHORT_READ_BYTES {
+            self.awaited + LOOKAHEAD_BYTES
+        } else if expects_direct {
+            self.awaited.max(have) + SHORT_READ_BYTES
         } else {
             BYTES_MAX
         };
         let end = end.min(self.bytes.len());
-        let Some(count) = socket::read(socket, self.landing, &mut self.bytes[have..end])? else {
+        let Some(count) = socket::read(socket, self.direct, &mut self.bytes[have..end])? else {
             return Ok(false);
         };
-        let landed = count.min(self.landing.len());
-        self.landing = self.landing.part(landed, self.landing.len() - landed);
-        self.unread.end += count - landed;
+        let direct_count = count.min(self.direct.len());
+        self.direct = self.direct.part(direct_count, self.direct.len() - direct_count);
+        self.unread.end += count - direct_count;
         if self.unread.end == self.bytes.len() {
             self.bytes.resize((2 * self.bytes.len()).min(BYTES_MAX), 0);
         }
@@ -66,8 +66,8 @@ impl Inbox {
     }
 
     #[inline]
-    pub(super) fn is_landing(&self) -> bool {
-        !self.landing.is_empty()
+    pub(super) fn is_reading_direct(&self) -> bool {
+        !self.direct.is_empty()
     }
 
     /// The frame at the front and the size of its words; a packet only once all its payload is here.
@@ -77,8 +77,8 @@ impl Inbox {
         match Frame::decode(&self.bytes[self.unread.clone()])? {
             Some((Frame::Packet { len, .. }, head)) if head + len > self.unread.len() => {
                 self.awaited = head + len;
-                if self.bytes.len() < self.awaited + GLANCE {
-                    self.bytes.resize(self.awaited + GLANCE, 0);
+                if self.bytes.len() < self.awaited + LOOKAHEAD_BYTES {
+                    self.bytes.resize(self.awaited + LOOKAHEAD_BYTES, 0);
                 }
                 Ok(None)
             }
@@ -99,10 +99,10 @@ impl Inbox {
     }
 
     /// Sends the next bytes of the stream to `into`.
-    pub(super) fn land(&mut self, into: Region) {
+    pub(super) fn read_direct(&mut self, into: Region) {
         let here = into.len().min(self.unread.len());
         let place = self.take(here);
         into.part(0, here).fill_from(self.at(place));
-        self.landing = into.part(here, into.len() - here);
+        self.direct = into.part(here, into.len() - here);
     }
 }

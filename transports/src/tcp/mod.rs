@@ -1,12 +1,13 @@
 //! The TCP link: one connection for each pair of ranks that talk, made on first use.
 //!
-//! The rank's own thread reads and writes the sockets. A second thread, the steward, makes connections and
+//! The rank's own thread reads and writes the sockets. A background thread makes connections and
 //! writes whatever the rank leaves behind, so nothing that was accepted waits for the rank's next call.
 //!
 //! Gets and puts are frames whose bytes go between a socket and registered memory with no copy. The peer
 //! serves them when it polls. A put is over once its bytes are in the stream, ahead of any later packet.
 
 mod address;
+mod background;
 mod frame;
 mod handshake;
 mod inbox;
@@ -16,14 +17,13 @@ mod readers;
 mod registry;
 mod shared;
 mod socket;
-mod steward;
 #[cfg(test)]
 mod tests;
 
 pub(crate) use address::listening;
 pub(crate) use socket::tune;
 
-use crate::wake::{self, Bell};
+use crate::wake::{self, Waker};
 use crate::{Device, Directory, Region};
 use frame::{Frame, PAYLOAD_BYTES_MAX, RDMA_BYTES_MAX};
 use peer::{Next, Peer};
@@ -63,7 +63,7 @@ pub struct Tcp {
     /// The directory's key for this link's addresses.
     key: &'static str,
     shared: Arc<shared::Shared>,
-    steward: Option<JoinHandle<()>>,
+    background: Option<JoinHandle<()>>,
     peers: Vec<Peer>,
     /// Each peer's place in `peers`, by which the lists below name it.
     places: FastMap<Rank, usize>,
@@ -110,16 +110,16 @@ impl Tcp {
             |error| LinkError { peer: None, cause: format!("cannot listen for TCP on {ip}: {error}") };
         let listener = socket::listen(ip).map_err(failed)?;
         directory.publish(key, listener.local_addr().map_err(failed)?.to_string().as_bytes())?;
-        let me = handshake::Identity {
+        let me = handshake::Credentials {
             rank: directory.rank(),
             ranks: directory.ranks(),
             secret: directory.secret(),
         };
         let shared = Arc::new(shared::Shared::new().map_err(failed)?);
-        let steward = steward::Steward::new(me, shared.clone(), listener);
+        let background = background::Background::new(me, shared.clone(), listener);
         Ok(Tcp {
             readers: readers::Readers::new().map_err(failed)?,
-            steward: Some(wake::spawn("rendez-tcp", || steward.run()).map_err(failed)?),
+            background: Some(wake::spawn("rendez-tcp", || background.run()).map_err(failed)?),
             directory,
             key,
             shared,
@@ -138,8 +138,8 @@ impl Tcp {
     }
 
     /// Ends [`Tcp::sleep_or`] from another thread.
-    pub(crate) fn bell(&self) -> Arc<Bell> {
-        self.shared.rank_bell.clone()
+    pub(crate) fn waker(&self) -> Arc<Waker> {
+        self.shared.rank_waker.clone()
     }
 
     /// As [`Device::sleep`], but it also ends when `other` can be read.
@@ -151,14 +151,14 @@ impl Tcp {
         if self.write() || !self.queue.is_empty() {
             return Ok(());
         }
-        let mut watched = vec![self.shared.rank_bell.watch()];
+        let mut watched = vec![self.shared.rank_waker.poll_fd()];
         watched.extend(other.iter().map(|other| PollFd::new(other, PollFlags::IN)));
         watched.extend(self.readers.watch(|place| self.peers[place].socket()));
-        let blocked = self.writers.iter().filter_map(|place| self.peers[*place].wire.socket.get());
+        let blocked = self.writers.iter().filter_map(|place| self.peers[*place].connection.socket.get());
         watched.extend(blocked.map(|socket| PollFd::new(socket, PollFlags::OUT)));
         wake::wait(&mut watched, Some(at_most)).map_err(cannot_poll)?;
-        if wake::stirred(&watched[0]) {
-            self.shared.rank_bell.silence();
+        if wake::is_ready(&watched[0]) {
+            self.shared.rank_waker.reset();
         }
         self.polls_since_scan = POLLS_PER_SCAN;
         Ok(())
@@ -166,7 +166,7 @@ impl Tcp {
 
     fn place(&mut self, rank: Rank) -> usize {
         *self.places.entry(rank).or_insert_with(|| {
-            self.peers.push(Peer::new(self.shared.wire(rank)));
+            self.peers.push(Peer::new(self.shared.connection(rank)));
             self.peers.len() - 1
         })
     }
@@ -180,7 +180,7 @@ impl Tcp {
         let published = self.directory.lookup(rank, self.key)?;
         let address = str::from_utf8(&published).ok().and_then(|text| text.parse::<SocketAddr>().ok());
         let address = address.ok_or_else(|| refuse("published a malformed TCP address"))?;
-        self.shared.tell_steward(|desk| desk.to_dial.push((rank, address)));
+        self.shared.tell_background(|state| state.to_dial.push((rank, address)));
         Ok(self.place(rank))
     }
 
@@ -211,7 +211,7 @@ impl Tcp {
         let listed = peer.writing;
         let result = work(peer, &self.registry);
         if peer.writing {
-            self.shared.ask_for_patrol();
+            self.shared.ask_for_flush();
             if !listed {
                 self.writers.push(place);
             }
@@ -230,15 +230,16 @@ impl Tcp {
         self.writers.len() < before || !self.finished.is_empty()
     }
 
+    /// Takes over the connections that the background thread has made, or reports its failure.
     #[cold]
-    fn read_desk(&mut self) -> Result<(), LinkError> {
-        let mut desk = self.shared.desk();
-        if let Some(failure) = desk.failure.clone().filter(|_| !self.closing) {
+    fn take_updates(&mut self) -> Result<(), LinkError> {
+        let mut state = self.shared.state();
+        if let Some(failure) = state.failure.clone().filter(|_| !self.closing) {
             return Err(failure);
         }
-        self.shared.news.store(false, Relaxed);
-        let connected = std::mem::take(&mut desk.connected);
-        drop(desk);
+        self.shared.has_updates.store(false, Relaxed);
+        let connected = std::mem::take(&mut state.connected);
+        drop(state);
         for rank in connected {
             let place = self.place(rank);
             self.readers.add(place, |place| self.peers[place].socket()).map_err(cannot_poll)?;
@@ -251,8 +252,8 @@ impl Tcp {
     fn scan(&mut self) -> Result<(), LinkError> {
         self.scans += 1;
         self.polls_since_scan = 0;
-        if self.shared.news.load(Relaxed) {
-            self.read_desk()?;
+        if self.shared.has_updates.load(Relaxed) {
+            self.take_updates()?;
         }
         self.readers.candidates(&mut self.candidates).map_err(cannot_poll)?;
         for &place in &self.candidates {
@@ -277,7 +278,7 @@ impl Tcp {
             let Some(place) = self.queue.pop_front() else { break };
             let next = self.with_peer(place, |peer, registry| peer.next(registry, wanted))?;
             let peer = &mut self.peers[place];
-            peer.queued = !matches!(next, Next::Starved) && !peer.is_drained();
+            peer.queued = !matches!(next, Next::NeedsBytes) && !peer.is_drained();
             if peer.queued {
                 self.queue.push_back(place);
             }
@@ -380,7 +381,7 @@ impl Device for Tcp {
     }
 
     fn flushed(&self) -> bool {
-        self.writers.iter().all(|place| self.peers[*place].wire.outbox().is_empty())
+        self.writers.iter().all(|place| self.peers[*place].connection.outbox().is_empty())
     }
 
     fn closing(&mut self) {
@@ -390,13 +391,13 @@ impl Device for Tcp {
 
 impl Drop for Tcp {
     fn drop(&mut self) {
-        self.shared.tell_steward(|desk| desk.dismissed = true);
-        if let Some(steward) = self.steward.take() {
+        self.shared.tell_background(|state| state.stopping = true);
+        if let Some(background) = self.background.take() {
             // A panic there has already been printed, and there is nobody left to tell.
-            let _ = steward.join();
+            let _ = background.join();
         }
-        if self.closing && self.read_desk().is_ok() {
-            self.peers.iter().for_each(Peer::say_goodbye);
+        if self.closing && self.take_updates().is_ok() {
+            self.peers.iter().for_each(Peer::send_bye);
         }
     }
 }

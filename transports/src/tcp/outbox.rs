@@ -8,9 +8,9 @@ use std::collections::VecDeque;
 use std::io::{self, IoSlice};
 use std::net::{Shutdown, TcpStream};
 
-/// Orders are refused once this many copied bytes are waiting,
+/// Orders are refused once this many copied bytes are waiting.
 const BYTES_MAX: usize = 256 << 10;
-/// or this many loans.
+/// Orders are refused once this many loans are waiting.
 const LOANS_MAX: usize = 128;
 /// The most separate ranges in one write.
 const PARTS_MAX: usize = 33;
@@ -18,7 +18,7 @@ const PARTS_MAX: usize = 33;
 /// Who waits for a loan to end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Lender {
-    /// The call in progress, which will [`Outbox::recall`] it.
+    /// The call in progress, which will [`Outbox::settle_call_loan`] it.
     Call,
     /// A send or a put.
     Order(Token),
@@ -29,7 +29,7 @@ pub(super) enum Lender {
 /// Memory that is written from where it lies.
 #[derive(Debug)]
 struct Loan {
-    /// It goes before `bytes[at]`.
+    /// The loan is written before `bytes[at]`.
     at: usize,
     rest: Region,
     lender: Lender,
@@ -46,8 +46,8 @@ pub(super) struct Outbox {
     pub(super) finished: Vec<Token>,
     /// The write that failed. Nothing is written after it.
     pub(super) failure: Option<io::Error>,
-    /// Whether the rank's own thread has tried to write since the steward last looked.
-    pub(super) attended: bool,
+    /// Whether the rank's own thread has tried to write since the background thread last looked.
+    pub(super) written_by_rank: bool,
 }
 
 impl Outbox {
@@ -87,7 +87,7 @@ impl Outbox {
 
     /// Settles what is left of the current call's loan: under the token, or else by a copy. Returns whether
     /// the memory is still in use.
-    pub(super) fn recall(&mut self, token: Option<Token>) -> bool {
+    pub(super) fn settle_call_loan(&mut self, token: Option<Token>) -> bool {
         let Some(loan) = self.loans.pop_back_if(|loan| loan.lender == Lender::Call) else { return false };
         match token {
             Some(token) => self.loans.push_back(Loan { lender: Lender::Order(token), ..loan }),

@@ -4,7 +4,7 @@ use super::frame::{Frame, GETS_MAX};
 use super::inbox::Inbox;
 use super::outbox::{Lender, Outbox};
 use super::registry::Registry;
-use super::shared::Wire;
+use super::shared::Connection;
 use crate::Region;
 use rendez_model::Rank;
 use rendez_protocols::Rights;
@@ -19,9 +19,9 @@ use std::time::{Duration, Instant};
 const COPY_BYTES_MAX: usize = 8 << 10;
 /// Sends that follow each other this closely, with no look at the sockets between them, form a burst.
 const BURST_GAP: Duration = Duration::from_micros(4);
-/// So many sends of a burst are written at once, and the rest are gathered,
-const PROMPT_SENDS: u32 = 2;
-/// up to this many bytes: what one loopback segment holds.
+/// So many sends of a burst are written at once, and the rest are gathered.
+const UNGATHERED_SENDS: u32 = 2;
+/// The most bytes that are gathered: what one loopback segment holds.
 const GATHER_BYTES: usize = 56 << 10;
 
 /// What [`Peer::next`] found.
@@ -30,12 +30,12 @@ pub(super) enum Next {
     /// A packet that is not wanted now.
     Declined,
     /// Nothing, until more is read.
-    Starved,
+    NeedsBytes,
 }
 
-/// What the bytes that are landing belong to.
+/// The operation whose bytes are being read straight into their destination.
 #[derive(Clone, Copy, Debug)]
-enum Landing {
+enum DirectRead {
     Put(Key),
     Get(Token),
 }
@@ -49,9 +49,9 @@ struct Burst {
 
 #[derive(Debug)]
 pub(super) struct Peer {
-    pub(super) wire: Arc<Wire>,
+    pub(super) connection: Arc<Connection>,
     inbox: Inbox,
-    landing: Option<Landing>,
+    direct: Option<DirectRead>,
     /// Where the last packet's payload is in the inbox.
     payload: Range<usize>,
     /// This rank's unanswered gets, oldest first.
@@ -66,11 +66,11 @@ pub(super) struct Peer {
 }
 
 impl Peer {
-    pub(super) fn new(wire: Arc<Wire>) -> Peer {
+    pub(super) fn new(connection: Arc<Connection>) -> Peer {
         Peer {
-            wire,
+            connection,
             inbox: Inbox::default(),
-            landing: None,
+            direct: None,
             payload: 0..0,
             gets: VecDeque::new(),
             burst: Burst { sends: 0, last: Instant::now(), scan: 0 },
@@ -82,27 +82,27 @@ impl Peer {
 
     #[inline]
     pub(super) fn rank(&self) -> Rank {
-        self.wire.rank
+        self.connection.rank
     }
 
-    /// The socket of a peer that the steward has reported as connected.
+    /// The socket of a peer that the background thread has reported as connected.
     #[inline]
     pub(super) fn socket(&self) -> &TcpStream {
-        self.wire.socket.get().expect("the steward sets a socket before it reports it")
+        self.connection.socket.get().expect("the background sets a socket before it reports it")
     }
 
     #[inline]
     fn flush(&self, outbox: &mut Outbox) {
-        if let Some(socket) = self.wire.socket.get() {
+        if let Some(socket) = self.connection.socket.get() {
             outbox.flush(socket);
         }
-        outbox.attended |= !outbox.is_empty();
+        outbox.written_by_rank |= !outbox.is_empty();
     }
 
     /// Takes a frame and its bytes. `scan` counts the link's looks at its sockets.
     #[inline]
     pub(super) fn order(&mut self, frame: &Frame, bytes: Region, token: Option<Token>, scan: u64) -> Sent {
-        let mut outbox = self.wire.outbox();
+        let mut outbox = self.connection.outbox();
         if outbox.is_full() {
             return Sent::Refused;
         }
@@ -115,14 +115,14 @@ impl Peer {
         } else {
             outbox.lend(frame, bytes, Lender::Call)
         }
-        let gather = copied && sends > PROMPT_SENDS && outbox.copied() < GATHER_BYTES;
+        let gather = copied && sends > UNGATHERED_SENDS && outbox.copied() < GATHER_BYTES;
         if gather {
-            outbox.attended = true
+            outbox.written_by_rank = true
         } else {
             self.flush(&mut outbox)
         }
         self.burst = Burst { sends, last: now.filter(|_| gather).unwrap_or_else(Instant::now), scan };
-        let kept = outbox.recall(token);
+        let kept = outbox.settle_call_loan(token);
         self.writing |= !outbox.is_empty();
         if kept { Sent::Later } else { Sent::Done }
     }
@@ -138,8 +138,8 @@ impl Peer {
 
     /// Writes what is waiting, and hands over the tokens that have finished.
     pub(super) fn write(&mut self, finished: &mut VecDeque<Arrival>) {
-        // The steward holds the lock only to write, and rings when it has.
-        let Some(mut outbox) = self.wire.idle_outbox() else { return };
+        // The background thread holds the lock only to write, and wakes this thread when it has.
+        let Some(mut outbox) = self.connection.try_outbox() else { return };
         self.flush(&mut outbox);
         finished
             .extend(outbox.finished.drain(..).map(|token| Arrival::Finished { peer: self.rank(), token }));
@@ -147,8 +147,8 @@ impl Peer {
     }
 
     /// Tells the peer that the connection is about to end on purpose.
-    pub(super) fn say_goodbye(&self) {
-        let mut outbox = self.wire.outbox();
+    pub(super) fn send_bye(&self) {
+        let mut outbox = self.connection.outbox();
         outbox.copy(&Frame::Bye, Region::EMPTY);
         self.flush(&mut outbox);
     }
@@ -156,12 +156,12 @@ impl Peer {
     /// Reads once, and says whether anything came.
     #[inline]
     pub(super) fn read(&mut self, registry: &Registry) -> Result<bool, LinkError> {
-        if matches!(self.landing, Some(Landing::Put(key)) if !registry.has(key)) {
-            return Err(self.misbehaved("was still writing to memory when its registration ended"));
+        if matches!(self.direct, Some(DirectRead::Put(key)) if !registry.has(key)) {
+            return Err(self.protocol_error("was still writing to memory when its registration ended"));
         }
-        let socket = self.wire.socket.get().expect("only connected peers are read");
+        let socket = self.connection.socket.get().expect("only connected peers are read");
         self.inbox.fill(socket, !registry.is_empty() || !self.gets.is_empty()).map_err(|error| {
-            let (rank, outbox) = (self.wire.rank, self.wire.outbox());
+            let (rank, outbox) = (self.connection.rank, self.connection.outbox());
             let error = outbox.failure.as_ref().unwrap_or(&error);
             LinkError { peer: Some(rank), cause: format!("lost rank {rank}: {error}") }
         })
@@ -181,11 +181,11 @@ impl Peer {
         wanted: &impl Fn(Rank, u64) -> bool,
     ) -> Result<Next, LinkError> {
         let from = self.rank();
-        while !self.inbox.is_landing() {
-            if let Some(Landing::Get(token)) = self.landing.take() {
+        while !self.inbox.is_reading_direct() {
+            if let Some(DirectRead::Get(token)) = self.direct.take() {
                 return Ok(Next::Arrival(Arrival::Finished { peer: from, token }));
             }
-            match self.inbox.peek().map_err(|what| self.misbehaved(&what))? {
+            match self.inbox.peek().map_err(|what| self.protocol_error(&what))? {
                 None => break,
                 Some((Frame::Packet { len, .. }, _)) if !wanted(from, len as u64) => {
                     return Ok(Next::Declined);
@@ -197,11 +197,11 @@ impl Peer {
                 }
                 Some((frame, head)) => {
                     self.inbox.take(head);
-                    self.serve(frame, registry).map_err(|what| self.misbehaved(&what))?;
+                    self.serve(frame, registry).map_err(|what| self.protocol_error(&what))?;
                 }
             }
         }
-        Ok(Next::Starved)
+        Ok(Next::NeedsBytes)
     }
 
     /// The last packet's payload.
@@ -214,11 +214,11 @@ impl Peer {
     fn serve(&mut self, frame: Frame, registry: &Registry) -> Result<(), String> {
         match frame {
             Frame::Put { into, len } => {
-                self.inbox.land(registry.resolve(into, len, Rights::Write)?);
-                self.landing = Some(Landing::Put(into.key));
+                self.inbox.read_direct(registry.resolve(into, len, Rights::Write)?);
+                self.direct = Some(DirectRead::Put(into.key));
             }
             Frame::Get { from, len } => {
-                let mut outbox = self.wire.outbox();
+                let mut outbox = self.connection.outbox();
                 if outbox.gets().count() == GETS_MAX {
                     return Err(format!("has more than {GETS_MAX} gets unanswered"));
                 }
@@ -233,8 +233,8 @@ impl Peer {
             Frame::Answer { len } => {
                 let get = self.gets.pop_front().filter(|(into, _)| into.len() == len);
                 let (into, token) = get.ok_or_else(|| format!("sent {len} bytes that no get asked for"))?;
-                self.inbox.land(into);
-                self.landing = Some(Landing::Get(token));
+                self.inbox.read_direct(into);
+                self.direct = Some(DirectRead::Get(token));
             }
             Frame::Bye => self.left = true,
             Frame::Packet { .. } => unreachable!("packets go to the engine"),
@@ -244,7 +244,7 @@ impl Peer {
 
     /// Ends the connection if an answer that is still being written reads this registration.
     pub(super) fn revoke(&self, key: Key) {
-        let mut outbox = self.wire.outbox();
+        let mut outbox = self.connection.outbox();
         if outbox.gets().any(|read| read == key) {
             let error = std::io::Error::other("it was still reading memory when its registration ended");
             outbox.fail(self.socket(), error);
@@ -252,7 +252,7 @@ impl Peer {
     }
 
     #[cold]
-    fn misbehaved(&self, what: &str) -> LinkError {
+    fn protocol_error(&self, what: &str) -> LinkError {
         LinkError { peer: Some(self.rank()), cause: format!("rank {} {what}", self.rank()) }
     }
 }

@@ -1,7 +1,7 @@
-//! What a rank's own thread and its steward share.
+//! What a rank's own thread and its background thread share.
 
 use super::outbox::Outbox;
-use crate::wake::Bell;
+use crate::wake::Waker;
 use rendez_model::{FastMap, Rank};
 use rendez_protocols::link::LinkError;
 use std::io;
@@ -9,36 +9,36 @@ use std::net::{SocketAddr, TcpStream};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
-/// The way to one peer.
+/// The connection to one peer, which has no socket until the handshake is over.
 #[derive(Debug)]
-pub(super) struct Wire {
+pub(super) struct Connection {
     pub(super) rank: Rank,
-    /// Set by the steward once the peer has proved itself.
+    /// Set by the background thread once the peer has proved itself.
     pub(super) socket: OnceLock<TcpStream>,
     outbox: Mutex<Outbox>,
 }
 
-impl Wire {
+impl Connection {
     #[inline]
     pub(super) fn outbox(&self) -> MutexGuard<'_, Outbox> {
         self.outbox.lock().expect("neither thread panics while it holds an outbox")
     }
 
     /// The outbox, unless the other thread is using it.
-    pub(super) fn idle_outbox(&self) -> Option<MutexGuard<'_, Outbox>> {
+    pub(super) fn try_outbox(&self) -> Option<MutexGuard<'_, Outbox>> {
         self.outbox.try_lock().ok()
     }
 }
 
 /// What the two threads leave for each other.
 #[derive(Debug, Default)]
-pub(super) struct Desk {
-    pub(super) wires: FastMap<Rank, Arc<Wire>>,
-    /// For the steward: peers to connect to.
+pub(super) struct SharedState {
+    pub(super) connections: FastMap<Rank, Arc<Connection>>,
+    /// For the background thread: peers to connect to.
     pub(super) to_dial: Vec<(Rank, SocketAddr)>,
-    /// For the steward: the link has been dropped.
-    pub(super) dismissed: bool,
-    /// For the rank: peers whose wires now have sockets.
+    /// For the background thread: the link has been dropped.
+    pub(super) stopping: bool,
+    /// For the rank: peers whose connections now have sockets.
     pub(super) connected: Vec<Rank>,
     /// For the rank: what has ended the job.
     pub(super) failure: Option<LinkError>,
@@ -46,53 +46,53 @@ pub(super) struct Desk {
 
 #[derive(Debug)]
 pub(super) struct Shared {
-    desk: Mutex<Desk>,
-    /// Whether the desk has something for the rank. The desk's lock orders the contents.
-    pub(super) news: AtomicBool,
-    /// Whether the steward is looking into the outboxes at intervals.
-    pub(super) patrolling: AtomicBool,
-    pub(super) steward_bell: Bell,
-    pub(super) rank_bell: Arc<Bell>,
+    state: Mutex<SharedState>,
+    /// Whether `state` has something for the rank. Its lock orders the contents.
+    pub(super) has_updates: AtomicBool,
+    /// Whether the background thread is flushing the outboxes at intervals.
+    pub(super) flushes_periodically: AtomicBool,
+    pub(super) background_waker: Waker,
+    pub(super) rank_waker: Arc<Waker>,
 }
 
 impl Shared {
     pub(super) fn new() -> io::Result<Shared> {
         Ok(Shared {
-            desk: Mutex::default(),
-            news: AtomicBool::new(false),
-            patrolling: AtomicBool::new(false),
-            steward_bell: Bell::new()?,
-            rank_bell: Arc::new(Bell::new()?),
+            state: Mutex::default(),
+            has_updates: AtomicBool::new(false),
+            flushes_periodically: AtomicBool::new(false),
+            background_waker: Waker::new()?,
+            rank_waker: Arc::new(Waker::new()?),
         })
     }
 
-    pub(super) fn desk(&self) -> MutexGuard<'_, Desk> {
-        self.desk.lock().expect("neither thread panics while it holds the desk")
+    pub(super) fn state(&self) -> MutexGuard<'_, SharedState> {
+        self.state.lock().expect("neither thread panics while it holds the shared state")
     }
 
-    pub(super) fn wire(&self, rank: Rank) -> Arc<Wire> {
-        let new = || Arc::new(Wire { rank, socket: OnceLock::new(), outbox: Mutex::default() });
-        self.desk().wires.entry(rank).or_insert_with(new).clone()
+    pub(super) fn connection(&self, rank: Rank) -> Arc<Connection> {
+        let new = || Arc::new(Connection { rank, socket: OnceLock::new(), outbox: Mutex::default() });
+        self.state().connections.entry(rank).or_insert_with(new).clone()
     }
 
-    pub(super) fn tell_steward(&self, write: impl FnOnce(&mut Desk)) {
-        write(&mut self.desk());
-        self.steward_bell.ring();
+    pub(super) fn tell_background(&self, write: impl FnOnce(&mut SharedState)) {
+        write(&mut self.state());
+        self.background_waker.wake();
     }
 
-    pub(super) fn tell_rank(&self, write: impl FnOnce(&mut Desk)) {
-        write(&mut self.desk());
-        self.news.store(true, Relaxed);
-        self.rank_bell.ring();
+    pub(super) fn tell_rank(&self, write: impl FnOnce(&mut SharedState)) {
+        write(&mut self.state());
+        self.has_updates.store(true, Relaxed);
+        self.rank_waker.wake();
     }
 
-    /// Call after leaving bytes in an outbox. The steward clears the flag and then locks every outbox
+    /// Call after leaving bytes in an outbox. The background thread clears the flag and then locks every outbox
     /// once more, so either it sees the bytes or this sees the cleared flag.
     #[inline]
-    pub(super) fn ask_for_patrol(&self) {
-        if !self.patrolling.load(Relaxed) {
-            self.patrolling.store(true, Relaxed);
-            self.steward_bell.ring();
+    pub(super) fn ask_for_flush(&self) {
+        if !self.flushes_periodically.load(Relaxed) {
+            self.flushes_periodically.store(true, Relaxed);
+            self.background_waker.wake();
         }
     }
 }

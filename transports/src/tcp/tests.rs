@@ -1,7 +1,7 @@
 //! What is particular to TCP. The conformance kit covers the link's contract.
 #![allow(unsafe_code)]
 
-use super::handshake::{Handshake, Identity, Outcome};
+use super::handshake::{Credentials, Handshake, HandshakeStep};
 use super::*;
 use crate::LocalDirectory;
 use proptest::prelude::*;
@@ -55,8 +55,8 @@ fn expect(link: &mut Tcp, word: u64) {
 /// Connects to a link of this test as its rank 1, with the given secret.
 fn dial(link: &Tcp, secret: [u8; 16]) -> io::Result<TcpStream> {
     let mut handshake = Handshake::dialed(TcpStream::connect(address(link))?, Rank(0));
-    let me = Identity { rank: Rank(1), ranks: 2, secret };
-    while !matches!(handshake.advance(&me)?, Outcome::Welcomed(_)) {}
+    let me = Credentials { rank: Rank(1), ranks: 2, secret };
+    while !matches!(handshake.advance(&me)?, HandshakeStep::Accepted(_)) {}
     handshake.socket.set_nodelay(true)?;
     Ok(handshake.socket)
 }
@@ -113,14 +113,14 @@ fn a_flood_is_refused_once_the_buffers_are_full() {
     let accepted =
         (0..100_000).take_while(|_| a.send(to(1), &Header::new([0]), payload, None) == Ok(Sent::Done));
     assert!(accepted.count() < 100_000);
-    assert!(a.peers[0].wire.outbox().copied() < 300 << 10);
+    assert!(a.peers[0].connection.outbox().copied() < 300 << 10);
 }
 
 #[test]
 fn stray_connections_do_not_harm_the_job() {
     let [mut a, mut b] = job();
     let connect = || TcpStream::connect(address(&a)).unwrap();
-    let mut silent: Vec<_> = (0..steward::CALLERS_MAX + 20).map(|_| connect()).collect();
+    let mut silent: Vec<_> = (0..background::CALLERS_MAX + 20).map(|_| connect()).collect();
     let packet = encoded(Frame::Packet { header: Header::new([666]), len: 64 }, &[1; 64]);
     for bytes in [&b"GET / HTTP/1.0\r\n\r\n"[..], &[0; 48], &[0xff; 5000], &packet, &[]] {
         connect().write_all(bytes).unwrap();

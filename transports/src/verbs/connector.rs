@@ -10,7 +10,7 @@ use super::port::{Address, PartitionKey};
 use super::queue_pair::{JoinError, OUTAGE_MAX, PairAddress, QueuePair};
 use crate::Region;
 use crate::tcp::Tcp;
-use crate::wake::Bell;
+use crate::wake::Waker;
 use rendez_model::{FastMap, Rank};
 use rendez_protocols::link::{Arrival, Header, Link, LinkError, Route, Sent};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -35,14 +35,20 @@ pub(super) struct Shared {
     pub(super) adapter: Arc<Adapter>,
     /// Whether the connections have a failure. Their lock orders it.
     pub(super) failed: AtomicBool,
-    pub(super) rank_bell: Bell,
-    pub(super) connector_bell: Arc<Bell>,
+    pub(super) rank_waker: Waker,
+    pub(super) connector_waker: Arc<Waker>,
 }
 
 impl Shared {
     pub(super) fn new(adapter: Arc<Adapter>, control: &Tcp) -> std::io::Result<Shared> {
         let (connections, failed) = Default::default();
-        Ok(Shared { connections, adapter, failed, rank_bell: Bell::new()?, connector_bell: control.bell() })
+        Ok(Shared {
+            connections,
+            adapter,
+            failed,
+            rank_waker: Waker::new()?,
+            connector_waker: control.waker(),
+        })
     }
 
     pub(super) fn connections(&self) -> MutexGuard<'_, Connections> {
@@ -58,7 +64,7 @@ impl Shared {
         let pair = Arc::new(QueuePair::new(&self.adapter, peer).map_err(unconnected(peer))?);
         connections.pairs.insert(peer, pair.clone());
         connections.to_announce.push(pair.clone());
-        self.connector_bell.ring();
+        self.connector_waker.wake();
         Ok(pair)
     }
 }
@@ -79,7 +85,7 @@ impl Connector {
         if let Err(failure) = self.serve() {
             self.shared.connections().failure = Some(failure);
             self.shared.failed.store(true, Relaxed);
-            self.shared.rank_bell.ring();
+            self.shared.rank_waker.wake();
         }
         self.control
     }
@@ -113,7 +119,7 @@ impl Connector {
     fn handle_message(&mut self, peer: Rank, header: &Header) -> Result<(), LinkError> {
         let pair = self.shared.pair(peer)?;
         if header.used() == [JOINED] {
-            return pair.open().map_err(unconnected(peer)).inspect(|()| self.shared.rank_bell.ring());
+            return pair.open().map_err(unconnected(peer)).inspect(|()| self.shared.rank_waker.wake());
         }
         let other = decode(header).ok_or_else(|| "it sent a malformed address".to_string());
         other.and_then(|other| self.join(&pair, &other)).map_err(unconnected(peer))?;

@@ -331,10 +331,10 @@ impl Device for Verbs {
             return Ok(());
         }
         let channel = self.shared.adapter.channel();
-        let mut watched = [self.shared.rank_bell.watch(), PollFd::new(&channel, PollFlags::IN)];
+        let mut watched = [self.shared.rank_waker.poll_fd(), PollFd::new(&channel, PollFlags::IN)];
         wake::wait(&mut watched, Some(at_most)).map_err(unavailable)?;
-        if wake::stirred(&watched[0]) {
-            self.shared.rank_bell.silence();
+        if wake::is_ready(&watched[0]) {
+            self.shared.rank_waker.reset();
         }
         Ok(())
     }
@@ -355,7 +355,7 @@ impl Device for Verbs {
 impl Drop for Verbs {
     fn drop(&mut self) {
         self.shared.connections().stopping = true;
-        self.shared.connector_bell.ring();
+        self.shared.connector_waker.wake();
         if let Some(Ok(mut control)) = self.connector.take().map(JoinHandle::join)
             && self.closing
         {

@@ -1,17 +1,18 @@
 //! The receiver's end of all its channels.
 
 use super::ring::{Next, Payload, Reader, Shape};
-use super::{Bell, Channel, Host, WORDS_MAX, Word};
+use super::{Channel, Doorbell, Segments, WORDS_MAX, Word};
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::time::Duration;
 
-/// So few channels are watched even when they are idle: polling them costs less than the bell does.
+/// So few channels are watched even when they are idle: polling them costs less than the doorbell does.
 const WATCHED_FREELY: usize = 4;
-/// Beyond that, a channel that has been idle for so many polls is left to the bell.
+/// Beyond that, a channel that has been idle for so many polls is left to the doorbell.
 const POLLS_PER_SWEEP: u32 = 2048;
 
-struct Inlet<H: Host> {
+/// The receiver's end of a channel.
+struct ChannelReceiver<H: Segments> {
     reader: Reader<H::Lines>,
     channel: &'static Channel<H::Word>,
     id: u32,
@@ -29,10 +30,10 @@ pub struct Received {
 }
 
 /// Takes records from each sender in turn.
-pub struct Inbox<H: Host> {
-    bell: &'static Bell<H::Word>,
-    watched: Vec<Inlet<H>>,
-    unwatched: BTreeMap<u32, Inlet<H>>,
+pub struct Inbox<H: Segments> {
+    doorbell: &'static Doorbell<H::Word>,
+    watched: Vec<ChannelReceiver<H>>,
+    unwatched: BTreeMap<u32, ChannelReceiver<H>>,
     /// The watched channel that was served last.
     served: usize,
     /// Whether that channel's head is due to be published, once the payload is no longer needed.
@@ -41,42 +42,42 @@ pub struct Inbox<H: Host> {
     polls: u32,
 }
 
-impl<H: Host> Inbox<H> {
-    /// The inbox behind a bell.
-    pub fn new(bell: &'static Bell<H::Word>) -> Self {
+impl<H: Segments> Inbox<H> {
+    /// The inbox behind a doorbell.
+    pub fn new(doorbell: &'static Doorbell<H::Word>) -> Self {
         let (watched, unwatched) = Default::default();
-        Inbox { bell, watched, unwatched, served: 0, due: false, payload: None, polls: 0 }
+        Inbox { doorbell, watched, unwatched, served: 0, due: false, payload: None, polls: 0 }
     }
 
     /// The next record that is `wanted`, given its sender and its payload's length.
     #[inline(always)]
     pub fn poll(
         &mut self,
-        host: &mut H,
+        segments: &mut H,
         wanted: impl Fn(u32, usize) -> bool,
     ) -> Result<Option<Received>, H::Error> {
-        if self.due || self.bell.rung() || self.watched.len() > WATCHED_FREELY {
-            self.tend(host)?;
+        if self.due || self.doorbell.rung() || self.watched.len() > WATCHED_FREELY {
+            self.maintain(segments)?;
         }
         let (watched, mut index) = (&mut self.watched[..], self.served);
         let mut left = watched.len();
         while left > 0 {
             index = if index + 1 < watched.len() { index + 1 } else { 0 };
-            let Some(inlet) = watched.get_mut(index) else { break };
-            match inlet.reader.peek() {
-                Next::Record(shape) if wanted(inlet.sender, shape.len) => {
-                    let (header, payload) = inlet.reader.take(shape);
-                    (self.served, self.due, self.payload) = (index, inlet.reader.due(), Some(payload));
-                    let (sender, Shape { words, len, .. }) = (inlet.sender, shape);
+            let Some(receiver) = watched.get_mut(index) else { break };
+            match receiver.reader.peek() {
+                Next::Record(shape) if wanted(receiver.sender, shape.len) => {
+                    let (header, payload) = receiver.reader.take(shape);
+                    (self.served, self.due, self.payload) = (index, receiver.reader.due(), Some(payload));
+                    let (sender, Shape { words, len, .. }) = (receiver.sender, shape);
                     return Ok(Some(Received { sender, header, words, len }));
                 }
                 Next::Nothing | Next::Record(_) => left -= 1,
                 Next::Jump(place) => {
-                    inlet.follow(host, place)?;
+                    receiver.follow(segments, place)?;
                     // The same channel again.
                     index = index.checked_sub(1).unwrap_or(watched.len());
                 }
-                Next::Corrupt => return Err(host.corrupt(inlet.sender)),
+                Next::Corrupt => return Err(segments.corrupt(receiver.sender)),
             }
         }
         Ok(None)
@@ -88,15 +89,15 @@ impl<H: Host> Inbox<H> {
         self.payload.as_ref().expect("a payload is read after its packet is polled").read(into);
     }
 
-    /// Sleeps until a poll may find something, the bell is nudged, or the time is up.
-    pub fn sleep(&mut self, host: &mut H, at_most: Duration) -> Result<(), H::Error> {
+    /// Sleeps until a poll may find something, the doorbell is notified, or the time is up.
+    pub fn sleep(&mut self, segments: &mut H, at_most: Duration) -> Result<(), H::Error> {
         // A sender may be waiting for the room that only the next poll can give back.
-        if self.due || self.bell.rung() || self.watched.iter().any(Inlet::has_mail) {
+        if self.due || self.doorbell.rung() || self.watched.iter().any(ChannelReceiver::has_records) {
             return Ok(());
         }
-        self.unwatch(host, 0)?;
+        self.unwatch(segments, 0)?;
         if self.watched.is_empty() {
-            self.bell.sleep(at_most);
+            self.doorbell.sleep(at_most);
         }
         Ok(())
     }
@@ -107,45 +108,48 @@ impl<H: Host> Inbox<H> {
         self.watched.len()
     }
 
+    /// What a poll does only now and then: publishing a head, taking new channels, and dropping idle ones.
     #[inline(never)]
-    fn tend(&mut self, host: &mut H) -> Result<(), H::Error> {
+    fn maintain(&mut self, segments: &mut H) -> Result<(), H::Error> {
         if std::mem::take(&mut self.due) {
-            self.make_room(host)?;
+            self.make_room(segments)?;
         }
-        if self.bell.rung() {
-            self.answer(host)?;
+        if self.doorbell.rung() {
+            self.take_pushed(segments)?;
         }
         self.polls += 1;
         if self.polls >= POLLS_PER_SWEEP {
             self.polls = 0;
-            self.sweep(host)?;
+            self.sweep(segments)?;
         }
         Ok(())
     }
 
-    fn make_room(&mut self, host: &mut H) -> Result<(), H::Error> {
-        let inlet = &mut self.watched[self.served];
-        let room = &inlet.channel.room;
-        inlet.reader.publish(&room.head);
-        // Pairs with the fence in `Outlet::fits_or_subscribe`.
+    /// Publishes the head of the channel that was served last, and wakes its sender if it waits for room.
+    fn make_room(&mut self, segments: &mut H) -> Result<(), H::Error> {
+        let receiver = &mut self.watched[self.served];
+        let room = &receiver.channel.room;
+        receiver.reader.publish(&room.head);
+        // Pairs with the fence in `ChannelSender::fits_or_subscribe`.
         H::Word::fence();
         if room.awaited.load(Relaxed) != 0 && room.awaited.swap(0, Relaxed) != 0 {
-            host.bell(inlet.sender)?.nudge();
+            segments.doorbell(receiver.sender)?.notify();
         }
         Ok(())
     }
 
-    /// Watches the channels on the bell, in the order in which they rang.
-    fn answer(&mut self, host: &mut H) -> Result<(), H::Error> {
+    /// Watches the channels on the doorbell, in the order in which they rang.
+    fn take_pushed(&mut self, segments: &mut H) -> Result<(), H::Error> {
         let known = self.watched.len();
-        let mut next = self.bell.answer();
+        let mut next = self.doorbell.take_pushed();
         while let Some(id) = next {
-            let inlet = match self.unwatched.remove(&id) {
-                Some(inlet) => inlet,
-                None => self.accept(host, id)?,
+            let receiver = match self.unwatched.remove(&id) {
+                Some(receiver) => receiver,
+                None => self.accept(segments, id)?,
             };
-            next = inlet.channel.below();
-            self.watched.push(Inlet { swept_at: inlet.reader.head().wrapping_sub(1), ..inlet });
+            next = receiver.channel.below();
+            self.watched
+                .push(ChannelReceiver { swept_at: receiver.reader.head().wrapping_sub(1), ..receiver });
         }
         self.watched[known..].reverse();
         if known == 0 {
@@ -154,60 +158,62 @@ impl<H: Host> Inbox<H> {
         Ok(())
     }
 
-    fn accept(&self, host: &mut H, id: u32) -> Result<Inlet<H>, H::Error> {
-        let channel = host.channel(id)?;
+    fn accept(&self, segments: &mut H, id: u32) -> Result<ChannelReceiver<H>, H::Error> {
+        let channel = segments.channel(id)?;
         let (sender, place, start) = channel.description();
-        // This also ends a stack that has been bent into a loop.
-        if channel.accepted.load(Relaxed) != 0 || self.watched.iter().any(|inlet| inlet.id == id) {
-            return Err(host.corrupt(sender));
+        // This also ends a corrupt stack that loops.
+        if channel.accepted.load(Relaxed) != 0 || self.watched.iter().any(|receiver| receiver.id == id) {
+            return Err(segments.corrupt(sender));
         }
-        let reader = Reader::new(host.ring(sender, place)?, start);
+        let reader = Reader::new(segments.ring(sender, place)?, start);
         channel.accepted.store(1, Release);
-        Ok(Inlet { reader, channel, id, sender, swept_at: start })
+        Ok(ChannelReceiver { reader, channel, id, sender, swept_at: start })
     }
 
     /// Stops watching the channels that have been idle since the last sweep, if they are many.
-    fn sweep(&mut self, host: &mut H) -> Result<(), H::Error> {
-        let idle = |inlet: &Inlet<H>| inlet.reader.head() == inlet.swept_at;
-        let busy = self.watched.iter().filter(|inlet| !idle(inlet)).count();
+    fn sweep(&mut self, segments: &mut H) -> Result<(), H::Error> {
+        let idle = |receiver: &ChannelReceiver<H>| receiver.reader.head() == receiver.swept_at;
+        let busy = self.watched.iter().filter(|receiver| !idle(receiver)).count();
         if self.watched.len() > WATCHED_FREELY && self.watched.len() - busy > busy / 4 {
             // Whoever's turn was next stays first.
             let turn = (self.served + 1).min(self.watched.len());
             self.watched.rotate_left(turn);
             self.watched.sort_by_key(idle);
-            self.unwatch(host, busy)?;
+            self.unwatch(segments, busy)?;
         }
-        self.watched.iter_mut().for_each(|inlet| inlet.swept_at = inlet.reader.head());
+        self.watched.iter_mut().for_each(|receiver| receiver.swept_at = receiver.reader.head());
         Ok(())
     }
 
-    /// Leaves the watched channels from `first` on to the bell, except those that turn out to have mail.
-    fn unwatch(&mut self, host: &mut H, first: usize) -> Result<(), H::Error> {
+    /// Leaves the watched channels from `first` on to the doorbell, except those that turn out to have records.
+    fn unwatch(&mut self, segments: &mut H, first: usize) -> Result<(), H::Error> {
         if first == self.watched.len() {
             return Ok(());
         }
-        self.watched[first..].iter().for_each(|inlet| inlet.channel.watched.store(0, Release));
-        // Pairs with the fence in `Outlet::send`.
-        host.heavy_fence()?;
-        let leaves = |inlet: &mut Inlet<H>| !(inlet.has_mail() && inlet.channel.claim());
-        self.unwatched.extend(self.watched.extract_if(first.., leaves).map(|inlet| (inlet.id, inlet)));
+        self.watched[first..].iter().for_each(|receiver| receiver.channel.watched.store(0, Release));
+        // Pairs with the fence in `ChannelSender::send`.
+        segments.heavy_fence()?;
+        let leaves =
+            |receiver: &mut ChannelReceiver<H>| !(receiver.has_records() && receiver.channel.claim());
+        self.unwatched
+            .extend(self.watched.extract_if(first.., leaves).map(|receiver| (receiver.id, receiver)));
         self.served = self.watched.len().saturating_sub(1);
         Ok(())
     }
 }
 
-impl<H: Host> Inlet<H> {
-    fn has_mail(&self) -> bool {
+impl<H: Segments> ChannelReceiver<H> {
+    fn has_records(&self) -> bool {
         !matches!(self.reader.peek(), Next::Nothing)
     }
 
     #[cold]
-    fn follow(&mut self, host: &mut H, place: super::Place) -> Result<(), H::Error> {
+    fn follow(&mut self, segments: &mut H, place: super::Place) -> Result<(), H::Error> {
         // Rings only grow, so jumps cannot go round in a circle.
         if place.count <= self.reader.count() {
-            return Err(host.corrupt(self.sender));
+            return Err(segments.corrupt(self.sender));
         }
-        self.reader = Reader::new(host.ring(self.sender, place)?, self.reader.head());
+        self.reader = Reader::new(segments.ring(self.sender, place)?, self.reader.head());
         Ok(())
     }
 }

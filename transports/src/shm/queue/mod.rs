@@ -2,21 +2,21 @@
 //!
 //! A *channel* carries one sender's records to one receiver, through a ring of cache lines. The receiver
 //! polls only the channels that it *watches*. A sender that finds its channel unwatched pushes it onto the
-//! receiver's [`Bell`], which is also the word that the receiver sleeps on.
+//! receiver's [`Doorbell`], which is also the word that the receiver sleeps on.
 //!
 //! Nothing in this folder uses the rest of the crate, so the mutants' test can build it alone.
 
-mod bell;
+mod doorbell;
 mod inbox;
 #[cfg(test)]
 mod model;
-mod outlet;
 mod ring;
+mod sender;
 
-pub use bell::{Bell, Channel};
+pub use doorbell::{Channel, Doorbell};
 pub use inbox::Inbox;
-pub use outlet::Outlet;
 pub use ring::{LINE, Place, WORDS_MAX, lines_for};
+pub use sender::ChannelSender;
 
 use std::sync::atomic::Ordering;
 
@@ -32,7 +32,7 @@ pub trait Word: 'static {
     fn wake(&self);
     /// A sequentially consistent fence.
     fn fence();
-    /// Acts as [`Word::fence`] towards a thread that calls [`Host::heavy_fence`], and costs nothing.
+    /// Acts as [`Word::fence`] towards a thread that calls [`Segments::heavy_fence`], and costs nothing.
     fn light_fence();
 }
 
@@ -55,17 +55,17 @@ pub trait Lines: Copy {
 }
 
 /// How a receiver reaches the memory that senders name. Every name may be corrupt.
-pub trait Host {
+pub trait Segments {
     type Word: Word;
     type Lines: Lines;
     type Error;
 
-    /// A channel that was pushed onto this receiver's bell.
+    /// A channel that was pushed onto this receiver's doorbell.
     fn channel(&mut self, id: u32) -> Result<&'static Channel<Self::Word>, Self::Error>;
     /// One of a sender's rings.
     fn ring(&mut self, sender: u32, place: Place) -> Result<Self::Lines, Self::Error>;
-    /// A sender's own bell.
-    fn bell(&mut self, sender: u32) -> Result<&'static Bell<Self::Word>, Self::Error>;
+    /// A sender's own doorbell.
+    fn doorbell(&mut self, sender: u32) -> Result<&'static Doorbell<Self::Word>, Self::Error>;
     /// A fence here and in every sender that relies on [`Word::light_fence`].
     fn heavy_fence(&self) -> Result<(), Self::Error>;
     /// The error for a sender whose channel makes no sense.

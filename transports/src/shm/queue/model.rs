@@ -4,7 +4,7 @@
 //! checked: that a futex compares and sleeps in one step, and that a light and a heavy fence together act
 //! as two full ones.
 
-use super::bell::Room;
+use super::doorbell::Room;
 use super::*;
 use loom::cell::UnsafeCell;
 use loom::sync::atomic::{AtomicU32, AtomicU64, fence};
@@ -130,7 +130,7 @@ const COUNTS: [u32; 4] = [4, 4, 8, 8];
 
 #[derive(Clone, Copy)]
 struct World {
-    bells: &'static [Bell<Futex>; 3],
+    bells: &'static [Doorbell<Futex>; 3],
     channels: &'static [Channel<Futex>; 2],
     rings: [Ring; 4],
 }
@@ -146,7 +146,7 @@ impl World {
             accepted: word(),
             room: Room { head: word(), awaited: word() },
         };
-        let bells = Box::leak(Box::new(std::array::from_fn(|_| Bell(word()))));
+        let bells = Box::leak(Box::new(std::array::from_fn(|_| Doorbell(word()))));
         World { bells, channels: Box::leak(Box::new(IDS.map(channel))), rings: COUNTS.map(Ring::new) }
     }
 
@@ -155,7 +155,7 @@ impl World {
     }
 }
 
-impl Host for World {
+impl Segments for World {
     type Word = Futex;
     type Lines = Ring;
     type Error = &'static str;
@@ -172,7 +172,7 @@ impl Host for World {
             .ok_or("no such ring")
     }
 
-    fn bell(&mut self, sender: u32) -> Result<&'static Bell<Futex>, &'static str> {
+    fn doorbell(&mut self, sender: u32) -> Result<&'static Doorbell<Futex>, &'static str> {
         Ok(&self.bells[sender as usize])
     }
 
@@ -187,7 +187,7 @@ impl Host for World {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Act {
+enum Action {
     /// A record of one line.
     Short,
     /// A record of two, whose payload looks like the stamp that its line will need on the next lap.
@@ -195,12 +195,12 @@ enum Act {
     /// A jump to the larger ring.
     Grow,
 }
-use Act::*;
+use Action::*;
 
 /// The payload of each record, or `None` for a jump.
-fn payloads(acts: &[Act]) -> Vec<Option<Vec<u8>>> {
-    let mut position = outlet::START;
-    let payload = |act: &Act| {
+fn payloads(actions: &[Action]) -> Vec<Option<Vec<u8>>> {
+    let mut position = sender::START;
+    let payload = |act: &Action| {
         let len = match act {
             Short => 8,
             Long => LINE,
@@ -210,32 +210,34 @@ fn payloads(acts: &[Act]) -> Vec<Option<Vec<u8>>> {
         position = position.wrapping_add(lines_for(1, len));
         Some(forged.to_ne_bytes().repeat(len / 8))
     };
-    acts.iter().map(payload).collect()
+    actions.iter().map(payload).collect()
 }
 
-fn send(mut world: World, rank: usize, acts: &[Act]) {
+fn send(mut world: World, rank: usize, actions: &[Action]) {
     let channel = (IDS[rank], &world.channels[rank]);
-    let mut outlet = Outlet::new(rank as u32, channel, world.ring_at(rank), &world.bells[RECEIVER], true);
+    let mut sender =
+        ChannelSender::new(rank as u32, channel, world.ring_at(rank), &world.bells[RECEIVER], true);
     let mut inbox = Inbox::new(&world.bells[rank]);
-    for (payload, number) in payloads(acts).into_iter().zip(0..) {
+    for (payload, number) in payloads(actions).into_iter().zip(0..) {
         let Some(payload) = payload else {
-            outlet.jump(world.ring_at(2 + rank));
+            sender.jump(world.ring_at(2 + rank));
             continue;
         };
         let lines = lines_for(1, payload.len());
-        while !(outlet.fits(lines) || outlet.fits_now(lines) || outlet.fits_or_subscribe(lines)) {
+        while !(sender.fits(lines) || sender.fits_now(lines) || sender.fits_or_subscribe(lines)) {
             inbox.sleep(&mut world, Duration::MAX).unwrap();
             assert!(inbox.poll(&mut world, |_, _| true).unwrap().is_none());
             thread::yield_now();
         }
-        outlet.send(&[number], &payload);
+        sender.send(&[number], &payload);
     }
-    assert!(outlet.count() == COUNTS[0] || acts.contains(&Grow));
+    assert!(sender.count() == COUNTS[0] || actions.contains(&Grow));
 }
 
-fn receive(mut world: World, senders: &[&[Act]]) {
-    let records =
-        |acts: &&[Act]| payloads(acts).into_iter().zip(0..).filter_map(|(bytes, n)| Some((n, bytes?)));
+fn receive(mut world: World, senders: &[&[Action]]) {
+    let records = |actions: &&[Action]| {
+        payloads(actions).into_iter().zip(0..).filter_map(|(bytes, n)| Some((n, bytes?)))
+    };
     let mut expected: Vec<_> = senders.iter().map(records).collect();
     let mut inbox = Inbox::new(&world.bells[RECEIVER]);
     let mut left: usize = expected.iter().map(|records| records.clone().count()).sum();
@@ -254,15 +256,15 @@ fn receive(mut world: World, senders: &[&[Act]]) {
 }
 
 /// Runs every schedule with up to so many preemptions.
-fn explore(preemptions: usize, senders: &'static [&'static [Act]]) {
+fn explore(preemptions: usize, senders: &'static [&'static [Action]]) {
     let mut model = loom::model::Builder::new();
     model.preemption_bound = model.preemption_bound.or(Some(preemptions));
     model.max_branches = 10_000;
     model.check(move || {
         let world = World::new();
-        let start = |(rank, acts): (usize, &&'static [Act])| {
-            let acts = *acts;
-            thread::spawn(move || send(world, rank, acts))
+        let start = |(rank, actions): (usize, &&'static [Action])| {
+            let actions = *actions;
+            thread::spawn(move || send(world, rank, actions))
         };
         let threads: Vec<_> = senders.iter().enumerate().map(start).collect();
         receive(world, senders);

@@ -1,33 +1,33 @@
 //! The sender's end of a channel.
 
 use super::ring::Writer;
-use super::{Bell, Channel, Lines, Place, Word};
+use super::{Channel, Doorbell, Lines, Place, Word};
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 /// The first record's position. It wraps at once, so that every test crosses the wrap.
 pub const START: u32 = u32::MAX - 1;
 
 /// Writes records, and sees to it that the receiver notices them.
-pub struct Outlet<W: Word, L> {
+pub struct ChannelSender<W: Word, L> {
     writer: Writer<L>,
     channel: &'static Channel<W>,
     id: u32,
-    bell: &'static Bell<W>,
+    doorbell: &'static Doorbell<W>,
     /// Whether the receiver's heavy fence reaches this thread.
     light: bool,
 }
 
-impl<W: Word, L: Lines> Outlet<W, L> {
+impl<W: Word, L: Lines> ChannelSender<W, L> {
     /// Sets up a zeroed channel and ring. The receiver learns of them with the first record.
     pub fn new(
         sender: u32,
         (id, channel): (u32, &'static Channel<W>),
         (place, lines): (Place, L),
-        bell: &'static Bell<W>,
+        doorbell: &'static Doorbell<W>,
         light: bool,
     ) -> Self {
         channel.describe(sender, place, START);
-        Outlet { writer: Writer::new(lines, START), channel, id, bell, light }
+        ChannelSender { writer: Writer::new(lines, START), channel, id, doorbell, light }
     }
 
     /// The present ring's size in lines.
@@ -41,13 +41,13 @@ impl<W: Word, L: Lines> Outlet<W, L> {
         lines <= self.writer.count() / 2 && self.writer.fits(lines)
     }
 
-    /// The same, after reading how far the receiver has got.
+    /// As [`Self::fits`], after reading how far the receiver has got.
     pub fn fits_now(&mut self, lines: u32) -> bool {
         self.writer.refresh(&self.channel.room.head);
         self.fits(lines)
     }
 
-    /// The same again. If it does not fit, the receiver will nudge the sender's bell when it makes room.
+    /// As [`Self::fits_now`]. If the record does not fit, the receiver will notify the sender's doorbell when it makes room.
     pub fn fits_or_subscribe(&mut self, lines: u32) -> bool {
         self.channel.room.awaited.store(1, Relaxed);
         // Pairs with the fence in `Inbox::make_room`: we see the new head, or it sees `awaited`.
@@ -73,7 +73,7 @@ impl<W: Word, L: Lines> Outlet<W, L> {
     #[cold]
     fn announce(&self) {
         if self.channel.claim() {
-            self.bell.ring(self.id, self.channel);
+            self.doorbell.ring(self.id, self.channel);
         }
     }
 

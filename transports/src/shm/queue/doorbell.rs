@@ -4,23 +4,24 @@ use super::{Place, Word};
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::time::Duration;
 
+// The values of a doorbell whose stack is empty.
 const QUIET: u32 = 0;
 const ASLEEP: u32 = 1;
-const NUDGED: u32 = 2;
-/// Any greater value of a bell is a channel's id.
-const STATES: u32 = NUDGED;
+const NOTIFIED: u32 = 2;
+/// Any greater value of a doorbell is a channel's id.
+const STATES: u32 = NOTIFIED;
 
 /// A rank's stack of channels that want to be watched, and the word that it sleeps on.
 #[repr(transparent)]
-pub struct Bell<W>(pub(super) W);
+pub struct Doorbell<W>(pub(super) W);
 
-impl<W: Word> Bell<W> {
+impl<W: Word> Doorbell<W> {
     /// Pushes a channel, whose id is above 2, and wakes the owner.
     pub(super) fn ring(&self, id: u32, channel: &Channel<W>) {
         let mut top = self.0.load(Relaxed);
         loop {
             channel.next.store(top, Relaxed);
-            // Pairs with the swap in `answer`.
+            // Pairs with the swap in `take_pushed`.
             match self.0.exchange(top, id, Release) {
                 Ok(ASLEEP) => return self.0.wake(),
                 Ok(_) => return,
@@ -30,11 +31,11 @@ impl<W: Word> Bell<W> {
     }
 
     /// Ends the owner's sleep, or keeps its next one from starting.
-    pub(super) fn nudge(&self) {
+    pub(super) fn notify(&self) {
         let mut state = QUIET;
         loop {
             // A channel on the stack already has that effect, and stays there.
-            match self.0.exchange(state, state.max(NUDGED), Release) {
+            match self.0.exchange(state, state.max(NOTIFIED), Release) {
                 Ok(ASLEEP) => return self.0.wake(),
                 Ok(_) => return,
                 Err(now) => state = now,
@@ -42,18 +43,18 @@ impl<W: Word> Bell<W> {
         }
     }
 
-    /// Whether there is anything to answer.
+    /// Whether a channel has been pushed, or the owner notified.
     #[inline]
     pub(super) fn rung(&self) -> bool {
         self.0.load(Relaxed) != QUIET
     }
 
     /// Empties the stack, and returns the channel that was on top.
-    pub(super) fn answer(&self) -> Option<u32> {
+    pub(super) fn take_pushed(&self) -> Option<u32> {
         Some(self.0.swap(QUIET, Acquire)).filter(|&top| top > STATES)
     }
 
-    /// Sleeps, unless the bell has rung since it was last answered.
+    /// Sleeps, unless the doorbell has rung since its stack was last taken.
     pub(super) fn sleep(&self, at_most: Duration) {
         if self.0.exchange(QUIET, ASLEEP, Relaxed).is_ok() {
             self.0.wait(ASLEEP, at_most);
@@ -66,10 +67,10 @@ impl<W: Word> Bell<W> {
 /// One sender's connection to one receiver, in the receiver's segment. It starts as zeros.
 #[repr(C, align(64))]
 pub struct Channel<W> {
-    /// 1 if the receiver polls the ring or the channel is on its way to the bell. Only the receiver
+    /// 1 if the receiver polls the ring or the channel is on its way to the doorbell. Only the receiver
     /// clears it, and whoever sets it again is responsible for the channel's being polled.
     pub(super) watched: W,
-    /// What the bell held before this channel was pushed.
+    /// What the doorbell held before this channel was pushed.
     pub(super) next: W,
     pub(super) sender: W,
     /// The first ring: its start, its count and the position of its first record.
@@ -79,7 +80,7 @@ pub struct Channel<W> {
     pub(super) room: Room<W>,
 }
 
-/// Has a line to itself, since the sender reads `watched` after every record.
+/// How much room the ring has. It has a cache line to itself, since the sender reads `watched` after every record.
 #[repr(C, align(64))]
 pub(super) struct Room<W> {
     pub head: W,
@@ -102,7 +103,7 @@ impl<W: Word> Channel<W> {
         (self.sender.load(Relaxed), Place { start, count }, position)
     }
 
-    /// The channel below this one on the bell.
+    /// The channel below this one on the doorbell.
     pub(super) fn below(&self) -> Option<u32> {
         Some(self.next.load(Relaxed)).filter(|&id| id > STATES)
     }

@@ -1,10 +1,10 @@
 //! The thread that does what cannot wait for the rank's next call: it makes and accepts connections, and
 //! writes the bytes that a rank left behind when it went off to compute.
 
-use super::handshake::{Handshake, Identity, Outcome};
-use super::shared::{Shared, Wire};
+use super::handshake::{Credentials, Handshake, HandshakeStep};
+use super::shared::{Connection, Shared};
 use super::socket;
-use crate::wake::{stirred, wait};
+use crate::wake::{is_ready, wait};
 use rendez_model::Rank;
 use rendez_protocols::link::LinkError;
 use rustix::event::{PollFd, PollFlags};
@@ -16,10 +16,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-/// How often the outboxes are looked into while any is in use.
-const PATROL: Duration = Duration::from_millis(1);
-/// After so many patrols that find nothing, they stop.
-const IDLE_PATROLS_MAX: u32 = 4;
+/// How often the outboxes are flushed while any is in use.
+const FLUSH_PERIOD: Duration = Duration::from_millis(1);
+/// Periodic flushing stops after so many rounds that find nothing.
+const IDLE_FLUSHES_MAX: u32 = 4;
 /// The most connections that have proved nothing yet. One more pushes the oldest out.
 pub(super) const CALLERS_MAX: usize = 128;
 /// How long a caller has to prove itself.
@@ -28,11 +28,13 @@ const CALLER_TIME: Duration = Duration::from_secs(10);
 const DIAL_TIME: Duration = Duration::from_secs(60);
 const REDIALS_MAX: u32 = 100;
 
+/// An accepted connection that has not yet proved the job's secret.
 struct Caller {
     handshake: Handshake,
     deadline: Instant,
 }
 
+/// A peer that is being dialed.
 #[derive(Clone, Copy)]
 struct Target {
     peer: Rank,
@@ -41,22 +43,22 @@ struct Target {
     redials: u32,
 }
 
-pub(super) struct Steward {
-    me: Identity,
+pub(super) struct Background {
+    me: Credentials,
     shared: Arc<Shared>,
     listener: TcpListener,
     callers: VecDeque<Caller>,
     dials: Vec<(Target, Handshake)>,
-    /// Wires with a full socket, to which the rank is not attending.
-    blocked: Vec<Arc<Wire>>,
-    next_patrol: Option<Instant>,
-    idle_patrols: u32,
+    /// Connections with a full socket, which the rank's own thread is not writing.
+    blocked: Vec<Arc<Connection>>,
+    next_flush: Option<Instant>,
+    idle_flushes: u32,
 }
 
-impl Steward {
-    pub(super) fn new(me: Identity, shared: Arc<Shared>, listener: TcpListener) -> Steward {
+impl Background {
+    pub(super) fn new(me: Credentials, shared: Arc<Shared>, listener: TcpListener) -> Background {
         let (callers, dials, blocked) = Default::default();
-        Steward { me, shared, listener, callers, dials, blocked, next_patrol: None, idle_patrols: 0 }
+        Background { me, shared, listener, callers, dials, blocked, next_flush: None, idle_flushes: 0 }
     }
 
     pub(super) fn run(mut self) {
@@ -69,7 +71,7 @@ impl Steward {
         loop {
             let mut ready = self.wait()?.into_iter();
             let mut next = || ready.next() == Some(true);
-            let (rung, called) = (next(), next());
+            let (woken, called) = (next(), next());
             // A caller can end a dial, so the dials are matched with their readiness first.
             for (target, handshake) in std::mem::take(&mut self.dials) {
                 self.advance_dial(target, handshake, next());
@@ -77,48 +79,49 @@ impl Steward {
             for caller in std::mem::take(&mut self.callers) {
                 self.advance_caller(caller, next());
             }
-            for wire in std::mem::take(&mut self.blocked) {
-                if next() { _ = self.relieve(&wire) } else { self.blocked.push(wire) }
+            for connection in std::mem::take(&mut self.blocked) {
+                if next() { _ = self.flush(&connection) } else { self.blocked.push(connection) }
             }
             if called {
                 self.accept()?;
             }
-            if rung && !self.read_desk() {
+            if woken && !self.take_updates() {
                 return Ok(());
             }
-            self.patrol();
+            self.flush_if_due();
         }
     }
 
-    /// Says which are ready: the bell, the listener, each dial, each caller, each blocked wire.
+    /// Says which are ready: the waker, the listener, each dial, each caller, each blocked connection.
     fn wait(&self) -> io::Result<Vec<bool>> {
         let dials = self.dials.iter().map(|(target, handshake)| (handshake, target.deadline));
         let handshakes = dials.chain(self.callers.iter().map(|caller| (&caller.handshake, caller.deadline)));
-        let blocked = self.blocked.iter().filter_map(|wire| wire.socket.get());
-        let mut watched = vec![self.shared.steward_bell.watch(), PollFd::new(&self.listener, PollFlags::IN)];
+        let blocked = self.blocked.iter().filter_map(|connection| connection.socket.get());
+        let mut watched =
+            vec![self.shared.background_waker.poll_fd(), PollFd::new(&self.listener, PollFlags::IN)];
         watched.extend(handshakes.clone().map(|(it, _)| PollFd::new(&it.socket, PollFlags::IN)));
         watched.extend(blocked.map(|socket| PollFd::new(socket, PollFlags::OUT)));
-        let until = handshakes.map(|(_, deadline)| deadline).chain(self.next_patrol).min();
+        let until = handshakes.map(|(_, deadline)| deadline).chain(self.next_flush).min();
         wait(&mut watched, until.map(|until| until.saturating_duration_since(Instant::now())))?;
-        Ok(watched.iter().map(stirred).collect())
+        Ok(watched.iter().map(is_ready).collect())
     }
 
-    /// Returns whether to go on.
-    fn read_desk(&mut self) -> bool {
-        self.shared.steward_bell.silence();
-        let to_dial = std::mem::take(&mut self.shared.desk().to_dial);
+    /// Dials the peers that the rank has asked for. Returns false once the link has been dropped.
+    fn take_updates(&mut self) -> bool {
+        self.shared.background_waker.reset();
+        let to_dial = std::mem::take(&mut self.shared.state().to_dial);
         for (peer, address) in to_dial {
             self.dial(Target { peer, address, deadline: Instant::now() + DIAL_TIME, redials: 0 });
         }
-        !self.shared.desk().dismissed
+        !self.shared.state().stopping
     }
 
     fn fail(&self, peer: Option<Rank>, cause: String) {
-        self.shared.tell_rank(|desk| _ = desk.failure.get_or_insert(LinkError { peer, cause }));
+        self.shared.tell_rank(|state| _ = state.failure.get_or_insert(LinkError { peer, cause }));
     }
 
     fn is_connected(&self, peer: Rank) -> bool {
-        self.shared.wire(peer).socket.get().is_some()
+        self.shared.connection(peer).socket.get().is_some()
     }
 
     fn dial(&mut self, target: Target) {
@@ -141,8 +144,8 @@ impl Steward {
                 ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset | ErrorKind::BrokenPipe
             )
         };
-        match if ready { handshake.advance(&self.me) } else { Ok(Outcome::Unfinished) } {
-            Ok(Outcome::Welcomed(peer)) => self.connect(peer, handshake.socket),
+        match if ready { handshake.advance(&self.me) } else { Ok(HandshakeStep::Unfinished) } {
+            Ok(HandshakeStep::Accepted(peer)) => self.connect(peer, handshake.socket),
             Ok(_) if Instant::now() < target.deadline => self.dials.push((target, handshake)),
             Ok(_) => self.give_up(target, &io::Error::other(format!("no answer in {DIAL_TIME:?}"))),
             Err(error) if dropped(&error) && target.redials < REDIALS_MAX => {
@@ -173,9 +176,9 @@ impl Steward {
     }
 
     fn advance_caller(&mut self, mut caller: Caller, ready: bool) {
-        match if ready { caller.handshake.advance(&self.me) } else { Ok(Outcome::Unfinished) } {
-            Ok(Outcome::Caller(peer, proof)) if !self.has_precedence_over(peer) => {
-                if caller.handshake.welcome(&proof).is_ok() {
+        match if ready { caller.handshake.advance(&self.me) } else { Ok(HandshakeStep::Unfinished) } {
+            Ok(HandshakeStep::Caller(peer, proof)) if !self.has_precedence_over(peer) => {
+                if caller.handshake.confirm(&proof).is_ok() {
                     self.dials.retain(|(target, _)| target.peer != peer);
                     self.connect(peer, caller.handshake.socket);
                 }
@@ -192,50 +195,51 @@ impl Steward {
     }
 
     fn connect(&mut self, peer: Rank, socket: TcpStream) {
-        let wire = self.shared.wire(peer);
-        if wire.socket.set(socket).is_ok() {
-            self.shared.tell_rank(|desk| desk.connected.push(peer));
-            if self.relieve(&wire) {
-                self.shared.patrolling.store(true, Relaxed);
+        let connection = self.shared.connection(peer);
+        if connection.socket.set(socket).is_ok() {
+            self.shared.tell_rank(|state| state.connected.push(peer));
+            if self.flush(&connection) {
+                self.shared.flushes_periodically.store(true, Relaxed);
             }
         }
     }
 
     /// Writes what is waiting for a peer, and says whether anything may have been.
-    fn relieve(&mut self, wire: &Arc<Wire>) -> bool {
-        let Some(socket) = wire.socket.get() else { return false };
-        let Some(mut outbox) = wire.idle_outbox() else { return true };
+    fn flush(&mut self, connection: &Arc<Connection>) -> bool {
+        let Some(socket) = connection.socket.get() else { return false };
+        let Some(mut outbox) = connection.try_outbox() else { return true };
         if outbox.is_empty() {
-            return std::mem::take(&mut outbox.attended);
+            return std::mem::take(&mut outbox.written_by_rank);
         }
         outbox.flush(socket);
-        if !std::mem::take(&mut outbox.attended) && !outbox.is_empty() {
-            self.blocked.push(wire.clone());
+        if !std::mem::take(&mut outbox.written_by_rank) && !outbox.is_empty() {
+            self.blocked.push(connection.clone());
         }
         drop(outbox);
-        self.shared.rank_bell.ring();
+        self.shared.rank_waker.wake();
         true
     }
 
-    fn patrol(&mut self) {
-        if !self.shared.patrolling.load(Relaxed) {
+    /// Flushes every outbox, if periodic flushing is on and its time has come.
+    fn flush_if_due(&mut self) {
+        if !self.shared.flushes_periodically.load(Relaxed) {
             return;
         }
         let now = Instant::now();
-        if now < *self.next_patrol.get_or_insert(now + PATROL) {
+        if now < *self.next_flush.get_or_insert(now + FLUSH_PERIOD) {
             return;
         }
-        let last = self.idle_patrols == IDLE_PATROLS_MAX;
+        let last = self.idle_flushes == IDLE_FLUSHES_MAX;
         if last {
-            self.shared.patrolling.store(false, Relaxed);
+            self.shared.flushes_periodically.store(false, Relaxed);
         }
         self.blocked.clear();
-        let wires: Vec<_> = self.shared.desk().wires.values().cloned().collect();
-        let busy = wires.iter().filter(|wire| self.relieve(wire)).count() > 0;
+        let connections: Vec<_> = self.shared.state().connections.values().cloned().collect();
+        let busy = connections.iter().filter(|connection| self.flush(connection)).count() > 0;
         if busy {
-            self.shared.patrolling.store(true, Relaxed);
+            self.shared.flushes_periodically.store(true, Relaxed);
         }
-        self.idle_patrols = if busy || last { 0 } else { self.idle_patrols + 1 };
-        self.next_patrol = (busy || !last).then(|| now + PATROL);
+        self.idle_flushes = if busy || last { 0 } else { self.idle_flushes + 1 };
+        self.next_flush = (busy || !last).then(|| now + FLUSH_PERIOD);
     }
 }

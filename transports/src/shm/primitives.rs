@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use super::queue::{LINE, Lines, Word};
+use rustix::thread::{MembarrierCommand, Timespec, futex, membarrier};
 use std::io;
 use std::ptr::{self, NonNull};
 use std::sync::OnceLock;
@@ -30,15 +31,13 @@ impl Word for AtomicU32 {
     }
 
     fn wait(&self, value: u32, at_most: Duration) {
-        let tv_sec = at_most.as_secs().min(i32::MAX as u64) as _;
-        let timeout = libc::timespec { tv_sec, tv_nsec: at_most.subsec_nanos() as _ };
-        // SAFETY: Both pointers are to live values. Every failure is an early return, which is allowed.
-        unsafe { libc::syscall(libc::SYS_futex, self.as_ptr(), libc::FUTEX_WAIT, value, &raw const timeout) };
+        let timeout = Timespec::try_from(at_most).ok();
+        // Every failure is an early return, which is allowed.
+        _ = futex::wait(self, futex::Flags::empty(), value, timeout.as_ref());
     }
 
     fn wake(&self) {
-        // SAFETY: The kernel only uses the address as a name.
-        unsafe { libc::syscall(libc::SYS_futex, self.as_ptr(), libc::FUTEX_WAKE, 1) };
+        _ = futex::wake(self, futex::Flags::empty(), 1);
     }
 
     #[inline]
@@ -52,21 +51,19 @@ impl Word for AtomicU32 {
     }
 }
 
-fn membarrier(command: libc::c_int) -> io::Result<()> {
-    // SAFETY: The call takes no pointer.
-    let result = unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) };
-    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
-}
-
 /// Runs a fence on every processor that is running a process which has called [`join_barriers`].
 pub fn barrier() -> io::Result<()> {
-    membarrier(libc::MEMBARRIER_CMD_GLOBAL_EXPEDITED)
+    Ok(membarrier(MembarrierCommand::GlobalExpedited)?)
 }
 
 /// Lets other processes' barriers reach this one, or says why they cannot.
 pub fn join_barriers() -> Result<(), String> {
     static JOINED: OnceLock<Result<(), String>> = OnceLock::new();
-    let join = || membarrier(libc::MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED).and_then(|()| barrier());
+    let join = || {
+        membarrier(MembarrierCommand::RegisterGlobalExpedited)
+            .map_err(io::Error::from)
+            .and_then(|()| barrier())
+    };
     JOINED.get_or_init(|| join().map_err(|error| format!("membarrier failed: {error}"))).clone()
 }
 

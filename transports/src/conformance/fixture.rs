@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use super::erased::AnyLink;
-use super::{Kit, Stop, ensure};
+use super::{Kit, NotPassed, ensure};
 use crate::{Device, LocalDirectory, Region};
 use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{RngCore, SeedableRng};
@@ -21,11 +21,12 @@ pub(super) const LABELLED: u64 = 1 << 7;
 /// A wait longer than this gives up the processor, which a link's own threads may need.
 const SPIN: Duration = Duration::from_micros(100);
 
-pub(super) struct Dice(ChaCha8Rng);
+/// The checks' seeded source of sizes and choices.
+pub(super) struct Random(ChaCha8Rng);
 
-impl Dice {
-    pub(super) fn new(seed: u64) -> Dice {
-        Dice(ChaCha8Rng::seed_from_u64(seed))
+impl Random {
+    pub(super) fn new(seed: u64) -> Random {
+        Random(ChaCha8Rng::seed_from_u64(seed))
     }
 
     pub(super) fn below(&mut self, end: usize) -> usize {
@@ -60,15 +61,15 @@ impl Memory {
         &self.0
     }
 
-    /// Overwrites it, as a program may once a link says that it is done.
-    fn spoil(&mut self) {
+    /// Overwrites the bytes, as a program may once a link says that it is done.
+    fn overwrite(&mut self) {
         self.0.fill(!GUARD);
         std::hint::black_box(&self.0);
     }
 }
 
 /// Says where two runs of bytes first differ.
-pub(super) fn compare(got: &[u8], expected: &[u8], what: impl Fn() -> String) -> Result<(), Stop> {
+pub(super) fn compare(got: &[u8], expected: &[u8], what: impl Fn() -> String) -> Result<(), NotPassed> {
     if got != expected {
         let at = got.iter().zip(expected).take_while(|(a, b)| a == b).count();
         ensure!(false, "{}: byte {at} is {:?}, not {:?}", what(), got.get(at), expected.get(at));
@@ -76,7 +77,7 @@ pub(super) fn compare(got: &[u8], expected: &[u8], what: impl Fn() -> String) ->
     Ok(())
 }
 
-/// A packet on its way. Its first word holds its lane, and its number among all that the rig has sent.
+/// A packet on its way. Its first word holds its lane, and its number among all that the fixture has sent.
 struct Expected {
     header: Header,
     /// Where its payload is in the noise.
@@ -84,11 +85,12 @@ struct Expected {
     len: usize,
 }
 
-pub(super) struct Rig {
+/// A job's links, and what is expected to arrive on them.
+pub(super) struct Fixture {
     /// First, so that the links are dropped before the memory that they may be using.
     pub(super) links: Vec<AnyLink>,
     pub(super) can: Abilities,
-    pub(super) dice: Dice,
+    pub(super) random: Random,
     pub(super) patience: Duration,
     /// Memory that stays until the links are gone.
     pub(super) kept: Vec<Memory>,
@@ -107,18 +109,18 @@ pub(super) fn route(to: usize, lane: u8) -> Route {
     Route { peer: Rank(to as u32), lane }
 }
 
-impl Rig {
-    pub(super) fn new(kit: &Kit, ranks: u32) -> Result<Rig, Stop> {
+impl Fixture {
+    pub(super) fn new(kit: &Kit, ranks: u32) -> Result<Fixture, NotPassed> {
         let links =
             LocalDirectory::job(ranks).into_iter().map(&*kit.open).collect::<Result<Vec<AnyLink>, _>>()?;
-        let mut dice = Dice::new(kit.options.seed);
+        let mut random = Random::new(kit.options.seed);
         // An odd period, so that a misplaced fragment does not look right.
         let mut noise = vec![0; 65_537];
-        dice.0.fill_bytes(&mut noise);
+        random.0.fill_bytes(&mut noise);
         let noise = noise.repeat(BYTES_MAX / noise.len() + 3);
         let (can, patience) = (links[0].abilities(), kit.options.patience);
         let (kept, offer, expected, orders, numbers, arrivals) = Default::default();
-        Ok(Rig { links, can, dice, patience, kept, offer, noise, expected, orders, numbers, arrivals })
+        Ok(Fixture { links, can, random, patience, kept, offer, noise, expected, orders, numbers, arrivals })
     }
 
     /// The longest payload that the link takes, or `most` if that is less.
@@ -127,13 +129,13 @@ impl Rig {
     }
 
     pub(super) fn random_bytes(&mut self, len: usize) -> Vec<u8> {
-        self.noise[self.dice.below(65_537)..][..len].to_vec()
+        self.noise[self.random.below(65_537)..][..len].to_vec()
     }
 
     /// A token that no other order has.
     pub(super) fn token(&mut self) -> Token {
         self.numbers += 1;
-        Token(self.numbers | self.dice.0.next_u64() << 32)
+        Token(self.numbers | self.random.0.next_u64() << 32)
     }
 
     /// Notes an order that returned [`Sent::Later`].
@@ -147,9 +149,9 @@ impl Rig {
 
     /// Offers a packet with a random header, from memory of a random alignment, lent or not. Returns
     /// whether it was accepted.
-    pub(super) fn try_send(&mut self, from: usize, to: Route, len: usize) -> Result<bool, Stop> {
-        let mut header = Header { len: 1 + self.dice.below(Header::WORDS_MAX) as u8, ..Header::default() };
-        header.words[..usize::from(header.len)].fill_with(|| self.dice.0.next_u64());
+    pub(super) fn try_send(&mut self, from: usize, to: Route, len: usize) -> Result<bool, NotPassed> {
+        let mut header = Header { len: 1 + self.random.below(Header::WORDS_MAX) as u8, ..Header::default() };
+        header.words[..usize::from(header.len)].fill_with(|| self.random.0.next_u64());
         header.words[0] &= !LABELLED;
         self.try_send_with(from, to, header, len)
     }
@@ -160,16 +162,16 @@ impl Rig {
         to: Route,
         mut header: Header,
         len: usize,
-    ) -> Result<bool, Stop> {
+    ) -> Result<bool, NotPassed> {
         let token = self.token();
         header.words[0] =
             header.words[0] & 0xFFFF_0000_0000_00FF | u64::from(to.lane) << 8 | self.numbers << 16;
-        let (skew, start) = (self.dice.below(16), self.dice.below(65_537));
+        let (skew, start) = (self.random.below(16), self.random.below(65_537));
         let mut memory = Memory::new(self.noise[start..][..skew + len].to_vec());
-        let lend = (self.dice.below(2) == 0).then_some(token);
+        let lend = (self.random.below(2) == 0).then_some(token);
         match self.links[from].send(to, &header, memory.region().part(skew, len), lend)? {
             Sent::Refused => return Ok(false),
-            Sent::Done => memory.spoil(),
+            Sent::Done => memory.overwrite(),
             Sent::Later => _ = self.orders.insert(token, (from, to.peer.index(), Some(memory))),
         }
         ensure!(lend.is_some() || self.is_finished(token), "a send with no token returned `Later`");
@@ -179,8 +181,8 @@ impl Rig {
     }
 
     /// Sends a packet, polling every rank while it is refused.
-    pub(super) fn send(&mut self, from: usize, to: Route, len: usize) -> Result<(), Stop> {
-        self.until("a refused send to be accepted", |rig| rig.try_send(from, to, len))
+    pub(super) fn send(&mut self, from: usize, to: Route, len: usize) -> Result<(), NotPassed> {
+        self.until("a refused send to be accepted", |fixture| fixture.try_send(from, to, len))
     }
 
     /// How many packets from one rank to another have not arrived.
@@ -193,7 +195,7 @@ impl Rig {
         &mut self,
         at: usize,
         wanted: impl Fn(Rank, u64) -> bool,
-    ) -> Result<Option<Arrival>, Stop> {
+    ) -> Result<Option<Arrival>, NotPassed> {
         let arrival = self.links[at].poll(&wanted)?;
         if let Some(Arrival::Packet { from, len, .. }) = arrival {
             ensure!(wanted(from, len), "rank {at} was given a packet from rank {from} that it declined");
@@ -202,7 +204,7 @@ impl Rig {
     }
 
     /// Judges what a rank's poll has just returned.
-    pub(super) fn take(&mut self, at: usize, arrival: Option<Arrival>) -> Result<(), Stop> {
+    pub(super) fn take(&mut self, at: usize, arrival: Option<Arrival>) -> Result<(), NotPassed> {
         match arrival {
             None => return Ok(()),
             Some(Arrival::Packet { from, header, len, offer }) => {
@@ -216,20 +218,24 @@ impl Rig {
                     order.is_some(),
                     "rank {at} finished {token:?}, which is no open order to rank {peer}"
                 );
-                self.orders.remove(&token).and_then(|(.., memory)| memory).iter_mut().for_each(Memory::spoil);
+                self.orders
+                    .remove(&token)
+                    .and_then(|(.., memory)| memory)
+                    .iter_mut()
+                    .for_each(Memory::overwrite);
             }
         }
         self.arrivals += 1;
         Ok(())
     }
 
-    fn judge(&mut self, from: usize, at: usize, header: Header, len: u64) -> Result<(), Stop> {
+    fn judge(&mut self, from: usize, at: usize, header: Header, len: u64) -> Result<(), NotPassed> {
         let number = |header: &Header| (header.words[0] >> 16) as u32;
         let what = || format!("packet {} from rank {from} to rank {at}", number(&header));
         let due =
             self.expected.get_mut(&(from, at, (header.words[0] >> 8) as u8)).and_then(VecDeque::pop_front);
         let Some(due) = due else {
-            return Err(Stop::Failed(format!("{} arrived, but none was on its way", what())));
+            return Err(NotPassed::Failed(format!("{} arrived, but none was on its way", what())));
         };
         ensure!(
             number(&header) == number(&due.header),
@@ -240,7 +246,7 @@ impl Rig {
         ensure!(header == due.header, "{} has the header {header:x?}, not {:x?}", what(), due.header);
         ensure!(len == due.len as u64, "{} has {len} bytes, not {}", what(), due.len);
         // The engine reads only the start of a message that is too long for its receive.
-        let (skew, prefix) = (1 + self.dice.below(16), self.dice.below(due.len + 1));
+        let (skew, prefix) = (1 + self.random.below(16), self.random.below(due.len + 1));
         for len in [prefix, due.len].into_iter().filter(|len| *len > 0) {
             let mut expected = vec![GUARD; skew + len + 16];
             let mut memory = Memory::new(expected.clone());
@@ -257,8 +263,8 @@ impl Rig {
     pub(super) fn repeat(
         &mut self,
         what: &str,
-        mut step: impl FnMut(&mut Self) -> Result<bool, Stop>,
-    ) -> Result<(), Stop> {
+        mut step: impl FnMut(&mut Self) -> Result<bool, NotPassed>,
+    ) -> Result<(), NotPassed> {
         let (mut arrivals, mut since) = (self.arrivals, Instant::now());
         while !step(self)? {
             if arrivals != self.arrivals {
@@ -283,26 +289,29 @@ impl Rig {
     pub(super) fn until(
         &mut self,
         what: &str,
-        mut done: impl FnMut(&mut Self) -> Result<bool, Stop>,
-    ) -> Result<(), Stop> {
-        self.repeat(what, |rig| if done(rig)? { Ok(true) } else { rig.poll_all().map(|()| false) })
+        mut done: impl FnMut(&mut Self) -> Result<bool, NotPassed>,
+    ) -> Result<(), NotPassed> {
+        self.repeat(
+            what,
+            |fixture| if done(fixture)? { Ok(true) } else { fixture.poll_all().map(|()| false) },
+        )
     }
 
-    pub(super) fn poll_all(&mut self) -> Result<(), Stop> {
+    pub(super) fn poll_all(&mut self) -> Result<(), NotPassed> {
         (0..self.links.len()).try_for_each(|at| self.poll(at, |_, _| true).map(drop))
     }
 
     /// Polls until nothing is under way.
-    pub(super) fn drain(&mut self) -> Result<(), Stop> {
-        self.until("the links to drain", |rig| {
-            Ok(rig.orders.is_empty() && rig.expected.values().all(VecDeque::is_empty))
+    pub(super) fn drain(&mut self) -> Result<(), NotPassed> {
+        self.until("the links to drain", |fixture| {
+            Ok(fixture.orders.is_empty() && fixture.expected.values().all(VecDeque::is_empty))
         })
     }
 
     /// Drains the links, and looks a little longer for anything that should not come.
-    pub(super) fn finish(mut self) -> Result<(), Stop> {
+    pub(super) fn finish(mut self) -> Result<(), NotPassed> {
         self.drain()?;
-        self.until("every link to be flushed", |rig| Ok(rig.links.iter().all(AnyLink::flushed)))?;
+        self.until("every link to be flushed", |fixture| Ok(fixture.links.iter().all(AnyLink::flushed)))?;
         for _ in 0..3 {
             std::thread::sleep(Duration::from_millis(1));
             self.poll_all()?;
