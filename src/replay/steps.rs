@@ -9,6 +9,7 @@ use rendez_traces::{Divergence, Ending, ExpectedRecords, Steps, Trace};
 
 /// The result of taking a trace's steps.
 pub(super) enum StepReplay {
+    /// The replay followed the trace to its end, or until a budget ran out.
     AsRecorded(Box<Report>),
     /// The steps do not fit this engine, or the policy or the link that it was given.
     Diverged(Divergence),
@@ -25,22 +26,21 @@ impl Loaded {
         watch.follow(self, trace.header().origin, true)?;
         watch.followers().expected = Some(ExpectedRecords::new(trace));
         let mut damage = None;
-        let mut moves =
-            steps.map_while(|step| step.map_err(|error| damage = Some(error)).ok()).map(schedule::move_of);
+        let (budget, mut limit) = (options.with_budget_started().budget.unwrap_or_default(), None);
+        let within_budget = |(taken, step)| {
+            let too_many = options.max_events.filter(|&most| taken >= most).map(sim::Limit::Events);
+            limit = too_many.or_else(|| budget.exhausted().map(sim::Limit::from));
+            limit.is_none().then_some(step)
+        };
+        let mut moves = ((0..).zip(steps).map_while(within_budget))
+            .map_while(|step| step.map_err(|error| damage = Some(error)).ok())
+            .map(schedule::move_of);
         let run =
             sim::repeat(job, &self.setup(), options.link.as_ref(), options.outcomes, &mut moves, &mut watch);
         self.policy_result()?;
         drop(moves);
         let run = damage.map_or(run.map_err(|stop| self.program_error(&stop)), Err)?;
         let expected = watch.followers().expected.take().expect("it was set above");
-        if let Some(divergence) = first_other_record(trace, &run, expected)? {
-            return Ok(StepReplay::Diverged(divergence));
-        }
-        let violation = match self.replayed_violation(trace, &run) {
-            Ok(violation) => violation,
-            Err(divergence) => return Ok(StepReplay::Diverged(divergence)),
-        };
-
         let figures = Figures::Replay {
             replay: ReplayKind::Steps,
             exact: true,
@@ -49,6 +49,19 @@ impl Loaded {
             matches: run.outcome.clone(),
             recorded: None,
         };
+        if let Some(limit) = limit {
+            let mut report = self.report(Verdict::Incomplete { message: limit.to_string() }, figures);
+            watch.conclude(self, Ending::default(), &mut report)?;
+            return Ok(StepReplay::AsRecorded(Box::new(report)));
+        }
+        if let Some(divergence) = first_other_record(trace, &run, expected)? {
+            return Ok(StepReplay::Diverged(divergence));
+        }
+        let violation = match self.replayed_violation(trace, &run) {
+            Ok(violation) => violation,
+            Err(divergence) => return Ok(StepReplay::Diverged(divergence)),
+        };
+
         let mut report = self.report(Verdict::Passed, figures);
         report.text.before.extend(run.outcome.as_ref().map(matches_text));
         match &violation {

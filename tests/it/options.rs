@@ -24,6 +24,20 @@ fn reports_exit_status_is_that_of_its_verdict() {
 }
 
 #[test]
+fn an_exact_replay_keeps_to_its_budgets() {
+    let folder = Scratch::new();
+    folder.shell("rendez sim \"$ROOT/examples/scenarios/fanin.toml\" --trace t").exits(0);
+    folder.rendez("replay t --max-states 100000 --max-time 1h").exits(0);
+    for (budget, cause) in [
+        ("--max-states 5", "after 5 events"),
+        ("--max-time 0", "time limit"),
+        ("--max-memory 1KiB", "memory limit"),
+    ] {
+        assert!(folder.rendez(&format!("replay t {budget}")).exits(3).stdout.contains(cause), "{budget}");
+    }
+}
+
+#[test]
 fn json_says_whether_a_list_of_outcomes_is_complete() {
     let complete =
         |options| rendez(&format!("check {FANIN} --json {options}")).json()["outcomes_complete"].take();
