@@ -46,6 +46,11 @@ fn wrong_calls_return_their_class_of_error() {
 }
 
 #[test]
+fn special_values_and_callbacks_cross_the_abi() {
+    passes("objects", &EVERYWHERE[..1]);
+}
+
+#[test]
 fn thread_safe_calls_can_be_made_while_another_thread_is_in_mpi() {
     passes("threads", &["-n 1"]);
 }
@@ -170,7 +175,7 @@ fn the_library_can_be_installed_for_a_build_system() {
 #[ignore = "system tier: needs MPICH"]
 fn programs_built_with_mpich_run_unchanged() {
     let scratch = Scratch::new();
-    for name in ["messages", "collectives", "errors"] {
+    for name in ["messages", "collectives", "objects", "errors"] {
         let (source, program) =
             (format!("{}/tests/mpi/{name}.c", env!("CARGO_MANIFEST_DIR")), scratch.path(name));
         assert!(

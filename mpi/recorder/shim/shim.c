@@ -1,6 +1,8 @@
 /* Rendez's recorder, preloaded into each rank. It logs arguments and results and interprets nothing.
  *
- * Each call is defined under both its MPI_ and its PMPI_ name, since Fortran bindings call the second. */
+ * Each call is defined under both its MPI_ and its PMPI_ name, since Fortran bindings call the second.
+ * The definitions are in wrappers.h, which src/wrappers.rs writes from mpi/functions/functions.txt. Each is made of one
+ * of the macros here and in the other headers, which use the function's parameters by name. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
@@ -51,8 +53,9 @@ static void *next(const char *name) {
     int wrap_##name(__VA_ARGS__) __asm__("MPI_" #name); \
     int profiled_##name(__VA_ARGS__) __asm__("PMPI_" #name) __attribute__((alias("MPI_" #name))); \
     int wrap_##name(__VA_ARGS__)
-#define WRAP(name, lower, ...) FORTRAN(lower) DEFINE(name, __VA_ARGS__)
-#define ENTER(op, name, words) enter(op, __builtin_return_address(0), "MPI_" #name, (uint64_t)(words))
+
+/* Starts the call's entry, with room for so many words. A call that is not to be logged is only passed on. */
+#define ENTER(op, words) if (!enter(op, __builtin_return_address(0), FUNCTION, (uint64_t)(words))) return PASS_ON
 
 static inline int peer(int rank) { return rank == MPI_ANY_SOURCE ? WILD : rank == MPI_PROC_NULL ? NOBODY : rank; }
 static inline int wild(int tag) { return tag == MPI_ANY_TAG ? WILD : tag; }
@@ -92,14 +95,22 @@ static inline void put_request(const MPI_Request *request) {
 
 /* Logs the return of the call in progress, with the fields that the last arguments put only if it succeeded. */
 #define RETURN(error, found, ...) \
-    ({ uint64_t *record = returning(outcome(error, found)); if (!(error) && (found)) { __VA_ARGS__; } returned(record); error; })
-#define CALL(call, fields) ({ commit(entered); int error = (call); RETURN(error, 1, fields); })
-#define OWN_STATUS(status) MPI_Status own_status; if (status == MPI_STATUS_IGNORE) status = &own_status
+    uint64_t *record = returning(outcome(error, found)); \
+    if (!(error) && (found)) { __VA_ARGS__; } \
+    return returned(record), error
+
+/* Ends the entry, makes the call and logs its return. `found` is false after a poll that found nothing. */
+#define FINISH(found, ...) commit(entered); int error = PASS_ON; RETURN(error, found, __VA_ARGS__)
+
+/* A status is logged even if the program ignores it. */
+#define OWN_STATUS MPI_Status own_status; if (status == MPI_STATUS_IGNORE) status = &own_status
+
+/* A call that communicates or waits in a way that the model lacks. Only its name and its times are logged. */
+#define UNMODELLED ENTER(OP_UNMODELLED, 0); FINISH(1, )
 
 #include "communicators.h"
 #include "point_to_point.h"
 #include "collectives.h"
-#include "unmodelled.h"
 
 static int is_own_library(const char *version) {
 #ifdef OPEN_MPI
@@ -134,24 +145,16 @@ static void start(void) {
     define_communicator(MPI_COMM_WORLD), define_communicator(MPI_COMM_SELF);
 }
 
-DEFINE(Init, int *count, char ***arguments) {
-    library();
-    int error = REAL(Init)(count, arguments);
-    if (!error) start();
-    return error;
-}
+#define INIT \
+    library(); \
+    int error = PASS_ON; \
+    if (!error) start(); \
+    return error
 
-DEFINE(Init_thread, int *count, char ***arguments, int required, int *provided) {
-    library();
-    int error = REAL(Init_thread)(count, arguments, required, provided);
-    if (!error) start();
-    return error;
-}
-
-WRAP(Finalize, finalize, void) {
-    if (ENTER(OP_FINALIZE, Finalize, 0)) commit(entered), beat(), file = -1, leave();
-    return REAL(Finalize)();
-}
+#define FINALIZE \
+    ENTER(OP_FINALIZE, 0); \
+    commit(entered), beat(), file = -1, leave(); \
+    return PASS_ON
 
 /* The levels of MPI_Pcontrol by which a program from `rendez export` describes its run. Numbers are `long long`.
  * VALUE, value: what the next message sent holds. After a call that completes receives, one for each, in order.
@@ -175,10 +178,11 @@ static void log_annotation(int level, __builtin_va_list arguments) {
     commit(record);
 }
 
-DEFINE(Pcontrol, int level, ...) {
-    __builtin_va_list arguments;
-    __builtin_va_start(arguments, level);
-    log_annotation(level, arguments);
-    __builtin_va_end(arguments);
-    return MPI_SUCCESS;
-}
+#define PCONTROL \
+    __builtin_va_list arguments; \
+    __builtin_va_start(arguments, level); \
+    log_annotation(level, arguments); \
+    __builtin_va_end(arguments); \
+    return MPI_SUCCESS
+
+#include "wrappers.h"

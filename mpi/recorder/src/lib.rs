@@ -11,6 +11,7 @@ mod logs;
 mod requests;
 mod shim;
 mod sites;
+mod wrappers;
 
 pub use logs::Logs;
 

@@ -8,13 +8,12 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{fs, io, io::Write};
 
-const SOURCES: [(&str, &str); 6] = [
+const SOURCES: [(&str, &str); 5] = [
     ("shim.c", include_str!("../shim/shim.c")),
     ("log.h", include_str!("../shim/log.h")),
     ("communicators.h", include_str!("../shim/communicators.h")),
     ("point_to_point.h", include_str!("../shim/point_to_point.h")),
     ("collectives.h", include_str!("../shim/collectives.h")),
-    ("unmodelled.h", include_str!("../shim/unmodelled.h")),
 ];
 
 /// The path of the shim for this compiler's MPI. It is compiled unless the cache has it.
@@ -27,15 +26,17 @@ pub(crate) fn build(mpicc: &OsStr, cache: &Path) -> Result<PathBuf, InputError> 
     let unwritable =
         |error: io::Error| InputError::new(format!("cannot write in {}: {error}", cache.display()));
     let work = tempfile::tempdir_in(cache).map_err(unwritable)?;
+    let wrappers = crate::wrappers::source();
     SOURCES
-        .iter()
+        .into_iter()
+        .chain([("wrappers.h", wrappers.as_str())])
         .try_for_each(|(name, text)| fs::write(work.path().join(name), text))
         .map_err(unwritable)?;
     // The header as the compiler sees it names the MPI, its version and its place.
     fs::write(work.path().join("probe.c"), "#include <mpi.h>\n").map_err(unwritable)?;
     let header = compile(mpicc, work.path(), &["-E", "-dD", "probe.c"])?;
     let mut hasher = SipHasher13::new();
-    (SOURCES, mpicc, String::from_utf8_lossy(&header).replace(&*work.path().to_string_lossy(), ""))
+    (SOURCES, &wrappers, mpicc, String::from_utf8_lossy(&header).replace(&*work.path().to_string_lossy(), ""))
         .hash(&mut hasher);
     let library = cache.join(format!("recorder-{:016x}.so", hasher.finish()));
     if !is_intact(&library) {
