@@ -74,7 +74,7 @@ fn a_job_ends_with_its_programs_status_and_says_why() {
             "-n 2 --set buffering=none",
             "send-first",
             1,
-            "rank 1 waits in MPI_Send for rank 0 to receive its 8 bytes with tag 3",
+            "rank 1 waits in MPI_Send for rank 0 to receive its message (tag 3, 8 bytes)",
         ),
     ];
     for (options, ending, status, complaint) in endings {

@@ -36,7 +36,12 @@ pub(crate) fn build(mpicc: &OsStr, cache: &Path) -> Result<PathBuf, InputError> 
     fs::write(work.path().join("probe.c"), "#include <mpi.h>\n").map_err(unwritable)?;
     let header = compile(mpicc, work.path(), &["-E", "-dD", "probe.c"])?;
     let mut hasher = SipHasher13::new();
-    (SOURCES, &wrappers, mpicc, String::from_utf8_lossy(&header).replace(&*work.path().to_string_lossy(), ""))
+    (
+        SOURCES,
+        &wrappers,
+        mpicc,
+        String::from_utf8_lossy(&header).replace(&*work.path().to_string_lossy(), ""),
+    )
         .hash(&mut hasher);
     let library = cache.join(format!("recorder-{:016x}.so", hasher.finish()));
     if !is_intact(&library) {

@@ -18,7 +18,9 @@ fn wrapper(function: &Function) -> Option<String> {
     };
     let parameters = function.c_parameters().unwrap_or("WORDS".into());
     let pass_on = match &function.parameters {
-        Some(list) => format!("REAL({name})({})", list.iter().map(|it| it.name).collect::<Vec<_>>().join(", ")),
+        Some(list) => {
+            format!("REAL({name})({})", list.iter().map(|it| it.name).collect::<Vec<_>>().join(", "))
+        }
         None => format!("(int)FORWARD(\"PMPI_{name}\")"),
     };
     let wrapper = format!(
