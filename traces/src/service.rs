@@ -4,8 +4,8 @@ use rendez_model::{Comm, Envelope, FastMap, Rank, Tag};
 use serde::Serialize;
 use std::collections::BTreeMap;
 
-/// How many equal spans of time a receiver's history has. They double in length as the run goes on.
-pub(crate) const SPANS: usize = 128;
+/// A receiver's history is a histogram with this many buckets of equal time. They double in length as the run goes on.
+pub(crate) const BUCKETS: usize = 128;
 
 /// How one receiver has served one sender.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -24,27 +24,29 @@ pub struct Tally {
     pub worst_bypass: u32,
 }
 
+/// How one receiver has served one sender over time.
 #[derive(Clone, Debug)]
-pub(crate) struct Sender {
+pub(crate) struct SenderHistory {
     messages: u64,
     total_wait_ns: u128,
     longest_wait_ns: u64,
     worst_bypass: u32,
-    /// How many messages have waited since each moment. Those of one tag are served oldest first.
+    /// How many messages are waiting, by communicator, tag and time of arrival. Those of one tag are served oldest first.
     waiting: BTreeMap<(Comm, Tag, u64), u32>,
-    /// Messages served in each span.
-    pub served: [u32; SPANS],
-    /// A bit for each span in which a message that has since left was waiting.
+    /// Messages served in each bucket.
+    pub served: [u32; BUCKETS],
+    /// A bit for each bucket in which a message that has since left was waiting.
     waited: u128,
 }
 
+/// How one receiver has served all its senders over time.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Receiver {
+pub(crate) struct ReceiverHistory {
     pub start_ns: u64,
     pub end_ns: u64,
-    /// A span lasts 2 to this power nanoseconds.
-    shift: u32,
-    pub senders: BTreeMap<Rank, Box<Sender>>,
+    /// A bucket lasts 2 to this power nanoseconds.
+    bucket_log2_ns: u32,
+    pub senders: BTreeMap<Rank, Box<SenderHistory>>,
 }
 
 /// Gathers the service of senders from one run.
@@ -53,7 +55,7 @@ pub(crate) struct Receiver {
 /// at once, not with the run's length, and only the first [`ServiceLog::PAIRS_MAX`] pairs of ranks are followed.
 #[derive(Clone, Debug, Default)]
 pub struct ServiceLog {
-    pub(crate) receivers: FastMap<Rank, Receiver>,
+    pub(crate) receivers: FastMap<Rank, ReceiverHistory>,
     pairs: usize,
     partial: bool,
 }
@@ -71,26 +73,28 @@ impl ServiceLog {
             }
             self.pairs += 1;
         }
-        let receiver =
-            self.receivers.entry(receiver).or_insert(Receiver { start_ns: at_ns, ..Receiver::default() });
-        receiver.reach(at_ns);
-        let sender = receiver.senders.entry(message.source).or_insert_with(Sender::new);
+        let receiver = self
+            .receivers
+            .entry(receiver)
+            .or_insert(ReceiverHistory { start_ns: at_ns, ..ReceiverHistory::default() });
+        receiver.extend_to(at_ns);
+        let sender = receiver.senders.entry(message.source).or_insert_with(SenderHistory::new);
         *sender.waiting.entry((message.comm, message.tag, at_ns)).or_default() += 1;
     }
 
     /// The receiver's program was given a message.
     pub fn served(&mut self, receiver: Rank, message: Envelope, at_ns: u64) {
-        if let Some((sender, span, wait_ns)) = self.leave(receiver, message, at_ns) {
+        if let Some((sender, bucket, wait_ns)) = self.end_wait(receiver, message, at_ns) {
             sender.messages += 1;
             sender.total_wait_ns += u128::from(wait_ns);
             sender.longest_wait_ns = sender.longest_wait_ns.max(wait_ns);
-            sender.served[span] = sender.served[span].saturating_add(1);
+            sender.served[bucket] = sender.served[bucket].saturating_add(1);
         }
     }
 
     /// A waiting message was cancelled by its sender.
     pub fn revoked(&mut self, receiver: Rank, message: Envelope, at_ns: u64) {
-        self.leave(receiver, message, at_ns);
+        self.end_wait(receiver, message, at_ns);
     }
 
     /// A waiting sender has now been passed over so many times in a row.
@@ -113,79 +117,87 @@ impl ServiceLog {
         self.partial
     }
 
-    fn sender(&mut self, receiver: Rank, sender: Rank) -> Option<&mut Sender> {
+    fn sender(&mut self, receiver: Rank, sender: Rank) -> Option<&mut SenderHistory> {
         Some(self.receivers.get_mut(&receiver)?.senders.get_mut(&sender)?)
     }
 
-    /// Ends a message's wait, and gives its sender, the present span and the wait.
-    fn leave(&mut self, receiver: Rank, message: Envelope, at_ns: u64) -> Option<(&mut Sender, usize, u64)> {
+    /// Ends a message's wait, and returns its sender, the bucket of `at_ns`, and how long it waited.
+    fn end_wait(
+        &mut self,
+        receiver: Rank,
+        message: Envelope,
+        at_ns: u64,
+    ) -> Option<(&mut SenderHistory, usize, u64)> {
         let Envelope { source, comm, tag, .. } = message;
         let receiver = self.receivers.get_mut(&receiver)?;
-        receiver.reach(at_ns);
-        let (start_ns, shift) = (receiver.start_ns, receiver.shift);
+        receiver.extend_to(at_ns);
+        let (start_ns, bucket_log2_ns) = (receiver.start_ns, receiver.bucket_log2_ns);
         let sender = receiver.senders.get_mut(&source)?;
         let (&key, count) = sender.waiting.range_mut((comm, tag, 0)..=(comm, tag, u64::MAX)).next()?;
         *count -= 1;
         if *count == 0 {
             sender.waiting.remove(&key);
         }
-        let [first, last] = [key.2, at_ns].map(|ns| span(ns, start_ns, shift));
-        sender.waited |= bits(first, last);
+        let [first, last] = [key.2, at_ns].map(|ns| bucket(ns, start_ns, bucket_log2_ns));
+        sender.waited |= bucket_mask(first, last);
         Some((sender, last, at_ns.saturating_sub(key.2)))
     }
 }
 
-fn span(at_ns: u64, start_ns: u64, shift: u32) -> usize {
-    (at_ns.saturating_sub(start_ns) >> shift) as usize
+fn bucket(at_ns: u64, start_ns: u64, bucket_log2_ns: u32) -> usize {
+    (at_ns.saturating_sub(start_ns) >> bucket_log2_ns) as usize
 }
 
-fn bits(first: usize, last: usize) -> u128 {
-    (u128::MAX << first) & (u128::MAX >> (SPANS - 1 - last))
+fn bucket_mask(first: usize, last: usize) -> u128 {
+    (u128::MAX << first) & (u128::MAX >> (BUCKETS - 1 - last))
 }
 
-impl Sender {
-    fn new() -> Box<Sender> {
-        Box::new(Sender {
+impl SenderHistory {
+    fn new() -> Box<SenderHistory> {
+        Box::new(SenderHistory {
             messages: 0,
             total_wait_ns: 0,
             longest_wait_ns: 0,
             worst_bypass: 0,
             waiting: BTreeMap::new(),
-            served: [0; SPANS],
+            served: [0; BUCKETS],
             waited: 0,
         })
     }
 
-    /// Joins each two neighbouring spans.
-    fn halve(&mut self) {
+    /// Joins each two neighbouring buckets into one.
+    fn merge_buckets(&mut self) {
         let (served, waited) =
-            (std::mem::replace(&mut self.served, [0; SPANS]), std::mem::take(&mut self.waited));
-        for (span, count) in served.into_iter().enumerate() {
-            self.served[span / 2] = self.served[span / 2].saturating_add(count);
-            self.waited |= (waited >> span & 1) << (span / 2);
+            (std::mem::replace(&mut self.served, [0; BUCKETS]), std::mem::take(&mut self.waited));
+        for (bucket, count) in served.into_iter().enumerate() {
+            self.served[bucket / 2] = self.served[bucket / 2].saturating_add(count);
+            self.waited |= (waited >> bucket & 1) << (bucket / 2);
         }
     }
 }
 
-impl Receiver {
-    /// Stretches the spans until they hold this moment.
-    fn reach(&mut self, at_ns: u64) {
+impl ReceiverHistory {
+    /// Widens the buckets until they cover this time.
+    fn extend_to(&mut self, at_ns: u64) {
         self.end_ns = self.end_ns.max(at_ns);
-        while self.spans() > SPANS {
-            self.shift += 1;
-            self.senders.values_mut().for_each(|sender| sender.halve());
+        while self.buckets() > BUCKETS {
+            self.bucket_log2_ns += 1;
+            self.senders.values_mut().for_each(|sender| sender.merge_buckets());
         }
     }
 
-    /// How many spans are in use.
-    pub fn spans(&self) -> usize {
-        span(self.end_ns, self.start_ns, self.shift).saturating_add(1)
+    /// How many buckets are in use.
+    pub fn buckets(&self) -> usize {
+        bucket(self.end_ns, self.start_ns, self.bucket_log2_ns).saturating_add(1)
     }
 
-    /// A bit for each span in which the sender had a message waiting.
-    pub fn waited(&self, sender: &Sender) -> u128 {
+    /// A bit for each bucket in which the sender had a message waiting.
+    pub fn waited(&self, sender: &SenderHistory) -> u128 {
         let oldest_ns = sender.waiting.keys().map(|key| key.2).min();
-        sender.waited | oldest_ns.map_or(0, |ns| bits(span(ns, self.start_ns, self.shift), self.spans() - 1))
+        sender.waited
+            | oldest_ns.map_or(0, |ns| {
+                bucket_mask(bucket(ns, self.start_ns, self.bucket_log2_ns), self.buckets() - 1)
+            })
     }
 
     pub fn tallies(&self, receiver: Rank) -> impl Iterator<Item = Tally> {

@@ -1,33 +1,86 @@
-//! The things to draw, gathered from a survey. Rows are tuples, since the page carries millions.
+//! The things to draw, gathered in one pass over a trace.
 
 use super::Picture;
 use crate::{CallKind, Packet, PacketKind, Passage, Pen};
-use rendez_model::{Rank, Site};
-use serde::Serialize;
+use rendez_model::{Envelope, Rank, Site, Tag};
+use serde::{Serialize, Serializer};
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
-/// A call: its start, its length, its site and its [`CallKind`].
-#[derive(Serialize)]
-pub(super) struct CallMark(pub u64, pub u64, pub Site, pub u8);
+/// Defines a struct that serialises as an array of its fields, in order. A page carries millions of these rows, and
+/// its script reads them by position.
+macro_rules! row {
+    ($(#[$doc:meta])* struct $name:ident { $($(#[$field_doc:meta])* $field:ident: $type:ty,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy)]
+        pub(super) struct $name { $($(#[$field_doc])* pub $field: $type,)* }
 
-/// A message: its sender, its receiver, its [`Times`], its tag, its size, its send's site, and how often its
-/// sender had been passed over.
-#[derive(Serialize)]
-pub(super) struct MessageMark(pub Rank, pub Rank, pub Times, pub u32, pub u64, pub Site, pub u32);
+        impl Serialize for $name {
+            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                ($(self.$field,)*).serialize(serializer)
+            }
+        }
+    };
+}
 
-/// When a message was sent, when it arrived and when the program was given it.
-#[derive(Clone, Copy, Serialize)]
-pub(super) struct Times(pub u64, pub Option<u64>, pub Option<u64>);
+row! {
+    /// One call of a rank.
+    struct CallMark {
+        start_ns: u64,
+        length_ns: u64,
+        site: Site,
+        /// The number of its [`CallKind`].
+        kind: u8,
+    }
+}
 
-/// A packet: its sender, its receiver, when it was handled, its age then, its kind and its payload's length.
-#[derive(Serialize)]
-pub(super) struct PacketMark(pub Rank, pub Rank, pub u64, pub u64, pub PacketKind, pub u64);
+row! {
+    /// One message.
+    struct MessageMark {
+        from: Rank,
+        to: Rank,
+        times: MessageTimes,
+        tag: Tag,
+        size: u64,
+        send_site: Site,
+        /// How many times in a row its sender had been passed over.
+        bypassed: u32,
+    }
+}
 
-/// From this time on, a rank has so many unexpected messages and so many posted receives.
-#[derive(Serialize)]
-pub(super) struct DepthMark(pub u64, pub u32, pub u32);
+row! {
+    /// When a message was sent, when it arrived, and when the receiver's program was given it.
+    struct MessageTimes {
+        sent_ns: u64,
+        arrived_ns: Option<u64>,
+        received_ns: Option<u64>,
+    }
+}
 
+row! {
+    /// One packet.
+    struct PacketMark {
+        from: Rank,
+        to: Rank,
+        handled_ns: u64,
+        /// How long before that it was sent.
+        age_ns: u64,
+        kind: PacketKind,
+        /// The payload's length.
+        len: u64,
+    }
+}
+
+row! {
+    /// From this time on, a rank has so many unexpected messages and so many posted receives.
+    struct DepthMark {
+        from_ns: u64,
+        unexpected: u32,
+        posted: u32,
+    }
+}
+
+/// Everything that a picture draws within one window of time.
 #[derive(Serialize)]
 pub(super) struct Marks {
     /// By rank, in the order of time.
@@ -38,6 +91,7 @@ pub(super) struct Marks {
     pub depths: Vec<Vec<DepthMark>>,
     #[serde(skip)]
     window_ns: RangeInclusive<u64>,
+    /// The earliest and the latest time of any mark in the window.
     #[serde(skip)]
     seen_ns: Option<[u64; 2]>,
     #[serde(skip)]
@@ -70,14 +124,15 @@ impl Marks {
     }
 
     pub fn sites(&self) -> impl Iterator<Item = Site> {
-        let calls = self.calls.iter().flatten().map(|call| call.2);
-        let sites: BTreeSet<Site> = calls.chain(self.messages.iter().map(|message| message.5)).collect();
+        let calls = self.calls.iter().flatten().map(|call| call.site);
+        let sites: BTreeSet<Site> =
+            calls.chain(self.messages.iter().map(|message| message.send_site)).collect();
         sites.into_iter()
     }
 
-    /// Whether to keep a mark that lasts from the one time to the other, or for ever.
+    /// Counts a mark if it shows in the window, and says whether there is room to keep it. With no end it lasts for ever.
     fn admit(&mut self, from_ns: u64, to_ns: Option<u64>) -> bool {
-        if !touches(&self.window_ns, from_ns, to_ns) {
+        if !overlaps(&self.window_ns, from_ns, to_ns) {
             return false;
         }
         let [first, last] = self.seen_ns.unwrap_or([from_ns; 2]);
@@ -87,50 +142,47 @@ impl Marks {
     }
 }
 
-/// Whether something that lasts from the one time to the other, or for ever, shows in a window.
-pub(super) fn touches(window_ns: &RangeInclusive<u64>, from_ns: u64, to_ns: Option<u64>) -> bool {
+/// Whether an interval overlaps a window. With no end it lasts for ever.
+pub(super) fn overlaps(window_ns: &RangeInclusive<u64>, from_ns: u64, to_ns: Option<u64>) -> bool {
     from_ns <= *window_ns.end() && to_ns.is_none_or(|to_ns| to_ns >= *window_ns.start())
 }
 
 impl Pen for Marks {
     fn call(&mut self, rank: Rank, site: Site, [from_ns, to_ns]: [u64; 2], kind: CallKind) {
         if self.admit(from_ns, Some(to_ns)) {
-            self.calls[rank.index()].push(CallMark(from_ns, to_ns.saturating_sub(from_ns), site, kind as u8));
+            let length_ns = to_ns.saturating_sub(from_ns);
+            self.calls[rank.index()].push(CallMark { start_ns: from_ns, length_ns, site, kind: kind as u8 });
         }
     }
 
     fn message(&mut self, passage: &Passage) {
         let &Passage { to, message, site, sent_ns, arrived_ns, given, bypassed, .. } = passage;
-        let times = Times(sent_ns, arrived_ns, given.map(|(given_ns, _)| given_ns.max(sent_ns)));
-        if self.admit(sent_ns, times.2) {
-            self.messages.push(MessageMark(
-                message.source,
-                to,
-                times,
-                message.tag.0,
-                message.size,
-                site,
-                bypassed,
-            ));
+        let received_ns = given.map(|(given_ns, _)| given_ns.max(sent_ns));
+        if self.admit(sent_ns, received_ns) {
+            let Envelope { source: from, tag, size, .. } = message;
+            let times = MessageTimes { sent_ns, arrived_ns, received_ns };
+            self.messages.push(MessageMark { from, to, times, tag, size, send_site: site, bypassed });
         }
     }
 
     fn packet(&mut self, rank: Rank, at_ns: u64, packet: &Packet) {
         if self.admit(at_ns.saturating_sub(packet.age_ns), Some(at_ns)) {
-            self.packets.push(PacketMark(packet.from, rank, at_ns, packet.age_ns, packet.kind, packet.len));
+            let Packet { from, kind, len, age_ns } = *packet;
+            self.packets.push(PacketMark { from, to: rank, handled_ns: at_ns, age_ns, kind, len });
         }
     }
 
     fn queues(&mut self, rank: Rank, at_ns: u64, [unexpected, posted]: [u32; 2]) {
-        // All that precedes the window becomes one mark at its start. Within an instant, the last word counts.
+        // All that precedes the window becomes one mark at its start. Of several changes at one time, the last is kept.
         let at_ns = at_ns.max(*self.window_ns.start());
         let depths = &mut self.depths[rank.index()];
-        if depths.pop_if(|last| last.0 == at_ns).is_some() {
+        if depths.pop_if(|last| last.from_ns == at_ns).is_some() {
             self.len -= 1;
         }
-        let changed = depths.last().map_or((0, 0), |last| (last.1, last.2)) != (unexpected, posted);
+        let changed =
+            depths.last().map_or((0, 0), |last| (last.unexpected, last.posted)) != (unexpected, posted);
         if changed && self.admit(at_ns, Some(at_ns)) {
-            self.depths[rank.index()].push(DepthMark(at_ns, unexpected, posted));
+            self.depths[rank.index()].push(DepthMark { from_ns: at_ns, unexpected, posted });
         }
     }
 }

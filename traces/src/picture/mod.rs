@@ -36,11 +36,12 @@ pub struct Picture {
     stuck: Vec<Rank>,
     /// Ranks each of which waits for the next, and the last for the first.
     cycle: Vec<Rank>,
-    /// The first round of what repeats for ever.
+    /// For an endless run, the steps at which the first round of its cycle starts and ends.
     repeats: Option<[u64; 2]>,
     service: Vec<Tally>,
     /// The receiver that treated its senders worst.
     focus: Rank,
+    /// The first and the last time that are drawn.
     span: [u64; 2],
     #[serde(flatten)]
     marks: Marks,
@@ -65,7 +66,7 @@ impl Picture {
         let deadlock = violation.as_ref().is_some_and(|violation| violation.property == Property::Deadlock);
         let hang = survey.hang(header.origin.is_engine() && deadlock);
         let ranks = || (0..header.ranks).map(Rank);
-        let ending = trace.ending().and_then(|ending| ending.loop_from.zip(ending.loop_steps));
+        let cycle_steps = trace.ending().and_then(|ending| ending.loop_from.zip(ending.loop_steps));
         let service = survey.service.tallies();
         let (from_arrival, partial) = (survey.waits_from_arrival(), survey.is_partial());
         let marks = survey.pen;
@@ -86,8 +87,8 @@ impl Picture {
             },
             stuck: ranks().filter(|rank| hang.standings[rank.index()] == Standing::Stuck).collect(),
             cycle: hang.cycle,
-            repeats: ending.map(|(from, steps)| [from, from.saturating_add(steps)]),
-            focus: focus(&service),
+            repeats: cycle_steps.map(|(from, steps)| [from, from.saturating_add(steps)]),
+            focus: worst_receiver(&service),
             service,
             span: marks.span(),
             marks,
@@ -95,7 +96,8 @@ impl Picture {
     }
 }
 
-fn focus(service: &[Tally]) -> Rank {
+/// The receiver with the worst bypass, or else with the most senders.
+fn worst_receiver(service: &[Tally]) -> Rank {
     let receivers = service.chunk_by(|a, b| a.receiver == b.receiver).rev();
     let worst = |senders: &&[Tally]| (senders.iter().map(|tally| tally.worst_bypass).max(), senders.len());
     receivers.max_by_key(worst).map_or(Rank(0), |senders| senders[0].receiver)

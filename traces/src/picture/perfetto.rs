@@ -1,6 +1,6 @@
 //! A trace in the JSON form of trace events, which Perfetto opens. It is streamed, so any length will do.
 
-use super::marks::touches;
+use super::marks::overlaps;
 use crate::{CallKind, Packet, Passage, Pen, Survey, Trace};
 use rendez_model::{FastMap, Rank, Site};
 use serde_json::{Value, json};
@@ -11,7 +11,7 @@ use std::ops::RangeInclusive;
 /// queues are counters.
 pub fn perfetto(trace: &Trace, window_ns: RangeInclusive<u64>, out: impl Write) -> io::Result<()> {
     let ranks = trace.header().ranks;
-    let mut stream = Stream {
+    let mut writer = EventWriter {
         trace,
         window_ns,
         out,
@@ -23,13 +23,13 @@ pub fn perfetto(trace: &Trace, window_ns: RangeInclusive<u64>, out: impl Write) 
     };
     for rank in (0..ranks).map(Rank) {
         let name = trace.role(rank).map_or(format!("rank {rank}"), |role| format!("rank {rank} ({role})"));
-        stream.emit(rank, 0, json!({ "ph": "M", "name": "process_name", "args": { "name": name } }));
+        writer.emit(rank, 0, json!({ "ph": "M", "name": "process_name", "args": { "name": name } }));
     }
-    let Stream { mut out, written, .. } = Survey::of(trace, stream).map_err(io::Error::other)?.pen;
+    let EventWriter { mut out, written, .. } = Survey::of(trace, writer).map_err(io::Error::other)?.pen;
     written.and_then(|()| out.write_all(b"\n]}\n"))
 }
 
-struct Stream<'a, W> {
+struct EventWriter<'a, W> {
     trace: &'a Trace,
     window_ns: RangeInclusive<u64>,
     out: W,
@@ -37,11 +37,13 @@ struct Stream<'a, W> {
     separator: &'static str,
     /// The statement at each site, and its place.
     places: FastMap<Site, (String, String)>,
+    /// By rank, the lengths of its two queues as they were last written.
     depths: Vec<[u32; 2]>,
+    /// How many flows have been written. Each needs a number of its own.
     flows: u64,
 }
 
-impl<W: Write> Stream<'_, W> {
+impl<W: Write> EventWriter<'_, W> {
     fn emit(&mut self, rank: Rank, at_ns: u64, mut event: Value) {
         // Process 0 is the kernel's idle task to Perfetto.
         event["pid"] = (rank.0 + 1).into();
@@ -59,9 +61,9 @@ fn microseconds(ns: u64) -> f64 {
     ns as f64 / 1e3
 }
 
-impl<W: Write> Pen for Stream<'_, W> {
+impl<W: Write> Pen for EventWriter<'_, W> {
     fn call(&mut self, rank: Rank, site: Site, [from_ns, to_ns]: [u64; 2], kind: CallKind) {
-        if touches(&self.window_ns, from_ns, Some(to_ns)) {
+        if overlaps(&self.window_ns, from_ns, Some(to_ns)) {
             let (name, place) = self.places.entry(site).or_insert_with(|| {
                 let at = self.trace.locate(site);
                 (at.text.clone(), at.to_string())
@@ -74,7 +76,7 @@ impl<W: Write> Pen for Stream<'_, W> {
     }
 
     fn message(&mut self, &Passage { to, message, sent_ns, given, bypassed, .. }: &Passage) {
-        let Some((given_ns, _)) = given.filter(|given| touches(&self.window_ns, sent_ns, Some(given.0)))
+        let Some((given_ns, _)) = given.filter(|given| overlaps(&self.window_ns, sent_ns, Some(given.0)))
         else {
             return;
         };
@@ -83,7 +85,7 @@ impl<W: Write> Pen for Stream<'_, W> {
             json!({ "tag": message.tag, "comm": message.comm, "size": message.size, "bypassed": bypassed });
         let start = json!({ "ph": "s", "name": "message", "cat": "Message", "id": self.flows, "args": args });
         self.emit(message.source, sent_ns, start);
-        // A flow binds to the slice that encloses it, and the receive's ends at the very moment.
+        // A flow binds to the slice that encloses it, and the receive's slice ends just as the message is given.
         let end = json!({ "ph": "f", "bp": "e", "name": "message", "cat": "Message", "id": self.flows });
         self.emit(to, given_ns.saturating_sub(1).max(sent_ns), end);
     }

@@ -1,7 +1,7 @@
 //! A still picture: the sequence of messages, and how one receiver served its senders.
 
 use super::Picture;
-use super::marks::{CallMark, MessageMark, Times};
+use super::marks::{CallMark, MessageMark, MessageTimes};
 use quick_xml::escape::escape;
 use rendez_model::units::{format_count, format_time};
 use rendez_model::{FastMap, Rank};
@@ -24,14 +24,14 @@ const ALARM: &str = "#dc2626";
 
 /// The runs, one above the other. Each shows at most 32 ranks: first those that the verdict is about.
 pub fn svg(runs: &[Picture]) -> String {
-    let mut sheet = Sheet { body: String::new(), y: 0.0 };
+    let mut drawing = Drawing { body: String::new(), y: 0.0 };
     for run in runs {
-        sheet.heading(run);
-        sheet.sequence(run);
-        sheet.service(run);
-        sheet.axis(run);
+        drawing.heading(run);
+        drawing.sequence(run);
+        drawing.service(run);
+        drawing.axis(run);
     }
-    let Sheet { body, y } = sheet;
+    let Drawing { body, y } = drawing;
     format!(
         "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{WIDTH}\" height=\"{y}\" viewBox=\"0 0 {WIDTH} {y}\" \
          font-family=\"sans-serif\" font-size=\"12\" fill=\"#1e293b\">\n\
@@ -41,7 +41,8 @@ pub fn svg(runs: &[Picture]) -> String {
     )
 }
 
-struct Sheet {
+/// The SVG so far.
+struct Drawing {
     body: String,
     /// Where the next part goes.
     y: f64,
@@ -60,6 +61,7 @@ impl Picture {
         )
     }
 
+    /// The ranks that get a lane: first those that the verdict is about.
     fn shown(&self) -> BTreeSet<Rank> {
         let notable = self.cycle.iter().chain(&self.stuck).chain([&self.focus]).copied();
         let mut shown = BTreeSet::new();
@@ -72,7 +74,7 @@ impl Picture {
     }
 }
 
-impl Sheet {
+impl Drawing {
     fn text(&mut self, x: f64, y: f64, style: &str, text: &str) {
         // XML has no way to write most control characters.
         let fit = |c: &char| !c.is_control() && !matches!(c, '\u{fffe}' | '\u{ffff}');
@@ -148,14 +150,12 @@ impl Sheet {
         }
         let lanes: FastMap<Rank, f64> = shown.iter().map(|&rank| (rank, self.calls(run, rank))).collect();
         let mut arrows = SENDERS.map(|_| String::new());
-        for &MessageMark(from, to, Times(sent, arrived, given), ..) in
-            run.marks.messages.iter().step_by(stride)
-        {
+        for &MessageMark { from, to, times, .. } in run.marks.messages.iter().step_by(stride) {
             if let (Some(top), Some(bottom), Some(end)) =
-                (lanes.get(&from), lanes.get(&to), arrived.or(given))
+                (lanes.get(&from), lanes.get(&to), times.arrived_ns.or(times.received_ns))
             {
                 arrows[from.index() % SENDERS.len()] +=
-                    &format!("M{:.1} {top}L{:.1} {bottom}", run.x(sent), run.x(end));
+                    &format!("M{:.1} {top}L{:.1} {bottom}", run.x(times.sent_ns), run.x(end));
             }
         }
         for (colour, arrows) in SENDERS.iter().zip(&arrows) {
@@ -172,16 +172,17 @@ impl Sheet {
         }
     }
 
-    /// Draws a rank's lane, and gives its height on the sheet.
+    /// Draws a rank's lane, and returns the y of its line.
     fn calls(&mut self, run: &Picture, rank: Rank) -> f64 {
         let (y, calls) = (self.lane(run, rank), &run.marks.calls[rank.index()]);
-        let span = |call: &CallMark| [run.x(call.0), run.x(call.0.saturating_add(call.1))];
+        let span =
+            |call: &CallMark| [run.x(call.start_ns), run.x(call.start_ns.saturating_add(call.length_ns))];
         for (kind, colour) in (0..).zip(CALLS) {
             self.bars(
                 &format!("fill=\"{colour}\""),
                 y,
                 10.0,
-                calls.iter().filter(|call| call.3 == kind).map(span),
+                calls.iter().filter(|call| call.kind == kind).map(span),
             );
         }
         let last = calls.last().filter(|_| run.stuck.contains(&rank));
@@ -189,7 +190,7 @@ impl Sheet {
             &format!("fill=\"{ALARM}\""),
             y,
             10.0,
-            last.map(|call| [run.x(call.0), RIGHT + 3.0]).into_iter(),
+            last.map(|call| [run.x(call.start_ns), RIGHT + 3.0]).into_iter(),
         );
         y
     }
@@ -211,13 +212,14 @@ impl Sheet {
                 .marks
                 .messages
                 .iter()
-                .filter(|message| (message.0, message.1) == (tally.sender, run.focus));
-            let waits = own.clone().filter_map(|&MessageMark(_, _, Times(sent, arrived, given), ..)| {
-                let since = if run.from_arrival { arrived? } else { sent };
-                Some([run.x(since), given.map_or(RIGHT, |given| run.x(given))])
+                .filter(|message| (message.from, message.to) == (tally.sender, run.focus));
+            let waits = own.clone().filter_map(|message| {
+                let MessageTimes { sent_ns, arrived_ns, received_ns } = message.times;
+                let since = if run.from_arrival { arrived_ns? } else { sent_ns };
+                Some([run.x(since), received_ns.map_or(RIGHT, |ns| run.x(ns))])
             });
             self.bars(&format!("fill=\"{colour}\" opacity=\"0.2\""), y, 16.0, waits);
-            let taken = own.filter_map(|message| message.2.2).map(|given| [run.x(given); 2]);
+            let taken = own.filter_map(|message| message.times.received_ns).map(|ns| [run.x(ns); 2]);
             self.bars(&format!("fill=\"{colour}\""), y, 16.0, taken);
             self.text(WIDTH - 12.0, y + 4.0, "text-anchor=\"end\"", &format_count(tally.worst_bypass.into()));
         }

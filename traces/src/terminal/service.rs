@@ -1,7 +1,7 @@
 //! The table of service per sender, and the timeline of who was served when.
 
 use super::{name, table};
-use crate::service::{Receiver, ServiceLog, Tally};
+use crate::service::{ReceiverHistory, ServiceLog, Tally};
 use rendez_model::units::{format_count, format_time};
 use rendez_model::{Rank, Workload};
 use std::cmp::Reverse;
@@ -31,7 +31,7 @@ pub fn service(job: &impl Workload, service: &ServiceLog) -> String {
     parts.join("\n")
 }
 
-fn one_receiver(job: &impl Workload, history: &Receiver, senders: &[Tally]) -> String {
+fn one_receiver(job: &impl Workload, history: &ReceiverHistory, senders: &[Tally]) -> String {
     let mut shown = senders.to_vec();
     shown.sort_by_key(|tally| Reverse((tally.worst_bypass, tally.longest_wait_ns)));
     shown.truncate(SENDERS_MAX);
@@ -60,11 +60,12 @@ fn one_receiver(job: &impl Workload, history: &Receiver, senders: &[Tally]) -> S
 }
 
 /// A row for each sender, shaded by its share of the messages served in each column.
-fn timeline(history: &Receiver, senders: &[Rank]) -> String {
-    let columns = COLUMNS.min(history.spans());
-    let spans = |column: usize| column * history.spans() / columns..(column + 1) * history.spans() / columns;
+fn timeline(history: &ReceiverHistory, senders: &[Rank]) -> String {
+    let columns = COLUMNS.min(history.buckets());
+    let buckets =
+        |column: usize| column * history.buckets() / columns..(column + 1) * history.buckets() / columns;
     let count =
-        |served: &[u32], column| served[spans(column)].iter().map(|&count| u64::from(count)).sum::<u64>();
+        |served: &[u32], column| served[buckets(column)].iter().map(|&count| u64::from(count)).sum::<u64>();
     let totals: Vec<u64> = (0..columns)
         .map(|column| history.senders.values().map(|sender| count(&sender.served, column)).sum())
         .collect();
@@ -74,7 +75,7 @@ fn timeline(history: &Receiver, senders: &[Rank]) -> String {
         let sender = &history.senders[rank];
         let waited = history.waited(sender);
         let cell = |column| match count(&sender.served, column) {
-            0 if spans(column).any(|span| waited >> span & 1 == 1) => '·',
+            0 if buckets(column).any(|bucket| waited >> bucket & 1 == 1) => '·',
             0 => ' ',
             served => ['░', '▒', '▓', '█'][((4 * served - 1) / totals[column]) as usize],
         };
