@@ -55,7 +55,7 @@ impl Case {
 
     /// Takes the calls of a trace. Its wildcards are free to match otherwise.
     pub fn of_trace(trace: &Trace) -> Result<Case, InputError> {
-        let calls = Calls::new(trace, Fidelity::Free, trace_verdict::algorithms);
+        let calls = Calls::new(trace, Fidelity::Free);
         Case::of_subject(trace.name(), calls.ranks(), Subject::Trace(calls))
     }
 

@@ -3,7 +3,7 @@
 use crate::report::{Figures, Report, Verdict, counted, listed, outcome_line};
 use crate::{Case, InputError};
 use rendez_checker::check::{self, Options};
-use rendez_model::{Outcome, units::format_count};
+use rendez_model::{Execution, Outcome, units::format_count};
 use rendez_traces::Origin;
 
 /// The most outcomes that the text lists; JSON has them all.
@@ -21,7 +21,9 @@ impl Case {
         if let Some(program) = self.program() {
             return program.check(self, options);
         }
-        let case = self.with_calls(|calls| calls.timed = false).load("portable")?;
+        let case = self
+            .with_calls(|calls| (calls.timed, calls.execution) = (false, Execution::OneStep))
+            .load("portable")?;
         let (case, found) = case.search_each_version(options)?;
         let job = &case.job;
         let check::Progress { states, transitions, .. } = found.covered;
@@ -56,7 +58,7 @@ impl Case {
         );
         report.text.facts.push(("searched", searched));
         case.add_caveats(&mut report)?;
-        case.check_synchronising(options, report)
+        Ok(report)
     }
 }
 

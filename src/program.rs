@@ -133,7 +133,7 @@ impl Program {
             }
             started => started?,
         };
-        job.checks = ExtraChecks { unfreed: !self.allow_unfreed, detach: false, space: true };
+        job.checks = ExtraChecks { unfreed: !self.allow_unfreed, space: true };
         let case = case.with_job(job.clone());
         let (seed, schedule) = (options.seed, options.schedule.unwrap_or(Schedule::Timed));
         let (runs, messages, events, virtual_ns, matches, spent) = Default::default();

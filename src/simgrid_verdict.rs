@@ -3,7 +3,7 @@
 use crate::report::{Report, Verdict};
 use crate::{InputError, Property, case::Loaded, watch::Watch};
 use rendez_checker::sim;
-use rendez_model::finding::render;
+use rendez_model::{Execution, finding::render};
 use rendez_protocols::profile::Buffering;
 use rendez_traces::{Origin, Trace, import::SimgridAmbiguity};
 
@@ -59,7 +59,8 @@ impl Loaded {
 
     /// Whether the calls run to a clean end if no send has to wait. With no race, that is their best case.
     fn finishes_when_buffered(&self) -> Result<bool, InputError> {
-        let case = self.case.with_every_send_buffered().with_calls(|calls| calls.synchronising = false);
+        let case =
+            self.case.with_every_send_buffered().with_calls(|calls| calls.execution = Execution::Schedule);
         let case = case.load("native")?;
         let options = sim::Options { max_events: Some(u64::MAX), ..sim::Options::default() };
         let run = sim::simulate(&case.job, &case.setup(), &options, &mut Watch::default());

@@ -1,12 +1,10 @@
 //! What a verdict on a trace's calls does and does not say about the program that made them.
 
 use crate::report::{Report, Verdict};
-use crate::{CheckOptions, InputError, Profile, Property, case::Loaded};
+use crate::{InputError, Profile, Property, case::Loaded};
 use rendez_model::source::Source;
 use rendez_model::{Note, finding::render};
-use rendez_protocols::profile::Collectives;
-use rendez_protocols::schedule::{Kind, Message, Style, rounds};
-use rendez_traces::{Fidelity, Hop, Origin, Record, Shape, Share, Survey, Trace};
+use rendez_traces::{Fidelity, Origin, Survey, Trace};
 
 /// The profile under which Rendez made a trace.
 pub(crate) fn stored_profile(trace: &Trace) -> Result<Option<Profile>, InputError> {
@@ -14,61 +12,7 @@ pub(crate) fn stored_profile(trace: &Trace) -> Result<Option<Profile>, InputErro
     trace.header().profile.as_ref().map(parse).transpose()
 }
 
-/// The engine's schedules, for a recording's collectives.
-pub(crate) fn algorithms(Share { shape, place, root, count, bytes }: Share) -> Vec<Vec<Hop>> {
-    let kind = match shape {
-        Shape::Barrier => Kind::Barrier,
-        Shape::Bcast => Kind::Bcast,
-        Shape::Reduce => Kind::Reduce,
-        Shape::Allreduce => Kind::Allreduce,
-        Shape::Gather => Kind::Gather,
-        Shape::Scatter => Kind::Scatter,
-        Shape::Allgather => Kind::Allgather,
-        Shape::Alltoall => Kind::Alltoall,
-        Shape::Scan => Kind::Scan,
-    };
-    let style = if bytes.is_some() { Style::Tree } else { Style::Flat };
-    let hop = |Message { sends, peer, bytes }| Hop { sends, peer, bytes };
-    let rounds = rounds(kind, place, root, count, bytes.unwrap_or(1), style);
-    rounds.into_iter().map(|round| round.into_iter().map(hop).collect()).collect()
-}
-
 impl Loaded {
-    /// MPI lets a collective synchronise, which the `first` search of a trace's calls did not try. If that search
-    /// holds and the profile leaves this open, searches again with every collective synchronising.
-    pub fn check_synchronising(
-        &self,
-        options: &CheckOptions,
-        mut first: Report,
-    ) -> Result<Report, InputError> {
-        let undecided = first.verdict == Verdict::Holds && self.profile.collectives == Collectives::Any;
-        let Some(calls) = self.case.calls().filter(|calls| undecided && !calls.synchronising) else {
-            return Ok(first);
-        };
-        // Any other collective needs every member's input, and so synchronises anyway.
-        let may_return_early = |shape| {
-            matches!(shape, Shape::Bcast | Shape::Reduce | Shape::Gather | Shape::Scatter | Shape::Scan)
-        };
-        let mut any_early = false;
-        calls.trace.each(|_, entry| {
-            any_early |= matches!(&entry.record, Record::Gathering(call, _) if may_return_early(call.shape))
-        })?;
-        if !any_early {
-            return Ok(first);
-        }
-        let mut second = self.case.with_calls(|calls| calls.synchronising = true).check_with(options)?;
-        if second.verdict != Verdict::Holds {
-            second.text.facts.push(("with", "every collective synchronising, as MPI allows".into()));
-            return Ok(second);
-        }
-        // Without wildcards, a run in which every collective synchronises is the worst case. With them, a mixture
-        // could allow a match that neither search tried.
-        if Survey::of(&calls.trace, ())?.totals().wildcards > 0 {
-            first.verdict = Verdict::Incomplete { message: MIXTURES_UNTRIED.into() };
-        }
-        Ok(first)
-    }
-
     /// If the case is a trace, says what the verdict covers, and makes it `incomplete` if calls are missing.
     pub fn add_caveats(&self, report: &mut Report) -> Result<(), InputError> {
         let Some(calls) = self.case.calls() else { return Ok(()) };
@@ -137,6 +81,4 @@ impl Loaded {
     }
 }
 
-const MIXTURES_UNTRIED: &str = "nothing is broken if the collectives follow one algorithm, or all synchronise; \
-    no mixture of the two was tried, which can matter to a wildcard";
 const TRACE_RAN_OUT: &str = "the trace ends before its program does, and its calls ran out first";

@@ -109,9 +109,7 @@ impl Watch {
     #[inline]
     fn on_event(&mut self, rank: Rank, at_ns: u64, event: &Event<'_>) {
         match (&mut self.service, event) {
-            (Some(log), Event::Arrived(message)) if !message.comm.is_collective() => {
-                log.arrived(rank, *message, at_ns)
-            }
+            (Some(log), Event::Arrived(message)) => log.arrived(rank, *message, at_ns),
             (Some(log), Event::Revoked(message, _)) => log.revoked(rank, *message, at_ns),
             _ => {}
         }

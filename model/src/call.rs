@@ -1,6 +1,6 @@
 //! What a program asks of MPI, and what it is told.
 
-use crate::{Comm, Envelope, Pattern, Rank, Request, Tag};
+use crate::{CollectiveCall, Comm, Envelope, Group, Pattern, Rank, Request, Tag};
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 
@@ -72,63 +72,7 @@ pub enum Quorum {
     Some,
 }
 
-/// How a reduction combines two values.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Reduction {
-    /// Their wrapping sum.
-    Sum,
-    /// The smaller.
-    Min,
-    /// The larger.
-    Max,
-}
-
-impl Reduction {
-    /// Combines two values.
-    pub fn apply(self, a: i64, b: i64) -> i64 {
-        match self {
-            Reduction::Sum => a.wrapping_add(b),
-            Reduction::Min => a.min(b),
-            Reduction::Max => a.max(b),
-        }
-    }
-}
-
-/// The part of a collective call on which all ranks must agree. Sizes are at least 8 bytes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Collective {
-    /// No rank leaves before all have entered.
-    Barrier,
-    /// Every rank gets the root's buffer.
-    Bcast {
-        /// The rank whose value is spread.
-        root: Rank,
-        /// The buffer's length.
-        size: u64,
-    },
-    /// Every rank gets the reduction of all ranks' values.
-    Allreduce {
-        /// How values combine.
-        op: Reduction,
-        /// The buffer's length.
-        size: u64,
-    },
-}
-
-/// One rank's call of a collective, over all ranks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct CollectiveCall {
-    /// Names the operation, and the one buffer that holds its input and then its result.
-    pub request: Request,
-    /// The context.
-    pub comm: Comm,
-    /// Which collective.
-    pub kind: Collective,
-    /// This rank's input.
-    pub value: i64,
-}
-
-/// A call that starts an operation.
+/// The start of an operation other than a collective.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[repr(u8)]
 pub enum Operation {
@@ -143,8 +87,8 @@ pub enum Operation {
         /// As in [`RecvCall::room`].
         room: u64,
     },
-    /// Joins a collective.
-    Collective(CollectiveCall),
+    /// Takes the attached space away. It is complete when no buffered send holds any of that.
+    Detach(Request),
 }
 
 impl Operation {
@@ -155,7 +99,7 @@ impl Operation {
             Operation::Send(SendCall { request, .. })
             | Operation::Recv(RecvCall { request, .. })
             | Operation::RecvClaimed { request, .. }
-            | Operation::Collective(CollectiveCall { request, .. }) => request,
+            | Operation::Detach(request) => request,
         }
     }
 }
@@ -187,7 +131,7 @@ pub enum Call<'a> {
     /// A wait or a test: [`Reply::Done`], or [`Reply::NotYet`] from a test. If every request is
     /// [`Request::NULL`], the reply is `Done` with no entry.
     Wait {
-        /// The requests, none of them twice.
+        /// The requests, none of them twice but for [`Request::NULL`] and [`Request::COMPLETE`].
         requests: Cow<'a, [Request]>,
         /// How many must be complete.
         quorum: Quorum,
@@ -227,10 +171,20 @@ pub enum Call<'a> {
         /// What each message takes beyond its own size.
         overhead: u32,
     },
+    /// Joins a collective: [`Reply::Done`] with one entry if it blocks, and otherwise [`Reply::None`].
+    Collective(Cow<'a, CollectiveCall>),
+    /// Says which ranks a communicator has, before this rank first uses a wildcard on it. One that is never defined has
+    /// every rank, in order. Calls go on naming ranks of the job. [`Reply::None`].
+    Communicator {
+        /// The communicator.
+        comm: Comm,
+        /// Those whom its ranks name: the remote group of an intercommunicator. `None` frees it.
+        members: Option<Cow<'a, Group>>,
+    },
 }
 
 impl Call<'_> {
-    /// The same call, borrowing its list from this one.
+    /// The same call, borrowing from this one whatever it would have to allocate.
     #[inline(always)]
     pub fn borrowed(&self) -> Call<'_> {
         match *self {
@@ -239,8 +193,23 @@ impl Call<'_> {
             }
             Call::Start(operation) => Call::Start(operation),
             Call::Block(operation) => Call::Block(operation),
+            Call::Collective(ref call) => Call::Collective(Cow::Borrowed(call)),
+            Call::Communicator { comm, ref members } => {
+                Call::Communicator { comm, members: members.as_deref().map(Cow::Borrowed) }
+            }
             ref other => other.clone(),
         }
+    }
+
+    /// The operations that it starts, in order. A collective is not among them.
+    #[inline]
+    pub fn operations(&self) -> impl Iterator<Item = Operation> + use<> {
+        let started = match *self {
+            Call::Start(operation) | Call::Block(operation) => [Some(operation), None],
+            Call::SendRecv(send, recv) => [Some(Operation::Recv(recv)), Some(Operation::Send(send))],
+            _ => [None, None],
+        };
+        started.into_iter().flatten()
     }
 
     /// The same call, borrowing nothing.
@@ -263,6 +232,10 @@ impl Call<'_> {
             Call::Signal(counter) => Call::Signal(counter),
             Call::Await(counter) => Call::Await(counter),
             Call::Finish => Call::Finish,
+            Call::Collective(call) => Call::Collective(Cow::Owned(call.into_owned())),
+            Call::Communicator { comm, members } => {
+                Call::Communicator { comm, members: members.map(|members| Cow::Owned(members.into_owned())) }
+            }
         }
     }
 }
@@ -271,7 +244,7 @@ impl Call<'_> {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Status {
     /// The message that a receive took, with the size that was sent even if the room was less. `None`
-    /// for sends, collectives, and null or cancelled receives.
+    /// for sends, and for null or cancelled receives. A collective has one only if that was too long for its block.
     pub message: Option<Envelope>,
     /// The value read from the buffer of a receive or a collective.
     pub value: i64,

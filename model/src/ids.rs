@@ -58,20 +58,15 @@ impl Tag {
 impl Comm {
     /// The largest context that a program may name. Those above carry collectives.
     pub const MAX: Comm = Comm((1 << 30) - 1);
-
-    /// From this context up, sends and receives carry the collectives of a compiled program.
-    pub const COLLECTIVES: Comm = Comm(1 << 29);
-
-    /// Whether its messages are parts of collectives, which are no part of an outcome or of fairness.
-    #[inline]
-    pub fn is_collective(self) -> bool {
-        self >= Comm::COLLECTIVES
-    }
 }
 
 impl Request {
     /// `MPI_REQUEST_NULL`, which waits and tests skip.
     pub const NULL: Request = Request(u32::MAX);
+
+    /// Stands in a wait or a test for a request that the program already knows to be complete, so that the engine
+    /// can choose between it and the others.
+    pub const COMPLETE: Request = Request(u32::MAX - 1);
 }
 
 /// The most ranks in a job.

@@ -4,8 +4,10 @@
 //! that breaks a [`Property`] ends in a [`Violation`], which [`finding`] defines and puts into words.
 
 mod call;
+mod collective;
 mod event;
 pub mod finding;
+mod group;
 mod ids;
 pub mod monitor;
 mod near;
@@ -13,19 +15,23 @@ mod program;
 mod property;
 pub mod scenario;
 pub mod shell;
+mod signature;
 mod slots;
 pub mod source;
 mod state;
 pub mod units;
 
 pub use call::*;
+pub use collective::*;
 pub use event::*;
 pub use finding::{Note, Violation};
+pub use group::Group;
 pub use ids::*;
 pub use near::{NearMap, preload};
 pub use program::*;
 pub use property::*;
 pub use scenario::{Override, Scenario};
+pub use signature::Signature;
 pub use slots::Slots;
 pub use source::InputError;
 pub use state::{Mention, Reader, State, Writer};

@@ -1,6 +1,6 @@
 //! Programs: anything that turns a reply into the next call.
 
-use crate::{Call, Properties, Property, Rank, Reader, Reply, Site, State, Writer};
+use crate::{Call, Properties, Property, Rank, Reader, Reply, Request, Site, State, Writer};
 use serde::{Deserialize, Serialize};
 use std::{fmt, sync::Arc};
 
@@ -8,6 +8,11 @@ use std::{fmt, sync::Arc};
 pub trait Program: State {
     /// Takes the reply to the last call, [`Reply::None`] at the start, and runs to the next call.
     fn resume(&mut self, reply: &Reply<'_>) -> Result<(Call<'_>, Site), Stop>;
+
+    /// Is told, before the [`Program::resume`] that returns a collective's request, one value for each block with
+    /// data that it [took](crate::Collective::taken). [`Execution`](crate::Execution) says when, and which values.
+    #[inline]
+    fn set_results(&mut self, _request: Request, _values: &[i64]) {}
 
     /// Is told the rank's virtual time before [`Program::resume`], in runs that have one.
     #[inline]
@@ -129,6 +134,11 @@ impl Program for Box<dyn Program + Send + '_> {
     #[inline]
     fn resume(&mut self, reply: &Reply<'_>) -> Result<(Call<'_>, Site), Stop> {
         (**self).resume(reply)
+    }
+
+    #[inline]
+    fn set_results(&mut self, request: Request, values: &[i64]) {
+        (**self).set_results(request, values);
     }
 
     #[inline]

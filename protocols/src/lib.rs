@@ -14,13 +14,13 @@ mod process;
 pub mod profile;
 mod progress;
 mod registration;
-pub mod schedule;
+mod schedule;
 mod setup;
 mod sink;
 #[cfg(test)]
 mod tests;
 
-pub use engine::{Contest, Engine, Fault, Input, Outside, Polls, Queues};
+pub use engine::{Contest, Engine, Fault, Input, OneStepCollective, Outside, Polls, Queues, SuspendedCall};
 pub use matching::{Policy, PolicyFactory, Waiting, guarded};
 pub use packet::Packet;
 pub use process::{Halt, Process};

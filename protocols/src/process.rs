@@ -25,7 +25,12 @@ impl<P: Program, H> Process<P, H> {
     #[inline]
     pub fn advance(&mut self, sink: &mut impl Sink<Held = H>) -> Result<(), Halt> {
         // The call is read where the program left it: copying what has just been written stalls the processor.
-        let next = self.program.resume(&self.engine.reply(sink));
+        let next = if self.engine.has_results() {
+            let reply = self.engine.reply_with_results(&mut self.program, sink);
+            self.program.resume(&reply)
+        } else {
+            self.program.resume(&self.engine.reply(sink))
+        };
         match next {
             Ok((ref call, site)) => self.engine.call(call, site, sink).map_err(Halt::Fault),
             Err(stop) => Err(Halt::Stop(stop)),

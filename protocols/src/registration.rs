@@ -51,7 +51,7 @@ impl Registrations {
     ) -> Option<Key> {
         let caches = link.registration_cache > 0;
         // The engine's own buffers are freed without an unmap, so they are never looked up.
-        let addresses = if caches && matches!(memory.buffer, Buffer::User(_)) {
+        let addresses = if caches && matches!(memory.buffer, Buffer::User(_) | Buffer::Collective(_)) {
             let start = sink.address(memory);
             start..start + memory.len
         } else {

@@ -19,6 +19,11 @@ pub enum Buffer {
     },
     /// Working space of the collective under this request.
     Scratch(Request),
+    /// The program's blocks for the collective under this request, as [`rendez_model::Collective`] lays them out,
+    /// from its call until [`Sink::complete`]. No span crosses from one block into another.
+    Collective(Request),
+    /// The copy of a buffered send's message, by its number.
+    Attached(u32),
 }
 
 /// A range of a buffer.
@@ -185,17 +190,24 @@ pub trait Sink {
     /// Fills `into`, if given, from the start of a pooled buffer, and returns the buffer to the pool.
     fn unhold(&mut self, held: Self::Held, into: Option<Span>);
 
-    /// Makes a [`Buffer::Staged`] or a [`Buffer::Scratch`].
+    /// Makes one of the engine's own buffers: any but the program's.
     fn allocate(&mut self, buffer: Buffer, len: u64);
 
     /// Frees what [`Sink::allocate`] made.
     fn free(&mut self, buffer: Buffer);
 
-    /// Copies between two ranges of the same length.
+    /// Copies between two ranges of the same length. A collective's may overlap.
     fn copy(&mut self, from: Span, into: Span);
 
-    /// Combines `from` into `into`. A collective's buffers, unlike a receive's, are written many times.
-    fn reduce(&mut self, op: Reduction, from: Span, into: Span);
+    /// Replaces `second` with `first op second`, for the collective under a request. A collective's buffers, unlike
+    /// a receive's, are written many times.
+    fn reduce(&mut self, request: Request, op: Reduction, first: Span, second: Span);
+
+    /// What the program is to be told of a collective whose schedule has ended: see [`rendez_model::Execution`].
+    #[inline]
+    fn results(&mut self, _request: Request) -> Vec<i64> {
+        Vec::new()
+    }
 
     /// The engine is done with a request's buffer. Returns what was written there: for a send, nothing.
     fn complete(&mut self, request: Request, status: &Status) -> Contents;

@@ -12,9 +12,10 @@ use rendez_traces::{Divergence, Origin, RecordedResults, Survey, Trace};
 use std::sync::Arc;
 
 impl Case {
-    /// The same job on a library that buffers every send, with no bound on bypasses.
+    /// The same job on a library that buffers every send and relays no broadcast, with no bound on bypasses.
     pub(crate) fn with_every_send_buffered(&self) -> Case {
-        let mut case = self.clone().profile("native").set("profile.buffering", "all");
+        let mut case =
+            self.clone().profile("native").set("profile.buffering", "all").set("profile.collectives", "flat");
         case.policy = None;
         case.set("properties.max_bypass", "none")
     }

@@ -6,7 +6,6 @@
 //! across ranks, for synchronous and ready sends, are not judged.
 
 use crate::calls::Scout;
-use crate::format::operations;
 use crate::{Cursor, Record, Trace};
 use rendez_model::monitor::{Job, Watch};
 use rendez_model::{
@@ -118,7 +117,7 @@ impl Judge<'_> {
         let Reading { cursor, scout, .. } = &mut self.senders[rank.index()];
         while let Some(entry) = cursor.read()? {
             let Record::Event(Event::Called(call, site)) = entry.record else { continue };
-            let Some(Operation::Send(send @ SendCall { to: Some(to), .. })) = operations(&call).last() else {
+            let Some(Operation::Send(send @ SendCall { to: Some(to), .. })) = call.operations().last() else {
                 continue;
             };
             if self.cancels[rank.index()]
@@ -153,7 +152,7 @@ impl Judge<'_> {
         let Some(entry) = reading.cursor.read()? else { return Ok(false) };
         reading.at_ns = entry.at_ns;
         let Record::Event(Event::Called(call, site)) = entry.record else { return Ok(true) };
-        match (&call, operations(&call).next()) {
+        match (&call, call.operations().next()) {
             (_, Some(Operation::Recv(recv))) => match reading.scout.status(&reading.cursor, recv.request)? {
                 Some(status) => self.receive(rank, recv, status, site)?,
                 // It may have taken a message that a later receive would otherwise have had, so nothing

@@ -14,7 +14,7 @@ mod service;
 mod survey;
 pub mod terminal;
 
-pub use calls::{Algorithms, Calls, Fidelity, Hop, Recital, RecordedResults, Share};
+pub use calls::{Calls, Fidelity, Recital, RecordedResults};
 pub use follow::{Divergence, ExpectedRecords, Rematch, Tracer};
 pub use format::*;
 pub use service::{ServiceLog, Tally};

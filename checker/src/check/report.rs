@@ -2,7 +2,7 @@
 
 use super::options::Progress;
 use crate::budget::Exhausted;
-use rendez_model::{Note, Outcome, Property, Rank, Violation};
+use rendez_model::{Note, Outcome, Property, Rank, Request, Violation};
 use rendez_protocols::Step;
 use serde::{Deserialize, Serialize};
 use std::{fmt, time::Duration};
@@ -165,6 +165,11 @@ pub enum Action {
     Retry,
     /// The engine takes a deferred step: a match, or the buffering of a send. The first choice says which.
     Deferred,
+    /// The rank leaves a collective that is taken in [one step](rendez_model::Execution::OneStep).
+    Collective {
+        /// The collective's request.
+        request: Request,
+    },
     /// The engine handles a packet.
     Packet {
         /// The sender.
@@ -201,7 +206,7 @@ impl Action {
     /// The rank at the other end, if the step takes something from a link.
     pub fn peer(self) -> Option<Rank> {
         match self {
-            Action::Advance | Action::Retry | Action::Deferred => None,
+            Action::Advance | Action::Retry | Action::Deferred | Action::Collective { .. } => None,
             Action::Packet { from: peer, .. }
             | Action::Finished { peer, .. }
             | Action::Serve { from: peer, .. }

@@ -4,13 +4,14 @@
 use super::extent::{Extent, Origin, Pieces};
 use rendez_model::Slots;
 use rendez_model::{
-    Area, Collective, Contents, FastMap, Identity, MESSAGE_BYTES_MAX, Misuse, Operation, REQUESTS_MAX, Rank,
-    Reader, Reduction, Request, State, Writer,
+    Area, Collective, CollectiveCall, Contents, Execution, FastMap, Identity, MESSAGE_BYTES_MAX, Misuse,
+    Operation, REQUESTS_MAX, Rank, Reader, Reduction, Request, State, Writer,
 };
 use rendez_protocols::link::{Key, Remote, Token};
 use rendez_protocols::{Buffer, Span};
 use serde::{Deserialize, Serialize};
-use std::{collections::VecDeque, ops::Range};
+use std::collections::{BTreeMap, VecDeque};
+use std::{ops::Range, sync::Arc};
 
 /// Addresses are cut into regions, each long enough for any buffer. Areas come first, then one region for
 /// each request, then the engine's own buffers.
@@ -26,8 +27,10 @@ enum Role {
     Send,
     /// Each byte is written once.
     Receive,
-    /// Written many times: a collective's, or the engine's own.
+    /// The engine's own, which is written many times.
     Work,
+    /// A collective's, which is written many times too. [`Extras::collectives`] has its layout.
+    Collective,
 }
 
 /// One buffer and what it holds.
@@ -79,6 +82,39 @@ struct Extras {
     registrations: Slots<Registration>,
     /// Sorted by peer, and otherwise oldest first.
     loans: VecDeque<Loan>,
+    collectives: BTreeMap<Request, OpenCollective>,
+}
+
+/// A member's collective, which says where its blocks lie.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct OpenCollective {
+    collective: Arc<Collective>,
+    place: u32,
+    execution: Execution,
+}
+
+impl OpenCollective {
+    /// The value that fills a block of output, if one does and each of its bytes is in its place.
+    fn value_in(&self, pieces: &Pieces, range: Range<u64>) -> Option<i64> {
+        match pieces.read(range.start, range.end - range.start) {
+            Extent { origin: Origin::Value(value), offset, .. }
+                if offset == self.collective.share.unwrap_or(0) =>
+            {
+                Some(value)
+            }
+            _ => None,
+        }
+    }
+}
+
+impl Extras {
+    /// Forgets a collective, and says what its outputs hold.
+    #[inline(never)]
+    fn close(extras: &mut Option<Box<Extras>>, request: Request, pieces: &Pieces) -> Contents {
+        let open = extras.as_mut().and_then(|extras| extras.collectives.remove(&request));
+        let open = open.expect("a collective's buffer has a layout");
+        open.collective.contents(open.place, |range| open.value_in(pieces, range))
+    }
 }
 
 /// A rank's buffers, as [`Extent`]s.
@@ -91,7 +127,7 @@ pub(crate) struct Memory {
 
 fn gone(buffer: Buffer) -> Misuse {
     match buffer {
-        Buffer::User(request) => Misuse::AfterCompletion(request),
+        Buffer::User(request) | Buffer::Collective(request) => Misuse::AfterCompletion(request),
         _ => Misuse::Freed,
     }
 }
@@ -117,12 +153,7 @@ impl Memory {
             }
             Operation::Recv(ref recv) => (Role::Receive, recv.room, Origin::Garbage, recv.area),
             Operation::RecvClaimed { room, .. } => (Role::Receive, room, Origin::Garbage, None),
-            Operation::Collective(ref call) => match call.kind {
-                Collective::Barrier => (Role::Work, 0, Origin::Garbage, None),
-                Collective::Bcast { size, .. } | Collective::Allreduce { size, .. } => {
-                    (Role::Work, size, Origin::Value(call.value), None)
-                }
-            },
+            Operation::Detach(_) => (Role::Send, 0, Origin::Garbage, None),
         };
         let request = operation.request();
         if request.0 >= REQUESTS_MAX {
@@ -130,13 +161,55 @@ impl Memory {
         }
         // An address must name one message, so a second request in a busy area gets its own region.
         let area = area.filter(|&area| *self.extras().areas.entry(area).or_insert(request) == request);
+        let block = self.insert(request, Block::new(role, len, area));
+        if role != Role::Receive && len > 0 {
+            block.pieces.write(0, Extent { origin, offset: 0, len });
+        }
+    }
+
+    #[inline(always)]
+    fn insert(&mut self, request: Request, block: Block) -> &mut Block {
         if self.user.len() <= request.index() {
             self.user.reserve_exact(if self.user.is_empty() { request.index() + 1 } else { 0 });
             self.user.resize(request.index() + 1, None);
         }
-        let block = self.user[request.index()].insert(Block::new(role, len, area));
-        if role != Role::Receive && len > 0 {
-            block.pieces.write(0, Extent { origin, offset: 0, len });
+        self.user[request.index()].insert(block)
+    }
+
+    /// Sets up the buffer of a collective that the program at `rank` joins. One that moves no data has none.
+    #[inline(never)]
+    pub fn open_collective(&mut self, call: &CollectiveCall, rank: Rank) {
+        let (request, collective, execution) = (call.request, &call.collective, call.execution);
+        // The engine refuses a call that is not valid.
+        let is_valid = request.0 < REQUESTS_MAX && collective.is_well_formed();
+        let Some(place) = collective.members.place_of(rank).filter(|_| is_valid) else { return };
+        if execution == Execution::OneStep || collective.buffer_len() == 0 {
+            self.insert(request, Block::new(Role::Send, 0, None));
+            return;
+        }
+        let block = self.insert(request, Block::new(Role::Collective, collective.buffer_len(), None));
+        for (index, range) in collective.read(place).map(|index| (index, collective.input(index))) {
+            let (origin, len) = (Origin::Value(call.input_value(index)), range.end - range.start);
+            if len > 0 {
+                block.pieces.write(range.start, Extent { origin, offset: 0, len });
+            }
+        }
+        self.extras()
+            .collectives
+            .insert(request, OpenCollective { collective: collective.clone(), place, execution });
+    }
+
+    /// What the program is told of a collective whose schedule has ended: the values in the blocks that it took, or
+    /// else those that `source_values` gives.
+    pub fn results(&mut self, request: Request, source_values: impl FnOnce() -> Vec<i64>) -> Vec<i64> {
+        let open = self.extras.as_ref().and_then(|extras| extras.collectives.get(&request));
+        match (open, self.user.get(request.index())) {
+            (Some(open), _) if open.execution == Execution::ScheduleWithSources => source_values(),
+            (Some(open), Some(Some(block))) => {
+                let ranges = open.collective.written(open.place).map(|index| open.collective.output(index));
+                ranges.map(|range| open.value_in(&block.pieces, range).unwrap_or(0)).collect()
+            }
+            _ => Vec::new(),
         }
     }
 
@@ -147,6 +220,9 @@ impl Memory {
         let found = place.as_ref().filter(|block| block.lent == 0).map(|block| match block.damaged {
             Some(offset) => (block.area, Contents::Damaged { offset }),
             None if block.role == Role::Send => (block.area, Contents::Untouched),
+            None if block.role == Role::Collective => {
+                (None, Extras::close(&mut self.extras, request, &block.pieces))
+            }
             None => (block.area, block.pieces.contents(reader)),
         });
         *place = None;
@@ -174,14 +250,18 @@ impl Memory {
     #[inline(always)]
     fn block(&mut self, span: Span) -> Result<&mut Block, Misuse> {
         let block = match span.buffer {
-            Buffer::User(request) => self.user.get_mut(request.index()).and_then(Option::as_mut),
+            Buffer::User(request) | Buffer::Collective(request) => {
+                self.user.get_mut(request.index()).and_then(Option::as_mut)
+            }
             own => self.extras.as_mut().and_then(|extras| extras.allocated.get_mut(*extras.names.get(&own)?)),
         };
         let block = block.ok_or(gone(span.buffer))?;
         match span.buffer {
             _ if span.offset.saturating_add(span.len) <= block.len => Ok(block),
-            Buffer::User(request) | Buffer::Scratch(request) => Err(Misuse::OutOfBounds(request)),
-            Buffer::Staged { .. } => Err(Misuse::Freed),
+            Buffer::User(request) | Buffer::Collective(request) | Buffer::Scratch(request) => {
+                Err(Misuse::OutOfBounds(request))
+            }
+            Buffer::Staged { .. } | Buffer::Attached(_) => Err(Misuse::Freed),
         }
     }
 
@@ -195,7 +275,7 @@ impl Memory {
     pub fn write(&mut self, span: Span, extent: Extent) -> Result<(), Misuse> {
         let block = self.block(span)?;
         let again = block.pieces.write(span.offset, extent.part(0, span.len));
-        if block.role != Role::Work {
+        if matches!(block.role, Role::Send | Role::Receive) {
             block.damaged = block.damaged.or(again);
         } else if block.lent > 0
             && self.extras().loans.iter().any(|loan| loan.read && overlap(loan.span, span))
@@ -237,7 +317,7 @@ impl Memory {
     pub fn address(&mut self, span: Span) -> Result<u64, Misuse> {
         let region = match (self.block(span)?.area, span.buffer) {
             (Some(area), _) => AREAS + u64::from(area.0),
-            (None, Buffer::User(request)) => REQUESTS + u64::from(request.0),
+            (None, Buffer::User(request) | Buffer::Collective(request)) => REQUESTS + u64::from(request.0),
             (None, own) => ALLOCATED + u64::from(self.extras().names[&own]),
         };
         Ok(region * REGION_BYTES + span.offset)
@@ -298,14 +378,20 @@ impl Memory {
 }
 
 fn overlap(a: Span, b: Span) -> bool {
-    a.buffer == b.buffer && a.offset < b.offset + b.len && b.offset < a.offset + a.len
+    // A peer's put names a collective's buffer by its request.
+    let named =
+        |buffer| if let Buffer::Collective(request) = buffer { Buffer::User(request) } else { buffer };
+    named(a.buffer) == named(b.buffer) && a.offset < b.offset + b.len && b.offset < a.offset + a.len
 }
 
 impl State for Memory {
     fn encode(&self, out: &mut Writer) {
         out.each((0u32..).zip(&self.user).filter_map(|(request, block)| Some((request, block.as_ref()?))));
         let used = |extras: &&Extras| {
-            !(extras.names.is_empty() && extras.registrations.is_empty() && extras.loans.is_empty())
+            !(extras.names.is_empty()
+                && extras.registrations.is_empty()
+                && extras.loans.is_empty()
+                && extras.collectives.is_empty())
         };
         let extras = self.extras.as_deref().filter(used);
         out.put(&extras.is_some());
@@ -316,6 +402,7 @@ impl State for Memory {
             extras.allocated.encode(out);
             extras.registrations.encode(out);
             out.each(&extras.loans);
+            out.put(&extras.collectives);
         }
     }
 
@@ -327,6 +414,7 @@ impl State for Memory {
             extras.areas.clear();
             extras.registrations.clear();
             extras.loans.clear();
+            extras.collectives.clear();
         }
         for (request, block) in from.each::<(u32, Block)>() {
             if let Some(area) = block.area {
@@ -341,6 +429,7 @@ impl State for Memory {
             extras.allocated.decode(from);
             extras.registrations.decode(from);
             extras.loans.extend(from.each::<Loan>());
+            extras.collectives = from.get();
             // The search may have exchanged ranks in the stored form.
             extras.loans.make_contiguous().sort_by_key(|loan| loan.peer);
         }

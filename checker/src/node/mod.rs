@@ -10,6 +10,7 @@
 //! - `register` may return any key. `poll` and `read` are the driver's own business: it passes each
 //!   arrival to [`Node::handle`] along with its payload.
 
+mod collective_exit;
 mod extent;
 mod link_model;
 mod matcher;
@@ -17,12 +18,13 @@ mod memory;
 mod rank;
 mod sink;
 
+pub(crate) use collective_exit::CollectiveExit;
 pub use extent::{Bytes, Extent, Origin};
 pub use link_model::{Backlog, LinkModel};
 pub use matcher::Matcher;
 pub use rank::{EventConsumer, Node};
 
-use rendez_model::{Event, Violation};
+use rendez_model::{Event, Request, Violation};
 use rendez_protocols::link::Link;
 use rendez_protocols::profile::Distance;
 use rendez_protocols::{Choice, Step};
@@ -41,6 +43,10 @@ pub trait World {
     /// Something happened at the rank; the monitor sees it next.
     #[inline]
     fn event(&mut self, _event: &Event<'_>) {}
+
+    /// As [`Agreement::source_values`](rendez_model::monitor::Agreement::source_values), for one of the rank's
+    /// collectives whose schedule has ended.
+    fn source_values(&self, request: Request) -> Vec<i64>;
 
     /// The engine took a step of the protocols.
     #[inline]

@@ -3,7 +3,7 @@
 use super::sink::{Machine, NodeSink};
 use super::{Extent, World};
 use rendez_model::monitor::{Listener, Monitor};
-use rendez_model::{Event, Program, Rank, Stop, Violation};
+use rendez_model::{Event, Program, Rank, Request, Stop, Violation};
 use rendez_protocols::link::{Arrival, Remote};
 use rendez_protocols::profile::Distance;
 use rendez_protocols::{Engine, Fault, Halt, Input, Process, Setup, Span};
@@ -111,6 +111,15 @@ impl<P: Program, J> Node<P, J> {
         let (process, mut sink) = self.split(world);
         let result = process.engine.apply(input, &mut sink);
         sink.report(result);
+    }
+
+    /// Ends a collective that is taken in one step, whose sources called with these values.
+    pub fn end_collective<W: World>(&mut self, request: Request, sources: Vec<i64>, world: &mut W)
+    where
+        J: EventConsumer<W>,
+    {
+        let (process, mut sink) = self.split(world);
+        process.engine.end_collective(request, sources, &mut sink);
     }
 
     /// A peer's get reads this rank's memory.

@@ -240,9 +240,13 @@ impl<W: World, J: EventConsumer<W>> Sink for NodeSink<'_, W, J> {
         self.fill(into, extent);
     }
 
-    fn reduce(&mut self, op: Reduction, from: Span, into: Span) {
+    fn reduce(&mut self, _: Request, op: Reduction, from: Span, into: Span) {
         self.world.copied(into.len);
         self.memory(|memory| memory.reduce(op, from, into));
+    }
+
+    fn results(&mut self, request: Request) -> Vec<i64> {
+        self.machine.memory.results(request, || self.world.source_values(request))
     }
 
     #[inline(always)]
@@ -266,6 +270,7 @@ impl<W: World, J: EventConsumer<W>> Sink for NodeSink<'_, W, J> {
                     self.open(&Operation::Recv(*recv));
                     self.open(&Operation::Send(*send));
                 }
+                Call::Collective(call) => self.machine.memory.open_collective(call, self.machine.rank),
                 _ => {}
             }
         }

@@ -5,8 +5,8 @@ use super::untimed::UntimedScheduler;
 use super::{Limit, Observer, Verdict};
 use crate::budget::Budget;
 use crate::check::Move;
-use crate::node::LinkModel;
-use rendez_model::{Outcome, Stop, Workload};
+use crate::node::{CollectiveExit, LinkModel};
+use rendez_model::{Outcome, Rank, Stop, Workload};
 use rendez_protocols::Setup;
 use std::sync::Arc;
 
@@ -56,7 +56,10 @@ pub fn repeat<W: Workload>(
             break;
         }
     }
-    if scheduler.live() {
+    let mut exits = (0..setup.ranks()).flat_map(|rank| scheduler.simulation.collective_exits(Rank(rank)));
+    let can_go_on = !scheduler.simulation.stopped && exits.any(|(_, exit)| exit == CollectiveExit::Certain);
+    drop(exits);
+    if can_go_on || scheduler.live() {
         simulation.stop(Limit::Interrupt);
     }
     let run = simulation.conclude()?;

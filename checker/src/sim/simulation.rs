@@ -9,9 +9,9 @@ use super::world::{SimWorld, StepKind};
 use super::{Delivery, Limit, Observer, Spent, Verdict};
 use crate::budget::Budget;
 use crate::check::{Action, Move};
-use crate::node::{Extent, LinkModel, Node, World};
+use crate::node::{CollectiveExit, Extent, LinkModel, Node, World};
 use rendez_model::monitor::{self, Agreement, Monitor, Watch};
-use rendez_model::{FastMap, Outcome, Program, Rank, Stop, Workload};
+use rendez_model::{FastMap, Outcome, Program, Rank, Request, Stop, Workload};
 use rendez_protocols::link::Arrival;
 use rendez_protocols::profile::{Distance, LinkProfile};
 use rendez_protocols::{Engine, Input, Outside, Polls, Setup};
@@ -145,7 +145,7 @@ impl<'a, P: Program, O: Observer> Simulation<'a, P, O> {
             copies_via: Distance::Local,
             notices: Vec::new(),
             ready_send: None,
-            agreement: Agreement::new(ranks),
+            agreement: Agreement::default(),
             violation: None,
             bypass: None,
             stops_at_bypass: false,
@@ -303,6 +303,22 @@ impl<'a, P: Program, O: Observer> Simulation<'a, P, O> {
         self.begin(rank);
         self.nodes[rank.index()].apply(input, &mut self.world);
         self.end_step(|| Action::Deferred);
+    }
+
+    /// The collectives taken in one step that the rank can leave now. Only a search's runs have any.
+    pub fn collective_exits(&self, rank: Rank) -> impl Iterator<Item = (Request, CollectiveExit)> {
+        let open = self.engine(rank).one_step_collectives();
+        open.filter_map(move |open| {
+            Some((open.request, CollectiveExit::of(rank, &open, &self.world.agreement)?))
+        })
+    }
+
+    /// The rank leaves one of those.
+    pub fn end_collective(&mut self, rank: Rank, request: Request) {
+        self.begin(rank);
+        let sources = self.world.source_values(request);
+        self.nodes[rank.index()].end_collective(request, sources, &mut self.world);
+        self.end_step(|| Action::Collective { request });
     }
 
     /// All of the rank's deferred steps, sorted. A recorded step names one by its index in this list.

@@ -172,6 +172,7 @@ impl<'j, 'a, P: Program, O: Observer> UntimedScheduler<'j, 'a, P, O> {
             (Actor::Channel(channel), Action::Packet { overtakes, .. }) => self.deliver(channel, overtakes),
             (Actor::Channel(channel), _) => self.deliver(channel, 0),
             (_, Action::Deferred) => self.simulation.apply(rank, self.inputs[place]),
+            (_, Action::Collective { request }) => self.simulation.end_collective(rank, request),
             (Actor::Retry, _) => self.retry(rank),
             _ => self.simulation.advance(rank),
         }
@@ -200,6 +201,11 @@ impl<'j, 'a, P: Program, O: Observer> UntimedScheduler<'j, 'a, P, O> {
                     Input::Release(_) => Some(Actor::Buffering),
                 }
             }
+            Action::Collective { request } => self
+                .simulation
+                .collective_exits(rank)
+                .any(|(open, _)| open == request)
+                .then_some(Actor::Matching),
             Action::Packet { from, lane, overtakes } => channel(from, rank, lane, ChannelKind::Packet)
                 .filter(|&channel| overtakes == 0 || network.overtakers(channel).contains(&overtakes))
                 .map(Actor::Channel),

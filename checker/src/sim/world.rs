@@ -116,7 +116,7 @@ impl<O: Observer> SimWorld<'_, O> {
             Call::Start(Operation::Send(send))
             | Call::Block(Operation::Send(send))
             | Call::SendRecv(send, _) => {
-                self.messages += u64::from(send.to.is_some() && !send.comm.is_collective());
+                self.messages += u64::from(send.to.is_some());
                 self.sent = Some(StartedSend { request: send.request, to: send.to, size: send.size });
                 self.step_kind |= StepKind::PROGRESSED;
             }
@@ -181,6 +181,10 @@ impl<O: Observer> World for SimWorld<'_, O> {
             }
             _ => {}
         }
+    }
+
+    fn source_values(&self, request: Request) -> Vec<i64> {
+        self.agreement.source_values(self.rank, request)
     }
 
     #[inline]

@@ -6,7 +6,7 @@ use crate::{
 };
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
-use std::hash::Hash;
+use std::{hash::Hash, sync::Arc};
 
 /// Up to this many ranks that wait alike get a note each. Beyond that the first stands for them all.
 const ALIKE_MAX: usize = 3;
@@ -62,10 +62,10 @@ pub enum Need {
     Message { pattern: Pattern, near_miss: Option<NearMiss> },
     /// The rest of a message `from` this rank, which it has matched.
     RestOfMessage { from: Rank },
-    /// The entry of the `absent` members into a `collective`, whose kind may not be known.
-    Members { absent: Vec<Rank>, comm: Comm, collective: Option<Collective> },
+    /// The entry of the `absent` members into a `collective`.
+    Members { absent: Vec<Rank>, collective: Arc<Collective> },
     /// The end of a `collective`. `all_entered` if it is known that no member is absent.
-    Collective { collective: Collective, all_entered: bool },
+    Collective { collective: Arc<Collective>, all_entered: bool },
     /// So many requests, of which only the MPI `functions` that started them are known.
     Requests { count: usize, functions: Vec<String> },
     /// Receives for its buffered sends.
@@ -83,9 +83,7 @@ impl Need {
             }
             Operation::Recv(receive) => Some(Need::message(receive.pattern)),
             Operation::RecvClaimed { .. } => None,
-            Operation::Collective(call) => {
-                Some(Need::Collective { collective: call.kind, all_entered: false })
-            }
+            Operation::Detach(_) => Some(Need::BufferedSends),
         }
     }
 

@@ -12,8 +12,6 @@ use serde::{Deserialize, Serialize};
 pub enum Fact {
     /// It made the call that is at fault.
     MadeCall,
-    /// It made this call, which others do not agree with.
-    MadeThisCall,
     /// It called this collective.
     Called(CollectiveForm),
     /// Its program stops at this place.
@@ -109,6 +107,8 @@ pub enum Decision {
     SendBuffered,
     /// A standard send was not buffered.
     SendNotBuffered,
+    /// A detach returned before its buffered sends had been received.
+    DetachedEarly,
     /// The rank left a collective without waiting for the other members.
     CollectiveLeftEarly,
     /// A collective waits for every member.

@@ -3,8 +3,9 @@
 // The comment on each variant explains its fields.
 #![allow(missing_docs)]
 
-use crate::{Collective, Comm, Envelope, Misuse, Property, Rank, Tag};
+use crate::{Collective, Comm, Envelope, Misuse, Property, Rank, Signature, Tag};
 use serde::{Deserialize, Serialize};
+use std::sync::Arc;
 
 /// What went wrong. Where a variant starts with a [`Rank`], that is the rank at which it did.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -69,8 +70,8 @@ pub enum Order {
     ContentsSwapped { sender: Rank },
     /// A synchronous send completed before its `receiver` started the receive.
     SynchronousSendEarly { receiver: Rank },
-    /// The rank left a `collective` that synchronises before every member had entered it.
-    LeftCollectiveEarly { collective: Collective, comm: Comm },
+    /// The rank left this collective, which synchronises, before every member had entered it.
+    LeftCollectiveEarly(Arc<Collective>),
 }
 
 /// The violations of `integrity`.
@@ -104,10 +105,10 @@ pub enum Integrity {
     CancelledAbsent(Envelope),
     /// The engine dropped a message whose send was not cancelled.
     Dropped,
-    /// The buffer of this collective holds a damaged result.
-    DamagedResult(Collective),
+    /// The buffer of a collective holds a damaged result.
+    DamagedResult,
     /// The rank left a `collective` without its right result.
-    WrongResult { collective: Collective, comm: Comm, flaw: CollectiveFlaw },
+    WrongResult { collective: Arc<Collective>, flaw: CollectiveFlaw },
     /// Memory was used in a way that no protocol may.
     Memory(Misuse),
     /// The program was given a false reply.
@@ -136,10 +137,8 @@ pub enum DataFlaw {
 /// Why the result of a collective cannot be right.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum CollectiveFlaw {
-    /// It needs every member's input, and some had not entered.
-    BeforeAllEntered,
-    /// It needs the root's input, and the root had not entered.
-    BeforeRootEntered,
+    /// It needs the input of this member, which had not entered.
+    BeforeSourceEntered(Rank),
     /// It is the value `found` in place of the one `expected`.
     Value { found: i64, expected: i64 },
 }
@@ -173,25 +172,32 @@ pub enum Leak {
 }
 
 /// A collective as it was called. MPI does not match a call that blocks with one that does not.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CollectiveForm {
-    /// Which collective, with the arguments on which all members must agree.
-    pub collective: Collective,
+    /// The member's arguments.
+    pub collective: Arc<Collective>,
     /// Whether the call blocks.
     pub blocking: bool,
+}
+
+/// A block that a member of a collective gives or takes. One that it lacks is empty.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BlockForm {
+    /// Its length in bytes.
+    pub len: u64,
+    /// Its types, if they are known.
+    pub types: Signature,
 }
 
 /// The violations of `mismatch`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Mismatch {
     /// A `rank` `called` one collective where an `earlier` member called another.
-    Collectives { rank: Rank, comm: Comm, called: CollectiveForm, earlier: CollectiveForm },
+    Collectives { rank: Rank, called: CollectiveForm, earlier: CollectiveForm },
+    /// In a `collective`, the block `given` by the `giver` differs from the one `taken` by the `taker`.
+    Blocks { collective: Arc<Collective>, giver: Rank, given: BlockForm, taker: Rank, taken: BlockForm },
     /// The `absent` ranks never joined a `collective`.
-    NeverJoined { absent: Vec<Rank>, comm: Comm, collective: Collective },
-    /// In a recording, these two ranks differ in their next collective or its root.
-    RecordedCollectives([Rank; 2]),
-    /// In a recording, the `absent` rank finished without joining a collective.
-    RecordedAbsence { absent: Rank, comm: Comm },
+    NeverJoined { absent: Vec<Rank>, collective: Arc<Collective> },
 }
 
 /// The violations of `usage`.
@@ -213,6 +219,10 @@ pub enum Usage {
     RequestListedTwice,
     /// It cancelled a request that is not active.
     CancelledInactive,
+    /// It called a collective on this communicator, of which it is no member.
+    NotAMember(Comm),
+    /// It called a collective whose root, blocks or neighbours are out of range.
+    MalformedCollective,
     /// It cancelled a collective.
     CancelledCollective,
     /// It made a matched receive of a message that no matched probe had claimed.

@@ -21,7 +21,8 @@ pub mod render;
 pub use deadlock::{Blocked, NearMiss, Need, Outgoing, Wait};
 pub use fact::{CutOff, Decision, Departure, Fact, GivenRequest, WhichMessage};
 pub use kind::{
-    CollectiveFlaw, CollectiveForm, DataFlaw, Integrity, Kind, Leak, Mismatch, Order, Race, ReplyFlaw, Usage,
+    BlockForm, CollectiveFlaw, CollectiveForm, DataFlaw, Integrity, Kind, Leak, Mismatch, Order, Race,
+    ReplyFlaw, Usage,
 };
 
 use crate::{Property, Rank, Site};

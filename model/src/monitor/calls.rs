@@ -5,7 +5,7 @@ use super::records::{Awaited, Counts, Open, Phase, Posted};
 use super::{Aside, Attendance, Listener, Monitor, Notice, ReadySend, Started};
 use crate::finding::{Fact, Kind, Usage};
 use crate::{
-    Call, Collective, CollectiveCall, Comm, Envelope, Mode, Operation, Pattern, ProbeCall, Quorum,
+    Call, CollectiveCall, Comm, Envelope, Execution, Mode, Operation, Pattern, ProbeCall, Quorum,
     REQUESTS_MAX, Rank, RecvCall, Request, SendCall, Site, Source, Tag, Violation,
 };
 
@@ -19,10 +19,10 @@ impl Monitor {
     ) -> Result<(), Violation> {
         const ALL: Awaited = Awaited::Requests { quorum: Quorum::All, blocking: true };
         match call {
-            Call::Start(operation) => self.start(operation, false, site, out)?,
+            Call::Start(operation) => self.start(operation, site, out)?,
             Call::Block(operation) => {
                 self.enter(ALL, &[operation.request()], site);
-                self.start(operation, true, site, out)?;
+                self.start(operation, site, out)?;
             }
             Call::SendRecv(send, recv) => {
                 self.enter(ALL, &[send.request, recv.request], site);
@@ -32,6 +32,12 @@ impl Monitor {
             &Call::Wait { ref requests, quorum, blocking } => {
                 self.enter(Awaited::Requests { quorum, blocking }, requests, site);
                 self.check_list(requests, site)?;
+            }
+            Call::Collective(call) => {
+                if call.blocking {
+                    self.enter(ALL, &[call.request], site);
+                }
+                self.join(call, site, out)?;
             }
             Call::Probe(probe) => self.probe(probe, site)?,
             Call::Cancel(request) => self.cancel(*request, site)?,
@@ -44,6 +50,7 @@ impl Monitor {
             Call::Finish => self.enter(Awaited::Finished, &[], site),
             Call::Attach(_)
             | Call::AttachAnew { .. }
+            | Call::Communicator { .. }
             | Call::Unmap(_)
             | Call::Choose(_)
             | Call::Compute(_)
@@ -60,18 +67,14 @@ impl Monitor {
     }
 
     #[inline(always)]
-    fn start(
-        &mut self,
-        operation: &Operation,
-        blocking: bool,
-        site: Site,
-        out: &mut impl Listener,
-    ) -> Result<(), Violation> {
+    fn start(&mut self, operation: &Operation, site: Site, out: &mut impl Listener) -> Result<(), Violation> {
         match operation {
             Operation::Send(send) => self.send(send, site, out),
             Operation::Recv(recv) => self.post(recv, site),
             Operation::RecvClaimed { request, room } => self.receive_claimed(*request, *room, site, out),
-            Operation::Collective(call) => self.join(call, blocking, site, out),
+            &Operation::Detach(request) => {
+                self.check_unused(request, site).map(|()| self.begin(request, Phase::Detaching, site))
+            }
         }
     }
 
@@ -109,7 +112,7 @@ impl Monitor {
         self.check_pattern(&recv.pattern, site)?;
         let phase = Key::of_pattern(&recv.pattern).map_or(Phase::Null, |key| {
             let exempt = self.overtaking.contains(&key.comm);
-            let place = if key.comm.is_collective() { 0 } else { self.extend_outcome(None) };
+            let place = self.extend_outcome(None);
             Phase::Posted(self.posted.push(Posted { request, key, room, exempt, place }))
         });
         self.begin(request, phase, site);
@@ -145,19 +148,19 @@ impl Monitor {
     }
 
     #[inline(never)]
-    fn join(
-        &mut self,
-        call: &CollectiveCall,
-        blocking: bool,
-        site: Site,
-        out: &mut impl Listener,
-    ) -> Result<(), Violation> {
-        let &CollectiveCall { request, comm, kind, value } = call;
+    fn join(&mut self, call: &CollectiveCall, site: Site, out: &mut impl Listener) -> Result<(), Violation> {
+        let (request, collective) = (call.request, &call.collective);
         self.check_unused(request, site)?;
-        let root = if let Collective::Bcast { root, .. } = kind { Some(root) } else { None };
-        self.check_names(root, comm, None, site)?;
-        self.begin(request, Phase::Joined { kind, input: value }, site);
-        out.attend(Attendance::Enter { call: *call, blocking, site: Aside(Some(site)) });
+        self.check_names(None, collective.comm, None, site)?;
+        if collective.members.place_of(self.rank).is_none() {
+            return Err(self.forbidden(site, Usage::NotAMember(collective.comm)));
+        }
+        if !collective.is_well_formed() {
+            return Err(self.forbidden(site, Usage::MalformedCollective));
+        }
+        let runs_schedule = call.execution != Execution::OneStep;
+        self.begin(request, Phase::Joined { runs_schedule }, site);
+        out.attend(Attendance::Enter { call: call.clone(), site: Aside(Some(site)) });
         Ok(())
     }
 
@@ -184,7 +187,8 @@ impl Monitor {
 
     #[inline]
     fn check_list(&mut self, requests: &[Request], site: Site) -> Result<(), Violation> {
-        let active = || requests.iter().filter(|&&request| request != Request::NULL);
+        let active =
+            || requests.iter().filter(|&&request| request != Request::NULL && request != Request::COMPLETE);
         for &request in active() {
             if matches!(self.phase(request), Phase::Free | Phase::ClaimedNothing | Phase::Claimed(_)) {
                 return Err(self.forbidden(site, Usage::WaitedForInactive));

@@ -3,7 +3,7 @@
 use super::records::{Message, Open, Phase};
 use super::{Attendance, Listener, Monitor, Notice};
 use crate::finding::{DataFlaw, Fact, Integrity, Kind, Order, WhichMessage};
-use crate::{Collective, Contents, Identity, Misuse, Rank, Request, Status, Violation};
+use crate::{Contents, Identity, Misuse, Rank, Request, Status, Violation};
 
 impl Monitor {
     #[inline]
@@ -32,9 +32,15 @@ impl Monitor {
                 self.check_delivery(request, &mut message, contents)?;
                 (due.message, due.value, probed) = (Some(message.envelope), message.value, message.probed);
             }
-            Phase::Joined { kind, input } => {
-                due.value = self.result(request, kind, input, contents)?;
-                out.attend(Attendance::Leave { request, result: due.value, site: self.open(request).site });
+            Phase::Joined { runs_schedule } => {
+                match *contents {
+                    Contents::Damaged { .. } => {
+                        return Err(self.request_fault(request, Integrity::DamagedResult));
+                    }
+                    Contents::Intact { value, .. } => due.value = value,
+                    Contents::Untouched => {}
+                }
+                out.attend(Attendance::Leave { request, result: runs_schedule.then_some(due.value) });
             }
             Phase::Posted(_) if !status.cancelled => {
                 return Err(self.request_fault(request, Integrity::CompletedUnmatched));
@@ -46,7 +52,7 @@ impl Monitor {
                 out.notify(to, Notice::Cancelled { back: self.next_ordinal(to).wrapping_sub(ordinal) });
             }
             Phase::Sending { to, held: true, .. } => return Err(self.premature(request, to)),
-            Phase::Sending { .. } | Phase::Posted(_) | Phase::Null => {}
+            Phase::Sending { .. } | Phase::Posted(_) | Phase::Null | Phase::Detaching => {}
         }
         if status.message != due.message {
             return Err(self.request_fault(request, Integrity::WrongEnvelope));
@@ -113,24 +119,6 @@ impl Monitor {
         };
         let kind = Kind::Integrity(self.rank, Integrity::WrongData { message: due.envelope, flaw });
         self.violation(kind, site, Fact::PostedReceive).note_sender(due, WhichMessage::Only)
-    }
-
-    /// The value that a collective left in its buffer.
-    fn result(
-        &self,
-        request: Request,
-        kind: Collective,
-        input: i64,
-        found: &Contents,
-    ) -> Result<i64, Violation> {
-        let (Collective::Bcast { size, .. } | Collective::Allreduce { size, .. }) = kind else {
-            return Ok(0);
-        };
-        match *found {
-            Contents::Untouched => Ok(input),
-            Contents::Intact { value, len, .. } if len == size => Ok(value),
-            _ => Err(self.request_fault(request, Integrity::DamagedResult(kind))),
-        }
     }
 
     #[cold]

@@ -2,34 +2,28 @@
 
 use super::queue::Key;
 use super::records::{Awaited, Phase};
-use super::{Agreement, Aside, Monitor};
+use super::{Agreement, Monitor};
 use crate::finding::{Blocked, NearMiss, Need, Outgoing, Wait};
-use crate::{Comm, Quorum, Rank, Request, Violation};
+use crate::{Quorum, Rank, Request, Violation};
 use std::mem::discriminant;
 
 /// What a rank is blocked on. Unlike a [`Need`], it is found without searching any queue.
 #[derive(Clone, Copy)]
 enum Blocker {
-    Send {
-        to: Rank,
-        request: Request,
-    },
+    Send { to: Rank, request: Request },
     Message(Key),
     RestOfMessage(Rank),
     Collective(Request),
-    /// A rank's entry into a compiled program's collective.
-    Member(Rank),
+    Detach,
     Signal(u32),
 }
 
 impl Blocker {
     fn peer(self) -> Option<Rank> {
         match self {
-            Blocker::Send { to: peer, .. } | Blocker::RestOfMessage(peer) | Blocker::Member(peer) => {
-                Some(peer)
-            }
+            Blocker::Send { to: peer, .. } | Blocker::RestOfMessage(peer) => Some(peer),
             Blocker::Message(key) => Some(key.source).filter(|&source| source != Key::ANY_SOURCE),
-            Blocker::Collective(_) | Blocker::Signal(_) => None,
+            Blocker::Collective(_) | Blocker::Detach | Blocker::Signal(_) => None,
         }
     }
 }
@@ -65,12 +59,7 @@ impl Monitor {
     /// What each incomplete request of the last call is blocked on.
     fn blockers(&self) -> impl Iterator<Item = Blocker> {
         self.listed.iter().filter_map(|&request| match *self.phase(request) {
-            Phase::Sending { to, what: Aside(Some((comm, ..))), .. } if comm.is_collective() => {
-                Some(Blocker::Member(to))
-            }
-            Phase::Posted(slot) if self.posted[slot].key.comm.is_collective() => {
-                Some(Blocker::Member(self.posted[slot].key.source))
-            }
+            Phase::Detaching => Some(Blocker::Detach),
             Phase::Sending { to, .. } => Some(Blocker::Send { to, request }),
             Phase::Posted(slot) => Some(Blocker::Message(self.posted[slot].key)),
             Phase::Receiving(message) => Some(Blocker::RestOfMessage(message.envelope.source)),
@@ -95,11 +84,10 @@ impl Monitor {
         };
         let blocker = self.first_blocker();
         let need = blocker.and_then(|blocker| self.need(blocker, job, agreement));
-        let is_one_collective = matches!(blocker, Some(Blocker::Member(_)));
         Wait {
             polls: !blocking,
             quorum,
-            other_requests: if is_one_collective { 0 } else { self.blockers().skip(1).count() },
+            other_requests: self.blockers().skip(1).count(),
             finished_peer: need.as_ref().and_then(Need::peer).filter(|&peer| has_finished(job, peer)),
             ..Wait::of(need)
         }
@@ -112,10 +100,8 @@ impl Monitor {
                 Some(Need::Message { pattern: key.pattern(), near_miss: self.near_miss(key) })
             }
             Blocker::RestOfMessage(from) => Some(Need::RestOfMessage { from }),
-            Blocker::Collective(request) => self.need_of_collective(request, agreement),
-            Blocker::Member(rank) => {
-                Some(Need::Members { absent: vec![rank], comm: Comm(0), collective: None })
-            }
+            Blocker::Collective(request) => agreement.need(self.rank, request),
+            Blocker::Detach => Some(Need::BufferedSends),
             Blocker::Signal(counter) => Some(Need::Signal(counter)),
         }
     }
@@ -133,15 +119,6 @@ impl Monitor {
         Some(if unreceived { Need::Receive { to, message } } else { Need::Acknowledgement { to, message } })
     }
 
-    fn need_of_collective(&self, request: Request, agreement: &Agreement) -> Option<Need> {
-        let Phase::Joined { kind, .. } = *self.phase(request) else { return None };
-        let absent = agreement.absent_from(self.rank, request);
-        Some(match absent.is_empty() {
-            true => Need::Collective { collective: kind, all_entered: true },
-            false => Need::Members { absent, comm: Comm(0), collective: Some(kind) },
-        })
-    }
-
     /// A pending message that the user may have expected to match.
     fn near_miss(&self, key: Key) -> Option<NearMiss> {
         let envelopes = || self.untaken.iter().map(|(_, message)| message.envelope);
@@ -149,7 +126,6 @@ impl Monitor {
             return Some(NearMiss::Undelivered(sent.source));
         }
         envelopes()
-            .filter(|envelope| !envelope.comm.is_collective())
             .find(|envelope| [envelope.source, Key::ANY_SOURCE].contains(&key.source))
             .map(NearMiss::Unmatched)
     }

@@ -56,9 +56,6 @@ impl Fairness {
     }
 
     pub fn arrive(&mut self, envelope: &Envelope) {
-        if envelope.comm.is_collective() {
-            return;
-        }
         *self.unmatched.entry(Key::of(envelope)).or_default() += 1;
         self.add_message(envelope.source);
     }
@@ -271,9 +268,6 @@ impl Monitor {
     /// A receive or a matched probe is about to take the message in a slot.
     #[inline]
     pub(super) fn note_match(&mut self, request: Request, seeker: &Seeker, slot: u32) {
-        if seeker.key.comm.is_collective() {
-            return;
-        }
         self.with_fairness(|monitor, fairness| {
             monitor.contest(fairness, request, seeker, slot);
             let mut victims = std::mem::take(&mut fairness.victims);

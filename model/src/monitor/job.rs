@@ -21,7 +21,7 @@ impl Job {
     /// For a job of so many ranks.
     pub fn new(ranks: u32, watch: Watch) -> Job {
         let monitors = (0..ranks).map(|rank| Monitor::new(Rank(rank), ranks, watch)).collect();
-        Job { monitors, agreement: Agreement::new(ranks), ready_sends: true, own: Vec::new() }
+        Job { monitors, agreement: Agreement::default(), ready_sends: true, own: Vec::new() }
     }
 
     /// As [`Monitor::observe`], for one of the job's ranks.
@@ -126,7 +126,7 @@ pub fn conclude<'a>(
     monitors: impl IntoIterator<Item = &'a Monitor>,
     agreement: &Agreement,
 ) -> Result<(), Violation> {
-    agreement.conclude()?;
+    agreement.check_joined(|_| true)?;
     monitors.into_iter().try_for_each(Monitor::conclude)
 }
 

@@ -52,7 +52,7 @@ impl Monitor {
             Seeker { key: posted.key, exempt: posted.exempt, slot: Some(slot), site: self.origin(request) };
         let message = self.choose(request, &seeker, claim, out)?;
         self.posted.remove(slot);
-        if let Some(sources) = self.sources.as_mut().filter(|_| !claim.comm.is_collective()) {
+        if let Some(sources) = &mut self.sources {
             sources[posted.place as usize] = Some(claim.source);
         }
         self.receive(request, message, posted.room, out)

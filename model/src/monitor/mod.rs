@@ -31,7 +31,7 @@ mod stored;
 mod tests;
 mod violations;
 
-pub use agreement::{Agreement, Attendance};
+pub use agreement::{Agreement, Attendance, Presence};
 pub use deadlock::explain_deadlock;
 pub use job::{Job, conclude};
 pub use listener::{Aside, Listener, Notice, ReadySend, Service, Started};

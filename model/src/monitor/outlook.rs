@@ -25,8 +25,10 @@ pub enum Lack {
     Send(Request, Rank),
     /// A message.
     Message(Sought),
-    /// The end of a collective.
-    Collective,
+    /// The end of this collective.
+    Collective(Request),
+    /// The end of this detach.
+    Detach(Request),
 }
 
 /// One rank's prospects. They are exact while no packet to or from it is in flight.
@@ -58,7 +60,8 @@ impl Monitor {
         let lack = |&request: &Request| match *self.phase(request) {
             Phase::Sending { to, .. } => Some(Lack::Send(request, to)),
             Phase::Posted(slot) => Some(Lack::Message(sought(self.posted[slot].key))),
-            Phase::Joined { .. } => Some(Lack::Collective),
+            Phase::Joined { .. } => Some(Lack::Collective(request)),
+            Phase::Detaching => Some(Lack::Detach(request)),
             _ => None,
         };
         let (lacking, needs_all, polls) = match self.awaited {

@@ -2,7 +2,7 @@
 
 use super::queue::{Filed, Key};
 use super::{Aside, Monitor};
-use crate::{Collective, Comm, Envelope, ProbeCall, Quorum, Rank, Request, Site, Status, Tag};
+use crate::{Comm, Envelope, ProbeCall, Quorum, Rank, Request, Site, Status, Tag};
 use serde::{Deserialize, Serialize};
 
 /// How many sends have gone each way between this rank and a peer. Both wrap.
@@ -76,9 +76,10 @@ pub(super) enum Phase {
     Claimed(Message),
     Receiving(Message),
     Joined {
-        kind: Collective,
-        input: i64,
+        runs_schedule: bool,
     },
+    /// A detach, which may wait for buffered sends.
+    Detaching,
     /// The engine is done, and the program has yet to be told.
     Complete {
         status: Status,

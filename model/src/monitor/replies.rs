@@ -46,6 +46,9 @@ impl Monitor {
             if self.listed.get(index as usize) != Some(&request) {
                 return Err(self.false_reply(ReplyFlaw::Unlisted));
             }
+            if request == Request::COMPLETE {
+                continue;
+            }
             let Phase::Complete { status: due, probed } = *self.phase(request) else {
                 return Err(self.false_reply(ReplyFlaw::Incomplete));
             };
@@ -54,7 +57,6 @@ impl Monitor {
             }
             self.open(request).phase = Phase::Free;
             if let Some(message) = &status.message
-                && !message.comm.is_collective()
                 && let Err(bypass) =
                     self.note_delivery(request, message, quorum == Quorum::Any && !probed, out)
             {

@@ -1,68 +1,22 @@
 //! A rank's queries to the checker, and their answers. Payloads travel beside these, in the order named.
 
-use rendez_model::{Call, Comm, Envelope, Rank, Request, Status, StopKind, Tag};
+use rendez_model::{Call, Done, Envelope, Signature, StopKind};
 use serde::{Deserialize, Serialize, Serializer};
 
-/// The basic types in a message, by name, as runs. Neighbouring runs differ, and none is empty.
-pub type Signature = Vec<(String, u64)>;
-
-/// The arguments of a collective on which its members must agree.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct CollectiveArguments {
-    /// The blocking form's name, such as `MPI_Bcast`.
-    pub name: String,
-    /// Whether it blocks. MPI does not match one that does with one that does not.
-    pub blocking: bool,
-    /// The root, in the whole job's numbering, if there is one and the rank is told of it.
-    pub root: Option<Rank>,
-    /// The reduction's name, if the rank has a part in one.
-    pub op: Option<String>,
-}
-
-/// What passes between a rank and one other member in a collective.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct PeerData {
-    /// The other member.
-    pub peer: Rank,
-    /// What the rank has for it.
-    pub sent: Option<Signature>,
-    /// What the rank needs from it, and so must wait for.
-    pub expected: Option<Signature>,
-}
-
-/// Why a rank has paused. Its requests have the library's own numbers.
+/// Why a rank has paused.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Query {
     /// It is in `MPI_Init`.
     Begin,
-    /// A point-to-point call. A send has one payload.
+    /// A call of the engine. A send has one payload, and a collective one for each block of input that it reads.
     Call {
         /// The call.
         call: Call<'static>,
-        /// What it sends.
+        /// The types that its send has.
         sent: Signature,
-        /// What its receive has room for.
+        /// The types that its receive has room for.
         expected: Signature,
     },
-    /// A collective, with one payload for each peer, which is empty if the rank sends it nothing.
-    Collective {
-        /// Its request; a blocking one has one too.
-        request: Request,
-        /// Its communicator's context.
-        comm: Comm,
-        /// 0, unless it is persistent: members may start those in any order, so each has its own.
-        tag: Tag,
-        /// What it is.
-        arguments: CollectiveArguments,
-        /// One for each other member, by rank.
-        peers: Vec<PeerData>,
-        /// What the rank gives to itself, and what it takes that as.
-        own: [Signature; 2],
-    },
-    /// The program has freed a send that is still active.
-    Abandon(Request),
-    /// `MPI_Buffer_detach`.
-    Detach,
     /// `MPI_Wtime`, in a run that has virtual time.
     Clock,
     /// `MPI_Finalize`, with what the program has not freed.
@@ -132,15 +86,13 @@ impl Serialize for Payloads<'_> {
 pub enum Answer {
     /// The call has no result, or a test or a probe found nothing.
     Nothing,
-    /// These requests are complete. Each receive has one payload, and a collective has one for each peer
-    /// from which it expects something.
-    Done(Vec<(Request, Status)>),
+    /// These requests are complete. A receive that took a message has one payload, and a collective has one for each
+    /// block that it [takes](rendez_model::Collective::taken).
+    Done(Vec<Done>),
     /// A probe's message.
     Found(Envelope),
     /// The rank's virtual time in nanoseconds.
     Time(u64),
-    /// The result of [`Call::Choose`].
-    Chosen(u32),
     /// This poll finds nothing, nor do so many more, for which the rank does not pause.
     NothingFor(u32),
 }

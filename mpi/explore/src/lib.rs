@@ -5,7 +5,7 @@
 //! turns the rank's queries into the engine's calls, and checks in `agreement` what the engine cannot see.
 //! `docs/programs.md` says what a verdict means.
 
-mod agreement;
+mod delivery;
 mod history;
 mod lines;
 mod process;
@@ -71,8 +71,6 @@ impl Default for Options {
 pub struct ExtraChecks {
     /// A communicator, group, datatype, operation or request that is never freed is a leak.
     pub unfreed: bool,
-    /// `MPI_Buffer_detach` may wait until its messages are received. Attached space is then not counted.
-    pub detach: bool,
     /// A buffered send must fit in the attached space. Each match then matters, which makes a search larger.
     pub space: bool,
 }

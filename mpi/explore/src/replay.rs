@@ -1,8 +1,9 @@
 //! Makes the real program do what a trace says that it did.
 
 use crate::{Compiled, Purpose, RankProgram};
+use rendez_model::monitor::{Agreement, Attendance};
 use rendez_model::{
-    Call, Event, FastMap, Mode, Operation, Program, Rank, Reply, SendCall, Stop, StopKind, Workload,
+    Call, Done, Event, FastMap, Operation, Program, Rank, Reply, SendCall, Stop, StopKind, Workload,
 };
 
 fn sent<'a>(call: &'a mut Call<'_>) -> Option<&'a mut SendCall> {
@@ -19,17 +20,13 @@ impl Compiled {
     /// The rank `stops` is then expected to stop by itself. The error says where the program does otherwise.
     pub fn repeat(
         &mut self,
-        mut events: Vec<(u64, Rank, Event<'static>)>,
+        events: Vec<(u64, Rank, Event<'static>)>,
         stops: Option<Rank>,
     ) -> Result<(), Stop> {
-        // The calls show how buffered sends were made.
-        (self.checks.space, self.checks.detach) = (false, self.purpose == Purpose::Search);
-        for (.., event) in &mut events {
-            let Event::Called(call, _) = event else { continue };
-            self.checks.space |= matches!(call, Call::AttachAnew { .. });
-            self.checks.detach &=
-                !self.checks.space && sent(call).is_none_or(|send| send.mode != Mode::Buffered);
-        }
+        let limits_space = |event: &Event<'_>| matches!(event, Event::Called(Call::AttachAnew { .. }, _));
+        self.checks.space = events.iter().any(|(.., event)| limits_space(event));
+        // The trace does not have the data of collectives, which is found from their members' calls.
+        let mut agreement = Agreement::default();
         let mut ranks: Vec<(RankProgram, Reply<'_>)> =
             (0..self.ranks).map(|rank| (self.program(Rank(rank)), Reply::None)).collect();
         // The trace knows each message's contents by the number that another process gave them.
@@ -42,8 +39,14 @@ impl Compiled {
                 Event::Returned(returned) => {
                     *reply = returned;
                     if let Reply::Done(done) = reply {
-                        for status in done.to_mut().iter_mut().map(|done| &mut done.status) {
+                        for Done { request, status, .. } in done.to_mut() {
                             status.value = values.get(&status.value).copied().unwrap_or(0);
+                            let sources = agreement.source_values(rank, *request);
+                            if !sources.is_empty() {
+                                program.set_results(*request, &sources);
+                            }
+                            // The replay of the trace itself has judged the collectives.
+                            _ = agreement.record(rank, Attendance::leave(*request));
                         }
                     }
                     if self.purpose == Purpose::Simulation {
@@ -56,6 +59,13 @@ impl Compiled {
                     let (mut call, site) = program.resume(reply).map_err(early)?;
                     if let Some((now, then)) = sent(&mut call).zip(sent(&mut recorded)) {
                         values.insert(then.value, std::mem::replace(&mut now.value, then.value));
+                    }
+                    if let (Call::Collective(now), Call::Collective(then)) = (&mut call, &recorded) {
+                        _ = agreement.record(
+                            rank,
+                            Attendance::Enter { call: (**now).clone(), site: Default::default() },
+                        );
+                        now.to_mut().value = then.value;
                     }
                     if call != recorded && !matches!((call, recorded), (Call::Compute(_), Call::Compute(_))) {
                         return Err(differs(

@@ -30,21 +30,25 @@ ids! {
 
 pub(crate) type Blobs = SmallVec<[BlobId; 4]>;
 
-/// A message's contents: the query that sent it, and its bytes. Its number travels as the message's value.
-pub(crate) type SentMessage = (QueryId, BlobId);
+/// What a send or a collective gives: the query that started it, and its payloads. Its number travels as the call's value.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct SentData {
+    pub query: QueryId,
+    pub payloads: Blobs,
+}
 
 pub(crate) struct Tables {
     blobs: Set<Box<[u8]>>,
     queries: Set<Arc<(Query, Site)>>,
     answers: Set<(Answer, Blobs)>,
-    sent_messages: Set<SentMessage>,
+    sent_data: Set<SentData>,
     pub call_sites: CallSites,
 }
 
 impl Tables {
     pub fn new() -> Tables {
-        let (queries, answers, sent_messages, call_sites) = Default::default();
-        Tables { blobs: Set::from_iter([Box::default()]), queries, answers, sent_messages, call_sites }
+        let (queries, answers, sent_data, call_sites) = Default::default();
+        Tables { blobs: Set::from_iter([Box::default()]), queries, answers, sent_data, call_sites }
     }
 
     pub fn put_blob(&mut self, bytes: &[u8]) -> BlobId {
@@ -76,13 +80,13 @@ impl Tables {
         &self.answers[id.0 as usize]
     }
 
-    /// The value that stands for a message's contents. It is never 0, which is the value of an empty message.
-    pub fn put_sent_message(&mut self, sent_message: SentMessage) -> i64 {
-        let (index, _) = self.sent_messages.insert_full(sent_message);
+    /// The value that stands for what a send or a collective gives. It is never 0, which is the value of an empty message.
+    pub fn put_sent_data(&mut self, data: SentData) -> i64 {
+        let (index, _) = self.sent_data.insert_full(data);
         index as i64 + 1
     }
 
-    pub fn sent_message(&self, value: i64) -> Option<SentMessage> {
-        self.sent_messages.get_index(usize::try_from(value - 1).ok()?).copied()
+    pub fn sent_data(&self, value: i64) -> Option<&SentData> {
+        self.sent_data.get_index(usize::try_from(value - 1).ok()?)
     }
 }

@@ -7,7 +7,6 @@ use crate::datatype::Datatype;
 use crate::error::{Codes, Result};
 use crate::interface::*;
 use crate::objects::{Communicator, Group, Handler, HandlerAction, Info, Keyval, Op};
-use crate::plan::Spares;
 use crate::request::Requests;
 use crate::table::{Slab, Table};
 use rendez_model::Rank;
@@ -83,14 +82,11 @@ pub(crate) struct Library {
     pub pool: Pool,
     /// The backend packs longer messages itself.
     pub packed_bytes_max: Cell<u64>,
-    pub spares: Spares,
     pub repeats: Repeats,
     /// How many contexts this rank has proposed.
     pub proposals: Cell<u32>,
     /// The buffer of `MPI_Buffer_attach`, and its size.
     pub attached: Cell<Option<(Address, i64)>>,
-    /// `MPI_BSEND_OVERHEAD` in the ABI that attached it.
-    pub bsend_overhead: Cell<u32>,
 }
 
 // SAFETY: The library offers no more than `MPI_THREAD_SERIALIZED`, under which the program makes one call at
@@ -110,11 +106,9 @@ pub(crate) static LIBRARY: Library = Library {
     handlers: Table::new(),
     pool: Pool::new(),
     packed_bytes_max: Cell::new(u64::MAX),
-    spares: Spares::new(),
     repeats: Repeats::new(),
     proposals: Cell::new(0),
     attached: Cell::new(None),
-    bsend_overhead: Cell::new(0),
 };
 
 impl Library {

@@ -1,44 +1,29 @@
-//! A collective: its description as a whole, and its schedule on real memory.
+//! A collective on the program's memory: its arguments as the program gave them, and as the engine takes them.
 
-use crate::buffer::{self, Payload, Space, Typed};
+use crate::buffer::{Payload, Space, Typed};
 use crate::error::{Error, Result};
-use crate::interface::Peer;
-use crate::library::LIBRARY;
 use crate::objects::{Communicator, Group, Reducer};
-use rendez_model::{Comm, Rank, Tag};
-use rendez_protocols::schedule::{Block, Kind, Part, Schedule, Shape, Step, Style};
-use rendez_transports::Region;
+use rendez_model::{self as model, Collective, CollectiveKind, Comm, Envelope, Neighbours, Rank, Signature};
+use rendez_transports::{CollectiveMemory, Region};
 use smallvec::SmallVec;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::ops::Range;
 use std::rc::Rc;
+use std::sync::Arc;
 
 pub(crate) type Blocks = SmallVec<[Typed; 1]>;
 
-/// The tags of collectives over a whole communicator are below this one.
-pub(crate) const SUBGROUP_TAGS: u32 = 1 << 30;
-
-/// Who gets what.
-#[derive(Clone)]
-pub(crate) enum Route {
-    /// A collective of this kind, with the members at these places.
-    Standard(Kind, Range<u32>),
-    /// Each destination with the index of its input, and each source with that of its output.
-    Neighbours(Rc<[Vec<(u32, u32)>; 2]>),
-}
-
-/// One rank's call of a collective.
+/// One rank's call of a collective. The fields that [`Collective`] has too mean the same.
 #[derive(Clone)]
 pub(crate) struct Spec {
     /// The blocking function that it is a form of, or the function that makes a communicator.
     pub name: &'static str,
-    /// The context of the communicator's collectives.
+    pub kind: CollectiveKind,
     pub context: Comm,
-    pub tag: Tag,
-    /// Whether it is started again and again with that tag.
-    pub persistent: bool,
+    pub series: u32,
     pub members: Rc<Group>,
-    pub route: Route,
+    pub peers: Range<u32>,
+    pub neighbours: Option<Box<Neighbours>>,
     pub root: Option<Rank>,
     pub reducer: Option<Reducer>,
     pub inputs: Blocks,
@@ -47,21 +32,21 @@ pub(crate) struct Spec {
     pub overwrites: bool,
     /// Whether the program has said `MPI_IN_PLACE`, so that the inputs may lie among the outputs.
     pub in_place: bool,
-    /// See [`Shape::share`].
     pub share: Option<u64>,
 }
 
 impl Spec {
-    /// A collective with no data yet. It takes the communicator's next tag.
+    /// A collective with no data yet.
     #[inline]
-    pub fn new(name: &'static str, comm: &Communicator, kind: Kind) -> Spec {
+    pub fn new(name: &'static str, comm: &Communicator, kind: CollectiveKind) -> Spec {
         Spec {
             name,
-            context: Comm(comm.context.get().0 + 1),
-            tag: comm.next_tag(),
-            persistent: false,
+            kind,
+            context: comm.context.get(),
+            series: comm.series,
             members: comm.members.clone(),
-            route: Route::Standard(kind, comm.peer_places()),
+            peers: comm.peer_places(),
+            neighbours: None,
             root: None,
             reducer: None,
             inputs: Blocks::new(),
@@ -71,207 +56,156 @@ impl Spec {
             share: None,
         }
     }
-}
 
-/// A send or a receive of a collective.
-#[derive(Clone, Copy)]
-pub(crate) struct Transfer {
-    pub sends: bool,
-    pub peer: Rank,
-    pub bytes: Region,
-    block: Block,
-}
+    /// This rank's place among the members.
+    #[inline]
+    pub fn place(&self) -> u32 {
+        self.members.own.expect("a rank is a member of its own collective")
+    }
 
-/// The lists of a plan, which are used again so that a collective allocates nothing.
-#[derive(Default)]
-struct Lists {
-    schedule: Schedule,
-    round: Vec<Transfer>,
-    /// Those of the inputs, and then those of the outputs.
-    payloads: Vec<Payload>,
-    lengths: Vec<u64>,
-}
-
-#[allow(clippy::vec_box)]
-pub(crate) struct Spares(RefCell<Vec<Box<Lists>>>);
-
-impl Spares {
-    pub const fn new() -> Spares {
-        Spares(RefCell::new(Vec::new()))
+    /// The engine's description of it, in which each block has the types that `signature` gives.
+    pub fn collective(&self, signature: impl Fn(&Typed) -> Signature) -> Collective {
+        let blocks = |all: &[Typed]| {
+            let mut blocks = model::Blocks::default();
+            for equal in all.chunk_by(|a, b| a.count == b.count && Rc::ptr_eq(&a.datatype, &b.datatype)) {
+                blocks.push(equal.len() as u32, equal[0].len(), signature(&equal[0]));
+            }
+            blocks
+        };
+        let reducer = self.reducer.as_ref();
+        Collective {
+            series: self.series,
+            peers: self.peers.clone(),
+            root: self.root.and_then(|root| self.members.place(root)),
+            op: reducer.map(|reducer| model::Reduction::Other { commutes: reducer.op.commutes() }),
+            item_len: reducer.map_or(1, |reducer| reducer.datatype.map.size.max(1)),
+            inputs: blocks(&self.inputs),
+            outputs: blocks(&self.outputs),
+            share: self.share,
+            neighbours: self.neighbours.clone(),
+            ..Collective::new(self.kind, self.context, self.members.compact().clone())
+        }
     }
 }
 
-/// A collective under way.
+/// A block's packed bytes, and where it ends in the buffer that [`Collective`] lays out.
+struct PackedBlock {
+    payload: Payload,
+    end: u64,
+}
+
+/// A collective whose inputs are packed, and whose outputs have room.
 pub(crate) struct Plan {
     pub spec: Spec,
+    pub collective: Arc<Collective>,
     /// What to do once the outputs are there.
-    pub then: Option<Box<dyn FnOnce()>>,
-    lists: Box<Lists>,
-    next: usize,
-    scratch: Space,
-    error: Option<Error>,
+    pub then: Cell<Option<Box<dyn FnOnce()>>>,
+    /// The inputs, and then the outputs.
+    blocks: SmallVec<[PackedBlock; 2]>,
+    scratch: RefCell<Space>,
+    /// The first failure of a reduction.
+    error: Cell<Option<Error>>,
 }
 
 impl Plan {
-    #[inline]
-    pub fn new(spec: Spec) -> Result<Plan> {
-        let mut lists = LIBRARY.spares.0.borrow_mut().pop().unwrap_or_default();
-        for input in &spec.inputs {
-            lists.payloads.push(if spec.overwrites {
-                Payload::copy_of(input)
-            } else {
-                Payload::outgoing(input)
-            }?);
+    pub fn new(spec: Spec) -> Result<Rc<Plan>> {
+        let pack = if spec.overwrites { Payload::copy_of } else { Payload::outgoing };
+        let (mut blocks, mut end) = (SmallVec::<[PackedBlock; 2]>::new(), 0);
+        for payload in spec.inputs.iter().map(pack).chain(spec.outputs.iter().map(Payload::incoming)) {
+            let payload = payload?;
+            end += payload.bytes.len() as u64;
+            blocks.push(PackedBlock { payload, end });
         }
-        for output in &spec.outputs {
-            lists.payloads.push(Payload::incoming(output)?);
-        }
-        lists.lengths.extend(lists.payloads.iter().map(|payload| payload.bytes.len() as u64));
-        Ok(Plan { spec, then: None, lists, next: 0, scratch: Space::NONE, error: None })
+        let mut collective = spec.collective(|_| Signature::default());
+        ensure!(
+            collective.is_well_formed(),
+            ERR_COUNT,
+            "its blocks are together over the limit of a message"
+        );
+        let start = |index: usize| blocks.get(index).map(|block| block.payload.bytes.as_ptr());
+        collective.in_place =
+            spec.kind.reduces() && !spec.inputs.is_empty() && start(0) == start(spec.inputs.len());
+        let (then, error, scratch) = (Cell::new(None), Cell::new(None), RefCell::new(Space::NONE));
+        Ok(Rc::new(Plan { spec, collective: Arc::new(collective), then, blocks, scratch, error }))
     }
 
-    /// Chooses the algorithm, which must come before the first round.
-    pub fn schedule(&mut self, style: Style) -> Result<()> {
-        let (spec, Lists { schedule, payloads, lengths, .. }) = (&self.spec, &mut *self.lists);
-        let (inputs, outputs) = lengths.split_at(spec.inputs.len());
-        let place = spec.members.own.expect("a rank is a member of its own collective");
-        match &spec.route {
-            Route::Standard(kind, peers) => {
-                let start = |index: usize| payloads.get(index).map(|payload| payload.bytes.as_ptr());
-                let shape = Shape {
-                    kind: *kind,
-                    place,
-                    count: spec.members.len(),
-                    peers: peers.clone(),
-                    root: spec.root.and_then(|root| spec.members.place(root)),
-                    inputs,
-                    outputs,
-                    unit: spec.reducer.as_ref().map_or(1, |reducer| reducer.datatype.map.size.max(1)),
-                    commutes: spec.reducer.as_ref().is_none_or(|reducer| reducer.op.commutes()),
-                    in_place: !inputs.is_empty() && start(0) == start(inputs.len()),
-                    share: spec.share,
-                };
-                schedule.plan(&shape, style);
-            }
-            Route::Neighbours(ends) => {
-                let whole = |block, len| Part { block, offset: 0, len };
-                let sends =
-                    ends[0].iter().map(|&(to, at)| (to, whole(Block::Input(at), inputs[at as usize])));
-                let receives =
-                    ends[1].iter().map(|&(from, at)| (from, whole(Block::Output(at), outputs[at as usize])));
-                schedule.plan_exchange(place, sends, receives);
-            }
-        }
-        self.scratch = Space::new(schedule.scratch)?;
-        Ok(())
+    /// The packed bytes of a block of input.
+    pub fn input(&self, index: u32) -> Region {
+        self.blocks[index as usize].payload.bytes
     }
 
-    #[inline]
-    fn region(&self, part: Part) -> Region {
-        let whole = match part.block {
-            Block::Input(index) => self.lists.payloads[index as usize].bytes,
-            Block::Output(index) => self.lists.payloads[self.spec.inputs.len() + index as usize].bytes,
-            Block::Scratch => self.scratch.region(),
-        };
-        whole.part(part.offset as usize, part.len as usize)
-    }
-
-    /// What a transfer of a flat schedule holds. Nothing, if it is a barrier's.
-    pub fn typed(&self, transfer: &Transfer) -> Option<&Typed> {
-        match transfer.block {
-            Block::Input(index) => self.spec.inputs.get(index as usize),
-            Block::Output(index) => self.spec.outputs.get(index as usize),
-            // It is an operand of a reduction, and so like the result unless that is only a share.
-            Block::Scratch if self.spec.share.is_some() => self.spec.inputs.first(),
-            Block::Scratch => self.spec.outputs.first(),
-        }
-    }
-
-    /// The inputs that a flat schedule copies straight to outputs, each with its output.
-    pub fn kept(&self) -> impl Iterator<Item = [&Typed; 2]> {
-        self.lists.schedule.steps.iter().filter_map(|step| match *step {
-            Step::Copy(Part { block: Block::Input(from), .. }, Part { block: Block::Output(into), .. }) => {
-                Some([&self.spec.inputs[from as usize], &self.spec.outputs[into as usize]])
-            }
-            _ => None,
-        })
-    }
-
-    /// Once the last round's transfers are over, does the work that follows them and gives the next round's.
-    /// `None` once the outputs are in the program's memory.
-    pub fn round(&mut self) -> Option<&[Transfer]> {
-        self.lists.round.clear();
-        while let Some(&step) = self.lists.schedule.steps.get(self.next) {
-            self.next += 1;
-            match step {
-                Step::Wait => return Some(&self.lists.round),
-                Step::Send(place, part) | Step::Recv(place, part) => {
-                    let (sends, peer) =
-                        (matches!(step, Step::Send(..)), self.spec.members.ranks()[place as usize]);
-                    let transfer = Transfer { sends, peer, bytes: self.region(part), block: part.block };
-                    self.lists.round.push(transfer);
-                }
-                Step::Copy(from, into) => {
-                    self.received(None, from.len, into.len);
-                    buffer::copy(self.region(from), self.region(into));
-                }
-                Step::Reduce(first, second) => {
-                    let reducer = self.spec.reducer.as_ref().expect("a reduction has an operation");
-                    let reduced = reducer.apply(self.region(first), self.region(second));
-                    self.error = self.error.take().or(reduced.err());
-                }
-            }
-        }
-        let outputs = &self.lists.payloads[self.spec.inputs.len()..];
-        outputs.iter().for_each(|output| output.deliver(output.bytes.len() as u64));
-        self.then.take().into_iter().for_each(|then| then());
-        None
-    }
-
-    /// The current round's transfers again.
-    #[inline]
-    pub fn transfers(&self) -> &[Transfer] {
-        &self.lists.round
-    }
-
-    /// Notes that `size` bytes came for `room`, from a rank of the world or from this one.
-    #[inline]
-    pub fn received(&mut self, from: Option<Rank>, size: u64, room: u64) {
-        if size > room {
-            let place = from.map_or(self.spec.members.own, |from| self.spec.members.place(from));
-            self.error.get_or_insert(crate::request::truncated(
-                Peer::Rank(place.unwrap_or(0) as i32),
-                size,
-                room,
-            ));
-        }
+    /// The room for a block of output.
+    pub fn output(&self, index: u32) -> Region {
+        self.blocks[self.spec.inputs.len() + index as usize].payload.bytes
     }
 
     /// Whether it can be run again as it is, and holds little while it waits for that.
     pub fn can_repeat(&self) -> bool {
-        const SCRATCH_BYTES_MAX: u64 = 1 << 16;
-        self.lists.schedule.scratch <= SCRATCH_BYTES_MAX
-            && self.lists.payloads.iter().all(|payload| payload.staged.is_none())
+        const SCRATCH_BYTES_MAX: usize = 1 << 16;
+        self.scratch.borrow().region().len() <= SCRATCH_BYTES_MAX
+            && self.blocks.iter().all(|block| block.payload.staged.is_none())
     }
 
-    /// Goes back to the first round.
+    /// Once the collective is complete, puts its outputs in the program's memory. `truncated` is the first message
+    /// that was too long for its block.
     #[inline]
-    pub fn rewind(&mut self, tag: Tag) {
-        (self.spec.tag, self.next) = (tag, 0);
+    pub fn conclude(&self, truncated: Option<Envelope>) -> Result<()> {
+        for PackedBlock { payload, .. } in &self.blocks[self.spec.inputs.len()..] {
+            payload.deliver(payload.bytes.len() as u64);
+        }
+        self.then.take().into_iter().for_each(|then| then());
+        self.error.take().map_or(Ok(()), Err)?;
+        match truncated {
+            Some(message) => Err(self.too_long(message)),
+            None if self.spec.kind.gathers() || self.spec.kind == CollectiveKind::Scatter => {
+                self.check_own_block()
+            }
+            None => Ok(()),
+        }
     }
 
-    /// How it has gone so far.
-    #[inline]
-    pub fn take_error(&mut self) -> Result<()> {
-        self.error.take().map_or(Ok(()), Err)
+    #[cold]
+    fn too_long(&self, Envelope { source, size, .. }: Envelope) -> Error {
+        let source = self.spec.members.place(source).expect("only members send in a collective");
+        error!(ERR_TRUNCATE, "rank {source}'s {size} bytes do not fit in their block")
     }
 
-    /// How it went, after its last round.
+    /// Fails if what this member gives to itself, which is no message, was cut short.
+    fn check_own_block(&self) -> Result<()> {
+        let (collective, place) = (&self.collective, self.spec.place());
+        let size = collective.given_to(place, place).next().map_or(0, |block| collective.inputs.len(block));
+        let room =
+            collective.taken_from(place, place).next().map_or(0, |block| collective.outputs.len(block));
+        let source = self.spec.members.ranks()[place as usize];
+        if size <= room {
+            Ok(())
+        } else {
+            Err(self.too_long(Envelope { source, size, ..Envelope::default() }))
+        }
+    }
+}
+
+impl CollectiveMemory for Plan {
     #[inline]
-    pub fn outcome(mut self) -> Result<()> {
-        self.lists.payloads.clear();
-        self.lists.lengths.clear();
-        LIBRARY.spares.0.borrow_mut().push(self.lists);
-        self.error.map_or(Ok(()), Err)
+    fn blocks(&self, offset: u64, len: u64) -> Region {
+        let PackedBlock { payload, end } =
+            &self.blocks[self.blocks.partition_point(|block| block.end <= offset)];
+        payload.bytes.part(payload.bytes.len() - (end - offset) as usize, len as usize)
+    }
+
+    fn scratch(&self, len: u64) -> Region {
+        let mut scratch = self.scratch.borrow_mut();
+        if (scratch.region().len() as u64) < len {
+            // The other members have been counting on this one, so the collective cannot fail here alone.
+            *scratch = Space::new(len).unwrap_or_else(|error| crate::backend::abort(1, &error.message));
+        }
+        scratch.region()
+    }
+
+    fn reduce(&self, first: Region, second: Region) {
+        let reducer = self.spec.reducer.as_ref().expect("a reduction has an operation");
+        if let Err(error) = reducer.apply(first, second) {
+            self.error.set(self.error.take().or(Some(error)));
+        }
     }
 }

@@ -5,6 +5,7 @@ use crate::error::{Error, Result, from_callback};
 use crate::interface::*;
 use crate::library::LIBRARY;
 use crate::objects::Communicator;
+use crate::plan::Plan;
 use rendez_model::finding::Need;
 use rendez_model::{self as model, Quorum, REQUESTS_MAX, Request};
 use std::cell::{Cell, RefCell, RefMut};
@@ -60,6 +61,8 @@ pub(crate) struct Slot {
     pub role: Role,
     pub comm: Option<Rc<Communicator>>,
     pub staged: Option<Box<Staged>>,
+    /// An active collective's memory.
+    pub plan: Option<Rc<Plan>>,
     pub special: Option<Rc<Special>>,
     maker: &'static &'static str,
     status: Status,
@@ -75,8 +78,6 @@ pub(crate) struct Requests {
     slots: RefCell<Slots>,
     /// Room for the list of one wait.
     list: Cell<Vec<Request>>,
-    /// Where the search for any finished request starts, when the backend has not made the choice.
-    turn: Cell<usize>,
 }
 
 #[inline(always)]
@@ -107,6 +108,7 @@ impl Slots {
             role: Role::Send,
             comm: None,
             staged: None,
+            plan: None,
             special: None,
             maker: &"",
             status: Status::EMPTY,
@@ -142,6 +144,12 @@ impl Slots {
 }
 
 impl Slot {
+    #[inline(never)]
+    fn conclude_collective(&mut self, ended: &model::Status) {
+        self.error = self.plan.take().and_then(|plan| plan.conclude(ended.message).err());
+        self.status = Status::EMPTY;
+    }
+
     #[cold]
     fn empty(&mut self) {
         (self.special, self.staged, self.error) = (None, None, None);
@@ -153,7 +161,6 @@ impl Requests {
         Requests {
             slots: RefCell::new(Slots { all: Vec::new(), free: Vec::new() }),
             list: Cell::new(Vec::new()),
-            turn: Cell::new(0),
         }
     }
 
@@ -236,7 +243,8 @@ impl Requests {
     #[inline(always)]
     pub fn finish(&self, request: Request, ended: &model::Status) {
         let mut slots = self.slots.borrow_mut();
-        let slot = &mut slots.all[request.index()];
+        // `Request::COMPLETE` has no slot.
+        let Some(slot) = slots.all.get_mut(request.index()) else { return };
         match (slot.role, &slot.comm) {
             (Role::Receive(room), Some(comm)) if !ended.cancelled => {
                 let (status, fitted) = received(comm, ended, room);
@@ -246,19 +254,14 @@ impl Requests {
                     slot.error = Some(error);
                 }
             }
+            (Role::Collective, _) => slot.conclude_collective(ended),
             _ => slot.status = Status { cancelled: ended.cancelled, ..Status::EMPTY },
         }
         if slot.state == State::Released { slots.close(request) } else { slot.state = State::Finished }
     }
 
-    /// Hears from the backend that a collective is over.
-    pub fn finish_collective(&self, request: Request, outcome: Result<()>) {
-        self.slot(request).error = outcome.err();
-        self.finish(request, &model::Status::default());
-    }
-
-    /// Waits for or tests the requests, of which those that are over become [`State::Finished`]. Gives the place
-    /// from which to look for one, which goes round so that none is passed over for ever.
+    /// Waits for or tests the requests, of which those that are over become [`State::Finished`]. For
+    /// [`Quorum::Any`], gives the place of the one that the engine has chosen, and otherwise 0.
     #[inline(always)]
     pub fn progress(
         &self,
@@ -266,39 +269,34 @@ impl Requests {
         quorum: Quorum,
         blocking: bool,
     ) -> Result<usize> {
-        let (mut list, mut finished, mut outside) = (self.list.take(), false, false);
+        let (mut list, mut active, mut finished, mut outside) = (self.list.take(), 0, 0, false);
         let slots = self.slots.borrow();
         for handle in handles {
             match slots.find(handle.get())? {
-                (request, State::Active) => list.push(request),
+                (request, State::Active) => {
+                    active += 1;
+                    list.push(request);
+                }
                 (_, State::Claimed) => return Err(error!(ERR_REQUEST, "a message is not a request")),
                 (_, state) => {
-                    (finished, outside) =
-                        (finished | (state == State::Finished), outside | (state == State::Outside))
+                    finished += u32::from(state == State::Finished);
+                    outside |= state == State::Outside;
+                    // The engine's choice among the requests needs each at its place.
+                    if quorum != Quorum::All {
+                        list.push(if state == State::Finished { Request::COMPLETE } else { Request::NULL });
+                    }
                 }
             }
         }
         drop(slots);
-        let satisfied = finished && quorum != Quorum::All;
-        let hopeless = blocking && outside && !satisfied && (quorum == Quorum::All || list.is_empty());
+        let hopeless = blocking && outside && (quorum == Quorum::All || active + finished == 0);
         ensure!(!hopeless, ERR_REQUEST, "no thread can complete a generalized request during a wait");
-        if !list.is_empty() {
-            with_backend!(|backend| backend.wait(&list, quorum, blocking && !satisfied));
-        }
+        let is_open = active > 0 || (quorum == Quorum::Any && finished > 1);
+        let first_done =
+            if is_open { with_backend!(|backend| backend.wait(&list, quorum, blocking)) } else { None };
         list.clear();
         self.list.set(list);
-        Ok(if satisfied { self.choose(handles, quorum) } else { 0 })
-    }
-
-    fn choose(&self, handles: &[impl RequestVariable], quorum: Quorum) -> usize {
-        if matches!(*LIBRARY.backend.borrow(), crate::backend::Slot::Live(_)) {
-            return self.turn.replace(self.turn.get().wrapping_add(1)) % handles.len();
-        }
-        let is_finished =
-            |place: &usize| matches!(self.find(handles[*place].get()), Ok((_, State::Finished)));
-        let mut finished = (0..handles.len()).filter(is_finished);
-        let count = if quorum == Quorum::Any { finished.clone().count() as u32 } else { 1 };
-        finished.nth(with_backend!(|backend| backend.pick(count)) as usize).unwrap_or(0)
+        Ok(first_done.filter(|_| quorum == Quorum::Any).unwrap_or(0))
     }
 
     /// Gives the program a finished request's status, after which the request is spent.
@@ -401,10 +399,12 @@ impl Requests {
     /// What a wait for these requests is waiting for.
     pub fn describe(&self, list: &[Request]) -> Need {
         let slots = self.slots.borrow();
-        let mut makers: Vec<&str> = list.iter().map(|request| *slots.all[request.index()].maker).collect();
+        let mut makers: Vec<&str> =
+            list.iter().filter_map(|request| Some(*slots.all.get(request.index())?.maker)).collect();
+        let count = makers.len();
         makers.sort_unstable();
         makers.dedup();
-        Need::Requests { count: list.len(), functions: makers.into_iter().map(String::from).collect() }
+        Need::Requests { count, functions: makers.into_iter().map(String::from).collect() }
     }
 
     pub fn leaks(&self) -> Vec<String> {

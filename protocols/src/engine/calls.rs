@@ -6,7 +6,8 @@ use crate::matching::Seeker;
 use crate::profile::{Completion, ProgressMode};
 use crate::{Choice, Sink};
 use rendez_model::{
-    Call, Comm, Event, MESSAGE_BYTES_MAX, Operation, Pattern, ProbeCall, Quorum, Rank, Reply, Site, Source,
+    Call, CollectiveCall, Comm, Event, MESSAGE_BYTES_MAX, Operation, Pattern, ProbeCall, Quorum, Rank, Reply,
+    Request, Site, Source,
 };
 use serde::{Deserialize, Serialize};
 
@@ -43,7 +44,23 @@ pub enum Outside {
     Await(u32),
 }
 
-/// The call that the program is in.
+/// A call that a thread is in, while the engine serves another thread: see [`Engine::suspend`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SuspendedCall {
+    current: Current,
+    polling: bool,
+    /// The requests that it waits for or tests.
+    requests: Vec<Request>,
+}
+
+impl Default for SuspendedCall {
+    /// That of a thread which has made no call.
+    fn default() -> Self {
+        SuspendedCall { current: Current::Unstarted, polling: false, requests: Vec::new() }
+    }
+}
+
+/// The call that the thread being served is in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[repr(u8)]
 pub(super) enum Current {
@@ -82,17 +99,48 @@ impl<H> Engine<H> {
                 self.requests.watch(requests)?;
                 self.current = Current::Waiting { quorum, blocking };
             }
+            Call::Collective(ref call) => self.current = self.call_collective(call)?,
             _ => self.current = self.rare_call(call, sink)?,
         }
         self.after_step(sink)?;
         self.polling = match self.current {
             Current::Waiting { quorum, .. } => {
-                !self.requests.satisfied(quorum) || self.setup.profile().always_poll
+                !self.requests.satisfied_by_own(quorum) || self.setup.profile().always_poll
             }
             Current::Probing { found, .. } => !found || self.setup.profile().always_poll,
             Current::Finished => true,
             _ => false,
         };
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn call_collective(&mut self, call: &CollectiveCall) -> Result<Current, Fault> {
+        self.start_collective(call)?;
+        if !call.blocking {
+            return Ok(Current::Returning);
+        }
+        self.requests.watch(&[call.request])?;
+        Ok(Current::Waiting { quorum: Quorum::All, blocking: true })
+    }
+
+    /// Hands the current call to its thread, so that another thread can make a call or [resume](Engine::resume) one.
+    /// Its requests go on meanwhile, as they belong to the rank.
+    pub fn suspend(&mut self) -> SuspendedCall {
+        SuspendedCall {
+            current: std::mem::replace(&mut self.current, Current::Unstarted),
+            polling: std::mem::take(&mut self.polling),
+            requests: self.requests.unwatch(),
+        }
+    }
+
+    /// Makes a thread's call the current one again. The one before it must have had its reply, or been suspended.
+    /// It fails if another thread has meanwhile been given one of its requests.
+    pub fn resume(&mut self, call: SuspendedCall) -> Result<(), Fault> {
+        assert_eq!(self.current, Current::Unstarted, "the engine serves one thread at a time");
+        self.requests.watch(&call.requests)?;
+        (self.current, self.polling) = (call.current, call.polling);
+        self.refresh_probe();
         Ok(())
     }
 
@@ -113,12 +161,20 @@ impl<H> Engine<H> {
                 Phase::Active | Phase::Complete => {}
                 _ => return Err(Fault::usage("only a send or a receive in progress can be cancelled")),
             },
-            Call::Attach(bytes) => self.bsend_space.limit = Some(bytes),
-            Call::AttachAnew { bytes, overhead } => self.attach_anew(bytes, overhead),
+            Call::Attach(bytes) => self.buffered.set_limit(bytes),
+            Call::AttachAnew { bytes, overhead } => self.buffered.attach(bytes, overhead),
+            Call::Communicator { comm, ref members } => {
+                self.check_call(None, comm, 0)?;
+                self.matcher.communicators.define(comm, members.as_deref(), self.setup.ranks());
+            }
             Call::Overtaking { comm, allow: true } => drop(self.overtaking.insert(comm)),
             Call::Overtaking { comm, allow: false } => drop(self.overtaking.remove(&comm)),
             Call::Unmap(area) => self.unmapped(sink.unmap(area), sink),
-            Call::Start(_) | Call::Block(_) | Call::SendRecv(..) | Call::Wait { .. } => {
+            Call::Start(_)
+            | Call::Block(_)
+            | Call::SendRecv(..)
+            | Call::Wait { .. }
+            | Call::Collective(_) => {
                 unreachable!("`call` handles the common calls itself")
             }
         }
@@ -139,7 +195,7 @@ impl<H> Engine<H> {
                 self.start_receive(recv, sink)
             }
             &Operation::RecvClaimed { request, room } => self.receive_claimed(request, room, sink),
-            Operation::Collective(call) => self.start_collective(call),
+            &Operation::Detach(request) => self.start_detach(request, sink),
         }
     }
 

@@ -1,148 +1,415 @@
-//! Running collectives' schedules on the engine's own sends and receives.
+//! Collectives under way: running their schedules on the engine's own sends and receives.
 //!
-//! Each communicator has two hidden contexts, one for barriers and one for collectives that move data. In
-//! each, collectives run one at a time in the order of their calls, which all ranks share, so MPI's ordering
-//! alone keeps their messages apart and nothing has to be counted.
+//! Each communicator has two hidden contexts, one for barriers and one for collectives that move data. In each, the
+//! collectives of one series run one at a time in the order of their calls, which all members share. So MPI's ordering
+//! alone keeps their messages apart, and nothing has to be counted. Any call that makes progress moves them all on.
 
 use super::requests::Phase;
 use super::send::{Early, Send};
 use super::{Engine, Fault};
 use crate::matching::Owner;
-use crate::profile::Collectives;
-use crate::{Buffer, Sink, Span, Step, schedule};
-use rendez_model::{Collective, CollectiveCall, Comm, Pattern, Request, Source, Status, Tag};
+use crate::profile::{Buffering, Collectives, Completion, Distance};
+use crate::schedule::{Algorithm, Round, Schedule, Slice, Step};
+use crate::{Buffer, Sink, Span};
+use rendez_model::{
+    Collective, CollectiveCall, CollectiveKind, Comm, Envelope, Execution, FastMap, Pattern, Program, Reader,
+    Reduction, Reply, Request, Slots, Source, State, Status, Tag, Writer,
+};
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
 /// What is added to a communicator to give its hidden contexts.
 const DATA: u32 = Comm::MAX.0 + 1;
 const BARRIERS: u32 = 2 * DATA;
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(super) struct Job {
+/// A hidden context, and a series within it.
+type Series = (Comm, u32);
+
+/// One schedule that is running, or that waits for the one before it in its series.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Running {
     /// `None` for an optional barrier whose collective has been released.
     request: Option<Request>,
-    kind: Collective,
-    /// Whether it is the barrier that only makes another collective synchronise.
-    optional: bool,
-    next_round: u32,
-    /// The current round's unfinished sends and receives.
-    parts: u32,
-    /// Whether the current round receives into scratch space, and ends with a reduction.
-    reduces: bool,
+    collective: Arc<Collective>,
+    algorithm: Algorithm,
+    place: u32,
+    /// Whether it is the barrier that only makes its collective synchronise.
+    is_optional_barrier: bool,
+    /// Whether the program is told the values of its blocks.
+    has_results: bool,
+    has_scratch: bool,
+    /// `None` once the last has started.
+    next_round: Option<u32>,
+    /// The current round's sends and receives that have not ended.
+    unfinished: u32,
+    /// The first message that was longer than its block.
+    truncated: Option<Envelope>,
+    /// The one that runs next in its series.
+    successor: Option<u32>,
 }
 
-impl Job {
-    fn span(&self, buffer: fn(Request) -> Buffer) -> Span {
-        match (self.kind, self.request) {
-            (Collective::Bcast { size, .. } | Collective::Allreduce { size, .. }, Some(request)) => {
-                Span::start_of(buffer(request), size)
-            }
-            _ => Span::start_of(buffer(Request(0)), 0),
+impl Running {
+    #[inline]
+    fn kind(&self) -> CollectiveKind {
+        if self.is_optional_barrier { CollectiveKind::Barrier } else { self.collective.kind }
+    }
+
+    #[inline]
+    fn series(&self) -> Series {
+        let hidden = if self.kind() == CollectiveKind::Barrier { BARRIERS } else { DATA };
+        (Comm(self.collective.comm.0 + hidden), self.collective.series)
+    }
+
+    #[inline]
+    fn schedule(&self) -> Schedule<'_> {
+        Schedule { collective: &self.collective, algorithm: self.algorithm, place: self.place }
+    }
+}
+
+/// A collective that its driver is to end in [one step](Execution::OneStep).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct OneStepCollective {
+    /// Its request.
+    pub request: Request,
+    /// Whether the rank may leave it now as soon as it has its data, before every member has entered.
+    pub may_leave_early: bool,
+    /// Whether it is sure to. Otherwise only the entry of every member can be relied on to end it.
+    pub leaves_early: bool,
+}
+
+/// All of a rank's unfinished collectives.
+#[derive(Default)]
+pub(super) struct OpenCollectives {
+    /// By the number in [`Owner::Collective`].
+    running: Slots<Running>,
+    /// The last of each series. A blocking collective is left out, as nothing can follow it while it runs.
+    last: FastMap<Series, u32>,
+    /// Those whose next round can start. It is empty between the engine's steps.
+    due: SmallVec<[u32; 2]>,
+    /// By request: [`OneStepCollective::leaves_early`].
+    one_step: BTreeMap<Request, bool>,
+    /// What the program is to be told of collectives that are complete.
+    results: BTreeMap<Request, Vec<i64>>,
+    /// The arguments of finished collectives. Programs repeat theirs, and counting a shared reference takes an atomic
+    /// instruction, which stalls the processor until a packet's stores have reached the peer.
+    recent: SmallVec<[Arc<Collective>; 2]>,
+}
+
+impl OpenCollectives {
+    const RECENT_MAX: usize = 4;
+
+    pub fn is_empty(&self) -> bool {
+        self.running.is_empty() && self.one_step.is_empty() && self.results.is_empty()
+    }
+
+    pub fn len(&self) -> usize {
+        self.running.len() + self.one_step.len()
+    }
+
+    /// Whether some collective's next round can start.
+    #[inline(always)]
+    pub fn has_due(&self) -> bool {
+        !self.due.is_empty()
+    }
+
+    #[inline]
+    fn get(&mut self, id: u32) -> &mut Running {
+        self.running.get_mut(id).expect("a collective lasts until its sends and receives have ended")
+    }
+
+    #[inline]
+    fn share(&mut self, collective: &Arc<Collective>) -> Arc<Collective> {
+        let known = self.recent.iter().position(|recent| Arc::ptr_eq(recent, collective));
+        known.map_or_else(|| collective.clone(), |index| self.recent.remove(index))
+    }
+
+    /// Puts a schedule at the end of its series.
+    #[inline]
+    fn enqueue(&mut self, running: Running, may_be_followed: bool) {
+        let (series, id) = (running.series(), self.running.insert(running));
+        let predecessor = match may_be_followed {
+            true => self.last.insert(series, id),
+            false if self.last.is_empty() => None,
+            false => self.last.remove(&series),
+        };
+        match predecessor {
+            Some(predecessor) => self.get(predecessor).successor = Some(id),
+            None => self.due.push(id),
         }
+    }
+
+    /// A send or a receive of the current round has ended.
+    #[inline]
+    pub fn part_ended(&mut self, id: u32) {
+        let running = self.get(id);
+        running.unfinished -= 1;
+        if running.unfinished == 0 {
+            self.due.push(id);
+        }
+    }
+
+    /// A message is longer than the block that it is for.
+    #[cold]
+    pub fn note_truncation(&mut self, id: u32, message: Envelope) {
+        self.get(id).truncated.get_or_insert(message);
+    }
+}
+
+impl State for OpenCollectives {
+    fn encode(&self, out: &mut Writer) {
+        self.running.encode(out);
+        out.put(&(&self.one_step, &self.results));
+    }
+
+    fn decode(&mut self, from: &mut Reader<'_>) {
+        self.running.decode(from);
+        (self.one_step, self.results) = from.get();
+        self.last.clear();
+        let last = self.running.iter().filter(|(_, running)| running.successor.is_none());
+        self.last.extend(last.map(|(id, running)| (running.series(), id)));
     }
 }
 
 impl<H> Engine<H> {
+    #[inline]
     pub(super) fn start_collective(&mut self, call: &CollectiveCall) -> Result<(), Fault> {
-        let (root, size, context) = match call.kind {
-            Collective::Barrier => (None, 0, BARRIERS),
-            Collective::Bcast { root, size } => (Some(root), size, DATA),
-            Collective::Allreduce { size, .. } => (None, size, DATA),
+        let (request, collective) = (call.request, &*call.collective);
+        let Some(place) = collective.members.place_of(self.rank) else {
+            return Err(Fault::usage(format!("it is no member of communicator {}", collective.comm)));
         };
-        self.check_call(root, call.comm, size)?;
-        self.requests.start(call.request)?;
-        // The others need every rank's input, and so synchronise anyway.
-        let needs_barrier = root.is_some() && self.setup.profile().collectives == Collectives::Any;
-        self.requests.set(call.request, Phase::Collective { needs_result: true, needs_barrier });
-        let mut enqueue = |context, kind, optional| {
-            let job =
-                Job { request: Some(call.request), kind, optional, next_round: 0, parts: 0, reduces: false };
-            let jobs = self.collectives.entry(Comm(call.comm.0 + context));
-            jobs.or_insert_with(|| std::mem::take(&mut self.spare_jobs)).push_back(job);
-        };
-        enqueue(context, call.kind, false);
-        if needs_barrier {
-            enqueue(BARRIERS, Collective::Barrier, true);
+        if !collective.is_well_formed() {
+            return Err(Fault::usage("a collective's root, blocks or neighbours are out of range"));
         }
+        self.requests.start(request)?;
+        if call.execution == Execution::OneStep {
+            self.requests.set(request, Phase::Collective { needs_result: true, needs_barrier: false });
+            self.collectives.one_step.insert(request, self.leaves_early(collective, place));
+            return Ok(());
+        }
+        let rule = self.setup.profile().collectives;
+        let schedule = Schedule { collective, algorithm: Algorithm::choose(collective, rule), place };
+        let needs_barrier = rule == Collectives::Any && !schedule.synchronises();
+        self.requests.set(request, Phase::Collective { needs_result: true, needs_barrier });
+        let running = Running {
+            request: Some(request),
+            collective: self.collectives.share(&call.collective),
+            algorithm: schedule.algorithm,
+            place,
+            is_optional_barrier: false,
+            has_results: collective.kind.gathers() || call.execution == Execution::ScheduleWithSources,
+            has_scratch: false,
+            next_round: Some(0),
+            unfinished: 0,
+            truncated: None,
+            successor: None,
+        };
+        if needs_barrier {
+            let (algorithm, is_optional_barrier) = (Algorithm::Dissemination, true);
+            let barrier = Running { algorithm, is_optional_barrier, has_results: false, ..running.clone() };
+            self.collectives.enqueue(barrier, true);
+        }
+        self.collectives.enqueue(running, !call.blocking);
         Ok(())
-    }
-
-    fn running(&mut self, context: Comm) -> &mut Job {
-        self.collectives
-            .get_mut(&context)
-            .and_then(|jobs| jobs.front_mut())
-            .expect("a listed context has a job")
-    }
-
-    pub(super) fn collective_part_done(&mut self, context: Comm) {
-        self.running(context).parts -= 1;
     }
 
     /// Moves on every collective whose round has ended.
+    #[inline(never)]
     pub(super) fn run_collectives(&mut self, sink: &mut impl Sink<Held = H>) -> Result<(), Fault> {
-        while let Some((&context, _)) = self.collectives.iter().find(|(_, jobs)| jobs[0].parts == 0) {
-            self.next_round(context, sink)?;
+        while let Some(id) = self.collectives.due.pop() {
+            match self.collectives.get(id).next_round {
+                Some(index) => self.start_round(id, index, sink)?,
+                None => self.end_schedule(id, sink),
+            }
         }
         Ok(())
     }
 
-    fn next_round(&mut self, context: Comm, sink: &mut impl Sink<Held = H>) -> Result<(), Fault> {
-        let (job, style) = (*self.running(context), self.setup.profile().collectives);
-        let (data, scratch) = (job.span(Buffer::User), job.span(Buffer::Scratch));
-        if let (true, Collective::Allreduce { op, .. }) = (job.reduces, job.kind) {
-            sink.reduce(op, scratch, data);
-            sink.free(scratch.buffer);
+    #[inline(always)]
+    fn start_round(&mut self, id: u32, index: u32, sink: &mut impl Sink<Held = H>) -> Result<(), Fault> {
+        sink.step(crate::Step::Collective);
+        let (running, mut round) = (self.collectives.get(id), Round::default());
+        debug_assert_eq!(running.unfinished, 0, "a round starts when the one before it has ended");
+        // A barrier's slices are empty, so the one that has no request names no memory.
+        let request = running.request.unwrap_or_default();
+        if index == 0
+            && let len @ 1.. = running.schedule().scratch_len()
+        {
+            sink.allocate(Buffer::Scratch(request), len);
+            running.has_scratch = true;
         }
-        let Some(round) = schedule::round(job.kind, style, self.rank, self.setup.ranks(), job.next_round)
-        else {
-            self.end_job(context, &job, sink);
-            return Ok(());
+        running.next_round = running.schedule().round(index, &mut round).then_some(index + 1);
+        // The round counts as a part of itself, so that it cannot end before all of its steps have started.
+        running.unfinished = 1;
+        let ((comm, series), op) = (running.series(), running.collective.op.unwrap_or(Reduction::Sum));
+        let (owner, tag) = (Owner::Collective(id), Tag(series << 4 | running.kind() as u32));
+        let span = |Slice { in_scratch, offset, len }| match len {
+            0 => Span::start_of(Buffer::Scratch(Request(0)), 0),
+            _ if in_scratch => Span { buffer: Buffer::Scratch(request), offset, len },
+            _ => Span { buffer: Buffer::Collective(request), offset, len },
         };
-        sink.step(Step::Collective);
-        let parts = round.send_to.len() as u32 + u32::from(round.receive_from.is_some());
-        *self.running(context) = Job { next_round: job.next_round + 1, parts, reduces: round.reduces, ..job };
-        let (owner, tag) = (Owner::Collective(context), Tag(0));
-        if let Some(from) = round.receive_from {
-            if round.reduces {
-                sink.allocate(scratch.buffer, scratch.len);
+        let early = if self.setup.profile().collectives == Collectives::Any {
+            Early::Unlimited
+        } else {
+            Early::IfEager
+        };
+        for &step in &round.0 {
+            let mut start_part = |place| {
+                let running = self.collectives.get(id);
+                running.unfinished += 1;
+                running.collective.members.rank_at(place)
+            };
+            match step {
+                Step::Copy { from, into } => sink.copy(span(from), span(into)),
+                Step::Reduce { first, second } => sink.reduce(request, op, span(first), span(second)),
+                Step::Send { to, from } => {
+                    let to = start_part(to);
+                    self.check_call(Some(to), Comm(0), from.len)?;
+                    self.send(&Send { owner, to, comm, tag, data: span(from), early }, sink)?;
+                }
+                Step::Receive { from, into } => {
+                    let pattern = Pattern { from: Source::Rank(start_part(from)), comm, tag: Some(tag) };
+                    self.post(owner, pattern, span(into), sink);
+                }
             }
-            let pattern = Pattern { from: Source::Rank(from), comm: context, tag: Some(tag) };
-            self.post(owner, pattern, if round.reduces { scratch } else { data }, sink);
         }
-        let early = if style == Collectives::Any { Early::Unlimited } else { Early::IfEager };
-        let mut sends = round.send_to.into_iter().map(|to| Send {
-            owner,
-            to,
-            comm: context,
-            tag,
-            data,
-            early,
-            charge: 0,
-        });
-        sends.try_for_each(|send| self.send(&send, sink))
+        self.collectives.part_ended(id);
+        Ok(())
     }
 
-    fn end_job(&mut self, context: Comm, job: &Job, sink: &mut impl Sink<Held = H>) {
-        let jobs = self.collectives.get_mut(&context).expect("the job was listed");
-        jobs.pop_front();
-        if jobs.is_empty() {
-            self.spare_jobs = self.collectives.remove(&context).unwrap_or_default();
+    #[inline(always)]
+    fn end_schedule(&mut self, id: u32, sink: &mut impl Sink<Held = H>) {
+        let open = &mut self.collectives;
+        let running = open.running.remove(id).expect("a collective that is due is running");
+        match running.successor {
+            Some(successor) => open.due.push(successor),
+            None if open.last.is_empty() => {}
+            None => _ = open.last.remove(&running.series()),
         }
-        let Some(request) = job.request else { return };
-        match (self.requests.phase(request), job.optional) {
-            (Phase::Collective { needs_result: true, needs_barrier: true }, optional) => {
+        if open.recent.len() == OpenCollectives::RECENT_MAX {
+            open.recent.remove(0);
+        }
+        open.recent.push(running.collective);
+        let Some(request) = running.request else { return };
+        if running.has_scratch {
+            sink.free(Buffer::Scratch(request));
+        }
+        if running.has_results {
+            self.keep_results(request, sink.results(request));
+        }
+        let is_barrier = running.is_optional_barrier;
+        match self.requests.phase(request) {
+            // A truncated message is an error, which need not wait for the barrier.
+            Phase::Collective { needs_result: true, needs_barrier: true } if running.truncated.is_none() => {
                 self.requests
-                    .set(request, Phase::Collective { needs_result: optional, needs_barrier: !optional });
+                    .set(request, Phase::Collective { needs_result: is_barrier, needs_barrier: !is_barrier });
             }
-            _ => self.requests.complete(request, Status::default(), sink),
+            Phase::Collective { needs_barrier: true, .. } if !is_barrier => {
+                self.release_collective(request, running.truncated, sink);
+            }
+            _ => self.requests.complete(
+                request,
+                Status { message: running.truncated, ..Status::default() },
+                sink,
+            ),
         }
     }
 
     /// Completes a collective that has its result, leaving its barrier to run on alone.
-    pub(super) fn release_collective(&mut self, request: Request, sink: &mut impl Sink<Held = H>) {
-        for job in self.collectives.values_mut().flatten() {
-            job.request.take_if(|owner| *owner == request);
+    pub(super) fn release_collective(
+        &mut self,
+        request: Request,
+        truncated: Option<Envelope>,
+        sink: &mut impl Sink<Held = H>,
+    ) {
+        for running in self.collectives.running.values_mut() {
+            running.request.take_if(|owner| *owner == request);
         }
+        self.requests.complete(request, Status { message: truncated, ..Status::default() }, sink);
+    }
+
+    /// Whether a collective's schedule is under way.
+    pub fn in_collective(&self) -> bool {
+        !self.collectives.running.is_empty()
+    }
+
+    #[inline]
+    fn keep_results(&mut self, request: Request, values: Vec<i64>) {
+        if !values.is_empty() {
+            self.collectives.results.insert(request, values);
+        }
+    }
+
+    /// Whether the next reply must come from [`Engine::reply_with_results`].
+    #[inline(always)]
+    pub fn has_results(&self) -> bool {
+        !self.collectives.results.is_empty()
+    }
+
+    /// As [`Engine::reply`], and first tells the program the results of the collectives that this returns.
+    #[cold]
+    pub fn reply_with_results(
+        &mut self,
+        program: &mut impl Program,
+        sink: &mut impl Sink<Held = H>,
+    ) -> Reply<'static> {
+        let reply = self.reply(sink).into_owned();
+        if let Reply::Done(done) = &reply {
+            for (request, values) in
+                done.iter().filter_map(|done| self.collectives.results.remove_entry(&done.request))
+            {
+                program.set_results(request, &values);
+            }
+        }
+        reply
+    }
+
+    /// Whether every algorithm lets a member leave as soon as it has its data. That is so if it depends on no member
+    /// to pass data on, and its own blocks go without waiting for their receivers.
+    fn leaves_early(&self, collective: &Collective, place: u32) -> bool {
+        let profile = self.setup.profile();
+        let only_gives = matches!(collective.kind, CollectiveKind::Bcast | CollectiveKind::Scatter)
+            && collective.root == Some(place);
+        let is_direct =
+            only_gives || collective.members.len() <= 2 || collective.kind == CollectiveKind::Neighbours;
+        let longest = collective.read(place).map(|block| collective.inputs.len(block)).max().unwrap_or(0);
+        let mut distances =
+            [Distance::Local, Distance::Remote].into_iter().filter(|&via| self.setup.has(via));
+        let is_buffered = match profile.buffering {
+            _ if longest == 0 => true,
+            Buffering::All => true,
+            Buffering::Eager => distances.all(|via| longest < profile.link(via).eager_below()),
+            Buffering::None | Buffering::Any => false,
+        };
+        match profile.collectives {
+            Collectives::Tree => is_direct && is_buffered,
+            Collectives::Flat => (is_direct || collective.kind.has_root()) && is_buffered,
+            Collectives::Any => false,
+        }
+    }
+
+    /// The collectives that wait for [`Engine::end_collective`].
+    ///
+    /// Leaving early is on offer only while the program waits for the collective or tests it, because until then the
+    /// program cannot tell, unless a `waitany` goes by the order of completions.
+    pub fn one_step_collectives(&self) -> impl Iterator<Item = OneStepCollective> {
+        let order_shows = self.setup.profile().completion == Completion::Oldest;
+        self.collectives.one_step.iter().map(move |(&request, &leaves_early)| OneStepCollective {
+            request,
+            may_leave_early: leaves_early || order_shows || self.requests.is_watched(request),
+            leaves_early,
+        })
+    }
+
+    /// Ends one of the [`one_step_collectives`](Engine::one_step_collectives), whose sources called with these values.
+    /// The driver knows from the other members' calls when MPI allows it.
+    pub fn end_collective(&mut self, request: Request, sources: Vec<i64>, sink: &mut impl Sink<Held = H>) {
+        self.collectives
+            .one_step
+            .remove(&request)
+            .expect("a driver ends only a collective that waits for it");
+        self.keep_results(request, sources);
         self.requests.complete(request, Status::default(), sink);
     }
 }

@@ -20,7 +20,7 @@ pub enum Input {
         /// Which of its messages that fit; 0 except under the overtaking hint.
         nth: u32,
     },
-    /// A send completes by being buffered, or a collective without synchronising. Nothing can rely on this.
+    /// A send or a detach completes by being buffered, or a collective without synchronising. Nothing can rely on this.
     Release(Request),
 }
 
@@ -66,11 +66,6 @@ impl<H> Engine<H> {
         }
     }
 
-    /// Whether a collective is under way.
-    pub fn in_collective(&self) -> bool {
-        !self.collectives.is_empty()
-    }
-
     /// Whether a legal input is a match that has no rival, because its receive names the sender.
     pub fn is_forced(&self, input: Input) -> bool {
         matches!(input, Input::Match { request, .. } if matches!(self.requests.phase(request),
@@ -83,6 +78,7 @@ impl<H> Engine<H> {
                 let peer = self.peer(to);
                 self.peers[peer].transfer.may_release(id)
             }
+            Phase::Detaching => self.setup.profile().buffering == Buffering::Any,
             phase => phase == Phase::Collective { needs_result: false, needs_barrier: true },
         }
     }
@@ -101,11 +97,13 @@ impl<H> Engine<H> {
             }
             Input::Release(request) => {
                 assert!(self.releasable(request), "{LEGAL}");
-                if let Phase::Sending(to, id) = self.requests.phase(request) {
-                    let peer = self.peer(to);
-                    self.with_peer(peer, sink, |transfer, cx| transfer.release(id, cx));
-                } else {
-                    self.release_collective(request, sink);
+                match self.requests.phase(request) {
+                    Phase::Sending(to, id) => {
+                        let peer = self.peer(to);
+                        self.with_peer(peer, sink, |transfer, cx| transfer.release(id, cx));
+                    }
+                    Phase::Detaching => self.end_detach(sink),
+                    _ => self.release_collective(request, None, sink),
                 }
             }
         }

@@ -4,6 +4,7 @@
 //! of [`crate::peer`], which it steps in `peers` and feeds with packets in `arrival`.
 
 mod arrival;
+mod buffered;
 mod calls;
 mod collective;
 mod deferred;
@@ -14,7 +15,8 @@ mod requests;
 mod send;
 mod stored;
 
-pub use calls::{Outside, Polls};
+pub use calls::{Outside, Polls, SuspendedCall};
+pub use collective::OneStepCollective;
 pub use deferred::Input;
 pub use dependence::Contest;
 
@@ -78,7 +80,8 @@ pub struct Queues {
 
 /// One rank's side of MPI's point-to-point protocols. `H` is the driver's [`Sink::Held`].
 ///
-/// The engine is always inside one of the program's calls. A driver repeats these steps, in any order that
+/// The engine serves one thread's call at a time; a rank with more threads takes turns by
+/// [`suspend`](Engine::suspend) and [`resume`](Engine::resume). A driver repeats these steps, in any order that
 /// their conditions allow:
 ///
 /// | step | when |
@@ -108,13 +111,10 @@ pub struct Engine<H> {
     /// The peers whose link refused an order.
     refused: BTreeSet<Rank>,
     registrations: Registrations,
-    /// The unfinished collectives of each context, in the order of their calls. Only the first runs.
-    collectives: BTreeMap<Comm, VecDeque<collective::Job>>,
-    /// The queue of a context that has no collective left, kept so that the next one need not allocate.
-    spare_jobs: VecDeque<collective::Job>,
+    collectives: collective::OpenCollectives,
     /// The communicators that are under the overtaking hint.
     overtaking: BTreeSet<Comm>,
-    bsend_space: send::Space,
+    buffered: buffered::BufferedSends,
 }
 
 impl<H> Engine<H> {
@@ -137,10 +137,9 @@ impl<H> Engine<H> {
             peers: Peers::default(),
             refused: BTreeSet::new(),
             registrations: Default::default(),
-            collectives: BTreeMap::new(),
-            spare_jobs: VecDeque::new(),
+            collectives: Default::default(),
             overtaking: BTreeSet::new(),
-            bsend_space: Default::default(),
+            buffered: Default::default(),
             setup,
         }
     }
@@ -188,7 +187,7 @@ impl<H> Engine<H> {
     /// Does what a step may have made possible. Nothing below this calls itself, however much that is.
     #[inline(always)]
     fn after_step(&mut self, sink: &mut impl Sink<Held = H>) -> Result<(), Fault> {
-        if !self.collectives.is_empty() {
+        if self.collectives.has_due() {
             self.run_collectives(sink)?;
         }
         self.refresh_probe();
@@ -200,7 +199,8 @@ impl<H> Engine<H> {
     fn finish(&mut self, owner: Owner, status: Status, sink: &mut impl Sink<Held = H>) {
         match owner {
             Owner::Request(request) => self.requests.complete(request, status, sink),
-            Owner::Collective(context) => self.collective_part_done(context),
+            Owner::Collective(id) => self.collectives.part_ended(id),
+            Owner::Buffered(id) => self.buffered_send_ended(id, sink),
         }
     }
 
@@ -229,8 +229,7 @@ impl<H> Engine<H> {
             unexpected: self.matcher.unexpected.len(),
             early: over_peers(|peer| peer.resequencer.len()) + self.stalled.len(),
             parked: over_peers(|peer| peer.channel.outbox.len()),
-            transfers: over_peers(|peer| peer.transfer.unfinished())
-                + self.collectives.values().map(VecDeque::len).sum::<usize>(),
+            transfers: over_peers(|peer| peer.transfer.unfinished()) + self.collectives.len(),
             requests: self.requests.open(),
         }
     }

@@ -72,11 +72,8 @@ impl<H> Engine<H> {
 
     #[inline(never)]
     fn on_completions(&mut self, completions: &[Completion], sink: &mut impl Sink<Held = H>) {
-        for completion in completions {
-            match *completion {
-                Completion::Finished { owner, status } => self.finish(owner, status, sink),
-                Completion::Refunded { charge } => self.bsend_space.used -= charge,
-            }
+        for &Completion { owner, status } in completions {
+            self.finish(owner, status, sink);
         }
     }
 

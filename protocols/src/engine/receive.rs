@@ -221,6 +221,10 @@ impl<H> Engine<H> {
     pub(super) fn matched(&mut self, receive: &Receive, message: Message<H>, sink: &mut impl Sink<Held = H>) {
         if let Owner::Request(request) = receive.owner {
             tell(sink, Event::Matched(request, message.envelope));
+        } else if let Owner::Collective(id) = receive.owner
+            && message.envelope.size > receive.into.len
+        {
+            self.collectives.note_truncation(id, message.envelope);
         }
         self.deliver(receive.owner, receive.into, message, sink);
     }

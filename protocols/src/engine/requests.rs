@@ -26,6 +26,8 @@ pub(super) enum Phase {
     Claimed,
     /// A collective that still lacks its result, its optional barrier, or both.
     Collective { needs_result: bool, needs_barrier: bool },
+    /// A detach that waits for buffered sends to leave.
+    Detaching,
     /// Over. Its slot says how.
     Complete,
 }
@@ -48,6 +50,10 @@ pub(super) struct Requests {
     /// How many of those are not complete, and how many are; so a wait never rescans its list.
     lacking: u32,
     having: u32,
+    /// How many are [`Request::COMPLETE`].
+    known_complete: u32,
+    /// The position from which a `waitany` looks, where it cannot tell which request is the oldest.
+    next_position: u32,
     /// The last reply's entries.
     done: Vec<Done>,
 }
@@ -142,6 +148,7 @@ impl Requests {
         for &request in requests {
             match slots.get_mut(request.index()) {
                 None if request == Request::NULL => {}
+                None if request == Request::COMPLETE => self.known_complete += 1,
                 Some(slot) if !slot.watched && !matches!(slot.phase, Phase::Free | Phase::Claimed) => {
                     slot.watched = true;
                     active += 1;
@@ -159,8 +166,31 @@ impl Requests {
         &self.watch
     }
 
+    pub fn is_watched(&self, request: Request) -> bool {
+        self.slots.get(request.index()).is_some_and(|slot| slot.watched)
+    }
+
+    /// Ends the current wait with no reply, and gives its list.
+    pub fn unwatch(&mut self) -> Vec<Request> {
+        for request in &self.watch {
+            if let Some(slot) = self.slots.get_mut(request.index()) {
+                slot.watched = false;
+            }
+        }
+        (self.lacking, self.having, self.known_complete) = (0, 0, 0);
+        std::mem::take(&mut self.watch)
+    }
+
+    /// Whether the current wait has enough complete requests.
     #[inline]
     pub fn satisfied(&self, quorum: Quorum) -> bool {
+        self.lacking == 0 || (quorum != Quorum::All && self.having + self.known_complete > 0)
+    }
+
+    /// The same without those that the program knows to be complete. They must not spare a wait its turn of progress,
+    /// or the others would never complete.
+    #[inline]
+    pub fn satisfied_by_own(&self, quorum: Quorum) -> bool {
         self.lacking == 0 || (quorum != Quorum::All && self.having > 0)
     }
 
@@ -193,10 +223,11 @@ impl Requests {
         rule: Completion,
         sink: &mut impl Sink,
     ) -> Option<&[Done]> {
-        // A test of nothing but null requests has nothing to overlook.
-        let may_overlook = rule == Completion::Any && !blocking && self.having > 0;
+        // A test of nothing but null requests has nothing to overlook, nor has one that the program knows to succeed.
+        let is_known = quorum != Quorum::All && self.known_complete > 0;
+        let may_overlook = rule == Completion::Any && !blocking && self.having > 0 && !is_known;
         let found = self.satisfied(quorum) && !(may_overlook && sink.choose(Choice::Overlook, 2) == 1);
-        let narrows = quorum != Quorum::All && self.having > 1;
+        let narrows = quorum != Quorum::All && self.having + self.known_complete > 1;
         let (slots, listed) = (&mut self.slots[..], self.watch.iter().enumerate());
         self.done.clear();
         if found && !narrows && self.having as usize == self.watch.len() {
@@ -207,6 +238,13 @@ impl Requests {
             }));
         } else {
             for (index, request) in listed {
+                if found && *request == Request::COMPLETE {
+                    self.done.push(Done {
+                        index: index as u32,
+                        request: *request,
+                        status: Status::default(),
+                    });
+                }
                 let Some(slot) = slots.get_mut(request.index()) else { continue };
                 slot.watched = false;
                 if found && matches!(slot.phase, Phase::Complete) {
@@ -216,10 +254,12 @@ impl Requests {
             if found && narrows {
                 self.narrow(quorum, rule, sink);
             }
-            self.done.iter().for_each(|done| self.slots[done.request.index()].phase = Phase::Free);
+            for done in self.done.iter().filter(|done| done.request != Request::COMPLETE) {
+                self.slots[done.request.index()].phase = Phase::Free;
+            }
         }
         self.watch.clear();
-        (self.lacking, self.having) = (0, 0);
+        (self.lacking, self.having, self.known_complete) = (0, 0, 0);
         found.then_some(&self.done)
     }
 
@@ -230,6 +270,13 @@ impl Requests {
             (Quorum::Any, Completion::Any) => {
                 self.done[sink.choose(Choice::Request, self.done.len() as u32) as usize]
             }
+            // The age of what the program knows to be complete is not known here, so the positions take turns.
+            (Quorum::Any, Completion::Oldest) if self.known_complete > 0 => {
+                let kept =
+                    *self.done.iter().find(|done| done.index >= self.next_position).unwrap_or(&self.done[0]);
+                self.next_position = kept.index + 1;
+                kept
+            }
             (Quorum::Any, Completion::Oldest) => *self
                 .done
                 .iter()
@@ -238,8 +285,10 @@ impl Requests {
             (_, Completion::Any) => {
                 // Any of them may have completed later than it did here, as long as one is left.
                 let mut left = self.done.len();
-                return self.done.retain(|_| {
-                    let overlooked = left > 1 && sink.choose(Choice::Overlook, 2) == 1;
+                return self.done.retain(|done| {
+                    let overlooked = left > 1
+                        && done.request != Request::COMPLETE
+                        && sink.choose(Choice::Overlook, 2) == 1;
                     left -= usize::from(overlooked);
                     !overlooked
                 });
@@ -267,6 +316,7 @@ impl Requests {
             let mut open: SmallVec<[_; 16]> = open.collect();
             open.sort_by_key(|&(request, ..)| self.completed_at(request));
             out.each(open);
+            out.put(&self.next_position);
         } else {
             out.each(open);
         }
@@ -274,15 +324,20 @@ impl Requests {
     }
 
     /// The handles of posted receives are left for the caller to set.
-    pub fn decode(&mut self, from: &mut Reader<'_>) {
+    pub fn decode(&mut self, rule: Completion, from: &mut Reader<'_>) {
         self.slots.clear();
         for (request, phase, status) in from.each::<(Request, Phase, Option<Status>)>() {
             self.start(request).expect("stored requests are distinct");
             self.set(request, phase);
-            status.into_iter().for_each(|status| self.record(request, status));
+            if let Some(status) = status {
+                self.record(request, status);
+            }
+        }
+        if rule == Completion::Oldest {
+            self.next_position = from.get();
         }
         self.watch.clear();
-        (self.lacking, self.having) = (0, 0);
+        (self.lacking, self.having, self.known_complete) = (0, 0, 0);
         from.each().for_each(|request| self.watch(&[request]).expect("a stored wait was accepted"));
     }
 }

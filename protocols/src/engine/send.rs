@@ -11,23 +11,9 @@ pub(super) use crate::peer::transfer::{Early, Send};
 use crate::peer::transfer::{Started, TooManySends, Transfer};
 use crate::profile::{Buffering, CancelSend, Distance};
 use crate::{Buffer, Choice, Sink, Span, Step};
-use rendez_model::{Comm, Mode, Rank, SendCall, Status, Tag};
-use serde::{Deserialize, Serialize};
-
-/// The space that the program attached for buffered sends.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Space {
-    pub limit: Option<u64>,
-    pub used: u64,
-    pub overhead: u32,
-}
+use rendez_model::{Comm, Group, Mode, Rank, SendCall, Status, Tag};
 
 impl<H> Engine<H> {
-    pub(super) fn attach_anew(&mut self, bytes: u64, overhead: u32) {
-        self.peers.iter_mut().for_each(|peer| peer.transfer.forget_charges());
-        self.bsend_space = Space { limit: Some(bytes), used: 0, overhead };
-    }
-
     #[inline(always)]
     pub(super) fn start_send(
         &mut self,
@@ -40,23 +26,14 @@ impl<H> Engine<H> {
             return Ok(());
         };
         let early = match (mode, self.setup.profile().buffering) {
-            (Mode::Buffered, _) | (Mode::Standard | Mode::Ready, Buffering::All) => Early::Always,
+            (Mode::Buffered, _) => return self.start_buffered(to, call, sink),
+            (Mode::Standard | Mode::Ready, Buffering::All) => Early::Always,
             (Mode::Synchronous, _) | (_, Buffering::None) => Early::Never,
             (_, Buffering::Eager) => Early::IfEager,
             (_, Buffering::Any) => Early::IfReleased,
         };
-        let charge = if mode == Mode::Buffered { size + u64::from(self.bsend_space.overhead) } else { 0 };
-        if let Space { limit: Some(limit), used, overhead } = self.bsend_space
-            && charge > limit.saturating_sub(used)
-        {
-            let more = if overhead == 0 { String::new() } else { format!(", and {overhead} of overhead,") };
-            let message = format!(
-                "a buffered send of {size} bytes{more} does not fit: {used} of the {limit} attached are in use"
-            );
-            return Err(Fault::usage(message));
-        }
         let data = Span::start_of(Buffer::User(request), size);
-        self.send(&Send { owner: Owner::Request(request), to, comm, tag, data, early, charge }, sink)
+        self.send(&Send { owner: Owner::Request(request), to, comm, tag, data, early }, sink)
     }
 
     /// Makes a standard send that needs no record, if this is one: `transmit` gives its packet to the link,
@@ -90,7 +67,7 @@ impl<H> Engine<H> {
 
     #[inline(always)]
     pub(super) fn send(&mut self, send: &Send, sink: &mut impl Sink<Held = H>) -> Result<(), Fault> {
-        let &Send { owner, to, comm, tag, data, early, charge } = send;
+        let &Send { owner, to, comm, tag, data, early } = send;
         let tried = match early {
             Early::IfEager => self.send_at_once(
                 (to, comm, tag, data.len),
@@ -100,11 +77,7 @@ impl<H> Engine<H> {
             _ => None,
         };
         if tried != Some(Sent::Done) {
-            return self.start_transfer(
-                Send { owner, to, comm, tag, data, early, charge },
-                tried.is_some(),
-                sink,
-            );
+            return self.start_transfer(Send { owner, to, comm, tag, data, early }, tried.is_some(), sink);
         }
         sink.step(Step::Eager);
         self.finish(owner, Status::default(), sink);
@@ -134,11 +107,8 @@ impl<H> Engine<H> {
                 transfer.start_send(&send, overtaking, cx)
             },
             |engine, started| {
-                if let Ok(Started::Transfer(id)) = *started {
-                    engine.bsend_space.used += send.charge;
-                    if let Owner::Request(request) = send.owner {
-                        engine.requests.set(request, Phase::Sending(send.to, id));
-                    }
+                if let (Ok(Started::Transfer(id)), Owner::Request(request)) = (started, send.owner) {
+                    engine.requests.set(request, Phase::Sending(send.to, *id));
                 }
             },
         );
@@ -156,8 +126,9 @@ impl<H> Engine<H> {
     }
 
     /// Whether the library buffers no standard send on this communicator, because it has only one member.
-    fn buffers_nothing_in(&self, _comm: Comm) -> bool {
-        !self.setup.profile().singleton_buffering && self.setup.ranks() == 1
+    fn buffers_nothing_in(&self, comm: Comm) -> bool {
+        let size = self.matcher.communicators.members(comm).map_or(self.setup.ranks(), Group::len);
+        !self.setup.profile().singleton_buffering && size == 1
     }
 
     pub(super) fn cancel_send(&mut self, to: Rank, id: TransferId, sink: &mut impl Sink<Held = H>) {

@@ -33,14 +33,19 @@ impl<H: Serialize + DeserializeOwned> State for Engine<H> {
             && self.registrations.is_empty()
             && self.collectives.is_empty()
             && self.overtaking.is_empty()
-            && self.bsend_space == Default::default();
-        let rest = (&self.claimed, &self.stalled, &self.refused, &self.registrations, &self.collectives);
-        out.put(&(!plain).then_some((rest, &self.overtaking, self.bsend_space)));
+            && self.matcher.communicators.is_empty()
+            && self.buffered.is_unused();
+        let rest = (&self.claimed, &self.stalled, &self.refused, &self.registrations);
+        out.put(&(!plain).then_some((rest, &self.overtaking, &self.matcher.communicators)));
+        if !plain {
+            self.collectives.encode(out);
+            self.buffered.encode(out);
+        }
     }
 
     fn decode(&mut self, from: &mut Reader<'_>) {
         (self.current, self.polling) = from.get();
-        self.requests.decode(from);
+        self.requests.decode(self.setup.profile().completion, from);
         self.matcher.decode(from);
         for (handle, receive) in self.matcher.posted.iter() {
             if let Owner::Request(request) = receive.owner {
@@ -52,8 +57,16 @@ impl<H: Serialize + DeserializeOwned> State for Engine<H> {
             let peer = self.peer(rank);
             self.peers[peer].decode(from);
         }
+        let rare = from.get::<Option<_>>();
+        let is_plain = rare.is_none();
         let rest;
-        (rest, self.overtaking, self.bsend_space) = from.get::<Option<_>>().unwrap_or_default();
-        (self.claimed, self.stalled, self.refused, self.registrations, self.collectives) = rest;
+        (rest, self.overtaking, self.matcher.communicators) = rare.unwrap_or_default();
+        (self.claimed, self.stalled, self.refused, self.registrations) = rest;
+        if !is_plain {
+            self.collectives.decode(from);
+            self.buffered.decode(from);
+        } else if !(self.collectives.is_empty() && self.buffered.is_unused()) {
+            (self.collectives, self.buffered) = Default::default();
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! Matching: the posted and unexpected queues, and which receive may take which message.
 
+mod communicators;
 mod guard;
 mod policy;
 mod queue;
@@ -10,6 +11,7 @@ pub use policy::{Policy, Waiting};
 pub(crate) use queue::Handle;
 
 use crate::packet::Announcement;
+use communicators::Communicators;
 use queue::{Keyed, Queue};
 use rendez_model::{Comm, Envelope, Pattern, Rank, Reader, Request, Source, State, Writer};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -20,8 +22,10 @@ use smallvec::SmallVec;
 pub enum Owner {
     /// The program.
     Request(Request),
-    /// The collective that is running in this context.
-    Collective(Comm),
+    /// The collective with this number.
+    Collective(u32),
+    /// The copy with this number of a buffered send's message.
+    Buffered(u32),
 }
 
 /// A posted receive.
@@ -96,6 +100,7 @@ const POLICY_IS_IN: &str = "the policy is out only while it picks";
 pub(crate) struct Matcher<H> {
     pub posted: Queue<Receive, 1>,
     pub unexpected: Queue<Message<H>, 4>,
+    pub communicators: Communicators,
     policy: Option<Box<dyn Policy>>,
     pub defers: bool,
     /// False only if no waiting message or posted receive is under the overtaking hint.
@@ -108,6 +113,7 @@ impl<H> Matcher<H> {
         Matcher {
             posted: Queue::default(),
             unexpected: Queue::default(),
+            communicators: Communicators::default(),
             policy: Some(policy),
             defers,
             hinted: false,
@@ -156,8 +162,13 @@ impl<H> Matcher<H> {
     pub fn take(&mut self, handle: Handle) -> Message<H> {
         let message = self.unexpected.remove(handle);
         let policy = self.policy.as_mut().expect(POLICY_IS_IN);
-        policy
-            .taken(&message.envelope, &mut |pattern| Self::oldest(&mut self.unexpected, &pattern).is_some());
+        let source = self.communicators.rank_within(message.envelope.comm, message.envelope.source);
+        policy.taken(&Envelope { source, ..message.envelope }, &mut |mut pattern| {
+            if let Source::Rank(sender) = &mut pattern.from {
+                *sender = self.communicators.rank_in_job(pattern.comm, *sender);
+            }
+            Self::oldest(&mut self.unexpected, &pattern).is_some()
+        });
         message
     }
 
@@ -200,7 +211,7 @@ impl<H> Matcher<H> {
         let ordered = policy.reads_arrival_order();
         let sender = policy.pick(&mut Senders { matcher: self, seeker, choose, ordered });
         self.policy = Some(policy);
-        sender
+        self.communicators.rank_in_job(seeker.pattern.comm, sender)
     }
 
     /// Prepares for the searches that take `&self`.
@@ -336,7 +347,7 @@ impl<H: Serialize + DeserializeOwned> State for Matcher<H> {
     }
 }
 
-/// A policy's view of the matcher.
+/// A policy's view of the matcher, in which senders have their ranks in the communicator.
 struct Senders<'a, H> {
     matcher: &'a mut Matcher<H>,
     seeker: &'a Seeker,
@@ -353,12 +364,26 @@ impl<H> Waiting for Senders<'_, H> {
     fn oldest(&mut self) -> Rank {
         assert!(self.ordered, "a policy that calls `oldest` says so in `reads_arrival_order`");
         let oldest = Matcher::oldest(&mut self.matcher.unexpected, &self.seeker.pattern);
-        self.matcher.unexpected.get(oldest.expect("a sender is waiting")).envelope.source
+        let Envelope { source, comm, .. } =
+            self.matcher.unexpected.get(oldest.expect("a sender is waiting")).envelope;
+        self.matcher.communicators.rank_within(comm, source)
     }
 
     fn first_from(&mut self, lowest: Rank) -> Option<Rank> {
         self.matcher.unexpected.settle_sources();
-        self.matcher.sender_from(self.seeker, lowest)
+        let (matcher, comm) = (&*self.matcher, self.seeker.pattern.comm);
+        let sender_from = |lowest| matcher.sender_from(self.seeker, lowest);
+        let Some(members) = matcher.communicators.members(comm) else { return sender_from(lowest) };
+        let within = |sender| matcher.communicators.rank_within(comm, sender);
+        if members.is_ascending()
+            && lowest.0 < members.len()
+            && let Some(first) = sender_from(members.rank_at(lowest.0)).map(within)
+            && first.0 < members.len()
+        {
+            return Some(first);
+        }
+        let senders = std::iter::successors(sender_from(Rank(0)), |last| sender_from(Rank(last.0 + 1)));
+        senders.map(within).filter(|&sender| sender >= lowest).min()
     }
 
     fn choose(&mut self, count: u32) -> u32 {

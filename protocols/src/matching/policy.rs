@@ -4,7 +4,7 @@ use crate::profile::Matching;
 use rendez_model::{Comm, Envelope, Pattern, Rank, Reader, Source, State, Tag, Writer};
 use std::collections::BTreeMap;
 
-/// The senders that have a message for a wildcard. There is at least one.
+/// The senders that have a message for a wildcard, by their ranks in its communicator. There is at least one.
 pub trait Waiting {
     /// The wildcard receive or probe.
     fn pattern(&self) -> Pattern;

@@ -103,6 +103,8 @@ option! {
     Collectives {
         /// Trees and recursive doubling.
         Tree,
+        /// The data of a collective with a root goes straight to those who need it.
+        Flat,
         /// Each rank may leave once it has its result, or stay until all have entered.
         Any,
     }

@@ -1,89 +1,125 @@
-//! Every collective as one round, in which data goes straight to whoever needs it.
+//! Every collective as one exchange, in which data goes straight to whoever needs it.
 
-use super::{Kind, Part, Schedule, Shape, Step};
+use super::{Round, Schedule, Slice};
+use rendez_model::{CollectiveKind, Edge};
 use std::ops::Range;
 
-type Ends = Vec<(u32, Part)>;
-
-impl Schedule {
-    pub(super) fn flat(&mut self, shape: &Shape<'_>) {
-        let Shape { kind, place, count, root, .. } = *shape;
-        let (peers, nobody) = (shape.peers.clone(), 0..0);
-        // The root of an intercommunicator has nothing of its own to give or take.
-        let the_root = root.filter(|root| peers.contains(root)).map_or(0..0, |root| root..root + 1);
-        let if_root = if root == Some(place) { peers.clone() } else { nobody };
-        let (to, from) = match kind {
-            Kind::Barrier => (0..count, 0..count),
-            Kind::Bcast if root == Some(place) => (if_root, 0..0),
-            Kind::Bcast | Kind::Scatter => (if_root, the_root),
-            Kind::Reduce | Kind::Gather => (the_root, if_root),
-            Kind::Scan => (place..count, 0..place + 1),
-            Kind::Exscan => (place + 1..count, 0..place),
-            Kind::Allreduce | Kind::Allgather | Kind::Alltoall | Kind::ReduceScatter => {
-                (peers.clone(), peers.clone())
-            }
-        };
-        let input = |peer| match kind {
-            Kind::Barrier => Part::NOTHING,
-            Kind::Scatter | Kind::Alltoall | Kind::ReduceScatter if shape.share.is_none() => {
-                shape.input(peer - peers.start)
-            }
-            _ => shape.input(0),
-        };
-        let output = |peer| match kind {
-            Kind::Barrier => Part::NOTHING,
-            Kind::Gather | Kind::Allgather | Kind::Alltoall => shape.output(peer - peers.start),
-            _ => shape.output(0),
-        };
+impl Schedule<'_> {
+    /// Round 0 is the exchange. In a reduction, round 1 combines what came, in the order of its senders.
+    pub(super) fn flat(&self, index: u32, round: &mut Round) -> bool {
+        let (collective, senders) = (self.collective, self.senders());
+        if let Some(ends) = &collective.neighbours {
+            let sends = ends.destinations.iter().map(|&Edge { peer, block }| (peer, self.input(block)));
+            let receives = ends.sources.iter().map(|&Edge { peer, block }| (peer, self.output(block)));
+            self.exchange(sends, receives, round);
+            return false;
+        }
+        let reduces = collective.kind.reduces() && !senders.is_empty();
+        if index == 1 {
+            let (total, kept) = (self.total(), collective.share.unwrap_or(0));
+            senders.rev().skip(1).for_each(|sender| round.reduce(self.operand(sender), total));
+            round.copy(total.within(kept..total.len), self.output(0));
+            return false;
+        }
+        let receivers = self.receivers();
         // Each starts with the member after itself, so that they do not all go to the first at once.
-        let middle = (place + 1).clamp(to.start, to.end);
-        let sends = (middle..to.end).chain(to.start..middle).map(|peer| (peer, input(peer)));
-        match kind {
-            Kind::Reduce | Kind::Allreduce | Kind::ReduceScatter | Kind::Scan | Kind::Exscan
-                if !from.is_empty() =>
-            {
-                self.fold(shape, sends.collect(), from);
-            }
-            _ => self.exchange(place, sends, from.map(|peer| (peer, output(peer)))),
-        }
-    }
-
-    /// One round. What the member sends to itself is copied.
-    pub(super) fn exchange(
-        &mut self,
-        place: u32,
-        sends: impl Iterator<Item = (u32, Part)> + Clone,
-        receives: impl Iterator<Item = (u32, Part)> + Clone,
-    ) {
-        let own = |&(peer, _): &(u32, Part)| peer == place;
-        let copies = sends.clone().filter(own).zip(receives.clone().filter(own));
-        self.steps.extend(copies.map(|((_, from), (_, into))| Step::Copy(from, into)));
-        self.steps.extend(sends.filter(|end| !own(end)).map(|(peer, part)| Step::Send(peer, part)));
-        self.steps.extend(receives.filter(|end| !own(end)).map(|(peer, part)| Step::Recv(peer, part)));
-        self.steps.push(Step::Wait);
-    }
-
-    /// One round, and then the reduction of what came, in the order of its senders.
-    fn fold(&mut self, shape: &Shape<'_>, mut sends: Ends, from: Range<u32>) {
-        let (output, last) = (shape.output(0), from.end - 1);
-        let (kept, len) = shape.share.map_or((0, output.len), |start| (start, shape.inputs[0]));
-        let total = if shape.in_place || shape.share.is_some() { self.reserve(len) } else { output };
-        let own = sends.iter().position(|&(peer, _)| peer == shape.place && peer != last);
-        let own = own.map(|at| sends.remove(at).1);
-        let operand = |peer| match own {
-            Some(own) if peer == shape.place => (peer, own),
-            _ if peer == last => (peer, total),
-            _ => (peer, self.reserve(len)),
+        let middle = (self.place + 1).clamp(receivers.start, receivers.end);
+        let sends = (middle..receivers.end).chain(receivers.start..middle).map(|to| (to, self.input_for(to)));
+        let room = |from: u32| match collective.kind {
+            _ if reduces => self.operand(from),
+            kind if kind.gathers() => self.output(from - collective.peers.start),
+            _ => self.output(0),
         };
-        let operands: Ends = from.map(operand).collect();
-        self.exchange(shape.place, sends.iter().copied(), operands.iter().copied());
-        self.steps.extend(operands.iter().rev().skip(1).map(|&(_, part)| Step::Reduce(part, total)));
-        self.copy(total.within(kept..kept + output.len), output);
+        self.exchange(sends, senders.map(|from| (from, room(from))), round);
+        reduces
     }
 
-    pub(super) fn copy(&mut self, from: Part, into: Part) {
-        if from != into {
-            self.steps.push(Step::Copy(from, into));
+    /// The members to which this one sends.
+    fn receivers(&self) -> Range<u32> {
+        use CollectiveKind::*;
+        match self.collective.kind {
+            Barrier | Neighbours => 0..0,
+            Bcast | Scatter => self.peers_of_root(),
+            Reduce | Gather => self.root_among_peers(),
+            Scan => self.place..self.count(),
+            Exscan => self.place + 1..self.count(),
+            Allreduce | Allgather | Alltoall | ReduceScatter => self.collective.peers.clone(),
         }
+    }
+
+    /// The members from which this one receives.
+    fn senders(&self) -> Range<u32> {
+        use CollectiveKind::*;
+        match self.collective.kind {
+            Barrier | Neighbours => 0..0,
+            Bcast | Scatter => self.root_among_peers(),
+            Reduce | Gather => self.peers_of_root(),
+            Scan => 0..self.place + 1,
+            Exscan => 0..self.place,
+            Allreduce | Allgather | Alltoall | ReduceScatter => self.collective.peers.clone(),
+        }
+    }
+
+    fn peers_of_root(&self) -> Range<u32> {
+        if self.collective.root == Some(self.place) { self.collective.peers.clone() } else { 0..0 }
+    }
+
+    /// Between two groups, the root has nothing of its own to give or take.
+    fn root_among_peers(&self) -> Range<u32> {
+        let root = self.collective.root.filter(|root| self.collective.peers.contains(root));
+        root.map_or(0..0, |root| root..root + 1)
+    }
+
+    fn input_for(&self, to: u32) -> Slice {
+        let one_for_each = self.collective.kind.scatters() && self.collective.share.is_none();
+        self.input(if one_for_each { to - self.collective.peers.start } else { 0 })
+    }
+
+    /// Starts these sends and receives. What the member sends to itself is copied.
+    fn exchange(
+        &self,
+        sends: impl Iterator<Item = (u32, Slice)> + Clone,
+        receives: impl Iterator<Item = (u32, Slice)> + Clone,
+        round: &mut Round,
+    ) {
+        let is_own = |&(peer, _): &(u32, Slice)| peer == self.place;
+        let copies = sends.clone().filter(is_own).zip(receives.clone().filter(is_own));
+        copies.for_each(|((_, from), (_, into))| round.copy(from, into));
+        sends.filter(|end| !is_own(end)).for_each(|(to, from)| round.send(to, from));
+        receives.filter(|end| !is_own(end)).for_each(|(from, into)| round.receive(from, into));
+    }
+
+    /// Where a sender's operand lies. The last is where the total builds up, and the member's own is not moved.
+    fn operand(&self, sender: u32) -> Slice {
+        let senders = self.senders();
+        if sender + 1 == senders.end {
+            self.total()
+        } else if sender == self.place {
+            self.input_for(sender)
+        } else {
+            let after_own = (senders.start..sender).contains(&self.place);
+            let slot = u32::from(self.total().in_scratch) + sender - senders.start - u32::from(after_own);
+            Slice::scratch_slot(slot, self.total().len)
+        }
+    }
+
+    /// Where a reduction's total builds up: in the output, unless that holds an input or only a share.
+    fn total(&self) -> Slice {
+        match self.collective.share {
+            Some(_) => Slice::scratch_slot(0, self.input(0).len),
+            None if self.collective.in_place => Slice::scratch_slot(0, self.output(0).len),
+            None => self.output(0),
+        }
+    }
+
+    /// How many slots of working space it uses, and their length.
+    pub(super) fn flat_scratch(&self) -> (u32, u64) {
+        let senders = self.senders();
+        if !self.collective.kind.reduces() || senders.is_empty() {
+            return (0, 0);
+        }
+        let earlier = senders.start..senders.end - 1;
+        let operands = earlier.len() as u32 - u32::from(earlier.contains(&self.place));
+        (u32::from(self.total().in_scratch) + operands, self.total().len)
     }
 }

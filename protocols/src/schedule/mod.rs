@@ -1,212 +1,232 @@
 //! Collectives as schedules of sends, receives, copies and reductions.
 //!
-//! A schedule names ranges of buffers and places among the members, and never touches a byte. The MPI
-//! library runs schedules on real memory, and the replay of a recording takes only their messages.
+//! A schedule is a function from a round's number to its steps, so a collective under way needs no state but that
+//! number. A round's copies and reductions are done first, in order. Its sends and receives then start together,
+//! and the next round begins when all have ended. Messages between two members match in the order of their steps.
 
 mod flat;
-mod pattern;
 #[cfg(test)]
 mod tests;
 mod tree;
 
-pub(crate) use pattern::round;
-
+use crate::profile::Collectives;
+use rendez_model::{Collective, CollectiveKind};
+use smallvec::SmallVec;
 use std::ops::Range;
 
-/// Which collective. Each says which blocks of input and output a member has.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Kind {
-    /// No blocks.
-    Barrier,
-    /// One input at the root, and one output elsewhere.
-    Bcast,
-    /// One input, and one output at the root.
-    Reduce,
-    /// One input and one output.
-    Allreduce,
-    /// One input, and at the root an output for each peer.
-    Gather,
-    /// At the root an input for each peer, and one output.
-    Scatter,
-    /// One input, and an output for each peer.
-    Allgather,
-    /// An input and an output for each peer.
-    Alltoall,
-    /// An input for each peer, and one output.
-    ReduceScatter,
-    /// One input and one output.
-    Scan,
-    /// One input and one output, which the first member leaves alone.
-    Exscan,
-}
+/// An allreduce goes round a ring once each member's share has so many bytes.
+const RING_SHARE_MIN: u64 = 4096;
+/// An allgather among more members than this goes round a ring, so that each talks to only two.
+const FLAT_MEMBERS_MAX: u32 = 8;
+/// Working space is handed out in multiples of this, which aligns it for any type.
+const SCRATCH_ALIGN: u64 = 64;
 
-/// How a collective is carried out.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Style {
-    /// In one round, in which a member hears from exactly those whose data it needs.
-    Flat,
-    /// By the algorithm that is fastest for its size.
-    Tree,
-}
-
-/// One member's call of a collective.
-#[derive(Clone, Debug)]
-pub struct Shape<'a> {
-    /// Which collective.
-    pub kind: Kind,
-    /// This member's place.
-    pub place: u32,
-    /// How many members there are.
-    pub count: u32,
-    /// Those with whom it trades data: all of them, or the other group of an intercommunicator.
-    pub peers: Range<u32>,
-    /// The root's place. `None` if there is none, or if this member only stands by.
-    pub root: Option<u32>,
-    /// The length of each block of input.
-    pub inputs: &'a [u64],
-    /// The length of each block of output.
-    pub outputs: &'a [u64],
-    /// The length of what a reduction cannot split.
-    pub unit: u64,
-    /// Whether a reduction may take its operands in any order.
-    pub commutes: bool,
-    /// Whether a reduction's output starts where its input does.
-    pub in_place: bool,
-    /// In a reduce-scatter between two groups, neither knows the other's shares. So a member has one input,
-    /// reduces the other group's whole, and keeps the part that starts at this byte.
-    pub share: Option<u64>,
-}
-
-/// One of a member's buffers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Block {
-    /// The input with this index.
-    Input(u32),
-    /// The output with this index.
-    Output(u32),
-    /// Working space of [`Schedule::scratch`] bytes.
-    Scratch,
-}
-
-/// A range of a block.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Part {
-    /// The block.
-    pub block: Block,
-    /// The first byte.
+/// Some bytes of the member's buffer, or of its working space.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Slice {
+    pub in_scratch: bool,
     pub offset: u64,
-    /// How many bytes.
     pub len: u64,
 }
 
-impl Part {
-    const NOTHING: Part = Part { block: Block::Scratch, offset: 0, len: 0 };
+impl Slice {
+    #[inline]
+    fn of_buffer(range: Range<u64>) -> Slice {
+        Slice { in_scratch: false, offset: range.start, len: range.end - range.start }
+    }
 
-    fn within(self, bytes: Range<u64>) -> Part {
-        Part { offset: self.offset + bytes.start, len: bytes.end - bytes.start, ..self }
+    /// The slot with this number, in working space that is cut into slots of `len` bytes.
+    #[inline]
+    fn scratch_slot(slot: u32, len: u64) -> Slice {
+        Slice { in_scratch: true, offset: u64::from(slot) * len.next_multiple_of(SCRATCH_ALIGN), len }
+    }
+
+    #[inline]
+    fn within(self, bytes: Range<u64>) -> Slice {
+        Slice { offset: self.offset + bytes.start, len: bytes.end - bytes.start, ..self }
     }
 }
 
-/// One step. Messages between two members match in the order of their steps.
+/// One step of a round. Members are named by their places.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Step {
-    /// Starts a send to the member at this place.
-    Send(u32, Part),
-    /// Starts a receive from the member at this place.
-    Recv(u32, Part),
-    /// Ends a round, by waiting for all that has been started.
-    Wait,
-    /// Copies the first range to the second, which it may overlap.
-    Copy(Part, Part),
-    /// Replaces the second range with `first op second`.
-    Reduce(Part, Part),
+pub(crate) enum Step {
+    Send {
+        to: u32,
+        from: Slice,
+    },
+    Receive {
+        from: u32,
+        into: Slice,
+    },
+    /// The two may overlap.
+    Copy {
+        from: Slice,
+        into: Slice,
+    },
+    /// Replaces `second` with `first op second`.
+    Reduce {
+        first: Slice,
+        second: Slice,
+    },
 }
 
-/// All that one member does in a collective.
-#[derive(Clone, Debug, Default)]
-pub struct Schedule {
-    /// The steps, in order.
-    pub steps: Vec<Step>,
-    /// How much working space they use.
-    pub scratch: u64,
-}
+/// The steps of one round.
+#[derive(Debug, Default)]
+pub(crate) struct Round(pub SmallVec<[Step; 4]>);
 
-impl Schedule {
-    /// Replaces the schedule with that of a call.
-    pub fn plan(&mut self, shape: &Shape<'_>, style: Style) {
-        self.clear();
-        let one_group = shape.peers == (0..shape.count);
-        let trees = style == Style::Tree && shape.count > 1 && (one_group || shape.kind == Kind::Barrier);
-        if !(trees && self.tree(shape)) {
-            self.flat(shape);
+impl Round {
+    #[inline]
+    fn send(&mut self, to: u32, from: Slice) {
+        self.0.push(Step::Send { to, from });
+    }
+
+    #[inline]
+    fn receive(&mut self, from: u32, into: Slice) {
+        self.0.push(Step::Receive { from, into });
+    }
+
+    /// Copies as much as fits.
+    #[inline]
+    fn copy(&mut self, from: Slice, into: Slice) {
+        let len = from.len.min(into.len);
+        if from != into && len > 0 {
+            self.0.push(Step::Copy { from: from.within(0..len), into: into.within(0..len) });
         }
     }
 
-    /// Replaces the schedule with one round of these sends and receives, by the member at `place`.
-    pub fn plan_exchange(
-        &mut self,
-        place: u32,
-        sends: impl Iterator<Item = (u32, Part)> + Clone,
-        receives: impl Iterator<Item = (u32, Part)> + Clone,
-    ) {
-        self.clear();
-        self.exchange(place, sends, receives);
-    }
-
-    fn clear(&mut self) {
-        self.steps.clear();
-        self.scratch = 0;
-    }
-
-    /// Takes working space, aligned for any type.
-    fn reserve(&mut self, len: u64) -> Part {
-        let offset = self.scratch.next_multiple_of(64);
-        self.scratch = offset + len;
-        Part { block: Block::Scratch, offset, len }
-    }
-}
-
-impl Shape<'_> {
-    /// The whole of an input.
     #[inline]
-    pub fn input(&self, index: u32) -> Part {
-        Part { block: Block::Input(index), offset: 0, len: self.inputs[index as usize] }
+    fn reduce(&mut self, first: Slice, second: Slice) {
+        let len = first.len.min(second.len);
+        if len > 0 {
+            self.0.push(Step::Reduce { first: first.within(0..len), second: second.within(0..len) });
+        }
     }
+}
 
-    /// The whole of an output.
+/// The ways to carry out a collective. `flat` has the first, and `tree` the others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub(crate) enum Algorithm {
+    /// Data goes straight to whoever needs it.
+    Flat,
+    Dissemination,
+    BinomialBcast,
+    BinomialReduce,
+    /// For an allreduce whose operation does not commute.
+    ReduceThenBcast,
+    RecursiveDoubling,
+    RingAllreduce,
+    RingAllgather,
+    DoublingScan,
+}
+
+impl Algorithm {
+    /// The one that suits a collective's kind and size. All members choose alike.
     #[inline]
-    pub fn output(&self, index: u32) -> Part {
-        Part { block: Block::Output(index), offset: 0, len: self.outputs[index as usize] }
+    pub fn choose(collective: &Collective, rule: Collectives) -> Algorithm {
+        use CollectiveKind::*;
+        let count = collective.members.len();
+        let shares_are_long = || {
+            collective.inputs.bytes()
+                >= u64::from(count).saturating_mul(RING_SHARE_MIN.max(collective.item_len))
+        };
+        match collective.kind {
+            Barrier => Algorithm::Dissemination,
+            _ if count == 1 || collective.peers != (0..count) => Algorithm::Flat,
+            // In a tree a member would wait for some whose data it does not need, which hides runs that MPI allows.
+            Bcast | Reduce if rule != Collectives::Tree || collective.root.is_none() => Algorithm::Flat,
+            Bcast => Algorithm::BinomialBcast,
+            Reduce if count > 2 => Algorithm::BinomialReduce,
+            Allreduce if collective.op.is_some_and(|op| !op.commutes()) => Algorithm::ReduceThenBcast,
+            Allreduce if shares_are_long() => Algorithm::RingAllreduce,
+            Allreduce => Algorithm::RecursiveDoubling,
+            Allgather if count > FLAT_MEMBERS_MAX => Algorithm::RingAllgather,
+            Scan | Exscan => Algorithm::DoublingScan,
+            Reduce | Gather | Scatter | Allgather | Alltoall | ReduceScatter | Neighbours => Algorithm::Flat,
+        }
     }
 }
 
-/// A send or a receive of a collective.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Message {
-    /// False for a receive.
-    pub sends: bool,
-    /// The other member's place.
-    pub peer: u32,
-    /// Its length.
-    pub bytes: u64,
+/// All that one member does in a collective.
+#[derive(Clone, Copy)]
+pub(crate) struct Schedule<'a> {
+    pub collective: &'a Collective,
+    pub algorithm: Algorithm,
+    /// The member's place.
+    pub place: u32,
 }
 
-/// The messages of the member at `place` among `count`, round by round, when every block has `bytes`.
-pub fn rounds(kind: Kind, place: u32, root: u32, count: u32, bytes: u64, style: Style) -> Vec<Vec<Message>> {
-    let blocks = vec![bytes; count as usize];
-    let (inputs, outputs, root) = (&blocks[..], &blocks[..], Some(root));
-    let (peers, unit, commutes, in_place, share) = (0..count, 1, true, false, None);
-    let mut schedule = Schedule::default();
-    schedule.plan(
-        &Shape { kind, place, count, peers, root, inputs, outputs, unit, commutes, in_place, share },
-        style,
-    );
-    let message = |step: &Step| match *step {
-        Step::Send(peer, part) => Some(Message { sends: true, peer, bytes: part.len }),
-        Step::Recv(peer, part) => Some(Message { sends: false, peer, bytes: part.len }),
-        _ => None,
-    };
-    let rounds = schedule.steps.split_inclusive(|step| *step == Step::Wait);
-    let ended = rounds.filter(|steps| steps.last() == Some(&Step::Wait));
-    ended.map(|steps| steps.iter().filter_map(message).collect()).collect()
+impl Schedule<'_> {
+    /// Adds the steps of a round, some of which have none. Returns false after the last round.
+    #[inline]
+    pub fn round(&self, index: u32, round: &mut Round) -> bool {
+        let root = self.collective.root.unwrap_or(0);
+        match self.algorithm {
+            Algorithm::Flat => self.flat(index, round),
+            Algorithm::Dissemination => self.dissemination(index, round),
+            Algorithm::BinomialBcast => {
+                let data = if self.place == root { self.input(0) } else { self.output(0) };
+                self.binomial_bcast(root, data, index, round)
+            }
+            Algorithm::BinomialReduce => self.binomial_reduce(root, index, round),
+            Algorithm::ReduceThenBcast => self.reduce_then_bcast(index, round),
+            Algorithm::RecursiveDoubling => self.recursive_doubling(index, round),
+            Algorithm::RingAllreduce => self.ring_allreduce(index, round),
+            Algorithm::RingAllgather => self.ring_allgather(index, round),
+            Algorithm::DoublingScan => self.doubling_scan(index, round),
+        }
+    }
+
+    /// How much working space its steps use.
+    #[inline]
+    pub fn scratch_len(&self) -> u64 {
+        let len = self.collective.inputs.len(0);
+        let (slots, slot_len) = match self.algorithm {
+            Algorithm::Flat => self.flat_scratch(),
+            Algorithm::Dissemination | Algorithm::BinomialBcast | Algorithm::RingAllgather => (0, 0),
+            Algorithm::BinomialReduce => (self.reduce_slots(self.collective.root.unwrap_or(0)), len),
+            Algorithm::ReduceThenBcast => (self.reduce_slots(0), len),
+            Algorithm::RecursiveDoubling => (1, len),
+            Algorithm::RingAllreduce => (self.collective.in_place.into(), self.ring_share_max()),
+            Algorithm::DoublingScan => (2, len),
+        };
+        Slice::scratch_slot(slots, slot_len).offset
+    }
+
+    /// Whether no member can finish before all have started.
+    pub fn synchronises(&self) -> bool {
+        use CollectiveKind::*;
+        match self.collective.kind {
+            Barrier => true,
+            Allreduce | Allgather | Alltoall | ReduceScatter => self.collective.peers == (0..self.count()),
+            Bcast | Reduce | Gather | Scatter | Scan | Exscan | Neighbours => false,
+        }
+    }
+
+    #[inline]
+    fn count(&self) -> u32 {
+        self.collective.members.len()
+    }
+
+    #[inline]
+    fn input(&self, index: u32) -> Slice {
+        Slice::of_buffer(self.collective.input(index))
+    }
+
+    #[inline]
+    fn output(&self, index: u32) -> Slice {
+        Slice::of_buffer(self.collective.output(index))
+    }
+
+    /// The place that is so many after this member's, going round. `steps` is at most the number of members.
+    #[inline]
+    fn after(&self, steps: u32) -> u32 {
+        let place = self.place + steps;
+        place.checked_sub(self.count()).unwrap_or(place)
+    }
+
+    /// The place that is so many before this member's, going round. `steps` is at most the number of members.
+    #[inline]
+    fn before(&self, steps: u32) -> u32 {
+        self.after(self.count() - steps)
+    }
 }

@@ -1,174 +1,224 @@
 //! Plays every schedule on symbols, with no buffering, and compares the outputs with MPI's definitions.
 
 use super::*;
-use Kind::*;
+use CollectiveKind::*;
+use rendez_model::{Blocks, Comm, Edge, Group, Neighbours, Reduction};
 
-/// A unit of data: the members, blocks and positions that went into it, in the order of the operands.
+/// An item of data: the members, blocks and positions that went into it, in the order of the operands.
 type Symbol = Vec<(u32, u32, usize)>;
 
-const UNIT: u64 = 4096;
+const ITEM_LEN: u64 = 4096;
 
-struct Member {
-    steps: std::vec::IntoIter<Step>,
+/// One member, whose memory is a list of items.
+struct Member<'a> {
+    schedule: Schedule<'a>,
+    next_round: Option<u32>,
+    /// The current round's sends and receives that have not been paired.
     open: Vec<Step>,
-    inputs: Vec<Vec<Symbol>>,
-    outputs: Vec<Vec<Symbol>>,
+    buffer: Vec<Symbol>,
     scratch: Vec<Symbol>,
-    in_place: bool,
 }
 
-impl Member {
-    fn at(&mut self, part: Part) -> &mut [Symbol] {
-        let block = match part.block {
-            Block::Output(index) if !self.in_place => &mut self.outputs[index as usize],
-            Block::Input(index) | Block::Output(index) => &mut self.inputs[index as usize],
-            Block::Scratch => &mut self.scratch,
-        };
-        &mut block[(part.offset / UNIT) as usize..][..(part.len / UNIT) as usize]
+impl<'a> Member<'a> {
+    fn new(collective: &'a Collective, place: u32, rule: Collectives) -> Self {
+        let schedule = Schedule { collective, algorithm: Algorithm::choose(collective, rule), place };
+        let items = |len| vec![Symbol::new(); (len / ITEM_LEN) as usize];
+        let (buffer, scratch) = (items(collective.buffer_len()), items(schedule.scratch_len()));
+        let mut member = Member { schedule, next_round: Some(0), open: Vec::new(), buffer, scratch };
+        for block in collective.read(place) {
+            let symbols = member.at(schedule.input(block)).iter_mut().enumerate();
+            symbols.for_each(|(at, symbol)| *symbol = vec![(place, block, at)]);
+        }
+        member
     }
 
+    fn at(&mut self, slice: Slice) -> &mut [Symbol] {
+        let memory = if slice.in_scratch { &mut self.scratch } else { &mut self.buffer };
+        &mut memory[(slice.offset / ITEM_LEN) as usize..][..(slice.len / ITEM_LEN) as usize]
+    }
+
+    /// Starts rounds until one has to be waited for.
     fn advance(&mut self) {
-        let waits = |member: &Member| member.open.last() == Some(&Step::Wait) && member.open.len() > 1;
-        while let Some(step) = if waits(self) { None } else { self.steps.next() } {
-            self.open.retain(|&step| step != Step::Wait);
-            match step {
-                Step::Copy(from, into) => {
-                    let from = self.at(from).to_vec();
-                    self.at(into).clone_from_slice(&from);
-                }
-                Step::Reduce(from, into) => {
-                    for (first, second) in self.at(from).to_vec().into_iter().zip(self.at(into)) {
-                        second.splice(..0, first);
+        while let Some(index) = self.next_round.filter(|_| self.open.is_empty()) {
+            let mut round = Round::default();
+            self.next_round = self.schedule.round(index, &mut round).then_some(index + 1);
+            for step in round.0 {
+                match step {
+                    Step::Copy { from, into } => {
+                        let from = self.at(from).to_vec();
+                        self.at(into).clone_from_slice(&from);
                     }
+                    Step::Reduce { first, second } => {
+                        for (first, second) in self.at(first).to_vec().into_iter().zip(self.at(second)) {
+                            second.splice(..0, first);
+                        }
+                    }
+                    step => self.open.push(step),
                 }
-                step => self.open.push(step),
             }
         }
     }
 }
 
-fn play(shape: &Shape<'_>, style: Style) -> Vec<Member> {
-    let units = (shape.inputs[0] / UNIT) as usize;
-    let member = |place| {
-        let mut schedule = Schedule::default();
-        schedule.plan(&Shape { place, ..shape.clone() }, style);
-        let input = |block| (0..units).map(|at| vec![(place, block, at)]).collect();
-        Member {
-            steps: schedule.steps.into_iter(),
-            open: Vec::new(),
-            inputs: (0..shape.count).map(input).collect(),
-            outputs: vec![vec![Symbol::new(); units]; shape.count as usize],
-            scratch: vec![Symbol::new(); (schedule.scratch / UNIT) as usize],
-            in_place: shape.in_place,
-        }
-    };
-    let mut members: Vec<_> = (0..shape.count).map(member).collect();
+/// Runs the members, whose calls these are, to their ends.
+fn play(calls: &[Collective], rule: Collectives) -> Vec<Member<'_>> {
+    let mut members: Vec<_> = (0..).zip(calls).map(|(place, call)| Member::new(call, place, rule)).collect();
     loop {
         members.iter_mut().for_each(Member::advance);
-        let pair = |(from, sender): (usize, &Member)| {
-            sender.open.iter().enumerate().find_map(|(at, step)| {
-                let &Step::Send(to, _) = step else { return None };
-                let takes = |step: &Step| matches!(*step, Step::Recv(peer, _) if peer as usize == from);
-                Some((from, at, to as usize, members[to as usize].open.iter().position(takes)?))
+        let pair = |(sender, member): (usize, &Member)| {
+            member.open.iter().enumerate().find_map(|(send, step)| {
+                let &Step::Send { to, .. } = step else { return None };
+                let takes =
+                    |step: &Step| matches!(*step, Step::Receive { from, .. } if from as usize == sender);
+                Some((sender, send, to as usize, members[to as usize].open.iter().position(takes)?))
             })
         };
-        let Some((from, send, to, receive)) = members.iter().enumerate().find_map(pair) else { break };
-        let ends = (members[from].open.remove(send), members[to].open.remove(receive));
-        let (Step::Send(_, source), Step::Recv(_, target)) = ends else { unreachable!("they were paired") };
-        let data = members[from].at(source).to_vec();
-        members[to].at(target).clone_from_slice(&data);
+        let Some((sender, send, receiver, receive)) = members.iter().enumerate().find_map(pair) else {
+            break;
+        };
+        let ends = (members[sender].open.remove(send), members[receiver].open.remove(receive));
+        let (Step::Send { from, .. }, Step::Receive { into, .. }) = ends else {
+            unreachable!("they were paired")
+        };
+        let data = members[sender].at(from).to_vec();
+        members[receiver].at(into).clone_from_slice(&data);
     }
-    let ended =
-        |member: &Member| member.steps.len() == 0 && member.open.iter().all(|&step| step == Step::Wait);
-    assert!(members.iter().all(ended), "{shape:?} hangs");
+    assert!(members.iter().all(|member| member.open.is_empty()), "{:?} hangs", calls[0]);
     members
 }
 
-/// The members and the block of theirs that make up an output, if it is defined.
-fn sources(kind: Kind, place: u32, root: u32, count: u32, output: u32) -> Option<(Range<u32>, u32)> {
-    Some(match (kind, output) {
-        (Bcast, 0) if place != root => (root..root + 1, 0),
-        (Scatter, 0) => (root..root + 1, place),
-        (Reduce | Gather, _) if place != root => return None,
-        (Reduce | Allreduce, 0) => (0..count, 0),
-        (Gather | Allgather, _) => (output..output + 1, 0),
-        (Alltoall, _) => (output..output + 1, place),
-        (ReduceScatter, 0) => (0..count, place),
-        (Scan, 0) => (0..place + 1, 0),
-        (Exscan, 0) if place > 0 => (0..place, 0),
-        _ => return None,
-    })
-}
-
-fn check(shape: &Shape<'_>, style: Style) {
-    let root = shape.root.expect("the tests name a root");
-    let members = play(shape, style);
-    if shape.kind == Allreduce && !shape.in_place {
-        let agree = members.iter().all(|member| member.outputs == members[0].outputs);
-        assert!(
-            agree,
-            "{style:?} {shape:?}: all members must round alike, and so have one order of operands"
-        );
-    }
-    for (place, mut member) in (0..).zip(members) {
-        for output in 0..shape.count {
-            let Some((from, block)) = sources(shape.kind, place, root, shape.count, output) else { continue };
-            for (at, symbol) in member.at(shape.output(output)).iter_mut().enumerate() {
-                if shape.commutes {
+/// Plays the calls, and compares each output with the model's definition.
+fn check(calls: &[Collective], rule: Collectives) {
+    for (place, mut member) in (0..).zip(play(calls, rule)) {
+        let collective = member.schedule.collective;
+        let skipped = (collective.share.unwrap_or(0) / ITEM_LEN) as usize;
+        for block in collective.written(place) {
+            let source_of = |edge: Edge| {
+                let nth = collective.taken_from(place, edge.peer).position(|taken| taken == block).unwrap();
+                (edge.peer, calls[edge.peer as usize].given_to(edge.peer, place).nth(nth).unwrap())
+            };
+            let sources: Vec<_> =
+                collective.taken(place).filter(|edge| edge.block == block).map(source_of).collect();
+            for (at, symbol) in member.at(member.schedule.output(block)).iter_mut().enumerate() {
+                if collective.op.is_some_and(Reduction::commutes) {
                     symbol.sort();
                 }
-                let expected: Symbol = from.clone().map(|source| (source, block, at)).collect();
-                assert_eq!(*symbol, expected, "{style:?} {shape:?} at {place}");
+                let expected: Symbol =
+                    sources.iter().map(|&(source, block)| (source, block, skipped + at)).collect();
+                assert_eq!(*symbol, expected, "{rule:?} {collective:?} at {place}");
             }
         }
     }
+}
+
+/// A collective of the first `count` ranks, each of whose blocks has `len` bytes.
+fn collective(kind: CollectiveKind, count: u32, root: u32, len: u64) -> Collective {
+    let (root, op) = (kind.has_root().then_some(root), kind.reduces().then_some(Reduction::Sum));
+    let collective = Collective { root, op, ..Collective::new(kind, Comm(0), Group::world(count)) };
+    Collective { item_len: ITEM_LEN.min(len), in_place: false, ..collective.with_equal_blocks(len) }
 }
 
 #[test]
 fn every_schedule_ends_without_buffering_and_gives_what_mpi_defines() {
-    let reductions = [Reduce, Allreduce, ReduceScatter, Scan, Exscan];
-    let kinds = [Barrier, Bcast, Gather, Scatter, Allgather, Alltoall].into_iter().chain(reductions);
-    for (kind, count) in kinds.flat_map(|kind| (1..=10).map(move |count| (kind, count))) {
-        let variants = if reductions.contains(&kind) { 0..4 } else { 0..1 };
-        for (units, variant) in variants.flat_map(|variant| [(1, variant), (13, variant)]) {
-            let blocks = &vec![units * UNIT; count as usize];
-            let (commutes, in_place, root) = (variant & 1 == 1, variant & 2 == 2, Some(count * 2 / 3));
-            let (inputs, outputs, peers) = (blocks, blocks, 0..count);
-            let shape = Shape {
-                kind,
-                place: 0,
-                count,
-                peers,
-                root,
-                inputs,
-                outputs,
-                unit: UNIT,
-                commutes,
-                in_place,
-                share: None,
-            };
-            check(&shape, Style::Flat);
-            check(&shape, Style::Tree);
+    let kinds = [
+        Barrier,
+        Bcast,
+        Gather,
+        Scatter,
+        Allgather,
+        Alltoall,
+        Reduce,
+        Allreduce,
+        ReduceScatter,
+        Scan,
+        Exscan,
+    ];
+    for (kind, count) in kinds.into_iter().flat_map(|kind| (1..=10).map(move |count| (kind, count))) {
+        let variants = if kind.reduces() { 0..4 } else { 0..1 };
+        for (items, variant) in variants.flat_map(|variant| [(1, variant), (13, variant)]) {
+            let (op, in_place) = (Reduction::Other { commutes: variant & 1 == 1 }, variant & 2 == 2);
+            let plain = collective(kind, count, count * 2 / 3, items * ITEM_LEN);
+            let calls = vec![Collective { op: plain.op.and(Some(op)), in_place, ..plain }; count as usize];
+            check(&calls, Collectives::Any);
+            check(&calls, Collectives::Tree);
         }
     }
 }
 
 #[test]
-fn a_flat_collective_has_one_round_and_a_tree_few() {
-    let count = |kind, style| rounds(kind, 5, 0, 64, 8, style).len();
-    assert_eq!([Barrier, Bcast, Allreduce, Scan].map(|kind| count(kind, Style::Flat)), [1; 4]);
-    assert_eq!([Barrier, Bcast, Allreduce, Scan].map(|kind| count(kind, Style::Tree)), [6, 1, 6, 6]);
+fn all_members_of_an_allreduce_combine_the_operands_in_one_order() {
+    for (count, items) in (1..=10).flat_map(|count| [(count, 1), (count, 13)]) {
+        let calls = vec![collective(Allreduce, count, 0, items * ITEM_LEN); count as usize];
+        let results = play(&calls, Collectives::Tree)
+            .into_iter()
+            .map(|mut member| member.at(member.schedule.output(0)).to_vec());
+        let results: Vec<_> = results.collect();
+        assert!(
+            results.iter().all(|result| *result == results[0]),
+            "{count} members would round differently"
+        );
+    }
+}
+
+#[test]
+fn between_two_groups_data_only_crosses_over() {
+    for kind in [Barrier, Bcast, Scatter, Gather, Reduce, Allgather, Alltoall, Allreduce, ReduceScatter] {
+        let call = |place: u32| {
+            // The groups are places 0 to 1 and 2 to 4, and the root is at place 0.
+            let (peers, own_place, own_count) =
+                if place < 2 { (2..5, place, 2) } else { (0..2, place - 2, 3) };
+            let plain = collective(kind, 5, 0, ITEM_LEN);
+            let call = Collective { peers, root: plain.root.filter(|_| place != 1), ..plain }
+                .with_equal_blocks(ITEM_LEN);
+            let share_len = 6 / own_count * ITEM_LEN;
+            let (inputs, outputs) = (Blocks::equal(1, 6 * ITEM_LEN), Blocks::equal(1, share_len));
+            match kind {
+                ReduceScatter => {
+                    Collective { inputs, outputs, share: Some(u64::from(own_place) * share_len), ..call }
+                }
+                _ => Collective { in_place: false, ..call },
+            }
+        };
+        check(&[0, 1, 2, 3, 4].map(call), Collectives::Tree);
+    }
+}
+
+#[test]
+fn blocks_between_the_same_two_neighbours_match_in_order() {
+    for count in 1..=3 {
+        let call = |place: u32| {
+            let [left, right] = [count - 1, 1].map(|steps| (place + steps) % count);
+            let edges = |first, second| vec![Edge { peer: first, block: 0 }, Edge { peer: second, block: 1 }];
+            let neighbours =
+                Some(Box::new(Neighbours { destinations: edges(right, left), sources: edges(left, right) }));
+            let blocks = Blocks::equal(2, ITEM_LEN);
+            let plain = Collective::new(CollectiveKind::Neighbours, Comm(0), Group::world(count));
+            Collective { neighbours, inputs: blocks.clone(), outputs: blocks, ..plain }
+        };
+        check(&(0..count).map(call).collect::<Vec<_>>(), Collectives::Tree);
+    }
 }
 
 /// A member's rounds, with `>` for a send and `<` for a receive.
-fn told(kind: Kind, place: u32, count: u32, bytes: u64) -> String {
-    let word = |message: &Message| format!("{}{}", if message.sends { '>' } else { '<' }, message.peer);
-    let round = |round: &Vec<Message>| round.iter().map(word).collect::<String>();
-    let rounds = rounds(kind, place, 0, count, bytes, Style::Tree);
-    format!(
-        "{kind:?} of {bytes} B at {place} of {count}: {}",
-        rounds.iter().map(round).collect::<Vec<_>>().join(" ")
-    )
+fn describe(kind: CollectiveKind, place: u32, count: u32, len: u64) -> String {
+    let collective = &Collective { item_len: 1, ..collective(kind, count, 0, len) };
+    let schedule =
+        Schedule { collective, algorithm: Algorithm::choose(collective, Collectives::Tree), place };
+    let word = |step: &Step| match *step {
+        Step::Send { to, .. } => format!(">{to}"),
+        Step::Receive { from, .. } => format!("<{from}"),
+        Step::Copy { .. } | Step::Reduce { .. } => String::new(),
+    };
+    let mut rounds = Vec::new();
+    for index in 0.. {
+        let mut round = Round::default();
+        let goes_on = schedule.round(index, &mut round);
+        rounds.extend(Some(round.0.iter().map(word).collect::<String>()).filter(|words| !words.is_empty()));
+        if !goes_on {
+            break;
+        }
+    }
+    format!("{kind:?} of {len} B at {place} of {count}: {}", rounds.join(" "))
 }
 
 #[test]
@@ -179,8 +229,8 @@ fn the_algorithm_suits_the_members_and_the_size() {
         (Reduce, 0, 3, 8),
         (Reduce, 0, 8, 8),
         (Allreduce, 1, 4, 8),
-        (Allreduce, 1, 4, 4 * tree::RING_SHARE_MIN - 1),
-        (Allreduce, 1, 4, 4 * tree::RING_SHARE_MIN),
+        (Allreduce, 1, 4, 4 * RING_SHARE_MIN - 1),
+        (Allreduce, 1, 4, 4 * RING_SHARE_MIN),
         (Allgather, 1, 3, 8),
         (Allgather, 1, 8, 8),
         (Allgather, 1, 9, 8),
@@ -188,70 +238,16 @@ fn the_algorithm_suits_the_members_and_the_size() {
         (Gather, 0, 4, 8),
     ];
     insta::assert_snapshot!(
-        calls.map(|(kind, place, count, bytes)| told(kind, place, count, bytes)).join("\n")
-    );
-}
-
-#[test]
-fn a_new_plan_replaces_the_old() {
-    let (mut schedule, mut fresh) = (Schedule::default(), Schedule::default());
-    let one = |peer| std::iter::once((peer, Part::NOTHING));
-    schedule.plan_exchange(0, one(3), one(4));
-    schedule.plan_exchange(0, one(1), one(2));
-    fresh.plan_exchange(0, one(1), one(2));
-    assert!(schedule.steps.contains(&Step::Send(1, Part::NOTHING)));
-    assert_eq!(schedule.steps, fresh.steps);
-}
-
-/// The steps of a member in a job of two groups, places 0 to 1 and 2 to 4, where every block has 8 bytes.
-fn between_groups(kind: Kind, place: u32, root: Option<u32>, share: Option<u64>) -> String {
-    let (peers, outputs) = (if place < 2 { 2..5 } else { 0..2 }, &[8; 3]);
-    let inputs = if share.is_some() { &[24][..] } else { outputs };
-    let (count, unit, commutes, in_place) = (5, 8, true, false);
-    let mut schedule = Schedule::default();
-    schedule.plan(
-        &Shape { kind, place, count, peers, root, inputs, outputs, unit, commutes, in_place, share },
-        Style::Tree,
-    );
-    let part = |Part { block, offset, len }| format!("{block:?}[{offset}..{}]", offset + len);
-    let word = |step: &Step| match *step {
-        Step::Send(to, from) => format!("{} to {to}", part(from)),
-        Step::Recv(from, into) => format!("{} from {from}", part(into)),
-        Step::Wait => "wait".into(),
-        Step::Copy(from, into) => format!("copy {} to {}", part(from), part(into)),
-        Step::Reduce(from, into) => format!("reduce {} into {}", part(from), part(into)),
-    };
-    format!("{kind:?} at {place}: {}", schedule.steps.iter().map(word).collect::<Vec<_>>().join(", "))
-}
-
-#[test]
-fn between_two_groups_data_only_crosses_over() {
-    let calls = [
-        (Barrier, 0, None, None),
-        (Bcast, 0, Some(0), None),
-        (Bcast, 1, None, None),
-        (Bcast, 3, Some(0), None),
-        (Scatter, 0, Some(0), None),
-        (Gather, 0, Some(0), None),
-        (Reduce, 0, Some(0), None),
-        (Reduce, 3, Some(0), None),
-        (Alltoall, 1, None, None),
-        (Allreduce, 3, None, None),
-        (ReduceScatter, 3, None, Some(8)),
-    ];
-    insta::assert_snapshot!(
-        calls.map(|(kind, place, root, share)| between_groups(kind, place, root, share)).join("\n")
+        calls.map(|(kind, place, count, len)| describe(kind, place, count, len)).join("\n")
     );
 }
 
 #[test]
 fn a_reduction_between_two_needs_no_working_space() {
-    let (inputs, outputs, root, peers) = (&[8][..], &[8][..], Some(0), 0..2);
-    let (kind, place, count, unit, commutes, in_place, share) = (Reduce, 0, 2, 8, true, false, None);
-    let mut schedule = Schedule::default();
-    schedule.plan(
-        &Shape { kind, place, count, peers, root, inputs, outputs, unit, commutes, in_place, share },
-        Style::Tree,
+    let collective = &collective(Reduce, 2, 0, 8);
+    assert_eq!(
+        Schedule { collective, algorithm: Algorithm::choose(collective, Collectives::Tree), place: 0 }
+            .scratch_len(),
+        0
     );
-    assert_eq!((schedule.scratch, schedule.steps.len()), (0, 3));
 }

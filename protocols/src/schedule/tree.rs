@@ -2,142 +2,207 @@
 //!
 //! They follow Thakur, Rabenseifner and Gropp, "Optimization of collective communication operations in
 //! MPICH" (2005): trees and recursive doubling where latency counts, and rings where bandwidth does.
+//!
+//! Each function adds the steps of round `index`, and returns whether another round follows. What a round receives
+//! is reduced at the start of the next.
 
-use super::pattern::{self, Round};
-use super::{Kind, Part, Schedule, Shape, Step};
-use crate::profile::Collectives;
+use super::{Round, Schedule, Slice};
+use rendez_model::CollectiveKind;
 
-/// An allreduce goes round a ring once each member's share has so many bytes.
-pub(super) const RING_SHARE_MIN: u64 = 4096;
-/// An allgather among more members than this goes round a ring, so that each talks to only two.
-const FLAT_MEMBERS_MAX: u32 = 8;
+/// A member's neighbours in a binomial tree.
+struct Binomial {
+    parent: Option<u32>,
+    /// How many children it has. Child `i` is `1 << i` places after it.
+    children: u32,
+}
 
-impl Schedule {
-    /// False if one round is the best that there is.
-    pub(super) fn tree(&mut self, shape: &Shape<'_>) -> bool {
-        let Shape { place, count, .. } = *shape;
-        match (shape.kind, shape.root) {
-            (Kind::Barrier, _) => self.follow(Part::NOTHING, |index| pattern::barrier(place, count, index)),
-            (Kind::Bcast, Some(root)) => {
-                self.spread(shape, root, if place == root { shape.input(0) } else { shape.output(0) });
-            }
-            (Kind::Reduce, Some(root)) if count > 2 => self.reduce(shape, root),
-            (Kind::Allreduce, _) if !shape.commutes => {
-                self.reduce(shape, 0);
-                self.spread(shape, 0, shape.output(0));
-            }
-            (Kind::Allreduce, _) if shape.inputs[0] / u64::from(count) >= RING_SHARE_MIN.max(shape.unit) => {
-                self.ring_allreduce(shape);
-            }
-            (Kind::Allreduce, _) => self.doubling_allreduce(shape),
-            (Kind::Allgather, _) if count > FLAT_MEMBERS_MAX => {
-                self.copy(shape.input(0), shape.output(place));
-                self.circulate(shape, |owner| shape.output(owner));
-            }
-            (Kind::Scan | Kind::Exscan, _) => self.scan(shape),
-            _ => return false,
+impl Schedule<'_> {
+    /// In round `i` a member hears from the one `1 << i` places before it.
+    #[inline]
+    pub(super) fn dissemination(&self, index: u32, round: &mut Round) -> bool {
+        let stride = 1 << index;
+        if stride < self.count() {
+            round.send(self.after(stride), Slice::default());
+            round.receive(self.before(stride), Slice::default());
         }
-        true
+        2 * stride < self.count()
     }
 
-    fn round(&mut self, round: &Round, from: Part, into: Part) {
-        self.steps.extend(round.send_to.iter().map(|to| Step::Send(to.0, from)));
-        self.steps.extend(round.receive_from.map(|peer| Step::Recv(peer.0, into)));
-        if *round != Round::default() {
-            self.steps.push(Step::Wait);
-        }
+    #[inline]
+    fn binomial(&self, top: u32) -> Binomial {
+        let distance = self.before(top);
+        let reach = (self.count() - distance).next_power_of_two().ilog2();
+        let parent = (distance != 0).then(|| self.before(1 << distance.trailing_zeros()));
+        Binomial { parent, children: distance.trailing_zeros().min(reach) }
     }
 
-    fn follow(&mut self, data: Part, pattern: impl Fn(u32) -> Option<Round>) {
-        (0..).map_while(pattern).for_each(|round| self.round(&round, data, data));
+    /// A member receives from its parent, and then sends to its children, the largest subtree first.
+    #[inline]
+    pub(super) fn binomial_bcast(&self, root: u32, data: Slice, index: u32, round: &mut Round) -> bool {
+        let tree = self.binomial(root);
+        if let (Some(parent), 0) = (tree.parent, index) {
+            round.receive(parent, data);
+            return tree.children > 0;
+        }
+        (0..tree.children).rev().for_each(|child| round.send(self.after(1 << child), data));
+        false
     }
 
-    fn spread(&mut self, shape: &Shape<'_>, root: u32, data: Part) {
-        self.follow(data, |index| pattern::bcast(Collectives::Tree, shape.place, root, shape.count, index));
+    /// The top of a reduction's tree. Only a tree that grows from the first member keeps the operands' order.
+    fn reduce_top(&self, root: u32) -> u32 {
+        if self.collective.op.is_none_or(|op| op.commutes()) { root } else { 0 }
     }
 
-    /// The broadcast's tree, backwards. Its order is that of the places only if it grows from the first.
-    fn reduce(&mut self, shape: &Shape<'_>, root: u32) {
-        let (place, top) = (shape.place, if shape.commutes { root } else { 0 });
-        let round =
-            |index| pattern::bcast(Collectives::Tree, place, top, shape.count, index).unwrap_or_default();
-        let (mut total, mut spare) = (shape.input(0), None);
-        for child in round(1).send_to.iter().rev() {
-            let next = spare.take().unwrap_or_else(|| self.reserve(total.len));
-            self.steps.extend([Step::Recv(child.0, next), Step::Wait, Step::Reduce(total, next)]);
-            spare = Some(std::mem::replace(&mut total, next)).filter(|&part| part != shape.input(0));
-        }
-        match round(0).receive_from.map(|parent| parent.0).or((place != root).then_some(root)) {
-            Some(next) => self.steps.extend([Step::Send(next, total), Step::Wait]),
-            None => self.copy(total, shape.output(0)),
-        }
-        if place == root && top != root {
-            self.steps.extend([Step::Recv(top, shape.output(0)), Step::Wait]);
-        }
+    pub(super) fn reduce_slots(&self, root: u32) -> u32 {
+        self.binomial(self.reduce_top(root)).children.min(2)
     }
 
-    /// Partners put their operands in one order, so that all members get the same bits.
-    fn doubling_allreduce(&mut self, shape: &Shape<'_>) {
-        let output = shape.output(0);
-        let (mut total, mut spare) = (output, self.reserve(output.len));
-        self.copy(shape.input(0), total);
-        for round in (0..).map_while(|index| pattern::allreduce(shape.place, shape.count, index)) {
-            self.round(&round, total, if round.reduces { spare } else { total });
-            if let (true, Some(partner)) = (round.reduces, round.receive_from) {
-                if partner.0 > shape.place {
-                    (total, spare) = (spare, total);
-                }
-                self.steps.push(Step::Reduce(spare, total));
+    /// The broadcast's tree, backwards: one round for each child, one for the parent, and one in which the top
+    /// hands the total to the root if they differ. Children's totals go into two slots in turn.
+    pub(super) fn binomial_reduce(&self, root: u32, index: u32, round: &mut Round) -> bool {
+        let (top, input) = (self.reduce_top(root), self.input(0));
+        let tree = self.binomial(top);
+        let slot = |child: u32| Slice::scratch_slot(child % 2, input.len);
+        let total_of = |children: u32| children.checked_sub(1).map_or(input, slot);
+        if index > tree.children {
+            round.receive(top, self.output(0));
+            return false;
+        }
+        if let Some(child) = index.checked_sub(1) {
+            round.reduce(total_of(child), slot(child));
+        }
+        if index < tree.children {
+            round.receive(self.after(1 << index), slot(index));
+            return true;
+        }
+        match tree.parent.or((self.place != root).then_some(root)) {
+            Some(next) => round.send(next, total_of(index)),
+            None => round.copy(total_of(index), self.output(0)),
+        }
+        self.place == root && top != root
+    }
+
+    pub(super) fn reduce_then_bcast(&self, index: u32, round: &mut Round) -> bool {
+        match index.checked_sub(self.binomial(0).children + 1) {
+            Some(index) => self.binomial_bcast(0, self.output(0), index, round),
+            None => {
+                self.binomial_reduce(0, index, round);
+                true
             }
         }
-        self.copy(total, output);
+    }
+
+    /// The members above a power of two fold their operands onto those below, which then exchange totals with
+    /// partners at doubling distances. Partners put their operands in one order, so that all get the same bits.
+    #[inline]
+    pub(super) fn recursive_doubling(&self, index: u32, round: &mut Round) -> bool {
+        let (place, doublings, output) = (self.place, self.count().ilog2(), self.output(0));
+        let core = 1 << doublings;
+        let twin = Some(place ^ core).filter(|&twin| twin < self.count());
+        if place >= core {
+            if index == 0 {
+                round.send(place ^ core, self.input(0))
+            } else {
+                round.receive(place ^ core, output)
+            }
+            return index == 0;
+        }
+        // Exchange 0 is with the twin, and is left out if there is none.
+        let exchange = index + u32::from(twin.is_none());
+        // A total moves between the output and the working space whenever its partner has the higher place.
+        // It starts wherever makes it end in the output.
+        let higher_partners = (!place & (core - 1)) >> exchange.saturating_sub(1);
+        let moves_left = higher_partners.count_ones() + u32::from(exchange == 0);
+        let scratch = Slice::scratch_slot(0, self.input(0).len);
+        let (total, other) = if moves_left % 2 == 0 { (output, scratch) } else { (scratch, output) };
+        if index == 0 {
+            round.copy(self.input(0), total)
+        } else {
+            round.reduce(other, total)
+        }
+        match (exchange, twin) {
+            (0, Some(twin)) => round.receive(twin, other),
+            (_, Some(twin)) if exchange > doublings => round.send(twin, total),
+            _ if exchange > doublings => {}
+            _ => {
+                let partner = place ^ (1 << (exchange - 1));
+                round.send(partner, total);
+                round.receive(partner, other);
+            }
+        }
+        exchange <= doublings
+    }
+
+    /// Where the share of a ring's member starts in the whole. No item is split.
+    fn ring_edge(&self, owner: u32) -> u64 {
+        let (len, item_len) = (self.input(0).len, self.collective.item_len);
+        let items = u128::from(len / item_len) * u128::from(owner) / u128::from(self.count());
+        if owner == self.count() { len } else { items as u64 * item_len }
+    }
+
+    pub(super) fn ring_share_max(&self) -> u64 {
+        self.ring_edge(1) + 2 * self.collective.item_len
     }
 
     /// Each member ends up with the total of one share, and the shares then go round.
-    fn ring_allreduce(&mut self, shape: &Shape<'_>) {
-        let (Shape { place, count, unit, .. }, input, output) = (shape, shape.input(0), shape.output(0));
-        let edge = |owner: u32| input.len / unit * u64::from(owner) / u64::from(*count) * unit;
-        let share = |whole: Part, owner: u32| whole.within(edge(owner)..edge(owner + 1));
-        let back = |steps: u32| (place + count - steps % count) % count;
-        let inbox = shape.in_place.then(|| self.reserve(edge(1) + unit));
-        for turn in 1..*count {
-            let (passed, total) = (if turn == 1 { input } else { output }, share(output, back(turn + 1)));
-            let (into, other) = match inbox.map(|inbox| inbox.within(0..total.len)) {
-                Some(inbox) => (inbox, inbox),
-                None => (total, share(input, back(turn + 1))),
-            };
-            self.steps.push(Step::Send(back(count - 1), share(passed, back(turn))));
-            self.steps.extend([Step::Recv(back(1), into), Step::Wait, Step::Reduce(other, total)]);
+    pub(super) fn ring_allreduce(&self, index: u32, round: &mut Round) -> bool {
+        let (input, output, turns) = (self.input(0), self.output(0), self.count() - 1);
+        let share = |whole: Slice, owner: u32| whole.within(self.ring_edge(owner)..self.ring_edge(owner + 1));
+        // In place, the output already holds the member's operand, so the one that comes needs other room.
+        let inbox = |owner: u32| Slice::scratch_slot(0, share(output, owner).len);
+        if (1..=turns).contains(&index) {
+            let owner = self.before(index + 1);
+            let other = if self.collective.in_place { inbox(owner) } else { share(input, owner) };
+            round.reduce(other, share(output, owner));
         }
-        self.circulate(shape, |owner| share(output, owner));
+        if let Some(turn) = index.checked_sub(turns) {
+            return self.circulate(|owner| share(output, owner), turn, round);
+        }
+        let (passed, coming) = (self.before(index + 1), self.before(index + 2));
+        round.send(self.after(1), share(if index == 0 { input } else { output }, passed));
+        round.receive(
+            self.before(1),
+            if self.collective.in_place { inbox(coming) } else { share(output, coming) },
+        );
+        true
     }
 
-    /// Gives every member the part that each of the others holds.
-    fn circulate(&mut self, shape: &Shape<'_>, part: impl Fn(u32) -> Part) {
-        let back = |steps: u32| (shape.place + shape.count - steps) % shape.count;
-        for turn in 1..shape.count {
-            let send = Step::Send(back(shape.count - 1), part(back(turn - 1)));
-            self.steps.extend([send, Step::Recv(back(1), part(back(turn))), Step::Wait]);
+    pub(super) fn ring_allgather(&self, index: u32, round: &mut Round) -> bool {
+        if index == 0 {
+            round.copy(self.input(0), self.output(self.place));
         }
+        self.circulate(|owner| self.output(owner), index, round)
+    }
+
+    /// Gives every member the part that each of the others holds, by passing the parts round a ring.
+    fn circulate(&self, part: impl Fn(u32) -> Slice, index: u32, round: &mut Round) -> bool {
+        round.send(self.after(1), part(self.before(index)));
+        round.receive(self.before(1), part(self.before(index + 1)));
+        index + 2 < self.count()
     }
 
     /// Each round doubles how far back a member's running total reaches.
-    fn scan(&mut self, shape: &Shape<'_>) {
-        let (Shape { place, count, .. }, input) = (shape.clone(), shape.input(0));
-        let exclusive = shape.kind == Kind::Exscan;
-        let total = if exclusive { self.reserve(input.len) } else { shape.output(0) };
-        let earlier = self.reserve(input.len);
-        self.copy(input, total);
-        for stride in (0..count.next_power_of_two().ilog2()).map(|bit| 1 << bit) {
-            let from = place.checked_sub(stride);
-            self.steps.extend((place + stride < count).then_some(Step::Send(place + stride, total)));
-            self.steps.extend(from.map(|from| Step::Recv(from, earlier)));
-            self.steps.push(Step::Wait);
-            if from.is_some() {
-                self.steps.push(Step::Reduce(earlier, total));
-                let extend = if stride == 1 { Step::Copy } else { Step::Reduce };
-                self.steps.extend(exclusive.then(|| extend(earlier, shape.output(0))));
+    pub(super) fn doubling_scan(&self, index: u32, round: &mut Round) -> bool {
+        let (place, input, stride) = (self.place, self.input(0), 1 << index);
+        let is_exclusive = self.collective.kind == CollectiveKind::Exscan;
+        let earlier = Slice::scratch_slot(0, input.len);
+        let total = if is_exclusive { Slice::scratch_slot(1, input.len) } else { self.output(0) };
+        if index == 0 {
+            round.copy(input, total);
+        } else if place >= stride / 2 {
+            round.reduce(earlier, total);
+            match index {
+                _ if !is_exclusive => {}
+                1 => round.copy(earlier, self.output(0)),
+                _ => round.reduce(earlier, self.output(0)),
             }
         }
+        if place + stride < self.count() {
+            round.send(place + stride, total);
+        }
+        if let Some(from) = place.checked_sub(stride) {
+            round.receive(from, earlier);
+        }
+        stride < self.count()
     }
 }

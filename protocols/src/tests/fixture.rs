@@ -23,6 +23,8 @@ struct Memory {
     bytes: BTreeMap<u64, Byte>,
     is_send: bool,
     rewritable: bool,
+    /// For a collective's buffer: its layout, and the member's place.
+    collective: Option<(Arc<Collective>, u32)>,
 }
 
 pub struct Frame {
@@ -75,7 +77,8 @@ impl Service for Unheard {}
 
 fn show(span: Span) -> String {
     let name = match span.buffer {
-        Buffer::User(request) => format!("r{request}"),
+        Buffer::User(request) | Buffer::Collective(request) => format!("r{request}"),
+        Buffer::Attached(id) => format!("attached{id}"),
         Buffer::Staged { peer, transfer } => format!("staged{peer}.{transfer}"),
         Buffer::Scratch(request) => format!("scratch{request}"),
     };
@@ -213,18 +216,28 @@ impl World {
             }
             Operation::Recv(RecvCall { room, area, .. }) => (area, Memory { len: room, ..Memory::default() }),
             Operation::RecvClaimed { room, .. } => (None, Memory { len: room, ..Memory::default() }),
-            Operation::Collective(CollectiveCall { kind, value, .. }) => {
-                let (Collective::Bcast { size: len, .. } | Collective::Allreduce { size: len, .. }) = kind
-                else {
-                    return drop(
-                        self.host().buffers.insert(Buffer::User(operation.request()), Memory::default()),
-                    );
-                };
-                (None, Memory { len, bytes: fill(None, value, len), rewritable: true, ..Memory::default() })
-            }
+            Operation::Detach(_) => (None, Memory::default()),
         };
         let address = area.map_or(u64::from(operation.request().0 + 1) << 20, area_address);
         self.host().buffers.insert(Buffer::User(operation.request()), Memory { address, ..memory });
+    }
+
+    fn bind_collective(&mut self, call: &CollectiveCall) {
+        let collective = &call.collective;
+        let Some(place) = collective.members.place_of(self.rank) else { return };
+        let block = |index| {
+            let (value, range) = (call.input_value(index), collective.input(index));
+            range.zip(0..).map(move |(at, offset)| (at, Byte { identity: None, value, offset }))
+        };
+        let memory = Memory {
+            address: u64::from(call.request.0 + 1) << 20,
+            len: collective.buffer_len(),
+            bytes: collective.read(place).flat_map(block).collect(),
+            rewritable: true,
+            collective: Some((collective.clone(), place)),
+            ..Memory::default()
+        };
+        self.host().buffers.insert(Buffer::Collective(call.request), memory);
     }
 }
 
@@ -327,7 +340,8 @@ impl Sink for World {
     fn allocate(&mut self, buffer: Buffer, len: u64) {
         let number = match buffer {
             Buffer::Staged { peer, transfer } => 1000 * (peer.0 + 1) + transfer,
-            Buffer::User(request) | Buffer::Scratch(request) => 500 + request.0,
+            Buffer::User(request) | Buffer::Collective(request) | Buffer::Scratch(request) => 500 + request.0,
+            Buffer::Attached(id) => 700 + id,
         };
         let memory = Memory { address: u64::from(number) << 20, len, ..Memory::default() };
         assert!(len > 0 && self.host().buffers.insert(buffer, memory).is_none());
@@ -344,7 +358,7 @@ impl Sink for World {
         self.write(self.rank, into, &bytes);
     }
 
-    fn reduce(&mut self, op: Reduction, from: Span, into: Span) {
+    fn reduce(&mut self, _: Request, op: Reduction, from: Span, into: Span) {
         self.say(format!("reduce {} into {}", show(from), show(into)));
         let pairs = self.read(self.rank, from).into_iter().zip(self.read(self.rank, into));
         let bytes: Vec<_> = pairs.map(|(a, b)| Byte { value: op.apply(a.value, b.value), ..a }).collect();
@@ -352,6 +366,17 @@ impl Sink for World {
     }
 
     fn complete(&mut self, request: Request, _: &Status) -> Contents {
+        if let Some(Memory { collective: Some((collective, place)), bytes, .. }) =
+            self.host().buffers.remove(&Buffer::Collective(request))
+        {
+            return collective.contents(place, |range| {
+                let first = *bytes.get(&range.start)?;
+                range
+                    .zip(0..)
+                    .all(|(at, offset)| bytes.get(&at) == Some(&Byte { offset, ..first }))
+                    .then_some(first.value)
+            });
+        }
         let memory = self.host().buffers.remove(&Buffer::User(request)).expect("a request completes once");
         let Some(&first) = memory.bytes.values().next().filter(|_| !memory.is_send) else {
             return Contents::Untouched;
@@ -380,6 +405,7 @@ impl Sink for World {
         match event {
             Event::Called(..) if !self.binds => {}
             Event::Called(Call::Start(operation) | Call::Block(operation), _) => self.bind(operation),
+            Event::Called(Call::Collective(call), _) => self.bind_collective(call),
             Event::Called(Call::SendRecv(send, recv), _) => {
                 self.bind(&Operation::Send(*send));
                 self.bind(&Operation::Recv(*recv));

@@ -11,3 +11,4 @@ mod queues;
 mod random;
 mod registrations;
 mod stories;
+mod threads;

@@ -1,18 +1,18 @@
 //! A trace as a [`Workload`]: each rank makes the calls that it made before, read from the file as it goes.
 
-mod collective;
+mod collectives;
 mod program;
 mod recorded_results;
 mod scout;
 
-pub use collective::{Algorithms, Hop, Share};
 pub use program::Recital;
 pub use recorded_results::RecordedResults;
 pub(crate) use {program::NOTHING, scout::Scout};
 
 use crate::Trace;
-use rendez_model::{Location, Properties, Rank, Site, Workload};
-use std::sync::Arc;
+use collectives::TakenBlocks;
+use rendez_model::{Execution, InputError, Location, Properties, Rank, Site, Workload};
+use std::sync::{Arc, OnceLock};
 
 /// How closely the calls are held to what they returned before.
 ///
@@ -37,28 +37,32 @@ pub struct Calls {
     pub fidelity: Fidelity,
     /// Whether the time between calls is spent again. A search has no use for it.
     pub timed: bool,
-    /// How collectives become messages.
-    pub algorithms: Algorithms,
-    /// Whether no member leaves such a collective before all have entered it.
-    pub synchronising: bool,
+    /// How a real program's collectives are carried out.
+    pub execution: Execution,
     /// With [`Fidelity::Forced`], makes every other result the recorded one too, whatever the timing.
     pub recorded_results: Option<Arc<RecordedResults>>,
     /// What is asked of them.
     pub properties: Properties,
+    /// Read when a collective first needs it.
+    pub(crate) taken_blocks: Arc<OnceLock<Result<TakenBlocks, InputError>>>,
 }
 
 impl Calls {
     /// With the time between them, and the properties that the trace was made under.
-    pub fn new(trace: &Trace, fidelity: Fidelity, algorithms: Algorithms) -> Calls {
+    pub fn new(trace: &Trace, fidelity: Fidelity) -> Calls {
         Calls {
             trace: trace.clone(),
             fidelity,
             timed: true,
-            algorithms,
-            synchronising: false,
+            execution: Execution::Schedule,
             recorded_results: None,
             properties: trace.header().properties,
+            taken_blocks: Arc::default(),
         }
+    }
+
+    fn taken_blocks(&self) -> Result<&TakenBlocks, InputError> {
+        self.taken_blocks.get_or_init(|| TakenBlocks::of(&self.trace)).as_ref().map_err(Clone::clone)
     }
 }
 

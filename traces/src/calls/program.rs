@@ -1,15 +1,16 @@
 //! One rank of a trace, as a program.
 
-use super::{Calls, Fidelity, Hop, Scout, Share};
-use crate::{Cursor, Entry, Gathering, Origin, Record, Shape, Trace};
+use super::{Calls, Fidelity, Scout, collectives};
+use crate::{Cursor, Entry, Gathering, Origin, Record, Trace};
 use rendez_model::finding::Kind;
 use rendez_model::{
-    Call, Collective, CollectiveCall, Comm, Envelope, Event, InputError, Mode, Operation, Pattern, ProbeCall,
-    Program, Quorum, Rank, Reader, RecvCall, Reduction, Reply, Request, SendCall, Site, Source, State,
+    Call, Collective, CollectiveCall, Comm, Envelope, Event, Execution, InputError, Operation, Pattern,
+    ProbeCall, Program, Quorum, Rank, Reader, RecvCall, Reply, Request, SendCall, Site, Source, State,
     Status, Stop, StopKind, Tag, Writer,
 };
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::ops::Range;
+use std::borrow::Cow;
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
 
 /// No message fits this.
 pub(crate) const NOTHING: Pattern =
@@ -18,9 +19,12 @@ pub(crate) const NOTHING: Pattern =
 /// A test that found nothing becomes this probe, which makes progress and can find nothing either.
 const VAIN_POLL: ProbeCall = ProbeCall { pattern: NOTHING, blocking: false, claim: None };
 
+/// The request of a recorded collective that blocks.
+const BLOCKING: Request = Request(0);
+
 /// Makes one rank's recorded calls.
 ///
-/// Unless they are verbatim, the trace's requests get the even numbers and collectives' messages the odd.
+/// Unless they are verbatim, each request gets the next higher number, which leaves the first for [`BLOCKING`].
 #[derive(Debug)]
 pub struct Recital {
     calls: Calls,
@@ -29,8 +33,12 @@ pub struct Recital {
     scout: Scout,
     /// The calls that the last record stands for, and that have not been made yet.
     queue: VecDeque<(Call<'static>, Site)>,
-    /// The odd requests, halved, of each collective that is in progress and does not block.
-    parts: BTreeMap<Request, Range<u32>>,
+    /// How many [`Gathering`]s have been read.
+    gatherings: u64,
+    /// The last of them as it was called, which the next may repeat.
+    last_collective: Option<Arc<Collective>>,
+    /// The communicators whose members the engine has been told.
+    defined: BTreeSet<Comm>,
     /// When the last call returned.
     returned_ns: Option<u64>,
     /// Whether the last record was a poll in vain; a run of them is made once.
@@ -42,12 +50,8 @@ pub struct Recital {
     uncancelled: BTreeSet<Request>,
 }
 
-fn even(request: Request) -> Request {
-    Request(request.0.saturating_mul(2))
-}
-
-fn odd(part: u32) -> Request {
-    Request(part.saturating_mul(2).saturating_add(1))
+fn renumbered(request: Request) -> Request {
+    Request(request.0.saturating_add(1))
 }
 
 fn wait_for(requests: Vec<Request>) -> Call<'static> {
@@ -61,14 +65,16 @@ fn exactly(message: Envelope) -> Pattern {
 impl Recital {
     pub(super) fn new(calls: Calls, rank: Rank) -> Recital {
         let (cursor, scout) = (calls.trace.cursor(rank), Scout::default());
-        let (queue, parts, polled, insists, uncancelled) = Default::default();
+        let (queue, gatherings, last_collective, defined, polled, insists, uncancelled) = Default::default();
         Recital {
             calls,
             rank,
             cursor,
             scout,
             queue,
-            parts,
+            gatherings,
+            last_collective,
+            defined,
             returned_ns: Some(0),
             polled,
             insists,
@@ -88,6 +94,7 @@ impl Recital {
             Record::Event(Event::Called(call, site)) => {
                 self.spend_until(at_ns, *site);
                 let polled = std::mem::take(&mut self.polled);
+                self.define_communicator(call, *site);
                 return Ok(self.adapt(call)? && !(polled && self.polled));
             }
             Record::Gathering(call, site) => {
@@ -122,10 +129,18 @@ impl Recital {
                 Operation::Recv(recv) => self.receive(recv)?,
                 Operation::Send(SendCall { request, .. })
                 | Operation::RecvClaimed { request, .. }
-                | Operation::Collective(CollectiveCall { request, .. }) => *request = even(*request),
+                | Operation::Detach(request) => *request = renumbered(*request),
             },
+            Call::Collective(call) => {
+                let call = call.to_mut();
+                call.request = renumbered(call.request);
+                if call.execution != Execution::Schedule {
+                    (call.execution, call.collective) =
+                        (self.calls.execution, self.share(Collective::clone(&call.collective)));
+                }
+            }
             Call::SendRecv(send, recv) => {
-                send.request = even(send.request);
+                send.request = renumbered(send.request);
                 self.receive(recv)?;
             }
             Call::Wait { requests, quorum: Quorum::All, blocking: true } => self.renumber(requests.to_mut()),
@@ -149,7 +164,7 @@ impl Recital {
                         probe.pattern = exactly(message);
                     }
                     self.insists = !probe.blocking;
-                    (probe.blocking, probe.claim) = (true, probe.claim.map(even));
+                    (probe.blocking, probe.claim) = (true, probe.claim.map(renumbered));
                 }
             },
             Call::Cancel(request) => match self.scout.status(&self.cursor, *request)? {
@@ -157,7 +172,7 @@ impl Recital {
                     self.uncancelled.insert(*request);
                     return Ok(false);
                 }
-                _ => *request = even(*request),
+                _ => *request = renumbered(*request),
             },
             Call::Choose(_) => return Ok(false),
             Call::Compute(_) => return Ok(self.calls.timed),
@@ -180,82 +195,61 @@ impl Recital {
                 _ => {}
             }
         }
-        *request = even(*request);
+        *request = renumbered(*request);
         Ok(())
     }
 
-    /// Replaces each recorded request with those that stand for it.
+    /// Replaces each recorded request with the one that stands for it, and drops those that are never waited for.
     fn renumber(&mut self, requests: &mut Vec<Request>) {
-        let mut messages = Vec::new();
         requests.retain_mut(|request| {
             self.insists |= self.uncancelled.remove(request);
-            let parts = self.parts.remove(request).map(|parts| messages.extend(parts.map(odd)));
-            let kept = parts.is_none() && *request != Request::NULL;
-            *request = even(*request);
+            let kept = ![Request::NULL, Request::COMPLETE].contains(request);
+            *request = renumbered(*request);
             kept
         });
-        requests.append(&mut messages);
     }
 
-    /// Queues the model's own collective if there is one, and otherwise sends and receives.
-    fn gather(&mut self, call: &Gathering, site: Site) -> Result<(), InputError> {
-        let trace = &self.calls.trace;
-        let (members, ranks) = (trace.members(call.comm), trace.header().ranks);
-        let count = members.map_or(ranks, |members| members.len() as u32);
-        let place = members
-            .map_or(Some(self.rank.index()), |members| members.iter().position(|&rank| rank == self.rank));
-        let Some(place) = place.filter(|_| call.root < count) else {
-            let how = "a collective's caller or root is not in its communicator";
-            return Err(InputError::new(format!(
-                "{} is damaged in a record of rank {}: {how}",
-                trace.name(),
-                self.rank
-            )));
+    /// Before a wildcard that is the first on its communicator, queues the definition of that.
+    fn define_communicator(&mut self, call: &Call<'_>, site: Site) {
+        let (Call::Start(Operation::Recv(RecvCall { pattern, .. }))
+        | Call::Block(Operation::Recv(RecvCall { pattern, .. }))
+        | Call::SendRecv(_, RecvCall { pattern, .. })
+        | Call::Probe(ProbeCall { pattern, .. })) = *call
+        else {
+            return;
         };
-        let member = |place: u32| members.map_or(Rank(place), |members| members[place as usize]);
-        let size_for =
-            |place: u32| call.sizes.get(place as usize).or(call.sizes.first()).copied().unwrap_or(0);
-        // The model's collectives hold ranks to one size, and OTF2's sizes are only estimates.
-        let agreed = call.shape == Shape::Barrier || trace.header().origin != Origin::Otf2;
-        let first = self.parts.values().map(|parts| parts.end).max().unwrap_or(0);
-        if let Some(kind) =
-            own_kind(call.shape, member(call.root), size_for(0)).filter(|_| count == ranks && agreed)
-        {
-            let request = call.request.map_or(odd(first), even);
-            let operation =
-                Operation::Collective(CollectiveCall { request, comm: call.comm, kind, value: 0 });
-            let own = if call.request.is_some() { Call::Start(operation) } else { Call::Block(operation) };
-            self.queue.push_back((own, site));
-            return Ok(());
+        let (comm, trace) = (pattern.comm, &self.calls.trace);
+        let is_world =
+            |members: &rendez_model::Group| members.len() == trace.header().ranks && members.is_ascending();
+        if pattern.from == Source::Any && !is_world(trace.group(comm)) && self.defined.insert(comm) {
+            let members = Some(Cow::Owned(trace.group(comm).clone()));
+            self.queue.push_back((Call::Communicator { comm, members }, site));
         }
-        let (comm, tag) = (Comm(call.comm.0 | Comm::COLLECTIVES.0), Tag(call.shape as u32));
-        // Nobody is there to start a second round of a call that does not block.
-        let uniform =
-            !matches!(call.shape, Shape::Gather | Shape::Scatter | Shape::Allgather | Shape::Alltoall);
-        let bytes = (uniform && agreed && call.request.is_none()).then(|| size_for(0));
-        self.parts.extend(call.request.map(|request| (request, first..first)));
-        let (shape, root) =
-            if self.calls.synchronising { (Shape::Barrier, 0) } else { (call.shape, call.root) };
-        let mode = if self.calls.synchronising { Mode::Synchronous } else { Mode::Standard };
-        let share = Share { shape, place: place as u32, root, count, bytes };
-        for round in (self.calls.algorithms)(share) {
-            let parts = first..first + round.len() as u32;
-            for (Hop { sends, peer, bytes: part }, request) in round.into_iter().zip(parts.clone().map(odd)) {
-                let operation = if sends {
-                    let (to, size) = (Some(member(peer)), bytes.map_or(size_for(peer), |_| part));
-                    Operation::Send(SendCall { request, to, mode, comm, tag, size, ..SendCall::default() })
-                } else {
-                    let pattern = Pattern { from: Source::Rank(member(peer)), comm, tag: Some(tag) };
-                    Operation::Recv(RecvCall { request, pattern, room: RecvCall::ENOUGH, area: None })
-                };
-                self.queue.push_back((Call::Start(operation), site));
-            }
-            match call.request {
-                Some(request) => _ = self.parts.insert(request, parts),
-                None if parts.is_empty() => {}
-                None => self.queue.push_back((wait_for(parts.map(odd).collect()), site)),
-            }
+    }
+
+    /// Fits a real program's collective to its execution. One that repeats the last is not allocated again.
+    fn share(&mut self, mut collective: Collective) -> Arc<Collective> {
+        if self.calls.execution == Execution::Schedule {
+            collective = collectives::in_whole_words(collective);
         }
+        self.last_collective.take_if(|last| **last != collective);
+        self.last_collective.get_or_insert_with(|| Arc::new(collective)).clone()
+    }
+
+    /// Queues a recorded collective.
+    fn gather(&mut self, call: &Gathering, site: Site) -> Result<(), InputError> {
+        let (calls, number) = (&self.calls, self.gatherings);
+        self.gatherings += 1;
+        let collective =
+            collectives::with_blocks(&calls.trace, call, (self.rank, number), || calls.taken_blocks())?;
+        let call = CollectiveCall {
+            request: call.request.map_or(BLOCKING, renumbered),
+            blocking: call.request.is_none(),
+            value: 0,
+            execution: self.calls.execution,
+            collective: self.share(collective),
+        };
+        self.queue.push_back((Call::Collective(Cow::Owned(call)), site));
         Ok(())
     }
 
@@ -270,15 +264,6 @@ impl Recital {
             (*rank == self.rank && self.returned_ns.is_some()).then_some(stop)
         });
         stop.map_or(Ok((Call::Finish, Trace::END)), Err)
-    }
-}
-
-fn own_kind(shape: Shape, root: Rank, size: u64) -> Option<Collective> {
-    match shape {
-        Shape::Barrier => Some(Collective::Barrier),
-        Shape::Bcast => Some(Collective::Bcast { root, size: size.max(8) }),
-        Shape::Allreduce => Some(Collective::Allreduce { op: Reduction::Sum, size: size.max(8) }),
-        _ => None,
     }
 }
 
@@ -305,12 +290,19 @@ impl Program for Recital {
 
 impl State for Recital {
     fn encode(&self, out: &mut Writer) {
-        out.put(&(self.cursor.position(), &self.queue, &self.parts, self.returned_ns, self.polled));
+        out.put(&(
+            self.cursor.position(),
+            &self.queue,
+            self.gatherings,
+            &self.defined,
+            self.returned_ns,
+            self.polled,
+        ));
     }
 
     fn decode(&mut self, from: &mut Reader<'_>) {
         let position;
-        (position, self.queue, self.parts, self.returned_ns, self.polled) = from.get();
+        (position, self.queue, self.gatherings, self.defined, self.returned_ns, self.polled) = from.get();
         self.cursor.seek(position);
     }
 }

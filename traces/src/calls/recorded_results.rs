@@ -1,7 +1,6 @@
 //! Takes the timing out of a trace's calls, so that they get their recorded results in any run.
 
 use super::NOTHING;
-use crate::format::operations;
 use crate::{Position, Record, Survey, Trace};
 use rendez_model::{Call, Event, FastMap, InputError, Mode, Operation, Rank, RecvCall, Reply};
 use std::collections::BTreeSet;
@@ -24,7 +23,7 @@ impl RecordedResults {
             while let Some(entry) = cursor.read()? {
                 match entry.record {
                     Record::Event(Event::Called(call, _)) => {
-                        started.extend(operations(&call).map(|it| (it.request(), cursor.position())));
+                        started.extend(call.operations().map(|it| (it.request(), cursor.position())));
                     }
                     Record::Event(Event::Returned(Reply::Done(done))) => {
                         let cancelled = done.iter().filter(|done| done.status.cancelled);

@@ -1,6 +1,5 @@
 //! Reads ahead to learn how a request ended.
 
-use crate::format::operations;
 use crate::{Cursor, Position, Record};
 use rendez_model::{Event, FastMap, InputError, Operation, Reply, Request, Status};
 use std::collections::BTreeMap;
@@ -40,7 +39,7 @@ impl Scout {
             match entry.record {
                 Record::Event(Event::Called(call, _)) => {
                     for receive in
-                        operations(&call).filter(|operation| matches!(operation, Operation::Recv(_)))
+                        call.operations().filter(|operation| matches!(operation, Operation::Recv(_)))
                     {
                         self.open.entry(receive.request()).or_insert((ahead.position(), None));
                     }

@@ -27,6 +27,7 @@ impl Divergence {
         let recorded = match step.kind {
             StepKind::Advance => "returns from its call".into(),
             StepKind::Retry => "tries a link again".into(),
+            StepKind::Collective(_) => "leaves a collective".into(),
             StepKind::Deferred => "makes a match or buffers a send".into(),
             StepKind::Packet(from, ..) => format!("handles a packet from rank {from}"),
             StepKind::Finished(peer, _) => format!("learns that a transfer with rank {peer} is over"),

@@ -1,7 +1,6 @@
 //! Finds where a run of a trace's calls first gets another result than the recorded run did.
 
 use crate::calls::NOTHING;
-use crate::format::operations;
 use crate::{Calls, Fidelity, Recital};
 use rendez_model::finding::{Departure, Fact};
 use rendez_model::{
@@ -36,7 +35,7 @@ struct Follower {
 
 /// The request and the pattern of a call's receive or probe.
 fn sought(call: &Call<'_>) -> Option<(Request, Pattern)> {
-    match (call, operations(call).next()) {
+    match (call, call.operations().next()) {
         (Call::Probe(probe), _) => Some((Request::NULL, probe.pattern)),
         (_, Some(Operation::Recv(recv))) => Some((recv.request, recv.pattern)),
         _ => None,

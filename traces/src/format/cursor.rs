@@ -1,8 +1,9 @@
 //! Reads one stream of a trace, a block at a time.
 
+use super::version_1::CollectiveRecord;
 use super::{Entry, Record, Step, Trace};
 use rendez_model::{Call, Event, FastMap, InputError, REQUESTS_MAX};
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize};
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
@@ -18,6 +19,7 @@ pub(super) struct Extent {
 pub(super) struct Store {
     pub name: String,
     pub file: File,
+    pub version: u32,
     pub ranks: u32,
     pub streams: FastMap<u32, Vec<Extent>>,
 }
@@ -64,7 +66,17 @@ impl Cursor {
     /// The next record.
     #[inline]
     pub fn read(&mut self) -> Result<Option<Entry>, InputError> {
-        let Some((later_ns, record)) = self.take::<(u64, Record<'static>)>()? else { return Ok(None) };
+        let (version, ranks) = (self.store.version, self.store.ranks);
+        let taken = self.take(|bytes| {
+            if version == 1
+                && let Ok(((later_ns, record), rest)) =
+                    postcard::take_from_bytes::<(u64, CollectiveRecord)>(bytes)
+            {
+                return Ok(((later_ns, record.migrate(ranks)), rest));
+            }
+            postcard::take_from_bytes::<(u64, Record<'static>)>(bytes)
+        });
+        let Some((later_ns, record)) = taken? else { return Ok(None) };
         if !record.fits(self.store.ranks, self.requests) {
             return Err(self.damaged("it has a rank, a tag, a request or a size that cannot exist"));
         }
@@ -95,7 +107,10 @@ impl Cursor {
     }
 
     #[inline]
-    fn take<T: DeserializeOwned>(&mut self) -> Result<Option<T>, InputError> {
+    fn take<T>(
+        &mut self,
+        decode: impl Fn(&[u8]) -> postcard::Result<(T, &[u8])>,
+    ) -> Result<Option<T>, InputError> {
         loop {
             let Some(block) = &self.block else {
                 if self.load()? {
@@ -104,8 +119,7 @@ impl Cursor {
                 return Ok(None);
             };
             if let Some(rest @ [_, ..]) = block.get(self.position.offset as usize..) {
-                let (value, rest) =
-                    postcard::take_from_bytes(rest).map_err(|_| self.damaged("it cannot be decoded"))?;
+                let (value, rest) = decode(rest).map_err(|_| self.damaged("it cannot be decoded"))?;
                 self.position.offset = (block.len() - rest.len()) as u32;
                 return Ok(Some(value));
             }
@@ -148,6 +162,6 @@ impl Iterator for Steps {
     type Item = Result<Step, InputError>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.0.take().transpose()
+        self.0.take(|bytes| postcard::take_from_bytes(bytes)).transpose()
     }
 }

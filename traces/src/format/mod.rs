@@ -9,14 +9,13 @@ mod cursor;
 mod finding;
 mod read;
 mod record;
+mod version_1;
 mod write;
 
 pub use cursor::{Cursor, Position, Steps};
 pub use read::Trace;
-pub use record::{Entry, Gathering, Packet, PacketKind, Record, Shape, Step, StepKind};
+pub use record::{Entry, Gathering, Packet, PacketKind, Record, Step, StepKind};
 pub use write::TraceWriter;
-
-pub(crate) use record::operations;
 
 use rendez_model::{Comm, Location, Note, Properties, Rank, Site, Violation};
 use serde::{Deserialize, Serialize};
@@ -24,7 +23,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 /// The version that this release writes, and the newest that it reads.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// What made a trace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -2,9 +2,10 @@
 
 use super::block::{Frame, LINES, MAGIC, PAYLOAD_BYTES_MAX, STEPS};
 use super::cursor::{Cursor, Extent, Steps, Store};
+use super::version_1::CollectiveLine;
 use super::{Ending, Entry, Header, Line, TraceWriter, VERSION};
 use crate::line_feeds::LineFeeds;
-use rendez_model::{Comm, FastMap, InputError, Location, RANKS_MAX, Rank, Site};
+use rendez_model::{Comm, FastMap, Group, InputError, Location, RANKS_MAX, Rank, Site};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 use std::fs::File;
@@ -30,9 +31,11 @@ pub struct Trace {
 
 #[derive(Debug)]
 struct Facts {
+    version: u32,
     header: Header,
     sites: BTreeMap<Site, Location>,
-    members: BTreeMap<Comm, Vec<Rank>>,
+    members: BTreeMap<Comm, Group>,
+    world: Group,
     ending: Option<Ending>,
 }
 
@@ -60,7 +63,7 @@ impl Trace {
     /// Opens the binary form in a file that errors are to call `name`.
     pub fn of(file: File, name: String) -> Result<Trace, InputError> {
         let (facts, streams) = scan(&file).map_err(|fault| InputError::new(format!("{name} {fault}")))?;
-        let store = Store { name, file, ranks: facts.header.ranks, streams };
+        let store = Store { name, file, version: facts.version, ranks: facts.header.ranks, streams };
         Ok(Trace { store: Arc::new(store), facts: Arc::new(facts) })
     }
 
@@ -91,14 +94,14 @@ impl Trace {
         unmodelled.into_iter().chain(ending.caveats.iter().cloned()).collect()
     }
 
-    /// Who is in a communicator, if the trace says. Otherwise everybody is.
-    pub fn members(&self, comm: Comm) -> Option<&[Rank]> {
-        self.facts.members.get(&comm).map(Vec::as_slice)
+    /// Who is in a communicator: everybody, unless the trace lists its members.
+    pub fn group(&self, comm: Comm) -> &Group {
+        self.facts.members.get(&comm).unwrap_or(&self.facts.world)
     }
 
     /// Every communicator whose members the trace lists.
-    pub fn communicators(&self) -> impl Iterator<Item = (Comm, &[Rank])> {
-        self.facts.members.iter().map(|(&comm, members)| (comm, &members[..]))
+    pub fn communicators(&self) -> impl Iterator<Item = (Comm, &Group)> {
+        self.facts.members.iter().map(|(&comm, members)| (comm, members))
     }
 
     /// Where a call was made. The line is 0 if it is not known.
@@ -164,7 +167,7 @@ impl Trace {
         self.spare(path)?;
         let mut out = TraceWriter::create(path, self.header())?;
         self.facts.sites.iter().for_each(|(&site, location)| out.site(site, location.clone()));
-        self.communicators().for_each(|(comm, members)| out.members(comm, members.into()));
+        self.communicators().for_each(|(comm, members)| out.members(comm, members.iter().collect()));
         self.each(|rank, entry| out.record(rank, entry.at_ns, &entry.record))?;
         self.steps().into_iter().flatten().try_for_each(|step| step.map(|step| out.step(&step)))?;
         out.finish(self.ending().cloned()).map(drop)
@@ -184,9 +187,9 @@ fn is_json(start: &[u8]) -> bool {
 }
 
 /// The errors here and below are predicates whose subject is the file.
-fn check_version(version: u32) -> Result<(), String> {
+fn check_version(version: u32) -> Result<u32, String> {
     match version {
-        VERSION => Ok(()),
+        1..=VERSION => Ok(version),
         0 => Err("is damaged: its version is 0".into()),
         _ => Err(format!(
             "is a trace of version {version}, and this release reads up to {VERSION}; use a newer Rendez"
@@ -207,13 +210,13 @@ fn scan(mut file: &File) -> Result<(Facts, FastMap<u32, Vec<Extent>>), String> {
     let mut input = BufReader::with_capacity(1 << 16, file);
     let mut start = Vec::new();
     input.by_ref().take(12).read_to_end(&mut start).map_err(unreadable)?;
-    match start.strip_prefix(MAGIC).map(<[u8; 4]>::try_from) {
+    let version = match start.strip_prefix(MAGIC).map(<[u8; 4]>::try_from) {
         Some(Ok(version)) => check_version(u32::from_le_bytes(version))?,
         _ if !MAGIC.starts_with(&start[..start.len().min(MAGIC.len())]) => {
             return Err("is not a trace".into());
         }
-        _ => {}
-    }
+        _ => VERSION,
+    };
     let (mut facts, mut streams) = (None::<Facts>, FastMap::<u32, Vec<Extent>>::default());
     let (mut at, mut payload) = (start.len() as u64, Vec::new());
     while at + Frame::BYTES as u64 <= file_bytes {
@@ -235,8 +238,8 @@ fn scan(mut file: &File) -> Result<(Facts, FastMap<u32, Vec<Extent>>), String> {
         match (line.map_err(|error| damaged(&error.to_string()))?, &mut facts) {
             (Some(Line::Header(header)), None) => {
                 check_header(&header, file_bytes)?;
-                facts =
-                    Some(Facts { header, sites: BTreeMap::new(), members: BTreeMap::new(), ending: None });
+                let (world, (sites, members, ending)) = (Group::world(header.ranks), Default::default());
+                facts = Some(Facts { version, header, sites, members, world, ending });
             }
             (Some(line), Some(facts)) => facts.add(line).map_err(damaged)?,
             (None, Some(facts)) if frame.stream == STEPS || frame.stream < facts.header.ranks => {
@@ -253,10 +256,14 @@ impl Facts {
         let in_job = |rank: &Rank| rank.0 < self.header.ranks;
         match line {
             Line::Site(site, location) => _ = self.sites.insert(site, location),
-            Line::Members(comm, members) if !members.is_empty() && members.iter().all(in_job) => {
-                self.members.insert(comm, members);
+            Line::Members(comm, members) => {
+                let group = members.iter().all(in_job).then(|| Group::from_iter(members));
+                let group = group.filter(|group| group.is_within(self.header.ranks));
+                self.members.insert(
+                    comm,
+                    group.ok_or("a communicator is empty, or has a member twice or outside the job")?,
+                );
             }
-            Line::Members(..) => return Err("a communicator is empty, or has a member outside the job"),
             Line::End(ending) => self.ending = Some(ending),
             _ => return Err("a block is out of place"),
         }
@@ -269,13 +276,18 @@ fn from_json(file: &File, name: &str) -> Result<File, InputError> {
     let file_bytes = file.metadata().map_or(0, |metadata| metadata.len());
     let (mut input, mut text) = (BufReader::new(LineFeeds::new(file)), Vec::new());
     let (mut out, mut ending) = (None::<(TraceWriter, u32)>, None);
+    let mut version = VERSION;
     for number in 1.. {
         let fault = |how: &str| InputError::new(format!("{name}:{number}: {how}"));
         text.clear();
         let read = input.by_ref().take(PAYLOAD_BYTES_MAX.into()).read_until(b'\n', &mut text);
         read.map_err(|error| fault(&error.to_string()))?;
         let text = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&text);
-        let line = match serde_json::from_slice(text) {
+        let migrated = out.as_ref().filter(|_| version == 1).and_then(|&(_, ranks)| {
+            let CollectiveLine::Entry { rank, at_ns, record } = serde_json::from_slice(text).ok()?;
+            Some(Line::Entry { rank, at_ns, record: record.migrate(ranks) })
+        });
+        let line = match migrated.map_or_else(|| serde_json::from_slice(text), Ok) {
             Ok(line) => line,
             Err(_) if !text.ends_with(b"\n") && text.len() < PAYLOAD_BYTES_MAX as usize => break,
             Err(_) if text.trim_ascii().is_empty() => continue,
@@ -283,7 +295,7 @@ fn from_json(file: &File, name: &str) -> Result<File, InputError> {
         };
         let whole = |how: String| InputError::new(format!("{name} {how}"));
         match (line, &mut out) {
-            (Line::RendezTrace(version), None) => check_version(version).map_err(whole)?,
+            (Line::RendezTrace(stated), None) => version = check_version(stated).map_err(whole)?,
             (Line::Header(header), None) => {
                 check_header(&header, file_bytes).map_err(whole)?;
                 out = Some((TraceWriter::temporary(&header)?, header.ranks));

@@ -1,8 +1,9 @@
 //! What a trace says happened.
 
+use super::Trace;
 use rendez_model::{
-    Call, Collective, Comm, Envelope, Event, MESSAGE_BYTES_MAX, Operation, Pattern, Quorum, Rank, Reply,
-    Request, Site, Source, Tag,
+    Call, Collective, CollectiveKind, Comm, Envelope, Event, InputError, MESSAGE_BYTES_MAX, Operation,
+    Pattern, Quorum, Rank, Reduction, Reply, Request, Site, Source, Tag,
 };
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
@@ -72,26 +73,11 @@ impl PacketKind {
     }
 }
 
-/// How data moves in a collective.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[allow(missing_docs)]
-pub enum Shape {
-    Barrier,
-    Bcast,
-    Reduce,
-    Allreduce,
-    Gather,
-    Scatter,
-    Allgather,
-    Alltoall,
-    Scan,
-}
-
 /// One rank's call of any of MPI's collectives, on any communicator.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Gathering {
-    /// Which kind.
-    pub shape: Shape,
+    /// Which kind. An exclusive scan is recorded as a scan, and a reduce-scatter as an alltoall.
+    pub shape: CollectiveKind,
     /// The communicator; [`Trace::members`](crate::Trace::members) says who is in it.
     pub comm: Comm,
     /// The root's place among the members, or 0.
@@ -100,6 +86,27 @@ pub struct Gathering {
     pub sizes: Vec<u64>,
     /// The request, if the call does not block.
     pub request: Option<Request>,
+}
+
+impl Gathering {
+    /// The bytes that its rank sends to the member at a place.
+    pub(crate) fn size_for(&self, place: u32) -> u64 {
+        self.sizes.get(place as usize).or(self.sizes.first()).copied().unwrap_or(0)
+    }
+
+    /// The collective that `rank` of a trace calls, but for its blocks. A recording does not have the operation.
+    pub(crate) fn without_blocks(&self, trace: &Trace, rank: Rank) -> Result<Collective, InputError> {
+        let (kind, members) = (self.shape, trace.group(self.comm));
+        if members.place_of(rank).is_none() || self.root >= members.len() {
+            let (name, how) = (trace.name(), "a collective's caller or root is not in its communicator");
+            return Err(InputError::new(format!("{name} is damaged in a record of rank {rank}: {how}")));
+        }
+        let (root, op) = (
+            kind.has_root().then_some(self.root),
+            kind.reduces().then_some(Reduction::Other { commutes: true }),
+        );
+        Ok(Collective { root, op, ..Collective::new(kind, self.comm, members.clone()) })
+    }
 }
 
 /// One step of a simulated run, with all that was open in it.
@@ -113,7 +120,7 @@ pub struct Step {
     pub choices: SmallVec<[u32; 2]>,
 }
 
-/// The kinds of [`Step`]. The fields are a peer and a lane.
+/// The kinds of [`Step`]. Where there are two fields or more, the first are a peer and a lane.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum StepKind {
     /// The call returns, and the program makes the next.
@@ -130,17 +137,8 @@ pub enum StepKind {
     Serve(Rank, u8),
     /// The link matches a packet by itself.
     Offload(Rank, u8),
-}
-
-/// The operations that a call starts.
-pub(crate) fn operations(call: &Call<'_>) -> impl Iterator<Item = Operation> + use<> {
-    match *call {
-        Call::Start(operation) | Call::Block(operation) => [Some(operation), None],
-        Call::SendRecv(send, recv) => [Some(Operation::Recv(recv)), Some(Operation::Send(send))],
-        _ => [None, None],
-    }
-    .into_iter()
-    .flatten()
+    /// The rank leaves the collective under this request, which a search takes in one step.
+    Collective(Request),
 }
 
 impl<'a> Record<'a> {
@@ -187,35 +185,40 @@ impl<'a> Record<'a> {
                     }
                     Operation::Recv(ref recv) => pattern(recv.pattern) && size(recv.room),
                     Operation::RecvClaimed { room, .. } => size(room),
-                    Operation::Collective(call) if call.comm > Comm::MAX => false,
-                    Operation::Collective(call) => match call.kind {
-                        Collective::Barrier => true,
-                        Collective::Bcast { root, size: len } => rank(root) && len >= 8 && size(len),
-                        Collective::Allreduce { size: len, .. } => len >= 8 && size(len),
-                    },
+                    Operation::Detach(_) => true,
                 }
         };
         match self {
             Record::Event(Event::Called(Call::Probe(probe), _)) => {
                 pattern(probe.pattern) && probe.claim.is_none_or(request)
             }
-            Record::Event(Event::Called(Call::Wait { requests, .. }, _)) => {
-                requests.iter().all(|&listed| listed == Request::NULL || request(listed))
-            }
+            Record::Event(Event::Called(Call::Wait { requests, .. }, _)) => requests
+                .iter()
+                .all(|&listed| listed == Request::NULL || listed == Request::COMPLETE || request(listed)),
             Record::Event(Event::Called(Call::Cancel(listed), _)) => request(*listed),
             Record::Event(Event::Called(Call::Choose(count), _)) => *count > 0,
             Record::Event(Event::Called(Call::Start(only) | Call::Block(only), _)) => operation(only),
-            Record::Event(Event::Called(call, _)) => operations(call).all(|each| operation(&each)),
+            Record::Event(Event::Called(Call::Collective(call), _)) => {
+                request(call.request)
+                    && call.collective.members.is_within(ranks)
+                    && call.collective.is_well_formed()
+            }
+            Record::Event(Event::Called(Call::Communicator { comm, members }, _)) => {
+                *comm <= Comm::MAX && members.iter().all(|members| members.is_within(ranks))
+            }
+            Record::Event(Event::Called(call, _)) => call.operations().all(|each| operation(&each)),
             Record::Event(Event::Arrived(sent) | Event::Revoked(sent, _) | Event::Matched(_, sent)) => {
                 message(sent)
             }
             Record::Event(Event::Returned(Reply::Found(found))) => found.iter().all(message),
-            Record::Event(Event::Returned(Reply::Done(done))) => {
-                done.iter().all(|done| request(done.request) && done.status.message.iter().all(message))
-            }
+            Record::Event(Event::Returned(Reply::Done(done))) => done.iter().all(|done| {
+                (request(done.request) || done.request == Request::COMPLETE)
+                    && done.status.message.iter().all(message)
+            }),
             Record::Packet(packet) => rank(packet.from) && size(packet.len),
             Record::Gathering(call, _) => {
                 call.comm <= Comm::MAX
+                    && call.shape as u8 <= CollectiveKind::Scan as u8
                     && call.sizes.iter().copied().all(size)
                     && call.request.is_none_or(request)
             }

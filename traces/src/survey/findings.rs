@@ -67,8 +67,9 @@ pub(super) fn kind_of(call: &Call<'_>) -> CallKind {
         Call::Start(operation) | Call::Block(operation) => match operation {
             Operation::Send(_) => CallKind::Send,
             Operation::Recv(_) | Operation::RecvClaimed { .. } => CallKind::Receive,
-            Operation::Collective(_) => CallKind::Collective,
+            Operation::Detach(_) => CallKind::Wait,
         },
+        Call::Collective(_) => CallKind::Collective,
         Call::SendRecv(..) | Call::Probe(_) => CallKind::Receive,
         Call::Wait { .. } => CallKind::Wait,
         Call::Compute(_) | Call::Await(_) => CallKind::Work,

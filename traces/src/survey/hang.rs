@@ -5,9 +5,8 @@
 
 use super::inbox::accepts;
 use super::{Member, Open, Pen, Survey};
-use crate::Shape;
-use rendez_model::finding::{Blocked, CutOff, Fact, Kind, Mismatch, Need, Outgoing, Wait};
-use rendez_model::{Comm, Envelope, FastMap, Mode, Note, Quorum, Rank, Site, Source, Violation};
+use rendez_model::finding::{Blocked, CutOff, Fact, Need, Outgoing, Wait};
+use rendez_model::{CollectiveKind, Envelope, FastMap, Mode, Note, Quorum, Rank, Site, Source, Violation};
 use std::collections::BTreeMap;
 use std::mem::discriminant;
 
@@ -50,7 +49,7 @@ pub struct CutOffRanks {
 
 /// The ranks on which an operation depends: it can complete once any of them has moved, or once all have.
 struct Dependency {
-    operation: Open,
+    need: Need,
     ranks: Vec<Rank>,
     all: bool,
 }
@@ -67,9 +66,7 @@ impl<P: Pen> Survey<P> {
             _ => Standing::CutOff,
         };
         let mut standings: Vec<Standing> = self.members.iter().map(standing).collect();
-        let mut absences = FastMap::default();
-        let needs: Vec<Vec<Option<Dependency>>> =
-            self.ranks().map(|rank| self.needs(rank, &mut absences)).collect();
+        let needs: Vec<Vec<Option<Dependency>>> = self.ranks().map(|rank| self.needs(rank)).collect();
         // Sweeping both ways frees a chain of waits in two sweeps, whichever way it runs.
         loop {
             let before = standings.clone();
@@ -106,14 +103,14 @@ impl<P: Pen> Survey<P> {
         let blocked = |&rank: &Rank| {
             let (site, peer) =
                 (self.members[rank.index()].last_site, blocker(rank).and_then(Dependency::peer));
-            Blocked { rank, site, peer, class: blocker(rank).map(|need| discriminant(&need.operation)) }
+            Blocked { rank, site, peer, class: blocker(rank).map(|need| discriminant(&need.need)) }
         };
         let deadlock = || {
             let blocked: Vec<_> = stuck.iter().map(blocked).collect();
             let wait_of = |rank| blocker(rank).map_or_else(Wait::default, |need| need.wait(&standings));
             (!stuck.is_empty()).then(|| Violation::deadlock(&blocked, wait_of))
         };
-        let violation = self.mismatch().or_else(deadlock).or_else(|| self.omission());
+        let violation = self.mismatch.clone().or_else(deadlock).or_else(|| self.omission());
         Hang { standings, cut_off, cycle, violation }
     }
 
@@ -121,12 +118,8 @@ impl<P: Pen> Survey<P> {
         (0..self.members.len() as u32).map(Rank)
     }
 
-    fn group(&self, comm: Comm) -> Vec<Rank> {
-        self.trace.members(comm).map_or_else(|| self.ranks().collect(), Vec::from)
-    }
-
     /// What each operation of the rank's call lacks; `None` for one that may need nobody.
-    fn needs(&self, rank: Rank, absences: &mut FastMap<(Comm, u64), Vec<Rank>>) -> Vec<Option<Dependency>> {
+    fn needs(&self, rank: Rank) -> Vec<Option<Dependency>> {
         let member = &self.members[rank.index()];
         let listed = member.listed.iter().filter_map(|request| member.open.get(request));
         let awaited = member
@@ -134,15 +127,10 @@ impl<P: Pen> Survey<P> {
             .iter()
             .flat_map(|inside| &inside.own)
             .chain(listed.filter(|_| member.inside.is_some()));
-        awaited.map(|open| self.need(rank, open, absences)).collect()
+        awaited.map(|open| self.need(rank, open)).collect()
     }
 
-    fn need(
-        &self,
-        rank: Rank,
-        open: &Open,
-        absences: &mut FastMap<(Comm, u64), Vec<Rank>>,
-    ) -> Option<Dependency> {
+    fn need(&self, rank: Rank, open: &Open) -> Option<Dependency> {
         match *open {
             Open::Send { to, message, mode, id } if mode != Mode::Buffered => {
                 let peer = &self.members[to.index()];
@@ -150,29 +138,26 @@ impl<P: Pen> Survey<P> {
                     |open: &Open| matches!(open, Open::Receive { pattern, .. } if accepts(pattern, &message));
                 let probe = peer.inside.iter().flat_map(|inside| &inside.own);
                 let unwanted = peer.inbox.has(&message, id) && !peer.open.values().chain(probe).any(awaits);
-                unwanted.then(|| Dependency { operation: *open, ranks: vec![to], all: false })
+                let Envelope { comm, tag, size, .. } = message;
+                let need = Need::Receive { to, message: Some(Outgoing { comm, tag, size }) };
+                unwanted.then(|| Dependency { need, ranks: vec![to], all: false })
             }
             Open::Receive { pattern, matched: false, .. } => {
                 let ranks = match pattern.from {
                     Source::Rank(source) => vec![source],
-                    Source::Any => self.group(pattern.comm),
+                    Source::Any => self.trace.group(pattern.comm).iter().collect(),
                     Source::Null => return None,
                 };
                 let unsent = self.members[rank.index()].inbox.accepted(&pattern).next().is_none();
-                unsent.then_some(Dependency { operation: *open, ranks, all: false })
+                unsent.then_some(Dependency { need: Need::message(pattern), ranks, all: false })
             }
-            Open::Collective { comm, nth, shape } => {
-                let entered = |peer: &Rank| {
-                    self.members[peer.index()].entered.get(&comm).is_some_and(|&count| count > nth)
-                };
-                let absent = absences.entry((comm, nth)).or_insert_with(|| {
-                    let mut absent: Vec<Rank> =
-                        self.group(comm).into_iter().filter(|peer| !entered(peer)).collect();
-                    absent.sort();
-                    absent
-                });
-                let all = matches!(shape, Shape::Barrier | Shape::Allreduce | Shape::Allgather);
-                (!absent.is_empty()).then(|| Dependency { operation: *open, ranks: absent.clone(), all })
+            Open::Collective(request) => {
+                let need = self.agreement.need(rank, request)?;
+                let Need::Members { absent, collective } = &need else { return None };
+                use CollectiveKind::{Allgather, Allreduce, Barrier};
+                let (ranks, all) =
+                    (absent.clone(), matches!(collective.kind, Barrier | Allreduce | Allgather));
+                Some(Dependency { need, ranks, all })
             }
             _ => None,
         }
@@ -200,28 +185,12 @@ impl<P: Pen> Survey<P> {
         }
     }
 
-    fn mismatch(&self) -> Option<Violation> {
-        let calls = self.mismatch?;
-        let kind = Kind::Mismatch(Mismatch::RecordedCollectives(calls.map(|(rank, _)| rank)));
-        let note = |(rank, site)| Note { rank, site: Some(site), fact: Fact::MadeThisCall };
-        Some(Violation::new(kind).with_notes(calls.map(note)))
-    }
-
     /// The first collective that a member finished without joining, unless its call may be missing from the trace.
     fn omission(&self) -> Option<Violation> {
         if self.trace.ending().is_some_and(|ending| ending.holes) {
             return None;
         }
-        let omissions = self.meetings.iter().filter_map(|(&(comm, nth), meeting)| {
-            let omits = |peer: &Rank| {
-                let member = &self.members[peer.index()];
-                member.finished && member.entered.get(&comm).is_none_or(|&count| count <= nth)
-            };
-            Some((nth, comm, self.group(comm).into_iter().find(omits)?, meeting.first))
-        });
-        let (_, comm, absent, (rank, site)) = omissions.min()?;
-        let kind = Kind::Mismatch(Mismatch::RecordedAbsence { absent, comm });
-        Some(Violation::new(kind).note(rank, Some(site), Fact::MadeThisCall))
+        self.agreement.check_joined(|rank| self.members[rank.index()].finished).err()
     }
 }
 
@@ -232,18 +201,8 @@ impl Dependency {
     }
 
     fn wait(&self, standings: &[Standing]) -> Wait {
-        let need = match self.operation {
-            Open::Send { to, message: Envelope { comm, tag, size, .. }, .. } => {
-                Some(Need::Receive { to, message: Some(Outgoing { comm, tag, size }) })
-            }
-            Open::Receive { pattern, .. } => Some(Need::message(pattern)),
-            Open::Collective { comm, .. } => {
-                Some(Need::Members { absent: self.ranks.clone(), comm, collective: None })
-            }
-            Open::Local => None,
-        };
         let finished_peer = self.peer().filter(|peer| standings[peer.index()] == Standing::Finished);
-        Wait { finished_peer, ..Wait::of(need) }
+        Wait { finished_peer, ..Wait::of(Some(self.need.clone())) }
     }
 
     fn may_be_met(&self, standings: &[Standing]) -> bool {

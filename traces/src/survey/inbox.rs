@@ -20,7 +20,7 @@ pub struct Passage {
     pub given: Option<(u64, Site)>,
     /// How many times in a row its sender had been passed over by then.
     pub bypassed: u32,
-    /// From 1, or 0 for a message inside a collective.
+    /// Its number among all messages, from 1.
     pub(super) id: u64,
     held_bytes: u64,
 }

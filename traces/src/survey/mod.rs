@@ -9,22 +9,32 @@ pub use findings::{CallKind, Pen, Totals};
 pub use hang::{CutOffRanks, Hang, Standing};
 pub use inbox::Passage;
 
-use crate::format::operations;
-use crate::{Gathering, Record, ServiceLog, Shape, Trace};
+use crate::{Gathering, Record, ServiceLog, Trace};
 use findings::kind_of;
 use inbox::Inbox;
+use rendez_model::monitor::{Agreement, Aside, Attendance};
 use rendez_model::{
-    Call, Collective, Comm, Done, Envelope, Event, FastMap, InputError, Mode, Operation, Pattern, Quorum,
-    Rank, Reply, Request, Site, Source,
+    Call, CollectiveCall, Done, Envelope, Event, Execution, FastMap, InputError, Mode, Operation, Pattern,
+    Quorum, Rank, Reply, Request, Site, Source, Violation,
 };
 use smallvec::SmallVec;
 
 /// An operation that has been started and not yet returned to the program.
 #[derive(Clone, Copy, Debug)]
 enum Open {
-    Send { to: Rank, message: Envelope, mode: Mode, id: u64 },
-    Receive { pattern: Pattern, site: Site, matched: bool },
-    Collective { comm: Comm, nth: u64, shape: Shape },
+    Send {
+        to: Rank,
+        message: Envelope,
+        mode: Mode,
+        id: u64,
+    },
+    Receive {
+        pattern: Pattern,
+        site: Site,
+        matched: bool,
+    },
+    /// Under this request, which is [`Request::NULL`] for a recorded one that blocks.
+    Collective(Request),
     Local,
 }
 
@@ -46,8 +56,6 @@ struct Member {
     inside: Option<Inside>,
     listed: Vec<Request>,
     open: FastMap<Request, Open>,
-    /// How many collectives it has entered on each communicator.
-    entered: FastMap<Comm, u64>,
     inbox: Inbox,
     posted: u32,
     last_site: Option<Site>,
@@ -56,14 +64,6 @@ struct Member {
     finished: bool,
     gone: bool,
     has_cancelled: bool,
-}
-
-/// A collective that some members have entered.
-#[derive(Clone, Copy, Debug)]
-struct Meeting {
-    first: (Rank, Site),
-    signature: (Shape, u32),
-    present: usize,
 }
 
 /// A receiver was given the message of the sender `served`, by the call at `site`, while another was `waiting`.
@@ -83,9 +83,9 @@ pub struct Survey<P = ()> {
     trace: Trace,
     from_arrival: bool,
     members: Vec<Member>,
-    meetings: FastMap<(Comm, u64), Meeting>,
-    /// The first two calls that disagree on a collective.
-    mismatch: Option<[(Rank, Site); 2]>,
+    agreement: Agreement,
+    /// The first disagreement on a collective.
+    mismatch: Option<Violation>,
     /// The last bypass of the longest run of them.
     worst_bypass: Option<Bypass>,
     ran_out: bool,
@@ -108,7 +108,7 @@ impl<P: Pen> Survey<P> {
             trace: trace.clone(),
             from_arrival: trace.header().origin.is_engine(),
             members: vec![Member::default(); trace.header().ranks as usize],
-            meetings: FastMap::default(),
+            agreement: Agreement::default(),
             mismatch: None,
             ran_out: false,
             overtaking_hint: false,
@@ -184,7 +184,7 @@ impl<P: Pen> Survey<P> {
             Event::Returned(ref reply) => self.returned(rank, at_ns, reply),
             Event::Arrived(message) => {
                 self.members[rank.index()].inbox.arrive(&message, at_ns);
-                if self.from_arrival && !message.comm.is_collective() {
+                if self.from_arrival {
                     self.service.arrived(rank, message, at_ns);
                 }
             }
@@ -258,6 +258,7 @@ impl<P: Pen> Survey<P> {
                 self.totals.timing_calls +=
                     u64::from(!blocking || (quorum != Quorum::All && requests.len() > 1));
             }
+            Call::Collective(ref call) => self.enter_collective(rank, CollectiveCall::clone(call), site),
             Call::Probe(probe) => {
                 inside.returns = !probe.blocking;
                 inside.own = Some(Open::Receive { pattern: probe.pattern, site, matched: false });
@@ -268,7 +269,7 @@ impl<P: Pen> Survey<P> {
             Call::Overtaking { allow, .. } => self.overtaking_hint |= allow,
             _ => {}
         }
-        for operation in operations(call) {
+        for operation in call.operations() {
             let open = self.start(rank, at_ns, operation, site);
             let member = &mut self.members[rank.index()];
             member.open.insert(operation.request(), open);
@@ -281,11 +282,6 @@ impl<P: Pen> Survey<P> {
             Operation::Send(send) => {
                 let Some(to) = send.to else { return Open::Local };
                 let message = Envelope { source: rank, comm: send.comm, tag: send.tag, size: send.size };
-                // The messages inside a collective are not the program's.
-                if send.comm.is_collective() {
-                    self.members[to.index()].inbox.send(Passage::new(0, to, message, site, at_ns));
-                    return Open::Send { to, message, mode: send.mode, id: 0 };
-                }
                 self.totals.messages += 1;
                 let id = self.totals.messages;
                 if !self.from_arrival {
@@ -304,43 +300,40 @@ impl<P: Pen> Survey<P> {
                 self.members[rank.index()].posted += 1;
                 Open::Receive { pattern: recv.pattern, site, matched: false }
             }
-            Operation::Recv(_) | Operation::RecvClaimed { .. } => Open::Local,
-            Operation::Collective(call) => {
-                let signature = match call.kind {
-                    Collective::Barrier => (Shape::Barrier, 0),
-                    Collective::Bcast { root, .. } => (Shape::Bcast, root.0),
-                    Collective::Allreduce { .. } => (Shape::Allreduce, 0),
-                };
-                self.meet(rank, call.comm, signature, site)
-            }
+            Operation::Recv(_) | Operation::RecvClaimed { .. } | Operation::Detach(_) => Open::Local,
         }
     }
 
     fn gather(&mut self, rank: Rank, at_ns: u64, call: &Gathering, site: Site) {
-        let open = self.meet(rank, call.comm, (call.shape, call.root), site);
-        let inside = self.enter(rank, at_ns, site, CallKind::Collective);
-        match call.request {
-            Some(request) => _ = self.members[rank.index()].open.insert(request, open),
-            None => (inside.returns, inside.own) = (false, Some(open)),
-        }
+        self.enter(rank, at_ns, site, CallKind::Collective);
+        // A replay reports such damage. A picture can do without the collective.
+        let Ok(collective) = call.without_blocks(&self.trace, rank) else { return };
+        let (request, blocking) = (call.request.unwrap_or(Request::NULL), call.request.is_none());
+        let call = CollectiveCall {
+            request,
+            blocking,
+            value: 0,
+            execution: Execution::OneStep,
+            collective: collective.into(),
+        };
+        self.enter_collective(rank, call, site);
     }
 
-    fn meet(&mut self, rank: Rank, comm: Comm, signature: (Shape, u32), site: Site) -> Open {
-        let entered = self.members[rank.index()].entered.entry(comm).or_default();
-        let nth = std::mem::replace(entered, *entered + 1);
-        let meeting = self.meetings.entry((comm, nth)).or_insert(Meeting {
-            first: (rank, site),
-            signature,
-            present: 0,
-        });
-        meeting.present += 1;
-        if meeting.signature != signature {
-            self.mismatch.get_or_insert([meeting.first, (rank, site)]);
+    fn enter_collective(&mut self, rank: Rank, call: CollectiveCall, site: Site) {
+        let (member, open) = (&mut self.members[rank.index()], Open::Collective(call.request));
+        match &mut member.inside {
+            Some(inside) if call.blocking => (inside.returns, inside.own) = (false, Some(open)),
+            _ => _ = member.open.insert(call.request, open),
         }
-        if meeting.present == self.trace.members(comm).map_or(self.members.len(), <[Rank]>::len) {
-            self.meetings.remove(&(comm, nth));
+        let mismatch = self.agreement.record(rank, Attendance::Enter { call, site: Aside(Some(site)) }).err();
+        self.mismatch = self.mismatch.take().or(mismatch);
+    }
+
+    fn leave_collective(&mut self, rank: Rank, open: Option<Open>) {
+        if let Some(Open::Collective(request)) = open {
+            // Ranks' clocks differ, so one may seem to leave before another has entered.
+            _ = self.agreement.record(rank, Attendance::leave(request));
         }
-        Open::Collective { comm, nth, shape: signature.0 }
     }
 
     fn returned(&mut self, rank: Rank, at_ns: u64, reply: &Reply<'_>) {
@@ -352,6 +345,7 @@ impl<P: Pen> Survey<P> {
             self.totals.in_calls_ns =
                 self.totals.in_calls_ns.saturating_add(at_ns.saturating_sub(inside.since_ns));
         }
+        self.leave_collective(rank, inside.own);
         match (reply, inside.own) {
             (Reply::Found(Some(found)), Some(Open::Receive { pattern, .. })) => {
                 self.pass_over(rank, at_ns, &[pattern], found.source);
@@ -366,6 +360,7 @@ impl<P: Pen> Survey<P> {
         let open = member.open.remove(&done.request);
         member.posted =
             member.posted.saturating_sub(matches!(open, Some(Open::Receive { matched: false, .. })).into());
+        self.leave_collective(rank, open);
         if let (Some(Open::Send { to, message, id, .. }), true) = (open, done.status.cancelled) {
             self.members[to.index()].inbox.cancel(&message, id);
             self.service.revoked(to, message, at_ns);
@@ -403,14 +398,11 @@ impl<P: Pen> Survey<P> {
 
     fn served(&mut self, passage: &Passage) {
         let given_ns = passage.given.map_or(0, |(at_ns, _)| at_ns).max(passage.sent_ns);
-        if passage.id != 0 {
-            let wait_ns =
-                given_ns.saturating_sub(passage.waiting_since(self.from_arrival).unwrap_or(given_ns));
-            self.waits += 1;
-            self.waited_ns += u128::from(wait_ns);
-            self.totals.longest_wait_ns = self.totals.longest_wait_ns.max(wait_ns);
-            self.service.served(passage.to, passage.message, given_ns);
-        }
+        let wait_ns = given_ns.saturating_sub(passage.waiting_since(self.from_arrival).unwrap_or(given_ns));
+        self.waits += 1;
+        self.waited_ns += u128::from(wait_ns);
+        self.totals.longest_wait_ns = self.totals.longest_wait_ns.max(wait_ns);
+        self.service.served(passage.to, passage.message, given_ns);
         self.pen.message(passage);
     }
 }

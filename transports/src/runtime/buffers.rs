@@ -1,21 +1,45 @@
 //! Where each of the engine's buffers is in memory.
 #![allow(unsafe_code)]
 
+use super::collective::CollectiveMemory;
 use super::pool::{Block, Pool};
 use super::scattered::Scatterings;
 use super::watch::Watches;
 use crate::Region;
-use rendez_model::{FastMap, Reduction, Request};
+use rendez_model::{FastMap, Reduction, Request, Status};
 use rendez_protocols::{Buffer, Span};
-use std::collections::BTreeSet;
+use std::ops::Range;
+use std::rc::{Rc, Weak};
 
-#[derive(Debug, Default)]
+/// What must be done when a request completes.
+#[derive(Default)]
+pub(super) struct AtCompletion {
+    /// Memory whose registration is cached although its unmapping would go unseen.
+    pub unwatched: Vec<Range<u64>>,
+    pub callback: Option<Box<dyn FnOnce(&Status)>>,
+}
+
+/// A collective on its program's own memory.
+struct CollectiveLoan {
+    memory: Weak<dyn CollectiveMemory>,
+    scratch: Region,
+}
+
+impl CollectiveLoan {
+    #[inline]
+    fn memory(&self) -> Rc<dyn CollectiveMemory> {
+        self.memory.upgrade().expect("a program keeps a collective's memory until it completes")
+    }
+}
+
+#[derive(Default)]
 pub(crate) struct Buffers {
     /// By request.
     user: Vec<Region>,
-    /// The requests with a registration that is cached although its unmapping would go unseen.
-    fleeting: BTreeSet<Request>,
-    /// Staged and scratch buffers.
+    /// By request. A collective that has none here has one user buffer, and reduces 64-bit integers.
+    collectives: Vec<Option<CollectiveLoan>>,
+    at_completion: FastMap<Request, AtCompletion>,
+    /// The engine's own buffers.
     own: FastMap<Buffer, Block>,
     pub pool: Pool,
     /// The buffers of the requests that were lent an empty region in their place.
@@ -43,25 +67,47 @@ impl Buffers {
         self.watches.await_unmappings();
     }
 
-    /// Notes that the request's registrations must end with it.
-    pub fn mark_fleeting(&mut self, request: Request) {
-        self.fleeting.insert(request);
+    /// Gives the collective that is about to start its memory.
+    #[inline]
+    pub fn lend_collective(&mut self, request: Request, memory: Weak<dyn CollectiveMemory>) {
+        if self.collectives.len() <= request.index() {
+            self.collectives.resize_with(request.index() + 1, || None);
+        }
+        self.collectives[request.index()] = Some(CollectiveLoan { memory, scratch: Region::EMPTY });
+        self.watches.await_unmappings();
     }
 
-    /// Ends a loan, and returns its region if it was marked as fleeting.
+    #[inline]
+    fn collective(&self, request: Request) -> Option<&CollectiveLoan> {
+        self.collectives.get(request.index())?.as_ref()
+    }
+
+    /// The request for whose duration the program has lent a buffer. `None` if it comes from the pool.
+    pub fn borrower(&self, buffer: Buffer) -> Option<Request> {
+        match buffer {
+            Buffer::User(request) | Buffer::Collective(request) => Some(request),
+            Buffer::Scratch(request) => self.collective(request).map(|_| request),
+            Buffer::Staged { .. } | Buffer::Attached(_) => None,
+        }
+    }
+
+    pub(super) fn at_completion(&mut self, request: Request) -> &mut AtCompletion {
+        self.at_completion.entry(request).or_default()
+    }
+
+    /// Ends a loan, and says what is left to do.
     #[inline(always)]
-    pub fn take_back(&mut self, request: Request) -> Option<Region> {
-        let fleeting = if self.fleeting.is_empty() { None } else { self.unmark(request) };
+    pub(super) fn take_back(&mut self, request: Request) -> Option<AtCompletion> {
         // The checker shows that the engine names no buffer after this. Tests make sure.
         if let Some(lent) = self.user.get_mut(request.index()).filter(|_| cfg!(debug_assertions)) {
             *lent = Region::EMPTY;
         }
-        fleeting
+        if self.at_completion.is_empty() { None } else { self.take_at_completion(request) }
     }
 
     #[cold]
-    fn unmark(&mut self, request: Request) -> Option<Region> {
-        self.fleeting.remove(&request).then(|| self.user[request.index()])
+    fn take_at_completion(&mut self, request: Request) -> Option<AtCompletion> {
+        self.at_completion.remove(&request)
     }
 
     #[inline(always)]
@@ -80,37 +126,71 @@ impl Buffers {
     pub fn in_one_piece(&self, span: Span) -> Option<Region> {
         let whole = match span.buffer {
             Buffer::User(request) => self.user[request.index()],
-            buffer => self.own_region(buffer),
+            buffer => return Some(self.other_region(buffer, span.offset, span.len)),
         };
         let (offset, len) = (span.offset as usize, span.len as usize);
         (offset <= whole.len() && len <= whole.len() - offset).then(|| whole.part(offset, len))
     }
 
     #[inline(never)]
-    fn own_region(&self, buffer: Buffer) -> Region {
-        self.own.get(&buffer).expect("the engine names only buffers that it has allocated").region()
+    fn other_region(&self, buffer: Buffer, offset: u64, len: u64) -> Region {
+        let whole = match buffer {
+            Buffer::Collective(request) => match self.collective(request) {
+                Some(loan) => return loan.memory().blocks(offset, len),
+                None => self.user[request.index()],
+            },
+            Buffer::Scratch(request) if let Some(loan) = self.collective(request) => loan.scratch,
+            _ => self.own.get(&buffer).expect("the engine names only buffers that it has allocated").region(),
+        };
+        whole.part(offset as usize, len as usize)
     }
 
     pub fn allocate(&mut self, buffer: Buffer, len: u64) {
-        self.own.insert(buffer, self.pool.take(len as usize));
+        if let Buffer::Scratch(request) = buffer
+            && let Some(Some(loan)) = self.collectives.get_mut(request.index())
+        {
+            loan.scratch = loan.memory().scratch(len);
+        } else {
+            self.own.insert(buffer, self.pool.take(len as usize));
+        }
     }
 
     pub fn free(&mut self, buffer: Buffer) {
-        if let Some(block) = self.own.remove(&buffer) {
+        if self.borrower(buffer).is_none()
+            && let Some(block) = self.own.remove(&buffer)
+        {
             self.pool.put(block);
         }
     }
 
-    /// Combines two ranges as little-endian 64-bit integers; a shorter tail is left as it is.
-    pub fn reduce(&self, op: Reduction, from: Span, into: Span) {
-        let (from, into) = (self.region(from), self.region(into));
-        assert_eq!(from.len(), into.len(), "a reduction's ranges have one length");
-        for word in 0..into.len() / 8 {
-            // SAFETY: Both words lie inside buffers that the engine has to itself while it reduces them.
-            unsafe {
-                let [from, into] = [from, into].map(|region| region.as_ptr().cast::<[u8; 8]>().add(word));
-                *into = op.apply(i64::from_le_bytes(*into), i64::from_le_bytes(*from)).to_le_bytes();
-            }
+    /// Copies between two ranges of one length, which may overlap.
+    pub fn copy(&mut self, from: Span, into: Span) {
+        let (from, into) = (self.source(from), self.region(into));
+        assert_eq!(from.len(), into.len(), "a copy's ranges have one length");
+        if from.as_ptr() != into.as_ptr() {
+            // SAFETY: Both ranges lie inside buffers that the engine has to itself while it copies.
+            unsafe { into.as_ptr().copy_from(from.as_ptr(), into.len()) }
+        }
+    }
+
+    /// Replaces `second` with `first op second`.
+    pub fn reduce(&self, request: Request, op: Reduction, first: Span, second: Span) {
+        let (first, second) = (self.region(first), self.region(second));
+        assert_eq!(first.len(), second.len(), "a reduction's ranges have one length");
+        match self.collective(request) {
+            Some(loan) => loan.memory().reduce(first, second),
+            None => reduce_words(op, first, second),
+        }
+    }
+}
+
+/// Combines two ranges of one length as little-endian 64-bit integers. A shorter tail is left as it is.
+fn reduce_words(op: Reduction, first: Region, second: Region) {
+    for word in 0..second.len() / 8 {
+        // SAFETY: Both words lie inside buffers that the engine has to itself while it reduces them.
+        unsafe {
+            let [first, second] = [first, second].map(|region| region.as_ptr().cast::<[u8; 8]>().add(word));
+            *second = op.apply(i64::from_le_bytes(*first), i64::from_le_bytes(*second)).to_le_bytes();
         }
     }
 }

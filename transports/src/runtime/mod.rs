@@ -1,6 +1,7 @@
 //! Drives one rank's engine on real links.
 
 mod buffers;
+mod collective;
 mod idle;
 mod loopback;
 mod narrow;
@@ -10,6 +11,7 @@ mod sink;
 mod watch;
 
 pub(crate) use buffers::Buffers;
+pub use collective::CollectiveMemory;
 pub(crate) use pool::Block;
 pub use scattered::Scattered;
 pub(crate) use sink::Observer;
@@ -19,7 +21,7 @@ use crate::launch::wire::{Failure, Order, Report};
 use crate::{Device, Directory, Job, Region};
 use loopback::Loopback;
 use rendez_model::finding::Wait;
-use rendez_model::{Call, Comm, InputError, Rank, Reply, Site, Tag};
+use rendez_model::{Call, Comm, InputError, Program, Rank, Reply, Request, Site, Status, Tag};
 use rendez_protocols::link::{Arrival, Link, Sent};
 use rendez_protocols::profile::{Distance, ProgressMode};
 use rendez_protocols::{Engine, Fault, Input, Polls, Progress, Setup, guarded};
@@ -154,6 +156,24 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
         self.engine.reply(&mut self.wiring)
     }
 
+    /// Returns from a program's call, and tells it the results of the collectives that this completes.
+    pub fn reply_to(&mut self, program: &mut impl Program) -> Reply<'_> {
+        match self.engine.has_results() {
+            true => self.engine.reply_with_results(program, &mut self.wiring),
+            false => self.reply(),
+        }
+    }
+
+    /// Fails unless a buffered send of `size` bytes would fit in the attached space now.
+    pub fn check_attached_space(&self, size: u64) -> Result<(), Fault> {
+        self.engine.check_attached_space(size)
+    }
+
+    /// Calls `callback` within the step that completes a request.
+    pub fn on_completion(&mut self, request: Request, callback: Box<dyn FnOnce(&Status)>) {
+        self.wiring.buffers.at_completion(request).callback = Some(callback);
+    }
+
     /// Drops the cached registrations of memory that is about to go away.
     pub fn unmapped(&mut self, addresses: Range<u64>) {
         self.engine.unmapped(addresses, &mut self.wiring);
@@ -168,7 +188,7 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
 
     /// One turn of progress.
     #[inline(never)]
-    fn turn(&mut self) -> Result<(), Failure> {
+    pub fn turn(&mut self) -> Result<(), Failure> {
         self.turn_inline()
     }
 

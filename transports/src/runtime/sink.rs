@@ -1,6 +1,6 @@
 //! The one [`Sink`] on real bytes.
 
-use super::buffers::Buffers;
+use super::buffers::{AtCompletion, Buffers};
 use super::loopback::Loopback;
 use super::pool::Block;
 use super::watch;
@@ -25,6 +25,11 @@ pub(crate) trait Observer {
     #[inline(always)]
     fn complete(&mut self, _request: Request, _status: &Status, _buffers: &mut Buffers) -> Contents {
         Contents::Untouched
+    }
+
+    /// The value in each block that a collective has taken.
+    fn results(&mut self, _request: Request) -> Vec<i64> {
+        Vec::new()
     }
 
     /// Gives an area back to the system, and returns the addresses that it had.
@@ -212,6 +217,12 @@ impl<L: Device, R: Device, O: Observer> Wiring<L, R, O> {
     }
 
     #[cold]
+    fn end_loan(&mut self, AtCompletion { unwatched, callback }: AtCompletion, status: &Status) {
+        self.chores.extend(unwatched.into_iter().map(Chore::Forget));
+        callback.into_iter().for_each(|callback| callback(status));
+    }
+
+    #[cold]
     fn place_scattered(&mut self, into: Span) {
         let held = self.hold(into.len);
         self.unhold(held, Some(into));
@@ -258,10 +269,10 @@ impl<L: Device, R: Device, O: Observer> Sink for Wiring<L, R, O> {
             return key;
         }
         let is_known = self.observer.sees_unmapping(memory);
-        match (key, span.buffer) {
-            (Some(key), Buffer::User(request)) => {
+        match (key, self.buffers.borrower(span.buffer)) {
+            (Some(key), Some(request)) => {
                 if !is_known && !self.buffers.watches.add(via, key, memory.addresses()) {
-                    self.buffers.mark_fleeting(request);
+                    self.buffers.at_completion(request).unwatched.push(memory.addresses());
                 }
             }
             // The cache may hold all the memory that can be locked, so it makes room for the next message.
@@ -331,17 +342,21 @@ impl<L: Device, R: Device, O: Observer> Sink for Wiring<L, R, O> {
     }
 
     fn copy(&mut self, from: Span, into: Span) {
-        self.buffers.source(from).with_bytes(|bytes| self.buffers.region(into).fill_from(bytes));
+        self.buffers.copy(from, into);
     }
 
-    fn reduce(&mut self, op: Reduction, from: Span, into: Span) {
-        self.buffers.reduce(op, from, into);
+    fn reduce(&mut self, request: Request, op: Reduction, first: Span, second: Span) {
+        self.buffers.reduce(request, op, first, second);
+    }
+
+    fn results(&mut self, request: Request) -> Vec<i64> {
+        self.observer.results(request)
     }
 
     #[inline(always)]
     fn complete(&mut self, request: Request, status: &Status) -> Contents {
-        if let Some(region) = self.buffers.take_back(request) {
-            self.chores.push(Chore::Forget(region.addresses()));
+        if let Some(tasks) = self.buffers.take_back(request) {
+            self.end_loan(tasks, status);
         }
         self.observer.complete(request, status, &mut self.buffers)
     }

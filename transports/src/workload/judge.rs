@@ -70,7 +70,7 @@ impl<'a, W: Watcher> Judge<'a, W> {
             rank: Rank(0),
             at_ns: 0,
             channels: FastMap::default(),
-            agreement: Agreement::new(ranks),
+            agreement: Agreement::default(),
             disagreement: None,
             messages: 0,
             ready_sends: 0,
@@ -238,7 +238,7 @@ impl<'a, W: Watcher> Judge<'a, W> {
 fn sends(call: &Call<'_>) -> u64 {
     let is_message =
         |operation: &_| matches!(operation, rendez_model::Operation::Send(send) if send.to.is_some());
-    super::memory::operations(call).filter(is_message).count() as u64
+    call.operations().filter(is_message).count() as u64
 }
 
 fn broken(rank: Rank, fault: Integrity) -> Violation {

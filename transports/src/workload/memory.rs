@@ -6,11 +6,13 @@ use super::pattern::{self, BLANK};
 use crate::Region;
 use crate::runtime::{Block, Buffers, Observer};
 use rendez_model::{
-    Area, Call, Collective, Contents, Event, FastMap, Identity, Operation, Rank, Request, SendCall, Status,
+    Area, Call, Collective, CollectiveCall, Contents, Event, FastMap, Identity, Operation, Rank, Request,
+    SendCall, Status,
 };
 use rendez_protocols::link::Header;
 use rustix::mm::{Advice, madvise};
 use std::ops::Range;
+use std::sync::Arc;
 
 /// How many blank bytes follow each buffer.
 const GUARD: usize = 64;
@@ -26,7 +28,8 @@ enum Use {
     Claimed(u64),
     Send(Loan),
     Receive(Loan),
-    Collective(Loan),
+    /// With the rank's place among the members.
+    Collective(Loan, Arc<Collective>, u32),
 }
 
 #[derive(Debug)]
@@ -116,7 +119,7 @@ impl Memory {
     fn open(&mut self, operation: &Operation, buffers: &mut Buffers) {
         let request = operation.request();
         *self.use_of(request) = match *operation {
-            Operation::Send(SendCall { to: None, .. }) => Use::Free,
+            Operation::Send(SendCall { to: None, .. }) | Operation::Detach(_) => Use::Free,
             Operation::Send(SendCall { to: Some(to), size, value, area, .. }) => {
                 let next = self.ordinals.entry(to).or_default();
                 let identity =
@@ -130,12 +133,23 @@ impl Memory {
                 Use::Claimed(size) => self.receive(request, size.min(room), None, buffers),
                 _ => Use::Free,
             },
-            Operation::Collective(call) => {
-                let mut loan = self.lend(request, collective_size(call.kind), None, buffers);
-                pattern::fill_collective(loan.bytes().0, call.value);
-                Use::Collective(loan)
-            }
         };
+    }
+
+    fn open_collective(&mut self, call: &CollectiveCall, buffers: &mut Buffers) {
+        let collective = &call.collective;
+        // The engine refuses the others.
+        let Some(place) = collective.members.place_of(self.rank).filter(|_| collective.is_well_formed())
+        else {
+            return;
+        };
+        let mut loan = self.lend(call.request, collective.buffer_len(), None, buffers);
+        let bytes = loan.bytes().0;
+        bytes[collective.inputs.bytes() as usize..].fill(BLANK);
+        for index in 0..collective.inputs.count() {
+            pattern::fill_block(part(bytes, collective.input(index)), call.input_value(index));
+        }
+        *self.use_of(call.request) = Use::Collective(loan, collective.clone(), place);
     }
 
     fn receive(&mut self, request: Request, len: u64, area: Option<Area>, buffers: &mut Buffers) -> Use {
@@ -164,22 +178,8 @@ impl Memory {
     }
 }
 
-/// The length of a collective's buffer.
-pub(super) fn collective_size(kind: Collective) -> u64 {
-    match kind {
-        Collective::Barrier => 0,
-        Collective::Bcast { size, .. } | Collective::Allreduce { size, .. } => size,
-    }
-}
-
-/// The operations that a call starts.
-pub(super) fn operations(call: &Call<'_>) -> impl Iterator<Item = Operation> {
-    let started = match *call {
-        Call::Start(operation) | Call::Block(operation) => [Some(operation), None],
-        Call::SendRecv(send, recv) => [Some(Operation::Recv(recv)), Some(Operation::Send(send))],
-        _ => [None, None],
-    };
-    started.into_iter().flatten()
+fn part(bytes: &mut [u8], range: Range<u64>) -> &mut [u8] {
+    &mut bytes[range.start as usize..range.end as usize]
 }
 
 impl Observer for Memory {
@@ -190,8 +190,9 @@ impl Observer for Memory {
     fn event(&mut self, event: &Event<'_>, buffers: &mut Buffers) {
         self.log.event(event);
         match *event {
+            Event::Called(Call::Collective(ref call), _) => self.open_collective(call, buffers),
             Event::Called(ref call, _) => {
-                operations(call).for_each(|operation| self.open(&operation, buffers))
+                call.operations().for_each(|operation| self.open(&operation, buffers))
             }
             Event::Matched(request, message) => {
                 *self.use_of(request) = match *self.use_of(request) {
@@ -209,7 +210,9 @@ impl Observer for Memory {
             Use::Receive(loan) => {
                 self.close(loan, buffers, |bytes| pattern::read_message(bytes, source, rank))
             }
-            Use::Collective(loan) => self.close(loan, buffers, |bytes| pattern::read_collective(bytes)),
+            Use::Collective(loan, collective, place) => self.close(loan, buffers, |bytes| {
+                collective.contents(place, |range| pattern::read_block(part(bytes, range)))
+            }),
             Use::Send(loan) => self.close(loan, buffers, |bytes| {
                 // A program may change its buffer now, so a link that reads on must deliver damage.
                 bytes.iter_mut().step_by(4096).for_each(|byte| *byte = !*byte);
@@ -217,6 +220,13 @@ impl Observer for Memory {
             }),
             Use::Free | Use::Posted(..) | Use::Claimed(_) => Contents::Untouched,
         }
+    }
+
+    fn results(&mut self, request: Request) -> Vec<i64> {
+        let Use::Collective(loan, collective, place) = self.use_of(request) else { return Vec::new() };
+        let bytes = loan.bytes().0;
+        let value = |index| pattern::read_block(part(bytes, collective.output(index))).unwrap_or(0);
+        collective.written(*place).map(value).collect()
     }
 
     fn unmap(&mut self, area: Area) -> Range<u64> {

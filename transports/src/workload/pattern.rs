@@ -86,18 +86,18 @@ pub(super) fn read_message(bytes: &[u8], source: Rank, receiver: Rank) -> Conten
     contents(flaw, (len >= 16).then_some(identity), value, len)
 }
 
-/// A collective's buffer has the value in every whole word, so a reduction keeps that form.
-pub(super) fn fill_collective(bytes: &mut [u8], value: i64) {
+/// A collective's block has the value in every whole word, so a reduction keeps that form.
+pub(super) fn fill_block(bytes: &mut [u8], value: i64) {
     let (words, tail) = bytes.split_at_mut(bytes.len() / 8 * 8);
     Run::constant(value as u64).fill(words);
     tail.fill(BLANK);
 }
 
-pub(super) fn read_collective(bytes: &[u8]) -> Contents {
+/// The value that fills a block, if one does.
+pub(super) fn read_block(bytes: &[u8]) -> Option<i64> {
     let (words, tail) = bytes.split_at(bytes.len() / 8 * 8);
     let value = word(bytes, 0);
-    let flaw = Run::constant(value).flaw(words).or_else(|| Some(words.len() + written(tail)?));
-    if bytes.is_empty() { Contents::Untouched } else { contents(flaw, None, value as i64, bytes.len()) }
+    Run::constant(value).flaw(words).or(written(tail)).is_none().then_some(value as i64)
 }
 
 /// The offset of the first byte that is no longer blank.
@@ -156,9 +156,9 @@ mod tests {
     #[test]
     fn a_collective_buffer_must_agree_throughout() {
         let mut bytes = [0; 27];
-        fill_collective(&mut bytes, -2);
-        assert_eq!(read_collective(&bytes), Contents::Intact { identity: None, value: -2, len: 27 });
+        fill_block(&mut bytes, -2);
+        assert_eq!(read_block(&bytes), Some(-2));
         bytes[17] = 0;
-        assert_eq!(read_collective(&bytes), Contents::Damaged { offset: 17 });
+        assert_eq!(read_block(&bytes), None);
     }
 }

@@ -1,7 +1,7 @@
 //! One rank of a workload: its program, call by call, on a runtime.
 
 use super::log::Log;
-use super::memory::{Memory, collective_size, operations};
+use super::memory::Memory;
 use crate::launch::wire::Failure;
 use crate::launch::{Member, memory_bytes};
 use crate::runtime::Runtime;
@@ -57,7 +57,7 @@ fn run<L: Device, R: Device>(
     // Whether the last call was a test or a probe that does not block, or was work.
     let (mut polled, mut worked) = (false, false);
     while !member.ended() {
-        let reply = runtime.reply();
+        let reply = runtime.reply_to(&mut program);
         let in_vain = polled && reply == Reply::NotYet;
         let (call, site) = program.resume(&reply).map_err(Failure::Stop)?;
         if in_vain {
@@ -91,10 +91,11 @@ fn run<L: Device, R: Device>(
 fn check_sizes(call: &Call<'_>, site: Site, bytes_max: u64) -> Result<(), Failure> {
     let size = |operation| match operation {
         Operation::Send(send) => send.to.map_or(0, |_| send.size),
-        Operation::Collective(call) => collective_size(call.kind),
-        Operation::Recv(_) | Operation::RecvClaimed { .. } => 0,
+        Operation::Recv(_) | Operation::RecvClaimed { .. } | Operation::Detach(_) => 0,
     };
-    operations(call).map(size).find(|&size| size > bytes_max).map_or(Ok(()), |size| {
+    let collective =
+        if let Call::Collective(call) = call { Some(call.collective.buffer_len()) } else { None };
+    call.operations().map(size).chain(collective).find(|&size| size > bytes_max).map_or(Ok(()), |size| {
         let message =
             format!("a real message of {size} bytes is over half of this machine's memory ({bytes_max})");
         Err(Failure::Stop(Stop { kind: StopKind::Error, site, message }))

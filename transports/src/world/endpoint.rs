@@ -5,11 +5,12 @@ use super::buffer::Watched;
 use crate::launch::Member;
 use crate::launch::wire::Report;
 use crate::shm::SharedBuffer;
-use crate::{Directory, Job, JobError, Region, Scattered};
+use crate::{CollectiveMemory, Directory, Job, JobError, Region, Scattered};
 use rendez_model::finding::Wait;
-use rendez_model::{Call, Comm, FastMap, Rank, Reply, Request, Site, Tag};
-use rendez_protocols::{Buffer, Profile};
+use rendez_model::{Call, Comm, FastMap, Rank, Reply, Request, Site, Status, Tag};
+use rendez_protocols::{Buffer, Fault, Profile};
 use std::io;
+use std::rc::Weak;
 
 /// One rank of a job that [`Job::run_program`] launched. A failure of a link, or a call that the engine
 /// refuses, ends the process and the job.
@@ -24,7 +25,8 @@ impl Endpoint {
     ///
     /// # Safety
     /// Every request is lent its memory just before it starts, and that memory stays valid until the request
-    /// completes. A [`Scattered`] uses a region only during the call that gives it.
+    /// completes. A [`Scattered`] uses a region only during the call that gives it. The regions that a
+    /// [`CollectiveMemory`] gives stay valid until its collective completes.
     #[allow(unsafe_code)]
     pub unsafe fn join() -> Result<Endpoint, JobError> {
         let member = match Member::join()? {
@@ -66,6 +68,31 @@ impl Endpoint {
     pub fn lend_scattered(&mut self, request: Request, memory: Box<dyn Scattered>) {
         let buffers = self.driver.runtime.buffers();
         buffers.scattered.lend(Buffer::User(request), memory, &mut buffers.pool);
+    }
+
+    /// Gives the collective that is about to start its memory, which must live until it completes.
+    #[inline]
+    pub fn lend_collective(&mut self, request: Request, memory: Weak<dyn CollectiveMemory>) {
+        self.driver.runtime.buffers().lend_collective(request, memory);
+    }
+
+    /// Calls `callback` as soon as an unfinished request completes, whatever call the rank is then in.
+    pub fn on_completion(&mut self, request: Request, callback: Box<dyn FnOnce(&Status)>) {
+        self.driver.runtime.on_completion(request, callback);
+    }
+
+    /// Fails unless a buffered send of `size` bytes fits in the attached space, once the earlier ones that are
+    /// over have given theirs back.
+    pub fn check_attached_space(&mut self, size: u64) -> Result<(), Fault> {
+        let Driver { runtime, member } = &mut self.driver;
+        while let Err(fault) = runtime.check_attached_space(size) {
+            let moves = runtime.moves();
+            runtime.turn().unwrap_or_else(|failure| super::abort(member, failure));
+            if runtime.moves() == moves {
+                return Err(fault);
+            }
+        }
+        Ok(())
     }
 
     /// Makes a whole standard send with no request, if it can. If it returns false, nothing has happened.

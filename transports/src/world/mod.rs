@@ -18,11 +18,12 @@ use crate::{Directory, Job, JobError};
 use buffer::Watched;
 use rendez_model::finding::{Need, Wait};
 use rendez_model::{
-    Call, Collective, CollectiveCall, Comm, Envelope, Mode, Operation, Pattern, ProbeCall, Rank, Reply,
-    Request, Site, Source, Status, Tag,
+    Call, Collective, CollectiveCall, CollectiveKind, Comm, Envelope, Execution, Group, Mode, Pattern,
+    ProbeCall, Rank, Reply, Request, Site, Source, Status, Tag,
 };
 use requests::{Requests, Task};
 use serde::{Serialize, de::DeserializeOwned};
+use std::borrow::Cow;
 use std::cell::RefCell;
 use std::io::Write;
 use std::mem::ManuallyDrop;
@@ -271,9 +272,18 @@ impl World {
 
     /// Returns once every rank has called it.
     pub fn barrier(&self) {
-        let barrier =
-            CollectiveCall { request: BLOCKING, comm: Comm(0), kind: Collective::Barrier, value: 0 };
-        let barrier = Operation::Collective(barrier);
-        self.inner.borrow_mut().driver.call(Call::Block(barrier), || Wait::of(Need::of(&barrier)));
+        let collective =
+            Arc::new(Collective::new(CollectiveKind::Barrier, Comm(0), Group::world(self.ranks)));
+        let barrier = CollectiveCall {
+            request: BLOCKING,
+            blocking: true,
+            value: 0,
+            execution: Execution::Schedule,
+            collective,
+        };
+        let waiting = || {
+            Wait::of(Some(Need::Collective { collective: barrier.collective.clone(), all_entered: false }))
+        };
+        self.inner.borrow_mut().driver.call(Call::Collective(Cow::Borrowed(&barrier)), waiting);
     }
 }

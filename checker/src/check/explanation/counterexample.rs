@@ -18,7 +18,7 @@ impl Finding {
         let (schedule, mut replay) = (MoveSequence { prefix, cycle }, Replay::new(system));
         schedule.prefix.iter().try_for_each(|step| replay.play(step))?;
         if let (Defect::Stuck(stuck), Buffering::Any) = (&defect, system.setup.profile().buffering) {
-            replay.story.blame_buffering(|rank| stuck.contains(&rank));
+            replay.story.blame_buffering(&replay.job.agreement, |rank| stuck.contains(&rank));
         }
         let story = replay.story.take();
         schedule.cycle.iter().try_for_each(|step| replay.play(step))?;

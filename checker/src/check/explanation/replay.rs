@@ -8,14 +8,17 @@ use crate::check::states::channel::{ChannelConfig, ChannelContents, LOCAL_STEPS,
 use crate::check::states::live_rank::{LiveRank, StepSummary};
 use crate::check::states::outbox::ChoicePoint;
 use crate::check::states::system::System;
-use rendez_model::monitor::Job;
-use rendez_model::{Event, Note, Property, Rank, Reader, Site, Stop, StopKind, Violation, Workload};
+use crate::node::CollectiveExit;
+use rendez_model::monitor::{Agreement, Job, Presence};
+use rendez_model::{Event, Note, Property, Rank, Reader, Request, Site, Stop, StopKind, Violation, Workload};
 use rendez_protocols::{Polls, Setup, profile::Buffering};
 use std::{collections::BTreeMap, sync::Arc};
 
 /// What one move did.
 pub(crate) struct Played<'a> {
     pub rank: Rank,
+    /// The collective that the rank has left before every member had entered it, if the move was that.
+    pub left_early: Option<Request>,
     pub summary: &'a StepSummary,
     pub events: &'a [Event<'a>],
     pub asked: &'a [ChoicePoint],
@@ -26,6 +29,8 @@ pub(crate) struct Replay<'a> {
     pub ranks: Vec<LiveRank<'a>>,
     channels: BTreeMap<[Rank; 2], ChannelContents>,
     pub job: Job,
+    /// See [`Outbox::collectives`](crate::check::states::outbox::Outbox::collectives).
+    collectives: Agreement,
     pub story: Story,
     /// The first so far.
     pub violation: Option<Violation>,
@@ -38,6 +43,7 @@ impl<'a> Replay<'a> {
             ranks: system.ranks().map(|rank| system.live_rank(rank)).collect(),
             channels: BTreeMap::new(),
             job: Job::new(system.setup.ranks(), system.watch()),
+            collectives: Agreement::default(),
             story: Story::default(),
             violation: None,
         }
@@ -58,16 +64,30 @@ impl<'a> Replay<'a> {
 
     fn try_play(&mut self, step: &Move) -> Option<()> {
         let (rank, stimulus) = (step.rank, self.stimulus(step)?);
+        let left_early = match step.action {
+            Action::Collective { request } if self.collectives.presence(rank, request) != Presence::All => {
+                Some(request)
+            }
+            _ => None,
+        };
         let live_rank = &mut self.ranks[rank.index()];
         live_rank.outbox.script.answers.clone_from(&step.choices);
         live_rank.node.monitor.events.clear();
+        live_rank.outbox.collectives = Some((rank, std::mem::take(&mut self.collectives)));
         let summary = live_rank.take(&stimulus);
+        (_, self.collectives) = live_rank.outbox.collectives.take()?;
         let (log, outbox) = (&mut live_rank.node.monitor.events, &mut live_rank.outbox);
         log.put(&false);
         let events: Vec<Event<'static>> = Reader::new(log.bytes()).each().collect();
         let judged = events.iter().try_for_each(|event| self.job.observe(rank, event, &mut ()));
         self.violation = self.violation.take().or(judged.err()).or(outbox.violation.take());
-        self.story.add(&Played { rank, summary: &summary, events: &events, asked: &outbox.script.asked });
+        self.story.add(&Played {
+            rank,
+            left_early,
+            summary: &summary,
+            events: &events,
+            asked: &outbox.script.asked,
+        });
         for &(to, op) in &outbox.link_ops {
             // Notices are heard at once here, so ordinals stay as they are.
             let output = PeerOutput { link_ops: vec![(to.lane, op)], ..PeerOutput::default() };
@@ -83,6 +103,19 @@ impl<'a> Replay<'a> {
         let allowed = match action {
             Action::Advance => live_rank.node.process.engine.ready(),
             Action::Deferred => live_rank.status().defers,
+            Action::Collective { request } => {
+                let open = live_rank
+                    .node
+                    .process
+                    .engine
+                    .one_step_collectives()
+                    .find(|open| open.request == request)?;
+                CollectiveExit::of(rank, &open, &self.collectives)?;
+                return Some(Stimulus::Collective {
+                    request,
+                    sources: self.collectives.source_values(rank, request),
+                });
+            }
             _ => !action.needs_polling() || live_rank.node.process.engine.polls() != Polls::No,
         };
         allowed.then_some(())?;
@@ -105,7 +138,7 @@ pub(crate) fn story_of(
     let mut replay = Replay::new(System::new(workload, setup, options));
     moves.iter().try_for_each(|step| replay.play(step))?;
     if property == Property::Deadlock && setup.profile().buffering == Buffering::Any {
-        replay.story.blame_buffering(|_| true);
+        replay.story.blame_buffering(&replay.job.agreement, |_| true);
     }
     Ok(replay.story.take())
 }

@@ -3,6 +3,7 @@
 
 use super::replay::Played;
 use rendez_model::finding::{Decision, Fact, GivenRequest};
+use rendez_model::monitor::{Agreement, Presence};
 use rendez_model::{Call, Done, Event, FastMap, Note, Operation, Quorum, Rank, Reply, Request, Site, Source};
 use rendez_protocols::{Choice, Input};
 
@@ -12,7 +13,8 @@ const LINES_MAX: usize = 12;
 /// An operation that has not completed.
 #[derive(Clone, Copy, Debug)]
 struct Open {
-    operation: Operation,
+    /// `None` for a collective.
+    operation: Option<Operation>,
     site: Site,
 }
 
@@ -33,13 +35,14 @@ pub(crate) struct Story {
 }
 
 impl Story {
-    pub fn add(&mut self, &Played { rank, summary, events, asked }: &Played<'_>) {
-        if let Some(Input::Release(request)) = summary.input
-            && let Some(open) = self.open.get(&(rank, request))
-        {
+    pub fn add(&mut self, &Played { rank, left_early, summary, events, asked }: &Played<'_>) {
+        let released =
+            if let Some(Input::Release(request)) = summary.input { Some(request) } else { left_early };
+        if let Some(open) = released.and_then(|request| self.open.get(&(rank, request))) {
             let decision = match open.operation {
-                Operation::Send(send) if !send.comm.is_collective() => Decision::SendBuffered,
-                _ => Decision::CollectiveLeftEarly,
+                None => Decision::CollectiveLeftEarly,
+                Some(Operation::Detach(_)) => Decision::DetachedEarly,
+                Some(_) => Decision::SendBuffered,
             };
             self.note(rank, Some(open.site), decision);
         }
@@ -62,18 +65,19 @@ impl Story {
     fn event(&mut self, rank: Rank, event: &Event<'_>) {
         match event {
             Event::Called(call, site) => {
-                let operations = match *call {
-                    Call::Start(operation) | Call::Block(operation) => vec![operation],
-                    Call::SendRecv(send, recv) => vec![Operation::Send(send), Operation::Recv(recv)],
-                    _ => Vec::new(),
-                };
-                for operation in operations {
-                    self.open.insert((rank, operation.request()), Open { operation, site: *site });
+                for operation in call.operations() {
+                    self.open.insert(
+                        (rank, operation.request()),
+                        Open { operation: Some(operation), site: *site },
+                    );
+                }
+                if let Call::Collective(call) = call {
+                    self.open.insert((rank, call.request), Open { operation: None, site: *site });
                 }
                 self.calls.insert(rank, (call.clone().into_owned(), *site));
             }
             Event::Matched(request, message) => {
-                if let Some(&Open { operation: Operation::Recv(recv), site }) =
+                if let Some(&Open { operation: Some(Operation::Recv(recv)), site }) =
                     self.open.get(&(rank, *request))
                     && recv.pattern.from == Source::Any
                 {
@@ -100,28 +104,32 @@ impl Story {
         self.decisions.push(Decided { rank, site, decision });
     }
 
-    /// Says of each standard send that is still open, and that its rank waits for, that it was not buffered.
-    pub fn blame_buffering(&mut self, stuck: impl Fn(Rank) -> bool) {
+    /// Says why each stuck rank is still in a standard send, or in a collective that it has the data of: the send was
+    /// not buffered, and the collective synchronises.
+    pub fn blame_buffering(&mut self, agreement: &Agreement, stuck: impl Fn(Rank) -> bool) {
         let awaited = |rank: Rank, request: &Request| match self.calls.get(&rank) {
             Some((Call::Wait { requests, .. }, _)) => requests.contains(request),
             Some((Call::Block(operation), _)) => operation.request() == *request,
             Some((Call::SendRecv(send, _), _)) => send.request == *request,
+            Some((Call::Collective(call), _)) => call.request == *request,
             _ => false,
         };
-        let unbuffered = |(&(rank, request), open): (&(Rank, Request), &Open)| match open.operation {
-            Operation::Send(send)
-                if send.mode == Default::default() && stuck(rank) && awaited(rank, &request) =>
-            {
-                Some((rank, open.site, send.comm.is_collective()))
-            }
-            _ => None,
-        };
-        let sends: std::collections::BTreeSet<_> = self.open.iter().filter_map(unbuffered).collect();
-        for (rank, site, collective) in sends {
-            let decision = match collective {
-                true => Decision::CollectiveSynchronises,
-                false => Decision::SendNotBuffered,
+        let blamed = |(&(rank, request), open): (&(Rank, Request), &Open)| {
+            let could_return = match open.operation {
+                Some(Operation::Send(send)) => send.mode == Default::default(),
+                Some(_) => false,
+                None => agreement.presence(rank, request) == Presence::Sources,
             };
+            (could_return && stuck(rank) && awaited(rank, &request)).then_some((
+                rank,
+                open.site,
+                open.operation.is_none(),
+            ))
+        };
+        let blamed: std::collections::BTreeSet<_> = self.open.iter().filter_map(blamed).collect();
+        for (rank, site, is_collective) in blamed {
+            let decision =
+                if is_collective { Decision::CollectiveSynchronises } else { Decision::SendNotBuffered };
             self.note(rank, Some(site), decision);
         }
     }

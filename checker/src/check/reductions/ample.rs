@@ -102,6 +102,14 @@ impl Dependencies {
         // What could reach a rank that is about to finish would still come once it has.
         let disturbers =
             if late != ever && status.ready && finishes(space, fields, rank) { late } else { ever };
+        // The entry of any member may let the rank leave a collective that it is not yet sure to leave.
+        let open_count = status.collectives.as_ref().map_or(0, |open| open.len());
+        if open_count > 0
+            && space.collective_exits(fields, rank, status).filter(|exit| !exit.optional).count() < open_count
+        {
+            let disturbers = set_of(space.system.ranks().filter(|&other| other != rank));
+            return Dependencies { disturbers, blockers: 0, best_blocker: ALL_STEPS, conflicts: ALL_STEPS };
+        }
         let blockers = if status.finished { ALL_STEPS } else { status.needs };
         if plan.strategy != Strategy::AmpleByPeer || blockers == 0 || status.contest == Contest::All {
             return Dependencies { disturbers, blockers: 0, best_blocker: ALL_STEPS, conflicts: ALL_STEPS };

@@ -2,12 +2,14 @@
 //! [`Strategy::Stubborn`]. `docs/checking.md` has the argument.
 //!
 //! A step is *urgent* if no program can tell when it was taken: handling a packet, matching a receive that names its
-//! sender, and returning from a call whose result is settled. Urgent steps are taken at once, in one order. The search
+//! sender, ending a collective that is sure to end, and returning from a call whose result is settled.
+//! Urgent steps are taken at once, in one order. The search
 //! branches only in a *quiescent* state, which has none.
 
 use super::ample::makes_progress;
 use super::plan::{Plan, Strategy};
 use super::stubborn::{QuiescentState, StubbornSet};
+use crate::check::report::Action;
 use crate::check::states::channel::{ADVANCE, FORCED};
 use crate::check::states::effect::StepFlags;
 use crate::check::states::rank_set::{RankSet, singleton};
@@ -21,7 +23,8 @@ use rendez_protocols::{Input, Polls};
 #[inline]
 fn urgent(space: &StateSpace<'_>, plan: &Plan, fields: &[u32], rank: Rank) -> Option<EnabledStep> {
     let status = space.status(fields, rank);
-    space.arrival(fields, rank, status).or_else(|| {
+    let collective_exit = || space.collective_exits(fields, rank, status).find(|exit| !exit.optional);
+    space.arrival(fields, rank, status).or_else(collective_exit).or_else(|| {
         // If the rank cancels receives, a cancel races with a match, so neither its matches nor its returns are
         // urgent.
         let calm = plan.known_calls.cancel & singleton(rank) == 0;
@@ -80,11 +83,21 @@ pub(crate) fn expand<'a>(space: &mut StateSpace<'a>, plan: &Plan, fields: &[u32]
     }
 }
 
+/// The request that a transition completes before MPI requires it: by buffering, or by leaving a collective early.
+fn released(transition: &Transition<'_>) -> Option<(Rank, Request)> {
+    match (transition.action, transition.effect.input) {
+        (Action::Collective { request }, _) | (_, Some(Input::Release(request))) => {
+            Some((transition.rank, request))
+        }
+        _ => None,
+    }
+}
+
 fn contains(set: &StubbornSet, transition: &Transition<'_>) -> bool {
-    match transition.effect.input {
+    match released(transition) {
+        Some(release) => set.releases.contains(&release),
+        None if transition.effect.is_match() => set.fixed & singleton(transition.rank) != 0,
         None => set.held & singleton(transition.rank) != 0,
-        Some(Input::Match { .. }) => set.fixed & singleton(transition.rank) != 0,
-        Some(Input::Release(request)) => set.releases.contains(&(transition.rank, request)),
     }
 }
 
@@ -96,11 +109,7 @@ fn least_stubborn(
     all: &Successors<'_>,
 ) -> Option<StubbornSet> {
     let outlooks: Vec<&Outlook> = space.system.ranks().map(|rank| outlook(space, fields, rank)).collect();
-    let release = |transition: &Transition<'_>| match transition.effect.input {
-        Some(Input::Release(request)) => Some((transition.rank, request)),
-        _ => None,
-    };
-    let releasable: Vec<(Rank, Request)> = all.transitions.iter().filter_map(release).collect();
+    let releasable: Vec<(Rank, Request)> = all.transitions.iter().filter_map(released).collect();
     // Each set grows from a reliable step, so that no deadlock lies outside it. A poll that finds nothing will not
     // do, since it could be repeated for ever while the other ranks wait.
     let seeds =
@@ -109,7 +118,13 @@ fn least_stubborn(
         .map(|it| if it.effect.input.is_some() { (0, singleton(it.rank)) } else { (singleton(it.rank), 0) })
         .collect();
     seeds.dedup();
-    let mpi_rules = QuiescentState { outlooks: &outlooks, releasable: &releasable };
+    let awaited_member = |rank, request| {
+        let mut one_step = space.status(fields, rank).collectives.iter().flat_map(|open| open.iter());
+        one_step.find(|open| open.request == request)?;
+        space.agreement(fields).awaited_member(rank, request)
+    };
+    let mpi_rules =
+        QuiescentState { outlooks: &outlooks, releasable: &releasable, awaited_member: &awaited_member };
     let close = |(held, fixed)| {
         mpi_rules.close(StubbornSet { held, fixed, ..StubbornSet::default() }, &plan.known_calls)
     };

@@ -131,7 +131,7 @@ impl Planner {
     /// and the pass must then start again.
     pub fn rule_out_by(&mut self, plan: &Plan, flags: StepFlags) -> bool {
         // A collective's schedule depends on the ranks' numbers.
-        if plan.symmetric && flags.contains(StepFlags::ENTERS_COLLECTIVE) {
+        if plan.symmetric && flags.contains(StepFlags::USES_COMMUNICATOR) {
             self.symmetric = false;
             return true;
         }

@@ -1,5 +1,6 @@
 //! Which steps of a quiescent state are enough, by MPI's rules alone. No packet is in flight in such a state, so its
-//! steps are returns from calls, matches, and *releases*, which complete a standard send by buffering it.
+//! steps are returns from calls, matches, and *releases*, which complete a standard send by buffering it, or a
+//! collective without waiting for every member.
 //!
 //! The set is stubborn (Valmari, "Stubborn sets for reduced state space generation", 1989): no run of steps
 //! outside it can disable one of its steps, change its result, or enable a rival to it. It is the closure of
@@ -7,7 +8,8 @@
 //!
 //! - *Held*: the rank cannot leave its call before some step of the set. So its return is in the set, and
 //!   whatever the call lacks is pinned: a send by its release, or by holding its receiver and fixing that
-//!   rank's matches; a message by holding its sender, or by fixing this rank's matches.
+//!   rank's matches; a message by holding its sender, or by fixing this rank's matches; a collective by its release,
+//!   or by holding a member that has yet to enter it.
 //! - *Fixed*: the rank's posted receives get no new candidate before some step of the set. So its matches
 //!   are in the set, and each sender that could yet offer a wildcard its first message is held. A sender
 //!   that has offered one need not be: its later messages cannot overtake.
@@ -28,7 +30,7 @@ pub(crate) struct StubbornSet {
     pub held: RankSet,
     /// The ranks whose matches are in it.
     pub fixed: RankSet,
-    /// The sends whose releases are in it.
+    /// The requests whose releases are in it.
     pub releases: SmallVec<[(Rank, Request); 8]>,
 }
 
@@ -36,13 +38,16 @@ pub(crate) struct StubbornSet {
 pub(crate) struct QuiescentState<'a> {
     /// By rank: what its call lacks, and which receives it has posted.
     pub outlooks: &'a [&'a Outlook],
-    /// The sends that can be released now.
+    /// The requests that can be released now.
     pub releasable: &'a [(Rank, Request)],
+    /// For a collective that is taken in one step: a member that has not entered it, and whose data the rank needs if
+    /// there is such a one. `None` for a collective that runs its schedule.
+    pub awaited_member: &'a dyn Fn(Rank, Request) -> Option<Rank>,
 }
 
 impl QuiescentState<'_> {
     /// The least stubborn set that contains `set`, which has no releases yet. `None` if it would have to hold a
-    /// rank in a collective, which any step may bring nearer to its end.
+    /// rank in a collective's schedule, or in a detach that cannot be released, which any step may bring nearer to its end.
     pub fn close(&self, mut set: StubbornSet, known_calls: &KnownCalls) -> Option<StubbornSet> {
         let (mut held, mut fixed): (RankSet, RankSet) = (0, 0);
         loop {
@@ -69,7 +74,7 @@ impl QuiescentState<'_> {
         }
     }
 
-    /// Adds what is needed for the rank to be held; `None` if it waits in a collective.
+    /// Adds what is needed for the rank to be held; `None` if it cannot be.
     fn hold(&self, rank: Rank, set: &mut StubbornSet, known_calls: &KnownCalls) -> Option<()> {
         let outlook = self.outlooks[rank.index()];
         let releasable = |request| self.releasable.contains(&(rank, request));
@@ -80,7 +85,7 @@ impl QuiescentState<'_> {
             let cost = |lack: &Lack| match *lack {
                 Lack::Message(Sought { from: Some(from), .. }) if set.held & singleton(from) != 0 => 0,
                 Lack::Send(request, _) if releasable(request) => 2,
-                Lack::Collective => 3,
+                Lack::Collective(_) | Lack::Detach(_) => 3,
                 _ => 1,
             };
             let cheapest = pinned.iter().min_by_key(|lack| cost(lack));
@@ -101,7 +106,17 @@ impl QuiescentState<'_> {
                         set.fixed |= singleton(rank);
                     }
                 }
-                Lack::Collective => return None,
+                Lack::Collective(request) => {
+                    let member = (self.awaited_member)(rank, request)?;
+                    set.releases.extend(releasable(request).then_some((rank, request)));
+                    if outlook.polls || !releasable(request) {
+                        set.held |= singleton(member);
+                    }
+                }
+                Lack::Detach(request) if releasable(request) && !outlook.polls => {
+                    set.releases.push((rank, request))
+                }
+                Lack::Detach(_) => return None,
             }
         }
         Some(())

@@ -40,6 +40,8 @@ pub(crate) enum Stimulus {
     Deferred,
     /// As `Deferred`, but with no choice: the first match that is forced, because its receive names its sender.
     Forced,
+    /// The end of a collective that is taken in one step, with the value of each block's source.
+    Collective { request: rendez_model::Request, sources: Vec<i64> },
     /// The engine handles a packet, and its monitor hears the notices that were sent before it.
     Packet { from: Rank, notices: Vec<Notice>, header: Header, payload: Extent, offer: Option<u32> },
     /// The engine learns that a link has finished an operation.
@@ -289,7 +291,7 @@ impl ChannelContents {
                 }
                 Stimulus::Finished { peer, finished }
             }
-            Action::Advance | Action::Retry | Action::Deferred => return None,
+            Action::Advance | Action::Retry | Action::Deferred | Action::Collective { .. } => return None,
         })
     }
 

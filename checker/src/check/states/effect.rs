@@ -8,7 +8,7 @@ use super::rank_set::singleton;
 use super::traffic::InternedOutput;
 use rendez_model::monitor::{Attendance, Listener, Monitor, Notice, ReadySend, Service};
 use rendez_model::{
-    Call, Envelope, Event, Mode, Operation, Quorum, Rank, Reader, Reply, Source, Stop, Violation,
+    Call, Envelope, Event, Execution, Mode, Operation, Quorum, Rank, Reader, Reply, Source, Stop, Violation,
 };
 use rendez_protocols::link::Route;
 use rendez_protocols::{Input, Outside, Step};
@@ -38,11 +38,23 @@ pub(crate) enum Failure {
 }
 
 /// A change to the job-wide state.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum SharedOp {
     Signal(u32),
     Await(u32),
     Attend(Attendance),
+}
+
+impl SharedOp {
+    /// Whether it commutes with other ranks' steps. The order of entries and exits matters to the monitor only where it
+    /// must catch a schedule that lets a member leave too soon.
+    pub fn commutes(&self) -> bool {
+        match self {
+            SharedOp::Attend(Attendance::Enter { call, .. }) => call.execution == Execution::OneStep,
+            SharedOp::Attend(Attendance::Leave { result, .. }) => result.is_none(),
+            SharedOp::Signal(_) | SharedOp::Await(_) => false,
+        }
+    }
 }
 
 bitflags::bitflags! {
@@ -53,8 +65,8 @@ bitflags::bitflags! {
         const FAILED_POLL = 1;
         /// The call's result may depend on timing: a wildcard, a test, `waitany` and the like.
         const TIMING_DEPENDENT = 1 << 1;
-        /// The rank enters a collective.
-        const ENTERS_COLLECTIVE = 1 << 2;
+        /// The rank enters a collective or defines a communicator, either of which tells ranks apart by their order.
+        const USES_COMMUNICATOR = 1 << 2;
         /// The rank starts a ready send, which is legal or not by the state of another rank.
         const READY_SEND = 1 << 3;
         /// The rank is given a message while another sender's waits.
@@ -127,6 +139,7 @@ impl Effect {
                 self.interactions.push(Interaction { rank, peer: rank, kind: InteractionKind::Cancels });
                 if singleton(rank) == 0 { StepFlags::UNCOVERED_CALL } else { StepFlags::TIMING_DEPENDENT }
             }
+            Call::Collective(_) | Call::Communicator { .. } => StepFlags::USES_COMMUNICATOR,
             Call::Attach(_) | Call::AttachAnew { .. } | Call::Unmap(_) => StepFlags::SEES_TRANSFER_PROGRESS,
             _ => StepFlags::UNCOVERED_CALL,
         };
@@ -148,8 +161,7 @@ impl Effect {
             Operation::Recv(recv) if recv.pattern.from == Source::Any => {
                 self.flags |= StepFlags::TIMING_DEPENDENT
             }
-            Operation::Collective(_) => self.flags |= StepFlags::ENTERS_COLLECTIVE,
-            Operation::Recv(_) | Operation::RecvClaimed { .. } => {}
+            Operation::Recv(_) | Operation::RecvClaimed { .. } | Operation::Detach(_) => {}
         }
     }
 }
@@ -219,9 +231,7 @@ fn communicates(event: &Event<'_>) -> bool {
     match event {
         Event::Called(Call::Start(Operation::Send(send)) | Call::Block(Operation::Send(send)), _)
         | Event::Called(Call::SendRecv(send, _), _) => send.to.is_some(),
-        Event::Called(Call::Start(operation) | Call::Block(operation), _) => {
-            matches!(operation, Operation::Collective(_))
-        }
+        Event::Called(Call::Collective(_), _) => true,
         Event::Returned(Reply::Done(done)) => done.iter().any(|done| done.status.message.is_some()),
         _ => false,
     }
@@ -233,6 +243,7 @@ fn accomplishes(event: &Event<'_>) -> bool {
 
 fn is_productive(event: &Event<'_>) -> bool {
     match event {
+        Event::Called(Call::Collective(call), _) => !call.blocking,
         Event::Called(call, _) => matches!(call, Call::Start(_) | Call::Finish),
         Event::Returned(Reply::Done(done)) => !done.is_empty(),
         _ => false,

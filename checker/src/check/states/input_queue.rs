@@ -21,7 +21,7 @@ impl Action {
             Action::Finished { lane, .. } => (0b0010, lane),
             Action::Serve { lane, .. } => (0b0100, lane),
             Action::Offload { lane, .. } => (0b1000, lane),
-            Action::Advance | Action::Retry | Action::Deferred => (0, 0),
+            Action::Advance | Action::Retry | Action::Deferred | Action::Collective { .. } => (0, 0),
         };
         kind << (4 * (lane % LANES_MAX))
     }

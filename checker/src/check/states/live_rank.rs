@@ -11,7 +11,7 @@ use crate::node::{EventConsumer, Extent, Node};
 use rendez_model::{Call, Event, Operation, Program, Rank, Reader, State, Stop, Writer};
 use rendez_protocols::link::{Arrival, Route};
 use rendez_protocols::profile::Distance;
-use rendez_protocols::{Contest, Input, Outside, Polls, Setup};
+use rendez_protocols::{Contest, Input, OneStepCollective, Outside, Polls, Setup};
 use smallvec::SmallVec;
 use std::{ops::Range, sync::Arc};
 
@@ -71,7 +71,7 @@ pub(crate) struct StepSummary {
 }
 
 /// Which steps a rank's core allows, kept so that the search need not decode the core to ask its engine.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct RankStatus {
     /// Whether the current call can return.
     pub ready: bool,
@@ -92,12 +92,14 @@ pub(crate) struct RankStatus {
     pub needs: RankSet,
     /// Which packets from different peers do not commute now.
     pub contest: Contest,
+    /// The collectives that the search is to end in one step. Most ranks have none, and pay one word for it.
+    pub collectives: Option<Arc<Vec<OneStepCollective>>>,
 }
 
 impl RankStatus {
     /// The same status, if every rank `r` were called `names[r]`.
-    pub fn renamed(self, names: &[Rank]) -> RankStatus {
-        RankStatus { needs: set_of(members(self.needs).map(|peer| names[peer.index()])), ..self }
+    pub fn renamed(&self, names: &[Rank]) -> RankStatus {
+        RankStatus { needs: set_of(members(self.needs).map(|peer| names[peer.index()])), ..self.clone() }
     }
 }
 
@@ -140,7 +142,9 @@ impl<'a> LiveRank<'a> {
         let engine = &mut self.node.process.engine;
         self.inputs.clear();
         engine.inputs(&mut self.inputs, usize::MAX, Rank(0));
+        let collectives: Vec<_> = engine.one_step_collectives().collect();
         RankStatus {
+            collectives: (!collectives.is_empty()).then(|| Arc::new(collectives)),
             needs: set_of(engine.needed_peers()),
             contest: engine.contest(),
             ready: engine.ready(),
@@ -201,6 +205,9 @@ impl<'a> LiveRank<'a> {
                 if let Some(input) = summary.input {
                     node.apply(input, outbox);
                 }
+            }
+            Stimulus::Collective { request, ref sources } => {
+                node.end_collective(request, sources.clone(), outbox)
             }
             Stimulus::Packet { from, header, payload, offer, .. } => {
                 let setup = node.process.engine.setup();

@@ -4,7 +4,8 @@
 use super::channel::{LinkOp, Rdma};
 use crate::budget::Budget;
 use crate::node::{Bytes, Matcher, World};
-use rendez_model::{Rank, Violation};
+use rendez_model::monitor::{Agreement, Attendance};
+use rendez_model::{Call, Event, Rank, Request, Violation};
 use rendez_protocols::link::{
     Abilities, Arrival, Header, Key, Link, LinkError, Offer, Remote, Route, Sent, Token,
 };
@@ -63,6 +64,9 @@ pub(crate) struct Outbox {
     pub steps: u64,
     /// The link's own tag matching. Unlike the other fields, it lasts between steps, as part of the core.
     pub matcher: Matcher,
+    /// In a replay: the rank, and the job's collectives as they stand in the middle of its step, which is before the
+    /// monitors see it. A collective that the simulator ran needs its sources' values then.
+    pub collectives: Option<(Rank, Agreement)>,
     /// By distance: whether the link can refuse a packet.
     pub bounded: [bool; 3],
 }
@@ -87,6 +91,26 @@ impl World for Outbox {
     #[inline]
     fn choose(&mut self, what: Choice, count: u32) -> u32 {
         self.script.ask(Some(what), count)
+    }
+
+    #[inline]
+    fn event(&mut self, event: &Event<'_>) {
+        let Some((rank, agreement)) = &mut self.collectives else { return };
+        let attendance = match event {
+            Event::Called(Call::Collective(call), _) => {
+                Attendance::Enter { call: (**call).clone(), site: Default::default() }
+            }
+            &Event::Completed(request, ..) => Attendance::leave(request),
+            _ => return,
+        };
+        // The monitors judge the collectives.
+        _ = agreement.record(*rank, attendance);
+    }
+
+    fn source_values(&self, request: Request) -> Vec<i64> {
+        self.collectives
+            .as_ref()
+            .map_or(Vec::new(), |(rank, agreement)| agreement.source_values(*rank, request))
     }
 
     fn violated(&mut self, violation: Violation) {

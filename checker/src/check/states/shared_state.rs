@@ -13,18 +13,24 @@ type Counters = BTreeMap<u32, u32>;
 /// The number of the job-wide state after a step; `None` if the step must wait for a signal.
 pub(crate) type NextShared = Result<Option<u32>, Box<Violation>>;
 
+/// The agreement of the job-wide state that a thread used last. A run of steps keeps it up to date, with no decoding.
+#[derive(Default)]
+pub(crate) struct DecodedAgreement {
+    state: Option<u32>,
+    agreement: Agreement,
+}
+
 /// The interned job-wide states, of which 0 is the initial one.
 pub(crate) struct SharedStates {
-    ranks: u32,
     /// Each is the encoded [`Agreement`], which checks that ranks make the same collective calls, and then the
     /// counters.
     states: Interner<Counters>,
 }
 
 impl SharedStates {
-    pub fn new(ranks: u32) -> SharedStates {
-        let shared = SharedStates { ranks, states: Interner::default() };
-        shared.store(Counters::new(), &Agreement::new(ranks));
+    pub fn new() -> SharedStates {
+        let shared = SharedStates { states: Interner::default() };
+        shared.store(Counters::new(), &Agreement::default());
         shared
     }
 
@@ -36,11 +42,19 @@ impl SharedStates {
     }
 
     /// Applies what one step of a rank does.
-    pub fn apply(&self, state: u32, rank: Rank, shared_ops: &[SharedOp]) -> NextShared {
-        let (mut agreement, mut counters) = (self.agreement(state), self.states.get(state).clone());
-        for &op in shared_ops {
-            match op {
-                SharedOp::Attend(attendance) => agreement.record(rank, attendance)?,
+    pub fn apply(
+        &self,
+        state: u32,
+        rank: Rank,
+        shared_ops: &[SharedOp],
+        decoded: &mut DecodedAgreement,
+    ) -> NextShared {
+        self.decode(state, decoded);
+        let mut counters = self.states.get(state).clone();
+        decoded.state = None;
+        for op in shared_ops {
+            match *op {
+                SharedOp::Attend(ref attendance) => decoded.agreement.record(rank, attendance.clone())?,
                 SharedOp::Signal(counter) => *counters.entry(counter).or_default() += 1,
                 SharedOp::Await(counter) => match counters.remove(&counter) {
                     None => return Ok(None),
@@ -48,13 +62,16 @@ impl SharedStates {
                 },
             }
         }
-        Ok(Some(self.store(counters, &agreement)))
+        decoded.state = Some(self.store(counters, &decoded.agreement));
+        Ok(decoded.state)
     }
 
-    pub fn agreement(&self, state: u32) -> Agreement {
-        let mut agreement = Agreement::new(self.ranks);
-        agreement.decode(&mut self.states.read(state));
-        agreement
+    /// A state's agreement.
+    pub fn decode<'d>(&self, state: u32, decoded: &'d mut DecodedAgreement) -> &'d mut Agreement {
+        if decoded.state.replace(state) != Some(state) {
+            decoded.agreement.decode(&mut self.states.read(state));
+        }
+        &mut decoded.agreement
     }
 
     /// How many signals nobody has awaited.

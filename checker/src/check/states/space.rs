@@ -3,21 +3,23 @@
 //! Each thread has a [`StateSpace`] over the shared tables. A transition is put together from memoised pieces (the rank's
 //! step, its monitor's judgement, and each channel's new contents) and is returned as a list of changed fields.
 
-use super::channel::{ADVANCE, ChannelContents, LOCAL_STEPS};
-use super::effect::{Effect, Failure, StepFlags};
+use super::channel::{ADVANCE, ChannelContents, LOCAL_STEPS, Stimulus};
+use super::effect::{Effect, Failure, SharedOp, StepFlags};
 use super::executor::{BRANCHES_MAX, Executor, MonitorStep};
-use super::interner::make_room;
+use super::interner::{encoded, make_room};
 use super::live_rank::RankStatus;
 use super::rank_table::{CoreInfo, LocalEdge, StepKey};
-use super::shared_state::NextShared;
+use super::shared_state::{DecodedAgreement, NextShared};
 use super::system::System;
 use super::tables::Tables;
 use super::traffic::{Channel, Deliveries, Delivery, InternedOutput};
 use super::vector::{Change, Component, field, set_field};
 use crate::check::report::{Action, Move};
-use rendez_model::monitor::{Monitor, conclude};
-use rendez_model::{FastMap, Outcome, Rank, State, Violation};
+use crate::node::CollectiveExit;
+use rendez_model::monitor::{Agreement, Monitor, conclude};
+use rendez_model::{FastMap, Outcome, Rank, Request, State, Violation};
 use rendez_protocols::Polls;
+use std::cell::{RefCell, RefMut};
 use std::ops::Range;
 
 /// A step that is enabled in a global state, before its branches are known.
@@ -25,7 +27,10 @@ use std::ops::Range;
 pub(crate) struct EnabledStep {
     pub rank: Rank,
     pub action: Action,
+    /// The number of its stimulus. That of an [`Action::Collective`] is long, and is made only if the step is taken.
     pub stimulus: u32,
+    /// Whether MPI allows the step but does not promise it, whatever its effect.
+    pub optional: bool,
     /// The field of the channel that the step takes from, and its value afterwards.
     pub pop: Option<Change>,
 }
@@ -34,7 +39,7 @@ impl EnabledStep {
     /// One of the steps in [`LOCAL_STEPS`].
     #[inline]
     pub fn local(rank: Rank, stimulus: u32) -> EnabledStep {
-        EnabledStep { rank, action: LOCAL_STEPS[stimulus as usize].0, stimulus, pop: None }
+        EnabledStep { rank, action: LOCAL_STEPS[stimulus as usize].0, stimulus, optional: false, pop: None }
     }
 }
 
@@ -58,7 +63,7 @@ pub(crate) struct Successors<'a> {
     changes: Vec<Change>,
     /// The transitions that break a property or stop the program. They are not in `transitions`.
     pub failures: Vec<(Transition<'a>, Failure)>,
-    /// Whether some branch, possible or not, touches the job-wide state.
+    /// Whether some branch, possible or not, changes the job-wide state in a way whose order matters.
     pub touches_shared: bool,
 }
 
@@ -108,7 +113,13 @@ pub(crate) struct Endpoint<'a> {
 impl Endpoint<'_> {
     #[inline]
     fn enabled(&self, rank: Rank, &Delivery { action, stimulus, rest, .. }: &Delivery) -> EnabledStep {
-        EnabledStep { rank, action, stimulus, pop: Some(Change { field: self.field, value: rest }) }
+        EnabledStep {
+            rank,
+            action,
+            stimulus,
+            optional: false,
+            pop: Some(Change { field: self.field, value: rest }),
+        }
     }
 }
 
@@ -135,6 +146,7 @@ pub(crate) struct StateSpace<'a> {
     pushes: FastMap<(u32, u32), Option<u32>>,
     /// The memo of the job-wide state's steps, by that state, the rank and the effect's number.
     shared: FastMap<(u32, Rank, u32), NextShared>,
+    agreement: RefCell<DecodedAgreement>,
 }
 
 impl<'a> StateSpace<'a> {
@@ -151,6 +163,7 @@ impl<'a> StateSpace<'a> {
             channels: 0,
             pushes: FastMap::default(),
             shared: FastMap::default(),
+            agreement: RefCell::default(),
         }
     }
 
@@ -195,6 +208,32 @@ impl<'a> StateSpace<'a> {
         })
     }
 
+    /// The collectives in progress in a state.
+    pub fn agreement(&self, fields: &[u32]) -> RefMut<'_, Agreement> {
+        RefMut::map(self.agreement.borrow_mut(), |decoded| self.tables.shared.decode(fields[0], decoded))
+    }
+
+    /// The steps by which a rank can leave the collectives that are taken in one step.
+    #[inline]
+    pub fn collective_exits(
+        &self,
+        fields: &[u32],
+        rank: Rank,
+        status: &RankStatus,
+    ) -> impl Iterator<Item = EnabledStep> {
+        status.collectives.iter().flat_map(|open| open.iter()).filter_map(move |collective| {
+            let exit = CollectiveExit::of(rank, collective, &self.agreement(fields))?;
+            let action = Action::Collective { request: collective.request };
+            Some(EnabledStep {
+                rank,
+                action,
+                stimulus: 0,
+                optional: exit == CollectiveExit::Optional,
+                pop: None,
+            })
+        })
+    }
+
     /// Appends all of a rank's enabled steps.
     #[inline]
     pub fn enabled_steps(&self, fields: &[u32], rank: Rank, enabled_steps: &mut Vec<EnabledStep>) {
@@ -204,6 +243,9 @@ impl<'a> StateSpace<'a> {
             if offered {
                 enabled_steps.push(EnabledStep::local(rank, stimulus));
             }
+        }
+        if status.collectives.is_some() {
+            enabled_steps.extend(self.collective_exits(fields, rank, status));
         }
         for endpoint in &self.endpoints[rank.index()] {
             for delivery in self.waiting(fields, endpoint).map_or(&[][..], |deliveries| &deliveries.all) {
@@ -237,16 +279,26 @@ impl<'a> StateSpace<'a> {
     /// Appends the branches of a step that are possible in this state.
     #[inline]
     pub fn take(&mut self, fields: &[u32], enabled: &EnabledStep, out: &mut Successors<'a>) {
-        let core_info = self.tables.core_info(fields, enabled.rank);
+        let (core_info, mut enabled) = (self.tables.core_info(fields, enabled.rank), *enabled);
+        if let Action::Collective { request } = enabled.action {
+            enabled.stimulus = self.collective_stimulus(fields, enabled.rank, request);
+        }
         for (branch, edge) in (0..).zip(self.edges(fields, enabled.rank, core_info, enabled.stimulus)) {
             let start = out.changes.len();
-            if self.follow(fields, enabled, core_info.status.polls, (branch, edge), out).is_none() {
+            if self.follow(fields, &enabled, core_info.status.polls, (branch, edge), out).is_none() {
                 out.changes.truncate(start);
             }
             if branch == BRANCHES_MAX {
                 self.coverage.flags |= StepFlags::TOO_MANY_BRANCHES;
             }
         }
+    }
+
+    #[cold]
+    fn collective_stimulus(&self, fields: &[u32], rank: Rank, request: Request) -> u32 {
+        let stimulus =
+            Stimulus::Collective { request, sources: self.agreement(fields).source_values(rank, request) };
+        self.tables.traffic.stimuli.intern(encoded(&stimulus).bytes(), || ())
     }
 
     /// Replaces `out` by every transition of these ranks from a state.
@@ -268,7 +320,7 @@ impl<'a> StateSpace<'a> {
         (branch, edge): (u32, &LocalEdge),
         out: &mut Successors<'a>,
     ) -> Option<()> {
-        let &EnabledStep { rank, action, stimulus, mut pop } = enabled;
+        let &EnabledStep { rank, action, stimulus, optional, mut pop } = enabled;
         let MonitorStep { monitor, number, effect } = self.judge(fields, rank, edge);
         let polling = effect.is_match() || action.needs_polling();
         let polls = if polling { polls } else { Polls::Must };
@@ -276,7 +328,7 @@ impl<'a> StateSpace<'a> {
             return None;
         }
         let start = out.changes.len();
-        out.touches_shared |= !effect.shared_ops.is_empty();
+        out.touches_shared |= !effect.shared_ops.iter().all(SharedOp::commutes);
         out.changes.push(Change { field: Component::Core.field(rank), value: edge.core });
         if stimulus == ADVANCE {
             out.changes.push(Change { field: Component::Program.field(rank), value: edge.program });
@@ -292,7 +344,7 @@ impl<'a> StateSpace<'a> {
         out.changes.extend(pop);
         let plain = effect.shared_ops.is_empty() && effect.ready_sends.is_empty() && effect.failure.is_none();
         let failure = if plain { None } else { self.follow_rare(fields, rank, number, start, out)? };
-        let optional = effect.optional || polls == Polls::May;
+        let optional = optional || effect.optional || polls == Polls::May;
         let changes = start as u32..out.changes.len() as u32;
         let transition = Transition { rank, action, stimulus, branch, effect, optional, changes };
         self.coverage.steps |= effect.steps;
@@ -331,7 +383,9 @@ impl<'a> StateSpace<'a> {
         if !effect.shared_ops.is_empty() {
             let next = make_room(&mut self.shared, self.system.budget)
                 .entry((fields[0], rank, number))
-                .or_insert_with(|| self.tables.shared.apply(fields[0], rank, &effect.shared_ops));
+                .or_insert_with(|| {
+                    self.tables.shared.apply(fields[0], rank, &effect.shared_ops, self.agreement.get_mut())
+                });
             match next {
                 Ok(value) => out.changes.push(Change { field: 0, value: (*value)? }),
                 Err(violation) => return Some(Some(Box::new(Failure::Violation((**violation).clone())))),
@@ -375,7 +429,7 @@ impl<'a> StateSpace<'a> {
     pub fn conclude(&self, fields: &[u32]) -> Result<Outcome, Violation> {
         let monitors = self.system.ranks().map(|rank| self.informed_monitor(fields, rank));
         let monitors = monitors.collect::<Result<Vec<_>, _>>()?;
-        conclude(&monitors, &self.tables.shared.agreement(fields[0]))?;
+        conclude(&monitors, &self.agreement(fields))?;
         Ok(monitors.iter().map(Monitor::outcome).collect())
     }
 

@@ -35,7 +35,7 @@ impl Tables {
             logs: Interner::sharded(shards),
             effects: Interner::default(),
             traffic: TrafficTable::new(system, symmetry.clone()),
-            shared: SharedStates::new(system.setup.ranks()),
+            shared: SharedStates::new(),
             symmetry,
         }
     }

@@ -9,7 +9,7 @@ use super::symmetry_classes::SymmetryClasses;
 use super::system::System;
 use crate::check::report::{Action, Queue};
 use crate::node::LinkModel;
-use rendez_model::{Rank, Reader, Writer};
+use rendez_model::{Comm, Rank, Reader, Writer};
 use rendez_protocols::{Packet, Polls, Setup};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
@@ -145,7 +145,7 @@ impl TrafficTable {
             let (taken, starts_message) = match &stimulus {
                 Stimulus::Packet { offer, header, .. } => (
                     config.matches(header).then_some(*offer),
-                    matches!(Packet::decode(header), Some(Packet::Head(_, head)) if !head.comm.is_collective()),
+                    matches!(Packet::decode(header), Some(Packet::Head(_, head)) if head.comm <= Comm::MAX),
                 ),
                 _ => (None, false),
             };

@@ -1,6 +1,6 @@
 //! The words of each [`Fact`]: a predicate whose subject is the note's rank.
 
-use super::phrases::{self, collective, collective_form, context, count, details, message, wanted};
+use super::phrases::{self, blocking, collective, collective_on, count, details, message, wanted};
 use crate::finding::{
     CutOff, Decision, Departure, Fact, GivenRequest, NearMiss, Need, Outgoing, Wait, WhichMessage,
 };
@@ -9,8 +9,7 @@ use crate::{Envelope, Quorum, Rank};
 pub(super) fn predicate(fact: &Fact) -> String {
     match fact {
         Fact::MadeCall => "made the call".into(),
-        Fact::MadeThisCall => "made this call".into(),
-        Fact::Called(form) => format!("called {}", collective_form(*form)),
+        Fact::Called(form) => format!("called {}{}", collective(&form.collective), blocking(form)),
         Fact::StopsHere => "stops here".into(),
         Fact::StartedOperation => "started the operation".into(),
         Fact::StartedEarlierOperation => "started the earlier operation".into(),
@@ -127,14 +126,13 @@ fn need(need: &Need) -> String {
             format!("for {}{hint}", wanted(pattern))
         }
         Need::RestOfMessage { from } => format!("for the rest of a message from rank {from}"),
-        Need::Members { absent, comm, collective: kind } => {
-            let name = kind.map_or("the collective".into(), collective);
-            format!("for {} to enter {name}{}", phrases::ranks(absent), context(*comm))
+        Need::Members { absent, collective } => {
+            format!("for {} to enter {}", phrases::ranks(absent), collective_on(collective))
         }
         Need::Collective { collective: kind, all_entered } => {
             format!(
                 "in {}{}",
-                collective(*kind),
+                collective_on(kind),
                 if *all_entered { " that every rank has entered" } else { "" }
             )
         }
@@ -164,6 +162,7 @@ fn decided(decision: &Decision) -> String {
     match decision {
         Decision::SendBuffered => "had its send buffered".into(),
         Decision::SendNotBuffered => "made a send that was not buffered".into(),
+        Decision::DetachedEarly => "detached its buffer before its messages were received".into(),
         Decision::CollectiveLeftEarly => "left a collective without waiting for the others".into(),
         Decision::CollectiveSynchronises => "entered a collective that waits for every member".into(),
         Decision::WildcardMatched(sender) => format!("matched a wildcard with rank {sender}'s message"),

@@ -1,7 +1,7 @@
 //! The noun phrases that findings and other reports share.
 
-use crate::finding::CollectiveForm;
-use crate::{Collective, Comm, Envelope, Pattern, Rank, Source};
+use crate::finding::{BlockForm, CollectiveForm};
+use crate::{Collective, CollectiveKind, Comm, Envelope, Pattern, Rank, Reduction, Source};
 
 /// "1 byte", "8 bytes".
 pub(super) fn count(number: u64, noun: &str) -> String {
@@ -34,18 +34,53 @@ pub(super) fn wanted(pattern: &Pattern) -> String {
     format!("a message from {source} with {tag}{}", context(pattern.comm))
 }
 
-/// "a barrier".
-pub(super) fn collective(kind: Collective) -> String {
-    match kind {
-        Collective::Barrier => "a barrier".into(),
-        Collective::Bcast { root, size } => format!("a broadcast of {size} bytes from rank {root}"),
-        Collective::Allreduce { op, size } => format!("an allreduce ({op:?}) of {size} bytes").to_lowercase(),
+/// "a barrier", or for a compiled program "MPI_Reduce with root 0 and MPI_SUM".
+pub(super) fn collective(collective: &Collective) -> String {
+    let root = collective.root.map(|root| collective.members.rank_at(root));
+    if let Some(names) = &collective.names {
+        let arguments: Vec<String> =
+            root.map(|root| format!("root {root}")).into_iter().chain(names.op.clone()).collect();
+        let with = if arguments.is_empty() { "" } else { " with " };
+        return format!("{}{with}{}", names.function, arguments.join(" and "));
     }
+    let op = match collective.op {
+        Some(Reduction::Sum) => " (sum)",
+        Some(Reduction::Min) => " (min)",
+        Some(Reduction::Max) => " (max)",
+        Some(Reduction::Other { .. }) | None => "",
+    };
+    let size = match collective.inputs.len(0) {
+        len @ 1.. if collective.inputs.are_equal() => format!(" of {}", count(len, "byte")),
+        _ => String::new(),
+    };
+    let direction = if matches!(collective.kind, CollectiveKind::Bcast | CollectiveKind::Scatter) {
+        "from"
+    } else {
+        "to"
+    };
+    let root = root.map_or(String::new(), |root| format!(" {direction} rank {root}"));
+    format!("{}{op}{size}{root}", collective_kind(collective.kind))
 }
 
-/// "a barrier", or "a barrier without blocking".
-pub(super) fn collective_form(form: CollectiveForm) -> String {
-    format!("{}{}", collective(form.collective), if form.blocking { "" } else { " without blocking" })
+/// "a barrier", "an allreduce".
+pub(super) fn collective_kind(kind: CollectiveKind) -> String {
+    let noun = kind.noun();
+    format!("{} {noun}", if noun.starts_with(['a', 'e']) { "an" } else { "a" })
+}
+
+/// As [`collective`], and then its communicator. A compiled program does not know that by its number.
+pub(super) fn collective_on(call: &Collective) -> String {
+    collective(call) + &if call.names.is_some() { String::new() } else { context(call.comm) }
+}
+
+/// Nothing for a call that blocks.
+pub(super) fn blocking(form: &CollectiveForm) -> &'static str {
+    if form.blocking { "" } else { " without blocking" }
+}
+
+/// "3 MPI_INT", or "12 bytes" where the types are not known.
+pub(super) fn block(form: &BlockForm) -> String {
+    if form.types.is_empty() && form.len > 0 { count(form.len, "byte") } else { form.types.to_string() }
 }
 
 /// "rank 3" or "ranks 0, 2-7, 9", from ranks in ascending order. Long lists are cut short.

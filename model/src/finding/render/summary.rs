@@ -1,6 +1,6 @@
 //! The sentence that says what went wrong, for each [`Kind`].
 
-use super::phrases::{self, collective, collective_form, context, count, message};
+use super::phrases::{self, block, blocking, collective, collective_kind, collective_on, count, message};
 use crate::finding::{
     CollectiveFlaw, DataFlaw, Integrity, Kind, Leak, Mismatch, Order, Race, ReplyFlaw, Usage,
 };
@@ -56,8 +56,8 @@ fn ordering(order: &Order) -> String {
         Order::SynchronousSendEarly { receiver } => {
             format!("completed a synchronous send before rank {receiver} started its receive")
         }
-        Order::LeftCollectiveEarly { collective: kind, comm } => {
-            format!("left {}{} before every rank had entered", collective(*kind), context(*comm))
+        Order::LeftCollectiveEarly(left) => {
+            format!("left {} before every rank had entered", collective_on(left))
         }
     }
 }
@@ -90,9 +90,9 @@ fn integrity(rank: Rank, fault: &Integrity) -> String {
         }
         Integrity::CancelledAbsent(absent) => format!("cancelled {} that was not waiting", message(absent)),
         Integrity::Dropped => "dropped a message whose send was not cancelled".into(),
-        Integrity::DamagedResult(kind) => format!("got a damaged result from {}", collective(*kind)),
-        Integrity::WrongResult { collective: kind, comm, flaw } => {
-            format!("left {}{} {}", collective(*kind), context(*comm), collective_flaw(*flaw))
+        Integrity::DamagedResult => "got a damaged result from a collective".into(),
+        Integrity::WrongResult { collective, flaw } => {
+            format!("left {} {}", collective_on(collective), collective_flaw(*flaw))
         }
         Integrity::Memory(misuse) => memory(*misuse).into(),
         Integrity::Reply(flaw) => reply_flaw(*flaw),
@@ -116,8 +116,7 @@ fn data_flaw(flaw: DataFlaw) -> String {
 
 fn collective_flaw(flaw: CollectiveFlaw) -> String {
     match flaw {
-        CollectiveFlaw::BeforeAllEntered => "before every rank had entered".into(),
-        CollectiveFlaw::BeforeRootEntered => "before the root had entered".into(),
+        CollectiveFlaw::BeforeSourceEntered(source) => format!("before rank {source} had entered"),
         CollectiveFlaw::Value { found, expected } => format!("with {found} instead of {expected}"),
     }
 }
@@ -154,18 +153,24 @@ fn left_over(leak: Leak) -> String {
 
 fn mismatch(mismatch: &Mismatch) -> String {
     match mismatch {
-        Mismatch::Collectives { rank, comm, called, earlier } => {
-            let (called, earlier) = (collective_form(*called), collective_form(*earlier));
-            format!("rank {rank} called {called}{} where another rank called {earlier}", context(*comm))
+        Mismatch::Collectives { rank, called, earlier } => format!(
+            "rank {rank} called {}{} where another rank called {}{}",
+            collective_on(&called.collective),
+            blocking(called),
+            collective(&earlier.collective),
+            blocking(earlier)
+        ),
+        Mismatch::Blocks { collective: call, giver, given, taker, taken } => {
+            let name = call.names.as_ref().map_or(collective_kind(call.kind), |names| names.function.clone());
+            let given = if giver == taker {
+                format!("it gives {} itself", block(given))
+            } else {
+                format!("rank {giver} gives {}", block(given))
+            };
+            format!("rank {taker} expects {} in {name} where {given}", block(taken))
         }
-        Mismatch::NeverJoined { absent, comm, collective: kind } => {
-            format!("{} never joined {}{}", phrases::ranks(absent), collective(*kind), context(*comm))
-        }
-        Mismatch::RecordedCollectives([first, second]) => {
-            format!("ranks {first} and {second} disagree on which collective comes next, or on its root")
-        }
-        Mismatch::RecordedAbsence { absent, comm } => {
-            format!("rank {absent} finished without joining a collective{}", context(*comm))
+        Mismatch::NeverJoined { absent, collective } => {
+            format!("{} never joined {}", phrases::ranks(absent), collective_on(collective))
         }
     }
 }
@@ -180,6 +185,12 @@ fn usage(usage: Usage) -> String {
         Usage::WaitedForInactive => "waited for a request that is not active".into(),
         Usage::RequestListedTwice => "listed a request twice in one call".into(),
         Usage::CancelledInactive => "cancelled a request that is not active".into(),
+        Usage::NotAMember(comm) => {
+            format!("called a collective on communicator {comm}, of which it is no member")
+        }
+        Usage::MalformedCollective => {
+            "called a collective whose root, blocks or neighbours are out of range".into()
+        }
         Usage::CancelledCollective => "cancelled a collective".into(),
         Usage::ReceivedUnclaimed => "received a message that no matched probe had claimed".into(),
         Usage::ReadySendEarly { receiver } => {

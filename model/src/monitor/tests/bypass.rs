@@ -143,17 +143,3 @@ fn waitany_bypasses_complete_receives_and_waitsome_does_not() {
     play.wait(0, &[0, 2], Quorum::All, true).done(0, &[wildcard, second]);
     play.saw(&["serve 1 after 0", "bypass 2 x1", "bypass 3 x1", "serve 2 after 1"]).breaks("bypass");
 }
-
-#[test]
-fn the_messages_of_a_collective_are_no_part_of_fairness_or_of_the_outcome() {
-    let comm = Comm::COLLECTIVES;
-    let (mut play, message) = (
-        Play::watching(2, Watch { service: true, outcomes: true, max_bypass: None }),
-        Envelope { comm, ..from(1, 0) },
-    );
-    let before = form(&play.live);
-    play.send(1, SendCall { comm, ..send_to(0, 0, 0) }).event(0, Event::Arrived(message));
-    play.local(0, Call::Start(Operation::Recv(receive(0, Pattern { comm, ..pattern(1, 0) }))));
-    play.deliver(0, message, 0).collect(0, 0, got(message, 0)).saw(&[]).conclude().keeps();
-    assert_eq!(form(&play.live), before);
-}

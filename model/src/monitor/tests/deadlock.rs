@@ -1,6 +1,5 @@
 //! How a deadlock is told.
 
-use super::collectives::operation;
 use super::*;
 
 impl Play {
@@ -82,35 +81,11 @@ fn a_transfer_that_stopped_is_told_from_both_ends() {
 #[test]
 fn a_collective_names_the_ranks_that_it_lacks() {
     let mut play = Play::new(2);
-    play.enter(0, Collective::Barrier, 0)
+    play.enter(0, CollectiveKind::Barrier, 0)
         .clone()
         .call(1, Call::Finish)
         .hangs("rank 0 waits for ever\n0@1 waits for rank 1 to enter a barrier; rank 1 has finished");
-    play.call(1, Call::Block(operation(0, 0, Collective::Barrier, 0))).end(1, 0, EMPTY).call(1, Call::Finish);
+    play.enter(1, CollectiveKind::Barrier, 0).end(1, 0, EMPTY).call(1, Call::Finish);
     play.hangs("rank 0 waits for ever\n0@1 waits in a barrier that every rank has entered");
     Play::new(1).call(0, Call::Finish).hangs("every rank has finished, but the job cannot end");
-}
-
-#[test]
-fn a_compiled_collective_is_told_by_the_member_that_it_lacks() {
-    let comm = Comm::COLLECTIVES;
-    let (send, recv) = (SendCall { comm, ..send_to(1, 0, 0) }, receive(1, Pattern { comm, ..pattern(2, 0) }));
-    let mut play = Play::new(3);
-    play.call(1, Call::Finish)
-        .call(2, Call::Finish)
-        .start(0, send)
-        .local(0, Call::Start(Operation::Recv(recv)));
-    for (requests, peer) in [([0, 1], 1), ([1, 0], 2)] {
-        play.clone().wait(0, &requests, Quorum::All, true).hangs(&format!(
-            "rank 0 waits for ever\n0@3 waits for rank {peer} to enter the collective; rank {peer} has finished"
-        ));
-    }
-}
-
-#[test]
-fn a_near_miss_is_never_part_of_a_collective() {
-    let mut play = Play::new(2);
-    play.send(1, SendCall { comm: Comm::COLLECTIVES, ..send_to(0, 0, 0) }).call(1, Call::Finish);
-    play.probe(pattern(ANY, 7), true, None)
-        .hangs("rank 0 waits for ever\n0@1 waits for a message from any rank with tag 7");
 }

@@ -1,6 +1,5 @@
 //! What a rank still waits for.
 
-use super::collectives::operation;
 use super::*;
 
 fn tell(sought: &Sought) -> String {
@@ -18,7 +17,8 @@ impl Play {
             let lacking = outlook.lacking.iter().map(|lack| match lack {
                 Lack::Send(request, to) => format!("send {request} to {to}"),
                 Lack::Message(sought) => tell(sought),
-                Lack::Collective => "collective".into(),
+                Lack::Collective(_) => "collective".into(),
+                Lack::Detach(_) => "detach".into(),
             });
             assert_eq!(lacking.collect::<Vec<_>>(), expected);
             assert_eq!((outlook.needs_all, outlook.polls), (needs_all, polls));
@@ -32,7 +32,7 @@ fn busy() -> Play {
     let mut play = Play::new(3);
     play.send(1, send_to(0, 5, 0)).send(2, send_to(0, 6, 0)).post(0, ANY, 6).post(1, 1, ANY);
     play.start(0, SendCall { request: Request(2), ..send_to(2, 0, 0) });
-    play.local(0, Call::Start(operation(3, 0, Collective::Barrier, 0)));
+    play.start_collective(0, 3, 0, CollectiveKind::Barrier);
     play
 }
 

@@ -1,6 +1,6 @@
 //! The stored form, the queue, and events from a broken engine.
 
-use super::collectives::operation;
+use super::collectives::{collective, joining};
 use super::queue::{Filed, Key, Queue};
 use super::*;
 use proptest::prelude::*;
@@ -80,7 +80,12 @@ fn wild_event() -> impl Strategy<Value = (u32, Event<'static>)> {
                 })),
                 4 => call(Call::Cancel(request)),
                 5 => call(Call::Overtaking { comm: Comm(0), allow: a }),
-                6 => call(Call::Start(operation(id, 0, Collective::Bcast { root: Rank(peer), size: 8 }, 0))),
+                6 => call(joining(
+                    id,
+                    false,
+                    Collective { root: Some(peer), ..collective(CollectiveKind::Bcast, 2, 0) },
+                    0,
+                )),
                 7 => call(Call::Start(Operation::RecvClaimed { request, room: 8 })),
                 8 => call(Call::Wait {
                     requests: vec![request, Request(tag)].into(),

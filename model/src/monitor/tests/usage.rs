@@ -1,11 +1,10 @@
 //! Calls that MPI forbids.
 
+use super::collectives::{collective, joining};
 use super::*;
 
 fn barrier(request: u32) -> Call<'static> {
-    let call =
-        CollectiveCall { request: Request(request), comm: Comm(0), kind: Collective::Barrier, value: 0 };
-    Call::Start(Operation::Collective(call))
+    joining(request, false, collective(CollectiveKind::Barrier, 2, 0), 0)
 }
 
 #[test]
@@ -76,7 +75,6 @@ fn ranks_tags_and_contexts_must_exist() {
         .breaks("named communicator 1073741824");
     Play::new(2).post(0, 1, Tag::MAX.0 + 1).breaks("named tag 2147483648");
     Play::new(2).probe(pattern(2, 0), true, None).breaks("named rank 2");
-    let kind = Collective::Bcast { root: Rank(2), size: 8 };
-    let call = CollectiveCall { request: Request(0), comm: Comm(0), kind, value: 0 };
-    Play::new(2).call(0, Call::Block(Operation::Collective(call))).breaks("named rank 2");
+    let rootless = Collective { root: Some(2), ..collective(CollectiveKind::Bcast, 2, 0) };
+    Play::new(2).call(0, joining(0, true, rootless, 0)).breaks("root, blocks or neighbours are out of range");
 }

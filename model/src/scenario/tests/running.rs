@@ -78,7 +78,18 @@ fn every_argument_reaches_its_call() {
     let pattern = Pattern { from: crate::Source::Rank(Rank(0)), comm, tag: Some(tag) };
     let recv = RecvCall { request, pattern, room: 64, area: None };
     let wild = Pattern { from: crate::Source::Any, comm: Comm(0), tag: None };
-    let collective = |kind, value| Operation::Collective(CollectiveCall { request, comm, kind, value });
+    let collective = |blocking, kind, root, op, size, value| {
+        let collective = Collective { root, op, ..Collective::new(kind, comm, crate::Group::world(4)) }
+            .with_equal_blocks(size)
+            .into();
+        Call::Collective(std::borrow::Cow::Owned(CollectiveCall {
+            request,
+            blocking,
+            value,
+            execution: Default::default(),
+            collective,
+        }))
+    };
     let cases = [
         ("send(2, 3, 4, 9, 5)", Call::Block(Operation::Send(send))),
         (
@@ -104,11 +115,11 @@ fn every_argument_reaches_its_call() {
         ),
         ("iprobe(0, 3, 5)", Call::Probe(ProbeCall { pattern, blocking: false, claim: None })),
         ("mprobe(any, any)", Call::Probe(ProbeCall { pattern: wild, blocking: true, claim: Some(request) })),
-        ("ibarrier(5)", Call::Start(collective(Collective::Barrier, 0))),
-        ("bcast(2, 9, 16, 5)", Call::Block(collective(Collective::Bcast { root: Rank(2), size: 16 }, 9))),
+        ("ibarrier(5)", collective(false, crate::CollectiveKind::Barrier, None, None, 8, 0)),
+        ("bcast(2, 9, 16, 5)", collective(true, crate::CollectiveKind::Bcast, Some(2), None, 16, 9)),
         (
             "allreduce(-9, op=MPI_MAX, comm=5)",
-            Call::Block(collective(Collective::Allreduce { op: Reduction::Max, size: 8 }, -9)),
+            collective(true, crate::CollectiveKind::Allreduce, None, Some(Reduction::Max), 8, -9),
         ),
         ("attach(1KiB)", Call::Attach(1024)),
         ("overtaking(comm=5, allow=false)", Call::Overtaking { comm, allow: false }),

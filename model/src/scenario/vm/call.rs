@@ -6,10 +6,11 @@ use crate::scenario::builtins::{NO_PROCESS, Verb};
 use crate::scenario::code::{CallOp, Code, Place};
 use crate::scenario::value::{self, ANY, NULL};
 use crate::{
-    Area, Call, Collective, CollectiveCall, Comm, MESSAGE_BYTES_MAX, Mode, Operation, Pattern, ProbeCall,
-    Rank, RecvCall, Reduction, Request, SendCall, Source, StopKind, Tag, units,
+    Area, Call, Collective, CollectiveCall, CollectiveKind, Comm, Execution, Group, MESSAGE_BYTES_MAX, Mode,
+    Operation, Pattern, ProbeCall, Rank, RecvCall, Reduction, Request, SendCall, Source, StopKind, Tag,
+    units,
 };
-use std::borrow::Cow;
+use std::{borrow::Cow, sync::Arc};
 
 impl Memory {
     #[inline(always)]
@@ -27,7 +28,7 @@ impl Memory {
             }
             Verb::RecvClaimed => start(op, self.recv_claimed(op)?),
             Verb::SendRecv => self.send_recv(ranks, op)?,
-            Verb::Barrier | Verb::Bcast | Verb::Allreduce => start(op, self.collective(ranks, op)?),
+            Verb::Barrier | Verb::Bcast | Verb::Allreduce => self.collective(ranks, op)?,
             Verb::Probe | Verb::MatchedProbe => Call::Probe(self.probe(ranks, op)?),
             Verb::Wait(quorum) => {
                 self.list_once_each(code, &op.requests)?;
@@ -114,25 +115,25 @@ impl Memory {
         Ok(Call::SendRecv(send, recv))
     }
 
-    fn collective(&mut self, ranks: u32, op: &CallOp) -> Ran<Operation> {
-        let (kind, value, context) = match op.kind.verb {
+    fn collective(&mut self, ranks: u32, op: &CallOp) -> Ran<Call<'_>> {
+        let (kind, root, reduction, [value, bytes, context]) = match op.kind.verb {
             Verb::Bcast => {
                 let [root, value, bytes, context] = self.arguments(op);
-                (
-                    Collective::Bcast { root: rank("root", root, ranks)?, size: collective_size(bytes)? },
-                    value,
-                    context,
-                )
+                (CollectiveKind::Bcast, Some(rank("root", root, ranks)?.0), None, [value, bytes, context])
             }
             Verb::Allreduce => {
                 let [value, reduction, bytes, context] = self.arguments(op);
                 let op = [Reduction::Sum, Reduction::Min, Reduction::Max][reduction as usize];
-                (Collective::Allreduce { op, size: collective_size(bytes)? }, value, context)
+                (CollectiveKind::Allreduce, None, Some(op), [value, bytes, context])
             }
-            _ => (Collective::Barrier, 0, self.get(op.arguments[0])),
+            _ => (CollectiveKind::Barrier, None, None, [0, 8, self.get(op.arguments[0])]),
         };
-        let (comm, value) = (comm(context)?, payload(value, 8)?);
-        Ok(Operation::Collective(CollectiveCall { request: self.request(op)?, comm, kind, value }))
+        let collective =
+            Collective { root, op: reduction, ..Collective::new(kind, comm(context)?, Group::world(ranks)) };
+        let collective = Arc::new(collective.with_equal_blocks(collective_size(bytes)?));
+        let (value, blocking, execution) = (payload(value, 8)?, op.kind.blocking, Execution::Schedule);
+        let request = self.request(op)?;
+        Ok(Call::Collective(Cow::Owned(CollectiveCall { request, blocking, value, execution, collective })))
     }
 
     fn probe(&mut self, ranks: u32, op: &CallOp) -> Ran<ProbeCall> {

@@ -1,32 +1,31 @@
 //! The backend of a real run: the engine, on real links.
 
-use super::background::Background;
 use super::{Backend, Data};
 use crate::error::Result;
 use crate::library::LIBRARY;
 use crate::plan::Plan;
-use crate::request::BLOCKING;
+use crate::request::{BLOCKING, Role, State};
 use rendez_model::finding::{Need, Wait};
 use rendez_model::{
-    Call, Comm, Done, Envelope, Mode, Operation, Pattern, ProbeCall, Quorum, Rank, RecvCall, Reply, Request,
-    SendCall, Source, Status, Tag,
+    Call, CollectiveCall, Comm, Done, Envelope, Execution, Group, Mode, Operation, Pattern, ProbeCall,
+    Quorum, Rank, RecvCall, Reply, Request, SendCall, Status, Tag,
 };
-use rendez_protocols::profile::{Collectives, Completion};
-use rendez_protocols::schedule::Style;
 use rendez_transports::{Endpoint, Region};
 use std::borrow::Cow;
+use std::rc::Rc;
 
 pub(crate) struct Live {
-    pub(super) endpoint: Endpoint,
-    pub(super) background: Background,
-    pub style: Style,
-    /// Whether the profile lets a wait for any request pick fairly, as it must if the engine does not see them all.
-    fair: bool,
+    endpoint: Endpoint,
+    /// The active requests that the program has freed. They are tested only when there are over `sweep_at` of them.
+    released: Vec<Request>,
+    sweep_at: usize,
+    /// The last collective's call. Changing its arguments takes atomic instructions, which a repeat is spared.
+    last_collective: Option<CollectiveCall>,
 }
 
 /// What a rank that waits for a long time tells the launcher, in case that is a deadlock.
 #[cold]
-pub(super) fn waits(need: Option<Need>) -> Wait {
+fn waits(need: Option<Need>) -> Wait {
     Wait { function: Some(LIBRARY.call().to_string()), ..Wait::of(need) }
 }
 
@@ -64,10 +63,9 @@ impl Live {
             // Once there are several fragments, the two sides can pack and unpack at the same time.
             LIBRARY.packed_bytes_max.set(endpoint.profile().local.fragment_size);
         }
-        let style =
-            if endpoint.profile().collectives == Collectives::Tree { Style::Tree } else { Style::Flat };
-        let fair = endpoint.profile().completion == Completion::Oldest;
-        Ok(Live { endpoint, background: Background::default(), style, fair })
+        let mut live = Live { endpoint, released: Vec::new(), sweep_at: 0, last_collective: None };
+        live.attach(0, 0);
+        Ok(live)
     }
 
     /// Lets the runtime pack a message that the library has not.
@@ -80,7 +78,7 @@ impl Live {
 
     // The engine is inlined into each of these, and so compiled knowing which call it is given.
     #[inline(never)]
-    pub(super) fn start_send(&mut self, send: &SendCall, bytes: Region) {
+    fn start_send(&mut self, send: &SendCall, bytes: Region) {
         self.endpoint.lend(send.request, bytes);
         self.endpoint.call(Call::Start(Operation::Send(*send)), Wait::default);
     }
@@ -98,28 +96,17 @@ impl Live {
     }
 
     #[inline(never)]
-    pub(super) fn start_receive(&mut self, receive: &RecvCall, bytes: Region) {
+    fn start_receive(&mut self, receive: &RecvCall, bytes: Region) {
         self.post_call(*receive, bytes);
-    }
-
-    /// Whether a call may wait for its own requests alone.
-    #[inline(always)]
-    pub fn is_idle(&self) -> bool {
-        self.background.is_idle()
     }
 
     /// Makes a whole standard send with no request, if that can be done at once.
     #[inline(always)]
-    pub fn send_now(&mut self, to: Rank, comm: Comm, tag: Tag, bytes: Region, immediate: bool) -> bool {
-        (self.fair || !immediate) && self.endpoint.send_at_once(to, comm, tag, bytes)
+    pub fn send_now(&mut self, to: Rank, comm: Comm, tag: Tag, bytes: Region) -> bool {
+        self.endpoint.send_at_once(to, comm, tag, bytes)
     }
 
-    #[inline(never)]
-    pub(super) fn send_part(&mut self, to: Rank, comm: Comm, tag: Tag, bytes: Region) -> bool {
-        self.send_now(to, comm, tag, bytes, false)
-    }
-
-    /// Makes a blocking receive from a real source, while nothing else is going on.
+    /// Makes a blocking receive from a real source.
     #[inline(always)]
     pub fn receive_now(&mut self, pattern: Pattern, bytes: Region) -> Envelope {
         let receive = RecvCall { request: BLOCKING[0], pattern, room: bytes.len() as u64, area: None };
@@ -136,32 +123,45 @@ impl Live {
         }
     }
 
-    /// Gives the size of the message.
-    #[inline(never)]
-    pub(super) fn receive_part(&mut self, from: Rank, comm: Comm, tag: Tag, bytes: Region) -> u64 {
-        self.receive_now(Pattern { from: Source::Rank(from), comm, tag: Some(tag) }, bytes).size
-    }
-
     /// Makes a whole send with no request, if it is a standard one that can be made at once.
+    #[inline(never)]
     fn sent(&mut self, send: &SendCall, data: Data<'_>) -> bool {
         let plain = send.mode == Mode::Standard && data.bytes.len() as u64 == send.size;
-        send.to.is_some_and(|to| plain && self.send_part(to, send.comm, send.tag, data.bytes))
+        send.to.is_some_and(|to| plain && self.send_now(to, send.comm, send.tag, data.bytes))
     }
 
-    /// Waits for or tests the engine's requests, and shows each that is over with its place in the list.
-    #[inline(always)]
-    pub(super) fn collect(
-        &mut self,
-        (requests, quorum, blocking): (&[Request], Quorum, bool),
-        waiting: impl Fn() -> Wait,
-        mut each: impl FnMut(usize, Request, &Status),
-    ) {
-        match self.endpoint.call(Call::Wait { requests: requests.into(), quorum, blocking }, waiting) {
-            Reply::Done(done) => {
-                done.iter().for_each(|done| each(done.index as usize, done.request, &done.status))
-            }
-            _ => self.endpoint.give_way(),
+    /// Waits for the requests of a blocking call, and gives the status of the first.
+    #[inline(never)]
+    fn wait_for_own(&mut self, requests: &[Request], waiting: &dyn Fn() -> Wait) -> Status {
+        match self
+            .endpoint
+            .call(Call::Wait { requests: requests.into(), quorum: Quorum::All, blocking: true }, waiting)
+        {
+            Reply::Done(done) => done[0].status,
+            _ => unreachable!("a wait completes its requests"),
         }
+    }
+
+    #[inline(always)]
+    fn call_collective(&mut self, request: Request, blocking: bool, plan: &Rc<Plan>) -> Reply<'_> {
+        self.endpoint.lend_collective(request, Rc::<Plan>::downgrade(plan));
+        self.last_collective.take_if(|last| !std::sync::Arc::ptr_eq(&last.collective, &plan.collective));
+        let call = self.last_collective.get_or_insert_with(|| {
+            let (execution, collective) = (Execution::Schedule, plan.collective.clone());
+            CollectiveCall { request, blocking, value: 0, execution, collective }
+        });
+        (call.request, call.blocking) = (request, blocking);
+        self.endpoint.call(Call::Collective(Cow::Borrowed(call)), || waits(None))
+    }
+
+    /// Has a freed receive unpacked as soon as it completes, since the program may learn of that by other messages.
+    fn unpack_on_completion(&mut self, request: Request) {
+        let mut slot = LIBRARY.requests.slot(request);
+        let (Role::Receive(room), Some(staged)) = (slot.role, slot.staged.take()) else { return };
+        let unpack = move |ended: &Status| {
+            ended.message.iter().for_each(|message| staged.deliver(message.size.min(room)))
+        };
+        self.endpoint.on_completion(request, Box::new(unpack));
     }
 
     #[inline(never)]
@@ -179,10 +179,14 @@ impl Backend for Live {
     fn start(&mut self, operation: Operation, data: Data<'_>) -> Result<()> {
         self.describe(operation.request(), data);
         match operation {
-            Operation::Send(send @ SendCall { mode: Mode::Buffered, .. }) => {
-                self.start_buffered(send, data)?
+            Operation::Send(send) => {
+                if send.mode == Mode::Buffered && send.to.is_some() {
+                    self.endpoint
+                        .check_attached_space(send.size)
+                        .map_err(|fault| error!(ERR_BUFFER, "{}", fault.message))?;
+                }
+                self.start_send(&send, data.bytes);
             }
-            Operation::Send(send) => self.start_send(&send, data.bytes),
             Operation::Recv(receive) => self.start_receive(&receive, data.bytes),
             _ => {
                 self.endpoint.lend(operation.request(), data.bytes);
@@ -193,14 +197,11 @@ impl Backend for Live {
     }
 
     fn block(&mut self, operation: Operation, data: Data<'_>) -> Result<Status> {
-        let mut status = Status::default();
-        if !matches!(&operation, Operation::Send(send) if self.sent(send, data)) {
-            self.start(operation, data)?;
-            self.wait_among(&[operation.request()], &|| waits(Need::of(&operation)), &mut |_, ended| {
-                status = *ended
-            });
+        if matches!(&operation, Operation::Send(send) if self.sent(send, data)) {
+            return Ok(Status::default());
         }
-        Ok(status)
+        self.start(operation, data)?;
+        Ok(self.wait_for_own(&[operation.request()], &|| waits(Need::of(&operation))))
     }
 
     fn exchange(
@@ -216,51 +217,44 @@ impl Backend for Live {
         // Starting takes no packet, so the receive is still posted before its message is looked at.
         self.describe(receive.request, into);
         self.start_receive(&receive, into.bytes);
-        let (requests, mut status) = ([receive.request, send.request], Status::default());
         let waiting = || if sent { waits_for_message(receive.pattern) } else { waits(None) };
-        self.wait_among(&requests[..if sent { 1 } else { 2 }], &waiting, &mut |request, ended| {
-            if request == receive.request {
-                status = *ended;
-            }
-        });
-        status
+        self.wait_for_own(&[receive.request, send.request][..if sent { 1 } else { 2 }], &waiting)
+    }
+
+    fn start_collective(&mut self, request: Request, plan: &Rc<Plan>) {
+        self.call_collective(request, false, plan);
     }
 
     #[inline]
-    fn collective(&mut self, request: Option<Request>, mut plan: Plan) -> Result<()> {
-        plan.schedule(self.style)?;
-        if let Some(request) = request {
-            self.start_collective(request, plan);
-            return Ok(());
+    fn run_collective(&mut self, plan: &Rc<Plan>) -> Option<Envelope> {
+        match self.call_collective(BLOCKING[0], true, plan) {
+            Reply::Done(done) => done[0].status.message,
+            _ => unreachable!("a blocking collective completes its request"),
         }
-        self.run_collective(&mut plan);
-        plan.outcome()
     }
 
-    fn wait(&mut self, requests: &[Request], quorum: Quorum, blocking: bool) {
+    fn wait(&mut self, requests: &[Request], quorum: Quorum, blocking: bool) -> Option<usize> {
         let waiting = || waits(Some(LIBRARY.requests.describe(requests)));
-        if !self.background.is_idle() {
-            return self.wait_busily(requests, quorum, blocking, &waiting);
-        }
-        self.collect((requests, quorum, blocking), waiting, |_, request, ended| {
-            LIBRARY.requests.finish(request, ended)
-        });
+        let Reply::Done(done) =
+            self.endpoint.call(Call::Wait { requests: requests.into(), quorum, blocking }, waiting)
+        else {
+            self.endpoint.give_way();
+            return None;
+        };
+        done.iter().for_each(|done| LIBRARY.requests.finish(done.request, &done.status));
+        done.first().map(|done| done.index as usize)
+    }
+
+    fn define(&mut self, comm: Comm, peers: Option<&Group>) {
+        self.rare(Call::Communicator { comm, members: peers.map(Cow::Borrowed) }, &Wait::default);
     }
 
     fn probe(&mut self, probe: ProbeCall) -> Option<Envelope> {
-        loop {
-            // The engine cannot wait for a message and for requests at once, so with both it polls.
-            let blocking = probe.blocking && self.background.is_idle();
-            let call = Call::Probe(ProbeCall { blocking, ..probe });
-            if let Reply::Found(message) = self.rare(call, &|| waits_for_message(probe.pattern)) {
-                return message;
-            }
-            self.endpoint.give_way();
-            self.advance(&[], false, &Wait::default, &mut |_, _| {});
-            if !probe.blocking {
-                return None;
-            }
+        if let Reply::Found(message) = self.rare(Call::Probe(probe), &|| waits_for_message(probe.pattern)) {
+            return message;
         }
+        self.endpoint.give_way();
+        None
     }
 
     fn cancel(&mut self, request: Request) {
@@ -268,16 +262,30 @@ impl Backend for Live {
     }
 
     fn release(&mut self, request: Request) {
-        self.adopt(request);
+        let is_active = |request: &Request| LIBRARY.requests.slot(*request).state == State::Released;
+        if matches!(&*LIBRARY.requests.slot(request), slot if slot.role != Role::Send && slot.staged.is_some())
+        {
+            self.wait(&[request], Quorum::All, false);
+            if !is_active(&request) {
+                return;
+            }
+            self.unpack_on_completion(request);
+        }
+        self.released.push(request);
+        if self.released.len() > self.sweep_at {
+            let mut released = std::mem::take(&mut self.released);
+            self.wait(&released, Quorum::Some, false);
+            released.retain(is_active);
+            (self.sweep_at, self.released) = (2 * released.len() + 16, released);
+        }
     }
 
-    fn attach(&mut self, bytes: u64) {
-        self.background.attached = bytes;
+    fn attach(&mut self, bytes: u64, overhead: u32) {
+        self.rare(Call::AttachAnew { bytes, overhead }, &Wait::default);
     }
 
     fn detach(&mut self) {
-        self.flush_buffered(true);
-        self.background.attached = 0;
+        self.rare(Call::Block(Operation::Detach(BLOCKING[0])), &|| waits(Some(Need::BufferedSends)));
     }
 
     fn abort(&mut self, code: i32) -> ! {

@@ -16,7 +16,6 @@ macro_rules! with_backend {
     }};
 }
 
-mod background;
 mod checked;
 mod live;
 
@@ -26,9 +25,12 @@ use crate::library::{LIBRARY, SHARED};
 use crate::objects::Communicator;
 use crate::plan::Plan;
 pub(crate) use live::Live;
-use rendez_model::{Envelope, Operation, ProbeCall, Quorum, Rank, RecvCall, Request, SendCall, Status};
+use rendez_model::{
+    Comm, Envelope, Group, Operation, ProbeCall, Quorum, Rank, RecvCall, Request, SendCall, Status,
+};
 use rendez_transports::Region;
 use std::io::Write;
+use std::rc::Rc;
 
 /// The data of a send, or the room of a receive.
 #[derive(Clone, Copy)]
@@ -56,11 +58,17 @@ pub(crate) trait Backend {
     /// Makes a send and a receive together, and gives the receive's status.
     fn exchange(&mut self, send: (SendCall, Data<'_>), receive: (RecvCall, Data<'_>)) -> Status;
 
-    /// Starts a collective under a request, or with none, waits for it.
-    fn collective(&mut self, request: Option<Request>, plan: Plan) -> Result<()>;
+    /// Starts a collective. The caller keeps the plan until the request is over.
+    fn start_collective(&mut self, request: Request, plan: &Rc<Plan>);
 
-    /// Waits for or tests active requests, of which there is at least one.
-    fn wait(&mut self, requests: &[Request], quorum: Quorum, blocking: bool);
+    /// Makes a blocking collective, and gives the first message that was too long for its block.
+    fn run_collective(&mut self, plan: &Rc<Plan>) -> Option<Envelope>;
+
+    /// Makes the engine's wait or test, and gives the place of the first request that it returns.
+    fn wait(&mut self, requests: &[Request], quorum: Quorum, blocking: bool) -> Option<usize>;
+
+    /// Tells the engine a communicator's peers, or that it has been freed.
+    fn define(&mut self, comm: Comm, peers: Option<&Group>);
 
     /// Looks for a message from a real source.
     fn probe(&mut self, probe: ProbeCall) -> Option<Envelope>;
@@ -71,8 +79,8 @@ pub(crate) trait Backend {
     /// The program has freed an active request, for which it will never wait.
     fn release(&mut self, request: Request);
 
-    /// Gives buffered sends so many bytes.
-    fn attach(&mut self, bytes: u64);
+    /// Gives buffered sends so many bytes, of which each takes `overhead` beyond its size.
+    fn attach(&mut self, bytes: u64, overhead: u32);
 
     /// Waits until the buffered sends have left, and takes their space away.
     fn detach(&mut self);
@@ -86,11 +94,6 @@ pub(crate) trait Backend {
     /// The program frees a communicator. That is a collective, though it need not wait for anyone.
     fn leave(&mut self, _comm: &Communicator) -> Result<()> {
         Ok(())
-    }
-
-    /// One of so many finished requests for a call that returns only one.
-    fn pick(&mut self, _count: u32) -> u32 {
-        0
     }
 
     /// A number that ranks have in common if they can share memory.

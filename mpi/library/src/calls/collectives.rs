@@ -7,8 +7,7 @@ use crate::library::LIBRARY;
 use crate::objects::{Communicator, Reducer};
 use crate::plan::{Blocks, Plan, Spec};
 use crate::request::{Role, State};
-use rendez_model::Request;
-use rendez_protocols::schedule::Kind;
+use rendez_model::{CollectiveKind, Request};
 use std::rc::Rc;
 
 /// Which of a collective's three functions was called, with the arguments that only it has.
@@ -26,7 +25,7 @@ macro_rules! collectives {
         #[inline(always)]
         pub(crate) fn $function($($argument: $kind,)* comm: CommId, form: Form) -> Result<()> {
             fn describe($($argument: $kind,)* comm: CommId) -> Result<Call> {
-                let mut call = Call::new(stringify!($name), comm.get()?, Kind::$family);
+                let mut call = Call::new(stringify!($name), comm.get()?, rendez_model::CollectiveKind::$family);
                 let $call = &mut call;
                 let described: Result<()> = $body;
                 described.map(|()| call)
@@ -112,14 +111,8 @@ pub(super) struct Call {
 
 impl Call {
     #[inline]
-    pub fn new(name: &'static str, comm: Rc<Communicator>, kind: Kind) -> Call {
+    pub fn new(name: &'static str, comm: Rc<Communicator>, kind: CollectiveKind) -> Call {
         Call { spec: Spec::new(name, &comm, kind), comm }
-    }
-
-    #[inline]
-    pub fn run(self) -> Result<()> {
-        let plan = Plan::new(self.spec)?;
-        with_backend!(|backend| backend.collective(None, plan))
     }
 
     pub fn start(self, out: Out<RequestId>) -> Result<()> {
@@ -128,7 +121,7 @@ impl Call {
 
     pub fn persist(mut self, info: InfoId, out: Out<RequestId>) -> Result<()> {
         super::info::check_hints(info)?;
-        self.spec.persistent = true;
+        self.spec.series = self.comm.next_persistent_series();
         let again = |comm| move |request| start(request, Rc::clone(&comm), Plan::new(self.spec.clone())?);
         LIBRARY.requests.open_persistent(out, self.comm.clone(), again(self.comm))
     }
@@ -275,12 +268,17 @@ impl Call {
     }
 }
 
+/// Makes a blocking collective.
+#[inline(never)]
+pub(super) fn run(plan: &Rc<Plan>) -> Result<()> {
+    plan.conclude(with_backend!(|backend| backend.run_collective(plan)))
+}
+
 /// Starts a collective under a request.
-pub(super) fn start(request: Request, comm: Rc<Communicator>, plan: Plan) -> Result<()> {
-    // It may be over before the backend returns.
-    LIBRARY.requests.set(request, State::Active, Role::Collective, Some(comm));
-    with_backend!(|backend| backend.collective(Some(request), plan))
-        .inspect_err(|_| LIBRARY.requests.slot(request).state = State::Inactive)
+pub(super) fn start(request: Request, comm: Rc<Communicator>, plan: Rc<Plan>) -> Result<()> {
+    with_backend!(|backend| backend.start_collective(request, &plan));
+    LIBRARY.requests.set(request, State::Active, Role::Collective, Some(comm)).plan = Some(plan);
+    Ok(())
 }
 
 collectives! {

@@ -48,6 +48,9 @@ pub(crate) fn free(comm: InOut<CommId>) -> Result<()> {
     // The attributes' callbacks may have made calls of their own.
     LIBRARY.call.set(call);
     with_backend!(|backend| backend.leave(&freed))?;
+    if freed.is_defined.get() {
+        with_backend!(|backend| backend.define(freed.context.get(), None));
+    }
     LIBRARY.comms.remove(handle)?;
     comm.set(CommId::NULL)
 }

@@ -60,7 +60,7 @@ fn any(
         flag.map(|flag| flag.check()).transpose()?,
         index.map(|index| index.check()).transpose()?,
     );
-    let first = LIBRARY.requests.progress(
+    let chosen = LIBRARY.requests.progress(
         handles,
         if index.is_some() { Quorum::Any } else { Quorum::All },
         flag.is_none(),
@@ -69,8 +69,7 @@ fn any(
         index.map_or(Ok(()), |index| index.set(place))?;
         flag.map_or(Ok(()), |flag| flag.set(complete))
     };
-    for place in (first..handles.len()).chain(0..first) {
-        let handle = &handles[place];
+    for (place, handle) in handles.iter().enumerate().skip(chosen) {
         if let (request, State::Finished) = LIBRARY.requests.find(handle.get())? {
             tell(Some(place), true)?;
             return LIBRARY.requests.deliver(request, handle, (status, 0));

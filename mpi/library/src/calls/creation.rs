@@ -10,10 +10,9 @@ use crate::datatype::BasicType;
 use crate::error::Result;
 use crate::interface::*;
 use crate::library::LIBRARY;
-use crate::objects::{Communicator, Group, Op, Reducer, Topology};
-use crate::plan::{Plan, Route, SUBGROUP_TAGS, Spec};
-use rendez_model::{Comm, Mode, Rank};
-use rendez_protocols::schedule::Kind;
+use crate::objects::{Communicator, Group, Topology};
+use crate::plan::{Blocks, Plan, Spec};
+use rendez_model::{CollectiveKind, Comm, Mode, Rank};
 use std::cell::Cell;
 use std::rc::Rc;
 
@@ -25,22 +24,15 @@ const INT: TypeId = BasicType::MPI_INT.id();
 /// How a rank that joins no communicator sends its colour. Real colours are not negative.
 const NO_COLOUR: i32 = -1;
 
-/// The collective after which every member has each number that any of them set. The others must be zero.
-fn merging_plan(comm: &Communicator, numbers: &Numbers) -> Result<Plan> {
-    let typed = Typed::new(Buffer::At(numbers.as_ptr() as usize), numbers.len(), INT)?;
-    Plan::new(Spec {
-        route: Route::Standard(Kind::Allreduce, 0..comm.members.len()),
-        reducer: Some(Reducer::new(Op::bitwise_or(), typed.datatype.clone())?),
-        inputs: [typed.clone()].into(),
-        outputs: [typed].into(),
-        in_place: true,
-        ..Spec::new(LIBRARY.call(), comm, Kind::Allreduce)
-    })
+fn block_of(numbers: &[Cell<i32>]) -> Result<Typed> {
+    Typed::new(Buffer::At(numbers.as_ptr() as usize), numbers.len(), INT)
 }
 
-fn merge(comm: &Communicator, numbers: &Numbers) -> Result<()> {
-    let plan = merging_plan(comm, numbers)?;
-    with_backend!(|backend| backend.collective(None, plan))
+/// Gives every member of an intracommunicator the numbers of its `root`.
+fn broadcast(comm: &Communicator, root: Rank, numbers: &Numbers) -> Result<()> {
+    let mut spec = Spec { root: Some(root), ..Spec::new(LIBRARY.call(), comm, CollectiveKind::Bcast) };
+    if root == comm.world_rank() { &mut spec.inputs } else { &mut spec.outputs }.push(block_of(numbers)?);
+    collectives::run(&Plan::new(spec)?)
 }
 
 /// Every member's proposal, colour and key.
@@ -52,8 +44,8 @@ struct Proposals {
 impl Proposals {
     fn own(comm: &Communicator, colour: i32, key: i32) -> Result<Proposals> {
         let (earlier, ranks) = (LIBRARY.proposals.get(), CommId::WORLD.get()?.group.len());
-        // The world and self have the first two pairs of contexts.
-        let context = 2 * (2 + u64::from(earlier) * u64::from(ranks) + u64::from(comm.world_rank().0));
+        // The world and self have the first two contexts.
+        let context = 2 + u64::from(earlier) * u64::from(ranks) + u64::from(comm.world_rank().0);
         ensure!(
             context < Comm::MAX.0.into(),
             ERR_OTHER,
@@ -72,7 +64,18 @@ impl Proposals {
 
     fn gather(comm: &Communicator, colour: i32, key: i32) -> Result<Proposals> {
         let proposals = Proposals::own(comm, colour, key)?;
-        merge(comm, &proposals.numbers).map(|()| proposals)
+        collectives::run(&proposals.plan(comm)?).map(|()| proposals)
+    }
+
+    /// The collective that fills in the rows of the other members, in both groups of an intercommunicator.
+    fn plan(&self, comm: &Communicator) -> Result<Rc<Plan>> {
+        Plan::new(Spec {
+            peers: 0..comm.members.len(),
+            inputs: [block_of(self.row(comm.world_rank()))?].into(),
+            outputs: self.numbers.chunks(3).map(block_of).collect::<Result<Blocks>>()?,
+            in_place: true,
+            ..Spec::new(LIBRARY.call(), comm, CollectiveKind::Allgather)
+        })
     }
 
     fn row(&self, rank: Rank) -> &[Cell<i32>] {
@@ -113,10 +116,10 @@ pub(super) fn split_with_topology(
 }
 
 /// Makes a duplicate at once, and the collective that gives it its context.
-fn duplicate(handle: CommId, out: Out<CommId>) -> Result<Plan> {
+fn duplicate(handle: CommId, out: Out<CommId>) -> Result<Rc<Plan>> {
     let (comm, out) = (handle.get()?, out.check()?);
     let proposals = Proposals::own(&comm, 0, 0)?;
-    let mut plan = merging_plan(&comm, &proposals.numbers)?;
+    let plan = proposals.plan(&comm)?;
     let child = comm.child(Comm::MAX, comm.group.clone(), comm.is_inter().then(|| comm.peers.clone()));
     out.set(CommId::NULL)?;
     let call = LIBRARY.call.get();
@@ -125,13 +128,12 @@ fn duplicate(handle: CommId, out: Out<CommId>) -> Result<Plan> {
     LIBRARY.call.set(call);
     let child = Communicator { topology: comm.topology.clone(), ..child }.publish()?;
     out.set(child.handle.get())?;
-    plan.then = Some(Box::new(move || child.context.set(proposals.context(0))));
+    plan.then.set(Some(Box::new(move || child.context.set(proposals.context(0)))));
     Ok(plan)
 }
 
 pub(crate) fn dup(comm: CommId, out: Out<CommId>) -> Result<()> {
-    let plan = duplicate(comm, out)?;
-    with_backend!(|backend| backend.collective(None, plan))
+    collectives::run(&duplicate(comm, out)?)
 }
 
 pub(crate) fn idup(comm: CommId, out: Out<CommId>, request: Out<RequestId>) -> Result<()> {
@@ -196,9 +198,7 @@ pub(crate) fn create_group(comm: CommId, group: GroupId, tag: i32, out: Out<Comm
     if group.own.is_none() {
         return out.set(CommId::NULL);
     }
-    let members = comm.child(comm.context.get(), group, None);
-    members.collectives.set(SUBGROUP_TAGS | tag.0);
-    split_with_topology(&members, Some(0), 0, None, out)
+    split_with_topology(&comm.subgroup(group, tag), Some(0), 0, None, out)
 }
 
 pub(crate) fn intercomm_create(
@@ -211,11 +211,11 @@ pub(crate) fn intercomm_create(
 ) -> Result<()> {
     let (comm, out, world) = (local.get()?, out.check()?, CommId::WORLD.get()?);
     comm.require_intra()?;
-    let leads = comm.group.at(local_leader)? == comm.world_rank();
+    let leader = comm.group.at(local_leader)?;
     let context = Proposals::gather(&comm, 0, 0)?.context(0);
     // Each side is described by its proposal, its size and its ranks.
     let theirs: Numbers = vec![Cell::new(0); 2 + world.group.len() as usize].into();
-    if leads {
+    if leader == comm.world_rank() {
         let ranks = comm.group.ranks().iter().map(|rank| rank.0);
         let ours: Vec<u32> = [context.0, comm.group.len()].into_iter().chain(ranks).collect();
         let from = Items::new(Buffer::At(ours.as_ptr() as usize), ours.len(), INT);
@@ -228,7 +228,7 @@ pub(crate) fn intercomm_create(
             &IgnoreStatus,
         )?;
     }
-    merge(&comm, &theirs)?;
+    broadcast(&comm, leader, &theirs)?;
     let ranks = theirs[2..].iter().take(theirs[1].get() as usize).map(|rank| Rank(rank.get() as u32));
     let remote = Group::new(ranks.collect(), comm.world_rank());
     let is_outside = |rank: &Rank| rank.0 < world.group.len() && comm.group.place(*rank).is_none();

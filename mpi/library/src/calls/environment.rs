@@ -26,7 +26,7 @@ fn start(thread_level: ThreadLevel) -> Result<()> {
     lock(&SHARED.infos).define(InfoId::ENV, Info::default());
     LIBRARY.groups.define(GroupId::EMPTY, Group::new(Vec::new(), rank));
     let world = (CommId::WORLD, "MPI_COMM_WORLD", Comm(0), (0..ranks).map(Rank).collect());
-    for (handle, name, context, members) in [world, (CommId::SELF, "MPI_COMM_SELF", Comm(2), vec![rank])] {
+    for (handle, name, context, members) in [world, (CommId::SELF, "MPI_COMM_SELF", Comm(1), vec![rank])] {
         let comm =
             Communicator::new(context, Group::new(members, rank), None, HandlerId::ERRORS_ARE_FATAL.get()?);
         comm.handle.set(handle);

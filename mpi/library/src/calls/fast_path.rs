@@ -36,16 +36,16 @@ fn with_live<T>(
 fn pattern(comm: &Communicator, source: Peer, tag: TagPattern) -> Option<Pattern> {
     let from = match source {
         Peer::Rank(rank) => Source::Rank(*comm.peers.ranks().get(rank as usize)?),
-        Peer::Any => Source::Any,
-        Peer::Null => return None,
+        Peer::Any if comm.is_defined.get() => Source::Any,
+        Peer::Any | Peer::Null => return None,
     };
     let tag = if let TagPattern::Exactly(tag) = tag { Some(Tag(tag.try_into().ok()?)) } else { None };
     Some(Pattern { from, comm: comm.context.get(), tag })
 }
 
-/// Makes a whole standard send. `immediate` says that the program will be given a request all the same.
+/// Makes a whole standard send.
 #[inline(always)]
-pub(super) fn send(items: Items, dest: Peer, tag: i32, comm: CommId, immediate: bool) -> bool {
+pub(super) fn send(items: Items, dest: Peer, tag: i32, comm: CommId) -> bool {
     let Peer::Rank(dest) = dest else { return false };
     let sent = with_live(
         items,
@@ -53,7 +53,7 @@ pub(super) fn send(items: Items, dest: Peer, tag: i32, comm: CommId, immediate: 
         #[inline(always)]
         |live, comm, bytes| {
             let (to, tag) = (*comm.peers.ranks().get(dest as usize)?, Tag(tag.try_into().ok()?));
-            live.send_now(to, comm.context.get(), tag, bytes, immediate).then_some(())
+            live.send_now(to, comm.context.get(), tag, bytes).then_some(())
         },
     );
     sent.is_some()
@@ -72,7 +72,7 @@ pub(super) fn receive(
         comm,
         #[inline(always)]
         |live, comm, bytes| {
-            let pattern = pattern(comm, source, tag).filter(|_| live.is_idle() && out.is_given())?;
+            let pattern = pattern(comm, source, tag).filter(|_| out.is_given())?;
             let (message, room) = (live.receive_now(pattern, bytes), bytes.len() as u64);
             let status = comm.status(Some(&message), room);
             out.put(0, &status);

@@ -124,11 +124,20 @@ impl Send {
     }
 }
 
+/// Checks the source and the tag of a receive or a probe. The engine needs the peers for a wildcard.
+#[inline(always)]
+fn pattern(comm: &Communicator, source: Peer, tag: TagPattern) -> Result<Pattern> {
+    if source == Peer::Any && !comm.is_defined.replace(true) {
+        with_backend!(|backend| backend.define(comm.context.get(), Some(comm.peers.compact())));
+    }
+    comm.pattern(source, tag)
+}
+
 impl Receive {
     #[inline(always)]
     pub fn new(items: Items, source: Peer, tag: TagPattern, comm: CommId) -> Result<Receive> {
         let (comm, typed) = (comm.get()?, items.check()?);
-        Ok(Receive { pattern: Some(comm.pattern(source, tag)?), comm, typed })
+        Ok(Receive { pattern: Some(pattern(&comm, source, tag)?), comm, typed })
     }
 
     /// The receive of a matched probe's message, and the request that holds that, if it is a real one.
@@ -200,8 +209,7 @@ pub(crate) fn send(
         with_backend!(|backend| backend.block(Operation::Send(send.call(BLOCKING[0])), send.data(&payload)))
             .map(drop)
     }
-    if mode == Mode::Standard && fast_path::send(Items::new(buffer, count, datatype), dest, tag, comm, false)
-    {
+    if mode == Mode::Standard && fast_path::send(Items::new(buffer, count, datatype), dest, tag, comm) {
         return Ok(());
     }
     general(mode, Items::new(buffer, count, datatype), dest, tag, comm)
@@ -224,7 +232,7 @@ pub(crate) fn isend(
         send.start(request).inspect_err(|_| LIBRARY.requests.close(request)).map(|()| request)
     }
     out.check()?;
-    if mode == Mode::Standard && fast_path::send(Items::new(buffer, count, datatype), dest, tag, comm, true) {
+    if mode == Mode::Standard && fast_path::send(Items::new(buffer, count, datatype), dest, tag, comm) {
         return out.set(request::handle(SENT));
     }
     out.set(request::handle(general(mode, Items::new(buffer, count, datatype), dest, tag, comm)?))
@@ -378,7 +386,7 @@ fn look_for_message(
     status: StatusOut,
 ) -> Result<bool> {
     let (comm, status, claim) = (comm.get()?, status.check()?, claim.map(|claim| claim.check()).transpose()?);
-    let pattern = comm.pattern(source, tag)?;
+    let pattern = pattern(&comm, source, tag)?;
     if pattern.from == model::Source::Null {
         status.put(0, &comm.status(None, 0));
         return claim.map_or(Ok(()), |claim| claim.set(MessageId::NoProcess)).map(|()| true);
@@ -474,8 +482,7 @@ pub(crate) fn buffer_attach(buffer: Address, size: i64, overhead: u32) -> Result
     ensure!(buffer.0 != 0 || size == 0, ERR_BUFFER, "the buffer is a null pointer");
     ensure!(LIBRARY.attached.get().is_none(), ERR_BUFFER, "a buffer is already attached");
     LIBRARY.attached.set(Some((buffer, size)));
-    LIBRARY.bsend_overhead.set(overhead);
-    with_backend!(|backend| backend.attach(size as u64));
+    with_backend!(|backend| backend.attach(size as u64, overhead));
     Ok(())
 }
 

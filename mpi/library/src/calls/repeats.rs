@@ -1,12 +1,11 @@
 //! Keeps the plans of recent collectives, since programs make the same call again and again, and planning a
 //! short one takes longer than carrying it out.
 
-use super::collectives::Call;
+use super::collectives::{self, Call};
 use crate::backend::Slot;
 use crate::error::Result;
 use crate::interface::{Buffer, CommId, Count, In, OpId, Root, TypeId};
 use crate::library::LIBRARY;
-use crate::objects::Communicator;
 use crate::plan::Plan;
 use std::cell::Cell;
 use std::rc::Rc;
@@ -53,8 +52,7 @@ impl<T> Repeatable for In<'_, T> {
 
 struct Kept {
     key: Key,
-    comm: Rc<Communicator>,
-    plan: Plan,
+    plan: Rc<Plan>,
 }
 
 /// The latest first.
@@ -81,7 +79,7 @@ pub(super) fn run(
 ) -> Result<()> {
     let is_live = matches!(*LIBRARY.backend.borrow(), Slot::Live(_));
     let Some(arguments) = arguments.filter(|arguments| is_live && arguments.len() <= 6) else {
-        return describe()?.run();
+        return collectives::run(&Plan::new(describe()?.spec)?);
     };
     let mut key = [name.as_ptr().addr(), comm.0 as usize, 0, 0, 0, 0, 0, 0];
     key[2..][..arguments.len()].copy_from_slice(arguments);
@@ -90,33 +88,13 @@ pub(super) fn run(
     let found = all.iter().position(|kept| kept.as_deref().is_some_and(same));
     let known = found.and_then(|place| all[place].take());
     LIBRARY.repeats.0.set(all);
-    let mut kept = match known {
-        Some(mut kept) => {
-            kept.plan.rewind(kept.comm.next_tag());
-            kept
-        }
-        None => prepare(key, describe()?)?,
+    let kept = match known {
+        Some(kept) => kept,
+        None => Box::new(Kept { key, plan: Plan::new(describe()?.spec)? }),
     };
-    carry_out(&mut kept.plan)?;
+    collectives::run(&kept.plan)?;
     keep(kept, found);
     Ok(())
-}
-
-#[inline(never)]
-fn prepare(key: Key, Call { comm, spec }: Call) -> Result<Box<Kept>> {
-    let mut plan = Plan::new(spec)?;
-    if let Slot::Live(live) = &*LIBRARY.backend.borrow() {
-        plan.schedule(live.style)?;
-    }
-    Ok(Box::new(Kept { key, comm, plan }))
-}
-
-#[inline(never)]
-fn carry_out(plan: &mut Plan) -> Result<()> {
-    if let Slot::Live(live) = &mut *LIBRARY.backend.borrow_mut() {
-        live.run_collective(plan);
-    }
-    plan.take_error()
 }
 
 /// Puts a plan back in its place, or a new one in that of the oldest.
@@ -132,5 +110,5 @@ fn keep(kept: Box<Kept>, place: Option<usize>) {
         }
     };
     LIBRARY.repeats.0.set(all);
-    spent.into_iter().for_each(|spent| drop(spent.plan.outcome()));
+    drop(spent);
 }

@@ -4,22 +4,29 @@ use super::{Attributes, Group, Handler, Topology};
 use crate::error::Result;
 use crate::interface::{CommId, Handle, Peer, Status, TagPattern};
 use crate::library::LIBRARY;
-use crate::plan::SUBGROUP_TAGS;
-use rendez_model::{Comm, Envelope, Pattern, Rank, Source, Tag};
+use rendez_model::{Collective, Comm, Envelope, Pattern, Rank, Source, Tag};
 use std::cell::{Cell, RefCell};
 use std::ops::Range;
 use std::rc::Rc;
 
+/// Series of collectives from this one on belong to `MPI_Comm_create_group`, and those from 1 up to it to persistent
+/// collectives.
+const SUBGROUP_SERIES: u32 = Collective::SERIES_END / 2;
+
 pub(crate) struct Communicator {
-    /// The context of its messages, which is even. That of its collectives is the next.
+    /// Its number in the engine.
     pub context: Cell<Comm>,
     pub group: Rc<Group>,
     /// Those whom its ranks name: the remote group of an intercommunicator, and otherwise its own.
     pub peers: Rc<Group>,
     /// Those who take part in its collectives: both groups of an intercommunicator, in one order for all.
     pub members: Rc<Group>,
-    /// How many collectives have been called on it, which keeps their messages apart.
-    pub collectives: Cell<u32>,
+    /// The [series](Collective::series) of its collectives.
+    pub series: u32,
+    /// How many persistent collectives have been made on it.
+    pub persistent_collectives: Cell<u32>,
+    /// Whether the engine has been told its peers, which only a wildcard needs.
+    pub is_defined: Cell<bool>,
     pub topology: Option<Rc<Topology>>,
     pub handler: RefCell<Rc<Handler>>,
     pub handle: Cell<CommId>,
@@ -39,7 +46,9 @@ impl Communicator {
             peers: remote.unwrap_or(group.clone()),
             group,
             members,
-            collectives: Cell::new(0),
+            series: 0,
+            persistent_collectives: Cell::new(0),
+            is_defined: Cell::new(context == Comm(0)),
             topology: None,
             handler: RefCell::new(handler),
             handle: Cell::new(CommId::NULL),
@@ -70,10 +79,17 @@ impl Communicator {
         self.group.ranks()[self.rank() as usize]
     }
 
-    /// The tag of its next collective.
-    #[inline]
-    pub fn next_tag(&self) -> Tag {
-        Tag(self.collectives.replace((self.collectives.get() + 1) % SUBGROUP_TAGS))
+    /// A series for one more persistent collective, which may be started in any order with the others.
+    pub fn next_persistent_series(&self) -> u32 {
+        let earlier = self.persistent_collectives.get();
+        self.persistent_collectives.set((earlier + 1) % (SUBGROUP_SERIES - 1));
+        1 + earlier
+    }
+
+    /// A stand-in for the members of `group`, whose collectives are told apart from this one's by a tag.
+    pub fn subgroup(&self, group: Rc<Group>, tag: Tag) -> Communicator {
+        let series = SUBGROUP_SERIES + tag.0 % SUBGROUP_SERIES;
+        Communicator { series, ..self.child(self.context.get(), group, None) }
     }
 
     #[inline]

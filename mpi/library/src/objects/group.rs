@@ -11,12 +11,13 @@ pub(crate) struct Group {
     /// This process's place in it.
     pub own: Option<u32>,
     places: OnceCell<FastMap<Rank, u32>>,
+    compact: OnceCell<rendez_model::Group>,
 }
 
 impl Group {
     pub fn new(ranks: Vec<Rank>, own: Rank) -> Rc<Group> {
         let own = ranks.iter().position(|&rank| rank == own).map(|place| place as u32);
-        Rc::new(Group { ranks, own, places: OnceCell::new() })
+        Rc::new(Group { ranks, own, places: OnceCell::new(), compact: OnceCell::new() })
     }
 
     /// Its members' ranks in the world.
@@ -28,6 +29,12 @@ impl Group {
     #[inline(always)]
     pub fn len(&self) -> u32 {
         self.ranks.len() as u32
+    }
+
+    /// Its members as the engine takes them.
+    #[inline]
+    pub fn compact(&self) -> &rendez_model::Group {
+        self.compact.get_or_init(|| self.ranks.iter().copied().collect())
     }
 
     /// The world rank of the member at a place that the program names.

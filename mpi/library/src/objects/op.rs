@@ -27,10 +27,6 @@ impl Op {
         }
     }
 
-    pub fn bitwise_or() -> Rc<Op> {
-        Op::Predefined(PredefinedOp::BitOr).into()
-    }
-
     pub fn name(&self) -> &'static str {
         if let Op::Predefined(op) = self { op.name() } else { "a user's operation" }
     }

@@ -4,10 +4,10 @@ use super::Converter;
 use crate::log::{Op, Raw, pair};
 use crate::requests::{Active, Handle};
 use rendez_model::{
-    Call, Done, Envelope, Event, MESSAGE_BYTES_MAX, Mode, Operation, Pattern, ProbeCall, Quorum, RecvCall,
-    Reply, Request, SendCall, Site, Source, Status, Tag,
+    Call, CollectiveKind, Done, Envelope, Event, MESSAGE_BYTES_MAX, Mode, Operation, Pattern, ProbeCall,
+    Quorum, RecvCall, Reply, Request, SendCall, Site, Source, Status, Tag,
 };
-use rendez_traces::{Gathering, Record, Shape};
+use rendez_traces::{Gathering, Record};
 use std::io;
 
 const BLOCKING: i32 = 0;
@@ -267,7 +267,7 @@ impl Converter<'_> {
     }
 
     fn collective(&mut self, call: Logged<'_>) -> Modelled {
-        use Shape::*;
+        use CollectiveKind::*;
         let (form, shape) = call.how();
         let shape =
             *[Barrier, Bcast, Reduce, Allreduce, Gather, Scatter, Allgather, Alltoall, Scan].get(shape)?;

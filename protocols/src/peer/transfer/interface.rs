@@ -152,8 +152,6 @@ pub struct Send {
     pub tag: Tag,
     pub data: Span,
     pub early: Early,
-    /// How much attached space it holds until it has left.
-    pub charge: u64,
 }
 
 /// How far a send got within its call.
@@ -189,11 +187,11 @@ pub struct Memory {
     pub key: Option<Key>,
 }
 
-/// What the transfer layer tells the MPI layer.
+/// The end of a send or a receive, which the engine hears of once the step is over.
 #[derive(Clone, Copy, Debug)]
-pub enum Completion {
-    /// A send or a receive is complete, and its buffer is its owner's again.
-    Finished { owner: Owner, status: Status },
-    /// A message that held this much attached space has left.
-    Refunded { charge: u64 },
+pub struct Completion {
+    /// Whose it is.
+    pub owner: Owner,
+    /// How it ended.
+    pub status: Status,
 }

@@ -31,12 +31,7 @@ pub struct Transfers {
     receives: Receives,
 }
 
-impl Transfers {
-    /// Makes every unfinished send give back no attached space when it ends.
-    pub fn forget_charges(&mut self) {
-        self.sends.forget_charges();
-    }
-}
+impl Transfers {}
 
 impl Transfer for Transfers {
     type Packet = TransferPacket;

@@ -221,9 +221,6 @@ impl Receives {
         if let Some(rdma) = rdma {
             cx.deregister(rdma.key);
         }
-        cx.complete(Completion::Finished {
-            owner,
-            status: Status { message: Some(envelope), ..Status::default() },
-        });
+        cx.complete(Completion { owner, status: Status { message: Some(envelope), ..Status::default() } });
     }
 }

@@ -45,8 +45,6 @@ pub struct Outgoing {
     /// How many of those are packets whose payload the link is sending in place.
     lent: u32,
     key: Option<Key>,
-    /// As [`Send::charge`].
-    charge: u64,
     may_release: bool,
     may_cancel: bool,
 }
@@ -264,7 +262,6 @@ impl Sends {
             orders: 1,
             lent: 0,
             key: None,
-            charge: send.charge,
             may_release: send.early == Early::IfReleased,
             may_cancel: !head.overtaking,
         });
@@ -311,7 +308,7 @@ impl Sends {
         }
         (send.data, send.may_release, send.may_cancel) = (copy, false, false);
         let owner = send.owner.take().expect("a send is staged once");
-        cx.complete(Completion::Finished { owner, status: Status::default() });
+        cx.complete(Completion { owner, status: Status::default() });
         debug_assert_holds(|| send.check(cx.link()));
     }
 
@@ -324,10 +321,6 @@ impl Sends {
         // From here the receiver decides, so the send must not complete on its own.
         (send.may_release, send.may_cancel) = (false, false);
         cx.send_cancel(id);
-    }
-
-    pub fn forget_charges(&mut self) {
-        self.0.values_mut().for_each(|send| send.charge = 0);
     }
 
     pub fn memory(&self, piece: Piece) -> Option<Memory> {
@@ -413,17 +406,14 @@ impl Sends {
         if !send.is_over() {
             return debug_assert_holds(|| send.check(cx.link()));
         }
-        let Outgoing { owner, data, phase, key, charge, .. } = self.0.remove(id).expect(OPEN);
+        let Outgoing { owner, data, phase, key, .. } = self.0.remove(id).expect(OPEN);
         if let Some(key) = key {
             cx.deregister(key);
-        }
-        if charge > 0 {
-            cx.complete(Completion::Refunded { charge });
         }
         match owner {
             Some(owner) => {
                 let status = Status { cancelled: phase == Phase::Cancelled, ..Status::default() };
-                cx.complete(Completion::Finished { owner, status });
+                cx.complete(Completion { owner, status });
             }
             None if data.len > 0 => cx.sink().free(data.buffer),
             None => {}

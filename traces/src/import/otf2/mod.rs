@@ -3,11 +3,12 @@
 mod library;
 
 use super::Draft;
-use crate::{Gathering, Header, Origin, Record, Shape};
+use crate::{Gathering, Header, Origin, Record};
 use library::{Archive, Definitions, Group, Happening, Message};
 use rendez_model::{
-    Call, Comm, Done, Envelope, Event, FastMap, InputError, MESSAGE_BYTES_MAX, Mode, Operation, Pattern,
-    Quorum, RANKS_MAX, Rank, RecvCall, Reply, Request, SendCall, Slots, Source, Status, Tag,
+    Call, CollectiveKind, Comm, Done, Envelope, Event, FastMap, InputError, MESSAGE_BYTES_MAX, Mode,
+    Operation, Pattern, Quorum, RANKS_MAX, Rank, RecvCall, Reply, Request, SendCall, Slots, Source, Status,
+    Tag,
 };
 use std::path::Path;
 
@@ -213,7 +214,7 @@ impl Converter<'_> {
         let group =
             self.definitions.communicators.get(&comm).and_then(|group| self.definitions.groups.get(group));
         group
-            .filter(|_| !Comm(comm).is_collective())
+            .filter(|_| Comm(comm) <= Comm::MAX)
             .ok_or_else(|| format!("communicator {comm} is not defined as one group"))
     }
 
@@ -292,23 +293,31 @@ impl Converter<'_> {
         let count = group.members.len() as u64;
         let (shape, size) = match op {
             _ if group.kind == SELF || count == 0 => return Ok(()),
-            0 => (Shape::Barrier, 0),
-            1 => (Shape::Bcast, received.max(sent / count)),
-            2 | 3 => (Shape::Gather, sent),
-            4 | 5 => (Shape::Scatter, sent / count),
-            6 | 7 => (Shape::Allgather, sent / count),
-            8..=10 | 13 | 16 => (Shape::Alltoall, sent / count),
-            11 => (Shape::Allreduce, sent / count),
-            12 => (Shape::Reduce, sent),
-            14 | 15 => (Shape::Scan, sent.saturating_add(received) / (count + 1)),
+            0 => (CollectiveKind::Barrier, 0),
+            1 => (CollectiveKind::Bcast, received.max(sent / count)),
+            2 | 3 => (CollectiveKind::Gather, sent),
+            4 | 5 => (CollectiveKind::Scatter, sent / count),
+            6 | 7 => (CollectiveKind::Allgather, sent / count),
+            8..=10 | 13 | 16 => (CollectiveKind::Alltoall, sent / count),
+            11 => (CollectiveKind::Allreduce, sent / count),
+            12 => (CollectiveKind::Reduce, sent),
+            14 | 15 => (CollectiveKind::Scan, sent.saturating_add(received) / (count + 1)),
             // The making and freeing of communicators and windows.
             _ => return Ok(()),
         };
         let root = match shape {
-            Shape::Bcast | Shape::Gather | Shape::Scatter | Shape::Reduce if group.global => {
+            CollectiveKind::Bcast
+            | CollectiveKind::Gather
+            | CollectiveKind::Scatter
+            | CollectiveKind::Reduce
+                if group.global =>
+            {
                 group.members.iter().position(|&member| member == u64::from(root)).unwrap_or(0) as u32
             }
-            Shape::Bcast | Shape::Gather | Shape::Scatter | Shape::Reduce => root,
+            CollectiveKind::Bcast
+            | CollectiveKind::Gather
+            | CollectiveKind::Scatter
+            | CollectiveKind::Reduce => root,
             _ => 0,
         };
         let call = Gathering {

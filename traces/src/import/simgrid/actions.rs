@@ -1,10 +1,10 @@
 //! Converts SimGrid's actions into calls.
 
 use crate::import::Draft;
-use crate::{Gathering, Record, Shape};
+use crate::{Gathering, Record};
 use rendez_model::{
-    Call, Comm, Event, FastMap, MESSAGE_BYTES_MAX, Mode, Operation, Pattern, Quorum, REQUESTS_MAX, Rank,
-    RecvCall, Request, SendCall, Site, Slots, Source, Tag,
+    Call, CollectiveKind, Comm, Event, FastMap, MESSAGE_BYTES_MAX, Mode, Operation, Pattern, Quorum,
+    REQUESTS_MAX, Rank, RecvCall, Request, SendCall, Site, Slots, Source, Tag,
 };
 use smallvec::SmallVec;
 use std::collections::BTreeMap;
@@ -284,20 +284,20 @@ impl Importer {
         let layout = |shape, counts, root, datatype| Layout { shape, counts, root, datatype, words: None };
         let listing = |words, layout| Layout { words: Some(words), ..layout };
         let layout = match action.name {
-            "barrier" => layout(Shape::Barrier, 0..0, None, 0),
-            "bcast" => layout(Shape::Bcast, 0..1, Some(1), 2),
-            "reduce" => layout(Shape::Reduce, 0..1, Some(2), 3),
-            "allreduce" => layout(Shape::Allreduce, 0..1, None, 2),
-            "scan" | "exscan" => layout(Shape::Scan, 0..1, None, 2),
-            "gather" => layout(Shape::Gather, 0..1, Some(after_counts(5)), after_counts(5) + 1),
-            "scatter" => layout(Shape::Scatter, 0..1, Some(after_counts(5)), after_counts(5) + 1),
-            "allgather" => layout(Shape::Allgather, 0..1, None, after_counts(4)),
-            "alltoall" => layout(Shape::Alltoall, 0..1, None, after_counts(4)),
-            "gatherv" => listing(n + 4, layout(Shape::Gather, 0..1, Some(n + 1), n + 2)),
-            "scatterv" => listing(n + 4, layout(Shape::Scatter, 0..n, Some(n + 1), n + 2)),
-            "allgatherv" => listing(n + 3, layout(Shape::Allgather, 0..1, None, n + 1)),
-            "alltoallv" => listing(2 * n + 4, layout(Shape::Alltoall, 1..n + 1, None, 2 * n + 2)),
-            "reducescatter" => listing(n + 2, layout(Shape::Alltoall, 0..n, None, n + 1)),
+            "barrier" => layout(CollectiveKind::Barrier, 0..0, None, 0),
+            "bcast" => layout(CollectiveKind::Bcast, 0..1, Some(1), 2),
+            "reduce" => layout(CollectiveKind::Reduce, 0..1, Some(2), 3),
+            "allreduce" => layout(CollectiveKind::Allreduce, 0..1, None, 2),
+            "scan" | "exscan" => layout(CollectiveKind::Scan, 0..1, None, 2),
+            "gather" => layout(CollectiveKind::Gather, 0..1, Some(after_counts(5)), after_counts(5) + 1),
+            "scatter" => layout(CollectiveKind::Scatter, 0..1, Some(after_counts(5)), after_counts(5) + 1),
+            "allgather" => layout(CollectiveKind::Allgather, 0..1, None, after_counts(4)),
+            "alltoall" => layout(CollectiveKind::Alltoall, 0..1, None, after_counts(4)),
+            "gatherv" => listing(n + 4, layout(CollectiveKind::Gather, 0..1, Some(n + 1), n + 2)),
+            "scatterv" => listing(n + 4, layout(CollectiveKind::Scatter, 0..n, Some(n + 1), n + 2)),
+            "allgatherv" => listing(n + 3, layout(CollectiveKind::Allgather, 0..1, None, n + 1)),
+            "alltoallv" => listing(2 * n + 4, layout(CollectiveKind::Alltoall, 1..n + 1, None, 2 * n + 2)),
+            "reducescatter" => listing(n + 2, layout(CollectiveKind::Alltoall, 0..n, None, n + 1)),
             name => {
                 self.draft.unmodelled(name);
                 self.draft.lost("a call that is left out may have made its rank wait");
@@ -354,7 +354,7 @@ impl Importer {
 
 /// Where a collective's arguments are among the words of its line.
 struct Layout {
-    shape: Shape,
+    shape: CollectiveKind,
     /// The counts that this rank sends.
     counts: std::ops::Range<usize>,
     root: Option<usize>,

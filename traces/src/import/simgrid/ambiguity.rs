@@ -1,6 +1,5 @@
 //! The calls of an imported SimGrid trace that may stand for something else in its program.
 
-use crate::format::operations;
 use crate::{Record, Trace};
 use rendez_model::{Call, Event, FastMap, InputError, Operation, Rank, SendCall, Site, Source, Tag};
 use std::collections::BTreeSet;
@@ -28,7 +27,7 @@ impl SimgridAmbiguity {
             Record::Gathering(_, site) => _ = found.collectives.insert(*site),
             Record::Event(Event::Called(call, _)) => {
                 found.inexact_envelope |= matches!(call, Call::SendRecv(..));
-                for operation in operations(call) {
+                for operation in call.operations() {
                     match operation {
                         Operation::Send(SendCall { to: Some(to), tag, .. }) => {
                             for tag in [Some(tag), None] {

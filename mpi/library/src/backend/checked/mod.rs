@@ -4,6 +4,7 @@
 //! counted, and nothing is left behind that depends on how the state was reached.
 
 mod buffers;
+mod collective;
 
 use super::{Backend, Data};
 use crate::buffer::Typed;
@@ -11,28 +12,28 @@ use crate::error::{Error, Result};
 use crate::interface::Code;
 use crate::library::LIBRARY;
 use crate::objects::Communicator;
-use crate::plan::{Plan, Route, Spec, Transfer};
+use crate::plan::{Plan, Spec};
 use crate::request::BLOCKING;
 use buffers::{Access, Buffers};
 use rendez_control::rank::Response;
-use rendez_control::{Answer, CollectiveArguments, PeerData, Query, Signature, rank};
+use rendez_control::{Answer, Query, rank};
 use rendez_model::{
-    Call, Envelope, Mode, Operation, ProbeCall, Property, Quorum, Rank, RecvCall, Request, SendCall, Source,
-    Status, StopKind, Tag,
+    Call, CollectiveKind, Comm, Done, Envelope, Group, Mode, Operation, ProbeCall, Property, Quorum, Rank,
+    RecvCall, Request, SendCall, Signature, Source, Status, StopKind,
 };
-use rendez_protocols::schedule::{Kind, Style};
 use rendez_transports::Region;
-
-/// Only so many runs of a signature are compared.
-const RUNS_MAX: usize = 256;
+use std::borrow::Cow;
+use std::rc::Rc;
 
 /// Where the bytes go when an operation completes.
 enum Pending {
     Send,
+    /// A send that the program has freed.
+    Released,
     Receive(Region),
     /// A receive that the program has asked to cancel.
     Cancelled(Region),
-    Collective(Box<Plan>),
+    Collective(Rc<Plan>),
 }
 
 pub(super) struct Checked {
@@ -54,39 +55,11 @@ fn query(query: &Query, payloads: &[&[u8]]) -> Response {
 
 /// Makes a call that moves no data.
 fn call(call: Call<'static>) -> Response {
-    query(&Query::Call { call, sent: Signature::new(), expected: Signature::new() }, &[])
+    query(&Query::Call { call, sent: Signature::default(), expected: Signature::default() }, &[])
 }
 
-/// Adds the basic types of some data to a signature.
-fn extend(signature: &mut Signature, typed: &Typed) {
-    let mut full = false;
-    typed.signature(|basic, count| {
-        let runs = signature.len();
-        match signature.last_mut() {
-            Some((name, total)) if name == basic.name && !full => *total += count,
-            _ if runs < RUNS_MAX => signature.push((basic.name.into(), count)),
-            _ => full = true,
-        }
-    });
-}
-
-fn signature(data: Option<Data<'_>>) -> Signature {
-    let mut signature = Signature::new();
-    data.into_iter().for_each(|data| extend(&mut signature, data.typed));
-    signature
-}
-
-/// The transfers that a collective cannot do without. Only a barrier has to wait for an empty one.
-fn needed(plan: &Plan) -> impl Iterator<Item = &Transfer> {
-    let is_barrier = matches!(plan.spec.route, Route::Standard(Kind::Barrier, _));
-    plan.transfers().iter().filter(move |transfer| is_barrier || !transfer.bytes.is_empty())
-}
-
-/// A collective's receives by peer, each peer's in their order.
-fn receives(plan: &Plan) -> Vec<Transfer> {
-    let mut transfers: Vec<Transfer> = needed(plan).filter(|it| !it.sends).copied().collect();
-    transfers.sort_by_key(|transfer| transfer.peer);
-    transfers
+fn signature(typed: &Typed) -> Signature {
+    Signature::of(|add| typed.signature(|basic, count| add(basic.name, count)))
 }
 
 /// Tells the checker of an error, if there is a checker. No error handler hides it.
@@ -143,7 +116,9 @@ impl Checked {
 
     /// Makes a call that sends or receives.
     fn transfer(call: Call<'static>, out: Option<Data<'_>>, into: Option<Data<'_>>) -> Response {
-        let asked = Query::Call { call, sent: signature(out), expected: signature(into) };
+        let [sent, expected] =
+            [out, into].map(|data| data.map_or_else(Signature::default, |data| signature(data.typed)));
+        let asked = Query::Call { call, sent, expected };
         match out {
             Some(out) => out.bytes.with_bytes(|bytes| query(&asked, &[bytes])),
             None => query(&asked, &[]),
@@ -159,55 +134,47 @@ impl Checked {
         Checked::transfer(call, sends.then_some(data), (!sends).then_some(data))
     }
 
-    /// Puts the bytes of the completed requests in their places, and gives the last status.
-    fn complete(&mut self, response: Response) -> Result<Status> {
+    fn open_collective(&mut self, request: Request, blocking: bool, plan: &Rc<Plan>) -> Response {
+        let Spec { inputs, outputs, in_place, .. } = &plan.spec;
+        let inputs = inputs.iter().filter(|_| !in_place).map(|input| (Access::Read, input));
+        self.buffers.lend(
+            request,
+            inputs.chain(outputs.iter().map(|output| (Access::Write, output))),
+            !blocking,
+        );
+        self.keep(request, Pending::Collective(plan.clone()));
+        collective::start(request, blocking, plan)
+    }
+
+    /// Puts the bytes of the completed requests in their places, and gives those requests.
+    fn complete(&mut self, response: Response) -> Vec<Done> {
         let (answer, payloads) = response.read();
-        let Answer::Done(done) = answer else { return Ok(Status::default()) };
-        let (mut payloads, mut plans) = (payloads.into_iter(), Vec::new());
-        for (request, status) in &done {
+        let Answer::Done(done) = answer else { return Vec::new() };
+        let (mut payloads, mut reductions) = (payloads.into_iter(), Vec::new());
+        for Done { request, status, .. } in done.iter().filter(|done| done.request != Request::COMPLETE) {
             self.buffers.give_back(*request);
             match self.pending[request.index()].take().expect("only a pending request completes") {
                 Pending::Receive(room) | Pending::Cancelled(room) if status.message.is_some() => {
                     let bytes = payloads.next().expect("a message has a payload");
                     room.part(0, bytes.len()).fill_from(bytes);
                 }
-                Pending::Collective(plan) => {
-                    for transfers in receives(&plan).chunk_by(|a, b| a.peer == b.peer) {
-                        scatter(payloads.next().expect("a peer has a payload"), transfers);
-                    }
-                    plans.push((*request, plan));
-                    continue;
-                }
+                Pending::Collective(plan) => match collective::receive(&plan, &mut payloads) {
+                    Ok(operands) => reductions.extend(operands.map(|operands| (operands, plan))),
+                    Err(error) => stop(StopKind::Incomplete, error.message.clone()),
+                },
                 _ => {}
-            }
-            if !BLOCKING.contains(request) {
-                LIBRARY.requests.finish(*request, status);
             }
         }
         // A reduction may run the program's own code, which may make queries of its own.
         drop(payloads);
         drop(response);
-        for (request, mut plan) in plans {
-            assert!(plan.round().is_none(), "a flat schedule has one round");
-            match plan.outcome() {
-                outcome if BLOCKING.contains(&request) => outcome?,
-                outcome => LIBRARY.requests.finish_collective(request, outcome),
-            }
-        }
-        Ok(done.last().map(|&(_, status)| status).unwrap_or_default())
+        reductions.into_iter().for_each(|(operands, plan)| operands.reduce(&plan));
+        done
     }
-}
 
-/// Spreads what one member has given over the receives that expect it.
-fn scatter(mut bytes: &[u8], transfers: &[Transfer]) {
-    let room: usize = transfers.iter().map(|transfer| transfer.bytes.len()).sum();
-    if room != bytes.len() {
-        let (peer, len) = (transfers[0].peer, bytes.len());
-        let message = format!("expects {room} bytes in a collective where rank {peer} gives {len}");
-        stop(StopKind::Violation(Property::Mismatch), message);
-    }
-    for transfer in transfers {
-        transfer.bytes.fill_from(bytes.split_off(..transfer.bytes.len()).expect("the lengths add up"));
+    /// As [`Checked::complete`] for a blocking call, whose last status it gives.
+    fn complete_blocking(&mut self, response: Response) -> Status {
+        self.complete(response).last().map(|done| done.status).unwrap_or_default()
     }
 }
 
@@ -223,57 +190,32 @@ impl Backend for Checked {
 
     fn block(&mut self, operation: Operation, data: Data<'_>) -> Result<Status> {
         let answer = self.operate(operation, data, true);
-        self.complete(answer)
+        Ok(self.complete_blocking(answer))
     }
 
     fn exchange(&mut self, (send, out): (SendCall, Data<'_>), (recv, into): (RecvCall, Data<'_>)) -> Status {
         self.open(&Operation::Send(send), out, true);
         self.open(&Operation::Recv(recv), into, true);
-        self.complete(Checked::transfer(Call::SendRecv(send, recv), Some(out), Some(into)))
-            .unwrap_or_default()
+        self.complete_blocking(Checked::transfer(Call::SendRecv(send, recv), Some(out), Some(into)))
     }
 
-    fn collective(&mut self, request: Option<Request>, mut plan: Plan) -> Result<()> {
-        let (blocking, request) = (request.is_none(), request.unwrap_or(BLOCKING[0]));
-        plan.schedule(Style::Flat)?;
-        plan.round();
-        let spec = &plan.spec;
-        let inputs = spec.inputs.iter().filter(|_| !spec.in_place).map(|input| (Access::Read, input));
-        self.buffers.lend(
-            request,
-            inputs.chain(spec.outputs.iter().map(|output| (Access::Write, output))),
-            !blocking,
-        );
-        let others = spec.members.ranks().iter().filter(|&&peer| peer != self.rank);
-        let mut peers: Vec<PeerData> =
-            others.map(|&peer| PeerData { peer, sent: None, expected: None }).collect();
-        peers.sort_unstable_by_key(|data| data.peer);
-        let mut payloads = vec![Vec::new(); peers.len()];
-        for transfer in needed(&plan) {
-            let at = peers.partition_point(|data| data.peer < transfer.peer);
-            let side = if transfer.sends { &mut peers[at].sent } else { &mut peers[at].expected };
-            let signature = side.get_or_insert_default();
-            plan.typed(transfer).into_iter().for_each(|typed| extend(signature, typed));
-            if transfer.sends {
-                transfer.bytes.with_bytes(|bytes| payloads[at].extend_from_slice(bytes));
-            }
-        }
-        let mut own = [Signature::new(), Signature::new()];
-        for ends in plan.kept().filter(|_| spec.reducer.is_none()) {
-            own.iter_mut().zip(ends).for_each(|(signature, typed)| extend(signature, typed));
-        }
-        let op = spec.reducer.as_ref().map(|reducer| reducer.op.name().into());
-        let arguments = CollectiveArguments { name: spec.name.into(), blocking, root: spec.root, op };
-        let tag = Tag(if spec.persistent { spec.tag.0 + 1 } else { 0 });
-        let asked = Query::Collective { request, comm: spec.context, tag, arguments, peers, own };
-        self.keep(request, Pending::Collective(Box::new(plan)));
-        let answer = query(&asked, &payloads.iter().map(Vec::as_slice).collect::<Vec<_>>());
-        self.complete(answer).map(drop)
+    fn start_collective(&mut self, request: Request, plan: &Rc<Plan>) {
+        self.open_collective(request, false, plan);
     }
 
-    fn wait(&mut self, requests: &[Request], quorum: Quorum, blocking: bool) {
-        // Only a blocking collective's error comes back here.
-        _ = self.complete(call(Call::Wait { requests: requests.to_vec().into(), quorum, blocking }));
+    fn run_collective(&mut self, plan: &Rc<Plan>) -> Option<Envelope> {
+        let answer = self.open_collective(BLOCKING[0], true, plan);
+        self.complete_blocking(answer).message
+    }
+
+    fn wait(&mut self, requests: &[Request], quorum: Quorum, blocking: bool) -> Option<usize> {
+        let done = self.complete(call(Call::Wait { requests: requests.to_vec().into(), quorum, blocking }));
+        done.iter().for_each(|done| LIBRARY.requests.finish(done.request, &done.status));
+        done.first().map(|done| done.index as usize)
+    }
+
+    fn define(&mut self, comm: Comm, peers: Option<&Group>) {
+        call(Call::Communicator { comm, members: peers.cloned().map(Cow::Owned) });
     }
 
     fn probe(&mut self, probe: ProbeCall) -> Option<Envelope> {
@@ -290,7 +232,8 @@ impl Backend for Checked {
     fn release(&mut self, request: Request) {
         // A wait for a cancelled request returns whatever the other ranks do.
         if let Some(Pending::Cancelled(_)) = self.pending[request.index()] {
-            return self.wait(&[request], Quorum::All, true);
+            self.wait(&[request], Quorum::All, true);
+            return;
         }
         let Some(Pending::Send) = self.pending[request.index()].take() else {
             stop(
@@ -299,33 +242,22 @@ impl Backend for Checked {
             )
         };
         self.buffers.give_back(request);
-        query(&Query::Abandon(request), &[]);
-        LIBRARY.requests.finish(request, &Status::default());
+        self.keep(request, Pending::Released);
     }
 
-    fn attach(&mut self, bytes: u64) {
+    fn attach(&mut self, bytes: u64, overhead: u32) {
         self.attached = true;
-        call(Call::AttachAnew { bytes, overhead: LIBRARY.bsend_overhead.get() });
+        call(Call::AttachAnew { bytes, overhead });
     }
 
     fn detach(&mut self) {
         self.attached = false;
-        query(&Query::Detach, &[]);
+        call(Call::Block(Operation::Detach(BLOCKING[0])));
     }
 
     fn leave(&mut self, comm: &Communicator) -> Result<()> {
-        let nobody = Route::Neighbours(Default::default());
-        self.collective(
-            None,
-            Plan::new(Spec { route: nobody, ..Spec::new(LIBRARY.call(), comm, Kind::Barrier) })?,
-        )
-    }
-
-    fn pick(&mut self, count: u32) -> u32 {
-        match (count > 1).then(|| call(Call::Choose(count)).read().0) {
-            Some(Answer::Chosen(number)) => number,
-            _ => 0,
-        }
+        self.run_collective(&Plan::new(Spec::new(LIBRARY.call(), comm, CollectiveKind::Neighbours))?);
+        Ok(())
     }
 
     fn abort(&mut self, _code: i32) -> ! {
@@ -333,7 +265,15 @@ impl Backend for Checked {
     }
 
     fn finalize(&mut self, leaks: &[String]) {
-        let mut leaks = leaks.to_vec();
+        let requests = (0..).map(Request).zip(&self.pending);
+        let released: Vec<_> = requests
+            .filter_map(|(request, pending)| matches!(pending, Some(Pending::Released)).then_some(request))
+            .collect();
+        if !released.is_empty() {
+            self.wait(&released, Quorum::All, true);
+        }
+        // The monitor has more to say of a request that is still active.
+        let mut leaks = if self.pending.iter().any(Option::is_some) { Vec::new() } else { leaks.to_vec() };
         leaks.dedup();
         query(&Query::Finalize(leaks), &[]);
     }

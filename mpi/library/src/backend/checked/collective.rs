@@ -1,0 +1,74 @@
+//! A collective under the checker, which gives each member the blocks that MPI defines for it. The member itself
+//! reduces them.
+
+use super::{query, signature};
+use crate::buffer::{self, Space};
+use crate::error::Result;
+use crate::plan::Plan;
+use rendez_control::Query;
+use rendez_control::rank::Response;
+use rendez_model::{Call, Collective, CollectiveCall, CollectiveNames, Execution, Request, Signature};
+use rendez_transports::CollectiveMemory;
+use std::borrow::Cow;
+
+/// Makes the call, with its types, its names and its inputs.
+pub(super) fn start(request: Request, blocking: bool, plan: &Plan) -> Response {
+    let spec = &plan.spec;
+    let op = spec.reducer.as_ref().map(|reducer| reducer.op.name().into());
+    let names = Some(Box::new(CollectiveNames { function: spec.name.into(), op }));
+    let collective = Collective { names, ..spec.collective(signature) };
+    let inputs: Vec<Vec<u8>> =
+        collective.read(spec.place()).map(|block| plan.input(block).with_bytes(<[u8]>::to_vec)).collect();
+    // The checker sets the value and the execution.
+    let call = CollectiveCall {
+        request,
+        blocking,
+        value: 0,
+        execution: Execution::OneStep,
+        collective: collective.into(),
+    };
+    let (call, sent, expected) =
+        (Call::Collective(Cow::Owned(call)), Signature::default(), Signature::default());
+    query(&Query::Call { call, sent, expected }, &inputs.iter().map(Vec::as_slice).collect::<Vec<_>>())
+}
+
+/// The operands of a reduction, in their order.
+pub(super) struct Operands {
+    space: Space,
+    count: usize,
+    len: usize,
+}
+
+/// Takes a complete collective's payloads. Blocks go straight to their outputs, and operands are returned.
+pub(super) fn receive<'a>(
+    plan: &Plan,
+    payloads: &mut impl Iterator<Item = &'a [u8]>,
+) -> Result<Option<Operands>> {
+    let taken = || plan.collective.taken(plan.spec.place());
+    if !plan.spec.kind.reduces() {
+        taken().zip(payloads).for_each(|(edge, bytes)| plan.output(edge.block).fill_from(bytes));
+        return Ok(None);
+    }
+    let (count, len) = (taken().count(), plan.collective.expected(0).0 as usize);
+    let operands = Operands { space: Space::new((count * Operands::stride(len)) as u64)?, count, len };
+    (0..count).zip(payloads).for_each(|(index, bytes)| operands.get(index).fill_from(bytes));
+    Ok((count > 0).then_some(operands))
+}
+
+impl Operands {
+    /// Each starts where any C type may.
+    fn stride(len: usize) -> usize {
+        len.next_multiple_of(align_of::<libc::max_align_t>())
+    }
+
+    fn get(&self, index: usize) -> rendez_transports::Region {
+        self.space.region().part(index * Operands::stride(self.len), self.len)
+    }
+
+    /// Puts their reduction, or the member's share of it, in the output.
+    pub fn reduce(self, plan: &Plan) {
+        let (total, output) = (self.get(self.count - 1), plan.output(0));
+        (0..self.count - 1).rev().for_each(|index| plan.reduce(self.get(index), total));
+        buffer::copy(total.part(plan.spec.share.unwrap_or(0) as usize, output.len()), output);
+    }
+}
