@@ -5,25 +5,26 @@ use crate::link::Arrival;
 use crate::profile::Distance;
 use rendez_model::{FastMap, Rank};
 
+/// One link's limits for a turn, and its back-off.
 #[derive(Clone, Copy, Debug)]
-struct Polled {
+struct PolledLink {
     via: Distance,
     drain: u32,
     drain_per_peer: u64,
     header_size: u64,
     backoff: u32,
-    /// The turns skipped after the last empty poll; it doubles while the link stays idle.
-    pause: u32,
-    /// How many of them are still to come.
-    skip: u32,
+    /// How many turns skip the link after its last empty poll. The number doubles while the link stays idle.
+    backoff_turns: u32,
+    /// How many of those turns are still to come.
+    skips_left: u32,
 }
 
-impl Polled {
+impl PolledLink {
     #[inline]
     fn found_nothing(&mut self) {
         if self.backoff > 0 {
-            self.pause = self.pause.saturating_mul(2).max(1).min(self.backoff);
-            self.skip = self.pause;
+            self.backoff_turns = self.backoff_turns.saturating_mul(2).max(1).min(self.backoff);
+            self.skips_left = self.backoff_turns;
         }
     }
 
@@ -34,14 +35,14 @@ impl Polled {
             return turns;
         }
         let mut polls = 0;
-        while turns > u64::from(self.skip) {
-            turns -= u64::from(self.skip) + 1;
+        while turns > u64::from(self.skips_left) {
+            turns -= u64::from(self.skips_left) + 1;
             self.found_nothing();
-            let period = u64::from(self.pause) + 1;
-            let steady = if self.pause == self.backoff { turns / period } else { 0 };
+            let period = u64::from(self.backoff_turns) + 1;
+            let steady = if self.backoff_turns == self.backoff { turns / period } else { 0 };
             (polls, turns) = (polls + 1 + steady, turns - steady * period);
         }
-        self.skip -= turns as u32;
+        self.skips_left -= turns as u32;
         polls
     }
 }
@@ -59,17 +60,18 @@ impl Polled {
 #[derive(Clone, Debug)]
 pub struct Progress {
     /// In polling order. The last that the job has is the rank's link to itself.
-    links: [Polled; 3],
+    links: [PolledLink; 3],
     /// How many of `links` the job has, and how many of those are polled.
     count: usize,
     used: usize,
+    /// The index of the link being polled.
     current: usize,
     /// The current link, until the turn is over.
     via: Option<Distance>,
     drain_when_ready: bool,
     /// Whether some link has a limit for each peer.
-    metered: bool,
-    /// Arrivals from the current link in this turn, and the number that ends its part, or 0.
+    limits_peers: bool,
+    /// How many arrivals this turn has taken from the current link, and the most that it may; 0 is no limit.
     taken: u64,
     taken_max: u64,
     /// The bytes that may still come from each peer heard on the current link in this turn.
@@ -86,7 +88,7 @@ impl Progress {
         let polled = |via| {
             let link = setup.profile().link(via);
             let (drain, drain_per_peer, header_size) = (link.drain, link.drain_per_peer, link.header_size);
-            Polled { via, drain, drain_per_peer, header_size, backoff: link.backoff, pause: 0, skip: 0 }
+            PolledLink { via, drain, drain_per_peer, header_size, backoff: link.backoff, backoff_turns: 0, skips_left: 0 }
         };
         order.sort_by_key(|&via| !setup.has(via));
         let (links, count) = (order.map(polled), order.iter().filter(|&&via| setup.has(via)).count());
@@ -97,7 +99,7 @@ impl Progress {
             current: count,
             via: None,
             drain_when_ready: setup.profile().drain_when_ready,
-            metered: links.iter().any(|link| link.drain_per_peer > 0),
+            limits_peers: links.iter().any(|link| link.drain_per_peer > 0),
             taken: 0,
             taken_max: 0,
             allowance: FastMap::default(),
@@ -115,9 +117,9 @@ impl Progress {
     }
 
     /// Ends all back-off, so that the next turn polls every link.
-    pub fn rouse(&mut self) {
+    pub fn end_backoff(&mut self) {
         for link in &mut self.links {
-            (link.pause, link.skip) = (0, 0);
+            (link.backoff_turns, link.skips_left) = (0, 0);
         }
     }
 
@@ -136,7 +138,7 @@ impl Progress {
     /// Whether this turn still takes such a packet from the current link.
     #[inline]
     pub fn wants(&self, from: Rank, len: u64) -> bool {
-        !self.metered
+        !self.limits_peers
             || self
                 .allowance
                 .get(&from)
@@ -153,11 +155,11 @@ impl Progress {
             return self.move_to(self.current + 1);
         };
         if self.taken == 0 {
-            self.links[self.current].pause = 0;
+            self.links[self.current].backoff_turns = 0;
         }
         self.taken += 1;
-        if let (true, &Arrival::Packet { from, len, .. }) = (self.metered, arrival) {
-            self.meter(from, len);
+        if let (true, &Arrival::Packet { from, len, .. }) = (self.limits_peers, arrival) {
+            self.spend_allowance(from, len);
         }
         if self.taken == self.taken_max {
             self.move_to(self.current + 1);
@@ -165,7 +167,7 @@ impl Progress {
     }
 
     #[inline(never)]
-    fn meter(&mut self, from: Rank, len: u64) {
+    fn spend_allowance(&mut self, from: Rank, len: u64) {
         let link = &self.links[self.current];
         if link.drain_per_peer > 0 {
             let spend = |left: &mut u64| *left = left.saturating_sub(len + link.header_size);
@@ -198,7 +200,7 @@ impl Progress {
         polls
     }
 
-    /// Between two turns, passes over so many that find nothing. A simulator waits in this way.
+    /// Between two turns, advances the back-off as if so many turns had found nothing. A simulated rank waits so.
     #[inline]
     pub fn pass_idle(&mut self, turns: u64) {
         for link in &mut self.links[..self.used] {
@@ -208,7 +210,7 @@ impl Progress {
 
     #[inline(always)]
     fn move_to(&mut self, position: usize) {
-        if self.metered {
+        if self.limits_peers {
             self.allowance.clear();
         }
         self.enter(position);
@@ -218,12 +220,12 @@ impl Progress {
     #[inline(always)]
     fn enter(&mut self, mut position: usize) {
         while let Some(link) = self.links.get_mut(position).filter(|_| position < self.used) {
-            if link.skip == 0 {
+            if link.skips_left == 0 {
                 (self.current, self.via) = (position, Some(link.via));
                 (self.taken, self.taken_max) = (0, link.drain.into());
                 return;
             }
-            link.skip -= 1;
+            link.skips_left -= 1;
             position += 1;
         }
         (self.current, self.via) = (position, None);

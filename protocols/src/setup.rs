@@ -10,7 +10,7 @@ use std::sync::Arc;
 pub struct Setup {
     profile: Profile,
     /// By distance, the size below which a standard send needs nothing but credit to go at once.
-    pub(crate) plain_below: [u64; 3],
+    pub(crate) at_once_below: [u64; 3],
     ranks: u32,
     hosts: Option<Vec<u32>>,
     spans_hosts: bool,
@@ -18,9 +18,9 @@ pub struct Setup {
     policy: Option<PolicyFactory>,
 }
 
-/// A plain send is eager whatever its communicator, waits for no acknowledgement, and is copied by a link that
-/// has one lane and never holds a packet back.
-fn plain_below(profile: &Profile, via: Distance) -> u64 {
+/// The size below which [`Engine::send_at_once`](crate::Engine::send_at_once) applies. Such a send is eager whatever
+/// its communicator, waits for no acknowledgement, and is copied by a link that has one lane and holds nothing back.
+fn at_once_below(profile: &Profile, via: Distance) -> u64 {
     let link = profile.link(via);
     let plain = profile.buffering == Buffering::Eager
         && (profile.singleton_buffering || via != Distance::Own)
@@ -34,8 +34,8 @@ impl Setup {
         let profile = profile.in_force();
         let per_host = if profile.ranks_per_host == 0 { ranks } else { profile.ranks_per_host.min(ranks) };
         let (spans_hosts, shares_hosts) = (ranks > per_host, per_host > 1);
-        let plain_below = Distance::ALL.map(|via| plain_below(&profile, via));
-        Setup { profile, plain_below, ranks, hosts: None, spans_hosts, shares_hosts, policy: None }
+        let at_once_below = Distance::ALL.map(|via| at_once_below(&profile, via));
+        Setup { profile, at_once_below, ranks, hosts: None, spans_hosts, shares_hosts, policy: None }
     }
 
     /// Places each rank on the host with that number instead. Panics unless there is one for each rank.

@@ -22,7 +22,7 @@ pub(super) fn spin(
     let full_turn = progress.idle_polls(if backs_off { u64::MAX } else { 1 }).map(|polls| polls.min(1));
     let longest_turn = cost(full_turn);
     if longest_turn == 0 {
-        progress.rouse();
+        progress.end_backoff();
         progress.begin();
         return clock.book(Activity::Waiting, ns);
     }

@@ -334,7 +334,7 @@ impl<P: Program, O: Observer> TimedScheduler<'_, '_, P, O> {
             rank_schedule.phase = Phase::Polling;
         } else if ran > 0 {
             clock.book(Activity::Waiting, ran);
-            rank_schedule.progress.rouse();
+            rank_schedule.progress.end_backoff();
         }
     }
 

@@ -1,7 +1,7 @@
 //! The program's calls: starting them, blocking in them and returning from them.
 
 use super::requests::Phase;
-use super::{Engine, Fault, tell};
+use super::{Engine, Fault, emit};
 use crate::matching::Seeker;
 use crate::profile::{Completion, ProgressMode};
 use crate::{Choice, Sink};
@@ -77,7 +77,7 @@ impl<H> Engine<H> {
     /// Makes a call. The one before it must have had its [`reply`](Engine::reply).
     #[inline(always)]
     pub fn call(&mut self, call: &Call<'_>, site: Site, sink: &mut impl Sink<Held = H>) -> Result<(), Fault> {
-        tell(sink, Event::Called(call.borrowed(), site));
+        emit(sink, Event::Called(call.borrowed(), site));
         match *call {
             Call::Start(ref operation) => {
                 self.start(operation, sink)?;
@@ -293,7 +293,7 @@ impl<H> Engine<H> {
             }
             _ => self.rare_reply(sink),
         };
-        tell(sink, Event::Returned(reply.borrowed()));
+        emit(sink, Event::Returned(reply.borrowed()));
         reply
     }
 

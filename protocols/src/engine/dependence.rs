@@ -7,27 +7,27 @@ use crate::matching::Owner;
 use crate::peer::transfer::Transfer;
 use rendez_model::{Quorum, Rank, Source};
 
-/// Which of the packets from different peers can have another effect if they are handled in another order.
+/// Which packets from different peers are dependent: handling them in another order can have another effect.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Contest {
-    /// None.
+pub enum DependentPackets {
+    /// Any two commute.
     None,
-    /// Those that start messages: a wildcard is posted, or the policy reads the order of arrival.
-    Messages,
-    /// Any: a collective is under way, in which a packet from one peer can send another to the next.
+    /// Those that start messages, because a wildcard is posted, or the policy reads the order of arrival.
+    Envelopes,
+    /// All of them, because a collective is under way, in which a packet from one peer can cause a send to another.
     All,
 }
 
 impl<H> Engine<H> {
-    /// Which packets contest each other until the next call. It leaves out cancels, and links that can be full or
-    /// that match by themselves.
-    pub fn contest(&self) -> Contest {
+    /// Which packets are dependent until the next call. The answer does not cover cancels, or links that can be
+    /// full or that match by themselves.
+    pub fn dependent_packets(&self) -> DependentPackets {
         if self.in_collective() {
-            Contest::All
+            DependentPackets::All
         } else if self.matcher.heeds_arrival_order() {
-            Contest::Messages
+            DependentPackets::Envelopes
         } else {
-            Contest::None
+            DependentPackets::None
         }
     }
 

@@ -18,7 +18,7 @@ mod stored;
 pub use calls::{Outside, Polls, SuspendedCall};
 pub use collective::OneStepCollective;
 pub use deferred::Input;
-pub use dependence::Contest;
+pub use dependence::DependentPackets;
 
 use crate::link::{Arrival, Header};
 use crate::matching::{Matcher, Message, Owner};
@@ -55,9 +55,10 @@ impl Fault {
     }
 }
 
-/// Shows the sink an event that owns nothing. Dropping it would keep it in memory, even if nobody looks.
+/// Reports an event that owns no allocation. The event is not dropped, because its drop would force the compiler to
+/// build it in memory even for a sink that ignores it.
 #[inline(always)]
-fn tell(sink: &mut impl Sink, event: Event<'_>) {
+fn emit(sink: &mut impl Sink, event: Event<'_>) {
     sink.event(&std::mem::ManuallyDrop::new(event));
 }
 
@@ -95,11 +96,13 @@ pub struct Engine<H> {
     setup: Arc<Setup>,
     /// Whether receives are offered to the link between hosts.
     offloads: bool,
-    /// Whether it makes every match itself as the message arrives, and no link counts packets.
-    plain: bool,
+    /// Whether [`Engine::handle`] may take its fast path: the engine makes every match itself as the message
+    /// arrives, and flow control counts no packets.
+    has_fast_path: bool,
     current: calls::Current,
     /// Whether the current call makes progress.
     polling: bool,
+    /// Whether the rank handles packets while its call does not make progress.
     polls_otherwise: Polls,
     requests: requests::Requests,
     matcher: Matcher<H>,
@@ -126,7 +129,7 @@ impl<H> Engine<H> {
         Engine {
             rank,
             offloads,
-            plain: !(matcher.defers || offloads || windowed),
+            has_fast_path: !(matcher.defers || offloads || windowed),
             current: calls::Current::Unstarted,
             polling: false,
             polls_otherwise: setup.profile().progress.into(),
@@ -144,12 +147,12 @@ impl<H> Engine<H> {
         }
     }
 
-    /// The rank that it serves.
+    /// The rank that the engine serves.
     pub fn rank(&self) -> Rank {
         self.rank
     }
 
-    /// The job that it is part of.
+    /// The job that the rank is part of.
     pub fn setup(&self) -> &Arc<Setup> {
         &self.setup
     }
@@ -166,7 +169,7 @@ impl<H> Engine<H> {
             Arrival::Packet { from, header, len, offer } => (from, header, len, offer),
             Arrival::Finished { peer, token } => return self.on_finished(via, peer, token, sink),
         };
-        if self.plain
+        if self.has_fast_path
             && offer.is_none()
             && let Some(Head { comm, tag, overtaking, .. }) = Head::plain(&header)
             && let envelope = (Envelope { source: from, comm, tag, size: len })
@@ -179,12 +182,13 @@ impl<H> Engine<H> {
             );
             return self.after_step(sink);
         }
-        // Built anew, so that the usual packet never leaves its registers.
+        // The header is copied word by word, so that the fast path can keep it in registers.
         let header = Header { words: std::array::from_fn(|index| header.words[index]), len: header.len };
         self.on_packet((via, from), &header, len, offer, sink)
     }
 
-    /// Does what a step may have made possible. Nothing below this calls itself, however much that is.
+    /// Moves on the collectives and the probe that a step may have unblocked. Doing so here, and not where a
+    /// message completes, keeps the engine from recursing.
     #[inline(always)]
     fn after_step(&mut self, sink: &mut impl Sink<Held = H>) -> Result<(), Fault> {
         if self.collectives.has_due() {
@@ -216,12 +220,12 @@ impl<H> Engine<H> {
     /// Visits every pooled buffer that the engine holds.
     pub fn held_mut(&mut self, mut visit: impl FnMut(&mut H)) {
         let early = self.peers.iter_mut().flat_map(|peer| peer.resequencer.envelopes_mut());
-        let ordered = early.chain(&mut self.stalled).filter_map(|o| o.message_mut());
+        let ordered = early.chain(&mut self.stalled).filter_map(arrival::Ordered::message_mut);
         let messages = self.matcher.unexpected.items_mut().chain(self.claimed.values_mut()).chain(ordered);
         messages.filter_map(|message| message.held.as_mut()).for_each(&mut visit);
     }
 
-    /// How long its queues are. This visits every peer and request.
+    /// How long the engine's queues are. This visits every peer and request.
     pub fn queues(&self) -> Queues {
         let over_peers = |count: fn(&Peer<H>) -> usize| self.peers.iter().map(count).sum::<usize>();
         Queues {

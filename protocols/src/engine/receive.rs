@@ -3,7 +3,7 @@
 use super::arrival::Ordered;
 use super::calls::choose;
 use super::requests::Phase;
-use super::{Engine, Fault, tell};
+use super::{Engine, Fault, emit};
 use crate::matching::{Handle, Message, Owner, Receive, Seeker};
 use crate::packet::{self, TransferId};
 use crate::peer::flow::FlowControl;
@@ -14,7 +14,7 @@ use crate::{Buffer, Choice, Sink, Span, Step};
 use rendez_model::{Comm, Envelope, Event, Pattern, Rank, RecvCall, Request, Source, Status};
 
 impl<H> Message<H> {
-    /// Makes its bytes outlive the packet being handled.
+    /// Makes the message's bytes outlive the packet being handled.
     #[inline(always)]
     pub(super) fn keep(&mut self, sink: &mut impl Sink<Held = H>) {
         if self.carried > 0 && self.held.is_none() {
@@ -23,11 +23,11 @@ impl<H> Message<H> {
     }
 }
 
-/// A collective's messages are not the program's concern.
+/// Reports the arrival of one of the program's messages. A collective's messages are not reported.
 #[inline(always)]
-fn tell_of_arrival(envelope: Envelope, sink: &mut impl Sink) {
+fn emit_arrival(envelope: Envelope, sink: &mut impl Sink) {
     if envelope.comm <= Comm::MAX {
-        tell(sink, Event::Arrived(envelope));
+        emit(sink, Event::Arrived(envelope));
     }
 }
 
@@ -167,7 +167,7 @@ impl<H> Engine<H> {
         let posted =
             if self.matcher.defers_in(envelope.comm) { None } else { self.matcher.receive_for(&envelope) };
         if posted.is_some_and(|posted| !self.reclaim(posted, sink)) {
-            // Whatever took the receive comes first, and is among the link's arrivals.
+            // The link has matched this receive with an earlier message, which must be polled and handled first.
             sink.step(Step::Stalled);
             self.stalled.push_back(Ordered::Message(message).kept(sink));
             return Ok(());
@@ -175,7 +175,7 @@ impl<H> Engine<H> {
         if let Some(posted) = posted {
             self.expected(posted, message, sink);
         } else {
-            tell_of_arrival(envelope, sink);
+            emit_arrival(envelope, sink);
             sink.step(Step::Unexpected);
             message.keep(sink);
             self.matcher.wait(message);
@@ -186,13 +186,13 @@ impl<H> Engine<H> {
     /// Takes in a message whose receive has been found.
     #[inline(always)]
     pub(super) fn expected(&mut self, posted: Handle, message: Message<H>, sink: &mut impl Sink<Held = H>) {
-        tell_of_arrival(message.envelope, sink);
+        emit_arrival(message.envelope, sink);
         sink.step(Step::Expected);
         let receive = self.matcher.posted.remove(posted);
         self.matched(&receive, message, sink);
     }
 
-    /// Takes in a message that the link matched, and then those that were waiting for the news.
+    /// Takes in a message that the link matched, and then the packets that stalled until that match was known.
     #[inline(never)]
     pub(super) fn arrived_matched(
         &mut self,
@@ -220,7 +220,7 @@ impl<H> Engine<H> {
     #[inline(always)]
     pub(super) fn matched(&mut self, receive: &Receive, message: Message<H>, sink: &mut impl Sink<Held = H>) {
         if let Owner::Request(request) = receive.owner {
-            tell(sink, Event::Matched(request, message.envelope));
+            emit(sink, Event::Matched(request, message.envelope));
         } else if let Owner::Collective(id) = receive.owner
             && message.envelope.size > receive.into.len
         {

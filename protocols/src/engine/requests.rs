@@ -1,6 +1,6 @@
 //! The program's requests, and what a wait or a test returns of them.
 
-use super::{Fault, tell};
+use super::{Fault, emit};
 use crate::matching::Handle;
 use crate::packet::TransferId;
 use crate::profile::Completion;
@@ -114,7 +114,7 @@ impl Requests {
         if let Contents::Intact { value, .. } = contents {
             status.value = value;
         }
-        tell(sink, Event::Completed(request, status, contents));
+        emit(sink, Event::Completed(request, status, contents));
         self.record(request, status);
     }
 

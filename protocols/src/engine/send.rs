@@ -53,7 +53,7 @@ impl<H> Engine<H> {
         let peer = self.peer(to);
         let channel = &mut self.peers[peer].channel;
         let link = self.setup.profile().link(channel.via);
-        let plain = size < self.setup.plain_below[channel.via as usize];
+        let plain = size < self.setup.at_once_below[channel.via as usize];
         if !(plain && channel.outbox.is_empty() && channel.flow.has_credit(link, size)) {
             return None;
         }

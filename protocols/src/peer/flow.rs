@@ -24,19 +24,25 @@ pub trait FlowControl: Layer {
     fn counts_packets(link: &LinkProfile) -> bool;
 
     /// Whether a message of this size may go eagerly.
-    fn has_credit(&self, link: &LinkProfile, size: u64) -> bool;
+    fn has_credit(&self, _link: &LinkProfile, _size: u64) -> bool {
+        true
+    }
 
     /// This rank sends a message eagerly.
-    fn on_eager_sent(&mut self, link: &LinkProfile, size: u64);
+    fn on_eager_sent(&mut self, _link: &LinkProfile, _size: u64) {}
 
     /// An eager message from the peer has left this rank's buffers.
-    fn on_eager_consumed(&mut self, link: &LinkProfile, size: u64) -> bool;
+    fn on_eager_consumed(&mut self, _link: &LinkProfile, _size: u64) -> bool {
+        false
+    }
 
     /// Why no packet may leave now, if none may. The scheme must then be waiting for one of its own packets.
     fn holds_back(&self, link: &LinkProfile) -> Option<Step>;
 
     /// A packet was held back.
-    fn on_held_back(&mut self, link: &LinkProfile) -> bool;
+    fn on_held_back(&mut self, _link: &LinkProfile) -> bool {
+        false
+    }
 
     /// The link accepted another layer's packet.
     fn on_transmitted(&mut self, link: &LinkProfile);

@@ -182,3 +182,31 @@ fn the_link_to_oneself_follows_the_local_one_until_they_differ() {
     assert_eq!(set("own.drain", "2"), [2, 1, 0]);
     assert_eq!(set("local.drain", "3"), [2, 3, 0]);
 }
+
+#[test]
+fn an_eager_limit_may_have_two_values_until_it_is_set_to_one() {
+    let limits = |text| parse(text).map(|it| (it.local.eager_limit, it.local.higher_eager_limit)).unwrap();
+    assert_eq!(limits("eager_limit = '2 KiB or 100'"), (100, 2048));
+    assert_eq!(limits("eager_limit = '100 or 100'"), (100, 0));
+    assert_eq!(limits("extends = 'mpich-ucx'\neager_limit = 100"), (100, 0));
+    assert!(parse("eager_limit = '1 or 2 or 3'").is_err());
+}
+
+#[test]
+fn a_queue_is_bounded_only_on_bounded_links_and_never_changes_a_links_own_descriptors() {
+    let in_force = |text: &str| {
+        let link = parse(&format!("extends = 'openmpi-5-sm'\n{text}")).unwrap().in_force().local;
+        (link.descriptors, [0, 32, 33, 257].map(|len| link.descriptors_for(len)))
+    };
+    assert_eq!(in_force(""), (0, [1; 4]));
+    assert_eq!(in_force("bounded_links = true"), (112, [1, 2, 3, 1]));
+    assert_eq!(in_force("bounded_links = true\ndescriptors = 2"), (2, [1; 4]));
+}
+
+#[test]
+fn each_profile_of_a_library_names_its_versions() {
+    for (name, _) in Profile::BUILTINS {
+        let is_ours = ["portable", "native"].contains(&name);
+        assert_eq!(Profile::builtin(name).unwrap().library_versions.is_empty(), is_ours, "{name}");
+    }
+}

@@ -3,7 +3,7 @@
 use super::job::{Job, Move, encoded, profile};
 use crate::link::Sent;
 use crate::profile::Distance;
-use crate::{Contest, Engine, Input, Outside, Setup};
+use crate::{DependentPackets, Engine, Input, Outside, Setup};
 use rendez_model::{Comm, Rank, Request, Tag};
 
 /// Rank 0's engine, once the rank has made so many calls and nobody else has moved.
@@ -111,12 +111,12 @@ fn a_setup_knows_its_placement_and_whose_policy_it_has() {
 }
 
 #[test]
-fn packets_contest_each_other_under_a_wildcard_an_arrival_policy_or_a_collective() {
-    let contest = |settings, call| after(settings, call, 1).contest();
-    assert_eq!(contest("matching=fair", "recv(from=1)"), Contest::None);
-    assert_eq!(contest("matching=fair", "recv(from=any)"), Contest::Messages);
-    assert_eq!(contest("matching=arrival", "recv(from=1)"), Contest::Messages);
-    assert_eq!(contest("matching=fair", "barrier()"), Contest::All);
+fn packets_are_dependent_under_a_wildcard_an_arrival_policy_or_a_collective() {
+    let dependent_packets = |settings, call| after(settings, call, 1).dependent_packets();
+    assert_eq!(dependent_packets("matching=fair", "recv(from=1)"), DependentPackets::None);
+    assert_eq!(dependent_packets("matching=fair", "recv(from=any)"), DependentPackets::Envelopes);
+    assert_eq!(dependent_packets("matching=arrival", "recv(from=1)"), DependentPackets::Envelopes);
+    assert_eq!(dependent_packets("matching=fair", "barrier()"), DependentPackets::All);
 }
 
 #[test]

@@ -78,7 +78,7 @@ fn an_idle_link_is_polled_less_and_less_until_it_has_something() {
     let mut play = |backlog: &[_]| turn(&mut progress, &mut backlog.to_vec());
     let told = [play(&[]), play(&[]), play(&[(Distance::Remote, 2, 0)]), play(&[]), play(&[]), play(&[])];
     assert_eq!(told.join(" "), "LR L L2R LR L LR");
-    progress.rouse();
+    progress.end_backoff();
     assert_eq!(turn(&mut progress, &mut vec![]), "LR");
 }
 

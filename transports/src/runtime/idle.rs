@@ -109,7 +109,7 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
         }
         let awake = if self.crowded { lull.turns <= YIELDS } else { lull.length() < AWAKE };
         if awake {
-            self.wiring.progress.rouse();
+            self.wiring.progress.end_backoff();
             std::thread::yield_now();
             return Ok(());
         }
@@ -133,7 +133,7 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
         if self.member.ended() {
             return Err(Failure::Ended);
         }
-        self.wiring.progress.rouse();
+        self.wiring.progress.end_backoff();
         let mut nap = || lull.nap(Duration::from_millis(2)).min(at_most);
         match (&mut self.wiring.local, &mut self.wiring.remote) {
             _ if !self.wiring.own.is_empty() => {}
@@ -168,7 +168,7 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
         self.engine.call(&Call::Finish, site, &mut self.wiring)?;
         let mut lull = Lull { moves: self.moves(), ..Lull::default() };
         while !matches!(self.member.order_within(Duration::ZERO)?, Some(Order::Close)) {
-            self.wiring.progress.rouse();
+            self.wiring.progress.end_backoff();
             self.turn()?;
             if !lull.broken(self.moves()) {
                 lull.turns = lull.turns.wrapping_add(1);
@@ -237,7 +237,7 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
     /// they have accepted must arrive, as it does on hardware and in the simulator.
     fn stay_outside(&mut self) -> Result<(), Failure> {
         if self.engine.polls() == Polls::Must {
-            self.wiring.progress.rouse();
+            self.wiring.progress.end_backoff();
             return self.turn();
         }
         let links = [

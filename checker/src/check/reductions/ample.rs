@@ -6,7 +6,7 @@
 //!
 //! [`Strategy::AmpleByRank`] assumes nothing of the engine, so a set has all of a rank's steps or none.
 //! [`Strategy::AmpleByPeer`] trusts a rank's packets from different peers to commute unless they compete for something
-//! ([`Contest`]). A set may then have only the packets from one peer without which a blocked rank cannot return.
+//! ([`DependentPackets`]). A set may then have only the packets from one peer without which a blocked rank cannot return.
 
 use super::plan::{Plan, Strategy};
 use crate::check::states::channel::ADVANCE;
@@ -17,7 +17,7 @@ use crate::check::states::rank_set::{RankSet, members, set_of, singleton};
 use crate::check::states::space::{EnabledStep, StateSpace, Successors};
 use crate::check::states::vector::field;
 use rendez_model::Rank;
-use rendez_protocols::{Contest, Polls};
+use rendez_protocols::{DependentPackets, Polls};
 use std::collections::BTreeSet;
 
 /// Adds to `interactions` each input queue of channel `number` that holds something in this state, if the plan
@@ -111,10 +111,13 @@ impl Dependencies {
             return Dependencies { disturbers, blockers: 0, best_blocker: ALL_STEPS, conflicts: ALL_STEPS };
         }
         let blockers = if status.finished { ALL_STEPS } else { status.needs };
-        if plan.strategy != Strategy::AmpleByPeer || blockers == 0 || status.contest == Contest::All {
+        if plan.strategy != Strategy::AmpleByPeer
+            || blockers == 0
+            || status.dependent_packets == DependentPackets::All
+        {
             return Dependencies { disturbers, blockers: 0, best_blocker: ALL_STEPS, conflicts: ALL_STEPS };
         }
-        let conflicts = if status.contest == Contest::Messages { opening } else { 0 };
+        let conflicts = if status.dependent_packets == DependentPackets::Envelopes { opening } else { 0 };
         let preferred = [busy & !conflicts & !disturbers, busy & !conflicts, !conflicts, ALL_STEPS];
         let best_blocker = preferred
             .into_iter()

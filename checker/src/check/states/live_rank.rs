@@ -11,7 +11,7 @@ use crate::node::{EventConsumer, Extent, Node};
 use rendez_model::{Call, Event, Operation, Program, Rank, Reader, State, Stop, Writer};
 use rendez_protocols::link::{Arrival, Route};
 use rendez_protocols::profile::Distance;
-use rendez_protocols::{Contest, Input, OneStepCollective, Outside, Polls, Setup};
+use rendez_protocols::{DependentPackets, Input, OneStepCollective, Outside, Polls, Setup};
 use smallvec::SmallVec;
 use std::{ops::Range, sync::Arc};
 
@@ -91,7 +91,7 @@ pub(crate) struct RankStatus {
     /// The current call cannot return before a packet from each of these peers has been handled.
     pub needs: RankSet,
     /// Which packets from different peers do not commute now.
-    pub contest: Contest,
+    pub dependent_packets: DependentPackets,
     /// The collectives that the search is to end in one step. Most ranks have none, and pay one word for it.
     pub collectives: Option<Arc<Vec<OneStepCollective>>>,
 }
@@ -146,7 +146,7 @@ impl<'a> LiveRank<'a> {
         RankStatus {
             collectives: (!collectives.is_empty()).then(|| Arc::new(collectives)),
             needs: set_of(engine.needed_peers()),
-            contest: engine.contest(),
+            dependent_packets: engine.dependent_packets(),
             ready: engine.ready(),
             open: engine.reply_is_open(),
             polls: engine.polls(),

@@ -215,7 +215,10 @@ fn choose_protocol(send: &Send, cx: &mut impl Cx) -> Protocol {
             cx.sink().step(Step::CreditFallback);
             return Protocol::Rendezvous;
         }
-        Early::IfEager if size >= link.acknowledged_from() => Protocol::AcknowledgedEager,
+        // A buffered send gives back its attached space as soon as the link has its packet.
+        Early::IfEager if size >= link.acknowledged_from() && !matches!(send.owner, Owner::Buffered(_)) => {
+            Protocol::AcknowledgedEager
+        }
         _ => Protocol::Eager,
     };
     cx.sink().step(Step::Eager);
