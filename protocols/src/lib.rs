@@ -20,7 +20,9 @@ mod sink;
 #[cfg(test)]
 mod tests;
 
-pub use engine::{DependentPackets, Engine, Fault, Input, OneStepCollective, Outside, Polls, Queues, SuspendedCall};
+pub use engine::{
+    DependentPackets, Engine, Fault, Input, OneStepCollective, Outside, Polls, Queues, SuspendedCall,
+};
 pub use matching::{Policy, PolicyFactory, Waiting, guarded};
 pub use packet::Packet;
 pub use process::{Halt, Process};

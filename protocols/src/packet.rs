@@ -242,11 +242,10 @@ impl<T: Wire, F: Wire> PacketOf<T, F> {
             RGET => (announce(Access::Get(Remote { address, key: Key(key) }))?, 5),
             CANCEL => (PacketOf::Cancel(Turn::of(first), send), 1),
             PROMOTE => (PacketOf::Promote, 1),
-            _ => {
-                return T::decode(header)
-                    .map(PacketOf::Transfer)
-                    .or_else(|| F::decode(header).map(PacketOf::Flow));
-            }
+            _ => match T::decode(header) {
+                Some(packet) => return Some(PacketOf::Transfer(packet)),
+                None => return F::decode(header).map(PacketOf::Flow),
+            },
         };
         (header.len == words).then_some(packet)
     }

@@ -88,7 +88,15 @@ impl Progress {
         let polled = |via| {
             let link = setup.profile().link(via);
             let (drain, drain_per_peer, header_size) = (link.drain, link.drain_per_peer, link.header_size);
-            PolledLink { via, drain, drain_per_peer, header_size, backoff: link.backoff, backoff_turns: 0, skips_left: 0 }
+            PolledLink {
+                via,
+                drain,
+                drain_per_peer,
+                header_size,
+                backoff: link.backoff,
+                backoff_turns: 0,
+                skips_left: 0,
+            }
         };
         order.sort_by_key(|&via| !setup.has(via));
         let (links, count) = (order.map(polled), order.iter().filter(|&&via| setup.has(via)).count());

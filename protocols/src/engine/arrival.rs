@@ -36,6 +36,12 @@ impl<H> Ordered<H> {
     }
 }
 
+/// The fault of a packet that its layer's state does not allow, or that is no layer's.
+#[cold]
+fn misfit(header: &Header, from: Rank) -> Fault {
+    Fault::protocol_error(Packet::decode(header).map_or("a header", |packet| packet.name()), from)
+}
+
 impl<H> Engine<H> {
     /// Handles any packet but a whole message that the oldest posted receive accepts.
     #[inline(never)]
@@ -48,11 +54,8 @@ impl<H> Engine<H> {
         sink: &mut impl Sink<Held = H>,
     ) -> Result<(), Fault> {
         let peer = self.peers.find(from, || via);
-        let Some(packet) = Packet::decode(header) else {
-            return Err(Fault::protocol_error("a header", from));
-        };
-        let misfit = |ProtocolError| Fault::protocol_error(packet.name(), from);
-        match packet {
+        let misfit = |ProtocolError| misfit(header, from);
+        match Packet::decode(header).ok_or(ProtocolError).map_err(misfit)? {
             Packet::Head(turn, head) => self.on_head(peer, turn, head, len, offer.map(Request), sink)?,
             Packet::Cancel(turn, send) => self.in_turn(peer, turn, Ordered::Cancel(from, send), sink)?,
             Packet::Promote => {

@@ -116,10 +116,13 @@ impl<P: Wire, F: FlowControl, S: Sink> Context<'_, P, F, S> {
     }
 
     /// Offers an order to the link. `memory` is that of its piece, if it has one.
-    fn attempt(&mut self, order: &Order<PacketOf<P, F::Packet>>, memory: Option<Memory>) -> Sent {
+    ///
+    /// It is inlined so that a new order, whose kind is known, never has to exist in memory.
+    #[inline(always)]
+    fn attempt(&mut self, order: Order<PacketOf<P, F::Packet>>, memory: Option<Memory>) -> Sent {
         let (via, to) = (self.channel.via, self.route(0));
         let token = |operation, piece| Accepted::new(operation, piece).token();
-        let sent = match (*order, memory) {
+        let sent = match (order, memory) {
             (Order::Control { lane, packet }, _) => return self.transmit(lane, &packet.encode(), None, None),
             (Order::Data { lane, packet, piece }, Some(Memory { span, key })) => {
                 // Memory that the link would have to register, and that is not registered, is copied.
@@ -147,21 +150,26 @@ impl<P: Wire, F: FlowControl, S: Sink> Context<'_, P, F, S> {
     }
 
     /// Carries out an order, or parks it behind those that are waiting.
-    #[inline]
+    #[inline(always)]
     fn submit(&mut self, order: Order<PacketOf<P, F::Packet>>, memory: Option<Memory>) -> Sent {
-        let sent = if self.is_clear() { self.attempt(&order, memory) } else { Sent::Refused };
+        let sent = if self.is_clear() { self.attempt(order, memory) } else { Sent::Refused };
         if sent == Sent::Refused {
-            self.channel.outbox.park(order);
-            self.just_refused = false;
+            self.park(order);
         }
         sent
+    }
+
+    #[cold]
+    fn park(&mut self, order: Order<PacketOf<P, F::Packet>>) {
+        self.channel.outbox.park(order);
+        self.just_refused = false;
     }
 
     /// Carries out the parked orders, oldest first, until one must wait again.
     pub fn flush(&mut self, transfer: &mut impl Transfer<Packet = P>) {
         while let Some(&order) = self.channel.outbox.oldest() {
             let operation = order.operation();
-            let sent = self.attempt(&order, operation.and_then(|operation| transfer.memory(operation)));
+            let sent = self.attempt(order, operation.and_then(|operation| transfer.memory(operation)));
             if sent == Sent::Refused {
                 return;
             }
@@ -249,7 +257,7 @@ impl<P: Wire, F: FlowControl, S: Sink> TransferContext<P> for Context<'_, P, F, 
         !self.just_refused
     }
 
-    #[inline]
+    #[inline(always)]
     fn send_head(
         &mut self,
         Position { lane, turn }: Position,
@@ -265,23 +273,23 @@ impl<P: Wire, F: FlowControl, S: Sink> TransferContext<P> for Context<'_, P, F, 
         self.submit(Order::Control { lane, packet: PacketOf::Cancel(turn, id) }, None);
     }
 
-    #[inline]
+    #[inline(always)]
     fn send_control(&mut self, packet: P) {
         self.submit(Order::Control { lane: 0, packet: PacketOf::Transfer(packet) }, None);
     }
 
-    #[inline]
+    #[inline(always)]
     fn send_data(&mut self, packet: P, piece: Piece, memory: Memory) -> Sent {
         let lane = self.channel.sequencer.next_rail(self.link);
         self.submit(Order::Data { lane, packet: PacketOf::Transfer(packet), piece }, Some(memory))
     }
 
-    #[inline]
+    #[inline(always)]
     fn put(&mut self, piece: Piece, memory: Memory, into: Remote) -> Sent {
         self.submit(Order::Put { piece, into }, Some(memory))
     }
 
-    #[inline]
+    #[inline(always)]
     fn get(&mut self, piece: Piece, memory: Memory, from: Remote) -> Sent {
         self.submit(Order::Get { piece, from }, Some(memory))
     }

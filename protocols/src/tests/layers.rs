@@ -108,7 +108,10 @@ impl<F: FlowControl> Fixture<F> {
         Fixture { peer: Peer::new(Rank(1), Distance::Local), world, completions: 0 }
     }
 
-    fn step<R>(&mut self, step: impl FnOnce(&mut Transfers, &mut Context<'_, TransferPacket, F, World>) -> R) -> R {
+    fn step<R>(
+        &mut self,
+        step: impl FnOnce(&mut Transfers, &mut Context<'_, TransferPacket, F, World>) -> R,
+    ) -> R {
         let setup = self.world.setup.clone();
         let mut cx = Context {
             channel: &mut self.peer.channel,

@@ -6,7 +6,8 @@ use insta::assert_snapshot;
 
 /// How a job ends in which the receiver stays outside MPI until the sender has done `sending`.
 fn with_receiver_away(settings: &str, sending: &str) -> Result<(), String> {
-    let receiving = format!("await(); repeat {} {{ recv(from=0, tag=any) }}", sending.matches("send(").count());
+    let receiving =
+        format!("await(); repeat {} {{ recv(from=0, tag=any) }}", sending.matches("send(").count());
     Job::new(settings, &[&format!("{sending}; signal()"), &receiving]).run(|_, moves| moves[0])
 }
 
@@ -50,9 +51,12 @@ fn a_send_in_place_registers_its_message_once_and_is_copied_if_that_fails() {
 
 #[test]
 fn a_released_send_gives_up_the_registration_of_the_programs_buffer() {
-    let job = Job::new("buffering=any in_place_min=16 register_time=1", &["send(to=1, size=48)", "recv(from=0)"]);
-    let story = job.story_by(|chosen| !matches!(chosen, Move::Finish(..) | Move::Apply(_, Input::Release(_))));
-    let told: Vec<_> = story.lines().filter(|line| line.contains("register") || line.contains("0: r0")).collect();
+    let job =
+        Job::new("buffering=any in_place_min=16 register_time=1", &["send(to=1, size=48)", "recv(from=0)"]);
+    let story =
+        job.story_by(|chosen| !matches!(chosen, Move::Finish(..) | Move::Apply(_, Input::Release(_))));
+    let told: Vec<_> =
+        story.lines().filter(|line| line.contains("register") || line.contains("0: r0")).collect();
     let expected = [
         "0: register r0[0..48] as key 1",
         "0: deregister key 1",
