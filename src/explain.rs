@@ -4,18 +4,18 @@ use crate::report::{Figures, Report, Verdict, counted};
 use crate::{Case, InputError, Property, case::Loaded};
 use rendez_model::Workload;
 use rendez_model::units::format_time;
-use rendez_traces::{Origin, Survey, Trace, terminal};
+use rendez_traces::{Analysis, Origin, Trace, terminal};
 
 impl Case {
     /// Reports what happened in a trace, as `rendez report` does. Nothing is run.
     pub fn explain(&self) -> Result<Report, InputError> {
         let case = self.load("portable")?;
         let trace = case.trace()?;
-        let (header, survey) = (trace.header(), Survey::of(trace, ())?);
-        let totals = survey.totals();
+        let (header, analysis) = (trace.header(), Analysis::of(trace, ())?);
+        let totals = analysis.totals();
         let mut report = case
             .report(Verdict::Passed, Figures::Report { origin: header.origin, messages: totals.messages });
-        case.report_recorded_run(&survey, &mut report)?;
+        case.report_recorded_run(&analysis, &mut report)?;
         let time =
             if has_times(trace) { format!(", {}", format_time(totals.elapsed_ns)) } else { String::new() };
         let (messages, records) = (counted(totals.messages, "message"), counted(totals.events, "record"));
@@ -39,17 +39,17 @@ impl Loaded {
     }
 
     /// Fills a report with the recorded run's verdict, how its senders were served, and where its ranks stopped.
-    pub fn report_recorded_run(&self, survey: &Survey, report: &mut Report) -> Result<(), InputError> {
+    pub fn report_recorded_run(&self, analysis: &Analysis, report: &mut Report) -> Result<(), InputError> {
         let (job, trace) = (&self.job, self.trace()?);
         if has_times(trace) {
-            report.service = survey.service.tallies();
-            report.text.before.push(terminal::service(job, &survey.service));
+            report.service = analysis.service.by_sender();
+            report.text.before.push(terminal::service(job, &analysis.service));
         }
-        report.totals = Some(survey.totals());
-        let violation = survey.violation(job.properties().max_bypass)?;
+        report.totals = Some(analysis.totals());
+        let violation = analysis.violation(job.properties().max_bypass)?;
         match &violation {
             Some(violation) => report.set_violation(job, violation),
-            None if survey.is_partial() => {
+            None if analysis.is_partial() => {
                 let message = "the trace ends before the job does, and shows no deadlock".into();
                 report.verdict = Verdict::Incomplete { message };
             }
@@ -57,7 +57,7 @@ impl Loaded {
         }
         let by_rendez = trace.header().origin.is_engine();
         let deadlock = report.violated() == Some(Property::Deadlock);
-        let mut hang = survey.hang(by_rendez && deadlock);
+        let mut hang = analysis.hang(by_rendez && deadlock);
         // Rendez stops its own runs at a violation, so the other ranks are of no interest.
         if by_rendez && violation.is_some() {
             hang.cut_off.clear();

@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use rendez_checker::sim::{Schedule, Spent};
 use rendez_model::finding::render::{self, Line, lines};
 use rendez_model::{Note, Outcome, Properties, Property, Rank, Violation, Workload};
-use rendez_traces::{Divergence, Origin, Tally, Totals};
+use rendez_traces::{Divergence, Origin, SenderService, Totals};
 use rendez_transports::Transport;
 use serde::{Deserialize, Serialize};
 use std::fmt;
@@ -50,7 +50,7 @@ pub struct Report {
     pub unchecked: Vec<Property>,
     /// How each receiver served each sender, in a simulation or a run.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub service: Vec<Tally>,
+    pub service: Vec<SenderService>,
     /// What the run comes to, if it was set beside a trace or read from one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub totals: Option<Totals>,

@@ -4,7 +4,7 @@ use crate::report::{Report, Verdict};
 use crate::{InputError, Profile, Property, case::Loaded};
 use rendez_model::source::Source;
 use rendez_model::{Note, finding::render};
-use rendez_traces::{Fidelity, Origin, Survey, Trace};
+use rendez_traces::{Analysis, Fidelity, Origin, Trace};
 
 /// The profile under which Rendez made a trace.
 pub(crate) fn stored_profile(trace: &Trace) -> Result<Option<Profile>, InputError> {
@@ -49,21 +49,21 @@ impl Loaded {
     /// Corrects the verdict of a run that made a trace's calls.
     ///
     /// If the trace was cut short, a rank that ran out of recorded calls looks as if it had finished, so a deadlock,
-    /// leak or mismatch stands only if the `survey` of the run confirms it. If a call got another result than the
+    /// leak or mismatch stands only if the `analysis` of the run confirms it. If a call got another result than the
     /// recorded one, `departure` says where, and the report names that as an assumption.
     pub fn qualify_trace_verdict(
         &self,
-        survey: Option<Survey>,
+        analysis: Option<Analysis>,
         departure: Option<Note>,
         report: &mut Report,
     ) {
-        if let Some(mut survey) = survey {
-            survey.close();
-            report.totals = Some(survey.totals());
-            if survey.ran_out()
+        if let Some(mut analysis) = analysis {
+            analysis.close();
+            report.totals = Some(analysis.totals());
+            if analysis.ran_out()
                 && matches!(report.violated(), Some(Property::Deadlock | Property::Leak | Property::Mismatch))
             {
-                match survey.hang(true).violation {
+                match analysis.hang(true).violation {
                     Some(violation) => report.set_violation(&self.job, &violation),
                     None => {
                         report.verdict = Verdict::Incomplete { message: TRACE_RAN_OUT.into() };

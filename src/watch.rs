@@ -6,8 +6,8 @@ use rendez_checker::sim::{Delivery, Observer};
 use rendez_model::{Envelope, Event, Rank, Workload};
 use rendez_protocols::link::Header;
 use rendez_traces::{
-    Ending, ExpectedRecords, Fidelity, Origin, Packet, PacketKind, Record, Rematch, ServiceLog, Survey,
-    Tracer, terminal,
+    Analysis, DepartureFinder, Ending, ExpectedRecords, Fidelity, Origin, Packet, PacketKind, Record,
+    ServiceLog, Tracer, terminal,
 };
 use rendez_transports::Watcher;
 
@@ -25,8 +25,8 @@ pub(crate) struct Watch {
 #[derive(Default)]
 pub(crate) struct Followers {
     tracer: Option<Tracer>,
-    survey: Option<Survey>,
-    rematch: Option<Rematch>,
+    analysis: Option<Analysis>,
+    departure: Option<DepartureFinder>,
     pub expected: Option<ExpectedRecords>,
 }
 
@@ -50,16 +50,16 @@ impl Watch {
     pub fn follow(&mut self, loaded: &Loaded, origin: Origin, untimed: bool) -> Result<bool, InputError> {
         let case = &loaded.case;
         if let Some(path) = &case.trace_to {
-            case.calls().map_or(Ok(()), |calls| calls.trace.spare(path))?;
+            case.calls().map_or(Ok(()), |calls| calls.trace.refuse_overwriting(path))?;
             self.followers().tracer =
                 Some(Tracer::create(path, &loaded.job, loaded.header(origin, untimed))?);
         }
         if let Some(calls) = case.calls().filter(|calls| calls.fidelity != Fidelity::Verbatim) {
             if case.wants_totals || !calls.trace.is_whole()? {
-                self.followers().survey = Some(Survey::new(&calls.trace, ()));
+                self.followers().analysis = Some(Analysis::new(&calls.trace, ()));
             }
             if calls.fidelity == Fidelity::Free && calls.trace.header().origin != Origin::Simgrid {
-                self.followers().rematch = Some(Rematch::new(calls));
+                self.followers().departure = Some(DepartureFinder::new(calls));
             }
         }
         Ok(self.followers.is_some())
@@ -67,7 +67,7 @@ impl Watch {
 
     pub fn report(&self, job: &impl Workload, report: &mut Report) {
         if let Some(log) = &self.service {
-            report.service = log.tallies();
+            report.service = log.by_sender();
             report.text.before.push(terminal::service(job, log));
         }
     }
@@ -80,8 +80,8 @@ impl Watch {
         report: &mut Report,
     ) -> Result<(), InputError> {
         let Some(followers) = self.followers else { return Ok(()) };
-        let Followers { tracer, survey, rematch, .. } = *followers;
-        loaded.qualify_trace_verdict(survey, rematch.and_then(|rematch| rematch.first), report);
+        let Followers { tracer, analysis, departure, .. } = *followers;
+        loaded.qualify_trace_verdict(analysis, departure.and_then(|departure| departure.first), report);
         if report.violated().is_some() && tracer.is_some() {
             // The new trace must not keep a violation that the report withdraws.
             loaded.qualify_simgrid_verdict(report)?;
@@ -114,7 +114,7 @@ impl Watch {
             _ => {}
         }
         if let Some(followers) = &mut self.followers {
-            followers.rematch.iter_mut().for_each(|rematch| rematch.event(rank, event));
+            followers.departure.iter_mut().for_each(|departure| departure.event(rank, event));
             followers.record(rank, at_ns, &Record::of(event));
         }
     }
@@ -124,7 +124,7 @@ impl Followers {
     #[inline(never)]
     fn record(&mut self, rank: Rank, at_ns: u64, record: &Record<'_>) {
         self.tracer.iter_mut().for_each(|tracer| tracer.record(rank, at_ns, record));
-        self.survey.iter_mut().for_each(|survey| survey.record(rank, at_ns, record));
+        self.analysis.iter_mut().for_each(|analysis| analysis.record(rank, at_ns, record));
         self.expected.iter_mut().for_each(|expected| expected.record(rank, record));
     }
 }

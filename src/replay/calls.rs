@@ -8,7 +8,7 @@ use crate::report::{Figures, Report, Verdict, counted, matches_text};
 use crate::{Case, InputError, Property, case::Loaded};
 use rendez_checker::sim;
 use rendez_model::finding::render;
-use rendez_traces::{Divergence, Origin, RecordedResults, Survey, Trace};
+use rendez_traces::{Analysis, Divergence, Origin, RecordedResults, Trace};
 use std::sync::Arc;
 
 impl Case {
@@ -47,8 +47,8 @@ impl Loaded {
             return Ok(Report { figures: figures(messages, matches), ..run });
         }
 
-        let survey = Survey::of(trace, ())?;
-        let results = Arc::new(RecordedResults::of(trace, &survey)?);
+        let analysis = Analysis::of(trace, ())?;
+        let results = Arc::new(RecordedResults::of(trace, &analysis)?);
         case = case.with_calls(|calls| calls.recorded_results = Some(results));
         case.wants_totals = divergence.is_some();
         // A trace of the buffered run would not have the recorded violation, so the recorded run is copied.
@@ -56,11 +56,11 @@ impl Loaded {
         let run = case.make_calls(trace, true, &options)?;
 
         // The new run can finish where the recorded one did not, and only a finished run has an outcome.
-        let matches = messages_and_matches(&run).1.filter(|_| !survey.is_partial());
-        let messages = survey.totals().messages;
+        let matches = messages_and_matches(&run).1.filter(|_| !analysis.is_partial());
+        let messages = analysis.totals().messages;
         let mut report = self.report(Verdict::Passed, figures(messages, matches.clone()));
         report.text.before.extend(matches.as_ref().map(matches_text));
-        self.report_recorded_run(&survey, &mut report)?;
+        self.report_recorded_run(&analysis, &mut report)?;
         match (Agreement::of(trace, &report, &run)?, &run.verdict) {
             (Agreement::Contradicts, _) => return Err(impossible(trace, &report, &run)),
             (Agreement::StoppedShort, _) => {

@@ -4,7 +4,7 @@ use super::{ReplayKind, ReplayOptions, messages_and_matches};
 use crate::explain::has_times;
 use crate::report::{Figures, Report};
 use crate::{Case, InputError};
-use rendez_traces::{Origin, Survey, Trace, terminal};
+use rendez_traces::{Analysis, Origin, Trace, terminal};
 
 impl Case {
     pub(super) fn compare_with_recorded(
@@ -17,7 +17,8 @@ impl Case {
         let mut case = self.clone();
         case.wants_totals = wants_totals;
         let mut report = case.make_calls(trace, options.force_matches, options)?;
-        let recorded = wants_totals.then(|| Survey::of(trace, ())).transpose()?.map(|survey| survey.totals());
+        let recorded =
+            wants_totals.then(|| Analysis::of(trace, ())).transpose()?.map(|analysis| analysis.totals());
         if let Some((recorded, replayed)) = recorded.zip(report.totals) {
             let heading = options.run.map_or("simulated".into(), |run| format!("on {}", run.transport));
             let runs = [("recorded", recorded, has_times(trace)), (&*heading, replayed, true)];

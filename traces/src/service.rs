@@ -9,7 +9,7 @@ pub(crate) const BUCKETS: usize = 128;
 
 /// How one receiver has served one sender.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-pub struct Tally {
+pub struct SenderService {
     /// The receiver.
     pub receiver: Rank,
     /// The sender.
@@ -105,11 +105,11 @@ impl ServiceLog {
     }
 
     /// Every pair that was followed, by receiver and then by sender.
-    pub fn tallies(&self) -> Vec<Tally> {
-        let mut tallies: Vec<Tally> =
-            self.receivers.iter().flat_map(|(&rank, at)| at.tallies(rank)).collect();
-        tallies.sort_by_key(|tally| (tally.receiver, tally.sender));
-        tallies
+    pub fn by_sender(&self) -> Vec<SenderService> {
+        let mut by_sender: Vec<SenderService> =
+            self.receivers.iter().flat_map(|(&rank, at)| at.by_sender(rank)).collect();
+        by_sender.sort_by_key(|served| (served.receiver, served.sender));
+        by_sender
     }
 
     /// Whether some pairs were left out.
@@ -200,8 +200,8 @@ impl ReceiverHistory {
             })
     }
 
-    pub fn tallies(&self, receiver: Rank) -> impl Iterator<Item = Tally> {
-        self.senders.iter().map(move |(&sender, seen)| Tally {
+    pub fn by_sender(&self, receiver: Rank) -> impl Iterator<Item = SenderService> {
+        self.senders.iter().map(move |(&sender, seen)| SenderService {
             receiver,
             sender,
             messages: seen.messages,
@@ -230,8 +230,8 @@ mod tests {
         for (tag, at_ns) in [(2, 30), (2, 30), (1, 9000)] {
             service.served(Rank(0), from(1, tag), at_ns);
         }
-        let [tally] = service.tallies()[..] else { panic!("there is one pair") };
-        assert_eq!((tally.messages, tally.mean_wait_ns, tally.longest_wait_ns), (3, 3010, 9000));
+        let [served] = service.by_sender()[..] else { panic!("there is one pair") };
+        assert_eq!((served.messages, served.mean_wait_ns, served.longest_wait_ns), (3, 3010, 9000));
     }
 
     #[test]
@@ -242,6 +242,6 @@ mod tests {
             service.served(Rank(0), from(source, 0), 0);
         }
         assert!(service.is_partial());
-        assert_eq!((service.tallies().len(), service.tallies()[0].messages), (ServiceLog::PAIRS_MAX, 2));
+        assert_eq!((service.by_sender().len(), service.by_sender()[0].messages), (ServiceLog::PAIRS_MAX, 2));
     }
 }

@@ -1,6 +1,6 @@
 //! What a judge finds, as data, and the one renderer that puts it into words.
 //!
-//! The judges are the monitor, the search, the simulator, the supervisor of a real run, the survey of a trace and the
+//! The judges are the monitor, the search, the simulator, the supervisor of a real run, the analysis of a trace and the
 //! explorer of a program. Each reports a [`Violation`]: a [`Kind`], which says what went wrong, and [`Note`]s, which
 //! give a [`Fact`] about each rank involved. No judge writes a sentence, and no logic reads one. The terminal's text,
 //! JSON, JUnit and the page all get their words from [`render`].

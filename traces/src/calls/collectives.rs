@@ -1,8 +1,8 @@
 //! A recording's collectives as the model's.
 //!
-//! A [`Gathering`] has only what its rank gives. What the rank takes is in the other members' records.
+//! A [`RecordedCollective`] has only what its rank gives. What the rank takes is in the other members' records.
 
-use crate::{Gathering, Origin, Record, Trace};
+use crate::{Origin, Record, RecordedCollective, Trace};
 use rendez_model::{Blocks, Collective, CollectiveKind, Comm, FastMap, InputError, Rank, Signature};
 
 /// The lengths that a member cannot tell from its own record.
@@ -14,7 +14,7 @@ pub(crate) struct TakenBlocks {
 }
 
 /// The calls of one collective that have been read so far, by place, each with its key in [`TakenBlocks`].
-type Meeting = FastMap<u32, ((Rank, u64), Gathering)>;
+type Meeting = FastMap<u32, ((Rank, u64), RecordedCollective)>;
 
 /// Whether each member's record has the length of the blocks that it takes. OTF2's lengths are only estimates.
 fn is_self_contained(trace: &Trace, kind: CollectiveKind) -> bool {
@@ -30,7 +30,7 @@ impl TakenBlocks {
         let mut entered = FastMap::<(Rank, Comm), u64>::default();
         let mut meetings = FastMap::<(Comm, u64), Meeting>::default();
         trace.each(|rank, entry| {
-            let Record::Gathering(call, _) = &entry.record else { return };
+            let Record::Collective(call, _) = &entry.record else { return };
             let (members, number) = (trace.group(call.comm), post_increment(&mut calls_made[rank.index()]));
             let key = (call.comm, post_increment(entered.entry((rank, call.comm)).or_default()));
             let Some(place) = members.place_of(rank).filter(|_| !is_self_contained(trace, call.shape)) else {
@@ -80,7 +80,7 @@ fn untyped(lengths: impl Iterator<Item = u64>) -> Blocks {
 /// The collective that a rank called after `number` others. `table` is called only if its own record is not enough.
 pub(super) fn with_blocks<'a>(
     trace: &Trace,
-    call: &Gathering,
+    call: &RecordedCollective,
     (rank, number): (Rank, u64),
     table: impl FnOnce() -> Result<&'a TakenBlocks, InputError>,
 ) -> Result<Collective, InputError> {

@@ -1,13 +1,13 @@
 //! A trace as a [`Workload`]: each rank makes the calls that it made before, read from the file as it goes.
 
 mod collectives;
+mod lookahead;
 mod program;
 mod recorded_results;
-mod scout;
 
-pub use program::Recital;
+pub use program::TraceProgram;
 pub use recorded_results::RecordedResults;
-pub(crate) use {program::NOTHING, scout::Scout};
+pub(crate) use {lookahead::Lookahead, program::MATCHES_NOTHING};
 
 use crate::Trace;
 use collectives::TakenBlocks;
@@ -67,14 +67,14 @@ impl Calls {
 }
 
 impl Workload for Calls {
-    type Program = Recital;
+    type Program = TraceProgram;
 
     fn ranks(&self) -> u32 {
         self.trace.header().ranks
     }
 
-    fn program(&self, rank: Rank) -> Recital {
-        Recital::new(self.clone(), rank)
+    fn program(&self, rank: Rank) -> TraceProgram {
+        TraceProgram::new(self.clone(), rank)
     }
 
     fn role(&self, rank: Rank) -> Option<&str> {

@@ -1,7 +1,7 @@
 //! One rank of a trace, as a program.
 
-use super::{Calls, Fidelity, Scout, collectives};
-use crate::{Cursor, Entry, Gathering, Origin, Record, Trace};
+use super::{Calls, Fidelity, Lookahead, collectives};
+use crate::{Cursor, Entry, Origin, Record, RecordedCollective, Trace};
 use rendez_model::finding::Kind;
 use rendez_model::{
     Call, Collective, CollectiveCall, Comm, Envelope, Event, Execution, InputError, Operation, Pattern,
@@ -13,11 +13,11 @@ use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
 /// No message fits this.
-pub(crate) const NOTHING: Pattern =
+pub(crate) const MATCHES_NOTHING: Pattern =
     Pattern { from: Source::Rank(Rank(0)), comm: Comm::MAX, tag: Some(Tag::MAX) };
 
 /// A test that found nothing becomes this probe, which makes progress and can find nothing either.
-const VAIN_POLL: ProbeCall = ProbeCall { pattern: NOTHING, blocking: false, claim: None };
+const FAILED_POLL: ProbeCall = ProbeCall { pattern: MATCHES_NOTHING, blocking: false, claim: None };
 
 /// The request of a recorded collective that blocks.
 const BLOCKING: Request = Request(0);
@@ -26,26 +26,26 @@ const BLOCKING: Request = Request(0);
 ///
 /// Unless they are verbatim, each request gets the next higher number, which leaves the first for [`BLOCKING`].
 #[derive(Debug)]
-pub struct Recital {
+pub struct TraceProgram {
     calls: Calls,
     rank: Rank,
     cursor: Cursor,
-    scout: Scout,
+    lookahead: Lookahead,
     /// The calls that the last record stands for, and that have not been made yet.
     queue: VecDeque<(Call<'static>, Site)>,
-    /// How many [`Gathering`]s have been read.
-    gatherings: u64,
+    /// How many [`RecordedCollective`]s have been read.
+    collectives_read: u64,
     /// The last of them as it was called, which the next may repeat.
     last_collective: Option<Arc<Collective>>,
     /// The communicators whose members the engine has been told.
     defined: BTreeSet<Comm>,
     /// When the last call returned.
     returned_ns: Option<u64>,
-    /// Whether the last record was a poll in vain; a run of them is made once.
+    /// Whether the last record was a failed poll. Consecutive ones are made only once.
     polled: bool,
     /// Whether the last record's call now waits where the program's could have returned. Like `uncancelled`,
     /// it changes no call, and so is no part of the state.
-    pub(crate) insists: bool,
+    pub(crate) held_for_result: bool,
     /// The open requests whose cancels failed, and are left out.
     uncancelled: BTreeSet<Request>,
 }
@@ -62,22 +62,23 @@ fn exactly(message: Envelope) -> Pattern {
     Pattern { from: Source::Rank(message.source), comm: message.comm, tag: Some(message.tag) }
 }
 
-impl Recital {
-    pub(super) fn new(calls: Calls, rank: Rank) -> Recital {
-        let (cursor, scout) = (calls.trace.cursor(rank), Scout::default());
-        let (queue, gatherings, last_collective, defined, polled, insists, uncancelled) = Default::default();
-        Recital {
+impl TraceProgram {
+    pub(super) fn new(calls: Calls, rank: Rank) -> TraceProgram {
+        let (cursor, lookahead) = (calls.trace.cursor(rank), Lookahead::default());
+        let (queue, collectives_read, last_collective, defined, polled, held_for_result, uncancelled) =
+            Default::default();
+        TraceProgram {
             calls,
             rank,
             cursor,
-            scout,
+            lookahead,
             queue,
-            gatherings,
+            collectives_read,
             last_collective,
             defined,
             returned_ns: Some(0),
             polled,
-            insists,
+            held_for_result,
             uncancelled,
         }
     }
@@ -85,7 +86,7 @@ impl Recital {
     /// Takes in one record, and says whether it is now a call to make. Any that must come before that are queued.
     #[inline(always)]
     fn read(&mut self, &mut Entry { at_ns, ref mut record }: &mut Entry) -> Result<bool, InputError> {
-        self.insists = false;
+        self.held_for_result = false;
         match record {
             Record::Event(Event::Called(..)) if self.calls.fidelity == Fidelity::Verbatim => {
                 self.returned_ns = None;
@@ -97,9 +98,9 @@ impl Recital {
                 self.define_communicator(call, *site);
                 return Ok(self.adapt(call)? && !(polled && self.polled));
             }
-            Record::Gathering(call, site) => {
+            Record::Collective(call, site) => {
                 self.spend_until(at_ns, *site);
-                self.gather(call, *site)?;
+                self.queue_collective(call, *site)?;
             }
             Record::Event(Event::Returned(_)) => self.returned_ns = self.returned_ns.or(Some(at_ns)),
             _ => {}
@@ -144,30 +145,30 @@ impl Recital {
                 self.receive(recv)?;
             }
             Call::Wait { requests, quorum: Quorum::All, blocking: true } => self.renumber(requests.to_mut()),
-            Call::Wait { requests, blocking, .. } => match Scout::reply(&self.cursor)? {
+            Call::Wait { requests, blocking, .. } => match Lookahead::reply(&self.cursor)? {
                 Some(Reply::Done(done)) => {
                     let listed = requests.iter().filter(|&&request| request != Request::NULL).count();
-                    self.insists = !*blocking || done.len() < listed;
+                    self.held_for_result = !*blocking || done.len() < listed;
                     let mut given = done.iter().map(|done| done.request).collect();
                     self.renumber(&mut given);
                     *call = wait_for(given);
                 }
                 None if *blocking => self.renumber(requests.to_mut()),
-                _ => *call = self.poll_in_vain(),
+                _ => *call = self.failed_poll(),
             },
-            Call::Probe(probe) => match Scout::reply(&self.cursor)? {
-                Some(Reply::NotYet) | None if !probe.blocking => *call = self.poll_in_vain(),
+            Call::Probe(probe) => match Lookahead::reply(&self.cursor)? {
+                Some(Reply::NotYet) | None if !probe.blocking => *call = self.failed_poll(),
                 reply => {
                     if let (Some(Reply::Found(Some(message))), Fidelity::Forced) =
                         (reply, self.calls.fidelity)
                     {
                         probe.pattern = exactly(message);
                     }
-                    self.insists = !probe.blocking;
+                    self.held_for_result = !probe.blocking;
                     (probe.blocking, probe.claim) = (true, probe.claim.map(renumbered));
                 }
             },
-            Call::Cancel(request) => match self.scout.status(&self.cursor, *request)? {
+            Call::Cancel(request) => match self.lookahead.status(&self.cursor, *request)? {
                 Some(status) if !status.cancelled => {
                     self.uncancelled.insert(*request);
                     return Ok(false);
@@ -181,17 +182,17 @@ impl Recital {
         Ok(true)
     }
 
-    fn poll_in_vain(&mut self) -> Call<'static> {
+    fn failed_poll(&mut self) -> Call<'static> {
         self.polled = true;
-        Call::Probe(VAIN_POLL)
+        Call::Probe(FAILED_POLL)
     }
 
     #[inline]
     fn receive(&mut self, RecvCall { request, pattern, .. }: &mut RecvCall) -> Result<(), InputError> {
         if self.calls.fidelity == Fidelity::Forced && (pattern.from == Source::Any || pattern.tag.is_none()) {
-            match self.scout.status(&self.cursor, *request)? {
+            match self.lookahead.status(&self.cursor, *request)? {
                 Some(Status { message: Some(message), .. }) => *pattern = exactly(message),
-                Some(Status { cancelled: true, .. }) => *pattern = NOTHING,
+                Some(Status { cancelled: true, .. }) => *pattern = MATCHES_NOTHING,
                 _ => {}
             }
         }
@@ -202,7 +203,7 @@ impl Recital {
     /// Replaces each recorded request with the one that stands for it, and drops those that are never waited for.
     fn renumber(&mut self, requests: &mut Vec<Request>) {
         requests.retain_mut(|request| {
-            self.insists |= self.uncancelled.remove(request);
+            self.held_for_result |= self.uncancelled.remove(request);
             let kept = ![Request::NULL, Request::COMPLETE].contains(request);
             *request = renumbered(*request);
             kept
@@ -237,9 +238,9 @@ impl Recital {
     }
 
     /// Queues a recorded collective.
-    fn gather(&mut self, call: &Gathering, site: Site) -> Result<(), InputError> {
-        let (calls, number) = (&self.calls, self.gatherings);
-        self.gatherings += 1;
+    fn queue_collective(&mut self, call: &RecordedCollective, site: Site) -> Result<(), InputError> {
+        let (calls, number) = (&self.calls, self.collectives_read);
+        self.collectives_read += 1;
         let collective =
             collectives::with_blocks(&calls.trace, call, (self.rank, number), || calls.taken_blocks())?;
         let call = CollectiveCall {
@@ -267,7 +268,7 @@ impl Recital {
     }
 }
 
-impl Program for Recital {
+impl Program for TraceProgram {
     fn resume(&mut self, _: &Reply<'_>) -> Result<(Call<'_>, Site), Stop> {
         let unreadable =
             |error: InputError| Stop { kind: StopKind::Error, site: Trace::END, message: error.to_string() };
@@ -288,12 +289,12 @@ impl Program for Recital {
     }
 }
 
-impl State for Recital {
+impl State for TraceProgram {
     fn encode(&self, out: &mut Writer) {
         out.put(&(
             self.cursor.position(),
             &self.queue,
-            self.gatherings,
+            self.collectives_read,
             &self.defined,
             self.returned_ns,
             self.polled,
@@ -302,7 +303,8 @@ impl State for Recital {
 
     fn decode(&mut self, from: &mut Reader<'_>) {
         let position;
-        (position, self.queue, self.gatherings, self.defined, self.returned_ns, self.polled) = from.get();
+        (position, self.queue, self.collectives_read, self.defined, self.returned_ns, self.polled) =
+            from.get();
         self.cursor.seek(position);
     }
 }

@@ -1,7 +1,7 @@
 //! Takes the timing out of a trace's calls, so that they get their recorded results in any run.
 
-use super::NOTHING;
-use crate::{Position, Record, Survey, Trace};
+use super::MATCHES_NOTHING;
+use crate::{Analysis, Position, Record, Trace};
 use rendez_model::{Call, Event, FastMap, InputError, Mode, Operation, Rank, RecvCall, Reply};
 use std::collections::BTreeSet;
 
@@ -15,10 +15,11 @@ pub struct RecordedResults {
 }
 
 impl RecordedResults {
-    /// Reads the trace again, if its `survey` saw a cancel.
-    pub fn of(trace: &Trace, survey: &Survey) -> Result<RecordedResults, InputError> {
-        let mut results = RecordedResults { overtaking: survey.saw_overtaking_hint(), ..Default::default() };
-        for rank in (0..trace.header().ranks).map(Rank).filter(|&rank| survey.saw_cancel(rank)) {
+    /// Reads the trace again, if its `analysis` saw a cancel.
+    pub fn of(trace: &Trace, analysis: &Analysis) -> Result<RecordedResults, InputError> {
+        let mut results =
+            RecordedResults { overtaking: analysis.saw_overtaking_hint(), ..Default::default() };
+        for rank in (0..trace.header().ranks).map(Rank).filter(|&rank| analysis.saw_cancel(rank)) {
             let (mut cursor, mut started) = (trace.cursor(rank), FastMap::default());
             while let Some(entry) = cursor.read()? {
                 match entry.record {
@@ -44,7 +45,7 @@ impl RecordedResults {
         let cancelled = || self.cancelled.contains(&(rank, position));
         match call {
             Call::Start(Operation::Send(send)) if cancelled() => send.to = None,
-            Call::Start(Operation::Recv(recv)) if cancelled() => recv.pattern = NOTHING,
+            Call::Start(Operation::Recv(recv)) if cancelled() => recv.pattern = MATCHES_NOTHING,
             Call::Start(Operation::Send(send)) | Call::Block(Operation::Send(send))
                 if send.mode == Mode::Ready =>
             {

@@ -16,7 +16,7 @@ pub(super) struct Extent {
 }
 
 #[derive(Debug)]
-pub(super) struct Store {
+pub(super) struct TraceFile {
     pub name: String,
     pub file: File,
     pub version: u32,
@@ -35,7 +35,7 @@ pub struct Position {
 /// Reads one rank's records. It holds one block, and a clone shares that.
 #[derive(Clone, Debug)]
 pub struct Cursor {
-    store: Arc<Store>,
+    store: Arc<TraceFile>,
     stream: u32,
     /// No request has this number. Each is the lowest that is free, so none is above its stream's length.
     requests: u32,
@@ -45,7 +45,7 @@ pub struct Cursor {
 }
 
 impl Cursor {
-    pub(super) fn new(store: Arc<Store>, stream: u32) -> Cursor {
+    pub(super) fn new(store: Arc<TraceFile>, stream: u32) -> Cursor {
         let extents = store.streams.get(&stream).into_iter().flatten();
         let bytes = extents.map(|extent| u64::from(extent.len)).sum::<u64>();
         let requests = bytes.min(REQUESTS_MAX.into()) as u32;
@@ -77,7 +77,7 @@ impl Cursor {
             postcard::take_from_bytes::<(u64, Record<'static>)>(bytes)
         });
         let Some((later_ns, record)) = taken? else { return Ok(None) };
-        if !record.fits(self.store.ranks, self.requests) {
+        if !record.is_possible(self.store.ranks, self.requests) {
             return Err(self.damaged("it has a rank, a tag, a request or a size that cannot exist"));
         }
         self.position.at_ns = self.position.at_ns.saturating_add(later_ns);
@@ -95,7 +95,7 @@ impl Cursor {
                     Record::Event(Event::Called(call, site)) => {
                         last = Some(call == Call::Finish && site != Trace::END)
                     }
-                    Record::Gathering(..) | Record::Unmodelled(_) => last = Some(false),
+                    Record::Collective(..) | Record::Unmodelled(_) => last = Some(false),
                     _ => {}
                 }
             }

@@ -14,7 +14,7 @@ mod write;
 
 pub use cursor::{Cursor, Position, Steps};
 pub use read::Trace;
-pub use record::{Entry, Gathering, Packet, PacketKind, Record, Step, StepKind};
+pub use record::{Entry, Packet, PacketKind, Record, RecordedCollective, Step, StepKind};
 pub use write::TraceWriter;
 
 use rendez_model::{Comm, Location, Note, Properties, Rank, Site, Violation};

@@ -1,7 +1,7 @@
 //! Opens a trace in either form.
 
 use super::block::{Frame, LINES, MAGIC, PAYLOAD_BYTES_MAX, STEPS};
-use super::cursor::{Cursor, Extent, Steps, Store};
+use super::cursor::{Cursor, Extent, Steps, TraceFile};
 use super::version_1::CollectiveLine;
 use super::{Ending, Entry, Header, Line, TraceWriter, VERSION};
 use crate::line_feeds::LineFeeds;
@@ -20,17 +20,17 @@ const START_BYTES: u64 = 64;
 
 /// A job of more ranks than this must have a byte of trace for each, so that a few bytes cannot ask for
 /// gigabytes.
-const RANKS_ON_TRUST: u64 = 4096;
+const RANKS_IN_ANY_FILE: u64 = 4096;
 
 /// An open trace. Its records stay in the file until a [`Cursor`] reads them.
 #[derive(Clone, Debug)]
 pub struct Trace {
-    store: Arc<Store>,
-    facts: Arc<Facts>,
+    store: Arc<TraceFile>,
+    metadata: Arc<Metadata>,
 }
 
 #[derive(Debug)]
-struct Facts {
+struct Metadata {
     version: u32,
     header: Header,
     sites: BTreeMap<Site, Location>,
@@ -62,9 +62,10 @@ impl Trace {
 
     /// Opens the binary form in a file that errors are to call `name`.
     pub fn of(file: File, name: String) -> Result<Trace, InputError> {
-        let (facts, streams) = scan(&file).map_err(|fault| InputError::new(format!("{name} {fault}")))?;
-        let store = Store { name, file, version: facts.version, ranks: facts.header.ranks, streams };
-        Ok(Trace { store: Arc::new(store), facts: Arc::new(facts) })
+        let (metadata, streams) = scan(&file).map_err(|fault| InputError::new(format!("{name} {fault}")))?;
+        let store =
+            TraceFile { name, file, version: metadata.version, ranks: metadata.header.ranks, streams };
+        Ok(Trace { store: Arc::new(store), metadata: Arc::new(metadata) })
     }
 
     /// The file's name.
@@ -74,12 +75,12 @@ impl Trace {
 
     /// What was known at the start.
     pub fn header(&self) -> &Header {
-        &self.facts.header
+        &self.metadata.header
     }
 
     /// `None` if the file was cut short.
     pub fn ending(&self) -> Option<&Ending> {
-        self.facts.ending.as_ref()
+        self.metadata.ending.as_ref()
     }
 
     /// What it lacks, as sentences.
@@ -96,17 +97,17 @@ impl Trace {
 
     /// Who is in a communicator: everybody, unless the trace lists its members.
     pub fn group(&self, comm: Comm) -> &Group {
-        self.facts.members.get(&comm).unwrap_or(&self.facts.world)
+        self.metadata.members.get(&comm).unwrap_or(&self.metadata.world)
     }
 
     /// Every communicator whose members the trace lists.
     pub fn communicators(&self) -> impl Iterator<Item = (Comm, &Group)> {
-        self.facts.members.iter().map(|(&comm, members)| (comm, members))
+        self.metadata.members.iter().map(|(&comm, members)| (comm, members))
     }
 
     /// Where a call was made. The line is 0 if it is not known.
     pub fn locate(&self, site: Site) -> Location {
-        self.facts.sites.get(&site).cloned().unwrap_or_else(|| {
+        self.metadata.sites.get(&site).cloned().unwrap_or_else(|| {
             let text = if site == Trace::END { "the end of the trace" } else { "an unknown call" };
             Location { file: self.name().into(), line: 0, column: 0, text: text.into() }
         })
@@ -154,7 +155,7 @@ impl Trace {
     }
 
     /// Fails if writing to `path` would destroy this trace's own file.
-    pub fn spare(&self, path: &Path) -> Result<(), InputError> {
+    pub fn refuse_overwriting(&self, path: &Path) -> Result<(), InputError> {
         let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
         match identity(path).is_some_and(|file| Some(file) == identity(self.name().as_ref())) {
             true => Err(InputError::new(format!("{} is the input, so it is not written", path.display()))),
@@ -164,9 +165,9 @@ impl Trace {
 
     /// Writes it all again, in the form that the name asks for.
     pub fn save(&self, path: &Path) -> Result<(), InputError> {
-        self.spare(path)?;
+        self.refuse_overwriting(path)?;
         let mut out = TraceWriter::create(path, self.header())?;
-        self.facts.sites.iter().for_each(|(&site, location)| out.site(site, location.clone()));
+        self.metadata.sites.iter().for_each(|(&site, location)| out.site(site, location.clone()));
         self.communicators().for_each(|(comm, members)| out.members(comm, members.iter().collect()));
         self.each(|rank, entry| out.record(rank, entry.at_ns, &entry.record))?;
         self.steps().into_iter().flatten().try_for_each(|step| step.map(|step| out.step(&step)))?;
@@ -186,8 +187,8 @@ fn is_json(start: &[u8]) -> bool {
     object.is_some_and(|keys| keys.trim_ascii_start().starts_with(b"\"rendez_trace\""))
 }
 
-/// The errors here and below are predicates whose subject is the file.
-fn check_version(version: u32) -> Result<u32, String> {
+/// The errors here and below complete a sentence that starts with the file's name.
+fn require_known_version(version: u32) -> Result<u32, String> {
     match version {
         1..=VERSION => Ok(version),
         0 => Err("is damaged: its version is 0".into()),
@@ -197,27 +198,27 @@ fn check_version(version: u32) -> Result<u32, String> {
     }
 }
 
-fn check_header(header: &Header, file_bytes: u64) -> Result<(), String> {
+fn require_plausible_header(header: &Header, file_bytes: u64) -> Result<(), String> {
     match header.ranks {
-        1..=RANKS_MAX if u64::from(header.ranks) <= file_bytes.max(RANKS_ON_TRUST) => Ok(()),
+        1..=RANKS_MAX if u64::from(header.ranks) <= file_bytes.max(RANKS_IN_ANY_FILE) => Ok(()),
         ranks => Err(format!("is damaged or cut short: it claims {ranks} ranks in {file_bytes} bytes")),
     }
 }
 
-fn scan(mut file: &File) -> Result<(Facts, FastMap<u32, Vec<Extent>>), String> {
+fn scan(mut file: &File) -> Result<(Metadata, FastMap<u32, Vec<Extent>>), String> {
     let unreadable = |error: std::io::Error| format!("cannot be read: {error}");
     let file_bytes = file.rewind().and_then(|()| file.metadata()).map_err(unreadable)?.len();
     let mut input = BufReader::with_capacity(1 << 16, file);
     let mut start = Vec::new();
     input.by_ref().take(12).read_to_end(&mut start).map_err(unreadable)?;
     let version = match start.strip_prefix(MAGIC).map(<[u8; 4]>::try_from) {
-        Some(Ok(version)) => check_version(u32::from_le_bytes(version))?,
+        Some(Ok(version)) => require_known_version(u32::from_le_bytes(version))?,
         _ if !MAGIC.starts_with(&start[..start.len().min(MAGIC.len())]) => {
             return Err("is not a trace".into());
         }
         _ => VERSION,
     };
-    let (mut facts, mut streams) = (None::<Facts>, FastMap::<u32, Vec<Extent>>::default());
+    let (mut metadata, mut streams) = (None::<Metadata>, FastMap::<u32, Vec<Extent>>::default());
     let (mut at, mut payload) = (start.len() as u64, Vec::new());
     while at + Frame::BYTES as u64 <= file_bytes {
         let damaged = move |how: &str| format!("is damaged at byte {at}: {how}");
@@ -235,23 +236,23 @@ fn scan(mut file: &File) -> Result<(Facts, FastMap<u32, Vec<Extent>>), String> {
             return Err(damaged("a block fails its checksum"));
         }
         let line = (frame.stream == LINES).then(|| serde_json::from_slice(&payload)).transpose();
-        match (line.map_err(|error| damaged(&error.to_string()))?, &mut facts) {
+        match (line.map_err(|error| damaged(&error.to_string()))?, &mut metadata) {
             (Some(Line::Header(header)), None) => {
-                check_header(&header, file_bytes)?;
+                require_plausible_header(&header, file_bytes)?;
                 let (world, (sites, members, ending)) = (Group::world(header.ranks), Default::default());
-                facts = Some(Facts { version, header, sites, members, world, ending });
+                metadata = Some(Metadata { version, header, sites, members, world, ending });
             }
-            (Some(line), Some(facts)) => facts.add(line).map_err(damaged)?,
-            (None, Some(facts)) if frame.stream == STEPS || frame.stream < facts.header.ranks => {
+            (Some(line), Some(metadata)) => metadata.add(line).map_err(damaged)?,
+            (None, Some(metadata)) if frame.stream == STEPS || frame.stream < metadata.header.ranks => {
                 streams.entry(frame.stream).or_default().push(extent);
             }
             _ => return Err(damaged("a block is out of place")),
         }
     }
-    Ok((facts.ok_or("was cut short before the end of its header")?, streams))
+    Ok((metadata.ok_or("was cut short before the end of its header")?, streams))
 }
 
-impl Facts {
+impl Metadata {
     fn add(&mut self, line: Line<'_>) -> Result<(), &'static str> {
         let in_job = |rank: &Rank| rank.0 < self.header.ranks;
         match line {
@@ -295,9 +296,9 @@ fn from_json(file: &File, name: &str) -> Result<File, InputError> {
         };
         let whole = |how: String| InputError::new(format!("{name} {how}"));
         match (line, &mut out) {
-            (Line::RendezTrace(stated), None) => version = check_version(stated).map_err(whole)?,
+            (Line::RendezTrace(stated), None) => version = require_known_version(stated).map_err(whole)?,
             (Line::Header(header), None) => {
-                check_header(&header, file_bytes).map_err(whole)?;
+                require_plausible_header(&header, file_bytes).map_err(whole)?;
                 out = Some((TraceWriter::temporary(&header)?, header.ranks));
             }
             (Line::Site(site, location), Some((out, _))) => out.site(site, location),

@@ -16,7 +16,8 @@ pub enum Record<'a> {
     /// The engine is about to handle a packet.
     Packet(Packet),
     /// A real program called a collective. [`Event::Returned`] follows.
-    Gathering(Box<Gathering>, Site),
+    #[serde(rename = "Gathering")]
+    Collective(Box<RecordedCollective>, Site),
     /// A real program made a call that the model cannot express. [`Event::Returned`] follows.
     Unmodelled(Site),
     /// The rank was last seen alive now, and its log is whole up to here.
@@ -75,7 +76,7 @@ impl PacketKind {
 
 /// One rank's call of any of MPI's collectives, on any communicator.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Gathering {
+pub struct RecordedCollective {
     /// Which kind. An exclusive scan is recorded as a scan, and a reduce-scatter as an alltoall.
     pub shape: CollectiveKind,
     /// The communicator; [`Trace::members`](crate::Trace::members) says who is in it.
@@ -88,7 +89,7 @@ pub struct Gathering {
     pub request: Option<Request>,
 }
 
-impl Gathering {
+impl RecordedCollective {
     /// The bytes that its rank sends to the member at a place.
     pub(crate) fn size_for(&self, place: u32) -> u64 {
         self.sizes.get(place as usize).or(self.sizes.first()).copied().unwrap_or(0)
@@ -154,7 +155,7 @@ impl<'a> Record<'a> {
 
     /// Whether it is a call that picks among senders or requests.
     #[inline]
-    pub(super) fn picks(&self) -> bool {
+    pub(super) fn picks_sender_or_request(&self) -> bool {
         let Record::Event(Event::Called(call, _)) = self else { return false };
         match call {
             Call::Start(Operation::Recv(recv))
@@ -168,7 +169,7 @@ impl<'a> Record<'a> {
 
     /// Whether every number in it is possible in a job of so many ranks, at a rank with so many requests.
     #[inline]
-    pub(super) fn fits(&self, ranks: u32, requests: u32) -> bool {
+    pub(super) fn is_possible(&self, ranks: u32, requests: u32) -> bool {
         let rank = |rank: Rank| rank.0 < ranks;
         let request = |request: Request| request.0 < requests;
         let size = |size: u64| size <= MESSAGE_BYTES_MAX;
@@ -216,7 +217,7 @@ impl<'a> Record<'a> {
                     && done.status.message.iter().all(message)
             }),
             Record::Packet(packet) => rank(packet.from) && size(packet.len),
-            Record::Gathering(call, _) => {
+            Record::Collective(call, _) => {
                 call.comm <= Comm::MAX
                     && call.shape as u8 <= CollectiveKind::Scan as u8
                     && call.sizes.iter().copied().all(size)

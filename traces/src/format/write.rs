@@ -107,7 +107,7 @@ impl TraceWriter {
     /// Adds to a rank's history. A time before the rank's last is taken as that.
     pub fn record(&mut self, rank: Rank, at_ns: u64, record: &Record<'_>) {
         let later_ns = self.advance(rank, at_ns);
-        self.picks |= record.picks();
+        self.picks |= record.picks_sender_or_request();
         if self.json {
             let at_ns = self.streams[rank.index()].at_ns;
             return self.line(&Line::Entry { rank, at_ns, record: record.clone() });

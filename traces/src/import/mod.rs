@@ -30,7 +30,7 @@ impl Foreign {
 
     /// Converts it, into a temporary file.
     pub fn import(self, path: &Path) -> Result<Trace, InputError> {
-        let Draft { out, ending, .. } = match self {
+        let ImportedTrace { out, ending, .. } = match self {
             Foreign::Otf2 => otf2::import(path)?,
             Foreign::Simgrid => simgrid::import(path)?,
         };
@@ -39,17 +39,22 @@ impl Foreign {
 }
 
 /// A trace that is being imported.
-struct Draft {
+struct ImportedTrace {
     out: TraceWriter,
     ending: Ending,
     source: String,
     sites: FastMap<String, Site>,
 }
 
-impl Draft {
-    fn new(header: &Header) -> Result<Draft, InputError> {
+impl ImportedTrace {
+    fn new(header: &Header) -> Result<ImportedTrace, InputError> {
         let (ending, sites) = Default::default();
-        Ok(Draft { out: TraceWriter::temporary(header)?, ending, source: header.source.clone(), sites })
+        Ok(ImportedTrace {
+            out: TraceWriter::temporary(header)?,
+            ending,
+            source: header.source.clone(),
+            sites,
+        })
     }
 
     /// The site of all the calls that are described so.

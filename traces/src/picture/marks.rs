@@ -1,7 +1,7 @@
 //! The things to draw, gathered in one pass over a trace.
 
 use super::Picture;
-use crate::{CallKind, Packet, PacketKind, Passage, Pen};
+use crate::{CallKind, MessageHistory, Packet, PacketKind, Timeline};
 use rendez_model::{Envelope, Rank, Site, Tag};
 use serde::{Serialize, Serializer};
 use std::collections::BTreeSet;
@@ -147,7 +147,7 @@ pub(super) fn overlaps(window_ns: &RangeInclusive<u64>, from_ns: u64, to_ns: Opt
     from_ns <= *window_ns.end() && to_ns.is_none_or(|to_ns| to_ns >= *window_ns.start())
 }
 
-impl Pen for Marks {
+impl Timeline for Marks {
     fn call(&mut self, rank: Rank, site: Site, [from_ns, to_ns]: [u64; 2], kind: CallKind) {
         if self.admit(from_ns, Some(to_ns)) {
             let length_ns = to_ns.saturating_sub(from_ns);
@@ -155,8 +155,8 @@ impl Pen for Marks {
         }
     }
 
-    fn message(&mut self, passage: &Passage) {
-        let &Passage { to, message, site, sent_ns, arrived_ns, given, bypassed, .. } = passage;
+    fn message(&mut self, history: &MessageHistory) {
+        let &MessageHistory { to, message, site, sent_ns, arrived_ns, given, bypassed, .. } = history;
         let received_ns = given.map(|(given_ns, _)| given_ns.max(sent_ns));
         if self.admit(sent_ns, received_ns) {
             let Envelope { source: from, tag, size, .. } = message;

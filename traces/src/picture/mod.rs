@@ -7,7 +7,7 @@ mod svg;
 pub use perfetto::perfetto;
 pub use svg::svg;
 
-use crate::{Standing, Survey, Tally, Trace};
+use crate::{Analysis, FinalState, SenderService, Trace};
 use marks::Marks;
 use rendez_model::{InputError, Property, Rank};
 use serde::Serialize;
@@ -38,7 +38,7 @@ pub struct Picture {
     cycle: Vec<Rank>,
     /// For an endless run, the steps at which the first round of its cycle starts and ends.
     repeats: Option<[u64; 2]>,
-    service: Vec<Tally>,
+    service: Vec<SenderService>,
     /// The receiver that treated its senders worst.
     focus: Rank,
     /// The first and the last time that are drawn.
@@ -54,22 +54,22 @@ impl Picture {
     /// Draws the part of a trace that touches a window of time.
     pub fn of(trace: &Trace, window_ns: RangeInclusive<u64>) -> Result<Picture, InputError> {
         let header = trace.header();
-        let survey = Survey::of(trace, Marks::new(header.ranks, window_ns))?;
-        if survey.pen.len() > Picture::MARKS_MAX {
+        let analysis = Analysis::of(trace, Marks::new(header.ranks, window_ns))?;
+        if analysis.timeline.len() > Picture::MARKS_MAX {
             return Err(InputError::new(format!(
                 "{} has more than the {} marks that one picture holds; choose a part with --from and --to",
                 trace.name(),
                 rendez_model::units::format_count(Picture::MARKS_MAX as u64)
             )));
         }
-        let violation = survey.violation(header.properties.max_bypass)?;
+        let violation = analysis.violation(header.properties.max_bypass)?;
         let deadlock = violation.as_ref().is_some_and(|violation| violation.property == Property::Deadlock);
-        let hang = survey.hang(header.origin.is_engine() && deadlock);
+        let hang = analysis.hang(header.origin.is_engine() && deadlock);
         let ranks = || (0..header.ranks).map(Rank);
         let cycle_steps = trace.ending().and_then(|ending| ending.loop_from.zip(ending.loop_steps));
-        let service = survey.service.tallies();
-        let (from_arrival, partial) = (survey.waits_from_arrival(), survey.is_partial());
-        let marks = survey.pen;
+        let service = analysis.service.by_sender();
+        let (from_arrival, partial) = (analysis.waits_from_arrival(), analysis.is_partial());
+        let marks = analysis.timeline;
         Ok(Picture {
             explanation: String::new(),
             name: trace.name().into(),
@@ -85,7 +85,7 @@ impl Picture {
                 None if partial => "the trace ends before the job does, and shows no violation".into(),
                 None => "no violation in this run".into(),
             },
-            stuck: ranks().filter(|rank| hang.standings[rank.index()] == Standing::Stuck).collect(),
+            stuck: ranks().filter(|rank| hang.final_states[rank.index()] == FinalState::Stuck).collect(),
             cycle: hang.cycle,
             repeats: cycle_steps.map(|(from, steps)| [from, from.saturating_add(steps)]),
             focus: worst_receiver(&service),
@@ -97,9 +97,10 @@ impl Picture {
 }
 
 /// The receiver with the worst bypass, or else with the most senders.
-fn worst_receiver(service: &[Tally]) -> Rank {
+fn worst_receiver(service: &[SenderService]) -> Rank {
     let receivers = service.chunk_by(|a, b| a.receiver == b.receiver).rev();
-    let worst = |senders: &&[Tally]| (senders.iter().map(|tally| tally.worst_bypass).max(), senders.len());
+    let worst =
+        |senders: &&[SenderService]| (senders.iter().map(|served| served.worst_bypass).max(), senders.len());
     receivers.max_by_key(worst).map_or(Rank(0), |senders| senders[0].receiver)
 }
 

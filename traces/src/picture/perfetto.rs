@@ -1,7 +1,7 @@
 //! A trace in the JSON form of trace events, which Perfetto opens. It is streamed, so any length will do.
 
 use super::marks::overlaps;
-use crate::{CallKind, Packet, Passage, Pen, Survey, Trace};
+use crate::{Analysis, CallKind, MessageHistory, Packet, Timeline, Trace};
 use rendez_model::{FastMap, Rank, Site};
 use serde_json::{Value, json};
 use std::io::{self, Write};
@@ -25,7 +25,8 @@ pub fn perfetto(trace: &Trace, window_ns: RangeInclusive<u64>, out: impl Write) 
         let name = trace.role(rank).map_or(format!("rank {rank}"), |role| format!("rank {rank} ({role})"));
         writer.emit(rank, 0, json!({ "ph": "M", "name": "process_name", "args": { "name": name } }));
     }
-    let EventWriter { mut out, written, .. } = Survey::of(trace, writer).map_err(io::Error::other)?.pen;
+    let EventWriter { mut out, written, .. } =
+        Analysis::of(trace, writer).map_err(io::Error::other)?.timeline;
     written.and_then(|()| out.write_all(b"\n]}\n"))
 }
 
@@ -61,7 +62,7 @@ fn microseconds(ns: u64) -> f64 {
     ns as f64 / 1e3
 }
 
-impl<W: Write> Pen for EventWriter<'_, W> {
+impl<W: Write> Timeline for EventWriter<'_, W> {
     fn call(&mut self, rank: Rank, site: Site, [from_ns, to_ns]: [u64; 2], kind: CallKind) {
         if overlaps(&self.window_ns, from_ns, Some(to_ns)) {
             let (name, place) = self.places.entry(site).or_insert_with(|| {
@@ -75,7 +76,7 @@ impl<W: Write> Pen for EventWriter<'_, W> {
         }
     }
 
-    fn message(&mut self, &Passage { to, message, sent_ns, given, bypassed, .. }: &Passage) {
+    fn message(&mut self, &MessageHistory { to, message, sent_ns, given, bypassed, .. }: &MessageHistory) {
         let Some((given_ns, _)) = given.filter(|given| overlaps(&self.window_ns, sent_ns, Some(given.0)))
         else {
             return;

@@ -197,7 +197,7 @@ impl Drawing {
 
     fn service(&mut self, run: &Picture) {
         let senders: Vec<_> =
-            run.service.iter().filter(|tally| tally.receiver == run.focus).take(LANES_MAX).collect();
+            run.service.iter().filter(|served| served.receiver == run.focus).take(LANES_MAX).collect();
         if senders.len() < 2 {
             return;
         }
@@ -206,13 +206,13 @@ impl Drawing {
             run.label(run.focus)
         ));
         self.text(WIDTH - 12.0, self.y - 6.0, "text-anchor=\"end\" fill=\"#475569\"", "worst bypass");
-        for tally in senders {
-            let (y, colour) = (self.lane(run, tally.sender), SENDERS[tally.sender.index() % SENDERS.len()]);
+        for served in senders {
+            let (y, colour) = (self.lane(run, served.sender), SENDERS[served.sender.index() % SENDERS.len()]);
             let own = run
                 .marks
                 .messages
                 .iter()
-                .filter(|message| (message.from, message.to) == (tally.sender, run.focus));
+                .filter(|message| (message.from, message.to) == (served.sender, run.focus));
             let waits = own.clone().filter_map(|message| {
                 let MessageTimes { sent_ns, arrived_ns, received_ns } = message.times;
                 let since = if run.from_arrival { arrived_ns? } else { sent_ns };
@@ -221,7 +221,12 @@ impl Drawing {
             self.bars(&format!("fill=\"{colour}\" opacity=\"0.2\""), y, 16.0, waits);
             let taken = own.filter_map(|message| message.times.received_ns).map(|ns| [run.x(ns); 2]);
             self.bars(&format!("fill=\"{colour}\""), y, 16.0, taken);
-            self.text(WIDTH - 12.0, y + 4.0, "text-anchor=\"end\"", &format_count(tally.worst_bypass.into()));
+            self.text(
+                WIDTH - 12.0,
+                y + 4.0,
+                "text-anchor=\"end\"",
+                &format_count(served.worst_bypass.into()),
+            );
         }
     }
 

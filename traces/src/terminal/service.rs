@@ -1,7 +1,7 @@
 //! The table of service per sender, and the timeline of who was served when.
 
 use super::{name, table};
-use crate::service::{ReceiverHistory, ServiceLog, Tally};
+use crate::service::{ReceiverHistory, SenderService, ServiceLog};
 use rendez_model::units::{format_count, format_time};
 use rendez_model::{Rank, Workload};
 use std::cmp::Reverse;
@@ -13,10 +13,11 @@ const COLUMNS: usize = 60;
 /// How the receivers with the worst bypasses served their senders; if there was no bypass, the receiver
 /// with the most senders. A receiver with one sender has no choice to make, and is never shown.
 pub fn service(job: &impl Workload, service: &ServiceLog) -> String {
-    let tallies = service.tallies();
-    let worst = |senders: &[Tally]| senders.iter().map(|tally| tally.worst_bypass).max().unwrap_or(0);
-    let mut receivers: Vec<&[Tally]> =
-        tallies.chunk_by(|a, b| a.receiver == b.receiver).filter(|senders| senders.len() > 1).collect();
+    let by_sender = service.by_sender();
+    let worst =
+        |senders: &[SenderService]| senders.iter().map(|served| served.worst_bypass).max().unwrap_or(0);
+    let mut receivers: Vec<&[SenderService]> =
+        by_sender.chunk_by(|a, b| a.receiver == b.receiver).filter(|senders| senders.len() > 1).collect();
     receivers.sort_by_key(|senders| Reverse((worst(senders), senders.len())));
     let shown = receivers.iter().filter(|senders| worst(senders) > 0).count().clamp(1, RECEIVERS_MAX);
     let mut parts: Vec<String> = (receivers.iter().take(shown))
@@ -31,11 +32,11 @@ pub fn service(job: &impl Workload, service: &ServiceLog) -> String {
     parts.join("\n")
 }
 
-fn one_receiver(job: &impl Workload, history: &ReceiverHistory, senders: &[Tally]) -> String {
+fn one_receiver(job: &impl Workload, history: &ReceiverHistory, senders: &[SenderService]) -> String {
     let mut shown = senders.to_vec();
-    shown.sort_by_key(|tally| Reverse((tally.worst_bypass, tally.longest_wait_ns)));
+    shown.sort_by_key(|served| Reverse((served.worst_bypass, served.longest_wait_ns)));
     shown.truncate(SENDERS_MAX);
-    shown.sort_by_key(|tally| tally.sender);
+    shown.sort_by_key(|served| served.sender);
     let mut title = format!("Service at {}", name(job, senders[0].receiver));
     if shown.len() < senders.len() {
         title += &format!(
@@ -46,16 +47,16 @@ fn one_receiver(job: &impl Workload, history: &ReceiverHistory, senders: &[Tally
     }
     let mut rows =
         vec![["sender", "messages", "mean wait", "longest wait", "worst bypass"].map(String::from).to_vec()];
-    rows.extend(shown.iter().map(|tally| {
+    rows.extend(shown.iter().map(|served| {
         vec![
-            name(job, tally.sender),
-            format_count(tally.messages),
-            format_time(tally.mean_wait_ns),
-            format_time(tally.longest_wait_ns),
-            format_count(tally.worst_bypass.into()),
+            name(job, served.sender),
+            format_count(served.messages),
+            format_time(served.mean_wait_ns),
+            format_time(served.longest_wait_ns),
+            format_count(served.worst_bypass.into()),
         ]
     }));
-    let ranks: Vec<Rank> = shown.iter().map(|tally| tally.sender).collect();
+    let ranks: Vec<Rank> = shown.iter().map(|served| served.sender).collect();
     format!("{title}\n{}\n{}", table(&rows), timeline(history, &ranks))
 }
 

@@ -1,13 +1,13 @@
 //! One logged call and its return, in the model's terms.
 
-use super::Converter;
+use super::RankConverter;
 use crate::log::{Op, Raw, pair};
 use crate::requests::{Active, Handle};
 use rendez_model::{
     Call, CollectiveKind, Done, Envelope, Event, MESSAGE_BYTES_MAX, Mode, Operation, Pattern, ProbeCall,
     Quorum, RecvCall, Reply, Request, SendCall, Site, Source, Status, Tag,
 };
-use rendez_traces::{Gathering, Record};
+use rendez_traces::{Record, RecordedCollective};
 use std::io;
 
 const BLOCKING: i32 = 0;
@@ -22,15 +22,15 @@ type Modelled = Option<Option<Reply<'static>>>;
 
 /// A call's entry, and its return if it made one.
 #[derive(Clone, Copy)]
-struct Logged<'a> {
+struct LoggedCall<'a> {
     entry: &'a Raw,
     exit: Option<&'a Raw>,
     site: Site,
 }
 
-impl Logged<'_> {
+impl LoggedCall<'_> {
     /// Whether the call blocks, starts or only prepares, and the small number that is packed with that.
-    fn how(&self) -> (i32, usize) {
+    fn form_and_detail(&self) -> (i32, usize) {
         let how = pair(self.entry.field(0)).1;
         (how & 0xff, (how >> 8) as usize)
     }
@@ -39,7 +39,7 @@ impl Logged<'_> {
         self.exit.map(|exit| [exit.field(0), exit.field(1)])
     }
 
-    fn in_vain(&self) -> bool {
+    fn found_nothing(&self) -> bool {
         self.exit.is_some_and(|exit| exit.site == IN_VAIN)
     }
 }
@@ -52,15 +52,15 @@ fn renumbered(operation: Operation, request: Request) -> Operation {
     }
 }
 
-impl Converter<'_> {
+impl RankConverter<'_> {
     pub(super) fn call(&mut self, entry: &Raw, exit: Option<&Raw>) -> io::Result<()> {
         let site = self.sites.get(&entry.site).copied().unwrap_or(Site(u32::MAX - 1));
-        let call = Logged { entry, exit, site };
+        let call = LoggedCall { entry, exit, site };
         let failed = exit.is_some_and(|exit| exit.site == FAILED);
         let reply = match entry.op {
             _ if failed => None,
             Op::Send | Op::Recv => self.message(call),
-            Op::SendRecv => self.exchange(call),
+            Op::SendRecv => self.send_recv(call),
             Op::Claimed => self.claimed(call),
             Op::Probe => self.probe(call),
             Op::Wait => self.wait(call),
@@ -70,8 +70,9 @@ impl Converter<'_> {
             _ => None,
         };
         let mut reply = reply.unwrap_or_else(|| {
-            let name = format!("{}{}", self.job.sites.call(site), if failed { " (failed)" } else { "" });
-            *self.job.ending.unmodelled.entry(name).or_default() += 1;
+            let name =
+                format!("{}{}", self.conversion.sites.call(site), if failed { " (failed)" } else { "" });
+            *self.conversion.ending.unmodelled.entry(name).or_default() += 1;
             self.write(entry.at_ns, &Record::Unmodelled(site));
             Some(Reply::None)
         });
@@ -87,7 +88,7 @@ impl Converter<'_> {
         Ok(())
     }
 
-    fn called(&mut self, logged: Logged<'_>, call: Call<'_>) {
+    fn called(&mut self, logged: LoggedCall<'_>, call: Call<'_>) {
         self.event(logged.entry.at_ns, Event::Called(call, logged.site));
     }
 
@@ -146,8 +147,8 @@ impl Converter<'_> {
         Done { index, request: active.request, status: self.status(active.receives_on, status) }
     }
 
-    fn message(&mut self, call: Logged<'_>) -> Modelled {
-        let ((form, mode), fields) = (call.how(), &call.entry.fields);
+    fn message(&mut self, call: LoggedCall<'_>) -> Modelled {
+        let ((form, mode), fields) = (call.form_and_detail(), &call.entry.fields);
         let (operation, receives_on) = match call.entry.op {
             Op::Send => (Operation::Send(self.send(fields, mode)?), None),
             _ => (Operation::Recv(self.receive(fields)?), Some(pair(fields[0]).0)),
@@ -162,7 +163,7 @@ impl Converter<'_> {
 
     fn operate(
         &mut self,
-        call: Logged<'_>,
+        call: LoggedCall<'_>,
         form: i32,
         operation: Operation,
         receives_on: Option<i32>,
@@ -177,7 +178,7 @@ impl Converter<'_> {
         Some(Some(Reply::None))
     }
 
-    fn exchange(&mut self, call: Logged<'_>) -> Modelled {
+    fn send_recv(&mut self, call: LoggedCall<'_>) -> Modelled {
         let (send, recv) = (self.send(&call.entry.fields, 0)?, self.receive(call.entry.rest(3))?);
         let sending = Active { request: self.requests.number(), receives_on: None };
         let receiving =
@@ -194,12 +195,12 @@ impl Converter<'_> {
         }))
     }
 
-    fn probe(&mut self, call: Logged<'_>) -> Modelled {
-        let ((pattern, _), (form, claims)) = (self.pattern(&call.entry.fields)?, call.how());
+    fn probe(&mut self, call: LoggedCall<'_>) -> Modelled {
+        let ((pattern, _), (form, claims)) = (self.pattern(&call.entry.fields)?, call.form_and_detail());
         let receives_on = Some(pair(call.entry.field(0)).0);
         let claim = (claims != 0).then(|| self.requests.number());
         self.called(call, Call::Probe(ProbeCall { pattern, blocking: form == BLOCKING, claim }));
-        let Some(exit) = call.exit.filter(|_| !call.in_vain()) else {
+        let Some(exit) = call.exit.filter(|_| !call.found_nothing()) else {
             claim.inspect(|&request| self.requests.release(request));
             return Some(Some(Reply::NotYet));
         };
@@ -207,13 +208,13 @@ impl Converter<'_> {
         Some(Some(Reply::Found(self.status(receives_on, &exit.fields).message)))
     }
 
-    fn claimed(&mut self, call: Logged<'_>) -> Modelled {
+    fn claimed(&mut self, call: LoggedCall<'_>) -> Modelled {
         let Active { request, receives_on } = self.requests.claimed.remove(&call.entry.field(1))?;
         let operation = Operation::RecvClaimed { request, room: call.entry.field(2).min(MESSAGE_BYTES_MAX) };
         self.operate(call, call.entry.field(0) as i32, operation, receives_on)
     }
 
-    fn wait(&mut self, call: Logged<'_>) -> Modelled {
+    fn wait(&mut self, call: LoggedCall<'_>) -> Modelled {
         let (form, quorum) = pair(call.entry.field(0));
         let quorum = *[Quorum::All, Quorum::Any, Quorum::Some].get(quorum as usize)?;
         let handles: &[Handle] = call.entry.rest(1).as_chunks().0;
@@ -222,8 +223,8 @@ impl Converter<'_> {
             taken.is_none() && handle != 0 && !self.requests.persistent.contains_key(&handle)
         };
         // With a request of an unmodelled call in the list, what this one waits for is not known.
-        let blind = handles.iter().zip(&taken).any(unknown);
-        if blind && (call.exit.is_none() || call.in_vain()) {
+        let lists_unknown = handles.iter().zip(&taken).any(unknown);
+        if lists_unknown && (call.exit.is_none() || call.found_nothing()) {
             self.requests.put_back(taken);
             return None;
         }
@@ -237,10 +238,10 @@ impl Converter<'_> {
         }
         done.sort_by_key(|done| done.index);
         self.requests.put_back(taken);
-        Some(Some(if call.in_vain() { Reply::NotYet } else { Reply::Done(done.into()) }))
+        Some(Some(if call.found_nothing() { Reply::NotYet } else { Reply::Done(done.into()) }))
     }
 
-    fn on_requests(&mut self, call: Logged<'_>) -> Modelled {
+    fn on_requests(&mut self, call: LoggedCall<'_>) -> Modelled {
         let handles: &[Handle] = call.entry.fields.as_chunks().0;
         if call.entry.op == Op::Start {
             let prepared = handles.iter().map(|[handle, _]| self.requests.persistent.get(handle).copied());
@@ -266,9 +267,9 @@ impl Converter<'_> {
         Some(Some(Reply::None))
     }
 
-    fn collective(&mut self, call: Logged<'_>) -> Modelled {
+    fn collective(&mut self, call: LoggedCall<'_>) -> Modelled {
         use CollectiveKind::*;
-        let (form, shape) = call.how();
+        let (form, shape) = call.form_and_detail();
         let shape =
             *[Barrier, Bcast, Reduce, Allreduce, Gather, Scatter, Allgather, Alltoall, Scan].get(shape)?;
         let communicator =
@@ -278,7 +279,10 @@ impl Converter<'_> {
         let sizes = call.entry.rest(2).iter().map(|&size| size.min(MESSAGE_BYTES_MAX)).collect();
         self.write(
             call.entry.at_ns,
-            &Record::Gathering(Box::new(Gathering { shape, comm, root, sizes, request }), call.site),
+            &Record::Collective(
+                Box::new(RecordedCollective { shape, comm, root, sizes, request }),
+                call.site,
+            ),
         );
         if let Some((request, handle)) = request.zip(call.handle()) {
             self.requests.start(handle, Active { request, receives_on: None });
@@ -287,7 +291,7 @@ impl Converter<'_> {
     }
 
     /// The model cannot free a request that is in progress, so `MPI_Finalize` waits for those.
-    fn finish(&mut self, call: Logged<'_>) -> Option<Reply<'static>> {
+    fn finish(&mut self, call: LoggedCall<'_>) -> Option<Reply<'static>> {
         let detached = std::mem::take(&mut self.requests.detached);
         if !detached.is_empty() {
             self.called(

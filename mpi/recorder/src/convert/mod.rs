@@ -14,8 +14,8 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
-/// What all ranks' logs add to.
-struct Job {
+/// The trace that is being written, and what its ranks share.
+struct Conversion {
     out: TraceWriter,
     ranks: u32,
     start_ns: u64,
@@ -31,18 +31,19 @@ struct Job {
 /// A communicator, as one rank sees it.
 struct Communicator {
     comm: Comm,
-    /// Whom its ranks name: the remote group, if it is an intercommunicator.
+    /// The job's rank for each rank that a call can name: the remote group, if it is an intercommunicator.
     peers: Vec<Rank>,
     inter: bool,
 }
 
-/// One rank's log, on its way into the trace.
-struct Converter<'a> {
-    job: &'a mut Job,
+/// Converts one rank's log.
+struct RankConverter<'a> {
+    conversion: &'a mut Conversion,
     log: Log,
     rank: Rank,
     sites: FastMap<u32, Site>,
     communicators: FastMap<i32, Communicator>,
+    /// How many communicators it has made with each pair of groups.
     made: FastMap<Vec<Vec<Rank>>, u32>,
     requests: Requests,
     /// The value of the next message sent.
@@ -82,7 +83,7 @@ pub(crate) fn gather(
             .with_help(help)
     })?;
     let header = scenario.describe(Header::new(Origin::Record, source, ranks as u32));
-    let mut job = Job {
+    let mut conversion = Conversion {
         out: create(&Header { carrier: library_name(&library), ..header })?,
         ranks: ranks as u32,
         start_ns,
@@ -94,17 +95,21 @@ pub(crate) fn gather(
     };
     let mut absent = ranks;
     for (path, log) in logs() {
-        log.and_then(|log| Converter::new(&mut job, log).run()).map_err(|error| unreadable(path, error))?;
+        log.and_then(|log| RankConverter::new(&mut conversion, log).run())
+            .map_err(|error| unreadable(path, error))?;
         absent = absent.saturating_sub(1);
     }
-    job.ending.holes |= absent > 0;
-    job.ending.caveats.extend((absent > 0).then(|| format!("{absent} of the {ranks} ranks left no log")));
-    job.ending.caveats.extend(job.caveats.into_iter().map(String::from));
-    job.ending.violation = job.scenario.violation.map(|(_, violation)| violation);
-    for (site, location) in job.sites.locate() {
-        job.out.site(site, job.scenario.locations.remove(&site).unwrap_or(location));
+    conversion.ending.holes |= absent > 0;
+    conversion
+        .ending
+        .caveats
+        .extend((absent > 0).then(|| format!("{absent} of the {ranks} ranks left no log")));
+    conversion.ending.caveats.extend(conversion.caveats.into_iter().map(String::from));
+    conversion.ending.violation = conversion.scenario.violation.map(|(_, violation)| violation);
+    for (site, location) in conversion.sites.locate() {
+        conversion.out.site(site, conversion.scenario.locations.remove(&site).unwrap_or(location));
     }
-    job.out.finish(Some(job.ending))
+    conversion.out.finish(Some(conversion.ending))
 }
 
 /// "Open MPI v4.1.4" or "MPICH 4.0.2", from all that a library says of itself.
@@ -113,10 +118,19 @@ fn library_name(version: &str) -> String {
     first.split_whitespace().filter(|&word| word != "Version:").collect::<Vec<_>>().join(" ")
 }
 
-impl<'a> Converter<'a> {
-    fn new(job: &'a mut Job, log: Log) -> Converter<'a> {
+impl<'a> RankConverter<'a> {
+    fn new(conversion: &'a mut Conversion, log: Log) -> RankConverter<'a> {
         let (sites, communicators, made, requests) = Default::default();
-        Converter { job, rank: Rank(log.rank as u32), log, sites, communicators, made, requests, value: 0 }
+        RankConverter {
+            conversion,
+            rank: Rank(log.rank as u32),
+            log,
+            sites,
+            communicators,
+            made,
+            requests,
+            value: 0,
+        }
     }
 
     fn run(mut self) -> io::Result<()> {
@@ -140,7 +154,7 @@ impl<'a> Converter<'a> {
                 }
             }
         }
-        let remarks = [
+        let caveats = [
             (self.log.full, "a rank ran out of disk space, and its later calls are missing"),
             (
                 self.log.lost > 0,
@@ -151,11 +165,11 @@ impl<'a> Converter<'a> {
                 "the library gave several sends one handle, so a wait may be put down to the wrong one",
             ),
         ];
-        self.job
+        self.conversion
             .caveats
-            .extend(remarks.into_iter().filter_map(|(applies, remark)| applies.then_some(remark)));
+            .extend(caveats.into_iter().filter_map(|(applies, caveat)| applies.then_some(caveat)));
         let holes = self.log.full || self.log.lost > 0;
-        self.job.ending.holes |= holes;
+        self.conversion.ending.holes |= holes;
         // A log with holes cannot show that its rank was stuck.
         if !finished && !holes {
             self.write(self.log.alive_ns, &Record::Gone);
@@ -166,17 +180,18 @@ impl<'a> Converter<'a> {
     fn define(&mut self, raw: &Raw) {
         let (handle, size) = log::pair(raw.field(0));
         self.communicators.remove(&handle);
-        let member = |&word: &u64| (word < self.job.ranks.into()).then_some(Rank(word as u32));
+        let member = |&word: &u64| (word < self.conversion.ranks.into()).then_some(Rank(word as u32));
         // One that reaches outside the job stays unknown, and its calls are unmodelled.
         let Some(members) = raw.rest(1).iter().map(member).collect::<Option<Vec<Rank>>>() else { return };
         let Some((local @ [_, ..], remote)) = members.split_at_checked(size as usize) else { return };
         let mut groups = vec![local.to_vec(), remote.to_vec()];
         groups.sort();
         let made = self.made.entry(groups.clone()).or_default();
-        let fresh = Comm(self.job.contexts.len() as u32);
-        let comm = *self.job.contexts.entry((groups, std::mem::replace(made, *made + 1))).or_insert(fresh);
-        if comm == fresh && !members.iter().copied().eq((0..self.job.ranks).map(Rank)) {
-            self.job.out.members(comm, members.clone());
+        let fresh = Comm(self.conversion.contexts.len() as u32);
+        let comm =
+            *self.conversion.contexts.entry((groups, std::mem::replace(made, *made + 1))).or_insert(fresh);
+        if comm == fresh && !members.iter().copied().eq((0..self.conversion.ranks).map(Rank)) {
+            self.conversion.out.members(comm, members.clone());
         }
         let inter = !remote.is_empty();
         self.communicators
@@ -184,7 +199,7 @@ impl<'a> Converter<'a> {
     }
 
     fn write(&mut self, at_ns: u64, record: &Record<'_>) {
-        self.job.out.record(self.rank, at_ns.saturating_sub(self.job.start_ns), record);
+        self.conversion.out.record(self.rank, at_ns.saturating_sub(self.conversion.start_ns), record);
     }
 
     fn event(&mut self, at_ns: u64, event: Event<'_>) {

@@ -1,6 +1,6 @@
 //! What an exported scenario tells the recorder of itself. The numbers here are those of the exporter's `runtime.h`.
 
-use super::Converter;
+use super::RankConverter;
 use crate::log::{self, Log, Op, Raw};
 use rendez_model::{FastMap, Location, Properties, Property, Site, Violation};
 use rendez_traces::Header;
@@ -89,12 +89,12 @@ impl Scenario {
     }
 }
 
-impl Converter<'_> {
+impl RankConverter<'_> {
     /// The site of a call from an `address` in an `object`. The shim gives a statement as its number in no object.
     pub(super) fn site(&mut self, object: String, address: u64, call: String) -> Site {
-        let scenario = &mut self.job.scenario;
+        let scenario = &mut self.conversion.scenario;
         let statement = scenario.statements.get(&address).filter(|_| object.is_empty()).cloned();
-        let site = self.job.sites.add(object, address, call);
+        let site = self.conversion.sites.add(object, address, call);
         scenario.locations.extend(statement.map(|location| (site, location)));
         site
     }
@@ -102,19 +102,19 @@ impl Converter<'_> {
     pub(super) fn note(&mut self, raw: &Raw) {
         match Note::of(raw) {
             Some(Note::Statement { number, line, column, text }) => {
-                let file = self.job.scenario.file.clone().unwrap_or("the scenario".into());
-                self.job.scenario.statements.insert(number, Location { file, line, column, text });
+                let file = self.conversion.scenario.file.clone().unwrap_or("the scenario".into());
+                self.conversion.scenario.statements.insert(number, Location { file, line, column, text });
             }
             Some(Note::Violation { statement, property, message }) => {
                 let site = self.site(String::new(), statement, String::new());
-                let earliest = &mut self.job.scenario.violation;
+                let earliest = &mut self.conversion.scenario.violation;
                 if earliest.as_ref().is_none_or(|&(at_ns, _)| raw.at_ns < at_ns) {
                     *earliest =
                         Some((raw.at_ns, Violation::stopped(self.rank, property, Some(site), message)));
                 }
             }
             Some(Note::Unstamped) => {
-                self.job.caveats.insert("some short messages had no room for a stamp, so equal ones may have changed places unseen");
+                self.conversion.caveats.insert("some short messages had no room for a stamp, so equal ones may have changed places unseen");
             }
             _ => {}
         }

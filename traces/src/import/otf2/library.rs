@@ -37,13 +37,19 @@ pub(super) struct Definitions {
     pub communicators: FastMap<u32, u32>,
 }
 
-/// The peer's place in the communicator, the communicator, the tag and the length.
+/// A message as an event names it.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Message(pub u32, pub u32, pub u32, pub u64);
+pub(super) struct Message {
+    /// The other side's rank in the communicator.
+    pub peer: u32,
+    pub comm: u32,
+    pub tag: u32,
+    pub size: u64,
+}
 
-/// An event. The last number of one that does not block is its request.
+/// An event. A `u64` in a variant is the archive's number for a request.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Happening {
+pub(super) enum Otf2Event {
     Enter(u32),
     Leave,
     Send(Message),
@@ -56,7 +62,7 @@ pub(super) enum Happening {
     Collective { op: u8, comm: u32, root: u32, sent: u64, received: u64 },
 }
 
-type Events = Vec<(u64, Happening)>;
+type Events = Vec<(u64, Otf2Event)>;
 
 /// An open archive.
 pub(super) struct Archive {
@@ -76,11 +82,11 @@ macro_rules! call {
     };
 }
 
-/// Registers a callback that pushes a [`Happening`].
+/// Registers a callback that pushes an [`Otf2Event`].
 macro_rules! on_event {
-    ($archive:expr, $callbacks:expr, $name:literal, |$($parameter:ident: $type:ty),*| $happening:expr) => {{
+    ($archive:expr, $callbacks:expr, $name:literal, |$($parameter:ident: $type:ty),*| $event:expr) => {{
         extern "C" fn callback(_: u64, tick: u64, _: u64, events: &mut Events, _: Handle $(, $parameter: $type)*) -> i32 {
-            events.push((tick, $happening));
+            events.push((tick, $event));
             0
         }
         $archive.set(concat!("OTF2_EvtReaderCallbacks_Set", $name, "Callback"), $callbacks, callback as Handle)?;
@@ -127,7 +133,7 @@ extern "C" fn communicator(into: &mut Definitions, id: u32, _: u32, group: u32) 
 }
 
 /// Keeps the library from printing its errors, some of which are only about files that need not exist.
-extern "C" fn silent(_: Handle, _: Handle, _: u64, _: Handle, code: i32) -> i32 {
+extern "C" fn ignore_error(_: Handle, _: Handle, _: u64, _: Handle, code: i32) -> i32 {
     code
 }
 
@@ -138,14 +144,14 @@ impl Archive {
         let library = NAMES.into_iter().find_map(|name| unsafe { Library::new(name) }.ok());
         let library =
             library.ok_or("the OTF2 library is not installed, or its folder is not in LD_LIBRARY_PATH")?;
-        call!(library, "OTF2_Error_RegisterCallback", Handle, silent as Handle => Handle, std::ptr::null_mut() => Handle);
+        call!(library, "OTF2_Error_RegisterCallback", Handle, ignore_error as Handle => Handle, std::ptr::null_mut() => Handle);
         let path = CString::new(anchor.as_os_str().as_bytes()).map_err(|error| error.to_string())?;
         let reader = call!(library, "OTF2_Reader_Open", Handle, path.as_ptr() => *const c_char);
         if reader.is_null() {
             return Err("it is not an anchor file that this OTF2 library can read".into());
         }
         let archive = Archive { library, reader };
-        archive.ask("OTF2_Reader_SetSerialCollectiveCallbacks")?;
+        archive.call_on_reader("OTF2_Reader_SetSerialCollectiveCallbacks")?;
         Ok(archive)
     }
 
@@ -178,13 +184,13 @@ impl Archive {
         for &location in locations {
             self.check(call!(self.library, "OTF2_Reader_SelectLocation", i32, self.reader => Handle, location => u64))?;
         }
-        self.ask("OTF2_Reader_OpenDefFiles")?;
-        self.ask("OTF2_Reader_OpenEvtFiles")
+        self.call_on_reader("OTF2_Reader_OpenDefFiles")?;
+        self.call_on_reader("OTF2_Reader_OpenEvtFiles")
     }
 
     /// One location's events, with their ticks.
     pub fn events(&self, location: u64) -> Result<Events, String> {
-        use Happening::*;
+        use Otf2Event::*;
         let part =
             call!(self.library, "OTF2_Reader_GetEvtReader", Handle, self.reader => Handle, location => u64);
         // A location's own definitions, if it has any, map its numbers and its clock to the archive's.
@@ -197,18 +203,24 @@ impl Archive {
         let on = call!(self.library, "OTF2_EvtReaderCallbacks_New", Handle);
         on_event!(self, on, "Enter", |region: u32| Enter(region));
         on_event!(self, on, "Leave", |_region: u32| Leave);
-        on_event!(self, on, "MpiSend", |to: u32, comm: u32, tag: u32, len: u64| Send(Message(
-            to, comm, tag, len
-        )));
-        on_event!(self, on, "MpiRecv", |from: u32, comm: u32, tag: u32, len: u64| Recv(Message(
-            from, comm, tag, len
-        )));
-        on_event!(self, on, "MpiIsend", |to: u32, comm: u32, tag: u32, len: u64, id: u64| Isend(
-            Message(to, comm, tag, len),
+        on_event!(self, on, "MpiSend", |peer: u32, comm: u32, tag: u32, size: u64| Send(Message {
+            peer,
+            comm,
+            tag,
+            size
+        }));
+        on_event!(self, on, "MpiRecv", |peer: u32, comm: u32, tag: u32, size: u64| Recv(Message {
+            peer,
+            comm,
+            tag,
+            size
+        }));
+        on_event!(self, on, "MpiIsend", |peer: u32, comm: u32, tag: u32, size: u64, id: u64| Isend(
+            Message { peer, comm, tag, size },
             id
         ));
-        on_event!(self, on, "MpiIrecv", |from: u32, comm: u32, tag: u32, len: u64, id: u64| Irecv(
-            Message(from, comm, tag, len),
+        on_event!(self, on, "MpiIrecv", |peer: u32, comm: u32, tag: u32, size: u64, id: u64| Irecv(
+            Message { peer, comm, tag, size },
             id
         ));
         on_event!(self, on, "MpiIsendComplete", |id: u64| IsendComplete(id));
@@ -224,7 +236,7 @@ impl Archive {
         self.set("OTF2_Reader_CloseEvtReader", self.reader, part).map(|()| events)
     }
 
-    fn ask(&self, name: &str) -> Result<(), String> {
+    fn call_on_reader(&self, name: &str) -> Result<(), String> {
         self.check(call!(self.library, name, i32, self.reader => Handle))
     }
 

@@ -2,9 +2,9 @@
 
 mod library;
 
-use super::Draft;
-use crate::{Gathering, Header, Origin, Record};
-use library::{Archive, Definitions, Group, Happening, Message};
+use super::ImportedTrace;
+use crate::{Header, Origin, Record, RecordedCollective};
+use library::{Archive, Definitions, Group, Message, Otf2Event};
 use rendez_model::{
     Call, CollectiveKind, Comm, Done, Envelope, Event, FastMap, InputError, MESSAGE_BYTES_MAX, Mode,
     Operation, Pattern, Quorum, RANKS_MAX, Rank, RecvCall, Reply, Request, SendCall, Slots, Source, Status,
@@ -16,8 +16,8 @@ use std::path::Path;
 const LOCATIONS: u8 = 4;
 const SELF: u8 = 6;
 
-/// How the names start of the calls that need nobody else when they leave no event, in lower case.
-const QUIET: [&str; 23] = [
+/// A call whose name starts with one of these, after `mpi_`, is local if it leaves no event.
+const LOCAL_CALL_PREFIXES: [&str; 23] = [
     "init",
     "comm_",
     "type_",
@@ -43,7 +43,7 @@ const QUIET: [&str; 23] = [
     "request_free",
 ];
 
-pub(super) fn import(anchor: &Path) -> Result<Draft, InputError> {
+pub(super) fn import(anchor: &Path) -> Result<ImportedTrace, InputError> {
     let refused = |why: String| InputError::new(format!("cannot import {}: {why}", anchor.display()));
     anchor.metadata().map_err(|error| refused(error.to_string()))?;
     let archive = Archive::open(anchor).map_err(refused)?;
@@ -52,65 +52,65 @@ pub(super) fn import(anchor: &Path) -> Result<Draft, InputError> {
     let world = world.filter(|world| (1..=RANKS_MAX as usize).contains(&world.len()));
     let world = world.ok_or_else(|| refused("it has no MPI ranks".into()))?;
     archive.select(world).map_err(refused)?;
-    let mut draft = start(anchor, &definitions, world.len() as u32)?;
+    let mut imported = start(anchor, &definitions, world.len() as u32)?;
     for (rank, &location) in (0..).map(Rank).zip(world) {
         let converted = archive
             .events(location)
-            .and_then(|events| convert(&mut draft, &definitions, world.len(), rank, &events));
+            .and_then(|events| convert(&mut imported, &definitions, world.len(), rank, &events));
         converted.map_err(|why| refused(format!("at rank {rank}, {why}")))?;
     }
-    Ok(draft)
+    Ok(imported)
 }
 
-fn start(anchor: &Path, definitions: &Definitions, ranks: u32) -> Result<Draft, InputError> {
+fn start(anchor: &Path, definitions: &Definitions, ranks: u32) -> Result<ImportedTrace, InputError> {
     let header =
         Header { carrier: "OTF2".into(), ..Header::new(Origin::Otf2, anchor.display().to_string(), ranks) };
-    let mut draft = Draft::new(&header)?;
+    let mut imported = ImportedTrace::new(&header)?;
     for (&comm, group) in &definitions.communicators {
         let Some(Group { members, .. }) = definitions.groups.get(group) else { continue };
         if !members.is_empty() && members.iter().all(|&member| member < ranks.into()) {
-            draft.out.members(Comm(comm), members.iter().map(|&member| Rank(member as u32)).collect());
+            imported.out.members(Comm(comm), members.iter().map(|&member| Rank(member as u32)).collect());
         }
     }
-    Ok(draft)
+    Ok(imported)
 }
 
 /// One rank's events on their way into the trace.
 struct Converter<'a> {
-    draft: &'a mut Draft,
+    imported: &'a mut ImportedTrace,
     definitions: &'a Definitions,
     ranks: usize,
     rank: Rank,
     /// By the place of each event that starts a request, the event that ends it.
-    endings: FastMap<usize, Happening>,
+    endings: FastMap<usize, Otf2Event>,
     numbers: Slots<()>,
     open: FastMap<u64, Request>,
 }
 
 fn convert(
-    draft: &mut Draft,
+    imported: &mut ImportedTrace,
     definitions: &Definitions,
     ranks: usize,
     rank: Rank,
-    events: &[(u64, Happening)],
+    events: &[(u64, Otf2Event)],
 ) -> Result<(), String> {
-    use Happening::*;
+    use Otf2Event::*;
     let (mut started, mut endings) = (FastMap::default(), FastMap::default());
-    for (at, &(_, happening)) in events.iter().enumerate() {
-        match happening {
+    for (at, &(_, event)) in events.iter().enumerate() {
+        match event {
             Isend(_, id) | IrecvRequest(id) => _ = started.insert(id, at),
             IsendComplete(id) | Irecv(_, id) | Cancelled(id) => {
-                endings.extend(started.remove(&id).map(|start| (start, happening)))
+                endings.extend(started.remove(&id).map(|start| (start, event)))
             }
             _ => {}
         }
     }
     let (numbers, open) = Default::default();
-    let mut converter = Converter { draft, definitions, ranks, rank, endings, numbers, open };
+    let mut converter = Converter { imported, definitions, ranks, rank, endings, numbers, open };
     // The outermost call of MPI's that is in progress, where it began, and how many regions are open in it.
     let mut inside: Option<(&str, usize, u32)> = None;
-    for (at, &(_, happening)) in events.iter().enumerate() {
-        match (happening, &mut inside) {
+    for (at, &(_, event)) in events.iter().enumerate() {
+        match (event, &mut inside) {
             (Enter(region), None) => {
                 let name = definitions.regions.get(&region).and_then(|name| definitions.strings.get(name));
                 inside =
@@ -135,20 +135,20 @@ fn convert(
 
 impl Converter<'_> {
     /// Converts one call, whose first event is at `first`, and says whether the program goes on.
-    fn region(&mut self, name: &str, first: usize, events: &[(u64, Happening)]) -> Result<bool, String> {
-        use Happening::*;
+    fn region(&mut self, name: &str, first: usize, events: &[(u64, Otf2Event)]) -> Result<bool, String> {
+        use Otf2Event::*;
         let lower = name.to_lowercase();
         let verb = lower.strip_prefix("mpi_").unwrap_or(&lower);
         let ns = [events[0].0, events[events.len() - 1].0].map(|tick| self.ns(tick));
         if verb.starts_with("finalize") {
-            let site = self.draft.site(name);
-            self.draft.out.event(self.rank, ns[0], &Event::Called(Call::Finish, site));
+            let site = self.imported.site(name);
+            self.imported.out.event(self.rank, ns[0], &Event::Called(Call::Finish, site));
             return Ok(false);
         }
-        let (mut send, mut recv, mut done, mut heard) = (None, None, Vec::new(), false);
-        for (at, &(_, happening)) in (first..).zip(events) {
-            heard |= !matches!(happening, Enter(_) | Leave);
-            match (happening, self.endings.remove(&at)) {
+        let (mut send, mut recv, mut done, mut has_events) = (None, None, Vec::new(), false);
+        for (at, &(_, event)) in (first..).zip(events) {
+            has_events |= !matches!(event, Enter(_) | Leave);
+            match (event, self.endings.remove(&at)) {
                 (_, Some(Cancelled(_))) | (Enter(_) | Leave | Cancelled(_), _) => {}
                 (Send(message), _) => send = Some(self.send(verb, message)?),
                 (Recv(message), _) => recv = Some((self.receive(message)?, self.envelope(message)?)),
@@ -199,8 +199,9 @@ impl Converter<'_> {
             (None, Some((recv, message))) => {
                 self.complete(name, ns, Call::Block(Operation::Recv(recv)), &[(recv.request, Some(message))]);
             }
-            (None, None) if heard || QUIET.iter().any(|start| verb.starts_with(start)) => {}
-            (None, None) => self.draft.unmodelled(name),
+            (None, None) if has_events || LOCAL_CALL_PREFIXES.iter().any(|start| verb.starts_with(start)) => {
+            }
+            (None, None) => self.imported.unmodelled(name),
         }
         Ok(true)
     }
@@ -219,7 +220,7 @@ impl Converter<'_> {
     }
 
     /// Its `source` is the peer, whichever way it goes.
-    fn envelope(&self, Message(peer, comm, tag, size): Message) -> Result<Envelope, String> {
+    fn envelope(&self, Message { peer, comm, tag, size }: Message) -> Result<Envelope, String> {
         let world = match self.group(comm)? {
             Group { kind: SELF, .. } => Some(self.rank.0.into()),
             Group { global: true, .. } | Group { kind: LOCATIONS, .. } => Some(peer.into()),
@@ -264,9 +265,9 @@ impl Converter<'_> {
 
     fn start(&mut self, name: &str, at_ns: u64, id: u64, operation: Operation) {
         self.open.insert(id, operation.request());
-        let site = self.draft.site(name);
-        self.draft.out.event(self.rank, at_ns, &Event::Called(Call::Start(operation), site));
-        self.draft.out.event(self.rank, at_ns, &Event::Returned(Reply::None));
+        let site = self.imported.site(name);
+        self.imported.out.event(self.rank, at_ns, &Event::Called(Call::Start(operation), site));
+        self.imported.out.event(self.rank, at_ns, &Event::Returned(Reply::None));
     }
 
     fn complete(&mut self, name: &str, ns: [u64; 2], call: Call<'_>, ended: &[(Request, Option<Envelope>)]) {
@@ -274,9 +275,9 @@ impl Converter<'_> {
             self.numbers.remove(request.0);
             Done { index, request, status: Status { message, ..Status::default() } }
         });
-        let (reply, site) = (Reply::Done(done.collect()), self.draft.site(name));
-        self.draft.out.event(self.rank, ns[0], &Event::Called(call, site));
-        self.draft.out.event(self.rank, ns[1], &Event::Returned(reply));
+        let (reply, site) = (Reply::Done(done.collect()), self.imported.site(name));
+        self.imported.out.event(self.rank, ns[0], &Event::Called(call, site));
+        self.imported.out.event(self.rank, ns[1], &Event::Returned(reply));
     }
 
     /// OTF2 gives the bytes that a rank sends and receives in all, to and from every member.
@@ -320,16 +321,16 @@ impl Converter<'_> {
             | CollectiveKind::Reduce => root,
             _ => 0,
         };
-        let call = Gathering {
+        let call = RecordedCollective {
             shape,
             comm: Comm(comm),
             root,
             sizes: vec![size.min(MESSAGE_BYTES_MAX)],
             request: None,
         };
-        let site = self.draft.site(name);
-        self.draft.out.record(self.rank, ns[0], &Record::Gathering(Box::new(call), site));
-        self.draft.out.event(self.rank, ns[1], &Event::Returned(Reply::None));
+        let site = self.imported.site(name);
+        self.imported.out.record(self.rank, ns[0], &Record::Collective(Box::new(call), site));
+        self.imported.out.event(self.rank, ns[1], &Event::Returned(Reply::None));
         Ok(())
     }
 }

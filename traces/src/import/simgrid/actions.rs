@@ -1,7 +1,7 @@
 //! Converts SimGrid's actions into calls.
 
-use crate::import::Draft;
-use crate::{Gathering, Record};
+use crate::import::ImportedTrace;
+use crate::{Record, RecordedCollective};
 use rendez_model::{
     Call, CollectiveKind, Comm, Event, FastMap, MESSAGE_BYTES_MAX, Mode, Operation, Pattern, Quorum,
     REQUESTS_MAX, Rank, RecvCall, Request, SendCall, Site, Slots, Source, Tag,
@@ -47,7 +47,7 @@ struct RankState {
 }
 
 pub(super) struct Importer {
-    pub draft: Draft,
+    pub imported: ImportedTrace,
     ranks: Vec<RankState>,
     /// The sites of actions with short names, by those names as numbers.
     sites: FastMap<u64, Site>,
@@ -97,12 +97,12 @@ impl Action<'_> {
 
 impl Importer {
     /// For a job of so many ranks. `null_receivers` is what [`Importer::null_receivers`] said of an earlier reading.
-    pub fn new(draft: Draft, ranks: usize, null_receivers: Vec<Rank>) -> Importer {
+    pub fn new(imported: ImportedTrace, ranks: usize, null_receivers: Vec<Rank>) -> Importer {
         let ranks = (0..ranks).map(|_| RankState::default()).collect();
-        let mut importer = Importer { draft, ranks, sites: FastMap::default() };
+        let mut importer = Importer { imported, ranks, sites: FastMap::default() };
         for rank in null_receivers {
             importer.ranks[rank.index()].receives_from_null = true;
-            importer.draft.lost(
+            importer.imported.lost(
                 "an irecv from MPI_PROC_NULL is written as a wildcard; those that no message could match are taken as null",
             );
         }
@@ -130,7 +130,7 @@ impl Importer {
         if state.completed_early > 0 && !matches!(name, "wait" | "waitall" | "compute" | "sleep" | "finalize")
         {
             state.completed_early = 0;
-            self.draft.lost("a waitall does not name its requests, so it waits for all that are open");
+            self.imported.lost("a waitall does not name its requests, so it waits for all that are open");
         }
         match name {
             "init" => state.unit_bytes = if action.words.is_empty() { 1 } else { 8 },
@@ -158,27 +158,27 @@ impl Importer {
                 let open = state.take_open();
                 state.finalized = true;
                 if !open.is_empty() {
-                    self.draft.lost("some requests have no wait, so finalize waits for them; a test or a waitsome may have ended them");
+                    self.imported.lost("some requests have no wait, so finalize waits for them; a test or a waitsome may have ended them");
                 }
                 self.wait(&action, &open);
                 self.call(&action, Call::Finish);
             }
             "comm_size" | "location" => {}
             // A test does not block. If one ends a request, that request has no wait.
-            "test" | "testany" | "testall" | "testsome" => self.draft.unmodelled(name),
+            "test" | "testany" | "testall" | "testsome" => self.imported.unmodelled(name),
             _ => self.collective(&action)?,
         }
         Ok(())
     }
 
-    /// As [`Draft::site`]. A name that is short enough is found as one number.
+    /// As [`ImportedTrace::site`]. A name that is short enough is found as one number.
     #[inline]
     fn site(&mut self, name: &str) -> Site {
         if name.len() >= size_of::<u64>() {
-            return self.draft.site(name);
+            return self.imported.site(name);
         }
         let key = name.bytes().fold(1, |key, byte| key << 8 | u64::from(byte));
-        *self.sites.entry(key).or_insert_with(|| self.draft.site(name))
+        *self.sites.entry(key).or_insert_with(|| self.imported.site(name))
     }
 
     #[inline]
@@ -202,8 +202,8 @@ impl Importer {
         };
         let count = action.amount(count)? as u64;
         if each == 0 && count > 0 {
-            self.draft.ending.sizes_unknown = true;
-            self.draft
+            self.imported.ending.sizes_unknown = true;
+            self.imported
                 .caveat("a derived datatype's size is not kept, so each of its elements counts as a byte");
         }
         let size = count.saturating_mul(each.max(1));
@@ -216,7 +216,7 @@ impl Importer {
 
     #[inline(always)]
     fn call(&mut self, action: &Action<'_>, call: Call<'_>) {
-        self.draft.out.record(action.rank, 0, &Record::Event(Event::Called(call, action.site)));
+        self.imported.out.record(action.rank, 0, &Record::Event(Event::Called(call, action.site)));
     }
 
     fn open(&mut self, rank: Rank) -> Result<Request, String> {
@@ -267,7 +267,7 @@ impl Importer {
     }
 
     fn exchange(&mut self, action: &Action<'_>) -> Result<(), String> {
-        self.draft.caveat("a sendRecv keeps no tags, so it has tag 0");
+        self.imported.caveat("a sendRecv keeps no tags, so it has tag 0");
         let requests = [self.open(action.rank)?, self.open(action.rank)?];
         let (to, size) = (self.peer(action.integer(1)?)?, self.size(action, 0, 4)?);
         let (send, from) = (self.send(requests[0], to, size), self.peer(action.integer(3)?)?);
@@ -299,22 +299,23 @@ impl Importer {
             "alltoallv" => listing(2 * n + 4, layout(CollectiveKind::Alltoall, 1..n + 1, None, 2 * n + 2)),
             "reducescatter" => listing(n + 2, layout(CollectiveKind::Alltoall, 0..n, None, n + 1)),
             name => {
-                self.draft.unmodelled(name);
-                self.draft.lost("a call that is left out may have made its rank wait");
+                self.imported.unmodelled(name);
+                self.imported.lost("a call that is left out may have made its rank wait");
                 return Ok(());
             }
         };
         if layout.words.is_some_and(|expected| words != expected) {
-            self.draft.unmodelled(action.name);
-            self.draft.lost("a collective has no count for each rank of the job, so its communicator or its sizes are not known");
+            self.imported.unmodelled(action.name);
+            self.imported.lost("a collective has no count for each rank of the job, so its communicator or its sizes are not known");
             return Ok(());
         }
         let root =
             layout.root.filter(|&at| at < words).map_or(Ok(Rank(0)), |at| self.rank(action.integer(at)?))?;
         let sizes =
             layout.counts.map(|count| self.size(action, count, layout.datatype)).collect::<Result<_, _>>()?;
-        let call = Gathering { shape: layout.shape, comm: Comm(0), root: root.0, sizes, request: None };
-        self.draft.out.record(action.rank, 0, &Record::Gathering(Box::new(call), action.site));
+        let call =
+            RecordedCollective { shape: layout.shape, comm: Comm(0), root: root.0, sizes, request: None };
+        self.imported.out.record(action.rank, 0, &Record::Collective(Box::new(call), action.site));
         Ok(())
     }
 

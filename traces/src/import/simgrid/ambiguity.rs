@@ -24,7 +24,7 @@ impl SimgridAmbiguity {
         let mut senders = FastMap::<(Rank, Option<Tag>), (Rank, bool)>::default();
         let mut wildcards = BTreeSet::new();
         trace.each(|rank, entry| match &entry.record {
-            Record::Gathering(_, site) => _ = found.collectives.insert(*site),
+            Record::Collective(_, site) => _ = found.collectives.insert(*site),
             Record::Event(Event::Called(call, _)) => {
                 found.inexact_envelope |= matches!(call, Call::SendRecv(..));
                 for operation in call.operations() {

@@ -9,7 +9,7 @@ mod ambiguity;
 
 pub use ambiguity::SimgridAmbiguity;
 
-use super::Draft;
+use super::ImportedTrace;
 use crate::line_feeds::LineFeeds;
 use crate::{Header, Origin};
 use actions::Importer;
@@ -76,7 +76,7 @@ pub(super) fn is_at(path: &Path) -> bool {
     has_actions(path) || first_line(path).is_some_and(|name| has_actions(&listed_file(path, &name)))
 }
 
-pub(super) fn import(path: &Path) -> Result<Draft, InputError> {
+pub(super) fn import(path: &Path) -> Result<ImportedTrace, InputError> {
     let mut files = Vec::new();
     if has_actions(path) {
         files.push(path.into());
@@ -105,14 +105,14 @@ pub(super) fn import(path: &Path) -> Result<Draft, InputError> {
         ..Header::new(Origin::Simgrid, path.display().to_string(), ranks as u32)
     };
     let read = |null_receivers| {
-        let mut importer = Importer::new(Draft::new(&header)?, ranks, null_receivers);
+        let mut importer = Importer::new(ImportedTrace::new(&header)?, ranks, null_receivers);
         files.iter().try_for_each(|file| each_line(file, |line| importer.line(line).map(|()| true)))?;
         Ok::<_, InputError>(importer)
     };
     // Only the count of all messages can show that a rank's receives were from `MPI_PROC_NULL`.
     let importer = read(Vec::new())?;
     match importer.null_receivers() {
-        ranks if ranks.is_empty() => Ok(importer.draft),
-        ranks => Ok(read(ranks)?.draft),
+        ranks if ranks.is_empty() => Ok(importer.imported),
+        ranks => Ok(read(ranks)?.imported),
     }
 }

@@ -4,7 +4,7 @@
 //! however indirectly, for a rank that was still working is merely cut off.
 
 use super::inbox::accepts;
-use super::{Member, Open, Pen, Survey};
+use super::{Analysis, OpenOperation, RankState, Timeline};
 use rendez_model::finding::{Blocked, CutOff, Fact, Need, Outgoing, Wait};
 use rendez_model::{CollectiveKind, Envelope, FastMap, Mode, Note, Quorum, Rank, Site, Source, Violation};
 use std::collections::BTreeMap;
@@ -12,11 +12,11 @@ use std::mem::discriminant;
 
 /// A real rank that was killed sooner than this after entering a call may have been about to leave it: a
 /// library can buffer a send, and a collective need not wait for everybody.
-const SETTLED_NS: u64 = 250_000_000;
+const STUCK_AFTER_NS: u64 = 250_000_000;
 
-/// How a rank stands at the end of a trace.
+/// The state of a rank at the end of a trace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Standing {
+pub enum FinalState {
     /// It can never leave its call.
     Stuck,
     /// It was stopped, in a call or between two, and might have gone on.
@@ -29,7 +29,7 @@ pub enum Standing {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Hang {
     /// By rank.
-    pub standings: Vec<Standing>,
+    pub final_states: Vec<FinalState>,
     /// The ranks that were cut off, grouped by call site, in the order of each group's first.
     pub cut_off: Vec<CutOffRanks>,
     /// Stuck ranks each of which waits for the next, and the last for the first.
@@ -54,41 +54,43 @@ struct Dependency {
     all: bool,
 }
 
-impl<P: Pen> Survey<P> {
+impl<P: Timeline> Analysis<P> {
     /// Explains the run's end. `quiescent` says that nothing was left to happen, as when a simulation ends.
     pub fn hang(&self, quiescent: bool) -> Hang {
-        let settled = |member: &Member, since_ns| {
-            quiescent || (member.gone && member.last_ns.saturating_sub(since_ns) >= SETTLED_NS)
+        let settled = |state: &RankState, since_ns| {
+            quiescent || (state.gone && state.last_ns.saturating_sub(since_ns) >= STUCK_AFTER_NS)
         };
-        let standing = |member: &Member| match &member.inside {
-            _ if member.finished => Standing::Finished,
-            Some(inside) if !inside.returns && settled(member, inside.since_ns) => Standing::Stuck,
-            _ => Standing::CutOff,
+        let final_state = |state: &RankState| match &state.current_call {
+            _ if state.finished => FinalState::Finished,
+            Some(current_call) if !current_call.returns && settled(state, current_call.since_ns) => {
+                FinalState::Stuck
+            }
+            _ => FinalState::CutOff,
         };
-        let mut standings: Vec<Standing> = self.members.iter().map(standing).collect();
+        let mut final_states: Vec<FinalState> = self.rank_states.iter().map(final_state).collect();
         let needs: Vec<Vec<Option<Dependency>>> = self.ranks().map(|rank| self.needs(rank)).collect();
         // Sweeping both ways frees a chain of waits in two sweeps, whichever way it runs.
         loop {
-            let before = standings.clone();
+            let before = final_states.clone();
             for rank in self.ranks().chain(self.ranks().rev()) {
-                if standings[rank.index()] == Standing::Stuck
-                    && self.may_leave(rank, &needs[rank.index()], &standings)
+                if final_states[rank.index()] == FinalState::Stuck
+                    && self.may_leave(rank, &needs[rank.index()], &final_states)
                 {
-                    standings[rank.index()] = Standing::CutOff;
+                    final_states[rank.index()] = FinalState::CutOff;
                 }
             }
-            if before == standings {
+            if before == final_states {
                 break;
             }
         }
         let blocker =
-            |rank: Rank| needs[rank.index()].iter().flatten().find(|need| !need.may_be_met(&standings));
+            |rank: Rank| needs[rank.index()].iter().flatten().find(|need| !need.may_be_met(&final_states));
         let mut cut_off = BTreeMap::<Option<Site>, CutOffRanks>::new();
-        for rank in self.ranks().filter(|rank| standings[rank.index()] == Standing::CutOff) {
-            let site = self.members[rank.index()].last_site;
+        for rank in self.ranks().filter(|rank| final_states[rank.index()] == FinalState::CutOff) {
+            let site = self.rank_states[rank.index()].last_site;
             let group = cut_off.entry(site).or_insert_with(|| {
                 let need = blocker(rank).or(needs[rank.index()].iter().flatten().next());
-                let fact = Fact::CutOff(self.cut_off(rank, need, &standings));
+                let fact = Fact::CutOff(self.cut_off(rank, need, &final_states));
                 CutOffRanks { ranks: Vec::new(), first: Note { rank, site, fact } }
             });
             group.ranks.push(rank);
@@ -96,62 +98,61 @@ impl<P: Pen> Survey<P> {
         let mut cut_off: Vec<CutOffRanks> = cut_off.into_values().collect();
         cut_off.sort_by_key(|group| group.first.rank);
         let stuck: Vec<Rank> =
-            self.ranks().filter(|rank| standings[rank.index()] == Standing::Stuck).collect();
+            self.ranks().filter(|rank| final_states[rank.index()] == FinalState::Stuck).collect();
         let cycle = cycle(&stuck, |rank| {
-            blocker(rank)?.ranks.iter().copied().find(|peer| standings[peer.index()] == Standing::Stuck)
+            blocker(rank)?.ranks.iter().copied().find(|peer| final_states[peer.index()] == FinalState::Stuck)
         });
         let blocked = |&rank: &Rank| {
             let (site, peer) =
-                (self.members[rank.index()].last_site, blocker(rank).and_then(Dependency::peer));
+                (self.rank_states[rank.index()].last_site, blocker(rank).and_then(Dependency::peer));
             Blocked { rank, site, peer, class: blocker(rank).map(|need| discriminant(&need.need)) }
         };
         let deadlock = || {
             let blocked: Vec<_> = stuck.iter().map(blocked).collect();
-            let wait_of = |rank| blocker(rank).map_or_else(Wait::default, |need| need.wait(&standings));
+            let wait_of = |rank| blocker(rank).map_or_else(Wait::default, |need| need.wait(&final_states));
             (!stuck.is_empty()).then(|| Violation::deadlock(&blocked, wait_of))
         };
         let violation = self.mismatch.clone().or_else(deadlock).or_else(|| self.omission());
-        Hang { standings, cut_off, cycle, violation }
+        Hang { final_states, cut_off, cycle, violation }
     }
 
     fn ranks(&self) -> impl DoubleEndedIterator<Item = Rank> + use<P> {
-        (0..self.members.len() as u32).map(Rank)
+        (0..self.rank_states.len() as u32).map(Rank)
     }
 
     /// What each operation of the rank's call lacks; `None` for one that may need nobody.
     fn needs(&self, rank: Rank) -> Vec<Option<Dependency>> {
-        let member = &self.members[rank.index()];
-        let listed = member.listed.iter().filter_map(|request| member.open.get(request));
-        let awaited = member
-            .inside
+        let state = &self.rank_states[rank.index()];
+        let listed = state.listed.iter().filter_map(|request| state.open.get(request));
+        let awaited = state
+            .current_call
             .iter()
-            .flat_map(|inside| &inside.own)
-            .chain(listed.filter(|_| member.inside.is_some()));
+            .flat_map(|current_call| &current_call.own)
+            .chain(listed.filter(|_| state.current_call.is_some()));
         awaited.map(|open| self.need(rank, open)).collect()
     }
 
-    fn need(&self, rank: Rank, open: &Open) -> Option<Dependency> {
+    fn need(&self, rank: Rank, open: &OpenOperation) -> Option<Dependency> {
         match *open {
-            Open::Send { to, message, mode, id } if mode != Mode::Buffered => {
-                let peer = &self.members[to.index()];
-                let awaits =
-                    |open: &Open| matches!(open, Open::Receive { pattern, .. } if accepts(pattern, &message));
-                let probe = peer.inside.iter().flat_map(|inside| &inside.own);
+            OpenOperation::Send { to, message, mode, id } if mode != Mode::Buffered => {
+                let peer = &self.rank_states[to.index()];
+                let awaits = |open: &OpenOperation| matches!(open, OpenOperation::Receive { pattern, .. } if accepts(pattern, &message));
+                let probe = peer.current_call.iter().flat_map(|current_call| &current_call.own);
                 let unwanted = peer.inbox.has(&message, id) && !peer.open.values().chain(probe).any(awaits);
                 let Envelope { comm, tag, size, .. } = message;
                 let need = Need::Receive { to, message: Some(Outgoing { comm, tag, size }) };
                 unwanted.then(|| Dependency { need, ranks: vec![to], all: false })
             }
-            Open::Receive { pattern, matched: false, .. } => {
+            OpenOperation::Receive { pattern, matched: false, .. } => {
                 let ranks = match pattern.from {
                     Source::Rank(source) => vec![source],
                     Source::Any => self.trace.group(pattern.comm).iter().collect(),
                     Source::Null => return None,
                 };
-                let unsent = self.members[rank.index()].inbox.accepted(&pattern).next().is_none();
+                let unsent = self.rank_states[rank.index()].inbox.accepted(&pattern).next().is_none();
                 unsent.then_some(Dependency { need: Need::message(pattern), ranks, all: false })
             }
-            Open::Collective(request) => {
+            OpenOperation::Collective(request) => {
                 let need = self.agreement.need(rank, request)?;
                 let Need::Members { absent, collective } = &need else { return None };
                 use CollectiveKind::{Allgather, Allreduce, Barrier};
@@ -163,24 +164,28 @@ impl<P: Pen> Survey<P> {
         }
     }
 
-    fn may_leave(&self, rank: Rank, needs: &[Option<Dependency>], standings: &[Standing]) -> bool {
+    fn may_leave(&self, rank: Rank, needs: &[Option<Dependency>], final_states: &[FinalState]) -> bool {
         let may_be_met =
-            |need: &Option<Dependency>| need.as_ref().is_none_or(|need| need.may_be_met(standings));
-        match self.members[rank.index()].inside.as_ref().map(|inside| inside.quorum) {
+            |need: &Option<Dependency>| need.as_ref().is_none_or(|need| need.may_be_met(final_states));
+        match self.rank_states[rank.index()].current_call.as_ref().map(|current_call| current_call.quorum) {
             Some(Quorum::Any | Quorum::Some) if !needs.is_empty() => needs.iter().any(may_be_met),
             _ => needs.iter().all(may_be_met),
         }
     }
 
-    fn cut_off(&self, rank: Rank, need: Option<&Dependency>, standings: &[Standing]) -> CutOff {
-        let member = &self.members[rank.index()];
-        match (need, &member.inside) {
-            _ if member.polling && member.inside.as_ref().is_none_or(|inside| inside.returns) => {
+    fn cut_off(&self, rank: Rank, need: Option<&Dependency>, final_states: &[FinalState]) -> CutOff {
+        let state = &self.rank_states[rank.index()];
+        match (need, &state.current_call) {
+            _ if state.polling
+                && state.current_call.as_ref().is_none_or(|current_call| current_call.returns) =>
+            {
                 CutOff::Polling
             }
-            (Some(need), Some(inside)) if !inside.returns => CutOff::Waiting(Box::new(need.wait(standings))),
+            (Some(need), Some(current_call)) if !current_call.returns => {
+                CutOff::Waiting(Box::new(need.wait(final_states)))
+            }
             (_, Some(_)) => CutOff::InCall,
-            _ if member.last_site.is_some() => CutOff::AfterCall,
+            _ if state.last_site.is_some() => CutOff::AfterCall,
             _ => CutOff::BeforeAnyCall,
         }
     }
@@ -190,7 +195,7 @@ impl<P: Pen> Survey<P> {
         if self.trace.ending().is_some_and(|ending| ending.holes) {
             return None;
         }
-        self.agreement.check_joined(|rank| self.members[rank.index()].finished).err()
+        self.agreement.check_joined(|rank| self.rank_states[rank.index()].finished).err()
     }
 }
 
@@ -200,13 +205,13 @@ impl Dependency {
         if let [peer] = self.ranks[..] { Some(peer) } else { None }
     }
 
-    fn wait(&self, standings: &[Standing]) -> Wait {
-        let finished_peer = self.peer().filter(|peer| standings[peer.index()] == Standing::Finished);
+    fn wait(&self, final_states: &[FinalState]) -> Wait {
+        let finished_peer = self.peer().filter(|peer| final_states[peer.index()] == FinalState::Finished);
         Wait { finished_peer, ..Wait::of(Some(self.need.clone())) }
     }
 
-    fn may_be_met(&self, standings: &[Standing]) -> bool {
-        let moves = |peer: &Rank| standings[peer.index()] == Standing::CutOff;
+    fn may_be_met(&self, final_states: &[FinalState]) -> bool {
+        let moves = |peer: &Rank| final_states[peer.index()] == FinalState::CutOff;
         if self.all { self.ranks.iter().all(moves) } else { self.ranks.iter().any(moves) }
     }
 }

@@ -6,14 +6,14 @@ use std::collections::BTreeMap;
 
 /// It remembers the receives that it passes, so that many pending at once cost one reading.
 #[derive(Debug, Default)]
-pub(crate) struct Scout {
+pub(crate) struct Lookahead {
     ahead: Option<Cursor>,
     /// The position after each receive's call, and what the engine has matched it with.
     open: FastMap<Request, (Position, Option<Status>)>,
     ended: BTreeMap<(Position, Request), Status>,
 }
 
-impl Scout {
+impl Lookahead {
     /// The status of a request that is open where `from` is, or `None` if the trace does not have it.
     pub fn status(&mut self, from: &Cursor, request: Request) -> Result<Option<Status>, InputError> {
         let asked = (from.position(), request);

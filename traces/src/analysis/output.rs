@@ -1,17 +1,17 @@
-//! What a survey hands out: things to draw as it goes, and totals at its end.
+//! What an analysis produces: a timeline as it goes, and totals at its end.
 
-use super::Passage;
+use super::MessageHistory;
 use crate::Packet;
 use rendez_model::{Call, Operation, Rank, Site};
 use serde::Serialize;
 
-/// Is told what there is to draw. `()` draws nothing.
-pub trait Pen {
+/// Takes the calls, messages and packets of a run, with their times. `()` ignores them.
+pub trait Timeline {
     /// A rank was in a call. One that never returned lasts until the rank was last seen.
     fn call(&mut self, _rank: Rank, _site: Site, _ns: [u64; 2], _kind: CallKind) {}
 
     /// A message was given to its receiver, or the run ended without that.
-    fn message(&mut self, _passage: &Passage) {}
+    fn message(&mut self, _passage: &MessageHistory) {}
 
     /// A rank handled a packet.
     fn packet(&mut self, _rank: Rank, _at_ns: u64, _packet: &Packet) {}
@@ -20,7 +20,7 @@ pub trait Pen {
     fn queues(&mut self, _rank: Rank, _at_ns: u64, _depths: [u32; 2]) {}
 }
 
-impl Pen for () {}
+impl Timeline for () {}
 
 /// What a call is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,7 +34,7 @@ pub enum CallKind {
     Other,
 }
 
-/// What a run comes to, for setting beside another.
+/// A run's overall figures, by which two runs are compared.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Totals {
     /// The records.

@@ -1,12 +1,12 @@
 //! What the recorded run broke.
 
-use super::{Bypass, Pen, Survey};
+use super::{Analysis, Bypass, Timeline};
 use crate::{Origin, judge::judge};
 use rendez_model::finding::{Fact, Kind, WhichMessage};
 use rendez_model::{InputError, Property, Violation};
 
-impl<P: Pen> Survey<P> {
-    /// The violation of the trace that [`Survey::of`] has read, under a bound on bypasses.
+impl<P: Timeline> Analysis<P> {
+    /// The violation of the trace that [`Analysis::of`] has read, under a bound on bypasses.
     ///
     /// Rendez's own runs were judged as they went. Another library's is put to the monitor now, and if it
     /// did not finish, its last calls are examined for a deadlock.

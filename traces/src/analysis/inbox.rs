@@ -3,9 +3,9 @@
 use rendez_model::{Comm, Envelope, FastMap, Pattern, Rank, Site, Source, Tag};
 use std::collections::{BTreeMap, VecDeque};
 
-/// One message's way from its send to its receiver's program.
+/// When one message was sent, arrived, and was given to its receiver's program.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Passage {
+pub struct MessageHistory {
     /// The receiver.
     pub to: Rank,
     /// The message.
@@ -25,9 +25,19 @@ pub struct Passage {
     held_bytes: u64,
 }
 
-impl Passage {
-    pub(super) fn new(id: u64, to: Rank, message: Envelope, site: Site, sent_ns: u64) -> Passage {
-        Passage { to, message, site, sent_ns, arrived_ns: None, given: None, bypassed: 0, id, held_bytes: 0 }
+impl MessageHistory {
+    pub(super) fn new(id: u64, to: Rank, message: Envelope, site: Site, sent_ns: u64) -> MessageHistory {
+        MessageHistory {
+            to,
+            message,
+            site,
+            sent_ns,
+            arrived_ns: None,
+            given: None,
+            bypassed: 0,
+            id,
+            held_bytes: 0,
+        }
     }
 
     pub(super) fn waiting_since(&self, from_arrival: bool) -> Option<u64> {
@@ -46,10 +56,10 @@ pub(super) fn accepts(pattern: &Pattern, message: &Envelope) -> bool {
     source && pattern.comm == message.comm && pattern.tag.is_none_or(|tag| tag == message.tag)
 }
 
-/// Messages with one key, which go through every stage in the order sent.
+/// The messages of one sender, communicator and tag. They arrive, match and are delivered in the order sent.
 #[derive(Clone, Debug, Default)]
 struct Channel {
-    passages: VecDeque<Passage>,
+    histories: VecDeque<MessageHistory>,
     /// How many of the first have arrived, and how many of those are matched.
     arrived: usize,
     matched: usize,
@@ -61,7 +71,7 @@ struct Channel {
 pub(super) struct Inbox {
     channels: BTreeMap<Key, Channel>,
     bypasses: FastMap<Rank, u32>,
-    ungiven: u32,
+    undelivered: u32,
     unmatched: u32,
     pub last_packet_bytes: u64,
     pub held_bytes: u64,
@@ -71,117 +81,120 @@ pub(super) struct Inbox {
 fn accepted<'a>(
     channels: &'a BTreeMap<Key, Channel>,
     pattern: &Pattern,
-) -> impl Iterator<Item = &'a Passage> {
+) -> impl Iterator<Item = &'a MessageHistory> {
     let (first, last) = match pattern.from {
         Source::Rank(source) => (source, source),
         _ => (Rank(0), Rank(u32::MAX)),
     };
     let channels = channels.range((first, Comm(0), Tag(0))..=(last, Comm(u32::MAX), Tag(u32::MAX)));
     channels
-        .filter_map(|(_, channel)| channel.passages.front())
+        .filter_map(|(_, channel)| channel.histories.front())
         .filter(move |sent| accepts(pattern, &sent.message))
 }
 
 impl Inbox {
     pub fn depth(&self, from_arrival: bool) -> u32 {
-        if from_arrival { self.unmatched } else { self.ungiven }
+        if from_arrival { self.unmatched } else { self.undelivered }
     }
 
-    pub fn passages(&self) -> impl Iterator<Item = &Passage> {
-        self.channels.values().flat_map(|channel| &channel.passages)
+    pub fn histories(&self) -> impl Iterator<Item = &MessageHistory> {
+        self.channels.values().flat_map(|channel| &channel.histories)
     }
 
     pub fn has(&self, message: &Envelope, id: u64) -> bool {
         self.channels
             .get(&key(message))
-            .is_some_and(|channel| channel.passages.iter().any(|sent| sent.id == id))
+            .is_some_and(|channel| channel.histories.iter().any(|sent| sent.id == id))
     }
 
     /// The oldest message of each key that a pattern accepts.
-    pub fn accepted(&self, pattern: &Pattern) -> impl Iterator<Item = &Passage> {
+    pub fn accepted(&self, pattern: &Pattern) -> impl Iterator<Item = &MessageHistory> {
         accepted(&self.channels, pattern)
     }
 
-    /// Returns the passage if it is already over.
-    pub fn send(&mut self, passage: Passage) -> Option<Passage> {
-        let channel = self.channels.entry(key(&passage.message)).or_default();
+    /// Adds a message. Returns its history if its receive has already been seen to return.
+    pub fn send(&mut self, history: MessageHistory) -> Option<MessageHistory> {
+        let channel = self.channels.entry(key(&history.message)).or_default();
         if let Some(given) = channel.early.pop_front() {
-            self.tidy(&passage.message);
-            return Some(Passage { given: Some(given), ..passage });
+            self.remove_if_empty(&history.message);
+            return Some(MessageHistory { given: Some(given), ..history });
         }
-        channel.passages.push_back(passage);
-        self.ungiven += 1;
+        channel.histories.push_back(history);
+        self.undelivered += 1;
         None
     }
 
     pub fn arrive(&mut self, message: &Envelope, at_ns: u64) {
         let Some(channel) = self.channels.get_mut(&key(message)) else { return };
-        let Some(passage) = channel.passages.get_mut(channel.arrived) else { return };
-        (passage.arrived_ns, passage.held_bytes) = (Some(at_ns), std::mem::take(&mut self.last_packet_bytes));
+        let Some(history) = channel.histories.get_mut(channel.arrived) else { return };
+        (history.arrived_ns, history.held_bytes) = (Some(at_ns), std::mem::take(&mut self.last_packet_bytes));
         channel.arrived += 1;
         self.unmatched += 1;
-        self.held_bytes = self.held_bytes.saturating_add(passage.held_bytes);
+        self.held_bytes = self.held_bytes.saturating_add(history.held_bytes);
     }
 
-    pub fn take(&mut self, message: &Envelope) {
+    pub fn mark_matched(&mut self, message: &Envelope) {
         if let Some(channel) =
             self.channels.get_mut(&key(message)).filter(|channel| channel.matched < channel.arrived)
         {
-            self.held_bytes = self.held_bytes.saturating_sub(channel.passages[channel.matched].held_bytes);
+            self.held_bytes = self.held_bytes.saturating_sub(channel.histories[channel.matched].held_bytes);
             channel.matched += 1;
             self.unmatched -= 1;
         }
     }
 
-    pub fn give(&mut self, message: &Envelope, site: Site, at_ns: u64) -> Option<Passage> {
+    pub fn deliver(&mut self, message: &Envelope, site: Site, at_ns: u64) -> Option<MessageHistory> {
         let bypassed = self.bypasses.remove(&message.source).unwrap_or(0);
-        let passage = self.remove(message, 0);
-        if passage.is_none() {
+        let history = self.remove(message, 0);
+        if history.is_none() {
             self.channels.entry(key(message)).or_default().early.push_back((at_ns, site));
         }
-        Some(Passage { given: Some((at_ns, site)), bypassed, ..passage? })
+        Some(MessageHistory { given: Some((at_ns, site)), bypassed, ..history? })
     }
 
     pub fn cancel(&mut self, message: &Envelope, id: u64) {
-        let place =
-            self.channels.get(&key(message)).and_then(|at| at.passages.iter().position(|sent| sent.id == id));
+        let place = self
+            .channels
+            .get(&key(message))
+            .and_then(|at| at.histories.iter().position(|sent| sent.id == id));
         place.and_then(|place| self.remove(message, place));
     }
 
-    fn remove(&mut self, message: &Envelope, place: usize) -> Option<Passage> {
+    fn remove(&mut self, message: &Envelope, place: usize) -> Option<MessageHistory> {
         let channel = self.channels.get_mut(&key(message))?;
-        let passage = channel.passages.remove(place)?;
+        let history = channel.histories.remove(place)?;
         if (channel.matched..channel.arrived).contains(&place) {
             self.unmatched -= 1;
-            self.held_bytes = self.held_bytes.saturating_sub(passage.held_bytes);
+            self.held_bytes = self.held_bytes.saturating_sub(history.held_bytes);
         }
         channel.arrived -= usize::from(place < channel.arrived);
         channel.matched -= usize::from(place < channel.matched);
-        self.ungiven -= 1;
-        self.tidy(message);
-        Some(passage)
+        self.undelivered -= 1;
+        self.remove_if_empty(message);
+        Some(history)
     }
 
-    fn tidy(&mut self, message: &Envelope) {
-        if self.channels.get(&key(message)).is_some_and(|at| at.passages.is_empty() && at.early.is_empty()) {
+    fn remove_if_empty(&mut self, message: &Envelope) {
+        if self.channels.get(&key(message)).is_some_and(|at| at.histories.is_empty() && at.early.is_empty()) {
             self.channels.remove(&key(message));
         }
     }
 
     /// Counts a bypass against each sender but `taken` that has a message waiting for one of the patterns.
-    pub fn pass_over(
+    pub fn count_bypasses(
         &mut self,
         patterns: &[Pattern],
         taken: Rank,
         at_ns: u64,
         from_arrival: bool,
-        mut report: impl FnMut(&Passage, u32),
+        mut report: impl FnMut(&MessageHistory, u32),
     ) {
         let open = patterns.iter().filter(|pattern| pattern.from != Source::Rank(taken));
         let waiting = open.flat_map(|pattern| accepted(&self.channels, pattern));
         let waiting =
             waiting.filter(|sent| sent.waiting_since(from_arrival).is_some_and(|since_ns| since_ns <= at_ns));
-        let mut passed_over: Vec<&Passage> = waiting.filter(|sent| sent.message.source != taken).collect();
+        let mut passed_over: Vec<&MessageHistory> =
+            waiting.filter(|sent| sent.message.source != taken).collect();
         passed_over.sort_unstable_by_key(|sent| sent.message.source);
         passed_over.dedup_by_key(|sent| sent.message.source);
         for sent in passed_over {

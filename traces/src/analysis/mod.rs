@@ -1,17 +1,17 @@
 //! One pass over a run's records: pairs sends with receives, and keeps what each rank is waiting for.
 
-mod findings;
 mod hang;
 mod inbox;
+mod output;
 mod verdict;
 
-pub use findings::{CallKind, Pen, Totals};
-pub use hang::{CutOffRanks, Hang, Standing};
-pub use inbox::Passage;
+pub use hang::{CutOffRanks, FinalState, Hang};
+pub use inbox::MessageHistory;
+pub use output::{CallKind, Timeline, Totals};
 
-use crate::{Gathering, Record, ServiceLog, Trace};
-use findings::kind_of;
+use crate::{Record, RecordedCollective, ServiceLog, Trace};
 use inbox::Inbox;
+use output::kind_of;
 use rendez_model::monitor::{Agreement, Aside, Attendance};
 use rendez_model::{
     Call, CollectiveCall, Done, Envelope, Event, Execution, FastMap, InputError, Mode, Operation, Pattern,
@@ -21,7 +21,7 @@ use smallvec::SmallVec;
 
 /// An operation that has been started and not yet returned to the program.
 #[derive(Clone, Copy, Debug)]
-enum Open {
+enum OpenOperation {
     Send {
         to: Rank,
         message: Envelope,
@@ -40,28 +40,33 @@ enum Open {
 
 /// The call that a rank is in.
 #[derive(Clone, Debug)]
-struct Inside {
+struct CurrentCall {
     site: Site,
     since_ns: u64,
     kind: CallKind,
-    /// Whether it would have returned by itself.
+    /// Whether it returns without waiting for another rank.
     returns: bool,
     quorum: Quorum,
-    /// What it waits for, besides [`Member::listed`].
-    own: Option<Open>,
+    /// What it waits for, besides [`RankState::listed`].
+    own: Option<OpenOperation>,
 }
 
+/// One rank, as far as its records have been read.
 #[derive(Clone, Debug, Default)]
-struct Member {
-    inside: Option<Inside>,
+struct RankState {
+    current_call: Option<CurrentCall>,
+    /// The requests that its last call starts or waits for.
     listed: Vec<Request>,
-    open: FastMap<Request, Open>,
+    open: FastMap<Request, OpenOperation>,
     inbox: Inbox,
+    /// How many of its receives have no message yet.
     posted: u32,
     last_site: Option<Site>,
     last_ns: u64,
+    /// Whether its last reply was that of a failed test or probe.
     polling: bool,
     finished: bool,
+    /// Whether its log is known to be whole up to when it was killed.
     gone: bool,
     has_cancelled: bool,
 }
@@ -69,20 +74,20 @@ struct Member {
 /// A receiver was given the message of the sender `served`, by the call at `site`, while another was `waiting`.
 #[derive(Clone, Copy, Debug)]
 struct Bypass {
-    waiting: Passage,
+    waiting: MessageHistory,
     site: Option<Site>,
     served: Rank,
 }
 
-/// Gathers what the reports tell. Its memory grows with what is in progress, not with the run's length.
-pub struct Survey<P = ()> {
-    /// What it draws on.
-    pub pen: P,
+/// Gathers what the reports show. Its memory grows with what is in progress, not with the run's length.
+pub struct Analysis<P = ()> {
+    /// Is given each call, message and packet, for a picture.
+    pub timeline: P,
     /// How each receiver served each sender.
     pub service: ServiceLog,
     trace: Trace,
     from_arrival: bool,
-    members: Vec<Member>,
+    rank_states: Vec<RankState>,
     agreement: Agreement,
     /// The first disagreement on a collective.
     mismatch: Option<Violation>,
@@ -97,17 +102,17 @@ pub struct Survey<P = ()> {
     waited_ns: u128,
 }
 
-impl<P: Pen> Survey<P> {
+impl<P: Timeline> Analysis<P> {
     /// For a run of this trace's job, which need not be the recorded one.
     ///
     /// A message waits from its arrival if the trace has arrivals, and otherwise from its send.
-    pub fn new(trace: &Trace, pen: P) -> Survey<P> {
-        Survey {
-            pen,
+    pub fn new(trace: &Trace, timeline: P) -> Analysis<P> {
+        Analysis {
+            timeline,
             service: ServiceLog::default(),
             trace: trace.clone(),
             from_arrival: trace.header().origin.is_engine(),
-            members: vec![Member::default(); trace.header().ranks as usize],
+            rank_states: vec![RankState::default(); trace.header().ranks as usize],
             agreement: Agreement::default(),
             mismatch: None,
             ran_out: false,
@@ -120,12 +125,12 @@ impl<P: Pen> Survey<P> {
         }
     }
 
-    /// Surveys the recorded run.
-    pub fn of(trace: &Trace, pen: P) -> Result<Survey<P>, InputError> {
-        let mut survey = Survey::new(trace, pen);
-        trace.each(|rank, entry| survey.record(rank, entry.at_ns, &entry.record))?;
-        survey.close();
-        Ok(survey)
+    /// Analyses the recorded run.
+    pub fn of(trace: &Trace, timeline: P) -> Result<Analysis<P>, InputError> {
+        let mut analysis = Analysis::new(trace, timeline);
+        trace.each(|rank, entry| analysis.record(rank, entry.at_ns, &entry.record))?;
+        analysis.close();
+        Ok(analysis)
     }
 
     /// The figures so far.
@@ -142,7 +147,7 @@ impl<P: Pen> Survey<P> {
 
     /// Whether some rank's records end before its program did.
     pub fn is_partial(&self) -> bool {
-        self.members.iter().any(|member| !member.finished)
+        self.rank_states.iter().any(|state| !state.finished)
     }
 
     /// Whether some rank, making a trace's calls again, came to the end of them before its program's.
@@ -152,7 +157,7 @@ impl<P: Pen> Survey<P> {
 
     /// Whether a rank has called a cancel.
     pub(crate) fn saw_cancel(&self, rank: Rank) -> bool {
-        self.members[rank.index()].has_cancelled
+        self.rank_states[rank.index()].has_cancelled
     }
 
     /// Whether any rank has allowed its messages to overtake.
@@ -165,34 +170,36 @@ impl<P: Pen> Survey<P> {
         match record {
             Record::Event(event) => return self.event(rank, at_ns, event),
             Record::Packet(packet) => {
-                self.settle(rank);
-                self.members[rank.index()].inbox.last_packet_bytes = packet.len;
+                self.count_unexpected_bytes(rank);
+                self.rank_states[rank.index()].inbox.last_packet_bytes = packet.len;
                 self.totals.unexpected_bytes.get_or_insert(0);
-                self.pen.packet(rank, at_ns, packet);
+                self.timeline.packet(rank, at_ns, packet);
             }
-            Record::Gathering(call, site) => self.gather(rank, at_ns, call, *site),
+            Record::Collective(call, site) => self.recorded_collective(rank, at_ns, call, *site),
             Record::Unmodelled(site) => _ = self.enter(rank, at_ns, *site, CallKind::Other),
-            Record::Gone => self.members[rank.index()].gone = true,
+            Record::Gone => self.rank_states[rank.index()].gone = true,
         }
         self.count(rank, at_ns);
     }
 
-    /// As [`Survey::record`], for an event.
+    /// As [`Analysis::record`], for an event.
     pub fn event(&mut self, rank: Rank, at_ns: u64, event: &Event<'_>) {
         match *event {
             Event::Called(ref call, site) => self.called(rank, at_ns, call, site),
             Event::Returned(ref reply) => self.returned(rank, at_ns, reply),
             Event::Arrived(message) => {
-                self.members[rank.index()].inbox.arrive(&message, at_ns);
+                self.rank_states[rank.index()].inbox.arrive(&message, at_ns);
                 if self.from_arrival {
                     self.service.arrived(rank, message, at_ns);
                 }
             }
             Event::Matched(request, message) => {
-                let member = &mut self.members[rank.index()];
-                member.inbox.take(&message);
-                if let Some(Open::Receive { matched: matched @ false, .. }) = member.open.get_mut(&request) {
-                    (*matched, member.posted) = (true, member.posted.saturating_sub(1));
+                let state = &mut self.rank_states[rank.index()];
+                state.inbox.mark_matched(&message);
+                if let Some(OpenOperation::Receive { matched: matched @ false, .. }) =
+                    state.open.get_mut(&request)
+                {
+                    (*matched, state.posted) = (true, state.posted.saturating_sub(1));
                 }
             }
             _ => {}
@@ -202,17 +209,22 @@ impl<P: Pen> Survey<P> {
 
     /// Draws what was still in progress at the end.
     pub fn close(&mut self) {
-        for (rank, member) in (0..).map(Rank).zip(&self.members) {
-            if let Some(inside) = member.inside.as_ref().filter(|_| !member.finished) {
-                self.pen.call(rank, inside.site, [inside.since_ns, member.last_ns], inside.kind);
-                let ns = if inside.kind == CallKind::Work {
+        for (rank, state) in (0..).map(Rank).zip(&self.rank_states) {
+            if let Some(current_call) = state.current_call.as_ref().filter(|_| !state.finished) {
+                self.timeline.call(
+                    rank,
+                    current_call.site,
+                    [current_call.since_ns, state.last_ns],
+                    current_call.kind,
+                );
+                let ns = if current_call.kind == CallKind::Work {
                     0
                 } else {
-                    member.last_ns.saturating_sub(inside.since_ns)
+                    state.last_ns.saturating_sub(current_call.since_ns)
                 };
                 self.totals.in_calls_ns = self.totals.in_calls_ns.saturating_add(ns);
             }
-            member.inbox.passages().for_each(|passage| self.pen.message(passage));
+            state.inbox.histories().for_each(|history| self.timeline.message(history));
         }
     }
 
@@ -220,91 +232,99 @@ impl<P: Pen> Survey<P> {
         let [first_ns, last_ns] = self.span_ns.unwrap_or([at_ns; 2]);
         self.span_ns = Some([first_ns.min(at_ns), last_ns.max(at_ns)]);
         self.totals.events += 1;
-        self.members[rank.index()].last_ns = at_ns;
+        self.rank_states[rank.index()].last_ns = at_ns;
         self.draw_queues(rank, at_ns);
     }
 
     fn draw_queues(&mut self, rank: Rank, at_ns: u64) {
-        let member = &self.members[rank.index()];
-        self.pen.queues(rank, at_ns, [member.inbox.depth(self.from_arrival), member.posted]);
+        let state = &self.rank_states[rank.index()];
+        self.timeline.queues(rank, at_ns, [state.inbox.depth(self.from_arrival), state.posted]);
     }
 
-    /// Counts the unexpected memory between two steps, when what was matched on arrival has left.
-    fn settle(&mut self, rank: Rank) {
-        let held = self.members[rank.index()].inbox.held_bytes;
+    /// Counts the unexpected memory between two steps, so that a message which is matched as it arrives is not counted.
+    fn count_unexpected_bytes(&mut self, rank: Rank) {
+        let held = self.rank_states[rank.index()].inbox.held_bytes;
         self.totals.unexpected_bytes.iter_mut().for_each(|most| *most = held.max(*most));
     }
 
-    fn enter(&mut self, rank: Rank, since_ns: u64, site: Site, kind: CallKind) -> &mut Inside {
-        self.settle(rank);
-        let member = &mut self.members[rank.index()];
-        member.listed.clear();
-        member.last_site = Some(site);
-        member.inside.insert(Inside { site, since_ns, kind, returns: true, quorum: Quorum::All, own: None })
+    fn enter(&mut self, rank: Rank, since_ns: u64, site: Site, kind: CallKind) -> &mut CurrentCall {
+        self.count_unexpected_bytes(rank);
+        let state = &mut self.rank_states[rank.index()];
+        state.listed.clear();
+        state.last_site = Some(site);
+        state.current_call.insert(CurrentCall {
+            site,
+            since_ns,
+            kind,
+            returns: true,
+            quorum: Quorum::All,
+            own: None,
+        })
     }
 
     fn called(&mut self, rank: Rank, at_ns: u64, call: &Call<'_>, site: Site) {
         if *call == Call::Finish {
             self.ran_out |= site == Trace::END;
-            let member = &mut self.members[rank.index()];
-            return (member.finished, member.inside) = (site != Trace::END, None);
+            let state = &mut self.rank_states[rank.index()];
+            return (state.finished, state.current_call) = (site != Trace::END, None);
         }
-        let inside = self.enter(rank, at_ns, site, kind_of(call));
+        let current_call = self.enter(rank, at_ns, site, kind_of(call));
         match *call {
-            Call::Block(_) | Call::SendRecv(..) => inside.returns = false,
+            Call::Block(_) | Call::SendRecv(..) => current_call.returns = false,
             Call::Wait { ref requests, quorum, blocking } => {
-                (inside.returns, inside.quorum) = (!blocking, quorum);
-                self.members[rank.index()].listed.extend(requests.iter());
+                (current_call.returns, current_call.quorum) = (!blocking, quorum);
+                self.rank_states[rank.index()].listed.extend(requests.iter());
                 self.totals.timing_calls +=
                     u64::from(!blocking || (quorum != Quorum::All && requests.len() > 1));
             }
             Call::Collective(ref call) => self.enter_collective(rank, CollectiveCall::clone(call), site),
             Call::Probe(probe) => {
-                inside.returns = !probe.blocking;
-                inside.own = Some(Open::Receive { pattern: probe.pattern, site, matched: false });
+                current_call.returns = !probe.blocking;
+                current_call.own =
+                    Some(OpenOperation::Receive { pattern: probe.pattern, site, matched: false });
                 self.totals.wildcards += u64::from(is_wild(probe.pattern));
                 self.totals.timing_calls += u64::from(!probe.blocking);
             }
-            Call::Cancel(_) => self.members[rank.index()].has_cancelled = true,
+            Call::Cancel(_) => self.rank_states[rank.index()].has_cancelled = true,
             Call::Overtaking { allow, .. } => self.overtaking_hint |= allow,
             _ => {}
         }
         for operation in call.operations() {
             let open = self.start(rank, at_ns, operation, site);
-            let member = &mut self.members[rank.index()];
-            member.open.insert(operation.request(), open);
-            member.listed.push(operation.request());
+            let state = &mut self.rank_states[rank.index()];
+            state.open.insert(operation.request(), open);
+            state.listed.push(operation.request());
         }
     }
 
-    fn start(&mut self, rank: Rank, at_ns: u64, operation: Operation, site: Site) -> Open {
+    fn start(&mut self, rank: Rank, at_ns: u64, operation: Operation, site: Site) -> OpenOperation {
         match operation {
             Operation::Send(send) => {
-                let Some(to) = send.to else { return Open::Local };
+                let Some(to) = send.to else { return OpenOperation::Local };
                 let message = Envelope { source: rank, comm: send.comm, tag: send.tag, size: send.size };
                 self.totals.messages += 1;
                 let id = self.totals.messages;
                 if !self.from_arrival {
                     self.service.arrived(to, message, at_ns);
                 }
-                if let Some(passage) =
-                    self.members[to.index()].inbox.send(Passage::new(id, to, message, site, at_ns))
+                if let Some(history) =
+                    self.rank_states[to.index()].inbox.send(MessageHistory::new(id, to, message, site, at_ns))
                 {
-                    self.served(&passage);
+                    self.served(&history);
                 }
                 self.draw_queues(to, at_ns);
-                Open::Send { to, message, mode: send.mode, id }
+                OpenOperation::Send { to, message, mode: send.mode, id }
             }
             Operation::Recv(recv) if recv.pattern.from != Source::Null => {
                 self.totals.wildcards += u64::from(is_wild(recv.pattern));
-                self.members[rank.index()].posted += 1;
-                Open::Receive { pattern: recv.pattern, site, matched: false }
+                self.rank_states[rank.index()].posted += 1;
+                OpenOperation::Receive { pattern: recv.pattern, site, matched: false }
             }
-            Operation::Recv(_) | Operation::RecvClaimed { .. } | Operation::Detach(_) => Open::Local,
+            Operation::Recv(_) | Operation::RecvClaimed { .. } | Operation::Detach(_) => OpenOperation::Local,
         }
     }
 
-    fn gather(&mut self, rank: Rank, at_ns: u64, call: &Gathering, site: Site) {
+    fn recorded_collective(&mut self, rank: Rank, at_ns: u64, call: &RecordedCollective, site: Site) {
         self.enter(rank, at_ns, site, CallKind::Collective);
         // A replay reports such damage. A picture can do without the collective.
         let Ok(collective) = call.without_blocks(&self.trace, rank) else { return };
@@ -320,74 +340,79 @@ impl<P: Pen> Survey<P> {
     }
 
     fn enter_collective(&mut self, rank: Rank, call: CollectiveCall, site: Site) {
-        let (member, open) = (&mut self.members[rank.index()], Open::Collective(call.request));
-        match &mut member.inside {
-            Some(inside) if call.blocking => (inside.returns, inside.own) = (false, Some(open)),
-            _ => _ = member.open.insert(call.request, open),
+        let (state, open) = (&mut self.rank_states[rank.index()], OpenOperation::Collective(call.request));
+        match &mut state.current_call {
+            Some(current_call) if call.blocking => {
+                (current_call.returns, current_call.own) = (false, Some(open))
+            }
+            _ => _ = state.open.insert(call.request, open),
         }
         let mismatch = self.agreement.record(rank, Attendance::Enter { call, site: Aside(Some(site)) }).err();
         self.mismatch = self.mismatch.take().or(mismatch);
     }
 
-    fn leave_collective(&mut self, rank: Rank, open: Option<Open>) {
-        if let Some(Open::Collective(request)) = open {
+    fn leave_collective(&mut self, rank: Rank, open: Option<OpenOperation>) {
+        if let Some(OpenOperation::Collective(request)) = open {
             // Ranks' clocks differ, so one may seem to leave before another has entered.
             _ = self.agreement.record(rank, Attendance::leave(request));
         }
     }
 
     fn returned(&mut self, rank: Rank, at_ns: u64, reply: &Reply<'_>) {
-        let member = &mut self.members[rank.index()];
-        member.polling = *reply == Reply::NotYet;
-        let Some(inside) = member.inside.take() else { return };
-        self.pen.call(rank, inside.site, [inside.since_ns, at_ns], inside.kind);
-        if inside.kind != CallKind::Work {
+        let state = &mut self.rank_states[rank.index()];
+        state.polling = *reply == Reply::NotYet;
+        let Some(current_call) = state.current_call.take() else { return };
+        self.timeline.call(rank, current_call.site, [current_call.since_ns, at_ns], current_call.kind);
+        if current_call.kind != CallKind::Work {
             self.totals.in_calls_ns =
-                self.totals.in_calls_ns.saturating_add(at_ns.saturating_sub(inside.since_ns));
+                self.totals.in_calls_ns.saturating_add(at_ns.saturating_sub(current_call.since_ns));
         }
-        self.leave_collective(rank, inside.own);
-        match (reply, inside.own) {
-            (Reply::Found(Some(found)), Some(Open::Receive { pattern, .. })) => {
-                self.pass_over(rank, at_ns, &[pattern], found.source);
+        self.leave_collective(rank, current_call.own);
+        match (reply, current_call.own) {
+            (Reply::Found(Some(found)), Some(OpenOperation::Receive { pattern, .. })) => {
+                self.count_bypasses(rank, at_ns, &[pattern], found.source);
             }
-            (Reply::Done(done), _) => done.iter().for_each(|done| self.done(rank, at_ns, done, &inside)),
+            (Reply::Done(done), _) => {
+                done.iter().for_each(|done| self.done(rank, at_ns, done, &current_call))
+            }
             _ => {}
         }
     }
 
-    fn done(&mut self, rank: Rank, at_ns: u64, done: &Done, inside: &Inside) {
-        let member = &mut self.members[rank.index()];
-        let open = member.open.remove(&done.request);
-        member.posted =
-            member.posted.saturating_sub(matches!(open, Some(Open::Receive { matched: false, .. })).into());
+    fn done(&mut self, rank: Rank, at_ns: u64, done: &Done, current_call: &CurrentCall) {
+        let state = &mut self.rank_states[rank.index()];
+        let open = state.open.remove(&done.request);
+        state.posted = state
+            .posted
+            .saturating_sub(matches!(open, Some(OpenOperation::Receive { matched: false, .. })).into());
         self.leave_collective(rank, open);
-        if let (Some(Open::Send { to, message, id, .. }), true) = (open, done.status.cancelled) {
-            self.members[to.index()].inbox.cancel(&message, id);
+        if let (Some(OpenOperation::Send { to, message, id, .. }), true) = (open, done.status.cancelled) {
+            self.rank_states[to.index()].inbox.cancel(&message, id);
             self.service.revoked(to, message, at_ns);
         }
         let Some(message) = done.status.message else { return };
         self.totals.received += 1;
-        let mut site = inside.site;
-        if let Some(Open::Receive { pattern, site: posted_at, .. }) = open {
-            let member = &self.members[rank.index()];
-            let rivals = if inside.quorum == Quorum::Any { &member.listed[..] } else { &[] };
-            let rivals = rivals.iter().filter_map(|request| match member.open.get(request)? {
-                Open::Receive { pattern, .. } => Some(*pattern),
+        let mut site = current_call.site;
+        if let Some(OpenOperation::Receive { pattern, site: posted_at, .. }) = open {
+            let state = &self.rank_states[rank.index()];
+            let rivals = if current_call.quorum == Quorum::Any { &state.listed[..] } else { &[] };
+            let rivals = rivals.iter().filter_map(|request| match state.open.get(request)? {
+                OpenOperation::Receive { pattern, .. } => Some(*pattern),
                 _ => None,
             });
             site = posted_at;
             let patterns: SmallVec<[Pattern; 4]> = [pattern].into_iter().chain(rivals).collect();
-            self.pass_over(rank, at_ns, &patterns, message.source);
+            self.count_bypasses(rank, at_ns, &patterns, message.source);
         }
-        if let Some(passage) = self.members[rank.index()].inbox.give(&message, site, at_ns) {
-            self.served(&passage);
+        if let Some(history) = self.rank_states[rank.index()].inbox.deliver(&message, site, at_ns) {
+            self.served(&history);
         }
     }
 
     /// A call that could have returned a message for any of these patterns returned one from `taken`.
-    fn pass_over(&mut self, rank: Rank, at_ns: u64, patterns: &[Pattern], taken: Rank) {
-        let Member { inbox, last_site, .. } = &mut self.members[rank.index()];
-        inbox.pass_over(patterns, taken, at_ns, self.from_arrival, |waiting, in_a_row| {
+    fn count_bypasses(&mut self, rank: Rank, at_ns: u64, patterns: &[Pattern], taken: Rank) {
+        let RankState { inbox, last_site, .. } = &mut self.rank_states[rank.index()];
+        inbox.count_bypasses(patterns, taken, at_ns, self.from_arrival, |waiting, in_a_row| {
             if in_a_row > self.totals.worst_bypass {
                 self.totals.worst_bypass = in_a_row;
                 self.worst_bypass = Some(Bypass { waiting: *waiting, site: *last_site, served: taken });
@@ -396,14 +421,14 @@ impl<P: Pen> Survey<P> {
         });
     }
 
-    fn served(&mut self, passage: &Passage) {
-        let given_ns = passage.given.map_or(0, |(at_ns, _)| at_ns).max(passage.sent_ns);
-        let wait_ns = given_ns.saturating_sub(passage.waiting_since(self.from_arrival).unwrap_or(given_ns));
+    fn served(&mut self, history: &MessageHistory) {
+        let given_ns = history.given.map_or(0, |(at_ns, _)| at_ns).max(history.sent_ns);
+        let wait_ns = given_ns.saturating_sub(history.waiting_since(self.from_arrival).unwrap_or(given_ns));
         self.waits += 1;
         self.waited_ns += u128::from(wait_ns);
         self.totals.longest_wait_ns = self.totals.longest_wait_ns.max(wait_ns);
-        self.service.served(passage.to, passage.message, given_ns);
-        self.pen.message(passage);
+        self.service.served(history.to, history.message, given_ns);
+        self.timeline.message(history);
     }
 }
 
