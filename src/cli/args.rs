@@ -44,11 +44,11 @@ pub enum Command {
     #[command(mut_arg("matrix", |arg| arg.hide(true)), mut_arg("shard", |arg| arg.hide(true)))]
     Run(Run),
     /// Record a job on your own MPI
-    Record(super::record::Record),
+    Record(super::record::RecordArgs),
     /// Repeat a trace exactly, or run its calls under other protocols and compare
     Replay(super::replay::Replay),
     /// Explain a trace, or draw it
-    Report(super::report::Report),
+    Report(super::report::ReportArgs),
     /// Write a scenario as a C program, or a trace as JSON Lines
     Export(super::export::Export),
     /// Convert an OTF2 or a SimGrid trace
@@ -90,7 +90,7 @@ pub struct Check {
     #[command(flatten)]
     pub shared: Shared,
     #[command(flatten)]
-    pub compiled: super::program::Compiled,
+    pub compiled: super::program::ProgramArgs,
 }
 
 #[derive(Args)]
@@ -110,7 +110,7 @@ pub struct Sim {
     #[command(flatten)]
     pub shared: Shared,
     #[command(flatten)]
-    pub compiled: super::program::Compiled,
+    pub compiled: super::program::ProgramArgs,
 }
 
 #[derive(Args)]
@@ -120,7 +120,7 @@ pub struct Run {
     #[arg(required_unless_present = "command", conflicts_with = "command")]
     pub file: Option<PathBuf>,
     #[command(flatten)]
-    pub program: super::mpi::Program,
+    pub program: super::mpi::RunProgramArgs,
     /// What carries the bytes
     #[arg(long, default_value = "shm", value_parser = one_of(&Transport::ALL))]
     pub transport: Transport,

@@ -15,7 +15,7 @@ pub const ONLY_FOR_SCENARIOS: [&str; 10] =
 
 /// A compiled program and how many ranks it has.
 #[derive(Args)]
-pub struct Program {
+pub struct RunProgramArgs {
     /// How many ranks the program has
     #[arg(short = 'n', long, value_name = "N", requires = "command", value_parser = clap::value_parser!(u32).range(1..))]
     pub ranks: Option<u32>,

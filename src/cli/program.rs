@@ -11,7 +11,7 @@ use std::time::Duration;
 const HEADING: &str = "Compiled programs";
 
 #[derive(Args)]
-pub struct Compiled {
+pub struct ProgramArgs {
     /// How many ranks the program has
     #[arg(short = 'n', long, value_name = "N", requires = "program", help_heading = HEADING)]
     #[arg(value_parser = clap::value_parser!(u32).range(1..))]
@@ -46,7 +46,7 @@ pub fn without_program(option: &str, files: &[PathBuf]) -> InputError {
     }
 }
 
-impl Compiled {
+impl ProgramArgs {
     /// The options that were given, as the words that repeat them.
     fn flags(&self) -> Vec<String> {
         let valued = [

@@ -23,7 +23,7 @@ const POLL: Duration = Duration::from_millis(10);
 const GRACE: Duration = Duration::from_secs(1);
 
 #[derive(Args)]
-pub struct Record {
+pub struct RecordArgs {
     /// The trace to write, in a folder that every host can see
     #[arg(long, short_alias = 'o', value_name = "OUT")]
     pub trace: PathBuf,
@@ -39,7 +39,7 @@ pub struct Record {
 }
 
 /// Returns the job's own status, unless the job succeeded and could not be recorded in full.
-pub fn main(args: &Record) -> Result<u8, InputError> {
+pub fn main(args: &RecordArgs) -> Result<u8, InputError> {
     Destination::new(&args.trace, Format::Trace)?;
     let failed =
         |error: io::Error| InputError::new(format!("cannot run {}: {error}", args.launch[0].display()));

@@ -12,7 +12,7 @@ use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
 #[derive(Args)]
-pub struct Report {
+pub struct ReportArgs {
     /// A trace, or two to set side by side
     #[arg(value_name = "TRACE", required = true, num_args = 1..=2)]
     pub files: Vec<PathBuf>,
@@ -31,7 +31,7 @@ pub struct Report {
 }
 
 /// The status is that of the verdicts that are printed. Drawing prints none, and succeeds once it is written.
-pub fn main(args: &Report) -> Result<Status, InputError> {
+pub fn main(args: &ReportArgs) -> Result<Status, InputError> {
     let traces: Vec<Trace> =
         args.files.iter().map(|file| rendez::open_trace(file)).collect::<Result<_, _>>()?;
     if let Some(path) = &args.output {

@@ -1,6 +1,6 @@
 //! Which links a job uses.
 
-use crate::launch::Member;
+use crate::launch::Control;
 use crate::shm::{self, Shm};
 use crate::tcp::{self, Tcp, TcpOptions};
 use crate::verbs::{Verbs, VerbsOptions};
@@ -61,12 +61,12 @@ pub(crate) fn public_address() -> Result<IpAddr, String> {
 
 /// Opens the links that a rank needs: within its host, and between hosts.
 #[allow(unsafe_code)]
-pub(crate) fn open(member: &Arc<Member>) -> Result<(Option<Shm>, Option<Network>), LinkError> {
-    let (Links { transport, shm }, hosts) = (&member.welcome.links, &member.welcome.hosts);
-    let on_this_host = hosts.iter().filter(|&&host| host == hosts[member.rank().index()]).count();
+pub(crate) fn open(control: &Arc<Control>) -> Result<(Option<Shm>, Option<Network>), LinkError> {
+    let (Links { transport, shm }, hosts) = (&control.assignment.links, &control.assignment.hosts);
+    let on_this_host = hosts.iter().filter(|&&host| host == hosts[control.rank().index()]).count();
     // The engine asks from `heap_min` up, and the link turns ordinary memory down below `rdma_min`.
-    let cma_bytes_min = shm.cma_bytes_min.max(member.welcome.profile.local.rdma_min as usize);
-    let alone = !member.crowded();
+    let cma_bytes_min = shm.cma_bytes_min.max(control.assignment.profile.local.rdma_min as usize);
+    let alone = !control.is_oversubscribed();
     let options = shm::Options {
         membarrier: shm.membarrier && alone,
         grows_when_busy: shm.grows_when_busy && alone,
@@ -74,17 +74,16 @@ pub(crate) fn open(member: &Arc<Member>) -> Result<(Option<Shm>, Option<Network>
         ..*shm
     };
     // SAFETY: Only the runtime drives these links.
-    let local = (on_this_host > 1).then(|| unsafe { Shm::open(member.clone(), options) });
+    let local = (on_this_host > 1).then(|| unsafe { Shm::open(control.clone(), options) });
     let remote = (on_this_host < hosts.len()).then(|| match transport {
         Transport::Verbs => {
-            let options = VerbsOptions::from_env()?.fitted_to(&member.welcome.profile.remote);
+            let options = VerbsOptions::from_env()?.fitted_to(&control.assignment.profile.remote);
             // SAFETY: As above.
-            unsafe { Verbs::open(member.clone(), options) }.map(|link| Network::Verbs(link.into()))
+            unsafe { Verbs::open(control.clone(), options) }.map(|link| Network::Verbs(link.into()))
         }
         // SAFETY: As above.
-        _ => {
-            unsafe { Tcp::open(member.clone(), TcpOptions::from_env()) }.map(|link| Network::Tcp(link.into()))
-        }
+        _ => unsafe { Tcp::open(control.clone(), TcpOptions::from_env()) }
+            .map(|link| Network::Tcp(link.into())),
     });
     Ok((local.transpose()?, remote.transpose()?))
 }

@@ -74,7 +74,7 @@ pub fn save(
     mut profile: Profile,
     transports: &[Transport],
     samples: u32,
-    haste: u64,
+    sample_divisor: u64,
 ) -> Result<(), InputError> {
     if transports.contains(&Transport::Tcp) && transports.contains(&Transport::Verbs) {
         return Err(InputError::new("a profile has one link between hosts, so name tcp or verbs, not both"));
@@ -83,7 +83,7 @@ pub fn save(
     let mut table = format!("{:32}{:>12}{:>12}{:>8}\n", "ns a round", "run", "sim", "error");
     // Shared memory comes first, since it decides the time of a call.
     for transport in Transport::ALL.into_iter().filter(|transport| transports.contains(transport)) {
-        let points = measure(&profile, transport, samples, haste)?;
+        let points = measure(&profile, transport, samples, sample_divisor)?;
         profile = fit(profile, transport, |profile| {
             let error =
                 |point: &Point| Ok((point.simulated(profile, transport)? / point.real()).ln().powi(2));
@@ -108,14 +108,15 @@ fn measure(
     profile: &Profile,
     transport: Transport,
     samples: u32,
-    haste: u64,
+    sample_divisor: u64,
 ) -> Result<Vec<Point>, InputError> {
     let point = |window| SIZES.map(|size| Point { size, window, rounds_ns: Vec::new() });
     let mut points: Vec<_> = WINDOWS.into_iter().flat_map(point).collect();
-    let haste = if transport == Transport::Shm { haste } else { 4 * haste };
+    let sample_divisor = if transport == Transport::Shm { sample_divisor } else { 4 * sample_divisor };
     for _ in 0..samples {
         for point in &mut points {
-            let rounds = (RUN_BYTES / haste).div_ceil((point.size + (16 << 10)) * (point.window + 1));
+            let rounds =
+                (RUN_BYTES / sample_divisor).div_ceil((point.size + (16 << 10)) * (point.window + 1));
             let report =
                 point.case(profile, rounds)?.run_with(RunOptions { transport, ..Default::default() });
             point.rounds_ns.push(time_ns(report?)? / rounds as f64);

@@ -8,7 +8,7 @@ use std::time::Instant;
 
 /// Why a rank could not measure.
 #[derive(Debug, thiserror::Error)]
-pub enum Mishap {
+pub enum MeasureError {
     #[error(transparent)]
     Call(#[from] CallError),
     #[error(transparent)]
@@ -16,7 +16,7 @@ pub enum Mishap {
 }
 
 /// Every row's samples, as this rank timed them.
-pub fn all(world: &World, plan: &Plan) -> Result<Vec<Vec<Sample>>, Mishap> {
+pub fn all(world: &World, plan: &Plan) -> Result<Vec<Vec<Sample>>, MeasureError> {
     let len = plan.rows.iter().map(|row| row.memory()).max().unwrap_or(0);
     let mut shared = plan.heap.then(|| world.buffer(len)).transpose()?;
     let mut ordinary = vec![0; if plan.heap { 0 } else { len }];
@@ -56,7 +56,7 @@ impl Bench<'_> {
     }
 
     fn rounds(&self, full: usize) -> usize {
-        full.div_ceil(self.plan.haste)
+        full.div_ceil(self.plan.sample_divisor)
     }
 
     #[inline]

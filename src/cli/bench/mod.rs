@@ -119,11 +119,11 @@ pub fn main(args: &Args) -> Result<(), InputError> {
     if let Some(path) = &args.save_profile {
         let transports =
             if args.transport.is_empty() { &[Transport::Shm, Transport::Tcp] } else { &args.transport[..] };
-        return fit::save(path, profile, transports, args.samples, args.haste() as u64);
+        return fit::save(path, profile, transports, args.samples, args.sample_divisor() as u64);
     }
     let plot = args.plot.as_deref().map(|path| Destination::new(path, Format::Plot)).transpose()?;
     let mut columns = Vec::new();
-    for (transport, mechanism) in args.contenders()? {
+    for (transport, mechanism) in args.combinations()? {
         let column = args.measure(&profile, transport, mechanism)?;
         if args.json {
             output::print(&(serde_json::to_string(&column).map_err(failed)? + "\n"))?;
@@ -139,9 +139,9 @@ pub fn main(args: &Args) -> Result<(), InputError> {
 /// Runs a plan, and returns rank 0's samples.
 fn run(job: &Job, plan: &Plan) -> Result<Vec<Vec<Sample>>, InputError> {
     let rank = |world: &_| {
-        measure::all(world, plan).unwrap_or_else(|mishap| {
+        measure::all(world, plan).unwrap_or_else(|error| {
             // Returning would leave the peer waiting, and be reported as its deadlock.
-            output::error(mishap);
+            output::error(error);
             std::process::exit(2)
         })
     };
@@ -156,7 +156,7 @@ fn job(profile: Profile, transport: Transport, variable: &str, value: &str) -> R
 }
 
 impl Args {
-    fn haste(&self) -> usize {
+    fn sample_divisor(&self) -> usize {
         if self.quick { 20 } else { 1 }
     }
 
@@ -173,17 +173,17 @@ impl Args {
     }
 
     /// What was asked for by name must be there; the rest is left out if it is not.
-    fn contenders(&self) -> Result<Vec<(Transport, Mechanism)>, InputError> {
+    fn combinations(&self) -> Result<Vec<(Transport, Mechanism)>, InputError> {
         let (support, rows) = (Support::probe(), self.rows()?);
         let present = Transport::ALL.into_iter().filter(|&it| super::doctor::transport(it, &support).is_ok());
         let transports = if self.transport.is_empty() { present.collect() } else { self.transport.clone() };
-        let mut contenders = Vec::new();
+        let mut combinations = Vec::new();
         for transport in transports {
             let named = !self.mechanism.is_empty();
             for &mechanism in if named { &self.mechanism[..] } else { Mechanism::usual(transport) } {
                 match mechanism.available(transport, &support) {
                     Ok(()) if rows.iter().any(|row| mechanism.affects(row)) => {
-                        contenders.push((transport, mechanism))
+                        combinations.push((transport, mechanism))
                     }
                     Ok(()) if named => {
                         return Err(failed(format!("{mechanism} moves none of these rows' messages")));
@@ -196,10 +196,10 @@ impl Args {
                 }
             }
         }
-        if Job::may_span_hosts() && contenders.len() > 1 {
+        if Job::may_span_hosts() && combinations.len() > 1 {
             return Err(failed("under mpiexec or srun, name one --transport and one --mechanism"));
         }
-        Ok(contenders)
+        Ok(combinations)
     }
 
     fn measure(
@@ -213,7 +213,7 @@ impl Args {
         let plan = Plan {
             rows: self.rows()?.into_iter().filter(|row| mechanism.affects(row)).collect(),
             samples: self.samples,
-            haste: self.haste(),
+            sample_divisor: self.sample_divisor(),
             heap: mechanism.uses_heap(),
             touch: self.touch,
             cache: self.cache,

@@ -126,7 +126,7 @@ pub struct Plan {
     pub rows: Vec<Row>,
     pub samples: u32,
     /// What each sample's number of rounds is divided by.
-    pub haste: usize,
+    pub sample_divisor: usize,
     pub heap: bool,
     pub touch: bool,
     pub cache: Option<Cache>,

@@ -4,9 +4,9 @@
 //! reports. Under `mpiexec` or `srun`, PMI only introduces the ranks to it.
 
 mod connections;
+mod control;
 mod environment;
 mod error;
-mod member;
 mod pmi;
 mod poller;
 mod program;
@@ -16,9 +16,9 @@ mod system;
 mod termination;
 pub(crate) mod wire;
 
+pub(crate) use control::Control;
 pub use error::JobError;
-pub(crate) use member::Member;
-pub(crate) use supervisor::{Audience, Ending};
+pub(crate) use supervisor::{JobEnd, LogSink};
 pub(crate) use system::memory_bytes;
 pub(crate) use termination::REPEAT_EVERY;
 
@@ -33,7 +33,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant, SystemTime};
 use supervisor::Supervisor;
 use system::{Interrupts, MemoryDomain};
-use wire::{Order, Welcome};
+use wire::{Assignment, ToRank};
 
 /// The most ranks that one launcher starts on its own machine.
 pub const LOCAL_RANKS_MAX: u32 = 4096;
@@ -95,7 +95,7 @@ impl Job {
 
     /// Runs a process for each rank and supervises them. Under `mpiexec` or `srun`, it returns only in the
     /// first of their processes; the others run one rank each and then exit.
-    pub(crate) fn launch(&self, ranks: u32, audience: &mut impl Audience) -> Result<Ending, JobError> {
+    pub(crate) fn launch(&self, ranks: u32, logs: &mut impl LogSink) -> Result<JobEnd, JobError> {
         static RAN_ITSELF: AtomicBool = AtomicBool::new(false);
         if self.command.is_none() && RAN_ITSELF.swap(true, Ordering::Relaxed) {
             let why =
@@ -128,7 +128,7 @@ impl Job {
             }
         };
         // An interrupt from a terminal kills the ranks too, and one of them may be missed before it is noted.
-        self.supervise(rank_set, &placement, secret, Some(&interrupts), audience)
+        self.supervise(rank_set, &placement, secret, Some(&interrupts), logs)
             .map_err(|error| interrupts.caught().map_or(error, |signal| JobError::Interrupted { signal }))
     }
 
@@ -136,20 +136,20 @@ impl Job {
     pub(crate) fn launch_threads(
         &self,
         ranks: u32,
-        audience: &mut impl Audience,
-        body: impl Fn(Arc<Member>) + Sync,
-    ) -> Result<Ending, JobError> {
+        logs: &mut impl LogSink,
+        body: impl Fn(Arc<Control>) + Sync,
+    ) -> Result<JobEnd, JobError> {
         let placement = Placement::here(ranks)?;
         system::allow_files(4 * u64::from(ranks) + 256);
         std::thread::scope(|scope| {
             let mut rank_set = RankSet::default();
             for _ in 0..ranks {
                 let (socket, body) = (rank_set.connect()?, &body);
-                let rank = move || Member::connect(socket, false).map(body);
+                let rank = move || Control::connect(socket, false).map(body);
                 let thread = std::thread::Builder::new().spawn_scoped(scope, rank);
                 thread.map_err(|error| JobError::system("cannot start a rank's thread", error))?;
             }
-            self.supervise(rank_set, &placement, secret()?, None, audience)
+            self.supervise(rank_set, &placement, secret()?, None, logs)
         })
     }
 
@@ -160,24 +160,25 @@ impl Job {
         placement: &Placement,
         secret: [u8; 16],
         interrupts: Option<&Interrupts>,
-        audience: &mut impl Audience,
-    ) -> Result<Ending, JobError> {
+        logs: &mut impl LogSink,
+    ) -> Result<JobEnd, JobError> {
         let until = self.max_time.and_then(|time| Instant::now().checked_add(time));
         let launched = SystemTime::now();
-        let welcome =
-            |rank_set: &RankSet, domains: &[_]| self.welcome(rank_set, placement, domains, secret, launched);
-        let ending = Supervisor::new(&mut rank_set, audience, &welcome).serve(interrupts, until)?;
-        if matches!(&ending, Ending::Finished(results) if results.is_empty()) {
+        let assign = |rank_set: &RankSet, domains: &[_]| {
+            self.assign_places(rank_set, placement, domains, secret, launched)
+        };
+        let ending = Supervisor::new(&mut rank_set, logs, &assign).serve(interrupts, until)?;
+        if matches!(&ending, JobEnd::Finished(results) if results.is_empty()) {
             return Err(JobError::Unjoined);
         }
-        if matches!(ending, Ending::Finished(_)) && !rank_set.close(interrupts, until)? {
-            return Ok(Ending::OutOfTime);
+        if matches!(ending, JobEnd::Finished(_)) && !rank_set.close(interrupts, until)? {
+            return Ok(JobEnd::OutOfTime);
         }
         Ok(ending)
     }
 
     /// Tells every rank its place in the job.
-    fn welcome(
+    fn assign_places(
         &self,
         rank_set: &RankSet,
         placement: &Placement,
@@ -191,7 +192,7 @@ impl Job {
         let processors = if binds { system::processors() } else { Vec::new() };
         let hosts = self.hosts(machines, domains);
         for (rank, machine) in (0..rank_set.streams.len() as u32).map(Rank).zip(machines) {
-            let welcome = Welcome {
+            let assignment = Assignment {
                 rank,
                 secret,
                 launched,
@@ -203,7 +204,7 @@ impl Job {
                 processors: is_local.then_some(usable as u32),
                 bind_to: processors.get(rank.index()).copied(),
             };
-            rank_set.tell(rank, &Order::Welcome(Box::new(welcome)));
+            rank_set.send(rank, &ToRank::Assignment(Box::new(assignment)));
         }
     }
 

@@ -6,7 +6,7 @@
 use super::connections;
 use super::environment::{PmiServer, Startup};
 use super::system::Interrupts;
-use super::wire::{self, Report};
+use super::wire::{self, ToSupervisor};
 use super::{JobError, numbered, ranks, system};
 use rendez_model::Rank;
 use std::io::{self, BufRead, BufReader, Read, Write};
@@ -118,7 +118,7 @@ impl Pmi {
         let status = ranks::wait_while(&mut child, || interrupts.caught().is_none());
         let _ = child.kill().and_then(|()| child.wait());
         if let Some(status) = status.map(ExitStatusExt::into_raw).or(interrupts.caught()) {
-            let _ = wire::send(&socket, &Report::Exited(status));
+            let _ = wire::send(&socket, &ToSupervisor::Exited(status));
         }
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! Jobs whose ranks are somebody else's program, which joins through an [`Endpoint`](crate::Endpoint).
 
-use super::{Ending, Job, JobError, Member, pmi};
+use super::{Control, Job, JobEnd, JobError, pmi};
 use rendez_protocols::Profile;
 use std::sync::{Arc, mpsc};
 
@@ -11,17 +11,17 @@ impl Job {
     }
 }
 
-fn outcome(ending: Ending) -> Result<(), JobError> {
+fn outcome(ending: JobEnd) -> Result<(), JobError> {
     match ending {
-        Ending::Finished(_) => Ok(()),
-        Ending::OutOfTime | Ending::Dismissed => Err(JobError::OutOfTime),
-        Ending::Violated(violation) => Err(JobError::Violated(violation)),
+        JobEnd::Finished(_) => Ok(()),
+        JobEnd::OutOfTime | JobEnd::StoppedByLog => Err(JobError::OutOfTime),
+        JobEnd::Violated(violation) => Err(JobError::Violated(violation)),
     }
 }
 
-impl Member {
+impl Control {
     /// Makes this process a job of one rank, which a thread of its own supervises.
-    pub(crate) fn alone() -> Result<Arc<Member>, JobError> {
+    pub(crate) fn alone() -> Result<Arc<Control>, JobError> {
         if let Some(pmi::Pmi { ranks, .. }) = pmi::Pmi::connect()? {
             let how =
                 format!("have the launcher start `rendez run -n {ranks} -- PROGRAM`, and not the program");
@@ -31,7 +31,7 @@ impl Member {
         let (give, take) = mpsc::channel();
         let supervise = move || {
             let job = Job { bind: false, ..Job::new(profile) };
-            match job.launch_threads(1, &mut (), |member| drop(give.send(member))).and_then(outcome) {
+            match job.launch_threads(1, &mut (), |control| drop(give.send(control))).and_then(outcome) {
                 // The rank ends the process itself, with its own status.
                 Ok(()) | Err(JobError::Aborted { .. }) => {}
                 Err(error) => super::system::exit_now(Some(&format!("rendez: {error}\n"))),

@@ -2,7 +2,7 @@
 
 use super::JobError;
 use super::system::{self, Interrupts};
-use super::wire::{self, Order};
+use super::wire::{self, ToRank};
 use rendez_model::Rank;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -72,13 +72,13 @@ impl RankSet {
         Ok(())
     }
 
-    /// Gives an order. A rank that has gone is noticed when its connection is next read.
-    pub fn tell(&self, rank: Rank, order: &Order) {
-        let _ = wire::send(&self.streams[rank.index()], order);
+    /// Sends a message. A rank that has gone is noticed when its connection is next read.
+    pub fn send(&self, rank: Rank, message: &ToRank) {
+        let _ = wire::send(&self.streams[rank.index()], message);
     }
 
-    pub fn tell_all(&self, order: &Order) {
-        (0..self.streams.len() as u32).for_each(|rank| self.tell(Rank(rank), order));
+    pub fn send_all(&self, message: &ToRank) {
+        (0..self.streams.len() as u32).for_each(|rank| self.send(Rank(rank), message));
     }
 
     /// How a rank that has hung up ended, if it is a child and does end.
@@ -94,8 +94,8 @@ impl RankSet {
         interrupts: Option<&Interrupts>,
         until: Option<Instant>,
     ) -> Result<bool, JobError> {
-        self.tell_all(&Order::Close);
-        // A second program under a rank's shell would otherwise wait for its welcome for ever.
+        self.send_all(&ToRank::Close);
+        // A second program under a rank's shell would otherwise wait for its assignment for ever.
         self.streams.iter().for_each(|stream| drop(stream.shutdown(Shutdown::Write)));
         let mut running: Vec<_> = (0..).map(Rank).zip(&mut self.children).collect();
         let (start, mut failed) = (Instant::now(), BTreeMap::new());

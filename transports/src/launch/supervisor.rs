@@ -4,7 +4,7 @@
 use super::poller::Poller;
 use super::system::{Interrupts, MemoryDomain};
 use super::termination::{Termination, TerminationDetector};
-use super::wire::{self, Failure, LinkAbilities, Order, Report};
+use super::wire::{self, Failure, LinkAbilities, ToRank, ToSupervisor};
 use super::{JobError, ranks::RankSet};
 use rendez_model::finding::{Blocked, Need, Wait};
 use rendez_model::{FastMap, Rank, Violation};
@@ -21,17 +21,17 @@ const TICK: Duration = Duration::from_millis(50);
 const GRACE: Duration = Duration::from_millis(200);
 
 /// Takes the ranks' logs.
-pub(crate) trait Audience {
-    /// Takes more of a rank's log. False ends the job.
-    fn hear(&mut self, rank: Rank, log: &[u8]) -> bool;
+pub(crate) trait LogSink {
+    /// Takes more of a rank's log. Returning false ends the job.
+    fn append(&mut self, rank: Rank, log: &[u8]) -> bool;
 
     /// Whether it holds so much of this rank's log that the rank should wait.
     fn is_full(&self, rank: Rank) -> bool;
 }
 
-/// Nobody: the ranks keep no logs.
-impl Audience for () {
-    fn hear(&mut self, _rank: Rank, _log: &[u8]) -> bool {
+/// For jobs whose ranks keep no logs.
+impl LogSink for () {
+    fn append(&mut self, _rank: Rank, _log: &[u8]) -> bool {
         true
     }
 
@@ -42,13 +42,13 @@ impl Audience for () {
 
 /// How a job ended, short of an error.
 #[derive(Debug)]
-pub(crate) enum Ending {
+pub(crate) enum JobEnd {
     /// Every rank finished, with these results. There are none if no rank joined the job.
     Finished(Vec<Vec<u8>>),
     /// It deadlocked, or a rank's engine or program found a property broken.
     Violated(Violation),
-    /// The audience had heard enough.
-    Dismissed,
+    /// The [`LogSink`] ended it, having found a violation.
+    StoppedByLog,
     OutOfTime,
 }
 
@@ -61,8 +61,8 @@ struct Counter {
 
 pub(super) struct Supervisor<'a, A> {
     rank_set: &'a mut RankSet,
-    audience: &'a mut A,
-    welcome: AssignPlaces<'a>,
+    logs: &'a mut A,
+    assign_places: AssignPlaces<'a>,
     /// What each rank that has joined can share memory with.
     domains: FastMap<Rank, Option<MemoryDomain>>,
     directory: FastMap<(Rank, String), Vec<u8>>,
@@ -85,15 +85,15 @@ pub(super) struct Supervisor<'a, A> {
 type AssignPlaces<'a> = &'a dyn Fn(&RankSet, &[Option<MemoryDomain>]);
 
 /// How the job ends, if handling a message has ended it.
-type Handled = Result<Option<Ending>, JobError>;
+type Handled = Result<Option<JobEnd>, JobError>;
 
-impl<'a, A: Audience> Supervisor<'a, A> {
-    pub fn new(rank_set: &'a mut RankSet, audience: &'a mut A, welcome: AssignPlaces<'a>) -> Self {
+impl<'a, A: LogSink> Supervisor<'a, A> {
+    pub fn new(rank_set: &'a mut RankSet, logs: &'a mut A, assign_places: AssignPlaces<'a>) -> Self {
         let ranks = rank_set.streams.len();
         Supervisor {
             rank_set,
-            audience,
-            welcome,
+            logs,
+            assign_places,
             domains: FastMap::default(),
             directory: FastMap::default(),
             joined: false,
@@ -113,7 +113,7 @@ impl<'a, A: Audience> Supervisor<'a, A> {
         mut self,
         interrupts: Option<&Interrupts>,
         until: Option<Instant>,
-    ) -> Result<Ending, JobError> {
+    ) -> Result<JobEnd, JobError> {
         let cannot_poll = |error| JobError::system("cannot listen to the ranks", error);
         let mut poller = Poller::new(&self.rank_set.streams).map_err(cannot_poll)?;
         let mut inboxes = vec![Vec::new(); self.rank_set.streams.len()];
@@ -132,15 +132,15 @@ impl<'a, A: Audience> Supervisor<'a, A> {
                 }
             }
             poller
-                .pause_full(&self.rank_set.streams, &readable, |rank| self.audience.is_full(rank))
+                .pause_full(&self.rank_set.streams, &readable, |rank| self.logs.is_full(rank))
                 .map_err(cannot_poll)?;
             let now = Instant::now();
             if self.detector.starts_round(now) {
-                self.rank_set.tell_all(&Order::Confirm);
+                self.rank_set.send_all(&ToRank::Confirm);
             }
             match self.failed.take_if(|(.., until)| now >= *until) {
-                Some((rank, failure, _)) => return failure.verdict(rank).map(Ending::Violated),
-                None if until.is_some_and(|until| now >= until) => return Ok(Ending::OutOfTime),
+                Some((rank, failure, _)) => return failure.verdict(rank).map(JobEnd::Violated),
+                None if until.is_some_and(|until| now >= until) => return Ok(JobEnd::OutOfTime),
                 None => {}
             }
         }
@@ -173,33 +173,40 @@ impl<'a, A: Audience> Supervisor<'a, A> {
             return Err(JobError::Died { rank, status });
         }
         self.absent.insert(rank);
-        Ok((self.absent.len() == self.rank_set.streams.len()).then(|| Ending::Finished(Vec::new())))
+        Ok((self.absent.len() == self.rank_set.streams.len()).then(|| JobEnd::Finished(Vec::new())))
     }
 
-    fn handle(&mut self, rank: Rank, report: Report<'_>) -> Handled {
-        self.joined |= !matches!(report, Report::Exited(_));
+    fn handle(&mut self, rank: Rank, report: ToSupervisor<'_>) -> Handled {
+        self.joined |= !matches!(report, ToSupervisor::Exited(_));
         if let (true, Some(&rank)) = (self.joined, self.absent.first()) {
             return Err(JobError::Died { rank, status: Some(ExitStatus::default()) });
         }
         match report {
-            Report::Joined(domain) => self.join(rank, domain),
-            Report::Publish(key, value) => drop(self.directory.insert((rank, key.into()), value.into())),
-            Report::Opened(abilities) => self.opened(abilities),
-            Report::Lookup(owner, key) => {
-                self.rank_set.tell(rank, &Order::Entry(self.directory.get(&(owner, key.into())).cloned()));
+            ToSupervisor::Joined(domain) => self.join(rank, domain),
+            ToSupervisor::Publish(key, value) => {
+                drop(self.directory.insert((rank, key.into()), value.into()))
             }
-            Report::Signal(counter) => self.count(counter, |counter| counter.signals += 1),
-            Report::Await(counter) => self.count(counter, |counter| counter.waiting.push_back(rank)),
-            Report::Log(log) => return Ok((!self.audience.hear(rank, log)).then_some(Ending::Dismissed)),
+            ToSupervisor::Opened(abilities) => self.opened(abilities),
+            ToSupervisor::Lookup(owner, key) => {
+                self.rank_set.send(rank, &ToRank::Entry(self.directory.get(&(owner, key.into())).cloned()));
+            }
+            ToSupervisor::Signal(counter) => self.count(counter, |counter| counter.signals += 1),
+            ToSupervisor::Await(counter) => self.count(counter, |counter| counter.waiting.push_back(rank)),
+            ToSupervisor::Log(log) => {
+                return Ok((!self.logs.append(rank, log)).then_some(JobEnd::StoppedByLog));
+            }
             // A report that crossed a grant on its way is out of date.
-            Report::Idle(idle) if idle.granted != self.granted[rank.index()] || self.failed.is_some() => {}
-            Report::Idle(idle) => return self.detector.report(rank, idle).map(|s| self.end(s)).transpose(),
-            Report::Result(result) => self.results[rank.index()] = result.into(),
-            Report::Failed(failure) => {
+            ToSupervisor::Idle(idle)
+                if idle.granted != self.granted[rank.index()] || self.failed.is_some() => {}
+            ToSupervisor::Idle(idle) => {
+                return self.detector.report(rank, idle).map(|s| self.end(s)).transpose();
+            }
+            ToSupervisor::Result(result) => self.results[rank.index()] = result.into(),
+            ToSupervisor::Failed(failure) => {
                 self.failed.get_or_insert((rank, failure, Instant::now() + GRACE));
             }
-            Report::Exited(status) => return self.exited(rank, Some(ExitStatus::from_raw(status))),
-            Report::Aborted(code) => return Err(JobError::Aborted { rank, code }),
+            ToSupervisor::Exited(status) => return self.exited(rank, Some(ExitStatus::from_raw(status))),
+            ToSupervisor::Aborted(code) => return Err(JobError::Aborted { rank, code }),
         }
         Ok(None)
     }
@@ -208,7 +215,7 @@ impl<'a, A: Audience> Supervisor<'a, A> {
         let ranks = self.rank_set.streams.len();
         if self.domains.insert(rank, domain).is_none() && self.domains.len() == ranks {
             let domains: Vec<_> = (0..ranks as u32).map(|rank| self.domains[&Rank(rank)]).collect();
-            (self.welcome)(self.rank_set, &domains);
+            (self.assign_places)(self.rank_set, &domains);
         }
     }
 
@@ -218,7 +225,7 @@ impl<'a, A: Audience> Supervisor<'a, A> {
         }
         self.opened += 1;
         if self.opened == self.rank_set.streams.len() {
-            self.rank_set.tell_all(&Order::Go(self.abilities));
+            self.rank_set.send_all(&ToRank::Go(self.abilities));
         }
     }
 
@@ -229,17 +236,17 @@ impl<'a, A: Audience> Supervisor<'a, A> {
             counter.signals -= 1;
             self.granted[rank.index()] += 1;
             self.detector.wake(rank);
-            self.rank_set.tell(rank, &Order::Granted);
+            self.rank_set.send(rank, &ToRank::Granted);
         }
         if counter.signals == 0 && counter.waiting.is_empty() {
             self.counters.remove(&number);
         }
     }
 
-    fn end(&mut self, termination: Termination) -> Result<Ending, JobError> {
+    fn end(&mut self, termination: Termination) -> Result<JobEnd, JobError> {
         match termination {
-            Termination::Finished => Ok(Ending::Finished(std::mem::take(&mut self.results))),
-            Termination::Deadlock(waiting) => Ok(Ending::Violated(deadlock(&waiting))),
+            Termination::Finished => Ok(JobEnd::Finished(std::mem::take(&mut self.results))),
+            Termination::Deadlock(waiting) => Ok(JobEnd::Violated(deadlock(&waiting))),
             Termination::Lost(rank) => {
                 let cause = "a link has held its packets for a minute while every rank was idle".into();
                 Err(JobError::Failed { rank, cause })

@@ -142,7 +142,7 @@ pub(super) struct Interrupts(());
 
 impl Interrupts {
     pub fn catch() -> Interrupts {
-        extern "C" fn note(signal: libc::c_int) {
+        extern "C" fn record_signal(signal: libc::c_int) {
             CAUGHT.store(signal, Ordering::Relaxed);
         }
         let (jobs, signals) = &mut *CATCHING.lock().expect("nothing panics while it holds the list");
@@ -157,7 +157,7 @@ impl Interrupts {
                 libc::sigaction(signal, std::ptr::null(), &mut action);
                 // What the application handles or ignores, as under `nohup`, is left to it.
                 if action.sa_sigaction == libc::SIG_DFL {
-                    libc::signal(signal, note as *const () as libc::sighandler_t);
+                    libc::signal(signal, record_signal as *const () as libc::sighandler_t);
                     signals.push(signal);
                 }
             }

@@ -20,7 +20,7 @@ const FRAME_BYTES_MAX: usize = 1 << 28;
 
 /// A rank's place in its job.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Welcome {
+pub(crate) struct Assignment {
     pub rank: Rank,
     pub secret: [u8; 16],
     pub launched: SystemTime,
@@ -44,15 +44,15 @@ pub(crate) type LinkAbilities = [Option<Abilities>; 2];
 
 /// From the supervisor to a rank.
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) enum Order {
-    Welcome(Box<Welcome>),
+pub(crate) enum ToRank {
+    Assignment(Box<Assignment>),
     /// Every rank has opened its links, and this is what all of them can do.
     Go(LinkAbilities),
-    /// The answer to [`Report::Lookup`].
+    /// The answer to [`ToSupervisor::Lookup`].
     Entry(Option<Vec<u8>>),
-    /// The answer to [`Report::Await`].
+    /// The answer to [`ToSupervisor::Await`].
     Granted,
-    /// Repeat the last [`Report::Idle`], if it is still true.
+    /// Repeat the last [`ToSupervisor::Idle`], if it is still true.
     Confirm,
     /// Every rank has finished and no packet is in flight.
     Close,
@@ -60,8 +60,8 @@ pub(crate) enum Order {
 
 /// From a rank to the supervisor.
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) enum Report<'a> {
-    /// The first message, which [`Order::Welcome`] answers once every rank has sent it.
+pub(crate) enum ToSupervisor<'a> {
+    /// The first message, which [`ToRank::Assignment`] answers once every rank has sent it.
     Joined(Option<MemoryDomain>),
     Publish(&'a str, &'a [u8]),
     Opened(LinkAbilities),
@@ -133,7 +133,7 @@ pub(crate) fn receive<T: DeserializeOwned>(mut from: impl Read) -> io::Result<T>
 }
 
 /// Takes the first message off `bytes`, if all of it is there.
-pub(crate) fn split<'a>(bytes: &mut &'a [u8]) -> io::Result<Option<Report<'a>>> {
+pub(crate) fn split<'a>(bytes: &mut &'a [u8]) -> io::Result<Option<ToSupervisor<'a>>> {
     let Some((prefix, rest)) = bytes.split_first_chunk() else { return Ok(None) };
     let Some((frame, rest)) = rest.split_at_checked(length(*prefix)?) else { return Ok(None) };
     *bytes = rest;

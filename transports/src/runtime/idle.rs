@@ -2,8 +2,8 @@
 
 use super::{Observer, Runtime};
 use crate::Device;
-use crate::launch::wire::{Failure, Idle, Order, Report};
-use crate::launch::{Member, REPEAT_EVERY};
+use crate::launch::wire::{Failure, Idle, ToRank, ToSupervisor};
+use crate::launch::{Control, REPEAT_EVERY};
 use rendez_model::finding::{Need, Wait};
 use rendez_model::{Call, Rank, Site};
 use rendez_protocols::Polls;
@@ -50,8 +50,8 @@ impl Lull {
     }
 
     /// Whether a report is due now: one after `first`, and then one whenever the supervisor asks.
-    fn report_due(&mut self, first: Duration, member: &Member) -> bool {
-        let due = if self.reported { member.asked() } else { self.length() >= first };
+    fn report_due(&mut self, first: Duration, control: &Control) -> bool {
+        let due = if self.reported { control.confirmation_requested() } else { self.length() >= first };
         self.reported |= due;
         due
     }
@@ -113,7 +113,7 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
             std::thread::yield_now();
             return Ok(());
         }
-        if lull.report_due(REPORT_AFTER, &self.member) {
+        if lull.report_due(REPORT_AFTER, &self.control) {
             self.report(true, Some(waiting()))?;
         }
         let at_most = if lull.reported { REPEAT_EVERY } else { REPORT_AFTER };
@@ -130,7 +130,7 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
 
     /// Sleeps until a link may have something. Only one link can end a sleep, so with two it naps on each.
     fn sleep(&mut self, lull: &mut Lull, at_most: Duration) -> Result<(), Failure> {
-        if self.member.ended() {
+        if self.control.ended() {
             return Err(Failure::Ended);
         }
         self.wiring.progress.end_backoff();
@@ -152,7 +152,7 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
     fn report(&mut self, polls: bool, waiting: Option<Wait>) -> Result<(), Failure> {
         self.wiring.observer.flush();
         let traffic = &self.wiring.traffic;
-        self.member.tell(&Report::Idle(Idle {
+        self.control.send(&ToSupervisor::Idle(Idle {
             activity: traffic.moves,
             sent: (0..).map(Rank).zip(traffic.sent.iter().copied()).filter(|&(_, sent)| sent > 0).collect(),
             handled: traffic.handled,
@@ -167,12 +167,12 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
     pub fn finish(&mut self, site: Site) -> Result<(), Failure> {
         self.engine.call(&Call::Finish, site, &mut self.wiring)?;
         let mut lull = Lull { moves: self.moves(), ..Lull::default() };
-        while !matches!(self.member.order_within(Duration::ZERO)?, Some(Order::Close)) {
+        while !matches!(self.control.receive_within(Duration::ZERO)?, Some(ToRank::Close)) {
             self.wiring.progress.end_backoff();
             self.turn()?;
             if !lull.broken(self.moves()) {
                 lull.turns = lull.turns.wrapping_add(1);
-                if lull.report_due(Duration::ZERO, &self.member) {
+                if lull.report_due(Duration::ZERO, &self.control) {
                     self.report(true, None)?;
                 }
                 let nap = lull.nap(if self.crowded { REPEAT_EVERY } else { REPEAT_EVERY / 4 });
@@ -201,7 +201,7 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
                 } else {
                     REPEAT_EVERY
                 }));
-                if self.member.ended() {
+                if self.control.ended() {
                     return Err(Failure::Ended);
                 }
             }
@@ -211,17 +211,17 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
 
     /// Adds one to a job-wide counter.
     pub fn signal(&mut self, counter: u32) -> Result<(), Failure> {
-        self.member.tell(&Report::Signal(counter))
+        self.control.send(&ToSupervisor::Signal(counter))
     }
 
     /// Waits outside MPI until it can take one from a job-wide counter.
     pub fn await_signal(&mut self, counter: u32) -> Result<(), Failure> {
-        self.member.tell(&Report::Await(counter))?;
+        self.control.send(&ToSupervisor::Await(counter))?;
         let polls = self.engine.polls() == Polls::Must;
         let mut lull = Lull { moves: self.moves(), ..Lull::default() };
-        while self.member.order_within(lull.nap(REPEAT_EVERY / 4))?.is_none() {
+        while self.control.receive_within(lull.nap(REPEAT_EVERY / 4))?.is_none() {
             self.stay_outside()?;
-            if !lull.broken(self.moves()) && lull.report_due(REPORT_AFTER, &self.member) {
+            if !lull.broken(self.moves()) && lull.report_due(REPORT_AFTER, &self.control) {
                 self.report(polls, Some(Wait::of([Need::Signal(counter)])))?;
             }
         }

@@ -16,8 +16,8 @@ pub(crate) use pool::Block;
 pub use scattered::Scattered;
 pub(crate) use sink::Observer;
 
-use crate::launch::Member;
-use crate::launch::wire::{Failure, Order, Report};
+use crate::launch::Control;
+use crate::launch::wire::{Failure, ToRank, ToSupervisor};
 use crate::{Device, Directory, Job, Region};
 use loopback::Loopback;
 use rendez_model::finding::Wait;
@@ -33,7 +33,7 @@ use std::sync::Arc;
 pub(crate) struct Runtime<L, R, O> {
     wiring: Wiring<L, R, O>,
     engine: Engine<Block>,
-    member: Arc<Member>,
+    control: Arc<Control>,
     crowded: bool,
     /// Whether the engine leaves matches to its driver.
     defers: bool,
@@ -57,27 +57,29 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
     /// Waits until every rank has opened its links, and fits the profile to what all of them can do.
     pub fn start(
         job: &Job,
-        member: Arc<Member>,
+        control: Arc<Control>,
         (local, remote): (Option<L>, Option<R>),
         observer: O,
     ) -> Result<Self, Failure> {
-        member
-            .tell(&Report::Opened([local.as_ref().map(L::abilities), remote.as_ref().map(R::abilities)]))?;
-        let Order::Go([local_can, remote_can]) = member.order()? else { return Err(Failure::Ended) };
-        let (rank, ranks) = (member.rank(), member.ranks());
+        control.send(&ToSupervisor::Opened([
+            local.as_ref().map(L::abilities),
+            remote.as_ref().map(R::abilities),
+        ]))?;
+        let ToRank::Go([local_can, remote_can]) = control.receive()? else { return Err(Failure::Ended) };
+        let (rank, ranks) = (control.rank(), control.ranks());
         let own = Loopback::new(rank);
         let mut profile =
-            narrow::narrow(&member.welcome.profile, [Some(own.abilities()), local_can, remote_can])?;
+            narrow::narrow(&control.assignment.profile, [Some(own.abilities()), local_can, remote_can])?;
         narrow::limit_cache(&mut profile.local, local.as_ref());
         narrow::limit_cache(&mut profile.remote, remote.as_ref());
         let caches = Distance::ALL.map(|via| profile.link(via).registration_cache > 0);
         let mut buffers = Buffers::default();
         buffers.registered_bytes_min = profile.local.rdma_min.min(profile.remote.rdma_min);
         let restless = profile.always_poll || profile.progress == ProgressMode::Background;
-        let mut setup = Setup::new(profile, ranks).with_hosts(member.welcome.hosts.clone());
+        let mut setup = Setup::new(profile, ranks).with_hosts(control.assignment.hosts.clone());
         if let Some(make) = job.policy.clone() {
-            let member = member.clone();
-            let fail = move |mistake: InputError| _ = member.fail(Failure::Environment(mistake.to_string()));
+            let control = control.clone();
+            let fail = move |mistake: InputError| _ = control.fail(Failure::Environment(mistake.to_string()));
             setup = setup.with_policy(guarded(make, fail));
         }
         let (defers, setup) = (setup.policy().defers(), Arc::new(setup));
@@ -96,8 +98,8 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
         Ok(Runtime {
             wiring,
             engine: Engine::new(rank, setup),
-            crowded: member.crowded(),
-            member,
+            crowded: control.is_oversubscribed(),
+            control,
             defers,
             restless,
             inputs: Vec::new(),
@@ -239,7 +241,7 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
             self.inputs.clear();
             self.engine.inputs(&mut self.inputs, 1, self.favoured);
             let Some(&input @ Input::Match { source, .. }) = self.inputs.first() else { return Ok(()) };
-            self.favoured = Rank((source.0 + 1) % self.member.ranks());
+            self.favoured = Rank((source.0 + 1) % self.control.ranks());
             self.wiring.traffic.moves += 1;
             self.engine.apply(input, &mut self.wiring)?;
         }

@@ -5,7 +5,7 @@
 
 use super::log::{Mark, Record};
 use super::{RunOptions, RunReport, Verdict, Watcher};
-use crate::launch::{Audience, Ending};
+use crate::launch::{JobEnd, LogSink};
 use rendez_model::finding::{Integrity, Kind};
 use rendez_model::monitor::{
     self, Agreement, Attendance, Listener, Monitor, Notice, ReadySend, Service, Watch,
@@ -196,19 +196,19 @@ impl<'a, W: Watcher> Judge<'a, W> {
         Ok(())
     }
 
-    pub fn conclude(mut self, ending: Ending) -> RunReport {
-        let finished = matches!(ending, Ending::Finished(_));
+    pub fn conclude(mut self, ending: JobEnd) -> RunReport {
+        let finished = matches!(ending, JobEnd::Finished(_));
         let judgement = match ending {
-            Ending::Finished(_) => {
+            JobEnd::Finished(_) => {
                 self.settle().and_then(|()| monitor::conclude(&self.monitors, &self.around.agreement))
             }
-            Ending::Violated(violation) if violation.property == Property::Deadlock => {
+            JobEnd::Violated(violation) if violation.property == Property::Deadlock => {
                 self.settle().and_then(|()| {
                     Err(monitor::explain_deadlock(&self.monitors, &self.around.agreement, |_| true))
                 })
             }
-            Ending::Violated(violation) => Err(violation),
-            Ending::Dismissed | Ending::OutOfTime => self.violation.map_or(Ok(()), Err),
+            JobEnd::Violated(violation) => Err(violation),
+            JobEnd::StoppedByLog | JobEnd::OutOfTime => self.violation.map_or(Ok(()), Err),
         };
         let outcome = self.outcome && finished && judgement.is_ok();
         let untested = [
@@ -245,8 +245,8 @@ fn broken(rank: Rank, fault: Integrity) -> Violation {
     Violation::new(Kind::Integrity(rank, fault))
 }
 
-impl<W: Watcher> Audience for Judge<'_, W> {
-    fn hear(&mut self, rank: Rank, log: &[u8]) -> bool {
+impl<W: Watcher> LogSink for Judge<'_, W> {
+    fn append(&mut self, rank: Rank, log: &[u8]) -> bool {
         let backlog = &mut self.backlogs[rank.index()];
         backlog.bytes.extend_from_slice(log);
         self.readable.extend(backlog.needs.is_none().then_some(rank));

@@ -1,7 +1,7 @@
 //! What a rank writes down for the monitor.
 
-use crate::launch::Member;
-use crate::launch::wire::Report;
+use crate::launch::Control;
+use crate::launch::wire::ToSupervisor;
 use rendez_model::{Event, Rank, Writer};
 use rendez_protocols::link::Header;
 use serde::{Deserialize, Serialize};
@@ -33,7 +33,7 @@ impl Mark {
 }
 
 pub(super) struct Log {
-    member: Arc<Member>,
+    control: Arc<Control>,
     batch: Writer,
     /// A moment, and how long after the job's launch it was.
     origin: (Instant, u64),
@@ -42,10 +42,10 @@ pub(super) struct Log {
 }
 
 impl Log {
-    pub fn new(member: Arc<Member>) -> Log {
+    pub fn new(control: Arc<Control>) -> Log {
         let origin =
-            (Instant::now(), member.welcome.launched.elapsed().unwrap_or_default().as_nanos() as u64);
-        Log { member, batch: Writer::default(), origin, last_ns: 0, flushed_ns: origin.1 }
+            (Instant::now(), control.assignment.launched.elapsed().unwrap_or_default().as_nanos() as u64);
+        Log { control, batch: Writer::default(), origin, last_ns: 0, flushed_ns: origin.1 }
     }
 
     pub fn event(&mut self, event: &Event<'_>) {
@@ -77,7 +77,7 @@ impl Log {
     pub fn flush(&mut self) {
         if !self.batch.bytes().is_empty() {
             // It fails only once the job is over, which the rank notices by itself.
-            let _ = self.member.tell(&Report::Log(self.batch.bytes()));
+            let _ = self.control.send(&ToSupervisor::Log(self.batch.bytes()));
             self.batch.clear();
         }
         self.flushed_ns = self.last_ns.max(self.origin.1);

@@ -6,7 +6,7 @@ mod memory;
 mod pattern;
 mod rank;
 
-use crate::launch::{Ending, Member};
+use crate::launch::{Control, JobEnd};
 use crate::region::Guarded;
 use crate::{Device, Directory, Job, JobError, links};
 use judge::Judge;
@@ -87,8 +87,8 @@ impl Job {
         options: RunOptions,
         watcher: &mut impl Watcher,
     ) -> Result<RunReport, JobError> {
-        if let Some(member) = Member::join()? {
-            let well = rank::play(self, workload, options.seed, &member, links::open(&member));
+        if let Some(control) = Control::join()? {
+            let well = rank::play(self, workload, options.seed, &control, links::open(&control));
             let _ = std::io::stdout().flush();
             std::process::exit(i32::from(!well));
         }
@@ -102,7 +102,7 @@ impl Job {
         options: RunOptions,
         watcher: &mut impl Watcher,
     ) -> Result<RunReport, JobError> {
-        let play = |member| _ = rank::play(self, workload, options.seed, &member, links::open(&member));
+        let play = |control| _ = rank::play(self, workload, options.seed, &control, links::open(&control));
         judged(workload, options, watcher, |judge| self.launch_threads(workload.ranks(), judge, play))
     }
 
@@ -116,9 +116,9 @@ impl Job {
     ) -> Result<RunReport, JobError> {
         let mut job = Job { bind: self.bind, max_time: self.max_time, ..Job::new(self.profile.clone()) };
         job.profile.ranks_per_host = 0;
-        let play = |member: Arc<Member>| {
-            let link = open(member.clone()).map(|link| (Some(Guarded::new(link)), None::<Guarded<D>>));
-            rank::play(self, workload, options.seed, &member, link);
+        let play = |control: Arc<Control>| {
+            let link = open(control.clone()).map(|link| (Some(Guarded::new(link)), None::<Guarded<D>>));
+            rank::play(self, workload, options.seed, &control, link);
         };
         judged(workload, options, &mut (), |judge| job.launch_threads(workload.ranks(), judge, play))
     }
@@ -128,7 +128,7 @@ fn judged<W: Watcher>(
     workload: &impl Workload,
     options: RunOptions,
     watcher: &mut W,
-    launch: impl FnOnce(&mut Judge<'_, W>) -> Result<Ending, JobError>,
+    launch: impl FnOnce(&mut Judge<'_, W>) -> Result<JobEnd, JobError>,
 ) -> Result<RunReport, JobError> {
     let mut judge = Judge::new(workload.ranks(), workload.properties(), options, watcher);
     let ending = launch(&mut judge)?;

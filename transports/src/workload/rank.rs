@@ -3,7 +3,7 @@
 use super::log::Log;
 use super::memory::Memory;
 use crate::launch::wire::Failure;
-use crate::launch::{Member, memory_bytes};
+use crate::launch::{Control, memory_bytes};
 use crate::runtime::Runtime;
 use crate::{Device, Directory, Job};
 use rendez_model::finding::Wait;
@@ -19,24 +19,24 @@ pub(super) fn play<L: Device, R: Device>(
     job: &Job,
     workload: &impl Workload,
     seed: u64,
-    member: &Arc<Member>,
+    control: &Arc<Control>,
     links: Result<(Option<L>, Option<R>), LinkError>,
 ) -> bool {
-    if workload.ranks() != member.ranks() {
-        let (own, job) = (workload.ranks(), member.ranks());
-        return member
+    if workload.ranks() != control.ranks() {
+        let (own, job) = (workload.ranks(), control.ranks());
+        return control
             .fail(Failure::Environment(format!("its workload has {own} ranks, but the job has {job}")));
     }
-    let program = workload.program(member.rank());
-    let memory = Memory::new(member.rank(), seed, Log::new(member.clone()));
+    let program = workload.program(control.rank());
+    let memory = Memory::new(control.rank(), seed, Log::new(control.clone()));
     let started = links.map_err(Failure::from);
-    let mut runtime = match started.and_then(|links| Runtime::start(job, member.clone(), links, memory)) {
+    let mut runtime = match started.and_then(|links| Runtime::start(job, control.clone(), links, memory)) {
         Ok(runtime) => runtime,
-        Err(failure) => return member.fail(failure),
+        Err(failure) => return control.fail(failure),
     };
-    let Err(failure) = run(program, &mut runtime, member) else { return true };
+    let Err(failure) = run(program, &mut runtime, control) else { return true };
     runtime.observer().log.flush();
-    let well = member.fail(failure);
+    let well = control.fail(failure);
     runtime.abandon();
     well
 }
@@ -49,14 +49,14 @@ fn unexplained() -> Wait {
 fn run<L: Device, R: Device>(
     mut program: impl Program,
     runtime: &mut Runtime<L, R, Memory>,
-    member: &Member,
+    control: &Control,
 ) -> Result<(), Failure> {
     // The sender and the receiver each hold a message, and they may share a machine.
     let bytes_max = memory_bytes() / 2;
     let mut polling = Polling::default();
     // Whether the last call was a test or a probe that does not block, or was work.
     let (mut polled, mut worked) = (false, false);
-    while !member.ended() {
+    while !control.ended() {
         let reply = runtime.reply_to(&mut program);
         let in_vain = polled && reply == Reply::NotYet;
         let (call, site) = program.resume(&reply).map_err(Failure::Stop)?;

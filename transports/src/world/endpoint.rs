@@ -2,8 +2,8 @@
 
 use super::Driver;
 use super::buffer::Watched;
-use crate::launch::Member;
-use crate::launch::wire::Report;
+use crate::launch::Control;
+use crate::launch::wire::ToSupervisor;
 use crate::shm::SharedBuffer;
 use crate::{CollectiveMemory, Directory, Job, JobError, Region, Scattered};
 use rendez_model::finding::Wait;
@@ -29,27 +29,27 @@ impl Endpoint {
     /// [`CollectiveMemory`] gives stay valid until its collective completes.
     #[allow(unsafe_code)]
     pub unsafe fn join() -> Result<Endpoint, JobError> {
-        let member = match Member::join()? {
-            Some(member) => member,
-            None => Member::alone()?,
+        let control = match Control::join()? {
+            Some(control) => control,
+            None => Control::alone()?,
         };
-        let driver = Driver::open(&Job::new(Profile::default()), member);
+        let driver = Driver::open(&Job::new(Profile::default()), control);
         Ok(Endpoint { driver, buffers: FastMap::default() })
     }
 
     /// This rank.
     pub fn rank(&self) -> Rank {
-        self.driver.member.rank()
+        self.driver.control.rank()
     }
 
     /// Each rank's host.
     pub fn hosts(&self) -> &[u32] {
-        &self.driver.member.welcome.hosts
+        &self.driver.control.assignment.hosts
     }
 
     /// The job's profile.
     pub fn profile(&self) -> &Profile {
-        &self.driver.member.welcome.profile
+        &self.driver.control.assignment.profile
     }
 
     /// Makes a region the buffer of the request that is about to start, until it completes.
@@ -84,10 +84,10 @@ impl Endpoint {
     /// Fails unless a buffered send of `size` bytes fits in the attached space, once the earlier ones that are
     /// over have given theirs back.
     pub fn check_attached_space(&mut self, size: u64) -> Result<(), Fault> {
-        let Driver { runtime, member } = &mut self.driver;
+        let Driver { runtime, control } = &mut self.driver;
         while let Err(fault) = runtime.check_attached_space(size) {
             let moves = runtime.moves();
-            runtime.turn().unwrap_or_else(|failure| super::abort(member, failure));
+            runtime.turn().unwrap_or_else(|failure| super::abort(control, failure));
             if runtime.moves() == moves {
                 return Err(fault);
             }
@@ -137,17 +137,17 @@ impl Endpoint {
 
     /// Makes progress until every rank has finished. No call may follow.
     pub fn finish(&mut self) {
-        let Driver { runtime, member } = &mut self.driver;
-        if runtime.finish(Site(0)).is_err_and(|failure| !member.fail(failure)) {
+        let Driver { runtime, control } = &mut self.driver;
+        if runtime.finish(Site(0)).is_err_and(|failure| !control.fail(failure)) {
             std::process::exit(1);
         }
     }
 
     /// Ends the job, whose status becomes `code`. It returns only if the launcher does not end this process.
     pub fn abort(&self, code: i32) {
-        let member = &self.driver.member;
-        if member.tell(&Report::Aborted(code)).is_ok() {
-            while member.order().is_ok() {}
+        let control = &self.driver.control;
+        if control.send(&ToSupervisor::Aborted(code)).is_ok() {
+            while control.receive().is_ok() {}
         }
     }
 }

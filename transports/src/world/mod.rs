@@ -9,8 +9,8 @@ pub use buffer::Buffer;
 pub use endpoint::Endpoint;
 pub use scope::{Completed, Pending, Scope};
 
-use crate::launch::wire::{Failure, Report};
-use crate::launch::{Ending, Member};
+use crate::launch::wire::{Failure, ToSupervisor};
+use crate::launch::{Control, JobEnd};
 use crate::links::{self, Network};
 use crate::runtime::Runtime;
 use crate::shm::Shm;
@@ -72,7 +72,7 @@ struct Inner {
 
 struct Driver {
     runtime: Runtime<Shm, Network, Watched>,
-    member: Arc<Member>,
+    control: Arc<Control>,
 }
 
 impl Job {
@@ -102,15 +102,15 @@ impl Job {
     where
         T: Serialize + DeserializeOwned,
     {
-        if let Some(member) = Member::join()? {
-            let world = World::open(self, member);
+        if let Some(control) = Control::join()? {
+            let world = World::open(self, control);
             let result = postcard::to_allocvec(&body(&world));
             world.close(result.map_err(|error| Failure::Environment(format!("its result: {error}"))));
         }
         match self.launch(ranks, &mut ())? {
-            Ending::Finished(results) => (0..).map(Rank).zip(results).map(decode).collect(),
-            Ending::OutOfTime | Ending::Dismissed => Err(JobError::OutOfTime),
-            Ending::Violated(violation) => Err(JobError::Violated(violation)),
+            JobEnd::Finished(results) => (0..).map(Rank).zip(results).map(decode).collect(),
+            JobEnd::OutOfTime | JobEnd::StoppedByLog => Err(JobError::OutOfTime),
+            JobEnd::Violated(violation) => Err(JobError::Violated(violation)),
         }
     }
 }
@@ -122,26 +122,26 @@ fn decode<T: DeserializeOwned>((rank, result): (Rank, Vec<u8>)) -> Result<T, Job
 
 /// Ends the job. Returning instead would hand back buffers that peers may still be writing.
 #[cold]
-fn abort(member: &Member, failure: Failure) -> ! {
+fn abort(control: &Control, failure: Failure) -> ! {
     let _ = std::io::stdout().flush();
-    member.fail(failure);
+    control.fail(failure);
     std::process::exit(1)
 }
 
 impl Driver {
-    fn open(job: &Job, member: Arc<Member>) -> Driver {
-        let runtime = links::open(&member)
+    fn open(job: &Job, control: Arc<Control>) -> Driver {
+        let runtime = links::open(&control)
             .map_err(Failure::from)
-            .and_then(|links| Runtime::start(job, member.clone(), links, Watched::default()))
-            .unwrap_or_else(|failure| abort(&member, failure));
-        Driver { runtime, member }
+            .and_then(|links| Runtime::start(job, control.clone(), links, Watched::default()))
+            .unwrap_or_else(|failure| abort(&control, failure));
+        Driver { runtime, control }
     }
 
     #[inline(always)]
     fn call(&mut self, call: Call<'_>, waiting: impl Fn() -> Wait) -> Reply<'_> {
         // These calls own nothing, and dropping one would keep it in memory.
         if let Err(failure) = self.runtime.call(&ManuallyDrop::new(call), Site(0), waiting) {
-            abort(&self.member, failure);
+            abort(&self.control, failure);
         }
         self.runtime.reply()
     }
@@ -160,19 +160,19 @@ impl Driver {
 }
 
 impl World {
-    fn open(job: &Job, member: Arc<Member>) -> World {
-        let (rank, ranks) = (member.rank(), member.ranks());
-        let inner = Inner { driver: Driver::open(job, member), requests: Requests::default() };
+    fn open(job: &Job, control: Arc<Control>) -> World {
+        let (rank, ranks) = (control.rank(), control.ranks());
+        let inner = Inner { driver: Driver::open(job, control), requests: Requests::default() };
         World { inner: inner.into(), rank, ranks }
     }
 
     fn close(self, result: Result<Vec<u8>, Failure>) -> ! {
-        let Driver { mut runtime, member } = self.inner.into_inner().driver;
+        let Driver { mut runtime, control } = self.inner.into_inner().driver;
         let _ = std::io::stdout().flush();
         let finished = result
-            .and_then(|result| member.tell(&Report::Result(&result)))
+            .and_then(|result| control.send(&ToSupervisor::Result(&result)))
             .and_then(|()| runtime.finish(Site(0)));
-        let well = finished.map_or_else(|failure| member.fail(failure), |()| true);
+        let well = finished.map_or_else(|failure| control.fail(failure), |()| true);
         drop(runtime);
         std::process::exit(i32::from(!well))
     }
