@@ -239,11 +239,11 @@ impl Case {
             ..program.clone()
         };
         let mut job = program.start(purpose, options.sim.with_budget_started().budget)?;
-        // The monitor finds every other leak; only an unfreed handle makes the program itself stop with one.
+        // A trace keeps the property of a stop but not its reason. Only unfreed handles stop a rank with a leak.
         job.checks.unfreed =
             violation.is_some_and(|it| matches!(*it.kind, Kind::Stopped { property: Property::Leak, .. }));
         job.repeat(events, stops).map_err(|stop| {
-            InputError::new(format!("{} does not repeat {name}: {}", program.path.display(), stop.message))
+            InputError::new(format!("{} does not repeat {name}: {}", program.path.display(), stop.reason))
                 .about(&job.locate(stop.site).to_string())
                 .with_help("give the program and the arguments that made the trace")
         })?;
@@ -259,7 +259,7 @@ fn is_exhausted(budget: Option<&Budget>) -> bool {
 
 fn incomplete(job: &Compiled, stop: &Stop) -> Verdict {
     Verdict::Incomplete {
-        message: format!("{}; it was last seen at {}", stop.message, job.locate(stop.site).file_and_line()),
+        message: format!("{}; it was last seen at {}", stop.reason, job.locate(stop.site).file_and_line()),
     }
 }
 

@@ -1,5 +1,6 @@
 //! Programs: anything that turns a reply into the next call.
 
+use crate::finding::StopReason;
 use crate::{Call, Properties, Property, Rank, Reader, Reply, Request, Site, State, Writer};
 use serde::{Deserialize, Serialize};
 use std::{fmt, sync::Arc};
@@ -32,7 +33,7 @@ pub struct Stop {
     /// Where it stopped.
     pub site: Site,
     /// What happened, with the values involved.
-    pub message: String,
+    pub reason: StopReason,
 }
 
 /// The kinds of [`Stop`].
@@ -63,7 +64,7 @@ impl StopKind {
 }
 
 /// A place in a user's file.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Location {
     /// The file, as the user named it.
     pub file: String,

@@ -66,15 +66,15 @@ impl<P: Program, J> Node<P, J> {
         J: EventConsumer<W>,
     {
         let (process, mut sink) = self.split(world);
-        let (property, site, message) = match process.advance(&mut sink) {
+        let (property, site, reason) = match process.advance(&mut sink) {
             Ok(()) => return Ok(()),
-            Err(Halt::Fault(Fault { property, message })) => (property, self.machine.site, message),
+            Err(Halt::Fault(Fault { property, message })) => (property, self.machine.site, message.into()),
             Err(Halt::Stop(stop)) => match stop.kind.property() {
-                Some(property) => (property, stop.site, stop.message),
+                Some(property) => (property, stop.site, stop.reason),
                 None => return Err(stop),
             },
         };
-        world.violated(Violation::stopped(self.machine.rank, property, Some(site), message));
+        world.violated(Violation::stopped(self.machine.rank, property, Some(site), reason));
         Ok(())
     }
 

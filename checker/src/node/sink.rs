@@ -73,7 +73,7 @@ impl<W: World, J: EventConsumer<W>> NodeSink<'_, W, J> {
     #[inline]
     pub fn report(&mut self, result: Result<(), Fault>) {
         if let Err(Fault { property, message }) = result {
-            self.world.violated(Violation::stopped(self.machine.rank, property, None, message));
+            self.world.violated(Violation::stopped(self.machine.rank, property, None, message.into()));
         }
     }
 
@@ -112,7 +112,7 @@ impl<W: World, J: EventConsumer<W>> NodeSink<'_, W, J> {
                 self.machine.rank,
                 Property::Integrity,
                 None,
-                error.cause,
+                error.cause.into(),
             ));
             Sent::Done
         });

@@ -3,6 +3,7 @@
 // The comment on each variant explains its fields.
 #![allow(missing_docs)]
 
+use super::StopReason;
 use crate::{Collective, Comm, Envelope, Misuse, Property, Rank, Signature, Tag};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -33,8 +34,8 @@ pub enum Kind {
     Starvation { receiver: Rank, sender: Rank },
     /// The program has more than one outcome.
     Race(Race),
-    /// The rank's own program, engine or link reported a violation of `property`, with this error `message`.
-    Stopped { rank: Rank, property: Property, message: String },
+    /// The rank's own program, engine or link reported a violation of `property`, for this `reason`.
+    Stopped { rank: Rank, property: Property, reason: StopReason },
     /// A violation that was read from a trace, which keeps only its `property` and its rendered `summary`.
     Stored { property: Property, summary: String },
 }

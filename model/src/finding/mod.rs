@@ -10,6 +10,7 @@
 //!
 //! 1. Add a variant in `kind.rs`, to the enum of the [`Property`] that it violates, with the values that a reader
 //!    needs. If a rank's part in it is new too, add a [`Fact`].
+//!    What a compiled program's own process can see, such as a misused buffer, is a [`StopReason`] instead.
 //! 2. Give it its sentence in `render/summary.rs`, and the fact in `render/fact.rs`. The compiler points at both.
 //! 3. Return it from the judge: `Violation::new(kind).note(rank, site, fact)`.
 
@@ -17,6 +18,7 @@ mod deadlock;
 mod fact;
 mod kind;
 pub mod render;
+mod stop;
 
 pub use deadlock::{Blocked, NearMiss, Need, Outgoing, Wait};
 pub use fact::{CutOff, Decision, Departure, Fact, GivenRequest, WhichMessage};
@@ -24,6 +26,7 @@ pub use kind::{
     BlockForm, CollectiveFlaw, CollectiveForm, DataFlaw, Integrity, Kind, Leak, Mismatch, Order, Race,
     ReplyFlaw, Usage,
 };
+pub use stop::{Crash, StopReason, TypeMismatch};
 
 use crate::{Property, Rank, Site};
 use serde::{Deserialize, Serialize};
@@ -73,8 +76,8 @@ impl Violation {
 
     /// A violation that a rank's own program, engine or link reported, at `site` if it was in a call.
     #[cold]
-    pub fn stopped(rank: Rank, property: Property, site: Option<Site>, message: String) -> Violation {
+    pub fn stopped(rank: Rank, property: Property, site: Option<Site>, reason: StopReason) -> Violation {
         let note = site.map(|site| Note { rank, site: Some(site), fact: Fact::StopsHere });
-        Violation::new(Kind::Stopped { rank, property, message }).with_notes(note)
+        Violation::new(Kind::Stopped { rank, property, reason }).with_notes(note)
     }
 }

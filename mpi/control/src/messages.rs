@@ -1,5 +1,6 @@
 //! A rank's queries to the checker, and their answers. Payloads travel beside these, in the order named.
 
+use rendez_model::finding::StopReason;
 use rendez_model::{Call, Done, Envelope, Signature, StopKind};
 use serde::{Deserialize, Serialize, Serializer};
 
@@ -22,7 +23,7 @@ pub enum Query {
     /// `MPI_Finalize`, with what the program has not freed.
     Finalize(Vec<String>),
     /// The rank cannot go on, for this reason.
-    Stop(StopKind, String),
+    Stop(StopKind, StopReason),
     /// The process ends with this status.
     Exit(i32),
     /// The process dies of this signal.

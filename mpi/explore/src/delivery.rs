@@ -2,6 +2,7 @@
 
 use crate::tables::{BlobId, Blobs, QueryId, Tables};
 use rendez_control::Query;
+use rendez_model::finding::{StopReason, TypeMismatch};
 use rendez_model::{Call, Collective, FastMap, Property, Rank, Stop, StopKind};
 
 /// The payload of the message with this value, for the receive that `receive` started. The error is that their types
@@ -18,9 +19,12 @@ pub(crate) fn message(
         (&(Query::Call { ref expected, .. }, site), &(Query::Call { ref sent, .. }, send_site))
             if !sent.fits_in(expected) =>
         {
-            let difference = format!("receives {expected} where rank {source} sends {sent}");
-            let message = format!("{difference} ({})", tables.call_sites.describe(send_site));
-            Err(Stop { kind: StopKind::Violation(Property::Mismatch), site, message })
+            let (expected, sent) = (expected.clone(), sent.clone());
+            let send_at = tables.call_sites.locate(send_site);
+            let send_function = tables.call_sites.function(send_site).into();
+            let mismatch = TypeMismatch { expected, sent, sender: source, send_function, send_at };
+            let reason = StopReason::TypesDiffer(Box::new(mismatch));
+            Err(Stop { kind: StopKind::Violation(Property::Mismatch), site, reason })
         }
         _ => Ok(payload),
     }

@@ -288,7 +288,7 @@ fn image<S>(known: &indexmap::IndexMap<Identity, NodeId, S>, place: Option<u32>)
 }
 
 fn stop(process: &Process, site: Site, why: &str) -> Stop {
-    Stop { kind: StopKind::Incomplete, site, message: format!("rank {} {why}", process.rank) }
+    Stop { kind: StopKind::Incomplete, site, reason: format!("rank {} {why}", process.rank).into() }
 }
 
 /// Fails unless a rank says what it said before.
@@ -347,7 +347,7 @@ pub(crate) fn confirm(ranks: &mut [History], tables: &mut Tables) -> Result<(), 
     let mut fresh = fresh.map_err(|error| Stop {
         kind: StopKind::Incomplete,
         site: Site(0),
-        message: error.to_string(),
+        reason: error.to_string().into(),
     })?;
     for (history, fresh) in ranks.iter_mut().zip(&mut fresh) {
         history.at = None;

@@ -157,7 +157,8 @@ impl Compiled {
         let mut tables = Tables::new();
         let processes = process::Process::start_all(&settings)?;
         let histories = processes.into_iter().map(|process| History::new(process, &mut tables));
-        let histories = histories.collect::<Result<_, _>>().map_err(|stop| InputError::new(stop.message))?;
+        let histories =
+            histories.collect::<Result<_, _>>().map_err(|stop| InputError::new(stop.reason.to_string()))?;
         let job = SharedState {
             tables,
             ranks: histories,

@@ -3,6 +3,7 @@
 use crate::tables::Set;
 use rendez_control::CallSite;
 use rendez_debuginfo::{DebugInfo, Frame, object_and_offset};
+use rendez_model::finding::render::phrases;
 use rendez_model::{FastMap, Location, Site};
 use std::path::{Path, PathBuf};
 
@@ -41,12 +42,9 @@ impl CallSites {
 
     /// "`MPI_Send` at ring.c:12", for the middle of a sentence.
     pub fn describe(&mut self, site: Site) -> String {
-        let Location { file, line, .. } = self.locate(site);
-        let function = match self.function(site) {
-            "" => "its end",
-            function => function,
-        };
-        if line == 0 { format!("{function} in {file}") } else { format!("{function} at {file}:{line}") }
+        let at = self.locate(site);
+        let function = self.function(site);
+        phrases::call_at(if function.is_empty() { "its end" } else { function }, &at)
     }
 
     /// Without debug information, the file is the object and an address in it, and the line is 0.

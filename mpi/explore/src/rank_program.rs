@@ -6,6 +6,7 @@
 use crate::tables::{BlobId, Blobs, NodeId, QueryId, SentData, Tables};
 use crate::{Compiled, Purpose, SharedState, delivery};
 use rendez_control::{Answer, Query};
+use rendez_model::finding::{Crash, StopReason};
 use rendez_model::{
     Call, Done, Execution, Mode, Operation, Program, Property, Rank, Reader, Reply, Request, SendCall, Site,
     State, Stop, StopKind, Writer,
@@ -124,7 +125,7 @@ impl RankProgram {
         let observation = job.ranks[self.rank.index()].observation(self.at.node);
         let data = SentData { query: observation.query, payloads: observation.payloads.clone() };
         let (query, site) = &*job.tables.query(data.query).clone();
-        let stop = |kind, message| Err(Stop { kind, site: *site, message });
+        let stop = |kind, reason| Err(Stop { kind, site: *site, reason });
         if !query.is_poll() && *query != Query::Clock {
             self.busy_ns = self.now_ns;
         }
@@ -139,21 +140,18 @@ impl RankProgram {
             Query::Finalize(unfreed) => {
                 job.relevant.unfreed |= !unfreed.is_empty();
                 if self.compiled.checks.unfreed && !unfreed.is_empty() {
-                    return stop(
-                        StopKind::Violation(Property::Leak),
-                        format!("never frees {}", unfreed.join(", ")),
-                    );
+                    return stop(StopKind::Violation(Property::Leak), StopReason::Unfreed(unfreed.clone()));
                 }
                 self.at.finalized = true;
             }
             Query::Stop(StopKind::Incomplete, why) => {
-                return stop(StopKind::Incomplete, format!("rank {} {why}", self.rank));
+                return stop(StopKind::Incomplete, format!("rank {} {why}", self.rank).into());
             }
             Query::Stop(kind, why) => return stop(*kind, why.clone()),
             Query::Exit(0) if self.at.finalized => self.at.calls.push_back(Call::Finish),
-            Query::Exit(0) => return stop(StopKind::Usage, "exits without calling MPI_Finalize".into()),
-            Query::Exit(status) => return stop(StopKind::Assertion, format!("exits with status {status}")),
-            Query::Crash(signal) => return stop(StopKind::Assertion, describe_signal(*signal)),
+            Query::Exit(0) => return stop(StopKind::Usage, StopReason::NotFinalized),
+            Query::Exit(status) => return stop(StopKind::Assertion, StopReason::Exited(*status)),
+            Query::Crash(signal) => return stop(StopKind::Assertion, StopReason::Crashed(crash(*signal))),
         }
         Ok(())
     }
@@ -213,14 +211,14 @@ impl RankProgram {
     }
 }
 
-fn describe_signal(signal: i32) -> String {
+fn crash(signal: i32) -> Crash {
     match signal {
-        libc::SIGABRT => "fails an assertion or aborts".into(),
-        libc::SIGSEGV => "crashes with a segmentation fault".into(),
-        libc::SIGBUS => "crashes with a bus error".into(),
-        libc::SIGFPE => "crashes with an arithmetic fault".into(),
-        libc::SIGILL => "crashes with an illegal instruction".into(),
-        _ => format!("is killed by signal {signal}"),
+        libc::SIGABRT => Crash::Abort,
+        libc::SIGSEGV => Crash::SegmentationFault,
+        libc::SIGBUS => Crash::BusError,
+        libc::SIGFPE => Crash::ArithmeticFault,
+        libc::SIGILL => Crash::IllegalInstruction,
+        _ => Crash::Signal(signal),
     }
 }
 

@@ -31,8 +31,11 @@ impl Compiled {
             (0..self.ranks).map(|rank| (self.program(Rank(rank)), Reply::None)).collect();
         // The trace knows each message's contents by the number that another process gave them.
         let mut values = FastMap::<i64, i64>::default();
-        let differs =
-            |rank, site, how| Stop { kind: StopKind::Error, site, message: format!("rank {rank} {how}") };
+        let differs = |rank, site, how| Stop {
+            kind: StopKind::Error,
+            site,
+            reason: format!("rank {rank} {how}").into(),
+        };
         for (at_ns, rank, event) in events {
             let (program, reply) = &mut ranks[rank.index()];
             match event {
@@ -55,7 +58,7 @@ impl Compiled {
                 }
                 Event::Called(mut recorded, _) => {
                     let early =
-                        |stop: Stop| differs(rank, stop.site, format!("stops early: {}", stop.message));
+                        |stop: Stop| differs(rank, stop.site, format!("stops early: {}", stop.reason));
                     let (mut call, site) = program.resume(reply).map_err(early)?;
                     if let Some((now, then)) = sent(&mut call).zip(sent(&mut recorded)) {
                         values.insert(then.value, std::mem::replace(&mut now.value, then.value));

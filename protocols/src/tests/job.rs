@@ -215,7 +215,7 @@ impl Job {
             }
             let chosen = pick(self, &moves);
             self.make(chosen).map_err(|halt| match halt {
-                Halt::Stop(stop) => stop.message,
+                Halt::Stop(stop) => stop.reason.to_string(),
                 Halt::Fault(fault) => format!("{}: {fault}", fault.property),
             })?;
         }

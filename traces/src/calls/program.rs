@@ -259,9 +259,9 @@ impl TraceProgram {
     fn end(&self) -> Result<(Call<'static>, Site), Stop> {
         let violation = self.calls.trace.ending().and_then(|ending| ending.violation.as_ref());
         let stop = violation.filter(|_| self.calls.fidelity != Fidelity::Free).and_then(|violation| {
-            let Kind::Stopped { rank, property, message } = &*violation.kind else { return None };
+            let Kind::Stopped { rank, property, reason } = &*violation.kind else { return None };
             let site = violation.notes.first()?.site?;
-            let stop = Stop { kind: StopKind::Violation(*property), site, message: message.clone() };
+            let stop = Stop { kind: StopKind::Violation(*property), site, reason: reason.clone() };
             (*rank == self.rank && self.returned_ns.is_some()).then_some(stop)
         });
         stop.map_or(Ok((Call::Finish, Trace::END)), Err)
@@ -270,8 +270,11 @@ impl TraceProgram {
 
 impl Program for TraceProgram {
     fn resume(&mut self, _: &Reply<'_>) -> Result<(Call<'_>, Site), Stop> {
-        let unreadable =
-            |error: InputError| Stop { kind: StopKind::Error, site: Trace::END, message: error.to_string() };
+        let unreadable = |error: InputError| Stop {
+            kind: StopKind::Error,
+            site: Trace::END,
+            reason: error.to_string().into(),
+        };
         loop {
             if let Some(next) = self.queue.pop_front() {
                 return Ok(next);

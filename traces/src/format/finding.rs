@@ -31,7 +31,7 @@ struct StoredNote {
 impl From<&Violation> for StoredViolation {
     fn from(violation: &Violation) -> StoredViolation {
         let summary = match &*violation.kind {
-            Kind::Stopped { rank, message, .. } => format!("{}{message}", stop_prefix(*rank)),
+            Kind::Stopped { rank, reason, .. } => format!("{}{reason}", stop_prefix(*rank)),
             kind => kind.to_string(),
         };
         let notes = violation.notes.iter().map(StoredNote::from).collect();
@@ -45,7 +45,7 @@ impl From<StoredViolation> for Violation {
             && text == STOP_NOTE
             && let Some(message) = summary.strip_prefix(&stop_prefix(*rank))
         {
-            return Violation::stopped(*rank, property, *site, message.into());
+            return Violation::stopped(*rank, property, *site, message.to_owned().into());
         }
         Violation::new(Kind::Stored { property, summary }).with_notes(notes.into_iter().map(Note::from))
     }
@@ -101,7 +101,7 @@ mod tests {
     #[test]
     fn a_stop_is_read_back_as_a_stop_whatever_its_message() {
         for message in ["never frees a group", "rank 3: MPI_Send: bad tag", ""] {
-            let stop = Violation::stopped(Rank(3), Property::Leak, Some(Site(1)), message.into());
+            let stop = Violation::stopped(Rank(3), Property::Leak, Some(Site(1)), message.to_owned().into());
             assert_eq!(read_back(&stop), stop);
         }
     }

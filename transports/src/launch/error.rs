@@ -39,7 +39,7 @@ pub enum JobError {
         cause: String,
     },
     /// A rank's program is wrong, as in a division by zero. The stop has the place.
-    #[error("rank {rank}: {}", stop.message)]
+    #[error("rank {rank}: {}", stop.reason)]
     Program {
         /// Whose program.
         rank: Rank,
@@ -69,16 +69,16 @@ impl JobError {
 impl Failure {
     /// The violation that a rank's failure amounts to, or else the error.
     pub(super) fn verdict(self, rank: Rank) -> Result<Violation, JobError> {
-        let (property, site, message) = match self {
+        let (property, site, reason) = match self {
             Failure::Environment(cause) => return Err(JobError::Failed { rank, cause }),
             Failure::Ended => return Err(JobError::Died { rank, status: None }),
-            Failure::Fault(property, site, message) => (property, site, message),
+            Failure::Fault(property, site, message) => (property, site, message.into()),
             Failure::Stop(stop) => match stop.kind.property() {
                 None => return Err(JobError::Program { rank, stop }),
-                Some(property) => (property, Some(stop.site), stop.message),
+                Some(property) => (property, Some(stop.site), stop.reason),
             },
         };
-        Ok(Violation::stopped(rank, property, site, message))
+        Ok(Violation::stopped(rank, property, site, reason))
     }
 }
 

@@ -98,7 +98,7 @@ fn check_sizes(call: &Call<'_>, site: Site, bytes_max: u64) -> Result<(), Failur
     call.operations().map(size).chain(collective).find(|&size| size > bytes_max).map_or(Ok(()), |size| {
         let message =
             format!("a real message of {size} bytes is over half of this machine's memory ({bytes_max})");
-        Err(Failure::Stop(Stop { kind: StopKind::Error, site, message }))
+        Err(Failure::Stop(Stop { kind: StopKind::Error, site, reason: message.into() }))
     })
 }
 

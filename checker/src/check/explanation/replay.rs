@@ -54,11 +54,12 @@ impl<'a> Replay<'a> {
         self.try_play(step).ok_or_else(|| Stop {
             kind: StopKind::Error,
             site: self.ranks.get(step.rank.index()).map_or(Site(0), |rank| rank.node.machine.site),
-            message: format!(
+            reason: format!(
                 "rank {} could not repeat a step that the search took ({:?}); a program or a policy probably \
                  depends on something that its `State` leaves out",
                 step.rank, step.action
-            ),
+            )
+            .into(),
         })
     }
 

@@ -10,7 +10,7 @@ mod summary;
 
 pub use layout::{notes, story};
 
-use super::{Fact, Kind, Note, Violation};
+use super::{Fact, Kind, Note, StopReason, Violation};
 use crate::{Location, Rank, Workload};
 use serde::{Deserialize, Serialize};
 use std::fmt;
@@ -52,6 +52,13 @@ impl fmt::Display for Kind {
 impl fmt::Display for Fact {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&fact::predicate(self))
+    }
+}
+
+/// What follows "rank 0: " in a summary: "exits with status 4".
+impl fmt::Display for StopReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&summary::stop_reason(self))
     }
 }
 

@@ -1,7 +1,7 @@
 //! The noun phrases that findings and other reports share.
 
 use crate::finding::{BlockForm, CollectiveForm};
-use crate::{Collective, CollectiveKind, Comm, Envelope, Pattern, Rank, Reduction, Source};
+use crate::{Collective, CollectiveKind, Comm, Envelope, Location, Pattern, Rank, Reduction, Source};
 
 /// "1 byte", "8 bytes".
 pub(super) fn count(number: u64, noun: &str) -> String {
@@ -11,6 +11,11 @@ pub(super) fn count(number: u64, noun: &str) -> String {
 /// " on communicator 2", or nothing for the default context.
 pub fn context(comm: Comm) -> String {
     if comm == Comm(0) { String::new() } else { format!(" on communicator {comm}") }
+}
+
+/// "`MPI_Send` at ring.c:12", or "`MPI_Send` in ring+0x11a9" where the line is not known.
+pub fn call_at(function: &str, at: &Location) -> String {
+    format!("{function} {} {}", if at.line == 0 { "in" } else { "at" }, at.file_and_line())
 }
 
 /// "tag 0, 8 bytes".

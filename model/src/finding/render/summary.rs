@@ -2,7 +2,8 @@
 
 use super::phrases::{self, block, blocking, collective, collective_kind, collective_on, count, message};
 use crate::finding::{
-    CollectiveFlaw, DataFlaw, Integrity, Kind, Leak, Mismatch, Order, Race, ReplyFlaw, Usage,
+    CollectiveFlaw, Crash, DataFlaw, Integrity, Kind, Leak, Mismatch, Order, Race, ReplyFlaw, StopReason,
+    TypeMismatch, Usage,
 };
 use crate::{Comm, Misuse, REQUESTS_MAX, Rank, Tag};
 
@@ -28,8 +29,39 @@ pub(super) fn summary(kind: &Kind) -> String {
         }
         Kind::Race(Race::Searched) => "the program can finish in more than one way".into(),
         Kind::Race(Race::Sampled) => "the program has more than one outcome".into(),
-        Kind::Stopped { rank, message, .. } => format!("rank {rank}: {message}"),
+        Kind::Stopped { rank, reason, .. } => format!("rank {rank}: {reason}"),
         Kind::Stored { summary, .. } => summary.clone(),
+    }
+}
+
+pub(super) fn stop_reason(reason: &StopReason) -> String {
+    match reason {
+        StopReason::Message(message) => message.clone(),
+        StopReason::MpiError { function, message } => format!("{function}: {message}"),
+        StopReason::Exited(status) => format!("exits with status {status}"),
+        StopReason::NotFinalized => "exits without calling MPI_Finalize".into(),
+        StopReason::Crashed(Crash::Abort) => "fails an assertion or aborts".into(),
+        StopReason::Crashed(Crash::SegmentationFault) => "crashes with a segmentation fault".into(),
+        StopReason::Crashed(Crash::BusError) => "crashes with a bus error".into(),
+        StopReason::Crashed(Crash::ArithmeticFault) => "crashes with an arithmetic fault".into(),
+        StopReason::Crashed(Crash::IllegalInstruction) => "crashes with an illegal instruction".into(),
+        StopReason::Crashed(Crash::Signal(signal)) => format!("is killed by signal {signal}"),
+        StopReason::Unfreed(handles) => format!("never frees {}", handles.join(", ")),
+        StopReason::TypesDiffer(mismatch) => {
+            let TypeMismatch { expected, sent, sender, send_function, send_at } = &**mismatch;
+            format!(
+                "receives {expected} where rank {sender} sends {sent} ({})",
+                phrases::call_at(send_function, send_at)
+            )
+        }
+        StopReason::BuffersOverlap { function } => format!("gives {function} buffers that overlap"),
+        StopReason::BufferInUse { function, pending } => {
+            format!("gives {function} memory that a pending {pending} is using")
+        }
+        StopReason::BufferChanged { pending, receives } => {
+            let which = if *receives { "receive" } else { "send" };
+            format!("has changed the {which} buffer of an {pending} that was still pending")
+        }
     }
 }
 

@@ -43,7 +43,7 @@ pub fn evaluate<'a>(text: &'a Text<'a>, constants: Constants<'a>, expr: &Expr<'a
     compiler.enter(expr.span);
     let result = compiler.value(expr)?;
     compiler.emit(Op::Finish);
-    Vm::evaluate(compiler.code, result).map_err(|stop| text.error(expr.span, stop.message))
+    Vm::evaluate(compiler.code, result).map_err(|stop| text.error(expr.span, stop.reason.to_string()))
 }
 
 struct Compiler<'a> {

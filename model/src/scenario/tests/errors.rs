@@ -171,7 +171,7 @@ fn stops() {
     let stop = |program: &str| {
         let mut rank = Driver::new(program);
         let stop = (0..5).find_map(|_| rank.resume(Reply::None).err()).expect(program);
-        format!("{:?} at `{}`: {}", stop.kind, rank.scenario.locate(stop.site).text, stop.message)
+        format!("{:?} at `{}`: {}", stop.kind, rank.scenario.locate(stop.site).text, stop.reason)
     };
     insta::assert_snapshot!(programs.map(stop).join("\n"));
 }

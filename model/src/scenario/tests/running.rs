@@ -231,7 +231,7 @@ fn a_silent_loop_is_an_error_only_if_it_cannot_end() {
     let endless = |program: &str| {
         let mut vm = job(program).unwrap().program(Rank(1));
         let stop = (0..9).find_map(|_| vm.resume(&Reply::Chosen(1)).err());
-        stop.is_some_and(|stop| stop.message == "this loop never communicates, and can never end")
+        stop.is_some_and(|stop| stop.reason.to_string() == "this loop never communicates, and can never end")
     };
     assert!(endless("loop { compute(1) }") && endless("loop { x += 1; compute(x) }"));
     assert!(endless("loop { x = choose(2) }") && endless("while rank > 0 { x = 2; compute(x) }"));

@@ -41,7 +41,7 @@ impl Trap {
     #[cold]
     fn at(self, site: Site) -> Stop {
         let (kind, message) = *self.0;
-        Stop { kind, site, message }
+        Stop { kind, site, reason: message.into() }
     }
 }
 

@@ -17,6 +17,7 @@ use crate::{Answer, CallSite, Pause, Payloads, Query};
 use agent::{Agent, Channel};
 use lock::Guard;
 use rendez_model::StopKind;
+use rendez_model::finding::StopReason;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 /// The address space that a rank reserves for its agent, over what its program needs. Little of it is touched.
@@ -117,8 +118,8 @@ pub fn query(query: &Query, function: &str, payloads: &[&[u8]]) -> Response {
 }
 
 /// Tells the checker why the rank cannot go on.
-pub fn stop(kind: StopKind, function: &str, message: String) -> ! {
-    pause_for_ever(&Query::Stop(kind, message), call_site::of_caller(function))
+pub fn stop(kind: StopKind, function: &str, reason: StopReason) -> ! {
+    pause_for_ever(&Query::Stop(kind, reason), call_site::of_caller(function))
 }
 
 /// Reads the rank's virtual clock.
@@ -158,7 +159,7 @@ fn pause(channel: &mut Channel, query: &Query, call_site: CallSite<'_>, payloads
         &Pause { query, call_site, payloads: Payloads(payloads), slept_ns, timed },
         message,
     ) else {
-        stop(StopKind::Incomplete, call_site.function, "sends over 2 GiB in one call".into())
+        stop(StopKind::Incomplete, call_site.function, "sends over 2 GiB in one call".to_owned().into())
     };
     channel.pending = agent::Pending { len: written.len(), last: query.is_last(), poll: query.is_poll() };
     if agent.launch.debugged {

@@ -109,8 +109,10 @@ impl RankConverter<'_> {
                 let site = self.site(String::new(), statement, String::new());
                 let earliest = &mut self.conversion.scenario.violation;
                 if earliest.as_ref().is_none_or(|&(at_ns, _)| raw.at_ns < at_ns) {
-                    *earliest =
-                        Some((raw.at_ns, Violation::stopped(self.rank, property, Some(site), message)));
+                    *earliest = Some((
+                        raw.at_ns,
+                        Violation::stopped(self.rank, property, Some(site), message.into()),
+                    ));
                 }
             }
             Some(Note::Unstamped) => {

@@ -4,6 +4,7 @@ use super::stop;
 use crate::buffer::Typed;
 use crate::library::LIBRARY;
 use rendez_control::rank;
+use rendez_model::finding::StopReason;
 use rendez_model::{Property, Request, StopKind};
 use std::ops::Range;
 
@@ -75,11 +76,11 @@ impl Buffers {
             let Some(end) = blocks.iter().map(|block| block.end).max() else { continue };
             let mut loan = Loan { request, call, access, bounds: blocks[0].start..end, blocks, digest: None };
             if let Some(other) = self.0.iter().find(|other| other.conflicts_with(&loan)) {
-                let message = match other.request == request {
-                    true => format!("gives {call} buffers that overlap"),
-                    false => format!("gives {call} memory that a pending {} is using", other.call),
+                let reason = match other.request == request {
+                    true => StopReason::BuffersOverlap { function: call.into() },
+                    false => StopReason::BufferInUse { function: call.into(), pending: other.call.into() },
                 };
-                stop(StopKind::Violation(Property::Integrity), message);
+                stop(StopKind::Violation(Property::Integrity), reason);
             }
             loan.digest = watched.then(|| loan.digest());
             self.0.push(loan);
@@ -90,10 +91,11 @@ impl Buffers {
     pub fn give_back(&mut self, request: Request) {
         for loan in self.0.extract_if(.., |loan| loan.request == request) {
             if loan.digest.is_some_and(|digest| digest != loan.digest()) {
-                let which = if loan.access == Access::Read { "send" } else { "receive" };
-                let message =
-                    format!("has changed the {which} buffer of an {} that was still pending", loan.call);
-                stop(StopKind::Violation(Property::Integrity), message);
+                let reason = StopReason::BufferChanged {
+                    pending: loan.call.into(),
+                    receives: loan.access != Access::Read,
+                };
+                stop(StopKind::Violation(Property::Integrity), reason);
             }
         }
     }

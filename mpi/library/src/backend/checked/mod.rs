@@ -17,6 +17,7 @@ use crate::request::BLOCKING;
 use buffers::{Access, Buffers};
 use rendez_control::rank::Response;
 use rendez_control::{Answer, Query, rank};
+use rendez_model::finding::StopReason;
 use rendez_model::{
     Call, CollectiveKind, Comm, Done, Envelope, Group, Mode, Operation, ProbeCall, Property, Quorum, Rank,
     RecvCall, Request, SendCall, Signature, Source, Status, StopKind,
@@ -45,8 +46,8 @@ pub(super) struct Checked {
     attached: bool,
 }
 
-fn stop(kind: StopKind, message: String) -> ! {
-    rank::stop(kind, LIBRARY.call(), message)
+fn stop(kind: StopKind, reason: impl Into<StopReason>) -> ! {
+    rank::stop(kind, LIBRARY.call(), reason.into())
 }
 
 fn query(query: &Query, payloads: &[&[u8]]) -> Response {
@@ -68,17 +69,20 @@ pub(super) fn raised(call: &str, error: &Error) {
         return;
     }
     let (message, stop) = (&error.message, |kind, why| rank::stop(kind, call, why));
+    let reason = StopReason::MpiError { function: call.into(), message: message.clone() };
     match error.class {
-        Code::ERR_UNSUPPORTED_OPERATION => stop(StopKind::Incomplete, format!("calls {call}, and {message}")),
-        Code::ERR_TRUNCATE => stop(StopKind::Violation(Property::Truncation), format!("{call}: {message}")),
-        _ => stop(StopKind::Usage, format!("{call}: {message}")),
+        Code::ERR_UNSUPPORTED_OPERATION => {
+            stop(StopKind::Incomplete, format!("calls {call}, and {message}").into())
+        }
+        Code::ERR_TRUNCATE => stop(StopKind::Violation(Property::Truncation), reason),
+        _ => stop(StopKind::Usage, reason),
     }
 }
 
 /// Tells the checker why the job ends, if there is a checker.
 pub(super) fn aborted(why: &str) {
     if rank::join().is_some() {
-        stop(StopKind::Assertion, why.into());
+        stop(StopKind::Assertion, why.to_owned());
     }
 }
 
@@ -99,9 +103,13 @@ impl Checked {
     /// Notes a send or a receive, and checks its buffer against those of the others.
     fn open(&mut self, operation: &Operation, data: Data<'_>, blocking: bool) {
         let (pending, access) = match *operation {
-            Operation::Send(SendCall { mode: Mode::Buffered, to: Some(_), .. }) if !self.attached => {
-                stop(StopKind::Usage, format!("{}: no buffer is attached", LIBRARY.call()))
-            }
+            Operation::Send(SendCall { mode: Mode::Buffered, to: Some(_), .. }) if !self.attached => stop(
+                StopKind::Usage,
+                StopReason::MpiError {
+                    function: LIBRARY.call().into(),
+                    message: "no buffer is attached".into(),
+                },
+            ),
             // The library has taken a copy of what these send.
             Operation::Send(_) if data.replaced => (Pending::Send, None),
             Operation::Send(send) => (Pending::Send, send.to.and(Some(Access::Read))),
@@ -238,7 +246,7 @@ impl Backend for Checked {
         let Some(Pending::Send) = self.pending[request.index()].take() else {
             stop(
                 StopKind::Incomplete,
-                "frees a receive that is still active, and so cannot know when it ends".into(),
+                "frees a receive that is still active, and so cannot know when it ends".to_owned(),
             )
         };
         self.buffers.give_back(request);
