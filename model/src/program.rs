@@ -19,10 +19,10 @@ pub trait Program: State {
     #[inline]
     fn set_clock(&mut self, _now_ns: u64) {}
 
-    /// Is told that it will soon be resumed, and may [`preload`](crate::preload) those of its variables that
-    /// lie behind `depth` pointers and one more. It is told so for each depth in turn.
+    /// A hint that the program will soon be resumed. It may [`prefetch`](crate::prefetch) those of its variables that
+    /// lie `depth + 1` pointers away. It is called for each depth in turn, from 0.
     #[inline]
-    fn preload(&self, _depth: u32) {}
+    fn prefetch(&self, _depth: u32) {}
 }
 
 /// Why a program cannot go on.
@@ -148,10 +148,10 @@ impl Program for Box<dyn Program + Send + '_> {
     }
 
     #[inline]
-    fn preload(&self, depth: u32) {
+    fn prefetch(&self, depth: u32) {
         match depth.checked_sub(1) {
-            None => crate::preload(&**self),
-            Some(depth) => (**self).preload(depth),
+            None => crate::prefetch(&**self),
+            Some(depth) => (**self).prefetch(depth),
         }
     }
 }

@@ -58,10 +58,10 @@ impl<T> Slots<T> {
         self.values.get_mut(id as usize)?.as_mut()
     }
 
-    /// See [`preload`](crate::preload).
+    /// See [`prefetch`](crate::prefetch).
     #[inline]
-    pub fn preload(&self) {
-        crate::preload(&self.values[..]);
+    pub fn prefetch(&self) {
+        crate::prefetch(&self.values[..]);
     }
 
     /// How many values there are.

@@ -7,7 +7,7 @@
 
 use crate::calls::Lookahead;
 use crate::{Cursor, Record, Trace};
-use rendez_model::monitor::{Job, Watch};
+use rendez_model::monitor::{JobMonitor, Tracking};
 use rendez_model::{
     Call, Comm, Contents, Done, Envelope, Event, FastMap, InputError, Operation, ProbeCall, Property, Rank,
     RecvCall, Reply, Request, SendCall, Site, Status, Tag, Violation,
@@ -34,7 +34,7 @@ struct RankReader {
 }
 
 struct TraceJudge<'a> {
-    job: Job,
+    job: JobMonitor,
     /// Each rank is read twice over: for its sends, as far as receivers need, and for its receives.
     senders: Vec<RankReader>,
     /// How many messages have been shown and not taken, by sender, receiver, context and tag.
@@ -61,7 +61,7 @@ pub(crate) fn judge(trace: &Trace, whole: bool) -> Result<Option<Violation>, Inp
     })?;
     let gaps = trace.ending().is_none_or(|ending| !ending.unmodelled.is_empty() || ending.holes);
     let run = |shown_first: Option<Rank>| {
-        let job = Job::new(ranks, Watch::default());
+        let job = JobMonitor::new(ranks, Tracking::default());
         let (senders, untaken) = (readers(), FastMap::default());
         let mut judge = TraceJudge { job, senders, untaken, gaps, cancels: &cancels, last_sender: None };
         match judge.run(readers(), shown_first, whole && !gaps) {

@@ -139,8 +139,8 @@ impl Memory {
     }
 
     #[inline]
-    pub fn preload(&self) {
-        rendez_model::preload(&self.user[..]);
+    pub fn prefetch(&self) {
+        rendez_model::prefetch(&self.user[..]);
     }
 
     /// Sets up the buffer of an operation that the program starts. `identity` names a send's message.

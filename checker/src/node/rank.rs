@@ -2,7 +2,7 @@
 
 use super::sink::{Machine, NodeSink};
 use super::{Extent, World};
-use rendez_model::monitor::{Listener, Monitor};
+use rendez_model::monitor::{Monitor, NoticeSink};
 use rendez_model::{Event, Program, Rank, Request, Stop, Violation};
 use rendez_protocols::link::{Arrival, Remote};
 use rendez_protocols::profile::Distance;
@@ -18,7 +18,7 @@ pub trait EventConsumer<W> {
     fn next_ordinal(&self, to: Rank) -> u32;
 }
 
-impl<W: World + Listener> EventConsumer<W> for Monitor {
+impl<W: World + NoticeSink> EventConsumer<W> for Monitor {
     #[inline(always)]
     fn observe(&mut self, event: &Event<'_>, world: &mut W) {
         if let Err(violation) = Monitor::observe(self, event, world) {
@@ -152,11 +152,11 @@ impl<P: Program, J> Node<P, J> {
 }
 
 impl<P: Program> Node<P> {
-    /// See [`rendez_model::preload`]. The node itself should have been fetched already. The program is left out.
+    /// See [`rendez_model::prefetch`]. The node itself should have been fetched already. The program is left out.
     #[inline]
-    pub fn preload(&self) {
-        self.process.engine.preload();
-        self.monitor.preload();
-        self.machine.memory.preload();
+    pub fn prefetch(&self) {
+        self.process.engine.prefetch();
+        self.monitor.prefetch();
+        self.machine.memory.prefetch();
     }
 }

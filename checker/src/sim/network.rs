@@ -5,7 +5,7 @@ use super::clock::{LATEST, NEVER};
 use super::random::Randomness;
 use super::slab::Slab;
 use crate::node::{Backlog, LinkModel, Matcher};
-use rendez_model::{NearMap, Rank, preload};
+use rendez_model::{InlineMap, Rank, prefetch};
 use rendez_protocols::link::{Header, Remote, Route, Token};
 use rendez_protocols::profile::{Distance, LinkProfile};
 use smallvec::SmallVec;
@@ -104,7 +104,7 @@ pub(super) type Heads = BinaryHeap<Reverse<(u64, u32, u32)>>;
 #[derive(Default)]
 pub(super) struct RankPorts {
     /// The channels that this rank's operations go into or complete in, by [`RankPorts::key`].
-    routes: NearMap<u64, u32, 8>,
+    routes: InlineMap<u64, u32, 8>,
     /// The polled channels of each link.
     pub heads: [Heads; 3],
     /// The heads that this turn of progress has declined, each as its arrival time and its channel.
@@ -200,34 +200,37 @@ impl<B: Carry> Network<B> {
         self.transits.get(self.channels[channel as usize].head)
     }
 
-    /// See [`preload`]. The rank's port should have been fetched already.
+    /// See [`prefetch`]. The rank's port should have been fetched already.
     #[inline]
-    pub fn preload_heads(&self, rank: Rank) {
-        self.ports[rank.index()].heads.iter().for_each(|heads| preload(heads.as_slice()));
+    pub fn prefetch_heads(&self, rank: Rank) {
+        self.ports[rank.index()].heads.iter().for_each(|heads| prefetch(heads.as_slice()));
     }
 
     /// The same for the entries that each link is likely to deliver first, once the heads have been fetched.
     #[inline]
-    pub fn preload_transits(&self, rank: Rank) {
+    pub fn prefetch_transits(&self, rank: Rank) {
         for &Reverse((_, channel, transit)) in
             self.ports[rank.index()].heads.iter().flat_map(|heads| heads.iter().take(3))
         {
-            preload(&self.channels[channel as usize]);
-            self.transits.preload(transit);
+            prefetch(&self.channels[channel as usize]);
+            self.transits.prefetch(transit);
         }
     }
 
     /// The peers and channels of a rank's first few routes.
     #[inline]
     pub fn near_routes(&self, rank: Rank) -> impl Iterator<Item = (Rank, u32)> {
-        self.ports[rank.index()].routes.near().map(|(key, channel)| (Rank((key >> 16) as u32), channel))
+        self.ports[rank.index()]
+            .routes
+            .inline_entries()
+            .map(|(key, channel)| (Rank((key >> 16) as u32), channel))
     }
 
     /// Prefetches what a send on one of those routes touches first.
     #[inline]
-    pub fn preload_route(&self, peer: Rank, channel: u32) {
-        preload(&self.channels[channel as usize]);
-        preload(&self.ports[peer.index()].heads);
+    pub fn prefetch_route(&self, peer: Rank, channel: u32) {
+        prefetch(&self.channels[channel as usize]);
+        prefetch(&self.ports[peer.index()].heads);
     }
 
     /// The earliest arrival time of anything that `rank` must poll for.

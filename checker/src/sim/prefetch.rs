@@ -7,7 +7,7 @@
 use super::Observer;
 use super::rank_schedule::RankSchedule;
 use super::simulation::Simulation;
-use rendez_model::{Program, Rank, preload};
+use rendez_model::{Program, Rank, prefetch};
 
 /// The state of so many ranks fits in a shared cache, from which fetching ahead gains less than it costs.
 pub(super) const SMALL_RANKS_MAX: u32 = 2048;
@@ -35,42 +35,42 @@ impl Prefetcher {
         let [first, second, third, fourth] = self.turns;
         let (network, node) = (&simulation.world.network, |rank: Rank| &simulation.nodes[rank.index()]);
         if let Some((_, rank)) = next {
-            preload(&rank_schedules[rank.index()]);
+            prefetch(&rank_schedules[rank.index()]);
         }
         let first = first.filter(|&(at, rank)| {
             let rank_schedule = &rank_schedules[rank.index()];
             rank_schedule.wake == at && simulation.steps - rank_schedule.stopped_at_step > CACHED_STEPS
         });
         if let Some((_, rank)) = first {
-            preload(&simulation.world.clocks[rank.index()]);
-            preload(&network.ports[rank.index()]);
-            preload(&simulation.loops[rank.index()]);
-            preload(node(rank));
+            prefetch(&simulation.world.clocks[rank.index()]);
+            prefetch(&network.ports[rank.index()]);
+            prefetch(&simulation.loops[rank.index()]);
+            prefetch(node(rank));
         }
         if let Some((_, rank)) = second {
-            network.preload_heads(rank);
-            node(rank).process.program.preload(0);
+            network.prefetch_heads(rank);
+            node(rank).process.program.prefetch(0);
         }
         // A rank that will only poll in vain needs no more.
         let third =
             third.filter(|&(at, rank)| simulation.engine(rank).ready() || network.next_due(rank) <= at);
         let sends = |&(_, rank): &(u64, Rank)| rank_schedules[rank.index()].will_send();
         if let Some((_, rank)) = third {
-            network.preload_transits(rank);
-            node(rank).preload();
-            node(rank).process.program.preload(1);
+            network.prefetch_transits(rank);
+            node(rank).prefetch();
+            node(rank).process.program.prefetch(1);
         }
         for (peer, channel) in third.filter(sends).iter().flat_map(|&(_, rank)| network.near_routes(rank)) {
-            network.preload_route(peer, channel);
-            rank_schedules[peer.index()].preload_front();
-            node(peer).monitor.preload_hearing(0);
+            network.prefetch_route(peer, channel);
+            rank_schedules[peer.index()].prefetch_front();
+            node(peer).monitor.prefetch_for_notice(0);
         }
         if let Some((_, rank)) = fourth {
-            node(rank).process.program.preload(2);
+            node(rank).process.program.prefetch(2);
         }
         for (peer, _) in fourth.filter(sends).iter().flat_map(|&(_, rank)| network.near_routes(rank)) {
-            network.preload_heads(peer);
-            node(peer).monitor.preload_hearing(1);
+            network.prefetch_heads(peer);
+            node(peer).monitor.prefetch_for_notice(1);
         }
         self.turns = [next, first, second, third];
     }

@@ -1,7 +1,7 @@
 //! What the timed scheduler keeps for each rank: whether it is polling or idle, and when it next runs.
 
 use super::clock::NEVER;
-use rendez_model::preload;
+use rendez_model::prefetch;
 use rendez_protocols::Progress;
 
 /// What a rank is doing. A *turn of progress* is one round of polls over its links.
@@ -68,8 +68,8 @@ impl RankSchedule {
 
     /// Fetches what other ranks touch.
     #[inline]
-    pub fn preload_front(&self) {
-        preload(&self.phase);
-        preload(&self.wake);
+    pub fn prefetch_front(&self) {
+        prefetch(&self.phase);
+        prefetch(&self.wake);
     }
 }

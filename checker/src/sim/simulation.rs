@@ -10,7 +10,7 @@ use super::{Delivery, Limit, Observer, Spent, Verdict};
 use crate::budget::Budget;
 use crate::check::{Action, Move};
 use crate::node::{CollectiveExit, Extent, LinkModel, Node, World};
-use rendez_model::monitor::{self, Agreement, Monitor, Watch};
+use rendez_model::monitor::{self, Agreement, Monitor, Tracking};
 use rendez_model::{FastMap, Outcome, Program, Rank, Request, Stop, Workload};
 use rendez_protocols::link::Arrival;
 use rendez_protocols::profile::{Distance, LinkProfile};
@@ -112,13 +112,13 @@ impl<'a, P: Program, O: Observer> Simulation<'a, P, O> {
     {
         let RunInputs { workload, setup, link, outcomes, budget } = *inputs;
         let (profile, ranks) = (setup.profile(), workload.ranks());
-        let watch = Watch {
+        let tracking = Tracking {
             max_bypass: workload.properties().max_bypass,
             service: observer.wants_service(),
             outcomes,
         };
         let node = |rank| {
-            let mut monitor = Monitor::new(rank, ranks, watch);
+            let mut monitor = Monitor::new(rank, ranks, tracking);
             if ranks > FEW_RANKS_MAX {
                 monitor.count_bypasses_in_bulk();
             }
@@ -377,7 +377,7 @@ impl<'a, P: Program, O: Observer> Simulation<'a, P, O> {
         for index in 0..self.world.notices.len() {
             let (to, notice) = self.world.notices[index];
             if let Some(Err(violation)) =
-                self.nodes.get_mut(to.index()).map(|node| node.monitor.hear(from, notice))
+                self.nodes.get_mut(to.index()).map(|node| node.monitor.take_notice(from, notice))
             {
                 self.world.violated(violation);
             }
@@ -385,7 +385,7 @@ impl<'a, P: Program, O: Observer> Simulation<'a, P, O> {
         self.world.notices.clear();
         if let Some(send) = self.world.ready_send.take()
             && let Some(Err(violation)) =
-                self.nodes.get(send.to.index()).map(|node| node.monitor.admit(&send))
+                self.nodes.get(send.to.index()).map(|node| node.monitor.check_ready_send(&send))
         {
             self.world.violated(violation);
         }

@@ -1,6 +1,6 @@
 //! A slab: values stored under small numbers, which are reused.
 
-use rendez_model::preload;
+use rendez_model::prefetch;
 
 /// Unlike the `slab` crate's, this can prefetch an entry without reading it, and knows which it will fill next.
 pub(super) struct Slab<T> {
@@ -24,7 +24,7 @@ impl<T> Slab<T> {
             self.places.len() as u32 - 1
         });
         if let [.., after_next, _] = self.free[..] {
-            self.preload(after_next);
+            self.prefetch(after_next);
         }
         self.places[number as usize] = Some(value);
         number
@@ -47,8 +47,8 @@ impl<T> Slab<T> {
     }
 
     #[inline]
-    pub fn preload(&self, number: u32) {
-        preload(&self.places[number as usize]);
+    pub fn prefetch(&self, number: u32) {
+        prefetch(&self.places[number as usize]);
     }
 }
 

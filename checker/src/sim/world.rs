@@ -8,7 +8,7 @@ use super::random::Randomness;
 use super::{Observer, Spent};
 use crate::budget::Budget;
 use crate::node::{Bytes, World};
-use rendez_model::monitor::{Agreement, Attendance, Listener, Notice, ReadySend, Service};
+use rendez_model::monitor::{Agreement, Attendance, Notice, NoticeSink, ReadySend, ServiceSink};
 use rendez_model::{Call, Envelope, Event, Operation, ProbeCall, Property, Rank, Reply, Request, Violation};
 use rendez_protocols::link::Link;
 use rendez_protocols::profile::Distance;
@@ -196,7 +196,7 @@ impl<O: Observer> World for SimWorld<'_, O> {
     }
 }
 
-impl<O: Observer> Service for SimWorld<'_, O> {
+impl<O: Observer> ServiceSink for SimWorld<'_, O> {
     fn served(&mut self, message: &Envelope, _: u32) {
         self.observer.served(self.rank, self.untimed_now.unwrap_or_else(|| self.now()), message);
     }
@@ -207,7 +207,7 @@ impl<O: Observer> Service for SimWorld<'_, O> {
     }
 }
 
-impl<O: Observer> Listener for SimWorld<'_, O> {
+impl<O: Observer> NoticeSink for SimWorld<'_, O> {
     #[inline]
     fn notify(&mut self, to: Rank, notice: Notice) {
         self.notices.push((to, notice));

@@ -1,8 +1,8 @@
 //! What a call starts, and the calls that MPI forbids.
 
 use super::queue::Key;
-use super::records::{Awaited, Counts, Open, Phase, Posted};
-use super::{Aside, Attendance, Listener, Monitor, Notice, ReadySend, Started};
+use super::records::{Awaited, Counts, Phase, Posted, RequestRecord};
+use super::{Attendance, Monitor, Notice, NoticeSink, ReadySend, Started, Unstored};
 use crate::finding::{Fact, Kind, Usage};
 use crate::{
     Call, CollectiveCall, Comm, Envelope, Execution, Mode, Operation, Pattern, ProbeCall, Quorum,
@@ -15,7 +15,7 @@ impl Monitor {
         &mut self,
         call: &Call<'_>,
         site: Site,
-        out: &mut impl Listener,
+        out: &mut impl NoticeSink,
     ) -> Result<(), Violation> {
         const ALL: Awaited = Awaited::Requests { quorum: Quorum::All, blocking: true };
         match call {
@@ -61,13 +61,18 @@ impl Monitor {
 
     #[inline(always)]
     fn enter(&mut self, awaited: Awaited, requests: &[Request], site: Site) {
-        (self.awaited, self.site, self.inside) = (awaited, Aside(Some(site)), true);
+        (self.awaited, self.site, self.in_call) = (awaited, Unstored(Some(site)), true);
         self.listed.clear();
         self.listed.extend(requests);
     }
 
     #[inline(always)]
-    fn start(&mut self, operation: &Operation, site: Site, out: &mut impl Listener) -> Result<(), Violation> {
+    fn start(
+        &mut self,
+        operation: &Operation,
+        site: Site,
+        out: &mut impl NoticeSink,
+    ) -> Result<(), Violation> {
         match operation {
             Operation::Send(send) => self.send(send, site, out),
             Operation::Recv(recv) => self.post(recv, site),
@@ -80,27 +85,32 @@ impl Monitor {
 
     #[inline(always)]
     fn begin(&mut self, request: Request, phase: Phase, site: Site) {
-        *self.open(request) = Open { phase, site: Aside(Some(site)), ..Open::default() };
+        *self.record_mut(request) =
+            RequestRecord { phase, site: Unstored(Some(site)), ..RequestRecord::default() };
     }
 
     #[inline]
-    fn send(&mut self, send: &SendCall, site: Site, out: &mut impl Listener) -> Result<(), Violation> {
+    fn send(&mut self, send: &SendCall, site: Site, out: &mut impl NoticeSink) -> Result<(), Violation> {
         let &SendCall { request, mode, comm, tag, size, value, .. } = send;
         self.check_unused(request, site)?;
-        self.check_names(send.to, comm, Some(tag), site)?;
+        self.check_arguments(send.to, comm, Some(tag), site)?;
         let Some(to) = send.to else {
             self.begin(request, Phase::Null, site);
             return Ok(());
         };
         let sent = &mut self.peers.entry(to, Counts::default()).sent;
         let ordinal = std::mem::replace(sent, sent.wrapping_add(1));
-        let held = mode == Mode::Synchronous;
-        self.begin(request, Phase::Sending { to, ordinal, held, what: Aside(Some((comm, tag, size))) }, site);
-        let (site, exempt) = (Aside(Some(site)), self.overtaking.contains(&comm));
+        let awaits_receive = mode == Mode::Synchronous;
+        self.begin(
+            request,
+            Phase::Sending { to, ordinal, awaits_receive, what: Unstored(Some((comm, tag, size))) },
+            site,
+        );
+        let (site, exempt) = (Unstored(Some(site)), self.overtaking.contains(&comm));
         if mode == Mode::Ready {
             out.ready_send(ReadySend { to, envelope: Envelope { source: self.rank, comm, tag, size }, site });
         }
-        let synchronous = held.then_some(request);
+        let synchronous = awaits_receive.then_some(request);
         out.notify(to, Notice::Started(Started { comm, tag, size, value, synchronous, exempt, site }));
         Ok(())
     }
@@ -133,12 +143,12 @@ impl Monitor {
         request: Request,
         room: u64,
         site: Site,
-        out: &mut impl Listener,
+        out: &mut impl NoticeSink,
     ) -> Result<(), Violation> {
         match *self.phase(request) {
             Phase::ClaimedNothing => self.begin(request, Phase::Null, site),
             Phase::Claimed(message) => {
-                self.open(request).site = Aside(Some(site));
+                self.record_mut(request).site = Unstored(Some(site));
                 self.extend_outcome(Some(message.envelope.source));
                 self.receive(request, message, room, out)?;
             }
@@ -148,10 +158,15 @@ impl Monitor {
     }
 
     #[inline(never)]
-    fn join(&mut self, call: &CollectiveCall, site: Site, out: &mut impl Listener) -> Result<(), Violation> {
+    fn join(
+        &mut self,
+        call: &CollectiveCall,
+        site: Site,
+        out: &mut impl NoticeSink,
+    ) -> Result<(), Violation> {
         let (request, collective) = (call.request, &call.collective);
         self.check_unused(request, site)?;
-        self.check_names(None, collective.comm, None, site)?;
+        self.check_arguments(None, collective.comm, None, site)?;
         if collective.members.place_of(self.rank).is_none() {
             return Err(self.forbidden(site, Usage::NotAMember(collective.comm)));
         }
@@ -160,7 +175,7 @@ impl Monitor {
         }
         let runs_schedule = call.execution != Execution::OneStep;
         self.begin(request, Phase::Joined { runs_schedule }, site);
-        out.attend(Attendance::Enter { call: call.clone(), site: Aside(Some(site)) });
+        out.attend(Attendance::Enter { call: call.clone(), site: Unstored(Some(site)) });
         Ok(())
     }
 
@@ -180,7 +195,7 @@ impl Monitor {
             }
             Phase::Joined { .. } => return Err(self.forbidden(site, Usage::CancelledCollective)),
             Phase::Complete { .. } => {}
-            _ => self.open(request).cancelling = true,
+            _ => self.record_mut(request).cancelling = true,
         }
         Ok(())
     }
@@ -193,11 +208,11 @@ impl Monitor {
             if matches!(self.phase(request), Phase::Free | Phase::ClaimedNothing | Phase::Claimed(_)) {
                 return Err(self.forbidden(site, Usage::WaitedForInactive));
             }
-            if std::mem::replace(&mut self.open(request).listed, true) {
+            if std::mem::replace(&mut self.record_mut(request).listed, true) {
                 return Err(self.forbidden(site, Usage::RequestListedTwice));
             }
         }
-        active().for_each(|&request| self.open(request).listed = false);
+        active().for_each(|&request| self.record_mut(request).listed = false);
         Ok(())
     }
 
@@ -216,17 +231,17 @@ impl Monitor {
             return self.forbidden(site, Usage::TooManyRequests);
         }
         let violation = self.forbidden(site, Usage::RequestReused);
-        violation.note(self.rank, self.origin(request), Fact::StartedEarlierOperation)
+        violation.note(self.rank, self.start_site(request), Fact::StartedEarlierOperation)
     }
 
     #[inline(always)]
     fn check_pattern(&self, pattern: &Pattern, site: Site) -> Result<(), Violation> {
         let peer = if let Source::Rank(rank) = pattern.from { Some(rank) } else { None };
-        self.check_names(peer, pattern.comm, pattern.tag, site)
+        self.check_arguments(peer, pattern.comm, pattern.tag, site)
     }
 
     #[inline(always)]
-    fn check_names(
+    fn check_arguments(
         &self,
         peer: Option<Rank>,
         comm: Comm,
@@ -236,11 +251,11 @@ impl Monitor {
         let exist = peer.is_none_or(|peer| peer.0 < self.ranks)
             && tag.is_none_or(|tag| tag <= Tag::MAX)
             && comm <= Comm::MAX;
-        if exist { Ok(()) } else { Err(self.misnamed(peer, comm, tag, site)) }
+        if exist { Ok(()) } else { Err(self.bad_argument(peer, comm, tag, site)) }
     }
 
     #[cold]
-    fn misnamed(&self, peer: Option<Rank>, comm: Comm, tag: Option<Tag>, site: Site) -> Violation {
+    fn bad_argument(&self, peer: Option<Rank>, comm: Comm, tag: Option<Tag>, site: Site) -> Violation {
         let usage = match (peer, tag) {
             (Some(peer), _) if peer.0 >= self.ranks => Usage::NoSuchRank { peer, ranks: self.ranks },
             (_, Some(tag)) if tag > Tag::MAX => Usage::NoSuchTag(tag),

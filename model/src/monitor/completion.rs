@@ -1,7 +1,7 @@
 //! Whether a request may complete, and whether its buffer holds what it should.
 
-use super::records::{Message, Open, Phase};
-use super::{Attendance, Listener, Monitor, Notice};
+use super::records::{Message, Phase, RequestRecord};
+use super::{Attendance, Monitor, Notice, NoticeSink};
 use crate::finding::{DataFlaw, Fact, Integrity, Kind, Order, WhichMessage};
 use crate::{Contents, Identity, Misuse, Rank, Request, Status, Violation};
 
@@ -12,7 +12,7 @@ impl Monitor {
         request: Request,
         status: &Status,
         contents: &Contents,
-        out: &mut impl Listener,
+        out: &mut impl NoticeSink,
     ) -> Result<(), Violation> {
         let cancelling = self.requests.get(request.index()).is_some_and(|open| open.cancelling);
         let mut due = Status { cancelled: status.cancelled, ..Status::default() };
@@ -51,7 +51,9 @@ impl Monitor {
             Phase::Sending { to, ordinal, .. } if status.cancelled => {
                 out.notify(to, Notice::Cancelled { back: self.next_ordinal(to).wrapping_sub(ordinal) });
             }
-            Phase::Sending { to, held: true, .. } => return Err(self.premature(request, to)),
+            Phase::Sending { to, awaits_receive: true, .. } => {
+                return Err(self.completed_before_receive(request, to));
+            }
             Phase::Sending { .. } | Phase::Posted(_) | Phase::Null | Phase::Detaching => {}
         }
         if status.message != due.message {
@@ -60,7 +62,7 @@ impl Monitor {
         if let Phase::Posted(slot) = *self.phase(request) {
             self.posted.remove(slot);
         }
-        let open = self.open(request);
+        let open = self.record_mut(request);
         (open.phase, open.cancelling) = (Phase::Complete { status: due, probed }, false);
         Ok(())
     }
@@ -68,16 +70,17 @@ impl Monitor {
     /// The receive for a synchronous send has started.
     #[inline]
     pub(super) fn release(&mut self, request: Request) {
-        if let Some(Open { phase: Phase::Sending { held, .. }, .. }) = self.requests.get_mut(request.index())
+        if let Some(RequestRecord { phase: Phase::Sending { awaits_receive, .. }, .. }) =
+            self.requests.get_mut(request.index())
         {
-            *held = false;
+            *awaits_receive = false;
         }
     }
 
     #[cold]
-    fn premature(&self, request: Request, to: Rank) -> Violation {
+    fn completed_before_receive(&self, request: Request, to: Rank) -> Violation {
         let kind = Kind::Ordering(self.rank, Order::SynchronousSendEarly { receiver: to });
-        self.violation(kind, self.origin(request), Fact::StartedSend)
+        self.violation(kind, self.start_site(request), Fact::StartedSend)
     }
 
     #[inline]
@@ -90,13 +93,13 @@ impl Monitor {
         if holds(found, due) {
             return Ok(());
         }
-        self.correct(due, |twin| holds(found, twin));
+        self.correct_guess(due, |twin| holds(found, twin));
         if holds(found, due) { Ok(()) } else { Err(self.misdelivered(request, due, found)) }
     }
 
     #[cold]
     fn misdelivered(&self, request: Request, due: &Message, found: &Contents) -> Violation {
-        let (site, sender) = (self.origin(request), due.envelope.source);
+        let (site, sender) = (self.start_site(request), due.envelope.source);
         let is_delivered = |other: &&Message| other.envelope.source == sender && holds(found, other);
         let flaw = match *found {
             Contents::Untouched => DataFlaw::Unwritten,

@@ -112,7 +112,7 @@ impl Monitor {
         // Counted back from the latest, ordinals agree even if either monitor has been decoded.
         let back = self.next_ordinal(to).wrapping_sub(ordinal);
         let unreceived = job.get(to.index()).is_some_and(|peer| {
-            let ordinal = peer.heard(self.rank).wrapping_sub(back);
+            let ordinal = peer.next_announced(self.rank).wrapping_sub(back);
             peer.outstanding()
                 .any(|message| (message.envelope.source, message.ordinal) == (self.rank, ordinal))
         });
@@ -121,7 +121,7 @@ impl Monitor {
 
     /// A pending message that the user may have expected to match.
     fn near_miss(&self, key: Key) -> Option<NearMiss> {
-        let envelopes = || self.untaken.iter().map(|(_, message)| message.envelope);
+        let envelopes = || self.unmatched.iter().map(|(_, message)| message.envelope);
         if let Some(sent) = envelopes().find(|envelope| Key::accepting(envelope).contains(&key)) {
             return Some(NearMiss::Undelivered(sent.source));
         }

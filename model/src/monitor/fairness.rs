@@ -5,11 +5,11 @@
 //! A sender's *run* is how many times in a row it has been bypassed. Rivals are listed and bypassed one by one, unless
 //! [`Monitor::count_bypasses_in_bulk`] asks for the faster way in `rivals.rs`.
 
-use super::matching::Seeker;
+use super::matching::Query;
 use super::queue::Key;
 use super::records::Phase;
 use super::rivals::{Change, Contests, Rounds};
-use super::{Monitor, Service};
+use super::{Monitor, ServiceSink};
 use crate::finding::{Fact, Kind, WhichMessage};
 use crate::{Envelope, FastMap, Rank, Reader, Request, State, Status, Violation, Writer};
 use foldhash::fast::FixedState;
@@ -60,7 +60,7 @@ impl Fairness {
         self.add_message(envelope.source);
     }
 
-    pub fn revoke(&mut self, envelope: &Envelope, out: &mut impl Service) {
+    pub fn revoke(&mut self, envelope: &Envelope, out: &mut impl ServiceSink) {
         self.unqueue(envelope);
         self.stop_bulk_count(envelope.source, out);
         self.depart(envelope.source);
@@ -91,7 +91,7 @@ impl Fairness {
 
     /// Adds to a sender's run what the rounds have counted. It must come before any other use of the run.
     #[inline]
-    fn stop_bulk_count(&mut self, sender: Rank, out: &mut impl Service) {
+    fn stop_bulk_count(&mut self, sender: Rank, out: &mut impl ServiceSink) {
         if let Some(bulk) = &mut self.bulk
             && let times @ 1.. = bulk.rounds.stop(sender)
             && let Some(waiter) = self.waiters.get_mut(&sender)
@@ -129,7 +129,7 @@ impl Fairness {
     }
 
     /// Makes a request's rivals the next to be bypassed.
-    fn select_rivals(&mut self, request: Request, out: &mut impl Service) {
+    fn select_rivals(&mut self, request: Request, out: &mut impl ServiceSink) {
         if let Some(rivals) = self.rivals.get_mut(request.index()) {
             self.victims.append(rivals);
         }
@@ -155,7 +155,7 @@ impl Fairness {
     }
 
     /// Bypasses the victims that still wait. Returns the first whose run has just passed the limit.
-    fn bypass(&mut self, out: &mut impl Service) -> Option<(Rank, u32)> {
+    fn bypass(&mut self, out: &mut impl ServiceSink) -> Option<(Rank, u32)> {
         let mut excess = None;
         if let Some(bulk) = &mut self.bulk
             && std::mem::take(&mut bulk.due)
@@ -191,7 +191,7 @@ impl Monitor {
     /// Makes a wildcard's cost independent of how many senders wait, as long as it repeats the last one's pattern and
     /// the program takes the results in the order of their matches. It must be called before the first event.
     ///
-    /// The [`Service`] is then told of a sender's run only now and then, at the latest just before the sender is served or
+    /// The [`ServiceSink`] is then told of a sender's run only now and then, at the latest just before the sender is served or
     /// by [`Monitor::report_bypasses`]. Only the first violation of `bypass` is reported, and the monitor cannot be stored.
     pub fn count_bypasses_in_bulk(&mut self) {
         if let Some(fairness) = &mut self.fairness {
@@ -200,7 +200,7 @@ impl Monitor {
     }
 
     /// Tells the service of the runs that have been counted in bulk and not reported yet.
-    pub fn report_bypasses(&mut self, out: &mut impl Service) {
+    pub fn report_bypasses(&mut self, out: &mut impl ServiceSink) {
         let Some(fairness) = self.fairness.as_mut().filter(|fairness| fairness.bulk.is_some()) else {
             return;
         };
@@ -211,13 +211,13 @@ impl Monitor {
     }
 
     /// Whether a seeker's pattern alone decides what it could take: no hint is set, and no earlier receive overlaps it.
-    fn is_unhindered(&self, seeker: &Seeker) -> bool {
+    fn is_unhindered(&self, query: &Query) -> bool {
         let overlaps = |other: Key| {
-            other.comm == seeker.key.comm
-                && (other.tag == seeker.key.tag || [other.tag, seeker.key.tag].contains(&Key::ANY_TAG))
+            other.comm == query.key.comm
+                && (other.tag == query.key.tag || [other.tag, query.key.tag].contains(&Key::ANY_TAG))
         };
-        let mut earlier = self.posted.iter().take_while(|&(slot, _)| Some(slot) != seeker.slot);
-        !self.may_overtake(seeker) && !earlier.any(|(_, posted)| overlaps(posted.key))
+        let mut earlier = self.posted.iter().take_while(|&(slot, _)| Some(slot) != query.slot);
+        !self.may_overtake(query) && !earlier.any(|(_, posted)| overlaps(posted.key))
     }
 
     /// Runs `work` with the fairness state lifted out, so that it can also read the rest.
@@ -239,21 +239,21 @@ impl Monitor {
     }
 
     /// If a wildcard has picked a new message, finds its rivals. They are left in `victims`, or added to the contests.
-    fn contest(&mut self, fairness: &mut Fairness, request: Request, seeker: &Seeker, slot: u32) {
-        let picked = &mut self.untaken[slot];
+    fn contest(&mut self, fairness: &mut Fairness, request: Request, query: &Query, slot: u32) {
+        let picked = &mut self.unmatched[slot];
         let winner = picked.envelope.source;
-        if seeker.key.source != Key::ANY_SOURCE || picked.probed {
+        if query.key.source != Key::ANY_SOURCE || picked.probed {
             return;
         }
-        picked.probed = seeker.slot.is_none();
+        picked.probed = query.slot.is_none();
         let arrived = |envelope: &Envelope| fairness.unmatched.contains_key(&Key::of(envelope));
         let eligible = |&sender: &Rank| {
             let out_of_turn = || {
-                let key = seeker.key.sent_by(sender);
-                self.untaken.first([key], |m| (seeker.exempt || m.exempt) && arrived(&m.envelope)).is_some()
+                let key = query.key.sent_by(sender);
+                self.unmatched.first([key], |m| (query.exempt || m.exempt) && arrived(&m.envelope)).is_some()
             };
-            self.due(seeker, sender).is_some_and(|slot| arrived(&self.untaken[slot].envelope))
-                || (self.may_overtake(seeker) && out_of_turn())
+            self.due(query, sender).is_some_and(|slot| arrived(&self.unmatched[slot].envelope))
+                || (self.may_overtake(query) && out_of_turn())
         };
         let (waiting, is_rival) =
             (fairness.waiters.keys().copied(), |sender| sender != winner && eligible(&sender));
@@ -261,35 +261,35 @@ impl Monitor {
             return fairness.victims.extend(waiting.filter(|&sender| is_rival(sender)));
         };
         bulk.contests.touch(winner);
-        bulk.contests.add(request, self.is_unhindered(seeker).then_some(seeker.key), waiting, is_rival);
+        bulk.contests.add(request, self.is_unhindered(query).then_some(query.key), waiting, is_rival);
         bulk.contests.touch(winner);
     }
 
     /// A receive or a matched probe is about to take the message in a slot.
     #[inline]
-    pub(super) fn note_match(&mut self, request: Request, seeker: &Seeker, slot: u32) {
+    pub(super) fn note_match(&mut self, request: Request, query: &Query, slot: u32) {
         self.with_fairness(|monitor, fairness| {
-            monitor.contest(fairness, request, seeker, slot);
+            monitor.contest(fairness, request, query, slot);
             let mut victims = std::mem::take(&mut fairness.victims);
             fairness.rivals_of(request).append(&mut victims);
             fairness.victims = victims;
-            fairness.unqueue(&monitor.untaken[slot].envelope);
+            fairness.unqueue(&monitor.unmatched[slot].envelope);
         });
     }
 
     /// A probe reported the message in a slot.
     pub(super) fn note_probe(
         &mut self,
-        seeker: &Seeker,
+        query: &Query,
         slot: u32,
-        out: &mut impl Service,
+        out: &mut impl ServiceSink,
     ) -> Result<(), Violation> {
         let excess = self.with_fairness(|monitor, fairness| {
-            monitor.contest(fairness, Request::NULL, seeker, slot);
+            monitor.contest(fairness, Request::NULL, query, slot);
             fairness.select_rivals(Request::NULL, out);
             fairness.bypass(out)
         });
-        self.judge(excess.flatten(), self.untaken[slot].envelope.source)
+        self.judge(excess.flatten(), self.unmatched[slot].envelope.source)
     }
 
     /// A matched probe reported the message that it had taken.
@@ -297,7 +297,7 @@ impl Monitor {
         &mut self,
         claim: Request,
         message: &Envelope,
-        out: &mut impl Service,
+        out: &mut impl ServiceSink,
     ) -> Result<(), Violation> {
         let excess = self.fairness.as_mut().and_then(|fairness| {
             fairness.select_rivals(claim, out);
@@ -313,7 +313,7 @@ impl Monitor {
         request: Request,
         message: &Envelope,
         picked: bool,
-        out: &mut impl Service,
+        out: &mut impl ServiceSink,
     ) -> Result<(), Violation> {
         let excess = self.with_fairness(|monitor, fairness| {
             fairness.select_rivals(request, out);

@@ -1,13 +1,13 @@
-//! The monitors of a whole job, and the judgement at its end.
+//! The monitors of a whole job, and the checks at its end.
 
 use super::records::Phase;
-use super::{Agreement, Attendance, Listener, Monitor, Notice, ReadySend, Service, Watch};
+use super::{Agreement, Attendance, Monitor, Notice, NoticeSink, ReadySend, ServiceSink, Tracking};
 use crate::finding::{Fact, Integrity, Kind, Leak, WhichMessage};
 use crate::{Envelope, Event, Outcome, Rank, Violation};
 
 /// Every rank's monitor, with notices delivered at once. Events must come in an order that respects causality.
 #[derive(Clone, Debug)]
-pub struct Job {
+pub struct JobMonitor {
     /// By rank.
     pub monitors: Vec<Monitor>,
     /// The collectives.
@@ -17,11 +17,11 @@ pub struct Job {
     own: Vec<Notice>,
 }
 
-impl Job {
+impl JobMonitor {
     /// For a job of so many ranks.
-    pub fn new(ranks: u32, watch: Watch) -> Job {
-        let monitors = (0..ranks).map(|rank| Monitor::new(Rank(rank), ranks, watch)).collect();
-        Job { monitors, agreement: Agreement::default(), ready_sends: true, own: Vec::new() }
+    pub fn new(ranks: u32, tracking: Tracking) -> JobMonitor {
+        let monitors = (0..ranks).map(|rank| Monitor::new(Rank(rank), ranks, tracking)).collect();
+        JobMonitor { monitors, agreement: Agreement::default(), ready_sends: true, own: Vec::new() }
     }
 
     /// As [`Monitor::observe`], for one of the job's ranks.
@@ -30,7 +30,7 @@ impl Job {
         &mut self,
         rank: Rank,
         event: &Event<'_>,
-        service: &mut impl Service,
+        service: &mut impl ServiceSink,
     ) -> Result<(), Violation> {
         let (below, rest) = self.monitors.split_at_mut(rank.index());
         let (monitor, above) = rest.split_first_mut().expect("the rank is in the job");
@@ -42,10 +42,10 @@ impl Job {
             return Err(*violation);
         }
         if !self.own.is_empty() {
-            self.own.drain(..).try_for_each(|notice| monitor.hear(rank, notice))?;
+            self.own.drain(..).try_for_each(|notice| monitor.take_notice(rank, notice))?;
         }
         match ready {
-            Some(send) if self.ready_sends => self.monitors[send.to.index()].admit(&send),
+            Some(send) if self.ready_sends => self.monitors[send.to.index()].check_ready_send(&send),
             _ => verdict,
         }
     }
@@ -66,13 +66,13 @@ impl Job {
     }
 }
 
-/// Carries one monitor's words to the monitors on either side of it.
+/// Delivers one monitor's notices to those of the lower and the higher ranks, while that one is borrowed.
 struct Router<'a, S> {
     rank: Rank,
     below: &'a mut [Monitor],
     above: &'a mut [Monitor],
     agreement: &'a mut Agreement,
-    /// Notices to the monitor itself, which is busy.
+    /// Notices to the monitor itself, which it takes once it has finished with the event.
     own: &'a mut Vec<Notice>,
     service: &'a mut S,
     ready: Option<ReadySend>,
@@ -88,7 +88,7 @@ impl<S> Router<'_, S> {
     }
 }
 
-impl<S: Service> Service for Router<'_, S> {
+impl<S: ServiceSink> ServiceSink for Router<'_, S> {
     fn bypassed(&mut self, victim: Rank, run: u32) {
         self.service.bypassed(victim, run);
     }
@@ -98,7 +98,7 @@ impl<S: Service> Service for Router<'_, S> {
     }
 }
 
-impl<S: Service> Listener for Router<'_, S> {
+impl<S: ServiceSink> NoticeSink for Router<'_, S> {
     #[inline]
     fn notify(&mut self, to: Rank, notice: Notice) {
         let peer = match to.index().checked_sub(self.rank.index()) {
@@ -106,7 +106,7 @@ impl<S: Service> Listener for Router<'_, S> {
             Some(0) => return self.own.push(notice),
             Some(distance) => &mut self.above[distance - 1],
         };
-        let verdict = peer.hear(self.rank, notice);
+        let verdict = peer.take_notice(self.rank, notice);
         self.keep(verdict);
     }
 
@@ -137,9 +137,9 @@ impl Monitor {
             let violation = Violation::new(Kind::Integrity(self.rank, Integrity::Dropped));
             return Err(violation.note_sender(message, WhichMessage::Only));
         }
-        if let Some((_, message)) = self.untaken.iter().min_by_key(|(_, message)| message.envelope.source) {
+        if let Some((_, message)) = self.unmatched.iter().min_by_key(|(_, message)| message.envelope.source) {
             let violation =
-                Violation::new(Kind::Leak(self.rank, Leak::Messages(self.untaken.iter().count())));
+                Violation::new(Kind::Leak(self.rank, Leak::Messages(self.unmatched.iter().count())));
             return Err(violation.note_sender(message, WhichMessage::Unreceived { receiver: self.rank }));
         }
         let mut open = self.requests.iter().filter(|open| !open.phase.is_free());

@@ -2,14 +2,17 @@
 //!
 //! Each rank has a [`Monitor`], which sees that rank's events in order and no clock. What one monitor must
 //! know of another travels as a [`Notice`], and the facts of collectives meet in one [`Agreement`]. A driver
-//! that holds every rank in one place can leave all the routing to a [`Job`].
+//! that holds every rank in one place can leave all the routing to a [`JobMonitor`].
+//!
+//! A message's *ordinal* is the number of sends that its sender had started to the same receiver before it. With the
+//! sender, it identifies the message whatever its envelope.
 //!
 //! # The stored form
 //!
 //! A monitor is a [`State`](crate::State). So that looping programs repeat their states, ordinals are stored
-//! relative to [`Monitor::next_ordinal`] and [`Monitor::heard`], which are both 0 after `decode`. A driver
+//! relative to [`Monitor::next_ordinal`] and [`Monitor::next_announced`], which are both 0 after `decode`. A driver
 //! that stores an [`Identity`](crate::Identity) must rebase it in the same way. Notices need no rebasing.
-//! Sites are not stored: to tell a violation in full, replay it on fresh monitors.
+//! Sites are not stored: to get a violation with its sites, replay it on fresh monitors.
 
 mod agreement;
 mod calls;
@@ -17,9 +20,8 @@ mod completion;
 mod deadlock;
 mod fairness;
 mod job;
-mod listener;
 mod matching;
-mod outlook;
+mod notices;
 mod overtaking;
 mod queue;
 mod ready;
@@ -30,33 +32,38 @@ mod stored;
 #[cfg(test)]
 mod tests;
 mod violations;
+mod wait_state;
 
 pub use agreement::{Agreement, Attendance, Presence};
 pub use deadlock::explain_deadlock;
-pub use job::{Job, conclude};
-pub use listener::{Aside, Listener, Notice, ReadySend, Service, Started};
-pub use outlook::{Lack, Outlook, Sought};
+pub use job::{JobMonitor, conclude};
+pub use notices::{Notice, NoticeSink, ReadySend, ServiceSink, Started, Unstored};
+pub use wait_state::{Awaiting, PendingReceive, WaitState};
 
-use crate::{Comm, Event, NearMap, Properties, Rank, Request, Site, Violation};
+use crate::{Comm, Event, InlineMap, Properties, Rank, Request, Site, Violation};
 use fairness::Fairness;
 use queue::Queue;
-use records::{Awaited, Counts, Message, Open, Posted};
+use records::{Awaited, Counts, Message, Posted, RequestRecord};
 
 /// What a monitor keeps track of, beyond the rules that are always checked.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Watch {
+pub struct Tracking {
     /// The most times in a row that a waiting sender may be bypassed. It implies `service`.
     pub max_bypass: Option<u32>,
-    /// Whether to report bypasses and services to the [`Service`]. A wildcard then costs time in
+    /// Whether to report bypasses and services to the [`ServiceSink`]. A wildcard then costs time in
     /// proportion to the senders that wait.
     pub service: bool,
     /// Whether to keep [`Monitor::outcome`].
     pub outcomes: bool,
 }
 
-impl From<Properties> for Watch {
-    fn from(asked: Properties) -> Watch {
-        Watch { max_bypass: asked.max_bypass, service: asked.starvation_free, outcomes: asked.deterministic }
+impl From<Properties> for Tracking {
+    fn from(asked: Properties) -> Tracking {
+        Tracking {
+            max_bypass: asked.max_bypass,
+            service: asked.starvation_free,
+            outcomes: asked.deterministic,
+        }
     }
 }
 
@@ -65,50 +72,50 @@ impl From<Properties> for Watch {
 pub struct Monitor {
     rank: Rank,
     ranks: u32,
-    peers: NearMap<Rank, Counts>,
+    peers: InlineMap<Rank, Counts>,
     /// By request number.
-    requests: Vec<Open>,
-    /// Messages announced to this rank and not yet taken; each sender's are in the order sent.
-    untaken: Queue<Message, 2>,
-    /// How many of `untaken` are exempt from the rules of order.
+    requests: Vec<RequestRecord>,
+    /// Messages announced to this rank and not yet matched; each sender's are in the order sent.
+    unmatched: Queue<Message, 2>,
+    /// How many of `unmatched` are exempt from the rules of order.
     exempt: u32,
-    /// Messages that the engine gave up, until their senders confirm the cancel.
+    /// Messages that the engine removed for a cancel, kept until each sender's monitor confirms it.
     revoked: Vec<Message>,
     /// Receives that have no message yet, in posting order.
     posted: Queue<Posted, 1>,
     /// The contexts on which the overtaking hint is set, sorted.
     overtaking: Vec<Comm>,
-    /// The last call that could wait for something, with its requests and its place.
+    /// What the last call that could wait is waiting for. `listed` has its requests, and `site` its place.
     awaited: Awaited,
     listed: Vec<Request>,
-    site: Aside<Site>,
+    site: Unstored<Site>,
     /// Whether that call has yet to return.
-    inside: bool,
+    in_call: bool,
     fairness: Option<Box<Fairness>>,
-    /// A place for each receive, in posting order, filled by its match.
+    /// The outcome so far: for each receive, in posting order, the source that it has matched.
     sources: Option<Vec<Option<Rank>>>,
 }
 
 impl Monitor {
     /// The monitor of one rank, in a job of `ranks`.
-    pub fn new(rank: Rank, ranks: u32, watch: Watch) -> Monitor {
-        let fair = watch.service || watch.max_bypass.is_some();
+    pub fn new(rank: Rank, ranks: u32, tracking: Tracking) -> Monitor {
+        let fair = tracking.service || tracking.max_bypass.is_some();
         Monitor {
             rank,
             ranks,
-            peers: NearMap::default(),
+            peers: InlineMap::default(),
             requests: Vec::new(),
-            untaken: Queue::default(),
+            unmatched: Queue::default(),
             exempt: 0,
             revoked: Vec::new(),
             posted: Queue::default(),
             overtaking: Vec::new(),
             awaited: Awaited::Nothing,
             listed: Vec::new(),
-            site: Aside(None),
-            inside: false,
-            fairness: fair.then(|| Box::new(Fairness::new(watch.max_bypass))),
-            sources: watch.outcomes.then(Vec::new),
+            site: Unstored(None),
+            in_call: false,
+            fairness: fair.then(|| Box::new(Fairness::new(tracking.max_bypass))),
+            sources: tracking.outcomes.then(Vec::new),
         }
     }
 
@@ -117,28 +124,26 @@ impl Monitor {
     /// After a violation of `bypass` the event has had its whole effect, and the run may go on. After any
     /// other, later verdicts mean nothing. No sequence of events causes a panic.
     #[inline(always)]
-    pub fn observe(&mut self, event: &Event<'_>, listener: &mut impl Listener) -> Result<(), Violation> {
+    pub fn observe(&mut self, event: &Event<'_>, out: &mut impl NoticeSink) -> Result<(), Violation> {
         match event {
-            Event::Called(call, site) => self.called(call, *site, listener),
+            Event::Called(call, site) => self.called(call, *site, out),
             Event::Arrived(envelope) => {
                 if let Some(fairness) = &mut self.fairness {
                     fairness.arrive(envelope);
                 }
                 Ok(())
             }
-            Event::Revoked(envelope, nth) => self.revoke(envelope, *nth, listener),
-            Event::Matched(request, envelope) => self.matched(*request, envelope, listener),
-            Event::Completed(request, status, contents) => {
-                self.completed(*request, status, contents, listener)
-            }
-            Event::Returned(reply) => self.returned(reply, listener),
+            Event::Revoked(envelope, nth) => self.revoke(envelope, *nth, out),
+            Event::Matched(request, envelope) => self.matched(*request, envelope, out),
+            Event::Completed(request, status, contents) => self.completed(*request, status, contents, out),
+            Event::Returned(reply) => self.returned(reply, out),
             Event::Misused(misuse) => Err(self.misused(*misuse)),
         }
     }
 
-    /// Takes in what the monitor of rank `from` passed to [`Listener::notify`].
+    /// Takes in what the monitor of rank `from` passed to [`NoticeSink::notify`].
     #[inline]
-    pub fn hear(&mut self, from: Rank, notice: Notice) -> Result<(), Violation> {
+    pub fn take_notice(&mut self, from: Rank, notice: Notice) -> Result<(), Violation> {
         match notice {
             Notice::Started(send) => self.announce(from, send),
             Notice::Receiving(request) => self.release(request),
@@ -147,24 +152,24 @@ impl Monitor {
         Ok(())
     }
 
-    /// See [`preload`](crate::preload).
+    /// See [`prefetch`](crate::prefetch).
     #[inline]
-    pub fn preload(&self) {
-        crate::preload(&self.requests[..]);
-        crate::preload(&self.listed[..]);
-        self.untaken.preload();
-        self.posted.preload();
+    pub fn prefetch(&self) {
+        crate::prefetch(&self.requests[..]);
+        crate::prefetch(&self.listed[..]);
+        self.unmatched.prefetch();
+        self.posted.prefetch();
     }
 
-    /// The same for what [`Monitor::hear`] touches: at depth 0 within the monitor, and then beyond it.
+    /// Prefetches what [`Monitor::take_notice`] touches: at depth 0 the monitor's own fields, and then what they point to.
     #[inline]
-    pub fn preload_hearing(&self, depth: u32) {
+    pub fn prefetch_for_notice(&self, depth: u32) {
         if depth == 0 {
-            crate::preload(&self.peers);
-            crate::preload(&self.untaken);
-            crate::preload(&self.exempt);
+            crate::prefetch(&self.peers);
+            crate::prefetch(&self.unmatched);
+            crate::prefetch(&self.exempt);
         } else {
-            self.untaken.preload();
+            self.unmatched.prefetch();
         }
     }
 
@@ -181,11 +186,11 @@ impl Monitor {
 
     /// The ordinal of the next send that a peer will announce.
     #[inline]
-    pub fn heard(&self, from: Rank) -> u32 {
-        self.peers.get(from).map_or(0, |counts| counts.heard)
+    pub fn next_announced(&self, from: Rank) -> u32 {
+        self.peers.get(from).map_or(0, |counts| counts.announced)
     }
 
-    /// The sources that the rank's receives have matched, in posting order. Empty unless [`Watch::outcomes`].
+    /// The sources that the rank's receives have matched, in posting order. Empty unless [`Tracking::outcomes`].
     pub fn outcome(&self) -> Vec<Rank> {
         self.sources.iter().flatten().flatten().copied().collect()
     }

@@ -4,34 +4,34 @@
 //! marks them all exempt, so that a wrong guess causes no false alarm, and corrects the guess once the
 //! contents are known. These paths scan the queue; a job that sets no hint never takes them.
 
-use super::matching::Seeker;
+use super::matching::Query;
 use super::queue::Key;
 use super::records::{Message, Phase};
-use super::{Listener, Monitor, Notice};
+use super::{Monitor, Notice, NoticeSink};
 use crate::{Envelope, Rank};
 
 impl Monitor {
     #[inline]
-    pub(super) fn may_overtake(&self, seeker: &Seeker) -> bool {
-        seeker.exempt || self.exempt != 0
+    pub(super) fn may_overtake(&self, query: &Query) -> bool {
+        query.exempt || self.exempt != 0
     }
 
     /// The oldest message with this envelope that a receive, `exempt` or not, may take out of turn.
-    pub(super) fn overtaker(&self, exempt: bool, claim: &Envelope) -> Option<u32> {
-        self.untaken.first([Key::of(claim)], |message| is_twin(exempt, claim, message))
+    pub(super) fn overtaking_candidate(&self, exempt: bool, claim: &Envelope) -> Option<u32> {
+        self.unmatched.first([Key::of(claim)], |message| is_twin(exempt, claim, message))
     }
 
-    /// Admits that the message in a slot may be any of its twins, for a receive that is `exempt` or not.
-    pub(super) fn blur(&mut self, exempt: bool, guess: u32, out: &mut impl Listener) {
-        let envelope = self.untaken[guess].envelope;
+    /// Marks the guessed message and its twins exempt, since the match may be any of them, for a receive that is `exempt` or not.
+    pub(super) fn exempt_twins(&mut self, exempt: bool, guess: u32, out: &mut impl NoticeSink) {
+        let envelope = self.unmatched[guess].envelope;
         let others =
-            self.untaken.iter().filter(|&(slot, other)| slot != guess && is_twin(exempt, &envelope, other));
+            self.unmatched.iter().filter(|&(slot, other)| slot != guess && is_twin(exempt, &envelope, other));
         let mut twins: Vec<u32> = others.map(|(slot, _)| slot).collect();
         if !twins.is_empty() {
             twins.push(guess);
         }
         for slot in twins {
-            let twin = &mut self.untaken[slot];
+            let twin = &mut self.unmatched[slot];
             self.exempt += u32::from(!std::mem::replace(&mut twin.exempt, true));
             if let Some(send) = twin.synchronous.take() {
                 out.notify(envelope.source, Notice::Receiving(send));
@@ -39,17 +39,17 @@ impl Monitor {
         }
     }
 
-    /// Exchanges an exempt message for the twin that `meant` picks out, if there is one.
-    pub(super) fn correct(&mut self, guess: &mut Message, meant: impl Fn(&Message) -> bool) {
+    /// Exchanges an exempt message for the twin that `is_wanted` picks out, if there is one.
+    pub(super) fn correct_guess(&mut self, guess: &mut Message, is_wanted: impl Fn(&Message) -> bool) {
         let wanted = |other: &Message| {
-            guess.exempt && other.exempt && other.envelope == guess.envelope && meant(other)
+            guess.exempt && other.exempt && other.envelope == guess.envelope && is_wanted(other)
         };
         let taken = self.requests.iter_mut().filter_map(|open| match &mut open.phase {
             Phase::Claimed(message) | Phase::Receiving(message) => Some(message),
             _ => None,
         });
-        let twin = match self.untaken.first([Key::of(&guess.envelope)], wanted) {
-            Some(slot) => Some(&mut self.untaken[slot]),
+        let twin = match self.unmatched.first([Key::of(&guess.envelope)], wanted) {
+            Some(slot) => Some(&mut self.unmatched[slot]),
             None => taken.chain(&mut self.revoked).find(|other| wanted(other)),
         };
         if let Some(twin) = twin {
@@ -62,7 +62,7 @@ impl Monitor {
         let twin = |message: &Message| message.exempt && message.envelope.source == source;
         let Some(place) = self.revoked.iter().position(twin) else { return false };
         let mut guess = self.revoked.remove(place);
-        self.correct(&mut guess, |other| other.ordinal == ordinal);
+        self.correct_guess(&mut guess, |other| other.ordinal == ordinal);
         true
     }
 }

@@ -58,7 +58,7 @@ impl Key {
 }
 
 /// An entry that is found under `N` keys, which never change.
-pub(super) trait Filed<const N: usize>: Copy {
+pub(super) trait Keyed<const N: usize>: Copy {
     fn keys(&self) -> [Key; N];
 }
 
@@ -122,7 +122,7 @@ struct Index<const N: usize> {
 
 impl<const N: usize> Index<N> {
     #[inline(never)]
-    fn file(&mut self, slot: u32, keys: [Key; N]) {
+    fn insert(&mut self, slot: u32, keys: [Key; N]) {
         let slots = self.stamps.len().max(slot as usize + 1);
         self.stamps.resize(slots, 0);
         self.links.resize(slots * N, Link::EMPTY);
@@ -134,7 +134,7 @@ impl<const N: usize> Index<N> {
     }
 
     #[inline(never)]
-    fn unfile(&mut self, slot: u32, keys: [Key; N]) {
+    fn remove(&mut self, slot: u32, keys: [Key; N]) {
         for (id, key) in (slot * N as u32..).zip(keys) {
             let list = self.lists.get_mut(&key).expect("an entry is filed under its keys");
             list.detach(&mut self.links, id);
@@ -169,7 +169,7 @@ impl<T, const N: usize> Default for Queue<T, N> {
     }
 }
 
-impl<T: Filed<N>, const N: usize> Queue<T, N> {
+impl<T: Keyed<N>, const N: usize> Queue<T, N> {
     #[inline(always)]
     pub fn push(&mut self, entry: T) -> u32 {
         let mut slot = self.free;
@@ -183,7 +183,7 @@ impl<T: Filed<N>, const N: usize> Queue<T, N> {
         self.order.append(&mut self.nodes, slot);
         self.len += 1;
         if let Some(index) = self.index_mut() {
-            index.file(slot, entry.keys());
+            index.insert(slot, entry.keys());
         } else if self.len > SCAN_MAX {
             self.index_all();
         }
@@ -193,7 +193,7 @@ impl<T: Filed<N>, const N: usize> Queue<T, N> {
     #[cold]
     fn index_all(&mut self) {
         let mut index = self.index.take().unwrap_or_default();
-        self.iter().for_each(|(slot, entry)| index.file(slot, entry.keys()));
+        self.iter().for_each(|(slot, entry)| index.insert(slot, entry.keys()));
         self.index = Some(index);
     }
 
@@ -205,14 +205,14 @@ impl<T: Filed<N>, const N: usize> Queue<T, N> {
         self.nodes[slot as usize].link.next = std::mem::replace(&mut self.free, slot);
         self.len -= 1;
         if let Some(index) = self.index_mut() {
-            index.unfile(slot, entry.keys());
+            index.remove(slot, entry.keys());
         }
         entry
     }
 
     #[inline]
-    pub fn preload(&self) {
-        crate::preload(&self.nodes[..]);
+    pub fn prefetch(&self) {
+        crate::prefetch(&self.nodes[..]);
     }
 
     pub fn clear(&mut self) {
@@ -240,8 +240,8 @@ impl<T: Filed<N>, const N: usize> Queue<T, N> {
         if let Some(index) = self.index() {
             return self.first_indexed(index, &keys, accept);
         }
-        let filed = |entry: &T| entry.keys().iter().any(|key| keys.contains(key));
-        self.iter().find(|(_, entry)| filed(entry) && accept(entry)).map(|(slot, _)| slot)
+        let has_key = |entry: &T| entry.keys().iter().any(|key| keys.contains(key));
+        self.iter().find(|(_, entry)| has_key(entry) && accept(entry)).map(|(slot, _)| slot)
     }
 
     #[inline(never)]

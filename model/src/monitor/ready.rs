@@ -9,10 +9,10 @@ use std::collections::VecDeque;
 impl Monitor {
     /// Judges another rank's ready send to this one, at the moment of its call. The sender's notices should
     /// have been heard by then, this send's included: those that are missing make the check weaker.
-    pub fn admit(&self, send: &ReadySend) -> Result<(), Violation> {
+    pub fn check_ready_send(&self, send: &ReadySend) -> Result<(), Violation> {
         let receiver = match self.posted.first(Key::accepting(&send.envelope), |_| true) {
             None => Fact::NoReceivePosted,
-            Some(_) if self.is_crowded_out(send) => Fact::ReceivesAllTaken,
+            Some(_) if self.has_no_receive_left(send) => Fact::ReceivesAllTaken,
             Some(_) => return Ok(()),
         };
         let sender = send.envelope.source;
@@ -22,10 +22,10 @@ impl Monitor {
     }
 
     /// Whether the sender's earlier messages, by the rules of order, leave no posted receive for this one.
-    fn is_crowded_out(&self, send: &ReadySend) -> bool {
+    fn has_no_receive_left(&self, send: &ReadySend) -> bool {
         let from_sender = Key { tag: Key::ANY_TAG, ..Key::of(&send.envelope) };
         let mut tags = Vec::new();
-        self.untaken.first([from_sender], |message| {
+        self.unmatched.first([from_sender], |message| {
             tags.push(message.envelope.tag);
             false
         });

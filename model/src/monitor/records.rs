@@ -1,7 +1,7 @@
 //! What a monitor remembers of messages, requests and the call in progress.
 
-use super::queue::{Filed, Key};
-use super::{Aside, Monitor};
+use super::queue::{Key, Keyed};
+use super::{Monitor, Unstored};
 use crate::{Comm, Envelope, ProbeCall, Quorum, Rank, Request, Site, Status, Tag};
 use serde::{Deserialize, Serialize};
 
@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Counts {
     pub sent: u32,
-    pub heard: u32,
+    pub announced: u32,
 }
 
 /// A message to this rank, as its sender announced it.
@@ -24,10 +24,10 @@ pub(super) struct Message {
     pub exempt: bool,
     /// Whether a wildcard probe has reported it, so that it is no longer new. Only for bypasses.
     pub probed: bool,
-    pub site: Aside<Site>,
+    pub site: Unstored<Site>,
 }
 
-impl Filed<2> for Message {
+impl Keyed<2> for Message {
     #[inline]
     fn keys(&self) -> [Key; 2] {
         let [exact, any_tag, ..] = Key::accepting(&self.envelope);
@@ -46,7 +46,7 @@ pub(super) struct Posted {
     pub place: u32,
 }
 
-impl Filed<1> for Posted {
+impl Keyed<1> for Posted {
     #[inline]
     fn keys(&self) -> [Key; 1] {
         [self.key]
@@ -67,8 +67,8 @@ pub(super) enum Phase {
         to: Rank,
         ordinal: u32,
         /// Whether it is synchronous and its receive has not started.
-        held: bool,
-        what: Aside<(Comm, Tag, u64)>,
+        awaits_receive: bool,
+        what: Unstored<(Comm, Tag, u64)>,
     },
     /// In this slot of the posted queue.
     Posted(#[serde(skip)] u32),
@@ -94,16 +94,16 @@ impl Phase {
     }
 }
 
-/// One request number.
+/// What is known of one request number.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub(super) struct Open {
+pub(super) struct RequestRecord {
     pub phase: Phase,
     /// Whether the program has asked to cancel it, and it is not complete.
     pub cancelling: bool,
     /// Set only while a call's list is searched for repeats.
     #[serde(skip)]
     pub listed: bool,
-    pub site: Aside<Site>,
+    pub site: Unstored<Site>,
 }
 
 /// What a call waits or looks for.
@@ -126,7 +126,7 @@ impl Monitor {
 
     /// The record of a request number below [`crate::REQUESTS_MAX`].
     #[inline(always)]
-    pub(super) fn open(&mut self, request: Request) -> &mut Open {
+    pub(super) fn record_mut(&mut self, request: Request) -> &mut RequestRecord {
         if self.requests.len() <= request.index() {
             self.make_room(request);
         }
@@ -135,11 +135,11 @@ impl Monitor {
 
     #[cold]
     fn make_room(&mut self, request: Request) {
-        self.requests.resize(request.index() + 1, Open::default());
+        self.requests.resize(request.index() + 1, RequestRecord::default());
     }
 
     /// Where a request was started.
-    pub(super) fn origin(&self, request: Request) -> Option<Site> {
+    pub(super) fn start_site(&self, request: Request) -> Option<Site> {
         self.requests.get(request.index())?.site.0
     }
 
@@ -149,6 +149,6 @@ impl Monitor {
             Phase::Claimed(message) | Phase::Receiving(message) => Some(message),
             _ => None,
         });
-        self.untaken.iter().map(|(_, message)| message).chain(taken)
+        self.unmatched.iter().map(|(_, message)| message).chain(taken)
     }
 }

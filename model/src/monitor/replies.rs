@@ -1,17 +1,17 @@
 //! Whether the reply to a call is true of its requests and messages.
 
 use super::records::{Awaited, Phase};
-use super::{Listener, Monitor};
+use super::{Monitor, NoticeSink};
 use crate::finding::{Fact, Integrity, Kind, ReplyFlaw};
 use crate::{Done, Envelope, ProbeCall, Quorum, Reply, Request, Source, Violation};
 
 impl Monitor {
     #[inline]
-    pub(super) fn returned(&mut self, reply: &Reply<'_>, out: &mut impl Listener) -> Result<(), Violation> {
-        let awaited = if std::mem::take(&mut self.inside) { self.awaited } else { Awaited::Nothing };
+    pub(super) fn returned(&mut self, reply: &Reply<'_>, out: &mut impl NoticeSink) -> Result<(), Violation> {
+        let awaited = if std::mem::take(&mut self.in_call) { self.awaited } else { Awaited::Nothing };
         match (awaited, reply) {
             (Awaited::Nothing | Awaited::Signal(_), Reply::None | Reply::Chosen(_)) => Ok(()),
-            (Awaited::Requests { quorum, .. }, Reply::Done(done)) => self.hand_over(quorum, done, out),
+            (Awaited::Requests { quorum, .. }, Reply::Done(done)) => self.return_requests(quorum, done, out),
             (Awaited::Requests { blocking: false, .. }, Reply::NotYet) if self.active() != 0 => Ok(()),
             (Awaited::Message(probe), Reply::Found(found)) => self.found(&probe, found.as_ref(), out),
             (Awaited::Message(probe), Reply::NotYet) if self.may_miss(&probe) => Ok(()),
@@ -31,7 +31,12 @@ impl Monitor {
     }
 
     #[inline]
-    fn hand_over(&mut self, quorum: Quorum, done: &[Done], out: &mut impl Listener) -> Result<(), Violation> {
+    fn return_requests(
+        &mut self,
+        quorum: Quorum,
+        done: &[Done],
+        out: &mut impl NoticeSink,
+    ) -> Result<(), Violation> {
         let active = self.active();
         let enough = match quorum {
             Quorum::All => done.len() == active,
@@ -55,7 +60,7 @@ impl Monitor {
             if status != due {
                 return Err(self.false_reply(ReplyFlaw::Status));
             }
-            self.open(request).phase = Phase::Free;
+            self.record_mut(request).phase = Phase::Free;
             if let Some(message) = &status.message
                 && let Err(bypass) =
                     self.note_delivery(request, message, quorum == Quorum::Any && !probed, out)
@@ -71,17 +76,17 @@ impl Monitor {
         &mut self,
         probe: &ProbeCall,
         found: Option<&Envelope>,
-        out: &mut impl Listener,
+        out: &mut impl NoticeSink,
     ) -> Result<(), Violation> {
-        match (self.prober(probe), found, probe.claim) {
+        match (self.query_of_probe(probe), found, probe.claim) {
             (None, None, None) => Ok(()),
             (None, None, Some(claim)) => {
-                self.open(claim).phase = Phase::ClaimedNothing;
+                self.record_mut(claim).phase = Phase::ClaimedNothing;
                 Ok(())
             }
-            (Some(seeker), Some(envelope), None) => {
-                let slot = self.identify(&seeker, envelope)?;
-                self.note_probe(&seeker, slot, out)
+            (Some(query), Some(envelope), None) => {
+                let slot = self.identify(&query, envelope)?;
+                self.note_probe(&query, slot, out)
             }
             (Some(_), Some(envelope), Some(claim)) => match self.phase(claim) {
                 Phase::Claimed(message) if message.envelope == *envelope => {

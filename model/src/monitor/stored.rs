@@ -1,14 +1,17 @@
 //! A monitor's stored form. It has no order across senders, no absolute ordinal and no site.
 
-use super::records::{Awaited, Message, Open, Phase, Posted};
-use super::{Aside, Monitor};
+use super::records::{Awaited, Message, Phase, Posted, RequestRecord};
+use super::{Monitor, Unstored};
 use crate::{Reader, Request, State, Writer};
 use smallvec::SmallVec;
 
 impl Monitor {
     /// A message with its ordinal counted back from the next, which keeps the number small.
     fn relative(&self, message: &Message) -> Message {
-        Message { ordinal: self.heard(message.envelope.source).wrapping_sub(message.ordinal), ..*message }
+        Message {
+            ordinal: self.next_announced(message.envelope.source).wrapping_sub(message.ordinal),
+            ..*message
+        }
     }
 
     fn encode_messages<'a>(&self, messages: impl Iterator<Item = &'a Message>, out: &mut Writer) {
@@ -38,11 +41,11 @@ impl State for Monitor {
             (request, open)
         }));
         out.each(self.posted.iter().map(|(_, posted)| posted));
-        self.encode_messages(self.untaken.iter().map(|(_, message)| message), out);
+        self.encode_messages(self.unmatched.iter().map(|(_, message)| message), out);
         self.encode_messages(self.revoked.iter(), out);
         out.each(&self.overtaking);
-        out.put(&self.inside.then_some(self.awaited));
-        if self.inside {
+        out.put(&self.in_call.then_some(self.awaited));
+        if self.in_call {
             out.each(&self.listed);
         }
         if let Some(fairness) = &self.fairness {
@@ -56,30 +59,30 @@ impl State for Monitor {
     fn decode(&mut self, from: &mut Reader<'_>) {
         self.peers.clear();
         self.requests.clear();
-        for (request, mut open) in from.each::<(Request, Open)>() {
+        for (request, mut open) in from.each::<(Request, RequestRecord)>() {
             match &mut open.phase {
                 Phase::Sending { ordinal, .. } => *ordinal = ordinal.wrapping_neg(),
                 Phase::Claimed(message) | Phase::Receiving(message) => *message = absolute(*message),
                 _ => {}
             }
-            *self.open(request) = open;
+            *self.record_mut(request) = open;
         }
         self.posted.clear();
         for posted in from.each::<Posted>() {
-            self.open(posted.request).phase = Phase::Posted(self.posted.push(posted));
+            self.record_mut(posted.request).phase = Phase::Posted(self.posted.push(posted));
         }
-        self.untaken.clear();
+        self.unmatched.clear();
         self.exempt = 0;
-        from.each().for_each(|message| self.offer(absolute(message)));
+        from.each().for_each(|message| self.enqueue(absolute(message)));
         self.revoked.clear();
         self.revoked.extend(from.each().map(absolute));
         self.overtaking.clear();
         self.overtaking.extend(from.each::<crate::Comm>());
         let awaited: Option<Awaited> = from.get();
-        (self.inside, self.awaited, self.site) =
-            (awaited.is_some(), awaited.unwrap_or(Awaited::Nothing), Aside(None));
+        (self.in_call, self.awaited, self.site) =
+            (awaited.is_some(), awaited.unwrap_or(Awaited::Nothing), Unstored(None));
         self.listed.clear();
-        if self.inside {
+        if self.in_call {
             self.listed.extend(from.each::<Request>());
         }
         if let Some(fairness) = &mut self.fairness {

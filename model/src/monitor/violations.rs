@@ -23,6 +23,6 @@ impl Monitor {
     /// A violation of `integrity` that concerns one request.
     #[cold]
     pub(super) fn request_fault(&self, request: Request, fault: Integrity) -> Violation {
-        self.violation(Kind::Integrity(self.rank, fault), self.origin(request), Fact::StartedOperation)
+        self.violation(Kind::Integrity(self.rank, fault), self.start_site(request), Fact::StartedOperation)
     }
 }

@@ -22,7 +22,7 @@ pub struct Writer {
     mentions: Vec<Mention>,
 }
 
-/// Where a [`Writer`] put a [`Rank`](crate::Rank).
+/// Where a [`Writer`] put a [`Rank`](crate::Rank). The symmetry reduction renames ranks at these places.
 #[derive(Clone, Debug)]
 pub struct Mention {
     /// Its first byte.
@@ -47,7 +47,8 @@ impl Writer {
         });
     }
 
-    /// Appends values that describe one rank, in a list that is sorted by rank: their place says nothing.
+    /// Appends the values that describe one rank, as an entry of a list that is sorted by rank. The symmetry reduction
+    /// then knows that the order of such entries carries no information.
     #[inline]
     pub fn group(&mut self, write: impl FnOnce(&mut Writer)) {
         self.record(true, write);

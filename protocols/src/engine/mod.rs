@@ -208,13 +208,13 @@ impl<H> Engine<H> {
         }
     }
 
-    /// See [`rendez_model::preload`].
+    /// See [`rendez_model::prefetch`].
     #[inline]
-    pub fn preload(&self) {
-        self.requests.preload();
-        self.matcher.posted.preload();
-        self.matcher.unexpected.preload();
-        self.peers.preload();
+    pub fn prefetch(&self) {
+        self.requests.prefetch();
+        self.matcher.posted.prefetch();
+        self.matcher.unexpected.prefetch();
+        self.peers.prefetch();
     }
 
     /// Visits every pooled buffer that the engine holds.

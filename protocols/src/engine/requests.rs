@@ -75,10 +75,10 @@ impl Requests {
     }
 
     #[inline]
-    pub fn preload(&self) {
-        rendez_model::preload(&self.slots[..]);
-        rendez_model::preload(&self.watch[..]);
-        rendez_model::preload(&self.done[..]);
+    pub fn prefetch(&self) {
+        rendez_model::prefetch(&self.slots[..]);
+        rendez_model::prefetch(&self.watch[..]);
+        rendez_model::prefetch(&self.done[..]);
     }
 
     pub fn open(&self) -> usize {

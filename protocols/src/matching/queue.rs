@@ -199,8 +199,8 @@ impl<T: Keyed<N>, const N: usize> Queue<T, N> {
     }
 
     #[inline]
-    pub fn preload(&self) {
-        rendez_model::preload(&self.nodes[..]);
+    pub fn prefetch(&self) {
+        rendez_model::prefetch(&self.nodes[..]);
     }
 
     pub fn clear(&mut self) {

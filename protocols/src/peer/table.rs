@@ -2,7 +2,7 @@
 
 use super::Peer;
 use crate::profile::Distance;
-use rendez_model::{NearMap, Rank};
+use rendez_model::{InlineMap, Rank};
 use std::ops::{Index, IndexMut};
 
 /// A peer's index in [`Peers`]. It means nothing in a stored state.
@@ -11,14 +11,14 @@ pub struct PeerId(u32);
 
 pub struct Peers<E> {
     peers: Vec<Peer<E>>,
-    ids: NearMap<Rank, PeerId>,
+    ids: InlineMap<Rank, PeerId>,
     /// The peer that was found last, which is tried first because traffic comes in bursts.
     last: PeerId,
 }
 
 impl<E> Default for Peers<E> {
     fn default() -> Self {
-        Peers { peers: Vec::new(), ids: NearMap::default(), last: PeerId(0) }
+        Peers { peers: Vec::new(), ids: InlineMap::default(), last: PeerId(0) }
     }
 }
 
@@ -50,8 +50,8 @@ impl<E> Peers<E> {
     }
 
     #[inline]
-    pub fn preload(&self) {
-        rendez_model::preload(&self.peers[..]);
+    pub fn prefetch(&self) {
+        rendez_model::prefetch(&self.peers[..]);
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Peer<E>> {

@@ -1,6 +1,6 @@
 //! Packets and calls that make no sense are faults, never panics or stray writes.
 
-use super::job::{Job, Move};
+use super::job::{Move, TestJob};
 use crate::Queues;
 use crate::link::{Arrival, Header, Key, Remote, Token};
 use crate::packet::{Access, Announcement, FlowPacket, Head, Packet, TransferPacket, Turn};
@@ -8,8 +8,8 @@ use crate::profile::Distance;
 use rendez_model::*;
 
 /// Rank 0 in the middle of sending, and of receiving, 100 bytes.
-fn busy(settings: &str) -> Job {
-    let mut job = Job::new(settings, &["sendrecv(to=1, from=1, size=100)", "send(to=0, size=100)"]);
+fn busy(settings: &str) -> TestJob {
+    let mut job = TestJob::new(settings, &["sendrecv(to=1, from=1, size=100)", "send(to=0, size=100)"]);
     for chosen in [Move::Advance(Rank(0)), Move::Advance(Rank(1)), Move::Deliver(Rank(1), Rank(0), 0)] {
         job.make(chosen).unwrap();
     }
@@ -75,7 +75,7 @@ fn a_packet_that_fits_no_transfer_is_named() {
 #[test]
 fn a_call_that_mpi_forbids_is_named() {
     let misuse = |call: Call<'_>| {
-        let mut job = Job::new("", &["r = irecv(from=1)", ""]);
+        let mut job = TestJob::new("", &["r = irecv(from=1)", ""]);
         job.make(Move::Advance(Rank(0))).unwrap();
         let engine = &mut job.processes[0].engine;
         engine.reply(&mut job.world);
@@ -108,7 +108,7 @@ fn a_call_that_mpi_forbids_is_named() {
 #[test]
 fn a_message_may_be_as_long_as_the_limit_and_no_longer() {
     let told = |size| {
-        let mut job = Job::new("first_fragment=0", &[""]);
+        let mut job = TestJob::new("first_fragment=0", &[""]);
         job.world.binds = false;
         let send = SendCall { to: Some(Rank(0)), comm: Comm::MAX, size, ..SendCall::default() };
         let call = Call::Start(Operation::Send(SendCall { mode: Mode::Synchronous, ..send }));
@@ -120,7 +120,7 @@ fn a_message_may_be_as_long_as_the_limit_and_no_longer() {
 
 #[test]
 fn an_empty_message_is_never_registered_whatever_its_sender_offers() {
-    let mut job = Job::new("rendezvous=put", &["recv(from=1)", "ssend(to=0, size=0)"]);
+    let mut job = TestJob::new("rendezvous=put", &["recv(from=1)", "ssend(to=0, size=0)"]);
     job.play(|chosen| matches!(chosen, Move::Advance(_)));
     let rendezvous = Some(Announcement { send: 0, size: 0, access: Access::Put });
     let head = Head { comm: Comm(0), tag: Tag(0), overtaking: false, acknowledge: None, rendezvous };
@@ -140,7 +140,7 @@ fn queues_are_counted() {
         "send(to=0, size=50, comm=0, tag=0)",
         "repeat 4 { send(to=0, tag=1) }",
     ];
-    let mut job = Job::new("rails=2 window=4 faults.link_full=9", &programs).choosing(&[0, 0, 1]);
+    let mut job = TestJob::new("rails=2 window=4 faults.link_full=9", &programs).choosing(&[0, 0, 1]);
     let held_back = |chosen: &Move| matches!(chosen, Move::Retry(_) | Move::Deliver(_, Rank(1), _));
     job.play(|chosen| !held_back(chosen) && *chosen != Move::Deliver(Rank(2), Rank(0), 0));
     job.make(Move::Deliver(Rank(2), Rank(0), 0)).unwrap();

@@ -1,6 +1,6 @@
 //! What an engine tells its driver, and what a driver may do in its stead.
 
-use super::job::{Job, Move, encoded, profile};
+use super::job::{Move, TestJob, encoded, profile};
 use crate::link::Sent;
 use crate::profile::Distance;
 use crate::{DependentPackets, Engine, Input, Outside, Setup};
@@ -8,7 +8,7 @@ use rendez_model::{Comm, Rank, Request, Tag};
 
 /// Rank 0's engine, once the rank has made so many calls and nobody else has moved.
 fn after(settings: &str, program: &str, calls: u32) -> Engine<impl serde::Serialize + use<>> {
-    let mut job = Job::new(settings, &[program, ""]);
+    let mut job = TestJob::new(settings, &[program, ""]);
     (0..calls).for_each(|_| job.make(Move::Advance(Rank(0))).unwrap());
     job.processes.remove(0).engine
 }
@@ -47,7 +47,7 @@ fn only_the_match_of_a_receive_that_names_its_sender_is_forced() {
 #[test]
 fn matches_and_releases_share_one_limit() {
     let sender = "a = irecv(from=1); b = isend(to=1); c = isend(to=1); d = issend(to=1); waitall(a, d, b, c)";
-    let mut job = Job::new("matching=any buffering=any", &[sender, "send(to=0)"]);
+    let mut job = TestJob::new("matching=any buffering=any", &[sender, "send(to=0)"]);
     job.play(|chosen| !matches!(chosen, Move::Apply(..)));
     let matched = Input::Match { request: Request(0), source: Rank(1), nth: 0 };
     let all = [matched, Input::Release(Request(1)), Input::Release(Request(2))];
@@ -88,7 +88,7 @@ fn a_send_at_once_spends_credit_only_if_the_link_takes_it() {
 #[test]
 fn the_stored_form_forgets_peers_with_nothing_under_way() {
     let stored = |settings, programs: &[&str]| {
-        let mut job = Job::new(settings, programs);
+        let mut job = TestJob::new(settings, programs);
         job.run(|_, moves| moves[0]).unwrap();
         encoded(&job.processes[0].engine)
     };
@@ -125,7 +125,7 @@ fn a_call_needs_a_peer_only_if_nobody_else_can_end_it() {
         let program = format!(
             "r[0] = irecv(from=1); r[1] = issend(to=2); r[2] = irecv(from=any); r[3] = irecv(from=3); {call}"
         );
-        let mut job = Job::new("progress=background", &[&program, "", "", "send(to=0, size=50)"]);
+        let mut job = TestJob::new("progress=background", &[&program, "", "", "send(to=0, size=50)"]);
         (0..5).for_each(|_| job.make(Move::Advance(Rank(0))).unwrap());
         job.play(|chosen| matches!(chosen, Move::Advance(Rank(3))));
         job.play(|chosen| matches!(chosen, Move::Deliver(Rank(3), ..)));
@@ -139,7 +139,7 @@ fn a_call_needs_a_peer_only_if_nobody_else_can_end_it() {
 #[test]
 fn a_match_may_be_due_only_with_both_a_receive_and_a_message() {
     let may_match = |receiver, sender| {
-        let mut job = Job::new("matching=any", &[receiver, sender]);
+        let mut job = TestJob::new("matching=any", &[receiver, sender]);
         job.play(|chosen| !matches!(chosen, Move::Apply(..)));
         job.processes[0].engine.may_match()
     };

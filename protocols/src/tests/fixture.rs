@@ -3,7 +3,7 @@
 use crate::link::{Header, Key, Offer, Remote, Route, Sent, Token};
 use crate::profile::Distance;
 use crate::{Buffer, Choice, Packet, Setup, Sink, Span, Step};
-use rendez_model::monitor::{Job, Service};
+use rendez_model::monitor::{JobMonitor, ServiceSink};
 use rendez_model::*;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -62,7 +62,7 @@ pub struct World {
     pub hosts: Vec<Host>,
     pub lanes: BTreeMap<(Rank, Rank, u8), VecDeque<Frame>>,
     pub incoming: Vec<Byte>,
-    pub monitors: Job,
+    pub monitors: JobMonitor,
     pub violation: Option<Violation>,
     pub choose: Box<dyn FnMut(Choice, u32) -> u32>,
     pub log: Vec<String>,
@@ -73,7 +73,7 @@ pub struct World {
 }
 
 struct Unheard;
-impl Service for Unheard {}
+impl ServiceSink for Unheard {}
 
 fn show(span: Span) -> String {
     let name = match span.buffer {
@@ -90,13 +90,13 @@ pub fn area_address(area: Area) -> u64 {
 }
 
 impl World {
-    pub fn new(setup: Arc<Setup>, watch: monitor::Watch) -> World {
+    pub fn new(setup: Arc<Setup>, tracking: monitor::Tracking) -> World {
         World {
             rank: Rank(0),
             hosts: (0..setup.ranks()).map(|_| Host::default()).collect(),
             lanes: BTreeMap::new(),
             incoming: Vec::new(),
-            monitors: Job::new(setup.ranks(), watch),
+            monitors: JobMonitor::new(setup.ranks(), tracking),
             violation: None,
             choose: Box::new(|_, _| 0),
             log: Vec::new(),

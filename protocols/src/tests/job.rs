@@ -4,7 +4,7 @@ use super::fixture::{Byte, Frame, World};
 use crate::link::Arrival;
 use crate::profile::Distance;
 use crate::{Engine, Halt, Input, Outside, Polls, Process, Profile, Setup};
-use rendez_model::monitor::Watch;
+use rendez_model::monitor::Tracking;
 use rendez_model::scenario::{Scenario, Vm};
 use rendez_model::source::Source;
 use rendez_model::{Rank, Reader, State, Workload, Writer};
@@ -26,7 +26,7 @@ pub fn profile(settings: &str) -> Profile {
     profile
 }
 
-/// What can happen next. [`Job::moves`] lists them in this order.
+/// What can happen next. [`TestJob::moves`] lists them in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Move {
     Advance(Rank),
@@ -40,7 +40,7 @@ pub enum Move {
     Apply(Rank, Input),
 }
 
-pub struct Job {
+pub struct TestJob {
     pub world: World,
     pub processes: Vec<Process<Vm, Vec<Byte>>>,
     signals: BTreeMap<u32, u32>,
@@ -54,13 +54,13 @@ pub fn encoded(engine: &Engine<Vec<Byte>>) -> Vec<u8> {
     out.bytes().to_vec()
 }
 
-impl Job {
+impl TestJob {
     /// A job of one program for each rank.
-    pub fn new(settings: &str, programs: &[&str]) -> Job {
-        Job::with(Setup::new(profile(settings), programs.len() as u32), programs)
+    pub fn new(settings: &str, programs: &[&str]) -> TestJob {
+        TestJob::with(Setup::new(profile(settings), programs.len() as u32), programs)
     }
 
-    pub fn with(setup: Setup, programs: &[&str]) -> Job {
+    pub fn with(setup: Setup, programs: &[&str]) -> TestJob {
         let process =
             |(rank, program)| format!("[[process]]\nranks = {rank}\nprogram = '''\n{program}\n'''\n");
         let text: String = programs.iter().enumerate().map(process).collect();
@@ -70,12 +70,12 @@ impl Job {
         let process =
             |rank| Process { program: scenario.program(rank), engine: Engine::new(rank, setup.clone()) };
         let processes = (0..setup.ranks()).map(Rank).map(process).collect();
-        let world = World::new(setup, Watch { outcomes: true, ..Watch::default() });
-        Job { world, processes, signals: BTreeMap::new(), spares: Vec::new() }
+        let world = World::new(setup, Tracking { outcomes: true, ..Tracking::default() });
+        TestJob { world, processes, signals: BTreeMap::new(), spares: Vec::new() }
     }
 
     /// From now on, every step runs on an engine that was restored over an older state.
-    pub fn restoring(mut self) -> Job {
+    pub fn restoring(mut self) -> TestJob {
         self.spares =
             self.processes.iter().map(|p| Engine::new(p.engine.rank(), p.engine.setup().clone())).collect();
         self
@@ -204,7 +204,7 @@ impl Job {
     }
 
     /// Makes moves until there are none. An error says how the job failed.
-    pub fn run(&mut self, mut pick: impl FnMut(&mut Job, &[Move]) -> Move) -> Result<(), String> {
+    pub fn run(&mut self, mut pick: impl FnMut(&mut TestJob, &[Move]) -> Move) -> Result<(), String> {
         for _ in 0..5000 {
             if let Some(violation) = &self.world.violation {
                 return Err(violation.headline());
@@ -245,7 +245,7 @@ impl Job {
     }
 
     /// Answers the first choices with these, and the rest with 0.
-    pub fn choosing(mut self, answers: &[u32]) -> Job {
+    pub fn choosing(mut self, answers: &[u32]) -> TestJob {
         let mut answers = std::collections::VecDeque::from(answers.to_vec());
         self.world.choose = Box::new(move |_, _| answers.pop_front().unwrap_or(0));
         self

@@ -1,13 +1,13 @@
 //! Whom wildcards take.
 
-use super::job::{Job, Move, encoded, profile};
+use super::job::{Move, TestJob, encoded, profile};
 use crate::{Input, Policy, Setup, Waiting};
 use rendez_model::{Rank, Reader, Request, State, Writer};
 
 /// A job in which rank 0 is about to run `receiver`, and holds everything that ranks 3, 2 and 1 sent, in
 /// that order.
-fn backlog(setup: Setup, sender: &str, receiver: &str) -> Job {
-    let mut job = Job::with(setup, &[&format!("await(1); {receiver}"), sender, sender, sender]);
+fn backlog(setup: Setup, sender: &str, receiver: &str) -> TestJob {
+    let mut job = TestJob::with(setup, &[&format!("await(1); {receiver}"), sender, sender, sender]);
     let order = |chosen: &Move| match *chosen {
         Move::Deliver(from, ..) => 10 - from.0,
         _ => 0,
@@ -23,7 +23,7 @@ fn setup(matching: &str) -> Setup {
     Setup::new(profile(&format!("matching={matching} progress=background")), 4)
 }
 
-fn sources(mut job: Job) -> String {
+fn sources(mut job: TestJob) -> String {
     job.run(|_, moves| moves[0]).unwrap();
     job.world.monitors.outcome()[0].iter().map(Rank::to_string).collect()
 }
@@ -88,7 +88,7 @@ fn fair_forgets_a_tag_that_nobody_waits_on() {
 #[test]
 fn arrival_order_is_stored_only_for_a_policy_that_reads_it() {
     let stored = |matching, order: [u32; 2]| {
-        let mut job = Job::with(setup(matching), &["", "send(to=0)", "send(to=0)", ""]);
+        let mut job = TestJob::with(setup(matching), &["", "send(to=0)", "send(to=0)", ""]);
         for rank in order.map(Rank) {
             [Move::Advance(rank), Move::Deliver(rank, Rank(0), 0)]
                 .into_iter()
@@ -182,7 +182,7 @@ fn a_probe_under_the_hint_may_report_a_later_message() {
         "await(1); overtaking(allow=1); m = probe(from=1, tag=any); assert m.tag == 1",
         "send(to=0); send(to=0, tag=1)",
     ];
-    let mut job = Job::new("matching=any progress=background", &programs).choosing(&[1]);
+    let mut job = TestJob::new("matching=any progress=background", &programs).choosing(&[1]);
     job.play(|_| true);
     job.signal(1);
     job.play(|_| true);

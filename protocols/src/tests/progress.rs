@@ -1,6 +1,6 @@
 //! What turns of progress take from each link.
 
-use super::job::{Job, Move, profile};
+use super::job::{Move, TestJob, profile};
 use crate::link::{Arrival, Header};
 use crate::profile::Distance;
 use crate::{Progress, Setup};
@@ -125,7 +125,7 @@ fn a_call_is_answered_only_by_what_it_waits_for() {
         ("recv(from=1, tag=1)", false),
         ("compute(1)", false),
     ] {
-        let mut job = Job::new("", &[call, "send(to=0)"]);
+        let mut job = TestJob::new("", &[call, "send(to=0)"]);
         job.make(Move::Advance(Rank(0))).unwrap();
         job.make(Move::Advance(Rank(1))).unwrap();
         assert!(!job.processes[0].engine.answered(), "{call}");

@@ -1,6 +1,6 @@
 //! Correct programs end cleanly under every protocol, whatever the order of moves.
 
-use super::job::{Job, Move};
+use super::job::{Move, TestJob};
 use crate::{Packet, Step};
 use proptest::prelude::RngExt;
 use proptest::test_runner::{RngAlgorithm, TestRng};
@@ -50,7 +50,7 @@ fn rng(seed: u8) -> TestRng {
     TestRng::from_seed(RngAlgorithm::ChaCha, &[seed; 32])
 }
 
-fn assert_bounded(job: &mut Job) {
+fn assert_bounded(job: &mut TestJob) {
     let link = job.world.setup.profile().local;
     for (process, host) in job.processes.iter_mut().zip(&job.world.hosts) {
         let mut held = 0;
@@ -67,7 +67,7 @@ fn assert_bounded(job: &mut Job) {
     }
 }
 
-fn play(mut job: Job, seed: u8) -> Job {
+fn play(mut job: TestJob, seed: u8) -> TestJob {
     let (mut moves, mut choices) = (rng(seed), rng(!seed));
     job.world.choose = Box::new(move |_, count| choices.random_range(0..count));
     let ending = job.run(|job, open| {
@@ -86,8 +86,8 @@ fn correct_programs_end_cleanly_and_a_restored_engine_behaves_like_a_live_one() 
     for settings in SETTINGS.iter().map(|settings| format!("{settings} faults.link_full=4")) {
         for (programs, seed) in PROGRAMS.iter().flat_map(|programs| (0..6).map(move |seed| (programs, seed)))
         {
-            let live = play(Job::new(&settings, programs), seed);
-            let restored = play(Job::new(&settings, programs).restoring(), seed);
+            let live = play(TestJob::new(&settings, programs), seed);
+            let restored = play(TestJob::new(&settings, programs).restoring(), seed);
             assert_eq!(live.world.log, restored.world.log, "{settings}, seed {seed}");
             steps.extend(live.world.steps);
         }
@@ -102,6 +102,6 @@ fn collectives_give_the_right_values_at_every_size_of_job() {
     let program = "m = allreduce(value=rank, op=max); assert m.value == ranks - 1; barrier()
         m = allreduce(value=rank); assert 2 * m.value == ranks * (ranks - 1); m = bcast(root=ranks / 2, value=rank); assert m.value == ranks / 2";
     for ranks in 1..=9 {
-        play(Job::new("", &vec![program; ranks]), ranks as u8);
+        play(TestJob::new("", &vec![program; ranks]), ranks as u8);
     }
 }

@@ -1,17 +1,17 @@
 //! How long memory stays registered.
 
 use super::fixture::area_address;
-use super::job::{Job, Move};
+use super::job::{Move, TestJob};
 use rendez_model::{Area, Rank};
 
 /// Rank 0 runs this, and rank 1 receives so many messages by puts.
-fn sending(cache: u32, program: &str, messages: u32) -> Job {
+fn sending(cache: u32, program: &str, messages: u32) -> TestJob {
     let receiver = format!("repeat {messages} {{ recv(from=0) }}");
-    Job::new(&format!("rendezvous=put registration_cache={cache}"), &[program, &receiver])
+    TestJob::new(&format!("rendezvous=put registration_cache={cache}"), &[program, &receiver])
 }
 
 /// What rank 0 has done since the last asking: `+` registers, `-` deregisters, and `.` completes a request.
-fn done(job: &mut Job) -> String {
+fn done(job: &mut TestJob) -> String {
     let sign = |line: String| match line.strip_prefix("0: ")? {
         line if line.starts_with("register") => Some('+'),
         line if line.starts_with("deregister") => Some('-'),
@@ -20,7 +20,7 @@ fn done(job: &mut Job) -> String {
     job.world.log.drain(..).filter_map(sign).collect()
 }
 
-fn all_done(mut job: Job) -> String {
+fn all_done(mut job: TestJob) -> String {
     job.run(|_, moves| moves[0]).unwrap();
     done(&mut job)
 }
@@ -46,7 +46,7 @@ fn the_engines_own_buffers_are_never_cached() {
 #[test]
 fn an_unmap_ends_the_registrations_that_it_touches_once_they_are_idle() {
     let start = area_address(Area(1));
-    let unmap = |job: &mut Job, addresses| {
+    let unmap = |job: &mut TestJob, addresses| {
         job.world.rank = Rank(0);
         job.processes[0].engine.unmapped(addresses, &mut job.world);
         done(job)
@@ -73,7 +73,8 @@ fn an_unmap_ends_the_registrations_that_it_touches_once_they_are_idle() {
 fn each_link_has_a_cache_of_its_own() {
     let sender = "repeat 2 { send(to=1, size=40, buffer=1); send(to=2, size=40, buffer=1) }; unmap(1)";
     let receiver = "repeat 2 { recv(from=0) }";
-    let job = Job::new("rendezvous=put registration_cache=1 ranks_per_host=2", &[sender, receiver, receiver]);
+    let job =
+        TestJob::new("rendezvous=put registration_cache=1 ranks_per_host=2", &[sender, receiver, receiver]);
     assert_eq!(all_done(job), "+.+...--");
 }
 
@@ -81,7 +82,7 @@ fn each_link_has_a_cache_of_its_own() {
 fn a_receive_never_uses_a_registration_that_was_made_for_reading() {
     let first = "repeat 2 { send(to=1, size=40, buffer=1); recv(from=1, size=40, buffer=1) }";
     let second = "repeat 2 { recv(from=0); send(to=0, size=40) }";
-    assert_eq!(all_done(Job::new("rendezvous=put registration_cache=4", &[first, second])), "+.-+...");
+    assert_eq!(all_done(TestJob::new("rendezvous=put registration_cache=4", &[first, second])), "+.-+...");
 }
 
 #[test]
@@ -91,7 +92,7 @@ fn cached_registrations_keep_within_the_limit_in_bytes() {
         let programs =
             [sizes.iter().map(send).collect(), format!("repeat {} {{ recv(from=0) }}", sizes.len())];
         let settings = "rendezvous=put registration_cache=9 registration_cache_bytes=100";
-        all_done(Job::new(settings, &[&programs[0], &programs[1]]))
+        all_done(TestJob::new(settings, &[&programs[0], &programs[1]]))
     };
     assert_eq!(sends(&[(1, 50), (2, 50), (1, 50), (3, 90), (1, 50)]), "+.+..--+.-+.");
     assert_eq!(sends(&[(1, 50), (2, 101), (1, 50)]), "+.+-..", "what cannot fit evicts nothing else");

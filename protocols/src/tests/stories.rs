@@ -1,12 +1,12 @@
 //! Each mechanism, as the orders that it gives.
 
-use super::job::{Job, Move};
+use super::job::{Move, TestJob};
 use crate::Input;
 use insta::assert_snapshot;
 
 /// Rank 0 runs this, and rank 1 receives so many messages.
-fn sending(settings: &str, program: &str, messages: u32) -> Job {
-    Job::new(settings, &[program, &format!("repeat {messages} {{ recv(from=0, tag=any) }}")])
+fn sending(settings: &str, program: &str, messages: u32) -> TestJob {
+    TestJob::new(settings, &[program, &format!("repeat {messages} {{ recv(from=0, tag=any) }}")])
 }
 
 /// Later lanes go first, and a receiver takes all that has come before it returns.
@@ -44,7 +44,8 @@ fn acknowledged_fragments_open_the_pipeline_as_they_arrive() {
 #[test]
 fn a_truncated_message_stops_at_the_room() {
     let story = |settings, room| {
-        let mut job = Job::new(settings, &["send(to=1, size=100)", &format!("recv(from=0, size={room})")]);
+        let mut job =
+            TestJob::new(settings, &["send(to=1, size=100)", &format!("recv(from=0, size={room})")]);
         // The monitor objects at the match; the engine goes on, as it does for a program that handles errors.
         job.play(|_| true);
         job.world.log.join("\n")
@@ -129,7 +130,7 @@ fn a_private_ring_is_read_only_after_the_shared_queue() {
 fn a_message_from_this_host_waits_when_the_link_has_taken_its_wildcard() {
     let receiver = "a = irecv(from=any); b = irecv(from=any); c = irecv(from=1); d = irecv(from=2, tag=any); signal(1); signal(1); waitall(a, b, c, d)";
     let programs = [receiver, "await(1); send(to=0); send(to=0)", "await(1); send(to=0); send(to=0, tag=9)"];
-    assert_snapshot!(Job::new("ranks_per_host=2 remote.offload=true", &programs).story());
+    assert_snapshot!(TestJob::new("ranks_per_host=2 remote.offload=true", &programs).story());
 }
 
 #[test]
@@ -138,14 +139,14 @@ fn a_cancel_takes_back_only_what_is_unmatched() {
         "a = issend(to=1); b = issend(to=1); c = issend(to=1); cancel(b); m = wait(b); assert m.cancelled
         signal(1); wait(a); wait(c); d = issend(to=1); cancel(d); m = wait(d); assert !m.cancelled";
     let receiver = "x = irecv(from=0, tag=5); cancel(x); m = wait(x); assert m.cancelled; probe(from=0); await(1); repeat 3 { recv(from=0) }";
-    assert_snapshot!(Job::new("progress=background", &[sender, receiver]).story());
+    assert_snapshot!(TestJob::new("progress=background", &[sender, receiver]).story());
 }
 
 #[test]
 fn a_library_may_ignore_the_cancel_of_a_send() {
     let programs = ["a = issend(to=1); cancel(a); wait(a)", ""];
     let ends = |settings, answers| {
-        Job::new(settings, &programs).choosing(answers).story().lines().last().unwrap().to_owned()
+        TestJob::new(settings, &programs).choosing(answers).story().lines().last().unwrap().to_owned()
     };
     assert_eq!(ends("cancel_send=ignore", &[]), "deadlock");
     assert_eq!(ends("cancel_send=any", &[1]), "deadlock");
@@ -157,7 +158,7 @@ fn a_library_may_ignore_the_cancel_of_a_send() {
 fn buffering_decides_whether_a_head_to_head_exchange_ends() {
     let ends = |settings, size| {
         let program = format!("send(to=1 - rank, size={size}); recv(from=1 - rank)");
-        Job::new(settings, &[&program, &program]).run(|_, moves| moves[0]).is_ok()
+        TestJob::new(settings, &[&program, &program]).run(|_, moves| moves[0]).is_ok()
     };
     assert!(ends("", 16) && !ends("", 17) && !ends("eager_limit=0 header_size=0", 0));
     assert!(!ends("buffering=none", 0) && ends("buffering=all", 100) && ends("buffering=any", 100));
@@ -185,7 +186,7 @@ fn attached_space_is_held_until_a_message_has_left() {
 fn a_matched_probe_sets_its_message_aside_without_answering_it() {
     let receiver = "m = iprobe(from=0); a = mprobe(from=any); probe(from=0); recv(from=0); mrecv(a); n = mprobe(from=null); mrecv(n)";
     assert_snapshot!(
-        Job::new("", &["a = issend(to=1); send(to=1); wait(a)", receiver])
+        TestJob::new("", &["a = issend(to=1); send(to=1); wait(a)", receiver])
             .story_by(|chosen| *chosen != Move::Advance(rendez_model::Rank(1)))
     );
 }
@@ -194,7 +195,7 @@ fn a_matched_probe_sets_its_message_aside_without_answering_it() {
 fn waitany_and_waitsome_report_by_the_profile() {
     let receiver = "for i in 0..3 { r[i] = irecv(from=0, tag=i) }; recv(from=0, tag=3); waitany(r); m = testall(r); waitsome(r); waitall(r); testany(r)";
     let returns = |settings, answers| {
-        let story = Job::new(
+        let story = TestJob::new(
             settings,
             &["send(to=1, tag=1); send(to=1, tag=2); send(to=1); send(to=1, tag=3)", receiver],
         )
@@ -216,14 +217,14 @@ fn waitany_and_waitsome_report_by_the_profile() {
 #[test]
 fn only_a_probe_that_does_not_block_may_overlook_a_message() {
     let receiver = "probe(from=0); iprobe(from=0); iprobe(from=0); x = choose(0..3); assert x == 2; y = choose(0..1); recv(from=0)";
-    assert_snapshot!(Job::new("completion=any", &["send(to=1)", receiver]).choosing(&[1, 0, 2]).story());
+    assert_snapshot!(TestJob::new("completion=any", &["send(to=1)", receiver]).choosing(&[1, 0, 2]).story());
 }
 
 #[test]
 fn a_call_polls_only_if_it_cannot_return_at_once() {
     use crate::Polls::*;
     let polls = |settings| {
-        let mut job = Job::new(
+        let mut job = TestJob::new(
             settings,
             &["send(to=0); r = irecv(from=0, tag=1); test(r); iprobe(from=0); iprobe(from=null); compute(1)"],
         );
@@ -241,7 +242,7 @@ fn a_call_polls_only_if_it_cannot_return_at_once() {
 #[test]
 fn collectives_follow_their_trees() {
     let sends = |settings, ranks, program| {
-        let story = Job::new(settings, &vec![program; ranks]).story();
+        let story = TestJob::new(settings, &vec![program; ranks]).story();
         let mut sends: Vec<_> = story.lines().filter(|line| line.contains("MATCH")).collect();
         sends.sort_by_key(|line| &line[..1]);
         sends
@@ -266,7 +267,7 @@ fn a_broadcast_may_or_may_not_synchronise() {
             format!("bcast(root=0, value=7, size={size}); signal(1)"),
             format!("await(1); bcast(root=0, size={size})"),
         );
-        let mut job = Job::new("collectives=any", &[&root, &other]);
+        let mut job = TestJob::new("collectives=any", &[&root, &other]);
         let mut released = 0;
         let mut count = |chosen: Move| {
             released += usize::from(matches!(chosen, Move::Apply(..)));
@@ -282,7 +283,7 @@ fn only_waitall_waits_for_every_request() {
     let ends = |call| {
         let receiver =
             format!("r[0] = irecv(from=0, tag=1); r[1] = irecv(from=0); {call}(r); send(to=0); waitall(r)");
-        Job::new("", &["send(to=1); recv(from=1); send(to=1, tag=1)", &receiver])
+        TestJob::new("", &["send(to=1); recv(from=1); send(to=1, tag=1)", &receiver])
             .run(|_, moves| moves[0])
             .is_ok()
     };

@@ -5,7 +5,7 @@ use super::job::profile;
 use crate::link::Arrival;
 use crate::profile::Distance;
 use crate::{Engine, Setup};
-use rendez_model::monitor::Watch;
+use rendez_model::monitor::Tracking;
 use rendez_model::{
     Call, Comm, Operation, Pattern, Quorum, Rank, RecvCall, Reply, Request, SendCall, Site, Source, Tag,
 };
@@ -20,8 +20,10 @@ struct Rig {
 impl Rig {
     fn new() -> Rig {
         let setup = Arc::new(Setup::new(profile(""), 1));
-        let mut rig =
-            Rig { engine: Engine::new(Rank(0), setup.clone()), world: World::new(setup, Watch::default()) };
+        let mut rig = Rig {
+            engine: Engine::new(Rank(0), setup.clone()),
+            world: World::new(setup, Tracking::default()),
+        };
         rig.engine.reply(&mut rig.world);
         rig
     }

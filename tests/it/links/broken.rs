@@ -2,7 +2,7 @@
 
 use rendez_model::Rank;
 use rendez_protocols::link::{Abilities, Arrival, Header, Key, Link, LinkError, Remote, Route, Sent, Token};
-use rendez_transports::conformance::{self, Options, Report};
+use rendez_transports::conformance::{self, CheckResults, Options};
 use rendez_transports::shm::Shm;
 use rendez_transports::{Device, Region};
 use std::time::Duration;
@@ -135,7 +135,7 @@ impl Device for Broken {
     }
 }
 
-fn check(fault: Fault, options: Options) -> Report {
+fn check(fault: Fault, options: Options) -> CheckResults {
     let open = move |directory| {
         let link = super::open_shm(directory, Default::default())?;
         Ok(Broken { link, fault, chances: 0, held: None, current: Vec::new() })

@@ -13,7 +13,7 @@ mod guide;
 
 use rendez_protocols::link::LinkError;
 use rendez_transports::Directory;
-use rendez_transports::conformance::{self, Options, Report, Verdict};
+use rendez_transports::conformance::{self, CheckResults, Options, Verdict};
 use rendez_transports::shm::{self, Placement, Shm};
 use rendez_transports::tcp::{Tcp, TcpOptions};
 use std::process::{Command, ExitCode};
@@ -32,7 +32,7 @@ fn open_tcp(directory: Arc<dyn Directory>) -> Result<Tcp, LinkError> {
 
 /// Asserts that every check passed but these, which do not apply.
 #[track_caller]
-fn assert_conforms(report: &Report, not_applicable: &[&str]) {
+fn assert_conforms(report: &CheckResults, not_applicable: &[&str]) {
     let others = report.checks.iter().filter(|check| check.verdict != Verdict::Passed);
     assert!(
         report.passed() && others.map(|check| check.name).eq(not_applicable.iter().copied()),

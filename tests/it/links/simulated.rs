@@ -7,7 +7,7 @@ use rendez_protocols::link::{
     Abilities, Arrival, Header, Key, Link, LinkError, Offer, Remote, Route, Sent, Token,
 };
 use rendez_protocols::profile::LinkProfile;
-use rendez_transports::conformance::{self, Report};
+use rendez_transports::conformance::{self, CheckResults};
 use rendez_transports::{Device, Directory, Region};
 use std::sync::{Arc, Mutex};
 
@@ -103,7 +103,7 @@ impl Link<Region> for Simulated {
 
 impl Device for Simulated {}
 
-fn check(costs: LinkProfile) -> Report {
+fn check(costs: LinkProfile) -> CheckResults {
     // The first rank of a job to open makes the ends of all; the job's secret tells jobs apart.
     let jobs = Mutex::new(FastMap::<[u8; 16], Vec<_>>::default());
     conformance::check(move |directory: Arc<dyn Directory>| {

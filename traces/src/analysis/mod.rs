@@ -12,7 +12,7 @@ pub use output::{CallKind, Timeline, Totals};
 use crate::{Record, RecordedCollective, ServiceLog, Trace};
 use inbox::Inbox;
 use output::kind_of;
-use rendez_model::monitor::{Agreement, Aside, Attendance};
+use rendez_model::monitor::{Agreement, Attendance, Unstored};
 use rendez_model::{
     Call, CollectiveCall, Done, Envelope, Event, Execution, FastMap, InputError, Mode, Operation, Pattern,
     Quorum, Rank, Reply, Request, Site, Source, Violation,
@@ -347,7 +347,8 @@ impl<P: Timeline> Analysis<P> {
             }
             _ => _ = state.open.insert(call.request, open),
         }
-        let mismatch = self.agreement.record(rank, Attendance::Enter { call, site: Aside(Some(site)) }).err();
+        let mismatch =
+            self.agreement.record(rank, Attendance::Enter { call, site: Unstored(Some(site)) }).err();
         self.mismatch = self.mismatch.take().or(mismatch);
     }
 

@@ -67,12 +67,12 @@ pub struct Checked {
 /// The results of all the checks. It prints as a line for each check.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use = "a link that fails is only reported"]
-pub struct Report {
+pub struct CheckResults {
     /// The checks, in the order in which they ran.
     pub checks: Vec<Checked>,
 }
 
-impl Report {
+impl CheckResults {
     /// Whether no check failed.
     pub fn passed(&self) -> bool {
         self.failures().next().is_none()
@@ -84,7 +84,7 @@ impl Report {
     }
 }
 
-impl fmt::Display for Report {
+impl fmt::Display for CheckResults {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.checks.iter().try_for_each(|Checked { name, rule, verdict }| match verdict {
             Verdict::Passed => writeln!(f, "ok      {name}"),
@@ -162,7 +162,7 @@ fn all_checks() -> [(&'static str, &'static str, Check); 15] {
 /// A link that panics or hangs fails that check, and the rest still run.
 pub fn check<D: Device + Send + 'static>(
     open: impl Fn(Arc<dyn Directory>) -> Result<D, LinkError> + Send + Sync + 'static,
-) -> Report {
+) -> CheckResults {
     check_with(open, Options::default())
 }
 
@@ -173,13 +173,13 @@ pub fn check<D: Device + Send + 'static>(
 pub fn check_with<D: Device + Send + 'static>(
     open: impl Fn(Arc<dyn Directory>) -> Result<D, LinkError> + Send + Sync + 'static,
     options: Options,
-) -> Report {
+) -> CheckResults {
     let kit = Arc::new(Kit { open: Box::new(move |directory| open(directory).map(AnyLink::new)), options });
     let run = |(name, rule, check)| Checked { name, rule, verdict: run_isolated(name, kit.clone(), check) };
     let chosen = all_checks().into_iter().filter(|(name, ..)| options.only.is_none_or(|only| only == *name));
     let checks: Vec<_> = chosen.map(run).collect();
     assert!(!checks.is_empty(), "the checks are {:?}", all_checks().map(|(name, ..)| name));
-    Report { checks }
+    CheckResults { checks }
 }
 
 /// Runs a check on a thread of its own, so that neither a panic nor a hang reaches the caller.

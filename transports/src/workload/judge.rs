@@ -8,7 +8,7 @@ use super::{RunOptions, RunReport, Verdict, Watcher};
 use crate::launch::{JobEnd, LogSink};
 use rendez_model::finding::{Integrity, Kind};
 use rendez_model::monitor::{
-    self, Agreement, Attendance, Listener, Monitor, Notice, ReadySend, Service, Watch,
+    self, Agreement, Attendance, Monitor, Notice, NoticeSink, ReadySend, ServiceSink, Tracking,
 };
 use rendez_model::{Call, Envelope, Event, FastMap, Properties, Property, Rank, Violation};
 use std::collections::VecDeque;
@@ -64,8 +64,8 @@ pub(super) struct Judge<'a, W> {
 
 impl<'a, W: Watcher> Judge<'a, W> {
     pub fn new(ranks: u32, asked: Properties, options: RunOptions, watcher: &'a mut W) -> Self {
-        let watch =
-            Watch { max_bypass: asked.max_bypass, service: options.service, outcomes: options.outcome };
+        let tracking =
+            Tracking { max_bypass: asked.max_bypass, service: options.service, outcomes: options.outcome };
         let around = Surroundings {
             rank: Rank(0),
             at_ns: 0,
@@ -80,7 +80,7 @@ impl<'a, W: Watcher> Judge<'a, W> {
         Judge {
             asked,
             outcome: options.outcome,
-            monitors: (0..ranks).map(|rank| Monitor::new(Rank(rank), ranks, watch)).collect(),
+            monitors: (0..ranks).map(|rank| Monitor::new(Rank(rank), ranks, tracking)).collect(),
             backlogs: (0..ranks).map(|_| Backlog::default()).collect(),
             around,
             readable: Vec::new(),
@@ -169,7 +169,7 @@ impl<'a, W: Watcher> Judge<'a, W> {
         for _ in 0..place {
             if let InFlight::Notice(notice) = channel[overtaken] {
                 channel.remove(overtaken);
-                self.monitors[to.index()].hear(from, notice)?;
+                self.monitors[to.index()].take_notice(from, notice)?;
             } else {
                 overtaken += 1;
             }
@@ -189,7 +189,7 @@ impl<'a, W: Watcher> Judge<'a, W> {
         for ((from, to), channel) in channels {
             for item in channel {
                 if let InFlight::Notice(notice) = item {
-                    self.monitors[to.index()].hear(from, notice)?;
+                    self.monitors[to.index()].take_notice(from, notice)?;
                 }
             }
         }
@@ -264,7 +264,7 @@ impl<W: Watcher> LogSink for Judge<'_, W> {
     }
 }
 
-impl<W: Watcher> Service for Surroundings<'_, W> {
+impl<W: Watcher> ServiceSink for Surroundings<'_, W> {
     fn bypassed(&mut self, victim: Rank, run: u32) {
         self.any_bypass = true;
         self.watcher.bypassed(self.rank, victim, run);
@@ -275,7 +275,7 @@ impl<W: Watcher> Service for Surroundings<'_, W> {
     }
 }
 
-impl<W: Watcher> Listener for Surroundings<'_, W> {
+impl<W: Watcher> NoticeSink for Surroundings<'_, W> {
     fn notify(&mut self, to: Rank, notice: Notice) {
         self.channels.entry((self.rank, to)).or_default().push_back(InFlight::Notice(notice));
     }

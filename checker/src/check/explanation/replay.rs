@@ -9,7 +9,7 @@ use crate::check::states::live_rank::{LiveRank, StepSummary};
 use crate::check::states::outbox::ChoicePoint;
 use crate::check::states::system::System;
 use crate::node::CollectiveExit;
-use rendez_model::monitor::{Agreement, Job, Presence};
+use rendez_model::monitor::{Agreement, JobMonitor, Presence};
 use rendez_model::{Event, Note, Property, Rank, Reader, Request, Site, Stop, StopKind, Violation, Workload};
 use rendez_protocols::{Polls, Setup, profile::Buffering};
 use std::{collections::BTreeMap, sync::Arc};
@@ -28,7 +28,7 @@ pub(crate) struct Replay<'a> {
     system: System<'a>,
     pub ranks: Vec<LiveRank<'a>>,
     channels: BTreeMap<[Rank; 2], ChannelContents>,
-    pub job: Job,
+    pub job: JobMonitor,
     /// See [`Outbox::collectives`](crate::check::states::outbox::Outbox::collectives).
     collectives: Agreement,
     pub story: Story,
@@ -42,7 +42,7 @@ impl<'a> Replay<'a> {
             system,
             ranks: system.ranks().map(|rank| system.live_rank(rank)).collect(),
             channels: BTreeMap::new(),
-            job: Job::new(system.setup.ranks(), system.watch()),
+            job: JobMonitor::new(system.setup.ranks(), system.tracking()),
             collectives: Agreement::default(),
             story: Story::default(),
             violation: None,

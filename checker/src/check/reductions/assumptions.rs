@@ -3,7 +3,7 @@
 use crate::check::states::interaction::{Interaction, InteractionKind};
 use crate::check::states::rank_set::{RankSet, set_of, singleton};
 use crate::check::states::space::StateSpace;
-use rendez_model::monitor::Sought;
+use rendez_model::monitor::PendingReceive;
 use rendez_model::{Comm, FastMap, Rank, Tag};
 
 /// The input queues, at one end of a channel, in which something has ever been seen.
@@ -69,8 +69,9 @@ impl KnownCalls {
     }
 
     /// The senders that could yet give this receive or probe their first candidate message.
-    pub fn silent(&self, rank: Rank, sought: &Sought) -> RankSet {
-        let possible = sought.from.map_or_else(|| self.senders_to(rank, sought.comm, sought.tag), singleton);
-        possible & !set_of(sought.offered.iter().copied())
+    pub fn silent(&self, rank: Rank, receive: &PendingReceive) -> RankSet {
+        let possible =
+            receive.from.map_or_else(|| self.senders_to(rank, receive.comm, receive.tag), singleton);
+        possible & !set_of(receive.offered.iter().copied())
     }
 }

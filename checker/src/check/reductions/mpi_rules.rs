@@ -15,7 +15,7 @@ use crate::check::states::effect::StepFlags;
 use crate::check::states::rank_set::{RankSet, singleton};
 use crate::check::states::space::{EnabledStep, StateSpace, Successors, Transition};
 use crate::check::states::vector::Component;
-use rendez_model::monitor::Outlook;
+use rendez_model::monitor::WaitState;
 use rendez_model::{Rank, Request};
 use rendez_protocols::{Input, Polls};
 
@@ -108,7 +108,8 @@ fn least_stubborn(
     fields: &[u32],
     all: &Successors<'_>,
 ) -> Option<StubbornSet> {
-    let outlooks: Vec<&Outlook> = space.system.ranks().map(|rank| outlook(space, fields, rank)).collect();
+    let wait_states: Vec<&WaitState> =
+        space.system.ranks().map(|rank| wait_state(space, fields, rank)).collect();
     let releasable: Vec<(Rank, Request)> = all.transitions.iter().filter_map(released).collect();
     // Each set grows from a reliable step, so that no deadlock lies outside it. A poll that finds nothing will not
     // do, since it could be repeated for ever while the other ranks wait.
@@ -123,8 +124,11 @@ fn least_stubborn(
         one_step.find(|open| open.request == request)?;
         space.agreement(fields).awaited_member(rank, request)
     };
-    let mpi_rules =
-        QuiescentState { outlooks: &outlooks, releasable: &releasable, awaited_member: &awaited_member };
+    let mpi_rules = QuiescentState {
+        wait_states: &wait_states,
+        releasable: &releasable,
+        awaited_member: &awaited_member,
+    };
     let close = |(held, fixed)| {
         mpi_rules.close(StubbornSet { held, fixed, ..StubbornSet::default() }, &plan.known_calls)
     };
@@ -134,12 +138,12 @@ fn least_stubborn(
         .min_by_key(|set| all.transitions.iter().filter(|it| contains(set, it)).count())
 }
 
-fn outlook<'a>(space: &StateSpace<'a>, fields: &[u32], rank: Rank) -> &'a Outlook {
+fn wait_state<'a>(space: &StateSpace<'a>, fields: &[u32], rank: Rank) -> &'a WaitState {
     space
         .tables
         .rank_table(rank)
         .monitors
         .get(Component::Monitor.of(fields, rank))
-        .outlook
-        .get_or_init(|| Box::new(space.monitor(fields, rank).outlook()))
+        .wait_state
+        .get_or_init(|| Box::new(space.monitor(fields, rank).wait_state()))
 }

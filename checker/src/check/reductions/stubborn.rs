@@ -19,7 +19,7 @@
 
 use super::assumptions::KnownCalls;
 use crate::check::states::rank_set::{RankSet, members, singleton};
-use rendez_model::monitor::{Lack, Outlook, Sought};
+use rendez_model::monitor::{Awaiting, PendingReceive, WaitState};
 use rendez_model::{Rank, Request};
 use smallvec::SmallVec;
 
@@ -37,7 +37,7 @@ pub(crate) struct StubbornSet {
 /// A quiescent state, in MPI's terms.
 pub(crate) struct QuiescentState<'a> {
     /// By rank: what its call lacks, and which receives it has posted.
-    pub outlooks: &'a [&'a Outlook],
+    pub wait_states: &'a [&'a WaitState],
     /// The requests that can be released now.
     pub releasable: &'a [(Rank, Request)],
     /// For a collective that is taken in one step: a member that has not entered it, and whose data the rank needs if
@@ -67,56 +67,60 @@ impl QuiescentState<'_> {
 
     /// Adds what is needed for the rank to be fixed.
     fn fix(&self, rank: Rank, set: &mut StubbornSet, known_calls: &KnownCalls) {
-        for sought in &self.outlooks[rank.index()].posted {
-            if sought.from.is_none() || known_calls.cancel & singleton(rank) != 0 {
-                set.held |= known_calls.silent(rank, sought);
+        for receive in &self.wait_states[rank.index()].posted {
+            if receive.from.is_none() || known_calls.cancel & singleton(rank) != 0 {
+                set.held |= known_calls.silent(rank, receive);
             }
         }
     }
 
     /// Adds what is needed for the rank to be held; `None` if it cannot be.
     fn hold(&self, rank: Rank, set: &mut StubbornSet, known_calls: &KnownCalls) -> Option<()> {
-        let outlook = self.outlooks[rank.index()];
+        let wait_state = self.wait_states[rank.index()];
         let releasable = |request| self.releasable.contains(&(rank, request));
-        let mut pinned = &outlook.lacking[..];
-        if outlook.needs_all {
+        let mut pinned = &wait_state.awaiting[..];
+        if wait_state.needs_all {
             // The call needs them all, so pinning any one holds it. Take the one that is likely to add least to the
             // set.
-            let cost = |lack: &Lack| match *lack {
-                Lack::Message(Sought { from: Some(from), .. }) if set.held & singleton(from) != 0 => 0,
-                Lack::Send(request, _) if releasable(request) => 2,
-                Lack::Collective(_) | Lack::Detach(_) => 3,
+            let cost = |awaiting: &Awaiting| match *awaiting {
+                Awaiting::Message(PendingReceive { from: Some(from), .. })
+                    if set.held & singleton(from) != 0 =>
+                {
+                    0
+                }
+                Awaiting::Send(request, _) if releasable(request) => 2,
+                Awaiting::Collective(_) | Awaiting::Detach(_) => 3,
                 _ => 1,
             };
-            let cheapest = pinned.iter().min_by_key(|lack| cost(lack));
+            let cheapest = pinned.iter().min_by_key(|awaiting| cost(awaiting));
             pinned = cheapest.map_or(&[], std::slice::from_ref);
         }
-        for lack in pinned {
-            match *lack {
-                Lack::Send(request, to) => {
+        for awaiting in pinned {
+            match *awaiting {
+                Awaiting::Send(request, to) => {
                     set.releases.extend(releasable(request).then_some((rank, request)));
                     // A test must go on failing, and not merely be able to.
-                    if outlook.polls || !releasable(request) {
+                    if wait_state.polls || !releasable(request) {
                         (set.held, set.fixed) = (set.held | singleton(to), set.fixed | singleton(to));
                     }
                 }
-                Lack::Message(ref sought) => {
-                    set.held |= known_calls.silent(rank, sought);
-                    if !sought.offered.is_empty() {
+                Awaiting::Message(ref receive) => {
+                    set.held |= known_calls.silent(rank, receive);
+                    if !receive.offered.is_empty() {
                         set.fixed |= singleton(rank);
                     }
                 }
-                Lack::Collective(request) => {
+                Awaiting::Collective(request) => {
                     let member = (self.awaited_member)(rank, request)?;
                     set.releases.extend(releasable(request).then_some((rank, request)));
-                    if outlook.polls || !releasable(request) {
+                    if wait_state.polls || !releasable(request) {
                         set.held |= singleton(member);
                     }
                 }
-                Lack::Detach(request) if releasable(request) && !outlook.polls => {
+                Awaiting::Detach(request) if releasable(request) && !wait_state.polls => {
                     set.releases.push((rank, request))
                 }
-                Lack::Detach(_) => return None,
+                Awaiting::Detach(_) => return None,
             }
         }
         Some(())

@@ -98,7 +98,7 @@ impl Expander<'_> {
         }
         let end = (!self.next.moves()).then(|| self.space.at_rest(fields));
         let fine = self.next.failures.is_empty() && !matches!(end, Some(Err(_)));
-        if let Some(Ok(outcome)) = end.filter(|_| self.space.system.watch().outcomes) {
+        if let Some(Ok(outcome)) = end.filter(|_| self.space.system.tracking().outcomes) {
             result.ends.push((state, outcome));
         }
         result.failing_state = result.failing_state.or((!fine).then_some(state));

@@ -6,7 +6,7 @@ use super::interaction::{Interaction, InteractionKind};
 use super::live_rank::StepSummary;
 use super::rank_set::singleton;
 use super::traffic::InternedOutput;
-use rendez_model::monitor::{Attendance, Listener, Monitor, Notice, ReadySend, Service};
+use rendez_model::monitor::{Attendance, Monitor, Notice, NoticeSink, ReadySend, ServiceSink};
 use rendez_model::{
     Call, Envelope, Event, Execution, Mode, Operation, Quorum, Rank, Reader, Reply, Source, Stop, Violation,
 };
@@ -172,7 +172,7 @@ struct EffectBuilder {
     outputs: BTreeMap<Rank, PeerOutput>,
 }
 
-impl Service for EffectBuilder {
+impl ServiceSink for EffectBuilder {
     fn bypassed(&mut self, victim: Rank, _: u32) {
         self.effect.bypassed.push(victim);
         self.effect.flags |= StepFlags::BYPASSES_SENDER;
@@ -183,7 +183,7 @@ impl Service for EffectBuilder {
     }
 }
 
-impl Listener for EffectBuilder {
+impl NoticeSink for EffectBuilder {
     fn notify(&mut self, to: Rank, notice: Notice) {
         let output = self.outputs.entry(to).or_default();
         output.started += u32::from(matches!(notice, Notice::Started(_)));
@@ -208,7 +208,7 @@ impl EffectBuilder {
         events: &[Event<'_>],
     ) -> Result<(), Violation> {
         if let Stimulus::Packet { from, notices, .. } = stimulus {
-            notices.iter().try_for_each(|&notice| monitor.hear(*from, notice))?;
+            notices.iter().try_for_each(|&notice| monitor.take_notice(*from, notice))?;
         }
         let rank = monitor.rank();
         for event in events {
@@ -220,7 +220,7 @@ impl EffectBuilder {
             }
             // A rank's notices to itself are delivered at once, so that its own messages have only one numbering.
             for notice in self.outputs.get_mut(&rank).into_iter().flat_map(|own| own.notices.drain(..)) {
-                monitor.hear(rank, notice)?;
+                monitor.take_notice(rank, notice)?;
             }
         }
         Ok(())

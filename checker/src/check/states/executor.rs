@@ -239,7 +239,7 @@ impl RankExecutor<'_, '_> {
                 monitor.encode(out);
                 rank_table.monitors.intern(out.bytes(), || MonitorInfo {
                     signature: Signature::of_records(out, symmetry),
-                    outlook: Default::default(),
+                    wait_state: Default::default(),
                 })
             }
         }

@@ -13,7 +13,7 @@ use super::vector::Component;
 use crate::budget::Budget;
 use crate::check::report::Queue;
 use rendez_model::Rank;
-use rendez_model::monitor::Outlook;
+use rendez_model::monitor::WaitState;
 use smallvec::SmallVec;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -67,7 +67,7 @@ pub(crate) struct CoreInfo {
 pub(crate) struct MonitorInfo {
     pub signature: Signature,
     /// What the rank waits for, in MPI's terms. Stubborn sets work it out when they first need it.
-    pub outlook: OnceLock<Box<Outlook>>,
+    pub wait_state: OnceLock<Box<WaitState>>,
 }
 
 /// One rank's interned components. In each interner, 0 is the initial state.

@@ -398,7 +398,7 @@ impl<'a> StateSpace<'a> {
         out.changes[start..].iter().for_each(|change| set_field(&mut after, change.field, change.value));
         self.add_new_channels(&after);
         let admitted = effect.ready_sends.iter().try_for_each(|send| {
-            let at = |fields| self.informed_monitor(fields, send.to)?.admit(send);
+            let at = |fields| self.informed_monitor(fields, send.to)?.check_ready_send(send);
             // A send to oneself may find a receive that its own call posted, or one that it has just taken.
             if send.to == rank { at(fields).or_else(|_| at(&after)) } else { at(&after) }
         });
@@ -420,7 +420,7 @@ impl<'a> StateSpace<'a> {
         {
             let contents: ChannelContents = endpoint.channel.states.value(field(fields, endpoint.field));
             let notices = contents.notices(endpoint.channel.config.end(endpoint.peer));
-            notices.iter().try_for_each(|&notice| monitor.hear(endpoint.peer, notice))?;
+            notices.iter().try_for_each(|&notice| monitor.take_notice(endpoint.peer, notice))?;
         }
         Ok(monitor)
     }

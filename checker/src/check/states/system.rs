@@ -4,7 +4,7 @@
 use super::live_rank::{DynProgram, LiveRank};
 use crate::budget::Budget;
 use crate::check::options::Options;
-use rendez_model::monitor::{Monitor, Watch};
+use rendez_model::monitor::{Monitor, Tracking};
 use rendez_model::{Properties, Rank, Workload};
 use rendez_protocols::Setup;
 use std::sync::Arc;
@@ -57,9 +57,9 @@ impl<'a> System<'a> {
     }
 
     /// What the monitors must keep track of.
-    pub fn watch(&self) -> Watch {
-        let watch = Watch::from(self.properties);
-        Watch { outcomes: watch.outcomes || self.options.outcomes, ..watch }
+    pub fn tracking(&self) -> Tracking {
+        let tracking = Tracking::from(self.properties);
+        Tracking { outcomes: tracking.outcomes || self.options.outcomes, ..tracking }
     }
 
     /// A rank, at its start.
@@ -72,6 +72,6 @@ impl<'a> System<'a> {
 
     /// A rank's monitor, at its start.
     pub fn monitor(&self, rank: Rank) -> Monitor {
-        Monitor::new(rank, self.setup.ranks(), self.watch())
+        Monitor::new(rank, self.setup.ranks(), self.tracking())
     }
 }

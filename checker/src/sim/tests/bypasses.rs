@@ -1,7 +1,7 @@
 //! A large job counts bypasses in bulk, and must get what counting them one by one does.
 
 use super::*;
-use rendez_model::monitor::{Job, Service, Watch};
+use rendez_model::monitor::{JobMonitor, ServiceSink, Tracking};
 use rendez_model::{Envelope, Event, Rank, Violation};
 use std::collections::BTreeMap;
 
@@ -13,7 +13,7 @@ struct Runs {
     served: Vec<(Rank, u32)>,
 }
 
-impl Service for Runs {
+impl ServiceSink for Runs {
     fn bypassed(&mut self, victim: Rank, run: u32) {
         self.current.insert(victim, run);
     }
@@ -27,13 +27,13 @@ impl Service for Runs {
 struct Comparison {
     told: Runs,
     reports: u64,
-    monitors: Option<Job>,
+    monitors: Option<JobMonitor>,
     counted: Runs,
     violation: Option<Violation>,
 }
 
 impl Comparison {
-    fn new(monitors: Option<Job>) -> Comparison {
+    fn new(monitors: Option<JobMonitor>) -> Comparison {
         Comparison { told: Runs::default(), reports: 0, monitors, counted: Runs::default(), violation: None }
     }
 }
@@ -80,7 +80,8 @@ fn bulk_counts_agree_with_single_ones() {
                 Case::asking(&format!("max_bypass = {limit}"), &[("0", &receiver), ("1..=70", sender)]);
             let case = case.on("openmpi-1.3-sm").set(&format!("matching={policy}"));
             for schedule in [Schedule::Timed, Schedule::Adversarial] {
-                let mut both = Comparison::new(Some(Job::new(71, Watch::from(case.scenario.properties()))));
+                let mut both =
+                    Comparison::new(Some(JobMonitor::new(71, Tracking::from(case.scenario.properties()))));
                 let result =
                     case.watch(&Options { seed, schedule: Some(schedule), ..Options::default() }, &mut both);
                 assert_eq!(both.told, both.counted, "{receiver}, {policy}, {schedule}");

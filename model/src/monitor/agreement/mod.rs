@@ -7,7 +7,7 @@ mod meeting;
 
 pub use meeting::Presence;
 
-use super::Aside;
+use super::Unstored;
 use crate::finding::{CollectiveForm, Need};
 use crate::{
     Collective, CollectiveCall, Comm, FastMap, Group, Rank, Reader, Request, Site, State, Violation, Writer,
@@ -24,7 +24,7 @@ pub enum Attendance {
         /// The call.
         call: CollectiveCall,
         /// Where.
-        site: Aside<Site>,
+        site: Unstored<Site>,
     },
     /// Its request completed.
     Leave {
@@ -80,7 +80,7 @@ pub struct Agreement {
 }
 
 impl Agreement {
-    /// Judges what a rank's monitor passed to [`Listener::attend`](super::Listener::attend).
+    /// Judges what a rank's monitor passed to [`NoticeSink::attend`](super::NoticeSink::attend).
     pub fn record(&mut self, rank: Rank, attendance: Attendance) -> Result<(), Violation> {
         match attendance {
             Attendance::Enter { call, site } => self.enter(rank, call, site.0),

@@ -17,7 +17,7 @@ impl Play {
 
 fn limited(max_bypass: Option<u32>, senders: &[u32]) -> Play {
     let properties = Properties { max_bypass, starvation_free: max_bypass.is_none(), deterministic: false };
-    let mut play = Play::watching(4, properties.into());
+    let mut play = Play::tracking(4, properties.into());
     senders.iter().for_each(|&sender| _ = play.arrive(sender));
     play
 }

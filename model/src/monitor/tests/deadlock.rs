@@ -9,7 +9,7 @@ impl Play {
 
     #[track_caller]
     fn hangs(&mut self, expected: &str) {
-        assert_eq!(told(&self.keeps().live.explain_deadlock()), format!("deadlock: {expected}"));
+        assert_eq!(render(&self.keeps().live.explain_deadlock()), format!("deadlock: {expected}"));
     }
 }
 
@@ -29,13 +29,13 @@ fn a_cycle_is_named() {
 
 #[test]
 fn a_large_ring_takes_one_note() {
-    let mut job = Job::new(256, Watch::default());
+    let mut job = JobMonitor::new(256, Tracking::default());
     for rank in 0..256 {
         let send = Call::Block(Operation::Send(send_to((rank + 1) % 256, 0, 0)));
         job.observe(Rank(rank), &Event::Called(send, Site(1)), &mut ()).unwrap();
     }
     assert_eq!(
-        told(&job.explain_deadlock()),
+        render(&job.explain_deadlock()),
         "deadlock: ranks 0-255 wait for each other in a cycle
 0@1 waits for rank 1 to receive its message (tag 0, 8 bytes); ranks 1-255 wait alike"
     );

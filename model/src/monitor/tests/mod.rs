@@ -5,9 +5,9 @@ mod collectives;
 mod completion;
 mod deadlock;
 mod order;
-mod outlook;
 mod robustness;
 mod usage;
+mod wait_state;
 
 use super::*;
 use crate::*;
@@ -52,7 +52,7 @@ fn bytes(state: &impl State) -> Vec<u8> {
 }
 
 /// A job's stored form, decoded over another job so that nothing survives by being left alone.
-fn restored(job: &Job, mut over: Job) -> Job {
+fn restored(job: &JobMonitor, mut over: JobMonitor) -> JobMonitor {
     for (from, into) in job.monitors.iter().zip(&mut over.monitors) {
         into.decode(&mut Reader::new(&bytes(from)));
     }
@@ -61,7 +61,7 @@ fn restored(job: &Job, mut over: Job) -> Job {
 }
 
 /// A violation as "property: summary", then "rank@site text" for each note.
-fn told(violation: &Violation) -> String {
+fn render(violation: &Violation) -> String {
     let note = |note: &Note| {
         format!("\n{}{} {}", note.rank, note.site.map_or(String::new(), |site| format!("@{site}")), note.fact)
     };
@@ -69,7 +69,7 @@ fn told(violation: &Violation) -> String {
     format!("{}: {}{notes}", violation.property, violation.kind)
 }
 
-impl Service for Vec<String> {
+impl ServiceSink for Vec<String> {
     fn bypassed(&mut self, victim: Rank, run: u32) {
         self.push(format!("bypass {victim} x{run}"));
     }
@@ -85,8 +85,8 @@ impl Service for Vec<String> {
 /// have the same stored form and the same verdict.
 #[derive(Clone)]
 struct Play {
-    live: Job,
-    stored: Job,
+    live: JobMonitor,
+    stored: JobMonitor,
     calls: Vec<u32>,
     service: Vec<String>,
     violations: Vec<Violation>,
@@ -94,11 +94,11 @@ struct Play {
 
 impl Play {
     fn new(ranks: u32) -> Play {
-        Play::watching(ranks, Watch { outcomes: true, ..Watch::default() })
+        Play::tracking(ranks, Tracking { outcomes: true, ..Tracking::default() })
     }
 
-    fn watching(ranks: u32, watch: Watch) -> Play {
-        let (live, calls) = (Job::new(ranks, watch), vec![0; ranks as usize]);
+    fn tracking(ranks: u32, tracking: Tracking) -> Play {
+        let (live, calls) = (JobMonitor::new(ranks, tracking), vec![0; ranks as usize]);
         Play { stored: live.clone(), live, calls, service: Vec::new(), violations: Vec::new() }
     }
 
@@ -110,9 +110,9 @@ impl Play {
         let here = rank as usize;
         let live = self.live.observe(Rank(rank), &event, &mut self.service).err();
         if let Event::Completed(_, _, Contents::Intact { identity: Some(identity), .. }) = &mut event {
-            let heard = |job: &Job| job.monitors[here].heard(identity.source);
+            let announced = |job: &JobMonitor| job.monitors[here].next_announced(identity.source);
             identity.ordinal =
-                identity.ordinal.wrapping_sub(heard(&self.live)).wrapping_add(heard(&self.stored));
+                identity.ordinal.wrapping_sub(announced(&self.live)).wrapping_add(announced(&self.stored));
         }
         let older = self.stored.clone();
         let stored = self.stored.observe(Rank(rank), &event, &mut ()).err();
@@ -234,11 +234,11 @@ impl Play {
     /// There must be exactly one violation, and its telling must hold this text.
     #[track_caller]
     fn breaks(&self, text: &str) {
-        let all: Vec<String> = self.violations.iter().map(told).collect();
+        let all: Vec<String> = self.violations.iter().map(render).collect();
         assert!(matches!(&all[..], [one] if one.contains(text)), "wanted {text:?} in {all:#?}");
     }
 }
 
-fn form(job: &Job) -> Vec<Vec<u8>> {
+fn form(job: &JobMonitor) -> Vec<Vec<u8>> {
     job.monitors.iter().map(bytes).chain([bytes(&job.agreement)]).collect()
 }

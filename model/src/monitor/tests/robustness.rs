@@ -1,7 +1,7 @@
 //! The stored form, the queue, and events from a broken engine.
 
 use super::collectives::{collective, joining};
-use super::queue::{Filed, Key, Queue};
+use super::queue::{Key, Keyed, Queue};
 use super::*;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
@@ -12,10 +12,14 @@ use std::hash::BuildHasher;
 fn the_stored_form_forgets_history_and_the_order_between_senders() {
     let (mut fresh, mut used) = (Play::new(3), Play::new(3));
     for play in [&mut fresh, &mut used] {
-        (play.live, play.stored) = (Job::new(3, Watch::default()), Job::new(3, Watch::default()));
+        (play.live, play.stored) =
+            (JobMonitor::new(3, Tracking::default()), JobMonitor::new(3, Tracking::default()));
     }
     used.send(1, send_to(0, 0, 0)).recv(1, 0, from(1, 0), 0);
-    assert_eq!((used.live.monitors[1].next_ordinal(Rank(0)), used.live.monitors[0].heard(Rank(1))), (1, 1));
+    assert_eq!(
+        (used.live.monitors[1].next_ordinal(Rank(0)), used.live.monitors[0].next_announced(Rank(1))),
+        (1, 1)
+    );
     fresh.start(1, send_to(0, 0, 0)).start(2, send_to(0, 0, 0)).post(0, 1, 0);
     used.start(2, send_to(0, 0, 0)).start(1, send_to(0, 0, 0)).post(0, 1, 0);
     assert_eq!(form(&fresh.live), form(&used.live));
@@ -26,14 +30,14 @@ fn the_stored_form_forgets_history_and_the_order_between_senders() {
 #[test]
 fn asides_do_not_tell_states_apart() {
     let hasher = foldhash::fast::FixedState::default();
-    let (a, b) = (Aside(Some(1)), Aside(Some(2)));
+    let (a, b) = (Unstored(Some(1)), Unstored(Some(2)));
     assert_eq!((a, hasher.hash_one(a)), (b, hasher.hash_one(b)));
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 struct Numbered(usize, Envelope);
 
-impl Filed<2> for Numbered {
+impl Keyed<2> for Numbered {
     fn keys(&self) -> [Key; 2] {
         [Key::of(&self.1), Key::of(&Envelope { tag: Key::ANY_TAG, ..self.1 })]
     }
@@ -43,7 +47,7 @@ impl Filed<2> for Numbered {
 #[derive(Clone, Copy)]
 struct Counting<'a>(u32, &'a Cell<u32>);
 
-impl Filed<1> for Counting<'_> {
+impl Keyed<1> for Counting<'_> {
     fn keys(&self) -> [Key; 1] {
         self.1.update(|reads| reads + 1);
         [Key::of(&from(0, self.0))]
@@ -54,7 +58,7 @@ impl Filed<1> for Counting<'_> {
 fn a_deep_queue_is_searched_without_a_scan() {
     let (reads, mut queue) = (Cell::new(0), Queue::<Counting, 1>::default());
     let slots: Vec<u32> = (0..100).map(|tag| queue.push(Counting(tag, &reads))).collect();
-    assert_eq!(reads.take(), 100, "each entry is filed once");
+    assert_eq!(reads.take(), 100, "each entry is indexed once");
     assert_eq!((queue.first([Key::of(&from(0, 99))], |_| true), reads.get()), (Some(slots[99]), 0));
 }
 
@@ -132,7 +136,7 @@ proptest! {
 
     #[test]
     fn no_events_cause_a_panic(events in prop::collection::vec(wild_event(), 0..300)) {
-        let fresh = Job::new(2, Watch { max_bypass: Some(1), service: true, outcomes: true });
+        let fresh = JobMonitor::new(2, Tracking { max_bypass: Some(1), service: true, outcomes: true });
         let mut job = fresh.clone();
         for (rank, event) in events {
             _ = job.observe(Rank(rank), &event, &mut ());

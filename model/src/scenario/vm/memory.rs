@@ -73,14 +73,14 @@ impl Memory {
         Ok(())
     }
 
-    pub fn preload(&self, depth: u32) {
+    pub fn prefetch(&self, depth: u32) {
         if depth == 0 {
-            crate::preload(&*self.registers);
-            crate::preload(&*self.arrays);
-            crate::preload(&self.listed[..]);
-            self.open.preload();
+            crate::prefetch(&*self.registers);
+            crate::prefetch(&*self.arrays);
+            crate::prefetch(&self.listed[..]);
+            self.open.prefetch();
         } else {
-            self.arrays.iter().for_each(|array| crate::preload(&array[..]));
+            self.arrays.iter().for_each(|array| crate::prefetch(&array[..]));
         }
     }
 

@@ -89,8 +89,8 @@ impl Program for Vm {
         }
     }
 
-    fn preload(&self, depth: u32) {
-        self.memory.preload(depth);
+    fn prefetch(&self, depth: u32) {
+        self.memory.prefetch(depth);
     }
 }
 

@@ -1,41 +1,42 @@
-//! What a monitor says to its driver, and through it to other monitors.
+//! A monitor's outputs: notices for other monitors, and what it reports of fairness. Its driver delivers them.
 
 use super::Attendance;
 use crate::{Comm, Envelope, Rank, Request, Site, Tag};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use std::hash::{Hash, Hasher};
 
-/// A value that serves only to explain. It is never stored, and all are equal.
+/// A value that is needed only to explain a violation, such as a call site. It is left out of a stored state, and any
+/// two compare equal, so that it never makes two states differ. It is `None` after `decode`.
 #[derive(Clone, Copy, Debug)]
-pub struct Aside<T>(pub Option<T>);
+pub struct Unstored<T>(pub Option<T>);
 
-impl<T> Serialize for Aside<T> {
+impl<T> Serialize for Unstored<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_unit()
     }
 }
 
-impl<'de, T> Deserialize<'de> for Aside<T> {
+impl<'de, T> Deserialize<'de> for Unstored<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        <()>::deserialize(deserializer).map(|()| Aside(None))
+        <()>::deserialize(deserializer).map(|()| Unstored(None))
     }
 }
 
-impl<T> Default for Aside<T> {
+impl<T> Default for Unstored<T> {
     fn default() -> Self {
-        Aside(None)
+        Unstored(None)
     }
 }
 
-impl<T> PartialEq for Aside<T> {
+impl<T> PartialEq for Unstored<T> {
     fn eq(&self, _: &Self) -> bool {
         true
     }
 }
 
-impl<T> Eq for Aside<T> {}
+impl<T> Eq for Unstored<T> {}
 
-impl<T> Hash for Aside<T> {
+impl<T> Hash for Unstored<T> {
     fn hash<H: Hasher>(&self, _: &mut H) {}
 }
 
@@ -48,7 +49,7 @@ pub struct Started {
     pub(super) value: i64,
     pub(super) synchronous: Option<Request>,
     pub(super) exempt: bool,
-    pub(super) site: Aside<Site>,
+    pub(super) site: Unstored<Site>,
 }
 
 /// What one monitor tells another. It names no rank and no absolute ordinal, so it can be stored as it is.
@@ -65,7 +66,7 @@ pub enum Notice {
     },
 }
 
-/// A ready send, for [`Monitor::admit`](super::Monitor::admit) to judge at its receiver.
+/// A ready send, for [`Monitor::check_ready_send`](super::Monitor::check_ready_send) to judge at its receiver.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ReadySend {
     /// The receiver.
@@ -73,11 +74,11 @@ pub struct ReadySend {
     /// The message.
     pub envelope: Envelope,
     /// The call.
-    pub site: Aside<Site>,
+    pub site: Unstored<Site>,
 }
 
-/// Is told how the observed rank serves its senders, if [`Watch`](super::Watch) asks. `()` ignores it.
-pub trait Service {
+/// Is told how the observed rank serves its senders, if [`Tracking`](super::Tracking) asks. `()` ignores it.
+pub trait ServiceSink {
     /// A waiting sender was passed over, for the `run`th time in a row. This is what puts `max_bypass` and
     /// `starvation_free` to the test: they are vacuous if it never happens.
     ///
@@ -88,11 +89,11 @@ pub trait Service {
     fn served(&mut self, _message: &Envelope, _run: u32) {}
 }
 
-impl Service for () {}
+impl ServiceSink for () {}
 
-/// Carries what a monitor cannot judge alone.
-pub trait Listener: Service {
-    /// The driver must pass this to [`Monitor::hear`](super::Monitor::hear) at rank `to`, which may be the
+/// Takes the facts that one monitor cannot judge alone, to deliver them to whatever can.
+pub trait NoticeSink: ServiceSink {
+    /// The driver must pass this to [`Monitor::take_notice`](super::Monitor::take_notice) at rank `to`, which may be the
     /// observed rank itself: in order within the pair, before any packet that is sent there later is
     /// handled, and before [`conclude`](super::conclude).
     fn notify(&mut self, to: Rank, notice: Notice);
@@ -101,7 +102,7 @@ pub trait Listener: Service {
     /// respects causality.
     fn attend(&mut self, attendance: Attendance);
 
-    /// The driver should pass this at once to [`Monitor::admit`](super::Monitor::admit) at the receiver. One
+    /// The driver should pass this at once to [`Monitor::check_ready_send`](super::Monitor::check_ready_send) at the receiver. One
     /// that has no order between ranks drops it, and reports the rule as unchecked.
     fn ready_send(&mut self, send: ReadySend);
 }

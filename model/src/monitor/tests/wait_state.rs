@@ -2,10 +2,10 @@
 
 use super::*;
 
-fn tell(sought: &Sought) -> String {
+fn tell(pending: &PendingReceive) -> String {
     let name = |number: Option<u32>| number.map_or("any".into(), |number| number.to_string());
-    let offered: Vec<u32> = sought.offered.iter().map(|rank| rank.0).collect();
-    format!("{}/{} of {offered:?}", name(sought.from.map(|rank| rank.0)), name(sought.tag.map(|tag| tag.0)))
+    let offered: Vec<u32> = pending.offered.iter().map(|rank| rank.0).collect();
+    format!("{}/{} of {offered:?}", name(pending.from.map(|rank| rank.0)), name(pending.tag.map(|tag| tag.0)))
 }
 
 impl Play {
@@ -13,15 +13,15 @@ impl Play {
     #[track_caller]
     fn lacks(&mut self, expected: &[&str], needs_all: bool, polls: bool) -> &mut Play {
         for job in [&self.live, &self.stored] {
-            let outlook = job.monitors[0].outlook();
-            let lacking = outlook.lacking.iter().map(|lack| match lack {
-                Lack::Send(request, to) => format!("send {request} to {to}"),
-                Lack::Message(sought) => tell(sought),
-                Lack::Collective(_) => "collective".into(),
-                Lack::Detach(_) => "detach".into(),
+            let wait_state = job.monitors[0].wait_state();
+            let awaiting = wait_state.awaiting.iter().map(|lack| match lack {
+                Awaiting::Send(request, to) => format!("send {request} to {to}"),
+                Awaiting::Message(pending) => tell(pending),
+                Awaiting::Collective(_) => "collective".into(),
+                Awaiting::Detach(_) => "detach".into(),
             });
-            assert_eq!(lacking.collect::<Vec<_>>(), expected);
-            assert_eq!((outlook.needs_all, outlook.polls), (needs_all, polls));
+            assert_eq!(awaiting.collect::<Vec<_>>(), expected);
+            assert_eq!((wait_state.needs_all, wait_state.polls), (needs_all, polls));
         }
         self.keeps()
     }
@@ -44,7 +44,7 @@ fn a_wait_lacks_its_incomplete_requests_until_it_returns() {
     let mut play = busy();
     play.wait(0, &[2], Quorum::All, false).lacks(&all[2..3], true, true);
     play.reply(0, Reply::NotYet).lacks(&[], false, false);
-    assert_eq!(play.live.monitors[0].outlook().posted.iter().map(tell).collect::<Vec<_>>(), all[..2]);
+    assert_eq!(play.live.monitors[0].wait_state().posted.iter().map(tell).collect::<Vec<_>>(), all[..2]);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Keeping a rank's state near the processor, in a job of more ranks than any cache holds.
+//! A map for the few peers of a rank, which keeps them in the same cache lines as the rest of its state.
 
 use crate::FastMap;
 use std::hash::Hash;
@@ -6,20 +6,20 @@ use std::hash::Hash;
 /// A map that holds its first few entries in place, where finding one takes no hash and no pointer. The default
 /// suits the neighbours of a rank in a three-dimensional grid.
 #[derive(Clone, Debug)]
-pub struct NearMap<K, V, const INLINE: usize = 6> {
+pub struct InlineMap<K, V, const INLINE: usize = 6> {
     len: u32,
     keys: [K; INLINE],
     values: [V; INLINE],
     rest: Option<Box<FastMap<K, V>>>,
 }
 
-impl<K: Copy + Default, V: Copy + Default, const INLINE: usize> Default for NearMap<K, V, INLINE> {
+impl<K: Copy + Default, V: Copy + Default, const INLINE: usize> Default for InlineMap<K, V, INLINE> {
     fn default() -> Self {
-        NearMap { len: 0, keys: [K::default(); INLINE], values: [V::default(); INLINE], rest: None }
+        InlineMap { len: 0, keys: [K::default(); INLINE], values: [V::default(); INLINE], rest: None }
     }
 }
 
-impl<K: Copy + Eq + Hash, V: Copy, const INLINE: usize> NearMap<K, V, INLINE> {
+impl<K: Copy + Eq + Hash, V: Copy, const INLINE: usize> InlineMap<K, V, INLINE> {
     #[inline(always)]
     fn place(&self, key: K) -> Option<usize> {
         // Entries fill the places in order, so a stale key can only follow the live ones.
@@ -56,7 +56,7 @@ impl<K: Copy + Eq + Hash, V: Copy, const INLINE: usize> NearMap<K, V, INLINE> {
 
     /// The entries that are held in place.
     #[inline]
-    pub fn near(&self) -> impl Iterator<Item = (K, V)> {
+    pub fn inline_entries(&self) -> impl Iterator<Item = (K, V)> {
         self.keys.iter().copied().zip(self.values.iter().copied()).take(self.len as usize)
     }
 
@@ -72,31 +72,13 @@ fn look_up<K: Eq + Hash, V: Copy>(map: &FastMap<K, V>, key: K) -> Option<V> {
     map.get(&key).copied()
 }
 
-const LINE_BYTES: usize = 64;
-
-/// Beyond this a table is used in parts, and fetching all of it would not pay.
-const PRELOAD_BYTES_MAX: usize = 2048;
-
-/// Asks the processor to fetch a value, so that the misses overlap. It has no other effect.
-#[inline(always)]
-pub fn preload<T: ?Sized>(value: &T) {
-    if (1..=PRELOAD_BYTES_MAX).contains(&size_of_val(value)) {
-        let start = std::ptr::from_ref(value).cast::<u8>();
-        // The count depends on the size alone, which the processor predicts better than the alignment.
-        for line in 0..size_of_val(value).div_ceil(LINE_BYTES) {
-            branches::prefetch_read_data::<_, 1>(start.wrapping_add(line * LINE_BYTES));
-        }
-        branches::prefetch_read_data::<_, 1>(start.wrapping_add(size_of_val(value) - 1));
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
-    fn a_near_map_holds_entries_in_place_and_beyond_and_forgets_them_all() {
-        let mut map = NearMap::<u32, u32>::default();
+    fn an_inline_map_holds_entries_in_place_and_beyond_and_forgets_them_all() {
+        let mut map = InlineMap::<u32, u32>::default();
         for keys in [[5, 4, 3, 2, 1, 0, 9, 8], [8, 0, 1, 2, 3, 9, 4, 5]] {
             for key in keys {
                 assert_eq!(map.get(key), None);
