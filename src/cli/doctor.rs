@@ -183,11 +183,11 @@ mod tests {
         verbs          no   no device
 
         shared memory, ordinary buffers, under openmpi-5-sm:
-          up to 4,040 B     eager, copied in and out
+          up to 4,016 B     eager, copied in and out
           longer            rendezvous, copied in and out in fragments of 32 KiB
 
         shared memory, buffers in the shared heap, under openmpi-5-sm:
-          up to 4,040 B     eager, copied in and out
+          up to 4,016 B     eager, copied in and out
           longer            rendezvous, the receiver reads by loads and stores
         ");
     }

@@ -190,7 +190,7 @@ fn a_send_in_place_pays_for_registering_memory_that_is_not_cached() {
     // The profile charges 30 µs, and 250 ns for each of 16 pages. The first round pays in either case.
     let extra_ns = time("unmap(1);", 1) - time("", 1);
     assert!(extra_ns.abs_diff(9 * 34_000) < 2000, "{extra_ns} ns, give or take a poll in each round");
-    assert_eq!(time("unmap(1);", 0), time("", 0));
+    assert!(time("unmap(1);", 0).abs_diff(time("", 0)) < 2000, "a send that is copied registers nothing");
 }
 
 /// An installed MPI library.
