@@ -8,7 +8,7 @@ use rendez_model::{
     Operation, REQUESTS_MAX, Rank, Reader, Reduction, Request, State, Writer,
 };
 use rendez_protocols::link::{Key, Remote, Token};
-use rendez_protocols::{Buffer, Span};
+use rendez_protocols::{Buffer, Rights, Span};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, VecDeque};
 use std::{ops::Range, sync::Arc};
@@ -69,6 +69,7 @@ struct Registration {
     len: u64,
     /// The link's own name for it.
     key: Key,
+    rights: Rights,
     unmapped: bool,
 }
 
@@ -333,8 +334,8 @@ impl Memory {
     }
 
     /// Records that a link registered `span` under `key`, and returns the key that the engine gets.
-    pub fn register(&mut self, span: Span, key: Key) -> Result<Key, Misuse> {
-        let registration = Registration { start: self.address(span)?, len: span.len, key, unmapped: false };
+    pub fn register(&mut self, span: Span, key: Key, rights: Rights) -> Result<Key, Misuse> {
+        let registration = Registration { start: self.address(span)?, len: span.len, key, rights, unmapped: false };
         Ok(Key(self.extras().registrations.insert(registration).into()))
     }
 
@@ -345,20 +346,20 @@ impl Memory {
         registration.map(|registration| registration.key).ok_or(Misuse::StaleRegistration)
     }
 
-    /// Returns the link's key, if the registration is alive and covers these addresses.
-    pub fn registered(&mut self, Remote { address, key }: Remote, len: u64) -> Result<Key, Misuse> {
+    /// Returns the link's key, if the registration is alive, covers these addresses and has these rights.
+    pub fn registered(&mut self, Remote { address, key }: Remote, len: u64, needs: Rights) -> Result<Key, Misuse> {
         let found = u32::try_from(key.0).ok().and_then(|slot| self.extras().registrations.get(slot));
         found
             .filter(|it| {
-                !it.unmapped && it.start <= address && address.saturating_add(len) <= it.start + it.len
+                !it.unmapped && it.rights >= needs && it.start <= address && address.saturating_add(len) <= it.start + it.len
             })
             .map(|registration| registration.key)
             .ok_or(Misuse::StaleRegistration)
     }
 
     /// Translates the address and key of a peer's get or put into a range of a buffer.
-    pub fn reach(&mut self, remote: Remote, len: u64) -> Result<Span, Misuse> {
-        self.registered(remote, len)?;
+    pub fn reach(&mut self, remote: Remote, len: u64, needs: Rights) -> Result<Span, Misuse> {
+        self.registered(remote, len, needs)?;
         let (region, extras) = (remote.address / REGION_BYTES, self.extras());
         let buffer = if region >= ALLOCATED {
             let name = extras.names.iter().find(|(_, slot)| u64::from(**slot) == region - ALLOCATED);
@@ -496,12 +497,13 @@ mod tests {
     #[test]
     fn a_registration_dies_with_its_area() {
         let mut memory = exchange();
-        let key = memory.register(span(SENT, 0, 16), Key(0)).unwrap();
+        let key = memory.register(span(SENT, 0, 16), Key(0), Rights::Read).unwrap();
         let remote = Remote { address: memory.address(span(SENT, 4, 4)).unwrap(), key };
-        assert_eq!(memory.reach(remote, 4), Ok(span(SENT, 4, 4)));
-        assert_eq!(memory.reach(remote, 13), Err(Misuse::StaleRegistration));
+        assert_eq!(memory.reach(remote, 4, Rights::Read), Ok(span(SENT, 4, 4)));
+        assert_eq!(memory.reach(remote, 4, Rights::Write), Err(Misuse::StaleRegistration));
+        assert_eq!(memory.reach(remote, 13, Rights::Read), Err(Misuse::StaleRegistration));
         memory.unmap(Area(3));
-        assert_eq!(memory.reach(remote, 4), Err(Misuse::StaleRegistration));
+        assert_eq!(memory.reach(remote, 4, Rights::Read), Err(Misuse::StaleRegistration));
     }
 
     #[test]

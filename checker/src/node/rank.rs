@@ -6,7 +6,7 @@ use rendez_model::monitor::{Monitor, NoticeSink};
 use rendez_model::{Event, Program, Rank, Request, Stop, Violation};
 use rendez_protocols::link::{Arrival, Remote};
 use rendez_protocols::profile::Distance;
-use rendez_protocols::{Engine, Fault, Halt, Input, Process, Setup, Span};
+use rendez_protocols::{Engine, Fault, Halt, Input, Process, Rights, Setup, Span};
 use std::sync::Arc;
 
 /// Takes a rank's events. In the simulator it is the monitor; the search only logs them, and runs the monitor later.
@@ -128,7 +128,7 @@ impl<P: Program, J> Node<P, J> {
         J: EventConsumer<W>,
     {
         let read =
-            self.split(world).1.memory(|memory| memory.reach(from, len).and_then(|at| memory.read(at)));
+            self.split(world).1.memory(|memory| memory.reach(from, len, Rights::Read).and_then(|at| memory.read(at)));
         read.unwrap_or(Extent::garbage(len))
     }
 
@@ -139,7 +139,7 @@ impl<P: Program, J> Node<P, J> {
     {
         self.split(world)
             .1
-            .memory(|memory| memory.reach(into, bytes.len).and_then(|at| memory.write(at, bytes)));
+            .memory(|memory| memory.reach(into, bytes.len, Rights::Write).and_then(|at| memory.write(at, bytes)));
     }
 
     /// The bytes of this rank's own get arrive.

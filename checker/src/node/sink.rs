@@ -10,7 +10,7 @@ use rendez_model::{
 };
 use rendez_protocols::link::{Header, Key, Link, LinkError, Offer, Remote, Route, Sent, Token};
 use rendez_protocols::profile::{Distance, Faults};
-use rendez_protocols::{Buffer, Choice, Fault, Sink, Span, Step};
+use rendez_protocols::{Buffer, Choice, Fault, Rights, Sink, Span, Step};
 use std::ops::Range;
 
 /// What lies under a rank's engine: its memory, and how many more faults of each kind may be injected.
@@ -123,10 +123,10 @@ impl<W: World, J: EventConsumer<W>> NodeSink<'_, W, J> {
     }
 
     /// The local end of a get or a put, and the link's key for it.
-    fn registered(&mut self, span: Span, key: Key) -> (Bytes, Key) {
+    fn registered(&mut self, span: Span, key: Key, needs: Rights) -> (Bytes, Key) {
         let linked = self.memory(|memory| {
             let address = memory.address(span)?;
-            memory.registered(Remote { address, key }, span.len)
+            memory.registered(Remote { address, key }, span.len, needs)
         });
         (Bytes { span: Some(span), extent: self.read(span) }, linked.unwrap_or(key))
     }
@@ -164,7 +164,7 @@ impl<W: World, J: EventConsumer<W>> Sink for NodeSink<'_, W, J> {
         if self.full() {
             return Sent::Refused;
         }
-        let (bytes, key) = self.registered(into, key);
+        let (bytes, key) = self.registered(into, key, Rights::Write);
         let sent = self.world.link(via).get(to, bytes, key, from, token);
         self.answer(sent, to, Some((token, into)), false)
     }
@@ -173,18 +173,18 @@ impl<W: World, J: EventConsumer<W>> Sink for NodeSink<'_, W, J> {
         if self.full() {
             return Sent::Refused;
         }
-        let (bytes, key) = self.registered(from, key);
+        let (bytes, key) = self.registered(from, key, Rights::Read);
         let sent = self.world.link(via).put(to, bytes, key, into, token);
         self.answer(sent, to, Some((token, from)), true)
     }
 
-    fn register(&mut self, via: Distance, span: Span, _: rendez_protocols::Rights) -> Option<Key> {
+    fn register(&mut self, via: Distance, span: Span, rights: Rights) -> Option<Key> {
         if injects(&mut self.machine.failed_registration, Choice::Registration, self.world) {
             return None;
         }
         let key =
             self.world.link(via).register(Bytes { span: Some(span), extent: Extent::garbage(span.len) })?;
-        self.memory(|memory| memory.register(span, key))
+        self.memory(|memory| memory.register(span, key, rights))
     }
 
     fn deregister(&mut self, via: Distance, key: Key) {
