@@ -451,28 +451,28 @@ fn configure_guest(command: &str) -> bool {
     in_guest
 }
 
-/// One connection is open before the port goes down, and another is asked for while it is.
-fn a_port_that_flaps_loses_nothing() {
-    for (down, up) in [("carrier off", "carrier on"), ("down", "up")] {
-        let [mut a, mut old, mut new] = job(options());
-        send(&mut a, 1, Region::EMPTY).and_then(|()| next(&mut old)).unwrap();
-        if !configure_guest(&format!("ip link set roce0 {down}")) {
-            return;
-        }
-        // Linux may take a second to report a lost carrier.
-        std::thread::sleep(Duration::from_millis(1200));
-        let during = send(&mut a, 2, memory(100));
-        std::thread::sleep(Duration::from_millis(500));
-        configure_guest(&format!("ip link set roce0 {up}"));
-        std::thread::sleep(Duration::from_millis(1200));
-        // Soft-RoCE fails a packet that has no route, where a real port loses it and retries.
-        let after = send(&mut a, 1, memory(100));
-        assert_eq!((during, after, a.poll(|_, _| true)), (Ok(()), Ok(()), Ok(None)), "{down}");
-        for link in [&mut old, &mut new] {
-            let arrival = next(link);
-            assert!(matches!(arrival, Ok(Arrival::Packet { len: 100, .. })), "{down}: {arrival:?}");
-        }
+/// Sends a packet while the guest's port is down, brings the port up, and expects the packet.
+fn assert_arrives_across_an_outage([mut a, mut b]: [Verbs; 2], down: &str, up: &str) {
+    if !configure_guest(&format!("ip link set roce0 {down}")) {
+        return;
     }
+    // Linux may take a second to report a lost carrier.
+    std::thread::sleep(Duration::from_millis(1200));
+    let sent = send(&mut a, 1, memory(100));
+    std::thread::sleep(Duration::from_millis(500));
+    configure_guest(&format!("ip link set roce0 {up}"));
+    std::thread::sleep(Duration::from_millis(1200));
+    assert_eq!((sent, a.poll(|_, _| true)), (Ok(()), Ok(None)), "{down}");
+    let arrival = next(&mut b);
+    assert!(matches!(arrival, Ok(Arrival::Packet { len: 100, .. })), "{down}: {arrival:?}");
+}
+
+fn a_port_that_flaps_loses_nothing() {
+    let [mut a, mut b] = job(options());
+    send(&mut a, 1, Region::EMPTY).and_then(|()| next(&mut b)).unwrap();
+    assert_arrives_across_an_outage([a, b], "carrier off", "carrier on");
+    // With the interface down there is no route, so a new connection has to wait.
+    assert_arrives_across_an_outage(job(options()), "down", "up");
 }
 
 fn a_low_memlock_limit_is_named() {
