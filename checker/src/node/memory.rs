@@ -335,7 +335,8 @@ impl Memory {
 
     /// Records that a link registered `span` under `key`, and returns the key that the engine gets.
     pub fn register(&mut self, span: Span, key: Key, rights: Rights) -> Result<Key, Misuse> {
-        let registration = Registration { start: self.address(span)?, len: span.len, key, rights, unmapped: false };
+        let registration =
+            Registration { start: self.address(span)?, len: span.len, key, rights, unmapped: false };
         Ok(Key(self.extras().registrations.insert(registration).into()))
     }
 
@@ -347,11 +348,19 @@ impl Memory {
     }
 
     /// Returns the link's key, if the registration is alive, covers these addresses and has these rights.
-    pub fn registered(&mut self, Remote { address, key }: Remote, len: u64, needs: Rights) -> Result<Key, Misuse> {
+    pub fn registered(
+        &mut self,
+        Remote { address, key }: Remote,
+        len: u64,
+        needs: Rights,
+    ) -> Result<Key, Misuse> {
         let found = u32::try_from(key.0).ok().and_then(|slot| self.extras().registrations.get(slot));
         found
             .filter(|it| {
-                !it.unmapped && it.rights >= needs && it.start <= address && address.saturating_add(len) <= it.start + it.len
+                !it.unmapped
+                    && it.rights >= needs
+                    && it.start <= address
+                    && address.saturating_add(len) <= it.start + it.len
             })
             .map(|registration| registration.key)
             .ok_or(Misuse::StaleRegistration)

@@ -127,8 +127,10 @@ impl<P: Program, J> Node<P, J> {
     where
         J: EventConsumer<W>,
     {
-        let read =
-            self.split(world).1.memory(|memory| memory.reach(from, len, Rights::Read).and_then(|at| memory.read(at)));
+        let read = self
+            .split(world)
+            .1
+            .memory(|memory| memory.reach(from, len, Rights::Read).and_then(|at| memory.read(at)));
         read.unwrap_or(Extent::garbage(len))
     }
 
@@ -137,9 +139,9 @@ impl<P: Program, J> Node<P, J> {
     where
         J: EventConsumer<W>,
     {
-        self.split(world)
-            .1
-            .memory(|memory| memory.reach(into, bytes.len, Rights::Write).and_then(|at| memory.write(at, bytes)));
+        self.split(world).1.memory(|memory| {
+            memory.reach(into, bytes.len, Rights::Write).and_then(|at| memory.write(at, bytes))
+        });
     }
 
     /// The bytes of this rank's own get arrive.

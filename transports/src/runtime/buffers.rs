@@ -3,7 +3,7 @@
 
 use super::collective::CollectiveMemory;
 use super::pool::{Block, Pool};
-use super::scattered::Scatterings;
+use super::scattered::ScatteredBuffers;
 use super::watch::Watches;
 use crate::Region;
 use rendez_model::{FastMap, Reduction, Request, Status};
@@ -43,7 +43,7 @@ pub(crate) struct Buffers {
     own: FastMap<Buffer, Block>,
     pub pool: Pool,
     /// The buffers of the requests that were lent an empty region in their place.
-    pub scattered: Scatterings,
+    pub scattered: ScatteredBuffers,
     /// The memory behind cached registrations. The engine must hear of changes to it before its next call.
     pub watches: Watches,
     /// Shorter buffers are never registered, so lending one need not ask the watches.
@@ -56,12 +56,12 @@ impl Buffers {
     pub fn lend(&mut self, request: Request, region: Region) {
         match self.user.get_mut(request.index()) {
             Some(lent) if (region.len() as u64) < self.registered_bytes_min => *lent = region,
-            _ => self.lend_with_care(request, region),
+            _ => self.lend_slow(request, region),
         }
     }
 
     #[cold]
-    fn lend_with_care(&mut self, request: Request, region: Region) {
+    fn lend_slow(&mut self, request: Request, region: Region) {
         self.user.resize(self.user.len().max(request.index() + 1), Region::EMPTY);
         self.user[request.index()] = region;
         self.watches.await_unmappings();

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 /// How many idle turns a rank with a processor to itself takes between looks at the clock.
 const SPINS: u32 = 256;
-/// For so long it makes no system call, which would delay its seeing the next fragment of a message.
+/// For so long a waiting rank makes no system call, which would delay its seeing the next fragment of a message.
 const SPINNING: Duration = Duration::from_micros(100);
 /// Waking costs tens of microseconds, so such a rank stays awake for about as long as a large copy takes.
 const AWAKE: Duration = Duration::from_micros(500);
@@ -21,28 +21,28 @@ const YIELDS: u32 = 64;
 /// How long a rank waits before it first tells the supervisor.
 const REPORT_AFTER: Duration = Duration::from_millis(20);
 /// Work this short is spun through; longer work sleeps, as if each rank had a processor.
-const SPUN_WORK: Duration = Duration::from_micros(200);
+const SPIN_WORK_MAX: Duration = Duration::from_micros(200);
 
 /// A stretch of time in which nothing has happened.
 #[derive(Default)]
-struct Lull {
+struct IdlePeriod {
     moves: u64,
     turns: u32,
     /// Whether the rank has stopped spinning.
-    resting: bool,
+    stopped_spinning: bool,
     since: Option<Instant>,
     reported: bool,
 }
 
-impl Lull {
+impl IdlePeriod {
     /// Starts again if something has happened, and says whether it has.
     #[inline]
-    fn broken(&mut self, moves: u64) -> bool {
-        let broken = moves != self.moves;
-        if broken {
-            *self = Lull { moves, ..Lull::default() };
+    fn restart_if_moved(&mut self, moves: u64) -> bool {
+        let has_moved = moves != self.moves;
+        if has_moved {
+            *self = IdlePeriod { moves, ..IdlePeriod::default() };
         }
-        broken
+        has_moved
     }
 
     fn length(&mut self) -> Duration {
@@ -57,7 +57,7 @@ impl Lull {
     }
 
     /// How long to sleep when what is awaited cannot end the sleep: it adds little to the time already spent.
-    fn nap(&mut self, at_most: Duration) -> Duration {
+    fn sleep_time(&mut self, at_most: Duration) -> Duration {
         (self.length() / 4).clamp(Duration::from_micros(50), at_most)
     }
 }
@@ -66,58 +66,58 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
     /// Makes progress until `done`, which can change only when something moves.
     #[inline(never)]
     pub fn wait(&mut self, done: impl Fn(&Self) -> bool, waiting: &dyn Fn() -> Wait) -> Result<(), Failure> {
-        let mut lull = Lull { moves: self.moves(), ..Lull::default() };
+        let mut idle = IdlePeriod { moves: self.moves(), ..IdlePeriod::default() };
         loop {
             self.turn()?;
             if done(self) {
                 return Ok(());
             }
-            self.between_turns(&mut lull, waiting)?;
+            self.between_turns(&mut idle, waiting)?;
         }
     }
 
-    /// The same until the call may return, compiled as one piece from the ring to the engine.
+    /// As [`Self::wait`], until the call may return, compiled as one piece from the ring to the engine.
     #[inline(never)]
     pub(super) fn wait_until_ready(&mut self, waiting: &dyn Fn() -> Wait) -> Result<(), Failure> {
-        let mut lull = Lull { moves: self.moves(), ..Lull::default() };
+        let mut idle = IdlePeriod { moves: self.moves(), ..IdlePeriod::default() };
         loop {
             self.turn_inline()?;
             if self.engine.ready() {
                 return Ok(());
             }
-            self.between_turns(&mut lull, waiting)?;
+            self.between_turns(&mut idle, waiting)?;
         }
     }
 
     #[inline(always)]
-    fn between_turns(&mut self, lull: &mut Lull, waiting: &dyn Fn() -> Wait) -> Result<(), Failure> {
-        if lull.broken(self.moves()) {
+    fn between_turns(&mut self, idle: &mut IdlePeriod, waiting: &dyn Fn() -> Wait) -> Result<(), Failure> {
+        if idle.restart_if_moved(self.moves()) {
             return Ok(());
         }
-        lull.turns = lull.turns.wrapping_add(1);
-        if self.crowded || lull.resting || lull.turns.is_multiple_of(SPINS) {
-            self.rest(lull, waiting)?;
+        idle.turns = idle.turns.wrapping_add(1);
+        if self.crowded || idle.stopped_spinning || idle.turns.is_multiple_of(SPINS) {
+            self.yield_or_sleep(idle, waiting)?;
         }
         Ok(())
     }
 
     #[inline(never)]
-    fn rest(&mut self, lull: &mut Lull, waiting: &dyn Fn() -> Wait) -> Result<(), Failure> {
-        lull.resting = self.crowded || lull.length() >= SPINNING;
-        if !lull.resting {
+    fn yield_or_sleep(&mut self, idle: &mut IdlePeriod, waiting: &dyn Fn() -> Wait) -> Result<(), Failure> {
+        idle.stopped_spinning = self.crowded || idle.length() >= SPINNING;
+        if !idle.stopped_spinning {
             return Ok(());
         }
-        let awake = if self.crowded { lull.turns <= YIELDS } else { lull.length() < AWAKE };
+        let awake = if self.crowded { idle.turns <= YIELDS } else { idle.length() < AWAKE };
         if awake {
-            self.wiring.progress.end_backoff();
+            self.sink.progress.end_backoff();
             std::thread::yield_now();
             return Ok(());
         }
-        if lull.report_due(REPORT_AFTER, &self.control) {
+        if idle.report_due(REPORT_AFTER, &self.control) {
             self.report(true, Some(waiting()))?;
         }
-        let at_most = if lull.reported { REPEAT_EVERY } else { REPORT_AFTER };
-        self.sleep(lull, at_most)
+        let at_most = if idle.reported { REPEAT_EVERY } else { REPORT_AFTER };
+        self.sleep(idle, at_most)
     }
 
     /// Lets others run after a test or a probe that found nothing, if they need this processor.
@@ -128,20 +128,20 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
         }
     }
 
-    /// Sleeps until a link may have something. Only one link can end a sleep, so with two it naps on each.
-    fn sleep(&mut self, lull: &mut Lull, at_most: Duration) -> Result<(), Failure> {
+    /// Sleeps until a link may have something. Only one link can end a sleep, so with two it sleeps briefly on each.
+    fn sleep(&mut self, idle: &mut IdlePeriod, at_most: Duration) -> Result<(), Failure> {
         if self.control.ended() {
             return Err(Failure::Ended);
         }
-        self.wiring.progress.end_backoff();
-        let mut nap = || lull.nap(Duration::from_millis(2)).min(at_most);
-        match (&mut self.wiring.local, &mut self.wiring.remote) {
-            _ if !self.wiring.own.is_empty() => {}
+        self.sink.progress.end_backoff();
+        let mut sleep_time = || idle.sleep_time(Duration::from_millis(2)).min(at_most);
+        match (&mut self.sink.local, &mut self.sink.remote) {
+            _ if !self.sink.own.is_empty() => {}
             (Some(local), None) => local.sleep(at_most)?,
             (None, Some(remote)) => remote.sleep(at_most)?,
-            (Some(local), Some(remote)) => match (nap(), lull.turns % 2) {
-                (nap, 0) => local.sleep(nap)?,
-                (nap, _) => remote.sleep(nap)?,
+            (Some(local), Some(remote)) => match (sleep_time(), idle.turns % 2) {
+                (sleep_time, 0) => local.sleep(sleep_time)?,
+                (sleep_time, _) => remote.sleep(sleep_time)?,
             },
             (None, None) => std::thread::sleep(at_most),
         }
@@ -150,8 +150,8 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
 
     /// Tells the supervisor that only a packet or a grant can move this rank.
     fn report(&mut self, polls: bool, waiting: Option<Wait>) -> Result<(), Failure> {
-        self.wiring.observer.flush();
-        let traffic = &self.wiring.traffic;
+        self.sink.observer.flush();
+        let traffic = &self.sink.traffic;
         self.control.send(&ToSupervisor::Idle(Idle {
             activity: traffic.moves,
             sent: (0..).map(Rank).zip(traffic.sent.iter().copied()).filter(|&(_, sent)| sent > 0).collect(),
@@ -165,22 +165,22 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
 
     /// Ends the program, and goes on making progress until every rank has and no packet is in flight.
     pub fn finish(&mut self, site: Site) -> Result<(), Failure> {
-        self.engine.call(&Call::Finish, site, &mut self.wiring)?;
-        let mut lull = Lull { moves: self.moves(), ..Lull::default() };
+        self.engine.call(&Call::Finish, site, &mut self.sink)?;
+        let mut idle = IdlePeriod { moves: self.moves(), ..IdlePeriod::default() };
         while !matches!(self.control.receive_within(Duration::ZERO)?, Some(ToRank::Close)) {
-            self.wiring.progress.end_backoff();
+            self.sink.progress.end_backoff();
             self.turn()?;
-            if !lull.broken(self.moves()) {
-                lull.turns = lull.turns.wrapping_add(1);
-                if lull.report_due(Duration::ZERO, &self.control) {
+            if !idle.restart_if_moved(self.moves()) {
+                idle.turns = idle.turns.wrapping_add(1);
+                if idle.report_due(Duration::ZERO, &self.control) {
                     self.report(true, None)?;
                 }
-                let nap = lull.nap(if self.crowded { REPEAT_EVERY } else { REPEAT_EVERY / 4 });
-                self.sleep(&mut lull, nap)?;
+                let sleep_time = idle.sleep_time(if self.crowded { REPEAT_EVERY } else { REPEAT_EVERY / 4 });
+                self.sleep(&mut idle, sleep_time)?;
             }
         }
-        self.wiring.local.iter_mut().for_each(L::closing);
-        self.wiring.remote.iter_mut().for_each(R::closing);
+        self.sink.local.iter_mut().for_each(L::closing);
+        self.sink.remote.iter_mut().for_each(R::closing);
         Ok(())
     }
 
@@ -188,16 +188,16 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
     pub fn compute(&mut self, time: Duration) -> Result<(), Failure> {
         let start = Instant::now();
         if time > REPORT_AFTER {
-            self.wiring.observer.flush();
+            self.sink.observer.flush();
         }
         while let Some(left) = time.checked_sub(start.elapsed()) {
             let busy = self.engine.polls() == Polls::Must || !self.flushed();
             if busy {
-                self.stay_outside()?;
+                self.progress_outside_mpi()?;
             }
-            if left > SPUN_WORK {
-                std::thread::sleep((left - SPUN_WORK / 2).min(if busy {
-                    SPUN_WORK / 4
+            if left > SPIN_WORK_MAX {
+                std::thread::sleep((left - SPIN_WORK_MAX / 2).min(if busy {
+                    SPIN_WORK_MAX / 4
                 } else {
                     REPEAT_EVERY
                 }));
@@ -218,10 +218,10 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
     pub fn await_signal(&mut self, counter: u32) -> Result<(), Failure> {
         self.control.send(&ToSupervisor::Await(counter))?;
         let polls = self.engine.polls() == Polls::Must;
-        let mut lull = Lull { moves: self.moves(), ..Lull::default() };
-        while self.control.receive_within(lull.nap(REPEAT_EVERY / 4))?.is_none() {
-            self.stay_outside()?;
-            if !lull.broken(self.moves()) && lull.report_due(REPORT_AFTER, &self.control) {
+        let mut idle = IdlePeriod { moves: self.moves(), ..IdlePeriod::default() };
+        while self.control.receive_within(idle.sleep_time(REPEAT_EVERY / 4))?.is_none() {
+            self.progress_outside_mpi()?;
+            if !idle.restart_if_moved(self.moves()) && idle.report_due(REPORT_AFTER, &self.control) {
                 self.report(polls, Some(Wait::of([Need::Signal(counter)])))?;
             }
         }
@@ -230,22 +230,20 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
     }
 
     fn flushed(&self) -> bool {
-        self.wiring.local.iter().all(L::flushed) && self.wiring.remote.iter().all(R::flushed)
+        self.sink.local.iter().all(L::flushed) && self.sink.remote.iter().all(R::flushed)
     }
 
     /// Outside MPI the engine stands still, unless its progress is in the background. The links do not: what
     /// they have accepted must arrive, as it does on hardware and in the simulator.
-    fn stay_outside(&mut self) -> Result<(), Failure> {
+    fn progress_outside_mpi(&mut self) -> Result<(), Failure> {
         if self.engine.polls() == Polls::Must {
-            self.wiring.progress.end_backoff();
+            self.sink.progress.end_backoff();
             return self.turn();
         }
-        let links = [
-            (Distance::Local, self.wiring.local.is_some()),
-            (Distance::Remote, self.wiring.remote.is_some()),
-        ];
+        let links =
+            [(Distance::Local, self.sink.local.is_some()), (Distance::Remote, self.sink.remote.is_some())];
         for (via, _) in links.into_iter().filter(|&(_, present)| present) {
-            while let Some(arrival) = self.wiring.pump(via)? {
+            while let Some(arrival) = self.sink.pump(via)? {
                 self.finished_outside.push((via, arrival));
             }
         }

@@ -25,23 +25,23 @@ use rendez_model::{Call, Comm, InputError, Program, Rank, Reply, Request, Site, 
 use rendez_protocols::link::{Arrival, Link, Sent};
 use rendez_protocols::profile::{Distance, ProgressMode};
 use rendez_protocols::{Engine, Fault, Input, Polls, Progress, Setup, guarded};
-use sink::{Chore, Traffic, Wiring};
+use sink::{Deferred, LinkSink, Traffic};
 use std::ops::Range;
 use std::sync::Arc;
 
 /// One rank: its engine, its link `L` within the host and `R` between hosts, and its program's side `O`.
 pub(crate) struct Runtime<L, R, O> {
-    wiring: Wiring<L, R, O>,
+    sink: LinkSink<L, R, O>,
     engine: Engine<Block>,
     control: Arc<Control>,
     crowded: bool,
     /// Whether the engine leaves matches to its driver.
     defers: bool,
     /// Whether even a call that could return at once takes a turn of progress.
-    restless: bool,
+    always_polls: bool,
     inputs: Vec<Input>,
     /// The sender whose deferred matches come first, so that each gets its turn.
-    favoured: Rank,
+    next_sender: Rank,
     /// Orders that finished while the rank was outside MPI.
     finished_outside: Vec<(Distance, Arrival)>,
     granted: u64,
@@ -75,7 +75,7 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
         let caches = Distance::ALL.map(|via| profile.link(via).registration_cache > 0);
         let mut buffers = Buffers::default();
         buffers.registered_bytes_min = profile.local.rdma_min.min(profile.remote.rdma_min);
-        let restless = profile.always_poll || profile.progress == ProgressMode::Background;
+        let always_polls = profile.always_poll || profile.progress == ProgressMode::Background;
         let mut setup = Setup::new(profile, ranks).with_hosts(control.assignment.hosts.clone());
         if let Some(make) = job.policy.clone() {
             let control = control.clone();
@@ -83,7 +83,7 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
             setup = setup.with_policy(guarded(make, fail));
         }
         let (defers, setup) = (setup.policy().defers(), Arc::new(setup));
-        let wiring = Wiring {
+        let sink = LinkSink {
             own,
             local,
             remote,
@@ -91,19 +91,19 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
             reading: Distance::Own,
             caches,
             traffic: Traffic { sent: vec![0; ranks as usize], ..Traffic::default() },
-            chores: Vec::new(),
+            deferred: Vec::new(),
             buffers,
             observer,
         };
         Ok(Runtime {
-            wiring,
+            sink,
             engine: Engine::new(rank, setup),
             crowded: control.is_oversubscribed(),
             control,
             defers,
-            restless,
+            always_polls,
             inputs: Vec::new(),
-            favoured: Rank(0),
+            next_sender: Rank(0),
             finished_outside: Vec::new(),
             granted: 0,
         })
@@ -111,27 +111,27 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
 
     #[inline]
     pub fn buffers(&mut self) -> &mut Buffers {
-        &mut self.wiring.buffers
+        &mut self.sink.buffers
     }
 
     #[inline]
     pub fn observer(&mut self) -> &mut O {
-        &mut self.wiring.observer
+        &mut self.sink.observer
     }
 
     /// Grows whenever a packet, a get or a put starts or ends here.
     pub fn moves(&self) -> u64 {
-        self.wiring.traffic.moves
+        self.sink.traffic.moves
     }
 
     /// Makes a call, and makes progress until it may return. `waiting` says what for, should that take long.
     #[inline(always)]
     pub fn call(&mut self, call: &Call<'_>, site: Site, waiting: impl Fn() -> Wait) -> Result<(), Failure> {
         let refused = |fault: Fault| Failure::Fault(fault.property, Some(site), fault.message);
-        if self.wiring.buffers.watches.has_changes() {
+        if self.sink.buffers.watches.has_changes() {
             self.forget_changed_memory();
         }
-        self.engine.call(call, site, &mut self.wiring).map_err(refused)?;
+        self.engine.call(call, site, &mut self.sink).map_err(refused)?;
         self.settle()?;
         if self.engine.polls() == Polls::Must {
             self.wait_until_ready(&waiting)?;
@@ -143,25 +143,25 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
     /// nothing has happened.
     #[inline(always)]
     pub fn send_at_once(&mut self, to: Rank, comm: Comm, tag: Tag, bytes: Region) -> bool {
-        !self.restless
-            && !self.wiring.buffers.watches.has_changes()
+        !self.always_polls
+            && !self.sink.buffers.watches.has_changes()
             && self.engine.send_at_once(
                 (to, comm, tag, bytes.len() as u64),
                 #[inline(always)]
-                |via, to, header| self.wiring.transmit(via, to, header, bytes, None),
+                |via, to, header| self.sink.transmit(via, to, header, bytes, None),
             ) == Some(Sent::Done)
     }
 
     /// Returns from the call.
     #[inline(always)]
     pub fn reply(&mut self) -> Reply<'_> {
-        self.engine.reply(&mut self.wiring)
+        self.engine.reply(&mut self.sink)
     }
 
     /// Returns from a program's call, and tells it the results of the collectives that this completes.
     pub fn reply_to(&mut self, program: &mut impl Program) -> Reply<'_> {
         match self.engine.has_results() {
-            true => self.engine.reply_with_results(program, &mut self.wiring),
+            true => self.engine.reply_with_results(program, &mut self.sink),
             false => self.reply(),
         }
     }
@@ -173,17 +173,17 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
 
     /// Calls `callback` within the step that completes a request.
     pub fn on_completion(&mut self, request: Request, callback: Box<dyn FnOnce(&Status)>) {
-        self.wiring.buffers.at_completion(request).callback = Some(callback);
+        self.sink.buffers.at_completion(request).callback = Some(callback);
     }
 
     /// Drops the cached registrations of memory that is about to go away.
     pub fn unmapped(&mut self, addresses: Range<u64>) {
-        self.engine.unmapped(addresses, &mut self.wiring);
+        self.engine.unmapped(addresses, &mut self.sink);
     }
 
     #[cold]
     fn forget_changed_memory(&mut self) {
-        for addresses in self.wiring.buffers.watches.take_changed() {
+        for addresses in self.sink.buffers.watches.take_changed() {
             self.unmapped(addresses);
         }
     }
@@ -197,10 +197,10 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
     #[inline(always)]
     fn turn_inline(&mut self) -> Result<(), Failure> {
         if !self.finished_outside.is_empty() || self.engine.has_parked() {
-            self.catch_up()?;
+            self.retry_and_handle_finished()?;
         }
-        self.wiring.progress.begin();
-        while let Some(via) = self.wiring.progress.link() {
+        self.sink.progress.begin();
+        while let Some(via) = self.sink.progress.link() {
             if via == Distance::Local { self.poll(Distance::Local)? } else { self.poll_elsewhere(via)? }
         }
         if self.defers {
@@ -211,10 +211,10 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
 
     #[inline(always)]
     fn poll(&mut self, via: Distance) -> Result<(), Failure> {
-        if let Some(arrival) = self.wiring.poll(via)? {
-            self.engine.handle(via, arrival, &mut self.wiring)?;
+        if let Some(arrival) = self.sink.poll(via)? {
+            self.engine.handle(via, arrival, &mut self.sink)?;
             if self.engine.answered() {
-                self.wiring.progress.answered(via);
+                self.sink.progress.answered(via);
             }
         }
         Ok(())
@@ -227,11 +227,11 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
     }
 
     #[inline(never)]
-    fn catch_up(&mut self) -> Result<(), Fault> {
+    fn retry_and_handle_finished(&mut self) -> Result<(), Fault> {
         for (via, arrival) in self.finished_outside.drain(..) {
-            self.engine.handle(via, arrival, &mut self.wiring)?;
+            self.engine.handle(via, arrival, &mut self.sink)?;
         }
-        self.engine.retry(&mut self.wiring)
+        self.engine.retry(&mut self.sink)
     }
 
     /// Makes every deferred match. Sends that may be buffered are not: a program must not count on it.
@@ -239,26 +239,26 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
     fn take_matches(&mut self) -> Result<(), Fault> {
         loop {
             self.inputs.clear();
-            self.engine.inputs(&mut self.inputs, 1, self.favoured);
+            self.engine.inputs(&mut self.inputs, 1, self.next_sender);
             let Some(&input @ Input::Match { source, .. }) = self.inputs.first() else { return Ok(()) };
-            self.favoured = Rank((source.0 + 1) % self.control.ranks());
-            self.wiring.traffic.moves += 1;
-            self.engine.apply(input, &mut self.wiring)?;
+            self.next_sender = Rank((source.0 + 1) % self.control.ranks());
+            self.sink.traffic.moves += 1;
+            self.engine.apply(input, &mut self.sink)?;
         }
     }
 
     /// Does what the sink could not while the engine was in a step.
     #[inline(always)]
     fn settle(&mut self) -> Result<(), Failure> {
-        if self.wiring.chores.is_empty() { Ok(()) } else { self.do_chores() }
+        if self.sink.deferred.is_empty() { Ok(()) } else { self.run_deferred() }
     }
 
     #[cold]
-    fn do_chores(&mut self) -> Result<(), Failure> {
-        while let Some(chore) = self.wiring.chores.pop() {
-            match chore {
-                Chore::Fail(error) => return Err(error.into()),
-                Chore::Forget(addresses) => self.unmapped(addresses),
+    fn run_deferred(&mut self) -> Result<(), Failure> {
+        while let Some(deferred) = self.sink.deferred.pop() {
+            match deferred {
+                Deferred::Fail(error) => return Err(error.into()),
+                Deferred::Forget(addresses) => self.unmapped(addresses),
             }
         }
         Ok(())
@@ -266,6 +266,6 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
 
     /// Closes the links after a failure, and leaks the memory that peers may still be writing.
     pub fn abandon(self) {
-        std::mem::forget((self.wiring.buffers, self.wiring.observer));
+        std::mem::forget((self.sink.buffers, self.sink.observer));
     }
 }

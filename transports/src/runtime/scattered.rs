@@ -15,20 +15,20 @@ pub trait Scattered: Send {
 }
 
 #[derive(Default)]
-pub(crate) struct Scatterings {
+pub(crate) struct ScatteredBuffers {
     /// An entry outlives its request, and is not looked at until it has been replaced.
     loans: FastMap<Buffer, Box<dyn Scattered>>,
     /// What was gathered last, since a link that refuses it is given it again.
     gathered: Option<(Span, Block)>,
 }
 
-impl std::fmt::Debug for Scatterings {
+impl std::fmt::Debug for ScatteredBuffers {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{} scattered buffers", self.loans.len())
     }
 }
 
-impl Scatterings {
+impl ScatteredBuffers {
     pub fn lend(&mut self, buffer: Buffer, memory: Box<dyn Scattered>, pool: &mut Pool) {
         self.forget(pool);
         self.loans.insert(buffer, memory);

@@ -68,14 +68,14 @@ pub(super) struct Traffic {
 
 /// What the runtime must see to once the engine's step is over.
 #[derive(Debug)]
-pub(super) enum Chore {
+pub(super) enum Deferred {
     Fail(LinkError),
     /// No registration of this memory may be used again.
     Forget(Range<u64>),
 }
 
 /// A rank's links and memory. The links come first, so that they stop before the memory is freed.
-pub(super) struct Wiring<L, R, O> {
+pub(super) struct LinkSink<L, R, O> {
     pub own: Loopback,
     pub local: Option<L>,
     pub remote: Option<R>,
@@ -85,7 +85,7 @@ pub(super) struct Wiring<L, R, O> {
     /// Whether each link's registrations are cached.
     pub caches: [bool; 3],
     pub traffic: Traffic,
-    pub chores: Vec<Chore>,
+    pub deferred: Vec<Deferred>,
     pub buffers: Buffers,
     pub observer: O,
 }
@@ -94,25 +94,25 @@ const HAS_LINK: &str = "a job has a link for each of its distances";
 
 /// Evaluates an expression on the link at a distance, compiled once for each link's type.
 macro_rules! on_link {
-    ($wiring:expr, $via:expr, |$link:ident| $body:expr) => {
+    ($sink:expr, $via:expr, |$link:ident| $body:expr) => {
         match $via {
             Distance::Local => {
-                let $link = $wiring.local.as_mut().expect(HAS_LINK);
+                let $link = $sink.local.as_mut().expect(HAS_LINK);
                 $body
             }
             Distance::Remote => {
-                let $link = $wiring.remote.as_mut().expect(HAS_LINK);
+                let $link = $sink.remote.as_mut().expect(HAS_LINK);
                 $body
             }
             Distance::Own => {
-                let $link = &mut $wiring.own;
+                let $link = &mut $sink.own;
                 $body
             }
         }
     };
 }
 
-impl<L: Device, R: Device, O: Observer> Wiring<L, R, O> {
+impl<L: Device, R: Device, O: Observer> LinkSink<L, R, O> {
     /// Polls a link as part of a turn of progress.
     #[inline(always)]
     pub fn poll(&mut self, via: Distance) -> Result<Option<Arrival>, LinkError> {
@@ -204,7 +204,7 @@ impl<L: Device, R: Device, O: Observer> Wiring<L, R, O> {
 
     #[cold]
     fn fail(&mut self, error: LinkError) -> Sent {
-        self.chores.push(Chore::Fail(error));
+        self.deferred.push(Deferred::Fail(error));
         Sent::Refused
     }
 
@@ -218,7 +218,7 @@ impl<L: Device, R: Device, O: Observer> Wiring<L, R, O> {
 
     #[cold]
     fn end_loan(&mut self, AtCompletion { unwatched, callback }: AtCompletion, status: &Status) {
-        self.chores.extend(unwatched.into_iter().map(Chore::Forget));
+        self.deferred.extend(unwatched.into_iter().map(Deferred::Forget));
         callback.into_iter().for_each(|callback| callback(status));
     }
 
@@ -234,7 +234,7 @@ impl<L: Device, R: Device, O: Observer> Wiring<L, R, O> {
     }
 }
 
-impl<L: Device, R: Device, O: Observer> Sink for Wiring<L, R, O> {
+impl<L: Device, R: Device, O: Observer> Sink for LinkSink<L, R, O> {
     type Held = Block;
 
     #[inline(always)]
@@ -278,7 +278,7 @@ impl<L: Device, R: Device, O: Observer> Sink for Wiring<L, R, O> {
             // The cache may hold all the memory that can be locked, so it makes room for the next message.
             // That would not help a mapped file, which the kernel may refuse to pin at all.
             (None, _) if is_known || watch::is_anonymous(&memory.addresses()) => {
-                self.chores.push(Chore::Forget(0..u64::MAX));
+                self.deferred.push(Deferred::Forget(0..u64::MAX));
             }
             _ => {}
         }

@@ -36,11 +36,11 @@ enum Use {
 struct Loan {
     /// The buffer and its guard.
     region: Region,
-    home: Home,
+    origin: Origin,
 }
 
 #[derive(Debug)]
-enum Home {
+enum Origin {
     Pool(Block),
     Area(Area),
 }
@@ -60,7 +60,7 @@ pub(super) struct Memory {
     areas: FastMap<Area, Pages>,
     /// Everything that areas have ever been in, kept so that no address is reused unseen.
     area_blocks: Vec<Block>,
-    dice: u64,
+    random_state: u64,
     pub log: Log,
 }
 
@@ -76,9 +76,9 @@ impl Loan {
 
 impl Memory {
     pub fn new(rank: Rank, seed: u64, log: Log) -> Memory {
-        let dice = pattern::mix(pattern::mix(seed) ^ u64::from(rank.0));
+        let random_state = pattern::mix(pattern::mix(seed) ^ u64::from(rank.0));
         let (uses, ordinals, areas, area_blocks) = Default::default();
-        Memory { rank, uses, ordinals, areas, area_blocks, dice, log }
+        Memory { rank, uses, ordinals, areas, area_blocks, random_state, log }
     }
 
     fn use_of(&mut self, request: Request) -> &mut Use {
@@ -91,15 +91,16 @@ impl Memory {
     /// Gives a request `len` bytes: in its area, unless another request is using that.
     fn lend(&mut self, request: Request, len: u64, area: Option<Area>, buffers: &mut Buffers) -> Loan {
         let whole = len as usize + GUARD;
-        let (region, home) = match area.filter(|area| self.areas.get(area).is_none_or(|pages| !pages.lent)) {
-            Some(area) => (self.borrow_area(area, whole, buffers), Home::Area(area)),
+        let (region, origin) = match area.filter(|area| self.areas.get(area).is_none_or(|pages| !pages.lent))
+        {
+            Some(area) => (self.borrow_area(area, whole, buffers), Origin::Area(area)),
             None => {
                 let block = buffers.pool.take(whole);
-                (block.region(), Home::Pool(block))
+                (block.region(), Origin::Pool(block))
             }
         };
         buffers.lend(request, region.part(0, len as usize));
-        let mut loan = Loan { region: region.part(0, whole), home };
+        let mut loan = Loan { region: region.part(0, whole), origin };
         loan.bytes().1.fill(BLANK);
         loan
     }
@@ -170,9 +171,9 @@ impl Memory {
         let overrun =
             pattern::written(guard).map(|at| Contents::Damaged { offset: (bytes.len() + at) as u64 });
         let contents = overrun.unwrap_or_else(|| read(bytes));
-        match loan.home {
-            Home::Pool(block) => buffers.pool.put(block),
-            Home::Area(area) => self.areas.get_mut(&area).expect("areas are never removed").lent = false,
+        match loan.origin {
+            Origin::Pool(block) => buffers.pool.put(block),
+            Origin::Area(area) => self.areas.get_mut(&area).expect("areas are never removed").lent = false,
         }
         contents
     }
@@ -238,8 +239,8 @@ impl Observer for Memory {
     }
 
     fn choose(&mut self, count: u32) -> u32 {
-        self.dice = self.dice.wrapping_add(0x9E37_79B9_7F4A_7C15);
-        (pattern::mix(self.dice) % u64::from(count)) as u32
+        self.random_state = self.random_state.wrapping_add(0x9E37_79B9_7F4A_7C15);
+        (pattern::mix(self.random_state) % u64::from(count)) as u32
     }
 
     fn sent(&mut self, to: Rank, header: &Header) {

@@ -88,9 +88,9 @@ impl Job {
         watcher: &mut impl Watcher,
     ) -> Result<RunReport, JobError> {
         if let Some(control) = Control::join()? {
-            let well = rank::play(self, workload, options.seed, &control, links::open(&control));
+            let succeeded = rank::run_rank(self, workload, options.seed, &control, links::open(&control));
             let _ = std::io::stdout().flush();
-            std::process::exit(i32::from(!well));
+            std::process::exit(i32::from(!succeeded));
         }
         judged(workload, options, watcher, |judge| self.launch(workload.ranks(), judge))
     }
@@ -102,8 +102,9 @@ impl Job {
         options: RunOptions,
         watcher: &mut impl Watcher,
     ) -> Result<RunReport, JobError> {
-        let play = |control| _ = rank::play(self, workload, options.seed, &control, links::open(&control));
-        judged(workload, options, watcher, |judge| self.launch_threads(workload.ranks(), judge, play))
+        let run_rank =
+            |control| _ = rank::run_rank(self, workload, options.seed, &control, links::open(&control));
+        judged(workload, options, watcher, |judge| self.launch_threads(workload.ranks(), judge, run_rank))
     }
 
     /// As [`Job::run_workload_in_threads`], on a link of the caller's own, which each rank makes with `open`.
@@ -116,11 +117,11 @@ impl Job {
     ) -> Result<RunReport, JobError> {
         let mut job = Job { bind: self.bind, max_time: self.max_time, ..Job::new(self.profile.clone()) };
         job.profile.ranks_per_host = 0;
-        let play = |control: Arc<Control>| {
+        let run_rank = |control: Arc<Control>| {
             let link = open(control.clone()).map(|link| (Some(Guarded::new(link)), None::<Guarded<D>>));
-            rank::play(self, workload, options.seed, &control, link);
+            rank::run_rank(self, workload, options.seed, &control, link);
         };
-        judged(workload, options, &mut (), |judge| job.launch_threads(workload.ranks(), judge, play))
+        judged(workload, options, &mut (), |judge| job.launch_threads(workload.ranks(), judge, run_rank))
     }
 }
 

@@ -15,7 +15,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 /// Runs a rank until its job is over, and says whether that ended well.
-pub(super) fn play<L: Device, R: Device>(
+pub(super) fn run_rank<L: Device, R: Device>(
     job: &Job,
     workload: &impl Workload,
     seed: u64,
@@ -36,9 +36,9 @@ pub(super) fn play<L: Device, R: Device>(
     };
     let Err(failure) = run(program, &mut runtime, control) else { return true };
     runtime.observer().log.flush();
-    let well = control.fail(failure);
+    let succeeded = control.fail(failure);
     runtime.abandon();
-    well
+    succeeded
 }
 
 /// The monitor tells what a rank of a workload waits for, and better.
@@ -58,9 +58,9 @@ fn run<L: Device, R: Device>(
     let (mut polled, mut worked) = (false, false);
     while !control.ended() {
         let reply = runtime.reply_to(&mut program);
-        let in_vain = polled && reply == Reply::NotYet;
+        let found_nothing = polled && reply == Reply::NotYet;
         let (call, site) = program.resume(&reply).map_err(Failure::Stop)?;
-        if in_vain {
+        if found_nothing {
             runtime.give_way();
         } else if !worked {
             polling.reset();
@@ -81,7 +81,7 @@ fn run<L: Device, R: Device>(
             _ => {}
         }
         let moves = runtime.moves();
-        if polled && polling.has_come_round(&program, moves) {
+        if polled && polling.has_repeated_a_state(&program, moves) {
             runtime.wait(|runtime| runtime.moves() != moves, &unexplained)?;
         }
     }
@@ -122,7 +122,7 @@ impl Polling {
         self.polls = 0;
     }
 
-    fn has_come_round(&mut self, program: &impl State, moves: u64) -> bool {
+    fn has_repeated_a_state(&mut self, program: &impl State, moves: u64) -> bool {
         if std::mem::replace(&mut self.moves, moves) != moves {
             self.reset();
         }

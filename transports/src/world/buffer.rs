@@ -17,9 +17,9 @@ pub struct Buffer<'world> {
 
 /// The memory whose freeing the runtime is told of: the end of each live [`Buffer`], by its start.
 #[derive(Debug, Default)]
-pub(super) struct Watched(pub BTreeMap<u64, u64>);
+pub(super) struct HeapBuffers(pub BTreeMap<u64, u64>);
 
-impl Observer for Watched {
+impl Observer for HeapBuffers {
     fn sees_unmapping(&self, memory: Region) -> bool {
         let Range { start, end } = memory.addresses();
         self.0.range(..=start).next_back().is_some_and(|(_, &buffer_end)| end <= buffer_end)

@@ -1,7 +1,7 @@
 //! The engine's own calls on raw memory, for a library that puts another interface on them.
 
 use super::Driver;
-use super::buffer::Watched;
+use super::buffer::HeapBuffers;
 use crate::launch::Control;
 use crate::launch::wire::ToSupervisor;
 use crate::shm::SharedBuffer;
@@ -118,7 +118,7 @@ impl Endpoint {
     pub fn allocate(&mut self, len: usize) -> io::Result<*mut u8> {
         let mut buffer = SharedBuffer::new(len)?;
         let start = buffer.as_mut_ptr();
-        self.watched().0.insert(start.addr() as u64, (start.addr() + len) as u64);
+        self.heap_buffers().0.insert(start.addr() as u64, (start.addr() + len) as u64);
         self.buffers.insert(start.addr() as u64, buffer);
         Ok(start)
     }
@@ -126,12 +126,12 @@ impl Endpoint {
     /// Frees memory from [`Endpoint::allocate`]. False if none starts there.
     pub fn free(&mut self, start: *mut u8) -> bool {
         let start = start.addr() as u64;
-        let Some(end) = self.watched().0.remove(&start) else { return false };
+        let Some(end) = self.heap_buffers().0.remove(&start) else { return false };
         self.driver.runtime.unmapped(start..end);
         self.buffers.remove(&start).is_some()
     }
 
-    fn watched(&mut self) -> &mut Watched {
+    fn heap_buffers(&mut self) -> &mut HeapBuffers {
         self.driver.runtime.observer()
     }
 

@@ -15,7 +15,7 @@ use crate::links::{self, Network};
 use crate::runtime::Runtime;
 use crate::shm::Shm;
 use crate::{Directory, Job, JobError};
-use buffer::Watched;
+use buffer::HeapBuffers;
 use rendez_model::finding::{Need, Wait};
 use rendez_model::{
     Call, Collective, CollectiveCall, CollectiveKind, Comm, Envelope, Execution, Group, Mode, Pattern,
@@ -71,7 +71,7 @@ struct Inner {
 }
 
 struct Driver {
-    runtime: Runtime<Shm, Network, Watched>,
+    runtime: Runtime<Shm, Network, HeapBuffers>,
     control: Arc<Control>,
 }
 
@@ -132,7 +132,7 @@ impl Driver {
     fn open(job: &Job, control: Arc<Control>) -> Driver {
         let runtime = links::open(&control)
             .map_err(Failure::from)
-            .and_then(|links| Runtime::start(job, control.clone(), links, Watched::default()))
+            .and_then(|links| Runtime::start(job, control.clone(), links, HeapBuffers::default()))
             .unwrap_or_else(|failure| abort(&control, failure));
         Driver { runtime, control }
     }
