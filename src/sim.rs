@@ -80,7 +80,7 @@ impl Case {
             }
             watch.conclude(&case, Ending { violation, ..Ending::default() }, &mut report)?;
         }
-        if timed {
+        if !run.spent.is_empty() && timed {
             report.text.before.push(time_spent(job, &run.spent));
         }
         report.set_untested(&run.vacuous);

@@ -81,6 +81,7 @@ fn check(args: &args::Check) -> Result<Status, InputError> {
         reduce: !args.no_reduce,
         trust_after: check::Options::default().trust_after.filter(|_| !args.doubt_engine),
         outcomes: shared.outcomes,
+        coverage: args.coverage,
         threads: shared.threads.unwrap_or(0).into(),
         max_states: shared.max_states,
         max_time: shared.max_time,

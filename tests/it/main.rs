@@ -1,6 +1,7 @@
 //! End-to-end tests.
 
 mod bench;
+mod budgets;
 mod command;
 mod compiled;
 mod faults;

@@ -11,7 +11,7 @@ fn main() {
     let profile = Profile::from_value(&source, &scenario.profile().unwrap()).unwrap();
     let setup = Arc::new(Setup::new(profile, scenario.ranks()));
 
-    let options = check::Options { max_time: Some(Duration::from_secs(10)), ..Default::default() };
+    let options = check::Options { coverage: true, max_time: Some(Duration::from_secs(10)), ..Default::default() };
     match check::check(&scenario, &setup, &options).unwrap().verdict {
         check::Verdict::Holds => println!("holds"),
         check::Verdict::Violated(found) => {

@@ -21,6 +21,9 @@ const PAUSE_MIN: Duration = Duration::from_millis(1);
 /// The watchdog looks again before memory that grew so fast could reach the limit.
 const GROWTH_BYTES_PER_MS: u64 = 8 << 20;
 
+/// About how fast the kernel takes memory back from a process that ends. That time counts against the limit.
+const RELEASE_BYTES_PER_MS: u64 = 10 << 20;
+
 /// A job that has grown by less is not worth a thread to free it, nor asking how much memory there is.
 const SMALL_BYTES: u64 = 16 << 20;
 
@@ -90,6 +93,12 @@ impl Shared {
         }
     }
 
+    /// The time so far, and that which giving back the job's memory will take.
+    fn time_committed(&self) -> Duration {
+        let grown = self.resident.load(Ordering::Relaxed).saturating_sub(self.resident_at_start);
+        self.start.elapsed() + Duration::from_millis(grown / RELEASE_BYTES_PER_MS)
+    }
+
     /// The limit on memory, which is not looked up for a process that would still be small at `bytes`.
     fn memory_limit(&self, bytes: u64) -> Option<u64> {
         let default = || {
@@ -104,7 +113,7 @@ impl Shared {
     fn compare(&self, extra_bytes: u64) {
         let bytes = self.resident.load(Ordering::Relaxed).saturating_add(extra_bytes);
         let interrupted = self.interrupt.as_ref().is_some_and(|flag| flag.load(Ordering::Relaxed));
-        let late = self.max_time.filter(|&time| self.start.elapsed() >= time).map(Exhausted::Time);
+        let late = self.max_time.filter(|&time| self.time_committed() >= time).map(Exhausted::Time);
         let full = self.memory_limit(bytes).filter(|&limit| bytes > limit).map(Exhausted::Memory);
         if let Some(cause) = interrupted.then_some(Exhausted::Interrupt).or(late).or(full) {
             self.cause.get_or_init(|| cause);
@@ -117,7 +126,7 @@ impl Shared {
         let room =
             self.max_memory.get().map(|limit| limit.saturating_sub(self.resident.load(Ordering::Relaxed)));
         let until_full = room.map_or(PAUSE_MAX, |room| Duration::from_millis(room / GROWTH_BYTES_PER_MS));
-        let until_late = self.max_time.map_or(PAUSE_MAX, |time| time.saturating_sub(self.start.elapsed()));
+        let until_late = self.max_time.map_or(PAUSE_MAX, |time| time.saturating_sub(self.time_committed()));
         until_full.min(until_late).clamp(PAUSE_MIN, PAUSE_MAX)
     }
 }

@@ -35,6 +35,9 @@ pub struct Options {
     pub trust_after: Option<u64>,
     /// Whether to list every way in which the program can finish. The search then goes on past a violation.
     pub outcomes: bool,
+    /// Whether the protocol steps that no run reaches are of interest. A program that one run decides is then searched
+    /// as any other, until `trust_after`.
+    pub coverage: bool,
     /// How many threads to use; 0 is one per core. The result is the same for any number.
     pub threads: usize,
     /// The most states.
@@ -71,6 +74,7 @@ impl Default for Options {
             reduce: true,
             trust_after: Some(10_000),
             outcomes: false,
+            coverage: false,
             threads: 0,
             max_states: None,
             max_time: None,

@@ -137,7 +137,7 @@ pub struct SimResult {
     pub outcome: Option<Outcome>,
     /// The properties that were asked for and that no run put to the test.
     pub vacuous: Vec<Property>,
-    /// Where each rank's time went; empty for an adversarial run.
+    /// Where each rank's time went; empty for an adversarial run, and for a very large job that its budget cut short.
     pub spent: Vec<Spent>,
     /// The short form of a sweep's failure.
     pub shrunk: Option<Shrunk>,

@@ -24,6 +24,9 @@ const STEPS_BETWEEN_CHECKS: u64 = 4096;
 /// In a job of more ranks, bypasses are counted in bulk. For a few senders that costs more than it saves.
 const FEW_RANKS_MAX: u32 = 64;
 
+/// Once the budget has run out, there is no time or memory to list how more ranks than this spent their time.
+const QUICKLY_LISTED_RANKS: usize = 10_000;
+
 /// What a run is made from, apart from its schedule and seed.
 pub(super) struct RunInputs<'a, W> {
     pub workload: &'a W,
@@ -425,6 +428,9 @@ impl<'a, P: Program, O: Observer> Simulation<'a, P, O> {
             (None, None) => Some(monitor::explain_deadlock(monitors(), &world.agreement, |_| true)),
             (violation, _) => violation,
         };
+        let is_listed = world.clocks.len() <= QUICKLY_LISTED_RANKS
+            || limit.is_none()
+            || world.budget.exhausted().is_none();
         let clean = violation.is_none() && limit.is_none();
         let clocks = if world.untimed_now.is_none() { &world.clocks[..] } else { &[] };
         Ok(RunResult {
@@ -438,7 +444,7 @@ impl<'a, P: Program, O: Observer> Simulation<'a, P, O> {
             virtual_ns: clocks.iter().map(|clock| clock.now).max().unwrap_or(steps),
             outcome: (outcomes && clean).then(|| monitors().map(Monitor::outcome).collect()),
             bypassed: world.bypassed,
-            spent: clocks.iter().map(|clock| clock.spent).collect(),
+            spent: if is_listed { clocks.iter().map(|clock| clock.spent).collect() } else { Vec::new() },
             moves: moves.take().unwrap_or_default(),
         })
     }

@@ -18,18 +18,18 @@ impl Finding {
         let (schedule, mut replay) = (MoveSequence { prefix, cycle }, Replay::new(system));
         schedule.prefix.iter().try_for_each(|step| replay.play(step))?;
         if let (Defect::Stuck(stuck), Buffering::Any) = (&defect, system.setup.profile().buffering) {
-            replay.story.blame_buffering(&replay.job.agreement, |rank| stuck.contains(&rank));
+            replay.story.blame_buffering(&replay.live.job.agreement, |rank| stuck.contains(&rank));
         }
         let story = replay.story.take();
         schedule.cycle.iter().try_for_each(|step| replay.play(step))?;
-        let (repeats, job) = (replay.story.take(), &replay.job);
+        let (repeats, job) = (replay.story.take(), &replay.live.job);
         let violation = match defect {
             Defect::Step(Failure::Error(stop)) => return Err(stop),
-            Defect::Step(Failure::Violation(stored)) => replay.violation.unwrap_or(stored),
+            Defect::Step(Failure::Violation(stored)) => replay.live.violation.unwrap_or(stored),
             Defect::Stuck(stuck) => {
                 explain_deadlock(&job.monitors, &job.agreement, |rank| stuck.contains(&rank))
             }
-            Defect::End(stored) => replay.violation.or(job.conclude().err()).unwrap_or(stored),
+            Defect::End(stored) => replay.live.violation.or(job.conclude().err()).unwrap_or(stored),
             Defect::Race { outcome, other } => race(&outcome, &other),
             Defect::Livelock(flows) => livelock(&flows),
             Defect::Starvation { receiver, victim } => starvation(receiver, victim),

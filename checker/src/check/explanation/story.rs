@@ -1,7 +1,7 @@
 //! The *story* of a run: the choices in it that MPI leaves open, such as which sender a wildcard matched or which send
 //! was buffered.
 
-use super::replay::Played;
+use crate::check::states::live_job::Played;
 use rendez_model::finding::{Decision, Fact, GivenRequest};
 use rendez_model::monitor::{Agreement, Presence};
 use rendez_model::{Call, Done, Event, FastMap, Note, Operation, Quorum, Rank, Reply, Request, Site, Source};
@@ -35,7 +35,7 @@ pub(crate) struct Story {
 }
 
 impl Story {
-    pub fn add(&mut self, &Played { rank, left_early, summary, events, asked }: &Played<'_>) {
+    pub fn add(&mut self, &Played { rank, left_early, summary, events, asked, .. }: &Played<'_>) {
         let released =
             if let Some(Input::Release(request)) = summary.input { Some(request) } else { left_early };
         if let Some(open) = released.and_then(|request| self.open.get(&(rank, request))) {

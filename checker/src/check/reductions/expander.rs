@@ -39,6 +39,8 @@ pub(crate) struct ExpansionLog {
     /// An estimate of the work done, from the sizes of the states. Unlike time or memory, it is the same however the
     /// threads ran.
     pub work: u64,
+    /// The most entries that one component of a state has had queued.
+    pub most_queued: u32,
     /// Whether a reduction left out any step.
     pub left_out: bool,
 }
@@ -167,7 +169,10 @@ impl ExpansionLog {
     /// Notes the work and the unexpected interactions in the state that a step of `rank` has just made.
     #[inline]
     fn take(&mut self, space: &StateSpace<'_>, plan: &Plan, fields: &[u32], rank: Rank, changes: &[Change]) {
-        self.work += changes.iter().map(|it| u64::from(space.tables.queued(it.field, it.value))).sum::<u64>();
+        for queued in changes.iter().map(|it| space.tables.queued(it.field, it.value)) {
+            self.work += u64::from(queued);
+            self.most_queued = queued.max(self.most_queued);
+        }
         if !plan.uses_ample_sets() {
             return;
         }

@@ -25,7 +25,7 @@ pub(crate) struct Planner {
     /// last.
     trusts: Vec<Strategy>,
     /// Whether the search has switched to those strategies.
-    trusting: bool,
+    pub trusting: bool,
     interactions: BTreeSet<Interaction>,
 }
 
@@ -72,6 +72,11 @@ impl Planner {
             trusting: single_run && options.trust_after == Some(0),
             interactions: BTreeSet::new(),
         }
+    }
+
+    /// Whether the profile and the options let one run decide a program that cannot tell runs apart.
+    pub fn allows_single_run(&self) -> bool {
+        self.trusts.contains(&Strategy::SingleRun)
     }
 
     /// The plan for the next pass.
@@ -138,12 +143,10 @@ impl Planner {
         match plan.strategy {
             // A ready send is judged by the state of another rank.
             Strategy::AmpleByRank if flags.contains(StepFlags::READY_SEND) => self.ample_by_rank = false,
-            Strategy::SingleRun | Strategy::Stubborn if flags.contains(StepFlags::SEES_TRANSFER_PROGRESS) => {
+            Strategy::Stubborn if flags.contains(StepFlags::SEES_TRANSFER_PROGRESS) => {
                 self.drop_trusting_strategy()
             }
-            Strategy::SingleRun
-                if flags.intersects(StepFlags::BEYOND_MPI_ORDERING | StepFlags::TIMING_DEPENDENT) =>
-            {
+            Strategy::SingleRun if flags.intersects(StepFlags::BEYOND_SINGLE_RUN) => {
                 self.drop_trusting_strategy()
             }
             Strategy::Stubborn | Strategy::AmpleByPeer

@@ -34,6 +34,15 @@ const PARALLEL_LEVEL_MIN: u32 = 128;
 /// [work](crate::check::reductions::expander::ExpansionLog::work), and again at every fourfold growth.
 const FIRST_PROBE_WORK: u64 = 8 << 20;
 
+/// States with long queues cost much more than others. So a search is large enough to trust the engine once it has done
+/// this much work for each state that the options allow it, or once one component has this many entries queued.
+const WORK_PER_STATE_MAX: u64 = 200;
+const QUEUED_MAX: u32 = 32;
+
+/// Once a single run has decided the program, a search only tests the engine further, and gets only this much work for
+/// each state, which is a few milliseconds in all.
+const EXTRA_WORK_PER_STATE_MAX: u64 = 2;
+
 /// How often the options' watcher is told of the progress.
 const REPORT_EVERY: Duration = Duration::from_millis(250);
 
@@ -69,6 +78,8 @@ pub(crate) struct Search<'a> {
     pub first: Option<Finding>,
     /// The first race, likewise. It is kept in case the budget runs out, after which no path can be recovered.
     pub race: Option<Finding>,
+    /// The pass of a single run that has shown the program to hold, while the engine is tested further.
+    pub decided: Option<Pass>,
 }
 
 impl<'a> Search<'a> {
@@ -87,6 +98,7 @@ impl<'a> Search<'a> {
             exhaustive: false,
             first: None,
             race: None,
+            decided: None,
             reported: Duration::ZERO,
         }
     }
@@ -231,7 +243,17 @@ impl<'a> Search<'a> {
         // A pass whose assumptions have failed goes on to twice its size, so that the next one starts with more of
         // the interactions.
         let stale = self.pass.stale_at.is_some_and(|then| states > (2 * u64::from(then) + 1000).min(most));
-        if (trust_after.is_some_and(|after| states > after.min(most)) && self.turns_to_trust()) || stale {
+        let work_per_state = if self.decided.is_some() && !options.coverage {
+            EXTRA_WORK_PER_STATE_MAX
+        } else {
+            WORK_PER_STATE_MAX
+        };
+        let is_large = |after: u64| {
+            states > after.min(most)
+                || self.pass.work > after.saturating_mul(work_per_state)
+                || self.pass.most_queued > QUEUED_MAX
+        };
+        if (trust_after.is_some_and(is_large) && self.turns_to_trust()) || stale {
             return Err(PassEnd::Restart);
         }
         if states > most { Err(PassEnd::Limit(Limit::States(most))) } else { Ok(()) }

@@ -1,6 +1,7 @@
 //! The search: the order in which states are visited, and how a violation is recognised.
 //!
-//! Start at `passes`, which repeats a `pass` until one gives a verdict. Within a pass, `breadth_first` cuts each level into
+//! Start at `passes`, which tries a `single_run`, and then repeats a `pass` until one gives a verdict.
+//! Within a pass, `breadth_first` cuts each level into
 //! `batch`es, `workers` expand them, and their successors join the visited set. A large pass also makes a depth-first
 //! `probe` now and then. Once all states are expanded, `ignoring` checks that no reduction postponed a step for ever, and
 //! `liveness` looks for bad cycles in the state `graph`. A violation leaves as a `finding`, whose steps `retrace` recovers.
@@ -16,4 +17,5 @@ pub(super) mod pass;
 pub(super) mod passes;
 pub(super) mod probe;
 pub(super) mod retrace;
+pub(super) mod single_run;
 pub(super) mod workers;

@@ -34,6 +34,10 @@ pub(crate) struct Pass {
     transitions: u64,
     /// The sum of [`ExpansionLog::work`](crate::check::reductions::expander::ExpansionLog::work).
     pub work: u64,
+    /// The greatest [`ExpansionLog::most_queued`](crate::check::reductions::expander::ExpansionLog::most_queued).
+    pub most_queued: u32,
+    /// The steps of a single run on live ranks, whose states are not stored.
+    pub live_steps: u64,
     pub edges: ReducedEdges,
     /// Whether some transition led to a state with the same or a lower number. There is no cycle without one.
     pub has_back_edge: bool,
@@ -54,6 +58,8 @@ impl Pass {
             depth: 0,
             transitions: 0,
             work: 0,
+            most_queued: 0,
+            live_steps: 0,
             edges: ReducedEdges::default(),
             has_back_edge: false,
             left_out: false,
@@ -98,6 +104,7 @@ impl Pass {
         self.expanded += result.counts.len() as u32;
         self.transitions += result.counts.iter().map(|&count| u64::from(count)).sum::<u64>();
         self.work += result.log.work;
+        self.most_queued = self.most_queued.max(result.log.most_queued);
         self.left_out |= result.log.left_out;
         if !result.log.interactions.is_empty() {
             self.stale_at.get_or_insert(self.visited.len());
@@ -108,10 +115,10 @@ impl Pass {
     pub fn progress(&self) -> Progress {
         let visited = &self.visited;
         Progress {
-            states: visited.len().into(),
-            transitions: self.transitions,
+            states: u64::from(visited.len()) + self.live_steps,
+            transitions: self.transitions + self.live_steps,
             frontier: (visited.len() - self.expanded).into(),
-            depth: self.depth,
+            depth: self.depth + self.live_steps,
             ..Progress::default()
         }
     }

@@ -13,7 +13,7 @@ use rendez_protocols::link::{Header, Remote, Route, Token};
 use rendez_protocols::profile::{Distance, LinkProfile};
 use rendez_protocols::{Setup, Span};
 use serde::{Deserialize, Serialize};
-use std::sync::Arc;
+use std::{collections::VecDeque, sync::Arc};
 
 /// A get or a put.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -161,11 +161,11 @@ struct Packet {
 
 /// A queue for each lane, kept as one list in the order of lanes.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-struct Lanes<T>(Vec<(u8, T)>);
+struct Lanes<T>(VecDeque<(u8, T)>);
 
 impl<T> Default for Lanes<T> {
     fn default() -> Self {
-        Lanes(Vec::new())
+        Lanes(VecDeque::new())
     }
 }
 
@@ -176,11 +176,15 @@ impl<T> Lanes<T> {
 
     fn take(&mut self, lane: u8, index: usize) -> Option<T> {
         let at = self.0.partition_point(|(other, _)| *other < lane) + index;
-        (self.0.get(at)?.0 == lane).then(|| self.0.remove(at).1)
+        self.0.get(at).filter(|(other, _)| *other == lane)?;
+        self.0.remove(at).map(|(_, item)| item)
     }
 
     fn busy(&self) -> impl Iterator<Item = u8> {
-        self.0.chunk_by(|a, b| a.0 == b.0).map(|queue| queue[0].0)
+        let lane_at = |at| self.0.get(at).map(|(lane, _)| *lane);
+        std::iter::successors(lane_at(0), move |lane| {
+            lane_at(self.0.partition_point(|(other, _)| other <= lane))
+        })
     }
 
     fn on(&self, lane: u8) -> impl Iterator<Item = &T> {
@@ -239,12 +243,13 @@ impl ChannelContents {
                     };
                     index == 0 || headers.as_ref().is_some_and(overtakes)
                 };
-                for (overtakes, packet) in (0..).zip(side.packets.on(lane)) {
+                let candidates = side.packets.on(lane).take(if headers.is_some() { usize::MAX } else { 1 });
+                for (overtakes, packet) in (0..).zip(candidates) {
                     if packet.offer.is_some() && next(overtakes as usize) {
                         actions.push((to, Action::Packet { from, lane, overtakes }));
                     }
                 }
-                if side.packets.on(lane).any(|packet| packet.offer.is_none()) {
+                if config.offload && side.packets.on(lane).any(|packet| packet.offer.is_none()) {
                     actions.push((to, Action::Offload { from, lane }));
                 }
             }
@@ -265,10 +270,12 @@ impl ChannelContents {
             Action::Packet { from, lane, overtakes } => {
                 let Packet { header, mut payload, notices, offer } =
                     theirs.packets.take(lane, overtakes as usize)?;
-                theirs
-                    .packets
-                    .items_mut()
-                    .for_each(|later| later.notices = later.notices.saturating_sub(notices));
+                if notices > 0 {
+                    theirs
+                        .packets
+                        .items_mut()
+                        .for_each(|later| later.notices = later.notices.saturating_sub(notices));
+                }
                 as_heard(&mut payload);
                 let notices = theirs.notices.drain(..notices as usize).collect();
                 Stimulus::Packet { from, notices, header, payload, offer: offer? }
@@ -299,8 +306,10 @@ impl ChannelContents {
     /// packet, in which case that branch is impossible here.
     pub fn push(&mut self, config: &ChannelConfig, rank: Rank, output: &PeerOutput) -> bool {
         let (mine, theirs) = (config.end(rank), config.end(config.ends[1 - config.end(rank)]));
-        for extent in self.0.iter_mut().flat_map(Direction::extents_mut) {
-            extent.rebase(|source, _| if source == rank { output.started } else { 0 });
+        if output.started > 0 {
+            for extent in self.0.iter_mut().flat_map(Direction::extents_mut) {
+                extent.rebase(|source, _| if source == rank { output.started } else { 0 });
+            }
         }
         self.0[mine].notices.extend(&output.notices);
         for &(lane, op) in &output.link_ops {

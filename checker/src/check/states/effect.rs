@@ -83,6 +83,19 @@ bitflags::bitflags! {
 
         /// Any of these rules out every reduction that rests on MPI's ordering rules.
         const BEYOND_MPI_ORDERING = Self::READY_SEND.bits() | Self::OPENS_SECOND_LANE.bits() | Self::UNCOVERED_CALL.bits();
+/// After any of these, one run no longer stands for all.
+const BEYOND_SINGLE_RUN = Self::BEYOND_MPI_ORDERING.bits() | Self::TIMING_DEPENDENT.bits() | Self::SEES_TRANSFER_PROGRESS.bits();
+    }
+}
+
+impl StepFlags {
+    /// The flags that follow from the protocol [`Step`]s that the engine took, given as one bit for each.
+    pub fn of_protocol_steps(steps: u64) -> StepFlags {
+        if steps >> Step::Promoted as u32 & 1 == 1 {
+            StepFlags::OPENS_SECOND_LANE
+        } else {
+            StepFlags::empty()
+        }
     }
 }
 
@@ -123,7 +136,7 @@ impl Effect {
     }
 
     /// Classifies a call that the monitor has just seen: sets its flags and lists its interactions.
-    fn note_call(&mut self, call: &Call<'_>, monitor: &Monitor) {
+    pub fn note_call(&mut self, call: &Call<'_>, monitor: &Monitor) {
         let rank = monitor.rank();
         let flags = match *call {
             Call::Start(operation) | Call::Block(operation) => return self.note_operation(operation, rank),
@@ -273,11 +286,7 @@ pub(crate) fn judge(
         optional: overlooked || matches!(input, Some(Input::Release(_))),
         input,
 
-        flags: if steps >> Step::Promoted as u32 & 1 == 1 {
-            StepFlags::OPENS_SECOND_LANE
-        } else {
-            StepFlags::empty()
-        },
+        flags: StepFlags::of_protocol_steps(steps),
         productive: !shared_ops.is_empty() || events.iter().any(is_productive),
         communicates: !shared_ops.is_empty() || events.iter().any(communicates),
         accomplishes: !shared_ops.is_empty() || events.iter().any(accomplishes),

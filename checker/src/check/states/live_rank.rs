@@ -158,6 +158,20 @@ impl<'a> LiveRank<'a> {
         }
     }
 
+    /// Whether a posted receive can take a waiting message now.
+    pub fn has_deferred_match(&mut self) -> bool {
+        self.inputs.clear();
+        self.node.process.engine.matches(&mut self.inputs, 1, Rank(0));
+        !self.inputs.is_empty()
+    }
+
+    /// As [`RankStatus::defers`], without listing every step.
+    pub fn has_deferred_step(&mut self) -> bool {
+        self.inputs.clear();
+        self.node.process.engine.inputs(&mut self.inputs, 1, Rank(0));
+        !self.inputs.is_empty()
+    }
+
     pub fn queues(&self) -> [u32; QUEUES.len()] {
         let all = self.node.process.engine.queues();
         [all.unexpected, all.posted, all.early, all.parked, all.transfers, all.requests].map(|len| len as u32)
@@ -196,7 +210,10 @@ impl<'a> LiveRank<'a> {
             Stimulus::Deferred | Stimulus::Forced => {
                 let engine = &mut node.process.engine;
                 inputs.clear();
-                engine.inputs(inputs, usize::MAX, Rank(0));
+                match stimulus {
+                    Stimulus::Forced => engine.matches(inputs, usize::MAX, Rank(0)),
+                    _ => engine.inputs(inputs, usize::MAX, Rank(0)),
+                }
                 inputs.sort_unstable();
                 summary.input = match stimulus {
                     Stimulus::Forced => inputs.iter().copied().find(|&input| engine.is_forced(input)),

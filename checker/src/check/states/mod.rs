@@ -9,6 +9,7 @@
 //! open choices has several *branches*, and a *transition* is one branch taken from one global state. A step reads only
 //! its own rank's state and a *stimulus* (`channel`), so the `executor` runs it once on a `live_rank`, and memoises the
 //! rank's next state and the step's `effect` on the rest of the job. `space` joins these into transitions: start there.
+//! `live_job` takes the same steps along a single run, and stores nothing.
 //!
 //! A transition is *optional* if MPI allows it but does not promise it: buffering a standard send, progress outside a
 //! call, a test that misses a completion. All others are *reliable*. A state with no reliable transition is *at rest*,
@@ -22,6 +23,7 @@ pub(super) mod hash_index;
 pub(super) mod input_queue;
 pub(super) mod interaction;
 pub(super) mod interner;
+pub(super) mod live_job;
 pub(super) mod live_rank;
 pub(super) mod outbox;
 pub(super) mod rank_set;

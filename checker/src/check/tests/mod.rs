@@ -5,6 +5,7 @@ mod layers;
 mod liveness;
 mod properties;
 mod reductions;
+mod single_run;
 mod stored;
 
 use super::check;

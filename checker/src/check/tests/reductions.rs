@@ -24,7 +24,7 @@ fn state_counts_are_pinned() {
         fanin("2", "2").on("portable"),
         Case::of(&[swap; 2]),
     ];
-    insta::assert_compact_debug_snapshot!(cases.map(counts), @"[[16456, 299, 119], [8468, 588, 178], [9377, 1700, 9], [90, 56, 2]]");
+    insta::assert_compact_debug_snapshot!(cases.map(counts), @"[[16456, 299, 119], [8468, 588, 178], [9377, 1700, 9], [90, 56, 17]]");
 }
 
 #[test]

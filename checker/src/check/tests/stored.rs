@@ -1,9 +1,9 @@
 //! Equal encodings must have equal successors, or the search would merge states that differ.
 
 use super::*;
-use crate::check::explanation::replay::Replay;
 use crate::check::options::Options;
 use crate::check::reductions::symmetry::Canonicalizer;
+use crate::check::states::live_job::LiveJob;
 use crate::check::states::live_rank::LiveRank;
 use crate::check::states::space::{StateSpace, Successors};
 use crate::check::states::system::System;
@@ -34,7 +34,7 @@ fn without_ordinals(live_rank: &mut LiveRank<'_>) -> Vec<u8> {
 /// Takes a random run twice over: from stored states, and on live ranks that are never decoded. The memo is
 /// shared between runs, so a step worked out after one history is compared after another.
 fn walk(space: &mut StateSpace<'_>, seed: u64) {
-    let mut live = Replay::new(space.system);
+    let mut live = LiveJob::new(space.system);
     let (mut random, mut next) = (ChaCha8Rng::seed_from_u64(seed), Successors::default());
     let mut fields = vec![0; space.tables.fields()];
     for _ in 0..150 {
@@ -47,7 +47,7 @@ fn walk(space: &mut StateSpace<'_>, seed: u64) {
         );
         let Some(pick) = (random.next_u32() as usize).checked_rem(next.transitions.len()) else { return };
         let (transition, rank) = (&next.transitions[pick], next.transitions[pick].rank);
-        live.play(&space.name(&fields, transition)).unwrap();
+        live.play(&space.name(&fields, transition), |_| {}).unwrap();
         next.apply(transition, &mut fields);
         let (rank_table, process) = (space.tables.rank_table(rank), &live.ranks[rank.index()].node.process);
         assert_eq!(rank_table.programs.bytes(Component::Program.of(&fields, rank)), bytes(&process.program));
