@@ -58,6 +58,10 @@ impl Tag {
 impl Comm {
     /// The largest context that a program may name. Those above carry collectives.
     pub const MAX: Comm = Comm((1 << 30) - 1);
+
+    /// Traces of format 1 have a compiled program's collectives as sends and receives, from this context up. Those
+    /// are not counted or listed among the program's messages.
+    pub const STORED_COLLECTIVES: Comm = Comm(1 << 29);
 }
 
 impl Request {

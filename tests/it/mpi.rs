@@ -41,6 +41,32 @@ fn datatypes_move_the_bytes_of_their_maps() {
 }
 
 #[test]
+fn freed_receives_still_deliver() {
+    passes("freed", EVERYWHERE);
+}
+
+#[test]
+fn the_programs_that_pass_on_real_links_pass_a_search_and_a_simulation() {
+    let scratch = Scratch::new();
+    for name in ["messages", "collectives", "datatypes"] {
+        let program = build(&scratch, name);
+        for command in ["check -n 3", "sim -n 5 --runs 3"] {
+            rendez(&format!("{command} --allow-unfreed -- {program}")).exits(0);
+        }
+    }
+}
+
+#[test]
+fn a_search_names_what_the_other_programs_do_on_purpose() {
+    let scratch = Scratch::new();
+    let [errors, freed] = ["errors", "freed"].map(|name| build(&scratch, name));
+    let refused = rendez(&format!("check -n 3 -- {errors}")).exits(1);
+    assert!(refused.stdout.contains("usage: rank 0: MPI_Send: the buffer is a null pointer"), "{refused:?}");
+    let unknown = rendez(&format!("check -n 3 -- {freed}")).exits(3);
+    assert!(unknown.stdout.contains("frees a receive that is still active"), "{unknown:?}");
+}
+
+#[test]
 fn wrong_calls_return_their_class_of_error() {
     passes("errors", &EVERYWHERE[..1]);
 }

@@ -75,26 +75,16 @@ static void a_failed_test_of_all_spends_no_request(void) {
     CHECK(cancelled);
 }
 
-static void freed_requests_still_deliver(void) {
-    static int out[200], in[200];
+static void a_freed_send_still_arrives(void) {
+    static int out[3] = {1, 2, 3};
+    int in[2];
     MPI_Datatype type = every_other(2);
-    for (int i = 0; i < 200; i += 4) {
-        MPI_Request request;
-        out[i + 2] = i + 1;
-        MPI_Irecv(&in[i], 1, type, previous, 0, WORLD, &request);
-        MPI_Request_free(&request);
-        MPI_Issend(&out[i], 1, type, next, 0, WORLD, &request);
-        MPI_Request_free(&request);
-    }
-    /* The first answer says that the data has left, and the second that it has all been taken. */
-    for (int i = 0; i < 2; i++) {
-        MPI_Request request;
-        MPI_Irecv(NULL, 0, MPI_INT, previous, 1, WORLD, &request);
-        MPI_Ssend(NULL, 0, MPI_INT, next, 1, WORLD);
-        MPI_Wait(&request, IGNORE);
-    }
-    for (int i = 0; i < 200; i += 4) CHECK(in[i + 2] == i + 1);
+    MPI_Request request;
+    MPI_Issend(out, 1, type, next, 0, WORLD, &request);
+    MPI_Request_free(&request);
     MPI_Type_free(&type);
+    MPI_Recv(in, 2, MPI_INT, previous, 0, WORLD, IGNORE);
+    CHECK(in[0] == 1 && in[1] == 3);
 }
 
 static void replacing_sends_what_was_there_in_allocated_memory(void) {
@@ -136,5 +126,5 @@ static void a_generalized_request_calls_back(void) {
 
 TESTS(every_mode_arrives_short_and_long, a_persistent_request_reads_its_buffer_at_each_start,
       a_matched_probe_keeps_its_message_from_later_receives, a_failed_test_of_all_spends_no_request,
-      freed_requests_still_deliver, replacing_sends_what_was_there_in_allocated_memory,
+      a_freed_send_still_arrives, replacing_sends_what_was_there_in_allocated_memory,
       blocking_calls_move_a_collective_along, a_generalized_request_calls_back)

@@ -122,7 +122,8 @@ impl Monitor {
         self.check_pattern(&recv.pattern, site)?;
         let phase = Key::of_pattern(&recv.pattern).map_or(Phase::Null, |key| {
             let exempt = self.overtaking.contains(&key.comm);
-            let place = self.extend_outcome(None);
+            let is_listed = key.comm < Comm::STORED_COLLECTIVES || recv.pattern.from == crate::Source::Any;
+            let place = if is_listed { self.extend_outcome(None) } else { u32::MAX };
             Phase::Posted(self.posted.push(Posted { request, key, room, exempt, place }))
         });
         self.begin(request, phase, site);

@@ -233,6 +233,13 @@ impl Requests {
         }
     }
 
+    /// Makes the request of a send to or a receive from `MPI_PROC_NULL`, which every test finds to be over.
+    #[cold]
+    pub fn finish_null(&self, request: Request, role: Role, comm: Rc<Communicator>) {
+        drop(self.set(request, State::Active, role, Some(comm)));
+        self.finish(request, &model::Status::default());
+    }
+
     /// A handle's request. The null one counts as inactive.
     #[inline(always)]
     pub fn find(&self, handle: RequestId) -> Result<(Request, State)> {

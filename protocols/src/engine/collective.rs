@@ -366,7 +366,8 @@ impl<H> Engine<H> {
     }
 
     /// Whether every algorithm lets a member leave as soon as it has its data. That is so if it depends on no member
-    /// to pass data on, and its own blocks go without waiting for their receivers.
+    /// to pass data on, and its own blocks go without waiting for their receivers. A library that buffers everything
+    /// is taken to make no member wait that need not.
     fn leaves_early(&self, collective: &Collective, place: u32) -> bool {
         let profile = self.setup.profile();
         let only_gives = matches!(collective.kind, CollectiveKind::Bcast | CollectiveKind::Scatter)
@@ -383,6 +384,7 @@ impl<H> Engine<H> {
             Buffering::None | Buffering::Any => false,
         };
         match profile.collectives {
+            _ if profile.buffering == Buffering::All => true,
             Collectives::Tree => is_direct && is_buffered,
             Collectives::Flat => (is_direct || collective.kind.has_root()) && is_buffered,
             Collectives::Any => false,

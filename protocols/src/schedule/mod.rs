@@ -163,9 +163,12 @@ impl Schedule<'_> {
         match self.algorithm {
             Algorithm::Flat => self.flat(index, round),
             Algorithm::Dissemination => self.dissemination(index, round),
+            Algorithm::BinomialBcast if self.place == root => {
+                round.copy(self.input(0), self.output(0));
+                self.binomial_bcast(root, self.input(0), index, round)
+            }
             Algorithm::BinomialBcast => {
-                let data = if self.place == root { self.input(0) } else { self.output(0) };
-                self.binomial_bcast(root, data, index, round)
+                self.binomial_bcast(root, self.output(0), index, round)
             }
             Algorithm::BinomialReduce => self.binomial_reduce(root, index, round),
             Algorithm::ReduceThenBcast => self.reduce_then_bcast(index, round),

@@ -343,7 +343,8 @@ impl Sink for World {
             Buffer::User(request) | Buffer::Collective(request) | Buffer::Scratch(request) => 500 + request.0,
             Buffer::Attached(id) => 700 + id,
         };
-        let memory = Memory { address: u64::from(number) << 20, len, ..Memory::default() };
+        let rewritable = matches!(buffer, Buffer::Scratch(_));
+        let memory = Memory { address: u64::from(number) << 20, len, rewritable, ..Memory::default() };
         assert!(len > 0 && self.host().buffers.insert(buffer, memory).is_none());
     }
 

@@ -40,7 +40,7 @@ fn only_idle_registrations_count_against_the_cache() {
 
 #[test]
 fn the_engines_own_buffers_are_never_cached() {
-    assert_eq!(all_done(sending(4, "repeat 2 { bsend(to=1, size=40) }", 2)), "+.+.--");
+    assert_eq!(all_done(sending(4, "repeat 2 { bsend(to=1, size=40) }", 2)), ".+.+--");
 }
 
 #[test]

@@ -1,8 +1,10 @@
 /* Programs with collectives and communicators. The first argument names one, and the second is its number. */
 #include <assert.h>
 #include <mpi.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 #define WORLD MPI_COMM_WORLD
 #define IGNORE MPI_STATUS_IGNORE
@@ -27,6 +29,7 @@ static void takes_by_rank(void) {
     MPI_Comm_free(&shuffled);
 }
 
+/* With over 1000, rank 0 prints its processor time in microseconds. */
 static void many_open(void) {
     int *sums = malloc(number * sizeof *sums);
     MPI_Request *requests = malloc(number * sizeof *requests);
@@ -38,6 +41,7 @@ static void many_open(void) {
         MPI_Wait(&requests[i], IGNORE);
         assert(sums[i] == i * size);
     }
+    if (rank == 0 && number > 1000) printf("%ld", (long)clock());
 }
 
 static void one_allreduce(void) {

@@ -224,14 +224,12 @@ fn a_recorded_collective_may_synchronise() {
         let scratch = recorded(&[&[all()], &[all(), send("Block", 2)], &[recv("Block", 1), all()]]);
         scratch.rendez("check t --expect deadlock --trace found").exits(0);
         scratch.rendez("replay found --expect deadlock").exits(0);
-        scratch.rendez("check t --set collectives=tree").exits(0);
+        scratch.rendez("check t --set buffering=all").exits(0);
         let caveats = recorded(&[&[all()], &[all()]]).rendez("check t").exits(0).stdout;
         assert!(caveats.contains("datatypes"), "{caveats}");
         let mut wildcard = recv("Block", 1);
         wildcard["Event"]["Called"][0]["Block"]["Recv"]["pattern"]["from"] = json!("Any");
-        let open =
-            recorded(&[&[all(), wildcard], &[all(), send("Block", 0)]]).rendez("check t").exits(3).stdout;
-        assert!(open.contains("no mixture"), "{open}");
+        recorded(&[&[all(), wildcard], &[all(), send("Block", 0)]]).rendez("check t").exits(0);
     }
 }
 
@@ -256,7 +254,7 @@ fn a_deadlock_that_needs_another_result_of_a_test_or_a_cancel_is_marked() {
 #[test]
 fn a_rank_that_finishes_without_joining_a_collective_is_a_mismatch() {
     let scratch = recorded(&[&[collective("Bcast")], &[collective("Bcast")], &[]]);
-    assert!(scratch.rendez("report t").stdout.contains("mismatch: rank 2 finished without joining"));
+    assert!(scratch.rendez("report t").stdout.contains("mismatch: rank 2 never joined a broadcast"));
     scratch.rendez("replay t --expect mismatch").exits(0);
 }
 

@@ -20,7 +20,7 @@ pub struct MessageHistory {
     pub given: Option<(u64, Site)>,
     /// How many times in a row its sender had been passed over by then.
     pub bypassed: u32,
-    /// Its number among all messages, from 1.
+    /// Its number among all messages, from 1; or 0 for one inside a stored collective.
     pub(super) id: u64,
     held_bytes: u64,
 }

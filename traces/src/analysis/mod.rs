@@ -14,7 +14,7 @@ use inbox::Inbox;
 use output::kind_of;
 use rendez_model::monitor::{Agreement, Attendance, Unstored};
 use rendez_model::{
-    Call, CollectiveCall, Done, Envelope, Event, Execution, FastMap, InputError, Mode, Operation, Pattern,
+    Call, CollectiveCall, Comm, Done, Envelope, Event, Execution, FastMap, InputError, Mode, Operation, Pattern,
     Quorum, Rank, Reply, Request, Site, Source, Violation,
 };
 use smallvec::SmallVec;
@@ -189,7 +189,7 @@ impl<P: Timeline> Analysis<P> {
             Event::Returned(ref reply) => self.returned(rank, at_ns, reply),
             Event::Arrived(message) => {
                 self.rank_states[rank.index()].inbox.arrive(&message, at_ns);
-                if self.from_arrival {
+                if self.from_arrival && message.comm < Comm::STORED_COLLECTIVES {
                     self.service.arrived(rank, message, at_ns);
                 }
             }
@@ -302,6 +302,10 @@ impl<P: Timeline> Analysis<P> {
             Operation::Send(send) => {
                 let Some(to) = send.to else { return OpenOperation::Local };
                 let message = Envelope { source: rank, comm: send.comm, tag: send.tag, size: send.size };
+                if send.comm >= Comm::STORED_COLLECTIVES {
+                    self.rank_states[to.index()].inbox.send(MessageHistory::new(0, to, message, site, at_ns));
+                    return OpenOperation::Send { to, message, mode: send.mode, id: 0 };
+                }
                 self.totals.messages += 1;
                 let id = self.totals.messages;
                 if !self.from_arrival {
@@ -423,13 +427,16 @@ impl<P: Timeline> Analysis<P> {
     }
 
     fn served(&mut self, history: &MessageHistory) {
+        self.timeline.message(history);
+        if history.message.comm >= Comm::STORED_COLLECTIVES {
+            return;
+        }
         let given_ns = history.given.map_or(0, |(at_ns, _)| at_ns).max(history.sent_ns);
         let wait_ns = given_ns.saturating_sub(history.waiting_since(self.from_arrival).unwrap_or(given_ns));
         self.waits += 1;
         self.waited_ns += u128::from(wait_ns);
         self.totals.longest_wait_ns = self.totals.longest_wait_ns.max(wait_ns);
         self.service.served(history.to, history.message, given_ns);
-        self.timeline.message(history);
     }
 }
 

@@ -47,7 +47,7 @@ impl Proposals {
         // The world and self have the first two contexts.
         let context = 2 + u64::from(earlier) * u64::from(ranks) + u64::from(comm.world_rank().0);
         ensure!(
-            context < Comm::MAX.0.into(),
+            context < Comm::STORED_COLLECTIVES.0.into(),
             ERR_OTHER,
             "a rank among {ranks} can make only {earlier} communicators"
         );

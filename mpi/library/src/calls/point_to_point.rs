@@ -85,6 +85,10 @@ impl Send {
     #[inline(always)]
     fn start_from(self, request: Request, payload: Payload) -> Result<()> {
         let (call, data) = (self.call(request), self.data(&payload));
+        if self.to.is_none() {
+            LIBRARY.requests.finish_null(request, Role::Send, self.comm);
+            return Ok(());
+        }
         with_backend!(|backend| backend.start(Operation::Send(call), data))?;
         LIBRARY.requests.activate(request, Role::Send, self.comm, payload);
         Ok(())
@@ -118,8 +122,13 @@ impl Send {
     fn start_exchange(self, receive: Receive, out: Out<RequestId>) -> Result<()> {
         let (out, copy, request) =
             (out.check()?, Payload::copy_of(&self.typed)?, LIBRARY.requests.reserve()?);
+        let is_null = self.to.is_none();
         self.start_from(request, copy)?;
-        super::completion::release(request);
+        if is_null {
+            LIBRARY.requests.close(request);
+        } else {
+            super::completion::release(request);
+        }
         LIBRARY.requests.open(out, |request| receive.start(request))
     }
 }
@@ -165,6 +174,10 @@ impl Receive {
 
     #[inline(always)]
     fn start(self, request: Request) -> Result<()> {
+        if self.pattern.is_some_and(|pattern| pattern.from == model::Source::Null) {
+            LIBRARY.requests.finish_null(request, Role::Receive(0), self.comm);
+            return Ok(());
+        }
         let payload = Payload::of_message(&self.typed, false)?;
         let (operation, data) =
             (self.operation(request), Data { bytes: payload.bytes, typed: &self.typed, replaced: false });

@@ -215,7 +215,7 @@ impl Converter<'_> {
         let group =
             self.definitions.communicators.get(&comm).and_then(|group| self.definitions.groups.get(group));
         group
-            .filter(|_| Comm(comm) <= Comm::MAX)
+            .filter(|_| Comm(comm) < Comm::STORED_COLLECTIVES)
             .ok_or_else(|| format!("communicator {comm} is not defined as one group"))
     }
 
