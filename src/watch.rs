@@ -109,7 +109,9 @@ impl Watch {
     #[inline]
     fn on_event(&mut self, rank: Rank, at_ns: u64, event: &Event<'_>) {
         match (&mut self.service, event) {
-            (Some(log), Event::Arrived(message)) if message.comm < rendez_model::Comm::STORED_COLLECTIVES => log.arrived(rank, *message, at_ns),
+            (Some(log), Event::Arrived(message)) if message.comm < rendez_model::Comm::STORED_COLLECTIVES => {
+                log.arrived(rank, *message, at_ns)
+            }
             (Some(log), Event::Revoked(message, _)) => log.revoked(rank, *message, at_ns),
             _ => {}
         }

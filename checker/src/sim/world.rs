@@ -116,7 +116,8 @@ impl<O: Observer> SimWorld<'_, O> {
             Call::Start(Operation::Send(send))
             | Call::Block(Operation::Send(send))
             | Call::SendRecv(send, _) => {
-                self.messages += u64::from(send.to.is_some() && send.comm < rendez_model::Comm::STORED_COLLECTIVES);
+                self.messages +=
+                    u64::from(send.to.is_some() && send.comm < rendez_model::Comm::STORED_COLLECTIVES);
                 self.sent = Some(StartedSend { request: send.request, to: send.to, size: send.size });
                 self.step_kind |= StepKind::PROGRESSED;
             }

@@ -56,7 +56,8 @@ impl Monitor {
         };
         let message = self.choose(request, &query, claim, out)?;
         self.posted.remove(slot);
-        if let Some(source) = self.sources.as_mut().and_then(|sources| sources.get_mut(posted.place as usize)) {
+        if let Some(source) = self.sources.as_mut().and_then(|sources| sources.get_mut(posted.place as usize))
+        {
             *source = Some(claim.source);
         }
         self.receive(request, message, posted.room, out)

@@ -167,9 +167,7 @@ impl Schedule<'_> {
                 round.copy(self.input(0), self.output(0));
                 self.binomial_bcast(root, self.input(0), index, round)
             }
-            Algorithm::BinomialBcast => {
-                self.binomial_bcast(root, self.output(0), index, round)
-            }
+            Algorithm::BinomialBcast => self.binomial_bcast(root, self.output(0), index, round),
             Algorithm::BinomialReduce => self.binomial_reduce(root, index, round),
             Algorithm::ReduceThenBcast => self.reduce_then_bcast(index, round),
             Algorithm::RecursiveDoubling => self.recursive_doubling(index, round),

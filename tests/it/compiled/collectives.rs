@@ -23,7 +23,12 @@ fn a_wildcard_goes_by_rank_in_its_communicator() {
 fn the_cost_of_a_wait_does_not_grow_with_the_open_collectives() {
     let scratch = programs();
     let [few, many] = [2_000, 20_000].map(|open| {
-        scratch.rendez(&format!("run -n 2 -- ./collectives many_open {open}")).exits(0).stdout.parse::<u64>().unwrap()
+        scratch
+            .rendez(&format!("run -n 2 -- ./collectives many_open {open}"))
+            .exits(0)
+            .stdout
+            .parse::<u64>()
+            .unwrap()
     });
     // A wait that went over all of them would make it a hundred times as long.
     assert!(many < 30 * few + 500_000, "{few} µs for 2,000, and {many} µs for 20,000");

@@ -14,8 +14,8 @@ use inbox::Inbox;
 use output::kind_of;
 use rendez_model::monitor::{Agreement, Attendance, Unstored};
 use rendez_model::{
-    Call, CollectiveCall, Comm, Done, Envelope, Event, Execution, FastMap, InputError, Mode, Operation, Pattern,
-    Quorum, Rank, Reply, Request, Site, Source, Violation,
+    Call, CollectiveCall, Comm, Done, Envelope, Event, Execution, FastMap, InputError, Mode, Operation,
+    Pattern, Quorum, Rank, Reply, Request, Site, Source, Violation,
 };
 use smallvec::SmallVec;
 
