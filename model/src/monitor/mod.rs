@@ -161,7 +161,8 @@ impl Monitor {
         self.posted.prefetch();
     }
 
-    /// Prefetches what [`Monitor::take_notice`] touches: at depth 0 the monitor's own fields, and then what they point to.
+    /// Prefetches what [`Monitor::take_notice`] touches: at depth 0 the monitor's own fields, and then
+    /// what they point to.
     #[inline]
     pub fn prefetch_for_notice(&self, depth: u32) {
         if depth == 0 {

@@ -93,16 +93,16 @@ impl ServiceSink for () {}
 
 /// Takes the facts that one monitor cannot judge alone, to deliver them to whatever can.
 pub trait NoticeSink: ServiceSink {
-    /// The driver must pass this to [`Monitor::take_notice`](super::Monitor::take_notice) at rank `to`, which may be the
-    /// observed rank itself: in order within the pair, before any packet that is sent there later is
-    /// handled, and before [`conclude`](super::conclude).
+    /// The driver must pass this to [`Monitor::take_notice`](super::Monitor::take_notice) at rank `to`,
+    /// which may be the observed rank itself: in order within the pair, before any packet that is sent
+    /// there later is handled, and before [`conclude`](super::conclude).
     fn notify(&mut self, to: Rank, notice: Notice);
 
     /// The driver must pass this to [`Agreement::record`](super::Agreement::record), in an order that
     /// respects causality.
     fn attend(&mut self, attendance: Attendance);
 
-    /// The driver should pass this at once to [`Monitor::check_ready_send`](super::Monitor::check_ready_send) at the receiver. One
-    /// that has no order between ranks drops it, and reports the rule as unchecked.
+    /// The driver should pass this at once to [`Monitor::check_ready_send`](super::Monitor::check_ready_send) at
+    /// the receiver. One that has no order between ranks drops it, and reports the rule as unchecked.
     fn ready_send(&mut self, send: ReadySend);
 }

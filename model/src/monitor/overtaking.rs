@@ -21,7 +21,8 @@ impl Monitor {
         self.unmatched.first([Key::of(claim)], |message| is_twin(exempt, claim, message))
     }
 
-    /// Marks the guessed message and its twins exempt, since the match may be any of them, for a receive that is `exempt` or not.
+    /// Marks the guessed message and its twins exempt, since the match may be any of them. `exempt`
+    /// says whether the receive is.
     pub(super) fn exempt_twins(&mut self, exempt: bool, guess: u32, out: &mut impl NoticeSink) {
         let envelope = self.unmatched[guess].envelope;
         let others =
