@@ -2,7 +2,7 @@
 
 use crate::backend::Slot;
 use crate::buffer::Pool;
-use crate::calls::repeats::Repeats;
+use crate::calls::plan_cache::PlanCache;
 use crate::datatype::Datatype;
 use crate::error::{Codes, Result};
 use crate::interface::*;
@@ -82,7 +82,7 @@ pub(crate) struct Library {
     pub pool: Pool,
     /// The backend packs longer messages itself.
     pub packed_bytes_max: Cell<u64>,
-    pub repeats: Repeats,
+    pub plan_cache: PlanCache,
     /// How many contexts this rank has proposed.
     pub proposals: Cell<u32>,
     /// The buffer of `MPI_Buffer_attach`, and its size.
@@ -106,7 +106,7 @@ pub(crate) static LIBRARY: Library = Library {
     handlers: Table::new(),
     pool: Pool::new(),
     packed_bytes_max: Cell::new(u64::MAX),
-    repeats: Repeats::new(),
+    plan_cache: PlanCache::new(),
     proposals: Cell::new(0),
     attached: Cell::new(None),
 };

@@ -128,7 +128,7 @@ impl<H: Handle, T> Table<H, T> {
     pub fn remove(&self, handle: H) -> Result<()> {
         self.get_made(handle)?;
         self.0.borrow_mut().remove(handle)?;
-        LIBRARY.repeats.forget();
+        LIBRARY.plan_cache.clear();
         Ok(())
     }
 

@@ -32,10 +32,10 @@ macro_rules! collectives {
             }
             match form {
                 Form::Blocking => {
-                    let words = || Some([$(super::repeats::Repeatable::word(&$argument)?),*]);
+                    let words = || Some([$(super::plan_cache::KeyPart::word(&$argument)?),*]);
                     let words = words();
                     let words = words.as_ref().map(|words| &words[..]);
-                    super::repeats::run(stringify!($name), comm, words, || describe($($argument,)* comm))
+                    super::plan_cache::run(stringify!($name), comm, words, || describe($($argument,)* comm))
                 }
                 Form::Immediate(request) => describe($($argument,)* comm)?.start(request),
                 Form::Persistent(info, request) => describe($($argument,)* comm)?.persist(info, request),

@@ -5,10 +5,12 @@ use crate::interface::*;
 use crate::library::LIBRARY;
 use std::rc::Rc;
 
+#[inline(always)]
 pub(crate) fn size(comm: CommId, size: Out<u32>) -> Result<()> {
     size.set(comm.get()?.group.len())
 }
 
+#[inline(always)]
 pub(crate) fn rank(comm: CommId, rank: Out<u32>) -> Result<()> {
     rank.set(comm.get()?.rank())
 }

@@ -26,7 +26,7 @@ pub(crate) fn free_handler(handler: InOut<HandlerId>) -> Result<()> {
 
 pub(crate) fn call_handler(comm: CommId, code: Code) -> Result<()> {
     comm.get()?;
-    let error = error::new(code, format!("the program raised the error {code}"));
+    let error = error::new(code, format!("the program raised {code}"));
     error::raise(LIBRARY.call.get(), Some(comm), error).map(drop)
 }
 

@@ -18,7 +18,7 @@ pub(crate) mod info;
 pub(crate) mod neighbours;
 pub(crate) mod operations;
 pub(crate) mod packing;
+pub(crate) mod plan_cache;
 pub(crate) mod point_to_point;
-pub(crate) mod repeats;
 pub(crate) mod statuses;
 pub(crate) mod topologies;

@@ -390,6 +390,7 @@ pub(crate) fn isendrecv_replace(
 }
 
 /// Whether there is a message. With `claim`, it is set aside and its handle written there.
+#[inline(always)]
 fn look_for_message(
     source: Peer,
     tag: TagPattern,

@@ -89,7 +89,7 @@ codes! {
 impl std::fmt::Display for Code {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
-            Code::Added(index) => write!(f, "the program's code number {}", index + 1),
+            Code::Added(index) => write!(f, "user-defined code {}", index + 1),
             Code::Unknown(number) => write!(f, "{number}"),
             class => write!(f, "MPI_{class:?}"),
         }

@@ -6,6 +6,7 @@ use super::types::*;
 use crate::abi::{Decode, Encode};
 use crate::error::Result;
 use crate::interface::*;
+use std::hint::cold_path;
 
 /// The top bits of a handle that the program has made, and those that hold its index.
 const MADE: i32 = 0xc000_0000_u32 as i32;
@@ -31,8 +32,10 @@ impl Kind {
     fn decode_made<H: Handle>(&self, raw: i32) -> H {
         match (raw ^ (MADE | self.null)) as u32 {
             index @ FIRST_MADE..HANDLES_MAX => H::from_index(index),
-            _ if raw == self.null => H::NULL,
-            _ => H::INVALID,
+            _ => {
+                cold_path();
+                if raw == self.null { H::NULL } else { H::INVALID }
+            }
         }
     }
 
@@ -101,25 +104,27 @@ conversions! {
 /// The handle of request 0. It is chosen so that the same arithmetic converts the null request.
 const REQUEST_BASE: i32 = REQUEST_NULL.0 ^ RequestId::NULL.0 as i32;
 
-/// The low byte and the sign of a predefined datatype's handle tell it from the others.
-const fn datatype_slot(raw: i32) -> usize {
-    (raw as u8 | ((raw < 0) as u8) << 7) as usize
-}
-
 #[inline(always)]
 fn datatype(raw: i32) -> TypeId {
-    /// The handle and the type in each slot. A handle of 0 is invalid, as the empty slots say.
+    /// The predefined types by the low bytes of their handles. A handle of 0 is invalid, as the empty slots say.
     static SLOTS: [(i32, TypeId); 256] = {
         let (mut slots, mut row) = ([(0, TypeId::INVALID); 256], 0);
         while row < DATATYPES.len() {
             let (basic, raw) = DATATYPES[row];
-            slots[datatype_slot(raw)] = (raw, basic.id());
+            // The padded pairs have negative handles, and share their low bytes with other types.
+            if raw > 0 {
+                slots[raw as u8 as usize] = (raw, basic.id());
+            }
             row += 1;
         }
         slots
     };
-    let (known, id) = SLOTS[datatype_slot(raw)];
-    if known == raw { id } else { TYPES.decode_made(raw) }
+    #[inline(never)]
+    fn other(raw: i32) -> TypeId {
+        if raw & MADE == MADE { TYPES.decode_made(raw) } else { TYPES.decode(raw) }
+    }
+    let (known, id) = SLOTS[raw as u8 as usize];
+    if known == raw { id } else { other(raw) }
 }
 
 /// The predefined operations have consecutive handles, in the core's order.

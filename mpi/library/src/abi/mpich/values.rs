@@ -19,13 +19,14 @@ conversions! {
     i32 => Count: |raw| Count(raw.into()),
     i32 => Option<i32>: |raw| (raw != UNDEFINED).then_some(raw),
     VoidPointer => Address: |raw| Address(raw.0),
-    VoidPointer => Buffer: |raw| if raw.0 == IN_PLACE { Buffer::InPlace } else { Buffer::At(raw.0) },
+    VoidPointer => Buffer: |raw| if raw.0 == IN_PLACE { rare(Buffer::InPlace) } else { Buffer::At(raw.0) },
     i32 => Peer: |raw| match raw {
-        ANY_SOURCE => Peer::Any,
-        PROC_NULL => Peer::Null,
-        _ => Peer::Rank(raw),
+        0.. => Peer::Rank(raw),
+        ANY_SOURCE => rare(Peer::Any),
+        PROC_NULL => rare(Peer::Null),
+        _ => rare(Peer::Rank(raw)),
     },
-    i32 => TagPattern: |raw| if raw == ANY_TAG { TagPattern::Any } else { TagPattern::Exactly(raw) },
+    i32 => TagPattern: |raw| if raw == ANY_TAG { rare(TagPattern::Any) } else { TagPattern::Exactly(raw) },
     i32 => Root: |raw| match raw {
         ROOT => Root::This,
         PROC_NULL => Root::Other,
@@ -82,6 +83,13 @@ conversions! {
         AttributeValue::Stored(address) => address.0,
         AttributeValue::Predefined(key, language, value) => predefined_attribute(key, language, value),
     }),
+}
+
+/// Keeps a special value on a branch of its own, so that a fast path tests the number once and builds no enum.
+#[inline(always)]
+fn rare<T>(value: T) -> T {
+    std::hint::cold_path();
+    value
 }
 
 pub(super) fn code(raw: i32) -> Code {

@@ -7,21 +7,21 @@ use crate::error::Result;
 use crate::interface::{Buffer, CommId, Count, In, OpId, Root, TypeId};
 use crate::library::LIBRARY;
 use crate::plan::Plan;
-use std::cell::Cell;
+use std::cell::RefCell;
 use std::rc::Rc;
 
 /// Which function was called, and every argument as a number.
 type Key = [usize; 8];
 
 /// An argument of a collective.
-pub(super) trait Repeatable {
+pub(super) trait KeyPart {
     /// It as a number, unless it points to more arguments.
     fn word(&self) -> Option<usize>;
 }
 
-macro_rules! repeatable {
+macro_rules! key_parts {
     ($($kind:ty: |$value:ident| $word:expr,)*) => {$(
-        impl Repeatable for $kind {
+        impl KeyPart for $kind {
             #[inline(always)]
             fn word(&self) -> Option<usize> {
                 let $value = *self;
@@ -31,7 +31,7 @@ macro_rules! repeatable {
     )*};
 }
 
-repeatable! {
+key_parts! {
     Count: |count| Some(count.0 as usize),
     TypeId: |handle| Some(handle.0 as usize),
     OpId: |handle| Some(handle.0 as usize),
@@ -43,29 +43,48 @@ repeatable! {
     }),
 }
 
-impl<T> Repeatable for In<'_, T> {
+impl<T> KeyPart for In<'_, T> {
     #[inline(always)]
     fn word(&self) -> Option<usize> {
         None
     }
 }
 
-struct Kept {
+struct Entry {
     key: Key,
     plan: Rc<Plan>,
 }
 
 /// The latest first.
-pub(crate) struct Repeats(Cell<[Option<Box<Kept>>; 4]>);
+pub(crate) struct PlanCache(RefCell<[Option<Entry>; 4]>);
 
-impl Repeats {
-    pub const fn new() -> Repeats {
-        Repeats(Cell::new([const { None }; 4]))
+impl PlanCache {
+    pub const fn new() -> PlanCache {
+        PlanCache(RefCell::new([const { None }; 4]))
     }
 
     /// A handle has been freed, and may come to mean another object.
-    pub fn forget(&self) {
+    pub fn clear(&self) {
         self.0.take();
+    }
+
+    #[inline(always)]
+    fn find(&self, key: Key) -> Option<Rc<Plan>> {
+        // Word by word, so that the key stays in registers.
+        let matches = |entry: &&Entry| entry.key.iter().zip(key).all(|(&kept, given)| kept == given);
+        self.0.borrow().iter().flatten().find(matches).map(|entry| entry.plan.clone())
+    }
+
+    /// Runs a new plan, and keeps it in place of the oldest if it can be run again.
+    #[inline(never)]
+    fn run_and_keep(&self, key: Key, plan: Rc<Plan>) -> Result<()> {
+        collectives::run(&plan)?;
+        if plan.can_repeat() {
+            let mut entries = self.0.borrow_mut();
+            entries.rotate_right(1);
+            entries[0] = Some(Entry { key, plan });
+        }
+        Ok(())
     }
 }
 
@@ -83,32 +102,8 @@ pub(super) fn run(
     };
     let mut key = [name.as_ptr().addr(), comm.0 as usize, 0, 0, 0, 0, 0, 0];
     key[2..][..arguments.len()].copy_from_slice(arguments);
-    let mut all = LIBRARY.repeats.0.take();
-    let same = |kept: &Kept| kept.key.iter().zip(key).all(|(&kept, given)| kept == given);
-    let found = all.iter().position(|kept| kept.as_deref().is_some_and(same));
-    let known = found.and_then(|place| all[place].take());
-    LIBRARY.repeats.0.set(all);
-    let kept = match known {
-        Some(kept) => kept,
-        None => Box::new(Kept { key, plan: Plan::new(describe()?.spec)? }),
-    };
-    collectives::run(&kept.plan)?;
-    keep(kept, found);
-    Ok(())
-}
-
-/// Puts a plan back in its place, or a new one in that of the oldest.
-#[inline(never)]
-fn keep(kept: Box<Kept>, place: Option<usize>) {
-    let mut all = LIBRARY.repeats.0.take();
-    let spent = match place {
-        Some(place) => all[place].replace(kept),
-        None if !kept.plan.can_repeat() => Some(kept),
-        None => {
-            all.rotate_right(1);
-            all[0].replace(kept)
-        }
-    };
-    LIBRARY.repeats.0.set(all);
-    drop(spent);
+    match LIBRARY.plan_cache.find(key) {
+        Some(plan) => collectives::run(&plan),
+        None => LIBRARY.plan_cache.run_and_keep(key, Plan::new(describe()?.spec)?),
+    }
 }
