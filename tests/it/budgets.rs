@@ -68,13 +68,13 @@ fn a_job_of_too_many_ranks_stops_within_its_memory() {
 #[test]
 fn a_case_that_fills_the_memory_leaves_it_to_the_next() {
     let folder = Scratch::new();
-    let wide = "for i in 0..20000 { a[i] = 1000000000000000000 }; a[0] = choose(0..60000); barrier(); compute(a[a[0] % 2] % 5)";
+    let ring = "x = 0; loop { sendrecv(to=(rank + 1) % ranks, from=any); x = x + 1 }";
     let flood = [
         ("0", "barrier(); for i in 0..3000 { recv(from=1, tag=i) }"),
         ("1", "for i in 0..3000 { r[i] = isend(to=0, tag=i) }; barrier(); waitall(r)"),
     ];
-    folder.write("wide.toml", &scenario(&[("0", wide)])).write("flood.toml", &scenario(&flood));
-    let said = within_memory(&folder, "check wide.toml flood.toml --json");
+    folder.write("ring.toml", &scenario(&[("0..1000", ring)])).write("flood.toml", &scenario(&flood));
+    let said = within_memory(&folder, "check ring.toml flood.toml --json");
     let verdicts: Vec<_> = said
         .lines()
         .map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap()["verdict"].clone())
