@@ -7,7 +7,7 @@ use rendez_checker::budget::Budget;
 use rendez_checker::sim::Schedule;
 use rendez_explore::{AssumedLoop, Compiled, ExtraChecks, Launcher, Options, PollingOutcome, Purpose};
 use rendez_model::finding::Kind;
-use rendez_model::{Event, Stop, Workload};
+use rendez_model::{Comm, Event, Operation, Stop, Workload};
 use rendez_traces::{Origin, Record, Trace};
 use std::ffi::OsString;
 use std::sync::Arc;
@@ -222,6 +222,11 @@ impl Case {
                 events.push((entry.at_ns, rank, event.clone()));
             }
         })?;
+        if events.iter().any(|(.., event)| is_part_of_stored_collective(event)) {
+            let caveat = "the program was not run, since it no longer makes its collectives as this trace has them";
+            report.caveats.push(format!("{caveat}; check it again for a new trace"));
+            return Ok(report);
+        }
         events.sort_by_key(|&(at_ns, ..)| at_ns);
         let violation = trace.ending().and_then(|ending| ending.violation.as_ref());
         // A rank whose last call has not returned was stopped by the engine, and not by its own code.
@@ -287,4 +292,14 @@ fn show_output(job: &Compiled, report: &mut Report) {
     if !lines.is_empty() {
         report.text.before.insert(0, format!("Output of this run\n{}", lines.concat()));
     }
+}
+
+/// Whether it starts one of the messages as which format 1 has a program's collectives.
+fn is_part_of_stored_collective(event: &Event<'_>) -> bool {
+    let Event::Called(call, _) = event else { return false };
+    call.operations().any(|operation| match operation {
+        Operation::Send(send) => send.comm >= Comm::STORED_COLLECTIVES,
+        Operation::Recv(recv) => recv.pattern.comm >= Comm::STORED_COLLECTIVES,
+        _ => false,
+    })
 }

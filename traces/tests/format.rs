@@ -91,7 +91,7 @@ fn a_newer_version_and_an_absurd_size_are_refused() {
     t is a trace of version 9, and this release reads up to 2; use a newer Rendez
     t is damaged or cut short: it claims 1000000 ranks in 78 bytes
     t is not a trace
-    t was cut short before the end of its header
+    t is empty
     ");
 }
 

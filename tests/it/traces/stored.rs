@@ -15,7 +15,9 @@ struct StoredTrace {
     message: Option<String>,
     messages: u64,
     matches: Option<Value>,
-    /// Of its sites, communicators, entries and steps, as JSON Lines.
+    /// How many lines it has as JSON Lines.
+    lines: usize,
+    /// Of those between its header and its end, but for the calls of collectives, whose layout has changed.
     crc32: u32,
 }
 
@@ -46,12 +48,14 @@ fn result(report: &Value) -> &str {
 #[test]
 fn every_stored_trace_opens_whole() {
     let scratch = Scratch::new();
-    for StoredTrace { file, result: due, message, crc32, .. } in listed("traces") {
+    for StoredTrace { file, result: due, message, lines: count, crc32, .. } in listed("traces") {
         let text = as_json_lines(&scratch, &file);
         let lines: Vec<&str> = text.split_inclusive('\n').collect();
         let [_version, _header, body @ .., end] = &lines[..] else { panic!("{file} has no ending") };
         assert!(end.starts_with("{\"end\":"), "{file}");
-        assert_eq!(crc32fast::hash(body.concat().as_bytes()), crc32, "{file}");
+        let unchanged: String =
+            body.iter().copied().filter(|line| !line.contains("{\"Collective\":")).collect();
+        assert_eq!((lines.len(), crc32fast::hash(unchanged.as_bytes())), (count, crc32), "{file}");
 
         let report = rendez(&format!("report tests/stored/traces/{file} --json")).json();
         assert_eq!(
@@ -201,4 +205,33 @@ fn results_that_needed_luck_are_replayed_whatever_the_timing() {
             "calls"
         );
     }
+}
+
+#[test]
+fn a_programs_collectives_are_replayed_as_calls_however_they_synchronised() {
+    let scratch = Scratch::new();
+    scratch.rendez(&format!("cc -g '{ROOT}/tests/it/compiled/cases.c' -o cases")).exits(0);
+    for (command, case) in [
+        ("check -n 2", "sends_after_bcast"),
+        ("check -n 2", "sends_after_free"),
+        ("check -n 2", "detaches_first"),
+        ("check -n 2", "other_root"),
+        ("check -n 3", "overtakes_allreduce 0"),
+        ("sim -n 3", "collectives"),
+        ("sim -n 4", "between_groups"),
+        ("sim -n 2", "buffers_two 200"),
+    ] {
+        let made = scratch.rendez(&format!("{command} --json --trace t.jsonl -- ./cases {case}")).json();
+        let text = with_unfit_steps(&std::fs::read_to_string(scratch.path("t.jsonl")).unwrap());
+        let replayed = scratch.write("t.jsonl", &text).rendez("replay t.jsonl --json").json();
+        assert_eq!(
+            (result(&replayed), &replayed["replay"]),
+            (result(&made), &"calls".into()),
+            "{case}: {replayed:#}"
+        );
+    }
+    // A stored trace has them as messages, which the program no longer sends.
+    let stored = format!("'{ROOT}/tests/stored/traces/program-check-deadlock-bcast.trace'");
+    let replayed = scratch.rendez(&format!("replay {stored} -- ./cases sends_after_bcast")).exits(1).stdout;
+    assert!(replayed.contains("the program was not run"), "{replayed}");
 }

@@ -208,6 +208,9 @@ fn require_plausible_header(header: &Header, file_bytes: u64) -> Result<(), Stri
 fn scan(mut file: &File) -> Result<(Metadata, FastMap<u32, Vec<Extent>>), String> {
     let unreadable = |error: std::io::Error| format!("cannot be read: {error}");
     let file_bytes = file.rewind().and_then(|()| file.metadata()).map_err(unreadable)?.len();
+    if file_bytes == 0 {
+        return Err("is empty".into());
+    }
     let mut input = BufReader::with_capacity(1 << 16, file);
     let mut start = Vec::new();
     input.by_ref().take(12).read_to_end(&mut start).map_err(unreadable)?;
