@@ -223,7 +223,8 @@ impl Case {
             }
         })?;
         if events.iter().any(|(.., event)| is_part_of_stored_collective(event)) {
-            let caveat = "the program was not run, since it no longer makes its collectives as this trace has them";
+            let caveat =
+                "the program was not run, since it no longer makes its collectives as this trace has them";
             report.caveats.push(format!("{caveat}; check it again for a new trace"));
             return Ok(report);
         }

@@ -71,7 +71,10 @@ fn every_stored_trace_replays_to_its_verdict() {
     for StoredTrace { file, result: due, messages, matches, .. } in listed("traces") {
         let report = rendez(&format!("replay tests/stored/traces/{file} --outcomes --json")).json();
         assert_eq!((result(&report), &report["messages"]), (&*due, &messages.into()), "{file}: {report:#}");
-        assert_eq!(report.get("matches"), matches.as_ref(), "{file}");
+        // SimGrid keeps no matches, so a replay makes its own.
+        if !file.starts_with("simgrid") {
+            assert_eq!(report.get("matches"), matches.as_ref(), "{file}");
+        }
     }
 }
 

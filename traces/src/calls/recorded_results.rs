@@ -2,7 +2,9 @@
 
 use super::MATCHES_NOTHING;
 use crate::{Analysis, Position, Record, Trace};
-use rendez_model::{Call, Event, FastMap, InputError, Mode, Operation, Rank, RecvCall, Reply};
+use rendez_model::{
+    Call, Event, Execution, FastMap, InputError, Mode, Operation, Rank, RecvCall, Reply, SendCall,
+};
 use std::collections::BTreeSet;
 
 /// Rewrites the calls whose results would depend on timing even if every wildcard named its recorded message.
@@ -57,6 +59,12 @@ impl RecordedResults {
                 if self.overtaking =>
             {
                 *room = RecvCall::ENOUGH;
+            }
+            // A search lets a rank leave a collective sooner than any schedule does, so this waits for nobody.
+            Call::Collective(collective) if collective.execution == Execution::OneStep => {
+                let null_send =
+                    Operation::Send(SendCall { request: collective.request, ..SendCall::default() });
+                *call = if collective.blocking { Call::Block(null_send) } else { Call::Start(null_send) };
             }
             // When attached space comes free, and which rank takes a signal, are matters of timing.
             Call::Attach(_) | Call::AttachAnew { .. } | Call::Await(_) => return false,
