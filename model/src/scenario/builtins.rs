@@ -1,7 +1,7 @@
 //! The calls that a program can make: their names, arguments and results.
 
 use super::value::{ANY, NULL, UNDEFINED};
-use crate::{Mode, Quorum, RecvCall};
+use crate::{CollectiveKind, Mode, Quorum, RecvCall, Reduction};
 
 /// What a call does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -22,14 +22,16 @@ pub enum Verb {
     Wait(Quorum),
     /// `cancel`.
     Cancel,
-    /// A barrier.
-    Barrier,
-    /// A broadcast.
-    Bcast,
-    /// A reduction to all ranks.
-    Allreduce,
+    /// A collective of any kind but [`CollectiveKind::Neighbours`].
+    Collective(CollectiveKind),
+    /// The allgather with which `split` starts.
+    Split,
+    /// The definition of the new communicator, with which `split` ends. No program can name it.
+    DefineCommunicator,
     /// `attach`.
     Attach,
+    /// `detach`.
+    Detach,
     /// `overtaking`.
     Overtaking,
     /// `unmap`.
@@ -54,7 +56,7 @@ pub struct CallKind {
 }
 
 /// Each verb's blocking name, and its other one if it has one.
-const CALLS: [(Verb, &str, Option<&str>); 24] = [
+const CALLS: [(Verb, &str, Option<&str>); 34] = [
     (Verb::Send(Mode::Standard), "send", Some("isend")),
     (Verb::Send(Mode::Synchronous), "ssend", Some("issend")),
     (Verb::Send(Mode::Buffered), "bsend", Some("ibsend")),
@@ -69,10 +71,20 @@ const CALLS: [(Verb, &str, Option<&str>); 24] = [
     (Verb::Wait(Quorum::Any), "waitany", Some("testany")),
     (Verb::Wait(Quorum::Some), "waitsome", Some("testsome")),
     (Verb::Cancel, "cancel", None),
-    (Verb::Barrier, "barrier", Some("ibarrier")),
-    (Verb::Bcast, "bcast", Some("ibcast")),
-    (Verb::Allreduce, "allreduce", Some("iallreduce")),
+    (Verb::Collective(CollectiveKind::Barrier), "barrier", Some("ibarrier")),
+    (Verb::Collective(CollectiveKind::Bcast), "bcast", Some("ibcast")),
+    (Verb::Collective(CollectiveKind::Reduce), "reduce", Some("ireduce")),
+    (Verb::Collective(CollectiveKind::Allreduce), "allreduce", Some("iallreduce")),
+    (Verb::Collective(CollectiveKind::Gather), "gather", Some("igather")),
+    (Verb::Collective(CollectiveKind::Scatter), "scatter", Some("iscatter")),
+    (Verb::Collective(CollectiveKind::Allgather), "allgather", Some("iallgather")),
+    (Verb::Collective(CollectiveKind::Alltoall), "alltoall", Some("ialltoall")),
+    (Verb::Collective(CollectiveKind::Scan), "scan", Some("iscan")),
+    (Verb::Collective(CollectiveKind::Exscan), "exscan", Some("iexscan")),
+    (Verb::Collective(CollectiveKind::ReduceScatter), "reduce_scatter", Some("ireduce_scatter")),
+    (Verb::Split, "split", None),
     (Verb::Attach, "attach", None),
+    (Verb::Detach, "detach", None),
     (Verb::Overtaking, "overtaking", None),
     (Verb::Unmap, "unmap", None),
     (Verb::Choose, "choose", None),
@@ -89,6 +101,11 @@ pub fn find(name: &str) -> Option<CallKind> {
     let (verb, blocking, _) =
         CALLS.into_iter().find(|&(_, blocking, other)| blocking == name || other == Some(name))?;
     Some(CallKind { verb, blocking: blocking == name })
+}
+
+/// The first of a verb's blocking names, if a program can call it.
+pub fn blocking_name(verb: Verb) -> Option<&'static str> {
+    CALLS.into_iter().find(|call| call.0 == verb).map(|(_, blocking, _)| blocking)
 }
 
 /// Whether a call takes exactly one request.
@@ -109,16 +126,23 @@ pub fn parameters(verb: Verb) -> &'static [Parameter] {
     const VALUE: Parameter = ("value", Some(0));
     const COMM: Parameter = ("comm", Some(0));
     const BUFFER: Parameter = ("buffer", Some(NULL));
+    const ROOT: Parameter = ("root", Some(0));
+    const OP: Parameter = ("op", Some(0));
     match verb {
         Verb::Send(_) => &[TO, TAG, SIZE, VALUE, COMM, BUFFER],
         Verb::Recv => &[FROM, TAG, ROOM, COMM, BUFFER],
         Verb::RecvClaimed => &[("message", None), ROOM],
         Verb::SendRecv => &[TO, FROM, TAG, ("recv_tag", Some(0)), SIZE, ("room", ROOM.1), VALUE, COMM],
         Verb::Probe | Verb::MatchedProbe => &[FROM, TAG, COMM],
-        Verb::Wait(_) | Verb::Cancel => &[],
-        Verb::Barrier => &[COMM],
-        Verb::Bcast => &[("root", Some(0)), VALUE, SIZE, COMM],
-        Verb::Allreduce => &[VALUE, ("op", Some(0)), SIZE, COMM],
+        Verb::Wait(_) | Verb::Cancel | Verb::Detach => &[],
+        Verb::Collective(CollectiveKind::Barrier) | Verb::DefineCommunicator => &[COMM],
+        Verb::Collective(kind) => match (kind.has_root(), kind.reduces()) {
+            (true, true) => &[ROOT, VALUE, OP, SIZE, COMM],
+            (true, false) => &[ROOT, VALUE, SIZE, COMM],
+            (false, true) => &[VALUE, OP, SIZE, COMM],
+            (false, false) => &[VALUE, SIZE, COMM],
+        },
+        Verb::Split => &[("color", Some(0)), ("key", Some(0)), COMM],
         Verb::Attach => &[("size", None)],
         Verb::Overtaking => &[COMM, ("allow", Some(1))],
         Verb::Unmap => &[("buffer", None)],
@@ -128,8 +152,13 @@ pub fn parameters(verb: Verb) -> &'static [Parameter] {
     }
 }
 
-/// The names of `allreduce`'s operations, by their numbers.
-pub const REDUCTIONS: [&str; 3] = ["sum", "min", "max"];
+/// The operations of reductions with their names, by their numbers.
+pub const REDUCTIONS: [(&str, Reduction); 4] = [
+    ("sum", Reduction::Sum),
+    ("min", Reduction::Min),
+    ("max", Reduction::Max),
+    ("ordered", Reduction::Other { commutes: false }),
+];
 
 /// What a call gives back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -137,6 +166,7 @@ pub enum Yield {
     Nothing,
     Number,
     Request,
+    Communicator,
     /// A status with these fields.
     Status(&'static [Field]),
 }
@@ -148,15 +178,17 @@ pub fn result(name: &str, kind: CallKind) -> Yield {
         Verb::Probe => Yield::Status(&[Found, Source, Tag, Size]),
         Verb::MatchedProbe => Yield::Status(&[Found, Source, Tag, Size, Claim]),
         Verb::Wait(Quorum::All) if !takes_one_request(name) => Yield::Status(&[Found, Statuses]),
-        Verb::Wait(Quorum::Any) => Yield::Status(&[Found, Source, Tag, Size, Value, Cancelled, Index]),
+        Verb::Wait(Quorum::Any) => Yield::Status(&[Found, Source, Tag, Size, Value, Values, Cancelled, Index]),
         Verb::Wait(Quorum::Some) => Yield::Status(&[Found, Count, Indices, Statuses]),
-        Verb::Wait(Quorum::All) => Yield::Status(&[Found, Source, Tag, Size, Value, Cancelled]),
+        Verb::Wait(Quorum::All) => Yield::Status(&[Found, Source, Tag, Size, Value, Values, Cancelled]),
         _ if !kind.blocking => Yield::Request,
         Verb::Recv | Verb::RecvClaimed | Verb::SendRecv => {
             Yield::Status(&[Found, Source, Tag, Size, Value, Cancelled])
         }
-        Verb::Bcast | Verb::Allreduce => Yield::Status(&[Found, Value]),
-        Verb::Send(_) | Verb::Barrier => Yield::Status(&[Found, Cancelled]),
+        Verb::Send(_) | Verb::Collective(CollectiveKind::Barrier) => Yield::Status(&[Found, Cancelled]),
+        Verb::Collective(kind) if kind.gathers() => Yield::Status(&[Found, Values]),
+        Verb::Collective(_) => Yield::Status(&[Found, Value]),
+        Verb::Split => Yield::Communicator,
         Verb::Choose => Yield::Number,
         _ => Yield::Nothing,
     }
@@ -175,6 +207,8 @@ pub enum Field {
     Count,
     Indices,
     Statuses,
+    /// What a collective gathered, by rank.
+    Values,
     /// A matched probe's message, which only `mrecv` reads: its request, [`NO_PROCESS`] or null.
     Claim,
 }
@@ -184,7 +218,7 @@ pub const NO_PROCESS: i64 = -1;
 
 impl Field {
     /// The fields that a program can name. The first five are also those of each of `statuses`.
-    pub const NAMED: [(&str, Field); 10] = [
+    pub const NAMED: [(&str, Field); 11] = [
         ("source", Field::Source),
         ("tag", Field::Tag),
         ("size", Field::Size),
@@ -195,6 +229,7 @@ impl Field {
         ("count", Field::Count),
         ("indices", Field::Indices),
         ("statuses", Field::Statuses),
+        ("values", Field::Values),
     ];
 
     /// Its value in MPI's empty status.

@@ -4,7 +4,7 @@
 //! is known field by field. A rank pauses just after an [`Op::Call`]; the operations from there to the next
 //! call can see its reply.
 
-use super::builtins::{CallKind, Field};
+use super::builtins::{CallKind, Field, parameters};
 use super::value::Operator;
 use crate::{Site, StopKind};
 use fixedbitset::FixedBitSet;
@@ -58,8 +58,19 @@ pub enum Op {
     /// Adds the reply's choice to the start of its range.
     Chosen(Register, Operand),
     Take(Box<Take>),
+    /// Makes the communicator, or null, from the reply to this call of `split`.
+    EndSplit(Register, Box<CallOp>),
+    /// Reads a field of the communicator in the operand.
+    Query(Register, Query, Operand),
     Fail(Box<Failure>),
     Finish,
+}
+
+/// A field of a communicator.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Query {
+    Rank,
+    Size,
 }
 
 #[derive(Clone, Debug)]
@@ -71,6 +82,20 @@ pub struct CallOp {
     pub requests: Box<[Place]>,
     /// Where the request goes, if the call leaves one open.
     pub opened: Option<Register>,
+    /// Whether `comm` is a variable that holds a communicator, and not a plain number.
+    pub takes_communicator: bool,
+}
+
+impl CallOp {
+    /// A call that names no request or communicator, and leaves no request open.
+    pub fn new(kind: CallKind, arguments: Box<[Operand]>) -> CallOp {
+        CallOp { kind, arguments, requests: Box::default(), opened: None, takes_communicator: false }
+    }
+
+    /// The operand of the parameter with this name, if the call has one.
+    pub fn argument(&self, name: &str) -> Option<Operand> {
+        parameters(self.kind.verb).iter().position(|parameter| parameter.0 == name).map(|at| self.arguments[at])
+    }
 }
 
 /// Copies the reply into a status variable.
@@ -89,7 +114,8 @@ pub struct Take {
 #[derive(Clone, Copy, Debug)]
 pub struct Part {
     pub field: Field,
-    /// `Indices` or `Statuses`, if the cell is an array with this field of each request completed.
+    /// `Indices` or `Statuses`, if the cell is an array with this field of each request completed. `Values`,
+    /// if it is an array of what a collective gathered.
     pub list: Option<Field>,
     pub cell: Cell,
 }
@@ -120,11 +146,18 @@ pub struct Code {
     pub statuses: Vec<Vec<Part>>,
     /// How many ranks the job has.
     pub ranks: u32,
+    /// Whether any program of the job calls `split`.
+    pub job_splits: bool,
     /// How many elements one rank's arrays may have together.
     pub elements_max: usize,
 }
 
 impl Code {
+    /// Whether this program calls `split`.
+    pub fn splits(&self) -> bool {
+        self.ops.iter().any(|op| matches!(op, Op::EndSplit(..)))
+    }
+
     /// How many registers and arrays there are.
     pub fn cells(&self) -> usize {
         self.registers.len() + self.arrays.len()

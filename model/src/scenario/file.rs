@@ -42,6 +42,8 @@ pub fn read(source: &Source, overrides: &[Override]) -> Result<Scenario, InputEr
         }
     }
     compiled.sort_by_key(|(group, _)| group.ranks.start);
+    let job_splits = compiled.iter().any(|(_, code)| code.splits());
+    compiled.iter_mut().for_each(|(_, code)| code.job_splits = job_splits);
     let alike = super::symmetry::alike(&mut compiled);
     let (groups, codes) = compiled.into_iter().map(|(group, code)| (group, Arc::new(code))).unzip();
     let properties = properties(source, &top, overrides, constants)?;

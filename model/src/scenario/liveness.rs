@@ -27,7 +27,7 @@ pub fn analyse(code: &Code) -> Vec<FixedBitSet> {
 /// Visits the cells of which an operation leaves nothing. Writing one element is not that.
 pub fn overwritten(code: &Code, op: &Op, mut visit: impl FnMut(Cell)) {
     match op {
-        Op::Move(to, _) | Op::Binary(to, ..) | Op::Load(to, ..) | Op::Chosen(to, _) => {
+        Op::Move(to, _) | Op::Binary(to, ..) | Op::Load(to, ..) | Op::Chosen(to, _) | Op::EndSplit(to, _) | Op::Query(to, ..) => {
             visit(Cell::Register(*to))
         }
         Op::Call(call) => call.opened.into_iter().map(Cell::Register).for_each(visit),
@@ -43,7 +43,9 @@ pub fn read(op: &Op, mut visit: impl FnMut(Cell)) {
     let mut operands = Vec::new();
     let mut places: &[Place] = &[];
     match op {
-        Op::Move(_, a) | Op::Chosen(_, a) => operands.push(*a),
+        Op::Move(_, a) | Op::Chosen(_, a) | Op::Query(_, _, a) => operands.push(*a),
+        // Of the arguments, it needs only the parent communicator.
+        Op::EndSplit(_, split) => operands.extend(split.arguments.last()),
         Op::Binary(_, _, a, b) | Op::JumpUnless(_, _, a, b) | Op::Store(_, a, b) => operands.extend([a, b]),
         Op::Load(_, array, index) => {
             visit(Cell::Array(*array));

@@ -21,7 +21,7 @@ pub use builtins::{CallKind, Verb};
 pub use vm::Vm;
 
 use crate::source::{InputError, Source};
-use crate::{Location, Properties, Property, Rank, Site, Workload};
+use crate::{Comm, Location, Properties, Property, Rank, Site, Workload};
 use indexmap::IndexMap;
 use std::{ops::Range, sync::Arc};
 use toml::{Spanned, de::DeValue};
@@ -40,6 +40,12 @@ const ELEMENTS_MAX: usize = 1 << 22;
 const JOB_ELEMENTS_MAX: usize = 1 << 27;
 /// The longest `compute`: 100 hours.
 const COMPUTE_NS_MAX: u64 = 100 * 3600 * 1_000_000_000;
+/// The lowest number of a communicator that `split` makes. In a job that splits, a plain `comm` is below it.
+const FIRST_SPLIT_COMM: Comm = Comm(1_000_000);
+/// The most communicators that `split` gives one rank.
+const COMMUNICATORS_MAX: u32 = 1000;
+/// The largest `color` of a `split`.
+const COLOR_MAX: u32 = 4_000_000;
 
 /// A value that replaces one in the file. It is written as in the file, without quotes.
 #[derive(Clone, Debug, PartialEq, Eq)]

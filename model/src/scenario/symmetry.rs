@@ -3,10 +3,10 @@
 //! A rank is a name if it is only copied, compared for equality, and given as `to` or `from`. Exchanging two
 //! names then changes nothing else that the program does, unless it also has one of them as a constant.
 
-use super::builtins::{self, Field};
-use super::code::{Cell, Code, Op, Operand, Place, RANK};
+use super::builtins::{self, Field, REDUCTIONS, Verb};
+use super::code::{CallOp, Cell, Code, Op, Operand, Place, RANK};
 use super::{Group, value::Operator};
-use crate::{ALIKE_RANKS_MAX, Rank};
+use crate::{ALIKE_RANKS_MAX, CollectiveKind, Rank};
 use fixedbitset::FixedBitSet;
 use std::{collections::BTreeSet, ops::Range};
 
@@ -158,6 +158,8 @@ impl<'a> Analysis<'a> {
                 as_number(start, sorts)?;
                 sorts[usize::from(to)] = Sort::Number;
             }
+            Op::EndSplit(..) | Op::Query(..) => return None,
+            Op::Call(ref call) if depends_on_rank_order(call) => return None,
             Op::Call(ref call) => {
                 for (&(name, _), &argument) in
                     builtins::parameters(call.kind.verb).iter().zip(&call.arguments)
@@ -203,6 +205,19 @@ impl<'a> Analysis<'a> {
             }
         }
         Some(())
+    }
+}
+
+/// Whether a call gives its members different parts by their order, or combines their values in that order.
+fn depends_on_rank_order(call: &CallOp) -> bool {
+    use CollectiveKind::{Allreduce, Barrier, Bcast, Reduce};
+    match call.kind.verb {
+        Verb::Collective(Barrier | Bcast) => false,
+        Verb::Collective(Reduce | Allreduce) => {
+            !matches!(call.argument("op"), Some(Operand::Constant(op)) if REDUCTIONS[op as usize].1.commutes())
+        }
+        Verb::Collective(_) | Verb::Split => true,
+        _ => false,
     }
 }
 

@@ -8,7 +8,7 @@ use crate::scenario::syntax::{Argument, Expr, Invocation, KEYWORDS, Node, Path, 
 use crate::scenario::value::{NULL, Operator};
 
 /// The variable or element that an expression is, if it is nothing more.
-fn bare<'e, 'a>(expr: &'e Expr<'a>) -> Option<&'e Step<'a>> {
+pub(super) fn bare<'e, 'a>(expr: &'e Expr<'a>) -> Option<&'e Step<'a>> {
     match &*expr.node {
         Node::Path(Path { variable, fields }) if fields.is_empty() => Some(variable),
         _ => None,
@@ -31,15 +31,19 @@ impl<'a> Compiler<'a> {
 
     pub(super) fn call(&mut self, call: &Invocation<'a>, target: Option<&Step<'a>>) -> Compiled<()> {
         let kind = self.builtin(call.name)?;
-        let (arguments, requests) = match kind.verb {
+        let op = match kind.verb {
             Verb::Choose => return self.choose(call, kind, target),
-            Verb::Wait(_) | Verb::Cancel => (Box::default(), self.requests(call, kind, target.is_some())?),
-            _ => (self.arguments(call, kind.verb)?, Box::default()),
+            Verb::Wait(_) | Verb::Cancel => {
+                CallOp { requests: self.requests(call, kind, target.is_some())?, ..CallOp::new(kind, Box::default()) }
+            }
+            Verb::Split => return self.split(call, kind, target),
+            _ => self.with_arguments(call, kind)?,
         };
+        let requests = op.requests.clone();
         let result = builtins::result(call.name.text, kind);
         let opens = result == Yield::Request || kind.verb == Verb::MatchedProbe;
         let opened = opens.then(|| self.temporary()).transpose()?;
-        self.emit(Op::Call(Box::new(CallOp { kind, arguments, requests: requests.clone(), opened })));
+        self.emit(Op::Call(Box::new(CallOp { opened, ..op })));
         match (kind.verb, opened) {
             (Verb::Wait(_), _) => _ = self.emit(Op::Retire(requests)),
             (Verb::MatchedProbe, Some(claim)) => _ = self.emit(Op::Unclaim(claim)),
@@ -69,11 +73,24 @@ impl<'a> Compiler<'a> {
             _ => (Operand::Constant(0), self.value(range)?),
         };
         let arguments = Box::new([self.binary(Operator::Sub, end, start)?]);
-        self.emit(Op::Call(Box::new(CallOp { kind, arguments, requests: Box::default(), opened: None })));
+        self.emit(Op::Call(Box::new(CallOp::new(kind, arguments))));
         let Some(target) = target else { return Ok(()) };
         let chosen = self.temporary()?;
         self.emit(Op::Chosen(chosen, start));
         self.store(target, Operand::Register(chosen))
+    }
+
+    /// A split is two calls: an allgather, and the definition of the communicator if the rank gets one.
+    fn split(&mut self, call: &Invocation<'a>, kind: CallKind, target: Option<&Step<'a>>) -> Compiled<()> {
+        let (gather, made) = (Box::new(self.with_arguments(call, kind)?), self.temporary()?);
+        self.emit(Op::Call(gather.clone()));
+        self.emit(Op::EndSplit(made, gather));
+        let made = Operand::Register(made);
+        let is_null = self.emit(Op::JumpUnless(0, Operator::Ne, made, Operand::Constant(NULL)));
+        let define = CallOp::new(CallKind { verb: Verb::DefineCommunicator, blocking: true }, Box::new([made]));
+        self.emit(Op::Call(Box::new(CallOp { takes_communicator: true, ..define })));
+        self.land([is_null]);
+        target.map_or(Ok(()), |target| self.store(target, made))
     }
 
     /// Sorts a call's arguments into the order of its parameters. Only those with a default may be absent.
@@ -83,15 +100,18 @@ impl<'a> Compiler<'a> {
         let mut bound = vec![None; parameters.len()];
         for (position, Argument { name, value }) in call.arguments.iter().enumerate() {
             let slot = match name {
-                Some(name) => names().position(|known| known == name.text).ok_or_else(|| {
-                    let message = format!("`{callee}` has no argument `{}`", name.text);
-                    self.text.error(name.span, message).suggest(name.text, names())
-                })?,
                 None if position > 0 && call.arguments[position - 1].name.is_some() => {
                     return Err(self
                         .text
                         .error(value.span, "an argument after a named one needs a name too"));
                 }
+                _ if parameters.is_empty() => {
+                    return Err(self.text.error(value.span, format!("`{callee}` takes no arguments")));
+                }
+                Some(name) => names().position(|known| known == name.text).ok_or_else(|| {
+                    let message = format!("`{callee}` has no argument `{}`", name.text);
+                    self.text.error(name.span, message).suggest(name.text, names())
+                })?,
                 None if position >= parameters.len() => {
                     let message = format!(
                         "too many arguments: `{callee}` takes `{}`",
@@ -115,10 +135,14 @@ impl<'a> Compiler<'a> {
         }
     }
 
-    fn arguments(&mut self, call: &Invocation<'a>, verb: Verb) -> Compiled<Box<[Operand]>> {
-        let mut operands = Vec::new();
-        for (&(name, default), given) in builtins::parameters(verb).iter().zip(self.bind(call, verb)?) {
+    fn with_arguments(&mut self, call: &Invocation<'a>, kind: CallKind) -> Compiled<CallOp> {
+        let (mut operands, mut takes_communicator) = (Vec::new(), false);
+        for (&(name, default), given) in builtins::parameters(kind.verb).iter().zip(self.bind(call, kind.verb)?) {
             operands.push(match (name, given) {
+                ("comm", Some(comm)) if self.is_communicator(comm) => {
+                    takes_communicator = true;
+                    self.communicator(comm)?
+                }
                 ("message", Some(message)) => self.message(message)?,
                 ("op", Some(op)) => self.reduction(op)?,
                 (_, Some(value)) => self.value(value)?,
@@ -127,7 +151,7 @@ impl<'a> Compiler<'a> {
                 (_, None) => Operand::Constant(default.expect("binding refuses a missing argument")),
             });
         }
-        Ok(operands.into())
+        Ok(CallOp { takes_communicator, ..CallOp::new(kind, operands.into()) })
     }
 
     /// Takes a matched probe's message out of its status, so that it is received once.
@@ -143,8 +167,8 @@ impl<'a> Compiler<'a> {
 
     fn reduction(&self, op: &Expr<'a>) -> Compiled<Operand> {
         let word = self.text.quote(op.span).to_lowercase();
-        let number = REDUCTIONS.iter().position(|name| *name == word.trim_start_matches("mpi_"));
-        let unknown = || self.text.error(op.span, "`op` must be `sum`, `min` or `max`");
+        let number = REDUCTIONS.iter().position(|(name, _)| *name == word.trim_start_matches("mpi_"));
+        let unknown = || self.text.error(op.span, "`op` must be `sum`, `min`, `max` or `ordered`");
         number.map(|number| Operand::Constant(number as i64)).ok_or_else(unknown)
     }
 

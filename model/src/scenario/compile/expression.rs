@@ -1,8 +1,8 @@
 //! Code for expressions. What is constant is folded, unless it fails: that branch may never run.
 
-use super::{Compiled, Compiler, Jumps, variables::Kind};
-use crate::scenario::code::{Op, Operand, Place, RANK};
-use crate::scenario::syntax::{Expr, Invocation, Node, Path, Span};
+use super::{call::bare, Compiled, Compiler, Jumps, variables::Kind};
+use crate::scenario::code::{Op, Operand, Place, Query, RANK};
+use crate::scenario::syntax::{Expr, Invocation, Node, Path, Span, Step};
 use crate::scenario::value::{NULL, Operator};
 
 pub const FUNCTIONS: [&str; 3] = ["min", "max", "abs"];
@@ -30,7 +30,7 @@ impl<'a> Compiler<'a> {
         }
     }
 
-    /// Both sides of an operator. A request may stand only in a comparison with `null`.
+    /// Both sides of an operator. A request or a communicator may stand only in a comparison with `null`.
     pub(super) fn operands(
         &mut self,
         operator: Operator,
@@ -130,9 +130,12 @@ impl<'a> Compiler<'a> {
         }
     }
 
-    fn read(&mut self, path: &Path<'a>, requests_too: bool) -> Compiled<Operand> {
+    fn read(&mut self, path: &Path<'a>, handles_too: bool) -> Compiled<Operand> {
         let name = path.variable.name;
-        let place = if !path.fields.is_empty() {
+        let place = if let [first, rest @ ..] = &path.fields[..] {
+            if self.readable(name)?.kind == Kind::Communicator {
+                return self.query(&path.variable, first, rest);
+            }
             self.field(path)?
         } else if let Some(value) = self.predefined(name.text) {
             return self.check_indexing(false, &path.variable).map(|()| value);
@@ -142,11 +145,41 @@ impl<'a> Compiler<'a> {
                     let help = format!("read a field, such as `{0}.source` or `{0}.found`", name.text);
                     return Err(self.misused(name, "a number").with_help(help));
                 }
-                Kind::Request if !requests_too => return Err(self.misused(name, "a number")),
+                Kind::Communicator if !handles_too => {
+                    let help = format!("give it as `comm={0}`, or read `{0}.rank` or `{0}.size`", name.text);
+                    return Err(self.misused(name, "a number").with_help(help));
+                }
+                Kind::Request if !handles_too => return Err(self.misused(name, "a number")),
                 _ => self.place(&path.variable)?,
             }
         };
         self.load(place)
+    }
+
+    /// Whether an expression is nothing but a variable or an element that holds a communicator.
+    pub(super) fn is_communicator(&self, expr: &Expr<'a>) -> bool {
+        let variable = bare(expr).and_then(|step| self.variables.get(step.name.text));
+        variable.is_some_and(|variable| variable.kind == Kind::Communicator)
+    }
+
+    /// Reads an expression that [is a communicator](Compiler::is_communicator).
+    pub(super) fn communicator(&mut self, expr: &Expr<'a>) -> Compiled<Operand> {
+        let Node::Path(path) = &*expr.node else { unreachable!("only a variable holds a communicator") };
+        self.read(path, true)
+    }
+
+    /// `c.rank` or `c.size`.
+    fn query(&mut self, communicator: &Step<'a>, field: &Step<'a>, rest: &[Step<'a>]) -> Compiled<Operand> {
+        let offered = [("rank", Query::Rank), ("size", Query::Size)];
+        let query = self.named_field(communicator.name, field.name, offered.into_iter())?;
+        self.check_indexing(false, field)?;
+        if !rest.is_empty() {
+            return Err(self.text.error(field.name.span, format!("`{}` has no fields", field.name.text)));
+        }
+        let place = self.place(communicator)?;
+        let (communicator, result) = (self.load(place)?, self.temporary()?);
+        self.emit(Op::Query(result, query, communicator));
+        Ok(Operand::Register(result))
     }
 
     pub(super) fn load(&mut self, place: Place) -> Compiled<Operand> {
@@ -165,7 +198,8 @@ impl<'a> Compiler<'a> {
     pub(super) fn plain_reads<'e>(&mut self, expr: &'e Expr<'a>) -> Vec<(&'e Expr<'a>, Operand)> {
         match &*expr.node {
             Node::Path(path)
-                if path.fields.iter().chain([&path.variable]).all(|step| step.index.is_none()) =>
+                if path.fields.iter().chain([&path.variable]).all(|step| step.index.is_none())
+                    && self.variable(path.variable.name).ok().is_none_or(|it| it.kind != Kind::Communicator) =>
             {
                 self.read(path, false).map(|value| (expr, value)).into_iter().collect()
             }

@@ -172,6 +172,11 @@ impl<'a> Compiler<'a> {
         self.check_not_counting(target.name)?;
         match &*value.node {
             Node::Call(call) if !expression::is_function(call.name.text) => self.call(call, Some(target)),
+            // A communicator that is first assigned further down did not make the target one.
+            _ if self.is_communicator(value) && self.variable(target.name)?.kind == Kind::Communicator => {
+                let communicator = self.communicator(value)?;
+                self.store(target, communicator)
+            }
             _ => {
                 let value = self.value(value)?;
                 self.store(target, value)
@@ -188,7 +193,7 @@ impl<'a> Compiler<'a> {
         Ok(())
     }
 
-    /// Writes a variable that holds numbers or requests.
+    /// Writes a variable that holds numbers, requests or communicators.
     fn store(&mut self, target: &Step<'a>, value: Operand) -> Compiled<()> {
         if matches!(self.variable(target.name)?.kind, Kind::Status(_)) {
             return Err(self.misused(target.name, "a number"));

@@ -10,10 +10,11 @@ use crate::scenario::value::NULL;
 /// What a variable holds. It is the same throughout a program.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
-    /// Only ever `null`, which serves as a number or a request.
+    /// Only ever `null`, which serves as a number, a request or a communicator.
     Null,
     Number,
     Request,
+    Communicator,
     /// With its position in the code's list of statuses.
     Status(usize),
 }
@@ -23,6 +24,7 @@ impl Kind {
         match self {
             Kind::Null | Kind::Number => "a number",
             Kind::Request => "a request",
+            Kind::Communicator => "a communicator",
             Kind::Status(_) => "a status",
         }
     }
@@ -102,6 +104,7 @@ impl<'a> Compiler<'a> {
                             .error(value.span, format!("{} cannot be copied", kind.noun()))
                             .with_help(help))
                     }
+                    Some(Kind::Communicator) => Ok(Yield::Communicator),
                     _ => Ok(Yield::Number),
                 }
             }
@@ -123,6 +126,7 @@ impl<'a> Compiler<'a> {
             (Yield::Nothing, kind) | (Yield::Status(_), kind @ Kind::Status(_)) => kind,
             (Yield::Number, _) => Kind::Number,
             (Yield::Request, _) => Kind::Request,
+            (Yield::Communicator, _) => Kind::Communicator,
             (Yield::Status(_), _) => {
                 self.code.statuses.push(Vec::new());
                 Kind::Status(self.code.statuses.len() - 1)
@@ -179,7 +183,7 @@ impl<'a> Compiler<'a> {
             .error(name.span, format!("`{}` holds {}, but {wanted} is needed here", name.text, kind.noun()))
     }
 
-    /// The cell of a variable that holds numbers or requests.
+    /// The cell of a variable that holds numbers, requests or communicators.
     pub(super) fn cell(&mut self, name: Word<'a>) -> Compiled<Cell> {
         let variable = self.variable(name)?;
         let blank = if variable.kind == Kind::Number { 0 } else { NULL };
@@ -188,7 +192,7 @@ impl<'a> Compiler<'a> {
         Ok(cell)
     }
 
-    /// One value of a variable that holds numbers or requests.
+    /// One value of a variable that holds numbers, requests or communicators.
     pub(super) fn place(&mut self, step: &Step<'a>) -> Compiled<Place> {
         let cell = self.cell(step.name)?;
         self.within(cell, step)
@@ -214,14 +218,14 @@ impl<'a> Compiler<'a> {
         }
     }
 
-    /// The place of `m.tag`, `ms[i].tag`, `m.indices[i]` or `m.statuses[i].tag`.
+    /// The place of `m.tag`, `ms[i].tag`, `m.indices[i]`, `m.values[i]` or `m.statuses[i].tag`.
     pub(super) fn field(&mut self, Path { variable: base, fields }: &Path<'a>) -> Compiled<Place> {
         let variable = self.readable(base.name)?;
         let Kind::Status(status) = variable.kind else { return Err(self.misused(base.name, "a status")) };
         let offered = Field::NAMED.into_iter().filter(|&(_, field)| variable.has(field));
         let step = &fields[0];
         let field = self.named_field(base.name, step.name, offered)?;
-        let listed = matches!(field, Field::Indices | Field::Statuses);
+        let listed = matches!(field, Field::Indices | Field::Statuses | Field::Values);
         self.check_indexing(variable.array, base)?;
         self.check_indexing(listed, step)?;
         let (field, list) = match (field, &fields[1..]) {
@@ -238,6 +242,7 @@ impl<'a> Compiler<'a> {
                 return Err(self.text.error(step.name.span, "name one field, as in `statuses[i].source`"));
             }
             (Field::Indices, []) => (Field::Index, Some(field)),
+            (Field::Values, []) => (Field::Value, Some(field)),
             (_, []) => (field, None),
             _ => return Err(self.text.error(step.name.span, format!("`{}` has no fields", step.name.text))),
         };
@@ -257,12 +262,12 @@ impl<'a> Compiler<'a> {
         }
     }
 
-    fn named_field(
+    pub(super) fn named_field<T>(
         &self,
         owner: Word<'a>,
         name: Word<'a>,
-        offered: impl Iterator<Item = (&'static str, Field)> + Clone,
-    ) -> Compiled<Field> {
+        offered: impl Iterator<Item = (&'static str, T)> + Clone,
+    ) -> Compiled<T> {
         offered.clone().find(|field| field.0 == name.text).map(|field| field.1).ok_or_else(|| {
             let message = format!("`{}` has no field `{}`", owner.text, name.text);
             self.text.error(name.span, message).suggest(name.text, offered.map(|field| field.0))

@@ -3,7 +3,7 @@
 mod statement;
 mod values;
 
-use super::builtins::{Verb, parameters};
+use super::builtins::Verb;
 use super::code::{CallOp, Code, Op, Operand};
 use super::{Group, Scenario};
 use crate::source::InputError;
@@ -15,7 +15,7 @@ use std::collections::BTreeSet;
 const ROOM_BYTES: i64 = 16 << 20;
 /// The space for buffered sends.
 const ATTACHED_BYTES: i64 = 256 << 20;
-/// Communicators are made at the start, so a `comm` that is worked out must be below this.
+/// The communicators of plain numbers are made at the start, so a `comm` that is worked out must be below this.
 const CONTEXTS: i64 = 16;
 
 impl Scenario {
@@ -27,14 +27,12 @@ impl Scenario {
         {
             return Err(self.error(site, "this cannot be exported: MPI has no way to meet outside MPI"));
         }
-        let arguments = |name: &'static str, wanted: fn(Verb) -> bool| {
-            calls()
-                .filter(move |(call, _)| wanted(call.kind.verb))
-                .filter_map(move |(call, _)| argument(call, name))
+        let arguments = |name: &'static str, wanted: fn(&CallOp) -> bool| {
+            calls().filter(move |(call, _)| wanted(call)).filter_map(move |(call, _)| call.argument(name))
         };
-        let sizes = arguments("size", |verb| matches!(verb, Verb::Send(_) | Verb::SendRecv));
+        let sizes = arguments("size", |call| matches!(call.kind.verb, Verb::Send(_) | Verb::SendRecv));
         let room = sizes.map(|size| if let Operand::Constant(size) = size { size } else { ROOM_BYTES }).max();
-        let contexts = arguments("comm", |_| true).flat_map(|comm| match comm {
+        let contexts = arguments("comm", |call| !call.takes_communicator).flat_map(|comm| match comm {
             Operand::Constant(comm) => comm..=comm,
             Operand::Register(_) => 0..=CONTEXTS - 1,
         });
@@ -73,9 +71,7 @@ impl Scenario {
             text += &format!("  if (rank >= {} && rank < {}) process_{number}();\n", ranks.start, ranks.end);
         }
         text += "  at(0, 0, 0, scenario);\n";
-        text += "  for (size_t i = 1; i < sizeof contexts / sizeof *contexts; i++)\n";
-        text += "    MPI_Comm_free(&communicators[i]);\n";
-        Ok(text + "  MPI_Finalize();\n  return 0;\n}\n")
+        Ok(text + "  stop();\n  return 0;\n}\n")
     }
 
     /// The function that gives a recording the scenario's file, title, properties and roles.
@@ -132,10 +128,6 @@ fn calls(code: &Code) -> impl Iterator<Item = (&CallOp, Site)> {
         Op::Call(call) => Some((&**call, site)),
         _ => None,
     })
-}
-
-fn argument(call: &CallOp, name: &str) -> Option<Operand> {
-    parameters(call.kind.verb).iter().position(|parameter| parameter.0 == name).map(|at| call.arguments[at])
 }
 
 /// A string literal in which nothing of a user's text can act: no quote, escape, trigraph or line end.

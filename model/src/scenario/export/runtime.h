@@ -3,6 +3,7 @@
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
 /* What every exported scenario needs: its values, arrays and statuses, and its calls in MPI's terms. */
@@ -80,10 +81,10 @@ static inline void store(struct array *array, num index, num value) {
 /* The result of the last call: the requests that it completed, and the status of the last of them. */
 struct status { num source, tag, size, value, cancelled, index; };
 static const struct status blank = {ANY, ANY, 0, 0, 0, UNDEFINED};
-static struct { num found, count; int len, capacity; struct status last, *done; } reply;
+static struct { num found, count; int len, capacity; struct status last, *done; struct array values; } reply;
 
 static inline void answer(int found) {
-  reply.found = found, reply.count = found ? UNDEFINED : 0, reply.len = 0, reply.last = blank;
+  reply.found = found, reply.count = found ? UNDEFINED : 0, reply.len = 0, reply.last = blank, reply.values.len = 0;
 }
 
 static inline int completed(num index) {
@@ -93,7 +94,16 @@ static inline int completed(num index) {
 }
 
 /* An operation in progress. The scenario's requests are positions in `slots`. */
-struct slot { enum { FREE, SENDING, RECEIVING, GATHERING } use; MPI_Request request; MPI_Message message; void *buffer; };
+struct slot {
+  enum { FREE, SENDING, RECEIVING, COLLECTIVE } use;
+  MPI_Request request;
+  MPI_Message message;
+  void *buffer;
+  /* A collective's output: where it starts in the buffer, its blocks, their length, and whether they go to `values`. */
+  char *output;
+  num blocks, block_len;
+  int gathers;
+};
 static struct slot **slots;
 static int slot_count;
 
@@ -190,11 +200,16 @@ static inline void finish(num request, int index, MPI_Status *given) {
   struct slot *slot = slots[request];
   struct status status = blank;
   int cancelled = 0;
-  if (given && slot->use != GATHERING) MPI_Test_cancelled(given, &cancelled);
+  if (given && slot->use != COLLECTIVE) MPI_Test_cancelled(given, &cancelled);
   if (!cancelled) status.source = NONE;
   if (!cancelled && slot->use == RECEIVING && (status = envelope(given)).source != NONE)
     status.value = read_message(slot->buffer, status.size);
-  if (slot->use == GATHERING) status.value = *(num *)slot->buffer;
+  for (num block = 0; slot->use == COLLECTIVE && block < slot->blocks; block++) {
+    num value;
+    memcpy(&value, slot->output + block * slot->block_len, sizeof value);
+    if (slot->gathers) store(&reply.values, block, value);
+    else status.value = value;
+  }
   status.cancelled = cancelled != 0, status.index = index;
   free(slot->buffer), slot->use = FREE;
   if (reply.len == reply.capacity) reply.done = resize(reply.done, reply.capacity = 2 * reply.len + 4, sizeof status);
@@ -203,11 +218,30 @@ static inline void finish(num request, int index, MPI_Status *given) {
 
 static MPI_Comm communicators[sizeof contexts / sizeof *contexts];
 
-static inline MPI_Comm comm_of(num context) {
+static inline MPI_Comm plain_comm(num context) {
   for (size_t i = 0; i < sizeof contexts / sizeof *contexts; i++)
     if (contexts[i] == context) return communicators[i];
   fail("this `comm` is not in the list of contexts at the top of the file");
   return MPI_COMM_NULL;
+}
+
+/* A variable that holds a communicator has its position in `splits`. */
+static MPI_Comm *splits;
+static num split_count, last_split;
+
+static inline MPI_Comm split_comm(num position) {
+  if (position == NONE) violate(USAGE, "uses a communicator that is null");
+  return splits[position];
+}
+
+static inline int rank_in(MPI_Comm comm) { int own; return MPI_Comm_rank(comm, &own), own; }
+static inline int size_of(MPI_Comm comm) { int size; return MPI_Comm_size(comm, &size), size; }
+
+static inline void do_split(num color, num key, MPI_Comm comm) {
+  MPI_Comm made;
+  MPI_Comm_split(comm, color == UNDEFINED ? MPI_UNDEFINED : (int)color, (int)key, &made);
+  last_split = made == MPI_COMM_NULL ? NONE : split_count++;
+  if (last_split != NONE) splits = resize(splits, split_count, sizeof made), splits[last_split] = made;
 }
 
 static inline int peer(num who) { return who == ANY ? MPI_ANY_SOURCE : who == NONE ? MPI_PROC_NULL : (int)who; }
@@ -224,10 +258,10 @@ static inline num after(int blocks, num request, MPI_Status *status) {
   return request;
 }
 
-static inline num do_send(int blocks, enum mode mode, num to, num tag, num size, num value, num context) {
+static inline num do_send(int blocks, enum mode mode, num to, num tag, num size, num value, MPI_Comm comm) {
   num request = open_slot(SENDING, size);
   write_message(slots[request]->buffer, size, value, to);
-#define MESSAGE slots[request]->buffer, bytes(size), MPI_BYTE, peer(to), (int)tag, comm_of(context)
+#define MESSAGE slots[request]->buffer, bytes(size), MPI_BYTE, peer(to), (int)tag, comm
   if (mode == STANDARD) EITHER(MPI_Send, MPI_Isend, MESSAGE);
   if (mode == SYNCHRONOUS) EITHER(MPI_Ssend, MPI_Issend, MESSAGE);
   if (mode == BUFFERED) EITHER(MPI_Bsend, MPI_Ibsend, MESSAGE);
@@ -235,31 +269,31 @@ static inline num do_send(int blocks, enum mode mode, num to, num tag, num size,
   return after(blocks, request, NULL);
 }
 
-static inline num do_recv(int blocks, num from, num tag, num room, num context) {
+static inline num do_recv(int blocks, num from, num tag, num room, MPI_Comm comm) {
   MPI_Status status;
   num request = open_slot(RECEIVING, room_of(room));
-#define PATTERN slots[request]->buffer, bytes(room_of(room)), MPI_BYTE, peer(from), tag_of(tag), comm_of(context)
+#define PATTERN slots[request]->buffer, bytes(room_of(room)), MPI_BYTE, peer(from), tag_of(tag), comm
   blocks ? MPI_Recv(PATTERN, &status) : MPI_Irecv(PATTERN, &slots[request]->request);
   /* Some libraries leave the source of a null receive unset when it is waited for. */
   if (from == NONE) slots[request]->use = SENDING;
   return after(blocks, request, &status);
 }
 
-static inline void do_sendrecv(num to, num from, num tag, num wanted, num size, num room, num value, num context) {
+static inline void do_sendrecv(num to, num from, num tag, num wanted, num size, num room, num value, MPI_Comm comm) {
   MPI_Status status;
   num out = open_slot(SENDING, size), in = open_slot(RECEIVING, room_of(room));
   write_message(slots[out]->buffer, size, value, to);
   MPI_Sendrecv(slots[out]->buffer, bytes(size), MPI_BYTE, peer(to), (int)tag, slots[in]->buffer, bytes(room_of(room)),
-               MPI_BYTE, peer(from), tag_of(wanted), comm_of(context), &status);
+               MPI_BYTE, peer(from), tag_of(wanted), comm, &status);
   answer(1), finish(out, 0, NULL), finish(in, 1, &status);
 }
 
 /* Returns the claim, if it makes one. */
-static inline num do_probe(int blocks, int claims, num from, num tag, num context) {
+static inline num do_probe(int blocks, int claims, num from, num tag, MPI_Comm comm) {
   MPI_Status status;
   MPI_Message message;
   int found = 1;
-#define SOUGHT peer(from), tag_of(tag), comm_of(context)
+#define SOUGHT peer(from), tag_of(tag), comm
   if (!claims || from == NONE) blocks ? MPI_Probe(SOUGHT, &status) : MPI_Iprobe(SOUGHT, &found, &status);
   else blocks ? MPI_Mprobe(SOUGHT, &message, &status) : MPI_Improbe(SOUGHT, &found, &message, &status);
   answer(found != 0);
@@ -273,7 +307,7 @@ static inline num do_probe(int blocks, int claims, num from, num tag, num contex
 static inline num do_mrecv(int blocks, num claim, num room) {
   MPI_Status status;
   if (claim == NONE) violate(USAGE, "receives a message that the matched probe did not find, or that was received before");
-  if (claim == NO_PROCESS) return do_recv(blocks, NONE, 0, 0, 0);
+  if (claim == NO_PROCESS) return do_recv(blocks, NONE, 0, 0, MPI_COMM_WORLD);
   struct slot *slot = slots[claim];
 #define CLAIMED slot->buffer, bytes(room_of(room)), MPI_BYTE, &slot->message
   slot->buffer = resize(slot->buffer, bytes(room_of(room)), 1);
@@ -281,30 +315,117 @@ static inline num do_mrecv(int blocks, num claim, num room) {
   return after(blocks, claim, &status);
 }
 
-static inline num gathering(num size, num value) {
-  num request = open_slot(GATHERING, size), *numbers = slots[request]->buffer;
-  fill(slots[request]->buffer, size, (struct contents){0, 0});
-  for (num at = 0; at < size / 8; at++) numbers[at] = at ? 0 : value;
+/* Opens a collective with so many blocks of input and of output. Input block `j` starts with `value + j`. */
+static inline num open_collective(num size, num value, num inputs, num outputs, int gathers) {
+  num outputs_start = (inputs * bytes(size) + 7) / 8 * 8, len = outputs_start + outputs * size;
+  num request = open_slot(COLLECTIVE, len);
+  struct slot *slot = slots[request];
+  char *buffer = memset(slot->buffer, 0, (size_t)len);
+  for (num block = 0; block < inputs; block++) memcpy(buffer + block * size, &(num){value + block}, sizeof value);
+  slot->output = buffer + outputs_start, slot->blocks = outputs, slot->block_len = size, slot->gathers = gathers;
   return request;
 }
 
-static inline num do_barrier(int blocks, num context) {
-  num request = gathering(8, 0);
-  EITHER(MPI_Barrier, MPI_Ibarrier, comm_of(context));
+/* The operation `ordered`, which does not commute. */
+static inline void combine_in_order(void *firsts, void *seconds, int *count, MPI_Datatype *type) {
+  unsigned long long *first = firsts, *second = seconds;
+  (void)type;
+  for (int i = 0; i < *count; i++) second[i] = first[i] % 2 == 0 ? first[i] + second[i] : first[i] - second[i];
+}
+
+static int has_ordered;
+static MPI_Op ordered;
+
+static inline MPI_Op op_of(num op) {
+  if (op == 3 && !has_ordered) has_ordered = 1, MPI_Op_create(combine_in_order, 0, &ordered);
+  return op == 0 ? MPI_SUM : op == 1 ? MPI_MIN : op == 2 ? MPI_MAX : ordered;
+}
+
+#define INPUT slots[request]->buffer
+#define OUTPUT slots[request]->output
+#define BLOCKS INPUT, bytes(size), MPI_BYTE, OUTPUT, bytes(size), MPI_BYTE
+#define NUMBERS bytes(size) / 8, MPI_LONG_LONG, op_of(op)
+
+static inline num do_barrier(int blocks, MPI_Comm comm) {
+  num request = open_collective(8, 0, 0, 0, 0);
+  EITHER(MPI_Barrier, MPI_Ibarrier, comm);
   return after(blocks, request, NULL);
 }
 
-static inline num do_bcast(int blocks, num root, num value, num size, num context) {
-  num request = gathering(size, value);
-  EITHER(MPI_Bcast, MPI_Ibcast, slots[request]->buffer, bytes(size), MPI_BYTE, (int)root, comm_of(context));
+/* For a collective that works in place, the one block of input is the output too. */
+static inline num open_in_place(num size, num value) {
+  num request = open_collective(size, value, 1, 0, 0);
+  OUTPUT = INPUT, slots[request]->blocks = 1;
+  return request;
+}
+
+static inline num do_bcast(int blocks, num root, num value, num size, MPI_Comm comm) {
+  num request = open_in_place(size, value);
+  EITHER(MPI_Bcast, MPI_Ibcast, OUTPUT, bytes(size), MPI_BYTE, (int)root, comm);
   return after(blocks, request, NULL);
 }
 
-static inline num do_allreduce(int blocks, num value, num op, num size, num context) {
-  num request = gathering(size, value);
-  EITHER(MPI_Allreduce, MPI_Iallreduce, MPI_IN_PLACE, slots[request]->buffer, bytes(size) / 8, MPI_LONG_LONG,
-         op == 0 ? MPI_SUM : op == 1 ? MPI_MIN : MPI_MAX, comm_of(context));
+static inline num do_reduce(int blocks, num root, num value, num op, num size, MPI_Comm comm) {
+  num request = open_collective(size, value, 1, rank_in(comm) == root, 0);
+  EITHER(MPI_Reduce, MPI_Ireduce, INPUT, OUTPUT, NUMBERS, (int)root, comm);
   return after(blocks, request, NULL);
+}
+
+static inline num do_allreduce(int blocks, num value, num op, num size, MPI_Comm comm) {
+  num request = open_in_place(size, value);
+  EITHER(MPI_Allreduce, MPI_Iallreduce, MPI_IN_PLACE, OUTPUT, NUMBERS, comm);
+  return after(blocks, request, NULL);
+}
+
+static inline num do_gather(int blocks, num root, num value, num size, MPI_Comm comm) {
+  num request = open_collective(size, value, 1, rank_in(comm) == root ? size_of(comm) : 0, 1);
+  EITHER(MPI_Gather, MPI_Igather, BLOCKS, (int)root, comm);
+  return after(blocks, request, NULL);
+}
+
+static inline num do_scatter(int blocks, num root, num value, num size, MPI_Comm comm) {
+  num request = open_collective(size, value, rank_in(comm) == root ? size_of(comm) : 0, 1, 0);
+  EITHER(MPI_Scatter, MPI_Iscatter, BLOCKS, (int)root, comm);
+  return after(blocks, request, NULL);
+}
+
+static inline num do_allgather(int blocks, num value, num size, MPI_Comm comm) {
+  num request = open_collective(size, value, 1, size_of(comm), 1);
+  EITHER(MPI_Allgather, MPI_Iallgather, BLOCKS, comm);
+  return after(blocks, request, NULL);
+}
+
+static inline num do_alltoall(int blocks, num value, num size, MPI_Comm comm) {
+  num request = open_collective(size, value, size_of(comm), size_of(comm), 1);
+  EITHER(MPI_Alltoall, MPI_Ialltoall, BLOCKS, comm);
+  return after(blocks, request, NULL);
+}
+
+static inline num do_scan(int blocks, num value, num op, num size, MPI_Comm comm) {
+  num request = open_collective(size, value, 1, 1, 0);
+  EITHER(MPI_Scan, MPI_Iscan, INPUT, OUTPUT, NUMBERS, comm);
+  return after(blocks, request, NULL);
+}
+
+static inline num do_exscan(int blocks, num value, num op, num size, MPI_Comm comm) {
+  num request = open_collective(size, value, 1, 1, 0);
+  /* MPI leaves the first rank's output undefined. */
+  slots[request]->blocks = rank_in(comm) > 0;
+  EITHER(MPI_Exscan, MPI_Iexscan, INPUT, OUTPUT, NUMBERS, comm);
+  return after(blocks, request, NULL);
+}
+
+static inline num do_reduce_scatter(int blocks, num value, num op, num size, MPI_Comm comm) {
+  num request = open_collective(size / 8 * 8, value, size_of(comm), 1, 0);
+  EITHER(MPI_Reduce_scatter_block, MPI_Ireduce_scatter_block, INPUT, OUTPUT, NUMBERS, comm);
+  return after(blocks, request, NULL);
+}
+
+/* Waits for the buffered sends, and attaches the same space again. */
+static inline void do_detach(void) {
+  void *space;
+  int len;
+  if (ATTACHED > 0) MPI_Buffer_detach(&space, &len), MPI_Buffer_attach(space, len);
 }
 
 /* The requests of the next wait or test. */
@@ -370,4 +491,11 @@ static inline void start(int *count, char ***arguments) {
   communicators[0] = MPI_COMM_WORLD;
   for (size_t i = 1; i < sizeof contexts / sizeof *contexts; i++) MPI_Comm_dup(MPI_COMM_WORLD, &communicators[i]);
   if (ATTACHED > 0) MPI_Buffer_attach(resize(NULL, ATTACHED, 1), ATTACHED);
+}
+
+static inline void stop(void) {
+  for (size_t i = 1; i < sizeof contexts / sizeof *contexts; i++) MPI_Comm_free(&communicators[i]);
+  for (num i = 0; i < split_count; i++) MPI_Comm_free(&splits[i]);
+  if (has_ordered) MPI_Op_free(&ordered);
+  MPI_Finalize();
 }

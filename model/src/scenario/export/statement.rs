@@ -1,10 +1,10 @@
 //! One operation in C. Registers are `r[…]` and arrays `a[…]`.
 
 use super::literal;
-use crate::scenario::builtins::{Field, Verb, parameters};
-use crate::scenario::code::{CallOp, Cell, Code, Op, Operand, Part, Place, Take};
+use crate::scenario::builtins::{Field, Verb, blocking_name, parameters};
+use crate::scenario::code::{CallOp, Cell, Code, Op, Operand, Part, Place, Query, Take};
 use crate::scenario::value::{ANY, NULL, Operator};
-use crate::{Quorum, StopKind};
+use crate::{CollectiveKind, Quorum, StopKind};
 
 pub(super) fn number(value: i64) -> String {
     match value {
@@ -52,6 +52,9 @@ pub(super) fn of(code: &Code, op: &Op) -> Vec<String> {
         Op::Unclaim(_) => return Vec::new(),
         Op::Chosen(to, start) => format!("r[{to}] = {} + chosen;", operand(start)),
         Op::Take(ref op) => return code.statuses[op.status].iter().flat_map(|part| take(op, part)).collect(),
+        Op::EndSplit(to, _) => format!("r[{to}] = last_split;"),
+        Op::Query(to, Query::Rank, comm) => format!("r[{to}] = rank_in(split_comm({}));", operand(comm)),
+        Op::Query(to, Query::Size, comm) => format!("r[{to}] = size_of(split_comm({}));", operand(comm)),
         Op::Fail(ref failure) => match failure.kind {
             StopKind::Assertion => format!("violate(ASSERTION, {});", literal(&failure.message)),
             StopKind::Usage => format!("violate(USAGE, {});", literal(&failure.message)),
@@ -82,9 +85,11 @@ fn call(op: &CallOp) -> Option<String> {
         Verb::Wait(Quorum::Any) => ("wait", format!("{blocks}, ONE")),
         Verb::Wait(Quorum::Some) => ("wait", format!("{blocks}, SOME")),
         Verb::Cancel => ("cancel", String::new()),
-        Verb::Barrier => ("barrier", blocks.to_string()),
-        Verb::Bcast => ("bcast", blocks.to_string()),
-        Verb::Allreduce => ("allreduce", blocks.to_string()),
+        Verb::Collective(kind) => (collective_name(kind), blocks.to_string()),
+        Verb::Split => ("split", String::new()),
+        Verb::Detach => ("detach", String::new()),
+        // `MPI_Comm_split` has done this.
+        Verb::DefineCommunicator => return None,
         Verb::Choose => ("choose", String::new()),
         Verb::Compute => ("compute", String::new()),
         // A limit, a hint and a piece of memory: a run without them is one that MPI allows with them.
@@ -93,10 +98,18 @@ fn call(op: &CallOp) -> Option<String> {
     };
     let given =
         parameters(op.kind.verb).iter().zip(&op.arguments).filter(|(parameter, _)| parameter.0 != "buffer");
-    let arguments =
-        Some(first).filter(|first| !first.is_empty()).into_iter().chain(given.map(|(_, &it)| operand(it)));
+    let given = given.map(|(&(name, _), &argument)| match name {
+        "comm" if op.takes_communicator => format!("split_comm({})", operand(argument)),
+        "comm" => format!("plain_comm({})", operand(argument)),
+        _ => operand(argument),
+    });
+    let arguments = Some(first).filter(|first| !first.is_empty()).into_iter().chain(given);
     let result = op.opened.map_or(String::new(), |register| format!("r[{register}] = "));
     Some(format!("{result}do_{name}({});", arguments.collect::<Vec<_>>().join(", ")))
+}
+
+fn collective_name(kind: CollectiveKind) -> &'static str {
+    blocking_name(Verb::Collective(kind)).expect("a scenario calls only the collectives that have names")
 }
 
 fn retire(places: &[Place]) -> Vec<String> {
@@ -125,8 +138,10 @@ fn take(op: &Take, &Part { field, list, cell }: &Part) -> Vec<String> {
     let name = format!("{field:?}").to_lowercase();
     if let (Some(_), Cell::Array(array)) = (list, cell) {
         let at = if op.offered.contains(&Field::Indices) { "i" } else { "reply.done[i].index" };
-        let fill =
-            format!("for (int i = 0; i < reply.len; i++) store(&a[{array}], {at}, reply.done[i].{name});");
+        let fill = match list {
+            Some(Field::Values) => format!("for (num i = 0; i < reply.values.len; i++) store(&a[{array}], i, reply.values.at[i]);"),
+            _ => format!("for (int i = 0; i < reply.len; i++) store(&a[{array}], {at}, reply.done[i].{name});"),
+        };
         return [format!("a[{array}].len = 0;")].into_iter().chain(offered.then_some(fill)).collect();
     }
     let value = match field {

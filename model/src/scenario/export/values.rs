@@ -1,7 +1,7 @@
 //! The values that a scenario's messages carry. If they are few, a message holds only its value's index, which leaves
 //! room for a stamp even in one byte. `runtime.h` has the layout.
 
-use super::{argument, calls, statement};
+use super::{calls, statement};
 use crate::scenario::builtins::{Field, Verb};
 use crate::scenario::code::{Code, Operand};
 use std::collections::BTreeSet;
@@ -36,7 +36,7 @@ fn observable(codes: &[Arc<Code>]) -> Option<BTreeSet<i64>> {
     let mut values = BTreeSet::new();
     for code in codes {
         let sends = calls(code).filter(|(call, _)| matches!(call.kind.verb, Verb::Send(_) | Verb::SendRecv));
-        for value in sends.filter_map(|(call, _)| argument(call, "value")) {
+        for value in sends.filter_map(|(call, _)| call.argument("value")) {
             match value {
                 Operand::Constant(value) => _ = values.insert(value),
                 RANK if code.ranks as usize <= INDEXED_MAX => values.extend(0..i64::from(code.ranks)),

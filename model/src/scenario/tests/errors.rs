@@ -58,6 +58,17 @@ fn bad_names_and_kinds() {
         "allreduce(1, op=prod)",
         "for i in 0..2 { i = 0 }",
         "break",
+        "c = split(); x = c + 1",
+        "c = split(); c = 0",
+        "c = split(); x = c.ranks",
+        "c = split(); x = c.size.rank",
+        "c = split(); wait(c)",
+        "c = split(); send(to=c)",
+        "barrier(comm=c); c = split()",
+        "m = allgather(); x = m.value",
+        "m = allgather(); x = m.values",
+        "ms[0] = allgather(); x = ms[0].values[1]",
+        "detach(8)",
     ];
     insta::assert_snapshot!(refusals(&programs, job));
 }
@@ -167,6 +178,14 @@ fn stops() {
         "x = 4; assert x > 0 && x + 1 == rank",
         "x = 4; assert x == 0 || rank == 0",
         "assert false",
+        "gather(root=4)",
+        "alltoall(size=64 GiB)",
+        "scatter(value=9223372036854775806)",
+        "split(color=-2)",
+        "split(key=1 << 31)",
+        "barrier(comm=1_000_000); split()",
+        "c = null; barrier(comm=c); c = split()",
+        "c = null; x = c.rank; c = split()",
     ];
     let stop = |program: &str| {
         let mut rank = Driver::new(program);

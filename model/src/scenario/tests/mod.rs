@@ -1,5 +1,6 @@
 //! Tests of the language through its public interface.
 
+mod collectives;
 mod errors;
 mod files;
 mod random;

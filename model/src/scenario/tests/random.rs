@@ -16,9 +16,9 @@ fn config(cases: u32) -> ProptestConfig {
 }
 
 const PRELUDE: &str =
-    "x = 0; y = 1; a[0] = 0; r = null; rs[0] = null; m = mprobe(any); ms[0] = recv(any); n = waitsome(rs)\n";
+    "x = 0; y = 1; a[0] = 0; r = null; rs[0] = null; m = mprobe(any); ms[0] = recv(any); n = waitsome(rs); c = split(); g = allgather()\n";
 
-const STATEMENTS: [&str; 24] = [
+const STATEMENTS: [&str; 32] = [
     "x = (x + y) % 4",
     "y = choose(x..x + 3)",
     "x = y > 1 ? a[x] : 2",
@@ -43,6 +43,14 @@ const STATEMENTS: [&str; 24] = [
     "if r != null { cancel(r) }",
     "assert x < 3 || y < 3",
     "barrier()",
+    "c = split(color=x, key=y, comm=c)",
+    "c = split(key=-y)",
+    "m = recv(any, comm=c)",
+    "send(c.size - 1, value=c.rank, comm=c)",
+    "g = allgather(value=x, comm=c)",
+    "r = ialltoall(value=y, comm=c)",
+    "compute(abs(g.values[y]))",
+    "reduce(root=x % c.size, value=y, comm=c)",
 ];
 
 fn programs() -> impl Strategy<Value = String> {
@@ -73,10 +81,18 @@ fn answer(call: &Call<'_>, pick: u32) -> Reply<'static> {
             let first = if *quorum == Quorum::All { 0 } else { pick as usize % open.len().max(1) };
             done(&open[first..if *quorum == Quorum::Any { open.len().min(first + 1) } else { open.len() }])
         }
+        Call::Collective(call) if call.blocking => done(&[(0, call.request.0, 0)]),
         Call::Probe(_) => Reply::Found(envelope(pick % 4)),
         Call::Choose(count) => Reply::Chosen(pick % count),
         _ => Reply::None,
     }
+}
+
+/// What a blocking collective gathers if every member gives this rank's value, or for some one more.
+fn gathered(call: &Call<'_>, pick: u32) -> Option<(Request, Vec<i64>)> {
+    let Call::Collective(call) = call else { return None };
+    let values = (0..call.collective.members.len()).map(|place| call.value + i64::from(pick >> place & 1));
+    (call.blocking && call.collective.kind.gathers()).then(|| (call.request, values.collect()))
 }
 
 fn play(scenario: &Scenario, picks: &[u32]) -> Vm {
@@ -84,6 +100,9 @@ fn play(scenario: &Scenario, picks: &[u32]) -> Vm {
     for &pick in picks {
         let Ok((call, _)) = vm.resume(&reply) else { break };
         reply = answer(&call, pick);
+        if let Some((request, values)) = gathered(&call, pick) {
+            vm.set_results(request, &values);
+        }
     }
     vm
 }
@@ -105,7 +124,7 @@ fn garble(text: &str, edits: &[(usize, &str)]) -> String {
 
 fn edits() -> impl Strategy<Value = Vec<(usize, &'static str)>> {
     let junk = "x|m|ms|n|r|rs|a|any|null|rank|-1|9223372036854775807|1.5|1s|é|\u{0}|\\|\\u00e9|\\\n|\r|\n|\"|'|#|(|)|[|]|{|}|.|..|=|,|;|?|<<||\
-                statuses|indices|mrecv|choose|wait|min|else|.tag|[0]";
+                statuses|indices|values|c|split|mrecv|choose|wait|min|else|.tag|[0]";
     vec((any::<usize>(), select(junk.split('|').collect::<Vec<_>>())), 1..3)
 }
 
@@ -118,13 +137,18 @@ proptest! {
         let scenario = job(&program).unwrap();
         let (mut vm, mut reply) = (scenario.program(Rank(0)), Reply::None);
         let stale = play(&scenario, &picks[40..]);
+        let mut results: Option<(Request, Vec<i64>)> = None;
         for pick in picks {
             let mut twin = stale.clone();
             twin.decode(&mut Reader::new(&encoded(&vm)));
+            if let Some((request, values)) = &results {
+                vm.set_results(*request, values);
+                twin.set_results(*request, values);
+            }
             let step = vm.resume(&reply);
             prop_assert_eq!(&step, &twin.resume(&reply));
             let Ok((call, _)) = step else { break };
-            reply = answer(&call, pick);
+            (reply, results) = (answer(&call, pick), gathered(&call, pick));
             prop_assert_eq!(encoded(&vm), encoded(&twin));
         }
     }

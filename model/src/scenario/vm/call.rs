@@ -1,35 +1,36 @@
 //! From a call's operands to a [`Call`], refusing what is out of range.
 
-use super::{Ran, Trap, memory::Memory};
+use super::{Ran, Trap, communicator::Communicator, memory::Memory};
 use crate::scenario::COMPUTE_NS_MAX;
 use crate::scenario::builtins::{NO_PROCESS, Verb};
 use crate::scenario::code::{CallOp, Code, Place};
 use crate::scenario::value::{self, ANY, NULL};
 use crate::{
-    Area, Call, Collective, CollectiveCall, CollectiveKind, Comm, Execution, Group, MESSAGE_BYTES_MAX, Mode,
-    Operation, Pattern, ProbeCall, Rank, RecvCall, Reduction, Request, SendCall, Source, StopKind, Tag,
-    units,
+    Area, Call, MESSAGE_BYTES_MAX, Mode, Operation, Pattern, ProbeCall, RecvCall, Request, SendCall, Source, StopKind,
+    Tag, units,
 };
-use std::{borrow::Cow, sync::Arc};
+use std::borrow::Cow;
 
 impl Memory {
     #[inline(always)]
     pub(super) fn call(&mut self, code: &Code, op: &CallOp) -> Ran<Call<'_>> {
-        let (ranks, blocking) = (code.ranks, op.kind.blocking);
+        let blocking = op.kind.blocking;
         Ok(match op.kind.verb {
             Verb::Send(mode) => {
-                let send = SendCall { request: self.request(op)?, ..send(mode, ranks, self.arguments(op))? };
-                start(op, Operation::Send(send))
+                let [to, tag, size, value, comm, buffer] = self.arguments(op);
+                let send = send(mode, self.communicator(code, op, comm)?, [to, tag, size, value, buffer])?;
+                start(op, Operation::Send(SendCall { request: self.request(op)?, ..send }))
             }
             Verb::Recv => {
-                let recv =
-                    RecvCall { request: self.request(op)?, ..recv(ranks, "size", self.arguments(op))? };
-                start(op, Operation::Recv(recv))
+                let [from, tag, room, comm, buffer] = self.arguments(op);
+                let recv = recv(self.communicator(code, op, comm)?, "size", [from, tag, room, buffer])?;
+                start(op, Operation::Recv(RecvCall { request: self.request(op)?, ..recv }))
             }
-            Verb::RecvClaimed => start(op, self.recv_claimed(op)?),
-            Verb::SendRecv => self.send_recv(ranks, op)?,
-            Verb::Barrier | Verb::Bcast | Verb::Allreduce => self.collective(ranks, op)?,
-            Verb::Probe | Verb::MatchedProbe => Call::Probe(self.probe(ranks, op)?),
+            Verb::RecvClaimed => start(op, self.recv_claimed(code, op)?),
+            Verb::SendRecv => self.send_recv(code, op)?,
+            Verb::Collective(_) | Verb::Split => self.collective(code, op)?,
+            Verb::DefineCommunicator => self.define(self.get(op.arguments[0]))?,
+            Verb::Probe | Verb::MatchedProbe => Call::Probe(self.probe(code, op)?),
             Verb::Wait(quorum) => {
                 self.list_once_each(code, &op.requests)?;
                 Call::Wait { requests: Cow::Borrowed(&self.listed), quorum, blocking }
@@ -43,9 +44,10 @@ impl Memory {
             }
             Verb::Overtaking => {
                 let [context, allow] = self.arguments(op);
-                Call::Overtaking { comm: comm(context)?, allow: allow != 0 }
+                Call::Overtaking { comm: self.communicator(code, op, context)?.comm, allow: allow != 0 }
             }
             Verb::Attach => Call::Attach(bounded("size", self.get(op.arguments[0]), i64::MAX as u64)?),
+            Verb::Detach => Call::Block(Operation::Detach(self.request(op)?)),
             Verb::Unmap => Call::Unmap(area(self.get(op.arguments[0]))?),
             Verb::Choose => Call::Choose(choices(self.get(op.arguments[0]))?),
             Verb::Compute => Call::Compute(bounded("time", self.get(op.arguments[0]), COMPUTE_NS_MAX)?),
@@ -66,7 +68,7 @@ impl Memory {
 
     /// The lowest free request, handed over as [`Memory::keep`] does.
     #[inline(always)]
-    fn request(&mut self, op: &CallOp) -> Ran<Request> {
+    pub(super) fn request(&mut self, op: &CallOp) -> Ran<Request> {
         let request = self.open()?;
         Ok(self.keep(op, request))
     }
@@ -82,7 +84,7 @@ impl Memory {
         request
     }
 
-    fn recv_claimed(&mut self, op: &CallOp) -> Ran<Operation> {
+    fn recv_claimed(&mut self, code: &Code, op: &CallOp) -> Ran<Operation> {
         let [claim, room] = self.arguments(op);
         Ok(match claim {
             NULL => {
@@ -92,7 +94,7 @@ impl Memory {
             }
             NO_PROCESS => Operation::Recv(RecvCall {
                 request: self.request(op)?,
-                ..recv(0, "size", [NULL, 0, room, 0, NULL])?
+                ..recv(Communicator::world(code), "size", [NULL, 0, room, NULL])?
             }),
             _ => Operation::RecvClaimed {
                 request: self.keep(op, Request(claim as u32)),
@@ -101,43 +103,19 @@ impl Memory {
         })
     }
 
-    fn send_recv(&mut self, ranks: u32, op: &CallOp) -> Ran<Call<'static>> {
+    fn send_recv(&mut self, code: &Code, op: &CallOp) -> Ran<Call<'static>> {
         let [to, from, tag, recv_tag, size, room, value, comm] = self.arguments(op);
-        let send = SendCall {
-            request: self.open()?,
-            ..send(Mode::Standard, ranks, [to, tag, size, value, comm, NULL])?
-        };
-        let recv = RecvCall {
-            request: self.request(op)?,
-            ..recv(ranks, "room", [from, recv_tag, room, comm, NULL])?
-        };
+        let communicator = self.communicator(code, op, comm)?;
+        let mut send = send(Mode::Standard, communicator, [to, tag, size, value, NULL])?;
+        let mut recv = recv(communicator, "room", [from, recv_tag, room, NULL])?;
+        (send.request, recv.request) = (self.open()?, self.request(op)?);
         self.close(send.request);
         Ok(Call::SendRecv(send, recv))
     }
 
-    fn collective(&mut self, ranks: u32, op: &CallOp) -> Ran<Call<'_>> {
-        let (kind, root, reduction, [value, bytes, context]) = match op.kind.verb {
-            Verb::Bcast => {
-                let [root, value, bytes, context] = self.arguments(op);
-                (CollectiveKind::Bcast, Some(rank("root", root, ranks)?.0), None, [value, bytes, context])
-            }
-            Verb::Allreduce => {
-                let [value, reduction, bytes, context] = self.arguments(op);
-                let op = [Reduction::Sum, Reduction::Min, Reduction::Max][reduction as usize];
-                (CollectiveKind::Allreduce, None, Some(op), [value, bytes, context])
-            }
-            _ => (CollectiveKind::Barrier, None, None, [0, 8, self.get(op.arguments[0])]),
-        };
-        let collective =
-            Collective { root, op: reduction, ..Collective::new(kind, comm(context)?, Group::world(ranks)) };
-        let collective = Arc::new(collective.with_equal_blocks(collective_size(bytes)?));
-        let (value, blocking, execution) = (payload(value, 8)?, op.kind.blocking, Execution::Schedule);
-        let request = self.request(op)?;
-        Ok(Call::Collective(Cow::Owned(CollectiveCall { request, blocking, value, execution, collective })))
-    }
-
-    fn probe(&mut self, ranks: u32, op: &CallOp) -> Ran<ProbeCall> {
-        let pattern = pattern(ranks, self.arguments(op))?;
+    fn probe(&mut self, code: &Code, op: &CallOp) -> Ran<ProbeCall> {
+        let [from, tag, comm] = self.arguments(op);
+        let pattern = pattern(self.communicator(code, op, comm)?, from, tag)?;
         let claim = match op.opened {
             Some(register) if pattern.from == Source::Null => {
                 self.set(register, NO_PROCESS);
@@ -171,13 +149,13 @@ fn start(op: &CallOp, operation: Operation) -> Call<'static> {
 }
 
 #[inline(always)]
-fn send(mode: Mode, ranks: u32, [to, label, bytes, value, context, buffer]: [i64; 6]) -> Ran<SendCall> {
+fn send(mode: Mode, communicator: Communicator<'_>, [to, label, bytes, value, buffer]: [i64; 5]) -> Ran<SendCall> {
     let size = size("size", bytes)?;
     Ok(SendCall {
         request: Request::NULL,
         mode,
-        to: unless(NULL, to, |to| rank("to", to, ranks))?,
-        comm: comm(context)?,
+        to: unless(NULL, to, |to| communicator.job_rank("to", to))?,
+        comm: communicator.comm,
         tag: tag(label)?,
         size,
         value: payload(value, size)?,
@@ -186,19 +164,19 @@ fn send(mode: Mode, ranks: u32, [to, label, bytes, value, context, buffer]: [i64
 }
 
 #[inline(always)]
-fn recv(ranks: u32, room_name: &str, [from, tag, room, comm, buffer]: [i64; 5]) -> Ran<RecvCall> {
-    let (pattern, room) = (pattern(ranks, [from, tag, comm])?, size(room_name, room)?);
+fn recv(communicator: Communicator<'_>, room_name: &str, [from, tag, room, buffer]: [i64; 4]) -> Ran<RecvCall> {
+    let (pattern, room) = (pattern(communicator, from, tag)?, size(room_name, room)?);
     Ok(RecvCall { request: Request::NULL, pattern, room, area: unless(NULL, buffer, area)? })
 }
 
 #[inline(always)]
-fn pattern(ranks: u32, [from, label, context]: [i64; 3]) -> Ran<Pattern> {
+fn pattern(communicator: Communicator<'_>, from: i64, label: i64) -> Ran<Pattern> {
     let from = match from {
         ANY => Source::Any,
         NULL => Source::Null,
-        _ => Source::Rank(rank("from", from, ranks)?),
+        _ => Source::Rank(communicator.job_rank("from", from)?),
     };
-    Ok(Pattern { from, comm: comm(context)?, tag: unless(ANY, label, tag)? })
+    Ok(Pattern { from, comm: communicator.comm, tag: unless(ANY, label, tag)? })
 }
 
 #[inline]
@@ -207,7 +185,7 @@ fn unless<T>(special: i64, value: i64, convert: impl FnOnce(i64) -> Ran<T>) -> R
 }
 
 #[inline]
-fn bounded(name: &str, value: i64, max: u64) -> Ran<u64> {
+pub(super) fn bounded(name: &str, value: i64, max: u64) -> Ran<u64> {
     u64::try_from(value).ok().filter(|&value| value <= max).ok_or_else(|| out_of_range(name, value, max))
 }
 
@@ -217,14 +195,8 @@ fn out_of_range(name: &str, value: i64, max: u64) -> Trap {
 }
 
 #[cold]
-fn refuse(name: &str, value: i64, rule: &str) -> Trap {
+pub(super) fn refuse(name: &str, value: i64, rule: &str) -> Trap {
     Trap::error(format!("`{name}` is {}, but {rule}", value::show(value)))
-}
-
-#[inline]
-fn rank(name: &str, value: i64, ranks: u32) -> Ran<Rank> {
-    let rank = u32::try_from(value).ok().filter(|&rank| rank < ranks).map(Rank);
-    rank.ok_or_else(|| refuse(name, value, &format!("the ranks are 0 to {}", ranks - 1)))
 }
 
 #[inline]
@@ -233,21 +205,8 @@ fn tag(value: i64) -> Ran<Tag> {
 }
 
 #[inline]
-fn comm(value: i64) -> Ran<Comm> {
-    Ok(Comm(bounded("comm", value, Comm::MAX.0.into())? as u32))
-}
-
-#[inline]
-fn size(name: &str, value: i64) -> Ran<u64> {
+pub(super) fn size(name: &str, value: i64) -> Ran<u64> {
     bounded(name, value, MESSAGE_BYTES_MAX)
-}
-
-fn collective_size(value: i64) -> Ran<u64> {
-    if value < 8 {
-        Err(refuse("size", value, "a collective carries at least 8 bytes"))
-    } else {
-        size("size", value)
-    }
 }
 
 fn area(value: i64) -> Ran<Area> {
@@ -271,7 +230,7 @@ fn choices(count: i64) -> Ran<u32> {
 
 /// A value that a message of this size can carry.
 #[inline]
-fn payload(value: i64, size: u64) -> Ran<i64> {
+pub(super) fn payload(value: i64, size: u64) -> Ran<i64> {
     match size {
         _ if !value::is_number(value) => Err(refuse("value", value, "a message carries a number")),
         0..8 if value >> (8 * size) != 0 => {

@@ -1,6 +1,6 @@
-//! A rank's registers, arrays and open requests, and their stored form.
+//! A rank's registers, arrays, open requests and communicators, and their stored form.
 
-use super::{Ran, Trap};
+use super::{Ran, Trap, collective::CollectiveState};
 use crate::scenario::code::{Array, Code, Operand, Place, RANK, Register};
 use crate::scenario::value::{self, ANY, NULL};
 use crate::{Rank, Reader, Request, Slots, State, Writer, units::format_count};
@@ -17,6 +17,8 @@ pub struct Memory {
     open: Slots<()>,
     /// The list that the current wait borrows.
     pub listed: Vec<Request>,
+    /// `None` until the first collective, to keep other ranks small.
+    pub collectives: Option<Box<CollectiveState>>,
 }
 
 impl Memory {
@@ -28,6 +30,7 @@ impl Memory {
             arrays: vec![Vec::new(); code.arrays.len()].into(),
             open: Slots::default(),
             listed: Vec::new(),
+            collectives: None,
         }
     }
 
@@ -79,7 +82,13 @@ impl Memory {
             crate::prefetch(&*self.arrays);
             crate::prefetch(&self.listed[..]);
             self.open.prefetch();
+            if let Some(state) = &self.collectives {
+                crate::prefetch(&**state);
+            }
         } else {
+            if let Some(state) = &self.collectives {
+                state.prefetch();
+            }
             self.arrays.iter().for_each(|array| crate::prefetch(&array[..]));
         }
     }
@@ -129,6 +138,9 @@ impl Memory {
     /// Writes what is live at an operation. The name of a rank is written as a [`Rank`], so that it can be changed.
     pub fn encode(&self, code: &Code, at: usize, out: &mut Writer) {
         self.open.encode(out);
+        if code.job_splits {
+            out.each(self.collectives.iter().flat_map(|state| &state.communicators));
+        }
         for bit in code.live[at].ones() {
             let is_name = holds_name(code, at, bit);
             let put = |value: i64, out: &mut Writer| match u32::try_from(value) {
@@ -148,6 +160,12 @@ impl Memory {
 
     pub fn decode(&mut self, code: &Code, at: usize, from: &mut Reader<'_>) {
         self.open.decode(from);
+        if let Some(state) = &mut self.collectives {
+            state.results.clear();
+        }
+        if code.job_splits {
+            self.collectives.get_or_insert_default().restore(from.each().collect());
+        }
         self.arrays.iter_mut().for_each(Vec::clear);
         for bit in code.live[at].ones() {
             let get = |from: &mut Reader<'_>| match holds_name(code, at, bit) {

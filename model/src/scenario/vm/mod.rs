@@ -1,12 +1,14 @@
 //! The machine that runs one rank's code.
 
 mod call;
+mod collective;
+mod communicator;
 mod memory;
 mod reply;
 
 use super::code::{Code, Failure, Label, Op, Operand};
 use super::{STEPS_MAX, Verb, value};
-use crate::{Call, Program, Rank, Reader, Reply, Site, State, Stop, StopKind, Writer, units};
+use crate::{Call, Program, Rank, Reader, Reply, Request, Site, State, Stop, StopKind, Writer, units};
 use memory::Memory;
 use std::sync::Arc;
 
@@ -66,6 +68,11 @@ impl Vm {
         let mut place = (self.at, self.steps);
         let ran = run(&self.code, &mut place.0, &mut place.1, &mut self.memory, reply);
         (self.at, self.steps) = place;
+        if let Some(state) = &mut self.memory.collectives
+            && !state.results.is_empty()
+        {
+            state.results.clear();
+        }
         ran
     }
 }
@@ -87,6 +94,10 @@ impl Program for Vm {
             Ok(call) => Ok((call, site)),
             Err(trap) => Err(trap.at(site)),
         }
+    }
+
+    fn set_results(&mut self, request: Request, values: &[i64]) {
+        self.memory.collectives.get_or_insert_default().results.insert(request, values.into());
     }
 
     fn prefetch(&self, depth: u32) {
@@ -127,6 +138,11 @@ fn run(code: &Code, at: &mut Label, steps: &mut u32, memory: &mut Memory, reply:
                 memory.set(to, memory.get(start).saturating_add(offset.into()));
             }
             Op::Take(ref take) => memory.take(code, take, reply)?,
+            Op::EndSplit(to, ref split) => {
+                let communicator = memory.end_split(code, split, reply)?;
+                memory.set(to, communicator);
+            }
+            Op::Query(to, query, communicator) => memory.set(to, memory.query(query, memory.get(communicator))?),
             Op::Fail(ref failure) => return Err(explain(failure, memory)),
         }
         *at = next;
