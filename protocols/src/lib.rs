@@ -28,5 +28,6 @@ pub use packet::Packet;
 pub use process::{Halt, Process};
 pub use profile::Profile;
 pub use progress::Progress;
+pub use schedule::Algorithm;
 pub use setup::Setup;
 pub use sink::*;

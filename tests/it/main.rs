@@ -27,6 +27,7 @@ mod real_libraries;
 mod recorder_failures;
 mod reduction;
 mod scenarios;
+mod schedules;
 mod simulation;
 mod starting;
 mod starvation;

@@ -1,4 +1,4 @@
-//! `check` and a seed sweep each catch every fault that real libraries have had, and pass the real engine.
+//! `check` and a seed sweep each catch every seeded fault, most of which real libraries have had, and pass the real engine.
 
 use crate::mutation::{Mutant, Sources};
 use std::{path::Path, process::Command};
@@ -17,7 +17,7 @@ rendez-protocols.workspace = true
 #[test]
 fn check_and_a_sweep_catch_every_protocol_mutant() {
     let mutants = Mutant::all("protocol");
-    assert_eq!(mutants.len(), 12);
+    assert_eq!(mutants.len(), 17);
     let sources = Sources::mutated(&mutants).with("judge/judge.rs", include_str!("../mutants/judge.rs"));
     let judge = sources.build("judge", PACKAGE);
     let scenarios = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/mutants/scenarios");

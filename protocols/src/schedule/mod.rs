@@ -105,17 +105,24 @@ impl Round {
 
 /// The ways to carry out a collective. `flat` has the first, and `tree` the others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-pub(crate) enum Algorithm {
+pub enum Algorithm {
     /// Data goes straight to whoever needs it.
     Flat,
+    /// A barrier in which each member hears from others at doubling distances.
     Dissemination,
+    /// A broadcast down a binomial tree.
     BinomialBcast,
+    /// A reduction up a binomial tree.
     BinomialReduce,
     /// For an allreduce whose operation does not commute.
     ReduceThenBcast,
+    /// An allreduce in which partners at doubling distances exchange their totals.
     RecursiveDoubling,
+    /// An allreduce that passes shares round a ring, for long data.
     RingAllreduce,
+    /// An allgather that passes blocks round a ring, for many members.
     RingAllgather,
+    /// A scan whose running totals double their reach in each round.
     DoublingScan,
 }
 

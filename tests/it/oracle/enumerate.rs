@@ -1,9 +1,9 @@
 //! Every behaviour that the MPI standard allows a program, by brute force.
 //!
-//! It is written from MPI-4.1's chapter on point-to-point communication, and uses none of Rendez's code.
+//! It is written from MPI-4.1's chapters on point-to-point and collective communication, and uses none of Rendez's code.
 //! There is no network and no protocol: a started send and a posted receive simply match.
 
-use crate::programs::{Collective, Filter, Message, Mode, Program, Quorum, Statement, Transfer};
+use crate::programs::{Collective, Comm, Filter, Message, Mode, Program, Quorum, Statement, Transfer};
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 /// The request of a blocking call.
@@ -27,8 +27,13 @@ enum Request {
     /// The library may complete it, as by buffering a standard send, though nothing obliges it to.
     Optional,
     Complete,
-    /// The rank's collective with this number, from 1. The other ranks decide which of the above it is.
-    Joined(usize, Collective),
+    /// The other members decide which of the above it is.
+    Joined {
+        comm: Comm,
+        /// Its position among the communicator's collectives, from 1.
+        number: usize,
+        collective: Collective,
+    },
 }
 
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
@@ -42,7 +47,8 @@ struct Process {
     /// Unmatched receives in the order posted, each with its request and its place in `sources`.
     receives: Vec<(Filter, usize, usize)>,
     sources: Vec<Option<usize>>,
-    collectives: usize,
+    /// How many collectives it has joined on each communicator.
+    collectives: BTreeMap<Comm, usize>,
     misused: bool,
 }
 
@@ -118,12 +124,24 @@ fn start(world: &mut World, rank: usize, request: usize, transfer: Transfer) {
             process.sources.push(None);
             Request::Pending
         }
-        Transfer::Join(collective) => {
-            process.collectives += 1;
-            Request::Joined(process.collectives, collective)
+        Transfer::Join(collective, comm) => {
+            let joined = process.collectives.entry(comm).or_default();
+            *joined += 1;
+            Request::Joined { comm, number: *joined, collective }
         }
     };
     process.requests.insert(request, state);
+}
+
+/// The members that must have joined a collective before this rank can leave it: those whose data it needs.
+fn needed(collective: Collective, members: &[usize], rank: usize) -> Vec<usize> {
+    use Collective::*;
+    match collective {
+        Bcast { root } | Scatter { root } => vec![root],
+        Reduce { root } | Gather { root } if root != rank => Vec::new(),
+        Scan | Exscan => members.iter().copied().take_while(|&member| member != rank).collect(),
+        Barrier | Reduce { .. } | Gather { .. } | Allreduce | Allgather | Alltoall | ReduceScatter | Split { .. } => members.into(),
+    }
 }
 
 /// Starts a blocking transfer, on which the current statement then waits.
@@ -203,14 +221,18 @@ impl Successors<'_> {
     }
 
     /// A request's state, or `None` if it is null. A collective must end once all have joined it; a rank may
-    /// leave a broadcast as soon as the root has.
+    /// leave it as soon as those that it needs have.
     fn state(&self, rank: usize, request: usize) -> Option<Request> {
         let state = *self.world[rank].requests.get(&request)?;
-        let Request::Joined(number, collective) = state else { return Some(state) };
-        Some(match collective {
-            _ if self.world.iter().all(|process| process.collectives >= number) => Request::Complete,
-            Collective::Bcast { root } if self.world[root].collectives >= number => Request::Optional,
-            _ => Request::Pending,
+        let Request::Joined { comm, number, collective } = state else { return Some(state) };
+        let members = comm.members(self.world.len());
+        let has_joined = |&member: &usize| self.world[member].collectives.get(&comm) >= Some(&number);
+        Some(if members.iter().all(has_joined) {
+            Request::Complete
+        } else if needed(collective, &members, rank).iter().all(has_joined) {
+            Request::Optional
+        } else {
+            Request::Pending
         })
     }
 
@@ -264,6 +286,15 @@ impl Successors<'_> {
                 world[rank].sources.push(Some(from));
                 world[rank].proceed(rank, 0);
             }),
+            // It may return while its messages are unmatched, if the library has other memory for them.
+            Statement::Detach => {
+                let is_attached = |send: &Unmatched| send.message.mode == Mode::Buffered;
+                self.step(!self.world[rank].sends.iter().any(is_attached), |world| {
+                    let attached = world[rank].sends.iter_mut().filter(|send| is_attached(send));
+                    attached.for_each(|send| send.message.mode = Mode::Standard);
+                    world[rank].proceed(rank, 0);
+                });
+            }
             Statement::Peek(filter) => {
                 self.finish(rank, &[], 0);
                 if !self.visible(rank, &filter).is_empty() {

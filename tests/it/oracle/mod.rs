@@ -3,7 +3,7 @@
 mod enumerate;
 
 use crate::programs::{
-    Collective, Dialect, Filter, Message, Mode, Program, Statement, Transfer, for_programs,
+    Collective, Comm, Dialect, Filter, Message, Mode, Program, Statement, Transfer, for_programs,
 };
 use crate::support::Scratch;
 use enumerate::{Behaviours, enumerate};
@@ -179,9 +179,26 @@ fn portable_is_exact_without_reductions_too() {
 }
 
 #[test]
+fn portable_is_exact_for_every_collective_and_for_split_communicators() {
+    portable_is_exact_on(100, Dialect::Collectives, Effort::Trusting);
+}
+
+#[test]
+fn portable_is_exact_for_collectives_with_fewer_reductions_and_with_none() {
+    for (count, effort) in [(40, Effort::Reduced), (20, Effort::Unreduced)] {
+        for_programs(count, Dialect::Collectives, |program| portable_is_exact(program, effort).map(drop));
+    }
+}
+
+#[test]
 fn every_profile_stays_within_what_mpi_allows() {
+    profiles_stay_within_mpi(30, Dialect::Full);
+    profiles_stay_within_mpi(12, Dialect::Collectives);
+}
+
+fn profiles_stay_within_mpi(count: u32, dialect: Dialect) {
     let profiles = profiles();
-    for_programs(30, Dialect::Full, |program| {
+    for_programs(count, dialect, |program| {
         let allowed = allowed(program)?;
         profiles.iter().try_for_each(|(name, profile)| {
             let (violation, outcomes) = search(program, profile, Effort::Reduced, true)?;
@@ -193,8 +210,13 @@ fn every_profile_stays_within_what_mpi_allows() {
 
 #[test]
 fn every_simulated_run_stays_within_what_mpi_allows() {
+    simulated_runs_stay_within_mpi(50, Dialect::Full);
+    simulated_runs_stay_within_mpi(25, Dialect::Collectives);
+}
+
+fn simulated_runs_stay_within_mpi(count: u32, dialect: Dialect) {
     let profiles = profiles();
-    for_programs(50, Dialect::Full, |program| {
+    for_programs(count, dialect, |program| {
         let allowed = allowed(program)?;
         for (name, profile) in &profiles {
             let (scenario, setup) = load(program, profile);
@@ -217,8 +239,13 @@ fn every_simulated_run_stays_within_what_mpi_allows() {
 
 #[test]
 fn every_real_run_stays_within_what_mpi_allows() {
+    real_runs_stay_within_mpi(12, Dialect::Full);
+    real_runs_stay_within_mpi(6, Dialect::Collectives);
+}
+
+fn real_runs_stay_within_mpi(count: u32, dialect: Dialect) {
     let scratch = Scratch::new();
-    for_programs(12, Dialect::Full, |program| {
+    for_programs(count, dialect, |program| {
         let allowed = allowed(program)?;
         // A real deadlock takes a while to be sure of.
         prop_assume!(allowed.is_clean());
@@ -233,11 +260,11 @@ fn every_real_run_stays_within_what_mpi_allows() {
 }
 
 fn send(to: usize, tag: u8, mode: Mode) -> Transfer {
-    Transfer::Send(Message { to, tag, comm: 0, mode, size: "8", value: 0 })
+    Transfer::Send(Message { to, tag, comm: Comm::WORLD, mode, size: "8", value: 0 })
 }
 
 fn recv(from: Option<usize>, tag: u8) -> Transfer {
-    Transfer::Recv(Filter { from, tag: Some(tag), comm: 0 })
+    Transfer::Recv(Filter { from, tag: Some(tag), comm: Comm::WORLD })
 }
 
 /// In each program rank 1's message has reached rank 0, whose wildcard is posted, before rank 2 sends. A
@@ -245,7 +272,7 @@ fn recv(from: Option<usize>, tag: u8) -> Transfer {
 #[test]
 fn an_early_wildcard_may_take_a_message_sent_after_another_has_arrived() {
     use Statement::{Block, Start, Wait};
-    const BARRIER: Statement = Block(Transfer::Join(Collective::Barrier));
+    const BARRIER: Statement = Block(Transfer::Join(Collective::Barrier, Comm::WORLD));
     let (wildcard, message) = (recv(None, 0), send(0, 0, Mode::Standard));
     let relayed = Program(vec![
         vec![
@@ -272,10 +299,28 @@ fn an_early_wildcard_may_take_a_message_sent_after_another_has_arrived() {
     assert_eq!((violation, outcomes.iter().map(|outcome| outcome[0][0].0).collect()), (None, vec![1]));
 }
 
+/// Rank 0 may leave a broadcast of its own while an earlier collective still waits for rank 1. Only then can its
+/// message reach rank 2's first wildcard before rank 1's does.
+#[test]
+fn a_collective_may_end_before_an_earlier_one_on_its_communicator() {
+    use Statement::{Block, Start, Wait};
+    let join = |collective| Transfer::Join(collective, Comm::WORLD);
+    let later = Block(join(Collective::Bcast { root: 0 }));
+    for earlier in [Collective::Bcast { root: 1 }, Collective::Allreduce, Collective::Gather { root: 0 }] {
+        let (earlier, wildcard) = (Start(0, join(earlier)), Block(recv(None, 0)));
+        let program = Program(vec![
+            vec![earlier.clone(), later.clone(), Block(send(2, 0, Mode::Standard)), Wait(0)],
+            vec![Block(send(2, 0, Mode::Synchronous)), earlier.clone(), later.clone(), Wait(0)],
+            vec![wildcard.clone(), earlier, later.clone(), wildcard, Wait(0)],
+        ]);
+        assert_eq!(portable_is_exact(&program, Effort::Trusting).unwrap().outcomes.len(), 2);
+    }
+}
+
 #[test]
 fn a_probe_goes_on_waiting_if_its_message_is_cancelled() {
     let message = send(0, 0, Mode::Standard);
-    let probe = Statement::Probe { filter: Filter { from: None, tag: None, comm: 0 }, blocking: true };
+    let probe = Statement::Probe { filter: Filter { from: None, tag: None, comm: Comm::WORLD }, blocking: true };
     let program =
         Program(vec![vec![probe], vec![Statement::Start(0, message), Statement::Cancel(0, message)]]);
     assert!(portable_is_exact(&program, Effort::Reduced).unwrap().is_clean());

@@ -1,20 +1,59 @@
 //! Draws a program.
 
-use super::{Collective, Dialect, Filter, Message, Mode, Program, Quorum, Statement, Transfer};
+use super::{Collective, Comm, Dialect, Filter, Message, Mode, Program, Quorum, Statement, Transfer};
 use proptest::prelude::*;
 use proptest::sample::select;
 
 /// Programs of two to four ranks and up to five messages.
 pub fn programs(dialect: Dialect) -> impl Strategy<Value = Program> {
     let habits = prop::array::uniform4(select(&[Habit::Wild, Habit::Wild, Habit::Mixed][..]));
-    let plans = prop::collection::vec(plan(dialect), 1..=5);
-    (select(&[2, 3, 3, 3, 4][..]), habits, plans).prop_map(move |(ranks, habits, plans)| {
+    let plans = prop::collection::vec(plan(dialect), 1..=if dialect == Dialect::Collectives { 3 } else { 5 });
+    let colors = match dialect {
+        Dialect::Basic | Dialect::Full => Just(Colors(0)).boxed(),
+        Dialect::Collectives => select(&[0b0000, 0b0010, 0b0100, 0b1010, 0b1000][..]).prop_map(Colors).boxed(),
+    };
+    (select(&[2, 3, 3, 3, 4][..]), habits, plans, colors).prop_map(move |(ranks, habits, plans, colors)| {
         let mut scripts = vec![Script::default(); ranks];
         for (number, plan) in plans.iter().enumerate() {
-            plan.add(number, &habits, dialect, &mut scripts);
+            plan.add(number, &habits, dialect, colors, &mut scripts);
         }
-        Program(scripts.into_iter().map(Script::finish).collect())
+        let mut program: Vec<_> = scripts.into_iter().map(Script::finish).collect();
+        if plans.iter().any(|plan| plan.message.comm == OWN_SPLIT) {
+            for (rank, statements) in program.iter_mut().enumerate() {
+                let split = Collective::Split { color: colors.of(rank) };
+                statements.insert(0, Statement::Block(Transfer::Join(split, Comm::WORLD)));
+            }
+        }
+        Program(program)
     })
+}
+
+/// In a plan, stands for the communicator that the split gives each rank.
+const OWN_SPLIT: Comm = Comm::Split(0);
+
+/// One bit for each rank: its color in the split.
+#[derive(Clone, Copy, Debug)]
+struct Colors(u8);
+
+impl Colors {
+    fn of(self, rank: usize) -> u8 {
+        self.0 >> rank & 1
+    }
+
+    /// What a plan's communicator is to a rank.
+    fn resolve(self, comm: Comm, rank: usize, ranks: usize) -> Comm {
+        let members = (0..ranks).filter(|&other| self.of(other) == self.of(rank));
+        if comm == OWN_SPLIT { Comm::Split(members.map(|member| 1 << member).sum()) } else { comm }
+    }
+}
+
+/// A plan's collective, whose root is a position among these members, with that root as a rank of the job.
+fn among(mut collective: Collective, members: &[usize]) -> Collective {
+    use Collective::*;
+    if let Bcast { root } | Reduce { root } | Gather { root } | Scatter { root } = &mut collective {
+        *root = members[*root % members.len()];
+    }
+    collective
 }
 
 /// A rank whose receives are all wildcards can take its messages in any order, and so hangs less often.
@@ -62,7 +101,7 @@ struct Plan {
     send: End,
     recv: End,
     lost: bool,
-    /// What all ranks join afterwards.
+    /// What all ranks join afterwards: on the split if the message's plan names that, and otherwise all together.
     collective: Option<(Collective, End)>,
 }
 
@@ -83,8 +122,15 @@ fn collective(dialect: Dialect) -> impl Strategy<Value = Option<(Collective, End
             &[Barrier, Barrier, Bcast { root: 0 }, Bcast { root: 1 }, Allreduce],
             &[Block, Block, Block, Wait, Poll, Test, Several(Quorum::Any)],
         ),
+        Dialect::Collectives => (
+            &[
+                Barrier, Bcast { root: 0 }, Bcast { root: 1 }, Reduce { root: 0 }, Reduce { root: 2 }, Gather { root: 1 },
+                Gather { root: 2 }, Scatter { root: 0 }, Scatter { root: 2 }, Allreduce, Allgather, Alltoall, Scan, Exscan, ReduceScatter,
+            ],
+            &[Block, Block, Block, Wait, Wait, Poll, Test, Several(Quorum::Any)],
+        ),
     };
-    prop::option::weighted(0.1, (select(kinds), end(styles, &[0])))
+    prop::option::weighted(if dialect == Dialect::Collectives { 0.75 } else { 0.1 }, (select(kinds), end(styles, &[0])))
 }
 
 fn plan(dialect: Dialect) -> impl Strategy<Value = Plan> {
@@ -93,12 +139,18 @@ fn plan(dialect: Dialect) -> impl Strategy<Value = Plan> {
     const ANY: Style = Several(Quorum::Any);
     const SOME: Style = Several(Quorum::Some);
     let (modes, comms, sends, recvs): (&[_], &[_], &[_], &[_]) = match dialect {
-        Dialect::Basic => (&[Standard, Standard, Synchronous], &[0], &[Block, Wait], &[Block, Wait]),
+        Dialect::Basic => (&[Standard, Standard, Synchronous], &[Comm::WORLD], &[Block, Wait], &[Block, Wait]),
         Dialect::Full => (
             &[Standard, Standard, Synchronous, Buffered],
-            &[0, 0, 0, 1],
+            &[Comm::WORLD, Comm::WORLD, Comm::WORLD, Comm::Plain(1)],
             &[Block, Block, Wait, Wait, Poll, Test, ALL, ANY, SOME, Joined, Cancel],
             &[Block, Wait, Poll, Test, ALL, ANY, SOME, Joined, Cancel, Probe, Claim, Peek],
+        ),
+        Dialect::Collectives => (
+            &[Standard, Synchronous, Buffered],
+            &[Comm::WORLD, OWN_SPLIT],
+            &[Block, Block, Wait, ANY, Joined],
+            &[Block, Block, Wait, Test, ANY, Joined, Probe, Claim],
         ),
     };
     let odds = |odds| prop::bool::weighted(odds);
@@ -123,14 +175,18 @@ fn plan(dialect: Dialect) -> impl Strategy<Value = Plan> {
 }
 
 impl Plan {
-    fn add(&self, number: usize, habits: &[Habit], dialect: Dialect, scripts: &mut [Script]) {
+    fn add(&self, number: usize, habits: &[Habit], dialect: Dialect, colors: Colors, scripts: &mut [Script]) {
         let ranks = scripts.len();
         let to = self.message.to % ranks;
         let to_self = dialect == Dialect::Full && self.distance == 11;
         let from = if to_self { to } else { (to + 1 + self.distance % (ranks - 1)) % ranks };
         let ready = self.message.mode == Mode::Ready;
         let value = if self.message.size == "0" { 0 } else { number + 1 };
-        let comm = if ready { 2 + number as u8 } else { self.message.comm };
+        let comm = match self.message.comm {
+            _ if ready => Comm::Plain(2 + number as u8),
+            OWN_SPLIT if colors.of(from) != colors.of(to) => Comm::WORLD,
+            comm => colors.resolve(comm, to, ranks),
+        };
         let message = Message { to, value, comm, ..self.message };
         let wild = habits[to] == Habit::Wild;
         let filter = Filter {
@@ -145,7 +201,7 @@ impl Plan {
             if self.any_tag || self.any_source {
                 scripts
                     .iter_mut()
-                    .for_each(|script| script.add(Transfer::Join(Collective::Barrier), barrier));
+                    .for_each(|script| script.add(Transfer::Join(Collective::Barrier, Comm::WORLD), barrier));
             }
             scripts[from].add(Transfer::Send(message), self.send);
         } else {
@@ -155,7 +211,14 @@ impl Plan {
             }
         }
         if let Some((collective, end)) = self.collective {
-            scripts.iter_mut().for_each(|script| script.add(Transfer::Join(collective), end));
+            let planned = if self.message.comm == OWN_SPLIT { OWN_SPLIT } else { Comm::WORLD };
+            for (rank, script) in scripts.iter_mut().enumerate() {
+                let comm = colors.resolve(planned, rank, ranks);
+                script.add(Transfer::Join(among(collective, &comm.members(ranks)), comm), end);
+            }
+        }
+        if dialect == Dialect::Collectives && message.mode == Mode::Buffered && self.send.blocking {
+            scripts[from].statements.push(Statement::Detach);
         }
     }
 }

@@ -23,6 +23,29 @@ pub enum Dialect {
     /// Also the other modes, probes, waits, tests and collectives; `sendrecv`, cancels, communicators and
     /// sends to oneself.
     Full,
+    /// Fewer messages than [`Dialect::Full`], among collectives of every kind, communicators from a split, and
+    /// detaches.
+    Collectives,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Comm {
+    /// A number, which stands for every rank in order.
+    Plain(u8),
+    /// One that the program's split made, with a bit for each member. The highest rank comes first in it.
+    Split(u8),
+}
+
+impl Comm {
+    pub const WORLD: Comm = Comm::Plain(0);
+
+    /// The members in their order, in a job of so many ranks.
+    pub fn members(self, ranks: usize) -> Vec<usize> {
+        match self {
+            Comm::Plain(_) => (0..ranks).collect(),
+            Comm::Split(members) => (0..ranks).rev().filter(|rank| members >> rank & 1 == 1).collect(),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -38,7 +61,7 @@ pub enum Mode {
 pub struct Message {
     pub to: usize,
     pub tag: u8,
-    pub comm: u8,
+    pub comm: Comm,
     pub mode: Mode,
     /// An expression over the parameter `limit`, which should be the largest eager payload.
     pub size: &'static str,
@@ -50,21 +73,32 @@ pub struct Message {
 pub struct Filter {
     pub from: Option<usize>,
     pub tag: Option<u8>,
-    pub comm: u8,
+    pub comm: Comm,
 }
 
+/// A root, like every other rank in a program, is a rank of the job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Collective {
     Barrier,
     Bcast { root: usize },
+    Reduce { root: usize },
+    Gather { root: usize },
+    Scatter { root: usize },
     Allreduce,
+    Allgather,
+    Alltoall,
+    Scan,
+    Exscan,
+    ReduceScatter,
+    /// Makes the rank's [`Comm::Split`]. It is always blocking.
+    Split { color: u8 },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Transfer {
     Send(Message),
     Recv(Filter),
-    Join(Collective),
+    Join(Collective, Comm),
 }
 
 /// How many of its requests a wait or a test completes.
@@ -112,6 +146,8 @@ pub enum Statement {
     Collect(usize),
     /// One mark if `iprobe` finds a message.
     Peek(Filter),
+    /// Detaches the space of buffered sends, which stays unlimited.
+    Detach,
 }
 
 /// Each rank's statements. It is displayed as a scenario's TOML.

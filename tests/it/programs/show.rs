@@ -1,6 +1,6 @@
 //! Writes a program as a scenario.
 
-use super::{Collective, Filter, Message, Program, Quorum, Statement, Transfer};
+use super::{Collective, Comm, Filter, Message, Program, Quorum, Statement, Transfer};
 use std::fmt::{self, Debug, Display};
 
 const MARK: &str = "sendrecv(to=rank, from=rank, comm=9)";
@@ -17,15 +17,58 @@ fn probe(result: &str, call: &str, filter: &Filter, blocking: bool) -> String {
     }
 }
 
+/// A member's rank in a communicator.
+fn within(comm: Comm, rank: usize) -> usize {
+    match comm {
+        Comm::Plain(_) => rank,
+        Comm::Split(members) => (members >> (rank + 1)).count_ones() as usize,
+    }
+}
+
+impl Filter {
+    fn source(&self) -> String {
+        or_any(self.from.map(|from| within(self.comm, from)))
+    }
+}
+
+impl Display for Comm {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Comm::Plain(number) => write!(f, "{number}"),
+            Comm::Split(_) => write!(f, "c"),
+        }
+    }
+}
+
+fn join(collective: Collective, comm: Comm) -> String {
+    let rooted = |name, root| format!("{name}(root={}, value=7, comm={comm})", within(comm, root));
+    let unrooted = |name| format!("{name}(value=rank, comm={comm})");
+    match collective {
+        Collective::Barrier => format!("barrier(comm={comm})"),
+        Collective::Bcast { root } => rooted("bcast", root),
+        Collective::Reduce { root } => rooted("reduce", root),
+        Collective::Gather { root } => rooted("gather", root),
+        Collective::Scatter { root } => rooted("scatter", root),
+        Collective::Allreduce => unrooted("allreduce"),
+        Collective::Allgather => unrooted("allgather"),
+        Collective::Alltoall => unrooted("alltoall"),
+        Collective::Scan => unrooted("scan"),
+        Collective::Exscan => unrooted("exscan"),
+        Collective::ReduceScatter => unrooted("reduce_scatter"),
+        Collective::Split { color } => format!("c = split(color={color}, key=-rank, comm={comm})"),
+    }
+}
+
 impl Display for Filter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "from={}, tag={}, comm={}", or_any(self.from), or_any(self.tag), self.comm)
+        write!(f, "from={}, tag={}, comm={}", self.source(), or_any(self.tag), self.comm)
     }
 }
 
 impl Display for Message {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Message { to, tag, comm, size, value, .. } = self;
+        let Message { to, tag, comm, size, value, .. } = *self;
+        let to = within(comm, to);
         write!(f, "to={to}, tag={tag}, comm={comm}, size={size}, value={value}")
     }
 }
@@ -37,9 +80,7 @@ impl Display for Transfer {
             Transfer::Send(message) => {
                 write!(f, "{}({message})", ["send", "ssend", "bsend", "rsend"][message.mode as usize])
             }
-            Transfer::Join(Collective::Barrier) => write!(f, "barrier()"),
-            Transfer::Join(Collective::Bcast { root }) => write!(f, "bcast(root={root}, value=7)"),
-            Transfer::Join(Collective::Allreduce) => write!(f, "allreduce(value=rank)"),
+            &Transfer::Join(collective, comm) => f.write_str(&join(collective, comm)),
         }
     }
 }
@@ -49,8 +90,8 @@ impl Display for Statement {
         match self {
             Statement::Block(transfer) => write!(f, "{transfer}"),
             Statement::Start(r, transfer) => write!(f, "r{r} = i{transfer}"),
-            Statement::SendRecv(message, Filter { from, tag, .. }) => {
-                write!(f, "sendrecv({message}, from={}, recv_tag={})", or_any(*from), or_any(*tag))
+            Statement::SendRecv(message, filter) => {
+                write!(f, "sendrecv({message}, from={}, recv_tag={})", filter.source(), or_any(filter.tag))
             }
             Statement::Wait(r) => write!(f, "wait(r{r})"),
             Statement::Poll(r) => write!(f, "loop {{ m = test(r{r}); if m.found {{ break }} }}"),
@@ -74,6 +115,7 @@ impl Display for Statement {
             Statement::Claim { number, filter, blocking } => {
                 f.write_str(&probe(&format!("m{number}"), "mprobe", filter, *blocking))
             }
+            Statement::Detach => write!(f, "detach()"),
             Statement::Collect(number) => write!(f, "mrecv(m{number})"),
             Statement::Peek(filter) => write!(f, "m = iprobe({filter}); if m.found {{ {MARK} }}"),
         }
