@@ -53,27 +53,45 @@ fn profile(settings: &str) -> Profile {
 }
 
 fn search(scenario: &Scenario, setup: &Arc<Setup>, trusts_engine: bool) -> check::Verdict {
-    let options = check::Options { threads: 1, trust_after: trusts_engine.then_some(0), max_states: Some(500_000), ..Default::default() };
+    let options = check::Options {
+        threads: 1,
+        trust_after: trusts_engine.then_some(0),
+        max_states: Some(500_000),
+        ..Default::default()
+    };
     check::check(scenario, setup, &options).unwrap().verdict
 }
 
 impl Cases {
     /// Checks the scenario for every number of ranks, root and profile, and gives the algorithms that it took.
     fn hold(&self) -> Vec<Algorithm> {
-        let source = Source::read(format!("{}/{FOLDER}/{}.toml", env!("CARGO_MANIFEST_DIR"), self.name)).unwrap();
+        let source =
+            Source::read(format!("{}/{FOLDER}/{}.toml", env!("CARGO_MANIFEST_DIR"), self.name)).unwrap();
         let has_root = Scenario::param_names(&source).unwrap().contains(&"root".into());
         let mut algorithms = Vec::new();
         for ranks in self.ranks.clone() {
             for root in 0..if has_root { ranks } else { 1 } {
-                let values = [("ranks", Some(ranks.into())), ("root", has_root.then_some(root.into())), ("size", self.size)];
-                let given = |(name, value): (&str, Option<u64>)| Some(Override::Param { name: name.into(), value: value?.to_string() });
+                let values = [
+                    ("ranks", Some(ranks.into())),
+                    ("root", has_root.then_some(root.into())),
+                    ("size", self.size),
+                ];
+                let given = |(name, value): (&str, Option<u64>)| {
+                    Some(Override::Param { name: name.into(), value: value?.to_string() })
+                };
                 let overrides: Vec<_> = values.into_iter().filter_map(given).collect();
                 let scenario = Scenario::parse(&source, &overrides).unwrap();
-                let is_quick = |settings: &&&str| **settings != "portable" || self.trusts_engine || ranks <= PORTABLE_RANKS_MAX;
+                let is_quick = |settings: &&&str| {
+                    **settings != "portable" || self.trusts_engine || ranks <= PORTABLE_RANKS_MAX
+                };
                 for settings in self.profiles.iter().filter(is_quick) {
                     let setup = Arc::new(Setup::new(profile(settings), ranks));
                     let case = format!("{} with {values:?} on {settings}", self.name);
-                    assert_eq!(search(&scenario, &setup, self.trusts_engine), check::Verdict::Holds, "{case}");
+                    assert_eq!(
+                        search(&scenario, &setup, self.trusts_engine),
+                        check::Verdict::Holds,
+                        "{case}"
+                    );
                     let mut taken = AlgorithmsTaken { rule: setup.profile().collectives, algorithms };
                     let simulated = sim::simulate(&scenario, &setup, &sim::Options::default(), &mut taken);
                     assert_eq!(simulated.unwrap().verdict, sim::Verdict::Passed, "{case}");
@@ -149,9 +167,11 @@ fn wrong_uses_of_collectives_and_communicators_are_found() {
         ("if rank == 0 { attach(8); detach(); bsend(1) }; if rank == 1 { recv(0) }", Property::Usage),
     ];
     for (program, property) in programs {
-        let source = Source::new("s.toml", format!("[[process]]\nranks = '0..3'\nprogram = '{program}'")).unwrap();
+        let source =
+            Source::new("s.toml", format!("[[process]]\nranks = '0..3'\nprogram = '{program}'")).unwrap();
         let scenario = Scenario::parse(&source, &[]).unwrap();
-        let found = search(&scenario, &Arc::new(Setup::new(profile("portable"), scenario.ranks())), true).property();
+        let found =
+            search(&scenario, &Arc::new(Setup::new(profile("portable"), scenario.ranks())), true).property();
         assert_eq!(found, Some(property), "{program}");
     }
 }
@@ -159,7 +179,8 @@ fn wrong_uses_of_collectives_and_communicators_are_found() {
 /// Each scenario of the folder, as a path from the root of the repository.
 fn scenarios() -> Vec<String> {
     let entries = std::fs::read_dir(format!("{}/{FOLDER}", env!("CARGO_MANIFEST_DIR"))).unwrap();
-    let paths: Vec<_> = entries.map(|entry| format!("{FOLDER}/{}", entry.unwrap().file_name().display())).collect();
+    let paths: Vec<_> =
+        entries.map(|entry| format!("{FOLDER}/{}", entry.unwrap().file_name().display())).collect();
     assert!(!paths.is_empty());
     paths
 }
@@ -179,7 +200,9 @@ fn every_scenario_passes_on_real_shared_memory() {
 fn every_scenario_passes_when_exported_as_c() {
     let scratch = Scratch::new();
     for path in scenarios() {
-        scratch.rendez(&format!("export '{}/{path}' --set ranks=4 -o s.c", env!("CARGO_MANIFEST_DIR"))).exits(0);
+        scratch
+            .rendez(&format!("export '{}/{path}' --set ranks=4 -o s.c", env!("CARGO_MANIFEST_DIR")))
+            .exits(0);
         scratch.rendez("cc s.c -o s").exits(0);
         scratch.rendez("sim -n 4 -- ./s").exits(0);
     }

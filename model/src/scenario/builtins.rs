@@ -178,7 +178,9 @@ pub fn result(name: &str, kind: CallKind) -> Yield {
         Verb::Probe => Yield::Status(&[Found, Source, Tag, Size]),
         Verb::MatchedProbe => Yield::Status(&[Found, Source, Tag, Size, Claim]),
         Verb::Wait(Quorum::All) if !takes_one_request(name) => Yield::Status(&[Found, Statuses]),
-        Verb::Wait(Quorum::Any) => Yield::Status(&[Found, Source, Tag, Size, Value, Values, Cancelled, Index]),
+        Verb::Wait(Quorum::Any) => {
+            Yield::Status(&[Found, Source, Tag, Size, Value, Values, Cancelled, Index])
+        }
         Verb::Wait(Quorum::Some) => Yield::Status(&[Found, Count, Indices, Statuses]),
         Verb::Wait(Quorum::All) => Yield::Status(&[Found, Source, Tag, Size, Value, Values, Cancelled]),
         _ if !kind.blocking => Yield::Request,

@@ -94,7 +94,10 @@ impl CallOp {
 
     /// The operand of the parameter with this name, if the call has one.
     pub fn argument(&self, name: &str) -> Option<Operand> {
-        parameters(self.kind.verb).iter().position(|parameter| parameter.0 == name).map(|at| self.arguments[at])
+        parameters(self.kind.verb)
+            .iter()
+            .position(|parameter| parameter.0 == name)
+            .map(|at| self.arguments[at])
     }
 }
 

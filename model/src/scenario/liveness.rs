@@ -27,9 +27,12 @@ pub fn analyse(code: &Code) -> Vec<FixedBitSet> {
 /// Visits the cells of which an operation leaves nothing. Writing one element is not that.
 pub fn overwritten(code: &Code, op: &Op, mut visit: impl FnMut(Cell)) {
     match op {
-        Op::Move(to, _) | Op::Binary(to, ..) | Op::Load(to, ..) | Op::Chosen(to, _) | Op::EndSplit(to, _) | Op::Query(to, ..) => {
-            visit(Cell::Register(*to))
-        }
+        Op::Move(to, _)
+        | Op::Binary(to, ..)
+        | Op::Load(to, ..)
+        | Op::Chosen(to, _)
+        | Op::EndSplit(to, _)
+        | Op::Query(to, ..) => visit(Cell::Register(*to)),
         Op::Call(call) => call.opened.into_iter().map(Cell::Register).for_each(visit),
         Op::Take(take) if take.index.is_none() => {
             code.statuses[take.status].iter().for_each(|part| visit(part.cell))

@@ -1,8 +1,9 @@
 //! Collectives under way: running their schedules on the engine's own sends and receives.
 //!
-//! Each communicator has two hidden contexts, one for barriers and one for collectives that move data. In each, the
-//! collectives of one series run one at a time in the order of their calls, which all members share. So MPI's ordering
-//! alone keeps their messages apart, and nothing has to be counted. Any call that makes progress moves them all on.
+//! Each communicator has two hidden contexts, one for barriers and one for collectives that move data. Collectives
+//! whose messages could be confused form a [`Series`], and run one at a time in the order of their calls, which all
+//! members share. So MPI's ordering alone keeps their messages apart, and nothing has to be counted. Any call that makes
+//! progress moves them all on.
 
 use super::requests::Phase;
 use super::send::{Early, Send};
@@ -24,8 +25,16 @@ use std::sync::Arc;
 const DATA: u32 = Comm::MAX.0 + 1;
 const BARRIERS: u32 = 2 * DATA;
 
-/// A hidden context, and a series within it.
-type Series = (Comm, u32);
+/// The collectives that run one at a time. All others overlap, since MPI lets a collective end before an earlier one.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Series {
+    /// The hidden context of their messages.
+    comm: Comm,
+    /// The tag of their messages, which has their kind and their [`Collective::series`].
+    tag: Tag,
+    /// The root of a flat exchange. It is at one end of every message, so exchanges with other roots match none.
+    flat_root: Option<u32>,
+}
 
 /// One schedule that is running, or that waits for the one before it in its series.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -59,7 +68,11 @@ impl Running {
     #[inline]
     fn series(&self) -> Series {
         let hidden = if self.kind() == CollectiveKind::Barrier { BARRIERS } else { DATA };
-        (Comm(self.collective.comm.0 + hidden), self.collective.series)
+        Series {
+            comm: Comm(self.collective.comm.0 + hidden),
+            tag: Tag(self.collective.series << 4 | self.kind() as u32),
+            flat_root: self.collective.root.filter(|_| self.algorithm == Algorithm::Flat),
+        }
     }
 
     #[inline]
@@ -242,8 +255,9 @@ impl<H> Engine<H> {
         running.next_round = running.schedule().round(index, &mut round).then_some(index + 1);
         // The round counts as a part of itself, so that it cannot end before all of its steps have started.
         running.unfinished = 1;
-        let ((comm, series), op) = (running.series(), running.collective.op.unwrap_or(Reduction::Sum));
-        let (owner, tag) = (Owner::Collective(id), Tag(series << 4 | running.kind() as u32));
+        let (Series { comm, tag, .. }, op) =
+            (running.series(), running.collective.op.unwrap_or(Reduction::Sum));
+        let owner = Owner::Collective(id);
         let span = |Slice { in_scratch, offset, len }| match len {
             0 => Span::start_of(Buffer::Scratch(Request(0)), 0),
             _ if in_scratch => Span { buffer: Buffer::Scratch(request), offset, len },

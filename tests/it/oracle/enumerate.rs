@@ -140,7 +140,14 @@ fn needed(collective: Collective, members: &[usize], rank: usize) -> Vec<usize> 
         Bcast { root } | Scatter { root } => vec![root],
         Reduce { root } | Gather { root } if root != rank => Vec::new(),
         Scan | Exscan => members.iter().copied().take_while(|&member| member != rank).collect(),
-        Barrier | Reduce { .. } | Gather { .. } | Allreduce | Allgather | Alltoall | ReduceScatter | Split { .. } => members.into(),
+        Barrier
+        | Reduce { .. }
+        | Gather { .. }
+        | Allreduce
+        | Allgather
+        | Alltoall
+        | ReduceScatter
+        | Split { .. } => members.into(),
     }
 }
 

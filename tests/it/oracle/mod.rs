@@ -320,7 +320,8 @@ fn a_collective_may_end_before_an_earlier_one_on_its_communicator() {
 #[test]
 fn a_probe_goes_on_waiting_if_its_message_is_cancelled() {
     let message = send(0, 0, Mode::Standard);
-    let probe = Statement::Probe { filter: Filter { from: None, tag: None, comm: Comm::WORLD }, blocking: true };
+    let probe =
+        Statement::Probe { filter: Filter { from: None, tag: None, comm: Comm::WORLD }, blocking: true };
     let program =
         Program(vec![vec![probe], vec![Statement::Start(0, message), Statement::Cancel(0, message)]]);
     assert!(portable_is_exact(&program, Effort::Reduced).unwrap().is_clean());

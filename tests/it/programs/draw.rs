@@ -10,7 +10,9 @@ pub fn programs(dialect: Dialect) -> impl Strategy<Value = Program> {
     let plans = prop::collection::vec(plan(dialect), 1..=if dialect == Dialect::Collectives { 3 } else { 5 });
     let colors = match dialect {
         Dialect::Basic | Dialect::Full => Just(Colors(0)).boxed(),
-        Dialect::Collectives => select(&[0b0000, 0b0010, 0b0100, 0b1010, 0b1000][..]).prop_map(Colors).boxed(),
+        Dialect::Collectives => {
+            select(&[0b0000, 0b0010, 0b0100, 0b1010, 0b1000][..]).prop_map(Colors).boxed()
+        }
     };
     (select(&[2, 3, 3, 3, 4][..]), habits, plans, colors).prop_map(move |(ranks, habits, plans, colors)| {
         let mut scripts = vec![Script::default(); ranks];
@@ -124,13 +126,29 @@ fn collective(dialect: Dialect) -> impl Strategy<Value = Option<(Collective, End
         ),
         Dialect::Collectives => (
             &[
-                Barrier, Bcast { root: 0 }, Bcast { root: 1 }, Reduce { root: 0 }, Reduce { root: 2 }, Gather { root: 1 },
-                Gather { root: 2 }, Scatter { root: 0 }, Scatter { root: 2 }, Allreduce, Allgather, Alltoall, Scan, Exscan, ReduceScatter,
+                Barrier,
+                Bcast { root: 0 },
+                Bcast { root: 1 },
+                Reduce { root: 0 },
+                Reduce { root: 2 },
+                Gather { root: 1 },
+                Gather { root: 2 },
+                Scatter { root: 0 },
+                Scatter { root: 2 },
+                Allreduce,
+                Allgather,
+                Alltoall,
+                Scan,
+                Exscan,
+                ReduceScatter,
             ],
             &[Block, Block, Block, Wait, Wait, Poll, Test, Several(Quorum::Any)],
         ),
     };
-    prop::option::weighted(if dialect == Dialect::Collectives { 0.75 } else { 0.1 }, (select(kinds), end(styles, &[0])))
+    prop::option::weighted(
+        if dialect == Dialect::Collectives { 0.75 } else { 0.1 },
+        (select(kinds), end(styles, &[0])),
+    )
 }
 
 fn plan(dialect: Dialect) -> impl Strategy<Value = Plan> {
@@ -139,7 +157,9 @@ fn plan(dialect: Dialect) -> impl Strategy<Value = Plan> {
     const ANY: Style = Several(Quorum::Any);
     const SOME: Style = Several(Quorum::Some);
     let (modes, comms, sends, recvs): (&[_], &[_], &[_], &[_]) = match dialect {
-        Dialect::Basic => (&[Standard, Standard, Synchronous], &[Comm::WORLD], &[Block, Wait], &[Block, Wait]),
+        Dialect::Basic => {
+            (&[Standard, Standard, Synchronous], &[Comm::WORLD], &[Block, Wait], &[Block, Wait])
+        }
         Dialect::Full => (
             &[Standard, Standard, Synchronous, Buffered],
             &[Comm::WORLD, Comm::WORLD, Comm::WORLD, Comm::Plain(1)],

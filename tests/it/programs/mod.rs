@@ -80,10 +80,18 @@ pub struct Filter {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Collective {
     Barrier,
-    Bcast { root: usize },
-    Reduce { root: usize },
-    Gather { root: usize },
-    Scatter { root: usize },
+    Bcast {
+        root: usize,
+    },
+    Reduce {
+        root: usize,
+    },
+    Gather {
+        root: usize,
+    },
+    Scatter {
+        root: usize,
+    },
     Allreduce,
     Allgather,
     Alltoall,
@@ -91,7 +99,9 @@ pub enum Collective {
     Exscan,
     ReduceScatter,
     /// Makes the rank's [`Comm::Split`]. It is always blocking.
-    Split { color: u8 },
+    Split {
+        color: u8,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

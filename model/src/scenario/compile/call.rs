@@ -33,9 +33,10 @@ impl<'a> Compiler<'a> {
         let kind = self.builtin(call.name)?;
         let op = match kind.verb {
             Verb::Choose => return self.choose(call, kind, target),
-            Verb::Wait(_) | Verb::Cancel => {
-                CallOp { requests: self.requests(call, kind, target.is_some())?, ..CallOp::new(kind, Box::default()) }
-            }
+            Verb::Wait(_) | Verb::Cancel => CallOp {
+                requests: self.requests(call, kind, target.is_some())?,
+                ..CallOp::new(kind, Box::default())
+            },
             Verb::Split => return self.split(call, kind, target),
             _ => self.with_arguments(call, kind)?,
         };
@@ -87,7 +88,8 @@ impl<'a> Compiler<'a> {
         self.emit(Op::EndSplit(made, gather));
         let made = Operand::Register(made);
         let is_null = self.emit(Op::JumpUnless(0, Operator::Ne, made, Operand::Constant(NULL)));
-        let define = CallOp::new(CallKind { verb: Verb::DefineCommunicator, blocking: true }, Box::new([made]));
+        let define =
+            CallOp::new(CallKind { verb: Verb::DefineCommunicator, blocking: true }, Box::new([made]));
         self.emit(Op::Call(Box::new(CallOp { takes_communicator: true, ..define })));
         self.land([is_null]);
         target.map_or(Ok(()), |target| self.store(target, made))
@@ -137,7 +139,9 @@ impl<'a> Compiler<'a> {
 
     fn with_arguments(&mut self, call: &Invocation<'a>, kind: CallKind) -> Compiled<CallOp> {
         let (mut operands, mut takes_communicator) = (Vec::new(), false);
-        for (&(name, default), given) in builtins::parameters(kind.verb).iter().zip(self.bind(call, kind.verb)?) {
+        for (&(name, default), given) in
+            builtins::parameters(kind.verb).iter().zip(self.bind(call, kind.verb)?)
+        {
             operands.push(match (name, given) {
                 ("comm", Some(comm)) if self.is_communicator(comm) => {
                     takes_communicator = true;

@@ -1,6 +1,6 @@
 //! Code for expressions. What is constant is folded, unless it fails: that branch may never run.
 
-use super::{call::bare, Compiled, Compiler, Jumps, variables::Kind};
+use super::{Compiled, Compiler, Jumps, call::bare, variables::Kind};
 use crate::scenario::code::{Op, Operand, Place, Query, RANK};
 use crate::scenario::syntax::{Expr, Invocation, Node, Path, Span, Step};
 use crate::scenario::value::{NULL, Operator};
@@ -199,7 +199,10 @@ impl<'a> Compiler<'a> {
         match &*expr.node {
             Node::Path(path)
                 if path.fields.iter().chain([&path.variable]).all(|step| step.index.is_none())
-                    && self.variable(path.variable.name).ok().is_none_or(|it| it.kind != Kind::Communicator) =>
+                    && self
+                        .variable(path.variable.name)
+                        .ok()
+                        .is_none_or(|it| it.kind != Kind::Communicator) =>
             {
                 self.read(path, false).map(|value| (expr, value)).into_iter().collect()
             }

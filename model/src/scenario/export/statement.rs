@@ -139,8 +139,12 @@ fn take(op: &Take, &Part { field, list, cell }: &Part) -> Vec<String> {
     if let (Some(_), Cell::Array(array)) = (list, cell) {
         let at = if op.offered.contains(&Field::Indices) { "i" } else { "reply.done[i].index" };
         let fill = match list {
-            Some(Field::Values) => format!("for (num i = 0; i < reply.values.len; i++) store(&a[{array}], i, reply.values.at[i]);"),
-            _ => format!("for (int i = 0; i < reply.len; i++) store(&a[{array}], {at}, reply.done[i].{name});"),
+            Some(Field::Values) => format!(
+                "for (num i = 0; i < reply.values.len; i++) store(&a[{array}], i, reply.values.at[i]);"
+            ),
+            _ => {
+                format!("for (int i = 0; i < reply.len; i++) store(&a[{array}], {at}, reply.done[i].{name});")
+            }
         };
         return [format!("a[{array}].len = 0;")].into_iter().chain(offered.then_some(fill)).collect();
     }

@@ -53,7 +53,8 @@ fn each_collective_has_its_arguments_in_order() {
         ("reduce_scatter(9, max, 16, 5)", ReduceScatter, None, max),
     ];
     for (text, kind, root, op) in cases {
-        let expected = Collective { root, op, ..Collective::new(kind, Comm(5), Group::world(4)) }.with_equal_blocks(16);
+        let expected =
+            Collective { root, op, ..Collective::new(kind, Comm(5), Group::world(4)) }.with_equal_blocks(16);
         for (prefix, blocking) in [("", true), ("i", false)] {
             let call = collective(Driver::new(&format!("{prefix}{text}")).skip(1));
             assert_eq!((&*call.collective, call.value, call.blocking), (&expected, 9, blocking), "{text}");
@@ -92,14 +93,22 @@ fn a_split_orders_by_key_then_by_rank_and_never_repeats_a_number() {
 #[test]
 fn ranks_and_the_number_of_communicators_are_kept_in_range() {
     let stop = |program| defined(program).unwrap_err().message;
-    assert_eq!(stop("c = split(rank % 2); send(2, comm=c)"), "`to` is 2, but the communicator's ranks are 0 to 1");
+    assert_eq!(
+        stop("c = split(rank % 2); send(2, comm=c)"),
+        "`to` is 2, but the communicator's ranks are 0 to 1"
+    );
     assert_eq!(defined("repeat 1000 { split() }").unwrap()[0].len(), 1000);
-    assert_eq!(stop("repeat 1001 { split() }"), "this split takes the rank past its limit of 1,000 communicators");
+    assert_eq!(
+        stop("repeat 1001 { split() }"),
+        "this split takes the rank past its limit of 1,000 communicators"
+    );
 }
 
 #[test]
 fn a_scenario_without_a_split_keeps_every_number_and_every_name() {
-    let mut rank = Driver::new("split = 1073741823; gather = 2; values = 3; scan = 1; bcast(gather, values, comm=split)");
+    let mut rank = Driver::new(
+        "split = 1073741823; gather = 2; values = 3; scan = 1; bcast(gather, values, comm=split)",
+    );
     let call = collective(rank.skip(1));
     assert_eq!((call.collective.comm, call.collective.root, call.value), (Comm::MAX, Some(2), 3));
 }

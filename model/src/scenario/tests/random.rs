@@ -15,8 +15,7 @@ fn config(cases: u32) -> ProptestConfig {
     }
 }
 
-const PRELUDE: &str =
-    "x = 0; y = 1; a[0] = 0; r = null; rs[0] = null; m = mprobe(any); ms[0] = recv(any); n = waitsome(rs); c = split(); g = allgather()\n";
+const PRELUDE: &str = "x = 0; y = 1; a[0] = 0; r = null; rs[0] = null; m = mprobe(any); ms[0] = recv(any); n = waitsome(rs); c = split(); g = allgather()\n";
 
 const STATEMENTS: [&str; 32] = [
     "x = (x + y) % 4",

@@ -6,8 +6,8 @@ use crate::scenario::builtins::{NO_PROCESS, Verb};
 use crate::scenario::code::{CallOp, Code, Place};
 use crate::scenario::value::{self, ANY, NULL};
 use crate::{
-    Area, Call, MESSAGE_BYTES_MAX, Mode, Operation, Pattern, ProbeCall, RecvCall, Request, SendCall, Source, StopKind,
-    Tag, units,
+    Area, Call, MESSAGE_BYTES_MAX, Mode, Operation, Pattern, ProbeCall, RecvCall, Request, SendCall, Source,
+    StopKind, Tag, units,
 };
 use std::borrow::Cow;
 
@@ -149,7 +149,11 @@ fn start(op: &CallOp, operation: Operation) -> Call<'static> {
 }
 
 #[inline(always)]
-fn send(mode: Mode, communicator: Communicator<'_>, [to, label, bytes, value, buffer]: [i64; 5]) -> Ran<SendCall> {
+fn send(
+    mode: Mode,
+    communicator: Communicator<'_>,
+    [to, label, bytes, value, buffer]: [i64; 5],
+) -> Ran<SendCall> {
     let size = size("size", bytes)?;
     Ok(SendCall {
         request: Request::NULL,
@@ -164,7 +168,11 @@ fn send(mode: Mode, communicator: Communicator<'_>, [to, label, bytes, value, bu
 }
 
 #[inline(always)]
-fn recv(communicator: Communicator<'_>, room_name: &str, [from, tag, room, buffer]: [i64; 4]) -> Ran<RecvCall> {
+fn recv(
+    communicator: Communicator<'_>,
+    room_name: &str,
+    [from, tag, room, buffer]: [i64; 4],
+) -> Ran<RecvCall> {
     let (pattern, room) = (pattern(communicator, from, tag)?, size(room_name, room)?);
     Ok(RecvCall { request: Request::NULL, pattern, room, area: unless(NULL, buffer, area)? })
 }

@@ -2,12 +2,12 @@
 
 use super::call::{payload, refuse, size};
 use super::{Ran, memory::Memory};
+use crate::scenario::FIRST_SPLIT_COMM;
 use crate::scenario::builtins::{REDUCTIONS, Verb};
 use crate::scenario::code::{CallOp, Code};
-use crate::scenario::FIRST_SPLIT_COMM;
 use crate::{
-    Call, Collective, CollectiveCall, CollectiveKind, CollectiveNames, Comm, Execution, Group, MESSAGE_BYTES_MAX,
-    Reduction, Reply, Request, units,
+    Call, Collective, CollectiveCall, CollectiveKind, CollectiveNames, Comm, Execution, Group,
+    MESSAGE_BYTES_MAX, Reduction, Reply, Request, units,
 };
 use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
 
@@ -57,14 +57,19 @@ impl Arguments {
         let block_max = MESSAGE_BYTES_MAX / u64::from(members.len());
         if (kind.gathers() || kind.scatters()) && block_len > block_max {
             let (count, max) = (members.len(), units::format_count(block_max));
-            return Err(refuse("size", block_len as i64, &format!("each of {count} blocks can have at most {max}")));
+            return Err(refuse(
+                "size",
+                block_len as i64,
+                &format!("each of {count} blocks can have at most {max}"),
+            ));
         }
         // A split is an allgather, and only their names keep the two from matching.
         let names = (code.job_splits && kind == CollectiveKind::Allgather).then(|| {
             let function = if is_split { "MPI_Comm_split" } else { "MPI_Allgather" }.into();
             Box::new(CollectiveNames { function, op: None })
         });
-        Ok(Collective { root, op, names, ..Collective::new(kind, comm, members) }.with_equal_blocks(block_len))
+        Ok(Collective { root, op, names, ..Collective::new(kind, comm, members) }
+            .with_equal_blocks(block_len))
     }
 }
 
@@ -77,7 +82,8 @@ impl Memory {
         let mut next = || others.next().expect("a call has an operand for each parameter");
         let kind = if let Verb::Collective(kind) = op.kind.verb { kind } else { CollectiveKind::Allgather };
         let is_split = op.kind.verb == Verb::Split;
-        let mut arguments = Arguments { kind, is_split, comm: communicator.comm, root: None, op: None, block_len: 8 };
+        let mut arguments =
+            Arguments { kind, is_split, comm: communicator.comm, root: None, op: None, block_len: 8 };
         let value = match kind {
             _ if is_split => self.contribution(next(), next())?,
             CollectiveKind::Barrier => 0,
@@ -110,7 +116,10 @@ impl Memory {
         let (collective, execution) = (Arc::new(collective), Execution::Schedule);
         // Most ranks of a large job only ever make one call.
         recent.reserve_exact(1);
-        recent.push((arguments, CollectiveCall { request: Request::NULL, blocking: true, value: 0, execution, collective }));
+        recent.push((
+            arguments,
+            CollectiveCall { request: Request::NULL, blocking: true, value: 0, execution, collective },
+        ));
         recent.len() - 1
     }
 
@@ -132,11 +141,19 @@ impl Memory {
 fn first_value(value: i64, blocks: u32) -> Ran<i64> {
     match value.checked_add(i64::from(blocks) - 1) {
         Some(_) => payload(value, 8),
-        None => Err(refuse("value", value, &format!("the last of {blocks} blocks would overflow a 64-bit integer"))),
+        None => Err(refuse(
+            "value",
+            value,
+            &format!("the last of {blocks} blocks would overflow a 64-bit integer"),
+        )),
     }
 }
 
 #[inline]
 fn block_len(value: i64) -> Ran<u64> {
-    if value < 8 { Err(refuse("size", value, "a collective carries at least 8 bytes")) } else { size("size", value) }
+    if value < 8 {
+        Err(refuse("size", value, "a collective carries at least 8 bytes"))
+    } else {
+        size("size", value)
+    }
 }

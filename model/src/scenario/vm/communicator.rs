@@ -4,7 +4,7 @@
 
 use super::call::{bounded, refuse};
 use super::{Ran, Trap, memory::Memory};
-use crate::scenario::code::{CallOp, Code, Query, RANK, Operand};
+use crate::scenario::code::{CallOp, Code, Operand, Query, RANK};
 use crate::scenario::value::{NULL, UNDEFINED};
 use crate::scenario::{COLOR_MAX, COMMUNICATORS_MAX, FIRST_SPLIT_COMM};
 use crate::units::format_count;
@@ -92,7 +92,10 @@ impl Memory {
             return Ok(Communicator { comm, size: members.len(), members: Some(members) });
         }
         let max = if code.job_splits { FIRST_SPLIT_COMM.0 - 1 } else { Comm::MAX.0 };
-        Ok(Communicator { comm: Comm(bounded("comm", value, max.into())? as u32), ..Communicator::world(code) })
+        Ok(Communicator {
+            comm: Comm(bounded("comm", value, max.into())? as u32),
+            ..Communicator::world(code)
+        })
     }
 
     /// The communicator in a variable.
@@ -117,7 +120,9 @@ impl Memory {
     /// A message's source, as a rank in its communicator.
     #[inline]
     pub(super) fn source_of(&self, message: &Envelope) -> u32 {
-        self.members(message.comm).and_then(|members| members.place_of(message.source)).unwrap_or(message.source.0)
+        self.members(message.comm)
+            .and_then(|members| members.place_of(message.source))
+            .unwrap_or(message.source.0)
     }
 
     #[inline(never)]
@@ -137,11 +142,14 @@ impl Memory {
         };
         let valid = u32::try_from(color).ok().filter(|&color| color <= COLOR_MAX);
         let color = if color == UNDEFINED { None } else { Some(valid.ok_or_else(bad_color)?) };
-        let key = i32::try_from(key).map_err(|_| refuse("key", key, "it must fit a signed 32-bit integer"))?;
+        let key =
+            i32::try_from(key).map_err(|_| refuse("key", key, "it must fit a signed 32-bit integer"))?;
         let joined = self.collectives.as_ref().map_or(0, |state| state.communicators.len() as u32);
         if color.is_some() && joined == COMMUNICATORS_MAX {
             let limit = format_count(COMMUNICATORS_MAX.into());
-            return Err(Trap::error(format!("this split takes the rank past its limit of {limit} communicators")));
+            return Err(Trap::error(format!(
+                "this split takes the rank past its limit of {limit} communicators"
+            )));
         }
         Ok(Contribution { color, key, joined }.pack())
     }
@@ -154,7 +162,8 @@ impl Memory {
     pub(super) fn end_split(&mut self, code: &Code, split: &CallOp, reply: &Reply<'_>) -> Ran<i64> {
         let parent = self.communicator(code, split, self.get(split.arguments[2]))?;
         let gathered = (0..).zip(self.gathered(reply));
-        let mut all: Vec<_> = gathered.map(|(place, &value)| (parent.rank_at(place), Contribution::unpack(value))).collect();
+        let mut all: Vec<_> =
+            gathered.map(|(place, &value)| (parent.rank_at(place), Contribution::unpack(value))).collect();
         let own = all.iter().find(|(rank, _)| *rank == self.own_rank());
         let Some(color) = own.and_then(|(_, own)| own.color) else { return Ok(NULL) };
         all.retain(|(_, contribution)| contribution.color == Some(color));

@@ -142,7 +142,9 @@ fn run(code: &Code, at: &mut Label, steps: &mut u32, memory: &mut Memory, reply:
                 let communicator = memory.end_split(code, split, reply)?;
                 memory.set(to, communicator);
             }
-            Op::Query(to, query, communicator) => memory.set(to, memory.query(query, memory.get(communicator))?),
+            Op::Query(to, query, communicator) => {
+                memory.set(to, memory.query(query, memory.get(communicator))?)
+            }
             Op::Fail(ref failure) => return Err(explain(failure, memory)),
         }
         *at = next;

@@ -83,42 +83,46 @@ impl Memory {
     #[inline(never)]
     fn take_values(&mut self, code: &Code, array: Array, reply: &Reply<'_>) -> Ran<()> {
         // The highest index goes first, so that the array grows once.
-        (0..self.gathered(reply).len()).rev().try_for_each(|rank| self.store(code, array, rank as i64, self.gathered(reply)[rank]))
+        (0..self.gathered(reply).len())
+            .rev()
+            .try_for_each(|rank| self.store(code, array, rank as i64, self.gathered(reply)[rank]))
     }
 
-fn of_reply(&self, field: Field, reply: &Reply<'_>) -> Ran<i64> {
-    match (field, reply) {
-        (Field::Found, _) => Ok((*reply != Reply::NotYet).into()),
-        (Field::Count, Reply::NotYet) => Ok(0),
-        (Field::Count, Reply::Done(completed)) if !completed.is_empty() => Ok(completed.len() as i64),
-        (_, &Reply::Found(message)) => self.of_status(field, &Status { message, ..Status::default() }),
-        // The last is the only one, or the receive of a `sendrecv`.
-        (_, Reply::Done(completed)) => {
-            completed.last().map_or(Ok(field.blank()), |done| self.of_done(field, done))
+    fn of_reply(&self, field: Field, reply: &Reply<'_>) -> Ran<i64> {
+        match (field, reply) {
+            (Field::Found, _) => Ok((*reply != Reply::NotYet).into()),
+            (Field::Count, Reply::NotYet) => Ok(0),
+            (Field::Count, Reply::Done(completed)) if !completed.is_empty() => Ok(completed.len() as i64),
+            (_, &Reply::Found(message)) => self.of_status(field, &Status { message, ..Status::default() }),
+            // The last is the only one, or the receive of a `sendrecv`.
+            (_, Reply::Done(completed)) => {
+                completed.last().map_or(Ok(field.blank()), |done| self.of_done(field, done))
+            }
+            _ => Ok(field.blank()),
         }
-        _ => Ok(field.blank()),
     }
-}
 
-fn of_done(&self, field: Field, done: &Done) -> Ran<i64> {
-    match field {
-        Field::Index => Ok(done.index.into()),
-        // The value of a collective that gathers is a checksum, which only the monitor understands.
-        Field::Value if !self.results_of(done.request).is_empty() => Ok(field.blank()),
-        _ => self.of_status(field, &done.status),
+    fn of_done(&self, field: Field, done: &Done) -> Ran<i64> {
+        match field {
+            Field::Index => Ok(done.index.into()),
+            // The value of a collective that gathers is a checksum, which only the monitor understands.
+            Field::Value if !self.results_of(done.request).is_empty() => Ok(field.blank()),
+            _ => self.of_status(field, &done.status),
+        }
     }
-}
 
-fn of_status(&self, field: Field, status: &Status) -> Ran<i64> {
-    Ok(match (field, status.message) {
-        (Field::Source, Some(message)) => self.source_of(&message).into(),
-        (Field::Source, None) if !status.cancelled => NULL,
-        (Field::Tag, Some(message)) => message.tag.0.into(),
-        (Field::Size, Some(message)) => message.size as i64,
-        (Field::Value, _) if is_number(status.value) => status.value,
-        (Field::Value, _) => return Err(Trap::error("overflow of a 64-bit integer in the value received")),
-        (Field::Cancelled, _) => status.cancelled.into(),
-        _ => field.blank(),
-    })
-}
+    fn of_status(&self, field: Field, status: &Status) -> Ran<i64> {
+        Ok(match (field, status.message) {
+            (Field::Source, Some(message)) => self.source_of(&message).into(),
+            (Field::Source, None) if !status.cancelled => NULL,
+            (Field::Tag, Some(message)) => message.tag.0.into(),
+            (Field::Size, Some(message)) => message.size as i64,
+            (Field::Value, _) if is_number(status.value) => status.value,
+            (Field::Value, _) => {
+                return Err(Trap::error("overflow of a 64-bit integer in the value received"));
+            }
+            (Field::Cancelled, _) => status.cancelled.into(),
+            _ => field.blank(),
+        })
+    }
 }
