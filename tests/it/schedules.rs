@@ -12,6 +12,9 @@ const FOLDER: &str = "tests/guarantees/schedules";
 /// Trees whose sends complete at once, trees whose sends all wait for their receives, and whatever MPI allows.
 const PROFILES: [&str; 3] = ["native", "native buffering=none", "portable"];
 
+/// Trees and `portable`, on links so plain that a search may trust the engine.
+const PLAIN_PROFILES: [&str; 2] = ["openmpi-1.3-sm", "portable"];
+
 /// Every collective that need not synchronise has an optional barrier on `portable`, which makes a search of more
 /// ranks than this long unless it trusts the engine.
 const PORTABLE_RANKS_MAX: u32 = 3;
@@ -145,7 +148,7 @@ algorithms! {
 fn collectives_hold_on_split_communicators() {
     for name in ["reversed", "halves"] {
         Cases { profiles: &PROFILES[..2], ..cases(name, 3..=3) }.hold();
-        Cases { trusts_engine: true, ..cases(name, 4..=5) }.hold();
+        Cases { profiles: &PLAIN_PROFILES, trusts_engine: true, ..cases(name, 4..=5) }.hold();
     }
 }
 
@@ -153,7 +156,7 @@ fn collectives_hold_on_split_communicators() {
 fn collectives_hold_when_they_overlap_each_other_and_messages() {
     cases("overlapped", 2..=2).hold();
     Cases { profiles: &PROFILES[..2], ..cases("overlapped", 3..=3) }.hold();
-    Cases { trusts_engine: true, ..cases("overlapped", 3..=4) }.hold();
+    Cases { profiles: &PLAIN_PROFILES, trusts_engine: true, ..cases("overlapped", 3..=4) }.hold();
 }
 
 #[test]
