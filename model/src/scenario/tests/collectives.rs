@@ -92,7 +92,7 @@ fn a_split_orders_by_key_then_by_rank_and_never_repeats_a_number() {
 
 #[test]
 fn ranks_and_the_number_of_communicators_are_kept_in_range() {
-    let stop = |program| defined(program).unwrap_err().message;
+    let stop = |program| defined(program).unwrap_err().reason.to_string();
     assert_eq!(
         stop("c = split(rank % 2); send(2, comm=c)"),
         "`to` is 2, but the communicator's ranks are 0 to 1"
