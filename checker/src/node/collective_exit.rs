@@ -9,17 +9,17 @@ use rendez_protocols::OneStepCollective;
 pub(crate) enum CollectiveExit {
     /// Sooner or later it does.
     Certain,
-    /// It has its data, but may as well wait until every member has entered.
+    /// It has its data, but MPI also lets it block until every member has entered.
     Optional,
 }
 
 impl CollectiveExit {
-    /// `None` if the rank cannot leave yet.
+    /// `None` if the rank lacks data, or if its program could not yet tell that it had left early.
     pub fn of(rank: Rank, collective: &OneStepCollective, agreement: &Agreement) -> Option<CollectiveExit> {
         match agreement.presence(rank, collective.request) {
             Presence::All => Some(CollectiveExit::Certain),
-            Presence::Sources if collective.leaves_early => Some(CollectiveExit::Certain),
-            Presence::Sources if collective.may_leave_early => Some(CollectiveExit::Optional),
+            Presence::Sources if collective.early_exit_is_certain => Some(CollectiveExit::Certain),
+            Presence::Sources if collective.early_exit_is_observable => Some(CollectiveExit::Optional),
             Presence::Sources | Presence::TooFew => None,
         }
     }

@@ -15,6 +15,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 /// How data moves in a collective. Each kind says which blocks of input and output a member has.
+///
+/// Traces store a kind by its position, so a new one goes at the end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum CollectiveKind {
     /// No blocks. No member leaves before all have entered.

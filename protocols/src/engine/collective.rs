@@ -86,10 +86,10 @@ impl Running {
 pub struct OneStepCollective {
     /// Its request.
     pub request: Request,
-    /// Whether the rank may leave it now as soon as it has its data, before every member has entered.
-    pub may_leave_early: bool,
-    /// Whether it is sure to. Otherwise only the entry of every member can be relied on to end it.
-    pub leaves_early: bool,
+    /// Whether the program could tell now if the rank left it as soon as it had its data, before every member has entered.
+    pub early_exit_is_observable: bool,
+    /// Whether the rank is sure to leave that early. Otherwise only the entry of every member can be relied on to end it.
+    pub early_exit_is_certain: bool,
 }
 
 /// All of a rank's unfinished collectives.
@@ -101,7 +101,7 @@ pub(super) struct OpenCollectives {
     last: FastMap<Series, u32>,
     /// Those whose next round can start. It is empty between the engine's steps.
     due: SmallVec<[u32; 2]>,
-    /// By request: [`OneStepCollective::leaves_early`].
+    /// By request: [`OneStepCollective::early_exit_is_certain`].
     one_step: BTreeMap<Request, bool>,
     /// What the program is to be told of collectives that are complete.
     results: BTreeMap<Request, Vec<i64>>,
@@ -198,7 +198,7 @@ impl<H> Engine<H> {
         self.requests.start(request)?;
         if call.execution == Execution::OneStep {
             self.requests.set(request, Phase::Collective { needs_result: true, needs_barrier: false });
-            self.collectives.one_step.insert(request, self.leaves_early(collective, place));
+            self.collectives.one_step.insert(request, self.early_exit_is_certain(collective, place));
             return Ok(());
         }
         let rule = self.setup.profile().collectives;
@@ -382,7 +382,7 @@ impl<H> Engine<H> {
     /// Whether every algorithm lets a member leave as soon as it has its data. That is so if it depends on no member
     /// to pass data on, and its own blocks go without waiting for their receivers. A library that buffers everything
     /// is taken to make no member wait that need not.
-    fn leaves_early(&self, collective: &Collective, place: u32) -> bool {
+    fn early_exit_is_certain(&self, collective: &Collective, place: u32) -> bool {
         let profile = self.setup.profile();
         let only_gives = matches!(collective.kind, CollectiveKind::Bcast | CollectiveKind::Scatter)
             && collective.root == Some(place);
@@ -411,10 +411,12 @@ impl<H> Engine<H> {
     /// program cannot tell, unless a `waitany` goes by the order of completions.
     pub fn one_step_collectives(&self) -> impl Iterator<Item = OneStepCollective> {
         let order_shows = self.setup.profile().completion == Completion::Oldest;
-        self.collectives.one_step.iter().map(move |(&request, &leaves_early)| OneStepCollective {
+        self.collectives.one_step.iter().map(move |(&request, &early_exit_is_certain)| OneStepCollective {
             request,
-            may_leave_early: leaves_early || order_shows || self.requests.is_watched(request),
-            leaves_early,
+            early_exit_is_observable: early_exit_is_certain
+                || order_shows
+                || self.requests.is_watched(request),
+            early_exit_is_certain,
         })
     }
 

@@ -158,7 +158,7 @@ pub(crate) fn makes_progress(space: &StateSpace<'_>, steps: &Successors<'_>) -> 
     if space.system.options.outcomes {
         steps.transitions.iter().any(|it| !it.optional)
     } else {
-        steps.moves()
+        steps.has_reliable_step()
     }
 }
 

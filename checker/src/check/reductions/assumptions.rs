@@ -69,7 +69,7 @@ impl KnownCalls {
     }
 
     /// The senders that could yet give this receive or probe their first candidate message.
-    pub fn silent(&self, rank: Rank, receive: &PendingReceive) -> RankSet {
+    pub fn senders_yet_to_offer(&self, rank: Rank, receive: &PendingReceive) -> RankSet {
         let possible =
             receive.from.map_or_else(|| self.senders_to(rank, receive.comm, receive.tag), singleton);
         possible & !set_of(receive.offered.iter().copied())

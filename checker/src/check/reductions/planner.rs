@@ -119,8 +119,8 @@ impl Planner {
         self.trusts.pop();
     }
 
-    /// Rules out the reductions that could postpone a step for ever or hide which rank takes it, so that cycles can
-    /// be judged.
+    /// Rules out ample sets, which could postpone a step for ever, and symmetry, which hides which rank takes it, so
+    /// that cycles can be judged.
     pub fn preserve_cycles(&mut self) {
         (self.ample_by_rank, self.symmetric) = (false, false);
         self.trusts.retain(|&strategy| strategy != Strategy::AmpleByPeer);

@@ -1,21 +1,22 @@
-//! Which steps of a quiescent state are enough, by MPI's rules alone. No packet is in flight in such a state, so its
-//! steps are returns from calls, matches, and *releases*, which complete a standard send by buffering it, or a
-//! collective without waiting for every member.
+//! Which steps of a quiescent state are enough, by MPI's rules alone. Such a state has no urgent step (see `mpi_rules`),
+//! and so no packet in flight. Its steps are returns from calls, matches, and *releases*. A release completes a request
+//! before MPI requires it: a standard send by buffering it, or a collective without waiting for every member.
 //!
 //! The set is stubborn (Valmari, "Stubborn sets for reduced state space generation", 1989): no run of steps
 //! outside it can disable one of its steps, change its result, or enable a rival to it. It is the closure of
-//! two kinds of claim:
+//! two kinds of claim about a rank:
 //!
-//! - *Held*: the rank cannot leave its call before some step of the set. So its return is in the set, and
-//!   whatever the call lacks is pinned: a send by its release, or by holding its receiver and fixing that
-//!   rank's matches; a message by holding its sender, or by fixing this rank's matches; a collective by its release,
-//!   or by holding a member that has yet to enter it.
+//! - *Held*: the rank cannot leave its call before some step of the set. So its return is in the set, together with a
+//!   necessary enabling set for what the call lacks. For a send, that is its release, or else its receiver is held and
+//!   fixed. For a message, its sender is held, or this rank is fixed. For a collective, it is its release, or else a
+//!   member that has yet to enter is held.
 //! - *Fixed*: the rank's posted receives get no new candidate before some step of the set. So its matches
 //!   are in the set, and each sender that could yet offer a wildcard its first message is held. A sender
 //!   that has offered one need not be: its later messages cannot overtake.
 //!
 //! All of this rests on two freedoms of the `portable` profile. Releasing a send and then matching it ends where matching
-//! it alone does, and a call may overlook what has happened, so an early match takes no behaviour away.
+//! it alone does; so a run in which the receiver ends a blocking send can begin with the release, and the receiver need not
+//! be held. And a test or a probe may report nothing despite a completion, so an early match takes no behaviour away.
 
 use super::assumptions::KnownCalls;
 use crate::check::states::rank_set::{RankSet, members, singleton};
@@ -46,11 +47,12 @@ pub(crate) struct QuiescentState<'a> {
 }
 
 impl QuiescentState<'_> {
-    /// The least stubborn set that contains `set`, which has no releases yet. `None` if it would have to hold a
+    /// A small stubborn set that contains `set`, which has no releases yet. `None` if it would have to hold a
     /// rank in a collective's schedule, or in a detach that cannot be released, which any step may bring nearer to its end.
     pub fn close(&self, mut set: StubbornSet, known_calls: &KnownCalls) -> Option<StubbornSet> {
         let (mut held, mut fixed): (RankSet, RankSet) = (0, 0);
         loop {
+            // A cancel, which follows a return, races with the matches of its receive. So neither is taken without the other.
             let cancelling = (set.held | set.fixed) & known_calls.cancel;
             (set.held, set.fixed) = (set.held | cancelling, set.fixed | cancelling);
             if let Some(rank) = members(set.fixed & !fixed).next() {
@@ -69,7 +71,7 @@ impl QuiescentState<'_> {
     fn fix(&self, rank: Rank, set: &mut StubbornSet, known_calls: &KnownCalls) {
         for receive in &self.wait_states[rank.index()].posted {
             if receive.from.is_none() || known_calls.cancel & singleton(rank) != 0 {
-                set.held |= known_calls.silent(rank, receive);
+                set.held |= known_calls.senders_yet_to_offer(rank, receive);
             }
         }
     }
@@ -78,9 +80,9 @@ impl QuiescentState<'_> {
     fn hold(&self, rank: Rank, set: &mut StubbornSet, known_calls: &KnownCalls) -> Option<()> {
         let wait_state = self.wait_states[rank.index()];
         let releasable = |request| self.releasable.contains(&(rank, request));
-        let mut pinned = &wait_state.awaiting[..];
+        let mut needed = &wait_state.awaiting[..];
         if wait_state.needs_all {
-            // The call needs them all, so pinning any one holds it. Take the one that is likely to add least to the
+            // The call needs them all, so an enabling set for any one holds it. Take the one that is likely to add least to the
             // set.
             let cost = |awaiting: &Awaiting| match *awaiting {
                 Awaiting::Message(PendingReceive { from: Some(from), .. })
@@ -92,20 +94,20 @@ impl QuiescentState<'_> {
                 Awaiting::Collective(_) | Awaiting::Detach(_) => 3,
                 _ => 1,
             };
-            let cheapest = pinned.iter().min_by_key(|awaiting| cost(awaiting));
-            pinned = cheapest.map_or(&[], std::slice::from_ref);
+            let cheapest = needed.iter().min_by_key(|awaiting| cost(awaiting));
+            needed = cheapest.map_or(&[], std::slice::from_ref);
         }
-        for awaiting in pinned {
+        for awaiting in needed {
             match *awaiting {
                 Awaiting::Send(request, to) => {
                     set.releases.extend(releasable(request).then_some((rank, request)));
-                    // A test must go on failing, and not merely be able to.
+                    // A test can return without the request, so the set must include whatever else could complete it.
                     if wait_state.polls || !releasable(request) {
                         (set.held, set.fixed) = (set.held | singleton(to), set.fixed | singleton(to));
                     }
                 }
                 Awaiting::Message(ref receive) => {
-                    set.held |= known_calls.silent(rank, receive);
+                    set.held |= known_calls.senders_yet_to_offer(rank, receive);
                     if !receive.offered.is_empty() {
                         set.fixed |= singleton(rank);
                     }

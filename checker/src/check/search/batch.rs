@@ -78,7 +78,7 @@ impl Expander<'_> {
                     changed.for_each(|(field, &value)| set(Change { field, value }));
                 }
             }
-            if (!self.next.failures.is_empty() || !self.next.moves())
+            if (!self.next.failures.is_empty() || !self.next.has_reliable_step())
                 && !self.judge(state, &fields, &mut result)
             {
                 break;
@@ -96,7 +96,7 @@ impl Expander<'_> {
             (result.failing_state, result.program_error) = (Some(state), true);
             return false;
         }
-        let end = (!self.next.moves()).then(|| self.space.at_rest(fields));
+        let end = (!self.next.has_reliable_step()).then(|| self.space.at_rest(fields));
         let fine = self.next.failures.is_empty() && !matches!(end, Some(Err(_)));
         if let Some(Ok(outcome)) = end.filter(|_| self.space.system.tracking().outcomes) {
             result.ends.push((state, outcome));

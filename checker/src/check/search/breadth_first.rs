@@ -3,8 +3,8 @@
 
 use super::batch::BatchResult;
 use super::finding::{Defect, Finding, Path};
+use super::greedy_walk::WalkGoal;
 use super::pass::Pass;
-use super::probe::ProbeGoal;
 use super::retrace::path_to;
 use super::workers::WorkerPool;
 use crate::budget::Budget;
@@ -30,9 +30,9 @@ const BATCH_STATES_TIMES_RANKS_MAX: u32 = 4096;
 /// The workers are started at the first level that has this many states.
 const PARALLEL_LEVEL_MIN: u32 = 128;
 
-/// A pass makes depth-first probes once it has done this much
+/// A pass makes greedy walks once it has done this much
 /// [work](crate::check::reductions::expander::ExpansionLog::work), and again at every fourfold growth.
-const FIRST_PROBE_WORK: u64 = 8 << 20;
+const FIRST_WALK_WORK: u64 = 8 << 20;
 
 /// States with long queues cost much more than others. So a search is large enough to trust the engine once it has done
 /// this much work for each state that the options allow it, or once one component has this many entries queued.
@@ -105,11 +105,11 @@ impl<'a> Search<'a> {
 
     /// Expands every state of the pass.
     pub fn explore(&mut self) -> Result<(), PassEnd> {
-        let mut probe_at = FIRST_PROBE_WORK;
+        let mut walk_at = FIRST_WALK_WORK;
         while self.pass.expanded < self.pass.visited.len() {
-            if self.pass.work >= probe_at {
-                probe_at = 4 * self.pass.work;
-                self.run_probes()?;
+            if self.pass.work >= walk_at {
+                walk_at = 4 * self.pass.work;
+                self.run_greedy_walks()?;
             }
             let level = self.expand_level();
             self.workers.drain();
@@ -259,17 +259,16 @@ impl<'a> Search<'a> {
         if states > most { Err(PassEnd::Limit(Limit::States(most))) } else { Ok(()) }
     }
 
-    /// Makes the depth-first probes, and ends the pass if they find a violation or a queue that grows past the limit.
-    fn run_probes(&mut self) -> Result<(), PassEnd> {
+    /// Makes the greedy walks, and ends the pass if they find a violation or a queue that grows past the limit.
+    fn run_greedy_walks(&mut self) -> Result<(), PassEnd> {
         if self.turns_to_trust() {
             return Err(PassEnd::Restart);
         }
         let space = &mut self.expander.space;
         if self.first.is_none()
             && !matches!(self.pass.plan.strategy, Strategy::SingleRun | Strategy::ReliableOnly)
-            && let Some(finding) = space
-                .depth_first_probe(ProbeGoal::Finish)
-                .or_else(|| space.depth_first_probe(ProbeGoal::Grow))
+            && let Some(finding) =
+                space.greedy_walk(WalkGoal::Finish).or_else(|| space.greedy_walk(WalkGoal::Grow))
         {
             return Err(finding.into());
         }

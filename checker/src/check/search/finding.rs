@@ -63,7 +63,7 @@ impl StateSpace<'_> {
                     prefix.push(self.name(&fields, transition));
                     Defect::Step(failure.clone())
                 }
-                None if next.moves() => return None,
+                None if next.has_reliable_step() => return None,
                 None => self.at_rest(&fields).err()?,
             };
         Some(Finding { prefix, cycle: Vec::new(), defect })

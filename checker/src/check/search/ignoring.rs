@@ -1,8 +1,10 @@
 //! Checks a finished reduced pass for the *ignoring problem*: a reduction can postpone a step for ever along a cycle.
 //!
-//! It has not done so if, from every state, reliable steps can bring the job to rest (Valmari, "Stop it, and be
-//! stubborn!", 2017). A set of states from which they cannot is a *trap*. That is either a deadlock with polling, which is
-//! confirmed and reported, or a program that is meant to run for ever, which is searched again without reductions.
+//! It has not done so if, from every state, the steps that are bound to happen (the *reliable* ones) can lead to a state
+//! that has none (Valmari, "Stop it, and be stubborn!", 2017). That fails only if those steps have a terminal strongly
+//! connected component with a cycle, here called a *trap*. A trap in which no call makes progress is suspected to be a
+//! deadlock with polling, and is reported if an unreduced search from there confirms it. After any other trap, the job
+//! is searched again without reductions.
 
 use super::breadth_first::{PassEnd, Search};
 use super::finding::Path;
@@ -39,7 +41,7 @@ fn cyclic_part(
 }
 
 impl Search<'_> {
-    /// Accepts a finished pass if it is unreduced, or if its only cycles are polling that can come to an end.
+    /// Accepts a finished pass if it is unreduced, or if each of its cycles has a way out and hides no livelock or starvation.
     /// Otherwise it reports a deadlock, or asks for a pass with fewer reductions.
     pub fn judge_traps(&mut self) -> Result<(), PassEnd> {
         if self.pass.plan.stores_real_steps() || !self.pass.has_back_edge {
@@ -52,12 +54,14 @@ impl Search<'_> {
         let components = component_roots(&graph, &|flags| !flags.contains(EdgeFlags::OPTIONAL), self.budget);
         let reliable = || graph.edge_references().filter(|edge| !edge.weight().contains(EdgeFlags::OPTIONAL));
         let root = |edge: &EdgeReference<'_, EdgeFlags>| components[edge.source().index()];
-        let mut open = vec![false; graph.node_count()];
-        reliable().filter(|edge| !stays(&components, edge)).for_each(|edge| open[root(&edge).index()] = true);
-        if let Some(trap) = reliable().map(|edge| root(&edge)).find(|root| !open[root.index()]) {
+        let mut has_exit = vec![false; graph.node_count()];
+        reliable()
+            .filter(|edge| !stays(&components, edge))
+            .for_each(|edge| has_exit[root(&edge).index()] = true);
+        if let Some(trap) = reliable().map(|edge| root(&edge)).find(|root| !has_exit[root.index()]) {
             // The steps that a trap puts off may be all that would show another outcome.
-            let listing = self.expander.space.system.options.outcomes;
-            if !listing
+            let lists_outcomes = self.expander.space.system.options.outcomes;
+            if !lists_outcomes
                 && !reliable()
                     .any(|edge| root(&edge) == trap && edge.weight().contains(EdgeFlags::MAKES_PROGRESS))
             {
@@ -67,8 +71,9 @@ impl Search<'_> {
             self.planner.disable_reductions();
             return Err(PassEnd::Restart);
         }
-        // Where packets are delivered at once there is no livelock, and starvation is not asked about or cannot
-        // happen. In any other pass, a cycle that makes progress needs the unreduced graph.
+        // A livelock is a cycle of packets, so a pass that delivers them at once has none. The planner picks such a pass only
+        // if starvation is not asked about, or if no call has a choice of sender.
+        // In any other pass, a cycle that makes progress needs the unreduced graph.
         if !self.pass.plan.delivers_eagerly() {
             let components = component_roots(&graph, &|_| true, self.budget);
             if graph

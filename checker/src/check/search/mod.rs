@@ -3,7 +3,7 @@
 //! Start at `passes`, which tries a `single_run`, and then repeats a `pass` until one gives a verdict.
 //! Within a pass, `breadth_first` cuts each level into
 //! `batch`es, `workers` expand them, and their successors join the visited set. A large pass also makes a depth-first
-//! `probe` now and then. Once all states are expanded, `ignoring` checks that no reduction postponed a step for ever, and
+//! `greedy_walk` now and then. Once all states are expanded, `ignoring` checks that no reduction postponed a step for ever, and
 //! `liveness` looks for bad cycles in the state `graph`. A violation leaves as a `finding`, whose steps `retrace` recovers.
 
 pub(super) mod batch;
@@ -11,11 +11,11 @@ pub(super) mod breadth_first;
 
 pub(super) mod finding;
 pub(super) mod graph;
+pub(super) mod greedy_walk;
 pub(super) mod ignoring;
 pub(super) mod liveness;
 pub(super) mod pass;
 pub(super) mod passes;
-pub(super) mod probe;
 pub(super) mod retrace;
 pub(super) mod single_run;
 pub(super) mod workers;

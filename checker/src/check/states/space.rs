@@ -95,7 +95,7 @@ impl<'a> Successors<'a> {
 
     /// Whether some transition is reliable. If none is, the state is at rest.
     #[inline]
-    pub fn moves(&self) -> bool {
+    pub fn has_reliable_step(&self) -> bool {
         self.all().any(|transition| !transition.optional)
     }
 }
