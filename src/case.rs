@@ -265,7 +265,7 @@ impl Loaded {
     /// An error in the program, such as a division by zero, with its place in the source.
     pub fn program_error(&self, stop: &Stop) -> InputError {
         match &self.scenario {
-            Some(scenario) => scenario.error(stop.site, &stop.reason.to_string()),
+            Some(scenario) => scenario.error(stop.site, stop.reason.to_string()),
             None if stop.site == Trace::END => InputError::new(stop.reason.to_string()),
             None => InputError::new(stop.reason.to_string()).about(&self.job.locate(stop.site).to_string()),
         }

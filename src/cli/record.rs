@@ -84,7 +84,7 @@ fn wait_for(
 }
 
 fn warn_of_gaps(trace: &Trace) -> Result<(), InputError> {
-    trace.gaps().iter().for_each(|gap| output::warning(gap));
+    trace.gaps().iter().for_each(output::warning);
     if !trace.is_whole()? {
         let advice =
             format!("the job did not finish; `rendez report {}` says where its ranks were", trace.name());

@@ -114,7 +114,7 @@ impl Schedule<'_> {
         let higher_partners = (!place & (core - 1)) >> exchange.saturating_sub(1);
         let moves_left = higher_partners.count_ones() + u32::from(exchange == 0);
         let scratch = Slice::scratch_slot(0, self.input(0).len);
-        let (total, other) = if moves_left % 2 == 0 { (output, scratch) } else { (scratch, output) };
+        let (total, other) = if moves_left.is_multiple_of(2) { (output, scratch) } else { (scratch, output) };
         if index == 0 {
             round.copy(self.input(0), total)
         } else {

@@ -11,12 +11,14 @@ use rendez_protocols::{Buffer, Span};
 use std::ops::Range;
 use std::rc::{Rc, Weak};
 
+type Callback = Box<dyn FnOnce(&Status)>;
+
 /// What must be done when a request completes.
 #[derive(Default)]
 pub(super) struct AtCompletion {
     /// Memory whose registration is cached although its unmapping would go unseen.
     pub unwatched: Vec<Range<u64>>,
-    pub callback: Option<Box<dyn FnOnce(&Status)>>,
+    pub callback: Option<Callback>,
 }
 
 /// A collective on its program's own memory.

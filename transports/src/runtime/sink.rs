@@ -270,10 +270,10 @@ impl<L: Device, R: Device, O: Observer> Sink for LinkSink<L, R, O> {
         }
         let is_known = self.observer.sees_unmapping(memory);
         match (key, self.buffers.borrower(span.buffer)) {
-            (Some(key), Some(request)) => {
-                if !is_known && !self.buffers.watches.add(via, key, memory.addresses()) {
-                    self.buffers.at_completion(request).unwatched.push(memory.addresses());
-                }
+            (Some(key), Some(request))
+                if !is_known && !self.buffers.watches.add(via, key, memory.addresses()) =>
+            {
+                self.buffers.at_completion(request).unwatched.push(memory.addresses());
             }
             // The cache may hold all the memory that can be locked, so it makes room for the next message.
             // That would not help a mapped file, which the kernel may refuse to pin at all.

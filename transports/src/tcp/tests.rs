@@ -12,8 +12,8 @@ use std::time::Instant;
 
 fn job<const N: usize>() -> [Tcp; N] {
     let directories = LocalDirectory::job(N as u32);
-    // SAFETY: The tests' memory is never freed.
     std::array::from_fn(|rank| {
+        // SAFETY: The tests' memory is never freed.
         unsafe { Tcp::open(directories[rank].clone(), TcpOptions::default()) }.unwrap()
     })
 }

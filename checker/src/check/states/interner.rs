@@ -153,7 +153,7 @@ impl<V> Memo<V> {
                     return value;
                 }
             }
-            let below = memo.below.get_or_init(|| Box::default());
+            let below = memo.below.get_or_init(Box::default);
             (memo, path) = (&below[path as usize & 1], path >> 1);
         }
     }
