@@ -19,7 +19,7 @@ use std::sync::Arc;
 /// Traces store a kind by its position, so a new one goes at the end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum CollectiveKind {
-    /// No blocks. No member leaves before all have entered.
+    /// No blocks. No member leaves before all of its peers have entered.
     Barrier,
     /// One input at the root, and one output elsewhere.
     Bcast,

@@ -9,7 +9,7 @@ use super::requests::Phase;
 use super::send::{Early, Send};
 use super::{Engine, Fault};
 use crate::matching::Owner;
-use crate::profile::{Buffering, Collectives, Completion, Distance};
+use crate::profile::{Buffering, Collectives, Completion};
 use crate::schedule::{Algorithm, Round, Schedule, Slice, Step};
 use crate::{Buffer, Sink, Span};
 use rendez_model::{
@@ -18,7 +18,7 @@ use rendez_model::{
 };
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 /// What is added to a communicator to give its hidden contexts.
@@ -101,8 +101,8 @@ pub(super) struct OpenCollectives {
     last: FastMap<Series, u32>,
     /// Those whose next round can start. It is empty between the engine's steps.
     due: SmallVec<[u32; 2]>,
-    /// By request: [`OneStepCollective::early_exit_is_certain`].
-    one_step: BTreeMap<Request, bool>,
+    /// Those that the driver is to end.
+    one_step: BTreeSet<Request>,
     /// What the program is to be told of collectives that are complete.
     results: BTreeMap<Request, Vec<i64>>,
     /// The arguments of finished collectives. Programs repeat theirs, and counting a shared reference takes an atomic
@@ -198,7 +198,7 @@ impl<H> Engine<H> {
         self.requests.start(request)?;
         if call.execution == Execution::OneStep {
             self.requests.set(request, Phase::Collective { needs_result: true, needs_barrier: false });
-            self.collectives.one_step.insert(request, self.early_exit_is_certain(collective, place));
+            self.collectives.one_step.insert(request);
             return Ok(());
         }
         let rule = self.setup.profile().collectives;
@@ -379,39 +379,16 @@ impl<H> Engine<H> {
         reply
     }
 
-    /// Whether every algorithm lets a member leave as soon as it has its data. That is so if it depends on no member
-    /// to pass data on, and its own blocks go without waiting for their receivers. A library that buffers everything
-    /// is taken to make no member wait that need not.
-    fn early_exit_is_certain(&self, collective: &Collective, place: u32) -> bool {
-        let profile = self.setup.profile();
-        let only_gives = matches!(collective.kind, CollectiveKind::Bcast | CollectiveKind::Scatter)
-            && collective.root == Some(place);
-        let is_direct =
-            only_gives || collective.members.len() <= 2 || collective.kind == CollectiveKind::Neighbours;
-        let longest = collective.read(place).map(|block| collective.inputs.len(block)).max().unwrap_or(0);
-        let mut distances =
-            [Distance::Local, Distance::Remote].into_iter().filter(|&via| self.setup.has(via));
-        let is_buffered = match profile.buffering {
-            _ if longest == 0 => true,
-            Buffering::All => true,
-            Buffering::Eager => distances.all(|via| longest < profile.link(via).eager_below()),
-            Buffering::None | Buffering::Any => false,
-        };
-        match profile.collectives {
-            _ if profile.buffering == Buffering::All => true,
-            Collectives::Tree => is_direct && is_buffered,
-            Collectives::Flat => (is_direct || collective.kind.has_root()) && is_buffered,
-            Collectives::Any => false,
-        }
-    }
-
     /// The collectives that wait for [`Engine::end_collective`].
     ///
     /// Leaving early is on offer only while the program waits for the collective or tests it, because until then the
     /// program cannot tell, unless a `waitany` goes by the order of completions.
     pub fn one_step_collectives(&self) -> impl Iterator<Item = OneStepCollective> {
         let order_shows = self.setup.profile().completion == Completion::Oldest;
-        self.collectives.one_step.iter().map(move |(&request, &early_exit_is_certain)| OneStepCollective {
+        // Whether a member must wait depends on the algorithm, the sizes and the credit left. Only a library that
+        // buffers everything is taken to make none wait that need not.
+        let early_exit_is_certain = self.setup.profile().buffering == Buffering::All;
+        self.collectives.one_step.iter().map(move |&request| OneStepCollective {
             request,
             early_exit_is_observable: early_exit_is_certain
                 || order_shows
@@ -423,10 +400,10 @@ impl<H> Engine<H> {
     /// Ends one of the [`one_step_collectives`](Engine::one_step_collectives), whose sources called with these values.
     /// The driver knows from the other members' calls when MPI allows it.
     pub fn end_collective(&mut self, request: Request, sources: Vec<i64>, sink: &mut impl Sink<Held = H>) {
-        self.collectives
-            .one_step
-            .remove(&request)
-            .expect("a driver ends only a collective that waits for it");
+        assert!(
+            self.collectives.one_step.remove(&request),
+            "a driver ends only a collective that waits for it"
+        );
         self.keep_results(request, sources);
         self.requests.complete(request, Status::default(), sink);
     }

@@ -92,6 +92,52 @@ static void waits_in_a_half(void) {
     MPI_Comm_free(&half);
 }
 
+/* The last rank against the others. */
+static MPI_Comm two_groups(void) {
+    MPI_Comm side, both;
+    MPI_Comm_split(WORLD, rank == size - 1, 0, &side);
+    MPI_Intercomm_create(side, 0, WORLD, rank == size - 1 ? 0 : size - 1, 9, &both);
+    return both;
+}
+
+/* The rank with the number is the root, and the other does not take what it gives. */
+static void ignores_the_root(void) {
+    MPI_Bcast(&size, 1, MPI_INT, rank == number ? MPI_ROOT : MPI_PROC_NULL, two_groups());
+}
+
+/* The rank with the number waits for a root that is none. */
+static void has_no_root(void) {
+    MPI_Bcast(&size, 1, MPI_INT, rank == number ? 0 : MPI_PROC_NULL, two_groups());
+}
+
+/* The rank with the number lists a source that does not list it. */
+static void has_a_one_sided_edge(void) {
+    MPI_Comm graph;
+    int other = 1 - rank, got;
+    MPI_Dist_graph_create_adjacent(WORLD, rank == number, &other, MPI_UNWEIGHTED, 0, &other, MPI_UNWEIGHTED, MPI_INFO_NULL, 0, &graph);
+    MPI_Neighbor_allgather(&rank, 1, MPI_INT, &got, 1, MPI_INT, graph);
+}
+
+/* Rank 0 may leave once the other group has entered, and so send before rank 1 has. */
+static void leaves_a_barrier_of_two_groups(void) {
+    MPI_Comm both = two_groups();
+    int found = 0;
+    if (rank == 1) MPI_Iprobe(0, 0, WORLD, &found, IGNORE);
+    assert(!found);
+    MPI_Barrier(both);
+    if (rank == 0) MPI_Send(NULL, 0, MPI_INT, 1, 0, WORLD);
+    if (rank == 1) MPI_Recv(NULL, 0, MPI_INT, 0, 0, WORLD, IGNORE);
+}
+
+/* It hangs if the root waits: in a broadcast of so many integers, or with -1 in the making of a persistent one. */
+static void sends_after_its_broadcast(void) {
+    MPI_Request request;
+    if (rank == 1) MPI_Recv(NULL, 0, MPI_INT, 0, 0, WORLD, IGNORE);
+    if (number < 0) MPI_Bcast_init(&size, 1, MPI_INT, 0, WORLD, MPI_INFO_NULL, &request);
+    else MPI_Bcast(&size, number, MPI_INT, 0, WORLD);
+    if (rank == 0) MPI_Send(NULL, 0, MPI_INT, 1, 0, WORLD);
+}
+
 int main(int argc, char **argv) {
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(WORLD, &rank);
@@ -99,6 +145,7 @@ int main(int argc, char **argv) {
     number = argc > 2 ? atoi(argv[2]) : 0;
 #define CASE(name) if (!strcmp(argv[1], #name)) return name(), MPI_Finalize();
     CASE(takes_by_rank) CASE(many_open) CASE(one_allreduce) CASE(alone) CASE(progresses_in_a_probe)
-    CASE(leaves_a_reduce_early) CASE(waits_in_a_half)
+    CASE(leaves_a_reduce_early) CASE(waits_in_a_half) CASE(ignores_the_root) CASE(has_no_root) CASE(has_a_one_sided_edge)
+    CASE(leaves_a_barrier_of_two_groups) CASE(sends_after_its_broadcast)
     return 2;
 }

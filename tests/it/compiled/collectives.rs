@@ -71,3 +71,40 @@ fn a_search_tries_each_legal_way_of_synchronising_under_every_profile() {
     }
     expect(&scratch, &[("-n 4 -- ./collectives waits_in_a_half", "deadlock", "")]);
 }
+
+#[test]
+fn a_disagreement_is_found_whichever_member_enters_first() {
+    let scratch = programs();
+    for program in ["ignores_the_root", "has_no_root", "has_a_one_sided_edge"] {
+        for rank in [0, 1] {
+            expect(
+                &scratch,
+                &[(&format!("-n 2 --allow-unfreed -- ./collectives {program} {rank}"), "mismatch", "")],
+            );
+        }
+    }
+}
+
+#[test]
+fn a_barrier_of_two_groups_waits_only_for_the_other_group() {
+    expect(
+        &programs(),
+        &[("-n 3 --allow-unfreed -- ./collectives leaves_a_barrier_of_two_groups", "assertion", "")],
+    );
+}
+
+#[test]
+fn only_a_library_that_buffers_everything_is_sure_to_let_a_root_go_on() {
+    let scratch = programs();
+    for number in [-1, 0, 1] {
+        for (options, due) in [
+            ("--profile native", "deadlock"),
+            ("--profile mpich-ucx", "deadlock"),
+            ("--set buffering=all", "holds"),
+        ] {
+            let job =
+                format!("-n 2 --allow-unfreed {options} -- ./collectives sends_after_its_broadcast {number}");
+            expect(&scratch, &[(&job, due, "")]);
+        }
+    }
+}

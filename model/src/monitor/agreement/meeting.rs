@@ -43,6 +43,8 @@ pub(super) struct Meeting {
     /// Whether some two members' arguments differ at all. If none do, their blocks need not be compared pair by pair.
     is_varied: bool,
     left: u32,
+    /// By place: the members that have named it as a neighbour.
+    named_by: FastMap<u32, Vec<u32>>,
     /// The result of the first member's block, of the first two members', and so on as far as has been needed. It saves
     /// each member of an allreduce, an allgather or a scan from going over all its sources.
     running_results: Vec<i64>,
@@ -84,6 +86,12 @@ impl Meeting {
         if reference.is_none_or(|reference| reference.root.is_none() && member.collective().root.is_some()) {
             self.reference = place;
         }
+        if member.collective().neighbours.is_some() {
+            member
+                .collective()
+                .partners(place)
+                .for_each(|partner| self.named_by.entry(partner).or_default().push(place));
+        }
         self.left += u32::from(member.request.is_none());
         self.members.insert(place, member);
     }
@@ -105,7 +113,10 @@ impl Meeting {
         if !self.is_varied && has_one_block_form(collective) {
             return Ok(());
         }
-        for partner in collective.partners(place).filter(|&partner| self.has(partner)) {
+        // Members that disagree may name this one without being named by it, and the order of entry must not matter.
+        let other_group = if collective.peers.contains(&place) { 0..0 } else { collective.peers.clone() };
+        let naming = self.named_by.get(&place).into_iter().flatten().copied().chain(other_group);
+        for partner in collective.partners(place).chain(naming).filter(|&partner| self.has(partner)) {
             self.compare_blocks(partner, place)?;
             self.compare_blocks(place, partner)?;
         }
@@ -162,7 +173,8 @@ impl Meeting {
         let needs_all_sources = collective.outputs.are_equal() && collective.outputs.bytes() > 0;
         if entered == self.count() as usize {
             Presence::All
-        } else if collective.kind == CollectiveKind::Barrier
+        } else if (collective.kind == CollectiveKind::Barrier
+            && (collective.peers.len() > entered || collective.peers.clone().any(|peer| !self.has(peer))))
             || (needs_all_sources && collective.sources(place).len() > entered)
             || collective.taken(place).any(|edge| !self.has(edge.peer))
         {
@@ -173,7 +185,8 @@ impl Meeting {
     }
 
     pub fn awaited_member(&self, place: u32) -> Option<Rank> {
-        let sources = self.form(place).collective.taken(place).map(|edge| edge.peer);
+        let collective = &self.form(place).collective;
+        let sources = collective.taken(place).map(|edge| edge.peer).chain(collective.peers.clone());
         sources.chain(0..self.count()).find(|&other| !self.has(other)).map(|absent| self.rank_at(absent))
     }
 

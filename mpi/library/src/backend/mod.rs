@@ -91,8 +91,9 @@ pub(crate) trait Backend {
     /// Ends this rank's part. `leaks` has the objects that the program has not freed.
     fn finalize(&mut self, leaks: &[String]);
 
-    /// The program frees a communicator. That is a collective, though it need not wait for anyone.
-    fn leave(&mut self, _comm: &Communicator) -> Result<()> {
+    /// The program makes a collective call that moves no data, such as freeing a communicator. MPI lets it wait for the
+    /// other members, but it need not.
+    fn empty_collective(&mut self, _comm: &Communicator) -> Result<()> {
         Ok(())
     }
 

@@ -121,6 +121,7 @@ impl Call {
 
     pub fn persist(mut self, info: InfoId, out: Out<RequestId>) -> Result<()> {
         super::info::check_hints(info)?;
+        with_backend!(|backend| backend.empty_collective(&self.comm))?;
         self.spec.series = self.comm.next_persistent_series();
         let again = |comm| move |request| start(request, Rc::clone(&comm), Plan::new(self.spec.clone())?);
         LIBRARY.requests.open_persistent(out, self.comm.clone(), again(self.comm))

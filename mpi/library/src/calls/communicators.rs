@@ -49,7 +49,7 @@ pub(crate) fn free(comm: InOut<CommId>) -> Result<()> {
     freed.attributes.clear(Holder::Communicator(handle)).map_err(|error| error.on(Some(freed.clone())))?;
     // The attributes' callbacks may have made calls of their own.
     LIBRARY.call.set(call);
-    with_backend!(|backend| backend.leave(&freed))?;
+    with_backend!(|backend| backend.empty_collective(&freed))?;
     if freed.is_defined.get() {
         with_backend!(|backend| backend.define(freed.context.get(), None));
     }

@@ -263,7 +263,7 @@ impl Backend for Checked {
         call(Call::Block(Operation::Detach(BLOCKING[0])));
     }
 
-    fn leave(&mut self, comm: &Communicator) -> Result<()> {
+    fn empty_collective(&mut self, comm: &Communicator) -> Result<()> {
         self.run_collective(&Plan::new(Spec::new(LIBRARY.call(), comm, CollectiveKind::Neighbours))?);
         Ok(())
     }
