@@ -43,9 +43,16 @@ impl Group {
     }
 
     /// The member at a place. Panics unless the place is below [`Group::len`].
-    #[inline]
+    #[inline(always)]
     pub fn rank_at(&self, place: u32) -> Rank {
-        let index = if self.0.len() == 1 { 0 } else { self.0.partition_point(|run| run.end <= place) };
+        match &self.0[..] {
+            [only] if place < only.end => Rank(only.rank_after(place) as u32),
+            _ => self.search_runs(place),
+        }
+    }
+
+    fn search_runs(&self, place: u32) -> Rank {
+        let index = self.0.partition_point(|run| run.end <= place);
         let start = index.checked_sub(1).map_or(0, |before| self.0[before].end);
         assert!(place < self.0[index].end, "the group has a member at this place");
         Rank(self.0[index].rank_after(place - start) as u32)

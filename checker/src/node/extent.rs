@@ -105,6 +105,13 @@ impl Pieces {
             self.0.push((at, extent));
             return None;
         }
+        // Each round of a reduction replaces the whole of its one piece.
+        if let [(start, only)] = &mut self.0[..]
+            && (*start, only.len) == (at, extent.len)
+        {
+            *only = extent;
+            return Some(at);
+        }
         self.write_among(at, extent)
     }
 

@@ -73,7 +73,7 @@ impl Blocks {
     /// The length of them all.
     #[inline]
     pub fn bytes(&self) -> u64 {
-        self.0.last().map_or(0, |run| run.offset_of(self.count()))
+        self.0.last().map_or(0, |run| run.offset_of(run.index + run.blocks.count))
     }
 
     /// Whether all have one length and one signature.
@@ -91,15 +91,18 @@ impl Blocks {
     }
 
     /// Where a block lies among them all. One that does not exist is empty.
-    #[inline]
+    #[inline(always)]
     pub fn range(&self, index: u32) -> Range<u64> {
+        if index == 0 {
+            return 0..self.0.first().map_or(0, |run| run.blocks.len);
+        }
         self.run_of(index).map_or(0..0, |run| run.offset_of(index)..run.offset_of(index + 1))
     }
 
     /// A block's length. One that does not exist is empty.
     #[inline]
     pub fn len(&self, index: u32) -> u64 {
-        self.run_of(index).map_or(0, |run| run.blocks.len)
+        if index == 0 { self.0.first() } else { self.run_of(index) }.map_or(0, |run| run.blocks.len)
     }
 
     /// A block's types, if it exists.

@@ -222,20 +222,20 @@ impl Collective {
     }
 
     /// Where the outputs start in the member's buffer: over its one input if it works in place.
-    #[inline]
+    #[inline(always)]
     fn outputs_start(&self) -> u64 {
         let len = self.inputs.bytes();
         if self.in_place && self.outputs.bytes() == len { 0 } else { len }
     }
 
     /// Where a block of input lies in the member's buffer.
-    #[inline]
+    #[inline(always)]
     pub fn input(&self, index: u32) -> Range<u64> {
         self.inputs.range(index)
     }
 
     /// Where a block of output lies in the member's buffer.
-    #[inline]
+    #[inline(always)]
     pub fn output(&self, index: u32) -> Range<u64> {
         let (start, range) = (self.outputs_start(), self.outputs.range(index));
         start + range.start..start + range.end

@@ -102,6 +102,8 @@ pub(crate) struct Plan {
     pub then: Cell<Option<Box<dyn FnOnce()>>>,
     /// The inputs, and then the outputs.
     blocks: SmallVec<[PackedBlock; 2]>,
+    /// The bytes of the first two of those.
+    pub first_blocks: [Region; 2],
     scratch: RefCell<Space>,
     /// The first failure of a reduction.
     error: Cell<Option<Error>>,
@@ -125,8 +127,18 @@ impl Plan {
         let start = |index: usize| blocks.get(index).map(|block| block.payload.bytes.as_ptr());
         collective.in_place =
             spec.kind.reduces() && !spec.inputs.is_empty() && start(0) == start(spec.inputs.len());
+        let first_blocks =
+            [0, 1].map(|index| blocks.get(index).map_or(Region::EMPTY, |block| block.payload.bytes));
         let (then, error, scratch) = (Cell::new(None), Cell::new(None), RefCell::new(Space::NONE));
-        Ok(Rc::new(Plan { spec, collective: Arc::new(collective), then, blocks, scratch, error }))
+        Ok(Rc::new(Plan {
+            spec,
+            collective: Arc::new(collective),
+            then,
+            blocks,
+            first_blocks,
+            scratch,
+            error,
+        }))
     }
 
     /// The packed bytes of a block of input.

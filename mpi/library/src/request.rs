@@ -124,6 +124,8 @@ impl Slots {
         }
         let slot = &mut self.all[request.index()];
         (slot.state, slot.comm) = (State::Free, None);
+        // A search compares ranks by their memory. These variants overwrite every byte of the last source and tag.
+        (slot.status.source, slot.status.tag) = (Peer::Rank(0), TagPattern::Exactly(0));
         if slot.special.is_some() | slot.staged.is_some() | slot.error.is_some() {
             slot.empty();
         }

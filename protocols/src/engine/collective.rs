@@ -13,8 +13,8 @@ use crate::profile::{Buffering, Collectives, Completion};
 use crate::schedule::{Algorithm, Round, Schedule, Slice, Step};
 use crate::{Buffer, Sink, Span};
 use rendez_model::{
-    Collective, CollectiveCall, CollectiveKind, Comm, Envelope, Execution, FastMap, Pattern, Program, Reader,
-    Reduction, Reply, Request, Slots, Source, State, Status, Tag, Writer,
+    Collective, CollectiveCall, CollectiveKind, Comm, Envelope, Execution, FastMap, Pattern, Program, Rank,
+    Reader, Reduction, Reply, Request, Slots, Source, State, Status, Tag, Writer,
 };
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
@@ -135,22 +135,37 @@ impl OpenCollectives {
     #[inline]
     fn share(&mut self, collective: &Arc<Collective>) -> Arc<Collective> {
         let known = self.recent.iter().position(|recent| Arc::ptr_eq(recent, collective));
-        known.map_or_else(|| collective.clone(), |index| self.recent.remove(index))
+        known.map_or_else(|| collective.clone(), |index| self.recent.swap_remove(index))
     }
 
     /// Puts a schedule at the end of its series.
-    #[inline]
+    #[inline(always)]
     fn enqueue(&mut self, running: Running, may_be_followed: bool) {
+        if !may_be_followed && self.last.is_empty() {
+            return self.due.push(self.running.insert(running));
+        }
+        self.enqueue_among_others(running, may_be_followed);
+    }
+
+    #[inline(never)]
+    fn enqueue_among_others(&mut self, running: Running, may_be_followed: bool) {
         let (series, id) = (running.series(), self.running.insert(running));
         let predecessor = match may_be_followed {
             true => self.last.insert(series, id),
-            false if self.last.is_empty() => None,
             false => self.last.remove(&series),
         };
         match predecessor {
             Some(predecessor) => self.get(predecessor).successor = Some(id),
             None => self.due.push(id),
         }
+    }
+
+    /// The current round starts a send or a receive with the member at `place`, whose rank this gives.
+    #[inline(always)]
+    fn part_started(&mut self, id: u32, place: u32) -> Rank {
+        let running = self.get(id);
+        running.unfinished += 1;
+        running.collective.members.rank_at(place)
     }
 
     /// A send or a receive of the current round has ended.
@@ -165,8 +180,8 @@ impl OpenCollectives {
 
     /// A message is longer than the block that it is for.
     #[cold]
-    pub fn note_truncation(&mut self, id: u32, message: Envelope) {
-        self.get(id).truncated.get_or_insert(message);
+    pub fn note_truncation(&mut self, id: u32, source: Rank, size: u64) {
+        self.get(id).truncated.get_or_insert(Envelope { source, size, ..Envelope::default() });
     }
 }
 
@@ -268,22 +283,21 @@ impl<H> Engine<H> {
         } else {
             Early::IfEager
         };
-        for &step in &round.0 {
-            let mut start_part = |place| {
-                let running = self.collectives.get(id);
-                running.unfinished += 1;
-                running.collective.members.rank_at(place)
-            };
-            match step {
+        for step in &round.0 {
+            match *step {
                 Step::Copy { from, into } => sink.copy(span(from), span(into)),
                 Step::Reduce { first, second } => sink.reduce(request, op, span(first), span(second)),
                 Step::Send { to, from } => {
-                    let to = start_part(to);
+                    let to = self.collectives.part_started(id, to);
                     self.check_call(Some(to), Comm(0), from.len)?;
                     self.send(&Send { owner, to, comm, tag, data: span(from), early }, sink)?;
                 }
                 Step::Receive { from, into } => {
-                    let pattern = Pattern { from: Source::Rank(start_part(from)), comm, tag: Some(tag) };
+                    let pattern = Pattern {
+                        from: Source::Rank(self.collectives.part_started(id, from)),
+                        comm,
+                        tag: Some(tag),
+                    };
                     self.post(owner, pattern, span(into), sink);
                 }
             }

@@ -224,7 +224,7 @@ impl<H> Engine<H> {
         } else if let Owner::Collective(id) = receive.owner
             && message.envelope.size > receive.into.len
         {
-            self.collectives.note_truncation(id, message.envelope);
+            self.collectives.note_truncation(id, message.envelope.source, message.envelope.size);
         }
         self.deliver(receive.owner, receive.into, message, sink);
     }
@@ -245,6 +245,13 @@ impl<H> Engine<H> {
             if let Owner::Request(request) = owner {
                 self.requests.set(request, Phase::Active);
             }
+            // Field by field, so that the message need not be in memory for the sake of this rare call.
+            let envelope = Envelope {
+                source: envelope.source,
+                comm: envelope.comm,
+                tag: envelope.tag,
+                size: envelope.size,
+            };
             self.answer(peer, Matched { owner, envelope, announcement, into, placed: first.len }, sink);
         } else {
             let channel = &mut self.peers[peer].channel;

@@ -47,7 +47,20 @@ impl<H> Engine<H> {
         (to, comm, tag, size): (Rank, Comm, Tag, u64),
         transmit: impl FnOnce(Distance, Route, &Header) -> Sent,
     ) -> Option<Sent> {
-        if to.0 >= self.setup.ranks() || comm > Comm::MAX || !self.overtaking.is_empty() {
+        if to.0 >= self.setup.ranks() || comm > Comm::MAX {
+            return None;
+        }
+        self.transmit_at_once((to, comm, tag, size), transmit)
+    }
+
+    /// The same for a send that is known to be valid, and may be a collective's.
+    #[inline(always)]
+    fn transmit_at_once(
+        &mut self,
+        (to, comm, tag, size): (Rank, Comm, Tag, u64),
+        transmit: impl FnOnce(Distance, Route, &Header) -> Sent,
+    ) -> Option<Sent> {
+        if !self.overtaking.is_empty() {
             return None;
         }
         let peer = self.peer(to);
@@ -69,7 +82,7 @@ impl<H> Engine<H> {
     pub(super) fn send(&mut self, send: &Send, sink: &mut impl Sink<Held = H>) -> Result<(), Fault> {
         let &Send { owner, to, comm, tag, data, early } = send;
         let tried = match early {
-            Early::IfEager => self.send_at_once(
+            Early::IfEager => self.transmit_at_once(
                 (to, comm, tag, data.len),
                 #[inline(always)]
                 |via, to, header| sink.send(via, to, header, (data.len > 0).then_some(data), None),

@@ -75,18 +75,18 @@ pub(crate) enum Step {
 pub(crate) struct Round(pub SmallVec<[Step; 4]>);
 
 impl Round {
-    #[inline]
+    #[inline(always)]
     fn send(&mut self, to: u32, from: Slice) {
         self.0.push(Step::Send { to, from });
     }
 
-    #[inline]
+    #[inline(always)]
     fn receive(&mut self, from: u32, into: Slice) {
         self.0.push(Step::Receive { from, into });
     }
 
     /// Copies as much as fits.
-    #[inline]
+    #[inline(always)]
     fn copy(&mut self, from: Slice, into: Slice) {
         let len = from.len.min(into.len);
         if from != into && len > 0 {
@@ -94,7 +94,7 @@ impl Round {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn reduce(&mut self, first: Slice, second: Slice) {
         let len = first.len.min(second.len);
         if len > 0 {
@@ -164,7 +164,7 @@ pub(crate) struct Schedule<'a> {
 
 impl Schedule<'_> {
     /// Adds the steps of a round, some of which have none. Returns false after the last round.
-    #[inline]
+    #[inline(always)]
     pub fn round(&self, index: u32, round: &mut Round) -> bool {
         let root = self.collective.root.unwrap_or(0);
         match self.algorithm {
@@ -185,7 +185,7 @@ impl Schedule<'_> {
     }
 
     /// How much working space its steps use.
-    #[inline]
+    #[inline(always)]
     pub fn scratch_len(&self) -> u64 {
         let len = self.collective.inputs.len(0);
         let (slots, slot_len) = match self.algorithm {
@@ -215,12 +215,12 @@ impl Schedule<'_> {
         self.collective.members.len()
     }
 
-    #[inline]
+    #[inline(always)]
     fn input(&self, index: u32) -> Slice {
         Slice::of_buffer(self.collective.input(index))
     }
 
-    #[inline]
+    #[inline(always)]
     fn output(&self, index: u32) -> Slice {
         Slice::of_buffer(self.collective.output(index))
     }

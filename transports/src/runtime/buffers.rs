@@ -6,12 +6,13 @@ use super::pool::{Block, Pool};
 use super::scattered::ScatteredBuffers;
 use super::watch::Watches;
 use crate::Region;
-use rendez_model::{FastMap, Reduction, Request, Status};
+use rendez_model::{FastMap, Reduction, Request};
 use rendez_protocols::{Buffer, Span};
 use std::ops::Range;
 use std::rc::{Rc, Weak};
 
-type Callback = Box<dyn FnOnce(&Status)>;
+/// Is given the size of the message that a request took, if it took one.
+pub(crate) type Callback = Box<dyn FnOnce(Option<u64>)>;
 
 /// What must be done when a request completes.
 #[derive(Default)]
@@ -24,10 +25,22 @@ pub(super) struct AtCompletion {
 /// A collective on its program's own memory.
 struct CollectiveLoan {
     memory: Weak<dyn CollectiveMemory>,
+    /// Its first two blocks, which are all that most collectives have.
+    first_blocks: [Region; 2],
     scratch: Region,
 }
 
 impl CollectiveLoan {
+    #[inline(always)]
+    fn blocks(&self, offset: usize, len: usize) -> Region {
+        let [first, second] = self.first_blocks;
+        match offset.checked_sub(first.len()) {
+            None => first.part(offset, len),
+            Some(offset) if offset < second.len() => second.part(offset, len),
+            Some(_) => self.memory().blocks(offset as u64, len as u64),
+        }
+    }
+
     #[inline]
     fn memory(&self) -> Rc<dyn CollectiveMemory> {
         self.memory.upgrade().expect("a program keeps a collective's memory until it completes")
@@ -71,11 +84,17 @@ impl Buffers {
 
     /// Gives the collective that is about to start its memory.
     #[inline]
-    pub fn lend_collective(&mut self, request: Request, memory: Weak<dyn CollectiveMemory>) {
+    pub fn lend_collective(
+        &mut self,
+        request: Request,
+        memory: Weak<dyn CollectiveMemory>,
+        first_blocks: [Region; 2],
+    ) {
         if self.collectives.len() <= request.index() {
             self.collectives.resize_with(request.index() + 1, || None);
         }
-        self.collectives[request.index()] = Some(CollectiveLoan { memory, scratch: Region::EMPTY });
+        self.collectives[request.index()] =
+            Some(CollectiveLoan { memory, first_blocks, scratch: Region::EMPTY });
         self.watches.await_unmappings();
     }
 
@@ -128,25 +147,36 @@ impl Buffers {
     pub fn in_one_piece(&self, span: Span) -> Option<Region> {
         let whole = match span.buffer {
             Buffer::User(request) => self.user[request.index()],
-            buffer => return Some(self.other_region(buffer, span.offset, span.len)),
+            Buffer::Collective(request) => {
+                return Some(self.collective_blocks(request, span.offset, span.len));
+            }
+            Buffer::Scratch(request) => self.scratch(request),
+            buffer => self.own_region(buffer),
         };
         let (offset, len) = (span.offset as usize, span.len as usize);
         (offset <= whole.len() && len <= whole.len() - offset).then(|| whole.part(offset, len))
     }
 
     #[inline(never)]
-    fn other_region(&self, buffer: Buffer, offset: u64, len: u64) -> Region {
-        let whole = match buffer {
-            Buffer::Collective(request) => match self.collective(request) {
-                Some(loan) => return loan.memory().blocks(offset, len),
-                None => self.user[request.index()],
-            },
-            Buffer::Scratch(request) if let Some(loan) = self.collective(request) => loan.scratch,
-            _ => self.own.get(&buffer).expect("the engine names only buffers that it has allocated").region(),
-        };
-        whole.part(offset as usize, len as usize)
+    fn collective_blocks(&self, request: Request, offset: u64, len: u64) -> Region {
+        match self.collective(request) {
+            Some(loan) => loan.blocks(offset as usize, len as usize),
+            None => self.user[request.index()].part(offset as usize, len as usize),
+        }
     }
 
+    #[inline(never)]
+    fn scratch(&self, request: Request) -> Region {
+        self.collective(request)
+            .map_or_else(|| self.own_region(Buffer::Scratch(request)), |loan| loan.scratch)
+    }
+
+    #[inline(never)]
+    fn own_region(&self, buffer: Buffer) -> Region {
+        self.own.get(&buffer).expect("the engine names only buffers that it has allocated").region()
+    }
+
+    #[inline(always)]
     pub fn allocate(&mut self, buffer: Buffer, len: u64) {
         if let Buffer::Scratch(request) = buffer
             && let Some(Some(loan)) = self.collectives.get_mut(request.index())
@@ -157,6 +187,7 @@ impl Buffers {
         }
     }
 
+    #[inline(always)]
     pub fn free(&mut self, buffer: Buffer) {
         if self.borrower(buffer).is_none()
             && let Some(block) = self.own.remove(&buffer)
@@ -166,6 +197,7 @@ impl Buffers {
     }
 
     /// Copies between two ranges of one length, which may overlap.
+    #[inline(always)]
     pub fn copy(&mut self, from: Span, into: Span) {
         let (from, into) = (self.source(from), self.region(into));
         assert_eq!(from.len(), into.len(), "a copy's ranges have one length");
@@ -176,6 +208,7 @@ impl Buffers {
     }
 
     /// Replaces `second` with `first op second`.
+    #[inline(always)]
     pub fn reduce(&self, request: Request, op: Reduction, first: Span, second: Span) {
         let (first, second) = (self.region(first), self.region(second));
         assert_eq!(first.len(), second.len(), "a reduction's ranges have one length");

@@ -21,7 +21,7 @@ use crate::launch::wire::{Failure, ToRank, ToSupervisor};
 use crate::{Device, Directory, Job, Region};
 use loopback::Loopback;
 use rendez_model::finding::Wait;
-use rendez_model::{Call, Comm, InputError, Program, Rank, Reply, Request, Site, Status, Tag};
+use rendez_model::{Call, Comm, InputError, Program, Rank, Reply, Request, Site, Tag};
 use rendez_protocols::link::{Arrival, Link, Sent};
 use rendez_protocols::profile::{Distance, ProgressMode};
 use rendez_protocols::{Engine, Fault, Input, Polls, Progress, Setup, guarded};
@@ -172,7 +172,7 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
     }
 
     /// Calls `callback` within the step that completes a request.
-    pub fn on_completion(&mut self, request: Request, callback: Box<dyn FnOnce(&Status)>) {
+    pub fn on_completion(&mut self, request: Request, callback: Box<dyn FnOnce(Option<u64>)>) {
         self.sink.buffers.at_completion(request).callback = Some(callback);
     }
 

@@ -217,9 +217,9 @@ impl<L: Device, R: Device, O: Observer> LinkSink<L, R, O> {
     }
 
     #[cold]
-    fn end_loan(&mut self, AtCompletion { unwatched, callback }: AtCompletion, status: &Status) {
+    fn end_loan(&mut self, AtCompletion { unwatched, callback }: AtCompletion, size: Option<u64>) {
         self.deferred.extend(unwatched.into_iter().map(Deferred::Forget));
-        callback.into_iter().for_each(|callback| callback(status));
+        callback.into_iter().for_each(|callback| callback(size));
     }
 
     #[cold]
@@ -333,18 +333,22 @@ impl<L: Device, R: Device, O: Observer> Sink for LinkSink<L, R, O> {
         self.buffers.pool.put(held);
     }
 
+    #[inline(always)]
     fn allocate(&mut self, buffer: Buffer, len: u64) {
         self.buffers.allocate(buffer, len);
     }
 
+    #[inline(always)]
     fn free(&mut self, buffer: Buffer) {
         self.buffers.free(buffer);
     }
 
+    #[inline(always)]
     fn copy(&mut self, from: Span, into: Span) {
         self.buffers.copy(from, into);
     }
 
+    #[inline(always)]
     fn reduce(&mut self, request: Request, op: Reduction, first: Span, second: Span) {
         self.buffers.reduce(request, op, first, second);
     }
@@ -356,7 +360,7 @@ impl<L: Device, R: Device, O: Observer> Sink for LinkSink<L, R, O> {
     #[inline(always)]
     fn complete(&mut self, request: Request, status: &Status) -> Contents {
         if let Some(tasks) = self.buffers.take_back(request) {
-            self.end_loan(tasks, status);
+            self.end_loan(tasks, status.message.map(|message| message.size));
         }
         self.observer.complete(request, status, &mut self.buffers)
     }

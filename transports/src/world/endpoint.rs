@@ -7,7 +7,7 @@ use crate::launch::wire::ToSupervisor;
 use crate::shm::SharedBuffer;
 use crate::{CollectiveMemory, Directory, Job, JobError, Region, Scattered};
 use rendez_model::finding::Wait;
-use rendez_model::{Call, Comm, FastMap, Rank, Reply, Request, Site, Status, Tag};
+use rendez_model::{Call, Comm, FastMap, Rank, Reply, Request, Site, Tag};
 use rendez_protocols::{Buffer, Fault, Profile};
 use std::io;
 use std::rc::Weak;
@@ -71,13 +71,20 @@ impl Endpoint {
     }
 
     /// Gives the collective that is about to start its memory, which must live until it completes.
+    /// `first_blocks` are the two with which its buffer starts, or empty regions.
     #[inline]
-    pub fn lend_collective(&mut self, request: Request, memory: Weak<dyn CollectiveMemory>) {
-        self.driver.runtime.buffers().lend_collective(request, memory);
+    pub fn lend_collective(
+        &mut self,
+        request: Request,
+        memory: Weak<dyn CollectiveMemory>,
+        first_blocks: [Region; 2],
+    ) {
+        self.driver.runtime.buffers().lend_collective(request, memory, first_blocks);
     }
 
-    /// Calls `callback` as soon as an unfinished request completes, whatever call the rank is then in.
-    pub fn on_completion(&mut self, request: Request, callback: Box<dyn FnOnce(&Status)>) {
+    /// Calls `callback` as soon as an unfinished request completes, whatever call the rank is then in. It is
+    /// given the size of the message, if the request took one.
+    pub fn on_completion(&mut self, request: Request, callback: Box<dyn FnOnce(Option<u64>)>) {
         self.driver.runtime.on_completion(request, callback);
     }
 

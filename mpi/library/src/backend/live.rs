@@ -144,7 +144,7 @@ impl Live {
 
     #[inline(always)]
     fn call_collective(&mut self, request: Request, blocking: bool, plan: &Rc<Plan>) -> Reply<'_> {
-        self.endpoint.lend_collective(request, Rc::<Plan>::downgrade(plan));
+        self.endpoint.lend_collective(request, Rc::<Plan>::downgrade(plan), plan.first_blocks);
         self.last_collective.take_if(|last| !std::sync::Arc::ptr_eq(&last.collective, &plan.collective));
         let call = self.last_collective.get_or_insert_with(|| {
             let (execution, collective) = (Execution::Schedule, plan.collective.clone());
@@ -158,9 +158,8 @@ impl Live {
     fn unpack_on_completion(&mut self, request: Request) {
         let mut slot = LIBRARY.requests.slot(request);
         let (Role::Receive(room), Some(staged)) = (slot.role, slot.staged.take()) else { return };
-        let unpack = move |ended: &Status| {
-            ended.message.iter().for_each(|message| staged.deliver(message.size.min(room)))
-        };
+        let unpack =
+            move |size: Option<u64>| size.into_iter().for_each(|size| staged.deliver(size.min(room)));
         self.endpoint.on_completion(request, Box::new(unpack));
     }
 
