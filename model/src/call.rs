@@ -197,7 +197,19 @@ impl Call<'_> {
             Call::Communicator { comm, ref members } => {
                 Call::Communicator { comm, members: members.as_deref().map(Cow::Borrowed) }
             }
-            ref other => other.clone(),
+            // A clone would be a call that takes this one's address, after which a driver's call is no longer a constant.
+            Call::SendRecv(send, recv) => Call::SendRecv(send, recv),
+            Call::Probe(probe) => Call::Probe(probe),
+            Call::Cancel(request) => Call::Cancel(request),
+            Call::Attach(bytes) => Call::Attach(bytes),
+            Call::AttachAnew { bytes, overhead } => Call::AttachAnew { bytes, overhead },
+            Call::Overtaking { comm, allow } => Call::Overtaking { comm, allow },
+            Call::Unmap(area) => Call::Unmap(area),
+            Call::Choose(count) => Call::Choose(count),
+            Call::Compute(ns) => Call::Compute(ns),
+            Call::Signal(counter) => Call::Signal(counter),
+            Call::Await(counter) => Call::Await(counter),
+            Call::Finish => Call::Finish,
         }
     }
 

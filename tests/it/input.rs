@@ -128,13 +128,15 @@ fn a_file_that_cannot_be_written_in_full_leaves_the_earlier_one() {
     let folder = Scratch::new();
     folder.write("a.toml", include_str!("../../examples/scenarios/head-to-head.toml"));
     for option in ["--junit", "--trace"] {
-        folder.write("out", "earlier");
+        folder.write("out", "");
+        folder.rendez(&format!("check a.toml {option} out")).exits(1);
+        let earlier = std::fs::read(folder.path("out")).unwrap();
         // With the signal ignored, a write past the limit fails as it does on a full disk.
         let script = format!("trap '' XFSZ; ulimit -f 0 && exec \"$0\" check a.toml {option} out");
         let mut shell = Command::new("sh");
         shell.current_dir(folder.path("")).args(["-c", &script, env!("CARGO_BIN_EXE_rendez")]);
         assert!(Ran::from(shell.output().unwrap()).exits(2).stderr.contains("cannot write"));
-        assert_eq!(std::fs::read_to_string(folder.path("out")).unwrap(), "earlier", "{option}");
+        assert!(!earlier.is_empty() && std::fs::read(folder.path("out")).unwrap() == earlier, "{option}");
         assert_eq!(folder.path("").read_dir().unwrap().count(), 2);
     }
 }

@@ -99,8 +99,8 @@ impl<H> Engine<H> {
                 self.requests.watch(requests)?;
                 self.current = Current::Waiting { quorum, blocking };
             }
-            Call::Collective(ref call) => self.current = self.call_collective(call)?,
-            _ => self.current = self.rare_call(call, sink)?,
+            Call::Collective(ref call) => self.call_collective(call)?,
+            _ => self.current = self.rare_call(&std::mem::ManuallyDrop::new(call.borrowed()), sink)?,
         }
         self.after_step(sink)?;
         self.polling = match self.current {
@@ -115,13 +115,15 @@ impl<H> Engine<H> {
     }
 
     #[inline(never)]
-    fn call_collective(&mut self, call: &CollectiveCall) -> Result<Current, Fault> {
+    fn call_collective(&mut self, call: &CollectiveCall) -> Result<(), Fault> {
         self.start_collective(call)?;
-        if !call.blocking {
-            return Ok(Current::Returning);
+        if call.blocking {
+            self.requests.watch(&[call.request])?;
+            self.current = Current::Waiting { quorum: Quorum::All, blocking: true };
+        } else {
+            self.current = Current::Returning;
         }
-        self.requests.watch(&[call.request])?;
-        Ok(Current::Waiting { quorum: Quorum::All, blocking: true })
+        Ok(())
     }
 
     /// Hands the current call to its thread, so that another thread can make a call or [resume](Engine::resume) one.

@@ -113,6 +113,8 @@ pub struct Engine<H> {
     peers: Peers<H>,
     /// The peers whose link refused an order.
     refused: BTreeSet<Rank>,
+    /// Room for the completions of one step, once a step has had more than fit on the stack. It is always empty.
+    spare_completions: Vec<crate::peer::transfer::Completion>,
     registrations: Registrations,
     collectives: collective::OpenCollectives,
     /// The communicators that are under the overtaking hint.
@@ -139,6 +141,7 @@ impl<H> Engine<H> {
             stalled: VecDeque::new(),
             peers: Peers::default(),
             refused: BTreeSet::new(),
+            spare_completions: Vec::new(),
             registrations: Default::default(),
             collectives: Default::default(),
             overtaking: BTreeSet::new(),

@@ -13,6 +13,7 @@ use crate::peer::table::PeerId;
 use crate::peer::transfer::{Completion, Transfer, Transfers};
 use crate::profile::Distance;
 use rendez_model::Rank;
+use smallvec::SmallVec;
 use std::ops::Range;
 
 pub(super) type Peer<H> = crate::peer::Peer<Ordered<H>>;
@@ -50,7 +51,10 @@ impl<H> Engine<H> {
         note: impl FnOnce(&mut Self, &R),
     ) -> R {
         let (Peer { transfer, channel, .. }, profile) = (&mut self.peers[peer], self.setup.profile());
-        let mut completions = Default::default();
+        let mut completions = match self.spare_completions.capacity() {
+            0 => SmallVec::new(),
+            _ => SmallVec::from_vec(std::mem::take(&mut self.spare_completions)),
+        };
         let mut cx = Context {
             link: profile.link(channel.via),
             channel,
@@ -66,6 +70,10 @@ impl<H> Engine<H> {
         note(self, &result);
         if !completions.is_empty() {
             self.on_completions(&completions, sink);
+        }
+        if completions.spilled() {
+            completions.clear();
+            self.spare_completions = completions.into_vec();
         }
         result
     }

@@ -94,7 +94,7 @@ impl Schedule<'_> {
 
     /// The members above a power of two fold their operands onto those below, which then exchange totals with
     /// partners at doubling distances. Partners put their operands in one order, so that all get the same bits.
-    #[inline]
+    #[inline(always)]
     pub(super) fn recursive_doubling(&self, index: u32, round: &mut Round) -> bool {
         let (place, doublings, output) = (self.place, self.count().ilog2(), self.output(0));
         let core = 1 << doublings;

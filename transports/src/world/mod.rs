@@ -63,6 +63,7 @@ pub struct World {
     inner: RefCell<Inner>,
     rank: Rank,
     ranks: u32,
+    barrier: CollectiveCall,
 }
 
 struct Inner {
@@ -163,7 +164,15 @@ impl World {
     fn open(job: &Job, control: Arc<Control>) -> World {
         let (rank, ranks) = (control.rank(), control.ranks());
         let inner = Inner { driver: Driver::open(job, control), requests: Requests::default() };
-        World { inner: inner.into(), rank, ranks }
+        let collective = Arc::new(Collective::new(CollectiveKind::Barrier, Comm(0), Group::world(ranks)));
+        let barrier = CollectiveCall {
+            request: BLOCKING,
+            blocking: true,
+            value: 0,
+            execution: Execution::Schedule,
+            collective,
+        };
+        World { inner: inner.into(), rank, ranks, barrier }
     }
 
     fn close(self, result: Result<Vec<u8>, Failure>) -> ! {
@@ -272,18 +281,10 @@ impl World {
 
     /// Returns once every rank has called it.
     pub fn barrier(&self) {
-        let collective =
-            Arc::new(Collective::new(CollectiveKind::Barrier, Comm(0), Group::world(self.ranks)));
-        let barrier = CollectiveCall {
-            request: BLOCKING,
-            blocking: true,
-            value: 0,
-            execution: Execution::Schedule,
-            collective,
-        };
+        let barrier = &self.barrier;
         let waiting = || {
             Wait::of(Some(Need::Collective { collective: barrier.collective.clone(), all_entered: false }))
         };
-        self.inner.borrow_mut().driver.call(Call::Collective(Cow::Borrowed(&barrier)), waiting);
+        self.inner.borrow_mut().driver.call(Call::Collective(Cow::Borrowed(barrier)), waiting);
     }
 }

@@ -51,6 +51,15 @@ pub(super) struct Meeting {
 }
 
 impl Meeting {
+    /// A meeting that nobody has entered, with room for as many members as this one had.
+    pub fn emptied(self) -> Meeting {
+        let Meeting { mut members, mut running_results, .. } = self;
+        members.shrink_to_fit();
+        members.clear();
+        running_results.clear();
+        Meeting { members, running_results, ..Meeting::default() }
+    }
+
     pub fn has(&self, place: u32) -> bool {
         self.members.contains_key(&place)
     }

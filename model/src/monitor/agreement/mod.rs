@@ -77,7 +77,12 @@ struct Membership {
 pub struct Agreement {
     series: BTreeMap<SeriesKey, Series>,
     inside: FastMap<(Rank, Request), Membership>,
+    /// A few emptied meetings and series, so that a long run allocates no more than a short one.
+    spare_meetings: Vec<Meeting>,
+    spare_series: Vec<Series>,
 }
+
+const SPARES_MAX: usize = 8;
 
 impl Agreement {
     /// Judges what a rank's monitor passed to [`NoticeSink::attend`](super::NoticeSink::attend).
@@ -95,10 +100,11 @@ impl Agreement {
         let key = SeriesKey::of(&collective);
         let member =
             Member { form: CollectiveForm { collective, blocking }, value, request: Some(request), site };
-        let series = self.series.entry(key.clone()).or_default();
+        let series =
+            self.series.entry(key.clone()).or_insert_with(|| self.spare_series.pop().unwrap_or_default());
         let index = series.meetings.partition_point(|meeting| meeting.has(place));
         if index == series.meetings.len() {
-            series.meetings.push_back(Meeting::default());
+            series.meetings.push_back(self.spare_meetings.pop().unwrap_or_default());
         }
         self.inside.insert((rank, request), Membership { series: key, number: series.first + index, place });
         series.meetings[index].enter(place, member)
@@ -110,11 +116,15 @@ impl Agreement {
         };
         let series = self.series.get_mut(&key).expect("a series lasts while a rank is inside it");
         let verdict = series.meetings[number - series.first].leave(place, result);
-        while series.meetings.pop_front_if(|meeting| meeting.is_over()).is_some() {
+        while let Some(meeting) = series.meetings.pop_front_if(|meeting| meeting.is_over()) {
             series.first += 1;
+            if self.spare_meetings.len() < SPARES_MAX {
+                self.spare_meetings.push(meeting.emptied());
+            }
         }
         if series.meetings.is_empty() {
-            self.series.remove(&key);
+            let emptied = self.series.remove(&key).filter(|_| self.spare_series.len() < SPARES_MAX);
+            self.spare_series.extend(emptied);
         }
         verdict
     }

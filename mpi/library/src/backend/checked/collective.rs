@@ -70,5 +70,9 @@ impl Operands {
         let (total, output) = (self.get(self.count - 1), plan.output(0));
         (0..self.count - 1).rev().for_each(|index| plan.reduce(self.get(index), total));
         buffer::copy(total.part(plan.spec.share.unwrap_or(0) as usize, output.len()), output);
+        // Freed memory is part of the rank's image, which the operands would make as long as they are.
+        let zeroes = vec![0; self.len];
+        (0..self.count).for_each(|index| self.get(index).fill_from(&zeroes));
+        std::hint::black_box(&self.space);
     }
 }

@@ -156,9 +156,9 @@ impl Checked {
 
     /// Puts the bytes of the completed requests in their places, and gives those requests.
     fn complete(&mut self, response: Response) -> Vec<Done> {
-        let (answer, payloads) = response.read();
+        let (answer, mut all_payloads) = response.read();
         let Answer::Done(done) = answer else { return Vec::new() };
-        let (mut payloads, mut reductions) = (payloads.into_iter(), Vec::new());
+        let (mut payloads, mut reductions) = (all_payloads.iter().copied(), Vec::new());
         for Done { request, status, .. } in done.iter().filter(|done| done.request != Request::COMPLETE) {
             self.buffers.give_back(*request);
             match self.pending[request.index()].take().expect("only a pending request completes") {
@@ -173,8 +173,11 @@ impl Checked {
                 _ => {}
             }
         }
+        all_payloads.clear();
+        // Freed memory is part of the rank's image, and this list can have an entry for each rank.
+        all_payloads.spare_capacity_mut().fill_with(std::mem::MaybeUninit::zeroed);
+        drop(std::hint::black_box(all_payloads));
         // A reduction may run the program's own code, which may make queries of its own.
-        drop(payloads);
         drop(response);
         reductions.into_iter().for_each(|(operands, plan)| operands.reduce(&plan));
         done
