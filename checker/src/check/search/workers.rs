@@ -14,7 +14,7 @@ const BATCHES_AHEAD: usize = 4;
 /// How many batches the main thread expands itself while it waits for a worker's result.
 const OWN_BATCHES_MAX: usize = 8;
 
-const ALIVE: &str = "a helper ends only with the search";
+const ALIVE: &str = "a worker ends only with the search";
 
 /// The main thread's handle on a worker thread, which answers each batch with its result, in order.
 pub(crate) struct Worker {

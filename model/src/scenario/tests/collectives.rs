@@ -12,9 +12,12 @@ fn completed(request: u32) -> Reply<'static> {
     done(&[(0, request, 0)])
 }
 
+/// A communicator and its members.
+type Definition = (u32, Vec<u32>);
+
 /// Runs the ranks of a job in step while all make collectives over all ranks, and gives the communicators that each
 /// defines.
-fn defined(program: &str) -> Result<Vec<Vec<(u32, Vec<u32>)>>, Stop> {
+fn defined(program: &str) -> Result<Vec<Vec<Definition>>, Stop> {
     let scenario = job(program).unwrap();
     let mut vms: Vec<Vm> = (0..4).map(|rank| scenario.program(Rank(rank))).collect();
     let mut defined = vec![Vec::new(); 4];
