@@ -182,6 +182,9 @@ impl Drop for Pmi {
         // A process that fails before it has reached the supervisor leaves the launcher to end the others.
         if self.rank == 0 {
             let _ = self.request("cmd=finalize");
+        } else {
+            // Hydra kills the job as soon as the connection closes, so it stays open until the error has been printed.
+            std::mem::forget(self.server.get_ref().try_clone());
         }
     }
 }
