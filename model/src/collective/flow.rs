@@ -1,7 +1,7 @@
 //! MPI's definition of each collective: which member gives which block to which.
 
 use super::{Collective, CollectiveKind};
-use crate::{Contents, Signature};
+use crate::{Contents, FastMap, Signature};
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 
@@ -71,7 +71,18 @@ impl Collective {
         edges.filter(|edge| self.expected(edge.block).0 > 0)
     }
 
-    /// Of those, the blocks that come from one source.
+    /// The edges of [`Collective::taken`], each with the number of earlier ones from the same peer. That number is the
+    /// block's position among those that the peer has [`given_to`](Collective::given_to) this member. Only a
+    /// neighbour can give several.
+    pub fn taken_with_ordinals(&self, place: u32) -> impl Iterator<Item = (Edge, usize)> {
+        let mut last_ordinals = FastMap::<u32, usize>::default();
+        self.taken(place).map(move |edge| match self.neighbours {
+            Some(_) => (edge, *last_ordinals.entry(edge.peer).and_modify(|last| *last += 1).or_insert(0)),
+            None => (edge, 0),
+        })
+    }
+
+    /// The blocks of [`Collective::taken`] that come from one source.
     pub fn taken_from(&self, place: u32, source: u32) -> impl Iterator<Item = u32> {
         let neighbours = self.neighbours.iter().flat_map(|ends| ends.sources.iter().copied());
         let edges = self.sources(place).contains(&source).then(|| self.source_edge(source)).into_iter();

@@ -243,14 +243,8 @@ impl Meeting {
             }
             return self.running_results[sources.end as usize - 1];
         }
-        let mut taken_from = FastMap::<u32, usize>::default();
-        let values = collective.taken(place).map(|edge| {
-            let nth = match collective.neighbours {
-                Some(_) => *taken_from.entry(edge.peer).and_modify(|count| *count += 1).or_insert(0),
-                None => 0,
-            };
-            self.block_value(edge.peer, place, nth)
-        });
+        let values =
+            collective.taken_with_ordinals(place).map(|(edge, nth)| self.block_value(edge.peer, place, nth));
         values.fold(None, |so_far, value| Some(combine(so_far, value))).unwrap_or(0)
     }
 
