@@ -8,10 +8,15 @@
 //! [`frame`] is the protocol on the socket, and `rendez-explore` is its other end.
 
 mod affinity;
+pub mod agent;
+mod environment;
 pub mod frame;
+mod launch;
 mod messages;
 #[allow(unsafe_code, reason = "it saves and restores a foreign program's memory")]
 pub mod rank;
 
 pub use affinity::PinnedThread;
+pub use environment::{Environment, Freedom, Variant};
+pub use launch::Launch;
 pub use messages::*;

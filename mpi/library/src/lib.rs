@@ -17,6 +17,7 @@ mod error;
 mod backend;
 
 mod abi;
+mod agent;
 mod buffer;
 mod calls;
 mod datatype;

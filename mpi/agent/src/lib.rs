@@ -1,0 +1,96 @@
+//! The agent: a shared library that `rendez check` and `rendez sim` preload into each rank, its wrappers and its children.
+//!
+//! It makes a rank a function of its MPI calls' results, and lets the checker put the rank back into an earlier state.
+//!
+//! | module | its job |
+//! |---|---|
+//! | `heap` | The program's `malloc`, and the agent's own |
+//! | `system` | Virtual clocks, process numbers and random numbers; signals and threads |
+//! | `stacks` | Where the program is, and what its variables are |
+//! | `watch` | Finds accesses to the buffers of pending operations |
+//! | `snapshot` | Saves, compares and restores the rank's memory |
+//! | `channel` | Talks with the checker |
+//!
+//! # Tracked and untracked memory
+//!
+//! A rank's state is all of its writable memory, the agent's statics included. Equal memory is one state, so none of it
+//! may count or cache anything. The one exception is what the agent allocates, which is *untracked*: no snapshot
+//! holds it, and it must not change what the program does.
+#![allow(unsafe_code, reason = "it stands in for the C library, and works on a foreign program's memory")]
+
+mod channel;
+mod heap;
+mod snapshot;
+mod stacks;
+mod system;
+mod watch;
+
+use rendez_control::agent::{Agent, BufferWatch, Clock, RankFinding, Stacks};
+use rendez_control::{Freedom, Launch, Variant};
+use std::sync::LazyLock;
+
+/// The rank's settings. Reading them allocates nothing, so it can be done before any constructor has run.
+static LAUNCH: LazyLock<Launch> = LazyLock::new(|| {
+    // SAFETY: The name ends with a zero, and so does any value.
+    let text = unsafe {
+        libc::getenv(Launch::VARIABLE.as_ptr()).as_ref().map(|text| std::ffi::CStr::from_ptr(text))
+    };
+    text.and_then(|text| Launch::from_text(text.to_str().ok()?)).unwrap_or_default()
+});
+
+/// Runs when the library is loaded.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static CONSTRUCTOR: extern "C" fn() = {
+    extern "C" fn load() {
+        system::load();
+        stacks::load();
+        watch::load();
+    }
+    load
+};
+
+/// How this run settles a freedom, which the rank has now observed.
+fn variant(freedom: Freedom) -> Variant {
+    channel::observe(freedom);
+    LAUNCH.environment.variant(freedom)
+}
+
+struct Services;
+
+#[unsafe(no_mangle)]
+static RENDEZ_AGENT: &dyn Agent = &Services;
+
+impl Agent for Services {
+    fn launch(&self) -> Launch {
+        *LAUNCH
+    }
+
+    fn enter(&self) {
+        watch::enter();
+    }
+
+    fn leave(&self) {
+        watch::leave();
+    }
+
+    fn variant(&self, freedom: Freedom) -> Variant {
+        variant(freedom)
+    }
+
+    fn report(&self, finding: &RankFinding) {
+        channel::report(finding);
+    }
+
+    fn clock(&self) -> &dyn Clock {
+        &system::VirtualClock
+    }
+
+    fn buffers(&self) -> &dyn BufferWatch {
+        &watch::Watch
+    }
+
+    fn stacks(&self) -> &dyn Stacks {
+        &stacks::Unwinder
+    }
+}

@@ -1,0 +1,22 @@
+//! A rank's virtual clock.
+
+/// What the MPI library tells the clock, and asks of it.
+///
+/// A *window* lasts from a poll, or a wait for any or some requests, to the next call of another kind. The clock stands
+/// still in a window, so that every order of completion and every number of failed polls leaves equal timers.
+pub trait Clock: Sync {
+    /// Nanoseconds since the job started, for `MPI_Wtime`.
+    fn read(&self) -> u64;
+
+    /// The program makes a call that opens a window, or is within one.
+    fn open_window(&self);
+
+    /// The program makes any other call that communicates.
+    fn close_window(&self);
+
+    /// The poll that the program is in finds nothing.
+    fn poll_failed(&self);
+
+    /// Moves the clock on by so many nanoseconds, even in a window. Timers that are due fire.
+    fn leap(&self, ns: u64);
+}

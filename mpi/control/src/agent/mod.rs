@@ -1,0 +1,59 @@
+//! What the MPI library asks of the agent, the shared library that the checker loads into each rank.
+//!
+//! The two are built together but have allocators of their own, so only borrowed values pass between them.
+
+mod buffers;
+mod clock;
+mod stacks;
+
+pub use buffers::BufferWatch;
+pub use clock::Clock;
+pub use stacks::{CallStack, StackFrame, StackId, Stacks};
+
+use crate::{Freedom, Launch, Variant};
+use rendez_model::Property;
+use rendez_model::finding::{Fact, StopReason};
+use serde::{Deserialize, Serialize};
+
+/// The name under which the agent exports a `&'static dyn Agent`.
+pub const SYMBOL: &std::ffi::CStr = c"RENDEZ_AGENT";
+
+/// Something wrong or suspect that a rank has seen by itself, and that it goes on past.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RankFinding {
+    /// The property that it breaks, or comes near to breaking.
+    pub property: Property,
+    /// Whether it is legal.
+    pub is_warning: bool,
+    /// What it is.
+    pub reason: StopReason,
+    /// What the rank did where. The place that most likely must change comes first.
+    pub places: Vec<(StackId, Fact)>,
+}
+
+/// The agent's services.
+pub trait Agent: Sync {
+    /// The rank's settings.
+    fn launch(&self) -> Launch;
+
+    /// The program has called an MPI function. Calls may nest, through callbacks.
+    fn enter(&self);
+
+    /// That function is about to return.
+    fn leave(&self);
+
+    /// How this run settles a freedom. The checker is told that the rank has observed it.
+    fn variant(&self, freedom: Freedom) -> Variant;
+
+    /// Tells the checker of a finding.
+    fn report(&self, finding: &RankFinding);
+
+    /// The rank's virtual clock.
+    fn clock(&self) -> &dyn Clock;
+
+    /// The watch on the buffers of pending operations.
+    fn buffers(&self) -> &dyn BufferWatch;
+
+    /// The program's call stacks and variables.
+    fn stacks(&self) -> &dyn Stacks;
+}

@@ -1,0 +1,111 @@
+//! What MPI and the system leave open, apart from the schedule.
+
+use serde::{Deserialize, Serialize};
+
+/// Something that a program can observe, and that is settled once for a whole run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Freedom {
+    /// How fast each rank's clock runs.
+    Clocks,
+    /// The seed of the system's random numbers.
+    Randomness,
+    /// The order in which a reduction combines its operands.
+    ReductionOrder,
+    /// Which ranks share a host.
+    Hosts,
+    /// The ranks' places in a topology that may be reordered.
+    Reordering,
+    /// What is left in a result that MPI does not define.
+    UndefinedResults,
+    /// The largest tag.
+    TagBound,
+}
+
+impl Freedom {
+    /// Every one.
+    pub const ALL: [Freedom; 7] = {
+        use Freedom::*;
+        [Clocks, Randomness, ReductionOrder, Hosts, Reordering, UndefinedResults, TagBound]
+    };
+
+    /// Whether MPI leaves it open, so that only the `portable` profile explores it.
+    pub fn belongs_to_mpi(self) -> bool {
+        !matches!(self, Freedom::Clocks | Freedom::Randomness)
+    }
+
+    /// What a variant means, as a clause: "each rank is on a host of its own".
+    pub fn describe(self, variant: Variant) -> &'static str {
+        let [usual, first, second] = match self {
+            Freedom::Clocks => [
+                "the clocks run at one rate",
+                "the clocks of ranks 1, 2, 4, 7, … leap ahead of the others",
+                "the clocks of ranks 0, 3, 5, 6, … leap ahead of the others",
+            ],
+            Freedom::Randomness => [
+                "the system's random numbers have one seed",
+                "they have a second seed",
+                "they have a third seed",
+            ],
+            Freedom::ReductionOrder => [
+                "a reduction starts from its last operand",
+                "a reduction combines its operands in a tree",
+                "a reduction starts from its first operand",
+            ],
+            Freedom::Hosts => [
+                "all ranks share a host",
+                "each rank is on a host of its own",
+                "the ranks alternate between two hosts",
+            ],
+            Freedom::Reordering => [
+                "a topology keeps its ranks",
+                "a topology reverses its ranks",
+                "a topology rotates its ranks",
+            ],
+            Freedom::UndefinedResults => [
+                "an undefined result is left as it was",
+                "an undefined result is overwritten",
+                "an undefined result is cleared",
+            ],
+            Freedom::TagBound => ["MPI_TAG_UB is large", "MPI_TAG_UB is 32,767", "MPI_TAG_UB is 32,767"],
+        };
+        match variant {
+            Variant::Usual => usual,
+            Variant::First => first,
+            Variant::Second => second,
+        }
+    }
+}
+
+/// One of the ways in which a [`Freedom`] is settled.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Variant {
+    /// As most libraries and machines do.
+    #[default]
+    Usual,
+    /// One unusual way.
+    First,
+    /// Another.
+    Second,
+}
+
+/// A variant of each freedom. The default has the usual ones.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Environment([Variant; Freedom::ALL.len()]);
+
+impl Environment {
+    /// How it settles a freedom.
+    pub fn variant(self, freedom: Freedom) -> Variant {
+        self.0[freedom as usize]
+    }
+
+    /// The same, but for these freedoms.
+    pub fn with(mut self, freedoms: impl IntoIterator<Item = Freedom>, variant: Variant) -> Environment {
+        freedoms.into_iter().for_each(|freedom| self.0[freedom as usize] = variant);
+        self
+    }
+
+    /// The freedoms that it settles in an unusual way.
+    pub fn unusual(self) -> impl Iterator<Item = Freedom> {
+        Freedom::ALL.into_iter().filter(move |&freedom| self.variant(freedom) != Variant::Usual)
+    }
+}

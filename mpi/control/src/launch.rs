@@ -1,0 +1,55 @@
+//! What a rank is told when it starts.
+
+use crate::Environment;
+use serde::{Deserialize, Serialize};
+
+/// The settings of one rank, which its wrappers and children inherit too.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Launch {
+    /// Its rank.
+    pub rank: u32,
+    /// How many there are.
+    pub ranks: u32,
+    /// How the run settles each freedom.
+    pub environment: Environment,
+    /// Whether the library may be any that MPI allows, and not one that a profile describes.
+    pub portable: bool,
+    /// How many consecutive ranks the profile puts on a host; 0 puts all on one.
+    pub ranks_per_host: u32,
+    /// Whether a simulation keeps its clock.
+    pub timed: bool,
+    /// Whether it reports the processor time that it spends between calls.
+    pub measures_computing: bool,
+    /// Whether it goes on past a blocking call that has no result, without waiting for the checker.
+    pub runs_ahead: bool,
+    /// Whether it waits for a debugger, and runs as plainly as it can.
+    pub debugged: bool,
+    /// The most bytes that its snapshots may take.
+    pub snapshot_bytes_max: u64,
+}
+
+impl Launch {
+    /// The environment variable that holds it.
+    pub const VARIABLE: &std::ffi::CStr = c"RENDEZ_RANK";
+
+    /// The virtual process number of rank 0. No real process has one so high.
+    pub const FIRST_PID: u32 = 1 << 22;
+
+    const BYTES: usize = 48;
+
+    /// The value of the variable. It is always equally long, so that a rank's stack always starts at one address.
+    pub fn to_text(self) -> String {
+        let mut bytes = [0; Launch::BYTES];
+        postcard::to_slice(&self, &mut bytes).expect("there is room for every field");
+        bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+    }
+
+    /// Reads what [`Launch::to_text`] wrote, without allocating.
+    pub fn from_text(text: &str) -> Option<Launch> {
+        let mut bytes = [0; Launch::BYTES];
+        for (index, byte) in bytes.iter_mut().enumerate() {
+            *byte = u8::from_str_radix(text.get(2 * index..2 * index + 2)?, 16).ok()?;
+        }
+        postcard::from_bytes(&bytes).ok()
+    }
+}

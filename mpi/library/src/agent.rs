@@ -1,0 +1,48 @@
+//! The way to the agent, which a rank has only under `rendez check` and `rendez sim`.
+
+use crate::library::LIBRARY;
+use rendez_control::agent::{Agent, RankFinding, SYMBOL, StackId};
+use rendez_control::{Freedom, Variant};
+use rendez_model::Property;
+use rendez_model::finding::{Fact, StopReason};
+use std::sync::LazyLock;
+
+#[allow(unsafe_code, reason = "it looks into another shared library")]
+static AGENT: LazyLock<Option<&'static dyn Agent>> = LazyLock::new(|| {
+    // SAFETY: The name ends with a zero, and the agent that exports it is of the same build.
+    unsafe { libc::dlsym(libc::RTLD_DEFAULT, SYMBOL.as_ptr()).cast::<&'static dyn Agent>().as_ref().copied() }
+});
+
+/// `None` in a real run.
+#[inline(always)]
+pub(crate) fn get() -> Option<&'static dyn Agent> {
+    *AGENT
+}
+
+/// How this run settles a freedom. Ask only where the program could tell the variants apart, since the job is then
+/// searched in each of them.
+pub(crate) fn variant(freedom: Freedom) -> Variant {
+    get().map_or(Variant::Usual, |agent| agent.variant(freedom))
+}
+
+/// Where the program called the function that it is in.
+pub(crate) fn caller() -> StackId {
+    get().map_or(StackId::default(), |agent| agent.stacks().of_caller(LIBRARY.call()))
+}
+
+/// Reports that the current call breaks a rule. The rank goes on.
+pub(crate) fn violation(property: Property, reason: StopReason) {
+    report(&RankFinding { property, is_warning: false, reason, places: vec![(caller(), Fact::MadeCall)] });
+}
+
+/// Reports that the current call is legal but suspect.
+pub(crate) fn warning(property: Property, reason: StopReason) {
+    report(&RankFinding { property, is_warning: true, reason, places: vec![(caller(), Fact::MadeCall)] });
+}
+
+/// Tells the checker of a finding, if there is a checker.
+pub(crate) fn report(finding: &RankFinding) {
+    if let Some(agent) = get() {
+        agent.report(finding);
+    }
+}
