@@ -309,7 +309,11 @@ impl Loaded {
             totals: None,
             output: Vec::new(),
             caveats: Vec::new(),
-            assumes: None,
+            assumes: Vec::new(),
+            violations: Vec::new(),
+            warnings: Vec::new(),
+            suppressed: Vec::new(),
+            unused_suppressions: Vec::new(),
             trace: None,
             text: Default::default(),
         }

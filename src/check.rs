@@ -3,6 +3,7 @@
 use crate::report::{Figures, Report, Verdict, counted, listed, outcome_line};
 use crate::{Case, InputError};
 use rendez_checker::check::{self, Options};
+use rendez_checker::sim::Shard;
 use rendez_model::{Execution, Outcome, units::format_count};
 use rendez_traces::Origin;
 
@@ -21,6 +22,9 @@ impl Case {
         if let Some(program) = self.program() {
             return program.check(self, options);
         }
+        if options.shard != Shard::WHOLE {
+            return Err(InputError::new("only the search of a compiled program can be divided into shards"));
+        }
         let case = self
             .with_calls(|calls| (calls.timed, calls.execution) = (false, Execution::OneStep))
             .load("portable")?;
@@ -31,8 +35,14 @@ impl Case {
         let outcomes_text = found.outcomes.as_deref().map(|outcomes| outcomes_text(outcomes, whole));
         let unreached = found.unreached.iter().map(|step| step.describe()).collect();
         let outcomes_complete = options.outcomes.then_some(whole);
-        let figures =
-            Figures::Check { states, transitions, outcomes: found.outcomes, outcomes_complete, unreached };
+        let figures = Figures::Check {
+            states,
+            transitions,
+            outcomes: found.outcomes,
+            outcomes_complete,
+            unreached,
+            coverage: None,
+        };
         let mut report = case.report(Verdict::Holds, figures);
         match found.verdict {
             check::Verdict::Holds => {}

@@ -24,7 +24,9 @@
 
 mod case;
 mod check;
+mod coverage;
 mod explain;
+mod findings;
 pub mod mpi;
 mod open;
 mod program;
@@ -35,22 +37,26 @@ mod schedule;
 mod settings;
 mod sim;
 mod simgrid_verdict;
+mod suppressions;
 mod trace_verdict;
 mod versions;
 mod watch;
 
 pub use case::Case;
+pub use coverage::{Branching, Coverage};
+pub use findings::Finding;
 pub use open::{is_trace, open_trace};
 pub use program::Program;
 pub use replay::{ReplayKind, ReplayOptions};
-pub use report::{Figures, Printed, Report, Verdict};
+pub use report::{Assumption, Figures, Printed, Report, Verdict};
 pub use run::RunOptions;
+pub use suppressions::Suppressions;
 
 pub use rendez_checker::check::Options as CheckOptions;
 pub use rendez_checker::node::{Backlog, LinkModel};
 pub use rendez_checker::sim::Options as SimOptions;
 pub use rendez_explore::Options as ProgramOptions;
-pub use rendez_model::{Property, Rank, finding::render::Line, source::InputError};
+pub use rendez_model::{Frame, Property, Rank, finding::render::Line, source::InputError};
 pub use rendez_protocols::{Policy, Profile, Waiting};
 
 pub use {

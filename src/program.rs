@@ -88,6 +88,7 @@ impl Program {
                 outcomes: None,
                 outcomes_complete: None,
                 unreached: Vec::new(),
+                coverage: None,
             };
             or_incomplete(case.check_with(&options), &case, job, figures)
         };

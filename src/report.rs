@@ -1,17 +1,19 @@
 //! What a check, a simulation or a run found, as data, as JSON and as text.
 
-use crate::ReplayKind;
+use crate::findings::{self, Finding};
+use crate::{Coverage, ReplayKind};
 use indexmap::IndexMap;
 use rendez_checker::sim::{Schedule, Spent};
 use rendez_model::finding::render::{self, Line, lines};
-use rendez_model::{Note, Outcome, Properties, Property, Rank, Violation, Workload};
+use rendez_model::{Location, Note, Outcome, Properties, Property, Rank, Violation, Workload};
 use rendez_traces::{Divergence, Origin, SenderService, Totals};
 use rendez_transports::Transport;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 use std::fmt;
 
 /// The result of a [`Case`](crate::Case). It displays as the command prints it, and serialises as `--json` does.
 #[derive(Clone, Debug, Serialize)]
+#[serde(remote = "Self")]
 #[non_exhaustive]
 pub struct Report {
     /// The scenario's file.
@@ -60,15 +62,57 @@ pub struct Report {
     /// For a trace or a compiled program, what limits the verdict.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub caveats: Vec<String>,
-    /// For a trace, the first wildcard that took another message on the way to the violation. The verdict
-    /// assumes that the program would then make the same calls.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub assumes: Option<Line>,
+    /// What the verdict takes as fixed, though MPI or the system leaves it open.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub assumes: Vec<Assumption>,
+    /// The violations that a judge handed in. [`Report::findings`] has those that the verdict still stands by.
+    #[serde(skip)]
+    pub(crate) violations: Vec<Finding>,
+    /// What is legal but suspect.
+    pub warnings: Vec<Finding>,
+    /// The violations and warnings that a suppression hid.
+    pub suppressed: Vec<Finding>,
+    /// The file and line of each suppression that hid nothing.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unused_suppressions: Vec<String>,
     /// The trace that was written.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub trace: Option<String>,
     #[serde(skip)]
     pub(crate) text: Text,
+}
+
+/// The fields, and then [`Report::findings`].
+impl Serialize for Report {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        #[derive(Serialize)]
+        struct Json<'a> {
+            #[serde(flatten, with = "Report")]
+            fields: &'a Report,
+            findings: Vec<Finding>,
+        }
+        Json { fields: self, findings: self.findings() }.serialize(to)
+    }
+}
+
+/// Something that a verdict takes as fixed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Assumption {
+    /// What is taken to be so.
+    pub text: String,
+    /// The rank that it is about, if it is about one call.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rank: Option<Rank>,
+    /// That call.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub at: Option<Location>,
+}
+
+impl fmt::Display for Assumption {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)?;
+        self.at.iter().try_for_each(|at| write!(f, " ({at})"))
+    }
 }
 
 /// How a case ended.
@@ -122,6 +166,9 @@ pub enum Figures {
         outcomes_complete: Option<bool>,
         /// The steps of the protocols that no explored run took.
         unreached: Vec<&'static str>,
+        /// For a compiled program, which of its runs were covered.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        coverage: Option<Coverage>,
     },
     /// One simulated run: a sweep's first failure, or else its first run.
     Sim {
@@ -203,6 +250,16 @@ fn paragraphs(texts: &[String]) -> String {
     texts.iter().filter(|text| !text.is_empty()).map(|text| format!("{text}\n")).collect()
 }
 
+/// A line under a label, like those that end a report.
+pub(crate) fn labelled(label: &str, text: &str) -> String {
+    format!("  {label:10} {text}\n")
+}
+
+/// Several lines under one label.
+fn under(label: &'static str, texts: &[impl ToString]) -> impl Iterator<Item = (&'static str, String)> {
+    std::iter::once(label).chain(std::iter::repeat("")).zip(texts.iter().map(ToString::to_string))
+}
+
 /// "1 rank", "1,024 ranks".
 pub(crate) fn counted(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", rendez_model::units::format_count(count), if count == 1 { "" } else { "s" })
@@ -240,7 +297,8 @@ impl Report {
     /// For tests: panics with the whole report unless this property is broken.
     #[track_caller]
     pub fn assert_violates(&self, property: Property) {
-        assert!(self.violated() == Some(property), "expected a violation of {property}\n{self}");
+        let is_broken = self.findings().iter().any(|finding| finding.property == property);
+        assert!(is_broken, "expected a violation of {property}\n{self}");
     }
 
     /// Where the verdict starts in the report's text, in bytes, for whoever colours it.
@@ -260,9 +318,26 @@ impl Report {
 
     /// Adds the choices that lead to the violation, and what then happens for ever.
     pub(crate) fn set_story(&mut self, job: &impl Workload, story: &[Note], repeats: &[Note]) {
-        (self.steps, self.repeats) = (lines(job, story), lines(job, repeats));
+        self.set_story_lines(lines(job, story), lines(job, repeats));
+    }
+
+    pub(crate) fn set_story_lines(&mut self, steps: Vec<Line>, repeats: Vec<Line>) {
+        (self.steps, self.repeats) = (steps, repeats);
         self.text.after.push(render::story("How it happens", &self.steps));
         self.text.after.push(render::story("Then, again and again", &self.repeats));
+    }
+
+    /// Names something that the verdict takes as fixed, unless it has been named.
+    #[allow(dead_code)]
+    pub(crate) fn assume(&mut self, text: String) {
+        if !self.assumes.iter().any(|known| known.text == text) {
+            self.assumes.push(Assumption { text, rank: None, at: None });
+        }
+    }
+
+    /// Names something that the verdict takes as fixed about one call of a rank.
+    pub(crate) fn assume_at(&mut self, text: String, rank: Rank, at: Option<Location>) {
+        self.assumes.push(Assumption { text, rank: Some(rank), at });
     }
 
     /// Divides the properties that a simulation or a run did not put to the test into `unchecked`, which only a
@@ -277,7 +352,7 @@ impl Report {
     }
 
     /// The labelled lines that end the text: what the verdict is about, and what it leaves open.
-    fn facts(&self) -> Vec<(&'static str, String)> {
+    fn facts(&self, findings: &[Finding]) -> Vec<(&'static str, String)> {
         let Properties { max_bypass, starvation_free, deterministic } = self.properties;
         let asked = [
             max_bypass.map(|most| format!("max_bypass={most}")),
@@ -297,8 +372,15 @@ impl Report {
         facts.extend(self.text.facts.iter().cloned());
         facts.push(("vacuous", remark(&self.vacuous, "asked for, but never put to the test")));
         facts.push(("unchecked", remark(&self.unchecked, "only `rendez check` can judge this in full")));
-        let label = |at| if at == 0 { "caveats" } else { "" };
-        facts.extend(self.caveats.iter().enumerate().map(|(at, caveat)| (label(at), caveat.clone())));
+        facts.extend(under("assumes", &self.assumes).chain(under("caveats", &self.caveats)));
+        if findings.len() > 1 || !self.warnings.is_empty() || !self.suppressed.is_empty() {
+            let [violations, warnings] = [(findings, "violation"), (&self.warnings, "warning")]
+                .map(|(list, noun)| counted(list.len() as u64, noun));
+            facts.push(("found", format!("{violations}, {warnings}, {} suppressed", self.suppressed.len())));
+        }
+        if !self.unused_suppressions.is_empty() {
+            facts.push(("unused", format!("nothing was hidden by {}", listed(&self.unused_suppressions))));
+        }
         facts.extend(self.trace.clone().map(|path| ("trace", path)));
         facts.retain(|(_, text)| !text.is_empty());
         facts
@@ -342,8 +424,17 @@ impl fmt::Display for Verdict {
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.text_before_verdict())?;
-        writeln!(f, "{}\n{}", self.verdict, render::notes(self.verdict.notes()))?;
+        let findings = self.findings();
+        let own_facts = findings.iter().take(1).flat_map(Finding::facts);
+        let own_facts: String = own_facts.map(|(label, text)| labelled(label, &text)).collect();
+        writeln!(f, "{}\n{}{own_facts}", self.verdict, render::notes(self.verdict.notes()))?;
         f.write_str(&paragraphs(&self.text.after))?;
-        self.facts().iter().try_for_each(|(label, text)| writeln!(f, "  {label:10} {text}"))
+        if let (Verdict::Incomplete { .. }, Figures::Check { coverage: Some(coverage), .. }) =
+            (&self.verdict, &self.figures)
+        {
+            writeln!(f, "{coverage}")?;
+        }
+        f.write_str(&paragraphs(&findings::paragraphs(&findings, &self.warnings, &self.suppressed)))?;
+        self.facts(&findings).iter().try_for_each(|(label, text)| f.write_str(&labelled(label, text)))
     }
 }

@@ -3,7 +3,7 @@
 use crate::report::{Report, Verdict};
 use crate::{InputError, Profile, Property, case::Loaded};
 use rendez_model::source::Source;
-use rendez_model::{Note, finding::render};
+use rendez_model::{Note, Workload};
 use rendez_traces::{Analysis, Fidelity, Origin, Trace};
 
 /// The profile under which Rendez made a trace.
@@ -73,10 +73,8 @@ impl Loaded {
             }
         }
         if let Some(note) = departure.filter(|_| report.violated().is_some()) {
-            let mut lines = render::lines(&self.job, &[note]);
-            let title = "This assumes that the program would make the same calls after another result";
-            report.text.after.push(format!("{title}\n{}", render::notes(&lines)));
-            report.assumes = lines.pop();
+            let text = format!("the program would make the same calls after another result: {note}");
+            report.assume_at(text, note.rank, note.site.map(|site| self.job.locate(site)));
         }
     }
 }

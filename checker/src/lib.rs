@@ -7,4 +7,5 @@ pub mod budget;
 pub mod check;
 
 pub mod node;
+mod shard;
 pub mod sim;

@@ -90,6 +90,32 @@ impl fmt::Display for Location {
     }
 }
 
+/// One call on a compiled program's stack.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Frame {
+    /// The function that makes the call, if it has a name.
+    pub function: Option<String>,
+    /// The source file; or, without debug information, the address, as in "libfoo.so+0x12".
+    pub file: String,
+    /// The line, from 1; or 0 without debug information.
+    pub line: u32,
+    /// The file name of the executable or library.
+    pub object: String,
+}
+
+/// "solve at app.c:12", or "solve in libfoo.so+0x12" where the line is not known.
+impl fmt::Display for Frame {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Frame { function, file, line, .. } = self;
+        match (function, line) {
+            (Some(function), 0) => write!(f, "{function} in {file}"),
+            (Some(function), _) => write!(f, "{function} at {file}:{line}"),
+            (None, 0) => f.write_str(file),
+            (None, _) => write!(f, "{file}:{line}"),
+        }
+    }
+}
+
 /// A whole job: a program for each rank, and what is asked of it.
 pub trait Workload: Sync {
     /// One rank's code.
@@ -106,6 +132,12 @@ pub trait Workload: Sync {
 
     /// Where a call was made.
     fn locate(&self, site: Site) -> Location;
+
+    /// The user's frames at a call, innermost first, if the job has stacks. The first is where [`Workload::locate`]
+    /// points.
+    fn stack(&self, _site: Site) -> Vec<Frame> {
+        Vec::new()
+    }
 
     /// The optional properties to check.
     fn properties(&self) -> Properties;
@@ -181,6 +213,7 @@ trait Erased: Send + Sync {
     fn any_program(&self, rank: Rank) -> Box<dyn Program + Send>;
     fn any_role(&self, rank: Rank) -> Option<&str>;
     fn any_locate(&self, site: Site) -> Location;
+    fn any_stack(&self, site: Site) -> Vec<Frame>;
     fn any_alike(&self) -> Vec<Vec<Rank>>;
 }
 
@@ -199,6 +232,10 @@ impl<W: Workload<Program: 'static> + Send> Erased for W {
 
     fn any_locate(&self, site: Site) -> Location {
         self.locate(site)
+    }
+
+    fn any_stack(&self, site: Site) -> Vec<Frame> {
+        self.stack(site)
     }
 
     fn any_alike(&self) -> Vec<Vec<Rank>> {
@@ -223,6 +260,10 @@ impl Workload for AnyWorkload {
 
     fn locate(&self, site: Site) -> Location {
         self.workload.any_locate(site)
+    }
+
+    fn stack(&self, site: Site) -> Vec<Frame> {
+        self.workload.any_stack(site)
     }
 
     fn properties(&self) -> Properties {

@@ -2,6 +2,7 @@
 
 use crate::budget::Budget;
 use crate::node::LinkModel;
+use crate::shard::Shard;
 use std::sync::{Arc, atomic::AtomicBool};
 use std::time::Duration;
 
@@ -40,6 +41,8 @@ pub struct Options {
     pub coverage: bool,
     /// How many threads to use; 0 is one per core. The result is the same for any number.
     pub threads: usize,
+    /// Which share of the runs to explore. Only the search of a compiled program is divided.
+    pub shard: Shard,
     /// The most states.
     pub max_states: Option<u64>,
     /// The most real time.
@@ -76,6 +79,7 @@ impl Default for Options {
             outcomes: false,
             coverage: false,
             threads: 0,
+            shard: Shard::WHOLE,
             max_states: None,
             max_time: None,
             max_memory: None,

@@ -35,8 +35,9 @@ mod timed;
 mod untimed;
 mod world;
 
+pub use crate::shard::Shard;
 pub use network::Carry;
-pub use options::{Options, Schedule, Shard};
+pub use options::{Options, Schedule};
 pub use repeat::{Repeated, repeat};
 pub use report::{Delivery, Limit, Observer, Shrunk, SimResult, Spent, Verdict};
 pub use standalone::{Addressed, SimulatedLink};

@@ -50,6 +50,10 @@ pub enum Fact {
     Starves { receiver: Rank },
     /// It handles packets of this `peer` for ever.
     HandlesTraffic { peer: Rank },
+    /// It makes this call again and again, and never finishes.
+    LoopsForEver,
+    /// It uses the file after this call; `writes` if it changes the file.
+    UsesFileAfter { writes: bool },
     /// Its receives match the sources `here` in this run, and those `elsewhere` in another.
     SourcesDiffer { here: Vec<Rank>, elsewhere: Vec<Rank> },
     /// Its receive with this `index`, from 0, matches one source `here` and another `elsewhere`, or nothing.
@@ -135,6 +139,12 @@ pub enum Decision {
     BufferKept,
     /// A registration of memory failed.
     RegistrationFailed,
+    /// The rank went on before another that uses the same file.
+    RanFirst,
+    /// The rank's polls failed until it gave up.
+    PollsFailed,
+    /// Something that is not a schedule, such as the rate of a clock, was as this predicate says.
+    Environment(String),
     /// The program's `choose` gave this `index`, from 0, among `count` alternatives.
     Chose { index: u32, count: u32 },
 }

@@ -16,6 +16,8 @@ pub enum Kind {
     Deadlock { ranks: Vec<Rank>, cycle: bool },
     /// Packets flow for ever and no call completes.
     Livelock,
+    /// The job can reach a state from which it never finishes. These `ranks`, in ascending order, keep making calls.
+    NeverFinishes { ranks: Vec<Rank> },
     /// Something happened earlier than MPI allows.
     Ordering(Rank, Order),
     /// The library or the link gave a wrong result.
@@ -34,6 +36,11 @@ pub enum Kind {
     Starvation { receiver: Rank, sender: Rank },
     /// The program has more than one outcome.
     Race(Race),
+    /// What a `rank` prints depends on the schedule. The first line that differs is `here` in this run, and
+    /// `elsewhere` in another; one that is missing is empty.
+    OutputDiffers { rank: Rank, here: String, elsewhere: String },
+    /// Two `ranks` use the file at `path`, and one writes it, in no order that MPI guarantees.
+    FileRace { path: String, ranks: [Rank; 2] },
     /// The rank's own program, engine or link reported a violation of `property`, for this `reason`.
     Stopped { rank: Rank, property: Property, reason: StopReason },
     /// A violation that was read from a trace, which keeps only its `property` and its rendered `summary`.
@@ -45,7 +52,7 @@ impl Kind {
     pub fn property(&self) -> Property {
         match *self {
             Kind::Deadlock { .. } => Property::Deadlock,
-            Kind::Livelock => Property::Livelock,
+            Kind::Livelock | Kind::NeverFinishes { .. } => Property::Livelock,
             Kind::Ordering(..) => Property::Ordering,
             Kind::Integrity(..) => Property::Integrity,
             Kind::Leak(..) => Property::Leak,
@@ -54,8 +61,25 @@ impl Kind {
             Kind::Usage(..) => Property::Usage,
             Kind::Bypass { .. } => Property::Bypass,
             Kind::Starvation { .. } => Property::Starvation,
-            Kind::Race(_) => Property::Race,
+            Kind::Race(_) | Kind::OutputDiffers { .. } | Kind::FileRace { .. } => Property::Race,
             Kind::Stopped { property, .. } | Kind::Stored { property, .. } => property,
+        }
+    }
+
+    /// The rank at which it went wrong, if it is about one.
+    pub fn rank(&self) -> Option<Rank> {
+        match *self {
+            Kind::Ordering(rank, _)
+            | Kind::Integrity(rank, _)
+            | Kind::Leak(rank, _)
+            | Kind::Usage(rank, _)
+            | Kind::Truncation { rank, .. }
+            | Kind::Mismatch(Mismatch::Collectives { rank, .. } | Mismatch::Blocks { taker: rank, .. })
+            | Kind::Bypass { receiver: rank, .. }
+            | Kind::Starvation { receiver: rank, .. }
+            | Kind::OutputDiffers { rank, .. }
+            | Kind::Stopped { rank, .. } => Some(rank),
+            _ => None,
         }
     }
 }
@@ -230,6 +254,9 @@ pub enum Usage {
     ReceivedUnclaimed,
     /// It started a ready send before the `receiver` had posted the receive.
     ReadySendEarly { receiver: Rank },
+    /// It made a buffered send of `size` bytes that may not fit, with its `overhead`, in what earlier messages have
+    /// left of the `attached` bytes.
+    NoSpace { size: u64, overhead: u32, attached: u64 },
 }
 
 /// The violations of `race`.

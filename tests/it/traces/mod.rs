@@ -168,7 +168,7 @@ fn a_violation_that_needs_another_match_is_marked_as_assuming_the_same_calls() {
     scratch.rendez("sim a.toml --profile native --trace t").exits(0);
     let found = scratch.rendez("check t --profile portable --json").exits(1).json();
     assert!(
-        found["assumes"]["text"].as_str().unwrap().contains("where the recorded run took rank"),
+        found["assumes"][0]["text"].as_str().unwrap().contains("where the recorded run took rank"),
         "{found}"
     );
     assert!(found["caveats"][0].as_str().unwrap().contains("the recorded calls only"));

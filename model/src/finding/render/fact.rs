@@ -30,6 +30,10 @@ pub(super) fn predicate(fact: &Fact) -> String {
             format!("has a message waiting at rank {receiver}, which keeps taking those of others")
         }
         Fact::HandlesTraffic { peer } => format!("keeps handling traffic with rank {peer}"),
+        Fact::LoopsForEver => "makes this call again and again".into(),
+        Fact::UsesFileAfter { writes } => {
+            format!("{} the file after this call", if *writes { "writes" } else { "reads" })
+        }
         Fact::SourcesDiffer { here, elsewhere } => {
             format!("receives from {} in this run, and from {} in another", sources(here), sources(elsewhere))
         }
@@ -182,6 +186,9 @@ fn decided(decision: &Decision) -> String {
         Decision::LinkFull => "found its link full".into(),
         Decision::BufferKept => "had a buffer kept by its link until later".into(),
         Decision::RegistrationFailed => "failed to register memory".into(),
+        Decision::RanFirst => "went on before another rank that uses the same file".into(),
+        Decision::PollsFailed => "had its polls fail until it gave up".into(),
+        Decision::Environment(predicate) => predicate.clone(),
         Decision::Chose { index, count } => format!("chose alternative {} of {count}", index + 1),
     }
 }

@@ -1,13 +1,15 @@
 //! The lines of a finding, laid out as plain text. Each function returns whole lines, or nothing.
 
-use super::Line;
+use super::{Line, phrases::count};
 use crate::units::format_count;
 
 const NOTES_MAX: usize = 8;
+/// How many callers are shown under a statement.
+const CALLERS_MAX: usize = 5;
 /// A long story keeps this many lines at each end.
 const STORY_END_LINES: usize = 20;
 
-/// Each rank's part in a violation, with the statement that it is at.
+/// Each rank's part in a violation, with the statement that it is at and the calls that led there.
 pub fn notes(lines: &[Line]) -> String {
     let mut text = String::new();
     for line in lines.iter().take(NOTES_MAX) {
@@ -15,6 +17,11 @@ pub fn notes(lines: &[Line]) -> String {
         text += &format!("  rank {}{role} {}\n", line.rank, line.text);
         if let Some(place) = &line.at {
             text += &format!("      {place}\n");
+        }
+        let callers = line.stack.get(1..).unwrap_or_default();
+        text.extend(callers.iter().take(CALLERS_MAX).map(|caller| format!("        called by {caller}\n")));
+        if let Some(more @ 1..) = callers.len().checked_sub(CALLERS_MAX) {
+            text += &format!("        … and {}\n", count(more as u64, "more caller"));
         }
     }
     if let Some(more @ 1..) = lines.len().checked_sub(NOTES_MAX) {

@@ -11,7 +11,7 @@ mod summary;
 pub use layout::{notes, story};
 
 use super::{Fact, Kind, Note, StopReason, Violation};
-use crate::{Location, Rank, Workload};
+use crate::{Frame, Location, Rank, Workload};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
@@ -28,6 +28,9 @@ pub struct Line {
     /// The statement that it is about.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub at: Option<Location>,
+    /// In a compiled program, the user's frames at that statement, innermost first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stack: Vec<Frame>,
 }
 
 /// Puts notes into words, and finds their sites in the job's source.
@@ -37,6 +40,7 @@ pub fn lines(job: &impl Workload, notes: &[Note]) -> Vec<Line> {
         role: job.role(note.rank).map(String::from),
         text: note.fact.to_string(),
         at: note.site.map(|site| job.locate(site)),
+        stack: note.site.map_or(Vec::new(), |site| job.stack(site)),
     };
     notes.iter().map(line).collect()
 }

@@ -11,6 +11,7 @@ pub(super) fn summary(kind: &Kind) -> String {
     match kind {
         Kind::Deadlock { ranks, cycle } => deadlock(ranks, *cycle),
         Kind::Livelock => "packets flow for ever and no call completes".into(),
+        Kind::NeverFinishes { ranks } => never_finishes(ranks),
         Kind::Ordering(rank, order) => format!("rank {rank} {}", ordering(order)),
         Kind::Integrity(rank, fault) => integrity(*rank, fault),
         Kind::Leak(rank, leak) => format!("rank {rank} finished with {}", left_over(*leak)),
@@ -29,6 +30,14 @@ pub(super) fn summary(kind: &Kind) -> String {
         }
         Kind::Race(Race::Searched) => "the program can finish in more than one way".into(),
         Kind::Race(Race::Sampled) => "the program has more than one outcome".into(),
+        Kind::OutputDiffers { rank, here, elsewhere } => {
+            let [here, elsewhere] = [here, elsewhere]
+                .map(|line| if line.is_empty() { "nothing".into() } else { format!("{line:?}") });
+            format!("rank {rank} prints {here} in this run, and {elsewhere} in another")
+        }
+        Kind::FileRace { path, ranks: [first, second] } => {
+            format!("ranks {first} and {second} use {path:?} in no order that MPI guarantees")
+        }
         Kind::Stopped { rank, reason, .. } => format!("rank {rank}: {reason}"),
         Kind::Stored { summary, .. } => summary.clone(),
     }
@@ -73,6 +82,15 @@ fn deadlock(ranks: &[Rank], cycle: bool) -> String {
         ([a, b], true) => format!("ranks {a} and {b} wait for each other"),
         (_, true) => format!("{} wait for each other in a cycle", phrases::ranks(ranks)),
         (_, false) => format!("{} wait for ever", phrases::ranks(ranks)),
+    }
+}
+
+fn never_finishes(ranks: &[Rank]) -> String {
+    let summary = "the job can reach a state from which it never finishes";
+    match ranks {
+        [] => summary.into(),
+        [rank] => format!("{summary}: rank {rank} loops for ever"),
+        _ => format!("{summary}: {} loop for ever", phrases::ranks(ranks)),
     }
 }
 
@@ -225,6 +243,11 @@ fn usage(usage: Usage) -> String {
         }
         Usage::CancelledCollective => "cancelled a collective".into(),
         Usage::ReceivedUnclaimed => "received a message that no matched probe had claimed".into(),
+        Usage::NoSpace { size, overhead, attached } => format!(
+            "made a buffered send of {}, which with {overhead} of overhead may not fit in what is free of the {} attached",
+            count(size, "byte"),
+            count(attached, "byte")
+        ),
         Usage::ReadySendEarly { receiver } => {
             format!("started a ready send before rank {receiver} posted its receive")
         }
