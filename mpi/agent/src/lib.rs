@@ -43,6 +43,7 @@ static LAUNCH: LazyLock<Launch> = LazyLock::new(|| {
 #[unsafe(link_section = ".init_array")]
 static CONSTRUCTOR: extern "C" fn() = {
     extern "C" fn load() {
+        heap::load();
         system::load();
         stacks::load();
         watch::load();
