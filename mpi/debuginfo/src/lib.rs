@@ -4,11 +4,16 @@
 //! or in a separate debug file.
 
 mod separate;
+mod symbols;
 
 use addr2line::{FunctionName, Loader, gimli};
 use std::collections::HashMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
+use symbols::Symbols;
+
+/// What a Fortran main program is called, since its own name is not kept.
+pub const FORTRAN_MAIN: &str = "the main program";
 
 /// A place in a program's source.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,6 +32,7 @@ pub struct Frame {
 pub struct DebugInfo {
     /// `None` for an object that cannot be read.
     objects: HashMap<PathBuf, Option<Loader>>,
+    symbols: HashMap<PathBuf, Symbols>,
 }
 
 impl DebugInfo {
@@ -42,11 +48,19 @@ impl DebugInfo {
             let location = frame.location?;
             Some(Frame {
                 function: frame.function.as_ref().and_then(source_name),
-                file: relative_to_working_directory(Path::new(location.file?)),
+                file: shortened(Path::new(location.file?)),
                 line: location.line.filter(|&line| line > 0)?,
             })
         };
         std::iter::from_fn(|| found.next().ok()?).filter_map(in_source).collect()
+    }
+
+    /// The function at an address according to the object's symbol tables, which need no debug information.
+    pub fn function(&mut self, object: &Path, address: u64) -> Option<String> {
+        let symbols = self.symbols.entry(object.into()).or_insert_with(|| Symbols::read(object));
+        // GCC names the parts and the specialised copies of a function `name.cold`, `name.isra.0` and so on.
+        let name = symbols.holding(address)?.split('.').next()?;
+        Some(fortran_name(name).unwrap_or_else(|| addr2line::demangle_auto(name.into(), None).into()))
     }
 }
 
@@ -78,15 +92,21 @@ fn source_name(function: &FunctionName<impl gimli::Reader>) -> Option<String> {
         // The language is not passed on: after link-time optimisation a C unit may hold C++ functions.
         return Some(addr2line::demangle_auto(name, None).into());
     }
-    // gfortran calls a module's procedure `__module_MOD_name`, and an external one `name_`.
-    Some(match name.strip_prefix("__").and_then(|rest| rest.split_once("_MOD_")) {
-        Some((module, procedure)) => format!("{module}::{procedure}"),
-        None if name == "MAIN__" => "the main program".into(),
-        None => name.strip_suffix('_').unwrap_or(&name).into(),
-    })
+    // gfortran calls an external procedure `name_`.
+    Some(fortran_name(&name).unwrap_or_else(|| name.strip_suffix('_').unwrap_or(&name).into()))
 }
 
-fn relative_to_working_directory(path: &Path) -> PathBuf {
+/// Undoes the manglings that can only be gfortran's. It calls a module's procedure `__module_MOD_name`.
+fn fortran_name(mangled: &str) -> Option<String> {
+    if mangled == "MAIN__" {
+        return Some(FORTRAN_MAIN.into());
+    }
+    let (module, procedure) = mangled.strip_prefix("__")?.split_once("_MOD_")?;
+    Some(format!("{module}::{procedure}"))
+}
+
+/// A path as reports show it: relative if it lies under the working directory.
+pub fn shortened(path: &Path) -> PathBuf {
     let here = std::env::current_dir().unwrap_or_default();
     path.strip_prefix(here).unwrap_or(path).components().collect()
 }

@@ -48,7 +48,7 @@ fn installed_under(build_id: &[u8]) -> Option<PathBuf> {
 }
 
 /// Calls `read` with an object file and the folder that it is really in. Only the parts that are used are read.
-fn inspect<T>(path: &Path, read: impl FnOnce(&ObjectFile<'_>, &Path) -> Option<T>) -> Option<T> {
+pub(crate) fn inspect<T>(path: &Path, read: impl FnOnce(&ObjectFile<'_>, &Path) -> Option<T>) -> Option<T> {
     let path = path.canonicalize().ok()?;
     let contents = ReadCache::new(File::open(&path).ok()?);
     read(&object::File::parse(&contents).ok()?, path.parent()?)

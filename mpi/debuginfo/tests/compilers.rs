@@ -88,3 +88,23 @@ fn a_file_that_is_no_object_has_no_frames() {
         assert_eq!(DebugInfo::default().frames(Path::new(path), 0x1000), []);
     }
 }
+
+#[test]
+#[ignore = "system tier: needs g++ and strip"]
+fn without_debug_information_only_a_symbol_that_holds_the_address_names_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let source =
+        "int solve(int n) { return n; } static int hidden() { return 1; } int last() { return hidden(); }";
+    fs::write(folder.path().join("a.cpp"), source).unwrap();
+    let script = "g++ -fPIC -shared a.cpp -o lib.so; strip lib.so -o stripped.so";
+    assert!(Command::new("sh").args(["-ec", script]).current_dir(&folder).status().unwrap().success());
+    let bytes = fs::read(folder.path().join("lib.so")).unwrap();
+    let parsed = object::File::parse(&*bytes).unwrap();
+    let mut info = DebugInfo::default();
+    let mut name = |file, symbol| {
+        info.function(&folder.path().join(file), parsed.symbol_by_name(symbol).unwrap().address() + 1)
+    };
+    assert_eq!(name("lib.so", "_ZL6hiddenv").as_deref(), Some("hidden()"));
+    assert_eq!(name("stripped.so", "_Z5solvei").as_deref(), Some("solve(int)"));
+    assert_eq!(name("stripped.so", "_ZL6hiddenv"), None);
+}

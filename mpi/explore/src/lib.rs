@@ -11,6 +11,8 @@ mod lines;
 mod process;
 mod rank_program;
 mod replay;
+#[allow(dead_code)]
+mod sites;
 mod tables;
 
 pub use rank_program::RankProgram;
