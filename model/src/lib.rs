@@ -33,7 +33,7 @@ pub use prefetch::prefetch;
 pub use program::*;
 pub use property::*;
 pub use scenario::{Override, Scenario};
-pub use signature::Signature;
+pub use signature::{Signature, TypeDifference, TypeMatch};
 pub use slots::Slots;
 pub use source::InputError;
 pub use state::{Mention, Reader, State, Writer};

@@ -5,9 +5,11 @@
 
 mod blocks;
 mod flow;
+mod names;
 
 pub use blocks::Blocks;
 pub use flow::Edge;
+pub use names::{CollectiveNames, CommonArgument};
 
 use crate::{Comm, Group, Request};
 use serde::{Deserialize, Serialize};
@@ -132,15 +134,6 @@ pub struct Neighbours {
     pub destinations: Vec<Edge>,
     /// Each source, with its block of output.
     pub sources: Vec<Edge>,
-}
-
-/// What a compiled program calls a collective and its operation. Members must agree on these too.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct CollectiveNames {
-    /// The blocking form's function, such as `MPI_Gatherv`.
-    pub function: String,
-    /// The operation, such as `MPI_SUM`, if the member has a part in a reduction.
-    pub op: Option<String>,
 }
 
 /// One member's arguments of a collective. Members are named by their places in [`Collective::members`].

@@ -221,6 +221,8 @@ pub enum Mismatch {
     Collectives { rank: Rank, called: CollectiveForm, earlier: CollectiveForm },
     /// In a `collective`, the block `given` by the `giver` differs from the one `taken` by the `taker`.
     Blocks { collective: Arc<Collective>, giver: Rank, given: BlockForm, taker: Rank, taken: BlockForm },
+    /// Two `ranks` gave a `function` different `values` of an `argument` that they must give alike.
+    Argument { function: String, argument: String, ranks: [Rank; 2], values: [String; 2] },
     /// The `absent` ranks never joined a `collective`.
     NeverJoined { absent: Vec<Rank>, collective: Arc<Collective> },
 }

@@ -79,6 +79,11 @@ impl Typed {
         self.datatype.map.signature.visit(self.count, &mut visit);
     }
 
+    /// The data's type signature, as the checker compares it.
+    pub fn types(&self) -> rendez_model::Signature {
+        self.datatype.map.signature.named(self.count)
+    }
+
     /// Visits the address and the length of each stretch of memory, in the order of the data.
     pub fn blocks(&self, visit: impl FnMut(usize, usize)) {
         self.datatype.map.blocks(self.address, self.count, visit);

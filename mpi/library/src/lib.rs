@@ -20,6 +20,7 @@ mod abi;
 mod agent;
 mod buffer;
 mod calls;
+mod canonical;
 mod datatype;
 mod interface;
 mod library;

@@ -3,7 +3,9 @@
 use crate::buffer::{Payload, Space, Typed};
 use crate::error::{Error, Result};
 use crate::objects::{Communicator, Group, Reducer};
-use rendez_model::{self as model, Collective, CollectiveKind, Comm, Envelope, Neighbours, Rank, Signature};
+use rendez_model::{
+    self as model, Collective, CollectiveKind, CollectiveNames, Comm, Envelope, Neighbours, Rank, Signature,
+};
 use rendez_transports::{CollectiveMemory, Region};
 use smallvec::SmallVec;
 use std::cell::{Cell, RefCell};
@@ -63,8 +65,15 @@ impl Spec {
         self.members.own.expect("a rank is a member of its own collective")
     }
 
+    /// The checker's description of it, with all that the members must agree on.
+    pub fn judged(&self) -> Collective {
+        let op = self.reducer.as_ref().map(|reducer| reducer.op.name().into());
+        let names = CollectiveNames { function: self.name.into(), op, arguments: Vec::new() };
+        Collective { names: Some(Box::new(names)), ..self.collective(Typed::types) }
+    }
+
     /// The engine's description of it, in which each block has the types that `signature` gives.
-    pub fn collective(&self, signature: impl Fn(&Typed) -> Signature) -> Collective {
+    fn collective(&self, signature: impl Fn(&Typed) -> Signature) -> Collective {
         let blocks = |all: &[Typed]| {
             let mut blocks = model::Blocks::default();
             for equal in all.chunk_by(|a, b| a.count == b.count && Rc::ptr_eq(&a.datatype, &b.datatype)) {

@@ -1,6 +1,7 @@
 //! The program's requests. Each has the number under which the backend knows its operation.
 
 use crate::buffer::{Payload, Staged};
+use crate::canonical::{self, FreeNumbers};
 use crate::error::{Error, Result, from_callback};
 use crate::interface::*;
 use crate::library::LIBRARY;
@@ -71,12 +72,16 @@ pub(crate) struct Slot {
 
 struct Slots {
     all: Vec<Slot>,
+    /// The free numbers of a real run, of which the latest is taken first.
     free: Vec<Request>,
+    /// Under the checker, where no trace may be left of the order in which requests ended, the free numbers are here.
+    free_in_order: FreeNumbers,
+    is_checked: bool,
 }
 
 pub(crate) struct Requests {
     slots: RefCell<Slots>,
-    /// Room for the list of one wait.
+    /// Room for the list of one wait, in a real run.
     list: Cell<Vec<Request>>,
 }
 
@@ -99,22 +104,18 @@ pub(crate) fn truncated(source: Peer, size: u64, room: u64) -> Error {
 }
 
 impl Slots {
+    /// Takes a number when `free` has none.
     #[cold]
-    fn grow(&mut self) -> Result<Request> {
-        let number = self.all.len();
-        ensure!(number < REQUESTS_MAX as usize, ERR_NO_MEM, "{REQUESTS_MAX} requests are already open");
-        self.all.resize_with(number + 1, || Slot {
-            state: State::Free,
-            role: Role::Send,
-            comm: None,
-            staged: None,
-            plan: None,
-            special: None,
-            maker: &"",
-            status: Status::EMPTY,
-            error: None,
-        });
-        Ok(Request(number as u32))
+    fn reserve_slowly(&mut self) -> Result<Request> {
+        if let Some(number) = self.free_in_order.take_lowest() {
+            return Ok(Request(number));
+        }
+        let request = Request(self.all.len() as u32);
+        ensure!(request.0 < REQUESTS_MAX, ERR_NO_MEM, "{REQUESTS_MAX} requests are already open");
+        self.all.push(Slot::NEW);
+        self.all[request.index()].reset();
+        self.free_in_order.admit(request.0);
+        Ok(request)
     }
 
     #[inline(always)]
@@ -123,13 +124,17 @@ impl Slots {
             return;
         }
         let slot = &mut self.all[request.index()];
-        (slot.state, slot.comm) = (State::Free, None);
-        // A search compares ranks by their memory. These variants overwrite every byte of the last source and tag.
-        (slot.status.source, slot.status.tag) = (Peer::Rank(0), TagPattern::Exactly(0));
-        if slot.special.is_some() | slot.staged.is_some() | slot.error.is_some() {
-            slot.empty();
+        if slot.special.is_some() | slot.staged.is_some() | slot.error.is_some() | self.is_checked {
+            return self.close_slowly(request);
         }
+        (slot.state, slot.comm) = (State::Free, None);
         self.free.push(request);
+    }
+
+    #[cold]
+    fn close_slowly(&mut self, request: Request) {
+        self.all[request.index()].reset();
+        if self.is_checked { self.free_in_order.insert(request.0) } else { self.free.push(request) }
     }
 
     #[inline(always)]
@@ -146,28 +151,49 @@ impl Slots {
 }
 
 impl Slot {
+    const NEW: Slot = Slot {
+        state: State::Free,
+        role: Role::Send,
+        comm: None,
+        staged: None,
+        plan: None,
+        special: None,
+        maker: &"",
+        status: Status::EMPTY,
+        error: None,
+    };
+
     #[inline(never)]
     fn conclude_collective(&mut self, ended: &model::Status) {
         self.error = self.plan.take().and_then(|plan| plan.conclude(ended.message).err());
         self.status = Status::EMPTY;
     }
 
-    #[cold]
-    fn empty(&mut self) {
-        (self.special, self.staged, self.error) = (None, None, None);
+    /// Leaves every byte as it is in a new slot.
+    #[allow(unsafe_code)]
+    fn reset(&mut self) {
+        // SAFETY: A new slot owns nothing.
+        drop(unsafe { canonical::take(self, const { &Slot::NEW }) });
     }
 }
 
 impl Requests {
     pub const fn new() -> Requests {
         Requests {
-            slots: RefCell::new(Slots { all: Vec::new(), free: Vec::new() }),
+            slots: RefCell::new(Slots {
+                all: Vec::new(),
+                free: Vec::new(),
+                free_in_order: FreeNumbers::new(),
+                is_checked: false,
+            }),
             list: Cell::new(Vec::new()),
         }
     }
 
     /// Sets aside the numbers of [`BLOCKING`] and [`SENT`].
     pub fn define(&self) -> Result<()> {
+        self.slots.borrow_mut().is_checked =
+            !matches!(*LIBRARY.backend.borrow(), crate::backend::Slot::Live(_));
         (0..=SENT.0).try_for_each(|_| self.reserve().map(drop))?;
         self.slot(SENT).state = State::Finished;
         Ok(())
@@ -177,7 +203,7 @@ impl Requests {
     #[inline(always)]
     pub fn reserve(&self) -> Result<Request> {
         let mut slots = self.slots.borrow_mut();
-        slots.free.pop().map_or_else(|| slots.grow(), Ok)
+        slots.free.pop().map_or_else(|| slots.reserve_slowly(), Ok)
     }
 
     /// Gives a number back.
@@ -297,14 +323,17 @@ impl Requests {
                 }
             }
         }
+        let keeps_list = !slots.is_checked;
         drop(slots);
         let hopeless = blocking && outside && (quorum == Quorum::All || active + finished == 0);
         ensure!(!hopeless, ERR_REQUEST, "no thread can complete a generalized request during a wait");
         let is_open = active > 0 || (quorum == Quorum::Any && finished > 1);
         let first_done =
             if is_open { with_backend!(|backend| backend.wait(&list, quorum, blocking)) } else { None };
-        list.clear();
-        self.list.set(list);
+        if keeps_list {
+            list.clear();
+            self.list.set(list);
+        }
         Ok(first_done.filter(|_| quorum == Quorum::Any).unwrap_or(0))
     }
 

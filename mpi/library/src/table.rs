@@ -1,5 +1,6 @@
 //! From handles to objects.
 
+use crate::canonical::{self, FreeNumbers};
 use crate::error::{self, Error, Result};
 use crate::interface::{FIRST_MADE, HANDLES_MAX, Handle};
 use crate::library::LIBRARY;
@@ -7,10 +8,10 @@ use std::cell::RefCell;
 use std::marker::PhantomData;
 use std::rc::Rc;
 
-/// Values under handles of one kind. A freed handle is used again.
+/// Values under handles of one kind. The lowest free handle is given out first.
 pub(crate) struct Slab<H, T> {
     entries: Vec<Option<T>>,
-    free: Vec<u32>,
+    free: FreeNumbers,
     handle: PhantomData<H>,
 }
 
@@ -32,7 +33,7 @@ fn cannot_be_freed<H: Handle>() -> Error {
 
 impl<H: Handle, T> Slab<H, T> {
     pub const fn new() -> Self {
-        Slab { entries: Vec::new(), free: Vec::new(), handle: PhantomData }
+        Slab { entries: Vec::new(), free: FreeNumbers::new(), handle: PhantomData }
     }
 
     #[inline(always)]
@@ -51,16 +52,23 @@ impl<H: Handle, T> Slab<H, T> {
     }
 
     pub fn insert(&mut self, value: T) -> Result<H> {
-        let index = self.free.pop().unwrap_or(FIRST_MADE.max(self.entries.len() as u32));
+        let index = self.free.take_lowest().unwrap_or(FIRST_MADE.max(self.entries.len() as u32));
         ensure!(index < HANDLES_MAX, ERR_NO_MEM, "every handle for {} {} is in use", H::ARTICLE, H::NOUN);
+        self.free.admit(index);
         self.define(H::from_index(index), value);
         Ok(H::from_index(index))
     }
 
     pub fn remove(&mut self, handle: H) -> Result<T> {
         self.get_mut(handle)?;
-        let made = self.entries[handle.index()].take_if(|_| handle.index() >= FIRST_MADE as usize);
-        made.inspect(|_| self.free.push(handle.index() as u32)).ok_or_else(cannot_be_freed::<H>)
+        if handle.index() < FIRST_MADE as usize {
+            return Err(cannot_be_freed::<H>());
+        }
+        self.free.insert(handle.index() as u32);
+        #[allow(unsafe_code)]
+        // SAFETY: `None` owns nothing.
+        let value = unsafe { canonical::take(&mut self.entries[handle.index()], const { &None }) };
+        Ok(value.expect("the handle has been looked up"))
     }
 
     fn iter(&self) -> impl Iterator<Item = (H, &T)> {

@@ -5,7 +5,7 @@ use crate::finding::{
     CollectiveFlaw, Crash, DataFlaw, Integrity, Kind, Leak, Mismatch, Order, Race, ReplyFlaw, StopReason,
     TypeMismatch, Usage,
 };
-use crate::{Comm, Misuse, REQUESTS_MAX, Rank, Tag};
+use crate::{Comm, Misuse, REQUESTS_MAX, Rank, Signature, Tag, TypeDifference};
 
 pub(super) fn summary(kind: &Kind) -> String {
     match kind {
@@ -59,8 +59,9 @@ pub(super) fn stop_reason(reason: &StopReason) -> String {
         StopReason::TypesDiffer(mismatch) => {
             let TypeMismatch { expected, sent, sender, send_function, send_at } = &**mismatch;
             format!(
-                "receives {expected} where rank {sender} sends {sent} ({})",
-                phrases::call_at(send_function, send_at)
+                "receives {expected} where rank {sender} sends {sent} ({}){}",
+                phrases::call_at(send_function, send_at),
+                type_difference(expected, sent)
             )
         }
         StopReason::BuffersOverlap { function } => format!("gives {function} buffers that overlap"),
@@ -71,6 +72,16 @@ pub(super) fn stop_reason(reason: &StopReason) -> String {
             let which = if *receives { "receive" } else { "send" };
             format!("has changed the {which} buffer of an {pending} that was still pending")
         }
+    }
+}
+
+/// Where two signatures first differ, unless that is at their start.
+fn type_difference(expected: &Signature, given: &Signature) -> String {
+    match expected.first_difference(given) {
+        Some(TypeDifference { index: index @ 1.., types: [expected, given] }) => {
+            format!(": after {} comes {given} in place of {expected}", count(index, "item"))
+        }
+        _ => String::new(),
     }
 }
 
@@ -212,12 +223,16 @@ fn mismatch(mismatch: &Mismatch) -> String {
         ),
         Mismatch::Blocks { collective: call, giver, given, taker, taken } => {
             let name = call.names.as_ref().map_or(collective_kind(call.kind), |names| names.function.clone());
+            let difference = type_difference(&taken.types, &given.types);
             let given = if giver == taker {
                 format!("it gives {} itself", block(given))
             } else {
                 format!("rank {giver} gives {}", block(given))
             };
-            format!("rank {taker} expects {} in {name} where {given}", block(taken))
+            format!("rank {taker} expects {} in {name} where {given}{difference}", block(taken))
+        }
+        Mismatch::Argument { function, argument, ranks: [a, b], values: [of_a, of_b] } => {
+            format!("in {function}, {argument} is {of_a} at rank {a} and {of_b} at rank {b}")
         }
         Mismatch::NeverJoined { absent, collective } => {
             format!("{} never joined {}", phrases::ranks(absent), collective_on(collective))

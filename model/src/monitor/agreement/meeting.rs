@@ -1,9 +1,10 @@
 //! One collective, from its first member's entry to its last member's exit.
 
+use super::arguments::Arguments;
 use crate::finding::{BlockForm, CollectiveFlaw, CollectiveForm, Fact, Integrity, Kind, Mismatch, Order};
 use crate::{
-    Collective, CollectiveKind, FastMap, Rank, Reader, Reduction, Request, Signature, Site, State, Violation,
-    Writer,
+    Collective, CollectiveKind, FastMap, Rank, Reader, Reduction, Request, Signature, Site, State, TypeMatch,
+    Violation, Writer,
 };
 
 /// Who has entered a collective, as one of its members sees it.
@@ -42,6 +43,7 @@ pub(super) struct Meeting {
     reference: u32,
     /// Whether some two members' arguments differ at all. If none do, their blocks need not be compared pair by pair.
     is_varied: bool,
+    arguments: Arguments,
     left: u32,
     /// By place: the members that have named it as a neighbour.
     named_by: FastMap<u32, Vec<u32>>,
@@ -101,22 +103,38 @@ impl Meeting {
                 .partners(place)
                 .for_each(|partner| self.named_by.entry(partner).or_default().push(place));
         }
+        self.arguments.add(place, &member);
         self.left += u32::from(member.request.is_none());
         self.members.insert(place, member);
     }
 
-    /// Adds a member, and compares its call with those of the others.
-    pub fn enter(&mut self, place: u32, member: Member) -> Result<(), Violation> {
+    /// Adds a member, and compares its call with those of the others. A mismatch that leaves the flow of data defined
+    /// goes to `passable`, with whether it is only a warning.
+    pub fn enter(
+        &mut self,
+        place: u32,
+        member: Member,
+        passable: &mut Vec<(Violation, bool)>,
+    ) -> Result<(), Violation> {
         let earlier = if self.members.is_empty() { place } else { self.reference };
         self.add(place, member);
         let (called, expected) = (self.form(place), self.form(earlier));
-        if !forms_agree(called, expected) {
+        let calls_differ = || {
             let mismatch = Mismatch::Collectives {
                 rank: self.rank_at(place),
                 called: called.clone(),
                 earlier: expected.clone(),
             };
-            return Err(self.with_calls(Violation::new(Kind::Mismatch(mismatch)), [earlier, place]));
+            self.with_calls(Violation::new(Kind::Mismatch(mismatch)), [earlier, place])
+        };
+        if !flows_agree(called, expected) {
+            return Err(calls_differ());
+        }
+        if self.is_varied {
+            if !operations_agree(&called.collective, &expected.collective) {
+                passable.push((calls_differ(), false));
+            }
+            passable.extend(self.argument_mismatches(place));
         }
         let collective = &*called.collective;
         if !self.is_varied && has_one_block_form(collective) {
@@ -125,15 +143,35 @@ impl Meeting {
         // Members that disagree may name this one without being named by it, and the order of entry must not matter.
         let other_group = if collective.peers.contains(&place) { 0..0 } else { collective.peers.clone() };
         let naming = self.named_by.get(&place).into_iter().flatten().copied().chain(other_group);
+        let mut type_mismatches = TypeMismatches::default();
         for partner in collective.partners(place).chain(naming).filter(|&partner| self.has(partner)) {
-            self.compare_blocks(partner, place)?;
-            self.compare_blocks(place, partner)?;
+            self.compare_blocks(partner, place, &mut type_mismatches)?;
+            self.compare_blocks(place, partner, &mut type_mismatches)?;
         }
+        passable.extend(type_mismatches.different.map(|violation| (violation, false)));
+        passable.extend(type_mismatches.bytes_against_typed.map(|warning| (warning, true)));
         Ok(())
     }
 
-    /// Compares what one member gives to another with what that one takes from it.
-    fn compare_blocks(&self, giver: u32, taker: u32) -> Result<(), Violation> {
+    /// The arguments in which the member that has just entered differs from an earlier one.
+    fn argument_mismatches(&self, place: u32) -> impl Iterator<Item = (Violation, bool)> {
+        self.arguments.conflicts(place, &self.members).into_iter().map(move |mut sides| {
+            sides.sort_by_key(|side| side.place);
+            let names = self.form(place).collective.names.as_ref().expect("arguments come with names");
+            let (places, is_warning) =
+                (sides.each_ref().map(|side| side.place), sides[0].argument.is_warning);
+            let mismatch = Mismatch::Argument {
+                function: names.function.clone(),
+                argument: sides[0].argument.name.clone(),
+                ranks: places.map(|place| self.rank_at(place)),
+                values: sides.map(|side| side.argument.shown),
+            };
+            (self.with_calls(Violation::new(Kind::Mismatch(mismatch)), places), is_warning)
+        })
+    }
+
+    /// Compares what one member gives to another with what that one takes from it. It fails if their lengths differ.
+    fn compare_blocks(&self, giver: u32, taker: u32, found: &mut TypeMismatches) -> Result<(), Violation> {
         let (giving, taking) = (&self.form(giver).collective, &self.form(taker).collective);
         if giver == taker && giving.kind == CollectiveKind::Bcast {
             return Ok(());
@@ -141,31 +179,37 @@ impl Meeting {
         let mut given =
             giving.given_to(giver, taker).map(|block| (giving.inputs.len(block), giving.inputs.types(block)));
         let mut taken = taking.taken_from(taker, giver).map(|block| taking.expected(block));
+        let form = |(len, types): (u64, Option<&Signature>)| BlockForm {
+            len,
+            types: types.cloned().unwrap_or_default(),
+        };
         loop {
             let (given, taken) = match (given.next(), taken.next()) {
                 (None, None) => return Ok(()),
-                (Some((len, Some(types))), Some((room, Some(expected))))
-                    if len == room && types.matches(expected) =>
-                {
-                    continue;
-                }
                 (given, taken) => (given.unwrap_or_default(), taken.unwrap_or_default()),
             };
-            let form = |(len, types): (u64, Option<&Signature>)| BlockForm {
-                len,
-                types: types.cloned().unwrap_or_default(),
+            let violation = || {
+                let mismatch = Mismatch::Blocks {
+                    collective: taking.clone(),
+                    giver: self.rank_at(giver),
+                    given: form(given),
+                    taker: self.rank_at(taker),
+                    taken: form(taken),
+                };
+                let places = [giver].into_iter().filter(|_| giver != taker).chain([taker]);
+                self.with_calls(Violation::new(Kind::Mismatch(mismatch)), places)
             };
-            let mismatch = Mismatch::Blocks {
-                collective: taking.clone(),
-                giver: self.rank_at(giver),
-                given: form(given),
-                taker: self.rank_at(taker),
-                taken: form(taken),
+            let first = match (given, taken) {
+                ((len, Some(types)), (room, Some(expected))) if len == room => {
+                    match types.compare(expected) {
+                        TypeMatch::Equal => continue,
+                        TypeMatch::BytesAgainstTyped => &mut found.bytes_against_typed,
+                        TypeMatch::Different => &mut found.different,
+                    }
+                }
+                _ => return Err(violation()),
             };
-            let violation = Violation::new(Kind::Mismatch(mismatch));
-            return Err(
-                self.with_calls(violation, [giver].into_iter().filter(|_| giver != taker).chain([taker]))
-            );
+            first.get_or_insert_with(violation);
         }
     }
 
@@ -287,22 +331,30 @@ impl Meeting {
     }
 }
 
-/// Whether two members made the same call, apart from their blocks. Between two groups, the members beside the root
-/// name neither it nor an operation.
-fn forms_agree(one: &CollectiveForm, other: &CollectiveForm) -> bool {
-    fn agree<T: PartialEq>(one: Option<T>, other: Option<T>) -> bool {
-        one.zip(other).is_none_or(|(one, other)| one == other)
-    }
+/// The first mismatch of each kind among the types of one member's blocks.
+#[derive(Default)]
+struct TypeMismatches {
+    different: Option<Violation>,
+    bytes_against_typed: Option<Violation>,
+}
+
+/// Between two groups, the members beside the root name neither it nor an operation.
+fn agree_if_given<T: PartialEq>(one: Option<T>, other: Option<T>) -> bool {
+    one.zip(other).is_none_or(|(one, other)| one == other)
+}
+
+/// Whether two members called the same function with the same root.
+fn flows_agree(one: &CollectiveForm, other: &CollectiveForm) -> bool {
     let (a, b) = (&*one.collective, &*other.collective);
-    let names_agree = a
-        .names
-        .as_ref()
-        .zip(b.names.as_ref())
-        .is_none_or(|(a, b)| a.function == b.function && agree(a.op.as_ref(), b.op.as_ref()));
+    let [function_a, function_b] = [a, b].map(|call| call.names.as_ref().map(|names| &names.function));
     (a.kind, one.blocking) == (b.kind, other.blocking)
-        && agree(a.root, b.root)
-        && agree(a.op, b.op)
-        && names_agree
+        && agree_if_given(a.root, b.root)
+        && agree_if_given(function_a, function_b)
+}
+
+fn operations_agree(a: &Collective, b: &Collective) -> bool {
+    let [name_a, name_b] = [a, b].map(|call| call.names.as_ref().and_then(|names| names.op.as_ref()));
+    agree_if_given(a.op, b.op) && agree_if_given(name_a, name_b)
 }
 
 /// Whether all of a member's inputs and outputs have one length and one signature.

@@ -3,6 +3,7 @@
 //! It also knows who has entered what, which is all that a driver needs to end a collective in
 //! [one step](crate::Execution::OneStep).
 
+mod arguments;
 mod meeting;
 
 pub use meeting::Presence;
@@ -80,11 +81,26 @@ pub struct Agreement {
     /// A few emptied meetings and series, so that a long run allocates no more than a short one.
     spare_meetings: Vec<Meeting>,
     spare_series: Vec<Series>,
+    is_lenient: bool,
+    /// The mismatches that have been passed, each with whether it is only a warning. They are not stored.
+    passable: Vec<(Violation, bool)>,
 }
 
 const SPARES_MAX: usize = 8;
 
 impl Agreement {
+    /// One that goes on past each mismatch that leaves the flow of data defined, and keeps it for
+    /// [`Agreement::take_passable`]. The default one fails at such a mismatch, and drops warnings.
+    pub fn lenient() -> Agreement {
+        Agreement { is_lenient: true, ..Agreement::default() }
+    }
+
+    /// The mismatches that have been passed since the last call, each with whether it is only a warning: of types whose
+    /// lengths agree, of operations, and of [other arguments](crate::CommonArgument).
+    pub fn take_passable(&mut self) -> Vec<(Violation, bool)> {
+        std::mem::take(&mut self.passable)
+    }
+
     /// Judges what a rank's monitor passed to [`NoticeSink::attend`](super::NoticeSink::attend).
     pub fn record(&mut self, rank: Rank, attendance: Attendance) -> Result<(), Violation> {
         match attendance {
@@ -107,7 +123,12 @@ impl Agreement {
             series.meetings.push_back(self.spare_meetings.pop().unwrap_or_default());
         }
         self.inside.insert((rank, request), Membership { series: key, number: series.first + index, place });
-        series.meetings[index].enter(place, member)
+        let verdict = series.meetings[index].enter(place, member, &mut self.passable);
+        if self.is_lenient || self.passable.is_empty() {
+            return verdict;
+        }
+        let first = self.passable.drain(..).find(|&(_, is_warning)| !is_warning);
+        verdict.and(first.map_or(Ok(()), |(violation, _)| Err(violation)))
     }
 
     fn leave(&mut self, rank: Rank, request: Request, result: Option<i64>) -> Result<(), Violation> {

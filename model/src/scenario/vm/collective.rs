@@ -66,7 +66,7 @@ impl Arguments {
         // A split is an allgather, and only their names keep the two from matching.
         let names = (code.job_splits && kind == CollectiveKind::Allgather).then(|| {
             let function = if is_split { "MPI_Comm_split" } else { "MPI_Allgather" }.into();
-            Box::new(CollectiveNames { function, op: None })
+            Box::new(CollectiveNames { function, ..CollectiveNames::default() })
         });
         Ok(Collective { root, op, names, ..Collective::new(kind, comm, members) }
             .with_equal_blocks(block_len))

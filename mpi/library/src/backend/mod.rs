@@ -97,6 +97,14 @@ pub(crate) trait Backend {
         Ok(())
     }
 
+    /// One of so many alternatives that MPI allows, counted from 0. The checker tries every answer.
+    fn choose(&mut self, _count: u32) -> u32 {
+        0
+    }
+
+    /// Says whether this rank's receives in a context may take messages in any order.
+    fn allow_overtaking(&mut self, _comm: Comm, _allow: bool) {}
+
     /// A number that ranks have in common if they can share memory.
     fn host(&self, _rank: Rank) -> u32 {
         0

@@ -1,6 +1,7 @@
 //! The sequence of basic types in a datatype.
 
 use super::Basic;
+use rendez_model as model;
 use std::rc::Rc;
 
 /// So many of one unit.
@@ -13,7 +14,14 @@ pub(crate) struct Signature {
 #[derive(Clone, Debug)]
 enum Unit {
     Basic(&'static Basic),
-    List(Rc<[Signature]>),
+    List(Rc<List>),
+}
+
+#[derive(Debug)]
+struct List {
+    parts: Vec<Signature>,
+    /// The same sequence, as the checker compares it.
+    named: model::Signature,
 }
 
 impl Signature {
@@ -42,7 +50,19 @@ impl Signature {
     pub fn list(mut list: Vec<Signature>) -> Signature {
         match list.len() {
             1 => list.remove(0),
-            len => Signature { count: len.min(1) as u64, unit: Unit::List(list.into()) },
+            len => {
+                let named = model::Signature::joined(list.iter().map(|part| part.named(1)));
+                Signature { count: len.min(1) as u64, unit: Unit::List(List { parts: list, named }.into()) }
+            }
+        }
+    }
+
+    /// The signature of `count` items, as the checker compares it. It takes constant time and allocates nothing.
+    pub fn named(&self, count: u64) -> model::Signature {
+        let count = self.count.saturating_mul(count);
+        match &self.unit {
+            Unit::Basic(basic) => model::Signature::basic(basic.name, count),
+            Unit::List(list) => list.named.repeated(count),
         }
     }
 
@@ -52,7 +72,7 @@ impl Signature {
             (_, 0) => {}
             (Unit::Basic(basic), count) => visit(basic, count),
             (Unit::List(list), count) => {
-                (0..count).for_each(|_| list.iter().for_each(|part| part.visit(1, visit)));
+                (0..count).for_each(|_| list.parts.iter().for_each(|part| part.visit(1, visit)));
             }
         }
     }
@@ -70,7 +90,7 @@ impl Signature {
         };
         let (mut rest, mut converted) = (amount - units * self.unit.total(from), units * self.unit.total(to));
         if let Unit::List(list) = &self.unit {
-            for part in list.iter() {
+            for part in &list.parts {
                 let taken = rest.min(part.total(from));
                 converted += part.convert(taken, from, to)?;
                 rest -= taken;
@@ -84,7 +104,7 @@ impl Unit {
     fn total(&self, measure: fn(&Basic) -> u64) -> u64 {
         match self {
             Unit::Basic(basic) => measure(basic),
-            Unit::List(list) => list.iter().map(|part| part.total(measure)).sum(),
+            Unit::List(list) => list.parts.iter().map(|part| part.total(measure)).sum(),
         }
     }
 }

@@ -1,22 +1,20 @@
 //! A collective under the checker, which gives each member the blocks that MPI defines for it. The member itself
 //! reduces them.
 
-use super::{query, signature};
+use super::query;
 use crate::buffer::{self, Space};
 use crate::error::Result;
 use crate::plan::Plan;
 use rendez_control::Query;
 use rendez_control::rank::Response;
-use rendez_model::{Call, Collective, CollectiveCall, CollectiveNames, Execution, Request, Signature};
+use rendez_model::{Call, CollectiveCall, Execution, Request, Signature};
 use rendez_transports::CollectiveMemory;
 use std::borrow::Cow;
 
 /// Makes the call, with its types, its names and its inputs.
 pub(super) fn start(request: Request, blocking: bool, plan: &Plan) -> Response {
     let spec = &plan.spec;
-    let op = spec.reducer.as_ref().map(|reducer| reducer.op.name().into());
-    let names = Some(Box::new(CollectiveNames { function: spec.name.into(), op }));
-    let collective = Collective { names, ..spec.collective(signature) };
+    let collective = spec.judged();
     let inputs: Vec<Vec<u8>> =
         collective.read(spec.place()).map(|block| plan.input(block).with_bytes(<[u8]>::to_vec)).collect();
     // The checker sets the value and the execution.
