@@ -1,7 +1,7 @@
 //! A case under exhaustive search.
 
 use crate::report::{Figures, Report, Verdict, counted, listed, outcome_line};
-use crate::{Case, InputError};
+use crate::{Case, Finding, InputError};
 use rendez_checker::check::{self, Options};
 use rendez_checker::sim::Shard;
 use rendez_model::{Execution, Outcome, units::format_count};
@@ -58,6 +58,7 @@ impl Case {
                     Verdict::Incomplete { message: format!("{limit}{}", queue.unwrap_or_default()) };
             }
         }
+        report.warnings.extend(found.never_finishes.map(|run| Finding::of_run(job, &run)));
         report.vacuous = found.vacuous;
         report.text.before.extend(outcomes_text);
         let reduced = if found.reductions.is_empty() { "none".into() } else { listed(&found.reductions) };

@@ -1,6 +1,7 @@
 //! How much of a program's runs a search covered, and where they branch.
 
 use crate::report::counted;
+use indexmap::IndexMap;
 use rendez_model::{Location, units::format_count};
 use serde::{Deserialize, Serialize};
 use std::{cmp::Reverse, fmt};
@@ -29,6 +30,22 @@ pub struct Branching {
     pub choices: u64,
     /// How many alternatives they had in all.
     pub alternatives: u64,
+}
+
+impl Coverage {
+    /// Adds what the search of another share of the same runs covered.
+    pub fn unite(&mut self, other: Coverage) {
+        self.runs = self.runs.saturating_add(other.runs);
+        self.departures = self.departures.min(other.departures);
+        let mut sites: IndexMap<Location, Branching> = IndexMap::new();
+        for site in self.branching.drain(..).chain(other.branching) {
+            let none = Branching { choices: 0, alternatives: 0, ..site.clone() };
+            let sum = sites.entry(site.at).or_insert(none);
+            sum.choices = sum.choices.saturating_add(site.choices);
+            sum.alternatives = sum.alternatives.saturating_add(site.alternatives);
+        }
+        self.branching.extend(sites.into_values());
+    }
 }
 
 /// A sentence on what was covered completely, and a table of the sites that branch most.

@@ -163,18 +163,18 @@ impl Entry {
 
     /// The entry to offer for a finding. It names the innermost frame of the first note that has one, or else the
     /// message. A line number changes with every edit, so it is named only if the entry would otherwise hide one of the
-    /// `others`, or if the function has no caller, and so is on every stack.
+    /// `others`, or if the function has no caller, and so is on every stack. The message is added if even the line is
+    /// not enough.
     pub fn offered_for<'a>(
         finding: &Finding,
         is_warning: bool,
-        mut others: impl Iterator<Item = (&'a Finding, bool)>,
+        others: impl Iterator<Item = (&'a Finding, bool)> + Clone,
     ) -> Entry {
         let mut entry =
             Entry { only_warnings: is_warning, property: Some(finding.property), ..Entry::default() };
-        let Some(stack) = finding.stacks().next() else {
-            let is_number = |c: char| c.is_ascii_digit();
-            return Entry { message: Some(literal(&finding.message.replace(is_number, "*"))), ..entry };
-        };
+        let message = Some(literal(&finding.message.replace(|c: char| c.is_ascii_digit(), "*")));
+        let Some(stack) = finding.stacks().next() else { return Entry { message, ..entry } };
+        let hides_others = |entry: &Entry| others.clone().any(|(other, warns)| entry.hides(other, warns));
         let Frame { function, file, line, object } = &stack[0];
         let file = Some(literal(file.rsplit('/').next().unwrap_or(file)));
         entry.function = function.as_deref().map(literal);
@@ -183,10 +183,10 @@ impl Entry {
         } else {
             entry.file.clone_from(&file);
         }
-        if stack.len() == 1 || function.is_none() || others.any(|(other, warns)| entry.hides(other, warns)) {
+        if stack.len() == 1 || function.is_none() || hides_others(&entry) {
             (entry.file, entry.line) = (file, Some(*line).filter(|&line| line > 0));
         }
-        entry
+        if hides_others(&entry) { Entry { message, ..entry } } else { entry }
     }
 
     pub fn hides(&self, finding: &Finding, is_warning: bool) -> bool {

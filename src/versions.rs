@@ -53,6 +53,9 @@ fn joined(mut first: SearchResult, second: SearchResult) -> SearchResult {
     first.covered.transitions += second.covered.transitions;
     first.unreached.retain(|step| second.unreached.contains(step));
     first.vacuous.retain(|property| second.vacuous.contains(property));
+    if first.verdict.property().is_none() {
+        first.never_finishes = first.never_finishes.or(second.never_finishes);
+    }
     first.outcomes_whole &= second.outcomes_whole;
     if let (Some(outcomes), Some(more)) = (&mut first.outcomes, second.outcomes) {
         outcomes.extend(more);

@@ -13,6 +13,11 @@ impl Shard {
     /// All of the work.
     pub const WHOLE: Shard = Shard { index: 0, count: 1 };
 
+    /// The `number`th of `count` shares, from 1; `None` if there is no such share.
+    pub fn new(number: u64, count: u64) -> Option<Shard> {
+        (1..=count).contains(&number).then(|| Shard { index: number - 1, count })
+    }
+
     /// Its `I`.
     pub fn number(self) -> u64 {
         self.index + 1
@@ -44,9 +49,7 @@ impl FromStr for Shard {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let numbers = text.split_once('/').and_then(|(i, n)| i.parse().ok().zip(n.parse().ok()));
-        match numbers {
-            Some((index @ 1.., count)) if index <= count => Ok(Shard { index: index - 1, count }),
-            _ => Err(format!("`{text}` is not a shard; write I/N, with I from 1 to N")),
-        }
+        let shard = numbers.and_then(|(number, count)| Shard::new(number, count));
+        shard.ok_or_else(|| format!("`{text}` is not a shard; write I/N, with I from 1 to N"))
     }
 }

@@ -116,6 +116,17 @@ impl fmt::Display for Frame {
     }
 }
 
+/// What it means if a job can reach a state in which its ranks go on communicating, and from which it never finishes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Termination {
+    /// It is a violation of `livelock`, as in a compiled program.
+    Required,
+    /// It is a warning.
+    Expected,
+    /// Nothing: the job was written to be endless.
+    NotExpected,
+}
+
 /// A whole job: a program for each rank, and what is asked of it.
 pub trait Workload: Sync {
     /// One rank's code.
@@ -141,6 +152,11 @@ pub trait Workload: Sync {
 
     /// The optional properties to check.
     fn properties(&self) -> Properties;
+
+    /// Whether the job is meant to finish. A search asks only once it has met a state from which it cannot.
+    fn termination(&self) -> Termination {
+        Termination::Expected
+    }
 
     /// Disjoint sets of ranks that no program tells apart, which lets a search treat states that differ only
     /// by exchanging them as one. The ranks of a set must start alike, every program must act alike when they
@@ -214,6 +230,7 @@ trait Erased: Send + Sync {
     fn any_role(&self, rank: Rank) -> Option<&str>;
     fn any_locate(&self, site: Site) -> Location;
     fn any_stack(&self, site: Site) -> Vec<Frame>;
+    fn any_termination(&self) -> Termination;
     fn any_alike(&self) -> Vec<Vec<Rank>>;
 }
 
@@ -236,6 +253,10 @@ impl<W: Workload<Program: 'static> + Send> Erased for W {
 
     fn any_stack(&self, site: Site) -> Vec<Frame> {
         self.stack(site)
+    }
+
+    fn any_termination(&self) -> Termination {
+        self.termination()
     }
 
     fn any_alike(&self) -> Vec<Vec<Rank>> {
@@ -268,6 +289,10 @@ impl Workload for AnyWorkload {
 
     fn properties(&self) -> Properties {
         self.properties
+    }
+
+    fn termination(&self) -> Termination {
+        self.workload.any_termination()
     }
 
     fn alike(&self) -> Vec<Vec<Rank>> {

@@ -87,6 +87,9 @@ pub struct Check {
     /// List the protocol steps that were never reached
     #[arg(long)]
     pub coverage: bool,
+    /// Make every warning a violation
+    #[arg(long)]
+    pub deny_warnings: bool,
     #[command(flatten)]
     pub shared: Shared,
     #[command(flatten)]
@@ -107,6 +110,9 @@ pub struct Sim {
     /// How every run orders its steps [default: timed for one run, a mix for a sweep]
     #[arg(long, value_parser = one_of(&Schedule::ALL))]
     pub schedule: Option<Schedule>,
+    /// Make every warning a violation
+    #[arg(long)]
+    pub deny_warnings: bool,
     #[command(flatten)]
     pub shared: Shared,
     #[command(flatten)]
@@ -155,12 +161,12 @@ pub struct Shared {
     /// Try each of these values, for `profile` or a key of --set; several give every combination
     #[arg(long, value_name = "KEY=A,B,C", help_heading = "Many cases")]
     pub matrix: Vec<Axis>,
-    /// Do only the Ith of N shares of the cases, or of a sweep's seeds; `rendez merge` combines them
+    /// Do only the Ith of N shares of the cases, of a sweep's seeds or of a program's runs; `rendez merge` combines them
     #[arg(long, value_name = "I/N", help_heading = "Many cases")]
     pub shard: Option<Shard>,
-    /// Whether `shard` divides each case's seeds, and not the cases.
+    /// Whether `shard` divides the seeds or the runs of each case, and not the cases.
     #[arg(skip)]
-    pub shard_seeds: bool,
+    pub shard_divides_case: bool,
     /// Print a line for each case, and a report only for those that fail
     #[arg(long, conflicts_with_all = ["json", "outcomes"], help_heading = "Many cases")]
     pub brief: bool,

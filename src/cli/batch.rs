@@ -28,6 +28,9 @@ struct Json<'a, T> {
     matrix: &'a Point,
     #[serde(skip_serializing_if = "Option::is_none")]
     shard: Option<ShardLabel>,
+    /// The command of the search of which this is a share, so that a merge can refuse the shares of another.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    share_of: Option<String>,
 }
 
 /// One case's place among the others.
@@ -56,7 +59,7 @@ impl CaseInBatch<'_> {
     }
 
     fn json<T>(&self, result: T) -> Json<'_, T> {
-        Json { result, expected: None, repeat: None, matrix: self.point, shard: self.part }
+        Json { result, expected: None, repeat: None, matrix: self.point, shard: self.part, share_of: None }
     }
 }
 
@@ -120,9 +123,10 @@ impl Batch<'_> {
         let mut numbers = 1..;
         for (case, file) in cases {
             for (point, number) in points.iter().zip(&mut numbers) {
-                let part =
-                    shared.shard.map(|shard| ShardLabel::new(shard, number, count, shared.shard_seeds));
-                if shared.shard_seeds || shared.shard.is_none_or(|shard| shard.owns(number - 1)) {
+                let part = shared
+                    .shard
+                    .map(|shard| ShardLabel::new(shard, number, count, shared.shard_divides_case));
+                if shared.shard_divides_case || shared.shard.is_none_or(|shard| shard.owns(number - 1)) {
                     let place = CaseInBatch { file: &file, point, number, part, start: Instant::now() };
                     let case = case.clone().map(|case| matrix::apply(case, point));
                     let case =
@@ -150,12 +154,18 @@ impl Batch<'_> {
         artifacts: Option<&Artifacts>,
         results: &mut Results,
     ) -> Result<(), InputError> {
-        let shard = place.part.filter(|part| part.seeds).map(|part| part.number);
+        let shard = place.part.filter(|part| part.divides_case).map(|part| part.number);
         let kept =
             artifacts.map(|to| to.keep(&mut report, place.number, place.point, shard)).transpose()?.flatten();
         let expected = self.expected(&report);
-        let judgement = Judgement::of(&report.verdict, expected);
-        let repeat = report.violated().map(|_| repeat::command(self, place.file, &report, place.point));
+        let run = repeat::SimulatedRun::of(&report.figures);
+        let command = |flags: &[String]| repeat::command(self, place.file, run, place.point, flags);
+        report.set_repeats(command);
+        let findings = report.findings();
+        let judgement = Judgement::of(&report.verdict, &findings, &report.warnings, expected);
+        let repeat = findings.into_iter().next().and_then(|first| first.repeat);
+        let share =
+            place.part.filter(|part| part.divides_case && matches!(report.figures, Figures::Check { .. }));
         let mut text = report.to_string();
         if self.shared.trace.is_some() && report.trace.is_none() {
             text += &fact("trace", "not written, as there is no counterexample");
@@ -167,12 +177,21 @@ impl Batch<'_> {
             coverage.extend(labels.zip(steps).map(|(label, step)| fact(label, step)));
         }
         text += &coverage;
+        text.extend(share.map(|share| {
+            fact(
+                "shard",
+                &format!("{share} of the runs; only `rendez merge` of all can say that the job holds"),
+            )
+        }));
         text.extend(judgement.expectation.iter().map(|expectation| fact("expected", expectation)));
         text.extend(repeat.iter().map(|command| fact("repeat", command)));
         kept.map(|kept| kept.explain(&report, &text)).transpose()?;
         let entry =
             Entry { highlight: Some(Highlight::of(&report)), coverage, ..place.entry(judgement, text) };
-        results.add(entry, &Json { expected, repeat, ..place.json(&report) })
+        results.add(
+            entry,
+            &Json { expected, repeat, share_of: share.map(|_| command(&[])), ..place.json(&report) },
+        )
     }
 
     fn add_error(

@@ -31,7 +31,7 @@ use batch::{Batch, Status};
 use progress::ProgressLine;
 use rendez::checker::{check, sim};
 use rendez::transports::Job;
-use rendez::{Case, InputError, RunOptions};
+use rendez::{Case, InputError, Report, RunOptions, Verdict};
 use signal_hook::consts::{SIGINT, SIGXFSZ};
 use signal_hook::flag;
 use std::path::{Path, PathBuf};
@@ -42,7 +42,7 @@ pub fn main() -> ExitCode {
     // With a handler, a write past `ulimit -f` is an error that can be cleaned up after, and not a death.
     let _ = flag::register(SIGXFSZ, Arc::default());
     let status = match Cli::from_arguments().command {
-        Command::Check(args) => check(&args),
+        Command::Check(args) => check(args),
         Command::Sim(args) => sim(args),
         Command::Run(args) => match (&args.file, args.program.ranks) {
             (Some(file), Some(_)) => Err(program::without_program("-n", std::slice::from_ref(file))),
@@ -74,7 +74,14 @@ fn exit_code(status: Result<u8, InputError>) -> ExitCode {
     }))
 }
 
-fn check(args: &args::Check) -> Result<Status, InputError> {
+fn check(mut args: args::Check) -> Result<Status, InputError> {
+    let has_program = args.files.is_empty();
+    let launched = Job::place_in_launch().filter(|_| has_program && args.shared.shard.is_none());
+    let launched = launched.and_then(|(rank, count)| sim::Shard::new(u64::from(rank) + 1, count.into()));
+    args.shared.shard = args.shared.shard.or(launched);
+    let shard = args.shared.shard.filter(|_| has_program);
+    args.shared.shard_divides_case = shard.is_some();
+    let args = &args;
     let shared = &args.shared;
     let line = ProgressLine::on_terminal();
     let options = check::Options {
@@ -82,6 +89,7 @@ fn check(args: &args::Check) -> Result<Status, InputError> {
         trust_after: check::Options::default().trust_after.filter(|_| !args.doubt_engine),
         outcomes: shared.outcomes,
         coverage: args.coverage,
+        shard: shard.unwrap_or(sim::Shard::WHOLE),
         threads: shared.threads.unwrap_or(0).into(),
         max_states: shared.max_states,
         max_time: shared.max_time,
@@ -100,14 +108,19 @@ fn check(args: &args::Check) -> Result<Status, InputError> {
     args.compiled.try_cases(batch, &args.files, |case: &Case| {
         let report = case.check_with(&options);
         line.inspect(|line| line.clear());
-        report
+        let mut report = with_warnings(report?, args.deny_warnings);
+        // Nobody asked this process for a share, so nobody may be going to merge it with the others.
+        if launched.is_some() && report.verdict == Verdict::Holds {
+            report.verdict = Verdict::Passed;
+        }
+        Ok(report)
     })
 }
 
 fn sim(mut args: args::Sim) -> Result<Status, InputError> {
     // With fewer runs than shards, some would have nothing to do for any case.
     let shard = args.shared.shard.filter(|shard| shard.count() <= args.runs);
-    args.shared.shard_seeds = shard.is_some();
+    args.shared.shard_divides_case = shard.is_some();
     let args = &args;
     let shared = &args.shared;
     let options = sim::Options {
@@ -127,7 +140,15 @@ fn sim(mut args: args::Sim) -> Result<Status, InputError> {
     warn_unused("a single run", &[("--threads", has_one_run && shared.threads > Some(1))]);
     let flags = repeat::sim_flags(args);
     let batch = Batch { command: "sim", shared, coverage: false, flags, program: &[] };
-    args.compiled.try_cases(batch, &args.files, |case| case.sim_with(&options))
+    args.compiled
+        .try_cases(batch, &args.files, |case| Ok(with_warnings(case.sim_with(&options)?, args.deny_warnings)))
+}
+
+fn with_warnings(mut report: Report, are_denied: bool) -> Report {
+    if are_denied {
+        report.deny_warnings();
+    }
+    report
 }
 
 fn run(args: &args::Run, file: &PathBuf) -> Result<Status, InputError> {

@@ -2,19 +2,26 @@
 
 use super::matrix::{self, Point};
 use super::{args, batch::Batch};
+use rendez::Figures;
 use rendez::checker::sim::Schedule;
 use rendez::model::shell;
-use rendez::{Figures, Report};
 use std::{ffi::OsString, path::Path};
 
+const DENY_WARNINGS: &str = "--deny-warnings";
+
 pub fn check_flags(args: &args::Check) -> Vec<String> {
-    let flags = [("--no-reduce", args.no_reduce), ("--doubt-engine", args.doubt_engine)];
+    let flags = [
+        ("--no-reduce", args.no_reduce),
+        ("--doubt-engine", args.doubt_engine),
+        (DENY_WARNINGS, args.deny_warnings),
+    ];
     flags.into_iter().filter(|&(_, given)| given).map(|(flag, _)| flag.into()).collect()
 }
 
 /// A run that is cut short may end in another way, so the limit is part of it.
 pub fn sim_flags(args: &args::Sim) -> Vec<String> {
-    args.shared.max_states.iter().flat_map(|most| ["--max-states".into(), most.to_string()]).collect()
+    let limit = args.shared.max_states.iter().flat_map(|most| ["--max-states".into(), most.to_string()]);
+    limit.chain(args.deny_warnings.then(|| DENY_WARNINGS.into())).collect()
 }
 
 pub fn run_flags(args: &args::Run) -> Vec<String> {
@@ -22,8 +29,32 @@ pub fn run_flags(args: &args::Run) -> Vec<String> {
     ["--transport".into(), args.transport.to_string()].into_iter().chain(seed.into_iter().flatten()).collect()
 }
 
-/// The command that repeats a violation of the case in `file`.
-pub fn command(batch: &Batch<'_>, file: &Path, report: &Report, point: &Point) -> String {
+/// What decides a simulated run.
+#[derive(Clone, Copy)]
+pub struct SimulatedRun {
+    seed: u64,
+    schedule: Schedule,
+}
+
+impl SimulatedRun {
+    pub fn of(figures: &Figures) -> Option<SimulatedRun> {
+        if let Figures::Sim { seed, schedule, .. } = *figures {
+            Some(SimulatedRun { seed, schedule })
+        } else {
+            None
+        }
+    }
+}
+
+/// The command that repeats a violation of the case in `file`. The options that are the violation's `own_flags` may
+/// name another `run`.
+pub fn command(
+    batch: &Batch<'_>,
+    file: &Path,
+    run: Option<SimulatedRun>,
+    point: &Point,
+    own_flags: &[String],
+) -> String {
     let mut words: Vec<OsString> = vec!["rendez".into(), batch.command.into()];
     // A program takes the place of the file, unless the file is its trace.
     if batch.program.is_empty() || batch.command == "replay" {
@@ -35,8 +66,10 @@ pub fn command(batch: &Batch<'_>, file: &Path, report: &Report, point: &Point) -
     let own = point.iter().filter(|(key, _)| *key != matrix::PROFILE);
     let settings = batch.shared.set.iter().map(|(key, value)| (key, value)).chain(own);
     words.extend(settings.flat_map(|(key, value)| ["--set".into(), format!("{key}={value}").into()]));
-    words.extend(batch.flags.iter().map(OsString::from));
-    if let Figures::Sim { seed, schedule, .. } = report.figures {
+    words.extend(batch.flags.iter().chain(own_flags).map(OsString::from));
+    if let Some(SimulatedRun { seed, schedule }) = run
+        && !own_flags.iter().any(|word| word == "--seed")
+    {
         words.extend(["--seed".into(), seed.to_string().into()]);
         if schedule != Schedule::Timed {
             words.extend(["--schedule".into(), schedule.to_string().into()]);

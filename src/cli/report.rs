@@ -44,7 +44,7 @@ pub fn main(args: &ReportArgs) -> Result<Status, InputError> {
     let mut status = Status::Success;
     for trace in &traces {
         let report = Case::of_trace(trace)?.explain()?;
-        status = status.max(Judgement::of(&report.verdict, None).status);
+        status = status.max(Judgement::of(&report.verdict, &[], &[], None).status);
         output::print(&match args.json {
             true => serde_json::to_string(&report).expect("a report's maps have strings for keys") + "\n",
             false => output::Highlight::of(&report).apply(&report.to_string()),

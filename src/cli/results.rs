@@ -3,7 +3,7 @@
 use super::destination::Destination;
 use super::format::Format;
 use super::{junit, output};
-use rendez::{InputError, Property, Verdict};
+use rendez::{Finding, InputError, Property, Verdict};
 use std::{path::Path, time::Duration};
 
 /// What a result means to whoever ran the command. Later ones outrank earlier ones.
@@ -38,15 +38,25 @@ pub struct Judgement {
 }
 
 impl Judgement {
-    pub fn of(verdict: &Verdict, expected: Option<Property>) -> Judgement {
+    /// An `expected` violation may be any of the `findings`.
+    pub fn of(
+        verdict: &Verdict,
+        findings: &[Finding],
+        warnings: &[Finding],
+        expected: Option<Property>,
+    ) -> Judgement {
+        let met = findings.iter().find(|finding| Some(finding.property) == expected);
+        let verdict = &met.map_or_else(|| verdict.clone(), Finding::verdict);
         let status = match verdict {
             Verdict::Incomplete { .. } => Status::Incomplete,
             _ if verdict.property() == expected => Status::Success,
             _ => Status::Failed,
         };
+        let besides = besides(findings.len().saturating_sub(1), warnings.len());
         let word = verdict.property().map_or(verdict.word().into(), |property| property.to_string());
+        let (word, verdict) = (word + &besides, format!("{verdict}{besides}"));
         let Some(property) = expected else {
-            return Judgement { status, short: word, headline: verdict.to_string(), expectation: None };
+            return Judgement { status, short: word, headline: verdict, expectation: None };
         };
         let (short, found) = match status {
             Status::Success => (format!("{word}, as expected"), "and it was found"),
@@ -69,6 +79,15 @@ impl Judgement {
             expectation: None,
         }
     }
+}
+
+/// " (and 2 more violations, 1 warning)", or nothing.
+fn besides(violations: usize, warnings: usize) -> String {
+    let counts =
+        [(violations, "more violation"), (warnings, "warning")].into_iter().filter(|&(count, _)| count > 0);
+    let parts: Vec<String> =
+        counts.map(|(count, noun)| format!("{count} {noun}{}", if count == 1 { "" } else { "s" })).collect();
+    if parts.is_empty() { String::new() } else { format!(" (and {})", parts.join(", ")) }
 }
 
 /// One case's result.

@@ -1,4 +1,5 @@
-//! `rendez schema`: JSON Schemas, from which editors complete and check scenarios and profiles.
+//! `rendez schema`: JSON Schemas, from which editors complete and check scenarios and profiles, and scripts
+//! check what `--json` prints.
 //!
 //! The keys and their values come from the tables that the parsers use, and the descriptions from the
 //! manual's tables, so a schema cannot fall behind either.
@@ -11,6 +12,7 @@ use serde_json::{Map, Value, json};
 
 const SCENARIO_MANUAL: &str = include_str!("../../docs/scenarios.md");
 const PROFILE_MANUAL: &str = include_str!("../../docs/profiles.md");
+const COMMAND_MANUAL: &str = include_str!("../../docs/commands.md");
 
 #[derive(Args)]
 pub struct Schema {
@@ -23,12 +25,14 @@ pub struct Schema {
 pub enum Kind {
     Scenario,
     Profile,
+    Report,
 }
 
 pub fn show(args: &Schema) -> Result<(), InputError> {
     let (mut schema, title) = match args.kind {
         Kind::Scenario => (scenario(), "A Rendez scenario"),
         Kind::Profile => (profile(), "A Rendez profile"),
+        Kind::Report => (report(), "A line of Rendez's --json"),
     };
     schema["$schema"] = json!("http://json-schema.org/draft-07/schema#");
     schema["title"] = json!(title);
@@ -100,4 +104,61 @@ fn profile() -> Value {
         }
         _ => setting(key),
     })
+}
+
+/// An object with these fields, of which the first so many are `required`.
+fn object(required: usize, fields: &[(&str, Value)]) -> Value {
+    let names: Vec<&str> = fields[..required].iter().map(|(name, _)| *name).collect();
+    let fields: Map<_, _> = fields.iter().map(|(name, schema)| (name.to_string(), schema.clone())).collect();
+    json!({ "type": "object", "properties": fields, "required": names })
+}
+
+fn list_of(item: Value) -> Value {
+    json!({ "type": "array", "items": item })
+}
+
+/// Every field in the manual's table, with the structure of those that tell what was found.
+fn report() -> Value {
+    let [text, count] = ["string", "integer"].map(|name| move || json!({ "type": name }));
+    let property = || json!({ "enum": Property::ALL });
+    let defined = |name: &str| json!({ "$ref": format!("#/definitions/{name}") });
+    let (lines, place) = (|| list_of(defined("line")), || defined("place"));
+    let (_, fields) = COMMAND_MANUAL.split_once("\n## JSON\n").expect("the manual has the table of fields");
+    let cells = fields.lines().filter_map(|line| line.strip_prefix("| `")?.split_once("` | "));
+    let keys = cells.flat_map(|(keys, _)| keys.split("`, `"));
+    let mut schema = table(fields, keys, |key| match key {
+        "verdict" => json!({ "enum": ["holds", "passed", "violated", "incomplete", "error"] }),
+        "file" | "command" | "message" | "repeat" => text(),
+        "property" | "expected" => property(),
+        "notes" | "steps" | "repeats" => lines(),
+        "findings" | "warnings" | "suppressed" => list_of(defined("finding")),
+        "caveats" | "unused_suppressions" => list_of(text()),
+        "assumes" => list_of(object(1, &[("text", text()), ("rank", count()), ("at", place())])),
+        "coverage" => {
+            let site = object(3, &[("at", place()), ("choices", count()), ("alternatives", count())]);
+            let departures = json!({ "type": ["integer", "null"] });
+            object(3, &[("runs", count()), ("departures", departures), ("branching", list_of(site))])
+        }
+        _ => json!({}),
+    });
+    let function = json!({ "type": ["string", "null"] });
+    schema["required"] = json!(["file", "verdict"]);
+    // Later releases may add fields.
+    schema["additionalProperties"] = json!(true);
+    schema["definitions"] = json!({
+        "place": object(4, &[("file", text()), ("line", count()), ("column", count()), ("text", text())]),
+        "frame": object(4, &[("function", function), ("file", text()), ("line", count()), ("object", text())]),
+        "line": object(2, &[("rank", count()), ("text", text()), ("at", place()), ("stack", list_of(defined("frame")))]),
+        "finding": object(4, &[
+            ("property", property()),
+            ("message", text()),
+            ("notes", lines()),
+            ("repeat", text()),
+            ("on_ranks", list_of(count())),
+            ("steps", lines()),
+            ("repeats", lines()),
+            ("suppression", text()),
+        ]),
+    });
+    schema
 }

@@ -34,3 +34,4 @@ mod starvation;
 mod suites;
 mod support;
 mod traces;
+mod warnings;

@@ -180,6 +180,7 @@ impl Tally {
             );
             if full.verdict == Verdict::Holds {
                 prop_assert_eq!(&reduced.vacuous, &full.vacuous, "{}", how);
+                prop_assert_eq!(reduced.never_finishes.is_some(), full.never_finishes.is_some(), "{}", how);
             }
             if outcomes != endless {
                 let new = |it: &&Reduction| trust_after.is_none() || **it == Reduction::MpiRules;

@@ -52,6 +52,7 @@ fn search(system: System<'_>) -> Result<SearchResult, Stop> {
     if system.setup.ranks() > RANKS_MAX {
         return Ok(SearchResult {
             verdict: Verdict::Incomplete { limit: Limit::Ranks(RANKS_MAX), longest: None },
+            never_finishes: None,
             covered: Progress::default(),
             outcomes: None,
             outcomes_whole: false,
@@ -97,7 +98,9 @@ fn search_with(system: System<'_>, tables: &Tables, threads: usize) -> Result<Se
             Err(PassEnd::Limit(limit)) => Verdict::Incomplete { limit, longest: tables.longest() },
             Err(PassEnd::Restart) => unreachable!("the search starts again by itself"),
         };
-        Ok(report(search, verdict))
+        let warning = search.never_finishes.take().filter(|_| verdict.property().is_none());
+        let warning = warning.map(|finding| finding.explain(system.without_budget())).transpose()?;
+        Ok(SearchResult { never_finishes: warning.map(Box::new), ..report(search, verdict) })
     })
 }
 
@@ -120,6 +123,7 @@ fn report(search: Search<'_>, verdict: Verdict) -> SearchResult {
     SearchResult {
         vacuous: vacuous.map(|(property, _)| property).collect(),
         verdict,
+        never_finishes: None,
         covered,
         outcomes: options.outcomes.then(|| pass.outcomes.into_keys().collect()),
         outcomes_whole: exhaustive,

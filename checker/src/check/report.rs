@@ -12,6 +12,9 @@ use std::{fmt, time::Duration};
 pub struct SearchResult {
     /// How it ended.
     pub verdict: Verdict,
+    /// If nothing is violated, a run that can never finish, though the job is
+    /// [expected](rendez_model::Termination::Expected) to.
+    pub never_finishes: Option<Box<Counterexample>>,
     /// How much it covered.
     pub covered: Progress,
     /// Every clean way to finish, sorted, if that was asked for.

@@ -1,15 +1,31 @@
-//! Finds the loops that can neither end nor communicate.
+//! Finds the loops that cannot end.
 //!
-//! The limit on steps stops such a loop in a run. A search counts no steps, so if the loop calls `compute` it
+//! One that communicates shows that the scenario was written to be endless. One that does not is a mistake, which
+//! the limit on steps stops in a run. A search counts no steps, so if the loop calls `compute` it
 //! would be followed as a harmless cycle; making it a failure gives every command the same error.
 
 use super::Verb;
 use super::code::{Cell, Code, Failure, Op};
 use super::liveness::overwritten;
 use crate::StopKind;
+use petgraph::graph::{DiGraph, NodeIndex};
+use petgraph::visit::{Dfs, Reversed, VisitMap, Walker};
 use std::{collections::BTreeSet, ops::RangeInclusive};
 
-/// Replaces the jump that closes each such loop with a failure.
+/// Whether the program can enter a loop from which no branch leads to its end, whatever its variables hold.
+pub fn has_loop_without_exit(code: &Code) -> bool {
+    let end = code.ops.len() as u32;
+    let jumps = (0..end).flat_map(|at| code.successors(at as usize).map(move |next| (at, next as u32)));
+    let finishes = (0..end).filter(|&at| matches!(code.ops[at as usize], Op::Finish)).map(|at| (at, end));
+    let flow = DiGraph::<(), ()>::from_edges(jumps.chain(finishes).chain([(end, end)]));
+    let mut before_end = Dfs::new(Reversed(&flow), NodeIndex::from(end));
+    while before_end.next(Reversed(&flow)).is_some() {}
+    let closes_loop = |at: usize| matches!(code.ops.get(at), Some(&Op::Jump(head)) if head as usize <= at);
+    let mut reached = Dfs::new(&flow, NodeIndex::new(0)).iter(&flow);
+    reached.any(|at| closes_loop(at.index()) && !before_end.discovered.is_visited(&at))
+}
+
+/// Replaces the jump that closes each loop that can neither end nor communicate with a failure.
 pub fn forbid(code: &mut Code) {
     let mut heads = BTreeSet::new();
     for at in (0..code.ops.len()).rev() {

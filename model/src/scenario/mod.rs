@@ -21,7 +21,7 @@ pub use builtins::{CallKind, Verb};
 pub use vm::Vm;
 
 use crate::source::{InputError, Source};
-use crate::{Comm, Location, Properties, Property, Rank, Site, Workload};
+use crate::{Comm, Location, Properties, Property, Rank, Site, Termination, Workload};
 use indexmap::IndexMap;
 use std::{ops::Range, sync::Arc};
 use toml::{Spanned, de::DeValue};
@@ -204,6 +204,13 @@ impl Workload for Scenario {
 
     fn properties(&self) -> Properties {
         self.properties
+    }
+
+    fn termination(&self) -> Termination {
+        match self.codes.iter().any(|code| endless::has_loop_without_exit(code)) {
+            true => Termination::NotExpected,
+            false => Termination::Expected,
+        }
     }
 
     fn alike(&self) -> Vec<Vec<Rank>> {

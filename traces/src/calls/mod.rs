@@ -11,7 +11,7 @@ pub(crate) use {lookahead::Lookahead, program::MATCHES_NOTHING};
 
 use crate::Trace;
 use collectives::TakenBlocks;
-use rendez_model::{Execution, InputError, Location, Properties, Rank, Site, Workload};
+use rendez_model::{Execution, Frame, InputError, Location, Properties, Rank, Site, Workload};
 use std::sync::{Arc, OnceLock};
 
 /// How closely the calls are held to what they returned before.
@@ -83,6 +83,10 @@ impl Workload for Calls {
 
     fn locate(&self, site: Site) -> Location {
         self.trace.locate(site)
+    }
+
+    fn stack(&self, site: Site) -> Vec<Frame> {
+        self.trace.ending().and_then(|ending| ending.stacks.get(&site.0)).cloned().unwrap_or_default()
     }
 
     fn properties(&self) -> Properties {

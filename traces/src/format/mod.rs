@@ -17,7 +17,7 @@ pub use read::Trace;
 pub use record::{Entry, Packet, PacketKind, Record, RecordedCollective, Step, StepKind};
 pub use write::TraceWriter;
 
-use rendez_model::{Comm, Location, Note, Properties, Rank, Site, Violation};
+use rendez_model::{Comm, Frame, Location, Note, Properties, Rank, Site, Violation};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -109,6 +109,9 @@ pub struct Ending {
     /// For a run without end, what then happens again and again.
     #[serde(with = "finding::notes")]
     pub repeats: Vec<Note>,
+    /// In a compiled program, the user's frames at each site that those notes name.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub stacks: BTreeMap<u32, Vec<Frame>>,
     /// For a run without end, the step from which the rest repeats for ever.
     pub loop_from: Option<u64>,
     /// How many steps one round of that has. The trace has several rounds.

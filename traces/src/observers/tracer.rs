@@ -38,10 +38,14 @@ impl Tracer {
     }
 
     /// Ends the trace, and reports the first error in writing it.
-    pub fn finish(mut self, ending: Ending) -> Result<(), InputError> {
+    pub fn finish(mut self, mut ending: Ending) -> Result<(), InputError> {
         let notes = ending.violation.iter().flat_map(|violation| &violation.notes);
         let notes = notes.chain(&ending.story).chain(&ending.repeats);
-        notes.filter_map(|note| note.site).for_each(|site| self.locate(site));
+        for site in notes.filter_map(|note| note.site) {
+            self.locate(site);
+            ending.stacks.entry(site.0).or_insert_with(|| self.job.stack(site));
+        }
+        ending.stacks.retain(|_, stack| !stack.is_empty());
         self.out.finish(Some(ending)).map(drop)
     }
 

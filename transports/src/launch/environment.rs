@@ -115,6 +115,26 @@ impl Startup {
         }
     }
 
+    /// This process's rank among those that a launcher started, and their number, if there are several and the
+    /// environment says.
+    pub fn place(&self) -> Option<(u32, u32)> {
+        let number = |name| std::env::var(name).ok()?.trim().parse::<u32>().ok();
+        let names = [
+            ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
+            ("MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"),
+            ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
+            ("PMI_RANK", "PMI_SIZE"),
+        ];
+        let place = match *self {
+            Startup::Alone | Startup::Pmi(PmiServer::Listening { .. }) => None,
+            Startup::Pmi(PmiServer::Inherited { rank, size }) => Some((rank, size)),
+            Startup::Unsupported { .. } => {
+                names.iter().find_map(|(rank, size)| number(rank).zip(number(size)))
+            }
+        };
+        place.filter(|&(rank, size)| size > 1 && rank < size)
+    }
+
     /// Whether a PMI launcher started this process as one after its first.
     pub fn is_later_process(&self) -> bool {
         matches!(

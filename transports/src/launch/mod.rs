@@ -88,6 +88,11 @@ impl Job {
         std::env::var_os(wire::CONTROL_FD).is_none() && !Startup::find().is_later_process()
     }
 
+    /// If `mpiexec` or `srun` started this process as one of several, its rank among them and their number.
+    pub fn place_in_launch() -> Option<(u32, u32)> {
+        Startup::find().place()
+    }
+
     /// Whether `mpiexec` or `srun` started this process, so that the ranks may be on several machines.
     pub fn may_span_hosts() -> bool {
         matches!(Startup::find(), Startup::Pmi(_))

@@ -32,6 +32,12 @@ impl Finding {
             Defect::End(stored) => replay.live.violation.or(job.conclude().err()).unwrap_or(stored),
             Defect::Race { outcome, other } => race(&outcome, &other),
             Defect::Livelock(flows) => livelock(&flows),
+            Defect::NeverFinishes(ranks) => {
+                let site = |rank: Rank| Some(replay.live.ranks[rank.index()].node.machine.site);
+                let notes =
+                    ranks.iter().map(|&rank| Note { rank, site: site(rank), fact: Fact::LoopsForEver });
+                Violation::new(Kind::NeverFinishes { ranks: ranks.clone() }).with_notes(notes)
+            }
             Defect::Starvation { receiver, victim } => starvation(receiver, victim),
         };
         Ok(Counterexample { violation, story, repeats, schedule })

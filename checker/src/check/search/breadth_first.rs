@@ -78,6 +78,8 @@ pub(crate) struct Search<'a> {
     pub first: Option<Finding>,
     /// The first race, likewise. It is kept in case the budget runs out, after which no path can be recovered.
     pub race: Option<Finding>,
+    /// A run that can never finish, in a job for which that is only a warning.
+    pub never_finishes: Option<Finding>,
     /// The pass of a single run that has shown the program to hold, while the engine is tested further.
     pub decided: Option<Pass>,
 }
@@ -98,6 +100,7 @@ impl<'a> Search<'a> {
             exhaustive: false,
             first: None,
             race: None,
+            never_finishes: None,
             decided: None,
             reported: Duration::ZERO,
         }

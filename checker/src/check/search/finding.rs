@@ -19,6 +19,8 @@ pub(crate) enum Defect {
     Race { outcome: Outcome, other: Outcome },
     /// In its cycle no call completes, and each of these ranks keeps handling traffic with that peer.
     Livelock(BTreeSet<Flow>),
+    /// Its cycle has no way out, and these ranks go on communicating in it.
+    NeverFinishes(Vec<Rank>),
     /// In its cycle the receiver passes over the victim, and never takes its message.
     Starvation { receiver: Rank, victim: Rank },
 }

@@ -4,7 +4,8 @@
 //! that has none (Valmari, "Stop it, and be stubborn!", 2017). That fails only if those steps have a terminal strongly
 //! connected component with a cycle, here called a *trap*. A trap in which no call makes progress is suspected to be a
 //! deadlock with polling, and is reported if an unreduced search from there confirms it. After any other trap, the job
-//! is searched again without reductions.
+//! is searched again without reductions. A job that can reach a state from which it never finishes has a trap in every
+//! reduced pass, by the same theorem, so that too is always judged on the unreduced graph.
 
 use super::breadth_first::{PassEnd, Search};
 use super::finding::Path;

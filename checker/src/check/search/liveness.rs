@@ -1,7 +1,8 @@
 //! The properties that only an endless run can break, judged on the graph of an unreduced pass:
 //! - *deadlock*, where the stuck ranks keep polling or other ranks run on: a component that no reliable step leaves;
 //! - *livelock*: a fair cycle in which packets flow and no call completes;
-//! - *starvation*: a fair cycle in which a receiver passes over a waiting sender and never takes its message.
+//! - *starvation*: a fair cycle in which a receiver passes over a waiting sender and never takes its message;
+//! - a job that *never finishes*: a component that no reliable step leaves, in which every unfinished rank communicates.
 
 use super::breadth_first::{PassEnd, Search};
 use super::finding::{Defect, Finding, Flow};
@@ -10,7 +11,7 @@ use crate::check::report::{Action, Limit};
 use crate::check::states::effect::Effect;
 use petgraph::graph::{Node, NodeIndex};
 use petgraph::visit::EdgeRef;
-use rendez_model::{FastMap, Rank};
+use rendez_model::{FastMap, Rank, Termination};
 use std::collections::BTreeSet;
 
 /// The graph numbers its edges with 32 bits.
@@ -22,24 +23,44 @@ pub(crate) struct BadCycle<'g> {
     pub defect: Defect,
 }
 
+/// What is wrong in the components that no reliable step leaves.
+struct ClosedCycles<'g> {
+    deadlock: Option<BadCycle<'g>>,
+    /// A cycle in which a job that is meant to finish works for ever.
+    endless: Option<BadCycle<'g>>,
+}
+
 impl<'a> Search<'a> {
-    /// Looks for a deadlock, a livelock and starvation, in that order. The pass must be unreduced.
+    /// Looks for a deadlock, a livelock, starvation and a job that never finishes, in that order.
+    /// The pass must be unreduced.
     pub fn judge_cycles(&mut self) -> Result<(), PassEnd> {
         let graph = self.graph()?;
-        let mut cycle = self.stuck(&graph).or_else(|| livelock(&graph));
+        let ClosedCycles { deadlock, endless } = self.closed_cycles(&graph);
+        let mut cycle = deadlock.or_else(|| livelock(&graph));
         let asked = self.expander.space.system.properties.starvation_free;
         let mut pairs = if asked { bypassed_pairs(&graph) } else { BTreeSet::new() }.into_iter();
         while let (None, Some((receiver, victim))) = (&cycle, pairs.next()) {
             cycle = starvation(&graph, receiver, victim);
         }
-        let Some(BadCycle { edges, defect }) = cycle else { return Ok(()) };
+        let is_violation = cycle.is_some();
+        let Some(cycle) = cycle.or(endless) else { return Ok(()) };
+        let finding = self.finding_of(cycle)?;
+        if is_violation || self.expander.space.system.termination() == Termination::Required {
+            return Err(finding.into());
+        }
+        self.never_finishes = Some(finding);
+        Ok(())
+    }
+
+    /// The run that reaches a cycle, and then goes round it.
+    fn finding_of(&mut self, BadCycle { edges, defect }: BadCycle<'_>) -> Result<Finding, PassEnd> {
         let prefix = self.retrace(edges[0].source().index() as u32)?.moves;
         let step = |edge: &GraphEdge<'_>| {
             let fields = self.fields_of(edge.source().index() as u32);
             self.expander.choose(&self.pass.plan, &fields);
             self.expander.space.name(&fields, &self.expander.next.transitions[edge.weight().nth as usize])
         };
-        Err(Finding { prefix, cycle: edges.iter().map(step).collect(), defect }.into())
+        Ok(Finding { prefix, cycle: edges.iter().map(step).collect(), defect })
     }
 
     /// Builds the graph of the pass. An unreduced pass keeps no edges, so every step is taken again, which the memo
@@ -72,11 +93,16 @@ impl<'a> Search<'a> {
         Ok(graph)
     }
 
-    /// Looks for a component that no reliable step leaves, and in which some unfinished rank never completes a
-    /// communication.
-    fn stuck<'g>(&self, graph: &'g Graph<'g>) -> Option<BadCycle<'g>> {
+    /// Judges the components that no reliable step leaves. One in which some unfinished rank never completes a
+    /// communication is a deadlock. In any other but a livelock, the job works for ever.
+    fn closed_cycles<'g>(&self, graph: &'g Graph<'g>) -> ClosedCycles<'g> {
         let (space, components) = (&self.expander.space, graph.components(|label| !label.optional));
-        let stuck_in = |component: &Vec<NodeIndex>| {
+        let cycle = |component: &[NodeIndex], defect| {
+            let edges = components.fair_cycle(component, |_| true).expect("a closed component is fair");
+            BadCycle { edges, defect }
+        };
+        let mut endless = None;
+        for component in components.all.iter().filter(|component| components.is_closed(component)) {
             let labels = || components.inner(component).map(|edge| edge.weight());
             let ranks_that = |does: fn(&Effect) -> bool| -> BTreeSet<Rank> {
                 let steps = labels().filter(|label| does(label.effect));
@@ -87,17 +113,25 @@ impl<'a> Search<'a> {
                 &ranks_that(|effect| effect.communicates) & &ranks_that(|effect| effect.accomplishes);
             let is_livelock = ranks_that(|effect| effect.productive).is_empty()
                 && labels().any(|label| carries_packet(graph, label));
+            if is_livelock {
+                continue;
+            }
             let fields = self.fields_of(component[0].index() as u32);
             let idle = |rank: &Rank| !working.contains(rank) && !space.status(&fields, *rank).finished;
             let stuck: Vec<Rank> = space.system.ranks().filter(idle).collect();
             // Where every rank has finished and no packet flows, the job still never comes to rest.
-            if is_livelock || (stuck.is_empty() && !working.is_empty()) {
-                return None;
+            if !stuck.is_empty() || working.is_empty() {
+                return ClosedCycles {
+                    deadlock: Some(cycle(component, Defect::Stuck(stuck))),
+                    endless: None,
+                };
             }
-            let cycle = components.fair_cycle(component, |_| true).expect("a closed component is fair");
-            Some(BadCycle { edges: cycle, defect: Defect::Stuck(stuck) })
-        };
-        components.all.iter().filter(|component| components.is_closed(component)).find_map(stuck_in)
+            endless.get_or_insert((component, working));
+        }
+        let endless = endless.filter(|_| space.system.termination() != Termination::NotExpected);
+        let endless =
+            endless.map(|(states, ranks)| cycle(states, Defect::NeverFinishes(Vec::from_iter(ranks))));
+        ClosedCycles { deadlock: None, endless }
     }
 }
 

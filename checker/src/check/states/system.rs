@@ -5,13 +5,14 @@ use super::live_rank::{DynProgram, LiveRank};
 use crate::budget::Budget;
 use crate::check::options::Options;
 use rendez_model::monitor::{Monitor, Tracking};
-use rendez_model::{Properties, Rank, Workload};
+use rendez_model::{Properties, Rank, Termination, Workload};
 use rendez_protocols::Setup;
 use std::sync::Arc;
 
 trait Programs: Sync {
     fn start(&self, rank: Rank) -> DynProgram<'_>;
     fn classes(&self) -> Vec<Vec<Rank>>;
+    fn ending(&self) -> Termination;
 }
 
 impl<W: Workload> Programs for W {
@@ -21,6 +22,10 @@ impl<W: Workload> Programs for W {
 
     fn classes(&self) -> Vec<Vec<Rank>> {
         self.alike()
+    }
+
+    fn ending(&self) -> Termination {
+        self.termination()
     }
 }
 
@@ -54,6 +59,11 @@ impl<'a> System<'a> {
     /// The groups of ranks whose programs are interchangeable: see [`Workload::alike`].
     pub fn alike(&self) -> Vec<Vec<Rank>> {
         self.programs.classes()
+    }
+
+    /// Whether the job is meant to finish: see [`Workload::termination`].
+    pub fn termination(&self) -> Termination {
+        self.programs.ending()
     }
 
     /// What the monitors must keep track of.

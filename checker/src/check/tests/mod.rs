@@ -7,6 +7,7 @@ mod properties;
 mod reductions;
 mod single_run;
 mod stored;
+mod termination;
 
 use super::check;
 use crate::check::options::Options;

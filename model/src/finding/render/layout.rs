@@ -30,6 +30,15 @@ pub fn notes(lines: &[Line]) -> String {
     text
 }
 
+/// "line 12"; or "halo.c:12" in a compiled program, which may have many files.
+fn margin(step: &Line) -> String {
+    match step.at.as_ref().filter(|place| place.line > 0) {
+        None => String::new(),
+        Some(place) if step.stack.is_empty() => format!("line {}", place.line),
+        Some(place) => format!("{}:{}", place.file.rsplit('/').next().unwrap_or_default(), place.line),
+    }
+}
+
 /// Steps under a title, with their line numbers in the margin. A step that repeats is shown once, with its count.
 pub fn story(title: &str, steps: &[Line]) -> String {
     if steps.is_empty() {
@@ -44,8 +53,7 @@ pub fn story(title: &str, steps: &[Line]) -> String {
     let mut lines: Vec<(String, String)> = Vec::new();
     for (at, run) in runs.iter().enumerate() {
         if !cut.contains(&at) {
-            let line = run[0].at.as_ref().map(|place| place.line).filter(|&line| line > 0);
-            let margin = line.map_or(String::new(), |line| format!("line {line}"));
+            let margin = margin(&run[0]);
             let times = if run.len() > 1 { format!(" ({} times)", run.len()) } else { String::new() };
             lines.push((margin, format!("rank {} {}{times}", run[0].rank, run[0].text)));
         } else if at == cut.start {
@@ -55,7 +63,7 @@ pub fn story(title: &str, steps: &[Line]) -> String {
     }
     let width = lines
         .iter()
-        .map(|(margin, _)| margin.len())
+        .map(|(margin, _)| margin.chars().count())
         .max()
         .filter(|&width| width > 0)
         .map_or(0, |width| width + 3);

@@ -3,6 +3,7 @@
 use crate::report::{Report, Verdict, counted, labelled};
 use crate::suppressions::{self, Entry, Suppressions};
 use indexmap::IndexMap;
+use rendez_checker::check::Counterexample;
 use rendez_model::finding::render::{self, Line, lines, phrases};
 use rendez_model::{Frame, Note, Property, Rank, Violation, Workload};
 use serde::{Deserialize, Serialize};
@@ -66,6 +67,31 @@ impl Finding {
         Finding::new(violation.property, violation.summary(), lines(job, &violation.notes))
     }
 
+    pub(crate) fn of_run(job: &impl Workload, run: &Counterexample) -> Finding {
+        let (steps, repeats) = (lines(job, &run.story), lines(job, &run.repeats));
+        Finding { steps, repeats, ..Finding::of(job, &run.violation) }
+    }
+
+    /// Adds the findings of another search of the same job, but for those that differ from a known one only in ranks
+    /// and numbers.
+    pub fn unite(known: &mut Vec<Finding>, more: Vec<Finding>) {
+        let identity =
+            |finding: &Finding| (finding.property, without_digits(&finding.message), finding.places());
+        let mut all: IndexMap<_, Finding> = IndexMap::new();
+        for finding in known.drain(..).chain(more) {
+            let ranks = finding.on_ranks.clone();
+            let first = all.entry(identity(&finding)).or_insert(finding);
+            first.on_ranks =
+                Vec::from_iter(first.on_ranks.iter().copied().chain(ranks).collect::<BTreeSet<_>>());
+        }
+        known.extend(all.into_values());
+    }
+
+    /// The file and line of each note.
+    fn places(&self) -> BTreeSet<(String, u32)> {
+        self.notes.iter().filter_map(|note| note.at.as_ref()).map(|at| (at.file.clone(), at.line)).collect()
+    }
+
     /// The stack of each note that has a place. Where only the place is known, that is its one frame.
     pub(crate) fn stacks(&self) -> impl Iterator<Item = Cow<'_, [Frame]>> {
         self.notes.iter().filter_map(|note| match (&note.stack[..], &note.at) {
@@ -89,9 +115,13 @@ impl Finding {
 
     /// The labelled lines that say where else it happens, and how to hide it.
     pub(crate) fn facts(&self) -> Vec<(&'static str, String)> {
-        let ranks = Some(&self.on_ranks).filter(|ranks| !ranks.is_empty());
-        let ranks =
-            ranks.map(|ranks| format!("{}: {}", counted(ranks.len() as u64, "rank"), phrases::ranks(ranks)));
+        let ranks = Some(&self.on_ranks).filter(|ranks| !ranks.is_empty()).map(|ranks| {
+            format!(
+                "{}: {}",
+                counted(ranks.len() as u64, "rank"),
+                phrases::ranks(ranks).trim_start_matches("ranks ")
+            )
+        });
         let entries = self.suppression.iter().flat_map(|entries| entries.lines());
         let entries = entries.map(|entry| (suppressions::LABEL, entry.into()));
         ranks.map(|ranks| ("found on", ranks)).into_iter().chain(entries).collect()
@@ -122,12 +152,16 @@ struct Identity {
     places: BTreeSet<(String, u32)>,
 }
 
+fn without_digits(text: &str) -> String {
+    text.replace(|c: char| c.is_ascii_digit(), "")
+}
+
 /// A kind's data with every number taken out, in names too. A list becomes the set of its items, so that its length
 /// does not count.
 fn without_numbers(value: &Value) -> String {
     match value {
         Value::Null | Value::Bool(_) | Value::Number(_) => String::new(),
-        Value::String(text) => text.replace(|c: char| c.is_ascii_digit(), ""),
+        Value::String(text) => without_digits(text),
         Value::Array(items) => format!("{:?}", items.iter().map(without_numbers).collect::<BTreeSet<_>>()),
         Value::Object(fields) => {
             fields.iter().map(|(name, value)| format!("{name}({})", without_numbers(value))).collect()
@@ -164,13 +198,12 @@ impl Report {
         for one @ Found { violation, is_warning, .. } in found {
             let finding = Finding::of(job, violation);
             let hiding: Vec<usize> = suppressions.hiding(&finding, *is_warning).collect();
-            let places = finding.notes.iter().filter_map(|note| note.at.as_ref());
             let identity = Identity {
                 is_warning: *is_warning,
                 is_hidden: !hiding.is_empty(),
                 property: violation.property,
                 kind: without_numbers(&serde_json::json!(violation.kind)),
-                places: places.map(|at| (at.file.clone(), at.line)).collect(),
+                places: finding.places(),
             };
             used.extend(hiding);
             let start = Group { first: one, members: Vec::new(), ranks: BTreeSet::new() };
@@ -261,3 +294,6 @@ pub(crate) fn paragraphs(findings: &[Finding], warnings: &[Finding], suppressed:
     texts.push(suppressed.iter().take(SHOWN_MAX).map(hidden).collect());
     texts
 }
+
+#[cfg(test)]
+mod tests;

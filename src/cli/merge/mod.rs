@@ -1,5 +1,7 @@
 //! `rendez merge`: the results of several shards, as one call without `--shard` would have given them.
 
+mod shares;
+
 use super::destination;
 use super::matrix::{self, Point};
 use super::output::Highlight;
@@ -7,7 +9,7 @@ use super::results::{Entry, Judgement, Results, Status, Style, fact};
 use clap::Args;
 use indexmap::IndexMap;
 use rendez::checker::sim::Shard;
-use rendez::{InputError, Property, Verdict};
+use rendez::{Coverage, Finding, InputError, Verdict};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
@@ -18,8 +20,8 @@ use std::{fs::File, path::Path, path::PathBuf, time::Duration};
 const COUNT_MAX: u64 = 10_000_000;
 
 /// The fields that say what was tried, on which the shards of one case must agree.
-const SUBJECT: [&str; 7] =
-    ["file", "command", "matrix", "params", "profile", "profile_changes", "properties"];
+const SUBJECT: [&str; 9] =
+    ["file", "command", "share_of", "ranks", "matrix", "params", "profile", "profile_changes", "properties"];
 
 #[derive(Args)]
 pub struct Merge {
@@ -43,17 +45,25 @@ pub struct ShardLabel {
     /// The case, from 1.
     case: u64,
     cases: u64,
-    /// Whether every shard has some of this case's seeds, rather than one having all.
-    pub seeds: bool,
+    /// Whether every shard has some of this case's seeds or runs, rather than one having all.
+    #[serde(rename = "seeds")]
+    pub divides_case: bool,
 }
 
 impl ShardLabel {
-    pub fn new(shard: Shard, case: u64, cases: u64, seeds: bool) -> ShardLabel {
-        ShardLabel { number: shard.number(), of: shard.count(), case, cases, seeds }
+    pub fn new(shard: Shard, case: u64, cases: u64, divides_case: bool) -> ShardLabel {
+        ShardLabel { number: shard.number(), of: shard.count(), case, cases, divides_case }
     }
 
     fn whole(self) -> (u64, u64, bool) {
-        (self.of, self.cases, self.seeds)
+        (self.of, self.cases, self.divides_case)
+    }
+}
+
+/// "2/3".
+impl std::fmt::Display for ShardLabel {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}/{}", self.number, self.of)
     }
 }
 
@@ -130,7 +140,7 @@ pub fn main(args: &Merge) -> Result<Status, InputError> {
 /// One case's result: an error, or else the earliest violation, or else whatever leaves it open.
 fn merged(part: ShardLabel, mut shards: BTreeMap<u64, Object>) -> Object {
     let owner = (part.case - 1) % part.of + 1;
-    let mut due = if part.seeds { 1..=part.of } else { owner..=owner };
+    let mut due = if part.divides_case { 1..=part.of } else { owner..=owner };
     let missing = due.find(|shard| !shards.contains_key(shard));
     let runs = |object: &Object| field::<u64>(object, "runs").unwrap_or(0);
     // A shard stops at its first failure, so its count of runs gives that run's place in the whole sweep.
@@ -148,13 +158,17 @@ fn merged(part: ShardLabel, mut shards: BTreeMap<u64, Object>) -> Object {
     let mut object = shards.remove(&shard).unwrap_or_else(absent);
     let is = |word: &str| field::<&str>(&object, "verdict") == Some(word);
     let (violated, refused) = (is("violated"), is("error"));
-    if part.seeds && !refused {
+    let is_search = object.shift_remove("share_of").is_some();
+    if part.divides_case && !refused {
+        let others: Vec<&Object> = shards.values().collect();
+        shares::unite_findings(&mut object, &others);
+        if is_search {
+            shares::unite_searches(&mut object, &others, missing.is_none());
+        }
+    }
+    if part.divides_case && !refused && !is_search {
         let made = shards.values().map(runs).fold(runs(&object), u64::saturating_add);
         object.insert("runs".into(), json!(if violated { place(shard, &object) } else { made }));
-        let vacuous = |object: &Object| field::<Vec<Property>>(object, "vacuous").unwrap_or_default();
-        let mut everywhere = vacuous(&object);
-        everywhere.retain(|property| shards.values().all(|other| vacuous(other).contains(property)));
-        object.insert("vacuous".into(), json!(everywhere));
     }
     if let Some(missing) = missing.filter(|_| !violated && !refused) {
         object.insert("verdict".into(), json!("incomplete"));
@@ -169,10 +183,20 @@ fn entry(object: &Object) -> Entry {
     let name = matrix::name(&file, &field::<Point>(object, "matrix").unwrap_or_default());
     let (judgement, text, highlight) = match verdict(object) {
         Some(verdict) => {
-            let judgement = Judgement::of(&verdict, field(object, "expected"));
+            let [findings, warnings] =
+                ["findings", "warnings"].map(|key| field::<Vec<Finding>>(object, key).unwrap_or_default());
+            let judgement = Judgement::of(&verdict, &findings, &warnings, field(object, "expected"));
+            let repeat = field(object, "repeat");
+            let told = [("violated", &findings), ("warning", &warnings)].into_iter();
+            let told =
+                told.flat_map(|(word, list)| list.iter().map(move |finding| finding.text(word, repeat)));
+            let coverage =
+                field::<Coverage>(object, "coverage").filter(|_| judgement.status == Status::Incomplete);
+            let details: String =
+                told.chain(coverage.map(|it| it.to_string())).map(|text| format!("\n{text}")).collect();
             let facts = ["trace", "repeat"]
                 .map(|key| field(object, key).map_or(String::new(), |value| fact(key, value)));
-            let text = format!("{name}\n{}\n{}", judgement.headline, facts.concat());
+            let text = format!("{name}\n{}\n{}{details}", judgement.headline, facts.concat());
             // The headline starts with the verdict, unless it starts with what was expected.
             let highlight = judgement.expectation.is_none().then(|| Highlight::at(name.len() + 1, &verdict));
             (judgement, text, highlight)
