@@ -66,6 +66,14 @@ pub enum Fact {
     Decided { decision: Decision, times: usize, omitted: usize },
     /// It does not get the result that it got in the trace whose calls it makes.
     Departs(Departure),
+    /// It read a pending operation's buffer, or `writes` to it.
+    AccessedBuffer { writes: bool },
+    /// It freed a pending operation's buffer.
+    FreedBuffer,
+    /// It had left the function whose local variable is a pending operation's buffer.
+    LeftFrame,
+    /// It completed the operation that is at fault.
+    CompletedOperation,
     /// A note that was read from a trace, which keeps only its rendered text.
     Stored(String),
 }

@@ -29,6 +29,16 @@ pub enum StopReason {
     BufferInUse { function: String, pending: String },
     /// The program changed a buffer of an operation of the `pending` function; `receives` if that writes to it.
     BufferChanged { pending: String, receives: bool },
+    /// The program `writes` or reads such a buffer. It `is_certain` unless the compiler may have added the read.
+    BufferAccessed { pending: String, receives: bool, writes: bool, is_certain: bool },
+    /// The program frees such a buffer, or returns from its function if it is `on_stack`.
+    BufferGone { pending: String, on_stack: bool },
+    /// A `function` was given heap memory that has been freed.
+    BufferFreed { function: String },
+    /// A `function` was given a buffer that does not fit in its heap block, of so many `bytes`.
+    HeapBlockOverrun { function: String, bytes: u64 },
+    /// A `function` was given a datatype to receive with whose entries overlap.
+    ReceiveTypeOverlaps { function: String },
 }
 
 impl From<String> for StopReason {

@@ -72,6 +72,28 @@ pub(super) fn stop_reason(reason: &StopReason) -> String {
             let which = if *receives { "receive" } else { "send" };
             format!("has changed the {which} buffer of an {pending} that was still pending")
         }
+        StopReason::BufferAccessed { pending, receives, writes, is_certain } => {
+            let verb = match (writes, is_certain) {
+                (true, _) => "writes to",
+                (false, true) => "reads",
+                (false, false) => "may read",
+            };
+            format!(
+                "{verb} {}",
+                lent_buffer(pending, if *receives { "receive buffer" } else { "send buffer" })
+            )
+        }
+        StopReason::BufferGone { pending, on_stack } => {
+            let verb = if *on_stack { "has returned from the function that holds" } else { "frees" };
+            format!("{verb} {}", lent_buffer(pending, "buffer"))
+        }
+        StopReason::BufferFreed { function } => format!("gives {function} memory that has been freed"),
+        StopReason::HeapBlockOverrun { function, bytes } => {
+            format!("gives {function} a buffer that overruns its heap block of {bytes} bytes")
+        }
+        StopReason::ReceiveTypeOverlaps { function } => {
+            format!("gives {function} a receive datatype whose entries overlap")
+        }
     }
 }
 
@@ -82,6 +104,14 @@ fn type_difference(expected: &Signature, given: &Signature) -> String {
             format!(": after {} comes {given} in place of {expected}", count(index, "item"))
         }
         _ => String::new(),
+    }
+}
+
+/// Memory that a call of the `pending` function has lent to MPI.
+fn lent_buffer(pending: &str, buffer: &str) -> String {
+    match pending.starts_with("MPI_Buffer_attach") {
+        true => "the attached buffer".into(),
+        false => format!("the {buffer} of a pending {pending}"),
     }
 }
 
