@@ -633,6 +633,23 @@ RENDEZ_CALL(int, MPI_Info_get_valuelen, (MPI_Info info, const char *key, int *va
 RENDEZ_CALL(int, MPI_Info_get_nkeys, (MPI_Info info, int *nkeys))
 RENDEZ_CALL(int, MPI_Info_get_nthkey, (MPI_Info info, int n, char *key))
 
+/* Queries of MPI 4 and 5 */
+RENDEZ_CALL(int, MPI_Request_get_status_all, (int count, MPI_Request *requests, int *flag, MPI_Status *statuses))
+RENDEZ_CALL(int, MPI_Request_get_status_any, (int count, MPI_Request *requests, int *index, int *flag, MPI_Status *status))
+RENDEZ_CALL(int, MPI_Request_get_status_some, (int count, MPI_Request *requests, int *outcount, int *indices, MPI_Status *statuses))
+RENDEZ_CALL(int, MPI_Status_get_source, (const MPI_Status *status, int *source))
+RENDEZ_CALL(int, MPI_Status_set_source, (MPI_Status *status, int source))
+RENDEZ_CALL(int, MPI_Status_get_tag, (const MPI_Status *status, int *tag))
+RENDEZ_CALL(int, MPI_Status_set_tag, (MPI_Status *status, int tag))
+RENDEZ_CALL(int, MPI_Status_get_error, (const MPI_Status *status, int *error))
+RENDEZ_CALL(int, MPI_Status_set_error, (MPI_Status *status, int error))
+RENDEZ_CALL(int, MPI_Type_get_value_index, (MPI_Datatype value_type, MPI_Datatype index_type, MPI_Datatype *pair_type))
+RENDEZ_CALL(int, MPI_Info_create_env, (int argc, char **argv, MPI_Info *info))
+RENDEZ_CALL(int, MPI_Get_hw_resource_info, (MPI_Info *info))
+RENDEZ_CALL(int, MPI_Abi_get_version, (int *major, int *minor))
+RENDEZ_CALL(int, MPI_Abi_get_info, (MPI_Info *info))
+RENDEZ_CALL(int, MPI_Abi_get_fortran_info, (MPI_Info *info))
+
 /* Not supported: one-sided communication */
 RENDEZ_CALL(int, MPI_Accumulate, (RENDEZ_ANY))
 RENDEZ_CALL(int, MPI_Compare_and_swap, (RENDEZ_ANY))

@@ -13,8 +13,8 @@ fn rust_type(c_type: &str) -> &str {
     }
 }
 
-/// One use of `export!`, whose body converts the arguments and calls the core.
-fn export(chapter: &Chapter, function: &Function) -> String {
+/// One use of `export!`, whose body converts the arguments and calls the core. Messages leave out the name's `suffix`.
+fn export(chapter: &Chapter, function: &Function, suffix: &str) -> String {
     let Function { name, when, .. } = function;
     let Some(core) = &function.core else {
         // C's calling convention lets a function ignore its arguments.
@@ -42,7 +42,7 @@ fn export(chapter: &Chapter, function: &Function) -> String {
     match function.returns {
         Some(c_type) => format!("export!({name}({parameters}) -> {} {{ {core} }});\n", rust_type(c_type)),
         None => format!(
-            "export!({name}({parameters}) -> i32 {{\n    enter::<Abi>(&{name:?}, When::{when:?}, move || {comm}, \
+            "export!({name}{suffix}({parameters}) -> i32 {{\n    enter::<Abi>(&{name:?}, When::{when:?}, move || {comm}, \
              #[inline(always)] move || {{\n        {conversions}\n        {core}\n    }})\n}});\n"
         ),
     }
@@ -51,7 +51,10 @@ fn export(chapter: &Chapter, function: &Function) -> String {
 fn main() {
     let mut code = String::new();
     for chapter in rendez_functions::chapters().iter().filter(|chapter| chapter.support != Support::Absent) {
-        code.extend(chapter.functions.iter().map(|function| export(chapter, function)));
+        for function in &chapter.functions {
+            code += &export(chapter, function, "");
+            code.extend(function.with_large_counts().map(|large| export(chapter, &large, "_c")));
+        }
     }
     let folder = std::path::PathBuf::from(std::env::var_os("OUT_DIR").expect("Cargo sets OUT_DIR"));
     std::fs::write(folder.join("exports.rs"), code).expect("OUT_DIR can be written");

@@ -98,12 +98,41 @@ pub enum Passing {
 }
 
 impl Function {
+    /// The function with the parameters of its `_c` form, which MPI 4 gives to each that takes a count of items or the
+    /// size of a buffer. The forms that make datatypes are left out.
+    pub fn with_large_counts(&self) -> Option<Function> {
+        let parameters = self.parameters.as_ref()?;
+        let takes_data =
+            parameters.iter().any(|it| it.c_type.contains("MPI_Datatype") || it.name == "buffer");
+        let gives_datatype = parameters.iter().any(|it| it.passing == Passing::Out("MPI_Datatype"));
+        let widened: Vec<_> = parameters.iter().map(Parameter::widened).collect();
+        (takes_data && !gives_datatype && widened != *parameters)
+            .then(|| Function { parameters: Some(widened), ..self.clone() })
+    }
+
     /// What C writes between the parentheses of its prototype, if the table gives that.
     pub fn c_parameters(&self) -> Option<String> {
         let declare = |it: &Parameter| format!("{} {}", it.c_type, it.name).replace("* ", "*");
         let mut list: Vec<_> = self.parameters.as_ref()?.iter().map(declare).collect();
         list.extend(self.variadic.then(|| "...".into()));
         Some(if list.is_empty() { "void".into() } else { list.join(", ") })
+    }
+}
+
+impl Parameter {
+    /// What it is in a function's `_c` form.
+    fn widened(&self) -> Parameter {
+        let is_count = self.name.contains("count") || self.name.ends_with("size") || self.name == "position";
+        let (c_type, passing) = match self.passing {
+            Passing::Value("int") if is_count => ("MPI_Count", Passing::Value("MPI_Count")),
+            Passing::Out("int") if is_count => ("MPI_Count *", Passing::Out("MPI_Count")),
+            Passing::In("int") if is_count => ("const MPI_Count *", Passing::In("MPI_Count")),
+            Passing::In("int") if self.name.ends_with("displs") => {
+                ("const MPI_Aint *", Passing::In("MPI_Aint"))
+            }
+            unchanged => (self.c_type, unchanged),
+        };
+        Parameter { name: self.name, c_type, passing }
     }
 }
 

@@ -20,5 +20,6 @@ pub(crate) mod operations;
 pub(crate) mod packing;
 pub(crate) mod plan_cache;
 pub(crate) mod point_to_point;
+pub(crate) mod queries;
 pub(crate) mod statuses;
 pub(crate) mod topologies;

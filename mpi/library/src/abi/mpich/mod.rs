@@ -23,6 +23,7 @@ macro_rules! conversions {
     };
 }
 
+mod bindings;
 mod callbacks;
 mod constants;
 mod handles;
@@ -41,7 +42,7 @@ struct Mpich;
 mod exports {
     use super::Mpich as Abi;
     use super::constants::*;
-    use super::status::{status_from_fortran, status_to_fortran};
+    use super::status::{get_field, set_field, status_from_fortran, status_to_fortran};
     use super::symbols::is_weighted;
     use super::types::*;
     use crate::abi::pointer::{ConstPointer, MutPointer};

@@ -5,7 +5,7 @@ use super::types::MPI_Status;
 use crate::abi::pointer::{ConstPointer, MutPointer};
 use crate::abi::{Decode, Encode};
 use crate::error::Result;
-use crate::interface::{Code, Output, Status, StatusOutput};
+use crate::interface::{Code, Out, Output, Status, StatusOutput};
 
 conversions! {
     MPI_Status => Status: |raw| Status {
@@ -76,5 +76,26 @@ pub(super) fn status_from_fortran(
 ) -> Result<()> {
     // SAFETY: As in `status_to_fortran`.
     unsafe { status.item(0)?.copy_from(integers.item(0)?.cast(), 1) };
+    Ok(())
+}
+
+/// Reads one of a status's public fields.
+pub(super) fn get_field(
+    status: &ConstPointer<Mpich, MPI_Status>,
+    value: Out<i32>,
+    field: fn(&MPI_Status) -> i32,
+) -> Result<()> {
+    // SAFETY: The caller passed a status.
+    value.set(field(unsafe { &*status.item(0)? }))
+}
+
+/// Writes one of a status's public fields.
+pub(super) fn set_field(
+    status: &MutPointer<Mpich, MPI_Status>,
+    value: i32,
+    field: fn(&mut MPI_Status) -> &mut i32,
+) -> Result<()> {
+    // SAFETY: As in `get_field`.
+    *field(unsafe { &mut *status.item(0)? }) = value;
     Ok(())
 }

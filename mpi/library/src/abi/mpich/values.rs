@@ -17,6 +17,7 @@ conversions! {
     i32 => usize: |raw| Count(raw.into()).get()?,
     i64 => usize: |raw| Count(raw).get()?,
     i32 => Count: |raw| Count(raw.into()),
+    i64 => Count: |raw| Count(raw),
     i32 => Option<i32>: |raw| (raw != UNDEFINED).then_some(raw),
     VoidPointer => Address: |raw| Address(raw.0),
     VoidPointer => Buffer: |raw| if raw.0 == IN_PLACE { rare(Buffer::InPlace) } else { Buffer::At(raw.0) },
