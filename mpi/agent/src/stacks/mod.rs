@@ -45,6 +45,25 @@ pub(crate) fn of_interrupted(context: &libc::ucontext_t) -> StackId {
     id
 }
 
+/// The address of the word that holds the return address of the function in whose frame an address of the stack lies.
+pub(crate) fn return_slot_above(address: usize) -> Option<usize> {
+    let mut slot = None;
+    workspace::on_own_stack(|caches, registers| {
+        caches.walker.walk(registers, false);
+        let frame = caches.walker.frames.iter().find(|frame| (registers.sp..frame.end).contains(&address));
+        slot = frame.map(|frame| frame.end - size_of::<usize>());
+    });
+    slot
+}
+
+/// Runs work on an untracked stack, so that it leaves no trace on the program's. It cannot ask for the caller's stack.
+#[inline(always)]
+pub(crate) fn untracked<T>(work: impl FnOnce() -> T) -> T {
+    let (mut work, mut result) = (Some(work), None);
+    workspace::on_own_stack(|_, _| result = work.take().map(|work| work()));
+    result.expect("the agent is loaded before the program runs")
+}
+
 /// What has been learnt of the program.
 #[derive(Default)]
 struct Caches {

@@ -33,6 +33,8 @@ pub(super) struct Registers {
 pub(super) struct Frame {
     /// Where it is, as an index of [`Walker::instructions`].
     pub instruction: usize,
+    /// Its canonical frame address, just below which lies its return address; zero if that is not known.
+    pub end: usize,
 }
 
 /// An instruction that has been seen on a stack.
@@ -98,11 +100,13 @@ impl Walker {
         for _ in 0..FRAMES_MAX {
             let Instruction { rule, object, likely_caller, .. } = self.instructions[index];
             let rule = rule.or(fallback.take());
+            let caller = rule.and_then(|rule| rule.caller(registers));
             if object.is_some() {
-                self.frames.push(Frame { instruction: index });
+                self.frames.push(Frame { instruction: index, end: caller.map_or(0, |caller| caller.sp) });
             }
-            let Some(rule) = rule.filter(|_| self.frames.len() < OWN_FRAMES_MAX) else { return };
-            let Some(caller) = rule.caller(registers) else { return };
+            let Some((rule, caller)) = rule.zip(caller).filter(|_| self.frames.len() < OWN_FRAMES_MAX) else {
+                return;
+            };
             let next = self.intern(caller.pc.wrapping_sub(usize::from(!rule.is_signal)), likely_caller);
             self.instructions[index].likely_caller = next;
             (index, registers) = (next, caller);
