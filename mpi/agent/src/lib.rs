@@ -68,11 +68,13 @@ impl Agent for Services {
     }
 
     fn enter(&self) {
+        system::enter();
         watch::enter();
     }
 
     fn leave(&self) {
         watch::leave();
+        system::leave();
     }
 
     fn variant(&self, freedom: Freedom) -> Variant {

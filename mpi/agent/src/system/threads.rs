@@ -1,0 +1,195 @@
+//! Whether other threads can run.
+
+use super::process::{self, Role};
+use super::real::{self, Opaque, ThreadStart};
+use super::signals::{self, HandlerStack};
+use super::{Untracked, clock};
+use crate::{channel, snapshot};
+use libc::{c_int, c_long, c_void};
+use rustix::fd::{AsFd, BorrowedFd};
+use rustix::fs::{Mode, OFlags, RawDir};
+use std::ffi::CStr;
+use std::mem::MaybeUninit;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::time::Duration;
+
+/// How long threads get to become idle. Each failure in a row quarters it.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+const TASKS: &CStr = c"/proc/self/task";
+
+static HAS_HAD_THREADS: AtomicBool = AtomicBool::new(false);
+
+/// The key whose destructor frees a thread's [`Thread`].
+static KEY: AtomicU32 = AtomicU32::new(u32::MAX);
+
+/// How often in a row the threads have failed to become idle.
+static FAILURES: Untracked<AtomicU32> = Untracked::new();
+
+/// What the agent keeps for a thread that the program has made.
+struct Thread {
+    start: ThreadStart,
+    argument: *mut c_void,
+    handler_stack: Box<HandlerStack>,
+}
+
+pub(super) fn load() {
+    unsafe extern "C" fn end(thread: *mut c_void) {
+        signals::leave_stack();
+        // SAFETY: `begin` has left it under the key, and nothing else uses it.
+        drop(unsafe { Box::from_raw(thread.cast::<Thread>()) });
+    }
+    FAILURES.load();
+    // SAFETY: It fills in the key, and the agent is never unloaded.
+    unsafe { libc::pthread_key_create(KEY.as_ptr(), Some(end)) };
+}
+
+fn note_thread() {
+    if !HAS_HAD_THREADS.swap(true, Relaxed) {
+        clock::keep_on_this_thread();
+    }
+    channel::note_threads();
+}
+
+pub(super) fn has_had_threads() -> bool {
+    HAS_HAD_THREADS.load(Relaxed)
+}
+
+#[unsafe(no_mangle)]
+pub(super) unsafe extern "C" fn pthread_create(
+    id: Opaque,
+    attributes: Opaque,
+    start: ThreadStart,
+    argument: *mut c_void,
+) -> c_int {
+    extern "C-unwind" fn begin(thread: *mut c_void) -> *mut c_void {
+        // SAFETY: It is the box from below, which lasts until the key's destructor runs.
+        let thread = unsafe {
+            libc::pthread_setspecific(KEY.load(Relaxed), thread);
+            &mut *thread.cast::<Thread>()
+        };
+        // Without a second stack, the overflow of a thread's own could not be reported.
+        signals::use_stack(&raw mut *thread.handler_stack);
+        (thread.start)(thread.argument)
+    }
+    note_thread();
+    if process::role() == Role::Other || FAILURES.get().is_none() {
+        // SAFETY: It is the program's own call.
+        return unsafe { real::pthread_create(id, attributes, start, argument) };
+    }
+    let thread = Box::into_raw(Box::new(Thread { start, argument, handler_stack: Box::new_uninit() }));
+    // SAFETY: The new thread owns the box, if there is one.
+    unsafe {
+        let error = real::pthread_create(id, attributes, begin, thread.cast());
+        if error != 0 {
+            drop(Box::from_raw(thread));
+        }
+        error
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn thrd_create(id: Opaque, start: Opaque, argument: Opaque) -> c_int {
+    note_thread();
+    real::thrd_create(id, start, argument)
+}
+
+#[unsafe(no_mangle)]
+extern "C-unwind" fn pthread_join(id: libc::pthread_t, result: Opaque) -> c_int {
+    let error = real::pthread_join(id, result);
+    clock::catch_up_with_helpers();
+    error
+}
+
+/// Whether the process has only one thread.
+pub(crate) fn is_single_threaded() -> bool {
+    // The folder has a link for each thread, besides the usual two.
+    !has_had_threads()
+        || snapshot::untrapped(|| rustix::fs::stat(TASKS)).is_ok_and(|tasks| tasks.st_nlink == 3)
+}
+
+/// Whether no other thread can run until this one makes a system call. It gives them some time to get there.
+pub(crate) fn await_idle_threads() -> bool {
+    let Some(failures) = FAILURES.get().filter(|_| has_had_threads()) else { return !has_had_threads() };
+    let are_idle = await_until(PATIENCE / 4_u32.saturating_pow(failures.load(Relaxed)), are_idle);
+    failures.store(if are_idle { 0 } else { failures.load(Relaxed).saturating_add(1) }, Relaxed);
+    are_idle
+}
+
+/// Whether nothing but a timer can end a wait of this thread: no other thread can run, and no child.
+pub(super) fn is_alone() -> bool {
+    (!has_had_threads() || snapshot::untrapped(are_idle)) && !process::has_running_child()
+}
+
+/// Waits in real time until a condition holds. False if the limit comes first.
+pub(super) fn await_until(limit: Duration, condition: fn() -> bool) -> bool {
+    snapshot::untrapped(|| {
+        let start = real::time(libc::CLOCK_MONOTONIC);
+        while !condition() {
+            let waited = real::time(libc::CLOCK_MONOTONIC) - start;
+            let Some(left) = limit.checked_sub(waited) else { return false };
+            let pause = (waited / 4).clamp(Duration::from_micros(20), Duration::from_millis(10)).min(left);
+            _ = rustix::thread::nanosleep(&rustix::thread::Timespec {
+                tv_sec: 0,
+                tv_nsec: pause.subsec_nanos().into(),
+            });
+        }
+        true
+    })
+}
+
+fn are_idle() -> bool {
+    // The threads are looked at one by one, so one could wake another that has been passed, and then block.
+    switches_if_blocked().is_some_and(|switches| switches == 0 || switches_if_blocked() == Some(switches))
+}
+
+/// How often the other threads have blocked in all, if each is now blocked without a timeout.
+fn switches_if_blocked() -> Option<u64> {
+    let open_folder = |at: BorrowedFd<'_>, path: &CStr| {
+        rustix::fs::openat(at, path, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())
+    };
+    let (tasks, own) =
+        (open_folder(rustix::fs::CWD, TASKS).ok()?, rustix::thread::gettid().as_raw_nonzero().get());
+    let (mut entries, mut text, mut switches) = ([MaybeUninit::uninit(); 1024], [0; 4096], 0);
+    let mut entries = RawDir::new(&tasks, &mut entries);
+    while let Some(entry) = entries.next() {
+        let entry = entry.ok()?;
+        if !entry.file_name().to_str().ok()?.parse().is_ok_and(|id: i32| id != own) {
+            continue;
+        }
+        let task = open_folder(tasks.as_fd(), entry.file_name()).ok()?;
+        waits_for_ever(read(task.as_fd(), c"syscall", &mut text)?)?.then_some(())?;
+        let status = read(task.as_fd(), c"status", &mut text)?;
+        let field = |name: &str| Some(status.lines().find_map(|line| line.strip_prefix(name))?.trim());
+        field("State:")?.starts_with('S').then_some(())?;
+        switches += 1 + field("voluntary_ctxt_switches:")?.parse::<u64>().ok()?;
+    }
+    Some(switches)
+}
+
+fn read<'a>(folder: BorrowedFd<'_>, name: &CStr, buffer: &'a mut [u8]) -> Option<&'a str> {
+    let file = rustix::fs::openat(folder, name, OFlags::CLOEXEC, Mode::empty()).ok()?;
+    let len = rustix::io::read(file, &mut *buffer).ok()?;
+    str::from_utf8(&buffer[..len]).ok()
+}
+
+/// Whether a thread's `syscall` file, which has a call's number and arguments, shows a wait with no timeout.
+fn waits_for_ever(call: &str) -> Option<bool> {
+    let mut words = call.split(' ');
+    let number: c_long = words.next()?.parse().ok()?;
+    let mut argument = |index| u64::from_str_radix(words.nth(index)?.strip_prefix("0x")?, 16).ok();
+    Some(match number {
+        libc::SYS_futex => argument(3)? == 0,
+        libc::SYS_ppoll | libc::SYS_rt_sigtimedwait => argument(2)? == 0,
+        libc::SYS_pselect6 => argument(4)? == 0,
+        libc::SYS_epoll_pwait => (argument(3)? as c_int) < 0,
+        libc::SYS_read | libc::SYS_accept | libc::SYS_accept4 | libc::SYS_rt_sigsuspend => true,
+        #[cfg(target_arch = "x86_64")]
+        libc::SYS_poll => (argument(2)? as c_int) < 0,
+        #[cfg(target_arch = "x86_64")]
+        libc::SYS_epoll_wait => (argument(3)? as c_int) < 0,
+        #[cfg(target_arch = "x86_64")]
+        libc::SYS_pause => true,
+        _ => false,
+    })
+}
