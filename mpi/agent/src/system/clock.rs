@@ -1,6 +1,6 @@
 //! How virtual time passes. All times are nanoseconds since the process started.
 //!
-//! The rank's time is its *steady* time, on which timers run, and what it has *leapt* in an unusual variant of
+//! The rank's time is its *steady* time, on which timers run, and what it has *leapt*, as in an unusual variant of
 //! [`Freedom::Clocks`]. So a leap sets off no watchdog. Nothing is counted until the program can tell: a rank that reads
 //! no clock and has no timer never changes any of this memory.
 //!
@@ -32,6 +32,9 @@ const HORIZON: u64 = 10 * 365 * 24 * 3_600 * SECOND;
 
 /// After so many readings with no communication or sleep between them, the program is taken to wait for the clock.
 const SPIN_READINGS: u64 = 1_000;
+
+/// How often periodic timers fire in one call of [`Clock::leap`]. The rest of its time passes them by.
+const FIRINGS_IN_LEAP_MAX: u32 = 256;
 
 struct State {
     /// Whether the program has read a clock or set a timer.
@@ -264,7 +267,7 @@ pub(super) fn sleep(mut ns: u64) -> Result<(), u64> {
     }
 }
 
-/// Moves the steady time on to a timer's deadline, for which the program has waited in real time.
+/// Moves the steady time on, as far as the program has waited without sleeping.
 pub(super) fn skip_to(deadline: u64) {
     let ns = deadline.saturating_sub(steady());
     channel::sleep(ns);
@@ -307,7 +310,7 @@ impl Clock for VirtualClock {
             STATE.in_window.store(true, Relaxed);
             tick(0);
         }
-        if timers::next_deadline().is_some() {
+        if timers::next_can_steer() {
             channel::note_timed();
             update();
             timers::fire_due();
@@ -326,13 +329,28 @@ impl Clock for VirtualClock {
         set_flag(&STATE.poll_failed, STATE.is_running.load(Relaxed) && !LAUNCH.timed);
     }
 
-    fn leap(&self, ns: u64) {
-        if STATE.is_running.load(Relaxed) {
-            // The earliest timer may end the loop, and then no later one must fire.
-            let ns = until_next_timer().map_or(ns, |until| until.min(ns));
-            channel::sleep(ns);
-            add(&STATE.steady, ns.min(HORIZON.saturating_sub(peek()) / 2));
+    fn leap(&self, mut ns: u64) {
+        if !STATE.is_running.load(Relaxed) {
+            return;
+        }
+        for _ in 0..FIRINGS_IN_LEAP_MAX {
+            let step = until_next_timer().map_or(ns, |until| until.min(ns));
+            if ns == 0 || !timers::next_can_steer() {
+                break;
+            }
+            skip_to(steady().saturating_add(step));
+            ns -= step;
+            let armed = timers::count_armed();
             timers::fire_due();
+            // A timer that has expired may end the loop, and then no later one must fire.
+            if timers::count_armed() < armed {
+                return;
+            }
+        }
+        let ns = ns.min(HORIZON.saturating_sub(peek()) / 2);
+        match LAUNCH.timed {
+            true => channel::sleep(ns),
+            false => add(&STATE.leapt, ns),
         }
     }
 }

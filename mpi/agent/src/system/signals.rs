@@ -7,7 +7,7 @@
 use super::{errno, fail, real, timers};
 use crate::{LAUNCH, channel, snapshot, stacks, watch};
 use libc::{SIG_DFL, SIG_IGN, c_char, c_int, c_uint, sighandler_t, siginfo_t, sigset_t, stack_t, ucontext_t};
-use rendez_control::agent::Stacks;
+use rendez_control::agent::{StackId, Stacks};
 use std::cell::Cell;
 use std::mem::MaybeUninit;
 use std::ops::Range;
@@ -50,6 +50,8 @@ const NO_STACK: stack_t = stack_t { ss_sp: std::ptr::null_mut(), ss_flags: libc:
 thread_local! {
     /// The alternate stack that the program believes this thread to have. `None` if the agent has given it none.
     static PROGRAMS_STACK: Cell<Option<stack_t>> = const { Cell::new(None) };
+    /// What the signal interrupted whose handler, the program's, was entered last and has not returned.
+    static INTERRUPTED: Cell<*const ucontext_t> = const { Cell::new(std::ptr::null()) };
 }
 
 fn disposition(signal: c_int) -> Option<&'static Disposition> {
@@ -224,8 +226,21 @@ fn pass_on(signal: c_int, info: &mut siginfo_t, context: &mut ucontext_t) {
         disposition.handler.store(SIG_DFL, Relaxed);
     }
     type Handler = extern "C-unwind" fn(c_int, &mut siginfo_t, &mut ucontext_t);
+    let outer = INTERRUPTED.replace(context);
     // SAFETY: The program gave it as a handler. One that takes only the signal ignores the rest, as the kernel assumes.
-    unsafe { std::mem::transmute::<sighandler_t, Handler>(handler)(signal, info, context) }
+    unsafe { std::mem::transmute::<sighandler_t, Handler>(handler)(signal, info, context) };
+    INTERRUPTED.set(outer);
+}
+
+/// Where the program is. Many handlers print a fault and raise its signal again, and then that is where the fault was.
+fn place() -> StackId {
+    let interrupted = INTERRUPTED.get();
+    // A handler that was left by a jump is not in use: this code then runs on another stack, or above its frame.
+    match interrupted.addr().wrapping_sub(std::ptr::from_ref(&interrupted).addr()) < STACK_BYTES / 2 {
+        // SAFETY: The context lies in a frame that is still in use.
+        true => stacks::of_interrupted(unsafe { &*interrupted }),
+        false => stacks::Unwinder.of_caller(""),
+    }
 }
 
 /// What a signal does if it is sent to this thread now.
@@ -256,8 +271,14 @@ pub(super) fn effect(signal: c_int) -> Effect {
 /// The process is about to send itself a signal. If the rank would die of it, the checker is told where, and this does
 /// not return.
 pub(super) fn crash_if_fatal(signal: c_int) {
-    if IS_INSTALLED.load(Relaxed) && !LAUNCH.debugged && effect(signal) == Effect::Fatal {
-        channel::crash(signal, stacks::Unwinder.of_caller(""));
+    if effect(signal) == Effect::Fatal {
+        crash(signal);
+    }
+}
+
+fn crash(signal: c_int) {
+    if IS_INSTALLED.load(Relaxed) && !LAUNCH.debugged {
+        channel::crash(signal, place());
     }
 }
 
@@ -269,7 +290,14 @@ extern "C-unwind" fn raise(signal: c_int) -> c_int {
 
 #[unsafe(no_mangle)]
 extern "C-unwind" fn abort() -> ! {
-    crash_if_fatal(libc::SIGABRT);
+    // The process dies even if a handler returns.
+    if let Some(disposition) = disposition(libc::SIGABRT) {
+        if ![SIG_DFL, SIG_IGN].contains(&disposition.handler.load(Relaxed)) {
+            real::raise(libc::SIGABRT);
+        }
+        disposition.handler.store(SIG_DFL, Relaxed);
+        crash(libc::SIGABRT);
+    }
     real::abort()
 }
 

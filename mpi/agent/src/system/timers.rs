@@ -88,6 +88,19 @@ fn earliest() -> Option<&'static Timer> {
         .min_by_key(|timer| timer.deadline.load(Relaxed))
 }
 
+pub(super) fn count_armed() -> usize {
+    TIMERS.iter().filter(|timer| timer.deadline.load(Relaxed) != 0).count()
+}
+
+/// Whether the next timer can change what the program does. One that would only kill it is a watchdog against a hang,
+/// which the checker finds by itself.
+pub(super) fn next_can_steer() -> bool {
+    next_deadline().and_then(|_| earliest()).is_some_and(|timer| {
+        timer.notify.load(Relaxed) != libc::SIGEV_SIGNAL
+            || signals::effect(timer.signal.load(Relaxed)) != Effect::Fatal
+    })
+}
+
 /// When a timer fires next, and how often after that, in nanoseconds. A value of 0 disarms it.
 #[derive(Clone, Copy, Default)]
 struct Setting {

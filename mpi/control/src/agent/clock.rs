@@ -17,6 +17,7 @@ pub trait Clock: Sync {
     /// The poll that the program is in finds nothing.
     fn poll_failed(&self);
 
-    /// Moves the clock on by so many nanoseconds, even in a window. Timers that are due fire.
+    /// Moves the clock on by so many nanoseconds, even in a window. Timers that are due fire, unless they would only kill
+    /// the rank, and it stops at the first that expires.
     fn leap(&self, ns: u64);
 }
