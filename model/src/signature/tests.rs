@@ -64,7 +64,7 @@ fn a_list_that_occurs_in_many_places_is_stored_once() {
 #[test]
 fn plain_runs_are_read_and_malformed_lists_are_refused() {
     assert_eq!(read(&[(INT, 3), (DOUBLE, 1)]), Ok(of(&[(INT, 3), (DOUBLE, 1)])));
-    let too_deep = [[("(", 0), (INT, 1)].repeat(3000), [(")", 2)].repeat(3000)].concat();
+    let too_deep = [[("(", 0)].repeat(3000), [(INT, 1), (FLOAT, 1), (")", 2)].repeat(3000)].concat();
     for malformed in [&[("(", 0)][..], &[(")", 1)], &[("#0", 1)], &too_deep] {
         assert!(read(malformed).is_err());
     }

@@ -19,13 +19,16 @@ pub enum Freedom {
     UndefinedResults,
     /// The largest tag.
     TagBound,
+    /// The order in which `MPI_Startall` starts requests that are too many to try in every order, or sends to one rank
+    /// that have different tags.
+    StartOrder,
 }
 
 impl Freedom {
     /// Every one.
-    pub const ALL: [Freedom; 7] = {
+    pub const ALL: [Freedom; 8] = {
         use Freedom::*;
-        [Clocks, Randomness, ReductionOrder, Hosts, Reordering, UndefinedResults, TagBound]
+        [Clocks, Randomness, ReductionOrder, Hosts, Reordering, UndefinedResults, TagBound, StartOrder]
     };
 
     /// Whether MPI leaves it open, so that only the `portable` profile explores it.
@@ -66,7 +69,12 @@ impl Freedom {
                 "an undefined result is overwritten",
                 "an undefined result is cleared",
             ],
-            Freedom::TagBound => ["MPI_TAG_UB is large", "MPI_TAG_UB is 32,767", "MPI_TAG_UB is 32,767"],
+            Freedom::TagBound => ["MPI_TAG_UB is large", "MPI_TAG_UB is 32,767", "MPI_TAG_UB is 524,287"],
+            Freedom::StartOrder => [
+                "MPI_Startall starts from its first request",
+                "MPI_Startall starts from its last request",
+                "MPI_Startall starts from the middle of its list",
+            ],
         };
         match variant {
             Variant::Usual => usual,
@@ -86,6 +94,18 @@ pub enum Variant {
     First,
     /// Another.
     Second,
+}
+
+impl Variant {
+    /// The number of a rank's host, in this variant of [`Freedom::Hosts`]. `ranks_per_host` is the profile's, where 0
+    /// puts all ranks on one host.
+    pub fn host_of(self, rank: u32, ranks_per_host: u32) -> u32 {
+        match self {
+            Variant::Usual => rank.checked_div(ranks_per_host).unwrap_or(0),
+            Variant::First => rank,
+            Variant::Second => rank % 2,
+        }
+    }
 }
 
 /// A variant of each freedom. The default has the usual ones.

@@ -1,9 +1,12 @@
 //! MPI's errors, and the way from a failed call to its handler.
 
-use crate::backend;
 use crate::interface::{Code, CommId};
 use crate::library::{LIBRARY, Phase, SHARED, lock};
 use crate::objects::{Communicator, HandlerAction};
+use crate::{agent, backend};
+use rendez_control::agent::RankFinding;
+use rendez_model::Property;
+use rendez_model::finding::{Fact, StopReason};
 use std::rc::Rc;
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
@@ -14,6 +17,8 @@ pub(crate) type Error = Box<Failure>;
 pub(crate) struct Failure {
     /// One of the `MPI_ERR_` classes, or a code that the program's callback returned.
     pub class: Code,
+    /// The class that it had before a call that completes several requests made it `MPI_ERR_IN_STATUS`.
+    cause: Code,
     pub message: String,
     /// The communicator whose handler takes it, where the call's arguments do not say.
     pub comm: Option<Rc<Communicator>>,
@@ -24,6 +29,11 @@ impl Failure {
     pub fn on(mut self: Error, comm: Option<Rc<Communicator>>) -> Error {
         self.comm = comm;
         self
+    }
+
+    /// The property that the checker reports it under.
+    pub fn property(&self) -> Property {
+        if self.cause == Code::ERR_TRUNCATE { Property::Truncation } else { Property::Usage }
     }
 
     /// The last words of a job that it ends.
@@ -57,7 +67,7 @@ pub(crate) fn cold(make: impl FnOnce() -> Error) -> Error {
 }
 
 pub(crate) fn new(class: Code, message: String) -> Error {
-    Box::new(Failure { class, message, comm: None })
+    Box::new(Failure { class, cause: class, message, comm: None })
 }
 
 /// The result of one of the program's callbacks.
@@ -87,7 +97,7 @@ pub(crate) fn raise(call: &'static &'static str, comm: Option<CommId>, mut error
 }
 
 /// Like [`raise`], for an error of no communicator. Any thread may call it at any time.
-pub(crate) fn raise_by_default(call: &str, error: Error) -> Result<Code> {
+pub(crate) fn raise_by_default(call: &'static str, error: Error) -> Result<Code> {
     let handler = lock(&SHARED.default_handler).clone();
     invoke(call, handler, error)
 }
@@ -100,12 +110,22 @@ pub(crate) fn update_default_handler() {
     *lock(&SHARED.default_handler) = handlers.find(|(_, action)| !matches!(action, HandlerAction::EndJob));
 }
 
-fn invoke(call: &str, handler: Option<(CommId, HandlerAction)>, error: Error) -> Result<Code> {
-    backend::raised(call, &error);
-    let (comm, action) = match handler.filter(|_| SHARED.phase() == Phase::Running) {
-        None | Some((_, HandlerAction::EndJob)) => return Err(error),
-        Some(handler) => handler,
-    };
+fn invoke(call: &'static str, handler: Option<(CommId, HandlerAction)>, error: Error) -> Result<Code> {
+    let handler = handler
+        .filter(|(_, action)| SHARED.phase() == Phase::Running && !matches!(action, HandlerAction::EndJob));
+    if handler.is_none() || error.class == Code::ERR_UNSUPPORTED_OPERATION {
+        backend::raised(call, &error);
+    }
+    let Some((comm, action)) = handler else { return Err(error) };
+    if let Some(agent) = agent::get() {
+        let message = format!("{}, and the program's error handler takes that", error.message);
+        agent.report(&RankFinding {
+            property: error.property(),
+            is_warning: true,
+            reason: StopReason::MpiError { function: call.into(), message },
+            places: vec![(agent.stacks().of_caller(call), Fact::MadeCall)],
+        });
+    }
     lock(&SHARED.codes).latest = Some((error.class, format!("{call}: {}", error.message)));
     if let HandlerAction::Call(function) = action {
         function(comm, error.class);

@@ -1,15 +1,18 @@
 //! The library's state: [`LIBRARY`], for one thread at a time, and [`SHARED`], for the calls that are thread-safe.
 
+use crate::agent;
 use crate::backend::Slot;
 use crate::buffer::Pool;
 use crate::calls::plan_cache::PlanCache;
 use crate::datatype::Datatype;
 use crate::error::{Codes, Result};
 use crate::interface::*;
-use crate::objects::{Communicator, Group, Handler, HandlerAction, Info, Keyval, Op};
+use crate::objects::{Communicator, Group, Handler, HandlerAction, InfoObject, Keyval, Op};
+use crate::origin::Unfreed;
 use crate::request::Requests;
 use crate::table::{Slab, Table};
-use rendez_model::Rank;
+use rendez_model::finding::StopReason;
+use rendez_model::{Property, Rank};
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::atomic::{AtomicU8, Ordering};
@@ -33,7 +36,7 @@ pub(crate) struct Initialization {
 pub(crate) struct Shared {
     phase: AtomicU8,
     pub initialization: OnceLock<Initialization>,
-    pub infos: Mutex<Slab<InfoId, Info>>,
+    pub infos: Mutex<Slab<InfoId, InfoObject>>,
     pub codes: Mutex<Codes>,
     /// What takes the errors that belong to no communicator, unless they are fatal.
     pub default_handler: Mutex<Option<(CommId, HandlerAction)>>,
@@ -83,8 +86,10 @@ pub(crate) struct Library {
     /// The backend packs longer messages itself.
     pub packed_bytes_max: Cell<u64>,
     pub plan_cache: PlanCache,
-    /// How many contexts this rank has proposed.
+    /// How many contexts this rank has proposed, in a real run.
     pub proposals: Cell<u32>,
+    /// Whether the result of a reduction has depended on its order, so that no later one need be tried in several.
+    pub has_observed_reduction_order: Cell<bool>,
     /// The buffer of `MPI_Buffer_attach`, and its size.
     pub attached: Cell<Option<(Address, i64)>>,
 }
@@ -108,6 +113,7 @@ pub(crate) static LIBRARY: Library = Library {
     packed_bytes_max: Cell::new(u64::MAX),
     plan_cache: PlanCache::new(),
     proposals: Cell::new(0),
+    has_observed_reduction_order: Cell::new(false),
     attached: Cell::new(None),
 };
 
@@ -117,11 +123,49 @@ impl Library {
         self.call.get()
     }
 
-    /// The objects that the program has made and not freed, in words.
-    pub fn leaks(&self) -> Vec<String> {
-        [self.requests.leaks(), self.comms.leaks(), self.groups.leaks(), self.types.leaks(), self.ops.leaks()]
-            .concat()
+    /// The handles that the program has made and not freed. Those that were made at one place are given once.
+    pub fn unfreed(&self) -> Vec<Unfreed> {
+        let mut all: Vec<_> =
+            lock(&SHARED.infos).values().filter_map(|info| info.origin).map(Unfreed::new::<InfoId>).collect();
+        all.extend(self.requests.unfreed());
+        all.extend(self.comms.unfreed());
+        all.extend(self.groups.unfreed());
+        all.extend(self.types.unfreed());
+        all.extend(self.ops.unfreed());
+        all.extend(self.keyvals.unfreed());
+        all.extend(self.handlers.unfreed());
+        all.sort_unstable();
+        all.dedup();
+        all
     }
+}
+
+#[allow(unsafe_code)]
+pub(crate) fn this_thread() -> libc::pthread_t {
+    // SAFETY: It takes no pointer.
+    unsafe { libc::pthread_self() }
+}
+
+/// Tells the checker if the program's thread level forbids this thread to make the current call. It is for every call
+/// but the thread-safe ones.
+pub(crate) fn check_thread() {
+    let Some(initialization) = SHARED.initialization.get().filter(|it| it.main_thread != this_thread())
+    else {
+        return;
+    };
+    let function = LIBRARY.call();
+    let message = match initialization.thread_level {
+        ThreadLevel::Single => "a second thread calls it, and the thread level is MPI_THREAD_SINGLE",
+        ThreadLevel::Funneled => {
+            "a thread other than the main one calls it, and the thread level is MPI_THREAD_FUNNELED"
+        }
+        _ if function == "MPI_Finalize" => "only the thread that initialized MPI may call it",
+        _ => return,
+    };
+    agent::violation(
+        Property::Usage,
+        StopReason::MpiError { function: function.into(), message: message.into() },
+    );
 }
 
 macro_rules! lookups {

@@ -1,8 +1,9 @@
 //! A collective on the program's memory: its arguments as the program gave them, and as the engine takes them.
 
+use crate::arguments::{self, Arguments};
 use crate::buffer::{Payload, Space, Typed};
 use crate::error::{Error, Result};
-use crate::objects::{Communicator, Group, Reducer};
+use crate::objects::{Communicator, Group, Op, Reducer};
 use rendez_model::{
     self as model, Collective, CollectiveKind, CollectiveNames, Comm, Envelope, Neighbours, Rank, Signature,
 };
@@ -35,6 +36,10 @@ pub(crate) struct Spec {
     /// Whether the program has said `MPI_IN_PLACE`, so that the inputs may lie among the outputs.
     pub in_place: bool,
     pub share: Option<u64>,
+    /// What else the members must agree on.
+    pub arguments: Arguments,
+    /// Memory that the call may overwrite although it has no result for it.
+    pub undefined: Option<Box<Typed>>,
 }
 
 impl Spec {
@@ -56,6 +61,8 @@ impl Spec {
             overwrites: false,
             in_place: false,
             share: None,
+            arguments: None,
+            undefined: None,
         }
     }
 
@@ -68,8 +75,24 @@ impl Spec {
     /// The checker's description of it, with all that the members must agree on.
     pub fn judged(&self) -> Collective {
         let op = self.reducer.as_ref().map(|reducer| reducer.op.name().into());
-        let names = CollectiveNames { function: self.name.into(), op, arguments: Vec::new() };
+        let mut arguments = self.arguments.as_deref().unwrap_or_default().to_vec();
+        if let Some(Op::User { identity, .. }) = self.reducer.as_ref().map(|reducer| &*reducer.op) {
+            arguments.extend(identity.as_deref().cloned());
+        }
+        if self.must_agree_on_in_place() {
+            let buffer = if self.in_place { "MPI_IN_PLACE" } else { "a buffer of its own" };
+            arguments.push(arguments::value("the send buffer", buffer));
+        }
+        let names = CollectiveNames { function: self.name.into(), op, arguments };
         Collective { names: Some(Box::new(names)), ..self.collective(Typed::types) }
+    }
+
+    /// Whether MPI asks for `MPI_IN_PLACE` at all members or at none. It does not in the scans, in the collectives that
+    /// have a root, or in `MPI_Reduce_scatter`, where a member may have no receive buffer.
+    fn must_agree_on_in_place(&self) -> bool {
+        ["MPI_Allreduce", "MPI_Allgather", "MPI_Alltoall", "MPI_Reduce_scatter_block"]
+            .iter()
+            .any(|family| self.name.starts_with(family))
     }
 
     /// The engine's description of it, in which each block has the types that `signature` gives.
@@ -138,7 +161,9 @@ impl Plan {
             spec.kind.reduces() && !spec.inputs.is_empty() && start(0) == start(spec.inputs.len());
         let first_blocks =
             [0, 1].map(|index| blocks.get(index).map_or(Region::EMPTY, |block| block.payload.bytes));
-        let (then, error, scratch) = (Cell::new(None), Cell::new(None), RefCell::new(Space::NONE));
+        let fill = |result: Box<Typed>| Box::new(move || crate::freedoms::fill_undefined(&result)) as _;
+        let (then, error, scratch) =
+            (Cell::new(spec.undefined.clone().map(fill)), Cell::new(None), RefCell::new(Space::NONE));
         Ok(Rc::new(Plan {
             spec,
             collective: Arc::new(collective),
@@ -158,6 +183,11 @@ impl Plan {
     /// The room for a block of output.
     pub fn output(&self, index: u32) -> Region {
         self.blocks[self.spec.inputs.len() + index as usize].payload.bytes
+    }
+
+    /// Makes the call fail when it completes, unless it is to fail already.
+    pub fn fail(&self, error: Error) {
+        self.error.set(self.error.take().or(Some(error)));
     }
 
     /// Whether it can be run again as it is, and holds little while it waits for that.
@@ -226,7 +256,7 @@ impl CollectiveMemory for Plan {
     fn reduce(&self, first: Region, second: Region) {
         let reducer = self.spec.reducer.as_ref().expect("a reduction has an operation");
         if let Err(error) = reducer.apply(first, second) {
-            self.error.set(self.error.take().or(Some(error)));
+            self.fail(error);
         }
     }
 }

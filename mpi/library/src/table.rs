@@ -4,6 +4,7 @@ use crate::canonical::{self, FreeNumbers};
 use crate::error::{self, Error, Result};
 use crate::interface::{FIRST_MADE, HANDLES_MAX, Handle};
 use crate::library::LIBRARY;
+use crate::origin::{Origin, Unfreed};
 use std::cell::RefCell;
 use std::marker::PhantomData;
 use std::rc::Rc;
@@ -71,6 +72,10 @@ impl<H: Handle, T> Slab<H, T> {
         Ok(value.expect("the handle has been looked up"))
     }
 
+    pub fn values(&self) -> impl Iterator<Item = &T> {
+        self.entries.iter().flatten()
+    }
+
     fn iter(&self) -> impl Iterator<Item = (H, &T)> {
         (0..).zip(&self.entries).filter_map(|(index, entry)| Some((H::from_index(index), entry.as_ref()?)))
     }
@@ -79,7 +84,7 @@ impl<H: Handle, T> Slab<H, T> {
 struct Entry<T> {
     object: Rc<T>,
     /// The call that made it, unless it is predefined.
-    made_by: Option<&'static str>,
+    made_by: Option<Origin>,
 }
 
 /// The live objects of one kind. An object outlives its handle for as long as an operation uses it.
@@ -112,7 +117,8 @@ impl<H: Handle, T> Table<H, T> {
     }
 
     pub fn insert(&self, object: impl Into<Rc<T>>) -> Result<H> {
-        self.0.borrow_mut().insert(Entry { object: object.into(), made_by: Some(LIBRARY.call()) })
+        let made_by = Some(Origin::here(LIBRARY.call()));
+        self.0.borrow_mut().insert(Entry { object: object.into(), made_by })
     }
 
     /// The handle of an object that passes a test.
@@ -140,10 +146,8 @@ impl<H: Handle, T> Table<H, T> {
         Ok(())
     }
 
-    /// The objects that the program has made and not freed, in words.
-    pub fn leaks(&self) -> Vec<String> {
-        let describe =
-            |(_, entry): (H, &Entry<T>)| Some(format!("{} {} from {}", H::ARTICLE, H::NOUN, entry.made_by?));
-        self.0.borrow().iter().filter_map(describe).collect()
+    /// The objects that the program has made and not freed.
+    pub fn unfreed(&self) -> Vec<Unfreed> {
+        self.0.borrow().values().filter_map(|entry| entry.made_by).map(Unfreed::new::<H>).collect()
     }
 }

@@ -4,7 +4,6 @@ use crate::error::Result;
 use crate::interface::*;
 use crate::library::{LIBRARY, SHARED, lock};
 use crate::objects::{Keyval, Owner};
-use rendez_model::Tag;
 
 pub(crate) fn create_keyval(
     owner: Owner,
@@ -30,7 +29,7 @@ fn report(found: Option<AttributeValue>, value: Out<AttributeValue>, flag: Out<b
 
 fn predefined(key: PredefinedKey) -> Result<PredefinedValue> {
     Ok(match key {
-        PredefinedKey::TagUpperBound => PredefinedValue::Number(Tag::MAX.0),
+        PredefinedKey::TagUpperBound => PredefinedValue::Number(crate::freedoms::tag_bound()),
         PredefinedKey::Host => PredefinedValue::Peer(Peer::Null),
         PredefinedKey::Io => PredefinedValue::Peer(Peer::Any),
         PredefinedKey::WtimeIsGlobal | PredefinedKey::ApplicationNumber => PredefinedValue::Number(0),

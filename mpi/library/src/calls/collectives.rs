@@ -2,6 +2,7 @@
 
 use crate::buffer::Typed;
 use crate::error::Result;
+use crate::freedoms;
 use crate::interface::*;
 use crate::library::LIBRARY;
 use crate::objects::{Communicator, Reducer};
@@ -124,7 +125,7 @@ impl Call {
         with_backend!(|backend| backend.empty_collective(&self.comm))?;
         self.spec.series = self.comm.next_persistent_series();
         let again = |comm| move |request| start(request, Rc::clone(&comm), Plan::new(self.spec.clone())?);
-        LIBRARY.requests.open_persistent(out, self.comm.clone(), again(self.comm))
+        LIBRARY.requests.open_persistent(out, self.comm.clone(), None, again(self.comm))
     }
 
     fn rooted(&mut self, root: Root) -> Result<RootedRole> {
@@ -385,7 +386,14 @@ collectives! {
         sendbuf: Buffer, recvbuf: Buffer, count: Count, datatype: TypeId, op: OpId,
     ) as Exscan |call| {
         call.comm.require_intra()?;
-        call.reduce((sendbuf, recvbuf), (count, datatype, op), true, call.comm.rank() > 0)
+        call.reduce((sendbuf, recvbuf), (count, datatype, op), true, call.comm.rank() > 0)?;
+        // The first member's result is undefined, unless it works in place. Its buffer is not significant either, and may
+        // be null or a stand-in that is too short, so only its first item is touched.
+        if call.comm.rank() == 0 && !call.spec.in_place && recvbuf != sendbuf && freedoms::are_explored() {
+            let first = Typed::new(recvbuf, count.get()?.min(1), datatype).ok();
+            call.spec.undefined = first.filter(|first| first.len() > 0).map(Box::new);
+        }
+        Ok(())
     }
 
     fn reduce_scatter = MPI_Reduce_scatter(

@@ -3,6 +3,7 @@
 use crate::error::Result;
 use crate::interface::*;
 use crate::library::LIBRARY;
+use crate::objects::{Communicator, Hints};
 use std::rc::Rc;
 
 #[inline(always)]
@@ -70,10 +71,24 @@ pub(crate) fn get_name(comm: CommId, name: Out<u8>, len: Out<usize>, room: usize
     len.set(name.text(room, &comm.get()?.name.borrow())?)
 }
 
+/// Replaces a communicator's hints.
+pub(super) fn set_hints(comm: &Communicator, hints: Hints) {
+    if (comm.hints.replace(hints) ^ hints).contains(Hints::ALLOW_OVERTAKING) {
+        let allow = hints.contains(Hints::ALLOW_OVERTAKING);
+        with_backend!(|backend| backend.allow_overtaking(comm.context.get(), allow));
+    }
+}
+
 pub(crate) fn set_info(comm: CommId, info: InfoId) -> Result<()> {
-    comm.get().and_then(|_| super::info::check_hints(info))
+    let comm = comm.get()?;
+    let hints = super::info::hints(info, comm.hints.get())?;
+    with_backend!(|backend| backend.empty_collective(&comm))?;
+    set_hints(&comm, hints);
+    Ok(())
 }
 
 pub(crate) fn get_info(comm: CommId, used: Out<InfoId>) -> Result<()> {
-    comm.get().and_then(|_| super::info::create(used))
+    let hints = comm.get()?.hints.get();
+    let asserted = Hints::KEYS.into_iter().filter(|&(_, hint)| hints.contains(hint));
+    super::info::publish(LIBRARY.call(), asserted.map(|(key, _)| (key.into(), "true".into())).collect(), used)
 }

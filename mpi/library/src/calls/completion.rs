@@ -1,8 +1,10 @@
 //! Starting, completing and freeing requests.
 
 use crate::error::{Error, Result, from_callback};
+use crate::freedoms::{self, start_order};
 use crate::interface::*;
 use crate::library::LIBRARY;
+use crate::origin::Origin;
 use crate::request::{Role, Special, State};
 use rendez_model::{Quorum, Request};
 use std::cell::Cell;
@@ -13,7 +15,7 @@ fn put_empty(statuses: StatusOut, index: usize) {
 }
 
 fn under_way(handle: &impl RequestVariable) -> bool {
-    matches!(LIBRARY.requests.find(handle.get()), Ok((_, State::Active | State::Outside)))
+    matches!(LIBRARY.requests.find(handle.get()), Ok((_, State::Active | State::Paired | State::Outside)))
 }
 
 /// The errors of a call that completes several requests, which go into their statuses.
@@ -146,17 +148,23 @@ fn start_persistent(handle: RequestId) -> Result<()> {
     let (special, comm) = (slot.special.clone(), slot.comm.clone());
     drop(slot);
     let started = match special.as_deref() {
-        Some(Special::Persistent(start)) if state == State::Inactive => start(request),
-        Some(Special::Persistent(_)) => Err(error!(ERR_REQUEST, "the request is already active")),
+        Some(Special::Persistent { start, .. }) if state == State::Inactive => start(request),
+        Some(Special::Persistent { .. }) => Err(error!(ERR_REQUEST, "the request is already active")),
         _ => Err(error!(ERR_REQUEST, "the request is not persistent")),
     };
     started.map_err(|error| error.on(comm))
 }
 
 /// Leaves an active request to end by itself.
-pub(super) fn release(request: Request) {
+fn release(request: Request) {
     LIBRARY.requests.slot(request).state = State::Released;
     with_backend!(|backend| backend.release(request));
+}
+
+/// Gives up the request of a send or a receive, whether or not it is over.
+pub(super) fn abandon(request: Request) {
+    let is_active = LIBRARY.requests.slot(request).state == State::Active;
+    if is_active { release(request) } else { LIBRARY.requests.close(request) }
 }
 
 pub(crate) fn start(request: In<RequestId>) -> Result<()> {
@@ -164,7 +172,17 @@ pub(crate) fn start(request: In<RequestId>) -> Result<()> {
 }
 
 pub(crate) fn startall(count: usize, requests: &impl RequestArray) -> Result<()> {
-    requests.variables(count)?.iter().try_for_each(|request| start_persistent(request.get()))
+    let handles = requests.variables(count)?;
+    if !freedoms::are_explored() {
+        return handles.iter().try_for_each(|handle| start_persistent(handle.get()));
+    }
+    let matching = |handle| match LIBRARY.requests.slot(non_null(handle).ok()?.0).special.as_deref() {
+        Some(&Special::Persistent { matching, .. }) => matching,
+        _ => None,
+    };
+    let matchings: Vec<_> = handles.iter().map(|handle| matching(handle.get())).collect();
+    let order = start_order::order(&matchings, |count| with_backend!(|backend| backend.choose(count)));
+    order.into_iter().try_for_each(|index| start_persistent(handles[index].get()))
 }
 
 #[inline(always)]
@@ -259,6 +277,10 @@ pub(crate) fn request_free(request: &impl RequestArray) -> Result<()> {
             ensure!(role != Role::Collective, ERR_REQUEST, "a collective under way cannot be freed");
             release(number);
         }
+        (number, State::Paired) => {
+            LIBRARY.requests.parts(number).into_iter().for_each(abandon);
+            LIBRARY.requests.close(number);
+        }
         (number, State::Outside) => LIBRARY.requests.slot(number).state = State::Released,
         (number, _) => return LIBRARY.requests.free(number, handle),
     }
@@ -277,7 +299,9 @@ pub(crate) fn cancel(request: In<RequestId>) -> Result<()> {
         let code = cancel.as_ref().map_or(Code::SUCCESS, |cancel| cancel(*extra, state == State::Finished));
         return from_callback(code, "request's cancel");
     }
-    if state == State::Active {
+    // The status of a paired request is that of its receive, so only that can be cancelled.
+    let number = if state == State::Paired { LIBRARY.requests.parts(number)[0] } else { number };
+    if LIBRARY.requests.find(crate::request::handle(number))?.1 == State::Active {
         with_backend!(|backend| backend.cancel(number));
     }
     Ok(())
@@ -291,7 +315,7 @@ pub(crate) fn grequest_start(
     request: Out<RequestId>,
 ) -> Result<()> {
     LIBRARY.requests.open(request, |number| {
-        let special = Special::General { query, free, cancel, state };
+        let special = Special::General { query, free, cancel, state, origin: Origin::here(LIBRARY.call()) };
         LIBRARY.requests.set(number, State::Outside, Role::Send, None).special = Some(special.into());
         Ok(())
     })

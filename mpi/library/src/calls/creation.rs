@@ -1,18 +1,24 @@
 //! Making communicators.
 //!
-//! A context needs no negotiation. Each rank has numbers that are its own, and proposes a fresh one in every
-//! call; a new communicator takes the least of its members' proposals. So calls may overlap in any way.
+//! A context needs no negotiation. Each rank proposes a fresh [number](crate::objects::contexts) in every call, and a
+//! new communicator takes one of its members' proposals. So calls may overlap in any way.
+//!
+//! MPI lets a member leave such a call as soon as it knows its new communicator. So in a search, a call in which the
+//! members need nothing of each other is a collective with no blocks, which may or may not wait.
 
-use super::collectives;
 use super::point_to_point::{Items, Receive, Send};
+use super::{collectives, communicators, info};
+use crate::arguments::{self, Arguments};
 use crate::buffer::Typed;
 use crate::datatype::BasicType;
 use crate::error::Result;
 use crate::interface::*;
 use crate::library::LIBRARY;
-use crate::objects::{Communicator, Group, Topology};
+use crate::objects::contexts::{self, Creation};
+use crate::objects::{Communicator, Group, Hints, Topology};
 use crate::plan::{Blocks, Plan, Spec};
-use rendez_model::{CollectiveKind, Comm, Mode, Rank};
+use crate::{agent, freedoms};
+use rendez_model::{CollectiveKind, Comm, Edge, Mode, Neighbours, Rank};
 use std::cell::Cell;
 use std::rc::Rc;
 
@@ -35,6 +41,47 @@ fn broadcast(comm: &Communicator, root: Rank, numbers: &Numbers) -> Result<()> {
     collectives::run(&Plan::new(spec)?)
 }
 
+/// Gives numbers to one member of an intracommunicator, and takes `len` numbers from another.
+pub(super) fn shift(comm: &Communicator, given: &[i32], to: u32, len: usize, from: u32) -> Result<Vec<i32>> {
+    let (given, taken): (Numbers, _) =
+        (given.iter().copied().map(Cell::new).collect(), vec![Cell::new(0); len]);
+    let [destinations, sources] = [to, from].map(|peer| vec![Edge { peer, block: 0 }]);
+    collectives::run(&Plan::new(Spec {
+        neighbours: Some(Box::new(Neighbours { destinations, sources })),
+        inputs: [block_of(&given)?].into(),
+        outputs: [block_of(&taken)?].into(),
+        ..Spec::new(LIBRARY.call(), comm, CollectiveKind::Neighbours)
+    })?)?;
+    Ok(taken.into_iter().map(Cell::into_inner).collect())
+}
+
+/// Whether a call leaves out the exchange of proposals where it can. A simulation is timed as a real run would be.
+fn skips_proposals() -> bool {
+    agent::get().is_some_and(|agent| !agent.launch().timed)
+}
+
+/// What takes the place of the exchange of proposals.
+fn empty_plan(comm: &Communicator, arguments: Arguments) -> Result<Rc<Plan>> {
+    Plan::new(Spec { arguments, ..Spec::new(LIBRARY.call(), comm, CollectiveKind::Neighbours) })
+}
+
+/// What a call says of its new communicator, apart from the members.
+#[derive(Default)]
+pub(super) struct Settings {
+    pub topology: Option<Rc<Topology>>,
+    pub hints: Hints,
+    pub arguments: Arguments,
+}
+
+impl Settings {
+    /// Gives the program its new communicator.
+    fn publish(self, child: Communicator, out: Out<CommId>) -> Result<Rc<Communicator>> {
+        let child = Communicator { topology: self.topology, ..child }.publish()?;
+        communicators::set_hints(&child, self.hints);
+        out.set(child.handle.get()).map(|()| child)
+    }
+}
+
 /// Every member's proposal, colour and key.
 struct Proposals {
     members: Rc<Group>,
@@ -42,16 +89,11 @@ struct Proposals {
 }
 
 impl Proposals {
-    fn own(comm: &Communicator, colour: i32, key: i32) -> Result<Proposals> {
-        let (earlier, ranks) = (LIBRARY.proposals.get(), CommId::WORLD.get()?.group.len());
-        // The world and self have the first two contexts.
-        let context = 2 + u64::from(earlier) * u64::from(ranks) + u64::from(comm.world_rank().0);
-        ensure!(
-            context < Comm::STORED_COLLECTIVES.0.into(),
-            ERR_OTHER,
-            "a rank among {ranks} can make only {earlier} communicators"
-        );
-        LIBRARY.proposals.set(earlier + 1);
+    fn own(comm: &Communicator, creation: Option<Creation>, colour: i32, key: i32) -> Result<Proposals> {
+        let Comm(context) = match creation {
+            Some(creation) => creation.proposal(comm.world_rank()),
+            None => contexts::counted_proposal(comm.world_rank())?,
+        };
         let numbers: Numbers = vec![Cell::new(0); 3 * comm.members.len() as usize].into();
         let proposals = Proposals { members: comm.members.clone(), numbers };
         proposals
@@ -62,18 +104,19 @@ impl Proposals {
         Ok(proposals)
     }
 
-    fn gather(comm: &Communicator, colour: i32, key: i32) -> Result<Proposals> {
-        let proposals = Proposals::own(comm, colour, key)?;
-        collectives::run(&proposals.plan(comm)?).map(|()| proposals)
+    fn gather(comm: &Communicator, colour: i32, key: i32, arguments: Arguments) -> Result<Proposals> {
+        let proposals = Proposals::own(comm, comm.next_creation(), colour, key)?;
+        collectives::run(&proposals.plan(comm, arguments)?).map(|()| proposals)
     }
 
     /// The collective that fills in the rows of the other members, in both groups of an intercommunicator.
-    fn plan(&self, comm: &Communicator) -> Result<Rc<Plan>> {
+    fn plan(&self, comm: &Communicator, arguments: Arguments) -> Result<Rc<Plan>> {
         Plan::new(Spec {
             peers: 0..comm.members.len(),
             inputs: [block_of(self.row(comm.world_rank()))?].into(),
             outputs: self.numbers.chunks(3).map(block_of).collect::<Result<Blocks>>()?,
             in_place: true,
+            arguments,
             ..Spec::new(LIBRARY.call(), comm, CollectiveKind::Allgather)
         })
     }
@@ -97,47 +140,72 @@ impl Proposals {
 }
 
 /// Gives the program the communicator of those with this colour, if there is one.
-pub(super) fn split_with_topology(
+fn split_with(
     comm: &Communicator,
     colour: Option<i32>,
     key: i32,
-    topology: Option<Rc<Topology>>,
+    mut settings: Settings,
     out: Out<CommId>,
 ) -> Result<()> {
     let colour = colour.unwrap_or(NO_COLOUR);
-    let (out, proposals) = (out.check()?, Proposals::gather(comm, colour, key)?);
+    let (out, proposals) = (out.check()?, Proposals::gather(comm, colour, key, settings.arguments.take())?);
     let side = |group| Group::new(proposals.sorted(group, colour), comm.world_rank());
     let remote = comm.is_inter().then(|| side(&comm.peers));
     if colour == NO_COLOUR || remote.as_ref().is_some_and(|remote| remote.len() == 0) {
         return out.set(CommId::NULL);
     }
-    let child = comm.child(proposals.context(colour), side(&comm.group), remote);
-    out.set(Communicator { topology, ..child }.publish()?.handle.get())
+    settings.publish(comm.child(proposals.context(colour), side(&comm.group), remote), out).map(drop)
 }
 
-/// Makes a duplicate at once, and the collective that gives it its context.
-fn duplicate(handle: CommId, out: Out<CommId>) -> Result<Rc<Plan>> {
-    let (comm, out) = (handle.get()?, out.check()?);
-    let proposals = Proposals::own(&comm, 0, 0)?;
-    let plan = proposals.plan(&comm)?;
-    let child = comm.child(Comm::MAX, comm.group.clone(), comm.is_inter().then(|| comm.peers.clone()));
+/// Gives the program the communicator of a part of an intracommunicator, if this rank is in that `group`. The members'
+/// groups are equal or apart.
+pub(super) fn create_with(
+    comm: &Communicator,
+    group: Rc<Group>,
+    mut settings: Settings,
+    out: Out<CommId>,
+) -> Result<()> {
+    if !skips_proposals() {
+        let colour = group.own.map(|_| group.ranks()[0].0 as i32);
+        return split_with(comm, colour, group.own.unwrap_or(0) as i32, settings, out);
+    }
+    let (out, creation) = (out.check()?, comm.next_creation());
+    collectives::run(&empty_plan(comm, settings.arguments.take())?)?;
+    match creation.filter(|_| group.own.is_some()) {
+        Some(creation) => settings.publish(comm.child(creation.context(&group), group, None), out).map(drop),
+        None => out.set(CommId::NULL),
+    }
+}
+
+/// Makes a duplicate at once, and the collective that in a real run gives it its context.
+fn duplicate(handle: CommId, info: InfoId, out: Out<CommId>) -> Result<Rc<Plan>> {
+    let (hints, comm, out) = (info::hints(info, Hints::empty())?, handle.get()?, out.check()?);
+    let creation = comm.next_creation();
+    let proposals = (!skips_proposals()).then(|| Proposals::own(&comm, creation, 0, 0)).transpose()?;
+    let plan = proposals.as_ref().map_or_else(|| empty_plan(&comm, None), |it| it.plan(&comm, None))?;
+    let context = creation.map_or(Comm::MAX, |creation| creation.context(&comm.members));
+    let child = comm.child(context, comm.group.clone(), comm.is_inter().then(|| comm.peers.clone()));
     out.set(CommId::NULL)?;
     let call = LIBRARY.call.get();
     comm.attributes.copy_to(Holder::Communicator(handle), &child.attributes)?;
     // The attributes' callbacks may have made calls of their own.
     LIBRARY.call.set(call);
-    let child = Communicator { topology: comm.topology.clone(), ..child }.publish()?;
-    out.set(child.handle.get())?;
-    plan.then.set(Some(Box::new(move || child.context.set(proposals.context(0)))));
+    let child = Settings { topology: comm.topology.clone(), hints, arguments: None }.publish(child, out)?;
+    // The plan writes to the proposals, so it keeps them.
+    plan.then.set(Some(Box::new(move || {
+        if let Some(proposals) = proposals.filter(|_| creation.is_none()) {
+            child.context.set(proposals.context(0));
+        }
+    })));
     Ok(plan)
 }
 
 pub(crate) fn dup(comm: CommId, out: Out<CommId>) -> Result<()> {
-    collectives::run(&duplicate(comm, out)?)
+    dup_with_info(comm, InfoId::NULL, out)
 }
 
 pub(crate) fn idup(comm: CommId, out: Out<CommId>, request: Out<RequestId>) -> Result<()> {
-    LIBRARY.requests.open(request, |request| collectives::start(request, comm.get()?, duplicate(comm, out)?))
+    idup_with_info(comm, InfoId::NULL, out, request)
 }
 
 fn subgroup(comm: &Communicator, group: GroupId) -> Result<Rc<Group>> {
@@ -148,7 +216,7 @@ fn subgroup(comm: &Communicator, group: GroupId) -> Result<Rc<Group>> {
 }
 
 pub(crate) fn dup_with_info(comm: CommId, info: InfoId, out: Out<CommId>) -> Result<()> {
-    super::info::check_hints(info).and_then(|()| dup(comm, out))
+    collectives::run(&duplicate(comm, info, out)?)
 }
 
 pub(crate) fn idup_with_info(
@@ -157,14 +225,16 @@ pub(crate) fn idup_with_info(
     out: Out<CommId>,
     request: Out<RequestId>,
 ) -> Result<()> {
-    super::info::check_hints(info).and_then(|()| idup(comm, out, request))
+    LIBRARY
+        .requests
+        .open(request, |request| collectives::start(request, comm.get()?, duplicate(comm, info, out)?))
 }
 
 pub(crate) fn split(comm: CommId, colour: Option<i32>, key: i32, out: Out<CommId>) -> Result<()> {
     if let Some(colour @ ..0) = colour {
         return Err(error!(ERR_ARG, "the colour {colour} is negative"));
     }
-    split_with_topology(&*comm.get()?, colour, key, None, out)
+    split_with(&*comm.get()?, colour, key, Settings::default(), out)
 }
 
 pub(crate) fn split_type(
@@ -174,21 +244,30 @@ pub(crate) fn split_type(
     info: InfoId,
     out: Out<CommId>,
 ) -> Result<()> {
-    super::info::check_hints(info)?;
-    let comm = comm.get()?;
+    let (hints, comm) = (info::hints(info, Hints::empty())?, comm.get()?);
+    let rank = comm.world_rank();
     let colour = match by {
-        SplitType::SharedMemory => Some(with_backend!(|backend| backend.host(comm.world_rank())) as i32),
+        SplitType::SharedMemory if comm.members.len() == 1 => Some(0),
+        SplitType::SharedMemory => {
+            Some(freedoms::host(rank).unwrap_or_else(|| with_backend!(|backend| backend.host(rank))) as i32)
+        }
         SplitType::Undefined => None,
     };
-    split_with_topology(&comm, colour, key, None, out)
+    split_with(&comm, colour, key, Settings { hints, ..Settings::default() }, out)
 }
 
 pub(crate) fn create(comm: CommId, group: GroupId, out: Out<CommId>) -> Result<()> {
     let comm = comm.get()?;
     let group = subgroup(&comm, group)?;
-    // Within one group, the ranks may give several that do not overlap.
-    let colour = group.own.map(|_| if comm.is_inter() { 0 } else { group.ranks()[0].0 as i32 });
-    split_with_topology(&comm, colour, group.own.unwrap_or(0) as i32, None, out)
+    // Within an intracommunicator, the ranks may give several groups that do not overlap.
+    let bound = if comm.is_inter() { &comm.group } else { &group };
+    let arguments =
+        arguments::common(|| [arguments::among(bound, arguments::list("the group", group.ranks()))]);
+    let settings = Settings { arguments, ..Settings::default() };
+    match comm.is_inter() {
+        true => split_with(&comm, group.own.map(|_| 0), group.own.unwrap_or(0) as i32, settings, out),
+        false => create_with(&comm, group, settings, out),
+    }
 }
 
 pub(crate) fn create_group(comm: CommId, group: GroupId, tag: i32, out: Out<CommId>) -> Result<()> {
@@ -198,7 +277,7 @@ pub(crate) fn create_group(comm: CommId, group: GroupId, tag: i32, out: Out<Comm
     if group.own.is_none() {
         return out.set(CommId::NULL);
     }
-    split_with_topology(&comm.subgroup(group, tag), Some(0), 0, None, out)
+    create_with(&comm.subgroup(group.clone(), tag), group, Settings::default(), out)
 }
 
 pub(crate) fn intercomm_create(
@@ -212,7 +291,13 @@ pub(crate) fn intercomm_create(
     let (comm, out, world) = (local.get()?, out.check()?, CommId::WORLD.get()?);
     comm.require_intra()?;
     let leader = comm.group.at(local_leader)?;
-    let context = Proposals::gather(&comm, 0, 0)?.context(0);
+    let arguments = arguments::common(|| [arguments::value("the local leader", local_leader)]);
+    let context = match skips_proposals().then(|| comm.next_creation()).flatten() {
+        Some(creation) => {
+            collectives::run(&empty_plan(&comm, arguments)?).map(|()| creation.context(&comm.group))?
+        }
+        None => Proposals::gather(&comm, 0, 0, arguments)?.context(0),
+    };
     // Each side is described by its proposal, its size and its ranks.
     let theirs: Numbers = vec![Cell::new(0); 2 + world.group.len() as usize].into();
     if leader == comm.world_rank() {
@@ -244,7 +329,8 @@ pub(crate) fn intercomm_create(
 pub(crate) fn intercomm_merge(comm: CommId, high: bool, out: Out<CommId>) -> Result<()> {
     let (comm, out) = (comm.get()?, out.check()?);
     comm.require_inter()?;
-    let proposals = Proposals::gather(&comm, 0, high.into())?;
+    let arguments = arguments::common(|| [arguments::among(&comm.group, arguments::value("`high`", high))]);
+    let proposals = Proposals::gather(&comm, 0, high.into(), arguments)?;
     let group = Group::new(proposals.sorted(&comm.members, 0), comm.world_rank());
     out.set(comm.child(proposals.context(0), group, None).publish()?.handle.get())
 }

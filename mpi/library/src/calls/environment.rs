@@ -5,15 +5,11 @@ use crate::backend;
 use crate::datatype::Datatype;
 use crate::error::{Result, out_of_phase};
 use crate::interface::*;
-use crate::library::{Initialization, LIBRARY, Phase, SHARED, lock};
-use crate::objects::{Communicator, Group, Handler, Info, Op};
+use crate::library::{Initialization, LIBRARY, Phase, SHARED, lock, this_thread};
+use crate::objects::{Communicator, Group, Handler, InfoObject, Op};
+use crate::origin::Unfreed;
 use rendez_model::{Comm, Rank};
 use std::rc::Rc;
-
-fn this_thread() -> libc::pthread_t {
-    // SAFETY: It takes no pointer.
-    unsafe { libc::pthread_self() }
-}
 
 fn start(thread_level: ThreadLevel) -> Result<()> {
     ensure!(SHARED.phase() == Phase::Unstarted, ERR_OTHER, "MPI has been initialized before");
@@ -23,7 +19,7 @@ fn start(thread_level: ThreadLevel) -> Result<()> {
     Datatype::define_all();
     Op::define_all();
     Handler::define_all();
-    lock(&SHARED.infos).define(InfoId::ENV, Info::default());
+    lock(&SHARED.infos).define(InfoId::ENV, InfoObject::default());
     LIBRARY.groups.define(GroupId::EMPTY, Group::new(Vec::new(), rank));
     let world = (CommId::WORLD, "MPI_COMM_WORLD", Comm(0), (0..ranks).map(Rank).collect());
     for (handle, name, context, members) in [world, (CommId::SELF, "MPI_COMM_SELF", Comm(1), vec![rank])] {
@@ -62,7 +58,9 @@ pub(crate) fn finalize() -> Result<()> {
     LIBRARY.call.set(call);
     // SAFETY: Null asks for every stream. If the job ends in a deadlock, this rank's output is not lost.
     unsafe { libc::fflush(std::ptr::null_mut()) };
-    let leaks = LIBRARY.leaks();
+    let unfreed = LIBRARY.unfreed();
+    unfreed.iter().for_each(Unfreed::warn);
+    let leaks: Vec<_> = unfreed.iter().map(Unfreed::describe).collect();
     with_backend!(|backend| backend.finalize(&leaks));
     SHARED.enter_phase(Phase::Finalized);
     Ok(())
@@ -103,8 +101,10 @@ pub(crate) fn get_library_version(version: Out<u8>, len: Out<usize>, room: usize
 }
 
 pub(crate) fn get_processor_name(name: Out<u8>, len: Out<usize>, room: usize) -> Result<()> {
-    // Unlike reading a file, this leaves a checked rank's images valid.
-    len.set(name.text(room, rustix::system::uname().nodename().to_bytes())?)
+    let mut host = [0u8; 256];
+    // SAFETY: It writes no more bytes than it is given. The checker replaces this function, and not the system call.
+    unsafe { libc::gethostname(host.as_mut_ptr().cast(), host.len()) };
+    len.set(name.text(room, host.split(|&byte| byte == 0).next().unwrap_or_default())?)
 }
 
 pub(crate) fn alloc_mem(size: i64, info: InfoId, base: Out<Address>) -> Result<()> {

@@ -1,21 +1,37 @@
-//! Info objects. The library keeps them for the program, and takes no hint from them. These calls are thread-safe.
+//! Info objects. The only hints that the library reads are the assertions about a communicator. These calls are thread-safe.
 
 use crate::error::Result;
 use crate::interface::*;
 use crate::library::{SHARED, lock};
-use crate::objects::Info;
+use crate::objects::{Hints, Info, InfoObject};
+use crate::origin::Origin;
 
 /// Checks the hints that are given to a call.
 pub(super) fn check_hints(info: InfoId) -> Result<()> {
     if info == InfoId::NULL { Ok(()) } else { with(info, |_| ()) }
 }
 
-fn with<R>(info: InfoId, body: impl FnOnce(&mut Info) -> R) -> Result<R> {
-    lock(&SHARED.infos).get_mut(info).map(body)
+/// A communicator's hints, after those in `info` have been added to the `earlier` ones.
+pub(super) fn hints(info: InfoId, mut earlier: Hints) -> Result<Hints> {
+    if info != InfoId::NULL {
+        with(info, |info| {
+            for (key, value) in info {
+                if let Some(&(_, hint)) = Hints::KEYS.iter().find(|(known, _)| known.as_bytes() == key) {
+                    earlier.set(hint, value.trim_ascii() == b"true");
+                }
+            }
+        })?;
+    }
+    Ok(earlier)
 }
 
-fn publish(info: Info, out: Out<InfoId>) -> Result<()> {
-    out.check()?.set(lock(&SHARED.infos).insert(info)?)
+fn with<R>(info: InfoId, body: impl FnOnce(&mut Info) -> R) -> Result<R> {
+    lock(&SHARED.infos).get_mut(info).map(|object| body(&mut object.pairs))
+}
+
+pub(super) fn publish(function: &'static str, pairs: Info, out: Out<InfoId>) -> Result<()> {
+    let object = InfoObject { pairs, origin: Some(Origin::here(function)) };
+    out.check()?.set(lock(&SHARED.infos).insert(object)?)
 }
 
 fn read_key(key: In<u8>, InfoLimits { key_bytes, .. }: InfoLimits) -> Result<Vec<u8>> {
@@ -32,11 +48,11 @@ fn look_up(info: InfoId, key: &[u8], flag: Out<bool>) -> Result<Option<Vec<u8>>>
 }
 
 pub(crate) fn create(info: Out<InfoId>) -> Result<()> {
-    publish(Info::default(), info)
+    publish("MPI_Info_create", Info::default(), info)
 }
 
 pub(crate) fn dup(info: InfoId, duplicate: Out<InfoId>) -> Result<()> {
-    publish(with(info, |info| info.clone())?, duplicate)
+    publish("MPI_Info_dup", with(info, |info| info.clone())?, duplicate)
 }
 
 pub(crate) fn free(info: InOut<InfoId>) -> Result<()> {

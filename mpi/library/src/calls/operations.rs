@@ -19,7 +19,8 @@ pub(crate) fn reduce_local(
 }
 
 pub(crate) fn create(function: UserFunction, commutes: bool, op: Out<OpId>) -> Result<()> {
-    op.check()?.set(LIBRARY.ops.insert(Op::User { function, commutes })?)
+    let identity = function.address.and_then(|address| crate::arguments::function(address.0)).map(Box::new);
+    op.check()?.set(LIBRARY.ops.insert(Op::User { function, commutes, identity })?)
 }
 
 pub(crate) fn commutative(op: OpId, commutes: Out<bool>) -> Result<()> {

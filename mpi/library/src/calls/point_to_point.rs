@@ -1,15 +1,18 @@
 //! Sends, receives and probes.
 
 use super::fast_path;
+use crate::agent;
 use crate::backend::Data;
 use crate::buffer::{Payload, Typed};
 use crate::error::Result;
+use crate::freedoms::start_order::Matching;
 use crate::interface::*;
 use crate::library::LIBRARY;
-use crate::objects::Communicator;
+use crate::objects::{Communicator, Hints};
 use crate::request::{self, BLOCKING, Role, SENT, State};
+use rendez_model::finding::StopReason;
 use rendez_model::{
-    self as model, Mode, Operation, Pattern, ProbeCall, Rank, RecvCall, Request, SendCall, Tag,
+    self as model, Mode, Operation, Pattern, ProbeCall, Property, Rank, RecvCall, Request, SendCall, Tag,
 };
 use std::rc::Rc;
 
@@ -101,7 +104,10 @@ impl Send {
     }
 
     fn persist(self, out: Out<RequestId>) -> Result<()> {
-        LIBRARY.requests.open_persistent(out, self.comm.clone(), move |request| self.clone().start(request))
+        let matching = self.to.map(|to| Matching::of_send(self.comm.context.get(), to, self.tag));
+        LIBRARY
+            .requests
+            .open_persistent(out, self.comm.clone(), matching, move |request| self.clone().start(request))
     }
 
     /// Sends from `payload` while it makes a receive.
@@ -118,18 +124,30 @@ impl Send {
         Payload::of_message(&self.typed, true)
     }
 
-    /// Sends a copy, which nobody need wait for, so that the receive's request stands for both.
+    /// Starts it together with a receive, under one request.
     fn start_exchange(self, receive: Receive, out: Out<RequestId>) -> Result<()> {
-        let (out, copy, request) =
-            (out.check()?, Payload::copy_of(&self.typed)?, LIBRARY.requests.reserve()?);
-        let is_null = self.to.is_none();
-        self.start_from(request, copy)?;
-        if is_null {
-            LIBRARY.requests.close(request);
-        } else {
-            super::completion::release(request);
-        }
-        LIBRARY.requests.open(out, |request| receive.start(request))
+        let requests = &LIBRARY.requests;
+        requests.open(out, |request| {
+            let payload = if self.replaced { Payload::copy_of(&self.typed) } else { self.payload() }?;
+            let sending = requests.start(|part| self.start_from(part, payload))?;
+            let receiving = requests.start(|part| receive.start(part));
+            requests
+                .pair(request, [receiving.inspect_err(|_| super::completion::abandon(sending))?, sending]);
+            Ok(())
+        })
+    }
+}
+
+/// Tells the checker of a wildcard that the program has asserted it would not use.
+#[cold]
+fn check_wildcards(hints: Hints, source: Peer, tag: TagPattern) {
+    let mut used = Hints::empty();
+    used.set(Hints::NO_ANY_SOURCE, source == Peer::Any);
+    used.set(Hints::NO_ANY_TAG, matches!(tag, TagPattern::Any) && source != Peer::Null);
+    let broken = Hints::KEYS.into_iter().find(|&(_, hint)| (hints & used).contains(hint));
+    if let Some((key, _)) = broken.filter(|_| agent::get().is_some()) {
+        let message = format!("it has a wildcard, although the communicator has the hint {key}");
+        agent::violation(Property::Usage, StopReason::MpiError { function: LIBRARY.call().into(), message });
     }
 }
 
@@ -138,6 +156,9 @@ impl Send {
 fn pattern(comm: &Communicator, source: Peer, tag: TagPattern) -> Result<Pattern> {
     if source == Peer::Any && !comm.is_defined.replace(true) {
         with_backend!(|backend| backend.define(comm.context.get(), Some(comm.peers.compact())));
+    }
+    if !comm.hints.get().is_empty() {
+        check_wildcards(comm.hints.get(), source, tag);
     }
     comm.pattern(source, tag)
 }
@@ -241,8 +262,11 @@ pub(crate) fn isend(
 ) -> Result<()> {
     #[inline(never)]
     fn general(mode: Mode, items: Items, dest: Peer, tag: i32, comm: CommId) -> Result<Request> {
-        let (send, request) = (Send::new(mode, items, dest, tag, comm)?, LIBRARY.requests.reserve()?);
-        send.start(request).inspect_err(|_| LIBRARY.requests.close(request)).map(|()| request)
+        let send = Send::new(mode, items, dest, tag, comm)?;
+        LIBRARY.requests.start(
+            #[inline(always)]
+            |request| send.start(request),
+        )
     }
     out.check()?;
     if mode == Mode::Standard && fast_path::send(Items::new(buffer, count, datatype), dest, tag, comm) {
@@ -315,7 +339,10 @@ pub(crate) fn recv_init(
     out: Out<RequestId>,
 ) -> Result<()> {
     let receive = Receive::new(Items::new(buffer, count, datatype), source, tag, comm)?;
-    LIBRARY.requests.open_persistent(out, comm.get()?, move |request| receive.clone().start(request))
+    let matching = receive.pattern.and_then(Matching::of_receive);
+    LIBRARY
+        .requests
+        .open_persistent(out, comm.get()?, matching, move |request| receive.clone().start(request))
 }
 
 #[inline(always)]

@@ -1,9 +1,11 @@
-//! Grids and graphs of ranks. None is ever reordered.
+//! Grids and graphs of ranks. Only the checker ever reorders them.
 
-use super::creation::split_with_topology;
+use super::creation::{self, Settings};
+use crate::arguments;
 use crate::error::Result;
+use crate::freedoms::Reordering;
 use crate::interface::*;
-use crate::objects::{Communicator, Grid, Topology};
+use crate::objects::{Communicator, Grid, Group, Hints, Topology};
 use std::rc::Rc;
 
 pub(super) fn of(comm: &Communicator) -> Result<Rc<Topology>> {
@@ -42,8 +44,8 @@ fn grid(count: i32, sizes: In<i32>, periods: In<bool>) -> Result<(Grid, i64)> {
     Ok((Grid(sizes.into_iter().zip(periods).collect()), ranks))
 }
 
-/// This process's rank in a topology of the first `size` ranks, if it is among them.
-fn rank_among(comm: &Communicator, size: i64) -> Result<Option<u32>> {
+/// The order of the ranks in a topology that takes `size` of them.
+fn reordering(comm: &Communicator, size: i64, may_reorder: bool) -> Result<Reordering> {
     comm.require_intra()?;
     let ranks = comm.group.len();
     ensure!(
@@ -51,12 +53,28 @@ fn rank_among(comm: &Communicator, size: i64) -> Result<Option<u32>> {
         ERR_ARG,
         "the topology takes {size} ranks, and there are {ranks}"
     );
-    Ok(Some(comm.rank()).filter(|&rank| i64::from(rank) < size))
+    Ok(Reordering::new(ranks, may_reorder && size > 0))
 }
 
-fn create(comm: CommId, topology: Topology, size: i64, out: Out<CommId>) -> Result<()> {
+/// This process's rank in a topology of `size` ranks that may be reordered, if it is among them.
+fn rank_among(comm: &Communicator, size: i64) -> Result<Option<u32>> {
+    Ok(Some(reordering(comm, size, true)?.new_rank(comm.rank())).filter(|&rank| i64::from(rank) < size))
+}
+
+/// The group of these ranks of a communicator.
+fn group_of(comm: &Communicator, ranks: impl Iterator<Item = u32>) -> Rc<Group> {
+    Group::new(ranks.map(|rank| comm.group.ranks()[rank as usize]).collect(), comm.world_rank())
+}
+
+fn create(comm: CommId, size: i64, may_reorder: bool, settings: Settings, out: Out<CommId>) -> Result<()> {
     let comm = comm.get()?;
-    split_with_topology(&comm, rank_among(&comm, size)?.map(|_| 0), 0, Some(topology.into()), out)
+    let order = reordering(&comm, size, may_reorder)?;
+    creation::create_with(
+        &comm,
+        group_of(&comm, (0..size as u32).map(|rank| order.old_rank(rank))),
+        settings,
+        out,
+    )
 }
 
 /// `count` factors of `product`, none over `most`, from the greatest down and as even as can be.
@@ -97,10 +115,20 @@ pub(crate) fn cart_create(
     count: i32,
     dims: In<i32>,
     periods: In<bool>,
+    reorder: bool,
     out: Out<CommId>,
 ) -> Result<()> {
     let (grid, size) = grid(count, dims, periods)?;
-    create(comm, Topology::Cartesian(grid), size, out)
+    let arguments = arguments::common(|| {
+        let (dims, periods): (Vec<_>, Vec<_>) = grid.0.iter().copied().unzip();
+        [
+            arguments::list("`dims`", &dims),
+            arguments::list("`periods`", &periods),
+            arguments::value("`reorder`", reorder),
+        ]
+    });
+    let topology = Some(Topology::Cartesian(grid).into());
+    create(comm, size, reorder, Settings { topology, arguments, ..Settings::default() }, out)
 }
 
 pub(crate) fn cart_map(
@@ -167,9 +195,19 @@ pub(crate) fn cart_sub(comm: CommId, remains: In<bool>, out: Out<CommId>) -> Res
     with_grid(comm, |comm, grid| {
         let remains = remains.to_vec(grid.0.len())?;
         let kept = grid.0.iter().zip(&remains).filter(|(_, remains)| **remains).map(|(&kept, _)| kept);
-        let own = grid.coordinates(comm.rank() as i32).into_iter().zip(&remains);
-        let corner = grid.rank(own.map(|(at, &remains)| if remains { 0 } else { at.into() }));
-        split_with_topology(comm, corner, 0, Some(Topology::Cartesian(Grid(kept.collect())).into()), out)
+        let (part, own) = (Grid(kept.collect()), grid.coordinates(comm.rank() as i32));
+        let rank_in_whole = |rank| {
+            let mut within = part.coordinates(rank).into_iter();
+            let whole = own
+                .iter()
+                .zip(&remains)
+                .filter_map(|(&at, &remains)| if remains { within.next() } else { Some(at) });
+            grid.rank(whole.map(i64::from)).expect("the part lies within the grid") as u32
+        };
+        let group = group_of(comm, (0..part.0.iter().map(|&(size, _)| size).product()).map(rank_in_whole));
+        let arguments = arguments::common(|| [arguments::list("`remain_dims`", &remains)]);
+        let topology = Some(Topology::Cartesian(part).into());
+        creation::create_with(comm, group, Settings { topology, arguments, ..Settings::default() }, out)
     })
 }
 
@@ -178,17 +216,26 @@ pub(crate) fn graph_create(
     count: usize,
     ends: In<usize>,
     edges: In<i32>,
+    reorder: bool,
     out: Out<CommId>,
 ) -> Result<()> {
-    let (mut nodes, mut start) = (Vec::new(), 0);
-    for end in ends.to_vec(count)? {
+    let (ends, mut nodes, mut start) = (ends.to_vec(count)?, Vec::new(), 0);
+    for &end in &ends {
         let own = (start..end).map(|edge| edges.read(edge)).collect::<Result<Vec<_>>>()?;
         let valid = start <= end && own.iter().all(|&to| (to as usize) < count);
         ensure!(valid, ERR_ARG, "the edges up to {end} are not those of a node");
         nodes.push(own);
         start = end;
     }
-    create(comm, Topology::Graph(nodes), count as i64, out)
+    let arguments = arguments::common(|| {
+        [
+            arguments::list("`index`", &ends),
+            arguments::list("`edges`", &nodes.concat()),
+            arguments::value("`reorder`", reorder),
+        ]
+    });
+    let topology = Some(Topology::Graph(nodes).into());
+    create(comm, count as i64, reorder, Settings { topology, arguments, ..Settings::default() }, out)
 }
 
 pub(crate) fn graph_map(comm: CommId, nodes: i64, rank: Out<Option<u32>>) -> Result<()> {
@@ -237,17 +284,34 @@ pub(crate) fn dist_graph_create_adjacent(
     destinations: In<i32>,
     destination_weights: In<i32>,
     info: InfoId,
+    reorder: bool,
     out: Out<CommId>,
     weighted: bool,
 ) -> Result<()> {
-    super::info::check_hints(info)?;
+    let (hints, parent) = (super::info::hints(info, Hints::empty())?, comm.get()?);
     let read = |first: In<i32>, second: In<i32>| -> Result<_> {
         Ok([first.to_vec(indegree)?, second.to_vec(outdegree)?])
     };
-    let (ends, group) = (read(sources, destinations)?, comm.get()?.group.clone());
-    ends.iter().flatten().try_for_each(|&rank| group.at(rank).map(drop))?;
-    let weights = weighted.then(|| read(source_weights, destination_weights)).transpose()?;
-    create(comm, Topology::Distributed { ends, weights }, group.len().into(), out)
+    let (mut ends, size) = (read(sources, destinations)?, parent.group.len().into());
+    ends.iter().flatten().try_for_each(|&rank| parent.group.at(rank).map(drop))?;
+    let mut weights = weighted.then(|| read(source_weights, destination_weights)).transpose()?;
+    let order = reordering(&parent, size, reorder)?;
+    if !order.keeps_ranks() {
+        // A node keeps its edges, so they go to the process that is given its rank.
+        let (to, from) = (order.old_rank(parent.rank()), order.new_rank(parent.rank()));
+        let degrees = creation::shift(&parent, &[indegree as i32, outdegree as i32], to, 2, from)?;
+        for lists in [Some(&mut ends), weights.as_mut()].into_iter().flatten() {
+            for (list, &degree) in lists.iter_mut().zip(&degrees) {
+                *list = creation::shift(&parent, list, to, degree as usize, from)?;
+            }
+        }
+    }
+    let arguments = arguments::common(|| {
+        let weights = if weighted { "weighted" } else { "unweighted" };
+        [arguments::value("`reorder`", reorder), arguments::value("the graph", weights)]
+    });
+    let topology = Some(Topology::Distributed { ends, weights }.into());
+    create(comm, size, reorder, Settings { topology, hints, arguments }, out)
 }
 
 pub(crate) fn dist_graph_neighbors_count(

@@ -231,7 +231,11 @@ pub(crate) enum Holder {
 }
 
 /// A reduction of so many items: those at the first address go into those at the second.
-pub(crate) type UserFunction = Box<dyn Fn(Address, Address, u64, TypeId)>;
+pub(crate) struct UserFunction {
+    pub call: Box<dyn Fn(Address, Address, u64, TypeId)>,
+    /// Where the program's function is, unless a language binding hides it.
+    pub address: Option<Address>,
+}
 
 /// An error handler. A thread-safe call may run it on any thread.
 pub(crate) type HandlerFunction = Arc<dyn Fn(CommId, Code) + Send + Sync>;

@@ -1,7 +1,9 @@
 //! Communicators, and the checks of the ranks and tags that are given with one.
 
+use super::contexts::{self, Creation, Creations};
 use super::{Attributes, Group, Handler, Topology};
 use crate::error::Result;
+use crate::freedoms;
 use crate::interface::{CommId, Handle, Peer, Status, TagPattern};
 use crate::library::LIBRARY;
 use rendez_model::{Collective, Comm, Envelope, Pattern, Rank, Source, Tag};
@@ -12,6 +14,25 @@ use std::rc::Rc;
 /// Series of collectives from this one on belong to `MPI_Comm_create_group`, and those from 1 up to it to persistent
 /// collectives.
 const SUBGROUP_SERIES: u32 = Collective::SERIES_END / 2;
+
+bitflags::bitflags! {
+    /// What the program has asserted about its use of a communicator.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub(crate) struct Hints: u8 {
+        const NO_ANY_SOURCE = 1;
+        const NO_ANY_TAG = 2;
+        const ALLOW_OVERTAKING = 4;
+    }
+}
+
+impl Hints {
+    /// Each with its key in an info object.
+    pub const KEYS: [(&str, Hints); 3] = [
+        ("mpi_assert_no_any_source", Hints::NO_ANY_SOURCE),
+        ("mpi_assert_no_any_tag", Hints::NO_ANY_TAG),
+        ("mpi_assert_allow_overtaking", Hints::ALLOW_OVERTAKING),
+    ];
+}
 
 pub(crate) struct Communicator {
     /// Its number in the engine.
@@ -27,6 +48,8 @@ pub(crate) struct Communicator {
     pub persistent_collectives: Cell<u32>,
     /// Whether the engine has been told its peers, which only a wildcard needs.
     pub is_defined: Cell<bool>,
+    pub creations: Creations,
+    pub hints: Cell<Hints>,
     pub topology: Option<Rc<Topology>>,
     pub handler: RefCell<Rc<Handler>>,
     pub handle: Cell<CommId>,
@@ -49,6 +72,8 @@ impl Communicator {
             series: 0,
             persistent_collectives: Cell::new(0),
             is_defined: Cell::new(context == Comm(0)),
+            creations: Creations::default(),
+            hints: Cell::default(),
             topology: None,
             handler: RefCell::new(handler),
             handle: Cell::new(CommId::NULL),
@@ -64,6 +89,7 @@ impl Communicator {
 
     /// Gives it to the program.
     pub fn publish(self) -> Result<Rc<Communicator>> {
+        contexts::check_unused(self.context.get())?;
         let comm = Rc::new(self);
         comm.handle.set(LIBRARY.comms.insert(comm.clone())?);
         Ok(comm)
@@ -86,10 +112,16 @@ impl Communicator {
         1 + earlier
     }
 
+    /// Counts a call that makes communicators from this one. `None` in a real run.
+    pub fn next_creation(&self) -> Option<Creation> {
+        self.creations.next(self.context.get())
+    }
+
     /// A stand-in for the members of `group`, whose collectives are told apart from this one's by a tag.
     pub fn subgroup(&self, group: Rc<Group>, tag: Tag) -> Communicator {
         let series = SUBGROUP_SERIES + tag.0 % SUBGROUP_SERIES;
-        Communicator { series, ..self.child(self.context.get(), group, None) }
+        let creations = self.creations.of_subgroup(self.context.get(), &group);
+        Communicator { series, creations, ..self.child(self.context.get(), group, None) }
     }
 
     #[inline]
@@ -139,7 +171,8 @@ impl Communicator {
     #[inline(always)]
     pub fn status(&self, message: Option<&Envelope>, room: u64) -> Status {
         let Some(message) = message else { return Status { source: Peer::Null, ..Status::EMPTY } };
-        let source = self.peers.place(message.source).expect("only peers send in a context");
+        // Others than its peers send only if the members disagreed on its group, which the checker goes on past.
+        let source = self.peers.place(message.source).unwrap_or(self.peers.len());
         Status {
             source: Peer::Rank(source as i32),
             tag: TagPattern::Exactly(message.tag.0 as i32),
@@ -151,5 +184,11 @@ impl Communicator {
 
 #[inline(always)]
 fn checked_tag(tag: i32) -> Result<Tag> {
-    u32::try_from(tag).map(Tag).map_err(|_| error!(ERR_TAG, "the tag {tag} is negative"))
+    if tag as u32 > freedoms::PORTABLE_TAG_MAX {
+        ensure!(tag >= 0, ERR_TAG, "the tag {tag} is negative");
+        if freedoms::are_explored() {
+            freedoms::check_large_tag(tag as u32);
+        }
+    }
+    Ok(Tag(tag as u32))
 }

@@ -2,16 +2,22 @@
 
 use super::kernels::{self, Kernel, PREDEFINED_OPS, PredefinedOp};
 use crate::buffer::{Space, Typed};
-use crate::datatype::Datatype;
+use crate::datatype::{Class, Datatype};
 use crate::error::Result;
 use crate::interface::{Address, OpId, UserFunction};
 use crate::library::LIBRARY;
+use rendez_model::CommonArgument;
 use rendez_transports::Region;
 use std::rc::Rc;
 
 pub(crate) enum Op {
     Predefined(PredefinedOp),
-    User { function: UserFunction, commutes: bool },
+    User {
+        function: UserFunction,
+        commutes: bool,
+        /// What the checker compares among the members of a reduction.
+        identity: Option<Box<CommonArgument>>,
+    },
 }
 
 impl PredefinedOp {
@@ -53,6 +59,15 @@ impl Reducer {
         Ok(Reducer { op, datatype, kernel })
     }
 
+    /// Whether every order of the operands is sure to give the same bytes.
+    pub fn is_exact(&self) -> bool {
+        let class = self.datatype.basic.filter(|_| self.kernel.is_some()).map(|basic| match basic.class {
+            Class::Pair(value, _) => value.describe().class,
+            class => class,
+        });
+        matches!(class, Some(Class::Signed | Class::Unsigned | Class::Logical | Class::Byte))
+    }
+
     /// Replaces the packed items of `second` with `first op second`.
     pub fn apply(&self, first: Region, second: Region) -> Result<()> {
         if let Some(kernel) = self.kernel {
@@ -85,7 +100,7 @@ impl Reducer {
 
     fn call(&self, first: usize, second: usize, count: u64) {
         if let Op::User { function, .. } = &*self.op {
-            function(Address(first), Address(second), count, self.datatype.handle.get());
+            (function.call)(Address(first), Address(second), count, self.datatype.handle.get());
         }
     }
 }

@@ -9,7 +9,7 @@ use super::types::*;
 use crate::abi::pointer::MutPointer;
 use crate::abi::{Decode, Encode, SUCCESS, VoidPointer, When, enter, refuse};
 use crate::calls::{errors, operations};
-use crate::interface::{Address, Code, CommId, TypeId};
+use crate::interface::{Address, Code, CommId, TypeId, UserFunction};
 use std::sync::Arc;
 
 #[unsafe(export_name = "MPIR_fortran_true")]
@@ -83,7 +83,7 @@ export!(MPIX_Op_create_x(
             let (first, second) = (VoidPointer(first.0), VoidPointer(second.0));
             reduce(first, second, count as i64, Mpich::encode(datatype), state.pointer());
         };
-        operations::create(Box::new(function), Mpich::decode(commutes)?, &op)
+        operations::create(UserFunction { call: Box::new(function), address: None }, Mpich::decode(commutes)?, &op)
     })
 });
 

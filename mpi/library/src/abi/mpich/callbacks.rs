@@ -15,9 +15,10 @@ fn required<F>(function: Option<F>) -> Result<F> {
 conversions! {
     MPI_User_function => UserFunction: |raw| {
         let reduce = required(raw)?;
-        Box::new(move |first: Address, second: Address, count: u64, datatype: TypeId| {
+        let call = Box::new(move |first: Address, second: Address, count: u64, datatype: TypeId| {
             reduce(VoidPointer(first.0), VoidPointer(second.0), &mut (count as i32), &mut Mpich::encode(datatype))
-        })
+        });
+        UserFunction { call, address: Some(Address(reduce as usize)) }
     },
     MPI_Comm_errhandler_function => HandlerFunction: |raw| {
         let handle = required(raw)?;

@@ -2,13 +2,12 @@
 //! reduces them.
 
 use super::query;
-use crate::buffer::{self, Space};
+use crate::buffer::Space;
 use crate::error::Result;
 use crate::plan::Plan;
 use rendez_control::Query;
 use rendez_control::rank::Response;
 use rendez_model::{Call, CollectiveCall, Execution, Request, Signature};
-use rendez_transports::CollectiveMemory;
 use std::borrow::Cow;
 
 /// Makes the call, with its types, its names and its inputs.
@@ -65,12 +64,8 @@ impl Operands {
 
     /// Puts their reduction, or the member's share of it, in the output.
     pub fn reduce(self, plan: &Plan) {
-        let (total, output) = (self.get(self.count - 1), plan.output(0));
-        (0..self.count - 1).rev().for_each(|index| plan.reduce(self.get(index), total));
-        buffer::copy(total.part(plan.spec.share.unwrap_or(0) as usize, output.len()), output);
-        // Freed memory is part of the rank's image, which the operands would make as long as they are.
-        let zeroes = vec![0; self.len];
-        (0..self.count).for_each(|index| self.get(index).fill_from(&zeroes));
-        std::hint::black_box(&self.space);
+        if let Err(error) = crate::freedoms::reduction::reduce(plan, self.count, |index| self.get(index)) {
+            plan.fail(error);
+        }
     }
 }

@@ -1,11 +1,15 @@
 //! The program's requests. Each has the number under which the backend knows its operation.
 
+mod exchange;
+
 use crate::buffer::{Payload, Staged};
 use crate::canonical::{self, FreeNumbers};
 use crate::error::{Error, Result, from_callback};
+use crate::freedoms::start_order::Matching;
 use crate::interface::*;
 use crate::library::LIBRARY;
 use crate::objects::Communicator;
+use crate::origin::{Origin, Unfreed};
 use crate::plan::Plan;
 use rendez_model::finding::Need;
 use rendez_model::{self as model, Quorum, REQUESTS_MAX, Request};
@@ -29,6 +33,8 @@ pub(crate) enum State {
     Claimed,
     /// The backend has it.
     Active,
+    /// It stands for a receive and a send, and is over when both are.
+    Paired,
     /// The backend has it, and the program has freed it.
     Released,
     /// A generalized request that the program has yet to complete.
@@ -47,13 +53,20 @@ pub(crate) enum Role {
 }
 
 pub(crate) enum Special {
-    /// How to start it.
-    Persistent(Box<dyn Fn(Request) -> Result<()>>),
+    Persistent {
+        start: Box<dyn Fn(Request) -> Result<()>>,
+        /// `None` unless it sends to or receives from a real rank.
+        matching: Option<Matching>,
+        origin: Origin,
+    },
+    /// The receive and the send of a request that is [`State::Paired`].
+    Exchange([Request; 2]),
     General {
         query: QueryFunction,
         free: FreeFunction,
         cancel: CancelFunction,
         state: Address,
+        origin: Origin,
     },
 }
 
@@ -137,6 +150,16 @@ impl Slots {
         if self.is_checked { self.free_in_order.insert(request.0) } else { self.free.push(request) }
     }
 
+    /// Fails if a finished request is listed twice. The checker itself sees the active ones.
+    #[cold]
+    fn refuse_repeats(&self, handles: &mut dyn Iterator<Item = RequestId>) -> Result<()> {
+        let is_finished = |handle: &RequestId| matches!(self.find(*handle), Ok((_, State::Finished)));
+        let mut numbers: Vec<u32> = handles.filter(is_finished).map(|handle| handle.0).collect();
+        numbers.sort_unstable();
+        ensure!(numbers.windows(2).all(|pair| pair[0] != pair[1]), ERR_REQUEST, "a request is listed twice");
+        Ok(())
+    }
+
     #[inline(always)]
     fn find(&self, handle: RequestId) -> Result<(Request, State)> {
         let request = Request(handle.0);
@@ -212,12 +235,17 @@ impl Requests {
         self.slots.borrow_mut().close(request);
     }
 
+    /// Takes a number for an operation, unless `start` fails.
+    #[inline(always)]
+    pub fn start(&self, start: impl FnOnce(Request) -> Result<()>) -> Result<Request> {
+        let request = self.reserve()?;
+        start(request).inspect_err(|_| self.close(request)).map(|()| request)
+    }
+
     /// Makes a request for the program, unless `start` fails.
     #[inline(always)]
     pub fn open(&self, out: Out<RequestId>, start: impl FnOnce(Request) -> Result<()>) -> Result<()> {
-        let (out, request) = (out.check()?, self.reserve()?);
-        start(request).inspect_err(|_| self.close(request))?;
-        out.set(handle(request))
+        out.check()?.set(handle(self.start(start)?))
     }
 
     /// Makes a persistent request for the program.
@@ -225,11 +253,16 @@ impl Requests {
         &self,
         out: Out<RequestId>,
         comm: Rc<Communicator>,
+        matching: Option<Matching>,
         start: impl Fn(Request) -> Result<()> + 'static,
     ) -> Result<()> {
         self.open(out, |request| {
-            self.set(request, State::Inactive, Role::Send, Some(comm)).special =
-                Some(Special::Persistent(Box::new(start)).into());
+            let special = Special::Persistent {
+                start: Box::new(start),
+                matching,
+                origin: Origin::here(LIBRARY.call()),
+            };
+            self.set(request, State::Inactive, Role::Send, Some(comm)).special = Some(special.into());
             Ok(())
         })
     }
@@ -313,6 +346,11 @@ impl Requests {
                     list.push(request);
                 }
                 (_, State::Claimed) => return Err(error!(ERR_REQUEST, "a message is not a request")),
+                (_, State::Paired) => {
+                    drop(slots);
+                    let handles: Vec<_> = handles.iter().map(RequestVariable::get).collect();
+                    return self.progress_with_pairs(&handles, quorum, blocking);
+                }
                 (_, state) => {
                     finished += u32::from(state == State::Finished);
                     outside |= state == State::Outside;
@@ -324,6 +362,9 @@ impl Requests {
             }
         }
         let keeps_list = !slots.is_checked;
+        if slots.is_checked && finished > 1 {
+            slots.refuse_repeats(&mut handles.iter().map(RequestVariable::get))?;
+        }
         drop(slots);
         let hopeless = blocking && outside && (quorum == Quorum::All || active + finished == 0);
         ensure!(!hopeless, ERR_REQUEST, "no thread can complete a generalized request during a wait");
@@ -388,7 +429,7 @@ impl Requests {
         let (error, comm, special) = (slot.error.take(), slot.comm.clone(), slot.special.clone());
         (slot.state, slot.staged) = (State::Inactive, None);
         drop(slot);
-        let freed = if let Some(Special::Persistent(_)) = special.as_deref() {
+        let freed = if let Some(Special::Persistent { .. }) = special.as_deref() {
             Ok(())
         } else {
             self.free(request, handle)
@@ -445,20 +486,21 @@ impl Requests {
         Need::Requests { count, functions: makers.into_iter().map(String::from).collect() }
     }
 
-    pub fn leaks(&self) -> Vec<String> {
+    /// The requests that the program holds, apart from those under way, which the checker judges itself.
+    pub fn unfreed(&self) -> Vec<Unfreed> {
         let slots = self.slots.borrow();
-        let held = slots
+        let is_held = |slot: &&Slot| matches!(slot.state, State::Inactive | State::Outside | State::Finished);
+        let origin = |slot: &Slot| match slot.special.as_deref() {
+            Some(Special::Persistent { origin, .. } | Special::General { origin, .. }) => *origin,
+            _ => Origin { function: slot.maker, stack: Default::default() },
+        };
+        slots
             .all
             .iter()
             .skip(SENT.index() + 1)
-            .filter(|slot| !matches!(slot.state, State::Free | State::Released));
-        held.map(|slot| {
-            format!(
-                "a {} from {}",
-                if slot.state == State::Claimed { "message" } else { "request" },
-                slot.maker
-            )
-        })
-        .collect()
+            .filter(is_held)
+            .map(origin)
+            .map(Unfreed::new::<RequestId>)
+            .collect()
     }
 }
