@@ -19,6 +19,8 @@ pub struct Case {
     /// settings are resolved, and refused, in the same way for all.
     source: Source,
     subject: Subject,
+    /// For a program, the trace whose failure it is to confirm or rule out.
+    recording: Option<Trace>,
     profile: Option<ProfileChoice>,
     settings: Vec<(String, String)>,
     pub(crate) policy: Option<PolicyFactory>,
@@ -72,6 +74,20 @@ impl Case {
         Case::of_subject(&program.path.display().to_string(), program.ranks, Subject::Program(program))
     }
 
+    /// Has a program's check also say whether it confirms the failure that a trace of it shows, as
+    /// `check TRACE -- PROGRAM` does. The program should have the trace's number of ranks.
+    pub fn settling(self, trace: &Trace) -> Case {
+        Case { recording: Some(trace.clone()), ..self }
+    }
+
+    /// If it settles a trace: that trace under the same settings, and the case without it.
+    pub(crate) fn split_off_recording(&self) -> Result<Option<(Case, Case)>, InputError> {
+        let Some(trace) = &self.recording else { return Ok(None) };
+        let (Case { source, subject, .. }, rest) =
+            (Case::of_trace(trace)?, Case { recording: None, ..self.clone() });
+        Ok(Some((Case { source, subject, trace_to: None, ..rest.clone() }, rest)))
+    }
+
     /// Its program, if it is one.
     pub(crate) fn program(&self) -> Option<&Program> {
         if let Subject::Program(program) = &self.subject { Some(program) } else { None }
@@ -101,6 +117,7 @@ impl Case {
         Case {
             source,
             subject: Subject::Scenario,
+            recording: None,
             profile: None,
             settings: Vec::new(),
             policy: None,
@@ -314,6 +331,8 @@ impl Loaded {
             warnings: Vec::new(),
             suppressed: Vec::new(),
             unused_suppressions: Vec::new(),
+            possibility: None,
+            confirmed: None,
             trace: None,
             text: Default::default(),
         }

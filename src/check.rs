@@ -19,6 +19,9 @@ impl Case {
     /// As [`Case::check`], with budgets, a list of outcomes or a link of your own.
     pub fn check_with(&self, options: &Options) -> Result<Report, InputError> {
         let options = &options.with_budget_started();
+        if let Some((recording, program)) = self.split_off_recording()? {
+            return crate::settle::check(&recording, &program, options);
+        }
         if let Some(program) = self.program() {
             return program.check(self, options);
         }
@@ -69,7 +72,7 @@ impl Case {
         );
         report.text.facts.push(("searched", searched));
         case.add_caveats(&mut report)?;
-        Ok(report)
+        self.search_recorded_matches(report, options)
     }
 }
 

@@ -53,7 +53,11 @@ impl Loaded {
                 let message = "the trace ends before the job does, and shows no deadlock".into();
                 report.verdict = Verdict::Incomplete { message };
             }
-            None => {}
+            None => {
+                if let Some(message) = trace.ending().and_then(|ending| ending.unsuccessful.clone()) {
+                    report.verdict = Verdict::Incomplete { message };
+                }
+            }
         }
         let by_rendez = trace.header().origin.is_engine();
         let deadlock = report.violated() == Some(Property::Deadlock);

@@ -35,6 +35,7 @@ mod report;
 mod run;
 mod schedule;
 mod settings;
+mod settle;
 mod sim;
 mod simgrid_verdict;
 mod suppressions;

@@ -68,6 +68,13 @@ pub struct Report {
     /// The violations that a judge handed in. [`Report::findings`] has those that the verdict still stands by.
     #[serde(skip)]
     pub(crate) violations: Vec<Finding>,
+    /// For a trace, a violation by its calls that their program is not known to reach. It leaves the verdict `incomplete`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub possibility: Option<Finding>,
+    /// For a program that [settles](crate::Case::settling) a trace, whether it can fail as `possibility` says, if
+    /// that is known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub confirmed: Option<bool>,
     /// What is legal but suspect.
     pub warnings: Vec<Finding>,
     /// The violations and warnings that a suppression hid.
@@ -328,7 +335,6 @@ impl Report {
     }
 
     /// Names something that the verdict takes as fixed, unless it has been named.
-    #[allow(dead_code)]
     pub(crate) fn assume(&mut self, text: String) {
         if !self.assumes.iter().any(|known| known.text == text) {
             self.assumes.push(Assumption { text, rank: None, at: None });

@@ -3,7 +3,7 @@
 use crate::report::{Report, Verdict};
 use crate::{InputError, Property, case::Loaded, watch::Watch};
 use rendez_checker::sim;
-use rendez_model::{Execution, finding::render};
+use rendez_model::Execution;
 use rendez_protocols::profile::Buffering;
 use rendez_traces::{Origin, Trace, import::SimgridAmbiguity};
 
@@ -20,13 +20,10 @@ impl Loaded {
             Verdict::Holds if ending.sizes_unknown && self.profile.buffering == Buffering::Eager => {
                 "nothing is broken, but SimGrid keeps no size for a derived datatype, which may pass the eager limit".into()
             }
-            Verdict::Violated { property: Property::Deadlock | Property::Leak | Property::Mismatch, notes, .. } => {
+            Verdict::Violated { property: Property::Deadlock | Property::Leak | Property::Mismatch, .. } => {
                 let doubt = if ending.holes { Some(GUESSED) } else { self.doubt_of_violation(trace, report)? };
-                let Some(doubt) = doubt else { return Ok(()) };
-                let finding = format!("As they were imported, the calls give\n  {}\n{}", report.verdict, render::notes(notes));
-                report.text.after.insert(0, finding);
-                (report.steps, report.repeats) = Default::default();
-                format!("the imported calls fail, but their program may not: {doubt}")
+                doubt.inspect(|doubt| report.withdraw_violation(doubt));
+                return Ok(());
             }
             _ => return Ok(()),
         };

@@ -26,6 +26,8 @@ pub(crate) struct Watch {
 pub(crate) struct Followers {
     tracer: Option<Tracer>,
     analysis: Option<Analysis>,
+    /// Whether the report gets the analysis's totals.
+    reports_totals: bool,
     departure: Option<DepartureFinder>,
     pub expected: Option<ExpectedRecords>,
 }
@@ -55,10 +57,15 @@ impl Watch {
                 Some(Tracer::create(path, &loaded.job, loaded.header(origin, untimed))?);
         }
         if let Some(calls) = case.calls().filter(|calls| calls.fidelity != Fidelity::Verbatim) {
-            if case.wants_totals || !calls.trace.is_whole()? {
+            // Whoever asks a replay for the recorded matches means them to be the program's. A search does not.
+            let may_depart = (calls.fidelity == Fidelity::Free || origin == Origin::Check)
+                && calls.trace.header().origin != Origin::Simgrid;
+            let reports_totals = case.wants_totals || !calls.trace.is_whole()?;
+            if reports_totals || (may_depart && untimed) {
                 self.followers().analysis = Some(Analysis::new(&calls.trace, ()));
+                self.followers().reports_totals = reports_totals;
             }
-            if calls.fidelity == Fidelity::Free && calls.trace.header().origin != Origin::Simgrid {
+            if may_depart {
                 self.followers().departure = Some(DepartureFinder::new(calls));
             }
         }
@@ -80,14 +87,22 @@ impl Watch {
         report: &mut Report,
     ) -> Result<(), InputError> {
         let Some(followers) = self.followers else { return Ok(()) };
-        let Followers { tracer, analysis, departure, .. } = *followers;
-        loaded.qualify_trace_verdict(analysis, departure.and_then(|departure| departure.first), report);
+        let Followers { tracer, mut analysis, reports_totals, departure, .. } = *followers;
+        if let Some(analysis) = analysis.as_mut().filter(|_| reports_totals) {
+            analysis.close();
+            report.totals = Some(analysis.totals());
+        }
+        loaded.qualify_trace_verdict(analysis, departure, report);
         if report.violated().is_some() && tracer.is_some() {
             // The new trace must not keep a violation that the report withdraws.
-            loaded.qualify_simgrid_verdict(report)?;
+            loaded.doubt_violation(report)?;
         }
         if report.violated().is_none() {
             ending = Ending::default();
+        }
+        let source = loaded.case.calls().filter(|calls| calls.trace.header().origin != Origin::Simgrid);
+        if let Some(source) = source.and_then(|calls| calls.trace.ending()) {
+            ending.inherit_gaps(source);
         }
         report.trace =
             loaded.case.trace_to.as_ref().filter(|_| tracer.is_some()).map(|path| path.display().to_string());

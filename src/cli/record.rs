@@ -5,14 +5,14 @@ use super::format::Format;
 use super::{args::time, output};
 use clap::Args;
 use rendez::InputError;
-use rendez::recorder::Recording;
+use rendez::recorder::{LauncherEnd, Recording};
 use rendez::traces::Trace;
 use rustix::process::{Pid, Signal, kill_process};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
-use std::process::{Child, ExitStatus};
+use std::process::Child;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 use std::{io, sync::Arc};
@@ -49,9 +49,9 @@ pub fn main(args: &RecordArgs) -> Result<u8, InputError> {
     for signal in [SIGINT, SIGTERM, SIGHUP] {
         signal_hook::flag::register(signal, signalled.clone()).map_err(failed)?;
     }
-    let status = recording.command.spawn().and_then(|launcher| wait_for(launcher, &signalled, args.max_time));
-    let written = recording.finish(status.as_ref().ok().copied());
-    let status = status.map_err(failed)?;
+    let end = recording.command.spawn().and_then(|launcher| wait_for(launcher, &signalled, args.max_time));
+    let written = recording.finish(end.as_ref().ok().copied());
+    let status = end.map_err(failed)?.status;
     let code = status.code().or(status.signal().map(|signal| 128 + signal)).map_or(1, |code| code as u8);
     match written {
         Err(error) if code == 0 => return Err(error),
@@ -66,16 +66,19 @@ fn wait_for(
     mut launcher: Child,
     signalled: &AtomicBool,
     max_time: Option<Duration>,
-) -> io::Result<ExitStatus> {
+) -> io::Result<LauncherEnd> {
     let mut deadline = max_time.and_then(|time| Instant::now().checked_add(time));
+    let mut interrupted = false;
     loop {
         if let Some(status) = launcher.try_wait()? {
-            return Ok(status);
+            return Ok(LauncherEnd { status, interrupted: interrupted || signalled.load(Relaxed) });
         }
         if signalled.swap(false, Relaxed) {
+            interrupted = true;
             deadline = deadline.into_iter().chain([Instant::now() + GRACE]).min();
         }
         if deadline.take_if(|deadline| *deadline <= Instant::now()).is_some() {
+            interrupted = true;
             // The launcher has not been waited for, so the id is still its own. It may have just ended.
             let _ = kill_process(Pid::from_child(&launcher), Signal::TERM);
         }

@@ -41,6 +41,8 @@ struct TraceJudge<'a> {
     untaken: FastMap<(Rank, Rank, Comm, Tag), u64>,
     /// Whether a message that nobody sent may only be missing from the trace.
     gaps: bool,
+    /// Whether a receive that ends with no message may have taken one.
+    receives_freed: bool,
     /// By rank, whether it calls a cancel.
     cancels: &'a [bool],
     /// The sender of the last message that a receive or a probe was shown with.
@@ -60,11 +62,13 @@ pub(crate) fn judge(trace: &Trace, whole: bool) -> Result<Option<Violation>, Inp
         cancels[rank.index()] |= matches!(entry.record, Record::Event(Event::Called(Call::Cancel(_), _)))
     })?;
     let gaps = trace.ending().is_none_or(|ending| !ending.unmodelled.is_empty() || ending.holes);
+    let receives_freed = trace.ending().is_some_and(|ending| ending.receives_freed);
     let run = |shown_first: Option<Rank>| {
         let job = JobMonitor::new(ranks, Tracking::default());
         let (senders, untaken) = (readers(), FastMap::default());
-        let mut judge = TraceJudge { job, senders, untaken, gaps, cancels: &cancels, last_sender: None };
-        match judge.run(readers(), shown_first, whole && !gaps) {
+        let mut judge =
+            TraceJudge { job, senders, untaken, gaps, receives_freed, cancels: &cancels, last_sender: None };
+        match judge.run(readers(), shown_first, whole && !gaps && !receives_freed) {
             Ok(()) => Ok(None),
             Err(JudgeError::Violated(violation)) => Ok(Some((violation, judge.last_sender))),
             Err(JudgeError::Unreadable(error)) => Err(error),
@@ -158,7 +162,8 @@ impl TraceJudge<'_> {
         let Record::Event(Event::Called(call, site)) = entry.record else { return Ok(true) };
         match (&call, call.operations().next()) {
             (_, Some(Operation::Recv(recv))) => {
-                match reader.lookahead.status(&reader.cursor, recv.request)? {
+                let status = reader.lookahead.status(&reader.cursor, recv.request)?;
+                match status.filter(|status| status.message.is_some() || !self.receives_freed) {
                     Some(status) => self.receive(rank, recv, status, site)?,
                     // It may have taken a message that a later receive would otherwise have had, so nothing
                     // after it can be judged.

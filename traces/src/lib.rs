@@ -15,7 +15,7 @@ mod service;
 pub mod terminal;
 
 pub use analysis::{Analysis, CallKind, CutOffRanks, FinalState, Hang, MessageHistory, Timeline, Totals};
-pub use calls::{Calls, Fidelity, RecordedResults, TraceProgram};
+pub use calls::{Calls, Fidelity, Held, RecordedResults, TraceProgram};
 pub use format::*;
 pub use observers::{DepartureFinder, Divergence, ExpectedRecords, Tracer};
 pub use service::{SenderService, ServiceLog};

@@ -93,23 +93,23 @@ fn collective(
     [blocking, immediate, persistent]: [&'static str; 3],
     entry: &Function,
 ) -> Option<Vec<Function>> {
-    let form = |name, added: &[&'static str], core_form: &str, recorded_form: Option<&str>| {
+    let form = |name, added: &[&'static str], core_form: &str, recorded_form: &str| {
         let mut function = Function { name, ..entry.clone() };
         function.parameters.as_mut()?.extend(added.iter().copied().filter_map(parameter));
         function.core = Some(format!("{}, Form::{core_form})", entry.core.as_ref()?.strip_suffix(')')?));
-        function.recording = match (&entry.recording, recorded_form) {
-            (Recording::Macro(text), Some(form)) => {
-                Recording::Macro(text.replacen('(', &format!("({form}, "), 1))
-            }
-            _ => Recording::Unmodelled,
-        };
+        if let Recording::Macro(text) = &mut function.recording {
+            *text = text.replacen('(', &format!("({recorded_form}, "), 1);
+        }
         Some(function)
     };
     let (info, request) = ("MPI_Info info", "MPI_Request *request");
     Some(vec![
-        form(blocking, &[], "Blocking", Some("BLOCKING"))?,
-        form(immediate, &[request], "Immediate(request)", Some("IMMEDIATE"))?,
-        Function { since: Some(4), ..form(persistent, &[info, request], "Persistent(info, request)", None)? },
+        form(blocking, &[], "Blocking", "BLOCKING")?,
+        form(immediate, &[request], "Immediate(request)", "IMMEDIATE")?,
+        Function {
+            since: Some(4),
+            ..form(persistent, &[info, request], "Persistent(info, request)", "PERSISTENT")?
+        },
     ])
 }
 
@@ -125,7 +125,10 @@ mod tests {
         assert_eq!(blocking.c_parameters().unwrap(), "const int *hint, void *out, MPI_Comm comm");
         assert_eq!(immediate.core.as_deref(), Some("x(out, comm, Form::Immediate(request))"));
         assert_eq!(immediate.recording, Recording::Macro("LOG(IMMEDIATE, 1)".into()));
-        assert_eq!((persistent.name, &persistent.recording), ("MPI_X_init", &Recording::Unmodelled));
+        assert_eq!(
+            (persistent.name, &persistent.recording),
+            ("MPI_X_init", &Recording::Macro("LOG(PERSISTENT, 1)".into()))
+        );
     }
 
     #[test]

@@ -27,6 +27,7 @@ static int is_plain(MPI_Comm comm) {
     FINISH(1, RESULT_OF_##form)
 #define RESULT_OF_BLOCKING
 #define RESULT_OF_IMMEDIATE put_request(request)
+#define RESULT_OF_PERSISTENT put_request(request)
 
 #define EACH(size) for (int i = 0, members = size_of(comm); i < members; i++) put(size)
 #define IN_PLACE (sendbuf == MPI_IN_PLACE)

@@ -1,4 +1,4 @@
-/* The calls that make communicators. Each is logged as a barrier on its parent, and then the new members. */
+/* The calls that make and free communicators. Each is logged as a collective, with the new members if there are any. */
 
 /* The group's members by their ranks in the world, and frees it. */
 static void put_group(MPI_Group group, int size) {
@@ -29,12 +29,21 @@ static void define_like(MPI_Comm comm, MPI_Comm like) {
 static void define_communicator(MPI_Comm comm) { define_like(comm, comm); }
 
 /* The new communicator's members are a record of their own, between the entry and the return. */
-#define LOG_CREATION(op, form, parent, made, like, fields) \
-    ENTER(op, 0); \
-    put_pair(context(parent), form | BARRIER << 8), put(0), commit(entered); \
+#define LOG_CREATION(form, shape, parent, made, like, fields) \
+    ENTER(OP_COLLECTIVE, 0); \
+    put_pair(context(parent), form | shape << 8), put(0), commit(entered); \
     int error = PASS_ON; \
     if (!error) define_like(*made, like); \
     if (file < 0) return leave(), error; \
     RETURN(error, 1, fields)
-#define CREATE(op, parent, made) LOG_CREATION(op, BLOCKING, parent, made, *made, )
-#define START_DUP LOG_CREATION(OP_COLLECTIVE, IMMEDIATE, comm, newcomm, comm, put_request(request))
+/* The shape is BARRIER if each member's result depends on the arguments of all. */
+#define CREATE(shape, parent, made) LOG_CREATION(BLOCKING, shape, parent, made, *made, )
+#define START_DUP LOG_CREATION(IMMEDIATE, NO_DATA, comm, newcomm, comm, put_request(request))
+
+/* A free is logged before it is made, so that the calls of the attributes' callbacks are logged too. */
+#define FREE_COMMUNICATOR \
+    if (!comm || *comm == MPI_COMM_NULL) return PASS_ON; \
+    ENTER(OP_COLLECTIVE, 0); \
+    put_pair(context(*comm), BLOCKING | NO_DATA << 8), put(0), commit(entered); \
+    returned(returning(SUCCEEDED)); \
+    return PASS_ON

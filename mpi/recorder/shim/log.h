@@ -3,12 +3,17 @@
 
 enum op {
     OP_SITE = 1, OP_MEMBERS, OP_RETURN, OP_SEND, OP_RECV, OP_SENDRECV, OP_CLAIMED, OP_PROBE, OP_WAIT,
-    OP_START, OP_CANCEL, OP_FREE, OP_COLLECTIVE, OP_UNMODELLED, OP_FINALIZE, OP_VALUE, OP_NOTE
+    OP_START, OP_CANCEL, OP_FREE, OP_COLLECTIVE, OP_UNMODELLED, OP_FINALIZE, OP_VALUE, OP_NOTE, OP_ATTACH, OP_DETACH,
+    OP_ABORT
 };
 enum form { BLOCKING, IMMEDIATE, PERSISTENT };
 enum mode { STANDARD, SYNCHRONOUS, BUFFERED, READY };
 enum quorum { ALL, ANY, SOME };
-enum shape { BARRIER, BCAST, REDUCE, ALLREDUCE, GATHER, SCATTER, ALLGATHER, ALLTOALL, SCAN };
+/* NO_DATA is a collective that may synchronise and need not. AMONG_NEW is one among the members of the communicator
+ * that it makes. */
+enum shape {
+    BARRIER, BCAST, REDUCE, ALLREDUCE, GATHER, SCATTER, ALLGATHER, ALLTOALL, SCAN, NEIGHBOURS, NO_DATA, AMONG_NEW
+};
 enum result { SUCCEEDED, IN_VAIN, FAILED };
 enum { WILD = -1, NOBODY = -2 };
 
@@ -22,6 +27,7 @@ struct head {
     uint64_t beats;       /* The latest reading is last[beats % 2], so a kill cannot tear it. */
     uint64_t last[2][2];
     char library[256];
+    uint64_t exited;      /* Once the rank has called `exit`, one more than its status. */
 };
 
 enum { HEAD_BYTES = 1 << 16, WINDOW_BYTES = 1 << 20, SITES = 1 << 16, BEAT_NS = 50000000 };
@@ -187,7 +193,13 @@ static inline void returned(uint64_t *record) {
 }
 
 /* A forked child shares the mapping, and must not write to it. */
-static void abandon_log(void) { file = -1; }
+static int is_forked;
+static void abandon_log(void) { file = -1, is_forked = 1; }
+
+static void log_exit(int status, void *unused) {
+    (void)unused;
+    if (!is_forked) beat(), head->exited = (uint64_t)(status & 0xff) + 1;
+}
 
 /* Starts this rank's log, or sets errno and returns 0. */
 static int open_log(const char *folder, int rank, int ranks, const char *library) {
@@ -204,7 +216,7 @@ static int open_log(const char *folder, int rank, int ranks, const char *library
     head->magic = 0x31474f4c5a444e52;
     file = opened;
     if (!move_window(0)) return 0;
-    pthread_atfork(NULL, NULL, abandon_log);
+    pthread_atfork(NULL, NULL, abandon_log), on_exit(log_exit, NULL);
     /* The program's signals must go on reaching the program's own threads. */
     sigset_t all, before;
     pthread_t thread;

@@ -76,3 +76,11 @@ static MPI_Status *statuses_for(int count, MPI_Status *given) {
     put_requests(count, requests); \
     FINISH(1, )
 #define CANCEL has_cancelled = 1; ON_REQUESTS(OP_CANCEL, 1, request)
+
+#define ATTACH ENTER(OP_ATTACH, 0); put(ATTACHED_BYTES), put(MPI_BSEND_OVERHEAD); FINISH(1, )
+#define DETACH ENTER(OP_DETACH, 0); FINISH(1, )
+#ifdef MPI_BUFFER_AUTOMATIC
+#define ATTACHED_BYTES (buffer == MPI_BUFFER_AUTOMATIC ? UINT64_MAX : (uint64_t)size)
+#else
+#define ATTACHED_BYTES (uint64_t)size
+#endif

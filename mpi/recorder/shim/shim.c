@@ -31,7 +31,7 @@ static void *next(const char *name) {
 
 /* The library's own definition of a call. */
 #define NEXT(symbol) ({ static void *real; if (!real) real = next(symbol); real; })
-#define REAL(name) ((__typeof__(&PMPI_##name))NEXT("PMPI_" #name))
+#define REAL(name) ((__typeof__(&wrap_##name))NEXT("PMPI_" #name))
 
 /* Passes on however many arguments there are, none being floating-point. */
 #define WORDS void *a, void *b, void *c, void *d, void *e, void *f, void *g, void *h, void *i, void *j, \
@@ -63,13 +63,13 @@ static inline int context(MPI_Comm comm) { return comm == MPI_COMM_NULL ? -1 : (
 static inline enum result outcome(int error, int found) { return error ? FAILED : found ? SUCCEEDED : IN_VAIN; }
 #define HANDLE(handle) ((uint64_t)(uintptr_t)(handle))
 
-static inline uint64_t bytes(int count, MPI_Datatype type) {
+static inline uint64_t bytes(MPI_Count count, MPI_Datatype type) {
     MPI_Count size = 0;
     if (count > 0 && type != MPI_DATATYPE_NULL) PMPI_Type_size_x(type, &size);
     return (uint64_t)count * (uint64_t)size;
 }
 
-static inline void put_message(MPI_Comm comm, int how, int rank, int tag, int count, MPI_Datatype type) {
+static inline void put_message(MPI_Comm comm, int how, int rank, int tag, MPI_Count count, MPI_Datatype type) {
     put_pair(context(comm), how), put_pair(peer(rank), wild(tag)), put(bytes(count, type));
 }
 
@@ -111,6 +111,7 @@ static inline void put_request(const MPI_Request *request) {
 #include "communicators.h"
 #include "point_to_point.h"
 #include "collectives.h"
+#include "neighbours.h"
 
 static int is_own_library(const char *version) {
 #ifdef OPEN_MPI
@@ -132,9 +133,18 @@ static const char *library(void) {
     return version;
 }
 
+/* MPI_Finalize first deletes the attributes of MPI_COMM_SELF, the newest first, and their callbacks may communicate.
+ * So it is logged by the callback of the oldest, which is the recorder's. */
+static const void *finalize_caller;
+static int log_finalize(MPI_Comm comm, int key, void *value, void *state) {
+    (void)comm, (void)key, (void)value, (void)state;
+    if (enter(OP_FINALIZE, finalize_caller, "MPI_Finalize", 0)) commit(entered), beat(), file = -1, leave();
+    return MPI_SUCCESS;
+}
+
 static void start(void) {
     const char *folder = getenv("RENDEZ_RECORD");
-    int rank, ranks, level;
+    int rank, ranks, level, key;
     if (!folder || head) return;
     PMPI_Comm_rank(MPI_COMM_WORLD, &rank), PMPI_Comm_size(MPI_COMM_WORLD, &ranks), PMPI_Query_thread(&level);
     threaded = level == MPI_THREAD_MULTIPLE;
@@ -143,6 +153,8 @@ static void start(void) {
         return;
     }
     define_communicator(MPI_COMM_WORLD), define_communicator(MPI_COMM_SELF);
+    PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, log_finalize, &key, NULL);
+    PMPI_Comm_set_attr(MPI_COMM_SELF, key, NULL), PMPI_Comm_free_keyval(&key);
 }
 
 #define INIT \
@@ -151,10 +163,8 @@ static void start(void) {
     if (!error) start(); \
     return error
 
-#define FINALIZE \
-    ENTER(OP_FINALIZE, 0); \
-    commit(entered), beat(), file = -1, leave(); \
-    return PASS_ON
+#define FINALIZE finalize_caller = __builtin_return_address(0); return PASS_ON
+#define ABORT ENTER(OP_ABORT, 0); put_pair(code, 0); FINISH(1, )
 
 /* The levels of MPI_Pcontrol by which a program from `rendez export` describes its run. Numbers are `long long`.
  * VALUE, value: what the next message sent holds. After a call that completes receives, one for each, in order.

@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 mod convert;
+mod job_end;
 mod launcher;
 mod log;
 mod logs;
@@ -13,13 +14,14 @@ mod shim;
 mod sites;
 mod wrappers;
 
+pub use job_end::LauncherEnd;
 pub use logs::Logs;
 
 use launcher::Launcher;
 use rendez_model::{InputError, shell};
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
-use std::process::{Command, ExitStatus};
+use std::process::Command;
 
 /// The variable that tells the shim where to write.
 const FOLDER_VARIABLE: &str = "RENDEZ_RECORD";
@@ -58,10 +60,10 @@ impl Recording {
         Ok(Recording { command, logs })
     }
 
-    /// Writes the trace, once the job has ended in whatever way. `status` is the launcher's, if it started.
+    /// Writes the trace, once the job has ended in whatever way. `launcher` is `None` if it did not start.
     ///
     /// If a rank could not log all its calls, the trace has the rest and the result is an error.
-    pub fn finish(self, status: Option<ExitStatus>) -> Result<(), InputError> {
-        self.logs.finish(status)
+    pub fn finish(self, launcher: Option<LauncherEnd>) -> Result<(), InputError> {
+        self.logs.finish(launcher)
     }
 }

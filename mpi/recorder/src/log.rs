@@ -28,6 +28,9 @@ pub(crate) enum Op {
     Finalize,
     Value,
     Note,
+    Attach,
+    Detach,
+    Abort,
 }
 
 impl Op {
@@ -35,7 +38,7 @@ impl Op {
         use Op::*;
         let all = [
             Site, Members, Return, Send, Recv, SendRecv, Claimed, Probe, Wait, Start, Cancel, Free,
-            Collective, Unmodelled, Finalize, Value, Note,
+            Collective, Unmodelled, Finalize, Value, Note, Attach, Detach, Abort,
         ];
         all.get(usize::from(number).checked_sub(1)?).copied()
     }
@@ -90,6 +93,8 @@ pub(crate) struct Log {
     pub start_ns: u64,
     /// When the rank was last known to be alive.
     pub alive_ns: u64,
+    /// The status with which the rank called `exit` or returned from `main`, if it did.
+    pub exit_status: Option<u8>,
     start_ticks: u64,
     tick_ns: f64,
     words_left: u64,
@@ -105,8 +110,10 @@ impl Log {
     /// Opens a log. `None` if the rank was killed, or the disk was full, before the first page was written.
     pub fn open(path: &Path) -> io::Result<Option<Log>> {
         let mut input = BufReader::with_capacity(1 << 16, File::open(path)?);
-        let mut head = [0; HEAD_WORDS * 8 + LIBRARY_BYTES];
-        if input.read_exact(&mut head).is_err() || head[..8] == [0; 8] {
+        let (mut head, mut exited) = ([0; HEAD_WORDS * 8 + LIBRARY_BYTES], [0; 8]);
+        if input.read_exact(&mut head).and_then(|()| input.read_exact(&mut exited)).is_err()
+            || head[..8] == [0; 8]
+        {
             return Ok(None);
         }
         let words: [u64; HEAD_WORDS] =
@@ -131,6 +138,7 @@ impl Log {
             full,
             start_ns,
             alive_ns,
+            exit_status: u64::from_ne_bytes(exited).checked_sub(1).map(|status| status as u8),
             start_ticks,
             tick_ns,
             words_left,

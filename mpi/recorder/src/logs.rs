@@ -1,5 +1,6 @@
 //! The folder in which a job's ranks write their logs: beside the trace, as every host must reach it.
 
+use crate::LauncherEnd;
 use crate::convert::gather;
 use crate::log::Log;
 use rendez_model::InputError;
@@ -33,7 +34,7 @@ impl Logs {
 
     /// The trace that the logs hold so far. The logs stay as they are.
     pub fn read(&self) -> Result<Trace, InputError> {
-        let file = gather(&self.folder, &self.files()?, &self.command(), TraceWriter::temporary)?;
+        let file = gather(&self.folder, &self.files()?, &self.command(), None, TraceWriter::temporary)?;
         Trace::of(file, self.trace.display().to_string())
     }
 
@@ -50,22 +51,24 @@ impl Logs {
         })
     }
 
-    /// Writes the trace of a job that ended with `status`. The logs are removed unless they hold calls that
+    /// Writes the trace of a job that has ended. The logs are removed unless they hold calls that
     /// the trace does not. It is an error if the trace lacks calls that a rank could not log.
-    pub(crate) fn finish(&self, status: Option<ExitStatus>) -> Result<(), InputError> {
-        let files = self.files()?;
+    pub(crate) fn finish(&self, launcher: Option<LauncherEnd>) -> Result<(), InputError> {
+        let (files, status) = (self.files()?, launcher.map(|launcher| launcher.status));
         let census = Census::of(&files);
         if census.empty == files.len() as u64 {
             self.remove()?;
             return Err(self.nothing_recorded(census, status));
         }
         let (trace, folder) = (self.trace.display(), self.folder.display());
-        gather(&self.folder, &files, &self.command(), |header| TraceWriter::create(&self.trace, header))
-            .map_err(|error| {
-                error.with_help(format!(
-                    "the ranks' logs are kept in {folder}, and `rendez import {trace} -o OUT` converts them"
-                ))
-            })?;
+        gather(&self.folder, &files, &self.command(), launcher, |header| {
+            TraceWriter::create(&self.trace, header)
+        })
+        .map_err(|error| {
+            error.with_help(format!(
+                "the ranks' logs are kept in {folder}, and `rendez import {trace} -o OUT` converts them"
+            ))
+        })?;
         self.remove()?;
         // A job that failed may have lost a rank before MPI_Init, which is no fault of the recording.
         let succeeded = status.is_some_and(|status| status.success());

@@ -1,8 +1,10 @@
 //! One rank's MPI handles, and the numbered requests that they stand for.
 
-use rendez_model::{FastMap, Operation, Request};
+use rendez_model::{Collective, FastMap, Operation, Request};
+use rendez_traces::RecordedCollective;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
+use std::sync::Arc;
 
 /// A handle, and the address of the variable that held it.
 pub(crate) type Handle = [u64; 2];
@@ -13,6 +15,30 @@ pub(crate) struct Active {
     pub request: Request,
     /// For a receive, its communicator's handle.
     pub receives_on: Option<i32>,
+    /// Whether the program has asked to cancel it.
+    pub cancelling: bool,
+}
+
+impl Active {
+    pub fn new(request: Request, receives_on: Option<i32>) -> Active {
+        Active { request, receives_on, cancelling: false }
+    }
+}
+
+/// A collective as a trace has it, but for its request.
+#[derive(Clone, Debug)]
+pub(crate) enum LoggedCollective {
+    /// Among all the members of a communicator.
+    Whole(RecordedCollective),
+    /// Among neighbours, for which a [`RecordedCollective`] has no room.
+    Neighbours(Arc<Collective>),
+}
+
+/// What a persistent request starts.
+#[derive(Clone, Debug)]
+pub(crate) enum Prepared {
+    Message { operation: Operation, receives_on: Option<i32> },
+    Collective(LoggedCollective),
 }
 
 #[derive(Debug, Default)]
@@ -22,12 +48,14 @@ pub(crate) struct Requests {
     started: u64,
     /// By handle, address and age. Sends that were complete at once may all have one handle.
     active: BTreeMap<(Handle, u64), Active>,
-    /// What each persistent request starts.
-    pub persistent: FastMap<u64, (Operation, Option<i32>)>,
+    /// By handle.
+    pub persistent: FastMap<u64, Prepared>,
     /// The messages that matched probes have set aside, by their handles.
     pub claimed: FastMap<u64, Active>,
     /// Those that the program freed while they were in progress.
-    pub detached: Vec<Request>,
+    pub freed: Vec<Active>,
+    /// The handles of which the latest run of waits has taken one request out of several.
+    ambiguous: Vec<u64>,
     /// Whether some wait may have been put down to the wrong send.
     pub guessed: bool,
 }
@@ -56,15 +84,26 @@ impl Requests {
     /// Takes out what each handle of a call's list stands for. Those that go on must be [put back](Requests::put_back).
     pub fn take(&mut self, handles: &[Handle]) -> Vec<Option<Taken>> {
         let mut taken: Vec<_> = handles.iter().map(|&handle| self.take_first(handle, handle)).collect();
-        let mut unsure = Vec::new();
-        for (&[handle, _], taken) in handles.iter().zip(&mut taken).filter(|(_, taken)| taken.is_none()) {
-            *taken = self.take_first([handle, 0], [handle, u64::MAX]);
-            unsure.extend(taken.map(|_| handle));
+        for (&handle, taken) in handles.iter().zip(&mut taken) {
+            // The handle was copied out of its variable, or that variable has held it for several sends.
+            if taken.is_none() || self.has_any(handle, handle) {
+                *taken = taken.or_else(|| self.take_first([handle[0], 0], [handle[0], u64::MAX]));
+                let has_rival = self.has_any([handle[0], 0], [handle[0], u64::MAX]);
+                self.ambiguous.extend(has_rival.then_some(handle[0]));
+            }
         }
-        self.guessed |= unsure
-            .into_iter()
-            .any(|handle| self.active.range(([handle, 0], 0)..([handle, u64::MAX], 0)).next().is_some());
         taken
+    }
+
+    /// Ends a run of waits. If it has completed every send with a handle, their order does not matter.
+    pub fn end_waits(&mut self) {
+        while let Some(handle) = self.ambiguous.pop() {
+            self.guessed |= self.has_any([handle, 0], [handle, u64::MAX]);
+        }
+    }
+
+    fn has_any(&self, first: Handle, last: Handle) -> bool {
+        self.active.range((first, 0)..=(last, u64::MAX)).next().is_some()
     }
 
     fn take_first(&mut self, first: Handle, last: Handle) -> Option<Taken> {
@@ -87,19 +126,32 @@ pub(crate) struct Taken {
 mod tests {
     use super::*;
 
+    /// Starts sends with one handle in these variables, and then waits for each run of variables in turn.
+    fn waited(starts: &[u64], runs: &[&[u64]]) -> (Vec<u32>, bool) {
+        let (mut requests, mut taken) = (Requests::default(), Vec::new());
+        for &address in starts {
+            let request = requests.number();
+            requests.start([7, address], Active::new(request, None));
+        }
+        for &run in runs {
+            taken.extend(
+                run.iter().map(|&address| requests.take(&[[7, address]])[0].unwrap().active.request.0),
+            );
+            requests.end_waits();
+        }
+        (taken, requests.guessed)
+    }
+
     #[test]
     fn sends_that_share_a_handle_are_told_apart_by_their_variables() {
-        let mut requests = Requests::default();
-        for address in [100, 108, 116] {
-            let request = requests.number();
-            requests.start([7, address], Active { request, receives_on: None });
-        }
-        let mut take = |address| {
-            (requests.take(&[[7, address]])[0].map(|taken| taken.active.request.0), requests.guessed)
-        };
-        assert_eq!(
-            [take(108), take(999), take(116), take(116)],
-            [(Some(1), false), (Some(0), true), (Some(2), true), (None, true)]
-        );
+        assert_eq!(waited(&[100, 108, 116], &[&[108], &[116], &[100]]), (vec![1, 2, 0], false));
+    }
+
+    #[test]
+    fn a_copied_handle_is_a_guess_unless_all_its_sends_are_waited_for_together() {
+        assert_eq!(waited(&[100, 100], &[&[208, 200]]), (vec![0, 1], false));
+        assert_eq!(waited(&[100], &[&[200]]), (vec![0], false));
+        assert_eq!(waited(&[100, 100], &[&[208], &[200]]), (vec![0, 1], true));
+        assert_eq!(waited(&[100, 100], &[&[100], &[100]]), (vec![0, 1], true));
     }
 }

@@ -8,12 +8,13 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{fs, io, io::Write};
 
-const SOURCES: [(&str, &str); 5] = [
+const SOURCES: [(&str, &str); 6] = [
     ("shim.c", include_str!("../shim/shim.c")),
     ("log.h", include_str!("../shim/log.h")),
     ("communicators.h", include_str!("../shim/communicators.h")),
     ("point_to_point.h", include_str!("../shim/point_to_point.h")),
     ("collectives.h", include_str!("../shim/collectives.h")),
+    ("neighbours.h", include_str!("../shim/neighbours.h")),
 ];
 
 /// The path of the shim for this compiler's MPI. It is compiled unless the cache has it.

@@ -3,19 +3,34 @@
 //! A wrapper's body is one of the shim's macros. Beside the function's parameters it may use `FUNCTION`, which is
 //! the name to log, and `PASS_ON`, which calls the MPI library's own function with the same arguments.
 
-use rendez_functions::{Function, Recording};
+use rendez_functions::{Function, Parameter, Recording};
 
 pub(crate) fn source() -> String {
-    rendez_functions::chapters().iter().flat_map(|chapter| &chapter.functions).filter_map(wrapper).collect()
+    let functions = rendez_functions::chapters().into_iter().flat_map(|chapter| chapter.functions);
+    functions.filter_map(|function| wrappers(&function)).collect()
 }
 
-fn wrapper(function: &Function) -> Option<String> {
+/// The wrappers of a function, of its Fortran bindings and of its form for large counts.
+fn wrappers(function: &Function) -> Option<String> {
     let name = function.name.strip_prefix("MPI_").expect("the table has MPI's names");
     let (body, fortran) = match &function.recording {
         Recording::None => return None,
         Recording::Unmodelled => ("UNMODELLED", String::new()),
         Recording::Macro(body) => (body.as_str(), format!("FORTRAN({})\n", name.to_lowercase())),
     };
+    let mut text = fortran + &wrapper(name, function, body);
+    if let Some(large) = with_large_counts(function) {
+        text += &format!("#if MPI_VERSION >= 4\n{}#endif\n", wrapper(&format!("{name}_c"), &large, body));
+    }
+    Some(match function.since {
+        // Open MPI 5 claims version 3, and has most of version 4 but for large counts.
+        Some(4) => format!("#if MPI_VERSION >= 4 || OMPI_MAJOR_VERSION >= 5\n{text}#endif\n"),
+        Some(version) => format!("#if MPI_VERSION >= {version}\n{text}#endif\n"),
+        None => text,
+    })
+}
+
+fn wrapper(name: &str, function: &Function, body: &str) -> String {
     let parameters = function.c_parameters().unwrap_or("WORDS".into());
     let pass_on = match &function.parameters {
         Some(list) => {
@@ -23,12 +38,27 @@ fn wrapper(function: &Function) -> Option<String> {
         }
         None => format!("(int)FORWARD(\"PMPI_{name}\")"),
     };
-    let wrapper = format!(
+    format!(
         "#define FUNCTION \"MPI_{name}\"\n#define PASS_ON {pass_on}\n\
-         {fortran}DEFINE({name}, {parameters}) {{ {body}; }}\n#undef FUNCTION\n#undef PASS_ON\n"
-    );
-    Some(match function.since {
-        Some(version) => format!("#if MPI_VERSION >= {version}\n{wrapper}#endif\n"),
-        None => wrapper,
-    })
+         DEFINE({name}, {parameters}) {{ {body}; }}\n#undef FUNCTION\n#undef PASS_ON\n"
+    )
+}
+
+/// The parameters of a function's `_c` form, which it has if it takes a count of items or the size of a buffer.
+fn with_large_counts(function: &Function) -> Option<Function> {
+    let parameters = function.parameters.as_ref()?;
+    let has_buffer = parameters.iter().any(|it| it.c_type.contains("MPI_Datatype") || it.name == "buffer");
+    let widen = |parameter: &Parameter| {
+        let is_count = parameter.name.contains("count") || parameter.name == "size";
+        let c_type = match parameter.c_type {
+            "int" if is_count => "MPI_Count",
+            "int *" if is_count => "MPI_Count *",
+            "const int *" if is_count => "const MPI_Count *",
+            "const int *" if parameter.name.ends_with("displs") => "const MPI_Aint *",
+            unchanged => unchanged,
+        };
+        Parameter { c_type, ..*parameter }
+    };
+    has_buffer
+        .then(|| Function { parameters: Some(parameters.iter().map(widen).collect()), ..function.clone() })
 }

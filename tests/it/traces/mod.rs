@@ -6,6 +6,7 @@ mod imports;
 mod recording;
 mod simgrid;
 mod stored;
+mod verdicts;
 
 use crate::support::{Scratch, rendez};
 use serde_json::{Value, json};
@@ -160,13 +161,13 @@ fn a_rank_that_was_merely_cut_off_is_not_called_deadlocked() {
 }
 
 #[test]
-fn a_violation_that_needs_another_match_is_marked_as_assuming_the_same_calls() {
+fn a_violation_that_needs_another_match_is_only_a_possibility() {
     let scratch = Scratch::new();
     let scenario = "[[process]]\nranks = '0'\nprogram = 'm = recv(from=any); recv(from=3 - m.source)'\n\
                     [[process]]\nranks = '1..3'\nprogram = 'send(to=0)'";
     scratch.write("a.toml", scenario).rendez("check a.toml").exits(0);
     scratch.rendez("sim a.toml --profile native --trace t").exits(0);
-    let found = scratch.rendez("check t --profile portable --json").exits(1).json();
+    let found = scratch.rendez("check t --profile portable --json").exits(3).json();
     assert!(
         found["assumes"][0]["text"].as_str().unwrap().contains("where the recorded run took rank"),
         "{found}"
@@ -231,24 +232,6 @@ fn a_recorded_collective_may_synchronise() {
         wildcard["Event"]["Called"][0]["Block"]["Recv"]["pattern"]["from"] = json!("Any");
         recorded(&[&[all(), wildcard], &[all(), send("Block", 0)]]).rendez("check t").exits(0);
     }
-}
-
-#[test]
-fn a_deadlock_that_needs_another_result_of_a_test_or_a_cancel_is_marked() {
-    let assumes =
-        |ranks: &[&[Value]]| recorded(ranks).rendez("check t --json").exits(1).json()["assumes"].to_string();
-    let barrier = || collective("Barrier");
-    let tested = |blocking| {
-        assumes(&[
-            &[send("Start", 1), wait(blocking), done(false), barrier()],
-            &[barrier(), recv("Block", 0)],
-        ])
-    };
-    assert!(tested(false).contains("could have got another"));
-    assert_eq!(tested(true), "null");
-    let cancels =
-        [recv("Start", 1), called(json!({ "Cancel": 0 })), wait(true), done(true), recv("Block", 1)];
-    assert!(assumes(&[&cancels, &[send("Block", 0)]]).contains("cancels too late"));
 }
 
 #[test]

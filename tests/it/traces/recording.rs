@@ -45,7 +45,7 @@ fn record(scratch: &Scratch, library: &str, job: &str) -> Value {
     scratch.rendez("replay t --outcomes --json").exits(0).json()
 }
 
-fn built(compiler: &str, source: &str) -> Scratch {
+pub fn built(compiler: &str, source: &str) -> Scratch {
     let scratch = Scratch::new();
     shell(&scratch, &format!("{compiler} -g '{ROOT}/{source}' -o app"));
     scratch

@@ -75,7 +75,7 @@ fn a_deadlock_that_needs_a_guess_is_shown_but_is_no_verdict() {
 
     let scratch = Scratch::new();
     let shown = scratch.write("a.ti", &farm).rendez("check a.ti --trace t").exits(3).stdout;
-    assert!(shown.contains("As they were imported") && shown.contains("to receive its message"), "{shown}");
+    assert!(shown.contains("possible: deadlock") && shown.contains("to receive its message"), "{shown}");
     scratch.rendez("replay t").exits(3);
 }
 

@@ -5,8 +5,11 @@
 
 use super::inbox::accepts;
 use super::{Analysis, OpenOperation, RankState, Timeline};
+use crate::Held;
 use rendez_model::finding::{Blocked, CutOff, Fact, Need, Outgoing, Wait};
-use rendez_model::{CollectiveKind, Envelope, FastMap, Mode, Note, Quorum, Rank, Site, Source, Violation};
+use rendez_model::{
+    CollectiveKind, Envelope, FastMap, Mode, Note, Pattern, Quorum, Rank, Request, Site, Source, Violation,
+};
 use std::collections::BTreeMap;
 use std::mem::discriminant;
 
@@ -114,6 +117,29 @@ impl<P: Timeline> Analysis<P> {
         };
         let violation = self.mismatch.clone().or_else(deadlock).or_else(|| self.omission());
         Hang { final_states, cut_off, cycle, violation }
+    }
+
+    /// Puts the program's call in the place of the one in which a rank is held.
+    pub(crate) fn widen_call(&mut self, rank: Rank, held: &Held) {
+        let RankState { current_call: Some(call), listed, .. } = &mut self.rank_states[rank.index()] else {
+            return;
+        };
+        match held {
+            Held::Returns => call.returns = true,
+            Held::ForAnyOf(requests) => (call.quorum, *listed) = (Quorum::Any, requests.clone()),
+        }
+    }
+
+    /// Gives a pending receive another pattern. [`Request::NULL`] stands for the probe that the rank is in.
+    pub(crate) fn widen_receive(&mut self, rank: Rank, request: Request, wider: Pattern) {
+        let state = &mut self.rank_states[rank.index()];
+        let open = match request {
+            Request::NULL => state.current_call.as_mut().and_then(|call| call.own.as_mut()),
+            _ => state.open.get_mut(&request),
+        };
+        if let Some(OpenOperation::Receive { pattern, .. }) = open {
+            *pattern = wider;
+        }
     }
 
     fn ranks(&self) -> impl DoubleEndedIterator<Item = Rank> + use<P> {

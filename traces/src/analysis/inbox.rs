@@ -51,7 +51,7 @@ fn key(message: &Envelope) -> Key {
     (message.source, message.comm, message.tag)
 }
 
-pub(super) fn accepts(pattern: &Pattern, message: &Envelope) -> bool {
+pub(crate) fn accepts(pattern: &Pattern, message: &Envelope) -> bool {
     let source = pattern.from == Source::Any || pattern.from == Source::Rank(message.source);
     source && pattern.comm == message.comm && pattern.tag.is_none_or(|tag| tag == message.tag)
 }

@@ -7,6 +7,7 @@ mod verdict;
 
 pub use hang::{CutOffRanks, FinalState, Hang};
 pub use inbox::MessageHistory;
+pub(crate) use inbox::accepts;
 pub use output::{CallKind, Timeline, Totals};
 
 use crate::{Record, RecordedCollective, ServiceLog, Trace};
@@ -200,6 +201,15 @@ impl<P: Timeline> Analysis<P> {
                     state.open.get_mut(&request)
                 {
                     (*matched, state.posted) = (true, state.posted.saturating_sub(1));
+                }
+            }
+            // A send or a collective may complete before its peers come, and then waits for nobody.
+            Event::Completed(request, status, _) if status.message.is_none() && !status.cancelled => {
+                if let Some(open @ (OpenOperation::Send { .. } | OpenOperation::Collective(_))) =
+                    self.rank_states[rank.index()].open.get_mut(&request)
+                {
+                    let completed = std::mem::replace(open, OpenOperation::Local);
+                    self.leave_collective(rank, Some(completed));
                 }
             }
             _ => {}

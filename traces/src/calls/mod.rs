@@ -5,7 +5,7 @@ mod lookahead;
 mod program;
 mod recorded_results;
 
-pub use program::TraceProgram;
+pub use program::{Held, TraceProgram};
 pub use recorded_results::RecordedResults;
 pub(crate) use {lookahead::Lookahead, program::MATCHES_NOTHING};
 

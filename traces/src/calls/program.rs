@@ -1,12 +1,13 @@
 //! One rank of a trace, as a program.
 
+use super::recorded_results::waiting_for_nobody;
 use super::{Calls, Fidelity, Lookahead, collectives};
 use crate::{Cursor, Entry, Origin, Record, RecordedCollective, Trace};
 use rendez_model::finding::Kind;
 use rendez_model::{
-    Call, Collective, CollectiveCall, Comm, Envelope, Event, Execution, InputError, Operation, Pattern,
-    ProbeCall, Program, Quorum, Rank, Reader, RecvCall, Reply, Request, SendCall, Site, Source, State,
-    Status, Stop, StopKind, Tag, Writer,
+    Call, Collective, CollectiveCall, CollectiveKind, Comm, Envelope, Event, Execution, InputError,
+    Operation, Pattern, ProbeCall, Program, Quorum, Rank, Reader, RecvCall, Reply, Request, SendCall, Site,
+    Source, State, Status, Stop, StopKind, Tag, Writer,
 };
 use std::borrow::Cow;
 use std::collections::{BTreeSet, VecDeque};
@@ -21,6 +22,15 @@ const FAILED_POLL: ProbeCall = ProbeCall { pattern: MATCHES_NOTHING, blocking: f
 
 /// The request of a recorded collective that blocks.
 const BLOCKING: Request = Request(0);
+
+/// How a call is made to wait for its recorded result, where the program's could have returned another.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Held {
+    /// The program's call would have returned by itself: a test, an `iprobe`, or a wait after a cancel.
+    Returns,
+    /// The program's call would have returned with any of these requests.
+    ForAnyOf(Vec<Request>),
+}
 
 /// Makes one rank's recorded calls.
 ///
@@ -45,7 +55,7 @@ pub struct TraceProgram {
     polled: bool,
     /// Whether the last record's call now waits where the program's could have returned. Like `uncancelled`,
     /// it changes no call, and so is no part of the state.
-    pub(crate) held_for_result: bool,
+    pub(crate) held_for_result: Option<Held>,
     /// The open requests whose cancels failed, and are left out.
     uncancelled: BTreeSet<Request>,
 }
@@ -86,7 +96,7 @@ impl TraceProgram {
     /// Takes in one record, and says whether it is now a call to make. Any that must come before that are queued.
     #[inline(always)]
     fn read(&mut self, &mut Entry { at_ns, ref mut record }: &mut Entry) -> Result<bool, InputError> {
-        self.held_for_result = false;
+        self.held_for_result = None;
         match record {
             Record::Event(Event::Called(..)) if self.calls.fidelity == Fidelity::Verbatim => {
                 self.returned_ns = None;
@@ -145,10 +155,20 @@ impl TraceProgram {
                 self.receive(recv)?;
             }
             Call::Wait { requests, quorum: Quorum::All, blocking: true } => self.renumber(requests.to_mut()),
-            Call::Wait { requests, blocking, .. } => match Lookahead::reply(&self.cursor)? {
+            Call::Wait { requests, quorum, blocking } => match Lookahead::reply(&self.cursor)? {
                 Some(Reply::Done(done)) => {
-                    let listed = requests.iter().filter(|&&request| request != Request::NULL).count();
-                    self.held_for_result = !*blocking || done.len() < listed;
+                    let mut listed = std::mem::take(requests).into_owned();
+                    listed.retain(|&request| request != Request::NULL);
+                    let may_return = |request: &Request| {
+                        *request == Request::COMPLETE || self.uncancelled.contains(request)
+                    };
+                    let has_choice = done.len() < listed.len() || *quorum == Quorum::Some;
+                    if !*blocking || (has_choice && listed.iter().any(may_return)) {
+                        self.held_for_result = Some(Held::Returns);
+                    } else if has_choice {
+                        listed.iter_mut().for_each(|request| *request = renumbered(*request));
+                        self.held_for_result = Some(Held::ForAnyOf(listed));
+                    }
                     let mut given = done.iter().map(|done| done.request).collect();
                     self.renumber(&mut given);
                     *call = wait_for(given);
@@ -164,7 +184,7 @@ impl TraceProgram {
                     {
                         probe.pattern = exactly(message);
                     }
-                    self.held_for_result = !probe.blocking;
+                    self.held_for_result = (!probe.blocking).then_some(Held::Returns);
                     (probe.blocking, probe.claim) = (true, probe.claim.map(renumbered));
                 }
             },
@@ -203,7 +223,9 @@ impl TraceProgram {
     /// Replaces each recorded request with the one that stands for it, and drops those that are never waited for.
     fn renumber(&mut self, requests: &mut Vec<Request>) {
         requests.retain_mut(|request| {
-            self.held_for_result |= self.uncancelled.remove(request);
+            if self.uncancelled.remove(request) {
+                self.held_for_result = Some(Held::Returns);
+            }
             let kept = ![Request::NULL, Request::COMPLETE].contains(request);
             *request = renumbered(*request);
             kept
@@ -241,11 +263,20 @@ impl TraceProgram {
     fn queue_collective(&mut self, call: &RecordedCollective, site: Site) -> Result<(), InputError> {
         let (calls, number) = (&self.calls, self.collectives_read);
         self.collectives_read += 1;
+        let (request, blocking) = (call.request.map_or(BLOCKING, renumbered), call.request.is_none());
+        // No library sends messages to free a communicator, so there is no schedule to run.
+        if calls.execution == Execution::Schedule
+            && call.shape == CollectiveKind::Allreduce
+            && call.sizes.is_empty()
+        {
+            self.queue.push_back((waiting_for_nobody(request, blocking), site));
+            return Ok(());
+        }
         let collective =
             collectives::with_blocks(&calls.trace, call, (self.rank, number), || calls.taken_blocks())?;
         let call = CollectiveCall {
-            request: call.request.map_or(BLOCKING, renumbered),
-            blocking: call.request.is_none(),
+            request,
+            blocking,
             value: 0,
             execution: self.calls.execution,
             collective: self.share(collective),

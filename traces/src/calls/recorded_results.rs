@@ -3,7 +3,7 @@
 use super::MATCHES_NOTHING;
 use crate::{Analysis, Position, Record, Trace};
 use rendez_model::{
-    Call, Event, Execution, FastMap, InputError, Mode, Operation, Rank, RecvCall, Reply, SendCall,
+    Call, Event, Execution, FastMap, InputError, Mode, Operation, Rank, RecvCall, Reply, Request, SendCall,
 };
 use std::collections::BTreeSet;
 
@@ -14,6 +14,12 @@ pub struct RecordedResults {
     cancelled: BTreeSet<(Rank, Position)>,
     /// Whether the overtaking hint may have given a receive a later, shorter message than it will now take.
     overtaking: bool,
+}
+
+/// A call that starts an operation which is complete at once.
+pub(super) fn waiting_for_nobody(request: Request, blocking: bool) -> Call<'static> {
+    let null_send = Operation::Send(SendCall { request, ..SendCall::default() });
+    if blocking { Call::Block(null_send) } else { Call::Start(null_send) }
 }
 
 impl RecordedResults {
@@ -62,10 +68,9 @@ impl RecordedResults {
             }
             // A search lets a rank leave a collective sooner than any schedule does, so this waits for nobody.
             Call::Collective(collective) if collective.execution == Execution::OneStep => {
-                let null_send =
-                    Operation::Send(SendCall { request: collective.request, ..SendCall::default() });
-                *call = if collective.blocking { Call::Block(null_send) } else { Call::Start(null_send) };
+                *call = waiting_for_nobody(collective.request, collective.blocking);
             }
+            Call::Block(Operation::Detach(request)) => *call = waiting_for_nobody(*request, true),
             // When attached space comes free, and which rank takes a signal, are matters of timing.
             Call::Attach(_) | Call::AttachAnew { .. } | Call::Await(_) => return false,
             _ => {}

@@ -123,11 +123,39 @@ pub struct Ending {
     /// Whether some messages may have been longer than the trace says.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub sizes_unknown: bool,
+    /// Whether some wait may name the wrong request, because the library gave several one handle.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub waits_guessed: bool,
+    /// Whether some receive was freed while it was in progress, so that what it took is not known.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub receives_freed: bool,
+    /// How a recorded job ended, as a sentence, unless it succeeded. If that was its own fault, `violation` says more.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unsuccessful: Option<String>,
     /// Whether it is known that no call picks among senders or requests. The writer sets it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub settled: bool,
     /// Anything else that limits what can be concluded, as sentences.
     pub caveats: Vec<String>,
+}
+
+impl Ending {
+    /// For a run that made the calls of another trace, takes over what that one lacks.
+    pub fn inherit_gaps(&mut self, source: &Ending) {
+        (self.unmodelled, self.caveats) = (source.unmodelled.clone(), source.caveats.clone());
+        (self.holes, self.waits_guessed) = (source.holes, source.waits_guessed);
+        self.unsuccessful = source.unsuccessful.clone();
+    }
+
+    /// Whether a call that is missing may have sent or received a message. The others can only have made ranks wait.
+    pub fn may_lack_messages(&self) -> bool {
+        let may_pass_messages = |name: &String| {
+            let name = name.to_lowercase();
+            name.ends_with("_c")
+                || ["send", "recv", "probe", "(failed)"].iter().any(|part| name.contains(part))
+        };
+        self.holes || self.unmodelled.keys().any(may_pass_messages)
+    }
 }
 
 /// One line of the JSON Lines form.

@@ -2,7 +2,7 @@
 
 use super::block::{Frame, LINES, MAGIC, PAYLOAD_BYTES_MAX, STEPS};
 use super::cursor::{Cursor, Extent, Steps, TraceFile};
-use super::version_1::CollectiveLine;
+use super::version_1::{CollectiveLine, migrate_ending};
 use super::{Ending, Entry, Header, Line, TraceWriter, VERSION};
 use crate::line_feeds::LineFeeds;
 use rendez_model::{Comm, FastMap, Group, InputError, Location, RANKS_MAX, Rank, Site};
@@ -268,6 +268,7 @@ impl Metadata {
                     group.ok_or("a communicator is empty, or has a member twice or outside the job")?,
                 );
             }
+            Line::End(ending) if self.version == 1 => self.ending = Some(migrate_ending(ending)),
             Line::End(ending) => self.ending = Some(ending),
             _ => return Err("a block is out of place"),
         }
@@ -311,7 +312,7 @@ fn from_json(file: &File, name: &str) -> Result<File, InputError> {
             }
             (Line::Entry { rank, .. }, Some(_)) => return Err(fault(&format!("there is no rank {rank}"))),
             (Line::Step(step), Some((out, _))) => out.step(&step),
-            (Line::End(end), Some(_)) => ending = Some(end),
+            (Line::End(end), Some(_)) => ending = Some(if version == 1 { migrate_ending(end) } else { end }),
             _ => return Err(fault("the version comes first, then the header, and each only once")),
         }
     }

@@ -1,12 +1,18 @@
-//! Reads the one record that version 1 lays out differently: the call of a barrier, a broadcast or an allreduce.
+//! Reads what version 1 lays out differently: the call of a barrier, a broadcast or an allreduce, and the ending.
 //!
 //! Each enum here has the variants of its namesake in version 1, in their order, as far as the one that leads to a
 //! collective. Any other record fails to decode as these, and has the layout of the current version.
 
-use super::Record;
+use super::{Ending, Record};
 use rendez_model::{self as model, CollectiveKind, Comm, Execution, Group, Rank, Reduction, Request, Site};
 use serde::Deserialize;
 use std::borrow::Cow;
+
+/// Version 1 has a caveat where the current one has [`Ending::waits_guessed`].
+pub(super) fn migrate_ending(ending: Ending) -> Ending {
+    let is_guess = |caveat: &String| caveat.starts_with("the library gave several sends one handle");
+    Ending { waits_guessed: ending.caveats.iter().any(is_guess), ..ending }
+}
 
 #[derive(Deserialize)]
 pub(super) enum CollectiveRecord {

@@ -2,40 +2,42 @@
 
 use super::RankConverter;
 use crate::log::{Op, Raw, pair};
-use crate::requests::{Active, Handle};
+use crate::requests::{Active, Handle, Prepared};
 use rendez_model::{
-    Call, CollectiveKind, Done, Envelope, Event, MESSAGE_BYTES_MAX, Mode, Operation, Pattern, ProbeCall,
-    Quorum, RecvCall, Reply, Request, SendCall, Site, Source, Status, Tag,
+    Call, Done, Envelope, Event, MESSAGE_BYTES_MAX, Mode, Operation, Pattern, ProbeCall, Quorum, RecvCall,
+    Reply, Request, SendCall, Site, Source, Status, Tag,
 };
-use rendez_traces::{Record, RecordedCollective};
+use rendez_traces::Record;
 use std::io;
 
-const BLOCKING: i32 = 0;
-const IMMEDIATE: i32 = 1;
+pub(super) const BLOCKING: i32 = 0;
+pub(super) const PERSISTENT: i32 = 2;
 const IN_VAIN: u32 = 1;
 const FAILED: u32 = 2;
 const WILD: i32 = -1;
 const NOBODY: i32 = -2;
 
 /// The reply to write, if the call needs one; or `None` for a call that cannot be modelled.
-type Modelled = Option<Option<Reply<'static>>>;
+pub(super) type Modelled = Option<Option<Reply<'static>>>;
 
 /// A call's entry, and its return if it made one.
 #[derive(Clone, Copy)]
-struct LoggedCall<'a> {
-    entry: &'a Raw,
-    exit: Option<&'a Raw>,
-    site: Site,
+pub(super) struct LoggedCall<'a> {
+    pub entry: &'a Raw,
+    /// The handle of the communicator that it made.
+    pub made: Option<i32>,
+    pub exit: Option<&'a Raw>,
+    pub site: Site,
 }
 
 impl LoggedCall<'_> {
     /// Whether the call blocks, starts or only prepares, and the small number that is packed with that.
-    fn form_and_detail(&self) -> (i32, usize) {
+    pub fn form_and_detail(&self) -> (i32, usize) {
         let how = pair(self.entry.field(0)).1;
         (how & 0xff, (how >> 8) as usize)
     }
 
-    fn handle(&self) -> Option<Handle> {
+    pub fn handle(&self) -> Option<Handle> {
         self.exit.map(|exit| [exit.field(0), exit.field(1)])
     }
 
@@ -53,9 +55,13 @@ fn renumbered(operation: Operation, request: Request) -> Operation {
 }
 
 impl RankConverter<'_> {
-    pub(super) fn call(&mut self, entry: &Raw, exit: Option<&Raw>) -> io::Result<()> {
+    pub(super) fn call(&mut self, entry: &Raw, made: Option<i32>, exit: Option<&Raw>) -> io::Result<()> {
         let site = self.sites.get(&entry.site).copied().unwrap_or(Site(u32::MAX - 1));
-        let call = LoggedCall { entry, exit, site };
+        let call = LoggedCall { entry, made, exit, site };
+        self.last_site = Some(site);
+        if entry.op != Op::Wait {
+            self.requests.end_waits();
+        }
         let failed = exit.is_some_and(|exit| exit.site == FAILED);
         let reply = match entry.op {
             _ if failed => None,
@@ -64,7 +70,15 @@ impl RankConverter<'_> {
             Op::Claimed => self.claimed(call),
             Op::Probe => self.probe(call),
             Op::Wait => self.wait(call),
-            Op::Start | Op::Cancel | Op::Free => self.on_requests(call),
+            Op::Start => self.start(call),
+            Op::Cancel => self.cancel(call),
+            Op::Free => self.free(call),
+            Op::Attach => Some(self.attach(call)),
+            Op::Detach => {
+                let request = self.requests.number();
+                self.operate(call, BLOCKING, Operation::Detach(request), None)
+            }
+            Op::Abort => Some(self.abort(call)),
             Op::Collective => self.collective(call),
             Op::Finalize => Some(self.finish(call)),
             _ => None,
@@ -88,7 +102,7 @@ impl RankConverter<'_> {
         Ok(())
     }
 
-    fn called(&mut self, logged: LoggedCall<'_>, call: Call<'_>) {
+    pub(super) fn called(&mut self, logged: LoggedCall<'_>, call: Call<'_>) {
         self.event(logged.entry.at_ns, Event::Called(call, logged.site));
     }
 
@@ -142,7 +156,7 @@ impl RankConverter<'_> {
         Status { message, value: 0, cancelled }
     }
 
-    fn done(&mut self, index: u32, active: Active, status: &[u64]) -> Done {
+    pub(super) fn done(&mut self, index: u32, active: Active, status: &[u64]) -> Done {
         self.requests.release(active.request);
         Done { index, request: active.request, status: self.status(active.receives_on, status) }
     }
@@ -153,8 +167,8 @@ impl RankConverter<'_> {
             Op::Send => (Operation::Send(self.send(fields, mode)?), None),
             _ => (Operation::Recv(self.receive(fields)?), Some(pair(fields[0]).0)),
         };
-        if ![BLOCKING, IMMEDIATE].contains(&form) {
-            self.requests.persistent.insert(call.handle()?[0], (operation, receives_on));
+        if form == PERSISTENT {
+            self.requests.persistent.insert(call.handle()?[0], Prepared::Message { operation, receives_on });
             return Some(None);
         }
         let request = self.requests.number();
@@ -168,7 +182,7 @@ impl RankConverter<'_> {
         operation: Operation,
         receives_on: Option<i32>,
     ) -> Modelled {
-        let active = Active { request: operation.request(), receives_on };
+        let active = Active::new(operation.request(), receives_on);
         if form == BLOCKING {
             self.called(call, Call::Block(operation));
             return Some(call.exit.map(|exit| Reply::Done(vec![self.done(0, active, &exit.fields)].into())));
@@ -180,9 +194,8 @@ impl RankConverter<'_> {
 
     fn send_recv(&mut self, call: LoggedCall<'_>) -> Modelled {
         let (send, recv) = (self.send(&call.entry.fields, 0)?, self.receive(call.entry.rest(3))?);
-        let sending = Active { request: self.requests.number(), receives_on: None };
-        let receiving =
-            Active { request: self.requests.number(), receives_on: Some(pair(call.entry.field(0)).0) };
+        let sending = Active::new(self.requests.number(), None);
+        let receiving = Active::new(self.requests.number(), Some(pair(call.entry.field(0)).0));
         self.called(
             call,
             Call::SendRecv(
@@ -204,12 +217,12 @@ impl RankConverter<'_> {
             claim.inspect(|&request| self.requests.release(request));
             return Some(Some(Reply::NotYet));
         };
-        self.requests.claimed.extend(claim.map(|request| (exit.field(2), Active { request, receives_on })));
+        self.requests.claimed.extend(claim.map(|request| (exit.field(2), Active::new(request, receives_on))));
         Some(Some(Reply::Found(self.status(receives_on, &exit.fields).message)))
     }
 
     fn claimed(&mut self, call: LoggedCall<'_>) -> Modelled {
-        let Active { request, receives_on } = self.requests.claimed.remove(&call.entry.field(1))?;
+        let Active { request, receives_on, .. } = self.requests.claimed.remove(&call.entry.field(1))?;
         let operation = Operation::RecvClaimed { request, room: call.entry.field(2).min(MESSAGE_BYTES_MAX) };
         self.operate(call, call.entry.field(0) as i32, operation, receives_on)
     }
@@ -241,67 +254,72 @@ impl RankConverter<'_> {
         Some(Some(if call.found_nothing() { Reply::NotYet } else { Reply::Done(done.into()) }))
     }
 
-    fn on_requests(&mut self, call: LoggedCall<'_>) -> Modelled {
+    /// Writes each start as a call of its own.
+    fn start(&mut self, call: LoggedCall<'_>) -> Modelled {
         let handles: &[Handle] = call.entry.fields.as_chunks().0;
-        if call.entry.op == Op::Start {
-            let prepared = handles.iter().map(|[handle, _]| self.requests.persistent.get(handle).copied());
-            for (&handle, (operation, receives_on)) in
-                handles.iter().zip(prepared.collect::<Option<Vec<_>>>()?)
-            {
-                let request = self.requests.number();
-                self.requests.start(handle, Active { request, receives_on });
-                self.called(call, Call::Start(renumbered(operation, request)));
-                self.event(call.exit.unwrap_or(call.entry).at_ns, Event::Returned(Reply::None));
-            }
-            return Some(None);
+        let prepared = handles.iter().map(|[handle, _]| self.requests.persistent.get(handle).cloned());
+        for (&handle, prepared) in handles.iter().zip(prepared.collect::<Option<Vec<_>>>()?) {
+            let request = self.requests.number();
+            let receives_on = match prepared {
+                Prepared::Message { operation, receives_on } => {
+                    self.called(call, Call::Start(renumbered(operation, request)));
+                    receives_on
+                }
+                Prepared::Collective(collective) => {
+                    self.write_collective(call, collective, Some(request));
+                    None
+                }
+            };
+            self.requests.start(handle, Active::new(request, receives_on));
+            self.event(call.exit.unwrap_or(call.entry).at_ns, Event::Returned(Reply::None));
         }
-        let taken = self.requests.take(handles).pop()?;
-        if call.entry.op == Op::Free {
-            self.requests.persistent.remove(&handles[0][0]);
-            self.requests.detached.extend(taken.map(|taken| taken.active.request));
-            // What a freed receive goes on to take is never told.
-            return taken.is_none_or(|taken| taken.active.receives_on.is_none()).then_some(None);
-        }
-        self.called(call, Call::Cancel(taken?.active.request));
-        self.requests.put_back([taken]);
+        Some(None)
+    }
+
+    fn cancel(&mut self, call: LoggedCall<'_>) -> Modelled {
+        let mut taken = self.requests.take(call.entry.fields.as_chunks().0).pop()??;
+        taken.active.cancelling = true;
+        self.called(call, Call::Cancel(taken.active.request));
+        self.requests.put_back([Some(taken)]);
         Some(Some(Reply::None))
     }
 
-    fn collective(&mut self, call: LoggedCall<'_>) -> Modelled {
-        use CollectiveKind::*;
-        let (form, shape) = call.form_and_detail();
-        let shape =
-            *[Barrier, Bcast, Reduce, Allreduce, Gather, Scatter, Allgather, Alltoall, Scan].get(shape)?;
-        let communicator =
-            self.communicators.get(&pair(call.entry.field(0)).0).filter(|known| !known.inter)?;
-        let root = Some(call.entry.field(1)).filter(|&root| root < communicator.peers.len() as u64)? as u32;
-        let (comm, request) = (communicator.comm, (form == IMMEDIATE).then(|| self.requests.number()));
-        let sizes = call.entry.rest(2).iter().map(|&size| size.min(MESSAGE_BYTES_MAX)).collect();
-        self.write(
-            call.entry.at_ns,
-            &Record::Collective(
-                Box::new(RecordedCollective { shape, comm, root, sizes, request }),
-                call.site,
-            ),
+    fn free(&mut self, call: LoggedCall<'_>) -> Modelled {
+        let taken = self.requests.take(call.entry.fields.as_chunks().0).pop()?;
+        self.requests.persistent.remove(&call.entry.field(0));
+        self.requests.freed.extend(taken.map(|taken| taken.active));
+        self.conversion.ending.receives_freed |=
+            taken.is_some_and(|taken| taken.active.receives_on.is_some());
+        Some(None)
+    }
+
+    fn attach(&mut self, call: LoggedCall<'_>) -> Option<Reply<'static>> {
+        self.called(
+            call,
+            Call::AttachAnew { bytes: call.entry.field(0), overhead: call.entry.field(1) as u32 },
         );
-        if let Some((request, handle)) = request.zip(call.handle()) {
-            self.requests.start(handle, Active { request, receives_on: None });
-        }
-        Some(Some(Reply::None))
+        Some(Reply::None)
     }
 
-    /// The model cannot free a request that is in progress, so `MPI_Finalize` waits for those.
+    /// Nothing follows an abort, so the model loses nothing by lacking it.
+    fn abort(&mut self, call: LoggedCall<'_>) -> Option<Reply<'static>> {
+        let reason =
+            format!("called MPI_Abort with code {} in the recorded run", pair(call.entry.field(0)).0);
+        self.conversion.rank_ends.failed(self.rank, call.entry.at_ns, Some(call.site), reason);
+        self.write(call.entry.at_ns, &Record::Unmodelled(call.site));
+        Some(Reply::None)
+    }
+
+    /// The model cannot free a request that is in progress, so `MPI_Finalize` waits for those. MPI tells nothing of how
+    /// they end. The cancel of a receive is taken to have succeeded.
     fn finish(&mut self, call: LoggedCall<'_>) -> Option<Reply<'static>> {
-        let detached = std::mem::take(&mut self.requests.detached);
-        if !detached.is_empty() {
-            self.called(
-                call,
-                Call::Wait { requests: detached[..].into(), quorum: Quorum::All, blocking: true },
-            );
-            let done = (0..).zip(detached).map(|(index, request)| Done {
-                index,
-                request,
-                status: Status::default(),
+        let freed = std::mem::take(&mut self.requests.freed);
+        if !freed.is_empty() {
+            let requests = freed.iter().map(|active| active.request).collect();
+            self.called(call, Call::Wait { requests, quorum: Quorum::All, blocking: true });
+            let done = (0..).zip(freed).map(|(index, Active { request, receives_on, cancelling })| {
+                let cancelled = cancelling && receives_on.is_some();
+                Done { index, request, status: Status { cancelled, ..Status::default() } }
             });
             self.event(call.entry.at_ns, Event::Returned(Reply::Done(done.collect())));
         }

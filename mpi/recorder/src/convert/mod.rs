@@ -1,12 +1,14 @@
 //! Turns the ranks' raw logs into one trace.
 
 mod calls;
+mod collectives;
 mod scenario;
 
+use crate::job_end::{LauncherEnd, RankEnds};
 use crate::log::{self, Log, Op, Raw};
 use crate::requests::Requests;
 use crate::sites::Sites;
-use rendez_model::{Comm, Event, FastMap, InputError, RANKS_MAX, Rank, Site};
+use rendez_model::{Comm, Event, FastMap, Group, InputError, RANKS_MAX, Rank, Site};
 use rendez_traces::{Ending, Header, Origin, Record, TraceWriter};
 use scenario::Scenario;
 use std::collections::BTreeSet;
@@ -21,11 +23,22 @@ struct Conversion {
     start_ns: u64,
     sites: Sites,
     scenario: Scenario,
-    /// A communicator is known by its groups, and by how many with those groups were made before it: every
-    /// member takes part in making each, so they all count alike.
-    contexts: FastMap<(Vec<Vec<Rank>>, u32), Comm>,
+    /// A context is known by its source, and by how many were made from that before it: every member takes part in
+    /// making each, so they all count alike.
+    contexts: FastMap<(ContextSource, u32), Comm>,
+    rank_ends: RankEnds,
     ending: Ending,
     caveats: BTreeSet<&'static str>,
+}
+
+/// What a context is made from.
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum ContextSource {
+    /// A communicator's groups, in ascending order.
+    Groups(Vec<Vec<Rank>>),
+    /// The communicator of a persistent collective. Members may start those in different orders, so each has a context
+    /// of its own.
+    Persistent(Comm),
 }
 
 /// A communicator, as one rank sees it.
@@ -33,6 +46,8 @@ struct Communicator {
     comm: Comm,
     /// The job's rank for each rank that a call can name: the remote group, if it is an intercommunicator.
     peers: Vec<Rank>,
+    /// Both groups, if it has two.
+    members: Group,
     inter: bool,
 }
 
@@ -43,8 +58,9 @@ struct RankConverter<'a> {
     rank: Rank,
     sites: FastMap<u32, Site>,
     communicators: FastMap<i32, Communicator>,
-    /// How many communicators it has made with each pair of groups.
-    made: FastMap<Vec<Vec<Rank>>, u32>,
+    /// How many contexts it has made from each source.
+    made: FastMap<ContextSource, u32>,
+    last_site: Option<Site>,
     requests: Requests,
     /// The value of the next message sent.
     value: i64,
@@ -55,6 +71,7 @@ pub(crate) fn gather(
     folder: &Path,
     paths: &[PathBuf],
     source: &str,
+    launcher: Option<LauncherEnd>,
     create: impl FnOnce(&Header) -> Result<TraceWriter, InputError>,
 ) -> Result<File, InputError> {
     let unreadable = |path: &Path, error| InputError::new(format!("cannot read {}: {error}", path.display()));
@@ -90,6 +107,7 @@ pub(crate) fn gather(
         sites: Sites::default(),
         scenario,
         contexts: FastMap::default(),
+        rank_ends: RankEnds::default(),
         ending: Ending::default(),
         caveats: BTreeSet::new(),
     };
@@ -106,6 +124,7 @@ pub(crate) fn gather(
         .extend((absent > 0).then(|| format!("{absent} of the {ranks} ranks left no log")));
     conversion.ending.caveats.extend(conversion.caveats.into_iter().map(String::from));
     conversion.ending.violation = conversion.scenario.violation.map(|(_, violation)| violation);
+    conversion.rank_ends.conclude(conversion.ranks, launcher, &mut conversion.ending);
     for (site, location) in conversion.sites.locate() {
         conversion.out.site(site, conversion.scenario.locations.remove(&site).unwrap_or(location));
     }
@@ -128,6 +147,7 @@ impl<'a> RankConverter<'a> {
             sites,
             communicators,
             made,
+            last_site: None,
             requests,
             value: 0,
         }
@@ -142,18 +162,23 @@ impl<'a> RankConverter<'a> {
                     let site = self.site(log::text(rest).0, raw.field(0), call);
                     self.sites.insert(raw.site, site);
                 }
-                Op::Members => self.define(&raw),
+                Op::Members => _ = self.define(&raw),
                 Op::Note => self.note(&raw),
                 Op::Value => self.value = raw.field(0) as i64,
                 _ => {
                     finished |= raw.op == Op::Finalize;
                     let made = self.log.take_if(|op| op == Op::Members)?;
+                    let made = made.map(|made| self.define(&made));
                     let exit = self.log.take_if(|op| op == Op::Return)?;
-                    self.call(&raw, exit.as_ref())?;
-                    made.inspect(|made| self.define(made));
+                    self.call(&raw, made, exit.as_ref())?;
                 }
             }
         }
+        self.conversion.rank_ends.finalized += u32::from(finished);
+        if let Some(status) = self.log.exit_status {
+            self.conversion.rank_ends.exited(self.rank, self.log.alive_ns, self.last_site, status);
+        }
+        self.conversion.ending.waits_guessed |= self.requests.guessed;
         let caveats = [
             (self.log.full, "a rank ran out of disk space, and its later calls are missing"),
             (
@@ -177,25 +202,38 @@ impl<'a> RankConverter<'a> {
         Ok(())
     }
 
-    fn define(&mut self, raw: &Raw) {
+    /// Takes in a record of a communicator's members, and returns its handle.
+    fn define(&mut self, raw: &Raw) -> i32 {
         let (handle, size) = log::pair(raw.field(0));
-        self.communicators.remove(&handle);
+        match self.communicator(raw.rest(1), size as usize) {
+            Some(communicator) => self.communicators.insert(handle, communicator),
+            // One that reaches outside the job stays unknown, and its calls are unmodelled.
+            None => self.communicators.remove(&handle),
+        };
+        handle
+    }
+
+    /// The next communicator with these members, of whom the first so many are its local group.
+    fn communicator(&mut self, members: &[u64], local_size: usize) -> Option<Communicator> {
         let member = |&word: &u64| (word < self.conversion.ranks.into()).then_some(Rank(word as u32));
-        // One that reaches outside the job stays unknown, and its calls are unmodelled.
-        let Some(members) = raw.rest(1).iter().map(member).collect::<Option<Vec<Rank>>>() else { return };
-        let Some((local @ [_, ..], remote)) = members.split_at_checked(size as usize) else { return };
+        let members = members.iter().map(member).collect::<Option<Vec<Rank>>>()?;
+        let (local, remote) = members.split_at_checked(local_size).filter(|_| local_size > 0)?;
         let mut groups = vec![local.to_vec(), remote.to_vec()];
         groups.sort();
-        let made = self.made.entry(groups.clone()).or_default();
+        let (members, inter) = (members.iter().copied().collect(), !remote.is_empty());
+        let comm = self.next_context(ContextSource::Groups(groups), &members);
+        Some(Communicator { comm, peers: if inter { remote } else { local }.into(), members, inter })
+    }
+
+    fn next_context(&mut self, source: ContextSource, members: &Group) -> Comm {
+        let made = self.made.entry(source.clone()).or_default();
         let fresh = Comm(self.conversion.contexts.len() as u32);
         let comm =
-            *self.conversion.contexts.entry((groups, std::mem::replace(made, *made + 1))).or_insert(fresh);
-        if comm == fresh && !members.iter().copied().eq((0..self.conversion.ranks).map(Rank)) {
-            self.conversion.out.members(comm, members.clone());
+            *self.conversion.contexts.entry((source, std::mem::replace(made, *made + 1))).or_insert(fresh);
+        if comm == fresh && !(members.len() == self.conversion.ranks && members.is_ascending()) {
+            self.conversion.out.members(comm, members.iter().collect());
         }
-        let inter = !remote.is_empty();
-        self.communicators
-            .insert(handle, Communicator { comm, peers: if inter { remote } else { local }.into(), inter });
+        comm
     }
 
     fn write(&mut self, at_ns: u64, record: &Record<'_>) {

@@ -182,7 +182,9 @@ impl Converter<'_> {
         }
         if !done.is_empty() {
             let requests = done.iter().map(|&(request, _)| request).collect();
-            self.complete(name, ns, Call::Wait { requests, quorum: Quorum::All, blocking: true }, &done);
+            // An archive does not have the other requests of a waitany, so that is kept as a test of these.
+            let blocking = matches!(verb, "wait" | "waitall");
+            self.complete(name, ns, Call::Wait { requests, quorum: Quorum::All, blocking }, &done);
         }
         match (send, recv) {
             (Some(send), Some((recv, message))) => {
