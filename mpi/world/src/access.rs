@@ -36,6 +36,11 @@ pub enum Aspect {
     Hole(Range<u64>),
 }
 
+impl Aspect {
+    /// Every byte of a file.
+    pub(crate) const ALL_CONTENTS: Aspect = Aspect::Contents(0..u64::MAX);
+}
+
 impl Access {
     /// Whether the order of the two can matter, if different ranks make them. If so, one's path is the
     /// other's or an ancestor of it.
@@ -56,9 +61,9 @@ impl Access {
                 (Aspect::Name, _) => other.path.starts_with(&self.path),
                 (Aspect::OpenOrCreate { .. }, Aspect::Absence) => other.path.starts_with(&self.path),
                 (Aspect::OpenOrCreate { created }, Aspect::Name) => same && *created,
-                // Permissions decide whether a lookup succeeds.
+                // Permissions decide whether a file can be opened, and whether a folder's names can change.
                 (Aspect::Attributes, Aspect::Name | Aspect::OpenOrCreate { .. }) => {
-                    same || other.writes && other.path.parent() == Some(&self.path)
+                    same || (other.writes && other.path.parent() == Some(&self.path))
                 }
                 (Aspect::Attributes | Aspect::Contents(_), Aspect::Attributes) => same,
                 (Aspect::Contents(ours), Aspect::Contents(theirs)) => same && overlap(ours, theirs),

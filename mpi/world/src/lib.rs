@@ -1,99 +1,79 @@
 //! A private world for each run of a checked program.
+//!
+//! A process that a [`World`] starts, and all its descendants, see the user's files as they were plus the
+//! writes of that world, and change none of them. This needs neither privileges nor namespaces: a seccomp
+//! filter hands each system call on a file to a supervisor thread, which answers it from a copy-on-write
+//! overlay. Whatever else could affect the machine is a [`Refusal`]. The aim is to stop accidents, not to hold
+//! a program that is written to break out.
+//!
+//! Each module imports only from those above it:
+//!
+//! | module | job |
+//! |---|---|
+//! | `access`, `escape`, `log` | What a process did, and what it may not do |
+//! | `seccomp` | Building a filter, and talking to a process that it has stopped |
+//! | `process` | Starting a process, ending its descendants, and cleaning up after the checker |
+//! | `files` | The overlay |
+//! | `supervisor` | The answer to each system call |
+//! | `contained` | The thread that starts and supervises a process |
 
 mod access;
+mod contained;
 mod escape;
+mod files;
+mod log;
+mod process;
+mod seccomp;
+mod supervisor;
+#[cfg(test)]
+mod tests;
 
 use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
-use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::Command;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub use access::{Access, Aspect};
+pub use contained::{Contained, Spawn};
 pub use escape::{Escape, Refusal};
+use files::Overlay;
 
-/// The files as one run sees them.
-pub struct World(());
-
-/// How to start a process.
-#[derive(Clone, Copy)]
-pub struct Spawn<'a> {
-    /// Its standard output and error. Its standard input is empty.
-    pub output: BorrowedFd<'a>,
-    /// Descriptors that it gets, each with the number that it has there.
-    pub inherited: &'a [(BorrowedFd<'a>, RawFd)],
-    /// The number under `/proc` that stands for `self`.
-    pub virtual_pid: u32,
-    /// Decides what it reads from `/dev/urandom` and `/dev/random`.
-    pub seed: u64,
+/// The files as one run sees them. Its copies are deleted once it and its processes have been dropped.
+pub struct World {
+    allowed: Arc<[Escape]>,
+    overlay: Arc<Mutex<Overlay>>,
 }
 
-/// A process and all its descendants.
-pub struct Contained(Child);
-
-#[allow(missing_docs, unsafe_code, clippy::undocumented_unsafe_blocks)]
 impl World {
-    pub fn new(_allowed: &[Escape]) -> io::Result<World> {
-        _ = Refusal::new(Escape::Files, "");
-        Ok(World(()))
+    /// A world in which nothing has been written. It costs no system call until it starts a process.
+    pub fn new(allowed: &[Escape]) -> io::Result<World> {
+        Ok(World { allowed: allowed.into(), overlay: Arc::default() })
     }
 
+    /// Starts the program of `command` with its arguments, variables and working directory, in a session of
+    /// its own and without address randomisation.
+    ///
+    /// The first call makes this process the reaper of its orphaned descendants, and forks a process that
+    /// cleans up when this one ends. Where the kernel cannot contain a process the error is
+    /// [`io::ErrorKind::Unsupported`], unless every [`Escape`] is allowed.
     pub fn spawn(&self, command: &Command, spawn: Spawn<'_>) -> io::Result<Contained> {
-        let mut copy = Command::new(command.get_program());
-        copy.args(command.get_args())
-            .envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
-        copy.stdin(Stdio::null())
-            .stdout(spawn.output.try_clone_to_owned()?)
-            .stderr(spawn.output.try_clone_to_owned()?);
-        let moves: Vec<_> = spawn.inherited.iter().map(|(from, to)| (from.as_raw_fd(), *to)).collect();
-        unsafe {
-            copy.process_group(0).pre_exec(move || {
-                libc::personality(libc::ADDR_NO_RANDOMIZE as _);
-                moves.iter().for_each(|&(from, to)| _ = libc::dup2(from, to));
-                Ok(())
-            })
-        };
-        copy.spawn().map(Contained)
+        Contained::start(command, spawn, self.allowed.clone(), self.overlay.clone())
     }
 
+    /// A number that differs after any change to the files, and after a read of `/dev/urandom`. While a file
+    /// has a shared writable mapping it differs each time. It is constant if [`Escape::Files`] is allowed.
     pub fn version(&self) -> u64 {
-        0
+        lock(&self.overlay).version()
     }
 
-    pub fn keep(&self, _dir: &Path) -> io::Result<()> {
-        Ok(())
+    /// Copies what the run wrote into `dir`, adding to what is there. Paths under the working directory keep
+    /// their relative names, others go under `_outside`, and `_removed.txt` lists what the run removed.
+    pub fn keep(&self, dir: &Path) -> io::Result<()> {
+        lock(&self.overlay).keep(dir)
     }
 }
 
-#[allow(missing_docs)]
-impl Contained {
-    pub fn id(&self) -> u32 {
-        self.0.id()
-    }
-
-    pub fn try_wait(&mut self) -> io::Result<Option<ExitStatus>> {
-        self.0.try_wait()
-    }
-
-    pub fn kill(&mut self) {
-        _ = rustix::process::kill_process_group(
-            rustix::process::Pid::from_child(&self.0),
-            rustix::process::Signal::KILL,
-        );
-        _ = self.0.wait();
-    }
-
-    pub fn take_accesses(&mut self) -> Vec<Access> {
-        Vec::new()
-    }
-
-    pub fn refusal(&self) -> Option<Refusal> {
-        None
-    }
-}
-
-impl Drop for Contained {
-    fn drop(&mut self) {
-        self.kill();
-    }
+/// Locks `mutex` even after a panic, because processes and files must still be cleaned up.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
