@@ -7,6 +7,9 @@ use rendez_model::source::Source;
 use rendez_model::{Note, Violation, Workload};
 use rendez_traces::{Analysis, Calls, DepartureFinder, Ending, Fidelity, Origin, Trace};
 
+const SAME_CALLS: &str = "the program makes the recorded calls, whatever results they give it";
+const SAME_FREEDOMS: &str =
+    "a Startall starts its requests as they are listed, and no message overtakes by a hint";
 const TRACE_RAN_OUT: &str = "the trace ends before its program does, and its calls ran out first";
 
 /// The profile under which Rendez made a trace.
@@ -125,8 +128,8 @@ impl Loaded {
             };
             match doubt {
                 Some(message) => report.verdict = Verdict::Incomplete { message: message.into() },
-                None => report
-                    .assume("the program makes the recorded calls, whatever results they give it".into()),
+                None if calls.trace.header().origin.is_engine() => report.assume(SAME_CALLS.into()),
+                None => [SAME_CALLS, SAME_FREEDOMS].into_iter().for_each(|text| report.assume(text.into())),
             }
         }
         if matches!(report.verdict, Verdict::Incomplete { .. })

@@ -95,6 +95,12 @@ int main(int count, char **words) {
     MPI_Waitany(2, requests, &flag, MPI_STATUS_IGNORE);
     receive_from(1 - rank, 0), receive_from(1 - rank, 1), wait_for(requests + 1 - flag);
   }
+  CASE(gets_status) {
+    MPI_Irecv(in, 1, MPI_INT, 1 - rank, 0, WORLD, requests), send_to(1 - rank, 0);
+    while (!flag) MPI_Request_get_status(requests[0], &flag, MPI_STATUS_IGNORE);
+    MPI_Isend(out, 1, MPI_INT, 1 - rank, 0, WORLD, requests + 1);
+    wait_for(requests), receive_from(1 - rank, 0), wait_for(requests + 1);
+  }
   CASE(copies_handles) copy_handles(0);
   CASE(copies_handles_needing_buffering) copy_handles(1);
 

@@ -66,6 +66,8 @@ static MPI_Status *statuses_for(int count, MPI_Status *given) {
     put_pair(form, quorum), put_requests(count, requests); \
     FINISH(found, for (int i = 0; i < (done); i++) put((uint64_t)(index)), put_status(statuses + i))
 #define WAIT_ONE(form, found) WAIT(form, ALL, 1, request, status, found, 1, 0)
+enum { KEEPS_HANDLE = 1 << 8 };
+#define GET_STATUS WAIT(IMMEDIATE | KEEPS_HANDLE, ALL, 1, &request, status, *flag, 1, 0)
 #define WAIT_ALL(form, found) WAIT(form, ALL, count, requests, statuses, found, count, i)
 #define WAIT_ANY(form, found) WAIT(form, ANY, count, requests, status, found, *index != MPI_UNDEFINED, *index)
 #define WAIT_SOME(form, found) \

@@ -71,10 +71,10 @@ impl RankEnds {
                 ("was ended from outside".into(), None)
             }
             Some(LauncherEnd { status, .. }) if !status.success() => {
-                let finalized =
-                    (self.finalized == ranks).then_some("after every rank had called MPI_Finalize");
+                let finalized = (self.finalized == ranks && self.succeeded < ranks)
+                    .then_some("after every rank had called MPI_Finalize");
                 let detail = crash(status)
-                    .map(|name| format!("which stands for {name}"))
+                    .map(|name| format!("which a launcher gives for {name}"))
                     .or(finalized.map(String::from));
                 let failure =
                     detail.map(|detail| stored(format!("the recorded job failed with {status}, {detail}")));
@@ -112,6 +112,7 @@ mod tests {
         }
         assert_eq!(concluded(0, &[1], Some((1, true))), (false, None));
         assert_eq!(concluded(0, &[], Some((1, false))), (false, None));
+        assert_eq!(concluded(2, &[0, 0], Some((1, false))), (false, None));
         for (finalized, exits, code, words) in [
             (2, &[0, 9][..], 9, "exited with status 9"),
             (2, &[3], 0, "exited with status 3"),

@@ -12,6 +12,7 @@ pub(crate) type Handle = [u64; 2];
 /// An operation in progress.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Active {
+    /// [`Request::NULL`] once `MPI_Request_get_status` has found it complete.
     pub request: Request,
     /// For a receive, its communicator's handle.
     pub receives_on: Option<i32>,

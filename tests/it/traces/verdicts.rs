@@ -130,7 +130,7 @@ fn assert_results(library: &str, cases: &[(&str, u32, &str, &str)]) {
     assert_eq!(wrong.collect::<Vec<_>>(), [""; 0]);
 }
 
-const ON_ANY_LIBRARY: [(&str, u32, &str, &str); 25] = [
+const ON_ANY_LIBRARY: [(&str, u32, &str, &str); 26] = [
     ("master", 3, "?deadlock", "passed"),
     ("master_then_exchange", 3, "deadlock", "passed"),
     ("tests_once", 2, "?deadlock holds", "passed"),
@@ -138,6 +138,7 @@ const ON_ANY_LIBRARY: [(&str, u32, &str, &str); 25] = [
     ("waits_for_any_send", 2, "deadlock", "passed"),
     ("copies_handles", 3, "incomplete ?deadlock holds", "passed"),
     ("copies_handles_needing_buffering", 3, "incomplete ?deadlock deadlock", "passed"),
+    ("gets_status", 2, "holds", "passed"),
     ("neighbours", 3, "holds", "passed"),
     ("sends_across_neighbours", 2, "deadlock", "passed"),
     ("detaches_after_receiving", 2, "holds", "passed"),

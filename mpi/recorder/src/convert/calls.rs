@@ -12,6 +12,8 @@ use std::io;
 
 pub(super) const BLOCKING: i32 = 0;
 pub(super) const PERSISTENT: i32 = 2;
+/// The form of `MPI_Request_get_status`, which is a test that leaves the handle to a later call.
+const KEEPS_HANDLE: i32 = 1 << 8 | 1;
 const IN_VAIN: u32 = 1;
 const FAILED: u32 = 2;
 const WILD: i32 = -1;
@@ -246,8 +248,13 @@ impl RankConverter<'_> {
         self.called(call, Call::Wait { requests, quorum, blocking: form == BLOCKING });
         let mut done = Vec::new();
         for &[index, envelope, size] in call.exit.map_or(&[][..], |exit| exit.fields.as_chunks().0) {
-            let ended = taken.get_mut(index as usize).and_then(Option::take);
-            done.extend(ended.map(|ended| self.done(index as u32, ended.active, &[envelope, size])));
+            let Some(slot) = taken.get_mut(index as usize) else { continue };
+            let Some(mut ended) = slot.take() else { continue };
+            if ended.active.request != Request::NULL {
+                done.push(self.done(index as u32, ended.active, &[envelope, size]));
+            }
+            ended.active = Active::new(Request::NULL, None);
+            *slot = (form == KEEPS_HANDLE).then_some(ended);
         }
         done.sort_by_key(|done| done.index);
         self.requests.put_back(taken);
@@ -279,13 +286,17 @@ impl RankConverter<'_> {
     fn cancel(&mut self, call: LoggedCall<'_>) -> Modelled {
         let mut taken = self.requests.take(call.entry.fields.as_chunks().0).pop()??;
         taken.active.cancelling = true;
-        self.called(call, Call::Cancel(taken.active.request));
         self.requests.put_back([Some(taken)]);
+        if taken.active.request == Request::NULL {
+            return Some(None);
+        }
+        self.called(call, Call::Cancel(taken.active.request));
         Some(Some(Reply::None))
     }
 
     fn free(&mut self, call: LoggedCall<'_>) -> Modelled {
         let taken = self.requests.take(call.entry.fields.as_chunks().0).pop()?;
+        let taken = taken.filter(|taken| taken.active.request != Request::NULL);
         self.requests.persistent.remove(&call.entry.field(0));
         self.requests.freed.extend(taken.map(|taken| taken.active));
         self.conversion.ending.receives_freed |=
