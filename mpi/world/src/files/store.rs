@@ -143,8 +143,8 @@ impl Drop for Store {
     }
 }
 
-/// Whether the kernel grants a lease: `F_RDLCK` only if nobody has the file open or mapped for writing, and
-/// `F_WRLCK` only if nobody else has it open or mapped at all.
+/// Whether the kernel grants a lease: `F_RDLCK` only if nobody has the file open for writing, and
+/// `F_WRLCK` only if nobody else has it open at all.
 #[allow(unsafe_code, reason = "rustix has no leases")]
 pub fn can_lease(file: BorrowedFd<'_>, kind: i32) -> bool {
     const F_SETSIG: i32 = 10;

@@ -12,12 +12,14 @@ use super::store::can_lease;
 use super::{Node, Overlay};
 use crate::Aspect;
 use crate::log::Log;
+use crate::process::Tag;
 
 #[derive(PartialEq, Eq)]
 pub enum Untrapped {
     /// The file is at descriptor 0, 1 or 2, and open for writing.
     Stream,
     Mapping {
+        tree: Tag,
         range: Range<u64>,
         writable: bool,
     },
@@ -82,9 +84,13 @@ impl Overlay {
     /// Reports what may have happened to the file, and tells whether more can.
     fn poll(&mut self, watch: &mut Watch) -> bool {
         // This comes first, so that a write just before the file is closed is seen.
-        let has_writer = !watch.file.as_ref().is_some_and(|file| can_lease(file.as_fd(), libc::F_RDLCK));
+        let mut has_writer = !watch.file.as_ref().is_some_and(|file| can_lease(file.as_fd(), libc::F_RDLCK));
         let (writes, aspect) = match &watch.how {
-            Untrapped::Mapping { range, writable } => (*writable, Aspect::Contents(range.clone())),
+            Untrapped::Mapping { tree, range, writable } => {
+                // On overlayfs, as in a container, a lease is granted in spite of a mapping.
+                has_writer = has_writer || tree.has_mapped(self.backing(&watch.node));
+                (*writable, Aspect::Contents(range.clone()))
+            }
             Untrapped::Stream => {
                 let stamp = self.stamp(&watch.node);
                 if stamp == watch.seen {

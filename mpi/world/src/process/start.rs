@@ -165,10 +165,11 @@ impl Child<'_> {
         rustix::process::setrlimit(Resource::Core, Rlimit { current: Some(0), maximum })?;
         // SAFETY: This takes a number. Docker's default filter refuses it.
         unsafe { libc::personality(libc::ADDR_NO_RANDOMIZE as _) };
+        reset_signals();
+        // From here on, a call that the filter traps would wait for ever.
         self.restrict()?;
         rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
         self.move_descriptors()?;
-        reset_signals();
         let execute = |program: *const c_char, arguments: &[*const c_char]| {
             let (arguments, environment) = (arguments.as_ptr(), self.environment.as_ptr());
             // SAFETY: The strings end in a zero, and the lists in a null pointer.

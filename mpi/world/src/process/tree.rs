@@ -8,6 +8,7 @@
 use std::collections::BTreeSet;
 use std::io;
 use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
 use std::process::ExitStatus;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
@@ -30,6 +31,17 @@ impl Tag {
 
     pub fn checker(self) -> u32 {
         (self.0 >> 32) as u32
+    }
+
+    /// Whether a process of the tree has the file at `path` mapped.
+    pub fn has_mapped(self, path: &Path) -> bool {
+        let path = path.to_string_lossy();
+        tagged(|tag| tag == self).any(|process| {
+            let maps = std::fs::read(format!("/proc/{}/maps", process.as_raw_pid())).unwrap_or_default();
+            String::from_utf8_lossy(&maps)
+                .lines()
+                .any(|line| line.trim_end_matches(" (deleted)").ends_with(&*path))
+        })
     }
 
     pub(super) fn limit(self, folder_number: usize) -> Rlimit {

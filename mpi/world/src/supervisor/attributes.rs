@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{Access, AtFlags, CWD, FileType, Gid, Mode, Timespec, Timestamps, Uid, XattrFlags};
 use rustix::io::Errno;
 
-use super::call::{Call, Outcome, Reply, SUCCESS, fail};
+use super::call::{Call, Failure, Outcome, Reply, SUCCESS, fail};
 use super::resolve::{Found, PathArgument};
 use crate::Aspect;
 use crate::files::is_kernel_path;
@@ -120,7 +120,7 @@ impl Call<'_> {
             // `touch /dev/null` succeeds, and changes nothing that matters.
             return SUCCESS;
         }
-        apply(self.copy_up(&node, true)?).map_err(super::call::Failure::Errno)?;
+        apply(self.copy_up(&node, true)?).map_err(Failure::Errno)?;
         self.change(&node, Aspect::Attributes);
         SUCCESS
     }

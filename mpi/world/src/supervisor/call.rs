@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::io;
+use std::net::SocketAddr;
 use std::os::fd::{OwnedFd, RawFd};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
@@ -34,12 +35,14 @@ pub struct Supervisor {
     pub(super) output_id: FileId,
     /// Every working directory so far. Each process carries the position of its own.
     pub(super) folders: IndexMap<FileId, Node>,
+    /// Whether any process has ever closed descriptor 0, 1 or 2.
+    pub(super) has_closed_a_stream: bool,
     pub(super) random: Random,
     /// The folder that was last read.
     pub(super) listing: Option<Listing>,
     pub(super) patches: Vec<Patch>,
     /// The peer of each connected datagram socket, by the text of the socket's link under `/proc`.
-    pub(super) datagram_peers: HashMap<PathBuf, String>,
+    pub(super) datagram_peers: HashMap<PathBuf, SocketAddr>,
 }
 
 /// One system call, with all that is needed to answer it.
@@ -102,6 +105,7 @@ impl Supervisor {
             output_id: FileId::of(&rustix::fs::fstat(&settings.output)?),
             folders: IndexMap::from([(settings.folder.id, settings.folder.clone())]),
             random: Random::new(settings.seed),
+            has_closed_a_stream: false,
             listing: None,
             patches: Vec::new(),
             datagram_peers: HashMap::new(),

@@ -189,7 +189,11 @@ impl Call<'_> {
         if flags & libc::MAP_SHARED != 0 {
             // `mprotect` can make it writable later, if the descriptor is.
             let writable = is_writable(self.request.descriptor_info(descriptor)?.flags);
-            self.overlay.watch(&self.supervisor.log, &node, Untrapped::Mapping { range, writable });
+            self.overlay.watch(
+                &self.supervisor.log,
+                &node,
+                Untrapped::Mapping { tree: self.tree.tag, range, writable },
+            );
         }
         Ok(Reply::Resume)
     }
@@ -218,10 +222,15 @@ impl Call<'_> {
         Ok(Reply::Resume)
     }
 
-    /// Serves `dup`, which redirects a standard stream if that has been closed.
-    pub fn duplicate(&mut self) -> Outcome {
-        let has_closed_stream = (0..=2).any(|stream| !self.request.descriptor_link(stream).is_symlink());
-        if has_closed_stream { self.redirect() } else { Ok(Reply::Resume) }
+    pub fn close_stream(&mut self) -> Outcome {
+        self.supervisor.has_closed_a_stream = true;
+        Ok(Reply::Resume)
+    }
+
+    /// Whether the process's next descriptor will be 0, 1 or 2.
+    pub fn has_closed_stream(&self) -> bool {
+        let is_closed = |stream| !self.request.descriptor_link(stream).is_symlink();
+        self.supervisor.has_closed_a_stream && (0..=2).any(is_closed)
     }
 
     /// Serves the copying of a descriptor to 0, 1 or 2, where reads and writes are not trapped.

@@ -103,6 +103,7 @@ impl Call<'_> {
             _ => {}
         }
         if is_direct && !writes {
+            self.watch_if_stream(node, flags);
             return Ok(Reply::Resume);
         }
         let backing = self.overlay.backing(node).to_owned();
@@ -207,13 +208,14 @@ impl Call<'_> {
     }
 
     fn hand_over(&mut self, file: OwnedFd, node: &Node, flags: OFlags) -> Outcome {
-        if let Some(0..=2) = self.request.answer_with(file.as_fd(), flags) {
-            self.watch_stream(node, flags);
-            // The process is running, and may have written before the watch began.
-            if is_writable(flags) && self.overlay.is_stored(node) {
-                self.change(node, Aspect::ALL_CONTENTS);
-            }
-        }
+        self.watch_if_stream(node, flags);
+        self.request.answer_with(file.as_fd(), flags);
         Ok(Reply::Sent)
+    }
+
+    fn watch_if_stream(&mut self, node: &Node, flags: OFlags) {
+        if node.kind.is_file() && self.has_closed_stream() {
+            self.watch_stream(node, flags);
+        }
     }
 }

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use libc::*;
 
 use super::attributes::TimeUnit;
-use super::call::{Call, Outcome, refuse};
+use super::call::{Call, Outcome, Reply, refuse};
 use super::descriptors::{Buffers, CURRENT_OFFSET};
 use crate::Escape::{self, Devices, Files, Ipc, Network, Signals};
 use crate::process::START_COOKIE;
@@ -209,7 +209,7 @@ fn descriptor_rules() -> Vec<Rule> {
         file(SYS_flock, |c| c.lock()),
         file(SYS_fcntl, |c| match c.int(1) {
             F_GETLK | F_SETLK | F_SETLKW | F_OFD_GETLK | F_OFD_SETLK | F_OFD_SETLKW => c.lock(),
-            _ => Ok(super::call::Reply::Resume),
+            _ => Ok(Reply::Resume),
         })
         .unless(&[
             Below { argument: 1, limit: F_GETLK as u32 },
@@ -220,7 +220,9 @@ fn descriptor_rules() -> Vec<Rule> {
             Masked { argument: 1, mask: 0xff00, value: 0x5400 },
             Masked { argument: 1, mask: 0xff00, value: 0xaa00 },
         ]),
-        output(SYS_dup, |c| c.duplicate()),
+        output(SYS_close, |c| c.close_stream()).unless(&[Above { argument: 0, limit: 2 }]),
+        output(SYS_close_range, |c| c.close_stream()).unless(&[Above { argument: 0, limit: 2 }]),
+        output(SYS_dup, |c| if c.has_closed_stream() { c.redirect() } else { Ok(Reply::Resume) }),
         output(SYS_dup3, |c| c.redirect()).unless(&[NO_STREAM, STARTING]),
     ]
 }
@@ -247,6 +249,10 @@ fn process_rules() -> Vec<Rule> {
         serve(&[Signals], SYS_pidfd_send_signal, |c| c.signal_by_descriptor(c.int(0), c.int(1))),
         serve(&[Signals], SYS_ptrace, |c| c.reach(c.int(1), "traces")),
         serve(&[Signals], SYS_process_vm_writev, |c| c.reach(c.int(0), "writes to the memory of")),
+        serve(&Escape::ALL, SYS_rt_sigaction, |c| c.handle_children(c.word(1))).unless(&[
+            Below { argument: 0, limit: SIGCHLD as u32 },
+            Above { argument: 0, limit: SIGCHLD as u32 },
+        ]),
         serve(&Escape::ALL, SYS_setsid, |c| c.regroup()),
         serve(&Escape::ALL, SYS_setpgid, |c| c.regroup()),
         serve(&Escape::ALL, SYS_SETRLIMIT, |c| c.limit_locks(c.word(1)))

@@ -49,6 +49,18 @@ impl Call<'_> {
         self.signal(self.request.pidfd_target(descriptor).map_err(|_| Errno::SRCH)?, signal)
     }
 
+    /// Serves `sigaction` for `SIGCHLD`, by adding `SA_RESTART`. A signal interrupts a call that the supervisor has
+    /// yet to receive, so without it `test -f` could fail in a shell whenever one of its children ends.
+    pub fn handle_children(&self, action: u64) -> Outcome {
+        // The flags follow the handler. The C library passes a copy of the program's structure.
+        if action != 0
+            && let Ok(words) = self.request.read_words(action, 2)
+        {
+            _ = self.request.write(action + 8, &(words[1] | libc::SA_RESTART as u64));
+        }
+        Ok(Reply::Resume)
+    }
+
     pub fn regroup(&self) -> Outcome {
         self.tree.regrouped.store(true, Ordering::SeqCst);
         Ok(Reply::Resume)

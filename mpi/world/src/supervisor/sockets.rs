@@ -22,6 +22,8 @@ const OPTIONAL_SERVICES: [&str; 7] = [
     "/var/run/nscd",
 ];
 
+const DNS_PORT: u16 = 53;
+
 enum Address {
     /// No address, or the kernel's own (netlink), which a process without privileges can only ask.
     Harmless,
@@ -92,7 +94,7 @@ impl Call<'_> {
             && is_udp(&link)
         {
             // This sends nothing, and `getaddrinfo` does it to choose among addresses. Sending is refused.
-            self.supervisor.datagram_peers.insert(std::fs::read_link(link)?, peer.to_string());
+            self.supervisor.datagram_peers.insert(std::fs::read_link(link)?, peer);
             return Ok(Reply::Resume);
         }
         self.approach(address, "connects a socket to")
@@ -111,7 +113,9 @@ impl Call<'_> {
             && let Ok(socket) = std::fs::read_link(self.request.descriptor_link(descriptor))
             && let Some(peer) = peers.get(&socket)
         {
-            return refuse(Escape::Network, format!("sends to {peer}"));
+            let verb =
+                if peer.port() == DNS_PORT { "looks a host up at the name server" } else { "sends to" };
+            return refuse(Escape::Network, format!("{verb} {peer}"));
         }
         Ok(())
     }

@@ -40,6 +40,7 @@ fn accesses_whose_order_matters_conflict() {
             ["echo 1 >> state", "echo 2 >> state"],
             ["echo 1 >> state", "test -s state"],
             ["touch data/new", "ls data"],
+            ["./calls reopen_output", "cat state"],
             ["mkdir out", "mkdir out"],
             ["mkdir out", "test -e out/deep/file"],
             ["mv data old", "cat folder_link/deep/two"],
@@ -115,6 +116,7 @@ fn the_version_keeps_changing_while_a_file_is_mapped() {
         assert_ne!(fixture.world.version(), fixture.world.version());
         assert!(running.contained.take_accesses().iter().any(|it| it.writes && it.path.ends_with("state")));
     }
-    drop(running);
+    running.contained.kill();
+    fixture.world.version();
     assert_eq!(fixture.world.version(), fixture.world.version());
 }

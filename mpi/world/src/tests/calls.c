@@ -116,8 +116,15 @@ int main(int count, char **words) {
   if (!strcmp(mode, "files")) files();
   if (!strcmp(mode, "pwrite")) pwrite(open(words[2], O_WRONLY | O_CREAT, 0600), "1234", 4, atoi(words[3]));
   if (!strcmp(mode, "pread")) pread(open(words[2], O_RDONLY), (char[4]){0}, 4, atoi(words[3]));
+  if (!strcmp(mode, "reopen_output")) {
+    close(1);
+    open("state", O_WRONLY);
+    write(1, "1", 1);
+  }
   if (!strcmp(mode, "map")) {
-    mmap(0, 4, PROT_WRITE, MAP_SHARED, open("state", O_RDWR), 0);
+    int file = open("state", O_RDWR);
+    mmap(0, 4, PROT_WRITE, MAP_SHARED, file, 0);
+    close(file);
     write(1, "mapped", 6);
     pause();
   }

@@ -32,6 +32,47 @@ fn folders_are_renamed_removed_and_made_again() {
 }
 
 #[test]
+fn random_commands_give_their_real_results() {
+    const PATHS: [&str; 12] = [
+        "state",
+        "twin1",
+        "twin2",
+        "link",
+        "data",
+        "data/one",
+        "data/deep",
+        "data/deep/two",
+        "empty",
+        "empty/data",
+        "folder_link/new",
+        "new",
+    ];
+    const COMMANDS: [&str; 12] = [
+        "mv -T A B",
+        "mv -T A B",
+        "mv A B",
+        "ln A B",
+        "ln -s A B",
+        "rm A",
+        "rmdir A",
+        "mkdir A",
+        "echo B >> A",
+        "echo B > A",
+        "cat A",
+        "cd A && ls . .. ../data",
+    ];
+    for mut seed in 0..6u64 {
+        let mut below = |count: usize| {
+            seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+            (seed >> 33) as usize % count
+        };
+        let mut command =
+            || COMMANDS[below(12)].replace('A', PATHS[below(12)]).replace('B', PATHS[below(12)]);
+        check(&(0..60).map(|_| format!("({}) || :\n", command())).collect::<String>());
+    }
+}
+
+#[test]
 fn a_large_folder_is_listed_whole_while_it_is_emptied() {
     let printed = check(
         "mkdir many; cd many; seq -f a_rather_long_name_%g 1500 | xargs touch; ls | wc -l; cd ..
@@ -58,6 +99,17 @@ fn standard_streams_and_pipes_work_by_name() {
         (echo f > /dev/stdout) > state; cat state; mkfifo pipe; exec 3<> pipe; echo g > pipe; head -n 1 pipe",
     );
     assert_eq!(printed, "a\nb\nc\nd\nf\ng\n");
+}
+
+#[test]
+fn opening_a_named_pipe_waits_for_its_other_end() {
+    assert_eq!(Fixture::new().run("mkfifo pipe; echo a > pipe & cat pipe"), "a\n");
+}
+
+#[test]
+fn a_child_that_ends_interrupts_no_call() {
+    let script = "for i in $(seq 200); do /bin/true & for j in 1 2 3 4 5 6 7 8 9; do test -f state || echo missing; done; done";
+    assert_eq!(Fixture::new().run(script), "");
 }
 
 #[test]

@@ -4,6 +4,7 @@ use std::io::{BufRead, BufReader, ErrorKind, Read};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 
 use super::*;
+use crate::seccomp::{Action, Entry, compile};
 
 /// Prints the pids of a child, an orphan, and an orphan in a session of its own.
 const SCATTER: &str = "echo 1 > state; sleep 600 & echo $!; (sleep 600 & echo $!)
@@ -126,6 +127,56 @@ fn worlds_run_in_several_threads_with_many_ranks_each() {
         assert_eq!(fixture.run("cat out.*"), format!("{number}\n").repeat(20));
     };
     std::thread::scope(|scope| (0..3).for_each(|number| _ = scope.spawn(move || job(number))));
+}
+
+/// Runs `test` in a thread whose `calls` fail, as do those of whatever it starts.
+#[allow(unsafe_code, reason = "rustix has no seccomp")]
+fn without(calls: &[libc::c_long], test: impl FnOnce() + Send) {
+    let failing =
+        |&number| Entry { number: number as u32, action: Action::Fail(libc::ENOSYS), exemptions: &[] };
+    let mut filter = compile(calls.iter().map(failing).collect());
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            rustix::thread::set_no_new_privs(true).unwrap();
+            let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
+            // SAFETY: The kernel only reads `program`.
+            assert_eq!(unsafe { libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &program) }, 0);
+            test();
+        });
+    });
+}
+
+#[test]
+fn nothing_is_needed_that_a_container_forbids() {
+    use libc::*;
+    let forbidden = [
+        SYS_clone3,
+        SYS_kcmp,
+        SYS_landlock_create_ruleset,
+        SYS_mount,
+        SYS_personality,
+        SYS_pidfd_getfd,
+        SYS_ptrace,
+        SYS_unshare,
+    ];
+    without(&forbidden, || {
+        let fixture = Fixture::new();
+        compile_calls(&fixture, "");
+        behaves_as_for_real(&fixture, "./calls files");
+    });
+}
+
+#[test]
+fn without_seccomp_nothing_runs_unless_all_is_allowed() {
+    without(&[libc::SYS_seccomp], || {
+        let (fixture, output) = (Fixture::new(), tempfile::tempfile().unwrap());
+        let spawn = Spawn { output: output.as_fd(), inherited: &[], virtual_pid: VIRTUAL_PID, seed: 0 };
+        let error = fixture.world.spawn(&fixture.shell("rm state"), spawn).err().unwrap();
+        assert_eq!(error.kind(), ErrorKind::Unsupported);
+        assert!(error.to_string().contains("--allow network,files,devices,ipc,signals"), "{error}");
+        assert!(fixture.folder.join("state").exists());
+        assert_eq!(Fixture::allowing(&Escape::ALL).run("cat state"), "100\n");
+    });
 }
 
 #[test]
