@@ -243,6 +243,10 @@ fn drop_capabilities() -> io::Result<()> {
         | CapabilitySet::NET_BIND_SERVICE
         | CapabilitySet::SYS_PTRACE;
     let mut sets = rustix::thread::capabilities(None)?;
+    // If `execve` would give root these back, it turns address randomisation on again.
+    for capability in (sets.permitted - kept).iter() {
+        _ = rustix::thread::remove_capability_from_bounding_set(capability);
+    }
     for set in [&mut sets.effective, &mut sets.permitted, &mut sets.inheritable] {
         *set &= kept;
     }

@@ -58,6 +58,13 @@ fn a_program_is_found_as_a_shell_finds_it() {
 }
 
 #[test]
+fn addresses_repeat_wherever_the_system_permits() {
+    let (fixture, script) = (Fixture::new(), "grep -e stack -e heap /proc/self/maps");
+    let is_permitted = fixture.run_for_real("setarch -R true").is_empty();
+    assert_eq!(fixture.run(script) == fixture.run(script), is_permitted);
+}
+
+#[test]
 fn no_descendant_outlives_a_drop() {
     for allowed in [&[][..], &Escape::ALL] {
         let fixture = Fixture::allowing(allowed);
