@@ -2,6 +2,7 @@
 
 use crate::report::{Figures, Report, Verdict, listed};
 use crate::{Program, settings::Settings, trace_verdict};
+use rendez_explore::Environment;
 use rendez_model::scenario::{Override, Scenario};
 use rendez_model::source::{InputError, Source};
 use rendez_model::{AnyWorkload, Properties, Stop, Workload};
@@ -27,6 +28,8 @@ pub struct Case {
     pub(crate) trace_to: Option<PathBuf>,
     /// Whether a run must report its [`Report::totals`].
     pub(crate) wants_totals: bool,
+    /// For a program that has been started, how its runs settle what is open apart from the schedule.
+    pub(crate) environment: Option<Environment>,
 }
 
 /// Where the calls of a case come from.
@@ -94,8 +97,12 @@ impl Case {
     }
 
     /// The same case, with its program started.
-    pub(crate) fn with_job(&self, job: rendez_explore::Compiled) -> Case {
-        Case { subject: Subject::Other(AnyWorkload::new(job)), ..self.clone() }
+    pub(crate) fn with_job(&self, job: rendez_explore::EngineJob) -> Case {
+        Case {
+            environment: Some(job.environment()),
+            subject: Subject::Other(AnyWorkload::new(job)),
+            ..self.clone()
+        }
     }
 
     /// An empty job of the same size and name. It words the report on a program that a limit keeps from starting.
@@ -123,6 +130,7 @@ impl Case {
             policy: None,
             trace_to: None,
             wants_totals: false,
+            environment: None,
         }
     }
 
@@ -300,6 +308,11 @@ impl Loaded {
             profile: Some(self.profile.to_toml()),
             title: self.title(),
             untimed,
+            environment: self
+                .case
+                .environment
+                .filter(|it| *it != Environment::default())
+                .map(|it| serde_json::json!(it)),
             ..Header::new(origin, self.case.source.name(), self.job.ranks())
         }
     }

@@ -76,7 +76,7 @@ impl Case {
     }
 }
 
-fn outcomes_text(outcomes: &[Outcome], whole: bool) -> String {
+pub(crate) fn outcomes_text(outcomes: &[Outcome], whole: bool) -> String {
     let count = counted(outcomes.len() as u64, "outcome");
     let mut text = format!("{count}{}\n", if whole { "" } else { ", before the search stopped" });
     text.extend(outcomes.iter().take(OUTCOMES_SHOWN_MAX).map(outcome_line));

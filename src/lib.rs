@@ -56,7 +56,7 @@ pub use suppressions::Suppressions;
 pub use rendez_checker::check::Options as CheckOptions;
 pub use rendez_checker::node::{Backlog, LinkModel};
 pub use rendez_checker::sim::Options as SimOptions;
-pub use rendez_explore::Options as ProgramOptions;
+pub use rendez_explore::{Escape, Options as ProgramOptions};
 pub use rendez_model::{Frame, Property, Rank, finding::render::Line, source::InputError};
 pub use rendez_protocols::{Policy, Profile, Waiting};
 

@@ -47,7 +47,8 @@ impl Loaded {
         report: &mut Report,
     ) -> Result<(), InputError> {
         let mut watch = Watch::default();
-        if !watch.follow(self, origin, true)? {
+        // The output and the files of a program are those of its latest run.
+        if !watch.follow(self, origin, true)? && self.case.environment.is_none() {
             return Ok(());
         }
         let (prefix, cycle) = (&schedule.prefix, &schedule.cycle);

@@ -3,7 +3,7 @@
 use super::args::time;
 use super::batch::{self, Batch, Status};
 use clap::Args;
-use rendez::{Case, InputError, Program, Report};
+use rendez::{Case, Escape, InputError, Program, Report, Suppressions};
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -23,12 +23,34 @@ pub struct ProgramArgs {
     #[arg(long, value_name = "N", requires = "program", help_heading = HEADING)]
     #[arg(value_parser = clap::value_parser!(u32).range(1..))]
     max_polls: Option<u32>,
-    /// Let communicators, groups, datatypes and operations stay unfreed
+    /// Do not warn of communicators, groups, datatypes and operations that stay unfreed
     #[arg(long, requires = "program", help_heading = HEADING)]
     allow_unfreed: bool,
-    /// An MPI program and its arguments. It is run many times, side effects included
+    /// Hide the findings that this file lists
+    #[arg(long, value_name = "FILE", requires = "program", help_heading = HEADING)]
+    suppress: Option<PathBuf>,
+    /// Save the files that the reported run writes in this folder
+    #[arg(long, value_name = "DIR", requires = "program", help_heading = HEADING)]
+    keep_files: Option<PathBuf>,
+    /// Let the ranks do what cannot be undone: network, files, devices, ipc or signals
+    #[arg(long, value_name = "WHAT", requires = "program", help_heading = HEADING, value_delimiter = ',')]
+    allow: Vec<Escape>,
+    /// For `check`: stop after so much processor time, of the ranks too
+    #[arg(long, value_name = "T", requires = "program", help_heading = HEADING, value_parser = time)]
+    max_cpu: Option<Duration>,
+    /// For `check`: leave out the runs that depart from the natural schedule more often than this
+    #[arg(long, value_name = "K", requires = "program", help_heading = HEADING)]
+    max_departures: Option<u32>,
+    /// For `sim`: let computing take X times the processor time that it really takes
+    #[arg(long, value_name = "X", requires = "program", help_heading = HEADING, value_parser = scale)]
+    compute_scale: Option<f64>,
+    /// An MPI program and its arguments. It is run many times, but changes none of your files
     #[arg(last = true, value_name = "PROGRAM", requires = "ranks", conflicts_with = "files")]
     program: Vec<OsString>,
+}
+
+fn scale(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|scale| (0.0..=1e6).contains(scale)).ok_or("give a number from 0 to 1000000")
 }
 
 /// The error for an option of programs that is given with files. Clap lets it pass, since the program that it
@@ -53,6 +75,15 @@ impl ProgramArgs {
             ("-n", self.ranks.map(|ranks| ranks.to_string())),
             ("--max-polls", self.max_polls.map(|polls| polls.to_string())),
             ("--max-compute", self.max_compute.map(|time| format!("{}s", time.as_secs_f64()))),
+            ("--suppress", self.suppress.as_ref().map(|file| file.display().to_string())),
+            (
+                "--allow",
+                (!self.allow.is_empty())
+                    .then(|| self.allow.iter().map(Escape::to_string).collect::<Vec<_>>().join(",")),
+            ),
+            ("--max-cpu", self.max_cpu.map(|time| format!("{}s", time.as_secs_f64()))),
+            ("--max-departures", self.max_departures.map(|most| most.to_string())),
+            ("--compute-scale", self.compute_scale.map(|scale| scale.to_string())),
         ];
         let valued = valued.into_iter().filter_map(|(option, value)| Some([option.into(), value?])).flatten();
         valued.chain(self.allow_unfreed.then(|| "--allow-unfreed".into())).collect()
@@ -66,16 +97,38 @@ impl ProgramArgs {
         attempt: impl Fn(&Case) -> Result<Report, InputError>,
     ) -> Result<Status, InputError> {
         let Some((ranks, (path, args))) = self.ranks.zip(self.program.split_first()) else {
-            return match self.flags().first() {
+            return match self
+                .flags()
+                .first()
+                .map(String::as_str)
+                .or(self.keep_files.as_ref().map(|_| "--keep-files"))
+            {
                 Some(option) => Err(without_program(option, files)),
                 None => batch.try_files(files, attempt),
             };
         };
-        super::warn_unused("a program", &[("--threads", batch.shared.threads > Some(1))]);
-        let mut program = Program { allow_unfreed: self.allow_unfreed, ..Program::new(ranks, path, args) };
+        let is_sim = batch.command == "sim";
+        super::warn_unused(
+            if is_sim { "`sim` of a program" } else { "`check`" },
+            &[
+                ("--threads", is_sim && batch.shared.threads > Some(1)),
+                ("--max-cpu", is_sim && self.max_cpu.is_some()),
+                ("--max-departures", is_sim && self.max_departures.is_some()),
+                ("--compute-scale", !is_sim && self.compute_scale.is_some()),
+            ],
+        );
+        let mut program = Program {
+            allow_unfreed: self.allow_unfreed,
+            suppressions: self.suppress.as_ref().map(Suppressions::read).transpose()?.unwrap_or_default(),
+            keep_files: self.keep_files.clone(),
+            max_cpu: self.max_cpu,
+            max_departures: self.max_departures,
+            compute_scale: self.compute_scale,
+            ..Program::new(ranks, path, args)
+        };
         let options = &mut program.options;
         options.max_compute = self.max_compute.unwrap_or(options.max_compute);
-        options.max_polls = self.max_polls;
+        (options.max_polls, options.allow) = (self.max_polls, self.allow.clone());
         batch.flags.extend(self.flags());
         batch.program = &self.program;
         let case = Case::of_program(program).map(|case| batch::configured(case, batch.shared));

@@ -16,7 +16,6 @@ const SHOWN_MAX: usize = 20;
 
 /// A violation or a warning, as a judge hands it in.
 #[derive(Clone, Debug)]
-#[allow(dead_code)]
 pub(crate) struct Found {
     pub violation: Violation,
     pub is_warning: bool,
@@ -191,7 +190,6 @@ impl Report {
 
     /// Merges what was found, and sorts it into violations, warnings and what is suppressed. The first violation
     /// that is not suppressed becomes the verdict; if there is none, the verdict stays.
-    #[allow(dead_code)]
     pub(crate) fn set_findings(&mut self, job: &impl Workload, found: &[Found], suppressions: &Suppressions) {
         let mut groups = IndexMap::<Identity, Group<'_>>::new();
         let mut used = BTreeSet::new();
@@ -230,6 +228,29 @@ impl Report {
             }
         }
         self.take_verdict_from_first_violation();
+    }
+
+    /// Adds findings, by `set`, to a report whose verdict another judge has given. A violation of that judge's comes
+    /// last, since it ended the run; if it is suppressed, there is no verdict.
+    pub(crate) fn add_findings(&mut self, set: impl FnOnce(&mut Report), suppressions: &Suppressions) {
+        let (own, after) = (self.findings().pop(), std::mem::take(&mut self.text.after));
+        set(self);
+        let Some(mut own) = own else { return };
+        if suppressions.hiding(&own, false).next().is_some() {
+            self.suppressed.push(own);
+            if self.violations.is_empty() {
+                let message =
+                    "a finding that is suppressed ends its run, so the rest of that is not checked".into();
+                (self.verdict, self.steps, self.repeats) =
+                    (Verdict::Incomplete { message }, Vec::new(), Vec::new());
+            }
+            return;
+        }
+        own.suppression = Some(Entry::offered_for(&own, false, std::iter::empty()).to_string());
+        if self.violations.is_empty() {
+            self.text.after = after;
+        }
+        self.violations.push(own);
     }
 
     fn take_verdict_from_first_violation(&mut self) {

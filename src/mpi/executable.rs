@@ -1,6 +1,6 @@
 //! Starts a user's program on this library in place of MPICH's.
 
-use super::install::{NAME, prefix};
+use super::install::{NAME, agent, prefix};
 use crate::InputError;
 use elf::{ElfStream, abi, endian::AnyEndian};
 use rendez_model::shell;
@@ -9,6 +9,8 @@ use std::fs::File;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::{env, process::Command};
+
+const PRELOAD: &str = "LD_PRELOAD";
 
 /// What an ELF file asks of the loader.
 struct Linking {
@@ -71,10 +73,22 @@ impl Executable {
         let folder = prefix()?.join("lib");
         let mut variables = vec![prepend("LD_LIBRARY_PATH", folder.clone())];
         if linking.as_ref().is_some_and(|linking| linking.searches_first) {
-            variables.push(prepend("LD_PRELOAD", folder.join(NAME)));
+            variables.push(prepend(PRELOAD, folder.join(NAME)));
         }
         let is_static = linking.is_some_and(|linking| linking.libraries.is_empty());
         Ok(Executable { program: program.into(), arguments: arguments.into(), variables, is_static })
+    }
+
+    /// Has the agent loaded into it first, for `check` and `sim`.
+    pub fn with_agent(mut self) -> Result<Executable, InputError> {
+        let others = self
+            .variables
+            .pop_if(|(name, _)| *name == PRELOAD)
+            .map(|(_, value)| value)
+            .or_else(|| env::var_os(PRELOAD));
+        let parts: Vec<OsString> = [agent()?.into()].into_iter().chain(others).collect();
+        self.variables.push((PRELOAD, parts.join(OsStr::new(":"))));
+        Ok(self)
     }
 
     pub fn command(&self) -> Command {

@@ -11,6 +11,9 @@ use std::path::{Path, PathBuf};
 
 /// The library's bytes, and a hash of them.
 static LIBRARY: (&[u8], u64) = rendez_embed::shared_library!(rendez_mpi);
+/// The same for the agent, which a rank has beside it under `check` and `sim`.
+static AGENT: (&[u8], u64) = rendez_embed::shared_library!(rendez_agent);
+const AGENT_NAME: &str = "librendez_agent.so";
 const HEADER: &str = include_str!("../../mpi/include/mpi.h");
 
 /// The library's name, which is MPICH's.
@@ -39,22 +42,24 @@ pub fn install(folder: &Path) -> Result<(), InputError> {
     }
 }
 
+fn write_file(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
+    let folder = path.parent().expect("the file is in a folder");
+    fs::create_dir_all(folder)?;
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    file.write_all(bytes)?;
+    file.as_file().set_permissions(Permissions::from_mode(mode))?;
+    // Some file systems report a full disk only now.
+    file.as_file().sync_all()?;
+    Ok(file.persist(path).map(drop)?)
+}
+
 fn write_files(folder: &Path) -> Result<(), InputError> {
-    let write = |subfolder: &str, name: &str, bytes: &[u8], mode| -> io::Result<()> {
-        fs::create_dir_all(folder.join(subfolder))?;
-        let mut file = tempfile::NamedTempFile::new_in(folder.join(subfolder))?;
-        file.write_all(bytes)?;
-        file.as_file().set_permissions(Permissions::from_mode(mode))?;
-        // Some file systems report a full disk only now.
-        file.as_file().sync_all()?;
-        Ok(file.persist(folder.join(subfolder).join(name)).map(drop)?)
-    };
     let link = |name: &str| -> io::Result<()> {
         let made = tempfile::Builder::new().make_in(folder.join("lib"), |path| symlink(NAME, path))?;
         Ok(made.persist(folder.join("lib").join(name))?)
     };
-    write("include", "mpi.h", HEADER.as_bytes(), 0o644)
-        .and_then(|()| write("lib", NAME, LIBRARY.0, 0o755))
+    write_file(&folder.join("include/mpi.h"), HEADER.as_bytes(), 0o644)
+        .and_then(|()| write_file(&folder.join("lib").join(NAME), LIBRARY.0, 0o755))
         .and_then(|()| OTHER_NAMES.into_iter().try_for_each(link))
         .map_err(|error| {
             InputError::new(format!("cannot write the MPI library into {}: {error}", folder.display()))
@@ -96,6 +101,16 @@ pub fn prefix() -> Result<PathBuf, InputError> {
         write_files(&folder)?;
     }
     Ok(folder)
+}
+
+/// The agent's file, after unpacking it if it is missing or damaged.
+pub(super) fn agent() -> Result<PathBuf, InputError> {
+    let path = cache_dir()?.join(format!("agent-{:016x}", AGENT.1)).join(AGENT_NAME);
+    if !holds(&path, AGENT.0) {
+        write_file(&path, AGENT.0, 0o755)
+            .map_err(|error| InputError::new(format!("cannot write {}: {error}", path.display())))?;
+    }
+    Ok(path)
 }
 
 /// Whether a file has exactly these contents.

@@ -234,7 +234,7 @@ impl Budget {
     }
 
     /// What the process held when the watchdog last looked.
-    pub(crate) fn resident_bytes(&self) -> u64 {
+    pub fn resident_bytes(&self) -> u64 {
         self.shared.resident.load(Ordering::Relaxed)
     }
 

@@ -178,7 +178,10 @@ impl<W: Workload<Program: 'static>> Sweep<'_, W> {
         purpose: Purpose,
         observer: &mut impl Observer,
     ) -> Result<RunResult, Stop> {
-        // The baseline is run first, so that the two are not in memory together.
+        // The baseline is run first, so that the two are not in memory together, and this is the latest run.
+        if self.inputs.workload.properties().deterministic {
+            self.baseline();
+        }
         let usual_steps = (schedule == Schedule::Adversarial).then(|| self.baseline().steps.max(32));
         let mut simulation = Simulation::new(&self.inputs, seed, usual_steps.is_none(), limits, observer);
         if purpose == Purpose::Record {

@@ -25,9 +25,11 @@ mod stacks;
 mod system;
 mod watch;
 
-use rendez_control::agent::{Agent, BufferWatch, Clock, RankFinding, Stacks};
-use rendez_control::{Freedom, Launch, Variant};
+use rendez_control::agent::{Agent, BufferWatch, Clock, RankFinding, StackId, Stacks};
+use rendez_control::{Freedom, Launch, Query, Variant};
+use rendez_model::Request;
 use std::sync::LazyLock;
+use std::time::Duration;
 
 /// The rank's settings. Reading them allocates nothing, so it can be done before any constructor has run.
 static LAUNCH: LazyLock<Launch> = LazyLock::new(|| {
@@ -57,6 +59,14 @@ fn variant(freedom: Freedom) -> Variant {
     LAUNCH.environment.variant(freedom)
 }
 
+/// Clears as much of the stack below the caller as an MPI call uses. What is left there would get into the padding of
+/// later frames, and tell equal states apart.
+#[inline(never)]
+fn clear_stack() {
+    const BYTES: usize = if cfg!(debug_assertions) { 24 << 10 } else { 6 << 10 };
+    std::hint::black_box(&mut [0_u8; BYTES]);
+}
+
 struct Services;
 
 #[unsafe(no_mangle)]
@@ -68,13 +78,40 @@ impl Agent for Services {
     }
 
     fn enter(&self) {
+        channel::join();
         system::enter();
         watch::enter();
+        if LAUNCH.measures_computing {
+            channel::measure_computing(true);
+        }
+        clear_stack();
     }
 
     fn leave(&self) {
         watch::leave();
         system::leave();
+        clear_stack();
+        if LAUNCH.measures_computing {
+            channel::measure_computing(false);
+        }
+    }
+
+    fn post(&self, query: &Query, at: StackId, payloads: &[&[u8]], withheld: &[Request]) {
+        channel::post(query, at, payloads, withheld);
+    }
+
+    fn pause(&self) -> &'static [u8] {
+        let resumption = channel::pause();
+        clear_stack();
+        resumption
+    }
+
+    fn is_full(&self) -> bool {
+        channel::is_full()
+    }
+
+    fn time_since_pause(&self) -> Duration {
+        channel::time_since_pause()
     }
 
     fn variant(&self, freedom: Freedom) -> Variant {

@@ -36,6 +36,23 @@ impl Freedom {
         !matches!(self, Freedom::Clocks | Freedom::Randomness)
     }
 
+    /// What a verdict takes for granted, if each variant was tried or if only the usual one was.
+    pub fn assumption(self, is_varied: bool) -> &'static str {
+        match self {
+            _ if !is_varied => self.describe(Variant::Usual),
+            Freedom::Clocks => "the clocks run at one rate, or those of either half of the ranks leap ahead",
+            Freedom::Randomness => "the system's random numbers have one of three seeds",
+            Freedom::ReductionOrder => {
+                "reductions take their operands from the last, from the first, or in a tree"
+            }
+            Freedom::Hosts => "the ranks are on one host, on a host each, or alternate between two",
+            Freedom::Reordering => "a topology keeps, reverses or rotates its ranks",
+            Freedom::UndefinedResults => "an undefined result is left, overwritten or cleared",
+            Freedom::TagBound => "MPI_TAG_UB is 32,767, 524,287 or large",
+            Freedom::StartOrder => "MPI_Startall starts from its first request, its last, or the middle",
+        }
+    }
+
     /// What a variant means, as a clause: "each rank is on a host of its own".
     pub fn describe(self, variant: Variant) -> &'static str {
         let [usual, first, second] = match self {

@@ -3,6 +3,19 @@
 use crate::Environment;
 use serde::{Deserialize, Serialize};
 
+/// At which calls a rank pauses.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Pace {
+    /// At every one.
+    #[default]
+    EveryCall,
+    /// At those that can block or have a result.
+    BlockingCalls,
+    /// Only at those that have a result. It goes on past a send or a barrier, of which the checker may find that it
+    /// never returns.
+    Results,
+}
+
 /// The settings of one rank, which its wrappers and children inherit too.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Launch {
@@ -20,8 +33,10 @@ pub struct Launch {
     pub timed: bool,
     /// Whether it reports the processor time that it spends between calls.
     pub measures_computing: bool,
-    /// Whether it goes on past a blocking call that has no result, without waiting for the checker.
-    pub runs_ahead: bool,
+    /// Where it waits for the checker.
+    pub pace: Pace,
+    /// Whether the checker tells it when a request that it has freed ends.
+    pub hears_of_freed: bool,
     /// Whether it waits for a debugger, and runs as plainly as it can.
     pub debugged: bool,
     /// The most bytes that its snapshots may take.

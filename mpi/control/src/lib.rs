@@ -1,22 +1,17 @@
-//! How the checker controls one rank of a compiled program.
+//! What passes between the checker, a rank's MPI library, and the agent that is loaded beside that.
 //!
-//! The rank's MPI library turns each call into a [`Query`], and pauses in [`rank::query`] until the checker sends
-//! an [`Answer`]. With each pause it can send an *image*: how its memory differs from what it was in
-//! `MPI_Init`. The checker can hand any image back, and the rank goes on from there. Where an image cannot
-//! describe the rank, the checker has it forked afresh from `MPI_Init` and repeats its answers.
-//!
-//! [`frame`] is the protocol on the socket, and `rendez-explore` is its other end.
+//! The library turns each call into a [`Query`], which the [agent](agent::Agent) appends to the rank's [`Mailbox`]. The
+//! rank runs on until it needs an [`Answer`], and then *pauses*. While it is paused the checker can have its memory saved,
+//! or replaced by what was saved at another pause. `rendez-explore` is the checker's side.
 
-mod affinity;
 pub mod agent;
 mod environment;
-pub mod frame;
 mod launch;
+#[allow(unsafe_code, reason = "it is memory that two processes share")]
+mod mailbox;
 mod messages;
-#[allow(unsafe_code, reason = "it saves and restores a foreign program's memory")]
-pub mod rank;
 
-pub use affinity::PinnedThread;
 pub use environment::{Environment, Freedom, Variant};
-pub use launch::Launch;
+pub use launch::{Launch, Pace};
+pub use mailbox::Mailbox;
 pub use messages::*;

@@ -1,14 +1,13 @@
-//! A rank's queries to the checker, and their answers. Payloads travel beside these, in the order named.
+//! The messages in a rank's mailbox.
 
+use crate::agent::{CallStack, RankFinding, StackId};
 use rendez_model::finding::StopReason;
-use rendez_model::{Call, Done, Envelope, Signature, StopKind};
+use rendez_model::{Call, Done, Envelope, Request, Signature, StopKind};
 use serde::{Deserialize, Serialize, Serializer};
 
-/// Why a rank has paused.
+/// Something that a rank does, and that the checker must know of.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Query {
-    /// It is in `MPI_Init`.
-    Begin,
     /// A call of the engine. A send has one payload, and a collective one for each block of input that it reads.
     Call {
         /// The call.
@@ -18,10 +17,26 @@ pub enum Query {
         /// The types that its receive has room for.
         expected: Signature,
     },
-    /// `MPI_Wtime`, in a run that has virtual time.
+    /// The program has freed this active request.
+    Free(Request),
+    /// The library chooses among requests that it knows to be complete, which no other rank can notice.
+    LocalChoice {
+        /// How many answers there are. The first is what most libraries would do.
+        count: u32,
+        /// Whether the call is a test, so that the last answer is to find nothing.
+        polls: bool,
+    },
+    /// A reading of the clock, in a simulation.
     Clock,
-    /// `MPI_Finalize`, with what the program has not freed.
-    Finalize(Vec<String>),
+    /// Nothing but a pause, because the mailbox is filling up.
+    Flush,
+    /// `MPI_Finalize`.
+    Finalize,
+    /// The rank was told to [fail its polls](Answer::FailPolls), and is still polling.
+    StillPolling {
+        /// Whether it has failed as many as it was told to, and has not run out of time.
+        failed_all: bool,
+    },
     /// The rank cannot go on, for this reason.
     Stop(StopKind, StopReason),
     /// The process ends with this status.
@@ -31,9 +46,14 @@ pub enum Query {
 }
 
 impl Query {
+    /// A call that moves no data.
+    pub fn call(call: Call<'static>) -> Query {
+        Query::Call { call, sent: Signature::default(), expected: Signature::default() }
+    }
+
     /// Whether the rank takes no answer to it.
     pub fn is_last(&self) -> bool {
-        matches!(self, Query::Stop(..) | Query::Exit(_) | Query::Crash(_))
+        matches!(self, Query::StillPolling { .. } | Query::Stop(..) | Query::Exit(_) | Query::Crash(_))
     }
 
     /// Whether it is a test, or a probe that does not block.
@@ -46,54 +66,149 @@ impl Query {
     }
 }
 
-/// Where a program made a call.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct CallSite<'a> {
-    /// The MPI function, if it is in one.
-    pub function: &'a str,
-    /// The shared object that called it; empty for the executable.
-    pub object: &'a str,
-    /// An address within the calling instruction, as the object's own file counts; 0 if it is unknown.
-    pub address: u64,
+/// How a paused rank goes on.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Answer {
+    /// The query has no result, or a test or a probe found nothing.
+    #[default]
+    Nothing,
+    /// The call returns these requests. A receive that took a message has one payload, and a collective has one for each
+    /// block that it [takes](rendez_model::Collective::taken).
+    Done(Vec<Done>),
+    /// Every request of a test, or of a wait for any or some, is complete. The library keeps the payloads, and gives the
+    /// requests to the program by [local choices](Query::LocalChoice).
+    AllComplete(Vec<Done>),
+    /// A probe's message.
+    Found(Envelope),
+    /// The number that was chosen.
+    Chosen(u32),
+    /// The rank's virtual time in nanoseconds.
+    Time(u64),
+    /// This poll finds nothing, and nor do those that follow it, until the program makes another call.
+    FailPolls {
+        /// After so many, the rank says that it is [still polling](Query::StillPolling).
+        most: u32,
+        /// Whether the clock leaps ahead at each, so that any timeout passes.
+        leaps: bool,
+    },
 }
 
-/// All that a rank says when it pauses.
+/// An answer, and before it the [freed](Query::Free) requests that have ended, whose payloads come first.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Resumption {
+    /// The freed requests.
+    pub ended: Vec<Done>,
+    /// The answer.
+    pub answer: Answer,
+}
+
+/// One record from a rank. `Q` is a [`Query`], and `P` a list of byte strings.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Pause<'a, A, P> {
-    /// A [`Query`].
-    pub query: A,
-    /// Where the program is.
-    #[serde(borrow)]
-    pub call_site: CallSite<'a>,
-    /// A list of byte strings.
-    pub payloads: P,
-    /// How long it has asked to sleep since its last pause.
-    pub slept_ns: u64,
-    /// Whether it has read the clock since its last pause.
-    pub timed: bool,
+pub enum Item<Q, P> {
+    /// The process with this number has called MPI for the first time.
+    Joined(u32),
+    /// The last of these before a pause awaits its answer. The rank has gone on past the others.
+    Query {
+        /// What the rank does.
+        query: Q,
+        /// Where.
+        at: StackId,
+        /// The bytes that it gives.
+        payloads: P,
+        /// The requests of an [`Answer::AllComplete`] that the program has not yet been given.
+        withheld: Vec<Request>,
+        /// How long the rank has slept since its last query, in a simulation.
+        slept_ns: u64,
+        /// The processor time that it has spent outside MPI since then, if it measures that.
+        computed_ns: u64,
+    },
+    /// What a stack's hash stands for.
+    Stack(StackId, CallStack),
+    /// Something wrong that the rank goes on past.
+    Finding(RankFinding),
+    /// The rank pauses. This is the last record of its turn.
+    Paused(Pause),
+    /// The process that was running the rank has ended with this status of `waitpid`, and its backup has taken over.
+    Ended(i32),
 }
 
-/// Byte strings, written whole and not byte by byte. They are read back as a `Vec<&[u8]>`.
-pub struct Payloads<'a>(pub &'a [&'a [u8]]);
+/// The state of a paused rank's process.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Pause {
+    /// The [epoch](Command::next_epoch) whose snapshots it can restore, if any.
+    pub epoch: Option<u64>,
+    /// The epoch whose snapshots its backup can restore: a fork that waits for this process to end.
+    pub backup: Option<u64>,
+    /// A hash of its memory, if it took a snapshot. Hashes of different epochs cannot be compared.
+    pub digest: Option<u128>,
+    /// The number of that snapshot, unless there was no room to keep it.
+    pub snapshot: Option<u32>,
+}
 
-impl Serialize for Payloads<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(self.0.iter().map(|bytes| serde_bytes::Bytes::new(bytes)))
+/// At which pauses a rank takes a snapshot.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Capture {
+    /// At none.
+    #[default]
+    Never,
+    /// At a [local choice](Query::LocalChoice).
+    AtLocalChoice,
+    /// At any from which it can go on.
+    Always,
+}
+
+/// What a paused rank does next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Action {
+    /// It goes on, from this snapshot if there is one, with the [`Resumption`] and the payloads that follow the command.
+    Resume(Option<u32>),
+    /// It takes a snapshot, and pauses again.
+    Capture,
+    /// It ends, so that its backup takes over.
+    Quit,
+}
+
+/// The checker's turn.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Command {
+    /// What to do.
+    pub action: Action,
+    /// Whether its next pause comes with a snapshot.
+    pub capture: Capture,
+    /// An *epoch* lasts from a rank's first snapshot until it makes a system call that no snapshot can undo. This is
+    /// the number of the next one, should it begin.
+    pub next_epoch: u64,
+    /// The snapshots that are no longer needed.
+    pub release: Vec<u32>,
+    /// Whether it ends its epoch now, since no snapshot will be needed for long.
+    pub ends_epoch: bool,
+    /// Whether it forks a backup before a system call ends its epoch, if it has none.
+    pub keeps_backup: bool,
+}
+
+bitflags::bitflags! {
+    /// What a rank has met since the checker last asked. The lowest bits are the [freedoms](crate::Freedom).
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct Observed: u32 {
+        /// It has read a clock, or has a timer running.
+        const TIMED = 1 << 30;
+        /// It has started a thread.
+        const THREADS = 1 << 31;
+        const _ = !0;
     }
 }
 
-/// How a paused rank goes on.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Answer {
-    /// The call has no result, or a test or a probe found nothing.
-    Nothing,
-    /// These requests are complete. A receive that took a message has one payload, and a collective has one for each
-    /// block that it [takes](rendez_model::Collective::taken).
-    Done(Vec<Done>),
-    /// A probe's message.
-    Found(Envelope),
-    /// The rank's virtual time in nanoseconds.
-    Time(u64),
-    /// This poll finds nothing, nor do so many more, for which the rank does not pause.
-    NothingFor(u32),
+impl From<crate::Freedom> for Observed {
+    fn from(freedom: crate::Freedom) -> Observed {
+        Observed::from_bits_retain(1 << freedom as u32)
+    }
+}
+
+/// Byte strings, written whole and not byte by byte. They are read back as a `Vec<&[u8]>`.
+pub struct Payloads<'a, B>(pub &'a [B]);
+
+impl<B: AsRef<[u8]>> Serialize for Payloads<'_, B> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.0.iter().map(|bytes| serde_bytes::Bytes::new(bytes.as_ref())))
+    }
 }

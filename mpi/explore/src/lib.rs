@@ -1,45 +1,38 @@
-//! A compiled MPI program as a [`Workload`], so that the search and the simulator run it as they run a scenario.
+//! Checks and simulates compiled MPI programs.
 //!
-//! Each rank's real code runs in a `process` of its own. Its `history` is a graph of the queries that followed
-//! each answer, so the code runs only for an answer that is new. A [`RankProgram`] is a position in that graph: it
-//! turns the rank's queries into the engine's calls, and checks in `agreement` what the engine cannot see.
-//! `docs/programs.md` says what a verdict means.
+//! Each folder uses only those above it. `docs/programs.md` says what a verdict means.
+//!
+//! | folder | its job |
+//! |---|---|
+//! | `ranks/` | Runs each rank's real code in a process of its own, and remembers what it does after each answer |
+//! | `semantics/` | What MPI allows a job to do, with no packets |
+//! | `search/` | Searches all of that: [`Compiled::search`] |
+//! | `engine/` | The ranks as a [`Workload`](rendez_model::Workload), for the simulator and for a search under a real library's profile |
 
-mod delivery;
-mod history;
-mod lines;
-mod process;
-mod rank_program;
-mod replay;
-#[allow(dead_code)]
+mod engine;
+mod ranks;
+mod search;
+mod semantics;
 mod sites;
-mod tables;
 
-pub use rank_program::RankProgram;
+pub use engine::{CountingLoop, EngineJob, EngineOptions, Purpose, RankProgram, ReplaySettings};
+pub use ranks::Statistics;
+pub use rendez_control::{Environment, Freedom, Observed};
+pub use rendez_world::Escape;
+pub use search::{Allowance, BranchingSite, Exploration, Reenactment, SearchOptions, unusual_environments};
+pub use semantics::Buffering;
 
-use history::History;
+use ranks::{ROUNDS_FOLLOWED, Shared};
 use rendez_checker::budget::Budget;
-use rendez_model::{InputError, Location, Properties, Rank, Site, Stop, Workload};
+use rendez_control::agent::StackId;
+use rendez_model::{InputError, Note, Rank, Violation};
+use rustix::process::{Resource, Rlimit};
 use std::process::Command;
-
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 use std::time::Duration;
-use tables::Tables;
 
-/// A loop that has failed so many polls is taken to wait for ever.
-pub const POLLS_ENDLESS: u32 = 2_000_000;
-
-/// Makes the command that starts one rank on Rendez's MPI library.
+/// Makes the command that starts one rank on Rendez's MPI library, with the agent preloaded.
 pub type Launcher = Arc<dyn Fn() -> Result<Command, InputError> + Send + Sync>;
-
-/// What a program is run for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Purpose {
-    /// A search. Equal states of a rank are recognised everywhere, and its clock only ticks when it is read.
-    Search,
-    /// Single runs in virtual time. Equal states are recognised only in polling loops.
-    Simulation,
-}
 
 /// How a program is run, and how far it is followed.
 #[derive(Clone, Debug)]
@@ -54,6 +47,8 @@ pub struct Options {
     pub merge: bool,
     /// A rank that waits in `MPI_Init` for a debugger, and has no limit on its time.
     pub debug: Option<Rank>,
+    /// What the ranks may do though it cannot be undone.
+    pub allow: Vec<Escape>,
 }
 
 impl Default for Options {
@@ -64,185 +59,56 @@ impl Default for Options {
             budget: Budget::default(),
             merge: true,
             debug: None,
+            allow: Vec::new(),
         }
     }
 }
 
-/// Rules that a search adds once it has found nothing worse.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct ExtraChecks {
-    /// A communicator, group, datatype, operation or request that is never freed is a leak.
-    pub unfreed: bool,
-    /// A buffered send must fit in the attached space. Each match then matters, which makes a search larger.
-    pub space: bool,
+/// A violation or a warning.
+#[derive(Clone, Debug)]
+pub struct Found {
+    /// What it is.
+    pub violation: Violation,
+    /// Whether it is legal.
+    pub is_warning: bool,
+    /// The choices that lead to it.
+    pub story: Vec<Note>,
 }
 
-/// A polling loop whose memory never repeats, and which was taken to repeat all the same.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct AssumedLoop {
-    /// Who polls.
-    pub rank: Rank,
-    /// Where.
-    pub site: Site,
-    /// After how many failed rounds.
-    pub rounds: u32,
-    /// Whether it reads the clock, and so may give up by itself.
-    pub timed: bool,
-    /// A state in the loop.
-    node: tables::NodeId,
-}
-
-/// What becomes of a polling loop in which every poll fails.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum PollingOutcome {
-    /// It was still polling after [`POLLS_ENDLESS`] polls.
-    Endless,
-    /// It ended within so many polls.
-    GivesUp(u32),
-    /// It is too slow to tell.
-    Unknown,
-}
-
-/// How much of the real code has been run.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Statistics {
-    /// The distinct states of all ranks.
-    pub states: u64,
-    /// The stretches of code between two MPI calls.
-    pub steps: u64,
-    /// The processes that ran them.
-    pub processes: u64,
-}
-
-/// What the [`RankProgram`]s of one job share.
-struct SharedState {
-    tables: Tables,
-    ranks: Vec<History>,
-    /// The rules that would have mattered.
-    relevant: ExtraChecks,
-    /// Why a rank could not be followed.
-    failure: Option<Stop>,
-    /// What the latest run has printed, in order.
-    output: Vec<(Rank, tables::BlobId)>,
-}
-
-impl Drop for SharedState {
-    fn drop(&mut self) {
-        self.ranks.iter_mut().for_each(History::request_exit);
-    }
-}
-
-/// A job of a compiled program. Its processes last as long as it and its [`RankProgram`]s do.
+/// A compiled program, on so many ranks. No process is started until it is run.
 #[derive(Clone)]
 pub struct Compiled {
-    job: Arc<Mutex<SharedState>>,
-    ranks: u32,
-    purpose: Purpose,
-    /// The rules for the [`RankProgram`]s that are made from now on.
-    pub checks: ExtraChecks,
+    shared: Arc<Shared>,
 }
 
 impl Compiled {
-    /// Starts every rank, and runs it as far as `MPI_Init`. The ranks end with the calling thread.
-    pub fn start(
-        launcher: &Launcher,
-        ranks: u32,
-        purpose: Purpose,
-        options: &Options,
-    ) -> Result<Self, InputError> {
-        let settings = Arc::new(process::JobSettings {
-            launcher: launcher.clone(),
-            ranks,
-            purpose,
-            options: options.clone(),
-        });
-        let mut tables = Tables::new();
-        let processes = process::Process::start_all(&settings)?;
-        let histories = processes.into_iter().map(|process| History::new(process, &mut tables));
-        let histories =
-            histories.collect::<Result<_, _>>().map_err(|stop| InputError::new(stop.reason.to_string()))?;
-        let job = SharedState {
-            tables,
-            ranks: histories,
-            relevant: ExtraChecks::default(),
-            failure: None,
-            output: Vec::new(),
-        };
-        Ok(Compiled { job: Arc::new(Mutex::new(job)), ranks, purpose, checks: ExtraChecks::default() })
+    /// Fails if the system's limits leave no room for a rank.
+    pub fn new(launcher: Launcher, ranks: u32, options: Options) -> Result<Compiled, InputError> {
+        if let Some(limit) = rustix::process::getrlimit(Resource::As).current {
+            let limit = rendez_model::units::format_size_rounded(limit);
+            let cause =
+                format!("`ulimit -v` allows {limit} of address space, and a checked rank reserves far more");
+            return Err(InputError::new(cause).with_help("lift it; --max-memory limits what is really used"));
+        }
+        // Each rank takes a few descriptors. If this fails, running out of them is reported when it happens.
+        let Rlimit { maximum, .. } = rustix::process::getrlimit(Resource::Nofile);
+        _ = rustix::process::setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+        Ok(Compiled { shared: Arc::new(Shared::new(launcher, ranks, options)) })
     }
 
-    fn job(&self) -> MutexGuard<'_, SharedState> {
-        self.job.lock().expect("nothing panics while it holds the job")
+    fn place(&self, at: StackId) -> Option<String> {
+        self.shared.site(at).map(|site| self.shared.sites().locate(site).file_and_line())
     }
 
-    /// The rules that would have made a difference to the runs so far.
-    pub fn relevant(&self) -> ExtraChecks {
-        self.job().relevant
+    fn with_place(&self, why: &str, at: StackId) -> String {
+        self.place(at).map_or(why.into(), |place| format!("{why}; it was last seen at {place}"))
     }
 
-    /// Why a rank could not be followed, if that has ended a run.
-    pub fn failure(&self) -> Option<Stop> {
-        self.job().failure.clone()
-    }
-
-    /// The polling loops that have been cut short, one for each place.
-    pub fn assumed(&self) -> Vec<AssumedLoop> {
-        self.job().ranks.iter().flat_map(|history| history.assumed.iter().copied()).collect()
-    }
-
-    /// Follows one of those loops much further, with every poll failing.
-    pub fn polling_outcome(&self, polling: &AssumedLoop) -> PollingOutcome {
-        let SharedState { tables, ranks, .. } = &mut *self.job();
-        ranks[polling.rank.index()].polling_outcome(polling.node, tables).unwrap_or(PollingOutcome::Unknown)
-    }
-
-    /// How much of the real code has been run.
-    pub fn statistics(&self) -> Statistics {
-        self.job().ranks.iter().map(History::statistics).fold(Statistics::default(), |sum, rank| Statistics {
-            states: sum.states + rank.states,
-            steps: sum.steps + rank.steps,
-            processes: sum.processes + rank.processes,
-        })
-    }
-
-    /// What the ranks printed in the run that began last, in order. A search ends by repeating its finding.
-    pub fn output(&self) -> Vec<(Rank, String)> {
-        let job = self.job();
-        let runs = job.output.chunk_by(|a, b| a.0 == b.0).map(|run| {
-            let bytes: Vec<u8> = run.iter().flat_map(|&(_, blob)| job.tables.blob(blob)).copied().collect();
-            (run[0].0, String::from_utf8_lossy(&bytes).into_owned())
-        });
-        runs.collect()
-    }
-
-    /// Runs each rank again on histories that it has had, from `MPI_Init` and from the very start. The error
-    /// says where one behaves differently.
-    pub fn confirm(&self) -> Result<(), Stop> {
-        let SharedState { tables, ranks, .. } = &mut *self.job();
-        history::confirm(ranks, tables)
-    }
-}
-
-impl Workload for Compiled {
-    type Program = RankProgram;
-
-    fn ranks(&self) -> u32 {
-        self.ranks
-    }
-
-    fn program(&self, rank: Rank) -> RankProgram {
-        RankProgram::new(self.clone(), rank)
-    }
-
-    fn role(&self, _: Rank) -> Option<&str> {
-        None
-    }
-
-    fn locate(&self, site: Site) -> Location {
-        self.job().tables.call_sites.locate(site)
-    }
-
-    fn properties(&self) -> Properties {
-        Properties::default()
+    fn describe_counting_loop(&self, rank: Rank, at: StackId, rounds: u32) -> String {
+        format!(
+            "rank {rank}'s memory never repeats in the polling loop at {}, which was followed for {rounds} failed rounds; \
+             if the number of rounds cannot matter, add --max-polls {rounds}",
+            self.place(at).unwrap_or_default()
+        )
     }
 }

@@ -6,6 +6,7 @@ use rendez_control::{Freedom, Variant};
 use rendez_model::Property;
 use rendez_model::finding::{Fact, StopReason};
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 #[allow(unsafe_code, reason = "it looks into another shared library")]
 static AGENT: LazyLock<Option<&'static dyn Agent>> = LazyLock::new(|| {
@@ -17,6 +18,30 @@ static AGENT: LazyLock<Option<&'static dyn Agent>> = LazyLock::new(|| {
 #[inline(always)]
 pub(crate) fn get() -> Option<&'static dyn Agent> {
     *AGENT
+}
+
+/// Cleared by the first call of a real run, so that the later ones pay only for reading it.
+static MAY_EXIST: AtomicBool = AtomicBool::new(true);
+
+/// Whether a call must go through [`enter`] and [`leave`].
+#[inline(always)]
+pub(crate) fn may_exist() -> bool {
+    MAY_EXIST.load(Relaxed)
+}
+
+/// The program has called an MPI function.
+pub(crate) fn enter() {
+    match get() {
+        Some(agent) => agent.enter(),
+        None => MAY_EXIST.store(false, Relaxed),
+    }
+}
+
+/// That function is about to return.
+pub(crate) fn leave() {
+    if let Some(agent) = get() {
+        agent.leave();
+    }
 }
 
 /// How this run settles a freedom. Ask only where the program could tell the variants apart, since the job is then

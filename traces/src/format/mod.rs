@@ -77,6 +77,9 @@ pub struct Header {
     /// Whether times count steps and not nanoseconds.
     #[serde(default)]
     pub untimed: bool,
+    /// For a compiled program, how the run settled what is open apart from the schedule, if not in the usual way.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub environment: Option<serde_json::Value>,
 }
 
 impl Header {
@@ -92,6 +95,7 @@ impl Header {
             roles: Vec::new(),
             properties: Properties::default(),
             untimed: false,
+            environment: None,
         }
     }
 }

@@ -10,10 +10,11 @@ pub use buffers::BufferWatch;
 pub use clock::Clock;
 pub use stacks::{CallStack, StackFrame, StackId, Stacks};
 
-use crate::{Freedom, Launch, Variant};
-use rendez_model::Property;
+use crate::{Freedom, Launch, Query, Variant};
 use rendez_model::finding::{Fact, StopReason};
+use rendez_model::{Property, Request};
 use serde::{Deserialize, Serialize};
+use std::time::Duration;
 
 /// The name under which the agent exports a `&'static dyn Agent`.
 pub const SYMBOL: &std::ffi::CStr = c"RENDEZ_AGENT";
@@ -41,6 +42,20 @@ pub trait Agent: Sync {
 
     /// That function is about to return.
     fn leave(&self);
+
+    /// Tells the checker of a query, for which the rank need not pause. `withheld` is as in
+    /// [`Item::Query`](crate::Item::Query).
+    fn post(&self, query: &Query, at: StackId, payloads: &[&[u8]], withheld: &[Request]);
+
+    /// Pauses at the query that was posted last. The result is a [`Resumption`](crate::Resumption) and its payloads,
+    /// and is valid until the next pause. The rank may go on from an earlier pause instead.
+    fn pause(&self) -> &'static [u8];
+
+    /// Whether so much has been posted that the rank should pause.
+    fn is_full(&self) -> bool;
+
+    /// The real time since the last pause.
+    fn time_since_pause(&self) -> Duration;
 
     /// How this run settles a freedom. The checker is told that the rank has observed it.
     fn variant(&self, freedom: Freedom) -> Variant;

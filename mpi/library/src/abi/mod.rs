@@ -11,14 +11,23 @@ macro_rules! export {
             #[inline(never)]
             extern "C" fn body($($argument: $kind),*) -> $result $body
 
+            #[cold]
+            #[inline(never)]
+            extern "C" fn with_agent($($argument: $kind),*) -> $result {
+                crate::agent::enter();
+                let result = body($($argument),*);
+                crate::agent::leave();
+                result
+            }
+
             #[unsafe(export_name = stringify!($name))]
             extern "C" fn standard($($argument: $kind),*) -> $result {
-                body($($argument),*)
+                if crate::agent::may_exist() { with_agent($($argument),*) } else { body($($argument),*) }
             }
 
             #[unsafe(export_name = concat!("P", stringify!($name)))]
             extern "C" fn profiling($($argument: $kind),*) -> $result {
-                body($($argument),*)
+                if crate::agent::may_exist() { with_agent($($argument),*) } else { body($($argument),*) }
             }
         };
     };

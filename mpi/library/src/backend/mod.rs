@@ -134,11 +134,6 @@ pub(crate) fn join() -> Result<Slot> {
         .map_or_else(|| Live::join().map(Slot::Live), |checked| Ok(Slot::Other(Box::new(checked))))
 }
 
-/// The last step of `MPI_Init`. Under the checker, every later run of the rank starts from here.
-pub(crate) fn initialised() {
-    rendez_control::rank::join();
-}
-
 /// Hears of an error before its handler does. Under the checker it does not return.
 pub(crate) fn raised(call: &str, error: &Error) {
     checked::raised(call, error);
@@ -180,8 +175,8 @@ fn exit(code: i32) -> ! {
 /// Seconds on a clock that never goes back: the checker's, or one that all ranks of a machine share. Any thread
 /// may read it.
 pub(crate) fn clock() -> f64 {
-    if rendez_control::rank::has_joined() {
-        return rendez_control::rank::clock_ns() as f64 * 1e-9;
+    if let Some(agent) = crate::agent::get() {
+        return agent.clock().read() as f64 * 1e-9;
     }
     let now = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
     now.tv_sec as f64 + now.tv_nsec as f64 * 1e-9

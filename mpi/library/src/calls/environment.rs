@@ -35,7 +35,6 @@ fn start(thread_level: ThreadLevel) -> Result<()> {
         world_rank: rank,
     });
     SHARED.enter_phase(Phase::Running);
-    backend::initialised();
     Ok(())
 }
 

@@ -3,9 +3,9 @@
 use super::stop;
 use crate::buffer::Typed;
 use crate::library::LIBRARY;
-use rendez_control::rank;
 use rendez_model::finding::StopReason;
 use rendez_model::{Property, Request, StopKind};
+use std::hash::BuildHasher;
 use std::ops::Range;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -40,7 +40,7 @@ impl Loan {
             #[allow(unsafe_code)]
             // SAFETY: The program has lent this memory until the operation completes.
             let bytes = unsafe { std::slice::from_raw_parts(block.start as *const u8, block.len()) };
-            rank::hash(bytes, digest)
+            std::hash::BuildHasherDefault::<std::hash::DefaultHasher>::default().hash_one((bytes, digest))
         })
     }
 

@@ -1,17 +1,20 @@
 //! A collective under the checker, which gives each member the blocks that MPI defines for it. The member itself
 //! reduces them.
 
-use super::query;
 use crate::buffer::Space;
 use crate::error::Result;
 use crate::plan::Plan;
 use rendez_control::Query;
-use rendez_control::rank::Response;
-use rendez_model::{Call, CollectiveCall, Execution, Request, Signature};
+use rendez_model::{Call, CollectiveCall, Execution, Request};
 use std::borrow::Cow;
 
-/// Makes the call, with its types, its names and its inputs.
-pub(super) fn start(request: Request, blocking: bool, plan: &Plan) -> Response {
+/// The query of the call, with its types and its names, and the bytes of its inputs.
+pub(super) fn with_query<T>(
+    request: Request,
+    blocking: bool,
+    plan: &Plan,
+    make: impl FnOnce(&Query, &[&[u8]]) -> T,
+) -> T {
     let spec = &plan.spec;
     let collective = spec.judged();
     let inputs: Vec<Vec<u8>> =
@@ -24,9 +27,10 @@ pub(super) fn start(request: Request, blocking: bool, plan: &Plan) -> Response {
         execution: Execution::OneStep,
         collective: collective.into(),
     };
-    let (call, sent, expected) =
-        (Call::Collective(Cow::Owned(call)), Signature::default(), Signature::default());
-    query(&Query::Call { call, sent, expected }, &inputs.iter().map(Vec::as_slice).collect::<Vec<_>>())
+    make(
+        &Query::call(Call::Collective(Cow::Owned(call))),
+        &inputs.iter().map(Vec::as_slice).collect::<Vec<_>>(),
+    )
 }
 
 /// The operands of a reduction, in their order.

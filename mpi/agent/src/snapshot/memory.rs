@@ -1,0 +1,295 @@
+//! The rank's writable memory during an epoch, and its snapshots.
+//!
+//! Memory is divided into chunks, which start out write-protected. The first write to one copies it and *opens* it. A
+//! snapshot compares only the open chunks with their last copies, and shares every page that has not changed. A chunk
+//! that stays unchanged is protected again. So a snapshot costs what has been written lately, whatever the size of the heap.
+
+use rustix::mm::{MprotectFlags, mprotect};
+use std::cell::Cell;
+use std::ops::Range;
+use std::rc::Rc;
+use xxhash_rust::xxh3::xxh3_128_with_seed;
+
+/// A page of x86-64, the only processor on which there are snapshots.
+const PAGE: usize = 4096;
+const CHUNK: usize = 8 * PAGE;
+
+/// After so many snapshots without a change, comparing a chunk has cost about as much as another fault would.
+const UNCHANGED_MAX: u8 = 12;
+
+/// How much of the stack below the stack pointer is cleared, so that what was left there tells no states apart.
+const CLEARED_BYTES: usize = 4 * PAGE;
+
+static ZEROES: [u8; PAGE] = [0; PAGE];
+
+/// The kernel would not change a protection, as when a process has too many mappings.
+#[derive(PartialEq, Eq)]
+pub(super) struct Refused;
+
+/// The copy of a page that is not all zeroes.
+struct Page {
+    bytes: Box<[u8]>,
+    /// A hash of its address and its bytes.
+    hash: u128,
+    saved_bytes: Rc<Cell<u64>>,
+}
+
+impl Drop for Page {
+    fn drop(&mut self) {
+        self.saved_bytes.update(|bytes| bytes - PAGE as u64);
+    }
+}
+
+/// The copies of consecutive pages.
+#[derive(Default)]
+struct Pages {
+    pages: Vec<Option<Rc<Page>>>,
+    /// The exclusive or of their hashes.
+    hash: u128,
+}
+
+struct Chunk {
+    addresses: Range<usize>,
+    access: MprotectFlags,
+    /// What it held when the epoch began.
+    original: Rc<Pages>,
+    /// What it held at the last snapshot or restore.
+    latest: Rc<Pages>,
+    is_open: bool,
+    /// How many snapshots in a row have found it unchanged.
+    unchanged: u8,
+}
+
+/// The memory at one pause. The registers are on the stack.
+pub(super) struct Snapshot {
+    /// A hash of how it differs from the memory with which the epoch began.
+    pub digest: u128,
+    stack_pointer: usize,
+    /// From the top of the stack down.
+    stack: Rc<Pages>,
+    /// The chunks that differ from their originals, by ascending index.
+    changed: Vec<(usize, Rc<Pages>)>,
+}
+
+pub(super) struct Memory {
+    /// Every private writable mapping but the stack, in ascending order.
+    mappings: Vec<(Range<usize>, MprotectFlags)>,
+    /// The main stack's end, and the lowest address to which it could grow.
+    stack: Range<usize>,
+    latest_stack: Rc<Pages>,
+    /// The chunks that have ever been opened.
+    chunks: Vec<Chunk>,
+    by_start: hashbrown::HashMap<usize, usize, foldhash::fast::FixedState>,
+    /// Whether the program has not run since the last snapshot.
+    is_captured: bool,
+    saved_bytes: Rc<Cell<u64>>,
+}
+
+/// The page of the program's at an address.
+fn page_at<'a>(address: usize) -> &'a mut [u8] {
+    // SAFETY: Callers take the address from a mapping that the kernel listed in this epoch, during which no mapping
+    // changes. The program is paused or in a fault handler, and no Rust value of the agent's lives there.
+    unsafe { std::slice::from_raw_parts_mut(std::ptr::with_exposed_provenance_mut(address), PAGE) }
+}
+
+fn set_access(addresses: &Range<usize>, access: MprotectFlags) -> Result<(), Refused> {
+    // SAFETY: A write to memory that this protects faults, and the handler then opens it.
+    unsafe { mprotect(std::ptr::with_exposed_provenance_mut(addresses.start), addresses.len(), access) }
+        .map_err(|_| Refused)
+}
+
+impl Pages {
+    fn bytes(&self, index: usize) -> &[u8] {
+        self.pages.get(index).and_then(Option::as_ref).map_or(&ZEROES, |page| &page.bytes)
+    }
+
+    /// The copies of the pages at these addresses, sharing those that are as they were; `None` if all are.
+    fn updated(
+        &self,
+        addresses: impl ExactSizeIterator<Item = usize> + Clone,
+        saved: &Rc<Cell<u64>>,
+    ) -> Option<Pages> {
+        let is_same = |(index, address)| *page_at(address) == *self.bytes(index);
+        let same = addresses.clone().enumerate().take_while(|&page| is_same(page)).count();
+        if same == addresses.len() && same == self.pages.len() {
+            return None;
+        }
+        let copy = |(index, address): (usize, usize)| match &*page_at(address) {
+            _ if index < same || is_same((index, address)) => self.pages.get(index).cloned().flatten(),
+            bytes if *bytes == ZEROES => None,
+            bytes => {
+                saved.update(|bytes| bytes + PAGE as u64);
+                let hash = xxh3_128_with_seed(bytes, address as u64);
+                Some(Rc::new(Page { bytes: bytes.into(), hash, saved_bytes: saved.clone() }))
+            }
+        };
+        let pages: Vec<_> = addresses.enumerate().map(copy).collect();
+        Some(Pages { hash: pages.iter().flatten().fold(0, |hash, page| hash ^ page.hash), pages })
+    }
+
+    fn write(&self, addresses: impl Iterator<Item = usize>) {
+        for (index, address) in addresses.enumerate() {
+            // A page that is never written is never allocated.
+            if *page_at(address) != *self.bytes(index) {
+                page_at(address).copy_from_slice(self.bytes(index));
+            }
+        }
+    }
+}
+
+impl Chunk {
+    fn open(&mut self) -> Result<(), Refused> {
+        if !self.is_open {
+            set_access(&self.addresses, self.access)?;
+        }
+        (self.is_open, self.unchanged) = (true, 0);
+        Ok(())
+    }
+}
+
+impl Memory {
+    /// Protects all writable memory but the stack and what is `untracked`. `None` if some is shared with another
+    /// process or a file.
+    pub fn protect(untracked: &[Range<usize>]) -> Option<Memory> {
+        let (mut mappings, mut stack, mut previous_end) = (Vec::new(), 0..0, 0);
+        let mut untracked = untracked.to_vec();
+        untracked.sort_by_key(|hole| hole.start);
+        for line in std::fs::read("/proc/self/maps").ok()?.split(|&byte| byte == b'\n') {
+            let mut fields =
+                line.utf8_chunks().next().map_or("", |text| text.valid()).split_ascii_whitespace();
+            let Some((range, access)) = fields.next().zip(fields.next()) else { continue };
+            let (start, end) = range.split_once('-')?;
+            let (mut start, end) =
+                (usize::from_str_radix(start, 16).ok()?, usize::from_str_radix(end, 16).ok()?);
+            if fields.nth(3) == Some("[stack]") {
+                stack = previous_end..end;
+            } else if access.starts_with("rw") {
+                let mut flags = MprotectFlags::READ | MprotectFlags::WRITE;
+                flags.set(MprotectFlags::EXEC, access.contains('x'));
+                // The kernel may have joined an untracked mapping to a neighbour.
+                for hole in untracked.iter().chain([&(end..end)]) {
+                    if start < hole.start.min(end) {
+                        access.ends_with('p').then(|| mappings.push((start..hole.start.min(end), flags)))?;
+                    }
+                    start = start.max(hole.end);
+                }
+            }
+            previous_end = end;
+        }
+        let (latest_stack, chunks, by_start, saved_bytes) = Default::default();
+        let memory =
+            Memory { mappings, stack, latest_stack, chunks, by_start, is_captured: false, saved_bytes };
+        let protect =
+            |(addresses, access): &(_, MprotectFlags)| set_access(addresses, *access - MprotectFlags::WRITE);
+        memory.mappings.iter().try_for_each(protect).ok()?;
+        Some(memory)
+    }
+
+    /// The size of all the copies.
+    pub fn saved_bytes(&self) -> u64 {
+        self.saved_bytes.get()
+    }
+
+    /// Makes the chunks at some addresses writable, and says whether any was not.
+    pub fn open(&mut self, addresses: Range<usize>) -> Result<bool, Refused> {
+        let first = self.mappings.partition_point(|(mapping, _)| mapping.end <= addresses.start);
+        let mut opened = false;
+        for (mapping, access) in self.mappings[first..].iter().take_while(|(it, _)| it.start < addresses.end)
+        {
+            let start = addresses.start.max(mapping.start);
+            for aligned in (start - start % CHUNK..addresses.end.min(mapping.end)).step_by(CHUNK) {
+                let addresses = aligned.max(mapping.start)..(aligned + CHUNK).min(mapping.end);
+                let index = *self.by_start.entry(addresses.start).or_insert_with(|| {
+                    let copy = Pages::default().updated(addresses.clone().step_by(PAGE), &self.saved_bytes);
+                    let original = Rc::new(copy.unwrap_or_default());
+                    let (latest, access) = (original.clone(), *access);
+                    self.chunks.push(Chunk {
+                        addresses,
+                        access,
+                        original,
+                        latest,
+                        is_open: false,
+                        unchanged: 0,
+                    });
+                    self.chunks.len() - 1
+                });
+                opened |= !self.chunks[index].is_open;
+                self.chunks[index].open()?;
+            }
+        }
+        Ok(opened)
+    }
+
+    /// The addresses of the stack's pages, from its top down to the one with the stack pointer.
+    fn stack_pages(&self, stack_pointer: usize) -> impl ExactSizeIterator<Item = usize> + Clone + use<> {
+        (stack_pointer - stack_pointer % PAGE..self.stack.end).step_by(PAGE).rev()
+    }
+
+    /// Takes a snapshot, unless the program is paused on a stack other than the main one.
+    pub fn capture(&mut self, stack_pointer: usize) -> Option<Snapshot> {
+        self.stack.contains(&stack_pointer).then(|| clear_below(stack_pointer))?;
+        if let Some(stack) = self.latest_stack.updated(self.stack_pages(stack_pointer), &self.saved_bytes) {
+            self.latest_stack = Rc::new(stack);
+        }
+        let stack = self.latest_stack.clone();
+        let (mut digest, mut changed) = (stack.hash ^ stack_pointer as u128, Vec::new());
+        for (index, chunk) in self.chunks.iter_mut().enumerate() {
+            if chunk.is_open {
+                match chunk.latest.updated(chunk.addresses.clone().step_by(PAGE), &self.saved_bytes) {
+                    Some(pages) => (chunk.latest, chunk.unchanged) = (Rc::new(pages), 0),
+                    None if chunk.unchanged < UNCHANGED_MAX => chunk.unchanged += 1,
+                    None => {
+                        chunk.is_open =
+                            set_access(&chunk.addresses, chunk.access - MprotectFlags::WRITE).is_err()
+                    }
+                }
+            }
+            if chunk.latest.hash != chunk.original.hash {
+                digest ^= chunk.latest.hash ^ chunk.original.hash;
+                changed.push((index, chunk.latest.clone()));
+            }
+        }
+        self.is_captured = true;
+        Some(Snapshot { digest, stack_pointer, stack, changed })
+    }
+
+    /// Makes the memory what it was at a snapshot, and returns the stack pointer.
+    pub fn restore(&mut self, snapshot: &Snapshot) -> usize {
+        let mut changed = snapshot.changed.iter().peekable();
+        for (index, chunk) in self.chunks.iter_mut().enumerate() {
+            let wanted =
+                changed.next_if(|(at, _)| *at == index).map_or(&chunk.original, |(_, pages)| pages).clone();
+            let differs = wanted.hash != chunk.latest.hash;
+            if differs {
+                assert!(chunk.open().is_ok(), "the kernel has room for another mapping");
+            }
+            if differs || (chunk.is_open && !self.is_captured) {
+                wanted.write(chunk.addresses.clone().step_by(PAGE));
+                chunk.latest = wanted;
+            }
+        }
+        snapshot.stack.write(self.stack_pages(snapshot.stack_pointer));
+        self.latest_stack = snapshot.stack.clone();
+        clear_below(snapshot.stack_pointer);
+        snapshot.stack_pointer
+    }
+
+    /// The program is about to change its memory.
+    pub fn program_runs(&mut self) {
+        self.is_captured = false;
+    }
+}
+
+fn clear_below(stack_pointer: usize) {
+    // SAFETY: The program is paused in a call, so it keeps nothing there, and the main stack grows on demand.
+    unsafe {
+        std::ptr::with_exposed_provenance_mut::<u8>(stack_pointer - CLEARED_BYTES)
+            .write_bytes(0, CLEARED_BYTES)
+    }
+}
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        self.mappings.iter().for_each(|(addresses, access)| _ = set_access(addresses, *access));
+    }
+}

@@ -1,0 +1,126 @@
+//! What a rank has said and what it is told, as the checker keeps them.
+
+use rendez_control::agent::{RankFinding, StackId};
+use rendez_control::{Answer, Query, Resumption};
+use rendez_model::{Call, Request};
+use std::hash::{Hash, Hasher};
+use std::sync::{Arc, OnceLock};
+use xxhash_rust::xxh3::xxh3_128;
+
+/// Collects what a value hashes, for a digest of 128 bits.
+#[derive(Default)]
+pub(crate) struct Digester(smallvec::SmallVec<[u8; 512]>);
+
+impl Digester {
+    pub fn of(value: &impl Hash) -> u128 {
+        let mut digester = Digester::default();
+        value.hash(&mut digester);
+        digester.digest()
+    }
+
+    pub fn digest(&self) -> u128 {
+        xxh3_128(&self.0)
+    }
+}
+
+impl Hasher for Digester {
+    #[inline]
+    fn write(&mut self, bytes: &[u8]) {
+        self.0.extend_from_slice(bytes);
+    }
+
+    fn finish(&self) -> u64 {
+        self.digest() as u64
+    }
+}
+
+/// The bytes of a message or of a block. They are hashed only if two runs are compared.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Payload(Arc<(Box<[u8]>, OnceLock<u128>)>);
+
+impl From<&[u8]> for Payload {
+    fn from(bytes: &[u8]) -> Payload {
+        Payload(Arc::new((bytes.into(), OnceLock::new())))
+    }
+}
+
+impl AsRef<[u8]> for Payload {
+    fn as_ref(&self) -> &[u8] {
+        &self.0.0
+    }
+}
+
+impl Hash for Payload {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.0.1.get_or_init(|| xxh3_128(self.as_ref())).hash(hasher);
+    }
+}
+
+/// One query of a rank's, with all that came with it.
+#[derive(Clone, Debug)]
+pub(crate) struct Entry {
+    pub query: Query,
+    pub at: StackId,
+    pub payloads: Vec<Payload>,
+    /// The complete requests that the library has yet to give to the program.
+    pub withheld: Vec<Request>,
+    pub slept_ns: u64,
+    pub computed_ns: u64,
+    /// What the rank found wrong since its previous query.
+    pub findings: Vec<RankFinding>,
+    pub(super) digest: OnceLock<u128>,
+}
+
+impl Entry {
+    pub fn new(query: Query, at: StackId) -> Entry {
+        let (payloads, withheld, slept_ns, computed_ns, findings, digest) = Default::default();
+        Entry { query, at, payloads, withheld, slept_ns, computed_ns, findings, digest }
+    }
+
+    pub fn call(&self) -> Option<&Call<'static>> {
+        if let Query::Call { call, .. } = &self.query { Some(call) } else { None }
+    }
+
+    /// A hash of all that other ranks can notice of it.
+    pub fn digest(&self) -> u128 {
+        *self.digest.get_or_init(|| Digester::of(&(&self.query, self.at, &self.payloads)))
+    }
+}
+
+impl Hash for Entry {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.digest().hash(hasher);
+    }
+}
+
+/// An answer with its payloads.
+#[derive(Clone, Debug, Default, Hash)]
+pub(crate) struct Response {
+    pub resumption: Resumption,
+    pub payloads: Vec<Payload>,
+}
+
+impl From<Answer> for Response {
+    fn from(answer: Answer) -> Response {
+        Response { resumption: Resumption { ended: Vec::new(), answer }, payloads: Vec::new() }
+    }
+}
+
+/// What a rank does from one answer until it needs the next.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Stretch {
+    /// There is at least one, and the last awaits an answer.
+    pub entries: Vec<Arc<Entry>>,
+    /// What it prints.
+    pub output: Vec<u8>,
+    /// Whether it reads a clock, or has a timer running.
+    pub is_timed: bool,
+    /// How it uses files.
+    pub accesses: Vec<rendez_world::Access>,
+}
+
+impl Stretch {
+    pub fn last(&self) -> &Arc<Entry> {
+        self.entries.last().expect("a stretch ends in a query")
+    }
+}

@@ -1,0 +1,129 @@
+//! What a rank does if its polls go on failing.
+
+use super::history::History;
+use super::local_choices::{Position, Step, StepOptions};
+use super::{Entry, Halt};
+use rendez_control::{Answer, Query};
+use std::sync::Arc;
+
+/// How many failed rounds of a loop are followed if its memory never repeats.
+pub(crate) const ROUNDS_FOLLOWED: u32 = 4;
+
+/// A loop that gives up within so many polls is followed to its end.
+const POLLS_FOLLOWED_MAX: u32 = 2000;
+
+/// A loop that has failed so many polls is taken to wait for ever.
+const POLLS_ENDLESS: u32 = 2_000_000;
+
+/// The answer that fails polls, in a loop that has so many, for long enough that any timeout passes.
+pub(super) fn until_timeout(polls: usize) -> Answer {
+    Answer::FailPolls { most: 64 * polls as u32, leaps: true }
+}
+
+/// The loop that a failed poll is in or leads to; `None` if the rank soon makes another call.
+pub(crate) type Polling = Option<Arc<PollingLoop>>;
+
+/// A loop of tests and probes that all fail.
+pub(crate) struct PollingLoop {
+    /// The polls of one round, each with the rank's position there.
+    pub polls: Vec<(Position, Arc<Entry>)>,
+    /// Whether the rank is at the first of those already.
+    pub is_entered: bool,
+    /// Whether a round leaves the rank's memory as it was.
+    pub repeats: bool,
+    pub end: LoopEnd,
+}
+
+/// What becomes of a loop after very many rounds, or very long.
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) enum LoopEnd {
+    Never,
+    /// It gives up under this answer.
+    GivesUp(Answer),
+    /// It is too slow to tell.
+    Unknown,
+}
+
+impl History {
+    /// What follows if the poll `entry`, at which the rank is, fails and all after it do.
+    pub async fn polling(&mut self, position: &Position, entry: &Arc<Entry>) -> Result<Polling, Halt> {
+        let position = self.identify(position).await?;
+        if let Some(known) = self.loops.get(&position) {
+            return Ok(known.clone());
+        }
+        let polling = self.fail_polls(&position, entry).await?.map(Arc::new);
+        self.loops.insert(position, polling.clone());
+        Ok(polling)
+    }
+
+    async fn answer_poll(&mut self, position: &Position, answer: Answer) -> Result<Step, Halt> {
+        let options = StepOptions { captures: answer == Answer::Nothing, tries_all: true };
+        self.step(position, Arc::new(answer.into()), options).await
+    }
+
+    async fn fail_polls(
+        &mut self,
+        start: &Position,
+        entry: &Arc<Entry>,
+    ) -> Result<Option<PollingLoop>, Halt> {
+        let (mut chain, mut last_timed) = (vec![(start.clone(), entry.clone())], None);
+        loop {
+            let Step { stretch, to } = self.answer_poll(&chain[chain.len() - 1].0, Answer::Nothing).await?;
+            let [next] = &stretch.entries[..] else { return Ok(None) };
+            if !next.query.is_poll() || chain.len() > POLLS_FOLLOWED_MAX as usize {
+                return Ok(None);
+            }
+            last_timed = if stretch.is_timed { Some(chain.len() - 1) } else { last_timed };
+            if let Some(first) = chain.iter().position(|(position, _)| *position == to) {
+                let polls = chain.split_off(first);
+                let end = match first == 0 && last_timed.is_some() {
+                    true => self.end_under(start, until_timeout(polls.len())).await?,
+                    false => LoopEnd::Never,
+                };
+                return Ok(Some(PollingLoop { polls, is_entered: first == 0, repeats: true, end }));
+            }
+            let same: Vec<usize> =
+                (0..chain.len()).filter(|&at| chain[at].1.digest() == next.digest()).collect();
+            if same.len() >= ROUNDS_FOLLOWED as usize {
+                let Some(end) = self.end_of_counting_loop(&chain[same[0]]).await? else { return Ok(None) };
+                let polls = chain.drain(same[0]..same[1]).collect();
+                return Ok(Some(PollingLoop { polls, is_entered: same[0] == 0, repeats: false, end }));
+            }
+            chain.push((to, next.clone()));
+        }
+    }
+
+    async fn end_under(&mut self, position: &Position, answer: Answer) -> Result<LoopEnd, Halt> {
+        Ok(match &self.answer_poll(position, answer.clone()).await?.stretch.entries[0].query {
+            Query::StillPolling { failed_all: true } => LoopEnd::Never,
+            Query::StillPolling { failed_all: false } => LoopEnd::Unknown,
+            _ => LoopEnd::GivesUp(answer),
+        })
+    }
+
+    /// The end of a loop whose memory does not repeat; `None` if it comes soon. It is found once for each call site.
+    async fn end_of_counting_loop(
+        &mut self,
+        (position, entry): &(Position, Arc<Entry>),
+    ) -> Result<Option<LoopEnd>, Halt> {
+        if self.shared.options.max_polls.is_some() {
+            return Ok(Some(LoopEnd::Never));
+        }
+        let known = self.shared.counting_loops.lock().expect("no panic").get(&entry.at).cloned();
+        if let Some(end) = known {
+            return Ok(end);
+        }
+        let end = match self
+            .end_under(position, Answer::FailPolls { most: POLLS_FOLLOWED_MAX, leaps: false })
+            .await?
+        {
+            LoopEnd::GivesUp(_) => None,
+            LoopEnd::Unknown => Some(LoopEnd::Unknown),
+            LoopEnd::Never => {
+                Some(self.end_under(position, Answer::FailPolls { most: POLLS_ENDLESS, leaps: true }).await?)
+            }
+        };
+        self.shared.counting_loops.lock().expect("no panic").insert(entry.at, end.clone());
+        Ok(end)
+    }
+}

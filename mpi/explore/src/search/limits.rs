@@ -1,0 +1,162 @@
+//! When a search stops before it is complete. All of its threads share one [`Limits`].
+
+use crate::ranks::{Halt, Shared};
+use rendez_checker::check::Limit;
+use rendez_model::units::format_time;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+/// Unless the user sets a limit, the runs after the first end this long after the start, or after so many times as long
+/// as the first took, whichever is later.
+const DEFAULT_TIME: Duration = Duration::from_secs(45);
+const DEFAULT_TIMES_FIRST_RUN: u32 = 10;
+
+/// Unless the user sets a limit, they also end once the search has about so many bytes.
+const DEFAULT_BYTES: u64 = 1280 << 20;
+
+/// After its first violation a search looks for others, for so many runs. It stops sooner once it has gone on for this
+/// long, and for twice as long as it had taken.
+const RUNS_AFTER_VIOLATION: u64 = 2000;
+const TIME_AFTER_VIOLATION: Duration = Duration::from_secs(3);
+
+/// How often the processor time is read.
+const PROCESSOR_TIME_PERIOD: Duration = Duration::from_millis(50);
+
+/// What the user has allowed.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Allowance {
+    /// Whether there is a limit on real time, which replaces the default one.
+    pub has_max_time: bool,
+    /// The same for memory.
+    pub has_max_memory: bool,
+    /// The most processor time, of the checker and the ranks together.
+    pub max_cpu: Option<Duration>,
+    /// The most stored states.
+    pub max_states: Option<u64>,
+    /// The most departures from the natural schedule in one run.
+    pub max_departures: Option<u32>,
+}
+
+/// Why a search ends.
+#[derive(Clone, Debug)]
+pub(super) enum Stop {
+    Halt(Halt),
+    /// A limit, in words.
+    Limit(String),
+    /// It has learnt something about the program, and starts again.
+    Restart,
+    /// A run has reached the finding that it was made for.
+    Arrived,
+}
+
+impl From<Halt> for Stop {
+    fn from(halt: Halt) -> Stop {
+        Stop::Halt(halt)
+    }
+}
+
+pub(super) struct Limits {
+    pub allowance: Allowance,
+    /// Whether the search goes on to its end after a violation.
+    is_exhaustive: bool,
+    start: Instant,
+    processor_time_at_start: Duration,
+    /// When the processor time is next read, in microseconds from the start.
+    next_reading_us: AtomicU64,
+    out_of_processor_time: OnceLock<()>,
+    first_run: OnceLock<Duration>,
+    /// When the first violation was found, and after how many runs.
+    violation: OnceLock<(Duration, u64)>,
+    pub runs: AtomicU64,
+    pub states: AtomicU64,
+    pub transitions: AtomicU64,
+}
+
+impl Limits {
+    pub fn new(allowance: Allowance, is_exhaustive: bool, shared: &Shared) -> Limits {
+        Limits {
+            allowance,
+            is_exhaustive,
+            start: Instant::now(),
+            processor_time_at_start: allowance.max_cpu.map(|_| shared.processor_time()).unwrap_or_default(),
+            next_reading_us: 0.into(),
+            out_of_processor_time: OnceLock::new(),
+            first_run: OnceLock::new(),
+            violation: OnceLock::new(),
+            runs: 0.into(),
+            states: 0.into(),
+            transitions: 0.into(),
+        }
+    }
+
+    pub fn elapsed(&self) -> Duration {
+        self.start.elapsed()
+    }
+
+    pub fn end_run(&self) {
+        self.runs.fetch_add(1, Relaxed);
+        self.first_run.get_or_init(|| self.elapsed());
+    }
+
+    pub fn note_violation(&self) {
+        self.violation.get_or_init(|| (self.elapsed(), self.runs.load(Relaxed)));
+    }
+
+    fn has_default_time(&self) -> bool {
+        let Allowance { has_max_time, max_cpu, max_states, max_departures, .. } = self.allowance;
+        !has_max_time && max_cpu.is_none() && max_states.is_none() && max_departures.is_none()
+    }
+
+    /// Whether the first run has taken so long that it should end by the quickest way.
+    pub fn is_first_run_late(&self) -> bool {
+        self.first_run.get().is_none() && self.has_default_time() && self.elapsed() > DEFAULT_TIME
+    }
+
+    /// Whether it is time to read the processor time.
+    pub fn wants_processor_time(&self) -> bool {
+        self.allowance.max_cpu.is_some()
+            && self.elapsed().as_micros() as u64 >= self.next_reading_us.load(Relaxed)
+    }
+
+    pub fn read_processor_time(&self, shared: &Shared) {
+        self.next_reading_us.store((self.elapsed() + PROCESSOR_TIME_PERIOD).as_micros() as u64, Relaxed);
+        let used = shared.processor_time().saturating_sub(self.processor_time_at_start);
+        if self.allowance.max_cpu.is_some_and(|most| used >= most) {
+            self.out_of_processor_time.get_or_init(|| ());
+        }
+    }
+
+    pub fn check(&self, shared: &Shared) -> Result<(), Stop> {
+        shared.check_limits()?;
+        let time = |time: Duration| format_time(time.as_nanos() as u64);
+        if let Some(most) = self.allowance.max_cpu.filter(|_| self.out_of_processor_time.get().is_some()) {
+            return Err(Stop::Limit(format!("the limit of {} of processor time ran out", time(most))));
+        }
+        if let Some(most) = self.allowance.max_states.filter(|&most| self.states.load(Relaxed) > most) {
+            return Err(Stop::Limit(Limit::States(most).to_string()));
+        }
+        let Some(&first_run) = self.first_run.get() else { return Ok(()) };
+        let (elapsed, most) = (self.elapsed(), DEFAULT_TIME.max(first_run * DEFAULT_TIMES_FIRST_RUN));
+        if self.has_default_time() && elapsed > most {
+            return Err(Stop::Limit(format!(
+                "the default time of {} ran out; --max-time allows more",
+                time(most)
+            )));
+        }
+        if !self.allowance.has_max_memory && shared.options.budget.resident_bytes() > DEFAULT_BYTES {
+            let most = DEFAULT_BYTES >> 20;
+            return Err(Stop::Limit(format!(
+                "the default memory of {most} MiB was used up; --max-memory allows more"
+            )));
+        }
+        let has_looked = |&(then, runs): &(Duration, u64)| {
+            self.runs.load(Relaxed) > runs + RUNS_AFTER_VIOLATION
+                || elapsed > then + TIME_AFTER_VIOLATION.max(2 * then)
+        };
+        match self.violation.get().is_some_and(has_looked) && !self.is_exhaustive {
+            true => Err(Stop::Limit("the search ended soon after its first violation".into())),
+            false => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! Notices a run that has come back to an earlier state with no stored state in between.
+//!
+//! As in Brent's method, the state is noted each time that the run has doubled in length, and compared with some that
+//! follow. The ranks' memory is looked at only where all their calls and messages are as they were.
+
+use crate::ranks::{Digester, Halt, Ranks};
+use crate::semantics::{Context, Job};
+
+/// The first state is noted after so many rounds of the ranks' code.
+const FIRST_ROUNDS: u64 = 256;
+
+#[derive(Clone, Default)]
+pub(super) struct Repetition {
+    rounds: u64,
+    /// The digest of the calls at the last doubling, while it is being looked for.
+    calls: Option<u128>,
+    /// The memory wherever those calls have come again since, each with the number of choices before it.
+    memories: Vec<(u128, u64)>,
+}
+
+impl Repetition {
+    /// Counts a round. If the state is an earlier one, the result is how many of the run's `choices` came before that.
+    pub fn after_round(
+        &mut self,
+        job: &mut Job,
+        choices: u64,
+        ranks: &mut Ranks,
+        context: &Context,
+        keeps_snapshots: bool,
+    ) -> Result<Option<u64>, Halt> {
+        self.rounds += 1;
+        if self.rounds >= FIRST_ROUNDS && self.rounds.is_power_of_two() {
+            self.calls = Some(job.digest_of_calls(context));
+            return Ok(None);
+        }
+        let Some(calls) = self.calls else { return Ok(None) };
+        let doublings = self.rounds.ilog2();
+        if self.rounds - (1 << doublings) > (1 << doublings) / 16
+            || self.memories.len() as u32 >= doublings - 4
+        {
+            if !self.memories.is_empty() && !keeps_snapshots {
+                job.all_ranks()
+                    .filter(|&rank| job.position(rank).is_single())
+                    .for_each(|rank| ranks.end_epoch(rank));
+            }
+            (self.calls, self.memories) = (None, Vec::new());
+        } else if job.digest_of_calls(context) == calls {
+            super::driver::identify(job, ranks)?;
+            let running = job.all_ranks().filter(|&rank| !job.has_ended(rank));
+            let digests: Option<Vec<u128>> =
+                running.map(|rank| ranks.digest(rank, job.position(rank))).collect();
+            let Some(memory) = digests.map(|digests| Digester::of(&digests)) else {
+                self.calls = None;
+                return Ok(None);
+            };
+            if let Some(&(_, choices)) = self.memories.iter().find(|(earlier, _)| *earlier == memory) {
+                (self.calls, self.memories) = (None, Vec::new());
+                return Ok(Some(choices));
+            }
+            self.memories.push((memory, choices));
+        }
+        Ok(None)
+    }
+}

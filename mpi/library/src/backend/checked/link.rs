@@ -1,0 +1,116 @@
+//! Tells the checker of calls, and reads its answers.
+
+use crate::agent;
+use rendez_control::agent::Agent;
+use rendez_control::{Answer, Launch, Pace, Query, Resumption};
+use rendez_model::finding::StopReason;
+use rendez_model::{Done, Request, StopKind};
+use std::time::Duration;
+
+/// A rank that has been told to fail its polls stops doing so after this much real time.
+const FAILING_TIME_MAX: Duration = Duration::from_secs(5);
+
+/// The clock's first leap at such a poll. Each is twice the one before, up to about a year.
+const LEAP_NS: u64 = 1_000_000;
+const LEAPS_MAX: u32 = 35;
+
+pub(super) fn the_agent() -> &'static dyn Agent {
+    agent::get().expect("a checked rank has an agent")
+}
+
+/// Tells the checker why the rank cannot go on.
+pub(super) fn stop(kind: StopKind, reason: impl Into<StopReason>) -> ! {
+    finish(&Query::Stop(kind, reason.into()))
+}
+
+fn finish(query: &Query) -> ! {
+    the_agent().post(query, agent::caller(), &[], &[]);
+    the_agent().pause();
+    unreachable!("the checker answers no last query")
+}
+
+/// How much the library needs from the checker before it can return from a call.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Need {
+    /// Nothing: the call does not block.
+    Nothing,
+    /// Only to know that the call returns.
+    Return,
+    /// The call's result.
+    Result,
+}
+
+/// The checker's answer. The payloads are valid until the next query.
+pub(super) struct Response {
+    pub answer: Answer,
+    pub ended: Vec<Done>,
+    pub payloads: std::vec::IntoIter<&'static [u8]>,
+}
+
+/// Polls that fail without a word to the checker.
+#[derive(Clone, Copy, Default)]
+struct Failing {
+    failed: u32,
+    most: u32,
+    leaps: bool,
+}
+
+pub(super) struct Link {
+    pub launch: Launch,
+    failing: Failing,
+}
+
+impl Link {
+    pub fn new(launch: Launch) -> Link {
+        Link { launch, failing: Failing::default() }
+    }
+
+    /// Makes a query. There is no response if the rank goes on without one.
+    pub fn tell(
+        &mut self,
+        query: &Query,
+        payloads: &[&[u8]],
+        withheld: &[Request],
+        need: Need,
+    ) -> Option<Response> {
+        let agent = the_agent();
+        agent.post(query, agent::caller(), payloads, withheld);
+        let goes_on = match self.launch.pace {
+            Pace::EveryCall => false,
+            Pace::BlockingCalls => need == Need::Nothing,
+            Pace::Results => need != Need::Result,
+        };
+        if goes_on && !agent.is_full() {
+            return None;
+        }
+        let (Resumption { ended, answer }, payloads): (_, Vec<&[u8]>) =
+            postcard::from_bytes(agent.pause()).expect("the checker is of the same build");
+        if let Answer::FailPolls { most, leaps } = answer {
+            self.failing = Failing { failed: 0, most, leaps };
+            self.fails_poll();
+        }
+        Some(Response { answer, ended, payloads: payloads.into_iter() })
+    }
+
+    /// Whether the poll that the program is making fails, because the checker has said that all do.
+    pub fn fails_poll(&mut self) -> bool {
+        let Failing { failed, most, leaps } = self.failing;
+        if most == 0 {
+            return false;
+        }
+        let is_late = || failed.is_multiple_of(64) && the_agent().time_since_pause() > FAILING_TIME_MAX;
+        if failed == most || is_late() {
+            finish(&Query::StillPolling { failed_all: failed == most });
+        }
+        if leaps && failed < LEAPS_MAX {
+            the_agent().clock().leap(LEAP_NS << failed);
+        }
+        self.failing.failed += 1;
+        true
+    }
+
+    /// The program makes a call that is no poll.
+    pub fn stop_failing(&mut self) {
+        self.failing = Failing::default();
+    }
+}
