@@ -41,6 +41,11 @@ fn datatypes_move_the_bytes_of_their_maps() {
 }
 
 #[test]
+fn an_immediate_exchange_ends_when_both_its_halves_have() {
+    passes("exchanges", EVERYWHERE);
+}
+
+#[test]
 fn freed_receives_still_deliver() {
     passes("freed", EVERYWHERE);
 }

@@ -5,6 +5,8 @@
 
 mod arguments;
 mod meeting;
+#[cfg(test)]
+mod tests;
 
 pub use meeting::Presence;
 
