@@ -1,6 +1,6 @@
 //! Writes the exported functions from the table in `rendez-functions`, and names the library as MPICH's ABI does.
 
-use rendez_functions::{Chapter, Function, Passing, Support};
+use rendez_functions::{Chapter, Function, Passing, Support, When};
 
 /// The Rust name of a C type. Each ABI defines MPI's own types under their C names.
 fn rust_type(c_type: &str) -> &str {
@@ -39,11 +39,12 @@ fn export(chapter: &Chapter, function: &Function, suffix: &str) -> String {
         }
     }
     let comm = comm.as_deref().unwrap_or("None");
+    let check = if *when == When::Running { " where crate::library::check_thread" } else { "" };
     match function.returns {
         Some(c_type) => format!("export!({name}({parameters}) -> {} {{ {core} }});\n", rust_type(c_type)),
         None => format!(
             "export!({name}{suffix}({parameters}) -> i32 {{\n    enter::<Abi>(&{name:?}, When::{when:?}, move || {comm}, \
-             #[inline(always)] move || {{\n        {conversions}\n        {core}\n    }})\n}});\n"
+             #[inline(always)] move || {{\n        {conversions}\n        {core}\n    }})\n}}{check});\n"
         ),
     }
 }

@@ -199,18 +199,6 @@ impl Signature {
         self.compare_with_room(other)
     }
 
-    /// The signature of the data that `visit` describes, by giving a basic type's name and a count for each stretch.
-    pub fn of(visit: impl FnOnce(&mut dyn FnMut(&'static str, u64))) -> Signature {
-        let mut parts = Vec::new();
-        visit(&mut |name, count| parts.push(Signature::basic(name, count)));
-        Signature::joined(parts)
-    }
-
-    /// Whether a receive with room for `room` may take a message of these types.
-    pub fn fits_in(&self, room: &Signature) -> bool {
-        self.compare_with_room(room) != TypeMatch::Different
-    }
-
     /// Writes as many runs as `room` allows, and takes them from it.
     fn write(&self, f: &mut fmt::Formatter<'_>, room: &mut usize) -> fmt::Result {
         let list = match &self.unit {

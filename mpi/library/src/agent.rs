@@ -57,12 +57,15 @@ pub(crate) fn caller() -> StackId {
 
 /// Reports that the current call breaks a rule. The rank goes on.
 pub(crate) fn violation(property: Property, reason: StopReason) {
-    report(&RankFinding { property, is_warning: false, reason, places: vec![(caller(), Fact::MadeCall)] });
+    report_call(LIBRARY.call(), property, false, reason);
 }
 
-/// Reports that the current call is legal but suspect.
-pub(crate) fn warning(property: Property, reason: StopReason) {
-    report(&RankFinding { property, is_warning: true, reason, places: vec![(caller(), Fact::MadeCall)] });
+/// Reports a finding about this thread's current call, which is of this function. Any thread may do so.
+pub(crate) fn report_call(function: &'static str, property: Property, is_warning: bool, reason: StopReason) {
+    if let Some(agent) = get() {
+        let places = vec![(agent.stacks().of_caller(function), Fact::MadeCall)];
+        agent.report(&RankFinding { property, is_warning, reason, places });
+    }
 }
 
 /// Tells the checker of a finding, if there is a checker.

@@ -4,9 +4,8 @@ use crate::interface::{Code, CommId};
 use crate::library::{LIBRARY, Phase, SHARED, lock};
 use crate::objects::{Communicator, HandlerAction};
 use crate::{agent, backend};
-use rendez_control::agent::RankFinding;
 use rendez_model::Property;
-use rendez_model::finding::{Fact, StopReason};
+use rendez_model::finding::StopReason;
 use std::rc::Rc;
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
@@ -117,14 +116,9 @@ fn invoke(call: &'static str, handler: Option<(CommId, HandlerAction)>, error: E
         backend::raised(call, &error);
     }
     let Some((comm, action)) = handler else { return Err(error) };
-    if let Some(agent) = agent::get() {
+    if agent::get().is_some() {
         let message = format!("{}, and the program's error handler takes that", error.message);
-        agent.report(&RankFinding {
-            property: error.property(),
-            is_warning: true,
-            reason: StopReason::MpiError { function: call.into(), message },
-            places: vec![(agent.stacks().of_caller(call), Fact::MadeCall)],
-        });
+        agent::report_call(call, error.property(), true, StopReason::MpiError { function: call.into(), message });
     }
     lock(&SHARED.codes).latest = Some((error.class, format!("{call}: {}", error.message)));
     if let HandlerAction::Call(function) = action {

@@ -146,14 +146,12 @@ pub(crate) fn this_thread() -> libc::pthread_t {
     unsafe { libc::pthread_self() }
 }
 
-/// Tells the checker if the program's thread level forbids this thread to make the current call. It is for every call
-/// but the thread-safe ones.
-pub(crate) fn check_thread() {
+/// Tells the checker if the program's thread level forbids this thread to call a function that is not thread-safe.
+pub(crate) fn check_thread(function: &'static str) {
     let Some(initialization) = SHARED.initialization.get().filter(|it| it.main_thread != this_thread())
     else {
         return;
     };
-    let function = LIBRARY.call();
     let message = match initialization.thread_level {
         ThreadLevel::Single => "a second thread calls it, and the thread level is MPI_THREAD_SINGLE",
         ThreadLevel::Funneled => {
@@ -162,10 +160,8 @@ pub(crate) fn check_thread() {
         _ if function == "MPI_Finalize" => "only the thread that initialized MPI may call it",
         _ => return,
     };
-    agent::violation(
-        Property::Usage,
-        StopReason::MpiError { function: function.into(), message: message.into() },
-    );
+    let reason = StopReason::MpiError { function: function.into(), message: message.into() };
+    agent::report_call(function, Property::Usage, false, reason);
 }
 
 macro_rules! lookups {

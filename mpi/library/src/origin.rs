@@ -36,7 +36,7 @@ impl Unfreed {
     }
 
     /// "a communicator from `MPI_Comm_dup`".
-    pub fn describe(&self) -> String {
+    fn describe(&self) -> String {
         format!("{} {} from {}", self.article, self.noun, self.origin.function)
     }
 

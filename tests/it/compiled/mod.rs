@@ -2,6 +2,7 @@
 
 mod collectives;
 mod exported;
+mod freedoms;
 mod python;
 
 use crate::support::{Ran, Scratch};

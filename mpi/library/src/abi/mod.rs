@@ -4,9 +4,10 @@
 //! functions that `build.rs` generates. This file and `pointer` are what any ABI needs.
 #![allow(unsafe_code, reason = "it exports symbols and follows C's pointers")]
 
-/// Exports one function under both of its names. A tool may replace the first and call the second.
+/// Exports one function under both of its names. A tool may replace the first and call the second. Under the
+/// checker, a function after `where` is first called with its name.
 macro_rules! export {
-    ($name:ident($($argument:ident: $kind:ty,)*) -> $result:ty $body:block) => {
+    ($name:ident($($argument:ident: $kind:ty,)*) -> $result:ty $body:block $(where $check:path)?) => {
         const _: () = {
             #[inline(never)]
             extern "C" fn body($($argument: $kind),*) -> $result $body
@@ -15,6 +16,7 @@ macro_rules! export {
             #[inline(never)]
             extern "C" fn with_agent($($argument: $kind),*) -> $result {
                 crate::agent::enter();
+                $($check(stringify!($name));)?
                 let result = body($($argument),*);
                 crate::agent::leave();
                 result

@@ -294,7 +294,7 @@ impl Backend for Live {
         super::exit(code)
     }
 
-    fn finalize(&mut self, _leaks: &[String]) {
+    fn finalize(&mut self) {
         self.endpoint.finish();
     }
 

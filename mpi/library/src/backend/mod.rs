@@ -88,8 +88,8 @@ pub(crate) trait Backend {
     /// Ends the job with this status.
     fn abort(&mut self, code: i32) -> !;
 
-    /// Ends this rank's part. `leaks` has the objects that the program has not freed.
-    fn finalize(&mut self, leaks: &[String]);
+    /// Ends this rank's part.
+    fn finalize(&mut self);
 
     /// The program makes a collective call that moves no data, such as freeing a communicator. MPI lets it wait for the
     /// other members, but it need not.
@@ -134,7 +134,7 @@ pub(crate) fn join() -> Result<Slot> {
         .map_or_else(|| Live::join().map(Slot::Live), |checked| Ok(Slot::Other(Box::new(checked))))
 }
 
-/// Hears of an error before its handler does. Under the checker it does not return.
+/// Hears of an error that is fatal, or of a call that is not supported. Under the checker it does not return.
 pub(crate) fn raised(call: &str, error: &Error) {
     checked::raised(call, error);
 }

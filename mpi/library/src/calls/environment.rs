@@ -57,10 +57,10 @@ pub(crate) fn finalize() -> Result<()> {
     LIBRARY.call.set(call);
     // SAFETY: Null asks for every stream. If the job ends in a deadlock, this rank's output is not lost.
     unsafe { libc::fflush(std::ptr::null_mut()) };
-    let unfreed = LIBRARY.unfreed();
-    unfreed.iter().for_each(Unfreed::warn);
-    let leaks: Vec<_> = unfreed.iter().map(Unfreed::describe).collect();
-    with_backend!(|backend| backend.finalize(&leaks));
+    if crate::agent::get().is_some() {
+        LIBRARY.unfreed().iter().for_each(Unfreed::warn);
+    }
+    with_backend!(|backend| backend.finalize());
     SHARED.enter_phase(Phase::Finalized);
     Ok(())
 }

@@ -65,7 +65,6 @@ pub(super) struct Checked {
     /// The pending requests that the program has freed.
     freed: ByRequest<()>,
     buffers: Buffers,
-    attached: bool,
 }
 
 /// Tells the checker of an error that ends the job, if there is a checker.
@@ -77,7 +76,7 @@ pub(super) fn raised(call: &str, error: &Error) {
     let reason = StopReason::MpiError { function: call.into(), message: message.clone() };
     match error.class {
         Code::ERR_UNSUPPORTED_OPERATION => stop(StopKind::Incomplete, format!("calls {call}, and {message}")),
-        Code::ERR_TRUNCATE => stop(StopKind::Violation(Property::Truncation), reason),
+        _ if error.property() == Property::Truncation => stop(StopKind::Violation(Property::Truncation), reason),
         _ => stop(StopKind::Usage, reason),
     }
 }
@@ -104,6 +103,13 @@ fn with_query<T>(
     }
 }
 
+/// Fails for a buffered send while no buffer is attached. The checker judges whether a buffer is large enough.
+fn check_attached(operation: &Operation) -> Result<()> {
+    let needs_buffer = matches!(operation, Operation::Send(SendCall { mode: Mode::Buffered, to: Some(_), .. }));
+    ensure!(!needs_buffer || LIBRARY.attached.get().is_some(), ERR_BUFFER, "no buffer is attached");
+    Ok(())
+}
+
 /// An operation's data, as what it sends and what it receives.
 fn sides<'a>(operation: &Operation, data: Data<'a>) -> [Option<Data<'a>>; 2] {
     if let Operation::Send(_) = operation { [Some(data), None] } else { [None, Some(data)] }
@@ -118,7 +124,6 @@ impl Checked {
             withheld: ByRequest::new(),
             freed: ByRequest::new(),
             buffers: Buffers::default(),
-            attached: false,
         })
     }
 
@@ -154,13 +159,6 @@ impl Checked {
     fn open(&mut self, operation: &Operation, data: Data<'_>, blocking: bool) {
         self.begin_call();
         let access = match *operation {
-            Operation::Send(SendCall { mode: Mode::Buffered, to: Some(_), .. }) if !self.attached => stop(
-                StopKind::Usage,
-                StopReason::MpiError {
-                    function: LIBRARY.call().into(),
-                    message: "no buffer is attached".into(),
-                },
-            ),
             // The library has taken a copy of what these send.
             Operation::Send(_) if data.replaced => None,
             Operation::Send(send) => send.to.and(Some(Access::Read)),
@@ -190,6 +188,7 @@ impl Backend for Checked {
     }
 
     fn start(&mut self, operation: Operation, data: Data<'_>) -> Result<()> {
+        check_attached(&operation)?;
         self.open(&operation, data, false);
         with_query(Call::Start(operation), sides(&operation, data), |query, payloads| {
             self.tell(query, payloads, Need::Nothing)
@@ -198,6 +197,7 @@ impl Backend for Checked {
     }
 
     fn block(&mut self, operation: Operation, data: Data<'_>) -> Result<Status> {
+        check_attached(&operation)?;
         self.open(&operation, data, true);
         Ok(with_query(Call::Block(operation), sides(&operation, data), |query, payloads| {
             self.block_on(query, payloads, &[operation.request()])
@@ -282,7 +282,6 @@ impl Backend for Checked {
     }
 
     fn attach(&mut self, bytes: u64, overhead: u32) {
-        self.attached = true;
         let start = LIBRARY.attached.get().map_or(0, |(start, _)| start.0);
         if let Ok(space) = Typed::new(Buffer::At(start), bytes as usize, BasicType::MPI_BYTE.id()) {
             self.lend(Request::NULL, [(Access::Write, &space)].into_iter(), false);
@@ -291,7 +290,6 @@ impl Backend for Checked {
     }
 
     fn detach(&mut self) {
-        self.attached = false;
         self.begin_call();
         self.pending.insert(BLOCKING[0], Pending::Send { is_cancelled: false });
         self.block_on(&Query::call(Call::Block(Operation::Detach(BLOCKING[0]))), &[], &[BLOCKING[0]]);
@@ -320,7 +318,7 @@ impl Backend for Checked {
         unreachable!("`aborted` has told the checker")
     }
 
-    fn finalize(&mut self, _leaks: &[String]) {
+    fn finalize(&mut self) {
         let freed: Vec<Request> = self.freed.keys().collect();
         self.freed = ByRequest::new();
         self.wait_for_all(&freed);
