@@ -118,7 +118,12 @@ fn invoke(call: &'static str, handler: Option<(CommId, HandlerAction)>, error: E
     let Some((comm, action)) = handler else { return Err(error) };
     if agent::get().is_some() {
         let message = format!("{}, and the program's error handler takes that", error.message);
-        agent::report_call(call, error.property(), true, StopReason::MpiError { function: call.into(), message });
+        agent::report_call(
+            call,
+            error.property(),
+            true,
+            StopReason::MpiError { function: call.into(), message },
+        );
     }
     lock(&SHARED.codes).latest = Some((error.class, format!("{call}: {}", error.message)));
     if let HandlerAction::Call(function) = action {

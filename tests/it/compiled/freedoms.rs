@@ -124,7 +124,8 @@ fn whole_signatures_are_compared_and_bytes_against_a_type_are_a_warning() {
     let words = "after 599 items comes MPI_FLOAT in place of MPI_INT";
     breaks_until_cured(&scratch, 2, "differs_late", &[0, 1], "mismatch", words);
     for form in [0, 1] {
-        let [bytes, packed] = ["", "cured"].map(|cure| holds(&scratch, &format!("-n 2 -- ./freedoms takes_bytes {form} {cure}")));
+        let [bytes, packed] = ["", "cured"]
+            .map(|cure| holds(&scratch, &format!("-n 2 -- ./freedoms takes_bytes {form} {cure}")));
         assert!(matches!(list(&bytes, "warnings"), [only] if only["property"] == "mismatch"), "{bytes:#}");
         assert!(list(&packed, "warnings").is_empty(), "{packed:#}");
     }
@@ -150,10 +151,14 @@ fn each_unfreed_handle_is_a_warning_at_the_line_that_made_it() {
     assert_eq!(list(&report, "warnings").len(), 3, "{report:#}");
     for function in ["MPI_Comm_dup", "MPI_Send_init", "MPI_Info_create"] {
         let names = |text: &Value| text.as_str().is_some_and(|text| text.contains(function));
-        let is_told = |it: &Value| it["property"] == "leak" && names(&it["message"]) && names(&it["notes"][0]["at"]["text"]);
+        let is_told = |it: &Value| {
+            it["property"] == "leak" && names(&it["message"]) && names(&it["notes"][0]["at"]["text"])
+        };
         assert!(list(&report, "warnings").iter().any(is_told), "{function}: {report:#}");
     }
-    assert!(list(&holds(&scratch, "-n 2 --allow-unfreed -- ./freedoms frees_nothing 0"), "warnings").is_empty());
+    assert!(
+        list(&holds(&scratch, "-n 2 --allow-unfreed -- ./freedoms frees_nothing 0"), "warnings").is_empty()
+    );
 }
 
 #[test]
@@ -163,7 +168,10 @@ fn an_error_is_a_warning_if_the_program_handles_it() {
         let job = format!("-n 2 -- ./freedoms is_truncated {form}");
         expect(&scratch, &[(&job, "truncation", "does not fit")]);
         let report = holds(&scratch, &format!("{job} cured"));
-        assert!(matches!(list(&report, "warnings"), [only] if only["property"] == "truncation"), "{report:#}");
+        assert!(
+            matches!(list(&report, "warnings"), [only] if only["property"] == "truncation"),
+            "{report:#}"
+        );
     }
 }
 

@@ -12,14 +12,8 @@ use std::io::Write;
 const SUFFIX_BYTES: usize = 12;
 
 fn host() -> u32 {
-    if !LAUNCH.portable {
-        return LAUNCH.rank.checked_div(LAUNCH.ranks_per_host).unwrap_or(0);
-    }
-    match crate::variant(Freedom::Hosts) {
-        Variant::Usual => 0,
-        Variant::First => LAUNCH.rank,
-        Variant::Second => LAUNCH.rank % 2,
-    }
+    let variant = if LAUNCH.portable { crate::variant(Freedom::Hosts) } else { Variant::Usual };
+    variant.host_of(LAUNCH.rank, LAUNCH.ranks_per_host)
 }
 
 fn real_names() -> utsname {

@@ -76,7 +76,9 @@ pub(super) fn raised(call: &str, error: &Error) {
     let reason = StopReason::MpiError { function: call.into(), message: message.clone() };
     match error.class {
         Code::ERR_UNSUPPORTED_OPERATION => stop(StopKind::Incomplete, format!("calls {call}, and {message}")),
-        _ if error.property() == Property::Truncation => stop(StopKind::Violation(Property::Truncation), reason),
+        _ if error.property() == Property::Truncation => {
+            stop(StopKind::Violation(Property::Truncation), reason)
+        }
         _ => stop(StopKind::Usage, reason),
     }
 }
@@ -105,7 +107,8 @@ fn with_query<T>(
 
 /// Fails for a buffered send while no buffer is attached. The checker judges whether a buffer is large enough.
 fn check_attached(operation: &Operation) -> Result<()> {
-    let needs_buffer = matches!(operation, Operation::Send(SendCall { mode: Mode::Buffered, to: Some(_), .. }));
+    let needs_buffer =
+        matches!(operation, Operation::Send(SendCall { mode: Mode::Buffered, to: Some(_), .. }));
     ensure!(!needs_buffer || LIBRARY.attached.get().is_some(), ERR_BUFFER, "no buffer is attached");
     Ok(())
 }
