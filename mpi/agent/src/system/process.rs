@@ -4,8 +4,9 @@ use super::real::{self, Opaque};
 use super::signals;
 use crate::{LAUNCH, snapshot};
 use libc::{c_int, pid_t};
-use rendez_control::Launch;
+use rendez_control::{Launch, Mailbox};
 use rustix::process::{WaitId, WaitIdOptions};
+use std::os::fd::BorrowedFd;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU8, AtomicU64, Ordering::Relaxed};
 
 /// What a process is to the checker.
@@ -60,7 +61,11 @@ unsafe extern "C" {
 pub(super) fn role() -> Role {
     match ROLE.load(Relaxed) {
         0 => {
+            // The rank closes this descriptor when it joins, so a program that it starts cannot take its place.
+            // SAFETY: The call fails if it is not open.
+            let mailbox = rustix::io::fcntl_getfd(unsafe { BorrowedFd::borrow_raw(Mailbox::MEMORY) });
             let role = match RENDEZ_LINKED {
+                _ if mailbox.is_err() => Role::Other,
                 Linked { mpi: 1.., .. } => Role::Rank,
                 Linked { python: 1.., .. } => Role::Interpreter,
                 _ => Role::Other,
