@@ -125,7 +125,8 @@ pub(crate) fn on_system_call(info: &libc::siginfo_t, context: &mut libc::ucontex
         {
             untrapped(|| processor::perform(context, number, arguments));
         }
-        (libc::SYS_getpid | libc::SYS_gettid | libc::SYS_getuid | libc::SYS_geteuid, _) => {
+        // Not `getpid` or `gettid`: a signal sent to the result could reach the backup.
+        (libc::SYS_getuid | libc::SYS_geteuid, _) => {
             untrapped(|| processor::perform(context, number, arguments));
         }
         _ => {

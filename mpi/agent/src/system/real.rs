@@ -143,7 +143,13 @@ pub(crate) fn time(clock: clockid_t) -> Duration {
     Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
 
-/// The process's real number.
+/// The process's real number, to give to a system call. Asking is not hidden from the snapshots, so if they fork the
+/// rank for that call, they do so now, and this is the fork's number.
 pub(super) fn pid() -> pid_t {
-    crate::snapshot::untrapped(rustix::process::getpid).as_raw_nonzero().get()
+    rustix::process::getpid().as_raw_nonzero().get()
+}
+
+/// The process's real number, which may change at the program's next system call.
+pub(super) fn current_pid() -> pid_t {
+    crate::snapshot::untrapped(pid)
 }

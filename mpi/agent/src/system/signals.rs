@@ -214,7 +214,7 @@ fn pass_on(signal: c_int, info: &mut siginfo_t, context: &mut ucontext_t) {
     }
     if handler == SIG_DFL || handler == SIG_IGN || is_looping {
         // SAFETY: A signal that is no fault has a sender.
-        if !LAUNCH.debugged && (is_fault || unsafe { info.si_pid() } == real::pid()) {
+        if !LAUNCH.debugged && (is_fault || unsafe { info.si_pid() } == real::current_pid()) {
             channel::crash(signal, stacks::of_interrupted(context));
         }
         return snapshot::untrapped(|| {

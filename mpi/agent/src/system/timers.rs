@@ -145,9 +145,9 @@ impl Timer {
     fn fire(&self) -> bool {
         let (signal, value, target) =
             (self.signal.load(Relaxed), self.value.load(Relaxed), self.target.load(Relaxed));
-        let own_thread = || snapshot::untrapped(rustix::thread::gettid).as_raw_nonzero().get();
+        let (process, own_thread) = (real::pid().into(), rustix::thread::gettid().as_raw_nonzero().get());
         let thread = match self.notify.load(Relaxed) {
-            libc::SIGEV_SIGNAL => own_thread(),
+            libc::SIGEV_SIGNAL => own_thread,
             libc::SIGEV_THREAD_ID => target as c_int,
             libc::SIGEV_THREAD => {
                 run_on_new_thread(target, value);
@@ -155,11 +155,10 @@ impl Timer {
             }
             _ => return false,
         };
-        let effect = (thread == own_thread()).then(|| signals::effect(signal));
+        let effect = (thread == own_thread).then(|| signals::effect(signal));
         let info =
             TimerInfo { signal, error: 0, code: libc::SI_TIMER, id_and_overrun: 0, value, rest: [0; 12] };
-        let (info, process, number) =
-            (std::ptr::from_ref(&info) as c_long, real::pid().into(), signal.into());
+        let (info, number) = (std::ptr::from_ref(&info) as c_long, signal.into());
         // SAFETY: The information has the kernel's layout, and is only read.
         unsafe {
             match effect {
@@ -239,7 +238,8 @@ pub(super) fn set_in_mpi(in_mpi: bool) {
 pub(super) fn keep_wake_up() {
     if let Some(deadline) = next_deadline()
         && let Some(wake_up) = WAKE_UP.get().filter(|wake_up| !wake_up.in_mpi.load(Relaxed))
-        && (wake_up.armed_for.load(Relaxed) != deadline || wake_up.process.load(Relaxed) != real::pid())
+        && (wake_up.armed_for.load(Relaxed) != deadline
+            || wake_up.process.load(Relaxed) != real::current_pid())
     {
         snapshot::untrapped(|| wake_up.arm(deadline));
     }
