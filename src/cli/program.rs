@@ -3,6 +3,7 @@
 use super::args::time;
 use super::batch::{self, Batch, Status};
 use clap::Args;
+use rendez::traces::Trace;
 use rendez::{Case, Escape, InputError, Program, Report, Suppressions};
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -13,39 +14,39 @@ const HEADING: &str = "Compiled programs";
 #[derive(Args)]
 pub struct ProgramArgs {
     /// How many ranks the program has
-    #[arg(short = 'n', long, value_name = "N", requires = "program", help_heading = HEADING)]
+    #[arg(short = 'n', long, value_name = "N", help_heading = HEADING)]
     #[arg(value_parser = clap::value_parser!(u32).range(1..))]
     ranks: Option<u32>,
     /// Give up on a rank that makes no MPI call for so much real time [default: 10s]
-    #[arg(long, value_name = "T", requires = "program", help_heading = HEADING, value_parser = time)]
+    #[arg(long, value_name = "T", help_heading = HEADING, value_parser = time)]
     max_compute: Option<Duration>,
     /// Take a polling loop to repeat itself after so many failed rounds, even if its memory does not
-    #[arg(long, value_name = "N", requires = "program", help_heading = HEADING)]
+    #[arg(long, value_name = "N", help_heading = HEADING)]
     #[arg(value_parser = clap::value_parser!(u32).range(1..))]
     max_polls: Option<u32>,
     /// Do not warn of communicators, groups, datatypes and operations that stay unfreed
-    #[arg(long, requires = "program", help_heading = HEADING)]
+    #[arg(long, help_heading = HEADING)]
     allow_unfreed: bool,
     /// Hide the findings that this file lists
-    #[arg(long, value_name = "FILE", requires = "program", help_heading = HEADING)]
+    #[arg(long, value_name = "FILE", help_heading = HEADING)]
     suppress: Option<PathBuf>,
     /// Save the files that the reported run writes in this folder
-    #[arg(long, value_name = "DIR", requires = "program", help_heading = HEADING)]
+    #[arg(long, value_name = "DIR", help_heading = HEADING)]
     keep_files: Option<PathBuf>,
     /// Let the ranks do what cannot be undone: network, files, devices, ipc or signals
-    #[arg(long, value_name = "WHAT", requires = "program", help_heading = HEADING, value_delimiter = ',')]
+    #[arg(long, value_name = "WHAT", help_heading = HEADING, value_delimiter = ',')]
     allow: Vec<Escape>,
     /// For `check`: stop after so much processor time, of the ranks too
-    #[arg(long, value_name = "T", requires = "program", help_heading = HEADING, value_parser = time)]
+    #[arg(long, value_name = "T", help_heading = HEADING, value_parser = time)]
     max_cpu: Option<Duration>,
     /// For `check`: leave out the runs that depart from the natural schedule more often than this
-    #[arg(long, value_name = "K", requires = "program", help_heading = HEADING)]
+    #[arg(long, value_name = "K", help_heading = HEADING)]
     max_departures: Option<u32>,
     /// For `sim`: let computing take X times the processor time that it really takes
-    #[arg(long, value_name = "X", requires = "program", help_heading = HEADING, value_parser = scale)]
+    #[arg(long, value_name = "X", help_heading = HEADING, value_parser = scale)]
     compute_scale: Option<f64>,
     /// An MPI program and its arguments. It is run many times, but changes none of your files
-    #[arg(last = true, value_name = "PROGRAM", requires = "ranks", conflicts_with = "files")]
+    #[arg(last = true, value_name = "PROGRAM")]
     program: Vec<OsString>,
 }
 
@@ -53,8 +54,7 @@ fn scale(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|scale| (0.0..=1e6).contains(scale)).ok_or("give a number from 0 to 1000000")
 }
 
-/// The error for an option of programs that is given with files. Clap lets it pass, since the program that it
-/// requires would conflict with the files.
+/// The error for an option of programs that is given with files.
 pub fn without_program(option: &str, files: &[PathBuf]) -> InputError {
     if let Err(error) = files.iter().try_for_each(|file| rendez::mpi::refuse_source(file)) {
         return error;
@@ -65,6 +65,18 @@ pub fn without_program(option: &str, files: &[PathBuf]) -> InputError {
         _ => {
             InputError::new(format!("{option} goes only with a program")).with_help("write `-n N -- PROGRAM`")
         }
+    }
+}
+
+/// The trace that a program is to settle, if files are given with it.
+fn recording(command: &str, files: &[PathBuf]) -> Result<Option<Trace>, InputError> {
+    match files {
+        [] => Ok(None),
+        [file] if command == "check" && (rendez::is_trace(file) || !file.exists()) => {
+            rendez::open_trace(file).map(Some)
+        }
+        [file, ..] => Err(InputError::new(format!("{} cannot be used with a program", file.display()))
+            .with_help("write `-n N -- PROGRAM`, or `check TRACE -- PROGRAM` with one trace")),
     }
 }
 
@@ -96,7 +108,7 @@ impl ProgramArgs {
         files: &[PathBuf],
         attempt: impl Fn(&Case) -> Result<Report, InputError>,
     ) -> Result<Status, InputError> {
-        let Some((ranks, (path, args))) = self.ranks.zip(self.program.split_first()) else {
+        let Some((path, args)) = self.program.split_first() else {
             return match self
                 .flags()
                 .first()
@@ -106,6 +118,23 @@ impl ProgramArgs {
                 Some(option) => Err(without_program(option, files)),
                 None => batch.try_files(files, attempt),
             };
+        };
+        let recording = recording(batch.command, files)?;
+        let ranks = match (self.ranks, &recording) {
+            (Some(ranks), Some(trace)) if ranks != trace.header().ranks => {
+                let message =
+                    format!("-n is {ranks}, but {} has {} ranks", trace.name(), trace.header().ranks);
+                return Err(InputError::new(message).with_help("leave -n out"));
+            }
+            (Some(ranks), _) => ranks,
+            (None, Some(trace)) => {
+                batch.flags.extend(["-n".into(), trace.header().ranks.to_string()]);
+                trace.header().ranks
+            }
+            (None, None) => {
+                let error = InputError::new("a program needs its number of ranks, which is --ranks or -n");
+                return Err(error.with_help("write `-n N -- PROGRAM`"));
+            }
         };
         let is_sim = batch.command == "sim";
         super::warn_unused(
@@ -132,6 +161,7 @@ impl ProgramArgs {
         batch.flags.extend(self.flags());
         batch.program = &self.program;
         let case = Case::of_program(program).map(|case| batch::configured(case, batch.shared));
+        let case = case.map(|case| recording.iter().fold(case, Case::settling));
         batch.try_cases([(case, path.into())], attempt)
     }
 }
