@@ -58,7 +58,7 @@ pub(crate) struct Channel {
     computed: Duration,
 }
 
-fn this_thread() -> usize {
+pub(crate) fn this_thread() -> usize {
     // SAFETY: It takes no argument.
     unsafe { libc::pthread_self() as usize }
 }

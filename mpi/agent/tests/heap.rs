@@ -11,12 +11,12 @@ mod arena;
 mod pages;
 
 use arena::Arena;
-use pages::{Descriptor, PAGE, Pages};
+use pages::{Group, PAGE, Pages};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use std::collections::BTreeMap;
 
-const LIMIT: usize = 1 << 13;
+const LIMIT: usize = 1 << 17;
 
 /// An arena never touches its blocks, so only its descriptors need memory.
 struct Heap {
@@ -34,7 +34,7 @@ enum Step {
 
 impl Heap {
     fn after(steps: &[Step]) -> Heap {
-        let mut descriptors = vec![0u128; LIMIT * size_of::<Descriptor>() / size_of::<u128>()];
+        let mut descriptors = vec![0u128; Group::bytes_for(LIMIT) / size_of::<u128>()];
         // SAFETY: The vector is zeroed, and lives as long as the arena.
         let pages = unsafe { Pages::new(1 << 40, descriptors.as_mut_ptr_range().end.cast(), LIMIT) };
         let mut heap = Heap { arena: Arena::new(pages), descriptors, sizes: BTreeMap::new() };
@@ -75,7 +75,7 @@ impl Heap {
 }
 
 fn steps() -> impl Strategy<Value = Vec<Step>> {
-    let size = || prop_oneof![0..40usize, 700..2100usize, 1000..1010usize, 0..20 * PAGE];
+    let size = || prop_oneof![0..40usize, 700..2100usize, 1000..1010usize, 0..20 * PAGE, 0..300 * PAGE];
     let alignment = prop_oneof![5 => Just(16), 1 => (0..16).prop_map(|power| 1usize << power)];
     let step = prop_oneof![
         4 => (size(), alignment).prop_map(|(size, alignment)| Step::Allocate { size, alignment }),

@@ -1,5 +1,6 @@
 //! `check`, `sim` and `replay` of compiled programs.
 
+mod buffers;
 mod collectives;
 mod exported;
 mod freedoms;

@@ -4,14 +4,14 @@
 //! block takes the first free slot of the first *slab* of its size class that has one; a slab is one page, which is
 //! freed with its last block. A large block takes the first run of free pages.
 
-use super::pages::{Descriptor, PAGE, Pages};
+use super::pages::{Descriptor, MARKS, PAGE, Pages};
 use std::ops::Range;
 
 /// The bytes after each block that no other block uses. With these, a block has at least the room that glibc gives it.
 const SLACK: usize = 8;
 
 /// The size of a slot in each class.
-const SLOTS: [usize; 29] = [
+const SLOTS: [usize; LARGE] = [
     32, 48, 64, 80, 96, 112, 128, 144, 160, 176, 192, 208, 224, 240, 256, 272, 288, 304, 336, 368, 400, 448,
     512, 576, 672, 816, 1024, 1360, 2048,
 ];
@@ -19,8 +19,8 @@ const SLOTS: [usize; 29] = [
 /// The alignment of every block.
 pub const ALIGNMENT: usize = 16;
 
-/// The mark of a large block's first page. The mark `1 << class` is that of a slab with a free slot.
-const LARGE: u32 = 1 << SLOTS.len();
+/// The mark of a large block's first page. A slab with a free slot has its class as its mark.
+const LARGE: usize = MARKS - 1;
 
 /// For each multiple of `ALIGNMENT`, the first class whose slots are that large.
 static CLASS_OF: [u8; PAGE / 2 / ALIGNMENT + 1] = {
@@ -124,9 +124,9 @@ impl Arena {
 
     /// Replaces a class's first slab by the next that has a free slot.
     fn advance(&mut self, class: usize) {
-        let next = self.pages.first_marked(1 << class);
+        let next = self.pages.first_marked(class);
         if let Some(page) = next {
-            self.pages.unmark(page, 1 << class);
+            self.pages.unmark(page, class);
         }
         self.first_slab[class] = next.unwrap_or(NO_SLAB);
     }
@@ -188,13 +188,13 @@ impl Arena {
             if page == first {
                 self.advance(class)
             } else {
-                self.pages.unmark(page, 1 << class)
+                self.pages.unmark(page, class)
             }
             self.pages.release(page, 1);
         } else if was_full {
             self.first_slab[class] = first.min(page);
             if first != NO_SLAB {
-                self.pages.mark(first.max(page), 1 << class);
+                self.pages.mark(first.max(page), class);
             }
         }
     }

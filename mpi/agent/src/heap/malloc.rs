@@ -5,6 +5,7 @@
 use super::arena::{ALIGNMENT, Block};
 use super::pages::PAGE;
 use super::{PROGRAM, discard, fail};
+use crate::watch;
 use std::ffi::{c_int, c_void};
 use std::ops::Range;
 use std::ptr::{copy_nonoverlapping, null_mut, write_bytes};
@@ -17,15 +18,16 @@ fn refuse(error: c_int) -> *mut c_void {
 
 #[inline(always)]
 fn allocate(size: usize, alignment: usize) -> *mut c_void {
-    match PROGRAM.with(|arena| arena.allocate(size, alignment)) {
+    match PROGRAM.get().allocate(size, alignment) {
         Some(address) => address as *mut c_void,
         None => refuse(libc::ENOMEM),
     }
 }
 
 #[inline(always)]
-fn block_at(pointer: *mut c_void, complaint: &str) -> Block {
-    match PROGRAM.with(|arena| arena.find(pointer as usize)) {
+pub(super) fn block_at(pointer: *mut c_void, complaint: &str) -> Block {
+    let block = PROGRAM.get().find(pointer as usize);
+    match block {
         Some(block) if block.start == pointer as usize => block,
         _ => fail(complaint),
     }
@@ -36,12 +38,14 @@ fn block_at(pointer: *mut c_void, complaint: &str) -> Block {
 fn zero(range: Range<usize>) {
     // SAFETY: The bytes are part of a live block, which only this thread may use.
     let fill = |range: Range<usize>| unsafe { write_bytes(range.start as *mut u8, 0, range.len()) };
-    if range.len() < PAGE {
-        return fill(range);
-    }
+    if range.len() < PAGE { fill(range) } else { zero_pages(range.start, range.end, fill) }
+}
+
+#[inline(never)]
+fn zero_pages(start: usize, end: usize, fill: impl Fn(Range<usize>)) {
     static ZEROS: [u8; PAGE] = [0; PAGE];
-    let discarded = discard(range.clone(), crate::snapshot::will_change);
-    for part in [range.start..discarded.start, discarded.end..range.end] {
+    let discarded = discard(start..end, crate::snapshot::will_change);
+    for part in [start..discarded.start, discarded.end..end] {
         for start in part.clone().step_by(PAGE) {
             let length = PAGE.min(part.end - start);
             // SAFETY: As above.
@@ -53,9 +57,9 @@ fn zero(range: Range<usize>) {
 }
 
 #[inline(always)]
-fn release(block: Block) {
+pub(super) fn release(block: Block) {
     zero(block.start..block.start + block.room);
-    PROGRAM.with(|arena| arena.free(block));
+    PROGRAM.get().free(block);
 }
 
 #[unsafe(no_mangle)]
@@ -71,7 +75,11 @@ extern "C" fn calloc(count: usize, size: usize) -> *mut c_void {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn free(pointer: *mut c_void) {
     if !pointer.is_null() {
-        release(block_at(pointer, "free(): the block was freed already, or was never allocated"));
+        let block = block_at(pointer, "free(): the block was freed already, or was never allocated");
+        // A block with a pending buffer is kept for ever, so that the operation harms no other.
+        if !watch::on_free(block.bytes()) {
+            release(block);
+        }
     }
 }
 
@@ -82,20 +90,25 @@ unsafe extern "C" fn realloc(pointer: *mut c_void, size: usize) -> *mut c_void {
     }
     let block = block_at(pointer, "realloc(): the block was freed already, or was never allocated");
     if size == 0 {
-        release(block);
+        // SAFETY: The caller's promise is the same.
+        unsafe { free(pointer) };
         return null_mut();
     }
-    if size < block.size {
+    // Another allocator might move the block, whatever the new size.
+    let is_lent = watch::on_free(block.bytes());
+    if !is_lent && size < block.size {
         zero(block.start + size..block.start + block.room);
     }
-    if PROGRAM.with(|arena| arena.resize(block, size)) {
+    if !is_lent && PROGRAM.get().resize(block, size) {
         return pointer;
     }
     let moved = allocate(size, ALIGNMENT);
     if !moved.is_null() {
         // SAFETY: Both blocks are live, and have that much room.
         unsafe { copy_nonoverlapping(pointer, moved, size.min(block.room)) };
-        release(block);
+        if !is_lent {
+            release(block);
+        }
     }
     moved
 }
@@ -124,7 +137,7 @@ unsafe extern "C" fn posix_memalign(result: *mut *mut c_void, alignment: usize, 
     if !alignment.is_power_of_two() || alignment < size_of::<usize>() {
         return libc::EINVAL;
     }
-    let Some(address) = PROGRAM.with(|arena| arena.allocate(size, alignment)) else { return libc::ENOMEM };
+    let Some(address) = PROGRAM.get().allocate(size, alignment) else { return libc::ENOMEM };
     // SAFETY: The caller gives a place for the result.
     unsafe { result.write(address as *mut c_void) };
     0
@@ -143,5 +156,5 @@ extern "C" fn pvalloc(size: usize) -> *mut c_void {
 /// The size that was asked for, so that a program which uses all that it is told of stays within the block's bounds.
 #[unsafe(no_mangle)]
 extern "C" fn malloc_usable_size(pointer: *mut c_void) -> usize {
-    PROGRAM.with(|arena| arena.find(pointer as usize)).map_or(0, |block| block.size)
+    PROGRAM.get().find(pointer as usize).map_or(0, |block| block.size)
 }

@@ -8,8 +8,12 @@ mod arena;
 mod malloc;
 mod pages;
 mod shared;
+mod slice;
 
-use arena::Block;
+pub(crate) use shared::has_had_threads;
+pub(crate) use slice::TrackedSlice;
+
+use rendez_control::agent::HeapPlace;
 use rustix::mm::{Advice, madvise};
 use shared::{SYSTEM_PAGE_MAX, SharedArena};
 use std::alloc::{GlobalAlloc, Layout};
@@ -45,26 +49,20 @@ pub(crate) fn tracked() -> Range<usize> {
 
 /// The part of [`tracked`] outside which every byte is zero. It is aligned to 4 KiB, and both of its ends move.
 pub(crate) fn in_use() -> Range<usize> {
-    PROGRAM.with(|arena| arena.extent())
-}
-
-/// What an address is to the program's `malloc`.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Place {
-    /// It is not in the heap.
-    Elsewhere,
-    /// It is in this block, or in the slack after it.
-    Block(Range<usize>),
-    /// It is in the heap, but in no block.
-    Freed,
+    PROGRAM.get().extent()
 }
 
 /// The block that holds an address.
-pub(crate) fn block_of(address: usize) -> Place {
+pub(crate) fn block_of(address: usize) -> HeapPlace {
     if !tracked().contains(&address) {
-        return Place::Elsewhere;
+        return HeapPlace::Elsewhere;
     }
-    PROGRAM.with(|arena| arena.find(address)).map_or(Place::Freed, |block| Place::Block(block.bytes()))
+    PROGRAM.get().find(address).map_or(HeapPlace::Freed, |block| HeapPlace::Block(block.bytes()))
+}
+
+/// False in a signal handler that has interrupted the agent's own allocator.
+pub(crate) fn can_allocate() -> bool {
+    UNTRACKED.try_get().is_some()
 }
 
 /// Aborts, as glibc does when its heap is misused.
@@ -100,21 +98,18 @@ struct Untracked;
 #[global_allocator]
 static ALLOCATOR: Untracked = Untracked;
 
-fn own_block(arena: &mut arena::Arena, pointer: *mut u8) -> Block {
-    arena.find(pointer as usize).unwrap_or_else(|| fail("the agent freed a block that is not its own"))
-}
-
 // SAFETY: The arena's live blocks are apart, and have the size and alignment that were asked for.
 unsafe impl GlobalAlloc for Untracked {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        UNTRACKED.with(|arena| arena.allocate(layout.size(), layout.align())).unwrap_or(0) as *mut u8
+        UNTRACKED.get().allocate(layout.size(), layout.align()).unwrap_or(0) as *mut u8
     }
 
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
         discard(pointer as usize..pointer as usize + layout.size(), drop);
-        UNTRACKED.with(|arena| {
-            let block = own_block(arena, pointer);
-            arena.free(block);
-        });
+        let mut arena = UNTRACKED.get();
+        let block = arena
+            .find(pointer as usize)
+            .unwrap_or_else(|| fail("the agent freed a block that is not its own"));
+        arena.free(block);
     }
 }

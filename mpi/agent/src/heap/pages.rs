@@ -3,13 +3,29 @@
 /// The unit in which an arena is divided, whatever the system's page size.
 pub const PAGE: usize = 4096;
 
-/// What a range of pages has to offer.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-struct Summary {
-    /// The length of the longest gap that starts in the range.
-    longest_gap: u32,
-    /// The union of the pages' marks.
-    marks: u32,
+/// How many marks there are, of which a page may have any.
+pub const MARKS: usize = 30;
+
+/// The pages in a [`Group`], and the bits in a word.
+const WIDTH: usize = 64;
+
+/// The levels of a mark's tree of bits, which are enough for 2^30 pages.
+const LEVELS: usize = 5;
+
+/// The metadata of consecutive pages.
+#[repr(C)]
+pub struct Group {
+    /// At level 0, a bit for each page that has the mark; above, for each word of the level below that is not zero. A
+    /// word lies in the first group that it covers.
+    marks: [[u64; MARKS]; LEVELS],
+    descriptors: [Descriptor; WIDTH],
+}
+
+impl Group {
+    /// The bytes of metadata for so many pages.
+    pub const fn bytes_for(pages: usize) -> usize {
+        pages.div_ceil(WIDTH) * size_of::<Group>()
+    }
 }
 
 /// One page's metadata. All of it is zero unless a gap, a slab or a large block starts at the page.
@@ -23,37 +39,42 @@ pub struct Descriptor {
     pub class: u32,
     /// The length of the gap that ends here.
     gap_before: u32,
-    /// The page's leaf of the tree, and the inner node between it and the next leaf.
-    nodes: [Summary; 2],
+    /// The page's leaf of the tree of gaps, and the inner node between it and the next leaf.
+    nodes: [u32; 2],
     /// For a slab, the second byte of each block's size. A slab with more slots has only blocks below 256 bytes.
     pub size_high: [u8; 16],
     /// For a slab, the first byte of each block's size.
     pub size_low: [u8; 128],
 }
 
-/// The pages from `base` upwards, whose descriptors lie from `descriptors` downwards.
+/// The pages from `base` upwards, whose metadata lies from `groups` downwards.
 ///
-/// A *gap* is a maximal run of free pages below `top`. A binary tree of [`Summary`]s finds the first gap that is long
-/// enough, and the pages that have a mark. Its nodes are numbered in order, so that a small heap has a small tree.
+/// A *gap* is a maximal run of free pages below `top`. Each node of a binary tree holds the length of the longest gap that
+/// starts among its pages. The nodes are numbered in order, so that a small heap has a small tree.
 pub struct Pages {
     base: usize,
-    descriptors: *mut Descriptor,
+    groups: *mut Group,
     limit: usize,
     /// The page after the last one in use.
     top: usize,
 }
 
+#[inline(always)]
+const fn pages_per_bit(level: usize) -> usize {
+    1 << (WIDTH.ilog2() as usize * level)
+}
+
 impl Pages {
     /// # Safety
-    /// `limit`, a power of two, pages from `base`, and as many descriptors below `descriptors`, must be zeroed memory
+    /// `limit`, a power of two, pages from `base`, and their metadata below `groups`, must be zeroed memory
     /// that nothing else uses.
-    pub unsafe fn new(base: usize, descriptors: *mut Descriptor, limit: usize) -> Pages {
-        Pages { base, descriptors, limit, top: 0 }
+    pub unsafe fn new(base: usize, groups: *mut Group, limit: usize) -> Pages {
+        Pages { base, groups, limit, top: 0 }
     }
 
-    /// The addresses outside which all pages and descriptors are zero.
+    /// The addresses outside which all pages and metadata are zero.
     pub fn extent(&self) -> std::ops::Range<usize> {
-        let lowest = self.descriptors as usize - self.leaves() * size_of::<Descriptor>();
+        let lowest = self.groups as usize - Group::bytes_for(self.leaves());
         lowest / PAGE * PAGE..self.address(self.top)
     }
 
@@ -70,14 +91,19 @@ impl Pages {
     }
 
     #[inline(always)]
-    pub fn descriptor(&mut self, page: usize) -> &mut Descriptor {
-        assert!(page < self.limit, "a descriptor is of a page of the arena");
-        // SAFETY: `new` was given the memory of `limit` descriptors, for which zero is a valid value.
-        unsafe { &mut *self.descriptors.sub(page + 1) }
+    fn group(&mut self, page: usize) -> &mut Group {
+        assert!(page < self.limit, "metadata is of a page of the arena");
+        // SAFETY: `new` was given the memory of `limit` pages' groups, for which zero is a valid value.
+        unsafe { &mut *self.groups.sub(page / WIDTH + 1) }
     }
 
     #[inline(always)]
-    fn node(&mut self, index: usize) -> &mut Summary {
+    pub fn descriptor(&mut self, page: usize) -> &mut Descriptor {
+        &mut self.group(page).descriptors[page % WIDTH]
+    }
+
+    #[inline(always)]
+    fn node(&mut self, index: usize) -> &mut u32 {
         &mut self.descriptor(index / 2).nodes[index % 2]
     }
 
@@ -87,70 +113,72 @@ impl Pages {
         self.top.next_power_of_two()
     }
 
-    #[inline(always)]
-    fn update(&mut self, page: usize, change: impl FnOnce(&mut Summary)) {
-        let (mut index, mut step, leaves) = (2 * page, 1, self.leaves());
-        change(self.node(index));
-        let mut summary = *self.node(index);
-        while step < leaves {
-            let sibling = *self.node(index ^ (2 * step));
-            summary.longest_gap = summary.longest_gap.max(sibling.longest_gap);
-            summary.marks |= sibling.marks;
+    /// Records the length of the gap that starts at a page.
+    fn set_gap(&mut self, page: usize, length: usize) {
+        let (mut index, mut step, mut longest, leaves) = (2 * page, 1, length as u32, self.leaves());
+        while std::mem::replace(self.node(index), longest) != longest && step < leaves {
+            longest = longest.max(*self.node(index ^ (2 * step)));
             index = (index | step) & !(2 * step);
-            if std::mem::replace(self.node(index), summary) == summary {
-                break;
-            }
             step *= 2;
         }
     }
 
-    /// The first page whose summary is `wanted`.
-    #[inline(always)]
-    fn first(&mut self, wanted: impl Fn(Summary) -> bool) -> Option<usize> {
+    /// The start of the first gap of at least `count` pages.
+    fn first_gap(&mut self, count: usize) -> Option<usize> {
         let (mut index, mut step) = (self.leaves() - 1, self.leaves() / 2);
-        if !wanted(*self.node(index)) {
+        if (*self.node(index) as usize) < count {
             return None;
         }
         while step > 0 {
-            index = if wanted(*self.node(index - step)) { index - step } else { index + step };
+            index = if *self.node(index - step) as usize >= count { index - step } else { index + step };
             step /= 2;
         }
         Some(index / 2)
     }
 
-    pub fn mark(&mut self, page: usize, mark: u32) {
-        self.update(page, |summary| summary.marks |= mark);
+    /// The word of a level that covers a page, and the page's bit in it.
+    #[inline(always)]
+    fn word(&mut self, page: usize, mark: usize, level: usize) -> (&mut u64, u64) {
+        let first = page & !(WIDTH * pages_per_bit(level) - 1);
+        (&mut self.group(first).marks[level][mark], 1 << (page / pages_per_bit(level) % WIDTH))
     }
 
-    pub fn unmark(&mut self, page: usize, mark: u32) {
-        self.update(page, |summary| summary.marks &= !mark);
-    }
-
-    pub fn first_marked(&mut self, mark: u32) -> Option<usize> {
-        self.first(|summary| summary.marks & mark != 0)
-    }
-
-    /// The last page up to `page` that has a mark.
-    pub fn last_marked(&mut self, page: usize, mark: u32) -> Option<usize> {
-        // The pages before `end` are a few whole subtrees, one for each of its bits.
-        let mut end = page + 1;
-        while end > 0 {
-            let width = 1 << end.trailing_zeros();
-            let (mut index, mut step) = (2 * end - width - 1, width / 2);
-            if self.node(index).marks & mark != 0 {
-                while step > 0 {
-                    index =
-                        if self.node(index + step).marks & mark != 0 { index + step } else { index - step };
-                    step /= 2;
-                }
-                return Some(index / 2);
-            }
-            end -= width;
+    pub fn mark(&mut self, page: usize, mark: usize) {
+        for level in 0..LEVELS {
+            let (word, bit) = self.word(page, mark, level);
+            *word |= bit;
         }
-        None
     }
 
-    /// Moves the top, over pages that have no gap and no mark.
+    pub fn unmark(&mut self, page: usize, mark: usize) {
+        let mut is_empty = true;
+        for level in 0..LEVELS {
+            let (word, bit) = self.word(page, mark, level);
+            *word &= !(bit * is_empty as u64);
+            is_empty = *word == 0;
+        }
+    }
+
+    pub fn first_marked(&mut self, mark: usize) -> Option<usize> {
+        (0..LEVELS).rev().try_fold(0, |page, level| {
+            let word = *self.word(page, mark, level).0;
+            (word != 0).then(|| page + word.trailing_zeros() as usize * pages_per_bit(level))
+        })
+    }
+
+    /// The last page before `page` that has a mark.
+    pub fn last_marked(&mut self, page: usize, mark: usize) -> Option<usize> {
+        let (level, earlier) = (0..LEVELS).find_map(|level| {
+            let (word, bit) = self.word(page, mark, level);
+            Some((level, (*word & (bit - 1)).checked_ilog2()? as usize))
+        })?;
+        let start = (page & !(WIDTH * pages_per_bit(level) - 1)) + earlier * pages_per_bit(level);
+        let last =
+            |page, level| page + self.word(page, mark, level).0.ilog2() as usize * pages_per_bit(level);
+        Some((0..level).rev().fold(start, last))
+    }
+
+    /// Moves the top, over pages that have no gap.
     fn set_top(&mut self, top: usize) {
         let mut leaves = self.leaves();
         let root = *self.node(leaves - 1);
@@ -160,29 +188,29 @@ impl Pages {
             *self.node(leaves - 1) = root;
         }
         while leaves > self.leaves() {
-            *self.node(leaves - 1) = Summary::default();
+            *self.node(leaves - 1) = 0;
             leaves /= 2;
         }
     }
 
     fn add_gap(&mut self, start: usize, length: usize) {
         self.descriptor(start + length).gap_before = length as u32;
-        self.update(start, |summary| summary.longest_gap = length as u32);
+        self.set_gap(start, length);
     }
 
     /// Removes the gap that starts at a page, and gives its length.
     fn remove_gap(&mut self, start: usize) -> usize {
-        let length = self.node(2 * start).longest_gap as usize;
+        let length = *self.node(2 * start) as usize;
         if length > 0 {
             self.descriptor(start + length).gap_before = 0;
-            self.update(start, |summary| summary.longest_gap = 0);
+            self.set_gap(start, 0);
         }
         length
     }
 
     /// Takes the first run of `count` free pages.
     pub fn take(&mut self, count: usize) -> Option<usize> {
-        let start = self.first(|summary| summary.longest_gap as usize >= count).unwrap_or(self.top);
+        let start = self.first_gap(count).unwrap_or(self.top);
         self.take_at(start, count).then_some(start)
     }
 
@@ -195,11 +223,11 @@ impl Pages {
             }
             return fits;
         }
-        let length = self.node(2 * start).longest_gap as usize;
+        let length = *self.node(2 * start) as usize;
         if length > count {
             // In this order the two updates of the tree end early.
             self.add_gap(start + count, length - count);
-            self.update(start, |summary| summary.longest_gap = 0);
+            self.set_gap(start, 0);
         } else if length == count {
             self.remove_gap(start);
         }
@@ -217,9 +245,9 @@ impl Pages {
             self.remove_gap(start);
             self.set_top(start);
         } else {
-            let after = self.node(2 * end).longest_gap as usize;
+            let after = *self.node(2 * end) as usize;
             self.add_gap(start, end + after - start);
-            self.update(end, |summary| summary.longest_gap = 0);
+            self.set_gap(end, 0);
         }
     }
 }

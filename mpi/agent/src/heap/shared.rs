@@ -2,15 +2,15 @@
 
 use super::arena::Arena;
 use super::fail;
-use super::pages::{Descriptor, PAGE, Pages};
+use super::pages::{Group, PAGE, Pages};
 use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap_anonymous};
 use std::cell::UnsafeCell;
 use std::ops::Range;
 use std::sync::OnceLock;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
 
-/// An arena and its lock. This lies in the arena's own mapping, between the descriptors and the pages.
+/// An arena and its lock. This lies in the arena's own mapping, between the metadata and the pages.
 #[repr(align(64))]
 struct Header {
     /// The thread that holds the lock, or zero.
@@ -36,6 +36,18 @@ const PAGES_MAX: usize = 1 << 26;
 /// The arenas' first pages are aligned to this, which is at least the system's page size.
 pub const SYSTEM_PAGE_MAX: usize = 1 << 16;
 
+/// The lock's owner in a process that has never had another thread.
+const ONLY_THREAD: usize = 1;
+
+/// Whether the process has ever started a thread.
+#[inline(always)]
+pub fn has_had_threads() -> bool {
+    unsafe extern "C" {
+        safe static __libc_single_threaded: AtomicU8;
+    }
+    __libc_single_threaded.load(Relaxed) == 0
+}
+
 impl SharedArena {
     pub const fn at(address: usize) -> SharedArena {
         SharedArena { address, header: OnceLock::new() }
@@ -54,10 +66,18 @@ impl SharedArena {
     /// Takes the lock, unless this thread holds it already.
     #[inline(always)]
     fn lock(&self) -> bool {
+        let owner = &self.header().owner;
+        if !has_had_threads() {
+            let is_free = owner.load(Relaxed) == 0;
+            owner.store(ONLY_THREAD, Relaxed);
+            // A signal handler must find the lock taken while the arena changes.
+            std::sync::atomic::compiler_fence(SeqCst);
+            return is_free;
+        }
         // SAFETY: It has no precondition.
         let thread = unsafe { libc::pthread_self() } as usize;
         loop {
-            match self.header().owner.compare_exchange(0, thread, Acquire, Relaxed) {
+            match owner.compare_exchange(0, thread, Acquire, Relaxed) {
                 Ok(_) => return true,
                 Err(owner) if owner == thread => return false,
                 Err(_) => crate::snapshot::untrapped(rustix::thread::sched_yield),
@@ -65,26 +85,17 @@ impl SharedArena {
         }
     }
 
-    /// Works on the arena, unless this is a signal handler that has interrupted such work.
+    /// The arena, unless this is a signal handler that has interrupted work on it.
     #[inline(always)]
-    pub fn try_with<T>(&self, work: impl FnOnce(&mut Arena) -> T) -> Option<T> {
-        let (header, locked) = (self.header(), self.lock());
-        if !locked && !header.is_forking.load(Relaxed) {
-            return None;
-        }
-        // SAFETY: This thread holds the lock, and is not already at work. The Acquire in `lock` pairs with the Release
-        // below.
-        let result = work(unsafe { &mut *header.arena.get() });
-        if locked {
-            header.owner.store(0, Release);
-        }
-        Some(result)
+    pub fn try_get(&self) -> Option<Locked> {
+        let (header, unlocks) = (self.header(), self.lock());
+        if unlocks || header.is_forking.load(Relaxed) { Some(Locked { header, unlocks }) } else { None }
     }
 
     #[inline(always)]
-    pub fn with<T>(&self, work: impl FnOnce(&mut Arena) -> T) -> T {
-        match self.try_with(work) {
-            Some(result) => result,
+    pub fn get(&self) -> Locked {
+        match self.try_get() {
+            Some(arena) => arena,
             None => fail("a signal handler called malloc() or free() while the program was in one of them"),
         }
     }
@@ -102,13 +113,46 @@ impl SharedArena {
     }
 }
 
+/// An arena whose lock this thread holds.
+pub struct Locked {
+    header: &'static Header,
+    unlocks: bool,
+}
+
+impl std::ops::Deref for Locked {
+    type Target = Arena;
+
+    #[inline(always)]
+    fn deref(&self) -> &Arena {
+        // SAFETY: This thread holds the lock. The Acquire in `lock` pairs with the Release in `drop`.
+        unsafe { &*self.header.arena.get() }
+    }
+}
+
+impl std::ops::DerefMut for Locked {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut Arena {
+        // SAFETY: As in `deref`.
+        unsafe { &mut *self.header.arena.get() }
+    }
+}
+
+impl Drop for Locked {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if self.unlocks {
+            self.header.owner.store(0, Release);
+        }
+    }
+}
+
 #[cold]
 fn reserve(address: usize) -> &'static Header {
     // Under a limit on the address space, each arena takes a quarter at most.
     let allowed = rustix::process::getrlimit(rustix::process::Resource::As).current.unwrap_or(u64::MAX);
     let mut limit = PAGES_MAX.min(1 << (allowed as usize / 4 / PAGE).max(1).ilog2());
     loop {
-        let below = (limit * size_of::<Descriptor>() + size_of::<Header>()).next_multiple_of(SYSTEM_PAGE_MAX);
+        let below = (Group::bytes_for(limit) + size_of::<Header>()).next_multiple_of(SYSTEM_PAGE_MAX);
         let length = below + limit * PAGE;
         let (protection, flags) =
             (ProtFlags::READ | ProtFlags::WRITE, MapFlags::PRIVATE | MapFlags::NORESERVE);
@@ -128,7 +172,7 @@ fn reserve(address: usize) -> &'static Header {
         }
         let base = start as usize + below;
         let header = (base - size_of::<Header>()) as *mut Header;
-        // SAFETY: The new mapping has room for the descriptors, the header and the pages, and is never unmapped.
+        // SAFETY: The new mapping has room for the metadata, the header and the pages, and is never unmapped.
         return unsafe {
             header.write(Header {
                 owner: AtomicUsize::new(0),

@@ -10,8 +10,8 @@ mod memory;
 #[cfg_attr(not(target_arch = "x86_64"), path = "other_processors.rs")]
 mod processor;
 
-use crate::channel::{self, Channel};
-use crate::{LAUNCH, heap, system};
+use crate::channel::{self, Channel, this_thread};
+use crate::{LAUNCH, heap, system, watch};
 use memory::{Memory, Snapshot};
 use rendez_control::agent::StackId;
 use rendez_control::{Command, Pause, Query};
@@ -28,6 +28,9 @@ struct State {
     /// While it is 1, the kernel turns the main thread's system calls into signals.
     trapping: AtomicU8,
     in_epoch: AtomicBool,
+    /// Whether the watch on buffers has closed some pages, and so needs system calls trapped too.
+    is_watching: AtomicBool,
+    main_thread: usize,
     /// The stack on which the rank pauses, so that its own can be replaced.
     stack: Box<[std::mem::MaybeUninit<u128>]>,
     mailboxes: [Range<usize>; 2],
@@ -50,6 +53,12 @@ struct Epoch {
     next_snapshot: u32,
 }
 
+impl State {
+    fn resume_trapping(&self) {
+        self.trapping.store((self.in_epoch.load(Relaxed) || self.is_watching.load(Relaxed)).into(), Relaxed);
+    }
+}
+
 fn state() -> Option<&'static State> {
     // SAFETY: It is null, or was leaked by `install`.
     unsafe { STATE.load(Relaxed).as_ref() }
@@ -68,18 +77,45 @@ fn with_memory<T>(work: impl FnOnce(&mut Memory) -> T) -> Option<T> {
 /// Prepares for pauses. The mailboxes are no part of the rank's state.
 pub(crate) fn install(mailboxes: [Range<usize>; 2]) {
     let stack = Box::new_uninit_slice(AGENT_STACK_BYTES / size_of::<u128>());
-    let state =
-        State { trapping: 0.into(), in_epoch: false.into(), stack, mailboxes, epochs: Default::default() };
+    let state = State {
+        trapping: 0.into(),
+        in_epoch: false.into(),
+        is_watching: false.into(),
+        main_thread: this_thread(),
+        stack,
+        mailboxes,
+        epochs: Default::default(),
+    };
     STATE.store(Box::into_raw(Box::new(state)), Relaxed);
 }
 
 /// Runs code whose system calls are the agent's own, and leave the snapshots valid.
 pub(crate) fn untrapped<T>(work: impl FnOnce() -> T) -> T {
-    let Some(state) = state().filter(|state| state.trapping.load(Relaxed) == 1) else { return work() };
-    state.trapping.store(0, Relaxed);
-    let result = work();
-    state.trapping.store(state.in_epoch.load(Relaxed).into(), Relaxed);
-    result
+    let Some(state) =
+        state().filter(|state| state.trapping.load(Relaxed) == 1 && state.main_thread == this_thread())
+    else {
+        return work();
+    };
+    let work = || {
+        state.trapping.store(0, Relaxed);
+        let result = work();
+        state.resume_trapping();
+        result
+    };
+    if state.is_watching.load(Relaxed) { watch::lifted(work) } else { work() }
+}
+
+/// Readies the main thread for [`trap_for_watch`]. False if the kernel cannot trap system calls.
+pub(crate) fn can_trap() -> bool {
+    state().is_some_and(|state| untrapped(|| processor::start_trapping(&state.trapping)))
+}
+
+/// Whether the main thread's system calls are trapped for the watch's sake.
+pub(crate) fn trap_for_watch(is_watching: bool) {
+    if let Some(state) = state() {
+        state.is_watching.store(is_watching, Relaxed);
+        state.resume_trapping();
+    }
 }
 
 /// Must be called before tracked memory is changed other than by a store, as by `madvise`.
@@ -102,13 +138,16 @@ pub(crate) fn on_fault(address: usize) -> bool {
 fn end_epoch() {
     let Some(state) = state() else { return };
     state.in_epoch.store(false, Relaxed);
-    state.trapping.store(0, Relaxed);
+    state.resume_trapping();
     with_epochs(|epochs| epochs.current = None);
 }
 
 /// Handles a `SIGSYS` if it is a trapped system call.
 pub(crate) fn on_system_call(info: &libc::siginfo_t, context: &mut libc::ucontext_t) -> bool {
     let Some((number, arguments)) = processor::trapped_call(info, context) else { return false };
+    if watch::on_system_call(number, arguments, context) {
+        return true;
+    }
     let wakes = |operation: i64| operation as i32 == libc::FUTEX_WAKE | libc::FUTEX_PRIVATE_FLAG;
     match (number, arguments) {
         (libc::SYS_exit_group, [status, ..]) => {
@@ -144,6 +183,8 @@ fn fork_backup() {
         let wanted = epochs.keeps_backup && epochs.backup.is_none();
         let epoch = epochs.current.as_ref().filter(|epoch| wanted && !epoch.snapshots.is_empty())?.number;
         let side = backup::fork()?;
+        // A child does not inherit the trap.
+        can_trap();
         epochs.backup = matches!(side, backup::Side::Child).then_some(epoch);
         Some(side)
     });
@@ -174,12 +215,14 @@ extern "C" fn serve(stack: usize, turn: &mut Turn<'_>) -> usize {
     let state = state().expect("only a rank that has joined pauses");
     state.trapping.store(0, Relaxed);
     let stack = channel.serve(stack, ended);
-    state.trapping.store(state.in_epoch.load(Relaxed).into(), Relaxed);
+    state.resume_trapping();
     stack
 }
 
 fn switch(channel: &mut Channel, ended: Option<i32>) {
     let (state, turn) = (state().expect("only a rank that has joined pauses"), &mut Turn { channel, ended });
+    // A rank also pauses outside MPI calls, as when it reads a simulated clock or dies.
+    watch::enter();
     if LAUNCH.debugged {
         // A debugger can follow the stack only if it is the program's own.
         serve(0, turn);
@@ -187,6 +230,7 @@ fn switch(channel: &mut Channel, ended: Option<i32>) {
         // SAFETY: The stack is aligned, and only the holder of the channel uses it.
         unsafe { processor::switch(state.stack.as_ptr_range().end.cast_mut().cast(), turn) }
     }
+    watch::leave();
 }
 
 impl Epoch {

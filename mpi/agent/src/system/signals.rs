@@ -345,7 +345,13 @@ unsafe extern "C" fn exchange_action(
 
 fn sigaction(signal: c_int, new: Option<libc::sigaction>, old: Option<&mut libc::sigaction>) -> c_int {
     let Some(disposition) = disposition(signal) else {
-        let new = new.map(|new| libc::sigaction { sa_mask: permitted(new.sa_mask), ..new });
+        // The watch on buffers may have closed the page of the program's stack on which the signal's frame would lie.
+        let on_stack = if IS_INSTALLED.load(Relaxed) { libc::SA_ONSTACK } else { 0 };
+        let new = new.map(|new| libc::sigaction {
+            sa_mask: permitted(new.sa_mask),
+            sa_flags: new.sa_flags | on_stack,
+            ..new
+        });
         return real::sigaction(signal, new.as_ref(), old);
     };
     if let Some(old) = old {

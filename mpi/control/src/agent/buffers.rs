@@ -1,4 +1,57 @@
 //! The watch on the buffers of pending operations.
 
-/// Finds accesses to memory that the program has lent to MPI.
-pub trait BufferWatch: Sync {}
+use super::StackId;
+use rendez_model::Request;
+use std::ops::Range;
+
+/// What an operation does with a buffer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Access {
+    /// It reads it, so the program may too.
+    Read,
+    /// It writes to it, so the program may not touch it.
+    Write,
+}
+
+/// Memory that the program lends to MPI until an operation completes. A request has at most one of each [`Access`].
+#[derive(Clone, Copy, Debug)]
+pub struct Loan<'a> {
+    /// The operation, or [`Request::NULL`] for the attached buffer.
+    pub request: Request,
+    /// What MPI does with the memory.
+    pub access: Access,
+    /// The addresses: ascending, apart, and not empty.
+    pub runs: &'a [Range<usize>],
+    /// The MPI function that starts the operation.
+    pub function: &'static str,
+    /// Where that was called.
+    pub site: StackId,
+    /// Whether the program runs on before the operation completes.
+    pub is_watched: bool,
+}
+
+/// What an address is to the program's `malloc`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum HeapPlace {
+    /// It is not in the heap.
+    Elsewhere,
+    /// It is in this block, or in the slack after it.
+    Block(Range<usize>),
+    /// It is in the heap, but in no block.
+    Freed,
+}
+
+/// Finds accesses to memory that the program has lent to MPI, and reports them to the checker.
+pub trait BufferWatch: Sync {
+    /// Begins a loan, and reports the others that it conflicts with.
+    fn lend(&self, loan: Loan<'_>);
+
+    /// Ends an operation's loans. Nothing may have been delivered to them yet. `caller` is asked only for a report.
+    fn give_back(&self, request: Request, caller: &dyn Fn() -> StackId);
+
+    /// Ends every loan, without a check.
+    fn forget_all(&self);
+
+    /// The heap block that holds an address.
+    fn heap_place(&self, address: usize) -> HeapPlace;
+}

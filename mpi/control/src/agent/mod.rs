@@ -6,7 +6,7 @@ mod buffers;
 mod clock;
 mod stacks;
 
-pub use buffers::BufferWatch;
+pub use buffers::{Access, BufferWatch, HeapPlace, Loan};
 pub use clock::Clock;
 pub use stacks::{CallStack, StackFrame, StackId, Stacks};
 

@@ -1,102 +1,143 @@
-//! The program's memory that pending operations have been lent, and that it must leave alone.
+//! The program's memory that operations are lent. This checks each buffer by itself, and the agent keeps the watch.
 
-use super::stop;
+use crate::agent;
 use crate::buffer::Typed;
 use crate::library::LIBRARY;
+use rendez_control::agent::{self as watch, BufferWatch, HeapPlace, Loan};
 use rendez_model::finding::StopReason;
-use rendez_model::{Property, Request, StopKind};
-use std::hash::BuildHasher;
+use rendez_model::{Property, Request};
+use smallvec::SmallVec;
 use std::ops::Range;
 
+/// What an operation does with a buffer.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Access {
     Read,
+    /// It reads it, and may write to any part of it too.
+    ReadInPlace,
     Write,
 }
 
-struct Loan {
-    request: Request,
-    /// The call that started the operation.
-    call: &'static str,
-    access: Access,
-    /// In the order of their addresses, and none empty.
-    blocks: Vec<Range<usize>>,
-    /// From the first block's start to the furthest end.
-    bounds: Range<usize>,
-    /// A hash of the bytes, if the program runs on meanwhile.
-    digest: Option<u64>,
-}
+type Runs = SmallVec<[Range<usize>; 1]>;
 
 #[derive(Default)]
-pub(super) struct Buffers(Vec<Loan>);
+pub(super) struct Buffers;
 
-fn meet(a: &Range<usize>, b: &Range<usize>) -> bool {
-    a.start < b.end && b.start < a.end
+fn watch() -> &'static dyn BufferWatch {
+    agent::get().expect("a checked rank has the agent").buffers()
 }
 
-impl Loan {
-    fn digest(&self) -> u64 {
-        self.blocks.iter().fold(0, |digest, block| {
-            #[allow(unsafe_code)]
-            // SAFETY: The program has lent this memory until the operation completes.
-            let bytes = unsafe { std::slice::from_raw_parts(block.start as *const u8, block.len()) };
-            std::hash::BuildHasherDefault::<std::hash::DefaultHasher>::default().hash_one((bytes, digest))
-        })
-    }
+fn report(reason: impl FnOnce(String) -> StopReason) {
+    agent::violation(Property::Integrity, reason(LIBRARY.call().into()));
+}
 
-    fn conflicts_with(&self, other: &Loan) -> bool {
-        if !meet(&self.bounds, &other.bounds) || [self.access, other.access] == [Access::Read; 2] {
-            return false;
+/// Sorts runs and joins those that touch. Says whether any overlapped.
+fn normalise(runs: &mut Runs) -> bool {
+    let mut overlap = false;
+    runs.sort_unstable_by_key(|run| run.start);
+    runs.dedup_by(|next, run| {
+        overlap |= next.start < run.end;
+        let touches = next.start <= run.end;
+        if touches {
+            run.end = run.end.max(next.end);
         }
-        let (mut ours, mut theirs) = (&self.blocks[..], &other.blocks[..]);
-        while let ([a, our_rest @ ..], [b, their_rest @ ..]) = (ours, theirs) {
-            if meet(a, b) {
-                return true;
-            }
-            if a.end <= b.start { ours = our_rest } else { theirs = their_rest }
+        touches
+    });
+    overlap
+}
+
+/// The parts of `runs` that are outside `holes`. Both are normalised.
+fn without(runs: &[Range<usize>], holes: &[Range<usize>]) -> Runs {
+    let mut parts = Runs::new();
+    for run in runs {
+        let (mut start, first) = (run.start, holes.partition_point(|hole| hole.end <= run.start));
+        for hole in holes[first..].iter().take_while(|hole| hole.start < run.end) {
+            parts.extend((start < hole.start).then_some(start..hole.start));
+            start = hole.end;
         }
-        false
+        parts.extend((start < run.end).then_some(start..run.end));
     }
+    parts
+}
+
+/// Reports a buffer that leaves its heap block, and keeps only the runs before that. One datatype may span several blocks.
+fn check_heap_bounds(base: usize, runs: &mut Runs) {
+    let mut block = 0..0;
+    for (index, run) in runs.iter_mut().enumerate() {
+        if !block.contains(&run.start) {
+            match watch().heap_place(run.start) {
+                HeapPlace::Elsewhere => continue,
+                HeapPlace::Block(holder) => block = holder,
+                HeapPlace::Freed => match watch().heap_place(base) {
+                    HeapPlace::Block(holder) => block = holder,
+                    _ => {
+                        report(|function| StopReason::BufferFreed { function });
+                        return runs.truncate(index);
+                    }
+                },
+            }
+        }
+        if run.start < block.start || block.end < run.end {
+            report(|function| StopReason::HeapBlockOverrun { function, bytes: block.len() as u64 });
+            let kept = index + usize::from(block.contains(&run.start));
+            run.end = block.end;
+            return runs.truncate(kept);
+        }
+    }
+}
+
+fn runs_of(access: Access, typed: &Typed) -> Runs {
+    let mut runs = Runs::new();
+    typed.blocks(|start, len| runs.extend((len > 0).then_some(start..start.saturating_add(len))));
+    if normalise(&mut runs) && access == Access::Write {
+        report(|function| StopReason::ReceiveTypeOverlaps { function });
+    }
+    check_heap_bounds(typed.address, &mut runs);
+    runs
 }
 
 impl Buffers {
-    /// Notes one operation's buffers, which must be apart. `watched` says that the program runs on while they
-    /// are lent.
+    /// Notes one operation's buffers. `watched` says that the program runs on while they are lent.
     pub fn lend<'a>(
         &mut self,
         request: Request,
         buffers: impl IntoIterator<Item = (Access, &'a Typed)>,
         watched: bool,
     ) {
-        let call = LIBRARY.call();
+        let (mut read, mut in_place, mut written) = (Runs::new(), Runs::new(), Runs::new());
         for (access, typed) in buffers {
-            let mut blocks = Vec::new();
-            typed.blocks(|start, len| blocks.extend((len > 0).then_some(start..start + len)));
-            blocks.sort_unstable_by_key(|block| block.start);
-            let Some(end) = blocks.iter().map(|block| block.end).max() else { continue };
-            let mut loan = Loan { request, call, access, bounds: blocks[0].start..end, blocks, digest: None };
-            if let Some(other) = self.0.iter().find(|other| other.conflicts_with(&loan)) {
-                let reason = match other.request == request {
-                    true => StopReason::BuffersOverlap { function: call.into() },
-                    false => StopReason::BufferInUse { function: call.into(), pending: other.call.into() },
-                };
-                stop(StopKind::Violation(Property::Integrity), reason);
+            let all = match access {
+                Access::Read => &mut read,
+                Access::ReadInPlace => &mut in_place,
+                Access::Write => &mut written,
+            };
+            let runs = runs_of(access, typed);
+            if all.is_empty() { *all = runs } else { all.extend(runs) }
+        }
+        if normalise(&mut written) {
+            report(|function| StopReason::BuffersOverlap { function });
+        }
+        normalise(&mut in_place);
+        read.extend(without(&in_place, &written));
+        normalise(&mut read);
+        if read.is_empty() && written.is_empty() {
+            return;
+        }
+        let (function, site) = (LIBRARY.call(), agent::caller());
+        for (access, runs) in [(watch::Access::Read, &read), (watch::Access::Write, &written)] {
+            if !runs.is_empty() {
+                watch().lend(Loan { request, access, runs, function, site, is_watched: watched });
             }
-            loan.digest = watched.then(|| loan.digest());
-            self.0.push(loan);
         }
     }
 
     /// Ends an operation's loans, before anything is written to them.
     pub fn give_back(&mut self, request: Request) {
-        for loan in self.0.extract_if(.., |loan| loan.request == request) {
-            if loan.digest.is_some_and(|digest| digest != loan.digest()) {
-                let reason = StopReason::BufferChanged {
-                    pending: loan.call.into(),
-                    receives: loan.access != Access::Read,
-                };
-                stop(StopKind::Violation(Property::Integrity), reason);
-            }
-        }
+        watch().give_back(request, &agent::caller);
+    }
+
+    /// Ends the loans that are left at `MPI_Finalize`, after which all memory is the program's again.
+    pub fn forget_all(&mut self) {
+        watch().forget_all();
     }
 }

@@ -179,7 +179,8 @@ impl Checked {
     fn open_collective(&mut self, request: Request, blocking: bool, plan: &Rc<Plan>) {
         self.begin_call();
         let Spec { inputs, outputs, in_place, .. } = &plan.spec;
-        let inputs = inputs.iter().filter(|_| !in_place).map(|input| (Access::Read, input));
+        let access = if *in_place { Access::ReadInPlace } else { Access::Read };
+        let inputs = inputs.iter().map(|input| (access, input));
         self.lend(request, inputs.chain(outputs.iter().map(|output| (Access::Write, output))), blocking);
         self.pending.insert(request, Pending::Collective(plan.clone()));
     }
@@ -326,6 +327,7 @@ impl Backend for Checked {
         self.freed = ByRequest::new();
         self.wait_for_all(&freed);
         self.buffers.give_back(Request::NULL);
+        self.buffers.forget_all();
         self.tell(&Query::Finalize, &[], Need::Nothing);
         the_agent().clock().close_window();
     }

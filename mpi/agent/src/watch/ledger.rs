@@ -1,0 +1,168 @@
+//! The open loans. They are part of the rank's state, so they lie in tracked memory, and one that ends leaves no trace.
+
+use crate::heap::TrackedSlice;
+use rendez_control::agent::{Access, Loan, StackId};
+use rendez_model::Request;
+use std::ops::Range;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+/// Where the ledger keeps one request's loan of one [`Access`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Slot(pub usize);
+
+impl Slot {
+    pub fn new(request: Request, access: Access) -> Slot {
+        Slot(2 * request.0.wrapping_add(1) as usize + access as usize)
+    }
+
+    pub fn access(self) -> Access {
+        if self.0.is_multiple_of(2) { Access::Read } else { Access::Write }
+    }
+
+    pub fn shares_request_with(self, other: Slot) -> bool {
+        self.0 / 2 == other.0 / 2
+    }
+}
+
+bitflags::bitflags! {
+    /// A whole word, so that a [`Record`] has no padding.
+    #[derive(Clone, Copy, Default)]
+    pub(super) struct Flags: u64 {
+        /// The program runs on before the loan ends.
+        const WATCHED = 1;
+        /// The digest leaves out the loan's whole pages, as every access to them is trapped.
+        const PARTIAL_DIGEST = 2;
+    }
+}
+
+/// The word of the stack that holds the return address of a buffer's function, and that address.
+#[derive(Clone, Copy, Default)]
+pub(super) struct ReturnSlot {
+    pub address: usize,
+    pub value: usize,
+}
+
+/// One loan, or none if `hash` is zero.
+#[derive(Default)]
+pub(super) struct Record {
+    /// A hash of the slot, the site, the flags and the addresses.
+    pub hash: u64,
+    pub site: StackId,
+    pub function: &'static str,
+    pub flags: Flags,
+    /// A hash of the bytes, if the loan is watched.
+    pub digest: u64,
+    /// Zero unless the loan is watched, and is a local variable.
+    pub frame: ReturnSlot,
+    /// From the first run's start to the last one's end.
+    pub bounds: Range<usize>,
+    /// The runs, if there are several.
+    runs: TrackedSlice<Range<usize>>,
+}
+
+impl Record {
+    pub fn new(slot: Slot, loan: &Loan<'_>, flags: Flags, frame: ReturnSlot) -> Record {
+        let Loan { runs, site, function, .. } = *loan;
+        // SAFETY: A range of addresses is two words, with no padding.
+        let addresses = unsafe { std::slice::from_raw_parts(runs.as_ptr().cast::<u8>(), size_of_val(runs)) };
+        let seed = site.0.wrapping_add((slot.0 as u64) << 8 | flags.bits());
+        let mut record = Record {
+            hash: xxh3_64_with_seed(addresses, seed).max(1),
+            site,
+            function,
+            flags,
+            digest: 0,
+            frame,
+            bounds: runs[0].start..runs[runs.len() - 1].end,
+            runs: TrackedSlice::from_fn(if runs.len() > 1 { runs.len() } else { 0 }, |index| {
+                runs[index].clone()
+            }),
+        };
+        if flags.contains(Flags::WATCHED) {
+            record.digest = record.current_digest();
+        }
+        record
+    }
+
+    pub fn runs(&self) -> &[Range<usize>] {
+        if self.runs.is_empty() { std::slice::from_ref(&self.bounds) } else { &self.runs }
+    }
+
+    /// The indices of the runs that meet some addresses.
+    pub fn runs_meeting(&self, addresses: &Range<usize>) -> Range<usize> {
+        let first = self.runs().partition_point(|run| run.end <= addresses.start);
+        first..self.runs().partition_point(|run| run.start < addresses.end)
+    }
+
+    pub fn meets(&self, addresses: &Range<usize>) -> bool {
+        !self.runs_meeting(addresses).is_empty()
+    }
+
+    /// What `digest` would be if it were taken now.
+    pub fn current_digest(&self) -> u64 {
+        if !self.flags.contains(Flags::PARTIAL_DIGEST) {
+            return digest(self.runs());
+        }
+        let whole = super::pages::within(&self.bounds);
+        digest(&[self.bounds.start..whole.start, whole.end..self.bounds.end])
+    }
+
+    /// Whether the function whose variable it is has returned.
+    pub fn has_lost_its_frame(&self) -> bool {
+        // SAFETY: The word is on the main stack, which never shrinks.
+        self.frame.address != 0 && unsafe { *(self.frame.address as *const usize) } != self.frame.value
+    }
+}
+
+/// A hash of lent memory.
+pub(super) fn digest(runs: &[Range<usize>]) -> u64 {
+    runs.iter().fold(0, |digest, run| {
+        // SAFETY: The program has lent this memory, and is in an MPI call or a system call.
+        xxh3_64_with_seed(unsafe { std::slice::from_raw_parts(run.start as *const u8, run.len()) }, digest)
+    })
+}
+
+pub(super) struct Ledger {
+    records: TrackedSlice<Record>,
+    /// The exclusive or of the records' hashes.
+    pub hash: u64,
+    /// How many of them are watched.
+    pub watched: usize,
+}
+
+impl Ledger {
+    pub const EMPTY: Ledger = Ledger { records: TrackedSlice::EMPTY, hash: 0, watched: 0 };
+
+    pub fn slots(&self) -> usize {
+        self.records.len()
+    }
+
+    pub fn get(&self, slot: Slot) -> Option<&Record> {
+        self.records.get(slot.0).filter(|record| record.hash != 0)
+    }
+
+    /// Puts a record in a slot, or with the default empties it.
+    pub fn set(&mut self, slot: Slot, record: Record) {
+        if self.slots() <= slot.0 {
+            // Most programs never outgrow the first table, so its size tells none of their states apart.
+            let slots = (slot.0 + 1).next_power_of_two().max(32);
+            let old = &mut self.records;
+            *old = TrackedSlice::from_fn(slots, |index| {
+                old.get_mut(index).map(std::mem::take).unwrap_or_default()
+            });
+        }
+        let old = &mut self.records[slot.0];
+        self.hash ^= old.hash ^ record.hash;
+        self.watched += usize::from(record.flags.contains(Flags::WATCHED));
+        self.watched -= usize::from(old.flags.contains(Flags::WATCHED));
+        *old = record;
+    }
+}
+
+impl std::ops::Index<Slot> for Ledger {
+    type Output = Record;
+
+    fn index(&self, slot: Slot) -> &Record {
+        &self.records[slot.0]
+    }
+}
