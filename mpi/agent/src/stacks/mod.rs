@@ -3,14 +3,23 @@
 //! Nothing here changes tracked memory, whether or not it has met a stack before: see `workspace`.
 
 mod objects;
+mod python;
 mod unwind;
+mod variables;
 mod workspace;
 
 use crate::channel;
 use foldhash::fast::FixedState;
-use rendez_control::agent::{CallStack, StackFrame, StackId, Stacks};
+use rendez_control::agent::{BufferPart, CallStack, RankFinding, StackFrame, StackId, Stacks};
+use rendez_model::Property;
+use rendez_model::finding::{Fact, StopReason};
+use std::ffi::{c_int, c_void};
 use unwind::{Registers, Walker};
+use variables::{Misuse, Variables};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+/// A stack has at most so many compiled frames of the program's own, and as many of a script's.
+const FRAMES_MAX: usize = 32;
 
 /// A random seed would be kept in tracked memory.
 type Map<K, V> = hashbrown::HashMap<K, V, FixedState>;
@@ -20,28 +29,36 @@ pub(crate) struct Unwinder;
 impl Stacks for Unwinder {
     fn of_caller(&self, function: &'static str) -> StackId {
         let mut id = StackId::default();
-        workspace::on_own_stack(|caches, registers| {
-            caches.walker.walk(registers, false);
-            id = caches.identify(function);
-        });
+        workspace::on_own_stack(|caches, registers| id = caches.identify(function, registers, false));
         id
+    }
+
+    fn check_variable(&self, function: &'static str, buffer: &BufferPart) {
+        workspace::on_own_stack(|caches, registers| {
+            if let Some(Misuse { text, is_certain }) = caches.variables.check(&mut caches.walker, registers, buffer) {
+                channel::report(&RankFinding {
+                    property: Property::Usage,
+                    is_warning: !is_certain,
+                    reason: StopReason::Message(format!("`{function}` {text}")),
+                    places: vec![(caches.identify(function, registers, false), Fact::MadeCall)],
+                });
+            }
+        });
     }
 }
 
 pub(crate) fn load() {
     workspace::load();
+    python::load();
 }
 
 /// The stack of the code that a signal has interrupted. Call it from the handler, on an untracked stack with 128 KiB
 /// to spare.
 pub(crate) fn of_interrupted(context: &libc::ucontext_t) -> StackId {
-    let [pc, sp, bp] = [libc::REG_RIP, libc::REG_RSP, libc::REG_RBP]
-        .map(|name| context.uc_mcontext.gregs[name as usize] as usize);
+    let [pc, sp, bp] =
+        [libc::REG_RIP, libc::REG_RSP, libc::REG_RBP].map(|name| context.uc_mcontext.gregs[name as usize] as usize);
     let mut id = StackId::default();
-    workspace::in_handler(|caches| {
-        caches.walker.walk(Registers { pc, sp, bp }, true);
-        id = caches.identify("");
-    });
+    workspace::in_handler(|caches| id = caches.identify("", Registers { pc, sp, bp }, true));
     id
 }
 
@@ -49,9 +66,9 @@ pub(crate) fn of_interrupted(context: &libc::ucontext_t) -> StackId {
 pub(crate) fn return_slot_above(address: usize) -> Option<usize> {
     let mut slot = None;
     workspace::on_own_stack(|caches, registers| {
-        caches.walker.walk(registers, false);
-        let frame = caches.walker.frames.iter().find(|frame| (registers.sp..frame.end).contains(&address));
-        slot = frame.map(|frame| frame.end - size_of::<usize>());
+        caches.walker.walk(registers, false, FRAMES_MAX);
+        let frame = caches.walker.frames.iter().find(|frame| (registers.sp..frame.cfa).contains(&address));
+        slot = frame.map(|frame| frame.cfa - size_of::<usize>());
     });
     slot
 }
@@ -64,28 +81,51 @@ pub(crate) fn untracked<T>(work: impl FnOnce() -> T) -> T {
     result.expect("the agent is loaded before the program runs")
 }
 
+/// Unloads a library. Another may take its addresses, so what is known of them is forgotten.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn dlclose(handle: *mut c_void) -> c_int {
+    type Close = unsafe extern "C" fn(*mut c_void) -> c_int;
+    // SAFETY: The C library defines the function with this type, and the argument is the caller's.
+    let result = unsafe {
+        std::mem::transmute::<*mut c_void, Close>(libc::dlsym(libc::RTLD_NEXT, c"dlclose".as_ptr()))(handle)
+    };
+    workspace::forget_addresses();
+    result
+}
+
 /// What has been learnt of the program.
 #[derive(Default)]
 struct Caches {
     walker: Walker,
+    variables: Variables,
     /// The stacks that the checker has been told of.
     defined: hashbrown::HashSet<StackId, FixedState>,
 }
 
 impl Caches {
-    /// The name of the stack that has just been walked. The checker is told its frames the first time.
-    fn identify(&mut self, function: &str) -> StackId {
-        let Walker { objects, instructions, frames, .. } = &self.walker;
+    fn forget_addresses(&mut self) {
+        self.walker = Walker::default();
+        self.variables.forget_addresses();
+    }
+
+    /// The name of a stack. The checker is told its frames the first time.
+    fn identify(&mut self, function: &str, registers: Registers, was_interrupted: bool) -> StackId {
+        self.walker.walk(registers, was_interrupted, FRAMES_MAX);
+        let Walker { objects, instructions, frames, reached_interpreter, .. } = &self.walker;
         let instructions = frames.iter().map(|frame| &instructions[frame.instruction]);
+        let script = || python::frames(*reached_interpreter).take(FRAMES_MAX);
+        let hashes = instructions.clone().map(|it| it.hash).chain(script().map(|frame| frame.hash()));
         let add = |hash, frame: u64| xxh3_64_with_seed(&frame.to_le_bytes(), hash);
-        let id = StackId(instructions.clone().map(|it| it.hash).fold(xxh3_64(function.as_bytes()), add));
-        if self.defined.insert(id) {
-            let frames = instructions.filter_map(|instruction| {
+        let id = StackId(hashes.fold(xxh3_64(function.as_bytes()), add));
+        if !self.defined.contains(&id) {
+            self.defined.insert(id);
+            let native = instructions.filter_map(|instruction| {
                 let object = &objects[instruction.object?];
                 let address = (instruction.address - object.bias) as u64;
                 Some(StackFrame::Native { object: object.path.clone(), address })
             });
-            channel::define_stack(id, &CallStack { function: function.into(), frames: frames.collect() });
+            let frames = native.chain(script().map(|frame| frame.describe())).collect();
+            channel::define_stack(id, &CallStack { function: function.into(), frames });
         }
         id
     }

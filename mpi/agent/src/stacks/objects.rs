@@ -113,7 +113,8 @@ impl Object {
             is_the_programs: false,
         };
         let is_the_agent = object.holds(FOREIGN[0].as_ptr().addr());
-        object.is_the_programs = !is_the_agent && !FOREIGN.contains(&stem);
+        let is_mpi4py = name.contains("/mpi4py/");
+        object.is_the_programs = !is_the_agent && !is_mpi4py && !FOREIGN.contains(&stem);
         object
     }
 }

@@ -8,12 +8,10 @@ use super::objects::{self, Object, Objects};
 use gimli::{CfaRule, LittleEndian, RegisterRule, UnwindSection, X86_64};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-/// A walk ends after so many of the program's own frames,
-const OWN_FRAMES_MAX: usize = 32;
-/// or after so many of any kind.
+/// A walk ends after so many frames of any kind.
 const FRAMES_MAX: usize = 256;
 /// A larger frame is taken for a sign that the stack is damaged.
-const FRAME_BYTES_MAX: usize = 4 << 30;
+pub(super) const FRAME_BYTES_MAX: usize = 4 << 30;
 
 unsafe extern "C" {
     /// The address above the main thread's frames.
@@ -33,8 +31,10 @@ pub(super) struct Registers {
 pub(super) struct Frame {
     /// Where it is, as an index of [`Walker::instructions`].
     pub instruction: usize,
-    /// Its canonical frame address, just below which lies its return address; zero if that is not known.
-    pub end: usize,
+    pub sp: usize,
+    pub bp: usize,
+    /// The canonical frame address, at which the frame ends; 0 if it is not known.
+    pub cfa: usize,
 }
 
 /// An instruction that has been seen on a stack.
@@ -45,17 +45,29 @@ pub(super) struct Instruction {
     pub object: Option<usize>,
     /// The same in every process.
     pub hash: u64,
+    is_interpreter: bool,
     rule: Option<Rule>,
     /// The index of the instruction that called its function last time, which spares most look-ups.
     likely_caller: usize,
 }
 
-#[derive(Clone, Copy)]
-enum Base {
+/// An address that a frame's slots are counted from.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Base {
     Sp,
     Bp,
     /// The canonical frame address: the stack pointer before the call that made the frame.
     Cfa,
+}
+
+impl Base {
+    pub fn of(register: gimli::Register) -> Option<Base> {
+        match register {
+            X86_64::RSP => Some(Base::Sp),
+            X86_64::RBP => Some(Base::Bp),
+            _ => None,
+        }
+    }
 }
 
 /// A register plus an offset, or the word at that address.
@@ -83,30 +95,36 @@ pub(super) struct Walker {
     pub instructions: Vec<Instruction>,
     /// The program's own frames in the last walk, innermost first.
     pub frames: Vec<Frame>,
+    /// Whether the last walk ended at Python's interpreter.
+    pub reached_interpreter: bool,
     by_address: Map<usize, usize>,
     likely_first: usize,
 }
 
 impl Walker {
-    /// Fills `frames`. `registers.pc` is a return address, unless the code was interrupted.
-    pub fn walk(&mut self, mut registers: Registers, was_interrupted: bool) {
+    /// Fills `frames`, up to `frames_max`. `registers.pc` is a return address, unless the code was interrupted.
+    pub fn walk(&mut self, mut registers: Registers, was_interrupted: bool, frames_max: usize) {
         self.frames.clear();
+        self.reached_interpreter = false;
         // A return address may already belong to the next line, or to the next function.
         let mut index =
             self.intern(registers.pc.wrapping_sub(usize::from(!was_interrupted)), self.likely_first);
         self.likely_first = index;
         // Interrupted code with no rule is a stub of the linker's, or the target of a call through a bad pointer.
-        let mut fallback = was_interrupted.then_some(Rule::AT_ENTRY);
+        let mut fallback = was_interrupted.then_some(&Rule::AT_ENTRY);
         for _ in 0..FRAMES_MAX {
-            let Instruction { rule, object, likely_caller, .. } = self.instructions[index];
-            let rule = rule.or(fallback.take());
-            let caller = rule.and_then(|rule| rule.caller(registers));
-            if object.is_some() {
-                self.frames.push(Frame { instruction: index, end: caller.map_or(0, |caller| caller.sp) });
-            }
-            let Some((rule, caller)) = rule.zip(caller).filter(|_| self.frames.len() < OWN_FRAMES_MAX) else {
+            let instruction = &self.instructions[index];
+            if instruction.is_interpreter {
+                self.reached_interpreter = true;
                 return;
-            };
+            }
+            let (rule, likely_caller) = (instruction.rule.as_ref().or(fallback.take()), instruction.likely_caller);
+            let caller = rule.and_then(|rule| rule.caller(registers));
+            if instruction.object.is_some() {
+                let Registers { sp, bp, .. } = registers;
+                self.frames.push(Frame { instruction: index, sp, bp, cfa: caller.map_or(0, |it| it.sp) });
+            }
+            let (Some(rule), Some(caller), true) = (rule, caller, self.frames.len() < frames_max) else { return };
             let next = self.intern(caller.pc.wrapping_sub(usize::from(!rule.is_signal)), likely_caller);
             self.instructions[index].likely_caller = next;
             (index, registers) = (next, caller);
@@ -123,9 +141,10 @@ impl Walker {
 
     #[cold]
     fn add(&mut self, address: usize) -> usize {
-        let mut instruction = Instruction { address, object: None, hash: 0, rule: None, likely_caller: 0 };
+        let mut instruction = Instruction { address, object: None, hash: 0, is_interpreter: false, rule: None, likely_caller: 0 };
         if let Some(index) = self.objects.holding(address) {
             let object = &self.objects[index];
+            instruction.is_interpreter = super::python::interpreter().is_some_and(|code| object.holds(code));
             let unwinding = Unwinding::at(object, address as u64);
             if let Some(Unwinding::By(rule)) = unwinding {
                 instruction.rule = Some(rule);
@@ -206,11 +225,6 @@ impl Unwinding {
         let mut context = gimli::UnwindContext::new();
         let row = entry.unwind_info_for_address(&section, &bases, &mut context, address).ok()?;
 
-        let base = |register| match register {
-            X86_64::RSP => Some(Base::Sp),
-            X86_64::RBP => Some(Base::Bp),
-            _ => None,
-        };
         // Signal frames and frames with a realigned stack have expressions of this one form.
         let computed = |expression: &gimli::UnwindExpression<usize>| {
             let mut operations = expression.get(&section).ok()?.operations(entry.cie().encoding());
@@ -222,7 +236,7 @@ impl Unwinding {
                 Some(gimli::Operation::Deref { .. }) if operations.next().ok()?.is_none() => true,
                 Some(_) => return None,
             };
-            Some(Value { base: base(register)?, offset: offset as isize, is_loaded })
+            Some(Value { base: Base::of(register)?, offset: offset as isize, is_loaded })
         };
         let saved = |rule| match rule {
             RegisterRule::Offset(offset) => {
@@ -237,7 +251,7 @@ impl Unwinding {
         };
         let sp = match row.cfa() {
             &CfaRule::RegisterAndOffset { register, offset } => {
-                Value { base: base(register)?, offset: offset as isize, is_loaded: false }
+                Value { base: Base::of(register)?, offset: offset as isize, is_loaded: false }
             }
             CfaRule::Expression(expression) => computed(expression)?,
         };

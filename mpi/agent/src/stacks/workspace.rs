@@ -16,6 +16,8 @@ const STACK_BYTES: usize = 512 << 10;
 /// One user's room. A thread or a signal handler that finds it busy goes on to the next, so nobody ever waits.
 struct Workspace {
     busy: AtomicBool,
+    /// Whether a library has been unloaded since the caches were last used.
+    is_stale: AtomicBool,
     /// The end of the stack, aligned to 16 bytes.
     stack_top: usize,
     caches: UnsafeCell<Caches>,
@@ -31,34 +33,56 @@ pub(super) fn load() {
     FIRST.get_or_init(Workspace::new);
 }
 
+pub(super) fn forget_addresses() {
+    for workspace in std::iter::successors(FIRST.get(), |workspace| workspace.next.get()) {
+        workspace.is_stale.store(true, Ordering::Relaxed);
+    }
+}
+
 impl Workspace {
     fn new() -> &'static Workspace {
         let stack: &mut [MaybeUninit<u128>] = Box::leak(Box::new_uninit_slice(STACK_BYTES / 16));
         Box::leak(Box::new(Workspace {
             busy: AtomicBool::new(false),
+            is_stale: AtomicBool::new(false),
             stack_top: stack.as_mut_ptr_range().end.expose_provenance(),
             caches: UnsafeCell::default(),
             next: OnceLock::new(),
         }))
     }
 
-    /// Calls `work` with a free workspace's caches and the top of its stack, unless the agent is not yet loaded.
+    /// Calls `work` with a free workspace, unless the agent is not yet loaded.
     #[inline(always)]
-    fn borrow(work: impl FnOnce(&mut Caches, usize)) {
+    fn borrow(work: impl FnOnce(Borrowed)) {
         let Some(mut workspace) = FIRST.get().copied() else { return };
         while workspace.busy.swap(true, Ordering::Acquire) {
             workspace = workspace.next.get_or_init(Workspace::new);
         }
-        // SAFETY: This call has set `busy`. Its Acquire pairs with the last user's Release below.
-        work(unsafe { &mut *workspace.caches.get() }, workspace.stack_top);
-        workspace.busy.store(false, Ordering::Release);
+        work(Borrowed(workspace));
+        workspace.busy.store(false, Ordering::Release); // Pairs with the next user's Acquire.
+    }
+}
+
+/// A workspace whose `busy` the holder has set.
+struct Borrowed(&'static Workspace);
+
+impl Borrowed {
+    #[inline(always)]
+    fn caches(&mut self) -> &mut Caches {
+        // SAFETY: There is only one `Borrowed` for a workspace at a time.
+        let caches = unsafe { &mut *self.0.caches.get() };
+        if self.0.is_stale.load(Ordering::Relaxed) {
+            self.0.is_stale.store(false, Ordering::Relaxed);
+            caches.forget_addresses();
+        }
+        caches
     }
 }
 
 /// Runs `work` on the stack of a signal handler. The handler must stay there: the kernel would take the alternate
 /// stack for free, and put a nested signal's frame over the handler's.
 pub(super) fn in_handler(work: impl FnOnce(&mut Caches)) {
-    Workspace::borrow(|caches, _| work(caches));
+    Workspace::borrow(|mut workspace| work(workspace.caches()));
 }
 
 /// Runs `work` on an untracked stack, with the registers from which the caller's stack can be unwound.
@@ -73,7 +97,7 @@ pub(super) fn on_own_stack(mut work: impl FnMut(&mut Caches, Registers)) {
         // SAFETY: The stack is borrowed with its workspace, and `start` is the one for this type of closure.
         unsafe { switch((&raw mut work).cast(), start::<F>, stack_top) }
     }
-    Workspace::borrow(|caches, stack_top| run(stack_top, |registers| work(caches, registers)));
+    Workspace::borrow(|mut workspace| run(workspace.0.stack_top, |registers| work(workspace.caches(), registers)));
 }
 
 /// Calls `start` on another stack, with `work` and the caller's registers. Then it clears the scratch registers.

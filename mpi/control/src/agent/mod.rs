@@ -8,7 +8,7 @@ mod stacks;
 
 pub use buffers::{Access, BufferWatch, HeapPlace, Loan};
 pub use clock::Clock;
-pub use stacks::{CallStack, StackFrame, StackId, Stacks};
+pub use stacks::{BufferPart, CallStack, Number, StackFrame, StackId, Stacks};
 
 use crate::{Freedom, Launch, Query, Variant};
 use rendez_model::finding::{Fact, StopReason};

@@ -66,6 +66,11 @@ impl Signature {
         }
     }
 
+    /// The basic type, if there is only one.
+    pub fn only_basic(&self) -> Option<&'static Basic> {
+        if let Unit::Basic(basic) = self.unit { Some(basic) } else { None }
+    }
+
     /// Visits the runs of basic types in `count` items.
     pub fn visit(&self, count: u64, visit: &mut dyn FnMut(&'static Basic, u64)) {
         match (&self.unit, self.count * count) {
