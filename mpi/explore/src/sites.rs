@@ -95,9 +95,11 @@ impl Sites {
             }
         }
         // The `main` that calls a Fortran program is the compiler's.
-        let is_main = |frame: &Frame| frame.function.as_deref() == Some(rendez_debuginfo::FORTRAN_MAIN);
-        if let Some(main) = frames.iter().position(is_main) {
-            frames.truncate(main + 1);
+        if let [.., program, main] = &frames[..]
+            && main.function.as_deref() == Some("main")
+            && (program.function.as_deref() == Some(rendez_debuginfo::FORTRAN_MAIN) || is_fortran(&main.file))
+        {
+            frames.pop();
         }
         frames
     }
@@ -141,6 +143,10 @@ fn native_frames(debug_info: &mut DebugInfo, object: &Path, address: u64) -> Vec
     }
     let (function, file) = (debug_info.function(object, address), object_and_offset(object, address));
     vec![Frame { function, file, line: 0, object: file_name(object) }]
+}
+
+fn is_fortran(file: &str) -> bool {
+    Path::new(file).extension().is_some_and(|it| it.to_string_lossy().starts_with(['f', 'F']))
 }
 
 fn file_name(path: &Path) -> String {

@@ -3,7 +3,7 @@
 //! A wrapper's body is one of the shim's macros. Beside the function's parameters it may use `FUNCTION`, which is
 //! the name to log, and `PASS_ON`, which calls the MPI library's own function with the same arguments.
 
-use rendez_functions::{Function, Parameter, Recording};
+use rendez_functions::{Function, Recording};
 
 pub(crate) fn source() -> String {
     let functions = rendez_functions::chapters().into_iter().flat_map(|chapter| chapter.functions);
@@ -19,7 +19,7 @@ fn wrappers(function: &Function) -> Option<String> {
         Recording::Macro(body) => (body.as_str(), format!("FORTRAN({})\n", name.to_lowercase())),
     };
     let mut text = fortran + &wrapper(name, function, body);
-    if let Some(large) = with_large_counts(function) {
+    if let Some(large) = function.with_large_counts() {
         text += &format!("#if MPI_VERSION >= 4\n{}#endif\n", wrapper(&format!("{name}_c"), &large, body));
     }
     Some(match function.since {
@@ -42,23 +42,4 @@ fn wrapper(name: &str, function: &Function, body: &str) -> String {
         "#define FUNCTION \"MPI_{name}\"\n#define PASS_ON {pass_on}\n\
          DEFINE({name}, {parameters}) {{ {body}; }}\n#undef FUNCTION\n#undef PASS_ON\n"
     )
-}
-
-/// The parameters of a function's `_c` form, which it has if it takes a count of items or the size of a buffer.
-fn with_large_counts(function: &Function) -> Option<Function> {
-    let parameters = function.parameters.as_ref()?;
-    let has_buffer = parameters.iter().any(|it| it.c_type.contains("MPI_Datatype") || it.name == "buffer");
-    let widen = |parameter: &Parameter| {
-        let is_count = parameter.name.contains("count") || parameter.name == "size";
-        let c_type = match parameter.c_type {
-            "int" if is_count => "MPI_Count",
-            "int *" if is_count => "MPI_Count *",
-            "const int *" if is_count => "const MPI_Count *",
-            "const int *" if parameter.name.ends_with("displs") => "const MPI_Aint *",
-            unchanged => unchanged,
-        };
-        Parameter { c_type, ..*parameter }
-    };
-    has_buffer
-        .then(|| Function { parameters: Some(parameters.iter().map(widen).collect()), ..function.clone() })
 }

@@ -3,8 +3,10 @@
 mod buffers;
 mod collectives;
 mod exported;
+mod fortran;
 mod freedoms;
 mod python;
+mod variables;
 
 use crate::support::{Ran, Scratch};
 use serde_json::{Value, json};

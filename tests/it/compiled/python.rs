@@ -1,7 +1,7 @@
 //! Scripts that use mpi4py, under `run` and `check`.
 
 use super::result;
-use crate::support::{Ran, command};
+use crate::support::{Ran, Scratch, command};
 
 /// Runs a script with the wheel that `.ci/run` installs: Debian's mpi4py is linked to Open MPI.
 fn python(options: &str, script: &[&str]) -> Ran {
@@ -28,4 +28,18 @@ fn an_order_dependent_bug_in_an_mpi4py_script_is_caught() {
     assert_eq!(result(&found), "assertion");
     assert!(found["output"][0]["text"].as_str().unwrap().contains("bound as [2, 1]"), "{found:#}");
     assert_eq!(result(&python("check --json -n 3", &[SCRIPT, "cured"]).json()), "holds");
+}
+
+#[test]
+#[ignore = "system tier: needs mpi4py's wheel"]
+fn a_report_names_the_scripts_own_lines() {
+    let scratch = Scratch::new();
+    let script = "from mpi4py import MPI\n\ndef écoute(comm):\n    comm.recv()\n\nécoute(MPI.COMM_WORLD)\n";
+    let path = scratch.write("deaf.py", script).path("deaf.py");
+    let report = python("check --json -n 2", &[path.to_str().unwrap()]).exits(1).json();
+    let note = &report["notes"][0];
+    assert_eq!(note["at"]["text"], "comm.recv()", "{report:#}");
+    let frames =
+        note["stack"].as_array().unwrap().iter().map(|it| format!("{} {}", it["function"], it["line"]));
+    assert_eq!(Vec::from_iter(frames), [r#""écoute" 4"#, r#""<module>" 6"#]);
 }

@@ -35,7 +35,9 @@ impl Stacks for Unwinder {
 
     fn check_variable(&self, function: &'static str, buffer: &BufferPart) {
         workspace::on_own_stack(|caches, registers| {
-            if let Some(Misuse { text, is_certain }) = caches.variables.check(&mut caches.walker, registers, buffer) {
+            if let Some(Misuse { text, is_certain }) =
+                caches.variables.check(&mut caches.walker, registers, function, buffer)
+            {
                 channel::report(&RankFinding {
                     property: Property::Usage,
                     is_warning: !is_certain,
@@ -55,8 +57,8 @@ pub(crate) fn load() {
 /// The stack of the code that a signal has interrupted. Call it from the handler, on an untracked stack with 128 KiB
 /// to spare.
 pub(crate) fn of_interrupted(context: &libc::ucontext_t) -> StackId {
-    let [pc, sp, bp] =
-        [libc::REG_RIP, libc::REG_RSP, libc::REG_RBP].map(|name| context.uc_mcontext.gregs[name as usize] as usize);
+    let [pc, sp, bp] = [libc::REG_RIP, libc::REG_RSP, libc::REG_RBP]
+        .map(|name| context.uc_mcontext.gregs[name as usize] as usize);
     let mut id = StackId::default();
     workspace::in_handler(|caches| id = caches.identify("", Registers { pc, sp, bp }, true));
     id

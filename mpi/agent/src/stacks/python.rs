@@ -61,9 +61,14 @@ const V3_12: Layout = Layout {
     ascii_header: 40,
     unicode_header: 56,
 };
-const V3_13: Layout =
-    Layout { version: "3.13.", innermost: &[72], position: Position::Pointer { at: 56, start: 200 }, ..V3_12 };
-const V3_14: Layout = Layout { version: "3.14.", position: Position::Pointer { at: 56, start: 208 }, ..V3_13 };
+const V3_13: Layout = Layout {
+    version: "3.13.",
+    innermost: &[72],
+    position: Position::Pointer { at: 56, start: 200 },
+    ..V3_12
+};
+const V3_14: Layout =
+    Layout { version: "3.14.", position: Position::Pointer { at: 56, start: 208 }, ..V3_13 };
 
 /// The same in all of those versions.
 const OBJECT_TYPE: usize = 8;
@@ -97,12 +102,16 @@ pub(super) fn interpreter() -> Option<usize> {
 impl Interpreter {
     fn find() -> Option<Interpreter> {
         // SAFETY: The name ends with a zero.
-        let symbol = |name: &CStr| Some(unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) }).filter(|it| !it.is_null());
+        let symbol = |name: &CStr| {
+            Some(unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) }).filter(|it| !it.is_null())
+        };
         // SAFETY: These are the functions' types in every version, and the first may be called at any time.
         let (version, thread_state, line_of) = unsafe {
             use std::mem::transmute;
             (
-                CStr::from_ptr(transmute::<*mut c_void, extern "C" fn() -> *const c_char>(symbol(c"Py_GetVersion")?)()),
+                CStr::from_ptr(transmute::<*mut c_void, extern "C" fn() -> *const c_char>(symbol(
+                    c"Py_GetVersion",
+                )?)()),
                 transmute::<*mut c_void, extern "C" fn() -> usize>(symbol(c"PyGILState_GetThisThreadState")?),
                 transmute::<*mut c_void, extern "C" fn(usize, c_int) -> c_int>(symbol(c"PyCode_Addr2Line")?),
             )
@@ -189,13 +198,17 @@ struct Text {
 impl Text {
     fn read(layout: &Layout, string: usize) -> Text {
         let state = field::<u8>(string, STRING_STATE);
-        let (width, is_compact, is_ascii) = (usize::from(state >> 2 & 7), state >> 5 & 1 == 1, state >> 6 & 1 == 1);
+        let (width, is_compact, is_ascii) =
+            (usize::from(state >> 2 & 7), state >> 5 & 1 == 1, state >> 6 & 1 == 1);
         if !is_compact {
             return Text { bytes: b"?", width: 1 };
         }
         let start = string + if is_ascii { layout.ascii_header } else { layout.unicode_header };
         // SAFETY: A compact string's characters follow its header, and its frame keeps it alive.
-        Text { bytes: unsafe { objects::bytes(start..start + width * field::<usize>(string, STRING_LENGTH)) }, width }
+        Text {
+            bytes: unsafe { objects::bytes(start..start + width * field::<usize>(string, STRING_LENGTH)) },
+            width,
+        }
     }
 
     fn decode(&self) -> String {

@@ -118,13 +118,16 @@ impl Walker {
                 self.reached_interpreter = true;
                 return;
             }
-            let (rule, likely_caller) = (instruction.rule.as_ref().or(fallback.take()), instruction.likely_caller);
+            let (rule, likely_caller) =
+                (instruction.rule.as_ref().or(fallback.take()), instruction.likely_caller);
             let caller = rule.and_then(|rule| rule.caller(registers));
             if instruction.object.is_some() {
                 let Registers { sp, bp, .. } = registers;
                 self.frames.push(Frame { instruction: index, sp, bp, cfa: caller.map_or(0, |it| it.sp) });
             }
-            let (Some(rule), Some(caller), true) = (rule, caller, self.frames.len() < frames_max) else { return };
+            let (Some(rule), Some(caller), true) = (rule, caller, self.frames.len() < frames_max) else {
+                return;
+            };
             let next = self.intern(caller.pc.wrapping_sub(usize::from(!rule.is_signal)), likely_caller);
             self.instructions[index].likely_caller = next;
             (index, registers) = (next, caller);
@@ -141,7 +144,14 @@ impl Walker {
 
     #[cold]
     fn add(&mut self, address: usize) -> usize {
-        let mut instruction = Instruction { address, object: None, hash: 0, is_interpreter: false, rule: None, likely_caller: 0 };
+        let mut instruction = Instruction {
+            address,
+            object: None,
+            hash: 0,
+            is_interpreter: false,
+            rule: None,
+            likely_caller: 0,
+        };
         if let Some(index) = self.objects.holding(address) {
             let object = &self.objects[index];
             instruction.is_interpreter = super::python::interpreter().is_some_and(|code| object.holds(code));

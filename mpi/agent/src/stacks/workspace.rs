@@ -97,7 +97,9 @@ pub(super) fn on_own_stack(mut work: impl FnMut(&mut Caches, Registers)) {
         // SAFETY: The stack is borrowed with its workspace, and `start` is the one for this type of closure.
         unsafe { switch((&raw mut work).cast(), start::<F>, stack_top) }
     }
-    Workspace::borrow(|mut workspace| run(workspace.0.stack_top, |registers| work(workspace.caches(), registers)));
+    Workspace::borrow(|mut workspace| {
+        run(workspace.0.stack_top, |registers| work(workspace.caches(), registers))
+    });
 }
 
 /// Calls `start` on another stack, with `work` and the caller's registers. Then it clears the scratch registers.

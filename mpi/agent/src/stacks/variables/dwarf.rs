@@ -16,14 +16,16 @@ pub(super) type Entry = gimli::DebuggingInformationEntry<Reader>;
 /// program's own mappings lie where they would have.
 pub(super) fn map_file(path: &str) -> Option<&'static [u8]> {
     untrapped(|| {
-        let file = rustix::fs::open(path, OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK, Mode::empty()).ok()?;
+        let file = rustix::fs::open(path, OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK, Mode::empty())
+            .ok()?;
         let len = usize::try_from(rustix::fs::fstat(&file).ok()?.st_size).ok().filter(|&len| len > 0)?;
         let pages = std::alloc::Layout::from_size_align(len, 4096).ok()?.pad_to_align();
         // SAFETY: The size is not zero. The mapping replaces only whole pages that were just allocated, and are never
         // freed.
         unsafe {
             let room = std::ptr::NonNull::new(std::alloc::alloc(pages))?.as_ptr();
-            rustix::mm::mmap(room.cast(), len, ProtFlags::READ, MapFlags::PRIVATE | MapFlags::FIXED, file, 0).ok()?;
+            rustix::mm::mmap(room.cast(), len, ProtFlags::READ, MapFlags::PRIVATE | MapFlags::FIXED, file, 0)
+                .ok()?;
             Some(std::slice::from_raw_parts(room.cast_const(), len))
         }
     })
@@ -60,7 +62,9 @@ pub(super) fn code_of_units(dwarf: &Dwarf) -> Vec<(Range<u64>, usize)> {
     let mut headers = dwarf.debug_aranges.headers();
     while let Ok(Some(header)) = headers.next() {
         let (mut entries, unit) = (header.entries(), header.debug_info_offset().0);
-        code.extend(std::iter::from_fn(|| entries.next().ok()?).map(|it| (it.range().begin..it.range().end, unit)));
+        code.extend(
+            std::iter::from_fn(|| entries.next().ok()?).map(|it| (it.range().begin..it.range().end, unit)),
+        );
         indexed.push(unit);
     }
     // Clang writes no index.
@@ -75,7 +79,9 @@ pub(super) fn code_of_units(dwarf: &Dwarf) -> Vec<(Range<u64>, usize)> {
 pub(super) fn ranges(list: gimli::Result<gimli::RangeIter<Reader>>) -> impl Iterator<Item = Range<u64>> {
     let mut list = list.ok();
     // The linker moves the code that it drops to address 0.
-    std::iter::from_fn(move || list.as_mut()?.next().ok()?).filter(|it| it.begin > 0).map(|it| it.begin..it.end)
+    std::iter::from_fn(move || list.as_mut()?.next().ok()?)
+        .filter(|it| it.begin > 0)
+        .map(|it| it.begin..it.end)
 }
 
 pub(super) fn children(unit: UnitRef<'_>, parent: UnitOffset) -> Vec<Entry> {
@@ -93,10 +99,13 @@ pub(super) fn children(unit: UnitRef<'_>, parent: UnitOffset) -> Vec<Entry> {
 /// An attribute of an entry, or of the declaration or the inlined function that the entry stands for.
 pub(super) fn attribute(unit: UnitRef<'_>, entry: &Entry, name: DwAt) -> Option<AttributeValue<Reader>> {
     let origin = |entry: &Entry| {
-        let link = entry.attr_value(gimli::DW_AT_abstract_origin).or(entry.attr_value(gimli::DW_AT_specification));
+        let link =
+            entry.attr_value(gimli::DW_AT_abstract_origin).or(entry.attr_value(gimli::DW_AT_specification));
         if let Some(AttributeValue::UnitRef(offset)) = link { unit.entry(offset).ok() } else { None }
     };
-    entry.attr_value(name).or_else(|| std::iter::successors(origin(entry), origin).take(4).find_map(|it| it.attr_value(name)))
+    entry
+        .attr_value(name)
+        .or_else(|| std::iter::successors(origin(entry), origin).take(4).find_map(|it| it.attr_value(name)))
 }
 
 pub(super) fn text(unit: UnitRef<'_>, value: AttributeValue<Reader>) -> Option<&'static str> {
@@ -109,7 +118,11 @@ pub(super) fn name(unit: UnitRef<'_>, entry: &Entry) -> Option<&'static str> {
 
 /// The offset of an entry's type, if that is in the same unit.
 pub(super) fn type_of(unit: UnitRef<'_>, entry: &Entry) -> Option<UnitOffset> {
-    if let AttributeValue::UnitRef(offset) = attribute(unit, entry, gimli::DW_AT_type)? { Some(offset) } else { None }
+    if let AttributeValue::UnitRef(offset) = attribute(unit, entry, gimli::DW_AT_type)? {
+        Some(offset)
+    } else {
+        None
+    }
 }
 
 pub(super) fn number(entry: &Entry, name: DwAt) -> Option<usize> {

@@ -73,7 +73,13 @@ impl Variables {
         self.sites.clear();
     }
 
-    pub fn check(&mut self, walker: &mut Walker, registers: Registers, buffer: &BufferPart) -> Option<Misuse> {
+    pub fn check(
+        &mut self,
+        walker: &mut Walker,
+        registers: Registers,
+        function: &str,
+        buffer: &BufferPart,
+    ) -> Option<Misuse> {
         let address = buffer.anchor.start;
         if crate::heap::tracked().contains(&address) {
             walker.walk(registers, false, 1);
@@ -83,8 +89,10 @@ impl Variables {
             if let Some(frame) = walker.frames.iter().position(holds) {
                 let site = self.site(walker, frame)?;
                 let local = |storage| Holder::local(storage, &walker.frames[frame], frame);
-                if let Some(holder) = site.scope.storage.iter().filter_map(local).find(|it| it.holds(&buffer.anchor)) {
-                    return self.check_holder(walker, &holder, buffer);
+                if let Some(holder) =
+                    site.scope.storage.iter().filter_map(local).find(|it| it.holds(&buffer.anchor))
+                {
+                    return self.check_holder(walker, function, &holder, buffer);
                 }
             } else if address.wrapping_sub(registers.sp) > FRAME_BYTES_MAX
                 && let Some((statics, bias)) = self.statics(walker, address)
@@ -92,47 +100,77 @@ impl Variables {
                 let start = |storage: &Storage| bias.wrapping_add_signed(storage.place.offset);
                 let storage = statics[..statics.partition_point(|it| start(it) <= address)].last()?;
                 let holder = Holder { storage, start: start(storage), size: storage.kind.size, frame: None };
-                return Some(holder).filter(|it| it.holds(&buffer.anchor)).and_then(|it| self.check_holder(walker, &it, buffer));
+                return Some(holder)
+                    .filter(|it| it.holds(&buffer.anchor))
+                    .and_then(|it| self.check_holder(walker, function, &it, buffer));
             }
         }
         self.check_pointers(walker, buffer)
     }
 
-    fn check_holder(&mut self, walker: &Walker, holder: &Holder<'_>, buffer: &BufferPart) -> Option<Misuse> {
-        self.check_type(walker, holder, buffer).or_else(|| self.check_bounds(walker, holder, buffer))
+    fn check_holder(
+        &mut self,
+        walker: &Walker,
+        function: &str,
+        holder: &Holder<'_>,
+        buffer: &BufferPart,
+    ) -> Option<Misuse> {
+        self.check_type(walker, function, holder, buffer)
+            .or_else(|| self.check_bounds(walker, holder, buffer))
     }
 
     fn check_bounds(&mut self, walker: &Walker, holder: &Holder<'_>, buffer: &BufferPart) -> Option<Misuse> {
         let size = holder.size?;
-        let (before, after) =
-            (holder.start.saturating_sub(buffer.span.start), buffer.span.end.saturating_sub(holder.start + size));
+        let (before, after) = (
+            holder.start.saturating_sub(buffer.span.start),
+            buffer.span.end.saturating_sub(holder.start + size),
+        );
         if before == 0 && after == 0 {
             return None;
         }
         let name = match holder.frame {
-            Some(frame) => self.name_in_statement(walker, frame, holder).or_else(|| self.sure_local(walker, holder))?,
+            Some(frame) => {
+                self.name_in_statement(walker, frame, holder).or_else(|| self.sure_local(walker, holder))?
+            }
             None => holder.storage.names.first()?,
         };
         let (excess, side) = if after > 0 { (after, "past the end") } else { (before, "before the start") };
-        let text = format!("is given a buffer that reaches {} {side} of `{name}`, which has {}", bytes(excess), bytes(size));
+        let text = format!(
+            "is given a buffer that reaches {} {side} of `{name}`, which has {}",
+            bytes(excess),
+            bytes(size)
+        );
         Some(Misuse { text, is_certain: true })
     }
 
-    fn check_type(&mut self, walker: &Walker, holder: &Holder<'_>, buffer: &BufferPart) -> Option<Misuse> {
+    fn check_type(
+        &mut self,
+        walker: &Walker,
+        function: &str,
+        holder: &Holder<'_>,
+        buffer: &BufferPart,
+    ) -> Option<Misuse> {
         let (number, datatype) = buffer.first?;
         let leaf = holder.leaf(buffer.anchor.start).filter(|leaf| leaf.number != number)?;
         let mut frames = holder.frame.map_or(0..walker.frames.len(), |frame| frame..frame + 1);
         let named = frames.find_map(|frame| Some((frame, self.name_in_statement(walker, frame, holder)?)));
-        let (frame, name) =
-            named.or_else(|| Some((holder.frame.filter(|&frame| frame == 0)?, self.sure_local(walker, holder)?)))?;
-        // A routine that is given a work array may see it as another type.
+        let (frame, name) = named.or_else(|| {
+            Some((holder.frame.filter(|&frame| frame == 0)?, self.sure_local(walker, holder)?))
+        })?;
+        // A routine that is given a work array may see it as another type. One that ends in a jump leaves no frame.
+        let innermost = self.site(walker, 0)?;
+        if !self.is_in_statement(&innermost, function) {
+            return None;
+        }
         for inner in 0..=frame {
-            let may_agree = |view: &View| match view.target.and_then(|it| it.evaluate(&walker.frames[inner])) {
+            let may_agree = |view: &View| match view.target.and_then(|it| it.evaluate(&walker.frames[inner]))
+            {
                 _ if view.leaf.number != number => false,
                 Some(target) => holder.holds(&(target..target.saturating_add(1))),
                 None => inner < frame || view.is_inlined,
             };
-            if self.site(walker, inner)?.scope.views.iter().any(may_agree) {
+            let scope = &self.site(walker, inner)?.scope;
+            if (inner < frame && scope.has_altered_calls) || scope.views.iter().any(may_agree) {
                 return None;
             }
         }
@@ -149,7 +187,8 @@ impl Variables {
         let views = || site.scope.views.iter();
         let is_here = |view: &View| target(view) == Some(buffer.anchor.start);
         let agrees = |view: &View| view.leaf.number == number;
-        let mut unlike = views().filter(|view| !agrees(view) && view.leaf.mixed_record.is_none() && is_here(view));
+        let mut unlike =
+            views().filter(|view| !agrees(view) && view.leaf.mixed_record.is_none() && is_here(view));
         let view = unlike.find(|view| self.is_in_statement(&site, view.name))?;
         if views().any(|view| agrees(view) && is_here(view)) {
             return None;
@@ -161,11 +200,17 @@ impl Variables {
     /// The name of a local variable that has its place to itself.
     fn sure_local(&mut self, walker: &Walker, holder: &Holder<'_>) -> Option<&'static str> {
         // An array of variable length is in scope before it has a place.
-        let is_sure = self.site(walker, holder.frame?)?.scope.has_only_variables && holder.storage.upper_bounds.is_empty();
+        let is_sure = self.site(walker, holder.frame?)?.scope.has_only_variables
+            && holder.storage.upper_bounds.is_empty();
         holder.storage.names.first().copied().filter(|_| is_sure)
     }
 
-    fn name_in_statement(&mut self, walker: &Walker, frame: usize, holder: &Holder<'_>) -> Option<&'static str> {
+    fn name_in_statement(
+        &mut self,
+        walker: &Walker,
+        frame: usize,
+        holder: &Holder<'_>,
+    ) -> Option<&'static str> {
         let site = self.site(walker, frame)?;
         holder.storage.names.iter().copied().find(|name| self.is_in_statement(&site, name))
     }
@@ -175,7 +220,10 @@ impl Variables {
         let words = site.words.get_or_init(|| {
             let lines = site.scope.inlined_at.iter().copied().chain(Line::of(unit.as_ref(), site.address));
             let words = lines.filter_map(|line| {
-                let source = self.sources.entry(line.path(unit.as_ref())?).or_insert_with_key(|it| dwarf::map_file(it));
+                let source = self
+                    .sources
+                    .entry(line.path(unit.as_ref())?)
+                    .or_insert_with_key(|it| dwarf::map_file(it));
                 Some(source::words_of_statement((*source)?, line.number))
             });
             words.flatten().filter(|word| !word.is_empty()).collect()
@@ -266,7 +314,11 @@ impl<'a> Holder<'a> {
 
     fn leaf(&self, address: usize) -> Option<types::Leaf> {
         let (kind, offset): (&Type, _) = (&self.storage.kind, address - self.start);
-        kind.leaf(if self.storage.upper_bounds.is_empty() { offset } else { offset.checked_rem(kind.size?)? })
+        kind.leaf(if self.storage.upper_bounds.is_empty() {
+            offset
+        } else {
+            offset.checked_rem(kind.size?)?
+        })
     }
 }
 

@@ -46,12 +46,17 @@ impl Type {
     pub fn leaf(&self, offset: usize) -> Option<Leaf> {
         match &self.shape {
             &Shape::Number(number) => Some(Leaf { number, name: self.name, mixed_record: None }),
-            Shape::Pointer(_) => Some(Leaf { number: Number::Integer(self.size?), name: "pointer", mixed_record: None }),
+            Shape::Pointer(_) => {
+                Some(Leaf { number: Number::Integer(self.size?), name: "pointer", mixed_record: None })
+            }
             Shape::Array(element) => element.leaf(offset.checked_rem(element.size?)?),
             Shape::Record(members) => {
                 let (start, member) = members[..members.partition_point(|it| it.0 <= offset)].last()?;
-                let mut leaf = member.leaf(Some(offset - start).filter(|&inner| Some(inner) < member.size)?)?;
-                if offset == 0 && members.iter().any(|it| it.1.leaf(0).map(|it| it.number) != Some(leaf.number)) {
+                let mut leaf =
+                    member.leaf(Some(offset - start).filter(|&inner| Some(inner) < member.size)?)?;
+                if offset == 0
+                    && members.iter().any(|it| it.1.leaf(0).map(|it| it.number) != Some(leaf.number))
+                {
                     leaf.mixed_record = leaf.mixed_record.or(self.size);
                 }
                 Some(leaf)
@@ -91,7 +96,9 @@ impl Types {
             gimli::DW_TAG_base_type | gimli::DW_TAG_enumeration_type => {
                 number(entry, size.unwrap_or(0)).map_or(Shape::Opaque, Shape::Number)
             }
-            gimli::DW_TAG_pointer_type | gimli::DW_TAG_reference_type | gimli::DW_TAG_rvalue_reference_type => {
+            gimli::DW_TAG_pointer_type
+            | gimli::DW_TAG_reference_type
+            | gimli::DW_TAG_rvalue_reference_type => {
                 size = Some(size_of::<usize>());
                 Shape::Pointer(inner)
             }
@@ -111,7 +118,8 @@ impl Types {
             gimli::DW_TAG_structure_type | gimli::DW_TAG_class_type => {
                 let members = self.members(unit, entry, depth);
                 // A flexible array member may have been given elements, which lie beyond the struct.
-                let is_flexible = |last: &Type| matches!(last.shape, Shape::Array(_)) && last.size.unwrap_or(0) == 0;
+                let is_flexible =
+                    |last: &Type| matches!(last.shape, Shape::Array(_)) && last.size.unwrap_or(0) == 0;
                 size = size.filter(|_| !members.last().is_some_and(|last| is_flexible(&last.1)));
                 Shape::Record(members)
             }
@@ -126,7 +134,9 @@ impl Types {
         for member in dwarf::children(unit, record.offset()) {
             let is_data = matches!(member.tag(), gimli::DW_TAG_member | gimli::DW_TAG_inheritance);
             let offset = dwarf::number(&member, gimli::DW_AT_data_member_location);
-            let Some(offset) = offset.filter(|_| is_data && !member.has_attr(gimli::DW_AT_bit_size)) else { continue };
+            let Some(offset) = offset.filter(|_| is_data && !member.has_attr(gimli::DW_AT_bit_size)) else {
+                continue;
+            };
             let kind = self.nested(unit, dwarf::type_of(unit, &member), depth);
             // An empty class shares its place with the next member.
             if !matches!(&kind.shape, Shape::Record(inner) if inner.is_empty()) {
@@ -175,5 +185,9 @@ fn length(unit: UnitRef<'_>, dimension: &Entry) -> Option<usize> {
 
 pub(super) fn language(unit: UnitRef<'_>) -> Option<gimli::DwLang> {
     let root = unit.entry(unit.header.root_offset()).ok()?;
-    if let AttributeValue::Language(language) = root.attr_value(gimli::DW_AT_language)? { Some(language) } else { None }
+    if let AttributeValue::Language(language) = root.attr_value(gimli::DW_AT_language)? {
+        Some(language)
+    } else {
+        None
+    }
 }

@@ -23,7 +23,11 @@ pub(super) struct Place {
 }
 
 impl Place {
-    fn parse(unit: UnitRef<'_>, expression: gimli::Expression<Reader>, frame_base: Option<Base>) -> Option<Place> {
+    fn parse(
+        unit: UnitRef<'_>,
+        expression: gimli::Expression<Reader>,
+        frame_base: Option<Base>,
+    ) -> Option<Place> {
         let mut operations = expression.operations(unit.encoding());
         let (base, offset) = match operations.next().ok()?? {
             Operation::FrameOffset { offset } => (Some(frame_base?), offset),
@@ -88,10 +92,16 @@ impl Storage {
             if overlaps {
                 let summary = |it: &Storage| {
                     let is_uniform = !matches!(element(&it.kind).shape, Shape::Record(_));
-                    (it.place.offset, it.kind.size, it.kind.leaf(0).filter(|_| is_uniform).map(|it| it.number))
+                    (
+                        it.place.offset,
+                        it.kind.size,
+                        it.kind.leaf(0).filter(|_| is_uniform).map(|it| it.number),
+                    )
                 };
                 let is_alike = summary(last) == summary(next) && summary(last).2.is_some();
-                if !is_alike && (!Rc::ptr_eq(&last.kind, &next.kind) || last.place.offset != next.place.offset) {
+                if !is_alike
+                    && (!Rc::ptr_eq(&last.kind, &next.kind) || last.place.offset != next.place.offset)
+                {
                     let size = last.end().max(next.end()).abs_diff(last.place.offset);
                     last.kind = Type::opaque(last.kind.size.and(next.kind.size).and(Some(size)));
                 }
@@ -127,6 +137,8 @@ pub(super) struct Scope {
     /// Whether no temporary can have a variable's place, as in C that is not optimised.
     pub has_only_variables: bool,
     pub is_fortran: bool,
+    /// Whether the compiler may have made one call of two in different blocks, or turned a call into a jump.
+    pub has_altered_calls: bool,
 }
 
 pub(super) struct Unit {
@@ -156,7 +168,8 @@ impl Unit {
                     functions.extend(code.map(|range| (range, offset)));
                 }
                 gimli::DW_TAG_variable if has(gimli::DW_AT_location) && common_block_depth.is_none() => {
-                    let location = unit.entry(offset).ok()?.attr_value(gimli::DW_AT_location)?.exprloc_value();
+                    let location =
+                        unit.entry(offset).ok()?.attr_value(gimli::DW_AT_location)?.exprloc_value();
                     let place = location.and_then(|expression| Place::parse(unit, expression, None));
                     let is_static = |it: &Place| it.base.is_none() && it.is_direct() && it.offset > 0;
                     statics.extend(place.filter(is_static).map(|place| (place, offset)));
@@ -190,15 +203,25 @@ impl Unit {
             _ => None,
         };
         let (level, language) = (optimisation(unit), types::language(unit)?);
-        let is_c = [gimli::DW_LANG_C, gimli::DW_LANG_C89, gimli::DW_LANG_C99, gimli::DW_LANG_C11, gimli::DW_LANG_C17]
-            .contains(&language);
+        let is_c = [
+            gimli::DW_LANG_C,
+            gimli::DW_LANG_C89,
+            gimli::DW_LANG_C99,
+            gimli::DW_LANG_C11,
+            gimli::DW_LANG_C17,
+        ]
+        .contains(&language);
         let mut reader = ScopeReader {
             unit,
             types: &mut self.types,
             address,
             frame_base,
-            may_merge_calls: !matches!(level, Some("0" | "" | "1" | "g")),
-            scope: Scope { has_only_variables: is_c && level == Some("0"), is_fortran: language.default_lower_bound() == Some(1), ..Scope::default() },
+            scope: Scope {
+                has_only_variables: is_c && level == Some("0"),
+                is_fortran: language.default_lower_bound() == Some(1),
+                has_altered_calls: !matches!(level, Some("0" | "" | "1" | "g")),
+                ..Scope::default()
+            },
             variable_arrays: Vec::new(),
         };
         reader.read_block(function.offset(), Block { is_current: true, is_inlined: false, depth: 0 });
@@ -222,8 +245,6 @@ struct ScopeReader<'a> {
     types: &'a mut Types,
     address: u64,
     frame_base: Option<Base>,
-    /// Whether the compiler may have made one call of two in different blocks, whose variables then both matter.
-    may_merge_calls: bool,
     scope: Scope,
     variable_arrays: Vec<Storage>,
 }
@@ -242,15 +263,22 @@ impl ScopeReader<'_> {
             match entry.tag() {
                 gimli::DW_TAG_variable | gimli::DW_TAG_formal_parameter => self.read_variable(&entry, block),
                 tag @ (gimli::DW_TAG_lexical_block | gimli::DW_TAG_inlined_subroutine) => {
-                    let is_current = dwarf::ranges(self.unit.die_ranges(&entry)).any(|it| it.contains(&self.address));
+                    let is_current =
+                        dwarf::ranges(self.unit.die_ranges(&entry)).any(|it| it.contains(&self.address));
                     let is_call = tag == gimli::DW_TAG_inlined_subroutine;
                     if is_current && is_call {
-                        let file = entry.attr_value_raw(gimli::DW_AT_call_file).and_then(|it| it.udata_value());
+                        let file =
+                            entry.attr_value_raw(gimli::DW_AT_call_file).and_then(|it| it.udata_value());
                         let line = file.zip(dwarf::number(&entry, gimli::DW_AT_call_line));
                         self.scope.inlined_at.extend(line.map(|(file, number)| Line { file, number }));
                     }
-                    if (is_current || self.may_merge_calls) && block.depth < DEPTH_MAX {
-                        let inner = Block { is_current, is_inlined: block.is_inlined || is_call, depth: block.depth + 1 };
+                    // Where two calls may have become one, the variables of the other's block matter too.
+                    if (is_current || self.scope.has_altered_calls) && block.depth < DEPTH_MAX {
+                        let inner = Block {
+                            is_current,
+                            is_inlined: block.is_inlined || is_call,
+                            depth: block.depth + 1,
+                        };
                         self.read_block(entry.offset(), inner);
                     }
                 }
@@ -260,7 +288,8 @@ impl ScopeReader<'_> {
     }
 
     fn read_variable(&mut self, entry: &Entry, block: Block) {
-        let (name, type_offset) = (dwarf::name(self.unit, entry).unwrap_or(""), dwarf::type_of(self.unit, entry));
+        let (name, type_offset) =
+            (dwarf::name(self.unit, entry).unwrap_or(""), dwarf::type_of(self.unit, entry));
         let kind = self.types.at(self.unit, type_offset);
         let mut current = None;
         for (place, applies) in self.places(entry) {
@@ -268,9 +297,14 @@ impl ScopeReader<'_> {
             if is_current {
                 current = Some(place);
             }
-            if place.base.is_some() && place.is_direct() && (is_current || self.may_merge_calls) {
+            if place.base.is_some() && place.is_direct() && (is_current || self.scope.has_altered_calls) {
                 let names = Vec::from_iter(is_current.then_some(name));
-                self.scope.storage.push(Storage { names, place, kind: kind.clone(), upper_bounds: Vec::new() });
+                self.scope.storage.push(Storage {
+                    names,
+                    place,
+                    kind: kind.clone(),
+                    upper_bounds: Vec::new(),
+                });
             }
         }
         if !block.is_current {
@@ -283,17 +317,29 @@ impl ScopeReader<'_> {
                 let loaded = current.map(|it| Place { loads: it.loads + u8::from(!it.is_value), ..it });
                 (self.types.at(self.unit, pointee), loaded)
             }
-            _ if self.scope.is_fortran && (is_parameter || is_indirect) => (kind, current.filter(|it| !it.is_value)),
+            _ if self.scope.is_fortran && (is_parameter || is_indirect) => {
+                (kind, current.filter(|it| !it.is_value))
+            }
             Shape::Array(ref element) if is_indirect && !is_parameter => {
                 let bounds = type_offset.and_then(|array| self.upper_bounds(array));
                 if let Some((place, upper_bounds)) = current.zip(bounds).filter(|it| !it.0.is_value) {
-                    self.variable_arrays.push(Storage { names: vec![name], place, kind: element.clone(), upper_bounds });
+                    self.variable_arrays.push(Storage {
+                        names: vec![name],
+                        place,
+                        kind: element.clone(),
+                        upper_bounds,
+                    });
                 }
                 return;
             }
             _ => return,
         };
-        self.scope.views.extend(pointee.leaf(0).map(|leaf| View { name, target, leaf, is_inlined: block.is_inlined }));
+        self.scope.views.extend(pointee.leaf(0).map(|leaf| View {
+            name,
+            target,
+            leaf,
+            is_inlined: block.is_inlined,
+        }));
     }
 
     /// Each place of a variable that is understood, with whether it applies at the instruction.
@@ -301,7 +347,9 @@ impl ScopeReader<'_> {
         let parse = |expression| Place::parse(self.unit, expression, self.frame_base);
         match variable.attr_value(gimli::DW_AT_location) {
             None => Vec::new(),
-            Some(AttributeValue::Exprloc(expression)) => Vec::from_iter(parse(expression).map(|place| (place, true))),
+            Some(AttributeValue::Exprloc(expression)) => {
+                Vec::from_iter(parse(expression).map(|place| (place, true)))
+            }
             Some(list) => {
                 let mut list = self.unit.attr_locations(list).ok().flatten();
                 let entries = std::iter::from_fn(|| list.as_mut()?.next().ok()?);
@@ -318,6 +366,10 @@ impl ScopeReader<'_> {
             let expression = dimension.attr_value(gimli::DW_AT_upper_bound)?.exprloc_value()?;
             Place::parse(self.unit, expression, self.frame_base)
         };
-        dwarf::children(self.unit, array).iter().map(bound).collect::<Option<Vec<_>>>().filter(|it| !it.is_empty())
+        dwarf::children(self.unit, array)
+            .iter()
+            .map(bound)
+            .collect::<Option<Vec<_>>>()
+            .filter(|it| !it.is_empty())
     }
 }

@@ -148,16 +148,6 @@ impl Checked {
         self.tell(&Query::call(call), &[], Need::Nothing);
     }
 
-    fn lend<'a>(
-        &mut self,
-        request: Request,
-        buffers: impl Iterator<Item = (Access, &'a Typed)> + Clone,
-        blocking: bool,
-    ) {
-        buffers.clone().for_each(|(_, typed)| variables::check(typed));
-        self.buffers.lend(request, buffers, !blocking);
-    }
-
     /// Notes a send or a receive, and checks its buffer.
     fn open(&mut self, operation: &Operation, data: Data<'_>, blocking: bool) {
         self.begin_call();
@@ -172,16 +162,29 @@ impl Checked {
             Operation::Send(_) => Pending::Send { is_cancelled: false },
             _ => Pending::Receive { room: data.bytes, is_cancelled: false },
         };
-        self.lend(operation.request(), access.map(|access| (access, data.typed)).into_iter(), blocking);
+        if access.is_some() {
+            variables::check(data.typed);
+        }
+        self.buffers.lend(
+            operation.request(),
+            access.map(|access| (access, data.typed)).into_iter(),
+            !blocking,
+        );
         self.pending.insert(operation.request(), pending);
     }
 
     fn open_collective(&mut self, request: Request, blocking: bool, plan: &Rc<Plan>) {
         self.begin_call();
         let Spec { inputs, outputs, in_place, .. } = &plan.spec;
+        variables::check_blocks(plan.spec.name, inputs);
+        variables::check_blocks(plan.spec.name, outputs);
         let access = if *in_place { Access::ReadInPlace } else { Access::Read };
         let inputs = inputs.iter().map(|input| (access, input));
-        self.lend(request, inputs.chain(outputs.iter().map(|output| (Access::Write, output))), blocking);
+        self.buffers.lend(
+            request,
+            inputs.chain(outputs.iter().map(|output| (Access::Write, output))),
+            !blocking,
+        );
         self.pending.insert(request, Pending::Collective(plan.clone()));
     }
 }
@@ -288,7 +291,8 @@ impl Backend for Checked {
     fn attach(&mut self, bytes: u64, overhead: u32) {
         let start = LIBRARY.attached.get().map_or(0, |(start, _)| start.0);
         if let Ok(space) = Typed::new(Buffer::At(start), bytes as usize, BasicType::MPI_BYTE.id()) {
-            self.lend(Request::NULL, [(Access::Write, &space)].into_iter(), false);
+            variables::check(&space);
+            self.buffers.lend(Request::NULL, [(Access::Write, &space)].into_iter(), true);
         }
         self.notify(Call::AttachAnew { bytes, overhead });
     }

@@ -8,6 +8,7 @@ use crate::library::LIBRARY;
 use rendez_control::agent::{BufferPart, Number};
 use smallvec::SmallVec;
 use std::ops::Range;
+use std::rc::Rc;
 
 /// The parts of an item are checked one by one only if it has at most so many basic types.
 const ELEMENTS_MAX: u64 = 32;
@@ -32,6 +33,21 @@ pub(super) fn check(typed: &Typed) {
     check(anchor, all, only_basic.filter(|_| !may_join_variables));
     if (may_join_variables || only_basic.is_none()) && map.signature.total(|_| 1) <= ELEMENTS_MAX {
         runs_of_first_item(typed, |run, basic| check(first_byte(&run), run, Some(basic)));
+    }
+}
+
+/// Checks the blocks of one of a collective's buffers. Those that follow each other are checked as one, since a block
+/// that lies wholly beyond the variable cannot be traced to it.
+pub(super) fn check_blocks(collective: &str, blocks: &[Typed]) {
+    // Its displacements are in bytes, and may be the distances between separate variables.
+    let may_join_variables = collective.ends_with("lltoallw");
+    let is_followed_by = |block: &Typed, next: &Typed| {
+        let len = block.datatype.map.extent().wrapping_mul(block.count as i64);
+        let is_next = block.address.wrapping_add(len as usize) == next.address;
+        is_next && Rc::ptr_eq(&block.datatype, &next.datatype) && !may_join_variables
+    };
+    for run in blocks.chunk_by(is_followed_by) {
+        check(&Typed { count: run.iter().map(|block| block.count).sum(), ..run[0].clone() });
     }
 }
 

@@ -1,0 +1,30 @@
+//! Programs in each of MPI's three Fortran bindings, on MPICH's Fortran library.
+
+use super::{expect, result};
+use crate::support::Scratch;
+
+#[test]
+#[ignore = "system tier: needs MPICH and gfortran"]
+fn each_fortran_binding_is_checked_and_simulated() {
+    for binding in ["", "-DBINDING=mpi", "-DBINDING=mpi_f08 -DHAS_HANDLE_TYPES"] {
+        let scratch = Scratch::new();
+        let source = "\"$ROOT/tests/it/compiled/bindings.F90\"";
+        scratch
+            .shell(&format!("mpif90.mpich -g -w -fallow-argument-mismatch {binding} {source} -o app"))
+            .exits(0);
+        expect(
+            &scratch,
+            &[
+                ("-n 3 -- ./app", "holds", ""),
+                ("-n 2 -- ./app overrun", "usage", "4 bytes past the end of `few`"),
+                ("-n 2 -- ./app type", "usage", "MPI_INTEGER for `work`, which holds `real(kind=8)`"),
+            ],
+        );
+        assert_eq!(result(&scratch.rendez("sim --json -n 3 -- ./app").json()), "passed");
+
+        let report = scratch.rendez("check --json -n 2 -- ./app deadlock").exits(1).json();
+        let note = &report["notes"][0];
+        assert!(note["at"]["text"].as_str().unwrap().contains("call MPI_Ssend"), "{report:#}");
+        assert!(note["stack"].as_array().is_none_or(|stack| stack.len() == 1), "{report:#}");
+    }
+}
