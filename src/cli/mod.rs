@@ -79,7 +79,7 @@ fn check(mut args: args::Check) -> Result<Status, InputError> {
     let launched = Job::place_in_launch().filter(|_| has_program && args.shared.shard.is_none());
     let launched = launched.and_then(|(rank, count)| sim::Shard::new(u64::from(rank) + 1, count.into()));
     args.shared.shard = args.shared.shard.or(launched);
-    let shard = args.shared.shard.filter(|_| has_program);
+    let shard = args.shared.shard.filter(|_| has_program && args.shared.matrix.is_empty());
     args.shared.shard_divides_case = shard.is_some();
     let args = &args;
     let shared = &args.shared;
@@ -110,7 +110,7 @@ fn check(mut args: args::Check) -> Result<Status, InputError> {
         line.inspect(|line| line.clear());
         let mut report = with_warnings(report?, args.deny_warnings);
         // Nobody asked this process for a share, so nobody may be going to merge it with the others.
-        if launched.is_some() && report.verdict == Verdict::Holds {
+        if launched.and(shard).is_some() && report.verdict == Verdict::Holds {
             report.verdict = Verdict::Passed;
         }
         Ok(report)
