@@ -51,7 +51,6 @@ impl Suppressions {
     }
 
     /// Whether an entry hides this violation, which is no warning.
-    #[allow(dead_code)]
     pub(crate) fn hides(&self, job: &impl Workload, violation: &Violation) -> bool {
         !self.entries.is_empty() && self.hiding(&Finding::of(job, violation), false).next().is_some()
     }

@@ -36,7 +36,6 @@ impl Program {
         options: &CheckOptions,
     ) -> Result<Report, InputError> {
         let only_portable = [
-            ("--shard", options.shard != Shard::WHOLE),
             ("--max-cpu", self.max_cpu.is_some()),
             ("--max-departures", self.max_departures.is_some()),
             ("--keep-files", self.keep_files.is_some()),
@@ -45,6 +44,8 @@ impl Program {
             return Err(InputError::new(format!("{option} goes only with the search of a program under `portable`"))
                 .with_help("another profile, a fairness property, --no-reduce, --doubt-engine and --coverage search the engine"));
         }
+        // This search cannot be divided. Each shard makes all of it, so that their merge is still right.
+        let options = &CheckOptions { shard: Shard::WHOLE, ..options.clone() };
         if self.ranks > rendez_checker::check::RANKS_MAX {
             return case.without_program().check_with(options);
         }
@@ -153,10 +154,10 @@ impl Program {
     /// Adds what the ranks have found by themselves, and what was assumed of polling loops.
     fn conclude(&self, job: &EngineJob, report: &mut Report) {
         let loops = job.counting_loops();
-        // A deadlock rests on a loop's never ending, and `holds` on its rounds being all alike.
+        // A deadlock or a livelock rests on a loop's never ending, and `holds` on its rounds being all alike.
         let doubtful =
             loops.iter().filter(|_| self.options.max_polls.is_none()).find(|polling| match report.verdict {
-                Verdict::Violated { property: Property::Deadlock, .. } => !polling.is_endless,
+                Verdict::Violated { property: Property::Deadlock | Property::Livelock, .. } => !polling.is_endless,
                 ref verdict => *verdict == Verdict::Holds,
             });
         match doubtful {

@@ -192,11 +192,14 @@ fn entry(object: &Object) -> Entry {
                 told.flat_map(|(word, list)| list.iter().map(move |finding| finding.text(word, repeat)));
             let coverage =
                 field::<Coverage>(object, "coverage").filter(|_| judgement.status == Status::Incomplete);
-            let details: String =
-                told.chain(coverage.map(|it| it.to_string())).map(|text| format!("\n{text}")).collect();
+            // The first finding starts with the verdict, so the headline would only say that again.
+            let needs_headline = findings.is_empty() || judgement.expectation.is_some();
+            let headline = needs_headline.then(|| format!("{}\n", judgement.headline));
+            let paragraphs: Vec<String> =
+                headline.into_iter().chain(told).chain(coverage.map(|it| it.to_string())).collect();
             let facts = ["trace", "repeat"]
                 .map(|key| field(object, key).map_or(String::new(), |value| fact(key, value)));
-            let text = format!("{name}\n{}\n{}{details}", judgement.headline, facts.concat());
+            let text = format!("{name}\n{}{}", paragraphs.join("\n"), facts.concat());
             // The headline starts with the verdict, unless it starts with what was expected.
             let highlight = judgement.expectation.is_none().then(|| Highlight::at(name.len() + 1, &verdict));
             (judgement, text, highlight)

@@ -13,7 +13,7 @@ use crate::ranks::{Entry, Halt, LoopEnd, Position, Ranks, Statistics, Step, Stre
 use crate::{Compiled, Found};
 use rendez_control::agent::StackId;
 use rendez_control::{Environment, Launch, Observed, Pace};
-use rendez_model::{FastMap, Frame, InputError, Location, Properties, Rank, Site, Violation, Workload};
+use rendez_model::{FastMap, Frame, InputError, Location, Properties, Rank, Site, Termination, Violation, Workload};
 use std::collections::{BTreeMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -266,5 +266,9 @@ impl Workload for EngineJob {
 
     fn properties(&self) -> Properties {
         Properties::default()
+    }
+
+    fn termination(&self) -> Termination {
+        Termination::Required
     }
 }

@@ -1,5 +1,7 @@
 //! Lists of findings and warnings in each form of output, and the merge of a program's shards.
 
+mod programs;
+
 use crate::support::Scratch;
 use serde_json::{Value, json};
 
