@@ -236,7 +236,10 @@ impl Report {
         let (own, after) = (self.findings().pop(), std::mem::take(&mut self.text.after));
         set(self);
         let Some(mut own) = own else { return };
-        if suppressions.hiding(&own, false).next().is_some() {
+        let places: Vec<&str> = suppressions.places().collect();
+        let used: Vec<&str> = suppressions.hiding(&own, false).map(|at| places[at]).collect();
+        self.unused_suppressions.retain(|place| !used.contains(&place.as_str()));
+        if !used.is_empty() {
             self.suppressed.push(own);
             if self.violations.is_empty() {
                 let message =

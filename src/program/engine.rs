@@ -157,7 +157,9 @@ impl Program {
         // A deadlock or a livelock rests on a loop's never ending, and `holds` on its rounds being all alike.
         let doubtful =
             loops.iter().filter(|_| self.options.max_polls.is_none()).find(|polling| match report.verdict {
-                Verdict::Violated { property: Property::Deadlock | Property::Livelock, .. } => !polling.is_endless,
+                Verdict::Violated { property: Property::Deadlock | Property::Livelock, .. } => {
+                    !polling.is_endless
+                }
                 ref verdict => *verdict == Verdict::Holds,
             });
         match doubtful {

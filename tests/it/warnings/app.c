@@ -1,4 +1,4 @@
-/* Its argument picks the faults: "faults", "endless", "race" or "fatal-race". */
+/* Its argument picks the faults: "faults", "types", "endless", "race" or "fatal-race". */
 #include <mpi.h>
 #include <string.h>
 
@@ -6,6 +6,12 @@ static void exchange(int peer) {
     int out = 1;
     float in;
     MPI_Sendrecv(&out, 1, MPI_INT, peer, 0, &in, 1, MPI_FLOAT, peer, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+}
+
+static void exchange_again(int peer) {
+    float out = 1;
+    int in;
+    MPI_Sendrecv(&out, 1, MPI_FLOAT, peer, 0, &in, 1, MPI_INT, peer, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
 }
 
 static void reuse(int peer) {
@@ -38,6 +44,9 @@ int main(int argc, char **argv) {
     if (!strcmp(argv[1], "faults")) {
         exchange(rank ^ 1);
         reuse(rank ^ 1);
+    } else if (!strcmp(argv[1], "types")) {
+        exchange(rank ^ 1);
+        exchange_again(rank ^ 1);
     } else if (!strcmp(argv[1], "endless")) {
         vote_for_ever();
     } else {

@@ -148,7 +148,11 @@ fn a_launcher_divides_the_cases_of_a_program_but_not_scenarios() {
     let second_of_two = "OMPI_COMM_WORLD_RANK=1 OMPI_COMM_WORLD_SIZE=2 rendez check --json";
     let matrix = "--matrix profile=portable,native -n 2 -- ./app";
     let report = scratch.shell(&format!("{second_of_two} {matrix}")).exits(0).json();
-    assert_eq!(json!([report["verdict"], report["profile"], report["shard"]["number"]]), json!(["holds", "native", 2]));
-    let report = scratch.write("a.toml", NEVER_FINISHES).shell(&format!("{second_of_two} a.toml")).exits(0).json();
+    assert_eq!(
+        json!([report["verdict"], report["profile"], report["shard"]["number"]]),
+        json!(["holds", "native", 2])
+    );
+    let report =
+        scratch.write("a.toml", NEVER_FINISHES).shell(&format!("{second_of_two} a.toml")).exits(0).json();
     assert_eq!(json!([report["verdict"], report["shard"]]), json!(["holds", null]));
 }

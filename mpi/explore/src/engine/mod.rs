@@ -13,7 +13,9 @@ use crate::ranks::{Entry, Halt, LoopEnd, Position, Ranks, Statistics, Step, Stre
 use crate::{Compiled, Found};
 use rendez_control::agent::StackId;
 use rendez_control::{Environment, Launch, Observed, Pace};
-use rendez_model::{FastMap, Frame, InputError, Location, Properties, Rank, Site, Termination, Violation, Workload};
+use rendez_model::{
+    FastMap, Frame, InputError, Location, Properties, Rank, Site, Termination, Violation, Workload,
+};
 use std::collections::{BTreeMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard};
 
