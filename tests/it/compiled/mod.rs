@@ -7,6 +7,7 @@ mod fortran;
 mod freedoms;
 mod python;
 mod variables;
+mod system;
 
 use crate::support::{Ran, Scratch};
 use serde_json::{Value, json};

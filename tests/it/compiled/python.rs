@@ -4,7 +4,7 @@ use super::result;
 use crate::support::{Ran, Scratch, command};
 
 /// Runs a script with the wheel that `.ci/run` installs: Debian's mpi4py is linked to Open MPI.
-fn python(options: &str, script: &[&str]) -> Ran {
+pub(super) fn python(options: &str, script: &[&str]) -> Ran {
     let mut command = command();
     command.env("PYTHONPATH", concat!(env!("CARGO_MANIFEST_DIR"), "/target/python"));
     command.args(options.split(' ')).args(["--", "/usr/bin/python3"]).args(script);

@@ -21,7 +21,7 @@ pub(super) const SECOND: u64 = 1_000_000_000;
 /// What a reading takes. It is not round, so that every digit of a clock changes.
 const TICK: u64 = 1_001_003;
 
-/// What a reading takes in a helper, in a simulation, or while a timer is armed, which must not fire for readings alone.
+/// What a reading takes in a helper, or while a timer is armed, which must not fire for readings alone.
 const SHORT_TICK: u64 = 1_003;
 
 /// What a leaping clock adds to each tick, until it nears [`HORIZON`].
@@ -212,12 +212,7 @@ fn take_reading() -> Option<u64> {
         });
         return None;
     }
-    if simulated.is_some() {
-        if !is_frozen() {
-            // Each reading is an exchange with the checker, so the steps grow quickly.
-            channel::sleep(accelerated(SHORT_TICK, SPIN_READINGS * STATE.streak.fetch_add(1, Relaxed)));
-        }
-    } else if !(STATE.in_window.load(Relaxed) && is_frozen()) {
+    if simulated.is_none() && !(STATE.in_window.load(Relaxed) && is_frozen()) {
         tick(STATE.streak.fetch_add(1, Relaxed));
     }
     timers::fire_due();
@@ -321,6 +316,9 @@ impl Clock for VirtualClock {
         if communicate() {
             set_flag(&STATE.in_window, false);
             count_unseen_sleep();
+            if leaps() {
+                timers::hasten_next();
+            }
         }
     }
 

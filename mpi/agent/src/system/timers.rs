@@ -11,6 +11,7 @@ use super::signals::{self, Effect, WAKE};
 use super::{Untracked, fail, threads};
 use crate::snapshot;
 use libc::{EINVAL, c_int, c_long, c_uint, c_void, clockid_t, itimerspec, itimerval, sigevent, siginfo_t};
+use rendez_control::Freedom;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 /// The signals of the three interval timers, which come first in [`TIMERS`].
@@ -18,6 +19,9 @@ const INTERVAL_SIGNALS: [c_int; 3] = [libc::SIGALRM, libc::SIGVTALRM, libc::SIGP
 
 /// The least time for which a program must be quiet before a wake-up. Ordinary computing must not depend on real time.
 const QUIET_MIN: u64 = SECOND;
+
+/// The shortest time that is taken for a watchdog's.
+const WATCHDOG_MIN: u64 = 4 * SECOND;
 
 /// The `sigev_notify` of an entry that is not in use.
 const UNUSED: c_int = -1;
@@ -101,6 +105,22 @@ pub(super) fn next_can_steer() -> bool {
     })
 }
 
+/// Fires the next timer early, as if the rank had been held up until then. A long one that fires once is left alone,
+/// since that is how a watchdog is set.
+pub(super) fn hasten_next() {
+    let Some((deadline, timer)) =
+        next_deadline().filter(|_| next_can_steer()).and_then(|at| Some((at, earliest()?)))
+    else {
+        return;
+    };
+    if timer.interval.load(Relaxed) != 0 {
+        timer.fire();
+    } else if deadline.saturating_sub(clock::steady()) < WATCHDOG_MIN {
+        clock::skip_to(deadline);
+        fire_due();
+    }
+}
+
 /// When a timer fires next, and how often after that, in nanoseconds. A value of 0 disarms it.
 #[derive(Clone, Copy, Default)]
 struct Setting {
@@ -133,6 +153,9 @@ impl Timer {
             self.interval.store(0, Relaxed);
             self.set_deadline(0);
         } else {
+            if new.interval != 0 || new.value < WATCHDOG_MIN {
+                crate::variant(Freedom::Clocks);
+            }
             clock::update();
             self.interval.store(new.interval, Relaxed);
             self.set_deadline(clock::steady().saturating_add(new.value));

@@ -76,7 +76,7 @@ extern "C-unwind" fn usleep(microseconds: c_uint) -> c_int {
 
 #[unsafe(no_mangle)]
 extern "C-unwind" fn sleep(seconds: c_uint) -> c_uint {
-    sleep_ns(u64::from(seconds) * SECOND).map_or_else(|left| (left / SECOND) as c_uint, |()| 0)
+    sleep_ns(u64::from(seconds) * SECOND).map_or_else(|left| ((left + SECOND / 2) / SECOND) as c_uint, |()| 0)
 }
 
 /// Counts the timeout of a wait for descriptors if none of them became ready.
