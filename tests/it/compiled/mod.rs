@@ -6,8 +6,8 @@ mod exported;
 mod fortran;
 mod freedoms;
 mod python;
-mod variables;
 mod system;
+mod variables;
 
 use crate::support::{Ran, Scratch};
 use serde_json::{Value, json};

@@ -218,6 +218,8 @@ impl RankProgram {
     fn time_before(&mut self, entry: &Entry) -> Option<u64> {
         let computed_ns = (entry.computed_ns as f64 * self.job.options.compute_scale.unwrap_or(0.0)) as u64;
         self.owed_ns = self.owed_ns.saturating_add(entry.slept_ns).saturating_add(computed_ns);
+        // Sleeping and computing are no spinning, so they make no reading of the clock take longer.
+        self.busy_ns = self.busy_ns.saturating_add(entry.slept_ns).saturating_add(computed_ns);
         match entry.query {
             Query::Clock => {
                 self.owed_ns += CLOCK_NS.max(self.now_ns.saturating_sub(self.busy_ns) / CLOCK_SHARE)
