@@ -48,10 +48,10 @@ pub(super) unsafe extern "C-unwind" fn getrandom(buffer: *mut u8, len: usize, fl
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn getentropy(buffer: *mut u8, len: usize) -> c_int {
-    // SAFETY: They are the program's arguments.
     if len > ENTROPY_BYTES_MAX {
         fail(libc::EIO)
     } else {
+        // SAFETY: They are the program's arguments.
         unsafe { getrandom(buffer, len, 0) }.min(0) as c_int
     }
 }
