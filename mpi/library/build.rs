@@ -39,7 +39,7 @@ fn export(chapter: &Chapter, function: &Function, suffix: &str) -> String {
         }
     }
     let comm = comm.as_deref().unwrap_or("None");
-    let check = if *when == When::Running { " where crate::library::check_thread" } else { "" };
+    let check = if *when == When::Running { " where crate::threads::begin_call" } else { "" };
     match function.returns {
         Some(c_type) => format!("export!({name}({parameters}) -> {} {{ {core} }});\n", rust_type(c_type)),
         None => format!(

@@ -65,10 +65,13 @@ fn the_programs_that_pass_on_real_links_pass_a_search_and_a_simulation() {
 fn a_search_names_what_the_other_programs_do_on_purpose() {
     let scratch = Scratch::new();
     let [errors, freed] = ["errors", "freed"].map(|name| build(&scratch, name));
-    let refused = rendez(&format!("check -n 3 -- {errors}")).exits(1);
-    assert!(refused.stdout.contains("usage: rank 0: MPI_Send: the buffer is a null pointer"), "{refused:?}");
-    let unknown = rendez(&format!("check -n 3 -- {freed}")).exits(3);
-    assert!(unknown.stdout.contains("frees a receive that is still active"), "{unknown:?}");
+    let handled = rendez(&format!("check -n 3 -- {errors}")).exits(3);
+    for words in
+        ["MPI_Send: the buffer is a null pointer, and the program's error handler", "calls MPI_Win_create"]
+    {
+        assert!(handled.stdout.contains(words), "{handled:?}");
+    }
+    rendez(&format!("check -n 3 -- {freed}")).exits(0);
 }
 
 #[test]

@@ -124,7 +124,7 @@ static void a_ring_of_one_is_its_own_neighbour_both_ways(void) {
     MPI_Comm grid;
     MPI_Dims_create(72, 3, dims);
     CHECK(dims[0] == 6 && dims[1] == 4 && dims[2] == 3);
-    MPI_Cart_create(WORLD, 2, (int[]){1, size}, periods, 1, &grid);
+    MPI_Cart_create(WORLD, 2, (int[]){1, size}, periods, 0, &grid);
     MPI_Neighbor_alltoall(out, 1, MPI_INT, in, 1, MPI_INT, grid);
     CHECK(in[0] == 1 && in[1] == 0 && in[2] == rank - 1 && in[3] == (next ? next : -1));
 }

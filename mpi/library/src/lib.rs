@@ -32,3 +32,4 @@ mod origin;
 mod plan;
 mod request;
 mod table;
+mod threads;

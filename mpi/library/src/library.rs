@@ -1,6 +1,5 @@
 //! The library's state: [`LIBRARY`], for one thread at a time, and [`SHARED`], for the calls that are thread-safe.
 
-use crate::agent;
 use crate::backend::Slot;
 use crate::buffer::Pool;
 use crate::calls::plan_cache::PlanCache;
@@ -11,8 +10,7 @@ use crate::objects::{Communicator, Group, Handler, HandlerAction, InfoObject, Ke
 use crate::origin::Unfreed;
 use crate::request::Requests;
 use crate::table::{Slab, Table};
-use rendez_model::finding::StopReason;
-use rendez_model::{Property, Rank};
+use rendez_model::Rank;
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::atomic::{AtomicU8, Ordering};
@@ -138,30 +136,6 @@ impl Library {
         all.dedup();
         all
     }
-}
-
-#[allow(unsafe_code)]
-pub(crate) fn this_thread() -> libc::pthread_t {
-    // SAFETY: It takes no pointer.
-    unsafe { libc::pthread_self() }
-}
-
-/// Tells the checker if the program's thread level forbids this thread to call a function that is not thread-safe.
-pub(crate) fn check_thread(function: &'static str) {
-    let Some(initialization) = SHARED.initialization.get().filter(|it| it.main_thread != this_thread())
-    else {
-        return;
-    };
-    let message = match initialization.thread_level {
-        ThreadLevel::Single => "a second thread calls it, and the thread level is MPI_THREAD_SINGLE",
-        ThreadLevel::Funneled => {
-            "a thread other than the main one calls it, and the thread level is MPI_THREAD_FUNNELED"
-        }
-        _ if function == "MPI_Finalize" => "only the thread that initialized MPI may call it",
-        _ => return,
-    };
-    let reason = StopReason::MpiError { function: function.into(), message: message.into() };
-    agent::report_call(function, Property::Usage, false, reason);
 }
 
 macro_rules! lookups {

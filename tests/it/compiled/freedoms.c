@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define WORLD MPI_COMM_WORLD
 #define IGNORE MPI_STATUS_IGNORE
@@ -275,6 +276,20 @@ static void calls_from_a_thread(void) {
     pthread_join(thread, NULL);
 }
 
+static void *sends_late(void *unused) {
+    usleep(1000);
+    send_int(0, 0, 0, WORLD);
+    return NULL;
+}
+
+/* The main thread waits for a message that only a call at the same time can send. */
+static void calls_from_two_threads(void) {
+    pthread_t thread;
+    pthread_create(&thread, NULL, sends_late, NULL);
+    receive_int(0, 0, WORLD);
+    pthread_join(thread, NULL);
+}
+
 static void lists_a_request_twice(void) {
     MPI_Request requests[2];
     int index;
@@ -319,7 +334,7 @@ static void completes_in_any_order(void) {
 int main(int argc, char **argv) {
     int provided;
     form = atoi(argv[2]), cured = argc > 3;
-    MPI_Init_thread(&argc, &argv, strcmp(argv[1], "calls_from_a_thread") ? MPI_THREAD_SINGLE : form, &provided);
+    MPI_Init_thread(&argc, &argv, strstr(argv[1], "thread") ? form : MPI_THREAD_SINGLE, &provided);
     MPI_Comm_rank(WORLD, &rank);
     MPI_Comm_size(WORLD, &size);
 #define CASE(name) if (!strcmp(argv[1], #name)) return name(), MPI_Finalize();
@@ -327,6 +342,6 @@ int main(int argc, char **argv) {
     CASE(rounds) CASE(claims_to_commute) CASE(scans_exclusively) CASE(takes_making_for_a_barrier) CASE(sends_after_making)
     CASE(keeps_contexts_apart) CASE(exchanges) CASE(disagrees) CASE(differs_late) CASE(takes_bytes)
     CASE(calls_from_a_thread) CASE(lists_a_request_twice) CASE(frees_nothing) CASE(is_truncated)
-    CASE(completes_in_any_order)
+    CASE(completes_in_any_order) CASE(calls_from_two_threads)
     return 2;
 }

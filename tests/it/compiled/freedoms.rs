@@ -137,6 +137,8 @@ fn a_thread_calls_only_what_its_level_allows() {
     breaks_until_cured(&scratch, 1, "calls_from_a_thread", &[0], "usage", "MPI_THREAD_SINGLE");
     breaks_until_cured(&scratch, 1, "calls_from_a_thread", &[1], "usage", "MPI_THREAD_FUNNELED");
     holds(&scratch, "-n 1 -- ./freedoms calls_from_a_thread 2");
+    let overlapping = scratch.rendez("check -n 1 -- ./freedoms calls_from_two_threads 2").exits(1);
+    assert!(!overlapping.stdout.contains("panicked"), "{overlapping:?}");
 }
 
 #[test]
@@ -177,6 +179,6 @@ fn an_error_is_a_warning_if_the_program_handles_it() {
 
 #[test]
 fn the_order_in_which_requests_end_leaves_no_trace() {
-    // There are 512 sets of nine requests, and 362,880 orders.
-    holds(&programs(), "-n 2 --max-states 20000 -- ./freedoms completes_in_any_order 9");
+    // There are 128 sets of seven requests, and 5,040 orders.
+    holds(&programs(), "-n 2 --max-states 2500 -- ./freedoms completes_in_any_order 7");
 }

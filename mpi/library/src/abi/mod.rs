@@ -5,7 +5,7 @@
 #![allow(unsafe_code, reason = "it exports symbols and follows C's pointers")]
 
 /// Exports one function under both of its names. A tool may replace the first and call the second. Under the
-/// checker, a function after `where` is first called with its name.
+/// checker, a function after `where` is first called with its name, and what that returns is held during the call.
 macro_rules! export {
     ($name:ident($($argument:ident: $kind:ty,)*) -> $result:ty $body:block $(where $check:path)?) => {
         const _: () = {
@@ -16,7 +16,7 @@ macro_rules! export {
             #[inline(never)]
             extern "C" fn with_agent($($argument: $kind),*) -> $result {
                 crate::agent::enter();
-                $($check(stringify!($name));)?
+                $(let _guard = $check(stringify!($name));)?
                 let result = body($($argument),*);
                 crate::agent::leave();
                 result

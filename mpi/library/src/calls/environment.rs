@@ -5,9 +5,10 @@ use crate::backend;
 use crate::datatype::Datatype;
 use crate::error::{Result, out_of_phase};
 use crate::interface::*;
-use crate::library::{Initialization, LIBRARY, Phase, SHARED, lock, this_thread};
+use crate::library::{Initialization, LIBRARY, Phase, SHARED, lock};
 use crate::objects::{Communicator, Group, Handler, InfoObject, Op};
 use crate::origin::Unfreed;
+use crate::threads::this_thread;
 use rendez_model::{Comm, Rank};
 use std::rc::Rc;
 
