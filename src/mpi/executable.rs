@@ -16,7 +16,7 @@ const PRELOAD: &str = "LD_PRELOAD";
 struct Linking {
     /// The libraries that it needs. A static program has none.
     libraries: Vec<String>,
-    /// Whether it has folders of its own that are searched before `LD_LIBRARY_PATH`.
+    /// Whether it may have folders of its own that are searched before `LD_LIBRARY_PATH`.
     searches_first: bool,
 }
 
@@ -34,7 +34,9 @@ impl Linking {
                 needed.filter_map(|entry| strings.get(entry.d_val() as usize).ok().map(String::from)),
             );
         }
-        Some(Linking { libraries, searches_first: has(abi::DT_RPATH) && !has(abi::DT_RUNPATH) })
+        // MPICH's Fortran library may have such a folder too, with MPICH's own C library in it.
+        let has_bindings = libraries.iter().any(|library| library.starts_with("libmpifort."));
+        Some(Linking { libraries, searches_first: has_bindings || has(abi::DT_RPATH) && !has(abi::DT_RUNPATH) })
     }
 }
 

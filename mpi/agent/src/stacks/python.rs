@@ -117,7 +117,7 @@ impl Interpreter {
             )
         };
         // A build without the global lock, or one that traces references, has larger objects.
-        if symbol(c"_Py_DecRefShared").or(symbol(c"_Py_ForgetReference")).is_some() {
+        if symbol(c"_Py_DecRefShared").or(symbol(c"PyModule_Create2TraceRefs")).is_some() {
             return None;
         }
         let layouts = [&V3_9, &V3_10, &V3_11, &V3_12, &V3_13, &V3_14];
