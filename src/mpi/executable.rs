@@ -36,7 +36,10 @@ impl Linking {
         }
         // MPICH's Fortran library may have such a folder too, with MPICH's own C library in it.
         let has_bindings = libraries.iter().any(|library| library.starts_with("libmpifort."));
-        Some(Linking { libraries, searches_first: has_bindings || has(abi::DT_RPATH) && !has(abi::DT_RUNPATH) })
+        Some(Linking {
+            libraries,
+            searches_first: has_bindings || has(abi::DT_RPATH) && !has(abi::DT_RUNPATH),
+        })
     }
 }
 

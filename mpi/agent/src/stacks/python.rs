@@ -101,8 +101,8 @@ pub(super) fn interpreter() -> Option<usize> {
 
 impl Interpreter {
     fn find() -> Option<Interpreter> {
-        // SAFETY: The name ends with a zero.
         let symbol = |name: &CStr| {
+            // SAFETY: The name ends with a zero.
             Some(unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) }).filter(|it| !it.is_null())
         };
         // SAFETY: These are the functions' types in every version, and the first may be called at any time.
@@ -205,10 +205,8 @@ impl Text {
         }
         let start = string + if is_ascii { layout.ascii_header } else { layout.unicode_header };
         // SAFETY: A compact string's characters follow its header, and its frame keeps it alive.
-        Text {
-            bytes: unsafe { objects::bytes(start..start + width * field::<usize>(string, STRING_LENGTH)) },
-            width,
-        }
+        let bytes = unsafe { objects::bytes(start..start + width * field::<usize>(string, STRING_LENGTH)) };
+        Text { bytes, width }
     }
 
     fn decode(&self) -> String {

@@ -165,11 +165,7 @@ impl Checked {
         if access.is_some() {
             variables::check(data.typed);
         }
-        self.buffers.lend(
-            operation.request(),
-            access.map(|access| (access, data.typed)).into_iter(),
-            !blocking,
-        );
+        self.buffers.lend(operation.request(), access.map(|access| (access, data.typed)), !blocking);
         self.pending.insert(operation.request(), pending);
     }
 
@@ -292,7 +288,7 @@ impl Backend for Checked {
         let start = LIBRARY.attached.get().map_or(0, |(start, _)| start.0);
         if let Ok(space) = Typed::new(Buffer::At(start), bytes as usize, BasicType::MPI_BYTE.id()) {
             variables::check(&space);
-            self.buffers.lend(Request::NULL, [(Access::Write, &space)].into_iter(), true);
+            self.buffers.lend(Request::NULL, [(Access::Write, &space)], true);
         }
         self.notify(Call::AttachAnew { bytes, overhead });
     }
