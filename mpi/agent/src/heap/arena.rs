@@ -95,11 +95,6 @@ impl Arena {
         Arena { pages, first_slab: [NO_SLAB; _] }
     }
 
-    /// The addresses outside which there is no block and no metadata.
-    pub fn extent(&self) -> Range<usize> {
-        self.pages.extent()
-    }
-
     /// The address of a new block. `alignment` is a power of two.
     #[inline(always)]
     pub fn allocate(&mut self, size: usize, alignment: usize) -> Option<usize> {

@@ -47,11 +47,6 @@ pub(crate) fn tracked() -> Range<usize> {
     PROGRAM.mapping()
 }
 
-/// The part of [`tracked`] outside which every byte is zero. It is aligned to 4 KiB, and both of its ends move.
-pub(crate) fn in_use() -> Range<usize> {
-    PROGRAM.get().extent()
-}
-
 /// The block that holds an address.
 pub(crate) fn block_of(address: usize) -> HeapPlace {
     if !tracked().contains(&address) {

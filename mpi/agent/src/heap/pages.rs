@@ -72,12 +72,6 @@ impl Pages {
         Pages { base, groups, limit, top: 0 }
     }
 
-    /// The addresses outside which all pages and metadata are zero.
-    pub fn extent(&self) -> std::ops::Range<usize> {
-        let lowest = self.groups as usize - Group::bytes_for(self.leaves());
-        lowest / PAGE * PAGE..self.address(self.top)
-    }
-
     #[inline(always)]
     pub fn address(&self, page: usize) -> usize {
         self.base + page * PAGE
