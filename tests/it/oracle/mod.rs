@@ -6,7 +6,8 @@ use crate::programs::{
     Collective, Comm, Dialect, Filter, Message, Mode, Program, Statement, Transfer, for_programs,
 };
 use crate::support::Scratch;
-use enumerate::{Behaviours, enumerate};
+use enumerate::Behaviours;
+pub use enumerate::enumerate;
 use proptest::prelude::*;
 use rendez_checker::{check, sim};
 use rendez_model::scenario::{Override, Scenario};
