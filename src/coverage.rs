@@ -14,6 +14,9 @@ const SITES_SHOWN_MAX: usize = 8;
 pub struct Coverage {
     /// How many runs it made.
     pub runs: u64,
+    /// How many MPI calls they made in all.
+    #[serde(default)]
+    pub calls: u64,
     /// Every run with at most so many departures from the natural schedule was covered. It is `None` if not even one
     /// run was.
     pub departures: Option<u32>,
@@ -36,6 +39,7 @@ impl Coverage {
     /// Adds what the search of another share of the same runs covered.
     pub fn unite(&mut self, other: Coverage) {
         self.runs = self.runs.saturating_add(other.runs);
+        self.calls = self.calls.saturating_add(other.calls);
         self.departures = self.departures.min(other.departures);
         let mut sites: IndexMap<Location, Branching> = IndexMap::new();
         for site in self.branching.drain(..).chain(other.branching) {
@@ -68,9 +72,12 @@ impl fmt::Display for Coverage {
         for Branching { at, choices, alternatives } in sites.iter().take(SITES_SHOWN_MAX) {
             writeln!(f, "  {:>9}  {:>12}  {at}", format_count(*choices), format_count(*alternatives))?;
         }
-        match sites.len().saturating_sub(SITES_SHOWN_MAX) {
-            0 => Ok(()),
-            more => writeln!(f, "  … and {}; --json lists them all", counted(more as u64, "more call")),
+        if let more @ 1.. = sites.len().saturating_sub(SITES_SHOWN_MAX) {
+            writeln!(f, "  … and {}; --json lists them all", counted(more as u64, "more call"))?;
         }
+        if sites.is_empty() {
+            return Ok(());
+        }
+        writeln!(f, "  To shrink it, use fewer ranks or steps, or have these calls name their sources or wait for all.")
     }
 }

@@ -118,7 +118,7 @@ fn report_of(exploration: &Exploration, loaded: &Loaded, lists_outcomes: bool) -
         outcomes: lists_outcomes.then(|| outcomes.clone()),
         outcomes_complete: lists_outcomes.then_some(incomplete.is_none()),
         unreached: Vec::new(),
-        coverage: Some(Coverage { runs, departures, branching: branching.collect() }),
+        coverage: Some(Coverage { runs, calls, departures, branching: branching.collect() }),
     };
     let mut report = loaded.report(
         incomplete.clone().map_or(Verdict::Holds, |message| Verdict::Incomplete { message }),

@@ -3,10 +3,12 @@
 mod buffers;
 mod collectives;
 mod exported;
+mod files;
 mod fortran;
 mod freedoms;
 mod python;
 mod system;
+mod scale;
 mod variables;
 
 use crate::support::{Ran, Scratch};

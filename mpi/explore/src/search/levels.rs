@@ -37,6 +37,8 @@ pub(super) struct Results {
     pub observed: Observed,
     pub statistics: Statistics,
     pub calls: u64,
+    /// The most departures in any of their runs.
+    pub deepest: usize,
     /// What the last of them has learnt.
     pub learnt: Learnt,
 }
@@ -56,6 +58,7 @@ impl Results {
         self.observed |= other.observed;
         self.statistics += other.statistics;
         self.calls += other.calls;
+        self.deepest = self.deepest.max(other.deepest);
         if other.calls > 0 {
             self.learnt = other.learnt;
         }
@@ -241,6 +244,7 @@ impl<'a> Search<'a> {
             let departure = script.at(run.choices);
             self.driver.take(&mut run, &visit.fork, departure, Some(visit.node))?;
         }
+        self.results.deepest = self.results.deepest.max(run.path.departures());
         self.driver.limits.end_run();
         Ok(())
     }

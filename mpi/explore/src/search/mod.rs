@@ -101,7 +101,7 @@ pub struct Exploration {
     pub found: Vec<Found>,
     /// Why it is not exhaustive, if it is not.
     pub incomplete: Option<String>,
-    /// If so, the most departures up to which every run was covered.
+    /// The most departures up to which every run was covered.
     pub departures: Option<u32>,
     /// The runs that it made, each up to its end or to a state that had been seen.
     pub runs: u64,
@@ -170,7 +170,7 @@ impl Compiled {
         });
         Ok(Exploration {
             found,
-            departures: departures.filter(|_| limit.is_some()).map(|most| most as u32),
+            departures: if limit.is_some() { departures } else { Some(results.deepest) }.map(|most| most as u32),
             incomplete: limit.or_else(doubt),
             runs: limits.runs.load(Relaxed),
             states: limits.states.load(Relaxed),
