@@ -78,6 +78,9 @@ impl fmt::Display for Coverage {
         if sites.is_empty() {
             return Ok(());
         }
-        writeln!(f, "  To shrink it, use fewer ranks or steps, or have these calls name their sources or wait for all.")
+        writeln!(
+            f,
+            "  To shrink it, use fewer ranks or steps, or have these calls name their sources or wait for all."
+        )
     }
 }

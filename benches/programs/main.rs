@@ -74,22 +74,40 @@ fn time(rendez: &Path, words: &[String], app: &App, dir: &Path) -> Result<Timed>
     let figures = tempfile::NamedTempFile::new()?;
     let mut command = Command::new("/usr/bin/time");
     command.args(["-q", "-f", "%e %U %S %M", "-o"]).arg(figures.path()).arg(rendez).args(words);
-    let ran = command.current_dir(dir).envs(&app.env).output().map_err(|error| format!("{command:?}: {error}"))?;
-    let figures: Vec<f64> = std::fs::read_to_string(figures)?.split_whitespace().flat_map(str::parse).collect();
-    let [seconds, user, system, resident_kib] = figures[..] else { return Err("GNU time gave no figures".into()) };
+    let ran =
+        command.current_dir(dir).envs(&app.env).output().map_err(|error| format!("{command:?}: {error}"))?;
+    let figures: Vec<f64> =
+        std::fs::read_to_string(figures)?.split_whitespace().flat_map(str::parse).collect();
+    let [seconds, user, system, resident_kib] = figures[..] else {
+        return Err("GNU time gave no figures".into());
+    };
     let output = String::from_utf8_lossy(&ran.stdout).into_owned();
     Ok(Timed { output, seconds, processor_seconds: user + system, resident_mib: resident_kib / 1024.0 })
 }
 
 fn print_row(args: &Args, app: &App) -> Result<()> {
     let Some(arguments) = app.inputs.get(&args.input) else { return Ok(()) };
-    let dir = app.inputs.get(&format!("{}_dir", args.input)).and_then(|dir| dir.as_str()).map_or(&*app.dir, Path::new);
+    let dir = app
+        .inputs
+        .get(&format!("{}_dir", args.input))
+        .and_then(|dir| dir.as_str())
+        .map_or(&*app.dir, Path::new);
     let ranks = app.ranks.unwrap_or(8).to_string();
-    let job = [vec!["-n".into(), ranks.clone(), "--".into(), app.program.display().to_string()], arguments.clone().try_into()?].concat();
+    let job = [
+        vec!["-n".into(), ranks.clone(), "--".into(), app.program.display().to_string()],
+        arguments.clone().try_into()?,
+    ]
+    .concat();
     let run = time(&args.rendez, &[vec!["run".into()], job.clone()].concat(), app, dir)?;
-    let check = time(&args.rendez, &[vec!["check".into(), "--json".into()], app.options.clone(), job].concat(), app, dir)?;
+    let check = time(
+        &args.rendez,
+        &[vec!["check".into(), "--json".into()], app.options.clone(), job].concat(),
+        app,
+        dir,
+    )?;
     let report: serde_json::Value = serde_json::from_str(&check.output)?;
-    let mut verdict = report.get("property").unwrap_or(&report["verdict"]).as_str().unwrap_or_default().to_owned();
+    let mut verdict =
+        report.get("property").unwrap_or(&report["verdict"]).as_str().unwrap_or_default().to_owned();
     if let Some(departures) = report["coverage"]["departures"].as_u64().filter(|_| verdict == "incomplete") {
         verdict += &format!(", to {departures} departures");
     }
@@ -110,9 +128,15 @@ fn print_row(args: &Args, app: &App) -> Result<()> {
 fn main() -> Result<()> {
     let (args, scratch) = (Args::parse(), tempfile::tempdir()?);
     let apps: Vec<App> = match &args.apps {
-        Some(file) => toml::from_str::<toml::Table>(&std::fs::read_to_string(file)?)?.remove("app").ok_or("no [[app]]")?.try_into()?,
+        Some(file) => toml::from_str::<toml::Table>(&std::fs::read_to_string(file)?)?
+            .remove("app")
+            .ok_or("no [[app]]")?
+            .try_into()?,
         None => {
-            let (source, program) = (concat!(env!("CARGO_MANIFEST_DIR"), "/benches/programs/ring.c"), scratch.path().join("ring"));
+            let (source, program) = (
+                concat!(env!("CARGO_MANIFEST_DIR"), "/benches/programs/ring.c"),
+                scratch.path().join("ring"),
+            );
             Command::new(&args.rendez).args(["cc", "-O2", "-g", source, "-o"]).arg(&program).status()?;
             let app = |(ranks, arguments): (u32, &str)| App {
                 name: format!("`ring {arguments}`"),
@@ -121,12 +145,16 @@ fn main() -> Result<()> {
                 ranks: Some(ranks),
                 env: BTreeMap::new(),
                 options: Vec::new(),
-                inputs: [(args.input.clone(), arguments.split(' ').collect::<Vec<_>>().into())].into_iter().collect(),
+                inputs: [(args.input.clone(), arguments.split(' ').collect::<Vec<_>>().into())]
+                    .into_iter()
+                    .collect(),
             };
             ROWS.map(app).into()
         }
     };
-    println!("| program | ranks | verdict | runs | calls | s | µs a call | MiB | processor s | `run`, processor s | ratio |");
+    println!(
+        "| program | ranks | verdict | runs | calls | s | µs a call | MiB | processor s | `run`, processor s | ratio |"
+    );
     println!("|---|--:|---|--:|--:|--:|--:|--:|--:|--:|--:|");
     apps.iter().filter(|app| app.name.contains(&args.filter)).try_for_each(|app| print_row(&args, app))
 }

@@ -137,7 +137,15 @@ fn report() -> Value {
         "coverage" => {
             let site = object(3, &[("at", place()), ("choices", count()), ("alternatives", count())]);
             let departures = json!({ "type": ["integer", "null"] });
-            object(3, &[("runs", count()), ("departures", departures), ("branching", list_of(site)), ("calls", count())])
+            object(
+                3,
+                &[
+                    ("runs", count()),
+                    ("departures", departures),
+                    ("branching", list_of(site)),
+                    ("calls", count()),
+                ],
+            )
         }
         _ => json!({}),
     });

@@ -218,8 +218,12 @@ fn an_incomplete_search_says_what_it_covered() {
     let site = |site, choices| Branching { at: Job.locate(Site(site)), choices, alternatives: 3 * choices };
     let mut report = report(&[], "");
     let Figures::Check { coverage, .. } = &mut report.figures else { panic!("not a search") };
-    *coverage =
-        Some(Coverage { runs: 5210, calls: 0, departures: Some(2), branching: vec![site(2, 4), site(5, 1200)] });
+    *coverage = Some(Coverage {
+        runs: 5210,
+        calls: 0,
+        departures: Some(2),
+        branching: vec![site(2, 4), site(5, 1200)],
+    });
     assert!(!report.to_string().contains("Covered"));
     report.verdict = Verdict::Incomplete { message: "the time ran out".into() };
     insta::assert_snapshot!(report);

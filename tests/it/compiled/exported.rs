@@ -13,7 +13,12 @@ const ENUMERATED_STATES_MAX: usize = 3000;
 const UNREDUCED_STATES_MAX: u64 = 3000;
 
 fn properties(report: &Value) -> BTreeSet<&str> {
-    report["findings"].as_array().unwrap().iter().map(|finding| finding["property"].as_str().unwrap()).collect()
+    report["findings"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|finding| finding["property"].as_str().unwrap())
+        .collect()
 }
 
 /// The enumeration lets a library ignore the cancel of a send, so that its wait blocks. The standard does not.
@@ -25,7 +30,8 @@ fn cancels_send(program: &Program) -> bool {
 fn is_exact_on(count: u32, dialect: Dialect) {
     let (scratch, racy, unreduced) = (Scratch::new(), Cell::new(0), Cell::new(0));
     for_programs(count, dialect, |program| {
-        let allowed = enumerate(program, ENUMERATED_STATES_MAX).ok_or_else(|| TestCaseError::reject("too large"))?;
+        let allowed =
+            enumerate(program, ENUMERATED_STATES_MAX).ok_or_else(|| TestCaseError::reject("too large"))?;
         scratch.write("s.toml", &program.to_string()).rendez("export s.toml -o s.c").exits(0);
         scratch.rendez("cc s.c -o s").exits(0);
         let report = scratch.rendez(&format!("check --json --outcomes -n {} -- ./s", program.0.len())).json();
@@ -42,14 +48,24 @@ fn is_exact_on(count: u32, dialect: Dialect) {
         prop_assert_eq!(&report["outcomes"], &json!(allowed.outcomes), "{:#}", report);
         racy.update(|racy| racy + u32::from(allowed.outcomes.len() > 1));
 
-        let whole = scratch.rendez(&format!("check --json --outcomes --no-reduce --max-states {UNREDUCED_STATES_MAX} s.toml")).json();
+        let whole = scratch
+            .rendez(&format!(
+                "check --json --outcomes --no-reduce --max-states {UNREDUCED_STATES_MAX} s.toml"
+            ))
+            .json();
         if whole["outcomes_complete"] == true && !cancels_send(program) {
-            prop_assert_eq!((&report["verdict"], &report["outcomes"]), (&whole["verdict"], &whole["outcomes"]));
+            prop_assert_eq!(
+                (&report["verdict"], &report["outcomes"]),
+                (&whole["verdict"], &whole["outcomes"])
+            );
             unreduced.update(|unreduced| unreduced + 1);
         }
         Ok(())
     });
-    assert!(racy.get() > count / 10 && unreduced.get() > count / 10, "only {racy:?} are racy, and {unreduced:?} small");
+    assert!(
+        racy.get() > count / 10 && unreduced.get() > count / 10,
+        "only {racy:?} are racy, and {unreduced:?} small"
+    );
 }
 
 #[test]

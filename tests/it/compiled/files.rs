@@ -39,11 +39,24 @@ fn the_files_of_the_reported_run_can_be_kept() {
 #[test]
 fn uses_of_a_file_that_mpi_does_not_order_are_tried_in_each_order() {
     let scratch = with_files();
-    expect(&scratch, &[("-n 2 -- ./files hands_over_by_bcast", "assertion", ""), ("-n 2 -- ./files reads_too_late", "assertion", "")]);
+    expect(
+        &scratch,
+        &[
+            ("-n 2 -- ./files hands_over_by_bcast", "assertion", ""),
+            ("-n 2 -- ./files reads_too_late", "assertion", ""),
+        ],
+    );
     let report = scratch.rendez("check --json -n 5 -- ./files all_make_folder").json();
-    assert_eq!((result(&report), &report["warnings"][0]["property"]), ("holds", &"race".into()), "{report:#}");
+    assert_eq!(
+        (result(&report), &report["warnings"][0]["property"]),
+        ("holds", &"race".into()),
+        "{report:#}"
+    );
     assert!(report["coverage"]["runs"].as_u64() < Some(30), "only the first to come matters: {report:#}");
-    assert_eq!(scratch.rendez("check --json -n 3 -- ./files hands_over").json()["warnings"], serde_json::json!([]));
+    assert_eq!(
+        scratch.rendez("check --json -n 3 -- ./files hands_over").json()["warnings"],
+        serde_json::json!([])
+    );
 }
 
 #[test]
@@ -60,7 +73,15 @@ fn what_cannot_be_undone_stops_the_check_unless_it_is_allowed() {
 #[test]
 fn a_rank_that_is_killed_from_outside_is_not_blamed() {
     let scratch = with_files();
-    let check = format!("'{}' check --json --allow files -n 1 -- ./files announces pid", env!("CARGO_BIN_EXE_rendez"));
-    let report = scratch.shell(&format!("{check} & until test -s pid; do sleep 0.05; done; kill -9 $(cat pid); wait")).json();
-    assert!(result(&report) == "incomplete" && report["message"].as_str().unwrap().contains("from outside"), "{report:#}");
+    let check = format!(
+        "'{}' check --json --allow files -n 1 -- ./files announces pid",
+        env!("CARGO_BIN_EXE_rendez")
+    );
+    let report = scratch
+        .shell(&format!("{check} & until test -s pid; do sleep 0.05; done; kill -9 $(cat pid); wait"))
+        .json();
+    assert!(
+        result(&report) == "incomplete" && report["message"].as_str().unwrap().contains("from outside"),
+        "{report:#}"
+    );
 }

@@ -7,8 +7,8 @@ mod files;
 mod fortran;
 mod freedoms;
 mod python;
-mod system;
 mod scale;
+mod system;
 mod variables;
 
 use crate::support::{Ran, Scratch};

@@ -43,7 +43,10 @@ fn a_search_that_is_too_large_has_tried_the_likeliest_runs() {
     let coverage = &check(&scratch, "-n 4 --max-departures 1 -- ./scale remembers 5")["coverage"];
     // The natural run, and three departures in each step.
     assert_eq!((&coverage["departures"], &coverage["runs"]), (&json!(1), &json!(16)), "{coverage:#}");
-    assert!(coverage["branching"][0]["at"]["text"].as_str().unwrap().contains("MPI_ANY_SOURCE"), "{coverage:#}");
+    assert!(
+        coverage["branching"][0]["at"]["text"].as_str().unwrap().contains("MPI_ANY_SOURCE"),
+        "{coverage:#}"
+    );
 }
 
 #[test]
@@ -51,7 +54,12 @@ fn shards_together_have_every_outcome() {
     let scratch = scale();
     let outcomes = |shard: &str| {
         let report = check(&scratch, &format!("-n 4 --outcomes {shard} -- ./scale remembers 2"));
-        report["outcomes"].as_array().unwrap().iter().map(Value::to_string).collect::<std::collections::BTreeSet<_>>()
+        report["outcomes"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(Value::to_string)
+            .collect::<std::collections::BTreeSet<_>>()
     };
     let parts = ["--shard 1/3", "--shard 2/3", "--shard 3/3"].map(outcomes);
     assert!(parts.iter().all(|part| part.len() < 30));
@@ -82,7 +90,8 @@ fn a_job_that_can_go_on_for_ever_is_violated() {
 fn computing_takes_virtual_time_only_if_that_is_asked_for() {
     let scratch = scale();
     let nanoseconds = |options: &str| {
-        let report = scratch.rendez(&format!("sim --json -n 1 {options} -- ./scale computes 20")).exits(0).json();
+        let report =
+            scratch.rendez(&format!("sim --json -n 1 {options} -- ./scale computes 20")).exits(0).json();
         report["virtual_ns"].as_u64().unwrap()
     };
     // No processor counts to twenty million in a millisecond.

@@ -7,10 +7,12 @@
 use foldhash::fast::FixedState;
 use rendez_control::agent::StackId;
 
-/// The steps of a whole job,
-const JOB_STEPS: u64 = 160_000;
-/// and those that each call stack gets in a whole job, when the former are spent.
-const SITE_STEPS_MIN: u64 = 2_400;
+/// The steps of a whole job. In a virtual machine they take about a second.
+const JOB_STEPS: u64 = 32_000;
+/// The steps that each call stack gets at each rank, when the former are spent.
+const SITE_STEPS_MIN: u64 = 24;
+/// A run in an unusual environment mostly repeats the accesses of the usual one, and has this many times fewer steps.
+const UNUSUAL_DIVISOR: u64 = 8;
 /// A job of fewer ranks gives each only what it would get among so many.
 const RANKS_MIN: u32 = 4;
 
@@ -45,11 +47,11 @@ pub(super) struct Budget {
 
 impl Budget {
     pub fn new(ranks: u32) -> Budget {
-        let share = |steps: u64| steps / u64::from(ranks.max(RANKS_MIN));
+        let divisor = if crate::LAUNCH.environment == Default::default() { 1 } else { UNUSUAL_DIVISOR };
         Budget {
             sites: Default::default(),
-            steps_left: share(JOB_STEPS),
-            site_steps_min: share(SITE_STEPS_MIN).max(16),
+            steps_left: JOB_STEPS / u64::from(ranks.max(RANKS_MIN)) / divisor,
+            site_steps_min: SITE_STEPS_MIN / divisor,
         }
     }
 

@@ -169,7 +169,10 @@ impl<'a> Campaign<'a> {
             if let Some(most) =
                 self.limits.allowance.max_departures.filter(|&most| turn.next_departures() > most as usize)
             {
-                return Err(Stop::Limit(format!("runs with more than {most} departure{} were left out", if most == 1 { "" } else { "s" })));
+                return Err(Stop::Limit(format!(
+                    "runs with more than {most} departure{} were left out",
+                    if most == 1 { "" } else { "s" }
+                )));
             }
             if std::mem::take(&mut turn.is_level_done) {
                 turn.search.frontier.descend();

@@ -170,7 +170,8 @@ impl Compiled {
         });
         Ok(Exploration {
             found,
-            departures: if limit.is_some() { departures } else { Some(results.deepest) }.map(|most| most as u32),
+            departures: if limit.is_some() { departures } else { Some(results.deepest) }
+                .map(|most| most as u32),
             incomplete: limit.or_else(doubt),
             runs: limits.runs.load(Relaxed),
             states: limits.states.load(Relaxed),
