@@ -36,11 +36,6 @@ impl Sites {
         site
     }
 
-    /// The stack that has a number.
-    pub fn id(&self, site: Site) -> StackId {
-        self.stacks.get_index(site.index()).map_or(StackId::default(), |(id, _)| *id)
-    }
-
     /// The MPI function called there; empty for a crash, an exit or an access to memory.
     pub fn function(&self, site: Site) -> &str {
         self.defined(site).map_or("", |stack| &stack.function)
@@ -173,7 +168,7 @@ mod tests {
         assert_eq!(sites.locate(second).file_and_line(), "the program");
 
         sites.define(StackId(3), CallStack { function: "MPI_Send".into(), frames: vec![script("a.py", 4)] });
-        assert_eq!(sites.id(second), StackId(3));
+        assert_eq!(sites.site(StackId(3)), second);
         assert_eq!(sites.describe(second), "`MPI_Send` at a.py:4");
     }
 

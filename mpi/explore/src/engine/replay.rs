@@ -135,7 +135,10 @@ impl Replay<'_> {
             let state = &mut self.ranks[rank.index()];
             state.is_handed_all = false;
             match (&entry.query, recorded) {
-                (Query::Clock, &Call::Compute(ns)) => return Ok(state.now_ns += ns),
+                (Query::Clock, &Call::Compute(ns)) => {
+                    state.now_ns += ns;
+                    return Ok(());
+                }
                 (_, &Call::Compute(ns)) => {
                     state.now_ns += ns;
                     *peeked = Some(entry);

@@ -35,6 +35,9 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
+/// What `History::step` takes: where the rank is, its answer, and how it is to run.
+type StepArguments<'a> = (&'a Position, Arc<Response>, StepOptions);
+
 /// The most that the snapshots of all ranks may take together.
 const SNAPSHOT_BYTES_MAX: u64 = 512 << 20;
 
@@ -179,10 +182,7 @@ impl Ranks {
     }
 
     /// Gives some ranks, in ascending order, their answers. They run at once.
-    pub fn step_all(
-        &mut self,
-        answers: Vec<(Rank, (&Position, Arc<Response>, StepOptions))>,
-    ) -> Result<Vec<Step>, Halt> {
+    pub fn step_all(&mut self, answers: Vec<(Rank, StepArguments<'_>)>) -> Result<Vec<Step>, Halt> {
         let ranks: Vec<Rank> = answers.iter().map(|(rank, _)| *rank).collect();
         let steps = self
             .with_histories(answers)
@@ -192,7 +192,7 @@ impl Ranks {
             for (&rank, result) in ranks.iter().zip(&results) {
                 // A rank may have failed only because it did not see another's files.
                 let unfinished =
-                    result.is_err().then(|| self.histories[rank.index()].take_accesses()).unwrap_or_default();
+                    if result.is_err() { self.histories[rank.index()].take_accesses() } else { Vec::new() };
                 for access in result.iter().flat_map(|step| &step.stretch.accesses).chain(&unfinished) {
                     if uses.conflicts(rank, access).next().is_some() {
                         return Err(Halt::SharesFiles);

@@ -216,7 +216,9 @@ impl Job {
         };
         let hurries = context.buffering == Buffering::All || (self.is_eager && awaited.is_plain());
         while let Some(&request) = awaited.requests().get(self.rank(rank).known_complete) {
-            if !self.rank(rank).is_complete(request) && !(hurries && self.release(rank, request, context)) {
+            let is_complete =
+                self.rank(rank).is_complete(request) || (hurries && self.release(rank, request, context));
+            if !is_complete {
                 return false;
             }
             self.rank_mut(rank).known_complete += 1;

@@ -126,7 +126,7 @@ impl Checked {
             pending: ByRequest::new(),
             withheld: ByRequest::new(),
             freed: ByRequest::new(),
-            buffers: Buffers::default(),
+            buffers: Buffers,
         })
     }
 
