@@ -49,6 +49,14 @@ static Model *random_type(int depth) {
     return model;
 }
 
+/* MPI allows such a type in a send, but not in a receive. */
+static int has_a_byte_twice(const Model *model) {
+    for (int i = 0; i < model->count; i++)
+        for (int earlier = 0; earlier < i; earlier++)
+            if (model->offsets[earlier] == model->offsets[i]) return 1;
+    return 0;
+}
+
 static void random_types_gather_and_scatter_the_bytes_of_their_maps(void) {
     static unsigned char memory[2 * REACH], packed[BYTES_MAX], expected[2 * REACH];
     for (int i = 0; i < 2 * REACH; i++) memory[i] = expected[i] = i % 251;
@@ -60,11 +68,13 @@ static void random_types_gather_and_scatter_the_bytes_of_their_maps(void) {
         MPI_Pack(memory + REACH, count, item->type, packed, BYTES_MAX, &position, WORLD);
         CHECK(position == all->count);
         for (int i = 0; i < all->count; i++) CHECK(packed[i] == memory[all->offsets[i]]);
-        /* A short message fills only the first of the bytes. Those that the map has twice get one value. */
-        int sent = below(all->count + 1);
-        for (int i = 0; i < sent; i++) expected[all->offsets[i]] = packed[i] = round + all->offsets[i];
-        MPI_Sendrecv(packed, sent, MPI_PACKED, 0, 0, memory + REACH, count, item->type, 0, 0, MPI_COMM_SELF, IGNORE);
-        CHECK(memcmp(memory, expected, sizeof memory) == 0);
+        if (!has_a_byte_twice(all)) {
+            /* A short message fills only the first of the bytes. */
+            int sent = below(all->count + 1);
+            for (int i = 0; i < sent; i++) expected[all->offsets[i]] = packed[i] = round + all->offsets[i];
+            MPI_Sendrecv(packed, sent, MPI_PACKED, 0, 0, memory + REACH, count, item->type, 0, 0, MPI_COMM_SELF, IGNORE);
+            CHECK(memcmp(memory, expected, sizeof memory) == 0);
+        }
         free(item), free(all);
     }
 }
@@ -79,14 +89,18 @@ static void random_types_cross_fragments_at_any_byte(void) {
             if (item->offsets[i] > high) high = item->offsets[i];
         }
         long span = high - low + 1;
-        char *from = malloc(count * span), *into = calloc(count, span);
+        char *from = malloc(count * span), *into = calloc(count, span + item->count);
         for (long i = 0; i < count * span; i++) from[i] = 1 + i % 113;
         MPI_Type_create_resized(item->type, low, span, &spaced);
         MPI_Type_commit(&spaced);
-        MPI_Sendrecv(from - low, count, spaced, next, 0, into - low, count, spaced, previous, 0, WORLD, IGNORE);
+        int as_packed = has_a_byte_twice(item);
+        if (as_packed)
+            MPI_Sendrecv(from - low, count, spaced, next, 0, into, count * item->count, MPI_PACKED, previous, 0, WORLD, IGNORE);
+        else
+            MPI_Sendrecv(from - low, count, spaced, next, 0, into - low, count, spaced, previous, 0, WORLD, IGNORE);
         for (long i = 0; i < count * item->count; i++) {
             long at = i / item->count * span + item->offsets[i % item->count] - low;
-            CHECK(into[at] == from[at]);
+            CHECK(into[as_packed ? i : at] == from[at]);
         }
         free(item), free(from), free(into);
     }
