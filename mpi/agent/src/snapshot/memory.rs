@@ -98,6 +98,32 @@ fn set_access(addresses: &Range<usize>, access: MprotectFlags) -> Result<(), Ref
         .map_err(|_| Refused)
 }
 
+/// A mapping as the kernel lists it.
+struct Listed {
+    addresses: Range<usize>,
+    /// `None` unless it is writable.
+    access: Option<MprotectFlags>,
+    is_private: bool,
+    is_named_stack: bool,
+}
+
+/// The process's mappings, in ascending order.
+fn listed_mappings() -> Option<Vec<Listed>> {
+    let parse = |line: &str| {
+        let mut fields = line.split_ascii_whitespace();
+        let ((start, end), letters) = (fields.next()?.split_once('-')?, fields.next()?);
+        let mut access = MprotectFlags::READ | MprotectFlags::WRITE;
+        access.set(MprotectFlags::EXEC, letters.contains('x'));
+        Some(Listed {
+            addresses: usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?,
+            access: letters.starts_with("rw").then_some(access),
+            is_private: letters.ends_with('p'),
+            is_named_stack: fields.nth(3) == Some("[stack]"),
+        })
+    };
+    String::from_utf8_lossy(&std::fs::read("/proc/self/maps").ok()?).lines().map(parse).collect()
+}
+
 impl Pages {
     fn bytes(&self, index: usize) -> &[u8] {
         self.pages.get(index).and_then(Option::as_ref).map_or(&ZEROES, |page| &page.bytes)
@@ -151,30 +177,29 @@ impl Memory {
     /// Protects all writable memory but the stack and what is `untracked`. `None` if some is shared with another
     /// process or a file.
     pub fn protect(untracked: &[Range<usize>]) -> Option<Memory> {
-        let (mut mappings, mut stack, mut previous_end) = (Vec::new(), 0..0, 0);
+        let mut listed = listed_mappings()?;
+        // The watch on buffers gives some pages of the stack another key, which makes several mappings of it.
+        let named = listed.iter().position(|mapping| mapping.is_named_stack)?;
+        let continues = |index: usize| {
+            let (lower, upper) = (&listed[index], &listed[index + 1]);
+            lower.addresses.end == upper.addresses.start && lower.access.is_some() && upper.access.is_some()
+        };
+        let lowest = (0..named).rev().take_while(|&index| continues(index)).last().unwrap_or(named);
+        let highest = named + (named..listed.len() - 1).take_while(|&index| continues(index)).count();
+        let stack = listed[lowest.checked_sub(1)?].addresses.end..listed[highest].addresses.end;
+        listed.drain(lowest..=highest);
         let mut untracked = untracked.to_vec();
         untracked.sort_by_key(|hole| hole.start);
-        for line in std::fs::read("/proc/self/maps").ok()?.split(|&byte| byte == b'\n') {
-            let mut fields =
-                line.utf8_chunks().next().map_or("", |text| text.valid()).split_ascii_whitespace();
-            let Some((range, access)) = fields.next().zip(fields.next()) else { continue };
-            let (start, end) = range.split_once('-')?;
-            let (mut start, end) =
-                (usize::from_str_radix(start, 16).ok()?, usize::from_str_radix(end, 16).ok()?);
-            if fields.nth(3) == Some("[stack]") {
-                stack = previous_end..end;
-            } else if access.starts_with("rw") {
-                let mut flags = MprotectFlags::READ | MprotectFlags::WRITE;
-                flags.set(MprotectFlags::EXEC, access.contains('x'));
-                // The kernel may have joined an untracked mapping to a neighbour.
-                for hole in untracked.iter().chain([&(end..end)]) {
-                    if start < hole.start.min(end) {
-                        access.ends_with('p').then(|| mappings.push((start..hole.start.min(end), flags)))?;
-                    }
-                    start = start.max(hole.end);
+        let mut mappings = Vec::new();
+        for Listed { addresses: Range { mut start, end }, access, is_private, .. } in listed {
+            let Some(access) = access else { continue };
+            // The kernel may have joined an untracked mapping to a neighbour.
+            for hole in untracked.iter().chain([&(end..end)]) {
+                if start < hole.start.min(end) {
+                    is_private.then(|| mappings.push((start..hole.start.min(end), access)))?;
                 }
+                start = start.max(hole.end);
             }
-            previous_end = end;
         }
         let (latest_stack, chunks, by_start, saved_bytes) = Default::default();
         let memory =
