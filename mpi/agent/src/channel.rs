@@ -2,14 +2,14 @@
 //!
 //! The rank is the process that first calls MPI. Its wrappers and children have the agent too, but no channel.
 
-use crate::{LAUNCH, snapshot, system};
+use crate::{LAUNCH, snapshot, stacks, system};
 use rendez_control::agent::{CallStack, RankFinding, StackId};
 use rendez_control::{
     Action, Answer, Capture, Command, Freedom, Item, Mailbox, Observed, Payloads, Query, Resumption,
 };
 use rendez_model::{Request, StopKind};
 use rustix::io::retry_on_intr;
-use rustix::net::{RecvFlags, SendFlags};
+use rustix::net::RecvFlags;
 use rustix::process::PTracer;
 use std::os::fd::BorrowedFd;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -181,13 +181,25 @@ impl Channel {
         self.append(&Item::Query { query, at, payloads, withheld, slept_ns, computed_ns });
     }
 
+    /// False if the checker has gone.
+    fn await_turn(&self) -> bool {
+        let bell = self.mailbox.ranks_bell();
+        let mut has_rung = bell.rings_soon();
+        while !has_rung {
+            let received = retry_on_intr(|| rustix::net::recv(socket(), &mut [0], RecvFlags::empty()));
+            if !matches!(received, Ok((1, _))) {
+                return false;
+            }
+            has_rung = bell.has_rung();
+        }
+        true
+    }
+
     /// Ends the rank's turn with this record, and waits for the checker's command.
     fn exchange(&mut self, last: &Record<'_>) -> Command {
         self.append(last);
-        let sent = retry_on_intr(|| rustix::net::send(socket(), &[0], SendFlags::NOSIGNAL));
-        let received =
-            sent.and_then(|_| retry_on_intr(|| rustix::net::recv(socket(), &mut [0], RecvFlags::empty())));
-        if !matches!(received, Ok((1, _))) {
+        self.mailbox.checkers_bell().ring(socket());
+        if !self.await_turn() {
             if LAUNCH.debugged && is_traced() {
                 // SAFETY: It takes no pointer.
                 unsafe { libc::raise(libc::SIGTRAP) };
@@ -230,7 +242,8 @@ impl Channel {
 
 /// See [`rendez_control::agent::Agent::post`].
 pub(crate) fn post(query: &Query, at: StackId, payloads: &[&[u8]], withheld: &[Request]) {
-    if with_channel(|channel| channel.post(query, at, payloads, withheld)).is_none() {
+    // The address of an untracked allocation, left on the program's stack, would tell equal states apart.
+    if with_channel(|channel| stacks::untracked(|| channel.post(query, at, payloads, withheld))).is_none() {
         eprintln!("rendez: a process that a rank has forked may not call MPI");
         exit(1);
     }
@@ -286,7 +299,7 @@ pub(crate) fn measure_computing(enters: bool) {
 
 /// Tells the checker of a finding.
 pub(crate) fn report(finding: &RankFinding) {
-    with_channel(|channel| channel.append(&Item::Finding(finding.clone())));
+    with_channel(|channel| stacks::untracked(|| channel.append(&Item::Finding(finding.clone()))));
 }
 
 /// Tells the checker the frames of a stack.

@@ -5,12 +5,14 @@
 //! or replaced by what was saved at another pause. `rendez-explore` is the checker's side.
 
 pub mod agent;
+mod bell;
 mod environment;
 mod launch;
 #[allow(unsafe_code, reason = "it is memory that two processes share")]
 mod mailbox;
 mod messages;
 
+pub use bell::Bell;
 pub use environment::{Environment, Freedom, Variant};
 pub use launch::{Launch, Pace};
 pub use mailbox::Mailbox;

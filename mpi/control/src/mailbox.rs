@@ -1,9 +1,9 @@
 //! The memory that a rank shares with the checker.
 //!
-//! The two take turns. The rank appends records, and the checker leaves one command in their place. A byte on a socket
-//! passes the turn, which orders the accesses, and the socket's end tells each that the other is gone.
+//! The two take turns. The rank appends records, and the checker leaves one command in their place. A [`Bell`] passes
+//! the turn, which orders the accesses. A side that waits long sleeps on a socket, whose end tells it that the other is gone.
 
-use crate::Observed;
+use crate::{Bell, Observed};
 use rustix::fs::MemfdFlags;
 use rustix::mm::{MapFlags, ProtFlags};
 use serde::Serialize;
@@ -20,6 +20,8 @@ struct Header {
     records_len: AtomicUsize,
     command_len: AtomicUsize,
     observed: AtomicU32,
+    ranks_bell: Bell,
+    checkers_bell: Bell,
 }
 
 /// Where the records and the command start. Only the pages that are used ever exist.
@@ -109,6 +111,16 @@ impl Mailbox {
     /// The checker's last command.
     pub fn command(&self) -> &[u8] {
         self.bytes(COMMAND, self.header().command_len.load(Relaxed))
+    }
+
+    /// What the checker rings to start the rank's turn.
+    pub fn ranks_bell(&self) -> &Bell {
+        &self.header().ranks_bell
+    }
+
+    /// What the rank rings to end its turn.
+    pub fn checkers_bell(&self) -> &Bell {
+        &self.header().checkers_bell
     }
 
     /// Adds to what the rank has observed. Any of its threads may, at any time.

@@ -7,7 +7,6 @@ use rendez_control::{Command, Item, Launch, Mailbox, Observed, Pause, Payloads, 
 use rendez_model::{InputError, Rank, units::format_time};
 use rendez_world::{Contained, Spawn, World};
 use rustix::fs::{MemfdFlags, SealFlags};
-use rustix::net::SendFlags;
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Seek};
@@ -121,16 +120,21 @@ impl Process {
         if !self.mailbox.set_command(&(command, &response.resumption, Payloads(&response.payloads))) {
             return Err(self.cannot_follow("receives over 2 GiB in one call", StackId::default()));
         }
-        _ = rustix::net::send(&self.socket, &[0], SendFlags::NOSIGNAL);
+        self.mailbox.ranks_bell().ring(self.socket.as_fd());
         Ok(())
     }
 
     /// Waits for the rank's turn to end. False if the rank has gone.
     fn wait(&mut self, at: StackId) -> Result<bool, Halt> {
         let (mut silent, mut records_len) = (Duration::ZERO, 0);
+        if self.mailbox.checkers_bell().rings_soon() {
+            return Ok(true);
+        }
         loop {
             match self.socket.read(&mut [0]) {
-                Ok(count) => return Ok(count == 1),
+                Ok(1) if self.mailbox.checkers_bell().has_rung() => return Ok(true),
+                Ok(1) => {}
+                Ok(_) => return Ok(false),
                 Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
                 Err(_) => return Ok(false),
             }

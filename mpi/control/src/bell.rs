@@ -1,0 +1,62 @@
+//! Passes the turn between a rank and the checker.
+//!
+//! Sleeping on a socket and being woken costs far more than most turns. So a side that waits first yields the processor a
+//! few times, and the other side writes to the socket only if it has gone to sleep.
+
+use rustix::net::SendFlags;
+use std::os::fd::BorrowedFd;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::sync::atomic::{AtomicU8, AtomicU32};
+
+const SILENT: u8 = 0;
+const RUNG: u8 = 1;
+const LISTENER_SLEEPS: u8 = 2;
+
+/// So many yields take about as long as a sleep and a wake-up.
+const YIELDS_MAX: u32 = 64;
+
+/// After so many waits in a row that yielding did not end, only one wait in so many begins by yielding.
+const FAILURES_MAX: u32 = 4;
+const RETRY_EVERY: u32 = 16;
+
+/// A signal in shared memory from one process to another. It is valid as zeroes.
+#[repr(C)]
+pub struct Bell {
+    state: AtomicU8,
+    /// How many waits in a row have ended in sleep. Only the listener uses it.
+    sleeps: AtomicU32,
+}
+
+impl Bell {
+    /// Gives the listener its turn. One that has gone is ignored.
+    pub fn ring(&self, socket: BorrowedFd<'_>) {
+        if self.state.swap(RUNG, AcqRel) == LISTENER_SLEEPS {
+            _ = rustix::io::retry_on_intr(|| rustix::net::send(socket, &[0], SendFlags::NOSIGNAL));
+        }
+    }
+
+    /// Takes the turn if it comes soon. If not, the listener must read a byte from the socket and then call
+    /// [`Bell::has_rung`], until that is true.
+    pub fn rings_soon(&self) -> bool {
+        let sleeps = self.sleeps.load(Relaxed);
+        let yields = if sleeps < FAILURES_MAX || sleeps.is_multiple_of(RETRY_EVERY) { YIELDS_MAX } else { 0 };
+        for _ in 0..yields {
+            if self.state.load(Relaxed) == RUNG {
+                break;
+            }
+            std::thread::yield_now();
+        }
+        let has_rung = self.has_rung();
+        self.sleeps.store(if has_rung { 0 } else { sleeps.wrapping_add(1) }, Relaxed);
+        has_rung
+    }
+
+    /// Takes the turn if it has come, and otherwise asks for a byte on the socket when it does.
+    pub fn has_rung(&self) -> bool {
+        let has_rung = self.state.compare_exchange(SILENT, LISTENER_SLEEPS, AcqRel, Acquire) == Err(RUNG);
+        if has_rung {
+            self.state.store(SILENT, Relaxed);
+        }
+        has_rung
+    }
+}
