@@ -86,6 +86,11 @@ impl Executable {
 
     /// Has the agent loaded into it first, for `check` and `sim`.
     pub fn with_agent(mut self) -> Result<Executable, InputError> {
+        if !cfg!(target_arch = "x86_64") {
+            return Err(InputError::new(
+                "compiled programs are checked and simulated only on x86-64; record this one, and check its trace",
+            ));
+        }
         let others = self
             .variables
             .pop_if(|(name, _)| *name == PRELOAD)

@@ -81,9 +81,9 @@ impl Program {
             let (other_job, mut other) = search(EngineOptions { environment, ..settings })?;
             if other.verdict != Verdict::Holds {
                 let unusual = environment.unusual().filter(|&freedom| observed.contains(freedom.into()));
-                other.caveats.extend(unusual.map(|freedom| {
-                    format!("in this run {}", freedom.describe(environment.variant(freedom)))
-                }));
+                other
+                    .caveats
+                    .extend(unusual.map(|freedom| format!("in this run {}", environment.describe(freedom))));
                 (job, report) = (other_job, other);
             }
         }

@@ -16,6 +16,9 @@
 //! A rank's state is all of its writable memory, the agent's statics included. Equal memory is one state, so none of it
 //! may count or cache anything. The one exception is what the agent allocates, which is *untracked*: no snapshot
 //! holds it, and it must not change what the program does.
+//!
+//! It exists only for x86-64. On other processors the library is empty, and is never loaded.
+#![cfg(target_arch = "x86_64")]
 #![allow(unsafe_code, reason = "it stands in for the C library, and works on a foreign program's memory")]
 
 mod channel;

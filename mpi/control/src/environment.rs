@@ -58,8 +58,8 @@ impl Freedom {
         let [usual, first, second] = match self {
             Freedom::Clocks => [
                 "the clocks run at one rate",
-                "the clocks of ranks 1, 2, 4, 7, … leap ahead of the others",
-                "the clocks of ranks 0, 3, 5, 6, … leap ahead of the others",
+                "the clocks of half of the ranks leap ahead",
+                "the clocks of the other half leap ahead",
             ],
             Freedom::Randomness => [
                 "the system's random numbers have one seed",
@@ -127,18 +127,51 @@ impl Variant {
 
 /// A variant of each freedom. The default has the usual ones.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Environment([Variant; Freedom::ALL.len()]);
+pub struct Environment {
+    variants: [Variant; Freedom::ALL.len()],
+    /// The bit of a rank's number that says whether its clock leaps. Without one, the parity of all its bits does.
+    leaping_bit: Option<u8>,
+}
 
 impl Environment {
     /// How it settles a freedom.
     pub fn variant(self, freedom: Freedom) -> Variant {
-        self.0[freedom as usize]
+        self.variants[freedom as usize]
     }
 
     /// The same, but for these freedoms.
     pub fn with(mut self, freedoms: impl IntoIterator<Item = Freedom>, variant: Variant) -> Environment {
-        freedoms.into_iter().for_each(|freedom| self.0[freedom as usize] = variant);
+        freedoms.into_iter().for_each(|freedom| self.variants[freedom as usize] = variant);
         self
+    }
+
+    /// The environments that set apart the clocks of any two of so many ranks, where the two variants of
+    /// [`Freedom::Clocks`] do not. Numbers of equal parity differ in at least two bits, so the highest is not needed.
+    pub fn clock_splits(ranks: u32) -> impl Iterator<Item = Environment> {
+        let bits = ranks.next_power_of_two().ilog2().saturating_sub(1) as u8;
+        (0..bits).flat_map(|bit| {
+            let split = Environment { leaping_bit: Some(bit), ..Environment::default() };
+            [Variant::First, Variant::Second].map(|variant| split.with([Freedom::Clocks], variant))
+        })
+    }
+
+    /// Whether a rank's clock leaps ahead.
+    pub fn leaps(self, rank: u32) -> bool {
+        let bits = self.leaping_bit.map_or(rank, |bit| rank & 1_u32.unbounded_shl(bit.into()));
+        self.variant(Freedom::Clocks)
+            == if bits.count_ones() % 2 == 1 { Variant::First } else { Variant::Second }
+    }
+
+    /// How it settles a freedom, as a clause.
+    pub fn describe(self, freedom: Freedom) -> String {
+        let leaping: Vec<String> =
+            (0..1 << 20).filter(|&rank| self.leaps(rank)).take(4).map(|rank| rank.to_string()).collect();
+        match freedom {
+            Freedom::Clocks if !leaping.is_empty() => {
+                format!("the clocks of ranks {}, … leap ahead of the others", leaping.join(", "))
+            }
+            _ => freedom.describe(self.variant(freedom)).into(),
+        }
     }
 
     /// The freedoms that it settles in an unusual way.

@@ -87,6 +87,13 @@ static void saves_by_own_clock(void) {
     }
 }
 
+/* Only rank 0 and the rank that the argument names go by their clocks. */
+static void two_meet_by_own_clocks(void) {
+    double start = MPI_Wtime();
+    if ((rank == 0 || rank == number) && MPI_Wtime() - start > 1800)
+        MPI_Sendrecv_replace(&size, 1, MPI_INT, number - rank, 0, number - rank, 0, WORLD, MPI_STATUS_IGNORE);
+}
+
 /* The timer is periodic if there is an argument. */
 static void saves_by_own_timer(void) {
     signal(SIGALRM, ring);
@@ -315,6 +322,7 @@ int main(int argc, char **argv) {
     number = argc > 2 ? atoi(argv[2]) : 0;
 #define CASE(name) if (!strcmp(argv[1], #name)) return name(), MPI_Finalize();
     CASE(sends_every_clock) CASE(saves_by_own_clock) CASE(saves_by_agreed_clock) CASE(sleeps_for_hours)
+    CASE(two_meet_by_own_clocks)
     CASE(watches_the_clock) CASE(naps_between_polls) CASE(times_out) CASE(is_alarmed) CASE(polls_for_many_periods)
     CASE(has_a_watchdog) CASE(waits_for_timers) CASE(spins_for_a_timer) CASE(sends_process_numbers)
     CASE(sends_random_numbers) CASE(compares_hosts) CASE(handles_faults) CASE(raises) CASE(is_killed)

@@ -29,6 +29,17 @@ fn a_clock_is_harmless_unless_each_rank_steers_by_its_own() {
 }
 
 #[test]
+fn the_clocks_of_any_two_ranks_may_disagree() {
+    let scratch = programs();
+    for partner in 1..7 {
+        expect(
+            &scratch,
+            &[(&format!("-n 7 -- ./system two_meet_by_own_clocks {partner}"), "deadlock", "leap ahead")],
+        );
+    }
+}
+
+#[test]
 fn waiting_takes_virtual_time_only() {
     let scratch = programs();
     for command in ["check", "sim"] {

@@ -6,8 +6,6 @@
 
 mod backup;
 mod memory;
-#[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
-#[cfg_attr(not(target_arch = "x86_64"), path = "other_processors.rs")]
 mod processor;
 
 use crate::channel::{self, Channel, this_thread};

@@ -10,8 +10,8 @@
 use super::process::{self, Role};
 use super::{Untracked, threads, timers};
 use crate::{LAUNCH, channel};
+use rendez_control::Freedom;
 use rendez_control::agent::Clock;
-use rendez_control::{Freedom, Variant};
 use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
@@ -151,9 +151,7 @@ fn step_max() -> u64 {
 }
 
 fn leaps() -> bool {
-    let is_odd = LAUNCH.rank.count_ones() % 2 == 1;
-    let variant = if is_odd { Variant::First } else { Variant::Second };
-    process::role() == Role::Rank && LAUNCH.environment.variant(Freedom::Clocks) == variant
+    process::role() == Role::Rank && LAUNCH.environment.leaps(LAUNCH.rank)
 }
 
 fn tick(streak: u64) {

@@ -33,7 +33,7 @@ fn address(known: &AtomicPtr<c_void>, name: &str) -> *mut c_void {
         // SAFETY: The names end with a zero.
         let found = unsafe {
             // Before glibc 2.36, `dlsym` finds the oldest version, whose condition variables have another layout.
-            match cfg!(target_arch = "x86_64") && name == c"pthread_cond_timedwait" {
+            match name == c"pthread_cond_timedwait" {
                 true => libc::dlvsym(libc::RTLD_NEXT, name.as_ptr(), c"GLIBC_2.3.2".as_ptr()),
                 false => libc::dlsym(libc::RTLD_NEXT, name.as_ptr()),
             }

@@ -126,51 +126,28 @@ pub(super) fn catch(signal: c_int, restarts: bool) {
     // The handler may never return, if the rank goes on from a snapshot. So it must leave the mask alone.
     let flags = libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_NODEFER;
     let handler = handle as extern "C-unwind" fn(_, _, _) as sighandler_t;
-    processor::set_handler(signal, handler, flags | if restarts { libc::SA_RESTART } else { 0 });
+    set_handler(signal, handler, flags | if restarts { libc::SA_RESTART } else { 0 });
+}
+
+/// Unwinders know a signal's frame by exactly the bytes after the `nop`, which keeps them from using the tables of
+/// the function before.
+#[unsafe(naked)]
+unsafe extern "C" fn restorer() {
+    std::arch::naked_asm!("nop", "mov rax, {}", "syscall", "ud2", const libc::SYS_rt_sigreturn)
 }
 
 /// The code through which the agent's signal handlers return, whose system call is never trapped.
 pub(crate) fn signal_return() -> Range<usize> {
-    processor::signal_return()
+    let start = restorer as unsafe extern "C" fn() as usize;
+    start + 1..start + 12
 }
 
-#[cfg(target_arch = "x86_64")]
-mod processor {
-    use super::*;
-
+fn set_handler(signal: c_int, handler: sighandler_t, flags: c_int) {
     const SA_RESTORER: u64 = 0x0400_0000;
-
-    /// Unwinders know a signal's frame by exactly the bytes after the `nop`, which keeps them from using the tables of
-    /// the function before.
-    #[unsafe(naked)]
-    unsafe extern "C" fn restorer() {
-        std::arch::naked_asm!("nop", "mov rax, {}", "syscall", "ud2", const libc::SYS_rt_sigreturn)
-    }
-
-    pub fn signal_return() -> Range<usize> {
-        let start = restorer as unsafe extern "C" fn() as usize;
-        start + 1..start + 12
-    }
-
-    pub fn set_handler(signal: c_int, handler: sighandler_t, flags: c_int) {
-        // The kernel's own layout: the C library would put its own restorer in.
-        let action = [handler as u64, flags as u64 | SA_RESTORER, signal_return().start as u64, 0];
-        // SAFETY: The action is only read, during the call.
-        unsafe { real::syscall(libc::SYS_rt_sigaction, signal.into(), action.as_ptr() as i64, 0, 8, 0, 0) };
-    }
-}
-
-#[cfg(not(target_arch = "x86_64"))]
-mod processor {
-    use super::*;
-
-    pub fn signal_return() -> Range<usize> {
-        0..0
-    }
-
-    pub fn set_handler(signal: c_int, handler: sighandler_t, flags: c_int) {
-        real::sigaction(signal, Some(&new_action(handler, flags)), None);
-    }
+    // The kernel's own layout: the C library would put its own restorer in.
+    let action = [handler as u64, flags as u64 | SA_RESTORER, signal_return().start as u64, 0];
+    // SAFETY: The action is only read, during the call.
+    unsafe { real::syscall(libc::SYS_rt_sigaction, signal.into(), action.as_ptr() as i64, 0, 8, 0, 0) };
 }
 
 /// Writes no tracked memory before the snapshots have seen the fault, since that memory may be what is protected.

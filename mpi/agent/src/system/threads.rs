@@ -184,11 +184,8 @@ fn waits_for_ever(call: &str) -> Option<bool> {
         libc::SYS_pselect6 => argument(4)? == 0,
         libc::SYS_epoll_pwait => (argument(3)? as c_int) < 0,
         libc::SYS_read | libc::SYS_accept | libc::SYS_accept4 | libc::SYS_rt_sigsuspend => true,
-        #[cfg(target_arch = "x86_64")]
         libc::SYS_poll => (argument(2)? as c_int) < 0,
-        #[cfg(target_arch = "x86_64")]
         libc::SYS_epoll_wait => (argument(3)? as c_int) < 0,
-        #[cfg(target_arch = "x86_64")]
         libc::SYS_pause => true,
         _ => false,
     })

@@ -153,6 +153,7 @@ impl History {
                 return Ok(Edge { to: self.resolve(edge.to), ..edge });
             }
         }
+        self.shared.check_limits()?;
         let (stretch, pause) = self.run(from, &response, capture).await?;
         let (stretch, new) = (Arc::new(stretch), StateId(self.next_state));
         self.next_state += 1;

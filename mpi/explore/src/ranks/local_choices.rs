@@ -18,6 +18,9 @@ const STATES_MAX: usize = 8;
 /// The most answers that are tried between two calls that other ranks can notice.
 const ANSWERS_MAX: usize = 1024;
 
+/// The most tests in a row that may overlook a request while the rank's memory does not repeat.
+const FAILED_POLLS_MAX: u32 = 32;
+
 /// How often the states may be of different epochs. Each such step repeats the rank from its start.
 const STEPS_ACROSS_EPOCHS_MAX: u32 = 4;
 
@@ -58,8 +61,8 @@ struct Untried {
     from: StateId,
     response: Arc<Response>,
     before: Arc<Stretch>,
-    /// Whether the answer is that a test finds nothing.
-    fails_poll: bool,
+    /// How many tests in a row have found nothing, with this answer.
+    failed_polls: u32,
 }
 
 fn visible(stretch: &Stretch) -> u128 {
@@ -118,12 +121,12 @@ impl History {
             capture = Capture::Always;
         }
         let start =
-            |&from| Untried { from, response: response.clone(), before: Arc::default(), fails_poll: false };
+            |&from| Untried { from, response: response.clone(), before: Arc::default(), failed_polls: 0 };
         let mut untried: Vec<Untried> = from.iter().rev().map(start).collect();
         let (mut chosen_at, mut findings, mut tried) = (HashSet::new(), Vec::new(), 0);
         let (mut ends, mut natural) = (SmallVec::<[StateId; 2]>::new(), None::<(u128, Stretch)>);
         let shows = Halt::LocalChoiceShows { rank: self.rank(), only_at_this_rank: false };
-        while let Some(Untried { from, response, before, fails_poll }) = untried.pop() {
+        while let Some(Untried { from, response, before, failed_polls }) = untried.pop() {
             let Edge { stretch, to } = match first.take() {
                 Some(edge) => edge,
                 None => self.follow(from, response, capture).await?,
@@ -133,25 +136,27 @@ impl History {
                 Query::LocalChoice { count, polls } => {
                     findings.extend(stretch.last().findings.iter().cloned());
                     let (count, before) = (if options.tries_all { count } else { 1 }, Arc::new(whole));
-                    let next = |answer: Answer, fails_poll| Untried {
+                    let next = |answer: Answer, failed_polls| Untried {
                         from: to,
                         response: Arc::new(answer.into()),
                         before: before.clone(),
-                        fails_poll,
+                        failed_polls,
                     };
                     // The clock stands still in a polling loop, so a timeout shows only if it is made to leap.
-                    if polls && fails_poll && stretch.is_timed {
-                        untried.push(next(polling::until_timeout(1), false));
+                    if polls && failed_polls > 0 && stretch.is_timed {
+                        untried.push(next(polling::until_timeout(1), 0));
                     }
                     if options.tries_all && !chosen_at.insert((to, visible(&before))) {
                         continue;
                     }
                     tried += count as usize;
-                    if options.tries_all && (tried > ANSWERS_MAX || self.epoch_of(to).is_none()) {
+                    let are_too_many = tried > ANSWERS_MAX || failed_polls > FAILED_POLLS_MAX;
+                    if options.tries_all && (are_too_many || self.epoch_of(to).is_none()) {
                         return Err(shows);
                     }
                     let answers = (0..count).rev().map(|chosen| {
-                        next(Answer::Chosen(chosen), polls && chosen > 0 && chosen + 1 == count)
+                        let fails_poll = polls && chosen > 0 && chosen + 1 == count;
+                        next(Answer::Chosen(chosen), if fails_poll { failed_polls + 1 } else { 0 })
                     });
                     untried.extend(answers);
                 }

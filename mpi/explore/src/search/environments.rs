@@ -198,8 +198,12 @@ impl<'a> Campaign<'a> {
             }
             // A thread may be the first to come upon a freedom, and leaves that to the search that started it.
             let observed = observed | covered.results.observed;
-            for environment in
-                unusual_environments(observed, true, clocks_steer).into_iter().filter(|_| is_whole)
+            let splits = Environment::clock_splits(self.shared.ranks)
+                .filter(|_| clocks_steer && observed.contains(Freedom::Clocks.into()));
+            for environment in unusual_environments(observed, true, clocks_steer)
+                .into_iter()
+                .chain(splits)
+                .filter(|_| is_whole)
             {
                 if !begun.contains(&environment) {
                     begun.push(environment);

@@ -147,10 +147,7 @@ impl Discovery {
         let environment = self.witness.environment;
         let unusual =
             environment.unusual().filter(|&freedom| observed.contains(freedom.into())).map(|freedom| {
-                let decision = Decision::Environment(format!(
-                    "ran where {}",
-                    freedom.describe(environment.variant(freedom))
-                ));
+                let decision = Decision::Environment(format!("ran where {}", environment.describe(freedom)));
                 Note { rank: subject, site: None, fact: Fact::Decided { decision, times: 1, omitted: 0 } }
             });
         let mut story: Vec<Note> = unusual.collect();
