@@ -106,21 +106,25 @@ impl History {
         &mut self,
         (position, entry): &(Position, Arc<Entry>),
     ) -> Result<Option<LoopEnd>, Halt> {
-        if self.shared.options.max_polls.is_some() {
-            return Ok(Some(LoopEnd::Never));
-        }
         let known = self.shared.counting_loops.lock().expect("no panic").get(&entry.at).cloned();
         if let Some(end) = known {
             return Ok(end);
         }
-        let end = match self
-            .end_under(position, Answer::FailPolls { most: POLLS_FOLLOWED_MAX, leaps: false })
-            .await?
-        {
-            LoopEnd::GivesUp(_) => None,
-            LoopEnd::Unknown => Some(LoopEnd::Unknown),
-            LoopEnd::Never => {
-                Some(self.end_under(position, Answer::FailPolls { most: POLLS_ENDLESS, leaps: true }).await?)
+        let endless = Answer::FailPolls { most: POLLS_ENDLESS, leaps: true };
+        let end = if self.shared.options.max_polls.is_some() {
+            // The user's word settles a doubt, but a loop that is seen to give up is no deadlock.
+            match self.end_under(position, endless).await? {
+                LoopEnd::Unknown => Some(LoopEnd::Never),
+                end => Some(end),
+            }
+        } else {
+            match self
+                .end_under(position, Answer::FailPolls { most: POLLS_FOLLOWED_MAX, leaps: false })
+                .await?
+            {
+                LoopEnd::GivesUp(_) => None,
+                LoopEnd::Unknown => Some(LoopEnd::Unknown),
+                LoopEnd::Never => Some(self.end_under(position, endless).await?),
             }
         };
         self.shared.counting_loops.lock().expect("no panic").insert(entry.at, end.clone());
