@@ -85,6 +85,7 @@ fn a_case_that_fills_the_memory_leaves_it_to_the_next() {
 #[test]
 fn a_program_of_too_many_ranks_for_a_search_is_never_started() {
     let folder = Scratch::new();
-    let ran = folder.rendez("check -n 2000 -- ./no-such-program").exits(3);
+    let ran = folder.rendez("check -n 2000 --no-reduce -- ./no-such-program").exits(3);
     assert!(ran.stdout.contains("at most 1024 ranks"), "{ran:?}");
+    folder.rendez("check -n 5000 -- ./no-such-program").exits(2).says("at most 4096 ranks");
 }

@@ -86,11 +86,9 @@ fn an_option_that_cannot_act_is_refused_and_a_budget_is_warned_of() {
     ] {
         folder.rendez(arguments).exits(2).says(option);
     }
-    for arguments in [
-        "check --threads 2 -n 2 -- ./app",
-        "sim a.toml --threads 2",
-        "replay t --transport shm --max-states 1",
-    ] {
+    for arguments in
+        ["sim --threads 2 -n 2 -- ./app", "sim a.toml --threads 2", "replay t --transport shm --max-states 1"]
+    {
         folder.rendez(arguments).exits(0).says("has no effect");
     }
 }
@@ -104,8 +102,9 @@ fn the_repeat_command_keeps_every_byte_of_its_arguments() {
         let text = folder.shell(command).exits(1).stdout;
         text.split_once("\n  repeat ").expect("a violation can be repeated").1.to_owned()
     };
-    let printed = repeat(&format!("rendez check -n 2 -- sh logged {odd}"));
+    let printed = repeat(&format!("rendez check -n 2 --allow files -- sh logged {odd}"));
     let given = folder.read("arguments");
+    std::fs::remove_file(folder.path("arguments")).unwrap();
     assert_eq!(repeat(&printed), printed);
     assert_eq!(folder.read("arguments"), given);
 

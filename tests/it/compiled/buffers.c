@@ -230,7 +230,7 @@ int main(int argc, char **argv) {
     take(1);
   }
   CASE("overlaps") {
-    MPI_Datatype column = vector(8, 1, 8);
+    MPI_Datatype column = vector(7, 1, 8);
     receive(global, 1, column);
     MPI_Send(global + n, 1, column, peer, 0, W); /* sends a column */
     MPI_Wait(&request, MPI_STATUS_IGNORE);

@@ -69,7 +69,13 @@ static void other_root(void) { MPI_Bcast(&x, 1, MPI_INT, rank, WORLD); }
 static void other_op(void) { MPI_Allreduce(&x, &y, 1, MPI_INT, rank ? MPI_SUM : MPI_MAX, WORLD); }
 static void other_count(void) { int two[2] = {0}; MPI_Bcast(two, rank ? 2 : 1, MPI_INT, 0, WORLD); }
 
-static void other_own(void) { int all[2]; MPI_Gather(&x, 1, rank ? MPI_INT : MPI_FLOAT, all, 1, MPI_INT, 0, WORLD); }
+static void other_own(void) {
+  int all[2];
+  float own = 0;
+  if (rank == 0) MPI_Gather(&own, 1, MPI_FLOAT, all, 1, MPI_INT, 0, WORLD);
+  if (rank != 0) MPI_Gather(&x, 1, MPI_INT, all, 1, MPI_INT, 0, WORLD);
+}
+
 static void overlaps_itself(void) { int all[3] = {0}; MPI_Allreduce(all, all + 1, 2, MPI_INT, MPI_SUM, WORLD); }
 
 static void changes_buffer(void) {
@@ -262,6 +268,15 @@ static void tags_by_process(void) {
   if (rank == 0) MPI_Recv(&x, 1, MPI_INT, 1, MPI_ANY_TAG, WORLD, IGNORE);
 }
 
+/* With real files, each run has another tag. */
+static void tags_by_runs(void) {
+  if (rank == 0) MPI_Recv(&x, 1, MPI_INT, 1, MPI_ANY_TAG, WORLD, IGNORE);
+  if (rank != 1) return;
+  int file = open("runs", O_WRONLY | O_CREAT | O_APPEND, 0666);
+  assert(write(file, "+", 1) == 1);
+  MPI_Send(&x, 1, MPI_INT, 0, lseek(file, 0, SEEK_CUR), WORLD);
+}
+
 static void times(void) {
   double start = MPI_Wtime();
   if (rank == ranks - 1) sleep(100);
@@ -280,6 +295,7 @@ static const struct { const char *name; void (*run)(void); } cases[] = {
   CASE(overtakes_allreduce), CASE(between_groups), CASE(buffers_two), CASE(cancels_and_frees),
   CASE(picks_among_finished), CASE(other_own), CASE(overlaps_itself), CASE(counts_in_vain), CASE(works_and_peeks),
   CASE(times_out), CASE(seeds_by_time), CASE(counts_processors), CASE(bsends_in_vain), CASE(polls_beside_plenty),
+  CASE(tags_by_runs),
 };
 
 int main(int argc, char **argv) {

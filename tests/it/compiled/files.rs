@@ -66,7 +66,10 @@ fn what_cannot_be_undone_stops_the_check_unless_it_is_allowed() {
     server.set_nonblocking(true).unwrap();
     expect(&scratch, &[("-n 1 -- ./files connects", "incomplete", "--allow network")]);
     assert!(server.accept().is_err());
-    expect(&scratch, &[("-n 1 --allow network -- ./files connects", "holds", "")]);
+    // The socket has a relative name.
+    expect(&scratch, &[("-n 1 --allow network -- ./files connects", "incomplete", "--allow files")]);
+    assert!(server.accept().is_err());
+    expect(&scratch, &[("-n 1 --allow network,files -- ./files connects", "holds", "")]);
     assert!(server.accept().is_ok());
 }
 

@@ -75,8 +75,9 @@ fn each_misuse_of_mpi_has_its_property() {
             ("-n 2 -- ./cases early_call", "usage", "MPI_Barrier"),
             ("-n 2 -- ./cases late_call", "usage", "MPI_Barrier"),
             ("-n 2 -- ./cases unwaited", "leak", "never completed"),
-            ("-n 2 -- ./cases unfreed", "leak", "communicator"),
-            ("-n 2 --allow-unfreed -- ./cases unfreed", "holds", ""),
+            ("-n 2 -- ./cases unfreed", "holds", ""),
+            ("-n 2 --deny-warnings -- ./cases unfreed", "leak", "communicator"),
+            ("-n 2 --deny-warnings --allow-unfreed -- ./cases unfreed", "holds", ""),
             ("-n 2 -- ./cases truncates", "truncation", ""),
             (
                 "-n 2 -- ./cases other_type",
@@ -134,9 +135,11 @@ fn polling_loops_end_and_only_those_that_repeat_can_hold() {
             ("-n 2 --max-polls 60 -- ./cases counts_polls 50", "assertion", ""),
             ("-n 2 --max-polls 4 -- ./cases counts_polls", "holds", ""),
             ("-n 2 --max-compute 100s -- ./cases counts_in_vain", "deadlock", ""),
-            ("-n 1 -- ./cases works_and_peeks 5000", "incomplete", "gives up the polling loop"),
+            ("-n 1 -- ./cases works_and_peeks 5000", "incomplete", "add --max-polls 4"),
+            ("-n 1 --max-polls 4 -- ./cases works_and_peeks 5000", "holds", ""),
+            ("-n 1 --no-reduce -- ./cases works_and_peeks 5000", "incomplete", "gives up the polling loop"),
             ("-n 1 --max-polls 5500 -- ./cases works_and_peeks 5000", "holds", ""),
-            ("-n 2 -- ./cases times_out", "incomplete", "never repeats"),
+            ("-n 2 -- ./cases times_out", "assertion", ""),
         ],
     );
 }
@@ -162,9 +165,19 @@ fn what_cannot_be_followed_is_incomplete() {
         &[
             ("-n 3 --max-compute 2s -- ./cases computes", "incomplete", "may compute for ever"),
             ("-n 2 -- ./cases opens_window", "incomplete", "MPI_Win_create"),
-            ("-n 2 -- ./cases sends_clock", "incomplete", "sends different bytes"),
-            ("-n 2 -- ./cases seeds_by_time", "incomplete", "sends different bytes"),
-            ("-n 2 -- ./cases tags_by_process", "incomplete", "with different arguments"),
+            ("-n 2 --allow files -- ./cases tags_by_runs", "incomplete", "with different arguments"),
+        ],
+    );
+}
+
+#[test]
+fn clocks_and_process_numbers_repeat() {
+    expect(
+        &cases(),
+        &[
+            ("-n 2 -- ./cases sends_clock", "holds", ""),
+            ("-n 2 -- ./cases seeds_by_time", "holds", ""),
+            ("-n 2 -- ./cases tags_by_process", "holds", ""),
         ],
     );
 }
