@@ -3,6 +3,7 @@
 #include <assert.h>
 #include <fcntl.h>
 #include <mpi.h>
+#include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -268,13 +269,19 @@ static void tags_by_process(void) {
   if (rank == 0) MPI_Recv(&x, 1, MPI_INT, 1, MPI_ANY_TAG, WORLD, IGNORE);
 }
 
-/* With real files, each run has another tag. */
+static void *stay(void *nothing) { return pause(), nothing; }
+
+/* Rank 0 has a thread, so it is started again for the second order. With real files, it then uses another tag. */
 static void tags_by_runs(void) {
-  if (rank == 0) MPI_Recv(&x, 1, MPI_INT, 1, MPI_ANY_TAG, WORLD, IGNORE);
-  if (rank != 1) return;
-  int file = open("runs", O_WRONLY | O_CREAT | O_APPEND, 0666);
-  assert(write(file, "+", 1) == 1);
-  MPI_Send(&x, 1, MPI_INT, 0, lseek(file, 0, SEEK_CUR), WORLD);
+  if (rank == 1) MPI_Recv(&x, 1, MPI_INT, 0, MPI_ANY_TAG, WORLD, IGNORE);
+  if (rank == 0) {
+    pthread_t thread;
+    int file = open("runs", O_WRONLY | O_CREAT | O_APPEND, 0666);
+    assert(!pthread_create(&thread, NULL, stay, NULL) && write(file, "+", 1) == 1);
+    MPI_Send(&x, 1, MPI_INT, 1, lseek(file, 0, SEEK_CUR), WORLD);
+  }
+  last_came_first();
+  close(open("runs", O_WRONLY));
 }
 
 static void times(void) {

@@ -19,7 +19,9 @@ fn each_run_sees_the_files_as_they_were_and_changes_none() {
     let scratch = with_files();
     let before = listing(&scratch);
     for case in ["rotates", "reads_on", "maps", "shells", "before_init", "hands_over"] {
-        expect(&scratch, &[(&format!("-n 4 -- ./files {case}"), "holds", "")]);
+        // All ranks write one file before `MPI_Init`, and every order of that is tried.
+        let ranks = if case == "before_init" { 2 } else { 4 };
+        expect(&scratch, &[(&format!("-n {ranks} -- ./files {case}"), "holds", "")]);
         scratch.rendez(&format!("sim -n 4 --runs 5 -- ./files {case}")).exits(0);
         assert_eq!(listing(&scratch), before, "{case}");
     }

@@ -165,7 +165,7 @@ fn what_cannot_be_followed_is_incomplete() {
         &[
             ("-n 3 --max-compute 2s -- ./cases computes", "incomplete", "may compute for ever"),
             ("-n 2 -- ./cases opens_window", "incomplete", "MPI_Win_create"),
-            ("-n 2 --allow files -- ./cases tags_by_runs", "incomplete", "with different arguments"),
+            ("-n 3 --allow files -- ./cases tags_by_runs", "incomplete", "with different arguments"),
         ],
     );
 }
