@@ -34,7 +34,7 @@ fn the_clocks_of_any_two_ranks_may_disagree() {
     for partner in 1..7 {
         expect(
             &scratch,
-            &[(&format!("-n 7 -- ./system two_meet_by_own_clocks {partner}"), "deadlock", "leap ahead")],
+            &[(&format!("-n 7 -- ./system two_meet_by_own_clocks {partner}"), "deadlock", "waits for ever")],
         );
     }
 }

@@ -139,7 +139,7 @@ impl Campaign<'_> {
 }
 
 impl Discovery {
-    /// The choices that lead to it. Natural ones are among them only if there are no others, and `could_avoid` it.
+    /// The choices that lead to it. Natural ones are among them only if it is a violation, there are no others, and `could_avoid` it.
     pub fn story(&self, observed: Observed, could_avoid: bool) -> Vec<Note> {
         let violation = &self.raised.violation;
         let subject =
@@ -151,7 +151,7 @@ impl Discovery {
                 Note { rank: subject, site: None, fact: Fact::Decided { decision, times: 1, omitted: 0 } }
             });
         let mut story: Vec<Note> = unusual.collect();
-        if could_avoid && self.departures() == 0 {
+        if could_avoid && self.departures() == 0 && !self.raised.is_warning {
             let is_involved =
                 |note: &&Note| note.rank == subject || violation.notes.iter().any(|it| it.rank == note.rank);
             let involved: Vec<&Note> = self.natural.iter().filter(is_involved).collect();

@@ -228,8 +228,7 @@ impl Job {
             self.return_requests(rank, &places, context);
             return true;
         }
-        let is_exposed =
-            [None, Some(rank)].iter().any(|&whose| context.learnt.exposed.contains(&(entry.at, whose)));
+        let is_exposed = context.learnt.exposes(entry.at, rank);
         if !is_exposed {
             self.return_all_complete(rank, &awaited, context);
         }

@@ -40,6 +40,17 @@ pub(crate) struct Learnt {
     pub loops_through_choices: bool,
 }
 
+impl Learnt {
+    /// A library's test is reached by many call stacks, and starting again for each would take the search's whole time.
+    const EXPOSED_MAX: usize = 8;
+
+    /// Whether the result of a rank's call is a choice of the whole job.
+    pub fn exposes(&self, at: StackId, rank: Rank) -> bool {
+        self.exposed.iter().filter(|(_, whose)| whose.is_none()).nth(Learnt::EXPOSED_MAX).is_some()
+            || [None, Some(rank)].iter().any(|&whose| self.exposed.contains(&(at, whose)))
+    }
+}
+
 /// A violation or a warning of the current run.
 #[derive(Clone, Debug)]
 pub(crate) struct Raised {
