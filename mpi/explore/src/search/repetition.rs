@@ -47,12 +47,12 @@ impl Repetition {
         } else if job.digest_of_calls(context) == calls {
             super::driver::identify(job, ranks)?;
             let running = job.all_ranks().filter(|&rank| !job.has_ended(rank));
-            let digests: Option<Vec<u128>> =
-                running.map(|rank| ranks.digest(rank, job.position(rank))).collect();
-            let Some(memory) = digests.map(|digests| Digester::of(&digests)) else {
-                self.calls = None;
-                return Ok(None);
-            };
+            // A rank with no snapshot, such as one whose code has run to its end, repeats by staying where it is.
+            let states = running.map(|rank| {
+                let position = job.position(rank);
+                ranks.digest(rank, position).ok_or_else(|| ranks.resolve(rank, position))
+            });
+            let memory = Digester::of(&states.collect::<Vec<_>>());
             if let Some(&(_, choices)) = self.memories.iter().find(|(earlier, _)| *earlier == memory) {
                 (self.calls, self.memories) = (None, Vec::new());
                 return Ok(Some(choices));
