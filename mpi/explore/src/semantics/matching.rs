@@ -350,7 +350,8 @@ impl Job {
             // A send that has been buffered can still be taken back, so its wait must not return before the choice.
             if let Some((to, id)) = self.unmatched_send(rank, request) {
                 let message = self.message_mut(to, id).expect("it was just found");
-                message.request = Some(request);
+                // Its match now races with the cancel.
+                (message.request, message.is_cancellable) = (Some(request), true);
                 let mode = message.mode;
                 self.rank_mut(rank).operation_mut(request).progress = Progress::Sending { mode };
             }
