@@ -35,9 +35,8 @@ impl Repetition {
         }
         let Some(calls) = self.calls else { return Ok(None) };
         let doublings = self.rounds.ilog2();
-        if self.rounds - (1 << doublings) > (1 << doublings) / 16
-            || self.memories.len() as u32 >= doublings - 4
-        {
+        let is_full = self.memories.len() as u32 >= doublings - 4;
+        if self.rounds - (1 << doublings) > (1 << doublings) / 16 || (is_full && !keeps_snapshots) {
             if !self.memories.is_empty() && !keeps_snapshots {
                 job.all_ranks()
                     .filter(|&rank| job.position(rank).is_single())
@@ -45,7 +44,10 @@ impl Repetition {
             }
             (self.calls, self.memories) = (None, Vec::new());
         } else if job.digest_of_calls(context) == calls {
-            super::driver::identify(job, ranks)?;
+            // A longer cycle may still show in the states that are already known, which costs no snapshot.
+            if !is_full {
+                super::driver::identify(job, ranks)?;
+            }
             let running = job.all_ranks().filter(|&rank| !job.has_ended(rank));
             // A rank with no snapshot, such as one whose code has run to its end, repeats by staying where it is.
             let states = running.map(|rank| {
@@ -57,7 +59,7 @@ impl Repetition {
                 (self.calls, self.memories) = (None, Vec::new());
                 return Ok(Some(choices));
             }
-            self.memories.push((memory, choices));
+            self.memories.extend((!is_full).then_some((memory, choices)));
         }
         Ok(None)
     }
