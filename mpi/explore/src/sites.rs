@@ -169,7 +169,7 @@ mod tests {
 
         sites.define(StackId(3), CallStack { function: "MPI_Send".into(), frames: vec![script("a.py", 4)] });
         assert_eq!(sites.site(StackId(3)), second);
-        assert_eq!(sites.describe(second), "`MPI_Send` at a.py:4");
+        assert_eq!(sites.describe(second), "MPI_Send at a.py:4");
     }
 
     #[test]
