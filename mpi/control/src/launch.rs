@@ -41,6 +41,8 @@ pub struct Launch {
     pub debugged: bool,
     /// The most bytes that its snapshots may take.
     pub snapshot_bytes_max: u64,
+    /// The most real time for which it fails polls without a word to the checker.
+    pub failing_ms_max: u32,
 }
 
 impl Launch {
@@ -50,7 +52,7 @@ impl Launch {
     /// The virtual process number of rank 0. No real process has one so high.
     pub const FIRST_PID: u32 = 1 << 22;
 
-    const BYTES: usize = 48;
+    const BYTES: usize = 56;
 
     /// The value of the variable. It is always equally long, so that a rank's stack always starts at one address.
     pub fn to_text(self) -> String {

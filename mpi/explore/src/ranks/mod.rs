@@ -162,9 +162,11 @@ impl Ranks {
         let history = |rank| {
             let (ranks, debugged) = (shared.ranks, shared.options.debug == Some(Rank(rank)));
             let snapshot_bytes_max = SNAPSHOT_BYTES_MAX / u64::from(ranks);
+            // It must stop well before it is taken to compute for ever.
+            let failing_ms_max = (shared.options.max_compute / 2).as_millis().try_into().unwrap_or(u32::MAX);
             History::new(
                 shared,
-                Launch { rank, ranks, debugged, snapshot_bytes_max, ..launch },
+                Launch { rank, ranks, debugged, snapshot_bytes_max, failing_ms_max, ..launch },
                 files.clone(),
             )
         };

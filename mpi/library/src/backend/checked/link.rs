@@ -7,9 +7,6 @@ use rendez_model::finding::StopReason;
 use rendez_model::{Done, Request, StopKind};
 use std::time::Duration;
 
-/// A rank that has been told to fail its polls stops doing so after this much real time.
-const FAILING_TIME_MAX: Duration = Duration::from_secs(5);
-
 /// The clock's first leap at such a poll. Each is twice the one before, up to about a year.
 const LEAP_NS: u64 = 1_000_000;
 const LEAPS_MAX: u32 = 35;
@@ -98,7 +95,8 @@ impl Link {
         if most == 0 {
             return false;
         }
-        let is_late = || failed.is_multiple_of(64) && the_agent().time_since_pause() > FAILING_TIME_MAX;
+        let time_max = Duration::from_millis(self.launch.failing_ms_max.into());
+        let is_late = || failed.is_multiple_of(64) && the_agent().time_since_pause() > time_max;
         if failed == most || is_late() {
             finish(&Query::StillPolling { failed_all: failed == most });
         }
