@@ -12,8 +12,8 @@ const SILENT: u8 = 0;
 const RUNG: u8 = 1;
 const LISTENER_SLEEPS: u8 = 2;
 
-/// So many yields take about as long as a sleep and a wake-up.
-const YIELDS_MAX: u32 = 64;
+/// Among other busy processes, so many yields cost about as much as a sleep and a wake-up.
+const YIELDS_MAX: u32 = 12;
 
 /// After so many waits in a row that yielding did not end, only one wait in so many begins by yielding.
 const FAILURES_MAX: u32 = 4;
