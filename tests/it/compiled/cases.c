@@ -61,8 +61,9 @@ static void truncates(void) {
 }
 
 static void other_type(void) {
+  float value;
   if (rank == 1) send_to(0);
-  if (rank == 0) MPI_Recv(&x, 1, MPI_FLOAT, 1, 0, WORLD, IGNORE);
+  if (rank == 0) MPI_Recv(&value, 1, MPI_FLOAT, 1, 0, WORLD, IGNORE);
 }
 
 static void other_order(void) { rank ? MPI_Barrier(WORLD) : MPI_Bcast(&x, 1, MPI_INT, 0, WORLD); }
