@@ -132,19 +132,33 @@ impl Job {
             && let Some(message) = self.message_mut(to, id)
         {
             message.request = None;
+        } else if let Some((to, _, id)) = self.message_of_send(rank, request) {
+            // A matched probe may have set it aside.
+            for operation in self.rank_mut(to).operations.iter_mut().flatten() {
+                if let Progress::Claimed(message) = &mut operation.progress
+                    && message.id() == id
+                {
+                    message.request = None;
+                }
+            }
         }
         self.complete(rank, request, Completion::default(), context);
     }
 
-    /// The receiver and the message of a send, if no receive has taken that.
-    pub(super) fn unmatched_send(&self, rank: Rank, request: Request) -> Option<(Rank, MessageId)> {
+    /// The receiver, the communicator and the message of a send.
+    fn message_of_send(&self, rank: Rank, request: Request) -> Option<(Rank, rendez_model::Comm, MessageId)> {
         let operation = self.rank(rank).operation(request)?;
         let send = operation.entry.call()?.operations().find_map(|operation| match operation {
             rendez_model::Operation::Send(send) if send.request == request => Some(send),
             _ => None,
         })?;
-        let (to, id) = (send.to?, MessageId { source: rank, call: operation.started.calls() });
-        let queue = self.rank(to).unexpected.get(&(send.comm, rank))?;
+        Some((send.to?, send.comm, MessageId { source: rank, call: operation.started.calls() }))
+    }
+
+    /// The receiver and the message of a send, if no receive has taken that.
+    pub(super) fn unmatched_send(&self, rank: Rank, request: Request) -> Option<(Rank, MessageId)> {
+        let (to, comm, id) = self.message_of_send(rank, request)?;
+        let queue = self.rank(to).unexpected.get(&(comm, rank))?;
         queue.iter().rev().any(|message| message.id() == id).then_some((to, id))
     }
 
