@@ -2,6 +2,7 @@
 
 mod buffers;
 mod collectives;
+mod completions;
 mod exported;
 mod files;
 mod fortran;

@@ -97,8 +97,21 @@ fn absorb(stretch: &mut Stretch, other: &Stretch) {
 
 impl History {
     /// Gives the rank an answer. It fails with [`Halt::LocalChoiceShows`] if other ranks could tell its local choices
-    /// apart, or if there are too many.
+    /// apart, if there are too many, or if it abandons a request that one has left.
     pub async fn step(
+        &mut self,
+        from: &Position,
+        response: Arc<Response>,
+        options: StepOptions,
+    ) -> Result<Step, Halt> {
+        let step = self.try_local_choices(from, response, options).await?;
+        match step.stretch.entries.iter().any(|entry| entry.abandons_withheld()) {
+            true => Err(Halt::LocalChoiceShows { rank: self.rank(), only_at_this_rank: false }),
+            false => Ok(step),
+        }
+    }
+
+    async fn try_local_choices(
         &mut self,
         from: &Position,
         response: Arc<Response>,

@@ -81,6 +81,18 @@ impl Entry {
         if let Query::Call { call, .. } = &self.query { Some(call) } else { None }
     }
 
+    /// Whether it cancels, frees or leaks a request that the library is withholding. The program then acts on an
+    /// operation that need not be complete, as a local choice assumes.
+    pub fn abandons_withheld(&self) -> bool {
+        match &self.query {
+            Query::Finalize => !self.withheld.is_empty(),
+            Query::Free(request) | Query::Call { call: Call::Cancel(request), .. } => {
+                self.withheld.contains(request)
+            }
+            _ => false,
+        }
+    }
+
     /// A hash of all that other ranks can notice of it.
     pub fn digest(&self) -> u128 {
         *self.digest.get_or_init(|| Digester::of(&(&self.query, self.at, &self.payloads)))

@@ -88,7 +88,7 @@ pub(crate) struct Shared {
     ranks_per_processor: u32,
     sites: Mutex<Sites>,
     /// The end of each polling loop whose memory does not repeat.
-    counting_loops: Mutex<FastMap<StackId, Option<LoopEnd>>>,
+    counting_loops: Mutex<FastMap<StackId, LoopEnd>>,
     /// The processes that have been seen to run ranks.
     processes: Mutex<BTreeSet<u32>>,
 }
@@ -231,6 +231,11 @@ impl Ranks {
                 return result;
             }
         }
+    }
+
+    /// See [`History::forget_loop_end`].
+    pub fn forget_loop_end(&mut self, rank: Rank, polling: &Arc<PollingLoop>) {
+        self.histories[rank.index()].forget_loop_end(polling);
     }
 
     /// See [`History::forget_history`].

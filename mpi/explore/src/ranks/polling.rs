@@ -56,6 +56,13 @@ impl History {
         Ok(polling)
     }
 
+    /// Forgets the end of a counting loop, which may have been found when the same call was in another.
+    pub fn forget_loop_end(&mut self, polling: &Arc<PollingLoop>) {
+        let mut ends = self.shared.counting_loops.lock().expect("no panic");
+        polling.polls.iter().for_each(|(_, poll)| _ = ends.remove(&poll.at));
+        self.loops.retain(|_, known| known.as_ref().is_none_or(|known| !Arc::ptr_eq(known, polling)));
+    }
+
     async fn answer_poll(&mut self, position: &Position, answer: Answer) -> Result<Step, Halt> {
         let options = StepOptions { captures: answer == Answer::Nothing, tries_all: true };
         self.step(position, Arc::new(answer.into()), options).await
@@ -101,14 +108,14 @@ impl History {
         })
     }
 
-    /// The end of a loop whose memory does not repeat; `None` if it comes soon. It is found once for each call site.
+    /// The end of a loop whose memory does not repeat; `None` if it comes soon. A late end is found once for each call site.
     async fn end_of_counting_loop(
         &mut self,
         (position, entry): &(Position, Arc<Entry>),
     ) -> Result<Option<LoopEnd>, Halt> {
         let known = self.shared.counting_loops.lock().expect("no panic").get(&entry.at).cloned();
-        if let Some(end) = known {
-            return Ok(end);
+        if known.is_some() {
+            return Ok(known);
         }
         let endless = Answer::FailPolls { most: POLLS_ENDLESS, leaps: true };
         let end = if self.shared.options.max_polls.is_some() {
@@ -127,7 +134,7 @@ impl History {
                 LoopEnd::Never => Some(self.end_under(position, endless).await?),
             }
         };
-        self.shared.counting_loops.lock().expect("no panic").insert(entry.at, end.clone());
+        self.shared.counting_loops.lock().expect("no panic").extend(end.clone().map(|end| (entry.at, end)));
         Ok(end)
     }
 }

@@ -370,10 +370,21 @@ impl<'a> Driver<'a> {
         Ok(branches)
     }
 
-    /// Reports a job in which nothing is bound to happen, and buffers whatever it waits for. False if that is nothing.
+    /// Reports a job in which nothing is bound to happen, and buffers whatever it waits for. False if it still cannot go on.
     fn pass_deadlock(&mut self, run: &mut Run) -> Result<bool, Stop> {
-        let loops: Vec<Polling> =
-            run.job.all_ranks().map(|rank| self.polling(&run.job, rank)).collect::<Result<_, _>>()?;
+        let mut loops: Vec<Polling> = Vec::new();
+        for rank in run.job.all_ranks() {
+            let mut polling = self.polling(&run.job, rank)?;
+            // A deadlock must not rest on the end of a counting loop that was found in another state.
+            if let Some(counting) = polling.as_ref().filter(|polling| !polling.repeats) {
+                self.ranks.forget_loop_end(rank, counting);
+                polling = self.polling(&run.job, rank)?;
+                if polling.as_ref().is_none_or(|polling| matches!(polling.end, LoopEnd::GivesUp(_))) {
+                    return Ok(true);
+                }
+            }
+            loops.push(polling);
+        }
         let is_certain = loops.iter().flatten().all(|polling| polling.end != LoopEnd::Unknown);
         let violation =
             (is_certain && !run.job.has_failed()).then(|| run.job.deadlock(&mut self.context)).flatten();

@@ -233,7 +233,8 @@ impl Job {
         }
         // A rival of another poll of the loop is not watched for, unless the rank gets there.
         let is_unwatched = polling.polls.len() > 1 && elsewhere.is_none();
-        if is_unwatched && polling.repeats && hits.is_reliable {
+        let can_leave = hits.is_reliable || matches!(polling.end, LoopEnd::GivesUp(_));
+        if is_unwatched && polling.repeats && can_leave {
             failures.push(Alternative::Miss { is_counted: false });
         }
         self.result(rank, hits, Some((failures, urgency)))

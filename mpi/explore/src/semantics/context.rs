@@ -44,9 +44,11 @@ impl Learnt {
     /// A library's test is reached by many call stacks, and starting again for each would take the search's whole time.
     const EXPOSED_MAX: usize = 8;
 
-    /// Whether the result of a rank's call is a choice of the whole job.
+    /// Whether the result of a rank's call is a choice of the whole job. It is where ranks share files, since trying a
+    /// second answer could not undo what the first has written.
     pub fn exposes(&self, at: StackId, rank: Rank) -> bool {
-        self.exposed.iter().filter(|(_, whose)| whose.is_none()).nth(Learnt::EXPOSED_MAX).is_some()
+        self.shares_files
+            || self.exposed.iter().filter(|(_, whose)| whose.is_none()).nth(Learnt::EXPOSED_MAX).is_some()
             || [None, Some(rank)].iter().any(|&whose| self.exposed.contains(&(at, whose)))
     }
 }

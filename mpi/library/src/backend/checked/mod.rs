@@ -261,16 +261,13 @@ impl Backend for Checked {
         {
             *is_cancelled = true;
         }
-        if !self.withheld.contains_key(&request) {
-            self.notify(Call::Cancel(request));
-        }
+        self.notify(Call::Cancel(request));
     }
 
     fn release(&mut self, request: Request) {
         match self.pending[&request] {
             // A wait for a cancelled request returns whatever the other ranks do.
             Pending::Receive { is_cancelled: true, .. } => self.wait_for_all(&[request]),
-            _ if self.withheld.contains_key(&request) => self.wait_for_all(&[request]),
             Pending::Receive { .. } if !self.link.launch.hears_of_freed => stop(
                 StopKind::Incomplete,
                 "frees a receive that is still active, which only a search under `portable` follows"
