@@ -2,7 +2,7 @@
 
 use crate::agent::{CallStack, RankFinding, StackId};
 use rendez_model::finding::StopReason;
-use rendez_model::{Call, Done, Envelope, Request, Signature, StopKind};
+use rendez_model::{Call, Done, Envelope, ProbeCall, Request, Signature, StopKind};
 use serde::{Deserialize, Serialize, Serializer};
 
 /// Something that a rank does, and that the checker must know of.
@@ -86,11 +86,22 @@ pub enum Answer {
     Time(u64),
     /// This poll finds nothing, and nor do those that follow it, until the program makes another call.
     FailPolls {
+        /// The polls of the loop. Any other ends the failing, unless none is listed.
+        polls: Vec<Poll>,
         /// After so many, the rank says that it is [still polling](Query::StillPolling).
         most: u32,
         /// Whether the clock leaps ahead at each, so that any timeout passes.
         leaps: bool,
     },
+}
+
+/// What tells one poll of a loop from a poll that the loop does not make.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Poll {
+    /// Its call stack.
+    pub at: StackId,
+    /// What it looks for, if it is a probe.
+    pub probe: Option<ProbeCall>,
 }
 
 /// An answer, and before it the [freed](Query::Free) requests that have ended, whose payloads come first.

@@ -75,6 +75,29 @@ static void gives_up_in_the_second_round(void) {
     }
 }
 
+/* After a timeout, rank 0 looks once more by the same kind of poll, which the number names. */
+static void looks_after_a_timeout(void) {
+    if (rank == 1) return send_to(0, 0);
+    int found = 0, has_polled = 0;
+    if (number) MPI_Irecv(values, 1, MPI_INT, 1, 0, WORLD, requests);
+    for (double start = MPI_Wtime(); !found && MPI_Wtime() - start < 5; has_polled = 1)
+        number ? MPI_Test(requests, &found, MPI_STATUS_IGNORE) : MPI_Iprobe(1, 0, WORLD, &found, MPI_STATUS_IGNORE);
+    if (!found && has_polled) {
+        number ? MPI_Test(requests, &found, MPI_STATUS_IGNORE) : MPI_Iprobe(1, 0, WORLD, &found, MPI_STATUS_IGNORE);
+        assert(!found);
+    }
+    number ? MPI_Wait(requests, MPI_STATUS_IGNORE) : receive_from(1, 0);
+}
+
+/* Rank 0 polls for a message that never comes, and after a timeout for one that does. */
+static void polls_for_another_after_a_timeout(void) {
+    if (rank == 1) return send_to(0, 1);
+    int found = 0;
+    for (double start = MPI_Wtime(); MPI_Wtime() - start < 5;) MPI_Iprobe(1, 0, WORLD, &found, MPI_STATUS_IGNORE);
+    while (!found) MPI_Iprobe(1, 1, WORLD, &found, MPI_STATUS_IGNORE);
+    receive_from(1, 1);
+}
+
 /* Rank 0 writes down which request came first, and rank 1 reads that. */
 static void passes_its_order_in_a_file(void) {
     complete_some();
@@ -94,5 +117,6 @@ int main(int argc, char **argv) {
 #define CASE(name) if (!strcmp(argv[1], #name)) return name(), MPI_Finalize();
     CASE(complete_some) CASE(cancels_the_rest) CASE(frees_the_rest) CASE(polls_two_until_a_timeout)
     CASE(gives_up_in_the_second_round) CASE(passes_its_order_in_a_file)
+    CASE(looks_after_a_timeout) CASE(polls_for_another_after_a_timeout)
     return 2;
 }

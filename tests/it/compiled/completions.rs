@@ -28,6 +28,18 @@ fn every_poll_of_a_loop_with_a_timeout_can_succeed() {
 }
 
 #[test]
+fn a_poll_after_a_timeout_can_succeed() {
+    expect(
+        &completions(),
+        &[
+            ("-n 2 -- ./completions looks_after_a_timeout 0", "assertion", ""),
+            ("-n 2 -- ./completions looks_after_a_timeout 1", "assertion", ""),
+            ("-n 2 -- ./completions polls_for_another_after_a_timeout", "holds", ""),
+        ],
+    );
+}
+
+#[test]
 fn a_loop_that_gives_up_is_no_deadlock_though_its_call_has_polled_without_end() {
     let report =
         completions().rendez("check --json -n 2 -- ./completions gives_up_in_the_second_round").json();

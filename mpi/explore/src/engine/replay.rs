@@ -257,7 +257,7 @@ impl Replay<'_> {
 }
 
 fn give_up() -> Response {
-    Answer::FailPolls { most: u32::MAX, leaps: true }.into()
+    Answer::FailPolls { polls: Vec::new(), most: u32::MAX, leaps: true }.into()
 }
 
 impl Compiled {

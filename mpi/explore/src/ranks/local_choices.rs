@@ -7,7 +7,7 @@
 use super::history::{Edge, History, StateId};
 use super::messages::{Digester, Response, Stretch};
 use super::{Halt, polling};
-use rendez_control::{Answer, Capture, Query};
+use rendez_control::{Answer, Capture, Poll, Query};
 use smallvec::SmallVec;
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -19,7 +19,7 @@ const STATES_MAX: usize = 8;
 const ANSWERS_MAX: usize = 1024;
 
 /// The most tests in a row that may overlook a request while the rank's memory does not repeat.
-const FAILED_POLLS_MAX: u32 = 32;
+const FAILED_POLLS_MAX: usize = 32;
 
 /// How often the states may be of different epochs. Each such step repeats the rank from its start.
 const STEPS_ACROSS_EPOCHS_MAX: u32 = 4;
@@ -61,8 +61,8 @@ struct Untried {
     from: StateId,
     response: Arc<Response>,
     before: Arc<Stretch>,
-    /// How many tests in a row have found nothing, with this answer.
-    failed_polls: u32,
+    /// The tests in a row that have found nothing, with this answer.
+    failed_polls: Vec<Poll>,
 }
 
 fn visible(stretch: &Stretch) -> u128 {
@@ -133,8 +133,12 @@ impl History {
         if options.tries_all {
             capture = Capture::Always;
         }
-        let start =
-            |&from| Untried { from, response: response.clone(), before: Arc::default(), failed_polls: 0 };
+        let start = |&from| Untried {
+            from,
+            response: response.clone(),
+            before: Arc::default(),
+            failed_polls: Vec::new(),
+        };
         let mut untried: Vec<Untried> = from.iter().rev().map(start).collect();
         let (mut chosen_at, mut findings, mut tried) = (HashSet::new(), Vec::new(), 0);
         let (mut ends, mut natural) = (SmallVec::<[StateId; 2]>::new(), None::<(u128, Stretch)>);
@@ -155,21 +159,25 @@ impl History {
                         before: before.clone(),
                         failed_polls,
                     };
-                    // The clock stands still in a polling loop, so a timeout shows only if it is made to leap.
-                    if polls && failed_polls > 0 && stretch.is_timed {
-                        untried.push(next(polling::until_timeout(1), 0));
-                    }
+                    let poll = stretch.last().as_poll();
                     if options.tries_all && !chosen_at.insert((to, visible(&before))) {
+                        // The clock stands still in a polling loop, so a timeout shows only if it is made to leap.
+                        if polls && failed_polls.contains(&poll) && before.is_timed {
+                            untried.push(next(polling::until_timeout(failed_polls), Vec::new()));
+                        }
                         continue;
                     }
                     tried += count as usize;
-                    let are_too_many = tried > ANSWERS_MAX || failed_polls > FAILED_POLLS_MAX;
+                    let are_too_many = tried > ANSWERS_MAX || failed_polls.len() > FAILED_POLLS_MAX;
                     if options.tries_all && (are_too_many || self.epoch_of(to).is_none()) {
                         return Err(shows);
                     }
                     let answers = (0..count).rev().map(|chosen| {
                         let fails_poll = polls && chosen > 0 && chosen + 1 == count;
-                        next(Answer::Chosen(chosen), if fails_poll { failed_polls + 1 } else { 0 })
+                        next(
+                            Answer::Chosen(chosen),
+                            if fails_poll { [&failed_polls[..], &[poll]].concat() } else { Vec::new() },
+                        )
                     });
                     untried.extend(answers);
                 }

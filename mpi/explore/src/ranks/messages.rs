@@ -1,7 +1,7 @@
 //! What a rank has said and what it is told, as the checker keeps them.
 
 use rendez_control::agent::{RankFinding, StackId};
-use rendez_control::{Answer, Query, Resumption};
+use rendez_control::{Answer, Poll, Query, Resumption};
 use rendez_model::{Call, Request};
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, OnceLock};
@@ -79,6 +79,12 @@ impl Entry {
 
     pub fn call(&self) -> Option<&Call<'static>> {
         if let Query::Call { call, .. } = &self.query { Some(call) } else { None }
+    }
+
+    /// What identifies it as a poll.
+    pub fn as_poll(&self) -> Poll {
+        let probe = if let Some(&Call::Probe(probe)) = self.call() { Some(probe) } else { None };
+        Poll { at: self.at, probe }
     }
 
     /// Whether it cancels, frees or leaks a request that the library is withholding. The program then acts on an

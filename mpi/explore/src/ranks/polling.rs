@@ -3,7 +3,7 @@
 use super::history::History;
 use super::local_choices::{Position, Step, StepOptions};
 use super::{Entry, Halt};
-use rendez_control::{Answer, Query};
+use rendez_control::{Answer, Poll, Query};
 use std::sync::Arc;
 
 /// How many failed rounds of a loop are followed if its memory never repeats.
@@ -15,9 +15,9 @@ const POLLS_FOLLOWED_MAX: u32 = 2000;
 /// A loop that has failed so many polls is taken to wait for ever.
 const POLLS_ENDLESS: u32 = 2_000_000;
 
-/// The answer that fails polls, in a loop that has so many, for long enough that any timeout passes.
-pub(super) fn until_timeout(polls: usize) -> Answer {
-    Answer::FailPolls { most: 64 * polls as u32, leaps: true }
+/// The answer that fails the polls of a loop for long enough that any timeout passes.
+pub(super) fn until_timeout(polls: Vec<Poll>) -> Answer {
+    Answer::FailPolls { most: 64 * polls.len() as u32, polls, leaps: true }
 }
 
 /// The loop that a failed poll is in or leads to; `None` if the rank soon makes another call.
@@ -84,7 +84,7 @@ impl History {
             if let Some(first) = chain.iter().position(|(position, _)| *position == to) {
                 let polls = chain.split_off(first);
                 let end = match first == 0 && last_timed.is_some() {
-                    true => self.end_under(start, until_timeout(polls.len())).await?,
+                    true => self.end_under(start, until_timeout(self.polls_of(&polls)?)).await?,
                     false => LoopEnd::Never,
                 };
                 return Ok(Some(PollingLoop { polls, is_entered: first == 0, repeats: true, end }));
@@ -92,11 +92,21 @@ impl History {
             let same: Vec<usize> =
                 (0..chain.len()).filter(|&at| chain[at].1.digest() == next.digest()).collect();
             if same.len() >= ROUNDS_FOLLOWED as usize {
-                let Some(end) = self.end_of_counting_loop(&chain[same[0]]).await? else { return Ok(None) };
+                let Some(end) = self.end_of_counting_loop(&chain[same[0]..same[1]]).await? else {
+                    return Ok(None);
+                };
                 let polls = chain.drain(same[0]..same[1]).collect();
                 return Ok(Some(PollingLoop { polls, is_entered: same[0] == 0, repeats: false, end }));
             }
             chain.push((to, next.clone()));
+        }
+    }
+
+    /// The polls of a round. They are not all known while the library withholds a request, which it tests by itself.
+    fn polls_of(&self, round: &[(Position, Arc<Entry>)]) -> Result<Vec<Poll>, Halt> {
+        match round.iter().all(|(_, poll)| poll.withheld.is_empty()) {
+            true => Ok(round.iter().map(|(_, poll)| poll.as_poll()).collect()),
+            false => Err(Halt::LocalChoiceShows { rank: self.rank(), only_at_this_rank: false }),
         }
     }
 
@@ -111,13 +121,14 @@ impl History {
     /// The end of a loop whose memory does not repeat; `None` if it comes soon. A late end is found once for each call site.
     async fn end_of_counting_loop(
         &mut self,
-        (position, entry): &(Position, Arc<Entry>),
+        round: &[(Position, Arc<Entry>)],
     ) -> Result<Option<LoopEnd>, Halt> {
+        let ((position, entry), polls) = (&round[0], self.polls_of(round)?);
         let known = self.shared.counting_loops.lock().expect("no panic").get(&entry.at).cloned();
         if known.is_some() {
             return Ok(known);
         }
-        let endless = Answer::FailPolls { most: POLLS_ENDLESS, leaps: true };
+        let endless = Answer::FailPolls { polls: polls.clone(), most: POLLS_ENDLESS, leaps: true };
         let end = if self.shared.options.max_polls.is_some() {
             // The user's word settles a doubt, but a loop that is seen to give up is no deadlock.
             match self.end_under(position, endless).await? {
@@ -126,7 +137,7 @@ impl History {
             }
         } else {
             match self
-                .end_under(position, Answer::FailPolls { most: POLLS_FOLLOWED_MAX, leaps: false })
+                .end_under(position, Answer::FailPolls { polls, most: POLLS_FOLLOWED_MAX, leaps: false })
                 .await?
             {
                 LoopEnd::GivesUp(_) => None,

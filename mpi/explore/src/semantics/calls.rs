@@ -374,7 +374,9 @@ impl Job {
 
     /// Whether MPI lets an operation complete now, though it need not.
     pub(super) fn can_release(&self, rank: Rank, request: Request, context: &Context) -> bool {
-        match self.rank(rank).operation(request).map(|operation| &operation.progress) {
+        // Whether a send that is being cancelled is buffered instead is part of the cancel's own choice.
+        let operation = self.rank(rank).operation(request).filter(|operation| operation.cancel.is_none());
+        match operation.map(|operation| &operation.progress) {
             Some(Progress::Sending { mode: Mode::Standard | Mode::Ready, .. }) => {
                 context.buffering != Buffering::None
             }

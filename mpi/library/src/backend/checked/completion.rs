@@ -7,7 +7,7 @@ use super::link::{Need, Response, stop, the_agent};
 use super::{Checked, Pending, collective};
 use crate::library::LIBRARY;
 use rendez_control::{Answer, Query};
-use rendez_model::{Call, Done, Quorum, Request, Status, StopKind};
+use rendez_model::{Call, Done, ProbeCall, Quorum, Request, Status, StopKind};
 
 /// What a request that is complete brings, until the program is given it.
 pub(super) struct Withheld {
@@ -110,7 +110,7 @@ impl Checked {
         quorum: Quorum,
         blocking: bool,
     ) -> Option<usize> {
-        if !self.begin_poll(blocking) {
+        if !self.begin_poll(blocking, None) {
             return None;
         }
         let is_withheld = |request: &Request| self.withheld.contains_key(request);
@@ -180,12 +180,12 @@ impl Checked {
     }
 
     /// Begins a call with several possible results. False if it is a poll that fails without a query.
-    pub(super) fn begin_poll(&mut self, blocking: bool) -> bool {
+    pub(super) fn begin_poll(&mut self, blocking: bool, probe: Option<ProbeCall>) -> bool {
         the_agent().clock().open_window();
         if blocking {
             self.link.stop_failing();
         }
-        !self.link.fails_poll() || self.poll_failed::<()>().is_some()
+        !self.link.fails_poll(probe) || self.poll_failed::<()>().is_some()
     }
 
     /// Begins any other call that communicates.

@@ -2,9 +2,9 @@
 
 use crate::agent;
 use rendez_control::agent::Agent;
-use rendez_control::{Answer, Launch, Pace, Query, Resumption};
+use rendez_control::{Answer, Launch, Pace, Poll, Query, Resumption};
 use rendez_model::finding::StopReason;
-use rendez_model::{Done, Request, StopKind};
+use rendez_model::{Done, ProbeCall, Request, StopKind};
 use std::time::Duration;
 
 /// The clock's first leap at such a poll. Each is twice the one before, up to about a year.
@@ -45,8 +45,9 @@ pub(super) struct Response {
 }
 
 /// Polls that fail without a word to the checker.
-#[derive(Clone, Copy, Default)]
+#[derive(Default)]
 struct Failing {
+    polls: Vec<Poll>,
     failed: u32,
     most: u32,
     leaps: bool,
@@ -82,19 +83,27 @@ impl Link {
         }
         let (Resumption { ended, answer }, payloads): (_, Vec<&[u8]>) =
             postcard::from_bytes(agent.pause()).expect("the checker is of the same build");
-        if let Answer::FailPolls { most, leaps } = answer {
-            self.failing = Failing { failed: 0, most, leaps };
-            self.fails_poll();
+        if let Answer::FailPolls { ref polls, most, leaps } = answer {
+            self.failing = Failing { polls: polls.clone(), failed: 0, most, leaps };
+            self.count_failed_poll();
         }
         Some(Response { answer, ended, payloads: payloads.into_iter() })
     }
 
-    /// Whether the poll that the program is making fails, because the checker has said that all do.
-    pub fn fails_poll(&mut self) -> bool {
-        let Failing { failed, most, leaps } = self.failing;
-        if most == 0 {
-            return false;
+    /// Whether the poll that the program is making fails, because the checker has said that those of its loop do.
+    pub fn fails_poll(&mut self, probe: Option<ProbeCall>) -> bool {
+        let Failing { polls, most, .. } = &self.failing;
+        let fails = *most > 0 && (polls.is_empty() || polls.contains(&Poll { at: agent::caller(), probe }));
+        if fails {
+            self.count_failed_poll()
+        } else {
+            self.stop_failing()
         }
+        fails
+    }
+
+    fn count_failed_poll(&mut self) {
+        let Failing { failed, most, leaps, .. } = self.failing;
         let time_max = Duration::from_millis(self.launch.failing_ms_max.into());
         let is_late = || failed.is_multiple_of(64) && the_agent().time_since_pause() > time_max;
         if failed == most || is_late() {
@@ -104,10 +113,9 @@ impl Link {
             the_agent().clock().leap(LEAP_NS << failed);
         }
         self.failing.failed += 1;
-        true
     }
 
-    /// The program makes a call that is no poll.
+    /// The program makes a call that is no poll of the loop.
     pub fn stop_failing(&mut self) {
         self.failing = Failing::default();
     }

@@ -246,7 +246,7 @@ impl Backend for Checked {
     fn probe(&mut self, probe: ProbeCall) -> Option<Envelope> {
         if probe.blocking {
             self.begin_call();
-        } else if !self.begin_poll(false) {
+        } else if !self.begin_poll(false, Some(probe)) {
             return None;
         }
         match self.ask(&Query::call(Call::Probe(probe))).answer {
