@@ -95,18 +95,18 @@ unsafe extern "C" fn realloc(pointer: *mut c_void, size: usize) -> *mut c_void {
         return null_mut();
     }
     // Another allocator might move the block, whatever the new size.
-    let is_lent = watch::on_free(block.bytes());
-    if !is_lent && size < block.size {
+    let is_pending = watch::on_free(block.bytes());
+    if !is_pending && size < block.size {
         zero(block.start + size..block.start + block.room);
     }
-    if !is_lent && PROGRAM.get().resize(block, size) {
+    if !is_pending && PROGRAM.get().resize(block, size) {
         return pointer;
     }
     let moved = allocate(size, ALIGNMENT);
     if !moved.is_null() {
         // SAFETY: Both blocks are live, and have that much room.
         unsafe { copy_nonoverlapping(pointer, moved, size.min(block.room)) };
-        if !is_lent {
+        if !is_pending {
             release(block);
         }
     }

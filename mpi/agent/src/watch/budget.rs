@@ -16,7 +16,7 @@ const UNUSUAL_DIVISOR: u64 = 8;
 /// A job of fewer ranks gives each only what it would get among so many.
 const RANKS_MIN: u32 = 4;
 
-/// What is known of the loans that one call stack makes.
+/// What is known of the buffers that one call stack gives to MPI.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Site {
     steps: u64,
@@ -30,7 +30,7 @@ pub(super) struct Site {
     pub is_abandoned: bool,
 }
 
-/// Which of a loan's pages are protected.
+/// Which of a buffer's pages are protected.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Coverage {
     None,

@@ -1,9 +1,9 @@
-//! Judges loans and accesses, and reports what is wrong.
+//! Judges buffers and accesses, and reports what is wrong.
 
-use super::fence::Fence;
+use super::index::BufferIndex;
 use super::instruction::{self, Instruction, Intent, Touch};
-use super::ledger::{self, Flags, Ledger, Record, Slot};
-use super::loans::Loans;
+use super::protector::Protector;
+use super::table::{self, BufferTable, Flags, Record, Slot};
 use super::{pages, processor};
 use crate::{channel, stacks};
 use foldhash::fast::FixedState;
@@ -14,7 +14,7 @@ use rendez_model::finding::{Fact, StopReason};
 use std::mem::Discriminant;
 use std::ops::Range;
 
-/// Only so many of one loan's or access's conflicts are looked at, as all the pending operations may share a buffer.
+/// Only so many of one buffer's or access's conflicts are looked at, as all the pending operations may share a buffer.
 const CONFLICTS_MAX: usize = 16;
 
 /// The widest vector.
@@ -24,14 +24,14 @@ const VECTOR_BYTES: usize = 64;
 #[derive(PartialEq, Eq, Hash)]
 struct Identity {
     kind: Discriminant<StopReason>,
-    loan: StackId,
+    buffer: StackId,
     at: StackId,
 }
 
 pub(super) struct Monitor {
-    pub loans: Loans,
+    pub index: BufferIndex,
     reported: hashbrown::HashSet<Identity, FixedState>,
-    /// While the fence is down outside MPI, the digests of the pages that the records' own leave out.
+    /// While the protector is down outside MPI, the digests of the pages that the records' own leave out.
     unguarded: Vec<(Slot, u64)>,
     /// The addresses that the main stack may grow to.
     stack: Range<usize>,
@@ -39,12 +39,12 @@ pub(super) struct Monitor {
 
 impl Monitor {
     pub fn new(ranks: u32, stack: Range<usize>) -> Monitor {
-        Monitor { loans: Loans::new(ranks), reported: Default::default(), unguarded: Vec::new(), stack }
+        Monitor { index: BufferIndex::new(ranks), reported: Default::default(), unguarded: Vec::new(), stack }
     }
 
-    fn report(&mut self, reason: StopReason, (at, fact): (StackId, Fact), loan: &Record) {
-        if self.reported.insert(Identity { kind: std::mem::discriminant(&reason), loan: loan.site, at }) {
-            let mut places = vec![(at, fact), (loan.site, Fact::StartedOperation)];
+    fn report(&mut self, reason: StopReason, (at, fact): (StackId, Fact), buffer: &Record) {
+        if self.reported.insert(Identity { kind: std::mem::discriminant(&reason), buffer: buffer.site, at }) {
+            let mut places = vec![(at, fact), (buffer.site, Fact::StartedOperation)];
             match reason {
                 StopReason::BuffersOverlap { .. } => places.truncate(1),
                 StopReason::BufferChanged { .. } | StopReason::BufferGone { on_stack: true, .. } => {
@@ -58,95 +58,95 @@ impl Monitor {
         }
     }
 
-    /// Checks a loan that has just been put in the ledger against the others.
-    pub fn check_overlaps(&mut self, ledger: &Ledger, slot: Slot) {
-        let record = &ledger[slot];
-        for other in self.loans.conflicts(ledger, slot).take(CONFLICTS_MAX).collect::<Vec<_>>() {
-            let (function, pending) = (record.function.into(), &ledger[other]);
+    /// Checks a buffer that has just been put in the table against the others.
+    pub fn check_overlaps(&mut self, table: &BufferTable, slot: Slot) {
+        let record = &table[slot];
+        for other in self.index.conflicts(table, slot).take(CONFLICTS_MAX).collect::<Vec<_>>() {
+            let (function, pending) = (record.function.into(), &table[other]);
             let reason = match slot.shares_request_with(other) || !pending.flags.contains(Flags::WATCHED) {
                 true => StopReason::BuffersOverlap { function },
                 false => StopReason::BufferInUse { function, pending: pending.function.into() },
             };
             self.report(reason, (record.site, Fact::MadeCall), pending);
             // What one operation delivers changes the other's buffer.
-            self.loans.budget.site(record.site).was_written |= other.access() == Access::Write;
-            self.loans.budget.site(pending.site).was_written |= slot.access() == Access::Write;
+            self.index.budget.site(record.site).was_written |= other.access() == Access::Write;
+            self.index.budget.site(pending.site).was_written |= slot.access() == Access::Write;
         }
     }
 
-    /// Whether a loan that is about to end has lost its frame or been changed, and that is news.
+    /// Whether a buffer whose operation is about to complete has lost its frame or been changed, and that is news.
     pub fn is_damaged(&mut self, record: &Record) -> bool {
         if !record.flags.contains(Flags::WATCHED) {
             return false;
         }
-        let site = *self.loans.budget.site(record.site);
+        let site = *self.index.budget.site(record.site);
         !site.is_abandoned
             && (record.has_lost_its_frame() || !site.was_written && record.current_digest() != record.digest)
     }
 
-    /// Reports a damaged loan, which the program completes at this place.
-    pub fn report_damage(&mut self, ledger: &Ledger, slot: Slot, at: StackId) {
-        match ledger[slot].has_lost_its_frame() {
-            true => self.abandon(ledger, slot, (at, Fact::LeftFrame)),
-            false => self.report_change(ledger, slot, at),
+    /// Reports a damaged buffer, whose operation the program completes at this place.
+    pub fn report_damage(&mut self, table: &BufferTable, slot: Slot, at: StackId) {
+        match table[slot].has_lost_its_frame() {
+            true => self.abandon(table, slot, (at, Fact::LeftFrame)),
+            false => self.report_change(table, slot, at),
         }
     }
 
-    fn report_change(&mut self, ledger: &Ledger, slot: Slot, at: StackId) {
-        let record = &ledger[slot];
+    fn report_change(&mut self, table: &BufferTable, slot: Slot, at: StackId) {
+        let record = &table[slot];
         let (pending, receives) = (record.function.into(), slot.access() == Access::Write);
         self.report(StopReason::BufferChanged { pending, receives }, (at, Fact::CompletedOperation), record);
         // If it happens again, a trap may tell where.
-        if !std::mem::replace(&mut self.loans.budget.site(record.site).was_changed, true) {
-            self.loans.budget.refund(record.site);
+        if !std::mem::replace(&mut self.index.budget.site(record.site).was_changed, true) {
+            self.index.budget.refund(record.site);
         }
     }
 
-    fn abandon(&mut self, ledger: &Ledger, slot: Slot, place: (StackId, Fact)) {
-        let record = &ledger[slot];
+    fn abandon(&mut self, table: &BufferTable, slot: Slot, place: (StackId, Fact)) {
+        let record = &table[slot];
         let on_stack = place.1 == Fact::LeftFrame;
-        if !std::mem::replace(&mut self.loans.budget.site(record.site).is_abandoned, true) || !on_stack {
+        if !std::mem::replace(&mut self.index.budget.site(record.site).is_abandoned, true) || !on_stack {
             self.report(StopReason::BufferGone { pending: record.function.into(), on_stack }, place, record);
         }
-        self.loans.charge(&[slot], 0);
+        self.index.charge(&[slot], 0);
     }
 
-    /// The watched loans that forbid an access.
-    pub fn forbidding(&self, ledger: &Ledger, Touch { bytes, writes }: &Touch) -> Vec<Slot> {
-        let near = self.loans.near(bytes.clone(), *writes).map(|(_, slot)| slot);
-        let forbids = |&slot: &Slot| ledger[slot].flags.contains(Flags::WATCHED) && ledger[slot].meets(bytes);
+    /// The watched buffers that forbid an access.
+    pub fn forbidding(&self, table: &BufferTable, Touch { bytes, writes }: &Touch) -> Vec<Slot> {
+        let near = self.index.near(bytes.clone(), *writes).map(|(_, slot)| slot);
+        let forbids = |&slot: &Slot| table[slot].flags.contains(Flags::WATCHED) && table[slot].meets(bytes);
         near.filter(forbids).take(CONFLICTS_MAX).collect()
     }
 
-    /// Reports the loans in memory that the program frees at this place.
-    pub fn check_free(&mut self, ledger: &Ledger, bytes: Range<usize>, at: impl Fn() -> StackId) {
-        for slot in self.forbidding(ledger, &Touch { bytes, writes: true }) {
-            self.abandon(ledger, slot, (at(), Fact::FreedBuffer));
+    /// Reports the buffers in memory that the program frees at this place.
+    pub fn check_free(&mut self, table: &BufferTable, bytes: Range<usize>, at: impl Fn() -> StackId) {
+        for slot in self.forbidding(table, &Touch { bytes, writes: true }) {
+            self.abandon(table, slot, (at(), Fact::FreedBuffer));
         }
     }
 
-    /// Reports an access of the interrupted code, if a loan forbids it.
+    /// Reports an access of the interrupted code, if a buffer forbids it.
     pub fn check_access(
         &mut self,
-        ledger: &Ledger,
+        table: &BufferTable,
         touch: &Touch,
         context: &ucontext_t,
         intent: impl Fn(&Record) -> Intent,
     ) {
-        for slot in self.forbidding(ledger, touch) {
-            let (record, writes) = (&ledger[slot], touch.writes);
-            if self.loans.budget.site(record.site).is_abandoned {
+        for slot in self.forbidding(table, touch) {
+            let (record, writes) = (&table[slot], touch.writes);
+            if self.index.budget.site(record.site).is_abandoned {
                 continue;
             }
             if record.has_lost_its_frame() {
-                self.abandon(ledger, slot, (stacks::of_interrupted(context), Fact::LeftFrame));
+                self.abandon(table, slot, (stacks::of_interrupted(context), Fact::LeftFrame));
                 continue;
             }
             let is_certain = match intent(record) {
                 Intent::None => continue,
                 intent => intent == Intent::Certain,
             };
-            let site = self.loans.budget.site(record.site);
+            let site = self.index.budget.site(record.site);
             site.was_accessed = true;
             site.was_written |= writes;
             let (pending, receives) = (record.function.into(), slot.access() == Access::Write);
@@ -155,20 +155,20 @@ impl Monitor {
         }
     }
 
-    /// Judges an instruction that the fence has stopped. Says whether it may now be run with the fence closed.
+    /// Judges an instruction that has faulted on a closed page. Says whether it may now be run with the pages closed.
     pub fn on_fault(
         &mut self,
-        ledger: &Ledger,
-        fence: &Fence,
+        table: &BufferTable,
+        protector: &Protector,
         context: &ucontext_t,
         instruction: &Instruction,
         address: usize,
     ) -> bool {
         let writes = processor::fault_is_write(context);
-        if self.loans.pages.as_mut().is_some_and(|pages| pages.mend_tag(address, writes)) {
+        if self.index.pages.as_mut().is_some_and(|pages| pages.mend_tag(address, writes)) {
             return true;
         }
-        self.check_frames(ledger, context);
+        self.check_frames(table, context);
         for touch in instruction.touches(context, address).iter().flatten() {
             let intent = |record: &Record| match instruction {
                 _ if touch.writes => Intent::Certain,
@@ -176,48 +176,48 @@ impl Monitor {
                 _ if may_be_between_elements(record, &touch.bytes) => Intent::None,
                 _ => instruction::intent_of_read(context, address, record.meets(&(address..address + 1))),
             };
-            self.check_access(ledger, touch, context, intent);
+            self.check_access(table, touch, context, intent);
         }
-        self.loans.charge(&self.loans.guarding(address, writes), 1 + fence.steps());
+        self.index.charge(&self.index.guarding(address, writes), 1 + protector.steps());
         false
     }
 
-    /// Reports the loans that are below the interrupted code's frame.
-    fn check_frames(&mut self, ledger: &Ledger, context: &ucontext_t) {
+    /// Reports the buffers that are below the interrupted code's frame.
+    fn check_frames(&mut self, table: &BufferTable, context: &ucontext_t) {
         let top = processor::register(context, libc::REG_RSP);
         if self.stack.contains(&top) {
-            for slot in self.forbidding(ledger, &Touch { bytes: self.stack.start..top, writes: true }) {
-                if !self.loans.budget.site(ledger[slot].site).is_abandoned {
-                    self.abandon(ledger, slot, (stacks::of_interrupted(context), Fact::LeftFrame));
+            for slot in self.forbidding(table, &Touch { bytes: self.stack.start..top, writes: true }) {
+                if !self.index.budget.site(table[slot].site).is_abandoned {
+                    self.abandon(table, slot, (stacks::of_interrupted(context), Fact::LeftFrame));
                 }
             }
         }
     }
 
-    /// The fence stays down until the next MPI call.
-    pub fn begin_unguarded(&mut self, ledger: &Ledger) {
-        for slot in (0..ledger.slots()).map(Slot) {
-            if ledger.get(slot).is_some_and(|record| record.flags.contains(Flags::PARTIAL_DIGEST)) {
-                self.unguarded.push((slot, digest_of_own_pages(&ledger[slot])));
+    /// The protector stays down until the next MPI call.
+    pub fn begin_unguarded(&mut self, table: &BufferTable) {
+        for slot in (0..table.slots()).map(Slot) {
+            if table.get(slot).is_some_and(|record| record.flags.contains(Flags::PARTIAL_DIGEST)) {
+                self.unguarded.push((slot, digest_of_own_pages(&table[slot])));
             }
         }
     }
 
     /// The program makes that call.
-    pub fn end_unguarded(&mut self, ledger: &Ledger) {
+    pub fn end_unguarded(&mut self, table: &BufferTable) {
         while let Some((slot, digest)) = self.unguarded.pop() {
-            if ledger.get(slot).is_some_and(|record| digest_of_own_pages(record) != digest) {
-                self.report_change(ledger, slot, StackId::default());
+            if table.get(slot).is_some_and(|record| digest_of_own_pages(record) != digest) {
+                self.report_change(table, slot, StackId::default());
             }
         }
     }
 }
 
 fn digest_of_own_pages(record: &Record) -> u64 {
-    ledger::digest(&[pages::within(&record.bounds)])
+    table::digest(&[pages::within(&record.bounds)])
 }
 
-/// Whether a vector that meets a loan may have been loaded for the sake of the gaps in it. Compilers vectorise a loop
+/// Whether a vector that meets a buffer may have been loaded for the sake of the gaps in it. Compilers vectorise a loop
 /// over every second element by loading all of them.
 fn may_be_between_elements(record: &Record, bytes: &Range<usize>) -> bool {
     let run = &record.runs()[record.runs_meeting(bytes).start];

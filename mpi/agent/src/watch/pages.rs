@@ -1,11 +1,11 @@
 //! Decides how each page that holds a pending buffer is protected.
 //!
-//! With protection keys, a *span* of pages is tagged with a key, which costs a system call, and keeps it after its loans
-//! have ended. Opening and closing a key costs nothing, so a buffer that is used again is watched for free. A tag that
+//! With protection keys, a *span* of pages is tagged with a key, which costs a system call, and keeps it after its operations
+//! have completed. Opening and closing a key costs nothing, so a buffer that is used again is watched for free. A tag that
 //! is in the way is changed when it first causes a fault.
 
-use super::fence::{Closure, Fence};
 use super::processor;
+use super::protector::{Closure, Protector};
 use crate::{heap, snapshot};
 use rendez_control::agent::{Access, StackId};
 use rustix::mm::MprotectFlags;
@@ -30,7 +30,7 @@ pub(super) fn within(range: &Range<usize>) -> Range<usize> {
     range.start.next_multiple_of(PAGE)..range.end / PAGE * PAGE
 }
 
-/// How many loans of each [`Access`] need some pages protected.
+/// How many buffers of each [`Access`] need some pages protected.
 #[derive(Clone, Copy, Default)]
 struct Demand([u32; 2]);
 
@@ -97,9 +97,9 @@ impl Pages {
         self.spans.len() < SPANS_MAX
     }
 
-    /// Protects pages for the sake of a loan. False if they are not all mapped alike.
+    /// Protects pages for the sake of a buffer. False if they are not all mapped alike.
     pub fn protect(&mut self, pages: &Range<usize>, access: Access, site: StackId) -> bool {
-        // Most buffers have been lent before.
+        // Most buffers have been pending before.
         if self.spans.get(&pages.start).is_none_or(|span| span.end != pages.end) && !self.cover(pages, site) {
             return false;
         }
@@ -272,10 +272,10 @@ impl Pages {
         true
     }
 
-    /// Tells the fence what to close.
-    pub fn plan(&self, fence: &Fence) {
+    /// Tells the protector what to close.
+    pub fn plan(&self, protector: &Protector) {
         if self.keys.is_empty() {
-            fence.plan_pages(self.spans.iter().filter_map(|(&start, span)| {
+            protector.plan_pages(self.spans.iter().filter_map(|(&start, span)| {
                 Some(Closure {
                     pages: start..span.end,
                     access: span.demand.strictest()?,
@@ -283,7 +283,8 @@ impl Pages {
                 })
             }));
         } else {
-            fence.plan_keys(self.keys.iter().filter_map(|key| Some((key.number, key.demand.strictest()?))));
+            protector
+                .plan_keys(self.keys.iter().filter_map(|key| Some((key.number, key.demand.strictest()?))));
         }
     }
 }

@@ -13,9 +13,9 @@ pub enum Access {
     Write,
 }
 
-/// Memory that the program lends to MPI until an operation completes. A request has at most one of each [`Access`].
+/// Memory that belongs to MPI until an operation completes. A request has at most one of each [`Access`].
 #[derive(Clone, Copy, Debug)]
-pub struct Loan<'a> {
+pub struct PendingBuffer<'a> {
     /// The operation, or [`Request::NULL`] for the attached buffer.
     pub request: Request,
     /// What MPI does with the memory.
@@ -41,15 +41,15 @@ pub enum HeapPlace {
     Freed,
 }
 
-/// Finds accesses to memory that the program has lent to MPI, and reports them to the checker.
+/// Finds accesses to pending buffers, and reports them to the checker.
 pub trait BufferWatch: Sync {
-    /// Begins a loan, and reports the others that it conflicts with.
-    fn lend(&self, loan: Loan<'_>);
+    /// Adds a buffer, and reports the others that it conflicts with.
+    fn add(&self, buffer: PendingBuffer<'_>);
 
-    /// Ends an operation's loans. Nothing may have been delivered to them yet. `caller` is asked only for a report.
-    fn give_back(&self, request: Request, caller: &dyn Fn() -> StackId);
+    /// Removes an operation's buffers. Nothing may have been delivered to them yet. `caller` is asked only for a report.
+    fn remove(&self, request: Request, caller: &dyn Fn() -> StackId);
 
-    /// Ends every loan, without a check.
+    /// Removes every buffer, without a check.
     fn forget_all(&self);
 
     /// The heap block that holds an address.

@@ -6,7 +6,7 @@ mod buffers;
 mod clock;
 mod stacks;
 
-pub use buffers::{Access, BufferWatch, HeapPlace, Loan};
+pub use buffers::{Access, BufferWatch, HeapPlace, PendingBuffer};
 pub use clock::Clock;
 pub use stacks::{BufferPart, CallStack, Number, StackFrame, StackId, Stacks};
 

@@ -1,9 +1,9 @@
-//! The program's memory that operations are lent. This checks each buffer by itself, and the agent keeps the watch.
+//! The buffers of operations. This checks each buffer by itself, and the agent keeps the watch.
 
 use crate::agent;
 use crate::buffer::Typed;
 use crate::library::LIBRARY;
-use rendez_control::agent::{self as watch, BufferWatch, HeapPlace, Loan};
+use rendez_control::agent::{self as watch, BufferWatch, HeapPlace, PendingBuffer};
 use rendez_model::finding::StopReason;
 use rendez_model::{Property, Request};
 use smallvec::SmallVec;
@@ -97,8 +97,8 @@ fn runs_of(access: Access, typed: &Typed) -> Runs {
 }
 
 impl Buffers {
-    /// Notes one operation's buffers. `watched` says that the program runs on while they are lent.
-    pub fn lend<'a>(
+    /// Notes one operation's buffers. `watched` says that the program runs on while they are pending.
+    pub fn add<'a>(
         &mut self,
         request: Request,
         buffers: impl IntoIterator<Item = (Access, &'a Typed)>,
@@ -126,17 +126,17 @@ impl Buffers {
         let (function, site) = (LIBRARY.call(), agent::caller());
         for (access, runs) in [(watch::Access::Read, &read), (watch::Access::Write, &written)] {
             if !runs.is_empty() {
-                watch().lend(Loan { request, access, runs, function, site, is_watched: watched });
+                watch().add(PendingBuffer { request, access, runs, function, site, is_watched: watched });
             }
         }
     }
 
-    /// Ends an operation's loans, before anything is written to them.
-    pub fn give_back(&mut self, request: Request) {
-        watch().give_back(request, &agent::caller);
+    /// Removes an operation's buffers, before anything is written to them.
+    pub fn remove(&mut self, request: Request) {
+        watch().remove(request, &agent::caller);
     }
 
-    /// Ends the loans that are left at `MPI_Finalize`, after which all memory is the program's again.
+    /// Removes the buffers that are left at `MPI_Finalize`, after which all memory is the program's again.
     pub fn forget_all(&mut self) {
         watch().forget_all();
     }

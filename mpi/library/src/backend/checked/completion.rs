@@ -31,7 +31,7 @@ impl Checked {
     pub(super) fn deliver<'a>(&mut self, done: &[Done], payloads: &mut impl Iterator<Item = &'a [u8]>) {
         let mut reductions = Vec::new();
         for Done { request, status, .. } in done.iter().filter(|done| done.request != Request::COMPLETE) {
-            self.buffers.give_back(*request);
+            self.buffers.remove(*request);
             match self.pending.remove(request).expect("only a pending request completes") {
                 Pending::Receive { room, .. } if status.message.is_some() => {
                     let bytes = payloads.next().expect("a message has a payload");
@@ -58,7 +58,7 @@ impl Checked {
         }
         if !self.link.launch.hears_of_freed {
             // Whatever the rank has just learnt may have told it that they are over.
-            self.freed.keys().for_each(|request| self.buffers.give_back(request));
+            self.freed.keys().for_each(|request| self.buffers.remove(request));
         }
     }
 

@@ -165,7 +165,7 @@ impl Checked {
         if access.is_some() {
             variables::check(data.typed);
         }
-        self.buffers.lend(operation.request(), access.map(|access| (access, data.typed)), !blocking);
+        self.buffers.add(operation.request(), access.map(|access| (access, data.typed)), !blocking);
         self.pending.insert(operation.request(), pending);
     }
 
@@ -176,7 +176,7 @@ impl Checked {
         variables::check_blocks(plan.spec.name, outputs);
         let access = if *in_place { Access::ReadInPlace } else { Access::Read };
         let inputs = inputs.iter().map(|input| (access, input));
-        self.buffers.lend(
+        self.buffers.add(
             request,
             inputs.chain(outputs.iter().map(|output| (Access::Write, output))),
             !blocking,
@@ -285,7 +285,7 @@ impl Backend for Checked {
         let start = LIBRARY.attached.get().map_or(0, |(start, _)| start.0);
         if let Ok(space) = Typed::new(Buffer::At(start), bytes as usize, BasicType::MPI_BYTE.id()) {
             variables::check(&space);
-            self.buffers.lend(Request::NULL, [(Access::Write, &space)], true);
+            self.buffers.add(Request::NULL, [(Access::Write, &space)], true);
         }
         self.notify(Call::AttachAnew { bytes, overhead });
     }
@@ -294,7 +294,7 @@ impl Backend for Checked {
         self.begin_call();
         self.pending.insert(BLOCKING[0], Pending::Send { is_cancelled: false });
         self.block_on(&Query::call(Call::Block(Operation::Detach(BLOCKING[0]))), &[], &[BLOCKING[0]]);
-        self.buffers.give_back(Request::NULL);
+        self.buffers.remove(Request::NULL);
     }
 
     fn empty_collective(&mut self, comm: &Communicator) -> Result<()> {
@@ -323,7 +323,7 @@ impl Backend for Checked {
         let freed: Vec<Request> = self.freed.keys().collect();
         self.freed = ByRequest::new();
         self.wait_for_all(&freed);
-        self.buffers.give_back(Request::NULL);
+        self.buffers.remove(Request::NULL);
         self.buffers.forget_all();
         self.tell(&Query::Finalize, &[], Need::Nothing);
         the_agent().clock().close_window();

@@ -1,7 +1,7 @@
 //! Closes the protected pages while the program runs, and opens them for MPI, for the kernel and for single steps.
 //!
-//! Only the main thread uses the fence, and it takes no lock, so a fault can be got past wherever it happens. It
-//! must not be opened or closed from the program's stack, which may be among its pages.
+//! Only the main thread uses the protector, and it takes no lock, so a fault can be got past wherever it happens. The
+//! pages must not be opened or closed from the program's stack, which may be among them.
 
 use super::processor;
 use crate::snapshot;
@@ -14,33 +14,33 @@ use std::ops::Range;
 /// Pages to close with `mprotect`, on a processor that has no protection keys.
 pub(super) struct Closure {
     pub pages: Range<usize>,
-    /// What their loans do with them.
+    /// What their operations do with them.
     pub access: Access,
     /// Their protection when they are open.
     pub protection: MprotectFlags,
 }
 
-pub(super) struct Fence {
+pub(super) struct Protector {
     /// The bits of the key register that belong to the watch's keys.
     key_bits: u32,
-    /// Those of them that are set while the fence is closed.
+    /// Those of them that are set while the pages are closed.
     denied: Cell<u32>,
     closures: RefCell<Vec<Closure>>,
     /// Whether the closures are in force.
     pages_are_closed: Cell<bool>,
-    /// Whether the fence is closed, or open only for a single step.
-    pub is_up: Cell<bool>,
+    /// Whether the pages are closed, or open only for a single step.
+    pub is_active: Cell<bool>,
 }
 
 /// Each key has two bits in the key register.
 const DENIES_ACCESS: u32 = 1;
 const DENIES_WRITES: u32 = 2;
 
-impl Fence {
-    pub fn new(keys: &[u32]) -> Fence {
+impl Protector {
+    pub fn new(keys: &[u32]) -> Protector {
         let key_bits = keys.iter().map(|key| (DENIES_ACCESS | DENIES_WRITES) << (2 * key)).sum();
-        let (denied, closures, pages_are_closed, is_up) = Default::default();
-        Fence { key_bits, denied, closures, pages_are_closed, is_up }
+        let (denied, closures, pages_are_closed, is_active) = Default::default();
+        Protector { key_bits, denied, closures, pages_are_closed, is_active }
     }
 
     pub fn plan_keys(&self, keys: impl Iterator<Item = (u32, Access)>) {
@@ -65,7 +65,7 @@ impl Fence {
         }
     }
 
-    /// What closing and opening the fence costs, in steps.
+    /// What closing and opening the pages costs, in steps.
     pub fn steps(&self) -> u64 {
         self.closures.borrow().len() as u64
     }
@@ -80,14 +80,14 @@ impl Fence {
             && self.closures.borrow().iter().any(|closure| closure.pages.contains(&address))
     }
 
-    /// Whether a signal has interrupted code for which the fence is closed. That is not so of a signal handler, which
+    /// Whether a signal has interrupted code for which the pages are closed. That is not so of a signal handler, which
     /// the kernel starts with its own rights, and those never include [`DENIES_WRITES`].
     pub fn is_closed_in(&self, context: &mut ucontext_t) -> bool {
         let has_our_rights = |context| *processor::rights_in(context) & self.key_bits & 0xaaaa_aaaa != 0;
-        self.is_up.get() && (self.key_bits == 0 || has_our_rights(context))
+        self.is_active.get() && (self.key_bits == 0 || has_our_rights(context))
     }
 
-    /// Opens the fence for the code that a signal has interrupted, or else for the caller.
+    /// Opens the pages for the code that a signal has interrupted, or else for the caller.
     pub fn open(&self, context: Option<&mut ucontext_t>) {
         self.set_rights(context, 0);
         snapshot::trap_for_watch(false);
@@ -96,7 +96,7 @@ impl Fence {
         }
     }
 
-    /// The opposite of [`Fence::open`]. A system call would fail on closed pages, so all are trapped.
+    /// The opposite of [`Protector::open`]. A system call would fail on closed pages, so all are trapped.
     pub fn close(&self, context: Option<&mut ucontext_t>) {
         snapshot::trap_for_watch(false);
         if self.steps() != 0 && !self.pages_are_closed.replace(true) {

@@ -1,11 +1,11 @@
-//! An index of the ledger's loans by address, and the pages that are protected for each. All of it is untracked, and
-//! follows the ledger when a snapshot is restored.
+//! An index of the table's buffers by address, and the pages that are protected for each. All of it is untracked, and
+//! follows the table when a snapshot is restored.
 
 use super::budget::{Budget, Coverage};
-use super::fence::Fence;
 use super::intervals::Intervals;
-use super::ledger::{Flags, Ledger, Record, Slot};
 use super::pages::{self, PAGE, Pages};
+use super::protector::Protector;
+use super::table::{BufferTable, Flags, Record, Slot};
 use rendez_control::agent::{Access, StackId};
 use smallvec::SmallVec;
 use std::ops::Range;
@@ -13,10 +13,10 @@ use std::ops::Range;
 /// Runs that are nearer than this share an entry of the index.
 const GAP_MAX: usize = 512;
 
-/// A loan with more runs has no own pages, since each run's would take a system call whatever the budget.
+/// A buffer with more runs has no own pages, since each run's would take a system call whatever the budget.
 const RUNS_WITH_OWN_PAGES_MAX: usize = 16;
 
-/// Pages that are protected for a loan, while its site has at least this coverage.
+/// Pages that are protected for a buffer, while its site has at least this coverage.
 struct Guarded {
     pages: Range<usize>,
     needs: Coverage,
@@ -30,12 +30,12 @@ struct Entry {
     extents: SmallVec<[Range<usize>; 1]>,
     /// In ascending order.
     guarded: Vec<Guarded>,
-    /// Whether it is among [`Loans::new`].
+    /// Whether it is among [`BufferIndex::new`].
     is_new: bool,
 }
 
-pub(super) struct Loans {
-    /// The ledger's, when the two agree.
+pub(super) struct BufferIndex {
+    /// The table's, when the two agree.
     hash: u64,
     entries: Vec<Entry>,
     /// By [`Access`].
@@ -44,27 +44,27 @@ pub(super) struct Loans {
     new: Vec<Slot>,
     /// Without keys, the slots that may have protected pages.
     costly: Vec<Slot>,
-    /// `None` until the fence is set up, and if it cannot be.
+    /// `None` until the protector is set up, and if it cannot be.
     pub pages: Option<Pages>,
     pub budget: Budget,
 }
 
-impl Loans {
-    pub fn new(ranks: u32) -> Loans {
+impl BufferIndex {
+    pub fn new(ranks: u32) -> BufferIndex {
         let (entries, extents, new, costly) = Default::default();
-        Loans { hash: 0, entries, extents, new, costly, pages: None, budget: Budget::new(ranks) }
+        BufferIndex { hash: 0, entries, extents, new, costly, pages: None, budget: Budget::new(ranks) }
     }
 
-    /// Catches up with a ledger that has been restored.
-    pub fn follow(&mut self, ledger: &Ledger) {
-        if self.hash != ledger.hash {
-            for slot in (0..self.entries.len().max(ledger.slots())).map(Slot) {
-                self.update(slot, ledger.get(slot));
+    /// Catches up with a table that has been restored.
+    pub fn follow(&mut self, table: &BufferTable) {
+        if self.hash != table.hash {
+            for slot in (0..self.entries.len().max(table.slots())).map(Slot) {
+                self.update(slot, table.get(slot));
             }
         }
     }
 
-    /// Notes what a slot of the ledger now holds.
+    /// Notes what a slot of the table now holds.
     pub fn update(&mut self, slot: Slot, record: Option<&Record>) {
         let hash = record.map_or(0, |record| record.hash);
         if self.entries.get(slot.0).map_or(0, |entry| entry.hash) == hash {
@@ -91,46 +91,46 @@ impl Loans {
         }
     }
 
-    /// The loans whose extents meet some addresses, and that forbid an access to their bytes. One may come several times.
+    /// The buffers whose extents meet some addresses, and that forbid an access to their bytes. One may come several times.
     pub fn near(&self, addresses: Range<usize>, writes: bool) -> impl Iterator<Item = (Range<usize>, Slot)> {
         let forbidding = &self.extents[if writes { Access::Read } else { Access::Write } as usize..];
         forbidding.iter().rev().flat_map(move |index| index.meeting(addresses.clone()))
     }
 
-    /// The loans that a new one must not overlap, and does. One may come several times.
-    pub fn conflicts<'a>(&'a self, ledger: &'a Ledger, slot: Slot) -> impl Iterator<Item = Slot> {
-        let (record, writes) = (&ledger[slot], slot.access() == Access::Write);
+    /// The buffers that a new one must not overlap, and does. One may come several times.
+    pub fn conflicts<'a>(&'a self, table: &'a BufferTable, slot: Slot) -> impl Iterator<Item = Slot> {
+        let (record, writes) = (&table[slot], slot.access() == Access::Write);
         let near =
             self.entries[slot.0].extents.iter().flat_map(move |extent| self.near(extent.clone(), writes));
         near.filter_map(move |(common, other)| {
             let runs = &record.runs()[record.runs_meeting(&common)];
-            (other != slot && runs.iter().any(|run| ledger[other].meets(run))).then_some(other)
+            (other != slot && runs.iter().any(|run| table[other].meets(run))).then_some(other)
         })
     }
 
-    /// Protects the new loans, and plans the fence for the program's next stretch.
-    pub fn prepare(&mut self, ledger: &Ledger, fence: &Fence, has_keys: bool) {
+    /// Protects the new buffers, and plans which pages are closed during the program's next stretch.
+    pub fn prepare(&mut self, table: &BufferTable, protector: &Protector, has_keys: bool) {
         while let Some(slot) = self.new.pop() {
             self.entries[slot.0].is_new = false;
-            if let Some(record) = ledger.get(slot).filter(|record| record.flags.contains(Flags::WATCHED)) {
+            if let Some(record) = table.get(slot).filter(|record| record.flags.contains(Flags::WATCHED)) {
                 self.guard(slot, record, has_keys);
                 self.costly.extend((!has_keys).then_some(slot));
             }
         }
-        self.plan(fence);
+        self.plan(protector);
         if !has_keys {
             let mut costly = std::mem::take(&mut self.costly);
             costly.sort_unstable();
             costly.dedup();
-            self.charge(&costly, fence.steps());
+            self.charge(&costly, protector.steps());
             costly.retain(|slot| !self.entries[slot.0].guarded.is_empty());
             self.costly = costly;
         }
     }
 
-    pub fn plan(&self, fence: &Fence) {
+    pub fn plan(&self, protector: &Protector) {
         if let Some(pages) = &self.pages {
-            pages.plan(fence);
+            pages.plan(protector);
         }
     }
 
@@ -172,7 +172,7 @@ impl Loans {
         }
     }
 
-    /// Lifts the protection that a loan needs more than this coverage for.
+    /// Lifts the protection that a buffer needs more than this coverage for.
     fn reduce(&mut self, slot: Slot, coverage: Coverage) {
         let Some(pages) = &mut self.pages else { return };
         for guarded in self.entries[slot.0].guarded.extract_if(.., |guarded| coverage < guarded.needs) {
@@ -180,7 +180,7 @@ impl Loans {
         }
     }
 
-    /// Charges steps to the sites of some loans, and lifts the protection that those can no longer afford.
+    /// Charges steps to the sites of some buffers, and lifts the protection that those can no longer afford.
     pub fn charge(&mut self, slots: &[Slot], steps: u64) {
         let mut sites: Vec<StackId> = slots.iter().map(|slot| self.entries[slot.0].site).collect();
         sites.sort_unstable();
@@ -191,7 +191,7 @@ impl Loans {
         }
     }
 
-    /// The loans for whose sake an access to an address faults.
+    /// The buffers for whose sake an access to an address faults.
     pub fn guarding(&self, address: usize, writes: bool) -> Vec<Slot> {
         let is_guarded = |slot: &Slot| {
             let guarded = &self.entries[slot.0].guarded;

@@ -1,12 +1,12 @@
-//! The open loans. They are part of the rank's state, so they lie in tracked memory, and one that ends leaves no trace.
+//! The pending buffers. They are part of the rank's state, so they lie in tracked memory, and one that is removed leaves no trace.
 
 use crate::heap::TrackedSlice;
-use rendez_control::agent::{Access, Loan, StackId};
+use rendez_control::agent::{Access, PendingBuffer, StackId};
 use rendez_model::Request;
 use std::ops::Range;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-/// Where the ledger keeps one request's loan of one [`Access`].
+/// Where the table keeps one request's buffer of one [`Access`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Slot(pub usize);
 
@@ -28,9 +28,9 @@ bitflags::bitflags! {
     /// A whole word, so that a [`Record`] has no padding.
     #[derive(Clone, Copy, Default)]
     pub(super) struct Flags: u64 {
-        /// The program runs on before the loan ends.
+        /// The program runs on before the operation completes.
         const WATCHED = 1;
-        /// The digest leaves out the loan's whole pages, as every access to them is trapped.
+        /// The digest leaves out the buffer's whole pages, as every access to them is trapped.
         const PARTIAL_DIGEST = 2;
     }
 }
@@ -42,7 +42,7 @@ pub(super) struct ReturnSlot {
     pub value: usize,
 }
 
-/// One loan, or none if `hash` is zero.
+/// One buffer, or none if `hash` is zero.
 #[derive(Default)]
 pub(super) struct Record {
     /// A hash of the slot, the site, the flags and the addresses.
@@ -50,9 +50,9 @@ pub(super) struct Record {
     pub site: StackId,
     pub function: &'static str,
     pub flags: Flags,
-    /// A hash of the bytes, if the loan is watched.
+    /// A hash of the bytes, if the buffer is watched.
     pub digest: u64,
-    /// Zero unless the loan is watched, and is a local variable.
+    /// Zero unless the buffer is watched, and is a local variable.
     pub frame: ReturnSlot,
     /// From the first run's start to the last one's end.
     pub bounds: Range<usize>,
@@ -61,8 +61,8 @@ pub(super) struct Record {
 }
 
 impl Record {
-    pub fn new(slot: Slot, loan: &Loan<'_>, flags: Flags, frame: ReturnSlot) -> Record {
-        let Loan { runs, site, function, .. } = *loan;
+    pub fn new(slot: Slot, buffer: &PendingBuffer<'_>, flags: Flags, frame: ReturnSlot) -> Record {
+        let PendingBuffer { runs, site, function, .. } = *buffer;
         // SAFETY: A range of addresses is two words, with no padding.
         let addresses = unsafe { std::slice::from_raw_parts(runs.as_ptr().cast::<u8>(), size_of_val(runs)) };
         let seed = site.0.wrapping_add((slot.0 as u64) << 8 | flags.bits());
@@ -114,15 +114,15 @@ impl Record {
     }
 }
 
-/// A hash of lent memory.
+/// A hash of a buffer's bytes.
 pub(super) fn digest(runs: &[Range<usize>]) -> u64 {
     runs.iter().fold(0, |digest, run| {
-        // SAFETY: The program has lent this memory, and is in an MPI call or a system call.
+        // SAFETY: The program has given this memory to MPI, and is in an MPI call or a system call.
         xxh3_64_with_seed(unsafe { std::slice::from_raw_parts(run.start as *const u8, run.len()) }, digest)
     })
 }
 
-pub(super) struct Ledger {
+pub(super) struct BufferTable {
     records: TrackedSlice<Record>,
     /// The exclusive or of the records' hashes.
     pub hash: u64,
@@ -130,8 +130,8 @@ pub(super) struct Ledger {
     pub watched: usize,
 }
 
-impl Ledger {
-    pub const EMPTY: Ledger = Ledger { records: TrackedSlice::EMPTY, hash: 0, watched: 0 };
+impl BufferTable {
+    pub const EMPTY: BufferTable = BufferTable { records: TrackedSlice::EMPTY, hash: 0, watched: 0 };
 
     pub fn slots(&self) -> usize {
         self.records.len()
@@ -159,7 +159,7 @@ impl Ledger {
     }
 }
 
-impl std::ops::Index<Slot> for Ledger {
+impl std::ops::Index<Slot> for BufferTable {
     type Output = Record;
 
     fn index(&self, slot: Slot) -> &Record {
