@@ -19,14 +19,14 @@ impl Monitor {
     ) -> Result<(), Violation> {
         const ALL: Awaited = Awaited::Requests { quorum: Quorum::All, blocking: true };
         match call {
-            Call::Start(operation) => self.start(operation, site, out)?,
+            Call::Start(operation) => self.start(operation, false, site, out)?,
             Call::Block(operation) => {
                 self.enter(ALL, &[operation.request()], site);
-                self.start(operation, site, out)?;
+                self.start(operation, true, site, out)?;
             }
             Call::SendRecv(send, recv) => {
                 self.enter(ALL, &[send.request, recv.request], site);
-                self.post(recv, site)?;
+                self.post(recv, true, site)?;
                 self.send(send, site, out)?;
             }
             &Call::Wait { ref requests, quorum, blocking } => {
@@ -70,12 +70,13 @@ impl Monitor {
     fn start(
         &mut self,
         operation: &Operation,
+        blocking: bool,
         site: Site,
         out: &mut impl NoticeSink,
     ) -> Result<(), Violation> {
         match operation {
             Operation::Send(send) => self.send(send, site, out),
-            Operation::Recv(recv) => self.post(recv, site),
+            Operation::Recv(recv) => self.post(recv, blocking, site),
             Operation::RecvClaimed { request, room } => self.receive_claimed(*request, *room, site, out),
             &Operation::Detach(request) => {
                 self.check_unused(request, site).map(|()| self.begin(request, Phase::Detaching, site))
@@ -116,7 +117,7 @@ impl Monitor {
     }
 
     #[inline]
-    fn post(&mut self, recv: &RecvCall, site: Site) -> Result<(), Violation> {
+    fn post(&mut self, recv: &RecvCall, blocking: bool, site: Site) -> Result<(), Violation> {
         let &RecvCall { request, room, .. } = recv;
         self.check_unused(request, site)?;
         self.check_pattern(&recv.pattern, site)?;
@@ -127,6 +128,7 @@ impl Monitor {
             Phase::Posted(self.posted.push(Posted { request, key, room, exempt, place }))
         });
         self.begin(request, phase, site);
+        self.note_receive(recv, blocking);
         Ok(())
     }
 

@@ -62,6 +62,7 @@ impl Monitor {
         if let Phase::Posted(slot) = *self.phase(request) {
             self.posted.remove(slot);
         }
+        self.note_completion(request, &due);
         let open = self.record_mut(request);
         (open.phase, open.cancelling) = (Phase::Complete { status: due, probed }, false);
         Ok(())

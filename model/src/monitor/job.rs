@@ -96,6 +96,10 @@ impl<S: ServiceSink> ServiceSink for Router<'_, S> {
     fn served(&mut self, message: &Envelope, run: u32) {
         self.service.served(message, run);
     }
+
+    fn excused(&mut self, sender: Rank) {
+        self.service.excused(sender);
+    }
 }
 
 impl<S: ServiceSink> NoticeSink for Router<'_, S> {

@@ -27,7 +27,6 @@ mod queue;
 mod ready;
 mod records;
 mod replies;
-mod rivals;
 mod stored;
 #[cfg(test)]
 mod tests;

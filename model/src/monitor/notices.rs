@@ -87,6 +87,10 @@ pub trait ServiceSink {
 
     /// The program was given a message, which ends its sender's `run` of bypasses.
     fn served(&mut self, _message: &Envelope, _run: u32) {}
+
+    /// The program asked for a sender's complete receive, and the library did not report it. That ends the sender's run
+    /// as service does, since MPI does not let a library overlook a request for ever.
+    fn excused(&mut self, _sender: Rank) {}
 }
 
 impl ServiceSink for () {}

@@ -12,7 +12,9 @@ impl Monitor {
         match (awaited, reply) {
             (Awaited::Nothing | Awaited::Signal(_), Reply::None | Reply::Chosen(_)) => Ok(()),
             (Awaited::Requests { quorum, .. }, Reply::Done(done)) => self.return_requests(quorum, done, out),
-            (Awaited::Requests { blocking: false, .. }, Reply::NotYet) if self.active() != 0 => Ok(()),
+            (Awaited::Requests { quorum, blocking: false }, Reply::NotYet) if self.active() != 0 => {
+                self.note_miss(quorum, out)
+            }
             (Awaited::Message(probe), Reply::Found(found)) => self.found(&probe, found.as_ref(), out),
             (Awaited::Message(probe), Reply::NotYet) if self.may_miss(&probe) => Ok(()),
             _ => Err(self.false_reply(ReplyFlaw::Impossible)),
@@ -62,14 +64,13 @@ impl Monitor {
             }
             self.record_mut(request).phase = Phase::Free;
             if let Some(message) = &status.message
-                && let Err(bypass) =
-                    self.note_delivery(request, message, quorum == Quorum::Any && !probed, out)
+                && let Err(bypass) = self.note_delivery(request, message, !probed, quorum == Quorum::Any, out)
             {
                 // The rest of the reply must still take effect.
                 verdict = verdict.and(Err(bypass));
             }
         }
-        verdict
+        verdict.and(self.note_reply(quorum == Quorum::Some, out))
     }
 
     fn found(

@@ -138,6 +138,8 @@ fn a_trace_whose_steps_no_longer_fit_replays_its_calls_to_the_same_verdict() {
             .rendez("replay t.jsonl --outcomes --json")
             .json();
         assert_eq!((result(&report), &report["messages"]), (&*due, &messages.into()), "{file}: {report:#}");
+        // A bypass is found again, and told in today's words.
+        let message = message.filter(|_| due != "bypass");
         assert!(message.is_none_or(|message| report["message"] == message), "{file}: {report:#}");
         assert_eq!(report.get("matches"), matches.as_ref(), "{file}");
         assert_eq!(

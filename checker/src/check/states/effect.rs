@@ -124,7 +124,7 @@ pub(crate) struct Effect {
     pub interactions: Vec<Interaction>,
     /// The senders whose waiting messages the step passed over.
     pub bypassed: Vec<Rank>,
-    /// The senders whose messages the step gave to the program.
+    /// The senders whose messages the step gave to the program, or that the program asked for in vain.
     pub served: Vec<Rank>,
 }
 
@@ -138,6 +138,9 @@ impl Effect {
     /// Classifies a call that the monitor has just seen: sets its flags and lists its interactions.
     pub fn note_call(&mut self, call: &Call<'_>, monitor: &Monitor) {
         let rank = monitor.rank();
+        if monitor.times_receive(call) {
+            self.flags |= StepFlags::TIMING_DEPENDENT;
+        }
         let flags = match *call {
             Call::Start(operation) | Call::Block(operation) => return self.note_operation(operation, rank),
             Call::SendRecv(send, recv) => {
@@ -193,6 +196,10 @@ impl ServiceSink for EffectBuilder {
 
     fn served(&mut self, message: &Envelope, _: u32) {
         self.effect.served.push(message.source);
+    }
+
+    fn excused(&mut self, sender: Rank) {
+        self.effect.served.push(sender);
     }
 }
 

@@ -3,6 +3,7 @@
 mod budgets;
 mod layers;
 mod liveness;
+mod posted_receives;
 mod properties;
 mod reductions;
 mod single_run;

@@ -23,7 +23,9 @@ pub(super) fn summary(kind: &Kind) -> String {
         Kind::Usage(rank, call) => format!("rank {rank} {}", usage(*call)),
         Kind::Bypass { receiver, sender, times, allowed } => {
             let times = count(*times, "time");
-            format!("rank {receiver} passed rank {sender} over {times} in a row, and max_bypass is {allowed}")
+            format!(
+                "rank {receiver} served others {times} in a row while rank {sender} waited, and max_bypass is {allowed}"
+            )
         }
         Kind::Starvation { receiver, sender } => {
             format!("rank {receiver} can pass over rank {sender} for ever")

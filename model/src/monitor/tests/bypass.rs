@@ -35,8 +35,16 @@ fn a_run_past_the_limit_is_reported_once_and_the_job_goes_on() {
     play.arrive(1).recv(ANY, 0, from(1, 0), 2).saw(&["serve 1 after 0", "bypass 2 x3", "bypass 3 x3"]);
     assert_eq!(bytes(&before), bytes(&play.live.monitors[0]), "counters saturate");
     play.recv(1, 0, from(1, 0), 3).recv(2, 0, from(2, 0), 0).recv(ANY, 0, from(3, 0), 0);
-    play.saw(&["serve 1 after 0", "serve 2 after 3", "serve 3 after 3"]).conclude().breaks(
-        "bypass: rank 0 passed rank 2 over 2 times in a row, and max_bypass is 1
+    play.saw(&[
+        "serve 1 after 0",
+        "bypass 3 x4",
+        "bypass 2 x4",
+        "serve 2 after 4",
+        "bypass 3 x5",
+        "serve 3 after 5",
+    ]);
+    play.conclude().breaks(
+        "bypass: rank 0 served others 2 times in a row while rank 2 waited, and max_bypass is 1
 0@4 was given a message from rank 1 instead
 2@1 sent a message that is still waiting (tag 0, 8 bytes)",
     );
@@ -120,19 +128,21 @@ fn a_probe_bypasses_once_for_each_new_message() {
     limited(Some(0), &[1, 2])
         .probe(any, true, None)
         .found(message)
-        .breaks("passed rank 2 over 1 time in a row");
-    limited(Some(0), &[1, 2]).claim(0, any, message).breaks("passed rank 2 over 1 time in a row");
+        .breaks("served others 1 time in a row while rank 2 waited");
+    limited(Some(0), &[1, 2])
+        .claim(0, any, message)
+        .breaks("served others 1 time in a row while rank 2 waited");
 }
 
 #[test]
-fn waitany_bypasses_complete_receives_and_waitsome_does_not() {
+fn waitany_bypasses_complete_receives_and_waitsome_serves_its_list_in_order() {
     let mut play = limited(Some(0), &[1, 1, 2, 3]);
     play.post(0, ANY, 0).post(1, 1, 0).post(2, 2, 0).post(3, 3, 0).deliver(0, from(1, 0), 0);
     play.deliver(1, from(1, 0), 1).deliver(2, from(2, 0), 0).pair(3, from(3, 0));
     let (first, second) = ((0, 1, got(from(1, 0), 0)), (1, 2, got(from(2, 0), 0)));
     let mut some = play.clone();
     some.wait(0, &[1, 2, 3], Quorum::Some, true).done(0, &[first, second]);
-    some.saw(&["serve 1 after 0", "serve 2 after 0"]).keeps();
+    some.saw(&["serve 1 after 0", "bypass 2 x1", "serve 2 after 1"]).breaks("while rank 2 waited");
     let mut any = play.clone();
     any.wait(0, &[1, 2, 3, 0], Quorum::Any, false).done(0, &[first]).saw(&["serve 1 after 0", "bypass 2 x1"]);
     any.breaks("\n2 sent a message that is still waiting");
@@ -141,5 +151,6 @@ fn waitany_bypasses_complete_receives_and_waitsome_does_not() {
     both.wait(0, &[0, 2], Quorum::Any, true).done(0, &[wildcard]);
     both.saw(&["serve 1 after 0", "bypass 2 x1", "bypass 3 x1"]);
     play.wait(0, &[0, 2], Quorum::All, true).done(0, &[wildcard, second]);
-    play.saw(&["serve 1 after 0", "bypass 2 x1", "bypass 3 x1", "serve 2 after 1"]).breaks("bypass");
+    play.saw(&["serve 1 after 0", "bypass 2 x1", "bypass 3 x1", "serve 2 after 1", "bypass 1 x1"])
+        .breaks("bypass");
 }

@@ -4,7 +4,7 @@
 //! as its difference from the last, and its rivals are all bypassed at once by advancing one counter of *rounds*. A
 //! rival's own count is brought up to date only when something happens to that sender.
 
-use super::queue::Key;
+use crate::monitor::queue::Key;
 use crate::{FastMap, Rank, Request};
 use foldhash::fast::FixedState;
 use indexmap::IndexSet;

@@ -3,29 +3,47 @@
 //! A wildcard *could return* a message if that message had arrived, and was legal for it, when it made its
 //! match. The senders of those messages are its *rivals*, and they are bypassed when the program is given its result.
 //! A sender's *run* is how many times in a row it has been bypassed. Rivals are listed and bypassed one by one, unless
-//! [`Monitor::count_bypasses_in_bulk`] asks for the faster way in `rivals.rs`.
+//! [`Monitor::count_bypasses_in_bulk`] asks for the faster way in `rivals.rs`. `named.rs` has the rule for receives that name
+//! their source.
+
+mod named;
+mod rivals;
 
 use super::matching::Query;
 use super::queue::Key;
 use super::records::Phase;
-use super::rivals::{Change, Contests, Rounds};
 use super::{Monitor, ServiceSink};
 use crate::finding::{Fact, Kind, WhichMessage};
 use crate::{Envelope, FastMap, Rank, Reader, Request, State, Status, Violation, Writer};
 use foldhash::fast::FixedState;
 use indexmap::IndexMap;
+use named::{Batch, NamedReceive};
+use rivals::{Change, Contests, Rounds};
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use std::collections::hash_map::Entry;
 
+const HAS_LIMIT: &str = "only a limit can be exceeded";
 const IN_BULK: &str = "only a bulk count has contests";
 
 /// A sender with messages that wait.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 struct Waiter {
     /// Its messages that have arrived and that the program has not been given. Never 0.
     messages: u32,
+    /// How many of those are matched.
+    matched: u32,
+    /// How many of those are in a complete receive that names this sender.
+    complete: u32,
     /// How many times in a row it has been bypassed.
     run: u32,
+}
+
+/// A sender whose run has just passed the limit, and the sender that was served instead.
+#[derive(Clone, Copy, Debug)]
+struct Excess {
+    victim: Rank,
+    winner: Rank,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -38,6 +56,8 @@ pub(super) struct Fairness {
     rivals: Vec<Vec<Rank>>,
     /// Those about to be bypassed. Empty between events.
     victims: Vec<Rank>,
+    named: FastMap<Request, NamedReceive>,
+    batch: Batch,
     /// If bypasses are counted in bulk. It is not part of the stored form.
     bulk: Option<Box<Bulk>>,
 }
@@ -64,6 +84,10 @@ impl Fairness {
         self.unqueue(envelope);
         self.stop_bulk_count(envelope.source, out);
         self.depart(envelope.source);
+    }
+
+    fn has_arrived(&self, envelope: &Envelope) -> bool {
+        self.unmatched.contains_key(&Key::of(envelope))
     }
 
     fn add_message(&mut self, sender: Rank) {
@@ -154,14 +178,35 @@ impl Fairness {
         }
     }
 
+    /// Ends a sender's run, and returns its length. The caller must start the bulk count again.
+    fn end_run(&mut self, sender: Rank, out: &mut impl ServiceSink) -> u32 {
+        self.stop_bulk_count(sender, out);
+        self.waiters.get_mut(&sender).map_or(0, |waiter| std::mem::take(&mut waiter.run))
+    }
+
+    /// Bypasses a sender so many times, if it still waits. Returns whether that takes its run past the limit.
+    fn lengthen_run(&mut self, victim: Rank, times: u32, out: &mut impl ServiceSink) -> bool {
+        if times == 0 {
+            return false;
+        }
+        self.stop_bulk_count(victim, out);
+        let Some(waiter) = self.waiters.get_mut(&victim) else { return false };
+        let before = waiter.run;
+        waiter.run = before.saturating_add(times);
+        let passes_limit = self.limit.is_some_and(|limit| (before..waiter.run).contains(&limit));
+        out.bypassed(victim, waiter.run);
+        self.start_bulk_count(victim);
+        passes_limit
+    }
+
     /// Bypasses the victims that still wait. Returns the first whose run has just passed the limit.
-    fn bypass(&mut self, out: &mut impl ServiceSink) -> Option<(Rank, u32)> {
+    fn bypass(&mut self, winner: Rank, out: &mut impl ServiceSink) -> Option<Excess> {
         let mut excess = None;
         if let Some(bulk) = &mut self.bulk
             && std::mem::take(&mut bulk.due)
         {
             if self.victims.is_empty() {
-                excess = bulk.rounds.advance();
+                excess = bulk.rounds.advance().filter(|_| self.limit.is_some());
             } else {
                 self.victims.extend(&bulk.rounds.rivals);
             }
@@ -170,20 +215,12 @@ impl Fairness {
         self.victims.dedup();
         for index in 0..self.victims.len() {
             let victim = self.victims[index];
-            self.stop_bulk_count(victim, out);
-            let Some(waiter) = self.waiters.get_mut(&victim) else { continue };
-            if Some(waiter.run) == self.limit {
+            if self.lengthen_run(victim, 1, out) {
                 excess = excess.or(Some(victim));
             }
-            waiter.run = waiter.run.saturating_add(1);
-            out.bypassed(victim, waiter.run);
-            self.start_bulk_count(victim);
         }
         self.victims.clear();
-        let excess = excess.zip(self.limit);
-        // Describing a violation takes time in proportion to the senders, so a bulk count reports only the first.
-        self.limit.take_if(|_| excess.is_some() && self.bulk.is_some());
-        excess
+        excess.map(|victim| Excess { victim, winner })
     }
 }
 
@@ -273,7 +310,9 @@ impl Monitor {
             let mut victims = std::mem::take(&mut fairness.victims);
             fairness.rivals_of(request).append(&mut victims);
             fairness.victims = victims;
-            fairness.unqueue(&monitor.unmatched[slot].envelope);
+            let message = &monitor.unmatched[slot].envelope;
+            fairness.unqueue(message);
+            fairness.waiters.entry(message.source).and_modify(|waiter| waiter.matched += 1);
         });
     }
 
@@ -287,9 +326,9 @@ impl Monitor {
         let excess = self.with_fairness(|monitor, fairness| {
             monitor.contest(fairness, Request::NULL, query, slot);
             fairness.select_rivals(Request::NULL, out);
-            fairness.bypass(out)
+            fairness.bypass(monitor.unmatched[slot].envelope.source, out)
         });
-        self.judge(excess.flatten(), self.unmatched[slot].envelope.source)
+        self.judge(excess.flatten())
     }
 
     /// A matched probe reported the message that it had taken.
@@ -301,45 +340,62 @@ impl Monitor {
     ) -> Result<(), Violation> {
         let excess = self.fairness.as_mut().and_then(|fairness| {
             fairness.select_rivals(claim, out);
-            fairness.bypass(out)
+            fairness.bypass(message.source, out)
         });
-        self.judge(excess, message.source)
+        self.judge(excess)
     }
 
-    /// The program was given a message. `picked` says that a `waitany` or a `testany` chose it, and it is new.
+    /// The program was given a message. It is `new` unless a wildcard probe has reported it, and `picked` says that a
+    /// `waitany` or a `testany` chose it. [`Monitor::note_reply`] must follow the last message of the reply.
     #[inline]
     pub(super) fn note_delivery(
         &mut self,
         request: Request,
         message: &Envelope,
+        new: bool,
         picked: bool,
         out: &mut impl ServiceSink,
     ) -> Result<(), Violation> {
+        let sender = message.source;
         let excess = self.with_fairness(|monitor, fairness| {
+            let named = fairness.named.remove(&request);
             fairness.select_rivals(request, out);
-            let others = monitor.listed.iter().filter_map(|&other| match monitor.phase(other) {
-                Phase::Complete { status: Status { message: Some(other), .. }, .. } => Some(other.source),
-                _ => None,
-            });
-            if picked {
-                fairness.victims.extend(others.filter(|&sender| sender != message.source));
+            if new && picked {
+                let others = monitor.listed.iter().filter_map(|&other| match monitor.phase(other) {
+                    Phase::Complete { status: Status { message: Some(other), .. }, .. } => Some(other.source),
+                    _ => None,
+                });
+                // The rule for named receives bypasses these, and nobody is bypassed twice for one message.
+                let is_ready = |other: &Rank| {
+                    named.is_some() && fairness.waiters.get(other).is_some_and(|waiter| waiter.complete > 0)
+                };
+                fairness.victims.extend(others.filter(|other| *other != sender && !is_ready(other)));
             }
-            fairness.stop_bulk_count(message.source, out);
-            let run = fairness.waiters.get_mut(&message.source).map(|waiter| std::mem::take(&mut waiter.run));
-            fairness.depart(message.source);
-            out.served(message, run.unwrap_or(0));
-            fairness.bypass(out)
+            let in_batch = fairness.bypass_within_batch(sender, out);
+            fairness.batch.add(sender, named.filter(|_| new));
+            let run = fairness.end_run(sender, out);
+            fairness.waiters.entry(sender).and_modify(|waiter| {
+                waiter.matched = waiter.matched.saturating_sub(1);
+                waiter.complete = waiter.complete.saturating_sub(named.is_some().into());
+            });
+            fairness.depart(sender);
+            out.served(message, run);
+            in_batch.or(fairness.bypass(sender, out))
         });
-        self.judge(excess.flatten(), message.source)
+        self.judge(excess.flatten())
     }
 
     #[inline]
-    fn judge(&self, excess: Option<(Rank, u32)>, winner: Rank) -> Result<(), Violation> {
-        excess.map_or(Ok(()), |(victim, limit)| Err(self.unfair(victim, limit, winner)))
+    fn judge(&mut self, excess: Option<Excess>) -> Result<(), Violation> {
+        excess.map_or(Ok(()), |excess| Err(self.unfair(excess)))
     }
 
     #[cold]
-    fn unfair(&self, victim: Rank, limit: u32, winner: Rank) -> Violation {
+    fn unfair(&mut self, Excess { victim, winner }: Excess) -> Violation {
+        let fairness = self.fairness.as_mut().expect(HAS_LIMIT);
+        // Describing a violation takes time in proportion to the senders, so a bulk count reports only the first.
+        let limit =
+            if fairness.bulk.is_some() { fairness.limit.take() } else { fairness.limit }.expect(HAS_LIMIT);
         let times = u64::from(limit) + 1;
         let kind = Kind::Bypass { receiver: self.rank, sender: victim, times, allowed: limit };
         let violation = self.violation(kind, self.site.0, Fact::ServedInstead(winner));
@@ -353,23 +409,27 @@ impl Monitor {
 impl State for Fairness {
     fn encode(&self, out: &mut Writer) {
         let run_max = self.limit.map_or(0, |limit| limit.saturating_add(1));
-        let waiters =
-            self.waiters.iter().map(|(&rank, waiter)| (rank, waiter.messages, waiter.run.min(run_max)));
+        let waiters = self
+            .waiters
+            .iter()
+            .map(|(&rank, waiter)| (rank, Waiter { run: waiter.run.min(run_max), ..*waiter }));
         out.each(sorted(waiters));
         out.each(sorted(self.unmatched.iter()));
         let rivals =
             (0..).zip(&self.rivals).flat_map(|(id, ranks)| ranks.iter().map(move |rank| (Request(id), rank)));
         out.each(sorted(rivals));
+        out.each(sorted(self.named.iter()));
     }
 
     fn decode(&mut self, from: &mut Reader<'_>) {
         self.waiters.clear();
-        self.waiters
-            .extend(from.each().map(|(rank, messages, run): (Rank, _, _)| (rank, Waiter { messages, run })));
+        self.waiters.extend(from.each::<(Rank, Waiter)>());
         self.unmatched.clear();
         self.unmatched.extend(from.each::<(Key, u32)>());
         self.rivals.iter_mut().for_each(Vec::clear);
         from.each().for_each(|(request, rank)| self.rivals_of(request).push(rank));
+        self.named.clear();
+        self.named.extend(from.each::<(Request, NamedReceive)>());
     }
 }
 
