@@ -19,11 +19,16 @@
 //! # Ok::<(), rendez::InputError>(())
 //! ```
 //!
-//! The layers underneath are public too, for a [`Policy`] or a [`LinkModel`] of your own, for programs
+//! The layers underneath are public too, for a [protocol](plugin), a [`Policy`] or a [`LinkModel`] of your own, for programs
 //! that are not scenarios, and for applications on the real [`transports`].
+
+// The command uses only the public interface, by the names that any other program would.
+extern crate self as rendez;
 
 mod case;
 mod check;
+mod cli;
+mod command;
 mod coverage;
 mod explain;
 mod findings;
@@ -44,6 +49,7 @@ mod versions;
 mod watch;
 
 pub use case::Case;
+pub use command::Command;
 pub use coverage::{Branching, Coverage};
 pub use findings::Finding;
 pub use open::{is_trace, open_trace};
@@ -58,7 +64,7 @@ pub use rendez_checker::node::{Backlog, LinkModel};
 pub use rendez_checker::sim::Options as SimOptions;
 pub use rendez_explore::{Escape, Options as ProgramOptions};
 pub use rendez_model::{Frame, Property, Rank, finding::render::Line, source::InputError};
-pub use rendez_protocols::{Policy, Profile, Waiting};
+pub use rendez_protocols::{Policy, Profile, Waiting, plugin};
 
 pub use {
     rendez_checker as checker, rendez_model as model, rendez_protocols as protocols,

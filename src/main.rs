@@ -1,7 +1,5 @@
 //! The `rendez` command.
 
-mod cli;
-
 fn main() -> std::process::ExitCode {
-    cli::main()
+    rendez::Command::new().main()
 }

@@ -32,15 +32,17 @@ pub enum Property {
     Starvation,
     /// The program has more than one outcome.
     Race,
+    /// A user's protocol panicked, broke its own invariant, or broke its contract with the engine.
+    Invariant,
 }
 
 impl Property {
     /// Every property.
-    pub const ALL: [Property; 12] = {
+    pub const ALL: [Property; 13] = {
         use Property::*;
         [
             Deadlock, Livelock, Ordering, Integrity, Leak, Assertion, Truncation, Mismatch, Usage, Bypass,
-            Starvation, Race,
+            Starvation, Race, Invariant,
         ]
     };
 

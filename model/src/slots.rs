@@ -1,11 +1,11 @@
 //! A table that hands out the lowest free number, so that numbers repeat when states do.
 
 use crate::{Reader, State, Writer};
-use serde::{Serialize, de::DeserializeOwned};
-use std::{cmp::Reverse, collections::BinaryHeap};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de::DeserializeOwned};
+use std::{cmp::Reverse, collections::BinaryHeap, fmt};
 
 /// Values under small numbers. It allocates only when it grows past its largest size so far.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Slots<T> {
     values: Vec<Option<T>>,
     /// Exactly the positions in `values` that hold `None`.
@@ -89,6 +89,43 @@ impl<T> Slots<T> {
     pub fn values_mut(&mut self) -> impl Iterator<Item = &mut T> {
         self.values.iter_mut().flatten()
     }
+
+    /// Stores a value under a number that is higher than any other.
+    #[inline]
+    fn append(&mut self, id: u32, value: T) {
+        self.free.extend((self.values.len() as u32..id).map(Reverse));
+        self.values.resize_with(id as usize, || None);
+        self.values.push(Some(value));
+    }
+}
+
+/// Tables are equal if they have the same values under the same numbers, however large they once were.
+impl<T: PartialEq> PartialEq for Slots<T> {
+    fn eq(&self, other: &Self) -> bool {
+        self.iter().eq(other.iter())
+    }
+}
+
+impl<T: Eq> Eq for Slots<T> {}
+
+impl<T: fmt::Debug> fmt::Debug for Slots<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_map().entries(self.iter()).finish()
+    }
+}
+
+impl<T: Serialize> Serialize for Slots<T> {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        self.iter().collect::<Vec<_>>().serialize(to)
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Slots<T> {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let mut slots = Slots::default();
+        Vec::deserialize(from)?.into_iter().for_each(|(id, value)| slots.append(id, value));
+        Ok(slots)
+    }
 }
 
 impl<T: Serialize + DeserializeOwned> State for Slots<T> {
@@ -99,9 +136,7 @@ impl<T: Serialize + DeserializeOwned> State for Slots<T> {
     fn decode(&mut self, from: &mut Reader<'_>) {
         self.clear();
         for (id, value) in from.each::<(u32, T)>() {
-            self.free.extend((self.values.len() as u32..id).map(Reverse));
-            self.values.resize_with(id as usize, || None);
-            self.values.push(Some(value));
+            self.append(id, value);
         }
     }
 }

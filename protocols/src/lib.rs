@@ -5,11 +5,15 @@
 //! the checker, the simulator and the real transports all run the same code.
 #![forbid(unsafe_code)]
 
+// The derives name this crate's `plugin` module as a user's crate does.
+extern crate self as rendez;
+
 mod engine;
 pub mod link;
 mod matching;
 pub mod packet;
 mod peer;
+pub mod plugin;
 mod process;
 pub mod profile;
 mod progress;
@@ -21,10 +25,11 @@ mod sink;
 mod tests;
 
 pub use engine::{
-    DependentPackets, Engine, Fault, Input, OneStepCollective, Outside, Polls, Queues, SuspendedCall,
+    DependentPackets, Engine, Fault, Input, OneStepCollective, Outside, Polls, Queues, SuspendedCall, Timer,
 };
 pub use matching::{Policy, PolicyFactory, Waiting, guarded};
 pub use packet::Packet;
+pub use peer::PlugInState;
 pub use process::{Halt, Process};
 pub use profile::Profile;
 pub use progress::Progress;

@@ -2,7 +2,8 @@
 
 use crate::link::{Header, Key, Offer, Remote};
 use rendez_model::{Comm, MESSAGE_BYTES_MAX, Pattern, Request, Source, Tag};
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize};
+use std::fmt::Debug;
 
 /// A transfer's number at one of its two ends: the lowest that is free there for that peer.
 pub type TransferId = u32;
@@ -14,7 +15,7 @@ pub enum Turn {
     Now,
     /// It is handled when this sequence number is next.
     Numbered(u16),
-    /// It came by the private ring, and is handled only after [`PacketOf::Promote`].
+    /// It came by the private ring, and is handled only after [`Packet::Promote`].
     Promoted,
 }
 
@@ -55,9 +56,10 @@ pub struct Head {
     pub rendezvous: Option<Announcement>,
 }
 
-/// A layer's packet, and its form as a header. The low four bits of word 0 are its kind, and no two layers of
-/// an engine share a kind: 0 to 4 and 13 are taken by heads, cancels and PROMOTE.
-pub trait Wire: Copy + Serialize + DeserializeOwned {
+/// A layer's packet, and its form as a header. A user's packet derives it.
+///
+/// The low four bits of word 0 are a packet's kind, and no two layers share a kind. No packet uses the last word.
+pub trait Wire: Copy + Debug {
     /// The header that carries it.
     fn encode(&self) -> Header;
 
@@ -68,24 +70,54 @@ pub trait Wire: Copy + Serialize + DeserializeOwned {
     fn name(&self) -> &'static str;
 }
 
-/// A packet of an engine whose transfer layer sends `T` and whose flow control sends `F`. Only heads and
-/// cancels need to stay in order.
+/// A packet, for a reader.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Description {
+    /// Its name in reports.
+    pub name: &'static str,
+    /// Its fields, as `Debug` shows them.
+    pub text: String,
+    /// What flow control added to it, or 0.
+    pub piggyback: u64,
+}
+
+impl Description {
+    pub(crate) fn of(packet: &impl Wire) -> Description {
+        Description { name: packet.name(), text: format!("{packet:?}"), piggyback: 0 }
+    }
+}
+
+/// A packet of any layer. Only heads and cancels need to stay in order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum PacketOf<T, F> {
+pub enum Packet {
     /// MATCH, RNDV or RGET: a message starts.
     Head(Turn, Head),
     /// The sender asks that an announced message be dropped if it is still unmatched.
     Cancel(Turn, TransferId),
     /// The last ordered packet in the shared queue.
     Promote,
-    /// A packet of the transfer layer.
-    Transfer(T),
-    /// A packet of flow control.
-    Flow(F),
+    /// A packet of the built-in transfer protocols.
+    Transfer(TransferPacket),
+    /// A packet of the built-in flow control.
+    Flow(FlowPacket),
+    /// A packet of a user's transfer protocol, which only that can read.
+    OwnTransfer(Header),
+    /// A packet of a user's flow control.
+    OwnFlow(Header),
 }
 
-/// A packet of the built-in protocols.
-pub type Packet = PacketOf<TransferPacket, FlowPacket>;
+impl From<TransferPacket> for Packet {
+    #[inline(always)]
+    fn from(packet: TransferPacket) -> Packet {
+        Packet::Transfer(packet)
+    }
+}
+
+impl From<Header> for Packet {
+    fn from(header: Header) -> Packet {
+        Packet::OwnTransfer(header)
+    }
+}
 
 /// What the built-in transfer protocols send after a message's head.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -125,8 +157,8 @@ pub enum FlowPacket {
 }
 
 // Word 0: kind in bits 0-3, overtaking in 4, the sort of turn in 5-6, `Header::LABELLED` in 7, a request
-// for an acknowledgement in 8, the sequence number in 16-31, and a transfer or a count in 32-63.
-const KIND: u64 = 0xf;
+// for an acknowledgement in 8, `PIGGYBACK` in 9, the sequence number in 16-31, and a transfer or a count in 32-63.
+pub(crate) const KIND: u64 = 0xf;
 const MATCH: u64 = 0;
 const RNDV: u64 = 1;
 const RPUT: u64 = 2;
@@ -142,10 +174,48 @@ const TAKEN: u64 = 11;
 const GRANT: u64 = 12;
 const PROMOTE: u64 = 13;
 const CONNECT: u64 = 14;
+/// The kind of every packet that derives [`Wire`].
+pub(crate) const DERIVED: u64 = 15;
+/// Set in a derived packet of flow control's.
+const OF_FLOW_CONTROL: u64 = 0x10;
 const OVERTAKING: u64 = 0x10;
 const NUMBERED: u64 = 0x20;
 const PROMOTED: u64 = 0x40;
 const ACKNOWLEDGE: u64 = 0x100;
+/// Set if the last word is what flow control added.
+const PIGGYBACK: u64 = 0x200;
+/// A PUT has its length in so many bits of a word, and the receiver's transfer in the rest.
+const PUT_LEN_BITS: u32 = 40;
+
+/// Marks a header as flow control's, if its kind does not say so.
+pub(crate) fn of_flow_control(mut header: Header) -> Header {
+    if header.words[0] & KIND == DERIVED {
+        header.words[0] |= OF_FLOW_CONTROL;
+    }
+    header
+}
+
+/// Adds flow control's word to another layer's header, unless it is 0.
+pub(crate) fn with_piggyback(header: &Header, piggyback: u64) -> Header {
+    let mut header = *header;
+    if piggyback != 0 {
+        header.words[0] |= PIGGYBACK;
+        header.words[usize::from(header.len)] = piggyback;
+        header.len += 1;
+    }
+    header
+}
+
+/// A header as its layer wrote it, and the word that flow control added, or 0.
+pub(crate) fn split_piggyback(header: &Header) -> (Header, u64) {
+    let (mut header, mut piggyback) = (*header, 0);
+    if header.words[0] & PIGGYBACK != 0 && header.len > 1 {
+        header.words[0] &= !PIGGYBACK;
+        header.len -= 1;
+        piggyback = std::mem::take(&mut header.words[usize::from(header.len)]);
+    }
+    (header, piggyback)
+}
 
 #[inline]
 fn pair(low: u64, high: u32) -> u64 {
@@ -215,16 +285,17 @@ impl Head {
     }
 }
 
-impl<T: Wire, F: Wire> PacketOf<T, F> {
+impl Packet {
     /// The header that carries it.
     #[inline(always)]
     pub fn encode(&self) -> Header {
         match self {
-            PacketOf::Head(turn, head) => head.encode(*turn),
-            PacketOf::Cancel(turn, send) => Header::new([pair(CANCEL + turn.bits(), *send)]),
-            PacketOf::Promote => Header::new([PROMOTE]),
-            PacketOf::Transfer(packet) => packet.encode(),
-            PacketOf::Flow(packet) => packet.encode(),
+            Packet::Head(turn, head) => head.encode(*turn),
+            Packet::Cancel(turn, send) => Header::new([pair(CANCEL + turn.bits(), *send)]),
+            Packet::Promote => Header::new([PROMOTE]),
+            Packet::Transfer(packet) => packet.encode(),
+            Packet::Flow(packet) => packet.encode(),
+            Packet::OwnTransfer(header) | Packet::OwnFlow(header) => *header,
         }
     }
 
@@ -233,35 +304,39 @@ impl<T: Wire, F: Wire> PacketOf<T, F> {
     pub fn decode(header: &Header) -> Option<Self> {
         let [first, label, size, address, key, _] = header.words;
         let send = (first >> 32) as u32;
-        let head = |rendezvous| PacketOf::Head(Turn::of(first), Head::decode(first, label, rendezvous));
+        let head = |rendezvous| Packet::Head(Turn::of(first), Head::decode(first, label, rendezvous));
         let announce = |access| Some(head(Some(Announcement { send, size: message_bytes(size)?, access })));
         let (packet, words) = match first & KIND {
             MATCH => (head(None), 2),
             RNDV => (announce(Access::Copy)?, 3),
             RPUT => (announce(Access::Put)?, 3),
             RGET => (announce(Access::Get(Remote { address, key: Key(key) }))?, 5),
-            CANCEL => (PacketOf::Cancel(Turn::of(first), send), 1),
-            PROMOTE => (PacketOf::Promote, 1),
-            _ => match T::decode(header) {
-                Some(packet) => return Some(PacketOf::Transfer(packet)),
-                None => return F::decode(header).map(PacketOf::Flow),
+            CANCEL => (Packet::Cancel(Turn::of(first), send), 1),
+            PROMOTE => (Packet::Promote, 1),
+            DERIVED if first & OF_FLOW_CONTROL == 0 => return Some(Packet::OwnTransfer(*header)),
+            DERIVED => return Some(Packet::OwnFlow(*header)),
+            _ => match TransferPacket::decode(header) {
+                Some(packet) => return Some(Packet::Transfer(packet)),
+                None => return FlowPacket::decode(header).map(Packet::Flow),
             },
         };
         (header.len == words).then_some(packet)
     }
 
-    /// Its name in reports, which is ob1's where ob1 has one.
+    /// Its name in reports, which is ob1's where ob1 has one. A plug-in's is in
+    /// [`LinkProfile::describe_packet`](crate::profile::LinkProfile::describe_packet).
     pub fn name(&self) -> &'static str {
         match self {
-            PacketOf::Head(_, head) => match head.rendezvous.map(|announced| announced.access) {
+            Packet::Head(_, head) => match head.rendezvous.map(|announced| announced.access) {
                 None => "MATCH",
                 Some(Access::Copy | Access::Put) => "RNDV",
                 Some(Access::Get(_)) => "RGET",
             },
-            PacketOf::Cancel(..) => "CANCEL",
-            PacketOf::Promote => "PROMOTE",
-            PacketOf::Transfer(packet) => packet.name(),
-            PacketOf::Flow(packet) => packet.name(),
+            Packet::Cancel(..) => "CANCEL",
+            Packet::Promote => "PROMOTE",
+            Packet::Transfer(packet) => packet.name(),
+            Packet::Flow(packet) => packet.name(),
+            Packet::OwnTransfer(_) | Packet::OwnFlow(_) => "a plug-in's packet",
         }
     }
 }
@@ -275,7 +350,8 @@ impl Wire for TransferPacket {
             Self::Fragment { recv, offset } => Header::new([pair(FRAGMENT, recv), offset]),
             Self::FragmentAck { send } => Header::new([pair(FRAGMENT_ACK, send)]),
             Self::Put { send, recv, offset, len, into } => {
-                Header::new([pair(PUT, send), offset, len, into.address, into.key.0, recv.into()])
+                let len_and_recv = len + (u64::from(recv) << PUT_LEN_BITS);
+                Header::new([pair(PUT, send), offset, len_and_recv, into.address, into.key.0])
             }
             Self::Placed { recv, len } => Header::new([pair(PLACED, recv), len]),
             Self::Taken { send, len } => Header::new([pair(TAKEN, send), len]),
@@ -284,7 +360,7 @@ impl Wire for TransferPacket {
 
     #[inline(always)]
     fn decode(header: &Header) -> Option<Self> {
-        let [first, second, third, address, key, last] = header.words;
+        let [first, second, third, address, key, _] = header.words;
         let (id, bytes) = ((first >> 32) as u32, message_bytes(second)?);
         let (packet, words) = match first & KIND {
             CANCELLED => (Self::Cancelled { send: id }, 1),
@@ -292,8 +368,9 @@ impl Wire for TransferPacket {
             FRAGMENT => (Self::Fragment { recv: id, offset: bytes }, 2),
             FRAGMENT_ACK => (Self::FragmentAck { send: id }, 1),
             PUT => {
-                let (len, into) = (message_bytes(third)?, Remote { address, key: Key(key) });
-                (Self::Put { send: id, recv: last as u32, offset: bytes, len, into }, 6)
+                let (len, recv) =
+                    (message_bytes(third % (1 << PUT_LEN_BITS))?, (third >> PUT_LEN_BITS) as u32);
+                (Self::Put { send: id, recv, offset: bytes, len, into: Remote { address, key: Key(key) } }, 5)
             }
             PLACED => (Self::Placed { recv: id, len: bytes }, 2),
             TAKEN => (Self::Taken { send: id, len: bytes }, 2),

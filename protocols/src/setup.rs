@@ -16,6 +16,8 @@ pub struct Setup {
     spans_hosts: bool,
     shares_hosts: bool,
     policy: Option<PolicyFactory>,
+    /// Whether the stored form of a plug-in's state is compared with the state after each handler.
+    pub(crate) audits: bool,
 }
 
 /// The size below which [`Engine::send_at_once`](crate::Engine::send_at_once) applies. Such a send is eager whatever
@@ -24,6 +26,7 @@ fn at_once_below(profile: &Profile, via: Distance) -> u64 {
     let link = profile.link(via);
     let plain = profile.buffering == Buffering::Eager
         && (profile.singleton_buffering || via != Distance::Own)
+        && !link.has_plug_ins()
         && (link.rails, link.promote_after, link.window, link.connect_handshake) == (1, 0, 0, false);
     if plain { link.eager_below().min(profile.lent_from(link)).min(link.acknowledged_from()) } else { 0 }
 }
@@ -35,7 +38,16 @@ impl Setup {
         let per_host = if profile.ranks_per_host == 0 { ranks } else { profile.ranks_per_host.min(ranks) };
         let (spans_hosts, shares_hosts) = (ranks > per_host, per_host > 1);
         let at_once_below = Distance::ALL.map(|via| at_once_below(&profile, via));
-        Setup { profile, at_once_below, ranks, hosts: None, spans_hosts, shares_hosts, policy: None }
+        Setup {
+            profile,
+            at_once_below,
+            ranks,
+            hosts: None,
+            spans_hosts,
+            shares_hosts,
+            policy: None,
+            audits: true,
+        }
     }
 
     /// Places each rank on the host with that number instead. Panics unless there is one for each rank.
@@ -49,6 +61,18 @@ impl Setup {
     /// it picks a sender who is not waiting, unless it is [`guarded`](crate::guarded).
     pub fn with_policy(self, policy: impl Fn() -> Box<dyn Policy> + Send + Sync + 'static) -> Setup {
         Setup { policy: Some(Arc::new(policy)), ..self }
+    }
+
+    /// Spares the plug-ins the test that nothing is left out of their stored states, for a driver that is timed
+    /// and stores none.
+    pub fn without_audits(self) -> Setup {
+        Setup { audits: false, ..self }
+    }
+
+    /// Whether a link of the job has a protocol that is not the built-in one. Nothing may then be assumed of the
+    /// engine, and a driver takes its steps within [`contain`](crate::plugin::contain).
+    pub fn has_plug_ins(&self) -> bool {
+        Distance::ALL.into_iter().any(|via| self.has(via) && self.profile.link(via).has_plug_ins())
     }
 
     /// The profile.

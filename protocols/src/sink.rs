@@ -49,6 +49,18 @@ impl Span {
     pub fn part(self, offset: u64, len: u64) -> Span {
         Span { buffer: self.buffer, offset: self.offset + offset, len }
     }
+
+    /// This range in pieces of at most `size` bytes, which must not be 0, each with its offset into the range.
+    pub fn chunks(self, size: u64) -> impl Iterator<Item = (u64, Span)> {
+        let offsets = (0..self.len.div_ceil(size)).map(move |index| index * size);
+        offsets.map(move |offset| (offset, self.part(offset, size.min(self.len - offset))))
+    }
+
+    /// Whether all of another range lies in this one.
+    pub(crate) fn contains(self, other: Span) -> bool {
+        let room = other.offset.checked_sub(self.offset).and_then(|skipped| self.len.checked_sub(skipped));
+        self.buffer == other.buffer && room.is_some_and(|room| other.len <= room)
+    }
 }
 
 /// What gets and puts may do with registered memory. The greater includes the lesser.

@@ -38,7 +38,13 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::{Arc, atomic::AtomicBool};
 
-pub fn main() -> ExitCode {
+/// `refused` is why a protocol of the program's own could not be registered.
+pub fn main(refused: Option<InputError>, has_plug_ins: bool) -> ExitCode {
+    if let Some(error) = refused {
+        return exit_code(Err(error));
+    } else if has_plug_ins {
+        repeat::name_this_program();
+    }
     // With a handler, a write past `ulimit -f` is an error that can be cleaned up after, and not a death.
     let _ = flag::register(SIGXFSZ, Arc::default());
     let status = match Cli::from_arguments().command {

@@ -5,9 +5,17 @@ use super::{args, batch::Batch};
 use rendez::Figures;
 use rendez::checker::sim::Schedule;
 use rendez::model::shell;
-use std::{ffi::OsString, path::Path};
+use std::{ffi::OsString, path::Path, sync::OnceLock};
 
 const DENY_WARNINGS: &str = "--deny-warnings";
+
+/// This program as it was started, if `rendez` itself could not repeat what it does.
+static PROGRAM: OnceLock<Option<OsString>> = OnceLock::new();
+
+/// Makes every command start with this program, which has protocols that `rendez` lacks.
+pub fn name_this_program() {
+    PROGRAM.get_or_init(|| std::env::args_os().next());
+}
 
 pub fn check_flags(args: &args::Check) -> Vec<String> {
     let flags = [
@@ -55,7 +63,8 @@ pub fn command(
     point: &Point,
     own_flags: &[String],
 ) -> String {
-    let mut words: Vec<OsString> = vec!["rendez".into(), batch.command.into()];
+    let program = PROGRAM.get().cloned().flatten().unwrap_or_else(|| "rendez".into());
+    let mut words: Vec<OsString> = vec![program, batch.command.into()];
     // A program takes the place of the file, unless the file is its trace.
     if batch.program.is_empty() || batch.command == "replay" {
         words.push(unlike_an_option(file));

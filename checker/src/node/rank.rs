@@ -5,6 +5,7 @@ use super::{Extent, World};
 use rendez_model::monitor::{Monitor, NoticeSink};
 use rendez_model::{Event, Program, Rank, Request, Stop, Violation};
 use rendez_protocols::link::{Arrival, Remote};
+use rendez_protocols::plugin::contain;
 use rendez_protocols::profile::Distance;
 use rendez_protocols::{Engine, Fault, Halt, Input, Process, Rights, Setup, Span};
 use std::sync::Arc;
@@ -45,7 +46,24 @@ impl<P: Program, J> Node<P, J> {
     /// A rank at its start.
     pub fn new(rank: Rank, program: P, monitor: J, setup: &Arc<Setup>) -> Self {
         let process = Process { program, engine: Engine::new(rank, Arc::clone(setup)) };
-        Node { process, monitor, machine: Machine::new(rank, &setup.profile().faults) }
+        Node { process, monitor, machine: Machine::new(rank, setup) }
+    }
+
+    /// Takes a step, and reports as a violation what a user's protocol does wrong in it.
+    #[cold]
+    #[inline(never)]
+    fn contained<W: World, R>(
+        &mut self,
+        world: &mut W,
+        step: impl FnOnce(&mut Self, &mut W) -> R,
+    ) -> Option<R>
+    where
+        J: EventConsumer<W>,
+    {
+        self.machine.needs_containing = false;
+        let result = contain(|| step(self, world));
+        self.machine.needs_containing = true;
+        result.map_err(|fault| self.split(world).1.report(Err(fault))).ok()
     }
 
     #[inline]
@@ -65,6 +83,9 @@ impl<P: Program, J> Node<P, J> {
     where
         J: EventConsumer<W>,
     {
+        if self.machine.needs_containing {
+            return self.contained(world, |node, world| node.advance(world)).unwrap_or(Ok(()));
+        }
         let (process, mut sink) = self.split(world);
         let (property, site, reason) = match process.advance(&mut sink) {
             Ok(()) => return Ok(()),
@@ -84,6 +105,11 @@ impl<P: Program, J> Node<P, J> {
     where
         J: EventConsumer<W>,
     {
+        if self.machine.needs_containing {
+            return self
+                .contained(world, |node, world| node.handle(via, arrival, payload, world))
+                .unwrap_or(());
+        }
         let (process, mut sink) = self.split(world);
         sink.payload = payload;
         if let Arrival::Finished { peer, token } = arrival {
@@ -98,6 +124,9 @@ impl<P: Program, J> Node<P, J> {
     where
         J: EventConsumer<W>,
     {
+        if self.machine.needs_containing {
+            return self.contained(world, |node, world| node.retry(world)).unwrap_or(());
+        }
         let (process, mut sink) = self.split(world);
         let result = process.engine.retry(&mut sink);
         sink.report(result);
@@ -108,6 +137,9 @@ impl<P: Program, J> Node<P, J> {
     where
         J: EventConsumer<W>,
     {
+        if self.machine.needs_containing {
+            return self.contained(world, |node, world| node.apply(input, world)).unwrap_or(());
+        }
         let (process, mut sink) = self.split(world);
         let result = process.engine.apply(input, &mut sink);
         sink.report(result);

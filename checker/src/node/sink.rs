@@ -10,7 +10,7 @@ use rendez_model::{
 };
 use rendez_protocols::link::{Header, Key, Link, LinkError, Offer, Remote, Route, Sent, Token};
 use rendez_protocols::profile::{Distance, Faults};
-use rendez_protocols::{Buffer, Choice, Fault, Rights, Sink, Span, Step};
+use rendez_protocols::{Buffer, Choice, Fault, Rights, Setup, Sink, Span, Step};
 use std::ops::Range;
 
 /// What lies under a rank's engine: its memory, and how many more faults of each kind may be injected.
@@ -20,16 +20,26 @@ pub(crate) struct Machine {
     pub memory: Memory,
     /// The source location of the last call. It is read only within the step that made the call, so it is not stored.
     pub site: Site,
+    /// Whether a step runs a user's protocol, and is not yet within `Node::contained`.
+    pub needs_containing: bool,
     link_full: u32,
     failed_registration: u32,
     late_completion: bool,
 }
 
 impl Machine {
-    pub fn new(rank: Rank, faults: &Faults) -> Machine {
-        let &Faults { link_full, failed_registration, late_completion, .. } = faults;
+    pub fn new(rank: Rank, setup: &Setup) -> Machine {
+        let Faults { link_full, failed_registration, late_completion, .. } = setup.profile().faults;
         let (memory, site) = Default::default();
-        Machine { rank, memory, site, link_full, failed_registration, late_completion }
+        Machine {
+            rank,
+            memory,
+            site,
+            needs_containing: setup.has_plug_ins(),
+            link_full,
+            failed_registration,
+            late_completion,
+        }
     }
 }
 

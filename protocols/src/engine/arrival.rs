@@ -4,12 +4,11 @@ use super::peers::Peer;
 use super::{Engine, Fault};
 use crate::link::Header;
 use crate::matching::Message;
-use crate::packet::{Head, Packet, TransferId, Turn};
-use crate::peer::flow::{Flow, FlowControl};
+use crate::packet::{self, Head, Packet, TransferId, Turn};
 use crate::peer::layer::ProtocolError;
+use crate::peer::plugged::FlowSlot;
 use crate::peer::sequence::Resequencer;
 use crate::peer::table::PeerId;
-use crate::peer::transfer::Transfer;
 use crate::profile::{Distance, LinkProfile};
 use crate::{Sink, Step};
 use rendez_model::{Envelope, Rank, Request};
@@ -36,13 +35,14 @@ impl<H> Ordered<H> {
     }
 }
 
-/// The fault of a packet that its layer's state does not allow, or that is no layer's.
-#[cold]
-fn misfit(header: &Header, from: Rank) -> Fault {
-    Fault::protocol_error(Packet::decode(header).map_or("a header", |packet| packet.name()), from)
-}
-
 impl<H> Engine<H> {
+    /// The fault of a packet that its layer's state does not allow, or that is no layer's.
+    #[cold]
+    fn misfit(&self, (via, from): (Distance, Rank), header: &Header) -> Fault {
+        let packet = self.setup.profile().link(via).describe_packet(header);
+        Fault::protocol_error(packet.map_or("a header", |packet| packet.name), from)
+    }
+
     /// Handles any packet but a whole message that the oldest posted receive accepts.
     #[inline(never)]
     pub(super) fn on_packet(
@@ -53,29 +53,68 @@ impl<H> Engine<H> {
         offer: Option<u32>,
         sink: &mut impl Sink<Held = H>,
     ) -> Result<(), Fault> {
-        let peer = self.peers.find(from, || via);
-        let misfit = |ProtocolError| misfit(header, from);
-        match Packet::decode(header).ok_or(ProtocolError).map_err(misfit)? {
-            Packet::Head(turn, head) => self.on_head(peer, turn, head, len, offer.map(Request), sink)?,
-            Packet::Cancel(turn, send) => self.in_turn(peer, turn, Ordered::Cancel(from, send), sink)?,
-            Packet::Promote => {
+        let (peer, stripped) = (self.peer_on(via, from), &mut None);
+        let header = match self.peers[peer].channel.flow.plug_in {
+            None => header,
+            Some(_) => stripped.insert(self.take_piggyback(peer, header)?),
+        };
+        let misfit = |engine: &Self| Err(engine.misfit((via, from), header));
+        let fits = match Packet::decode(header) {
+            Some(Packet::Head(turn, head)) => {
+                Ok(self.on_head(peer, turn, head, len, offer.map(Request), sink)?)
+            }
+            Some(Packet::Cancel(turn, send)) => {
+                Ok(self.in_turn(peer, turn, Ordered::Cancel(from, send), sink)?)
+            }
+            Some(Packet::Promote) => {
                 self.peers[peer].resequencer.on_promote();
-                self.admit_ready(peer, sink)?;
+                Ok(self.admit_ready(peer, sink)?)
             }
-            Packet::Transfer(packet) => self
-                .with_peer(peer, sink, |transfer, cx| transfer.on_packet(packet, len, cx))
-                .map_err(misfit)?,
-            Packet::Flow(packet) => {
-                self.with_peer(peer, sink, |transfer, cx| cx.on_flow_packet(packet, transfer))
-                    .map_err(misfit)?;
-                return self.after_step(sink);
+            Some(Packet::Transfer(packet)) => {
+                self.with_peer(peer, sink, |transfer, cx| transfer.on_packet(header, Some(packet), len, cx))
             }
+            Some(Packet::OwnTransfer(_)) => self.on_own_packet(peer, header, len, sink),
+            Some(Packet::Flow(_) | Packet::OwnFlow(_)) => {
+                let fits = self.with_peer(peer, sink, |transfer, cx| cx.on_flow_packet(header, transfer));
+                return if fits.is_ok() { self.after_step(sink) } else { misfit(self) };
+            }
+            None => Err(ProtocolError),
+        };
+        if fits.is_err() {
+            return misfit(self);
         }
         let link = self.setup.profile().link(via);
-        if Flow::counts_packets(link) && self.peers[peer].channel.flow.on_handled(link) {
+        if FlowSlot::counts_packets(link) && self.peers[peer].channel.flow.on_handled(link) {
             self.send_flow_packets(peer, sink);
         }
         self.after_step(sink)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn on_own_packet(
+        &mut self,
+        peer: PeerId,
+        header: &Header,
+        len: u64,
+        sink: &mut impl Sink<Held = H>,
+    ) -> Result<(), ProtocolError> {
+        self.with_peer(peer, sink, |transfer, cx| transfer.on_packet(header, None, len, cx))
+    }
+
+    /// Gives a user's flow control the word that the peer's added to a header, and returns the rest.
+    #[cold]
+    #[inline(never)]
+    fn take_piggyback(&mut self, peer: PeerId, header: &Header) -> Result<Header, Fault> {
+        let ((header, piggyback), channel) = (packet::split_piggyback(header), &mut self.peers[peer].channel);
+        if let (Some(flow), 1..) = (&mut channel.flow.plug_in, piggyback) {
+            flow.on_piggyback(self.setup.profile().link(channel.via), piggyback).map_err(
+                |ProtocolError| {
+                    Fault::protocol_error(&format!("flow control's piggyback of {piggyback}"), channel.rank)
+                },
+            )?;
+        }
+        Ok(header)
     }
 
     #[inline(always)]

@@ -105,7 +105,18 @@ impl<H> Engine<H> {
             sink.copy(Span::start_of(Buffer::User(request), size), data);
         }
         self.requests.complete(request, Status::default(), sink);
-        self.send(&Send { owner: Owner::Buffered(id), to, comm, tag, data, early: Early::IfEager }, sink)
+        self.send(
+            &Send {
+                owner: Owner::Buffered(id),
+                to,
+                comm,
+                tag,
+                data,
+                early: Early::IfEager,
+                overtaking: false,
+            },
+            sink,
+        )
     }
 
     /// The send of a copy has ended.

@@ -290,7 +290,10 @@ impl<H> Engine<H> {
                 Step::Send { to, from } => {
                     let to = self.collectives.part_started(id, to);
                     self.check_call(Some(to), Comm(0), from.len)?;
-                    self.send(&Send { owner, to, comm, tag, data: span(from), early }, sink)?;
+                    self.send(
+                        &Send { owner, to, comm, tag, data: span(from), early, overtaking: false },
+                        sink,
+                    )?;
                 }
                 Step::Receive { from, into } => {
                     let pattern = Pattern {

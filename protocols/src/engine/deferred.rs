@@ -3,7 +3,6 @@
 use super::requests::Phase;
 use super::{Engine, Fault};
 use crate::Sink;
-use crate::peer::transfer::Transfer;
 use crate::profile::{Buffering, Collectives};
 use rendez_model::{Rank, Request, Source};
 use serde::{Deserialize, Serialize};

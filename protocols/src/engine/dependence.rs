@@ -4,7 +4,6 @@ use super::Engine;
 use super::calls::Current;
 use super::requests::Phase;
 use crate::matching::Owner;
-use crate::peer::transfer::Transfer;
 use rendez_model::{Quorum, Rank, Source};
 
 /// Which packets from different peers are dependent: handling them in another order can have another effect.

@@ -14,17 +14,19 @@ mod receive;
 mod requests;
 mod send;
 mod stored;
+mod timers;
 
 pub use calls::{Outside, Polls, SuspendedCall};
 pub use collective::OneStepCollective;
 pub use deferred::Input;
 pub use dependence::DependentPackets;
+pub use timers::Timer;
 
 use crate::link::{Arrival, Header};
 use crate::matching::{Matcher, Message, Owner};
 use crate::packet::Head;
-use crate::peer::flow::{Flow, FlowControl};
-use crate::peer::transfer::Transfer;
+use crate::peer::PlugInState;
+use crate::peer::plugged::FlowSlot;
 use crate::profile::Distance;
 use crate::registration::Registrations;
 use crate::{Setup, Sink};
@@ -96,6 +98,8 @@ pub struct Engine<H> {
     setup: Arc<Setup>,
     /// Whether receives are offered to the link between hosts.
     offloads: bool,
+    /// Whether anything but matching hears of a posted receive: that link, or a user's transfer protocol.
+    reports_receives: bool,
     /// Whether [`Engine::handle`] may take its fast path: the engine makes every match itself as the message
     /// arrives, and flow control counts no packets.
     has_fast_path: bool,
@@ -127,10 +131,12 @@ impl<H> Engine<H> {
     pub fn new(rank: Rank, setup: Arc<Setup>) -> Self {
         let matcher = Matcher::new(setup.policy());
         let offloads = setup.profile().remote.offload && setup.has(Distance::Remote) && !matcher.defers;
-        let windowed = Distance::ALL.into_iter().any(|via| Flow::counts_packets(setup.profile().link(via)));
+        let windowed =
+            Distance::ALL.into_iter().any(|via| FlowSlot::counts_packets(setup.profile().link(via)));
         Engine {
             rank,
             offloads,
+            reports_receives: offloads || setup.has_plug_ins(),
             has_fast_path: !(matcher.defers || offloads || windowed),
             current: calls::Current::Unstarted,
             polling: false,
@@ -226,6 +232,13 @@ impl<H> Engine<H> {
         let ordered = early.chain(&mut self.stalled).filter_map(arrival::Ordered::message_mut);
         let messages = self.matcher.unexpected.items_mut().chain(self.claimed.values_mut()).chain(ordered);
         messages.filter_map(|message| message.held.as_mut()).for_each(&mut visit);
+    }
+
+    /// The states of the users' protocols, by peer, but for those that are as they were before any traffic.
+    pub fn describe_plug_ins(&self) -> Vec<PlugInState> {
+        let mut states: Vec<PlugInState> = self.peers.iter().flat_map(Peer::plug_in_states).collect();
+        states.sort_by_key(|state| state.peer);
+        states
     }
 
     /// How long the engine's queues are. This visits every peer and request.

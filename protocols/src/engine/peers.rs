@@ -4,13 +4,13 @@ use super::arrival::Ordered;
 use super::{Engine, Fault};
 use crate::Sink;
 use crate::link::Token;
-use crate::packet::TransferPacket;
+use crate::matching::Owner;
 use crate::peer::context::Context;
-use crate::peer::flow::Flow;
 use crate::peer::layer::{ProtocolError, debug_assert_holds};
 use crate::peer::outbox::Accepted;
+use crate::peer::plugged::TransferSlot;
 use crate::peer::table::PeerId;
-use crate::peer::transfer::{Completion, Transfer, Transfers};
+use crate::peer::transfer::Completion;
 use crate::profile::Distance;
 use rendez_model::Rank;
 use smallvec::SmallVec;
@@ -27,7 +27,13 @@ impl<H> Engine<H> {
 
     #[inline(never)]
     fn another_peer(&mut self, rank: Rank) -> PeerId {
-        self.peers.find(rank, || self.setup.distance(self.rank, rank))
+        self.peers.find(rank, || Peer::new(rank, self.setup.distance(self.rank, rank), &self.setup))
+    }
+
+    /// The peer from whose link something has come.
+    #[inline(always)]
+    pub(super) fn peer_on(&mut self, via: Distance, rank: Rank) -> PeerId {
+        self.peers.find(rank, || Peer::new(rank, via, &self.setup))
     }
 
     /// Takes one step of a peer's layers, and then acts on what they completed.
@@ -36,7 +42,7 @@ impl<H> Engine<H> {
         &mut self,
         peer: PeerId,
         sink: &mut S,
-        step: impl FnOnce(&mut Transfers, &mut Context<'_, TransferPacket, Flow, S>) -> R,
+        step: impl FnOnce(&mut TransferSlot, &mut Context<'_, S>) -> R,
     ) -> R {
         self.with_peer_then(peer, sink, step, |_, _| {})
     }
@@ -47,7 +53,7 @@ impl<H> Engine<H> {
         &mut self,
         peer: PeerId,
         sink: &mut S,
-        step: impl FnOnce(&mut Transfers, &mut Context<'_, TransferPacket, Flow, S>) -> R,
+        step: impl FnOnce(&mut TransferSlot, &mut Context<'_, S>) -> R,
         note: impl FnOnce(&mut Self, &R),
     ) -> R {
         let (Peer { transfer, channel, .. }, profile) = (&mut self.peers[peer], self.setup.profile());
@@ -66,7 +72,10 @@ impl<H> Engine<H> {
             just_refused: false,
         };
         let result = step(transfer, &mut cx);
-        debug_assert_holds(|| cx.channel.check_quickly(cx.link, cx.refused.contains(&cx.channel.rank)));
+        if cx.channel.flow.plug_in.is_some() {
+            cx.settle(transfer);
+        }
+        debug_assert_holds(|| cx.channel.check_quickly(cx.link, cx.is_refused()));
         note(self, &result);
         if !completions.is_empty() {
             self.on_completions(&completions, sink);
@@ -81,6 +90,9 @@ impl<H> Engine<H> {
     #[inline(never)]
     fn on_completions(&mut self, completions: &[Completion], sink: &mut impl Sink<Held = H>) {
         for &Completion { owner, status } in completions {
+            if let (true, Owner::Request(request)) = (status.cancelled, owner) {
+                self.withdraw_receive(request, sink);
+            }
             self.finish(owner, status, sink);
         }
     }
@@ -99,7 +111,7 @@ impl<H> Engine<H> {
         token: Token,
         sink: &mut impl Sink<Held = H>,
     ) -> Result<(), Fault> {
-        let peer = self.peers.find(rank, || via);
+        let peer = self.peer_on(via, rank);
         self.with_peer(peer, sink, |transfer, cx| {
             transfer.on_finished(Accepted::from_token(token).ok_or(ProtocolError)?, cx)
         })

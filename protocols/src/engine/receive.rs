@@ -4,11 +4,10 @@ use super::arrival::Ordered;
 use super::calls::choose;
 use super::requests::Phase;
 use super::{Engine, Fault, emit};
-use crate::matching::{Handle, Message, Owner, Receive, Seeker};
+use crate::matching::{Handle, Message, Owner, Receive, Seeker, accepts, overlap};
 use crate::packet::{self, TransferId};
-use crate::peer::flow::FlowControl;
 use crate::peer::table::PeerId;
-use crate::peer::transfer::{Matched, Transfer};
+use crate::peer::transfer::{Matched, Posted};
 use crate::profile::Distance;
 use crate::{Buffer, Choice, Sink, Span, Step};
 use rendez_model::{Comm, Envelope, Event, Pattern, Rank, RecvCall, Request, Source, Status};
@@ -66,10 +65,37 @@ impl<H> Engine<H> {
         let handle = self.matcher.posted.push(Receive { owner, pattern, into, overtaking });
         if let Owner::Request(request) = owner {
             self.requests.set(request, Phase::Posted(handle));
-            if self.is_offered(&pattern) {
-                sink.offer(packet::offer(request, &pattern));
+            if self.reports_receives {
+                self.report_receive(request, handle, sink);
             }
         }
+    }
+
+    /// Offers a new posted receive to the link that matches, or tells its sender's transfer protocol of it.
+    #[inline(never)]
+    fn report_receive(&mut self, request: Request, handle: Handle, sink: &mut impl Sink<Held = H>) {
+        let Receive { owner, pattern, into, overtaking } = *self.matcher.posted.get(handle);
+        if self.is_offered(&pattern) {
+            sink.offer(packet::offer(request, &pattern));
+        } else if let Some(peer) = self.peer_with_own_transfer(pattern.from) {
+            let has_rival = overtaking || self.has_rival(handle, &pattern);
+            let posted = Posted { owner, comm: pattern.comm, tag: pattern.tag, into, has_rival };
+            self.with_peer(peer, sink, |transfer, cx| transfer.on_posted(posted, cx));
+        }
+    }
+
+    /// Whether an earlier receive could take a posted receive's message, or a message for it has already arrived.
+    fn has_rival(&self, posted: Handle, pattern: &Pattern) -> bool {
+        let mut earlier = self.matcher.posted.iter().take_while(|&(other, _)| other != posted);
+        let waiting = self.matcher.unexpected.iter().map(|(_, message)| message);
+        earlier.any(|(_, other)| overlap(&other.pattern, pattern))
+            || waiting.chain(self.claimed.values()).any(|message| accepts(pattern, &message.envelope))
+    }
+
+    /// The peer that a receive names, if its transfer protocol is a user's.
+    fn peer_with_own_transfer(&mut self, from: Source) -> Option<PeerId> {
+        let (Source::Rank(rank), true) = (from, self.reports_receives) else { return None };
+        Some(self.peer(rank)).filter(|&peer| self.peers[peer].transfer.plug_in.is_some())
     }
 
     /// Gives a new receive a waiting message, if it may take one now.
@@ -254,12 +280,18 @@ impl<H> Engine<H> {
             };
             self.answer(peer, Matched { owner, envelope, announcement, into, placed: first.len }, sink);
         } else {
-            let channel = &mut self.peers[peer].channel;
-            if channel.flow.on_eager_consumed(self.setup.profile().link(channel.via), carried) {
-                self.send_flow_packets(peer, sink);
+            let state = &mut self.peers[peer];
+            if !state.consumes_at_once(self.setup.profile().link(state.channel.via), carried) {
+                self.on_eager_match(peer, owner, carried, sink);
             }
             self.finish(owner, Status { message: Some(envelope), ..Status::default() }, sink);
         }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn on_eager_match(&mut self, peer: PeerId, owner: Owner, size: u64, sink: &mut impl Sink<Held = H>) {
+        self.with_peer(peer, sink, |transfer, cx| cx.on_eager_match(owner, size, transfer));
     }
 
     #[inline(never)]
@@ -273,10 +305,20 @@ impl<H> Engine<H> {
         posted: Handle,
         sink: &mut impl Sink<Held = H>,
     ) {
-        if self.reclaim(posted, sink) {
+        if let Some(peer) = self.peer_with_own_transfer(self.matcher.posted.get(posted).pattern.from) {
+            self.with_peer(peer, sink, |transfer, cx| transfer.cancel_receive(Owner::Request(request), cx));
+        } else if self.reclaim(posted, sink) {
+            self.withdraw_receive(request, sink);
+            self.requests.complete(request, Status { cancelled: true, ..Status::default() }, sink);
+        }
+    }
+
+    /// Takes a cancelled request out of the queue of posted receives, if it is there.
+    #[cold]
+    pub(super) fn withdraw_receive(&mut self, request: Request, sink: &mut impl Sink<Held = H>) {
+        if let Phase::Posted(posted) = self.requests.phase(request) {
             sink.step(Step::Cancelled);
             self.matcher.posted.remove(posted);
-            self.requests.complete(request, Status { cancelled: true, ..Status::default() }, sink);
         }
     }
 

@@ -5,10 +5,9 @@ use super::{Engine, Fault};
 use crate::link::{Header, Route, Sent};
 use crate::matching::Owner;
 use crate::packet::{Head, TransferId, Turn};
-use crate::peer::flow::FlowControl;
 use crate::peer::outbox::TRANSFERS_MAX;
+use crate::peer::transfer::Started;
 pub(super) use crate::peer::transfer::{Early, Send};
-use crate::peer::transfer::{Started, TooManySends, Transfer};
 use crate::profile::{Buffering, CancelSend, Distance};
 use crate::{Buffer, Choice, Sink, Span, Step};
 use rendez_model::{Comm, Group, Mode, Rank, SendCall, Status, Tag};
@@ -33,7 +32,10 @@ impl<H> Engine<H> {
             (_, Buffering::Any) => Early::IfReleased,
         };
         let data = Span::start_of(Buffer::User(request), size);
-        self.send(&Send { owner: Owner::Request(request), to, comm, tag, data, early }, sink)
+        self.send(
+            &Send { owner: Owner::Request(request), to, comm, tag, data, early, overtaking: false },
+            sink,
+        )
     }
 
     /// Makes a standard send that needs no record, if this is one: `transmit` gives its packet to the link,
@@ -66,21 +68,23 @@ impl<H> Engine<H> {
         let peer = self.peer(to);
         let channel = &mut self.peers[peer].channel;
         let link = self.setup.profile().link(channel.via);
-        let plain = size < self.setup.at_once_below[channel.via as usize];
-        if !(plain && channel.outbox.is_empty() && channel.flow.has_credit(link, size)) {
+        let via = channel.via;
+        if size >= self.setup.at_once_below[via as usize] {
             return None;
         }
         let head = Head { comm, tag, overtaking: false, acknowledge: None, rendezvous: None };
-        let sent = transmit(channel.via, Route { peer: to, lane: 0 }, &head.encode(Turn::Now));
-        if sent == Sent::Done {
-            channel.flow.on_eager_sent(link, size);
-        }
-        Some(sent)
+        channel.send_at_once(
+            link,
+            size,
+            #[inline(always)]
+            || transmit(via, Route { peer: to, lane: 0 }, &head.encode(Turn::Now)),
+        )
     }
 
+    /// Starts a send, whose `overtaking` it works out itself.
     #[inline(always)]
     pub(super) fn send(&mut self, send: &Send, sink: &mut impl Sink<Held = H>) -> Result<(), Fault> {
-        let &Send { owner, to, comm, tag, data, early } = send;
+        let &Send { owner, to, comm, tag, data, early, .. } = send;
         let tried = match early {
             Early::IfEager => self.transmit_at_once(
                 (to, comm, tag, data.len),
@@ -90,7 +94,11 @@ impl<H> Engine<H> {
             _ => None,
         };
         if tried != Some(Sent::Done) {
-            return self.start_transfer(Send { owner, to, comm, tag, data, early }, tried.is_some(), sink);
+            return self.start_transfer(
+                Send { owner, to, comm, tag, data, early, overtaking: false },
+                tried.is_some(),
+                sink,
+            );
         }
         sink.step(Step::Eager);
         self.finish(owner, Status::default(), sink);
@@ -108,7 +116,8 @@ impl<H> Engine<H> {
         if send.to == self.rank && self.buffers_nothing_in(send.comm) && send.early == Early::IfEager {
             send.early = Early::Never;
         }
-        let (peer, overtaking) = (self.peer(send.to), self.overtakes(send.comm));
+        send.overtaking = self.overtakes(send.comm);
+        let peer = self.peer(send.to);
         let started = self.with_peer_then(
             peer,
             sink,
@@ -117,18 +126,18 @@ impl<H> Engine<H> {
                     cx.on_refused();
                     cx.just_refused = true;
                 }
-                transfer.start_send(&send, overtaking, cx)
+                transfer.start_send(&send, cx)
             },
             |engine, started| {
-                if let (Ok(Started::Transfer(id)), Owner::Request(request)) = (started, send.owner) {
+                if let (Started::Transfer(id), Owner::Request(request)) = (started, send.owner) {
                     engine.requests.set(request, Phase::Sending(send.to, *id));
                 }
             },
         );
         match started {
-            Ok(Started::Complete) => self.finish(send.owner, Status::default(), sink),
-            Ok(Started::Transfer(_)) => {}
-            Err(TooManySends) => {
+            Started::Complete => self.finish(send.owner, Status::default(), sink),
+            Started::Transfer(_) => {}
+            Started::TooMany => {
                 return Err(Fault::usage(format!(
                     "over {TRANSFERS_MAX} sends to rank {} are unfinished",
                     send.to

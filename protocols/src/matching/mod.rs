@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use smallvec::SmallVec;
 
 /// Whom a send or a receive reports to when it ends.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Owner {
     /// The program.
     Request(Request),
@@ -74,10 +74,17 @@ fn patterns_for(&Envelope { source, comm, tag, .. }: &Envelope) -> [Pattern; 4] 
 }
 
 #[inline(always)]
-fn accepts(pattern: &Pattern, message: &Envelope) -> bool {
+pub(crate) fn accepts(pattern: &Pattern, message: &Envelope) -> bool {
     pattern.comm == message.comm
         && pattern.tag.is_none_or(|tag| tag == message.tag)
         && (pattern.from == Source::Any || pattern.from == Source::Rank(message.source))
+}
+
+/// Whether some message is accepted by both patterns.
+pub(crate) fn overlap(a: &Pattern, b: &Pattern) -> bool {
+    a.comm == b.comm
+        && a.tag.zip(b.tag).is_none_or(|(a, b)| a == b)
+        && (a.from == b.from || a.from == Source::Any || b.from == Source::Any)
 }
 
 /// A receive or a probe that looks among the waiting messages.

@@ -6,24 +6,54 @@
 //! ends that.
 
 use super::layer::{Invariants, Layer, ProtocolError, require};
-use crate::Step;
 use crate::packet::{FlowPacket, Wire};
 use crate::profile::LinkProfile;
-use rendez_model::{Reader, State, Writer};
-use serde::{Deserialize, Serialize};
+use rendez_derive::State;
 
 /// A scheme of flow control between this rank and one peer, in both directions.
 ///
-/// It sends nothing itself. A handler that returns `true` has made a packet [due](FlowControl::due). Such a packet
-/// is not subject to flow control, and passes every parked order, which may be waiting for its answer.
+/// It sends nothing itself, but says which packet is [due](FlowControl::due). Such a packet is not subject to flow
+/// control, and passes every parked order, which may be waiting for its answer. Only `may_send`, `on_packet`, `due`
+/// and `on_sent` are required.
 pub trait FlowControl: Layer {
     /// What the two ends tell each other.
     type Packet: Wire;
 
-    /// Whether [`on_handled`](FlowControl::on_handled) must be called on this link.
-    fn counts_packets(link: &LinkProfile) -> bool;
+    /// Whether another layer's packet may leave now. If not, it is parked until the answer changes.
+    fn may_send(&self, link: &LinkProfile) -> bool;
 
-    /// Whether a message of this size may go eagerly.
+    /// A packet was parked because of that answer. This may be said more than once of one packet.
+    fn on_held_back(&mut self, _link: &LinkProfile) {}
+
+    /// A word to add to another layer's packet that is about to leave; 0 adds nothing.
+    fn piggyback(&self, _link: &LinkProfile) -> u64 {
+        0
+    }
+
+    /// The link accepted another layer's packet, with that word.
+    fn on_transmitted(&mut self, _link: &LinkProfile, _piggyback: u64) {}
+
+    /// Another layer's packet has arrived with a word other than 0, and is about to be handled.
+    fn on_piggyback(&mut self, _link: &LinkProfile, _piggyback: u64) -> Result<(), ProtocolError> {
+        Err(ProtocolError)
+    }
+
+    /// This rank has handled another layer's packet from the peer.
+    fn on_handled(&mut self, _link: &LinkProfile) {}
+
+    /// The packet that the scheme wants sent now. It is asked after every step, until it has none.
+    fn due(&self, link: &LinkProfile) -> Option<Self::Packet>;
+
+    /// The link accepted the packet that was due.
+    fn on_sent(&mut self, link: &LinkProfile, packet: Self::Packet);
+
+    /// One of the scheme's own packets arrived.
+    fn on_packet(&mut self, link: &LinkProfile, packet: Self::Packet) -> Result<(), ProtocolError>;
+
+    /// The [timer](Layer::timer) has run out.
+    fn on_timer(&mut self, _link: &LinkProfile) {}
+
+    /// Whether a message of this size may go eagerly. If not, it goes by rendezvous.
     fn has_credit(&self, _link: &LinkProfile, _size: u64) -> bool {
         true
     }
@@ -31,37 +61,12 @@ pub trait FlowControl: Layer {
     /// This rank sends a message eagerly.
     fn on_eager_sent(&mut self, _link: &LinkProfile, _size: u64) {}
 
-    /// An eager message from the peer has left this rank's buffers.
-    fn on_eager_consumed(&mut self, _link: &LinkProfile, _size: u64) -> bool {
-        false
-    }
-
-    /// Why no packet may leave now, if none may. The scheme must then be waiting for one of its own packets.
-    fn holds_back(&self, link: &LinkProfile) -> Option<Step>;
-
-    /// A packet was held back.
-    fn on_held_back(&mut self, _link: &LinkProfile) -> bool {
-        false
-    }
-
-    /// The link accepted another layer's packet.
-    fn on_transmitted(&mut self, link: &LinkProfile);
-
-    /// This rank handled another layer's packet from the peer.
-    fn on_handled(&mut self, link: &LinkProfile) -> bool;
-
-    /// One of the scheme's own packets arrived. Parked orders are tried again afterwards.
-    fn on_packet(&mut self, link: &LinkProfile, packet: Self::Packet) -> Result<bool, ProtocolError>;
-
-    /// The packet that the scheme wants sent now.
-    fn due(&self, link: &LinkProfile) -> Option<Self::Packet>;
-
-    /// The link accepted the packet that was due. Returns the step to report.
-    fn on_sent(&mut self, packet: Self::Packet) -> Option<Step>;
+    /// An eager message from the peer has been received, and so has left this rank's buffers.
+    fn on_eager_consumed(&mut self, _link: &LinkProfile, _size: u64) {}
 }
 
 /// The built-in flow control. It stays in its initial state where the profile asks for none.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, State)]
 pub struct Flow {
     /// What this rank sent, and the peer has not yet granted back.
     spent_bytes: u64,
@@ -73,7 +78,7 @@ pub struct Flow {
 }
 
 /// Each end sends one CONNECT, whichever starts, and may send other packets once it has the other's.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, State)]
 enum Connection {
     #[default]
     Closed,
@@ -93,25 +98,25 @@ fn credit_for(link: &LinkProfile, size: u64) -> u64 {
 }
 
 impl Flow {
+    /// Whether a connection has been asked for, and is not open yet.
+    pub(crate) fn is_connecting(&self) -> bool {
+        !matches!(self.connection, Connection::Closed | Connection::Open)
+    }
+
     #[inline(always)]
-    fn owes_many_bytes(&self, link: &LinkProfile) -> bool {
+    pub(crate) fn owes_many_bytes(&self, link: &LinkProfile) -> bool {
         self.owed_bytes > link.credits / 2
     }
 
     /// Credit is returned once over half of either limit is owed.
     #[inline(always)]
-    fn owes_grant(&self, link: &LinkProfile) -> bool {
+    pub(crate) fn owes_grant(&self, link: &LinkProfile) -> bool {
         self.owes_many_bytes(link) || self.owed_packets > link.window / 2
     }
 }
 
 impl FlowControl for Flow {
     type Packet = FlowPacket;
-
-    #[inline(always)]
-    fn counts_packets(link: &LinkProfile) -> bool {
-        link.window != 0
-    }
 
     #[inline(always)]
     fn has_credit(&self, link: &LinkProfile, size: u64) -> bool {
@@ -124,56 +129,45 @@ impl FlowControl for Flow {
     }
 
     #[inline(always)]
-    fn on_eager_consumed(&mut self, link: &LinkProfile, size: u64) -> bool {
+    fn on_eager_consumed(&mut self, link: &LinkProfile, size: u64) {
         self.owed_bytes += credit_for(link, size);
-        self.owes_many_bytes(link)
     }
 
     #[inline(always)]
-    fn holds_back(&self, link: &LinkProfile) -> Option<Step> {
-        if link.connect_handshake && self.connection != Connection::Open {
-            Some(Step::Connecting)
-        } else {
-            (link.window != 0 && self.spent_packets >= link.window).then_some(Step::WindowClosed)
-        }
+    fn may_send(&self, link: &LinkProfile) -> bool {
+        (!link.connect_handshake || self.connection == Connection::Open)
+            && (link.window == 0 || self.spent_packets < link.window)
     }
 
-    fn on_held_back(&mut self, link: &LinkProfile) -> bool {
-        let first = link.connect_handshake && self.connection == Connection::Closed;
-        if first {
+    fn on_held_back(&mut self, link: &LinkProfile) {
+        if link.connect_handshake && self.connection == Connection::Closed {
             self.connection = Connection::Wanted;
         }
-        first
     }
 
     #[inline(always)]
-    fn on_transmitted(&mut self, link: &LinkProfile) {
+    fn on_transmitted(&mut self, link: &LinkProfile, _: u64) {
         self.spent_packets += u32::from(link.window != 0);
     }
 
     #[inline(always)]
-    fn on_handled(&mut self, link: &LinkProfile) -> bool {
-        self.owed_packets += 1;
-        self.owes_grant(link)
+    fn on_handled(&mut self, link: &LinkProfile) {
+        self.owed_packets += u32::from(link.window != 0);
     }
 
-    fn on_packet(&mut self, link: &LinkProfile, packet: FlowPacket) -> Result<bool, ProtocolError> {
+    fn on_packet(&mut self, link: &LinkProfile, packet: FlowPacket) -> Result<(), ProtocolError> {
         match (packet, self.connection) {
             (FlowPacket::Grant { bytes, packets }, _) => {
                 self.spent_bytes = self.spent_bytes.checked_sub(bytes).ok_or(ProtocolError)?;
                 self.spent_packets = self.spent_packets.checked_sub(packets).ok_or(ProtocolError)?;
-                Ok(false)
             }
             (FlowPacket::Connect, Connection::Closed | Connection::Wanted) if link.connect_handshake => {
                 self.connection = Connection::Accepting;
-                Ok(true)
             }
-            (FlowPacket::Connect, Connection::Requested) => {
-                self.connection = Connection::Open;
-                Ok(false)
-            }
-            (FlowPacket::Connect, _) => Err(ProtocolError),
+            (FlowPacket::Connect, Connection::Requested) => self.connection = Connection::Open,
+            (FlowPacket::Connect, _) => return Err(ProtocolError),
         }
+        Ok(())
     }
 
     #[inline]
@@ -186,27 +180,18 @@ impl FlowControl for Flow {
     }
 
     #[inline]
-    fn on_sent(&mut self, packet: FlowPacket) -> Option<Step> {
+    fn on_sent(&mut self, _: &LinkProfile, packet: FlowPacket) {
         match packet {
-            FlowPacket::Grant { .. } => {
-                (self.owed_bytes, self.owed_packets) = (0, 0);
-                Some(Step::Grant)
-            }
+            FlowPacket::Grant { .. } => (self.owed_bytes, self.owed_packets) = (0, 0),
             FlowPacket::Connect => {
                 let answers = self.connection == Connection::Accepting;
                 self.connection = if answers { Connection::Open } else { Connection::Requested };
-                None
             }
         }
     }
 }
 
 impl Layer for Flow {
-    #[inline]
-    fn is_initial(&self) -> bool {
-        *self == Flow::default()
-    }
-
     #[inline]
     fn check(&self, link: &LinkProfile) -> Invariants {
         require(self.spent_packets <= link.window, "no more packets are in flight than the window allows")?;
@@ -224,15 +209,5 @@ impl Layer for Flow {
         } else {
             require(self.connection == Connection::Closed, "only a link with a handshake has connections")
         }
-    }
-}
-
-impl State for Flow {
-    fn encode(&self, out: &mut Writer) {
-        out.put(self);
-    }
-
-    fn decode(&mut self, from: &mut Reader<'_>) {
-        *self = from.get();
     }
 }

@@ -4,17 +4,23 @@ use crate::profile::LinkProfile;
 use rendez_model::State;
 
 /// One layer's state for one peer. `default` is the state before any traffic.
-pub trait Layer: Default + State {
-    /// Whether it behaves as it did before any traffic. A search does not store such a layer.
-    fn is_initial(&self) -> bool;
-
-    /// Returns to the initial state. A layer that owns allocations may keep them.
-    fn reset(&mut self) {
-        *self = Self::default();
+///
+/// A handler must depend on nothing but this state and its arguments: no static, clock or random number.
+pub trait Layer: Default + State + PartialEq + std::fmt::Debug + Send + 'static {
+    /// What must be true after each handler.
+    fn check(&self, _link: &LinkProfile) -> Invariants {
+        Ok(())
     }
 
-    /// What must be true between steps. A search asserts it of every state that it stores.
-    fn check(&self, link: &LinkProfile) -> Invariants;
+    /// What it needs of a link. A profile that selects it on any other link is an error.
+    fn accepts(_link: &LinkProfile) -> Invariants {
+        Ok(())
+    }
+
+    /// The period of its timer in nanoseconds, for as long as the state needs one.
+    fn timer(&self, _link: &LinkProfile) -> Option<u64> {
+        None
+    }
 }
 
 /// The error states the first invariant that does not hold.

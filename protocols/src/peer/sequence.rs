@@ -8,7 +8,7 @@
 //!
 //! Both ends stay in their initial states on a link with one lane.
 
-use super::layer::{Invariants, Layer, require};
+use super::layer::{Invariants, require};
 use crate::packet::Turn;
 use crate::profile::LinkProfile;
 use crate::{Sink, Step};
@@ -32,8 +32,8 @@ fn is_number(number: u16, link: &LinkProfile) -> bool {
 /// An envelope's place among the others to its peer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Position {
-    pub lane: u8,
-    pub turn: Turn,
+    pub(crate) lane: u8,
+    pub(crate) turn: Turn,
 }
 
 /// The sender's end.
@@ -86,16 +86,14 @@ impl Sequencer {
         self.next_rail = (rail + 1) % link.rails;
         rail
     }
-}
 
-impl Layer for Sequencer {
     #[inline]
-    fn is_initial(&self) -> bool {
+    pub fn is_initial(&self) -> bool {
         *self == Sequencer::default()
     }
 
     #[inline]
-    fn check(&self, link: &LinkProfile) -> Invariants {
+    pub fn check(&self, link: &LinkProfile) -> Invariants {
         require(is_number(self.next_number, link), "a sequence number fits its width")?;
         require(self.next_rail < link.rails, "the next rail exists")?;
         require(
@@ -189,21 +187,19 @@ impl<E> Resequencer<E> {
     pub fn envelopes_mut(&mut self) -> impl Iterator<Item = &mut E> {
         self.early.iter_mut().flatten().map(|(_, envelope)| envelope)
     }
-}
 
-impl<E: Serialize + DeserializeOwned> Layer for Resequencer<E> {
     #[inline]
-    fn is_initial(&self) -> bool {
+    pub fn is_initial(&self) -> bool {
         self.next_number == 0 && !self.promoted && self.len() == 0
     }
 
-    fn reset(&mut self) {
+    pub fn reset(&mut self) {
         (self.next_number, self.promoted) = (0, false);
         self.early.clear();
     }
 
     #[inline]
-    fn check(&self, link: &LinkProfile) -> Invariants {
+    pub fn check(&self, link: &LinkProfile) -> Invariants {
         require(is_number(self.next_number, link), "a sequence number fits its width")?;
         let mut fronts = self.early.iter().filter_map(VecDeque::front);
         require(fronts.all(|&(turn, _)| !self.has_come(turn)), "no envelope is held once its turn has come")

@@ -1,7 +1,6 @@
 //! The table of the peers that a rank has exchanged packets with.
 
 use super::Peer;
-use crate::profile::Distance;
 use rendez_model::{InlineMap, Rank};
 use std::ops::{Index, IndexMut};
 
@@ -32,20 +31,20 @@ impl<E> Peers<E> {
             .then_some(self.last)
     }
 
-    /// The peer of this rank, which is added if it is new.
+    /// The peer of this rank, which `make` makes if it is new.
     #[inline]
-    pub fn find(&mut self, rank: Rank, via: impl FnOnce() -> Distance) -> PeerId {
+    pub fn find(&mut self, rank: Rank, make: impl FnOnce() -> Peer<E>) -> PeerId {
         if self.recent(rank).is_none() {
-            self.last = self.ids.get(rank).unwrap_or_else(|| self.add(rank, via()));
+            self.last = self.ids.get(rank).unwrap_or_else(|| self.add(rank, make));
         }
         self.last
     }
 
     #[cold]
-    fn add(&mut self, rank: Rank, via: Distance) -> PeerId {
+    fn add(&mut self, rank: Rank, make: impl FnOnce() -> Peer<E>) -> PeerId {
         let id = PeerId(self.peers.len() as u32);
         self.ids.entry(rank, id);
-        self.peers.push(Peer::new(rank, via));
+        self.peers.push(make());
         id
     }
 

@@ -1,6 +1,6 @@
 //! The keys that users write: one table for reading, setting, suggesting, checking and writing.
 
-use super::value::{Bandwidth, Choice, Count, EagerLimit, Kind, Size, Text, Time};
+use super::value::{Bandwidth, Choice, Count, EagerLimit, Kind, Protocol, Size, Text, Time};
 use super::*;
 use rendez_model::{RANKS_MAX, source::InputError};
 use std::fmt::Write;
@@ -48,6 +48,8 @@ const LIBRARY: &[Key<Profile>] = keys! {
 };
 
 const LINK: &[Key<LinkProfile>] = keys! {
+    "transfer" => transfer: Protocol(LayerKind::Transfer),
+    "flow_control" => flow_control: Protocol(LayerKind::FlowControl),
     "eager_limit" => eager_limit, higher_eager_limit: EagerLimit,
     "header_size" => header_size: Size(0),
     "first_fragment" => first_fragment: Size(0),
@@ -213,14 +215,20 @@ impl Profile {
             return Some(Conflict { keys: &["timer_every", "timer_time"], message });
         }
         [Distance::Local, Distance::Remote, Distance::Own].into_iter().find_map(|distance| {
-            let (keys, problem) = self.link_conflict(distance)?;
+            let link = self.link(distance);
+            let refusal = link.plug_ins().find_map(|Registered { kind, name, accepts, .. }| {
+                let keys: &[&str] = &["transfer", "flow_control"];
+                Some((keys, format!("the {kind} `{name}` requires that {}", accepts(link).err()?)))
+            });
+            let conflict = self.link_conflict(distance).map(|(keys, problem)| (keys, problem.into()));
+            let (keys, problem) = conflict.or(refusal)?;
             Some(Conflict { keys, message: format!("on the {distance} link, {problem}") })
         })
     }
 
     fn link_conflict(&self, distance: Distance) -> Option<(&'static [&'static str], &'static str)> {
         let link = self.link(distance);
-        let rules: [(bool, &[&str], &str); 7] = [
+        let rules: [(bool, &[&str], &str); 8] = [
             (link.window == 1, &["window"], "`window` must be 0 for none, or at least 2"),
             (
                 u32::from(link.rails) > 1 << link.sequence_bits,
@@ -236,6 +244,14 @@ impl Profile {
                 link.offload && distance != Distance::Remote,
                 &["offload"],
                 "`offload` is not possible: set `remote.offload`",
+            ),
+            (
+                link.offload
+                    && [self.own, self.local, self.remote]
+                        .iter()
+                        .any(|it| it.transfer != Selected::default()),
+                &["offload", "transfer"],
+                "`offload` needs the built-in `transfer` on every link",
             ),
             (link.offload && link.rails > 1, &["offload", "rails"], "`offload` needs `rails = 1`"),
             (

@@ -2,10 +2,16 @@
 
 mod keys;
 mod load;
+mod registry;
 #[cfg(test)]
 mod tests;
 mod value;
 
+pub(crate) use registry::Registered;
+pub use registry::{LayerKind, Selected};
+
+use crate::link::Header;
+use crate::packet::{self, Description, Packet};
 use rendez_model::{MESSAGE_BYTES_MAX, Rank};
 use serde::{Deserialize, Serialize};
 use std::fmt;
@@ -149,6 +155,10 @@ option! {
 /// One link's protocols and costs. Sizes are bytes; in a limit, 0 means none unless it says otherwise.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LinkProfile {
+    /// The protocol that moves a message's bytes.
+    pub transfer: Selected,
+    /// The scheme that says when a packet may leave.
+    pub flow_control: Selected,
     /// The longest eager packet, header included; 0 sends nothing eagerly.
     pub eager_limit: u64,
     /// The higher `eager_limit` of other versions of the library; 0 if they all have the same.
@@ -232,6 +242,30 @@ pub struct LinkProfile {
 }
 
 impl LinkProfile {
+    /// Its protocols that are not the built-in ones.
+    pub(crate) fn plug_ins(&self) -> impl Iterator<Item = &'static Registered> {
+        [self.transfer, self.flow_control].into_iter().filter_map(Selected::registered)
+    }
+
+    /// Whether any of its protocols is not the built-in one.
+    pub fn has_plug_ins(&self) -> bool {
+        self.plug_ins().next().is_some()
+    }
+
+    /// A packet on this link, for a reader. `None` if none of the link's protocols could have sent it.
+    pub fn describe_packet(&self, header: &Header) -> Option<Description> {
+        let (header, piggyback) = packet::split_piggyback(header);
+        let of_plug_in = |selected: Selected| (selected.registered()?.describe)(&header);
+        let description = match Packet::decode(&header)? {
+            Packet::OwnTransfer(_) => of_plug_in(self.transfer)?,
+            Packet::OwnFlow(_) => of_plug_in(self.flow_control)?,
+            Packet::Transfer(packet) => Description::of(&packet),
+            Packet::Flow(packet) => Description::of(&packet),
+            packet => Description { name: packet.name(), text: format!("{packet:?}"), piggyback: 0 },
+        };
+        Some(Description { piggyback, ..description })
+    }
+
     /// The shortest message that is too long to go eagerly.
     #[inline]
     pub fn eager_below(&self) -> u64 {
@@ -286,6 +320,8 @@ impl LinkProfile {
 impl Default for LinkProfile {
     fn default() -> Self {
         LinkProfile {
+            transfer: Selected::default(),
+            flow_control: Selected::default(),
             eager_limit: 0,
             higher_eager_limit: 0,
             header_size: 0,

@@ -1,5 +1,6 @@
 //! The kinds of value that a profile's keys take, as text.
 
+use super::{LayerKind, Selected};
 use rendez_model::source::InputError;
 use rendez_model::{MESSAGE_BYTES_MAX, units};
 use std::ops::RangeInclusive;
@@ -61,6 +62,19 @@ impl Kind<(u64, u64)> for EagerLimit {
             limit_text if higher > limit => format!("{limit_text} or {}", Size(0).write(higher)),
             limit_text => limit_text,
         }
+    }
+}
+
+/// The name of a protocol for this layer.
+pub(super) struct Protocol(pub LayerKind);
+
+impl Kind<Selected> for Protocol {
+    fn read(&self, text: &str) -> Result<Selected, InputError> {
+        Selected::named(self.0, text)
+    }
+
+    fn write(&self, selected: Selected) -> String {
+        selected.name().into()
     }
 }
 

@@ -77,7 +77,7 @@ fn any_words_are_refused_or_mean_one_packet() {
 
 #[test]
 fn unknown_kinds_and_impossible_sizes_are_refused() {
-    assert_eq!(Packet::decode(&Header::new([15])), None);
+    assert_eq!(Packet::decode(&Header::new([12])), None);
     assert_eq!(
         Packet::decode(
             &Packet::Transfer(TransferPacket::Placed { recv: 0, len: MESSAGE_BYTES_MAX + 1 }).encode()

@@ -1,6 +1,7 @@
 //! Correct programs end cleanly under every protocol, whatever the order of moves.
 
 use super::job::{Move, TestJob};
+use crate::plugin::{Flow, Transfers, register_flow_control, register_transfer};
 use crate::{Packet, Step};
 use proptest::prelude::RngExt;
 use proptest::test_runner::{RngAlgorithm, TestRng};
@@ -95,6 +96,22 @@ fn correct_programs_end_cleanly_and_a_restored_engine_behaves_like_a_live_one() 
     let missed: Vec<_> =
         Step::ALL.iter().filter(|step| !steps.contains(step)).map(|step| step.describe()).collect();
     assert_eq!(missed, [""; 0]);
+}
+
+#[test]
+fn the_built_in_protocols_do_the_same_when_they_are_plugged_in() {
+    register_transfer::<Transfers>("plugged").unwrap();
+    register_flow_control::<Flow>("plugged").unwrap();
+    for settings in SETTINGS.iter().filter(|settings| !settings.contains("offload")) {
+        let plugged = format!("{settings} transfer=plugged flow_control=plugged");
+        for (programs, seed) in PROGRAMS.iter().flat_map(|programs| (0..3).map(move |seed| (programs, seed)))
+        {
+            let built_in = play(TestJob::new(settings, programs), seed);
+            let restored = play(TestJob::new(&plugged, programs).restoring(), seed);
+            assert_eq!(built_in.world.log, restored.world.log, "{settings}, seed {seed}");
+            play(TestJob::new(&format!("{plugged} faults.link_full=4"), programs), seed);
+        }
+    }
 }
 
 #[test]

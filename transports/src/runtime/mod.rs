@@ -23,6 +23,7 @@ use loopback::Loopback;
 use rendez_model::finding::Wait;
 use rendez_model::{Call, Comm, InputError, Program, Rank, Reply, Request, Site, Tag};
 use rendez_protocols::link::{Arrival, Link, Sent};
+use rendez_protocols::plugin::contain;
 use rendez_protocols::profile::{Distance, ProgressMode};
 use rendez_protocols::{Engine, Fault, Input, Polls, Progress, Setup, guarded};
 use sink::{Deferred, LinkSink, Traffic};
@@ -76,7 +77,8 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
         let mut buffers = Buffers::default();
         buffers.registered_bytes_min = profile.local.rdma_min.min(profile.remote.rdma_min);
         let always_polls = profile.always_poll || profile.progress == ProgressMode::Background;
-        let mut setup = Setup::new(profile, ranks).with_hosts(control.assignment.hosts.clone());
+        let mut setup =
+            Setup::new(profile, ranks).with_hosts(control.assignment.hosts.clone()).without_audits();
         if let Some(make) = job.policy.clone() {
             let control = control.clone();
             let fail = move |mistake: InputError| _ = control.fail(Failure::Environment(mistake.to_string()));
@@ -107,6 +109,11 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
             finished_outside: Vec::new(),
             granted: 0,
         })
+    }
+
+    /// Does a rank's work. What a user's protocol does wrong meanwhile is its failure.
+    pub fn contained<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T, Failure>) -> Result<T, Failure> {
+        if self.engine.setup().has_plug_ins() { contain(|| work(self))? } else { work(self) }
     }
 
     #[inline]

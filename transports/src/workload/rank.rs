@@ -34,7 +34,7 @@ pub(super) fn run_rank<L: Device, R: Device>(
         Ok(runtime) => runtime,
         Err(failure) => return control.fail(failure),
     };
-    let Err(failure) = run(program, &mut runtime, control) else { return true };
+    let Err(failure) = runtime.contained(|runtime| run(program, runtime, control)) else { return true };
     runtime.observer().log.flush();
     let succeeded = control.fail(failure);
     runtime.abandon();

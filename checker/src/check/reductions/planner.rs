@@ -43,6 +43,7 @@ impl Planner {
         // A user's link may let a later packet overtake, so the head of a queue is not all that it offers.
         let reduces = options.reduce && options.link.is_none();
         let single_run = reduces
+            && !setup.has_plug_ins()
             && options.trust_after.is_some()
             && links().all(is_simple)
             && (faults.link_full, faults.failed_registration, faults.late_completion) == (0, 0, false)

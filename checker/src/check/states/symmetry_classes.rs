@@ -29,6 +29,10 @@ impl SymmetryClasses {
         {
             return SymmetryClasses::default();
         }
+        // A user's protocol may tell its peers apart.
+        if setup.has_plug_ins() {
+            return SymmetryClasses::default();
+        }
         let placed_alike = |a: Rank, b: Rank| {
             system
                 .ranks()

@@ -25,25 +25,42 @@ trait Cx: TransferContext<TransferPacket> {}
 impl<C: TransferContext<TransferPacket>> Cx for C {}
 
 /// The built-in protocols: eager, rendezvous by fragments, get, put, and get and put together.
-#[derive(Default)]
+#[derive(Debug, Default, PartialEq)]
 pub struct Transfers {
     sends: Sends,
     receives: Receives,
 }
 
-impl Transfers {}
+impl Transfers {
+    /// How many sends and receives are under way.
+    pub(crate) fn unfinished(&self) -> usize {
+        self.sends.0.len() + self.receives.0.len()
+    }
+
+    /// Whether a receive of this owner is under way.
+    pub(crate) fn is_receiving_for(&self, owner: Owner) -> bool {
+        self.receives.0.iter().any(|(_, receive)| receive.owner == owner)
+    }
+
+    #[inline]
+    pub(crate) fn is_initial(&self) -> bool {
+        self.sends.0.is_empty() && self.receives.0.is_empty()
+    }
+
+    /// Returns to the initial state, and keeps the allocations.
+    #[inline]
+    pub(crate) fn reset(&mut self) {
+        self.sends.0.clear();
+        self.receives.0.clear();
+    }
+}
 
 impl Transfer for Transfers {
     type Packet = TransferPacket;
 
     #[inline(always)]
-    fn start_send(
-        &mut self,
-        send: &Send,
-        overtaking: bool,
-        cx: &mut impl TransferContext<TransferPacket>,
-    ) -> Result<Started, TooManySends> {
-        self.sends.start(send, overtaking, cx)
+    fn start_send(&mut self, send: &Send, cx: &mut impl TransferContext<TransferPacket>) -> Started {
+        self.sends.start(send, cx)
     }
 
     fn may_release(&self, id: TransferId) -> bool {
@@ -100,7 +117,7 @@ impl Transfer for Transfers {
         handled.ok_or(ProtocolError)
     }
 
-    fn memory(&self, (operation, piece): (Operation, Piece)) -> Option<Memory> {
+    fn memory(&self, operation: Operation, piece: Piece) -> Option<Memory> {
         match operation {
             Operation::Send | Operation::Put => self.sends.memory(piece),
             Operation::Get => self.receives.memory(piece),
@@ -126,28 +143,9 @@ impl Transfer for Transfers {
         };
         handled.ok_or(ProtocolError)
     }
-
-    fn unfinished(&self) -> usize {
-        self.sends.0.len() + self.receives.0.len()
-    }
-
-    fn is_receiving_for(&self, owner: Owner) -> bool {
-        self.receives.0.iter().any(|(_, receive)| receive.owner == owner)
-    }
 }
 
 impl Layer for Transfers {
-    #[inline]
-    fn is_initial(&self) -> bool {
-        self.sends.0.is_empty() && self.receives.0.is_empty()
-    }
-
-    #[inline]
-    fn reset(&mut self) {
-        self.sends.0.clear();
-        self.receives.0.clear();
-    }
-
     #[inline]
     fn check(&self, link: &LinkProfile) -> Invariants {
         self.sends.0.iter().try_for_each(|(_, send)| send.check(link))?;

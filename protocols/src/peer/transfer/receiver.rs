@@ -9,12 +9,12 @@ use crate::packet::{Access, TransferId, TransferPacket};
 use crate::peer::layer::{Invariants, debug_assert_holds, require};
 use crate::peer::outbox::{Accepted, Piece};
 use crate::profile::{Acknowledge, LinkProfile, Rendezvous};
-use crate::{Rights, Sink, Span, Step};
-use rendez_model::{Envelope, Slots, Status};
+use crate::{Rights, Span, Step};
+use rendez_model::{Envelope, Slots};
 use serde::{Deserialize, Serialize};
 
 /// A matched message whose bytes are not all here.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Incoming {
     pub owner: Owner,
     envelope: Envelope,
@@ -27,7 +27,7 @@ pub struct Incoming {
 }
 
 /// The gets and puts of a receive. It gets the bytes below `split`, and asks for puts of the rest.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 struct Rdma {
     key: Key,
     /// The start of the message at the sender, if that may be read.
@@ -37,7 +37,7 @@ struct Rdma {
     puts: Pipeline,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 struct Pipeline {
     next: u64,
     in_flight: u32,
@@ -117,12 +117,12 @@ impl Incoming {
         let Some(rdma) = &mut self.rdma else { return false };
         // Puts are asked for first, so that the sender copies while this rank does.
         if let Some(Piece { offset, len, .. }) = rdma.puts.next_piece(id, self.into.len, cx.link()) {
-            let into = Remote { address: cx.sink().address(self.into.part(offset, len)), key: rdma.key };
+            let into = Remote { address: cx.address(self.into.part(offset, len)), key: rdma.key };
             cx.send_control(TransferPacket::Put { send: self.send, recv: id, offset, len, into });
         } else if let Some(start) = rdma.from
             && let Some(piece) = rdma.gets.next_piece(id, rdma.split, cx.link())
         {
-            cx.sink().step(Step::Get);
+            cx.step(Step::Get);
             let from = Remote { address: start.address.wrapping_add(piece.offset), key: start.key };
             if cx.get(piece, self.memory(piece), from) == Sent::Done {
                 self.finish_get(piece.len, cx).expect(COUNTS_GETS);
@@ -148,7 +148,7 @@ impl Incoming {
 }
 
 /// The unfinished receives from one peer.
-#[derive(Default)]
+#[derive(Debug, Default, PartialEq)]
 pub struct Receives(pub Slots<Incoming>);
 
 const OPEN: &str = "the receive is still open";
@@ -178,9 +178,9 @@ impl Receives {
             |receive: &&mut Incoming| receive.rdma.is_none() && len > 0 && offset + len <= receive.into.len;
         let receive = self.0.get_mut(id).filter(fits)?;
         receive.missing = receive.missing.checked_sub(len)?;
-        cx.sink().place(receive.into.part(offset, len));
+        cx.place(receive.into.part(offset, len));
         if cx.link().acknowledge == Acknowledge::Fragment {
-            cx.sink().step(Step::FragmentAck);
+            cx.step(Step::FragmentAck);
             cx.send_control(TransferPacket::FragmentAck { send: receive.send });
         }
         self.advance(id, cx);
@@ -221,6 +221,6 @@ impl Receives {
         if let Some(rdma) = rdma {
             cx.deregister(rdma.key);
         }
-        cx.complete(Completion { owner, status: Status { message: Some(envelope), ..Status::default() } });
+        cx.complete(Completion::received(owner, envelope));
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! The `on_` functions return `None` for a packet or a completion that fits no send.
 
-use super::{Completion, Cx, Early, Memory, Send, Started, TooManySends};
+use super::{Completion, Cx, Early, Memory, Send, Started};
 use crate::link::{Key, Remote, Sent};
 use crate::matching::Owner;
 use crate::packet::{Access, Announcement, Head, TransferId, TransferPacket};
@@ -10,8 +10,8 @@ use crate::peer::layer::{Invariants, debug_assert_holds, require};
 use crate::peer::outbox::{Accepted, Operation, Piece, TRANSFERS_MAX};
 use crate::peer::sequence::Position;
 use crate::profile::{Acknowledge, LinkProfile, Rendezvous};
-use crate::{Buffer, Rights, Sink, Span, Step};
-use rendez_model::{Slots, Status};
+use crate::{Buffer, Rights, Span, Step};
+use rendez_model::Slots;
 use serde::{Deserialize, Serialize};
 
 /// How far a send has got.
@@ -34,7 +34,7 @@ enum Phase {
 }
 
 /// A send that outlasted its call.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Outgoing {
     /// `None` once the send has completed by being copied.
     owner: Option<Owner>,
@@ -108,7 +108,7 @@ impl Outgoing {
 
     /// Prepares a rendezvous. Returns its announcement, and how many bytes go with that.
     fn announce(&mut self, id: TransferId, cx: &mut impl Cx) -> (Announcement, u64) {
-        cx.sink().step(Step::Rendezvous);
+        cx.step(Step::Rendezvous);
         let (size, &LinkProfile { rendezvous, rdma_min, .. }) = (self.data.len, cx.link());
         // Memory that a peer may be reading cannot be swapped for a copy, so a send that may be released hides it.
         if rendezvous != Rendezvous::Copy && size >= rdma_min.max(1) && !self.may_release {
@@ -116,7 +116,7 @@ impl Outgoing {
         }
         if let Some(key) = self.key {
             self.phase = Phase::Offered;
-            let readable = Access::Get(Remote { address: cx.sink().address(self.data), key });
+            let readable = Access::Get(Remote { address: cx.address(self.data), key });
             let access = if rendezvous == Rendezvous::Put { Access::Put } else { readable };
             return (Announcement { send: id, size, access }, 0);
         }
@@ -136,9 +136,9 @@ impl Outgoing {
         {
             let &LinkProfile { fragment_size, pipeline, acknowledge, .. } = cx.link();
             if self.orders.max(*unacknowledged) >= pipeline {
-                return cx.sink().step(Step::PipelineFull);
+                return cx.step(Step::PipelineFull);
             }
-            cx.sink().step(Step::Fragment);
+            cx.step(Step::Fragment);
             let piece = Piece { id, offset: *next, len: fragment_size.min(end - *next) };
             *next += piece.len;
             *unacknowledged += u32::from(acknowledge == Acknowledge::Fragment);
@@ -207,12 +207,12 @@ fn choose_protocol(send: &Send, cx: &mut impl Cx) -> Protocol {
         Early::Never | Early::IfReleased => return Protocol::Rendezvous,
         _ if size >= link.eager_below() => {
             if link.versions_differ_on(size) {
-                cx.sink().step(Step::EagerInOtherVersions);
+                cx.step(Step::EagerInOtherVersions);
             }
             return Protocol::Rendezvous;
         }
         _ if !cx.has_credit(size) => {
-            cx.sink().step(Step::CreditFallback);
+            cx.step(Step::CreditFallback);
             return Protocol::Rendezvous;
         }
         // A buffered send gives back its attached space as soon as the link has its packet.
@@ -221,32 +221,26 @@ fn choose_protocol(send: &Send, cx: &mut impl Cx) -> Protocol {
         }
         _ => Protocol::Eager,
     };
-    cx.sink().step(Step::Eager);
+    cx.step(Step::Eager);
     cx.spend_credit(size);
     protocol
 }
 
 /// The unfinished sends to one peer.
-#[derive(Default)]
+#[derive(Debug, Default, PartialEq)]
 pub struct Sends(pub Slots<Outgoing>);
 
 const OPEN: &str = "the send is still open";
 
 impl Sends {
     #[inline(always)]
-    pub fn start(
-        &mut self,
-        send: &Send,
-        overtaking: bool,
-        cx: &mut impl Cx,
-    ) -> Result<Started, TooManySends> {
+    pub fn start(&mut self, send: &Send, cx: &mut impl Cx) -> Started {
         let protocol = choose_protocol(send, cx);
-        let position = cx.next_position(overtaking);
-        let head = Head { comm: send.comm, tag: send.tag, overtaking, acknowledge: None, rendezvous: None };
+        let (position, head) = (cx.next_position(send.overtaking), send.head());
         if protocol == Protocol::Eager && cx.send_whole(position, head, send.data) {
-            return Ok(Started::Complete);
+            return Started::Complete;
         }
-        self.open(send, protocol, position, head, cx).map(Started::Transfer)
+        self.open(send, protocol, position, head, cx)
     }
 
     /// Records a send that outlasts its call, and sends its head.
@@ -257,7 +251,7 @@ impl Sends {
         position: Position,
         mut head: Head,
         cx: &mut impl Cx,
-    ) -> Result<TransferId, TooManySends> {
+    ) -> Started {
         let id = self.0.insert(Outgoing {
             owner: Some(send.owner),
             data: send.data,
@@ -269,7 +263,7 @@ impl Sends {
             may_cancel: !head.overtaking,
         });
         if id >= TRANSFERS_MAX {
-            return Err(TooManySends);
+            return Started::TooMany;
         }
         if matches!(send.early, Early::Always | Early::Unlimited) {
             self.stage(id, cx);
@@ -279,7 +273,7 @@ impl Sends {
         match protocol {
             Protocol::Eager => {}
             Protocol::AcknowledgedEager => {
-                cx.sink().step(Step::EagerAcknowledged);
+                cx.step(Step::EagerAcknowledged);
                 (outgoing.phase, head.acknowledge) = (Phase::Unacknowledged, Some(id));
             }
             Protocol::Rendezvous => {
@@ -290,7 +284,7 @@ impl Sends {
         let memory = outgoing.payload(piece, cx);
         outgoing.count_packet(cx.send_head(position, head, piece, memory));
         self.advance(id, cx);
-        Ok(id)
+        Started::Transfer(id)
     }
 
     pub fn may_release(&self, id: TransferId) -> bool {
@@ -299,19 +293,15 @@ impl Sends {
 
     /// Completes a send by copying its message. The transfer goes on from the copy.
     pub fn stage(&mut self, id: TransferId, cx: &mut impl Cx) {
-        cx.sink().step(Step::Staged);
+        cx.step(Step::Staged);
         let send = self.0.get_mut(id).expect(OPEN);
         if let Some(key) = send.key.take() {
             cx.deregister(key);
         }
-        let copy = Span::start_of(Buffer::Staged { peer: cx.peer(), transfer: id }, send.data.len);
-        if copy.len > 0 {
-            cx.sink().allocate(copy.buffer, copy.len);
-            cx.sink().copy(send.data, copy);
-        }
+        let copy = cx.copy(id, send.data);
         (send.data, send.may_release, send.may_cancel) = (copy, false, false);
         let owner = send.owner.take().expect("a send is staged once");
-        cx.complete(Completion { owner, status: Status::default() });
+        cx.complete(Completion::sent(owner));
         debug_assert_holds(|| send.check(cx.link()));
     }
 
@@ -354,7 +344,7 @@ impl Sends {
 
     pub fn on_cancelled(&mut self, id: TransferId, cx: &mut impl Cx) -> Option<()> {
         self.0.get_mut(id).filter(|send| send.is_unanswered())?.phase = Phase::Cancelled;
-        cx.sink().step(Step::Cancelled);
+        cx.step(Step::Cancelled);
         self.advance(id, cx);
         Some(())
     }
@@ -369,7 +359,7 @@ impl Sends {
         let is_inside = |send: &&mut Outgoing| piece.len > 0 && piece.offset + piece.len <= send.data.len;
         let send = self.0.get_mut(piece.id).filter(is_inside)?;
         send.count_exposed(Some(recv), piece.len)?;
-        cx.sink().step(Step::Put);
+        cx.step(Step::Put);
         send.orders += 1;
         if cx.put(piece, send.memory(piece), into) == Sent::Done {
             send.finish_put(piece.len, cx)?;
@@ -414,12 +404,9 @@ impl Sends {
             cx.deregister(key);
         }
         match owner {
-            Some(owner) => {
-                let status = Status { cancelled: phase == Phase::Cancelled, ..Status::default() };
-                cx.complete(Completion { owner, status });
-            }
-            None if data.len > 0 => cx.sink().free(data.buffer),
-            None => {}
+            Some(owner) if phase == Phase::Cancelled => cx.complete(Completion::cancelled(owner)),
+            Some(owner) => cx.complete(Completion::sent(owner)),
+            None => cx.free(data),
         }
     }
 }
