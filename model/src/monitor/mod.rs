@@ -130,12 +130,12 @@ impl Monitor {
                 if let Some(fairness) = &mut self.fairness {
                     fairness.arrive(envelope);
                 }
-                Ok(())
+                self.judge_history()
             }
             Event::Revoked(envelope, nth) => self.revoke(envelope, *nth, out),
             Event::Matched(request, envelope) => self.matched(*request, envelope, out),
             Event::Completed(request, status, contents) => self.completed(*request, status, contents, out),
-            Event::Returned(reply) => self.returned(reply, out),
+            Event::Returned(reply) => self.returned(reply, out).and_then(|()| self.judge_history()),
             Event::Misused(misuse) => Err(self.misused(*misuse)),
         }
     }

@@ -64,7 +64,7 @@ impl Monitor {
             }
             self.record_mut(request).phase = Phase::Free;
             if let Some(message) = &status.message
-                && let Err(bypass) = self.note_delivery(request, message, !probed, quorum == Quorum::Any, out)
+                && let Err(bypass) = self.note_delivery(request, message, !probed, quorum, out)
             {
                 // The rest of the reply must still take effect.
                 verdict = verdict.and(Err(bypass));

@@ -38,13 +38,21 @@ pub(crate) struct System<'a> {
     pub options: &'a Options,
     /// That of the options, or else no limit.
     pub budget: &'a Budget,
+    /// See [`Monitor::judge_bypass_by_history`].
+    pub judges_bypass_by_history: bool,
 }
 
 impl<'a> System<'a> {
     pub fn new(workload: &'a impl Workload, setup: &'a Arc<Setup>, options: &'a Options) -> Self {
         assert_eq!(workload.ranks(), setup.ranks(), "the setup is for this workload");
         let budget = options.budget.as_ref().unwrap_or(Budget::unlimited());
-        System { programs: workload, properties: workload.properties(), setup, options, budget }
+        let properties = workload.properties();
+        System { programs: workload, properties, setup, options, budget, judges_bypass_by_history: false }
+    }
+
+    /// The same job under other options, with monitors that [judge by history](Monitor::judge_bypass_by_history).
+    pub fn judging_bypass_by_history(self, options: &'a Options) -> Self {
+        System { options, judges_bypass_by_history: true, ..self }
     }
 
     /// The same system, with no limit on time or memory.
@@ -82,6 +90,10 @@ impl<'a> System<'a> {
 
     /// A rank's monitor, at its start.
     pub fn monitor(&self, rank: Rank) -> Monitor {
-        Monitor::new(rank, self.setup.ranks(), self.tracking())
+        let mut monitor = Monitor::new(rank, self.setup.ranks(), self.tracking());
+        if self.judges_bypass_by_history {
+            monitor.judge_bypass_by_history();
+        }
+        monitor
     }
 }

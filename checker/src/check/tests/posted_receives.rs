@@ -1,8 +1,10 @@
 //! Fairness at servers that post a receive for each client.
 
 use super::*;
+use crate::check::report::Reduction;
 
 const POST: &str = "for c in 1..ranks { posted[c] = irecv(from=c) }; left = 2 * (ranks - 1)";
+const WAITSOME: &str = "m = waitsome(posted); for k in 0..m.count { c = m.indices[k]; SERVE }";
 const SERVE: &str = "left -= 1; served[c] += 1; if served[c] < 2 { posted[c] = irecv(from=c) }";
 
 /// A server that repeats `turn`, in which `SERVE` serves client `c`, until each client has been served twice.
@@ -25,7 +27,7 @@ fn assert_takes_turns(turn: &str) {
 
 #[test]
 fn serving_all_that_waitsome_reports_is_fair() {
-    assert_takes_turns("m = waitsome(posted); for k in 0..m.count { c = m.indices[k]; SERVE }");
+    assert_takes_turns(WAITSOME);
 }
 
 #[test]
@@ -36,8 +38,36 @@ fn testing_each_client_in_turn_is_fair_though_a_test_may_overlook() {
 }
 
 #[test]
-fn serving_in_rounds_is_fair() {
-    assert_takes_turns("waitall(posted); for c in 1..ranks { SERVE }");
+fn the_messages_of_one_waitall_do_not_bypass_each_other() {
+    let rounds = server("waitall(posted); for c in 1..ranks { SERVE }", 3, 0).on("openmpi-1.3-sm");
+    assert_eq!((rounds.breaks(), rounds.trusting().vacuous), (None, vec![Property::Bypass]));
+}
+
+#[test]
+fn mpi_s_rules_prove_the_bound_of_a_server_that_takes_all_that_is_ready() {
+    let proof = server(WAITSOME, 4, 3).trusting();
+    assert_eq!(
+        (proof.verdict, proof.vacuous, proof.reductions),
+        (Verdict::Holds, vec![], vec![Reduction::MpiRules])
+    );
+    assert_eq!(server(WAITSOME, 4, 2).trusting().verdict.property(), Some(Property::Bypass));
+}
+
+/// In each server, client 2 is bypassed twice only if its message comes early, which stubborn sets need not try.
+#[test]
+fn mpi_s_rules_prove_no_bound_that_depends_on_when_messages_arrive() {
+    let serve_twice = "repeat 2 { r[0] = irecv(from=1); waitsome(r) }";
+    for (before, after) in [
+        ("", "recv(from=2)"),
+        ("other = irecv(from=2)", "wait(other)"),
+        ("r[1] = irecv(from=2, tag=1)", "recv(from=2); send(to=2); waitall(r)"),
+    ] {
+        let server = format!("{before}\\n{serve_twice}; {after}");
+        let late = if before.contains("tag") { "recv(from=0); send(to=0, tag=1)" } else { "" };
+        let second = format!("m = iprobe(from=1); send(to=0); {late}");
+        let case = Case::asking("max_bypass = 1", &[&server, "repeat 2 { send(to=0) }", &second]);
+        assert_eq!(case.breaks(), Some(Property::Bypass), "{server}");
+    }
 }
 
 #[test]
@@ -94,8 +124,7 @@ fn an_endless_server_starves_a_client_only_if_it_stops_asking_for_it() {
 
 #[test]
 fn the_bound_adds_no_states_to_a_server_that_takes_all_that_is_ready() {
-    let turn = "m = waitsome(posted); for k in 0..m.count { c = m.indices[k]; SERVE }";
-    let program = format!("{POST}; while left > 0 {{ {} }}", turn.replace("SERVE", SERVE));
+    let program = format!("{POST}; while left > 0 {{ {} }}", WAITSOME.replace("SERVE", SERVE));
     let states = |case: Case| case.on("openmpi-1.3-sm").unreduced().covered.states;
-    assert_eq!(states(server(turn, 2, 1)), states(Case::serving(&program, 2, "repeat 2 { send(to=0) }")));
+    assert_eq!(states(server(WAITSOME, 2, 1)), states(Case::serving(&program, 2, "repeat 2 { send(to=0) }")));
 }

@@ -250,7 +250,7 @@ fn reductions_keep_the_worst_bypass() {
 }
 
 #[test]
-fn mpi_s_rules_find_a_bypass_behind_much_else_but_never_rule_one_out() {
+fn mpi_s_rules_find_a_bypass_behind_much_else_but_rule_out_none_by_a_wildcard() {
     let all = "for i in 0..ranks { r[i] = irecv(from=i, tag=1); s[i] = isend(to=i, tag=1) }; waitall(r); waitall(s)";
     let (server, client) = (format!("{all}; repeat 4 {{ recv(from=any) }}"), format!("{all}; send(to=0)"));
     let crowd = Case::asking("max_bypass = 2", &[&server, &client, &client, &client, &client]);

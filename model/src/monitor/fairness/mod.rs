@@ -6,6 +6,7 @@
 //! [`Monitor::count_bypasses_in_bulk`] asks for the faster way in `rivals.rs`. `named.rs` has the rule for receives that name
 //! their source.
 
+mod history;
 mod named;
 mod rivals;
 
@@ -14,8 +15,9 @@ use super::queue::Key;
 use super::records::Phase;
 use super::{Monitor, ServiceSink};
 use crate::finding::{Fact, Kind, WhichMessage};
-use crate::{Envelope, FastMap, Rank, Reader, Request, State, Status, Violation, Writer};
+use crate::{Envelope, FastMap, Quorum, Rank, Reader, Request, State, Status, Violation, Writer};
 use foldhash::fast::FixedState;
+use history::History;
 use indexmap::IndexMap;
 use named::{Batch, NamedReceive};
 use rivals::{Change, Contests, Rounds};
@@ -58,6 +60,8 @@ pub(super) struct Fairness {
     victims: Vec<Rank>,
     named: FastMap<Request, NamedReceive>,
     batch: Batch,
+    /// If the bound is judged by calls and replies alone.
+    history: Option<History>,
     /// If bypasses are counted in bulk. It is not part of the stored form.
     bulk: Option<Box<Bulk>>,
 }
@@ -283,6 +287,9 @@ impl Monitor {
             return;
         }
         picked.probed = query.slot.is_none();
+        if let Some(history) = &mut fairness.history {
+            history.has_wildcard_picked = true;
+        }
         let arrived = |envelope: &Envelope| fairness.unmatched.contains_key(&Key::of(envelope));
         let eligible = |&sender: &Rank| {
             let out_of_turn = || {
@@ -345,22 +352,22 @@ impl Monitor {
         self.judge(excess)
     }
 
-    /// The program was given a message. It is `new` unless a wildcard probe has reported it, and `picked` says that a
-    /// `waitany` or a `testany` chose it. [`Monitor::note_reply`] must follow the last message of the reply.
+    /// The program was given a message. It is `new` unless a wildcard probe has reported it, and `quorum` is
+    /// that of the call. [`Monitor::note_reply`] must follow the last message of the reply.
     #[inline]
     pub(super) fn note_delivery(
         &mut self,
         request: Request,
         message: &Envelope,
         new: bool,
-        picked: bool,
+        quorum: Quorum,
         out: &mut impl ServiceSink,
     ) -> Result<(), Violation> {
         let sender = message.source;
         let excess = self.with_fairness(|monitor, fairness| {
             let named = fairness.named.remove(&request);
             fairness.select_rivals(request, out);
-            if new && picked {
+            if new && quorum == Quorum::Any {
                 let others = monitor.listed.iter().filter_map(|&other| match monitor.phase(other) {
                     Phase::Complete { status: Status { message: Some(other), .. }, .. } => Some(other.source),
                     _ => None,
@@ -371,7 +378,8 @@ impl Monitor {
                 };
                 fairness.victims.extend(others.filter(|other| *other != sender && !is_ready(other)));
             }
-            let in_batch = fairness.bypass_within_batch(sender, out);
+            let in_batch =
+                if quorum == Quorum::Some { fairness.bypass_within_batch(sender, out) } else { None };
             fairness.batch.add(sender, named.filter(|_| new));
             let run = fairness.end_run(sender, out);
             fairness.waiters.entry(sender).and_modify(|waiter| {
@@ -419,6 +427,9 @@ impl State for Fairness {
             (0..).zip(&self.rivals).flat_map(|(id, ranks)| ranks.iter().map(move |rank| (Request(id), rank)));
         out.each(sorted(rivals));
         out.each(sorted(self.named.iter()));
+        if let Some(history) = &self.history {
+            out.put(history);
+        }
     }
 
     fn decode(&mut self, from: &mut Reader<'_>) {
@@ -430,6 +441,9 @@ impl State for Fairness {
         from.each().for_each(|(request, rank)| self.rivals_of(request).push(rank));
         self.named.clear();
         self.named.extend(from.each::<(Request, NamedReceive)>());
+        if let Some(history) = &mut self.history {
+            *history = from.get();
+        }
     }
 }
 

@@ -9,7 +9,7 @@
 //! kind may rightly wait for a later part of the program. A match or a transfer that is under way never counts: MPI puts
 //! no bound on how long either takes.
 //!
-//! The messages of one reply are served in the order of its list. A server that takes all that is ready with each call
+//! The messages of one `waitsome` are served in the order of its list. A server that takes all that is ready with each call
 //! therefore has no run left between its calls, and the bound adds no states to its search.
 
 use super::{Excess, Fairness};
@@ -41,6 +41,20 @@ pub(super) struct Batch {
 }
 
 impl Batch {
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// Whether no `irecv` with another pattern gave any of the messages.
+    pub fn has_only(&self, pattern: Key) -> bool {
+        self.by_pattern.keys().all(|&other| other == pattern)
+    }
+
+    /// The senders of the messages. It must be asked before any sender is excused.
+    pub fn served(&self) -> impl Iterator<Item = Rank> {
+        self.attended.keys().copied()
+    }
+
     /// Adds a message that the reply gives. `named` is its receive, if that named its source and the message is new.
     pub fn add(&mut self, sender: Rank, named: Option<NamedReceive>) {
         if let Some(named) = named {
@@ -106,6 +120,7 @@ impl Monitor {
         out: &mut impl ServiceSink,
     ) -> Result<(), Violation> {
         let excess = self.with_fairness(|monitor, fairness| {
+            monitor.drop_uncovered(fairness, reports_all);
             if reports_all {
                 monitor.excuse_overlooked(fairness, out);
             }
