@@ -56,7 +56,7 @@ impl Program {
             keeps_outcomes: options.outcomes || deterministic,
             deterministic,
             allowance: Allowance {
-                has_max_time: options.max_time.is_some(),
+                max_time: options.max_time,
                 has_max_memory: options.max_memory.is_some(),
                 max_cpu: self.max_cpu,
                 max_states: options.max_states,

@@ -82,6 +82,7 @@ impl Agent for Services {
 
     fn enter(&self) {
         channel::join();
+        stacks::forget_call();
         system::enter();
         watch::enter();
         if LAUNCH.measures_computing {
@@ -91,6 +92,7 @@ impl Agent for Services {
     }
 
     fn leave(&self) {
+        stacks::forget_call();
         watch::leave();
         system::leave();
         clear_stack();

@@ -37,6 +37,8 @@ pub struct Launch {
     pub pace: Pace,
     /// Whether the checker tells it when a request that it has freed ends.
     pub hears_of_freed: bool,
+    /// Whether nothing but the rank itself can see its files, so that its writes to them may be put off.
+    pub defers_writes: bool,
     /// Whether it waits for a debugger, and runs as plainly as it can.
     pub debugged: bool,
     /// The most bytes that its snapshots may take.

@@ -1,11 +1,12 @@
 //! A backup: a process that stays in an epoch while its fork goes on, and that takes over when the fork has ended.
 
+use super::borrow;
 use crate::system;
 use rendez_control::Mailbox;
 use rustix::fs::{Dir, FileType, Mode, OFlags, SeekFrom};
 use rustix::io::Errno;
 use rustix::process::{Pid, WaitId, WaitIdOptions, WaitOptions};
-use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
+use std::os::fd::{AsRawFd, RawFd};
 
 /// The process in which [`fork`] returns.
 pub(super) enum Side {
@@ -14,11 +15,6 @@ pub(super) enum Side {
     Backup {
         status: i32,
     },
-}
-
-fn borrow(descriptor: RawFd) -> BorrowedFd<'static> {
-    // SAFETY: It is only given to calls that fail if it is not open.
-    unsafe { BorrowedFd::borrow_raw(descriptor) }
 }
 
 /// Whether a descriptor leads to the checker's file for the rank's output, which is the only sealed one.

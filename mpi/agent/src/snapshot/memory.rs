@@ -82,6 +82,8 @@ pub(super) struct Memory {
     by_start: hashbrown::HashMap<usize, usize, foldhash::fast::FixedState>,
     /// Whether the program has not run since the last snapshot.
     is_captured: bool,
+    /// Whether any mapping that it can only read is shared with a file or another process.
+    pub has_shared_mapping: bool,
     saved_bytes: Rc<Cell<u64>>,
 }
 
@@ -188,6 +190,7 @@ impl Memory {
         let highest = named + (named..listed.len() - 1).take_while(|&index| continues(index)).count();
         let stack = listed[lowest.checked_sub(1)?].addresses.end..listed[highest].addresses.end;
         listed.drain(lowest..=highest);
+        let has_shared_mapping = listed.iter().any(|mapping| !mapping.is_private && mapping.access.is_none());
         let mut untracked = untracked.to_vec();
         untracked.sort_by_key(|hole| hole.start);
         let mut mappings = Vec::new();
@@ -203,7 +206,7 @@ impl Memory {
         }
         let (latest_stack, chunks, by_start, saved_bytes) = Default::default();
         let memory =
-            Memory { mappings, stack, latest_stack, chunks, by_start, is_captured: false, saved_bytes };
+            Memory { mappings, stack, latest_stack, chunks, by_start, is_captured: false, has_shared_mapping, saved_bytes };
         let protect =
             |(addresses, access): &(_, MprotectFlags)| set_access(addresses, *access - MprotectFlags::WRITE);
         memory.mappings.iter().try_for_each(protect).ok()?;

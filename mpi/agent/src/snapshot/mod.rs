@@ -2,9 +2,11 @@
 //!
 //! An *epoch* begins with a snapshot. While it lasts, `memory` follows which pages are written, and `processor` traps the
 //! main thread's system calls. One that could change anything but memory ends the epoch, since no snapshot would undo
-//! it; `backup` can first fork a process in which the epoch goes on. Outside an epoch the program runs untouched.
+//! it; `backup` can first fork a process in which the epoch goes on, and `deferred_writes` puts off writes to files.
+//! Outside an epoch the program runs untouched.
 
 mod backup;
+mod deferred_writes;
 mod memory;
 mod processor;
 
@@ -15,6 +17,7 @@ use rendez_control::agent::StackId;
 use rendez_control::{Command, Pause, Query};
 use std::cell::UnsafeCell;
 use std::ops::Range;
+use std::os::fd::{BorrowedFd, RawFd};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, Ordering::Relaxed};
 
 const AGENT_STACK_BYTES: usize = 256 << 10;
@@ -49,6 +52,13 @@ struct Epoch {
     memory: Memory,
     snapshots: hashbrown::HashMap<u32, Snapshot, foldhash::fast::FixedState>,
     next_snapshot: u32,
+    /// The descriptors whose writes are deferred. None is opened or closed during an epoch.
+    deferring: Vec<RawFd>,
+}
+
+fn borrow(descriptor: RawFd) -> BorrowedFd<'static> {
+    // SAFETY: It is only given to calls that fail if it is not open.
+    unsafe { BorrowedFd::borrow_raw(descriptor) }
 }
 
 impl State {
@@ -137,7 +147,24 @@ fn end_epoch() {
     let Some(state) = state() else { return };
     state.in_epoch.store(false, Relaxed);
     state.resume_trapping();
-    with_epochs(|epochs| epochs.current = None);
+    if with_epochs(|epochs| epochs.current.take().is_some()) == Some(true) {
+        untrapped(deferred_writes::flush);
+    }
+}
+
+/// Puts off a write to a file until the epoch ends, if the rank could not tell.
+fn defer_write(descriptor: RawFd, start: i64, len: i64) -> bool {
+    let may_defer = with_epochs(|epochs| {
+        // A mapping of the file would show the bytes with no system call.
+        let epoch = epochs.current.as_mut().filter(|epoch| !epoch.memory.has_shared_mapping)?;
+        if !epoch.deferring.contains(&descriptor) {
+            deferred_writes::announce(borrow(descriptor)).then(|| epoch.deferring.push(descriptor))?;
+        }
+        Some(())
+    });
+    // SAFETY: The program gives these bytes to `write`.
+    let bytes = || unsafe { std::slice::from_raw_parts(start as *const u8, len as usize) };
+    may_defer.flatten().is_some() && untrapped(|| deferred_writes::push(descriptor, bytes()))
 }
 
 /// Handles a `SIGSYS` if it is a trapped system call.
@@ -161,6 +188,11 @@ pub(crate) fn on_system_call(info: &libc::siginfo_t, context: &mut libc::ucontex
             if untrapped(|| backup::is_output(descriptor as i32)) =>
         {
             untrapped(|| processor::perform(context, number, arguments));
+        }
+        (libc::SYS_write, [descriptor @ 0..=0xffff, start @ (1..), len @ (1..), ..])
+            if LAUNCH.defers_writes && defer_write(descriptor as RawFd, start, len) =>
+        {
+            processor::set_result(context, len);
         }
         // Not `getpid` or `gettid`: a signal sent to the result could reach the backup.
         (libc::SYS_getuid | libc::SYS_geteuid, _) => {
@@ -238,7 +270,7 @@ impl Epoch {
             .then(|| Memory::protect(&[first, second, heap::untracked()]))
             .flatten()?;
         state.in_epoch.store(true, Relaxed);
-        Some(Epoch { number, memory, snapshots: Default::default(), next_snapshot: 0 })
+        Some(Epoch { number, memory, snapshots: Default::default(), next_snapshot: 0, deferring: Vec::new() })
     }
 }
 
@@ -284,6 +316,7 @@ pub(crate) fn resume(from: Option<u32>, command: &Command) -> Option<usize> {
         let Epoch { memory, snapshots, .. } = epochs.current.as_mut()?;
         let stack = from.map(|number| memory.restore(&snapshots[&number]));
         memory.program_runs();
+        crate::stacks::forget_call();
         stack
     });
     if command.ends_epoch {

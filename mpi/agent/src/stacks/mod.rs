@@ -29,7 +29,14 @@ pub(crate) struct Unwinder;
 impl Stacks for Unwinder {
     fn of_caller(&self, function: &'static str) -> StackId {
         let mut id = StackId::default();
-        workspace::on_own_stack(|caches, registers| id = caches.identify(function, registers, false));
+        workspace::on_own_stack(|caches, registers| {
+            // Only the program's calls of MPI have a name.
+            match function {
+                "" => caches.walker.walk(registers, false),
+                _ => caches.walker.walk_in_call(registers),
+            }
+            id = caches.identify(function);
+        });
         id
     }
 
@@ -42,12 +49,14 @@ impl Stacks for Unwinder {
                     property: Property::Usage,
                     is_warning: !is_certain,
                     reason: StopReason::Message(format!("`{function}` {text}")),
-                    places: vec![(caches.identify(function, registers, false), Fact::MadeCall)],
+                    places: vec![(caches.identify(function), Fact::MadeCall)],
                 });
             }
         });
     }
 }
+
+pub(crate) use workspace::forget_call;
 
 pub(crate) fn load() {
     workspace::load();
@@ -60,7 +69,10 @@ pub(crate) fn of_interrupted(context: &libc::ucontext_t) -> StackId {
     let [pc, sp, bp] = [libc::REG_RIP, libc::REG_RSP, libc::REG_RBP]
         .map(|name| context.uc_mcontext.gregs[name as usize] as usize);
     let mut id = StackId::default();
-    workspace::in_handler(|caches| id = caches.identify("", Registers { pc, sp, bp }, true));
+    workspace::in_handler(|caches| {
+        caches.walker.walk(Registers { pc, sp, bp }, true);
+        id = caches.identify("");
+    });
     id
 }
 
@@ -68,7 +80,7 @@ pub(crate) fn of_interrupted(context: &libc::ucontext_t) -> StackId {
 pub(crate) fn return_slot_above(address: usize) -> Option<usize> {
     let mut slot = None;
     workspace::on_own_stack(|caches, registers| {
-        caches.walker.walk(registers, false, FRAMES_MAX);
+        caches.walker.walk_in_call(registers);
         let frame = caches.walker.frames.iter().find(|frame| (registers.sp..frame.cfa).contains(&address));
         slot = frame.map(|frame| frame.cfa - size_of::<usize>());
     });
@@ -110,9 +122,11 @@ impl Caches {
         self.variables.forget_addresses();
     }
 
-    /// The name of a stack. The checker is told its frames the first time.
-    fn identify(&mut self, function: &str, registers: Registers, was_interrupted: bool) -> StackId {
-        self.walker.walk(registers, was_interrupted, FRAMES_MAX);
+    /// The name of the stack that was walked last. The checker is told its frames the first time.
+    fn identify(&mut self, function: &'static str) -> StackId {
+        if let Some((_, id)) = self.walker.name.filter(|&(named, _)| std::ptr::eq(named, function)) {
+            return id;
+        }
         let Walker { objects, instructions, frames, reached_interpreter, .. } = &self.walker;
         let instructions = frames.iter().map(|frame| &instructions[frame.instruction]);
         let script = || python::frames(*reached_interpreter).take(FRAMES_MAX);
@@ -129,6 +143,7 @@ impl Caches {
             let frames = native.chain(script().map(|frame| frame.describe())).collect();
             channel::define_stack(id, &CallStack { function: function.into(), frames });
         }
+        self.walker.name = Some((function, id));
         id
     }
 }

@@ -6,6 +6,7 @@
 use super::Map;
 use super::objects::{self, Object, Objects};
 use gimli::{CfaRule, LittleEndian, RegisterRule, UnwindSection, X86_64};
+use rendez_control::agent::StackId;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 /// A walk ends after so many frames of any kind.
@@ -97,15 +98,28 @@ pub(super) struct Walker {
     pub frames: Vec<Frame>,
     /// Whether the last walk ended at Python's interpreter.
     pub reached_interpreter: bool,
+    /// The thread whose current MPI call the last walk started in, if it did.
+    pub call_of: Option<usize>,
+    /// The function that those frames were last named for, and the name.
+    pub name: Option<(&'static str, StackId)>,
     by_address: Map<usize, usize>,
     likely_first: usize,
 }
 
 impl Walker {
-    /// Fills `frames`, up to `frames_max`. `registers.pc` is a return address, unless the code was interrupted.
-    pub fn walk(&mut self, mut registers: Registers, was_interrupted: bool, frames_max: usize) {
+    /// Fills `frames` from within an MPI call, during which the program's frames stay as they are.
+    pub fn walk_in_call(&mut self, registers: Registers) {
+        let thread = Some(crate::channel::this_thread());
+        if self.call_of != thread {
+            self.walk(registers, false);
+            self.call_of = thread;
+        }
+    }
+
+    /// Fills `frames`. `registers.pc` is a return address, unless the code was interrupted.
+    pub fn walk(&mut self, mut registers: Registers, was_interrupted: bool) {
         self.frames.clear();
-        self.reached_interpreter = false;
+        (self.reached_interpreter, self.call_of, self.name) = (false, None, None);
         // A return address may already belong to the next line, or to the next function.
         let mut index =
             self.intern(registers.pc.wrapping_sub(usize::from(!was_interrupted)), self.likely_first);
@@ -125,7 +139,7 @@ impl Walker {
                 let Registers { sp, bp, .. } = registers;
                 self.frames.push(Frame { instruction: index, sp, bp, cfa: caller.map_or(0, |it| it.sp) });
             }
-            let (Some(rule), Some(caller), true) = (rule, caller, self.frames.len() < frames_max) else {
+            let (Some(rule), Some(caller), true) = (rule, caller, self.frames.len() < super::FRAMES_MAX) else {
                 return;
             };
             let next = self.intern(caller.pc.wrapping_sub(usize::from(!rule.is_signal)), likely_caller);

@@ -18,6 +18,8 @@ struct Workspace {
     busy: AtomicBool,
     /// Whether a library has been unloaded since the caches were last used.
     is_stale: AtomicBool,
+    /// Whether the MPI call that they know of may have ended since then.
+    has_left_call: AtomicBool,
     /// The end of the stack, aligned to 16 bytes.
     stack_top: usize,
     caches: UnsafeCell<Caches>,
@@ -33,10 +35,17 @@ pub(super) fn load() {
     FIRST.get_or_init(Workspace::new);
 }
 
+fn all() -> impl Iterator<Item = &'static Workspace> {
+    std::iter::successors(FIRST.get(), |workspace| workspace.next.get()).copied()
+}
+
 pub(super) fn forget_addresses() {
-    for workspace in std::iter::successors(FIRST.get(), |workspace| workspace.next.get()) {
-        workspace.is_stale.store(true, Ordering::Relaxed);
-    }
+    all().for_each(|workspace| workspace.is_stale.store(true, Ordering::Relaxed));
+}
+
+/// An MPI call begins or ends, or the rank has been put into another.
+pub(crate) fn forget_call() {
+    all().for_each(|workspace| workspace.has_left_call.store(true, Ordering::Relaxed));
 }
 
 impl Workspace {
@@ -45,6 +54,7 @@ impl Workspace {
         Box::leak(Box::new(Workspace {
             busy: AtomicBool::new(false),
             is_stale: AtomicBool::new(false),
+            has_left_call: AtomicBool::new(false),
             stack_top: stack.as_mut_ptr_range().end.expose_provenance(),
             caches: UnsafeCell::default(),
             next: OnceLock::new(),
@@ -74,6 +84,10 @@ impl Borrowed {
         if self.0.is_stale.load(Ordering::Relaxed) {
             self.0.is_stale.store(false, Ordering::Relaxed);
             caches.forget_addresses();
+        }
+        if self.0.has_left_call.load(Ordering::Relaxed) {
+            self.0.has_left_call.store(false, Ordering::Relaxed);
+            caches.walker.call_of = None;
         }
         caches
     }

@@ -10,7 +10,7 @@ use rendez_control::agent::StackId;
 use rendez_control::{Environment, Launch, Pace};
 use rendez_model::finding::{Decision, Fact, Kind};
 use rendez_model::{Note, Rank, Violation};
-use rendez_world::Access;
+use rendez_world::{Access, Escape};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -19,6 +19,9 @@ const CAPTURES_AFTER_BRANCH: u8 = 3;
 
 /// The most rounds of the ranks' code for which buffering is followed, in the search for a rival.
 const LOOKAHEAD_ROUNDS_MAX: u32 = 20_000;
+
+/// A run that hurries looks for polling loops only after so many failed polls in a row for each rank.
+const MISSES_BEFORE_LOOPS: u32 = 16;
 
 /// A finding, with the run that leads to it.
 #[derive(Clone)]
@@ -36,6 +39,8 @@ pub(super) struct Witness {
     pub environment: Environment,
     pub learnt: Learnt,
     pub path: Path,
+    /// See [`Driver::hurries_from`].
+    pub hurries_from: Option<u64>,
 }
 
 /// What keeps a search from being exhaustive, apart from its limits.
@@ -71,6 +76,14 @@ pub(super) struct Driver<'a> {
     pub context: Context,
     /// Whether the ranks' states are kept. Until a state is stored, there is nothing to go back to.
     pub keeps_history: bool,
+    /// The number of choices after which the run *hurries*: it takes the first alternative of every choice, and neither
+    /// tries nor stores another. The first run does so when it has used much of the search's time.
+    pub hurries_from: Option<u64>,
+    is_hurrying: bool,
+    /// Whether hurrying has left out anything.
+    pub has_skipped: bool,
+    /// How many choices in a row have been failed polls.
+    misses: u32,
     captures: Vec<u8>,
     pub discoveries: Vec<Discovery>,
     pub doubts: Doubts,
@@ -117,12 +130,17 @@ impl<'a> Driver<'a> {
     ) -> Result<Self, Halt> {
         let shares_files = context.learnt.shares_files;
         let pace = if is_watched || shares_files { Pace::EveryCall } else { Pace::Results };
-        let launch = Launch { environment, portable: true, pace, hears_of_freed: true, ..Launch::default() };
+        let defers_writes = pace == Pace::Results && !context.shared.options.allow.contains(&Escape::Files);
+        let launch = Launch { environment, portable: true, pace, hears_of_freed: true, defers_writes, ..Launch::default() };
         Ok(Driver {
             limits,
             environment,
             ranks: Ranks::new(&context.shared, launch, shares_files)?,
             keeps_history: context.learnt.needs_history,
+            hurries_from: None,
+            is_hurrying: false,
+            has_skipped: false,
+            misses: 0,
             captures: vec![0; context.shared.ranks as usize],
             context,
             discoveries: Vec::new(),
@@ -138,7 +156,28 @@ impl<'a> Driver<'a> {
     }
 
     pub fn witness(&self, path: &Path) -> Witness {
-        Witness { environment: self.environment, learnt: self.context.learnt.clone(), path: path.clone() }
+        let Driver { environment, hurries_from, .. } = *self;
+        Witness { environment, learnt: self.context.learnt.clone(), path: path.clone(), hurries_from }
+    }
+
+    pub fn is_hurrying(&self) -> bool {
+        self.is_hurrying
+    }
+
+    /// Has a run hurry, if it is time.
+    fn set_pace(&mut self, run: &mut Run) {
+        let shared = &self.context.shared;
+        if self.limits.is_first_run_late(shared) {
+            self.hurries_from = Some(self.hurries_from.map_or(run.choices, |from| from.min(run.choices)));
+            self.keeps_history &= !self.limits.is_out_of_default_memory(shared);
+        }
+        let hurries = self.hurries_from.is_some_and(|from| run.choices >= from);
+        if hurries && !std::mem::replace(&mut self.is_hurrying, true) {
+            self.has_skipped |= !run.job.watches().is_empty();
+            self.captures.fill(0);
+            run.job.retain_watches(|_| false);
+            run.job.all_ranks().for_each(|rank| self.ranks.end_epoch(rank));
+        }
     }
 
     /// Turns what cannot be done under the present assumptions into a lesson.
@@ -166,11 +205,8 @@ impl<'a> Driver<'a> {
             self.limits.read_processor_time(&self.context.shared);
         }
         self.limits.check(&self.context.shared)?;
-        let tries_all = !self.limits.is_first_run_late();
-        if !tries_all && job.all_ranks().any(|rank| !job.local_sites(rank).is_empty()) {
-            let why = "the first run took so long that not every order of its completions was tried; --max-time allows more";
-            self.doubts.others.insert((why.into(), StackId::default()));
-        }
+        let tries_all = !self.is_hurrying;
+        self.has_skipped |= !tries_all && job.all_ranks().any(|rank| !job.local_sites(rank).is_empty());
         let resuming = job.take_resuming(if self.context.learnt.shares_files { 1 } else { usize::MAX });
         let ranks: Vec<Rank> = resuming.iter().map(|(rank, _)| *rank).collect();
         let answers = resuming.into_iter().map(|(rank, response)| {
@@ -210,6 +246,7 @@ impl<'a> Driver<'a> {
     /// Goes on until no rank can without a choice. The result is true if instead the run repeats itself for ever.
     fn advance(&mut self, run: &mut Run) -> Result<bool, Stop> {
         loop {
+            self.set_pace(run);
             run.job.settle(&mut self.context);
             self.collect(run)?;
             if !run.job.is_resuming() {
@@ -278,6 +315,10 @@ impl<'a> Driver<'a> {
     /// The loop that a rank's poll leads to if it fails.
     fn polling(&mut self, job: &Job, rank: Rank) -> Result<Polling, Stop> {
         let Some(poll) = job.poll(rank) else { return Ok(None) };
+        if self.is_hurrying && self.misses < MISSES_BEFORE_LOOPS * self.context.shared.ranks {
+            self.has_skipped = true;
+            return Ok(None);
+        }
         let polling =
             self.ranks.polling(rank, job.position(rank), poll).map_err(|halt| self.learn_from(halt, job))?;
         if polling
@@ -529,13 +570,15 @@ impl<'a> Driver<'a> {
             Some(decision) if is_open => run.note_natural(rank, at, decision),
             Some(_) => {}
         }
-        if let Some(choice) =
-            fork.choice.as_ref().filter(|_| !matches!(alternative, Alternative::Postpone(_)))
-        {
-            run.job.watch(choice, node);
-        }
-        if fork.branches.len() > 1 || departure.is_some() || was_postponed {
-            self.captures[rank.index()] = CAPTURES_AFTER_BRANCH;
+        self.misses = if matches!(alternative, Alternative::Miss { .. }) { self.misses.saturating_add(1) } else { 0 };
+        if self.is_hurrying {
+            self.has_skipped |= is_open;
+        } else {
+            let watched = fork.choice.as_ref().filter(|_| !matches!(alternative, Alternative::Postpone(_)));
+            watched.into_iter().for_each(|choice| run.job.watch(choice, node));
+            if fork.branches.len() > 1 || departure.is_some() || was_postponed {
+                self.captures[rank.index()] = CAPTURES_AFTER_BRANCH;
+            }
         }
         run.let_run = node.filter(|_| subject == Subject::Order).map(|node| (rank, node));
         run.job.choose(rank, subject, alternative, &mut self.context);

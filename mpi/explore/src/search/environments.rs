@@ -187,6 +187,10 @@ impl<'a> Campaign<'a> {
                 );
             }
             turn.is_level_done = true;
+            if turn.search.driver.is_hurrying() && (turn.search.driver.has_skipped || !turn.search.is_complete()) {
+                let why = "the first run took too much time or memory for any other to be tried; --max-time and --max-memory allow more";
+                return Err(Stop::Limit(why.into()));
+            }
             clocks_steer |=
                 *usual_calls.get_or_insert(turn.search.natural_calls) != turn.search.natural_calls;
             let (observed, learnt) = (turn.search.observed(), turn.search.driver.context.learnt.clone());

@@ -154,8 +154,11 @@ impl<'a> Search<'a> {
     }
 
     fn make_natural_run(&mut self) -> Result<bool, Stop> {
-        let calls = self.driver.context.calls;
+        let (calls, start) = (self.driver.context.calls, self.driver.limits.elapsed());
         self.explore(Work::Path(Path::default()))?;
+        if self.frontier.len() == 0 {
+            self.driver.limits.end_plain_run(self.driver.limits.elapsed() - start);
+        }
         (self.is_at_start, self.natural_calls) = (false, self.driver.context.calls - calls);
         self.frontier.retain_next(|position| self.shard.owns(position));
         // What is learnt later could change this run, and with it which shard has which departure.
@@ -250,13 +253,14 @@ impl<'a> Search<'a> {
     }
 
     fn is_worth_storing(&self, fork: &Fork) -> bool {
-        fork.branches.len() > 1
-            || self.driver.context.learnt.loops_through_choices
-            || fork.choice.as_ref().is_some_and(|choice| match choice.rivalry {
-                Rivalry::Impossible => false,
-                Rivalry::Watched(_) => self.driver.keeps_history,
-                Rivalry::OnFiles | Rivalry::Certain => true,
-            })
+        let may_have_rival = fork.choice.as_ref().is_some_and(|choice| match choice.rivalry {
+            Rivalry::Impossible => false,
+            Rivalry::Watched(_) => self.driver.keeps_history,
+            Rivalry::OnFiles | Rivalry::Certain => true,
+        });
+        // Only stored states can end a run that loops for ever.
+        self.driver.context.learnt.loops_through_choices
+            || (!self.driver.is_hurrying() && (fork.branches.len() > 1 || may_have_rival))
     }
 
     /// Stores the state that a run has come to, and leaves its other branches for later. It is `None` if the run can show

@@ -7,10 +7,14 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-/// Unless the user sets a limit, the runs after the first end this long after the start, or after so many times as long
-/// as the first took, whichever is later.
-const DEFAULT_TIME: Duration = Duration::from_secs(45);
-const DEFAULT_TIMES_FIRST_RUN: u32 = 10;
+/// Unless the user sets a limit, the runs after the first end this long after the start.
+const DEFAULT_TIME: Duration = Duration::from_secs(50);
+
+/// After a run that leaves nothing to branch on, there is time for one more that takes so many times as long.
+const TIMES_PLAIN_RUN: u32 = 3;
+
+/// A first run that has used this share of the search's time ends by the quickest way.
+const FIRST_RUN_SHARE: f64 = 0.6;
 
 /// Unless the user sets a limit, they also end once the search has about so many bytes.
 const DEFAULT_BYTES: u64 = 1280 << 20;
@@ -26,9 +30,9 @@ const PROCESSOR_TIME_PERIOD: Duration = Duration::from_millis(50);
 /// What the user has allowed.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Allowance {
-    /// Whether there is a limit on real time, which replaces the default one.
-    pub has_max_time: bool,
-    /// The same for memory.
+    /// The limit on real time, which replaces the default one. The budget enforces it.
+    pub max_time: Option<Duration>,
+    /// Whether there is a limit on memory, which does the same.
     pub has_max_memory: bool,
     /// The most processor time, of the checker and the ranks together.
     pub max_cpu: Option<Duration>,
@@ -64,8 +68,9 @@ pub(super) struct Limits {
     processor_time_at_start: Duration,
     /// When the processor time is next read, in microseconds from the start.
     next_reading_us: AtomicU64,
-    out_of_processor_time: OnceLock<()>,
-    first_run: OnceLock<Duration>,
+    /// The last reading.
+    processor_time_us: AtomicU64,
+    default_time_us: AtomicU64,
     /// When the first violation was found, and after how many runs.
     violation: OnceLock<(Duration, u64)>,
     pub runs: AtomicU64,
@@ -81,8 +86,8 @@ impl Limits {
             start: Instant::now(),
             processor_time_at_start: allowance.max_cpu.map(|_| shared.processor_time()).unwrap_or_default(),
             next_reading_us: 0.into(),
-            out_of_processor_time: OnceLock::new(),
-            first_run: OnceLock::new(),
+            processor_time_us: 0.into(),
+            default_time_us: (DEFAULT_TIME.as_micros() as u64).into(),
             violation: OnceLock::new(),
             runs: 0.into(),
             states: 0.into(),
@@ -96,21 +101,39 @@ impl Limits {
 
     pub fn end_run(&self) {
         self.runs.fetch_add(1, Relaxed);
-        self.first_run.get_or_init(|| self.elapsed());
+    }
+
+    /// Notes that an environment's only run has taken so long. A job with no choices is thus never cut short by default.
+    pub fn end_plain_run(&self, time: Duration) {
+        self.default_time_us.fetch_max((self.elapsed() + time * TIMES_PLAIN_RUN).as_micros() as u64, Relaxed);
     }
 
     pub fn note_violation(&self) {
         self.violation.get_or_init(|| (self.elapsed(), self.runs.load(Relaxed)));
     }
 
-    fn has_default_time(&self) -> bool {
-        let Allowance { has_max_time, max_cpu, max_states, max_departures, .. } = self.allowance;
-        !has_max_time && max_cpu.is_none() && max_states.is_none() && max_departures.is_none()
+    /// The time that the search has if the user has set no limit.
+    fn default_time(&self) -> Option<Duration> {
+        let Allowance { max_time, max_cpu, max_states, max_departures, .. } = self.allowance;
+        (max_time.is_none() && max_cpu.is_none() && max_states.is_none() && max_departures.is_none())
+            .then(|| Duration::from_micros(self.default_time_us.load(Relaxed)))
     }
 
-    /// Whether the first run has taken so long that it should end by the quickest way.
-    pub fn is_first_run_late(&self) -> bool {
-        self.first_run.get().is_none() && self.has_default_time() && self.elapsed() > DEFAULT_TIME
+    fn processor_time(&self) -> Duration {
+        Duration::from_micros(self.processor_time_us.load(Relaxed))
+    }
+
+    pub fn is_out_of_default_memory(&self, shared: &Shared) -> bool {
+        !self.allowance.has_max_memory && shared.options.budget.resident_bytes() > DEFAULT_BYTES
+    }
+
+    /// Whether the first run has taken so much that it should end by the quickest way.
+    pub fn is_first_run_late(&self, shared: &Shared) -> bool {
+        let is_late = |used, most: Option<Duration>| most.is_some_and(|most| used > most.mul_f64(FIRST_RUN_SHARE));
+        self.runs.load(Relaxed) == 0
+            && (is_late(self.elapsed(), self.allowance.max_time.or(self.default_time()))
+                || is_late(self.processor_time(), self.allowance.max_cpu)
+                || self.is_out_of_default_memory(shared))
     }
 
     /// Whether it is time to read the processor time.
@@ -122,29 +145,29 @@ impl Limits {
     pub fn read_processor_time(&self, shared: &Shared) {
         self.next_reading_us.store((self.elapsed() + PROCESSOR_TIME_PERIOD).as_micros() as u64, Relaxed);
         let used = shared.processor_time().saturating_sub(self.processor_time_at_start);
-        if self.allowance.max_cpu.is_some_and(|most| used >= most) {
-            self.out_of_processor_time.get_or_init(|| ());
-        }
+        self.processor_time_us.store(used.as_micros() as u64, Relaxed);
     }
 
     pub fn check(&self, shared: &Shared) -> Result<(), Stop> {
         shared.check_limits()?;
         let time = |time: Duration| format_time(time.as_nanos() as u64);
-        if let Some(most) = self.allowance.max_cpu.filter(|_| self.out_of_processor_time.get().is_some()) {
+        if let Some(most) = self.allowance.max_cpu.filter(|&most| self.processor_time() >= most) {
             return Err(Stop::Limit(format!("the limit of {} of processor time ran out", time(most))));
         }
         if let Some(most) = self.allowance.max_states.filter(|&most| self.states.load(Relaxed) > most) {
             return Err(Stop::Limit(Limit::States(most).to_string()));
         }
-        let Some(&first_run) = self.first_run.get() else { return Ok(()) };
-        let (elapsed, most) = (self.elapsed(), DEFAULT_TIME.max(first_run * DEFAULT_TIMES_FIRST_RUN));
-        if self.has_default_time() && elapsed > most {
+        if self.runs.load(Relaxed) == 0 {
+            return Ok(());
+        }
+        let elapsed = self.elapsed();
+        if let Some(most) = self.default_time().filter(|&most| elapsed > most) {
             return Err(Stop::Limit(format!(
                 "the default time of {} ran out; --max-time allows more",
                 time(most)
             )));
         }
-        if !self.allowance.has_max_memory && shared.options.budget.resident_bytes() > DEFAULT_BYTES {
+        if self.is_out_of_default_memory(shared) {
             let most = DEFAULT_BYTES >> 20;
             return Err(Stop::Limit(format!(
                 "the default memory of {most} MiB was used up; --max-memory allows more"

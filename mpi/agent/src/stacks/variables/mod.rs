@@ -8,7 +8,7 @@ mod types;
 mod unit;
 
 use super::unwind::{FRAME_BYTES_MAX, Frame, Registers, Walker};
-use super::{FRAMES_MAX, Map};
+use super::Map;
 use gimli::Section;
 use rendez_control::agent::BufferPart;
 use source::Line;
@@ -81,10 +81,8 @@ impl Variables {
         buffer: &BufferPart,
     ) -> Option<Misuse> {
         let address = buffer.anchor.start;
-        if crate::heap::tracked().contains(&address) {
-            walker.walk(registers, false, 1);
-        } else {
-            walker.walk(registers, false, FRAMES_MAX);
+        walker.walk_in_call(registers);
+        if !crate::heap::tracked().contains(&address) {
             let holds = |frame: &Frame| (frame.sp..frame.cfa).contains(&address);
             if let Some(frame) = walker.frames.iter().position(holds) {
                 let site = self.site(walker, frame)?;
