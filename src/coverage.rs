@@ -41,8 +41,13 @@ impl Coverage {
         self.runs = self.runs.saturating_add(other.runs);
         self.calls = self.calls.saturating_add(other.calls);
         self.departures = self.departures.min(other.departures);
+        self.add_branching(other.branching);
+    }
+
+    /// Adds to the counts of call sites. A call that is reached by several stacks is one site.
+    pub(crate) fn add_branching(&mut self, branching: impl IntoIterator<Item = Branching>) {
         let mut sites: IndexMap<Location, Branching> = IndexMap::new();
-        for site in self.branching.drain(..).chain(other.branching) {
+        for site in self.branching.drain(..).chain(branching) {
             let none = Branching { choices: 0, alternatives: 0, ..site.clone() };
             let sum = sites.entry(site.at).or_insert(none);
             sum.choices = sum.choices.saturating_add(site.choices);

@@ -112,13 +112,15 @@ fn report_of(exploration: &Exploration, loaded: &Loaded, lists_outcomes: bool) -
         choices: it.choices,
         alternatives: it.alternatives,
     });
+    let mut coverage = Coverage { runs, calls, departures, branching: Vec::new() };
+    coverage.add_branching(branching);
     let figures = Figures::Check {
         states,
         transitions,
         outcomes: lists_outcomes.then(|| outcomes.clone()),
         outcomes_complete: lists_outcomes.then_some(incomplete.is_none()),
         unreached: Vec::new(),
-        coverage: Some(Coverage { runs, calls, departures, branching: branching.collect() }),
+        coverage: Some(coverage),
     };
     let mut report = loaded.report(
         incomplete.clone().map_or(Verdict::Holds, |message| Verdict::Incomplete { message }),

@@ -41,7 +41,7 @@ pub struct Launch {
     pub defers_writes: bool,
     /// Whether it waits for a debugger, and runs as plainly as it can.
     pub debugged: bool,
-    /// The most bytes that its snapshots may take.
+    /// Once its snapshots take more bytes, it says that it is [full](crate::Pause::is_full).
     pub snapshot_bytes_max: u64,
     /// The most real time for which it fails polls without a word to the checker.
     pub failing_ms_max: u32,

@@ -152,8 +152,10 @@ pub struct Pause {
     pub backup: Option<u64>,
     /// A hash of its memory, if it took a snapshot. Hashes of different epochs cannot be compared.
     pub digest: Option<u128>,
-    /// The number of that snapshot, unless there was no room to keep it.
+    /// The number of that snapshot.
     pub snapshot: Option<u32>,
+    /// Whether its snapshots take more memory than they should.
+    pub is_full: bool,
 }
 
 /// At which pauses a rank takes a snapshot.

@@ -287,12 +287,10 @@ pub(crate) fn describe(capture: Option<(usize, u64)>) -> Pause {
             if let Some(epoch) = &mut epochs.current
                 && let Some(snapshot) = epoch.memory.capture(stack)
             {
-                pause.digest = Some(snapshot.digest);
-                if epoch.memory.saved_bytes() <= LAUNCH.snapshot_bytes_max || epoch.snapshots.len() < 16 {
-                    epoch.next_snapshot += 1;
-                    epoch.snapshots.insert(epoch.next_snapshot, snapshot);
-                    pause.snapshot = Some(epoch.next_snapshot);
-                }
+                epoch.next_snapshot += 1;
+                (pause.digest, pause.snapshot) = (Some(snapshot.digest), Some(epoch.next_snapshot));
+                pause.is_full = epoch.memory.saved_bytes() > LAUNCH.snapshot_bytes_max;
+                epoch.snapshots.insert(epoch.next_snapshot, snapshot);
             }
         }
         Pause { epoch: epochs.current.as_ref().map(|epoch| epoch.number), ..pause }

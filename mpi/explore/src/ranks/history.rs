@@ -46,6 +46,8 @@ struct State {
     others: FastMap<u128, Edge>,
     /// The epoch in which its digest was first taken, and that digest.
     digest: Option<(u64, u128)>,
+    /// The last epoch in which its digest was taken.
+    latest_epoch: Option<u64>,
     /// Whether a snapshot has been asked for, even if there could be none.
     is_examined: bool,
     snapshot: Option<Snapshot>,
@@ -84,6 +86,9 @@ pub(crate) struct History {
     running: Option<Running>,
     states: FastMap<StateId, State>,
     by_digest: FastMap<(u64, u128), StateId>,
+    /// The states that may have snapshots, oldest first, and whether those take too much memory.
+    with_snapshots: Vec<StateId>,
+    is_full: bool,
     next_state: u64,
     next_epoch: u64,
     /// Whether its process is to end its epoch when it next goes on.
@@ -104,6 +109,8 @@ impl History {
             running: None,
             states: FastMap::from_iter([(StateId::UNSTARTED, State::default())]),
             by_digest: FastMap::default(),
+            with_snapshots: Vec::new(),
+            is_full: false,
             next_state: 1,
             next_epoch: 1,
             ends_epoch: false,
@@ -183,9 +190,12 @@ impl History {
             let (epoch, state) =
                 (digest.0, self.states.get_mut(&known).expect("a digest is forgotten with its state"));
             (state.digest, state.is_examined) = (state.digest.or(Some(digest)), true);
+            state.latest_epoch = Some(epoch);
             if let Some(number) = pause.snapshot {
                 let replaced = state.snapshot.replace(Snapshot { epoch, number });
                 self.running.iter_mut().for_each(|running| running.released.extend(replaced));
+                self.with_snapshots.extend(replaced.is_none().then_some(known));
+                self.is_full = pause.is_full;
             }
         }
         self.running.iter_mut().for_each(|running| running.at = Some(known));
@@ -374,7 +384,11 @@ impl History {
         edge: &Edge,
         captures: bool,
     ) -> Result<(), Halt> {
-        let captures = captures || self.epoch_of(edge.to).is_some();
+        // A state needs another snapshot only for its digest to be of the present epoch.
+        let current = self.running.as_ref().and_then(|running| running.epoch).filter(|_| from != StateId::UNSTARTED);
+        let is_known = |epoch| self.states[&edge.to].latest_epoch == Some(epoch);
+        let captures = captures || (self.epoch_of(edge.to).is_some() && !current.is_some_and(|(epoch, _)| is_known(epoch)));
+        self.thin_out_snapshots(&[from]);
         let (stretch, pause) =
             self.resume(from, response, if captures { Capture::Always } else { Capture::Never }).await?;
         let mut pairs = edge.stretch.entries.iter().zip(&stretch.entries);
@@ -413,6 +427,24 @@ impl History {
         self.running.iter_mut().for_each(|running| running.released.extend(snapshot));
     }
 
+    /// Releases every second snapshot if they take too much memory, but not those of the `current` states. What is left
+    /// stays spread over the run, so any state is reached by repeating a share of the answers.
+    pub(super) fn thin_out_snapshots(&mut self, current: &[StateId]) {
+        if !std::mem::take(&mut self.is_full) {
+            return;
+        }
+        let (mut kept, mut releases) = (std::mem::take(&mut self.with_snapshots), true);
+        kept.retain(|id| self.states.get(id).is_some_and(|state| state.snapshot.is_some()));
+        for id in kept {
+            let is_current = current.iter().any(|&state| self.resolve(state) == id);
+            releases ^= !is_current;
+            match releases && !is_current {
+                true => self.release_snapshot(id),
+                false => self.with_snapshots.push(id),
+            }
+        }
+    }
+
     /// Forgets every state but these, and how they were reached.
     pub(super) fn forget_all_but(&mut self, kept: &[StateId]) {
         let mut released = self.running.as_mut().map(|running| &mut running.released);
@@ -423,6 +455,7 @@ impl History {
             is_kept
         });
         self.by_digest.retain(|_, id| kept.contains(id));
+        self.with_snapshots.retain(|id| kept.contains(id));
         self.loops.clear();
         // Going over a table costs as much as it has ever held.
         self.states.shrink_to(8);

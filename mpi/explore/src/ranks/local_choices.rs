@@ -104,6 +104,7 @@ impl History {
         response: Arc<Response>,
         options: StepOptions,
     ) -> Result<Step, Halt> {
+        self.thin_out_snapshots(&from.0);
         let step = self.try_local_choices(from, response, options).await?;
         match step.stretch.entries.iter().any(|entry| entry.abandons_withheld()) {
             true => Err(Halt::LocalChoiceShows { rank: self.rank(), only_at_this_rank: false }),

@@ -30,7 +30,6 @@ use rendez_control::{Launch, Observed};
 use rendez_model::{FastMap, InputError, Rank, Site};
 use rendez_world::World;
 use std::collections::BTreeSet;
-use std::pin::pin;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
@@ -225,12 +224,7 @@ impl Ranks {
 
     /// See [`History::polling`].
     pub fn polling(&mut self, rank: Rank, position: &Position, entry: &Arc<Entry>) -> Result<Polling, Halt> {
-        let mut future = pin!(self.histories[rank.index()].polling(position, entry));
-        loop {
-            if let Poll::Ready(result) = future.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
-                return result;
-            }
-        }
+        together([self.histories[rank.index()].polling(position, entry)].into_iter()).remove(0)
     }
 
     /// See [`History::forget_loop_end`].

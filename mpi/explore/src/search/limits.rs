@@ -13,8 +13,9 @@ const DEFAULT_TIME: Duration = Duration::from_secs(50);
 /// After a run that leaves nothing to branch on, there is time for one more that takes so many times as long.
 const TIMES_PLAIN_RUN: u32 = 3;
 
-/// A first run that has used this share of the search's time ends by the quickest way.
-const FIRST_RUN_SHARE: f64 = 0.6;
+/// The first run hurries once it has taken this long, or this share of a limit of the user's.
+const DEFAULT_FIRST_RUN_TIME: Duration = Duration::from_secs(20);
+const FIRST_RUN_SHARE: f64 = 0.75;
 
 /// Unless the user sets a limit, they also end once the search has about so many bytes.
 const DEFAULT_BYTES: u64 = 1280 << 20;
@@ -131,7 +132,8 @@ impl Limits {
     pub fn is_first_run_late(&self, shared: &Shared) -> bool {
         let is_late = |used, most: Option<Duration>| most.is_some_and(|most| used > most.mul_f64(FIRST_RUN_SHARE));
         self.runs.load(Relaxed) == 0
-            && (is_late(self.elapsed(), self.allowance.max_time.or(self.default_time()))
+            && (self.default_time().is_some() && self.elapsed() > DEFAULT_FIRST_RUN_TIME
+                || is_late(self.elapsed(), self.allowance.max_time)
                 || is_late(self.processor_time(), self.allowance.max_cpu)
                 || self.is_out_of_default_memory(shared))
     }

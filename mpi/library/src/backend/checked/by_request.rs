@@ -22,10 +22,6 @@ impl<T> ByRequest<T> {
         self.slots.get(request.index())?.as_deref()
     }
 
-    pub fn get_mut(&mut self, request: &Request) -> Option<&mut T> {
-        self.slots.get_mut(request.index())?.as_deref_mut()
-    }
-
     pub fn contains_key(&self, request: &Request) -> bool {
         self.get(request).is_some()
     }

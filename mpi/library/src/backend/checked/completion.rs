@@ -20,11 +20,8 @@ const SUBSET_BITS_MAX: usize = 30;
 
 impl Checked {
     fn payload_count(&self, done: &Done) -> usize {
-        match self.pending.get(&done.request) {
-            Some(Pending::Receive { .. }) => done.status.message.is_some().into(),
-            Some(Pending::Collective(plan)) => plan.collective.taken(plan.spec.place()).count(),
-            _ => 0,
-        }
+        let has_none = |pending: &&Pending| pending.room.is_some() && done.status.message.is_none();
+        self.pending.get(&done.request).filter(|pending| !has_none(pending)).map_or(0, Pending::payload_count)
     }
 
     /// Ends operations, and puts their bytes in their places.
@@ -32,13 +29,14 @@ impl Checked {
         let mut reductions = Vec::new();
         for Done { request, status, .. } in done.iter().filter(|done| done.request != Request::COMPLETE) {
             self.buffers.remove(*request);
+            self.cancelled.remove(request);
             match self.pending.remove(request).expect("only a pending request completes") {
-                Pending::Receive { room, .. } if status.message.is_some() => {
+                Pending { room: Some(room), .. } if status.message.is_some() => {
                     let bytes = payloads.next().expect("a message has a payload");
                     let fitting = bytes.len().min(room.len());
                     room.part(0, fitting).fill_from(&bytes[..fitting]);
                 }
-                Pending::Collective(plan) => match collective::receive(&plan, payloads) {
+                Pending { plan: Some(plan), .. } => match collective::receive(&plan, payloads) {
                     Ok(operands) => reductions.extend(operands.map(|operands| (operands, plan))),
                     Err(error) => stop(StopKind::Incomplete, error.message.clone()),
                 },
@@ -64,7 +62,7 @@ impl Checked {
 
     /// Makes a call that blocks until these operations are over, and gives the status of the last.
     pub(super) fn block_on(&mut self, query: &Query, payloads: &[&[u8]], requests: &[Request]) -> Status {
-        let has_result = requests.iter().any(|request| self.pending[request].has_result());
+        let has_result = requests.iter().any(|it| self.pending[it].payload_count() > 0 || self.cancelled.contains_key(it));
         let need = if has_result || !self.freed.is_empty() { Need::Result } else { Need::Return };
         let done = match self.tell(query, payloads, need) {
             Some(Response { answer: Answer::Done(done), mut payloads, .. }) => {

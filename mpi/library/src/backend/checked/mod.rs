@@ -34,26 +34,21 @@ use rendez_transports::Region;
 use std::borrow::Cow;
 use std::rc::Rc;
 
-/// What the end of an operation brings.
-enum Pending {
-    /// A send or a detach.
-    Send {
-        is_cancelled: bool,
-    },
-    Receive {
-        room: Region,
-        is_cancelled: bool,
-    },
-    Collective(Rc<Plan>),
+/// What the end of an operation brings; by default nothing, as for a send or a detach.
+///
+/// It is no enum, since the bytes that a variant leaves unused would tell equal states apart.
+#[derive(Default)]
+struct Pending {
+    /// For a receive, its buffer.
+    room: Option<Box<Region>>,
+    plan: Option<Rc<Plan>>,
 }
 
 impl Pending {
-    fn has_result(&self) -> bool {
-        match self {
-            Pending::Send { is_cancelled } => *is_cancelled,
-            Pending::Receive { .. } => true,
-            Pending::Collective(plan) => plan.collective.taken(plan.spec.place()).next().is_some(),
-        }
+    /// How many payloads it takes if it is not cancelled.
+    fn payload_count(&self) -> usize {
+        let blocks = self.plan.as_ref().map_or(0, |plan| plan.collective.taken(plan.spec.place()).count());
+        blocks + usize::from(self.room.is_some())
     }
 }
 
@@ -64,6 +59,8 @@ pub(super) struct Checked {
     withheld: ByRequest<Withheld>,
     /// The pending requests that the program has freed.
     freed: ByRequest<()>,
+    /// The pending requests that the program has asked to cancel.
+    cancelled: ByRequest<()>,
     buffers: Buffers,
 }
 
@@ -126,6 +123,7 @@ impl Checked {
             pending: ByRequest::new(),
             withheld: ByRequest::new(),
             freed: ByRequest::new(),
+            cancelled: ByRequest::new(),
             buffers: Buffers,
         })
     }
@@ -158,15 +156,12 @@ impl Checked {
             Operation::Recv(recv) if recv.pattern.from == Source::Null => None,
             _ => Some(Access::Write),
         };
-        let pending = match operation {
-            Operation::Send(_) => Pending::Send { is_cancelled: false },
-            _ => Pending::Receive { room: data.bytes, is_cancelled: false },
-        };
+        let room = (!matches!(operation, Operation::Send(_))).then(|| Box::new(data.bytes));
         if access.is_some() {
             variables::check(data.typed);
         }
         self.buffers.add(operation.request(), access.map(|access| (access, data.typed)), !blocking);
-        self.pending.insert(operation.request(), pending);
+        self.pending.insert(operation.request(), Pending { room, plan: None });
     }
 
     fn open_collective(&mut self, request: Request, blocking: bool, plan: &Rc<Plan>) {
@@ -181,7 +176,7 @@ impl Checked {
             inputs.chain(outputs.iter().map(|output| (Access::Write, output))),
             !blocking,
         );
-        self.pending.insert(request, Pending::Collective(plan.clone()));
+        self.pending.insert(request, Pending { room: None, plan: Some(plan.clone()) });
     }
 }
 
@@ -256,19 +251,17 @@ impl Backend for Checked {
     }
 
     fn cancel(&mut self, request: Request) {
-        if let Some(Pending::Send { is_cancelled } | Pending::Receive { is_cancelled, .. }) =
-            self.pending.get_mut(&request)
-        {
-            *is_cancelled = true;
+        if self.pending.contains_key(&request) {
+            self.cancelled.insert(request, ());
         }
         self.notify(Call::Cancel(request));
     }
 
     fn release(&mut self, request: Request) {
-        match self.pending[&request] {
+        match self.pending[&request].room {
             // A wait for a cancelled request returns whatever the other ranks do.
-            Pending::Receive { is_cancelled: true, .. } => self.wait_for_all(&[request]),
-            Pending::Receive { .. } if !self.link.launch.hears_of_freed => stop(
+            Some(_) if self.cancelled.contains_key(&request) => self.wait_for_all(&[request]),
+            Some(_) if !self.link.launch.hears_of_freed => stop(
                 StopKind::Incomplete,
                 "frees a receive that is still active, which only a search under `portable` follows"
                     .to_owned(),
@@ -292,7 +285,7 @@ impl Backend for Checked {
 
     fn detach(&mut self) {
         self.begin_call();
-        self.pending.insert(BLOCKING[0], Pending::Send { is_cancelled: false });
+        self.pending.insert(BLOCKING[0], Pending::default());
         self.block_on(&Query::call(Call::Block(Operation::Detach(BLOCKING[0]))), &[], &[BLOCKING[0]]);
         self.buffers.remove(Request::NULL);
     }
