@@ -4,49 +4,22 @@
 //! snapshot compares only the open chunks with their last copies, and shares every page that has not changed. A chunk
 //! that stays unchanged is protected again. So a snapshot costs what has been written lately, whatever the size of the heap.
 
+use super::copies::{Copier, PAGE, Pages};
 use rustix::mm::{MprotectFlags, mprotect};
-use std::cell::Cell;
 use std::ops::Range;
 use std::rc::Rc;
-use xxhash_rust::xxh3::xxh3_128_with_seed;
 
-/// A page of x86-64, the only processor on which there are snapshots.
-const PAGE: usize = 4096;
 const CHUNK: usize = 8 * PAGE;
 
 /// After so many snapshots without a change, comparing a chunk has cost about as much as another fault would.
-const UNCHANGED_MAX: u8 = 12;
+const UNCHANGED_MAX: u8 = 6;
 
 /// How much of the stack below the stack pointer is cleared, so that what was left there tells no states apart.
 const CLEARED_BYTES: usize = 4 * PAGE;
 
-static ZEROES: [u8; PAGE] = [0; PAGE];
-
 /// The kernel would not change a protection, as when a process has too many mappings.
 #[derive(PartialEq, Eq)]
 pub(super) struct Refused;
-
-/// The copy of a page that is not all zeroes.
-struct Page {
-    bytes: Box<[u8]>,
-    /// A hash of its address and its bytes.
-    hash: u128,
-    saved_bytes: Rc<Cell<u64>>,
-}
-
-impl Drop for Page {
-    fn drop(&mut self) {
-        self.saved_bytes.update(|bytes| bytes - PAGE as u64);
-    }
-}
-
-/// The copies of consecutive pages.
-#[derive(Default)]
-struct Pages {
-    pages: Vec<Option<Rc<Page>>>,
-    /// The exclusive or of their hashes.
-    hash: u128,
-}
 
 struct Chunk {
     addresses: Range<usize>,
@@ -84,14 +57,7 @@ pub(super) struct Memory {
     is_captured: bool,
     /// Whether any mapping that it can only read is shared with a file or another process.
     pub has_shared_mapping: bool,
-    saved_bytes: Rc<Cell<u64>>,
-}
-
-/// The page of the program's at an address.
-fn page_at<'a>(address: usize) -> &'a mut [u8] {
-    // SAFETY: Callers take the address from a mapping that the kernel listed in this epoch, during which no mapping
-    // changes. The program is paused or in a fault handler, and no Rust value of the agent's lives there.
-    unsafe { std::slice::from_raw_parts_mut(std::ptr::with_exposed_provenance_mut(address), PAGE) }
+    copier: Copier,
 }
 
 fn set_access(addresses: &Range<usize>, access: MprotectFlags) -> Result<(), Refused> {
@@ -124,45 +90,6 @@ fn listed_mappings() -> Option<Vec<Listed>> {
         })
     };
     String::from_utf8_lossy(&std::fs::read("/proc/self/maps").ok()?).lines().map(parse).collect()
-}
-
-impl Pages {
-    fn bytes(&self, index: usize) -> &[u8] {
-        self.pages.get(index).and_then(Option::as_ref).map_or(&ZEROES, |page| &page.bytes)
-    }
-
-    /// The copies of the pages at these addresses, sharing those that are as they were; `None` if all are.
-    fn updated(
-        &self,
-        addresses: impl ExactSizeIterator<Item = usize> + Clone,
-        saved: &Rc<Cell<u64>>,
-    ) -> Option<Pages> {
-        let is_same = |(index, address)| *page_at(address) == *self.bytes(index);
-        let same = addresses.clone().enumerate().take_while(|&page| is_same(page)).count();
-        if same == addresses.len() && same == self.pages.len() {
-            return None;
-        }
-        let copy = |(index, address): (usize, usize)| match &*page_at(address) {
-            _ if index < same || is_same((index, address)) => self.pages.get(index).cloned().flatten(),
-            bytes if *bytes == ZEROES => None,
-            bytes => {
-                saved.update(|bytes| bytes + PAGE as u64);
-                let hash = xxh3_128_with_seed(bytes, address as u64);
-                Some(Rc::new(Page { bytes: bytes.into(), hash, saved_bytes: saved.clone() }))
-            }
-        };
-        let pages: Vec<_> = addresses.enumerate().map(copy).collect();
-        Some(Pages { hash: pages.iter().flatten().fold(0, |hash, page| hash ^ page.hash), pages })
-    }
-
-    fn write(&self, addresses: impl Iterator<Item = usize>) {
-        for (index, address) in addresses.enumerate() {
-            // A page that is never written is never allocated.
-            if *page_at(address) != *self.bytes(index) {
-                page_at(address).copy_from_slice(self.bytes(index));
-            }
-        }
-    }
 }
 
 impl Chunk {
@@ -204,9 +131,9 @@ impl Memory {
                 start = start.max(hole.end);
             }
         }
-        let (latest_stack, chunks, by_start, saved_bytes) = Default::default();
+        let ((latest_stack, chunks, by_start), copier) = (Default::default(), Copier::new());
         let memory =
-            Memory { mappings, stack, latest_stack, chunks, by_start, is_captured: false, has_shared_mapping, saved_bytes };
+            Memory { mappings, stack, latest_stack, chunks, by_start, is_captured: false, has_shared_mapping, copier };
         let protect =
             |(addresses, access): &(_, MprotectFlags)| set_access(addresses, *access - MprotectFlags::WRITE);
         memory.mappings.iter().try_for_each(protect).ok()?;
@@ -215,7 +142,7 @@ impl Memory {
 
     /// The size of all the copies.
     pub fn saved_bytes(&self) -> u64 {
-        self.saved_bytes.get()
+        self.copier.bytes()
     }
 
     /// Makes the chunks at some addresses writable, and says whether any was not.
@@ -228,7 +155,7 @@ impl Memory {
             for aligned in (start - start % CHUNK..addresses.end.min(mapping.end)).step_by(CHUNK) {
                 let addresses = aligned.max(mapping.start)..(aligned + CHUNK).min(mapping.end);
                 let index = *self.by_start.entry(addresses.start).or_insert_with(|| {
-                    let copy = Pages::default().updated(addresses.clone().step_by(PAGE), &self.saved_bytes);
+                    let copy = self.copier.update(&Pages::default(), addresses.clone().step_by(PAGE));
                     let original = Rc::new(copy.unwrap_or_default());
                     let (latest, access) = (original.clone(), *access);
                     self.chunks.push(Chunk {
@@ -249,21 +176,21 @@ impl Memory {
     }
 
     /// The addresses of the stack's pages, from its top down to the one with the stack pointer.
-    fn stack_pages(&self, stack_pointer: usize) -> impl ExactSizeIterator<Item = usize> + Clone + use<> {
+    fn stack_pages(&self, stack_pointer: usize) -> impl Iterator<Item = usize> + use<> {
         (stack_pointer - stack_pointer % PAGE..self.stack.end).step_by(PAGE).rev()
     }
 
     /// Takes a snapshot, unless the program is paused on a stack other than the main one.
     pub fn capture(&mut self, stack_pointer: usize) -> Option<Snapshot> {
         self.stack.contains(&stack_pointer).then(|| clear_below(stack_pointer))?;
-        if let Some(stack) = self.latest_stack.updated(self.stack_pages(stack_pointer), &self.saved_bytes) {
+        if let Some(stack) = self.copier.update(&self.latest_stack, self.stack_pages(stack_pointer)) {
             self.latest_stack = Rc::new(stack);
         }
         let stack = self.latest_stack.clone();
         let (mut digest, mut changed) = (stack.hash ^ stack_pointer as u128, Vec::new());
         for (index, chunk) in self.chunks.iter_mut().enumerate() {
             if chunk.is_open {
-                match chunk.latest.updated(chunk.addresses.clone().step_by(PAGE), &self.saved_bytes) {
+                match self.copier.update(&chunk.latest, chunk.addresses.clone().step_by(PAGE)) {
                     Some(pages) => (chunk.latest, chunk.unchanged) = (Rc::new(pages), 0),
                     None if chunk.unchanged < UNCHANGED_MAX => chunk.unchanged += 1,
                     None => {
@@ -285,18 +212,17 @@ impl Memory {
     pub fn restore(&mut self, snapshot: &Snapshot) -> usize {
         let mut changed = snapshot.changed.iter().peekable();
         for (index, chunk) in self.chunks.iter_mut().enumerate() {
-            let wanted =
-                changed.next_if(|(at, _)| *at == index).map_or(&chunk.original, |(_, pages)| pages).clone();
-            let differs = wanted.hash != chunk.latest.hash;
-            if differs {
-                assert!(chunk.open().is_ok(), "the kernel has room for another mapping");
-            }
-            if differs || (chunk.is_open && !self.is_captured) {
-                wanted.write(chunk.addresses.clone().step_by(PAGE));
+            let wanted = changed.next_if(|(at, _)| *at == index).map_or(&chunk.original, |(_, pages)| pages);
+            let is_known = self.is_captured || !chunk.is_open;
+            if wanted.hash != chunk.latest.hash || !is_known {
+                let wanted = wanted.clone();
+                assert!(chunk.is_open || chunk.open().is_ok(), "the kernel has room for another mapping");
+                let present = is_known.then_some(&*chunk.latest);
+                self.copier.restore(&wanted, present, chunk.addresses.clone().step_by(PAGE));
                 chunk.latest = wanted;
             }
         }
-        snapshot.stack.write(self.stack_pages(snapshot.stack_pointer));
+        self.copier.restore(&snapshot.stack, None, self.stack_pages(snapshot.stack_pointer));
         self.latest_stack = snapshot.stack.clone();
         clear_below(snapshot.stack_pointer);
         snapshot.stack_pointer

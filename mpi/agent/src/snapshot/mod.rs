@@ -6,6 +6,7 @@
 //! Outside an epoch the program runs untouched.
 
 mod backup;
+mod copies;
 mod deferred_writes;
 mod memory;
 mod processor;

@@ -16,7 +16,7 @@ use std::sync::Arc;
 const STATES_MAX: usize = 8;
 
 /// The most answers that are tried between two calls that other ranks can notice.
-const ANSWERS_MAX: usize = 1024;
+const ANSWERS_MAX: usize = 4096;
 
 /// The most tests in a row that may overlook a request while the rank's memory does not repeat.
 const FAILED_POLLS_MAX: usize = 32;

@@ -62,6 +62,11 @@ fn any(
         flag.map(|flag| flag.check()).transpose()?,
         index.map(|index| index.check()).transpose()?,
     );
+    if let Some(index) = index.filter(|_| crate::agent::may_exist()) {
+        // The previous result would tell the checker's states apart by the order of their requests.
+        index.set(None)?;
+        status.put(0, &Status::EMPTY);
+    }
     let chosen = LIBRARY.requests.progress(
         handles,
         if index.is_some() { Quorum::Any } else { Quorum::All },
