@@ -57,6 +57,14 @@ static void add_in_place(int from) { assert(++*mapped == '1' + ++count); }
 
 static void log_sender(int from) { put("log", "a", from); }
 
+static char senders[8];
+
+static void write_sender(int from) { senders[count] = '0' + from, assert(write(input, &senders[count++], 1) == 1); }
+
+static void write_if_reversed(int from) {
+  if (count++ == 0 && from == ranks - 1) write_sender(from);
+}
+
 int main(int argc, char **argv) {
   input = open("digits", O_RDWR);
   CASE(before_init) put("state", "w", 0);
@@ -73,6 +81,15 @@ int main(int argc, char **argv) {
   CASE(logs) {
     gather(log_sender);
     if (rank == 0) assert(get("log") == 1);
+  }
+  CASE(reads_back) {
+    char written[8] = "";
+    gather(write_sender);
+    if (rank == 0) assert(pread(input, written, count, 0) == count && !strcmp(written, senders));
+  }
+  CASE(writes_in_one_order) {
+    gather(write_if_reversed);
+    if (rank == 1) assert(get("digits") == 1234);
   }
   CASE(hands_over) {
     if (rank == 0) put("note", "w", 5);

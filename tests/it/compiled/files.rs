@@ -18,7 +18,7 @@ fn listing(scratch: &Scratch) -> String {
 fn each_run_sees_the_files_as_they_were_and_changes_none() {
     let scratch = with_files();
     let before = listing(&scratch);
-    for case in ["rotates", "reads_on", "maps", "shells", "before_init", "hands_over"] {
+    for case in ["rotates", "reads_on", "reads_back", "maps", "shells", "before_init", "hands_over"] {
         // All ranks write one file before `MPI_Init`, and every order of that is tried.
         let ranks = if case == "before_init" { 2 } else { 4 };
         expect(&scratch, &[(&format!("-n {ranks} -- ./files {case}"), "holds", "")]);
@@ -46,6 +46,7 @@ fn uses_of_a_file_that_mpi_does_not_order_are_tried_in_each_order() {
         &[
             ("-n 2 -- ./files hands_over_by_bcast", "assertion", ""),
             ("-n 2 -- ./files reads_too_late", "assertion", ""),
+            ("-n 3 -- ./files writes_in_one_order", "assertion", ""),
         ],
     );
     let report = scratch.rendez("check --json -n 5 -- ./files all_make_folder").json();

@@ -82,6 +82,24 @@ int main(int argc, char **argv) {
     assert(rank != 1 || order == 1);
   }
   CASE(remembers) collect(reversed);
+  /* A child's sleep takes real time. */
+  CASE(starts_slowly) {
+    if (rank == 0) assert(!system("sleep 6.1"));
+    collect(reversed), halo(TESTING, NULL);
+    assert(argc == 3);
+  }
+  /* Its snapshots outgrow their memory, and the search must still go back to the first step. */
+  CASE(rewrites) {
+    size_t bytes = rank == 0 ? 4 << 20 : 0;
+    long *field = malloc(bytes);
+    int all_steps = steps, first = 0;
+    for (int step = 0; step < all_steps; step++) {
+      for (size_t at = 0; at < bytes / sizeof *field; at += 512) field[at] = at + step + ((long)step << 32);
+      steps = 1, reversed[0] = 0, collect(reversed);
+      first |= step == all_steps / 2 && reversed[0];
+    }
+    assert(!first && (!bytes || field[512] == 511 + all_steps + ((all_steps - 1L) << 32)));
+  }
   CASE(fails_late) collect(reversed), assert(!reversed[steps - 1]);
   CASE(fails_twice_late) collect(reversed), assert(!(reversed[1] && reversed[steps - 1]));
   CASE(prints_order) {

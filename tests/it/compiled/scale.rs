@@ -50,6 +50,25 @@ fn a_search_that_is_too_large_has_tried_the_likeliest_runs() {
 }
 
 #[test]
+fn a_first_run_that_is_late_still_covers_the_natural_schedule() {
+    let scratch = scale();
+    let late = |words: &str| check(&scratch, &format!("-n 3 --max-time 8s -- ./scale starts_slowly {words}"));
+    let (correct, failing) = std::thread::scope(|scope| {
+        let failing = scope.spawn(|| late("3 and fails"));
+        (late("3"), failing.join().unwrap())
+    });
+    let covered = (result(&correct), &correct["coverage"]["departures"], &correct["states"]);
+    assert_eq!(covered, ("incomplete", &json!(0), &json!(0)), "{correct:#}");
+    assert_eq!(result(&failing), "assertion", "{failing:#}");
+}
+
+#[test]
+fn a_state_whose_snapshot_had_no_room_is_reached_again() {
+    let report = check(&scale(), "-n 16 --max-departures 1 -- ./scale rewrites 16");
+    assert_eq!((result(&report), report["findings"].as_array().unwrap().len()), ("assertion", 1), "{report:#}");
+}
+
+#[test]
 fn shards_together_have_every_outcome() {
     let scratch = scale();
     let outcomes = |shard: &str| {
