@@ -184,7 +184,7 @@ impl Channel {
     /// False if the checker has gone.
     fn await_turn(&self) -> bool {
         let bell = self.mailbox.ranks_bell();
-        let mut has_rung = bell.rings_soon();
+        let mut has_rung = bell.rings_soon(self.mailbox.may_yield());
         while !has_rung {
             let received = retry_on_intr(|| rustix::net::recv(socket(), &mut [0], RecvFlags::empty()));
             if !matches!(received, Ok((1, _))) {

@@ -37,9 +37,10 @@ impl Bell {
 
     /// Takes the turn if it comes soon. If not, the listener must read a byte from the socket and then call
     /// [`Bell::has_rung`], until that is true.
-    pub fn rings_soon(&self) -> bool {
+    pub fn rings_soon(&self, may_yield: bool) -> bool {
         let sleeps = self.sleeps.load(Relaxed);
-        let yields = if sleeps < FAILURES_MAX || sleeps.is_multiple_of(RETRY_EVERY) { YIELDS_MAX } else { 0 };
+        let is_worth_it = may_yield && (sleeps < FAILURES_MAX || sleeps.is_multiple_of(RETRY_EVERY));
+        let yields = if is_worth_it { YIELDS_MAX } else { 0 };
         for _ in 0..yields {
             if self.state.load(Relaxed) == RUNG {
                 break;

@@ -12,7 +12,7 @@ use std::ops::Range;
 use std::os::fd::{BorrowedFd, OwnedFd, RawFd};
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU32, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 
 #[repr(C)]
 struct Header {
@@ -22,6 +22,7 @@ struct Header {
     observed: AtomicU32,
     ranks_bell: Bell,
     checkers_bell: Bell,
+    may_yield: AtomicBool,
 }
 
 /// Where the records and the command start. Only the pages that are used ever exist.
@@ -121,6 +122,16 @@ impl Mailbox {
     /// What the rank rings to end its turn.
     pub fn checkers_bell(&self) -> &Bell {
         &self.header().checkers_bell
+    }
+
+    /// Whether a side that waits yields the processor before it sleeps.
+    pub fn may_yield(&self) -> bool {
+        self.header().may_yield.load(Relaxed)
+    }
+
+    /// The checker decides that for both.
+    pub fn set_may_yield(&self, may_yield: bool) {
+        self.header().may_yield.store(may_yield, Relaxed);
     }
 
     /// Adds to what the rank has observed. Any of its threads may, at any time.

@@ -350,8 +350,11 @@ impl History {
             id = parent;
         }
         let is_repeated = !path.is_empty();
+        // A state that can have no snapshot, as on another thread, is reached again from a backup at the first pause.
+        let needs_backup = self.states[&target].is_examined && self.epoch_of(target).is_none();
         for (from, response, edge) in path.into_iter().rev() {
-            self.repeat(from, &response, &edge, edge.to == target).await?;
+            let captures = edge.to == target || (needs_backup && from == StateId::UNSTARTED);
+            self.repeat(from, &response, &edge, captures).await?;
         }
         let state = &self.states[&target];
         let is_renewed = |snapshot: Snapshot| state.digest.is_some_and(|(epoch, _)| epoch != snapshot.epoch);

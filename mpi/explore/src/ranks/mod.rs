@@ -32,7 +32,7 @@ use rendez_world::World;
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::{Context, Poll, Waker};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// What `History::step` takes: where the rank is, its answer, and how it is to run.
 type StepArguments<'a> = (&'a Position, Arc<Response>, StepOptions);
@@ -90,6 +90,8 @@ pub(crate) struct Shared {
     counting_loops: Mutex<FastMap<StackId, LoopEnd>>,
     /// The processes that have been seen to run ranks.
     processes: Mutex<BTreeSet<u32>>,
+    /// Until this time, the checker and the ranks sleep as soon as they wait for each other.
+    yields_from: Mutex<Instant>,
 }
 
 impl Shared {
@@ -97,7 +99,12 @@ impl Shared {
         let processors = std::thread::available_parallelism().map_or(1, |count| count.get() as u32);
         let (ranks_per_processor, (sites, counting_loops, processes)) =
             ((ranks / processors).max(1), Default::default());
-        Shared { launcher, ranks, options, ranks_per_processor, sites, counting_loops, processes }
+        let yields_from = Mutex::new(Instant::now());
+        Shared { launcher, ranks, options, ranks_per_processor, sites, counting_loops, processes, yields_from }
+    }
+
+    fn yields_from(&self) -> MutexGuard<'_, Instant> {
+        self.yields_from.lock().expect("no panic")
     }
 
     pub fn sites(&self) -> MutexGuard<'_, Sites> {

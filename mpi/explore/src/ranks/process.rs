@@ -14,10 +14,16 @@ use std::os::fd::AsFd;
 use std::os::unix::{ffi::OsStrExt, fs::FileExt, net::UnixStream, process::ExitStatusExt};
 use std::process::ExitStatus;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// How often a wait looks at its limits. Time is counted in these, so a checker that is suspended loses none.
 const SLICE: Duration = Duration::from_millis(100);
+
+/// A yield gives a whole time slice to any busy process, where a sleeper would be woken ahead of that. So once a wait has
+/// taken this long, all waits sleep at once for so many times as long, up to a limit.
+const SLOW_WAIT: Duration = Duration::from_millis(1);
+const TIMES_SLOW_WAIT: u32 = 8;
+const SLEEPING_MAX: Duration = Duration::from_millis(50);
 
 /// The most that a rank can print between two pauses; further writes fail.
 const OUTPUT_MAX: u64 = 64 << 20;
@@ -120,6 +126,7 @@ impl Process {
         if !self.mailbox.set_command(&(command, &response.resumption, Payloads(&response.payloads))) {
             return Err(self.cannot_follow("receives over 2 GiB in one call", StackId::default()));
         }
+        self.mailbox.set_may_yield(Instant::now() >= *self.shared.yields_from());
         self.mailbox.ranks_bell().ring(self.socket.as_fd());
         Ok(())
     }
@@ -127,7 +134,7 @@ impl Process {
     /// Waits for the rank's turn to end. False if the rank has gone.
     fn wait(&mut self, at: StackId) -> Result<bool, Halt> {
         let (mut silent, mut records_len) = (Duration::ZERO, 0);
-        if self.mailbox.checkers_bell().rings_soon() {
+        if self.mailbox.checkers_bell().rings_soon(self.mailbox.may_yield()) {
             return Ok(true);
         }
         loop {
@@ -242,7 +249,10 @@ impl Process {
 
     /// Waits for the rank's turn to end, and reads what it did. `at` is where it was last seen.
     pub fn receive(&mut self, at: StackId) -> Result<(Stretch, TurnEnd), Halt> {
-        let is_alive = self.wait(at)?;
+        let (start, is_alive) = (Instant::now(), self.wait(at)?);
+        if let Some(waited) = self.mailbox.may_yield().then(|| start.elapsed()).filter(|&it| it > SLOW_WAIT) {
+            *self.shared.yields_from() = start + waited + SLEEPING_MAX.min(waited * TIMES_SLOW_WAIT);
+        }
         let exit = if is_alive { None } else { Some(self.await_status()?) };
         let observed = self.mailbox.take_observed();
         self.observed |= observed;
