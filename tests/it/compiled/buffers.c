@@ -256,6 +256,19 @@ int main(int argc, char **argv) {
     MPI_Sendrecv(0, 0, MPI_INT, peer, 1, 0, 0, MPI_INT, peer, 1, W, MPI_STATUS_IGNORE);
     global[0] = 1;
   }
+  /* The peer's message says that the send is over only if it follows the peer's receive. */
+  CASE("frees_after_reply") {
+    MPI_Request receiving;
+    MPI_Irecv(local, 1, MPI_INT, peer, 0, W, &receiving);
+    send(global, 1);
+    if (n != 1) MPI_Wait(&receiving, MPI_STATUS_IGNORE);
+    MPI_Sendrecv(0, 0, MPI_INT, peer, 1, 0, 0, MPI_INT, peer, 1, W, MPI_STATUS_IGNORE);
+    MPI_Request_free(&request);
+    global[0] = 1; /* reuses after a reply */
+    MPI_Wait(&receiving, MPI_STATUS_IGNORE);
+    MPI_Barrier(W);
+    assert(n != 2);
+  }
   CASE("both_ways") {
     MPI_Isendrecv(global, 1, MPI_INT, peer, 0, global + 1, 1, MPI_INT, peer, 0, W, &request);
     global[n] = 0; /* writes either */

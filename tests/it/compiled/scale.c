@@ -88,17 +88,21 @@ int main(int argc, char **argv) {
     collect(reversed), halo(TESTING, NULL);
     assert(argc == 3);
   }
-  /* Its snapshots outgrow their memory, and the search must still go back to the first step. */
+  /* Its snapshots outgrow their memory, and the search must still go back to any step. */
   CASE(rewrites) {
     size_t bytes = rank == 0 ? 4 << 20 : 0;
     long *field = malloc(bytes);
-    int all_steps = steps, first = 0;
-    for (int step = 0; step < all_steps; step++) {
+    int first = 0;
+    for (int step = 0; step < steps; step++) {
       for (size_t at = 0; at < bytes / sizeof *field; at += 512) field[at] = at + step + ((long)step << 32);
-      steps = 1, reversed[0] = 0, collect(reversed);
-      first |= step == all_steps / 2 && reversed[0];
+      MPI_Status status;
+      if (rank == 1 || rank == 2) MPI_Ssend(NULL, 0, MPI_INT, 0, step, WORLD);
+      for (int nth = 0; rank == 0 && nth < 2; nth++) {
+        MPI_Recv(NULL, 0, MPI_INT, MPI_ANY_SOURCE, step, WORLD, &status);
+        first |= step == steps / 2 && nth == 0 && status.MPI_SOURCE == 2;
+      }
     }
-    assert(!first && (!bytes || field[512] == 511 + all_steps + ((all_steps - 1L) << 32)));
+    assert(!first && (!bytes || field[512] == 511 + steps + ((steps - 1L) << 32)));
   }
   CASE(fails_late) collect(reversed), assert(!reversed[steps - 1]);
   CASE(fails_twice_late) collect(reversed), assert(!(reversed[1] && reversed[steps - 1]));

@@ -93,8 +93,9 @@ impl Replay<'_> {
         Stop { kind: StopKind::Error, site: self.compiled.shared.sites().site(at), reason: how.into() }
     }
 
-    /// Gives a rank its answer, and runs it to its next query that is more than a remark.
-    fn resume(&mut self, rank: Rank) -> Result<Arc<Entry>, Stop> {
+    /// Gives a rank its answer, and runs it to its next query that is more than a remark. So is the one that frees the
+    /// last of `ending`.
+    fn resume(&mut self, rank: Rank, ending: &[Request]) -> Result<Arc<Entry>, Stop> {
         loop {
             let state = &mut self.ranks[rank.index()];
             let answer =
@@ -109,7 +110,12 @@ impl Replay<'_> {
             self.output
                 .extend((!step.stretch.output.is_empty()).then(|| (rank, step.stretch.output.clone())));
             match entry.query {
-                Query::Free(request) => state.freed.push(request),
+                Query::Free(request) => {
+                    state.freed.push(request);
+                    if ending.contains(&request) && ending.iter().all(|it| state.freed.contains(it)) {
+                        return Ok(entry);
+                    }
+                }
                 Query::Flush | Query::Finalize => {}
                 _ => return Ok(entry),
             }
@@ -125,13 +131,17 @@ impl Replay<'_> {
         is_by_engine: bool,
     ) -> Result<(), Stop> {
         let state = &mut self.ranks[rank.index()];
-        state.ends_freed = matches!(recorded, Call::Wait { requests, .. } if !is_by_engine && requests.iter().all(|it| state.freed.contains(it)));
+        let ending: &[Request] = match recorded {
+            Call::Wait { requests, .. } if !is_by_engine => requests,
+            _ => &[],
+        };
+        state.ends_freed = !ending.is_empty() && ending.iter().all(|it| state.freed.contains(it));
         if state.ends_freed {
             return Ok(());
         }
         let mut has_failed_polls = false;
         let entry = loop {
-            let entry = peeked.take().map_or_else(|| self.resume(rank), Ok)?;
+            let entry = peeked.take().map_or_else(|| self.resume(rank, ending), Ok)?;
             let state = &mut self.ranks[rank.index()];
             state.is_handed_all = false;
             match (&entry.query, recorded) {
@@ -145,6 +155,10 @@ impl Replay<'_> {
                     return Ok(());
                 }
                 (Query::Exit(0), Call::Finish) => return Ok(()),
+                (Query::Free(_), _) => {
+                    state.ends_freed = true;
+                    return Ok(());
+                }
                 (Query::Call { call, .. }, _) if plain(call) == plain(recorded) => break entry,
                 (Query::Call { call, .. }, _) if is_all_of(recorded, call) => {
                     state.is_handed_all = true;
@@ -242,10 +256,10 @@ impl Replay<'_> {
 
     /// Expects a rank to fail.
     fn stops(&mut self, rank: Rank, peeked: Option<Arc<Entry>>) -> Result<(), Stop> {
-        let mut entry = peeked.map_or_else(|| self.resume(rank), Ok)?;
+        let mut entry = peeked.map_or_else(|| self.resume(rank, &[]), Ok)?;
         if entry.query.is_poll() && entry.findings.is_empty() {
             self.ranks[rank.index()].response = give_up();
-            entry = self.resume(rank)?;
+            entry = self.resume(rank, &[])?;
         }
         match !entry.findings.is_empty()
             || entry.query.is_last() && stop_of(&entry.query).0.property().is_some()

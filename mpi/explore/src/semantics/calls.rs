@@ -4,7 +4,7 @@ use super::context::Buffering;
 use super::state::{Completion, Declined, Job, Operation, Phase, Progress};
 use super::{Context, endings};
 use crate::ranks::{Entry, Response, Step};
-use rendez_control::{Answer, Query, Resumption};
+use rendez_control::{Answer, Query};
 use rendez_model::{self as model, Call, Contents, Done, Event, Mode, Quorum, Rank, Reply, Request};
 use smallvec::{SmallVec, smallvec};
 use std::borrow::Cow;
@@ -115,7 +115,7 @@ impl Job {
         let (entry, started) = (state.entry().clone(), state.clock.clone());
         state.operations.resize_with(state.operations.len().max(request.index() + 1), || None);
         state.operations[request.index()] =
-            Some(Operation { entry, started, progress, is_freed: false, cancel: None });
+            Some(Operation { entry, started, progress, is_freed: false, received: None, cancel: None });
     }
 
     pub(super) fn complete(
@@ -144,11 +144,7 @@ impl Job {
         self.rank_mut(rank).phase = Phase::InCall;
         match &entry.query {
             Query::Call { call, .. } => self.make_call(rank, call, context),
-            &Query::Free(request) => {
-                let state = self.rank_mut(rank);
-                state.operation_mut(request).is_freed = true;
-                state.freed.push(request);
-            }
+            &Query::Free(request) => self.free(rank, request, context),
             Query::Finalize => self.rank_mut(rank).is_finalized = true,
             Query::Flush | Query::Clock => {}
             Query::LocalChoice { .. } => unreachable!("a step leaves no local choice open"),
@@ -236,7 +232,7 @@ impl Job {
     }
 
     /// Takes a complete request from the rank, and adds its payloads to a response.
-    fn take_complete(
+    pub(super) fn take_complete(
         &mut self,
         rank: Rank,
         request: Request,
@@ -324,8 +320,11 @@ impl Job {
         let next_call = self.rank(rank).clock.calls() + 1;
         for (call, completion) in given.clone() {
             self.watch_delivery(rank, call, next_call);
-            if let Some(message) = completion.buffered {
-                self.rank_mut(message.source).attached.received(message.call, rank, next_call);
+            if let Some(message) = completion.message.filter(|_| context.learnt.needs_clocks) {
+                let sender = self.rank_mut(message.source);
+                sender.attached.received(message.call, rank, next_call);
+                let send = sender.operations.iter_mut().flatten().find(|it| it.started.calls() == message.call);
+                send.into_iter().for_each(|send| send.received = Some((rank, next_call)));
             }
         }
         if self.keeps_clocks(context) {
@@ -337,38 +336,14 @@ impl Job {
     }
 
     /// Ends the rank's call. If the rank has gone on without waiting for that, its next query is already known.
-    pub(super) fn return_with(&mut self, rank: Rank, mut response: Response, context: &mut Context) {
+    pub(super) fn return_with(&mut self, rank: Rank, response: Response, context: &mut Context) {
         let state = self.rank_mut(rank);
         (state.known_complete, state.declined) = (0, Declined::default());
         if state.next + 1 < state.stretch.entries.len() {
             (state.phase, state.next) = (Phase::Ready, state.next + 1);
             return self.ready.push_back(rank);
         }
-        let ended: Vec<Request> =
-            state.freed.iter().copied().filter(|&freed| state.is_complete(freed)).collect();
-        if !ended.is_empty() {
-            state.freed.retain(|freed| !ended.contains(freed));
-            let mut first = Response {
-                resumption: Resumption { ended: Vec::new(), ..response.resumption },
-                payloads: Vec::new(),
-            };
-            for request in ended {
-                let (_, completion) =
-                    self.take_complete(rank, request, &mut first).expect("a freed request is active");
-                first.resumption.ended.push(Done { index: 0, request, status: completion.status });
-            }
-            let (ended, at) = (&first.resumption.ended, self.at(rank));
-            let requests = ended.iter().map(|done| done.request);
-            let call = || Call::Wait { requests: requests.collect(), quorum: Quorum::All, blocking: true };
-            context.record(rank, |shared| Event::Called(call(), shared.sites().site(at)));
-            context.record(rank, |_| {
-                Event::Returned(Reply::Done(
-                    (0..).zip(ended).map(|(index, it)| Done { index, ..*it }).collect(),
-                ))
-            });
-            first.payloads.append(&mut response.payloads);
-            response = first;
-        }
+        let response = self.with_ended(rank, response, context);
         self.resume(rank, response, context);
     }
 

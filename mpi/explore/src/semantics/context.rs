@@ -32,7 +32,7 @@ pub(crate) struct Learnt {
     pub shares_files: bool,
     /// The calls after which a rank may race with another on a file.
     pub racing: BTreeSet<StackId>,
-    /// Whether it makes ready sends or uses attached space twice, which only happens-before can judge.
+    /// Whether it makes ready sends, frees sends or uses attached space twice, which only happens-before can judge.
     pub needs_clocks: bool,
     /// Whether the ranks' states from before the first branch are needed again.
     pub needs_history: bool,

@@ -301,8 +301,8 @@ impl Job {
             let stamp = (message.mode == Mode::Synchronous).then_some(posted);
             self.complete(source, sending, Completion { stamp, ..Completion::default() }, context);
         }
-        let buffered = (message.mode == Mode::Buffered).then(|| message.id());
-        if let Some(id) = buffered {
+        let id = message.id();
+        if message.mode == Mode::Buffered {
             self.free_attached_space(id, context);
         }
         let status = Status { message: Some(message.envelope), ..Status::default() };
@@ -310,7 +310,7 @@ impl Job {
             status,
             payloads: message.entry.payloads.clone(),
             stamp: Some(message.stamp),
-            buffered,
+            message: Some(id),
         };
         self.complete(rank, request, completion, context);
     }

@@ -7,7 +7,7 @@
 //! | file | its job |
 //! |---|---|
 //! | `state`, `digest` | What a state is, and when two are equal |
-//! | `calls`, `matching`, `attached`, `collectives` | What calls do |
+//! | `calls`, `matching`, `attached`, `freed`, `collectives` | What calls do |
 //! | `choices` | What is left open |
 //! | `causality`, `rivals` | Whether a choice could have had more alternatives |
 //! | `endings` | Failures, deadlocks and leaks |
@@ -20,6 +20,7 @@ mod collectives;
 mod context;
 mod digest;
 mod endings;
+mod freed;
 mod matching;
 mod rivals;
 mod state;

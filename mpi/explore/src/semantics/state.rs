@@ -68,8 +68,8 @@ pub(super) struct Completion {
     pub payloads: Vec<Payload>,
     /// What the program then knows; `None` if nothing new.
     pub stamp: Option<Stamp>,
-    /// The message, if it holds attached space at its sender.
-    pub buffered: Option<MessageId>,
+    /// The message that a receive has taken.
+    pub message: Option<MessageId>,
 }
 
 /// How far an operation has got.
@@ -95,6 +95,8 @@ pub(super) struct Operation {
     pub started: Stamp,
     pub progress: Progress,
     pub is_freed: bool,
+    /// For a send, the receiver and its first call after it was given the message. It is kept only with the clocks.
+    pub received: Option<(Rank, u32)>,
     /// Set while a cancel of it is undecided.
     pub cancel: Option<Declined>,
 }
@@ -134,7 +136,7 @@ pub(super) struct RankState {
     pub withheld: Vec<(Request, u32, Completion)>,
     /// The calls whose local choices may have made `position` more than one state.
     pub local_sites: Vec<StackId>,
-    /// Requests that are freed, or that have an undecided cancel.
+    /// Requests that are freed, oldest first; and those that have an undecided cancel.
     pub freed: Vec<Request>,
     pub cancelling: Vec<Request>,
     /// The communicators that have the overtaking hint.

@@ -61,6 +61,8 @@ pub(super) struct Checked {
     freed: ByRequest<()>,
     /// The pending requests that the program has asked to cancel.
     cancelled: ByRequest<()>,
+    /// The request of the program's last call, if that started an operation; otherwise the null one.
+    just_started: Request,
     buffers: Buffers,
 }
 
@@ -124,6 +126,7 @@ impl Checked {
             withheld: ByRequest::new(),
             freed: ByRequest::new(),
             cancelled: ByRequest::new(),
+            just_started: Request::NULL,
             buffers: Buffers,
         })
     }
@@ -188,6 +191,7 @@ impl Backend for Checked {
     fn start(&mut self, operation: Operation, data: Data<'_>) -> Result<()> {
         check_attached(&operation)?;
         self.open(&operation, data, false);
+        self.just_started = operation.request();
         with_query(Call::Start(operation), sides(&operation, data), |query, payloads| {
             self.tell(query, payloads, Need::Nothing)
         });
@@ -267,9 +271,19 @@ impl Backend for Checked {
                     .to_owned(),
             ),
             _ => {
+                // The program may know already, from a reply, that a send is over.
+                let may_be_over = self.pending[&request].room.is_none() && self.just_started != request;
                 self.begin_call();
-                self.tell(&Query::Free(request), &[], Need::Nothing);
-                self.freed.insert(request, ());
+                if self.link.launch.hears_of_freed {
+                    self.freed.insert(request, ());
+                    self.tell(&Query::Free(request), &[], if may_be_over { Need::Result } else { Need::Nothing });
+                } else {
+                    self.tell(&Query::Free(request), &[], Need::Nothing);
+                    self.freed.insert(request, ());
+                    if may_be_over {
+                        self.buffers.remove(request);
+                    }
+                }
             }
         }
     }
