@@ -138,6 +138,12 @@ pub(crate) struct Stretch {
 }
 
 impl Stretch {
+    /// About how much memory it takes.
+    pub fn bytes(&self) -> usize {
+        let payloads = self.entries.iter().flat_map(|entry| &entry.payloads).map(|payload| payload.as_ref().len());
+        payloads.sum::<usize>() + self.output.len() + self.entries.len() * 2 * size_of::<Entry>()
+    }
+
     pub fn last(&self) -> &Arc<Entry> {
         self.entries.last().expect("a stretch ends in a query")
     }

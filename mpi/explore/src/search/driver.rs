@@ -20,6 +20,10 @@ const CAPTURES_AFTER_BRANCH: u8 = 3;
 /// The most rounds of the ranks' code for which buffering is followed, in the search for a rival.
 const LOOKAHEAD_ROUNDS_MAX: u32 = 20_000;
 
+/// A run's history is kept in any case until it takes about so many bytes. A search mostly starts again early, and need
+/// then not start the ranks' processes again.
+const EARLY_HISTORY_BYTES: usize = 8 << 20;
+
 /// A run that hurries looks for polling loops only after so many failed polls in a row for each rank.
 const MISSES_BEFORE_LOOPS: u32 = 16;
 
@@ -76,6 +80,8 @@ pub(super) struct Driver<'a> {
     pub context: Context,
     /// Whether the ranks' states are kept. Until a state is stored, there is nothing to go back to.
     pub keeps_history: bool,
+    /// The size of the history so far, while it need not be kept.
+    history_bytes: usize,
     /// The number of choices after which the run *hurries*: it takes the first alternative of every choice, and neither
     /// tries nor stores another. The first run does so when it has used much of the search's time.
     pub hurries_from: Option<u64>,
@@ -137,6 +143,7 @@ impl<'a> Driver<'a> {
             environment,
             ranks: Ranks::new(&context.shared, launch, shares_files)?,
             keeps_history: context.learnt.needs_history,
+            history_bytes: 0,
             hurries_from: None,
             is_hurrying: false,
             has_skipped: false,
@@ -152,6 +159,7 @@ impl<'a> Driver<'a> {
     }
 
     pub fn start(&mut self) -> Run {
+        self.history_bytes = 0;
         Run::new(Job::new(self.context.shared.ranks, &mut self.context))
     }
 
@@ -267,8 +275,9 @@ impl<'a> Driver<'a> {
                 if let Some(output) = self.output.as_mut().filter(|_| !step.stretch.output.is_empty()) {
                     output.push((rank, step.stretch.output.clone()));
                 }
+                self.history_bytes = self.history_bytes.saturating_add(step.stretch.bytes());
                 run.job.accept(rank, step);
-                if !self.keeps_history {
+                if !self.keeps_history && self.history_bytes > EARLY_HISTORY_BYTES {
                     self.ranks.forget_history(rank, run.job.position_mut(rank));
                 }
             }
