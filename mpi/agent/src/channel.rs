@@ -3,7 +3,7 @@
 //! The rank is the process that first calls MPI. Its wrappers and children have the agent too, but no channel.
 
 use crate::{LAUNCH, snapshot, stacks, system};
-use rendez_control::agent::{CallStack, RankFinding, StackId};
+use rendez_control::agent::{CallStack, RankFinding, StackId, TimeSpent};
 use rendez_control::{
     Action, Answer, Capture, Command, Freedom, Item, Mailbox, Observed, Payloads, Query, Resumption,
 };
@@ -52,7 +52,7 @@ pub(crate) struct Channel {
     next_epoch: u64,
     /// Where the resumption starts in the command.
     resumption_start: usize,
-    resumed_at: Option<Duration>,
+    resumed_at: Option<TimeSpent>,
     /// The processor time when the program last left MPI, and what it has spent outside since its last query.
     left_at: Option<Duration>,
     computed: Duration,
@@ -280,10 +280,12 @@ pub(crate) fn is_full() -> bool {
         == Some(true)
 }
 
-/// The real time since this was first called after the last pause.
-pub(crate) fn time_since_pause() -> Duration {
-    let now = snapshot::untrapped(|| system::real_time(libc::CLOCK_MONOTONIC));
-    with_channel(|channel| now - *channel.resumed_at.get_or_insert(now)).unwrap_or_default()
+/// The time since this was first called after the last pause.
+pub(crate) fn time_since_pause() -> TimeSpent {
+    let [real, processor] = snapshot::untrapped(|| [libc::CLOCK_MONOTONIC, libc::CLOCK_PROCESS_CPUTIME_ID].map(system::real_time));
+    let now = TimeSpent { real, processor };
+    let then = with_channel(|channel| *channel.resumed_at.get_or_insert(now)).unwrap_or(now);
+    TimeSpent { real: real - then.real, processor: processor - then.processor }
 }
 
 /// The program enters MPI, or leaves it. The processor time in between is its computing.

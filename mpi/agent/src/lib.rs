@@ -28,11 +28,10 @@ mod stacks;
 mod system;
 mod watch;
 
-use rendez_control::agent::{Agent, BufferWatch, Clock, RankFinding, StackId, Stacks};
+use rendez_control::agent::{Agent, BufferWatch, Clock, RankFinding, StackId, Stacks, TimeSpent};
 use rendez_control::{Freedom, Launch, Query, Variant};
 use rendez_model::Request;
 use std::sync::LazyLock;
-use std::time::Duration;
 
 /// The rank's settings. Reading them allocates nothing, so it can be done before any constructor has run.
 static LAUNCH: LazyLock<Launch> = LazyLock::new(|| {
@@ -115,7 +114,7 @@ impl Agent for Services {
         channel::is_full()
     }
 
-    fn time_since_pause(&self) -> Duration {
+    fn time_since_pause(&self) -> TimeSpent {
         channel::time_since_pause()
     }
 

@@ -14,7 +14,6 @@ use crate::{Freedom, Launch, Query, Variant};
 use rendez_model::finding::{Fact, StopReason};
 use rendez_model::{Property, Request};
 use serde::{Deserialize, Serialize};
-use std::time::Duration;
 
 /// The name under which the agent exports a `&'static dyn Agent`.
 pub const SYMBOL: &std::ffi::CStr = c"RENDEZ_AGENT";
@@ -55,7 +54,7 @@ pub trait Agent: Sync {
     fn is_full(&self) -> bool;
 
     /// The real time since the last pause.
-    fn time_since_pause(&self) -> Duration;
+    fn time_since_pause(&self) -> TimeSpent;
 
     /// How this run settles a freedom. The checker is told that the rank has observed it.
     fn variant(&self, freedom: Freedom) -> Variant;
@@ -71,4 +70,13 @@ pub trait Agent: Sync {
 
     /// The program's call stacks and variables.
     fn stacks(&self) -> &dyn Stacks;
+}
+
+/// A span of time, by two of the system's real clocks.
+#[derive(Clone, Copy, Debug)]
+pub struct TimeSpent {
+    /// By the wall clock.
+    pub real: std::time::Duration,
+    /// By the processor time of the rank.
+    pub processor: std::time::Duration,
 }

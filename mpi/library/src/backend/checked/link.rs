@@ -1,7 +1,7 @@
 //! Tells the checker of calls, and reads its answers.
 
 use crate::agent;
-use rendez_control::agent::Agent;
+use rendez_control::agent::{Agent, TimeSpent};
 use rendez_control::{Answer, Launch, Pace, Poll, Query, Resumption};
 use rendez_model::finding::StopReason;
 use rendez_model::{Done, ProbeCall, Request, StopKind};
@@ -10,6 +10,11 @@ use std::time::Duration;
 /// The clock's first leap at such a poll. Each is twice the one before, up to about a year.
 const LEAP_NS: u64 = 1_000_000;
 const LEAPS_MAX: u32 = 35;
+
+/// A loop that fails its polls looks at the time after so many. Once it has used one of so many shares of its time, it stops
+/// if it is too slow to fail them all.
+const POLLS_BETWEEN_TIMES: u32 = 64;
+const TIME_SHARE_FOR_FORECAST: u32 = 16;
 
 pub(super) fn the_agent() -> &'static dyn Agent {
     agent::get().expect("a checked rank has an agent")
@@ -105,8 +110,11 @@ impl Link {
     fn count_failed_poll(&mut self) {
         let Failing { failed, most, leaps, .. } = self.failing;
         let time_max = Duration::from_millis(self.launch.failing_ms_max.into());
-        let is_late = || failed.is_multiple_of(64) && the_agent().time_since_pause() > time_max;
-        if failed == most || is_late() {
+        let is_late = |time: TimeSpent| {
+            let foreseen = || time.processor.mul_f64(f64::from(most) / f64::from(failed.max(1)));
+            time.real > time_max || (time.processor > time_max / TIME_SHARE_FOR_FORECAST && foreseen() > time_max)
+        };
+        if failed == most || (failed.is_multiple_of(POLLS_BETWEEN_TIMES) && is_late(the_agent().time_since_pause())) {
             finish(&Query::StillPolling { failed_all: failed == most });
         }
         if leaps && failed < LEAPS_MAX {
