@@ -282,7 +282,9 @@ pub(crate) fn is_full() -> bool {
 
 /// The time since this was first called after the last pause.
 pub(crate) fn time_since_pause() -> TimeSpent {
-    let [real, processor] = snapshot::untrapped(|| [libc::CLOCK_MONOTONIC, libc::CLOCK_PROCESS_CPUTIME_ID].map(system::real_time));
+    let [real, processor] = snapshot::untrapped(|| {
+        [libc::CLOCK_MONOTONIC, libc::CLOCK_PROCESS_CPUTIME_ID].map(system::real_time)
+    });
     let now = TimeSpent { real, processor };
     let then = with_channel(|channel| *channel.resumed_at.get_or_insert(now)).unwrap_or(now);
     TimeSpent { real: real - then.real, processor: processor - then.processor }

@@ -65,7 +65,11 @@ fn a_first_run_that_is_late_still_covers_the_natural_schedule() {
 #[test]
 fn a_state_whose_snapshot_had_no_room_is_reached_again() {
     let report = check(&scale(), "-n 16 --max-departures 1 -- ./scale rewrites 16");
-    assert_eq!((result(&report), report["findings"].as_array().unwrap().len()), ("assertion", 1), "{report:#}");
+    assert_eq!(
+        (result(&report), report["findings"].as_array().unwrap().len()),
+        ("assertion", 1),
+        "{report:#}"
+    );
 }
 
 #[test]

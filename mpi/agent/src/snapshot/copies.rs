@@ -108,14 +108,20 @@ impl Copier {
 
     /// The copies of the pages at some addresses; `None` if they are as in `earlier`.
     pub fn update(&self, earlier: &Pages, addresses: impl Iterator<Item = usize>) -> Option<Pages> {
-        let hashes: smallvec::SmallVec<[_; 8]> = addresses.map(|address| (address, self.hash_of(address))).collect();
-        if hashes.iter().map(|&(_, hash)| hash).eq((0..earlier.copies.len()).map(|index| earlier.hash_at(index))) {
+        let hashes: smallvec::SmallVec<[_; 8]> =
+            addresses.map(|address| (address, self.hash_of(address))).collect();
+        if hashes
+            .iter()
+            .map(|&(_, hash)| hash)
+            .eq((0..earlier.copies.len()).map(|index| earlier.hash_at(index)))
+        {
             return None;
         }
         let mut pages = Pages { copies: Vec::with_capacity(hashes.len()), hash: 0 };
         for (address, hash) in hashes {
             pages.copies.push(hash.map(|hash| self.copy_of(address, hash)));
-            pages.hash ^= hash.map_or(0, |hash| XxHash3_128::oneshot_with_seed(address as u64, &hash.to_le_bytes()));
+            pages.hash ^=
+                hash.map_or(0, |hash| XxHash3_128::oneshot_with_seed(address as u64, &hash.to_le_bytes()));
         }
         Some(pages)
     }

@@ -59,9 +59,12 @@ pub(super) fn flush() {
     let kept = &mut writes.bytes[..std::mem::take(&mut writes.len)];
     let mut rest = &*kept;
     while let Some((&[a, b, c, d, len @ ..], after)) = rest.split_first_chunk::<HEADER_BYTES>() {
-        let (mut bytes, file) = (&after[..u32::from_ne_bytes(len) as usize], RawFd::from_ne_bytes([a, b, c, d]));
+        let (mut bytes, file) =
+            (&after[..u32::from_ne_bytes(len) as usize], RawFd::from_ne_bytes([a, b, c, d]));
         rest = &after[bytes.len()..];
-        while let Ok(written @ 1..) = rustix::io::retry_on_intr(|| rustix::io::write(super::borrow(file), bytes)) {
+        while let Ok(written @ 1..) =
+            rustix::io::retry_on_intr(|| rustix::io::write(super::borrow(file), bytes))
+        {
             bytes = &bytes[written..];
             if bytes.is_empty() {
                 break;

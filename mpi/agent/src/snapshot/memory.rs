@@ -132,8 +132,16 @@ impl Memory {
             }
         }
         let ((latest_stack, chunks, by_start), copier) = (Default::default(), Copier::new());
-        let memory =
-            Memory { mappings, stack, latest_stack, chunks, by_start, is_captured: false, has_shared_mapping, copier };
+        let memory = Memory {
+            mappings,
+            stack,
+            latest_stack,
+            chunks,
+            by_start,
+            is_captured: false,
+            has_shared_mapping,
+            copier,
+        };
         let protect =
             |(addresses, access): &(_, MprotectFlags)| set_access(addresses, *access - MprotectFlags::WRITE);
         memory.mappings.iter().try_for_each(protect).ok()?;

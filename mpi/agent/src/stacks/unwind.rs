@@ -139,7 +139,8 @@ impl Walker {
                 let Registers { sp, bp, .. } = registers;
                 self.frames.push(Frame { instruction: index, sp, bp, cfa: caller.map_or(0, |it| it.sp) });
             }
-            let (Some(rule), Some(caller), true) = (rule, caller, self.frames.len() < super::FRAMES_MAX) else {
+            let (Some(rule), Some(caller), true) = (rule, caller, self.frames.len() < super::FRAMES_MAX)
+            else {
                 return;
             };
             let next = self.intern(caller.pc.wrapping_sub(usize::from(!rule.is_signal)), likely_caller);

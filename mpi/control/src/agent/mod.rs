@@ -53,7 +53,7 @@ pub trait Agent: Sync {
     /// Whether so much has been posted that the rank should pause.
     fn is_full(&self) -> bool;
 
-    /// The real time since the last pause.
+    /// The time since the last pause.
     fn time_since_pause(&self) -> TimeSpent;
 
     /// How this run settles a freedom. The checker is told that the rank has observed it.

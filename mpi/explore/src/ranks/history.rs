@@ -350,11 +350,8 @@ impl History {
             id = parent;
         }
         let is_repeated = !path.is_empty();
-        // A state that can have no snapshot, as on another thread, is reached again from a backup at the first pause.
-        let needs_backup = self.states[&target].is_examined && self.epoch_of(target).is_none();
         for (from, response, edge) in path.into_iter().rev() {
-            let captures = edge.to == target || (needs_backup && from == StateId::UNSTARTED);
-            self.repeat(from, &response, &edge, captures).await?;
+            self.repeat(from, &response, &edge, edge.to == target).await?;
         }
         let state = &self.states[&target];
         let is_renewed = |snapshot: Snapshot| state.digest.is_some_and(|(epoch, _)| epoch != snapshot.epoch);
@@ -388,9 +385,11 @@ impl History {
         captures: bool,
     ) -> Result<(), Halt> {
         // A state needs another snapshot only for its digest to be of the present epoch.
-        let current = self.running.as_ref().and_then(|running| running.epoch).filter(|_| from != StateId::UNSTARTED);
+        let current =
+            self.running.as_ref().and_then(|running| running.epoch).filter(|_| from != StateId::UNSTARTED);
         let is_known = |epoch| self.states[&edge.to].latest_epoch == Some(epoch);
-        let captures = captures || (self.epoch_of(edge.to).is_some() && !current.is_some_and(|(epoch, _)| is_known(epoch)));
+        let captures = captures
+            || (self.epoch_of(edge.to).is_some() && !current.is_some_and(|(epoch, _)| is_known(epoch)));
         self.thin_out_snapshots(&[from]);
         let (stretch, pause) =
             self.resume(from, response, if captures { Capture::Always } else { Capture::Never }).await?;

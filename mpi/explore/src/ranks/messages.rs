@@ -140,7 +140,8 @@ pub(crate) struct Stretch {
 impl Stretch {
     /// About how much memory it takes.
     pub fn bytes(&self) -> usize {
-        let payloads = self.entries.iter().flat_map(|entry| &entry.payloads).map(|payload| payload.as_ref().len());
+        let payloads =
+            self.entries.iter().flat_map(|entry| &entry.payloads).map(|payload| payload.as_ref().len());
         payloads.sum::<usize>() + self.output.len() + self.entries.len() * 2 * size_of::<Entry>()
     }
 

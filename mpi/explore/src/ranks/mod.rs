@@ -100,7 +100,16 @@ impl Shared {
         let (ranks_per_processor, (sites, counting_loops, processes)) =
             ((ranks / processors).max(1), Default::default());
         let yields_from = Mutex::new(Instant::now());
-        Shared { launcher, ranks, options, ranks_per_processor, sites, counting_loops, processes, yields_from }
+        Shared {
+            launcher,
+            ranks,
+            options,
+            ranks_per_processor,
+            sites,
+            counting_loops,
+            processes,
+            yields_from,
+        }
     }
 
     fn yields_from(&self) -> MutexGuard<'_, Instant> {

@@ -88,8 +88,9 @@ pub(super) struct Driver<'a> {
     is_hurrying: bool,
     /// Whether hurrying has left out anything.
     pub has_skipped: bool,
-    /// How many choices in a row have been failed polls.
+    /// How many calls in a row have been failed polls, and how many calls there had been at the last.
     misses: u32,
+    calls_at_miss: u64,
     captures: Vec<u8>,
     pub discoveries: Vec<Discovery>,
     pub doubts: Doubts,
@@ -137,7 +138,14 @@ impl<'a> Driver<'a> {
         let shares_files = context.learnt.shares_files;
         let pace = if is_watched || shares_files { Pace::EveryCall } else { Pace::Results };
         let defers_writes = pace == Pace::Results && !context.shared.options.allow.contains(&Escape::Files);
-        let launch = Launch { environment, portable: true, pace, hears_of_freed: true, defers_writes, ..Launch::default() };
+        let launch = Launch {
+            environment,
+            portable: true,
+            pace,
+            hears_of_freed: true,
+            defers_writes,
+            ..Launch::default()
+        };
         Ok(Driver {
             limits,
             environment,
@@ -148,6 +156,7 @@ impl<'a> Driver<'a> {
             is_hurrying: false,
             has_skipped: false,
             misses: 0,
+            calls_at_miss: 0,
             captures: vec![0; context.shared.ranks as usize],
             context,
             discoveries: Vec::new(),
@@ -579,7 +588,9 @@ impl<'a> Driver<'a> {
             Some(decision) if is_open => run.note_natural(rank, at, decision),
             Some(_) => {}
         }
-        self.misses = if matches!(alternative, Alternative::Miss { .. }) { self.misses.saturating_add(1) } else { 0 };
+        let calls = self.context.calls - std::mem::replace(&mut self.calls_at_miss, self.context.calls);
+        let is_next_miss = matches!(alternative, Alternative::Miss { .. }) && calls <= 1;
+        self.misses = if is_next_miss { self.misses.saturating_add(1) } else { 0 };
         if self.is_hurrying {
             self.has_skipped |= is_open;
         } else {

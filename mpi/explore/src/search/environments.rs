@@ -187,7 +187,9 @@ impl<'a> Campaign<'a> {
                 );
             }
             turn.is_level_done = true;
-            if turn.search.driver.is_hurrying() && (turn.search.driver.has_skipped || !turn.search.is_complete()) {
+            if turn.search.driver.is_hurrying()
+                && (turn.search.driver.has_skipped || !turn.search.is_complete())
+            {
                 let why = "the first run took too much time or memory for any other to be tried; --max-time and --max-memory allow more";
                 return Err(Stop::Limit(why.into()));
             }

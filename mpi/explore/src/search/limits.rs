@@ -130,7 +130,8 @@ impl Limits {
 
     /// Whether the first run has taken so much that it should end by the quickest way.
     pub fn is_first_run_late(&self, shared: &Shared) -> bool {
-        let is_late = |used, most: Option<Duration>| most.is_some_and(|most| used > most.mul_f64(FIRST_RUN_SHARE));
+        let is_late =
+            |used, most: Option<Duration>| most.is_some_and(|most| used > most.mul_f64(FIRST_RUN_SHARE));
         self.runs.load(Relaxed) == 0
             && (self.default_time().is_some() && self.elapsed() > DEFAULT_FIRST_RUN_TIME
                 || is_late(self.elapsed(), self.allowance.max_time)

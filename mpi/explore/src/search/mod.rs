@@ -234,7 +234,8 @@ fn report_run(
     let files = campaign.options.keep_files.as_deref();
     let Some(Discovery { raised, witness, .. }) = first else {
         let learnt = Learnt { shares_files: true, ..results.learnt.clone() };
-        let natural = Witness { environment: Default::default(), learnt, path: Default::default(), hurries_from: None };
+        let natural =
+            Witness { environment: Default::default(), learnt, path: Default::default(), hurries_from: None };
         return files
             .map(|_| campaign.reenact(&natural, Wanted { files, ..Wanted::default() }))
             .transpose()

@@ -323,7 +323,8 @@ impl Job {
             if let Some(message) = completion.message.filter(|_| context.learnt.needs_clocks) {
                 let sender = self.rank_mut(message.source);
                 sender.attached.received(message.call, rank, next_call);
-                let send = sender.operations.iter_mut().flatten().find(|it| it.started.calls() == message.call);
+                let send =
+                    sender.operations.iter_mut().flatten().find(|it| it.started.calls() == message.call);
                 send.into_iter().for_each(|send| send.received = Some((rank, next_call)));
             }
         }

@@ -39,7 +39,8 @@ impl RankState {
             let Some(operation) = operation else { continue };
             (request, operation.entry.at, operation.is_freed, std::mem::discriminant(&operation.progress))
                 .hash(digester);
-            (operation.cancel.as_ref().map(|declined| declined.the_rest), operation.received.is_some()).hash(digester);
+            (operation.cancel.as_ref().map(|declined| declined.the_rest), operation.received.is_some())
+                .hash(digester);
             match &operation.progress {
                 Progress::Posted(receive) => {
                     (&operation.entry, receive.overtakes, receive.outcome_place).hash(digester);
@@ -52,7 +53,15 @@ impl RankState {
                 }
             }
         }
-        (usize::MAX, &self.posted, &self.freed, &self.overtaking, self.counted_misses, self.is_finalized, &self.sources)
+        (
+            usize::MAX,
+            &self.posted,
+            &self.freed,
+            &self.overtaking,
+            self.counted_misses,
+            self.is_finalized,
+            &self.sources,
+        )
             .hash(digester);
         self.unexpected.values().flatten().for_each(|message| add_message(message, digester));
         self.add_declined(&self.declined, digester);
@@ -105,7 +114,10 @@ impl Job {
                     state.posted.iter().filter_map(|&it| Some((rank, state.operation(it)?.started.calls())));
                 let received = state.attached.queue.iter().filter_map(|held| held.received);
                 let sends = state.operations.iter().flatten().filter_map(|operation| operation.received);
-                posted.chain(received).chain(sends).for_each(|(rank, call)| self.add_knowledge(rank, call, &mut digester));
+                posted
+                    .chain(received)
+                    .chain(sends)
+                    .for_each(|(rank, call)| self.add_knowledge(rank, call, &mut digester));
             }
         }
         for instance in self.collectives.values().flat_map(|open| &open.instances) {

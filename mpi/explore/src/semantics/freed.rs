@@ -17,7 +17,8 @@ impl Operation {
     /// Whether it is a send that may read its buffer until the message is received.
     fn needs_receipt(&self) -> bool {
         let reads_on = |operation| matches!(operation, model::Operation::Send(SendCall { to: Some(_), mode, .. }) if mode != Mode::Buffered);
-        let is_cancelled = matches!(&self.progress, Progress::Complete(completion) if completion.status.cancelled);
+        let is_cancelled =
+            matches!(&self.progress, Progress::Complete(completion) if completion.status.cancelled);
         !is_cancelled && self.entry.call().is_some_and(|call| call.operations().any(reads_on))
     }
 }
@@ -34,26 +35,40 @@ impl Job {
     }
 
     /// Adds to a rank's answer the freed requests that have ended.
-    pub(super) fn with_ended(&mut self, rank: Rank, mut response: Response, context: &mut Context) -> Response {
+    pub(super) fn with_ended(
+        &mut self,
+        rank: Rank,
+        mut response: Response,
+        context: &mut Context,
+    ) -> Response {
         let state = self.rank(rank);
-        let has_waited = || Awaited::of(state.entry()).is_some() || matches!(state.entry().call(), Some(Call::Probe(_)));
+        let has_waited =
+            || Awaited::of(state.entry()).is_some() || matches!(state.entry().call(), Some(Call::Probe(_)));
         let has_ended = |&(age, request): &(usize, Request)| {
             let operation = state.operation(request).expect("a freed request is active");
-            let is_confirmed = operation.received.is_some_and(|(receiver, call)| state.clock.calls_of(receiver) >= call);
-            state.is_complete(request) && (is_confirmed || (has_waited() && (age >= UNCONFIRMED_MAX || !operation.needs_receipt())))
+            let is_confirmed =
+                operation.received.is_some_and(|(receiver, call)| state.clock.calls_of(receiver) >= call);
+            state.is_complete(request)
+                && (is_confirmed || (has_waited() && (age >= UNCONFIRMED_MAX || !operation.needs_receipt())))
         };
         let ages = (0..state.freed.len()).rev();
-        let ended: Vec<Request> = ages.zip(state.freed.iter().copied()).filter(has_ended).map(|(_, it)| it).collect();
+        let ended: Vec<Request> =
+            ages.zip(state.freed.iter().copied()).filter(has_ended).map(|(_, it)| it).collect();
         if ended.is_empty() {
             return response;
         }
         self.rank_mut(rank).freed.retain(|freed| !ended.contains(freed));
-        let mut whole = Response { resumption: Resumption { ended: Vec::new(), ..response.resumption }, payloads: Vec::new() };
+        let mut whole = Response {
+            resumption: Resumption { ended: Vec::new(), ..response.resumption },
+            payloads: Vec::new(),
+        };
         for &request in &ended {
-            let (_, completion) = self.take_complete(rank, request, &mut whole).expect("a freed request is active");
+            let (_, completion) =
+                self.take_complete(rank, request, &mut whole).expect("a freed request is active");
             whole.resumption.ended.push(Done { index: 0, request, status: completion.status });
         }
-        let (call, at) = (Call::Wait { requests: ended.into(), quorum: Quorum::All, blocking: true }, self.at(rank));
+        let (call, at) =
+            (Call::Wait { requests: ended.into(), quorum: Quorum::All, blocking: true }, self.at(rank));
         context.record(rank, |shared| Event::Called(call, shared.sites().site(at)));
         let done = (0..).zip(&whole.resumption.ended).map(|(index, it)| Done { index, ..*it });
         context.record(rank, |_| Event::Returned(Reply::Done(done.collect())));

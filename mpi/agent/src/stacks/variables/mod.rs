@@ -7,8 +7,8 @@ mod source;
 mod types;
 mod unit;
 
-use super::unwind::{FRAME_BYTES_MAX, Frame, Registers, Walker};
 use super::Map;
+use super::unwind::{FRAME_BYTES_MAX, Frame, Registers, Walker};
 use gimli::Section;
 use rendez_control::agent::BufferPart;
 use source::Line;

@@ -62,7 +62,8 @@ impl Checked {
 
     /// Makes a call that blocks until these operations are over, and gives the status of the last.
     pub(super) fn block_on(&mut self, query: &Query, payloads: &[&[u8]], requests: &[Request]) -> Status {
-        let has_result = requests.iter().any(|it| self.pending[it].payload_count() > 0 || self.cancelled.contains_key(it));
+        let has_result =
+            requests.iter().any(|it| self.pending[it].payload_count() > 0 || self.cancelled.contains_key(it));
         let need = if has_result || !self.freed.is_empty() { Need::Result } else { Need::Return };
         let done = match self.tell(query, payloads, need) {
             Some(Response { answer: Answer::Done(done), mut payloads, .. }) => {

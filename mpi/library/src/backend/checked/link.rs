@@ -112,9 +112,12 @@ impl Link {
         let time_max = Duration::from_millis(self.launch.failing_ms_max.into());
         let is_late = |time: TimeSpent| {
             let foreseen = || time.processor.mul_f64(f64::from(most) / f64::from(failed.max(1)));
-            time.real > time_max || (time.processor > time_max / TIME_SHARE_FOR_FORECAST && foreseen() > time_max)
+            time.real > time_max
+                || (time.processor > time_max / TIME_SHARE_FOR_FORECAST && foreseen() > time_max)
         };
-        if failed == most || (failed.is_multiple_of(POLLS_BETWEEN_TIMES) && is_late(the_agent().time_since_pause())) {
+        if failed == most
+            || (failed.is_multiple_of(POLLS_BETWEEN_TIMES) && is_late(the_agent().time_since_pause()))
+        {
             finish(&Query::StillPolling { failed_all: failed == most });
         }
         if leaps && failed < LEAPS_MAX {

@@ -276,7 +276,11 @@ impl Backend for Checked {
                 self.begin_call();
                 if self.link.launch.hears_of_freed {
                     self.freed.insert(request, ());
-                    self.tell(&Query::Free(request), &[], if may_be_over { Need::Result } else { Need::Nothing });
+                    self.tell(
+                        &Query::Free(request),
+                        &[],
+                        if may_be_over { Need::Result } else { Need::Nothing },
+                    );
                 } else {
                     self.tell(&Query::Free(request), &[], Need::Nothing);
                     self.freed.insert(request, ());
