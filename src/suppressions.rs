@@ -160,11 +160,23 @@ impl Entry {
         Ok(())
     }
 
-    /// The entry to offer for a finding. It names the innermost frame of the first note that has one, or else the
-    /// message. A line number changes with every edit, so it is named only if the entry would otherwise hide one of the
-    /// `others`, or if the function has no caller, and so is on every stack. The message is added if even the line is
-    /// not enough.
+    /// The entries to offer for a finding: one for each of its causes. Each names the innermost frame there, or else the
+    /// message.
     pub fn offered_for<'a>(
+        finding: &Finding,
+        is_warning: bool,
+        others: impl Iterator<Item = (&'a Finding, bool)> + Clone,
+    ) -> Vec<Entry> {
+        let entry = |stack: Option<&[Frame]>| Entry::naming(stack, finding, is_warning, others.clone());
+        let entries: Vec<Entry> = finding.causes().map(|stack| entry(Some(&stack))).collect();
+        if entries.is_empty() { vec![entry(None)] } else { entries }
+    }
+
+    /// A line number changes with every edit, so it is named only if the entry would otherwise hide one of the `others`,
+    /// or if the function has no caller, and so is on every stack. The message is added if even the line is not enough,
+    /// but not for a deadlock: one call can be the cause of many, which differ in what the other ranks are doing.
+    fn naming<'a>(
+        stack: Option<&[Frame]>,
         finding: &Finding,
         is_warning: bool,
         others: impl Iterator<Item = (&'a Finding, bool)> + Clone,
@@ -172,7 +184,7 @@ impl Entry {
         let mut entry =
             Entry { only_warnings: is_warning, property: Some(finding.property), ..Entry::default() };
         let message = Some(literal(&finding.message.replace(|c: char| c.is_ascii_digit(), "*")));
-        let Some(stack) = finding.stacks().next() else { return Entry { message, ..entry } };
+        let Some(stack) = stack else { return Entry { message, ..entry } };
         let hides_others = |entry: &Entry| others.clone().any(|(other, warns)| entry.hides(other, warns));
         let Frame { function, file, line, object } = &stack[0];
         let file = Some(literal(file.rsplit('/').next().unwrap_or(file)));
@@ -185,7 +197,11 @@ impl Entry {
         if stack.len() == 1 || function.is_none() || hides_others(&entry) {
             (entry.file, entry.line) = (file, Some(*line).filter(|&line| line > 0));
         }
-        if hides_others(&entry) { Entry { message, ..entry } } else { entry }
+        if finding.property != Property::Deadlock && hides_others(&entry) {
+            Entry { message, ..entry }
+        } else {
+            entry
+        }
     }
 
     pub fn hides(&self, finding: &Finding, is_warning: bool) -> bool {

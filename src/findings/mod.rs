@@ -2,9 +2,10 @@
 
 use crate::report::{Report, Verdict, counted, labelled};
 use crate::suppressions::{self, Entry, Suppressions};
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use rendez_checker::check::Counterexample;
 use rendez_model::finding::render::{self, Line, lines, phrases};
+use rendez_model::finding::{Fact, Need};
 use rendez_model::{Frame, Note, Property, Rank, Violation, Workload};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -54,16 +55,31 @@ pub struct Finding {
     pub repeat: Option<String>,
     #[serde(skip)]
     repeat_flags: Vec<String>,
+    /// For a deadlock, the positions of the notes about sends that would have to be buffered.
+    #[serde(skip)]
+    blocked_sends: Vec<usize>,
 }
 
 impl Finding {
     fn new(property: Property, message: String, notes: Vec<Line>) -> Finding {
-        let (on_ranks, steps, repeats, suppression, repeat, repeat_flags) = Default::default();
-        Finding { property, message, notes, on_ranks, steps, repeats, suppression, repeat, repeat_flags }
+        let (on_ranks, steps, repeats, suppression, repeat, repeat_flags, blocked_sends) = Default::default();
+        Finding {
+            property,
+            message,
+            notes,
+            on_ranks,
+            steps,
+            repeats,
+            suppression,
+            repeat,
+            repeat_flags,
+            blocked_sends,
+        }
     }
 
     pub(crate) fn of(job: &impl Workload, violation: &Violation) -> Finding {
-        Finding::new(violation.property, violation.summary(), lines(job, &violation.notes))
+        let finding = Finding::new(violation.property, violation.summary(), lines(job, &violation.notes));
+        Finding { blocked_sends: blocked_sends(&violation.notes), ..finding }
     }
 
     pub(crate) fn of_run(job: &impl Workload, run: &Counterexample) -> Finding {
@@ -91,16 +107,15 @@ impl Finding {
         self.notes.iter().filter_map(|note| note.at.as_ref()).map(|at| (at.file.clone(), at.line)).collect()
     }
 
-    /// The stack of each note that has a place. Where only the place is known, that is its one frame.
+    /// The stack of each note that has a place.
     pub(crate) fn stacks(&self) -> impl Iterator<Item = Cow<'_, [Frame]>> {
-        self.notes.iter().filter_map(|note| match (&note.stack[..], &note.at) {
-            ([], None) => None,
-            ([], Some(at)) => {
-                let (file, line) = (at.file.clone(), at.line);
-                Some(vec![Frame { function: None, file, line, object: String::new() }].into())
-            }
-            (stack, _) => Some(stack.into()),
-        })
+        self.notes.iter().filter_map(stack_of)
+    }
+
+    /// The stacks at which the program must change: those of a deadlock's blocked sends, or else the first.
+    pub(crate) fn causes(&self) -> impl Iterator<Item = Cow<'_, [Frame]>> {
+        let sends = self.blocked_sends.iter().filter_map(|&at| stack_of(&self.notes[at]));
+        sends.chain(self.stacks().take(self.blocked_sends.is_empty().into()))
     }
 
     /// The verdict of a job in which this is the first violation.
@@ -137,6 +152,27 @@ impl Finding {
         text.extend(facts.map(|(label, value)| labelled(label, &value)));
         text
     }
+}
+
+/// Where only a note's place is known, that is its one frame.
+fn stack_of(note: &Line) -> Option<Cow<'_, [Frame]>> {
+    match (&note.stack[..], &note.at) {
+        ([], None) => None,
+        ([], Some(at)) => {
+            let (file, line) = (at.file.clone(), at.line);
+            Some(vec![Frame { function: None, file, line, object: String::new() }].into())
+        }
+        (stack, _) => Some(stack.into()),
+    }
+}
+
+/// The positions of the notes that show where a send was started whose rank waits for it to be received.
+fn blocked_sends(notes: &[Note]) -> Vec<usize> {
+    let is_blocked = |&at: &usize| matches!(&notes[at].fact, Fact::Waits { wait, .. } if matches!(wait.needs[..], [Need::Receive { .. }, ..]));
+    let start = |at: usize| {
+        at + usize::from(notes.get(at + 1).is_some_and(|next| next.fact == Fact::StartedOperation))
+    };
+    (0..notes.len()).filter(is_blocked).map(start).collect()
 }
 
 /// What two findings must share to be told as one.
@@ -249,7 +285,7 @@ impl Report {
             }
             return;
         }
-        own.suppression = Some(Entry::offered_for(&own, false, std::iter::empty()).to_string());
+        own.suppression = Some(one_to_a_line(&Entry::offered_for(&own, false, std::iter::empty())));
         if self.violations.is_empty() {
             self.text.after = after;
         }
@@ -291,10 +327,14 @@ fn entries_that_hide(identity: &Identity, groups: &IndexMap<Identity, Group<'_>>
     let mut entries: Vec<Entry> = Vec::new();
     for member in &groups[identity].members {
         if !entries.iter().any(|entry| entry.hides(member, identity.is_warning)) {
-            entries.push(Entry::offered_for(member, identity.is_warning, others()));
+            entries.extend(Entry::offered_for(member, identity.is_warning, others()));
         }
     }
-    entries.iter().map(Entry::to_string).collect::<Vec<_>>().join("\n")
+    one_to_a_line(&entries)
+}
+
+fn one_to_a_line(entries: &[Entry]) -> String {
+    Vec::from_iter(entries.iter().map(Entry::to_string).collect::<IndexSet<_>>()).join("\n")
 }
 
 /// The paragraphs about all but the first of the `findings`, which is the verdict, and about the rest.

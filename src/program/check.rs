@@ -77,7 +77,7 @@ impl Program {
         let Exploration { found, observed, statistics, counting_loops, reported, .. } = exploration;
         let first = found.iter().find(|it| !it.is_warning && !is_hidden(&it.violation)).cloned();
         self.set_findings(&compiled.places(), found, &mut report);
-        self.name_assumptions(observed, statistics, |_| true, &mut report);
+        self.name_assumptions(&compiled.places(), observed, statistics, |_| true, &mut report);
         self.name_counting_loops(&compiled.places(), counting_loops, &mut report);
         if let Some((first, run)) = first.zip(reported) {
             show_output(&run.output, &mut report);

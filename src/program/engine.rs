@@ -74,11 +74,18 @@ impl Program {
             (job, report) = search(settings)?;
         }
         let (observed, statistics) = (job.observed(), job.statistics());
-        for environment in unusual_environments(observed, settings.portable, true) {
-            if report.verdict != Verdict::Holds {
-                break;
-            }
+        // On the engine, a rank that its watchdog stops could not be told from one that fails.
+        let (varied, course) = (observed - Freedom::LongTimers.into(), job.course());
+        let (mut searched, mut clocks_steer) = (Vec::new(), false);
+        while report.verdict == Verdict::Holds
+            && let Some(environment) =
+                unusual_environments(varied, self.ranks, settings.portable, clocks_steer)
+                    .into_iter()
+                    .find(|environment| !searched.contains(environment))
+        {
             let (other_job, mut other) = search(EngineOptions { environment, ..settings })?;
+            clocks_steer |= course.is_steered_by_clocks(other_job.course(), varied);
+            searched.push(environment);
             if other.verdict != Verdict::Holds {
                 let unusual = environment.unusual().filter(|&freedom| observed.contains(freedom.into()));
                 other
@@ -96,9 +103,10 @@ impl Program {
             show_output(&job.output(), &mut report);
         }
         self.name_assumptions(
+            &job,
             observed,
             statistics,
-            |freedom| settings.portable || !freedom.belongs_to_mpi(),
+            |freedom| varied.contains(freedom.into()) && (settings.portable || !freedom.belongs_to_mpi()),
             &mut report,
         );
         report.text.facts.push(executed(statistics));
@@ -141,6 +149,7 @@ impl Program {
             }
             // The simulator keeps the clocks itself.
             self.name_assumptions(
+                &job,
                 job.observed() - Freedom::Clocks.into(),
                 job.statistics(),
                 |_| false,

@@ -6,12 +6,13 @@ mod replay;
 
 use crate::findings::Found;
 use crate::mpi::Executable;
-use crate::report::{Printed, Report, counted};
+use crate::report::{Printed, Report, Verdict, counted};
 use crate::{InputError, Rank, Suppressions};
 use rendez_checker::budget::Budget;
 use rendez_explore::{Compiled, EngineJob, Freedom, Observed, Options, Statistics};
 use rendez_model::finding::{Kind, StopReason};
 use rendez_model::{Site, Violation, Workload};
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -19,6 +20,9 @@ use std::time::Duration;
 
 /// The most lines of output that the text shows of a failing run; JSON has them all.
 const LINES_SHOWN_MAX: usize = 40;
+
+/// The most calls that one assumption names.
+const CALLS_NAMED_MAX: usize = 6;
 
 /// The most ranks. Each is a process.
 const RANKS_MAX: u32 = 4096;
@@ -120,8 +124,10 @@ impl Program {
     }
 
     /// Names what the verdict takes as fixed. `is_varied` says whether a freedom was tried in each of its variants.
+    /// What is neither varied nor fixed leaves a search incomplete.
     fn name_assumptions(
         &self,
+        job: &EngineJob,
         observed: Observed,
         statistics: Statistics,
         is_varied: impl Fn(Freedom) -> bool,
@@ -130,9 +136,13 @@ impl Program {
         for freedom in Freedom::ALL.into_iter().filter(|&freedom| observed.contains(freedom.into())) {
             report.assume(freedom.assumption(is_varied(freedom)).into());
         }
-        if observed.contains(Observed::THREADS) {
-            report.assume("the threads of each rank run in the one order that they took here".into());
+        observed.assumptions().for_each(|text| report.assume(text.into()));
+        if observed.contains(Observed::REAL_TIMER) && report.verdict == Verdict::Holds {
+            let message = "a rank sets a timer of timerfd_create, which runs in real time and so is not explored; \
+                           those of timer_create and setitimer are";
+            report.verdict = Verdict::Incomplete { message: message.into() };
         }
+        name_unprotected_calls(job, report);
         if statistics.bytes_differed {
             report.assume("ranks send the bytes that they sent at first, though these differed when they were run again".into());
         }
@@ -157,6 +167,22 @@ impl Program {
                 job.locate(site).file_and_line()
             ));
         }
+    }
+}
+
+fn name_unprotected_calls(job: &EngineJob, report: &mut Report) {
+    let in_short = |place: String| place.rsplit('/').next().map(String::from);
+    let places = job.unprotected_calls().into_iter().map(|site| job.locate(site).file_and_line());
+    let places: BTreeSet<String> = places.filter_map(in_short).collect();
+    let mut named: Vec<String> = places.iter().take(CALLS_NAMED_MAX).cloned().collect();
+    if let Some(more @ 1..) = places.len().checked_sub(CALLS_NAMED_MAX) {
+        named.push(format!("and {more} more"));
+    }
+    if !named.is_empty() {
+        report.assume(format!(
+            "the program leaves alone the pending buffers that could not be watched throughout: those of {}",
+            named.join(", ")
+        ));
     }
 }
 

@@ -74,6 +74,10 @@ pub enum Fact {
     LeftFrame,
     /// It completed the operation that is at fault.
     CompletedOperation,
+    /// It uses the file before this call, its first; `writes` if it changes the file.
+    UsesFileBefore { writes: bool },
+    /// This call, or what the rank prints before it, changes with the bytes that are in a pending receive's buffer.
+    DependsOnBuffer,
     /// A note that was read from a trace, which keeps only its rendered text.
     Stored(String),
 }

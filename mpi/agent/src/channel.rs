@@ -6,6 +6,7 @@ use crate::{LAUNCH, snapshot, stacks, system};
 use rendez_control::agent::{CallStack, RankFinding, StackId, TimeSpent};
 use rendez_control::{
     Action, Answer, Capture, Command, Freedom, Item, Mailbox, Observed, Payloads, Query, Resumption,
+    Unprotected,
 };
 use rendez_model::{Request, StopKind};
 use rustix::io::retry_on_intr;
@@ -306,12 +307,18 @@ pub(crate) fn report(finding: &RankFinding) {
     with_channel(|channel| stacks::untracked(|| channel.append(&Item::Finding(finding.clone()))));
 }
 
+/// Tells the checker that a call's pending buffers are not all protected.
+pub(crate) fn report_unprotected(site: StackId, call: Unprotected) {
+    with_channel(|channel| channel.append(&Item::Unprotected(site, call)));
+}
+
 /// Tells the checker the frames of a stack.
 pub(crate) fn define_stack(id: StackId, stack: &CallStack) {
     with_channel(|channel| channel.append(&Item::Stack(id, stack.clone())));
 }
 
-fn note(observed: Observed) {
+/// Notes something that the rank has met.
+pub(crate) fn note(observed: Observed) {
     match shared() {
         Some(shared) => shared.observations.observe(observed),
         None => _ = OBSERVED_EARLY.fetch_or(observed.bits(), Relaxed),

@@ -29,7 +29,7 @@ mod system;
 mod watch;
 
 use rendez_control::agent::{Agent, BufferWatch, Clock, RankFinding, StackId, Stacks, TimeSpent};
-use rendez_control::{Freedom, Launch, Query, Variant};
+use rendez_control::{Freedom, Launch, Observed, Query, Variant};
 use rendez_model::Request;
 use std::sync::LazyLock;
 
@@ -120,6 +120,10 @@ impl Agent for Services {
 
     fn variant(&self, freedom: Freedom) -> Variant {
         variant(freedom)
+    }
+
+    fn note(&self, observed: Observed) {
+        channel::note(observed);
     }
 
     fn report(&self, finding: &RankFinding) {

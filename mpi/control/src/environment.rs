@@ -22,18 +22,30 @@ pub enum Freedom {
     /// The order in which `MPI_Startall` starts requests that are too many to try in every order, or sends to one rank
     /// that have different tags.
     StartOrder,
+    /// Whether a long timer that fires once, and has a handler, expires before the rank has waited for it.
+    LongTimers,
 }
 
 impl Freedom {
     /// Every one.
-    pub const ALL: [Freedom; 8] = {
+    pub const ALL: [Freedom; 9] = {
         use Freedom::*;
-        [Clocks, Randomness, ReductionOrder, Hosts, Reordering, UndefinedResults, TagBound, StartOrder]
+        [
+            Clocks,
+            Randomness,
+            ReductionOrder,
+            Hosts,
+            Reordering,
+            UndefinedResults,
+            TagBound,
+            StartOrder,
+            LongTimers,
+        ]
     };
 
     /// Whether MPI leaves it open, so that only the `portable` profile explores it.
     pub fn belongs_to_mpi(self) -> bool {
-        !matches!(self, Freedom::Clocks | Freedom::Randomness)
+        !matches!(self, Freedom::Clocks | Freedom::Randomness | Freedom::LongTimers)
     }
 
     /// What a verdict takes for granted, if each variant was tried or if only the usual one was.
@@ -50,6 +62,10 @@ impl Freedom {
             Freedom::UndefinedResults => "an undefined result is left, overwritten or cleared",
             Freedom::TagBound => "MPI_TAG_UB is 32,767, 524,287 or large",
             Freedom::StartOrder => "MPI_Startall starts from its first request, its last, or the middle",
+            Freedom::LongTimers => {
+                "a long timer expires on time, or at once in either half of the ranks; a rank that then aborts or \
+                 exits has only a watchdog"
+            }
         }
     }
 
@@ -91,6 +107,11 @@ impl Freedom {
                 "MPI_Startall starts from its first request",
                 "MPI_Startall starts from its last request",
                 "MPI_Startall starts from the middle of its list",
+            ],
+            Freedom::LongTimers => [
+                "a long timer expires only when its rank has waited for that long",
+                "the long timers of half of the ranks expire early",
+                "the long timers of the other half expire early",
             ],
         };
         match variant {
@@ -155,22 +176,27 @@ impl Environment {
         })
     }
 
-    /// Whether a rank's clock leaps ahead.
-    pub fn leaps(self, rank: u32) -> bool {
+    /// Whether a rank is in the half for which a freedom is settled in an unusual way: its clock leaps ahead, or its long
+    /// timers expire early.
+    pub fn singles_out(self, freedom: Freedom, rank: u32) -> bool {
         let bits = self.leaping_bit.map_or(rank, |bit| rank & 1_u32.unbounded_shl(bit.into()));
-        self.variant(Freedom::Clocks)
-            == if bits.count_ones() % 2 == 1 { Variant::First } else { Variant::Second }
+        self.variant(freedom) == if bits.count_ones() % 2 == 1 { Variant::First } else { Variant::Second }
     }
 
     /// How it settles a freedom, as a clause.
     pub fn describe(self, freedom: Freedom) -> String {
-        let leaping: Vec<String> =
-            (0..1 << 20).filter(|&rank| self.leaps(rank)).take(4).map(|rank| rank.to_string()).collect();
-        match freedom {
-            Freedom::Clocks if !leaping.is_empty() => {
-                format!("the clocks of ranks {}, … leap ahead of the others", leaping.join(", "))
+        let half = || {
+            let ranks = (0..1 << 20).filter(|&rank| self.singles_out(freedom, rank));
+            ranks.take(4).map(|rank| format!("{rank}, ")).collect::<String>()
+        };
+        match (freedom, self.variant(freedom)) {
+            (Freedom::Clocks, Variant::First | Variant::Second) => {
+                format!("the clocks of ranks {}… leap ahead of the others", half())
             }
-            _ => freedom.describe(self.variant(freedom)).into(),
+            (Freedom::LongTimers, Variant::First | Variant::Second) => {
+                format!("the timers of ranks {}… expire before the others", half())
+            }
+            (_, variant) => freedom.describe(variant).into(),
         }
     }
 

@@ -1,6 +1,7 @@
 //! What a rank is told when it starts.
 
 use crate::Environment;
+use crate::agent::StackId;
 use serde::{Deserialize, Serialize};
 
 /// At which calls a rank pauses.
@@ -14,6 +15,17 @@ pub enum Pace {
     /// Only at those that have a result. It goes on past a send or a barrier, of which the checker may find that it
     /// never returns.
     Results,
+}
+
+/// Which receive buffers have their bytes changed for as long as they are pending, to show whether the program reads them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Poison {
+    /// None, in the run with which the others are compared.
+    Nothing,
+    /// Those of this call stack.
+    Site(StackId),
+    /// All.
+    All,
 }
 
 /// The settings of one rank, which its wrappers and children inherit too.
@@ -45,6 +57,8 @@ pub struct Launch {
     pub snapshot_bytes_max: u64,
     /// The most real time for which it fails polls without a word to the checker.
     pub failing_ms_max: u32,
+    /// What it poisons, in place of protecting its pending buffers.
+    pub poison: Option<Poison>,
 }
 
 impl Launch {
@@ -54,7 +68,7 @@ impl Launch {
     /// The virtual process number of rank 0. No real process has one so high.
     pub const FIRST_PID: u32 = 1 << 22;
 
-    const BYTES: usize = 56;
+    const BYTES: usize = 64;
 
     /// The value of the variable. It is always equally long, so that a rank's stack always starts at one address.
     pub fn to_text(self) -> String {

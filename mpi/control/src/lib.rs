@@ -14,6 +14,6 @@ mod messages;
 
 pub use bell::Bell;
 pub use environment::{Environment, Freedom, Variant};
-pub use launch::{Launch, Pace};
+pub use launch::{Launch, Pace, Poison};
 pub use mailbox::Mailbox;
 pub use messages::*;

@@ -92,7 +92,16 @@ pub enum Answer {
         most: u32,
         /// Whether the clock leaps ahead at each, so that any timeout passes.
         leaps: bool,
+        /// Whether long timers expire too, once the clock has leapt in vain.
+        expires_long_timers: bool,
     },
+    /// This poll finds nothing, and takes [a day](Answer::TIME_OUT_NS).
+    TimeOut,
+}
+
+impl Answer {
+    /// How far the clock leaps at [`Answer::TimeOut`].
+    pub const TIME_OUT_NS: u64 = 24 * 3_600 * 1_000_000_000;
 }
 
 /// What tells one poll of a loop from a poll that the loop does not make.
@@ -137,10 +146,21 @@ pub enum Item<Q, P> {
     Stack(StackId, CallStack),
     /// Something wrong that the rank goes on past.
     Finding(RankFinding),
+    /// A buffer that this call stack has given to MPI is not protected for all the time that it is pending.
+    Unprotected(StackId, Unprotected),
     /// The rank pauses. This is the last record of its turn.
     Paused(Pause),
     /// The process that was running the rank has ended with this status of `waitpid`, and its backup has taken over.
     Ended(i32),
+}
+
+/// A call whose pending buffers the program could touch unnoticed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Unprotected {
+    /// Its MPI function.
+    pub function: String,
+    /// Whether the buffer is one that it receives in.
+    pub receives: bool,
 }
 
 /// The state of a paused rank's process.
@@ -203,11 +223,52 @@ bitflags::bitflags! {
     /// What a rank has met since the checker last asked. The lowest bits are the [freedoms](crate::Freedom).
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
     pub struct Observed: u32 {
+        /// It has used a file that another rank changes.
+        const SHARED_FILES = 1 << 21;
+        /// It has given `MPI_UNDEFINED` to a split.
+        const UNDEFINED_COLOUR = 1 << 22;
+        /// It has asked for the attributes of a file that the run has changed.
+        const FILE_TIMES = 1 << 23;
+        /// It has started a process.
+        const CHILDREN = 1 << 24;
+        /// Its code seems to have `rdrand` or `rdseed`.
+        const PROCESSOR_RANDOMNESS = 1 << 25;
+        /// It has set a timer of `timerfd_create`'s, which runs in real time.
+        const REAL_TIMER = 1 << 26;
+        /// It has set a timer whose signal would kill it.
+        const FATAL_TIMER = 1 << 27;
+        /// It has entered the handler of a long timer that was made to expire.
+        const ENTERED_HANDLER = 1 << 28;
+        /// It has returned from that handler.
+        const LEFT_HANDLER = 1 << 29;
         /// It has read a clock, or has a timer running.
         const TIMED = 1 << 30;
         /// It has started a thread.
         const THREADS = 1 << 31;
         const _ = !0;
+    }
+}
+
+impl Observed {
+    /// What a verdict takes for granted of those of these that are no freedoms.
+    pub fn assumptions(self) -> impl Iterator<Item = &'static str> {
+        let all = [
+            (Observed::THREADS, "the threads of each rank run in the one order that they took here"),
+            (Observed::CHILDREN, "the processes that ranks start do as they did here, by the real clock"),
+            (Observed::SHARED_FILES, "all ranks have the same files, and see each other's writes at once"),
+            (Observed::FILE_TIMES, "the times of the files that ranks write, which are real, steer no call"),
+            (
+                Observed::PROCESSOR_RANDOMNESS,
+                "the numbers of rdrand and rdseed, which are real, steer no call",
+            ),
+            (Observed::REAL_TIMER, "the timers of timerfd_create, which are real, expire when they did here"),
+            (Observed::FATAL_TIMER, "no timer kills a rank while it waits for another"),
+            (
+                Observed::UNDEFINED_COLOUR,
+                "a rank that gives MPI_UNDEFINED to a split waits there for the others",
+            ),
+        ];
+        all.into_iter().filter(move |&(flag, _)| self.contains(flag)).map(|(_, text)| text)
     }
 }
 

@@ -16,7 +16,7 @@ mod semantics;
 mod sites;
 
 pub use engine::{CountingLoop, EngineJob, EngineOptions, Purpose, RankProgram, ReplaySettings};
-pub use ranks::Statistics;
+pub use ranks::{Course, Statistics};
 pub use rendez_control::{Environment, Freedom, Observed};
 pub use rendez_world::Escape;
 pub use search::{Allowance, BranchingSite, Exploration, Reenactment, SearchOptions, unusual_environments};

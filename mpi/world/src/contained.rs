@@ -115,6 +115,11 @@ impl Contained {
         self.log.take()
     }
 
+    /// Whether the processes have been told the times of a file that the run has changed, which are real.
+    pub fn has_seen_times(&self) -> bool {
+        self.log.has_seen_times.load(Ordering::Relaxed)
+    }
+
     /// The first thing that was refused. The call failed with `EPERM`, so what the program did afterwards says
     /// nothing about it.
     pub fn refusal(&self) -> Option<Refusal> {

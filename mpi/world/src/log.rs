@@ -15,6 +15,8 @@ pub struct Log {
     pub refusal: OnceLock<Refusal>,
     /// Whether the processes may be using a file without system calls that the supervisor sees.
     pub has_watches: AtomicBool,
+    /// Whether they have been told the times of a file that the run has changed.
+    pub has_seen_times: AtomicBool,
     has_accesses: AtomicBool,
     accesses: Mutex<Accesses>,
 }

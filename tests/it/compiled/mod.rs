@@ -1,6 +1,7 @@
 //! `check`, `sim` and `replay` of compiled programs.
 
 mod buffers;
+mod claims;
 mod collectives;
 mod completions;
 mod exported;

@@ -39,6 +39,12 @@ pub(super) fn predicate(fact: &Fact) -> String {
         Fact::UsesFileAfter { writes } => {
             format!("{} the file after this call", if *writes { "writes" } else { "reads" })
         }
+        Fact::UsesFileBefore { writes } => {
+            format!("{} the file before this call", if *writes { "writes" } else { "reads" })
+        }
+        Fact::DependsOnBuffer => {
+            "has by this call sent, printed or decided something from the buffer's old bytes".into()
+        }
         Fact::SourcesDiffer { here, elsewhere } => {
             format!("receives from {} in this run, and from {} in another", sources(here), sources(elsewhere))
         }

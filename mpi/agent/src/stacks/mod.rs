@@ -8,6 +8,8 @@ mod unwind;
 mod variables;
 mod workspace;
 
+pub(crate) use objects::for_each_own_code_segment;
+
 use crate::channel;
 use foldhash::fast::FixedState;
 use rendez_control::agent::{BufferPart, CallStack, RankFinding, StackFrame, StackId, Stacks};

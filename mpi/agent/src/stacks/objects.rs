@@ -72,30 +72,13 @@ impl Object {
     }
 
     fn find(address: usize) -> Option<Object> {
-        struct Search {
-            address: usize,
-            found: Option<Object>,
-        }
-        extern "C" fn visit(info: *mut libc::dl_phdr_info, _: usize, search: *mut c_void) -> c_int {
-            // SAFETY: The loader describes an object, and passes `search` on unchanged.
-            let (name, bias, headers, search) = unsafe {
-                let headers = std::slice::from_raw_parts((*info).dlpi_phdr, (*info).dlpi_phnum.into());
-                (
-                    CStr::from_ptr((*info).dlpi_name),
-                    (*info).dlpi_addr as usize,
-                    headers,
-                    &mut *search.cast::<Search>(),
-                )
-            };
-            if segments(headers, bias, libc::PT_LOAD).any(|segment| segment.contains(&search.address)) {
-                search.found = Some(Object::new(&name.to_string_lossy(), bias, headers));
-            }
-            search.found.is_some().into()
-        }
-        let mut search = Search { address, found: None };
-        // SAFETY: `visit` takes the pointer as a `Search`.
-        unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut search).cast()) };
-        search.found
+        let mut found = None;
+        for_each_object(|name, bias, headers| {
+            let holds = segments(headers, bias, libc::PT_LOAD).any(|segment| segment.contains(&address));
+            found = holds.then(|| Object::new(name, bias, headers));
+            holds
+        });
+        found
     }
 
     fn new(name: &str, bias: usize, headers: &[libc::Elf64_Phdr]) -> Object {
@@ -103,20 +86,59 @@ impl Object {
         // SAFETY: The program headers and the notes are mapped, and have no padding.
         let hash = |seed, part: Range<usize>| xxh3_64_with_seed(unsafe { bytes(part) }, seed);
         let start = hash(0, table.start.expose_provenance()..table.end.addr());
-        let stem = name.rsplit('/').next().and_then(|file| file.split('.').next()).unwrap_or_default();
-        let mut object = Object {
+        Object {
             path: full_path(name).unwrap_or_else(|| name.into()),
             bias,
             segments: segments(headers, bias, libc::PT_LOAD).collect(),
             unwind_index: segments(headers, bias, libc::PT_GNU_EH_FRAME).next(),
             identity: segments(headers, bias, libc::PT_NOTE).fold(start, hash),
-            is_the_programs: false,
-        };
-        let is_the_agent = object.holds(FOREIGN[0].as_ptr().addr());
-        let is_mpi4py = name.contains("/mpi4py/");
-        object.is_the_programs = !is_the_agent && !is_mpi4py && !FOREIGN.contains(&stem);
-        object
+            is_the_programs: is_the_programs(name, bias, headers),
+        }
     }
+}
+
+fn is_the_programs(name: &str, bias: usize, headers: &[libc::Elf64_Phdr]) -> bool {
+    let stem = name.rsplit('/').next().and_then(|file| file.split('.').next()).unwrap_or_default();
+    let is_the_agent =
+        segments(headers, bias, libc::PT_LOAD).any(|it| it.contains(&FOREIGN[0].as_ptr().addr()));
+    !is_the_agent && !name.contains("/mpi4py/") && !FOREIGN.contains(&stem)
+}
+
+/// Visits the name, the bias and the program headers of each loaded object, until `visit` returns true.
+fn for_each_object<F: FnMut(&str, usize, &[libc::Elf64_Phdr]) -> bool>(mut visit: F) {
+    extern "C" fn call<F: FnMut(&str, usize, &[libc::Elf64_Phdr]) -> bool>(
+        info: *mut libc::dl_phdr_info,
+        _: usize,
+        visit: *mut c_void,
+    ) -> c_int {
+        // SAFETY: The loader describes an object, and passes `visit` on unchanged.
+        let (info, visit) = unsafe { (&*info, &mut *visit.cast::<F>()) };
+        // SAFETY: The name and the headers last as long as the object.
+        let (name, headers) = unsafe {
+            (
+                CStr::from_ptr(info.dlpi_name),
+                std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()),
+            )
+        };
+        visit(&name.to_string_lossy(), info.dlpi_addr as usize, headers).into()
+    }
+    // SAFETY: `call` takes the pointer as an `F`.
+    unsafe { libc::dl_iterate_phdr(Some(call::<F>), (&raw mut visit).cast()) };
+}
+
+/// Visits the machine code of the executable, and of those of the program's libraries that are not installed in the system.
+pub(crate) fn for_each_own_code_segment(mut visit: impl FnMut(&[u8])) {
+    for_each_object(|name, bias, headers| {
+        let is_installed = ["/lib", "/usr/lib"].iter().any(|folder| name.starts_with(folder));
+        if !is_installed && is_the_programs(name, bias, headers) {
+            for code in headers.iter().filter(|header| header.p_flags == libc::PF_R | libc::PF_X) {
+                // SAFETY: The segment is mapped for reading.
+                segments(&[*code], bias, libc::PT_LOAD)
+                    .for_each(|addresses| visit(unsafe { bytes(addresses) }));
+            }
+        }
+        false
+    });
 }
 
 fn segments(headers: &[libc::Elf64_Phdr], bias: usize, kind: u32) -> impl Iterator<Item = Range<usize>> {

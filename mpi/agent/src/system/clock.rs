@@ -13,7 +13,7 @@ use crate::{LAUNCH, channel};
 use rendez_control::Freedom;
 use rendez_control::agent::Clock;
 use std::cell::Cell;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 pub(super) const SECOND: u64 = 1_000_000_000;
@@ -36,6 +36,18 @@ const SPIN_READINGS: u64 = 1_000;
 /// How often periodic timers fire in one call of [`Clock::leap`]. The rest of its time passes them by.
 const FIRINGS_IN_LEAP_MAX: u32 = 256;
 
+bitflags::bitflags! {
+    /// What is to be done when the current MPI call returns. A timer's handler may call MPI, or jump, so none runs sooner.
+    #[derive(Clone, Copy)]
+    struct Deferred: u8 {
+        const FIRE_DUE = 1;
+        const HASTEN_NEXT = 2;
+        const EXPIRE_LONG = 4;
+        /// Leap by [`State::deferred_leap`].
+        const LEAP = 8;
+    }
+}
+
 struct State {
     /// Whether the program has read a clock or set a timer.
     is_running: AtomicBool,
@@ -53,6 +65,8 @@ struct State {
     helpers_woke: AtomicU64,
     /// The steady time at which a simulation's time began, once that is known.
     simulation_start: AtomicU64,
+    deferred: AtomicU8,
+    deferred_leap: AtomicU64,
 }
 
 const UNKNOWN: u64 = u64::MAX;
@@ -68,6 +82,8 @@ static STATE: State = State {
     unseen_sleep: AtomicU64::new(0),
     helpers_woke: AtomicU64::new(0),
     simulation_start: AtomicU64::new(UNKNOWN),
+    deferred: AtomicU8::new(0),
+    deferred_leap: AtomicU64::new(0),
 };
 
 /// The readings that have found the clock standing still since the last communication. It is 0 in every snapshot.
@@ -112,7 +128,7 @@ pub(super) fn keep_on_this_thread() {
     }
 }
 
-fn is_helper() -> bool {
+pub(super) fn is_helper() -> bool {
     threads::has_had_threads() && !KEEPS_CLOCK.get()
 }
 
@@ -150,12 +166,12 @@ fn step_max() -> u64 {
     HORIZON.saturating_sub(peek()) >> 16
 }
 
-fn leaps() -> bool {
-    process::role() == Role::Rank && LAUNCH.environment.leaps(LAUNCH.rank)
+fn is_singled_out(freedom: Freedom) -> bool {
+    process::role() == Role::Rank && LAUNCH.environment.singles_out(freedom, LAUNCH.rank)
 }
 
 fn tick(streak: u64) {
-    if leaps() {
+    if is_singled_out(Freedom::Clocks) {
         add(&STATE.leapt, LEAP.min(step_max()));
     }
     add(
@@ -194,6 +210,9 @@ fn is_frozen() -> bool {
 /// The program reads a clock.
 pub(super) fn read() -> u64 {
     take_reading();
+    if !is_helper() {
+        timers::fire_due();
+    }
     peek()
 }
 
@@ -213,7 +232,6 @@ fn take_reading() -> Option<u64> {
     if simulated.is_none() && !(STATE.in_window.load(Relaxed) && is_frozen()) {
         tick(STATE.streak.fetch_add(1, Relaxed));
     }
-    timers::fire_due();
     simulated
 }
 
@@ -267,6 +285,15 @@ pub(super) fn skip_to(deadline: u64) {
     add(&STATE.steady, ns);
 }
 
+/// Moves the clock on, but not the time on which timers run.
+pub(super) fn add_leap(ns: u64) {
+    let ns = ns.min(HORIZON.saturating_sub(peek()) / 2);
+    match LAUNCH.timed {
+        true => channel::sleep(ns),
+        false => add(&STATE.leapt, ns),
+    }
+}
+
 /// A thread has been joined, so the time that it slept has passed.
 pub(super) fn catch_up_with_helpers() {
     if STATE.is_running.load(Relaxed) {
@@ -287,10 +314,62 @@ fn communicate() -> bool {
     STATE.is_running.load(Relaxed)
 }
 
+/// Moves the clock on, and fires timers on the way.
+fn leap(mut ns: u64) {
+    for _ in 0..FIRINGS_IN_LEAP_MAX {
+        let step = until_next_timer().map_or(ns, |until| until.min(ns));
+        if ns == 0 || !timers::next_can_steer() || timers::next_is_long() {
+            break;
+        }
+        skip_to(steady().saturating_add(step));
+        ns -= step;
+        let armed = timers::count_armed();
+        timers::fire_due();
+        // A timer that has expired may end the loop, and then no later one must fire.
+        if timers::count_armed() < armed {
+            return;
+        }
+    }
+    add_leap(ns);
+}
+
+/// Leaves work on the timers, if there are any, until the MPI call returns.
+fn defer(work: Deferred) {
+    if timers::next_deadline().is_some() && !is_helper() {
+        STATE.deferred.fetch_or(work.bits(), Relaxed);
+    }
+}
+
+/// An MPI call is about to return.
+#[inline(always)]
+pub(super) fn do_deferred() {
+    #[cold]
+    fn work() {
+        let (work, ns) = (STATE.deferred.swap(0, Relaxed), STATE.deferred_leap.swap(0, Relaxed));
+        let work = Deferred::from_bits_retain(work);
+        if work.contains(Deferred::FIRE_DUE) {
+            timers::fire_due();
+        }
+        if work.contains(Deferred::HASTEN_NEXT) {
+            timers::hasten_next();
+        }
+        if work.contains(Deferred::LEAP) {
+            leap(ns);
+        }
+        if work.contains(Deferred::EXPIRE_LONG) {
+            timers::expire_long();
+        }
+    }
+    if STATE.deferred.load(Relaxed) != 0 && !is_helper() {
+        work();
+    }
+}
+
 pub(crate) struct VirtualClock;
 
 impl Clock for VirtualClock {
     fn read(&self) -> u64 {
+        defer(Deferred::FIRE_DUE);
         take_reading().unwrap_or_else(peek)
     }
 
@@ -306,7 +385,7 @@ impl Clock for VirtualClock {
         if timers::next_can_steer() {
             channel::note_timed();
             update();
-            timers::fire_due();
+            defer(Deferred::FIRE_DUE);
         }
     }
 
@@ -314,8 +393,11 @@ impl Clock for VirtualClock {
         if communicate() {
             set_flag(&STATE.in_window, false);
             count_unseen_sleep();
-            if leaps() {
-                timers::hasten_next();
+            if is_singled_out(Freedom::Clocks) {
+                defer(Deferred::HASTEN_NEXT);
+            }
+            if is_singled_out(Freedom::LongTimers) {
+                defer(Deferred::EXPIRE_LONG);
             }
         }
     }
@@ -325,28 +407,16 @@ impl Clock for VirtualClock {
         set_flag(&STATE.poll_failed, STATE.is_running.load(Relaxed) && !LAUNCH.timed);
     }
 
-    fn leap(&self, mut ns: u64) {
-        if !STATE.is_running.load(Relaxed) {
-            return;
+    fn leap(&self, ns: u64) {
+        if timers::next_deadline().is_some() {
+            add(&STATE.deferred_leap, ns);
+            defer(Deferred::LEAP);
+        } else if STATE.is_running.load(Relaxed) {
+            add_leap(ns);
         }
-        for _ in 0..FIRINGS_IN_LEAP_MAX {
-            let step = until_next_timer().map_or(ns, |until| until.min(ns));
-            if ns == 0 || !timers::next_can_steer() {
-                break;
-            }
-            skip_to(steady().saturating_add(step));
-            ns -= step;
-            let armed = timers::count_armed();
-            timers::fire_due();
-            // A timer that has expired may end the loop, and then no later one must fire.
-            if timers::count_armed() < armed {
-                return;
-            }
-        }
-        let ns = ns.min(HORIZON.saturating_sub(peek()) / 2);
-        match LAUNCH.timed {
-            true => channel::sleep(ns),
-            false => add(&STATE.leapt, ns),
-        }
+    }
+
+    fn expire_long_timer(&self) {
+        defer(Deferred::EXPIRE_LONG);
     }
 }

@@ -6,15 +6,19 @@
 //! |---|---|
 //! | `real` | The functions that were replaced |
 //! | `process` | Whether this process is the rank; its number and its children |
+//! | `children` | The functions that start another program |
 //! | `signals` | The agent's handlers, and the program's behind them |
 //! | `threads` | Whether other threads can run |
 //! | `clock` | How virtual time passes |
 //! | `timers` | Alarms and timers, which run on that time |
 //! | `readings`, `waits` | The functions that read a clock, and those that sleep or time out |
+//! | `counter` | The processor's time-stamp counter |
 //! | `host`, `random` | The host's name, and random numbers |
 //! | `files` | The paths that would give a real process number or real random numbers away |
 
+mod children;
 mod clock;
+mod counter;
 mod files;
 mod host;
 mod process;
@@ -44,6 +48,9 @@ pub(crate) fn load() {
     if process::role() != Role::Other {
         signals::install();
     }
+    if process::role() == Role::Rank {
+        counter::load();
+    }
 }
 
 /// The program has called an MPI function.
@@ -58,6 +65,7 @@ pub(crate) fn enter() {
 /// That function is about to return.
 pub(crate) fn leave() {
     timers::set_in_mpi(false);
+    clock::do_deferred();
 }
 
 /// A value in untracked memory, which exists once the agent is loaded.

@@ -2,9 +2,9 @@
 
 use super::real::{self, Opaque};
 use super::signals;
-use crate::{LAUNCH, snapshot};
+use crate::{LAUNCH, channel, snapshot};
 use libc::{c_int, pid_t};
-use rendez_control::{Launch, Mailbox};
+use rendez_control::{Launch, Mailbox, Observed};
 use rustix::process::{WaitId, WaitIdOptions};
 use std::os::fd::BorrowedFd;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU8, AtomicU64, Ordering::Relaxed};
@@ -82,6 +82,7 @@ pub(super) fn role() -> Role {
 
 pub(super) fn load() {
     extern "C" fn in_parent() {
+        channel::note(Observed::CHILDREN);
         MAY_HAVE_CHILDREN.store(true, Relaxed);
         LINEAGE.fetch_add(1, Relaxed);
     }
@@ -151,8 +152,20 @@ pub(super) fn real_pid(process: pid_t) -> pid_t {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn getpid() -> pid_t {
+pub(super) extern "C" fn getpid() -> pid_t {
     if has_virtual_pid() { rank_pid() } else { real::pid() }
+}
+
+/// The first thread has the process's number, by which programs know it.
+#[unsafe(no_mangle)]
+pub(super) extern "C" fn gettid() -> pid_t {
+    let thread = snapshot::untrapped(rustix::thread::gettid).as_raw_nonzero().get();
+    if has_virtual_pid() && thread == real::current_pid() { rank_pid() } else { thread }
+}
+
+#[unsafe(no_mangle)]
+extern "C-unwind" fn tgkill(process: pid_t, thread: pid_t, signal: c_int) -> c_int {
+    real::tgkill(real_pid(process), real_pid(thread), signal)
 }
 
 #[unsafe(no_mangle)]

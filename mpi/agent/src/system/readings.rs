@@ -97,7 +97,10 @@ pub(super) extern "C-unwind" fn clock_gettime(clock: clockid_t, time: Option<&mu
 }
 
 #[unsafe(no_mangle)]
-extern "C-unwind" fn gettimeofday(time: Option<&mut timeval>, zone: Option<&mut [c_int; 2]>) -> c_int {
+pub(super) extern "C-unwind" fn gettimeofday(
+    time: Option<&mut timeval>,
+    zone: Option<&mut [c_int; 2]>,
+) -> c_int {
     if let Some(time) = time {
         *time = to_timeval(read(libc::CLOCK_REALTIME));
     }
@@ -108,7 +111,7 @@ extern "C-unwind" fn gettimeofday(time: Option<&mut timeval>, zone: Option<&mut 
 }
 
 #[unsafe(no_mangle)]
-extern "C-unwind" fn time(copy: Option<&mut time_t>) -> time_t {
+pub(super) extern "C-unwind" fn time(copy: Option<&mut time_t>) -> time_t {
     let seconds = (read(libc::CLOCK_REALTIME) / SECOND) as time_t;
     if let Some(copy) = copy {
         *copy = seconds;
@@ -170,4 +173,13 @@ extern "C-unwind" fn getrusage(who: c_int, usage: Option<&mut rusage>) -> c_int 
         }
         usage => real::getrusage(who, usage),
     }
+}
+
+#[unsafe(no_mangle)]
+extern "C-unwind" fn sysinfo(mut info: Option<&mut libc::sysinfo>) -> c_int {
+    let result = real::sysinfo(info.as_deref_mut());
+    if let Some(info) = info.filter(|_| process::role() != Role::Other) {
+        info.uptime = (read(libc::CLOCK_BOOTTIME) / SECOND) as _;
+    }
+    result
 }

@@ -26,19 +26,23 @@ impl Opaque {
 
 pub(super) type ThreadStart = extern "C-unwind" fn(*mut c_void) -> *mut c_void;
 
-/// The next definition of a name after the agent's. Another library's constructor may need it before [`load`].
+/// The next definition after the agent's of a name, which ends with a zero.
+pub(super) fn next_definition(name: &str) -> *mut c_void {
+    let name = CStr::from_bytes_with_nul(name.as_bytes()).expect("the caller appends a zero");
+    // SAFETY: The names end with a zero.
+    unsafe {
+        // Before glibc 2.36, `dlsym` finds the oldest version, whose condition variables have another layout.
+        match name == c"pthread_cond_timedwait" {
+            true => libc::dlvsym(libc::RTLD_NEXT, name.as_ptr(), c"GLIBC_2.3.2".as_ptr()),
+            false => libc::dlsym(libc::RTLD_NEXT, name.as_ptr()),
+        }
+    }
+}
+
+/// Another library's constructor may need a function before [`load`].
 fn address(known: &AtomicPtr<c_void>, name: &str) -> *mut c_void {
     if known.load(Relaxed).is_null() {
-        let name = CStr::from_bytes_with_nul(name.as_bytes()).expect("the macro appends a zero");
-        // SAFETY: The names end with a zero.
-        let found = unsafe {
-            // Before glibc 2.36, `dlsym` finds the oldest version, whose condition variables have another layout.
-            match name == c"pthread_cond_timedwait" {
-                true => libc::dlvsym(libc::RTLD_NEXT, name.as_ptr(), c"GLIBC_2.3.2".as_ptr()),
-                false => libc::dlsym(libc::RTLD_NEXT, name.as_ptr()),
-            }
-        };
-        known.store(found, Relaxed);
+        known.store(next_definition(name), Relaxed);
     }
     known.load(Relaxed)
 }
@@ -70,6 +74,7 @@ functions! {
     fn clock_gettime(clock: clockid_t, time: Option<&mut timespec>) -> c_int;
     fn times(usage: Option<&mut tms>) -> clock_t;
     fn getrusage(who: c_int, usage: Option<&mut rusage>) -> c_int;
+    fn sysinfo(info: Option<&mut libc::sysinfo>) -> c_int;
 
     fn clock_nanosleep(clock: clockid_t, flags: c_int, time: Option<&timespec>, left: Option<&mut timespec>) -> c_int;
     fn select(count: c_int, read: Opaque, write: Opaque, except: Opaque, timeout: Option<&mut timeval>) -> c_int;
@@ -96,6 +101,7 @@ functions! {
     fn timer_gettime(timer: usize, value: &mut itimerspec) -> c_int;
     fn timer_getoverrun(timer: usize) -> c_int;
     fn timer_delete(timer: usize) -> c_int;
+    fn timerfd_settime(descriptor: c_int, flags: c_int, new: Opaque, old: Opaque) -> c_int;
 
     fn sigaction(signal: c_int, new: Option<&libc::sigaction>, old: Option<&mut libc::sigaction>) -> c_int;
     fn sigaltstack(new: Option<&stack_t>, old: Option<&mut stack_t>) -> c_int;
@@ -111,7 +117,12 @@ functions! {
     fn thrd_create(thread: Opaque, start: Opaque, argument: Opaque) -> c_int;
     fn pthread_join(thread: pthread_t, result: Opaque) -> c_int;
 
+    fn system(command: Opaque) -> c_int;
+    fn popen(command: Opaque, mode: Opaque) -> Opaque;
+    fn posix_spawn(child: Opaque, path: Opaque, actions: Opaque, attributes: Opaque, arguments: Opaque, environment: Opaque) -> c_int;
+    fn posix_spawnp(child: Opaque, name: Opaque, actions: Opaque, attributes: Opaque, arguments: Opaque, environment: Opaque) -> c_int;
     fn kill(process: pid_t, signal: c_int) -> c_int;
+    fn tgkill(process: pid_t, thread: pid_t, signal: c_int) -> c_int;
     fn sigqueue(process: pid_t, signal: c_int, value: Opaque) -> c_int;
     fn waitpid(process: pid_t, status: Opaque, options: c_int) -> pid_t;
     fn getpgid(process: pid_t) -> pid_t;

@@ -4,7 +4,7 @@
 //! block those that the agent works with: what it asks for is recorded, and the agent's handler passes on to it whatever
 //! is not the agent's own.
 
-use super::{errno, fail, real, timers};
+use super::{counter, errno, fail, real, timers};
 use crate::{LAUNCH, channel, snapshot, stacks, watch};
 use libc::{SIG_DFL, SIG_IGN, c_char, c_int, c_uint, sighandler_t, siginfo_t, sigset_t, stack_t, ucontext_t};
 use rendez_control::agent::{StackId, Stacks};
@@ -159,6 +159,7 @@ extern "C-unwind" fn handle(signal: c_int, info: &mut siginfo_t, context: &mut u
             // SAFETY: A fault has an address.
             (info.si_code == SEGV_ACCERR && snapshot::on_fault(unsafe { info.si_addr() }.addr()))
                 || watch::on_signal(info, context)
+                || counter::on_fault(info, context)
         }
         libc::SIGTRAP => watch::on_signal(info, context),
         libc::SIGSYS => {
@@ -329,7 +330,11 @@ fn sigaction(signal: c_int, new: Option<libc::sigaction>, old: Option<&mut libc:
             sa_flags: new.sa_flags | on_stack,
             ..new
         });
-        return real::sigaction(signal, new.as_ref(), old);
+        let result = real::sigaction(signal, new.as_ref(), old);
+        if new.is_some() {
+            timers::note_watchdogs();
+        }
+        return result;
     };
     if let Some(old) = old {
         *old = new_action(disposition.handler.load(Relaxed), disposition.flags.load(Relaxed));

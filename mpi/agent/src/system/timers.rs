@@ -9,9 +9,9 @@ use super::readings::{Scale, timeval_to_ns, to_ns, to_timespec, to_timeval};
 use super::real::{self, Opaque};
 use super::signals::{self, Effect, WAKE};
 use super::{Untracked, fail, threads};
-use crate::snapshot;
+use crate::{channel, snapshot};
 use libc::{EINVAL, c_int, c_long, c_uint, c_void, clockid_t, itimerspec, itimerval, sigevent, siginfo_t};
-use rendez_control::Freedom;
+use rendez_control::{Freedom, Observed};
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 /// The signals of the three interval timers, which come first in [`TIMERS`].
@@ -20,8 +20,8 @@ const INTERVAL_SIGNALS: [c_int; 3] = [libc::SIGALRM, libc::SIGVTALRM, libc::SIGP
 /// The least time for which a program must be quiet before a wake-up. Ordinary computing must not depend on real time.
 const QUIET_MIN: u64 = SECOND;
 
-/// The shortest time that is taken for a watchdog's.
-const WATCHDOG_MIN: u64 = 4 * SECOND;
+/// A timer is *long* if it fires once, after at least this time. It may be a watchdog against a hang.
+const LONG_MIN: u64 = 4 * SECOND;
 
 /// The `sigev_notify` of an entry that is not in use.
 const UNUSED: c_int = -1;
@@ -30,6 +30,7 @@ struct Timer {
     /// The steady time at which it fires, or 0 if it is not armed.
     deadline: AtomicU64,
     interval: AtomicU64,
+    is_long: AtomicBool,
     clock: AtomicI32,
     notify: AtomicI32,
     signal: AtomicI32,
@@ -42,6 +43,7 @@ static TIMERS: [Timer; 64] = [const {
     Timer {
         deadline: AtomicU64::new(0),
         interval: AtomicU64::new(0),
+        is_long: AtomicBool::new(false),
         clock: AtomicI32::new(0),
         notify: AtomicI32::new(UNUSED),
         signal: AtomicI32::new(0),
@@ -85,28 +87,55 @@ pub(super) fn next_deadline() -> Option<u64> {
     Some(NEXT_DEADLINE.load(Relaxed)).filter(|&deadline| deadline != 0 && are_virtual())
 }
 
+fn armed() -> impl Iterator<Item = &'static Timer> {
+    TIMERS.iter().filter(|timer| timer.deadline.load(Relaxed) != 0)
+}
+
 fn earliest() -> Option<&'static Timer> {
-    TIMERS
-        .iter()
-        .filter(|timer| timer.deadline.load(Relaxed) != 0)
-        .min_by_key(|timer| timer.deadline.load(Relaxed))
+    armed().min_by_key(|timer| timer.deadline.load(Relaxed))
 }
 
 pub(super) fn count_armed() -> usize {
-    TIMERS.iter().filter(|timer| timer.deadline.load(Relaxed) != 0).count()
+    armed().count()
 }
 
-/// Whether the next timer can change what the program does. One that would only kill it is a watchdog against a hang,
-/// which the checker finds by itself.
+/// Whether the next timer can change what the program does.
 pub(super) fn next_can_steer() -> bool {
-    next_deadline().and_then(|_| earliest()).is_some_and(|timer| {
-        timer.notify.load(Relaxed) != libc::SIGEV_SIGNAL
-            || signals::effect(timer.signal.load(Relaxed)) != Effect::Fatal
-    })
+    next_deadline().and_then(|_| earliest()).is_some_and(Timer::can_steer)
 }
 
-/// Fires the next timer early, as if the rank had been held up until then. A long one that fires once is left alone,
-/// since that is how a watchdog is set.
+pub(super) fn next_is_long() -> bool {
+    earliest().is_some_and(|timer| timer.is_long.load(Relaxed))
+}
+
+/// Tells the checker of the armed timers that are long, or that would kill the rank.
+pub(super) fn note_watchdogs() {
+    for timer in armed() {
+        if !timer.can_steer() {
+            channel::note(Observed::FATAL_TIMER);
+        } else if timer.is_long.load(Relaxed) {
+            channel::observe(Freedom::LongTimers);
+        }
+    }
+}
+
+/// Fires the next long timer that would not kill the rank, as if the rank had been held up until then. The checker learns
+/// whether its handler returns.
+pub(super) fn expire_long() {
+    let long = || armed().filter(|timer| timer.is_long.load(Relaxed) && timer.can_steer());
+    if let Some(timer) = next_deadline().and_then(|_| long().min_by_key(|timer| timer.deadline.load(Relaxed)))
+    {
+        // The time is leapt, and so sets off no other timer.
+        clock::add_leap(timer.deadline.load(Relaxed).saturating_sub(clock::steady()));
+        timer.set_deadline(0);
+        channel::note(Observed::ENTERED_HANDLER);
+        timer.fire();
+        channel::note(Observed::LEFT_HANDLER);
+    }
+}
+
+/// Fires the next timer early, as if the rank had been held up until then. A long one is left alone until it is
+/// nearly due.
 pub(super) fn hasten_next() {
     let Some((deadline, timer)) =
         next_deadline().filter(|_| next_can_steer()).and_then(|at| Some((at, earliest()?)))
@@ -115,7 +144,7 @@ pub(super) fn hasten_next() {
     };
     if timer.interval.load(Relaxed) != 0 {
         timer.fire();
-    } else if deadline.saturating_sub(clock::steady()) < WATCHDOG_MIN {
+    } else if deadline.saturating_sub(clock::steady()) < LONG_MIN {
         clock::skip_to(deadline);
         fire_due();
     }
@@ -129,6 +158,13 @@ struct Setting {
 }
 
 impl Timer {
+    /// Whether it can change what the program does. One that would only kill it is a watchdog against a hang, which the
+    /// checker finds by itself.
+    fn can_steer(&self) -> bool {
+        self.notify.load(Relaxed) != libc::SIGEV_SIGNAL
+            || signals::effect(self.signal.load(Relaxed)) != Effect::Fatal
+    }
+
     fn setting(&self) -> Setting {
         match self.deadline.load(Relaxed) {
             0 => Setting::default(),
@@ -149,17 +185,19 @@ impl Timer {
     /// Returns the setting that it had.
     fn set(&self, new: Setting) -> Setting {
         let old = self.setting();
+        self.is_long.store(new.interval == 0 && new.value >= LONG_MIN, Relaxed);
         if new.value == 0 {
             self.interval.store(0, Relaxed);
             self.set_deadline(0);
         } else {
-            if new.interval != 0 || new.value < WATCHDOG_MIN {
+            if !self.is_long.load(Relaxed) {
                 crate::variant(Freedom::Clocks);
             }
             clock::update();
             self.interval.store(new.interval, Relaxed);
             self.set_deadline(clock::steady().saturating_add(new.value));
             keep_wake_up();
+            note_watchdogs();
         }
         old
     }
@@ -171,7 +209,7 @@ impl Timer {
         let (process, own_thread) = (real::pid().into(), rustix::thread::gettid().as_raw_nonzero().get());
         let thread = match self.notify.load(Relaxed) {
             libc::SIGEV_SIGNAL => own_thread,
-            libc::SIGEV_THREAD_ID => target as c_int,
+            libc::SIGEV_THREAD_ID => process::real_pid(target as c_int),
             libc::SIGEV_THREAD => {
                 run_on_new_thread(target, value);
                 return false;
@@ -467,4 +505,13 @@ extern "C" fn timer_delete(id: usize) -> c_int {
     timer.set(Setting::default());
     timer.notify.store(UNUSED, Relaxed);
     0
+}
+
+/// A descriptor's timer is not virtual. A helper thread runs at a real pace in any case.
+#[unsafe(no_mangle)]
+extern "C" fn timerfd_settime(descriptor: c_int, flags: c_int, new: Opaque, old: Opaque) -> c_int {
+    if !clock::is_helper() {
+        channel::note(Observed::REAL_TIMER);
+    }
+    real::timerfd_settime(descriptor, flags, new, old)
 }

@@ -201,8 +201,18 @@ unsafe extern "C-unwind" fn syscall(
             libc::SYS_clock_gettime => {
                 readings::clock_gettime(a as clockid_t, (b as *mut timespec).as_mut()).into()
             }
+            libc::SYS_gettimeofday => {
+                readings::gettimeofday((a as *mut timeval).as_mut(), (b as *mut [c_int; 2]).as_mut()).into()
+            }
+            libc::SYS_time => readings::time((a as *mut libc::time_t).as_mut()),
+            libc::SYS_getpid => process::getpid().into(),
+            libc::SYS_gettid => process::gettid().into(),
+            libc::SYS_tgkill => {
+                let [process, thread] = [a, b].map(|id| process::real_pid(id as libc::pid_t).into());
+                real::syscall(number, process, thread, c, d, e, f)
+            }
             libc::SYS_getrandom => random::getrandom(a as *mut u8, b as usize, c as c_uint) as c_long,
-            libc::SYS_kill | libc::SYS_tgkill | libc::SYS_sched_getaffinity | libc::SYS_sched_setaffinity => {
+            libc::SYS_kill | libc::SYS_tkill | libc::SYS_sched_getaffinity | libc::SYS_sched_setaffinity => {
                 real::syscall(number, process::real_pid(a as libc::pid_t).into(), b, c, d, e, f)
             }
             _ => real::syscall(number, a, b, c, d, e, f),

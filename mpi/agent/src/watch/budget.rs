@@ -28,6 +28,8 @@ pub(super) struct Site {
     pub was_changed: bool,
     /// One has been freed, or its frame has returned, so whatever uses the memory next is not at fault.
     pub is_abandoned: bool,
+    /// For each [`Access`](rendez_control::agent::Access), whether the checker has been told that one was not protected.
+    pub was_unprotected: [bool; 2],
 }
 
 /// Which of a buffer's pages are protected.

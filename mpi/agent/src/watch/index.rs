@@ -6,6 +6,8 @@ use super::intervals::Intervals;
 use super::pages::{self, PAGE, Pages};
 use super::protector::Protector;
 use super::table::{BufferTable, Flags, Record, Slot};
+use crate::{LAUNCH, channel};
+use rendez_control::Unprotected;
 use rendez_control::agent::{Access, StackId};
 use smallvec::SmallVec;
 use std::ops::Range;
@@ -27,6 +29,7 @@ struct Entry {
     /// The record's.
     hash: u64,
     site: StackId,
+    function: &'static str,
     extents: SmallVec<[Range<usize>; 1]>,
     /// In ascending order.
     guarded: Vec<Guarded>,
@@ -80,7 +83,7 @@ impl BufferIndex {
             index.remove(&extent, slot);
         }
         let Some(record) = record else { return };
-        entry.site = record.site;
+        (entry.site, entry.function) = (record.site, record.function);
         for near in record.runs().chunk_by(|run, next| next.start - run.end < GAP_MAX) {
             let extent = near[0].start..near[near.len() - 1].end;
             index.insert(&extent, slot);
@@ -138,14 +141,19 @@ impl BufferIndex {
         let (Some(pages), entry) = (&mut self.pages, &mut self.entries[slot.0]) else { return };
         let mut coverage = self.budget.coverage(record.site);
         let has_own_pages = has_keys && record.runs().len() <= RUNS_WITH_OWN_PAGES_MAX;
+        let mut is_whole = true;
         let mut guard = |range: Range<usize>, needs: Coverage| {
-            if range.is_empty() || coverage < needs || holds_thread_data(&range) {
+            if range.is_empty() {
                 return;
             }
-            if (needs == Coverage::OwnPages || pages.has_room())
-                && pages.protect(&range, slot.access(), record.site)
+            if coverage < needs || holds_thread_data(&range) || (needs == Coverage::All && !pages.has_room())
             {
+                is_whole = false;
+            } else if pages.protect(&range, slot.access(), record.site) {
                 entry.guarded.push(Guarded { pages: range, needs });
+            } else {
+                // What is sent may be a constant, which needs no protection.
+                is_whole &= slot.access() == Access::Read;
             }
             if pages.steps != 0 {
                 self.budget.charge([record.site], std::mem::take(&mut pages.steps));
@@ -170,13 +178,26 @@ impl BufferIndex {
                 guard(pages::around(&(near[0].start..near[near.len() - 1].end)), Coverage::All);
             }
         }
+        if !is_whole {
+            self.note_unprotected(slot);
+        }
     }
 
-    /// Lifts the protection that a buffer needs more than this coverage for.
-    fn reduce(&mut self, slot: Slot, coverage: Coverage) {
-        let Some(pages) = &mut self.pages else { return };
-        for guarded in self.entries[slot.0].guarded.extract_if(.., |guarded| coverage < guarded.needs) {
-            pages.unprotect(&guarded.pages, slot.access());
+    /// Lifts the protection that a buffer needs more than this coverage for, and says whether it had any such.
+    fn reduce(&mut self, slot: Slot, coverage: Coverage) -> bool {
+        let Some(pages) = &mut self.pages else { return false };
+        let lifted = self.entries[slot.0].guarded.extract_if(.., |guarded| coverage < guarded.needs);
+        lifted.map(|guarded| pages.unprotect(&guarded.pages, slot.access())).count() > 0
+    }
+
+    /// Tells the checker that an access to a buffer could go unnoticed, unless one has been reported for its site.
+    pub fn note_unprotected(&mut self, slot: Slot) {
+        let Entry { site, function, .. } = self.entries[slot.0];
+        let known = self.budget.site(site);
+        let was_told = std::mem::replace(&mut known.was_unprotected[slot.access() as usize], true);
+        if !(was_told || known.was_accessed || known.is_abandoned || LAUNCH.poison.is_some()) {
+            let receives = slot.access() == Access::Write;
+            channel::report_unprotected(site, Unprotected { function: function.into(), receives });
         }
     }
 
@@ -187,7 +208,9 @@ impl BufferIndex {
         sites.dedup();
         self.budget.charge(sites, steps);
         for &slot in slots {
-            self.reduce(slot, self.budget.coverage(self.entries[slot.0].site));
+            if self.reduce(slot, self.budget.coverage(self.entries[slot.0].site)) {
+                self.note_unprotected(slot);
+            }
         }
     }
 

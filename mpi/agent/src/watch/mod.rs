@@ -3,7 +3,8 @@
 //! While the program runs between two MPI calls, the pages of its pending buffers are protected. An access to them
 //! faults, is reported if it meets a buffer, and is then run as a single step with the pages open, so the program never
 //! notices. Accesses to a buffer's neighbours cost the same, and are paid for from a budget. Beneath all that, a digest
-//! shows any change when the operation completes.
+//! shows any change when the operation completes. The checker is told of each call stack whose buffers were not protected
+//! throughout, and may then look for reads in a run in which they are [poisoned](Poison) instead.
 //!
 //! | module | its job |
 //! |---|---|
@@ -31,6 +32,7 @@ use libc::ucontext_t;
 use monitor::Monitor;
 use pages::Pages;
 use protector::Protector;
+use rendez_control::Poison;
 use rendez_control::agent::{Access, BufferWatch, HeapPlace, PendingBuffer, StackId, Stacks};
 use rendez_model::Request;
 use std::cell::{OnceCell, UnsafeCell};
@@ -41,6 +43,9 @@ use table::{BufferTable, Flags, Record, ReturnSlot, Slot};
 
 /// Hashing a larger buffer would cost more than moving it, so the watch relies on its pages' protection if it can.
 const HASHED_BYTES_MAX: usize = 64 << 10;
+
+/// The most parts that `readv` and `writev` take.
+const PARTS_MAX: i64 = libc::UIO_MAXIOV as i64;
 
 const SEGV_ACCERR: i32 = 2;
 const SEGV_PKUERR: i32 = 4;
@@ -118,7 +123,7 @@ impl State {
     /// Takes the protection keys, unless that has been done. This is the main thread.
     fn set_up(&self, monitor: &mut Monitor) {
         self.protector.get_or_init(|| {
-            if LAUNCH.debugged || !snapshot::can_trap() {
+            if LAUNCH.debugged || LAUNCH.poison.is_some() || !snapshot::can_trap() {
                 return None;
             }
             let keys = Some(processor::allocate_keys()).filter(|keys| keys.len() >= 2).unwrap_or_default();
@@ -160,6 +165,17 @@ fn set(monitor: &mut Monitor, table: &mut BufferTable, slot: Slot, record: Recor
     IS_WATCHING.store(table.watched > 0, Relaxed);
 }
 
+/// Leaves these pending receive buffers poisoned, and no others.
+fn poison_receives(table: &mut BufferTable, poison: Poison) {
+    for slot in table.watched_slots().into_iter().filter(|slot| slot.access() == Access::Write) {
+        let record = table.get_mut(slot).expect("the slot is in use");
+        let is_wanted = poison == Poison::All || poison == Poison::Site(record.site);
+        if record.flags.contains(Flags::POISONED) != is_wanted {
+            record.toggle_poison();
+        }
+    }
+}
+
 pub(crate) struct Watch;
 
 impl BufferWatch for Watch {
@@ -186,6 +202,10 @@ impl BufferWatch for Watch {
             }
             set(monitor, table, slot, Record::new(slot, &buffer, flags, frame));
             monitor.check_overlaps(table, slot);
+            // Only the main thread's accesses are trapped.
+            if buffer.is_watched && (heap::has_had_threads() || state.protector().is_none()) {
+                monitor.index.note_unprotected(slot);
+            }
         });
     }
 
@@ -193,6 +213,11 @@ impl BufferWatch for Watch {
         let slots = [Access::Read, Access::Write].map(|access| Slot::new(request, access));
         let are_damaged = state().with_monitor(|monitor, table| {
             slots.map(|slot| {
+                if let Some(record) =
+                    table.get_mut(slot).filter(|record| record.flags.contains(Flags::POISONED))
+                {
+                    record.toggle_poison();
+                }
                 let is_damaged = table.get(slot).is_some_and(|record| monitor.is_damaged(record));
                 if !is_damaged && table.get(slot).is_some() {
                     set(monitor, table, slot, Record::default());
@@ -211,6 +236,7 @@ impl BufferWatch for Watch {
 
     fn forget_all(&self) {
         state().with_monitor(|monitor, table| {
+            poison_receives(table, Poison::Nothing);
             *table = BufferTable::EMPTY;
             monitor.index.follow(table);
             IS_WATCHING.store(false, Relaxed);
@@ -230,11 +256,9 @@ pub(crate) fn enter() {
     if LEFT_WATCHING.load(Relaxed) {
         LEFT_WATCHING.store(false, Relaxed);
         stacks::untracked(|| {
-            let Some(protector) = state.protector() else { return };
-            let was_active = protector.is_active.replace(false);
-            protector.open(None);
-            if !was_active {
-                state.try_with_monitor(|monitor, table| monitor.end_unguarded(table));
+            if let Some(protector) = state.protector() {
+                protector.is_active.set(false);
+                protector.open(None);
             }
         });
     }
@@ -246,6 +270,9 @@ pub(crate) fn leave() {
     let Some(state) = on_main_thread() else { return };
     DEPTH.store(DEPTH.load(Relaxed) - 1, Relaxed);
     if DEPTH.load(Relaxed) == 0 && IS_WATCHING.load(Relaxed) {
+        if let Some(poison) = LAUNCH.poison {
+            return state.with_monitor(|_, table| poison_receives(table, poison));
+        }
         LEFT_WATCHING.store(true, Relaxed);
         stacks::untracked(|| {
             let (Some(protector), has_keys) = (state.protector(), state.has_keys.load(Relaxed)) else {
@@ -297,6 +324,9 @@ pub(crate) fn on_signal(info: &libc::siginfo_t, context: &mut ucontext_t) -> boo
         }
         // A signal handler, or a thread that started before the agent was loaded.
         (libc::SIGSEGV, SEGV_PKUERR, _) if STATE.get().is_some_and(|state| state.has_keys.load(Relaxed)) => {
+            if let Some(state) = on_main_thread() {
+                state.try_with_monitor(|_, table| table.complete_digests());
+            }
             return std::mem::take(processor::rights_in(context)) != 0;
         }
         (libc::SIGSEGV, SEGV_ACCERR, Some((state, protector))) if protector.has_closed(address) => {
@@ -374,7 +404,11 @@ pub(crate) fn on_system_call(number: libc::c_long, arguments: [i64; 6], context:
     let bytes = |start: i64, len: i64| start as usize..(start as usize).saturating_add(len as usize);
     let can_step = can_step_over(number, arguments);
     state.try_with_monitor(|monitor, table| match (number, arguments) {
-        (_, _) if !can_step => monitor.begin_unguarded(table),
+        // The pages stay open until the next MPI call.
+        _ if !can_step => {
+            table.complete_digests();
+            table.watched_slots().into_iter().for_each(|slot| monitor.index.note_unprotected(slot));
+        }
         (
             libc::SYS_read | libc::SYS_pread64 | libc::SYS_write | libc::SYS_pwrite64,
             [_, start, len @ (1..), ..],
@@ -385,11 +419,21 @@ pub(crate) fn on_system_call(number: libc::c_long, arguments: [i64; 6], context:
             };
             monitor.check_access(table, &touch, context, |_| Intent::Certain);
         }
+        (libc::SYS_readv | libc::SYS_writev, [_, parts @ (1..), count @ (1..=PARTS_MAX), ..]) => {
+            // SAFETY: The program passes so many parts.
+            for part in unsafe { std::slice::from_raw_parts(parts as *const libc::iovec, count as usize) } {
+                let bytes = bytes(part.iov_base as i64, part.iov_len as i64);
+                if !bytes.is_empty() {
+                    let touch = Touch { bytes, writes: number == libc::SYS_readv };
+                    monitor.check_access(table, &touch, context, |_| Intent::Certain);
+                }
+            }
+        }
         (libc::SYS_munmap, [start, len @ (1..), ..]) => {
             monitor.check_free(table, bytes(start, len), || stacks::of_interrupted(context));
             monitor.index.plan(protector);
         }
-        _ => {}
+        _ => table.complete_digests(),
     });
     protector.is_active.set(can_step);
     processor::set_single_step(context, can_step);

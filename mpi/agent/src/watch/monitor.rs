@@ -2,9 +2,9 @@
 
 use super::index::BufferIndex;
 use super::instruction::{self, Instruction, Intent, Touch};
+use super::processor;
 use super::protector::Protector;
-use super::table::{self, BufferTable, Flags, Record, Slot};
-use super::{pages, processor};
+use super::table::{BufferTable, Flags, Record, Slot};
 use crate::{channel, stacks};
 use foldhash::fast::FixedState;
 use libc::ucontext_t;
@@ -31,15 +31,13 @@ struct Identity {
 pub(super) struct Monitor {
     pub index: BufferIndex,
     reported: hashbrown::HashSet<Identity, FixedState>,
-    /// While the protector is down outside MPI, the digests of the pages that the records' own leave out.
-    unguarded: Vec<(Slot, u64)>,
     /// The addresses that the main stack may grow to.
     stack: Range<usize>,
 }
 
 impl Monitor {
     pub fn new(ranks: u32, stack: Range<usize>) -> Monitor {
-        Monitor { index: BufferIndex::new(ranks), reported: Default::default(), unguarded: Vec::new(), stack }
+        Monitor { index: BufferIndex::new(ranks), reported: Default::default(), stack }
     }
 
     fn report(&mut self, reason: StopReason, (at, fact): (StackId, Fact), buffer: &Record) {
@@ -193,28 +191,6 @@ impl Monitor {
             }
         }
     }
-
-    /// The protector stays down until the next MPI call.
-    pub fn begin_unguarded(&mut self, table: &BufferTable) {
-        for slot in (0..table.slots()).map(Slot) {
-            if table.get(slot).is_some_and(|record| record.flags.contains(Flags::PARTIAL_DIGEST)) {
-                self.unguarded.push((slot, digest_of_own_pages(&table[slot])));
-            }
-        }
-    }
-
-    /// The program makes that call.
-    pub fn end_unguarded(&mut self, table: &BufferTable) {
-        while let Some((slot, digest)) = self.unguarded.pop() {
-            if table.get(slot).is_some_and(|record| digest_of_own_pages(record) != digest) {
-                self.report_change(table, slot, StackId::default());
-            }
-        }
-    }
-}
-
-fn digest_of_own_pages(record: &Record) -> u64 {
-    table::digest(&[pages::within(&record.bounds)])
 }
 
 /// Whether a vector that meets a buffer may have been loaded for the sake of the gaps in it. Compilers vectorise a loop

@@ -32,6 +32,8 @@ bitflags::bitflags! {
         const WATCHED = 1;
         /// The digest leaves out the buffer's whole pages, as every access to them is trapped.
         const PARTIAL_DIGEST = 2;
+        /// Its bytes have been changed, by [`Record::toggle_poison`].
+        const POISONED = 4;
     }
 }
 
@@ -100,11 +102,32 @@ impl Record {
 
     /// What `digest` would be if it were taken now.
     pub fn current_digest(&self) -> u64 {
-        if !self.flags.contains(Flags::PARTIAL_DIGEST) {
-            return digest(self.runs());
-        }
         let whole = super::pages::within(&self.bounds);
-        digest(&[self.bounds.start..whole.start, whole.end..self.bounds.end])
+        match self.flags.contains(Flags::PARTIAL_DIGEST) {
+            true => digest(&[self.bounds.start..whole.start, whole.end..self.bounds.end]),
+            false => digest(self.runs()),
+        }
+    }
+
+    /// Changes the flags or the bytes in a way that is not the program's doing. A digest that is wrong stays so.
+    fn change(&mut self, change: impl FnOnce(&mut Record)) {
+        self.digest ^= self.current_digest();
+        change(self);
+        self.digest ^= self.current_digest();
+    }
+
+    /// Changes every byte of the buffer, or changes them back.
+    pub fn toggle_poison(&mut self) {
+        // It turns a small number of any type into a large one.
+        const MASK: u8 = 0x5a;
+        self.change(|record| {
+            record.flags.toggle(Flags::POISONED);
+            for run in record.runs() {
+                // SAFETY: The program has given this memory to MPI to write to, and is in an MPI call.
+                let bytes = unsafe { std::slice::from_raw_parts_mut(run.start as *mut u8, run.len()) };
+                bytes.iter_mut().for_each(|byte| *byte ^= MASK);
+            }
+        });
     }
 
     /// Whether the function whose variable it is has returned.
@@ -115,7 +138,7 @@ impl Record {
 }
 
 /// A hash of a buffer's bytes.
-pub(super) fn digest(runs: &[Range<usize>]) -> u64 {
+fn digest(runs: &[Range<usize>]) -> u64 {
     runs.iter().fold(0, |digest, run| {
         // SAFETY: The program has given this memory to MPI, and is in an MPI call or a system call.
         xxh3_64_with_seed(unsafe { std::slice::from_raw_parts(run.start as *const u8, run.len()) }, digest)
@@ -139,6 +162,24 @@ impl BufferTable {
 
     pub fn get(&self, slot: Slot) -> Option<&Record> {
         self.records.get(slot.0).filter(|record| record.hash != 0)
+    }
+
+    pub fn get_mut(&mut self, slot: Slot) -> Option<&mut Record> {
+        self.records.get_mut(slot.0).filter(|record| record.hash != 0)
+    }
+
+    /// The slots that hold watched buffers.
+    pub fn watched_slots(&self) -> Vec<Slot> {
+        let is_watched =
+            |slot: &Slot| self.get(*slot).is_some_and(|record| record.flags.contains(Flags::WATCHED));
+        (0..self.slots()).map(Slot).filter(is_watched).collect()
+    }
+
+    /// Has every digest cover its whole buffer, since something is about to run whose accesses are not trapped.
+    pub fn complete_digests(&mut self) {
+        for record in self.records.iter_mut().filter(|record| record.flags.contains(Flags::PARTIAL_DIGEST)) {
+            record.change(|record| record.flags.remove(Flags::PARTIAL_DIGEST));
+        }
     }
 
     /// Puts a record in a slot, or with the default empties it.

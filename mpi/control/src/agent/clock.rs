@@ -4,6 +4,7 @@
 ///
 /// A *window* lasts from a poll, or a wait for any or some requests, to the next call of another kind. The clock stands
 /// still in a window, so that every order of completion and every number of failed polls leaves equal timers.
+/// A timer that any of these makes fire does so when the MPI call returns.
 pub trait Clock: Sync {
     /// Nanoseconds since the job started, for `MPI_Wtime`.
     fn read(&self) -> u64;
@@ -17,7 +18,10 @@ pub trait Clock: Sync {
     /// The poll that the program is in finds nothing.
     fn poll_failed(&self);
 
-    /// Moves the clock on by so many nanoseconds, even in a window. Timers that are due fire, unless they would only kill
-    /// the rank, and it stops at the first that expires.
+    /// Moves the clock on by so many nanoseconds, even in a window. Timers that are due fire, unless they are long or would
+    /// only kill the rank, and it stops at the first that expires.
     fn leap(&self, ns: u64);
+
+    /// Has the next long timer expire that would not kill the rank, if there is one.
+    fn expire_long_timer(&self);
 }

@@ -10,7 +10,7 @@ pub use buffers::{Access, BufferWatch, HeapPlace, PendingBuffer};
 pub use clock::Clock;
 pub use stacks::{BufferPart, CallStack, Number, StackFrame, StackId, Stacks};
 
-use crate::{Freedom, Launch, Query, Variant};
+use crate::{Freedom, Launch, Observed, Query, Variant};
 use rendez_model::finding::{Fact, StopReason};
 use rendez_model::{Property, Request};
 use serde::{Deserialize, Serialize};
@@ -58,6 +58,9 @@ pub trait Agent: Sync {
 
     /// How this run settles a freedom. The checker is told that the rank has observed it.
     fn variant(&self, freedom: Freedom) -> Variant;
+
+    /// Tells the checker that the rank has met something that is not varied.
+    fn note(&self, observed: Observed);
 
     /// Tells the checker of a finding.
     fn report(&self, finding: &RankFinding);

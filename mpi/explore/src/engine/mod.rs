@@ -9,7 +9,7 @@ mod replay;
 pub use rank_program::RankProgram;
 pub use replay::ReplaySettings;
 
-use crate::ranks::{Entry, Halt, LoopEnd, Position, Ranks, Statistics, Step, Stretch};
+use crate::ranks::{Course, Entry, Halt, LoopEnd, Position, Ranks, Statistics, Step, Stretch};
 use crate::{Compiled, Found};
 use rendez_control::agent::StackId;
 use rendez_control::{Environment, Launch, Observed, Pace};
@@ -102,6 +102,7 @@ struct JobState {
     /// Whether the attached space would have run out if none of it were ever used twice.
     reuses_space: bool,
     halt: Option<Halt>,
+    course: Course,
     /// Of the processes that have been replaced.
     statistics: Statistics,
     observed: Observed,
@@ -218,6 +219,17 @@ impl EngineJob {
     pub fn observed(&self) -> Observed {
         let state = self.state();
         state.processes.iter().fold(state.observed, |all, it| all | it.ranks.observed())
+    }
+
+    /// The calls that the ranks have made.
+    pub fn course(&self) -> Course {
+        self.state().course
+    }
+
+    /// The calls whose pending buffers were not protected throughout, in any run of the program.
+    pub fn unprotected_calls(&self) -> Vec<Site> {
+        let stacks: Vec<StackId> = self.compiled.shared.unprotected().keys().copied().collect();
+        stacks.into_iter().filter_map(|at| self.compiled.shared.site(at)).collect()
     }
 
     /// What the ranks printed in the run that began last, in order.

@@ -234,6 +234,7 @@ impl RankProgram {
 
     /// The call for the current query, if it has one.
     fn make(&mut self, entry: &Arc<Entry>, state: &mut JobState) -> Result<Option<Call<'static>>, Stop> {
+        state.course.add(self.rank, entry);
         for finding in &entry.findings {
             self.raise(
                 own_violation(&self.job.compiled.shared, self.rank, finding),

@@ -139,6 +139,11 @@ impl Replay<'_> {
         if state.ends_freed {
             return Ok(());
         }
+        // The search has time pass only in a poll that times out, whose answer the rank has yet to be given.
+        if matches!(recorded, Call::Compute(_)) && !is_by_engine {
+            state.response = Answer::TimeOut.into();
+            return Ok(());
+        }
         let mut has_failed_polls = false;
         let entry = loop {
             let entry = peeked.take().map_or_else(|| self.resume(rank, ending), Ok)?;
@@ -235,6 +240,7 @@ impl Replay<'_> {
         let state = &mut self.ranks[rank.index()];
         state.now_ns = state.now_ns.max(at_ns);
         let answer = match reply {
+            _ if state.response.resumption.answer == Answer::TimeOut => return Ok(()),
             Reply::Done(done) if state.ends_freed => {
                 state.freed.retain(|freed| done.iter().all(|done| done.request != *freed));
                 payloads.append(&mut state.response.payloads);
@@ -271,7 +277,7 @@ impl Replay<'_> {
 }
 
 fn give_up() -> Response {
-    Answer::FailPolls { polls: Vec::new(), most: u32::MAX, leaps: true }.into()
+    Answer::FailPolls { polls: Vec::new(), most: u32::MAX, leaps: true, expires_long_timers: true }.into()
 }
 
 impl Compiled {

@@ -145,10 +145,17 @@ impl History {
         let (mut ends, mut natural) = (SmallVec::<[StateId; 2]>::new(), None::<(u128, Stretch)>);
         let shows = Halt::LocalChoiceShows { rank: self.rank(), only_at_this_rank: false };
         while let Some(Untried { from, response, before, failed_polls }) = untried.pop() {
+            let lets_time_pass = matches!(response.resumption.answer, Answer::FailPolls { .. });
             let Edge { stretch, to } = match first.take() {
                 Some(edge) => edge,
                 None => self.follow(from, response, capture).await?,
             };
+            // A loop that gives up may have had several timeouts, and a test can succeed after each.
+            let is_polling = matches!(stretch.last().query, Query::StillPolling { .. });
+            if lets_time_pass && !is_polling && !stretch.is_ended_by_watchdog() {
+                let response = Arc::new(Answer::TimeOut.into());
+                untried.push(Untried { from, response, before: before.clone(), failed_polls: Vec::new() });
+            }
             let whole = joined(&before, &stretch);
             match stretch.last().query {
                 Query::LocalChoice { count, polls } => {
@@ -183,6 +190,7 @@ impl History {
                     untried.extend(answers);
                 }
                 Query::StillPolling { failed_all: true } if natural.is_some() => {}
+                _ if natural.is_some() && stretch.is_ended_by_watchdog() => {}
                 _ => {
                     match &mut natural {
                         None => natural = Some((visible(&whole), whole)),

@@ -133,6 +133,8 @@ pub(crate) struct Stretch {
     pub output: Vec<u8>,
     /// Whether it reads a clock, or has a timer running.
     pub is_timed: bool,
+    /// Whether it enters the handler of a long timer that was made to expire, and does not return from that.
+    pub ends_in_handler: bool,
     /// How it uses files.
     pub accesses: Vec<rendez_world::Access>,
 }
@@ -143,6 +145,18 @@ impl Stretch {
         let payloads =
             self.entries.iter().flat_map(|entry| &entry.payloads).map(|payload| payload.as_ref().len());
         payloads.sum::<usize>() + self.output.len() + self.entries.len() * 2 * size_of::<Entry>()
+    }
+
+    /// A long timer whose handler ends the rank is a watchdog against a hang, which the search finds by itself. A handler
+    /// that jumps back into the program does not return either, but calls follow, or else a clean end.
+    pub fn is_ended_by_watchdog(&self) -> bool {
+        let fails = match &self.entries[..] {
+            [first, last] if first.query == Query::Finalize => {
+                last.query.is_last() && last.query != Query::Exit(0)
+            }
+            entries => entries[0].query.is_last(),
+        };
+        self.ends_in_handler && fails
     }
 
     pub fn last(&self) -> &Arc<Entry> {

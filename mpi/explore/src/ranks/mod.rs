@@ -9,6 +9,7 @@
 //!
 //! Whatever waits for a rank is `async`, only so that [`together`] can have many ranks run at once from one thread.
 
+mod course;
 mod file_uses;
 mod history;
 mod local_choices;
@@ -16,6 +17,7 @@ mod messages;
 mod polling;
 mod process;
 
+pub use course::Course;
 pub(crate) use file_uses::FileUses;
 pub(crate) use local_choices::{Position, Step, StepOptions};
 pub(crate) use messages::{Digester, Entry, Payload, Response, Stretch};
@@ -26,10 +28,10 @@ use crate::{Launcher, Options};
 use history::{Files, History};
 use rendez_checker::budget::Exhausted;
 use rendez_control::agent::StackId;
-use rendez_control::{Launch, Observed};
+use rendez_control::{Launch, Observed, Unprotected};
 use rendez_model::{FastMap, InputError, Rank, Site};
 use rendez_world::World;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
@@ -92,12 +94,13 @@ pub(crate) struct Shared {
     processes: Mutex<BTreeSet<u32>>,
     /// Until this time, the checker and the ranks sleep as soon as they wait for each other.
     yields_from: Mutex<Instant>,
+    unprotected: Mutex<BTreeMap<StackId, Unprotected>>,
 }
 
 impl Shared {
     pub fn new(launcher: Launcher, ranks: u32, options: Options) -> Shared {
         let processors = std::thread::available_parallelism().map_or(1, |count| count.get() as u32);
-        let (ranks_per_processor, (sites, counting_loops, processes)) =
+        let (ranks_per_processor, (sites, counting_loops, processes, unprotected)) =
             ((ranks / processors).max(1), Default::default());
         let yields_from = Mutex::new(Instant::now());
         Shared {
@@ -108,6 +111,7 @@ impl Shared {
             sites,
             counting_loops,
             processes,
+            unprotected,
             yields_from,
         }
     }
@@ -118,6 +122,11 @@ impl Shared {
 
     pub fn sites(&self) -> MutexGuard<'_, Sites> {
         self.sites.lock().expect("nothing panics while it holds the sites")
+    }
+
+    /// The calls whose pending buffers were not protected throughout, in any run.
+    pub fn unprotected(&self) -> MutexGuard<'_, BTreeMap<StackId, Unprotected>> {
+        self.unprotected.lock().expect("nothing panics while it holds the calls")
     }
 
     /// A stack's number; `None` if the place is not known.

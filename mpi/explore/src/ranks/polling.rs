@@ -3,7 +3,7 @@
 use super::history::History;
 use super::local_choices::{Position, Step, StepOptions};
 use super::{Entry, Halt};
-use rendez_control::{Answer, Poll, Query};
+use rendez_control::{Answer, Freedom, Poll, Query};
 use std::sync::Arc;
 
 /// How many failed rounds of a loop are followed if its memory never repeats.
@@ -15,9 +15,13 @@ const POLLS_FOLLOWED_MAX: u32 = 2000;
 /// A loop that has failed so many polls is taken to wait for ever.
 const POLLS_ENDLESS: u32 = 2_000_000;
 
-/// The answer that fails the polls of a loop for long enough that any timeout passes.
+/// So many rounds let any timeout pass, and any timer expire.
+const ROUNDS_UNTIL_TIMEOUT: u32 = 64;
+
+/// The answer that fails the polls of a loop for that long.
 pub(super) fn until_timeout(polls: Vec<Poll>) -> Answer {
-    Answer::FailPolls { most: 64 * polls.len() as u32, polls, leaps: true }
+    let most = ROUNDS_UNTIL_TIMEOUT * polls.len() as u32;
+    Answer::FailPolls { polls, most, leaps: true, expires_long_timers: true }
 }
 
 /// The loop that a failed poll is in or leads to; `None` if the rank soon makes another call.
@@ -84,7 +88,7 @@ impl History {
             if let Some(first) = chain.iter().position(|(position, _)| *position == to) {
                 let polls = chain.split_off(first);
                 let end = match first == 0 && last_timed.is_some() {
-                    true => self.end_under(start, until_timeout(self.polls_of(&polls)?)).await?,
+                    true => self.end_of_timed_loop(start, self.polls_of(&polls)?).await?,
                     false => LoopEnd::Never,
                 };
                 return Ok(Some(PollingLoop { polls, is_entered: first == 0, repeats: true, end }));
@@ -110,12 +114,41 @@ impl History {
         }
     }
 
-    async fn end_under(&mut self, position: &Position, answer: Answer) -> Result<LoopEnd, Halt> {
-        Ok(match &self.answer_poll(position, answer.clone()).await?.stretch.entries[0].query {
+    /// What becomes of a loop if so many of its polls fail. `leaps` lets time pass meanwhile.
+    async fn end_after(
+        &mut self,
+        position: &Position,
+        polls: &[Poll],
+        most: u32,
+        leaps: bool,
+    ) -> Result<LoopEnd, Halt> {
+        let failing =
+            |expires_long_timers| Answer::FailPolls { polls: polls.into(), most, leaps, expires_long_timers };
+        let mut answer = failing(leaps);
+        let mut stretch = self.answer_poll(position, answer.clone()).await?.stretch;
+        if stretch.is_ended_by_watchdog() {
+            answer = failing(false);
+            stretch = self.answer_poll(position, answer.clone()).await?.stretch;
+        }
+        Ok(match &stretch.entries[0].query {
             Query::StillPolling { failed_all: true } => LoopEnd::Never,
             Query::StillPolling { failed_all: false } => LoopEnd::Unknown,
             _ => LoopEnd::GivesUp(answer),
         })
+    }
+
+    /// The end of a loop that repeats, and goes by the time. One that polls again after a timeout, as for another attempt,
+    /// is taken through its timeouts one by one, so that a poll can succeed after each.
+    async fn end_of_timed_loop(&mut self, position: &Position, polls: Vec<Poll>) -> Result<LoopEnd, Halt> {
+        let end = self.end_after(position, &polls, ROUNDS_UNTIL_TIMEOUT * polls.len() as u32, true).await?;
+        // No leap makes a long timer expire.
+        if !matches!(end, LoopEnd::GivesUp(_)) || self.observed.contains(Freedom::LongTimers.into()) {
+            return Ok(end);
+        }
+        let stretch = self.answer_poll(position, Answer::TimeOut).await?.stretch;
+        let polls_again =
+            matches!(&stretch.entries[..], [next] if next.query.is_poll() && polls.contains(&next.as_poll()));
+        Ok(if polls_again { LoopEnd::GivesUp(Answer::TimeOut) } else { end })
     }
 
     /// The end of a loop whose memory does not repeat; `None` if it comes soon. A late end is found once for each call site.
@@ -128,21 +161,17 @@ impl History {
         if known.is_some() {
             return Ok(known);
         }
-        let endless = Answer::FailPolls { polls: polls.clone(), most: POLLS_ENDLESS, leaps: true };
         let end = if self.shared.options.max_polls.is_some() {
             // The user's word settles a doubt, but a loop that is seen to give up is no deadlock.
-            match self.end_under(position, endless).await? {
+            match self.end_after(position, &polls, POLLS_ENDLESS, true).await? {
                 LoopEnd::Unknown => Some(LoopEnd::Never),
                 end => Some(end),
             }
         } else {
-            match self
-                .end_under(position, Answer::FailPolls { polls, most: POLLS_FOLLOWED_MAX, leaps: false })
-                .await?
-            {
+            match self.end_after(position, &polls, POLLS_FOLLOWED_MAX, false).await? {
                 LoopEnd::GivesUp(_) => None,
                 LoopEnd::Unknown => Some(LoopEnd::Unknown),
-                LoopEnd::Never => Some(self.end_under(position, endless).await?),
+                LoopEnd::Never => Some(self.end_after(position, &polls, POLLS_ENDLESS, true).await?),
             }
         };
         self.shared.counting_loops.lock().expect("no panic").extend(end.clone().map(|end| (entry.at, end)));

@@ -240,6 +240,9 @@ impl Process {
                 }
                 Item::Stack(id, stack) => self.shared.sites().define(id, stack),
                 Item::Finding(finding) => findings.push(finding),
+                Item::Unprotected(site, call) => {
+                    self.shared.unprotected().entry(site).or_insert(call.clone()).receives |= call.receives
+                }
                 Item::Paused(paused) => pause = Some(paused),
                 Item::Ended(status) => ended = Some(status),
             }
@@ -254,11 +257,14 @@ impl Process {
             *self.shared.yields_from() = start + waited + SLEEPING_MAX.min(waited * TIMES_SLOW_WAIT);
         }
         let exit = if is_alive { None } else { Some(self.await_status()?) };
-        let observed = self.mailbox.take_observed();
+        let mut observed = self.mailbox.take_observed();
+        observed.set(Observed::FILE_TIMES, self.contained.has_seen_times());
         self.observed |= observed;
         let mut stretch = Stretch {
             output: self.take_output(),
             is_timed: observed.contains(Observed::TIMED),
+            ends_in_handler: observed.contains(Observed::ENTERED_HANDLER)
+                && !observed.contains(Observed::LEFT_HANDLER),
             ..Stretch::default()
         };
         let LastRecords { pause, ended, findings } = self.read_records(&mut stretch)?;

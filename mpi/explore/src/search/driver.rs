@@ -1,13 +1,14 @@
 //! Takes a run from one choice to the next, running the ranks' code as it goes.
 
 use super::limits::{Limits, Stop};
+use super::poisoning::Transcript;
 use super::run::{Branch, FileUse, Path, Run};
-use crate::ranks::{Halt, LoopEnd, Polling, Ranks, Step, StepOptions};
+use crate::ranks::{Halt, LoopEnd, Polling, Ranks, Step, StepOptions, Stretch};
 use crate::semantics::{
     Alternative, Choice, Context, Job, Learnt, Raised, Rivalry, Stamp, Subject, Urgency, key_of,
 };
 use rendez_control::agent::StackId;
-use rendez_control::{Environment, Launch, Pace};
+use rendez_control::{Environment, Freedom, Launch, Pace, Variant};
 use rendez_model::finding::{Decision, Fact, Kind};
 use rendez_model::{Note, Rank, Violation};
 use rendez_world::{Access, Escape};
@@ -99,6 +100,8 @@ pub(super) struct Driver<'a> {
     /// For a run that is made again: what the ranks print, and the finding at which it stops.
     pub output: Option<Vec<(Rank, Vec<u8>)>>,
     pub destination: Option<u128>,
+    /// For a run that is compared with another: all that the ranks do.
+    pub transcript: Option<Transcript>,
 }
 
 /// Has a snapshot taken of every rank that has not ended, so that equal states get equal numbers.
@@ -144,6 +147,7 @@ impl<'a> Driver<'a> {
             pace,
             hears_of_freed: true,
             defers_writes,
+            poison: context.poison,
             ..Launch::default()
         };
         Ok(Driver {
@@ -164,6 +168,7 @@ impl<'a> Driver<'a> {
             file_races: Vec::new(),
             output: None,
             destination: None,
+            transcript: None,
         })
     }
 
@@ -241,6 +246,11 @@ impl<'a> Driver<'a> {
             self.context.learn(|learnt| learnt.needs_history = true);
         }
         for raised in std::mem::take(&mut self.context.raised) {
+            // A rank that stops because its long timer has expired has a watchdog, which is doing its job.
+            let is_stop = raised.ends_run && matches!(*raised.violation.kind, Kind::Stopped { .. });
+            if is_stop && self.environment.variant(Freedom::LongTimers) != Variant::Usual {
+                continue;
+            }
             let natural = run
                 .natural
                 .iter()
@@ -257,7 +267,8 @@ impl<'a> Driver<'a> {
         if self.destination.is_some_and(|key| self.context.known.contains(&key)) {
             return Err(Stop::Arrived);
         }
-        if self.context.has_learnt && self.output.is_none() { Err(Stop::Restart) } else { Ok(()) }
+        let is_searching = self.output.is_none() && self.transcript.is_none();
+        if self.context.has_learnt && is_searching { Err(Stop::Restart) } else { Ok(()) }
     }
 
     /// Goes on until no rank can without a choice. The result is true if instead the run repeats itself for ever.
@@ -279,7 +290,10 @@ impl<'a> Driver<'a> {
             }
             for (rank, step) in self.run_ranks(&mut run.job)? {
                 if self.context.learnt.shares_files {
-                    self.use_files(run, rank, &step.stretch.accesses);
+                    self.use_files(run, rank, &step.stretch);
+                }
+                if let Some(transcript) = &mut self.transcript {
+                    transcript.record(rank, &step.stretch)?;
                 }
                 if let Some(output) = self.output.as_mut().filter(|_| !step.stretch.output.is_empty()) {
                     output.push((rank, step.stretch.output.clone()));
@@ -294,13 +308,23 @@ impl<'a> Driver<'a> {
     }
 
     /// Looks for races between a rank's accesses and the earlier ones of the run.
-    fn use_files(&mut self, run: &mut Run, rank: Rank, accesses: &[Access]) {
+    fn use_files(&mut self, run: &mut Run, rank: Rank, stretch: &Stretch) {
+        let accesses = &stretch.accesses[..];
         let origin =
             run.let_run.take_if(|(chosen, _)| *chosen == rank).map(|(_, node)| (node, accesses.into()));
         let (clock, after) = (run.job.clock(rank), run.job.at(rank));
+        let written: BTreeSet<_> = accesses.iter().filter(|it| it.writes).map(|it| &it.path).collect();
+        let use_of = |access: &Access| {
+            let writes = written.contains(&access.path);
+            let note = match after == StackId::default() {
+                true => (stretch.entries[0].at, Fact::UsesFileBefore { writes }),
+                false => (after, Fact::UsesFileAfter { writes }),
+            };
+            FileUse { after, next_call: clock.calls() + 1, origin: origin.clone(), note }
+        };
         for access in accesses {
             let conflicts = run.files.conflicts(rank, access);
-            for (other, earlier, then) in
+            for (other, _, then) in
                 conflicts.filter(|(other, _, then)| clock.calls_of(*other) < then.next_call)
             {
                 self.file_races.extend(then.origin.clone());
@@ -312,21 +336,17 @@ impl<'a> Driver<'a> {
                         let here = std::env::current_dir().unwrap_or_default();
                         let path =
                             access.path.strip_prefix(here).unwrap_or(&access.path).display().to_string();
-                        Violation::new(Kind::FileRace { path, ranks: [other, rank] })
-                            .note(
-                                other,
-                                shared.site(then.after),
-                                Fact::UsesFileAfter { writes: earlier.writes },
-                            )
-                            .note(rank, shared.site(after), Fact::UsesFileAfter { writes: access.writes })
+                        let notes = [(other, then.note.clone()), (rank, use_of(access).note)];
+                        Violation::new(Kind::FileRace { path, ranks: [other, rank] }).with_notes(
+                            notes.map(|(rank, (at, fact))| Note { rank, site: shared.site(at), fact }),
+                        )
                     },
                 );
             }
         }
-        let when = FileUse { after, next_call: clock.calls() + 1, origin };
         accesses
             .iter()
-            .for_each(|access| Arc::make_mut(&mut run.files).add(rank, access.clone(), when.clone()));
+            .for_each(|access| Arc::make_mut(&mut run.files).add(rank, access.clone(), use_of(access)));
         run.job.wake_for(accesses);
     }
 

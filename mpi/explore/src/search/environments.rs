@@ -48,11 +48,20 @@ impl Covered {
     }
 }
 
-/// The unusual environments that a job which has observed so much can tell from the usual one. Those in which the clocks
-/// are usual matter only if leaping clocks change the job's course, and could so hide what else they have.
-pub fn unusual_environments(observed: Observed, is_portable: bool, clocks_steer: bool) -> Vec<Environment> {
-    let open = Freedom::ALL.into_iter().filter(|freedom| is_portable || !freedom.belongs_to_mpi());
+/// The unusual environments that a job of so many ranks, which has observed so much, can tell from the usual one. If leaping
+/// clocks change the job's course, they could hide what else an environment has, and any two ranks' clocks may matter.
+pub fn unusual_environments(
+    observed: Observed,
+    ranks: u32,
+    is_portable: bool,
+    clocks_steer: bool,
+) -> Vec<Environment> {
+    // A long timer that expires may end the job, so it has environments of its own.
+    let open = Freedom::ALL
+        .into_iter()
+        .filter(|&it| it != Freedom::LongTimers && (is_portable || !it.belongs_to_mpi()));
     let seen: Vec<Freedom> = open.clone().filter(|&freedom| observed.contains(freedom.into())).collect();
+    let clocks_steer = clocks_steer && seen.contains(&Freedom::Clocks);
     let has_others = seen.iter().any(|&freedom| freedom != Freedom::Clocks);
     let mut environments = Vec::new();
     for variant in [Variant::First, Variant::Second] {
@@ -63,11 +72,13 @@ pub fn unusual_environments(observed: Observed, is_portable: bool, clocks_steer:
             let environment = Environment::default().with(open.clone(), variant);
             let with_usual_clocks = environment.with([Freedom::Clocks], Variant::Usual);
             environments.push(environment);
-            environments.extend(
-                (clocks_steer && has_others && seen.contains(&Freedom::Clocks)).then_some(with_usual_clocks),
-            );
+            environments.extend((clocks_steer && has_others).then_some(with_usual_clocks));
+        }
+        if observed.contains(Freedom::LongTimers.into()) {
+            environments.push(Environment::default().with([Freedom::LongTimers], variant));
         }
     }
+    environments.extend(Environment::clock_splits(ranks).filter(|_| clocks_steer));
     environments
 }
 
@@ -162,7 +173,7 @@ impl<'a> Campaign<'a> {
     where
         'a: 'scope,
     {
-        let (mut begun, mut usual_calls, mut clocks_steer) = (vec![Environment::default()], None, false);
+        let (mut begun, mut usual_course, mut clocks_steer) = (vec![Environment::default()], None, false);
         // Among equals the later is taken, so an environment's natural run comes before the usual one's departures.
         while let Some(index) = (0..turns.len()).rev().min_by_key(|&index| turns[index].next_departures()) {
             let turn = &mut turns[index];
@@ -193,9 +204,11 @@ impl<'a> Campaign<'a> {
                 let why = "the first run took too much time or memory for any other to be tried; --max-time and --max-memory allow more";
                 return Err(Stop::Limit(why.into()));
             }
-            clocks_steer |=
-                *usual_calls.get_or_insert(turn.search.natural_calls) != turn.search.natural_calls;
             let (observed, learnt) = (turn.search.observed(), turn.search.driver.context.learnt.clone());
+            if turn.search.driver.environment.variant(Freedom::LongTimers) == Variant::Usual {
+                let course = turn.search.natural_course;
+                clocks_steer |= usual_course.get_or_insert(course).is_steered_by_clocks(course, observed);
+            }
             if turn.search.is_complete() {
                 covered.results.merge(turns.remove(index).search.into_results());
             }
@@ -204,11 +217,8 @@ impl<'a> Campaign<'a> {
             }
             // A thread may be the first to come upon a freedom, and leaves that to the search that started it.
             let observed = observed | covered.results.observed;
-            let splits = Environment::clock_splits(self.shared.ranks)
-                .filter(|_| clocks_steer && observed.contains(Freedom::Clocks.into()));
-            for environment in unusual_environments(observed, true, clocks_steer)
+            for environment in unusual_environments(observed, self.shared.ranks, true, clocks_steer)
                 .into_iter()
-                .chain(splits)
                 .filter(|_| is_whole)
             {
                 if !begun.contains(&environment) {

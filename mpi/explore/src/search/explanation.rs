@@ -2,7 +2,7 @@
 
 use super::driver::{Discovery, Driver, Next, Witness};
 use super::environments::Campaign;
-use super::limits::{Allowance, Limits, Stop};
+use super::limits::{Limits, Stop};
 use crate::semantics::Raised;
 use rendez_control::{Environment, Freedom, Observed, Variant};
 use rendez_model::finding::{Decision, Fact, Kind};
@@ -50,15 +50,7 @@ fn lines_by_rank(output: &[(Rank, Vec<u8>)]) -> BTreeMap<Rank, Vec<String>> {
 impl Campaign<'_> {
     /// Makes a run again. Only the user's own limits apply, and one that is reached cuts the run short.
     pub fn reenact(&self, witness: &Witness, wanted: Wanted<'_>) -> Result<Reenactment, InputError> {
-        let limits = Limits::new(
-            Allowance {
-                max_time: Some(std::time::Duration::MAX / 2),
-                has_max_memory: true,
-                ..Allowance::default()
-            },
-            true,
-            self.shared,
-        );
+        let limits = Limits::for_repeat(self.shared);
         let mut context = self.context(witness.learnt.clone());
         context.events = wanted.events.then(Vec::new);
         let (environment, events, output) = (witness.environment, Vec::new(), Vec::new());

@@ -8,7 +8,7 @@ use super::driver::{Discovery, Doubts, Driver, Fork, Next, Witness};
 use super::graph::{Frontier, Graph, Node, Visit, Work};
 use super::limits::Stop;
 use super::run::{Branch, Path, Run};
-use crate::ranks::{Digester, Halt, Statistics};
+use crate::ranks::{Course, Digester, Halt, Statistics};
 use crate::semantics::{Alternative, Choice, Context, Learnt, Rivalry};
 use rendez_checker::sim::Shard;
 use rendez_control::Observed;
@@ -83,8 +83,8 @@ pub(super) struct Search<'a> {
     pub results: Results,
     /// How many of the driver's discoveries have been asked about.
     counted: usize,
-    /// How many calls the natural run makes.
-    pub natural_calls: u64,
+    /// The calls that the natural run makes.
+    pub natural_course: Course,
 }
 
 impl<'a> Search<'a> {
@@ -97,7 +97,7 @@ impl<'a> Search<'a> {
             .into_iter()
             .flatten()
             .for_each(|path| frontier.push(Work::Path(path.clone()), path.departures()));
-        let (graph, has_run, printed, results, counted, natural_calls) = Default::default();
+        let (graph, has_run, printed, results, counted, natural_course) = Default::default();
         Search {
             driver,
             counts,
@@ -109,7 +109,7 @@ impl<'a> Search<'a> {
             printed,
             results,
             counted,
-            natural_calls,
+            natural_course,
         }
     }
 
@@ -154,12 +154,14 @@ impl<'a> Search<'a> {
     }
 
     fn make_natural_run(&mut self) -> Result<bool, Stop> {
-        let (calls, start) = (self.driver.context.calls, self.driver.limits.elapsed());
+        let start = self.driver.limits.elapsed();
+        self.driver.context.course = Some(Course::default());
         self.explore(Work::Path(Path::default()))?;
         if self.frontier.len() == 0 {
             self.driver.limits.end_plain_run(self.driver.limits.elapsed() - start);
         }
-        (self.is_at_start, self.natural_calls) = (false, self.driver.context.calls - calls);
+        (self.is_at_start, self.natural_course) =
+            (false, self.driver.context.course.take().unwrap_or_default());
         self.frontier.retain_next(|position| self.shard.owns(position));
         // What is learnt later could change this run, and with it which shard has which departure.
         self.shard = Shard::WHOLE;

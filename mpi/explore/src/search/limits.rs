@@ -25,6 +25,11 @@ const DEFAULT_BYTES: u64 = 1280 << 20;
 const RUNS_AFTER_VIOLATION: u64 = 2000;
 const TIME_AFTER_VIOLATION: Duration = Duration::from_secs(3);
 
+/// The natural run is repeated for a further check if the search has taken less processor time than this, or so many
+/// times as long as that run.
+const SHORT_SEARCH: Duration = Duration::from_secs(4);
+const TIMES_FIRST_RUN_FOR_REPEATS: u32 = 10;
+
 /// How often the processor time is read.
 const PROCESSOR_TIME_PERIOD: Duration = Duration::from_millis(50);
 
@@ -72,6 +77,7 @@ pub(super) struct Limits {
     /// The last reading.
     processor_time_us: AtomicU64,
     default_time_us: AtomicU64,
+    first_run: OnceLock<Duration>,
     /// When the first violation was found, and after how many runs.
     violation: OnceLock<(Duration, u64)>,
     pub runs: AtomicU64,
@@ -85,15 +91,23 @@ impl Limits {
             allowance,
             is_exhaustive,
             start: Instant::now(),
-            processor_time_at_start: allowance.max_cpu.map(|_| shared.processor_time()).unwrap_or_default(),
+            processor_time_at_start: shared.processor_time(),
             next_reading_us: 0.into(),
             processor_time_us: 0.into(),
             default_time_us: (DEFAULT_TIME.as_micros() as u64).into(),
+            first_run: OnceLock::new(),
             violation: OnceLock::new(),
             runs: 0.into(),
             states: 0.into(),
             transitions: 0.into(),
         }
+    }
+
+    /// The limits of a run that is made again: only the user's own budget.
+    pub fn for_repeat(shared: &Shared) -> Limits {
+        let allowance =
+            Allowance { max_time: Some(Duration::MAX / 2), has_max_memory: true, ..Allowance::default() };
+        Limits::new(allowance, true, shared)
     }
 
     pub fn elapsed(&self) -> Duration {
@@ -102,6 +116,7 @@ impl Limits {
 
     pub fn end_run(&self) {
         self.runs.fetch_add(1, Relaxed);
+        self.first_run.get_or_init(|| self.elapsed());
     }
 
     /// Notes that an environment's only run has taken so long. A job with no choices is thus never cut short by default.
@@ -137,6 +152,12 @@ impl Limits {
                 || is_late(self.elapsed(), self.allowance.max_time)
                 || is_late(self.processor_time(), self.allowance.max_cpu)
                 || self.is_out_of_default_memory(shared))
+    }
+
+    /// Whether making the natural run twice more would add little to the search.
+    pub fn can_afford_repeats(&self, shared: &Shared) -> bool {
+        shared.processor_time().saturating_sub(self.processor_time_at_start) < SHORT_SEARCH
+            || self.first_run.get().is_some_and(|&first| first * TIMES_FIRST_RUN_FOR_REPEATS < self.elapsed())
     }
 
     /// Whether it is time to read the processor time.

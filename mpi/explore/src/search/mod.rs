@@ -6,6 +6,7 @@
 //! | `graph`, `levels` | All runs in one environment, those with the fewest departures first |
 //! | `environments` | All environments, and the threads |
 //! | `explanation` | Makes the runs of findings again |
+//! | `poisoning` | Makes the natural run again, to find reads of pending buffers |
 //! | `limits` | When to stop |
 
 mod driver;
@@ -14,6 +15,7 @@ mod explanation;
 mod graph;
 mod levels;
 mod limits;
+mod poisoning;
 mod repetition;
 mod run;
 
@@ -32,8 +34,9 @@ use limits::{Limits, Stop};
 use rendez_checker::check::{Limit, Progress, Watcher};
 use rendez_checker::sim::Shard;
 use rendez_control::Observed;
+use rendez_control::agent::StackId;
 use rendez_model::finding::{Fact, Kind, Race};
-use rendez_model::{InputError, Note, Outcome, Rank, Site, Violation};
+use rendez_model::{InputError, Note, Outcome, Property, Rank, Site, Violation};
 use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::atomic::Ordering::Relaxed;
@@ -144,6 +147,7 @@ impl Compiled {
         let mut keys = HashSet::new();
         results.discoveries.sort_by_key(Discovery::departures);
         results.discoveries.retain(|discovery| keys.insert(discovery.raised.key));
+        results.observed.set(Observed::SHARED_FILES, results.learnt.shares_files);
         let (observed, could_avoid) = (results.observed, results.has_finished || stop.is_some());
         for discovery in results.discoveries.iter_mut().filter(|it| counts(it)).take(SIMPLIFIED_MAX) {
             campaign.simplify_environment(discovery, observed);
@@ -155,6 +159,11 @@ impl Compiled {
             story: it.story(observed, could_avoid),
         };
         let mut found: Vec<Found> = results.discoveries.iter().map(found).collect();
+        let receives = self.unprotected_receives(&results);
+        if stop.is_none() && !receives.is_empty() && limits.can_afford_repeats(&self.shared) {
+            let reads = campaign.find_reads_by_poison(&results.learnt, &receives).into_iter();
+            found.extend(reads.map(|violation| Found { violation, is_warning: false, story: Vec::new() }));
+        }
         let differs =
             results.output_pairs.iter().take(2).find_map(|pair| campaign.compare_output(pair, observed));
         found.extend(differs.map(|violation| Found { violation, is_warning: true, story: Vec::new() }));
@@ -189,6 +198,16 @@ impl Compiled {
             statistics: results.statistics,
             reported,
         })
+    }
+
+    /// The receives, each with its function, whose buffers were not protected throughout and are in no finding.
+    fn unprotected_receives(&self, results: &Results) -> Vec<(StackId, String)> {
+        let violations = results.discoveries.iter().map(|it| &it.raised.violation);
+        let notes = violations.filter(|it| it.property == Property::Integrity).flat_map(|it| &it.notes);
+        let reported: HashSet<Option<Site>> = notes.map(|note| note.site).collect();
+        let calls = self.shared.unprotected().clone().into_iter();
+        let receives = calls.filter(|(at, call)| call.receives && !reported.contains(&self.shared.site(*at)));
+        receives.map(|(at, call)| (at, call.function)).collect()
     }
 
     fn describe_stop(&self, stop: &Stop) -> String {

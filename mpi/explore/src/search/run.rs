@@ -4,7 +4,7 @@ use super::repetition::Repetition;
 use crate::ranks::FileUses;
 use crate::semantics::{Alternative, Job, Stamp, Subject};
 use rendez_control::agent::StackId;
-use rendez_model::finding::Decision;
+use rendez_model::finding::{Decision, Fact};
 use rendez_model::{Note, Rank};
 use std::sync::Arc;
 
@@ -69,6 +69,8 @@ pub(super) struct FileUse {
     pub next_call: u32,
     /// The stored choice that let it run then, and all that it used.
     pub origin: Option<(u32, Arc<[rendez_world::Access]>)>,
+    /// The call by which a report places it, and what that says of it.
+    pub note: (StackId, Fact),
 }
 
 #[derive(Clone)]

@@ -162,6 +162,9 @@ impl Job {
     fn make_call(&mut self, rank: Rank, call: &Call<'static>, context: &mut Context) {
         context.calls += 1;
         let state = self.rank_mut(rank);
+        if let Some(course) = &mut context.course {
+            course.add(rank, state.entry());
+        }
         state.clock.tick();
         if !state.entry().query.is_poll() {
             state.counted_misses = 0;

@@ -368,6 +368,11 @@ impl Job {
                 } else {
                     Answer::Nothing
                 };
+                if answer == Answer::TimeOut {
+                    let (call, at) = (Call::Compute(Answer::TIME_OUT_NS), self.at(rank));
+                    context.record(rank, |shared| Event::Called(call, shared.sites().site(at)));
+                    context.record(rank, |_| Event::Returned(Reply::None));
+                }
                 self.return_with(rank, answer.into(), context);
             }
             (&Alternative::Number(number), _) => {

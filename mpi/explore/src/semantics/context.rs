@@ -1,6 +1,7 @@
 //! The rules under which a job runs, and what it reports as it does.
 
-use crate::ranks::{Digester, Shared};
+use crate::ranks::{Course, Digester, Shared};
+use rendez_control::Poison;
 use rendez_control::agent::{RankFinding, StackId};
 use rendez_model::finding::Kind;
 use rendez_model::{Event, Note, Rank, Site, Violation};
@@ -85,6 +86,10 @@ pub(crate) struct Context {
     pub events: Option<Vec<(Rank, Event<'static>)>>,
     /// How many calls have been made, in all runs.
     pub calls: u64,
+    /// Those of the natural run, while that is being made.
+    pub course: Option<Course>,
+    /// What the ranks poison.
+    pub poison: Option<Poison>,
 }
 
 impl Context {
@@ -102,6 +107,8 @@ impl Context {
             unfollowed: None,
             events: None,
             calls: 0,
+            course: None,
+            poison: None,
         }
     }
 

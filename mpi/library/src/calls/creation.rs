@@ -147,7 +147,10 @@ fn split_with(
     mut settings: Settings,
     out: Out<CommId>,
 ) -> Result<()> {
-    let colour = colour.unwrap_or(NO_COLOUR);
+    let colour = colour.unwrap_or_else(|| {
+        freedoms::note_undefined_colour();
+        NO_COLOUR
+    });
     let (out, proposals) = (out.check()?, Proposals::gather(comm, colour, key, settings.arguments.take())?);
     let side = |group| Group::new(proposals.sorted(group, colour), comm.world_rank());
     let remote = comm.is_inter().then(|| side(&comm.peers));

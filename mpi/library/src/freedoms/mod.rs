@@ -8,7 +8,7 @@ pub(crate) mod start_order;
 use crate::agent;
 use crate::buffer::{Space, Typed};
 use crate::library::LIBRARY;
-use rendez_control::{Freedom, Variant};
+use rendez_control::{Freedom, Observed, Variant};
 use rendez_model::finding::StopReason;
 use rendez_model::{Property, Rank, Tag};
 
@@ -24,6 +24,14 @@ pub(crate) fn are_explored() -> bool {
 /// How this run settles a freedom that the program is about to observe.
 fn observe(freedom: Freedom) -> Variant {
     if are_explored() { agent::variant(freedom) } else { Variant::Usual }
+}
+
+/// A rank that joins no communicator needs nothing of the others, and so could leave a split early. It never does here,
+/// which the verdict names.
+pub(crate) fn note_undefined_colour() {
+    if let Some(agent) = agent::get().filter(|_| are_explored()) {
+        agent.note(Observed::UNDEFINED_COLOUR);
+    }
 }
 
 /// The value of `MPI_TAG_UB`.

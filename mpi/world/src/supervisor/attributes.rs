@@ -2,6 +2,7 @@
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering;
 
 use rustix::fs::{Access, AtFlags, CWD, FileType, Gid, Mode, Timespec, Timestamps, Uid, XattrFlags};
 use rustix::io::Errno;
@@ -37,7 +38,15 @@ impl Call<'_> {
         if is_direct && (self.overlay.is_pristine() || is_kernel_path(&node.origin)) {
             return Ok(Reply::Resume);
         }
-        self.request.write(buffer, &self.overlay.stat(&node)?)?;
+        let stat = self.overlay.stat(&node)?;
+        // The C library asks about every file that it has just opened for writing, only for the size of a block.
+        if self.overlay.is_stored(&node)
+            && node.kind.is_file()
+            && !(argument.may_be_empty && stat.st_size == 0)
+        {
+            self.log().has_seen_times.store(true, Ordering::Relaxed);
+        }
+        self.request.write(buffer, &stat)?;
         SUCCESS
     }
 

@@ -11,6 +11,9 @@ use std::time::Duration;
 const LEAP_NS: u64 = 1_000_000;
 const LEAPS_MAX: u32 = 35;
 
+/// At so many of the polls that follow, a long timer may be made to expire.
+const EXPIRIES_MAX: u32 = 16;
+
 /// A loop that fails its polls looks at the time after so many. Once it has used one of so many shares of its time, it stops
 /// if it is too slow to fail them all.
 const POLLS_BETWEEN_TIMES: u32 = 64;
@@ -56,6 +59,7 @@ struct Failing {
     failed: u32,
     most: u32,
     leaps: bool,
+    expires_long_timers: bool,
 }
 
 pub(super) struct Link {
@@ -88,9 +92,13 @@ impl Link {
         }
         let (Resumption { ended, answer }, payloads): (_, Vec<&[u8]>) =
             postcard::from_bytes(agent.pause()).expect("the checker is of the same build");
-        if let Answer::FailPolls { ref polls, most, leaps } = answer {
-            self.failing = Failing { polls: polls.clone(), failed: 0, most, leaps };
-            self.count_failed_poll();
+        match answer {
+            Answer::FailPolls { ref polls, most, leaps, expires_long_timers } => {
+                self.failing = Failing { polls: polls.clone(), failed: 0, most, leaps, expires_long_timers };
+                self.count_failed_poll();
+            }
+            Answer::TimeOut => agent.clock().leap(Answer::TIME_OUT_NS),
+            _ => {}
         }
         Some(Response { answer, ended, payloads: payloads.into_iter() })
     }
@@ -108,7 +116,7 @@ impl Link {
     }
 
     fn count_failed_poll(&mut self) {
-        let Failing { failed, most, leaps, .. } = self.failing;
+        let Failing { failed, most, leaps, expires_long_timers, .. } = self.failing;
         let time_max = Duration::from_millis(self.launch.failing_ms_max.into());
         let is_late = |time: TimeSpent| {
             let foreseen = || time.processor.mul_f64(f64::from(most) / f64::from(failed.max(1)));
@@ -122,6 +130,8 @@ impl Link {
         }
         if leaps && failed < LEAPS_MAX {
             the_agent().clock().leap(LEAP_NS << failed);
+        } else if expires_long_timers && failed < LEAPS_MAX + EXPIRIES_MAX {
+            the_agent().clock().expire_long_timer();
         }
         self.failing.failed += 1;
     }
