@@ -21,6 +21,9 @@ use std::time::Duration;
 const BATCH_QUERIES_MAX: u32 = 256;
 const BATCH_BYTES_MAX: u64 = 4 << 20;
 
+/// The time that a reading of the processor time takes is the least of so many.
+const READINGS_TIMED: usize = 32;
+
 type Record<'a> = Item<&'a Query, Payloads<'a, &'a [u8]>>;
 
 /// Null until the process has joined, and again in a process that the program forks.
@@ -57,6 +60,7 @@ pub(crate) struct Channel {
     /// The processor time when the program last left MPI, and what it has spent outside since its last query.
     left_at: Option<Duration>,
     computed: Duration,
+    time_of_reading: Option<Duration>,
 }
 
 pub(crate) fn this_thread() -> usize {
@@ -128,6 +132,7 @@ pub(crate) fn join() {
         resumed_at: None,
         left_at: None,
         computed: Duration::ZERO,
+        time_of_reading: None,
     };
     let process = rustix::process::getpid().as_raw_nonzero().get() as u32;
     channel.append(&Item::Joined(process));
@@ -293,12 +298,19 @@ pub(crate) fn time_since_pause() -> TimeSpent {
 
 /// The program enters MPI, or leaves it. The processor time in between is its computing.
 pub(crate) fn measure_computing(enters: bool) {
-    let now = snapshot::untrapped(|| system::real_time(libc::CLOCK_THREAD_CPUTIME_ID));
+    let read = || snapshot::untrapped(|| system::real_time(libc::CLOCK_THREAD_CPUTIME_ID));
+    let now = read();
     with_channel(|channel| match enters {
         true => {
             channel.computed += channel.left_at.take().map_or(Duration::ZERO, |then| now.saturating_sub(then))
         }
-        false => channel.left_at = Some(now),
+        false => {
+            // A reading is a system call, and takes longer than much code between two MPI calls.
+            let time_of_reading =
+                || (0..READINGS_TIMED).map(|_| [read(), read()]).map(|[first, second]| second - first).min();
+            channel.time_of_reading = channel.time_of_reading.or_else(time_of_reading);
+            channel.left_at = channel.time_of_reading.map(|time| now + time)
+        }
     });
 }
 

@@ -269,6 +269,20 @@ int main(int argc, char **argv) {
     MPI_Barrier(W);
     assert(n != 2);
   }
+  CASE("tests_for_reply") {
+    MPI_Request first;
+    MPI_Isend(global, 1, MPI_INT, peer, 0, W, &first);
+    MPI_Isend(0, 0, MPI_INT, peer, 1, W, &request);
+    MPI_Request_free(&first);
+    if (n) global[0] = 0;
+    MPI_Recv(local, 1, MPI_INT, peer, 0, W, MPI_STATUS_IGNORE);
+    MPI_Recv(0, 0, MPI_INT, peer, 1, W, MPI_STATUS_IGNORE);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    receive(local, 1, MPI_INT);
+    MPI_Send(zeros, 1, MPI_INT, peer, 0, W);
+    for (int is_done = 0; !is_done;) MPI_Test(&request, &is_done, MPI_STATUS_IGNORE);
+    global[0] = 1;
+  }
   CASE("both_ways") {
     MPI_Isendrecv(global, 1, MPI_INT, peer, 0, global + 1, 1, MPI_INT, peer, 0, W, &request);
     global[n] = 0; /* writes either */

@@ -101,6 +101,7 @@ fn the_c_library_and_the_kernel_count_only_for_what_they_are_given() {
 fn a_send_that_is_freed_after_its_reply_is_simulated_and_replayed() {
     let scratch = program();
     scratch.rendez("sim -n 2 -- ./buffers frees_after_reply").exits(0);
+    scratch.rendez("sim -n 2 --expect integrity -- ./buffers tests_for_reply 1").exits(0);
     scratch.rendez("check -n 2 --trace t --expect assertion -- ./buffers frees_after_reply 2").exits(0);
     let report = scratch.rendez("replay --json t -- ./buffers frees_after_reply 2").json();
     assert_eq!(report["property"], "assertion", "{report:#}");
@@ -121,6 +122,7 @@ fn a_buffer_must_exist_for_as_long_as_its_operation() {
             ("overlapping_type 1", Some(("entries overlap", &["receives"]))),
             ("freed_request", None),
             ("freed_request 1", Some((WRITES, &["reuses", "sends"]))),
+            ("tests_for_reply", None),
             ("frees_after_reply", None),
             ("frees_after_reply 1", Some((WRITES, &["reuses after a reply", "sends"]))),
             ("attaches", None),

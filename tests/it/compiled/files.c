@@ -87,6 +87,11 @@ int main(int argc, char **argv) {
     gather(write_sender);
     if (rank == 0) assert(pread(input, written, count, 0) == count && !strcmp(written, senders));
   }
+  CASE(reads_back_mapped) {
+    char *bytes = mmap(NULL, 4, PROT_READ, MAP_PRIVATE, rank == 0 && write(input, "", 0) == 0 ? input : -1, 0);
+    gather(write_sender);
+    assert(rank > 0 || !memcmp(bytes, senders, count));
+  }
   CASE(writes_in_one_order) {
     gather(write_if_reversed);
     if (rank == 1) assert(get("digits") == 1234);

@@ -25,6 +25,7 @@ fn each_run_sees_the_files_as_they_were_and_changes_none() {
         scratch.rendez(&format!("sim -n 4 --runs 5 -- ./files {case}")).exits(0);
         assert_eq!(listing(&scratch), before, "{case}");
     }
+    expect(&scratch, &[("-n 4 -- ./files reads_back_mapped", "holds", "")]);
     expect(&scratch, &[("-n 3 --profile openmpi-5-sm -- ./files rotates", "holds", "")]);
 }
 

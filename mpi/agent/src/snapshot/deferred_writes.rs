@@ -4,8 +4,9 @@
 //! wait in tracked memory, where snapshots include them, and are written when the epoch ends.
 
 use rustix::fs::{FallocateFlags, FileType, OFlags};
+use rustix::process::Resource;
 use std::cell::UnsafeCell;
-use std::os::fd::{BorrowedFd, RawFd};
+use std::os::fd::RawFd;
 
 /// A write that would exceed this ends the epoch.
 const BYTES_MAX: usize = 4 << 20;
@@ -26,16 +27,27 @@ unsafe impl Sync for WritesCell {}
 
 static WRITES: WritesCell = WritesCell(UnsafeCell::new(Writes { len: 0, bytes: [0; BYTES_MAX] }));
 
-/// Whether a descriptor writes to a regular file. If so, the checker learns that any byte of that file may change, and
-/// can see a conflict with another rank even if the epoch never ends.
-pub(super) fn announce(file: BorrowedFd<'_>) -> bool {
-    let is_regular = rustix::fs::fstat(file).is_ok_and(|it| FileType::from_raw_mode(it.st_mode).is_file());
-    let writes = rustix::fs::fcntl_getfl(file).is_ok_and(|it| it.intersects(OFlags::WRONLY | OFlags::RDWR));
-    if is_regular && writes {
+/// The real inode number of a descriptor's file.
+fn inode_of(descriptor: RawFd) -> Option<u64> {
+    let info = std::fs::read_to_string(format!("/proc/self/fdinfo/{descriptor}")).ok()?;
+    info.lines().find_map(|line| line.strip_prefix("ino:"))?.trim().parse().ok()
+}
+
+/// Whether writes to a descriptor can be put off: they are bound to succeed, and no mapping would show them. If so, the
+/// checker learns that any byte of the file may change, and can see a conflict with another rank even if the epoch never ends.
+pub(super) fn begin(descriptor: RawFd, mapped_files: &[u64]) -> bool {
+    let file = super::borrow(descriptor);
+    let writes =
+        |flags: OFlags| flags.intersects(OFlags::WRONLY | OFlags::RDWR) && !flags.contains(OFlags::DIRECT);
+    let can_wait = rustix::fs::fstat(file).is_ok_and(|it| FileType::from_raw_mode(it.st_mode).is_file())
+        && rustix::fs::fcntl_getfl(file).is_ok_and(writes)
+        && rustix::process::getrlimit(Resource::Fsize).current.is_none()
+        && inode_of(descriptor).is_some_and(|inode| !mapped_files.contains(&inode));
+    if can_wait {
         // The supervisor notes the call, and the kernel then refuses its length.
         _ = rustix::fs::fallocate(file, FallocateFlags::empty(), 0, 0);
     }
-    is_regular && writes
+    can_wait
 }
 
 /// Keeps the bytes of one write, if there is room.

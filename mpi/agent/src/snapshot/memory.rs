@@ -55,8 +55,8 @@ pub(super) struct Memory {
     by_start: hashbrown::HashMap<usize, usize, foldhash::fast::FixedState>,
     /// Whether the program has not run since the last snapshot.
     is_captured: bool,
-    /// Whether any mapping that it can only read is shared with a file or another process.
-    pub has_shared_mapping: bool,
+    /// The inode numbers of the files that are mapped.
+    pub mapped_files: Vec<u64>,
     copier: Copier,
 }
 
@@ -72,6 +72,7 @@ struct Listed {
     /// `None` unless it is writable.
     access: Option<MprotectFlags>,
     is_private: bool,
+    inode: u64,
     is_named_stack: bool,
 }
 
@@ -86,7 +87,8 @@ fn listed_mappings() -> Option<Vec<Listed>> {
             addresses: usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?,
             access: letters.starts_with("rw").then_some(access),
             is_private: letters.ends_with('p'),
-            is_named_stack: fields.nth(3) == Some("[stack]"),
+            inode: fields.nth(2)?.parse().ok()?,
+            is_named_stack: fields.next() == Some("[stack]"),
         })
     };
     String::from_utf8_lossy(&std::fs::read("/proc/self/maps").ok()?).lines().map(parse).collect()
@@ -117,7 +119,7 @@ impl Memory {
         let highest = named + (named..listed.len() - 1).take_while(|&index| continues(index)).count();
         let stack = listed[lowest.checked_sub(1)?].addresses.end..listed[highest].addresses.end;
         listed.drain(lowest..=highest);
-        let has_shared_mapping = listed.iter().any(|mapping| !mapping.is_private && mapping.access.is_none());
+        let mapped_files = listed.iter().map(|mapping| mapping.inode).collect();
         let mut untracked = untracked.to_vec();
         untracked.sort_by_key(|hole| hole.start);
         let mut mappings = Vec::new();
@@ -139,7 +141,7 @@ impl Memory {
             chunks,
             by_start,
             is_captured: false,
-            has_shared_mapping,
+            mapped_files,
             copier,
         };
         let protect =

@@ -156,10 +156,10 @@ fn end_epoch() {
 /// Puts off a write to a file until the epoch ends, if the rank could not tell.
 fn defer_write(descriptor: RawFd, start: i64, len: i64) -> bool {
     let may_defer = with_epochs(|epochs| {
-        // A mapping of the file would show the bytes with no system call.
-        let epoch = epochs.current.as_mut().filter(|epoch| !epoch.memory.has_shared_mapping)?;
+        let epoch = epochs.current.as_mut()?;
         if !epoch.deferring.contains(&descriptor) {
-            deferred_writes::announce(borrow(descriptor)).then(|| epoch.deferring.push(descriptor))?;
+            deferred_writes::begin(descriptor, &epoch.memory.mapped_files)
+                .then(|| epoch.deferring.push(descriptor))?;
         }
         Some(())
     });

@@ -5,6 +5,7 @@
 //! has left, so the first gets half of them and the next a quarter, and every one gets a few.
 
 use foldhash::fast::FixedState;
+use rendez_control::Launch;
 use rendez_control::agent::StackId;
 
 /// The steps of a whole job. In a virtual machine they take about a second.
@@ -49,7 +50,12 @@ pub(super) struct Budget {
 
 impl Budget {
     pub fn new(ranks: u32) -> Budget {
-        let divisor = if crate::LAUNCH.environment == Default::default() { 1 } else { UNUSUAL_DIVISOR };
+        let divisor = match *crate::LAUNCH {
+            // Steps would be measured as the program's computing.
+            Launch { measures_computing: true, .. } => u64::MAX,
+            Launch { environment, .. } if environment != Default::default() => UNUSUAL_DIVISOR,
+            _ => 1,
+        };
         Budget {
             sites: Default::default(),
             steps_left: JOB_STEPS / u64::from(ranks.max(RANKS_MIN)) / divisor,

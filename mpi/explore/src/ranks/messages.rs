@@ -4,7 +4,7 @@ use rendez_control::agent::{RankFinding, StackId};
 use rendez_control::{Answer, Poll, Query, Resumption};
 use rendez_model::{Call, Request};
 use std::hash::{Hash, Hasher};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use xxhash_rust::xxh3::xxh3_128;
 
 /// Collects what a value hashes, for a digest of 128 bits.
@@ -36,23 +36,51 @@ impl Hasher for Digester {
 
 /// The bytes of a message or of a block. They are hashed only if two runs are compared.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Payload(Arc<(Box<[u8]>, OnceLock<u128>)>);
+pub(crate) struct Payload(Arc<Bytes>);
+
+#[derive(Debug, Default)]
+struct Bytes {
+    bytes: Vec<u8>,
+    hash: OnceLock<u128>,
+}
+
+/// The allocator gives the memory of a payload of this size back to the system, and the next then faults on each page. So
+/// a few are kept for use again.
+const LARGE_BYTES: std::ops::Range<usize> = 64 << 10..16 << 20;
+const SPARES_MAX: usize = 16;
+static SPARES: Mutex<Vec<Vec<u8>>> = Mutex::new(Vec::new());
 
 impl From<&[u8]> for Payload {
-    fn from(bytes: &[u8]) -> Payload {
-        Payload(Arc::new((bytes.into(), OnceLock::new())))
+    fn from(source: &[u8]) -> Payload {
+        let fits = |spare: &mut Vec<u8>| (source.len()..2 * source.len()).contains(&spare.capacity());
+        let take_spare = || SPARES.lock().expect("no panic").extract_if(.., fits).next();
+        let mut bytes = LARGE_BYTES.contains(&source.len()).then(take_spare).flatten().unwrap_or_default();
+        bytes.clear();
+        bytes.reserve_exact(source.len());
+        bytes.extend_from_slice(source);
+        Payload(Arc::new(Bytes { bytes, hash: OnceLock::new() }))
+    }
+}
+
+impl Drop for Bytes {
+    fn drop(&mut self) {
+        if LARGE_BYTES.contains(&self.bytes.len()) {
+            let mut spares = SPARES.lock().expect("no panic");
+            spares.insert(0, std::mem::take(&mut self.bytes));
+            spares.truncate(SPARES_MAX);
+        }
     }
 }
 
 impl AsRef<[u8]> for Payload {
     fn as_ref(&self) -> &[u8] {
-        &self.0.0
+        &self.0.bytes
     }
 }
 
 impl Hash for Payload {
     fn hash<H: Hasher>(&self, hasher: &mut H) {
-        self.0.1.get_or_init(|| xxh3_128(self.as_ref())).hash(hasher);
+        self.0.hash.get_or_init(|| xxh3_128(self.as_ref())).hash(hasher);
     }
 }
 

@@ -42,12 +42,16 @@ impl Job {
         context: &mut Context,
     ) -> Response {
         let state = self.rank(rank);
+        // The library gives the program the requests that it withholds with no further answer.
+        let knowledge =
+            || state.withheld.iter().filter_map(|(.., it)| it.stamp.as_ref()).chain([&state.clock]);
         let has_waited =
             || Awaited::of(state.entry()).is_some() || matches!(state.entry().call(), Some(Call::Probe(_)));
         let has_ended = |&(age, request): &(usize, Request)| {
             let operation = state.operation(request).expect("a freed request is active");
-            let is_confirmed =
-                operation.received.is_some_and(|(receiver, call)| state.clock.calls_of(receiver) >= call);
+            let is_confirmed = operation
+                .received
+                .is_some_and(|(receiver, call)| knowledge().any(|stamp| stamp.calls_of(receiver) >= call));
             state.is_complete(request)
                 && (is_confirmed || (has_waited() && (age >= UNCONFIRMED_MAX || !operation.needs_receipt())))
         };

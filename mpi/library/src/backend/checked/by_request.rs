@@ -39,6 +39,12 @@ impl<T> ByRequest<T> {
         Some(*value)
     }
 
+    pub fn clear(&mut self) {
+        if std::mem::take(&mut self.len) > 0 {
+            self.slots.fill_with(|| None);
+        }
+    }
+
     /// In ascending order.
     pub fn keys(&self) -> impl Iterator<Item = Request> {
         (0..).map(Request).filter(|request| self.contains_key(request)).take(self.len)

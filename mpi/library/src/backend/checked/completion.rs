@@ -180,7 +180,6 @@ impl Checked {
 
     /// Begins a call with several possible results. False if it is a poll that fails without a query.
     pub(super) fn begin_poll(&mut self, blocking: bool, probe: Option<ProbeCall>) -> bool {
-        self.just_started = Request::NULL;
         the_agent().clock().open_window();
         if blocking {
             self.link.stop_failing();
@@ -190,7 +189,6 @@ impl Checked {
 
     /// Begins any other call that communicates.
     pub(super) fn begin_call(&mut self) {
-        self.just_started = Request::NULL;
         the_agent().clock().close_window();
         self.link.stop_failing();
     }

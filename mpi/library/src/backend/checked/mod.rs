@@ -61,8 +61,8 @@ pub(super) struct Checked {
     freed: ByRequest<()>,
     /// The pending requests that the program has asked to cancel.
     cancelled: ByRequest<()>,
-    /// The request of the program's last call, if that started an operation; otherwise the null one.
-    just_started: Request,
+    /// The operations that have been started since the program last waited for anything.
+    just_started: ByRequest<()>,
     buffers: Buffers,
 }
 
@@ -126,13 +126,16 @@ impl Checked {
             withheld: ByRequest::new(),
             freed: ByRequest::new(),
             cancelled: ByRequest::new(),
-            just_started: Request::NULL,
+            just_started: ByRequest::new(),
             buffers: Buffers,
         })
     }
 
     fn tell(&mut self, query: &Query, payloads: &[&[u8]], need: Need) -> Option<Response> {
         let withheld: Vec<Request> = self.withheld.keys().collect();
+        if need != Need::Nothing {
+            self.just_started.clear();
+        }
         let mut response = self.link.tell(query, payloads, &withheld, need)?;
         self.end_freed(&mut response);
         Some(response)
@@ -191,7 +194,7 @@ impl Backend for Checked {
     fn start(&mut self, operation: Operation, data: Data<'_>) -> Result<()> {
         check_attached(&operation)?;
         self.open(&operation, data, false);
-        self.just_started = operation.request();
+        self.just_started.insert(operation.request(), ());
         with_query(Call::Start(operation), sides(&operation, data), |query, payloads| {
             self.tell(query, payloads, Need::Nothing)
         });
@@ -272,7 +275,8 @@ impl Backend for Checked {
             ),
             _ => {
                 // The program may know already, from a reply, that a send is over.
-                let may_be_over = self.pending[&request].room.is_none() && self.just_started != request;
+                let may_be_over =
+                    self.pending[&request].room.is_none() && !self.just_started.contains_key(&request);
                 self.begin_call();
                 if self.link.launch.hears_of_freed {
                     self.freed.insert(request, ());
@@ -332,7 +336,7 @@ impl Backend for Checked {
 
     fn finalize(&mut self) {
         let freed: Vec<Request> = self.freed.keys().collect();
-        self.freed = ByRequest::new();
+        self.freed.clear();
         self.wait_for_all(&freed);
         self.buffers.remove(Request::NULL);
         self.buffers.forget_all();
