@@ -176,6 +176,15 @@ impl Case {
 
     /// Compiles the scenario and resolves its profile, which is `fallback` if nothing names one.
     pub(crate) fn load(&self, fallback: &str) -> Result<Loaded, InputError> {
+        self.load_with(fallback, trace_verdict::stored_profile)
+    }
+
+    /// The same, where `profile_of` reads the profile that a trace has stored.
+    pub(crate) fn load_with(
+        &self,
+        fallback: &str,
+        profile_of: fn(&Trace) -> Result<Option<Profile>, InputError>,
+    ) -> Result<Loaded, InputError> {
         let settings = Settings::resolve(&self.source, &self.settings)?;
         let (job, scenario, own) = match &self.subject {
             Subject::Scenario => {
@@ -186,7 +195,7 @@ impl Case {
             }
             Subject::Trace(calls) => {
                 let job = self.with_properties(AnyWorkload::new(calls.clone()), &settings)?;
-                (job, None, trace_verdict::stored_profile(&calls.trace)?)
+                (job, None, profile_of(&calls.trace)?)
             }
             Subject::Program(_) => {
                 return Err(InputError::new("a program's case can only be checked or simulated"));

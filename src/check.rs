@@ -72,6 +72,11 @@ impl Case {
         );
         report.text.facts.push(("searched", searched));
         case.add_caveats(&mut report)?;
+        if case.profile.has_plug_ins() && (self.calls().is_some() || self.environment.is_some()) {
+            let caveat =
+                "collectives are taken as one step, so their messages did not go through your protocol";
+            report.caveats.push(caveat.into());
+        }
         self.search_recorded_matches(report, options)
     }
 }

@@ -9,7 +9,8 @@ use rendez_traces::{Analysis, Origin, Trace, terminal};
 impl Case {
     /// Reports what happened in a trace, as `rendez report` does. Nothing is run.
     pub fn explain(&self) -> Result<Report, InputError> {
-        let case = self.load("portable")?;
+        // The stored profile may name protocols that this program lacks.
+        let case = self.load_with("portable", |_| Ok(None))?;
         let trace = case.trace()?;
         let (header, analysis) = (trace.header(), Analysis::of(trace, ())?);
         let totals = analysis.totals();

@@ -4,6 +4,7 @@ use crate::{InputError, Report, case::Loaded, schedule};
 use rendez_checker::check::Move;
 use rendez_checker::sim::{Delivery, Observer};
 use rendez_model::{Envelope, Event, Rank, Workload};
+use rendez_protocols::Profile;
 use rendez_protocols::link::Header;
 use rendez_traces::{
     Analysis, DepartureFinder, Ending, ExpectedRecords, Fidelity, Origin, Packet, PacketKind, Record,
@@ -29,6 +30,8 @@ pub(crate) struct Followers {
     /// Whether the report gets the analysis's totals.
     reports_totals: bool,
     departure: Option<DepartureFinder>,
+    /// The profile, if it has protocols of the user's, whose packets only those can name.
+    plug_ins: Option<Profile>,
     pub expected: Option<ExpectedRecords>,
 }
 
@@ -68,6 +71,9 @@ impl Watch {
             if may_depart {
                 self.followers().departure = Some(DepartureFinder::new(calls));
             }
+        }
+        if let Some(followers) = &mut self.followers {
+            followers.plug_ins = loaded.profile.has_plug_ins().then(|| loaded.profile.clone());
         }
         Ok(self.followers.is_some())
     }
@@ -112,8 +118,13 @@ impl Watch {
     #[inline]
     fn on_packet(&mut self, rank: Rank, [sent_ns, at_ns]: [u64; 2], from: Rank, header: &Header, len: u64) {
         let Some(followers) = &mut self.followers else { return };
-        let kind =
-            PacketKind::named(rendez_protocols::Packet::decode(header).map_or("", |packet| packet.name()));
+        let kind = match &followers.plug_ins {
+            None => PacketKind::named(rendez_protocols::Packet::decode(header).map_or("", |it| it.name())),
+            Some(profile) => match profile.link(profile.distance(from, rank)).describe_packet(header) {
+                Some(packet) if packet.is_own => PacketKind::own(packet.name),
+                packet => PacketKind::named(packet.map_or("", |it| it.name)),
+            },
+        };
         followers.record(
             rank,
             at_ns,

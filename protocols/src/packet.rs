@@ -79,11 +79,13 @@ pub struct Description {
     pub text: String,
     /// What flow control added to it, or 0.
     pub piggyback: u64,
+    /// Whether a user's protocol defines it.
+    pub is_own: bool,
 }
 
 impl Description {
     pub(crate) fn of(packet: &impl Wire) -> Description {
-        Description { name: packet.name(), text: format!("{packet:?}"), piggyback: 0 }
+        Description { name: packet.name(), text: format!("{packet:?}"), piggyback: 0, is_own: false }
     }
 }
 

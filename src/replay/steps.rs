@@ -23,8 +23,8 @@ impl Loaded {
     ) -> Result<StepReplay, InputError> {
         let (trace, job) = (self.trace()?, &self.job);
         let mut watch = Watch::default();
-        watch.follow(self, trace.header().origin, true)?;
         watch.followers().expected = Some(ExpectedRecords::new(trace));
+        watch.follow(self, trace.header().origin, true)?;
         let mut damage = None;
         let (budget, mut limit) = (options.with_budget_started().budget.unwrap_or_default(), None);
         let within_budget = |(taken, step)| {

@@ -20,6 +20,7 @@ mod options;
 mod oracle;
 mod outputs;
 mod pictures;
+mod plugins;
 mod programs;
 mod protocol_mutants;
 mod queue_mutants;

@@ -2,7 +2,7 @@
 //! send of the copy holds that space until it ends.
 
 use super::requests::Phase;
-use super::send::{Early, Send};
+use super::send::{Early, SendRequest};
 use super::{Engine, Fault};
 use crate::matching::Owner;
 use crate::profile::Buffering;
@@ -106,7 +106,7 @@ impl<H> Engine<H> {
         }
         self.requests.complete(request, Status::default(), sink);
         self.send(
-            &Send {
+            &SendRequest {
                 owner: Owner::Buffered(id),
                 to,
                 comm,

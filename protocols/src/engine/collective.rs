@@ -6,7 +6,7 @@
 //! progress moves them all on.
 
 use super::requests::Phase;
-use super::send::{Early, Send};
+use super::send::{Early, SendRequest};
 use super::{Engine, Fault};
 use crate::matching::Owner;
 use crate::profile::{Buffering, Collectives, Completion};
@@ -291,7 +291,7 @@ impl<H> Engine<H> {
                     let to = self.collectives.part_started(id, to);
                     self.check_call(Some(to), Comm(0), from.len)?;
                     self.send(
-                        &Send { owner, to, comm, tag, data: span(from), early, overtaking: false },
+                        &SendRequest { owner, to, comm, tag, data: span(from), early, overtaking: false },
                         sink,
                     )?;
                 }

@@ -7,7 +7,7 @@ use crate::matching::Owner;
 use crate::packet::{Head, TransferId, Turn};
 use crate::peer::outbox::TRANSFERS_MAX;
 use crate::peer::transfer::Started;
-pub(super) use crate::peer::transfer::{Early, Send};
+pub(super) use crate::peer::transfer::{Early, SendRequest};
 use crate::profile::{Buffering, CancelSend, Distance};
 use crate::{Buffer, Choice, Sink, Span, Step};
 use rendez_model::{Comm, Group, Mode, Rank, SendCall, Status, Tag};
@@ -33,7 +33,7 @@ impl<H> Engine<H> {
         };
         let data = Span::start_of(Buffer::User(request), size);
         self.send(
-            &Send { owner: Owner::Request(request), to, comm, tag, data, early, overtaking: false },
+            &SendRequest { owner: Owner::Request(request), to, comm, tag, data, early, overtaking: false },
             sink,
         )
     }
@@ -83,8 +83,8 @@ impl<H> Engine<H> {
 
     /// Starts a send, whose `overtaking` it works out itself.
     #[inline(always)]
-    pub(super) fn send(&mut self, send: &Send, sink: &mut impl Sink<Held = H>) -> Result<(), Fault> {
-        let &Send { owner, to, comm, tag, data, early, .. } = send;
+    pub(super) fn send(&mut self, send: &SendRequest, sink: &mut impl Sink<Held = H>) -> Result<(), Fault> {
+        let &SendRequest { owner, to, comm, tag, data, early, .. } = send;
         let tried = match early {
             Early::IfEager => self.transmit_at_once(
                 (to, comm, tag, data.len),
@@ -95,7 +95,7 @@ impl<H> Engine<H> {
         };
         if tried != Some(Sent::Done) {
             return self.start_transfer(
-                Send { owner, to, comm, tag, data, early, overtaking: false },
+                SendRequest { owner, to, comm, tag, data, early, overtaking: false },
                 tried.is_some(),
                 sink,
             );
@@ -109,7 +109,7 @@ impl<H> Engine<H> {
     #[inline(never)]
     fn start_transfer(
         &mut self,
-        mut send: Send,
+        mut send: SendRequest,
         refused: bool,
         sink: &mut impl Sink<Held = H>,
     ) -> Result<(), Fault> {

@@ -15,7 +15,7 @@ pub use crate::peer::outbox::{Accepted, Operation, Piece};
 pub use crate::peer::plugged::{contain, register_flow_control, register_transfer};
 pub use crate::peer::sequence::Position;
 pub use crate::peer::transfer::{
-    Completion, Early, Matched, Memory, Posted, Send, Started, Transfer, TransferContext, Transfers,
+    Completion, Early, Matched, Memory, Posted, SendRequest, Started, Transfer, TransferContext, Transfers,
 };
 pub use crate::profile::LinkProfile;
 pub use crate::{Rights, Span, Step};

@@ -255,13 +255,17 @@ impl LinkProfile {
     /// A packet on this link, for a reader. `None` if none of the link's protocols could have sent it.
     pub fn describe_packet(&self, header: &Header) -> Option<Description> {
         let (header, piggyback) = packet::split_piggyback(header);
-        let of_plug_in = |selected: Selected| (selected.registered()?.describe)(&header);
+        let of_plug_in = |selected: Selected| {
+            Some(Description { is_own: true, ..(selected.registered()?.describe)(&header)? })
+        };
         let description = match Packet::decode(&header)? {
             Packet::OwnTransfer(_) => of_plug_in(self.transfer)?,
             Packet::OwnFlow(_) => of_plug_in(self.flow_control)?,
             Packet::Transfer(packet) => Description::of(&packet),
             Packet::Flow(packet) => Description::of(&packet),
-            packet => Description { name: packet.name(), text: format!("{packet:?}"), piggyback: 0 },
+            packet => {
+                Description { name: packet.name(), text: format!("{packet:?}"), piggyback: 0, is_own: false }
+            }
         };
         Some(Description { piggyback, ..description })
     }
@@ -469,6 +473,11 @@ impl Profile {
             Distance::Local => &self.local,
             Distance::Remote => &self.remote,
         }
+    }
+
+    /// Whether any link has a protocol that is not the built-in one.
+    pub fn has_plug_ins(&self) -> bool {
+        Distance::ALL.into_iter().any(|via| self.link(via).has_plug_ins())
     }
 
     /// The profile as engines and links read it: `queue_slots` has become `descriptors` if it is in force, and

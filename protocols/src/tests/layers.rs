@@ -9,7 +9,7 @@ use crate::peer::context::Context;
 use crate::peer::flow::FlowControl;
 use crate::peer::layer::Invariants;
 use crate::peer::outbox::{Order, Piece};
-use crate::peer::transfer::{Early, Send};
+use crate::peer::transfer::{Early, SendRequest};
 use crate::profile::Distance;
 use crate::{Buffer, Packet, Setup, Span};
 use rendez_model::{Comm, Rank, Request, State, Tag, Writer};
@@ -30,7 +30,7 @@ impl Fixture {
     fn send_empty_message(&mut self) {
         let (owner, data) = (Owner::Request(Request(0)), Span::start_of(Buffer::User(Request(0)), 0));
         let (to, early) = (Rank(1), Early::IfEager);
-        let send = Send { owner, to, comm: Comm(0), tag: Tag(0), data, early, overtaking: false };
+        let send = SendRequest { owner, to, comm: Comm(0), tag: Tag(0), data, early, overtaking: false };
         let setup = self.world.setup.clone();
         let mut cx = Context {
             channel: &mut self.peer.channel,

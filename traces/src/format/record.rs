@@ -60,17 +60,40 @@ pub enum PacketKind {
     Fin,
     /// Credits, cancels and whatever else carries no part of a message.
     Control,
+    /// A packet of a user's protocol, by its name.
+    Own(PacketName),
 }
 
-impl PacketKind {
-    /// Each kind's name, in order.
-    pub const NAMES: [&str; 8] = ["MATCH", "RNDV", "RGET", "ACK", "FRAG", "PUT", "FIN", "CONTROL"];
+/// The name of a kind of packet. A longer one is cut short.
+type PacketName = arrayvec::ArrayString<24>;
 
-    /// The kind that the engine calls so.
+impl PacketKind {
+    /// The kind that the built-in protocols call so.
     pub fn named(name: &str) -> PacketKind {
         use PacketKind::*;
         let kinds = [Match, Rndv, Rget, Ack, Frag, Put, Fin];
-        kinds.into_iter().find(|&kind| PacketKind::NAMES[kind as usize] == name).unwrap_or(Control)
+        kinds.into_iter().find(|kind| kind.as_str() == name).unwrap_or(Control)
+    }
+
+    /// The kind that a user's protocol calls so.
+    pub fn own(name: &str) -> PacketKind {
+        let fits = &name[..name.floor_char_boundary(PacketName::new().capacity())];
+        PacketKind::Own(PacketName::from(fits).expect("the name was cut to fit"))
+    }
+
+    /// Its name.
+    pub fn as_str(&self) -> &str {
+        match self {
+            PacketKind::Match => "MATCH",
+            PacketKind::Rndv => "RNDV",
+            PacketKind::Rget => "RGET",
+            PacketKind::Ack => "ACK",
+            PacketKind::Frag => "FRAG",
+            PacketKind::Put => "PUT",
+            PacketKind::Fin => "FIN",
+            PacketKind::Control => "CONTROL",
+            PacketKind::Own(name) => name,
+        }
     }
 }
 

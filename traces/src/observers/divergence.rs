@@ -1,6 +1,6 @@
 //! Compares a replay with its trace, record by record.
 
-use crate::{Cursor, Packet, PacketKind, Record, Step, StepKind, Trace};
+use crate::{Cursor, Packet, Record, Step, StepKind, Trace};
 use rendez_model::finding::render::phrases::details;
 use rendez_model::{Event, InputError, Property, Rank, Reply};
 use serde::Serialize;
@@ -126,7 +126,7 @@ impl ExpectedRecords {
     fn describe(&self, record: &Record<'_>) -> String {
         match record {
             Record::Packet(Packet { from, kind, len, .. }) => {
-                format!("handles {} from rank {from}, with {len} bytes", PacketKind::NAMES[*kind as usize])
+                format!("handles {} from rank {from}, with {len} bytes", kind.as_str())
             }
             Record::Event(Event::Called(_, site)) => {
                 format!("calls {}", self.trace.locate(*site))

@@ -57,6 +57,16 @@ row! {
     }
 }
 
+/// A kind of packet, which a page gets as its name.
+#[derive(Clone, Copy)]
+pub(super) struct Label(PacketKind);
+
+impl Serialize for Label {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.0.as_str())
+    }
+}
+
 row! {
     /// One packet.
     struct PacketMark {
@@ -65,7 +75,7 @@ row! {
         handled_ns: u64,
         /// How long before that it was sent.
         age_ns: u64,
-        kind: PacketKind,
+        kind: Label,
         /// The payload's length.
         len: u64,
     }
@@ -168,7 +178,14 @@ impl Timeline for Marks {
     fn packet(&mut self, rank: Rank, at_ns: u64, packet: &Packet) {
         if self.admit(at_ns.saturating_sub(packet.age_ns), Some(at_ns)) {
             let Packet { from, kind, len, age_ns } = *packet;
-            self.packets.push(PacketMark { from, to: rank, handled_ns: at_ns, age_ns, kind, len });
+            self.packets.push(PacketMark {
+                from,
+                to: rank,
+                handled_ns: at_ns,
+                age_ns,
+                kind: Label(kind),
+                len,
+            });
         }
     }
 

@@ -97,7 +97,7 @@ impl<W: Write> Timeline for EventWriter<'_, W> {
             self.emit(
                 rank,
                 at_ns,
-                json!({ "ph": "i", "s": "p", "name": packet.kind, "cat": "Packet", "args": args }),
+                json!({ "ph": "i", "s": "p", "name": packet.kind.as_str(), "cat": "Packet", "args": args }),
             );
         }
     }

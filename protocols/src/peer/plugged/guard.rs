@@ -48,6 +48,8 @@ pub fn register<L: Layer, P: Wire, B: 'static>(
 thread_local! {
     /// Whether this thread is running a user's layer.
     static IS_GUARDED: Cell<bool> = const { Cell::new(false) };
+    /// Whether it is within [`contain`].
+    static IS_CONTAINED: Cell<bool> = const { Cell::new(false) };
     /// The source location of the last panic in one.
     static PANICKED_AT: Cell<Option<String>> = const { Cell::new(None) };
 }
@@ -66,17 +68,25 @@ fn message_of(payload: &(dyn Any + Send)) -> Option<&str> {
     payload.downcast_ref::<&str>().copied().or_else(|| payload.downcast_ref::<String>().map(String::as_str))
 }
 
-/// Ends the step with a fault of this protocol's. `what` is what it did.
+/// Ends the step with a fault of this protocol's. `what` is what it did. Where nothing would catch the
+/// fault, as in an application on real links, it is an ordinary panic.
 #[cold]
 pub fn blame(Identity { kind, name, .. }: Identity, what: std::fmt::Arguments<'_>) -> ! {
     let message = format!("the {kind} `{name}` {what}");
+    if !IS_CONTAINED.get() {
+        IS_GUARDED.set(false);
+        panic!("{message}");
+    }
     resume_unwind(Box::new(Fault { property: Property::Invariant, message }))
 }
 
 /// Takes steps of an engine that [has plug-ins](crate::Setup::has_plug_ins). The error is what one of them did wrong,
 /// after which the engine must not be used.
 pub fn contain<R>(steps: impl FnOnce() -> R) -> Result<R, Fault> {
-    catch_unwind(AssertUnwindSafe(steps)).map_err(|payload| match payload.downcast::<Fault>() {
+    let was_contained = IS_CONTAINED.replace(true);
+    let result = catch_unwind(AssertUnwindSafe(steps));
+    IS_CONTAINED.set(was_contained);
+    result.map_err(|payload| match payload.downcast::<Fault>() {
         Ok(fault) => *fault,
         Err(payload) => match message_of(&*payload) {
             Some(said) => {
@@ -92,13 +102,13 @@ pub fn contain<R>(steps: impl FnOnce() -> R) -> Result<R, Fault> {
 fn run<R>(identity: Identity, method: &str, call: impl FnOnce() -> R) -> R {
     let was_guarded = IS_GUARDED.replace(true);
     let result = catch_unwind(AssertUnwindSafe(call));
-    IS_GUARDED.set(was_guarded);
+    let is_unblamed = IS_GUARDED.replace(was_guarded);
     result.unwrap_or_else(|payload| match message_of(&*payload) {
-        Some(said) => {
+        Some(said) if is_unblamed => {
             let at = PANICKED_AT.take().unwrap_or_default();
             blame(identity, format_args!("panics in `{method}`{at}: {said}"))
         }
-        None => resume_unwind(payload),
+        _ => resume_unwind(payload),
     })
 }
 

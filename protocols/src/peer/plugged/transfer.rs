@@ -9,7 +9,7 @@ use crate::peer::layer::{Invariants, Layer, ProtocolError};
 use crate::peer::outbox::{Accepted, Operation, Piece};
 use crate::peer::sequence::Position;
 use crate::peer::transfer::{
-    Completion, Matched, Memory, Posted, Send, Started, Transfer, TransferContext, Transfers,
+    Completion, Matched, Memory, Posted, SendRequest, Started, Transfer, TransferContext, Transfers,
 };
 use crate::profile::{LayerKind, LinkProfile};
 use crate::{Buffer, Rights, Span, Step};
@@ -25,7 +25,7 @@ pub fn register_transfer<T: Transfer>(name: &'static str) -> Result<(), InputErr
 /// A call of one of [`Transfer`]'s handlers.
 #[derive(Clone, Copy)]
 enum Input<'a> {
-    Send(&'a Send),
+    Send(&'a SendRequest),
     Release(TransferId),
     Cancel(TransferId),
     Acknowledge(TransferId),
@@ -313,7 +313,7 @@ impl PlugIn {
     }
 
     #[cold]
-    fn start_send(&mut self, send: &Send, cx: Context<'_>) -> Started {
+    fn start_send(&mut self, send: &SendRequest, cx: Context<'_>) -> Started {
         self.loans.open(send.owner, send.data, Rights::Read);
         match self.handle(Input::Send(send), cx) {
             Ok(Some(started @ (Started::Transfer(_) | Started::TooMany))) => started,
@@ -392,7 +392,7 @@ impl TransferSlot {
     }
 
     #[inline(always)]
-    pub fn start_send(&mut self, send: &Send, cx: &mut impl Cx) -> Started {
+    pub fn start_send(&mut self, send: &SendRequest, cx: &mut impl Cx) -> Started {
         match &mut self.plug_in {
             None => self.built_in.start_send(send, cx),
             Some(plug_in) => plug_in.start_send(send, cx),

@@ -23,7 +23,7 @@ pub trait Transfer: Layer {
     type Packet: Wire;
 
     /// Starts a send. It must send the message's head now, so that heads stay in the order of their sends.
-    fn start_send(&mut self, send: &Send, cx: &mut impl TransferContext<Self::Packet>) -> Started;
+    fn start_send(&mut self, send: &SendRequest, cx: &mut impl TransferContext<Self::Packet>) -> Started;
 
     /// A message that the peer announced has met its receive, which the protocol must complete in time.
     fn on_match(&mut self, matched: Matched, cx: &mut impl TransferContext<Self::Packet>);
@@ -111,14 +111,14 @@ pub trait TransferContext<P> {
     fn link(&self) -> &LinkProfile;
 
     /// Whether MPI, the link's `eager_limit` and flow control all let a send go eagerly.
-    fn may_send_eager(&self, send: &Send) -> bool {
+    fn may_send_eager(&self, send: &SendRequest) -> bool {
         send.early != Early::Never
             && send.data.len < self.link().eager_below()
             && self.has_credit(send.data.len)
     }
 
     /// Sends a head that carries the whole message.
-    fn send_eager(&mut self, send: &Send) {
+    fn send_eager(&mut self, send: &SendRequest) {
         self.step(Step::Eager);
         self.spend_credit(send.data.len);
         let position = self.next_position(send.overtaking);
@@ -128,7 +128,7 @@ pub trait TransferContext<P> {
     }
 
     /// Sends a head with none of the message. The receiver's [`Matched`] has `id` as `announcement.send`.
-    fn announce(&mut self, send: &Send, id: TransferId) {
+    fn announce(&mut self, send: &SendRequest, id: TransferId) {
         self.step(Step::Rendezvous);
         let announcement = Announcement { send: id, size: send.data.len, access: Access::Copy };
         let (head, nothing) = (Head { rendezvous: Some(announcement), ..send.head() }, send.data.part(0, 0));
@@ -216,7 +216,7 @@ pub enum Early {
 
 /// A send of the program's or of a collective's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Send {
+pub struct SendRequest {
     /// Whom its [`Completion`] goes to.
     pub owner: Owner,
     /// The receiver.
@@ -233,7 +233,7 @@ pub struct Send {
     pub overtaking: bool,
 }
 
-impl Send {
+impl SendRequest {
     /// The head that would carry its whole message.
     #[inline(always)]
     pub fn head(&self) -> Head {

@@ -59,7 +59,7 @@ impl Transfer for Transfers {
     type Packet = TransferPacket;
 
     #[inline(always)]
-    fn start_send(&mut self, send: &Send, cx: &mut impl TransferContext<TransferPacket>) -> Started {
+    fn start_send(&mut self, send: &SendRequest, cx: &mut impl TransferContext<TransferPacket>) -> Started {
         self.sends.start(send, cx)
     }
 

@@ -2,7 +2,7 @@
 //!
 //! The `on_` functions return `None` for a packet or a completion that fits no send.
 
-use super::{Completion, Cx, Early, Memory, Send, Started};
+use super::{Completion, Cx, Early, Memory, SendRequest, Started};
 use crate::link::{Key, Remote, Sent};
 use crate::matching::Owner;
 use crate::packet::{Access, Announcement, Head, TransferId, TransferPacket};
@@ -200,7 +200,7 @@ enum Protocol {
 
 /// Picks a send's protocol, and spends the credit for it.
 #[inline(always)]
-fn choose_protocol(send: &Send, cx: &mut impl Cx) -> Protocol {
+fn choose_protocol(send: &SendRequest, cx: &mut impl Cx) -> Protocol {
     let (link, size) = (cx.link(), send.data.len);
     let protocol = match send.early {
         Early::Unlimited if size <= link.fragment_size => Protocol::Eager,
@@ -234,7 +234,7 @@ const OPEN: &str = "the send is still open";
 
 impl Sends {
     #[inline(always)]
-    pub fn start(&mut self, send: &Send, cx: &mut impl Cx) -> Started {
+    pub fn start(&mut self, send: &SendRequest, cx: &mut impl Cx) -> Started {
         let protocol = choose_protocol(send, cx);
         let (position, head) = (cx.next_position(send.overtaking), send.head());
         if protocol == Protocol::Eager && cx.send_whole(position, head, send.data) {
@@ -246,7 +246,7 @@ impl Sends {
     /// Records a send that outlasts its call, and sends its head.
     fn open(
         &mut self,
-        send: &Send,
+        send: &SendRequest,
         protocol: Protocol,
         position: Position,
         mut head: Head,
