@@ -19,6 +19,9 @@ pub struct RunProgramArgs {
     /// How many ranks the program has
     #[arg(short = 'n', long, value_name = "N", requires = "command", value_parser = clap::value_parser!(u32).range(1..))]
     pub ranks: Option<u32>,
+    /// Run the program on this build of the MPI library, which has protocols of your own
+    #[arg(long, value_name = "FILE", requires = "command")]
+    pub library: Option<PathBuf>,
     /// A compiled MPI program and its arguments
     #[arg(last = true, value_name = "PROGRAM", requires = "ranks")]
     pub command: Vec<OsString>,
@@ -59,7 +62,10 @@ pub fn run(args: &args::Run, ranks: u32) -> Result<u8, InputError> {
         super::warn_unused_by_run(&args.shared);
     }
     let job = Job {
-        command: Some(mpi::command(program, arguments)?),
+        command: Some(match &args.program.library {
+            Some(library) => mpi::command_on(library, program, arguments)?,
+            None => mpi::command(program, arguments)?,
+        }),
         max_time: args.shared.max_time,
         // A rank's threads would inherit its one processor, and leave the spare ones idle.
         bind: std::thread::available_parallelism().is_ok_and(|processors| processors.get() == ranks as usize),

@@ -91,14 +91,19 @@ impl Executable {
                 "compiled programs are checked and simulated only on x86-64; record this one, and check its trace",
             ));
         }
+        self.preload(agent()?);
+        Ok(self)
+    }
+
+    /// Has a library loaded into it before any other.
+    fn preload(&mut self, library: PathBuf) {
         let others = self
             .variables
             .pop_if(|(name, _)| *name == PRELOAD)
             .map(|(_, value)| value)
             .or_else(|| env::var_os(PRELOAD));
-        let parts: Vec<OsString> = [agent()?.into()].into_iter().chain(others).collect();
+        let parts: Vec<OsString> = [library.into()].into_iter().chain(others).collect();
         self.variables.push((PRELOAD, parts.join(OsStr::new(":"))));
-        Ok(self)
     }
 
     pub fn command(&self) -> Command {
@@ -111,6 +116,20 @@ impl Executable {
 /// The command that runs a program with this library in place of MPICH's.
 pub fn command(program: &OsStr, arguments: &[OsString]) -> Result<Command, InputError> {
     Executable::prepare(program, arguments).map(|executable| executable.command())
+}
+
+/// The same on a build of the library that has protocols of the user's, whose functions take the place of this one's.
+pub fn command_on(library: &Path, program: &OsStr, arguments: &[OsString]) -> Result<Command, InputError> {
+    let refused = |cause: &str| InputError::new(format!("cannot load {}: {cause}", library.display()));
+    let path = library.canonicalize().map_err(|error| refused(&error.to_string()))?;
+    if path.to_string_lossy().contains([':', ' ']) {
+        return Err(refused("the loader cannot take a path with `:` or a space"));
+    } else if Linking::of(&path).is_none() {
+        return Err(refused("it is not a shared library"));
+    }
+    let mut executable = Executable::prepare(program, arguments)?;
+    executable.preload(path);
+    Ok(executable.command())
 }
 
 /// The file that a command's name stands for, if there is one. Common mistakes are errors with their cure.

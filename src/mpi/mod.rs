@@ -4,7 +4,7 @@ mod executable;
 mod install;
 
 pub(crate) use executable::Executable;
-pub use executable::{command, refuse_source};
+pub use executable::{command, command_on, refuse_source};
 pub use install::{cache_dir, install, prefix};
 
 use crate::InputError;

@@ -9,7 +9,7 @@
 //!   settles what the standard leaves open, in each way that the checker asks for.
 //! - The `backend` moves packed bytes between ranks of the world, on real links or under the checker.
 //!
-//! Nothing here is for Rust to call: Rust programs use `rendez_transports::World`.
+//! Only [`with_protocols!`] is for Rust: Rust programs use `rendez_transports::World`.
 
 // These come first, since the others use their macros.
 #[macro_use]
@@ -30,6 +30,10 @@ mod library;
 mod objects;
 mod origin;
 mod plan;
+mod plug_ins;
 mod request;
 mod table;
 mod threads;
+
+#[doc(hidden)]
+pub use plug_ins::register_or_exit;

@@ -1,4 +1,4 @@
-//! All that a protocol of your own needs.
+//! All that a protocol of your own needs. `docs/own-protocol.md` is the tutorial.
 //!
 //! A protocol is a type that holds one rank's state for one peer. It implements [`Layer`], and [`Transfer`] or
 //! [`FlowControl`], as the built-in ones do. Once it is registered under a name, a link's key in a profile selects it.

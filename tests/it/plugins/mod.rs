@@ -1,5 +1,6 @@
 //! A user's protocols: the examples, and what becomes of one that misbehaves.
 
+mod command;
 mod examples;
 mod misbehaving;
 

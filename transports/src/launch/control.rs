@@ -56,6 +56,13 @@ impl Control {
             std::io::ErrorKind::UnexpectedEof | std::io::ErrorKind::BrokenPipe => {
                 JobError::Environment("the job is already over: a job runs only one MPI program".into())
             }
+            // Only the name of a protocol can be refused by its own reader.
+            _ if error.get_ref().and_then(|it| it.downcast_ref())
+                == Some(&postcard::Error::SerdeDeCustom) =>
+            {
+                let cure = "an MPI program needs `--library`, with a library that registers it";
+                JobError::Environment(format!("the profile names a protocol that this rank lacks: {cure}"))
+            }
             _ => failed(error),
         };
         wire::send(&stream, &ToSupervisor::Joined(system::MemoryDomain::own())).map_err(not_assigned)?;

@@ -23,6 +23,10 @@ pub(super) fn narrow(profile: &Profile, links: [Option<Abilities>; 3]) -> Result
         }
         fit(link, can);
     }
+    if profile.has_plug_ins() {
+        // A user's protocol may need something that these links lack.
+        profile.validate().map_err(|error| Failure::Environment(format!("on these links: {error}")))?;
+    }
     Ok(profile)
 }
 
