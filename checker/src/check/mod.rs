@@ -45,7 +45,17 @@ pub const RANKS_MAX: u32 = 1024;
 ///
 /// Panics unless the setup is for the workload's number of ranks.
 pub fn check(workload: &impl Workload, setup: &Arc<Setup>, options: &Options) -> Result<SearchResult, Stop> {
-    search(System::new(workload, setup, &options.with_budget_started()))
+    let options = options.with_budget_started();
+    let system = System::new(workload, setup, &options);
+    // Stubborn sets keep each rank's calls and replies, but not the moments at which messages arrive. So they can prove
+    // `max_bypass` only by monitors that judge it from those alone. What such a monitor finds is only a suspicion.
+    if system.properties.max_bypass.is_some() && reductions::planner::allows_stubborn_sets(system) {
+        let result = search(system.judging_bypass_by_history())?;
+        if result.verdict.property() != Some(Property::Bypass) {
+            return Ok(result);
+        }
+    }
+    search(system)
 }
 
 fn search(system: System<'_>) -> Result<SearchResult, Stop> {

@@ -32,6 +32,9 @@ impl Monitor {
             &Call::Wait { ref requests, quorum, blocking } => {
                 self.enter(Awaited::Requests { quorum, blocking }, requests, site);
                 self.check_list(requests, site)?;
+                if quorum == Quorum::Some {
+                    self.drop_unasked();
+                }
             }
             Call::Collective(call) => {
                 if call.blocking {

@@ -16,7 +16,7 @@ pub(crate) enum Strategy {
     /// One order of steps, for programs that cannot tell orders apart: see `mpi_rules`.
     SingleRun,
     /// Enough steps for every result that MPI allows: see `mpi_rules` and `stubborn`. It can find a violation of `max_bypass`, but
-    /// ruling one out takes `bypass_proof`.
+    /// ruling one out takes monitors that judge by history.
     Stubborn,
 }
 

@@ -35,6 +35,11 @@ fn is_simple(link: &LinkProfile) -> bool {
     limits == (0, 0, 0, 0) && link.rails == 1 && !link.offload
 }
 
+/// Whether a search of this system starts with [`Strategy::Stubborn`] among its strategies.
+pub(crate) fn allows_stubborn_sets(system: System<'_>) -> bool {
+    Planner::new(system, &SymmetryClasses::default()).trusts.contains(&Strategy::Stubborn)
+}
+
 impl Planner {
     pub fn new(system: System<'_>, symmetry: &SymmetryClasses) -> Planner {
         let System { setup, options, properties, .. } = system;

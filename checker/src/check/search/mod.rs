@@ -8,7 +8,7 @@
 
 pub(super) mod batch;
 pub(super) mod breadth_first;
-mod bypass_proof;
+
 pub(super) mod finding;
 pub(super) mod graph;
 pub(super) mod greedy_walk;

@@ -1,7 +1,6 @@
 //! The top of the search: runs passes until one gives a verdict, and judges the properties that no single state shows.
 
 use super::breadth_first::{PassEnd, Search};
-use super::bypass_proof::proves_max_bypass;
 use super::finding::{Defect, Finding};
 use super::pass::Pass;
 use super::single_run::{RunEnd, single_run};
@@ -102,7 +101,6 @@ impl Search<'_> {
         if self.pass.plan.strategy == Strategy::Stubborn
             && self.expander.space.system.properties.max_bypass.is_some()
             && !self.expander.space.system.judges_bypass_by_history
-            && !proves_max_bypass(self.expander.space.system)?
         {
             self.planner.drop_trusting_strategy();
             return Err(PassEnd::Restart);

@@ -50,9 +50,9 @@ impl<'a> System<'a> {
         System { programs: workload, properties, setup, options, budget, judges_bypass_by_history: false }
     }
 
-    /// The same job under other options, with monitors that [judge by history](Monitor::judge_bypass_by_history).
-    pub fn judging_bypass_by_history(self, options: &'a Options) -> Self {
-        System { options, judges_bypass_by_history: true, ..self }
+    /// The same system, with monitors that [judge by history](Monitor::judge_bypass_by_history).
+    pub fn judging_bypass_by_history(self) -> Self {
+        System { judges_bypass_by_history: true, ..self }
     }
 
     /// The same system, with no limit on time or memory.

@@ -3,7 +3,8 @@
 //! A reply that gives messages through named receives *covers* a sender if it gives one of that sender's, or if it comes
 //! from a `waitsome` or a `testsome` whose list has all of the sender's receives, one of them with the pattern of those
 //! that it gives. By the rule in `named.rs`, such a reply can bypass the sender only within its list. A sender that one
-//! reply does not cover is *dropped* for good.
+//! reply does not cover is *dropped* for good. So is one that has no receive when a `waitsome` or a `testsome` is
+//! called, which would nearly always come to the same, and spares a search the memory of who was served last.
 //!
 //! The condition is that no wildcard picks a message, and that no dropped sender ever has one waiting. Every bypass is
 //! then within a list, and the reply alone says how many there are.
@@ -51,6 +52,20 @@ impl Monitor {
         let covered = listed.map(|(sender, _)| sender).chain(fairness.batch.served());
         let was_kept = |sender: &Rank| history.kept.as_ref().is_none_or(|kept| kept.contains(sender));
         history.kept = Some(covered.filter(was_kept).collect());
+    }
+
+    /// A `waitsome` or a `testsome` has been called.
+    pub(in crate::monitor) fn drop_unasked(&mut self) {
+        if self.fairness.as_ref().is_none_or(|fairness| fairness.history.is_none()) {
+            return;
+        }
+        self.with_fairness(|monitor, fairness| {
+            let asked: BTreeSet<Rank> =
+                fairness.named.keys().filter_map(|&request| monitor.sender_of(request)).collect();
+            if let Some(History { kept: Some(kept), .. }) = &mut fairness.history {
+                kept.retain(|sender| asked.contains(sender));
+            }
+        });
     }
 
     /// The sender that a named receive names, unless the receive was cancelled.
