@@ -26,6 +26,8 @@ pub struct Case {
     settings: Vec<(String, String)>,
     pub(crate) policy: Option<PolicyFactory>,
     pub(crate) trace_to: Option<PathBuf>,
+    /// Whether the report shows its run packet by packet.
+    pub(crate) shows_packets: bool,
     /// Whether a run must report its [`Report::totals`].
     pub(crate) wants_totals: bool,
     /// For a program that has been started, how its runs settle what is open apart from the schedule.
@@ -129,6 +131,7 @@ impl Case {
             settings: Vec::new(),
             policy: None,
             trace_to: None,
+            shows_packets: false,
             wants_totals: false,
             environment: None,
         }
@@ -161,6 +164,11 @@ impl Case {
     /// the run that it reports. A name that ends in `.jsonl` asks for JSON Lines.
     pub fn trace_to(self, path: impl Into<PathBuf>) -> Case {
         Case { trace_to: Some(path.into()), ..self }
+    }
+
+    /// Has the report show its counterexample, or its simulated run, packet by packet, as `--packets` does.
+    pub fn showing_packets(self) -> Case {
+        Case { shows_packets: true, ..self }
     }
 
     /// The scenario as a C program for any MPI, as `rendez export` writes it.
@@ -342,6 +350,7 @@ impl Loaded {
             expected: self.scenario.as_ref().and_then(Scenario::expected),
             steps: Vec::new(),
             repeats: Vec::new(),
+            transcript: None,
             vacuous: Vec::new(),
             unchecked: Vec::new(),
             service: Vec::new(),

@@ -45,6 +45,7 @@ mod sim;
 mod simgrid_verdict;
 mod suppressions;
 mod trace_verdict;
+mod transcript;
 mod versions;
 mod watch;
 
@@ -63,7 +64,11 @@ pub use rendez_checker::check::Options as CheckOptions;
 pub use rendez_checker::node::{Backlog, LinkModel};
 pub use rendez_checker::sim::Options as SimOptions;
 pub use rendez_explore::{Escape, Options as ProgramOptions};
-pub use rendez_model::{Frame, Property, Rank, finding::render::Line, source::InputError};
+pub use rendez_model::{
+    Frame, Property, Rank,
+    finding::render::{Line, TranscriptLines},
+    source::InputError,
+};
 pub use rendez_protocols::{Policy, Profile, Waiting, plugin};
 
 pub use {

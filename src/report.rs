@@ -4,7 +4,7 @@ use crate::findings::{self, Finding};
 use crate::{Coverage, ReplayKind};
 use indexmap::IndexMap;
 use rendez_checker::sim::{Schedule, Spent};
-use rendez_model::finding::render::{self, Line, lines};
+use rendez_model::finding::render::{self, Line, TranscriptLines, lines};
 use rendez_model::{Location, Note, Outcome, Properties, Property, Rank, Violation, Workload};
 use rendez_traces::{Divergence, Origin, SenderService, Totals};
 use rendez_transports::Transport;
@@ -46,6 +46,10 @@ pub struct Report {
     /// What then happens for ever.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub repeats: Vec<Line>,
+    /// The run packet by packet, if that was [asked for](crate::Case::showing_packets); or its last steps, if the
+    /// violation is a fault of the protocols.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub transcript: Option<TranscriptLines>,
     /// The properties that were asked for and never put to the test.
     pub vacuous: Vec<Property>,
     /// The properties that this kind of run cannot judge.
@@ -435,6 +439,7 @@ impl fmt::Display for Report {
         let own_facts: String = own_facts.map(|(label, text)| labelled(label, &text)).collect();
         writeln!(f, "{}\n{}{own_facts}", self.verdict, render::notes(self.verdict.notes()))?;
         f.write_str(&paragraphs(&self.text.after))?;
+        self.transcript.iter().try_for_each(|run| writeln!(f, "{}", render::transcript(run)))?;
         if let (Verdict::Incomplete { .. }, Figures::Check { coverage: Some(coverage), .. }) =
             (&self.verdict, &self.figures)
         {

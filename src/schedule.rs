@@ -46,6 +46,7 @@ impl Loaded {
         link: Option<&Arc<dyn LinkModel>>,
         report: &mut Report,
     ) -> Result<(), InputError> {
+        self.add_transcript(&schedule, link, report);
         let mut watch = Watch::default();
         // The output and the files of a program are those of its latest run.
         if !watch.follow(self, origin, true)? && self.case.environment.is_none() {

@@ -79,6 +79,7 @@ impl Case {
                     .map_err(|stop| case.program_error(&stop))?;
             }
             watch.conclude(&case, Ending { violation, ..Ending::default() }, &mut report)?;
+            case.explain_simulated(&run, options, &mut report)?;
         }
         if !run.spent.is_empty() && timed {
             report.text.before.push(time_spent(job, &run.spent));

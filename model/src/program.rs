@@ -19,10 +19,41 @@ pub trait Program: State {
     #[inline]
     fn set_clock(&mut self, _now_ns: u64) {}
 
+    /// Its variables, for a counterexample.
+    fn variables(&self) -> Vec<Variable> {
+        Vec::new()
+    }
+
+    /// What it means to get this one of `count` alternatives. It is asked while the program is in a [`Call::Choose`].
+    fn describe_choice(&self, index: u32, count: u32) -> Chosen {
+        Chosen::Number { variable: None, value: index.into(), first: 0, last: i64::from(count) - 1 }
+    }
+
     /// A hint that the program will soon be resumed. It may [`prefetch`](crate::prefetch) those of its variables that
     /// lie `depth + 1` pointers away. It is called for each depth in turn, from 0.
     #[inline]
     fn prefetch(&self, _depth: u32) {}
+}
+
+/// One value that a program holds.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Variable {
+    /// As the program would write it: `left`, `served[2]` or `m.source`.
+    pub name: String,
+    /// The value, likewise.
+    pub value: String,
+}
+
+/// What a program's own choice came to.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[allow(missing_docs)] // The comment on each variant explains its fields.
+pub enum Chosen {
+    /// A `value` from `first` to `last`, with the `variable` that takes it.
+    Number { variable: Option<String>, value: i64, first: i64, last: i64 },
+    /// `MPI_Startall` started a request `ahead_of` so many that compete with it, and come earlier in its list.
+    StartOrder { ahead_of: u32 },
+    /// The program's own words, as a predicate: "chose to send 65 bytes to rank 1".
+    Described(String),
 }
 
 /// Why a program cannot go on.
@@ -193,6 +224,14 @@ impl Program for Box<dyn Program + Send + '_> {
     #[inline]
     fn set_clock(&mut self, now_ns: u64) {
         (**self).set_clock(now_ns);
+    }
+
+    fn variables(&self) -> Vec<Variable> {
+        (**self).variables()
+    }
+
+    fn describe_choice(&self, index: u32, count: u32) -> Chosen {
+        (**self).describe_choice(index, count)
     }
 
     #[inline]

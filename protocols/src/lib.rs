@@ -25,7 +25,8 @@ mod sink;
 mod tests;
 
 pub use engine::{
-    DependentPackets, Engine, Fault, Input, OneStepCollective, Outside, Polls, Queues, SuspendedCall, Timer,
+    DependentPackets, Engine, Fault, Input, OneStepCollective, Outside, Polls, Queues, SendStart,
+    SuspendedCall, Timer,
 };
 pub use matching::{Policy, PolicyFactory, Waiting, guarded};
 pub use packet::Packet;

@@ -84,6 +84,25 @@ pub struct Description {
 }
 
 impl Description {
+    /// The text without the name of the packet's type or variant.
+    pub fn fields(&self) -> &str {
+        let inner = self.text.split_once(['{', '(']).and_then(|(_, rest)| rest.strip_suffix(['}', ')']));
+        inner.unwrap_or_default().trim()
+    }
+
+    /// A head, by the message that it starts.
+    pub(crate) fn of_head(turn: Turn, head: Head) -> Description {
+        let fields = [
+            Some(format!("tag: {}", head.tag)),
+            (head.comm != Comm(0)).then(|| format!("comm: {}", head.comm)),
+            head.rendezvous.map(|Announcement { send, size, .. }| format!("size: {size}, send: {send}")),
+            head.acknowledge.map(|send| format!("acknowledge send: {send}")),
+            if let Turn::Numbered(sequence) = turn { Some(format!("sequence: {sequence}")) } else { None },
+        ];
+        let text = format!("Head {{ {} }}", fields.into_iter().flatten().collect::<Vec<_>>().join(", "));
+        Description { name: Packet::Head(turn, head).name(), text, piggyback: 0, is_own: false }
+    }
+
     pub(crate) fn of(packet: &impl Wire) -> Description {
         Description { name: packet.name(), text: format!("{packet:?}"), piggyback: 0, is_own: false }
     }

@@ -233,4 +233,8 @@ pub trait Sink {
     /// Reports a step of the protocols.
     #[inline]
     fn step(&mut self, _step: Step) {}
+
+    /// Reports that a send starts. Only a driver that explains runs calls `describe`.
+    #[inline(always)]
+    fn starts_send(&mut self, _describe: impl FnOnce() -> crate::SendStart) {}
 }

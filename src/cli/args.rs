@@ -63,7 +63,7 @@ pub enum Command {
     Profiles(Profiles),
     /// List the examples, or print or write one
     Example(super::example::Example),
-    /// Combine the results of --shard into those of the whole
+    /// Combine the results of --shard, or of several commands, into one
     Merge(super::merge::Merge),
     /// Print a JSON Schema, for completion in an editor
     Schema(super::schema::Schema),
@@ -173,6 +173,9 @@ pub struct Shared {
     /// List the sources that each rank's receives matched
     #[arg(long, help_heading = "Output")]
     pub outcomes: bool,
+    /// Show the counterexample, or the simulated run, packet by packet
+    #[arg(long, help_heading = "Output")]
+    pub packets: bool,
     /// Print one JSON object a line, one for each case
     #[arg(long, help_heading = "Output")]
     pub json: bool,

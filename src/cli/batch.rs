@@ -2,11 +2,12 @@
 
 use super::artifacts::Artifacts;
 use super::destination::{self, Destination};
+use super::figures::{Row, SimFigures};
 use super::format::Format;
 use super::matrix::{self, Point};
 use super::output::Highlight;
 use super::results::{Entry, Judgement, Results, Style, fact};
-use super::{args::Shared, inputs, merge::ShardLabel, repeat};
+use super::{args::Shared, coverage, inputs, merge::ShardLabel, repeat};
 use rendez::{Case, Figures, InputError, Property, Report, Verdict};
 use serde::Serialize;
 use std::ffi::OsString;
@@ -31,6 +32,9 @@ struct Json<'a, T> {
     /// The command of the search of which this is a share, so that a merge can refuse the shares of another.
     #[serde(skip_serializing_if = "Option::is_none")]
     share_of: Option<String>,
+    /// Under `--coverage`, the steps of the protocols that the search reached.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reached: Option<Vec<String>>,
 }
 
 /// One case's place among the others.
@@ -39,6 +43,8 @@ struct CaseInBatch<'a> {
     point: &'a Point,
     /// From 1, counted over all shards.
     number: u64,
+    /// Whether the command has no other case.
+    is_alone: bool,
     part: Option<ShardLabel>,
     start: Instant,
 }
@@ -53,13 +59,22 @@ impl CaseInBatch<'_> {
             judgement,
             text,
             highlight: None,
-            coverage: String::new(),
+            reached: None,
+            row: Row { point: self.point.clone(), ..Row::default() },
             elapsed: self.start.elapsed(),
         }
     }
 
     fn json<T>(&self, result: T) -> Json<'_, T> {
-        Json { result, expected: None, repeat: None, matrix: self.point, shard: self.part, share_of: None }
+        Json {
+            result,
+            expected: None,
+            repeat: None,
+            matrix: self.point,
+            shard: self.part,
+            share_of: None,
+            reached: None,
+        }
     }
 }
 
@@ -80,6 +95,7 @@ pub fn case(file: &Path, shared: &Shared) -> Result<Case, InputError> {
 /// A case with the shared options that belong to it.
 pub fn configured(case: Case, shared: &Shared) -> Case {
     let case = shared.set.iter().fold(case, |case, (key, value)| case.set(key, value));
+    let case = if shared.packets { case.showing_packets() } else { case };
     let case = shared.trace.iter().fold(case, Case::trace_to);
     shared.profile.iter().fold(case, |case, name| case.profile(name))
 }
@@ -118,7 +134,10 @@ impl Batch<'_> {
         if let Some(trace) = &shared.trace {
             Destination::new(trace, Format::Trace)?;
         }
-        let mut results = Results::new(Style::asked(shared.json, shared.brief), shared.junit.as_deref())?;
+        // A matrix of simulations is a table, unless the lines of each run were asked for.
+        let is_table = self.command == "sim" && points.len() > 1 && !shared.outcomes && !shared.packets;
+        let mut results =
+            Results::new(Style::asked(shared.json, shared.brief, is_table), shared.junit.as_deref())?;
         let artifacts = shared.artifacts.as_deref().map(Artifacts::new).transpose()?;
         let mut numbers = 1..;
         for (case, file) in cases {
@@ -127,7 +146,14 @@ impl Batch<'_> {
                     .shard
                     .map(|shard| ShardLabel::new(shard, number, count, shared.shard_divides_case));
                 if shared.shard_divides_case || shared.shard.is_none_or(|shard| shard.owns(number - 1)) {
-                    let place = CaseInBatch { file: &file, point, number, part, start: Instant::now() };
+                    let place = CaseInBatch {
+                        file: &file,
+                        point,
+                        number,
+                        is_alone: count == 1,
+                        part,
+                        start: Instant::now(),
+                    };
                     let case = case.clone().map(|case| matrix::apply(case, point));
                     let case =
                         case.map(|case| artifacts.iter().fold(case, |case, to| case.trace_to(to.draft())));
@@ -170,13 +196,16 @@ impl Batch<'_> {
         if self.shared.trace.is_some() && report.trace.is_none() {
             text += &fact("trace", "not written, as there is no counterexample");
         }
-        let mut coverage = String::new();
-        if let (true, Figures::Check { unreached, .. }) = (self.coverage, &report.figures) {
-            let steps = if unreached.is_empty() { &["nothing"][..] } else { unreached };
-            let labels = std::iter::once("unreached").chain(std::iter::repeat(""));
-            coverage.extend(labels.zip(steps).map(|(label, step)| fact(label, step)));
+        let reached = match &report.figures {
+            Figures::Check { states, unreached, .. } if self.coverage => {
+                Some(coverage::reached(*states, unreached))
+            }
+            _ => None,
+        };
+        // Otherwise the summary has the coverage of all the cases together.
+        if place.is_alone && !self.shared.brief {
+            text += &coverage::lines(&reached);
         }
-        text += &coverage;
         text.extend(share.map(|share| {
             fact(
                 "shard",
@@ -186,11 +215,13 @@ impl Batch<'_> {
         text.extend(judgement.expectation.iter().map(|expectation| fact("expected", expectation)));
         text.extend(repeat.iter().map(|command| fact("repeat", command)));
         kept.map(|kept| kept.explain(&report, &text)).transpose()?;
-        let entry =
-            Entry { highlight: Some(Highlight::of(&report)), coverage, ..place.entry(judgement, text) };
+        let row =
+            Row { point: place.point.clone(), figures: SimFigures::of(&report), repeat: repeat.clone() };
+        let highlight = Some(Highlight::of(&report));
+        let entry = Entry { highlight, reached: reached.clone(), row, ..place.entry(judgement, text) };
         results.add(
             entry,
-            &Json { expected, repeat, share_of: share.map(|_| command(&[])), ..place.json(&report) },
+            &Json { expected, repeat, share_of: share.map(|_| command(&[])), reached, ..place.json(&report) },
         )
     }
 

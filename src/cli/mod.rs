@@ -4,10 +4,12 @@ mod args;
 mod artifacts;
 mod batch;
 mod bench;
+mod coverage;
 mod destination;
 mod doctor;
 mod example;
 mod export;
+mod figures;
 mod format;
 mod inputs;
 mod junit;
@@ -184,8 +186,9 @@ fn run(args: &args::Run, file: &PathBuf) -> Result<Status, InputError> {
     batch.try_files(std::slice::from_ref(file), |case| case.run_with(options))
 }
 
-fn warn_unused_by_run(Shared { threads, max_states, max_memory, .. }: &Shared) {
+fn warn_unused_by_run(Shared { threads, max_states, max_memory, packets, .. }: &Shared) {
     let given = [
+        ("--packets", *packets),
         ("--threads", threads.is_some()),
         ("--max-states", max_states.is_some()),
         ("--max-memory", max_memory.is_some()),

@@ -1,8 +1,9 @@
 //! The results of a command's cases: how each is shown, and the status of them all.
 
 use super::destination::Destination;
+use super::figures::{self, Row};
 use super::format::Format;
-use super::{junit, output};
+use super::{coverage, junit, output};
 use rendez::{Finding, InputError, Property, Verdict};
 use std::{path::Path, time::Duration};
 
@@ -30,7 +31,7 @@ impl Status {
 pub struct Judgement {
     pub status: Status,
     /// The verdict in a few words.
-    short: String,
+    pub short: String,
     /// Why it has that status, on one line.
     pub headline: String,
     /// Whether the expected violation was found, if there is one.
@@ -99,9 +100,21 @@ pub struct Entry {
     /// All that a person is shown.
     pub text: String,
     pub highlight: Option<output::Highlight>,
-    /// The lines of `--coverage`, which are part of the text and which `--brief` keeps.
-    pub coverage: String,
+    /// Under `--coverage`, the steps of the protocols that its search reached.
+    pub reached: Option<Vec<String>>,
+    pub row: Row,
     pub elapsed: Duration,
+}
+
+impl Entry {
+    fn has_succeeded(&self) -> bool {
+        self.judgement.status == Status::Success
+    }
+
+    /// The word that starts its line in a summary.
+    pub fn mark(&self) -> &'static str {
+        if self.has_succeeded() { "ok" } else { "FAILED" }
+    }
 }
 
 /// How results are printed.
@@ -110,15 +123,18 @@ pub enum Style {
     Full,
     /// In full only where they need attention.
     Brief,
+    /// As one table of figures.
+    Table,
     Json,
 }
 
 impl Style {
-    pub fn asked(json: bool, brief: bool) -> Style {
-        match (json, brief) {
-            (true, _) => Style::Json,
-            (false, true) => Style::Brief,
-            (false, false) => Style::Full,
+    pub fn asked(json: bool, brief: bool, is_table: bool) -> Style {
+        match (json, is_table, brief) {
+            (true, ..) => Style::Json,
+            (false, true, _) => Style::Table,
+            (false, false, true) => Style::Brief,
+            (false, false, false) => Style::Full,
         }
     }
 }
@@ -153,7 +169,7 @@ impl Results {
                     &(serde_json::to_string(json).expect("a report's maps have strings for keys") + "\n"),
                 )?;
             }
-            (_, Status::Error) | (Style::Brief, Status::Success) => {}
+            (_, Status::Error) | (Style::Brief, Status::Success) | (Style::Table, _) => {}
             _ => self.paragraph(
                 &entry.highlight.as_ref().map_or(entry.text.clone(), |it| it.apply(&entry.text)),
             )?,
@@ -164,7 +180,9 @@ impl Results {
 
     /// `command` names the suite in JUnit.
     pub fn finish(mut self, command: &str) -> Result<Status, InputError> {
-        if self.form == Style::Brief || self.form == Style::Full && self.entries.len() != 1 {
+        if matches!(self.form, Style::Brief | Style::Table)
+            || self.form == Style::Full && self.entries.len() != 1
+        {
             self.paragraph(&summary(&self.entries, self.form))?;
         }
         if let Some(junit) = &self.junit {
@@ -178,17 +196,16 @@ impl Results {
     }
 }
 
-/// A line for each case, and the count of those that succeeded.
+/// A line for each case, what they cover together, and the count of those that succeeded.
 fn summary(entries: &[Entry], form: Style) -> String {
-    let has_succeeded = |entry: &Entry| entry.judgement.status == Status::Success;
     let width = entries.iter().map(|entry| entry.judgement.short.len()).max().unwrap_or(0);
-    let line = |entry: &Entry| {
-        let mark = if has_succeeded(entry) { "ok" } else { "FAILED" };
-        let coverage = if form == Style::Brief && has_succeeded(entry) { &entry.coverage } else { "" };
-        format!("{mark:6}  {:width$}  {}\n{coverage}", entry.judgement.short, entry.name)
-    };
-    let fine = entries.iter().filter(|entry| has_succeeded(entry)).count();
-    format!("{}{fine} of {} succeeded\n", entries.iter().map(line).collect::<String>(), entries.len())
+    let line =
+        |entry: &Entry| format!("{:6}  {:width$}  {}\n", entry.mark(), entry.judgement.short, entry.name);
+    let cases =
+        if form == Style::Table { figures::table(entries) } else { entries.iter().map(line).collect() };
+    let coverage = coverage::lines(entries.iter().filter_map(|entry| entry.reached.as_ref()));
+    let fine = entries.iter().filter(|entry| entry.has_succeeded()).count();
+    format!("{cases}{coverage}{fine} of {} succeeded\n", entries.len())
 }
 
 /// A labelled line, like those that end a report.

@@ -176,6 +176,7 @@ impl Program {
                 (report.verdict, report.steps, report.repeats) =
                     (Verdict::Incomplete { message: polling.doubt.clone() }, Vec::new(), Vec::new());
                 report.text.after.clear();
+                report.transcript = None;
             }
             None => self.name_counting_loops(job, loops.iter().map(|polling| polling.site), report),
         }

@@ -3,6 +3,7 @@
 use super::ReplayKind;
 use crate::report::{Figures, Report, Verdict, counted, matches_text};
 use crate::{InputError, Property, case::Loaded, schedule, watch::Watch};
+use rendez_checker::check::MoveSequence;
 use rendez_checker::sim::{self, Repeated};
 use rendez_model::{Violation, Workload};
 use rendez_traces::{Divergence, Ending, ExpectedRecords, Steps, Trace};
@@ -25,16 +26,17 @@ impl Loaded {
         let mut watch = Watch::default();
         watch.followers().expected = Some(ExpectedRecords::new(trace));
         watch.follow(self, trace.header().origin, true)?;
-        let mut damage = None;
+        let (mut damage, mut taken) = (None, Vec::new());
         let (budget, mut limit) = (options.with_budget_started().budget.unwrap_or_default(), None);
-        let within_budget = |(taken, step)| {
-            let too_many = options.max_events.filter(|&most| taken >= most).map(sim::Limit::Events);
+        let within_budget = |(count, step)| {
+            let too_many = options.max_events.filter(|&most| count >= most).map(sim::Limit::Events);
             limit = too_many.or_else(|| budget.exhausted().map(sim::Limit::from));
             limit.is_none().then_some(step)
         };
         let mut moves = ((0..).zip(steps).map_while(within_budget))
             .map_while(|step| step.map_err(|error| damage = Some(error)).ok())
-            .map(schedule::move_of);
+            .map(schedule::move_of)
+            .inspect(|step| taken.extend(self.case.shows_packets.then(|| step.clone())));
         let run =
             sim::repeat(job, &self.setup(), options.link.as_ref(), options.outcomes, &mut moves, &mut watch);
         self.policy_result()?;
@@ -72,6 +74,10 @@ impl Loaded {
             }
         }
         self.report_origin(trace, &mut report);
+        if self.case.shows_packets {
+            let moves = MoveSequence { prefix: taken, cycle: Vec::new() };
+            self.add_transcript(&moves, options.link.as_ref(), &mut report);
+        }
         let ending = trace.ending().cloned().unwrap_or_default();
         let (steps, events) = (counted(run.steps, "step"), counted(run.events, "event"));
         report.text.facts.push(("replayed", format!("{steps}, {events}, all as recorded")));

@@ -4,6 +4,7 @@ mod bench;
 mod budgets;
 mod command;
 mod compiled;
+mod counterexamples;
 mod faults;
 mod findings;
 mod guarantees;

@@ -1,7 +1,8 @@
 //! The manual is true: its commands run, and its links lead somewhere.
 //!
 //! In an `sh` block, each line that starts with `rendez` must exit with 0, or as its `# exit N` says. A block
-//! whose first line is a comment with only a file's name is that file. A page has one folder, with the examples.
+//! whose first line is a comment with only a file's name is that file. A page has one folder, with the examples. Each line
+//! of an `output` block must be one that the commands of the last `sh` block have printed.
 
 use crate::support::{Ran, Scratch};
 use std::path::{Path, PathBuf};
@@ -32,10 +33,20 @@ fn the_commands_that_the_manual_shows_work() {
     for (page, text) in pages() {
         let folder = Scratch::new();
         folder.rendez("example -o examples").exits(0);
+        let mut printed = String::new();
         for (language, block) in
             text.split("```").skip(1).step_by(2).filter_map(|block| block.split_once('\n'))
         {
             file_name(block).into_iter().for_each(|name| _ = folder.write(name, block));
+            match language {
+                "sh" => printed.clear(),
+                "output" => {
+                    let missing =
+                        block.lines().filter(|line| !printed.lines().any(|printed| printed == *line));
+                    failures.extend(missing.map(|line| format!("{}: not printed: {line}", page.display())));
+                }
+                _ => {}
+            }
             for line in block
                 .replace("\\\n", "")
                 .lines()
@@ -48,6 +59,7 @@ fn the_commands_that_the_manual_shows_work() {
                 if ran.status != Some(status) {
                     failures.push(format!("{}: {line}\n{:?} {}", page.display(), ran.status, ran.stderr));
                 }
+                printed += &ran.stdout;
                 commands += 1;
             }
         }

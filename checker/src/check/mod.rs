@@ -20,6 +20,7 @@ mod states;
 mod tests;
 
 pub(crate) use explanation::replay::story_of;
+pub use explanation::replay::{causes_of_deadlock, transcript};
 pub use options::{Options, Progress, Watcher};
 pub use report::{
     Action, Counterexample, Limit, Move, MoveSequence, Queue, Reduction, SearchResult, Verdict,

@@ -27,7 +27,7 @@ pub use rank::{EventConsumer, Node};
 use rendez_model::{Event, Request, Violation};
 use rendez_protocols::link::Link;
 use rendez_protocols::profile::Distance;
-use rendez_protocols::{Choice, Step};
+use rendez_protocols::{Choice, SendStart, Step};
 
 /// All that one rank's step touches outside the rank.
 pub trait World {
@@ -51,6 +51,10 @@ pub trait World {
     /// The engine took a step of the protocols.
     #[inline]
     fn step(&mut self, _step: Step) {}
+
+    /// As [`Sink::starts_send`](rendez_protocols::Sink::starts_send).
+    #[inline(always)]
+    fn starts_send(&mut self, _describe: impl FnOnce() -> SendStart) {}
 
     /// The processor copied so many bytes, other than into a link.
     #[inline]

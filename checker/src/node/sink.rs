@@ -292,4 +292,9 @@ impl<W: World, J: EventConsumer<W>> Sink for NodeSink<'_, W, J> {
     fn step(&mut self, step: Step) {
         self.world.step(step);
     }
+
+    #[inline(always)]
+    fn starts_send(&mut self, describe: impl FnOnce() -> rendez_protocols::SendStart) {
+        self.world.starts_send(describe);
+    }
 }

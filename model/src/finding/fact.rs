@@ -3,8 +3,8 @@
 // The comment on each variant explains its fields.
 #![allow(missing_docs)]
 
-use super::{CollectiveForm, Wait};
-use crate::{Envelope, Pattern, Rank, Tag};
+use super::{Activity, CollectiveForm, HeldBack, SendProtocol, Wait};
+use crate::{Chosen, Envelope, Pattern, Rank, Tag};
 use serde::{Deserialize, Serialize};
 
 /// A rank's part in a violation, or in the run that leads to it. "This call" is the one at the note's site.
@@ -64,6 +64,8 @@ pub enum Fact {
     CutOff(CutOff),
     /// The run took this `decision` so many `times` in a row, after so many `omitted` ones that are not listed.
     Decided { decision: Decision, times: usize, omitted: usize },
+    /// It does this, or holds it, in a [`Transcript`](super::Transcript).
+    Does(Box<Activity>),
     /// It does not get the result that it got in the trace whose calls it makes.
     Departs(Departure),
     /// It read a pending operation's buffer, or `writes` to it.
@@ -139,8 +141,8 @@ pub enum Decision {
     TestMissed,
     /// A wait for any or some requests was given these.
     Given(Vec<GivenRequest>),
-    /// A test or a probe overlooked something that was there.
-    Overlooked,
+    /// A wait or a test left out these complete requests. With none, a probe overlooked a message.
+    Overlooked(Vec<GivenRequest>),
     /// An operation was cancelled.
     Cancelled,
     /// A cancel had no effect.
@@ -157,8 +159,12 @@ pub enum Decision {
     PollsFailed,
     /// Something that is not a schedule, such as the rate of a clock, was as this predicate says.
     Environment(String),
-    /// The program's `choose` gave this `index`, from 0, among `count` alternatives.
-    Chose { index: u32, count: u32 },
+    /// The program made a choice of its own.
+    Chose(Chosen),
+    /// A send took its protocol.
+    Sent(SendProtocol),
+    /// Packets cannot leave.
+    HeldBack(HeldBack),
 }
 
 /// A request that a wait or a test returned.

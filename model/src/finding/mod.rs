@@ -17,6 +17,7 @@
 mod deadlock;
 mod fact;
 mod kind;
+mod protocol;
 pub mod render;
 mod stop;
 
@@ -25,6 +26,10 @@ pub use fact::{CutOff, Decision, Departure, Fact, GivenRequest, WhichMessage};
 pub use kind::{
     BlockForm, CollectiveFlaw, CollectiveForm, DataFlaw, Integrity, Kind, Leak, Mismatch, Order, Race,
     ReplyFlaw, Usage,
+};
+pub use protocol::{
+    Activity, EagerObstacle, HeldBack, Hindrance, LayerState, PacketText, ProtocolTaken, RemoteAccess,
+    SendProtocol, Transcript,
 };
 pub use stop::{Crash, StopReason, TypeMismatch};
 

@@ -234,6 +234,11 @@ impl Field {
         ("values", Field::Values),
     ];
 
+    /// Its name, if a program can name it.
+    pub fn name(self) -> Option<&'static str> {
+        Field::NAMED.into_iter().find(|&(_, field)| field == self).map(|(name, _)| name)
+    }
+
     /// Its value in MPI's empty status.
     pub fn blank(self) -> i64 {
         match self {

@@ -131,6 +131,14 @@ pub struct Failure {
     pub values: Vec<(String, Operand)>,
 }
 
+/// A cell, with its name in the program. The name of an array's element has its index between the two parts.
+#[derive(Clone, Debug)]
+pub struct Named {
+    pub cell: Cell,
+    pub before_index: String,
+    pub after_index: String,
+}
+
 /// A process's program, shared by its ranks.
 #[derive(Clone, Debug, Default)]
 pub struct Code {
@@ -147,6 +155,10 @@ pub struct Code {
     pub arrays: Vec<i64>,
     /// The parts of each status variable.
     pub statuses: Vec<Vec<Part>>,
+    /// The numbers and the fields of statuses that the program names, in the order of their first assignments.
+    pub variables: Vec<Named>,
+    /// The variable that each [`Op::Chosen`] gives its number to, by the operation's position.
+    pub chosen: Vec<(Label, String)>,
     /// How many ranks the job has.
     pub ranks: u32,
     /// Whether any program of the job calls `split`.

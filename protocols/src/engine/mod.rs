@@ -9,6 +9,7 @@ mod calls;
 mod collective;
 mod deferred;
 mod dependence;
+mod describe;
 mod peers;
 mod receive;
 mod requests;
@@ -20,6 +21,7 @@ pub use calls::{Outside, Polls, SuspendedCall};
 pub use collective::OneStepCollective;
 pub use deferred::Input;
 pub use dependence::DependentPackets;
+pub use describe::SendStart;
 pub use timers::Timer;
 
 use crate::link::{Arrival, Header};

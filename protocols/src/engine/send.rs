@@ -85,6 +85,7 @@ impl<H> Engine<H> {
     #[inline(always)]
     pub(super) fn send(&mut self, send: &SendRequest, sink: &mut impl Sink<Held = H>) -> Result<(), Fault> {
         let &SendRequest { owner, to, comm, tag, data, early, .. } = send;
+        sink.starts_send(|| self.describe_send(send));
         let tried = match early {
             Early::IfEager => self.transmit_at_once(
                 (to, comm, tag, data.len),
@@ -113,9 +114,7 @@ impl<H> Engine<H> {
         refused: bool,
         sink: &mut impl Sink<Held = H>,
     ) -> Result<(), Fault> {
-        if send.to == self.rank && self.buffers_nothing_in(send.comm) && send.early == Early::IfEager {
-            send.early = Early::Never;
-        }
+        send.early = self.early_for(send.to, send.comm, send.early);
         send.overtaking = self.overtakes(send.comm);
         let peer = self.peer(send.to);
         let started = self.with_peer_then(
@@ -145,6 +144,12 @@ impl<H> Engine<H> {
             }
         }
         Ok(())
+    }
+
+    /// When a send on this communicator may complete, given what its mode and the profile allow.
+    pub(super) fn early_for(&self, to: Rank, comm: Comm, early: Early) -> Early {
+        let is_unbuffered = to == self.rank && early == Early::IfEager && self.buffers_nothing_in(comm);
+        if is_unbuffered { Early::Never } else { early }
     }
 
     /// Whether the library buffers no standard send on this communicator, because it has only one member.

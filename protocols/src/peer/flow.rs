@@ -98,6 +98,26 @@ fn credit_for(link: &LinkProfile, size: u64) -> u64 {
 }
 
 impl Flow {
+    /// The state in words. Limits that the link does not have are left out.
+    pub(crate) fn describe(&self, link: &LinkProfile) -> String {
+        let Flow { spent_bytes, spent_packets, owed_bytes, owed_packets, connection } = *self;
+        let connection = match connection {
+            Connection::Closed | Connection::Wanted => "no connection yet",
+            Connection::Requested => "a connection requested, and not yet accepted",
+            Connection::Accepting => "a connection being accepted",
+            Connection::Open => "connected",
+        };
+        let parts = [
+            link.connect_handshake.then(|| connection.to_owned()),
+            (link.credits > 0).then(|| format!("{spent_bytes} of {} bytes of credits spent", link.credits)),
+            (link.window > 0)
+                .then(|| format!("{spent_packets} of {} packets of the window used", link.window)),
+            (owed_bytes > 0).then(|| format!("credit for {owed_bytes} bytes still to be returned")),
+            (owed_packets > 0).then(|| format!("{owed_packets} of the peer's window still to be returned")),
+        ];
+        parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+    }
+
     /// Whether a connection has been asked for, and is not open yet.
     pub(crate) fn is_connecting(&self) -> bool {
         !matches!(self.connection, Connection::Closed | Connection::Open)

@@ -261,6 +261,7 @@ impl LinkProfile {
         let description = match Packet::decode(&header)? {
             Packet::OwnTransfer(_) => of_plug_in(self.transfer)?,
             Packet::OwnFlow(_) => of_plug_in(self.flow_control)?,
+            Packet::Head(turn, head) => Description::of_head(turn, head),
             Packet::Transfer(packet) => Description::of(&packet),
             Packet::Flow(packet) => Description::of(&packet),
             packet => {

@@ -1,8 +1,10 @@
-//! `rendez merge`: the results of several shards, as one call without `--shard` would have given them.
+//! `rendez merge`: the results of several shards, as one call without `--shard` would have given them; and those of
+//! several whole commands, as one suite.
 
 mod shares;
 
 use super::destination;
+use super::figures::Row;
 use super::matrix::{self, Point};
 use super::output::Highlight;
 use super::results::{Entry, Judgement, Results, Status, Style, fact};
@@ -25,7 +27,7 @@ const SUBJECT: [&str; 9] =
 
 #[derive(Args)]
 pub struct Merge {
-    /// What each shard printed with --json
+    /// What each shard, or each command, printed with --json
     #[arg(required = true, value_name = "FILE")]
     pub files: Vec<PathBuf>,
     /// Print one JSON object a line, one for each case
@@ -84,6 +86,8 @@ fn verdict(object: &Object) -> Option<Verdict> {
 struct ShardResults {
     first: Option<ShardLabel>,
     cases: BTreeMap<u64, BTreeMap<u64, Object>>,
+    /// The results of commands that had no `--shard`.
+    undivided: Vec<Object>,
 }
 
 impl ShardResults {
@@ -98,6 +102,10 @@ impl ShardResults {
     }
 
     fn add(&mut self, mut object: Object) -> Result<(), &'static str> {
+        if !object.contains_key("shard") {
+            let is_result = ["file", "verdict"].iter().all(|&key| object.contains_key(key));
+            return is_result.then(|| self.undivided.push(object)).ok_or("it was not made with --json");
+        }
         let sound = |part: &ShardLabel| {
             (1..=part.of).contains(&part.number)
                 && (1..=part.cases).contains(&part.case)
@@ -120,18 +128,21 @@ impl ShardResults {
 
 pub fn main(args: &Merge) -> Result<Status, InputError> {
     destination::ensure_distinct(args.junit.as_deref(), &args.files)?;
-    let mut results = Results::new(Style::asked(args.json, true), args.junit.as_deref())?;
-    let mut shard_results = ShardResults::default();
-    args.files.iter().try_for_each(|path| shard_results.read(path))?;
-    let whole = shard_results.first.ok_or_else(|| InputError::new("there are no results to merge"))?;
-    let command = shard_results
-        .cases
-        .values()
-        .flat_map(BTreeMap::values)
-        .find_map(|object| field::<String>(object, "command"));
-    for case in 1..=whole.cases {
-        let object =
-            merged(ShardLabel { case, ..whole }, shard_results.cases.remove(&case).unwrap_or_default());
+    let mut read = ShardResults::default();
+    args.files.iter().try_for_each(|path| read.read(path))?;
+    let ShardResults { first, mut cases, undivided } = read;
+    let given = || cases.values().flat_map(BTreeMap::values).chain(&undivided);
+    if given().next().is_none() {
+        return Err(InputError::new("there are no results to merge"));
+    }
+    let command = given().find_map(|object| field::<String>(object, "command"));
+    let is_table =
+        given().all(|object| field(object, "command") == Some("sim") && object.contains_key("matrix"));
+    let mut results = Results::new(Style::asked(args.json, true, is_table), args.junit.as_deref())?;
+    let labels =
+        first.into_iter().flat_map(|whole| (1..=whole.cases).map(move |case| ShardLabel { case, ..whole }));
+    let divided = labels.map(|label| merged(label, cases.remove(&label.case).unwrap_or_default()));
+    for object in divided.chain(undivided) {
         results.add(entry(&object), &object)?;
     }
     results.finish(&command.unwrap_or_default())
@@ -180,7 +191,8 @@ fn merged(part: ShardLabel, mut shards: BTreeMap<u64, Object>) -> Object {
 
 fn entry(object: &Object) -> Entry {
     let file: String = field(object, "file").unwrap_or_default();
-    let name = matrix::name(&file, &field::<Point>(object, "matrix").unwrap_or_default());
+    let point: Point = field(object, "matrix").unwrap_or_default();
+    let name = matrix::name(&file, &point);
     let (judgement, text, highlight) = match verdict(object) {
         Some(verdict) => {
             let [findings, warnings] =
@@ -209,5 +221,16 @@ fn entry(object: &Object) -> Entry {
             (Judgement::error(message.lines().next().unwrap_or_default()), message.into(), None)
         }
     };
-    Entry { file, name, judgement, text, highlight, coverage: String::new(), elapsed: Duration::ZERO }
+    let row =
+        Row { point, figures: serde_json::from_value(json!(object)).ok(), repeat: field(object, "repeat") };
+    Entry {
+        file,
+        name,
+        judgement,
+        text,
+        highlight,
+        reached: field(object, "reached"),
+        row,
+        elapsed: Duration::ZERO,
+    }
 }

@@ -58,6 +58,7 @@ pub fn unite_searches(whole: &mut Object, others: &[&Object], has_every_shard: b
     }
     unite_list_of_findings(whole, others, "findings");
     intersect(whole, others, "unreached");
+    unite(whole, others, "reached");
     unite(whole, others, "caveats");
     let own = whole.clone();
     let shards = || std::iter::once(&own).chain(others.iter().copied());

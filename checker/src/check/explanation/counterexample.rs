@@ -8,7 +8,6 @@ use crate::check::states::system::System;
 use rendez_model::finding::{Fact, Kind, Race};
 use rendez_model::monitor::explain_deadlock;
 use rendez_model::{Note, Outcome, Rank, Stop, Violation};
-use rendez_protocols::profile::Buffering;
 use std::collections::BTreeSet;
 
 impl Finding {
@@ -17,8 +16,8 @@ impl Finding {
         let Finding { prefix, cycle, defect } = self;
         let (schedule, mut replay) = (MoveSequence { prefix, cycle }, Replay::new(system));
         schedule.prefix.iter().try_for_each(|step| replay.play(step))?;
-        if let (Defect::Stuck(stuck), Buffering::Any) = (&defect, system.setup.profile().buffering) {
-            replay.story.blame_buffering(&replay.live.job.agreement, |rank| stuck.contains(&rank));
+        if let Defect::Stuck(stuck) = &defect {
+            replay.blame(|rank| stuck.contains(&rank));
         }
         let story = replay.story.take();
         schedule.cycle.iter().try_for_each(|step| replay.play(step))?;

@@ -353,6 +353,11 @@ impl ChannelContents {
         config.bounded.as_deref().is_some_and(is_full) || config.model.as_deref().is_some_and(by_model)
     }
 
+    /// The lane, header and payload's length of each packet from the end `sender`.
+    pub fn packets(&self, sender: usize) -> impl Iterator<Item = (u8, Header, u64)> {
+        self.0[sender].packets.0.iter().map(|(lane, packet)| (*lane, packet.header, packet.payload.len))
+    }
+
     /// Exchanges the two ends.
     pub fn swap_ends(&mut self) {
         self.0.reverse();

@@ -3,13 +3,14 @@
 
 use super::channel::{ChannelConfig, ChannelContents, LOCAL_STEPS, PeerOutput, Stimulus};
 use super::live_rank::{LiveRank, StepSummary};
-use super::outbox::ChoicePoint;
+use super::outbox::{ChoicePoint, Outbox};
 use super::system::System;
 use crate::check::report::{Action, Move};
-use crate::node::CollectiveExit;
+use crate::node::{CollectiveExit, Extent};
 use rendez_model::monitor::{Agreement, JobMonitor, Monitor, Presence};
-use rendez_model::{Event, FastMap, Rank, Reader, Request, Site, Stop, StopKind, Violation};
-use rendez_protocols::Polls;
+use rendez_model::{Event, FastMap, Program, Rank, Reader, Request, Site, Stop, StopKind, Violation};
+use rendez_protocols::link::Header;
+use rendez_protocols::{Engine, Polls};
 
 /// What one move did.
 pub(crate) struct Played<'a> {
@@ -21,6 +22,11 @@ pub(crate) struct Played<'a> {
     pub summary: &'a StepSummary,
     pub events: &'a [Event<'a>],
     pub asked: &'a [ChoicePoint],
+    pub stimulus: &'a Stimulus,
+    pub outbox: &'a Outbox,
+    /// The rank's program and engine, after the move.
+    pub program: &'a dyn Program,
+    pub engine: &'a Engine<Extent>,
 }
 
 /// One run in progress.
@@ -91,6 +97,10 @@ impl<'a> LiveJob<'a> {
             summary: &summary,
             events: &events,
             asked: &outbox.script.asked,
+            stimulus: &stimulus,
+            outbox,
+            program: &live_rank.node.process.program,
+            engine: &live_rank.node.process.engine,
         });
         for &(to, op) in &outbox.link_ops {
             // Notices are heard at once here, so ordinals stay as they are.
@@ -107,6 +117,12 @@ impl<'a> LiveJob<'a> {
         let config = ChannelConfig::new(rank, peer, self.system.setup, self.system.options.link.clone());
         let actions = self.channels.get(&config.ends)?.actions(&config);
         actions.into_iter().find_map(|(taker, action)| (taker == rank).then_some(action))
+    }
+
+    /// The lane, header and payload's length of each packet that one rank has sent and another has not handled.
+    pub fn in_flight(&self, from: Rank, to: Rank) -> Vec<(u8, Header, u64)> {
+        let contents = self.channels.get(&[from.min(to), from.max(to)]);
+        contents.map_or(Vec::new(), |contents| contents.packets(usize::from(from > to)).collect())
     }
 
     /// The collectives taken in one step that a rank is now sure to leave.

@@ -4,13 +4,14 @@
 use super::channel::{LinkOp, Rdma};
 use crate::budget::Budget;
 use crate::node::{Bytes, Matcher, World};
+use rendez_model::finding::SendProtocol;
 use rendez_model::monitor::{Agreement, Attendance};
 use rendez_model::{Call, Event, Rank, Request, Violation};
 use rendez_protocols::link::{
     Abilities, Arrival, Header, Key, Link, LinkError, Offer, Remote, Route, Sent, Token,
 };
 use rendez_protocols::profile::Distance;
-use rendez_protocols::{Choice, Step};
+use rendez_protocols::{Choice, SendStart, Step};
 
 /// An open choice that came up in a step, with the answer given and the number of alternatives.
 #[derive(Clone, Copy, Debug)]
@@ -51,6 +52,22 @@ impl ChoiceScript {
     }
 }
 
+/// Something that the engine reported.
+#[derive(Debug)]
+pub(crate) enum Reported {
+    /// The step's next event.
+    Event,
+    Step(Step),
+    Send(Box<SendStart>),
+}
+
+/// A report, with its place among the step's link operations.
+#[derive(Debug)]
+pub(crate) struct JournalEntry {
+    pub link_ops_before: usize,
+    pub reported: Reported,
+}
+
 /// What the current step has done outside its rank.
 #[derive(Debug, Default)]
 pub(crate) struct Outbox {
@@ -69,6 +86,8 @@ pub(crate) struct Outbox {
     pub collectives: Option<(Rank, Agreement)>,
     /// By distance: whether the link can refuse a packet.
     pub bounded: [bool; 3],
+    /// In a run that is being explained: all that the engine has reported in this step, in order.
+    pub journal: Option<Vec<JournalEntry>>,
 }
 
 impl Outbox {
@@ -78,6 +97,28 @@ impl Outbox {
         self.link_ops.clear();
         self.violation = None;
         self.steps = 0;
+        self.journal.iter_mut().for_each(Vec::clear);
+    }
+
+    #[inline]
+    fn record(&mut self, reported: impl FnOnce() -> Reported) {
+        if let Some(journal) = &mut self.journal {
+            journal.push(JournalEntry { link_ops_before: self.link_ops.len(), reported: reported() });
+        }
+    }
+
+    /// Each send in the journal, with its request and the protocol that the transfer layer then reported.
+    pub fn send_protocols(&self) -> impl Iterator<Item = (Option<Request>, SendProtocol)> {
+        let journal = self.journal.as_deref().unwrap_or_default();
+        journal.chunk_by(|_, next| !matches!(next.reported, Reported::Send(_))).filter_map(|entries| {
+            let Reported::Send(start) = &entries[0].reported else { return None };
+            let is_eager = entries.iter().find_map(|entry| match entry.reported {
+                Reported::Step(Step::Eager) => Some(true),
+                Reported::Step(Step::Rendezvous) => Some(false),
+                _ => None,
+            });
+            Some((start.request, start.protocol(is_eager)))
+        })
     }
 }
 
@@ -95,6 +136,7 @@ impl World for Outbox {
 
     #[inline]
     fn event(&mut self, event: &Event<'_>) {
+        self.record(|| Reported::Event);
         let Some((rank, agreement)) = &mut self.collectives else { return };
         let attendance = match event {
             Event::Called(Call::Collective(call), _) => {
@@ -120,6 +162,12 @@ impl World for Outbox {
     #[inline]
     fn step(&mut self, step: Step) {
         self.steps |= 1 << step as u32;
+        self.record(|| Reported::Step(step));
+    }
+
+    #[inline]
+    fn starts_send(&mut self, describe: impl FnOnce() -> SendStart) {
+        self.record(|| Reported::Send(Box::new(describe())));
     }
 }
 

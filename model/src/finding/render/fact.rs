@@ -1,6 +1,7 @@
 //! The words of each [`Fact`]: a predicate whose subject is the note's rank.
 
 use super::phrases::{self, blocking, collective, collective_on, count, details, message, wanted};
+use super::protocol;
 use crate::finding::{
     CutOff, Decision, Departure, Fact, GivenRequest, NearMiss, Need, Outgoing, Wait, WhichMessage,
 };
@@ -65,6 +66,7 @@ pub(super) fn predicate(fact: &Fact) -> String {
             }
             text
         }
+        Fact::Does(activity) => protocol::activity(activity),
         Fact::Departs(how) => departs(*how),
         Fact::Stored(text) => text.clone(),
     }
@@ -184,14 +186,13 @@ fn decided(decision: &Decision) -> String {
         Decision::ProbeFound(sender) => format!("probed and found rank {sender}'s message"),
         Decision::ProbeMissed => "probed and found nothing".into(),
         Decision::TestMissed => "tested and found nothing complete".into(),
-        Decision::Given(requests) => {
-            let request = |&GivenRequest { index, sender }: &GivenRequest| match sender {
-                Some(sender) => format!("request {index} (rank {sender}'s message)"),
-                None => format!("request {index}"),
-            };
-            format!("was given {}", requests.iter().map(request).collect::<Vec<_>>().join(" and "))
+        Decision::Given(given) => format!("was given {}", requests(given)),
+        Decision::Overlooked(complete) if complete.is_empty() => {
+            "overlooked a message that had arrived".into()
         }
-        Decision::Overlooked => "overlooked something that was there".into(),
+        Decision::Overlooked(complete) => {
+            format!("was not yet told of the completion of {}", requests(complete))
+        }
         Decision::Cancelled => "had this operation cancelled".into(),
         Decision::CancelIgnored => "had its cancel ignored".into(),
         Decision::LinkFull => "found its link full".into(),
@@ -200,8 +201,18 @@ fn decided(decision: &Decision) -> String {
         Decision::RanFirst => "went on before another rank that uses the same file".into(),
         Decision::PollsFailed => "had its polls fail until it gave up".into(),
         Decision::Environment(predicate) => predicate.clone(),
-        Decision::Chose { index, count } => format!("chose alternative {} of {count}", index + 1),
+        Decision::Chose(chosen) => protocol::chosen(chosen),
+        Decision::Sent(send) => protocol::send_protocol(send),
+        Decision::HeldBack(held) => protocol::held_back(held),
     }
+}
+
+fn requests(requests: &[GivenRequest]) -> String {
+    let request = |&GivenRequest { index, sender }: &GivenRequest| match sender {
+        Some(sender) => format!("request {index} (rank {sender}'s message)"),
+        None => format!("request {index}"),
+    };
+    requests.iter().map(request).collect::<Vec<_>>().join(" and ")
 }
 
 fn departs(how: Departure) -> String {

@@ -1,6 +1,6 @@
 //! The lines of a finding, laid out as plain text. Each function returns whole lines, or nothing.
 
-use super::{Line, phrases::count};
+use super::{Line, TranscriptLines, phrases::count};
 use crate::units::format_count;
 
 const NOTES_MAX: usize = 8;
@@ -69,4 +69,36 @@ pub fn story(title: &str, steps: &[Line]) -> String {
         .map_or(0, |width| width + 3);
     let body: String = lines.iter().map(|(margin, step)| format!("  {margin:width$}{step}\n")).collect();
     format!("{title}\n{body}")
+}
+
+/// A run's steps under their numbers, each with its rank, and then what the ranks hold at its end.
+pub fn transcript(TranscriptLines { omitted, steps, repeating, end }: &TranscriptLines) -> String {
+    let all = || steps.iter().flatten().chain(end);
+    let number_width = (omitted + steps.len()).to_string().len();
+    let rank_width = all().map(|line| line.rank.to_string().len()).max().unwrap_or(0);
+    let margin_width = all().map(|line| margin(line).chars().count()).max().unwrap_or(0);
+    let block = |number: &str, lines: &[Line]| -> String {
+        let Some(first) = lines.first() else { return String::new() };
+        let head = format!("{number:>number_width$}  rank {:<rank_width$}", first.rank.0);
+        let heads = std::iter::once(&*head).chain(std::iter::repeat(""));
+        let row = |(own, line): (&str, &Line)| {
+            format!("  {own:0$}   {1:margin_width$}   {2}\n", head.len(), margin(line), line.text)
+        };
+        heads.zip(lines).map(row).collect()
+    };
+    let mut text = match omitted {
+        0 => "Packet by packet\n".to_owned(),
+        _ => format!("Packet by packet, after {}\n", count(*omitted as u64, "earlier step")),
+    };
+    for (index, lines) in steps.iter().enumerate() {
+        if index + repeating == steps.len() {
+            text += "Then, again and again\n";
+        }
+        text += &block(&(omitted + index + 1).to_string(), lines);
+    }
+    if !end.is_empty() {
+        text += "\nAfter the last step\n";
+        text.extend(end.chunk_by(|a, b| a.rank == b.rank).map(|lines| block("", lines)));
+    }
+    text
 }

@@ -6,11 +6,12 @@
 mod fact;
 mod layout;
 pub mod phrases;
+mod protocol;
 mod summary;
 
-pub use layout::{notes, story};
+pub use layout::{notes, story, transcript};
 
-use super::{Fact, Kind, Note, StopReason, Violation};
+use super::{Activity, Fact, Kind, Note, StopReason, Transcript, Violation};
 use crate::{Frame, Location, Rank, Workload};
 use serde::{Deserialize, Serialize};
 use std::fmt;
@@ -43,6 +44,40 @@ pub fn lines(job: &impl Workload, notes: &[Note]) -> Vec<Line> {
         stack: note.site.map_or(Vec::new(), |site| job.stack(site)),
     };
     notes.iter().map(line).collect()
+}
+
+/// A [`Transcript`] in words. Its fields mean what they do there.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct TranscriptLines {
+    pub omitted: usize,
+    pub steps: Vec<Vec<Line>>,
+    pub repeating: usize,
+    pub end: Vec<Line>,
+}
+
+impl TranscriptLines {
+    /// Puts a transcript into words. A call is quoted from the job's source.
+    pub fn of(job: &impl Workload, transcript: &Transcript) -> TranscriptLines {
+        let quoting = |notes: &Vec<Note>| {
+            let mut lines = lines(job, notes);
+            for (line, note) in lines.iter_mut().zip(notes) {
+                if let (Fact::Does(activity), Some(at)) = (&note.fact, &line.at)
+                    && **activity == Activity::Calls
+                {
+                    line.text = format!("{} {}", line.text, at.text);
+                }
+            }
+            lines
+        };
+        let &Transcript { omitted, ref steps, repeating, ref end } = transcript;
+        TranscriptLines {
+            omitted,
+            steps: steps.iter().map(quoting).collect(),
+            repeating,
+            end: lines(job, end),
+        }
+    }
 }
 
 /// One sentence, without a capital or a full stop: "ranks 0 and 1 wait for each other".

@@ -3,7 +3,7 @@
 use super::{Compiled, Compiler, expression, variables::Kind};
 use crate::Quorum;
 use crate::scenario::builtins::{self, CallKind, Field, REDUCTIONS, Verb, Yield};
-use crate::scenario::code::{CallOp, Cell, Op, Operand, Place, Take};
+use crate::scenario::code::{CallOp, Cell, Label, Op, Operand, Place, Take};
 use crate::scenario::syntax::{Argument, Expr, Invocation, KEYWORDS, Node, Path, Step, Word};
 use crate::scenario::value::{NULL, Operator};
 
@@ -77,7 +77,9 @@ impl<'a> Compiler<'a> {
         self.emit(Op::Call(Box::new(CallOp::new(kind, arguments))));
         let Some(target) = target else { return Ok(()) };
         let chosen = self.temporary()?;
-        self.emit(Op::Chosen(chosen, start));
+        let at = self.emit(Op::Chosen(chosen, start)) as Label;
+        let index = target.index.as_ref().map(|index| format!("[{}]", self.text.quote(index.span)));
+        self.code.chosen.push((at, format!("{}{}", target.name.text, index.unwrap_or_default())));
         self.store(target, Operand::Register(chosen))
     }
 

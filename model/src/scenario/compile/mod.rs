@@ -32,7 +32,8 @@ pub fn program(text: &Text<'_>, constants: Constants<'_>, sites: &mut Vec<Range<
     compiler.enter(Span { start: end, end });
     compiler.emit(Op::Finish);
     sites.extend(compiler.spans.iter().map(|&span| text.in_file(span)));
-    let mut code = Code { live: liveness::analyse(&compiler.code), ..compiler.code };
+    let mut code =
+        Code { live: liveness::analyse(&compiler.code), variables: compiler.names(), ..compiler.code };
     super::endless::forbid(&mut code);
     Ok(code)
 }

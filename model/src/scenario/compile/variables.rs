@@ -3,7 +3,7 @@
 use super::{Compiled, Compiler, expression};
 use crate::InputError;
 use crate::scenario::builtins::{self, Field, Yield};
-use crate::scenario::code::{Cell, Part, Place};
+use crate::scenario::code::{Cell, Named, Part, Place};
 use crate::scenario::syntax::{Action, Expr, Header, Node, Path, Statement, Step, Word};
 use crate::scenario::value::NULL;
 
@@ -272,6 +272,32 @@ impl<'a> Compiler<'a> {
             let message = format!("`{}` has no field `{}`", owner.text, name.text);
             self.text.error(name.span, message).suggest(name.text, offered.map(|field| field.0))
         })
+    }
+
+    /// The cells that a counterexample shows. Requests and communicators hold numbers that mean nothing to a reader.
+    pub(super) fn names(&self) -> Vec<Named> {
+        let mut names = Vec::new();
+        for (name, variable) in &self.variables {
+            let mut add =
+                |cell, before_index, after_index| names.push(Named { cell, before_index, after_index });
+            match (variable.kind, variable.cell) {
+                (Kind::Number, Some(cell)) => add(cell, name.to_string(), String::new()),
+                (Kind::Status(status), _) => {
+                    for &Part { field, list, cell } in &self.code.statuses[status] {
+                        let Some(field) = field.name() else { continue };
+                        match list.map(|list| (list, list.name().unwrap_or_default())) {
+                            None => add(cell, name.to_string(), format!(".{field}")),
+                            Some((Field::Statuses, list)) => {
+                                add(cell, format!("{name}.{list}"), format!(".{field}"))
+                            }
+                            Some((_, list)) => add(cell, format!("{name}.{list}"), String::new()),
+                        }
+                    }
+                }
+                _ => {}
+            }
+        }
+        names
     }
 
     /// The cell of a field, made when the field is first read.

@@ -1,12 +1,15 @@
 //! A rank's registers, arrays, open requests and communicators, and their stored form.
 
 use super::{Ran, Trap, collective::CollectiveState};
-use crate::scenario::code::{Array, Code, Operand, Place, RANK, Register};
+use crate::scenario::code::{Array, Cell, Code, Named, Operand, Place, RANK, Register};
 use crate::scenario::value::{self, ANY, NULL};
-use crate::{Rank, Reader, Request, Slots, State, Writer, units::format_count};
+use crate::{Rank, Reader, Request, Slots, State, Variable, Writer, units::format_count};
 
 /// The most open requests: one for each rank of the largest job. A loop that forgets to wait ends here.
 const OPEN_MAX: u32 = 1 << 20;
+
+/// The most elements of one array that a counterexample follows.
+const ELEMENTS_SHOWN_MAX: usize = 256;
 
 #[derive(Clone, Debug)]
 pub struct Memory {
@@ -91,6 +94,26 @@ impl Memory {
             }
             self.arrays.iter().for_each(|array| crate::prefetch(&array[..]));
         }
+    }
+
+    pub fn variables(&self, code: &Code) -> Vec<Variable> {
+        let mut variables = Vec::new();
+        for Named { cell, before_index, after_index } in &code.variables {
+            let mut add = |index: String, value| {
+                variables.push(Variable {
+                    name: format!("{before_index}{index}{after_index}"),
+                    value: value::show(value),
+                })
+            };
+            match *cell {
+                Cell::Register(register) => add(String::new(), self.get(Operand::Register(register))),
+                Cell::Array(array) => {
+                    let elements = self.arrays[usize::from(array)].iter().take(ELEMENTS_SHOWN_MAX);
+                    elements.enumerate().for_each(|(index, &value)| add(format!("[{index}]"), value));
+                }
+            }
+        }
+        variables
     }
 
     pub fn clear(&mut self, array: Array) {

@@ -8,7 +8,9 @@ mod reply;
 
 use super::code::{Code, Failure, Label, Op, Operand};
 use super::{STEPS_MAX, Verb, value};
-use crate::{Call, Program, Rank, Reader, Reply, Request, Site, State, Stop, StopKind, Writer, units};
+use crate::{
+    Call, Chosen, Program, Rank, Reader, Reply, Request, Site, State, Stop, StopKind, Variable, Writer, units,
+};
 use memory::Memory;
 use std::sync::Arc;
 
@@ -98,6 +100,21 @@ impl Program for Vm {
 
     fn set_results(&mut self, request: Request, values: &[i64]) {
         self.memory.collectives.get_or_insert_default().results.insert(request, values.into());
+    }
+
+    fn variables(&self) -> Vec<Variable> {
+        self.memory.variables(&self.code)
+    }
+
+    fn describe_choice(&self, index: u32, count: u32) -> Chosen {
+        let first = if let Op::Chosen(_, start) = self.code.ops[self.at as usize] {
+            self.memory.get(start)
+        } else {
+            0
+        };
+        let variable = self.code.chosen.iter().find(|(at, _)| *at == self.at).map(|(_, name)| name.clone());
+        let [value, last] = [index, count - 1].map(|offset| first.saturating_add(offset.into()));
+        Chosen::Number { variable, value, first, last }
     }
 
     fn prefetch(&self, depth: u32) {

@@ -403,6 +403,11 @@ impl Program for RankProgram {
         Ok((call, self.site()))
     }
 
+    /// The library chooses only the order of `MPI_Startall`.
+    fn describe_choice(&self, ahead_of: u32, _: u32) -> rendez_model::Chosen {
+        rendez_model::Chosen::StartOrder { ahead_of }
+    }
+
     fn set_results(&mut self, request: Request, values: &[i64]) {
         self.results.insert(request, values.to_vec());
     }

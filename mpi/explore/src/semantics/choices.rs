@@ -492,10 +492,7 @@ impl Job {
             }
             Alternative::Miss { .. } => Decision::TestMissed,
             Alternative::GiveUp(_) => Decision::PollsFailed,
-            &Alternative::Number(index) => {
-                let Some(&Call::Choose(count)) = state.entry().call() else { return None };
-                Decision::Chose { index, count }
-            }
+            &Alternative::Number(ahead_of) => Decision::Chose(rendez_model::Chosen::StartOrder { ahead_of }),
             Alternative::Cancelled => Decision::Cancelled,
             Alternative::NotCancelled => Decision::CancelIgnored,
             Alternative::Run => Decision::RanFirst,

@@ -214,6 +214,15 @@ pub enum Early {
     Unlimited,
 }
 
+impl Early {
+    /// Whether the built-in protocol completes such an eager send only once its receiver has handled the packet.
+    #[inline(always)]
+    pub(crate) fn waits_for_acknowledgement(self, owner: Owner, size: u64, link: &LinkProfile) -> bool {
+        // A buffered send gives back its attached space as soon as the link has its packet.
+        self == Early::IfEager && size >= link.acknowledged_from() && !matches!(owner, Owner::Buffered(_))
+    }
+}
+
 /// A send of the program's or of a collective's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SendRequest {

@@ -215,10 +215,7 @@ fn choose_protocol(send: &SendRequest, cx: &mut impl Cx) -> Protocol {
             cx.step(Step::CreditFallback);
             return Protocol::Rendezvous;
         }
-        // A buffered send gives back its attached space as soon as the link has its packet.
-        Early::IfEager if size >= link.acknowledged_from() && !matches!(send.owner, Owner::Buffered(_)) => {
-            Protocol::AcknowledgedEager
-        }
+        early if early.waits_for_acknowledgement(send.owner, size, link) => Protocol::AcknowledgedEager,
         _ => Protocol::Eager,
     };
     cx.step(Step::Eager);
