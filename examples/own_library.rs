@@ -1,4 +1,4 @@
-//! An MPI library with a protocol of its own, on which a compiled program runs:
+//! An MPI library with a protocol of its own, on which a compiled program runs.
 //!
 //! ```text
 //! cargo build --examples

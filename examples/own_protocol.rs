@@ -1,5 +1,5 @@
-//! The tutorial's transfer protocol, in which the receiver pulls a long message one fragment at a time:
-//! `cargo run --example own_protocol -- check examples/protocols/sizes.toml --set transfer=pull`.
+//! The tutorial's transfer protocol, in which the receiver pulls a long message one fragment at a time.
+//! Try `cargo run --example own_protocol -- check examples/protocols/sizes.toml --set transfer=pull`.
 #![allow(missing_docs, reason = "the comment on each packet explains its fields")]
 
 use rendez::plugin::*;
