@@ -1,5 +1,6 @@
 //! A job together with the profile and the settings to try it under.
 
+use crate::lossy::{LinkProver, LossyLink, lossy_links};
 use crate::report::{Figures, Report, Verdict, listed};
 use crate::{Program, settings::Settings, trace_verdict};
 use rendez_explore::Environment;
@@ -32,6 +33,8 @@ pub struct Case {
     pub(crate) wants_totals: bool,
     /// For a program that has been started, how its runs settle what is open apart from the schedule.
     pub(crate) environment: Option<Environment>,
+    /// In a check, what may spare the search a lossy link's faults.
+    pub(crate) link_prover: Option<Arc<LinkProver>>,
 }
 
 /// Where the calls of a case come from.
@@ -134,6 +137,7 @@ impl Case {
             shows_packets: false,
             wants_totals: false,
             environment: None,
+            link_prover: None,
         }
     }
 
@@ -226,7 +230,16 @@ impl Case {
         let mut changes: Vec<String> =
             settings.profile.iter().map(|(key, value)| format!("{key}={value}")).collect();
         changes.extend(self.policy.as_ref().map(|_| "a matching policy of its own".into()));
-        Ok(Loaded { case: self.clone(), job, scenario, profile, changes, policy_error: Arc::default() })
+        let lossy_links = lossy_links(&mut profile, job.ranks(), self.link_prover.as_deref());
+        Ok(Loaded {
+            case: self.clone(),
+            job,
+            scenario,
+            profile,
+            lossy_links,
+            changes,
+            policy_error: Arc::default(),
+        })
     }
 
     fn with_properties(&self, job: AnyWorkload, settings: &Settings) -> Result<AnyWorkload, InputError> {
@@ -272,6 +285,7 @@ pub(crate) struct Loaded {
     pub case: Case,
     pub job: AnyWorkload,
     pub profile: Profile,
+    lossy_links: Vec<LossyLink>,
     /// The first illegal pick of the user's policy, on any rank.
     policy_error: Arc<OnceLock<InputError>>,
     scenario: Option<Scenario>,
@@ -337,7 +351,8 @@ impl Loaded {
     /// A report that so far says only what was tried and how it ended.
     pub fn report(&self, verdict: Verdict, figures: Figures) -> Report {
         let params = self.scenario.iter().flat_map(Scenario::params);
-        Report {
+        let is_real = matches!(figures, Figures::Run { .. });
+        let mut report = Report {
             file: self.case.source.name().into(),
             title: self.title(),
             verdict,
@@ -366,6 +381,10 @@ impl Loaded {
             confirmed: None,
             trace: None,
             text: Default::default(),
+        };
+        if !is_real {
+            self.lossy_links.iter().for_each(|link| report.add_lossy_link(link));
         }
+        report
     }
 }

@@ -1,5 +1,6 @@
 //! A case under exhaustive search.
 
+use crate::lossy::LinkProver;
 use crate::report::{Figures, Report, Verdict, counted, listed, outcome_line};
 use crate::{Case, Finding, InputError};
 use rendez_checker::check::{self, Options};
@@ -19,6 +20,12 @@ impl Case {
     /// As [`Case::check`], with budgets, a list of outcomes or a link of your own.
     pub fn check_with(&self, options: &Options) -> Result<Report, InputError> {
         let options = &options.with_budget_started();
+        let mut case = self.clone();
+        case.link_prover = LinkProver::for_check(options);
+        case.check_within_budget(options)
+    }
+
+    fn check_within_budget(&self, options: &Options) -> Result<Report, InputError> {
         if let Some((recording, program)) = self.split_off_recording()? {
             return crate::settle::check(&recording, &program, options);
         }

@@ -1,7 +1,9 @@
 //! The whole `rendez` command line, for a program that adds protocols of its own.
 
 use crate::InputError;
-use crate::plugin::{FlowControl, Transfer, register_flow_control, register_transfer};
+use crate::plugin::{
+    FlowControl, Reliability, Transfer, register_flow_control, register_reliability, register_transfer,
+};
 use std::process::ExitCode;
 
 /// The `rendez` command, with your protocols in it. A link's key in a profile selects each by its name.
@@ -34,6 +36,11 @@ impl Command {
     /// Adds a scheme of flow control, which `--set flow_control=NAME` selects.
     pub fn flow_control<F: FlowControl>(self, name: &'static str) -> Command {
         self.with(register_flow_control::<F>(name))
+    }
+
+    /// Adds a reliability layer, which `--set reliability=NAME` selects.
+    pub fn reliability<R: Reliability>(self, name: &'static str) -> Command {
+        self.with(register_reliability::<R>(name))
     }
 
     fn with(self, registered: Result<(), InputError>) -> Command {

@@ -32,6 +32,7 @@ mod command;
 mod coverage;
 mod explain;
 mod findings;
+mod lossy;
 pub mod mpi;
 mod open;
 mod program;

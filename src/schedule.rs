@@ -19,6 +19,7 @@ pub(crate) fn step_of(Move { rank, action, choices }: &Move) -> Step {
         Action::Finished { peer, lane } => StepKind::Finished(peer, lane),
         Action::Serve { from, lane } => StepKind::Serve(from, lane),
         Action::Offload { from, lane } => StepKind::Offload(from, lane),
+        Action::Link { peer, step } => StepKind::Link(peer, step),
     };
     Step { rank: *rank, kind, choices: choices[..].into() }
 }
@@ -33,6 +34,7 @@ pub(crate) fn move_of(Step { rank, kind, choices }: Step) -> Move {
         StepKind::Finished(peer, lane) => Action::Finished { peer, lane },
         StepKind::Serve(from, lane) => Action::Serve { from, lane },
         StepKind::Offload(from, lane) => Action::Offload { from, lane },
+        StepKind::Link(peer, step) => Action::Link { peer, step },
     };
     Move { rank, action, choices: choices.into_vec() }
 }

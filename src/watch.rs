@@ -3,7 +3,7 @@
 use crate::{InputError, Report, case::Loaded, schedule};
 use rendez_checker::check::Move;
 use rendez_checker::sim::{Delivery, Observer};
-use rendez_model::{Envelope, Event, Rank, Workload};
+use rendez_model::{Envelope, Event, LinkActivity, Rank, Workload};
 use rendez_protocols::Profile;
 use rendez_protocols::link::Header;
 use rendez_traces::{
@@ -185,6 +185,12 @@ impl Observer for Watch {
     #[inline]
     fn packet(&mut self, rank: Rank, at_ns: u64, packet: &Delivery) {
         self.on_packet(rank, [packet.sent_ns, at_ns], packet.from, &packet.header, packet.len);
+    }
+
+    fn link(&mut self, rank: Rank, at_ns: u64, activity: LinkActivity) {
+        if let Some(followers) = &mut self.followers {
+            followers.record(rank, at_ns, &Record::Link(Box::new(activity)));
+        }
     }
 
     fn wants_steps(&self) -> bool {

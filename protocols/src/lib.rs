@@ -5,9 +5,11 @@
 //! the checker, the simulator and the real transports all run the same code.
 #![forbid(unsafe_code)]
 
-// The derives name this crate's `plugin` module as a user's crate does.
+// The derives, and the example that is the built-in reliability layer, name this crate's `plugin` module as a user's
+// crate does.
 extern crate self as rendez;
 
+mod deadline;
 mod engine;
 pub mod link;
 mod matching;
@@ -18,12 +20,14 @@ mod process;
 pub mod profile;
 mod progress;
 mod registration;
+pub mod reliability;
 mod schedule;
 mod setup;
 mod sink;
 #[cfg(test)]
 mod tests;
 
+pub use deadline::{Deadline, Deadlines};
 pub use engine::{
     DependentPackets, Engine, Fault, Input, OneStepCollective, Outside, Polls, Queues, SendStart,
     SuspendedCall, Timer,

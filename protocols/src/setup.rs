@@ -16,6 +16,7 @@ pub struct Setup {
     spans_hosts: bool,
     shares_hosts: bool,
     policy: Option<PolicyFactory>,
+    link_faults_max: Option<u8>,
     /// Whether the stored form of a plug-in's state is compared with the state after each handler.
     pub(crate) audits: bool,
 }
@@ -46,6 +47,7 @@ impl Setup {
             spans_hosts,
             shares_hosts,
             policy: None,
+            link_faults_max: None,
             audits: true,
         }
     }
@@ -103,6 +105,26 @@ impl Setup {
             Distance::Local => self.shares_hosts,
             Distance::Remote => self.spans_hosts,
         }
+    }
+
+    /// The links between its ranks that lose, duplicate or reorder.
+    pub fn lossy_links(&self) -> impl Iterator<Item = Distance> {
+        Distance::ALL.into_iter().filter(|&via| self.has(via) && self.profile.link(via).is_lossy())
+    }
+
+    /// Has a search give each such link only so many faults: losses, arrivals out of turn, and early timeouts.
+    pub fn with_link_faults_max(self, faults: u8) -> Setup {
+        Setup { link_faults_max: Some(faults), ..self }
+    }
+
+    /// That limit, if there is one.
+    pub fn link_faults_max(&self) -> Option<u8> {
+        self.link_faults_max
+    }
+
+    /// Whether it has any such link.
+    pub fn is_lossy(&self) -> bool {
+        self.lossy_links().next().is_some()
     }
 
     /// Whether the policy is the user's own, and not the profile's.

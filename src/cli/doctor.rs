@@ -4,10 +4,10 @@ use super::output;
 use rendez::model::MESSAGE_BYTES_MAX;
 use rendez::model::units::format_size;
 use rendez::protocols::profile::{LinkProfile, Rendezvous};
-use rendez::transports::Transport;
 use rendez::transports::shm::Support;
 use rendez::transports::tcp::{self, TcpOptions};
 use rendez::transports::verbs::{self, VerbsOptions};
+use rendez::transports::{Transport, udp};
 use rendez::{InputError, Profile};
 use serde::Serialize;
 use std::fmt;
@@ -52,8 +52,8 @@ struct Diagnosis {
 
 pub fn main(args: &Args) -> Result<(), InputError> {
     let support = Support::probe();
-    let [shm, tcp, verbs] = Transport::ALL.map(|it| transport(it, &support));
-    let diagnosis = Diagnosis::new(&Profile::load(&args.profile)?, &support, [shm, tcp, verbs]);
+    let transports = [Transport::Shm, Transport::Tcp, Transport::Verbs].map(|it| transport(it, &support));
+    let diagnosis = Diagnosis::new(&Profile::load(&args.profile)?, &support, transports);
     let json = || serde_json::to_string(&diagnosis).expect("a diagnosis is plain data") + "\n";
     output::print(&if args.json { json() } else { diagnosis.to_string() })
 }
@@ -65,6 +65,9 @@ pub fn transport(transport: Transport, support: &Support) -> Result<String, Stri
         Transport::Tcp => tcp::probe(&TcpOptions::from_env())
             .map(|()| "sockets; loopback within one host".into())
             .map_err(|error| error.cause),
+        Transport::Udp => {
+            udp::probe().map(|()| "datagrams under a reliability layer".into()).map_err(|error| error.cause)
+        }
         Transport::Verbs => (VerbsOptions::from_env().and_then(|options| verbs::probe(&options)))
             .map(|probe| probe.to_string())
             .map_err(|error| error.cause),

@@ -14,6 +14,7 @@ mod launchers;
 mod launching;
 mod library;
 mod links;
+mod lossy;
 mod manual;
 mod mpi;
 mod mutation;

@@ -87,8 +87,8 @@ fn a_newer_version_and_an_absurd_size_are_refused() {
         "{\"rendez_trace\":1}\n{\"header\":{\"origin\":\"record\",\"source\":\"\",\"ranks\":1000000}}\n";
     let errors = [&newer[..], b"{\"rendez_trace\":9}\n", huge.as_bytes(), b"title = 'a scenario'", b""];
     insta::assert_snapshot!(errors.map(|bytes| open(bytes).unwrap_err().to_string()).join("\n"), @r"
-    t is a trace of version 9, and this release reads up to 2; use a newer Rendez
-    t is a trace of version 9, and this release reads up to 2; use a newer Rendez
+    t is a trace of version 9, and this release reads up to 3; use a newer Rendez
+    t is a trace of version 9, and this release reads up to 3; use a newer Rendez
     t is damaged or cut short: it claims 1000000 ranks in 78 bytes
     t is not a trace
     t is empty

@@ -9,6 +9,7 @@ mod region;
 mod runtime;
 pub mod shm;
 pub mod tcp;
+pub mod udp;
 pub mod verbs;
 mod wake;
 mod workload;

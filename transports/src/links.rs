@@ -3,6 +3,7 @@
 use crate::launch::Control;
 use crate::shm::{self, Shm};
 use crate::tcp::{self, Tcp, TcpOptions};
+use crate::udp::Udp;
 use crate::verbs::{Verbs, VerbsOptions};
 use crate::{Device, Directory, Region};
 use rendez_protocols::link::{Abilities, Arrival, Header, Key, Link, LinkError, Remote, Route, Sent, Token};
@@ -23,11 +24,13 @@ pub enum Transport {
     Tcp,
     /// Verbs between hosts.
     Verbs,
+    /// UDP between hosts, under the profile's reliability layer.
+    Udp,
 }
 
 impl Transport {
     /// Every transport.
-    pub const ALL: [Transport; 3] = [Transport::Shm, Transport::Tcp, Transport::Verbs];
+    pub const ALL: [Transport; 4] = [Transport::Shm, Transport::Tcp, Transport::Verbs, Transport::Udp];
 }
 
 impl fmt::Display for Transport {
@@ -41,7 +44,7 @@ impl FromStr for Transport {
 
     fn from_str(name: &str) -> Result<Transport, String> {
         let known = Transport::ALL.into_iter().find(|transport| transport.to_string() == name);
-        known.ok_or_else(|| format!("there is no transport `{name}`; there are shm, tcp and verbs"))
+        known.ok_or_else(|| format!("there is no transport `{name}`; there are shm, tcp, verbs and udp"))
     }
 }
 
@@ -64,6 +67,12 @@ pub(crate) fn public_address() -> Result<IpAddr, String> {
 pub(crate) fn open(control: &Arc<Control>) -> Result<(Option<Shm>, Option<Network>), LinkError> {
     let (Links { transport, shm }, hosts) = (&control.assignment.links, &control.assignment.hosts);
     let on_this_host = hosts.iter().filter(|&&host| host == hosts[control.rank().index()]).count();
+    if *transport != Transport::Udp && hosts.len() > 1 && control.assignment.profile.remote.is_lossy() {
+        let cause = format!(
+            "{transport} cannot lose, duplicate or reorder as the profile asks: use `--transport udp`"
+        );
+        return Err(LinkError { peer: None, cause });
+    }
     // The engine asks from `heap_min` up, and the link turns ordinary memory down below `rdma_min`.
     let cma_bytes_min = shm.cma_bytes_min.max(control.assignment.profile.local.rdma_min as usize);
     let alone = !control.is_oversubscribed();
@@ -81,6 +90,8 @@ pub(crate) fn open(control: &Arc<Control>) -> Result<(Option<Shm>, Option<Networ
             // SAFETY: As above.
             unsafe { Verbs::open(control.clone(), options) }.map(|link| Network::Verbs(link.into()))
         }
+        Transport::Udp => Udp::open(control.clone(), &control.assignment.profile.remote)
+            .map(|link| Network::Udp(link.into())),
         // SAFETY: As above.
         _ => unsafe { Tcp::open(control.clone(), TcpOptions::from_env()) }
             .map(|link| Network::Tcp(link.into())),
@@ -92,6 +103,7 @@ pub(crate) fn open(control: &Arc<Control>) -> Result<(Option<Shm>, Option<Networ
 pub(crate) enum Network {
     Tcp(Box<Tcp>),
     Verbs(Box<Verbs>),
+    Udp(Box<Udp>),
 }
 
 macro_rules! forward {
@@ -101,6 +113,7 @@ macro_rules! forward {
             match self {
                 Network::Tcp(link) => link.$name($($argument),*),
                 Network::Verbs(link) => link.$name($($argument),*),
+                Network::Udp(link) => link.$name($($argument),*),
             }
         }
     )*};

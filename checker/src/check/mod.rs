@@ -25,12 +25,14 @@ pub use options::{Options, Progress, Watcher};
 pub use report::{
     Action, Counterexample, Limit, Move, MoveSequence, Queue, Reduction, SearchResult, Verdict,
 };
+pub use search::reliability::prove_reliability;
 
 use crate::budget::Budget;
 use reductions::expander::Expander;
 use rendez_model::{Property, Stop, Workload};
 use rendez_protocols::{Setup, Step};
 use search::breadth_first::{PassEnd, Search};
+use search::few_faults::violation_with_few_faults;
 use search::workers::{Worker, WorkerPool};
 use states::effect::StepFlags;
 use states::space::StateSpace;
@@ -48,6 +50,9 @@ pub const RANKS_MAX: u32 = 1024;
 pub fn check(workload: &impl Workload, setup: &Arc<Setup>, options: &Options) -> Result<SearchResult, Stop> {
     let options = options.with_budget_started();
     let system = System::new(workload, setup, &options);
+    if let Some(found) = violation_with_few_faults(system, search)? {
+        return Ok(found);
+    }
     // Stubborn sets keep each rank's calls and replies, but not the moments at which messages arrive. So they can prove
     // `max_bypass` only by monitors that judge it from those alone. What such a monitor finds is only a suspicion.
     if system.properties.max_bypass.is_some() && reductions::planner::allows_stubborn_sets(system) {

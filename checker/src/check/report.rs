@@ -2,7 +2,7 @@
 
 use super::options::Progress;
 use crate::budget::Exhausted;
-use rendez_model::{Note, Outcome, Property, Rank, Request, Violation};
+use rendez_model::{LinkStep, Note, Outcome, Property, Rank, Request, Violation};
 use rendez_protocols::Step;
 use serde::{Deserialize, Serialize};
 use std::{fmt, time::Duration};
@@ -203,6 +203,13 @@ pub enum Action {
         /// The lane.
         lane: u8,
     },
+    /// The rank's end of a link that loses, duplicates or reorders takes a step.
+    Link {
+        /// The rank at the other end.
+        peer: Rank,
+        /// The step.
+        step: LinkStep,
+    },
 }
 
 impl Action {
@@ -212,6 +219,7 @@ impl Action {
             Action::Advance | Action::Retry | Action::Deferred | Action::Collective { .. } => None,
             Action::Packet { from: peer, .. }
             | Action::Finished { peer, .. }
+            | Action::Link { peer, .. }
             | Action::Serve { from: peer, .. }
             | Action::Offload { from: peer, .. } => Some(peer),
         }
@@ -221,6 +229,12 @@ impl Action {
     #[inline]
     pub(crate) fn needs_polling(self) -> bool {
         matches!(self, Action::Retry | Action::Packet { .. } | Action::Finished { .. })
+    }
+
+    /// Whether it is a step that a link may take, but that nothing can rely on.
+    #[inline]
+    pub(crate) fn is_optional(self) -> bool {
+        matches!(self, Action::Link { step, .. } if step.is_optional())
     }
 
     /// The steps that count as one for fairness.

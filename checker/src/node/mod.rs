@@ -13,6 +13,7 @@
 mod collective_exit;
 mod extent;
 mod link_model;
+mod lossy_link;
 mod matcher;
 mod memory;
 mod rank;
@@ -21,6 +22,7 @@ mod sink;
 pub(crate) use collective_exit::CollectiveExit;
 pub use extent::{Bytes, Extent, Origin};
 pub use link_model::{Backlog, LinkModel};
+pub(crate) use lossy_link::{LossyLink, Transmission, delivery};
 pub use matcher::Matcher;
 pub use rank::{EventConsumer, Node};
 

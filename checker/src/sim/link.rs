@@ -293,7 +293,11 @@ impl<B: Carry> Link<B> for LinkEnd<'_, B> {
         let left = self.transmit(to.lane, bytes_ns(len, wire_byte_ps));
         let (due, sent_ns) = (self.cross(left), self.clock.now);
         let packet = Content::Packet { header: *header, load: payload.load(), len, offer: None, sent_ns };
-        self.network.post(channel, due, packet);
+        if self.costs().is_lossy() {
+            self.network.send_lossy(channel, packet, sent_ns, self.random);
+        } else {
+            self.network.post(channel, due, packet);
+        }
         let Some(token) = lend else { return Ok(Sent::Done) };
         let channel = self.channel(to, ChannelKind::Finished)?;
         self.network.post(channel, left, Content::Finished { token, landing: None });

@@ -5,7 +5,7 @@
 //! |---|---|
 //! | `options`, `report` | The public input and output |
 //! | `random`, `clock`, `slab`, `event_queue` | Seeded randomness, virtual time, and containers |
-//! | `network`, `link`, `standalone` | What is in flight between ranks, and what each operation on a link costs |
+//! | `network`, `link`, `lossy`, `standalone` | What is in flight between ranks, and what each operation on a link costs |
 //! | `world`, `polling`, `simulation` | One run: its ranks, and the steps that they can take |
 //! | `timed`, with `rank_schedule`, `idle` and `prefetch` | The scheduler that orders steps by virtual time |
 //! | `untimed`, `adversarial`, `repeat` | The scheduler that ignores time, driven by random priorities or by a recorded run |
@@ -16,6 +16,7 @@ mod clock;
 mod event_queue;
 mod idle;
 mod link;
+mod lossy;
 mod network;
 mod options;
 mod polling;

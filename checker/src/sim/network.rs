@@ -2,6 +2,7 @@
 //! between two ranks, and exists only once it has had traffic. Its *owner* is the rank at which things come out.
 
 use super::clock::{LATEST, NEVER};
+use super::lossy::LossyLinks;
 use super::random::Randomness;
 use super::slab::Slab;
 use crate::node::{Backlog, LinkModel, Matcher};
@@ -37,6 +38,8 @@ pub(super) enum ChannelKind {
     Serve,
     /// Packets that the owner's link compares with its offers, polled or not. They then join the other packets.
     Offload,
+    /// The owner's end of a lossy link, which works whether or not it is polled. It holds no entries: see `lossy`.
+    Datagram,
 }
 
 impl ChannelKind {
@@ -139,18 +142,19 @@ pub(super) struct Network<B: Carry> {
     pub polled: B::Load,
     /// How many entries have been posted in all.
     pub posted: u64,
+    pub lossy: LossyLinks<B>,
     channels: Vec<Channel>,
     transits: Slab<Transit<B>>,
     model: Option<Arc<dyn LinkModel>>,
     /// Whether [`RankPorts::heads`] are kept. A scheduler that ignores time keeps its own order.
-    timed: bool,
+    pub timed: bool,
 }
 
 impl<B: Carry> Network<B> {
     pub fn new(links: [LinkProfile; 3], ranks: u32, model: Option<Arc<dyn LinkModel>>, timed: bool) -> Self {
         let ports = (0..ranks).map(|_| RankPorts::default()).collect();
-        let (wakeups, polled, channels, transits) = Default::default();
-        Network { links, ports, wakeups, polled, posted: 0, channels, transits, model, timed }
+        let (wakeups, polled, lossy, channels, transits) = Default::default();
+        Network { links, ports, wakeups, polled, posted: 0, lossy, channels, transits, model, timed }
     }
 
     /// The channel that `rank`'s operations on the route `to` go into or complete in. It is made if it is new.

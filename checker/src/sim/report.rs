@@ -2,7 +2,7 @@
 
 use super::Schedule;
 use crate::{budget::Exhausted, check};
-use rendez_model::{Envelope, Event, Note, Outcome, Property, Rank, Violation};
+use rendez_model::{Envelope, Event, LinkActivity, Note, Outcome, Property, Rank, Violation};
 use rendez_protocols::link::Header;
 use rendez_protocols::profile::Distance;
 use serde::{Deserialize, Serialize};
@@ -189,6 +189,9 @@ pub trait Observer {
 
     /// A rank is about to handle a packet.
     fn packet(&mut self, _rank: Rank, _at_ns: u64, _packet: &Delivery) {}
+
+    /// A rank's end of a lossy link is about to take a step. It is told only if it wants steps.
+    fn link(&mut self, _rank: Rank, _at_ns: u64, _activity: LinkActivity) {}
 
     /// Whether it must be told of every step.
     fn wants_steps(&self) -> bool {

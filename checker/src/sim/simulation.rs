@@ -2,6 +2,7 @@
 //! the monitors and held against the budget. A scheduler (`timed` or `untimed`) decides which comes next.
 
 use super::clock::{Activity, Clock};
+use super::lossy::TimedStep;
 use super::network::{Address, ChannelKind, Network, RankPorts};
 use super::polling::PollingLoop;
 use super::random::Randomness;
@@ -11,10 +12,10 @@ use crate::budget::Budget;
 use crate::check::{Action, Move};
 use crate::node::{CollectiveExit, Extent, LinkModel, Node, World};
 use rendez_model::monitor::{self, Agreement, Monitor, Tracking};
-use rendez_model::{FastMap, Outcome, Program, Rank, Request, Stop, Workload};
+use rendez_model::{FastMap, LinkActivity, Outcome, Program, Rank, Request, Stop, Violation, Workload};
 use rendez_protocols::link::Arrival;
 use rendez_protocols::profile::{Distance, LinkProfile};
-use rendez_protocols::{Engine, Input, Outside, Polls, Setup};
+use rendez_protocols::{Engine, Fault, Input, Outside, Polls, Setup};
 use std::collections::VecDeque;
 use std::sync::Arc;
 
@@ -291,6 +292,24 @@ impl<'a, P: Program, O: Observer> Simulation<'a, P, O> {
         });
     }
 
+    /// One end of a lossy link takes a step that it allows, at this time.
+    pub fn step_link(&mut self, channel: u32, TimedStep { step, sent_ns }: TimedStep, at_ns: u64) {
+        let Address { owner, peer, .. } = self.world.network.address(channel);
+        (self.world.rank, self.world.step_kind) = (owner, StepKind::empty());
+        let world = &mut self.world;
+        let clock = world.untimed_now.unwrap_or_else(|| world.now());
+        let (link, end) = world.network.lossy_link(channel);
+        if let Some(event) = world.observer.wants_steps().then(|| link.describe(end, step)).flatten() {
+            world.observer.link(owner, clock, LinkActivity { peer, event, sent_ns, at_ns });
+        }
+        if let Some(Fault { property, message }) = link.fault(end).cloned() {
+            world.violated(Violation::stopped(owner, property, None, message.into()));
+        }
+        world.events += 1;
+        world.network.step_lossy(channel, step, at_ns, &mut world.random);
+        self.end_step(|| Action::Link { peer, step });
+    }
+
     /// The rank offers its links what they refused.
     pub fn retry(&mut self, rank: Rank) {
         self.begin(rank);
@@ -304,6 +323,7 @@ impl<'a, P: Program, O: Observer> Simulation<'a, P, O> {
         let place = if recorded { self.all_inputs(rank).partition_point(|&other| other < input) } else { 0 };
         self.world.random.choices.note(place as u32);
         self.begin(rank);
+        self.world.events += u64::from(matches!(input, Input::Timeout(_)));
         self.nodes[rank.index()].apply(input, &mut self.world);
         self.end_step(|| Action::Deferred);
     }

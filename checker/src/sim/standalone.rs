@@ -36,9 +36,10 @@ pub struct SimulatedLink<B: Carry> {
 }
 
 impl<B: Addressed> SimulatedLink<B> {
-    /// The ends of one link between hosts, by rank. Every cost is stretched by up to a half.
+    /// The ends of one link between hosts, by rank. Every cost is stretched by up to a half, and nothing is lost.
     pub fn connect(link: LinkProfile, ranks: u32, seed: u64) -> Vec<Self> {
-        let (network, random) = (Network::new([link; 3], ranks, None, true), Randomness::new(seed, 50));
+        let (network, random) =
+            (Network::new([link.without_loss(); 3], ranks, None, true), Randomness::new(seed, 50));
         let shared =
             Shared { network, clock: Clock::default(), random, registered: FastMap::default(), keys: 0 };
         let shared = Arc::new(Mutex::new(shared));

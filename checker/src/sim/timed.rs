@@ -14,7 +14,7 @@ use super::world::{StartedSend, StepKind};
 use super::{Limit, Observer, Schedule, idle};
 use rendez_model::{FastMap, Program, Rank, Request};
 use rendez_protocols::profile::{Buffering, Collectives, Distance, Matching};
-use rendez_protocols::{Input, Outside, Polls, Progress};
+use rendez_protocols::{Deadlines, Input, Outside, Polls, Progress};
 use std::collections::BTreeSet;
 
 /// The most calls in a row that a rank makes ahead of the others.
@@ -43,6 +43,8 @@ struct TimedScheduler<'j, 'a, P: Program, O> {
     /// Whether the profile leaves matches or buffering to the scheduler.
     defers: bool,
     inputs: Vec<Input>,
+    /// By rank, if an engine can have timers; otherwise empty.
+    deadlines: Vec<Deadlines>,
     /// Whether each rank's latest send under a request fits its eager limit, if that decides buffering.
     small: Option<FastMap<(Rank, Request), bool>>,
     awaiting: BTreeSet<(u32, Rank)>,
@@ -57,8 +59,9 @@ pub(super) fn run<P: Program, O: Observer>(
     let (setup, profile) = (simulation.world.setup, simulation.world.setup.profile());
     let between = || [Distance::Local, Distance::Remote].into_iter().filter(|&via| setup.has(via));
     // On these links, what a send does depends on how far the peer has come, so no rank may run ahead.
-    let coupled =
-        modelled || between().any(|via| profile.link(via).descriptors > 0 || profile.link(via).offload);
+    let coupled = modelled
+        || setup.is_lossy()
+        || between().any(|via| profile.link(via).descriptors > 0 || profile.link(via).offload);
     let limited = Distance::ALL.iter().any(|&via| profile.link(via).eager_limit > 0);
     let mut prefetcher = (setup.ranks() > SMALL_RANKS_MAX).then(Prefetcher::default);
     let mut timed = TimedScheduler {
@@ -76,6 +79,7 @@ pub(super) fn run<P: Program, O: Observer>(
             || profile.collectives == Collectives::Any
             || setup.policy().defers(),
         inputs: Vec::new(),
+        deadlines: vec![Deadlines::default(); if setup.has_plug_ins() { simulation.nodes.len() } else { 0 }],
         small: (schedule == Schedule::Timed && profile.buffering == Buffering::Any && limited)
             .then(Default::default),
         awaiting: BTreeSet::new(),
@@ -94,7 +98,7 @@ pub(super) fn run<P: Program, O: Observer>(
             Entry::Turn(rank) if timed.rank_schedules[rank.index()].wake != at => {}
             _ if at >= END_OF_TIME => timed.simulation.stop(Limit::VirtualTime),
             Entry::Turn(rank) => timed.resume(rank, at),
-            Entry::LinkWork(channel) => timed.serve(channel),
+            Entry::LinkWork(channel) => timed.serve(channel, at),
         }
     }
 }
@@ -168,7 +172,20 @@ impl<P: Program, O: Observer> TimedScheduler<'_, '_, P, O> {
         if engine.ready() || engine.finished() || declined || now >= END_OF_TIME {
             return now;
         }
-        now.max(self.simulation.world.network.next_due(rank).min(self.rank_schedules[rank.index()].retry_at))
+        now.max(self.next_work(rank))
+    }
+
+    /// When a turn of progress would next have something to do: an arrival, a retry or a timeout.
+    #[inline(always)]
+    fn next_work(&self, rank: Rank) -> u64 {
+        let timeout =
+            self.deadlines.get(rank.index()).and_then(Deadlines::due_ns).map_or(NEVER, |due| due.min(LATEST));
+        self.simulation
+            .world
+            .network
+            .next_due(rank)
+            .min(self.rank_schedules[rank.index()].retry_at)
+            .min(timeout)
     }
 
     /// Makes the next poll of a turn. False if the others must catch up first.
@@ -217,18 +234,14 @@ impl<P: Program, O: Observer> TimedScheduler<'_, '_, P, O> {
             self.call(rank, calls_ahead);
             return true;
         }
-        let (engine, rank_schedule) = (self.simulation.engine(rank), &mut self.rank_schedules[rank.index()]);
+        let engine = self.simulation.engine(rank);
         let listens = engine.polls() == Polls::Must;
-        let next_arrival = if listens {
-            self.simulation.world.network.next_due(rank).min(rank_schedule.retry_at)
-        } else {
-            NEVER
-        };
+        let next_arrival = if listens { self.next_work(rank) } else { NEVER };
         if next_arrival <= now {
             self.begin_turn(rank);
             return true;
         }
-        let sleeps = !engine.ready();
+        let (sleeps, rank_schedule) = (!engine.ready(), &mut self.rank_schedules[rank.index()]);
         (rank_schedule.phase, rank_schedule.since) = (Phase::Idle { listens, sleeps }, now);
         self.wake(rank, free_at);
         if next_arrival != NEVER {
@@ -315,6 +328,29 @@ impl<P: Program, O: Observer> TimedScheduler<'_, '_, P, O> {
                 self.stepped(rank, true);
             }
         }
+        if !self.deadlines.is_empty() {
+            self.fire_timers(rank);
+        }
+    }
+
+    #[cold]
+    fn fire_timers(&mut self, rank: Rank) {
+        let now = self.simulation.world.now();
+        while !self.simulation.stopped
+            && let Some(timer) = self.deadlines[rank.index()].expired(now)
+        {
+            self.simulation.apply(rank, Input::Timeout(timer));
+            self.stepped(rank, true);
+        }
+    }
+
+    #[cold]
+    fn follow_timers(&mut self, rank: Rank) {
+        // A layer that has failed is not asked again.
+        if !self.simulation.stopped {
+            self.deadlines[rank.index()]
+                .update(self.simulation.world.now(), self.simulation.engine(rank).timers());
+        }
     }
 
     /// Accounts for the time that a rank has been idle.
@@ -344,6 +380,9 @@ impl<P: Program, O: Observer> TimedScheduler<'_, '_, P, O> {
         self.propagate_wakeups(rank);
         if self.defers {
             self.take_deferred(rank, may_release);
+        }
+        if !self.deadlines.is_empty() {
+            self.follow_timers(rank);
         }
     }
 
@@ -382,7 +421,15 @@ impl<P: Program, O: Observer> TimedScheduler<'_, '_, P, O> {
     }
 
     /// Lets a link do the work at the head of an unpolled channel.
-    fn serve(&mut self, channel: u32) {
+    fn serve(&mut self, channel: u32, at: u64) {
+        let Address { owner, kind, .. } = self.simulation.world.network.address(channel);
+        if kind == ChannelKind::Datagram {
+            self.simulation.world.step_kind = StepKind::empty();
+            if let Some(step) = self.simulation.world.network.due_step(channel, at) {
+                self.simulation.step_link(channel, step, at);
+            }
+            return self.propagate_wakeups(owner);
+        }
         self.simulation.serve(channel);
         if let Some(next) = self.simulation.world.network.head(channel) {
             self.event_queue.add(next.due, Entry::LinkWork(channel));

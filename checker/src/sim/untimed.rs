@@ -11,7 +11,7 @@ use super::simulation::Simulation;
 use super::world::StepKind;
 
 use crate::check::{Action, Move};
-use rendez_model::{Program, Rank};
+use rendez_model::{LinkStep, Program, Rank};
 use rendez_protocols::link::Route;
 use rendez_protocols::{Input, Outside, Polls};
 use std::collections::BTreeSet;
@@ -29,6 +29,7 @@ enum Actor {
     Retry,
     Matching,
     Buffering,
+    Timer,
     Channel(u32),
 }
 
@@ -38,6 +39,13 @@ pub(super) enum PriorityChange {
     Stay,
     Demote,
     Redraw,
+}
+
+impl PriorityChange {
+    /// A timer that kept its priority would keep out the answer that stops it.
+    fn after_timeout(self) -> PriorityChange {
+        if self == PriorityChange::Stay { PriorityChange::Redraw } else { self }
+    }
 }
 
 /// The priorities and the state of one rank's actors.
@@ -72,6 +80,8 @@ pub(super) struct UntimedScheduler<'j, 'a, P: Program, O> {
     demotions: u64,
     /// Whether actors get random priorities.
     unfair: bool,
+    /// Whether an engine can have timers.
+    has_timers: bool,
     optional_steps: OptionalSteps,
     inputs: Vec<Input>,
     awaiting: BTreeSet<(u32, Rank)>,
@@ -84,6 +94,7 @@ impl<'j, 'a, P: Program, O: Observer> UntimedScheduler<'j, 'a, P, O> {
         let (unfair, optional_steps) = (optional_steps.is_some(), optional_steps.unwrap_or_default());
         let rank_actors = simulation.nodes.iter().map(|_| RankActors::default()).collect();
         let mut scheduler = UntimedScheduler {
+            has_timers: simulation.world.setup.has_plug_ins(),
             simulation,
             rank_actors,
             channel_keys,
@@ -130,6 +141,13 @@ impl<'j, 'a, P: Program, O: Observer> UntimedScheduler<'j, 'a, P, O> {
                 }
             }
             Actor::Retry => self.retry(rank),
+            Actor::Timer => {
+                let timers: Vec<_> = self.simulation.engine(rank).timers().collect();
+                // It is drawn in a fair run too, since a timer that always restarts would keep out the rest.
+                let pick = self.random().below(timers.len() as u64) as usize;
+                self.simulation.apply(rank, Input::Timeout(timers[pick].0));
+                then = then.after_timeout();
+            }
             Actor::Matching | Actor::Buffering => {
                 let from = Rank(self.draw(self.rank_actors.len()) as u32);
                 self.inputs.clear();
@@ -141,6 +159,16 @@ impl<'j, 'a, P: Program, O: Observer> UntimedScheduler<'j, 'a, P, O> {
                 }
                 let pick = self.draw(self.inputs.len());
                 self.simulation.apply(rank, self.inputs[pick]);
+            }
+            Actor::Channel(channel)
+                if self.simulation.world.network.address(channel).kind == ChannelKind::Datagram =>
+            {
+                let world = &mut self.simulation.world;
+                let step = world.network.draw_step(channel, !self.unfair, &mut world.random.schedule);
+                self.step_link(channel, step);
+                if step == LinkStep::Timeout {
+                    then = then.after_timeout();
+                }
             }
             Actor::Channel(channel) => {
                 let overtakers = self.simulation.world.network.overtakers(channel);
@@ -170,6 +198,7 @@ impl<'j, 'a, P: Program, O: Observer> UntimedScheduler<'j, 'a, P, O> {
         self.simulation.world.random.choices.given = Some(choices.iter().rev().copied().collect());
         match (actor, *action) {
             (Actor::Channel(channel), Action::Packet { overtakes, .. }) => self.deliver(channel, overtakes),
+            (Actor::Channel(channel), Action::Link { step, .. }) => self.step_link(channel, step),
             (Actor::Channel(channel), _) => self.deliver(channel, 0),
             (_, Action::Deferred) => self.simulation.apply(rank, self.inputs[place]),
             (_, Action::Collective { request }) => self.simulation.end_collective(rank, request),
@@ -199,6 +228,7 @@ impl<'j, 'a, P: Program, O: Observer> UntimedScheduler<'j, 'a, P, O> {
                 match self.inputs.get(place)? {
                     Input::Match { .. } => polls.then_some(Actor::Matching),
                     Input::Release(_) => Some(Actor::Buffering),
+                    Input::Timeout(_) => polls.then_some(Actor::Timer),
                 }
             }
             Action::Collective { request } => self
@@ -215,6 +245,11 @@ impl<'j, 'a, P: Program, O: Observer> UntimedScheduler<'j, 'a, P, O> {
             Action::Serve { from, lane } => channel(from, rank, lane, ChannelKind::Serve).map(Actor::Channel),
             Action::Offload { from, lane } => {
                 channel(from, rank, lane, ChannelKind::Offload).map(Actor::Channel)
+            }
+            Action::Link { peer, step } => {
+                let channel = network.find(peer, Route { peer: rank, lane: 0 }, ChannelKind::Datagram)?;
+                let (link, end) = network.lossy_link(channel);
+                link.allows(end, step).then_some(Actor::Channel(channel))
             }
         }
     }
@@ -234,6 +269,12 @@ impl<'j, 'a, P: Program, O: Observer> UntimedScheduler<'j, 'a, P, O> {
         } else {
             self.simulation.serve(channel);
         }
+    }
+
+    fn step_link(&mut self, channel: u32, step: LinkStep) {
+        let now = self.simulation.steps;
+        let step = self.simulation.world.network.untimed_step(channel, step, now);
+        self.simulation.step_link(channel, step, now);
     }
 
     fn can_advance(&self, rank: Rank) -> bool {
@@ -306,7 +347,7 @@ impl<'j, 'a, P: Program, O: Observer> UntimedScheduler<'j, 'a, P, O> {
             &mut self.rank_actors[address.owner.index()].channels[usize::from(address.kind.polled())];
         listed.remove(&(*kept, channel));
         *kept = key.unwrap_or(*kept);
-        if network.head(channel).is_some() {
+        if network.has_work(channel) {
             listed.insert((*kept, channel));
         }
     }
@@ -331,6 +372,7 @@ impl<'j, 'a, P: Program, O: Observer> UntimedScheduler<'j, 'a, P, O> {
         let progress = [
             own(Actor::Retry, actors.may_retry && engine.has_parked()),
             own(Actor::Matching, matches),
+            own(Actor::Timer, self.has_timers && engine.timers().next().is_some()),
             channel(1),
         ];
         let progress = progress.into_iter().flatten().min().filter(|_| polls);
@@ -350,7 +392,7 @@ impl Actor {
     fn slot(self) -> usize {
         match self {
             Actor::Program | Actor::Channel(_) => 0,
-            Actor::Retry => 1,
+            Actor::Retry | Actor::Timer => 1,
             Actor::Matching => 2,
             Actor::Buffering => 3,
         }

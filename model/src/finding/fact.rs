@@ -4,7 +4,7 @@
 #![allow(missing_docs)]
 
 use super::{Activity, CollectiveForm, HeldBack, SendProtocol, Wait};
-use crate::{Chosen, Envelope, Pattern, Rank, Tag};
+use crate::{Chosen, Envelope, LinkEvent, Pattern, Rank, Tag};
 use serde::{Deserialize, Serialize};
 
 /// A rank's part in a violation, or in the run that leads to it. "This call" is the one at the note's site.
@@ -151,6 +151,10 @@ pub enum Decision {
     LinkFull,
     /// The link kept a buffer until later.
     BufferKept,
+    /// Something happened at the rank's end of its lossy link with this peer.
+    Link { peer: Rank, event: LinkEvent },
+    /// The timer that one of the engine's layers keeps for this peer ran out.
+    TimerFired { peer: Rank, layer: String },
     /// A registration of memory failed.
     RegistrationFailed,
     /// The rank went on before another that uses the same file.

@@ -1,7 +1,7 @@
-//! The steps that a profile leaves to the driver: matching late, and completing early.
+//! The steps that a profile leaves to the driver: matching late, completing early, and timeouts.
 
 use super::requests::Phase;
-use super::{Engine, Fault};
+use super::{Engine, Fault, Timer};
 use crate::Sink;
 use crate::profile::{Buffering, Collectives};
 use rendez_model::{Rank, Request, Source};
@@ -21,6 +21,16 @@ pub enum Input {
     },
     /// A send or a detach completes by being buffered, or a collective without synchronising. Nothing can rely on this.
     Release(Request),
+    /// A timer that is running runs out.
+    Timeout(Timer),
+}
+
+impl Input {
+    /// Whether it is progress, which happens only while the rank polls.
+    #[inline]
+    pub fn is_progress(self) -> bool {
+        !matches!(self, Input::Release(_))
+    }
 }
 
 impl<H> Engine<H> {
@@ -32,6 +42,9 @@ impl<H> Engine<H> {
         let end = inputs.len().saturating_add(limit);
         self.matches(inputs, limit, from);
         self.releases(inputs, end - inputs.len());
+        if self.has_plug_ins {
+            inputs.extend(self.timers().map(|(timer, _)| Input::Timeout(timer)).take(end - inputs.len()));
+        }
     }
 
     /// Whether [`matches`](Engine::matches) may find any.
@@ -86,6 +99,7 @@ impl<H> Engine<H> {
     pub fn apply(&mut self, input: Input, sink: &mut impl Sink<Held = H>) -> Result<(), Fault> {
         const LEGAL: &str = "a driver applies only legal inputs";
         match input {
+            Input::Timeout(timer) => self.on_timer(timer, sink),
             Input::Match { request, source, nth } => {
                 let Phase::Posted(posted) = self.requests.phase(request) else { panic!("{LEGAL}") };
                 self.matcher.settle();

@@ -100,6 +100,8 @@ pub struct Engine<H> {
     setup: Arc<Setup>,
     /// Whether receives are offered to the link between hosts.
     offloads: bool,
+    /// As [`Setup::has_plug_ins`]. Only those have timers.
+    has_plug_ins: bool,
     /// Whether anything but matching hears of a posted receive: that link, or a user's transfer protocol.
     reports_receives: bool,
     /// Whether [`Engine::handle`] may take its fast path: the engine makes every match itself as the message
@@ -138,6 +140,7 @@ impl<H> Engine<H> {
         Engine {
             rank,
             offloads,
+            has_plug_ins: setup.has_plug_ins(),
             reports_receives: offloads || setup.has_plug_ins(),
             has_fast_path: !(matcher.defers || offloads || windowed),
             current: calls::Current::Unstarted,

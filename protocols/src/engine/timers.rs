@@ -1,7 +1,7 @@
 //! The timers of users' protocols. The engine has no clock: it says which timers are running, and a driver says when
-//! one runs out.
+//! one runs out, by [`Input::Timeout`](super::Input::Timeout).
 
-use super::{Engine, Fault};
+use super::Engine;
 use crate::Sink;
 use crate::profile::LayerKind;
 use rendez_model::Rank;
@@ -28,7 +28,7 @@ impl<H> Engine<H> {
     }
 
     /// One of the [`timers`](Engine::timers) has run out. This is progress, as handling a packet is.
-    pub fn on_timer(&mut self, timer: Timer, sink: &mut impl Sink<Held = H>) -> Result<(), Fault> {
+    pub(super) fn on_timer(&mut self, timer: Timer, sink: &mut impl Sink<Held = H>) {
         let peer = self.peer(timer.peer);
         self.with_peer(peer, sink, |transfer, cx| {
             match (&mut transfer.plug_in, &mut cx.channel.flow.plug_in) {
@@ -37,6 +37,5 @@ impl<H> Engine<H> {
                 _ => panic!("a driver ends only a timer that is running"),
             }
         });
-        self.after_step(sink)
     }
 }

@@ -1,7 +1,7 @@
 //! All that a protocol of your own needs. `docs/own-protocol.md` is the tutorial.
 //!
-//! A protocol is a type that holds one rank's state for one peer. It implements [`Layer`], and [`Transfer`] or
-//! [`FlowControl`], as the built-in ones do. Once it is registered under a name, a link's key in a profile selects it.
+//! A protocol is a type that holds one rank's state for one peer. It implements [`Layer`], and [`Transfer`],
+//! [`FlowControl`] or [`Reliability`], as the built-in ones do. Once it is registered under a name, a link's key in a profile selects it.
 
 #[doc(hidden)]
 pub mod derived;
@@ -18,6 +18,7 @@ pub use crate::peer::transfer::{
     Completion, Early, Matched, Memory, Posted, SendRequest, Started, Transfer, TransferContext, Transfers,
 };
 pub use crate::profile::LinkProfile;
+pub use crate::reliability::{LinkContext, Parcel, Reliability, register_reliability};
 pub use crate::{Rights, Span, Step};
 pub use rendez_derive::{State, Wire};
 pub use rendez_model::{Comm, Envelope, Rank, Reader, Slots, State, Tag, Writer};

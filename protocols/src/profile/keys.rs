@@ -1,6 +1,6 @@
 //! The keys that users write: one table for reading, setting, suggesting, checking and writing.
 
-use super::value::{Bandwidth, Choice, Count, EagerLimit, Kind, Protocol, Size, Text, Time};
+use super::value::{Bandwidth, Choice, Count, EagerLimit, Kind, Percentage, Protocol, Size, Text, Time};
 use super::*;
 use rendez_model::{RANKS_MAX, source::InputError};
 use std::fmt::Write;
@@ -50,6 +50,7 @@ const LIBRARY: &[Key<Profile>] = keys! {
 const LINK: &[Key<LinkProfile>] = keys! {
     "transfer" => transfer: Protocol(LayerKind::Transfer),
     "flow_control" => flow_control: Protocol(LayerKind::FlowControl),
+    "reliability" => reliability: Protocol(LayerKind::Reliability),
     "eager_limit" => eager_limit, higher_eager_limit: EagerLimit,
     "header_size" => header_size: Size(0),
     "first_fragment" => first_fragment: Size(0),
@@ -75,6 +76,9 @@ const LINK: &[Key<LinkProfile>] = keys! {
     "sequence_bits" => sequence_bits: Count(1..=16),
     "promote_after" => promote_after: COUNT,
     "offload" => offload: FLAG,
+    "loss" => loss: Percentage,
+    "duplication" => duplication: Percentage,
+    "reordering" => reordering: Percentage,
     "drain" => drain: COUNT,
     "drain_per_peer" => drain_per_peer: Size(0),
     "backoff" => backoff: COUNT,
@@ -216,10 +220,12 @@ impl Profile {
         }
         [Distance::Local, Distance::Remote, Distance::Own].into_iter().find_map(|distance| {
             let link = self.link(distance);
-            let refusal = link.plug_ins().find_map(|Registered { kind, name, accepts, .. }| {
-                let keys: &[&str] = &["transfer", "flow_control"];
-                Some((keys, format!("the {kind} `{name}` requires that {}", accepts(link).err()?)))
-            });
+            let refusal = link.plug_ins().chain(link.reliability.registered()).find_map(
+                |Registered { kind, name, accepts, .. }| {
+                    let keys: &[&str] = &["transfer", "flow_control", "reliability"];
+                    Some((keys, format!("the {kind} `{name}` requires that {}", accepts(link).err()?)))
+                },
+            );
             let conflict = self.link_conflict(distance).map(|(keys, problem)| (keys, problem.into()));
             let (keys, problem) = conflict.or(refusal)?;
             Some(Conflict { keys, message: format!("on the {distance} link, {problem}") })

@@ -152,6 +152,22 @@ option! {
     }
 }
 
+/// A share of a link's datagrams, in millionths.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Share(pub u32);
+
+impl Share {
+    /// No datagram.
+    pub const NONE: Share = Share(0);
+    /// Every datagram.
+    pub const ALL: Share = Share(1_000_000);
+
+    /// Whether a datagram for which this random number was drawn is among them.
+    pub fn includes(self, drawn: u64) -> bool {
+        drawn % u64::from(Share::ALL.0) < self.0.into()
+    }
+}
+
 /// One link's protocols and costs. Sizes are bytes; in a limit, 0 means none unless it says otherwise.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LinkProfile {
@@ -159,6 +175,8 @@ pub struct LinkProfile {
     pub transfer: Selected,
     /// The scheme that says when a packet may leave.
     pub flow_control: Selected,
+    /// The layer under the engine on a [lossy](LinkProfile::is_lossy) link.
+    pub reliability: Selected,
     /// The longest eager packet, header included; 0 sends nothing eagerly.
     pub eager_limit: u64,
     /// The higher `eager_limit` of other versions of the library; 0 if they all have the same.
@@ -213,6 +231,12 @@ pub struct LinkProfile {
     pub promote_after: u32,
     /// Whether the link matches messages itself. Only the link between hosts can.
     pub offload: bool,
+    /// The share of its datagrams that the link loses.
+    pub loss: Share,
+    /// The share that it duplicates.
+    pub duplication: Share,
+    /// The share that overtake another.
+    pub reordering: Share,
     /// The most packets that one turn of progress takes from the link.
     pub drain: u32,
     /// One turn takes one packet from each peer, and then only so many bytes more from it.
@@ -242,7 +266,7 @@ pub struct LinkProfile {
 }
 
 impl LinkProfile {
-    /// Its protocols that are not the built-in ones.
+    /// The engine's protocols on it that are not the built-in ones.
     pub(crate) fn plug_ins(&self) -> impl Iterator<Item = &'static Registered> {
         [self.transfer, self.flow_control].into_iter().filter_map(Selected::registered)
     }
@@ -316,6 +340,29 @@ impl LinkProfile {
         self.in_place_min != 0 && len >= self.in_place_min && self.pins()
     }
 
+    /// Whether the link runs under a [reliability layer](crate::reliability): it names one, or it loses, duplicates
+    /// or reorders.
+    #[inline]
+    pub fn is_lossy(&self) -> bool {
+        [self.loss, self.duplication, self.reordering] != [Share::NONE; 3]
+            || self.reliability.registered().is_some()
+    }
+
+    /// The link as the engine may use it. A lossy one carries only packets: no get, no put and no matching of its own.
+    pub fn narrowed_if_lossy(self) -> LinkProfile {
+        if self.is_lossy() {
+            LinkProfile { rendezvous: Rendezvous::Copy, offload: false, ..self }
+        } else {
+            self
+        }
+    }
+
+    /// The same link, if it lost nothing and so needed no reliability layer.
+    pub fn without_loss(self) -> LinkProfile {
+        let (loss, duplication, reordering, reliability) = Default::default();
+        LinkProfile { loss, duplication, reordering, reliability, ..self }
+    }
+
     /// The shortest message in the shared heap that is not copied.
     pub fn heap_bytes_min(&self) -> u64 {
         if self.heap_min == 0 { self.rdma_min } else { self.heap_min.min(self.rdma_min) }
@@ -327,6 +374,7 @@ impl Default for LinkProfile {
         LinkProfile {
             transfer: Selected::default(),
             flow_control: Selected::default(),
+            reliability: Selected::default(),
             eager_limit: 0,
             higher_eager_limit: 0,
             header_size: 0,
@@ -353,6 +401,9 @@ impl Default for LinkProfile {
             sequence_bits: 16,
             promote_after: 0,
             offload: false,
+            loss: Share::NONE,
+            duplication: Share::NONE,
+            reordering: Share::NONE,
             drain: 0,
             drain_per_peer: 0,
             backoff: 0,
@@ -482,9 +533,12 @@ impl Profile {
     }
 
     /// The profile as engines and links read it: `queue_slots` has become `descriptors` if it is in force, and
-    /// what is not in force is cleared. A link that sets `descriptors` itself keeps them.
+    /// what is not in force is cleared. A link that sets `descriptors` itself keeps them. A rank's link to itself
+    /// is never lossy, and a lossy link carries only packets.
     pub(crate) fn in_force(mut self) -> Profile {
+        self.own = self.own.without_loss();
         for link in [&mut self.own, &mut self.local, &mut self.remote] {
+            *link = link.narrowed_if_lossy();
             link.connect_handshake &= self.bounded_links;
             if self.bounded_links && [0, link.queue_slots].contains(&link.descriptors) {
                 link.descriptors = link.queue_slots;

@@ -19,6 +19,8 @@ pub enum LayerKind {
     Transfer,
     /// When a packet may leave.
     FlowControl,
+    /// How packets cross a link that loses, duplicates or reorders.
+    Reliability,
 }
 
 impl fmt::Display for LayerKind {
@@ -26,6 +28,7 @@ impl fmt::Display for LayerKind {
         f.write_str(match self {
             LayerKind::Transfer => "transfer protocol",
             LayerKind::FlowControl => "flow control",
+            LayerKind::Reliability => "reliability layer",
         })
     }
 }

@@ -1,6 +1,6 @@
 //! The kinds of value that a profile's keys take, as text.
 
-use super::{LayerKind, Selected};
+use super::{LayerKind, Selected, Share};
 use rendez_model::source::InputError;
 use rendez_model::{MESSAGE_BYTES_MAX, units};
 use std::ops::RangeInclusive;
@@ -145,6 +145,30 @@ impl Kind<u64> for Bandwidth {
             (0..12).rev().map(|zeros| 10u64.pow(zeros)).map(|step| (rate + step / 2) / step * step);
         let rate = rounded.find(|&rate| rate > 0 && reciprocal(rate) == byte_ps).unwrap_or(rate);
         exactly(rate, &[("GB", 1_000_000_000), ("MB", 1_000_000), ("KB", 1_000), ("B", 1)]) + "/s"
+    }
+}
+
+/// A share that is less than the whole, such as `10%` or `0.25%`.
+pub(super) struct Percentage;
+
+const MILLIONTHS_PER_PERCENT: f64 = 1e4;
+
+impl Kind<Share> for Percentage {
+    fn read(&self, text: &str) -> Result<Share, InputError> {
+        // A bare 0.1 could mean a tenth or a thousandth.
+        let number = text.strip_suffix('%').or((text == "0").then_some(text));
+        let Some(percent) = number.and_then(|number| number.trim_end().parse::<f64>().ok()) else {
+            return Err(
+                InputError::new(format!("`{text}` is not a percentage")).with_help("write it as in `10%`")
+            );
+        };
+        let fits = percent == 0.0 || (0.0001..=99.0).contains(&percent);
+        let share = Share((percent * MILLIONTHS_PER_PERCENT).round() as u32);
+        fits.then_some(share).ok_or_else(|| out_of_range(text, "0.0001%", "99%"))
+    }
+
+    fn write(&self, Share(millionths): Share) -> String {
+        format!("{}%", f64::from(millionths) / MILLIONTHS_PER_PERCENT)
     }
 }
 

@@ -108,7 +108,7 @@ fn legal(sender: &str, receiver: &str, limit: usize, from: u32) -> String {
     job.processes[0].engine.inputs(&mut inputs, limit, Rank(from));
     let show = |input: &Input| match input {
         Input::Match { request, source, nth } => format!("{request}<{source}.{nth}"),
-        Input::Release(_) => unreachable!("rank 0 sends nothing"),
+        _ => unreachable!("rank 0 sends nothing"),
     };
     inputs[1..].iter().map(show).collect::<Vec<_>>().join(" ")
 }

@@ -76,8 +76,10 @@ pub fn save(
     samples: u32,
     sample_divisor: u64,
 ) -> Result<(), InputError> {
-    if transports.contains(&Transport::Tcp) && transports.contains(&Transport::Verbs) {
-        return Err(InputError::new("a profile has one link between hosts, so name tcp or verbs, not both"));
+    if Transport::ALL.iter().filter(|&it| *it != Transport::Shm && transports.contains(it)).count() > 1 {
+        return Err(InputError::new(
+            "a profile has one link between hosts, so name only one of tcp, verbs and udp",
+        ));
     }
     let destination = Destination::new(path, Format::FittedProfile)?;
     let mut table = format!("{:32}{:>12}{:>12}{:>8}\n", "ns a round", "run", "sim", "error");

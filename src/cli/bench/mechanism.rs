@@ -40,7 +40,7 @@ impl Mechanism {
     pub fn usual(transport: Transport) -> &'static [Mechanism] {
         match transport {
             Transport::Shm => &[Auto, AutoHeap, Copy, Get, Both, GetHeap, BothHeap],
-            Transport::Tcp => &[Auto],
+            Transport::Tcp | Transport::Udp => &[Auto],
             Transport::Verbs => &[Auto, AutoHeap, Copy, Get, Put],
         }
     }

@@ -175,7 +175,10 @@ impl Args {
     /// What was asked for by name must be there; the rest is left out if it is not.
     fn combinations(&self) -> Result<Vec<(Transport, Mechanism)>, InputError> {
         let (support, rows) = (Support::probe(), self.rows()?);
-        let present = Transport::ALL.into_iter().filter(|&it| super::doctor::transport(it, &support).is_ok());
+        // UDP is there to carry a reliability layer, and is timed only when it is named.
+        let present = [Transport::Shm, Transport::Tcp, Transport::Verbs]
+            .into_iter()
+            .filter(|&it| super::doctor::transport(it, &support).is_ok());
         let transports = if self.transport.is_empty() { present.collect() } else { self.transport.clone() };
         let mut combinations = Vec::new();
         for transport in transports {

@@ -32,7 +32,7 @@ fn open_tcp(directory: Arc<dyn Directory>) -> Result<Tcp, LinkError> {
 
 /// Asserts that every check passed but these, which do not apply.
 #[track_caller]
-fn assert_conforms(report: &CheckResults, not_applicable: &[&str]) {
+pub fn assert_conforms(report: &CheckResults, not_applicable: &[&str]) {
     let others = report.checks.iter().filter(|check| check.verdict != Verdict::Passed);
     assert!(
         report.passed() && others.map(|check| check.name).eq(not_applicable.iter().copied()),
@@ -41,7 +41,7 @@ fn assert_conforms(report: &CheckResults, not_applicable: &[&str]) {
 }
 
 /// The whole kit, with limits that a loaded machine or an emulated one does not reach.
-fn patient() -> Options {
+pub fn patient() -> Options {
     Options { patience: Duration::from_secs(60), time_limit: Duration::from_secs(400), ..Options::default() }
 }
 

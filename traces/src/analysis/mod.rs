@@ -178,6 +178,7 @@ impl<P: Timeline> Analysis<P> {
             }
             Record::Collective(call, site) => self.recorded_collective(rank, at_ns, call, *site),
             Record::Unmodelled(site) => _ = self.enter(rank, at_ns, *site, CallKind::Other),
+            Record::Link(activity) => return self.timeline.link(rank, activity),
             Record::Gone => self.rank_states[rank.index()].gone = true,
         }
         self.count(rank, at_ns);

@@ -2,7 +2,7 @@
 
 use super::MessageHistory;
 use crate::Packet;
-use rendez_model::{Call, Operation, Rank, Site};
+use rendez_model::{Call, LinkActivity, Operation, Rank, Site};
 use serde::Serialize;
 
 /// Takes the calls, messages and packets of a run, with their times. `()` ignores them.
@@ -15,6 +15,9 @@ pub trait Timeline {
 
     /// A rank handled a packet.
     fn packet(&mut self, _rank: Rank, _at_ns: u64, _packet: &Packet) {}
+
+    /// Something happened at a rank's end of a lossy link.
+    fn link(&mut self, _rank: Rank, _activity: &LinkActivity) {}
 
     /// A rank now has so many messages that no receive has taken, and so many receives without a message.
     fn queues(&mut self, _rank: Rank, _at_ns: u64, _depths: [u32; 2]) {}

@@ -2,8 +2,8 @@
 
 use super::Trace;
 use rendez_model::{
-    Call, Collective, CollectiveKind, Comm, Envelope, Event, InputError, MESSAGE_BYTES_MAX, Operation,
-    Pattern, Quorum, Rank, Reduction, Reply, Request, Site, Source, Tag,
+    Call, Collective, CollectiveKind, Comm, Envelope, Event, InputError, LinkActivity, LinkStep,
+    MESSAGE_BYTES_MAX, Operation, Pattern, Quorum, Rank, Reduction, Reply, Request, Site, Source, Tag,
 };
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
@@ -22,6 +22,8 @@ pub enum Record<'a> {
     Unmodelled(Site),
     /// The rank was last seen alive now, and its log is whole up to here.
     Gone,
+    /// The rank's end of a lossy link takes a step.
+    Link(Box<LinkActivity>),
 }
 
 /// A record and its time.
@@ -144,7 +146,7 @@ pub struct Step {
     pub choices: SmallVec<[u32; 2]>,
 }
 
-/// The kinds of [`Step`]. Where there are two fields or more, the first are a peer and a lane.
+/// The kinds of [`Step`]. Where a number follows a peer, it is a lane.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum StepKind {
     /// The call returns, and the program makes the next.
@@ -163,6 +165,8 @@ pub enum StepKind {
     Offload(Rank, u8),
     /// The rank leaves the collective under this request, which a search takes in one step.
     Collective(Request),
+    /// The rank's end of its lossy link with this peer takes a step.
+    Link(Rank, LinkStep),
 }
 
 impl<'a> Record<'a> {
@@ -240,6 +244,7 @@ impl<'a> Record<'a> {
                     && done.status.message.iter().all(message)
             }),
             Record::Packet(packet) => rank(packet.from) && size(packet.len),
+            Record::Link(activity) => rank(activity.peer),
             Record::Collective(call, _) => {
                 call.comm <= Comm::MAX
                     && call.shape as u8 <= CollectiveKind::Scan as u8

@@ -31,6 +31,7 @@ impl Divergence {
             StepKind::Deferred => "makes a match or buffers a send".into(),
             StepKind::Packet(from, ..) => format!("handles a packet from rank {from}"),
             StepKind::Finished(peer, _) => format!("learns that a transfer with rank {peer} is over"),
+            StepKind::Link(peer, step) => format!("has its link with rank {peer} take the step {step:?}"),
             StepKind::Serve(from, _) | StepKind::Offload(from, _) => {
                 format!("has its link serve rank {from}")
             }
@@ -152,6 +153,7 @@ impl ExpectedRecords {
 fn same(recorded: &Record<'_>, replayed: &Record<'_>) -> bool {
     match (recorded, replayed) {
         (Record::Packet(a), Record::Packet(b)) => (a.from, a.kind, a.len) == (b.from, b.kind, b.len),
+        (Record::Link(a), Record::Link(b)) => (a.peer, &a.event) == (b.peer, &b.event),
         _ => recorded == replayed,
     }
 }

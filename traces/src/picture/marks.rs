@@ -2,7 +2,8 @@
 
 use super::Picture;
 use crate::{CallKind, MessageHistory, Packet, PacketKind, Timeline};
-use rendez_model::{Envelope, Rank, Site, Tag};
+use indexmap::IndexSet;
+use rendez_model::{Envelope, LinkActivity, Rank, Site, Tag};
 use serde::{Serialize, Serializer};
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
@@ -82,6 +83,20 @@ row! {
 }
 
 row! {
+    /// A datagram that reaches the end of a lossy link or is lost on its way there, or a timeout at that end.
+    struct DatagramMark {
+        from: Rank,
+        to: Rank,
+        sent_ns: u64,
+        at_ns: u64,
+        /// The [`LinkEvent::name`](rendez_model::LinkEvent::name).
+        event: &'static str,
+        /// The datagram's place in [`Marks::headers`]; none for a timeout.
+        header: Option<usize>,
+    }
+}
+
+row! {
     /// From this time on, a rank has so many unexpected messages and so many posted receives.
     struct DepthMark {
         from_ns: u64,
@@ -97,6 +112,9 @@ pub(super) struct Marks {
     pub calls: Vec<Vec<CallMark>>,
     pub messages: Vec<MessageMark>,
     pub packets: Vec<PacketMark>,
+    pub datagrams: Vec<DatagramMark>,
+    /// The datagrams' headers, as their reliability layer prints them.
+    pub headers: IndexSet<String>,
     /// By rank, in the order of time.
     pub depths: Vec<Vec<DepthMark>>,
     #[serde(skip)]
@@ -114,6 +132,8 @@ impl Marks {
             calls: (0..ranks).map(|_| Vec::new()).collect(),
             messages: Vec::new(),
             packets: Vec::new(),
+            datagrams: Vec::new(),
+            headers: IndexSet::new(),
             depths: (0..ranks).map(|_| Vec::new()).collect(),
             window_ns,
             seen_ns: None,
@@ -185,6 +205,20 @@ impl Timeline for Marks {
                 age_ns,
                 kind: Label(kind),
                 len,
+            });
+        }
+    }
+
+    fn link(&mut self, rank: Rank, &LinkActivity { peer, ref event, sent_ns, at_ns }: &LinkActivity) {
+        if self.admit(sent_ns.min(at_ns), Some(at_ns)) {
+            let header = event.datagram().map(|header| self.headers.insert_full(header.into()).0);
+            self.datagrams.push(DatagramMark {
+                from: peer,
+                to: rank,
+                sent_ns,
+                at_ns,
+                event: event.name(),
+                header,
             });
         }
     }

@@ -2,7 +2,7 @@
 
 use super::marks::overlaps;
 use crate::{Analysis, CallKind, MessageHistory, Packet, Timeline, Trace};
-use rendez_model::{FastMap, Rank, Site};
+use rendez_model::{FastMap, LinkActivity, Rank, Site};
 use serde_json::{Value, json};
 use std::io::{self, Write};
 use std::ops::RangeInclusive;
@@ -98,6 +98,17 @@ impl<W: Write> Timeline for EventWriter<'_, W> {
                 rank,
                 at_ns,
                 json!({ "ph": "i", "s": "p", "name": packet.kind.as_str(), "cat": "Packet", "args": args }),
+            );
+        }
+    }
+
+    fn link(&mut self, rank: Rank, LinkActivity { peer, event, sent_ns, at_ns }: &LinkActivity) {
+        if self.window_ns.contains(at_ns) {
+            let args = json!({ "peer": peer, "datagram": event.datagram(), "age_ns": at_ns.saturating_sub(*sent_ns) });
+            self.emit(
+                rank,
+                *at_ns,
+                json!({ "ph": "i", "s": "p", "name": event.name(), "cat": "Link", "args": args }),
             );
         }
     }

@@ -21,6 +21,13 @@ const SENDERS: [&str; 8] =
     ["#64748b", "#2563eb", "#d97706", "#059669", "#9333ea", "#0891b2", "#db2777", "#65a30d"];
 const CALLS: [&str; 6] = ["#bfdbfe", "#bbf7d0", "#fde9b8", "#e9d5ff", "#e2e8f0", "#e2e8f0"];
 const ALARM: &str = "#dc2626";
+/// The events of a lossy link that are marked: each one's name, its shape as a path, and the sign that looks like it.
+const LINK_FAULTS: [(&str, &str, char); 4] = [
+    ("lost", "m-4 -4l8 8m0 -8l-8 8", '×'),
+    ("duplicate", "m-4 -2h8m-8 4h8", '='),
+    ("overtaken", "m-4 4l4 -8l4 8z", '△'),
+    ("timeout", "m-3 -3h6v6h-6z", '□'),
+];
 
 /// The runs, one above the other. Each shows at most 32 ranks: first those that the verdict is about.
 pub fn svg(runs: &[Picture]) -> String {
@@ -161,6 +168,7 @@ impl Drawing {
         for (colour, arrows) in SENDERS.iter().zip(&arrows) {
             self.path(&format!("stroke=\"{colour}\" stroke-width=\"0.6\""), arrows);
         }
+        self.link_faults(run, &lanes);
         for (rank, next) in run.cycle.iter().zip(run.cycle.iter().cycle().skip(1)) {
             if let Some((from, to)) = lanes.get(rank).zip(lanes.get(next)) {
                 let (x, bend) = (RIGHT + 4.0, RIGHT + if from < to { 26.0 } else { 70.0 });
@@ -169,6 +177,23 @@ impl Drawing {
                 );
                 self.path(&style, &format!("M{x} {}C{bend} {from} {bend} {to} {x} {}", from + 3.0, to - 3.0));
             }
+        }
+    }
+
+    /// Draws what went wrong on lossy links, each thing at the rank that it befell.
+    fn link_faults(&mut self, run: &Picture, lanes: &FastMap<Rank, f64>) {
+        let mut legend = Vec::new();
+        for (event, shape, sign) in LINK_FAULTS {
+            let marks = run.marks.datagrams.iter().filter(|mark| mark.event == event);
+            let places =
+                marks.filter_map(|mark| Some((run.x(mark.at_ns) as u32, *lanes.get(&mark.to)? as u32)));
+            let places: BTreeSet<(u32, u32)> = places.collect();
+            let path: String = places.iter().map(|(x, y)| format!("M{x} {y}{shape}")).collect();
+            self.path(&format!("fill=\"none\" stroke=\"{ALARM}\""), &path);
+            legend.extend((!places.is_empty()).then(|| format!("{sign} {event}")));
+        }
+        if !legend.is_empty() {
+            self.caption(&format!("On the link: {}", legend.join(", ")));
         }
     }
 

@@ -134,6 +134,7 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
             return Err(Failure::Ended);
         }
         self.sink.progress.end_backoff();
+        let at_most = self.timers.time_left().map_or(at_most, |left| left.min(at_most));
         let mut sleep_time = || idle.sleep_time(Duration::from_millis(2)).min(at_most);
         match (&mut self.sink.local, &mut self.sink.remote) {
             _ if !self.sink.own.is_empty() => {}
@@ -148,9 +149,12 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
         Ok(())
     }
 
-    /// Tells the supervisor that only a packet or a grant can move this rank.
+    /// Tells the supervisor that only a packet or a grant can move this rank, unless a timer will.
     fn report(&mut self, polls: bool, waiting: Option<Wait>) -> Result<(), Failure> {
         self.sink.observer.flush();
+        if polls && self.timers.time_left().is_some() {
+            return Ok(());
+        }
         let traffic = &self.sink.traffic;
         self.control.send(&ToSupervisor::Idle(Idle {
             activity: traffic.moves,

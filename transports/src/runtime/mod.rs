@@ -8,6 +8,7 @@ mod narrow;
 mod pool;
 mod scattered;
 mod sink;
+mod timers;
 mod watch;
 
 pub(crate) use buffers::Buffers;
@@ -36,11 +37,12 @@ pub(crate) struct Runtime<L, R, O> {
     engine: Engine<Block>,
     control: Arc<Control>,
     crowded: bool,
-    /// Whether the engine leaves matches to its driver.
+    /// Whether the engine leaves steps to its driver: matches, or timeouts.
     defers: bool,
     /// Whether even a call that could return at once takes a turn of progress.
     always_polls: bool,
     inputs: Vec<Input>,
+    timers: timers::Timers,
     /// The sender whose deferred matches come first, so that each gets its turn.
     next_sender: Rank,
     /// Orders that finished while the rank was outside MPI.
@@ -84,7 +86,7 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
             let fail = move |mistake: InputError| _ = control.fail(Failure::Environment(mistake.to_string()));
             setup = setup.with_policy(guarded(make, fail));
         }
-        let (defers, setup) = (setup.policy().defers(), Arc::new(setup));
+        let (defers, setup) = (setup.policy().defers() || setup.has_plug_ins(), Arc::new(setup));
         let sink = LinkSink {
             own,
             local,
@@ -105,6 +107,7 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
             defers,
             always_polls,
             inputs: Vec::new(),
+            timers: timers::Timers::new(),
             next_sender: Rank(0),
             finished_outside: Vec::new(),
             granted: 0,
@@ -212,6 +215,7 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
         }
         if self.defers {
             self.take_matches()?;
+            self.fire_timers()?;
         }
         self.settle()
     }
@@ -246,7 +250,7 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
     fn take_matches(&mut self) -> Result<(), Fault> {
         loop {
             self.inputs.clear();
-            self.engine.inputs(&mut self.inputs, 1, self.next_sender);
+            self.engine.matches(&mut self.inputs, 1, self.next_sender);
             let Some(&input @ Input::Match { source, .. }) = self.inputs.first() else { return Ok(()) };
             self.next_sender = Rank((source.0 + 1) % self.control.ranks());
             self.sink.traffic.moves += 1;

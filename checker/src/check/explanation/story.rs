@@ -9,7 +9,7 @@ use rendez_model::monitor::{Agreement, Presence};
 use rendez_model::{
     Call, Done, Event, FastMap, Mode, Note, Operation, Quorum, Rank, Reply, Request, Site, Source,
 };
-use rendez_protocols::{Choice, Input};
+use rendez_protocols::{Choice, Input, Timer};
 
 /// The most lines in a story; earlier ones are summed up.
 const LINES_MAX: usize = 12;
@@ -70,6 +70,12 @@ impl Story {
     pub fn add(&mut self, played: &Played<'_>) -> impl Iterator<Item = (Option<Site>, &Decision)> + use<'_> {
         let (&Played { rank, left_early, summary, events, asked, .. }, known) =
             (played, self.decisions.len());
+        if let Some((peer, event)) = played.link_event.clone() {
+            self.note(rank, None, Decision::Link { peer, event });
+        }
+        if let Some(Input::Timeout(Timer { peer, layer })) = summary.input {
+            self.note(rank, None, Decision::TimerFired { peer, layer: layer.to_string() });
+        }
         let released =
             if let Some(Input::Release(request)) = summary.input { Some(request) } else { left_early };
         if let Some(open) = released.and_then(|request| self.open.get(&(rank, request))) {

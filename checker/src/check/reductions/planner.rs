@@ -46,7 +46,8 @@ impl Planner {
         let (profile, faults) = (setup.profile(), setup.profile().faults);
         let links = || Distance::ALL.into_iter().filter(|&via| setup.has(via)).map(|via| profile.link(via));
         // A user's link may let a later packet overtake, so the head of a queue is not all that it offers.
-        let reduces = options.reduce && options.link.is_none();
+        // A lossy link's retransmissions make cycles, which only the unreduced graph can judge.
+        let reduces = options.reduce && options.link.is_none() && !setup.is_lossy();
         let single_run = reduces
             && !setup.has_plug_ins()
             && options.trust_after.is_some()

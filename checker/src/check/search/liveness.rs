@@ -3,15 +3,18 @@
 //! - *livelock*: a fair cycle in which packets flow and no call completes;
 //! - *starvation*: a fair cycle in which a receiver passes over a waiting sender and never takes its message;
 //! - a job that *never finishes*: a component that no reliable step leaves, in which every unfinished rank communicates.
+//!
+//! A link does not lose for ever, so no cycle has a loss. It may duplicate and reorder for ever.
 
 use super::breadth_first::{PassEnd, Search};
 use super::finding::{Defect, Finding, Flow};
 use super::graph::{Graph, GraphEdge, Label};
 use crate::check::report::{Action, Limit};
-use crate::check::states::effect::Effect;
+use crate::check::states::effect::{Effect, StepFlags};
 use petgraph::graph::{Node, NodeIndex};
 use petgraph::visit::EdgeRef;
-use rendez_model::{FastMap, Rank, Termination};
+use rendez_model::{FastMap, LinkStep, Rank, Termination};
+use rendez_protocols::Input;
 use std::collections::BTreeSet;
 
 /// The graph numbers its edges with 32 bits.
@@ -78,11 +81,16 @@ impl<'a> Search<'a> {
             let fields = self.fields_of(state);
             self.expander.choose(&self.pass.plan, &fields);
             for (nth, transition) in (0..).zip(&self.expander.next.transitions) {
+                if matches!(transition.action, Action::Link { step: LinkStep::Lose(_), .. }) {
+                    continue;
+                }
                 to.clone_from(&fields);
                 self.expander.next.apply(transition, &mut to);
                 let target = self.pass.visited.find(&to).expect("an expanded state's successors are stored");
                 let key = (transition.rank, transition.action.class());
-                let class = *classes.entry(key).or_insert_with(|| {
+                // Each timer is owed fairness of its own, apart from the rank's other deferred steps.
+                let timeout = transition.effect.input.filter(|input| matches!(input, Input::Timeout(_)));
+                let class = *classes.entry((key, timeout)).or_insert_with(|| {
                     graph.classes.push(key);
                     graph.classes.len() as u32 - 1
                 });
@@ -111,10 +119,15 @@ impl<'a> Search<'a> {
             // A loop that cancels all that it starts, or deals only with `MPI_PROC_NULL`, is merely polling.
             let working =
                 &ranks_that(|effect| effect.communicates) & &ranks_that(|effect| effect.accomplishes);
-            let is_livelock = ranks_that(|effect| effect.productive).is_empty()
-                && labels().any(|label| carries_packet(graph, label));
-            if is_livelock {
+            let is_unproductive = ranks_that(|effect| effect.productive).is_empty();
+            if is_unproductive && labels().any(|label| carries_packet(graph, label)) {
                 continue;
+            }
+            // A reliability layer that has nothing to deliver, and never falls silent.
+            let on_link =
+                |label: &Label<'_>| matches!(graph.classes[label.class as usize].1, Action::Link { .. });
+            if is_unproductive && let Some(edges) = components.fair_cycle(component, on_link) {
+                return ClosedCycles { deadlock: Some(livelock_of(graph, edges, on_link)), endless: None };
             }
             let fields = self.fields_of(component[0].index() as u32);
             let idle = |rank: &Rank| !working.contains(rank) && !space.status(&fields, *rank).finished;
@@ -140,10 +153,19 @@ pub(crate) fn livelock<'g>(graph: &'g Graph<'g>) -> Option<BadCycle<'g>> {
     let components = graph.components(|label| !label.effect.productive);
     let packet = |label: &Label<'_>| carries_packet(graph, label);
     let cycle = components.all.iter().find_map(|component| components.fair_cycle(component, packet))?;
-    let steps = cycle.iter().map(|edge| edge.weight()).filter(|label| packet(label));
+    Some(livelock_of(graph, cycle, packet))
+}
+
+/// A cycle as a livelock of the ranks that take its `traffic` steps.
+fn livelock_of<'g>(
+    graph: &Graph<'_>,
+    edges: Vec<GraphEdge<'g>>,
+    traffic: impl Fn(&Label<'_>) -> bool,
+) -> BadCycle<'g> {
+    let steps = edges.iter().map(|edge| edge.weight()).filter(|label| traffic(label));
     let steps = steps.map(|label| graph.classes[label.class as usize]);
     let flows = steps.filter_map(|(rank, action)| Some(Flow { rank, peer: action.peer()? })).collect();
-    Some(BadCycle { edges: cycle, defect: Defect::Livelock(flows) })
+    BadCycle { edges, defect: Defect::Livelock(flows) }
 }
 
 /// Each receiver with each sender that it ever bypasses.
@@ -167,4 +189,5 @@ fn starvation<'g>(graph: &'g Graph<'g>, receiver: Rank, victim: Rank) -> Option<
 
 fn carries_packet(graph: &Graph<'_>, label: &Label<'_>) -> bool {
     matches!(graph.classes[label.class as usize].1, Action::Packet { .. } | Action::Finished { .. })
+        || label.effect.flags.contains(StepFlags::LINK_HAS_UNDELIVERED)
 }

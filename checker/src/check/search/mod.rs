@@ -5,10 +5,12 @@
 //! `batch`es, `workers` expand them, and their successors join the visited set. A large pass also makes a depth-first
 //! `greedy_walk` now and then. Once all states are expanded, `ignoring` checks that no reduction postponed a step for ever, and
 //! `liveness` looks for bad cycles in the state `graph`. A violation leaves as a `finding`, whose steps `retrace` recovers.
+//!
+//! For a lossy link, `reliability` proves its layer apart from any job, and `few_faults` looks for a bug where that fails.
 
 pub(super) mod batch;
 pub(super) mod breadth_first;
-
+pub(super) mod few_faults;
 pub(super) mod finding;
 pub(super) mod graph;
 pub(super) mod greedy_walk;
@@ -16,6 +18,7 @@ pub(super) mod ignoring;
 pub(super) mod liveness;
 pub(super) mod pass;
 pub(super) mod passes;
+pub(super) mod reliability;
 pub(super) mod retrace;
 pub(super) mod single_run;
 pub(super) mod workers;

@@ -94,7 +94,9 @@ impl Search<'_> {
         // A bad cycle in part of the space is real, so it is looked for unless time or memory has run out.
         let partial = matches!(explored, Err(PassEnd::Limit(Limit::Queue(_) | Limit::States(_))));
         let may_cycle = self.pass.has_back_edge && self.pass.plan.stores_real_steps();
-        if may_cycle && (self.exhaustive || partial) && self.expander.space.tables.can_repeat(self.budget) {
+        let space = &self.expander.space;
+        let can_repeat = || space.system.setup.is_lossy() || space.tables.can_repeat(self.budget);
+        if may_cycle && (self.exhaustive || partial) && can_repeat() {
             self.judge_cycles()?;
         }
         self.judge_race().and(explored)?;

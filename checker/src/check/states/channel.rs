@@ -6,9 +6,10 @@
 //! A message is identified by its *ordinal*, its position among those from its sender to its receiver. Here ordinals are
 //! counted back from the sender's next one, so that the state repeats when a looping program does.
 
+use super::lossy_channel::{LinkStimulus, LossyChannel};
 use crate::check::report::Action;
 use crate::node::{Backlog, Extent, LinkModel};
-use rendez_model::{Rank, monitor::Notice};
+use rendez_model::{LinkEvent, Rank, monitor::Notice};
 use rendez_protocols::link::{Header, Remote, Route, Token};
 use rendez_protocols::profile::{Distance, LinkProfile};
 use rendez_protocols::{Setup, Span};
@@ -50,6 +51,8 @@ pub(crate) enum Stimulus {
     Serve { from: Rank, lane: u8, token: Token, rdma: Rdma },
     /// The link compares an arriving packet with the receives that were offered to it.
     Offload { from: Rank, lane: u8, header: Header },
+    /// The rank's end of a lossy link takes a step, which changes only the channel.
+    Link(LinkStimulus),
 }
 
 /// The steps that take nothing from a channel. Their stimuli are interned first, so each one's number is its index
@@ -110,6 +113,9 @@ pub(crate) struct ChannelConfig {
     via: Distance,
     /// The link, if it has a limited number of receive descriptors.
     bounded: Option<Box<LinkProfile>>,
+    /// The link, if it loses, duplicates or reorders.
+    lossy: Option<Box<LinkProfile>>,
+    link_faults_max: Option<u8>,
     offload: bool,
     model: Option<Arc<dyn LinkModel>>,
 }
@@ -120,7 +126,16 @@ impl ChannelConfig {
         let link = setup.profile().link(via);
         let offload = link.offload && via == Distance::Remote;
         let bounded = (link.descriptors > 0).then(|| Box::new(*link));
-        ChannelConfig { ends: [a.min(b), a.max(b)], via, bounded, offload, model }
+        let lossy = link.is_lossy().then(|| Box::new(*link));
+        ChannelConfig {
+            ends: [a.min(b), a.max(b)],
+            via,
+            bounded,
+            lossy,
+            link_faults_max: setup.link_faults_max(),
+            offload,
+            model,
+        }
     }
 
     /// The index of a rank in `ends`.
@@ -227,13 +242,17 @@ pub(crate) fn announced(notices: &[Notice]) -> u32 {
 
 /// Everything in flight in one channel, by sending end. A rank's channel to itself uses only the first direction.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct ChannelContents([Direction; 2]);
+pub(crate) struct ChannelContents {
+    sides: [Direction; 2],
+    /// On a lossy link, what lies under the packets, from the first one on.
+    lossy: Option<Box<LossyChannel>>,
+}
 
 impl ChannelContents {
     /// The steps that these contents make possible, each with the rank that would take it.
     pub fn actions(&self, config: &ChannelConfig) -> Vec<(Rank, Action)> {
         let mut actions = Vec::new();
-        for (sender, side) in self.0.iter().enumerate() {
+        for (sender, side) in self.sides.iter().enumerate() {
             let (from, to) = (config.ends[sender], config.ends[1 - sender]);
             for lane in side.packets.busy() {
                 let headers = config.model.as_deref().map(|model| (model, side.headers(lane)));
@@ -243,7 +262,11 @@ impl ChannelContents {
                     };
                     index == 0 || headers.as_ref().is_some_and(overtakes)
                 };
-                let candidates = side.packets.on(lane).take(if headers.is_some() { usize::MAX } else { 1 });
+                let delivered = self.lossy.as_ref().map_or(usize::MAX, |lossy| {
+                    side.packets.on(lane).count() - lossy.undelivered(sender, lane)
+                });
+                let candidates =
+                    side.packets.on(lane).take(if headers.is_some() { delivered } else { delivered.min(1) });
                 for (overtakes, packet) in (0..).zip(candidates) {
                     if packet.offer.is_some() && next(overtakes as usize) {
                         actions.push((to, Action::Packet { from, lane, overtakes }));
@@ -256,13 +279,25 @@ impl ChannelContents {
             actions.extend(side.rdma.busy().map(|lane| (to, Action::Serve { from, lane })));
             actions.extend(side.finished.busy().map(|lane| (from, Action::Finished { peer: to, lane })));
         }
+        if let (Some(lossy), Some(link)) = (&self.lossy, &config.lossy) {
+            for (end, steps) in lossy.steps(link).into_iter().enumerate() {
+                let (rank, peer) = (config.ends[end], config.ends[1 - end]);
+                actions.extend(steps.into_iter().map(|step| (rank, Action::Link { peer, step })));
+            }
+        }
         actions
+    }
+
+    /// What an action would do, if it is a step of a lossy link.
+    pub fn link_event(&self, config: &ChannelConfig, rank: Rank, action: Action) -> Option<LinkEvent> {
+        let Action::Link { step, .. } = action else { return None };
+        self.lossy.as_ref()?.describe(config.lossy.as_ref()?, config.end(rank), step)
     }
 
     /// Removes what one of [`ChannelContents::actions`] consumes, and returns it with ordinals as `rank` counts them.
     pub fn pop(&mut self, config: &ChannelConfig, rank: Rank, action: Action) -> Option<Stimulus> {
         let peer = config.ends[1 - config.end(rank)];
-        let theirs = &mut self.0[config.end(peer)];
+        let theirs = &mut self.sides[config.end(peer)];
         let unheard = announced(&theirs.notices).wrapping_neg();
         let as_heard =
             |extent: &mut Extent| extent.rebase(|source, _| if source == peer { unheard } else { 0 });
@@ -292,11 +327,14 @@ impl ChannelContents {
                 Stimulus::Serve { from, lane, token, rdma }
             }
             Action::Finished { peer, lane } => {
-                let mut finished = self.0[config.end(rank)].finished.take(lane, 0)?;
+                let mut finished = self.sides[config.end(rank)].finished.take(lane, 0)?;
                 if let Some((_, bytes)) = &mut finished.landing {
                     as_heard(bytes);
                 }
                 Stimulus::Finished { peer, finished }
+            }
+            Action::Link { step, .. } => {
+                Stimulus::Link(self.lossy.as_mut()?.take(config.lossy.as_ref()?, config.end(rank), step)?)
             }
             Action::Advance | Action::Retry | Action::Deferred | Action::Collective { .. } => return None,
         })
@@ -307,11 +345,11 @@ impl ChannelContents {
     pub fn push(&mut self, config: &ChannelConfig, rank: Rank, output: &PeerOutput) -> bool {
         let (mine, theirs) = (config.end(rank), config.end(config.ends[1 - config.end(rank)]));
         if output.started > 0 {
-            for extent in self.0.iter_mut().flat_map(Direction::extents_mut) {
+            for extent in self.sides.iter_mut().flat_map(Direction::extents_mut) {
                 extent.rebase(|source, _| if source == rank { output.started } else { 0 });
             }
         }
-        self.0[mine].notices.extend(&output.notices);
+        self.sides[mine].notices.extend(&output.notices);
         for &(lane, op) in &output.link_ops {
             match op {
                 LinkOp::Send { header, payload, accepted, .. }
@@ -321,18 +359,23 @@ impl ChannelContents {
                 }
                 LinkOp::Send { accepted: false, .. } => {}
                 LinkOp::Send { header, payload, lend, .. } => {
-                    let side = &mut self.0[mine];
+                    let side = &mut self.sides[mine];
                     let offer = (!config.matches(&header)).then_some(None);
                     side.packets
                         .push(lane, Packet { header, payload, notices: side.notices.len() as u32, offer });
                     if let Some(token) = lend {
                         side.finished.push(lane, Finished { token, landing: None });
                     }
+                    if let Some(link) = &config.lossy {
+                        self.lossy
+                            .get_or_insert_with(|| LossyChannel::new(link, config.link_faults_max).into())
+                            .send(link, mine, lane);
+                    }
                 }
-                LinkOp::Rdma(token, rdma) => self.0[mine].rdma.push(lane, (token, rdma)),
-                LinkOp::Served(finished) => self.0[theirs].finished.push(lane, finished),
+                LinkOp::Rdma(token, rdma) => self.sides[mine].rdma.push(lane, (token, rdma)),
+                LinkOp::Served(finished) => self.sides[theirs].finished.push(lane, finished),
                 LinkOp::Offloaded(offer) => {
-                    let mut packets = self.0[theirs].packets.0.iter_mut();
+                    let mut packets = self.sides[theirs].packets.0.iter_mut();
                     let unseen = packets.find(|(on, packet)| *on == lane && packet.offer.is_none());
                     unseen.expect("the link looked at a packet").1.offer = Some(offer);
                 }
@@ -342,7 +385,7 @@ impl ChannelContents {
     }
 
     fn refuses(&self, config: &ChannelConfig, sender: usize, lane: u8, header: &Header, len: u64) -> bool {
-        let side = &self.0[sender];
+        let side = &self.sides[sender];
         let by_model = |model: &dyn LinkModel| {
             model.refuses(&config.backlog(sender, lane, &side.headers(lane)), header, len)
         };
@@ -355,23 +398,26 @@ impl ChannelContents {
 
     /// The lane, header and payload's length of each packet from the end `sender`.
     pub fn packets(&self, sender: usize) -> impl Iterator<Item = (u8, Header, u64)> {
-        self.0[sender].packets.0.iter().map(|(lane, packet)| (*lane, packet.header, packet.payload.len))
+        self.sides[sender].packets.0.iter().map(|(lane, packet)| (*lane, packet.header, packet.payload.len))
     }
 
     /// Exchanges the two ends.
     pub fn swap_ends(&mut self) {
-        self.0.reverse();
+        self.sides.reverse();
     }
 
     /// The notices that the end `sender` has sent and the other has not heard.
     pub fn notices(&self, sender: usize) -> &[Notice] {
-        &self.0[sender].notices
+        &self.sides[sender].notices
     }
 
     /// How much is queued from each end.
     pub fn lengths(&self) -> [u32; 2] {
-        self.0.each_ref().map(|side| {
-            side.notices.len().max(side.packets.0.len() + side.rdma.0.len() + side.finished.0.len()) as u32
+        [0, 1].map(|end| {
+            let (side, datagrams) =
+                (&self.sides[end], self.lossy.as_ref().map_or(0, |lossy| lossy.in_flight(end)));
+            let operations = side.packets.0.len() + side.rdma.0.len() + side.finished.0.len();
+            side.notices.len().max(operations).max(datagrams) as u32
         })
     }
 }

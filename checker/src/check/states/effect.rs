@@ -80,6 +80,8 @@ bitflags::bitflags! {
         /// A call that no argument from MPI's ordering rules covers: the cancel of a send, a hint, `signal`, `await`,
         /// and any call that has not been classified.
         const UNCOVERED_CALL = 1 << 8;
+        /// A lossy link takes a step while it has a packet to deliver.
+        const LINK_HAS_UNDELIVERED = 1 << 12;
 
         /// Any of these rules out every reduction that rests on MPI's ordering rules.
         const BEYOND_MPI_ORDERING = Self::READY_SEND.bits() | Self::OPENS_SECOND_LANE.bits() | Self::UNCOVERED_CALL.bits();
@@ -229,6 +231,9 @@ impl EffectBuilder {
     ) -> Result<(), Violation> {
         if let Stimulus::Packet { from, notices, .. } = stimulus {
             notices.iter().try_for_each(|&notice| monitor.take_notice(*from, notice))?;
+        }
+        if let Stimulus::Link(link) = stimulus {
+            self.effect.flags.set(StepFlags::LINK_HAS_UNDELIVERED, link.has_undelivered);
         }
         let rank = monitor.rank();
         for event in events {

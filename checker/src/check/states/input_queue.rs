@@ -22,6 +22,8 @@ impl Action {
             Action::Serve { lane, .. } => (0b0100, lane),
             Action::Offload { lane, .. } => (0b1000, lane),
             Action::Advance | Action::Retry | Action::Deferred | Action::Collective { .. } => (0, 0),
+            // No reduction that reads input queues is used on a lossy link.
+            Action::Link { .. } => (0, 0),
         };
         kind << (4 * (lane % LANES_MAX))
     }

@@ -8,7 +8,9 @@ use super::system::System;
 use crate::check::report::{Action, Move};
 use crate::node::{CollectiveExit, Extent};
 use rendez_model::monitor::{Agreement, JobMonitor, Monitor, Presence};
-use rendez_model::{Event, FastMap, Program, Rank, Reader, Request, Site, Stop, StopKind, Violation};
+use rendez_model::{
+    Event, FastMap, LinkEvent, Program, Rank, Reader, Request, Site, Stop, StopKind, Violation,
+};
 use rendez_protocols::link::Header;
 use rendez_protocols::{Engine, Polls};
 
@@ -19,6 +21,8 @@ pub(crate) struct Played<'a> {
     pub monitor: &'a Monitor,
     /// The collective that the rank has left before every member had entered it, if the move was that.
     pub left_early: Option<Request>,
+    /// The peer and what happened, if the move was a step of a lossy link.
+    pub link_event: Option<(Rank, LinkEvent)>,
     pub summary: &'a StepSummary,
     pub events: &'a [Event<'a>],
     pub asked: &'a [ChoicePoint],
@@ -72,7 +76,7 @@ impl<'a> LiveJob<'a> {
     }
 
     fn try_play(&mut self, step: &Move, watch: impl FnOnce(&Played<'_>)) -> Option<()> {
-        let (rank, stimulus) = (step.rank, self.stimulus(step)?);
+        let (rank, link_event, stimulus) = (step.rank, self.link_event(step), self.stimulus(step)?);
         let left_early = match step.action {
             Action::Collective { request } if self.collectives.presence(rank, request) != Presence::All => {
                 Some(request)
@@ -94,6 +98,7 @@ impl<'a> LiveJob<'a> {
             monitor: &self.job.monitors[rank.index()],
             rank,
             left_early,
+            link_event,
             summary: &summary,
             events: &events,
             asked: &outbox.script.asked,
@@ -110,6 +115,12 @@ impl<'a> LiveJob<'a> {
             self.channels.entry(config.ends).or_default().push(&config, rank, &output).then_some(())?;
         }
         outbox.script.asked.iter().map(|asked| &asked.answer).eq(&step.choices).then_some(())
+    }
+
+    fn link_event(&self, &Move { rank, action, .. }: &Move) -> Option<(Rank, LinkEvent)> {
+        let Action::Link { peer, .. } = action else { return None };
+        let config = ChannelConfig::new(rank, peer, self.system.setup, None);
+        Some((peer, self.channels.get(&config.ends)?.link_event(&config, rank, action)?))
     }
 
     /// The first step by which a rank can take something from its channel with a peer, whether or not it polls now.

@@ -8,7 +8,7 @@ use super::channel::{Finished, LinkOp, Rdma, Stimulus};
 use super::outbox::Outbox;
 use super::rank_set::{RankSet, members, set_of};
 use crate::node::{EventConsumer, Extent, Node};
-use rendez_model::{Call, Event, Operation, Program, Rank, Reader, State, Stop, Writer};
+use rendez_model::{Call, Event, Operation, Program, Rank, Reader, State, Stop, Violation, Writer};
 use rendez_protocols::link::{Arrival, Route};
 use rendez_protocols::profile::Distance;
 use rendez_protocols::{DependentPackets, Input, OneStepCollective, Outside, Polls, Setup};
@@ -254,6 +254,12 @@ impl<'a> LiveRank<'a> {
             Stimulus::Offload { from: peer, lane, header } => {
                 let offer = outbox.matcher.arrive(peer, &header);
                 outbox.link_ops.push((Route { peer, lane }, LinkOp::Offloaded(offer)));
+            }
+            Stimulus::Link(ref link) => {
+                let stopped = |(property, message): (_, String)| {
+                    Violation::stopped(*rank, property, None, message.into())
+                };
+                outbox.violation = link.fault.clone().map(stopped);
             }
         }
         summary

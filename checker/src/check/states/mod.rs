@@ -25,6 +25,7 @@ pub(super) mod interaction;
 pub(super) mod interner;
 pub(super) mod live_job;
 pub(super) mod live_rank;
+pub(super) mod lossy_channel;
 pub(super) mod outbox;
 pub(super) mod rank_set;
 pub(super) mod rank_table;

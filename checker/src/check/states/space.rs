@@ -18,7 +18,7 @@ use crate::check::report::{Action, Move};
 use crate::node::CollectiveExit;
 use rendez_model::monitor::{Agreement, Monitor, conclude};
 use rendez_model::{FastMap, Outcome, Rank, Request, State, Violation};
-use rendez_protocols::Polls;
+use rendez_protocols::{Input, Polls};
 use std::cell::{RefCell, RefMut};
 use std::ops::Range;
 
@@ -117,7 +117,7 @@ impl Endpoint<'_> {
             rank,
             action,
             stimulus,
-            optional: false,
+            optional: action.is_optional(),
             pop: Some(Change { field: self.field, value: rest }),
         }
     }
@@ -322,7 +322,7 @@ impl<'a> StateSpace<'a> {
     ) -> Option<()> {
         let &EnabledStep { rank, action, stimulus, optional, mut pop } = enabled;
         let MonitorStep { monitor, number, effect } = self.judge(fields, rank, edge);
-        let polling = effect.is_match() || action.needs_polling();
+        let polling = effect.input.is_some_and(Input::is_progress) || action.needs_polling();
         let polls = if polling { polls } else { Polls::Must };
         if polls == Polls::No {
             return None;

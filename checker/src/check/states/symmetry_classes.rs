@@ -19,8 +19,10 @@ impl SymmetryClasses {
     pub fn new(system: System<'_>) -> SymmetryClasses {
         let System { setup, options, properties, .. } = system;
         let profile = setup.profile();
-        // A rank offers refused packets to its peers again in the order of their numbers.
+        // A rank offers refused packets to its peers again in the order of their numbers, and the two ends of a lossy link
+        // cannot be exchanged.
         let refuses = options.link.is_some()
+            || setup.is_lossy()
             || profile.faults.link_full > 0
             || Distance::ALL.iter().any(|&via| setup.has(via) && profile.link(via).descriptors > 0);
         let blind = matches!(profile.matching, Matching::Arrival | Matching::Any) && !setup.has_own_policy();

@@ -55,6 +55,11 @@ impl<'a> System<'a> {
         System { judges_bypass_by_history: true, ..self }
     }
 
+    /// The same programs and budget, under another setup and other options.
+    pub fn with(self, setup: &'a Arc<Setup>, options: &'a Options) -> Self {
+        System { setup, options, ..self }
+    }
+
     /// The same system, with no limit on time or memory.
     pub fn without_budget(self) -> Self {
         System { budget: Budget::unlimited(), ..self }

@@ -5,7 +5,7 @@ use super::protocol;
 use crate::finding::{
     CutOff, Decision, Departure, Fact, GivenRequest, NearMiss, Need, Outgoing, Wait, WhichMessage,
 };
-use crate::{Envelope, Quorum, Rank};
+use crate::{Envelope, LinkEvent, Quorum, Rank};
 
 pub(super) fn predicate(fact: &Fact) -> String {
     match fact {
@@ -175,6 +175,10 @@ fn cut_off(how: &CutOff) -> String {
     }
 }
 
+fn timer_fired(layer: &str, peer: crate::Rank) -> String {
+    format!("timed out in its {layer} for rank {peer}")
+}
+
 fn decided(decision: &Decision) -> String {
     match decision {
         Decision::SendBuffered => "had its send buffered".into(),
@@ -197,6 +201,16 @@ fn decided(decision: &Decision) -> String {
         Decision::CancelIgnored => "had its cancel ignored".into(),
         Decision::LinkFull => "found its link full".into(),
         Decision::BufferKept => "had a buffer kept by its link until later".into(),
+        Decision::Link { peer, event } => match event {
+            LinkEvent::Arrived(datagram) => format!("got {datagram} from rank {peer}"),
+            LinkEvent::Overtaken(datagram) => {
+                format!("got {datagram} from rank {peer}, after a later datagram")
+            }
+            LinkEvent::Duplicate(datagram) => format!("got {datagram} from rank {peer} again"),
+            LinkEvent::Lost(datagram) => format!("did not get {datagram} from rank {peer}: the link lost it"),
+            LinkEvent::Timeout => timer_fired("reliability layer", *peer),
+        },
+        Decision::TimerFired { peer, layer } => timer_fired(layer, *peer),
         Decision::RegistrationFailed => "failed to register memory".into(),
         Decision::RanFirst => "went on before another rank that uses the same file".into(),
         Decision::PollsFailed => "had its polls fail until it gave up".into(),

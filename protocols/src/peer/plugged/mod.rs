@@ -10,5 +10,5 @@ mod transfer;
 
 pub use flow::{FlowSlot, register_flow_control};
 pub use guard::contain;
-pub(crate) use guard::{AnyLayer, Identity, blame};
+pub(crate) use guard::{AnyLayer, Guarded, Identity, blame, register};
 pub use transfer::{TransferSlot, register_transfer};

@@ -26,7 +26,11 @@ class Sequence extends Plot {
     const packets = run.packets.filter(([from, to, at, age]) =>
       at >= run.from && at - age <= run.to && (shown(from) || shown(to)));
     [this.arrows, this.labels] = [[], []];
-    if (packets.length > 0 && packets.length <= PACKETS_MAX) {
+    const datagrams = run.datagrams.filter(([from, to, sent, at]) =>
+      at >= run.from && sent <= run.to && (shown(from) || shown(to)));
+    if (datagrams.length > 0 && datagrams.length <= PACKETS_MAX) {
+      this.addDatagrams(datagrams);
+    } else if (packets.length > 0 && packets.length <= PACKETS_MAX && datagrams.length === 0) {
       for (const [from, to, at, age, kind, size] of packets) {
         const tell = () => `${kind} from ${run.label(from)} to ${run.label(to)}: ${count(size)} B of payload`;
         this.addArrow(from, to, at - age, at, tell, packets.length <= PACKET_LABELS_MAX && kind);
@@ -34,7 +38,8 @@ class Sequence extends Plot {
       this.detail.textContent = `Arrows are the engine's ${count(packets.length)} packets.`;
     } else {
       this.addMessages(shown);
-      if (packets.length > 0) this.detail.textContent += " Zoom in for their packets.";
+      if (datagrams.length > 0) this.detail.textContent += " Zoom in for their datagrams.";
+      else if (packets.length > 0) this.detail.textContent += " Zoom in for their packets.";
     }
     this.clipped(() => {
       for (const arrow of this.arrows) this.drawArrow(arrow);
@@ -72,20 +77,41 @@ class Sequence extends Plot {
     this.detail.textContent = `Arrows are ${stride > 1 ? `one in ${count(stride)} of ` : ""}${count(messages.length)} messages.`;
   }
 
+  /** A lost datagram's arrow stops half way, and a timeout is a tick across its rank's lane. */
+  addDatagrams(datagrams) {
+    const { run } = this;
+    for (const [from, to, sent, at, event, header] of datagrams) {
+      const [x0, y0, x1, y1] = [this.x(sent), this.y(from), this.x(at), this.y(to)];
+      const name = header === null ? event : run.headers[header] + (event === "arrived" ? "" : ` ${event}`);
+      const label = datagrams.length <= PACKET_LABELS_MAX && name;
+      if (header === null) {
+        const tell = () => `The timer of ${run.label(to)} for ${run.label(from)} fires`;
+        this.arrows.push({ ends: [x1, y1 - 12, x1, y1 + 12], from: to, tell, label, alarm: true, headless: true });
+      } else {
+        const lost = event === "lost";
+        const ends = lost ? [x0, y0, (x0 + x1) / 2, (y0 + y1) / 2] : [x0, y0, x1, y1];
+        const tell = () => `${run.headers[header]} from ${run.label(from)} to ${run.label(to)}: ${event}`;
+        this.arrows.push({ ends, from, tell, label, alarm: event !== "arrived", headless: lost });
+      }
+    }
+    this.detail.textContent = "Arrows are the reliability layer's datagrams. Losses, duplicates, overtaken ones and timeouts are red.";
+  }
+
   addArrow(from, to, start, end, tell, label) {
     this.arrows.push({ ends: [this.x(start), this.y(from), this.x(end), this.y(to)], from, tell, label });
   }
 
-  drawArrow({ ends: [x0, y0, x1, y1], from, label }) {
+  drawArrow({ ends: [x0, y0, x1, y1], from, label, alarm, headless }) {
     const { pen } = this;
     const sparse = this.arrows.length <= 200;
-    Object.assign(pen, { strokeStyle: this.senderColour(from), fillStyle: this.senderColour(from) });
+    const colour = alarm ? this.colour("alarm") : this.senderColour(from);
+    Object.assign(pen, { strokeStyle: colour, fillStyle: colour });
     pen.lineWidth = sparse ? 1.2 : 0.5;
     pen.beginPath();
     pen.moveTo(x0, y0);
     pen.lineTo(x1, y1);
     pen.stroke();
-    if (sparse) this.drawHead(x1, y1, Math.atan2(y1 - y0, x1 - x0));
+    if (sparse && !headless) this.drawHead(x1, y1, Math.atan2(y1 - y0, x1 - x0));
     if (label) this.drawLabel(label, (x0 + 2 * x1) / 3 + 4, (y0 + 2 * y1) / 3);
   }
 
