@@ -34,6 +34,7 @@ impl Program {
                 || case.policy.is_some()
                 || options.link.is_some()
                 || options.coverage
+                || case.shows_packets
                 || options.trust_after.is_none()
                 || !(options.reduce && self.options.merge);
             match portable_buffering(&loaded.profile).filter(|_| !needs_engine) {

@@ -42,7 +42,7 @@ impl Program {
         ];
         if let Some((option, _)) = only_portable.into_iter().find(|&(_, is_given)| is_given) {
             return Err(InputError::new(format!("{option} goes only with the search of a program under `portable`"))
-                .with_help("another profile, a fairness property, --no-reduce, --doubt-engine and --coverage search the engine"));
+                .with_help("another profile, a fairness property, --no-reduce, --doubt-engine, --coverage and --packets search the engine"));
         }
         // This search cannot be divided. Each shard makes all of it, so that their merge is still right.
         let options = &CheckOptions { shard: Shard::WHOLE, ..options.clone() };

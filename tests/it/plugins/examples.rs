@@ -148,3 +148,12 @@ fn the_tutorial_shows_the_whole_of_its_example() {
     let (_, code) = include_str!("../../../examples/own_protocol.rs").split_once("\n\n").unwrap();
     assert!(shown.starts_with(code), "the page's first blocks of Rust are not the example");
 }
+
+#[test]
+fn a_transcript_has_their_packets_and_their_states() {
+    let [_, invited, _] = correct();
+    let text = invited.showing_packets().sim().unwrap().to_string();
+    for words in ["→ rank 1: ", "by rendezvous: ", "has transfer protocol `invited` for rank"] {
+        assert!(text.contains(words), "{words}\n{text}");
+    }
+}

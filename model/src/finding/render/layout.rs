@@ -8,6 +8,8 @@ const NOTES_MAX: usize = 8;
 const CALLERS_MAX: usize = 5;
 /// A long story keeps this many lines at each end.
 const STORY_END_LINES: usize = 20;
+/// The most lines of one step of a transcript, which may send any number of fragments.
+const STEP_LINES_MAX: usize = 40;
 
 /// Each rank's part in a violation, with the statement that it is at and the calls that led there.
 pub fn notes(lines: &[Line]) -> String {
@@ -84,7 +86,13 @@ pub fn transcript(TranscriptLines { omitted, steps, repeating, end }: &Transcrip
         let row = |(own, line): (&str, &Line)| {
             format!("  {own:0$}   {1:margin_width$}   {2}\n", head.len(), margin(line), line.text)
         };
-        heads.zip(lines).map(row).collect()
+        let (shown, rest) = lines.split_at(lines.len().min(STEP_LINES_MAX));
+        let more = rest.first().map(|line| Line {
+            text: format!("… and {}", count(rest.len() as u64, "more line")),
+            at: None,
+            ..line.clone()
+        });
+        heads.zip(shown.iter().chain(&more)).map(row).collect()
     };
     let mut text = match omitted {
         0 => "Packet by packet\n".to_owned(),
