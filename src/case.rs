@@ -306,11 +306,19 @@ impl Loaded {
 
     /// The engine's setup. After running a job with it, ask [`Loaded::policy_result`].
     pub fn setup(&self) -> Arc<Setup> {
-        let (setup, first) = (Setup::new(self.profile.clone(), self.job.ranks()), self.policy_error.clone());
-        Arc::new(match self.case.policy.clone() {
-            Some(make) => setup.with_policy(guarded(make, move |mistake| _ = first.set(mistake))),
-            None => setup,
-        })
+        Arc::new(self.setup_factory()(self.profile.clone(), self.job.ranks()))
+    }
+
+    /// Makes such a setup for any profile and number of ranks.
+    pub fn setup_factory(&self) -> impl Fn(Profile, u32) -> Setup + Sync + use<> {
+        let (policy, policy_error) = (self.case.policy.clone(), self.policy_error.clone());
+        move |profile, ranks| {
+            let (setup, first) = (Setup::new(profile, ranks), policy_error.clone());
+            match policy.clone() {
+                Some(make) => setup.with_policy(guarded(make, move |mistake| _ = first.set(mistake))),
+                None => setup,
+            }
+        }
     }
 
     /// An error if the user's policy made a mistake: the job's result then means nothing.

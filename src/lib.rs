@@ -47,6 +47,7 @@ mod simgrid_verdict;
 mod suppressions;
 mod trace_verdict;
 mod transcript;
+mod verify;
 mod versions;
 mod watch;
 
@@ -60,10 +61,13 @@ pub use replay::{ReplayKind, ReplayOptions};
 pub use report::{Assumption, Figures, Printed, Report, Verdict};
 pub use run::RunOptions;
 pub use suppressions::Suppressions;
+#[doc(hidden)]
+pub use verify::SCENARIO_MARK;
 
 pub use rendez_checker::check::Options as CheckOptions;
 pub use rendez_checker::node::{Backlog, LinkModel};
 pub use rendez_checker::sim::Options as SimOptions;
+pub use rendez_checker::verify::Options as VerifyOptions;
 pub use rendez_explore::{Escape, Options as ProgramOptions};
 pub use rendez_model::{
     Frame, Property, Rank,

@@ -4,6 +4,7 @@ use crate::findings::{self, Finding};
 use crate::{Coverage, ReplayKind};
 use indexmap::IndexMap;
 use rendez_checker::sim::{Schedule, Spent};
+use rendez_checker::verify::{Scaled, Searched};
 use rendez_model::finding::render::{self, Line, TranscriptLines, lines};
 use rendez_model::{Location, Note, Outcome, Properties, Property, Rank, Violation, Workload};
 use rendez_traces::{Divergence, Origin, SenderService, Totals};
@@ -180,6 +181,22 @@ pub enum Figures {
         /// For a compiled program, which of its runs were covered.
         #[serde(skip_serializing_if = "Option::is_none")]
         coverage: Option<Coverage>,
+    },
+    /// The searches of a profile under every program.
+    Verify {
+        /// The distinct states that they found.
+        states: u64,
+        /// The steps taken between them.
+        transitions: u64,
+        /// Each search, with its bounds.
+        searches: Vec<Searched>,
+        /// The profile's limits that were changed for them.
+        scaled: Vec<Scaled>,
+        /// The steps of the protocols that no explored run took.
+        unreached: Vec<&'static str>,
+        /// The text of a scenario that has the violation.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        scenario: Option<String>,
     },
     /// One simulated run: a sweep's first failure, or else its first run.
     Sim {
@@ -379,6 +396,10 @@ impl Report {
             ("profile", listed([&self.profile].into_iter().chain(&self.profile_changes))),
             ("asked", listed(asked.into_iter().flatten())),
         ];
+        // A verification has a job only in its counterexample.
+        if matches!(self.figures, Figures::Verify { scenario: None, .. }) {
+            facts.remove(0);
+        }
         facts.extend(self.text.facts.iter().cloned());
         facts.push(("vacuous", remark(&self.vacuous, "asked for, but never put to the test")));
         facts.push(("unchecked", remark(&self.unchecked, "only `rendez check` can judge this in full")));
@@ -437,7 +458,13 @@ impl fmt::Display for Report {
         let findings = self.findings();
         let own_facts = findings.iter().take(1).flat_map(Finding::facts);
         let own_facts: String = own_facts.map(|(label, text)| labelled(label, &text)).collect();
-        writeln!(f, "{}\n{}{own_facts}", self.verdict, render::notes(self.verdict.notes()))?;
+        let verdict = match (&self.verdict, &self.figures) {
+            (Verdict::Holds, Figures::Verify { .. }) => {
+                "holds: no program that keeps within one of these rows makes the protocols fail".into()
+            }
+            (verdict, _) => verdict.to_string(),
+        };
+        writeln!(f, "{verdict}\n{}{own_facts}", render::notes(self.verdict.notes()))?;
         f.write_str(&paragraphs(&self.text.after))?;
         self.transcript.iter().try_for_each(|run| writeln!(f, "{}", render::transcript(run)))?;
         if let (Verdict::Incomplete { .. }, Figures::Check { coverage: Some(coverage), .. }) =

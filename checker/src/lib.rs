@@ -9,3 +9,4 @@ pub mod check;
 pub mod node;
 mod shard;
 pub mod sim;
+pub mod verify;

@@ -32,7 +32,7 @@ pub use engine::{
     DependentPackets, Engine, Fault, Input, OneStepCollective, Outside, Polls, Queues, SendStart,
     SuspendedCall, Timer,
 };
-pub use matching::{Policy, PolicyFactory, Waiting, guarded};
+pub use matching::{Policy, PolicyFactory, SCAN_MAX, Waiting, guarded};
 pub use packet::Packet;
 pub use peer::PlugInState;
 pub use process::{Halt, Process};

@@ -38,6 +38,8 @@ impl Cli {
 pub enum Command {
     /// Explore every interleaving of a scenario or of an MPI program
     Check(Check),
+    /// Check a profile's protocols against every program, with no scenario
+    Verify(super::verify::Verify),
     /// Make seeded runs in virtual time, at any scale
     Sim(Sim),
     /// Run a scenario or an MPI program with real processes and real bytes

@@ -197,7 +197,9 @@ impl Batch<'_> {
             text += &fact("trace", "not written, as there is no counterexample");
         }
         let reached = match &report.figures {
-            Figures::Check { states, unreached, .. } if self.coverage => {
+            Figures::Check { states, unreached, .. } | Figures::Verify { states, unreached, .. }
+                if self.coverage =>
+            {
                 Some(coverage::reached(*states, unreached))
             }
             _ => None,

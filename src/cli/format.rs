@@ -32,6 +32,8 @@ pub enum Format {
     ManPage,
     Plot,
     FittedProfile,
+    /// The scenario of a violation that `verify` found.
+    Counterexample,
 }
 
 impl Format {
@@ -54,6 +56,7 @@ impl Format {
             Format::ManPage => has(".", "\n.TH rendez"),
             Format::Plot => has("<svg", PLOT_MARK),
             Format::FittedProfile => text.starts_with(FITTED_MARK),
+            Format::Counterexample => text.starts_with(rendez::SCENARIO_MARK),
         }
     }
 
@@ -75,7 +78,9 @@ impl Format {
                 "a scenario is exported only as C, so end the name in .c"
             }
             (Format::Plot, end) if end != "svg" => "end the name in .svg",
-            (Format::FittedProfile, end) if !is_unknown && end != "toml" => "end the name in .toml",
+            (Format::FittedProfile | Format::Counterexample, end) if !is_unknown && end != "toml" => {
+                "end the name in .toml"
+            }
             _ => return Ok(()),
         };
         Err(InputError::new(format!("{}: {self} cannot be written as .{extension}", path.display()))
@@ -96,6 +101,7 @@ impl fmt::Display for Format {
             Format::ManPage => "a man page",
             Format::Plot => "a plot",
             Format::FittedProfile => "a fitted profile",
+            Format::Counterexample => "a counterexample's scenario",
         })
     }
 }

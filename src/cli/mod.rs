@@ -27,6 +27,7 @@ mod replay;
 mod report;
 mod results;
 mod schema;
+mod verify;
 
 use args::{Cli, Command, Shared};
 use batch::{Batch, Status};
@@ -51,6 +52,7 @@ pub fn main(refused: Option<InputError>, has_plug_ins: bool) -> ExitCode {
     let _ = flag::register(SIGXFSZ, Arc::default());
     let status = match Cli::from_arguments().command {
         Command::Check(args) => check(args),
+        Command::Verify(args) => verify::main(&args),
         Command::Sim(args) => sim(args),
         Command::Run(args) => match (&args.file, args.program.ranks) {
             (Some(file), Some(_)) => Err(program::without_program("-n", std::slice::from_ref(file))),

@@ -65,8 +65,8 @@ pub fn command(
 ) -> String {
     let program = PROGRAM.get().cloned().flatten().unwrap_or_else(|| "rendez".into());
     let mut words: Vec<OsString> = vec![program, batch.command.into()];
-    // A program takes the place of the file, unless the file is its trace.
-    if batch.program.is_empty() || batch.command == "replay" {
+    // A program takes the place of the file, unless the file is its trace. `verify` has neither.
+    if (batch.program.is_empty() && batch.command != "verify") || batch.command == "replay" {
         words.push(unlike_an_option(file));
     }
     if let Some(profile) = point.get(matrix::PROFILE).or(batch.shared.profile.as_ref()) {

@@ -37,4 +37,5 @@ mod starvation;
 mod suites;
 mod support;
 mod traces;
+mod verify;
 mod warnings;

@@ -27,6 +27,16 @@ pub use report::{
 };
 pub use search::reliability::prove_reliability;
 
+/// The parts from which [`crate::verify`] makes a search of its own.
+pub(crate) mod parts {
+    pub(crate) use super::search::finding::{Defect, Finding, Flow};
+    pub(crate) use super::states::channel::{ChannelConfig, ChannelContents, PeerOutput, Stimulus};
+    pub(crate) use super::states::effect::Failure;
+    pub(crate) use super::states::live_rank::{LiveRank, RankStatus};
+    pub(crate) use super::states::outbox::{ChoicePoint, ChoiceScript};
+    pub(crate) use super::states::system::System;
+}
+
 use crate::budget::Budget;
 use reductions::expander::Expander;
 use rendez_model::{Property, Stop, Workload};
@@ -77,10 +87,7 @@ fn search(system: System<'_>) -> Result<SearchResult, Stop> {
             reductions: Vec::new(),
         });
     }
-    let threads = match system.options.threads {
-        0 => thread::available_parallelism().map_or(1, usize::from),
-        threads => threads,
-    };
+    let threads = system.options.thread_count();
     let tables = Tables::new(system, threads);
     let report = search_with(system, &tables, threads);
     system.budget.free(tables);

@@ -64,6 +64,14 @@ pub struct Options {
 }
 
 impl Options {
+    /// How many threads `threads` stands for.
+    pub(crate) fn thread_count(&self) -> usize {
+        match self.threads {
+            0 => std::thread::available_parallelism().map_or(1, usize::from),
+            threads => threads,
+        }
+    }
+
     /// The same options with their budget running, so that whatever uses them shares one clock.
     pub fn with_budget_started(&self) -> Options {
         let start = || Budget::start(self.max_time, self.max_memory, self.interrupt.clone());

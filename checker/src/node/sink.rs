@@ -41,6 +41,11 @@ impl Machine {
             late_completion,
         }
     }
+
+    /// Allows as many faults as at the start.
+    pub fn renew_faults(&mut self, faults: &Faults) {
+        (self.link_full, self.failed_registration) = (faults.link_full, faults.failed_registration);
+    }
 }
 
 impl State for Machine {

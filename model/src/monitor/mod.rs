@@ -22,6 +22,7 @@ mod fairness;
 mod job;
 mod matching;
 mod notices;
+mod outstanding;
 mod overtaking;
 mod queue;
 mod ready;
@@ -37,6 +38,7 @@ pub use agreement::{Agreement, Attendance, Presence};
 pub use deadlock::explain_deadlock;
 pub use job::{JobMonitor, conclude};
 pub use notices::{Notice, NoticeSink, ReadySend, ServiceSink, Started, Unstored};
+pub use outstanding::{Obligation, OpenRequest, OutstandingMessage, Stage};
 pub use wait_state::{Awaiting, PendingReceive, WaitState};
 
 use crate::{Comm, Event, InlineMap, Properties, Rank, Request, Site, Violation};

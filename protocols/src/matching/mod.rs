@@ -9,6 +9,7 @@ pub use guard::{PolicyFactory, guarded};
 pub(crate) use policy::builtin_policy;
 pub use policy::{Policy, Waiting};
 pub(crate) use queue::Handle;
+pub use queue::SCAN_MAX;
 
 use crate::packet::Announcement;
 use communicators::Communicators;

@@ -12,8 +12,8 @@ pub(crate) type Handle = u32;
 
 const NONE: Handle = u32::MAX;
 
-/// The most fresh entries that a search scans.
-const SCAN_MAX: usize = 16;
+/// The most entries of a matching queue that are scanned. Beyond that they are indexed.
+pub const SCAN_MAX: usize = 16;
 
 /// Something that is filed under `N` keys.
 pub(crate) trait Keyed<const N: usize> {

@@ -345,7 +345,7 @@ impl ChannelContents {
     pub fn push(&mut self, config: &ChannelConfig, rank: Rank, output: &PeerOutput) -> bool {
         let (mine, theirs) = (config.end(rank), config.end(config.ends[1 - config.end(rank)]));
         if output.started > 0 {
-            for extent in self.sides.iter_mut().flat_map(Direction::extents_mut) {
+            for extent in self.extents_mut() {
                 extent.rebase(|source, _| if source == rank { output.started } else { 0 });
             }
         }
@@ -399,6 +399,11 @@ impl ChannelContents {
     /// The lane, header and payload's length of each packet from the end `sender`.
     pub fn packets(&self, sender: usize) -> impl Iterator<Item = (u8, Header, u64)> {
         self.sides[sender].packets.0.iter().map(|(lane, packet)| (*lane, packet.header, packet.payload.len))
+    }
+
+    /// All the bytes in flight.
+    pub fn extents_mut(&mut self) -> impl Iterator<Item = &mut Extent> {
+        self.sides.iter_mut().flat_map(Direction::extents_mut)
     }
 
     /// Exchanges the two ends.
