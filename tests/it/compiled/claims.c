@@ -178,5 +178,13 @@ int main(int argc, char **argv) {
       MPI_Recv(NULL, 0, MPI_INT, 1, 1, WORLD, IGNORE);
     }
   }
+  /* Rank 0 hangs. Rank 1 sends to it, or with an argument is first head to head with rank 2. */
+  CASE(hangs) {
+    if (rank == 0) MPI_Recv(NULL, 0, MPI_INT, 1, 9, WORLD, IGNORE);
+    if (rank > 0 && number) MPI_Send(NULL, 0, MPI_INT, 3 - rank, 0, WORLD);
+    if (rank > 0 && number) MPI_Recv(NULL, 0, MPI_INT, 3 - rank, 0, WORLD, IGNORE);
+    if (rank == 1) MPI_Send(NULL, 0, MPI_INT, 0, 0, WORLD);
+    MPI_Barrier(WORLD);
+  }
   MPI_Finalize();
 }

@@ -164,3 +164,13 @@ fn the_entry_for_a_deadlock_hides_all_that_its_send_causes() {
     scratch.write("known", report["findings"][0]["suppression"].as_str().unwrap());
     expect(&scratch, &[("-n 2 --suppress known -- ./claims blocks_in_two_ways 1", "holds", "")]);
 }
+
+#[test]
+fn a_hang_that_no_buffering_cures_is_told_once_and_hides_no_other_deadlock() {
+    let scratch = claims();
+    let report = check(&scratch, "-n 3 -- ./claims hangs 0");
+    let [hang] = &report["findings"].as_array().unwrap()[..] else { panic!("{report:#}") };
+    assert!(hang.get("steps").is_none(), "{report:#}");
+    let report = check(&scratch, "-n 3 -- ./claims hangs 1");
+    assert_eq!(report["findings"].as_array().unwrap().len(), 2, "{report:#}");
+}

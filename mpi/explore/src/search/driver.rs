@@ -1,9 +1,10 @@
 //! Takes a run from one choice to the next, running the ranks' code as it goes.
 
 use super::limits::{Limits, Stop};
+use super::passed_deadlocks::PassedDeadlock;
 use super::poisoning::Transcript;
 use super::run::{Branch, FileUse, Path, Run};
-use crate::ranks::{Halt, LoopEnd, Polling, Ranks, Step, StepOptions, Stretch};
+use crate::ranks::{Digester, Halt, LoopEnd, Polling, Ranks, Step, StepOptions, Stretch};
 use crate::semantics::{
     Alternative, Choice, Context, Job, Learnt, Raised, Rivalry, Stamp, Subject, Urgency, key_of,
 };
@@ -36,6 +37,8 @@ pub(super) struct Discovery {
     pub story: Vec<Note>,
     /// The latest natural choices before it.
     pub natural: Vec<Note>,
+    /// Whether it is a deadlock that buffering would only have turned into another.
+    pub is_due_to_hang: bool,
 }
 
 /// All that is needed to make a run again.
@@ -261,6 +264,7 @@ impl<'a> Driver<'a> {
                 witness: self.witness(&run.path),
                 story: run.story.clone(),
                 natural,
+                is_due_to_hang: false,
             });
         }
         self.doubts.others.extend(self.context.unfollowed.take());
@@ -475,9 +479,15 @@ impl<'a> Driver<'a> {
         self.context.is_quiet = was_quiet;
         if let Some(violation) = violation {
             let key = key_of(&violation);
-            match released.is_empty() {
-                true => self.context.raise_fatal(key, |_| violation),
-                false => self.context.raise(key, |_| violation),
+            run.passed.retain(|passed| passed.unmoved(&run.job).next().is_some());
+            if released.is_empty() {
+                self.excuse_passed_deadlocks(run);
+                self.context.raise_fatal(key, |_| violation);
+            } else {
+                let steps = run.story.len()..run.story.len() + released.len();
+                let ranks = released.iter().map(|note| note.rank).collect();
+                run.passed.push(PassedDeadlock::new(&run.job, Digester::of(&key), steps, ranks).into());
+                self.context.raise(key, |_| violation);
             }
         }
         // That nothing was buffered is part of the story only if buffering would have let the ranks go on.
@@ -495,6 +505,15 @@ impl<'a> Driver<'a> {
         run.story.splice(told.., released.iter().cloned());
         run.job = job;
         Ok(!released.is_empty())
+    }
+
+    /// A run hangs for good. The deadlocks that were due to that are no findings of their own, and no part of its story.
+    fn excuse_passed_deadlocks(&mut self, run: &mut Run) {
+        for passed in run.passed.drain(..).rev().filter(|passed| passed.is_due_to_hang(&run.job)) {
+            run.story.drain(passed.steps.clone());
+            let found = self.discoveries.iter_mut().filter(|discovery| discovery.raised.key == passed.key);
+            found.for_each(|discovery| discovery.is_due_to_hang = true);
+        }
     }
 
     /// Takes a run to its next choice, or to its end.

@@ -2,7 +2,7 @@
 //!
 //! | file | its job |
 //! |---|---|
-//! | `run`, `repetition`, `driver` | One run, from choice to choice |
+//! | `run`, `repetition`, `passed_deadlocks`, `driver` | One run, from choice to choice |
 //! | `graph`, `levels` | All runs in one environment, those with the fewest departures first |
 //! | `environments` | All environments, and the threads |
 //! | `explanation` | Makes the runs of findings again |
@@ -15,6 +15,7 @@ mod explanation;
 mod graph;
 mod levels;
 mod limits;
+mod passed_deadlocks;
 mod poisoning;
 mod repetition;
 mod run;
@@ -147,6 +148,9 @@ impl Compiled {
         let mut keys = HashSet::new();
         results.discoveries.sort_by_key(Discovery::departures);
         results.discoveries.retain(|discovery| keys.insert(discovery.raised.key));
+        if results.discoveries.iter().any(|it| it.raised.ends_run && counts(it)) {
+            results.discoveries.retain(|discovery| !discovery.is_due_to_hang);
+        }
         results.observed.set(Observed::SHARED_FILES, results.learnt.shares_files);
         let (observed, could_avoid) = (results.observed, results.has_finished || stop.is_some());
         for discovery in results.discoveries.iter_mut().filter(|it| counts(it)).take(SIMPLIFIED_MAX) {

@@ -1,5 +1,6 @@
 //! One run of a job: its state, and how it differs from the natural schedule.
 
+use super::passed_deadlocks::PassedDeadlock;
 use super::repetition::Repetition;
 use crate::ranks::FileUses;
 use crate::semantics::{Alternative, Job, Stamp, Subject};
@@ -90,6 +91,8 @@ pub(super) struct Run {
     pub natural: Vec<(Rank, StackId, Decision)>,
     /// The choices that it has postponed, and not yet made.
     pub postponed: Vec<(Rank, Subject)>,
+    /// The deadlocks that it has gone on past, and of which some rank is still in its call.
+    pub passed: Vec<Arc<PassedDeadlock>>,
     /// For ranks that share files: their uses, and the rank that a stored choice has just let run.
     pub files: Arc<FileUses<FileUse>>,
     pub let_run: Option<(Rank, u32)>,
@@ -97,9 +100,9 @@ pub(super) struct Run {
 
 impl Run {
     pub fn new(job: Job) -> Run {
-        let (path, choices, last, node, repetition, story, natural, postponed, files, let_run) =
+        let (path, choices, last, node, repetition, story, natural, postponed, passed, files, let_run) =
             Default::default();
-        Run { job, path, choices, last, node, repetition, story, natural, postponed, files, let_run }
+        Run { job, path, choices, last, node, repetition, story, natural, postponed, passed, files, let_run }
     }
 
     pub fn note_natural(&mut self, rank: Rank, at: StackId, decision: Decision) {

@@ -152,6 +152,14 @@ impl Job {
         Some(violation)
     }
 
+    /// The ranks that a rank's call is known to wait for.
+    pub fn awaited_ranks(&self, rank: Rank) -> Vec<Rank> {
+        match self.wait_of(rank).needs.pop() {
+            Some(Need::Members { absent, .. }) => absent,
+            need => Vec::from_iter(need.and_then(|need| need.peer())),
+        }
+    }
+
     fn wait_of(&self, rank: Rank) -> Wait {
         let (state, entry) = (self.rank(rank), self.rank(rank).entry());
         let lacking: Vec<Request> =
