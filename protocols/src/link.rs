@@ -26,6 +26,12 @@ impl Header {
         Header { words, len: N as u8 }
     }
 
+    /// A copy that is made word by word. If a rare path takes this, the usual one can keep the header in registers.
+    #[inline(always)]
+    pub(crate) fn by_words(&self) -> Header {
+        Header { words: std::array::from_fn(|index| self.words[index]), len: self.len }
+    }
+
     /// The words that must be carried.
     #[inline]
     pub fn used(&self) -> &[u64] {

@@ -227,10 +227,16 @@ pub(crate) fn with_piggyback(header: &Header, piggyback: u64) -> Header {
     header
 }
 
+/// Whether flow control has added a word to a header.
+#[inline(always)]
+pub(crate) fn has_piggyback(header: &Header) -> bool {
+    header.words[0] & PIGGYBACK != 0
+}
+
 /// A header as its layer wrote it, and the word that flow control added, or 0.
 pub(crate) fn split_piggyback(header: &Header) -> (Header, u64) {
     let (mut header, mut piggyback) = (*header, 0);
-    if header.words[0] & PIGGYBACK != 0 && header.len > 1 {
+    if has_piggyback(&header) && header.len > 1 {
         header.words[0] &= !PIGGYBACK;
         header.len -= 1;
         piggyback = std::mem::take(&mut header.words[usize::from(header.len)]);

@@ -53,35 +53,32 @@ impl<H> Engine<H> {
         offer: Option<u32>,
         sink: &mut impl Sink<Held = H>,
     ) -> Result<(), Fault> {
-        let (peer, stripped) = (self.peer_on(via, from), &mut None);
-        let header = match self.peers[peer].channel.flow.plug_in {
-            None => header,
-            Some(_) => stripped.insert(self.take_piggyback(peer, header)?),
-        };
-        let misfit = |engine: &Self| Err(engine.misfit((via, from), header));
-        let fits = match Packet::decode(header) {
+        if packet::has_piggyback(header) {
+            return self.on_piggybacked((via, from), header, len, offer, sink);
+        }
+        let peer = self.peer_on(via, from);
+        match Packet::decode(header) {
             Some(Packet::Head(turn, head)) => {
-                Ok(self.on_head(peer, turn, head, len, offer.map(Request), sink)?)
+                self.on_head(peer, turn, head, len, offer.map(Request), sink)?
             }
             Some(Packet::Cancel(turn, send)) => {
-                Ok(self.in_turn(peer, turn, Ordered::Cancel(from, send), sink)?)
+                self.in_turn(peer, turn, Ordered::Cancel(from, send), sink)?
             }
             Some(Packet::Promote) => {
                 self.peers[peer].resequencer.on_promote();
-                Ok(self.admit_ready(peer, sink)?)
+                self.admit_ready(peer, sink)?;
             }
-            Some(Packet::Transfer(packet)) => {
-                self.with_peer(peer, sink, |transfer, cx| transfer.on_packet(header, Some(packet), len, cx))
-            }
-            Some(Packet::OwnTransfer(_)) => self.on_own_packet(peer, header, len, sink),
+            Some(Packet::Transfer(packet)) if self.peers[peer].transfer.plug_in.is_none() => self
+                .with_peer(peer, sink, |transfer, cx| transfer.on_built_in_packet(packet, len, cx))
+                .map_err(|ProtocolError| self.misfit((via, from), header))?,
             Some(Packet::Flow(_) | Packet::OwnFlow(_)) => {
-                let fits = self.with_peer(peer, sink, |transfer, cx| cx.on_flow_packet(header, transfer));
-                return if fits.is_ok() { self.after_step(sink) } else { misfit(self) };
+                self.with_peer(peer, sink, |transfer, cx| cx.on_flow_packet(header, transfer))
+                    .map_err(|ProtocolError| self.misfit((via, from), header))?;
+                return self.after_step(sink);
             }
-            None => Err(ProtocolError),
-        };
-        if fits.is_err() {
-            return misfit(self);
+            _ => self
+                .on_own_packet(peer, header, len, sink)
+                .map_err(|ProtocolError| self.misfit((via, from), header))?,
         }
         let link = self.setup.profile().link(via);
         if FlowSlot::counts_packets(link) && self.peers[peer].channel.flow.on_handled(link) {
@@ -90,6 +87,7 @@ impl<H> Engine<H> {
         self.after_step(sink)
     }
 
+    /// Handles a packet that only a user's transfer protocol could read.
     #[cold]
     #[inline(never)]
     fn on_own_packet(
@@ -99,22 +97,26 @@ impl<H> Engine<H> {
         len: u64,
         sink: &mut impl Sink<Held = H>,
     ) -> Result<(), ProtocolError> {
-        self.with_peer(peer, sink, |transfer, cx| transfer.on_packet(header, None, len, cx))
+        self.with_peer(peer, sink, |transfer, cx| transfer.on_own_packet(header, len, cx))
     }
 
-    /// Gives a user's flow control the word that the peer's added to a header, and returns the rest.
+    /// Gives a user's flow control the word that the peer's added to a header, and handles the rest.
     #[cold]
     #[inline(never)]
-    fn take_piggyback(&mut self, peer: PeerId, header: &Header) -> Result<Header, Fault> {
-        let ((header, piggyback), channel) = (packet::split_piggyback(header), &mut self.peers[peer].channel);
-        if let (Some(flow), 1..) = (&mut channel.flow.plug_in, piggyback) {
-            flow.on_piggyback(self.setup.profile().link(channel.via), piggyback).map_err(
-                |ProtocolError| {
-                    Fault::protocol_error(&format!("flow control's piggyback of {piggyback}"), channel.rank)
-                },
-            )?;
+    fn on_piggybacked(
+        &mut self,
+        (via, from): (Distance, Rank),
+        header: &Header,
+        len: u64,
+        offer: Option<u32>,
+        sink: &mut impl Sink<Held = H>,
+    ) -> Result<(), Fault> {
+        let ((header, piggyback), peer) = (packet::split_piggyback(header), self.peer_on(via, from));
+        let flow = self.peers[peer].channel.flow.plug_in.as_mut().filter(|_| piggyback != 0);
+        if flow.is_none_or(|flow| flow.on_piggyback(self.setup.profile().link(via), piggyback).is_err()) {
+            return Err(Fault::protocol_error(&format!("flow control's piggyback of {piggyback}"), from));
         }
-        Ok(header)
+        self.on_packet((via, from), &header, len, offer, sink)
     }
 
     #[inline(always)]

@@ -24,7 +24,7 @@ pub use dependence::DependentPackets;
 pub use describe::SendStart;
 pub use timers::Timer;
 
-use crate::link::{Arrival, Header};
+use crate::link::Arrival;
 use crate::matching::{Matcher, Message, Owner};
 use crate::packet::Head;
 use crate::peer::PlugInState;
@@ -196,9 +196,7 @@ impl<H> Engine<H> {
             );
             return self.after_step(sink);
         }
-        // The header is copied word by word, so that the fast path can keep it in registers.
-        let header = Header { words: std::array::from_fn(|index| header.words[index]), len: header.len };
-        self.on_packet((via, from), &header, len, offer, sink)
+        self.on_packet((via, from), &header.by_words(), len, offer, sink)
     }
 
     /// Moves on the collectives and the probe that a step may have unblocked. Doing so here, and not where a

@@ -33,6 +33,11 @@ impl<H> Engine<H> {
     /// The peer from whose link something has come.
     #[inline(always)]
     pub(super) fn peer_on(&mut self, via: Distance, rank: Rank) -> PeerId {
+        if let Some(peer) = self.peers.recent(rank) { peer } else { self.another_peer_on(via, rank) }
+    }
+
+    #[inline(never)]
+    fn another_peer_on(&mut self, via: Distance, rank: Rank) -> PeerId {
         self.peers.find(rank, || Peer::new(rank, via, &self.setup))
     }
 

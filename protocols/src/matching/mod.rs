@@ -159,7 +159,7 @@ impl<H> Matcher<H> {
         unexpected.find(|| [*pattern], |message| accepts(pattern, &message.envelope))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn wait(&mut self, message: Message<H>) {
         self.hinted |= message.overtaking;
         self.unexpected.push(message);

@@ -121,11 +121,10 @@ impl<S: Sink> Context<'_, S> {
     #[inline(always)]
     fn transmit(&mut self, lane: u8, header: &Header, payload: Option<Span>, lend: Option<Token>) -> Sent {
         let payload = payload.filter(|span| span.len > 0);
-        if !self.channel.flow.may_send(self.link) {
-            self.hold_back();
-            return Sent::Refused;
-        } else if self.channel.flow.plug_in.is_some() {
-            return self.transmit_with_piggyback(lane, *header, payload, lend);
+        if self.channel.flow.plug_in.is_some() {
+            return self.transmit_under_plug_in(lane, header.by_words(), payload, lend);
+        } else if !self.channel.flow.built_in.may_send(self.link) {
+            return self.hold_back();
         }
         let sent = self.sink.send(self.channel.via, self.route(lane), header, payload, lend);
         match sent {
@@ -138,7 +137,7 @@ impl<S: Sink> Context<'_, S> {
     /// The same under a user's flow control, which may add a word to the header.
     #[cold]
     #[inline(never)]
-    fn transmit_with_piggyback(
+    fn transmit_under_plug_in(
         &mut self,
         lane: u8,
         header: Header,
@@ -147,6 +146,9 @@ impl<S: Sink> Context<'_, S> {
     ) -> Sent {
         let (via, to) = (self.channel.via, self.route(lane));
         let flow = self.channel.flow.plug_in.as_mut().expect("the caller has looked");
+        if !flow.may_send(self.link) {
+            return self.hold_back();
+        }
         let piggyback = flow.piggyback(self.link);
         let sent = self.sink.send(via, to, &packet::with_piggyback(&header, piggyback), payload, lend);
         match sent {
@@ -157,12 +159,13 @@ impl<S: Sink> Context<'_, S> {
     }
 
     #[cold]
-    fn hold_back(&mut self) {
+    fn hold_back(&mut self) -> Sent {
         let reason = self.channel.flow.on_held_back(self.link);
         self.sink.step(reason);
         if !self.is_refused() {
             self.send_flow_packets();
         }
+        Sent::Refused
     }
 
     /// Whether the link has refused something, so that the next turn of progress offers it all again.

@@ -470,19 +470,29 @@ impl TransferSlot {
         }
     }
 
-    /// `packet` is what the header says, if it is a built-in protocol's.
+    /// For a slot that has no plug-in.
     #[inline(always)]
-    pub fn on_packet(
+    pub fn on_built_in_packet(
         &mut self,
-        header: &Header,
-        packet: Option<TransferPacket>,
+        packet: TransferPacket,
         payload_len: u64,
         cx: &mut impl Cx,
     ) -> Result<(), ProtocolError> {
-        match &mut self.plug_in {
-            None => self.built_in.on_packet(packet.ok_or(ProtocolError)?, payload_len, cx),
-            Some(plug_in) => plug_in.handle(Input::Packet { header, payload_len }, cx).map(drop),
-        }
+        self.built_in.on_packet(packet, payload_len, cx)
+    }
+
+    /// For any other packet.
+    pub fn on_own_packet(
+        &mut self,
+        header: &Header,
+        payload_len: u64,
+        cx: &mut impl Cx,
+    ) -> Result<(), ProtocolError> {
+        self.plug_in
+            .as_mut()
+            .ok_or(ProtocolError)?
+            .handle(Input::Packet { header, payload_len }, cx)
+            .map(drop)
     }
 
     /// Where the piece of a parked order is now. `None` if there is no such transfer.
