@@ -5,7 +5,7 @@ use crate::case::Loaded;
 use crate::check::outcomes_text;
 use crate::report::{Figures, Report, Verdict, counted};
 use crate::{Branching, Case, CheckOptions, Coverage, InputError, Profile};
-use rendez_explore::{Allowance, Buffering, Compiled, Exploration, Found, Reenactment, SearchOptions};
+use rendez_explore::{Allowance, Buffering, Compiled, Exploration, Found, Rerun, SearchOptions};
 use rendez_model::{Properties, Workload};
 use rendez_protocols::profile;
 use rendez_traces::{Ending, Origin, Record, Tracer};
@@ -135,7 +135,7 @@ fn report_of(exploration: &Exploration, loaded: &Loaded, lists_outcomes: bool) -
 }
 
 /// Writes a run to the case's trace, if it has one, and returns the file's name.
-fn write_trace(loaded: &Loaded, found: Found, run: Reenactment) -> Result<Option<String>, InputError> {
+fn write_trace(loaded: &Loaded, found: Found, run: Rerun) -> Result<Option<String>, InputError> {
     let Some(path) = &loaded.case.trace_to else { return Ok(None) };
     let mut tracer = Tracer::create(path, &loaded.job, loaded.header(Origin::Check, true))?;
     (0..).zip(&run.events).for_each(|(step, (rank, event))| tracer.record(*rank, step, &Record::of(event)));

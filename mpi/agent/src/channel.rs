@@ -189,14 +189,14 @@ impl Channel {
 
     /// False if the checker has gone.
     fn await_turn(&self) -> bool {
-        let bell = self.mailbox.ranks_bell();
-        let mut has_rung = bell.rings_soon(self.mailbox.may_yield());
-        while !has_rung {
+        let signal = self.mailbox.ranks_turn();
+        let mut has_turn = signal.take_soon(self.mailbox.may_yield());
+        while !has_turn {
             let received = retry_on_intr(|| rustix::net::recv(socket(), &mut [0], RecvFlags::empty()));
             if !matches!(received, Ok((1, _))) {
                 return false;
             }
-            has_rung = bell.has_rung();
+            has_turn = signal.try_take();
         }
         true
     }
@@ -204,7 +204,7 @@ impl Channel {
     /// Ends the rank's turn with this record, and waits for the checker's command.
     fn exchange(&mut self, last: &Record<'_>) -> Command {
         self.append(last);
-        self.mailbox.checkers_bell().ring(socket());
+        self.mailbox.checkers_turn().give(socket());
         if !self.await_turn() {
             if LAUNCH.debugged && is_traced() {
                 // SAFETY: It takes no pointer.

@@ -5,15 +5,15 @@
 //! or replaced by what was saved at another pause. `rendez-explore` is the checker's side.
 
 pub mod agent;
-mod bell;
 mod environment;
 mod launch;
 #[allow(unsafe_code, reason = "it is memory that two processes share")]
 mod mailbox;
 mod messages;
+mod turn;
 
-pub use bell::Bell;
 pub use environment::{Environment, Freedom, Variant};
 pub use launch::{Launch, Pace, Poison};
 pub use mailbox::Mailbox;
 pub use messages::*;
+pub use turn::TurnSignal;

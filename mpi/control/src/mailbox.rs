@@ -1,9 +1,9 @@
 //! The memory that a rank shares with the checker.
 //!
-//! The two take turns. The rank appends records, and the checker leaves one command in their place. A [`Bell`] passes
+//! The two take turns. The rank appends records, and the checker leaves one command in their place. A [`TurnSignal`] passes
 //! the turn, which orders the accesses. A side that waits long sleeps on a socket, whose end tells it that the other is gone.
 
-use crate::{Bell, Observed};
+use crate::{Observed, TurnSignal};
 use rustix::fs::MemfdFlags;
 use rustix::mm::{MapFlags, ProtFlags};
 use serde::Serialize;
@@ -20,8 +20,8 @@ struct Header {
     records_len: AtomicUsize,
     command_len: AtomicUsize,
     observed: AtomicU32,
-    ranks_bell: Bell,
-    checkers_bell: Bell,
+    ranks_turn: TurnSignal,
+    checkers_turn: TurnSignal,
     may_yield: AtomicBool,
 }
 
@@ -114,14 +114,14 @@ impl Mailbox {
         self.bytes(COMMAND, self.header().command_len.load(Relaxed))
     }
 
-    /// What the checker rings to start the rank's turn.
-    pub fn ranks_bell(&self) -> &Bell {
-        &self.header().ranks_bell
+    /// By this the checker starts the rank's turn.
+    pub fn ranks_turn(&self) -> &TurnSignal {
+        &self.header().ranks_turn
     }
 
-    /// What the rank rings to end its turn.
-    pub fn checkers_bell(&self) -> &Bell {
-        &self.header().checkers_bell
+    /// By this the rank ends its turn.
+    pub fn checkers_turn(&self) -> &TurnSignal {
+        &self.header().checkers_turn
     }
 
     /// Whether a side that waits yields the processor before it sleeps.

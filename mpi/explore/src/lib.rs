@@ -19,7 +19,7 @@ pub use engine::{CountingLoop, EngineJob, EngineOptions, Purpose, RankProgram, R
 pub use ranks::{Course, Statistics};
 pub use rendez_control::{Environment, Freedom, Observed};
 pub use rendez_world::Escape;
-pub use search::{Allowance, BranchingSite, Exploration, Reenactment, SearchOptions, unusual_environments};
+pub use search::{Allowance, BranchingSite, Exploration, Rerun, SearchOptions, unusual_environments};
 pub use semantics::Buffering;
 
 use ranks::{ROUNDS_FOLLOWED, Shared};

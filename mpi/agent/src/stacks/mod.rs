@@ -16,9 +16,9 @@ use rendez_control::agent::{BufferPart, CallStack, RankFinding, StackFrame, Stac
 use rendez_model::Property;
 use rendez_model::finding::{Fact, StopReason};
 use std::ffi::{c_int, c_void};
+use twox_hash::XxHash3_64;
 use unwind::{Registers, Walker};
 use variables::{Misuse, Variables};
-use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 /// A stack has at most so many compiled frames of the program's own, and as many of a script's.
 const FRAMES_MAX: usize = 32;
@@ -133,8 +133,8 @@ impl Caches {
         let instructions = frames.iter().map(|frame| &instructions[frame.instruction]);
         let script = || python::frames(*reached_interpreter).take(FRAMES_MAX);
         let hashes = instructions.clone().map(|it| it.hash).chain(script().map(|frame| frame.hash()));
-        let add = |hash, frame: u64| xxh3_64_with_seed(&frame.to_le_bytes(), hash);
-        let id = StackId(hashes.fold(xxh3_64(function.as_bytes()), add));
+        let add = |hash, frame: u64| XxHash3_64::oneshot_with_seed(hash, &frame.to_le_bytes());
+        let id = StackId(hashes.fold(XxHash3_64::oneshot(function.as_bytes()), add));
         if !self.defined.contains(&id) {
             self.defined.insert(id);
             let native = instructions.filter_map(|instruction| {

@@ -3,7 +3,7 @@
 use crate::snapshot::untrapped;
 use std::ffi::{CStr, c_int, c_void};
 use std::ops::Range;
-use xxhash_rust::xxh3::xxh3_64_with_seed;
+use twox_hash::XxHash3_64;
 
 /// The names, up to the first dot, of the libraries that are MPI's or the system's, and not the program's.
 const FOREIGN: [&str; 20] = [
@@ -84,7 +84,7 @@ impl Object {
     fn new(name: &str, bias: usize, headers: &[libc::Elf64_Phdr]) -> Object {
         let table = headers.as_ptr_range();
         // SAFETY: The program headers and the notes are mapped, and have no padding.
-        let hash = |seed, part: Range<usize>| xxh3_64_with_seed(unsafe { bytes(part) }, seed);
+        let hash = |seed, part: Range<usize>| XxHash3_64::oneshot_with_seed(seed, unsafe { bytes(part) });
         let start = hash(0, table.start.expose_provenance()..table.end.addr());
         Object {
             path: full_path(name).unwrap_or_else(|| name.into()),

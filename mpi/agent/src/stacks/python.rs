@@ -7,7 +7,7 @@ use super::objects;
 use rendez_control::agent::StackFrame;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::OnceLock;
-use xxhash_rust::xxh3::xxh3_64_with_seed;
+use twox_hash::XxHash3_64;
 
 /// Where one version of CPython keeps things, in bytes from the start of each structure.
 struct Layout {
@@ -179,7 +179,7 @@ impl Frame {
         let file_name = self.file.bytes.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
         let line = (self.interpreter.line_of)(self.code, -1);
         let place = u64::from(line as u32) << 32 | u64::from(self.offset as u32);
-        xxh3_64_with_seed(file_name, xxh3_64_with_seed(self.function().bytes, place))
+        XxHash3_64::oneshot_with_seed(XxHash3_64::oneshot_with_seed(place, self.function().bytes), file_name)
     }
 
     pub fn describe(&self) -> StackFrame {

@@ -7,7 +7,7 @@ use super::Map;
 use super::objects::{self, Object, Objects};
 use gimli::{CfaRule, LittleEndian, RegisterRule, UnwindSection, X86_64};
 use rendez_control::agent::StackId;
-use xxhash_rust::xxh3::xxh3_64_with_seed;
+use twox_hash::XxHash3_64;
 
 /// A walk ends after so many frames of any kind.
 const FRAMES_MAX: usize = 256;
@@ -176,7 +176,8 @@ impl Walker {
             }
             if object.is_the_programs && !matches!(unwinding, Some(Unwinding::Outermost)) {
                 instruction.object = Some(index);
-                instruction.hash = xxh3_64_with_seed(&(address - object.bias).to_le_bytes(), object.identity);
+                instruction.hash =
+                    XxHash3_64::oneshot_with_seed(object.identity, &(address - object.bias).to_le_bytes());
             }
         }
         self.by_address.insert(address, self.instructions.len());

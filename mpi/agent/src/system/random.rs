@@ -6,7 +6,7 @@ use crate::LAUNCH;
 use libc::{c_int, c_uint};
 use rendez_control::Freedom;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use xxhash_rust::xxh3::xxh3_64_with_seed;
+use twox_hash::XxHash3_64;
 
 const ENTROPY_BYTES_MAX: usize = 256;
 
@@ -14,12 +14,14 @@ const ENTROPY_BYTES_MAX: usize = 256;
 static DRAWN: AtomicU64 = AtomicU64::new(0);
 
 pub(super) fn mix(value: u64) -> u64 {
-    xxh3_64_with_seed(&value.to_le_bytes(), 0)
+    XxHash3_64::oneshot_with_seed(0, &value.to_le_bytes())
 }
 
 fn fill_from(seed: u64, first_word: u64, bytes: &mut [u8]) {
     for (word, chunk) in (first_word..).zip(bytes.chunks_mut(size_of::<u64>())) {
-        chunk.copy_from_slice(&xxh3_64_with_seed(&word.to_le_bytes(), seed).to_le_bytes()[..chunk.len()]);
+        chunk.copy_from_slice(
+            &XxHash3_64::oneshot_with_seed(seed, &word.to_le_bytes()).to_le_bytes()[..chunk.len()],
+        );
     }
 }
 

@@ -4,7 +4,7 @@ use crate::heap::TrackedSlice;
 use rendez_control::agent::{Access, PendingBuffer, StackId};
 use rendez_model::Request;
 use std::ops::Range;
-use xxhash_rust::xxh3::xxh3_64_with_seed;
+use twox_hash::XxHash3_64;
 
 /// Where the table keeps one request's buffer of one [`Access`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -69,7 +69,7 @@ impl Record {
         let addresses = unsafe { std::slice::from_raw_parts(runs.as_ptr().cast::<u8>(), size_of_val(runs)) };
         let seed = site.0.wrapping_add((slot.0 as u64) << 8 | flags.bits());
         let mut record = Record {
-            hash: xxh3_64_with_seed(addresses, seed).max(1),
+            hash: XxHash3_64::oneshot_with_seed(seed, addresses).max(1),
             site,
             function,
             flags,
@@ -141,7 +141,9 @@ impl Record {
 fn digest(runs: &[Range<usize>]) -> u64 {
     runs.iter().fold(0, |digest, run| {
         // SAFETY: The program has given this memory to MPI, and is in an MPI call or a system call.
-        xxh3_64_with_seed(unsafe { std::slice::from_raw_parts(run.start as *const u8, run.len()) }, digest)
+        XxHash3_64::oneshot_with_seed(digest, unsafe {
+            std::slice::from_raw_parts(run.start as *const u8, run.len())
+        })
     })
 }
 

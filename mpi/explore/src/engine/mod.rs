@@ -9,7 +9,7 @@ mod replay;
 pub use rank_program::RankProgram;
 pub use replay::ReplaySettings;
 
-use crate::ranks::{Course, Entry, Halt, LoopEnd, Position, Ranks, Statistics, Step, Stretch};
+use crate::ranks::{Course, Entry, Halt, LoopEnd, Position, Ranks, Segment, Statistics, Step};
 use crate::{Compiled, Found};
 use rendez_control::agent::StackId;
 use rendez_control::{Environment, Launch, Observed, Pace};
@@ -82,7 +82,7 @@ struct Processes {
     next_value: i64,
     /// By digest: what a stored state of a [`RankProgram`] stands for.
     entries: FastMap<u128, Arc<Entry>>,
-    stretches: FastMap<u128, (Arc<Stretch>, usize, Position)>,
+    segments: FastMap<u128, (Arc<Segment>, usize, Position)>,
 }
 
 /// What the [`RankProgram`]s of a job share.
@@ -151,8 +151,8 @@ impl EngineJob {
             ..Launch::default()
         };
         let ranks = Ranks::new(&self.compiled.shared, launch, purpose == Purpose::SingleRuns)?;
-        let (given, values, entries, stretches) = Default::default();
-        Ok(Processes { ranks, given, values, next_value: 1, entries, stretches })
+        let (given, values, entries, segments) = Default::default();
+        Ok(Processes { ranks, given, values, next_value: 1, entries, segments })
     }
 
     /// How its runs settle each freedom.

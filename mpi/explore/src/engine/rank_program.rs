@@ -3,7 +3,7 @@
 use super::{EngineJob, Given, JobState, Processes, Purpose};
 use crate::Found;
 use crate::ranks::{
-    Digester, Entry, Halt, LoopEnd, Position, ROUNDS_FOLLOWED, Response, Step, StepOptions, Stretch,
+    Digester, Entry, Halt, LoopEnd, Position, ROUNDS_FOLLOWED, Response, Segment, Step, StepOptions,
 };
 use crate::semantics::{blocks_taken, collective_call, compare_types, key_of, own_violation, stop_of};
 use rendez_control::{Answer, Query};
@@ -65,7 +65,7 @@ pub struct RankProgram {
     job: EngineJob,
     rank: Rank,
     /// The rank's queries from its last answer on, the current one of those, and where the rank is after the last.
-    stretch: Arc<Stretch>,
+    segment: Arc<Segment>,
     next: usize,
     position: Position,
     /// The query that started each open receive or collective.
@@ -109,12 +109,12 @@ impl Processes {
 
 impl RankProgram {
     pub(super) fn new(job: EngineJob, rank: Rank, serial: u64) -> RankProgram {
-        let (stretch, next, position, expecting, variables, results, misses, now_ns, owed_ns, busy_ns) =
+        let (segment, next, position, expecting, variables, results, misses, now_ns, owed_ns, busy_ns) =
             Default::default();
         RankProgram {
             job,
             rank,
-            stretch,
+            segment,
             next,
             position,
             expecting,
@@ -133,7 +133,7 @@ impl RankProgram {
     }
 
     fn site(&self) -> Site {
-        let at = self.stretch.entries.get(self.next).map(|entry| entry.at).unwrap_or_default();
+        let at = self.segment.entries.get(self.next).map(|entry| entry.at).unwrap_or_default();
         self.job.compiled.shared.sites().site(at)
     }
 
@@ -317,8 +317,8 @@ impl RankProgram {
         }
         let failed = (failed + 1) % polling.polls.len();
         let (position, poll) = polling.polls[failed].clone();
-        (self.stretch, self.next, self.position) =
-            (Arc::new(Stretch { entries: vec![poll], ..Stretch::default() }), 0, position);
+        (self.segment, self.next, self.position) =
+            (Arc::new(Segment { entries: vec![poll], ..Segment::default() }), 0, position);
         self.variables.round = Some((start, failed));
         Ok(true)
     }
@@ -347,21 +347,21 @@ impl RankProgram {
         let merges = self.job.options.merges && self.job.compiled.shared.options.merge;
         let options =
             StepOptions { captures: merges || (2..POLLS_COMPARED).contains(&self.misses), tries_all: false };
-        let Step { stretch, to } = match state.first_steps[self.rank.index()].take() {
+        let Step { segment, to } = match state.first_steps[self.rank.index()].take() {
             Some(step) => step,
             None => {
                 ranks.step_all(vec![(self.rank, (&self.position, Arc::new(response), options))])?.remove(0)
             }
         };
-        if self.serial == state.instances.get(&self.rank).copied() && !stretch.output.is_empty() {
-            state.output.push((self.rank, stretch.output.clone()));
+        if self.serial == state.instances.get(&self.rank).copied() && !segment.output.is_empty() {
+            state.output.push((self.rank, segment.output.clone()));
         }
-        self.position = if self.job.options.purpose == Purpose::Search && stretch.last().query.is_poll() {
+        self.position = if self.job.options.purpose == Purpose::Search && segment.last().query.is_poll() {
             ranks.identify_all(vec![(self.rank, &to)])?.remove(0)
         } else {
             to
         };
-        (self.stretch, self.next) = (stretch, 0);
+        (self.segment, self.next) = (segment, 0);
         if !self.remembers() && self.misses == 0 {
             ranks.forget_history(self.rank, &mut self.position);
         }
@@ -370,7 +370,7 @@ impl RankProgram {
 
     fn next_call(&mut self, mut reply: &Reply<'_>, state: &mut JobState) -> Result<Call<'static>, Stop> {
         loop {
-            let Some(entry) = self.stretch.entries.get(self.next).cloned() else {
+            let Some(entry) = self.segment.entries.get(self.next).cloned() else {
                 self.run(None, Response::default(), state).map_err(|halt| self.halted(halt, state))?;
                 self.variables.stage = Stage::Due;
                 continue;
@@ -378,7 +378,7 @@ impl RankProgram {
             let (call, stage) = match self.variables.stage {
                 Stage::Unstarted | Stage::Due => (self.time_before(&entry).map(Call::Compute), Stage::Timed),
                 Stage::Timed => (self.make(&entry, state)?, Stage::Called),
-                Stage::Called if self.next + 1 < self.stretch.entries.len() => {
+                Stage::Called if self.next + 1 < self.segment.entries.len() => {
                     self.next += 1;
                     (None, Stage::Due)
                 }
@@ -420,14 +420,14 @@ impl Program for RankProgram {
 impl State for RankProgram {
     /// Queries are written as their digests.
     fn encode(&self, out: &mut Writer) {
-        let place = Digester::of(&(&self.stretch.entries[self.next..], &self.position));
+        let place = Digester::of(&(&self.segment.entries[self.next..], &self.position));
         let expecting: Vec<(Request, u128)> =
             self.expecting.iter().map(|(request, entry)| (*request, entry.digest())).collect();
         if let Some(processes) = self.job.state().processes.as_mut().filter(|_| self.remembers()) {
             processes
-                .stretches
+                .segments
                 .entry(place)
-                .or_insert_with(|| (self.stretch.clone(), self.next, self.position.clone()));
+                .or_insert_with(|| (self.segment.clone(), self.next, self.position.clone()));
             processes.entries.extend(self.expecting.values().map(|entry| (entry.digest(), entry.clone())));
         }
         out.put(&(place, expecting, &self.variables));
@@ -437,8 +437,8 @@ impl State for RankProgram {
         let (place, expecting, variables): (u128, Vec<(Request, u128)>, Variables) = from.get();
         let state = self.job.state();
         let processes = state.processes.as_ref().filter(|_| variables.stage != Stage::Unstarted);
-        (self.stretch, self.next, self.position) =
-            processes.map(|it| it.stretches[&place].clone()).unwrap_or_default();
+        (self.segment, self.next, self.position) =
+            processes.map(|it| it.segments[&place].clone()).unwrap_or_default();
         let entry = |(request, digest)| Some((request, processes?.entries[&digest].clone()));
         (self.expecting, self.variables, self.serial) =
             (expecting.into_iter().filter_map(entry).collect(), variables, None);

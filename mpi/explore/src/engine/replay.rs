@@ -104,11 +104,11 @@ impl Replay<'_> {
                 |replay: &Self, halt: Halt| replay.differs(rank, replay.compiled.describe_halt(&halt));
             let step =
                 self.processes.step_all(vec![(rank, answer)]).map_err(|halt| halted(self, halt))?.remove(0);
-            let (state, entry) = (&mut self.ranks[rank.index()], step.stretch.last().clone());
+            let (state, entry) = (&mut self.ranks[rank.index()], step.segment.last().clone());
             (state.position, state.entry) = (step.to, Some(entry.clone()));
             self.processes.forget_history(rank, &mut state.position);
             self.output
-                .extend((!step.stretch.output.is_empty()).then(|| (rank, step.stretch.output.clone())));
+                .extend((!step.segment.output.is_empty()).then(|| (rank, step.segment.output.clone())));
             match entry.query {
                 Query::Free(request) => {
                     state.freed.push(request);

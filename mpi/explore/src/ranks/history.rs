@@ -4,7 +4,7 @@
 //! digest are one; that is how polling loops close, and how orders of arrival meet again. The rank's code runs only for
 //! an answer that is new. Its process is brought into the state by a snapshot, or else by repeating answers.
 
-use super::messages::{Digester, Response, Stretch};
+use super::messages::{Digester, Response, Segment};
 use super::process::{Process, TurnEnd};
 use super::{Halt, Shared, Statistics, let_others_send};
 use rendez_control::agent::StackId;
@@ -25,7 +25,7 @@ impl StateId {
 /// Where an answer leads.
 #[derive(Clone)]
 pub(super) struct Edge {
-    pub stretch: Arc<Stretch>,
+    pub segment: Arc<Segment>,
     pub to: StateId,
 }
 
@@ -40,7 +40,7 @@ struct State {
     /// The query at which it is paused was made here.
     at: StackId,
     /// The state and the answer that first led here.
-    parent: Option<(StateId, Arc<Response>, Arc<Stretch>)>,
+    parent: Option<(StateId, Arc<Response>, Arc<Segment>)>,
     /// The first answer that it was given, which is hashed only if there is ever a second.
     first: Option<(Arc<Response>, Edge)>,
     others: FastMap<u128, Edge>,
@@ -161,19 +161,19 @@ impl History {
             }
         }
         self.shared.check_limits()?;
-        let (stretch, pause) = self.run(from, &response, capture).await?;
-        let (stretch, new) = (Arc::new(stretch), StateId(self.next_state));
+        let (segment, pause) = self.run(from, &response, capture).await?;
+        let (segment, new) = (Arc::new(segment), StateId(self.next_state));
         self.next_state += 1;
-        let parent = Some((from, response.clone(), stretch.clone()));
-        let is_examined = capture == Capture::Always || stretch.last().query.is_last();
-        self.states.insert(new, State { at: stretch.last().at, parent, is_examined, ..State::default() });
+        let parent = Some((from, response.clone(), segment.clone()));
+        let is_examined = capture == Capture::Always || segment.last().query.is_last();
+        self.states.insert(new, State { at: segment.last().at, parent, is_examined, ..State::default() });
         let to = self.note_pause(new, pause);
         if to == new {
             self.statistics.states += 1;
         } else {
             self.states.remove(&new);
         }
-        let (edge, state) = (Edge { stretch, to }, self.state(from)?);
+        let (edge, state) = (Edge { segment, to }, self.state(from)?);
         match key {
             Some(key) => _ = state.others.insert(key, edge.clone()),
             None => state.first = Some((response, edge.clone())),
@@ -222,7 +222,7 @@ impl History {
         response: &Response,
         capture: Capture,
         state: StateId,
-    ) -> Result<(Stretch, Option<Pause>), Halt> {
+    ) -> Result<(Segment, Option<Pause>), Halt> {
         let running = self.running.as_mut().expect("only a process takes commands");
         let current = running.epoch.map(|(epoch, _)| epoch);
         let release =
@@ -236,23 +236,23 @@ impl History {
         self.receive(state).await
     }
 
-    async fn receive(&mut self, state: StateId) -> Result<(Stretch, Option<Pause>), Halt> {
+    async fn receive(&mut self, state: StateId) -> Result<(Segment, Option<Pause>), Halt> {
         let_others_send().await;
         let at = self.states.get(&state).map_or(StackId::default(), |state| state.at);
         let running = self.running.as_mut().expect("only a process answers");
         running.at = None;
-        let (stretch, end) = running.process.receive(at).inspect_err(|_| running.is_gone = true)?;
+        let (segment, end) = running.process.receive(at).inspect_err(|_| running.is_gone = true)?;
         self.observed |= running.process.observed;
         let pause = match end {
             TurnEnd::Paused(pause) => pause,
             TurnEnd::BackupTookOver => {
                 // A backup that has just been forked is in the epoch that the process was in.
                 running.epoch = running.backup.take().or(running.epoch);
-                return Ok((stretch, None));
+                return Ok((segment, None));
             }
             TurnEnd::Gone => {
                 running.is_gone = true;
-                return Ok((stretch, None));
+                return Ok((segment, None));
             }
         };
         if pause.backup != running.backup.map(|(epoch, _)| epoch) {
@@ -262,7 +262,7 @@ impl History {
             running.epoch =
                 pause.epoch.map(|epoch| (epoch, running.world.lock().expect("no panic").version()));
         }
-        Ok((stretch, Some(pause)))
+        Ok((segment, Some(pause)))
     }
 
     fn start_process(&mut self) -> Result<(), Halt> {
@@ -302,7 +302,7 @@ impl History {
         from: StateId,
         response: &Response,
         capture: Capture,
-    ) -> Result<(Stretch, Option<Pause>), Halt> {
+    ) -> Result<(Segment, Option<Pause>), Halt> {
         self.statistics.steps += 1;
         if from == StateId::UNSTARTED {
             self.start_process()?;
@@ -329,7 +329,7 @@ impl History {
         from: StateId,
         response: &Response,
         capture: Capture,
-    ) -> Result<(Stretch, Option<Pause>), Halt> {
+    ) -> Result<(Segment, Option<Pause>), Halt> {
         if self.repeat_answers_up_to(from).await? {
             self.renew_later_states(from).await?;
             self.repeat_answers_up_to(from).await?;
@@ -345,8 +345,8 @@ impl History {
             if self.can_resume(id, state) {
                 break;
             }
-            let (parent, response, stretch) = state.parent.clone().ok_or(Halt::Forgotten)?;
-            path.push((parent, response, Edge { stretch, to: id }));
+            let (parent, response, segment) = state.parent.clone().ok_or(Halt::Forgotten)?;
+            path.push((parent, response, Edge { segment, to: id }));
             id = parent;
         }
         let is_repeated = !path.is_empty();
@@ -391,9 +391,9 @@ impl History {
         let captures = captures
             || (self.epoch_of(edge.to).is_some() && !current.is_some_and(|(epoch, _)| is_known(epoch)));
         self.thin_out_snapshots(&[from]);
-        let (stretch, pause) =
+        let (segment, pause) =
             self.resume(from, response, if captures { Capture::Always } else { Capture::Never }).await?;
-        let mut pairs = edge.stretch.entries.iter().zip(&stretch.entries);
+        let mut pairs = edge.segment.entries.iter().zip(&segment.entries);
         if let Some((before, now)) =
             pairs.clone().find(|(before, now)| (&before.query, before.at) != (&now.query, now.at))
         {
@@ -413,7 +413,7 @@ impl History {
         self.statistics.bytes_differed |= pairs.any(|(before, now)| before.digest() != now.digest());
         if pause.is_none() {
             let why = "is not deterministic: given the same results of its MPI calls, it ends sooner".into();
-            return Err(Halt::Unfollowable { rank: self.rank(), why, at: stretch.last().at });
+            return Err(Halt::Unfollowable { rank: self.rank(), why, at: segment.last().at });
         }
         // The state keeps its own number, even if its new digest is also another's.
         if let Some(digest) = pause.and_then(|pause| pause.epoch.zip(pause.digest)) {

@@ -5,7 +5,7 @@
 //! apart, so the job has one state, in which this rank is in any of a *set* of states. Most of those soon become equal.
 
 use super::history::{Edge, History, StateId};
-use super::messages::{Digester, Response, Stretch};
+use super::messages::{Digester, Response, Segment};
 use super::{Halt, polling};
 use rendez_control::{Answer, Capture, Poll, Query};
 use smallvec::SmallVec;
@@ -43,7 +43,7 @@ impl Position {
 /// What a rank does after an answer, whatever its local choices.
 #[derive(Clone)]
 pub(crate) struct Step {
-    pub stretch: Arc<Stretch>,
+    pub segment: Arc<Segment>,
     pub to: Position,
 }
 
@@ -60,17 +60,17 @@ pub(crate) struct StepOptions {
 struct Untried {
     from: StateId,
     response: Arc<Response>,
-    before: Arc<Stretch>,
+    before: Arc<Segment>,
     /// The tests in a row that have found nothing, with this answer.
     failed_polls: Vec<Poll>,
 }
 
-fn visible(stretch: &Stretch) -> u128 {
-    Digester::of(&(&stretch.entries, &stretch.output))
+fn visible(segment: &Segment) -> u128 {
+    Digester::of(&(&segment.entries, &segment.output))
 }
 
-/// One stretch followed by another, without the local choice that the second may end in.
-fn joined(first: &Stretch, second: &Stretch) -> Stretch {
+/// One segment followed by another, without the local choice that the second may end in.
+fn joined(first: &Segment, second: &Segment) -> Segment {
     let mut both = first.clone();
     let is_visible = |entry: &&Arc<super::Entry>| !matches!(entry.query, Query::LocalChoice { .. });
     both.entries.extend(second.entries.iter().filter(is_visible).cloned());
@@ -80,9 +80,9 @@ fn joined(first: &Stretch, second: &Stretch) -> Stretch {
     both
 }
 
-/// Adds to a stretch what an equal one knows beside its calls.
-fn absorb(stretch: &mut Stretch, other: &Stretch) {
-    for (entry, other) in stretch.entries.iter_mut().zip(&other.entries) {
+/// Adds to a segment what an equal one knows beside its calls.
+fn absorb(segment: &mut Segment, other: &Segment) {
+    for (entry, other) in segment.entries.iter_mut().zip(&other.entries) {
         if entry.withheld != other.withheld || !other.findings.is_empty() {
             let entry = Arc::make_mut(entry);
             let withheld: Vec<_> =
@@ -91,8 +91,8 @@ fn absorb(stretch: &mut Stretch, other: &Stretch) {
             entry.findings.extend(other.findings.iter().cloned());
         }
     }
-    stretch.accesses.extend(other.accesses.iter().cloned());
-    stretch.is_timed |= other.is_timed;
+    segment.accesses.extend(other.accesses.iter().cloned());
+    segment.is_timed |= other.is_timed;
 }
 
 impl History {
@@ -106,7 +106,7 @@ impl History {
     ) -> Result<Step, Halt> {
         self.thin_out_snapshots(&from.0);
         let step = self.try_local_choices(from, response, options).await?;
-        match step.stretch.entries.iter().any(|entry| entry.abandons_withheld()) {
+        match step.segment.entries.iter().any(|entry| entry.abandons_withheld()) {
             true => Err(Halt::LocalChoiceShows { rank: self.rank(), only_at_this_rank: false }),
             false => Ok(step),
         }
@@ -126,10 +126,10 @@ impl History {
             _ => Capture::Never,
         };
         let mut first = Some(self.follow(from[0], response.clone(), capture).await?);
-        if let Some(Edge { stretch, to }) = first.take_if(|edge| {
-            from.len() == 1 && !matches!(edge.stretch.last().query, Query::LocalChoice { .. })
+        if let Some(Edge { segment, to }) = first.take_if(|edge| {
+            from.len() == 1 && !matches!(edge.segment.last().query, Query::LocalChoice { .. })
         }) {
-            return Ok(Step { stretch, to: Position([to].into_iter().collect()) });
+            return Ok(Step { segment, to: Position([to].into_iter().collect()) });
         }
         if options.tries_all {
             capture = Capture::Always;
@@ -142,24 +142,24 @@ impl History {
         };
         let mut untried: Vec<Untried> = from.iter().rev().map(start).collect();
         let (mut chosen_at, mut findings, mut tried) = (HashSet::new(), Vec::new(), 0);
-        let (mut ends, mut natural) = (SmallVec::<[StateId; 2]>::new(), None::<(u128, Stretch)>);
+        let (mut ends, mut natural) = (SmallVec::<[StateId; 2]>::new(), None::<(u128, Segment)>);
         let shows = Halt::LocalChoiceShows { rank: self.rank(), only_at_this_rank: false };
         while let Some(Untried { from, response, before, failed_polls }) = untried.pop() {
             let lets_time_pass = matches!(response.resumption.answer, Answer::FailPolls { .. });
-            let Edge { stretch, to } = match first.take() {
+            let Edge { segment, to } = match first.take() {
                 Some(edge) => edge,
                 None => self.follow(from, response, capture).await?,
             };
             // A loop that gives up may have had several timeouts, and a test can succeed after each.
-            let is_polling = matches!(stretch.last().query, Query::StillPolling { .. });
-            if lets_time_pass && !is_polling && !stretch.is_ended_by_watchdog() {
+            let is_polling = matches!(segment.last().query, Query::StillPolling { .. });
+            if lets_time_pass && !is_polling && !segment.is_ended_by_watchdog() {
                 let response = Arc::new(Answer::TimeOut.into());
                 untried.push(Untried { from, response, before: before.clone(), failed_polls: Vec::new() });
             }
-            let whole = joined(&before, &stretch);
-            match stretch.last().query {
+            let whole = joined(&before, &segment);
+            match segment.last().query {
                 Query::LocalChoice { count, polls } => {
-                    findings.extend(stretch.last().findings.iter().cloned());
+                    findings.extend(segment.last().findings.iter().cloned());
                     let (count, before) = (if options.tries_all { count } else { 1 }, Arc::new(whole));
                     let next = |answer: Answer, failed_polls| Untried {
                         from: to,
@@ -167,7 +167,7 @@ impl History {
                         before: before.clone(),
                         failed_polls,
                     };
-                    let poll = stretch.last().as_poll();
+                    let poll = segment.last().as_poll();
                     if options.tries_all && !chosen_at.insert((to, visible(&before))) {
                         // The clock stands still in a polling loop, so a timeout shows only if it is made to leap.
                         if polls && failed_polls.contains(&poll) && before.is_timed {
@@ -190,30 +190,30 @@ impl History {
                     untried.extend(answers);
                 }
                 Query::StillPolling { failed_all: true } if natural.is_some() => {}
-                _ if natural.is_some() && stretch.is_ended_by_watchdog() => {}
+                _ if natural.is_some() && segment.is_ended_by_watchdog() => {}
                 _ => {
                     match &mut natural {
                         None => natural = Some((visible(&whole), whole)),
                         Some((digest, natural)) if *digest == visible(&whole) => absorb(natural, &whole),
                         Some(_) => return Err(shows),
                     }
-                    if ends.is_empty() || !(ends.contains(&to) || stretch.last().query.is_last()) {
+                    if ends.is_empty() || !(ends.contains(&to) || segment.last().query.is_last()) {
                         ends.push(to);
                     }
                 }
             }
         }
         chosen_at.into_iter().for_each(|(state, _)| self.release_snapshot(state));
-        let Some((_, mut stretch)) = natural.filter(|_| ends.len() <= STATES_MAX) else { return Err(shows) };
+        let Some((_, mut segment)) = natural.filter(|_| ends.len() <= STATES_MAX) else { return Err(shows) };
         self.steps_across_epochs +=
             u32::from(ends.iter().any(|&end| self.epoch_of(end) != self.epoch_of(ends[0])));
         if self.steps_across_epochs > STEPS_ACROSS_EPOCHS_MAX {
             return Err(Halt::LocalChoiceShows { rank: self.rank(), only_at_this_rank: true });
         }
         if !findings.is_empty() {
-            Arc::make_mut(&mut stretch.entries[0]).findings.extend(findings);
+            Arc::make_mut(&mut segment.entries[0]).findings.extend(findings);
         }
-        Ok(Step { stretch: Arc::new(stretch), to: Position(ends) })
+        Ok(Step { segment: Arc::new(segment), to: Position(ends) })
     }
 
     /// The same position, by the numbers that stand for its states. One that the process is still in gets a snapshot.

@@ -5,7 +5,7 @@ use rendez_control::{Answer, Poll, Query, Resumption};
 use rendez_model::{Call, Request};
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, Mutex, OnceLock};
-use xxhash_rust::xxh3::xxh3_128;
+use twox_hash::XxHash3_128;
 
 /// Collects what a value hashes, for a digest of 128 bits.
 #[derive(Default)]
@@ -19,7 +19,7 @@ impl Digester {
     }
 
     pub fn digest(&self) -> u128 {
-        xxh3_128(&self.0)
+        XxHash3_128::oneshot(&self.0)
     }
 }
 
@@ -80,7 +80,7 @@ impl AsRef<[u8]> for Payload {
 
 impl Hash for Payload {
     fn hash<H: Hasher>(&self, hasher: &mut H) {
-        self.0.hash.get_or_init(|| xxh3_128(self.as_ref())).hash(hasher);
+        self.0.hash.get_or_init(|| XxHash3_128::oneshot(self.as_ref())).hash(hasher);
     }
 }
 
@@ -154,7 +154,7 @@ impl From<Answer> for Response {
 
 /// What a rank does from one answer until it needs the next.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Stretch {
+pub(crate) struct Segment {
     /// There is at least one, and the last awaits an answer.
     pub entries: Vec<Arc<Entry>>,
     /// What it prints.
@@ -167,7 +167,7 @@ pub(crate) struct Stretch {
     pub accesses: Vec<rendez_world::Access>,
 }
 
-impl Stretch {
+impl Segment {
     /// About how much memory it takes.
     pub fn bytes(&self) -> usize {
         let payloads =
@@ -188,6 +188,6 @@ impl Stretch {
     }
 
     pub fn last(&self) -> &Arc<Entry> {
-        self.entries.last().expect("a stretch ends in a query")
+        self.entries.last().expect("a segment ends in a query")
     }
 }

@@ -20,7 +20,7 @@ mod process;
 pub use course::Course;
 pub(crate) use file_uses::FileUses;
 pub(crate) use local_choices::{Position, Step, StepOptions};
-pub(crate) use messages::{Digester, Entry, Payload, Response, Stretch};
+pub(crate) use messages::{Digester, Entry, Payload, Response, Segment};
 pub(crate) use polling::{LoopEnd, Polling, PollingLoop, ROUNDS_FOLLOWED};
 
 use crate::sites::Sites;
@@ -64,7 +64,7 @@ pub(crate) enum Halt {
 pub struct Statistics {
     /// The distinct states of all ranks.
     pub states: u64,
-    /// The stretches of code from one pause to the next.
+    /// The segments of code from one pause to the next.
     pub steps: u64,
     /// The processes that ran them.
     pub processes: u64,
@@ -219,7 +219,7 @@ impl Ranks {
                 // A rank may have failed only because it did not see another's files.
                 let unfinished =
                     if result.is_err() { self.histories[rank.index()].take_accesses() } else { Vec::new() };
-                for access in result.iter().flat_map(|step| &step.stretch.accesses).chain(&unfinished) {
+                for access in result.iter().flat_map(|step| &step.segment.accesses).chain(&unfinished) {
                     if uses.conflicts(rank, access).next().is_some() {
                         return Err(Halt::SharesFiles);
                     }

@@ -79,12 +79,12 @@ impl History {
     ) -> Result<Option<PollingLoop>, Halt> {
         let (mut chain, mut last_timed) = (vec![(start.clone(), entry.clone())], None);
         loop {
-            let Step { stretch, to } = self.answer_poll(&chain[chain.len() - 1].0, Answer::Nothing).await?;
-            let [next] = &stretch.entries[..] else { return Ok(None) };
+            let Step { segment, to } = self.answer_poll(&chain[chain.len() - 1].0, Answer::Nothing).await?;
+            let [next] = &segment.entries[..] else { return Ok(None) };
             if !next.query.is_poll() || chain.len() > POLLS_FOLLOWED_MAX as usize {
                 return Ok(None);
             }
-            last_timed = if stretch.is_timed { Some(chain.len() - 1) } else { last_timed };
+            last_timed = if segment.is_timed { Some(chain.len() - 1) } else { last_timed };
             if let Some(first) = chain.iter().position(|(position, _)| *position == to) {
                 let polls = chain.split_off(first);
                 let end = match first == 0 && last_timed.is_some() {
@@ -125,12 +125,12 @@ impl History {
         let failing =
             |expires_long_timers| Answer::FailPolls { polls: polls.into(), most, leaps, expires_long_timers };
         let mut answer = failing(leaps);
-        let mut stretch = self.answer_poll(position, answer.clone()).await?.stretch;
-        if stretch.is_ended_by_watchdog() {
+        let mut segment = self.answer_poll(position, answer.clone()).await?.segment;
+        if segment.is_ended_by_watchdog() {
             answer = failing(false);
-            stretch = self.answer_poll(position, answer.clone()).await?.stretch;
+            segment = self.answer_poll(position, answer.clone()).await?.segment;
         }
-        Ok(match &stretch.entries[0].query {
+        Ok(match &segment.entries[0].query {
             Query::StillPolling { failed_all: true } => LoopEnd::Never,
             Query::StillPolling { failed_all: false } => LoopEnd::Unknown,
             _ => LoopEnd::GivesUp(answer),
@@ -145,9 +145,9 @@ impl History {
         if !matches!(end, LoopEnd::GivesUp(_)) || self.observed.contains(Freedom::LongTimers.into()) {
             return Ok(end);
         }
-        let stretch = self.answer_poll(position, Answer::TimeOut).await?.stretch;
+        let segment = self.answer_poll(position, Answer::TimeOut).await?.segment;
         let polls_again =
-            matches!(&stretch.entries[..], [next] if next.query.is_poll() && polls.contains(&next.as_poll()));
+            matches!(&segment.entries[..], [next] if next.query.is_poll() && polls.contains(&next.as_poll()));
         Ok(if polls_again { LoopEnd::GivesUp(Answer::TimeOut) } else { end })
     }
 

@@ -1,6 +1,6 @@
 //! One rank's process, and the checker's end of its mailbox.
 
-use super::messages::{Entry, Payload, Response, Stretch};
+use super::messages::{Entry, Payload, Response, Segment};
 use super::{Halt, Shared};
 use rendez_control::agent::{RankFinding, StackId};
 use rendez_control::{Command, Item, Launch, Mailbox, Observed, Pause, Payloads, Query};
@@ -127,19 +127,19 @@ impl Process {
             return Err(self.cannot_follow("receives over 2 GiB in one call", StackId::default()));
         }
         self.mailbox.set_may_yield(Instant::now() >= *self.shared.yields_from());
-        self.mailbox.ranks_bell().ring(self.socket.as_fd());
+        self.mailbox.ranks_turn().give(self.socket.as_fd());
         Ok(())
     }
 
     /// Waits for the rank's turn to end. False if the rank has gone.
     fn wait(&mut self, at: StackId) -> Result<bool, Halt> {
         let (mut silent, mut records_len) = (Duration::ZERO, 0);
-        if self.mailbox.checkers_bell().rings_soon(self.mailbox.may_yield()) {
+        if self.mailbox.checkers_turn().take_soon(self.mailbox.may_yield()) {
             return Ok(true);
         }
         loop {
             match self.socket.read(&mut [0]) {
-                Ok(1) if self.mailbox.checkers_bell().has_rung() => return Ok(true),
+                Ok(1) if self.mailbox.checkers_turn().try_take() => return Ok(true),
                 Ok(1) => {}
                 Ok(_) => return Ok(false),
                 Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
@@ -206,8 +206,8 @@ impl Process {
         self.contained.take_accesses()
     }
 
-    /// Adds the queries of the rank's turn to a stretch.
-    fn read_records(&mut self, stretch: &mut Stretch) -> Result<LastRecords, Halt> {
+    /// Adds the queries of the rank's turn to a segment.
+    fn read_records(&mut self, segment: &mut Segment) -> Result<LastRecords, Halt> {
         let (mut records, mut findings) = (self.mailbox.records(), Vec::new());
         let (mut pause, mut ended) = (None, None);
         while !records.is_empty() {
@@ -236,7 +236,7 @@ impl Process {
                         findings,
                         ..Entry::new(query, at)
                     };
-                    stretch.entries.push(Arc::new(entry));
+                    segment.entries.push(Arc::new(entry));
                 }
                 Item::Stack(id, stack) => self.shared.sites().define(id, stack),
                 Item::Finding(finding) => findings.push(finding),
@@ -251,7 +251,7 @@ impl Process {
     }
 
     /// Waits for the rank's turn to end, and reads what it did. `at` is where it was last seen.
-    pub fn receive(&mut self, at: StackId) -> Result<(Stretch, TurnEnd), Halt> {
+    pub fn receive(&mut self, at: StackId) -> Result<(Segment, TurnEnd), Halt> {
         let (start, is_alive) = (Instant::now(), self.wait(at)?);
         if let Some(waited) = self.mailbox.may_yield().then(|| start.elapsed()).filter(|&it| it > SLOW_WAIT) {
             *self.shared.yields_from() = start + waited + SLEEPING_MAX.min(waited * TIMES_SLOW_WAIT);
@@ -260,19 +260,19 @@ impl Process {
         let mut observed = self.mailbox.take_observed();
         observed.set(Observed::FILE_TIMES, self.contained.has_seen_times());
         self.observed |= observed;
-        let mut stretch = Stretch {
+        let mut segment = Segment {
             output: self.take_output(),
             is_timed: observed.contains(Observed::TIMED),
             ends_in_handler: observed.contains(Observed::ENTERED_HANDLER)
                 && !observed.contains(Observed::LEFT_HANDLER),
-            ..Stretch::default()
+            ..Segment::default()
         };
-        let LastRecords { pause, ended, findings } = self.read_records(&mut stretch)?;
-        let at = stretch.entries.last().map_or(at, |entry| entry.at);
+        let LastRecords { pause, ended, findings } = self.read_records(&mut segment)?;
+        let at = segment.entries.last().map_or(at, |entry| entry.at);
         self.check_contained(at)?;
-        stretch.accesses = self.take_accesses();
+        segment.accesses = self.take_accesses();
         let status = match (pause, ended.map(ExitStatus::from_raw).or(exit)) {
-            (Some(pause), None) => return Ok((stretch, TurnEnd::Paused(pause))),
+            (Some(pause), None) => return Ok((segment, TurnEnd::Paused(pause))),
             (_, Some(status)) => status,
             (None, None) => {
                 return Err(self.cannot_follow("has written to its descriptor for the checker", at));
@@ -280,10 +280,10 @@ impl Process {
         };
         let query = self.end_of(status, at)?;
         if self.joined.is_none() {
-            return Err(Halt::BadInput(self.never_joined(status, &stretch.output)));
+            return Err(Halt::BadInput(self.never_joined(status, &segment.output)));
         }
-        stretch.entries.push(Arc::new(Entry { findings, ..Entry::new(query, StackId::default()) }));
-        Ok((stretch, if is_alive { TurnEnd::BackupTookOver } else { TurnEnd::Gone }))
+        segment.entries.push(Arc::new(Entry { findings, ..Entry::new(query, StackId::default()) }));
+        Ok((segment, if is_alive { TurnEnd::BackupTookOver } else { TurnEnd::Gone }))
     }
 
     fn never_joined(&self, status: ExitStatus, output: &[u8]) -> InputError {

@@ -4,7 +4,7 @@ use super::limits::{Limits, Stop};
 use super::passed_deadlocks::PassedDeadlock;
 use super::poisoning::Transcript;
 use super::run::{Branch, FileUse, Path, Run};
-use crate::ranks::{Digester, Halt, LoopEnd, Polling, Ranks, Step, StepOptions, Stretch};
+use crate::ranks::{Digester, Halt, LoopEnd, Polling, Ranks, Segment, Step, StepOptions};
 use crate::semantics::{
     Alternative, Choice, Context, Job, Learnt, Raised, Rivalry, Stamp, Subject, Urgency, key_of,
 };
@@ -212,7 +212,7 @@ impl<'a> Driver<'a> {
             Halt::SharesFiles => self.context.learn(|learnt| learnt.shares_files = true),
             &Halt::LocalChoiceShows { rank, only_at_this_rank } => {
                 let sites = job.local_sites(rank).iter().map(|&at| (at, only_at_this_rank.then_some(rank)));
-                self.context.learn(|learnt| learnt.exposed.extend(sites));
+                self.context.learn(|learnt| learnt.global_choices.extend(sites));
             }
             _ => {}
         }
@@ -294,15 +294,15 @@ impl<'a> Driver<'a> {
             }
             for (rank, step) in self.run_ranks(&mut run.job)? {
                 if self.context.learnt.shares_files {
-                    self.use_files(run, rank, &step.stretch);
+                    self.use_files(run, rank, &step.segment);
                 }
                 if let Some(transcript) = &mut self.transcript {
-                    transcript.record(rank, &step.stretch)?;
+                    transcript.record(rank, &step.segment)?;
                 }
-                if let Some(output) = self.output.as_mut().filter(|_| !step.stretch.output.is_empty()) {
-                    output.push((rank, step.stretch.output.clone()));
+                if let Some(output) = self.output.as_mut().filter(|_| !step.segment.output.is_empty()) {
+                    output.push((rank, step.segment.output.clone()));
                 }
-                self.history_bytes = self.history_bytes.saturating_add(step.stretch.bytes());
+                self.history_bytes = self.history_bytes.saturating_add(step.segment.bytes());
                 run.job.accept(rank, step);
                 if !self.keeps_history && self.history_bytes > EARLY_HISTORY_BYTES {
                     self.ranks.forget_history(rank, run.job.position_mut(rank));
@@ -312,8 +312,8 @@ impl<'a> Driver<'a> {
     }
 
     /// Looks for races between a rank's accesses and the earlier ones of the run.
-    fn use_files(&mut self, run: &mut Run, rank: Rank, stretch: &Stretch) {
-        let accesses = &stretch.accesses[..];
+    fn use_files(&mut self, run: &mut Run, rank: Rank, segment: &Segment) {
+        let accesses = &segment.accesses[..];
         let origin =
             run.let_run.take_if(|(chosen, _)| *chosen == rank).map(|(_, node)| (node, accesses.into()));
         let (clock, after) = (run.job.clock(rank), run.job.at(rank));
@@ -321,7 +321,7 @@ impl<'a> Driver<'a> {
         let use_of = |access: &Access| {
             let writes = written.contains(&access.path);
             let note = match after == StackId::default() {
-                true => (stretch.entries[0].at, Fact::UsesFileBefore { writes }),
+                true => (segment.entries[0].at, Fact::UsesFileBefore { writes }),
                 false => (after, Fact::UsesFileAfter { writes }),
             };
             FileUse { after, next_call: clock.calls() + 1, origin: origin.clone(), note }

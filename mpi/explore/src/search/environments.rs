@@ -83,7 +83,7 @@ pub fn unusual_environments(
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Campaign<'a> {
+pub(super) struct JobSearch<'a> {
     pub shared: &'a Arc<Shared>,
     pub options: &'a SearchOptions,
     pub limits: &'a Limits,
@@ -101,23 +101,23 @@ struct Turn<'a> {
 
 impl Turn<'_> {
     /// An unusual environment is one departure in itself.
-    fn handicap(&self) -> usize {
+    fn environment_departures(&self) -> usize {
         usize::from(self.search.driver.environment != Environment::default())
     }
 
     /// The departures in the runs that it would make next.
     fn next_departures(&self) -> usize {
-        self.search.frontier.level + usize::from(self.is_level_done) + self.handicap()
+        self.search.frontier.level + usize::from(self.is_level_done) + self.environment_departures()
     }
 
     fn covered(&self) -> Option<usize> {
-        self.search
-            .covered(self.is_level_done)
-            .map_or(self.handicap().checked_sub(1), |own| Some(own + self.handicap()))
+        self.search.covered(self.is_level_done).map_or(self.environment_departures().checked_sub(1), |own| {
+            Some(own + self.environment_departures())
+        })
     }
 }
 
-impl<'a> Campaign<'a> {
+impl<'a> JobSearch<'a> {
     pub fn context(&self, learnt: Learnt) -> Context {
         Context::new(self.shared, self.options.buffering, self.options.keeps_outcomes, learnt)
     }

@@ -1,7 +1,7 @@
 //! Makes the runs of findings again, with new processes: for what they print and write, and to tell what matters in them.
 
 use super::driver::{Discovery, Driver, Next, Witness};
-use super::environments::Campaign;
+use super::environments::JobSearch;
 use super::limits::{Limits, Stop};
 use crate::semantics::Raised;
 use rendez_control::{Environment, Freedom, Observed, Variant};
@@ -16,7 +16,7 @@ const NATURAL_CHOICES_TOLD: usize = 2;
 const ENDLESS_CHOICES_SHOWN: u64 = 100;
 
 /// A run that has been made again.
-pub struct Reenactment {
+pub struct Rerun {
     /// What each rank did, in an order that keeps causality.
     pub events: Vec<(Rank, Event<'static>)>,
     /// What the ranks printed, in order.
@@ -47,15 +47,15 @@ fn lines_by_rank(output: &[(Rank, Vec<u8>)]) -> BTreeMap<Rank, Vec<String>> {
         .collect()
 }
 
-impl Campaign<'_> {
+impl JobSearch<'_> {
     /// Makes a run again. Only the user's own limits apply, and one that is reached cuts the run short.
-    pub fn reenact(&self, witness: &Witness, wanted: Wanted<'_>) -> Result<Reenactment, InputError> {
+    pub fn rerun(&self, witness: &Witness, wanted: Wanted<'_>) -> Result<Rerun, InputError> {
         let limits = Limits::for_repeat(self.shared);
         let mut context = self.context(witness.learnt.clone());
         context.events = wanted.events.then(Vec::new);
         let (environment, events, output) = (witness.environment, Vec::new(), Vec::new());
         let Ok(mut driver) = Driver::new(&limits, environment, context, wanted.destination.is_some()) else {
-            return Ok(Reenactment { events, output, environment, has_arrived: false });
+            return Ok(Rerun { events, output, environment, has_arrived: false });
         };
         (driver.output, driver.destination) = (Some(output), wanted.destination.map(|raised| raised.key));
         driver.hurries_from = witness.hurries_from;
@@ -82,7 +82,7 @@ impl Campaign<'_> {
         wanted.files.map_or(Ok(()), |folder| driver.ranks.keep_files(folder))?;
         let (events, output) =
             (driver.context.events.take().unwrap_or_default(), driver.output.take().unwrap_or_default());
-        Ok(Reenactment { events, output, environment, has_arrived })
+        Ok(Rerun { events, output, environment, has_arrived })
     }
 
     /// Leaves only one freedom unusual in a discovery's environment, if one is enough.
@@ -96,7 +96,7 @@ impl Campaign<'_> {
                 (Witness { environment: *environment, ..discovery.witness.clone() }, Some(&discovery.raised));
             unusual.len() == 1
                 || self
-                    .reenact(&witness, Wanted { destination, ..Wanted::default() })
+                    .rerun(&witness, Wanted { destination, ..Wanted::default() })
                     .is_ok_and(|it| it.has_arrived)
         };
         discovery.witness.environment = unusual.iter().map(only).find(is_enough).unwrap_or(whole);
@@ -105,7 +105,7 @@ impl Campaign<'_> {
     /// The warning that two runs print differently, unless they do so only in lines that depend on a clock.
     pub fn compare_output(&self, [one, other]: &[Witness; 2], observed: Observed) -> Option<Violation> {
         let printed =
-            |witness: &Witness| Some(lines_by_rank(&self.reenact(witness, Wanted::default()).ok()?.output));
+            |witness: &Witness| Some(lines_by_rank(&self.rerun(witness, Wanted::default()).ok()?.output));
         let (here, elsewhere) = (printed(one)?, printed(other)?);
         let variants = [Variant::First, Variant::Second]
             .into_iter()

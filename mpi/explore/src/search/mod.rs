@@ -21,14 +21,14 @@ mod repetition;
 mod run;
 
 pub use environments::unusual_environments;
-pub use explanation::Reenactment;
+pub use explanation::Rerun;
 pub use limits::Allowance;
 
 use crate::ranks::{Halt, Shared, Statistics};
 use crate::semantics::{Buffering, Learnt};
 use crate::{Compiled, Found, ROUNDS_FOLLOWED};
 use driver::{Discovery, Witness};
-use environments::{Campaign, Covered};
+use environments::{Covered, JobSearch};
 use explanation::Wanted;
 use levels::Results;
 use limits::{Limits, Stop};
@@ -126,7 +126,7 @@ pub struct Exploration {
     /// How much of the real code was run.
     pub statistics: Statistics,
     /// The run of the first violation that counts.
-    pub reported: Option<Reenactment>,
+    pub reported: Option<Rerun>,
 }
 
 impl Compiled {
@@ -140,8 +140,8 @@ impl Compiled {
             Limits::new(options.allowance, options.keeps_outcomes && !options.deterministic, &self.shared);
         let counts =
             |discovery: &Discovery| !discovery.raised.is_warning && !is_hidden(&discovery.raised.violation);
-        let campaign = Campaign { shared: &self.shared, options, limits: &limits, counts: &counts };
-        let Covered { mut results, stop, departures } = campaign.search();
+        let job_search = JobSearch { shared: &self.shared, options, limits: &limits, counts: &counts };
+        let Covered { mut results, stop, departures } = job_search.search();
         if let Some(Stop::Halt(Halt::BadInput(error))) = stop {
             return Err(error);
         }
@@ -154,9 +154,9 @@ impl Compiled {
         results.observed.set(Observed::SHARED_FILES, results.learnt.shares_files);
         let (observed, could_avoid) = (results.observed, results.has_finished || stop.is_some());
         for discovery in results.discoveries.iter_mut().filter(|it| counts(it)).take(SIMPLIFIED_MAX) {
-            campaign.simplify_environment(discovery, observed);
+            job_search.simplify_environment(discovery, observed);
         }
-        let reported = report_run(&campaign, results.discoveries.iter().find(|it| counts(it)), &results)?;
+        let reported = report_run(&job_search, results.discoveries.iter().find(|it| counts(it)), &results)?;
         let found = |it: &Discovery| Found {
             violation: it.raised.violation.clone(),
             is_warning: it.raised.is_warning,
@@ -165,11 +165,11 @@ impl Compiled {
         let mut found: Vec<Found> = results.discoveries.iter().map(found).collect();
         let receives = self.unprotected_receives(&results);
         if stop.is_none() && !receives.is_empty() && limits.can_afford_repeats(&self.shared) {
-            let reads = campaign.find_reads_by_poison(&results.learnt, &receives).into_iter();
+            let reads = job_search.find_reads_by_poison(&results.learnt, &receives).into_iter();
             found.extend(reads.map(|violation| Found { violation, is_warning: false, story: Vec::new() }));
         }
         let differs =
-            results.output_pairs.iter().take(2).find_map(|pair| campaign.compare_output(pair, observed));
+            results.output_pairs.iter().take(2).find_map(|pair| job_search.compare_output(pair, observed));
         found.extend(differs.map(|violation| Found { violation, is_warning: true, story: Vec::new() }));
         found.extend(race(&results).filter(|_| options.deterministic));
         let is_cut_short =
@@ -250,22 +250,22 @@ impl Compiled {
 
 /// Makes the run of a violation again; or, if there is none and its files are wanted, the natural run.
 fn report_run(
-    campaign: &Campaign<'_>,
+    job_search: &JobSearch<'_>,
     first: Option<&Discovery>,
     results: &Results,
-) -> Result<Option<Reenactment>, InputError> {
-    let files = campaign.options.keep_files.as_deref();
+) -> Result<Option<Rerun>, InputError> {
+    let files = job_search.options.keep_files.as_deref();
     let Some(Discovery { raised, witness, .. }) = first else {
         let learnt = Learnt { shares_files: true, ..results.learnt.clone() };
         let natural =
             Witness { environment: Default::default(), learnt, path: Default::default(), hurries_from: None };
         return files
-            .map(|_| campaign.reenact(&natural, Wanted { files, ..Wanted::default() }))
+            .map(|_| job_search.rerun(&natural, Wanted { files, ..Wanted::default() }))
             .transpose()
             .map(|_| None);
     };
-    campaign
-        .reenact(witness, Wanted { destination: Some(raised), events: campaign.options.wants_events, files })
+    job_search
+        .rerun(witness, Wanted { destination: Some(raised), events: job_search.options.wants_events, files })
         .map(Some)
 }
 

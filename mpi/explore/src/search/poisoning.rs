@@ -4,9 +4,9 @@
 //! put back before anything is delivered. A program that reads none of them does exactly as it does without poison.
 
 use super::driver::{Driver, Next};
-use super::environments::Campaign;
+use super::environments::JobSearch;
 use super::limits::{Limits, Stop};
-use crate::ranks::{Digester, Stretch};
+use crate::ranks::{Digester, Segment};
 use crate::semantics::{Learnt, own_violation};
 use rendez_control::Poison;
 use rendez_control::agent::{RankFinding, StackId};
@@ -36,9 +36,9 @@ pub(super) struct Transcript {
 }
 
 impl Transcript {
-    pub fn record(&mut self, rank: Rank, stretch: &Stretch) -> Result<(), Stop> {
-        let calls = stretch.entries.iter().map(|entry| Action { rank, at: entry.at, digest: entry.digest() });
-        let printed = Action { rank, at: stretch.last().at, digest: Digester::of(&stretch.output) };
+    pub fn record(&mut self, rank: Rank, segment: &Segment) -> Result<(), Stop> {
+        let calls = segment.entries.iter().map(|entry| Action { rank, at: entry.at, digest: entry.digest() });
+        let printed = Action { rank, at: segment.last().at, digest: Digester::of(&segment.output) };
         for action in calls.chain([printed]) {
             self.difference = self.expected.get(self.actions.len()).copied().filter(|&due| due != action);
             if self.difference.is_some() {
@@ -50,7 +50,7 @@ impl Transcript {
     }
 }
 
-impl Campaign<'_> {
+impl JobSearch<'_> {
     /// Makes the natural run, for as long as it does what is expected.
     fn transcribe(&self, learnt: &Learnt, poison: Poison, expected: &[Action]) -> Transcript {
         let limits = Limits::for_repeat(self.shared);

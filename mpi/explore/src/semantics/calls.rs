@@ -80,15 +80,15 @@ impl Job {
     }
 
     /// Takes in what a rank's code has done with its answer.
-    pub fn accept(&mut self, rank: Rank, Step { stretch, to }: Step) {
+    pub fn accept(&mut self, rank: Rank, Step { segment, to }: Step) {
         let state = self.rank_mut(rank);
         let add =
             |hash: u64, &byte: &u8| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3).wrapping_add(1);
-        state.printed = stretch.output.iter().fold(state.printed, add);
-        if to.is_single() && stretch.last().withheld.is_empty() {
+        state.printed = segment.output.iter().fold(state.printed, add);
+        if to.is_single() && segment.last().withheld.is_empty() {
             state.local_sites.clear();
         }
-        (state.phase, state.stretch, state.next, state.position) = (Phase::Ready, stretch, 0, to);
+        (state.phase, state.segment, state.next, state.position) = (Phase::Ready, segment, 0, to);
         self.ready.push_back(rank);
     }
 
@@ -227,11 +227,11 @@ impl Job {
             self.return_requests(rank, &places, context);
             return true;
         }
-        let is_exposed = context.learnt.exposes(entry.at, rank);
-        if !is_exposed {
+        let is_global = context.learnt.is_global_choice(entry.at, rank);
+        if !is_global {
             self.return_all_complete(rank, &awaited, context);
         }
-        !is_exposed
+        !is_global
     }
 
     /// Takes a complete request from the rank, and adds its payloads to a response.
@@ -343,7 +343,7 @@ impl Job {
     pub(super) fn return_with(&mut self, rank: Rank, response: Response, context: &mut Context) {
         let state = self.rank_mut(rank);
         (state.known_complete, state.declined) = (0, Declined::default());
-        if state.next + 1 < state.stretch.entries.len() {
+        if state.next + 1 < state.segment.entries.len() {
             (state.phase, state.next) = (Phase::Ready, state.next + 1);
             return self.ready.push_back(rank);
         }

@@ -335,7 +335,7 @@ impl Job {
 
     /// Settles a choice.
     pub fn choose(&mut self, rank: Rank, subject: Subject, alternative: &Alternative, context: &mut Context) {
-        let entry = self.rank(rank).stretch.entries.get(self.rank(rank).next).cloned();
+        let entry = self.rank(rank).segment.entries.get(self.rank(rank).next).cloned();
         match (alternative, subject) {
             (Alternative::Postpone(accesses), _) => self.postpone(rank, subject, accesses, context),
             (&Alternative::Take(id), Subject::Match(request)) => {

@@ -26,7 +26,7 @@ pub enum Buffering {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Learnt {
     /// The calls whose results are no local choice: at every rank, or at one.
-    pub exposed: BTreeSet<(StackId, Option<Rank>)>,
+    pub global_choices: BTreeSet<(StackId, Option<Rank>)>,
     /// The calls whose operations may be cancelled once they could have matched.
     pub cancellable: BTreeSet<StackId>,
     /// Whether ranks use the same files.
@@ -43,14 +43,19 @@ pub(crate) struct Learnt {
 
 impl Learnt {
     /// A library's test is reached by many call stacks, and starting again for each would take the search's whole time.
-    const EXPOSED_MAX: usize = 8;
+    const GLOBAL_SITES_MAX: usize = 8;
 
     /// Whether the result of a rank's call is a choice of the whole job. It is where ranks share files, since trying a
     /// second answer could not undo what the first has written.
-    pub fn exposes(&self, at: StackId, rank: Rank) -> bool {
+    pub fn is_global_choice(&self, at: StackId, rank: Rank) -> bool {
         self.shares_files
-            || self.exposed.iter().filter(|(_, whose)| whose.is_none()).nth(Learnt::EXPOSED_MAX).is_some()
-            || [None, Some(rank)].iter().any(|&whose| self.exposed.contains(&(at, whose)))
+            || self
+                .global_choices
+                .iter()
+                .filter(|(_, whose)| whose.is_none())
+                .nth(Learnt::GLOBAL_SITES_MAX)
+                .is_some()
+            || [None, Some(rank)].iter().any(|&whose| self.global_choices.contains(&(at, whose)))
     }
 }
 

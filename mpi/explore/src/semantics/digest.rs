@@ -30,7 +30,7 @@ impl RankState {
     fn add_to(&self, digester: &mut Digester) {
         std::mem::discriminant(&self.phase).hash(digester);
         match &self.phase {
-            Phase::Ready | Phase::InCall => self.stretch.entries[self.next..].hash(digester),
+            Phase::Ready | Phase::InCall => self.segment.entries[self.next..].hash(digester),
             Phase::Resuming(response) => (self.at(), response).hash(digester),
             Phase::Held(response, waits_for) => (self.at(), response, waits_for).hash(digester),
             Phase::Finished | Phase::Stopped => {}

@@ -4,7 +4,7 @@ use super::attached::Attached;
 use super::causality::Stamp;
 use super::collectives::{Membership, Series};
 use super::rivals::Watch;
-use crate::ranks::{Entry, Payload, Position, Response, Stretch};
+use crate::ranks::{Entry, Payload, Position, Response, Segment};
 use rendez_control::agent::StackId;
 use rendez_model::{Comm, Envelope, Mode, Pattern, Rank, Request, Status};
 use rendez_world::Access;
@@ -122,7 +122,7 @@ pub(super) enum Phase {
 pub(super) struct RankState {
     pub phase: Phase,
     /// The rank's queries from its last answer on, the current one of those, and where the rank is after the last.
-    pub stretch: Arc<Stretch>,
+    pub segment: Arc<Segment>,
     pub next: usize,
     pub position: Position,
     pub clock: Stamp,
@@ -158,7 +158,7 @@ impl RankState {
     fn new(rank: Rank) -> RankState {
         RankState {
             phase: Phase::Ready,
-            stretch: Arc::default(),
+            segment: Arc::default(),
             next: 0,
             position: Position::default(),
             clock: Stamp::start_of(rank),
@@ -182,12 +182,12 @@ impl RankState {
 
     /// The query that it is making or has made last. The rank must have started.
     pub fn entry(&self) -> &Arc<Entry> {
-        &self.stretch.entries[self.next]
+        &self.segment.entries[self.next]
     }
 
     /// Where it is.
     pub fn at(&self) -> StackId {
-        self.stretch.entries.get(self.next).map_or(StackId::default(), |entry| entry.at)
+        self.segment.entries.get(self.next).map_or(StackId::default(), |entry| entry.at)
     }
 
     pub fn operation(&self, request: Request) -> Option<&Operation> {

@@ -15,9 +15,10 @@ const LEAPS_MAX: u32 = 35;
 const EXPIRIES_MAX: u32 = 16;
 
 /// A loop that fails its polls looks at the time after so many. Once it has used one of so many shares of its time, it stops
-/// if it is too slow to fail them all.
+/// if it is so many times too slow to fail them all.
 const POLLS_BETWEEN_TIMES: u32 = 64;
 const TIME_SHARE_FOR_FORECAST: u32 = 16;
+const FORECAST_MARGIN: u32 = 3;
 
 pub(super) fn the_agent() -> &'static dyn Agent {
     agent::get().expect("a checked rank has an agent")
@@ -121,7 +122,8 @@ impl Link {
         let is_late = |time: TimeSpent| {
             let foreseen = || time.processor.mul_f64(f64::from(most) / f64::from(failed.max(1)));
             time.real > time_max
-                || (time.processor > time_max / TIME_SHARE_FOR_FORECAST && foreseen() > time_max)
+                || (time.processor > time_max / TIME_SHARE_FOR_FORECAST
+                    && foreseen() > time_max * FORECAST_MARGIN)
         };
         if failed == most
             || (failed.is_multiple_of(POLLS_BETWEEN_TIMES) && is_late(the_agent().time_since_pause()))
