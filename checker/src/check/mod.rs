@@ -9,10 +9,12 @@
 //! | `reductions/` | Which of those transitions are enough, and which states count as one |
 //! | `search/` | The order in which states are visited, the threads, the budgets, and the search for bad cycles |
 //! | `explanation/` | Replays a bad run on live ranks, and describes it in MPI's terms |
+//! | `reliability/` | Proves a lossy link's reliability layer, apart from any job |
 
 mod explanation;
 mod options;
 mod reductions;
+mod reliability;
 mod report;
 mod search;
 mod states;
@@ -22,10 +24,10 @@ mod tests;
 pub(crate) use explanation::replay::story_of;
 pub use explanation::replay::{causes_of_deadlock, transcript};
 pub use options::{Options, Progress, Watcher};
+pub use reliability::prove_reliability;
 pub use report::{
     Action, Counterexample, Limit, Move, MoveSequence, Queue, Reduction, SearchResult, Verdict,
 };
-pub use search::reliability::prove_reliability;
 
 /// The parts from which [`crate::verify`] makes a search of its own.
 pub(crate) mod parts {

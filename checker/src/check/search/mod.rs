@@ -6,7 +6,7 @@
 //! `greedy_walk` now and then. Once all states are expanded, `ignoring` checks that no reduction postponed a step for ever, and
 //! `liveness` looks for bad cycles in the state `graph`. A violation leaves as a `finding`, whose steps `retrace` recovers.
 //!
-//! For a lossy link, `reliability` proves its layer apart from any job, and `few_faults` looks for a bug where that fails.
+//! On a lossy link whose layer has not been proved, `few_faults` looks for a bug first.
 
 pub(super) mod batch;
 pub(super) mod breadth_first;
@@ -18,7 +18,6 @@ pub(super) mod ignoring;
 pub(super) mod liveness;
 pub(super) mod pass;
 pub(super) mod passes;
-pub(super) mod reliability;
 pub(super) mod retrace;
 pub(super) mod single_run;
 pub(super) mod workers;

@@ -4,11 +4,11 @@
 //! again. The second is a Streett condition, which is decided by taking out of each strongly connected component the
 //! steps that would make it unfair, until none is left to take.
 
-use super::super::graph::component_roots;
 use super::in_flight::DatagramSet;
 use super::layers::{Input, Layers, Pair, Step};
 use super::{Summaries, inputs};
 use crate::budget::Budget;
+use crate::check::search::graph::component_roots;
 use petgraph::graph::DiGraph;
 use petgraph::visit::EdgeRef;
 use rendez_model::FastMap;
