@@ -20,6 +20,8 @@ pub(crate) struct LossyLink {
 /// Proves reliability layers for one check, which may load its case several times.
 pub(crate) struct LinkProver {
     budget: Budget,
+    /// Whether the links that the job does not use must be proved too.
+    proves_every_link: bool,
     tried: Mutex<Vec<(LinkProfile, Option<u64>)>>,
 }
 
@@ -27,7 +29,14 @@ impl LinkProver {
     /// `None` if the options allow no reduction.
     pub fn for_check(options: &Options) -> Option<Arc<LinkProver>> {
         let budget = options.budget.clone().unwrap_or_default();
-        options.reduce.then(|| Arc::new(LinkProver { budget, tried: Mutex::default() }))
+        options
+            .reduce
+            .then(|| Arc::new(LinkProver { budget, proves_every_link: false, tried: Mutex::default() }))
+    }
+
+    pub fn for_verify(options: &Options) -> Arc<LinkProver> {
+        let budget = options.budget.clone().unwrap_or_default();
+        Arc::new(LinkProver { budget, proves_every_link: true, tried: Mutex::default() })
     }
 
     fn prove(&self, link: LinkProfile) -> Option<u64> {
@@ -47,7 +56,10 @@ pub(crate) fn lossy_links(profile: &mut Profile, ranks: u32, prover: Option<&Lin
     }
     let setup = Setup::new(profile.clone(), ranks);
     let link = |via| LossyLink { via, profile: *setup.profile().link(via), proof_states: None };
-    let mut links: Vec<_> = setup.lossy_links().map(link).collect();
+    let mut links: Vec<_> = match prover.is_some_and(|prover| prover.proves_every_link) {
+        true => Distance::ALL.into_iter().map(link).filter(|link| link.profile.is_lossy()).collect(),
+        false => setup.lossy_links().map(link).collect(),
+    };
     let proofs = prover.and_then(|prover| links.iter().map(|link| prover.prove(link.profile)).collect());
     if let Some::<Vec<u64>>(proofs) = proofs {
         links.iter_mut().zip(proofs).for_each(|(link, states)| link.proof_states = Some(states));

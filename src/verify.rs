@@ -36,12 +36,14 @@ impl Case {
     /// As [`Case::verify`], with other bounds or with budgets.
     pub fn verify_with(&self, options: &Options) -> Result<Report, InputError> {
         check_ranges(options)?;
-        let case = self.load("portable")?;
+        let options = &Options { search: options.search.with_budget_started(), ..options.clone() };
+        let mut case = self.clone();
+        case.link_prover = Some(crate::lossy::LinkProver::for_verify(&options.search));
+        let case = case.load("portable")?;
         if let Some(via) = Distance::ALL.into_iter().find(|&via| case.profile.link(via).is_lossy()) {
-            let message =
-                format!("the {via} link is lossy or has a reliability layer, which `verify` does not search");
+            let message = format!("no reliability layer could be proved to make the {via} link reliable");
             return Err(InputError::new(message)
-                .with_help("verify the profile without that, and `check` the layer with a scenario"));
+                .with_help("`check` a scenario under this profile, to see what the layer does wrong"));
         }
         let found = verify::verify(&case.profile, &case.setup_factory(), options);
         case.policy_result()?;

@@ -24,6 +24,16 @@ fn every_built_in_profile_holds() {
 }
 
 #[test]
+fn a_lossy_link_holds_under_a_layer_that_is_proved() {
+    let report =
+        rendez("verify --profile native --set loss=10% --outstanding 1 --only order").exits(0).stdout.clone();
+    assert!(
+        report.contains("link reliable under any traffic") && report.contains("does not lose for ever"),
+        "{report}"
+    );
+}
+
+#[test]
 fn the_mechanisms_of_a_profile_are_all_reached() {
     let only = ["order", "buffers", "sizes"].map(String::from).into();
     let report = Case::of_profile("native").unwrap().verify_with(&VerifyOptions { only, ..quick() }).unwrap();
