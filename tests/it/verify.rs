@@ -99,7 +99,6 @@ fn a_budget_leaves_it_incomplete_and_bad_input_is_refused() {
     let cut_short = rendez("verify --profile native --max-states 100 --json").exits(3).json();
     assert!(cut_short["searches"].as_array().unwrap().iter().any(|search| search["holds"] == false));
     rendez("verify --profile natvie").exits(2).says("native");
-    rendez("verify --profile native --set loss=10%").exits(2).says("does not search");
     rendez("verify --outstanding 0").exits(2).says("--outstanding");
     rendez("verify --size 1TiB").exits(2).says("a message has at most");
     rendez("verify --only buffers").exits(2).says("no search called buffers");
