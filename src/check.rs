@@ -64,8 +64,9 @@ impl Case {
             check::Verdict::Incomplete { limit, longest } => {
                 let queue =
                     longest.map(|queue| format!("; the longest queue was {}, at {}", queue.name, queue.len));
-                report.verdict =
-                    Verdict::Incomplete { message: format!("{limit}{}", queue.unwrap_or_default()) };
+                let depth = found.complete_to.map(|depth| format!("; {depth}"));
+                let message = format!("{limit}{}{}", depth.unwrap_or_default(), queue.unwrap_or_default());
+                report.verdict = Verdict::Incomplete { message };
             }
         }
         report.warnings.extend(found.never_finishes.map(|run| Finding::of_run(job, &run)));

@@ -38,7 +38,7 @@ pub use scenario::{Override, Scenario};
 pub use signature::{Signature, TypeDifference, TypeMatch};
 pub use slots::Slots;
 pub use source::InputError;
-pub use state::{Mention, Reader, State, Writer};
+pub use state::{Consulted, Mention, Reader, State, Writer};
 
 /// A hash map with a fast hasher and a fixed seed, so that runs repeat.
 pub type FastMap<K, V> = std::collections::HashMap<K, V, foldhash::fast::FixedState>;

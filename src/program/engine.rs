@@ -51,8 +51,9 @@ impl Program {
         }
         // The program is under test, so the engine is trusted from the start unless the caller doubts it.
         // One rank's code runs in one process, so more threads would only wait for it.
-        let options =
-            CheckOptions { trust_after: options.trust_after.and(Some(0)), threads: 1, ..options.clone() };
+        // A modular proof might give that code replies that no run does.
+        let trust_after = options.trust_after.and(Some(0));
+        let options = CheckOptions { trust_after, modular_after: None, threads: 1, ..options.clone() };
         let search = |settings: EngineOptions| {
             let job = compiled.for_engine(settings, self.is_hidden(compiled));
             let (case, (states, transitions, outcomes, outcomes_complete, unreached, coverage)) =

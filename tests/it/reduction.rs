@@ -158,11 +158,24 @@ impl Tally {
         self.count("compared");
         self.count(full.verdict.property().map_or("holds".into(), |property| property.to_string()));
         // States merge more often when no outcomes are kept, so both ways are tried.
-        for (trust_after, outcomes) in
-            [(None, false), (None, !endless), (Some(0), false), (Some(0), !endless)]
-        {
-            let reduced = search(Options { trust_after, outcomes, max_queue: 16, ..Options::default() });
-            let how = format!("{settings}, trust_after = {trust_after:?}, outcomes = {outcomes}\n{text}");
+        let reduced = |trust_after, outcomes, modular_after| Options {
+            trust_after,
+            outcomes,
+            modular_after,
+            max_queue: 16,
+            ..Options::default()
+        };
+        let ways = [(None, false), (None, !endless), (Some(0), false), (Some(0), !endless)];
+        let ways = ways.map(|(trust_after, outcomes)| reduced(trust_after, outcomes, None));
+        for options in ways.into_iter().chain([reduced(None, false, Some(0))]) {
+            let Options { trust_after, outcomes, modular_after, .. } = options;
+            let reduced = search(options);
+            let how = format!(
+                "{settings}, trust_after = {trust_after:?}, outcomes = {outcomes}, modular_after = {modular_after:?}\n{text}"
+            );
+            if reduced.reductions == [Reduction::Modular] {
+                self.count(Reduction::Modular);
+            }
             // A program may break several properties, and then which is met first may differ.
             let kind = |report: &SearchResult| std::mem::discriminant(&report.verdict);
             prop_assert_eq!(
@@ -182,7 +195,7 @@ impl Tally {
                 prop_assert_eq!(&reduced.vacuous, &full.vacuous, "{}", how);
                 prop_assert_eq!(reduced.never_finishes.is_some(), full.never_finishes.is_some(), "{}", how);
             }
-            if outcomes != endless {
+            if outcomes != endless && modular_after.is_none() {
                 let new = |it: &&Reduction| trust_after.is_none() || **it == Reduction::MpiRules;
                 reduced.reductions.iter().filter(new).for_each(|reduction| self.count(reduction));
                 if reduced.reductions.starts_with(&[Reduction::PartialOrder, Reduction::MpiRules]) {
@@ -200,7 +213,7 @@ fn reductions_keep_verdicts_and_outcomes() {
     for (count, dialect) in [(40, Dialect::Basic), (80, Dialect::Full)] {
         for_programs(count, dialect, |program| tally.compare(&as_written(program), &profiles, false));
     }
-    tally.insist(&["holds", "deadlock", "partial-order", "mpi-rules"], 30);
+    tally.insist(&["holds", "deadlock", "partial-order", "mpi-rules", "modular"], 30);
 }
 
 #[test]
@@ -212,7 +225,7 @@ fn holding_a_blocked_rank_to_what_it_needs_keeps_verdicts_and_outcomes() {
             _ => tally.compare(&as_written(program), POLICIES, false),
         });
     }
-    tally.insist(&["holds", "deadlock", "focused"], 30);
+    tally.insist(&["holds", "deadlock", "focused", "modular"], 30);
 }
 
 #[test]

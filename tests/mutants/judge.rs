@@ -35,7 +35,11 @@ fn main() {
     let setup = Arc::new(Setup::new(profile, scenario.ranks()));
 
     let options = check::Options { coverage: true, max_time: Some(Duration::from_secs(10)), ..Default::default() };
-    match check::check(&scenario, &setup, &options).unwrap().verdict {
+    let verdict = check::check(&scenario, &setup, &options).unwrap().verdict;
+    let proving = check::Options { modular_after: Some(0), trust_after: None, coverage: false, ..options };
+    let proved = check::check(&scenario, &setup, &proving).unwrap().verdict == check::Verdict::Holds;
+    assert_eq!(proved, verdict == check::Verdict::Holds, "a modular proof must not change the verdict");
+    match verdict {
         check::Verdict::Holds => println!("holds"),
         check::Verdict::Violated(found) => {
             let mut steps = found.schedule.prefix.iter().chain(&found.schedule.cycle).cloned();

@@ -7,11 +7,13 @@
 //! |---|---|
 //! | `states/` | What a state is, how it is stored, and which transitions leave it |
 //! | `reductions/` | Which of those transitions are enough, and which states count as one |
+//! | `modular/` | A proof of `holds` from one rank and one channel at a time, which runs beside a large search |
 //! | `search/` | The order in which states are visited, the threads, the budgets, and the search for bad cycles |
 //! | `explanation/` | Replays a bad run on live ranks, and describes it in MPI's terms |
 //! | `reliability/` | Proves a lossy link's reliability layer, apart from any job |
 
 mod explanation;
+mod modular;
 mod options;
 mod reductions;
 mod reliability;
@@ -26,7 +28,7 @@ pub use explanation::replay::{causes_of_deadlock, transcript};
 pub use options::{Options, Progress, Watcher};
 pub use reliability::prove_reliability;
 pub use report::{
-    Action, Counterexample, Limit, Move, MoveSequence, Queue, Reduction, SearchResult, Verdict,
+    Action, Counterexample, Depth, Limit, Move, MoveSequence, Queue, Reduction, SearchResult, Verdict,
 };
 
 /// The parts from which [`crate::verify`] makes a search of its own.
@@ -43,6 +45,7 @@ use crate::budget::Budget;
 use reductions::expander::Expander;
 use rendez_model::{Property, Stop, Workload};
 use rendez_protocols::{Setup, Step};
+use search::attempt::{Attempt, ProofThread};
 use search::breadth_first::{PassEnd, Search};
 use search::few_faults::violation_with_few_faults;
 use search::workers::{Worker, WorkerPool};
@@ -82,6 +85,7 @@ fn search(system: System<'_>) -> Result<SearchResult, Stop> {
             verdict: Verdict::Incomplete { limit: Limit::Ranks(RANKS_MAX), longest: None },
             never_finishes: None,
             covered: Progress::default(),
+            complete_to: None,
             outcomes: None,
             outcomes_whole: false,
             vacuous: Vec::new(),
@@ -113,9 +117,11 @@ fn search_with(system: System<'_>, tables: &Tables, threads: usize) -> Result<Se
                 given: 0,
             })
         };
+        let start_proof = || ProofThread::start(scope, system, threads > 1);
         let mut search = Search::new(expander(), WorkerPool::new(threads, &spawn));
+        search.attempt = Attempt::Unstarted(&start_proof);
         let verdict = match search.run() {
-            Ok(()) => Verdict::Holds,
+            Ok(()) | Err(PassEnd::Proved) => Verdict::Holds,
             // A violation that has been found is told, whatever is left of the budget.
             Err(PassEnd::Found(finding)) => {
                 Verdict::Violated(Box::new(finding.explain(system.without_budget())?))
@@ -132,6 +138,13 @@ fn search_with(system: System<'_>, tables: &Tables, threads: usize) -> Result<Se
 fn report(search: Search<'_>, verdict: Verdict) -> SearchResult {
     let (covered, System { properties: asked, options, .. }) =
         (search.progress(), search.expander.space.system);
+    let proof = search.accepted_proof().filter(|_| verdict == Verdict::Holds);
+    let covered = proof.map_or(covered, |proof| Progress {
+        states: proof.states,
+        transitions: proof.transitions,
+        frontier: 0,
+        ..covered
+    });
     let Search { pass, coverage, exhaustive, .. } = search;
     let bypassed = coverage.flags.contains(StepFlags::BYPASSES_SENDER);
     let untested = [
@@ -145,17 +158,16 @@ fn report(search: Search<'_>, verdict: Verdict) -> SearchResult {
         (Reduction::MpiRules, pass.plan.trusts()),
         (Reduction::Symmetry, pass.plan.symmetric),
     ];
+    let reductions = reductions.into_iter().filter_map(|(reduction, used)| used.then_some(reduction));
     SearchResult {
         vacuous: vacuous.map(|(property, _)| property).collect(),
+        complete_to: pass.complete_to().filter(|_| matches!(verdict, Verdict::Incomplete { .. })),
         verdict,
         never_finishes: None,
         covered,
         outcomes: options.outcomes.then(|| pass.outcomes.into_keys().collect()),
         outcomes_whole: exhaustive,
         unreached: Step::ALL.iter().copied().filter(|&step| coverage.steps >> step as u32 & 1 == 0).collect(),
-        reductions: reductions
-            .into_iter()
-            .filter_map(|(reduction, used)| used.then_some(reduction))
-            .collect(),
+        reductions: if proof.is_some() { vec![Reduction::Modular] } else { reductions.collect() },
     }
 }

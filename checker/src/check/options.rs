@@ -34,6 +34,10 @@ pub struct Options {
     /// Once a search has so many states, its reductions may assume that the engine keeps MPI's rules whenever
     /// packets arrive, if its links are plain queues. With `None` they never do.
     pub trust_after: Option<u64>,
+    /// Once a search has so many states, a [modular](super::Reduction::Modular) proof is tried beside it. With
+    /// `Some(0)` the proof comes first, and decides a small job before the search has begun, and with `None` there is none. It may give a program replies
+    /// that no run does.
+    pub modular_after: Option<u64>,
     /// Whether to list every way in which the program can finish. The search then goes on past a violation.
     pub outcomes: bool,
     /// Whether the protocol steps that no run reaches are of interest. A program that one run decides is then searched
@@ -84,6 +88,7 @@ impl Default for Options {
         Options {
             reduce: true,
             trust_after: Some(10_000),
+            modular_after: Some(10_000),
             outcomes: false,
             coverage: false,
             threads: 0,

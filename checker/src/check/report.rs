@@ -17,6 +17,8 @@ pub struct SearchResult {
     pub never_finishes: Option<Box<Counterexample>>,
     /// How much it covered.
     pub covered: Progress,
+    /// How far it is complete, if it is [incomplete](Verdict::Incomplete) and got anywhere.
+    pub complete_to: Option<Depth>,
     /// Every clean way to finish, sorted, if that was asked for.
     pub outcomes: Option<Vec<Outcome>>,
     /// Whether that is the full list. It is not if a budget ran out, even after a violation was found.
@@ -65,11 +67,31 @@ pub enum Reduction {
     MpiRules,
     /// States that differ only by exchanging like ranks count as one.
     Symmetry,
+    /// Each rank is searched by itself, against all that its peers can do.
+    Modular,
 }
 
 impl fmt::Display for Reduction {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
+    }
+}
+
+/// The depth to which a breadth-first search has judged every state, and every step from it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Depth {
+    /// No run of up to so many steps breaks a property, other than by going round a cycle.
+    EveryRun(u64),
+    /// So many transitions of a reduced search. Each is one step or more, and other orders of steps were put off.
+    Reduced(u64),
+}
+
+impl fmt::Display for Depth {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Depth::EveryRun(depth) => write!(f, "the search is complete to depth {depth}, for every run"),
+            Depth::Reduced(depth) => write!(f, "the reduced search is complete to depth {depth}"),
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! A queue in which the first entry under a key is found in constant time at any depth.
 
-use crate::{Comm, Envelope, FastMap, Pattern, Rank, Source, Tag};
+use crate::{Comm, Consulted, Envelope, FastMap, Pattern, Rank, Source, Tag};
 use serde::{Deserialize, Serialize};
 use std::iter::successors;
 
@@ -161,17 +161,29 @@ pub(super) struct Queue<T, const N: usize> {
     len: u32,
     /// It holds every entry or none: it is filled when the queue gets deep, and empties with the queue.
     index: Option<Box<Index<N>>>,
+    /// The sources of the keys that have been used.
+    pub consulted: Consulted,
 }
 
 impl<T, const N: usize> Default for Queue<T, N> {
     fn default() -> Self {
-        Queue { nodes: Vec::new(), order: Link::EMPTY, free: END, len: 0, index: None }
+        let consulted = Consulted::default();
+        Queue { nodes: Vec::new(), order: Link::EMPTY, free: END, len: 0, index: None, consulted }
     }
 }
 
 impl<T: Keyed<N>, const N: usize> Queue<T, N> {
     #[inline(always)]
+    fn consult(&self, key: &Key) {
+        match key.source {
+            Key::ANY_SOURCE => self.consulted.note_all(),
+            source => self.consulted.note(source),
+        }
+    }
+
+    #[inline(always)]
     pub fn push(&mut self, entry: T) -> u32 {
+        self.consult(&entry.keys()[0]);
         let mut slot = self.free;
         if let Some(node) = self.nodes.get_mut(slot as usize) {
             self.free = node.link.next;
@@ -193,7 +205,7 @@ impl<T: Keyed<N>, const N: usize> Queue<T, N> {
     #[cold]
     fn index_all(&mut self) {
         let mut index = self.index.take().unwrap_or_default();
-        self.iter().for_each(|(slot, entry)| index.insert(slot, entry.keys()));
+        self.walk().for_each(|(slot, entry)| index.insert(slot, entry.keys()));
         self.index = Some(index);
     }
 
@@ -226,6 +238,12 @@ impl<T: Keyed<N>, const N: usize> Queue<T, N> {
     /// Every slot and entry, oldest first.
     #[inline]
     pub fn iter(&self) -> impl Iterator<Item = (u32, &T)> {
+        self.consulted.note_all();
+        self.walk()
+    }
+
+    #[inline]
+    fn walk(&self) -> impl Iterator<Item = (u32, &T)> {
         let mut next = self.order.next;
         std::iter::from_fn(move || {
             let node = self.nodes.get(next as usize)?;
@@ -237,11 +255,12 @@ impl<T: Keyed<N>, const N: usize> Queue<T, N> {
     /// entries of one key oldest first.
     #[inline(always)]
     pub fn first<const M: usize>(&self, keys: [Key; M], mut accept: impl FnMut(&T) -> bool) -> Option<u32> {
+        keys.iter().for_each(|key| self.consult(key));
         if let Some(index) = self.index() {
             return self.first_indexed(index, &keys, accept);
         }
         let has_key = |entry: &T| entry.keys().iter().any(|key| keys.contains(key));
-        self.iter().find(|(_, entry)| has_key(entry) && accept(entry)).map(|(slot, _)| slot)
+        self.walk().find(|(_, entry)| has_key(entry) && accept(entry)).map(|(slot, _)| slot)
     }
 
     #[inline(never)]

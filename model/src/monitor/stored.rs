@@ -6,6 +6,12 @@ use crate::{Reader, Request, State, Writer};
 use smallvec::SmallVec;
 
 impl Monitor {
+    /// The senders whose unmatched messages have been [consulted](crate::Consulted::take) since the last call. Whether
+    /// any message is under the overtaking hint is known without consulting its sender.
+    pub fn take_consulted(&mut self) -> u128 {
+        self.unmatched.consulted.take()
+    }
+
     /// A message with its ordinal counted back from the next, which keeps the number small.
     fn relative(&self, message: &Message) -> Message {
         Message {
@@ -41,7 +47,7 @@ impl State for Monitor {
             (request, open)
         }));
         out.each(self.posted.iter().map(|(_, posted)| posted));
-        self.encode_messages(self.unmatched.iter().map(|(_, message)| message), out);
+        out.by_sender(|out| self.encode_messages(self.unmatched.iter().map(|(_, message)| message), out));
         self.encode_messages(self.revoked.iter(), out);
         out.each(&self.overtaking);
         out.put(&self.in_call.then_some(self.awaited));

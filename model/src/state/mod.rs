@@ -1,6 +1,9 @@
 //! The stored form of a state: equal behaviour should give equal bytes.
 
 mod bytes;
+mod consulted;
+
+pub use consulted::Consulted;
 
 use serde::{Serialize, de::DeserializeOwned};
 use std::ops::Range;
@@ -20,6 +23,7 @@ pub struct Writer {
     bytes: Vec<u8>,
     notes_ranks: bool,
     mentions: Vec<Mention>,
+    list_by_sender: Range<u32>,
 }
 
 /// Where a [`Writer`] put a [`Rank`](crate::Rank). The symmetry reduction renames ranks at these places.
@@ -84,6 +88,21 @@ impl Writer {
         self.put(&false);
     }
 
+    /// Appends, with [`Writer::each`], a list in which each entry names its sender before any other rank, and the order
+    /// of different senders' entries means nothing. A search may store each sender's entries apart, so every use of
+    /// them must be [`Consulted`]. A state has at most one such list.
+    #[inline]
+    pub fn by_sender(&mut self, write: impl FnOnce(&mut Writer)) {
+        let start = self.bytes.len() as u32;
+        write(self);
+        self.list_by_sender = start..self.bytes.len() as u32;
+    }
+
+    /// The bytes of the [list by sender](Writer::by_sender); empty if there is none.
+    pub fn list_by_sender(&self) -> Range<u32> {
+        self.list_by_sender.clone()
+    }
+
     /// Appends what another writer wrote.
     #[inline]
     pub fn append(&mut self, bytes: &[u8]) {
@@ -99,6 +118,7 @@ impl Writer {
     pub fn clear(&mut self) {
         self.bytes.clear();
         self.mentions.clear();
+        self.list_by_sender = 0..0;
     }
 }
 

@@ -30,6 +30,11 @@ impl<H> Engine<H> {
         }
     }
 
+    /// Whether the current call is a probe that has found a message, which must still be there when it returns.
+    pub fn has_probed_message(&self) -> bool {
+        matches!(self.current, Current::Probing { found: true, .. })
+    }
+
     /// Some peers, each of which must be heard from before the current call can return, unless the driver takes
     /// one of the [`inputs`](Engine::inputs) or [retries](Engine::retry). A peer may come more than once.
     pub fn needed_peers(&self) -> Vec<Rank> {

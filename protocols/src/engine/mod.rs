@@ -233,7 +233,8 @@ impl<H> Engine<H> {
     pub fn held_mut(&mut self, mut visit: impl FnMut(&mut H)) {
         let early = self.peers.iter_mut().flat_map(|peer| peer.resequencer.envelopes_mut());
         let ordered = early.chain(&mut self.stalled).filter_map(arrival::Ordered::message_mut);
-        let messages = self.matcher.unexpected.items_mut().chain(self.claimed.values_mut()).chain(ordered);
+        let messages = self.claimed.values_mut().chain(ordered);
+        self.matcher.unexpected.held_mut().for_each(&mut visit);
         messages.filter_map(|message| message.held.as_mut()).for_each(&mut visit);
     }
 

@@ -56,7 +56,7 @@ impl<H> Engine<H> {
         sink: &mut impl Sink<Held = H>,
     ) {
         let overtaking = self.overtakes(pattern.comm);
-        if self.matcher.unexpected.len() > 0
+        if self.matcher.unexpected.may_have(&pattern)
             && self.take_waiting(Receive { owner, pattern, into, overtaking }, sink)
         {
             return;

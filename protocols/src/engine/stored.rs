@@ -9,6 +9,13 @@ use rendez_model::{Rank, Reader, State, Writer};
 use serde::{Serialize, de::DeserializeOwned};
 use smallvec::SmallVec;
 
+impl<H> Engine<H> {
+    /// The senders whose unexpected messages have been [consulted](rendez_model::Consulted::take) since the last call.
+    pub fn take_consulted(&mut self) -> u128 {
+        self.matcher.unexpected.consulted.take()
+    }
+}
+
 impl<H: Serialize + DeserializeOwned> State for Engine<H> {
     fn encode(&self, out: &mut Writer) {
         out.put(&(self.current, self.polling));

@@ -4,6 +4,7 @@ mod communicators;
 mod guard;
 mod policy;
 mod queue;
+mod unexpected;
 
 pub use guard::{PolicyFactory, guarded};
 pub(crate) use policy::builtin_policy;
@@ -17,6 +18,7 @@ use queue::{Keyed, Queue};
 use rendez_model::{Comm, Envelope, Pattern, Rank, Reader, Request, Source, State, Writer};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use smallvec::SmallVec;
+use unexpected::Unexpected;
 
 /// Whom a send or a receive reports to when it ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -107,7 +109,7 @@ const POLICY_IS_IN: &str = "the policy is out only while it picks";
 
 pub(crate) struct Matcher<H> {
     pub posted: Queue<Receive, 1>,
-    pub unexpected: Queue<Message<H>, 4>,
+    pub unexpected: Unexpected<H>,
     pub communicators: Communicators,
     policy: Option<Box<dyn Policy>>,
     pub defers: bool,
@@ -120,7 +122,7 @@ impl<H> Matcher<H> {
         let defers = policy.defers();
         Matcher {
             posted: Queue::default(),
-            unexpected: Queue::default(),
+            unexpected: Unexpected::default(),
             communicators: Communicators::default(),
             policy: Some(policy),
             defers,
@@ -153,12 +155,6 @@ impl<H> Matcher<H> {
         accepts(&receive.pattern, message).then_some(handle)
     }
 
-    /// The oldest waiting message that a pattern accepts.
-    #[inline(always)]
-    fn oldest(unexpected: &mut Queue<Message<H>, 4>, pattern: &Pattern) -> Option<Handle> {
-        unexpected.find(|| [*pattern], |message| accepts(pattern, &message.envelope))
-    }
-
     #[inline(always)]
     pub fn wait(&mut self, message: Message<H>) {
         self.hinted |= message.overtaking;
@@ -175,7 +171,7 @@ impl<H> Matcher<H> {
             if let Source::Rank(sender) = &mut pattern.from {
                 *sender = self.communicators.rank_in_job(pattern.comm, *sender);
             }
-            Self::oldest(&mut self.unexpected, &pattern).is_some()
+            self.unexpected.has(&pattern)
         });
         message
     }
@@ -184,7 +180,7 @@ impl<H> Matcher<H> {
     #[inline(always)]
     pub fn has_message(&mut self, seeker: &Seeker) -> bool {
         if !self.defers_in(seeker.pattern.comm) {
-            return Self::oldest(&mut self.unexpected, &seeker.pattern).is_some();
+            return self.unexpected.has(&seeker.pattern);
         }
         self.has_deferred(*seeker)
     }
@@ -205,7 +201,7 @@ impl<H> Matcher<H> {
         };
         if !self.defers_in(seeker.pattern.comm) {
             let pattern = Pattern { from: Source::Rank(sender), ..seeker.pattern };
-            return Self::oldest(&mut self.unexpected, &pattern).ok_or(sender);
+            return self.unexpected.oldest(&pattern).ok_or(sender);
         }
         match self.takeable(seeker, sender).as_slice() {
             [] => Err(sender),
@@ -234,9 +230,7 @@ impl<H> Matcher<H> {
         loop {
             let sender = match pattern.from {
                 Source::Rank(sender) => Some(sender).filter(|&sender| sender >= lowest),
-                _ => self.unexpected.source_from(pattern, lowest, |message| {
-                    accepts(pattern, &message.envelope).then_some(message.envelope.source)
-                }),
+                _ => self.unexpected.sender_from(pattern, lowest),
             }?;
             // Where matching is not deferred, no posted receive accepts a waiting message.
             if !self.defers || !self.takeable(seeker, sender).is_empty() {
@@ -251,7 +245,7 @@ impl<H> Matcher<H> {
         let pattern = Pattern { from: Source::Rank(sender), ..seeker.pattern };
         let fits = |message: &Message<H>| accepts(&pattern, &message.envelope);
         if !self.hinted && !seeker.overtaking {
-            let first = self.unexpected.find_settled(|| [pattern], fits);
+            let first = self.unexpected.oldest_settled(&pattern);
             let free =
                 first.filter(|&first| !self.owed_elsewhere(seeker, &self.unexpected.get(first).envelope));
             return free.map(|first| (0, first)).into_iter().collect();
@@ -337,7 +331,7 @@ impl<H: Serialize + DeserializeOwned> State for Matcher<H> {
         } else {
             let mut messages: SmallVec<[_; 32]> = messages.collect();
             messages.sort_by_key(|message| (message.envelope.source, message.envelope.comm));
-            out.each(messages);
+            out.by_sender(|out| out.each(messages));
         }
         policy.encode(out);
     }
@@ -371,7 +365,7 @@ impl<H> Waiting for Senders<'_, H> {
     #[inline(always)]
     fn oldest(&mut self) -> Rank {
         assert!(self.ordered, "a policy that calls `oldest` says so in `reads_arrival_order`");
-        let oldest = Matcher::oldest(&mut self.matcher.unexpected, &self.seeker.pattern);
+        let oldest = self.matcher.unexpected.oldest(&self.seeker.pattern);
         let Envelope { source, comm, .. } =
             self.matcher.unexpected.get(oldest.expect("a sender is waiting")).envelope;
         self.matcher.communicators.rank_within(comm, source)

@@ -26,6 +26,8 @@ pub(crate) struct Planner {
     trusts: Vec<Strategy>,
     /// Whether the search has switched to those strategies.
     pub trusting: bool,
+    /// Whether a pass has shown a cycle, or a queue that grows without end, which ruled out reductions.
+    pub has_met_cycles: bool,
     interactions: BTreeSet<Interaction>,
 }
 
@@ -77,6 +79,7 @@ impl Planner {
             symmetric: symmetry.any(),
             trusts: trusts.into_iter().filter_map(|(strategy, fits)| fits.then_some(strategy)).collect(),
             trusting: single_run && options.trust_after == Some(0),
+            has_met_cycles: false,
             interactions: BTreeSet::new(),
         }
     }
@@ -129,7 +132,7 @@ impl Planner {
     /// Rules out ample sets, which could postpone a step for ever, and symmetry, which hides which rank takes it, so
     /// that cycles can be judged.
     pub fn preserve_cycles(&mut self) {
-        (self.ample_by_rank, self.symmetric) = (false, false);
+        (self.ample_by_rank, self.symmetric, self.has_met_cycles) = (false, false, true);
         self.trusts.retain(|&strategy| strategy != Strategy::AmpleByPeer);
     }
 

@@ -8,7 +8,7 @@ use super::in_flight::DatagramSet;
 use super::layers::{Input, Layers, Pair, Step};
 use super::{Summaries, inputs};
 use crate::budget::Budget;
-use crate::check::search::graph::component_roots;
+use crate::check::states::acyclic::component_roots;
 use petgraph::graph::DiGraph;
 use petgraph::visit::EdgeRef;
 use rendez_model::FastMap;

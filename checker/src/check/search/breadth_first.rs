@@ -1,6 +1,7 @@
 //! One pass of breadth-first search. Each level is cut into batches, which the worker threads expand, and their results
 //! are merged in order. The pass ends early at a violation, at a limit, or when its plan turns out not to apply.
 
+use super::attempt::Attempt;
 use super::batch::BatchResult;
 use super::finding::{Defect, Finding, Path};
 use super::greedy_walk::WalkGoal;
@@ -8,6 +9,7 @@ use super::pass::Pass;
 use super::retrace::path_to;
 use super::workers::WorkerPool;
 use crate::budget::Budget;
+use crate::check::modular::result::Proof;
 use crate::check::options::Progress;
 use crate::check::reductions::expander::Expander;
 use crate::check::reductions::plan::Strategy;
@@ -53,6 +55,8 @@ pub(crate) enum PassEnd {
     Limit(Limit),
     /// The plan no longer applies, and the planner has another.
     Restart,
+    /// A modular proof has shown that the job holds.
+    Proved,
 }
 
 impl From<Finding> for PassEnd {
@@ -82,6 +86,7 @@ pub(crate) struct Search<'a> {
     pub never_finishes: Option<Finding>,
     /// The pass of a single run that has shown the program to hold, while the engine is tested further.
     pub decided: Option<Pass>,
+    pub attempt: Attempt<'a>,
 }
 
 impl<'a> Search<'a> {
@@ -102,6 +107,7 @@ impl<'a> Search<'a> {
             race: None,
             never_finishes: None,
             decided: None,
+            attempt: Attempt::Over,
             reported: Duration::ZERO,
         }
     }
@@ -166,6 +172,7 @@ impl<'a> Search<'a> {
             return Err(PassEnd::Restart);
         }
         self.pass.add(&result, self.budget);
+        self.attempt.credit(result.log.work, &self.pass.plan);
         result.log.interactions.iter().for_each(|&interaction| self.planner.learn(interaction, symmetry));
         for (state, outcome) in result.ends {
             self.add_outcome(state, outcome)?;
@@ -259,7 +266,39 @@ impl<'a> Search<'a> {
         if (trust_after.is_some_and(is_large) && self.turns_to_trust()) || stale {
             return Err(PassEnd::Restart);
         }
+        self.attend_to_proof()?;
         if states > most { Err(PassEnd::Limit(Limit::States(most))) } else { Ok(()) }
+    }
+
+    /// Starts the attempt at a modular proof if the pass is large, and waits until it has had its share of the work.
+    fn attend_to_proof(&mut self) -> Result<(), PassEnd> {
+        // A job with cycles of traffic has endless histories.
+        if self.planner.has_met_cycles {
+            self.attempt = Attempt::Over;
+        }
+        let Search { pass, decided, .. } = self;
+        if let Some(after) = self.expander.space.system.options.modular_after
+            && u64::from(pass.visited.len()) > after
+            && decided.is_none()
+            && !pass.plan.delivers_eagerly()
+            && pass.plan.strategy != Strategy::ReliableOnly
+        {
+            self.attempt.start(after == 0, &pass.plan);
+            while self.attempt.await_slice() {
+                self.report_progress();
+            }
+        }
+        self.accepted_proof().map_or(Ok(()), |_| Err(PassEnd::Proved))
+    }
+
+    /// The modular proof, if there is one and the report can be made from it. A proof may take steps that no run does,
+    /// so the search must have seen each bypass or protocol step for itself before the report counts it.
+    pub fn accepted_proof(&self) -> Option<Proof> {
+        let Attempt::Proved(proof) = self.attempt else { return None };
+        let unseen_steps = proof.coverage.steps & !self.coverage.steps;
+        let is_confirmed = !(proof.coverage.flags - self.coverage.flags).contains(StepFlags::BYPASSES_SENDER)
+            && (unseen_steps == 0 || !self.expander.space.system.options.coverage);
+        is_confirmed.then_some(proof)
     }
 
     /// Makes the greedy walks, and ends the pass if they find a violation or a queue that grows past the limit.

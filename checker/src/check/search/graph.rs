@@ -5,10 +5,10 @@
 
 use crate::budget::Budget;
 use crate::check::report::Action;
+use crate::check::states::acyclic::component_roots;
 use crate::check::states::effect::Effect;
-use petgraph::algo::kosaraju_scc;
 use petgraph::graph::{DiGraph, EdgeReference, NodeIndex};
-use petgraph::visit::{EdgeFiltered, EdgeRef};
+use petgraph::visit::EdgeRef;
 use rendez_model::{FastMap, Rank};
 use std::collections::VecDeque;
 
@@ -42,25 +42,6 @@ pub(crate) struct Components<'a, F> {
     pub all: Vec<Vec<NodeIndex>>,
     /// For each state, the first state of its component.
     roots: Vec<NodeIndex>,
-}
-
-/// For each state, the first state of its strongly connected component, in the graph that has only the edges that
-/// `keep` accepts.
-pub(crate) fn component_roots<L>(
-    graph: &DiGraph<(), L>,
-    keep: &dyn Fn(&L) -> bool,
-    budget: &Budget,
-) -> Vec<NodeIndex> {
-    let mut roots = vec![NodeIndex::end(); graph.node_count()];
-    let kept = EdgeFiltered::from_fn(graph, |edge| {
-        budget.checkpoint();
-        keep(edge.weight())
-    });
-    for component in kosaraju_scc(&kept) {
-        let root = *component.iter().min().expect("a component has a state");
-        component.iter().for_each(|state| roots[state.index()] = root);
-    }
-    roots
 }
 
 impl Graph<'_> {

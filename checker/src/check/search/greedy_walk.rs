@@ -28,11 +28,6 @@ pub(crate) enum WalkGoal {
 }
 
 impl StateSpace<'_> {
-    /// Whether some queue has been seen longer than the limit.
-    pub fn queue_exceeds_limit(&self) -> bool {
-        self.tables.longest().is_some_and(|queue| queue.len > self.system.options.max_queue)
-    }
-
     /// Makes one run that never revisits a state, and returns the finding at its end if there is one.
     pub fn greedy_walk(&mut self, goal: WalkGoal) -> Option<Finding> {
         let (tables, ranks) = (self.tables, self.endpoints.len());

@@ -9,12 +9,11 @@
 
 use super::breadth_first::{PassEnd, Search};
 use super::finding::Path;
-use super::graph::component_roots;
 use super::pass::{Pass, ReducedEdges};
 use crate::budget::Budget;
 use crate::check::reductions::expander::EdgeFlags;
 use crate::check::reductions::plan::{Plan, Strategy};
-use crate::check::states::acyclic::on_or_after_cycle;
+use crate::check::states::acyclic::{component_roots, on_or_after_cycle};
 use petgraph::graph::{DiGraph, EdgeReference, NodeIndex};
 use petgraph::visit::EdgeRef;
 

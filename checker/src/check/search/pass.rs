@@ -5,8 +5,8 @@ use super::batch::{Batch, BatchResult};
 use crate::budget::Budget;
 use crate::check::options::Progress;
 use crate::check::reductions::expander::EdgeFlags;
-use crate::check::reductions::plan::Plan;
-use crate::check::report::Move;
+use crate::check::reductions::plan::{Plan, Strategy};
+use crate::check::report::{Depth, Move};
 use crate::check::states::tables::Tables;
 use crate::check::states::visited::VisitedSet;
 use rendez_model::Outcome;
@@ -109,6 +109,13 @@ impl Pass {
         if !result.log.interactions.is_empty() {
             self.stale_at.get_or_insert(self.visited.len());
         }
+    }
+
+    /// The depth of the last level that was expanded whole, if that says something about the job's runs.
+    pub fn complete_to(&self) -> Option<Depth> {
+        let depth = self.depth.checked_sub(1).filter(|_| self.plan.strategy != Strategy::ReliableOnly)?;
+        let is_reduced = self.left_out || self.plan.delivers_eagerly();
+        Some(if is_reduced { Depth::Reduced(depth) } else { Depth::EveryRun(depth) })
     }
 
     /// The pass's share of the search's progress.

@@ -85,7 +85,7 @@ impl Search<'_> {
 
     /// Judges cycles and races, once a pass has ended as `explored` says.
     fn judge(&mut self, explored: Result<(), PassEnd>) -> Result<(), PassEnd> {
-        if matches!(explored, Err(PassEnd::Restart | PassEnd::Found(_))) {
+        if matches!(explored, Err(PassEnd::Restart | PassEnd::Found(_) | PassEnd::Proved)) {
             return explored;
         }
         if let Some(finding) = self.first.take() {

@@ -149,6 +149,16 @@ impl ChannelConfig {
         self.bounded.is_some()
     }
 
+    /// Whether the link can refuse a packet for any reason.
+    pub fn may_refuse(&self) -> bool {
+        self.is_bounded() || self.model.is_some()
+    }
+
+    /// Each end's index and rank. A rank's channel to itself has only the first.
+    pub fn distinct_ends(&self) -> impl Iterator<Item = (usize, Rank)> + use<> {
+        self.ends.into_iter().enumerate().take(1 + usize::from(self.ends[0] != self.ends[1]))
+    }
+
     /// Whether the link does its own tag matching on this packet.
     pub fn matches(&self, header: &Header) -> bool {
         self.offload && header.label().is_some()

@@ -4,14 +4,15 @@
 use super::channel::{LinkOp, PeerOutput, Stimulus};
 use super::interaction::{Interaction, InteractionKind};
 use super::live_rank::StepSummary;
-use super::rank_set::singleton;
+use super::rank_set::{RankSet, singleton};
 use super::traffic::InternedOutput;
+use crate::check::report::Action;
 use rendez_model::monitor::{Attendance, Monitor, Notice, NoticeSink, ReadySend, ServiceSink};
 use rendez_model::{
     Call, Envelope, Event, Execution, Mode, Operation, Quorum, Rank, Reader, Reply, Source, Stop, Violation,
 };
 use rendez_protocols::link::Route;
-use rendez_protocols::{Input, Outside, Step};
+use rendez_protocols::{Input, Outside, Polls, Step};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use std::{borrow::Cow, collections::BTreeMap};
@@ -27,6 +28,8 @@ pub(crate) struct StepRecord<'a> {
     pub steps: u64,
     /// Whether a test or a probe chose to miss something that was there.
     pub overlooked: bool,
+    /// The engine's share of [`Effect::consulted`].
+    pub consulted: RankSet,
 }
 
 /// Why a run cannot go on.
@@ -128,6 +131,9 @@ pub(crate) struct Effect {
     pub bypassed: Vec<Rank>,
     /// The senders whose messages the step gave to the program, or that the program asked for in vain.
     pub served: Vec<Rank>,
+    /// The senders on whose waiting messages the step depends, if the tables are for
+    /// [noting that](super::tables::Tables::notes_consulted).
+    pub consulted: RankSet,
 }
 
 impl Effect {
@@ -135,6 +141,12 @@ impl Effect {
     #[inline]
     pub fn is_match(&self) -> bool {
         matches!(self.input, Some(Input::Match { .. }))
+    }
+
+    /// Whether a rank that `polls` must, may or cannot take the step. Only some steps need it to make progress.
+    #[inline]
+    pub fn progress(&self, action: Action, polls: Polls) -> Polls {
+        if self.input.is_some_and(Input::is_progress) || action.needs_polling() { polls } else { Polls::Must }
     }
 
     /// Classifies a call that the monitor has just seen: sets its flags and lists its interactions.
@@ -284,7 +296,7 @@ pub(crate) fn judge(
     mut intern: impl FnMut(Rank, PeerOutput) -> InternedOutput,
 ) -> Effect {
     let events: Vec<Event<'static>> = log.each().collect();
-    let StepRecord { summary, violation, link_ops, steps, overlooked } = log.get();
+    let StepRecord { summary, violation, link_ops, steps, overlooked, consulted } = log.get();
     let StepSummary { input, outside_before, outside_after, error } = summary.into_owned();
     // A signal is given as its call begins, so that others may act on it before this rank's next call.
     let mut shared_ops = Vec::new();
@@ -303,6 +315,7 @@ pub(crate) fn judge(
         communicates: !shared_ops.is_empty() || events.iter().any(communicates),
         accomplishes: !shared_ops.is_empty() || events.iter().any(accomplishes),
         steps,
+        consulted,
         shared_ops,
         ..Effect::default()
     };

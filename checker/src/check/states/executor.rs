@@ -5,6 +5,7 @@ use super::channel::{LinkOp, Stimulus, announced};
 use super::effect::{Effect, StepRecord, judge};
 use super::interner::{Memo, encoded, make_room};
 use super::live_rank::LiveRank;
+use super::rank_set::RankSet;
 use super::rank_table::{CoreInfo, LocalEdge, LocalEdges, MonitorInfo, RankTable, StepKey};
 use super::signature::{Signature, renamed};
 use super::system::System;
@@ -60,6 +61,20 @@ macro_rules! rank_executor {
         let (tables, rank_table) = ($executor.tables, $executor.tables.rank_table(rank));
         RankExecutor { live_rank, monitor, rank_table, tables, out: &mut $executor.out }
     }};
+}
+
+/// Does something with a live rank. Also returns the senders that its engine consulted, if the tables are for noting that.
+#[inline]
+fn consulting<'a, T>(
+    tables: &Tables,
+    live_rank: &mut LiveRank<'a>,
+    work: impl FnOnce(&mut LiveRank<'a>) -> T,
+) -> (T, RankSet) {
+    let consulted = |live_rank: &mut LiveRank<'a>| {
+        if tables.notes_consulted { live_rank.node.process.engine.take_consulted() } else { 0 }
+    };
+    consulted(live_rank);
+    (work(live_rank), consulted(live_rank))
 }
 
 impl<'a> Executor<'a> {
@@ -123,7 +138,11 @@ impl<'a> Executor<'a> {
 
         rank_executor.monitor.decode(&mut rank_executor.rank_table.monitors.read(before));
         let output = |peer, output| tables.traffic.output(rank, peer, &output);
-        let effect = judge(rank_executor.monitor, &stimulus, events, output);
+        let consulted =
+            |monitor: &mut Monitor| if tables.notes_consulted { monitor.take_consulted() } else { 0 };
+        consulted(rank_executor.monitor);
+        let mut effect = judge(rank_executor.monitor, &stimulus, events, output);
+        effect.consulted |= consulted(rank_executor.monitor);
         let monitor = if effect.failure.is_some() { before } else { rank_executor.store(Component::Monitor) };
         let number = tables.effects.intern(encoded(&effect).bytes(), || effect);
         let judged = MonitorStep { monitor, number, effect: tables.effects.get(number) };
@@ -160,17 +179,45 @@ impl<'a> Executor<'a> {
                 CoreInfo { status, queued: core_info.queued, steps: Memo::default(), signature }
             });
         }
-        let mut bytes = Reader::new(bytes);
-        match component {
-            Component::Core => rank_executor.live_rank.decode(&mut bytes),
-            Component::Program => rank_executor.live_rank.node.process.program.decode(&mut bytes),
-            Component::Monitor => rank_executor.monitor.decode(&mut bytes),
-        }
+        rank_executor.decode(component, bytes);
         rank_executor.store(component)
+    }
+
+    /// As [`Tables::notes_consulted`].
+    pub fn notes_consulted(&self) -> bool {
+        self.tables.notes_consulted
+    }
+
+    /// Interns a component from bytes that it can decode, whatever the order of its records.
+    pub fn intern(&mut self, rank: Rank, component: Component, bytes: &[u8]) -> u32 {
+        let mut rank_executor = rank_executor!(self, rank);
+        rank_executor.decode(component, bytes);
+        rank_executor.store(component)
+    }
+
+    /// The bytes of a stored component, with the places at which they name ranks.
+    pub fn stored_form(&mut self, rank: Rank, component: Component, id: u32) -> Writer {
+        let (mut rank_executor, mut out) = (rank_executor!(self, rank), Writer::noting_ranks(true));
+        rank_executor.decode(component, rank_executor.rank_table.bytes(component, id));
+        match component {
+            Component::Core => _ = rank_executor.live_rank.encode(&mut out),
+            Component::Program => rank_executor.live_rank.node.process.program.encode(&mut out),
+            Component::Monitor => rank_executor.monitor.encode(&mut out),
+        }
+        out
     }
 }
 
 impl RankExecutor<'_, '_> {
+    fn decode(&mut self, component: Component, bytes: &[u8]) {
+        let from = &mut Reader::new(bytes);
+        match component {
+            Component::Core => self.live_rank.decode(from),
+            Component::Program => self.live_rank.node.process.program.decode(from),
+            Component::Monitor => self.monitor.decode(from),
+        }
+    }
+
     /// Decodes a core into the live rank, and its program too if the step will run it.
     fn load(&mut self, core: u32, key: StepKey) {
         if self.live_rank.core != Some(core) {
@@ -186,7 +233,8 @@ impl RankExecutor<'_, '_> {
     /// Takes a step, and ends the log of its events with a [`StepRecord`]. Returns true if the program or the engine
     /// stopped, and so has no next state.
     fn run(&mut self, stimulus: &Stimulus) -> bool {
-        let summary = self.live_rank.take(stimulus);
+        let take = |live_rank: &mut LiveRank<'_>| live_rank.take(stimulus);
+        let (summary, consulted) = consulting(self.tables, self.live_rank, take);
         self.live_rank.rebase(match stimulus {
             Stimulus::Packet { from, notices, .. } => Some((*from, announced(notices))),
             _ => None,
@@ -201,6 +249,7 @@ impl RankExecutor<'_, '_> {
             link_ops: Cow::Borrowed(&outbox.link_ops),
             steps: outbox.steps,
             overlooked,
+            consulted,
         });
         summary.error.is_some() || outbox.violation.is_some()
     }
@@ -218,7 +267,8 @@ impl RankExecutor<'_, '_> {
 
     /// Interns one component of the live rank as it is now, and returns its number.
     fn store(&mut self, component: Component) -> u32 {
-        let RankExecutor { live_rank, monitor, rank_table, tables: Tables { symmetry, .. }, out } = self;
+        let RankExecutor { live_rank, monitor, rank_table, tables, out } = self;
+        let symmetry = &tables.symmetry;
         out.clear();
         match component {
             Component::Core => {
@@ -226,7 +276,12 @@ impl RankExecutor<'_, '_> {
                 let core = rank_table.cores.intern(out.bytes(), || {
                     let queues = live_rank.queues();
                     rank_table.measure(queues);
-                    let (status, signature) = (live_rank.status(), Signature::of_core(out, engine, symmetry));
+                    let (status, consulted) = consulting(tables, live_rank, LiveRank::status);
+                    assert!(
+                        consulted == 0,
+                        "a rank is divided only if its status ignores its unexpected queue"
+                    );
+                    let signature = Signature::of_core(out, engine, symmetry);
                     CoreInfo { status, queued: queues.iter().sum(), steps: Memo::default(), signature }
                 });
                 *live_rank.core.insert(core)

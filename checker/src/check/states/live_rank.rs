@@ -77,6 +77,8 @@ pub(crate) struct RankStatus {
     pub ready: bool,
     /// Whether what the current call returns may still change.
     pub open: bool,
+    /// Whether the current call is a probe that has found a message.
+    pub has_probed_message: bool,
     /// Whether the engine must, may or cannot handle packets now.
     pub polls: Polls,
     /// Whether it holds operations that a link has refused.
@@ -149,6 +151,7 @@ impl<'a> LiveRank<'a> {
             dependent_packets: engine.dependent_packets(),
             ready: engine.ready(),
             open: engine.reply_is_open(),
+            has_probed_message: engine.has_probed_message(),
             polls: engine.polls(),
             parked: engine.has_parked(),
             defers: !self.inputs.is_empty(),

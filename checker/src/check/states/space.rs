@@ -18,7 +18,7 @@ use crate::check::report::{Action, Move};
 use crate::node::CollectiveExit;
 use rendez_model::monitor::{Agreement, Monitor, conclude};
 use rendez_model::{FastMap, Outcome, Rank, Request, State, Violation};
-use rendez_protocols::{Input, Polls};
+use rendez_protocols::Polls;
 use std::cell::{RefCell, RefMut};
 use std::ops::Range;
 
@@ -131,6 +131,14 @@ pub(crate) struct Coverage {
     pub flags: StepFlags,
 }
 
+impl Coverage {
+    #[inline]
+    pub fn add(&mut self, effect: &Effect) {
+        self.steps |= effect.steps;
+        self.flags |= effect.flags;
+    }
+}
+
 /// One thread's access to the state space: the shared tables, and caches of its own.
 pub(crate) struct StateSpace<'a> {
     pub system: System<'a>,
@@ -174,8 +182,8 @@ impl<'a> StateSpace<'a> {
         while (self.tables.channel_field(self.channels) as usize) < fields.len() {
             let (number, channel) = (self.channels, self.tables.traffic.channels.get(self.channels));
             let (field, ends) = (self.tables.channel_field(number), channel.config.ends);
-            for end in 0..=usize::from(ends[0] != ends[1]) {
-                let (endpoints, peer) = (&mut self.endpoints[ends[end].index()], ends[1 - end]);
+            for (end, rank) in channel.config.distinct_ends() {
+                let (endpoints, peer) = (&mut self.endpoints[rank.index()], ends[1 - end]);
                 endpoints.insert(
                     endpoints.partition_point(|endpoint| endpoint.peer < peer),
                     Endpoint { channel, number, field, end, peer },
@@ -322,8 +330,7 @@ impl<'a> StateSpace<'a> {
     ) -> Option<()> {
         let &EnabledStep { rank, action, stimulus, optional, mut pop } = enabled;
         let MonitorStep { monitor, number, effect } = self.judge(fields, rank, edge);
-        let polling = effect.input.is_some_and(Input::is_progress) || action.needs_polling();
-        let polls = if polling { polls } else { Polls::Must };
+        let polls = effect.progress(action, polls);
         if polls == Polls::No {
             return None;
         }
@@ -347,8 +354,7 @@ impl<'a> StateSpace<'a> {
         let optional = optional || effect.optional || polls == Polls::May;
         let changes = start as u32..out.changes.len() as u32;
         let transition = Transition { rank, action, stimulus, branch, effect, optional, changes };
-        self.coverage.steps |= effect.steps;
-        self.coverage.flags |= effect.flags;
+        self.coverage.add(effect);
         let idle = || out.changes[start..].iter().all(|change| change.value == field(fields, change.field));
         match failure {
             Some(failure) => out.failures.push((transition, *failure)),
@@ -358,8 +364,9 @@ impl<'a> StateSpace<'a> {
         Some(())
     }
 
+    /// The memoised [`TrafficTable::push`](super::traffic::TrafficTable::push).
     #[inline]
-    fn push(&mut self, state: u32, interned: InternedOutput) -> Option<u32> {
+    pub fn push(&mut self, state: u32, interned: InternedOutput) -> Option<u32> {
         self.pushes.get(&(state, interned.number)).copied().unwrap_or_else(|| {
             let next = self.tables.traffic.push(state, interned);
             make_room(&mut self.pushes, self.system.budget).insert((state, interned.number), next);
@@ -405,6 +412,11 @@ impl<'a> StateSpace<'a> {
         Some(admitted.err().map(Failure::Violation).map(Box::new))
     }
 
+    /// Whether some queue has been seen longer than the limit.
+    pub fn queue_exceeds_limit(&self) -> bool {
+        self.tables.longest().is_some_and(|queue| queue.len > self.system.options.max_queue)
+    }
+
     /// Decodes a rank's monitor in a state.
     pub fn monitor(&self, fields: &[u32], rank: Rank) -> Monitor {
         let mut monitor = self.system.monitor(rank);
@@ -413,7 +425,7 @@ impl<'a> StateSpace<'a> {
     }
 
     /// Decodes a rank's monitor, and gives it the notices that are still on their way to it.
-    fn informed_monitor(&self, fields: &[u32], rank: Rank) -> Result<Monitor, Violation> {
+    pub fn informed_monitor(&self, fields: &[u32], rank: Rank) -> Result<Monitor, Violation> {
         let mut monitor = self.monitor(fields, rank);
         for endpoint in
             self.endpoints[rank.index()].iter().filter(|endpoint| field(fields, endpoint.field) != 0)

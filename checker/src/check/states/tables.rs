@@ -22,6 +22,8 @@ pub(crate) struct Tables {
     pub traffic: TrafficTable,
     pub shared: SharedStates,
     pub symmetry: SymmetryClasses,
+    /// Whether each step's [`Effect::consulted`] is worked out.
+    pub notes_consulted: bool,
 }
 
 impl Tables {
@@ -37,6 +39,7 @@ impl Tables {
             traffic: TrafficTable::new(system, symmetry.clone()),
             shared: SharedStates::new(),
             symmetry,
+            notes_consulted: false,
         }
     }
 

@@ -63,7 +63,7 @@ pub(crate) struct Channel {
 }
 
 /// An interned [`PeerOutput`], with the channel that it goes into.
-#[derive(Clone, Copy, Debug, serde::Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]
 pub(crate) struct InternedOutput {
     pub number: u32,
     pub channel: u32,
@@ -99,6 +99,12 @@ impl TrafficTable {
         InternedOutput { number, channel: *self.outputs.get(number), peer }
     }
 
+    /// An output, with the rank whose step made it.
+    pub fn decode_output(&self, interned: InternedOutput) -> (Rank, PeerOutput) {
+        let (rank, _, output): (Rank, Rank, PeerOutput) = self.outputs.value(interned.number);
+        (rank, output)
+    }
+
     /// The number of the channel between two ranks, which is made if it is new.
     pub fn channel(&self, a: Rank, b: Rank) -> u32 {
         self.channels.intern(encoded(&[a.min(b), a.max(b)]).bytes(), || {
@@ -123,7 +129,7 @@ impl TrafficTable {
     /// The state of the output's channel once the output is added; `None` if that branch is impossible in this state.
     #[cold]
     pub fn push(&self, state: u32, interned: InternedOutput) -> Option<u32> {
-        let (rank, _, output): (Rank, Rank, PeerOutput) = self.outputs.value(interned.number);
+        let (rank, output) = self.decode_output(interned);
         let channel = self.channels.get(interned.channel);
         let mut contents: ChannelContents = channel.states.value(state);
         contents.push(&channel.config, rank, &output).then(|| self.intern(channel, &contents))

@@ -4,7 +4,8 @@ use petgraph::{algo::toposort, graph::DiGraph};
 use std::{fs, path::Path};
 
 /// Each may import only from itself and from those before it.
-const LAYERS: [&str; 6] = ["options", "report", "states", "reductions", "search", "explanation"];
+const LAYERS: [&str; 8] =
+    ["options", "report", "states", "reductions", "modular", "search", "explanation", "reliability"];
 
 /// A source file, under a name such as `states::space`.
 struct Module {

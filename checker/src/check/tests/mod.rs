@@ -3,6 +3,7 @@
 mod budgets;
 mod layers;
 mod liveness;
+mod modular;
 mod posted_receives;
 mod properties;
 mod reductions;
@@ -23,6 +24,11 @@ use rendez_model::scenario::{Override, Scenario};
 use rendez_model::{Note, Property, Workload, source::Source};
 use rendez_protocols::{Profile, Setup};
 use std::sync::Arc;
+
+/// The options with which a modular proof comes first.
+fn proving() -> Options {
+    Options { modular_after: Some(0), trust_after: None, ..Options::default() }
+}
 
 struct Case {
     scenario: Scenario,
@@ -99,7 +105,8 @@ impl Case {
     #[track_caller]
     fn breaks(&self) -> Option<Property> {
         let doubting = self.with(Options { trust_after: None, ..Options::default() });
-        let verdicts = [self.unreduced().verdict, doubting.verdict, self.trusting().verdict];
+        let proved = self.with(proving());
+        let verdicts = [self.unreduced().verdict, doubting.verdict, self.trusting().verdict, proved.verdict];
         for verdict in &verdicts {
             assert!(!matches!(verdict, Verdict::Incomplete { .. }), "{verdict:?}");
             assert_eq!(verdict.property(), verdicts[0].property());
