@@ -1,6 +1,6 @@
 //! Building each checker's model, running it, and reading what it says.
 
-use crate::rows::Row;
+use crate::rows::{Promela, Shape};
 use std::io::Read;
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -11,7 +11,10 @@ const SCRATCH: &str = env!("CARGO_TARGET_TMPDIR");
 
 /// A peer that needs more memory or time is stopped.
 const PEER_BYTES_MAX: u64 = 16 << 30;
-const PEER_SECONDS_MAX: &str = "75";
+const PEER_SECONDS_MAX: &str = "40";
+
+/// SPIN's table has 2^26 slots, a few for each state, and its stack has room for the longest run.
+const SPIN_OPTIONS: [&str; 3] = ["-n", "-w26", "-m100000"];
 
 /// One search.
 #[derive(Clone, Copy, Debug)]
@@ -64,12 +67,11 @@ fn capped(program: &Path) -> Command {
 }
 
 /// The whole command, from its start to its exit. A short run is the median of five.
-pub fn rendez(row: &Row, options: &[&str]) -> Run {
+pub fn rendez(shape: &Shape, size: [u32; 2], options: &[&str]) -> Run {
     let mut command = Command::new(env!("CARGO_BIN_EXE_rendez"));
-    command.current_dir(ROOT).args(["check", "--json", row.scenario]).args(options);
-    command.args(
-        row.settings.iter().map(|&it| if it.starts_with("--") { it.into() } else { format!("--set={it}") }),
-    );
+    command.current_dir(ROOT).args(["check", "--json", shape.scenario]).args(options);
+    let settings = shape.sized(size).into_iter().chain(shape.settings.iter().map(|&it| it.into()));
+    command.args(settings.map(|setting| format!("--set={setting}")));
     let read = |text: &str| {
         let report: serde_json::Value = serde_json::from_str(text).ok()?;
         let verdict =
@@ -84,11 +86,12 @@ pub fn rendez(row: &Row, options: &[&str]) -> Run {
     runs[runs.len() / 2]
 }
 
-/// The search alone, without generating or compiling the verifier. Its table has `2^width` slots.
-pub fn spin(row: &Row, reduce: bool, width: u32) -> Option<Run> {
-    let (model, definitions) = row.promela?;
+/// The search alone, without generating or compiling the verifier.
+pub fn spin(shape: &Shape, size: [u32; 2], reduce: bool) -> Option<Run> {
+    let Promela { model, params, definitions } = shape.promela?;
     let model = format!("{ROOT}/benches/checkers/models/{model}.pml");
-    let definitions = definitions.iter().map(|definition| format!("-D{definition}"));
+    let sized = params.iter().zip(size).map(|(param, value)| format!("-D{param}={value}"));
+    let definitions = sized.chain(definitions.iter().map(|definition| format!("-D{definition}")));
     build(Command::new("spin").args(definitions).args(["-a", &model]).current_dir(SCRATCH));
     let flags = ["-w", "-O2", "-DSAFETY", "-DNOFAIR", "-DNOBOUNDCHECK", "pan.c", "-o", "pan"];
     build(Command::new("cc").args(flags).args((!reduce).then_some("-DNOREDUCE")).current_dir(SCRATCH));
@@ -100,15 +103,14 @@ pub fn spin(row: &Row, reduce: bool, width: u32) -> Option<Run> {
             text.lines().find_map(|line| line.split_once(" states, stored"))?.0.trim().parse::<f64>().ok()?;
         text.contains("errors: 0").then_some((states as u64, !text.contains("Search not completed")))
     };
-    Some(measure(
-        capped(&Path::new(SCRATCH).join("pan")).args(["-n", "-m10000", &format!("-w{width}")]),
-        read,
-    ))
+    Some(measure(capped(&Path::new(SCRATCH).join("pan")).args(SPIN_OPTIONS), read))
 }
 
 /// Depth first, which is its faster order, and reduced by the model's own ample sets if at all.
-pub fn stateright(row: &Row, reduce: bool, threads: usize) -> Option<Run> {
-    let (size, target) = (row.stateright?, Path::new(SCRATCH).join("stateright"));
+pub fn stateright(shape: &Shape, size: [u32; 2], reduce: bool, threads: usize) -> Option<Run> {
+    // Each message has two fragments.
+    let size = shape.has_stateright_model.then(|| [size[0], size[1], 2].map(|it| it.to_string()))?;
+    let target = Path::new(SCRATCH).join("stateright");
     let manifest = format!("{ROOT}/benches/checkers/models/fanin-stateright/Cargo.toml");
     let arguments =
         ["build", "--quiet", "--release", "--examples", "--manifest-path", &manifest, "--target-dir"];

@@ -1,20 +1,19 @@
-//! `rendez check` beside SPIN and Stateright, which search models written by hand.
+//! `rendez check --doubt-engine` beside SPIN and Stateright, which search models written by hand. Like them, it assumes
+//! nothing of the protocols.
 //!
-//! `cargo bench --bench checkers [-- NAME…]` prints the tables, or only the rows with those names.
-//! `six-senders` is run only when it is named. It needs `spin`, `cc` and `prlimit`.
+//! `cargo bench --bench checkers [-- NAME…]` prints the tables in about ten minutes, or only the rows with those names.
+//! It needs `spin`, `cc` and `prlimit`.
 
 mod contenders;
 mod rows;
 
 use contenders::{Run, rendez, spin, stateright};
-use rows::{OWN, Row, SHAPES, SIX_SENDERS, UNREDUCED};
+use rows::{FEW_SENDERS, OWN, SHAPES, Shape, UNREDUCED};
 
-/// SPIN's table has two to this power of slots: a few for each state, or as many as its memory leaves room for.
-const SPIN_WIDTH: u32 = 24;
-const SPIN_WIDTH_LARGE: u32 = 27;
+/// A shape is timed at a size at which the better peer needs at least this long.
+const PEER_SECONDS_MIN: f64 = 10.0;
 
-/// How long the search that doubts the engine is given.
-const DOUBTING_TIME: &str = "--max-time=2s";
+const DOUBTING: &[&str] = &["--doubt-engine", "--max-time=60s"];
 
 fn time(run: Option<Run>) -> String {
     run.map_or("-".into(), |run| {
@@ -23,15 +22,16 @@ fn time(run: Option<Run>) -> String {
     })
 }
 
-fn unreduced(row: &Row) {
-    println!("\nNo reduction, one thread: {}\n", row.settings.join(" "));
+fn unreduced(shape: &Shape) {
+    let size = shape.sizes[0];
+    println!("\nNo reduction, one thread: {}\n", shape.sized(size).join(" "));
     println!(
         "| checker | states | seconds (CPU) | million states a CPU second | bytes a state |\n|---|---|---|---|---|"
     );
     let runs = [
-        ("SPIN", spin(row, false, SPIN_WIDTH)),
-        ("Stateright", stateright(row, false, 1)),
-        ("Rendez", Some(rendez(row, &["--no-reduce", "--threads=1"]))),
+        ("SPIN", spin(shape, size, false)),
+        ("Stateright", stateright(shape, size, false, 1)),
+        ("Rendez", Some(rendez(shape, size, &["--no-reduce", "--threads=1"]))),
     ];
     for (name, run) in runs.into_iter().filter_map(|(name, run)| Some((name, run?))) {
         let (rate, size) = (run.states as f64 / run.cpu_seconds / 1e6, run.bytes / run.states as f64);
@@ -39,47 +39,74 @@ fn unreduced(row: &Row) {
     }
 }
 
-/// Prints a row, and returns how many times sooner Rendez has its verdict than the better peer.
-fn side_by_side(row: &Row, spin_width: u32) -> Option<f64> {
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let sooner = |a: &Run, b: &Run| a.seconds.total_cmp(&b.seconds);
-    let by_threads = [1, cores].into_iter().filter_map(|threads| stateright(row, true, threads));
-    let peers = [spin(row, true, spin_width), by_threads.min_by(sooner)];
-    let (own, doubting) = (rendez(row, &[]), rendez(row, &["--doubt-engine", DOUBTING_TIME]));
-    assert!(own.finished, "{} did not finish", row.name);
-    let lead = peers.into_iter().flatten().min_by(sooner).map(|peer| peer.seconds / own.seconds);
-    let times = [peers[0], peers[1], Some(own), Some(doubting)].map(time).join(" | ");
-    let shown = lead.map_or("-".into(), |lead| format!("{lead:.1}"));
-    println!("| {} | {} | {times} | {} | {shown} |", row.name, row.settings.join(" "), own.states);
+/// SPIN's and Stateright's runs at one size.
+struct Peers {
+    size: [u32; 2],
+    spin: Option<Run>,
+    stateright: Option<Run>,
+}
+
+fn sooner(runs: impl IntoIterator<Item = Option<Run>>) -> Option<Run> {
+    runs.into_iter().flatten().min_by(|a, b| a.seconds.total_cmp(&b.seconds))
+}
+
+impl Peers {
+    fn run(shape: &Shape, size: [u32; 2]) -> Peers {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let stateright = sooner([1, cores].map(|threads| stateright(shape, size, true, threads)));
+        Peers { size, spin: spin(shape, size, true), stateright }
+    }
+
+    fn better(&self) -> Run {
+        sooner([self.spin, self.stateright]).expect("the shape has a peer")
+    }
+}
+
+/// Prints a row, and returns how many times sooner Rendez has its verdict than the better peer. A peer that was
+/// stopped counts as if it had finished then.
+fn side_by_side(shape: &Shape) -> f64 {
+    let mut by_size = shape.sizes.iter().map(|&size| Peers::run(shape, size));
+    let mut peers = by_size.next().expect("a shape has a size");
+    while peers.better().seconds < PEER_SECONDS_MIN
+        && let Some(larger) = by_size.next()
+    {
+        peers = larger;
+    }
+    let (doubting, trusting) =
+        (rendez(shape, peers.size, DOUBTING), rendez(shape, peers.size, &DOUBTING[1..]));
+    assert!(doubting.finished, "{} did not finish", shape.name);
+    let lead = peers.better().seconds / doubting.seconds;
+    let times = [peers.spin, peers.stateright, Some(doubting)].map(time).join(" | ");
+    let (size, over) =
+        (shape.sized(peers.size).join(" "), if peers.better().finished { "" } else { "over " });
+    println!("| {} | {size} | {times} | {over}{lead:.1} | {} |", shape.name, time(Some(trusting)));
     lead
 }
 
 fn main() {
     let names: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
-    let named = |row: &&Row| names.iter().any(|name| name == row.name);
-    let wanted = |row: &&Row| names.is_empty() || named(row);
-    [&UNREDUCED].into_iter().filter(wanted).for_each(unreduced);
+    let wanted = |shape: &&Shape| names.is_empty() || names.iter().any(|name| name == shape.name);
 
-    println!("\nEvery reduction, to the verdict, in seconds (CPU seconds)\n");
-    println!(
-        "| shape | size | SPIN | Stateright | Rendez | with `--doubt-engine` | Rendez's states | lead |"
-    );
-    println!("|---|---|---|---|---|---|---|---|");
-    let leads: Vec<f64> =
-        SHAPES.iter().filter(wanted).filter_map(|row| side_by_side(row, SPIN_WIDTH)).collect();
-    if named(&&SIX_SENDERS) {
-        side_by_side(&SIX_SENDERS, SPIN_WIDTH_LARGE);
-    }
+    println!("To the verdict, in seconds (CPU seconds)\n");
+    println!("| shape | size | SPIN | Stateright | Rendez, `--doubt-engine` | lead | Rendez, by default |");
+    println!("|---|---|---|---|---|---|---|");
+    let leads: Vec<f64> = SHAPES.iter().filter(wanted).map(side_by_side).collect();
+    [FEW_SENDERS].iter().filter(wanted).for_each(|shape| _ = side_by_side(shape));
     if leads.len() > 1 {
         let mean = (leads.iter().map(|lead| lead.ln()).sum::<f64>() / leads.len() as f64).exp();
-        println!("\nGeometric mean of the shapes' leads: {mean:.1}");
+        let least = leads.iter().copied().fold(f64::INFINITY, f64::min);
+        println!("\nThe leads of {} shapes: geometric mean {mean:.1}, least {least:.1}", leads.len());
     }
 
-    println!("\nRendez alone, in seconds (CPU seconds)\n");
-    println!("| case | size | states | one thread | all threads | speed-up |\n|---|---|---|---|---|---|");
-    for row in OWN.iter().filter(wanted) {
-        let [one, all] = [rendez(row, &["--threads=1"]), rendez(row, &[])];
-        let (times, gain) = ([Some(one), Some(all)].map(time).join(" | "), one.seconds / all.seconds);
-        println!("| {} | {} | {} | {times} | {gain:.2} |", row.name, row.settings.join(" "), all.states);
+    println!("\nRendez alone, with `--doubt-engine`\n");
+    println!("| case | size | states | seconds (CPU) | MiB |\n|---|---|---|---|---|");
+    for shape in OWN.iter().filter(wanted) {
+        for &size in shape.sizes {
+            let (run, size) = (rendez(shape, size, DOUBTING), shape.sized(size).join(" "));
+            let mib = run.bytes / f64::from(1 << 20);
+            println!("| {} | {size} | {} | {} | {mib:.0} |", shape.name, run.states, time(Some(run)));
+        }
     }
+
+    [UNREDUCED].iter().filter(wanted).for_each(unreduced);
 }

@@ -1,79 +1,96 @@
-//! The cases. Each that has a peer is sized so that SPIN takes some seconds.
+//! The cases, and the sizes at which they are tried.
 
-/// One case, as each contender is given it.
-pub struct Row {
+/// One shape of communication, as each contender is given it.
+pub struct Shape {
     pub name: &'static str,
-    /// A scenario, from the root of the repository, and the settings or options for it.
+    /// A scenario, from the root of the repository.
     pub scenario: &'static str,
+    /// The scenario's two parameters of size, and its other settings or options.
+    pub params: [&'static str; 2],
     pub settings: &'static [&'static str],
-    /// A model in `models/`, and its definitions.
-    pub promela: Option<(&'static str, &'static [&'static str])>,
-    /// Senders, messages and fragments, for the model of fan-in.
-    pub stateright: Option<[&'static str; 3]>,
+    /// The values of the two parameters, smallest first.
+    pub sizes: &'static [[u32; 2]],
+    pub promela: Option<Promela>,
+    /// Whether Stateright's model of fan-in fits it.
+    pub has_stateright_model: bool,
 }
 
-const FANIN: &str = "examples/scenarios/fanin.toml";
+/// A model in `models/`.
+#[derive(Clone, Copy)]
+pub struct Promela {
+    pub model: &'static str,
+    /// Its names for the two parameters, and its other definitions.
+    pub params: [&'static str; 2],
+    pub definitions: &'static [&'static str],
+}
 
-const fn alone(name: &'static str, scenario: &'static str, settings: &'static [&'static str]) -> Row {
-    Row { name, scenario, settings, promela: None, stateright: None }
+impl Shape {
+    /// A size, as settings of the scenario.
+    pub fn sized(&self, size: [u32; 2]) -> [String; 2] {
+        [0, 1].map(|nth| format!("{}={}", self.params[nth], size[nth]))
+    }
+}
+
+const fn alone(
+    name: &'static str,
+    scenario: &'static str,
+    params: [&'static str; 2],
+    sizes: &'static [[u32; 2]],
+) -> Shape {
+    Shape { name, scenario, params, settings: &[], sizes, promela: None, has_stateright_model: false }
+}
+
+const fn fan_in(name: &'static str, sizes: &'static [[u32; 2]]) -> Shape {
+    Shape {
+        promela: Some(Promela { model: "fanin", params: ["S", "K"], definitions: &["F=2"] }),
+        has_stateright_model: true,
+        ..alone(name, "examples/scenarios/fanin.toml", ["senders", "messages"], sizes)
+    }
+}
+
+const fn neighbours(
+    name: &'static str,
+    scenario: &'static str,
+    definitions: &'static [&'static str],
+    sizes: &'static [[u32; 2]],
+) -> Shape {
+    Shape {
+        promela: Some(Promela { model: "neighbours", params: ["N", "R"], definitions }),
+        ..alone(name, scenario, ["size", "rounds"], sizes)
+    }
 }
 
 /// Searched with every reduction off, on one thread.
-pub const UNREDUCED: Row = Row {
-    promela: Some(("fanin", &["S=4", "K=3", "F=2"])),
-    stateright: Some(["4", "3", "2"]),
-    ..alone("unreduced", FANIN, &["senders=4", "messages=3"])
-};
+pub const UNREDUCED: Shape = fan_in("unreduced", &[[4, 3]]);
 
-/// It takes the peers all the time or memory that they are allowed.
-pub const SIX_SENDERS: Row = Row {
-    promela: Some(("fanin", &["S=6", "K=2", "F=2"])),
-    stateright: Some(["6", "2", "2"]),
-    ..alone("six-senders", FANIN, &["senders=6", "messages=2"])
-};
-
-pub const SHAPES: &[Row] = &[
-    Row {
-        promela: Some(("fanin", &["S=4", "K=3", "F=2"])),
-        stateright: Some(["4", "3", "2"]),
-        ..alone("fan-in", FANIN, &["senders=4", "messages=3"])
+/// The shapes of the geometric mean. Each is timed at the first of its sizes at which the better peer is slow enough.
+pub const SHAPES: &[Shape] = &[
+    fan_in("fan-in", &[[6, 2]]),
+    Shape {
+        settings: &["matching=lowest-rank"],
+        promela: Some(Promela { model: "fanin", params: ["S", "K"], definitions: &["F=2", "LOWEST"] }),
+        has_stateright_model: false,
+        ..fan_in("fan-in-by-rank", &[[7, 3], [8, 3]])
     },
-    Row {
-        promela: Some(("fanin", &["S=8", "K=2", "F=2", "LOWEST"])),
-        ..alone("fan-in-by-rank", FANIN, &["senders=8", "messages=2", "matching=lowest-rank"])
+    Shape {
+        promela: Some(Promela { model: "farm", params: ["W", "T"], definitions: &[] }),
+        ..alone("farm", "benches/checkers/shapes/farm.toml", ["workers", "tasks"], &[[8, 112], [8, 224]])
     },
-    Row {
-        promela: Some(("farm", &["W=8", "T=48"])),
-        ..alone("farm", "benches/checkers/shapes/farm.toml", &["workers=8", "tasks=48"])
-    },
-    Row {
-        promela: Some(("neighbours", &["RING", "N=7", "R=3"])),
-        ..alone("ring", "benches/checkers/shapes/ring.toml", &["size=7", "rounds=3"])
-    },
-    Row {
-        promela: Some(("neighbours", &["HALO", "N=7", "R=5"])),
-        ..alone("halo", "benches/checkers/shapes/halo.toml", &["size=7", "rounds=5"])
-    },
-    Row {
-        promela: Some(("neighbours", &["ALL", "N=4", "R=80"])),
-        ..alone("all-to-all", "benches/checkers/shapes/all-to-all.toml", &["size=4", "rounds=80"])
-    },
-    Row {
-        promela: Some(("neighbours", &["PIPELINE", "N=10", "R=6"])),
-        ..alone("pipeline", "benches/checkers/shapes/pipeline.toml", &["size=10", "rounds=6"])
-    },
-    alone("probe-loop", "benches/checkers/shapes/probe-loop.toml", &["clients=6", "requests=2"]),
-    alone("credit-flood", "benches/checkers/shapes/credit-flood.toml", &["senders=4", "messages=3"]),
+    neighbours("ring", "benches/checkers/shapes/ring.toml", &["RING"], &[[7, 5], [7, 9]]),
+    neighbours("halo", "benches/checkers/shapes/halo.toml", &["HALO"], &[[7, 11], [7, 22]]),
+    neighbours("all-to-all", "benches/checkers/shapes/all-to-all.toml", &["ALL"], &[[4, 140], [4, 250]]),
+    neighbours("pipeline", "benches/checkers/shapes/pipeline.toml", &["PIPELINE"], &[[10, 8], [10, 12]]),
 ];
 
-/// Cases with no peer, which are also run on one thread.
-pub const OWN: &[Row] = &[
-    alone("large", FANIN, &["senders=7", "messages=2"]),
-    alone("portable", FANIN, &["senders=8", "messages=3", "--profile=portable"]),
-    alone(
-        "compositor",
-        "examples/scenarios/compositor.toml",
-        &["matching=round-robin", "servers=4", "frames=8", "--max-time=60s"],
-    ),
-    alone("small", "examples/scenarios/compositor.toml", &["matching=round-robin", "servers=2", "frames=2"]),
+/// Fan-in from few senders, where symmetry saves least. It is kept out of the mean, which has fan-in already.
+pub const FEW_SENDERS: Shape = fan_in("few-senders", &[[3, 6]]);
+
+/// Cases with no peer.
+pub const OWN: &[Shape] = &[
+    alone("probe-loop", "benches/checkers/shapes/probe-loop.toml", ["clients", "requests"], &[[6, 2]]),
+    alone("credit-flood", "benches/checkers/shapes/credit-flood.toml", ["senders", "messages"], &[[4, 3]]),
+    Shape {
+        settings: &["matching=round-robin"],
+        ..alone("compositor", "examples/scenarios/compositor.toml", ["servers", "frames"], &[[2, 2], [4, 8]])
+    },
 ];
