@@ -60,6 +60,15 @@ static void truncates(void) {
   if (rank == 0) take_from(1);
 }
 
+static void truncates_at_wait(void) {
+  int two[2] = {0};
+  MPI_Request request;
+  if (rank == 1) MPI_Send(two, 2, MPI_INT, 0, 7, WORLD);
+  if (rank != 0) return;
+  MPI_Irecv(two, 1, MPI_INT, MPI_ANY_SOURCE, 7, WORLD, &request);
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
 static void other_type(void) {
   float value;
   if (rank == 1) send_to(0);
@@ -296,6 +305,7 @@ static void times(void) {
 static const struct { const char *name; void (*run)(void); } cases[] = {
   CASE(race), CASE(aborts), CASE(crashes), CASE(exits), CASE(leaves_early), CASE(computes), CASE(opens_window),
   CASE(bad_rank), CASE(late_call), CASE(unwaited), CASE(unfreed), CASE(truncates), CASE(other_type),
+  CASE(truncates_at_wait),
   CASE(other_order), CASE(other_root), CASE(other_op), CASE(other_count), CASE(changes_buffer), CASE(overlaps),
   CASE(sends_after_bcast), CASE(detaches_first), CASE(collectives), CASE(frees_send), CASE(polls),
   CASE(polls_in_vain), CASE(polls_after_open), CASE(counts_polls), CASE(gives_up), CASE(hides_state),

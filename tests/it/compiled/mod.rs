@@ -52,6 +52,14 @@ fn told(ran: &Ran) -> String {
 }
 
 #[test]
+fn a_truncation_names_the_wait_the_receive_and_the_send() {
+    let report = cases().rendez("check --json -n 2 -- ./cases truncates_at_wait").json();
+    let lines = report["notes"].as_array().unwrap().iter().map(|note| note["at"]["text"].as_str().unwrap());
+    let calls: Vec<_> = lines.filter_map(|line| line.split_once("MPI_")?.1.split('(').next()).collect();
+    assert_eq!(calls, ["Wait", "Irecv", "Send"], "{report:#}");
+}
+
+#[test]
 fn a_failure_in_only_one_order_is_found() {
     expect(
         &cases(),

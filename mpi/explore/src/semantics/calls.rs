@@ -153,7 +153,7 @@ impl Job {
                 self.rank_mut(rank).phase = Phase::Finished;
             }
             _ => {
-                endings::report_stop(rank, &entry, context);
+                endings::report_stop(rank, &entry, self.rank(rank).truncation, context);
                 (self.rank_mut(rank).phase, self.has_failed) = (Phase::Stopped, true);
             }
         }

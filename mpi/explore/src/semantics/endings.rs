@@ -4,11 +4,11 @@ use super::Context;
 use super::calls::Awaited;
 use super::context::key_of;
 use super::matching::{accepts, unreceived};
-use super::state::{Job, Phase, Progress};
+use super::state::{Job, Phase, Progress, Truncation};
 use crate::ranks::{Entry, PollingLoop};
 use rendez_control::Query;
 use rendez_model::finding::{Blocked, Crash, Decision, Fact, Kind, Leak, NearMiss, Need, StopReason, Wait};
-use rendez_model::{Call, Note, Pattern, Quorum, Rank, Request, Source, StopKind, Violation};
+use rendez_model::{Call, Note, Pattern, Property, Quorum, Rank, Request, Source, StopKind, Violation};
 use std::collections::BTreeMap;
 
 /// Why a query after which a rank does not go on is no clean end.
@@ -32,11 +32,20 @@ pub(crate) fn stop_of(query: &Query) -> (StopKind, StopReason) {
     }
 }
 
-pub(super) fn report_stop(rank: Rank, entry: &Entry, context: &mut Context) {
+pub(super) fn report_stop(rank: Rank, entry: &Entry, truncation: Option<Truncation>, context: &mut Context) {
     let (kind, reason) = stop_of(&entry.query);
     match kind.property() {
         Some(property) => context.raise_fatal(("stop", rank, entry.at, property), |shared| {
-            Violation::stopped(rank, property, shared.site(entry.at), reason)
+            let mut violation = Violation::stopped(rank, property, shared.site(entry.at), reason);
+            if let (Property::Truncation, Some(Truncation { receive_at, sender, send_at })) =
+                (property, truncation)
+            {
+                if receive_at != entry.at {
+                    violation = violation.note(rank, shared.site(receive_at), Fact::PostedReceive);
+                }
+                violation = violation.note(sender, shared.site(send_at), Fact::StartedSend);
+            }
+            violation
         }),
         None if context.is_quiet => {}
         None => _ = context.unfollowed.get_or_insert_with(|| (format!("rank {rank} {reason}"), entry.at)),

@@ -5,19 +5,27 @@
 
 use super::Context;
 use super::context::Buffering;
-use super::state::{Completion, Declined, Job, Message, MessageId, Progress, Receive};
+use super::state::{Completion, Declined, Job, Message, MessageId, Progress, Receive, Truncation};
 use crate::ranks::{Entry, Shared};
 use rendez_control::{Answer, Query};
 use rendez_model::finding::{Fact, Kind, StopReason, TypeMismatch, Usage, WhichMessage};
 use rendez_model::{
-    Envelope, Event, Mode, Pattern, ProbeCall, Property, Rank, Reply, Request, SendCall, Source, Status,
-    TypeMatch, Violation,
+    Envelope, Event, Mode, Operation, Pattern, ProbeCall, Property, Rank, RecvCall, Reply, Request, SendCall,
+    Source, Status, TypeMatch, Violation,
 };
 
 pub(super) fn accepts(pattern: &Pattern, envelope: &Envelope) -> bool {
     pattern.comm == envelope.comm
         && (pattern.from == Source::Any || pattern.from == Source::Rank(envelope.source))
         && pattern.tag.is_none_or(|tag| tag == envelope.tag)
+}
+
+/// The length of the buffer of a receive that a call has started.
+fn room_of(entry: &Entry, request: Request) -> Option<u64> {
+    match entry.call()?.operations().find(|operation| operation.request() == request)? {
+        Operation::Recv(RecvCall { room, .. }) | Operation::RecvClaimed { room, .. } => Some(room),
+        Operation::Send(_) | Operation::Detach(_) => None,
+    }
 }
 
 /// The messages that a receive or a probe could be given now.
@@ -149,7 +157,7 @@ impl Job {
     fn message_of_send(&self, rank: Rank, request: Request) -> Option<(Rank, rendez_model::Comm, MessageId)> {
         let operation = self.rank(rank).operation(request)?;
         let send = operation.entry.call()?.operations().find_map(|operation| match operation {
-            rendez_model::Operation::Send(send) if send.request == request => Some(send),
+            Operation::Send(send) if send.request == request => Some(send),
             _ => None,
         })?;
         Some((send.to?, send.comm, MessageId { source: rank, call: operation.started.calls() }))
@@ -288,6 +296,10 @@ impl Job {
         }
         let receive = state.operation_mut(request);
         let (entry, posted) = (receive.entry.clone(), receive.started.clone());
+        if room_of(&entry, request).is_some_and(|room| room < message.envelope.size) {
+            state.truncation =
+                Some(Truncation { receive_at: entry.at, sender: source, send_at: message.entry.at });
+        }
         if let Some((is_warning, violation)) = compare_types(rank, &entry, source, &message.entry) {
             context.raise_or_warn(("types", rank, entry.at, message.entry.at), is_warning, violation);
         }

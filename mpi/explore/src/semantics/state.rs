@@ -101,6 +101,14 @@ pub(super) struct Operation {
     pub cancel: Option<Declined>,
 }
 
+/// The two calls of a message that did not fit in its receive.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Truncation {
+    pub receive_at: StackId,
+    pub sender: Rank,
+    pub send_at: StackId,
+}
+
 /// What a rank is doing.
 #[derive(Clone, Debug)]
 pub(super) enum Phase {
@@ -148,6 +156,8 @@ pub(super) struct RankState {
     /// How many polls in a row have failed in a loop whose memory does not repeat.
     pub counted_misses: u32,
     pub is_finalized: bool,
+    /// The latest match that was too long. The library raises the error, at the call that completes the receive.
+    pub truncation: Option<Truncation>,
     /// For each receive, in posting order, the source that it has matched. It is empty unless outcomes are kept.
     pub sources: Vec<Option<Rank>>,
     /// A hash of all that it has printed.
@@ -175,6 +185,7 @@ impl RankState {
             declined: Declined::default(),
             counted_misses: 0,
             is_finalized: false,
+            truncation: None,
             sources: Vec::new(),
             printed: 0,
         }
