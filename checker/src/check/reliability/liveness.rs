@@ -6,7 +6,7 @@
 
 use super::in_flight::DatagramSet;
 use super::layers::{Input, Layers, Pair, Step};
-use super::{Summaries, inputs};
+use super::summaries::{Summaries, inputs};
 use crate::budget::Budget;
 use crate::check::states::acyclic::component_roots;
 use petgraph::graph::DiGraph;
