@@ -146,6 +146,8 @@ fn report(search: Search<'_>, verdict: Verdict) -> SearchResult {
         ..covered
     });
     let Search { pass, coverage, exhaustive, .. } = search;
+    // A search that a proof has cut short may not have come to every step that runs take.
+    let steps = coverage.steps | proof.map_or(0, |proof| proof.coverage.steps);
     let bypassed = coverage.flags.contains(StepFlags::BYPASSES_SENDER);
     let untested = [
         (Property::Bypass, asked.max_bypass.is_some() && !bypassed),
@@ -167,7 +169,7 @@ fn report(search: Search<'_>, verdict: Verdict) -> SearchResult {
         covered,
         outcomes: options.outcomes.then(|| pass.outcomes.into_keys().collect()),
         outcomes_whole: exhaustive,
-        unreached: Step::ALL.iter().copied().filter(|&step| coverage.steps >> step as u32 & 1 == 0).collect(),
+        unreached: Step::ALL.iter().copied().filter(|&step| steps >> step as u32 & 1 == 0).collect(),
         reductions: if proof.is_some() { vec![Reduction::Modular] } else { reductions.collect() },
     }
 }

@@ -1,7 +1,8 @@
 //! A matching policy that can do all that `arrival` can, and remembers no order.
 //!
 //! Under `arrival` a receiver has a state for every order in which messages can come, and few programs are correct only
-//! by that order. A job that holds when each wildcard may take any waiting sender holds when it takes the oldest.
+//! by that order. A job that holds when each wildcard may take any waiting sender holds when it takes the oldest,
+//! unless a wildcard picks within a loop, which only another pick may leave. The proof gives up on such a loop.
 
 use rendez_model::{Rank, Reader, State, Writer};
 use rendez_protocols::{Policy, Waiting};

@@ -18,10 +18,13 @@ use crate::check::states::vector::Component;
 use foldhash::fast::FixedState;
 use indexmap::{IndexMap, IndexSet};
 use rendez_model::{FastMap, Rank};
-use rendez_protocols::Polls;
+use rendez_protocols::{Polls, Step};
 use smallvec::SmallVec;
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
+
+/// The most cases into which one local state is divided. The search waits while that is done, so the proof gives up on more.
+pub(super) const CASES_MAX: usize = 1 << 12;
 
 /// The tuples with which a rank can be in one local state. Each has a history and a part for each [`End`].
 #[derive(Clone, Copy, Debug, Default)]
@@ -164,7 +167,7 @@ impl<'a> Invariant<'a> {
         let set = std::mem::take(&mut self.ranks[rank.index()].states[state as usize].pending);
         for (end, step) in self.enabled_steps(rank, state, set) {
             let peer = end.map(|end| self.ranks[rank.index()].ends[end].peer);
-            for case in self.cases(rank, state, set, |this| this.consulted_by(&step) | set_of(peer)) {
+            for case in self.cases(rank, state, set, |this| this.consulted_by(&step) | set_of(peer))? {
                 self.take(state, case, end, &step)?;
             }
         }
@@ -205,10 +208,10 @@ impl<'a> Invariant<'a> {
         state: u32,
         tuples: Set,
         mut needs: impl FnMut(&mut Self) -> RankSet,
-    ) -> SmallVec<[Case; 1]> {
+    ) -> Result<SmallVec<[Case; 1]>, GaveUp> {
         let mut open = SmallVec::from_buf([Case { local: self.local(rank, state), peers: 0, tuples }]);
-        if !self.space.tables.notes_consulted {
-            return open;
+        if !self.space.tables.has_parts {
+            return Ok(open);
         }
         let mut cases = SmallVec::new();
         while let Some(case) = open.pop() {
@@ -231,8 +234,11 @@ impl<'a> Invariant<'a> {
                     tuples: self.diagrams.select(case.tuples, variable, part),
                 });
             }
+            if open.len() + cases.len() > CASES_MAX {
+                return Err(GaveUp::Unsupported);
+            }
         }
-        cases
+        Ok(cases)
     }
 
     /// The steps of a local state, with any of a set of tuples. One that takes from a channel comes with the number of
@@ -325,7 +331,10 @@ impl<'a> Invariant<'a> {
             }
             let to = self.reach(rank, Some(state), common, after);
             if is_silent && !(action == Action::Retry && local == case.local) {
-                let makes_progress = effect.productive || effect.flags.contains(StepFlags::BYPASSES_SENDER);
+                // The pick that leaves a loop under `AnySender` may be one that the real policy never makes.
+                let picks = self.space.tables.has_parts && effect.steps >> Step::Wildcard as u32 & 1 == 1;
+                let makes_progress =
+                    effect.productive || picks || effect.flags.contains(StepFlags::BYPASSES_SENDER);
                 self.ranks[rank.index()].silent_steps.push(SilentStep { from: state, to, makes_progress });
             }
         }
@@ -335,7 +344,7 @@ impl<'a> Invariant<'a> {
     /// Gives up unless a branch that can be taken is harmless, and within the proof's reach.
     fn admit(&mut self, effect: &Effect) -> Result<(), GaveUp> {
         // A monitor knows of the overtaking hint on any message without consulting its sender.
-        let may_hint = self.space.tables.notes_consulted && effect.flags.contains(StepFlags::UNCOVERED_CALL);
+        let may_hint = self.space.tables.has_parts && effect.flags.contains(StepFlags::UNCOVERED_CALL);
         if effect.failure.is_some() {
             Err(GaveUp::MayFail)
         } else if !effect.shared_ops.is_empty() || !effect.ready_sends.is_empty() || may_hint {

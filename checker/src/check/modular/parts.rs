@@ -58,7 +58,7 @@ impl Parts {
 
     /// Takes the parts out of a local state, if the tables are for that.
     pub fn divide(&mut self, executor: &mut Executor<'_>, rank: Rank, local: LocalState) -> Divided {
-        if !executor.notes_consulted() {
+        if !executor.has_parts() {
             return Divided { common: local, parts: SmallVec::new() };
         }
         let divide = || {

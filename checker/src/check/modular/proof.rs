@@ -41,11 +41,11 @@ pub(crate) fn applies(system: System<'_>) -> bool {
 pub(crate) fn prove(system: System<'_>, is_wanted: &mut dyn FnMut() -> bool) -> Result<Proof, GaveUp> {
     // The proof has tables of its own, without symmetry, so the search never sees a state that no run reaches.
     let options = Options { reduce: false, ..system.options.clone() };
-    let mut attempt = |setup: &Arc<Setup>, approach| {
+    let mut prove_by = |setup: &Arc<Setup>, approach| {
         let mut system = system;
         (system.options, system.setup) = (&options, setup);
         let mut tables = Tables::new(system, 1);
-        tables.notes_consulted = approach == Approach::Parts;
+        tables.has_parts = approach == Approach::Parts;
         let invariant = Invariant::new(StateSpace::new(system, &tables), approach == Approach::Pooled);
         let proof = prove_in(invariant, is_wanted);
         system.budget.free(tables);
@@ -56,17 +56,17 @@ pub(crate) fn prove(system: System<'_>, is_wanted: &mut dyn FnMut() -> bool) -> 
     // A step consults every sender that waits if bypasses are counted, or if matching is deferred or by arrival.
     let can_divide = !counts_bypasses && !policy.defers() && setup.ranks() <= RankSet::BITS;
     let coarse = if counts_bypasses {
-        attempt(setup, Approach::Pooled)
+        prove_by(setup, Approach::Pooled)
     } else if can_divide && !policy.reads_arrival_order() {
-        attempt(setup, Approach::Parts)
+        prove_by(setup, Approach::Parts)
     } else if can_divide && !setup.has_own_policy() {
-        attempt(&Arc::new(Setup::clone(setup).with_policy(|| Box::new(AnySender))), Approach::Parts)
+        prove_by(&Arc::new(Setup::clone(setup).with_policy(|| Box::new(AnySender))), Approach::Parts)
     } else {
         Err(GaveUp::Unsupported)
     };
     match coarse {
         Ok(_) | Err(GaveUp::Stopped) => coarse,
-        Err(_) => attempt(setup, Approach::Plain),
+        Err(_) => prove_by(setup, Approach::Plain),
     }
 }
 

@@ -6,7 +6,7 @@
 //! nothing changes. This is arc consistency: it keeps every part of each real state at rest.
 
 use super::diagram::Set;
-use super::invariant::{End, Invariant, history_variable};
+use super::invariant::{CASES_MAX, End, Invariant, history_variable};
 use super::parts::LocalState;
 use super::result::GaveUp;
 use crate::check::states::acyclic::component_roots;
@@ -137,26 +137,28 @@ impl Rest<'_, '_> {
             invariant.space.expand(&invariant.fields, [rank].into_iter(), next);
             next.all().fold(0, |peers, transition| peers | transition.effect.consulted)
         });
-        let must_move = cases.into_iter().all(|case| {
-            invariant.load(rank, case.local);
-            let Invariant { space, parts, fields, ranks, steps, .. } = &mut **invariant;
-            space.expand(fields, [rank].into_iter(), next);
-            *steps += 1;
-            let mut leaves = |transition: &Transition<'_>| {
-                let mut local: LocalState = case.local;
-                for change in next.changes(transition).iter().filter(|it| it.value != field(fields, it.field))
-                {
-                    if change.field >= tables.channel_field(0) {
-                        return true;
+        let must_move = cases.is_ok()
+            && cases.into_iter().flatten().all(|case| {
+                invariant.load(rank, case.local);
+                let Invariant { space, parts, fields, ranks, steps, .. } = &mut **invariant;
+                space.expand(fields, [rank].into_iter(), next);
+                *steps += 1;
+                let mut leaves = |transition: &Transition<'_>| {
+                    let mut local: LocalState = case.local;
+                    for change in
+                        next.changes(transition).iter().filter(|it| it.value != field(fields, it.field))
+                    {
+                        if change.field >= tables.channel_field(0) {
+                            return true;
+                        }
+                        local[Component::at(change.field).1 as usize] = change.value;
                     }
-                    local[Component::at(change.field).1 as usize] = change.value;
-                }
-                let common = parts.divide(&mut space.executor, rank, local).common;
-                let to = ranks[rank.index()].states.get_index_of(&common);
-                to.is_some_and(|to| loops[to] != loops[state as usize])
-            };
-            next.transitions.iter().any(|it| !it.optional && is_certain(it) && leaves(it))
-        });
+                    let common = parts.divide(&mut space.executor, rank, local).common;
+                    let to = ranks[rank.index()].states.get_index_of(&common);
+                    to.is_some_and(|to| loops[to] != loops[state as usize])
+                };
+                next.transitions.iter().any(|it| !it.optional && is_certain(it) && leaves(it))
+            });
         give(invariant, false);
         must_move
     }
@@ -208,7 +210,7 @@ impl Rest<'_, '_> {
             let (channel, mut kept) = (self.invariant.ranks[rank.index()].ends[nth].pair as u32, Vec::new());
             for (&contents, states) in by_contents {
                 // Only the parts that occur with these contents are tried.
-                let has_parts = self.invariant.space.tables.notes_consulted;
+                let has_parts = self.invariant.space.tables.has_parts;
                 let tuples = if has_parts { self.having(rank, tuples, nth, states) } else { tuples };
                 if !self.must_move(rank, state, tuples, loops, Some(Given { channel, contents })) {
                     kept.extend(states);
@@ -281,7 +283,7 @@ fn ends_well(invariant: &mut Invariant<'_>, candidate: &Candidate) -> Result<(),
     if !invariant.space.status(&invariant.fields, rank).finished {
         return Err(GaveUp::MayDeadlock);
     }
-    invariant.cases(rank, state, tuples, |_| RankSet::MAX).into_iter().try_for_each(|case| {
+    invariant.cases(rank, state, tuples, |_| RankSet::MAX)?.into_iter().try_for_each(|case| {
         invariant.load(rank, case.local);
         concludes(invariant, candidate)
     })
@@ -296,8 +298,10 @@ fn concludes(invariant: &mut Invariant<'_>, candidate: &Candidate) -> Result<(),
             Vec::from_iter(states.iter().map(|&it| pairs[end.pair].states[it as usize].contents));
         contents.sort_unstable();
         contents.dedup();
+        if ways.len() * contents.len() > CASES_MAX {
+            return Err(GaveUp::Unsupported);
+        }
         let with = |fields: &Vec<u32>, contents: u32| {
-            space.system.budget.checkpoint();
             let mut fields = fields.clone();
             set_field(&mut fields, space.tables.channel_field(end.pair as u32), contents);
             fields

@@ -13,13 +13,13 @@ use std::thread::{self, Scope};
 
 /// The [work](crate::check::reductions::expander::ExpansionLog::work) of the search that earns the proof one slice.
 /// It takes about as long if most steps run the engine, and less if most are memoised, where the proof is likely to win.
-const WORK_PER_SLICE: u64 = 30_000;
+const SEARCH_WORK_PER_SLICE: u64 = 30_000;
 
 /// The proof starts with this much credit, for what the search has done by then.
-const WORK_AT_START: u64 = 8 * WORK_PER_SLICE;
+const WORK_AT_START: u64 = 8 * SEARCH_WORK_PER_SLICE;
 
 /// The work for which a proof that comes first need not wait. It is bounded since the traffic may be endless.
-const WORK_IF_FIRST: u64 = 64 * WORK_PER_SLICE;
+const WORK_IF_FIRST: u64 = 64 * SEARCH_WORK_PER_SLICE;
 
 /// Symmetry and trust in the engine leave out most of a rank's own states, which the proof must visit. Work under those
 /// earns it only this fraction, and work under eager delivery, which leaves out nearly all, earns it nothing.
@@ -93,8 +93,10 @@ impl Attempt<'_> {
 
     /// Waits for the proof to do a slice, if it has earned one. Returns whether it did.
     pub fn await_slice(&mut self) -> bool {
-        let Attempt::Running { thread, credit: credit @ WORK_PER_SLICE.. } = self else { return false };
-        *credit -= WORK_PER_SLICE;
+        let Attempt::Running { thread, credit: credit @ SEARCH_WORK_PER_SLICE.. } = self else {
+            return false;
+        };
+        *credit -= SEARCH_WORK_PER_SLICE;
         // A proof that has run ahead may have ended, and then needs no permit.
         _ = thread.permits.send(());
         if let Report::Ended(end) = thread.reports.recv().expect("a proof reports its end") {

@@ -131,8 +131,8 @@ pub(crate) struct Effect {
     pub bypassed: Vec<Rank>,
     /// The senders whose messages the step gave to the program, or that the program asked for in vain.
     pub served: Vec<Rank>,
-    /// The senders on whose waiting messages the step depends, if the tables are for
-    /// [noting that](super::tables::Tables::notes_consulted).
+    /// The senders on whose waiting messages the step depends, if the tables
+    /// [have parts](super::tables::Tables::has_parts).
     pub consulted: RankSet,
 }
 

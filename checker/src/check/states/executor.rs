@@ -63,7 +63,7 @@ macro_rules! rank_executor {
     }};
 }
 
-/// Does something with a live rank. Also returns the senders that its engine consulted, if the tables are for noting that.
+/// Does something with a live rank. Also returns the senders that its engine consulted, if the tables have parts.
 #[inline]
 fn consulting<'a, T>(
     tables: &Tables,
@@ -71,7 +71,7 @@ fn consulting<'a, T>(
     work: impl FnOnce(&mut LiveRank<'a>) -> T,
 ) -> (T, RankSet) {
     let consulted = |live_rank: &mut LiveRank<'a>| {
-        if tables.notes_consulted { live_rank.node.process.engine.take_consulted() } else { 0 }
+        if tables.has_parts { live_rank.node.process.engine.take_consulted() } else { 0 }
     };
     consulted(live_rank);
     (work(live_rank), consulted(live_rank))
@@ -138,8 +138,7 @@ impl<'a> Executor<'a> {
 
         rank_executor.monitor.decode(&mut rank_executor.rank_table.monitors.read(before));
         let output = |peer, output| tables.traffic.output(rank, peer, &output);
-        let consulted =
-            |monitor: &mut Monitor| if tables.notes_consulted { monitor.take_consulted() } else { 0 };
+        let consulted = |monitor: &mut Monitor| if tables.has_parts { monitor.take_consulted() } else { 0 };
         consulted(rank_executor.monitor);
         let mut effect = judge(rank_executor.monitor, &stimulus, events, output);
         effect.consulted |= consulted(rank_executor.monitor);
@@ -183,9 +182,9 @@ impl<'a> Executor<'a> {
         rank_executor.store(component)
     }
 
-    /// As [`Tables::notes_consulted`].
-    pub fn notes_consulted(&self) -> bool {
-        self.tables.notes_consulted
+    /// As [`Tables::has_parts`].
+    pub fn has_parts(&self) -> bool {
+        self.tables.has_parts
     }
 
     /// Interns a component from bytes that it can decode, whatever the order of its records.

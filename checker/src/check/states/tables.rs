@@ -22,8 +22,8 @@ pub(crate) struct Tables {
     pub traffic: TrafficTable,
     pub shared: SharedStates,
     pub symmetry: SymmetryClasses,
-    /// Whether each step's [`Effect::consulted`] is worked out.
-    pub notes_consulted: bool,
+    /// Whether a modular proof stores senders apart, for which each step's [`Effect::consulted`] is worked out.
+    pub has_parts: bool,
 }
 
 impl Tables {
@@ -39,7 +39,7 @@ impl Tables {
             traffic: TrafficTable::new(system, symmetry.clone()),
             shared: SharedStates::new(),
             symmetry,
-            notes_consulted: false,
+            has_parts: false,
         }
     }
 

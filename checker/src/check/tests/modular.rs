@@ -97,6 +97,26 @@ fn a_program_that_relies_on_the_order_of_arrival_is_proved_under_that_order() {
 }
 
 #[test]
+fn a_loop_that_only_another_order_of_arrival_would_leave_is_not_proved() {
+    let server = "recv(from=1, tag=2); recv(from=2, tag=2); \
+                  loop { m = probe(from=any, tag=1); if m.source == 1 { break } }; recv(from=1, tag=1); recv(from=2, tag=1)";
+    let case = Case::serving(server, 2, "send(to=0, tag=1); send(to=0, tag=2)").on("mpich-ucx");
+    assert_eq!((proof(&case), case.breaks()), (Err(GaveUp::MayDeadlock), Some(Property::Deadlock)));
+}
+
+#[test]
+fn a_step_that_only_the_proof_came_to_is_not_called_unreached() {
+    let program = format!(
+        "repeat 10 {{ r = isend(to=(rank + 1) % ranks, {LONG}); recv(from=(rank - 1) % ranks); wait(r) }}; \
+         if rank == 0 {{ send(to=1, size=8200) }}; if rank == 1 {{ recv(from=0) }}"
+    );
+    let case = Case::of_groups("", [("0..20".to_owned(), &*program)].into_iter()).on("mpich-ucx");
+    let report = case.with(Options { trust_after: None, modular_after: Some(500), ..Options::default() });
+    assert_eq!(report.reductions, [Reduction::Modular]);
+    assert!(!report.unreached.contains(&rendez_protocols::Step::EagerInOtherVersions));
+}
+
+#[test]
 fn a_bypass_that_only_the_proof_allows_leaves_the_bound_vacuous() {
     // Rank 2 sends only once rank 1's message has been taken, which rank 0's channels do not show.
     let programs = ["repeat 2 { recv(from=any) }", "ssend(to=0); send(to=2)", "recv(from=1); send(to=0)"];
