@@ -69,11 +69,16 @@ fn a_file_cut_anywhere_opens_up_to_the_cut_and_says_so() {
 }
 
 #[test]
-fn a_flipped_bit_anywhere_is_an_error() {
+fn a_flipped_bit_is_an_error_wherever_it_could_change_what_is_read() {
     let bytes = std::fs::read(stored(VERSION, "trace")).unwrap();
     for at in 0..bytes.len() {
         let mut damaged = bytes.clone();
         damaged[at] ^= 1 << (at % 8);
+        if at == 8 {
+            // The version has no checksum. This flip gives an older one, whose records are laid out alike.
+            assert_eq!(entries(&open(&damaged).unwrap()), entries(&open(&bytes).unwrap()));
+            continue;
+        }
         let error = open(&damaged).expect_err("the damage is seen").to_string();
         assert!(at < 12 || error.starts_with("t is damaged at byte "), "{at}: {error}");
     }

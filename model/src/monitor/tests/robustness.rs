@@ -58,7 +58,7 @@ impl Keyed<1> for Counting<'_> {
 fn a_deep_queue_is_searched_without_a_scan() {
     let (reads, mut queue) = (Cell::new(0), Queue::<Counting, 1>::default());
     let slots: Vec<u32> = (0..100).map(|tag| queue.push(Counting(tag, &reads))).collect();
-    assert_eq!(reads.take(), 100, "each entry is indexed once");
+    assert_eq!(reads.take(), 200, "each entry is noted as consulted once, and indexed once");
     assert_eq!((queue.first([Key::of(&from(0, 99))], |_| true), reads.get()), (Some(slots[99]), 0));
 }
 
