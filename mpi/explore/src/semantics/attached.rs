@@ -89,7 +89,7 @@ impl Job {
     pub(super) fn free_attached_space(&mut self, message: MessageId, context: &mut Context) {
         let state = self.rank_mut(message.source);
         state.attached.held(message.call).into_iter().for_each(|held| held.is_matched = true);
-        let is_detaching = |it: &Option<super::state::Operation>| {
+        let is_detaching = |it: &Option<std::sync::Arc<super::state::Operation>>| {
             it.as_ref().is_some_and(|it| matches!(it.progress, Progress::Detaching))
         };
         if let Some(request) = state.operations.iter().position(is_detaching)

@@ -114,8 +114,14 @@ impl Job {
         let state = self.rank_mut(rank);
         let (entry, started) = (state.entry().clone(), state.clock.clone());
         state.operations.resize_with(state.operations.len().max(request.index() + 1), || None);
-        state.operations[request.index()] =
-            Some(Operation { entry, started, progress, is_freed: false, received: None, cancel: None });
+        state.operations[request.index()] = Some(Arc::new(Operation {
+            entry,
+            started,
+            progress,
+            is_freed: false,
+            received: None,
+            cancel: None,
+        }));
     }
 
     pub(super) fn complete(
@@ -241,7 +247,8 @@ impl Job {
         request: Request,
         response: &mut Response,
     ) -> Option<(u32, Completion)> {
-        let operation = self.rank_mut(rank).operations.get_mut(request.index())?.take()?;
+        let operation =
+            Arc::unwrap_or_clone(self.rank_mut(rank).operations.get_mut(request.index())?.take()?);
         let Progress::Complete(mut completion) = operation.progress else {
             unreachable!("the request is complete")
         };
@@ -328,7 +335,7 @@ impl Job {
                 sender.attached.received(message.call, rank, next_call);
                 let send =
                     sender.operations.iter_mut().flatten().find(|it| it.started.calls() == message.call);
-                send.into_iter().for_each(|send| send.received = Some((rank, next_call)));
+                send.into_iter().for_each(|send| Arc::make_mut(send).received = Some((rank, next_call)));
             }
         }
         if self.keeps_clocks(context) {

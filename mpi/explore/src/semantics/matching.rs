@@ -13,6 +13,7 @@ use rendez_model::{
     Envelope, Event, Mode, Operation, Pattern, ProbeCall, Property, Rank, RecvCall, Reply, Request, SendCall,
     Source, Status, TypeMatch, Violation,
 };
+use std::sync::Arc;
 
 pub(super) fn accepts(pattern: &Pattern, envelope: &Envelope) -> bool {
     pattern.comm == envelope.comm
@@ -143,8 +144,8 @@ impl Job {
         } else if let Some((to, _, id)) = self.message_of_send(rank, request) {
             // A matched probe may have set it aside.
             for operation in self.rank_mut(to).operations.iter_mut().flatten() {
-                if let Progress::Claimed(message) = &mut operation.progress
-                    && message.id() == id
+                if matches!(&operation.progress, Progress::Claimed(message) if message.id() == id)
+                    && let Progress::Claimed(message) = &mut Arc::make_mut(operation).progress
                 {
                     message.request = None;
                 }

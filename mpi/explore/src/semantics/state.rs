@@ -134,8 +134,8 @@ pub(super) struct RankState {
     pub next: usize,
     pub position: Position,
     pub clock: Stamp,
-    /// By request.
-    pub operations: Vec<Option<Operation>>,
+    /// By request. Stored states share them, since a step changes few.
+    pub operations: Vec<Option<Arc<Operation>>>,
     /// The receives that have no message, in posting order.
     pub posted: VecDeque<Request>,
     /// By communicator and sender, in the order sent. No queue is empty.
@@ -202,11 +202,11 @@ impl RankState {
     }
 
     pub fn operation(&self, request: Request) -> Option<&Operation> {
-        self.operations.get(request.index())?.as_ref()
+        self.operations.get(request.index())?.as_deref()
     }
 
     pub fn operation_mut(&mut self, request: Request) -> &mut Operation {
-        self.operations[request.index()].as_mut().expect("the request is active")
+        Arc::make_mut(self.operations[request.index()].as_mut().expect("the request is active"))
     }
 
     pub fn receive(&self, request: Request) -> &Receive {
