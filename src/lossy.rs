@@ -10,6 +10,7 @@ use rendez_protocols::reliability::Unreliability;
 use std::sync::{Arc, Mutex, PoisonError};
 
 /// A lossy link that a job uses.
+#[derive(Clone, Copy)]
 pub(crate) struct LossyLink {
     via: Distance,
     profile: LinkProfile,
@@ -22,7 +23,7 @@ pub(crate) struct LinkProver {
     budget: Budget,
     /// Whether the links that the job does not use must be proved too.
     proves_every_link: bool,
-    tried: Mutex<Vec<(LinkProfile, Option<u64>)>>,
+    tried: Mutex<Vec<LossyLink>>,
 }
 
 impl LinkProver {
@@ -39,18 +40,29 @@ impl LinkProver {
         Arc::new(LinkProver { budget, proves_every_link: true, tried: Mutex::default() })
     }
 
-    fn prove(&self, link: LinkProfile) -> Option<u64> {
+    fn prove(&self, link: LossyLink) -> Option<u64> {
         let mut tried = self.tried.lock().unwrap_or_else(PoisonError::into_inner);
-        tried.iter().find(|(known, _)| *known == link).map(|&(_, states)| states).unwrap_or_else(|| {
-            let states = prove_reliability(&link, &self.budget);
-            tried.push((link, states));
-            states
-        })
+        tried
+            .iter()
+            .find(|known| known.profile == link.profile)
+            .map(|known| known.proof_states)
+            .unwrap_or_else(|| {
+                let proof_states = prove_reliability(&link.profile, &self.budget);
+                tried.push(LossyLink { proof_states, ..link });
+                proof_states
+            })
+    }
+
+    /// The first link whose proof has failed.
+    pub fn first_unproved(&self) -> Option<Distance> {
+        let tried = self.tried.lock().unwrap_or_else(PoisonError::into_inner);
+        tried.iter().find(|link| link.proof_states.is_none()).map(|link| link.via)
     }
 }
 
 /// The lossy links of a job of so many ranks. If the prover proves them all, the profile's links become reliable ones.
 pub(crate) fn lossy_links(profile: &mut Profile, ranks: u32, prover: Option<&LinkProver>) -> Vec<LossyLink> {
+    profile.own = profile.own.without_loss();
     if !(profile.local.is_lossy() || profile.remote.is_lossy()) {
         return Vec::new();
     }
@@ -60,10 +72,9 @@ pub(crate) fn lossy_links(profile: &mut Profile, ranks: u32, prover: Option<&Lin
         true => Distance::ALL.into_iter().map(link).filter(|link| link.profile.is_lossy()).collect(),
         false => setup.lossy_links().map(link).collect(),
     };
-    let proofs = prover.and_then(|prover| links.iter().map(|link| prover.prove(link.profile)).collect());
+    let proofs = prover.and_then(|prover| links.iter().map(|&link| prover.prove(link)).collect());
     if let Some::<Vec<u64>>(proofs) = proofs {
         links.iter_mut().zip(proofs).for_each(|(link, states)| link.proof_states = Some(states));
-        profile.own = profile.own.without_loss();
         profile.local = profile.local.narrowed_if_lossy().without_loss();
         profile.remote = profile.remote.narrowed_if_lossy().without_loss();
     }

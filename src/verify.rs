@@ -1,14 +1,18 @@
 //! A profile under every program: `rendez verify`.
 
 use crate::case::Loaded;
+use crate::lossy::LinkProver;
 use crate::report::{Figures, Report, Verdict, counted, listed};
 use crate::{Case, InputError};
+use indexmap::IndexSet;
+use rendez_checker::budget::Budget;
 use rendez_checker::verify::{
-    self, OUTSTANDING_MAX, Options, RANKS_MAX, Reproducer, SEARCH_NAMES, Scaled, Searched,
+    self, OUTSTANDING_MAX, Options, RANKS_MAX, Reproducer, SEARCH_NAMES, Scaled, Searched, Verification,
 };
 use rendez_model::units::format_count;
 use rendez_model::{MESSAGE_BYTES_MAX, Workload};
-use rendez_protocols::profile::Distance;
+use rendez_protocols::Step;
+use rendez_protocols::profile::{Distance, LinkProfile};
 use rendez_traces::Origin;
 
 /// How the scenario of a counterexample starts.
@@ -37,17 +41,21 @@ impl Case {
     pub fn verify_with(&self, options: &Options) -> Result<Report, InputError> {
         check_ranges(options)?;
         let options = &Options { search: options.search.with_budget_started(), ..options.clone() };
-        let mut case = self.clone();
-        case.link_prover = Some(crate::lossy::LinkProver::for_verify(&options.search));
+        let (mut case, prover) = (self.clone(), LinkProver::for_verify(&options.search));
+        case.link_prover = Some(prover.clone());
         let case = case.load("portable")?;
-        if let Some(via) = Distance::ALL.into_iter().find(|&via| case.profile.link(via).is_lossy()) {
-            let message = format!("no reliability layer could be proved to make the {via} link reliable");
-            return Err(InputError::new(message)
-                .with_help("`check` a scenario under this profile, to see what the layer does wrong"));
+        if case.job.properties() != Default::default() {
+            let message = "`verify` does not judge `max_bypass`, `starvation_free` or `deterministic`";
+            return Err(
+                InputError::new(message).with_help("they are properties of a program: `check` a scenario")
+            );
         }
-        let found = verify::verify(&case.profile, &case.setup_factory(), options);
+        let found = match prover.first_unproved() {
+            None => verify::verify(&case.profile, &case.setup_factory(), options),
+            Some(via) => unproved(via, case.profile.link(via), options)?,
+        };
         case.policy_result()?;
-        if found.searches.is_empty() {
+        if found.searches.is_empty() && matches!(found.verdict, verify::Verdict::Holds) {
             return Err(InputError::new(format!(
                 "this profile and these options leave no search called {}",
                 listed(&options.only)
@@ -75,6 +83,10 @@ impl Case {
                     .text
                     .facts
                     .extend(found.searches.last().map(|search| ("found by", search_name(search))));
+            }
+            verify::Verdict::Incomplete(limit) if found.searches.is_empty() => {
+                let message = format!("{limit}, before the reliability layer was proved");
+                report.verdict = Verdict::Incomplete { message };
             }
             verify::Verdict::Incomplete(limit) => {
                 let unfinished = found.searches.iter().filter(|search| !search.holds).count();
@@ -120,6 +132,18 @@ impl Case {
         report.text.after.push(format!("{SCENARIO_NAME}, but for its profile\n{lines}"));
         case.follow_counterexample(Origin::Check, counterexample, None, report)
     }
+}
+
+/// What comes of a lossy link whose layer has not been proved: an error, unless a budget ran out first.
+fn unproved(via: Distance, link: &LinkProfile, options: &Options) -> Result<Verification, InputError> {
+    let Some(exhausted) = options.search.budget.as_ref().and_then(Budget::exhausted) else {
+        let message =
+            format!("`{}` could not be proved to make the {via} link reliable", link.reliability.name());
+        return Err(InputError::new(message)
+            .with_help("`check` a scenario under this profile, to see what the layer does wrong"));
+    };
+    let verdict = verify::Verdict::Incomplete(exhausted.into());
+    Ok(Verification { verdict, searches: Vec::new(), scaled: Vec::new(), unreached: Step::ALL.into() })
 }
 
 fn check_ranges(options: &Options) -> Result<(), InputError> {
@@ -176,7 +200,16 @@ fn assumptions(
         Some("no program calls a collective, truncates a message, or uses one buffer twice at once".into()),
         case.case.policy.as_ref().map(|_| "the matching policy's `State` has all that it reads".into()),
     ];
-    texts.into_iter().flatten()
+    let own_flow = |via| {
+        let LinkProfile { flow_control, window, credits, .. } = case.profile.link(via);
+        let is_searched = searches.iter().any(|search| search.link.is_none_or(|link| link == via));
+        (is_searched && *flow_control != Default::default()).then(|| {
+            let name = flow_control.name();
+            format!("these few messages reach every limit of `{name}`, whose window={window} and credits={credits} were not scaled")
+        })
+    };
+    let own_flows: IndexSet<String> = Distance::ALL.into_iter().filter_map(own_flow).collect();
+    texts.into_iter().flatten().chain(own_flows)
 }
 
 /// "transfers, local link, with its handshake".

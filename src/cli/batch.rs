@@ -107,25 +107,35 @@ impl Batch<'_> {
         paths: &[PathBuf],
         attempt: impl Fn(&Case) -> Result<Report, InputError>,
     ) -> Result<Status, InputError> {
-        let files: Vec<_> = (paths.iter())
+        let (files, found): (Vec<PathBuf>, Vec<Result<(), InputError>>) = (paths.iter())
             .flat_map(|path| match inputs::expand(path) {
                 Ok(files) => files.into_iter().map(|file| (file, Ok(()))).collect(),
                 Err(error) => vec![(path.clone(), Err(error))],
             })
-            .collect();
-        let read =
-            |(file, found): (PathBuf, Result<(), _>)| (found.and_then(|()| case(&file, self.shared)), file);
-        self.try_cases(files.into_iter().map(read), attempt)
+            .unzip();
+        let cases = files.iter().zip(found).map(|(file, found)| found.and_then(|()| case(file, self.shared)));
+        self.try_each(cases, &files, attempt)
     }
 
-    /// As [`Batch::try_files`], for cases that are ready, each with its name.
-    pub fn try_cases(
+    /// As [`Batch::try_files`], for one case that is ready, with its name.
+    pub fn try_case(
         &self,
-        cases: impl IntoIterator<Item = (Result<Case, InputError>, PathBuf), IntoIter: ExactSizeIterator>,
+        case: Result<Case, InputError>,
+        name: PathBuf,
         attempt: impl Fn(&Case) -> Result<Report, InputError>,
     ) -> Result<Status, InputError> {
-        let (shared, cases, points) = (self.shared, cases.into_iter(), matrix::points(&self.shared.matrix)?);
-        let count = (cases.len() * points.len()) as u64;
+        self.try_each([case].into_iter(), &[name], attempt)
+    }
+
+    /// `cases` yields the case of each file, when its turn comes.
+    fn try_each(
+        &self,
+        cases: impl Iterator<Item = Result<Case, InputError>>,
+        files: &[PathBuf],
+        attempt: impl Fn(&Case) -> Result<Report, InputError>,
+    ) -> Result<Status, InputError> {
+        let (shared, points) = (self.shared, matrix::points(&self.shared.matrix)?);
+        let count = (files.len() * points.len()) as u64;
         if shared.trace.is_some() && count > 1 {
             return Err(InputError::new(format!("--trace writes one trace, and there are {count} inputs"))
                 .with_help("--artifacts DIR saves one for each violation"));
@@ -139,15 +149,15 @@ impl Batch<'_> {
         let mut results =
             Results::new(Style::asked(shared.json, shared.brief, is_table), shared.junit.as_deref())?;
         let artifacts = shared.artifacts.as_deref().map(Artifacts::new).transpose()?;
-        let mut numbers = 1..;
-        for (case, file) in cases {
+        let (mut numbers, checksum) = (1.., self.checksum(files, &points));
+        for (case, file) in cases.zip(files) {
             for (point, number) in points.iter().zip(&mut numbers) {
                 let part = shared
                     .shard
-                    .map(|shard| ShardLabel::new(shard, number, count, shared.shard_divides_case));
+                    .map(|shard| ShardLabel::new(shard, number, count, shared.shard_divides_case, checksum));
                 if shared.shard_divides_case || shared.shard.is_none_or(|shard| shard.owns(number - 1)) {
                     let place = CaseInBatch {
-                        file: &file,
+                        file,
                         point,
                         number,
                         is_alone: count == 1,
@@ -165,6 +175,20 @@ impl Batch<'_> {
             }
         }
         results.finish(self.command)
+    }
+
+    /// A checksum of the cases that the command tries. It leaves out folders, which may differ between the shards' machines.
+    fn checksum(&self, files: &[PathBuf], points: &[Point]) -> u32 {
+        let name = |file: &Path| file.file_name().map(|name| name.to_string_lossy().into_owned());
+        let profile = self.shared.profile.as_ref().map(|profile| name(Path::new(profile)));
+        let cases = (
+            self.command,
+            Vec::from_iter(files.iter().map(|file| name(file))),
+            points,
+            profile,
+            &self.shared.set,
+        );
+        crc32fast::hash(serde_json::json!(cases).to_string().as_bytes())
     }
 
     /// `--expect` must be met. A file's `expect` is the verdict of a search, which single runs need not reach.

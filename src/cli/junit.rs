@@ -26,7 +26,7 @@ fn write_suite(xml: &mut Writer<Vec<u8>>, name: &str, entries: &[Entry]) -> io::
     let count = |element| {
         entries.iter().filter(|entry| mark(entry.judgement.status) == Some(element)).count().to_string()
     };
-    let seconds: f64 = entries.iter().map(|entry| entry.elapsed.as_secs_f64()).sum();
+    let seconds = entries.iter().map(|entry| entry.elapsed).sum::<std::time::Duration>().as_secs_f64();
     let totals = [
         ("name", name.to_string()),
         ("tests", entries.len().to_string()),

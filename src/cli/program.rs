@@ -162,6 +162,6 @@ impl ProgramArgs {
         batch.program = &self.program;
         let case = Case::of_program(program).map(|case| batch::configured(case, batch.shared));
         let case = case.map(|case| recording.iter().fold(case, Case::settling));
-        batch.try_cases([(case, path.into())], attempt)
+        batch.try_case(case, path.into(), attempt)
     }
 }

@@ -81,7 +81,7 @@ pub fn main(args: &Replay) -> Result<Status, InputError> {
     });
     let batch =
         Batch { command: "replay", shared: &args.shared, coverage: false, flags, program: &args.program };
-    batch.try_cases([(case, args.file.clone())], |case| match &program {
+    batch.try_case(case, args.file.clone(), |case| match &program {
         Some(program) => case.replay_on(program, &options),
         None => case.replay_with(&options),
     })

@@ -86,7 +86,7 @@ pub fn main(args: &Verify) -> Result<Status, InputError> {
     let case = Case::of_profile(name).map(|case| batch::configured(case, shared));
     let batch =
         Batch { command: "verify", shared, coverage: args.coverage, flags: args.flags(), program: &[] };
-    batch.try_cases([(case, PathBuf::from(if varies { "verify" } else { name }))], |case| {
+    batch.try_case(case, PathBuf::from(if varies { "verify" } else { name }), |case| {
         let report = case.verify_with(&options);
         line.inspect(|line| line.clear());
         let report = report?;

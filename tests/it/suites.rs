@@ -118,6 +118,12 @@ fn a_merge_never_passes_without_every_shard() {
     }
     folder.write("3", &folder.rendez("sim swap.toml --runs 9 --json --shard 3/3").stdout);
     assert!(folder.rendez("merge 1 2 3").exits(2).stderr.contains("another command line"));
+    shard(&folder, "check swap.toml --matrix size=1..=4 --profile native");
+    folder.write(
+        "3",
+        &folder.rendez("check swap.toml --matrix size=2..=5 --profile native --json --shard 3/3").stdout,
+    );
+    assert!(folder.rendez("merge 1 2 3").exits(2).stderr.contains("another command line"));
     folder.write("3", "{\"file\": \"cut").rendez("merge 1 2 3").exits(2);
     folder.write("3", "").rendez("merge 3").exits(2);
 }

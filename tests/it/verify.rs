@@ -102,6 +102,15 @@ fn a_budget_leaves_it_incomplete_and_bad_input_is_refused() {
     rendez("verify --outstanding 0").exits(2).says("--outstanding");
     rendez("verify --size 1TiB").exits(2).says("a message has at most");
     rendez("verify --only buffers").exits(2).says("no search called buffers");
+    rendez("verify --set max_bypass=0").exits(2).says("does not judge");
+    rendez("verify --set loss=10% --set reordering=1% --max-time 1ms").exits(3);
+}
+
+#[test]
+fn keys_at_the_ends_of_their_ranges_are_verified() {
+    for settings in ["own.loss=1%", "eager_limit=128GiB --set header_size=0"] {
+        rendez(&format!("verify --profile native --outstanding 1 --only calls --set {settings}")).exits(0);
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Wire)]

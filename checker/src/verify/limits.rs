@@ -80,7 +80,9 @@ pub(super) fn scale_down(link: &mut LinkProfile, via: Distance) -> Vec<Scaled> {
     if link.rails > 1 {
         set!(sequence_bits, link.sequence_bits.min(link.rails - 1));
     }
-    if !has_own_flow && link.credits > link.header_size && link.eager_below() > 0 {
+    // The new limits are up to three times the largest eager payload, and must be legal ones.
+    let is_eager_limit_small = (1..MESSAGE_BYTES_MAX / 3).contains(&link.eager_below());
+    if !has_own_flow && link.credits > link.header_size && is_eager_limit_small {
         // Credit is counted in bytes, and every sum of message sizes is a state. Headers as long as the largest
         // payload leave few sums, and the same sizes are eager.
         let (eager, covered) = (eager_max(link), covered_max(link));
@@ -128,7 +130,7 @@ pub(super) fn boundary_sizes(link: &LinkProfile) -> BTreeSet<u64> {
 
 /// The shortest message with any bytes that is not eager.
 pub(super) fn shortest_rendezvous(link: &LinkProfile) -> u64 {
-    link.eager_below().max(1)
+    link.eager_below().clamp(1, MESSAGE_BYTES_MAX)
 }
 
 /// The longest message at any limit, which fills every pipeline.

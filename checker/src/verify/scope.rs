@@ -131,8 +131,14 @@ impl Scope {
         let mut profile = profile.clone();
         profile.ranks_per_host = u32::from(via == Distance::Remote);
         // A real run moves the buffers of the shared heap by this limit, which is never the higher.
-        profile.local.rdma_min = profile.local.heap_bytes_min();
-        let mut scaled = Vec::new();
+        let (from, to) = (profile.local.rdma_min, profile.local.heap_bytes_min());
+        profile.local.rdma_min = to;
+        let mut scaled = Vec::from_iter((from != to).then_some(Scaled {
+            link: Distance::Local,
+            key: "rdma_min",
+            from,
+            to,
+        }));
         for via in Distance::ALL {
             let link = link_mut(&mut profile, via);
             // A link that may refuse at any time does all that a queue of any length could.

@@ -50,15 +50,18 @@ pub struct ShardLabel {
     /// Whether every shard has some of this case's seeds or runs, rather than one having all.
     #[serde(rename = "seeds")]
     pub divides_case: bool,
+    /// A checksum of what the whole command tries, so that the shards of another are refused.
+    #[serde(default)]
+    batch: u32,
 }
 
 impl ShardLabel {
-    pub fn new(shard: Shard, case: u64, cases: u64, divides_case: bool) -> ShardLabel {
-        ShardLabel { number: shard.number(), of: shard.count(), case, cases, divides_case }
+    pub fn new(shard: Shard, case: u64, cases: u64, divides_case: bool, batch: u32) -> ShardLabel {
+        ShardLabel { number: shard.number(), of: shard.count(), case, cases, divides_case, batch }
     }
 
-    fn whole(self) -> (u64, u64, bool) {
-        (self.of, self.cases, self.divides_case)
+    fn whole(self) -> (u64, u64, bool, u32) {
+        (self.of, self.cases, self.divides_case, self.batch)
     }
 }
 
