@@ -128,6 +128,15 @@ int main(int argc, char **argv) {
     if (rank == 0) MPI_Ssend(NULL, 0, MPI_INT, 3, tag, WORLD);
     if (rank == 3) MPI_Recv(NULL, 0, MPI_INT, 0, tag, WORLD, IGNORE);
   }
+  /* With an argument, rank 0 decides for all. */
+  CASE(stops_after_a_day) {
+    double start = MPI_Wtime();
+    for (int step = 0; step < 10 && !flag; step++) {
+      MPI_Allreduce(MPI_IN_PLACE, &step, 1, MPI_INT, MPI_MAX, WORLD);
+      flag = MPI_Wtime() - start > 24 * 3600;
+      if (number) MPI_Bcast(&flag, 1, MPI_INT, 0, WORLD);
+    }
+  }
   CASE(sets_a_timerfd) timerfd_settime(timerfd_create(CLOCK_MONOTONIC, 0), 0, &(struct itimerspec){{0}, {9}}, NULL);
   CASE(asks_a_files_time) if (rank == 0) append("saved\n"), stat("log", &(struct stat){0});
   CASE(only_writes_a_file) if (rank == 0) append("saved\n");
@@ -136,7 +145,7 @@ int main(int argc, char **argv) {
     MPI_Comm none;
     MPI_Comm_split(WORLD, MPI_UNDEFINED, 0, &none);
   }
-  /* The neighbour uses up the budget of steps. Then the halo is 1: sent on, 2: printed, or 3: branched on. */
+  /* The neighbour uses up the budget of steps. Then the halo is 1: sent on, 2: printed, 3: branched on, or 4: saved. */
   CASE(reads_late) {
     static struct { volatile int busy; int halo, other; } near;
     MPI_Request requests[2];
@@ -147,6 +156,7 @@ int main(int argc, char **argv) {
     if (number == 1) copy = near.halo;
     if (number == 2) printf("%d\n", near.halo);
     if (number == 3 && near.halo) MPI_Barrier(MPI_COMM_SELF);
+    if (number == 4 && rank == 1) append(near.halo ? "set\n" : "clear\n");
     MPI_Send(&copy, 1, MPI_INT, 1 - rank, 0, WORLD);
     MPI_Send(NULL, 0, MPI_INT, 1 - rank, 1, WORLD);
     MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);

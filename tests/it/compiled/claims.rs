@@ -74,6 +74,17 @@ fn a_long_timer_may_expire_at_one_rank_before_another() {
 }
 
 #[test]
+fn a_job_with_few_readings_still_comes_to_its_limit_of_real_time() {
+    expect(
+        &claims(),
+        &[
+            ("-n 2 -- ./claims stops_after_a_day 0", "deadlock", ""),
+            ("-n 2 -- ./claims stops_after_a_day 1", "holds", ""),
+        ],
+    );
+}
+
+#[test]
 fn a_poll_may_succeed_after_each_timeout_of_its_loop() {
     let scratch = claims();
     expect(
@@ -123,7 +134,7 @@ fn a_read_beside_busy_data_is_found_by_its_effect() {
     let scratch = claims();
     let line =
         include_str!("claims.c").lines().position(|line| line.contains("receives the halo")).unwrap() + 1;
-    for effect in 1..=3 {
+    for effect in 1..=4 {
         let report = check(&scratch, &format!("-n 2 -- ./claims reads_late {effect}"));
         let [finding] = &report["findings"].as_array().unwrap()[..] else { panic!("{report:#}") };
         assert_eq!(

@@ -43,3 +43,16 @@ fn a_report_names_the_scripts_own_lines() {
         note["stack"].as_array().unwrap().iter().map(|it| format!("{} {}", it["function"], it["line"]));
     assert_eq!(Vec::from_iter(frames), [r#""écoute" 4"#, r#""<module>" 6"#]);
 }
+
+#[test]
+#[ignore = "system tier: needs mpi4py's wheel"]
+fn ranks_do_not_agree_on_the_order_of_a_set() {
+    let scratch = Scratch::new();
+    for (order, due) in [("list", "assertion"), ("sorted", "holds")] {
+        let script = format!(
+            "from mpi4py import MPI\nnames = {order}(set('abcdefgh'))\nassert MPI.COMM_WORLD.bcast(names) == names\n"
+        );
+        let path = scratch.write("names.py", &script).path("names.py");
+        assert_eq!(result(&python("check --json -n 2", &[path.to_str().unwrap()]).json()), due);
+    }
+}

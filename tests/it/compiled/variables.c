@@ -74,6 +74,12 @@ CASE(long_structs) {
     send_to_self(pair, 3, particle_type(MPI_LONG));
 }
 
+/* The datatype leaves out the last member, and is not resized. */
+CASE(short_extent) {
+    struct { struct particle particle; double scratch[2]; } padded[3] = {0};
+    MPI_Bcast(padded, 3, particle_type(MPI_LONG), 0, WORLD);
+}
+
 CASE(long_column) {
     double grid[3][4] = {0};
     send_to_self(&grid[0][1], 1, column_type(4));
@@ -200,6 +206,6 @@ int main(int argc, char **argv) {
 #define RUN(name) if (!strcmp(argv[1], #name)) name();
     RUN(long_local) RUN(long_global) RUN(long_static) RUN(long_variable_array) RUN(long_structs) RUN(long_column)
     RUN(short_scatter) RUN(int_for_double) RUN(int_for_long) RUN(float_for_global) RUN(wrong_member)
-    RUN(address_of_pointer) RUN(int_for_heap) RUN(struct_as_ints) RUN(right)
+    RUN(short_extent) RUN(address_of_pointer) RUN(int_for_heap) RUN(struct_as_ints) RUN(right)
     return MPI_Finalize();
 }

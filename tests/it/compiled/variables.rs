@@ -48,6 +48,7 @@ fn a_datatype_that_is_not_the_variables_type_is_found() {
             ("-n 2 -- ./variables int_for_long", "usage", "MPI_INT for `total`, which holds `long"),
             ("-n 2 -- ./variables float_for_global", "usage", "MPI_FLOAT for `global`, which holds `int`"),
             ("-n 2 -- ./variables wrong_member", "usage", "MPI_INT for `one`, which holds `long"),
+            ("-n 2 -- ./variables short_extent", "usage", "MPI_INT for `padded`, which holds `double`"),
             ("-n 2 -- ./variables address_of_pointer", "usage", "MPI_INT for `cells`, which holds `pointer`"),
         ],
     );

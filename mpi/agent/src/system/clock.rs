@@ -27,6 +27,10 @@ const SHORT_TICK: u64 = 1_003;
 /// What a leaping clock adds to each tick, until it nears [`HORIZON`].
 const LEAP: u64 = 3_607 * SECOND;
 
+/// The first leaps are longer, until they add up to about this. So a job with few readings still comes to its limit of
+/// real time, and only after it has passed a few hours.
+const EARLY_LEAPS: u64 = 20 * 24 * 3_600 * SECOND;
+
 /// Ticks and leaps shrink as the time nears ten years, so that no date overflows a 32-bit count of seconds.
 const HORIZON: u64 = 10 * 365 * 24 * 3_600 * SECOND;
 
@@ -172,7 +176,9 @@ fn is_singled_out(freedom: Freedom) -> bool {
 
 fn tick(streak: u64) {
     if is_singled_out(Freedom::Clocks) {
-        add(&STATE.leapt, LEAP.min(step_max()));
+        let leapt = STATE.leapt.load(Relaxed);
+        let early = (leapt / 2).min(EARLY_LEAPS.saturating_sub(leapt) / 8);
+        add(&STATE.leapt, LEAP.min(step_max()) + early);
     }
     add(
         &STATE.steady,

@@ -487,6 +487,17 @@ impl History {
         })
     }
 
+    /// A digest of what [`History::keep_files`] would keep; `None` if that cannot be copied.
+    pub(super) fn digest_of_files(&self) -> Option<u128> {
+        let folder = tempfile::tempdir().ok()?;
+        self.keep_files(folder.path()).ok()?;
+        let entries = walkdir::WalkDir::new(&folder).sort_by_file_name().into_iter().flatten();
+        let files = entries.filter(|entry| entry.file_type().is_file());
+        let digests =
+            files.map(|file| Some(Digester::of(&(file.file_name(), std::fs::read(file.path()).ok()?))));
+        Some(Digester::of(&digests.collect::<Option<Vec<_>>>()?))
+    }
+
     /// See [`Process::request_exit`].
     pub(super) fn request_exit(&mut self) {
         self.running.iter_mut().for_each(|running| running.process.request_exit());

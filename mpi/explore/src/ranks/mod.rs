@@ -301,8 +301,17 @@ impl Ranks {
 
     /// Copies the files that the ranks' processes have written into a folder.
     pub fn keep_files(&self, folder: &std::path::Path) -> Result<(), InputError> {
-        let worlds = if self.file_uses.is_some() { self.histories.len() } else { 1 };
-        self.histories[..worlds].iter().try_for_each(|history| history.keep_files(folder))
+        self.with_worlds().iter().try_for_each(|history| history.keep_files(folder))
+    }
+
+    /// A digest of the files that each rank has written. Ranks that share files have one, under the first of them.
+    pub fn digests_of_files(&self) -> impl Iterator<Item = (Rank, Option<u128>)> {
+        self.with_worlds().iter().map(|history| (history.rank(), history.digest_of_files()))
+    }
+
+    /// One rank for each private world.
+    fn with_worlds(&self) -> &[History] {
+        &self.histories[..if self.file_uses.is_some() { self.histories.len() } else { 1 }]
     }
 }
 

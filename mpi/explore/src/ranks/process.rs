@@ -29,9 +29,8 @@ const SLEEPING_MAX: Duration = Duration::from_millis(50);
 const OUTPUT_MAX: u64 = 64 << 20;
 
 /// Settings that make runs repeat and output prompt, unless the user has others.
-const ENVIRONMENT: [(&str, &str); 9] = [
+const ENVIRONMENT: [(&str, &str); 8] = [
     ("LD_BIND_NOW", "1"),
-    ("PYTHONHASHSEED", "0"),
     ("PYTHONUNBUFFERED", "1"),
     ("PYTHONDONTWRITEBYTECODE", "1"),
     ("PYTHONMALLOC", "malloc"),
@@ -82,7 +81,10 @@ pub(super) struct Process {
 impl Process {
     pub fn spawn(shared: &Arc<Shared>, launch: Launch, world: &World) -> Result<Process, InputError> {
         let mut command = (shared.launcher)()?;
-        command.envs(ENVIRONMENT.into_iter().filter(|(name, _)| std::env::var_os(name).is_none()));
+        // Python's sets have another order in each process of a real job.
+        let hash_seed = (launch.rank + 1).to_string();
+        let settings = ENVIRONMENT.into_iter().chain([("PYTHONHASHSEED", &*hash_seed)]);
+        command.envs(settings.filter(|(name, _)| std::env::var_os(name).is_none()));
         let tunables = std::env::var(TUNABLES.0).map_or(String::new(), |others| others + ":") + TUNABLES.1;
         command
             .env(TUNABLES.0, tunables)

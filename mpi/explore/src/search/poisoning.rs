@@ -17,7 +17,7 @@ use std::sync::atomic::Ordering::Relaxed;
 /// The most call stacks whose buffers are poisoned one by one, each in a run of its own.
 const SITES_TRIED_MAX: usize = 16;
 
-/// A call with its bytes, or what a rank has printed before a call.
+/// A call with its bytes, what a rank has printed before a call, or the files that it has written by the end.
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Action {
     rank: Rank,
@@ -39,7 +39,11 @@ impl Transcript {
     pub fn record(&mut self, rank: Rank, segment: &Segment) -> Result<(), Stop> {
         let calls = segment.entries.iter().map(|entry| Action { rank, at: entry.at, digest: entry.digest() });
         let printed = Action { rank, at: segment.last().at, digest: Digester::of(&segment.output) };
-        for action in calls.chain([printed]) {
+        self.extend(calls.chain([printed]))
+    }
+
+    fn extend(&mut self, actions: impl Iterator<Item = Action>) -> Result<(), Stop> {
+        for action in actions {
             self.difference = self.expected.get(self.actions.len()).copied().filter(|&due| due != action);
             if self.difference.is_some() {
                 return Err(Stop::Arrived);
@@ -70,7 +74,13 @@ impl JobSearch<'_> {
                 break;
             }
         }
-        driver.transcript.take().unwrap_or_default()
+        let mut transcript = driver.transcript.take().unwrap_or_default();
+        if run.job.is_finished() && transcript.difference.is_none() {
+            let written =
+                |(rank, files)| Action { rank, at: StackId::default(), digest: Digester::of(&files) };
+            _ = transcript.extend(driver.ranks.digests_of_files().map(written));
+        }
+        transcript
     }
 
     /// The violation of each of these call stacks whose pending buffers the program reads. Each comes with its MPI function.

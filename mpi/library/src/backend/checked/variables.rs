@@ -32,7 +32,11 @@ pub(super) fn check(typed: &Typed) {
     let anchor = if may_join_variables { first_item } else { first_byte(&first_item) };
     check(anchor, all, only_basic.filter(|_| !may_join_variables));
     if (may_join_variables || only_basic.is_none()) && map.signature.total(|_| 1) <= ELEMENTS_MAX {
-        runs_of_first_item(typed, |run, basic| check(first_byte(&run), run, Some(basic)));
+        // The second item shows an extent that is not the size of the array's elements.
+        for item in 0..typed.count.min(2) as i64 {
+            let address = typed.address.wrapping_add((item * map.extent()) as usize);
+            runs_of_item(typed, address, |run, basic| check(first_byte(&run), run, Some(basic)));
+        }
     }
 }
 
@@ -62,13 +66,13 @@ fn has_byte_displacements(datatype: &Datatype) -> bool {
         || datatype.contents.datatypes.iter().any(|part| has_byte_displacements(part))
 }
 
-/// Visits the first element of each run of one basic type that is contiguous in memory.
-fn runs_of_first_item(typed: &Typed, mut visit: impl FnMut(Range<usize>, &'static Basic)) {
+/// Visits the first element of each run of one basic type that is contiguous in memory, in one item of a buffer.
+fn runs_of_item(typed: &Typed, item_address: usize, mut visit: impl FnMut(Range<usize>, &'static Basic)) {
     let map = &typed.datatype.map;
     let mut types = SmallVec::<[_; ELEMENTS_MAX as usize]>::new();
     map.signature.visit(1, &mut |basic, count| types.push((basic, (basic.size() * count) as usize)));
     types.reverse();
-    map.blocks(typed.address, 1, |address, len| {
+    map.blocks(item_address, 1, |address, len| {
         let mut block = address..address.wrapping_add(len);
         while let Some((basic, bytes_left)) = types.last_mut().filter(|_| !block.is_empty()) {
             let len = block.len().min(*bytes_left);
