@@ -1,7 +1,7 @@
 //! Searches a job in each environment that it can tell apart, level by level, and on several threads.
 
 use super::SearchOptions;
-use super::driver::{Discovery, Driver};
+use super::driver::Driver;
 use super::levels::{Counts, Results, Search};
 use super::limits::{Limits, Stop};
 use super::run::Path;
@@ -251,12 +251,5 @@ impl<'a> JobSearch<'a> {
                 (turn.search.frontier.split_off(shares), Learnt { needs_history: true, ..learnt.clone() });
             threads.push(scope.spawn(move || self.search_from(scope, environment, learnt, Some(paths))));
         }
-    }
-}
-
-impl Discovery {
-    /// Findings are told in this order: those of the likeliest runs first.
-    pub fn departures(&self) -> usize {
-        self.witness.path.departures() + usize::from(self.witness.environment != Environment::default())
     }
 }

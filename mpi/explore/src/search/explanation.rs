@@ -1,6 +1,7 @@
 //! Makes the runs of findings again, with new processes: for what they print and write, and to tell what matters in them.
 
-use super::driver::{Discovery, Driver, Next, Witness};
+use super::discovery::{Discovery, Witness};
+use super::driver::{Driver, Next};
 use super::environments::JobSearch;
 use super::limits::{Limits, Stop};
 use crate::semantics::Raised;

@@ -4,7 +4,8 @@
 //! alternative of every choice, until it ends or comes to a state that has been seen. Each other alternative is left for the
 //! next level.
 
-use super::driver::{Discovery, Doubts, Driver, Fork, Next, Witness};
+use super::discovery::{Discovery, Doubts, Witness};
+use super::driver::{Driver, Fork, Next};
 use super::graph::{Frontier, Graph, Node, Visit, Work};
 use super::limits::Stop;
 use super::run::{Branch, Path, Run};

@@ -2,13 +2,14 @@
 //!
 //! | file | its job |
 //! |---|---|
-//! | `run`, `repetition`, `passed_deadlocks`, `driver` | One run, from choice to choice |
+//! | `run`, `repetition`, `passed_deadlocks`, `discovery`, `driver` | One run, from choice to choice |
 //! | `graph`, `levels` | All runs in one environment, those with the fewest departures first |
 //! | `environments` | All environments, and the threads |
 //! | `explanation` | Makes the runs of findings again |
 //! | `poisoning` | Makes the natural run again, to find reads of pending buffers |
 //! | `limits` | When to stop |
 
+mod discovery;
 mod driver;
 mod environments;
 mod explanation;
@@ -27,7 +28,7 @@ pub use limits::Allowance;
 use crate::ranks::{Halt, Shared, Statistics};
 use crate::semantics::{Buffering, Learnt};
 use crate::{Compiled, Found, ROUNDS_FOLLOWED};
-use driver::{Discovery, Witness};
+use discovery::{Discovery, Witness};
 use environments::{Covered, JobSearch};
 use explanation::Wanted;
 use levels::Results;
