@@ -3,10 +3,12 @@
 use crate::lossy::{LinkProver, LossyLink, lossy_links};
 use crate::report::{Figures, Report, Verdict, listed};
 use crate::{Program, settings::Settings, trace_verdict};
+use indexmap::IndexSet;
 use rendez_explore::Environment;
 use rendez_model::scenario::{Override, Scenario};
 use rendez_model::source::{InputError, Source};
 use rendez_model::{AnyWorkload, Properties, Stop, Workload};
+use rendez_protocols::profile::{Distance, Selected};
 use rendez_protocols::{Policy, PolicyFactory, Profile, Setup, guarded};
 use rendez_traces::{Calls, Fidelity, Header, Origin, Trace};
 use std::path::{Path, PathBuf};
@@ -390,9 +392,22 @@ impl Loaded {
             trace: None,
             text: Default::default(),
         };
+        report.text.facts.push(("protocols", listed(self.unnamed_protocols())));
         if !is_real {
             self.lossy_links.iter().for_each(|link| report.add_lossy_link(link));
         }
         report
+    }
+
+    /// The user's own protocols that the profile selects, as settings, unless they are among its changes.
+    fn unnamed_protocols(&self) -> IndexSet<String> {
+        let links = Distance::ALL.into_iter().map(|via| self.profile.link(via));
+        let layers = links.flat_map(|it| {
+            [("transfer", it.transfer), ("flow_control", it.flow_control), ("reliability", it.reliability)]
+        });
+        let own = layers.filter(|(_, protocol)| *protocol != Selected::default());
+        own.map(|(key, protocol)| format!("{key}={}", protocol.name()))
+            .filter(|setting| !self.changes.iter().any(|change| change.ends_with(setting)))
+            .collect()
     }
 }

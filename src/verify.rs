@@ -94,6 +94,7 @@ impl Case {
                 let message = format!("{limit}, with {unfinished} of {searches} searches unfinished");
                 report.verdict = Verdict::Incomplete { message };
                 report.text.before.push(table(&found.searches));
+                report.text.facts.push(("smaller", SMALLER.into()));
             }
             verify::Verdict::Holds => {
                 report.text.before.push(table(&found.searches));
@@ -166,6 +167,8 @@ fn scenario_of(run: &Reproducer) -> String {
     let profile = run.profile.to_toml().replace("\n\n[", "\n\n[profile.");
     format!("{SCENARIO_MARK}\n\n{}\n[profile]\n{profile}", run.processes)
 }
+
+const SMALLER: &str = "--outstanding 1 makes every search far smaller, and --only picks some of them";
 
 const PROVES: [&str; 2] = [
     "order, contents, completions and use of memory are as MPI says, after any number of messages",

@@ -69,9 +69,12 @@ pub(super) fn scale_down(link: &mut LinkProfile, via: Distance) -> Vec<Scaled> {
             }
         };
     }
-    set!(pipeline, link.pipeline.min(2));
-    // What a user's scheme of flow control makes of its two keys is not known.
-    let has_own_flow = link.flow_control != Selected::default();
+    // What a user's transfer protocol makes of its two counts is not known, nor a scheme of flow control of its two keys.
+    let [has_own_transfer, has_own_flow] =
+        [link.transfer, link.flow_control].map(|it| it != Selected::default());
+    if !has_own_transfer {
+        set!(pipeline, link.pipeline.min(2));
+    }
     if !has_own_flow {
         set!(window, link.window.min(2));
     }
@@ -102,7 +105,7 @@ pub(super) fn scale_down(link: &mut LinkProfile, via: Distance) -> Vec<Scaled> {
             set!(rdma_size, link.rdma_size.min(piece));
         }
     }
-    if rdma_streams(link) > 0 {
+    if rdma_streams(link) > 0 && !has_own_transfer {
         set!(rdma_pipeline, link.rdma_pipeline.min(2));
     }
     set!(registration_cache, link.registration_cache.min(1));

@@ -43,6 +43,9 @@ use std::time::Duration;
 /// The watcher is called at most this often.
 const REPORT_PAUSE: Duration = Duration::from_millis(250);
 
+/// Every search is first taken this far, so that a long one does not hide a fault that a later one would soon find.
+const FIRST_PASS_STATES: u64 = 10_000;
+
 /// Makes the engines' setup from a profile and a number of ranks, as [`Setup::new`] does.
 pub type SetupFactory<'a> = &'a (dyn Fn(Profile, u32) -> Setup + Sync);
 
@@ -60,6 +63,8 @@ struct Plan<'a> {
     setup: SetupFactory<'a>,
     options: &'a Options,
     budget: &'a Budget,
+    /// The most states of a search in the present pass.
+    max_states: Option<u64>,
     next: AtomicUsize,
     /// The first search that has found a violation. Later ones are given up, and earlier ones go on, so that the
     /// result does not depend on how the threads ran.
@@ -69,17 +74,32 @@ struct Plan<'a> {
 }
 
 impl Plan<'_> {
+    /// Makes the searches that do not hold yet, each up to so many states.
+    fn make_pass(&mut self, max_states: Option<u64>, threads: usize) {
+        (self.max_states, self.next) = (max_states, 0.into());
+        for result in &mut self.results {
+            *result =
+                result.take().filter(|ended| ended.searched.holds).map_or(OnceLock::new(), OnceLock::from);
+        }
+        thread::scope(|scope| {
+            for _ in 1..threads.min(self.scopes.len()) {
+                // With fewer threads than were asked for, the searches only take longer.
+                _ = thread::Builder::new().spawn_scoped(scope, || self.work());
+            }
+            self.work();
+        });
+    }
+
     fn work(&self) {
         loop {
             let index = self.next.fetch_add(1, Relaxed);
             if index >= self.scopes.len().min(self.first_violated.load(Relaxed)) {
                 return;
             }
-            let ended = self.search(index);
+            let ended = self.results[index].get_or_init(|| self.search(index));
             if matches!(ended.verdict, Verdict::Violated(_)) {
                 self.first_violated.fetch_min(index, Relaxed);
             }
-            _ = self.results[index].set(ended);
         }
     }
 
@@ -92,7 +112,7 @@ impl Plan<'_> {
             self.report(advance);
             if self.first_violated.load(Relaxed) < index { Err(Limit::Interrupt) } else { Ok(()) }
         };
-        let verdict = Budget::guard(|| match search.run(unstarted, self.options.search.max_states, watch) {
+        let verdict = Budget::guard(|| match search.run(unstarted, self.max_states, watch) {
             Ok(()) => Verdict::Holds,
             Err(End::Found(run)) => Verdict::Violated(Box::new(Reproducer::new(&mut search.space, run))),
             Err(End::Limit(limit)) => Verdict::Incomplete(limit),
@@ -140,24 +160,23 @@ pub fn verify(profile: &Profile, setup: SetupFactory<'_>, options: &Options) -> 
     assert!(options.ranks.is_none_or(|ranks| (2..=RANKS_MAX).contains(&ranks)), "`ranks` is in its range");
     assert!(!Distance::ALL.into_iter().any(|via| profile.link(via).is_lossy()), "no link is lossy");
     let (scopes, started) = (scope::plan(profile, options), options.search.with_budget_started());
-    let plan = Plan {
+    let mut plan = Plan {
         results: scopes.iter().map(|_| OnceLock::new()).collect(),
         scopes,
         setup,
         options,
         budget: started.budget.as_ref().expect("the budget has been started"),
+        max_states: None,
         next: AtomicUsize::new(0),
         first_violated: AtomicUsize::new(usize::MAX),
         states: AtomicU64::new(0),
         last_report: Mutex::default(),
     };
-    thread::scope(|threads| {
-        for _ in 1..started.thread_count().min(plan.scopes.len()) {
-            // With fewer threads than were asked for, the searches only take longer.
-            _ = thread::Builder::new().spawn_scoped(threads, || plan.work());
-        }
-        plan.work();
-    });
+    let max_states = options.search.max_states;
+    plan.make_pass(Some(FIRST_PASS_STATES.min(max_states.unwrap_or(u64::MAX))), started.thread_count());
+    if plan.first_violated.load(Relaxed) == usize::MAX {
+        plan.make_pass(max_states, started.thread_count());
+    }
 
     let (mut verdict, mut searches, mut scaled, mut steps) = (Verdict::Holds, Vec::new(), Vec::new(), 0);
     for (scope, result) in plan.scopes.into_iter().zip(plan.results) {

@@ -3,7 +3,7 @@
 use super::own_protocol::{Packet, Pull};
 use super::scenario;
 use rendez::plugin::*;
-use rendez::{Case, Property, Report, Verdict};
+use rendez::{Case, Figures, Property, Report, Verdict, VerifyOptions};
 
 const PANICS: u8 = 0;
 const BREAKS_INVARIANT: u8 = 1;
@@ -15,12 +15,15 @@ const SENDS_FOR_EVER: u8 = 6;
 const OVERFILLS_PACKET: u8 = 7;
 const SENDS_MISFIT: u8 = 8;
 const WRITES_TO_SEND: u8 = 9;
+const HANGS_IF_PIPELINE_IS_LONG: u8 = 10;
+const COUNTS_SENDS_AND_HANGS: u8 = 11;
 
 /// The tutorial's protocol, with one fault.
 #[derive(Debug, Default, PartialEq, State)]
 struct Faulty<const FAULT: u8> {
     pull: Pull,
     last_send: Option<SendRequest>,
+    sends: u64,
 }
 
 impl<const FAULT: u8> Transfer for Faulty<FAULT> {
@@ -28,6 +31,7 @@ impl<const FAULT: u8> Transfer for Faulty<FAULT> {
 
     fn start_send(&mut self, send: &SendRequest, cx: &mut impl TransferContext<Packet>) -> Started {
         self.last_send = Some(*send);
+        self.sends += u64::from(FAULT == COUNTS_SENDS_AND_HANGS);
         self.pull.start_send(send, cx)
     }
 
@@ -35,6 +39,8 @@ impl<const FAULT: u8> Transfer for Faulty<FAULT> {
         match FAULT {
             PANICS => panic!("not written yet"),
             NEVER_ANSWERS => {}
+            COUNTS_SENDS_AND_HANGS if matched.into.len > 4 * cx.link().fragment_size => {}
+            HANGS_IF_PIPELINE_IS_LONG if cx.link().pipeline > 2 => {}
             SENDS_FOR_EVER => loop {
                 cx.send_control(Packet::Done { send: 0 });
             },
@@ -126,6 +132,30 @@ fn a_protocol_reaches_only_the_memory_that_it_has_been_lent() {
     assert_found::<READS_AFTER_COMPLETION>("stale", Property::Invariant, "reads 8 bytes at offset 0");
     assert_found::<WRITES_TO_SEND>("scribbles", Property::Invariant, "writes 8 bytes at offset 0");
     assert_found::<OVERFILLS_PACKET>("overfills", Property::Invariant, "sends 200 bytes in one packet");
+}
+
+#[test]
+fn verify_keeps_the_counts_of_a_users_protocol_and_its_scenario_names_that() {
+    register_transfer::<Faulty<HANGS_IF_PIPELINE_IS_LONG>>("deep").unwrap();
+    let options = VerifyOptions { outstanding: 1, only: vec!["transfers".into()], ..Default::default() };
+    let case = Case::of_profile("native").unwrap().set("transfer", "deep");
+    case.clone().set("pipeline", 2).verify_with(&options).unwrap().assert_ok();
+    let report = case.set("pipeline", 3).verify_with(&options).unwrap();
+    report.assert_violates(Property::Deadlock);
+    let Figures::Verify { scenario: Some(scenario), .. } = &report.figures else { panic!("{report}") };
+    let again = Case::from_text("found.toml", scenario).unwrap().check().unwrap();
+    assert!(again.to_string().contains("protocols  transfer=deep\n"), "{again}");
+}
+
+#[test]
+fn a_search_that_never_ends_hides_no_shallow_fault_from_verify() {
+    register_transfer::<Faulty<COUNTS_SENDS_AND_HANGS>>("counts").unwrap();
+    let mut options =
+        VerifyOptions { outstanding: 1, only: vec!["calls".into(), "sizes".into()], ..Default::default() };
+    options.search.threads = 1;
+    let report = Case::of_profile("native").unwrap().set("transfer", "counts").verify_with(&options).unwrap();
+    report.assert_violates(Property::Deadlock);
+    assert!(report.to_string().contains("found by   sizes"), "{report}");
 }
 
 #[test]
