@@ -98,6 +98,18 @@ fn the_c_library_and_the_kernel_count_only_for_what_they_are_given() {
 }
 
 #[test]
+fn a_copy_is_found_whichever_memmove_the_c_library_picks_for_the_processor() {
+    let scratch = program();
+    for hidden in ["-ERMS", "-ERMS,-AVX512VL", "-ERMS,-AVX512VL,-AVX_Fast_Unaligned_Load,-SSSE3"] {
+        let wrapper = format!("env GLIBC_TUNABLES=glibc.cpu.hwcaps={hidden}");
+        for case in ["copies 50", "copies 5000"] {
+            expect_under(&scratch, &wrapper, case, Some((READS, &["copies"])));
+        }
+        expect_under(&scratch, &wrapper, "strings", None);
+    }
+}
+
+#[test]
 fn a_send_that_is_freed_after_its_reply_is_simulated_and_replayed() {
     let scratch = program();
     scratch.rendez("sim -n 2 -- ./buffers frees_after_reply").exits(0);

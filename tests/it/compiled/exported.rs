@@ -33,8 +33,12 @@ fn is_exact_on(count: u32, dialect: Dialect) {
         let allowed =
             enumerate(program, ENUMERATED_STATES_MAX).ok_or_else(|| TestCaseError::reject("too large"))?;
         scratch.write("s.toml", &program.to_string()).rendez("export s.toml -o s.c").exits(0);
+        // Every run hashes the attached buffer, which is slow in a test build. These programs need little of it.
+        scratch.shell("sed -i 's/^#define ATTACHED [1-9][0-9]*/#define ATTACHED 1048576/' s.c").exits(0);
         scratch.rendez("cc s.c -o s").exits(0);
-        let report = scratch.rendez(&format!("check --json --outcomes -n {} -- ./s", program.0.len())).json();
+        let ranks = program.0.len();
+        let report =
+            scratch.rendez(&format!("check --json --outcomes --max-time 10min -n {ranks} -- ./s")).json();
         let found = properties(&report);
         prop_assert_eq!(&report["outcomes_complete"], true, "{:#}", report);
         prop_assert_eq!(found.contains("usage"), allowed.can_misuse, "{:#}", report);

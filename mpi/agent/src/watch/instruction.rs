@@ -175,11 +175,13 @@ pub(super) fn intent_of_read(context: &ucontext_t, address: usize, holds_first: 
     if is_in_c_library(context) {
         // Of its routines only `memmove` reads exactly. The others' first instructions read what an argument points to.
         const ENTRY_BYTES: usize = 80;
+        // On a processor without fast `rep movsb`, `memmove` is only an entry into a routine that starts just after it.
+        const COPIER_ENTRIES_BYTES: usize = 256;
         let [routine, copier] =
             [at, libc::memmove as *const () as usize].map(|code| _Unwind_FindEnclosingFunction(code + 1));
         let is_argument = [REG_RDI, REG_RSI].iter().any(|&name| register(context, name) == address);
-        let is_exact =
-            routine != 0 && (routine == copier || holds_first && is_argument && at - routine < ENTRY_BYTES);
+        let copies = (copier..copier + COPIER_ENTRIES_BYTES).contains(&routine);
+        let is_exact = routine != 0 && (copies || holds_first && is_argument && at - routine < ENTRY_BYTES);
         return if is_exact { Intent::Certain } else { Intent::None };
     }
     // A compiler may read a variable, but not the heap, before it knows that the value is wanted. A `cmov` then chooses.
