@@ -39,7 +39,9 @@ impl Matcher {
 
     /// A poll returns a packet, for which [`Matcher::arrive`] gave `offer`.
     pub fn polled(&mut self, header: &Header, offer: Option<u32>) {
-        self.unmatched -= u32::from(header.label().is_some() && offer.is_none());
+        // A modular proof also tries a packet in states in which it has not arrived.
+        self.unmatched =
+            self.unmatched.saturating_sub(u32::from(header.label().is_some() && offer.is_none()));
         if let Some(place) = self.taken.iter().position(|&taken| Some(taken) == offer) {
             self.taken.remove(place);
         }
