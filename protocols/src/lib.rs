@@ -11,6 +11,7 @@ extern crate self as rendez;
 
 mod deadline;
 mod engine;
+mod footprint;
 pub mod link;
 mod matching;
 pub mod packet;
@@ -32,6 +33,7 @@ pub use engine::{
     DependentPackets, Engine, Fault, Input, OneStepCollective, Outside, Polls, Queues, SendStart,
     SuspendedCall, Timer,
 };
+pub use footprint::Footprint;
 pub use matching::{Policy, PolicyFactory, SCAN_MAX, Waiting, guarded};
 pub use packet::Packet;
 pub use peer::PlugInState;

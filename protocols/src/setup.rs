@@ -98,6 +98,19 @@ impl Setup {
         }
     }
 
+    /// The ranks of each host, in order.
+    pub fn ranks_by_host(&self) -> Vec<Vec<Rank>> {
+        let mut hosts = std::collections::BTreeMap::<u32, Vec<Rank>>::new();
+        for rank in (0..self.ranks).map(Rank) {
+            let host = match &self.hosts {
+                Some(hosts) => hosts[rank.index()],
+                None => rank.0.checked_div(self.profile.ranks_per_host).unwrap_or(0),
+            };
+            hosts.entry(host).or_default().push(rank);
+        }
+        hosts.into_values().collect()
+    }
+
     /// Whether some two ranks are this far apart.
     pub fn has(&self, distance: Distance) -> bool {
         match distance {

@@ -14,11 +14,11 @@ struct Key<T> {
 }
 
 macro_rules! keys {
-    ($($name:literal => $($field:ident),+: $kind:expr,)*) => {
+    ($($name:literal => $($($field:ident).+),+: $kind:expr,)*) => {
         &[$(Key {
             name: $name,
-            get: |from| $kind.write(($(Clone::clone(&from.$field)),+)),
-            set: |into, text| $kind.read(text).map(|value| ($(into.$field),+) = value),
+            get: |from| $kind.write(($(Clone::clone(&from.$($field).+)),+)),
+            set: |into, text| $kind.read(text).map(|value| ($(into.$($field).+),+) = value),
             choices: || $kind.names(),
         },)*]
     };
@@ -45,6 +45,26 @@ const LIBRARY: &[Key<Profile>] = keys! {
     "call_time" => call_ns: Time,
     "wake_time" => wake_ns: Time,
     "jitter_percent" => jitter_percent: Count(0..=1000),
+    "while_waiting" => waiting: Choice(&WhileWaiting::ALL),
+    "event_poll_time" => event_poll_ns: Time,
+    "cores_per_host" => processors.cores: Count(0..=RANKS_MAX),
+    "sockets_per_host" => processors.sockets: Count(1..=RANKS_MAX),
+    "time_slice" => processors.slice_ns: Time,
+    "switch_time" => processors.switch_ns: Time,
+    "daemon_core" => processors.daemon: Choice(&DaemonCore::ALL),
+    "shm_pool" => shared_memory.pool: Choice(&Pool::ALL),
+    "shm_connect" => shared_memory.connect: Choice(&Connect::ALL),
+    "shm_rings_at" => shared_memory.rings_at: Choice(&RingsAt::ALL),
+    "shm_padding" => shared_memory.padding: Size(1),
+    "shm_ring_size" => shared_memory.ring_size: Size(1),
+    "shm_control_blocks" => shared_memory.control_blocks: Count(0..=16),
+    "shm_control_size" => shared_memory.control_size: Size(1),
+    "shm_allocate_time" => shared_memory.allocate_ns: Time,
+    "shm_lock_time" => shared_memory.lock_ns: Time,
+    "shm_page_time" => shared_memory.page_ns: Time,
+    "shm_map_time" => shared_memory.map_ns: Time,
+    "shm_far_write_time" => shared_memory.far_write_ns: Time,
+    "shm_far_read_time" => shared_memory.far_read_ns: Time,
 };
 
 const LINK: &[Key<LinkProfile>] = keys! {
@@ -217,6 +237,14 @@ impl Profile {
         if timer_every_ns > 0 && timer_ns >= timer_every_ns {
             let message = "`timer_time` must be shorter than `timer_every`, or no work is ever done".into();
             return Some(Conflict { keys: &["timer_every", "timer_time"], message });
+        }
+        if self.processors.slice_ns == 0 {
+            let message = "`time_slice` must be longer than 0, or no work is ever done".into();
+            return Some(Conflict { keys: &["time_slice"], message });
+        }
+        if (self.processors.cores, self.processors.daemon) == (1, DaemonCore::Own) {
+            let message = "`daemon_core = own` needs a `cores_per_host` that leaves the ranks a core".into();
+            return Some(Conflict { keys: &["cores_per_host", "daemon_core"], message });
         }
         [Distance::Local, Distance::Remote, Distance::Own].into_iter().find_map(|distance| {
             let link = self.link(distance);

@@ -38,6 +38,10 @@ macro_rules! option {
     };
 }
 
+// It uses the macro above.
+mod host;
+pub use host::{Connect, DaemonCore, Pool, Processors, RingsAt, SharedMemory, WhileWaiting};
+
 option! {
     /// How far away a peer is, which decides the link.
     Distance {
@@ -482,6 +486,14 @@ pub struct Profile {
     pub call_ns: u64,
     /// How long an idle rank takes to notice a packet, on average.
     pub wake_ns: u64,
+    /// What a waiting rank does with its core. One with a `wake_ns` sleeps, whatever this says.
+    pub waiting: WhileWaiting,
+    /// The processor's time to poll an event library, at the start of every turn of progress.
+    pub event_poll_ns: u64,
+    /// Each host's cores.
+    pub processors: Processors,
+    /// The layout of each host's shared memory.
+    pub shared_memory: SharedMemory,
     /// By how many percent, at most, the simulator stretches each cost.
     pub jitter_percent: u32,
     /// What goes wrong.
@@ -510,6 +522,10 @@ impl Default for Profile {
             remote: LinkProfile::default(),
             call_ns: 20,
             wake_ns: 0,
+            waiting: WhileWaiting::Spin,
+            event_poll_ns: 0,
+            processors: Processors::default(),
+            shared_memory: SharedMemory::default(),
             jitter_percent: 10,
             faults: Faults::default(),
         }
@@ -534,9 +550,12 @@ impl Profile {
 
     /// The profile as engines and links read it: `queue_slots` has become `descriptors` if it is in force, and
     /// what is not in force is cleared. A link that sets `descriptors` itself keeps them. A rank's link to itself
-    /// is never lossy, and a lossy link carries only packets.
+    /// is never lossy, a lossy link carries only packets, and a rank that takes time to wake sleeps.
     pub(crate) fn in_force(mut self) -> Profile {
         self.own = self.own.without_loss();
+        if self.wake_ns > 0 {
+            self.waiting = WhileWaiting::Sleep;
+        }
         for link in [&mut self.own, &mut self.local, &mut self.remote] {
             *link = link.narrowed_if_lossy();
             link.connect_handshake &= self.bounded_links;

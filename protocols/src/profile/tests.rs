@@ -172,6 +172,14 @@ fn values_that_only_just_go_together_are_accepted() {
 }
 
 #[test]
+fn a_host_on_which_no_rank_could_run_is_refused() {
+    let refusal = |text| parse(text).err().map(|error| error.message().to_owned()).unwrap_or_default();
+    assert!(refusal("time_slice = 0").starts_with("`time_slice` must be longer"));
+    assert!(refusal("cores_per_host = 1\ndaemon_core = 'own'").contains("leaves the ranks a core"));
+    assert_eq!(refusal("cores_per_host = 1\ndaemon_core = 'shared'\ntime_slice = 1"), "");
+}
+
+#[test]
 fn the_link_to_oneself_follows_the_local_one_until_they_differ() {
     let mut profile = Profile::default();
     let mut set = |key, value| {
