@@ -18,7 +18,8 @@ fn export(chapter: &Chapter, function: &Function, suffix: &str) -> String {
     let Function { name, when, .. } = function;
     let Some(core) = &function.core else {
         // C's calling convention lets a function ignore its arguments.
-        return format!("export!({name}() -> i32 {{ refuse::<Abi>(&{name:?}, {:?}) }});\n", chapter.title);
+        let (title, is_fatal) = (chapter.title, function.is_fatal);
+        return format!("export!({name}() -> i32 {{ refuse::<Abi>(&{name:?}, {title:?}, {is_fatal}) }});\n");
     };
     let (mut parameters, mut conversions, mut comm) = (String::new(), String::new(), None);
     for parameter in function.parameters.iter().flatten() {

@@ -71,6 +71,10 @@ pub struct Function {
     pub recording: Recording,
     /// The major version of MPI that added it, if that is after 3.
     pub since: Option<u32>,
+    /// The parameters that are `MPI_Count`s in its `_c` form, if the table names them.
+    pub large: Vec<&'static str>,
+    /// Whether its refusal ends the job, whatever the error handler is.
+    pub is_fatal: bool,
 }
 
 /// A parameter of a C function.
@@ -99,9 +103,18 @@ pub enum Passing {
 
 impl Function {
     /// The function with the parameters of its `_c` form, which MPI 4 gives to each that takes a count of items or the
-    /// size of a buffer. The forms that make datatypes are left out.
+    /// size of a buffer.
     pub fn with_large_counts(&self) -> Option<Function> {
         let parameters = self.parameters.as_ref()?;
+        if !self.large.is_empty() {
+            let widen = |it: &Parameter| if self.large.contains(&it.name) { it.as_count() } else { *it };
+            let large = Function {
+                parameters: Some(parameters.iter().map(widen).collect()),
+                core: self.core.as_ref().map(|core| core.replace("Width::Int", "Width::Large")),
+                ..self.clone()
+            };
+            return Some(large);
+        }
         let takes_data =
             parameters.iter().any(|it| it.c_type.contains("MPI_Datatype") || it.name == "buffer");
         let gives_datatype = parameters.iter().any(|it| it.passing == Passing::Out("MPI_Datatype"));
@@ -123,14 +136,22 @@ impl Parameter {
     /// What it is in a function's `_c` form.
     fn widened(&self) -> Parameter {
         let is_count = self.name.contains("count") || self.name.ends_with("size") || self.name == "position";
-        let (c_type, passing) = match self.passing {
-            Passing::Value("int") if is_count => ("MPI_Count", Passing::Value("MPI_Count")),
-            Passing::Out("int") if is_count => ("MPI_Count *", Passing::Out("MPI_Count")),
-            Passing::In("int") if is_count => ("const MPI_Count *", Passing::In("MPI_Count")),
+        match self.passing {
+            Passing::Value("int") | Passing::In("int") | Passing::Out("int") if is_count => self.as_count(),
             Passing::In("int") if self.name.ends_with("displs") => {
-                ("const MPI_Aint *", Passing::In("MPI_Aint"))
+                Parameter { c_type: "const MPI_Aint *", passing: Passing::In("MPI_Aint"), ..*self }
             }
-            unchanged => (self.c_type, unchanged),
+            _ => *self,
+        }
+    }
+
+    /// The same parameter, with `MPI_Count`s for its numbers.
+    fn as_count(&self) -> Parameter {
+        let (c_type, passing) = match self.passing {
+            Passing::Ignored => ("MPI_Count", Passing::Ignored),
+            Passing::Value(_) => ("MPI_Count", Passing::Value("MPI_Count")),
+            Passing::In(_) => ("const MPI_Count *", Passing::In("MPI_Count")),
+            Passing::Out(_) => ("MPI_Count *", Passing::Out("MPI_Count")),
         };
         Parameter { name: self.name, c_type, passing }
     }

@@ -50,13 +50,21 @@ fn functions(entry: &'static str) -> Option<Vec<Function>> {
             ("when", "any time") => function.when = When::AnyTime,
             ("when", "thread-safe") => function.when = When::ThreadSafe,
             ("since", version) => function.since = Some(version.parse().ok()?),
+            ("large", names) => function.large = names.split(' ').collect(),
+            ("refusal", "fatal") => function.is_fatal = true,
             ("forms", names) => forms = Some(names.split_once(' ')?),
             _ => return None,
         }
     }
     match forms {
         Some((immediate, persistent)) => collective([names, immediate, persistent], &function),
-        None => Some(names.split_whitespace().map(|name| Function { name, ..function.clone() }).collect()),
+        None => {
+            let mut all: Vec<_> =
+                names.split_whitespace().map(|name| Function { name, ..function.clone() }).collect();
+            // The further names are those of MPI 1, which have no `_c` forms.
+            all.iter_mut().skip(1).for_each(|old| old.large.clear());
+            Some(all)
+        }
     }
 }
 
@@ -70,7 +78,7 @@ fn parameter(declaration: &'static str) -> Option<Parameter> {
     let passing = match (base, c_type.matches('*').count()) {
         (_, 0) | ("void", 1) => Passing::Value(base),
         ("void", 2) => return Some(Parameter { name, c_type: "void *", passing: Passing::Out(base) }),
-        (_, 1) if base.ends_with("_function") => Passing::Value(base),
+        (_, 1) if base.trim_end_matches("_c").ends_with("_function") => Passing::Value(base),
         (_, 1) if c_type.starts_with("const ") => Passing::In(base),
         (_, 1) => Passing::Out(base),
         _ => return None,

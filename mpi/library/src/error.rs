@@ -21,12 +21,29 @@ pub(crate) struct Failure {
     pub message: String,
     /// The communicator whose handler takes it, where the call's arguments do not say.
     pub comm: Option<Rc<Communicator>>,
+    /// What takes it instead, if it belongs to something that is no communicator.
+    reaction: Option<Reaction>,
+}
+
+/// An error handler together with the object whose error it takes.
+pub(crate) enum Reaction {
+    EndJob,
+    Return,
+    /// The error is the call's ordinary result, and no fault of the program's.
+    Answer,
+    Call(Box<dyn FnOnce(Code)>),
 }
 
 impl Failure {
     /// The same error, for this communicator's handler.
     pub fn on(mut self: Error, comm: Option<Rc<Communicator>>) -> Error {
         self.comm = comm;
+        self
+    }
+
+    /// The same error, for this handler.
+    pub fn to(mut self: Error, reaction: Reaction) -> Error {
+        self.reaction = Some(reaction);
         self
     }
 
@@ -66,7 +83,7 @@ pub(crate) fn cold(make: impl FnOnce() -> Error) -> Error {
 }
 
 pub(crate) fn new(class: Code, message: String) -> Error {
-    Box::new(Failure { class, cause: class, message, comm: None })
+    Box::new(Failure { class, cause: class, message, comm: None, reaction: None })
 }
 
 /// The result of one of the program's callbacks.
@@ -80,7 +97,11 @@ pub(crate) fn from_callback(code: Code, callback: &str) -> Result<()> {
 
 #[cold]
 pub(crate) fn out_of_phase() -> Error {
-    let when = if SHARED.phase() == Phase::Unstarted { "before MPI_Init" } else { "after MPI_Finalize" };
+    let when = match (SHARED.phase(), SHARED.world_phase()) {
+        (_, Phase::Finalized) => "after MPI_Finalize",
+        (Phase::Idle, _) => "after MPI_Session_finalize",
+        _ => "before MPI_Init",
+    };
     error!(ERR_OTHER, "it is called {when}")
 }
 
@@ -109,13 +130,20 @@ pub(crate) fn update_default_handler() {
     *lock(&SHARED.default_handler) = handlers.find(|(_, action)| !matches!(action, HandlerAction::EndJob));
 }
 
-fn invoke(call: &'static str, handler: Option<(CommId, HandlerAction)>, error: Error) -> Result<Code> {
-    let handler = handler
-        .filter(|(_, action)| SHARED.phase() == Phase::Running && !matches!(action, HandlerAction::EndJob));
-    if handler.is_none() || error.class == Code::ERR_UNSUPPORTED_OPERATION {
+fn invoke(call: &'static str, handler: Option<(CommId, HandlerAction)>, mut error: Error) -> Result<Code> {
+    let handler = handler.filter(|_| SHARED.phase() == Phase::Running);
+    let of_communicator = || handler.map_or(Reaction::EndJob, |(comm, action)| action.on_communicator(comm));
+    let reaction = error.reaction.take().unwrap_or_else(of_communicator);
+    if let Reaction::Answer = reaction {
+        return Ok(error.class);
+    }
+    let is_fatal = matches!(reaction, Reaction::EndJob);
+    if is_fatal || error.class == Code::ERR_UNSUPPORTED_OPERATION {
         backend::raised(call, &error);
     }
-    let Some((comm, action)) = handler else { return Err(error) };
+    if is_fatal {
+        return Err(error);
+    }
     if agent::get().is_some() {
         let message = format!("{}, and the program's error handler takes that", error.message);
         agent::report_call(
@@ -126,8 +154,8 @@ fn invoke(call: &'static str, handler: Option<(CommId, HandlerAction)>, error: E
         );
     }
     lock(&SHARED.codes).latest = Some((error.class, format!("{call}: {}", error.message)));
-    if let HandlerAction::Call(function) = action {
-        function(comm, error.class);
+    if let Reaction::Call(function) = reaction {
+        function(error.class);
     }
     Ok(error.class)
 }
@@ -139,8 +167,8 @@ pub(crate) struct AddedCode {
 }
 
 pub(crate) struct Codes {
-    /// Those that [`Code::Added`] counts.
-    pub added: Vec<AddedCode>,
+    /// Those that [`Code::Added`] counts, with `None` for each that the program has removed.
+    pub added: Vec<Option<AddedCode>>,
     /// The class of the last error, with its call and its cause.
     pub latest: Option<(Code, String)>,
 }

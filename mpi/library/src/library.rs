@@ -6,7 +6,8 @@ use crate::calls::plan_cache::PlanCache;
 use crate::datatype::Datatype;
 use crate::error::{Codes, Result};
 use crate::interface::*;
-use crate::objects::{Communicator, Group, Handler, HandlerAction, InfoObject, Keyval, Op};
+use crate::objects::contexts::Creations;
+use crate::objects::{Communicator, Group, Handler, HandlerAction, InfoObject, Keyval, Op, Session};
 use crate::origin::Unfreed;
 use crate::request::Requests;
 use crate::table::{Slab, Table};
@@ -21,18 +22,27 @@ pub(crate) enum Phase {
     Unstarted,
     Running,
     Finalized,
+    /// Every session is over and `MPI_Init` is not in force, but the rank stays in its job, as it may start again.
+    Idle,
 }
 
-/// What `MPI_Init` settles.
+/// What the first `MPI_Init` or `MPI_Session_init` settles.
 pub(crate) struct Initialization {
     pub thread_level: ThreadLevel,
     pub main_thread: libc::pthread_t,
     pub world_rank: Rank,
+    pub world_size: u32,
+}
+
+/// This process's place in its job. `MPI_COMM_WORLD` may not exist to say so.
+pub(crate) fn world() -> &'static Initialization {
+    SHARED.initialization.get().expect("the rank has joined its job")
 }
 
 /// All that a thread-safe call may use. No lock is held while the program's code runs.
 pub(crate) struct Shared {
     phase: AtomicU8,
+    world_phase: AtomicU8,
     pub initialization: OnceLock<Initialization>,
     pub infos: Mutex<Slab<InfoId, InfoObject>>,
     pub codes: Mutex<Codes>,
@@ -42,25 +52,43 @@ pub(crate) struct Shared {
 
 pub(crate) static SHARED: Shared = Shared {
     phase: AtomicU8::new(Phase::Unstarted as u8),
+    world_phase: AtomicU8::new(Phase::Unstarted as u8),
     initialization: OnceLock::new(),
     infos: Mutex::new(Slab::new()),
     codes: Mutex::new(Codes { added: Vec::new(), latest: None }),
     default_handler: Mutex::new(None),
 };
 
-impl Shared {
-    /// A thread that sees a phase also sees all that was done before [`Shared::enter_phase`].
+impl Phase {
     #[inline(always)]
-    pub fn phase(&self) -> Phase {
-        match self.phase.load(Ordering::Acquire) {
+    fn load(stored: &AtomicU8) -> Phase {
+        match stored.load(Ordering::Acquire) {
             0 => Phase::Unstarted,
             1 => Phase::Running,
-            _ => Phase::Finalized,
+            2 => Phase::Finalized,
+            _ => Phase::Idle,
         }
+    }
+}
+
+impl Shared {
+    /// The library's phase. A thread that sees one also sees all that was done before [`Shared::enter_phase`].
+    #[inline(always)]
+    pub fn phase(&self) -> Phase {
+        Phase::load(&self.phase)
     }
 
     pub fn enter_phase(&self, phase: Phase) {
         self.phase.store(phase as u8, Ordering::Release);
+    }
+
+    /// Where the program stands with `MPI_Init` and `MPI_Finalize`, whatever its sessions do.
+    pub fn world_phase(&self) -> Phase {
+        Phase::load(&self.world_phase)
+    }
+
+    pub fn enter_world_phase(&self, phase: Phase) {
+        self.world_phase.store(phase as u8, Ordering::Release);
     }
 }
 
@@ -80,6 +108,9 @@ pub(crate) struct Library {
     pub ops: Table<OpId, Op>,
     pub keyvals: Table<KeyvalId, Keyval>,
     pub handlers: Table<HandlerId, Handler>,
+    pub sessions: Table<SessionId, Session>,
+    /// The calls that have made communicators from groups alone.
+    pub creations: Creations,
     pub pool: Pool,
     /// The backend packs longer messages itself.
     pub packed_bytes_max: Cell<u64>,
@@ -107,6 +138,8 @@ pub(crate) static LIBRARY: Library = Library {
     ops: Table::new(),
     keyvals: Table::new(),
     handlers: Table::new(),
+    sessions: Table::new(),
+    creations: Creations::new(),
     pool: Pool::new(),
     packed_bytes_max: Cell::new(u64::MAX),
     plan_cache: PlanCache::new(),
@@ -132,6 +165,7 @@ impl Library {
         all.extend(self.ops.unfreed());
         all.extend(self.keyvals.unfreed());
         all.extend(self.handlers.unfreed());
+        all.extend(self.sessions.unfreed());
         all.sort_unstable();
         all.dedup();
         all
@@ -157,4 +191,5 @@ lookups! {
     OpId => ops: Op,
     KeyvalId => keyvals: Keyval,
     HandlerId => handlers: Handler,
+    SessionId => sessions: Session,
 }

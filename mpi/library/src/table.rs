@@ -2,7 +2,7 @@
 
 use crate::canonical::{self, FreeNumbers};
 use crate::error::{self, Error, Result};
-use crate::interface::{FIRST_MADE, HANDLES_MAX, Handle};
+use crate::interface::{Code, CommId, FIRST_MADE, HANDLES_MAX, Handle};
 use crate::library::LIBRARY;
 use crate::origin::{Origin, Unfreed};
 use std::cell::RefCell;
@@ -22,6 +22,9 @@ fn missing<H: Handle>(handle: H) -> Error {
         _ if handle == H::NULL => format!("the {} is null", H::NOUN),
         _ if (FIRST_MADE as usize..HANDLES_MAX as usize).contains(&handle.index()) => {
             format!("the {} has been freed", H::NOUN)
+        }
+        _ if H::ERROR == Code::ERR_COMM && handle.index() <= CommId::SELF.index() => {
+            "MPI_COMM_WORLD and MPI_COMM_SELF exist only between MPI_Init and MPI_Finalize".into()
         }
         _ => format!("the handle is not that of {} {}", H::ARTICLE, H::NOUN),
     };
@@ -116,9 +119,24 @@ impl<H: Handle, T> Table<H, T> {
         self.0.borrow_mut().define(handle, Entry { object, made_by: None });
     }
 
+    /// Takes a predefined object's handle away.
+    pub fn undefine(&self, handle: H) {
+        self.0.borrow_mut().entries[handle.index()] = None;
+        LIBRARY.plan_cache.clear();
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.borrow().values().next().is_none()
+    }
+
     pub fn insert(&self, object: impl Into<Rc<T>>) -> Result<H> {
         let made_by = Some(Origin::here(LIBRARY.call()));
         self.0.borrow_mut().insert(Entry { object: object.into(), made_by })
+    }
+
+    /// Puts another object behind a handle.
+    pub fn replace(&self, handle: H, object: T) -> Result<()> {
+        self.0.borrow_mut().get_mut(handle).map(|entry| entry.object = object.into())
     }
 
     /// The handle of an object that passes a test.

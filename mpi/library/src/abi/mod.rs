@@ -113,6 +113,7 @@ fn fail<A: Encode<Code, i32>>(
 
 /// The body of a function that is exported only so that programs which mention it load.
 #[cold]
-fn refuse<A: Encode<Code, i32>>(name: &'static &'static str, what: &'static str) -> i32 {
-    fail::<A>(name, When::AnyTime, None, error!(ERR_UNSUPPORTED_OPERATION, "Rendez does not support {what}"))
+fn refuse<A: Encode<Code, i32>>(name: &'static &'static str, what: &'static str, is_fatal: bool) -> i32 {
+    let error = error!(ERR_UNSUPPORTED_OPERATION, "Rendez does not support {what}");
+    fail::<A>(name, When::AnyTime, None, if is_fatal { error.to(error::Reaction::EndJob) } else { error })
 }

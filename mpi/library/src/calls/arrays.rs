@@ -40,7 +40,7 @@ fn contents(
     old: TypeId,
 ) -> Result<Contents> {
     let integers = integers.chain([Integer::Order(order)]).collect();
-    Ok(Contents { combiner, integers, addresses: Vec::new(), datatypes: vec![old.get()?] })
+    Ok(Contents::new(combiner, integers, vec![old.get()?]))
 }
 
 pub(crate) fn subarray(
@@ -51,6 +51,7 @@ pub(crate) fn subarray(
     order: Order,
     old: TypeId,
     out: Out<TypeId>,
+    width: Width,
 ) -> Result<()> {
     let (sizes, lens, starts) = (sizes.to_vec(count)?, lens.to_vec(count)?, starts.to_vec(count)?);
     let map = array(&sizes, order, old, |dimension, row| {
@@ -63,7 +64,7 @@ pub(crate) fn subarray(
         Ok(row.times(len as u64).shifted(row.extent().saturating_mul(start)))
     })?;
     let integers = [count as i64].into_iter().chain(sizes).chain(lens).chain(starts).map(Integer::Number);
-    make(map, contents(Combiner::Subarray, integers, order, old)?, out)
+    make(map, contents(Combiner::Subarray, integers, order, old)?.in_width(width, 1..1 + 3 * count), out)
 }
 
 pub(crate) fn darray(
@@ -77,6 +78,7 @@ pub(crate) fn darray(
     order: Order,
     old: TypeId,
     out: Out<TypeId>,
+    width: Width,
 ) -> Result<()> {
     let (sizes, distributions) = (sizes.to_vec(count)?, distributions.to_vec(count)?);
     let (blocks, grid) = (blocks.to_vec(count)?, grid.to_vec(count)?);
@@ -105,5 +107,5 @@ pub(crate) fn darray(
         .chain(distributions.into_iter().map(Integer::Distribution))
         .chain(blocks.into_iter().map(Integer::BlockSize))
         .chain(grid.into_iter().map(Integer::Number));
-    make(map, contents(Combiner::Darray, integers, order, old)?, out)
+    make(map, contents(Combiner::Darray, integers, order, old)?.in_width(width, 3..3 + count), out)
 }

@@ -2,17 +2,31 @@
 
 use crate::error::Result;
 use crate::interface::*;
-use crate::library::{LIBRARY, SHARED, lock};
+use crate::library::{LIBRARY, SHARED, lock, world};
 use crate::objects::{Keyval, Owner};
 
 pub(crate) fn create_keyval(
+    language: Language,
     owner: Owner,
     copy: CopyFunction,
     delete: DeleteFunction,
     key: Out<KeyvalId>,
     state: Address,
 ) -> Result<()> {
-    key.check()?.set(LIBRARY.keyvals.insert(Keyval { owner, copy, delete, state })?)
+    key.check()?.set(LIBRARY.keyvals.insert(Keyval { owner, language, copy, delete, state })?)
+}
+
+/// Has a new key's callbacks called in a language binding's way, which the closures give for a function's address.
+pub(crate) fn rebind_keyval(
+    key: KeyvalId,
+    copy: impl FnOnce(Address) -> Box<CopyCall>,
+    delete: impl FnOnce(Address) -> Box<DeleteCall>,
+) -> Result<()> {
+    let old = key.get()?;
+    let copy = old.copy.as_ref().map(|&Callback { address, .. }| Callback { call: copy(address), address });
+    let delete =
+        old.delete.as_ref().map(|&Callback { address, .. }| Callback { call: delete(address), address });
+    LIBRARY.keyvals.replace(key, Keyval { language: Language::Fortran, copy, delete, ..*old })
 }
 
 pub(crate) fn free_keyval(owner: Owner, key: InOut<KeyvalId>) -> Result<()> {
@@ -33,16 +47,17 @@ fn predefined(key: PredefinedKey) -> Result<PredefinedValue> {
         PredefinedKey::Host => PredefinedValue::Peer(Peer::Null),
         PredefinedKey::Io => PredefinedValue::Peer(Peer::Any),
         PredefinedKey::WtimeIsGlobal | PredefinedKey::ApplicationNumber => PredefinedValue::Number(0),
-        PredefinedKey::UniverseSize => PredefinedValue::Number(CommId::WORLD.get()?.group.len()),
+        PredefinedKey::UniverseSize => PredefinedValue::Number(world().world_size),
         PredefinedKey::LastUsedCode => PredefinedValue::LastCode(lock(&SHARED.codes).added.len() as u32),
     })
 }
 
-pub(crate) fn comm_set(comm: CommId, key: KeyvalId, value: Address) -> Result<()> {
-    comm.get()?.attributes.set(Holder::Communicator(comm), Owner::Communicator.key(key)?, value)
+pub(crate) fn comm_set(language: Language, comm: CommId, key: KeyvalId, value: Address) -> Result<()> {
+    comm.get()?.attributes.set(Holder::Communicator(comm), Owner::Communicator.key(key)?, language, value)
 }
 
 pub(crate) fn comm_get(
+    language: Language,
     comm: CommId,
     key: AttributeKey,
     value: Out<AttributeValue>,
@@ -51,9 +66,10 @@ pub(crate) fn comm_get(
     let comm = comm.get()?;
     let found = match key {
         AttributeKey::Made(key) => {
-            comm.attributes.get(&Owner::Communicator.key(key)?).map(AttributeValue::Stored)
+            comm.attributes.get(&Owner::Communicator.key(key)?, language).map(AttributeValue::Stored)
         }
-        AttributeKey::Predefined(key, language) => {
+        AttributeKey::Predefined(key, key_language) => {
+            let language = if key_language == Language::C { language } else { key_language };
             Some(AttributeValue::Predefined(key, language, predefined(key)?))
         }
     };
@@ -64,18 +80,19 @@ pub(crate) fn comm_delete(comm: CommId, key: KeyvalId) -> Result<()> {
     comm.get()?.attributes.delete(Holder::Communicator(comm), &Owner::Communicator.key(key)?)
 }
 
-pub(crate) fn type_set(datatype: TypeId, key: KeyvalId, value: Address) -> Result<()> {
-    datatype.get()?.attributes.set(Holder::Datatype(datatype), Owner::Datatype.key(key)?, value)
+pub(crate) fn type_set(language: Language, datatype: TypeId, key: KeyvalId, value: Address) -> Result<()> {
+    datatype.get()?.attributes.set(Holder::Datatype(datatype), Owner::Datatype.key(key)?, language, value)
 }
 
 pub(crate) fn type_get(
+    language: Language,
     datatype: TypeId,
     key: KeyvalId,
     value: Out<AttributeValue>,
     flag: Out<bool>,
 ) -> Result<()> {
     report(
-        datatype.get()?.attributes.get(&Owner::Datatype.key(key)?).map(AttributeValue::Stored),
+        datatype.get()?.attributes.get(&Owner::Datatype.key(key)?, language).map(AttributeValue::Stored),
         value,
         flag,
     )

@@ -58,6 +58,15 @@ pub(crate) fn free(comm: InOut<CommId>) -> Result<()> {
     comm.set(CommId::NULL)
 }
 
+pub(crate) fn disconnect(comm: InOut<CommId>) -> Result<()> {
+    let disconnected = comm.get()?.get()?;
+    free(comm)?;
+    if let Some(session) = disconnected.group.session() {
+        session.disconnect(&disconnected);
+    }
+    Ok(())
+}
+
 pub(crate) fn get_parent(parent: Out<CommId>) -> Result<()> {
     parent.set(CommId::NULL)
 }

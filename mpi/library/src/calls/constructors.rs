@@ -6,10 +6,17 @@ use crate::interface::*;
 use std::iter::repeat;
 
 /// The arguments of a constructor whose integers are all plain numbers.
-fn contents(combiner: Combiner, numbers: &[&[i64]], addresses: &[i64], types: &[TypeId]) -> Result<Contents> {
+fn contents(
+    combiner: Combiner,
+    numbers: &[&[i64]],
+    addresses: &[i64],
+    types: &[TypeId],
+    width: Width,
+) -> Result<Contents> {
     let integers = numbers.iter().copied().flatten().copied().map(Integer::Number).collect();
     let datatypes = types.iter().map(|datatype| datatype.get()).collect::<Result<_>>()?;
-    Ok(Contents { combiner, integers, addresses: addresses.into(), datatypes })
+    Ok(Contents { addresses: addresses.into(), ..Contents::new(combiner, integers, datatypes) }
+        .in_width(width, ..))
 }
 
 pub(super) fn make(map: Map, contents: Contents, out: Out<TypeId>) -> Result<()> {
@@ -41,19 +48,33 @@ fn to_bytes(offsets: Vec<i64>, datatype: TypeId) -> Result<impl Iterator<Item = 
     Ok(offsets.into_iter().map(move |offset| extent.saturating_mul(offset)))
 }
 
-pub(crate) fn contiguous(count: usize, old: TypeId, out: Out<TypeId>) -> Result<()> {
-    let contents = contents(Combiner::Contiguous, &[&[count as i64]], &[], &[old])?;
+pub(crate) fn contiguous(count: usize, old: TypeId, out: Out<TypeId>, width: Width) -> Result<()> {
+    let contents = contents(Combiner::Contiguous, &[&[count as i64]], &[], &[old], width)?;
     make(old.get()?.map.times(count as u64), contents, out)
 }
 
-pub(crate) fn vector(count: usize, len: i64, stride: i64, old: TypeId, out: Out<TypeId>) -> Result<()> {
-    let contents = contents(Combiner::Vector, &[&[count as i64, len, stride]], &[], &[old])?;
+pub(crate) fn vector(
+    count: usize,
+    len: i64,
+    stride: i64,
+    old: TypeId,
+    out: Out<TypeId>,
+    width: Width,
+) -> Result<()> {
+    let contents = contents(Combiner::Vector, &[&[count as i64, len, stride]], &[], &[old], width)?;
     let old = old.get()?;
     make(block(&old, len)?.repeated(count as u64, old.map.extent().saturating_mul(stride)), contents, out)
 }
 
-pub(crate) fn hvector(count: usize, len: i64, stride: i64, old: TypeId, out: Out<TypeId>) -> Result<()> {
-    let contents = contents(Combiner::Hvector, &[&[count as i64, len]], &[stride], &[old])?;
+pub(crate) fn hvector(
+    count: usize,
+    len: i64,
+    stride: i64,
+    old: TypeId,
+    out: Out<TypeId>,
+    width: Width,
+) -> Result<()> {
+    let contents = contents(Combiner::Hvector, &[&[count as i64, len]], &[stride], &[old], width)?;
     make(block(&*old.get()?, len)?.repeated(count as u64, stride), contents, out)
 }
 
@@ -63,9 +84,10 @@ pub(crate) fn indexed(
     offsets: In<i64>,
     old: TypeId,
     out: Out<TypeId>,
+    width: Width,
 ) -> Result<()> {
     let (lens, offsets) = (lens.to_vec(count)?, offsets.to_vec(count)?);
-    let contents = contents(Combiner::Indexed, &[&[count as i64], &lens, &offsets], &[], &[old])?;
+    let contents = contents(Combiner::Indexed, &[&[count as i64], &lens, &offsets], &[], &[old], width)?;
     make(blocks(&contents, lens, to_bytes(offsets, old)?)?, contents, out)
 }
 
@@ -75,9 +97,10 @@ pub(crate) fn hindexed(
     offsets: In<i64>,
     old: TypeId,
     out: Out<TypeId>,
+    width: Width,
 ) -> Result<()> {
     let (lens, offsets) = (lens.to_vec(count)?, offsets.to_vec(count)?);
-    let contents = contents(Combiner::Hindexed, &[&[count as i64], &lens], &offsets, &[old])?;
+    let contents = contents(Combiner::Hindexed, &[&[count as i64], &lens], &offsets, &[old], width)?;
     make(blocks(&contents, lens, offsets)?, contents, out)
 }
 
@@ -87,9 +110,10 @@ pub(crate) fn indexed_block(
     offsets: In<i64>,
     old: TypeId,
     out: Out<TypeId>,
+    width: Width,
 ) -> Result<()> {
     let offsets = offsets.to_vec(count)?;
-    let contents = contents(Combiner::IndexedBlock, &[&[count as i64, len], &offsets], &[], &[old])?;
+    let contents = contents(Combiner::IndexedBlock, &[&[count as i64, len], &offsets], &[], &[old], width)?;
     make(blocks(&contents, repeat(len), to_bytes(offsets, old)?)?, contents, out)
 }
 
@@ -99,9 +123,10 @@ pub(crate) fn hindexed_block(
     offsets: In<i64>,
     old: TypeId,
     out: Out<TypeId>,
+    width: Width,
 ) -> Result<()> {
     let offsets = offsets.to_vec(count)?;
-    let contents = contents(Combiner::HindexedBlock, &[&[count as i64, len]], &offsets, &[old])?;
+    let contents = contents(Combiner::HindexedBlock, &[&[count as i64, len]], &offsets, &[old], width)?;
     make(blocks(&contents, repeat(len), offsets)?, contents, out)
 }
 
@@ -111,20 +136,22 @@ pub(crate) fn structure(
     offsets: In<i64>,
     types: In<TypeId>,
     out: Out<TypeId>,
+    width: Width,
 ) -> Result<()> {
     let (lens, offsets) = (lens.to_vec(count)?, offsets.to_vec(count)?);
-    let contents = contents(Combiner::Struct, &[&[count as i64], &lens], &offsets, &types.to_vec(count)?)?;
+    let contents =
+        contents(Combiner::Struct, &[&[count as i64], &lens], &offsets, &types.to_vec(count)?, width)?;
     make(blocks(&contents, lens, offsets)?.padded(), contents, out)
 }
 
-pub(crate) fn resized(old: TypeId, lower: i64, extent: i64, out: Out<TypeId>) -> Result<()> {
-    let contents = contents(Combiner::Resized, &[], &[lower, extent], &[old])?;
+pub(crate) fn resized(old: TypeId, lower: i64, extent: i64, out: Out<TypeId>, width: Width) -> Result<()> {
+    let contents = contents(Combiner::Resized, &[], &[lower, extent], &[old], width)?;
     make(old.get()?.map.clone().resized(lower, extent), contents, out)
 }
 
 pub(crate) fn dup(handle: TypeId, out: Out<TypeId>) -> Result<()> {
     let (old, out) = (handle.get()?, out.check()?);
-    let new = old.equal(contents(Combiner::Dup, &[], &[], &[handle])?);
+    let new = old.equal(contents(Combiner::Dup, &[], &[], &[handle], Width::Int)?);
     out.set(TypeId::NULL)?;
     old.attributes.copy_to(Holder::Datatype(handle), &new.attributes)?;
     out.set(new.publish()?)

@@ -6,54 +6,23 @@
 //! MPI lets a member leave such a call as soon as it knows its new communicator. So in a search, a call in which the
 //! members need nothing of each other is a collective with no blocks, which may or may not wait.
 
+use super::integers::{INT, Numbers, block_of, broadcast};
 use super::point_to_point::{Items, Receive, Send};
-use super::{collectives, communicators, info};
+use super::{collectives, communicators, info, sessions};
 use crate::arguments::{self, Arguments};
-use crate::buffer::Typed;
-use crate::datatype::BasicType;
 use crate::error::Result;
 use crate::interface::*;
-use crate::library::LIBRARY;
+use crate::library::{LIBRARY, world};
 use crate::objects::contexts::{self, Creation};
 use crate::objects::{Communicator, Group, Hints, Topology};
 use crate::plan::{Blocks, Plan, Spec};
 use crate::{agent, freedoms};
-use rendez_model::{CollectiveKind, Comm, Edge, Mode, Neighbours, Rank};
+use rendez_model::{CollectiveKind, Comm, Mode, Rank};
 use std::cell::Cell;
 use std::rc::Rc;
 
-/// Integers that a collective fills.
-type Numbers = Rc<[Cell<i32>]>;
-
-const INT: TypeId = BasicType::MPI_INT.id();
-
 /// How a rank that joins no communicator sends its colour. Real colours are not negative.
 const NO_COLOUR: i32 = -1;
-
-fn block_of(numbers: &[Cell<i32>]) -> Result<Typed> {
-    Typed::new(Buffer::At(numbers.as_ptr() as usize), numbers.len(), INT)
-}
-
-/// Gives every member of an intracommunicator the numbers of its `root`.
-fn broadcast(comm: &Communicator, root: Rank, numbers: &Numbers) -> Result<()> {
-    let mut spec = Spec { root: Some(root), ..Spec::new(LIBRARY.call(), comm, CollectiveKind::Bcast) };
-    if root == comm.world_rank() { &mut spec.inputs } else { &mut spec.outputs }.push(block_of(numbers)?);
-    collectives::run(&Plan::new(spec)?)
-}
-
-/// Gives numbers to one member of an intracommunicator, and takes `len` numbers from another.
-pub(super) fn shift(comm: &Communicator, given: &[i32], to: u32, len: usize, from: u32) -> Result<Vec<i32>> {
-    let (given, taken): (Numbers, _) =
-        (given.iter().copied().map(Cell::new).collect(), vec![Cell::new(0); len]);
-    let [destinations, sources] = [to, from].map(|peer| vec![Edge { peer, block: 0 }]);
-    collectives::run(&Plan::new(Spec {
-        neighbours: Some(Box::new(Neighbours { destinations, sources })),
-        inputs: [block_of(&given)?].into(),
-        outputs: [block_of(&taken)?].into(),
-        ..Spec::new(LIBRARY.call(), comm, CollectiveKind::Neighbours)
-    })?)?;
-    Ok(taken.into_iter().map(Cell::into_inner).collect())
-}
 
 /// Whether a call leaves out the exchange of proposals where it can. A simulation is timed as a real run would be.
 fn skips_proposals() -> bool {
@@ -152,7 +121,7 @@ fn split_with(
         NO_COLOUR
     });
     let (out, proposals) = (out.check()?, Proposals::gather(comm, colour, key, settings.arguments.take())?);
-    let side = |group| Group::new(proposals.sorted(group, colour), comm.world_rank());
+    let side = |group| comm.group.derive(proposals.sorted(group, colour));
     let remote = comm.is_inter().then(|| side(&comm.peers));
     if colour == NO_COLOUR || remote.as_ref().is_some_and(|remote| remote.len() == 0) {
         return out.set(CommId::NULL);
@@ -249,12 +218,21 @@ pub(crate) fn split_type(
 ) -> Result<()> {
     let (hints, comm) = (info::hints(info, Hints::empty())?, comm.get()?);
     let rank = comm.world_rank();
-    let colour = match by {
-        SplitType::SharedMemory if comm.members.len() == 1 => Some(0),
-        SplitType::SharedMemory => {
-            Some(freedoms::host(rank).unwrap_or_else(|| with_backend!(|backend| backend.host(rank))) as i32)
+    let by_host = || match comm.members.len() {
+        1 => 0,
+        _ => freedoms::host(rank).unwrap_or_else(|| with_backend!(|backend| backend.host(rank))) as i32,
+    };
+    let (resource, set) = (info::hint(info, "mpi_hw_resource_type")?, info::hint(info, "mpi_pset_name")?);
+    // Memory is the only hardware that the library knows of.
+    let colour = match (by, resource.as_deref(), set) {
+        (SplitType::SharedMemory, ..)
+        | (SplitType::HardwareGuided | SplitType::ResourceGuided, Some(b"mpi_shared_memory"), _) => {
+            Some(by_host())
         }
-        SplitType::Undefined => None,
+        (SplitType::ResourceGuided, None, Some(set)) => {
+            sessions::process_set(&set).ok().map(|ranks| ranks[0].0 as i32)
+        }
+        _ => None,
     };
     split_with(&comm, colour, key, Settings { hints, ..Settings::default() }, out)
 }
@@ -283,6 +261,43 @@ pub(crate) fn create_group(comm: CommId, group: GroupId, tag: i32, out: Out<Comm
     create_with(&comm.subgroup(group.clone(), tag), group, Settings::default(), out)
 }
 
+/// Joins an intracommunicator's group to another. At the leader, `exchange` gives the other leader the first numbers,
+/// and fills the second with as many of its own.
+pub(super) fn join_groups(
+    comm: &Communicator,
+    local_leader: i32,
+    hints: Hints,
+    out: Out<CommId>,
+    exchange: impl FnOnce(&[i32], &Numbers) -> Result<()>,
+) -> Result<()> {
+    let (out, leader, world_size) = (out.check()?, comm.group.at(local_leader)?, world().world_size);
+    let arguments = arguments::common(|| [arguments::value("the local leader", local_leader)]);
+    let context = match skips_proposals().then(|| comm.next_creation()).flatten() {
+        Some(creation) => {
+            collectives::run(&empty_plan(comm, arguments)?).map(|()| creation.context(&comm.group))?
+        }
+        None => Proposals::gather(comm, 0, 0, arguments)?.context(0),
+    };
+    // Each side is described by its proposal, its size and its ranks.
+    let theirs: Numbers = vec![Cell::new(0); 2 + world_size as usize].into();
+    if leader == comm.world_rank() {
+        let ranks = comm.group.ranks().iter().map(|rank| rank.0);
+        let ours = [context.0, comm.group.len()].into_iter().chain(ranks).chain(std::iter::repeat(0));
+        exchange(&ours.take(theirs.len()).map(|number| number as i32).collect::<Vec<_>>(), &theirs)?;
+    }
+    broadcast(comm, leader, &theirs)?;
+    let ranks = theirs[2..].iter().take(theirs[1].get() as usize).map(|rank| Rank(rank.get() as u32));
+    let remote = comm.group.derive(ranks.collect());
+    let is_outside = |rank: &Rank| rank.0 < world_size && comm.group.place(*rank).is_none();
+    ensure!(
+        remote.len() > 0 && remote.ranks().iter().all(is_outside),
+        ERR_COMM,
+        "the two groups are not apart"
+    );
+    let child = comm.child(context.min(Comm(theirs[0].get() as u32)), comm.group.clone(), Some(remote));
+    Settings { hints, ..Settings::default() }.publish(child, out).map(drop)
+}
+
 pub(crate) fn intercomm_create(
     local: CommId,
     local_leader: i32,
@@ -291,42 +306,16 @@ pub(crate) fn intercomm_create(
     tag: i32,
     out: Out<CommId>,
 ) -> Result<()> {
-    let (comm, out, world) = (local.get()?, out.check()?, CommId::WORLD.get()?);
+    let comm = local.get()?;
     comm.require_intra()?;
-    let leader = comm.group.at(local_leader)?;
-    let arguments = arguments::common(|| [arguments::value("the local leader", local_leader)]);
-    let context = match skips_proposals().then(|| comm.next_creation()).flatten() {
-        Some(creation) => {
-            collectives::run(&empty_plan(&comm, arguments)?).map(|()| creation.context(&comm.group))?
-        }
-        None => Proposals::gather(&comm, 0, 0, arguments)?.context(0),
-    };
-    // Each side is described by its proposal, its size and its ranks.
-    let theirs: Numbers = vec![Cell::new(0); 2 + world.group.len() as usize].into();
-    if leader == comm.world_rank() {
-        let ranks = comm.group.ranks().iter().map(|rank| rank.0);
-        let ours: Vec<u32> = [context.0, comm.group.len()].into_iter().chain(ranks).collect();
-        let from = Items::new(Buffer::At(ours.as_ptr() as usize), ours.len(), INT);
+    join_groups(&comm, local_leader, Hints::empty(), out, |ours, theirs| {
+        let from = Items::new(Buffer::At(ours.as_ptr() as usize), 2 + comm.group.len() as usize, INT);
         let into = Items::new(Buffer::At(theirs.as_ptr() as usize), theirs.len(), INT);
         let leader = Peer::Rank(remote_leader);
         let send = Send::new(Mode::Standard, from, leader, tag, bridge)?;
-        send.exchange(
-            &send.payload()?,
-            &Receive::new(into, leader, TagPattern::Exactly(tag), bridge)?,
-            &IgnoreStatus,
-        )?;
-    }
-    broadcast(&comm, leader, &theirs)?;
-    let ranks = theirs[2..].iter().take(theirs[1].get() as usize).map(|rank| Rank(rank.get() as u32));
-    let remote = Group::new(ranks.collect(), comm.world_rank());
-    let is_outside = |rank: &Rank| rank.0 < world.group.len() && comm.group.place(*rank).is_none();
-    ensure!(
-        remote.len() > 0 && remote.ranks().iter().all(is_outside),
-        ERR_COMM,
-        "the two groups are not apart"
-    );
-    let context = context.min(Comm(theirs[0].get() as u32));
-    out.set(comm.child(context, comm.group.clone(), Some(remote)).publish()?.handle.get())
+        let receive = Receive::new(into, leader, TagPattern::Exactly(tag), bridge)?;
+        send.exchange(&send.payload()?, &receive, &IgnoreStatus)
+    })
 }
 
 pub(crate) fn intercomm_merge(comm: CommId, high: bool, out: Out<CommId>) -> Result<()> {
@@ -334,6 +323,6 @@ pub(crate) fn intercomm_merge(comm: CommId, high: bool, out: Out<CommId>) -> Res
     comm.require_inter()?;
     let arguments = arguments::common(|| [arguments::among(&comm.group, arguments::value("`high`", high))]);
     let proposals = Proposals::gather(&comm, 0, high.into(), arguments)?;
-    let group = Group::new(proposals.sorted(&comm.members, 0), comm.world_rank());
+    let group = comm.group.derive(proposals.sorted(&comm.members, 0));
     out.set(comm.child(proposals.context(0), group, None).publish()?.handle.get())
 }

@@ -46,7 +46,7 @@ fn fortran_kind(
     let known = LIBRARY
         .types
         .search(|known| known.contents.combiner == combiner && known.contents.integers == integers);
-    let contents = Contents { combiner, integers, addresses: Vec::new(), datatypes: Vec::new() };
+    let contents = Contents::new(combiner, integers, Vec::new());
     let handle = known.map_or_else(|| kind.basic.id().get()?.equal(contents).publish(), Ok)?;
     LIBRARY.types.make_predefined(handle)?;
     out.set(handle)
@@ -110,6 +110,17 @@ pub(crate) fn get_address(location: Address, address: Out<i64>) -> Result<()> {
     address.set(location.0 as i64)
 }
 
+/// Fails if only the `_c` forms can decode the type.
+fn require_small(datatype: TypeId) -> Result<()> {
+    let is_small = datatype.get()?.contents.large_counts.is_empty();
+    ensure!(
+        is_small,
+        ERR_TYPE,
+        "the datatype was made with large counts, so it takes this function's `_c` form"
+    );
+    Ok(())
+}
+
 pub(crate) fn get_envelope(
     datatype: TypeId,
     integers: Out<usize>,
@@ -117,9 +128,22 @@ pub(crate) fn get_envelope(
     datatypes: Out<usize>,
     combiner: Out<Combiner>,
 ) -> Result<()> {
+    require_small(datatype)?;
+    get_large_envelope(datatype, integers, addresses, &Discard, datatypes, combiner)
+}
+
+pub(crate) fn get_large_envelope(
+    datatype: TypeId,
+    integers: Out<usize>,
+    addresses: Out<usize>,
+    large_counts: Out<usize>,
+    datatypes: Out<usize>,
+    combiner: Out<Combiner>,
+) -> Result<()> {
     let contents = &datatype.get()?.contents;
     integers.set(contents.integers.len())?;
     addresses.set(contents.addresses.len())?;
+    large_counts.set(contents.large_counts.len())?;
     datatypes.set(contents.datatypes.len())?;
     combiner.set(contents.combiner)
 }
@@ -133,10 +157,36 @@ pub(crate) fn get_contents(
     addresses: Out<i64>,
     datatypes: Out<TypeId>,
 ) -> Result<()> {
+    require_small(datatype)?;
+    get_large_contents(
+        datatype,
+        integers_max,
+        addresses_max,
+        0,
+        datatypes_max,
+        integers,
+        addresses,
+        &Discard,
+        datatypes,
+    )
+}
+
+pub(crate) fn get_large_contents(
+    datatype: TypeId,
+    integers_max: usize,
+    addresses_max: usize,
+    large_counts_max: usize,
+    datatypes_max: usize,
+    integers: Out<Integer>,
+    addresses: Out<i64>,
+    large_counts: Out<i64>,
+    datatypes: Out<TypeId>,
+) -> Result<()> {
     let contents = &datatype.get()?.contents;
     ensure!(contents.combiner != Combiner::Named, ERR_TYPE, "a predefined datatype has no contents");
     integers.fill(integers_max, contents.integers.iter().copied())?;
     addresses.fill(addresses_max, contents.addresses.iter().copied())?;
+    large_counts.fill(large_counts_max, contents.large_counts.iter().copied())?;
     (0..datatypes_max)
         .zip(&contents.datatypes)
         .try_for_each(|(index, part)| datatypes.write(index, handle_for(part)?))
@@ -145,7 +195,7 @@ pub(crate) fn get_contents(
 pub(crate) fn match_size(class: TypeClass, size: i64, datatype: Out<TypeId>) -> Result<()> {
     let candidates: &[BasicType] = match class {
         TypeClass::Real => &[MPI_REAL4, MPI_REAL8, MPI_REAL16],
-        TypeClass::Integer => &[MPI_INTEGER1, MPI_INTEGER2, MPI_INTEGER4, MPI_INTEGER8],
+        TypeClass::Integer => &[MPI_INTEGER1, MPI_INTEGER2, MPI_INTEGER4, MPI_INTEGER8, MPI_INTEGER16],
         TypeClass::Complex => &[MPI_COMPLEX8, MPI_COMPLEX16, MPI_COMPLEX32],
     };
     let found = candidates.iter().find(|basic| basic.describe().size() as i64 == size);

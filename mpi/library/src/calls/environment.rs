@@ -5,15 +5,25 @@ use crate::backend;
 use crate::datatype::Datatype;
 use crate::error::{Result, out_of_phase};
 use crate::interface::*;
-use crate::library::{Initialization, LIBRARY, Phase, SHARED, lock};
-use crate::objects::{Communicator, Group, Handler, InfoObject, Op};
+use crate::library::{Initialization, LIBRARY, Phase, SHARED, lock, world};
+use crate::objects::{Communicator, Group, Handler, InfoObject, Op, contexts};
 use crate::origin::Unfreed;
 use crate::threads::this_thread;
 use rendez_model::{Comm, Rank};
 use std::rc::Rc;
 
-fn start(thread_level: ThreadLevel) -> Result<()> {
-    ensure!(SHARED.phase() == Phase::Unstarted, ERR_OTHER, "MPI has been initialized before");
+/// Makes the library ready for calls. The first time, it joins the job and settles the thread level.
+pub(super) fn join(required: ThreadLevel) -> Result<()> {
+    ensure!(
+        SHARED.phase() != Phase::Finalized,
+        ERR_UNSUPPORTED_OPERATION,
+        "Rendez cannot start again after MPI_Finalize"
+    );
+    if SHARED.phase() != Phase::Unstarted {
+        SHARED.enter_phase(Phase::Running);
+        return Ok(());
+    }
+    let thread_level = required.min(ThreadLevel::Serialized);
     *LIBRARY.backend.borrow_mut() = backend::join()?;
     let (rank, ranks) = with_backend!(|backend| backend.place());
     LIBRARY.requests.define()?;
@@ -22,40 +32,18 @@ fn start(thread_level: ThreadLevel) -> Result<()> {
     Handler::define_all();
     lock(&SHARED.infos).define(InfoId::ENV, InfoObject::default());
     LIBRARY.groups.define(GroupId::EMPTY, Group::new(Vec::new(), rank));
-    let world = (CommId::WORLD, "MPI_COMM_WORLD", Comm(0), (0..ranks).map(Rank).collect());
-    for (handle, name, context, members) in [world, (CommId::SELF, "MPI_COMM_SELF", Comm(1), vec![rank])] {
-        let comm =
-            Communicator::new(context, Group::new(members, rank), None, HandlerId::ERRORS_ARE_FATAL.get()?);
-        comm.handle.set(handle);
-        comm.name.replace(name.into());
-        LIBRARY.comms.define(handle, Rc::new(comm));
-    }
     SHARED.initialization.get_or_init(|| Initialization {
         thread_level,
         main_thread: this_thread(),
         world_rank: rank,
+        world_size: ranks,
     });
     SHARED.enter_phase(Phase::Running);
     Ok(())
 }
 
-pub(crate) fn init() -> Result<()> {
-    start(ThreadLevel::Single)
-}
-
-pub(crate) fn init_thread(required: ThreadLevel, provided: Out<ThreadLevel>) -> Result<()> {
-    let level = required.min(ThreadLevel::Serialized);
-    provided.set(level)?;
-    start(level)
-}
-
-pub(crate) fn finalize() -> Result<()> {
-    let call = LIBRARY.call.get();
-    for comm in [CommId::SELF, CommId::WORLD] {
-        comm.get()?.attributes.clear(Holder::Communicator(comm))?;
-    }
-    // The attributes' callbacks may have made calls of their own.
-    LIBRARY.call.set(call);
+/// Ends this rank's part in the job.
+pub(super) fn leave() {
     // SAFETY: Null asks for every stream. If the job ends in a deadlock, this rank's output is not lost.
     unsafe { libc::fflush(std::ptr::null_mut()) };
     if crate::agent::get().is_some() {
@@ -63,6 +51,50 @@ pub(crate) fn finalize() -> Result<()> {
     }
     with_backend!(|backend| backend.finalize());
     SHARED.enter_phase(Phase::Finalized);
+}
+
+pub(crate) fn init() -> Result<()> {
+    init_thread(ThreadLevel::Single, &Discard)
+}
+
+pub(crate) fn init_thread(required: ThreadLevel, provided: Out<ThreadLevel>) -> Result<()> {
+    ensure!(SHARED.world_phase() == Phase::Unstarted, ERR_OTHER, "MPI has been initialized before");
+    let provided = provided.check()?;
+    join(required)?;
+    let &Initialization { world_rank: rank, world_size: ranks, thread_level, .. } = world();
+    let all = (CommId::WORLD, "MPI_COMM_WORLD", Comm(0), (0..ranks).map(Rank).collect());
+    for (handle, name, context, members) in [all, (CommId::SELF, "MPI_COMM_SELF", contexts::SELF, vec![rank])]
+    {
+        let comm =
+            Communicator::new(context, Group::new(members, rank), None, HandlerId::ERRORS_ARE_FATAL.get()?);
+        comm.handle.set(handle);
+        comm.name.replace(name.into());
+        LIBRARY.comms.define(handle, Rc::new(comm));
+    }
+    SHARED.enter_world_phase(Phase::Running);
+    provided.set(thread_level)
+}
+
+pub(crate) fn finalize() -> Result<()> {
+    if SHARED.world_phase() != Phase::Running {
+        return Err(out_of_phase());
+    }
+    let call = LIBRARY.call.get();
+    for comm in [CommId::SELF, CommId::WORLD] {
+        comm.get()?.attributes.clear(Holder::Communicator(comm))?;
+    }
+    // The attributes' callbacks may have made calls of their own.
+    LIBRARY.call.set(call);
+    if LIBRARY.sessions.is_empty() {
+        leave();
+    } else {
+        // The sessions go on, and the rank leaves when it exits.
+        let all = CommId::WORLD.get()?;
+        with_backend!(|backend| backend.empty_collective(&all))?;
+        [CommId::SELF, CommId::WORLD].into_iter().for_each(|comm| LIBRARY.comms.undefine(comm));
+        crate::error::update_default_handler();
+    }
+    SHARED.enter_world_phase(Phase::Finalized);
     Ok(())
 }
 
@@ -71,11 +103,11 @@ pub(crate) fn abort(code: i32) -> Result<()> {
 }
 
 pub(crate) fn initialized(flag: Out<bool>) -> Result<()> {
-    flag.set(SHARED.phase() != Phase::Unstarted)
+    flag.set(SHARED.world_phase() != Phase::Unstarted)
 }
 
 pub(crate) fn finalized(flag: Out<bool>) -> Result<()> {
-    flag.set(SHARED.phase() == Phase::Finalized)
+    flag.set(SHARED.world_phase() == Phase::Finalized)
 }
 
 fn initialization() -> Result<&'static Initialization> {

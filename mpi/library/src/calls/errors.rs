@@ -3,14 +3,14 @@
 use crate::error::{self, AddedCode, Result};
 use crate::interface::*;
 use crate::library::{LIBRARY, SHARED, lock};
-use crate::objects::Handler;
+use crate::objects::{Handler, HandlerAction};
 
 pub(crate) fn create_handler(function: HandlerFunction, handler: Out<HandlerId>) -> Result<()> {
-    handler.check()?.set(Handler::user(function).acquire()?)
+    handler.check()?.set(Handler::user(HandlerAction::Call(function)).acquire()?)
 }
 
 pub(crate) fn set_handler(comm: CommId, handler: HandlerId) -> Result<()> {
-    comm.get()?.handler.replace(handler.get()?);
+    comm.get()?.handler.replace(Handler::for_communicator(handler)?);
     error::update_default_handler();
     Ok(())
 }
@@ -20,6 +20,7 @@ pub(crate) fn get_handler(comm: CommId, handler: Out<HandlerId>) -> Result<()> {
 }
 
 pub(crate) fn free_handler(handler: InOut<HandlerId>) -> Result<()> {
+    Handler::define_all();
     handler.get()?.get()?.release()?;
     handler.set(HandlerId::NULL)
 }
@@ -38,9 +39,11 @@ fn describe(code: Code) -> Result<(Code, Vec<u8>)> {
             Some((code, format!("{meaning}: {why}").into()))
         }
         (_, Some(meaning), _) => Some((code, meaning.into())),
-        (Code::Added(index), ..) => {
-            codes.added.get(index as usize).map(|added| (added.class, added.text.clone()))
-        }
+        (Code::Added(index), ..) => codes
+            .added
+            .get(index as usize)
+            .and_then(Option::as_ref)
+            .map(|added| (added.class, added.text.clone())),
         (Code::Unknown(0..), ..) => Some((code, "unknown error".into())),
         _ => None,
     };
@@ -60,7 +63,7 @@ fn add(class: Option<Code>, out: Out<Code>) -> Result<()> {
     let added = &mut lock(&SHARED.codes).added;
     let code = Code::Added(added.len() as u32);
     out.set(code)?;
-    added.push(AddedCode { class: class.unwrap_or(code), text: Vec::new() });
+    added.push(Some(AddedCode { class: class.unwrap_or(code), text: Vec::new() }));
     Ok(())
 }
 
@@ -72,9 +75,44 @@ pub(crate) fn add_code(class: Code, code: Out<Code>) -> Result<()> {
     add(Some(describe(class)?.0), code)
 }
 
+/// One of the codes that the program has added.
+fn find(added: &mut [Option<AddedCode>], code: Code) -> Result<&mut AddedCode> {
+    let entry = if let Code::Added(index) = code { added.get_mut(index as usize) } else { None };
+    entry.and_then(Option::as_mut).ok_or_else(|| error!(ERR_ARG, "the program did not add {code}"))
+}
+
 pub(crate) fn add_string(code: Code, string: In<u8>) -> Result<()> {
-    let (text, mut codes) = (string.text()?, lock(&SHARED.codes));
-    let added = if let Code::Added(index) = code { codes.added.get_mut(index as usize) } else { None };
-    added.ok_or_else(|| error!(ERR_ARG, "the program did not add {code}"))?.text = text;
+    find(&mut lock(&SHARED.codes).added, code)?.text = string.text()?;
     Ok(())
+}
+
+pub(crate) fn remove_string(code: Code) -> Result<()> {
+    find(&mut lock(&SHARED.codes).added, code).map(|added| added.text.clear())
+}
+
+/// Removes a class or a code, of which nothing else may be left.
+fn remove(code: Code, is_class: bool) -> Result<()> {
+    let added = &mut lock(&SHARED.codes).added;
+    let (entry, noun) = (find(added, code)?, if is_class { "class" } else { "code of a class" });
+    ensure!((entry.class == code) == is_class, ERR_ARG, "{code} is no {noun}");
+    ensure!(entry.text.is_empty(), ERR_ARG, "{code} still has its string");
+    ensure!(
+        added.iter().flatten().filter(|it| it.class == code).count() <= 1,
+        ERR_ARG,
+        "{code} still has codes"
+    );
+    if let Code::Added(index) = code {
+        added[index as usize] = None;
+    }
+    // `MPI_LASTUSEDCODE` follows the length.
+    while added.pop_if(|last| last.is_none()).is_some() {}
+    Ok(())
+}
+
+pub(crate) fn remove_class(class: Code) -> Result<()> {
+    remove(class, true)
+}
+
+pub(crate) fn remove_code(code: Code) -> Result<()> {
+    remove(code, false)
 }

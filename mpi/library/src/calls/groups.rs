@@ -11,8 +11,9 @@ pub(super) fn publish(group: Rc<Group>, out: Out<GroupId>) -> Result<()> {
     out.check()?.set(if group.len() == 0 { GroupId::EMPTY } else { LIBRARY.groups.insert(group)? })
 }
 
-fn make(ranks: impl IntoIterator<Item = Rank>, out: Out<GroupId>) -> Result<()> {
-    publish(Group::new(ranks.into_iter().collect(), CommId::WORLD.get()?.world_rank()), out)
+/// Makes a group in the session of another.
+fn make(from: GroupId, ranks: impl IntoIterator<Item = Rank>, out: Out<GroupId>) -> Result<()> {
+    publish(from.get()?.derive(ranks.into_iter().collect()), out)
 }
 
 /// Those of a group that are in another, or that are not.
@@ -23,12 +24,12 @@ fn filter_by_membership(group: GroupId, other: GroupId, inside: bool) -> Result<
 
 /// Makes the group of the members at these places, or of the others.
 fn select(
-    group: GroupId,
+    handle: GroupId,
     places: impl Iterator<Item = i32>,
     includes: bool,
     out: Out<GroupId>,
 ) -> Result<()> {
-    let group = group.get()?;
+    let group = handle.get()?;
     let (mut named, mut chosen) = (vec![false; group.len() as usize], Vec::new());
     for place in places {
         chosen.push(group.at(place)?);
@@ -39,7 +40,7 @@ fn select(
         );
     }
     let others = group.ranks().iter().zip(named).filter(|(_, named)| !named).map(|(&rank, _)| rank);
-    if includes { make(chosen, out) } else { make(others, out) }
+    if includes { make(handle, chosen, out) } else { make(handle, others, out) }
 }
 
 fn expand(ranges: Vec<[i32; 3]>) -> Result<impl Iterator<Item = i32>> {
@@ -82,15 +83,16 @@ pub(crate) fn compare(first: GroupId, second: GroupId, result: Out<Comparison>) 
 }
 
 pub(crate) fn union(first: GroupId, second: GroupId, out: Out<GroupId>) -> Result<()> {
-    make([first.get()?.ranks(), &filter_by_membership(second, first, false)?].concat(), out)
+    let from = if first == GroupId::EMPTY { second } else { first };
+    make(from, [first.get()?.ranks(), &filter_by_membership(second, first, false)?].concat(), out)
 }
 
 pub(crate) fn intersection(first: GroupId, second: GroupId, out: Out<GroupId>) -> Result<()> {
-    make(filter_by_membership(first, second, true)?, out)
+    make(first, filter_by_membership(first, second, true)?, out)
 }
 
 pub(crate) fn difference(first: GroupId, second: GroupId, out: Out<GroupId>) -> Result<()> {
-    make(filter_by_membership(first, second, false)?, out)
+    make(first, filter_by_membership(first, second, false)?, out)
 }
 
 pub(crate) fn incl(group: GroupId, count: usize, ranks: In<i32>, out: Out<GroupId>) -> Result<()> {

@@ -1,4 +1,4 @@
-//! Info objects. The only hints that the library reads are the assertions about a communicator. These calls are thread-safe.
+//! Info objects, and the hints in them. These calls are thread-safe.
 
 use crate::error::Result;
 use crate::interface::*;
@@ -23,6 +23,12 @@ pub(super) fn hints(info: InfoId, mut earlier: Hints) -> Result<Hints> {
         })?;
     }
     Ok(earlier)
+}
+
+/// The value of one of the hints that are given to a call.
+pub(super) fn hint(info: InfoId, key: &str) -> Result<Option<Vec<u8>>> {
+    let value = if info == InfoId::NULL { None } else { look_up(info, key.as_bytes(), &Discard)? };
+    Ok(value.map(|value| value.trim_ascii().into()))
 }
 
 fn with<R>(info: InfoId, body: impl FnOnce(&mut Info) -> R) -> Result<R> {

@@ -535,3 +535,10 @@ pub(crate) fn buffer_detach(buffer: Out<Address>, size: Out<i64>) -> Result<()> 
     with_backend!(|backend| backend.detach());
     Ok(())
 }
+
+/// The standard defines a flush as a detach and an attach.
+pub(crate) fn buffer_flush(overhead: u32) -> Result<()> {
+    let Some((buffer, size)) = LIBRARY.attached.get() else { return Ok(()) };
+    buffer_detach(&Discard, &Discard)?;
+    buffer_attach(buffer, size, overhead)
+}

@@ -1,7 +1,8 @@
 //! Grids and graphs of ranks. Only the checker ever reorders them.
 
 use super::creation::{self, Settings};
-use crate::arguments;
+use super::integers;
+use crate::arguments::{self, Arguments};
 use crate::error::Result;
 use crate::freedoms::Reordering;
 use crate::interface::*;
@@ -63,7 +64,7 @@ fn rank_among(comm: &Communicator, size: i64) -> Result<Option<u32>> {
 
 /// The group of these ranks of a communicator.
 fn group_of(comm: &Communicator, ranks: impl Iterator<Item = u32>) -> Rc<Group> {
-    Group::new(ranks.map(|rank| comm.group.ranks()[rank as usize]).collect(), comm.world_rank())
+    comm.group.derive(ranks.map(|rank| comm.group.ranks()[rank as usize]).collect())
 }
 
 fn create(comm: CommId, size: i64, may_reorder: bool, settings: Settings, out: Out<CommId>) -> Result<()> {
@@ -274,6 +275,51 @@ pub(crate) fn graph_neighbors(comm: CommId, rank: i32, room: usize, neighbours: 
     neighbours.fill(room, graph_neighbours(comm, rank)?)
 }
 
+/// What all who make a distributed graph must agree on.
+fn distributed_arguments(reorder: bool, weighted: bool) -> Arguments {
+    arguments::common(|| {
+        let weights = if weighted { "weighted" } else { "unweighted" };
+        [arguments::value("`reorder`", reorder), arguments::value("the graph", weights)]
+    })
+}
+
+/// A node's edges are in the order of the ranks that gave them. The weights are read only if the graph is `weighted`.
+pub(crate) fn dist_graph_create(
+    comm: CommId,
+    count: usize,
+    sources: In<i32>,
+    degrees: In<usize>,
+    destinations: In<i32>,
+    weights: In<i32>,
+    info: InfoId,
+    reorder: bool,
+    out: Out<CommId>,
+    weighted: bool,
+) -> Result<()> {
+    let (hints, parent, out) = (super::info::hints(info, Hints::empty())?, comm.get()?, out.check()?);
+    let size = parent.group.len();
+    let (order, mut lists) = (reordering(&parent, size.into(), reorder)?, vec![Vec::new(); size as usize]);
+    let nodes = sources.to_vec(count)?.into_iter().zip(degrees.to_vec(count)?);
+    for (edge, source) in nodes.flat_map(|(source, degree)| std::iter::repeat_n(source, degree)).enumerate() {
+        let (destination, weight) =
+            (destinations.read(edge)?, if weighted { weights.read(edge)? } else { 0 });
+        ensure!(weight >= 0, ERR_ARG, "the weight {weight} is negative");
+        // The process that is given an end's rank is told which of its two lists has the edge, the other end, and the
+        // weight.
+        for (node, side, other) in [(destination, 0, source), (source, 1, destination)] {
+            parent.group.at(node)?;
+            lists[order.old_rank(node as u32) as usize].extend([side, other, weight]);
+        }
+    }
+    let own = integers::all_to_all(&parent, &lists, distributed_arguments(reorder, weighted))?;
+    let column = |index: usize| {
+        [0, 1].map(|side| own.chunks(3).filter(|edge| edge[0] == side).map(|edge| edge[index]).collect())
+    };
+    let topology =
+        Some(Topology::Distributed { ends: column(1), weights: weighted.then(|| column(2)) }.into());
+    create(comm, size.into(), reorder, Settings { topology, hints, arguments: None }, out)
+}
+
 /// The weights are read only if the graph is `weighted`.
 pub(crate) fn dist_graph_create_adjacent(
     comm: CommId,
@@ -299,17 +345,14 @@ pub(crate) fn dist_graph_create_adjacent(
     if !order.keeps_ranks() {
         // A node keeps its edges, so they go to the process that is given its rank.
         let (to, from) = (order.old_rank(parent.rank()), order.new_rank(parent.rank()));
-        let degrees = creation::shift(&parent, &[indegree as i32, outdegree as i32], to, 2, from)?;
+        let degrees = integers::shift(&parent, &[indegree as i32, outdegree as i32], to, 2, from)?;
         for lists in [Some(&mut ends), weights.as_mut()].into_iter().flatten() {
             for (list, &degree) in lists.iter_mut().zip(&degrees) {
-                *list = creation::shift(&parent, list, to, degree as usize, from)?;
+                *list = integers::shift(&parent, list, to, degree as usize, from)?;
             }
         }
     }
-    let arguments = arguments::common(|| {
-        let weights = if weighted { "weighted" } else { "unweighted" };
-        [arguments::value("`reorder`", reorder), arguments::value("the graph", weights)]
-    });
+    let arguments = distributed_arguments(reorder, weighted);
     let topology = Some(Topology::Distributed { ends, weights }.into());
     create(comm, size, reorder, Settings { topology, hints, arguments }, out)
 }

@@ -9,10 +9,11 @@ pub(crate) use basic::{BASICS, Basic, BasicType, Class, dense_size};
 pub(crate) use map::Map;
 
 use crate::error::Result;
-use crate::interface::{Combiner, Handle, Integer, TypeId};
+use crate::interface::{Combiner, Handle, Integer, TypeId, Width};
 use crate::library::LIBRARY;
 use crate::objects::Attributes;
 use std::cell::{Cell, RefCell};
+use std::ops::RangeBounds;
 use std::rc::Rc;
 
 /// The call that made a datatype, as `MPI_Type_get_contents` gives it back.
@@ -21,7 +22,27 @@ pub(crate) struct Contents {
     pub combiner: Combiner,
     pub integers: Vec<Integer>,
     pub addresses: Vec<i64>,
+    /// Empty unless the call was a `_c` form.
+    pub large_counts: Vec<i64>,
     pub datatypes: Vec<Rc<Datatype>>,
+}
+
+impl Contents {
+    /// Those of a call with no addresses.
+    pub fn new(combiner: Combiner, integers: Vec<Integer>, datatypes: Vec<Rc<Datatype>>) -> Contents {
+        Contents { combiner, integers, addresses: Vec::new(), large_counts: Vec::new(), datatypes }
+    }
+
+    /// Those of the call's form of this width. The `_c` form takes the integers at `counts`, and then the addresses, as
+    /// large counts.
+    pub fn in_width(mut self, width: Width, counts: impl RangeBounds<usize>) -> Contents {
+        if width == Width::Large {
+            let number = |integer| if let Integer::Number(number) = integer { Some(number) } else { None };
+            self.large_counts =
+                self.integers.drain(counts).filter_map(number).chain(self.addresses.drain(..)).collect();
+        }
+        self
+    }
 }
 
 pub(crate) struct Datatype {
@@ -53,12 +74,7 @@ impl Datatype {
 
     pub fn define_all() {
         for basic in BASICS {
-            let contents = Contents {
-                combiner: Combiner::Named,
-                integers: vec![],
-                addresses: vec![],
-                datatypes: vec![],
-            };
+            let contents = Contents::new(Combiner::Named, Vec::new(), Vec::new());
             let datatype = Datatype {
                 committed: Cell::new(true),
                 basic: Some(basic),

@@ -57,6 +57,7 @@ handles! {
     InfoId: "an" "info object" ERR_INFO,
     KeyvalId: "an" "attribute key" ERR_KEYVAL,
     HandlerId: "an" "error handler" ERR_ARG,
+    SessionId: "a" "session" ERR_SESSION,
     RequestId: "a" "request" ERR_REQUEST,
 }
 

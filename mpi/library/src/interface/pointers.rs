@@ -41,6 +41,19 @@ pub(crate) trait Output<T> {
     }
 }
 
+/// Takes a result that the program has not asked for.
+pub(crate) struct Discard;
+
+impl<T> Output<T> for Discard {
+    fn is_null(&self) -> bool {
+        false
+    }
+
+    fn write(&self, _: usize, _: T) -> Result<()> {
+        Ok(())
+    }
+}
+
 pub(crate) trait InputOutput<T>: Input<T> + Output<T> {}
 
 impl<T, P: Input<T> + Output<T>> InputOutput<T> for P {}

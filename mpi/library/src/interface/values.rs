@@ -1,6 +1,6 @@
 //! Arguments and results that C passes as numbers with special values, as structs or as function pointers.
 
-use super::{Code, CommId, KeyvalId, TypeId};
+use super::{Code, CommId, KeyvalId, SessionId, TypeId};
 use crate::error::Result;
 use std::sync::Arc;
 
@@ -113,6 +113,9 @@ pub(crate) enum TopologyKind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum SplitType {
     SharedMemory,
+    HardwareGuided,
+    HardwareUnguided,
+    ResourceGuided,
     Undefined,
 }
 
@@ -166,6 +169,13 @@ pub(crate) enum Combiner {
     Resized,
 }
 
+/// Whether a datatype's constructor is the one that takes `int`s, or its `_c` form.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Width {
+    Int,
+    Large,
+}
+
 /// An integer argument of a datatype's constructor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Integer {
@@ -195,7 +205,8 @@ pub(crate) enum PredefinedKey {
     ApplicationNumber,
 }
 
-/// The language in whose way a predefined attribute is given: C takes an address, and Fortran the number itself.
+/// The language that sets or reads an attribute. C's attributes are addresses and Fortran's are numbers, so C is given
+/// the address of a number that Fortran has set, or that is predefined.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Language {
     C,
@@ -240,12 +251,22 @@ pub(crate) struct UserFunction {
 /// An error handler. A thread-safe call may run it on any thread.
 pub(crate) type HandlerFunction = Arc<dyn Fn(CommId, Code) + Send + Sync>;
 
-/// Takes an attribute's holder, its key, the key's state and the value. Gives the duplicate's value, if it has one.
-pub(crate) type CopyFunction =
-    Option<Box<dyn Fn(Holder, KeyvalId, Address, Address) -> (Code, Option<Address>)>>;
+/// The same for a session.
+pub(crate) type SessionHandlerFunction = Arc<dyn Fn(SessionId, Code) + Send + Sync>;
 
-/// Takes the same as a [`CopyFunction`].
-pub(crate) type DeleteFunction = Option<Box<dyn Fn(Holder, KeyvalId, Address, Address) -> Code>>;
+/// One of the program's functions. A language binding may later ask that it be called in another way.
+pub(crate) struct Callback<F: ?Sized> {
+    pub call: Box<F>,
+    pub address: Address,
+}
+
+/// Takes an attribute's holder, its key, the key's state and the value. Gives the duplicate's value, if it has one.
+pub(crate) type CopyCall = dyn Fn(Holder, KeyvalId, Address, Address) -> (Code, Option<Address>);
+pub(crate) type CopyFunction = Option<Callback<CopyCall>>;
+
+/// Takes the same as a [`CopyCall`].
+pub(crate) type DeleteCall = dyn Fn(Holder, KeyvalId, Address, Address) -> Code;
+pub(crate) type DeleteFunction = Option<Callback<DeleteCall>>;
 
 /// The callbacks of a generalized request take its state, and the last also whether it is complete.
 pub(crate) type QueryFunction = Option<Box<dyn Fn(Address) -> (Code, Status)>>;

@@ -1,7 +1,7 @@
 //! Values that a program keeps on a communicator or a datatype.
 
 use crate::error::{Result, from_callback};
-use crate::interface::{Address, CopyFunction, DeleteFunction, Holder, KeyvalId};
+use crate::interface::{Address, CopyFunction, DeleteFunction, Holder, KeyvalId, Language};
 use std::cell::RefCell;
 use std::rc::Rc;
 
@@ -14,9 +14,40 @@ pub(crate) enum Owner {
 
 pub(crate) struct Keyval {
     pub owner: Owner,
+    /// The language in whose way the callbacks take an attribute.
+    pub language: Language,
     pub copy: CopyFunction,
     pub delete: DeleteFunction,
     pub state: Address,
+}
+
+/// An attribute as the program has set it.
+#[derive(Clone)]
+enum Value {
+    Address(Address),
+    /// Fortran's number, which stays in one place since C is given its address.
+    Number(Rc<usize>),
+}
+
+impl Value {
+    fn new(language: Language, value: Address) -> Value {
+        match language {
+            Language::C => Value::Address(value),
+            Language::Fortran => Value::Number(Rc::new(value.0)),
+        }
+    }
+
+    fn language(&self) -> Language {
+        if let Value::Address(_) = self { Language::C } else { Language::Fortran }
+    }
+
+    fn seen_from(&self, language: Language) -> Address {
+        match (self, language) {
+            (Value::Address(address), _) => *address,
+            (Value::Number(number), Language::C) => Address(Rc::as_ptr(number) as usize),
+            (Value::Number(number), Language::Fortran) => Address(**number),
+        }
+    }
 }
 
 /// A key that has been checked. It outlives its handle for as long as an attribute has it.
@@ -42,22 +73,22 @@ impl Owner {
 
 /// The callbacks are given the holder's handle, and may change the attributes themselves.
 #[derive(Default)]
-pub(crate) struct Attributes(RefCell<Vec<(Key, Address)>>);
+pub(crate) struct Attributes(RefCell<Vec<(Key, Value)>>);
 
 impl Attributes {
-    pub fn get(&self, key: &Key) -> Option<Address> {
-        self.0.borrow().iter().find(|(own, _)| own == key).map(|&(_, value)| value)
+    pub fn get(&self, key: &Key, language: Language) -> Option<Address> {
+        self.0.borrow().iter().find(|(own, _)| own == key).map(|(_, value)| value.seen_from(language))
     }
 
-    pub fn set(&self, holder: Holder, key: Key, value: Address) -> Result<()> {
+    pub fn set(&self, holder: Holder, key: Key, language: Language, value: Address) -> Result<()> {
         self.delete(holder, &key)?;
-        self.0.borrow_mut().push((key, value));
+        self.0.borrow_mut().push((key, Value::new(language, value)));
         Ok(())
     }
 
     pub fn delete(&self, holder: Holder, key: &Key) -> Result<()> {
-        if let (Some(value), Some(delete)) = (self.get(key), &key.keyval.delete) {
-            from_callback(delete(holder, key.handle, key.keyval.state, value), "attribute's delete")?;
+        if let (Some(value), Some(delete)) = (self.get(key, key.keyval.language), &key.keyval.delete) {
+            from_callback((delete.call)(holder, key.handle, key.keyval.state, value), "attribute's delete")?;
         }
         self.0.borrow_mut().retain(|(own, _)| own != key);
         Ok(())
@@ -74,8 +105,14 @@ impl Attributes {
         let all = self.0.borrow().clone();
         for (key, value) in all {
             let Some(copy) = &key.keyval.copy else { continue };
-            let (code, copied) = copy(holder, key.handle, key.keyval.state, value);
+            let given = value.seen_from(key.keyval.language);
+            let (code, copied) = (copy.call)(holder, key.handle, key.keyval.state, given);
             from_callback(code, "attribute's copy")?;
+            let copied = copied.map(|copied| match key.keyval.language {
+                _ if copied == given => value,
+                Language::C => Value::Address(copied),
+                Language::Fortran => Value::new(value.language(), copied),
+            });
             duplicate.0.borrow_mut().extend(copied.map(|copied| (key, copied)));
         }
         Ok(())

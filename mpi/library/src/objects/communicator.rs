@@ -11,8 +11,8 @@ use std::cell::{Cell, RefCell};
 use std::ops::Range;
 use std::rc::Rc;
 
-/// Series of collectives from this one on belong to `MPI_Comm_create_group`, and those from 1 up to it to persistent
-/// collectives.
+/// Series of collectives from this one on belong to the calls that make a communicator among a group alone, and those from
+/// 1 up to it to persistent collectives.
 const SUBGROUP_SERIES: u32 = Collective::SERIES_END / 2;
 
 bitflags::bitflags! {
@@ -92,6 +92,9 @@ impl Communicator {
         contexts::check_unused(self.context.get())?;
         let comm = Rc::new(self);
         comm.handle.set(LIBRARY.comms.insert(comm.clone())?);
+        if let Some(session) = comm.group.session() {
+            session.connect(&comm);
+        }
         Ok(comm)
     }
 
@@ -120,8 +123,16 @@ impl Communicator {
     /// A stand-in for the members of `group`, whose collectives are told apart from this one's by a tag.
     pub fn subgroup(&self, group: Rc<Group>, tag: Tag) -> Communicator {
         let series = SUBGROUP_SERIES + tag.0 % SUBGROUP_SERIES;
-        let creations = self.creations.of_subgroup(self.context.get(), &group);
+        let creations = self.creations.of_subgroup(self.context.get(), &group, &tag.0);
         Communicator { series, creations, ..self.child(self.context.get(), group, None) }
+    }
+
+    /// A stand-in for the members of a group that have no communicator. Their collectives are told apart by a string.
+    /// They use the context of `MPI_COMM_SELF`, in which no others have more than one member.
+    pub fn of_group(group: Rc<Group>, tag: &[u8], handler: Rc<Handler>) -> Communicator {
+        let series = SUBGROUP_SERIES + (crate::arguments::digest(tag) % u64::from(SUBGROUP_SERIES)) as u32;
+        let creations = LIBRARY.creations.of_subgroup(contexts::SELF, &group, &tag);
+        Communicator { series, creations, ..Communicator::new(contexts::SELF, group, None, handler) }
     }
 
     #[inline]

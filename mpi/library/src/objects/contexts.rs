@@ -8,10 +8,12 @@ use super::Group;
 use crate::agent;
 use crate::arguments::digest;
 use crate::error::Result;
-use crate::interface::CommId;
-use crate::library::LIBRARY;
+use crate::library::{LIBRARY, world};
 use rendez_model::{Comm, Rank};
 use std::cell::{Cell, RefCell};
+
+/// The context of `MPI_COMM_SELF`.
+pub(crate) const SELF: Comm = Comm(1);
 
 /// The world and self have the contexts below this one.
 const FIRST: u64 = 2;
@@ -26,7 +28,7 @@ pub(crate) struct Creations {
     /// What stands for the parent, if its context does not.
     parent: Option<u64>,
     count: Cell<u64>,
-    /// Only its own members call `MPI_Comm_create_group`, so each group has a count of its own.
+    /// Only its own members call `MPI_Comm_create_group`, so each group and tag has a count of its own.
     subgroups: RefCell<Vec<SubgroupCount>>,
 }
 
@@ -63,6 +65,10 @@ impl Creation {
 }
 
 impl Creations {
+    pub const fn new() -> Creations {
+        Creations { parent: None, count: Cell::new(0), subgroups: RefCell::new(Vec::new()) }
+    }
+
     /// Counts a call on the communicator that has this context. `None` in a real run.
     pub fn next(&self, context: Comm) -> Option<Creation> {
         agent::get()?;
@@ -70,12 +76,12 @@ impl Creations {
         Some(Creation { parent: self.parent.unwrap_or(context.0.into()), number })
     }
 
-    /// The count for one call of `MPI_Comm_create_group`.
-    pub fn of_subgroup(&self, context: Comm, group: &Group) -> Creations {
+    /// The count for one call that only the members of a group make, such as `MPI_Comm_create_group`.
+    pub fn of_subgroup(&self, context: Comm, group: &Group, tag: &impl std::hash::Hash) -> Creations {
         if agent::get().is_none() {
             return Creations::default();
         }
-        let (mut subgroups, key) = (self.subgroups.borrow_mut(), digest(group.ranks()));
+        let (mut subgroups, key) = (self.subgroups.borrow_mut(), digest(&(group.ranks(), tag)));
         let index = subgroups.partition_point(|known| known.digest < key);
         if subgroups.get(index).is_none_or(|known| known.digest != key) {
             subgroups.insert(index, SubgroupCount { digest: key, count: 0 });
@@ -90,7 +96,7 @@ impl Creations {
 
 /// This rank's next proposal in a real run.
 pub(crate) fn counted_proposal(rank: Rank) -> Result<Comm> {
-    let (earlier, ranks) = (LIBRARY.proposals.get(), CommId::WORLD.get()?.group.len());
+    let (earlier, ranks) = (LIBRARY.proposals.get(), world().world_size);
     let context = FIRST + u64::from(earlier) * u64::from(ranks) + u64::from(rank.0);
     ensure!(context < END, ERR_OTHER, "a rank among {ranks} can make only {earlier} communicators");
     LIBRARY.proposals.set(earlier + 1);

@@ -1,23 +1,40 @@
 //! Ordered sets of processes.
 
+use super::Session;
 use crate::interface::Comparison;
 use rendez_model::{FastMap, Rank};
 use std::cell::OnceCell;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 
 #[derive(Debug)]
 pub(crate) struct Group {
     ranks: Vec<Rank>,
     /// This process's place in it.
     pub own: Option<u32>,
+    /// The session from which it derives, unless it derives from `MPI_Init`.
+    session: Weak<Session>,
     places: OnceCell<FastMap<Rank, u32>>,
     compact: OnceCell<rendez_model::Group>,
 }
 
 impl Group {
     pub fn new(ranks: Vec<Rank>, own: Rank) -> Rc<Group> {
+        Group::in_session(ranks, own, Weak::new())
+    }
+
+    pub fn in_session(ranks: Vec<Rank>, own: Rank, session: Weak<Session>) -> Rc<Group> {
         let own = ranks.iter().position(|&rank| rank == own).map(|place| place as u32);
-        Rc::new(Group { ranks, own, places: OnceCell::new(), compact: OnceCell::new() })
+        Rc::new(Group { ranks, own, session, places: OnceCell::new(), compact: OnceCell::new() })
+    }
+
+    /// A group of these ranks in the same session.
+    pub fn derive(&self, ranks: Vec<Rank>) -> Rc<Group> {
+        Group::in_session(ranks, crate::library::world().world_rank, self.session.clone())
+    }
+
+    /// The session from which it derives, while that lasts.
+    pub fn session(&self) -> Option<Rc<Session>> {
+        self.session.upgrade()
     }
 
     /// Its members' ranks in the world.

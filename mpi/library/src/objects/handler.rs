@@ -1,7 +1,7 @@
 //! Error handlers.
 
-use crate::error::Result;
-use crate::interface::{Handle, HandlerFunction, HandlerId};
+use crate::error::{Reaction, Result};
+use crate::interface::{CommId, Handle, HandlerFunction, HandlerId, SessionHandlerFunction, SessionId};
 use crate::library::LIBRARY;
 use std::cell::Cell;
 use std::rc::Rc;
@@ -12,6 +12,29 @@ pub(crate) enum HandlerAction {
     EndJob,
     Return,
     Call(HandlerFunction),
+    CallForSession(SessionHandlerFunction),
+}
+
+impl HandlerAction {
+    /// What it does with a communicator's error.
+    pub fn on_communicator(self, comm: CommId) -> Reaction {
+        match self {
+            HandlerAction::Return => Reaction::Return,
+            HandlerAction::Call(function) => Reaction::Call(Box::new(move |code| function(comm, code))),
+            _ => Reaction::EndJob,
+        }
+    }
+
+    /// What it does with a session's error.
+    pub fn on_session(self, session: SessionId) -> Reaction {
+        match self {
+            HandlerAction::Return => Reaction::Return,
+            HandlerAction::CallForSession(function) => {
+                Reaction::Call(Box::new(move |code| function(session, code)))
+            }
+            _ => Reaction::EndJob,
+        }
+    }
 }
 
 pub(crate) struct Handler {
@@ -22,7 +45,11 @@ pub(crate) struct Handler {
 }
 
 impl Handler {
+    /// Defines the predefined handlers, unless that has been done. A program may use them before it starts MPI.
     pub fn define_all() {
+        if LIBRARY.handlers.find(HandlerId::ERRORS_RETURN).is_some() {
+            return;
+        }
         for (handle, action) in [
             (HandlerId::ERRORS_ARE_FATAL, HandlerAction::EndJob),
             (HandlerId::ERRORS_RETURN, HandlerAction::Return),
@@ -34,17 +61,32 @@ impl Handler {
         }
     }
 
-    pub fn user(function: HandlerFunction) -> Rc<Handler> {
-        Handler {
-            action: HandlerAction::Call(function),
-            handle: HandlerId::NULL.into(),
-            references: 0.into(),
-        }
-        .into()
+    pub fn user(action: HandlerAction) -> Rc<Handler> {
+        Handler { action, handle: HandlerId::NULL.into(), references: 0.into() }.into()
+    }
+
+    /// The handler behind a handle, if it is predefined or its function is one that `suits` the `object`.
+    pub fn for_kind(
+        handle: HandlerId,
+        object: &str,
+        suits: fn(&HandlerAction) -> bool,
+    ) -> Result<Rc<Handler>> {
+        Handler::define_all();
+        let handler = handle.get()?;
+        ensure!(
+            !handler.is_counted() || suits(&handler.action),
+            ERR_ARG,
+            "the error handler is not for {object}"
+        );
+        Ok(handler)
+    }
+
+    pub fn for_communicator(handle: HandlerId) -> Result<Rc<Handler>> {
+        Handler::for_kind(handle, "a communicator", |action| matches!(action, HandlerAction::Call(_)))
     }
 
     fn is_counted(&self) -> bool {
-        matches!(self.action, HandlerAction::Call(_))
+        !matches!(self.action, HandlerAction::EndJob | HandlerAction::Return)
     }
 
     /// Gives the program its handle, which is the same for as long as the program holds one.

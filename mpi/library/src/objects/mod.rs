@@ -7,6 +7,7 @@ mod group;
 mod handler;
 mod kernels;
 mod op;
+mod session;
 mod topology;
 
 pub(crate) use attributes::{Attributes, Keyval, Owner};
@@ -17,6 +18,7 @@ pub(crate) use handler::{Handler, HandlerAction};
 pub(crate) use kernels::PREDEFINED_OPS;
 pub(crate) use kernels::PredefinedOp;
 pub(crate) use op::{Op, Reducer};
+pub(crate) use session::Session;
 pub(crate) use topology::{Grid, Topology};
 
 /// An info object's keys and their values, in the order in which they were first set.

@@ -100,7 +100,13 @@ impl Reducer {
 
     fn call(&self, first: usize, second: usize, count: u64) {
         if let Op::User { function, .. } = &*self.op {
-            (function.call)(Address(first), Address(second), count, self.datatype.handle.get());
+            // The function may take its count as an `int`.
+            let most = i32::MAX as u64;
+            for done in (0..count).step_by(most as usize) {
+                let offset = (done as i64).wrapping_mul(self.datatype.map.extent()) as isize;
+                let [first, second] = [first, second].map(|items| Address(items.wrapping_add_signed(offset)));
+                (function.call)(first, second, most.min(count - done), self.datatype.handle.get());
+            }
         }
     }
 }

@@ -6,10 +6,11 @@
 
 use super::Mpich;
 use super::types::*;
+use super::values::code;
 use crate::abi::pointer::MutPointer;
 use crate::abi::{Decode, Encode, SUCCESS, VoidPointer, When, enter, refuse};
-use crate::calls::{errors, operations};
-use crate::interface::{Address, Code, CommId, TypeId, UserFunction};
+use crate::calls::{attributes, errors, operations, sessions};
+use crate::interface::*;
 use std::sync::Arc;
 
 #[unsafe(export_name = "MPIR_fortran_true")]
@@ -34,19 +35,6 @@ export!(MPIX_Query_ze_support() -> i32 { 0 });
 export!(MPIX_GPU_query_support(_kind: i32, is_supported: &mut i32,) -> i32 {
     *is_supported = 0;
     SUCCESS
-});
-
-// The standard defines a flush as this pair of calls.
-export!(MPI_Buffer_flush() -> i32 {
-    unsafe extern "C" {
-        safe fn PMPI_Buffer_detach_c(buffer: &mut usize, size: &mut i64) -> i32;
-        safe fn PMPI_Buffer_attach_c(buffer: usize, size: i64) -> i32;
-    }
-    let (mut buffer, mut size) = (0, 0);
-    match PMPI_Buffer_detach_c(&mut buffer, &mut size) {
-        SUCCESS if buffer != 0 => PMPI_Buffer_attach_c(buffer, size),
-        code => code,
-    }
 });
 
 /// What MPICH 5's bindings pass to their callbacks, and how it is freed.
@@ -100,35 +88,94 @@ export!(MPIX_Comm_create_errhandler_x(
     })
 });
 
+export!(MPIX_Session_create_errhandler_x(
+    handle: extern "C" fn(MPI_Session, i32, VoidPointer),
+    free: Option<extern "C" fn(VoidPointer)>,
+    pointer: VoidPointer,
+    handler: MutPointer<Mpich, MPI_Errhandler>,
+) -> i32 {
+    enter::<Mpich>(&"MPI_Session_create_errhandler", When::AnyTime, || None, || {
+        let state = CallbackState { pointer, free };
+        let function =
+            move |session: SessionId, code: Code| handle(Mpich::encode(session), Mpich::encode(code), state.pointer());
+        sessions::create_handler(Arc::new(function), &handler)
+    })
+});
+
+/// MPICH's kind for an attribute that is an address. Its other kinds are Fortran's two sizes of integer.
+const ADDRESS_KIND: i32 = 0;
+
+fn language(kind: i32) -> Language {
+    if kind == ADDRESS_KIND { Language::C } else { Language::Fortran }
+}
+
+/// Exports the functions by which Fortran sets and reads the attributes of one kind of object.
+macro_rules! attribute_access {
+    ($($handle:ty, $comm:expr, $set:ident = $set_core:ident $set_name:literal, $get:ident = $get_core:ident $get_name:literal;)*) => {$(
+        export!($set(holder: $handle, key: i32, value: VoidPointer, kind: i32,) -> i32 {
+            enter::<Mpich>(&$set_name, When::Running, || $comm(holder), || {
+                attributes::$set_core(language(kind), Mpich::decode(holder)?, Mpich::decode(key)?, Mpich::decode(value)?)
+            })
+        });
+        export!($get(
+            holder: $handle, key: i32, value: MutPointer<Mpich, VoidPointer>, flag: MutPointer<Mpich, i32>, kind: i32,
+        ) -> i32 {
+            enter::<Mpich>(&$get_name, When::Running, || $comm(holder), || {
+                attributes::$get_core(language(kind), Mpich::decode(holder)?, Mpich::decode(key)?, &value, &flag)
+            })
+        });
+    )*};
+}
+
+attribute_access! {
+    MPI_Comm, |comm| Mpich::decode(comm).ok(),
+        MPII_Comm_set_attr = comm_set "MPI_Comm_set_attr", MPII_Comm_get_attr = comm_get "MPI_Comm_get_attr";
+    MPI_Datatype, |_| None,
+        MPII_Type_set_attr = type_set "MPI_Type_set_attr", MPII_Type_get_attr = type_get "MPI_Type_get_attr";
+}
+
+// A binding makes a key as if its callbacks were C's, and then gives the functions through which to call them.
+export!(MPII_Keyval_set_proxy(
+    key: i32,
+    copy: extern "C" fn(usize, i32, i32, usize, i32, usize, &mut usize, &mut i32) -> i32,
+    delete: extern "C" fn(usize, i32, i32, i32, usize, usize) -> i32,
+) -> i32 {
+    let copy = |function: Address| -> Box<CopyCall> {
+        Box::new(move |holder, key, state, value| {
+            let (holder, key, mut copied, mut kept) = (Mpich::encode(holder), Mpich::encode(key), 0, 0);
+            let result = copy(function.0, holder, key, state.0, ADDRESS_KIND, value.0, &mut copied, &mut kept);
+            (code(result), (kept != 0).then_some(Address(copied)))
+        })
+    };
+    let delete = |function: Address| -> Box<DeleteCall> {
+        Box::new(move |holder, key, state, value| {
+            code(delete(function.0, Mpich::encode(holder), Mpich::encode(key), ADDRESS_KIND, value.0, state.0))
+        })
+    };
+    // If the key could not be made, the program has been told so.
+    Mpich::decode(key).and_then(|key| attributes::rebind_keyval(key, copy, delete)).ok();
+    SUCCESS
+});
+
 /// Exports functions that fail, and say what is not supported.
 macro_rules! refused {
     ($($what:literal { $($name:ident)* })*) => {$($(
-        export!($name() -> i32 { refuse::<Mpich>(&stringify!($name), $what) });
+        export!($name() -> i32 { refuse::<Mpich>(&stringify!($name), $what, false) });
     )*)*};
 }
 
 refused! {
-    "attributes and generalized requests made in Fortran or by the C++ bindings" {
-        MPII_Comm_set_attr MPII_Grequest_set_lang_f77 MPII_Keyval_set_proxy MPII_Type_get_attr
-        MPII_Type_set_attr
+    "generalized requests made in Fortran" {
+        MPII_Grequest_set_lang_f77
     }
     "callbacks in the C++ bindings" {
         MPII_Errhandler_set_cxx MPII_Op_set_cxx
     }
-    "sessions" {
-        MPIX_Session_create_errhandler_x MPI_Group_from_session_pset MPI_Session_attach_buffer
-        MPI_Session_attach_buffer_c MPI_Session_call_errhandler MPI_Session_create_errhandler
-        MPI_Session_detach_buffer MPI_Session_finalize MPI_Session_flush_buffer MPI_Session_get_errhandler
-        MPI_Session_get_info MPI_Session_get_nth_pset MPI_Session_get_num_psets MPI_Session_get_pset_info
-        MPI_Session_iflush_buffer MPI_Session_set_errhandler
-    }
     "one-sided communication" {
-        MPII_Win_get_attr MPII_Win_set_attr MPIX_Win_create_errhandler_x MPI_Accumulate_c
-        MPI_Get_accumulate_c MPI_Get_c MPI_Put_c MPI_Raccumulate_c MPI_Rget_accumulate_c MPI_Rget_c
-        MPI_Rput_c MPI_Win_create_c
+        MPII_Win_get_attr MPII_Win_set_attr MPIX_Win_create_errhandler_x
     }
     "files" {
-        MPIX_File_create_errhandler_x
+        MPIX_File_create_errhandler_x MPI_Register_datarep_c
     }
     "MPICH's extensions" {
         MPIX_Allreduce_enqueue MPIX_Allreduce_enqueue_c MPIX_Comm_agree MPIX_Comm_failure_ack
@@ -142,31 +189,5 @@ refused! {
         MPIX_Stream_send_c MPIX_Threadcomm_finish MPIX_Threadcomm_free MPIX_Threadcomm_init
         MPIX_Threadcomm_start MPIX_Wait_enqueue MPIX_Waitall_enqueue MPIX_Delete_error_class
         MPIX_Delete_error_code MPIX_Delete_error_string
-    }
-    "this part of MPI 4.1 and 5" {
-        MPI_Abi_get_fortran_booleans MPI_Abi_set_fortran_booleans MPI_Abi_set_fortran_info MPI_Buffer_iflush
-        MPI_Comm_attach_buffer MPI_Comm_attach_buffer_c MPI_Comm_detach_buffer MPI_Comm_flush_buffer
-        MPI_Comm_iflush_buffer MPI_Remove_error_class MPI_Remove_error_code MPI_Remove_error_string
-    }
-}
-
-/// The same for functions that the bindings call only by their profiling names.
-macro_rules! refused_by_profiling_name {
-    ($what:literal { $($name:ident)* }) => {$(
-        #[unsafe(no_mangle)]
-        extern "C" fn $name() -> i32 {
-            refuse::<Mpich>(&stringify!($name), $what)
-        }
-    )*};
-}
-
-refused_by_profiling_name! {
-    "large counts in this function" {
-        PMPI_Comm_detach_buffer_c PMPI_Op_create_c PMPI_Register_datarep_c PMPI_Session_detach_buffer_c
-        PMPI_Type_contiguous_c PMPI_Type_create_darray_c PMPI_Type_create_hindexed_block_c
-        PMPI_Type_create_hindexed_c PMPI_Type_create_hvector_c PMPI_Type_create_indexed_block_c
-        PMPI_Type_create_struct_c PMPI_Type_create_subarray_c PMPI_Type_get_contents_c
-        PMPI_Type_get_envelope_c PMPI_Type_indexed_c PMPI_Type_vector_c PMPI_Win_allocate_c
-        PMPI_Win_allocate_shared_c PMPI_Win_shared_query_c
     }
 }

@@ -28,17 +28,34 @@ conversions! {
             unsafe { handle(&raw mut comm, &raw mut code) }
         })
     },
+    MPI_User_function_c => UserFunction: |raw| {
+        let reduce = required(raw)?;
+        let call = Box::new(move |first: Address, second: Address, count: u64, datatype: TypeId| {
+            reduce(VoidPointer(first.0), VoidPointer(second.0), &mut (count as i64), &mut Mpich::encode(datatype))
+        });
+        UserFunction { call, address: Some(Address(reduce as usize)) }
+    },
+    MPI_Session_errhandler_function => SessionHandlerFunction: |raw| {
+        let handle = required(raw)?;
+        Arc::new(move |session: SessionId, code: Code| {
+            let (mut session, mut code) = (Mpich::encode(session), Mpich::encode(code));
+            // SAFETY: As for a communicator's handler.
+            unsafe { handle(&raw mut session, &raw mut code) }
+        })
+    },
     MPI_Copy_function => CopyFunction: |raw| raw.map(|copy| {
-        Box::new(move |holder: Holder, key: KeyvalId, state: Address, value: Address| {
+        let call: Box<CopyCall> = Box::new(move |holder, key, state, value| {
             let (holder, key, mut copied, mut kept) = (Mpich::encode(holder), Mpich::encode(key), VoidPointer(0), 0);
             let result = copy(holder, key, VoidPointer(state.0), VoidPointer(value.0), &mut copied, &mut kept);
             (code(result), (kept != 0).then_some(Address(copied.0)))
-        }) as _
+        });
+        Callback { call, address: Address(copy as usize) }
     }),
     MPI_Delete_function => DeleteFunction: |raw| raw.map(|delete| {
-        Box::new(move |holder: Holder, key: KeyvalId, state: Address, value: Address| {
+        let call: Box<DeleteCall> = Box::new(move |holder, key, state, value| {
             code(delete(Mpich::encode(holder), Mpich::encode(key), VoidPointer(value.0), VoidPointer(state.0)))
-        }) as _
+        });
+        Callback { call, address: Address(delete as usize) }
     }),
     MPI_Grequest_query_function => QueryFunction: |raw| raw.map(|query| {
         Box::new(move |state: Address| {

@@ -65,6 +65,7 @@ const GROUPS: Kind = Kind { null: GROUP_NULL.0, predefined: &[GROUP_EMPTY.0] };
 const TYPES: Kind = Kind { null: DATATYPE_NULL.0, predefined: &by_index!(DATATYPES) };
 const OPERATIONS: Kind = Kind { null: OP_NULL.0, predefined: &by_index!(OPS) };
 const INFOS: Kind = Kind { null: INFO_NULL.0, predefined: &[INFO_ENV.0] };
+const SESSIONS: Kind = Kind { null: SESSION_NULL.0, predefined: &[] };
 const KEYVALS: Kind = Kind { null: KEYVAL_INVALID, predefined: &[] };
 const HANDLERS: Kind =
     Kind { null: ERRHANDLER_NULL.0, predefined: &[ERRORS_ARE_FATAL.0, ERRORS_RETURN.0, ERRORS_ABORT.0] };
@@ -75,6 +76,7 @@ conversions! {
     MPI_Datatype => TypeId: |raw| datatype(raw.0),
     MPI_Op => OpId: |raw| operation(raw.0),
     MPI_Info => InfoId: |raw| INFOS.decode(raw.0),
+    MPI_Session => SessionId: |raw| SESSIONS.decode(raw.0),
     i32 => KeyvalId: |raw| KEYVALS.decode(raw),
     MPI_Errhandler => HandlerId: |raw| HANDLERS.decode(raw.0),
     MPI_Request => RequestId: |raw| RequestId((raw.0 ^ REQUEST_BASE) as u32),
@@ -88,6 +90,7 @@ conversions! {
     TypeId => MPI_Datatype: |id| MPI_Datatype(TYPES.encode(id)),
     OpId => MPI_Op: |id| MPI_Op(OPERATIONS.encode(id)),
     InfoId => MPI_Info: |id| MPI_Info(INFOS.encode(id)),
+    SessionId => MPI_Session: |id| MPI_Session(SESSIONS.encode(id)),
     KeyvalId => i32: |id| KEYVALS.encode(id),
     HandlerId => MPI_Errhandler: |id| MPI_Errhandler(HANDLERS.encode(id)),
     RequestId => MPI_Request: |id| MPI_Request(id.0 as i32 ^ REQUEST_BASE),
@@ -155,6 +158,7 @@ mod tests {
         round_trips::<MPI_Datatype, TypeId>(crate::datatype::BASICS.len());
         round_trips::<MPI_Op, OpId>(crate::objects::PREDEFINED_OPS.len());
         round_trips::<MPI_Info, InfoId>(1);
+        round_trips::<MPI_Session, SessionId>(0);
         round_trips::<i32, KeyvalId>(0);
         round_trips::<MPI_Errhandler, HandlerId>(3);
         round_trips::<MPI_Request, RequestId>(3);

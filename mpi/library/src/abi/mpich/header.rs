@@ -28,10 +28,10 @@ fn define(name: &str, c_type: &str, value: i32) -> String {
     }
 }
 
-fn prototype(function: &Function) -> String {
+fn prototype(function: &Function, suffix: &str) -> String {
     let (returns, parameters) = (function.returns.unwrap_or("int"), function.c_parameters());
     format!(
-        "RENDEZ_CALL({returns}, {}, ({}))\n",
+        "RENDEZ_CALL({returns}, {}{suffix}, ({}))\n",
         function.name,
         parameters.as_deref().unwrap_or("RENDEZ_ANY")
     )
@@ -45,13 +45,26 @@ fn the_header_declares_what_the_library_defines() {
     text.extend(ERROR_CLASSES.iter().map(|&(class, value)| define(&class.to_string(), "int", value)));
     text.extend(DATATYPES.iter().map(|&(basic, value)| define(basic.describe().name, "MPI_Datatype", value)));
     text.extend(OPS.iter().map(|&(op, value)| define(op.name(), "MPI_Op", value)));
+    text += "\n/* A handle is the same number in C, in Fortran and as an `int`. */\n";
+    for kind in ["Comm", "Group", "Type", "Op", "Info", "Errhandler", "Request", "Message", "Win", "Session"]
+    {
+        for conversion in ["c2f", "f2c", "toint", "fromint"] {
+            text.extend(
+                ["MPI", "PMPI"]
+                    .map(|prefix| format!("#define {prefix}_{kind}_{conversion}(handle) ((int)(handle))\n")),
+            );
+        }
+    }
     for chapter in chapters() {
         text += &match chapter.support {
             Support::Implemented => format!("\n/* {} */\n", chapter.title),
             Support::Refused => format!("\n/* Not supported: {} */\n", chapter.title),
             Support::Absent => continue,
         };
-        text.extend(chapter.functions.iter().map(prototype));
+        for function in &chapter.functions {
+            text += &prototype(function, "");
+            text.extend(function.with_large_counts().map(|large| prototype(&large, "_c")));
+        }
     }
     keep_current(
         "mpi/include/mpi.h",

@@ -48,7 +48,7 @@ mod exports {
     use crate::abi::pointer::{ConstPointer, MutPointer};
     use crate::abi::{Decode, Ignored, VoidPointer, When, enter, refuse};
     use crate::calls::{collectives::Form, *};
-    use crate::interface::InfoLimits;
+    use crate::interface::{InfoLimits, Language, Width};
     use crate::objects::Owner;
     use rendez_model::Mode;
 

@@ -1,18 +1,18 @@
 //! The data and the helpers that MPICH's header and its Fortran library expect beside the functions.
 
 use super::Mpich;
-use super::types::MPI_Comm;
-use crate::abi::pointer::{MutPointer, Pointer};
-use crate::abi::{Decode, SUCCESS, VoidPointer, When, enter};
-use crate::calls::attributes;
+use crate::abi::pointer::Pointer;
+use crate::abi::{SUCCESS, VoidPointer};
 use std::sync::atomic::AtomicUsize;
 
-static MARKERS: [i32; 2] = [0; 2];
+static MARKERS: [i32; 3] = [0; 3];
 
 #[unsafe(no_mangle)]
 static MPI_UNWEIGHTED: &i32 = &MARKERS[0];
 #[unsafe(no_mangle)]
 static MPI_WEIGHTS_EMPTY: &i32 = &MARKERS[1];
+#[unsafe(no_mangle)]
+static MPI_T_PVAR_ALL_HANDLES: &i32 = &MARKERS[2];
 
 // The Fortran library writes its own addresses here.
 #[unsafe(no_mangle)]
@@ -23,18 +23,6 @@ static MPI_F_STATUSES_IGNORE: AtomicUsize = AtomicUsize::new(0);
 /// False for `MPI_UNWEIGHTED`.
 pub(super) fn is_weighted<const WRITABLE: bool>(weights: &Pointer<Mpich, i32, WRITABLE>) -> bool {
     !std::ptr::eq(weights.0, MPI_UNWEIGHTED)
-}
-
-/// How MPICH's Fortran library reads an attribute.
-#[unsafe(no_mangle)]
-extern "C" fn MPII_Comm_get_attr(
-    comm: MPI_Comm,
-    key: i32,
-    value: MutPointer<Mpich, VoidPointer>,
-    flag: MutPointer<Mpich, i32>,
-) -> i32 {
-    let get = || attributes::comm_get(Mpich::decode(comm)?, Mpich::decode(key)?, &value, &flag);
-    enter::<Mpich>(&"MPI_Comm_get_attr", When::Running, || Mpich::decode(comm).ok(), get)
 }
 
 /// `MPI_DUP_FN`.

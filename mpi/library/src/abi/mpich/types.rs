@@ -11,10 +11,12 @@ macro_rules! handles {
     )*};
 }
 
-handles!(MPI_Comm MPI_Group MPI_Datatype MPI_Op MPI_Info MPI_Errhandler MPI_Request MPI_Message);
+handles!(MPI_Comm MPI_Group MPI_Datatype MPI_Op MPI_Info MPI_Errhandler MPI_Request MPI_Message MPI_Session);
 
 pub(super) type MPI_Aint = i64;
 pub(super) type MPI_Count = i64;
+pub(super) type MPI_T_pvar_session = VoidPointer;
+pub(super) type MPI_T_pvar_handle = VoidPointer;
 pub(super) type MPI_Range_triple = [i32; 3];
 
 #[derive(Clone, Copy, Default)]
@@ -30,6 +32,10 @@ pub(super) struct MPI_Status {
 pub(super) type MPI_User_function =
     Option<extern "C" fn(VoidPointer, VoidPointer, &mut i32, &mut MPI_Datatype)>;
 pub(super) type MPI_Comm_errhandler_function = Option<unsafe extern "C" fn(*mut MPI_Comm, *mut i32, ...)>;
+pub(super) type MPI_User_function_c =
+    Option<extern "C" fn(VoidPointer, VoidPointer, &mut MPI_Count, &mut MPI_Datatype)>;
+pub(super) type MPI_Session_errhandler_function =
+    Option<unsafe extern "C" fn(*mut MPI_Session, *mut i32, ...)>;
 pub(super) type MPI_Copy_function =
     Option<extern "C" fn(i32, i32, VoidPointer, VoidPointer, &mut VoidPointer, &mut i32) -> i32>;
 pub(super) type MPI_Delete_function = Option<extern "C" fn(i32, i32, VoidPointer, VoidPointer) -> i32>;

@@ -53,6 +53,7 @@ conversions! {
     i64 => i32: |value| value.try_into().unwrap_or(UNDEFINED),
     u32 => i32: |value| value.try_into().unwrap_or(UNDEFINED),
     usize => i32: |value| value.try_into().unwrap_or(UNDEFINED),
+    usize => i64: |value| value as i64,
     u64 => i32: |value| value.try_into().unwrap_or(UNDEFINED),
     u64 => i64: |value| value.try_into().unwrap_or(UNDEFINED.into()),
     Option<u32> => i32: |value| value.map_or(UNDEFINED, Mpich::encode),
@@ -144,7 +145,10 @@ enumerations! {
         Identical = IDENT, Congruent = CONGRUENT, Similar = SIMILAR, Unequal = UNEQUAL
     }
     TopologyKind "no kind of topology" { Cartesian = CART, Graph = GRAPH, DistributedGraph = DIST_GRAPH, None = UNDEFINED }
-    SplitType "not MPI_COMM_TYPE_SHARED or MPI_UNDEFINED" { SharedMemory = COMM_TYPE_SHARED, Undefined = UNDEFINED }
+    SplitType "no way to split a communicator" {
+        SharedMemory = COMM_TYPE_SHARED, HardwareGuided = COMM_TYPE_HW_GUIDED,
+        HardwareUnguided = COMM_TYPE_HW_UNGUIDED, ResourceGuided = COMM_TYPE_RESOURCE_GUIDED, Undefined = UNDEFINED
+    }
     TypeClass "no class of types" { Real = TYPECLASS_REAL, Integer = TYPECLASS_INTEGER, Complex = TYPECLASS_COMPLEX }
     Order "no order of an array" { C = ORDER_C, Fortran = ORDER_FORTRAN }
     Distribution "no distribution" { Block = DISTRIBUTE_BLOCK, Cyclic = DISTRIBUTE_CYCLIC, None = DISTRIBUTE_NONE }
