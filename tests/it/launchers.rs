@@ -1,6 +1,15 @@
 //! Under a cluster's launcher a process joins the job or refuses. It never runs a job of its own in silence.
 
+use crate::real_libraries::conda_prefix;
 use crate::support::Scratch;
+
+/// What Open MPI's launcher needs on a small machine, and as root.
+pub const OPEN_MPI_FLAGS: &str = "--allow-run-as-root --oversubscribe --bind-to none";
+
+/// The `mpirun` of Debian's Open MPI 4, and of the Open MPI 5 that `.ci/run` installs.
+pub fn open_mpi_launchers() -> [String; 2] {
+    ["mpirun.openmpi".into(), format!("{}/bin/mpirun", conda_prefix("openmpi", "RENDEZ_TEST_OPENMPI5"))]
+}
 
 const HEARD: &str = "2 ranks heard 1 in all\n";
 
@@ -57,11 +66,20 @@ fn hydras_pmi_port_is_joined() {
 }
 
 #[test]
-#[ignore = "system tier: needs mpirun.openmpi"]
-fn open_mpis_launcher_is_refused_unless_it_starts_one_process() {
-    let (folder, mpirun) = (hello(), "mpirun.openmpi --allow-run-as-root --oversubscribe --bind-to none");
-    assert_ne!(folder.shell(&format!("{mpirun} -n 2 ./app")).says("Open MPI's mpirun").status, Some(0));
-    assert_eq!(folder.shell(&format!("{mpirun} -n 1 rendez run -n 2 -- ./app")).exits(0).stdout, HEARD);
+#[ignore = "system tier: needs Open MPI 4 and 5"]
+fn open_mpis_launcher_is_joined_through_pmix() {
+    let folder = hello();
+    for mpirun in open_mpi_launchers() {
+        let under = |processes, command| {
+            folder.shell(&format!("'{mpirun}' {OPEN_MPI_FLAGS} -n {processes} {command}"))
+        };
+        assert_eq!(under(2, "rendez run -n 2 -- ./app").exits(0).stdout, HEARD);
+        let mismatch = under(3, "rendez run -n 2 -- ./app").exits(2).stderr;
+        assert_eq!(mismatch.matches("the launcher started 3 processes").count(), 1, "{mismatch}");
+    }
+    let under = |rest: &str| folder.shell(&format!("mpirun.openmpi {OPEN_MPI_FLAGS} {rest}"));
+    assert_ne!(under("-n 2 ./app").says("rendez run -n 2 -- PROGRAM").status, Some(0));
+    assert_eq!(under("-n 1 rendez run -n 2 -- ./app").exits(0).stdout, HEARD);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Real jobs as a whole: how they start, under which launchers, and how they end.
 
+use crate::launchers::{OPEN_MPI_FLAGS, open_mpi_launchers};
 use crate::support::{Ran, Scratch, command, rendez};
 use std::os::unix::{fs::PermissionsExt, process::CommandExt};
 use std::process::{Child, Command, Stdio};
@@ -250,9 +251,9 @@ impl Drop for TwoHosts {
     }
 }
 
-#[test]
-#[ignore = "system tier: needs root, iproute2 and mpiexec.mpich"]
-fn two_hosts_use_tcp_between_them_and_shared_memory_inside_each() {
+/// Has a launcher, with its flags, start two processes on each of two hosts, by `./enter` in place of ssh.
+#[track_caller]
+fn run_on_two_hosts(launcher: &str) {
     let scenario = r#"
         [[process]]
         ranks = "0..4"
@@ -263,26 +264,35 @@ fn two_hosts_use_tcp_between_them_and_shared_memory_inside_each() {
         m = allreduce(value=rank); assert m.value == 6
         """"#;
     let (hosts, scratch) = (TwoHosts::new(), Scratch::new());
-    // Hydra calls this as it would ssh: with a flag, the host, and a command for a shell.
+    // It is called with flags, the host, and a command for a shell. Open MPI tells hosts apart by their names.
     let [a, b] = &hosts.0;
     let enter = format!(
-        "#!/bin/sh\ncase $2 in 192.0.2.1) host={a};; *) host={b};; esac; shift 2\nexec ip netns exec $host sh -c \"$*\"\n"
+        r#"#!/bin/sh
+        while [ "${{1#-}}" != "$1" ]; do shift; done
+        case $1 in 192.0.2.1) host={a};; *) host={b};; esac; shift
+        exec ip netns exec $host unshare --uts sh -c "hostname $host; $*"
+        "#
     );
     scratch.write("job.toml", scenario).write("enter", &enter);
     std::fs::set_permissions(scratch.path("enter"), PermissionsExt::from_mode(0o700)).unwrap();
-    let mut launch = Command::new("ip");
-    launch.args(["netns", "exec", a, "mpiexec.mpich", "-localhost", "192.0.2.1", "-launcher", "ssh"]);
-    launch.args([
-        "-launcher-exec",
-        "./enter",
-        "-disable-hostname-propagation",
-        "-hosts",
-        "192.0.2.1,192.0.2.2",
-    ]);
-    launch.args(["-ppn", "2", "-n", "4", RENDEZ, "run", "job.toml", "--json"]).current_dir(scratch.path(""));
-    let report = Ran::from(launch.output().unwrap()).exits(0).json();
+    let launch = format!("./enter 192.0.2.1 \"{launcher} -n 4 '{RENDEZ}' run job.toml --json\"");
+    let report = scratch.shell(&launch).exits(0).json();
     assert_eq!((&report["verdict"], &report["messages"]), (&"passed".into(), &8.into()));
     for host in [0, 1] {
-        assert_eq!((hosts.mib_sent(host, "cable"), hosts.mib_sent(host, "lo")), (4, 0));
+        assert_eq!((hosts.mib_sent(host, "cable"), hosts.mib_sent(host, "lo")), (4, 0), "{launcher}");
+    }
+}
+
+#[test]
+#[ignore = "system tier: needs root, iproute2, mpiexec.mpich and Open MPI 4 and 5"]
+fn two_hosts_use_tcp_between_them_and_shared_memory_inside_each() {
+    run_on_two_hosts(
+        "mpiexec.mpich -localhost 192.0.2.1 -launcher ssh -launcher-exec ./enter -disable-hostname-propagation \
+         -hosts 192.0.2.1,192.0.2.2 -ppn 2",
+    );
+    for mpirun in open_mpi_launchers() {
+        run_on_two_hosts(&format!(
+            "'{mpirun}' {OPEN_MPI_FLAGS} --mca plm_rsh_agent $PWD/enter --host 192.0.2.1:2,192.0.2.2:2"
+        ));
     }
 }

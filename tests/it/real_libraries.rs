@@ -199,10 +199,13 @@ struct Library {
     launcher: String,
 }
 
-/// A library from conda-forge, which `.ci/run` installs under `target`, unless the variable says where it is.
+/// Where a library from conda-forge is: under `target`, where `.ci/run` installs it, unless the variable says otherwise.
+pub fn conda_prefix(name: &str, variable: &str) -> String {
+    std::env::var(variable).unwrap_or(format!("{}/target/conda/{name}", env!("CARGO_MANIFEST_DIR")))
+}
+
 fn from_conda(name: &str, variable: &str, launcher_options: &str) -> Library {
-    let prefix =
-        std::env::var(variable).unwrap_or(format!("{}/target/conda/{name}", env!("CARGO_MANIFEST_DIR")));
+    let prefix = conda_prefix(name, variable);
     Library {
         compiler: format!("OMPI_CC=gcc MPICH_CC=gcc '{prefix}/bin/mpicc' -Wl,-rpath,'{prefix}/lib'"),
         launcher: format!("'{prefix}/bin/mpirun' {launcher_options}"),

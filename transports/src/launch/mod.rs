@@ -1,13 +1,14 @@
 //! Starts a job's ranks, supervises them, and ends them all together.
 //!
 //! Every rank has one connection, outside the links, to the job's supervisor, which is the process that
-//! reports. Under `mpiexec` or `srun`, PMI only introduces the ranks to it.
+//! reports. Under `mpiexec` or `srun`, PMI or PMIx only introduces the ranks to it.
 
 mod connections;
 mod control;
 mod environment;
 mod error;
-mod pmi;
+mod introduction;
+mod manager;
 mod poller;
 mod program;
 mod ranks;
@@ -24,6 +25,7 @@ pub(crate) use termination::REPEAT_EVERY;
 
 use crate::{Links, Transport};
 use environment::Startup;
+use introduction::Introduction;
 use ranks::RankSet;
 use rendez_model::Rank;
 use rendez_protocols::{PolicyFactory, Profile};
@@ -95,7 +97,7 @@ impl Job {
 
     /// Whether `mpiexec` or `srun` started this process, so that the ranks may be on several machines.
     pub fn may_span_hosts() -> bool {
-        matches!(Startup::find(), Startup::Pmi(_))
+        matches!(Startup::find(), Startup::Managed(_))
     }
 
     /// Runs a process for each rank and supervises them. Under `mpiexec` or `srun`, it returns only in the
@@ -112,11 +114,11 @@ impl Job {
             Some(command) => command,
             None => &again?,
         };
-        let mut pmi = pmi::Pmi::join(ranks)?;
+        let mut introduction = Introduction::join(ranks)?;
         let secret = secret()?;
         let mut rank_set = RankSet::default();
         system::allow_files(2 * u64::from(ranks) + 256);
-        let connected = pmi.as_mut().map(|pmi| pmi.connect_ranks(command, secret)).transpose()?;
+        let connected = introduction.as_mut().map(|it| it.connect_ranks(command, secret)).transpose()?;
         let interrupts = Interrupts::catch();
         let placement = match connected {
             Some((machines, others)) => {

@@ -1,6 +1,6 @@
 //! Jobs whose ranks are somebody else's program, which joins through an [`Endpoint`](crate::Endpoint).
 
-use super::{Control, Job, JobEnd, JobError, pmi};
+use super::{Control, Introduction, Job, JobEnd, JobError};
 use rendez_protocols::Profile;
 use std::sync::{Arc, mpsc};
 
@@ -22,7 +22,7 @@ fn outcome(ending: JobEnd) -> Result<(), JobError> {
 impl Control {
     /// Makes this process a job of one rank, which a thread of its own supervises.
     pub(crate) fn alone() -> Result<Arc<Control>, JobError> {
-        if let Some(pmi::Pmi { ranks, .. }) = pmi::Pmi::connect()? {
+        if let Some(ranks) = Introduction::connect()?.map(|it| it.processes()) {
             let how =
                 format!("have the launcher start `rendez run -n {ranks} -- PROGRAM`, and not the program");
             return Err(JobError::Environment(how));

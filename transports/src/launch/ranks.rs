@@ -1,6 +1,7 @@
 //! The ranks of a job as their supervisor holds them.
 
 use super::JobError;
+use super::environment::{PMI_SERVER_VARIABLES, PMIX_SERVER_VARIABLES};
 use super::system::{self, Interrupts};
 use super::wire::{self, ToRank};
 use rendez_model::Rank;
@@ -11,6 +12,9 @@ use std::os::fd::AsRawFd;
 use std::os::unix::{net::UnixStream, process::ExitStatusExt};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
+
+/// The variable that tells a rank's wrapper script which rank it starts.
+const WORLD_RANK: &str = "RENDEZ_WORLD_RANK";
 
 /// A connection to every rank, and the processes of those ranks that are this process's children, which come
 /// first. Dropping it kills the children.
@@ -34,7 +38,9 @@ pub(super) fn spawn(template: &Command, rank: Rank, socket: &UnixStream) -> Resu
         command.current_dir(directory);
     }
     command.env(wire::CONTROL_FD, socket.as_raw_fd().to_string());
-    for variable in super::pmi::VARIABLES {
+    command.env(WORLD_RANK, rank.0.to_string());
+    // The rank's parent is the client of the launcher's server, and the rank is not.
+    for variable in PMI_SERVER_VARIABLES.iter().chain(&PMIX_SERVER_VARIABLES) {
         command.env_remove(variable);
     }
     command.stdin(if rank == Rank(0) { Stdio::inherit() } else { Stdio::null() });
