@@ -1,4 +1,4 @@
-//! What travels in the binary, and the release archive, used away from the repository.
+//! What travels in the binary, the release archive and the wheel, used away from the repository.
 
 use crate::support::{Ran, Scratch, rendez};
 use rendez::Profile;
@@ -100,6 +100,7 @@ fn the_release_archive_works_on_its_own() {
         tar -xzf "$("$1/.ci/release" --binary "$2" .)"
         cd rendez-*/
         test -s share/man/man1/rendez-check.1 -a -s share/zsh/site-functions/_rendez -a -s LICENSE-MIT
+        test "$(ls bin)" = rendez
         grep -q -- --artifacts share/bash-completion/completions/rendez
         export PATH="$PWD/bin:/usr/bin:/bin" HOME="$PWD" XDG_CACHE_HOME="$PWD/cache"
         rendez sim share/rendez/examples/scenarios/compositor.toml --set frames=100 --expect bypass
@@ -111,4 +112,44 @@ fn the_release_archive_works_on_its_own() {
     let mut shell = Command::new("sh");
     shell.args(["-c", script, "sh", env!("CARGO_MANIFEST_DIR"), env!("CARGO_BIN_EXE_rendez")]);
     Ran::from(shell.current_dir(folder.path("")).output().unwrap()).exits(0);
+}
+
+/// Stands in for Cargo, and tells maturin that it has built the command that is under test.
+const CARGO_WITH_NOTHING_TO_BUILD: &str = r#"#!/usr/bin/python3
+import json, os, subprocess, sys
+cargo = os.environ["REAL_CARGO"]
+if sys.argv[1] not in ("build", "rustc"):
+    os.execv(cargo, [cargo] + sys.argv[1:])
+packages = json.loads(subprocess.check_output([cargo, "metadata", "--format-version=1", "--no-deps"]))["packages"]
+package = next(package for package in packages if package["name"] == "rendez")
+print(json.dumps({
+    "reason": "compiler-artifact", "package_id": package["id"], "manifest_path": package["manifest_path"],
+    "target": next(target for target in package["targets"] if target["kind"] == ["bin"]),
+    "profile": {"opt_level": "0", "debuginfo": 0, "debug_assertions": True, "overflow_checks": True, "test": False},
+    "features": [], "filenames": [os.environ["BUILT"]], "executable": os.environ["BUILT"], "fresh": True,
+}))
+"#;
+
+#[test]
+#[ignore = "system tier: needs maturin, venv and mpi4py's wheel"]
+fn the_wheel_checks_a_script_in_a_fresh_virtual_environment() {
+    let folder = Scratch::new();
+    let script = format!(
+        r#"set -e
+        here=$PWD
+        chmod +x cargo && cp "$(command -v rendez)" .
+        (cd "$ROOT" && REAL_CARGO='{}' BUILT="$here/rendez" CARGO="$here/cargo" \
+            target/python/bin/maturin build --target-dir "$here/target" --compression-method stored --out "$here" >&2)
+        /usr/bin/python3 -m venv --without-pip venv
+        /usr/bin/python3 -m pip --python venv/bin/python install --quiet --no-index rendez-*-py3-none-manylinux*.whl
+        cp -r "$ROOT"/target/python/mpi4py venv/lib/python3*/site-packages
+        export PATH="$here/venv/bin" XDG_CACHE_HOME="$here/cache"
+        rendez example chapters -o . >&2
+        rendez check -n 3 --expect assertion -- python chapters.py >&2
+        rendez cc --install venv
+        python -c 'from mpi4py import MPI; print(MPI.Get_library_version().split()[0])'
+        "#,
+        env!("CARGO")
+    );
+    assert_eq!(folder.write("cargo", CARGO_WITH_NOTHING_TO_BUILD).shell(&script).exits(0).stdout, "Rendez\n");
 }
