@@ -61,6 +61,11 @@ pub enum Command {
     Doctor(super::doctor::Args),
     /// Compile a C or C++ program with Rendez's MPI library, as `mpicc` does
     Cc(super::mpi::Cc),
+    /// Check an MPI program and then run it, given the command line of MPICH's or Open MPI's `mpiexec`
+    Mpiexec(super::mpiexec::Mpiexec),
+    /// What the compiler wrappers of `cc --install` call
+    #[command(hide = true)]
+    Mpicc(super::mpicc::Mpicc),
     /// List the built-in profiles, or show one with its sources
     Profiles(Profiles),
     /// List the examples, or print or write one

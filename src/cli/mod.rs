@@ -17,6 +17,8 @@ mod manual;
 mod matrix;
 mod merge;
 mod mpi;
+mod mpicc;
+mod mpiexec;
 mod output;
 mod profiles;
 mod program;
@@ -51,15 +53,17 @@ pub fn main(refused: Option<InputError>, has_plug_ins: bool) -> ExitCode {
     // With a handler, a write past `ulimit -f` is an error that can be cleaned up after, and not a death.
     let _ = flag::register(SIGXFSZ, Arc::default());
     let status = match Cli::from_arguments().command {
-        Command::Check(args) => check(args),
+        Command::Check(args) => check(args, &|_| {}),
         Command::Verify(args) => verify::main(&args),
-        Command::Sim(args) => sim(args),
+        Command::Sim(args) => sim(args, &|_| {}),
         Command::Run(args) => match (&args.file, args.program.ranks) {
             (Some(file), Some(_)) => Err(program::without_program("-n", std::slice::from_ref(file))),
             (Some(file), None) => run(&args, file),
             (None, ranks) => return exit_code(mpi::run(&args, ranks.expect("a program requires -n"))),
         },
         Command::Cc(args) => return exit_code(mpi::cc(&args)),
+        Command::Mpicc(args) => return exit_code(mpicc::main(&args)),
+        Command::Mpiexec(args) => return exit_code(mpiexec::main(&args)),
         Command::Record(args) => return exit_code(record::main(&args)),
         Command::Export(args) => export::export(&args),
         Command::Import(args) => export::import(&args),
@@ -84,7 +88,8 @@ fn exit_code(status: Result<u8, InputError>) -> ExitCode {
     }))
 }
 
-fn check(mut args: args::Check) -> Result<Status, InputError> {
+/// `inspect` is shown each report.
+fn check(mut args: args::Check, inspect: &dyn Fn(&Report)) -> Result<Status, InputError> {
     let has_program = args.files.is_empty();
     let launched = Job::place_in_launch().filter(|_| has_program && args.shared.shard.is_none());
     let launched = launched.and_then(|(rank, count)| sim::Shard::new(u64::from(rank) + 1, count.into()));
@@ -123,11 +128,13 @@ fn check(mut args: args::Check) -> Result<Status, InputError> {
         if launched.and(shard).is_some() && report.verdict == Verdict::Holds {
             report.verdict = Verdict::Passed;
         }
+        inspect(&report);
         Ok(report)
     })
 }
 
-fn sim(mut args: args::Sim) -> Result<Status, InputError> {
+/// `inspect` is shown each report.
+fn sim(mut args: args::Sim, inspect: &dyn Fn(&Report)) -> Result<Status, InputError> {
     // With fewer runs than shards, some would have nothing to do for any case.
     let shard = args.shared.shard.filter(|shard| shard.count() <= args.runs);
     args.shared.shard_divides_case = shard.is_some();
@@ -150,8 +157,11 @@ fn sim(mut args: args::Sim) -> Result<Status, InputError> {
     warn_unused("a single run", &[("--threads", has_one_run && shared.threads > Some(1))]);
     let flags = repeat::sim_flags(args);
     let batch = Batch { command: "sim", shared, coverage: false, flags, program: &[] };
-    args.compiled
-        .try_cases(batch, &args.files, |case| Ok(with_warnings(case.sim_with(&options)?, args.deny_warnings)))
+    args.compiled.try_cases(batch, &args.files, |case| {
+        let report = with_warnings(case.sim_with(&options)?, args.deny_warnings);
+        inspect(&report);
+        Ok(report)
+    })
 }
 
 fn with_warnings(mut report: Report, are_denied: bool) -> Report {

@@ -35,7 +35,7 @@ pub struct Cc {
     /// Print the compiler's command, and do not run it
     #[arg(long)]
     show: bool,
-    /// Write include/mpi.h and the library in lib/ under this folder
+    /// Install an MPI in this folder: mpicc, mpiexec, the header, the library and pkg-config's files
     #[arg(long, value_name = "DIR", exclusive = true)]
     install: Option<PathBuf>,
     /// The compiler's arguments
@@ -45,7 +45,7 @@ pub struct Cc {
 
 pub fn cc(args: &Cc) -> Result<u8, InputError> {
     if let Some(folder) = &args.install {
-        return mpi::install(folder).map(|()| 0);
+        return mpi::install_with_wrappers(folder, &this_program()?).map(|()| 0);
     }
     let mut command = mpi::compiler(&args.compiler, &args.arguments)?;
     if !args.show {
@@ -55,8 +55,39 @@ pub fn cc(args: &Cc) -> Result<u8, InputError> {
     output::print(&(line + "\n")).map(|()| 0)
 }
 
-/// Runs the program, and gives the job's status as a shell would.
+/// The file of the running command.
+pub fn this_program() -> Result<PathBuf, InputError> {
+    std::env::current_exe().map_err(|error| InputError::new(format!("cannot find this program: {error}")))
+}
+
+/// How a program's real run ended.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Ending {
+    /// With this status, as a shell would give it.
+    Status(u8),
+    /// Every rank succeeded, and none had called `MPI_Init`.
+    WithoutMpi,
+}
+
+impl Ending {
+    pub fn status(self) -> u8 {
+        if let Ending::Status(status) = self { status } else { 0 }
+    }
+}
+
+/// Runs the program, and gives the job's status.
 pub fn run(args: &args::Run, ranks: u32) -> Result<u8, InputError> {
+    let ending = run_job(args, ranks)?;
+    if ending == Ending::WithoutMpi {
+        let program = args.program.command[0].display();
+        let advice = "if it is an MPI program it has used another MPI, so rebuild it with `rendez cc`";
+        output::warning(format_args!("{program} never called Rendez's MPI_Init; {advice}"));
+    }
+    Ok(ending.status())
+}
+
+/// Runs the program, and says why it failed if it did.
+pub fn run_job(args: &args::Run, ranks: u32) -> Result<Ending, InputError> {
     let (program, arguments) = args.program.command.split_first().expect("-n requires a program");
     if Job::reports_here() {
         super::warn_unused_by_run(&args.shared);
@@ -76,15 +107,11 @@ pub fn run(args: &args::Run, ranks: u32) -> Result<u8, InputError> {
         .on(args.transport)
     };
     let error = match job.run_program(ranks) {
-        Ok(()) => return Ok(0),
-        Err(JobError::Unjoined) => {
-            let advice = "if it is an MPI program it has used another MPI, so rebuild it with `rendez cc`";
-            output::warning(format_args!("{} never called Rendez's MPI_Init; {advice}", program.display()));
-            return Ok(0);
-        }
+        Ok(()) => return Ok(Ending::Status(0)),
+        Err(JobError::Unjoined) => return Ok(Ending::WithoutMpi),
         // The rank has said why.
         Err(JobError::Aborted { code, .. }) => {
-            return Ok(if code as u8 == 0 && code != 0 { 1 } else { code as u8 });
+            return Ok(Ending::Status(if code as u8 == 0 && code != 0 { 1 } else { code as u8 }));
         }
         Err(error) => error,
     };
@@ -103,5 +130,5 @@ pub fn run(args: &args::Run, ranks: u32) -> Result<u8, InputError> {
         }
         (error, _) => output::error(error),
     }
-    Ok(status.map_or(1, |status| status.max(1) as u8))
+    Ok(Ending::Status(status.map_or(1, |status| status.max(1) as u8)))
 }

@@ -2,12 +2,38 @@
 
 use anstyle::AnsiColor;
 use rendez::{InputError, Report, Verdict};
+use std::cell::RefCell;
 use std::fmt::Display;
 use std::io::{ErrorKind, Write};
 use std::ops::Range;
 
+thread_local! {
+    /// What has been printed during [`hold`].
+    static HELD: RefCell<Option<String>> = const { RefCell::new(None) };
+}
+
+/// Does some work, and returns the reports, errors and warnings that it prints in place of showing them.
+pub fn hold<T>(work: impl FnOnce() -> T) -> (T, String) {
+    HELD.set(Some(String::new()));
+    (work(), HELD.take().unwrap_or_default())
+}
+
+/// Writes a text to standard error, or adds it to what is held. If that fails, there is nowhere to report it.
+pub fn to_stderr(text: &str) {
+    if !add_to_held(text) {
+        let _ = anstream::stderr().write_all(text.as_bytes());
+    }
+}
+
+fn add_to_held(text: &str) -> bool {
+    HELD.with_borrow_mut(|held| held.as_mut().map(|held| held.push_str(text)).is_some())
+}
+
 /// Writes to standard output. A reader that has gone, as `head` does, is no error: the status still counts.
 pub fn print(text: &str) -> Result<(), InputError> {
+    if add_to_held(text) {
+        return Ok(());
+    }
     let mut out = anstream::stdout().lock();
     match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => {
@@ -25,10 +51,9 @@ pub fn warning(message: impl Display) {
     diagnose("warning", AnsiColor::Yellow, message);
 }
 
-/// Writes to standard error. If that fails, there is nowhere to report it.
 fn diagnose(kind: &str, colour: AnsiColor, message: impl Display) {
     let style = colour.on_default().bold();
-    let _ = writeln!(anstream::stderr(), "{style}{kind}:{style:#} {message}");
+    to_stderr(&format!("{style}{kind}:{style:#} {message}\n"));
 }
 
 /// Where a text has its verdict, and that verdict's colour.

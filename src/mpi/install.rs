@@ -29,20 +29,23 @@ const SIGNATURE: &[u8] = b"RENDEZ_";
 /// If the folder holds another MPI's header or library, nothing is written.
 pub fn install(folder: &Path) -> Result<(), InputError> {
     let libraries = [NAME].into_iter().chain(OTHER_NAMES).map(|name| folder.join("lib").join(name));
-    let is_foreign = |path: &PathBuf| {
-        let is_ours = |old: Vec<u8>| old.is_empty() || old.windows(SIGNATURE.len()).any(|it| it == SIGNATURE);
-        path.exists() && !fs::read(path).is_ok_and(is_ours)
-    };
-    match libraries.chain([folder.join("include/mpi.h")]).find(is_foreign) {
-        Some(path) => {
-            Err(InputError::new(format!("{} is not Rendez's, so it is not replaced", path.display()))
-                .with_help("give a folder that holds no other MPI"))
-        }
-        None => write_files(folder),
-    }
+    refuse_foreign(libraries.chain([folder.join("include/mpi.h")]))?;
+    write_files(folder)
 }
 
-fn write_file(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
+/// Whether a file is empty, or was written by some release of Rendez.
+pub(super) fn is_ours(path: &Path) -> bool {
+    fs::read(path).is_ok_and(|old| old.is_empty() || old.windows(SIGNATURE.len()).any(|it| it == SIGNATURE))
+}
+
+/// Fails if one of these files is there and may not be replaced.
+pub(super) fn refuse_foreign(mut paths: impl Iterator<Item = PathBuf>) -> Result<(), InputError> {
+    let Some(path) = paths.find(|path| path.exists() && !is_ours(path)) else { return Ok(()) };
+    Err(InputError::new(format!("{} is not Rendez's, so it is not replaced", path.display()))
+        .with_help("give a folder that holds no other MPI"))
+}
+
+pub(super) fn write_file(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
     let folder = path.parent().expect("the file is in a folder");
     fs::create_dir_all(folder)?;
     let mut file = tempfile::NamedTempFile::new_in(folder)?;

@@ -2,6 +2,7 @@
 
 mod bench;
 mod budgets;
+mod build_systems;
 mod command;
 mod compiled;
 mod counterexamples;
@@ -17,6 +18,7 @@ mod links;
 mod lossy;
 mod manual;
 mod mpi;
+mod mpiexec;
 mod mutation;
 mod options;
 mod oracle;

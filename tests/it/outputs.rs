@@ -62,6 +62,8 @@ fn files_that_rendez_names_itself_replace_none_of_the_users() {
         ("rendez man out", "out/rendez.1"),
         ("rendez cc --install out", "out/include/mpi.h"),
         ("rendez cc --install out", "out/lib/libmpi.so.12"),
+        ("rendez cc --install out", "out/bin/mpiexec"),
+        ("rendez cc --install out", "out/lib/pkgconfig/mpich.pc"),
     ] {
         folder.shell(&format!("{command} && {command}")).exits(0);
         folder.write(file, "mine").shell(command).exits(2).says("so it is not replaced");

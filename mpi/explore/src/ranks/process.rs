@@ -88,6 +88,7 @@ impl Process {
         let tunables = std::env::var(TUNABLES.0).map_or(String::new(), |others| others + ":") + TUNABLES.1;
         command
             .env(TUNABLES.0, tunables)
+            .env("RENDEZ_WORLD_RANK", launch.rank.to_string())
             .env(OsStr::from_bytes(Launch::VARIABLE.to_bytes()), launch.to_text());
         let spawn = || {
             let ((socket, theirs), memory) = (UnixStream::pair()?, Mailbox::create()?);
