@@ -4,6 +4,7 @@
 //! raw log for each. [`Recording::prepare`] sets that up, and [`Recording::finish`] turns the logs into a trace.
 #![forbid(unsafe_code)]
 
+mod compiler;
 mod convert;
 mod job_end;
 mod launcher;
@@ -14,6 +15,7 @@ mod shim;
 mod sites;
 mod wrappers;
 
+pub use compiler::Compiler;
 pub use job_end::LauncherEnd;
 pub use logs::Logs;
 
@@ -48,8 +50,7 @@ impl Recording {
             return Err(InputError::new("there is no command to record"));
         }
         let launcher = Launcher::of(launch);
-        let named = mpicc.map(OsString::from).or_else(|| std::env::var_os("MPICC"));
-        let mut preload = shim::build(&named.unwrap_or_else(|| launcher.compiler()), cache)?.into_os_string();
+        let mut preload = shim::build(&Compiler::of(launch, mpicc), cache)?.into_os_string();
         if let Some(others) = std::env::var_os("LD_PRELOAD") {
             preload.extend([OsStr::new(":"), &others]);
         }

@@ -1,11 +1,10 @@
 //! Compiles the shim into the user's cache.
 
+use crate::Compiler;
 use rendez_model::InputError;
 use siphasher::sip::SipHasher13;
-use std::ffi::OsStr;
 use std::hash::{Hash, Hasher};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 use std::{fs, io, io::Write};
 
 const SOURCES: [(&str, &str); 6] = [
@@ -18,7 +17,7 @@ const SOURCES: [(&str, &str); 6] = [
 ];
 
 /// The path of the shim for this compiler's MPI. It is compiled unless the cache has it.
-pub(crate) fn build(mpicc: &OsStr, cache: &Path) -> Result<PathBuf, InputError> {
+pub(crate) fn build(mpicc: &Compiler, cache: &Path) -> Result<PathBuf, InputError> {
     if cache.to_string_lossy().contains([' ', ':']) {
         let message =
             format!("a library cannot be preloaded from {}, which has a space or a colon", cache.display());
@@ -35,7 +34,7 @@ pub(crate) fn build(mpicc: &OsStr, cache: &Path) -> Result<PathBuf, InputError> 
         .map_err(unwritable)?;
     // The header as the compiler sees it names the MPI, its version and its place.
     fs::write(work.path().join("probe.c"), "#include <mpi.h>\n").map_err(unwritable)?;
-    let header = compile(mpicc, work.path(), &["-E", "-dD", "probe.c"])?;
+    let header = mpicc.run("the recorder", work.path(), &["-E", "-dD", "probe.c"])?;
     let mut hasher = SipHasher13::new();
     (
         SOURCES,
@@ -46,8 +45,8 @@ pub(crate) fn build(mpicc: &OsStr, cache: &Path) -> Result<PathBuf, InputError> 
         .hash(&mut hasher);
     let library = cache.join(format!("recorder-{:016x}.so", hasher.finish()));
     if !is_intact(&library) {
-        compile(
-            mpicc,
+        mpicc.run(
+            "the recorder",
             work.path(),
             &["-O2", "-shared", "-fPIC", "-pthread", "shim.c", "-o", "shim.so", "-ldl"],
         )?;
@@ -70,21 +69,4 @@ fn append_checksum(library: &Path) -> io::Result<()> {
 fn is_intact(library: &Path) -> bool {
     let bytes = fs::read(library).unwrap_or_default();
     bytes.split_last_chunk().is_some_and(|(contents, stored)| checksum(contents) == *stored)
-}
-
-fn compile(mpicc: &OsStr, folder: &Path, arguments: &[&str]) -> Result<Vec<u8>, InputError> {
-    // A relative path would otherwise be looked for in the other folder.
-    let is_path = Path::new(mpicc).components().count() > 1;
-    let program = std::path::absolute(mpicc).ok().filter(|_| is_path).unwrap_or_else(|| mpicc.into());
-    let failure =
-        match Command::new(program).args(arguments).current_dir(folder).stdin(Stdio::null()).output() {
-            Ok(output) if output.status.success() => return Ok(output.stdout),
-            Ok(output) => format!(
-                "\n{}",
-                String::from_utf8_lossy(&output.stderr).lines().take(12).collect::<Vec<_>>().join("\n")
-            ),
-            Err(error) => format!(" {error}"),
-        };
-    let message = format!("cannot compile the recorder with {}:{failure}", mpicc.display());
-    Err(InputError::new(message).with_help("name the C compiler of the program's MPI with --mpicc"))
 }
