@@ -90,6 +90,20 @@ fn thread_safe_calls_can_be_made_while_another_thread_is_in_mpi() {
 }
 
 #[test]
+fn several_threads_can_be_in_calls_at_once() {
+    passes("multiple", &["-n 1", "-n 3", "-n 2 --transport tcp", "-n 2 --profile portable"]);
+}
+
+#[test]
+fn a_run_is_deadlocked_only_once_no_thread_can_make_a_call() {
+    let scratch = Scratch::new();
+    let program = build(&scratch, "multiple");
+    rendez(&format!("run -n 2 -- {program} late")).exits(0);
+    let stuck = rendez(&format!("run -n 2 --max-time 60s -- {program} never")).exits(1);
+    assert!(stuck.stderr.contains("deadlock") && stuck.stderr.contains("waits in MPI_Recv"), "{stuck:?}");
+}
+
+#[test]
 fn a_job_ends_with_its_programs_status_and_says_why() {
     let scratch = Scratch::new();
     let program = build(&scratch, "endings");

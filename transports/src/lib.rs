@@ -20,6 +20,7 @@ pub use directory::{Directory, LocalDirectory};
 pub use launch::{Job, JobError, LOCAL_RANKS_MAX};
 pub use links::{Links, Transport};
 pub use region::Region;
-pub use runtime::{CollectiveMemory, Scattered};
+pub use runtime::{CollectiveMemory, IdlePeriod, Monitor, OtherThreads, Rest, Scattered, Waiting};
+pub use wake::THREAD_NAME_PREFIX;
 pub use workload::{RunOptions, RunReport, Verdict, Watcher};
 pub use world::{Buffer, CallError, Completed, Endpoint, Pending, Scope, World};

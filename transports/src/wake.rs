@@ -46,11 +46,15 @@ pub(crate) fn is_ready(watched: &PollFd<'_>) -> bool {
     !watched.revents().is_empty()
 }
 
+/// How the name of each background thread begins.
+pub const THREAD_NAME_PREFIX: &str = "rendez-";
+
 /// Starts a thread that takes no signals, so that they all still reach the application's threads.
 pub(crate) fn spawn<T: Send + 'static>(
     name: &str,
     work: impl FnOnce() -> T + Send + 'static,
 ) -> io::Result<JoinHandle<T>> {
+    debug_assert!(name.starts_with(THREAD_NAME_PREFIX), "the name tells it from the program's threads");
     // SAFETY: A signal set is plain bits, and these calls only read and write the two sets.
     let before = unsafe {
         let (mut all, mut before) = (std::mem::zeroed(), std::mem::zeroed());

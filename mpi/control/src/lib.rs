@@ -10,6 +10,7 @@ mod launch;
 #[allow(unsafe_code, reason = "it is memory that two processes share")]
 mod mailbox;
 mod messages;
+pub mod tasks;
 mod turn;
 
 pub use environment::{Environment, Freedom, Variant};

@@ -6,7 +6,7 @@ use rendez_control::{Freedom, Variant};
 use rendez_model::Property;
 use rendez_model::finding::{Fact, StopReason};
 use std::sync::LazyLock;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 #[allow(unsafe_code, reason = "it looks into another shared library")]
 static AGENT: LazyLock<Option<&'static dyn Agent>> = LazyLock::new(|| {
@@ -20,20 +20,33 @@ pub(crate) fn get() -> Option<&'static dyn Agent> {
     *AGENT
 }
 
-/// Cleared by the first call of a real run, so that the later ones pay only for reading it.
-static MAY_EXIST: AtomicBool = AtomicBool::new(true);
+// The values of `ROUTE`.
+const DIRECT: u8 = 0;
+const UNDECIDED: u8 = 1;
+const THROUGH_CHECKS: u8 = 2;
 
-/// Whether a call must go through [`enter`] and [`leave`].
+/// The first call of a real run makes it direct, so that the later ones pay only for reading it.
+static ROUTE: AtomicU8 = AtomicU8::new(UNDECIDED);
+
+/// Whether a call must go through [`enter`] and [`leave`], and the checks of its thread.
 #[inline(always)]
 pub(crate) fn may_exist() -> bool {
-    MAY_EXIST.load(Relaxed)
+    ROUTE.load(Relaxed) != DIRECT
+}
+
+/// Makes [`may_exist`] true for good, even in a real run.
+pub(crate) fn route_calls_through_checks() {
+    ROUTE.store(THROUGH_CHECKS, Relaxed);
 }
 
 /// The program has called an MPI function.
 pub(crate) fn enter() {
     match get() {
         Some(agent) => agent.enter(),
-        None => MAY_EXIST.store(false, Relaxed),
+        None if ROUTE.load(Relaxed) == UNDECIDED => {
+            _ = ROUTE.compare_exchange(UNDECIDED, DIRECT, Relaxed, Relaxed)
+        }
+        None => {}
     }
 }
 

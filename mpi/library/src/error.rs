@@ -155,7 +155,7 @@ fn invoke(call: &'static str, handler: Option<(CommId, HandlerAction)>, mut erro
     }
     lock(&SHARED.codes).latest = Some((error.class, format!("{call}: {}", error.message)));
     if let Reaction::Call(function) = reaction {
-        function(error.class);
+        crate::threads::lock::without(|| function(error.class));
     }
     Ok(error.class)
 }

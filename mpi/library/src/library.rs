@@ -1,6 +1,6 @@
 //! The library's state: [`LIBRARY`], for one thread at a time, and [`SHARED`], for the calls that are thread-safe.
 
-use crate::backend::Slot;
+use crate::backend::{SharedLive, Slot};
 use crate::buffer::Pool;
 use crate::calls::plan_cache::PlanCache;
 use crate::datatype::Datatype;
@@ -12,6 +12,8 @@ use crate::origin::Unfreed;
 use crate::request::Requests;
 use crate::table::{Slab, Table};
 use rendez_model::Rank;
+use rendez_protocols::SuspendedCall;
+use rendez_transports::Monitor;
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::atomic::{AtomicU8, Ordering};
@@ -97,10 +99,14 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Each part is borrowed on its own and briefly, since the program's callbacks may call MPI.
+/// Each part is borrowed on its own and briefly, since the program's callbacks may call MPI, and so may other threads
+/// while one waits.
 pub(crate) struct Library {
     pub call: Cell<&'static &'static str>,
     pub backend: RefCell<Slot>,
+    /// In a real run under `MPI_THREAD_MULTIPLE`: the lock on all the rest, and the backend.
+    pub monitor: Monitor<SuspendedCall>,
+    pub shared_live: SharedLive,
     pub requests: Requests,
     pub comms: Table<CommId, Communicator>,
     pub groups: Table<GroupId, Group>,
@@ -123,14 +129,16 @@ pub(crate) struct Library {
     pub attached: Cell<Option<(Address, i64)>>,
 }
 
-// SAFETY: The library offers no more than `MPI_THREAD_SERIALIZED`, under which the program makes one call at
-// a time and orders them itself. The calls that MPI exempts from that use only `SHARED`.
+// SAFETY: One thread at a time uses it, in one of the ways that `threads` lists. The calls that MPI makes thread-safe at
+// every level use only `SHARED`.
 #[allow(unsafe_code)]
 unsafe impl Sync for Library {}
 
 pub(crate) static LIBRARY: Library = Library {
     call: Cell::new(&"MPI_Init"),
     backend: RefCell::new(Slot::Empty),
+    monitor: Monitor::new(),
+    shared_live: SharedLive::new(),
     requests: Requests::new(),
     comms: Table::new(),
     groups: Table::new(),

@@ -1,13 +1,13 @@
 //! What a rank does while it waits: it spins, yields, sleeps, and at last tells the supervisor.
 
-use super::{Observer, Runtime};
+use super::{Observer, Rest, Runtime};
 use crate::Device;
 use crate::launch::wire::{Failure, Idle, ToRank, ToSupervisor};
 use crate::launch::{Control, REPEAT_EVERY};
 use rendez_model::finding::{Need, Wait};
 use rendez_model::{Call, Rank, Site};
-use rendez_protocols::Polls;
 use rendez_protocols::profile::Distance;
+use rendez_protocols::{Polls, SuspendedCall};
 use std::time::{Duration, Instant};
 
 /// How many idle turns a rank with a processor to itself takes between looks at the clock.
@@ -23,15 +23,37 @@ const REPORT_AFTER: Duration = Duration::from_millis(20);
 /// Work this short is spun through; longer work sleeps, as if each rank had a processor.
 const SPIN_WORK_MAX: Duration = Duration::from_micros(200);
 
+/// The longest sleep of a thread that shares the engine. No other thread can end a sleep on a link, nor a link any other sleep.
+const SHARED_SLEEP_MAX: Duration = Duration::from_millis(2);
+
+/// What a thread that waits needs to know of the others that may use its engine.
+pub struct OtherThreads<'a> {
+    /// Whether one is waiting to use it.
+    pub want_engine: &'a dyn Fn() -> bool,
+    /// Whether any has ever used it.
+    pub have_called: bool,
+    /// Whether none can make a call until this thread's has returned.
+    pub are_stuck: &'a dyn Fn() -> bool,
+}
+
+/// What a rank with nothing to do does next.
+enum Idling {
+    Spin,
+    Yield,
+    Sleep,
+}
+
 /// A stretch of time in which nothing has happened.
 #[derive(Default)]
-struct IdlePeriod {
+pub struct IdlePeriod {
     moves: u64,
     turns: u32,
     /// Whether the rank has stopped spinning.
     stopped_spinning: bool,
     since: Option<Instant>,
     reported: bool,
+    /// For how long other threads have kept the rank from reporting.
+    report_put_off: Duration,
 }
 
 impl IdlePeriod {
@@ -94,30 +116,87 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
         if idle.restart_if_moved(self.moves()) {
             return Ok(());
         }
-        idle.turns = idle.turns.wrapping_add(1);
-        if self.crowded || idle.stopped_spinning || idle.turns.is_multiple_of(SPINS) {
+        if self.count_idle_turn(idle) {
             self.yield_or_sleep(idle, waiting)?;
         }
         Ok(())
     }
 
-    #[inline(never)]
-    fn yield_or_sleep(&mut self, idle: &mut IdlePeriod, waiting: &dyn Fn() -> Wait) -> Result<(), Failure> {
+    /// Says whether it is time to ask [`Self::idling`].
+    #[inline(always)]
+    fn count_idle_turn(&self, idle: &mut IdlePeriod) -> bool {
+        idle.turns = idle.turns.wrapping_add(1);
+        self.crowded || idle.stopped_spinning || idle.turns.is_multiple_of(SPINS)
+    }
+
+    fn idling(&mut self, idle: &mut IdlePeriod) -> Idling {
         idle.stopped_spinning = self.crowded || idle.length() >= SPINNING;
         if !idle.stopped_spinning {
-            return Ok(());
+            return Idling::Spin;
         }
-        let awake = if self.crowded { idle.turns <= YIELDS } else { idle.length() < AWAKE };
-        if awake {
-            self.sink.progress.end_backoff();
-            std::thread::yield_now();
-            return Ok(());
+        self.sink.progress.end_backoff();
+        let is_awake = if self.crowded { idle.turns <= YIELDS } else { idle.length() < AWAKE };
+        if is_awake { Idling::Yield } else { Idling::Sleep }
+    }
+
+    #[inline(never)]
+    fn yield_or_sleep(&mut self, idle: &mut IdlePeriod, waiting: &dyn Fn() -> Wait) -> Result<(), Failure> {
+        match self.idling(idle) {
+            Idling::Spin => return Ok(()),
+            Idling::Yield => {
+                std::thread::yield_now();
+                return Ok(());
+            }
+            Idling::Sleep => {}
         }
         if idle.report_due(REPORT_AFTER, &self.control) {
             self.report(true, Some(waiting()))?;
         }
         let at_most = if idle.reported { REPEAT_EVERY } else { REPORT_AFTER };
         self.sleep(idle, at_most)
+    }
+
+    /// Makes progress in one thread's call, until something happens, another thread wants the engine, or it is time to rest.
+    pub fn advance(
+        &mut self,
+        call: &mut SuspendedCall,
+        idle: &mut IdlePeriod,
+        others: &OtherThreads<'_>,
+        waiting: &dyn Fn() -> Wait,
+    ) -> Result<Rest, Failure> {
+        self.resumed(call, |runtime| {
+            loop {
+                runtime.turn()?;
+                if idle.restart_if_moved(runtime.moves()) || runtime.engine.ready() || (others.want_engine)()
+                {
+                    return Ok(Rest::No);
+                }
+                match runtime.count_idle_turn(idle).then(|| runtime.idling(idle)) {
+                    None | Some(Idling::Spin) => {}
+                    Some(Idling::Yield) => return Ok(Rest::Yield),
+                    Some(Idling::Sleep) => return runtime.sleep_among_threads(idle, others, waiting),
+                }
+            }
+        })?
+    }
+
+    fn sleep_among_threads(
+        &mut self,
+        idle: &mut IdlePeriod,
+        others: &OtherThreads<'_>,
+        waiting: &dyn Fn() -> Wait,
+    ) -> Result<Rest, Failure> {
+        if idle.report_due(REPORT_AFTER + idle.report_put_off, &self.control) {
+            idle.reported = (others.are_stuck)();
+            match idle.reported {
+                true => self.report(true, Some(waiting()))?,
+                false => idle.report_put_off = idle.length() + REPEAT_EVERY,
+            }
+        }
+        if others.have_called && !self.control.ended() {
+            return Ok(Rest::Sleep(idle.sleep_time(SHARED_SLEEP_MAX)));
+        }
+        self.sleep(idle, if idle.reported { REPEAT_EVERY } else { SHARED_SLEEP_MAX }).map(|()| Rest::No)
     }
 
     /// Lets others run after a test or a probe that found nothing, if they need this processor.

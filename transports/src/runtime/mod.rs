@@ -4,6 +4,7 @@ mod buffers;
 mod collective;
 mod idle;
 mod loopback;
+mod monitor;
 mod narrow;
 mod pool;
 mod scattered;
@@ -13,6 +14,8 @@ mod watch;
 
 pub(crate) use buffers::Buffers;
 pub use collective::CollectiveMemory;
+pub use idle::{IdlePeriod, OtherThreads};
+pub use monitor::{Monitor, Rest, Waiting};
 pub(crate) use pool::Block;
 pub use scattered::Scattered;
 pub(crate) use sink::Observer;
@@ -26,7 +29,7 @@ use rendez_model::{Call, Comm, InputError, Program, Rank, Reply, Request, Site, 
 use rendez_protocols::link::{Arrival, Link, Sent};
 use rendez_protocols::plugin::contain;
 use rendez_protocols::profile::{Distance, ProgressMode};
-use rendez_protocols::{Engine, Fault, Input, Polls, Progress, Setup, guarded};
+use rendez_protocols::{Engine, Fault, Input, Polls, Progress, Setup, SuspendedCall, guarded};
 use sink::{Deferred, LinkSink, Traffic};
 use std::ops::Range;
 use std::sync::Arc;
@@ -147,6 +150,31 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
             self.wait_until_ready(&waiting)?;
         }
         Ok(())
+    }
+
+    /// Tries a wait or a probe without returning from it, and gives it to its thread if it would block.
+    pub fn suspend_unless_ready(&mut self, call: &Call<'_>) -> Result<Option<SuspendedCall>, Failure> {
+        self.engine.call(call, Site(0), &mut self.sink)?;
+        self.settle()?;
+        let is_ready = self.engine.ready();
+        Ok(Some(self.engine.suspend()).filter(|_| !is_ready))
+    }
+
+    /// Makes a thread's call the engine's current one during `work`.
+    fn resumed<T>(
+        &mut self,
+        call: &mut SuspendedCall,
+        work: impl FnOnce(&mut Self) -> T,
+    ) -> Result<T, Failure> {
+        self.engine.resume(std::mem::take(call))?;
+        let result = work(self);
+        *call = self.engine.suspend();
+        Ok(result)
+    }
+
+    /// Whether a thread's call may return now.
+    pub fn is_ready(&mut self, call: &mut SuspendedCall) -> Result<bool, Failure> {
+        self.resumed(call, |runtime| runtime.engine.ready())
     }
 
     /// Makes a whole standard send with no request and no events, if it needs no record. If it returns false,

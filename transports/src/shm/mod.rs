@@ -13,6 +13,10 @@ mod segment;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use queue::Word;
+#[cfg(test)]
+pub(crate) use queue::model::Futex as LoomFutex;
+
 pub use heap::SharedBuffer;
 
 use crate::{Device, Directory, Region};

@@ -5,10 +5,10 @@ use super::buffer::HeapBuffers;
 use crate::launch::Control;
 use crate::launch::wire::ToSupervisor;
 use crate::shm::SharedBuffer;
-use crate::{CollectiveMemory, Directory, Job, JobError, Region, Scattered};
+use crate::{CollectiveMemory, Directory, IdlePeriod, Job, JobError, OtherThreads, Region, Rest, Scattered};
 use rendez_model::finding::Wait;
 use rendez_model::{Call, Comm, FastMap, Rank, Reply, Request, Site, Tag};
-use rendez_protocols::{Buffer, Fault, Profile};
+use rendez_protocols::{Buffer, Fault, Profile, SuspendedCall};
 use std::io;
 use std::rc::Weak;
 
@@ -113,6 +113,30 @@ impl Endpoint {
     #[inline(always)]
     pub fn call(&mut self, call: Call<'_>, waiting: impl Fn() -> Wait) -> Reply<'_> {
         self.driver.call(call, waiting)
+    }
+
+    /// Tries a wait or a probe without returning from it. If it would block, other calls may be made until it is ready.
+    pub fn suspend_unless_ready(&mut self, call: &Call<'_>) -> Option<SuspendedCall> {
+        let Driver { runtime, control } = &mut self.driver;
+        runtime.suspend_unless_ready(call).unwrap_or_else(|failure| super::abort(control, failure))
+    }
+
+    /// Whether a suspended call would return at once if it were made again.
+    pub fn is_ready(&mut self, call: &mut SuspendedCall) -> bool {
+        let Driver { runtime, control } = &mut self.driver;
+        runtime.is_ready(call).unwrap_or_else(|failure| super::abort(control, failure))
+    }
+
+    /// Makes progress for a while in a suspended call. `waiting` says what for, should the rank be idle for long.
+    pub fn advance(
+        &mut self,
+        call: &mut SuspendedCall,
+        idle: &mut IdlePeriod,
+        others: &OtherThreads<'_>,
+        waiting: &dyn Fn() -> Wait,
+    ) -> Rest {
+        let Driver { runtime, control } = &mut self.driver;
+        runtime.advance(call, idle, others, waiting).unwrap_or_else(|failure| super::abort(control, failure))
     }
 
     /// Lets others run after a test or a probe that found nothing, if they need this processor.

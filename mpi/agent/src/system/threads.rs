@@ -5,18 +5,13 @@ use super::real::{self, Opaque, ThreadStart};
 use super::signals::{self, HandlerStack};
 use super::{Untracked, clock};
 use crate::{channel, snapshot};
-use libc::{c_int, c_long, c_void};
-use rustix::fd::{AsFd, BorrowedFd};
-use rustix::fs::{Mode, OFlags, RawDir};
-use std::ffi::CStr;
-use std::mem::MaybeUninit;
+use libc::{c_int, c_void};
+use rendez_control::tasks::{self, BlockingCall, TASKS};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
 /// How long threads get to become idle. Each failure in a row quarters it.
 const PATIENCE: Duration = Duration::from_secs(2);
-
-const TASKS: &CStr = c"/proc/self/task";
 
 static HAS_HAD_THREADS: AtomicBool = AtomicBool::new(false);
 
@@ -139,54 +134,20 @@ pub(super) fn await_until(limit: Duration, condition: fn() -> bool) -> bool {
 }
 
 fn are_idle() -> bool {
-    // The threads are looked at one by one, so one could wake another that has been passed, and then block.
-    switches_if_blocked().is_some_and(|switches| switches == 0 || switches_if_blocked() == Some(switches))
+    tasks::are_others_blocked(|_, call| Some(call.is_some_and(waits_for_ever)))
 }
 
-/// How often the other threads have blocked in all, if each is now blocked without a timeout.
-fn switches_if_blocked() -> Option<u64> {
-    let open_folder = |at: BorrowedFd<'_>, path: &CStr| {
-        rustix::fs::openat(at, path, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())
-    };
-    let (tasks, own) =
-        (open_folder(rustix::fs::CWD, TASKS).ok()?, rustix::thread::gettid().as_raw_nonzero().get());
-    let (mut entries, mut text, mut switches) = ([MaybeUninit::uninit(); 1024], [0; 4096], 0);
-    let mut entries = RawDir::new(&tasks, &mut entries);
-    while let Some(entry) = entries.next() {
-        let entry = entry.ok()?;
-        if !entry.file_name().to_str().ok()?.parse().is_ok_and(|id: i32| id != own) {
-            continue;
+/// Whether a system call is a wait with no timeout.
+pub(super) fn waits_for_ever(BlockingCall { number, arguments }: BlockingCall) -> bool {
+    match number {
+        libc::SYS_futex => arguments[3] == 0,
+        libc::SYS_ppoll | libc::SYS_rt_sigtimedwait => arguments[2] == 0,
+        libc::SYS_pselect6 => arguments[4] == 0,
+        libc::SYS_epoll_pwait | libc::SYS_epoll_wait => (arguments[3] as c_int) < 0,
+        libc::SYS_poll => (arguments[2] as c_int) < 0,
+        libc::SYS_read | libc::SYS_accept | libc::SYS_accept4 | libc::SYS_rt_sigsuspend | libc::SYS_pause => {
+            true
         }
-        let task = open_folder(tasks.as_fd(), entry.file_name()).ok()?;
-        waits_for_ever(read(task.as_fd(), c"syscall", &mut text)?)?.then_some(())?;
-        let status = read(task.as_fd(), c"status", &mut text)?;
-        let field = |name: &str| Some(status.lines().find_map(|line| line.strip_prefix(name))?.trim());
-        field("State:")?.starts_with('S').then_some(())?;
-        switches += 1 + field("voluntary_ctxt_switches:")?.parse::<u64>().ok()?;
-    }
-    Some(switches)
-}
-
-fn read<'a>(folder: BorrowedFd<'_>, name: &CStr, buffer: &'a mut [u8]) -> Option<&'a str> {
-    let file = rustix::fs::openat(folder, name, OFlags::CLOEXEC, Mode::empty()).ok()?;
-    let len = rustix::io::read(file, &mut *buffer).ok()?;
-    str::from_utf8(&buffer[..len]).ok()
-}
-
-/// Whether a thread's `syscall` file, which has a call's number and arguments, shows a wait with no timeout.
-fn waits_for_ever(call: &str) -> Option<bool> {
-    let mut words = call.split(' ');
-    let number: c_long = words.next()?.parse().ok()?;
-    let mut argument = |index| u64::from_str_radix(words.nth(index)?.strip_prefix("0x")?, 16).ok();
-    Some(match number {
-        libc::SYS_futex => argument(3)? == 0,
-        libc::SYS_ppoll | libc::SYS_rt_sigtimedwait => argument(2)? == 0,
-        libc::SYS_pselect6 => argument(4)? == 0,
-        libc::SYS_epoll_pwait => (argument(3)? as c_int) < 0,
-        libc::SYS_read | libc::SYS_accept | libc::SYS_accept4 | libc::SYS_rt_sigsuspend => true,
-        libc::SYS_poll => (argument(2)? as c_int) < 0,
-        libc::SYS_epoll_wait => (argument(3)? as c_int) < 0,
-        libc::SYS_pause => true,
         _ => false,
-    })
+    }
 }

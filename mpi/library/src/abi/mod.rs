@@ -79,6 +79,7 @@ fn enter<A: Encode<Code, i32>>(
     comm: impl FnOnce() -> Option<CommId>,
     body: impl FnOnce() -> Result<()>,
 ) -> i32 {
+    let _lock = if when == When::AnyTime { crate::threads::lock::enter_at_any_time() } else { None };
     if when != When::ThreadSafe {
         LIBRARY.call.set(name);
     }
@@ -114,6 +115,7 @@ fn fail<A: Encode<Code, i32>>(
 /// The body of a function that is exported only so that programs which mention it load.
 #[cold]
 fn refuse<A: Encode<Code, i32>>(name: &'static &'static str, what: &'static str, is_fatal: bool) -> i32 {
+    let _lock = crate::threads::lock::enter();
     let error = error!(ERR_UNSUPPORTED_OPERATION, "Rendez does not support {what}");
     fail::<A>(name, When::AnyTime, None, if is_fatal { error.to(error::Reaction::EndJob) } else { error })
 }

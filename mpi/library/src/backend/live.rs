@@ -15,7 +15,7 @@ use std::borrow::Cow;
 use std::rc::Rc;
 
 pub(crate) struct Live {
-    endpoint: Endpoint,
+    pub(super) endpoint: Endpoint,
     /// The active requests that the program has freed. They are tested only when there are over `sweep_at` of them.
     released: Vec<Request>,
     sweep_at: usize,
@@ -25,13 +25,18 @@ pub(crate) struct Live {
 
 /// What a rank that waits for a long time tells the launcher, in case that is a deadlock.
 #[cold]
-fn waits(need: Option<Need>) -> Wait {
+pub(super) fn waits(need: Option<Need>) -> Wait {
     Wait { function: Some(LIBRARY.call().to_string()), ..Wait::of(need) }
 }
 
 #[cold]
-fn waits_for_message(pattern: Pattern) -> Wait {
+pub(super) fn waits_for_message(pattern: Pattern) -> Wait {
     waits(Some(Need::message(pattern)))
+}
+
+#[cold]
+pub(super) fn waits_in_exchange(receive: &RecvCall, is_sent: bool) -> Wait {
+    if is_sent { waits_for_message(receive.pattern) } else { waits(None) }
 }
 
 /// Has C's `stdout` written a line at a time, since a rank that is ended with its job loses what is buffered.
@@ -125,14 +130,32 @@ impl Live {
 
     /// Makes a whole send with no request, if it is a standard one that can be made at once.
     #[inline(never)]
-    fn sent(&mut self, send: &SendCall, data: Data<'_>) -> bool {
+    pub(super) fn sent(&mut self, send: &SendCall, data: Data<'_>) -> bool {
         let plain = send.mode == Mode::Standard && data.bytes.len() as u64 == send.size;
         send.to.is_some_and(|to| plain && self.send_now(to, send.comm, send.tag, data.bytes))
     }
 
+    /// Starts a send and a receive, and says whether the send is over and has no request.
+    #[inline(always)]
+    pub(super) fn start_exchange(
+        &mut self,
+        (send, out): (SendCall, Data<'_>),
+        (receive, into): (RecvCall, Data<'_>),
+    ) -> bool {
+        let is_sent = self.sent(&send, out);
+        if !is_sent {
+            self.describe(send.request, out);
+            self.start_send(&send, out.bytes);
+        }
+        // Starting takes no packet, so the receive is still posted before its message is looked at.
+        self.describe(receive.request, into);
+        self.start_receive(&receive, into.bytes);
+        is_sent
+    }
+
     /// Waits for the requests of a blocking call, and gives the status of the first.
     #[inline(never)]
-    fn wait_for_own(&mut self, requests: &[Request], waiting: &dyn Fn() -> Wait) -> Status {
+    pub(super) fn wait_for_own(&mut self, requests: &[Request], waiting: &dyn Fn() -> Wait) -> Status {
         match self
             .endpoint
             .call(Call::Wait { requests: requests.into(), quorum: Quorum::All, blocking: true }, waiting)
@@ -208,16 +231,9 @@ impl Backend for Live {
         (send, out): (SendCall, Data<'_>),
         (receive, into): (RecvCall, Data<'_>),
     ) -> Status {
-        let sent = self.sent(&send, out);
-        if !sent {
-            self.describe(send.request, out);
-            self.start_send(&send, out.bytes);
-        }
-        // Starting takes no packet, so the receive is still posted before its message is looked at.
-        self.describe(receive.request, into);
-        self.start_receive(&receive, into.bytes);
-        let waiting = || if sent { waits_for_message(receive.pattern) } else { waits(None) };
-        self.wait_for_own(&[receive.request, send.request][..if sent { 1 } else { 2 }], &waiting)
+        let is_sent = self.start_exchange((send, out), (receive, into));
+        let waiting = || waits_in_exchange(&receive, is_sent);
+        self.wait_for_own(&[receive.request, send.request][..if is_sent { 1 } else { 2 }], &waiting)
     }
 
     fn start_collective(&mut self, request: Request, plan: &Rc<Plan>) {

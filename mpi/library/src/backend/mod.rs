@@ -8,16 +8,21 @@ macro_rules! with_backend {
     (|$backend:ident| $body:expr) => {{
         #[allow(unused_imports)]
         use crate::backend::Backend;
-        match &mut *crate::library::LIBRARY.backend.borrow_mut() {
+        let mut slot = crate::library::LIBRARY.backend.borrow_mut();
+        match &mut *slot {
             crate::backend::Slot::Live($backend) => $body,
-            crate::backend::Slot::Other($backend) => $body,
-            crate::backend::Slot::Empty => unreachable!("only MPI_Init runs without a backend"),
+            _ => {
+                let mut lease = crate::backend::Lease::of(slot);
+                let $backend = lease.backend();
+                $body
+            }
         }
     }};
 }
 
 mod checked;
 mod live;
+mod threaded;
 
 use crate::buffer::Typed;
 use crate::error::{Error, Result};
@@ -29,8 +34,11 @@ use rendez_model::{
     Comm, Envelope, Group, Operation, ProbeCall, Quorum, Rank, RecvCall, Request, SendCall, Status,
 };
 use rendez_transports::Region;
+use std::cell::RefMut;
 use std::io::Write;
 use std::rc::Rc;
+pub(crate) use threaded::SharedLive;
+use threaded::Threaded;
 
 /// The data of a send, or the room of a receive.
 #[derive(Clone, Copy)]
@@ -126,6 +134,60 @@ pub(crate) enum Slot {
     Empty,
     Live(Live),
     Other(Box<dyn Backend>),
+    /// A real run under `MPI_THREAD_MULTIPLE`, whose backend is in [`SharedLive`].
+    Threaded,
+}
+
+impl Slot {
+    /// Whether the rank is on real links.
+    #[inline(always)]
+    pub fn is_real(&self) -> bool {
+        matches!(self, Slot::Live(_) | Slot::Threaded)
+    }
+}
+
+/// One call's use of a backend other than [`Slot::Live`]. One that threads share leaves the slot free for the others.
+pub(crate) struct Lease(Leased);
+
+enum Leased {
+    Alone(RefMut<'static, Box<dyn Backend>>),
+    Threaded(Threaded),
+}
+
+impl Lease {
+    pub fn of(slot: RefMut<'static, Slot>) -> Lease {
+        let alone = RefMut::filter_map(slot, |slot| if let Slot::Other(it) = slot { Some(it) } else { None });
+        Lease(alone.map_or_else(
+            |slot| match *slot {
+                Slot::Threaded => Leased::Threaded(Threaded),
+                _ => unreachable!("only MPI_Init runs without a backend"),
+            },
+            Leased::Alone,
+        ))
+    }
+
+    pub fn backend(&mut self) -> &mut dyn Backend {
+        match &mut self.0 {
+            Leased::Alone(backend) => &mut ***backend,
+            Leased::Threaded(backend) => backend,
+        }
+    }
+}
+
+/// Lets several threads be in calls at once from now on.
+pub(crate) fn share_among_threads() {
+    match LIBRARY.backend.replace(Slot::Threaded) {
+        Slot::Live(live) => {
+            LIBRARY.shared_live.install(live);
+            crate::threads::lock::bring_into_use();
+        }
+        other => _ = LIBRARY.backend.replace(other),
+    }
+}
+
+/// Whether another thread may make calls while this one is in a call that blocks.
+pub(crate) fn is_shared() -> bool {
+    matches!(*LIBRARY.backend.borrow(), Slot::Threaded)
 }
 
 /// Joins the job that started this process.
@@ -161,6 +223,7 @@ pub(crate) fn abort(code: i32, why: &str) -> ! {
     match LIBRARY.backend.try_borrow_mut().as_deref_mut() {
         Ok(Slot::Live(backend)) => backend.abort(code),
         Ok(Slot::Other(backend)) => backend.abort(code),
+        Ok(Slot::Threaded) => Threaded.abort(code),
         _ => exit(code),
     }
 }

@@ -6,6 +6,7 @@ use crate::interface::*;
 use crate::library::LIBRARY;
 use crate::origin::Origin;
 use crate::request::{Role, Special, State};
+use crate::threads::unlocked;
 use rendez_model::{Quorum, Request};
 use std::cell::Cell;
 
@@ -276,7 +277,19 @@ pub(crate) fn request_get_status(request: RequestId, flag: Out<bool>, status: St
 
 pub(crate) fn request_free(request: &impl RequestArray) -> Result<()> {
     let handle = &request.variables(1)?[0];
+    let is_awaited = |number| match LIBRARY.requests.slot(number).special.as_deref() {
+        Some(Special::General { is_awaited, .. }) => Some(is_awaited.get()),
+        _ => None,
+    };
     match non_null(handle.get())? {
+        // A wait has made a receive of a generalized request, which has since been completed or has not.
+        (number, State::Active) if is_awaited(number) == Some(false) => {
+            with_backend!(|backend| backend.wait(&[number], Quorum::All, true));
+            return LIBRARY.requests.free(number, handle);
+        }
+        (number, State::Active) if is_awaited(number) == Some(true) => {
+            LIBRARY.requests.slot(number).state = State::Released
+        }
         (number, State::Active) => {
             let role = LIBRARY.requests.slot(number).role;
             ensure!(role != Role::Collective, ERR_REQUEST, "a collective under way cannot be freed");
@@ -300,8 +313,9 @@ pub(crate) fn cancel(request: In<RequestId>) -> Result<()> {
     drop(slot);
     ensure!(state != State::Inactive, ERR_REQUEST, "the request is not active");
     ensure!(role != Role::Collective, ERR_REQUEST, "a collective cannot be cancelled");
-    if let Some(Special::General { cancel, state: extra, .. }) = special.as_deref() {
-        let code = cancel.as_ref().map_or(Code::SUCCESS, |cancel| cancel(*extra, state == State::Finished));
+    if let Some(Special::General { cancel, state: extra, is_awaited, .. }) = special.as_deref() {
+        let is_complete = state != State::Outside && !is_awaited.get();
+        let code = cancel.as_ref().map_or(Code::SUCCESS, |cancel| unlocked(|| cancel(*extra, is_complete)));
         return from_callback(code, "request's cancel");
     }
     // The status of a paired request is that of its receive, so only that can be cancelled.
@@ -320,7 +334,14 @@ pub(crate) fn grequest_start(
     request: Out<RequestId>,
 ) -> Result<()> {
     LIBRARY.requests.open(request, |number| {
-        let special = Special::General { query, free, cancel, state, origin: Origin::here(LIBRARY.call()) };
+        let special = Special::General {
+            query,
+            free,
+            cancel,
+            state,
+            origin: Origin::here(LIBRARY.call()),
+            is_awaited: Cell::new(false),
+        };
         LIBRARY.requests.set(number, State::Outside, Role::Send, None).special = Some(special.into());
         Ok(())
     })

@@ -23,7 +23,8 @@ pub(super) fn join(required: ThreadLevel) -> Result<()> {
         SHARED.enter_phase(Phase::Running);
         return Ok(());
     }
-    let thread_level = required.min(ThreadLevel::Serialized);
+    let thread_level =
+        if crate::agent::get().is_some() { required.min(ThreadLevel::Serialized) } else { required };
     *LIBRARY.backend.borrow_mut() = backend::join()?;
     let (rank, ranks) = with_backend!(|backend| backend.place());
     LIBRARY.requests.define()?;
@@ -38,6 +39,9 @@ pub(super) fn join(required: ThreadLevel) -> Result<()> {
         world_rank: rank,
         world_size: ranks,
     });
+    if thread_level == ThreadLevel::Multiple {
+        backend::share_among_threads();
+    }
     SHARED.enter_phase(Phase::Running);
     Ok(())
 }

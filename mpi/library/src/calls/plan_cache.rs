@@ -2,7 +2,6 @@
 //! short one takes longer than carrying it out.
 
 use super::collectives::{self, Call};
-use crate::backend::Slot;
 use crate::error::Result;
 use crate::interface::{Buffer, CommId, Count, In, OpId, Root, TypeId};
 use crate::library::LIBRARY;
@@ -96,7 +95,7 @@ pub(super) fn run(
     arguments: Option<&[usize]>,
     describe: impl FnOnce() -> Result<Call>,
 ) -> Result<()> {
-    let is_live = matches!(*LIBRARY.backend.borrow(), Slot::Live(_));
+    let is_live = LIBRARY.backend.borrow().is_real();
     let Some(arguments) = arguments.filter(|arguments| is_live && arguments.len() <= 6) else {
         return collectives::run(&Plan::new(describe()?.spec)?);
     };

@@ -66,6 +66,7 @@ fn leave_at_exit() {
             return;
         }
         agent::enter();
+        let _lock = crate::threads::lock::enter();
         LIBRARY.call.set(&"MPI_Session_finalize");
         if SHARED.phase() == Phase::Running && SHARED.world_phase() == Phase::Unstarted {
             let error = error!(ERR_OTHER, "the rank exits without calling it");

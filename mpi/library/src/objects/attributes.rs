@@ -2,6 +2,7 @@
 
 use crate::error::{Result, from_callback};
 use crate::interface::{Address, CopyFunction, DeleteFunction, Holder, KeyvalId, Language};
+use crate::threads::unlocked;
 use std::cell::RefCell;
 use std::rc::Rc;
 
@@ -88,7 +89,10 @@ impl Attributes {
 
     pub fn delete(&self, holder: Holder, key: &Key) -> Result<()> {
         if let (Some(value), Some(delete)) = (self.get(key, key.keyval.language), &key.keyval.delete) {
-            from_callback((delete.call)(holder, key.handle, key.keyval.state, value), "attribute's delete")?;
+            from_callback(
+                unlocked(|| (delete.call)(holder, key.handle, key.keyval.state, value)),
+                "attribute's delete",
+            )?;
         }
         self.0.borrow_mut().retain(|(own, _)| own != key);
         Ok(())
@@ -106,7 +110,7 @@ impl Attributes {
         for (key, value) in all {
             let Some(copy) = &key.keyval.copy else { continue };
             let given = value.seen_from(key.keyval.language);
-            let (code, copied) = (copy.call)(holder, key.handle, key.keyval.state, given);
+            let (code, copied) = unlocked(|| (copy.call)(holder, key.handle, key.keyval.state, given));
             from_callback(code, "attribute's copy")?;
             let copied = copied.map(|copied| match key.keyval.language {
                 _ if copied == given => value,

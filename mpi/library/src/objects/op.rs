@@ -105,7 +105,8 @@ impl Reducer {
             for done in (0..count).step_by(most as usize) {
                 let offset = (done as i64).wrapping_mul(self.datatype.map.extent()) as isize;
                 let [first, second] = [first, second].map(|items| Address(items.wrapping_add_signed(offset)));
-                (function.call)(first, second, most.min(count - done), self.datatype.handle.get());
+                let datatype = self.datatype.handle.get();
+                crate::threads::unlocked(|| (function.call)(first, second, most.min(count - done), datatype));
             }
         }
     }

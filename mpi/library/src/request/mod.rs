@@ -1,5 +1,6 @@
 //! The program's requests. Each has the number under which the backend knows its operation.
 
+mod concurrent;
 mod exchange;
 
 use crate::buffer::{Payload, Staged};
@@ -11,6 +12,7 @@ use crate::library::LIBRARY;
 use crate::objects::Communicator;
 use crate::origin::{Origin, Unfreed};
 use crate::plan::Plan;
+use crate::threads::unlocked;
 use rendez_model::finding::Need;
 use rendez_model::{self as model, Quorum, REQUESTS_MAX, Request};
 use std::cell::{Cell, RefCell, RefMut};
@@ -67,6 +69,8 @@ pub(crate) enum Special {
         cancel: CancelFunction,
         state: Address,
         origin: Origin,
+        /// Whether a wait has made a receive of it, which its completion has yet to send to.
+        is_awaited: Cell<bool>,
     },
 }
 
@@ -366,6 +370,9 @@ impl Requests {
             slots.refuse_repeats(&mut handles.iter().map(RequestVariable::get))?;
         }
         drop(slots);
+        if outside && blocking && crate::backend::is_shared() {
+            return self.progress_with_general(handles.iter().map(RequestVariable::get).collect(), quorum);
+        }
         let hopeless = blocking && outside && (quorum == Quorum::All || active + finished == 0);
         ensure!(!hopeless, ERR_REQUEST, "no thread can complete a generalized request during a wait");
         let is_open = active > 0 || (quorum == Quorum::Any && finished > 1);
@@ -445,7 +452,7 @@ impl Requests {
         let Some(Special::General { query: Some(query), state, .. }) = special.as_deref() else {
             return (status, Ok(()));
         };
-        let (code, status) = query(*state);
+        let (code, status) = unlocked(|| query(*state));
         (status, from_callback(code, "request's query"))
     }
 
@@ -454,6 +461,9 @@ impl Requests {
         let request = Request(handle.0);
         let general = |slot: &&Slot| matches!(slot.special.as_deref(), Some(Special::General { .. }));
         let state = self.slots.borrow().all.get(request.index()).filter(general).map(|slot| slot.state);
+        if state.is_some() && self.complete_awaited(request)? {
+            return Ok(());
+        }
         match state {
             Some(State::Outside) => self.slot(request).state = State::Finished,
             Some(State::Released) => self.free(request, &Cell::new(handle))?,
@@ -469,7 +479,7 @@ impl Requests {
         handle.set(RequestId::NULL);
         match special.as_deref() {
             Some(Special::General { free: Some(free), state, .. }) => {
-                from_callback(free(*state), "request's free")
+                from_callback(unlocked(|| free(*state)), "request's free")
             }
             _ => Ok(()),
         }

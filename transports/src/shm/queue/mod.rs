@@ -9,7 +9,7 @@
 mod doorbell;
 mod inbox;
 #[cfg(test)]
-mod model;
+pub(crate) mod model;
 mod ring;
 mod sender;
 

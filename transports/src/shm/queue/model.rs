@@ -14,7 +14,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
 
 #[derive(Default)]
-struct Futex {
+pub(crate) struct Futex {
     word: AtomicU32,
     kernel: Mutex<()>,
     woken: Condvar,

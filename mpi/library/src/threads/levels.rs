@@ -1,5 +1,6 @@
 //! Under the checker, whether the program's threads keep to its thread level.
 
+use super::this_thread;
 use crate::agent;
 use crate::interface::ThreadLevel;
 use crate::library::{SHARED, lock};
@@ -14,18 +15,12 @@ static IN_CALL: Mutex<()> = Mutex::new(());
 /// The thread that holds [`IN_CALL`], or 0. A thread compares it only with itself, so it needs no ordering.
 static CALLER: AtomicUsize = AtomicUsize::new(0);
 
-#[allow(unsafe_code)]
-pub(crate) fn this_thread() -> libc::pthread_t {
-    // SAFETY: It takes no pointer.
-    unsafe { libc::pthread_self() }
-}
-
 /// Keeps other threads out of the library until it is dropped.
-pub(crate) struct CallGuard {
+pub(super) struct Guard {
     _held: MutexGuard<'static, ()>,
 }
 
-impl Drop for CallGuard {
+impl Drop for Guard {
     fn drop(&mut self) {
         CALLER.store(0, Relaxed);
     }
@@ -45,7 +40,7 @@ fn broken_rule(function: &str) -> Option<&'static str> {
 
 /// Begins a call of a function that is not thread-safe, and tells the checker if this thread may not make it now. There
 /// is no guard for a call from one of the program's callbacks.
-pub(crate) fn begin_call(function: &'static str) -> Option<CallGuard> {
+pub(super) fn begin_call(function: &'static str) -> Option<Guard> {
     let thread = this_thread() as usize;
     if CALLER.load(Relaxed) == thread {
         return None;
@@ -56,7 +51,7 @@ pub(crate) fn begin_call(function: &'static str) -> Option<CallGuard> {
         let reason = StopReason::MpiError { function: function.into(), message: message.into() };
         agent::report_call(function, Property::Usage, false, reason);
     }
-    let guard = CallGuard { _held: held.unwrap_or_else(|| lock(&IN_CALL)) };
+    let guard = Guard { _held: held.unwrap_or_else(|| lock(&IN_CALL)) };
     CALLER.store(thread, Relaxed);
     Some(guard)
 }
