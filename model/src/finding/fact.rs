@@ -78,6 +78,8 @@ pub enum Fact {
     CompletedOperation,
     /// It uses the file before this call, its first; `writes` if it changes the file.
     UsesFileBefore { writes: bool },
+    /// It reads the file in this call, or `writes` it.
+    AccessesFile { writes: bool },
     /// This call, or what the rank prints before it, changes with the bytes that are in a pending receive's buffer.
     DependsOnBuffer,
     /// A note that was read from a trace, which keeps only its rendered text.

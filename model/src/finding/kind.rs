@@ -41,6 +41,9 @@ pub enum Kind {
     OutputDiffers { rank: Rank, here: String, elsewhere: String },
     /// Two `ranks` use the file at `path`, and one writes it, in no order that MPI guarantees.
     FileRace { path: String, ranks: [Rank; 2] },
+    /// Two `ranks`, which may be one, access the same `bytes` of the file at `path` through MPI, and one writes them,
+    /// against MPI's consistency rules.
+    FileConflict { path: String, bytes: std::ops::Range<u64>, ranks: [Rank; 2], flaw: ConsistencyFlaw },
     /// The rank's own program, engine or link reported a violation of `property`, for this `reason`.
     Stopped { rank: Rank, property: Property, reason: StopReason },
     /// A violation that was read from a trace, which keeps only its `property` and its rendered `summary`.
@@ -61,7 +64,10 @@ impl Kind {
             Kind::Usage(..) => Property::Usage,
             Kind::Bypass { .. } => Property::Bypass,
             Kind::Starvation { .. } => Property::Starvation,
-            Kind::Race(_) | Kind::OutputDiffers { .. } | Kind::FileRace { .. } => Property::Race,
+            Kind::Race(_)
+            | Kind::OutputDiffers { .. }
+            | Kind::FileRace { .. }
+            | Kind::FileConflict { .. } => Property::Race,
             Kind::Stopped { property, .. } | Kind::Stored { property, .. } => property,
         }
     }
@@ -259,6 +265,15 @@ pub enum Usage {
     /// It made a buffered send of `size` bytes that may not fit, with its `overhead`, in what earlier messages have
     /// left of the `attached` bytes.
     NoSpace { size: u64, overhead: u32, attached: u64 },
+}
+
+/// Which of MPI's consistency rules two accesses to a file break.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ConsistencyFlaw {
+    /// They may overlap in time, and atomic mode does not cover them.
+    Concurrent,
+    /// One follows the other, a write, but a sync of each handle does not come between them.
+    Unsynced,
 }
 
 /// The violations of `race`.

@@ -24,8 +24,8 @@ mod stop;
 pub use deadlock::{Blocked, NearMiss, Need, Outgoing, Wait};
 pub use fact::{CutOff, Decision, Departure, Fact, GivenRequest, WhichMessage};
 pub use kind::{
-    BlockForm, CollectiveFlaw, CollectiveForm, DataFlaw, Integrity, Kind, Leak, Mismatch, Order, Race,
-    ReplyFlaw, Usage,
+    BlockForm, CollectiveFlaw, CollectiveForm, ConsistencyFlaw, DataFlaw, Integrity, Kind, Leak, Mismatch,
+    Order, Race, ReplyFlaw, Usage,
 };
 pub use protocol::{
     Activity, EagerObstacle, HeldBack, Hindrance, LayerState, PacketText, ProtocolTaken, RemoteAccess,

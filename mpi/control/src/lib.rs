@@ -6,6 +6,7 @@
 
 pub mod agent;
 mod environment;
+mod files;
 mod launch;
 #[allow(unsafe_code, reason = "it is memory that two processes share")]
 mod mailbox;
@@ -14,6 +15,7 @@ pub mod tasks;
 mod turn;
 
 pub use environment::{Environment, Freedom, Variant};
+pub use files::{FileAccess, FileEvent};
 pub use launch::{Launch, Pace, Poison};
 pub use mailbox::Mailbox;
 pub use messages::*;

@@ -1,5 +1,6 @@
 //! The messages in a rank's mailbox.
 
+use crate::FileEvent;
 use crate::agent::{CallStack, RankFinding, StackId};
 use rendez_model::finding::StopReason;
 use rendez_model::{Call, Done, Envelope, ProbeCall, Request, Signature, StopKind};
@@ -19,6 +20,8 @@ pub enum Query {
     },
     /// The program has freed this active request.
     Free(Request),
+    /// A use of a file through MPI, which follows the answer.
+    File(FileEvent),
     /// The library chooses among requests that it knows to be complete, which no other rank can notice.
     LocalChoice {
         /// How many answers there are. The first is what most libraries would do.
@@ -223,6 +226,8 @@ bitflags::bitflags! {
     /// What a rank has met since the checker last asked. The lowest bits are the [freedoms](crate::Freedom).
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
     pub struct Observed: u32 {
+        /// It has opened a file with MPI.
+        const MPI_IO = 1 << 20;
         /// It has used a file that another rank changes.
         const SHARED_FILES = 1 << 21;
         /// It has given `MPI_UNDEFINED` to a split.
@@ -256,6 +261,11 @@ impl Observed {
             (Observed::THREADS, "the threads of each rank run in the one order that they took here"),
             (Observed::CHILDREN, "the processes that ranks start do as they did here, by the real clock"),
             (Observed::SHARED_FILES, "all ranks have the same files, and see each other's writes at once"),
+            (
+                Observed::MPI_IO,
+                "opening or resizing a file, or a collective on its shared pointer, waits for every member; a \
+                 non-blocking access reaches its file at once",
+            ),
             (Observed::FILE_TIMES, "the times of the files that ranks write, which are real, steer no call"),
             (
                 Observed::PROCESSOR_RANDOMNESS,

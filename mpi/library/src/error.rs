@@ -23,6 +23,8 @@ pub(crate) struct Failure {
     pub comm: Option<Rc<Communicator>>,
     /// What takes it instead, if it belongs to something that is no communicator.
     reaction: Option<Reaction>,
+    /// Whether the program is at fault. It is not if the system refuses a call on a file.
+    pub is_misuse: bool,
 }
 
 /// An error handler together with the object whose error it takes.
@@ -83,7 +85,7 @@ pub(crate) fn cold(make: impl FnOnce() -> Error) -> Error {
 }
 
 pub(crate) fn new(class: Code, message: String) -> Error {
-    Box::new(Failure { class, cause: class, message, comm: None, reaction: None })
+    Box::new(Failure { class, cause: class, message, comm: None, reaction: None, is_misuse: true })
 }
 
 /// The result of one of the program's callbacks.
@@ -144,7 +146,7 @@ fn invoke(call: &'static str, handler: Option<(CommId, HandlerAction)>, mut erro
     if is_fatal {
         return Err(error);
     }
-    if agent::get().is_some() {
+    if agent::get().is_some() && error.is_misuse {
         let message = format!("{}, and the program's error handler takes that", error.message);
         agent::report_call(
             call,

@@ -5,7 +5,7 @@
 //! - `abi` exports the C functions, which are generated from the table in `rendez-functions`. It only converts
 //!   between C's values and those of `interface`. Nothing in it is visible to the rest, which is the *core*.
 //! - `calls` has a typed function for each call, which checks the arguments and finds their objects.
-//! - The objects (`objects`, `datatype`, `request`, `plan`) hold MPI's state. Beside them, `freedoms`
+//! - The objects (`objects`, `datatype`, `request`, `plan`, `files`) hold MPI's state. Beside them, `freedoms`
 //!   settles what the standard leaves open, in each way that the checker asks for.
 //! - The `backend` moves packed bytes between ranks of the world, on real links or under the checker.
 //!
@@ -24,6 +24,8 @@ mod buffer;
 mod calls;
 mod canonical;
 mod datatype;
+mod external32;
+mod files;
 mod freedoms;
 mod interface;
 mod library;

@@ -5,6 +5,7 @@ use crate::buffer::Pool;
 use crate::calls::plan_cache::PlanCache;
 use crate::datatype::Datatype;
 use crate::error::{Codes, Result};
+use crate::files::Files;
 use crate::interface::*;
 use crate::objects::contexts::Creations;
 use crate::objects::{Communicator, Group, Handler, HandlerAction, InfoObject, Keyval, Op, Session};
@@ -117,6 +118,7 @@ pub(crate) struct Library {
     pub sessions: Table<SessionId, Session>,
     /// The calls that have made communicators from groups alone.
     pub creations: Creations,
+    pub files: Files,
     pub pool: Pool,
     /// The backend packs longer messages itself.
     pub packed_bytes_max: Cell<u64>,
@@ -148,6 +150,7 @@ pub(crate) static LIBRARY: Library = Library {
     handlers: Table::new(),
     sessions: Table::new(),
     creations: Creations::new(),
+    files: Files::new(),
     pool: Pool::new(),
     packed_bytes_max: Cell::new(u64::MAX),
     plan_cache: PlanCache::new(),
@@ -174,6 +177,7 @@ impl Library {
         all.extend(self.keyvals.unfreed());
         all.extend(self.handlers.unfreed());
         all.extend(self.sessions.unfreed());
+        all.extend(self.files.open.unfreed());
         all.sort_unstable();
         all.dedup();
         all

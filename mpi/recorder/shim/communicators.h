@@ -11,19 +11,22 @@ static void put_group(MPI_Group group, int size) {
     PMPI_Group_free(&world), PMPI_Group_free(&group);
 }
 
-/* Logs `comm` as having the members of `like`, which may be asked about already. */
-static void define_like(MPI_Comm comm, MPI_Comm like) {
+/* Logs a handle as having the members of `like`, which may be asked about already. */
+static void define_handle(int handle, MPI_Comm like) {
     int inter, size, remote_size = 0;
     MPI_Group group;
-    if (comm == MPI_COMM_NULL) return;
     PMPI_Comm_test_inter(like, &inter), PMPI_Comm_size(like, &size);
     if (inter) PMPI_Comm_remote_size(like, &remote_size);
     if (!reserve((uint64_t)size + (uint64_t)remote_size + 32)) return;
     uint64_t *record = begin(OP_MEMBERS, 0);
-    put_pair(context(comm), size);
+    put_pair(handle, size);
     PMPI_Comm_group(like, &group), put_group(group, size);
     if (inter) PMPI_Comm_remote_group(like, &group), put_group(group, remote_size);
     commit(record);
+}
+
+static void define_like(MPI_Comm comm, MPI_Comm like) {
+    if (comm != MPI_COMM_NULL) define_handle(context(comm), like);
 }
 
 static void define_communicator(MPI_Comm comm) { define_like(comm, comm); }

@@ -10,9 +10,10 @@ enum form { BLOCKING, IMMEDIATE, PERSISTENT };
 enum mode { STANDARD, SYNCHRONOUS, BUFFERED, READY };
 enum quorum { ALL, ANY, SOME };
 /* NO_DATA is a collective that may synchronise and need not. AMONG_NEW is one among the members of the communicator
- * that it makes. */
+ * that it makes. BY_NAME is one without data that matches only calls of the same function. */
 enum shape {
-    BARRIER, BCAST, REDUCE, ALLREDUCE, GATHER, SCATTER, ALLGATHER, ALLTOALL, SCAN, NEIGHBOURS, NO_DATA, AMONG_NEW
+    BARRIER, BCAST, REDUCE, ALLREDUCE, GATHER, SCATTER, ALLGATHER, ALLTOALL, SCAN, NEIGHBOURS, NO_DATA, AMONG_NEW,
+    BY_NAME
 };
 enum result { SUCCEEDED, IN_VAIN, FAILED };
 enum { WILD = -1, NOBODY = -2 };

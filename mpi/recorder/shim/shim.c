@@ -112,6 +112,7 @@ static inline void put_request(const MPI_Request *request) {
 #include "point_to_point.h"
 #include "collectives.h"
 #include "neighbours.h"
+#include "files.h"
 
 static int is_own_library(const char *version) {
 #ifdef OPEN_MPI

@@ -7,12 +7,13 @@ use std::hash::{Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::{fs, io, io::Write};
 
-const SOURCES: [(&str, &str); 6] = [
+const SOURCES: [(&str, &str); 7] = [
     ("shim.c", include_str!("../shim/shim.c")),
     ("log.h", include_str!("../shim/log.h")),
     ("communicators.h", include_str!("../shim/communicators.h")),
     ("point_to_point.h", include_str!("../shim/point_to_point.h")),
     ("collectives.h", include_str!("../shim/collectives.h")),
+    ("files.h", include_str!("../shim/files.h")),
     ("neighbours.h", include_str!("../shim/neighbours.h")),
 ];
 

@@ -43,6 +43,7 @@ pub(super) fn predicate(fact: &Fact) -> String {
         Fact::UsesFileBefore { writes } => {
             format!("{} the file before this call", if *writes { "writes" } else { "reads" })
         }
+        Fact::AccessesFile { writes } => format!("{} those bytes", if *writes { "writes" } else { "reads" }),
         Fact::DependsOnBuffer => {
             "has by this call sent, printed or decided something from the buffer's old bytes".into()
         }

@@ -2,8 +2,8 @@
 
 use super::phrases::{self, block, blocking, collective, collective_kind, collective_on, count, message};
 use crate::finding::{
-    CollectiveFlaw, Crash, DataFlaw, Integrity, Kind, Leak, Mismatch, Order, Race, ReplyFlaw, StopReason,
-    TypeMismatch, Usage,
+    CollectiveFlaw, ConsistencyFlaw, Crash, DataFlaw, Integrity, Kind, Leak, Mismatch, Order, Race,
+    ReplyFlaw, StopReason, TypeMismatch, Usage,
 };
 use crate::{Comm, Misuse, REQUESTS_MAX, Rank, Signature, Tag, TypeDifference};
 
@@ -39,6 +39,26 @@ pub(super) fn summary(kind: &Kind) -> String {
         }
         Kind::FileRace { path, ranks: [first, second] } => {
             format!("ranks {first} and {second} use {path:?} in no order that MPI guarantees")
+        }
+        Kind::FileConflict { path, bytes, ranks: [first, second], flaw } => {
+            let bytes = format!("bytes {} to {} of {path:?}", bytes.start, bytes.end - 1);
+            match (flaw, first == second) {
+                (ConsistencyFlaw::Concurrent, true) => {
+                    format!("rank {first} accesses {bytes} while its earlier access to them is not complete")
+                }
+                (ConsistencyFlaw::Concurrent, false) => {
+                    format!("ranks {first} and {second} access {bytes} in no order that MPI guarantees")
+                }
+                (ConsistencyFlaw::Unsynced, true) => {
+                    format!(
+                        "rank {first} accesses {bytes} through two handles, without an MPI_File_sync of each in between"
+                    )
+                }
+                (ConsistencyFlaw::Unsynced, false) => format!(
+                    "rank {second} accesses {bytes} after rank {first} wrote them, without MPI_File_sync, a barrier \
+                     and MPI_File_sync in between"
+                ),
+            }
         }
         Kind::Stopped { rank, reason, .. } => format!("rank {rank}: {reason}"),
         Kind::Stored { summary, .. } => summary.clone(),

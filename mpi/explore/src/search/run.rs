@@ -3,7 +3,7 @@
 use super::passed_deadlocks::PassedDeadlock;
 use super::repetition::Repetition;
 use crate::ranks::FileUses;
-use crate::semantics::{Alternative, Job, Stamp, Subject};
+use crate::semantics::{Alternative, FileStep, Job, Stamp, Subject};
 use rendez_control::agent::StackId;
 use rendez_model::finding::{Decision, Fact};
 use rendez_model::{Note, Rank};
@@ -70,6 +70,8 @@ pub(super) struct FileUse {
     pub next_call: u32,
     /// The stored choice that let it run then, and all that it used.
     pub origin: Option<(u32, Arc<[rendez_world::Access]>)>,
+    /// The step of MPI's that its code began with, if any.
+    pub through_mpi: Option<FileStep>,
     /// The call by which a report places it, and what that says of it.
     pub note: (StackId, Fact),
 }

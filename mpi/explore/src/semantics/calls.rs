@@ -108,9 +108,11 @@ impl Job {
             || self.is_eager
             || context.learnt.needs_clocks
             || context.learnt.shares_files
+            || self.files.has_accesses()
     }
 
     pub(super) fn open(&mut self, rank: Rank, request: Request, progress: Progress) {
+        self.start_access(rank, request);
         let state = self.rank_mut(rank);
         let (entry, started) = (state.entry().clone(), state.clock.clone());
         state.operations.resize_with(state.operations.len().max(request.index() + 1), || None);
@@ -151,6 +153,7 @@ impl Job {
         match &entry.query {
             Query::Call { call, .. } => self.make_call(rank, call, context),
             &Query::Free(request) => self.free(rank, request, context),
+            Query::File(event) => self.use_file(rank, event, context),
             Query::Finalize => self.rank_mut(rank).is_finalized = true,
             Query::Flush | Query::Clock => {}
             Query::LocalChoice { .. } => unreachable!("a step leaves no local choice open"),
@@ -330,6 +333,7 @@ impl Job {
         let next_call = self.rank(rank).clock.calls() + 1;
         for (call, completion) in given.clone() {
             self.watch_delivery(rank, call, next_call);
+            self.complete_access(rank, call, next_call);
             if let Some(message) = completion.message.filter(|_| context.learnt.needs_clocks) {
                 let sender = self.rank_mut(message.source);
                 sender.attached.received(message.call, rank, next_call);

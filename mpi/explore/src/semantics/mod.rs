@@ -10,6 +10,7 @@
 //! | `calls`, `matching`, `attached`, `freed`, `collectives` | What calls do |
 //! | `choices` | What is left open |
 //! | `causality`, `rivals` | Whether a choice could have had more alternatives |
+//! | `files` | Whether accesses to files keep MPI's consistency rules |
 //! | `endings` | Failures, deadlocks and leaks |
 
 mod attached;
@@ -20,6 +21,7 @@ mod collectives;
 mod context;
 mod digest;
 mod endings;
+mod files;
 mod freed;
 mod matching;
 mod rivals;
@@ -31,5 +33,6 @@ pub(crate) use collectives::{blocks_taken, collective_call};
 pub use context::Buffering;
 pub(crate) use context::{Context, Learnt, Raised, key_of, own_violation};
 pub(crate) use endings::stop_of;
+pub(crate) use files::{FileStep, shown};
 pub(crate) use matching::compare_types;
 pub(crate) use state::Job;

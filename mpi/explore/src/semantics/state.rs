@@ -3,6 +3,7 @@
 use super::attached::Attached;
 use super::causality::Stamp;
 use super::collectives::{Membership, Series};
+use super::files::Files;
 use super::rivals::Watch;
 use crate::ranks::{Entry, Payload, Position, Response, Segment};
 use rendez_control::agent::StackId;
@@ -231,6 +232,8 @@ impl RankState {
 pub(crate) struct Job {
     pub(super) ranks: Vec<Arc<RankState>>,
     pub(super) collectives: Series,
+    /// The accesses to files so far. They decide no call, so no digest has them.
+    pub(super) files: Arc<Files>,
     /// The ranks that may be able to go on.
     pub(super) ready: VecDeque<Rank>,
     /// The ranks whose code has to run.
@@ -251,6 +254,7 @@ impl Job {
         let mut job = Job {
             ranks: (0..ranks).map(|rank| Arc::new(RankState::new(Rank(rank)))).collect(),
             collectives: Series::default(),
+            files: Arc::default(),
             ready: VecDeque::new(),
             resuming: Vec::new(),
             watches: Vec::new(),

@@ -30,6 +30,7 @@ use crate::library::{LIBRARY, SHARED};
 use crate::objects::Communicator;
 use crate::plan::Plan;
 pub(crate) use live::Live;
+use rendez_control::FileEvent;
 use rendez_model::{
     Comm, Envelope, Group, Operation, ProbeCall, Quorum, Rank, RecvCall, Request, SendCall, Status,
 };
@@ -50,6 +51,15 @@ pub(crate) struct Data<'a> {
     pub typed: &'a Typed,
     /// Whether the same call receives into the program's memory, so that `bytes` are a copy of it.
     pub replaced: bool,
+}
+
+/// The buffer of an access to a file.
+pub(crate) struct FileBuffer<'a> {
+    pub typed: &'a Typed,
+    /// Whether the access writes to the buffer.
+    pub is_written: bool,
+    /// The request until whose end the buffer is MPI's, unless the access blocks.
+    pub pending: Option<Request>,
 }
 
 /// What carries out a rank's calls. It reports the end of a request to [`crate::request::Requests::finish`].
@@ -104,6 +114,12 @@ pub(crate) trait Backend {
     fn empty_collective(&mut self, _comm: &Communicator) -> Result<()> {
         Ok(())
     }
+
+    /// The program lends a buffer to an access to a file.
+    fn lend(&mut self, _buffer: FileBuffer<'_>) {}
+
+    /// The rank is about to do this with a file.
+    fn use_file(&mut self, _event: FileEvent) {}
 
     /// One of so many alternatives that MPI allows, counted from 0. The checker tries every answer.
     fn choose(&mut self, _count: u32) -> u32 {

@@ -9,7 +9,7 @@ use crate::interface::*;
 fn array(
     sizes: &[i64],
     order: Order,
-    item: TypeId,
+    item: &Map,
     select: impl Fn(usize, &Map) -> Result<Map>,
 ) -> Result<Map> {
     ensure!(
@@ -17,7 +17,7 @@ fn array(
         ERR_ARG,
         "no array has the sizes {sizes:?}"
     );
-    (0..sizes.len()).try_fold(item.get()?.map.clone(), |row, step| {
+    (0..sizes.len()).try_fold(item.clone(), |row, step| {
         let dimension = if order == Order::C { sizes.len() - 1 - step } else { step };
         Ok(select(dimension, &row)?.resized(0, row.extent().saturating_mul(sizes[dimension])))
     })
@@ -54,7 +54,10 @@ pub(crate) fn subarray(
     width: Width,
 ) -> Result<()> {
     let (sizes, lens, starts) = (sizes.to_vec(count)?, lens.to_vec(count)?, starts.to_vec(count)?);
-    let map = array(&sizes, order, old, |dimension, row| {
+    let integers = [count as i64].into_iter().chain([&sizes, &lens, &starts].into_iter().flatten().copied());
+    let contents = contents(Combiner::Subarray, integers.map(Integer::Number), order, old)?;
+    let shape = sizes.clone();
+    let select = move |dimension: usize, row: &Map| {
         let (size, len, start) = (sizes[dimension], lens[dimension], starts[dimension]);
         ensure!(
             len >= 0 && (0..=size - len).contains(&start),
@@ -62,9 +65,8 @@ pub(crate) fn subarray(
             "{len} from {start} are not within {size}"
         );
         Ok(row.times(len as u64).shifted(row.extent().saturating_mul(start)))
-    })?;
-    let integers = [count as i64].into_iter().chain(sizes).chain(lens).chain(starts).map(Integer::Number);
-    make(map, contents(Combiner::Subarray, integers, order, old)?.in_width(width, 1..1 + 3 * count), out)
+    };
+    make(contents.in_width(width, 1..1 + 3 * count), out, move |old| array(&shape, order, &old[0], &select))
 }
 
 pub(crate) fn darray(
@@ -85,7 +87,13 @@ pub(crate) fn darray(
     let processes = grid.iter().try_fold(1, |product: i64, &side| product.checked_mul(side.max(0)));
     ensure!(processes == Some(size), ERR_ARG, "a grid of {grid:?} does not have {size} processes");
     ensure!((0..size).contains(&rank), ERR_RANK, "there is no rank {rank} among {size}");
-    let map = array(&sizes, order, old, |dimension, row| {
+    let integers = ([size, rank, count as i64].into_iter().chain(sizes.iter().copied()).map(Integer::Number))
+        .chain(distributions.iter().copied().map(Integer::Distribution))
+        .chain(blocks.iter().copied().map(Integer::BlockSize))
+        .chain(grid.iter().copied().map(Integer::Number));
+    let contents = contents(Combiner::Darray, integers, order, old)?;
+    let shape = sizes.clone();
+    let select = move |dimension: usize, row: &Map| {
         let (rows, side) = (sizes[dimension], grid[dimension]);
         let least = (rows - 1) / side + 1;
         let block = match (distributions[dimension], blocks[dimension]) {
@@ -102,10 +110,6 @@ pub(crate) fn darray(
         };
         let place = rank / grid[dimension + 1..].iter().product::<i64>() % side;
         Ok(block_cyclic(row, [rows, block, place, side]))
-    })?;
-    let integers = ([size, rank, count as i64].into_iter().chain(sizes).map(Integer::Number))
-        .chain(distributions.into_iter().map(Integer::Distribution))
-        .chain(blocks.into_iter().map(Integer::BlockSize))
-        .chain(grid.into_iter().map(Integer::Number));
-    make(map, contents(Combiner::Darray, integers, order, old)?.in_width(width, 3..3 + count), out)
+    };
+    make(contents.in_width(width, 3..3 + count), out, move |old| array(&shape, order, &old[0], &select))
 }

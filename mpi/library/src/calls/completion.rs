@@ -292,7 +292,11 @@ pub(crate) fn request_free(request: &impl RequestArray) -> Result<()> {
         }
         (number, State::Active) => {
             let role = LIBRARY.requests.slot(number).role;
-            ensure!(role != Role::Collective, ERR_REQUEST, "a collective under way cannot be freed");
+            ensure!(!role.is_collective(), ERR_REQUEST, "a collective under way cannot be freed");
+            if let Role::File { .. } = role {
+                // It waits for no other rank.
+                return wait(request, &IgnoreStatus);
+            }
             release(number);
         }
         (number, State::Paired) => {
@@ -312,7 +316,11 @@ pub(crate) fn cancel(request: In<RequestId>) -> Result<()> {
     let (special, role) = (slot.special.clone(), slot.role);
     drop(slot);
     ensure!(state != State::Inactive, ERR_REQUEST, "the request is not active");
-    ensure!(role != Role::Collective, ERR_REQUEST, "a collective cannot be cancelled");
+    ensure!(!role.is_collective(), ERR_REQUEST, "a collective cannot be cancelled");
+    if let Role::File { .. } = role {
+        // It has moved its bytes already.
+        return Ok(());
+    }
     if let Some(Special::General { cancel, state: extra, is_awaited, .. }) = special.as_deref() {
         let is_complete = state != State::Outside && !is_awaited.get();
         let code = cancel.as_ref().map_or(Code::SUCCESS, |cancel| unlocked(|| cancel(*extra, is_complete)));

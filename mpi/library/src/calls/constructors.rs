@@ -4,6 +4,7 @@ use crate::datatype::{Contents, Datatype, Map};
 use crate::error::Result;
 use crate::interface::*;
 use std::iter::repeat;
+use std::rc::Rc;
 
 /// The arguments of a constructor whose integers are all plain numbers.
 fn contents(
@@ -19,38 +20,44 @@ fn contents(
         .in_width(width, ..))
 }
 
-pub(super) fn make(map: Map, contents: Contents, out: Out<TypeId>) -> Result<()> {
-    out.check()?.set(Datatype::new(map, contents).publish()?)
+/// Gives the program the datatype whose map `lay_out` makes from those of the datatypes in `contents`.
+pub(super) fn make(
+    contents: Contents,
+    out: Out<TypeId>,
+    lay_out: impl Fn(&[Map]) -> Result<Map> + 'static,
+) -> Result<()> {
+    let map = lay_out(&contents.datatypes.iter().map(|part| part.map.clone()).collect::<Vec<_>>())?;
+    out.check()?.set(Datatype::new(map, Contents { lay_out: Some(Rc::new(lay_out)), ..contents }).publish()?)
 }
 
-fn block(datatype: &Datatype, len: i64) -> Result<Map> {
+fn block(item: &Map, len: i64) -> Result<Map> {
     ensure!(len >= 0, ERR_ARG, "the block length {len} is negative");
-    Ok(datatype.map.times(len as u64))
+    Ok(item.times(len as u64))
 }
 
 /// Joins blocks, each with its length and its offset in bytes. They have one type, or each its own.
 fn blocks(
-    contents: &Contents,
+    items: &[Map],
     lens: impl IntoIterator<Item = i64>,
     offsets: impl IntoIterator<Item = i64>,
 ) -> Result<Map> {
-    let parts = offsets.into_iter().zip(lens).zip(contents.datatypes.iter().cycle());
+    let parts = offsets.into_iter().zip(lens).zip(items.iter().cycle());
     let mut failure = Ok(());
-    let map = Map::joined(parts.map_while(|((offset, len), datatype)| {
-        block(datatype, len).map(|block| block.shifted(offset)).map_err(|error| failure = Err(error)).ok()
+    let map = Map::joined(parts.map_while(|((offset, len), item)| {
+        block(item, len).map(|block| block.shifted(offset)).map_err(|error| failure = Err(error)).ok()
     }));
     failure.map(|()| map)
 }
 
 /// Converts offsets from items of a datatype to bytes.
-fn to_bytes(offsets: Vec<i64>, datatype: TypeId) -> Result<impl Iterator<Item = i64>> {
-    let extent = datatype.get()?.map.extent();
-    Ok(offsets.into_iter().map(move |offset| extent.saturating_mul(offset)))
+fn to_bytes(offsets: &[i64], item: &Map) -> impl Iterator<Item = i64> {
+    let extent = item.extent();
+    offsets.iter().map(move |&offset| extent.saturating_mul(offset))
 }
 
 pub(crate) fn contiguous(count: usize, old: TypeId, out: Out<TypeId>, width: Width) -> Result<()> {
     let contents = contents(Combiner::Contiguous, &[&[count as i64]], &[], &[old], width)?;
-    make(old.get()?.map.times(count as u64), contents, out)
+    make(contents, out, move |old| Ok(old[0].times(count as u64)))
 }
 
 pub(crate) fn vector(
@@ -62,8 +69,9 @@ pub(crate) fn vector(
     width: Width,
 ) -> Result<()> {
     let contents = contents(Combiner::Vector, &[&[count as i64, len, stride]], &[], &[old], width)?;
-    let old = old.get()?;
-    make(block(&old, len)?.repeated(count as u64, old.map.extent().saturating_mul(stride)), contents, out)
+    make(contents, out, move |old| {
+        Ok(block(&old[0], len)?.repeated(count as u64, old[0].extent().saturating_mul(stride)))
+    })
 }
 
 pub(crate) fn hvector(
@@ -75,7 +83,7 @@ pub(crate) fn hvector(
     width: Width,
 ) -> Result<()> {
     let contents = contents(Combiner::Hvector, &[&[count as i64, len]], &[stride], &[old], width)?;
-    make(block(&*old.get()?, len)?.repeated(count as u64, stride), contents, out)
+    make(contents, out, move |old| Ok(block(&old[0], len)?.repeated(count as u64, stride)))
 }
 
 pub(crate) fn indexed(
@@ -88,7 +96,7 @@ pub(crate) fn indexed(
 ) -> Result<()> {
     let (lens, offsets) = (lens.to_vec(count)?, offsets.to_vec(count)?);
     let contents = contents(Combiner::Indexed, &[&[count as i64], &lens, &offsets], &[], &[old], width)?;
-    make(blocks(&contents, lens, to_bytes(offsets, old)?)?, contents, out)
+    make(contents, out, move |old| blocks(old, lens.iter().copied(), to_bytes(&offsets, &old[0])))
 }
 
 pub(crate) fn hindexed(
@@ -101,7 +109,7 @@ pub(crate) fn hindexed(
 ) -> Result<()> {
     let (lens, offsets) = (lens.to_vec(count)?, offsets.to_vec(count)?);
     let contents = contents(Combiner::Hindexed, &[&[count as i64], &lens], &offsets, &[old], width)?;
-    make(blocks(&contents, lens, offsets)?, contents, out)
+    make(contents, out, move |old| blocks(old, lens.iter().copied(), offsets.iter().copied()))
 }
 
 pub(crate) fn indexed_block(
@@ -114,7 +122,7 @@ pub(crate) fn indexed_block(
 ) -> Result<()> {
     let offsets = offsets.to_vec(count)?;
     let contents = contents(Combiner::IndexedBlock, &[&[count as i64, len], &offsets], &[], &[old], width)?;
-    make(blocks(&contents, repeat(len), to_bytes(offsets, old)?)?, contents, out)
+    make(contents, out, move |old| blocks(old, repeat(len), to_bytes(&offsets, &old[0])))
 }
 
 pub(crate) fn hindexed_block(
@@ -127,7 +135,7 @@ pub(crate) fn hindexed_block(
 ) -> Result<()> {
     let offsets = offsets.to_vec(count)?;
     let contents = contents(Combiner::HindexedBlock, &[&[count as i64, len]], &offsets, &[old], width)?;
-    make(blocks(&contents, repeat(len), offsets)?, contents, out)
+    make(contents, out, move |old| blocks(old, repeat(len), offsets.iter().copied()))
 }
 
 pub(crate) fn structure(
@@ -141,12 +149,12 @@ pub(crate) fn structure(
     let (lens, offsets) = (lens.to_vec(count)?, offsets.to_vec(count)?);
     let contents =
         contents(Combiner::Struct, &[&[count as i64], &lens], &offsets, &types.to_vec(count)?, width)?;
-    make(blocks(&contents, lens, offsets)?.padded(), contents, out)
+    make(contents, out, move |old| Ok(blocks(old, lens.iter().copied(), offsets.iter().copied())?.padded()))
 }
 
 pub(crate) fn resized(old: TypeId, lower: i64, extent: i64, out: Out<TypeId>, width: Width) -> Result<()> {
     let contents = contents(Combiner::Resized, &[], &[lower, extent], &[old], width)?;
-    make(old.get()?.map.clone().resized(lower, extent), contents, out)
+    make(contents, out, move |old| Ok(old[0].clone().resized(lower, extent)))
 }
 
 pub(crate) fn dup(handle: TypeId, out: Out<TypeId>) -> Result<()> {

@@ -172,6 +172,11 @@ fn duplicate(handle: CommId, info: InfoId, out: Out<CommId>) -> Result<Rc<Plan>>
     Ok(plan)
 }
 
+/// A duplicate for the library's own collectives. No member gets it before all have entered the call.
+pub(super) fn private_duplicate(comm: &Communicator, arguments: Arguments) -> Result<Communicator> {
+    Ok(comm.child(Proposals::gather(comm, 0, 0, arguments)?.context(0), comm.group.clone(), None))
+}
+
 pub(crate) fn dup(comm: CommId, out: Out<CommId>) -> Result<()> {
     dup_with_info(comm, InfoId::NULL, out)
 }

@@ -7,7 +7,7 @@ use crate::library::LIBRARY;
 use std::rc::Rc;
 
 /// A handle for a type from which another was made. The program frees it, unless it is predefined.
-fn handle_for(datatype: &Rc<Datatype>) -> Result<TypeId> {
+pub(super) fn handle_for(datatype: &Rc<Datatype>) -> Result<TypeId> {
     match datatype.contents.combiner {
         Combiner::Named | Combiner::F90Real | Combiner::F90Complex | Combiner::F90Integer => {
             Ok(datatype.handle.get())

@@ -13,6 +13,7 @@ pub(crate) mod datatypes;
 pub(crate) mod environment;
 pub(crate) mod errors;
 mod fast_path;
+pub(crate) mod files;
 pub(crate) mod from_groups;
 pub(crate) mod groups;
 pub(crate) mod info;

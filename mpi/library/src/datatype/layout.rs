@@ -100,7 +100,7 @@ impl Layout {
         let start = nth(whole).wrapping_add(self.offset as usize);
         match &self.form {
             _ if rest == 0 => {}
-            Form::Run(len) => visitor.runs(start + rest as usize, (len - rest) as usize, 1, 0)?,
+            Form::Run(len) => visitor.runs(start.wrapping_add(rest as usize), (len - rest) as usize, 1, 0)?,
             Form::Repeat { count, stride, inner } => {
                 inner.walk_from(rest, start, *count, *stride, visitor)?
             }
@@ -139,6 +139,23 @@ impl<F: FnMut(usize, usize)> Visitor for F {
     fn runs(&mut self, address: usize, len: usize, count: usize, stride: isize) -> ControlFlow<()> {
         (0..count as isize).for_each(|index| self(address.wrapping_add_signed(index * stride), len));
         Continue(())
+    }
+}
+
+/// Passes on the offset and the length of each run, until they have had so many bytes.
+pub(super) struct Prefix<F> {
+    pub left: u64,
+    pub visit: F,
+}
+
+impl<F: FnMut(i64, u64)> Visitor for Prefix<F> {
+    fn runs(&mut self, address: usize, len: usize, count: usize, stride: isize) -> ControlFlow<()> {
+        (0..count as isize).try_for_each(|index| {
+            let len = self.left.min(len as u64);
+            (self.visit)(address.wrapping_add_signed(index * stride) as i64, len);
+            self.left -= len;
+            if self.left == 0 { Break(()) } else { Continue(()) }
+        })
     }
 }
 

@@ -1,7 +1,7 @@
 //! MPI's type maps. Every constructor is made of four operations: repeat, shift, join and resize.
 #![allow(unsafe_code)]
 
-use super::layout::{Form, Layout, Mover};
+use super::layout::{Form, Layout, Mover, Prefix, Visitor};
 use super::signature::Signature;
 use super::{Basic, BasicType, Class};
 use rendez_transports::Region;
@@ -143,6 +143,14 @@ impl Map {
         let _ = self.layout.repeated(count, self.extent()).walk(address, 1, 0, &mut visit);
     }
 
+    /// Visits the offset and the length of each run of bytes in `len` bytes of items that lie side by side, after their
+    /// first `skip` bytes. The type must have data, unless `len` is 0.
+    pub fn runs(&self, skip: u64, len: u64, visit: impl FnMut(i64, u64)) {
+        if len > 0 {
+            self.walk(0, (skip + len).div_ceil(self.size), skip, Prefix { left: len, visit });
+        }
+    }
+
     /// Gathers as much of `count` items as fits in `into`, after their first `skip` bytes.
     ///
     /// # Safety
@@ -161,10 +169,12 @@ impl Map {
         self.walk(address, count, skip, unsafe { Mover::<false>::new(from.as_ptr(), from.len()) });
     }
 
-    fn walk<const PACKS: bool>(&self, address: usize, count: u64, skip: u64, mut mover: Mover<PACKS>) {
+    fn walk(&self, address: usize, count: u64, skip: u64, mut visitor: impl Visitor) {
         let _ = match self.dense_count_max() {
-            u64::MAX => self.layout.repeated(count, self.extent()).walk_from(skip, address, 1, 0, &mut mover),
-            _ => self.layout.walk_from(skip, address, count, self.extent(), &mut mover),
+            u64::MAX => {
+                self.layout.repeated(count, self.extent()).walk_from(skip, address, 1, 0, &mut visitor)
+            }
+            _ => self.layout.walk_from(skip, address, count, self.extent(), &mut visitor),
         };
     }
 }

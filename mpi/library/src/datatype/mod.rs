@@ -16,6 +16,9 @@ use std::cell::{Cell, RefCell};
 use std::ops::RangeBounds;
 use std::rc::Rc;
 
+/// Makes a datatype's map from those of the datatypes that its constructor was given.
+pub(crate) type LayOut = Rc<dyn Fn(&[Map]) -> Result<Map>>;
+
 /// The call that made a datatype, as `MPI_Type_get_contents` gives it back.
 #[derive(Clone)]
 pub(crate) struct Contents {
@@ -25,12 +28,21 @@ pub(crate) struct Contents {
     /// Empty unless the call was a `_c` form.
     pub large_counts: Vec<i64>,
     pub datatypes: Vec<Rc<Datatype>>,
+    /// `None` for a predefined type or a duplicate.
+    pub lay_out: Option<LayOut>,
 }
 
 impl Contents {
     /// Those of a call with no addresses.
     pub fn new(combiner: Combiner, integers: Vec<Integer>, datatypes: Vec<Rc<Datatype>>) -> Contents {
-        Contents { combiner, integers, addresses: Vec::new(), large_counts: Vec::new(), datatypes }
+        Contents {
+            combiner,
+            integers,
+            addresses: Vec::new(),
+            large_counts: Vec::new(),
+            datatypes,
+            lay_out: None,
+        }
     }
 
     /// Those of the call's form of this width. The `_c` form takes the integers at `counts`, and then the addresses, as
@@ -93,6 +105,21 @@ impl Datatype {
             basic: self.basic,
             ..Datatype::new(self.map.clone(), contents)
         }
+    }
+
+    /// Its map in a data representation that gives the predefined types these sizes, and no alignment.
+    pub fn map_with(&self, size_of: &dyn Fn(&Basic) -> Result<u64>) -> Result<Map> {
+        if let Some(basic) = self.basic {
+            let size = match basic.class {
+                _ if basic.size() == 0 => return Ok(self.map.clone()),
+                Class::Pair(value, index) => size_of(value.describe())? + size_of(index.describe())?,
+                _ => size_of(basic)?,
+            };
+            return Ok(Map::of(BasicType::MPI_BYTE.describe()).times(size));
+        }
+        let parts = self.contents.datatypes.iter().map(|part| part.map_with(size_of));
+        let parts = parts.collect::<Result<Vec<_>>>()?;
+        self.contents.lay_out.as_ref().map_or_else(|| Ok(parts[0].clone()), |lay_out| lay_out(&parts))
     }
 
     /// Gives it to the program.

@@ -58,6 +58,7 @@ handles! {
     KeyvalId: "an" "attribute key" ERR_KEYVAL,
     HandlerId: "an" "error handler" ERR_ARG,
     SessionId: "a" "session" ERR_SESSION,
+    FileId: "a" "file" ERR_FILE,
     RequestId: "a" "request" ERR_REQUEST,
 }
 

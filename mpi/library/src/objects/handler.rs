@@ -1,7 +1,10 @@
 //! Error handlers.
 
 use crate::error::{Reaction, Result};
-use crate::interface::{CommId, Handle, HandlerFunction, HandlerId, SessionHandlerFunction, SessionId};
+use crate::interface::{
+    CommId, FileHandlerFunction, FileId, Handle, HandlerFunction, HandlerId, SessionHandlerFunction,
+    SessionId,
+};
 use crate::library::LIBRARY;
 use std::cell::Cell;
 use std::rc::Rc;
@@ -13,6 +16,7 @@ pub(crate) enum HandlerAction {
     Return,
     Call(HandlerFunction),
     CallForSession(SessionHandlerFunction),
+    CallForFile(FileHandlerFunction),
 }
 
 impl HandlerAction {
@@ -21,6 +25,17 @@ impl HandlerAction {
         match self {
             HandlerAction::Return => Reaction::Return,
             HandlerAction::Call(function) => Reaction::Call(Box::new(move |code| function(comm, code))),
+            _ => Reaction::EndJob,
+        }
+    }
+
+    /// What it does with a file's error.
+    pub fn on_file(self, file: FileId) -> Reaction {
+        match self {
+            HandlerAction::Return => Reaction::Return,
+            HandlerAction::CallForFile(function) => {
+                Reaction::Call(Box::new(move |code| function(file, code)))
+            }
             _ => Reaction::EndJob,
         }
     }

@@ -52,6 +52,18 @@ pub(crate) enum Role {
     /// A receive with room for so many bytes.
     Receive(u64),
     Collective,
+    /// An access to a file, which has moved so many bytes. It ends with a collective, if only one of this rank alone.
+    File {
+        bytes: u64,
+        is_collective: bool,
+    },
+}
+
+impl Role {
+    /// Whether the operation is one of several ranks, which none may free or cancel.
+    pub fn is_collective(self) -> bool {
+        matches!(self, Role::Collective | Role::File { is_collective: true, .. })
+    }
 }
 
 pub(crate) enum Special {
@@ -194,6 +206,9 @@ impl Slot {
     fn conclude_collective(&mut self, ended: &model::Status) {
         self.error = self.plan.take().and_then(|plan| plan.conclude(ended.message).err());
         self.status = Status::EMPTY;
+        if let Role::File { bytes, .. } = self.role {
+            self.status.bytes = bytes;
+        }
     }
 
     /// Leaves every byte as it is in a new slot.
@@ -326,7 +341,7 @@ impl Requests {
                     slot.error = Some(error);
                 }
             }
-            (Role::Collective, _) => slot.conclude_collective(ended),
+            (Role::Collective | Role::File { .. }, _) => slot.conclude_collective(ended),
             _ => slot.status = Status { cancelled: ended.cancelled, ..Status::EMPTY },
         }
         if slot.state == State::Released { slots.close(request) } else { slot.state = State::Finished }

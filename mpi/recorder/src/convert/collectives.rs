@@ -5,14 +5,14 @@ use super::{Communicator, ContextSource, RankConverter};
 use crate::log::{Raw, pair};
 use crate::requests::{Active, LoggedCollective, Prepared};
 use rendez_model::{
-    Blocks, Call, Collective, CollectiveCall, CollectiveKind, Comm, Edge, Execution, MESSAGE_BYTES_MAX,
-    Neighbours, Reply, Request,
+    Blocks, Call, Collective, CollectiveCall, CollectiveKind, CollectiveNames, Comm, Edge, Execution,
+    MESSAGE_BYTES_MAX, Neighbours, Reply, Request,
 };
 use rendez_traces::{Record, RecordedCollective};
 use std::borrow::Cow;
 use std::sync::Arc;
 
-/// The shim's shapes, by number. The three below follow them.
+/// The shim's shapes, by number. The four below follow them.
 const KINDS: [CollectiveKind; 9] = {
     use CollectiveKind::*;
     [Barrier, Bcast, Reduce, Allreduce, Gather, Scatter, Allgather, Alltoall, Scan]
@@ -20,11 +20,22 @@ const KINDS: [CollectiveKind; 9] = {
 const NEIGHBOURS: usize = KINDS.len();
 const NO_DATA: usize = NEIGHBOURS + 1;
 const AMONG_NEW: usize = NO_DATA + 1;
+const BY_NAME: usize = AMONG_NEW + 1;
 
 /// A collective that may synchronise its members and need not, as an allreduce of nothing is.
 fn without_data(comm: Comm) -> LoggedCollective {
     let shape = CollectiveKind::Allreduce;
     LoggedCollective::Whole(RecordedCollective { shape, comm, root: 0, sizes: Vec::new(), request: None })
+}
+
+/// The same, if it matches only calls of one function. A function's form for large counts is that function too.
+fn of_function(communicator: &Communicator, function: &str) -> LoggedCollective {
+    let names =
+        CollectiveNames { function: function.trim_end_matches("_c").into(), ..CollectiveNames::default() };
+    LoggedCollective::Neighbours(Arc::new(Collective {
+        names: Some(Box::new(names)),
+        ..Collective::new(CollectiveKind::Neighbours, communicator.comm, communicator.members.clone())
+    }))
 }
 
 fn among_neighbours(communicator: &Communicator, entry: &Raw) -> Option<LoggedCollective> {
@@ -60,6 +71,7 @@ impl RankConverter<'_> {
         let mut collective = match shape {
             NO_DATA | AMONG_NEW => without_data(comm),
             _ if communicator.inter => return None,
+            BY_NAME => of_function(communicator, self.conversion.sites.call(call.site)),
             NEIGHBOURS => among_neighbours(communicator, call.entry)?,
             _ => LoggedCollective::Whole(RecordedCollective {
                 shape: *KINDS.get(shape)?,

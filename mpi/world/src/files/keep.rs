@@ -14,6 +14,8 @@ use super::{Node, Overlay};
 const OUTSIDE: &str = "_outside";
 /// The list of what was removed, one path to a line.
 const REMOVED: &str = "_removed.txt";
+/// How the names start of the files that Rendez's MPI library makes for itself.
+const OWN_PREFIX: &[u8] = b".rendez-";
 
 impl Overlay {
     pub fn keep(&mut self, target: &Path) -> io::Result<()> {
@@ -27,7 +29,9 @@ impl Overlay {
             }
         }
         let mut removed = Vec::new();
-        for (path, node) in self.names.clone() {
+        let is_own =
+            |path: &Path| path.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(OWN_PREFIX));
+        for (path, node) in self.names.clone().into_iter().filter(|(path, _)| !is_own(path)) {
             match node {
                 Some(node) => self.save(&path, &node, target)?,
                 None => removed.push(self.relative(&path).unwrap_or(&path).to_owned()),

@@ -3,6 +3,7 @@
 use super::Driver;
 use crate::ranks::Segment;
 use crate::search::run::{FileUse, Run};
+use crate::semantics::{FileStep, shown};
 use rendez_control::agent::StackId;
 use rendez_model::finding::{Fact, Kind};
 use rendez_model::{Note, Rank, Violation};
@@ -17,6 +18,7 @@ impl Driver<'_> {
         let origin =
             run.let_run.take_if(|(chosen, _)| *chosen == rank).map(|(_, node)| (node, accesses.into()));
         let (clock, after) = (run.job.clock(rank), run.job.at(rank));
+        let step = run.job.file_step(rank);
         let written: BTreeSet<_> = accesses.iter().filter(|it| it.writes).map(|it| &it.path).collect();
         let use_of = |access: &Access| {
             let writes = written.contains(&access.path);
@@ -24,22 +26,30 @@ impl Driver<'_> {
                 true => (segment.entries[0].at, Fact::UsesFileBefore { writes }),
                 false => (after, Fact::UsesFileAfter { writes }),
             };
-            FileUse { after, next_call: clock.calls() + 1, origin: origin.clone(), note }
+            FileUse { after, next_call: clock.calls() + 1, origin: origin.clone(), through_mpi: step, note }
         };
         for access in accesses {
             let conflicts = run.files.conflicts(rank, access);
             for (other, _, then) in
                 conflicts.filter(|(other, _, then)| clock.calls_of(*other) < then.next_call)
             {
+                use FileStep::{Access, Delete};
+                let steps = [then.through_mpi, step];
+                // A file that is open outlives its name.
+                if let [Some(Access), Some(Delete)] | [Some(Delete), Some(Access)] = steps {
+                    continue;
+                }
                 self.file_races.extend(then.origin.clone());
                 self.context.learn(|learnt| learnt.racing.extend([then.after, after]));
+                // MPI's own rules judge these.
+                if steps == [Some(Access); 2] {
+                    continue;
+                }
                 self.context.raise_or_warn(
                     ("file", then.after.min(after), then.after.max(after)),
                     true,
                     |shared| {
-                        let here = std::env::current_dir().unwrap_or_default();
-                        let path =
-                            access.path.strip_prefix(here).unwrap_or(&access.path).display().to_string();
+                        let path = shown(&access.path);
                         let notes = [(other, then.note.clone()), (rank, use_of(access).note)];
                         Violation::new(Kind::FileRace { path, ranks: [other, rank] }).with_notes(
                             notes.map(|(rank, (at, fact))| Note { rank, site: shared.site(at), fact }),

@@ -9,7 +9,7 @@ use super::types::*;
 use super::values::code;
 use crate::abi::pointer::MutPointer;
 use crate::abi::{Decode, Encode, SUCCESS, VoidPointer, When, enter, refuse};
-use crate::calls::{attributes, errors, operations, sessions};
+use crate::calls::{attributes, errors, files, operations, sessions};
 use crate::interface::*;
 use std::sync::Arc;
 
@@ -18,15 +18,13 @@ static FORTRAN_TRUE: i32 = 1;
 #[unsafe(export_name = "MPIR_fortran_false")]
 static FORTRAN_FALSE: i32 = 0;
 
-// A handle is the same number in both languages, and the only file is the null one.
+// A handle is the same number in both languages.
 export!(MPI_Comm_c2f(handle: i32,) -> i32 { handle });
 export!(MPI_Type_c2f(handle: i32,) -> i32 { handle });
 export!(MPI_Op_c2f(handle: i32,) -> i32 { handle });
 export!(MPI_Errhandler_c2f(handle: i32,) -> i32 { handle });
 export!(MPI_Win_c2f(handle: i32,) -> i32 { handle });
 export!(MPI_Session_c2f(handle: i32,) -> i32 { handle });
-export!(MPI_File_c2f() -> i32 { 0 });
-export!(MPI_File_f2c() -> usize { 0 });
 
 // No buffer may be in a GPU's memory.
 export!(MPIX_Query_cuda_support() -> i32 { 0 });
@@ -102,6 +100,19 @@ export!(MPIX_Session_create_errhandler_x(
     })
 });
 
+export!(MPIX_File_create_errhandler_x(
+    handle: extern "C" fn(MPI_File, i32, VoidPointer),
+    free: Option<extern "C" fn(VoidPointer)>,
+    pointer: VoidPointer,
+    handler: MutPointer<Mpich, MPI_Errhandler>,
+) -> i32 {
+    enter::<Mpich>(&"MPI_File_create_errhandler", When::Running, || None, || {
+        let state = CallbackState { pointer, free };
+        let function = move |file: FileId, code: Code| handle(Mpich::encode(file), Mpich::encode(code), state.pointer());
+        files::create_handler(Arc::new(function), &handler)
+    })
+});
+
 /// MPICH's kind for an attribute that is an address. Its other kinds are Fortran's two sizes of integer.
 const ADDRESS_KIND: i32 = 0;
 
@@ -173,9 +184,6 @@ refused! {
     }
     "one-sided communication" {
         MPII_Win_get_attr MPII_Win_set_attr MPIX_Win_create_errhandler_x
-    }
-    "files" {
-        MPIX_File_create_errhandler_x MPI_Register_datarep_c
     }
     "MPICH's extensions" {
         MPIX_Allreduce_enqueue MPIX_Allreduce_enqueue_c MPIX_Comm_agree MPIX_Comm_failure_ack

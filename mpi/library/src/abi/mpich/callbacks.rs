@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::interface::*;
 use std::sync::Arc;
 
-fn required<F>(function: Option<F>) -> Result<F> {
+pub(super) fn required<F>(function: Option<F>) -> Result<F> {
     function.ok_or_else(|| error!(ERR_ARG, "the function is a null pointer"))
 }
 

@@ -51,7 +51,7 @@ constants! {
         T_PVAR_CLASS_PERCENTAGE = 243, T_PVAR_CLASS_HIGHWATERMARK = 244, T_PVAR_CLASS_LOWWATERMARK = 245,
         T_PVAR_CLASS_COUNTER = 246, T_PVAR_CLASS_AGGREGATE = 247, T_PVAR_CLASS_TIMER = 248,
         T_PVAR_CLASS_GENERIC = 249,
-        // Those of windows and files are here so that programs which mention them compile.
+        // Those of windows are here so that programs which mention them compile.
         WIN_BASE = 0x6600_0001, WIN_SIZE = 0x6600_0003, WIN_DISP_UNIT = 0x6600_0005,
         WIN_CREATE_FLAVOR = 0x6600_0007, WIN_MODEL = 0x6600_0009, WIN_NULL = 0x2000_0000,
         WIN_FLAVOR_CREATE = 1, WIN_FLAVOR_ALLOCATE = 2, WIN_FLAVOR_DYNAMIC = 3, WIN_FLAVOR_SHARED = 4,

@@ -26,6 +26,7 @@ macro_rules! conversions {
 mod bindings;
 mod callbacks;
 mod constants;
+mod files;
 mod handles;
 #[cfg(test)]
 mod header;
@@ -47,6 +48,7 @@ mod exports {
     use super::types::*;
     use crate::abi::pointer::{ConstPointer, MutPointer};
     use crate::abi::{Decode, Ignored, VoidPointer, When, enter, refuse};
+    use crate::calls::files::{Coordination::*, Direction::*};
     use crate::calls::{collectives::Form, *};
     use crate::interface::{InfoLimits, Language, Width};
     use crate::objects::Owner;

@@ -10,7 +10,7 @@ mod completion;
 mod link;
 mod variables;
 
-use super::{Backend, Data};
+use super::{Backend, Data, FileBuffer};
 use crate::agent;
 use crate::buffer::Typed;
 use crate::datatype::BasicType;
@@ -24,7 +24,7 @@ use buffers::{Access, Buffers};
 use by_request::ByRequest;
 use completion::Withheld;
 use link::{Link, Need, Response, stop, the_agent};
-use rendez_control::{Answer, Query};
+use rendez_control::{Answer, FileEvent, Query};
 use rendez_model::finding::StopReason;
 use rendez_model::{
     Call, CollectiveKind, Comm, Envelope, Group, Mode, Operation, ProbeCall, Property, Quorum, Rank,
@@ -315,6 +315,21 @@ impl Backend for Checked {
     fn empty_collective(&mut self, comm: &Communicator) -> Result<()> {
         self.run_collective(&Plan::new(Spec::new(LIBRARY.call(), comm, CollectiveKind::Neighbours))?);
         Ok(())
+    }
+
+    fn lend(&mut self, FileBuffer { typed, is_written, pending }: FileBuffer<'_>) {
+        let (request, access) =
+            (pending.unwrap_or(BLOCKING[0]), if is_written { Access::Write } else { Access::Read });
+        variables::check(typed);
+        self.buffers.add(request, [(access, typed)], pending.is_some());
+        if pending.is_none() {
+            self.buffers.remove(request);
+        }
+    }
+
+    fn use_file(&mut self, event: FileEvent) {
+        self.begin_call();
+        self.tell(&Query::File(event), &[], Need::Nothing);
     }
 
     fn choose(&mut self, count: u32) -> u32 {

@@ -1,0 +1,75 @@
+//! MPICH's file handles, and the values and callbacks of the calls on files.
+
+use super::Mpich;
+use super::constants::*;
+use super::types::*;
+use super::values::code;
+use crate::abi::{Decode, Encode, VoidPointer};
+use crate::error::Result;
+use crate::interface::*;
+use std::sync::Arc;
+
+const MODES: [(AccessMode, i32); 9] = [
+    (AccessMode::RDONLY, MODE_RDONLY),
+    (AccessMode::WRONLY, MODE_WRONLY),
+    (AccessMode::RDWR, MODE_RDWR),
+    (AccessMode::CREATE, MODE_CREATE),
+    (AccessMode::EXCL, MODE_EXCL),
+    (AccessMode::DELETE_ON_CLOSE, MODE_DELETE_ON_CLOSE),
+    (AccessMode::UNIQUE_OPEN, MODE_UNIQUE_OPEN),
+    (AccessMode::SEQUENTIAL, MODE_SEQUENTIAL),
+    (AccessMode::APPEND, MODE_APPEND),
+];
+
+/// A conversion function whose count is an `N`.
+fn conversion<N: TryFrom<u64> + 'static>(raw: Conversions<N>) -> ConversionFunction {
+    let convert = raw?;
+    Some(Box::new(move |Conversion { buffer, datatype, elements, stored, state }| {
+        let Ok(count) = N::try_from(elements) else { return Code::ERR_COUNT };
+        let [buffer, stored, state] = [buffer, stored, state].map(|address| VoidPointer(address.0));
+        code(convert(buffer, Mpich::encode(datatype), count, stored, 0, state))
+    }))
+}
+
+conversions! {
+    MPI_File => FileId: |raw| match raw.0 {
+        0 => FileId::NULL,
+        index => u32::try_from(index).ok().filter(|&it| it < HANDLES_MAX).map_or(FileId::INVALID, FileId),
+    },
+    i32 => AccessMode: |raw| {
+        let known: AccessMode = MODES.iter().filter(|row| raw & row.1 != 0).map(|row| row.0).collect();
+        if raw == Mpich::encode(known) { known } else { known | AccessMode::UNKNOWN }
+    },
+    i32 => Option<Whence>: |raw| match raw {
+        SEEK_SET => Some(Whence::Start),
+        SEEK_CUR => Some(Whence::Current),
+        SEEK_END => Some(Whence::End),
+        _ => None,
+    },
+    i64 => Displacement: |raw| {
+        if raw == DISPLACEMENT_CURRENT.into() { Displacement::Current } else { Displacement::Bytes(raw) }
+    },
+    MPI_File_errhandler_function => FileHandlerFunction: |raw| {
+        let handle = super::callbacks::required(raw)?;
+        Arc::new(move |file: FileId, raised: Code| {
+            let (mut file, mut raised) = (Mpich::encode(file), Mpich::encode(raised));
+            // SAFETY: The program gave it as a handler, which needs no more arguments than these.
+            unsafe { handle(&raw mut file, &raw mut raised) }
+        })
+    },
+    MPI_Datarep_conversion_function => ConversionFunction: |raw| conversion(raw),
+    MPI_Datarep_conversion_function_c => ConversionFunction: |raw| conversion(raw),
+    MPI_Datarep_extent_function => ExtentFunction: |raw| raw.map(|measure| {
+        Box::new(move |datatype: TypeId, state: Address| {
+            let mut extent = 0;
+            (code(measure(Mpich::encode(datatype), &mut extent, VoidPointer(state.0))), extent)
+        }) as _
+    }),
+    ;
+    FileId => MPI_File: |id| MPI_File(if id == FileId::NULL { 0 } else { id.index() }),
+    AccessMode => i32: |mode| MODES.iter().filter(|row| mode.contains(row.0)).map(|row| row.1).sum(),
+}
+
+// A handle is the same number in both languages, though C's is as wide as a pointer.
+export!(MPI_File_c2f(handle: MPI_File,) -> i32 { handle.0 as i32 });
+export!(MPI_File_f2c(handle: i32,) -> MPI_File { MPI_File(handle as usize) });
