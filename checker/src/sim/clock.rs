@@ -1,6 +1,7 @@
 //! One rank's virtual time, and the interruptions that stretch it.
 
 use super::Spent;
+use super::pools::RingCosts;
 use super::random::{Randomness, Stream};
 use rendez_protocols::profile::{Distance, Faults};
 
@@ -20,14 +21,17 @@ pub(super) enum Activity {
     Calls,
     Copying,
     Polling(Distance),
+    EventLibrary,
     Registration,
+    Setup,
     Waiting,
 }
 
 impl Activity {
-    pub const ALL: [Activity; 8] = {
+    pub const ALL: [Activity; 10] = {
         use {Activity::*, Distance::*};
-        [Compute, Calls, Copying, Polling(Own), Polling(Local), Polling(Remote), Registration, Waiting]
+        let [own, local, remote] = [Polling(Own), Polling(Local), Polling(Remote)];
+        [Compute, Calls, Copying, own, local, remote, EventLibrary, Registration, Setup, Waiting]
     };
 
     #[inline(always)]
@@ -37,7 +41,9 @@ impl Activity {
             Activity::Calls => &mut spent.calls_ns,
             Activity::Copying => &mut spent.copying_ns,
             Activity::Polling(via) => &mut spent.polling_ns[via as usize],
+            Activity::EventLibrary => &mut spent.event_library_ns,
             Activity::Registration => &mut spent.registration_ns,
+            Activity::Setup => &mut spent.setup_ns,
             Activity::Waiting => &mut spent.waiting_ns,
         }
     }
@@ -118,6 +124,12 @@ impl Clock {
     pub fn work(&mut self, activity: Activity, ns: u64, random: &mut Randomness) {
         self.book(activity, ns);
         self.run(ns, random);
+    }
+
+    /// Pays for the use of a ring.
+    pub fn use_ring(&mut self, costs: RingCosts, random: &mut Randomness) {
+        self.work(Activity::Setup, costs.setup_ns, random);
+        self.charge(Activity::Copying, costs.far_ns, random);
     }
 
     /// Attributes `ns` to an activity in [`Spent`], without moving the clock.

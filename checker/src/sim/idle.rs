@@ -5,22 +5,37 @@ use super::random::Randomness;
 use rendez_protocols::Progress;
 use rendez_protocols::profile::Distance;
 
+/// The processor's time for each part of a turn of progress.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct PollCosts {
+    /// A poll of each link, by [`Distance`].
+    pub link_ns: [u64; 3],
+    /// The poll of the event library, with which a turn starts.
+    pub event_ns: u64,
+}
+
+impl PollCosts {
+    /// The time of so many polls of each link, in so many turns.
+    #[inline]
+    pub fn of(&self, polls: [u64; 3], turns: u64) -> u64 {
+        let links = (0..3).map(|via| polls[via].saturating_mul(self.link_ns[via]));
+        links.fold(turns.saturating_mul(self.event_ns), u64::saturating_add)
+    }
+}
+
 /// Books `ns`, which have passed and are not 0, to turns of progress that found nothing, and finishes the poll that was
 /// under way. `progress` is left at the first poll that can find something.
 pub(super) fn spin(
     progress: &mut Progress,
-    poll_ns: [u64; 3],
+    costs: &PollCosts,
     ns: u64,
     clock: &mut Clock,
     random: &mut Randomness,
 ) {
-    let cost = |polls: [u64; 3]| {
-        (0..3).map(|via| polls[via].saturating_mul(poll_ns[via])).fold(0, u64::saturating_add)
-    };
-    let idle_ns = |turns| cost(progress.idle_polls(turns));
+    let idle_ns = |turns| costs.of(progress.idle_polls(turns), turns);
     let backs_off = progress.backs_off();
     let full_turn = progress.idle_polls(if backs_off { u64::MAX } else { 1 }).map(|polls| polls.min(1));
-    let longest_turn = cost(full_turn);
+    let longest_turn = costs.of(full_turn, 1);
     if longest_turn == 0 {
         progress.end_backoff();
         progress.begin();
@@ -35,14 +50,16 @@ pub(super) fn spin(
         progress.pass_idle(turns);
     }
     progress.begin();
-    while let Some(via) = progress.link().filter(|_| cost(polls) < ns) {
+    turns += 1;
+    while let Some(via) = progress.link().filter(|_| costs.of(polls, turns) < ns) {
         polls[via as usize] += 1;
         progress.polled(None);
     }
     for via in Distance::ALL {
-        clock.book(Activity::Polling(via), polls[via as usize].saturating_mul(poll_ns[via as usize]));
+        clock.book(Activity::Polling(via), polls[via as usize].saturating_mul(costs.link_ns[via as usize]));
     }
-    clock.run(cost(polls).saturating_sub(ns), random);
+    clock.book(Activity::EventLibrary, turns.saturating_mul(costs.event_ns));
+    clock.run(costs.of(polls, turns).saturating_sub(ns), random);
 }
 
 /// The greatest number that `fits`, by exponential search from `good`, which does. No number may fit above one that
@@ -80,20 +97,24 @@ pub(super) fn repeat_loop(
 
 #[cfg(test)]
 mod tests {
+    use super::super::Spent;
     use super::*;
     use rendez_protocols::{Profile, Setup};
 
     /// What `spin` stands for: every poll, one at a time.
-    fn poll_by_poll(progress: &mut Progress, poll_ns: [u64; 3], ns: u64) -> [u64; 3] {
-        let mut spent = [0; 3];
+    fn poll_by_poll(progress: &mut Progress, costs: &PollCosts, ns: u64) -> Spent {
+        let mut spent = Spent { event_library_ns: costs.event_ns, ..Spent::default() };
         progress.begin();
-        while spent.iter().sum::<u64>() < ns {
+        while spent.total_ns() < ns {
             match progress.link() {
                 Some(via) => {
-                    spent[via as usize] += poll_ns[via as usize];
+                    spent.polling_ns[via as usize] += costs.link_ns[via as usize];
                     progress.polled(None);
                 }
-                None => progress.begin(),
+                None => {
+                    spent.event_library_ns += costs.event_ns;
+                    progress.begin();
+                }
             }
         }
         spent
@@ -101,16 +122,18 @@ mod tests {
 
     #[test]
     fn the_arithmetic_agrees_with_polling_one_by_one() {
-        for (near, far) in [(0, 0), (0, 1), (0, 5), (0, 64), (3, 64), (7, 2)] {
+        let backoffs = [(0, 0), (0, 1), (0, 5), (0, 64), (3, 64), (7, 2)];
+        for ((near, far), event_ns) in backoffs.into_iter().flat_map(|backoff| [(backoff, 0), (backoff, 31)])
+        {
             let mut profile = Profile { ranks_per_host: 2, ..Profile::default() };
             (profile.local.backoff, profile.remote.backoff) = (near, far);
             let fresh = Progress::new(&Setup::new(profile, 4));
             for ns in (1..3000).chain([1_000_003]) {
-                let (mut clock, poll_ns) = (Clock::default(), [0, 7, 90]);
-                spin(&mut fresh.clone(), poll_ns, ns, &mut clock, &mut Randomness::new(0, 0));
-                let expected = poll_by_poll(&mut fresh.clone(), poll_ns, ns);
-                assert_eq!(clock.spent.polling_ns, expected, "{ns} ns with back-off {near} and {far}");
-                assert_eq!(clock.now + ns, expected.iter().sum::<u64>());
+                let (mut clock, costs) = (Clock::default(), PollCosts { link_ns: [0, 7, 90], event_ns });
+                spin(&mut fresh.clone(), &costs, ns, &mut clock, &mut Randomness::new(0, 0));
+                let expected = poll_by_poll(&mut fresh.clone(), &costs, ns);
+                assert_eq!(clock.spent, expected, "{ns} ns with back-off {near} and {far}, and {costs:?}");
+                assert_eq!(clock.now + ns, expected.total_ns());
             }
         }
     }

@@ -11,7 +11,7 @@ use rendez_protocols::link::{
 use rendez_protocols::profile::{Distance, LinkProfile};
 use std::cmp::Reverse;
 
-const PAGE_BYTES: u64 = 4096;
+pub(super) const PAGE_BYTES: u64 = 4096;
 
 impl Carry for Bytes {
     type Load = Extent;
@@ -81,6 +81,22 @@ impl<B: Carry> LinkEnd<'_, B> {
     #[inline(always)]
     fn cross(&mut self, left: u64) -> u64 {
         left.saturating_add(self.random.stretch(self.costs().latency_ns))
+    }
+
+    /// Pays for writing a packet into the ring to a peer, if this is the link within a host.
+    #[cold]
+    fn write_ring(&mut self, to: Rank) {
+        if let (Some(pools), Distance::Local) = (&mut self.network.pools, self.via) {
+            self.clock.use_ring(pools.write(self.rank, to, self.clock.now), self.random);
+        }
+    }
+
+    /// The same for reading one from a peer.
+    #[cold]
+    pub fn read_ring(&mut self, from: Rank) {
+        if let (Some(pools), Distance::Local) = (&mut self.network.pools, self.via) {
+            self.clock.use_ring(pools.read(from, self.rank), self.random);
+        }
     }
 
     /// Starts a get or a put. Within a host the processor moves the bytes itself, there and then.
@@ -277,6 +293,9 @@ impl<B: Carry> Link<B> for LinkEnd<'_, B> {
             if !admitted {
                 return Ok(Sent::Refused);
             }
+        }
+        if self.network.pools.is_some() {
+            self.write_ring(to.peer);
         }
         let &LinkProfile { overhead_ns, copy_byte_ps, wire_byte_ps, offload, .. } = self.costs();
         self.charge(Activity::Calls, overhead_ns);

@@ -6,13 +6,15 @@
 //! | `options`, `report` | The public input and output |
 //! | `random`, `clock`, `slab`, `event_queue` | Seeded randomness, virtual time, and containers |
 //! | `network`, `link`, `lossy`, `standalone` | What is in flight between ranks, and what each operation on a link costs |
+//! | `cores`, `pools` | A host: how its ranks share cores, and how they allocate shared memory |
 //! | `world`, `polling`, `simulation` | One run: its ranks, and the steps that they can take |
-//! | `timed`, with `rank_schedule`, `idle` and `prefetch` | The scheduler that orders steps by virtual time |
+//! | `timed`, with `rank_schedule`, `idle`, `sharing` and `prefetch` | The scheduler that orders steps by virtual time |
 //! | `untimed`, `adversarial`, `repeat` | The scheduler that ignores time, driven by random priorities or by a recorded run |
 //! | `sweep`, `shrink` | Many runs on many threads, and cutting a failure down |
 
 mod adversarial;
 mod clock;
+mod cores;
 mod event_queue;
 mod idle;
 mod link;
@@ -20,11 +22,13 @@ mod lossy;
 mod network;
 mod options;
 mod polling;
+mod pools;
 mod prefetch;
 mod random;
 mod rank_schedule;
 mod repeat;
 mod report;
+mod sharing;
 mod shrink;
 mod simulation;
 mod slab;

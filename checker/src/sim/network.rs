@@ -3,6 +3,7 @@
 
 use super::clock::{LATEST, NEVER};
 use super::lossy::LossyLinks;
+use super::pools::Pools;
 use super::random::Randomness;
 use super::slab::Slab;
 use crate::node::{Backlog, LinkModel, Matcher};
@@ -143,6 +144,8 @@ pub(super) struct Network<B: Carry> {
     /// How many entries have been posted in all.
     pub posted: u64,
     pub lossy: LossyLinks<B>,
+    /// The shared memory behind the link within a host, in a timed run whose profile describes it.
+    pub pools: Option<Box<Pools>>,
     channels: Vec<Channel>,
     transits: Slab<Transit<B>>,
     model: Option<Arc<dyn LinkModel>>,
@@ -154,7 +157,19 @@ impl<B: Carry> Network<B> {
     pub fn new(links: [LinkProfile; 3], ranks: u32, model: Option<Arc<dyn LinkModel>>, timed: bool) -> Self {
         let ports = (0..ranks).map(|_| RankPorts::default()).collect();
         let (wakeups, polled, lossy, channels, transits) = Default::default();
-        Network { links, ports, wakeups, polled, posted: 0, lossy, channels, transits, model, timed }
+        Network {
+            links,
+            ports,
+            wakeups,
+            polled,
+            posted: 0,
+            lossy,
+            pools: None,
+            channels,
+            transits,
+            model,
+            timed,
+        }
     }
 
     /// The channel that `rank`'s operations on the route `to` go into or complete in. It is made if it is new.

@@ -8,7 +8,8 @@ use rendez_model::{State, Writer};
 /// saved at every power of two, and compared with each that follows.
 #[derive(Debug, Default)]
 pub(super) struct PollingLoop {
-    polls: u64,
+    /// How many polls the run has.
+    pub polls: u64,
     saved: Writer,
     current: Writer,
     /// The rank's time when `saved` was taken.

@@ -33,7 +33,7 @@ pub(super) struct RankSchedule {
     pub progress: Progress,
     /// From when a retry can succeed.
     pub retry_at: u64,
-    /// What is left of a computation under which progress goes on.
+    /// What is left of a computation under which progress goes on, or which may lose its core.
     pub computing: u64,
     /// The job's count of steps when it last stopped.
     pub stopped_at_step: u64,

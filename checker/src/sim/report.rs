@@ -3,6 +3,7 @@
 use super::Schedule;
 use crate::{budget::Exhausted, check};
 use rendez_model::{Envelope, Event, LinkActivity, Note, Outcome, Property, Rank, Violation};
+use rendez_protocols::Footprint;
 use rendez_protocols::link::Header;
 use rendez_protocols::profile::Distance;
 use serde::{Deserialize, Serialize};
@@ -75,8 +76,17 @@ pub struct Spent {
     pub copying_ns: u64,
     /// Polling each link, in the order of [`Distance::ALL`]. A rank that spins while it waits is polling.
     pub polling_ns: [u64; 3],
+    /// Polling the event library.
+    #[serde(default)]
+    pub event_library_ns: u64,
     /// Registering memory.
     pub registration_ns: u64,
+    /// Mapping and allocating shared memory, at the start or for a first packet.
+    #[serde(default)]
+    pub setup_ns: u64,
+    /// Runnable, while its core ran another process or switched between two.
+    #[serde(default)]
+    pub run_queue_ns: u64,
     /// In timer interrupts, or descheduled.
     pub interrupts_ns: u64,
     /// Waiting without polling: asleep, outside MPI, or on links that cost nothing to poll.
@@ -90,7 +100,10 @@ impl Spent {
             self.compute_ns,
             self.calls_ns,
             self.copying_ns,
+            self.event_library_ns,
             self.registration_ns,
+            self.setup_ns,
+            self.run_queue_ns,
             self.interrupts_ns,
             self.waiting_ns,
         ];
@@ -139,6 +152,8 @@ pub struct SimResult {
     pub vacuous: Vec<Property>,
     /// Where each rank's time went; empty for an adversarial run, and for a very large job that its budget cut short.
     pub spent: Vec<Spent>,
+    /// Each rank's shared memory; empty where `spent` is, and unless the profile has a `shm_pool`.
+    pub shared_memory: Vec<Footprint>,
     /// The short form of a sweep's failure.
     pub shrunk: Option<Shrunk>,
 }
@@ -157,6 +172,7 @@ impl SimResult {
             outcome: None,
             vacuous: Vec::new(),
             spent: Vec::new(),
+            shared_memory: Vec::new(),
             shrunk: None,
         }
     }

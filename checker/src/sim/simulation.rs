@@ -5,6 +5,7 @@ use super::clock::{Activity, Clock};
 use super::lossy::TimedStep;
 use super::network::{Address, ChannelKind, Network, RankPorts};
 use super::polling::PollingLoop;
+use super::pools::Pools;
 use super::random::Randomness;
 use super::world::{SimWorld, StepKind};
 use super::{Delivery, Limit, Observer, Spent, Verdict};
@@ -15,7 +16,7 @@ use rendez_model::monitor::{self, Agreement, Monitor, Tracking};
 use rendez_model::{FastMap, LinkActivity, Outcome, Program, Rank, Request, Stop, Violation, Workload};
 use rendez_protocols::link::Arrival;
 use rendez_protocols::profile::{Distance, LinkProfile};
-use rendez_protocols::{Engine, Fault, Input, Outside, Polls, Setup};
+use rendez_protocols::{Engine, Fault, Footprint, Input, Outside, Polls, Setup};
 use std::collections::VecDeque;
 use std::sync::Arc;
 
@@ -59,6 +60,7 @@ pub(super) struct RunResult {
     pub outcome: Option<Outcome>,
     pub bypassed: bool,
     pub spent: Vec<Spent>,
+    pub shared_memory: Vec<Footprint>,
     /// Its steps, if it was recorded.
     pub moves: Vec<Move>,
 }
@@ -132,13 +134,20 @@ impl<'a, P: Program, O: Observer> Simulation<'a, P, O> {
             Distance::ALL.map(|via| if timed { *profile.link(via) } else { timeless(profile.link(via)) });
         let mut random = Randomness::new(seed, profile.jitter_percent);
         random.choices.taken = observer.wants_steps().then(Vec::new);
-        let clock = |_| if timed { Clock::new(&profile.faults, &mut random) } else { Clock::default() };
+        let mut network = Network::new(links, ranks, link.cloned(), timed);
+        network.pools = timed.then(|| Pools::new(setup)).flatten().map(Box::new);
+        let clock = |rank| {
+            let mut clock = if timed { Clock::new(&profile.faults, &mut random) } else { Clock::default() };
+            clock.now = network.pools.as_ref().map_or(0, |pools| pools.footprint(Rank(rank)).start_ns);
+            clock.book(Activity::Setup, clock.now);
+            clock
+        };
         let world = SimWorld {
             setup,
             budget: budget.clone(),
             rank: Rank(0),
-            network: Network::new(links, ranks, link.cloned(), timed),
             clocks: (0..ranks).map(clock).collect(),
+            network,
             fault_odds: 2 << random.faults.below(4),
             overlook_odds: 0,
             random,
@@ -256,6 +265,9 @@ impl<'a, P: Program, O: Observer> Simulation<'a, P, O> {
                 &Delivery { from: peer, via, header, len, sent_ns, arrived_ns },
             );
             world.events += 1;
+            if world.network.pools.is_some() {
+                world.end(via).read_ring(peer);
+            }
             world.charge(Activity::Calls, world.network.links[via as usize].overhead_ns);
         } else if let Some(span) = polled.into.and_then(|into| into.span) {
             node.land(span, polled.load, world);
@@ -465,6 +477,10 @@ impl<'a, P: Program, O: Observer> Simulation<'a, P, O> {
             outcome: (outcomes && clean).then(|| monitors().map(Monitor::outcome).collect()),
             bypassed: world.bypassed,
             spent: if is_listed { clocks.iter().map(|clock| clock.spent).collect() } else { Vec::new() },
+            shared_memory: match world.network.pools.as_ref().filter(|_| is_listed) {
+                Some(pools) => (0..world.setup.ranks()).map(|rank| pools.footprint(Rank(rank))).collect(),
+                None => Vec::new(),
+            },
             moves: moves.take().unwrap_or_default(),
         })
     }

@@ -88,6 +88,7 @@ pub fn simulate<W: Workload<Program: 'static>>(
         outcome: run.outcome.filter(|_| options.outcomes),
         vacuous: untested.into_iter().filter_map(|(property, vacuous)| vacuous.then_some(property)).collect(),
         spent: run.spent,
+        shared_memory: run.shared_memory,
         ..report
     })
 }

@@ -2,18 +2,22 @@
 //!
 //! For speed, a rank may run ahead of the others while nothing that they do could reach it in time to matter, as in
 //! conservative discrete-event simulation: through calls that do not poll, through polls that are less than one latency
-//! ahead, and through any poll that takes an arrival which nothing can still come before.
+//! ahead, and through any poll that takes an arrival which nothing can still come before. Ranks that share cores do
+//! not run ahead: see `sharing`.
 
 use super::clock::{Activity, END_OF_TIME, LATEST, NEVER};
+use super::cores::Cores;
 use super::event_queue::{Entry, EventQueue};
+use super::idle::PollCosts;
 use super::network::{Address, ChannelKind, Wakeup};
 use super::prefetch::{Prefetcher, SMALL_RANKS_MAX};
 use super::rank_schedule::{Phase, RankSchedule};
+use super::sharing::Sharing;
 use super::simulation::Simulation;
-use super::world::{StartedSend, StepKind};
+use super::world::{SimWorld, StartedSend, StepKind};
 use super::{Limit, Observer, Schedule, idle};
 use rendez_model::{FastMap, Program, Rank, Request};
-use rendez_protocols::profile::{Buffering, Collectives, Distance, Matching};
+use rendez_protocols::profile::{Buffering, Collectives, Distance, Matching, WhileWaiting};
 use rendez_protocols::{Deadlines, Input, Outside, Polls, Progress};
 use std::collections::BTreeSet;
 
@@ -24,10 +28,12 @@ const CALLS_AHEAD_MAX: u32 = 32;
 const MATCHES_MAX: usize = 8;
 const MANY_RANKS: u32 = 32;
 
-struct TimedScheduler<'j, 'a, P: Program, O> {
-    simulation: &'j mut Simulation<'a, P, O>,
+pub(super) struct TimedScheduler<'j, 'a, P: Program, O> {
+    pub simulation: &'j mut Simulation<'a, P, O>,
     schedule: Schedule,
-    rank_schedules: Vec<RankSchedule>,
+    pub rank_schedules: Vec<RankSchedule>,
+    /// Present if some host has more processes than cores.
+    pub sharing: Option<Box<Sharing>>,
     event_queue: EventQueue,
     /// How far ahead of the others a rank may poll.
     lookahead: u64,
@@ -38,7 +44,9 @@ struct TimedScheduler<'j, 'a, P: Program, O> {
     /// The time of the first work that the running rank has given a peer's link, or else the end of time. The rank
     /// may not run past it, since the result may come at once.
     horizon: u64,
-    poll_ns: [u64; 3],
+    pub poll_costs: PollCosts,
+    /// Whether a rank polls while it waits in MPI, and does not sleep.
+    polls_while_waiting: bool,
     wake_ns: u64,
     /// Whether the profile leaves matches or buffering to the scheduler.
     defers: bool,
@@ -58,21 +66,30 @@ pub(super) fn run<P: Program, O: Observer>(
 ) {
     let (setup, profile) = (simulation.world.setup, simulation.world.setup.profile());
     let between = || [Distance::Local, Distance::Remote].into_iter().filter(|&via| setup.has(via));
-    // On these links, what a send does depends on how far the peer has come, so no rank may run ahead.
+    let SimWorld { clocks, random, network, .. } = &mut simulation.world;
+    let cores = Cores::new(setup, |rank| clocks[rank.index()].now, &mut random.schedule);
+    // In these cases, what a step does depends on how far the others have come, so no rank may run ahead.
     let coupled = modelled
+        || cores.is_some()
+        || network.pools.as_ref().is_some_and(|pools| pools.locks_in_sends())
         || setup.is_lossy()
         || between().any(|via| profile.link(via).descriptors > 0 || profile.link(via).offload);
     let limited = Distance::ALL.iter().any(|&via| profile.link(via).eager_limit > 0);
     let mut prefetcher = (setup.ranks() > SMALL_RANKS_MAX).then(Prefetcher::default);
     let mut timed = TimedScheduler {
         rank_schedules: vec![RankSchedule::new(Progress::new(setup)); simulation.nodes.len()],
+        sharing: cores.map(|cores| Box::new(Sharing::new(cores, simulation.nodes.len()))),
         event_queue: EventQueue::new(prefetcher.is_some()),
         lookahead: between().map(|via| profile.link(via).latency_ns).min().filter(|_| !coupled).unwrap_or(0),
         calls_ahead: if coupled { 0 } else { CALLS_AHEAD_MAX },
         takes_first: !coupled && Distance::ALL.iter().all(|&via| profile.link(via).drain_per_peer == 0),
         running: None,
         horizon: END_OF_TIME,
-        poll_ns: Distance::ALL.map(|via| profile.link(via).poll_ns),
+        poll_costs: PollCosts {
+            link_ns: Distance::ALL.map(|via| profile.link(via).poll_ns),
+            event_ns: profile.event_poll_ns,
+        },
+        polls_while_waiting: profile.waiting != WhileWaiting::Sleep,
         wake_ns: profile.wake_ns,
         defers: profile.matching == Matching::Any
             || profile.buffering == Buffering::Any
@@ -86,7 +103,11 @@ pub(super) fn run<P: Program, O: Observer>(
         schedule,
         simulation,
     };
-    (0..setup.ranks()).for_each(|rank| timed.event_queue.add(0, Entry::Turn(Rank(rank))));
+    for (rank, clock) in (0..).map(Rank).zip(&timed.simulation.world.clocks) {
+        timed.rank_schedules[rank.index()].wake = clock.now;
+        timed.event_queue.add(clock.now, Entry::Turn(rank));
+    }
+    let shares_cores = timed.sharing.is_some();
     while let Some((at, entry)) = timed.event_queue.next().filter(|_| !timed.simulation.stopped) {
         if let Some(prefetcher) = &mut prefetcher {
             prefetcher.fetch(timed.event_queue.announce(), timed.simulation, &timed.rank_schedules);
@@ -97,17 +118,24 @@ pub(super) fn run<P: Program, O: Observer>(
         match entry {
             Entry::Turn(rank) if timed.rank_schedules[rank.index()].wake != at => {}
             _ if at >= END_OF_TIME => timed.simulation.stop(Limit::VirtualTime),
-            Entry::Turn(rank) => timed.resume(rank, at),
+            Entry::Turn(rank) if shares_cores && !timed.claim_core(rank, at) => {}
+            Entry::Turn(rank) => {
+                // A rank that shares a core stops as soon as its clock moves, since its time slice may be over.
+                timed.resume(rank, at, if shares_cores { at + 1 } else { END_OF_TIME });
+                if shares_cores && !timed.simulation.stopped {
+                    timed.release_core(rank, at);
+                }
+            }
             Entry::LinkWork(channel) => timed.serve(channel, at),
         }
     }
 }
 
 impl<P: Program, O: Observer> TimedScheduler<'_, '_, P, O> {
-    /// Runs a rank until it must wait for the others.
-    fn resume(&mut self, rank: Rank, at: u64) {
+    /// Runs a rank until it must wait for the others, or has reached the `horizon`.
+    fn resume(&mut self, rank: Rank, at: u64, horizon: u64) {
         self.simulation.world.rank = rank;
-        (self.running, self.horizon) = (Some(rank), END_OF_TIME);
+        (self.running, self.horizon) = (Some(rank), horizon);
         let mut calls_ahead = self.calls_ahead;
         let (in_call, posted) =
             (self.rank_schedules[rank.index()].in_call(), self.simulation.world.network.posted);
@@ -153,7 +181,7 @@ impl<P: Program, O: Observer> TimedScheduler<'_, '_, P, O> {
 
     /// Brings a rank's turn forward to `at`. The running rank's turn enters the event queue only when it stops.
     #[inline]
-    fn wake(&mut self, rank: Rank, at: u64) {
+    pub(super) fn wake(&mut self, rank: Rank, at: u64) {
         let rank_schedule = &mut self.rank_schedules[rank.index()];
         if at < rank_schedule.wake {
             rank_schedule.wake = at;
@@ -203,7 +231,7 @@ impl<P: Program, O: Observer> TimedScheduler<'_, '_, P, O> {
         let (progress, world) = (&mut self.rank_schedules[rank.index()].progress, &mut self.simulation.world);
         let channel = world.end(via).select(|from, len| progress.wants(from, len));
         let (clock, random) = world.clock();
-        clock.work(Activity::Polling(via), self.poll_ns[via as usize], random);
+        clock.work(Activity::Polling(via), self.poll_costs.link_ns[via as usize], random);
         progress.polled(channel.map(|channel| world.network.preview(channel)).as_ref());
         if progress.link() != Some(via) {
             world.end(via).reconsider();
@@ -287,7 +315,7 @@ impl<P: Program, O: Observer> TimedScheduler<'_, '_, P, O> {
                 .insert((rank, request), link.eager_limit > 0 && size + link.header_size <= link.eager_limit);
         }
         match outside {
-            Some(Outside::Compute(ns)) if polls == Polls::Must => {
+            Some(Outside::Compute(ns)) if polls == Polls::Must || self.sharing.is_some() => {
                 self.rank_schedules[rank.index()].computing = world.random.stretch(ns);
             }
             Some(Outside::Compute(ns)) => {
@@ -321,6 +349,10 @@ impl<P: Program, O: Observer> TimedScheduler<'_, '_, P, O> {
         let rank_schedule = &mut self.rank_schedules[rank.index()];
         rank_schedule.phase = Phase::Polling;
         rank_schedule.progress.begin();
+        if self.poll_costs.event_ns > 0 {
+            let (clock, random) = self.simulation.world.clock();
+            clock.work(Activity::EventLibrary, self.poll_costs.event_ns, random);
+        }
         if rank_schedule.retry_at <= self.simulation.world.now() {
             rank_schedule.retry_at = NEVER;
             if self.simulation.engine(rank).has_parked() && !self.simulation.stopped {
@@ -365,8 +397,8 @@ impl<P: Program, O: Observer> TimedScheduler<'_, '_, P, O> {
             clock.book(Activity::Compute, ran);
         } else if let Some(round) = round {
             idle::repeat_loop(round, ran, clock, random);
-        } else if sleeps && self.wake_ns == 0 && ran > 0 {
-            idle::spin(&mut rank_schedule.progress, self.poll_ns, ran, clock, random);
+        } else if sleeps && self.polls_while_waiting && ran > 0 {
+            idle::spin(&mut rank_schedule.progress, &self.poll_costs, ran, clock, random);
             rank_schedule.phase = Phase::Polling;
         } else if ran > 0 {
             clock.book(Activity::Waiting, ran);

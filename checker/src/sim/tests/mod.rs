@@ -2,8 +2,10 @@
 
 mod budgets;
 mod bypasses;
+mod cores;
 mod links;
 mod loops;
+mod pools;
 mod scale;
 mod sweeps;
 mod times;
