@@ -379,6 +379,7 @@ impl Loaded {
             vacuous: Vec::new(),
             unchecked: Vec::new(),
             service: Vec::new(),
+            shared_memory: Vec::new(),
             totals: None,
             output: Vec::new(),
             caveats: Vec::new(),

@@ -7,6 +7,7 @@ use rendez_checker::sim::{Schedule, Spent};
 use rendez_checker::verify::{Scaled, Searched};
 use rendez_model::finding::render::{self, Line, TranscriptLines, lines};
 use rendez_model::{Location, Note, Outcome, Properties, Property, Rank, Violation, Workload};
+use rendez_protocols::Footprint;
 use rendez_traces::{Divergence, Origin, SenderService, Totals};
 use rendez_transports::Transport;
 use serde::{Deserialize, Serialize, Serializer};
@@ -58,6 +59,10 @@ pub struct Report {
     /// How each receiver served each sender, in a simulation or a run.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub service: Vec<SenderService>,
+    /// Each rank's shared memory and time to start: in a run that finished, and in a timed simulation whose profile has
+    /// a `shm_pool`. JSON leaves it out past 4,096 ranks.
+    #[serde(skip_serializing_if = "empty_or_too_long")]
+    pub shared_memory: Vec<Footprint>,
     /// What the run comes to, if it was set beside a trace or read from one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub totals: Option<Totals>,
@@ -258,8 +263,15 @@ pub enum Figures {
     },
 }
 
-fn too_long(spent: &[Spent]) -> bool {
-    spent.len() > 4096
+/// The most ranks for which JSON has a list of each one's figures.
+pub const LISTED_RANKS_MAX: usize = 4096;
+
+fn too_long<T>(by_rank: &[T]) -> bool {
+    by_rank.len() > LISTED_RANKS_MAX
+}
+
+fn empty_or_too_long<T>(by_rank: &[T]) -> bool {
+    by_rank.is_empty() || too_long(by_rank)
 }
 
 /// The parts of a report's text that JSON does not have. They are rendered early, since they need the workload.
@@ -353,6 +365,11 @@ impl Report {
         (self.steps, self.repeats) = (steps, repeats);
         self.text.after.push(render::story("How it happens", &self.steps));
         self.text.after.push(render::story("Then, again and again", &self.repeats));
+    }
+
+    pub(crate) fn set_shared_memory(&mut self, job: &impl Workload, ranks: Vec<Footprint>) {
+        self.text.before.push(crate::shared_memory_table(&ranks, |rank| job.role(rank)));
+        self.shared_memory = ranks;
     }
 
     /// Names something that the verdict takes as fixed, unless it has been named.

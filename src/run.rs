@@ -67,6 +67,7 @@ impl Case {
         }
         report.text.before.extend(run.outcome.as_ref().map(matches_text));
         watch.report(job, &mut report);
+        report.set_shared_memory(job, run.shared_memory);
         let violation =
             if let transports::Verdict::Violated(found) = run.verdict { Some(found) } else { None };
         watch.conclude(&case, Ending { violation, ..Ending::default() }, &mut report)?;

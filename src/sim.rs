@@ -6,6 +6,7 @@ use rendez_checker::check::Counterexample;
 use rendez_checker::sim::{self, Options, Schedule, Shard, Spent};
 use rendez_model::finding::render::{self, lines};
 use rendez_model::{Workload, units::format_time};
+use rendez_protocols::profile::Distance;
 use rendez_traces::{Ending, Origin, terminal};
 
 impl Case {
@@ -83,6 +84,7 @@ impl Case {
         }
         if !run.spent.is_empty() && timed {
             report.text.before.push(time_spent(job, &run.spent));
+            report.set_shared_memory(job, run.shared_memory.clone());
         }
         report.set_untested(&run.vacuous);
         report.text.facts = facts(&run, options.runs > 1);
@@ -105,23 +107,25 @@ fn facts(run: &sim::SimResult, sweep: bool) -> Vec<(&'static str, String)> {
     ]
 }
 
+/// A column of the table of where the time went.
+type TimeColumn = (&'static str, fn(&Spent) -> u64);
+
+const TIME_COLUMNS: [TimeColumn; 12] = [
+    ("set-up", |spent| spent.setup_ns),
+    ("compute", |spent| spent.compute_ns),
+    ("calls", |spent| spent.calls_ns),
+    ("copying", |spent| spent.copying_ns),
+    ("poll own", |spent| spent.polling_ns[Distance::Own as usize]),
+    ("poll local", |spent| spent.polling_ns[Distance::Local as usize]),
+    ("poll remote", |spent| spent.polling_ns[Distance::Remote as usize]),
+    ("poll events", |spent| spent.event_library_ns),
+    ("register", |spent| spent.registration_ns),
+    ("interrupts", |spent| spent.interrupts_ns),
+    ("run queue", |spent| spent.run_queue_ns),
+    ("waiting", |spent| spent.waiting_ns),
+];
+
 fn time_spent(job: &impl Workload, ranks: &[Spent]) -> String {
-    let headings = [
-        "compute",
-        "calls",
-        "copying",
-        "poll own",
-        "poll local",
-        "poll remote",
-        "register",
-        "interrupts",
-        "waiting",
-    ];
-    let row = |spent: &Spent| {
-        let Spent { compute_ns, calls_ns, copying_ns, registration_ns, interrupts_ns, waiting_ns, .. } =
-            *spent;
-        let [own, local, remote] = spent.polling_ns;
-        [compute_ns, calls_ns, copying_ns, own, local, remote, registration_ns, interrupts_ns, waiting_ns]
-    };
-    terminal::time_spent(job, headings, &ranks.iter().map(row).collect::<Vec<_>>())
+    let rows: Vec<_> = ranks.iter().map(|spent| TIME_COLUMNS.map(|(_, ns)| ns(spent))).collect();
+    terminal::time_spent(job, TIME_COLUMNS.map(|(heading, _)| heading), &rows)
 }

@@ -22,6 +22,9 @@ pub struct RunProgramArgs {
     /// Run the program on this build of the MPI library, which has protocols of your own
     #[arg(long, value_name = "FILE", requires = "command")]
     pub library: Option<PathBuf>,
+    /// When the program ends, print each rank's shared memory and time to start on standard error
+    #[arg(long, requires = "command")]
+    pub shared_memory: bool,
     /// A compiled MPI program and its arguments
     #[arg(last = true, value_name = "PROGRAM", requires = "ranks")]
     pub command: Vec<OsString>,
@@ -107,7 +110,12 @@ pub fn run_job(args: &args::Run, ranks: u32) -> Result<Ending, InputError> {
         .on(args.transport)
     };
     let error = match job.run_program(ranks) {
-        Ok(()) => return Ok(Ending::Status(0)),
+        Ok(footprints) => {
+            if args.program.shared_memory {
+                output::aside(&rendez::shared_memory_table(&footprints, |_| None));
+            }
+            return Ok(Ending::Status(0));
+        }
         Err(JobError::Unjoined) => return Ok(Ending::WithoutMpi),
         // The rank has said why.
         Err(JobError::Aborted { code, .. }) => {

@@ -65,3 +65,56 @@ fn a_ready_send_behind_another_message_needs_a_second_receive() {
         }
     }
 }
+
+/// The figures of `docs/simulation.md`, as multiples of the run with no daemon and no event library.
+#[test]
+fn only_a_lost_core_slows_the_solver_by_orders_of_magnitude() {
+    let time = |settings: &str| {
+        let ran =
+            rendez(&format!("sim examples/simulation/idle-link.toml --set sweeps=200 --json {settings}"));
+        ran.exits(0).json()["virtual_ns"].as_f64().unwrap()
+    };
+    let usual = time("");
+    for (settings, factors) in [
+        ("--set event_poll_time=2us", 1.05..1.5),
+        ("--set daemon_core=own", 40.0..100.0),
+        ("--set daemon_core=own --set while_waiting=yield", 1.0..2.0),
+        ("--set daemon_core=shared --set while_waiting=yield", 100.0..200.0),
+    ] {
+        let factor = time(settings) / usual;
+        assert!(factors.contains(&factor), "{settings}: {factor}");
+    }
+}
+
+#[test]
+fn the_default_layout_of_shared_memory_is_that_of_a_real_run() {
+    let scenario = "profile = 'native'
+        [[process]]\nranks = '0'\nprogram = 'for source in 1..8 { recv(from=source) }'
+        [[process]]\nranks = '1..8'\nprogram = 'send(to=0)'";
+    for home in ["receiver", "sender"] {
+        let [real, simulated] = ["run", "sim"].map(|command| {
+            let arguments =
+                format!("{command} s.toml --json --set shm_pool=per-process --set shm_rings_at={home}");
+            Scratch::new().write("s.toml", scenario).rendez(&arguments).exits(0).json()["shared_memory"]
+                .take()
+        });
+        for rank in 0..8 {
+            assert_eq!(real[rank]["allocations"], simulated[rank]["allocations"], "{home}");
+            assert!(
+                real[rank]["start_ns"].as_u64() > Some(0) && real[rank]["mapped_bytes"].as_u64() > Some(0)
+            );
+        }
+        // The model's pages are 4 KiB.
+        if rustix::param::page_size() == 4096 {
+            assert_eq!(real[0]["touched_bytes"], simulated[0]["touched_bytes"], "{home}");
+        }
+    }
+}
+
+#[test]
+fn a_program_reports_its_shared_memory_only_on_request_and_apart_from_its_output() {
+    let scratch = Scratch::with_app("examples/mpi/ring.c");
+    assert_eq!(scratch.shell("rendez run -n 3 -- ./app").exits(0).stderr, "");
+    let ran = scratch.shell("rendez run -n 3 --shared-memory -- ./app").exits(0).says("time to start");
+    assert!(!ran.stdout.contains("Shared memory"));
+}

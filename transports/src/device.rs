@@ -1,6 +1,7 @@
 //! What a real link does besides moving packets.
 
 use crate::Region;
+use rendez_protocols::Footprint;
 use rendez_protocols::link::{Link, LinkError};
 use std::time::Duration;
 
@@ -29,5 +30,10 @@ pub trait Device: Link<Region> {
     /// The most bytes that cached registrations may keep pinned on this host. The answer never changes.
     fn pinned_bytes_max(&self) -> u64 {
         u64::MAX
+    }
+
+    /// The shared memory that it has taken so far, if it uses any. The caller fills in `start_ns`.
+    fn footprint(&self) -> Option<Footprint> {
+        None
     }
 }

@@ -7,6 +7,7 @@ use crate::udp::Udp;
 use crate::verbs::{Verbs, VerbsOptions};
 use crate::{Device, Directory, Region};
 use rendez_protocols::link::{Abilities, Arrival, Header, Key, Link, LinkError, Remote, Route, Sent, Token};
+use rendez_protocols::profile::RingsAt;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 use std::time::Duration;
@@ -80,6 +81,10 @@ pub(crate) fn open(control: &Arc<Control>) -> Result<(Option<Shm>, Option<Networ
         membarrier: shm.membarrier && alone,
         grows_when_busy: shm.grows_when_busy && alone,
         cma_bytes_min,
+        rings: match control.assignment.profile.shared_memory.rings_at {
+            RingsAt::Sender => shm::Placement::Sender,
+            RingsAt::Receiver => shm.rings,
+        },
         ..*shm
     };
     // SAFETY: Only the runtime drives these links.

@@ -19,7 +19,7 @@ pub(crate) mod wire;
 
 pub(crate) use control::Control;
 pub use error::JobError;
-pub(crate) use supervisor::{JobEnd, LogSink};
+pub(crate) use supervisor::{JobEnd, LogSink, RankResult};
 pub(crate) use system::memory_bytes;
 pub(crate) use termination::REPEAT_EVERY;
 
@@ -109,6 +109,7 @@ impl Job {
                 "a second job needs a command of its own: this program, run again, would join the first";
             return Err(JobError::Environment(why.into()));
         }
+        let launched = SystemTime::now();
         let again = ranks::this_command();
         let command = match &self.command {
             Some(command) => command,
@@ -135,7 +136,7 @@ impl Job {
             }
         };
         // An interrupt from a terminal kills the ranks too, and one of them may be missed before it is noted.
-        self.supervise(rank_set, &placement, secret, Some(&interrupts), logs)
+        self.supervise(rank_set, &placement, secret, launched, Some(&interrupts), logs)
             .map_err(|error| interrupts.caught().map_or(error, |signal| JobError::Interrupted { signal }))
     }
 
@@ -146,7 +147,7 @@ impl Job {
         logs: &mut impl LogSink,
         body: impl Fn(Arc<Control>) + Sync,
     ) -> Result<JobEnd, JobError> {
-        let placement = Placement::here(ranks)?;
+        let (placement, launched) = (Placement::here(ranks)?, SystemTime::now());
         system::allow_files(4 * u64::from(ranks) + 256);
         std::thread::scope(|scope| {
             let mut rank_set = RankSet::default();
@@ -156,7 +157,7 @@ impl Job {
                 let thread = std::thread::Builder::new().spawn_scoped(scope, rank);
                 thread.map_err(|error| JobError::system("cannot start a rank's thread", error))?;
             }
-            self.supervise(rank_set, &placement, secret()?, None, logs)
+            self.supervise(rank_set, &placement, secret()?, launched, None, logs)
         })
     }
 
@@ -166,11 +167,11 @@ impl Job {
         mut rank_set: RankSet,
         placement: &Placement,
         secret: [u8; 16],
+        launched: SystemTime,
         interrupts: Option<&Interrupts>,
         logs: &mut impl LogSink,
     ) -> Result<JobEnd, JobError> {
         let until = self.max_time.and_then(|time| Instant::now().checked_add(time));
-        let launched = SystemTime::now();
         let assign = |rank_set: &RankSet, domains: &[_]| {
             self.assign_places(rank_set, placement, domains, secret, launched)
         };

@@ -1,19 +1,20 @@
 //! Jobs whose ranks are somebody else's program, which joins through an [`Endpoint`](crate::Endpoint).
 
 use super::{Control, Introduction, Job, JobEnd, JobError};
-use rendez_protocols::Profile;
+use rendez_protocols::{Footprint, Profile};
 use std::sync::{Arc, mpsc};
 
 impl Job {
-    /// Runs [`Job::command`] in each of `ranks` processes, until all have exited with status 0.
-    pub fn run_program(&self, ranks: u32) -> Result<(), JobError> {
+    /// Runs [`Job::command`] in each of `ranks` processes, until all have exited with status 0. Returns each rank's
+    /// shared memory and time to start.
+    pub fn run_program(&self, ranks: u32) -> Result<Vec<Footprint>, JobError> {
         outcome(self.launch(ranks, &mut ())?)
     }
 }
 
-fn outcome(ending: JobEnd) -> Result<(), JobError> {
+fn outcome(ending: JobEnd) -> Result<Vec<Footprint>, JobError> {
     match ending {
-        JobEnd::Finished(_) => Ok(()),
+        JobEnd::Finished(results) => Ok(results.iter().map(|result| result.footprint).collect()),
         JobEnd::OutOfTime | JobEnd::StoppedByLog => Err(JobError::OutOfTime),
         JobEnd::Violated(violation) => Err(JobError::Violated(violation)),
     }
@@ -33,7 +34,7 @@ impl Control {
             let job = Job { bind: false, ..Job::new(profile) };
             match job.launch_threads(1, &mut (), |control| drop(give.send(control))).and_then(outcome) {
                 // The rank ends the process itself, with its own status.
-                Ok(()) | Err(JobError::Aborted { .. }) => {}
+                Ok(_) | Err(JobError::Aborted { .. }) => {}
                 Err(error) => super::system::exit_now(Some(&format!("rendez: {error}\n"))),
             }
         };

@@ -8,6 +8,7 @@ use super::wire::{self, Failure, LinkAbilities, ToRank, ToSupervisor};
 use super::{JobError, ranks::RankSet};
 use rendez_model::finding::{Blocked, Need, Wait};
 use rendez_model::{FastMap, Rank, Violation};
+use rendez_protocols::Footprint;
 use rendez_protocols::link::Abilities;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::io::{self, Read};
@@ -44,12 +45,20 @@ impl LogSink for () {
 #[derive(Debug)]
 pub(crate) enum JobEnd {
     /// Every rank finished, with these results. There are none if no rank joined the job.
-    Finished(Vec<Vec<u8>>),
+    Finished(Vec<RankResult>),
     /// It deadlocked, or a rank's engine or program found a property broken.
     Violated(Violation),
     /// The [`LogSink`] ended it, having found a violation.
     StoppedByLog,
     OutOfTime,
+}
+
+/// What a rank that has finished leaves behind.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct RankResult {
+    /// What its code returned.
+    pub value: Vec<u8>,
+    pub footprint: Footprint,
 }
 
 /// A semaphore of a scenario's `signal` and `await`.
@@ -75,7 +84,7 @@ pub(super) struct Supervisor<'a, A> {
     counters: FastMap<u32, Counter>,
     /// How many of each rank's `await`s have been granted.
     granted: Vec<u64>,
-    results: Vec<Vec<u8>>,
+    results: Vec<RankResult>,
     detector: TerminationDetector,
     /// The first rank to fail, and when to stop waiting for a better explanation.
     failed: Option<(Rank, Failure, Instant)>,
@@ -102,7 +111,7 @@ impl<'a, A: LogSink> Supervisor<'a, A> {
             abilities: [None; 2],
             counters: FastMap::default(),
             granted: vec![0; ranks],
-            results: vec![Vec::new(); ranks],
+            results: vec![RankResult::default(); ranks],
             detector: TerminationDetector::new(ranks),
             failed: None,
         }
@@ -201,7 +210,8 @@ impl<'a, A: LogSink> Supervisor<'a, A> {
             ToSupervisor::Idle(idle) => {
                 return self.detector.report(rank, idle).map(|s| self.end(s)).transpose();
             }
-            ToSupervisor::Result(result) => self.results[rank.index()] = result.into(),
+            ToSupervisor::Result(result) => self.results[rank.index()].value = result.into(),
+            ToSupervisor::Footprint(footprint) => self.results[rank.index()].footprint = footprint,
             ToSupervisor::Failed(failure) => {
                 self.failed.get_or_insert((rank, failure, Instant::now() + GRACE));
             }

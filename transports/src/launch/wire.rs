@@ -4,8 +4,8 @@ use super::system::MemoryDomain;
 use crate::Links;
 use rendez_model::finding::Wait;
 use rendez_model::{Property, Rank, Site, Stop};
-use rendez_protocols::Profile;
 use rendez_protocols::link::Abilities;
+use rendez_protocols::{Footprint, Profile};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use std::io::{self, Read, Write};
 use std::time::SystemTime;
@@ -78,6 +78,8 @@ pub(crate) enum ToSupervisor<'a> {
     Exited(i32),
     /// Its program ends the job with this status.
     Aborted(i32),
+    /// Precedes each [`ToSupervisor::Idle`] of a rank that has finished, so the last is its final one.
+    Footprint(Footprint),
 }
 
 /// A rank that will do nothing more unless a packet or a grant reaches it.

@@ -256,6 +256,7 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
             if !idle.restart_if_moved(self.moves()) {
                 idle.turns = idle.turns.wrapping_add(1);
                 if idle.report_due(Duration::ZERO, &self.control) {
+                    self.control.send(&ToSupervisor::Footprint(self.footprint()))?;
                     self.report(true, None)?;
                 }
                 let sleep_time = idle.sleep_time(if self.crowded { REPEAT_EVERY } else { REPEAT_EVERY / 4 });

@@ -29,7 +29,7 @@ use rendez_model::{Call, Comm, InputError, Program, Rank, Reply, Request, Site, 
 use rendez_protocols::link::{Arrival, Link, Sent};
 use rendez_protocols::plugin::contain;
 use rendez_protocols::profile::{Distance, ProgressMode};
-use rendez_protocols::{Engine, Fault, Input, Polls, Progress, Setup, SuspendedCall, guarded};
+use rendez_protocols::{Engine, Fault, Footprint, Input, Polls, Progress, Setup, SuspendedCall, guarded};
 use sink::{Deferred, LinkSink, Traffic};
 use std::ops::Range;
 use std::sync::Arc;
@@ -51,6 +51,8 @@ pub(crate) struct Runtime<L, R, O> {
     /// Orders that finished while the rank was outside MPI.
     finished_outside: Vec<(Distance, Arrival)>,
     granted: u64,
+    /// From the job's launch until every rank had opened its links.
+    start_ns: u64,
 }
 
 impl From<Fault> for Failure {
@@ -106,6 +108,7 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
             sink,
             engine: Engine::new(rank, setup),
             crowded: control.is_oversubscribed(),
+            start_ns: control.assignment.launched.elapsed().unwrap_or_default().as_nanos() as u64,
             control,
             defers,
             always_polls,
@@ -130,6 +133,12 @@ impl<L: Device, R: Device, O: Observer> Runtime<L, R, O> {
     #[inline]
     pub fn observer(&mut self) -> &mut O {
         &mut self.sink.observer
+    }
+
+    /// The shared memory that the link within the host has taken so far, and the time that the rank took to start.
+    pub fn footprint(&self) -> Footprint {
+        let taken = self.sink.local.as_ref().and_then(L::footprint);
+        Footprint { start_ns: self.start_ns, ..taken.unwrap_or_default() }
     }
 
     /// Grows whenever a packet, a get or a put starts or ends here.

@@ -98,6 +98,11 @@ impl Mapping {
         self.start.as_ptr() as usize
     }
 
+    /// How much address space it takes.
+    pub fn mapped_bytes(&self) -> u64 {
+        self.len.next_multiple_of(page_size()) as u64
+    }
+
     /// The address of a range, if all of it is inside.
     pub fn range(&self, offset: usize, len: usize) -> Option<NonNull<u8>> {
         // SAFETY: The offset is inside the mapping, or at its end.

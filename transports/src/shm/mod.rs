@@ -25,6 +25,7 @@ use peers::{Peers, failure, unreachable};
 use primitives::Mapped;
 use queue::{ChannelSender, Inbox, LINE, lines_for};
 use rendez_model::Rank;
+use rendez_protocols::Footprint;
 use rendez_protocols::link::{Abilities, Arrival, Header, Key, Link, LinkError, Remote, Route, Sent, Token};
 use segment::{RING_LINES_MIN, Segment};
 use serde::{Deserialize, Serialize};
@@ -139,6 +140,8 @@ pub struct Shm {
     ring_lines_max: u32,
     grows_when_busy: bool,
     closing: bool,
+    /// How many channels and rings this rank has made.
+    allocations: u64,
     peers: Peers,
 }
 
@@ -171,6 +174,7 @@ impl Shm {
             ring_lines_max,
             grows_when_busy: options.grows_when_busy,
             closing: false,
+            allocations: 0,
             peers,
         })
     }
@@ -204,6 +208,7 @@ impl Shm {
             peer.segment.doorbell(),
             info.barriers && peer.info.barriers,
         );
+        self.allocations += 2;
         let index = rank.0 as usize;
         self.outbound.resize_with(self.outbound.len().max(index + 1), || None);
         self.outbound[index] = Some(Box::new(Outbound { sender, laps: 0, refused: 0 }));
@@ -261,6 +266,7 @@ impl Shm {
         }
         out.sender.jump(home.new_ring(larger).map_err(|error| unreachable(rank, "allocate a ring", &error))?);
         out.laps = 0;
+        self.allocations += 1;
         Ok(true)
     }
 
@@ -364,5 +370,10 @@ impl Device for Shm {
 
     fn closing(&mut self) {
         self.closing = true;
+    }
+
+    fn footprint(&self) -> Option<Footprint> {
+        let (mapped_bytes, touched_bytes) = (self.peers.mapped_bytes(), self.segment_bytes());
+        Some(Footprint { mapped_bytes, touched_bytes, allocations: self.allocations, start_ns: 0 })
     }
 }

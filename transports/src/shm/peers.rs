@@ -91,6 +91,12 @@ impl Peers {
         self.directory.rank()
     }
 
+    /// The address space of this rank's segment, and of those that it has mapped.
+    pub fn mapped_bytes(&self) -> u64 {
+        let segments = self.known.values().map(|peer| &peer.segment).chain([&self.own]);
+        segments.map(|segment| segment.mapping().mapped_bytes()).sum()
+    }
+
     /// A peer, whose segment is mapped on first use, and this rank's own segment.
     pub fn reach(&mut self, rank: Rank) -> Result<(&mut Peer, &Segment), LinkError> {
         let peer = match self.known.entry(rank) {

@@ -198,6 +198,10 @@ impl<'a, W: Watcher> Judge<'a, W> {
 
     pub fn conclude(mut self, ending: JobEnd) -> RunReport {
         let finished = matches!(ending, JobEnd::Finished(_));
+        let shared_memory = match &ending {
+            JobEnd::Finished(results) => results.iter().map(|result| result.footprint).collect(),
+            _ => Vec::new(),
+        };
         let judgement = match ending {
             JobEnd::Finished(_) => {
                 self.settle().and_then(|()| monitor::conclude(&self.monitors, &self.around.agreement))
@@ -230,6 +234,7 @@ impl<'a, W: Watcher> Judge<'a, W> {
                 .filter_map(|(property, untested)| untested.then_some(property))
                 .collect(),
             unchecked_ready_sends: self.around.ready_sends,
+            shared_memory,
         }
     }
 }

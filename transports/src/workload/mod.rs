@@ -11,6 +11,7 @@ use crate::region::Guarded;
 use crate::{Device, Directory, Job, JobError, links};
 use judge::Judge;
 use rendez_model::{Envelope, Event, Outcome, Property, Rank, Violation, Workload};
+use rendez_protocols::Footprint;
 use rendez_protocols::link::{Header, LinkError};
 use std::io::Write;
 use std::sync::Arc;
@@ -53,6 +54,8 @@ pub struct RunReport {
     pub vacuous: Vec<Property>,
     /// How many ready sends went unchecked: whether the receive came first depends on timing across ranks.
     pub unchecked_ready_sends: u64,
+    /// Each rank's shared memory and time to start, if the run finished.
+    pub shared_memory: Vec<Footprint>,
 }
 
 /// Watches a run from the supervisor. `()` watches nothing.

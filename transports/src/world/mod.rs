@@ -10,7 +10,7 @@ pub use endpoint::Endpoint;
 pub use scope::{Completed, Pending, Scope};
 
 use crate::launch::wire::{Failure, ToSupervisor};
-use crate::launch::{Control, JobEnd};
+use crate::launch::{Control, JobEnd, RankResult};
 use crate::links::{self, Network};
 use crate::runtime::Runtime;
 use crate::shm::Shm;
@@ -21,6 +21,7 @@ use rendez_model::{
     Call, Collective, CollectiveCall, CollectiveKind, Comm, Envelope, Execution, Group, Mode, Pattern,
     ProbeCall, Rank, Reply, Request, Site, Source, Status, Tag,
 };
+use rendez_protocols::Footprint;
 use requests::{Requests, Task};
 use serde::{Serialize, de::DeserializeOwned};
 use std::borrow::Cow;
@@ -116,8 +117,8 @@ impl Job {
     }
 }
 
-fn decode<T: DeserializeOwned>((rank, result): (Rank, Vec<u8>)) -> Result<T, JobError> {
-    postcard::from_bytes(&result)
+fn decode<T: DeserializeOwned>((rank, result): (Rank, RankResult)) -> Result<T, JobError> {
+    postcard::from_bytes(&result.value)
         .map_err(|error| JobError::Failed { rank, cause: format!("its result: {error}") })
 }
 
@@ -196,6 +197,11 @@ impl World {
     #[inline]
     pub fn ranks(&self) -> u32 {
         self.ranks
+    }
+
+    /// The shared memory that this rank's link within its host has taken so far, and the time that it took to start.
+    pub fn footprint(&self) -> Footprint {
+        self.inner.borrow().driver.runtime.footprint()
     }
 
     /// Sends a message, and returns once its bytes may be changed. That may be only when it is received.
