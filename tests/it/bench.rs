@@ -28,7 +28,8 @@ fn the_table_and_the_plot_have_each_mechanism_and_every_byte_is_checked() {
     let table = folder.rendez(&format!("{BRIEFLY} {asked} --plot out.svg")).exits(0).stdout;
     let lines: Vec<Vec<_>> = table.lines().map(|line| line.split_whitespace().collect()).collect();
     assert_eq!(lines[..2], [["shm", "shm"], ["copy", "both-heap"]]);
-    assert_eq!(lines[2..].iter().map(|line| line[0]).collect::<Vec<_>>(), ["latency", "latency", "floor,"]);
+    let titles: Vec<_> = lines[2..].iter().map(|line| line[0]).collect();
+    assert_eq!(titles, ["latency", "latency", "floor,", "time", "mapped", "touched", "allocations"]);
     let plot = std::fs::read_to_string(folder.path("out.svg")).unwrap();
     assert!(plot.starts_with("<svg") && plot.contains("shm copy") && plot.contains("shm both-heap"));
 }
@@ -52,9 +53,71 @@ fn buffers_can_be_put_in_each_cache_state() {
 }
 
 #[test]
+fn one_command_compares_every_mechanism_in_every_cache_state() {
+    let table =
+        rendez(&format!("{BRIEFLY} --compare cache --size 8KiB --mechanism copy,get-heap")).exits(0).stdout;
+    let lines: Vec<&str> = table.lines().map(str::trim).collect();
+    assert!(lines[1].starts_with("invalid") && lines[1].ends_with("modified / exclusive"), "{table}");
+    assert!(lines[2].starts_with("8 KiB, copy ") && lines[3].starts_with("8 KiB, get-heap "), "{table}");
+    assert!(lines.len() == 4 && !table.contains(" -"), "{table}");
+}
+
+#[test]
+fn copying_and_sending_in_place_are_timed_on_reused_and_on_fresh_buffers() {
+    let asked = "--compare zero-copy --transport tcp --size 100KB --json";
+    let columns = rendez(&format!("{BRIEFLY} {asked}")).exits(0).json_lines();
+    let kinds: Vec<_> =
+        columns.iter().map(|it| format!("{} {}", it["mechanism"].as_str().unwrap(), it["fresh"])).collect();
+    assert_eq!(kinds, ["auto-copy false", "auto-copy true", "get false", "get true"]);
+    assert!(columns.iter().all(|column| rows(column) == [("latency", 100_000)]));
+}
+
+#[test]
+fn the_size_from_which_sending_in_place_wins_follows_the_cost_of_registering() {
+    let verdicts = |settings: &str| {
+        let asked =
+            "bench --compare zero-copy --simulate --profile openmpi-1.3-openib --size 2KiB,32KiB,256KiB";
+        let table = rendez(&format!("{asked} {settings}")).exits(0).stdout;
+        table.lines().filter_map(|line| Some(line.split_once(" buffers, ")?.1.to_owned())).collect::<Vec<_>>()
+    };
+    let (early, never) = (
+        "copying wins at 2 KiB, and in place wins from 32 KiB to 256 KiB.",
+        "copying wins from 2 KiB to 256 KiB.",
+    );
+    assert_eq!(verdicts(""), [early, never]);
+    assert_eq!(verdicts("--set registration_cache=0"), [never, never]);
+    assert_eq!(verdicts("--set register_time=1 --set register_page_time=0"), [early, early]);
+}
+
+#[test]
+fn many_ranks_allocate_a_channel_and_a_ring_for_each_pair_that_talks() {
+    let jobs = rendez("bench --ranks 5 --json").exits(0).json_lines();
+    let figures = |job: &Value, key| {
+        job["shared_memory"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|rank: &Value| rank[key].as_u64().unwrap())
+            .collect::<Vec<_>>()
+    };
+    let allocations: Vec<u64> = jobs.iter().map(|job| figures(job, "allocations").iter().sum()).collect();
+    assert_eq!(allocations, [10, 10, 8, 8, 40, 40]);
+    // With the rings of a fan-in at their senders, rank 0 maps every segment, and holds no ring.
+    let (mapped, touched) = (
+        [2, 3].map(|job| figures(&jobs[job], "mapped_bytes")[0]),
+        [2, 3].map(|job| figures(&jobs[job], "touched_bytes")[0]),
+    );
+    assert!(mapped[1] == 5 * mapped[0] && touched[1] <= touched[0], "{mapped:?} {touched:?}");
+    assert!(jobs.iter().all(|job| figures(job, "start_ns").iter().all(|&ns| ns > 0)));
+}
+
+#[test]
 fn what_cannot_be_measured_is_refused_before_anything_runs() {
     let refusal = |asked: &str| rendez(&format!("bench --transport shm {asked}")).exits(2).stderr;
     assert!(refusal("--mechanism copy --metric rate").contains("copy moves none of these rows' messages"));
+    assert!(refusal("--compare cache --size 8").contains("--compare needs sizes above 1 KiB"));
+    assert!(refusal("--compare zero-copy --mechanism put").contains("picks its own mechanisms"));
+    rendez("bench --compare cache --simulate").exits(2).says("the simulator has no caches");
     assert!(refusal("--set eager_limt=1").contains("eager_limit"));
     assert!(refusal("--plot /no/such/folder/out.svg").contains("its folder does not exist"));
     assert!(refusal("--size 65MiB").contains("at most 64 MiB"));

@@ -181,12 +181,13 @@ impl Point {
     }
 }
 
-fn time_ns(report: Report) -> Result<f64, InputError> {
+/// The time of a run or a simulation that has passed.
+pub fn time_ns(report: Report) -> Result<f64, InputError> {
     match (&report.verdict, &report.figures) {
         (Verdict::Passed, &Figures::Run { elapsed_ns: ns, .. } | &Figures::Sim { virtual_ns: ns, .. }) => {
             Ok(ns.max(1) as f64)
         }
-        _ => Err(InputError::new(format!("cannot fit this profile:\n{report}"))),
+        _ => Err(InputError::new(format!("cannot time this profile:\n{report}"))),
     }
 }
 

@@ -2,6 +2,7 @@
 
 use super::hardware::{self, Floor};
 use super::plan::{Cache, Metric, Plan, Row, Sample, WINDOW};
+use memmap2::MmapMut;
 use rendez::model::{Rank, Tag};
 use rendez::transports::{CallError, World};
 use std::time::Instant;
@@ -45,14 +46,14 @@ struct Bench<'a> {
 }
 
 impl Bench<'_> {
-    fn measure(&self, Row { metric, size, .. }: Row, memory: &mut [u8]) -> Result<f64, CallError> {
-        match (metric, self.plan.cache) {
-            (Metric::Latency, None) => self.latency(&mut memory[..size]),
-            (Metric::Latency, Some(cache)) => self.prepared_latency(cache, memory, size),
-            (Metric::Rate, _) => self.rate(memory, size),
-            (Metric::Bandwidth, _) => Ok(self.rate(memory, size)? * size as f64 / 1e6),
-            (Metric::Match | Metric::Wildcard, _) => self.matching(&mut memory[..size], metric),
-        }
+    fn measure(&self, Row { metric, size, .. }: Row, memory: &mut [u8]) -> Result<f64, MeasureError> {
+        Ok(match (metric, self.plan.buffers.cache) {
+            (Metric::Latency, None) => self.latency(&mut memory[..size])?,
+            (Metric::Latency, Some(cache)) => self.prepared_latency(cache, memory, size)?,
+            (Metric::Rate, _) => self.rate(memory, size)?,
+            (Metric::Bandwidth, _) => self.rate(memory, size)? * size as f64 / 1e6,
+            (Metric::Match | Metric::Wildcard, _) => self.matching(&mut memory[..size], metric)?,
+        })
     }
 
     fn rounds(&self, full: usize) -> usize {
@@ -95,12 +96,15 @@ impl Bench<'_> {
     }
 
     /// The same, with each rank's two buffers put in a cache state before each round trip is timed.
-    fn prepared_latency(&self, cache: Cache, memory: &mut [u8], size: usize) -> Result<f64, CallError> {
-        let (out, back) = memory.split_at_mut(size.next_multiple_of(4096));
-        let (out, back) = (&mut out[..size], &mut back[..size]);
+    fn prepared_latency(&self, cache: Cache, memory: &mut [u8], size: usize) -> Result<f64, MeasureError> {
+        let stride = size.next_multiple_of(4096);
         let rounds = self.rounds((20_000_000 / size.max(1)).clamp(3, 500));
         let mut ns = 0;
         for round in 0..rounds {
+            // Preparing them touches their pages, so no page fault is timed.
+            let mut fresh = self.plan.buffers.fresh.then(|| MmapMut::map_anon(2 * stride)).transpose()?;
+            let (out, back) = fresh.as_deref_mut().unwrap_or(&mut *memory).split_at_mut(stride);
+            let (out, back) = (&mut out[..size], &mut back[..size]);
             self.stamp(out, round);
             hardware::prepare(cache, back);
             hardware::prepare(cache, out);

@@ -10,7 +10,7 @@ use serde::Serialize;
 use std::fmt;
 
 /// A forced mechanism carries every message longer than this.
-const FORCED_ABOVE: u64 = 1 << 10;
+pub const FORCED_ABOVE: u64 = 1 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ValueEnum)]
 #[serde(rename_all = "kebab-case")]
@@ -19,6 +19,8 @@ pub enum Mechanism {
     Auto,
     /// The same on buffers from the shared heap
     AutoHeap,
+    /// Eager up to the profile's limit and in fragments above it, and never in place
+    AutoCopy,
     /// Fragments, copied in and out of the link
     Copy,
     /// The receiver reads the sender's memory (within a host, by CMA)
@@ -51,7 +53,7 @@ impl Mechanism {
 
     fn forced(self) -> Option<Rendezvous> {
         match self {
-            Auto | AutoHeap => None,
+            Auto | AutoHeap | AutoCopy => None,
             Copy => Some(Rendezvous::Copy),
             Get | GetHeap => Some(Rendezvous::Get),
             Put => Some(Rendezvous::Put),
@@ -76,10 +78,11 @@ impl Mechanism {
     /// The profile that makes the engine use it.
     pub fn profile(self, base: &Profile) -> Profile {
         let mut profile = base.clone();
-        for (link, rendezvous) in
-            [&mut profile.local, &mut profile.remote].into_iter().zip([self.forced(); 2])
-        {
-            if let Some(rendezvous) = rendezvous {
+        for link in [&mut profile.local, &mut profile.remote] {
+            if self == AutoCopy {
+                (link.rendezvous, link.in_place_min) = (Rendezvous::Copy, 0);
+            }
+            if let Some(rendezvous) = self.forced() {
                 (link.rendezvous, link.rdma_min, link.heap_min) = (rendezvous, 0, 0);
                 link.eager_limit = link.eager_limit.min(FORCED_ABOVE + link.header_size);
                 link.first_fragment = link.first_fragment.min(FORCED_ABOVE);

@@ -70,6 +70,20 @@ pub enum Cache {
     Modified,
 }
 
+impl fmt::Display for Cache {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// What is done to the buffers before each round trip of a latency row.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Buffers {
+    pub cache: Option<Cache>,
+    /// Whether they are newly mapped, so that no registration of them is cached. It needs a `cache`.
+    pub fresh: bool,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Row {
     pub metric: Metric,
@@ -129,7 +143,7 @@ pub struct Plan {
     pub sample_divisor: usize,
     pub heap: bool,
     pub touch: bool,
-    pub cache: Option<Cache>,
+    pub buffers: Buffers,
     /// The file through which they time the floor.
     pub floor: Option<PathBuf>,
 }

@@ -6,12 +6,13 @@ use crate::cli::format::PLOT_MARK;
 use clap::ValueEnum;
 use plotters::coord::Shift;
 use plotters::prelude::*;
-use rendez::model::units::{format_count, format_size, format_size_rounded};
+use rendez::model::units::{format_count, format_size, format_size_rounded, format_time};
+use rendez::{job_footprint, protocols::Footprint};
 use std::ops::Range;
 
 const WIDTH: usize = 11;
 const CHART_PIXELS: u32 = 760;
-const LEGEND_PIXELS: u32 = 150;
+const LEGEND_PIXELS: u32 = 230;
 
 fn shown(figure: &Figure) -> f64 {
     figure.median.value / figure.row.metric.shown_as().1
@@ -24,9 +25,11 @@ fn cell(figure: &Figure) -> String {
     }
 }
 
-/// The lowest and the highest floor beside a column's medians.
-fn floors(column: &Column) -> Option<String> {
-    let floors = || column.figures.iter().flat_map(|figure| figure.median.floor_ns).flatten();
+/// The lowest and the highest floor beside the medians of these columns.
+pub fn floors(columns: &[Column]) -> Option<String> {
+    let floors = || {
+        columns.iter().flat_map(|column| &column.figures).flat_map(|figure| figure.median.floor_ns).flatten()
+    };
     Some(format!("{:.0}-{:.0}", floors().reduce(f64::min)?, floors().reduce(f64::max)?))
 }
 
@@ -53,7 +56,20 @@ pub fn table(columns: &[Column], sweep: bool) -> String {
     for row in longest.iter().flat_map(|column| &column.figures).map(|figure| figure.row) {
         text += &line(&row.to_string(), &|column| column.figures.iter().find(|it| it.row == row).map(cell));
     }
-    text += &line("floor, ns", &floors);
+    text += &line("floor, ns", &|column| floors(std::slice::from_ref(column)));
+    let mut footprint = |title, figure: fn(Footprint) -> Option<String>| {
+        text += &line(title, &|column| figure(job_footprint(&column.shared_memory)));
+    };
+    footprint("time to start", |job| Some(format_time(job.start_ns)));
+    if columns.iter().flat_map(|column| &column.shared_memory).any(|rank| rank.mapped_bytes > 0) {
+        footprint("mapped by a rank", |job| {
+            (job.mapped_bytes > 0).then(|| format_size_rounded(job.mapped_bytes))
+        });
+        footprint("touched by both", |job| {
+            (job.mapped_bytes > 0).then(|| format_size_rounded(job.touched_bytes))
+        });
+        footprint("allocations", |job| (job.mapped_bytes > 0).then(|| format_count(job.allocations)));
+    }
     for column in columns.iter().filter(|_| sweep) {
         if let Some((factor, from, to)) = steepest(&column.figures) {
             let (from, to) = (format_size(from as u64), format_size(to as u64));
