@@ -112,7 +112,7 @@ pub fn run_job(args: &args::Run, ranks: u32) -> Result<Ending, InputError> {
     let error = match job.run_program(ranks) {
         Ok(footprints) => {
             if args.program.shared_memory {
-                output::aside(&rendez::shared_memory_table(&footprints, |_| None));
+                output::to_stderr(&rendez::shared_memory_table(&footprints, |_| None));
             }
             return Ok(Ending::Status(0));
         }

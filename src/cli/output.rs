@@ -43,11 +43,6 @@ pub fn print(text: &str) -> Result<(), InputError> {
     }
 }
 
-/// Writes to standard error, where standard output is a program's.
-pub fn aside(text: &str) {
-    let _ = anstream::stderr().write_all(text.as_bytes());
-}
-
 pub fn error(message: impl Display) {
     diagnose("error", AnsiColor::Red, message);
 }
