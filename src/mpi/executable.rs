@@ -1,54 +1,15 @@
-//! Starts a user's program on this library in place of MPICH's.
+//! Starts a user's program on this library in place of its own MPI.
 
-use super::install::{NAME, agent, prefix};
+use super::install::{agent, prefix};
+use super::linking::Linking;
 use crate::InputError;
-use elf::{ElfStream, abi, endian::AnyEndian};
 use rendez_model::shell;
 use std::ffi::{OsStr, OsString};
-use std::fs::File;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::{env, process::Command};
 
 const PRELOAD: &str = "LD_PRELOAD";
-
-/// What an ELF file asks of the loader.
-struct Linking {
-    /// The libraries that it needs. A static program has none.
-    libraries: Vec<String>,
-    /// Whether it may have folders of its own that are searched before `LD_LIBRARY_PATH`.
-    searches_first: bool,
-}
-
-impl Linking {
-    /// `None` for a script, or a file that cannot be read.
-    fn of(file: &Path) -> Option<Linking> {
-        let mut elf = ElfStream::<AnyEndian, _>::open_stream(File::open(file).ok()?).ok()?;
-        let entries: Vec<_> = elf.dynamic().ok()?.iter().flat_map(|table| table.iter()).collect();
-        let has = |tag| entries.iter().any(|entry| entry.d_tag == tag);
-        let mut libraries = Vec::new();
-        if has(abi::DT_NEEDED) {
-            let (_, strings) = elf.dynamic_symbol_table().ok()??;
-            let needed = entries.iter().filter(|entry| entry.d_tag == abi::DT_NEEDED);
-            libraries.extend(
-                needed.filter_map(|entry| strings.get(entry.d_val() as usize).ok().map(String::from)),
-            );
-        }
-        // MPICH's Fortran library may have such a folder too, with MPICH's own C library in it.
-        let has_bindings = libraries.iter().any(|library| library.starts_with("libmpifort."));
-        Some(Linking {
-            libraries,
-            searches_first: has_bindings || has(abi::DT_RPATH) && !has(abi::DT_RUNPATH),
-        })
-    }
-}
-
-/// Whether a library is an MPI without MPICH's ABI, or one of Open MPI's bindings.
-fn is_another_mpi(library: &str) -> bool {
-    let stem = library.split(".so").next().unwrap_or(library);
-    (matches!(stem, "libmpi" | "libmpich") && !library.ends_with(".so.12"))
-        || matches!(stem, "libmpi_mpifh" | "libmpi_abi" | "libmpi_ibm")
-}
 
 /// A program that is ready to be started on this library, any number of times.
 pub(crate) struct Executable {
@@ -63,25 +24,24 @@ impl Executable {
     /// Unpacks the library if need be, and refuses what cannot be a program that runs on it.
     pub fn prepare(program: &OsStr, arguments: &[OsString]) -> Result<Executable, InputError> {
         let linking = locate(program)?.as_deref().and_then(Linking::of);
-        if let Some(library) =
-            linking.iter().flat_map(|it| &it.libraries).find(|library| is_another_mpi(library))
-        {
-            let which = if library.ends_with(".so.40") { "Open MPI" } else { "an MPI without MPICH's ABI" };
-            return Err(InputError::new(format!("{} is linked to {which} ({library})", program.display()))
-                .with_help("rebuild it with `rendez cc` in place of `mpicc`, or with MPICH's compilers"));
-        }
-        let prepend = |variable: &'static str, first: PathBuf| {
-            let rest = env::var_os(variable).filter(|rest| !rest.is_empty());
-            let parts: Vec<OsString> = [first.into()].into_iter().chain(rest).collect();
-            (variable, parts.join(OsStr::new(":")))
-        };
         let folder = prefix()?.join("lib");
-        let mut variables = vec![prepend("LD_LIBRARY_PATH", folder.clone())];
-        if linking.as_ref().is_some_and(|linking| linking.searches_first) {
-            variables.push(prepend(PRELOAD, folder.join(NAME)));
-        }
-        let is_static = linking.is_some_and(|linking| linking.libraries.is_empty());
-        Ok(Executable { program: program.into(), arguments: arguments.into(), variables, is_static })
+        let search_path = before_others("LD_LIBRARY_PATH", folder.clone().into());
+        let preloaded = match &linking {
+            Some(linking) => linking.fronts_to_preload(&folder, &search_path).map_err(|library| {
+                let program = program.display();
+                InputError::new(format!("{program} is linked to an MPI whose ABI Rendez lacks ({library})"))
+                    .with_help("rebuild it with `rendez cc`, MPICH's compilers, or those of Open MPI 4 or 5")
+            })?,
+            None => Vec::new(),
+        };
+        let mut executable = Executable {
+            program: program.into(),
+            arguments: arguments.into(),
+            variables: vec![("LD_LIBRARY_PATH", search_path)],
+            is_static: linking.is_some_and(|linking| linking.is_static()),
+        };
+        preloaded.into_iter().for_each(|front| executable.preload(folder.join(front)));
+        Ok(executable)
     }
 
     /// Has the agent loaded into it first, for `check` and `sim`.
@@ -113,7 +73,13 @@ impl Executable {
     }
 }
 
-/// The command that runs a program with this library in place of MPICH's.
+/// A list of folders that starts with this one, and goes on as a variable of the environment does.
+fn before_others(variable: &str, first: OsString) -> OsString {
+    let rest = env::var_os(variable).filter(|rest| !rest.is_empty());
+    [first].into_iter().chain(rest).collect::<Vec<_>>().join(OsStr::new(":"))
+}
+
+/// The command that runs a program with this library in place of its own MPI.
 pub fn command(program: &OsStr, arguments: &[OsString]) -> Result<Command, InputError> {
     Executable::prepare(program, arguments).map(|executable| executable.command())
 }
@@ -167,7 +133,7 @@ pub fn refuse_source(path: &Path) -> Result<(), InputError> {
     let help = match path.extension().unwrap_or_default().to_string_lossy().to_lowercase().as_str() {
         "c" => compile("rendez cc"),
         "cc" | "cpp" | "cxx" => compile("rendez cc --compiler c++"),
-        "f" | "f90" | "f95" | "f03" | "f08" => compile("mpifort") + "; the compiler must be MPICH's",
+        "f" | "f90" | "f95" | "f03" | "f08" => compile("mpifort"),
         "py" => format!("give `-n N -- python3 {source}`"),
         _ => return Ok(()),
     };

@@ -1,5 +1,6 @@
 //! Writes the library and its header where a compiler and the loader can find them.
 
+use super::front::{self, FRONTS, LIBRARY_NAME};
 use crate::InputError;
 use rustix::fs::StatVfsMountFlags;
 use std::env;
@@ -16,21 +17,66 @@ static AGENT: (&[u8], u64) = rendez_embed::shared_library!(rendez_agent);
 const AGENT_NAME: &str = "librendez_agent.so";
 const HEADER: &str = include_str!("../../mpi/include/mpi.h");
 
-/// The library's name, which is MPICH's.
-pub(super) const NAME: &str = "libmpi.so.12";
-/// Debian's name for it, and the linker's.
-const OTHER_NAMES: [&str; 2] = ["libmpich.so.12", "libmpi.so"];
+/// The name that programs built with this header link to, which is MPICH's.
+pub(super) const NAME: &str = front::MPICH.name;
 
 /// Text that every release's header and library hold, and no other MPI's.
 const SIGNATURE: &[u8] = b"RENDEZ_";
 
-/// Writes `include/mpi.h` and the library in `lib` under a folder. Several processes may do so at once.
+/// A file of an installation.
+#[derive(Hash)]
+enum Contents {
+    Header,
+    /// Its bytes, by their hash.
+    Library(u64),
+    Front(Vec<u8>),
+    /// A symbolic link to a file beside it.
+    Link(&'static str),
+}
+
+/// The files of an installation by their paths in it. A file comes after those that it needs.
+fn files() -> Vec<(PathBuf, Contents)> {
+    let in_lib = |name: &str| Path::new("lib").join(name);
+    let mut files =
+        vec![("include/mpi.h".into(), Contents::Header), (in_lib(LIBRARY_NAME), Contents::Library(LIBRARY.1))];
+    for front in FRONTS {
+        files.push((in_lib(front.name), Contents::Front(front.bytes(LIBRARY.0))));
+        files.extend(front.links.iter().map(|link| (in_lib(link), Contents::Link(front.name))));
+    }
+    files
+}
+
+impl Contents {
+    fn write(&self, path: &Path) -> io::Result<()> {
+        match self {
+            Contents::Header => write_file(path, HEADER.as_bytes(), 0o644),
+            Contents::Library(_) => write_file(path, LIBRARY.0, 0o755),
+            Contents::Front(bytes) => write_file(path, bytes, 0o755),
+            Contents::Link(target) => {
+                let folder = path.parent().expect("the link is in a folder");
+                Ok(tempfile::Builder::new().make_in(folder, |made| symlink(target, made))?.persist(path).map(drop)?)
+            }
+        }
+    }
+
+    fn is_at(&self, path: &Path) -> bool {
+        match self {
+            Contents::Header => holds(path, HEADER.as_bytes()),
+            Contents::Library(_) => holds(path, LIBRARY.0),
+            Contents::Front(bytes) => holds(path, bytes),
+            Contents::Link(target) => path.read_link().is_ok_and(|found| found == Path::new(target)),
+        }
+    }
+}
+
+/// Writes `include/mpi.h`, and the library with its name in each ABI in `lib`, under a folder. Several processes may do
+/// so at once.
 ///
 /// If the folder holds another MPI's header or library, nothing is written.
 pub fn install(folder: &Path) -> Result<(), InputError> {
-    let libraries = [NAME].into_iter().chain(OTHER_NAMES).map(|name| folder.join("lib").join(name));
-    refuse_foreign(libraries.chain([folder.join("include/mpi.h")]))?;
-    write_files(folder)
+    let files = files();
+    refuse_foreign(files.iter().map(|(path, _)| folder.join(path)))?;
+    write_files(folder, &files)
 }
 
 /// Whether a file is empty, or was written by some release of Rendez.
@@ -56,17 +102,10 @@ pub(super) fn write_file(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()>
     Ok(file.persist(path).map(drop)?)
 }
 
-fn write_files(folder: &Path) -> Result<(), InputError> {
-    let link = |name: &str| -> io::Result<()> {
-        let made = tempfile::Builder::new().make_in(folder.join("lib"), |path| symlink(NAME, path))?;
-        Ok(made.persist(folder.join("lib").join(name))?)
-    };
-    write_file(&folder.join("include/mpi.h"), HEADER.as_bytes(), 0o644)
-        .and_then(|()| write_file(&folder.join("lib").join(NAME), LIBRARY.0, 0o755))
-        .and_then(|()| OTHER_NAMES.into_iter().try_for_each(link))
-        .map_err(|error| {
-            InputError::new(format!("cannot write the MPI library into {}: {error}", folder.display()))
-        })
+fn write_files(folder: &Path, files: &[(PathBuf, Contents)]) -> Result<(), InputError> {
+    files.iter().try_for_each(|(path, contents)| contents.write(&folder.join(path))).map_err(|error| {
+        InputError::new(format!("cannot write the MPI library into {}: {error}", folder.display()))
+    })
 }
 
 /// The user's private folder for what Rendez unpacks and builds.
@@ -92,17 +131,11 @@ pub fn cache_dir() -> Result<PathBuf, InputError> {
 
 /// Where this build's library and header are, after unpacking them if they are missing or damaged.
 pub fn prefix() -> Result<PathBuf, InputError> {
-    let mut hasher = DefaultHasher::new();
-    (LIBRARY.1, HEADER).hash(&mut hasher);
+    let (mut files, mut hasher) = (files(), DefaultHasher::new());
+    (&files, HEADER).hash(&mut hasher);
     let folder = cache_dir()?.join(format!("mpi-{:016x}", hasher.finish()));
-    let is_linked =
-        |name: &&str| folder.join("lib").join(name).read_link().is_ok_and(|to| to == Path::new(NAME));
-    let intact = OTHER_NAMES.iter().all(is_linked)
-        && holds(&folder.join("lib").join(NAME), LIBRARY.0)
-        && holds(&folder.join("include/mpi.h"), HEADER.as_bytes());
-    if !intact {
-        write_files(&folder)?;
-    }
+    files.retain(|(path, contents)| !contents.is_at(&folder.join(path)));
+    write_files(&folder, &files)?;
     Ok(folder)
 }
 

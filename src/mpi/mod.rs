@@ -3,7 +3,9 @@
 mod compiler;
 mod executable;
 mod fortran;
+mod front;
 mod install;
+mod linking;
 mod wrappers;
 
 pub use compiler::{BuildFlags, compiler, plain_path};

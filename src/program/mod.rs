@@ -27,7 +27,7 @@ const CALLS_NAMED_MAX: usize = 6;
 /// The most ranks. Each is a process.
 const RANKS_MAX: u32 = 4096;
 
-/// An executable that is linked to Rendez's or MPICH's library, and how to run it. `docs/programs.md` says what
+/// An executable that is linked to an MPI library whose ABI Rendez has, and how to run it. `docs/programs.md` says what
 /// is explored. It is run many times, but changes none of the user's files.
 #[derive(Clone, Debug)]
 pub struct Program {
@@ -93,7 +93,7 @@ impl Program {
         work(&Compiled::new(Arc::new(move || Ok(executable.command())), self.ranks, options)?).map_err(
             |error| match is_static {
                 true => error.with_help(
-                    "it is linked statically; link it dynamically, by `rendez cc` or MPICH's `mpicc`",
+                    "it is linked statically; link it dynamically, by `rendez cc` or `mpicc`",
                 ),
                 false => error,
             },

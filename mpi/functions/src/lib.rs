@@ -1,6 +1,6 @@
 //! The one list of MPI's functions, which is `functions.txt`. That file explains its own format.
 //!
-//! Three things are made from it: the library's exported symbols (`mpi/library/build.rs`), the prototypes in
+//! Three things are made from it: the library's exported symbols (`mpi/library/build`), the prototypes in
 //! `mpi.h` with the manual's lists (`mpi/library/src/abi/mpich/header.rs`), and the recorder's wrappers
 //! (`mpi/recorder/src/wrappers.rs`).
 

@@ -1,4 +1,4 @@
-//! MPI's C interface over Rendez's engine, binary-compatible with MPICH.
+//! MPI's C interface over Rendez's engine, binary-compatible with MPICH, Open MPI and the standard ABI.
 //!
 //! A call passes through four layers.
 //!

@@ -6,7 +6,16 @@ use std::ops::Range;
 use twox_hash::XxHash3_64;
 
 /// The names, up to the first dot, of the libraries that are MPI's or the system's, and not the program's.
-const FOREIGN: [&str; 20] = [
+const FOREIGN: [&str; 29] = [
+    "librendez_mpi",
+    "libmpi_abi",
+    "libmpi_cxx",
+    "libmpi_mpifh",
+    "libmpi_mpifh-gfortran",
+    "libmpi_usempif08",
+    "libmpi_usempif08-gfortran",
+    "libopen-pal",
+    "librendez_any_abi",
     "libmpi",
     "libmpich",
     "libmpifort",

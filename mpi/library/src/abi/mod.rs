@@ -1,10 +1,14 @@
 //! The binary interface. Nothing here is visible outside this folder, so the core cannot depend on it.
 //!
-//! An ABI is a module that defines MPI's C types, implements [`Decode`] and [`Encode`] for them, and includes the
-//! functions that `build.rs` generates. This file and `pointer` are what any ABI needs.
+//! An ABI is a module with its `constants`, and with its `representation` of a handle and a status. It includes `layer`,
+//! which is written once in those terms: the conversions, and the functions that the build script generates.
+//!
+//! All the ABIs are in this one library, so each exports its symbols under a prefix of its own. A program links to a
+//! *front*: a library of jumps from the real names to these, which the command writes (`src/mpi/front`).
 #![allow(unsafe_code, reason = "it exports symbols and follows C's pointers")]
+#![allow(clippy::duplicate_mod, reason = "`layer` is compiled once for each ABI")]
 
-/// Exports one function under both of its names. A tool may replace the first and call the second. Under the
+/// Exports one function, under the name that the ABI's `symbol!` gives. Under the
 /// checker, a function after `where` is first called with its name, and what that returns is held during the call.
 macro_rules! export {
     ($name:ident($($argument:ident: $kind:ty,)*) -> $result:ty $body:block $(where $check:path)?) => {
@@ -22,21 +26,87 @@ macro_rules! export {
                 result
             }
 
-            #[unsafe(export_name = stringify!($name))]
-            extern "C" fn standard($($argument: $kind),*) -> $result {
-                if crate::agent::may_exist() { with_agent($($argument),*) } else { body($($argument),*) }
-            }
-
-            #[unsafe(export_name = concat!("P", stringify!($name)))]
-            extern "C" fn profiling($($argument: $kind),*) -> $result {
+            #[unsafe(export_name = symbol!($name))]
+            extern "C" fn exported($($argument: $kind),*) -> $result {
                 if crate::agent::may_exist() { with_agent($($argument),*) } else { body($($argument),*) }
             }
         };
     };
 }
 
+/// Exports functions that fail, and say what is not supported.
+macro_rules! refused {
+    (is_fatal: $is_fatal:literal, $($what:literal { $($name:ident)* })*) => {$($(
+        export!($name() -> i32 { crate::abi::refuse::<Abi>(&stringify!($name), $what, $is_fatal) });
+    )*)*};
+}
+
+/// Refuses Open MPI's extensions for fault tolerance.
+macro_rules! refused_fault_tolerance {
+    (is_fatal: $is_fatal:literal) => {
+        refused! {
+            is_fatal: $is_fatal,
+            "Open MPI's fault tolerance" {
+                MPIX_Comm_ack_failed MPIX_Comm_agree MPIX_Comm_failure_ack MPIX_Comm_failure_get_acked
+                MPIX_Comm_get_failed MPIX_Comm_iagree MPIX_Comm_is_revoked MPIX_Comm_ishrink MPIX_Comm_revoke
+                MPIX_Comm_shrink
+            }
+        }
+    };
+}
+
+/// Exports the first value of a variable. The variable itself is a copy in the front, so the value holds no address.
+macro_rules! variables {
+    ($($name:ident: $kind:ty = $value:expr;)*) => {$(
+        #[allow(non_upper_case_globals, reason = "it is the ABI's name")]
+        #[unsafe(export_name = symbol!($name))]
+        static $name: $kind = $value;
+    )*};
+}
+
+/// Exports `MPI_DUP_FN` and its like. The attribute's holder is not looked at.
+macro_rules! duplicating_functions {
+    ($($name:ident)*) => {$(const _: () = {
+        #[unsafe(export_name = symbol!($name))]
+        extern "C" fn copy(_: usize, _: i32, _: usize, value: usize, copy: &mut usize, kept: &mut i32) -> i32 {
+            (*copy, *kept) = (value, 1);
+            crate::abi::SUCCESS
+        }
+    };)*};
+}
+
+/// Implements `Decode` for each line before the `;`, and `Encode` for each after it.
+macro_rules! conversions {
+    (
+        $($from_c:ty => $to_core:ty: |$raw:ident| $decoded:expr,)*
+        ;
+        $($from_core:ty => $to_c:ty: |$value:ident| $encoded:expr,)*
+    ) => {
+        $(impl Decode<$from_c, $to_core> for Abi {
+            #[inline(always)]
+            fn decode($raw: $from_c) -> Result<$to_core> {
+                Ok($decoded)
+            }
+        })*
+
+        $(impl Encode<$from_core, $to_c> for Abi {
+            #[inline(always)]
+            fn encode($value: $from_core) -> $to_c {
+                $encoded
+            }
+        })*
+    };
+}
+
+#[macro_use]
+mod numbering;
+
+mod fortran;
+mod front;
 mod mpich;
+mod open_mpi;
 mod pointer;
+mod standard;
 
 use crate::error::{self, Error, Result};
 use crate::interface::{Code, CommId};

@@ -16,10 +16,16 @@ pub(super) type ConstPointer<A, C> = Pointer<A, C, false>;
 pub(super) type MutPointer<A, C> = Pointer<A, C, true>;
 
 impl<A, C, const WRITABLE: bool> Pointer<A, C, WRITABLE> {
-    /// Whether it is null, or one of the small numbers that stand for "ignore".
+    /// Whether it is null, or one of the small numbers that stand for "ignore" or "no weights".
     #[inline(always)]
     pub fn is_absent(&self) -> bool {
-        self.0.addr() <= 1
+        self.0.addr() < 16
+    }
+
+    /// The same pointer, or a small number in place of the address that stands for it in Fortran.
+    #[inline(always)]
+    pub fn replacing(self, address: usize, number: usize) -> Self {
+        if self.0.addr() == address { Pointer(std::ptr::without_provenance_mut(number), PhantomData) } else { self }
     }
 
     /// The address of an item.

@@ -87,13 +87,23 @@ pub(crate) fn value_index(value: TypeId, index: TypeId, pair: Out<TypeId>) -> Re
     pair.set(BASICS.iter().find(|basic| Some(basic.class) == class).map_or(TypeId::NULL, |it| it.which.id()))
 }
 
-/// The library does not have MPI 5's standard ABI, which these answers say.
-pub(crate) fn abi_version(major: Out<i32>, minor: Out<i32>) -> Result<()> {
-    major.set(-1)?;
-    minor.set(-1)
+/// Gives the version of the standard ABI, if the program uses that ABI.
+pub(crate) fn abi_version(major: Out<i32>, minor: Out<i32>, version: Option<[i32; 2]>) -> Result<()> {
+    let version = version.unwrap_or([-1; 2]);
+    major.set(version[0])?;
+    minor.set(version[1])
 }
 
-/// See [`abi_version`].
-pub(crate) fn abi_info(info: Out<InfoId>) -> Result<()> {
+/// Gives the sizes of the standard ABI's integers, if the program uses that ABI.
+pub(crate) fn abi_info(info: Out<InfoId>, is_standard: bool) -> Result<()> {
+    if !is_standard {
+        return info.set(InfoId::NULL);
+    }
+    let sizes = ["mpi_aint_size", "mpi_count_size", "mpi_offset_size"].map(|key| (key.into(), "8".into()));
+    super::info::publish("MPI_Abi_get_info", sizes.into_iter().collect(), info)
+}
+
+/// No Fortran compiler's sizes have been registered.
+pub(crate) fn abi_fortran_info(info: Out<InfoId>) -> Result<()> {
     info.set(InfoId::NULL)
 }

@@ -4,27 +4,19 @@
 //! checker. mpi4py uses any function that exists in place of its own version, so none that it can stand in for may be
 //! refused under its `MPI_` name.
 
-use super::Mpich;
-use super::types::*;
-use super::values::code;
+use super::Abi;
+use super::layer::types::*;
+use super::layer::values::code;
 use crate::abi::pointer::MutPointer;
-use crate::abi::{Decode, Encode, SUCCESS, VoidPointer, When, enter, refuse};
+use crate::abi::{Decode, Encode, SUCCESS, VoidPointer, When, enter};
 use crate::calls::{attributes, errors, files, operations, sessions};
 use crate::interface::*;
 use std::sync::Arc;
 
-#[unsafe(export_name = "MPIR_fortran_true")]
-static FORTRAN_TRUE: i32 = 1;
-#[unsafe(export_name = "MPIR_fortran_false")]
-static FORTRAN_FALSE: i32 = 0;
-
-// A handle is the same number in both languages.
-export!(MPI_Comm_c2f(handle: i32,) -> i32 { handle });
-export!(MPI_Type_c2f(handle: i32,) -> i32 { handle });
-export!(MPI_Op_c2f(handle: i32,) -> i32 { handle });
-export!(MPI_Errhandler_c2f(handle: i32,) -> i32 { handle });
-export!(MPI_Win_c2f(handle: i32,) -> i32 { handle });
-export!(MPI_Session_c2f(handle: i32,) -> i32 { handle });
+variables! {
+    MPIR_fortran_true: i32 = 1;
+    MPIR_fortran_false: i32 = 0;
+}
 
 // No buffer may be in a GPU's memory.
 export!(MPIX_Query_cuda_support() -> i32 { 0 });
@@ -61,15 +53,15 @@ export!(MPIX_Op_create_x(
     free: Option<extern "C" fn(VoidPointer)>,
     commutes: i32,
     pointer: VoidPointer,
-    op: MutPointer<Mpich, MPI_Op>,
+    op: MutPointer<Abi, MPI_Op>,
 ) -> i32 {
-    enter::<Mpich>(&"MPI_Op_create", When::Running, || None, || {
+    enter::<Abi>(&"MPI_Op_create", When::Running, || None, || {
         let state = CallbackState { pointer, free };
         let function = move |first: Address, second: Address, count: u64, datatype: TypeId| {
             let (first, second) = (VoidPointer(first.0), VoidPointer(second.0));
-            reduce(first, second, count as i64, Mpich::encode(datatype), state.pointer());
+            reduce(first, second, count as i64, Abi::encode(datatype), state.pointer());
         };
-        operations::create(UserFunction { call: Box::new(function), address: None }, Mpich::decode(commutes)?, &op)
+        operations::create(UserFunction { call: Box::new(function), address: None }, Abi::decode(commutes)?, &op)
     })
 });
 
@@ -77,11 +69,11 @@ export!(MPIX_Comm_create_errhandler_x(
     handle: extern "C" fn(MPI_Comm, i32, VoidPointer),
     free: Option<extern "C" fn(VoidPointer)>,
     pointer: VoidPointer,
-    handler: MutPointer<Mpich, MPI_Errhandler>,
+    handler: MutPointer<Abi, MPI_Errhandler>,
 ) -> i32 {
-    enter::<Mpich>(&"MPI_Comm_create_errhandler", When::Running, || None, || {
+    enter::<Abi>(&"MPI_Comm_create_errhandler", When::Running, || None, || {
         let state = CallbackState { pointer, free };
-        let function = move |comm: CommId, code: Code| handle(Mpich::encode(comm), Mpich::encode(code), state.pointer());
+        let function = move |comm: CommId, code: Code| handle(Abi::encode(comm), Abi::encode(code), state.pointer());
         errors::create_handler(Arc::new(function), &handler)
     })
 });
@@ -90,12 +82,12 @@ export!(MPIX_Session_create_errhandler_x(
     handle: extern "C" fn(MPI_Session, i32, VoidPointer),
     free: Option<extern "C" fn(VoidPointer)>,
     pointer: VoidPointer,
-    handler: MutPointer<Mpich, MPI_Errhandler>,
+    handler: MutPointer<Abi, MPI_Errhandler>,
 ) -> i32 {
-    enter::<Mpich>(&"MPI_Session_create_errhandler", When::AnyTime, || None, || {
+    enter::<Abi>(&"MPI_Session_create_errhandler", When::AnyTime, || None, || {
         let state = CallbackState { pointer, free };
         let function =
-            move |session: SessionId, code: Code| handle(Mpich::encode(session), Mpich::encode(code), state.pointer());
+            move |session: SessionId, code: Code| handle(Abi::encode(session), Abi::encode(code), state.pointer());
         sessions::create_handler(Arc::new(function), &handler)
     })
 });
@@ -104,11 +96,11 @@ export!(MPIX_File_create_errhandler_x(
     handle: extern "C" fn(MPI_File, i32, VoidPointer),
     free: Option<extern "C" fn(VoidPointer)>,
     pointer: VoidPointer,
-    handler: MutPointer<Mpich, MPI_Errhandler>,
+    handler: MutPointer<Abi, MPI_Errhandler>,
 ) -> i32 {
-    enter::<Mpich>(&"MPI_File_create_errhandler", When::Running, || None, || {
+    enter::<Abi>(&"MPI_File_create_errhandler", When::Running, || None, || {
         let state = CallbackState { pointer, free };
-        let function = move |file: FileId, code: Code| handle(Mpich::encode(file), Mpich::encode(code), state.pointer());
+        let function = move |file: FileId, code: Code| handle(Abi::encode(file), Abi::encode(code), state.pointer());
         files::create_handler(Arc::new(function), &handler)
     })
 });
@@ -124,22 +116,22 @@ fn language(kind: i32) -> Language {
 macro_rules! attribute_access {
     ($($handle:ty, $comm:expr, $set:ident = $set_core:ident $set_name:literal, $get:ident = $get_core:ident $get_name:literal;)*) => {$(
         export!($set(holder: $handle, key: i32, value: VoidPointer, kind: i32,) -> i32 {
-            enter::<Mpich>(&$set_name, When::Running, || $comm(holder), || {
-                attributes::$set_core(language(kind), Mpich::decode(holder)?, Mpich::decode(key)?, Mpich::decode(value)?)
+            enter::<Abi>(&$set_name, When::Running, || $comm(holder), || {
+                attributes::$set_core(language(kind), Abi::decode(holder)?, Abi::decode(key)?, Abi::decode(value)?)
             })
         });
         export!($get(
-            holder: $handle, key: i32, value: MutPointer<Mpich, VoidPointer>, flag: MutPointer<Mpich, i32>, kind: i32,
+            holder: $handle, key: i32, value: MutPointer<Abi, VoidPointer>, flag: MutPointer<Abi, i32>, kind: i32,
         ) -> i32 {
-            enter::<Mpich>(&$get_name, When::Running, || $comm(holder), || {
-                attributes::$get_core(language(kind), Mpich::decode(holder)?, Mpich::decode(key)?, &value, &flag)
+            enter::<Abi>(&$get_name, When::Running, || $comm(holder), || {
+                attributes::$get_core(language(kind), Abi::decode(holder)?, Abi::decode(key)?, &value, &flag)
             })
         });
     )*};
 }
 
 attribute_access! {
-    MPI_Comm, |comm| Mpich::decode(comm).ok(),
+    MPI_Comm, |comm| Abi::decode(comm).ok(),
         MPII_Comm_set_attr = comm_set "MPI_Comm_set_attr", MPII_Comm_get_attr = comm_get "MPI_Comm_get_attr";
     MPI_Datatype, |_| None,
         MPII_Type_set_attr = type_set "MPI_Type_set_attr", MPII_Type_get_attr = type_get "MPI_Type_get_attr";
@@ -153,29 +145,23 @@ export!(MPII_Keyval_set_proxy(
 ) -> i32 {
     let copy = |function: Address| -> Box<CopyCall> {
         Box::new(move |holder, key, state, value| {
-            let (holder, key, mut copied, mut kept) = (Mpich::encode(holder), Mpich::encode(key), 0, 0);
+            let (holder, key, mut copied, mut kept) = (Abi::encode(holder), Abi::encode(key), 0, 0);
             let result = copy(function.0, holder, key, state.0, ADDRESS_KIND, value.0, &mut copied, &mut kept);
             (code(result), (kept != 0).then_some(Address(copied)))
         })
     };
     let delete = |function: Address| -> Box<DeleteCall> {
         Box::new(move |holder, key, state, value| {
-            code(delete(function.0, Mpich::encode(holder), Mpich::encode(key), ADDRESS_KIND, value.0, state.0))
+            code(delete(function.0, Abi::encode(holder), Abi::encode(key), ADDRESS_KIND, value.0, state.0))
         })
     };
     // If the key could not be made, the program has been told so.
-    Mpich::decode(key).and_then(|key| attributes::rebind_keyval(key, copy, delete)).ok();
+    Abi::decode(key).and_then(|key| attributes::rebind_keyval(key, copy, delete)).ok();
     SUCCESS
 });
 
-/// Exports functions that fail, and say what is not supported.
-macro_rules! refused {
-    ($($what:literal { $($name:ident)* })*) => {$($(
-        export!($name() -> i32 { refuse::<Mpich>(&stringify!($name), $what, false) });
-    )*)*};
-}
-
 refused! {
+    is_fatal: false,
     "generalized requests made in Fortran" {
         MPII_Grequest_set_lang_f77
     }

@@ -1,22 +1,11 @@
 //! The values of MPICH's constants.
 
-use super::types::*;
 use crate::datatype::BasicType;
-use crate::interface::Code;
+use crate::interface::{Code, InfoLimits};
 use crate::objects::PredefinedOp;
 
-macro_rules! constants {
-    ($($in_c:ident: $kind:ty = $make:path { $($name:ident = $value:expr,)* })*) => {
-        $($(#[allow(dead_code)] pub(super) const $name: $kind = $make($value);)*)*
-
-        /// Each constant's C type, name and value.
-        #[cfg(test)]
-        pub(super) const CONSTANTS: &[(&str, &str, i32)] = &[$($((stringify!($in_c), stringify!($name), $value),)*)*];
-    };
-}
-
 constants! {
-    int: i32 = plain {
+    int {
         ERR_LASTCODE = 0x3fff_ffff,
         PROC_NULL = -1, ANY_SOURCE = -2, ROOT = -3, ANY_TAG = -1, UNDEFINED = -32766, BSEND_OVERHEAD = 96,
         IDENT = 0, CONGRUENT = 1, SIMILAR = 2, UNEQUAL = 3,
@@ -61,49 +50,50 @@ constants! {
         MODE_UNIQUE_OPEN = 32, MODE_EXCL = 64, MODE_APPEND = 128, MODE_SEQUENTIAL = 256,
         SEEK_SET = 600, SEEK_CUR = 602, SEEK_END = 604, DISPLACEMENT_CURRENT = -54_278_278,
     }
-    MPI_Comm: MPI_Comm = MPI_Comm {
+    MPI_Comm {
         COMM_NULL = 0x0400_0000, COMM_WORLD = 0x4400_0000, COMM_SELF = 0x4400_0001,
     }
-    MPI_Group: MPI_Group = MPI_Group {
+    MPI_Group {
         GROUP_NULL = 0x0800_0000, GROUP_EMPTY = 0x4800_0000,
     }
-    MPI_Datatype: MPI_Datatype = MPI_Datatype {
+    MPI_Datatype {
         DATATYPE_NULL = 0x0c00_0000,
     }
-    MPI_Op: MPI_Op = MPI_Op {
+    MPI_Op {
         OP_NULL = 0x1800_0000,
     }
-    MPI_Info: MPI_Info = MPI_Info {
+    MPI_Info {
         INFO_NULL = 0x1c00_0000, INFO_ENV = 0x5c00_0001,
     }
-    MPI_Request: MPI_Request = MPI_Request {
+    MPI_Request {
         REQUEST_NULL = 0x2c00_0000,
     }
-    MPI_Message: MPI_Message = MPI_Message {
+    MPI_Message {
         MESSAGE_NULL = 0x2c00_0000, MESSAGE_NO_PROC = 0x6c00_0000,
     }
-    MPI_Session: MPI_Session = MPI_Session {
+    MPI_Session {
         SESSION_NULL = 0x3800_0000,
     }
-    MPI_Errhandler: MPI_Errhandler = MPI_Errhandler {
+    MPI_Errhandler {
         ERRHANDLER_NULL = 0x1400_0000, ERRORS_ARE_FATAL = 0x5400_0000, ERRORS_RETURN = 0x5400_0001,
         ERRORS_ABORT = 0x5400_0003,
     }
 }
 
-const fn plain(value: i32) -> i32 {
-    value
-}
+pub(super) const NAME: &str = "the ABI of MPICH";
+pub(super) const INFO_LIMITS: InfoLimits = InfoLimits { key_bytes: 255, value_bytes: 1024 };
+pub(super) const STANDARD_ABI_VERSION: Option<[i32; 2]> = None;
+/// What is added to the key of a predefined attribute in Fortran.
+pub(super) const FORTRAN_KEY_OFFSET: Option<i32> = Some(1);
 
-/// `MPI_IN_PLACE`.
+/// The header defines `MPI_FILE_NULL` itself, as a pointer.
+pub(super) const FILE_NULL: i32 = 0;
+
+// The pointers that have a meaning of their own.
 pub(super) const IN_PLACE: usize = usize::MAX;
-
-/// Lists the variants of one of the core's enums, each with its number in this ABI.
-macro_rules! numbers {
-    ($table:ident: $kind:ident { $($variant:ident = $value:literal,)* }) => {
-        pub(super) const $table: &[($kind, i32)] = &[$(($kind::$variant, { let bits: u32 = $value; bits as i32 }),)*];
-    };
-}
+pub(super) const STATUS_IGNORE: usize = 1;
+pub(super) const UNWEIGHTED: usize = 2;
+pub(super) const WEIGHTS_EMPTY: usize = 3;
 
 numbers!(ERROR_CLASSES: Code {
     SUCCESS = 0, ERR_BUFFER = 1, ERR_COUNT = 2, ERR_TYPE = 3, ERR_TAG = 4, ERR_COMM = 5, ERR_RANK = 6,

@@ -1,6 +1,6 @@
-//! MPICH's file handles, and the values and callbacks of the calls on files.
+//! The values and callbacks of the calls on files.
 
-use super::Mpich;
+use super::Abi;
 use super::constants::*;
 use super::types::*;
 use super::values::code;
@@ -27,18 +27,14 @@ fn conversion<N: TryFrom<u64> + 'static>(raw: Conversions<N>) -> ConversionFunct
     Some(Box::new(move |Conversion { buffer, datatype, elements, stored, state }| {
         let Ok(count) = N::try_from(elements) else { return Code::ERR_COUNT };
         let [buffer, stored, state] = [buffer, stored, state].map(|address| VoidPointer(address.0));
-        code(convert(buffer, Mpich::encode(datatype), count, stored, 0, state))
+        code(convert(buffer, Abi::encode(datatype), count, stored, 0, state))
     }))
 }
 
 conversions! {
-    MPI_File => FileId: |raw| match raw.0 {
-        0 => FileId::NULL,
-        index => u32::try_from(index).ok().filter(|&it| it < HANDLES_MAX).map_or(FileId::INVALID, FileId),
-    },
     i32 => AccessMode: |raw| {
         let known: AccessMode = MODES.iter().filter(|row| raw & row.1 != 0).map(|row| row.0).collect();
-        if raw == Mpich::encode(known) { known } else { known | AccessMode::UNKNOWN }
+        if raw == Abi::encode(known) { known } else { known | AccessMode::UNKNOWN }
     },
     i32 => Option<Whence>: |raw| match raw {
         SEEK_SET => Some(Whence::Start),
@@ -52,7 +48,7 @@ conversions! {
     MPI_File_errhandler_function => FileHandlerFunction: |raw| {
         let handle = super::callbacks::required(raw)?;
         Arc::new(move |file: FileId, raised: Code| {
-            let (mut file, mut raised) = (Mpich::encode(file), Mpich::encode(raised));
+            let (mut file, mut raised) = (Abi::encode(file), Abi::encode(raised));
             // SAFETY: The program gave it as a handler, which needs no more arguments than these.
             unsafe { handle(&raw mut file, &raw mut raised) }
         })
@@ -62,14 +58,9 @@ conversions! {
     MPI_Datarep_extent_function => ExtentFunction: |raw| raw.map(|measure| {
         Box::new(move |datatype: TypeId, state: Address| {
             let mut extent = 0;
-            (code(measure(Mpich::encode(datatype), &mut extent, VoidPointer(state.0))), extent)
+            (code(measure(Abi::encode(datatype), &mut extent, VoidPointer(state.0))), extent)
         }) as _
     }),
     ;
-    FileId => MPI_File: |id| MPI_File(if id == FileId::NULL { 0 } else { id.index() }),
     AccessMode => i32: |mode| MODES.iter().filter(|row| mode.contains(row.0)).map(|row| row.1).sum(),
 }
-
-// A handle is the same number in both languages, though C's is as wide as a pointer.
-export!(MPI_File_c2f(handle: MPI_File,) -> i32 { handle.0 as i32 });
-export!(MPI_File_f2c(handle: i32,) -> MPI_File { MPI_File(handle as usize) });

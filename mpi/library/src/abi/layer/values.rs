@@ -1,7 +1,8 @@
-//! MPICH's numbers, special values and enumerations.
+//! Numbers, special values and enumerations.
 
-use super::Mpich;
+use super::Abi;
 use super::constants::*;
+use crate::abi::pointer::Pointer;
 use crate::abi::{Decode, Encode, VoidPointer};
 use crate::error::Result;
 use crate::interface::*;
@@ -36,12 +37,14 @@ conversions! {
     i32 => BlockSize: |raw| if raw == DISTRIBUTE_DFLT_DARG { BlockSize::Default } else { BlockSize::Of(raw) },
     i32 => Code: |raw| code(raw),
     i32 => AttributeKey: |raw| {
-        // C's predefined keys are odd, and each of Fortran's follows its own.
-        let offset = raw.wrapping_sub(TAG_UB) as usize;
-        let language = if offset.is_multiple_of(2) { Language::C } else { Language::Fortran };
-        match PREDEFINED_KEYS.get(offset / 2) {
-            Some(&key) => AttributeKey::Predefined(key, language),
-            None => AttributeKey::Made(Mpich::decode(raw)?),
+        let find = |number: i32, language| {
+            let row = PREDEFINED_KEYS.iter().find(|row| row.1 == number)?;
+            Some(AttributeKey::Predefined(row.0, language))
+        };
+        let in_fortran = || find(raw.wrapping_sub(FORTRAN_KEY_OFFSET?), Language::Fortran);
+        match find(raw, Language::C).or_else(in_fortran) {
+            Some(key) => key,
+            None => AttributeKey::Made(Abi::decode(raw)?),
         }
     },
     ;
@@ -56,11 +59,11 @@ conversions! {
     usize => i64: |value| value as i64,
     u64 => i32: |value| value.try_into().unwrap_or(UNDEFINED),
     u64 => i64: |value| value.try_into().unwrap_or(UNDEFINED.into()),
-    Option<u32> => i32: |value| value.map_or(UNDEFINED, Mpich::encode),
-    Option<usize> => i32: |value| value.map_or(UNDEFINED, Mpich::encode),
-    Option<u64> => i32: |value| value.map_or(UNDEFINED, Mpich::encode),
-    Option<u64> => i64: |value| value.map_or(UNDEFINED.into(), Mpich::encode),
-    Option<Peer> => i32: |value| value.map_or(UNDEFINED, Mpich::encode),
+    Option<u32> => i32: |value| value.map_or(UNDEFINED, Abi::encode),
+    Option<usize> => i32: |value| value.map_or(UNDEFINED, Abi::encode),
+    Option<u64> => i32: |value| value.map_or(UNDEFINED, Abi::encode),
+    Option<u64> => i64: |value| value.map_or(UNDEFINED.into(), Abi::encode),
+    Option<Peer> => i32: |value| value.map_or(UNDEFINED, Abi::encode),
     Address => VoidPointer: |address| VoidPointer(address.0),
     Peer => i32: |peer| match peer {
         Peer::Rank(rank) => rank,
@@ -71,12 +74,15 @@ conversions! {
     Code => i32: |code| match code {
         Code::Added(index) => ERR_LASTCODE + 1 + index as i32,
         Code::Unknown(raw) => raw,
-        class => ERROR_CLASSES.iter().find(|row| row.0 == class).expect("every class has a number").1,
+        class => {
+            let number = |class| Some(ERROR_CLASSES.iter().find(|row| row.0 == class)?.1);
+            number(class).or(number(Code::ERR_OTHER)).expect("every ABI has MPI_ERR_OTHER")
+        },
     },
     Integer => i32: |integer| match integer {
-        Integer::Number(number) => Mpich::encode(number),
-        Integer::Order(order) => Mpich::encode(order),
-        Integer::Distribution(distribution) => Mpich::encode(distribution),
+        Integer::Number(number) => Abi::encode(number),
+        Integer::Order(order) => Abi::encode(order),
+        Integer::Distribution(distribution) => Abi::encode(distribution),
         Integer::BlockSize(BlockSize::Of(size)) => size,
         Integer::BlockSize(BlockSize::Default) => DISTRIBUTE_DFLT_DARG,
         Integer::Undefined => UNDEFINED,
@@ -94,7 +100,7 @@ fn rare<T>(value: T) -> T {
     value
 }
 
-pub(super) fn code(raw: i32) -> Code {
+pub(in crate::abi) fn code(raw: i32) -> Code {
     match ERROR_CLASSES.iter().find(|row| row.1 == raw) {
         Some(&(class, _)) => class,
         None if raw > ERR_LASTCODE => Code::Added((raw - ERR_LASTCODE - 1) as u32),
@@ -102,18 +108,27 @@ pub(super) fn code(raw: i32) -> Code {
     }
 }
 
-/// In the order of their keys, from `MPI_TAG_UB`.
-const PREDEFINED_KEYS: [PredefinedKey; 7] = {
-    use PredefinedKey::*;
-    [TagUpperBound, Host, Io, WtimeIsGlobal, UniverseSize, LastUsedCode, ApplicationNumber]
-};
+/// False for `MPI_UNWEIGHTED`.
+pub(super) fn is_weighted<const WRITABLE: bool>(weights: &Pointer<Abi, i32, WRITABLE>) -> bool {
+    weights.0.addr() != UNWEIGHTED
+}
+
+const PREDEFINED_KEYS: [(PredefinedKey, i32); 7] = [
+    (PredefinedKey::TagUpperBound, TAG_UB),
+    (PredefinedKey::Host, HOST),
+    (PredefinedKey::Io, IO),
+    (PredefinedKey::WtimeIsGlobal, WTIME_IS_GLOBAL),
+    (PredefinedKey::UniverseSize, UNIVERSE_SIZE),
+    (PredefinedKey::LastUsedCode, LASTUSEDCODE),
+    (PredefinedKey::ApplicationNumber, APPNUM),
+];
 
 fn predefined_attribute(key: PredefinedKey, language: Language, value: PredefinedValue) -> usize {
     /// What C's addresses point to.
     static VALUES: [AtomicI32; PREDEFINED_KEYS.len()] = [const { AtomicI32::new(0) }; _];
     let number: i32 = match value {
-        PredefinedValue::Number(number) => Mpich::encode(number),
-        PredefinedValue::Peer(peer) => Mpich::encode(peer),
+        PredefinedValue::Number(number) => Abi::encode(number),
+        PredefinedValue::Peer(peer) => Abi::encode(peer),
         PredefinedValue::LastCode(added) => ERR_LASTCODE + added as i32,
     };
     let place = &VALUES[key as usize];

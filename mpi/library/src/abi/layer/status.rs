@@ -1,6 +1,7 @@
-//! MPICH's `MPI_Status`.
+//! `MPI_Status`.
 
-use super::Mpich;
+use super::Abi;
+use super::constants::STATUS_IGNORE;
 use super::types::MPI_Status;
 use crate::abi::pointer::{ConstPointer, MutPointer};
 use crate::abi::{Decode, Encode};
@@ -9,35 +10,32 @@ use crate::interface::{Code, Out, Output, Status, StatusOutput};
 
 conversions! {
     MPI_Status => Status: |raw| Status {
-        source: Mpich::decode(raw.source)?,
-        tag: Mpich::decode(raw.tag)?,
-        bytes: u64::from(raw.bytes_high_and_cancelled >> 1) << 32 | u64::from(raw.bytes_low),
-        cancelled: raw.bytes_high_and_cancelled & 1 == 1,
+        source: Abi::decode(raw.source)?,
+        tag: Abi::decode(raw.tag)?,
+        bytes: raw.bytes(),
+        cancelled: raw.is_cancelled(),
     },
     ;
 }
 
-impl MPI_Status {
-    /// Sets all but the error.
-    #[inline(always)]
-    pub(super) fn update(&mut self, status: &Status) {
-        self.bytes_low = status.bytes as u32;
-        self.bytes_high_and_cancelled = ((status.bytes >> 32) as u32) << 1 | u32::from(status.cancelled);
-        (self.source, self.tag) = (Mpich::encode(status.source), Mpich::encode(status.tag));
-    }
+/// Sets all but the error.
+#[inline(always)]
+pub(super) fn update(raw: &mut MPI_Status, status: &Status) {
+    raw.set_private(status.bytes, status.cancelled);
+    (raw.source, raw.tag) = (Abi::encode(status.source), Abi::encode(status.tag));
 }
 
-impl StatusOutput for MutPointer<Mpich, MPI_Status> {
+impl StatusOutput for MutPointer<Abi, MPI_Status> {
     #[inline(always)]
     fn is_given(&self) -> bool {
-        !self.0.is_null()
+        self.0.addr() == STATUS_IGNORE || !self.0.is_null()
     }
 
     #[inline(always)]
     fn put(&self, index: usize, status: &Status) {
         if !self.is_absent() {
             // SAFETY: The caller passed room for a status for each of its requests.
-            unsafe { &mut *self.0.add(index) }.update(status);
+            update(unsafe { &mut *self.0.add(index) }, status);
         }
     }
 
@@ -45,12 +43,12 @@ impl StatusOutput for MutPointer<Mpich, MPI_Status> {
     fn put_error(&self, index: usize, code: Code) {
         if !self.is_absent() {
             // SAFETY: As in `put`.
-            unsafe { (*self.0.add(index)).error = Mpich::encode(code) };
+            unsafe { (*self.0.add(index)).error = Abi::encode(code) };
         }
     }
 }
 
-impl Output<Status> for MutPointer<Mpich, MPI_Status> {
+impl Output<Status> for MutPointer<Abi, MPI_Status> {
     fn is_null(&self) -> bool {
         self.is_absent()
     }
@@ -60,10 +58,10 @@ impl Output<Status> for MutPointer<Mpich, MPI_Status> {
     }
 }
 
-/// Fortran's status is five integers that are laid out as C's is.
+/// Fortran's status is an array of integers that is laid out as C's is.
 pub(super) fn status_to_fortran(
-    status: &ConstPointer<Mpich, MPI_Status>,
-    integers: &MutPointer<Mpich, i32>,
+    status: &ConstPointer<Abi, MPI_Status>,
+    integers: &MutPointer<Abi, i32>,
 ) -> Result<()> {
     // SAFETY: The caller passed a status in each language.
     unsafe { status.item(0)?.copy_to(integers.item(0)?.cast(), 1) };
@@ -71,8 +69,8 @@ pub(super) fn status_to_fortran(
 }
 
 pub(super) fn status_from_fortran(
-    integers: &ConstPointer<Mpich, i32>,
-    status: &MutPointer<Mpich, MPI_Status>,
+    integers: &ConstPointer<Abi, i32>,
+    status: &MutPointer<Abi, MPI_Status>,
 ) -> Result<()> {
     // SAFETY: As in `status_to_fortran`.
     unsafe { status.item(0)?.copy_from(integers.item(0)?.cast(), 1) };
@@ -81,7 +79,7 @@ pub(super) fn status_from_fortran(
 
 /// Reads one of a status's public fields.
 pub(super) fn get_field(
-    status: &ConstPointer<Mpich, MPI_Status>,
+    status: &ConstPointer<Abi, MPI_Status>,
     value: Out<i32>,
     field: fn(&MPI_Status) -> i32,
 ) -> Result<()> {
@@ -91,7 +89,7 @@ pub(super) fn get_field(
 
 /// Writes one of a status's public fields.
 pub(super) fn set_field(
-    status: &MutPointer<Mpich, MPI_Status>,
+    status: &MutPointer<Abi, MPI_Status>,
     value: i32,
     field: fn(&mut MPI_Status) -> &mut i32,
 ) -> Result<()> {
