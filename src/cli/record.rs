@@ -44,8 +44,13 @@ pub fn main(args: &RecordArgs) -> Result<u8, InputError> {
     let failed =
         |error: io::Error| InputError::new(format!("cannot run {}: {error}", args.launch[0].display()));
     let signalled = Arc::new(AtomicBool::new(false));
-    let mut recording =
-        Recording::prepare(&args.trace, &args.launch, args.mpicc.as_deref(), &rendez::mpi::cache_dir()?)?;
+    let mut recording = Recording::prepare(
+        &args.trace,
+        &args.launch,
+        args.mpicc.as_deref(),
+        rendez::mpi::library_of,
+        &rendez::mpi::cache_dir()?,
+    )?;
     for signal in [SIGINT, SIGTERM, SIGHUP] {
         signal_hook::flag::register(signal, signalled.clone()).map_err(failed)?;
     }

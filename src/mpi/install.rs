@@ -1,6 +1,6 @@
 //! Writes the library and its header where a compiler and the loader can find them.
 
-use super::front::{self, FRONTS, LIBRARY_NAME};
+use super::front::{FRONTS, LIBRARY_NAME};
 use crate::InputError;
 use rustix::fs::StatVfsMountFlags;
 use std::env;
@@ -16,9 +16,6 @@ static LIBRARY: (&[u8], u64) = rendez_embed::shared_library!(rendez_mpi);
 static AGENT: (&[u8], u64) = rendez_embed::shared_library!(rendez_agent);
 const AGENT_NAME: &str = "librendez_agent.so";
 const HEADER: &str = include_str!("../../mpi/include/mpi.h");
-
-/// The name that programs built with this header link to, which is MPICH's.
-pub(super) const NAME: &str = front::MPICH.name;
 
 /// Text that every release's header and library hold, and no other MPI's.
 const SIGNATURE: &[u8] = b"RENDEZ_";
@@ -37,8 +34,10 @@ enum Contents {
 /// The files of an installation by their paths in it. A file comes after those that it needs.
 fn files() -> Vec<(PathBuf, Contents)> {
     let in_lib = |name: &str| Path::new("lib").join(name);
-    let mut files =
-        vec![("include/mpi.h".into(), Contents::Header), (in_lib(LIBRARY_NAME), Contents::Library(LIBRARY.1))];
+    let mut files = vec![
+        ("include/mpi.h".into(), Contents::Header),
+        (in_lib(LIBRARY_NAME), Contents::Library(LIBRARY.1)),
+    ];
     for front in FRONTS {
         files.push((in_lib(front.name), Contents::Front(front.bytes(LIBRARY.0))));
         files.extend(front.links.iter().map(|link| (in_lib(link), Contents::Link(front.name))));
@@ -54,7 +53,10 @@ impl Contents {
             Contents::Front(bytes) => write_file(path, bytes, 0o755),
             Contents::Link(target) => {
                 let folder = path.parent().expect("the link is in a folder");
-                Ok(tempfile::Builder::new().make_in(folder, |made| symlink(target, made))?.persist(path).map(drop)?)
+                Ok(tempfile::Builder::new()
+                    .make_in(folder, |made| symlink(target, made))?
+                    .persist(path)
+                    .map(drop)?)
             }
         }
     }

@@ -5,6 +5,7 @@
 
 use super::front::{ANY, FRONTS};
 use elf::{ElfStream, abi, endian::AnyEndian};
+use rendez_recorder::LinkedLibrary;
 use std::ffi::OsStr;
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
@@ -28,6 +29,13 @@ fn is_another_mpi(library: &str) -> bool {
     let stem = library.split(".so").next().unwrap_or(library);
     matches!(stem, "libmpi" | "libmpich" | "libmpi_mpifh" | "libmpi_abi" | "libmpi_ibm")
         && (library == "libmpi.so" || !FRONTS.iter().any(|front| front.is_called(library)))
+}
+
+/// The MPI library that an executable loads when it is started without Rendez.
+pub fn library_of(executable: &Path) -> Option<LinkedLibrary> {
+    let loaded = Linking::of(executable)?.loaded(&std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default());
+    let is_for_c = |name: &str| ["libmpi.", "libmpich.", "libmpi_abi."].iter().any(|it| name.starts_with(it));
+    loaded.into_iter().find(|(name, _)| is_for_c(name)).map(|(name, file)| LinkedLibrary { name, file })
 }
 
 impl Linking {
@@ -63,7 +71,11 @@ impl Linking {
     fn loaded(&self, search_path: &OsStr) -> Vec<(String, Option<PathBuf>)> {
         let list = |loader: &PathBuf| {
             let mut command = Command::new(loader);
-            command.arg("--list").arg(&self.file).env("LD_LIBRARY_PATH", search_path).env_remove("LD_PRELOAD");
+            command
+                .arg("--list")
+                .arg(&self.file)
+                .env("LD_LIBRARY_PATH", search_path)
+                .env_remove("LD_PRELOAD");
             command.stdin(Stdio::null()).output().ok().filter(|output| output.status.success())
         };
         let Some(output) = self.loader.as_ref().and_then(list) else {
@@ -86,7 +98,8 @@ impl Linking {
         let mut needed = Vec::new();
         for (name, file) in &loaded {
             let is_ours = file.as_ref().is_some_and(|file| file.starts_with(folder));
-            needed.extend(FRONTS.iter().find(|front| front.is_called(name)).map(|front| (front.name, is_ours)));
+            needed
+                .extend(FRONTS.iter().find(|front| front.is_called(name)).map(|front| (front.name, is_ours)));
         }
         // An interpreter may load any ABI later.
         if needed.is_empty() && self.searches_first {

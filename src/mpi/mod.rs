@@ -13,4 +13,5 @@ pub(crate) use executable::Executable;
 pub use executable::{command, command_on, refuse_source};
 pub use fortran::FortranBindings;
 pub use install::{cache_dir, install, prefix};
+pub use linking::library_of;
 pub use wrappers::install_with_wrappers;

@@ -92,9 +92,9 @@ impl Program {
         );
         work(&Compiled::new(Arc::new(move || Ok(executable.command())), self.ranks, options)?).map_err(
             |error| match is_static {
-                true => error.with_help(
-                    "it is linked statically; link it dynamically, by `rendez cc` or `mpicc`",
-                ),
+                true => {
+                    error.with_help("it is linked statically; link it dynamically, by `rendez cc` or `mpicc`")
+                }
                 false => error,
             },
         )

@@ -1,5 +1,6 @@
 //! End-to-end tests.
 
+mod abis;
 mod bench;
 mod budgets;
 mod build_systems;

@@ -177,10 +177,10 @@ fn a_program_that_cannot_use_the_library_is_recognised() {
     let scratch = Scratch::new();
     scratch.write("other.c", "int MPI_Init(void) { return 0; }");
     scratch.write("app.c", "int MPI_Init(void); int main(void) { return MPI_Init(); }");
-    scratch.rendez("cc -shared -fPIC -Wl,-soname,libmpi.so.40 other.c -o other.so").exits(0);
+    scratch.rendez("cc -shared -fPIC -Wl,-soname,libmpi.so.20 other.c -o other.so").exits(0);
     scratch.rendez("cc app.c other.so -o app").exits(0);
     let refusal = scratch.rendez("run -n 2 -- ./app").exits(2).stderr;
-    assert!(refusal.contains("linked to Open MPI") && refusal.contains("rendez cc"), "{refusal}");
+    assert!(refusal.contains("lacks (libmpi.so.20)") && refusal.contains("rendez cc"), "{refusal}");
     let plain = rendez("run -n 2 -- echo hello").exits(0);
     assert!(plain.stdout == "hello\nhello\n" && plain.stderr.contains("never called"), "{plain:?}");
     assert!(rendez("run -n 2 -- ./absent").exits(2).stderr.contains("cannot start ./absent"));

@@ -29,10 +29,12 @@ struct Argument {
 fn argument(function: &Function, &Parameter { name, passing, .. }: &Parameter) -> Argument {
     let has_integers = WITH_INTEGER_ADDRESSES.contains(&function.name);
     let address = if has_integers { "i32" } else { "i64" };
-    let is_about_attributes = ["attr", "keyval"].iter().any(|word| function.name.to_lowercase().contains(word));
+    let is_about_attributes =
+        ["attr", "keyval"].iter().any(|word| function.name.to_lowercase().contains(word));
     let has_requests = function.parameters.iter().flatten().any(|it| it.name == "requests");
     let taken_as = |declared: String| Argument { declared, converted: None };
-    let by_reference = |kind: &str| Argument { declared: format!("&{kind}"), converted: Some(format!("*{name}")) };
+    let by_reference =
+        |kind: &str| Argument { declared: format!("&{kind}"), converted: Some(format!("*{name}")) };
     let through = |helper: &str| Argument {
         declared: declared(passing),
         converted: Some(format!("arguments::{helper}({name})")),
@@ -60,7 +62,9 @@ fn argument(function: &Function, &Parameter { name, passing, .. }: &Parameter) -
         Passing::Out("MPI_Aint") if has_integers => written_as("arguments::Truncated"),
         Passing::Out("void") if is_about_attributes => written_as(address),
         Passing::Out("void") if name == "buffer" => written_as("arguments::Discarded"),
-        Passing::Out("int") if has_requests && ["index", "indices"].contains(&name) => written_as("arguments::Index"),
+        Passing::Out("int") if has_requests && ["index", "indices"].contains(&name) => {
+            written_as("arguments::Index")
+        }
         Passing::Out("int") if ["buflen", "pset_len"].contains(&name) => written_as("arguments::Length"),
         Passing::Ignored | Passing::In(_) | Passing::Out(_) => taken_as(declared(passing)),
     }

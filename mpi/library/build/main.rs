@@ -111,7 +111,9 @@ fn main() {
     // Open MPI has no large counts.
     let all = ordinary.clone() + &of_mpi_4;
     let folder = std::path::PathBuf::from(std::env::var_os("OUT_DIR").expect("Cargo sets OUT_DIR"));
-    for (abi, code) in [("mpich", &all), ("standard", &all), ("open_mpi", &ordinary), ("fortran", &in_fortran)] {
+    for (abi, code) in
+        [("mpich", &all), ("standard", &all), ("open_mpi", &ordinary), ("fortran", &in_fortran)]
+    {
         std::fs::write(folder.join(format!("{abi}.rs")), code).expect("OUT_DIR can be written");
     }
     println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,librendez_mpi.so");

@@ -23,6 +23,14 @@
 
 #include "log.h"
 
+#if MPI_ABI_VERSION > 0
+#define IS_STANDARD_ABI 1
+#define PMPI_Comm_c2f PMPI_Comm_toint
+#define PMPI_File_c2f PMPI_File_toint
+#else
+#define IS_STANDARD_ABI 0
+#endif
+
 static void *next(const char *name) {
     void *found = dlsym(RTLD_NEXT, name);
     if (!found) fprintf(stderr, "rendez record: this MPI has no %s\n", name), _exit(2);
@@ -115,11 +123,14 @@ static inline void put_request(const MPI_Request *request) {
 #include "files.h"
 
 static int is_own_library(const char *version) {
+    Dl_info found;
+    int is_standard_abi = dladdr(next("PMPI_Init"), &found) && strstr(found.dli_fname, "libmpi_abi.");
 #ifdef OPEN_MPI
-    return strstr(version, "Open MPI") != NULL;
+    int is_own_family = strstr(version, "Open MPI") != NULL;
 #else
-    return strstr(version, "Open MPI") == NULL;
+    int is_own_family = strstr(version, "Open MPI") == NULL;
 #endif
+    return IS_STANDARD_ABI ? is_standard_abi : is_own_family && !is_standard_abi;
 }
 
 static const char *library(void) {
@@ -127,7 +138,7 @@ static const char *library(void) {
     int len;
     if (!*version) PMPI_Get_library_version(version, &len);
     if (!is_own_library(version)) {
-        fprintf(stderr, "rendez record: the program runs on %.*s, but the recorder was built for another MPI; "
+        fprintf(stderr, "rendez record: the program runs on %.*s, but the recorder was built for another MPI or ABI; "
                 "name that library's compiler with --mpicc\n", (int)strcspn(version, ",\n"), version);
         _exit(2);
     }

@@ -4,7 +4,7 @@
 //! launcher and into every `ssh` and proxy that the launcher starts, where the library may not even be found.
 
 use std::ffi::{OsStr, OsString};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 /// Which options a launcher has for its ranks' environment.
@@ -34,6 +34,18 @@ impl<'a> Launcher<'a> {
         let Some(launcher) = self.position.map(|at| &self.words[at]) else { return "mpicc".into() };
         let suffix = name_suffix(launcher).filter(|&suffix| suffix != ".hydra").unwrap_or_default();
         Path::new(launcher).with_file_name(format!("mpicc{suffix}")).into()
+    }
+
+    /// The file of `mpirun` or its like.
+    pub fn file(&self) -> Option<PathBuf> {
+        locate(&self.words[self.position?])
+    }
+
+    /// Whether [`Launcher::compiler`] exists, and is not in another folder than the launcher, as another MPI's may be.
+    pub fn has_compiler(&self) -> bool {
+        let (compiler, launcher) = (locate(&self.compiler()), self.file());
+        compiler
+            .is_some_and(|compiler| launcher.is_none_or(|launcher| launcher.parent() == compiler.parent()))
     }
 
     /// The command, changed so that its ranks have these variables. If the launcher is of no known family, as
@@ -66,6 +78,16 @@ impl<'a> Launcher<'a> {
         }
         command
     }
+}
+
+/// The file that a command's name stands for.
+pub(crate) fn locate(command: &OsStr) -> Option<PathBuf> {
+    if command.as_encoded_bytes().contains(&b'/') {
+        return Some(PathBuf::from(command)).filter(|file| file.is_file());
+    }
+    std::env::split_paths(&std::env::var_os("PATH")?)
+        .map(|folder| folder.join(command))
+        .find(|file| file.is_file())
 }
 
 /// If a word names an MPI launcher, the end of its name: `.mpich` of `mpirun.mpich`.

@@ -1,6 +1,6 @@
 //! Records an unmodified program on the user's own MPI.
 //!
-//! A shim in C, under `shim/`, is compiled by that MPI's `mpicc` and preloaded into every rank. It writes a
+//! A shim in C, under `shim/`, is compiled for that MPI and preloaded into every rank. It writes a
 //! raw log for each. [`Recording::prepare`] sets that up, and [`Recording::finish`] turns the logs into a trace.
 #![forbid(unsafe_code)]
 
@@ -13,17 +13,20 @@ mod logs;
 mod requests;
 mod shim;
 mod sites;
+mod toolchain;
 mod wrappers;
 
 pub use compiler::Compiler;
 pub use job_end::LauncherEnd;
 pub use logs::Logs;
+pub use toolchain::LinkedLibrary;
 
 use launcher::Launcher;
 use rendez_model::{InputError, shell};
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::process::Command;
+use toolchain::Toolchain;
 
 /// The variable that tells the shim where to write.
 const FOLDER_VARIABLE: &str = "RENDEZ_RECORD";
@@ -39,18 +42,23 @@ pub struct Recording {
 impl Recording {
     /// Compiles the shim if the cache lacks it, and makes the folder for the logs.
     ///
-    /// Without `mpicc`, the compiler is `$MPICC`, or else the one that goes with the launcher.
+    /// Without `mpicc`, the compiler is `$MPICC`, or else the one that goes with the launcher. A program of the standard
+    /// ABI needs neither, nor does one of MPICH's. `library_of` says which MPI library an executable loads.
     pub fn prepare(
         trace: &Path,
         launch: &[OsString],
         mpicc: Option<&OsStr>,
+        library_of: impl Fn(&Path) -> Option<LinkedLibrary>,
         cache: &Path,
     ) -> Result<Recording, InputError> {
         if launch.is_empty() {
             return Err(InputError::new("there is no command to record"));
         }
         let launcher = Launcher::of(launch);
-        let mut preload = shim::build(&Compiler::of(launch, mpicc), cache)?.into_os_string();
+        let linked =
+            launch.iter().filter_map(|word| launcher::locate(word)).find_map(|file| library_of(&file));
+        let toolchain = Toolchain::choose(launch, mpicc, linked.as_ref());
+        let mut preload = shim::build(&toolchain, cache)?.into_os_string();
         if let Some(others) = std::env::var_os("LD_PRELOAD") {
             preload.extend([OsStr::new(":"), &others]);
         }

@@ -1,6 +1,6 @@
 //! Compiles the shim into the user's cache.
 
-use crate::Compiler;
+use crate::toolchain::Toolchain;
 use rendez_model::InputError;
 use siphasher::sip::SipHasher13;
 use std::hash::{Hash, Hasher};
@@ -17,8 +17,8 @@ const SOURCES: [(&str, &str); 7] = [
     ("neighbours.h", include_str!("../shim/neighbours.h")),
 ];
 
-/// The path of the shim for this compiler's MPI. It is compiled unless the cache has it.
-pub(crate) fn build(mpicc: &Compiler, cache: &Path) -> Result<PathBuf, InputError> {
+/// The path of the shim for a toolchain's MPI. It is compiled unless the cache has it.
+pub(crate) fn build(toolchain: &Toolchain, cache: &Path) -> Result<PathBuf, InputError> {
     if cache.to_string_lossy().contains([' ', ':']) {
         let message =
             format!("a library cannot be preloaded from {}, which has a space or a colon", cache.display());
@@ -33,28 +33,43 @@ pub(crate) fn build(mpicc: &Compiler, cache: &Path) -> Result<PathBuf, InputErro
         .chain([("wrappers.h", wrappers.as_str())])
         .try_for_each(|(name, text)| fs::write(work.path().join(name), text))
         .map_err(unwritable)?;
+    if let Toolchain::Plain { library, is_standard_abi } = toolchain {
+        fs::write(work.path().join("mpi.h"), header(library, *is_standard_abi)?).map_err(unwritable)?;
+    }
     // The header as the compiler sees it names the MPI, its version and its place.
     fs::write(work.path().join("probe.c"), "#include <mpi.h>\n").map_err(unwritable)?;
-    let header = mpicc.run("the recorder", work.path(), &["-E", "-dD", "probe.c"])?;
+    let header = toolchain.preprocess(work.path(), "probe.c")?;
     let mut hasher = SipHasher13::new();
     (
         SOURCES,
         &wrappers,
-        mpicc,
+        toolchain,
         String::from_utf8_lossy(&header).replace(&*work.path().to_string_lossy(), ""),
     )
         .hash(&mut hasher);
     let library = cache.join(format!("recorder-{:016x}.so", hasher.finish()));
     if !is_intact(&library) {
-        mpicc.run(
-            "the recorder",
-            work.path(),
-            &["-O2", "-shared", "-fPIC", "-pthread", "shim.c", "-o", "shim.so", "-ldl"],
-        )?;
+        toolchain
+            .link(work.path(), &["-O2", "-shared", "-fPIC", "-pthread", "shim.c", "-o", "shim.so", "-ldl"])?;
         let built = work.path().join("shim.so");
         append_checksum(&built).and_then(|()| fs::rename(&built, &library)).map_err(unwritable)?;
     }
     Ok(library)
+}
+
+/// An `mpi.h` with what the shim uses of a library.
+fn header(library: &Path, is_standard_abi: bool) -> Result<String, InputError> {
+    let contents = fs::read(library)
+        .map_err(|error| InputError::new(format!("cannot read {}: {error}", library.display())))?;
+    // A wrapper of a function that the library lacks would make a program that looks for it think it is there.
+    let has_version_4 = contents.split(|&byte| byte == 0).any(|name| name == b"PMPI_Session_init");
+    let version = match (is_standard_abi, has_version_4) {
+        (true, _) => "#define MPI_VERSION 5\n#define MPI_ABI_VERSION 1\n",
+        (false, true) => "#define MPI_VERSION 4\n",
+        (false, false) => "#define MPI_VERSION 3\n",
+    };
+    let prototypes = crate::wrappers::prototypes(|name| SOURCES.iter().any(|(_, text)| text.contains(name)));
+    Ok([version, include_str!("../shim/abi.h"), &prototypes].concat())
 }
 
 fn checksum(bytes: &[u8]) -> [u8; 8] {

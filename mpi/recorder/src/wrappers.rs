@@ -10,6 +10,16 @@ pub(crate) fn source() -> String {
     functions.filter_map(|function| wrappers(&function)).collect()
 }
 
+/// The prototypes of those profiling functions whose calls pass a test, which is given `PMPI_Name(`.
+pub(crate) fn prototypes(is_called: impl Fn(&str) -> bool) -> String {
+    let functions = rendez_functions::chapters().into_iter().flat_map(|chapter| chapter.functions);
+    let prototype = |function: Function| {
+        let (start, parameters) = (format!("P{}(", function.name), function.c_parameters()?);
+        is_called(&start).then(|| format!("int {start}{parameters});\n"))
+    };
+    functions.filter_map(prototype).collect()
+}
+
 /// The wrappers of a function, of its Fortran bindings and of its form for large counts.
 fn wrappers(function: &Function) -> Option<String> {
     let name = function.name.strip_prefix("MPI_").expect("the table has MPI's names");

@@ -151,13 +151,21 @@ impl<'a> Contents<'a> {
     fn of(image: &'a Image) -> Contents<'a> {
         let mut contents = Contents::default();
         let constructor = image.constructor.map(|target| (target, &[][..]));
-        for (target, names) in constructor.into_iter().chain(image.functions.iter().map(|it| (it.target, &it.names[..]))) {
+        for (target, names) in
+            constructor.into_iter().chain(image.functions.iter().map(|it| (it.target, &it.names[..])))
+        {
             contents.point_to_import(target, STT_FUNC);
             // The code starts with what passes the constructor its argument.
             contents.jumps += 1;
             let offset = contents.jumps * CODE_BYTES;
             for name in names {
-                contents.add(Symbol { name, kind: STT_FUNC, section: Section::Text, offset, size: CODE_BYTES });
+                contents.add(Symbol {
+                    name,
+                    kind: STT_FUNC,
+                    section: Section::Text,
+                    offset,
+                    size: CODE_BYTES,
+                });
             }
         }
         for &Variable { name, model, value } in &image.variables {
@@ -176,7 +184,8 @@ impl<'a> Contents<'a> {
         let count = self.symbols.len() + 1;
         let (mut buckets, mut chain) = (vec![0; count], vec![0; count]);
         for (index, symbol) in (1..).zip(&self.symbols) {
-            chain[index] = std::mem::replace(&mut buckets[sysv_hash(symbol.name.as_bytes()) as usize % count], index);
+            chain[index] =
+                std::mem::replace(&mut buckets[sysv_hash(symbol.name.as_bytes()) as usize % count], index);
         }
         let mut table = Vec::new();
         for word in [count, count].iter().chain(&buckets).chain(&chain) {
@@ -214,7 +223,12 @@ impl Layout {
     fn segment_headers(&self, file: &mut Vec<u8>) {
         let segments: [_; SEGMENTS] = [
             (PT_LOAD, PF_R | PF_X, 0..self.end(Section::Text), processor::PAGE_BYTES),
-            (PT_LOAD, PF_R | PF_W, self.start(Section::Pointers)..self.end(Section::Dynamic), processor::PAGE_BYTES),
+            (
+                PT_LOAD,
+                PF_R | PF_W,
+                self.start(Section::Pointers)..self.end(Section::Dynamic),
+                processor::PAGE_BYTES,
+            ),
             (PT_DYNAMIC, PF_R | PF_W, self.0[Section::Dynamic as usize].clone(), ALIGNMENT),
             (PT_GNU_STACK, PF_R | PF_W, 0..0, ALIGNMENT),
         ];
@@ -311,11 +325,15 @@ impl Image<'_> {
         begin(&mut file, Section::Data);
         file.extend_from_slice(&contents.data);
         begin(&mut file, Section::Dynamic);
-        for (tag, value) in entries.into_iter().chain(addresses.iter().map(|&(tag, at)| (tag, layout.start(at)))) {
+        for (tag, value) in
+            entries.into_iter().chain(addresses.iter().map(|&(tag, at)| (tag, layout.start(at))))
+        {
             put!(file, u64: [tag, value]);
         }
 
-        for ((&(_, kind, flags, link, entry_bytes), name), at) in SECTIONS.iter().zip(section_names).zip(&layout.0) {
+        for ((&(_, kind, flags, link, entry_bytes), name), at) in
+            SECTIONS.iter().zip(section_names).zip(&layout.0)
+        {
             // The table of symbols says how many are local: only the null one.
             put!(file, u32: [name, kind], u64: [flags, at.start, at.start, at.len()], u32: [link, kind == SHT_DYNSYM]);
             put!(file, u64: [if kind == SHT_NULL { 0 } else { ALIGNMENT }, entry_bytes]);

@@ -29,7 +29,7 @@ pub(super) struct Front {
     names: fn(&str) -> Vec<String>,
 }
 
-pub(super) const MPICH: Front = Front {
+const MPICH: Front = Front {
     name: "libmpi.so.12",
     // Debian's name for it, and the linker's.
     links: &["libmpich.so.12", "libmpi.so"],
@@ -82,7 +82,9 @@ fn names_in_fortran(name: &str) -> Vec<String> {
     if let Some(start) = lower.strip_suffix("_scalar") {
         specific.extend((1..=15).map(|dimensions| format!("{start}_r{dimensions}")));
     }
-    if ["mpi_alloc_mem", "mpi_win_allocate", "mpi_win_allocate_shared", "mpi_win_shared_query"].contains(&&*lower) {
+    if ["mpi_alloc_mem", "mpi_win_allocate", "mpi_win_allocate_shared", "mpi_win_shared_query"]
+        .contains(&&*lower)
+    {
         specific.push(format!("{lower}_cptr"));
     }
     let spellings = |name: String| [format!("{name}_"), format!("{name}__"), name.to_uppercase(), name];
@@ -123,7 +125,8 @@ impl Front {
                 Some(name) => {
                     let section = elf.section_headers()?.get(symbol.st_shndx.into()).ok()?;
                     let start = (symbol.st_value - section.sh_addr) as usize;
-                    let value = elf.section_data(&section).ok()?.0.get(start..)?.get(..symbol.st_size as usize)?;
+                    let value =
+                        elf.section_data(&section).ok()?.0.get(start..)?.get(..symbol.st_size as usize)?;
                     image.variables.push(Variable { name, model: target, value });
                 }
             }

@@ -1,16 +1,17 @@
-//! Programs in each of MPI's three Fortran bindings, on MPICH's Fortran library.
+//! Programs in each of MPI's three Fortran bindings, as MPICH and Open MPI build them.
 
 use super::{expect, result};
 use crate::support::Scratch;
 
 #[test]
-#[ignore = "system tier: needs MPICH and gfortran"]
+#[ignore = "system tier: needs MPICH, Open MPI and gfortran"]
 fn each_fortran_binding_is_checked_and_simulated() {
-    for binding in ["", "-DBINDING=mpi", "-DBINDING=mpi_f08 -DHAS_HANDLE_TYPES"] {
+    let bindings = ["", "-DBINDING=mpi", "-DBINDING=mpi_f08 -DHAS_HANDLE_TYPES"];
+    for (mpi, binding) in ["mpich", "openmpi"].into_iter().flat_map(|mpi| bindings.map(|it| (mpi, it))) {
         let scratch = Scratch::new();
         let source = "\"$ROOT/tests/it/compiled/bindings.F90\"";
         scratch
-            .shell(&format!("mpif90.mpich -g -w -fallow-argument-mismatch {binding} {source} -o app"))
+            .shell(&format!("mpif90.{mpi} -g -w -fallow-argument-mismatch {binding} {source} -o app"))
             .exits(0);
         expect(
             &scratch,

@@ -3,7 +3,7 @@
 use super::result;
 use crate::support::{Ran, Scratch, command};
 
-/// Runs a script with the wheel that `.ci/run` installs: Debian's mpi4py is linked to Open MPI.
+/// Runs a script with the wheel that `.ci/run` installs, which uses MPICH's ABI.
 pub(super) fn python(options: &str, script: &[&str]) -> Ran {
     let mut command = command();
     command.env("PYTHONPATH", concat!(env!("CARGO_MANIFEST_DIR"), "/target/python"));

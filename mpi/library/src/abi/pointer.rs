@@ -25,7 +25,11 @@ impl<A, C, const WRITABLE: bool> Pointer<A, C, WRITABLE> {
     /// The same pointer, or a small number in place of the address that stands for it in Fortran.
     #[inline(always)]
     pub fn replacing(self, address: usize, number: usize) -> Self {
-        if self.0.addr() == address { Pointer(std::ptr::without_provenance_mut(number), PhantomData) } else { self }
+        if self.0.addr() == address {
+            Pointer(std::ptr::without_provenance_mut(number), PhantomData)
+        } else {
+            self
+        }
     }
 
     /// The address of an item.

@@ -52,14 +52,18 @@ pub(super) fn buffer(VoidPointer(address): VoidPointer) -> VoidPointer {
 
 /// A status or an array of them as C gives it.
 #[inline(always)]
-pub(super) fn statuses<C, const WRITABLE: bool>(given: Pointer<Abi, C, WRITABLE>) -> Pointer<Abi, C, WRITABLE> {
+pub(super) fn statuses<C, const WRITABLE: bool>(
+    given: Pointer<Abi, C, WRITABLE>,
+) -> Pointer<Abi, C, WRITABLE> {
     given
         .replacing(STATUS_IGNORE_BLOCK.load(Relaxed), STATUS_IGNORE)
         .replacing(STATUSES_IGNORE_BLOCK.load(Relaxed), STATUS_IGNORE)
 }
 
 /// A graph's weights as C gives them.
-pub(super) fn weights<C, const WRITABLE: bool>(given: Pointer<Abi, C, WRITABLE>) -> Pointer<Abi, C, WRITABLE> {
+pub(super) fn weights<C, const WRITABLE: bool>(
+    given: Pointer<Abi, C, WRITABLE>,
+) -> Pointer<Abi, C, WRITABLE> {
     given
         .replacing(UNWEIGHTED_BLOCK.load(Relaxed), UNWEIGHTED)
         .replacing(WEIGHTS_EMPTY_BLOCK.load(Relaxed), WEIGHTS_EMPTY)
@@ -84,7 +88,6 @@ pub(super) struct Discarded;
 
 conversions! {
     Length => i64: |raw| if raw.0 > 0 { i64::from(raw.0) + 1 } else { raw.0.into() },
-    Length => usize: |raw| Abi::decode(i64::from(raw.0) + i64::from(raw.0 > 0))?,
     // An attribute and a key's state are integers.
     i32 => Address: |raw| Address(raw as usize),
     i64 => Address: |raw| Address(raw as usize),
@@ -92,7 +95,6 @@ conversions! {
     usize => Index: |place| Index(place as i32 + 1),
     Option<usize> => Index: |place| place.map_or(Index(UNDEFINED), Abi::encode),
     i64 => Length: |len| Length(len as i32 - 1),
-    usize => Length: |len| Length(len as i32 - 1),
     i64 => Truncated: |address| Truncated(address as i32),
     Address => Discarded: |_address| Discarded,
     AttributeValue => i32: |value| attribute(value) as i32,

@@ -22,15 +22,17 @@ macro_rules! by_index {
     }};
 }
 
-pub(super) const fn numbering(kind: Kind, null: i32, predefined: &'static [i32]) -> Numbering {
+const TYPE_NUMBERS: [i32; BASICS.len()] = by_index!(DATATYPES, BASICS.len(), DATATYPE_NULL);
+const OPERATION_NUMBERS: [i32; OPS.len()] = by_index!(OPS, OPS.len(), OP_NULL);
+
+const fn numbering(kind: Kind, null: i32, predefined: &'static [i32]) -> Numbering {
     Numbering { null, made: made(kind, null), predefined }
 }
 
 const COMMS: Numbering = numbering(Kind::Comm, COMM_NULL, &[COMM_WORLD, COMM_SELF]);
 const GROUPS: Numbering = numbering(Kind::Group, GROUP_NULL, &[GROUP_EMPTY]);
-const TYPES: Numbering =
-    numbering(Kind::Datatype, DATATYPE_NULL, &by_index!(DATATYPES, BASICS.len(), DATATYPE_NULL));
-const OPERATIONS: Numbering = numbering(Kind::Op, OP_NULL, &by_index!(OPS, OPS.len(), OP_NULL));
+const TYPES: Numbering = numbering(Kind::Datatype, DATATYPE_NULL, &TYPE_NUMBERS);
+const OPERATIONS: Numbering = numbering(Kind::Op, OP_NULL, &OPERATION_NUMBERS);
 const INFOS: Numbering = numbering(Kind::Info, INFO_NULL, &[INFO_ENV]);
 const SESSIONS: Numbering = numbering(Kind::Session, SESSION_NULL, &[]);
 const FILES: Numbering = numbering(Kind::File, FILE_NULL, &[]);

@@ -50,18 +50,22 @@ pub(in crate::abi) type MPI_Range_triple = [i32; 3];
 
 pub(in crate::abi) type MPI_User_function =
     Option<extern "C" fn(VoidPointer, VoidPointer, &mut i32, &mut MPI_Datatype)>;
-pub(in crate::abi) type MPI_Comm_errhandler_function = Option<unsafe extern "C" fn(*mut MPI_Comm, *mut i32, ...)>;
+pub(in crate::abi) type MPI_Comm_errhandler_function =
+    Option<unsafe extern "C" fn(*mut MPI_Comm, *mut i32, ...)>;
 pub(in crate::abi) type MPI_User_function_c =
     Option<extern "C" fn(VoidPointer, VoidPointer, &mut MPI_Count, &mut MPI_Datatype)>;
 pub(in crate::abi) type MPI_Session_errhandler_function =
     Option<unsafe extern "C" fn(*mut MPI_Session, *mut i32, ...)>;
 pub(in crate::abi) type MPI_Copy_function =
     Option<extern "C" fn(RawHandle, i32, VoidPointer, VoidPointer, &mut VoidPointer, &mut i32) -> i32>;
-pub(in crate::abi) type MPI_Delete_function = Option<extern "C" fn(RawHandle, i32, VoidPointer, VoidPointer) -> i32>;
-pub(in crate::abi) type MPI_Grequest_query_function = Option<extern "C" fn(VoidPointer, &mut MPI_Status) -> i32>;
+pub(in crate::abi) type MPI_Delete_function =
+    Option<extern "C" fn(RawHandle, i32, VoidPointer, VoidPointer) -> i32>;
+pub(in crate::abi) type MPI_Grequest_query_function =
+    Option<extern "C" fn(VoidPointer, &mut MPI_Status) -> i32>;
 pub(in crate::abi) type MPI_Grequest_free_function = Option<extern "C" fn(VoidPointer) -> i32>;
 pub(in crate::abi) type MPI_Grequest_cancel_function = Option<extern "C" fn(VoidPointer, i32) -> i32>;
-pub(in crate::abi) type MPI_File_errhandler_function = Option<unsafe extern "C" fn(*mut MPI_File, *mut i32, ...)>;
+pub(in crate::abi) type MPI_File_errhandler_function =
+    Option<unsafe extern "C" fn(*mut MPI_File, *mut i32, ...)>;
 /// A data representation's conversion, whose count is an `N`.
 pub(in crate::abi) type Conversions<N> =
     Option<extern "C" fn(VoidPointer, MPI_Datatype, N, VoidPointer, MPI_Offset, VoidPointer) -> i32>;

@@ -63,7 +63,7 @@ export!(MPIX_Op_create_x(
         };
         operations::create(UserFunction { call: Box::new(function), address: None }, Abi::decode(commutes)?, &op)
     })
-});
+} where crate::threads::begin_call);
 
 export!(MPIX_Comm_create_errhandler_x(
     handle: extern "C" fn(MPI_Comm, i32, VoidPointer),
@@ -76,7 +76,7 @@ export!(MPIX_Comm_create_errhandler_x(
         let function = move |comm: CommId, code: Code| handle(Abi::encode(comm), Abi::encode(code), state.pointer());
         errors::create_handler(Arc::new(function), &handler)
     })
-});
+} where crate::threads::begin_call);
 
 export!(MPIX_Session_create_errhandler_x(
     handle: extern "C" fn(MPI_Session, i32, VoidPointer),
@@ -103,7 +103,7 @@ export!(MPIX_File_create_errhandler_x(
         let function = move |file: FileId, code: Code| handle(Abi::encode(file), Abi::encode(code), state.pointer());
         files::create_handler(Arc::new(function), &handler)
     })
-});
+} where crate::threads::begin_call);
 
 /// MPICH's kind for an attribute that is an address. Its other kinds are Fortran's two sizes of integer.
 const ADDRESS_KIND: i32 = 0;
@@ -119,14 +119,14 @@ macro_rules! attribute_access {
             enter::<Abi>(&$set_name, When::Running, || $comm(holder), || {
                 attributes::$set_core(language(kind), Abi::decode(holder)?, Abi::decode(key)?, Abi::decode(value)?)
             })
-        });
+        } where crate::threads::begin_call);
         export!($get(
             holder: $handle, key: i32, value: MutPointer<Abi, VoidPointer>, flag: MutPointer<Abi, i32>, kind: i32,
         ) -> i32 {
             enter::<Abi>(&$get_name, When::Running, || $comm(holder), || {
                 attributes::$get_core(language(kind), Abi::decode(holder)?, Abi::decode(key)?, &value, &flag)
             })
-        });
+        } where crate::threads::begin_call);
     )*};
 }
 

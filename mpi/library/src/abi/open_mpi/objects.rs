@@ -88,11 +88,13 @@ struct Slot {
 
 const SLOT_BITS: u32 = 10;
 
-static SLOTS: [Slot; 1 << SLOT_BITS] =
-    [const { Slot { address: AtomicUsize::new(0), number: AtomicI32::new(0), kind: AtomicU8::new(u8::MAX) } }; _];
+static SLOTS: [Slot; 1 << SLOT_BITS] = [const {
+    Slot { address: AtomicUsize::new(0), number: AtomicI32::new(0), kind: AtomicU8::new(u8::MAX) }
+}; _];
 
 /// The addresses by kind and number.
-static ADDRESSES: [[AtomicUsize; 80]; Kind::Keyval as usize] = [const { [const { AtomicUsize::new(0) }; _] }; _];
+static ADDRESSES: [[AtomicUsize; 80]; Kind::Keyval as usize] =
+    [const { [const { AtomicUsize::new(0) }; _] }; _];
 
 /// Fibonacci hashing, which spreads the evenly spaced addresses of neighbouring variables.
 #[inline(always)]

@@ -20,7 +20,11 @@ pub(super) fn number(handle: RawHandle, kind: Kind) -> i32 {
 
 #[inline(always)]
 pub(super) fn handle(number: i32, kind: Kind) -> RawHandle {
-    if number & MADE == 0 { objects::address(number, kind) } else { MADE_UPPER_HALF << 32 | number as u32 as usize }
+    if number & MADE == 0 {
+        objects::address(number, kind)
+    } else {
+        MADE_UPPER_HALF << 32 | number as u32 as usize
+    }
 }
 
 #[allow(non_camel_case_types)]

@@ -1,8 +1,8 @@
 //! What Open MPI's header and its C++ library expect beside the functions in the table.
 
 use super::{Abi, objects};
+use crate::abi::SUCCESS;
 use crate::abi::front::Variables;
-use crate::abi::{SUCCESS};
 use std::sync::OnceLock;
 
 variables! {
@@ -22,7 +22,8 @@ static STATUS_VARIABLES: OnceLock<[[usize; 2]; 2]> = OnceLock::new();
 #[unsafe(export_name = symbol!(load))]
 extern "C" fn load(variables: Variables) {
     objects::locate(variables);
-    let models = [[&MPI_F_STATUS_IGNORE, &MPI_F08_STATUS_IGNORE], [&MPI_F_STATUSES_IGNORE, &MPI_F08_STATUSES_IGNORE]];
+    let models =
+        [[&MPI_F_STATUS_IGNORE, &MPI_F08_STATUS_IGNORE], [&MPI_F_STATUSES_IGNORE, &MPI_F08_STATUSES_IGNORE]];
     STATUS_VARIABLES.get_or_init(|| models.map(|pair| pair.map(|model| variables.address_of(model))));
 }
 
