@@ -170,7 +170,9 @@ fn the_recorder_needs_no_wrapper_for_the_standard_abi_or_for_mpichs() {
         .exits(0);
     for compiler in ["mpicc -mpi-abi", "mpicc"] {
         scratch.shell(&format!("{} -g deadlock.c", mpich_5(compiler))).exits(0);
-        scratch.rendez("record --trace t -- ./mpiexec -n 2 ./a.out").exits(0);
+        scratch
+            .rendez(&format!("record --trace t -- env LD_LIBRARY_PATH={prefix}/lib ./mpiexec -n 2 ./a.out"))
+            .exits(0);
         scratch.rendez("check t").exits(1).says("deadlock.c:6");
     }
 }

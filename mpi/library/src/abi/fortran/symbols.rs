@@ -1,6 +1,7 @@
 //! The procedures that only Fortran has.
 
 use super::Abi;
+use super::representation::MPI_Status;
 use crate::abi::{Ignored, SUCCESS};
 
 /// Exports the predefined callbacks of attributes that are integers of a kind.
@@ -35,14 +36,30 @@ attribute_procedures! {
 // Its purpose is that the compiler cannot see into it.
 export!(MPI_F_sync_reg() -> () {});
 
+/// Exports procedures that copy a status from one binding's form to another's. Both are laid out alike.
+macro_rules! status_copies {
+    ($($name:ident)*) => {$(
+        export!($name(from: &MPI_Status, to: &mut MPI_Status, result: Option<&mut i32>,) -> () {
+            *to = *from;
+            succeed(result);
+        });
+    )*};
+}
+
+status_copies!(MPI_Status_f2f08 MPI_Status_f082f);
+
+fn succeed(result: Option<&mut i32>) {
+    if let Some(result) = result {
+        *result = SUCCESS;
+    }
+}
+
 /// Exports `MPI_SIZEOF` for a scalar of each type. The front gives each the names for arrays too.
 macro_rules! sizes {
     ($($name:ident = $bytes:literal,)*) => {$(
         export!($name(_variable: Ignored, size: &mut i32, result: Option<&mut i32>,) -> () {
             *size = $bytes;
-            if let Some(result) = result {
-                *result = SUCCESS;
-            }
+            succeed(result);
         });
     )*};
 }

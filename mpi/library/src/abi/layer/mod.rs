@@ -5,7 +5,7 @@ use super::{Abi, constants, representation};
 pub(super) mod callbacks;
 mod files;
 mod handles;
-mod status;
+pub(super) mod status;
 pub(super) mod types;
 pub(super) mod values;
 

@@ -59,7 +59,7 @@ impl Output<Status> for MutPointer<Abi, MPI_Status> {
 }
 
 /// Fortran's status is an array of integers that is laid out as C's is.
-pub(super) fn status_to_fortran(
+pub(in crate::abi) fn status_to_fortran(
     status: &ConstPointer<Abi, MPI_Status>,
     integers: &MutPointer<Abi, i32>,
 ) -> Result<()> {

@@ -1,8 +1,11 @@
 //! What Open MPI's header and its C++ library expect beside the functions in the table.
 
+use super::layer::status::status_to_fortran;
+use super::representation::MPI_Status;
 use super::{Abi, objects};
-use crate::abi::SUCCESS;
 use crate::abi::front::Variables;
+use crate::abi::pointer::{ConstPointer, MutPointer};
+use crate::abi::{SUCCESS, When, enter};
 use std::sync::OnceLock;
 
 variables! {
@@ -61,6 +64,17 @@ null_functions! {
     OMPI_C_MPI_TYPE_NULL_COPY_FN OMPI_C_MPI_TYPE_NULL_DELETE_FN,
     OMPI_C_MPI_WIN_NULL_COPY_FN OMPI_C_MPI_WIN_NULL_DELETE_FN,
 }
+
+/// Exports functions that copy a status from one language's form to another's. All are laid out alike.
+macro_rules! status_copies {
+    ($($name:ident)*) => {$(
+        export!($name(from: ConstPointer<Abi, MPI_Status>, to: MutPointer<Abi, i32>,) -> i32 {
+            enter::<Abi>(&stringify!($name), When::ThreadSafe, || None, || status_to_fortran(&from, &to))
+        });
+    )*};
+}
+
+status_copies!(MPI_Status_c2f08 MPI_Status_f082c MPI_Status_f2f08 MPI_Status_f082f);
 
 // No buffer may be in a GPU's memory.
 export!(MPIX_Query_cuda_support() -> i32 { 0 });
