@@ -145,6 +145,12 @@ impl Endpoint {
         self.driver.runtime.give_way();
     }
 
+    /// Makes one turn of progress between calls.
+    pub fn poll(&mut self) {
+        let Driver { runtime, control } = &mut self.driver;
+        runtime.turn().unwrap_or_else(|failure| super::abort(control, failure));
+    }
+
     /// Allocates memory in the shared heap, as [`World::buffer`](super::World::buffer) does.
     pub fn allocate(&mut self, len: usize) -> io::Result<*mut u8> {
         let mut buffer = SharedBuffer::new(len)?;

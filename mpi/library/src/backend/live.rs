@@ -10,6 +10,7 @@ use rendez_model::{
     Call, CollectiveCall, Comm, Done, Envelope, Execution, Group, Mode, Operation, Pattern, ProbeCall,
     Quorum, Rank, RecvCall, Reply, Request, SendCall, Status, Tag,
 };
+use rendez_protocols::profile::Completion;
 use rendez_transports::{Endpoint, Region};
 use std::borrow::Cow;
 use std::rc::Rc;
@@ -64,6 +65,7 @@ impl Live {
         #[allow(unsafe_code)]
         let endpoint = unsafe { Endpoint::join() }.map_err(|cause| error!(ERR_OTHER, "{cause}"))?;
         LIBRARY.pool.enabled.set(true);
+        LIBRARY.requests.sent.prefers_oldest.set(endpoint.profile().completion == Completion::Oldest);
         if endpoint.takes_scattered() {
             // Once there are several fragments, the two sides can pack and unpack at the same time.
             LIBRARY.packed_bytes_max.set(endpoint.profile().local.fragment_size);
@@ -249,6 +251,10 @@ impl Backend for Live {
     }
 
     fn wait(&mut self, requests: &[Request], quorum: Quorum, blocking: bool) -> Option<usize> {
+        if quorum == Quorum::Some {
+            // The engine does not poll if one request is over, and programs expect all whose messages have come.
+            self.endpoint.poll();
+        }
         let waiting = || waits(Some(LIBRARY.requests.describe(requests)));
         let Reply::Done(done) =
             self.endpoint.call(Call::Wait { requests: requests.into(), quorum, blocking }, waiting)

@@ -10,7 +10,7 @@ use crate::threads::unlocked;
 use rendez_model::{Quorum, Request};
 use std::cell::Cell;
 
-fn put_empty(statuses: StatusOut, index: usize) {
+pub(super) fn put_empty(statuses: StatusOut, index: usize) {
     statuses.put(index, &Status::EMPTY);
     statuses.put_error(index, Code::SUCCESS);
 }

@@ -9,7 +9,7 @@ use crate::freedoms::start_order::Matching;
 use crate::interface::*;
 use crate::library::LIBRARY;
 use crate::objects::{Communicator, Hints};
-use crate::request::{self, BLOCKING, Role, SENT, State};
+use crate::request::{self, BLOCKING, Role, State};
 use rendez_model::finding::StopReason;
 use rendez_model::{
     self as model, Mode, Operation, Pattern, ProbeCall, Property, Rank, RecvCall, Request, SendCall, Tag,
@@ -173,7 +173,12 @@ impl Receive {
     /// The receive of a matched probe's message, and the request that holds that, if it is a real one.
     fn claimed(items: Items, message: InOut<MessageId>) -> Result<(Receive, Option<Request>)> {
         let claimed = match message.get()? {
-            MessageId::NoProcess => (Receive::new(items, Peer::Null, TagPattern::Any, CommId::SELF)?, None),
+            MessageId::NoProcess => {
+                // `MPI_COMM_SELF` does not exist in a program that uses only sessions.
+                let comm = Rc::new(Communicator::alone()?);
+                let pattern = Some(comm.pattern(Peer::Null, TagPattern::Any)?);
+                (Receive { comm, typed: items.check()?, pattern }, None)
+            }
             MessageId::Held(handle) => {
                 let (request, state) = LIBRARY.requests.find(handle)?;
                 ensure!(state == State::Claimed, ERR_REQUEST, "no matched probe gave this message");
@@ -270,7 +275,7 @@ pub(crate) fn isend(
     }
     out.check()?;
     if mode == Mode::Standard && fast_path::send(Items::new(buffer, count, datatype), dest, tag, comm) {
-        return out.set(request::handle(SENT));
+        return out.set(LIBRARY.requests.sent.next());
     }
     out.set(request::handle(general(mode, Items::new(buffer, count, datatype), dest, tag, comm)?))
 }

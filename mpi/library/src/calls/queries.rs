@@ -1,6 +1,7 @@
 //! The queries that MPI 4 and 5 added. MPICH's Fortran library does not load without them, and mpi4py uses any that
 //! exists in place of its own.
 
+use super::completion::put_empty;
 use crate::datatype::{BASICS, Class};
 use crate::error::Result;
 use crate::interface::*;
@@ -47,7 +48,7 @@ pub(crate) fn get_status_all(
     if progress.any_under_way {
         return Ok(());
     }
-    (0..count).for_each(|place| statuses.put(place, &Status::EMPTY));
+    (0..count).for_each(|place| put_empty(statuses, place));
     progress.finished.into_iter().try_for_each(|(place, request)| put_status(request, statuses, place))
 }
 
@@ -62,8 +63,13 @@ pub(crate) fn get_status_any(
     let first = progress.finished.first();
     index.set(first.map(|&(place, _)| place))?;
     flag.set(first.is_some() || !progress.any_under_way)?;
-    status.put(0, &Status::EMPTY);
-    first.map_or(Ok(()), |&(_, request)| put_status(request, status, 0))
+    match first {
+        Some(&(_, request)) => put_status(request, status, 0),
+        None => {
+            put_empty(status, 0);
+            Ok(())
+        }
+    }
 }
 
 pub(crate) fn get_status_some(

@@ -11,6 +11,8 @@ use std::rc::Rc;
 pub(crate) enum Owner {
     Communicator,
     Datatype,
+    /// There are no windows, but libraries make their keys whether or not they go on to use any.
+    Window,
 }
 
 pub(crate) struct Keyval {

@@ -4,7 +4,7 @@ use super::contexts::{self, Creation, Creations};
 use super::{Attributes, Group, Handler, Topology};
 use crate::error::Result;
 use crate::freedoms;
-use crate::interface::{CommId, Handle, Peer, Status, TagPattern};
+use crate::interface::{CommId, Handle, HandlerId, Peer, Status, TagPattern};
 use crate::library::LIBRARY;
 use rendez_model::{Collective, Comm, Envelope, Pattern, Rank, Source, Tag};
 use std::cell::{Cell, RefCell};
@@ -80,6 +80,17 @@ impl Communicator {
             name: RefCell::default(),
             attributes: Attributes::default(),
         }
+    }
+
+    /// One of this process alone, in the context of `MPI_COMM_SELF`.
+    pub fn alone() -> Result<Communicator> {
+        let rank = crate::library::world().world_rank;
+        Ok(Communicator::new(
+            contexts::SELF,
+            Group::new(vec![rank], rank),
+            None,
+            HandlerId::ERRORS_ARE_FATAL.get()?,
+        ))
     }
 
     /// A communicator that inherits this one's error handler.

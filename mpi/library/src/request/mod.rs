@@ -2,6 +2,7 @@
 
 mod concurrent;
 mod exchange;
+mod sent;
 
 use crate::buffer::{Payload, Staged};
 use crate::canonical::{self, FreeNumbers};
@@ -112,6 +113,7 @@ pub(crate) struct Requests {
     slots: RefCell<Slots>,
     /// Room for the list of one wait, in a real run.
     list: Cell<Vec<Request>>,
+    pub sent: sent::Stamps,
 }
 
 #[inline(always)]
@@ -178,7 +180,7 @@ impl Slots {
 
     #[inline(always)]
     fn find(&self, handle: RequestId) -> Result<(Request, State)> {
-        let request = Request(handle.0);
+        let request = sent::request_of(handle);
         match self.all.get(request.index()).map_or(State::Free, |slot| slot.state) {
             State::Free if handle == RequestId::NULL => Ok((Request::NULL, State::Inactive)),
             State::Free | State::Released => {
@@ -229,6 +231,7 @@ impl Requests {
                 is_checked: false,
             }),
             list: Cell::new(Vec::new()),
+            sent: sent::Stamps::new(),
         }
     }
 
@@ -390,6 +393,9 @@ impl Requests {
         }
         let hopeless = blocking && outside && (quorum == Quorum::All || active + finished == 0);
         ensure!(!hopeless, ERR_REQUEST, "no thread can complete a generalized request during a wait");
+        if quorum == Quorum::Any && finished > 1 {
+            self.sent.keep_oldest(handles, &mut list);
+        }
         let is_open = active > 0 || (quorum == Quorum::Any && finished > 1);
         let first_done =
             if is_open { with_backend!(|backend| backend.wait(&list, quorum, blocking)) } else { None };
@@ -425,7 +431,7 @@ impl Requests {
     pub fn deliver_plain(&self, handles: &[impl RequestVariable], out: StatusOut) -> usize {
         let slots = &mut *self.slots.borrow_mut();
         for (index, handle) in handles.iter().enumerate() {
-            let request = Request(handle.get().0);
+            let request = sent::request_of(handle.get());
             match slots.all.get(request.index()) {
                 Some(Slot { state: State::Finished, special: None, error: None, status, .. }) => {
                     out.put(index, status)
