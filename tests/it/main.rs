@@ -34,6 +34,7 @@ mod recorder_failures;
 mod reduction;
 mod scenarios;
 mod schedules;
+mod sessions;
 mod simulation;
 mod starting;
 mod starvation;

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::process::{Command, Stdio};
 
 /// Builds a program of `tests/mpi`, and gives its path.
-fn build(scratch: &Scratch, name: &str) -> String {
+pub fn build(scratch: &Scratch, name: &str) -> String {
     let program = scratch.path(name).display().to_string();
     rendez(&format!(
         "cc -pthread -Werror=implicit -Werror=incompatible-pointer-types tests/mpi/{name}.c -o {program}"
@@ -46,6 +46,11 @@ fn an_immediate_exchange_ends_when_both_its_halves_have() {
 }
 
 #[test]
+fn large_counts_graphs_and_tools_give_what_mpi_defines() {
+    passes("mpi4", &EVERYWHERE[..2]);
+}
+
+#[test]
 fn freed_receives_still_deliver() {
     passes("freed", EVERYWHERE);
 }
@@ -53,7 +58,7 @@ fn freed_receives_still_deliver() {
 #[test]
 fn the_programs_that_pass_on_real_links_pass_a_search_and_a_simulation() {
     let scratch = Scratch::new();
-    for name in ["messages", "collectives", "datatypes"] {
+    for name in ["messages", "collectives", "datatypes", "mpi4"] {
         let program = build(&scratch, name);
         for command in ["check -n 3", "sim -n 5 --runs 3"] {
             rendez(&format!("{command} --allow-unfreed -- {program}")).exits(0);
@@ -118,6 +123,9 @@ fn a_job_ends_with_its_programs_status_and_says_why() {
         ("-n 1", "early", 15, "MPI_Barrier: it is called before MPI_Init"),
         ("-n 2", "send-first", 0, ""),
         ("-n 1", "fair", 0, ""),
+        ("-n 1", "oldest", 0, ""),
+        ("-n 2", "spawn", 44, "MPI_Comm_spawn: Rendez does not support spawning"),
+        ("-n 2", "fence", 44, "MPI_Win_fence: Rendez does not support one-sided"),
         (
             "-n 2 --set buffering=none",
             "send-first",
@@ -241,11 +249,18 @@ fn every_constant_has_mpichs_value() {
         .lines()
         .filter_map(|line| line.strip_prefix("#define ")?.split_once(' '))
         .map(|(name, _)| name);
+    // The header also has the names of later versions of MPI than this MPICH's.
+    let theirs =
+        Command::new("mpicc.mpich").args(["-E", "-dD", "-include", "mpi.h", "-xc", "/dev/null"]).output();
+    let theirs = Ran::from(theirs.unwrap()).exits(0).stdout;
+    let known: std::collections::HashSet<_> =
+        theirs.split(|it: char| !it.is_alphanumeric() && it != '_').collect();
     let is_value = |name: &&str| {
         name.starts_with("MPI_")
             && !name.contains('(')
             && !name.ends_with("VERSION")
             && !name.ends_with("DUP_FN")
+            && known.contains(name)
     };
     let prints: String =
         names.filter(is_value).map(|name| format!("printf(\"{name} %ld\\n\", (long){name});\n")).collect();
@@ -275,6 +290,18 @@ fn a_fortran_program_runs_through_mpichs_own_bindings() {
         Command::new("mpif90.mpich").arg(source).current_dir(scratch.path("")).status().unwrap().success()
     );
     assert_eq!(scratch.rendez("run -n 4 -- ./a.out").exits(0).stdout, "6 2147483647\n");
+}
+
+#[test]
+#[ignore = "system tier: needs MPICH and gfortran"]
+fn fortran_makes_attribute_keys_whose_values_c_can_read() {
+    let scratch = Scratch::new();
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/mpi/attributes.f90");
+    assert!(
+        Command::new("mpif90.mpich").arg(source).current_dir(scratch.path("")).status().unwrap().success()
+    );
+    assert_eq!(scratch.rendez("run -n 1 -- ./a.out").exits(0).stdout, "5 5 -7\n");
+    scratch.rendez("check -n 2 -- ./a.out").exits(0);
 }
 
 /// NetPIPE checks every byte, at sizes on both sides of each protocol's limit.

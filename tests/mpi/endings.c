@@ -28,7 +28,21 @@ int main(int argc, char **argv) {
             if (round == 3) return 1;
         }
     }
+    IF("oldest") {
+        /* Of sends that end at once, a wait for any gives the earliest. */
+        MPI_Request requests[3];
+        int order[3] = {1, 0, 2}, index;
+        for (int i = 0; i < 3; i++) MPI_Isend("x", 1, MPI_CHAR, 0, 0, MPI_COMM_SELF, &requests[order[i]]);
+        for (int i = 0; i < 3; i++) {
+            MPI_Waitany(3, requests, &index, MPI_STATUS_IGNORE);
+            if (index != order[i]) return 1;
+        }
+    }
     if (rank == size - 1) {
+        /* These end the job although errors return. */
+        if (!strcmp(argv[1], "spawn") || !strcmp(argv[1], "fence")) MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+        IF("spawn") MPI_Comm_spawn("true", MPI_ARGV_NULL, 1, MPI_INFO_NULL, 0, MPI_COMM_SELF, NULL, MPI_ERRCODES_IGNORE);
+        IF("fence") MPI_Win_fence(0, MPI_WIN_NULL);
         IF("abort") printf("last words"), MPI_Abort(MPI_COMM_WORLD, 42);
         IF("crash") raise(SIGKILL);
         IF("leave") return 0;

@@ -56,3 +56,11 @@ fn ranks_do_not_agree_on_the_order_of_a_set() {
         assert_eq!(result(&python("check --json -n 2", &[path.to_str().unwrap()]).json()), due);
     }
 }
+
+#[test]
+#[ignore = "system tier: needs mpi4py's wheel"]
+fn a_pool_that_would_spawn_ends_with_the_calls_name() {
+    let script = "from mpi4py.futures import MPIPoolExecutor as P\nif __name__ == '__main__': P(1).submit(abs, 1).result()";
+    let ran = python("run -n 1 --max-time 60s", &["-c", script]).exits(44);
+    assert!(ran.stderr.contains("MPI_Comm_spawn: Rendez does not support"), "{ran:?}");
+}
