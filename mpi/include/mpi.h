@@ -427,6 +427,8 @@ MPI_Copy_function MPIR_Dup_fn;
 #define MPI_LOGICAL4 ((MPI_Datatype)0x4c000449)
 #define MPI_LOGICAL8 ((MPI_Datatype)0x4c00084a)
 #define MPI_LOGICAL16 ((MPI_Datatype)0x4c00104b)
+#define MPIX_C_FLOAT16 ((MPI_Datatype)0x4c000246)
+#define MPIX_BFLOAT16 ((MPI_Datatype)0x4c00024c)
 #define MPI_MAX ((MPI_Op)0x58000001)
 #define MPI_MIN ((MPI_Op)0x58000002)
 #define MPI_SUM ((MPI_Op)0x58000003)

@@ -79,6 +79,17 @@ static void only_shared_memory_guides_a_split(void) {
     MPI_Comm_free(&part), MPI_Info_free(&info);
 }
 
+static void an_automatic_buffer_takes_any_message(void) {
+    int *sent = numbers(LONG, rank), *got = numbers(LONG, 0), bytes;
+    void *buffer;
+    MPI_Buffer_attach(MPI_BUFFER_AUTOMATIC, 0);
+    MPI_Bsend(sent, LONG, MPI_INT, next, 0, WORLD);
+    MPI_Recv(got, LONG, MPI_INT, previous, 0, WORLD, IGNORE);
+    MPI_Buffer_flush(), MPI_Buffer_detach(&buffer, &bytes);
+    CHECK(got[1] == previous + 1 && buffer == MPI_BUFFER_AUTOMATIC);
+    free(sent), free(got);
+}
+
 static void the_tool_interface_has_no_variables(void) {
     int provided, count = -1;
     MPI_T_pvar_session session;
@@ -100,4 +111,4 @@ static void a_removed_error_class_leaves_no_trace(void) {
 
 TESTS(a_datatype_made_with_large_counts_is_decoded_with_them, large_count_forms_move_and_reduce_data,
       any_rank_gives_a_graphs_edges, only_shared_memory_guides_a_split, the_tool_interface_has_no_variables,
-      a_removed_error_class_leaves_no_trace)
+      an_automatic_buffer_takes_any_message, a_removed_error_class_leaves_no_trace)

@@ -93,8 +93,6 @@ pub(crate) fn finalize() -> Result<()> {
         leave();
     } else {
         // The sessions go on, and the rank leaves when it exits.
-        let all = CommId::WORLD.get()?;
-        with_backend!(|backend| backend.empty_collective(&all))?;
         [CommId::SELF, CommId::WORLD].into_iter().for_each(|comm| LIBRARY.comms.undefine(comm));
         crate::error::update_default_handler();
     }

@@ -523,12 +523,16 @@ pub(crate) fn imrecv(
 }
 
 /// Each message takes `overhead` bytes beyond its size.
-pub(crate) fn buffer_attach(buffer: Address, size: i64, overhead: u32) -> Result<()> {
+/// `automatic` is the ABI's `MPI_BUFFER_AUTOMATIC`.
+pub(crate) fn buffer_attach(buffer: Address, size: i64, overhead: u32, automatic: usize) -> Result<()> {
+    /// More than any program can fill. The backends keep their copies in memory of their own.
+    const AUTOMATIC_BYTES: i64 = 1 << 62;
+    let (size, bytes) = if buffer.0 == automatic { (0, AUTOMATIC_BYTES) } else { (size, size) };
     ensure!(size >= 0, ERR_ARG, "the size {size} is negative");
     ensure!(buffer.0 != 0 || size == 0, ERR_BUFFER, "the buffer is a null pointer");
     ensure!(LIBRARY.attached.get().is_none(), ERR_BUFFER, "a buffer is already attached");
     LIBRARY.attached.set(Some((buffer, size)));
-    with_backend!(|backend| backend.attach(size as u64, overhead));
+    with_backend!(|backend| backend.attach(bytes as u64, overhead));
     Ok(())
 }
 
@@ -542,8 +546,8 @@ pub(crate) fn buffer_detach(buffer: Out<Address>, size: Out<i64>) -> Result<()> 
 }
 
 /// The standard defines a flush as a detach and an attach.
-pub(crate) fn buffer_flush(overhead: u32) -> Result<()> {
+pub(crate) fn buffer_flush(overhead: u32, automatic: usize) -> Result<()> {
     let Some((buffer, size)) = LIBRARY.attached.get() else { return Ok(()) };
     buffer_detach(&Discard, &Discard)?;
-    buffer_attach(buffer, size, overhead)
+    buffer_attach(buffer, size, overhead, automatic)
 }

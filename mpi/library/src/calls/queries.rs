@@ -101,10 +101,7 @@ pub(crate) fn abi_version(major: Out<i32>, minor: Out<i32>, version: Option<[i32
 }
 
 /// Gives the sizes of the standard ABI's integers, if the program uses that ABI.
-pub(crate) fn abi_info(info: Out<InfoId>, is_standard: bool) -> Result<()> {
-    if !is_standard {
-        return info.set(InfoId::NULL);
-    }
+pub(crate) fn abi_info(info: Out<InfoId>) -> Result<()> {
     let sizes = ["mpi_aint_size", "mpi_count_size", "mpi_offset_size"].map(|key| (key.into(), "8".into()));
     super::info::publish("MPI_Abi_get_info", sizes.into_iter().collect(), info)
 }

@@ -99,7 +99,7 @@ basics! {
     }
     Real => {
         MPI_FLOAT: 4, MPI_DOUBLE: 8, MPI_REAL: 4, MPI_DOUBLE_PRECISION: 8, MPI_REAL4: 4, MPI_REAL8: 8,
-        MPI_REAL16: 16, MPI_REAL2: 2
+        MPI_REAL16: 16, MPI_REAL2: 2, MPIX_C_FLOAT16: 2, MPIX_BFLOAT16: 2
     }
     Extended => { MPI_LONG_DOUBLE: 16 }
     Complex => {

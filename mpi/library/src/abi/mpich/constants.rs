@@ -91,6 +91,9 @@ pub(super) const FILE_NULL: i32 = 0;
 
 // The pointers that have a meaning of their own.
 pub(super) const IN_PLACE: usize = usize::MAX;
+
+/// `MPI_BUFFER_AUTOMATIC`.
+pub(super) const BUFFER_AUTOMATIC: usize = usize::MAX - 1;
 pub(super) const STATUS_IGNORE: usize = 1;
 pub(super) const UNWEIGHTED: usize = 2;
 pub(super) const WEIGHTS_EMPTY: usize = 3;
@@ -139,7 +142,8 @@ numbers!(DATATYPES: BasicType {
     MPI_LONG_INT = 0x8c00_0002, MPI_SHORT_INT = 0x8c00_0003, MPI_LONG_DOUBLE_INT = 0x8c00_0004,
     MPI_REAL2 = 0x4c00_0226, MPI_COMPLEX4 = 0x4c00_042e, MPI_INTEGER16 = 0x4c00_1032,
     MPI_LOGICAL1 = 0x4c00_0147, MPI_LOGICAL2 = 0x4c00_0248, MPI_LOGICAL4 = 0x4c00_0449,
-    MPI_LOGICAL8 = 0x4c00_084a, MPI_LOGICAL16 = 0x4c00_104b,
+    MPI_LOGICAL8 = 0x4c00_084a, MPI_LOGICAL16 = 0x4c00_104b, MPIX_C_FLOAT16 = 0x4c00_0246,
+    MPIX_BFLOAT16 = 0x4c00_024c,
 });
 
 numbers!(OPS: PredefinedOp {

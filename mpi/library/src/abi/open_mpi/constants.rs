@@ -40,6 +40,9 @@ pub(in crate::abi) const FORTRAN_KEY_OFFSET: Option<i32> = None;
 
 // The pointers that have a meaning of their own.
 pub(in crate::abi) const IN_PLACE: usize = 1;
+
+/// `MPI_BUFFER_AUTOMATIC`.
+pub(in crate::abi) const BUFFER_AUTOMATIC: usize = 4;
 pub(in crate::abi) const STATUS_IGNORE: usize = 0;
 pub(in crate::abi) const UNWEIGHTED: usize = 2;
 pub(in crate::abi) const WEIGHTS_EMPTY: usize = 3;
@@ -65,6 +68,7 @@ numbers!(ERROR_CLASSES: Code {
 });
 
 numbers!(DATATYPES: BasicType {
+    MPIX_C_FLOAT16 = 75,
     MPI_CHAR = 34, MPI_SIGNED_CHAR = 36, MPI_SHORT = 37, MPI_INT = 39, MPI_LONG = 41,
     MPI_LONG_LONG_INT = 43, MPI_INT8_T = 58, MPI_INT16_T = 60, MPI_INT32_T = 62, MPI_INT64_T = 64,
     MPI_AINT = 66, MPI_OFFSET = 67, MPI_COUNT = 72, MPI_INTEGER = 7, MPI_INTEGER1 = 8, MPI_INTEGER2 = 9,

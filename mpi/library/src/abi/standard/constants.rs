@@ -42,6 +42,9 @@ pub(in crate::abi) const FORTRAN_KEY_OFFSET: Option<i32> = None;
 
 // The pointers that have a meaning of their own.
 pub(in crate::abi) const IN_PLACE: usize = 1;
+
+/// `MPI_BUFFER_AUTOMATIC`.
+pub(in crate::abi) const BUFFER_AUTOMATIC: usize = 2;
 pub(in crate::abi) const STATUS_IGNORE: usize = 0;
 pub(in crate::abi) const UNWEIGHTED: usize = 10;
 
