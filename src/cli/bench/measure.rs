@@ -95,11 +95,12 @@ impl Bench<'_> {
         Ok(start.elapsed().as_nanos() as f64 / rounds as f64 / 2.0)
     }
 
-    /// The same, with each rank's two buffers put in a cache state before each round trip is timed.
+    /// The same, with each rank's two buffers put in a cache state before each round trip is timed. It is their
+    /// median, since one lost time slice would outweigh all the others. Only the first rank times them.
     fn prepared_latency(&self, cache: Cache, memory: &mut [u8], size: usize) -> Result<f64, MeasureError> {
         let stride = size.next_multiple_of(4096);
         let rounds = self.rounds((20_000_000 / size.max(1)).clamp(3, 500));
-        let mut ns = 0;
+        let mut trips = Vec::with_capacity(rounds);
         for round in 0..rounds {
             // Preparing them touches their pages, so no page fault is timed.
             let mut fresh = self.plan.buffers.fresh.then(|| MmapMut::map_anon(2 * stride)).transpose()?;
@@ -113,7 +114,7 @@ impl Bench<'_> {
                 let start = Instant::now();
                 self.world.send(self.peer, Tag(0), out)?;
                 self.world.recv(self.peer, Tag(0), back)?;
-                ns += start.elapsed().as_nanos();
+                trips.push(start.elapsed());
             } else {
                 self.world.send(self.peer, Tag(1), &[])?;
                 self.world.recv(self.peer, Tag(0), back)?;
@@ -121,7 +122,8 @@ impl Bench<'_> {
             }
             self.expect(back, round);
         }
-        Ok(ns as f64 / rounds as f64 / 2.0)
+        trips.sort_unstable();
+        Ok(trips.get(rounds / 2).map_or(0.0, |trip| trip.as_nanos() as f64 / 2.0))
     }
 
     /// Messages a second, in windows that the receiver acknowledges.
