@@ -98,6 +98,9 @@ MPI_Copy_function MPIR_Dup_fn;
 #define MPI_File_c2f(handle) ((MPI_Fint)(intptr_t)(handle))
 #define MPI_File_f2c(handle) ((MPI_File)(intptr_t)(handle))
 
+#define MPI_File_toint(file) MPI_File_c2f(file)
+#define MPI_File_fromint(number) MPI_File_f2c(number)
+
 /* A status has one layout in C and in both kinds of Fortran. */
 #define MPI_Status_c2f08(status, f08) MPI_Status_c2f(status, (MPI_Fint *)(f08))
 #define MPI_Status_f082c(f08, status) MPI_Status_f2c((const MPI_Fint *)(f08), status)

@@ -23,7 +23,7 @@ fn wrong_uses_of_sessions_are_found() {
     for (command, case, status, words) in [
         ("check", "plain", 0, "holds"),
         ("check", "disconnected", 0, "holds"),
-        ("check", "crossed", 1, "waits in MPI_Session_finalize"),
+        ("check", "crossed", 1, "to enter MPI_Session_finalize"),
         ("check", "tags", 1, "MPI_Comm_create_from_group"),
         ("check", "weights", 1, "unweighted"),
         ("check", "unfinished", 1, "exits without calling it"),

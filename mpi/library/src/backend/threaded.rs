@@ -147,6 +147,10 @@ impl Backend for Threaded {
     }
 
     fn wait(&mut self, requests: &[Request], quorum: Quorum, blocking: bool) -> Option<usize> {
+        if quorum == Quorum::Any {
+            // The engine does not poll if a request is over, so sends that end at once would starve a receive.
+            live().endpoint.poll();
+        }
         if blocking {
             let describe = || live::waits(Some(LIBRARY.requests.describe(requests)));
             await_ready(Call::Wait { requests: requests.into(), quorum, blocking }, &describe);
