@@ -33,6 +33,7 @@ mod coverage;
 mod explain;
 mod findings;
 mod footprint;
+mod installed;
 mod lossy;
 pub mod mpi;
 mod open;
@@ -57,6 +58,12 @@ pub use command::Command;
 pub use coverage::{Branching, Coverage};
 pub use findings::Finding;
 pub use footprint::{job_footprint, shared_memory_table};
+pub use installed::{
+    Fairness, InstalledLibrary, LAUNCHED_RANKS_MAX, ProbeOptions, ProbedProfile, Setting, StressFailure,
+    StressFigures, StressOptions, Timing,
+};
+#[doc(hidden)]
+pub use installed::{PROBED_MARK, REPRODUCER_MARK, STRESS_SCENARIO_MARK};
 pub use open::{is_trace, open_trace};
 pub use program::Program;
 pub use replay::{ReplayKind, ReplayOptions};

@@ -236,6 +236,8 @@ pub enum Figures {
         #[serde(skip_serializing_if = "Option::is_none")]
         matches: Option<Outcome>,
     },
+    /// A test of an installed library.
+    Stress(Box<crate::StressFigures>),
     /// A trace's calls, made again.
     Replay {
         /// How they were replayed.
@@ -478,6 +480,9 @@ impl fmt::Display for Report {
         let verdict = match (&self.verdict, &self.figures) {
             (Verdict::Holds, Figures::Verify { .. }) => {
                 "holds: no program that keeps within one of these rows makes the protocols fail".into()
+            }
+            (Verdict::Passed, Figures::Stress(_)) => {
+                "passed: the library broke no rule in the programs tried".into()
             }
             (verdict, _) => verdict.to_string(),
         };

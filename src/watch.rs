@@ -4,8 +4,8 @@ use crate::{InputError, Report, case::Loaded, schedule};
 use rendez_checker::check::Move;
 use rendez_checker::sim::{Delivery, Observer};
 use rendez_model::{Envelope, Event, LinkActivity, Rank, Workload};
-use rendez_protocols::Profile;
 use rendez_protocols::link::Header;
+use rendez_protocols::{Profile, Step};
 use rendez_traces::{
     Analysis, DepartureFinder, Ending, ExpectedRecords, Fidelity, Origin, Packet, PacketKind, Record,
     ServiceLog, Tracer, terminal,
@@ -20,6 +20,8 @@ const UNASKED_RANKS_MAX: u32 = 256;
 pub(crate) struct Watch {
     service: Option<ServiceLog>,
     followers: Option<Box<Followers>>,
+    /// A bit for each [`Step`] that a simulated engine has taken.
+    steps: u64,
 }
 
 /// Those that are shown every record.
@@ -39,11 +41,15 @@ impl Watch {
     /// Follows service. `useful` says whether the run's times will mean anything.
     pub fn new(job: &impl Workload, useful: bool) -> Watch {
         let affordable = job.ranks() <= UNASKED_RANKS_MAX || job.properties().max_bypass.is_some();
-        Watch { service: (useful && affordable).then(ServiceLog::default), followers: None }
+        Watch { service: (useful && affordable).then(ServiceLog::default), ..Watch::default() }
     }
 
     pub fn is_on(&self) -> bool {
         self.service.is_some()
+    }
+
+    pub fn reached_steps(&self) -> impl Iterator<Item = Step> {
+        Step::ALL.iter().copied().filter(|&step| self.steps >> step as u32 & 1 != 0)
     }
 
     pub fn followers(&mut self) -> &mut Followers {
@@ -177,6 +183,11 @@ macro_rules! feed_the_log {
 
 impl Observer for Watch {
     feed_the_log!();
+
+    #[inline]
+    fn reached(&mut self, step: Step) {
+        self.steps |= 1 << step as u32;
+    }
 
     fn wants_service(&self) -> bool {
         self.is_on()

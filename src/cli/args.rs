@@ -45,6 +45,10 @@ pub enum Command {
     /// Run a scenario or an MPI program with real processes and real bytes
     #[command(mut_arg("matrix", |arg| arg.hide(true)), mut_arg("shard", |arg| arg.hide(true)))]
     Run(Run),
+    /// Measure an installed MPI, and write its profile
+    Probe(super::installed::Probe),
+    /// Test an installed MPI with seeded programs
+    Stress(super::installed::Stress),
     /// Record a job on your own MPI
     Record(super::record::RecordArgs),
     /// Repeat a trace exactly, or run its calls under other protocols and compare

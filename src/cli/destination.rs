@@ -38,7 +38,7 @@ fn not_replaced(path: &Path, format: Format) -> InputError {
     let what = match path.extension() {
         _ if rendez::is_trace(path) => "is a trace".into(),
         _ if inputs::is_program(path) => "is a program".into(),
-        _ if format == Format::FittedProfile => format!("is not {format}"),
+        _ if matches!(format, Format::FittedProfile | Format::ProbedProfile) => format!("is not {format}"),
         Some(end) if end.eq_ignore_ascii_case("toml") => "looks like an input".into(),
         _ => format!("is not {format} that Rendez wrote"),
     };

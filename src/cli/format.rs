@@ -34,6 +34,10 @@ pub enum Format {
     FittedProfile,
     /// The scenario of a violation that `verify` found.
     Counterexample,
+    ProbedProfile,
+    /// The scenario of a failure that `stress` found, and its C file.
+    StressScenario,
+    Reproducer,
 }
 
 impl Format {
@@ -57,6 +61,9 @@ impl Format {
             Format::Plot => has("<svg", PLOT_MARK),
             Format::FittedProfile => text.starts_with(FITTED_MARK),
             Format::Counterexample => text.starts_with(rendez::SCENARIO_MARK),
+            Format::ProbedProfile => text.starts_with(rendez::PROBED_MARK),
+            Format::StressScenario => text.starts_with(rendez::STRESS_SCENARIO_MARK),
+            Format::Reproducer => text.starts_with(rendez::REPRODUCER_MARK),
         }
     }
 
@@ -78,7 +85,9 @@ impl Format {
                 "a scenario is exported only as C, so end the name in .c"
             }
             (Format::Plot, end) if end != "svg" => "end the name in .svg",
-            (Format::FittedProfile | Format::Counterexample, end) if !is_unknown && end != "toml" => {
+            (Format::FittedProfile | Format::ProbedProfile | Format::Counterexample, end)
+                if !is_unknown && end != "toml" =>
+            {
                 "end the name in .toml"
             }
             _ => return Ok(()),
@@ -102,6 +111,9 @@ impl fmt::Display for Format {
             Format::Plot => "a plot",
             Format::FittedProfile => "a fitted profile",
             Format::Counterexample => "a counterexample's scenario",
+            Format::ProbedProfile => "a probed profile",
+            Format::StressScenario => "a failure's scenario",
+            Format::Reproducer => "a failure's C file",
         })
     }
 }

@@ -12,6 +12,7 @@ mod export;
 mod figures;
 mod format;
 mod inputs;
+mod installed;
 mod junit;
 mod manual;
 mod matrix;
@@ -64,6 +65,8 @@ pub fn main(refused: Option<InputError>, has_plug_ins: bool) -> ExitCode {
         Command::Cc(args) => return exit_code(mpi::cc(&args)),
         Command::Mpicc(args) => return exit_code(mpicc::main(&args)),
         Command::Mpiexec(args) => return exit_code(mpiexec::main(&args)),
+        Command::Probe(args) => installed::probe(&args),
+        Command::Stress(args) => installed::stress(&args),
         Command::Record(args) => return exit_code(record::main(&args)),
         Command::Export(args) => export::export(&args),
         Command::Import(args) => export::import(&args),
@@ -185,7 +188,7 @@ fn run(args: &args::Run, file: &PathBuf) -> Result<Status, InputError> {
         // This process is one rank, so the call returns only if it cannot join the job.
         return batch::case(file, shared)?.run_with(options).map(|_| Status::Error);
     }
-    warn_unused_by_run(shared);
+    warn_of_search_options("`run`", shared);
     inputs::ensure_plain_file(file)?;
     shared
         .profile
@@ -198,14 +201,14 @@ fn run(args: &args::Run, file: &PathBuf) -> Result<Status, InputError> {
     batch.try_files(std::slice::from_ref(file), |case| case.run_with(options))
 }
 
-fn warn_unused_by_run(Shared { threads, max_states, max_memory, packets, .. }: &Shared) {
+fn warn_of_search_options(subject: &str, Shared { threads, max_states, max_memory, packets, .. }: &Shared) {
     let given = [
         ("--packets", *packets),
         ("--threads", threads.is_some()),
         ("--max-states", max_states.is_some()),
         ("--max-memory", max_memory.is_some()),
     ];
-    warn_unused("`run`", &given);
+    warn_unused(subject, &given);
 }
 
 /// A budget that does not apply is only a warning, so that a script can pass one list to every command.

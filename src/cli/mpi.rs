@@ -93,7 +93,7 @@ pub fn run(args: &args::Run, ranks: u32) -> Result<u8, InputError> {
 pub fn run_job(args: &args::Run, ranks: u32) -> Result<Ending, InputError> {
     let (program, arguments) = args.program.command.split_first().expect("-n requires a program");
     if Job::reports_here() {
-        super::warn_unused_by_run(&args.shared);
+        super::warn_of_search_options("`run`", &args.shared);
     }
     let job = Job {
         command: Some(match &args.program.library {

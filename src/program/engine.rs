@@ -9,7 +9,13 @@ use rendez_explore::{Compiled, EngineJob, EngineOptions, Freedom, Purpose, unusu
 
 fn engine_options(profile: &Profile, purpose: Purpose) -> EngineOptions {
     let (portable, ranks_per_host) = (portable_buffering(profile).is_some(), profile.ranks_per_host);
-    EngineOptions { purpose, portable, ranks_per_host, ..EngineOptions::default() }
+    EngineOptions {
+        purpose,
+        portable,
+        ranks_per_host,
+        tag_max: Some(profile.tag_max),
+        ..EngineOptions::default()
+    }
 }
 
 /// A rank that cannot be followed ends a search as a mistake in a scenario does, but it is no bad input.

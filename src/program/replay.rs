@@ -63,6 +63,7 @@ impl Case {
                 .unwrap_or_default(),
             portable: super::check::portable_buffering(&profile).is_some(),
             ranks_per_host: profile.ranks_per_host,
+            tag_max: Some(profile.tag_max),
             timed: header.origin == Origin::Sim,
             is_by_engine: trace.steps().is_some(),
         };

@@ -12,6 +12,7 @@ mod findings;
 mod guarantees;
 mod input;
 mod installation;
+mod installed;
 mod launchers;
 mod launching;
 mod library;

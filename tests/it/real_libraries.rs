@@ -1,13 +1,11 @@
 //! The profiles of today's MPI libraries say `holds` of just the sends that complete on every version that they name.
 //!
-//! Each table is what the libraries do. One test holds the profile to it, and one of the system tier holds the
-//! libraries to it.
+//! Each table is what the libraries do. `installed/libraries.rs` holds the profiles' keys to the libraries themselves.
 
-use crate::support::{Ran, Scratch};
+use crate::support::Scratch;
 use Outcome::{Completes, DependsOnVersion, Waits};
 use Receiver::{Away, Itself, Polling, Singleton};
-use rendez::{Case, Profile, Property};
-use std::process::{Command, Stdio};
+use rendez::{Case, Property};
 
 /// What the receiver does until the sends have completed.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -115,17 +113,6 @@ impl Experiment {
             Singleton => job(&[&format!("{sends}; {receives}")]),
         }
     }
-
-    /// As `sends.c` takes it.
-    fn argument(&self, call: &str) -> String {
-        let receiver = match self.receiver {
-            Away => "away",
-            Polling => "polling",
-            Itself => "self",
-            Singleton => "singleton",
-        };
-        format!("{receiver},{call},{},{}", self.size, self.count)
-    }
 }
 
 #[test]
@@ -191,90 +178,4 @@ fn a_send_in_place_pays_for_registering_memory_that_is_not_cached() {
     let extra_ns = time("unmap(1);", 1) - time("", 1);
     assert!(extra_ns.abs_diff(9 * 34_000) < 2000, "{extra_ns} ns, give or take a poll in each round");
     assert!(time("unmap(1);", 0).abs_diff(time("", 0)) < 2000, "a send that is copied registers nothing");
-}
-
-/// An installed MPI library.
-struct Library {
-    compiler: String,
-    launcher: String,
-}
-
-/// Where a library from conda-forge is: under `target`, where `.ci/run` installs it, unless the variable says otherwise.
-pub fn conda_prefix(name: &str, variable: &str) -> String {
-    std::env::var(variable).unwrap_or(format!("{}/target/conda/{name}", env!("CARGO_MANIFEST_DIR")))
-}
-
-fn from_conda(name: &str, variable: &str, launcher_options: &str) -> Library {
-    let prefix = conda_prefix(name, variable);
-    Library {
-        compiler: format!("OMPI_CC=gcc MPICH_CC=gcc '{prefix}/bin/mpicc' -Wl,-rpath,'{prefix}/lib'"),
-        launcher: format!("'{prefix}/bin/mpirun' {launcher_options}"),
-    }
-}
-
-fn open_mpi(links: &str) -> Library {
-    let options =
-        "--allow-run-as-root --oversubscribe --bind-to none --mca mpi_yield_when_idle 0 --mca pml ob1";
-    from_conda(
-        "openmpi",
-        "RENDEZ_TEST_OPENMPI5",
-        &format!("{options} --mca btl_tcp_if_include lo --mca btl {links}"),
-    )
-}
-
-impl Library {
-    /// The library's name and version, and whether each experiment's sends complete.
-    fn run(&self, experiments: &[Experiment], call: &str) -> (String, Vec<bool>) {
-        let (Library { compiler, launcher }, scratch) = (self, Scratch::new());
-        scratch.write("shared", &"\0".repeat(4096));
-        let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/libraries/sends.c");
-        let arguments =
-            experiments.iter().map(|experiment| experiment.argument(call)).collect::<Vec<_>>().join(" ");
-        let line = format!(
-            "{compiler} '{source}' -o sends && timeout 100 {launcher} -n 2 ./sends shared {arguments}"
-        );
-        let mut shell = Command::new("sh");
-        shell
-            .args(["-c", &line])
-            .current_dir(scratch.path(""))
-            .env("UCX_TLS", "self,sm")
-            .stdin(Stdio::null());
-        let output = Ran::from(shell.output().unwrap()).exits(0).stdout;
-        let (version, answers) = output.split_once('\n').unwrap();
-        let version = version.replace("Version:", "").replace(" v", " ");
-        (
-            version.split_whitespace().collect::<Vec<_>>().join(" "),
-            answers.lines().map(|it| it == "completes").collect(),
-        )
-    }
-}
-
-fn assert_measured(profile: &str, experiments: &[Experiment], libraries: &[Library]) {
-    for call in CALLS {
-        let (versions, answers): (Vec<_>, Vec<_>) =
-            libraries.iter().map(|it| it.run(experiments, call)).unzip();
-        assert_eq!(versions.join(", "), Profile::builtin(profile).unwrap().library_versions);
-        for (index, experiment) in experiments.iter().enumerate() {
-            let measured = match answers.iter().filter(|completes| completes[index]).count() {
-                0 => Waits,
-                all if all == libraries.len() => Completes,
-                _ => DependsOnVersion,
-            };
-            assert_eq!(measured, experiment.outcome, "{profile}, {call}, {experiment:?}");
-        }
-    }
-}
-
-#[test]
-#[ignore = "needs Open MPI 5"]
-fn open_mpi_does_what_its_profiles_say() {
-    assert_measured("openmpi-5-sm", OPEN_MPI_SM, &[open_mpi("self,sm")]);
-    assert_measured("openmpi-5-tcp", OPEN_MPI_TCP, &[open_mpi("self,tcp")]);
-}
-
-#[test]
-#[ignore = "needs MPICH 4 and 5"]
-fn mpich_does_what_its_profile_says() {
-    let debian = Library { compiler: "mpicc.mpich".into(), launcher: "mpirun.mpich".into() };
-    assert_measured("mpich-ucx", MPICH, &[debian, from_conda("mpich", "RENDEZ_TEST_MPICH5", "")]);
 }

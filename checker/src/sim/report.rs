@@ -209,6 +209,9 @@ pub trait Observer {
     /// A rank's end of a lossy link is about to take a step. It is told only if it wants steps.
     fn link(&mut self, _rank: Rank, _at_ns: u64, _activity: LinkActivity) {}
 
+    /// An engine took this step of its protocols.
+    fn reached(&mut self, _step: rendez_protocols::Step) {}
+
     /// Whether it must be told of every step.
     fn wants_steps(&self) -> bool {
         false

@@ -184,6 +184,11 @@ impl<O: Observer> World for SimWorld<'_, O> {
         }
     }
 
+    #[inline(always)]
+    fn step(&mut self, step: rendez_protocols::Step) {
+        self.observer.reached(step);
+    }
+
     fn source_values(&self, request: Request) -> Vec<i64> {
         self.agreement.source_values(self.rank, request)
     }

@@ -41,6 +41,8 @@ pub struct Launch {
     pub portable: bool,
     /// How many consecutive ranks the profile puts on a host; 0 puts all on one.
     pub ranks_per_host: u32,
+    /// The profile's bound on tags, if there is a profile.
+    pub tag_max: Option<u32>,
     /// Whether a simulation keeps its clock.
     pub timed: bool,
     /// Whether it reports the processor time that it spends between calls.

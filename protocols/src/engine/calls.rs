@@ -7,7 +7,7 @@ use crate::profile::{Completion, ProgressMode};
 use crate::{Choice, Sink};
 use rendez_model::{
     Call, CollectiveCall, Comm, Event, MESSAGE_BYTES_MAX, Operation, Pattern, ProbeCall, Quorum, Rank, Reply,
-    Request, Site, Source,
+    Request, Site, Source, Tag,
 };
 use serde::{Deserialize, Serialize};
 
@@ -188,6 +188,7 @@ impl<H> Engine<H> {
         match operation {
             Operation::Send(send) => {
                 self.check_call(send.to, send.comm, send.size)?;
+                self.check_tag(send.tag)?;
                 self.requests.start(send.request)?;
                 self.start_send(send, sink)
             }
@@ -220,7 +221,18 @@ impl<H> Engine<H> {
     }
 
     #[inline(always)]
+    fn check_tag(&self, tag: Tag) -> Result<(), Fault> {
+        if tag.0 <= self.setup.profile().tag_max { Ok(()) } else { Err(self.bad_tag(tag)) }
+    }
+
+    #[cold]
+    fn bad_tag(&self, tag: Tag) -> Fault {
+        Fault::usage(format!("the tag {tag} is above MPI_TAG_UB, which is {}", self.setup.profile().tag_max))
+    }
+
+    #[inline(always)]
     fn check_pattern(&self, pattern: &Pattern) -> Result<(), Fault> {
+        self.check_tag(pattern.tag.unwrap_or_default())?;
         self.check_call(
             if let Source::Rank(rank) = pattern.from { Some(rank) } else { None },
             pattern.comm,

@@ -33,6 +33,7 @@ const LIBRARY: &[Key<Profile>] = keys! {
     "matching" => matching: Choice(&Matching::ALL),
     "buffering" => buffering: Choice(&Buffering::ALL),
     "singleton_buffering" => singleton_buffering: FLAG,
+    "tag_max" => tag_max: Count(32_767..=rendez_model::Tag::MAX.0),
     "bounded_links" => bounded_links: FLAG,
     "completion" => completion: Choice(&Completion::ALL),
     "cancel_send" => cancel_send: Choice(&CancelSend::ALL),
@@ -194,6 +195,15 @@ impl Profile {
             Some(Target::Faults(key)) => (key.choices)(),
             None => Vec::new(),
         }
+    }
+
+    /// A key's value, as [`Profile::set`] takes it. A link's key needs its prefix.
+    pub fn get(&self, key: &str) -> Option<String> {
+        Some(match target(key)? {
+            Target::Library(key) => (key.get)(self),
+            Target::Link(distance, key) => (key.get)(self.link(distance?)),
+            Target::Faults(key) => (key.get)(&self.faults),
+        })
     }
 
     /// Sets one key, written as in a file without quotes: `set("local.eager_limit", "8 KiB")`.

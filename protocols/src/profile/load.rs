@@ -17,7 +17,7 @@ const EXTENDS_MAX: u32 = 16;
 
 impl Profile {
     /// Each built-in profile's name and text. The comments in the text give each figure's source.
-    pub const BUILTINS: [(&str, &str); 8] = builtins![
+    pub const BUILTINS: [(&str, &str); 9] = builtins![
         "portable",
         "openmpi-1.3-sm",
         "openmpi-1.3-tcp",
@@ -25,6 +25,7 @@ impl Profile {
         "openmpi-5-sm",
         "openmpi-5-tcp",
         "mpich-ucx",
+        "intel-mpi",
         "native",
     ];
 

@@ -457,6 +457,8 @@ pub struct Profile {
     pub buffering: Buffering,
     /// Whether a standard send on a communicator of one member may be buffered like any other.
     pub singleton_buffering: bool,
+    /// The largest tag: `MPI_TAG_UB`.
+    pub tag_max: u32,
     /// Whether each link's `queue_slots` and `connect_handshake` are in force. They delay a send only until its
     /// receiver next makes progress, so they can hang a job only if a rank waits outside MPI.
     pub bounded_links: bool,
@@ -508,6 +510,7 @@ impl Default for Profile {
             matching: Matching::Any,
             buffering: Buffering::Any,
             singleton_buffering: true,
+            tag_max: rendez_model::Tag::MAX.0,
             bounded_links: false,
             completion: Completion::Any,
             cancel_send: CancelSend::Any,

@@ -6,7 +6,7 @@
 use crate::cli::format::{FITTED_MARK, Format};
 use crate::cli::{destination::Destination, output};
 use rendez::model::units::{format_count, format_size};
-use rendez::protocols::profile::LinkProfile;
+use rendez::protocols::profile::{Distance, LinkProfile};
 use rendez::transports::Transport;
 use rendez::{Case, Figures, InputError, Profile, Report, RunOptions, Verdict};
 use std::path::Path;
@@ -52,6 +52,9 @@ const GAIN_MIN: f64 = 1e-3;
 /// No cost grows past this, which is the most that a profile allows a byte.
 const COST_MAX: u64 = 1_000_000;
 
+/// The keys of [`COSTS`].
+pub const COST_KEYS: [&str; 6] =
+    ["overhead", "copy_bandwidth", "latency", "bandwidth", "rdma_overhead", "rdma_bandwidth"];
 const COSTS: [fn(&mut LinkProfile) -> &mut u64; 6] = [
     |link| &mut link.overhead_ns,
     |link| &mut link.copy_byte_ps,
@@ -62,7 +65,7 @@ const COSTS: [fn(&mut LinkProfile) -> &mut u64; 6] = [
 ];
 
 /// One setting of the scenario, and how long a round of it really took.
-struct Point {
+pub struct Point {
     size: u64,
     window: u64,
     rounds_ns: Vec<f64>,
@@ -86,13 +89,10 @@ pub fn save(
     // Shared memory comes first, since it decides the time of a call.
     for transport in Transport::ALL.into_iter().filter(|transport| transports.contains(transport)) {
         let points = measure(&profile, transport, samples, sample_divisor)?;
-        profile = fit(profile, transport, |profile| {
-            let error =
-                |point: &Point| Ok((point.simulated(profile, transport)? / point.real()).ln().powi(2));
-            points.iter().map(error).sum()
-        })?;
+        let distance = if transport == Transport::Shm { Distance::Local } else { Distance::Remote };
+        profile = fitted(profile, distance, &points)?;
         for point in &points {
-            let (real, simulated) = (point.real(), point.simulated(&profile, transport)?);
+            let (real, simulated) = (point.real(), point.simulated(&profile, distance)?);
             let title = format!("{transport}, {} of {}", point.window, format_size(point.size));
             let [run, sim] = [real, simulated].map(|ns| format_count(ns.round() as u64));
             table += &format!("{title:32}{run:>12}{sim:>12}{:>+7.0}%\n", 100.0 * (simulated / real - 1.0));
@@ -112,8 +112,8 @@ fn measure(
     samples: u32,
     sample_divisor: u64,
 ) -> Result<Vec<Point>, InputError> {
-    let point = |window| SIZES.map(|size| Point { size, window, rounds_ns: Vec::new() });
-    let mut points: Vec<_> = WINDOWS.into_iter().flat_map(point).collect();
+    let point = |(size, window)| Point { size, window, rounds_ns: Vec::new() };
+    let mut points: Vec<_> = settings().into_iter().map(point).collect();
     let sample_divisor = if transport == Transport::Shm { sample_divisor } else { 4 * sample_divisor };
     for _ in 0..samples {
         for point in &mut points {
@@ -128,13 +128,17 @@ fn measure(
     Ok(points)
 }
 
-/// Scales one cost at a time, for as long as that lowers the error.
-fn fit(
-    mut profile: Profile,
-    transport: Transport,
-    error: impl Fn(&Profile) -> Result<f64, InputError>,
-) -> Result<Profile, InputError> {
-    let local = transport == Transport::Shm;
+/// Each size and window to time.
+pub fn settings() -> Vec<(u64, u64)> {
+    WINDOWS.into_iter().flat_map(|window| SIZES.map(|size| (size, window))).collect()
+}
+
+/// Scales one cost of a link at a time, for as long as that brings the simulated times closer to the real ones.
+pub fn fitted(mut profile: Profile, distance: Distance, points: &[Point]) -> Result<Profile, InputError> {
+    let local = distance == Distance::Local;
+    let error = |profile: &Profile| -> Result<f64, InputError> {
+        points.iter().map(|point| Ok(point.error(profile, distance)?.ln_1p().powi(2))).sum()
+    };
     let scaled = |profile: &Profile, which: usize, factor: f64| {
         let mut profile = profile.clone();
         let link = if local { &mut profile.local } else { &mut profile.remote };
@@ -164,6 +168,15 @@ fn fit(
 }
 
 impl Point {
+    pub fn timed(size: u64, window: u64, round_ns: f64) -> Point {
+        Point { size, window, rounds_ns: vec![round_ns] }
+    }
+
+    /// By what share of the real time the simulated one is longer.
+    pub fn error(&self, profile: &Profile, distance: Distance) -> Result<f64, InputError> {
+        Ok(self.simulated(profile, distance)? / self.real() - 1.0)
+    }
+
     fn case(&self, profile: &Profile, rounds: u64) -> Result<Case, InputError> {
         let answer = if self.window == 1 { self.size } else { 8 };
         let params = [("size", self.size), ("window", self.window), ("answer", answer), ("rounds", rounds)];
@@ -175,8 +188,8 @@ impl Point {
         self.rounds_ns[self.rounds_ns.len() / 2]
     }
 
-    fn simulated(&self, profile: &Profile, transport: Transport) -> Result<f64, InputError> {
-        let profile = Profile { ranks_per_host: (transport != Transport::Shm).into(), ..profile.clone() };
+    fn simulated(&self, profile: &Profile, distance: Distance) -> Result<f64, InputError> {
+        let profile = Profile { ranks_per_host: (distance == Distance::Remote).into(), ..profile.clone() };
         Ok(time_ns(self.case(&profile, SIMULATED_ROUNDS)?.sim()?)? / SIMULATED_ROUNDS as f64)
     }
 }
@@ -197,7 +210,7 @@ mod tests {
 
     #[test]
     fn a_fit_to_simulated_times_reproduces_them() {
-        let (native, shm) = (Profile::builtin("native").unwrap(), Transport::Shm);
+        let (native, shm) = (Profile::builtin("native").unwrap(), Distance::Local);
         let mut slower = Profile { call_ns: 70, ..native.clone() };
         (slower.local.latency_ns, slower.local.copy_byte_ps) = (400, 130);
         let points = [(8, 1), (8, 8), (8 << 10, 1), (128 << 10, 1)];
@@ -207,7 +220,9 @@ mod tests {
         let errors = |profile: &Profile| {
             times(profile).into_iter().zip(wanted).map(|(a, b)| (a / b).ln().powi(2)).sum::<f64>()
         };
-        let fitted = fit(native.clone(), shm, |profile| Ok(errors(profile))).unwrap();
+        let timed: Vec<_> =
+            points.iter().zip(wanted).map(|(it, ns)| Point::timed(it.size, it.window, ns)).collect();
+        let fitted = fitted(native.clone(), shm, &timed).unwrap();
         assert!(errors(&native) > 1.0 && errors(&fitted) < 0.02, "{:?}", fitted.local);
         assert_eq!(fitted.remote, native.remote);
     }

@@ -1,7 +1,7 @@
 //! `rendez bench`: times this machine's transports through the engine and the applications' interface.
 
 mod compare;
-mod fit;
+pub mod fit;
 mod hardware;
 mod many_ranks;
 mod measure;

@@ -42,6 +42,8 @@ pub struct EngineOptions {
     pub portable: bool,
     /// The profile's `ranks_per_host`.
     pub ranks_per_host: u32,
+    /// The profile's `tag_max`.
+    pub tag_max: Option<u32>,
     /// Whether a buffered send must fit in the attached space. Each match then matters, which makes a search larger.
     pub limits_space: bool,
     /// If it is set, computing takes so many times the processor time that it really took.
@@ -139,12 +141,13 @@ impl EngineJob {
     }
 
     fn start_processes(&self) -> Result<Processes, Halt> {
-        let EngineOptions { purpose, environment, portable, ranks_per_host, compute_scale, .. } =
+        let EngineOptions { purpose, environment, portable, ranks_per_host, tag_max, compute_scale, .. } =
             self.options;
         let launch = Launch {
             environment,
             portable,
             ranks_per_host,
+            tag_max,
             timed: purpose != Purpose::Search,
             measures_computing: compute_scale.is_some(),
             pace: Pace::BlockingCalls,

@@ -19,6 +19,8 @@ pub struct ReplaySettings {
     pub portable: bool,
     /// The profile's `ranks_per_host`.
     pub ranks_per_host: u32,
+    /// The profile's `tag_max`.
+    pub tag_max: Option<u32>,
     /// Whether it was a simulation.
     pub timed: bool,
     /// Whether the engine made it, and not the search under `portable`.
@@ -290,11 +292,12 @@ impl Compiled {
         events: Vec<(u64, Rank, Event<'static>)>,
         stops: Option<Rank>,
     ) -> Result<Vec<(Rank, Vec<u8>)>, Stop> {
-        let ReplaySettings { environment, portable, ranks_per_host, timed, is_by_engine } = settings;
+        let ReplaySettings { environment, portable, ranks_per_host, tag_max, timed, is_by_engine } = settings;
         let launch = Launch {
             environment,
             portable,
             ranks_per_host,
+            tag_max,
             timed,
             hears_of_freed: !is_by_engine,
             ..Launch::default()

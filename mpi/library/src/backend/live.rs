@@ -66,6 +66,7 @@ impl Live {
         let endpoint = unsafe { Endpoint::join() }.map_err(|cause| error!(ERR_OTHER, "{cause}"))?;
         LIBRARY.pool.enabled.set(true);
         LIBRARY.requests.sent.prefers_oldest.set(endpoint.profile().completion == Completion::Oldest);
+        crate::freedoms::REAL_TAG_MAX.store(endpoint.profile().tag_max, std::sync::atomic::Ordering::Relaxed);
         if endpoint.takes_scattered() {
             // Once there are several fragments, the two sides can pack and unpack at the same time.
             LIBRARY.packed_bytes_max.set(endpoint.profile().local.fragment_size);

@@ -11,9 +11,13 @@ use crate::library::LIBRARY;
 use rendez_control::{Freedom, Observed, Variant};
 use rendez_model::finding::StopReason;
 use rendez_model::{Property, Rank, Tag};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 /// The largest tag that every library must take.
 pub(crate) const PORTABLE_TAG_MAX: u32 = 32_767;
+
+/// The bound on tags in a real run, which its profile sets as the library starts.
+pub(crate) static REAL_TAG_MAX: AtomicU32 = AtomicU32::new(Tag::MAX.0);
 
 /// Whether the checker explores MPI's freedoms.
 #[inline]
@@ -37,7 +41,9 @@ pub(crate) fn note_undefined_colour() {
 /// The value of `MPI_TAG_UB`.
 pub(crate) fn tag_bound() -> u32 {
     match observe(Freedom::TagBound) {
-        Variant::Usual => Tag::MAX.0,
+        Variant::Usual => agent::get()
+            .and_then(|agent| agent.launch().tag_max)
+            .unwrap_or_else(|| REAL_TAG_MAX.load(Relaxed)),
         Variant::First => PORTABLE_TAG_MAX,
         Variant::Second => (1 << 19) - 1,
     }

@@ -210,6 +210,9 @@ fn checked_tag(tag: i32) -> Result<Tag> {
         ensure!(tag >= 0, ERR_TAG, "the tag {tag} is negative");
         if freedoms::are_explored() {
             freedoms::check_large_tag(tag as u32);
+        } else {
+            let bound = freedoms::tag_bound();
+            ensure!(tag as u32 <= bound, ERR_TAG, "the tag {tag} is above MPI_TAG_UB, which is {bound}");
         }
     }
     Ok(Tag(tag as u32))

@@ -1,0 +1,115 @@
+//! Sets real runs of small scenarios beside all that `check` allows them under a profile.
+
+use super::ProbedProfile;
+use crate::installed::judge::judge;
+use crate::installed::launch::{HANG_PATIENCE, Runner, Trouble};
+use crate::installed::script::{Corners, Dice, Script};
+use crate::{Case, CheckOptions, Figures, InputError, Profile, Property, Verdict};
+use rendez_model::Outcome;
+use std::time::Duration;
+
+/// The most states in the search of one scenario.
+const STATES_MAX: u64 = 200_000;
+/// How long a run is given if it is allowed to hang.
+const SHORT_PATIENCE: Duration = Duration::from_millis(150);
+
+/// How a real run ended: with its matches, or in a hang.
+pub(super) type Observed = Option<Outcome>;
+
+/// What a search found.
+pub(super) struct Allowed {
+    outcomes: Vec<Outcome>,
+    deadlocks: bool,
+    is_complete: bool,
+}
+
+impl Allowed {
+    pub fn has(&self, observed: &Observed) -> bool {
+        observed.as_ref().map_or(self.deadlocks, |outcome| self.outcomes.contains(outcome))
+    }
+}
+
+pub(super) fn allows(profile: &Profile, script: &Script) -> Result<Allowed, InputError> {
+    let options =
+        CheckOptions { outcomes: true, max_states: Some(STATES_MAX), threads: 1, ..CheckOptions::default() };
+    let report = Case::from_text("scenario", &script.scenario())?
+        .with_profile(profile.clone())
+        .check_with(&options)?;
+    let (deadlocks, has_verdict) = (
+        report.violated() == Some(Property::Deadlock),
+        !matches!(report.verdict, Verdict::Incomplete { .. }),
+    );
+    let Figures::Check { outcomes, outcomes_complete, .. } = report.figures else {
+        unreachable!("it was checked")
+    };
+    Ok(Allowed {
+        outcomes: outcomes.unwrap_or_default(),
+        deadlocks,
+        is_complete: has_verdict && outcomes_complete == Some(true),
+    })
+}
+
+/// Runs a script on the first ranks of the world. It is an error if the run breaks a rule of MPI's.
+pub(super) fn observe(
+    runner: &mut Runner,
+    script: &Script,
+    patience: Duration,
+) -> Result<Observed, InputError> {
+    let run = runner.run(script, &Vec::from_iter(0..script.ranks as usize), patience)?;
+    if run.trouble == Some(Trouble::Stalled) {
+        return Ok(None);
+    }
+    judge(&script.job()?, &run).map(Some).map_err(|violation| {
+        InputError::new(format!(
+            "the library cannot be measured, since it broke a rule of MPI's: {}",
+            violation.summary()
+        ))
+        .with_help("`rendez stress` looks for a small program that fails")
+    })
+}
+
+/// Tries so many random scenarios. If the profile rules a run out, the policies that would allow it are left open.
+pub(super) fn compare(
+    runner: &mut Runner,
+    dice: &mut Dice,
+    count: u32,
+    found: &mut ProbedProfile,
+) -> Result<(), InputError> {
+    let mut profile = found.profile()?;
+    let corners = Corners::of(&profile, &runner.distances());
+    while found.scenarios < count {
+        let script = corners.draw_unsafe(runner.ranks(), dice);
+        let allowed = allows(&profile, &script)?;
+        if !allowed.is_complete {
+            continue;
+        }
+        let observed =
+            observe(runner, &script, if allowed.deadlocks { SHORT_PATIENCE } else { HANG_PATIENCE })?;
+        if !allowed.has(&observed) {
+            leave_open(&script, &observed, found)?;
+            profile = found.profile()?;
+        }
+        found.scenarios += 1;
+        found.hangs += u32::from(observed.is_none());
+    }
+    Ok(())
+}
+
+/// Opens the fewest policies under which the run is allowed.
+fn leave_open(script: &Script, observed: &Observed, found: &mut ProbedProfile) -> Result<(), InputError> {
+    const POLICIES: [&str; 5] = ["matching", "buffering", "completion", "progress", "cancel_send"];
+    let run =
+        observed.as_ref().map_or("It hung.".into(), |outcome| format!("Its receives matched {outcome:?}."));
+    let scenario = script.scenario();
+    found.contradictions.push(format!("# {run}\n{}", scenario.split_once('\n').unwrap_or_default().1));
+    for keys in POLICIES.chunks(1).chain([&POLICIES[..]]) {
+        let mut wider = found.clone();
+        keys.iter()
+            .for_each(|key| wider.assume(key, "any", "a random scenario contradicted what was measured."));
+        if allows(&wider.profile()?, script)?.has(observed) {
+            *found = wider;
+            return Ok(());
+        }
+    }
+    Err(InputError::new(format!("the library ran this scenario as no MPI may. {run}\n{scenario}")))
+}

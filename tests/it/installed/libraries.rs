@@ -1,0 +1,93 @@
+//! The built-in profiles of today's libraries, against what `rendez probe` measures of those libraries.
+
+use crate::support::Scratch;
+use rendez::Profile;
+use rendez::protocols::profile::{Distance, LinkProfile};
+
+/// Where a library is: under `target`, as `.ci/run` installs it, unless the variable says otherwise.
+fn prefix(folder: &str, variable: &str) -> String {
+    std::env::var(variable).unwrap_or(format!("{}/target/{folder}", env!("CARGO_MANIFEST_DIR")))
+}
+
+/// Probes a library, holds the profile to the result, and runs a few programs on it.
+fn assert_describes(name: &str, variables: &str, launcher: &str) {
+    let scratch = Scratch::new();
+    let rendez = |arguments: &str| scratch.shell(&format!("{variables} rendez {arguments} -- {launcher}"));
+    let found = rendez("probe -o probed.toml --scenarios 10 --json").exits(0).json();
+    assert_eq!(found["contradictions"], serde_json::json!([]));
+    let (builtin, probed) = (
+        Profile::builtin(name).unwrap(),
+        Profile::load(scratch.path("probed.toml").to_str().unwrap()).unwrap(),
+    );
+    assert!(builtin.library_versions.contains(&probed.library_versions), "{}", probed.library_versions);
+    let keys =
+        ["matching", "buffering", "singleton_buffering", "completion", "cancel_send", "progress", "tag_max"];
+    for key in keys.into_iter().chain([
+        "local.rendezvous",
+        "local.acknowledge_min",
+        "local.connect_handshake",
+        "local.credits",
+    ]) {
+        assert_eq!(builtin.get(key), probed.get(key), "{name}: {key}");
+    }
+    for via in [Distance::Local, Distance::Own] {
+        let (link, measured) = (builtin.link(via), probed.link(via));
+        let limits =
+            [link.eager_limit, link.higher_eager_limit].map(|limit| limit.saturating_sub(link.header_size));
+        assert!(
+            limits.contains(&measured.eager_limit),
+            "{name}: {via}.eager_limit is {}",
+            measured.eager_limit
+        );
+    }
+    // A probe promises only half of a queue whose room varies.
+    for size in [0, 8, 256] {
+        let room = |link: LinkProfile| {
+            link.queue_slots / LinkProfile { descriptors: link.queue_slots, ..link }.descriptors_for(size)
+        };
+        assert!(
+            room(builtin.local) <= 2 * room(probed.local) + 1,
+            "{name}: {} of {size} bytes",
+            room(probed.local)
+        );
+    }
+    rendez("stress --profile probed.toml --programs 20 --seed 3").exits(0);
+}
+
+#[test]
+#[ignore = "needs Open MPI 5"]
+fn open_mpi_does_what_its_profiles_say() {
+    let mpirun = format!(
+        "'{}/bin/mpirun' --allow-run-as-root --mca pml ob1",
+        prefix("conda/openmpi", "RENDEZ_TEST_OPENMPI5")
+    );
+    assert_describes("openmpi-5-sm", "OMPI_CC=gcc", &format!("{mpirun} --mca btl self,sm"));
+    assert_describes(
+        "openmpi-5-tcp",
+        "OMPI_CC=gcc",
+        &format!("{mpirun} --mca btl self,tcp --mca btl_tcp_if_include lo"),
+    );
+}
+
+#[test]
+#[ignore = "needs MPICH 4 and 5"]
+fn mpich_does_what_its_profile_says() {
+    let prefix = prefix("conda/mpich", "RENDEZ_TEST_MPICH5");
+    assert_describes("mpich-ucx", "UCX_TLS=self,sm", "mpirun.mpich");
+    assert_describes(
+        "mpich-ucx",
+        "UCX_TLS=self,sm MPICH_CC=gcc",
+        &format!("env LD_LIBRARY_PATH='{prefix}/lib' '{prefix}/bin/mpirun'"),
+    );
+}
+
+#[test]
+#[ignore = "needs Intel MPI"]
+fn intel_mpi_does_what_its_profile_says() {
+    let prefix = prefix("intel", "RENDEZ_TEST_INTEL_MPI");
+    assert_describes(
+        "intel-mpi",
+        &format!("I_MPI_FABRICS=shm I_MPI_ROOT='{prefix}'"),
+        &format!("'{prefix}/bin/mpiexec'"),
+    );
+}
