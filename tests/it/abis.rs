@@ -1,6 +1,6 @@
 //! Programs that were built for Open MPI or for the standard ABI, unchanged on the library and under the recorder.
 
-use crate::real_libraries::conda_prefix;
+use crate::support::conda_prefix;
 use crate::support::{Ran, Scratch};
 
 fn open_mpi_5(program: &str) -> String {

@@ -1,7 +1,7 @@
 //! Under a cluster's launcher a process joins the job or refuses. It never runs a job of its own in silence.
 
-use crate::real_libraries::conda_prefix;
 use crate::support::Scratch;
+use crate::support::conda_prefix;
 
 /// What Open MPI's launcher needs on a small machine, and as root.
 pub const OPEN_MPI_FLAGS: &str = "--allow-run-as-root --oversubscribe --bind-to none";

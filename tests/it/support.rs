@@ -130,3 +130,8 @@ impl Scratch {
         rendez_in(self.0.path(), arguments)
     }
 }
+
+/// Where a library from conda-forge is: under `target`, where `.ci/run` installs it, unless the variable says otherwise.
+pub fn conda_prefix(name: &str, variable: &str) -> String {
+    std::env::var(variable).unwrap_or(format!("{}/target/conda/{name}", env!("CARGO_MANIFEST_DIR")))
+}

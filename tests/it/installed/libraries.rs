@@ -1,13 +1,8 @@
 //! The built-in profiles of today's libraries, against what `rendez probe` measures of those libraries.
 
-use crate::support::Scratch;
+use crate::support::{Scratch, conda_prefix};
 use rendez::Profile;
 use rendez::protocols::profile::{Distance, LinkProfile};
-
-/// Where a library is: under `target`, as `.ci/run` installs it, unless the variable says otherwise.
-fn prefix(folder: &str, variable: &str) -> String {
-    std::env::var(variable).unwrap_or(format!("{}/target/{folder}", env!("CARGO_MANIFEST_DIR")))
-}
 
 /// Probes a library, holds the profile to the result, and runs a few programs on it.
 fn assert_describes(name: &str, variables: &str, launcher: &str) {
@@ -59,7 +54,7 @@ fn assert_describes(name: &str, variables: &str, launcher: &str) {
 fn open_mpi_does_what_its_profiles_say() {
     let mpirun = format!(
         "'{}/bin/mpirun' --allow-run-as-root --mca pml ob1",
-        prefix("conda/openmpi", "RENDEZ_TEST_OPENMPI5")
+        conda_prefix("openmpi", "RENDEZ_TEST_OPENMPI5")
     );
     assert_describes("openmpi-5-sm", "OMPI_CC=gcc", &format!("{mpirun} --mca btl self,sm"));
     assert_describes(
@@ -72,7 +67,7 @@ fn open_mpi_does_what_its_profiles_say() {
 #[test]
 #[ignore = "needs MPICH 4 and 5"]
 fn mpich_does_what_its_profile_says() {
-    let prefix = prefix("conda/mpich", "RENDEZ_TEST_MPICH5");
+    let prefix = conda_prefix("mpich", "RENDEZ_TEST_MPICH5");
     assert_describes("mpich-ucx", "UCX_TLS=self,sm", "mpirun.mpich");
     assert_describes(
         "mpich-ucx",
@@ -84,7 +79,8 @@ fn mpich_does_what_its_profile_says() {
 #[test]
 #[ignore = "needs Intel MPI"]
 fn intel_mpi_does_what_its_profile_says() {
-    let prefix = prefix("intel", "RENDEZ_TEST_INTEL_MPI");
+    let prefix = std::env::var("RENDEZ_TEST_INTEL_MPI")
+        .unwrap_or(concat!(env!("CARGO_MANIFEST_DIR"), "/target/intel").into());
     assert_describes(
         "intel-mpi",
         &format!("I_MPI_FABRICS=shm I_MPI_ROOT='{prefix}'"),
