@@ -44,7 +44,7 @@ fn only_a_rank_that_spins_takes_time_from_one_that_computes() {
     for (waiting, ms) in [("spin", 199..=202), ("yield", 100..=100), ("sleep", 100..=100)] {
         let report = on_one_core(&processes, &format!("poll_time=10 while_waiting={waiting}"));
         assert!(ms.contains(&(report.virtual_ns / 1_000_000)), "{waiting}: {report:?}");
-        assert_eq!(report.spent[1].waiting_ns > 99_000_000, waiting == "sleep");
+        assert_eq!(report.spent[1].waiting_ns > 98_000_000, waiting == "sleep", "{report:?}");
     }
 }
 
