@@ -27,7 +27,8 @@ impl BuildFlags {
         BuildFlags {
             include_dirs: vec![prefix.join("include")],
             library_dirs: vec![prefix.join("lib")],
-            libraries: vec!["mpi".into()],
+            // CMake looks for a library in `CMAKE_PREFIX_PATH` first, and might find another `libmpi.so` there.
+            libraries: vec!["mpi_rendez".into()],
             compile_options: Vec::new(),
             // `LD_LIBRARY_PATH` outranks a RUNPATH, so `run` and `check` can supply the library of their own version.
             link_options: vec!["-Wl,--enable-new-dtags"],
@@ -81,7 +82,7 @@ impl BuildFlags {
             |argument: &OsString| !argument.as_encoded_bytes().starts_with(b"-") || argument == "-";
         let links = arguments.iter().any(is_input) && !arguments.iter().any(stops_before_linking);
         let mut words = self.compile();
-        // A folder that the user names may have another MPI's `libmpi.so`, so it is searched later.
+        // The user's own `-lmpi` must find this library too, so the user's folders are searched later.
         words.extend(self.library_search().filter(|_| links));
         words.extend_from_slice(arguments);
         words.extend(self.link_after_inputs().filter(|_| links));

@@ -1,5 +1,6 @@
 //! Build systems take the folder of `rendez cc --install` for an installed MPI.
 
+use crate::real_libraries::conda_prefix;
 use crate::support::Scratch;
 
 /// Sets `$MPI` to a folder whose name needs every kind of quoting, and installs into it.
@@ -71,4 +72,16 @@ fn ctest_checks_a_suite_that_knows_nothing_of_rendez() {
 fn cmake_does_not_take_the_systems_mpi_for_a_language_that_is_missing() {
     let install = "PATH=$(dirname \"$(command -v rendez)\") rendez cc --install \"it's an mpi\"";
     Scratch::new().shell(&format!("{install} && {CONFIGURE}")).exits(1).says("missing: MPI_Fortran_FOUND");
+}
+
+#[test]
+#[ignore = "system tier: needs CMake and MPICH 5"]
+fn cmake_links_this_library_though_another_is_in_its_prefix_path() {
+    let script = format!(
+        r#"rendez cc --install mpi && cmake -S "$ROOT/tests/project" -B build -DCMAKE_PREFIX_PATH='{}' \
+            -DMPIEXEC_EXECUTABLE="$PWD/mpi/bin/mpiexec""#,
+        conda_prefix("mpich", "RENDEZ_TEST_MPICH5")
+    );
+    let printed = Scratch::new().shell(&script).exits(0).stdout;
+    assert!(printed.contains("/mpi/lib/libmpi_rendez.so"), "{printed}");
 }

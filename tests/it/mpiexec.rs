@@ -96,3 +96,17 @@ fn a_program_that_reaches_another_mpi_does_not_pass_unchecked() {
         assert!(ran.status != Some(0) && !ran.stdout.contains("heard"), "{ran:?}");
     }
 }
+
+#[test]
+#[ignore = "system tier: needs MPICH and Open MPI"]
+fn programs_that_other_mpis_have_built_get_this_library_even_if_they_name_their_folders() {
+    let folder = Scratch::new();
+    let own_folder = "-Wl,--disable-new-dtags,-rpath,/usr/lib/$(cc -print-multiarch)";
+    for library in ["mpich", "openmpi"] {
+        folder
+            .shell(&format!("mpicc.{library} {own_folder} \"$ROOT/tests/mpi/hello.c\" -o {library}"))
+            .exits(0);
+    }
+    assert_eq!(under(&folder, "run", "./mpich : ./openmpi").exits(0).stdout, "2 ranks heard 1 in all\n");
+    under(&folder, "", "./openmpi : ./openmpi").exits(0).says("holds:");
+}

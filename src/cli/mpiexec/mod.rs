@@ -81,8 +81,8 @@ pub fn main(args: &Mpiexec) -> Result<u8, InputError> {
     }
     // A test may be meant to fail, ask to be skipped by its status, or be no MPI program. Its real run shows that.
     let ending = trial.may_be_intended.then(|| run(&launch, &Mode::real())).transpose()?;
-    if ending == Some(Ending::WithoutMpi) && trial.status == Status::Error {
-        return Ok(0);
+    if let Some(ending) = ending.filter(|&it| it != Ending::Status(0) && trial.status == Status::Error) {
+        return Ok(ending.status());
     }
     output::to_stderr(&trial.text);
     // The command that repeats the failure names this file.
@@ -128,7 +128,7 @@ fn adopt_surroundings(launch: &mut Launch, mode: &Mode) -> Result<(), InputError
 }
 
 fn run(launch: &Launch, mode: &Mode) -> Result<Ending, InputError> {
-    let program = ranks::command(launch, None);
+    let program = ranks::command(launch, None)?;
     let Command::Run(mut args) = mode.command(launch.ranks(), &program)? else {
         unreachable!("the mode is `run`")
     };
@@ -152,7 +152,7 @@ struct Trial {
 }
 
 fn check_or_simulate(launch: &Launch, mode: &Mode, input: Option<&Path>) -> Result<Trial, InputError> {
-    let command = mode.command(launch.ranks(), &ranks::command(launch, input))?;
+    let command = mode.command(launch.ranks(), &ranks::command(launch, input)?)?;
     let interrupted = Arc::new(AtomicBool::new(false));
     let uncaught = |error| InputError::new(format!("cannot catch Ctrl-C: {error}"));
     flag::register(SIGINT, interrupted.clone()).map_err(uncaught)?;

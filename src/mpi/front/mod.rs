@@ -31,8 +31,8 @@ pub(super) struct Front {
 
 const MPICH: Front = Front {
     name: "libmpi.so.12",
-    // Debian's name for it, and the linker's.
-    links: &["libmpich.so.12", "libmpi.so"],
+    // Debian's name for it, the linker's usual one, and one that a linker can find in no other MPI's folder.
+    links: &["libmpich.so.12", "libmpi.so", "libmpi_rendez.so"],
     prefix: "RENDEZ_MPICH_",
     needs: None,
     names: names_in_c,
