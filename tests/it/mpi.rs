@@ -261,6 +261,8 @@ fn every_constant_has_mpichs_value() {
             && !name.ends_with("VERSION")
             && !name.ends_with("DUP_FN")
             && known.contains(name)
+            // MPICH 4 makes it the null datatype.
+            && *name != "MPI_INTEGER16"
     };
     let prints: String =
         names.filter(is_value).map(|name| format!("printf(\"{name} %ld\\n\", (long){name});\n")).collect();
