@@ -105,6 +105,9 @@ pub(super) fn write_file(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()>
 }
 
 fn write_files(folder: &Path, files: &[(PathBuf, Contents)]) -> Result<(), InputError> {
+    if !cfg!(any(target_arch = "x86_64", target_arch = "aarch64")) {
+        return Err(InputError::new("the MPI library runs only on x86-64 and AArch64"));
+    }
     files.iter().try_for_each(|(path, contents)| contents.write(&folder.join(path))).map_err(|error| {
         InputError::new(format!("cannot write the MPI library into {}: {error}", folder.display()))
     })

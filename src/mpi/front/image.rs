@@ -56,7 +56,8 @@ mod processor {
     }
 }
 
-#[cfg(target_arch = "aarch64")]
+/// For AArch64. On any third processor, no front is installed.
+#[cfg(not(target_arch = "x86_64"))]
 mod processor {
     pub const MACHINE: u16 = elf::abi::EM_AARCH64;
     pub const SET_ADDRESS: u32 = elf::abi::R_AARCH64_ABS64;

@@ -14,8 +14,6 @@ pub(crate) use attributes::{Attributes, Keyval, Owner};
 pub(crate) use communicator::{Communicator, Hints};
 pub(crate) use group::Group;
 pub(crate) use handler::{Handler, HandlerAction};
-#[cfg(test)]
-pub(crate) use kernels::PREDEFINED_OPS;
 pub(crate) use kernels::PredefinedOp;
 pub(crate) use op::{Op, Reducer};
 pub(crate) use session::Session;
