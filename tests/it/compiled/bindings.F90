@@ -9,8 +9,9 @@ program bindings
 #endif
 #ifdef HAS_HANDLE_TYPES
   type(MPI_Request) :: requests(2)
+  type(MPI_File) :: file
 #else
-  integer :: requests(2)
+  integer :: requests(2), file
 #endif
   integer :: rank, ranks, error, sent(4), received(4), grid(4, 4), first, second
   double precision :: work(8)
@@ -34,6 +35,14 @@ program bindings
   call MPI_Bcast(first, 2, MPI_INTEGER, 0, MPI_COMM_WORLD, error)
   work = 0
   call share_pivots(work, 16)
+
+  call MPI_File_open(MPI_COMM_WORLD, 'ranks', MPI_MODE_CREATE + MPI_MODE_RDWR, MPI_INFO_NULL, file, error)
+  call MPI_File_set_view(file, 8_MPI_OFFSET_KIND, MPI_INTEGER, MPI_INTEGER, 'native', MPI_INFO_NULL, error)
+  call MPI_File_write_ordered(file, sent, 4, MPI_INTEGER, MPI_STATUS_IGNORE, error)
+  call MPI_File_iread_at(file, 4_MPI_OFFSET_KIND * rank, received, 4, MPI_INTEGER, requests(1), error)
+  call MPI_Wait(requests(1), MPI_STATUS_IGNORE, error)
+  call MPI_File_close(file, error)
+  if (any(received /= rank)) error stop 'wrong file'
 
   if (fault == 'deadlock') call MPI_Ssend(sent, 4, MPI_INTEGER, mod(rank + 1, ranks), 0, MPI_COMM_WORLD, error)
   if (fault == 'overrun') call send_too_many()

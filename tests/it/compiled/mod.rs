@@ -8,6 +8,7 @@ mod exported;
 mod files;
 mod fortran;
 mod freedoms;
+mod mpi_io;
 mod python;
 mod scale;
 mod system;

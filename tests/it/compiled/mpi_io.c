@@ -135,6 +135,12 @@ static void logs_twice(void) {
     assert(!(log[0] == 1 && log[1] == 0 && log[2] == 0 && log[3] == 1));
 }
 
+static void logs_then_orders(void) {
+    if (rank == 1) MPI_File_write_shared(file, &rank, 1, MPI_INT, IGNORE);
+    if (is_cured) MPI_Barrier(WORLD);
+    MPI_File_write_ordered(file, &rank, 1, MPI_INT, IGNORE);
+}
+
 static void gives_other_size(void) { MPI_File_set_size(file, is_cured ? 8 : 8 * rank); }
 
 static void opens_other_names(void) {
@@ -153,6 +159,14 @@ static void views_backwards(void) {
     MPI_Datatype type;
     MPI_Type_create_indexed_block(2, 1, is_cured ? (int[]){0, 2} : (int[]){2, 0}, MPI_INT, &type), MPI_Type_commit(&type);
     MPI_File_set_view(file, 0, MPI_INT, type, "native", MPI_INFO_NULL), MPI_Type_free(&type);
+}
+
+/* By default the error is only returned. */
+static void writes_read_only(void) {
+    MPI_File_close(&file);
+    MPI_File_open(WORLD, "data", is_cured ? MPI_MODE_WRONLY : MPI_MODE_RDONLY, MPI_INFO_NULL, &file);
+    put(file, 4 * rank);
+    assert(MPI_File_delete("absent", MPI_INFO_NULL) != MPI_SUCCESS);
 }
 
 /* Only the C library's read races with the others' writes. */
@@ -179,7 +193,7 @@ int main(int argc, char **argv) {
     CASE(overwrites); CASE(reads_through_other_handle); CASE(reopens); CASE(reads_before_wait); CASE(changes_buffer);
     CASE(uses_buffer_early); CASE(closes_before_wait); CASE(logs); CASE(logs_twice); CASE(gives_other_size);
     CASE(opens_other_names); CASE(writes_other_type); CASE(views_backwards); CASE(reads_with_stdio);
-    CASE(deletes_after_close);
+    CASE(deletes_after_close); CASE(logs_then_orders); CASE(writes_read_only);
     if (!strcmp(argv[1], "hands_over")) hands_over(argv[2]);
     if (file != MPI_FILE_NULL) MPI_File_close(&file);
     MPI_Finalize();

@@ -96,6 +96,25 @@ fn every_kind_of_call_is_recorded_or_named() {
 }
 
 #[test]
+#[ignore = "system tier: needs Open MPI and MPICH"]
+fn a_recorded_rank_that_skips_a_collective_write_is_reported() {
+    for library in LIBRARIES {
+        let scratch = built(&format!("mpicc.{library}"), "tests/it/compiled/mpi_io.c");
+        let cured = record(&scratch, library, "-n 2 ./app sends_across_write_all cured");
+        assert!(cured["caveats"][0].as_str().unwrap().contains("conflicts are not found"), "{cured:#}");
+        scratch.rendez("check t").exits(0);
+        shell(
+            &scratch,
+            &format!(
+                "\"$R\" record --trace t --max-time 2s -- mpirun.{library} -n 2 ./app skips_write_all || :"
+            ),
+        );
+        let report = scratch.rendez("check --json t").exits(1).json();
+        assert!(report["message"].as_str().unwrap().contains("MPI_File_write_at_all"), "{report:#}");
+    }
+}
+
+#[test]
 #[ignore = "system tier: needs Open MPI and MPICH with C++ and Fortran, and mpi4py"]
 fn other_languages_are_recorded_with_their_wildcards_and_call_sites() {
     let compilers = [

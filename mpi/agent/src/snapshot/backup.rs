@@ -8,6 +8,9 @@ use rustix::io::Errno;
 use rustix::process::{Pid, WaitId, WaitIdOptions, WaitOptions};
 use std::os::fd::{AsRawFd, RawFd};
 
+/// The file system of `eventfd`, `timerfd` and the like, which accept a seek and are no files.
+const ANONYMOUS_INODES: rustix::fs::FsWord = 0x0904_1934;
+
 /// The process in which [`fork`] returns.
 pub(super) enum Side {
     Child,
@@ -34,11 +37,13 @@ fn offsets() -> Option<Vec<(RawFd, u64)>> {
         if descriptor == own || descriptor == Mailbox::SOCKET || is_output(descriptor) {
             continue;
         }
-        match FileType::from_raw_mode(rustix::fs::fstat(borrow(descriptor)).ok()?.st_mode) {
-            FileType::RegularFile | FileType::Directory => {
-                offsets.push((descriptor, rustix::fs::tell(borrow(descriptor)).ok()?));
+        // The checker would take an `fstat` of a file for the program's, and for a race with any rank that writes it.
+        let file = borrow(descriptor);
+        match rustix::fs::tell(file) {
+            Ok(offset) if rustix::fs::fstatfs(file).ok()?.f_type != ANONYMOUS_INODES => {
+                offsets.push((descriptor, offset))
             }
-            FileType::CharacterDevice => {}
+            _ if FileType::from_raw_mode(rustix::fs::fstat(file).ok()?.st_mode).is_char_device() => {}
             _ => return None,
         }
     }

@@ -2,7 +2,7 @@
 
 use crate::Compiled;
 use crate::ranks::{Entry, Halt, Position, Ranks, Response, StepOptions};
-use crate::semantics::{blocks_taken, collective_call, stop_of};
+use crate::semantics::{FILE_STEP, blocks_taken, collective_call, stop_of};
 use rendez_control::{Answer, Environment, Launch, Query};
 use rendez_model::{
     Call, Comm, Done, Envelope, Event, FastMap, Group, Operation, Quorum, Rank, Reply, Request, Stop,
@@ -61,6 +61,8 @@ struct Replay<'a> {
     /// By series and rank: its calls, in order.
     collectives: FastMap<(Comm, u32, Group, Rank), Vec<Arc<Entry>>>,
     output: Vec<(Rank, Vec<u8>)>,
+    /// Whether the trace has a [`FILE_STEP`] for each use of a file, and so their order.
+    has_file_steps: bool,
 }
 
 /// A call without what the checker adds to it.
@@ -119,6 +121,7 @@ impl Replay<'_> {
                     }
                 }
                 Query::Flush | Query::Finalize => {}
+                Query::File(_) if !self.has_file_steps => {}
                 _ => return Ok(entry),
             }
         }
@@ -142,7 +145,7 @@ impl Replay<'_> {
             return Ok(());
         }
         // The search has time pass only in a poll that times out, whose answer the rank has yet to be given.
-        if matches!(recorded, Call::Compute(_)) && !is_by_engine {
+        if matches!(recorded, Call::Compute(_)) && *recorded != FILE_STEP && !is_by_engine {
             state.response = Answer::TimeOut.into();
             return Ok(());
         }
@@ -152,7 +155,7 @@ impl Replay<'_> {
             let state = &mut self.ranks[rank.index()];
             state.is_handed_all = false;
             match (&entry.query, recorded) {
-                (Query::Clock, &Call::Compute(ns)) => {
+                (Query::Clock | Query::File(_), &Call::Compute(ns)) => {
                     state.now_ns += ns;
                     return Ok(());
                 }
@@ -309,7 +312,15 @@ impl Compiled {
         })?;
         let ranks = (0..self.shared.ranks).map(|_| RankReplay::default()).collect();
         let (messages, collectives, output) = Default::default();
-        let mut replay = Replay { compiled: self, processes, ranks, messages, collectives, output };
+        let mut replay = Replay {
+            compiled: self,
+            processes,
+            ranks,
+            messages,
+            collectives,
+            output,
+            has_file_steps: !is_by_engine,
+        };
         let mut peeked: Vec<Option<Arc<Entry>>> = vec![None; self.shared.ranks as usize];
         for (at_ns, rank, event) in events {
             match event {

@@ -12,7 +12,7 @@ use super::state::Job;
 use rendez_control::agent::StackId;
 use rendez_control::{FileAccess, FileEvent, Query};
 use rendez_model::finding::{ConsistencyFlaw, Fact, Kind};
-use rendez_model::{Comm, Rank, Request, Violation};
+use rendez_model::{Call, Comm, Event, Rank, Reply, Request, Violation};
 use rendez_world::Escape;
 use smallvec::SmallVec;
 use std::collections::BTreeMap;
@@ -22,11 +22,15 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
 
+/// What stands for a use of a file in a trace, so that a replay makes the uses in the same order.
+pub(crate) const FILE_STEP: Call<'static> = Call::Compute(0);
+
 /// What a rank's code does with a file on MPI's behalf, right after its current query.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum FileStep {
-    /// It reads or writes data or a shared file pointer, through a descriptor that is open already.
-    Access,
+    /// It reads or writes data or a shared file pointer, through a descriptor that is open already. A write of
+    /// data has its [hash](FileAccess::written).
+    Access(Option<u64>),
     Delete,
 }
 
@@ -261,6 +265,8 @@ impl Job {
     pub(super) fn use_file(&mut self, rank: Rank, event: &FileEvent, context: &mut Context) {
         self.rank_mut(rank).clock.tick();
         let (now, at) = (self.clock(rank).clone(), self.at(rank));
+        context.record(rank, |shared| Event::Called(FILE_STEP, shared.sites().site(at)));
+        context.record(rank, |_| Event::Returned(Reply::None));
         let files = Arc::make_mut(&mut self.files);
         match event {
             FileEvent::Open { context, path } => files.open(rank, *context, path, now),
@@ -308,12 +314,32 @@ impl Job {
         }
     }
 
+    fn file_event(&self, rank: Rank) -> Option<&FileEvent> {
+        let state = self.rank(rank);
+        if let Query::File(event) = &state.segment.entries.get(state.next)?.query {
+            Some(event)
+        } else {
+            None
+        }
+    }
+
+    /// Whether a rank's code next makes an access whose last byte has been written through MPI.
+    pub fn reads_up_to_written_byte(&self, rank: Rank) -> bool {
+        let Some(FileEvent::Access(FileAccess { context, ranges, .. })) = self.file_event(rank) else {
+            return false;
+        };
+        let files = &self.files;
+        let stretches = &files.contents[files.handles[files.by_context[&(*context, rank)]].file].stretches;
+        let last = ranges.last().and_then(|range| stretches.range(..range.end).next_back());
+        last.is_some_and(|(_, stretch)| stretch.write.is_some())
+    }
+
     /// What the code that a rank runs next begins with, if that is a step of MPI's on a file.
     pub fn file_step(&self, rank: Rank) -> Option<FileStep> {
-        let state = self.rank(rank);
-        match state.segment.entries.get(state.next)?.query {
-            Query::File(FileEvent::Access(_) | FileEvent::SharedPointer { .. }) => Some(FileStep::Access),
-            Query::File(FileEvent::Delete { .. }) => Some(FileStep::Delete),
+        match self.file_event(rank)? {
+            FileEvent::Access(access) => Some(FileStep::Access(access.written)),
+            FileEvent::SharedPointer { .. } => Some(FileStep::Access(None)),
+            FileEvent::Delete { .. } => Some(FileStep::Delete),
             _ => None,
         }
     }

@@ -33,6 +33,6 @@ pub(crate) use collectives::{blocks_taken, collective_call};
 pub use context::Buffering;
 pub(crate) use context::{Context, Learnt, Raised, key_of, own_violation};
 pub(crate) use endings::stop_of;
-pub(crate) use files::{FileStep, shown};
+pub(crate) use files::{FILE_STEP, FileStep, shown};
 pub(crate) use matching::compare_types;
 pub(crate) use state::Job;

@@ -12,11 +12,14 @@ pub(crate) mod shared_pointer;
 pub(crate) mod storage;
 pub(crate) mod view;
 
-use crate::error::{Error, Failure, Result};
-use crate::interface::{AccessMode, FileId, Handle, HandlerId, RequestId};
+use crate::agent;
+use crate::error::{Error, Failure, Reaction, Result};
+use crate::interface::{AccessMode, FileId, Handle, RequestId};
 use crate::library::LIBRARY;
 use crate::objects::{Communicator, Handler};
 use crate::table::Table;
+use rendez_model::Property;
+use rendez_model::finding::StopReason;
 use representation::UserRepresentation;
 use shared_pointer::SharedPointer;
 use std::cell::{Cell, RefCell};
@@ -41,7 +44,8 @@ pub(crate) struct File {
     pub split: Cell<Option<Split>>,
     /// How many non-blocking accesses the program has yet to complete.
     pub pending_accesses: Cell<u32>,
-    pub handler: RefCell<Rc<Handler>>,
+    /// `None` unless the program has set one, for this file or as the default.
+    pub handler: RefCell<Option<Rc<Handler>>>,
 }
 
 impl File {
@@ -75,23 +79,32 @@ impl Files {
         }
     }
 
-    /// The error handler of a file, or that of `MPI_FILE_NULL` if the handle names none.
-    pub fn handler(&self, file: FileId) -> Result<(FileId, Rc<Handler>)> {
-        match (self.open.find(file), self.default_handler.borrow().clone()) {
-            (Some(open), _) => Ok((file, open.handler.borrow().clone())),
-            (None, Some(default)) => Ok((FileId::NULL, default)),
-            (None, None) => Ok((FileId::NULL, HandlerId::ERRORS_RETURN.get()?)),
-        }
+    /// The error handler that the program has set for a file, or for `MPI_FILE_NULL` if the handle names none.
+    pub fn chosen_handler(&self, file: FileId) -> Option<Rc<Handler>> {
+        self.open
+            .find(file)
+            .map_or_else(|| self.default_handler.borrow().clone(), |open| open.handler.borrow().clone())
     }
 }
 
+/// Tells the checker that the current call breaks a rule of MPI's. The rank goes on.
+pub(crate) fn report_misuse(message: &str) {
+    let reason = StopReason::MpiError { function: LIBRARY.call().into(), message: message.into() };
+    agent::violation(Property::Usage, reason);
+}
+
 impl Failure {
-    /// The same error, for this file's handler.
-    pub fn on_file(self: Error, file: FileId) -> Error {
-        match LIBRARY.files.handler(file) {
-            Ok((file, handler)) => self.to(handler.action.clone().on_file(file)),
-            Err(_) => self,
+    /// The same error, for this file's handler. The default one returns errors to a program that has not asked for that
+    /// and may never look at them, so the checker takes a misuse for a violation all the same.
+    pub fn on_file(mut self: Error, file: FileId) -> Error {
+        if let Some(handler) = LIBRARY.files.chosen_handler(file) {
+            let file = if LIBRARY.files.open.find(file).is_some() { file } else { FileId::NULL };
+            return self.to(handler.action.clone().on_file(file));
         }
+        if std::mem::take(&mut self.is_misuse) {
+            report_misuse(&self.message);
+        }
+        self.to(Reaction::Return)
     }
 }
 

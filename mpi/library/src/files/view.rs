@@ -18,41 +18,45 @@ pub(crate) struct View {
     tile: Map,
 }
 
+/// Fails unless MPI allows a view to have this type. The error's class is the one that MPICH gives.
+fn check_order(which: &'static str, map: &Map, is_writable: bool) -> Result<()> {
+    let (mut previous, mut decreases, mut overlaps) = (0..0, false, false);
+    map.runs(0, map.size, |offset, len| {
+        decreases |= offset < previous.start;
+        overlaps |= offset < previous.end;
+        previous = offset..offset + len as i64;
+    });
+    ensure!(!decreases, ERR_IO, "the {which}'s displacements are negative or decrease");
+    ensure!(
+        !(overlaps && is_writable),
+        ERR_IO,
+        "the {which}'s entries overlap, and the file is open for writing"
+    );
+    Ok(())
+}
+
 impl View {
     pub fn new(
         displacement: u64,
         etype: Rc<Datatype>,
         filetype: Rc<Datatype>,
         representation: Representation,
+        is_writable: bool,
     ) -> Result<View> {
         ensure!(etype.committed.get(), ERR_TYPE, "the etype is not committed");
         ensure!(filetype.committed.get(), ERR_TYPE, "the filetype is not committed");
+        check_order("etype", &etype.map, is_writable)?;
+        check_order("filetype", &filetype.map, is_writable)?;
         let (etype_bytes, tile) = (representation.map_of(&etype)?.size, representation.map_of(&filetype)?);
         ensure!(etype_bytes > 0, ERR_TYPE, "the etype holds no data");
         ensure!(tile.size.is_multiple_of(etype_bytes), ERR_TYPE, "the filetype is not made of whole etypes");
-        let starts_in_file = displacement.checked_add_signed(tile.data.0).is_some();
-        ensure!(starts_in_file, ERR_TYPE, "the filetype has data before the start of the file");
         Ok(View { displacement, etype, filetype, representation, etype_bytes, tile })
     }
 
     /// The view with which a file is opened.
     pub fn of_all_bytes() -> Result<View> {
         let byte = BasicType::MPI_BYTE.id().get()?;
-        View::new(0, byte.clone(), byte, Representation::Native)
-    }
-
-    /// Why MPI does not allow the filetype, if it does not. This takes time for each of its blocks.
-    pub fn flaw(&self, is_writable: bool) -> Option<&'static str> {
-        let (mut previous, mut flaw) = (0..0, None);
-        self.tile.runs(0, self.tile.size, |offset, len| {
-            if offset < previous.start {
-                flaw = Some("the filetype's displacements are negative or decrease");
-            } else if is_writable && offset < previous.end {
-                flaw = flaw.or(Some("the filetype's entries overlap, and the file is open for writing"));
-            }
-            previous = offset..offset + len as i64;
-        });
-        flaw
+        View::new(0, byte.clone(), byte, Representation::Native, true)
     }
 
     /// The parts of the file that hold `len` bytes of data from a position on. A view with no data has none.

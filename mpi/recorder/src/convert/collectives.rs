@@ -66,6 +66,11 @@ impl RankConverter<'_> {
             (AMONG_NEW, None) => return call.exit.map(|_| None),
             _ => pair(call.entry.field(0)).0,
         };
+        if shape == BY_NAME {
+            self.conversion
+                .caveats
+                .insert("reads and writes of files are not recorded, so their conflicts are not found");
+        }
         let communicator = self.communicators.get(&handle)?;
         let comm = communicator.comm;
         let mut collective = match shape {

@@ -7,7 +7,7 @@ use crate::semantics::{FileStep, shown};
 use rendez_control::agent::StackId;
 use rendez_model::finding::{Fact, Kind};
 use rendez_model::{Note, Rank, Violation};
-use rendez_world::Access;
+use rendez_world::{Access, Aspect};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -30,19 +30,25 @@ impl Driver<'_> {
         };
         for access in accesses {
             let conflicts = run.files.conflicts(rank, access);
-            for (other, _, then) in
+            for (other, earlier, then) in
                 conflicts.filter(|(other, _, then)| clock.calls_of(*other) < then.next_call)
             {
                 use FileStep::{Access, Delete};
                 let steps = [then.through_mpi, step];
-                // A file that is open outlives its name.
-                if let [Some(Access), Some(Delete)] | [Some(Delete), Some(Access)] = steps {
+                let commute = match steps {
+                    // A file that is open outlives its name.
+                    [Some(Access(_)), Some(Delete)] | [Some(Delete), Some(Access(_))] => true,
+                    [Some(Access(Some(one))), Some(Access(Some(other)))] => one == other,
+                    // The file is long enough for the read, whether or not the other rank has extended it.
+                    _ => matches!(earlier.aspect, Aspect::Hole(_)) && run.job.reads_up_to_written_byte(rank),
+                };
+                if commute {
                     continue;
                 }
                 self.file_races.extend(then.origin.clone());
                 self.context.learn(|learnt| learnt.racing.extend([then.after, after]));
                 // MPI's own rules judge these.
-                if steps == [Some(Access); 2] {
+                if let [Some(Access(_)), Some(Access(_))] = steps {
                     continue;
                 }
                 self.context.raise_or_warn(

@@ -19,7 +19,7 @@ pub(crate) fn set_handler(handle: FileId, handler: HandlerId) -> Result<()> {
     with_file_or_null(handle, || {
         let handler = Handler::for_kind(handler, "a file", |it| matches!(it, HandlerAction::CallForFile(_)))?;
         match LIBRARY.files.open.find(handle) {
-            Some(file) => *file.handler.borrow_mut() = handler,
+            Some(file) => *file.handler.borrow_mut() = Some(handler),
             None => *LIBRARY.files.default_handler.borrow_mut() = Some(handler),
         }
         Ok(())
@@ -27,12 +27,17 @@ pub(crate) fn set_handler(handle: FileId, handler: HandlerId) -> Result<()> {
 }
 
 pub(crate) fn get_handler(handle: FileId, handler: Out<HandlerId>) -> Result<()> {
-    with_file_or_null(handle, || handler.check()?.set(LIBRARY.files.handler(handle)?.1.acquire()?))
+    with_file_or_null(handle, || {
+        let current =
+            LIBRARY.files.chosen_handler(handle).map_or_else(|| HandlerId::ERRORS_RETURN.get(), Ok)?;
+        handler.check()?.set(current.acquire()?)
+    })
 }
 
 pub(crate) fn call_handler(handle: FileId, code: Code) -> Result<()> {
     with_file_or_null(handle, || {
-        let error = error::new(code, format!("the program raised {code}")).on_file(handle);
-        error::raise(LIBRARY.call.get(), None, error).map(drop)
+        let mut error = error::new(code, format!("the program raised {code}"));
+        error.is_misuse = false;
+        error::raise(LIBRARY.call.get(), None, error.on_file(handle)).map(drop)
     })
 }

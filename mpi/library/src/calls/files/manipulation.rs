@@ -73,7 +73,7 @@ fn open_among(parent: &Communicator, name: Vec<u8>, mode: AccessMode) -> Result<
         is_atomic: Cell::new(false),
         split: Cell::new(None),
         pending_accesses: Cell::new(0),
-        handler: RefCell::new(LIBRARY.files.handler(FileId::NULL)?.1),
+        handler: RefCell::new(LIBRARY.files.chosen_handler(FileId::NULL)),
         comm,
         name,
         mode,

@@ -6,14 +6,13 @@ use crate::buffer::Typed;
 use crate::calls::collectives;
 use crate::datatype::BasicType;
 use crate::error::Result;
-use crate::files::File;
+use crate::files::{self, File};
 use crate::interface::Buffer;
 use crate::library::LIBRARY;
 use crate::objects::Communicator;
 use crate::plan::{Blocks, Plan, Spec};
 use rendez_control::FileEvent;
-use rendez_model::finding::StopReason;
-use rendez_model::{CollectiveKind, Property};
+use rendez_model::CollectiveKind;
 use rustix::io::Errno;
 use std::cell::Cell;
 use std::rc::Rc;
@@ -82,15 +81,9 @@ pub(super) fn announce(event: impl FnOnce() -> FileEvent) {
     }
 }
 
-/// Reports a call that MPI forbids, and that does no harm in this library.
-pub(super) fn report_misuse(message: &str) {
-    let reason = StopReason::MpiError { function: LIBRARY.call().into(), message: message.into() };
-    agent::violation(Property::Usage, reason);
-}
-
 /// Reports a call that MPI allows only when all of the rank's accesses through the handle are complete.
 pub(super) fn expect_no_pending_access(file: &File) {
     if file.pending_accesses.get() > 0 {
-        report_misuse("a non-blocking or split access to the file is not complete");
+        files::report_misuse("a non-blocking or split access to the file is not complete");
     }
 }

@@ -1,7 +1,7 @@
 //! Views, file pointers and data representations.
 
 use super::manipulation::size_of;
-use super::members::{agree, announce, exchange, expect_no_pending_access, meet, report_misuse};
+use super::members::{agree, announce, exchange, expect_no_pending_access, meet};
 use super::{non_negative, require_random_access, with};
 use crate::arguments::{self, Arguments};
 use crate::calls::{datatypes, info};
@@ -61,10 +61,13 @@ pub(crate) fn set_view(
             Displacement::Current => file.view().offset_of(advance_in_order(file, 0, None)?)?,
         };
         let etype_extent = representation.map_of(&etype)?.extent();
-        let view = View::new(displacement, etype, filetype, representation)?;
-        if crate::agent::get().is_some() {
-            view.flaw(!file.mode.contains(AccessMode::RDONLY)).map(report_misuse);
-        }
+        let view = View::new(
+            displacement,
+            etype,
+            filetype,
+            representation,
+            !file.mode.contains(AccessMode::RDONLY),
+        )?;
         expect_no_pending_access(file);
         let representation = || arguments::value("the data representation", name.escape_ascii());
         meet(
