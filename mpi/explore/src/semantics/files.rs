@@ -31,6 +31,8 @@ pub(crate) enum FileStep {
     /// It reads or writes data or a shared file pointer, through a descriptor that is open already. A write of
     /// data has its [hash](FileAccess::written).
     Access(Option<u64>),
+    /// It looks up the size, through such a descriptor too.
+    Measure,
     Delete,
 }
 
@@ -339,6 +341,7 @@ impl Job {
         match self.file_event(rank)? {
             FileEvent::Access(access) => Some(FileStep::Access(access.written)),
             FileEvent::SharedPointer { .. } => Some(FileStep::Access(None)),
+            FileEvent::Measure => Some(FileStep::Measure),
             FileEvent::Delete { .. } => Some(FileStep::Delete),
             _ => None,
         }

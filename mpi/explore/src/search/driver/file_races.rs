@@ -33,11 +33,13 @@ impl Driver<'_> {
             for (other, earlier, then) in
                 conflicts.filter(|(other, _, then)| clock.calls_of(*other) < then.next_call)
             {
-                use FileStep::{Access, Delete};
+                use FileStep::{Access, Delete, Measure};
                 let steps = [then.through_mpi, step];
                 let commute = match steps {
                     // A file that is open outlives its name.
-                    [Some(Access(_)), Some(Delete)] | [Some(Delete), Some(Access(_))] => true,
+                    [Some(Access(_) | Measure), Some(Delete)] | [Some(Delete), Some(Access(_) | Measure)] => {
+                        true
+                    }
                     [Some(Access(Some(one))), Some(Access(Some(other)))] => one == other,
                     // The file is long enough for the read, whether or not the other rank has extended it.
                     _ => matches!(earlier.aspect, Aspect::Hole(_)) && run.job.reads_up_to_written_byte(rank),

@@ -180,6 +180,8 @@ impl Transfer {
         let Transfer { file, view, typed, writes, len, .. } = &self;
         let is_checked = agent::get().is_some();
         if is_checked {
+            // Callbacks have filled the buffer before the request is over, so it cannot be watched.
+            let pending = pending.filter(|_| !view.representation.has_callbacks());
             with_backend!(|backend| backend.lend(FileBuffer { typed, is_written: !writes, pending }));
         }
         // The checker protects the pages of pending buffers, where the system's calls would fail.
