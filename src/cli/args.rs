@@ -63,6 +63,8 @@ pub enum Command {
     Bench(super::bench::Args),
     /// Say which mechanisms this machine has, and which one each message size will use
     Doctor(super::doctor::Args),
+    /// Run the conformance kit on a link that is written in C
+    Conform(super::conform::Conform),
     /// Compile a C or C++ program with Rendez's MPI library, as `mpicc` does
     Cc(super::mpi::Cc),
     /// Check an MPI program and then run it, given the command line of MPICH's or Open MPI's `mpiexec`

@@ -4,6 +4,7 @@ use super::output;
 use rendez::model::MESSAGE_BYTES_MAX;
 use rendez::model::units::format_size;
 use rendez::protocols::profile::{LinkProfile, Rendezvous};
+use rendez::transports::ofi::{self, OfiOptions};
 use rendez::transports::shm::Support;
 use rendez::transports::tcp::{self, TcpOptions};
 use rendez::transports::verbs::{self, VerbsOptions};
@@ -52,7 +53,8 @@ struct Diagnosis {
 
 pub fn main(args: &Args) -> Result<(), InputError> {
     let support = Support::probe();
-    let transports = [Transport::Shm, Transport::Tcp, Transport::Verbs].map(|it| transport(it, &support));
+    let transports =
+        [Transport::Shm, Transport::Tcp, Transport::Verbs, Transport::Ofi].map(|it| transport(it, &support));
     let diagnosis = Diagnosis::new(&Profile::load(&args.profile)?, &support, transports);
     let json = || serde_json::to_string(&diagnosis).expect("a diagnosis is plain data") + "\n";
     output::print(&if args.json { json() } else { diagnosis.to_string() })
@@ -68,6 +70,9 @@ pub fn transport(transport: Transport, support: &Support) -> Result<String, Stri
         Transport::Udp => {
             udp::probe().map(|()| "datagrams under a reliability layer".into()).map_err(|error| error.cause)
         }
+        Transport::Ofi => {
+            OfiOptions::from_env().and_then(|options| ofi::probe(&options)).map_err(|error| error.cause)
+        }
         Transport::Verbs => (VerbsOptions::from_env().and_then(|options| verbs::probe(&options)))
             .map(|probe| probe.to_string())
             .map_err(|error| error.cause),
@@ -78,10 +83,15 @@ impl Diagnosis {
     fn new(
         profile: &Profile,
         support: &Support,
-        [shm, tcp, verbs]: [Result<String, String>; 3],
+        [shm, tcp, verbs, ofi]: [Result<String, String>; 4],
     ) -> Diagnosis {
         let (local, remote) = (&profile.local, &profile.remote);
         let direct = |works: &Result<(), String>, from, how| works.is_ok().then_some((from, how));
+        let rendezvous = match remote.rendezvous {
+            Rendezvous::Get | Rendezvous::Both => Rendezvous::Get,
+            Rendezvous::Put | Rendezvous::Copy => Rendezvous::Copy,
+        };
+        let without_puts = LinkProfile { rendezvous, ..*remote };
         let paths = [
             (
                 &shm,
@@ -95,6 +105,7 @@ impl Diagnosis {
             ),
             (&tcp, "TCP", bands(remote, Some((remote.rdma_min, "the socket, in place")))),
             (&verbs, "verbs", bands(remote, Some((remote.rdma_min, "RDMA")))),
+            (&ofi, "libfabric", bands(&without_puts, Some((remote.rdma_min, "a tagged receive")))),
         ];
         let paths = paths
             .into_iter()
@@ -109,6 +120,7 @@ impl Diagnosis {
             ("membarrier", used(&support.membarrier, "a sender needs no fence")),
             ("TCP", tcp),
             ("verbs", verbs),
+            ("libfabric", ofi),
         ];
         let finding = |(name, found): (_, Result<_, _>)| Finding {
             name,
@@ -170,7 +182,12 @@ mod tests {
 
     fn diagnose(cma: Result<(), String>) -> String {
         let support = Support { segments: Ok(()), cma, heap: Ok(()), membarrier: Ok(()) };
-        let transports = [Ok("rings".into()), Err("no sockets".into()), Err("no device".into())];
+        let transports = [
+            Ok("rings".into()),
+            Err("no sockets".into()),
+            Err("no device".into()),
+            Err("no provider".into()),
+        ];
         Diagnosis::new(&Profile::builtin("openmpi-5-sm").unwrap(), &support, transports).to_string()
     }
 
@@ -184,6 +201,7 @@ mod tests {
         membarrier     yes  a sender needs no fence
         TCP            no   no sockets
         verbs          no   no device
+        libfabric      no   no provider
 
         shared memory, ordinary buffers, under openmpi-5-sm:
           up to 4,016 B     eager, copied in and out

@@ -4,6 +4,7 @@ mod args;
 mod artifacts;
 mod batch;
 mod bench;
+mod conform;
 mod coverage;
 mod destination;
 mod doctor;
@@ -74,6 +75,7 @@ pub fn main(refused: Option<InputError>, has_plug_ins: bool) -> ExitCode {
         Command::Report(args) => report::main(&args),
         Command::Bench(args) => bench::main(&args).map(|()| Status::Success),
         Command::Doctor(args) => doctor::main(&args).map(|()| Status::Success),
+        Command::Conform(args) => conform::main(&args),
         Command::Profiles(args) => profiles::show(&args).map(|()| Status::Success),
         Command::Example(args) => example::main(&args).map(|()| Status::Success),
         Command::Merge(args) => merge::main(&args),

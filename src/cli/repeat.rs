@@ -91,7 +91,7 @@ pub fn command(
     shell::join(words)
 }
 
-fn unlike_an_option(path: &Path) -> OsString {
+pub fn unlike_an_option(path: &Path) -> OsString {
     match path.as_os_str().as_encoded_bytes() {
         [b'-', ..] => Path::new(".").join(path).into(),
         _ => path.into(),

@@ -219,7 +219,7 @@ fn selective_repeat_conforms_on_udp_that_loses_duplicates_and_reorders() {
         move |directory| Udp::open(directory, &profile.remote),
         crate::links::patient(),
     );
-    crate::links::assert_conforms(&report, &["offers", "get", "put"]);
+    crate::links::assert_conforms(&report, &["offers", "landing", "races", "get", "put"]);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use crate::Region;
 use rendez_protocols::Footprint;
-use rendez_protocols::link::{Link, LinkError};
+use rendez_protocols::link::{Link, LinkError, Offer};
 use std::time::Duration;
 
 /// A link on real bytes. Dropping it releases everything that it made.
@@ -12,6 +12,14 @@ use std::time::Duration;
 /// `unsafe`. Its caller promises that each region stays valid for as long as the link may keep it, and that
 /// each get and put names memory that the peer has registered.
 pub trait Device: Link<Region> {
+    /// As [`Link::offer`], for a receive whose buffer is known. The link may put the payload of the packet that
+    /// takes the offer, or as much as fits, straight at the start of `buffer`. [`Link::read`] must still work, for
+    /// at most the buffer's length, and has nothing to do when it is given that same place. The buffer is lent until
+    /// the offer is withdrawn, or until the poll after the one that returns its packet.
+    fn offer_into(&mut self, offer: Offer, _buffer: Region) {
+        self.offer(offer);
+    }
+
     /// Gives up the processor until a poll may find something, a refused order may be accepted, or the
     /// time is up. It may return early.
     fn sleep(&mut self, _at_most: Duration) -> Result<(), LinkError> {

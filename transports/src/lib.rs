@@ -3,10 +3,13 @@
 pub mod conformance;
 mod device;
 mod directory;
+mod foreign;
 mod launch;
 mod links;
+pub mod ofi;
 mod region;
 mod runtime;
+mod settings;
 pub mod shm;
 pub mod tcp;
 pub mod udp;

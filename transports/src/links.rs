@@ -1,12 +1,15 @@
 //! Which links a job uses.
 
 use crate::launch::Control;
+use crate::ofi::{Ofi, OfiOptions};
 use crate::shm::{self, Shm};
 use crate::tcp::{self, Tcp, TcpOptions};
 use crate::udp::Udp;
 use crate::verbs::{Verbs, VerbsOptions};
 use crate::{Device, Directory, Region};
-use rendez_protocols::link::{Abilities, Arrival, Header, Key, Link, LinkError, Remote, Route, Sent, Token};
+use rendez_protocols::link::{
+    Abilities, Arrival, Header, Key, Link, LinkError, Offer, Remote, Route, Sent, Token,
+};
 use rendez_protocols::profile::RingsAt;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -27,11 +30,14 @@ pub enum Transport {
     Verbs,
     /// UDP between hosts, under the profile's reliability layer.
     Udp,
+    /// libfabric between hosts.
+    Ofi,
 }
 
 impl Transport {
     /// Every transport.
-    pub const ALL: [Transport; 4] = [Transport::Shm, Transport::Tcp, Transport::Verbs, Transport::Udp];
+    pub const ALL: [Transport; 5] =
+        [Transport::Shm, Transport::Tcp, Transport::Verbs, Transport::Ofi, Transport::Udp];
 }
 
 impl fmt::Display for Transport {
@@ -45,11 +51,11 @@ impl FromStr for Transport {
 
     fn from_str(name: &str) -> Result<Transport, String> {
         let known = Transport::ALL.into_iter().find(|transport| transport.to_string() == name);
-        known.ok_or_else(|| format!("there is no transport `{name}`; there are shm, tcp, verbs and udp"))
+        known.ok_or_else(|| format!("there is no transport `{name}`; there are shm, tcp, verbs, ofi and udp"))
     }
 }
 
-/// A job's links. TCP and verbs take their options from each rank's environment, since hosts may differ.
+/// A job's links. TCP, verbs and libfabric take their options from each rank's environment, since hosts may differ.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Links {
     /// Which ones.
@@ -95,6 +101,11 @@ pub(crate) fn open(control: &Arc<Control>) -> Result<(Option<Shm>, Option<Networ
             // SAFETY: As above.
             unsafe { Verbs::open(control.clone(), options) }.map(|link| Network::Verbs(link.into()))
         }
+        Transport::Ofi => {
+            let options = OfiOptions::from_env()?.fitted_to(&control.assignment.profile);
+            // SAFETY: As above.
+            unsafe { Ofi::open(control.clone(), &options) }.map(|link| Network::Ofi(link.into()))
+        }
         Transport::Udp => Udp::open(control.clone(), &control.assignment.profile.remote)
             .map(|link| Network::Udp(link.into())),
         // SAFETY: As above.
@@ -108,6 +119,7 @@ pub(crate) fn open(control: &Arc<Control>) -> Result<(Option<Shm>, Option<Networ
 pub(crate) enum Network {
     Tcp(Box<Tcp>),
     Verbs(Box<Verbs>),
+    Ofi(Box<Ofi>),
     Udp(Box<Udp>),
 }
 
@@ -118,6 +130,7 @@ macro_rules! forward {
             match self {
                 Network::Tcp(link) => link.$name($($argument),*),
                 Network::Verbs(link) => link.$name($($argument),*),
+                Network::Ofi(link) => link.$name($($argument),*),
                 Network::Udp(link) => link.$name($($argument),*),
             }
         }
@@ -137,11 +150,14 @@ impl Link<Region> for Network {
         fn deregister(self: &mut Self, key: Key);
         fn get(self: &mut Self, to: Route, into: Region, key: Key, from: Remote, token: Token) -> Answer;
         fn put(self: &mut Self, to: Route, from: Region, key: Key, into: Remote, token: Token) -> Answer;
+        fn offer(self: &mut Self, offer: Offer);
+        fn withdraw(self: &mut Self, id: u32) -> bool;
     }
 }
 
 impl Device for Network {
     forward! {
+        fn offer_into(self: &mut Self, offer: Offer, buffer: Region);
         fn sleep(self: &mut Self, at_most: Duration) -> Result<(), LinkError>;
         fn flushed(self: &Self) -> bool;
         fn closing(self: &mut Self);

@@ -81,7 +81,7 @@ pub fn save(
 ) -> Result<(), InputError> {
     if Transport::ALL.iter().filter(|&it| *it != Transport::Shm && transports.contains(it)).count() > 1 {
         return Err(InputError::new(
-            "a profile has one link between hosts, so name only one of tcp, verbs and udp",
+            "a profile has one link between hosts, so name only one of tcp, verbs, ofi and udp",
         ));
     }
     let destination = Destination::new(path, Format::FittedProfile)?;

@@ -43,6 +43,7 @@ impl Mechanism {
         match transport {
             Transport::Shm => &[Auto, AutoHeap, Copy, Get, Both, GetHeap, BothHeap],
             Transport::Tcp | Transport::Udp => &[Auto],
+            Transport::Ofi => &[Auto, Copy, Get],
             Transport::Verbs => &[Auto, AutoHeap, Copy, Get, Put],
         }
     }
@@ -71,6 +72,7 @@ impl Mechanism {
         match (transport, self) {
             _ if self.uses_heap() => support.heap.clone(),
             (Transport::Shm, Get | Put | Both) => support.cma.clone(),
+            (Transport::Ofi, Put | Both) => Err("the libfabric link has no puts".into()),
             _ => Ok(()),
         }
     }

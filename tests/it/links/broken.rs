@@ -156,7 +156,7 @@ fn assert_fails(fault: Fault, check_name: &'static str, says: &str) {
 fn without_a_fault_it_passes() {
     super::assert_conforms(
         &check(Fault::Absent, Options { programs: 4, ..super::patient() }),
-        &["offers", "get", "put"],
+        &["offers", "landing", "races", "get", "put"],
     );
 }
 

@@ -2,8 +2,10 @@
 #![allow(unsafe_code)]
 
 mod broken;
+mod in_c;
 mod kept;
 mod killed;
+mod ofi;
 mod outcomes;
 mod simulated;
 mod verbs;
@@ -59,14 +61,18 @@ fn shared_memory_conforms() {
         let report = conformance::check_with(move |directory| open_shm(directory, options), patient());
         assert_conforms(
             &report,
-            if shm::Support::probe().cma.is_ok() { &["offers"] } else { &["offers", "get", "put"] },
+            if shm::Support::probe().cma.is_ok() {
+                &["offers", "landing", "races"]
+            } else {
+                &["offers", "landing", "races", "get", "put"]
+            },
         );
     }
 }
 
 #[test]
 fn tcp_conforms() {
-    assert_conforms(&conformance::check_with(open_tcp, patient()), &["offers"]);
+    assert_conforms(&conformance::check_with(open_tcp, patient()), &["offers", "landing", "races"]);
 }
 
 #[test]

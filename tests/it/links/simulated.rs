@@ -117,12 +117,15 @@ fn check(costs: LinkProfile) -> CheckResults {
 
 #[test]
 fn the_simulated_link_conforms() {
-    super::assert_conforms(&check(Profile::builtin("native").unwrap().remote), &["offers"]);
+    super::assert_conforms(
+        &check(Profile::builtin("native").unwrap().remote),
+        &["offers", "landing", "races"],
+    );
 }
 
 #[test]
 fn it_conforms_when_it_runs_out_of_descriptors_and_when_it_matches() {
     let costs = Profile::builtin("openmpi-1.3-openib").unwrap().remote;
-    super::assert_conforms(&check(LinkProfile { descriptors: 4, ..costs }), &["offers"]);
+    super::assert_conforms(&check(LinkProfile { descriptors: 4, ..costs }), &["offers", "landing", "races"]);
     super::assert_conforms(&check(LinkProfile { offload: true, ..costs }), &[]);
 }

@@ -169,7 +169,7 @@ fn counts<const N: usize>(rendezvous: Rendezvous, programs: [&str; N]) -> [Meter
 fn it_conforms() {
     assert_conforms(
         &conformance::check_with(|directory| open(directory, options()), super::patient()),
-        &["offers"],
+        &["offers", "landing", "races"],
     );
 }
 

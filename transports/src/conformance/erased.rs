@@ -64,6 +64,7 @@ erase! {
     }
 
     impl Device {
+        fn offer_into(self: &mut Self, offer: Offer, buffer: Region);
         fn sleep(self: &mut Self, at_most: Duration) -> Result<(), LinkError>;
         fn flushed(self: &Self) -> bool;
         fn closing(self: &mut Self);

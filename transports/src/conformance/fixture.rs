@@ -7,7 +7,7 @@ use crate::{Device, LocalDirectory, Region};
 use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{RngCore, SeedableRng};
 use rendez_model::{FastMap, Rank};
-use rendez_protocols::link::{Abilities, Arrival, Header, Link, Route, Sent, Token};
+use rendez_protocols::link::{Abilities, Arrival, Header, Link, Offer, Route, Sent, Token};
 use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
@@ -15,6 +15,8 @@ use std::time::{Duration, Instant};
 pub(super) const BYTES_MAX: usize = 3 << 20;
 /// What lies round the bytes that a link may write.
 pub(super) const GUARD: u8 = 0xA5;
+/// How many bytes lie on each side of an offer's buffer. It is odd, so that the buffer is not aligned.
+const MARGIN: usize = 17;
 /// The bit of a header's first word that marks the second as a label.
 pub(super) const LABELLED: u64 = 1 << 7;
 
@@ -96,6 +98,8 @@ pub(super) struct Fixture {
     pub(super) kept: Vec<Memory>,
     /// The offer that the last packet took.
     pub(super) offer: Option<u32>,
+    /// The buffers of offers, each with [`MARGIN`] on both sides.
+    buffers: FastMap<u32, Memory>,
     noise: Vec<u8>,
     /// By sender, receiver and lane.
     expected: BTreeMap<(usize, usize, u8), VecDeque<Expected>>,
@@ -119,8 +123,21 @@ impl Fixture {
         random.0.fill_bytes(&mut noise);
         let noise = noise.repeat(BYTES_MAX / noise.len() + 3);
         let (can, patience) = (links[0].abilities(), kit.options.patience);
-        let (kept, offer, expected, orders, numbers, arrivals) = Default::default();
-        Ok(Fixture { links, can, random, patience, kept, offer, noise, expected, orders, numbers, arrivals })
+        let (kept, offer, buffers, expected, orders, numbers, arrivals) = Default::default();
+        Ok(Fixture {
+            links,
+            can,
+            random,
+            patience,
+            kept,
+            offer,
+            buffers,
+            noise,
+            expected,
+            orders,
+            numbers,
+            arrivals,
+        })
     }
 
     /// The longest payload that the link takes, or `most` if that is less.
@@ -185,6 +202,19 @@ impl Fixture {
         self.until("a refused send to be accepted", |fixture| fixture.try_send(from, to, len))
     }
 
+    /// Makes an offer with a buffer of so many bytes, which is judged when a packet takes it.
+    pub(super) fn offer_into(&mut self, at: usize, offer: Offer, room: usize) {
+        let mut memory = Memory::new(vec![GUARD; room + 2 * MARGIN]);
+        self.links[at].offer_into(offer, memory.region().part(MARGIN, room));
+        self.buffers.insert(offer.id, memory);
+    }
+
+    /// Fails if anything was written to the buffer of an offer that has been withdrawn.
+    pub(super) fn ensure_untouched(&mut self, id: u32) -> Result<(), NotPassed> {
+        let bytes = self.buffers[&id].bytes();
+        compare(bytes, &vec![GUARD; bytes.len()], || format!("the buffer of offer {id}, which was withdrawn"))
+    }
+
     /// How many packets from one rank to another have not arrived.
     pub(super) fn in_flight(&self, from: usize, to: usize) -> usize {
         self.expected.range((from, to, 0)..=(from, to, u8::MAX)).map(|(_, queue)| queue.len()).sum()
@@ -245,6 +275,17 @@ impl Fixture {
         );
         ensure!(header == due.header, "{} has the header {header:x?}, not {:x?}", what(), due.header);
         ensure!(len == due.len as u64, "{} has {len} bytes, not {}", what(), due.len);
+        if let Some(memory) = self.offer.and_then(|id| self.buffers.get_mut(&id)) {
+            let mut expected = vec![GUARD; memory.0.len()];
+            let (room, len) = (expected.len() - 2 * MARGIN, due.len.min(expected.len() - 2 * MARGIN));
+            if len > 0 {
+                self.links[at].read(memory.region().part(MARGIN, len));
+            }
+            expected[MARGIN..][..len].copy_from_slice(&self.noise[due.start..][..len]);
+            return compare(memory.bytes(), &expected, || {
+                format!("{} bytes of {}, in a buffer of {room} at offset {MARGIN}", due.len, what())
+            });
+        }
         // The engine reads only the start of a message that is too long for its receive.
         let (skew, prefix) = (1 + self.random.below(16), self.random.below(due.len + 1));
         for len in [prefix, due.len].into_iter().filter(|len| *len > 0) {

@@ -1,11 +1,15 @@
 //! The conformance kit: one call puts a link through its whole contract. `docs/links.md` is the guide.
 
+mod c_link;
 mod erased;
 mod fixture;
 mod lifecycle;
+mod matching;
 mod memory;
 mod packets;
 mod programs;
+
+pub use c_link::{C_HEADER, CLibrary, CLink};
 
 use crate::{Device, Directory};
 use erased::AnyLink;
@@ -53,7 +57,7 @@ pub enum Verdict {
     Failed(String),
 }
 
-/// One check and its result.
+/// One check and its result. It prints as a line, and any failure below that.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Checked {
     /// The check's name.
@@ -86,13 +90,20 @@ impl CheckResults {
 
 impl fmt::Display for CheckResults {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.checks.iter().try_for_each(|Checked { name, rule, verdict }| match verdict {
+        self.checks.iter().try_for_each(|check| check.fmt(f))
+    }
+}
+
+impl fmt::Display for Checked {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Checked { name, rule, verdict } = self;
+        match verdict {
             Verdict::Passed => writeln!(f, "ok      {name}"),
             Verdict::NotApplicable => writeln!(f, "n/a     {name}"),
             Verdict::Failed(what) => {
                 writeln!(f, "FAILED  {name}: {rule}\n        {}", what.replace('\n', "\n        "))
             }
-        })
+        }
     }
 }
 
@@ -128,7 +139,7 @@ struct Kit {
 
 type Check = fn(&Kit) -> Result<(), NotPassed>;
 
-fn all_checks() -> [(&'static str, &'static str, Check); 15] {
+fn all_checks() -> [(&'static str, &'static str, Check); 17] {
     [
         ("abilities", "they are usable, alike on all ranks, and never change", packets::abilities),
         ("sizes", "a packet of any size up to the limit arrives whole, with its header", packets::sizes),
@@ -141,7 +152,13 @@ fn all_checks() -> [(&'static str, &'static str, Check); 15] {
             packets::declining,
         ),
         ("fairness", "a peer that never stops sending does not shut out another", packets::fairness),
-        ("offers", "a labelled packet takes the oldest offer that fits it", packets::offers),
+        ("offers", "a labelled packet takes the oldest offer that fits it", matching::offers),
+        ("landing", "a payload fills the start of its offer's buffer, and nothing else", matching::landing),
+        (
+            "races",
+            "offers and withdrawals that race with packets keep the order of matching",
+            matching::races,
+        ),
         ("get", "a get reads exactly the bytes that it names", memory::get),
         ("put", "a put writes exactly the bytes that it names, ahead of the next packet", memory::put),
         ("flushed", "a flushed link needs no more polls to deliver what it accepted", lifecycle::flushed),
@@ -154,6 +171,11 @@ fn all_checks() -> [(&'static str, &'static str, Check); 15] {
         ),
         ("programs", "random MPI programs run on the engine and keep MPI's rules", programs::run),
     ]
+}
+
+/// The name and the rule of each check, in the order in which they run.
+pub fn rules() -> impl Iterator<Item = (&'static str, &'static str)> + Clone {
+    all_checks().into_iter().map(|(name, rule, _)| (name, rule))
 }
 
 /// Runs every check on the link that `open` makes, with the default [`Options`].

@@ -1,9 +1,8 @@
 //! Checks of sending and polling.
 
-use super::fixture::{BYTES_MAX, Fixture, LABELLED, route};
+use super::fixture::{BYTES_MAX, Fixture, route};
 use super::{Kit, NotPassed, ensure};
-use rendez_model::Rank;
-use rendez_protocols::link::{Header, Link, Offer};
+use rendez_protocols::link::Link;
 use std::collections::BTreeSet;
 use std::time::Instant;
 
@@ -140,31 +139,4 @@ pub(super) fn fairness(kit: &Kit) -> Result<(), NotPassed> {
         fixture.finish()?;
     }
     Ok(())
-}
-
-pub(super) fn offers(kit: &Kit) -> Result<(), NotPassed> {
-    let mut fixture = Fixture::new(kit, 3)?;
-    if !fixture.can.matches {
-        return Err(NotPassed::NotApplicable);
-    }
-    let offers =
-        [(Some(2), 0x50, 0), (None, 0x60, 0), (None, 0x50, 0xF), (Some(1), 0x50, 0), (None, 0x50, 0)];
-    for (id, (from, label, ignore)) in (0..).zip(offers) {
-        fixture.links[0].offer(Offer { id, from: from.map(Rank), label, ignore });
-    }
-    ensure!(fixture.links[0].withdraw(4), "an offer that nothing had taken could not be withdrawn");
-    for (from, label, taken) in
-        [(1, 0x50, Some(2)), (1, 0x51, None), (1, 0x50, Some(3)), (1, 0x50, None), (2, 0x50, Some(0))]
-    {
-        fixture.until("a send to be accepted", |fixture| {
-            fixture.try_send_with(from, route(0, 0), Header::new([LABELLED, label]), 1)
-        })?;
-        fixture.drain()?;
-        ensure!(
-            fixture.offer == taken,
-            "label {label:#x} from rank {from} took offer {:?}, not {taken:?}",
-            fixture.offer
-        );
-    }
-    fixture.finish()
 }

@@ -20,7 +20,14 @@ pub(super) fn run(kit: &Kit) -> Result<(), NotPassed> {
         let text = scenario(&mut random, &local);
         let source = Source::new("random.toml", &text).and_then(|source| Scenario::parse(&source, &[]));
         let scenario = source.expect("the generator writes valid scenarios");
-        let job = Job { max_time: Some(max_time), ..Job::new(Profile { local, ..native.clone() }) };
+        // Only the link between hosts can match, so a link that does is that one for two rounds of protocols in three.
+        let (link, profile) = if can.matches && number / 4 % 3 != 1 {
+            let remote = LinkProfile { offload: true, rails: 1, ..local };
+            (remote, Profile { remote, ..native.clone() })
+        } else {
+            (local, Profile { local, ..native.clone() })
+        };
+        let job = Job { max_time: Some(max_time), ..Job::new(profile) };
         let what =
             match job.run_workload_on(&*kit.open, &scenario, RunOptions::default()).map(|run| run.verdict) {
                 Ok(Verdict::Passed) => continue,
@@ -29,7 +36,7 @@ pub(super) fn run(kit: &Kit) -> Result<(), NotPassed> {
                 Err(error) => error.to_string(),
             };
         return Err(NotPassed::Failed(format!(
-            "program {number} of seed {}: {what}\n{local:?}\n{text}",
+            "program {number} of seed {}: {what}\n{link:?}\n{text}",
             kit.options.seed
         )));
     }

@@ -45,13 +45,18 @@ pub(crate) struct Guarded<D> {
     link: D,
     orders: OpenLoans<(Rank, Token)>,
     registrations: OpenLoans<Key>,
+    /// The buffers of offers, by their numbers.
+    offers: FastMap<u32, Loan>,
+    /// The buffer of the offer that the last packet took.
+    taken: Option<Loan>,
 }
 
 type Answer = Result<Sent, LinkError>;
 
 impl<D> Guarded<D> {
     pub(crate) fn new(link: D) -> Guarded<D> {
-        Guarded { link, orders: OpenLoans(FastMap::default()), registrations: OpenLoans(FastMap::default()) }
+        let (orders, registrations) = (OpenLoans(FastMap::default()), OpenLoans(FastMap::default()));
+        Guarded { link, orders, registrations, offers: FastMap::default(), taken: None }
     }
 
     /// Lends a region for an order, and until its token finishes if the link answers [`Sent::Later`].
@@ -83,9 +88,12 @@ impl<D: Device> Link<Region> for Guarded<D> {
     }
 
     fn poll(&mut self, wanted: impl Fn(Rank, u64) -> bool) -> Result<Option<Arrival>, LinkError> {
+        self.taken = None;
         let arrival = self.link.poll(wanted)?;
-        if let Some(Arrival::Finished { peer, token }) = arrival {
-            self.orders.end((peer, token));
+        match arrival {
+            Some(Arrival::Finished { peer, token }) => self.orders.end((peer, token)),
+            Some(Arrival::Packet { offer: Some(id), .. }) => self.taken = self.offers.remove(&id),
+            _ => {}
         }
         Ok(arrival)
     }
@@ -120,11 +128,21 @@ impl<D: Device> Link<Region> for Guarded<D> {
     }
 
     fn withdraw(&mut self, id: u32) -> bool {
-        self.link.withdraw(id)
+        let is_withdrawn = self.link.withdraw(id);
+        if is_withdrawn {
+            self.offers.remove(&id);
+        }
+        is_withdrawn
     }
 }
 
 impl<D: Device> Device for Guarded<D> {
+    fn offer_into(&mut self, offer: Offer, buffer: Region) {
+        let (loan, buffer) = Loan::new(buffer);
+        self.offers.insert(offer.id, loan);
+        self.link.offer_into(offer, buffer);
+    }
+
     fn sleep(&mut self, at_most: Duration) -> Result<(), LinkError> {
         self.link.sleep(at_most)
     }

@@ -82,6 +82,11 @@ impl Buffers {
         self.watches.await_unmappings();
     }
 
+    /// What was lent to a request that has not completed.
+    pub fn lent_to(&self, request: Request) -> Region {
+        self.user[request.index()]
+    }
+
     /// Gives the collective that is about to start its memory.
     #[inline]
     pub fn lend_collective(

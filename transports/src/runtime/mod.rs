@@ -16,7 +16,8 @@ pub(crate) use buffers::Buffers;
 pub use collective::CollectiveMemory;
 pub use idle::{IdlePeriod, OtherThreads};
 pub use monitor::{Monitor, Rest, Waiting};
-pub(crate) use pool::Block;
+pub(crate) use narrow::may_offload;
+pub(crate) use pool::{Block, Pool};
 pub use scattered::Scattered;
 pub(crate) use sink::Observer;
 

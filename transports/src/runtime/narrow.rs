@@ -23,11 +23,18 @@ pub(super) fn narrow(profile: &Profile, links: [Option<Abilities>; 3]) -> Result
         }
         fit(link, can);
     }
+    profile.remote.offload =
+        links[Distance::Remote as usize].is_some_and(|can| can.matches) && may_offload(&profile);
     if profile.has_plug_ins() {
         // A user's protocol may need something that these links lack.
         profile.validate().map_err(|error| Failure::Environment(format!("on these links: {error}")))?;
     }
     Ok(profile)
+}
+
+/// Whether a profile's protocols let the link between hosts do the matching. One that can then does.
+pub(crate) fn may_offload(profile: &Profile) -> bool {
+    Profile { remote: LinkProfile { offload: true, ..profile.remote }, ..profile.clone() }.validate().is_ok()
 }
 
 fn fit(link: &mut LinkProfile, can: Abilities) {
@@ -40,7 +47,6 @@ fn fit(link: &mut LinkProfile, can: Abilities) {
         (Rendezvous::Put | Rendezvous::Both, _, true) => Rendezvous::Put,
         _ => Rendezvous::Copy,
     };
-    link.offload &= can.matches;
     if !can.in_place {
         link.in_place_min = 0;
     }

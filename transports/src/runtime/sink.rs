@@ -17,6 +17,11 @@ pub(crate) trait Observer {
     /// Whether [`Runtime::unmapped`](super::Runtime::unmapped) will be called before this memory goes away.
     fn sees_unmapping(&self, memory: Region) -> bool;
 
+    /// Whether a receive's buffer is lent before the receive is posted, and not only once it has matched.
+    fn lends_when_posting(&self) -> bool {
+        false
+    }
+
     /// An event, on which it may lend the request's buffer.
     #[inline]
     fn event(&mut self, _event: &Event<'_>, _buffers: &mut Buffers) {}
@@ -291,7 +296,12 @@ impl<L: Device, R: Device, O: Observer> Sink for LinkSink<L, R, O> {
     }
 
     fn offer(&mut self, offer: Offer) {
-        on_link!(self, Distance::Remote, |link| link.offer(offer));
+        let link = self.remote.as_mut().expect(HAS_LINK);
+        if self.observer.lends_when_posting() {
+            link.offer_into(offer, self.buffers.lent_to(Request(offer.id)));
+        } else {
+            link.offer(offer);
+        }
     }
 
     fn withdraw(&mut self, id: u32) -> bool {

@@ -21,6 +21,7 @@ mod socket;
 mod tests;
 
 pub(crate) use address::listening;
+pub(crate) use registry::Registry;
 pub(crate) use socket::tune;
 
 use crate::wake::{self, Waker};

@@ -7,33 +7,33 @@ use rendez_protocols::link::{Key, Remote};
 
 /// No key is given out twice, so a stale one names nothing.
 #[derive(Debug, Default)]
-pub(super) struct Registry {
+pub(crate) struct Registry {
     regions: FastMap<Key, Region>,
     keys: u64,
 }
 
 impl Registry {
     #[inline]
-    pub(super) fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.regions.is_empty()
     }
 
-    pub(super) fn insert(&mut self, memory: Region) -> Key {
+    pub(crate) fn insert(&mut self, memory: Region) -> Key {
         self.keys += 1;
         self.regions.insert(Key(self.keys), memory);
         Key(self.keys)
     }
 
-    pub(super) fn remove(&mut self, key: Key) {
+    pub(crate) fn remove(&mut self, key: Key) {
         self.regions.remove(&key);
     }
 
-    pub(super) fn has(&self, key: Key) -> bool {
+    pub(crate) fn has(&self, key: Key) -> bool {
         self.regions.contains_key(&key)
     }
 
     /// The bytes that a peer names, if they all lie in the registration that it names, and that has these rights.
-    pub(super) fn resolve(&self, place: Remote, len: usize, needs: Rights) -> Result<Region, String> {
+    pub(crate) fn resolve(&self, place: Remote, len: usize, needs: Rights) -> Result<Region, String> {
         let region = self.regions.get(&place.key).ok_or("named memory that is not registered")?;
         if region.rights() < needs {
             return Err("wrote to memory that is registered only for reading".into());

@@ -4,53 +4,9 @@
 //! stands for fields that are not used. A test compares every offset, size and constant with the header.
 #![allow(unsafe_code, non_camel_case_types)]
 
+use crate::foreign::{constants, functions, reason, structures};
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::sync::OnceLock;
-
-/// `whole` structures are made here; of a `prefix`, which the library makes, only the start is declared.
-macro_rules! structures {
-    ($($extent:ident $name:ident { $($field:ident: $type:ty,)* })*) => {
-        $(
-            #[repr(C)]
-            #[derive(Clone, Copy)]
-            pub(super) struct $name { $(pub(super) $field: $type,)* }
-
-            impl Default for $name {
-                #[inline]
-                fn default() -> Self {
-                    // SAFETY: Every field is an integer, a set of flags, a raw pointer or an optional function pointer.
-                    unsafe { std::mem::zeroed() }
-                }
-            }
-        )*
-
-        /// C expressions, and the values that these declarations give them.
-        #[cfg(test)]
-        pub(super) fn layouts() -> Vec<(String, usize)> {
-            let mut facts = Vec::new();
-            $(
-                let name = stringify!($name);
-                if stringify!($extent) == "whole" {
-                    facts.push((format!("sizeof(struct {name})"), size_of::<$name>()));
-                }
-                $(if let field = stringify!($field) && !field.starts_with('_') {
-                    facts.push((format!("offsetof(struct {name}, {field})"), std::mem::offset_of!($name, $field)));
-                    facts.push((format!("sizeof(((struct {name} *)0)->{field})"), size_of::<$type>()));
-                })*
-            )*
-            facts
-        }
-    };
-}
-
-macro_rules! constants {
-    ($($type:ty { $($name:ident = $value:expr,)* })*) => {
-        $($(pub(super) const $name: $type = $value;)*)*
-
-        #[cfg(test)]
-        pub(super) const CONSTANTS: &[(&str, usize)] = &[$($((stringify!($name), $name as usize),)*)*];
-    };
-}
 
 /// Sets of flags. The header's name for each flag is the set's prefix followed by the flag's name.
 macro_rules! flags {
@@ -65,27 +21,6 @@ macro_rules! flags {
 
         #[cfg(test)]
         pub(super) const FLAGS: &[(&str, usize)] = &[$($((concat!($prefix, stringify!($name)), $value),)*)*];
-    };
-}
-
-macro_rules! functions {
-    ($($name:ident($($argument:ty),*) $(-> $result:ty)?;)*) => {
-        /// The library's functions.
-        pub(super) struct Api {
-            $(pub(super) $name: unsafe extern "C" fn($($argument),*) $(-> $result)?,)*
-            library: libloading::Library,
-        }
-
-        impl Api {
-            pub(super) fn load(file: &str) -> Result<Api, libloading::Error> {
-                // SAFETY: The library's initialisers have no preconditions, each type is that of the
-                // function's declaration in the header, and the library lives as long as the pointers.
-                unsafe {
-                    let library = libloading::Library::new(file)?;
-                    Ok(Api { $($name: *library.get(stringify!($name))?,)* library })
-                }
-            }
-        }
     };
 }
 
@@ -217,7 +152,7 @@ pub(super) fn api() -> Result<&'static Api, String> {
 
 pub(super) fn load(file: &str) -> Result<Api, String> {
     Api::load(file).map_err(|error| {
-        let why = std::error::Error::source(&error).map_or_else(|| error.to_string(), ToString::to_string);
+        let why = reason(&error);
         format!("cannot load libibverbs ({why}); install rdma-core (Debian: libibverbs1 ibverbs-providers)")
     })
 }

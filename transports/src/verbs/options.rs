@@ -3,6 +3,7 @@
 use super::budget::memlock_limit;
 use super::context::{Context, ForkSafety};
 use super::port::Port;
+use crate::settings::{number, variable};
 use crate::tcp::TcpOptions;
 use rendez_protocols::link::{Header, LinkError};
 use rendez_protocols::profile::LinkProfile;
@@ -90,31 +91,6 @@ impl VerbsOptions {
     /// The size of a send buffer or a descriptor: a header and a payload, in whole cache pairs.
     pub(super) fn slot_bytes(&self) -> usize {
         (8 * Header::WORDS_MAX + self.payload_bytes as usize).next_multiple_of(64)
-    }
-}
-
-/// The value of an environment variable, unless it is unset or blank.
-fn variable(name: &str) -> Option<String> {
-    Some(std::env::var_os(name)?.to_string_lossy().trim().to_owned()).filter(|value| !value.is_empty())
-}
-
-fn number<T: TryFrom<u64> + Into<u64>>(name: &str, most: T) -> Result<Option<T>, LinkError> {
-    let most = most.into();
-    let parse = |text: String| {
-        let cause = format!("{name}={text}: expected a number from 0 to {most}");
-        parse_number(&text)
-            .filter(|value| *value <= most)
-            .and_then(|value| value.try_into().ok())
-            .ok_or(LinkError { peer: None, cause })
-    };
-    variable(name).map(parse).transpose()
-}
-
-/// A number in decimal, or in hexadecimal after `0x`, as P_Keys are written.
-fn parse_number(text: &str) -> Option<u64> {
-    match text.to_ascii_lowercase().strip_prefix("0x") {
-        Some(digits) => u64::from_str_radix(digits, 16).ok(),
-        None => text.parse().ok(),
     }
 }
 

@@ -1,8 +1,6 @@
 //! What needs no device. The tests that need one are in the root package's `tests/it/links/verbs.rs`.
 
 use super::abi;
-use std::io::Write;
-use std::process::{Command, Stdio};
 
 #[test]
 fn a_missing_library_is_named_with_its_package() {
@@ -21,13 +19,6 @@ fn the_declared_layouts_are_those_of_the_installed_header() {
         "offsetof(struct ibv_send_wr, wr.rdma.rkey)".into(),
         wr + std::mem::offset_of!(abi::Rdma, rkey),
     ));
-    let mut source = String::from("#include <stddef.h>\n#include <infiniband/verbs.h>\n");
-    for (expression, value) in &facts {
-        source += &format!("_Static_assert({expression} == {value}, \"{expression} is not {value}\");\n");
-    }
-    let mut compiler =
-        Command::new("cc").args(["-fsyntax-only", "-xc", "-"]).stdin(Stdio::piped()).spawn().unwrap();
-    compiler.stdin.take().unwrap().write_all(source.as_bytes()).unwrap();
-    assert!(compiler.wait().unwrap().success());
+    crate::foreign::assert_in_c("#include <infiniband/verbs.h>", &facts);
     assert!(facts.len() > 150, "only {} facts were checked", facts.len());
 }

@@ -111,7 +111,8 @@ impl Job {
     }
 
     /// As [`Job::run_workload_in_threads`], on a link of the caller's own, which each rank makes with `open`.
-    /// It carries every packet between two ranks, as the profile's link within a host.
+    /// It carries every packet between two ranks, as the profile's link within a host; or, if the profile has
+    /// `remote.offload`, as its link between hosts.
     pub fn run_workload_on<D: Device>(
         &self,
         open: impl Fn(Arc<dyn Directory>) -> Result<D, LinkError> + Sync,
@@ -119,10 +120,12 @@ impl Job {
         options: RunOptions,
     ) -> Result<RunReport, JobError> {
         let mut job = Job { bind: self.bind, max_time: self.max_time, ..Job::new(self.profile.clone()) };
-        job.profile.ranks_per_host = 0;
+        let is_remote = job.profile.remote.offload;
+        job.profile.ranks_per_host = is_remote.into();
         let run_rank = |control: Arc<Control>| {
-            let link = open(control.clone()).map(|link| (Some(Guarded::new(link)), None::<Guarded<D>>));
-            rank::run_rank(self, workload, options.seed, &control, link);
+            let link = open(control.clone()).map(|link| Some(Guarded::new(link)));
+            let links = link.map(|link| if is_remote { (None, link) } else { (link, None) });
+            rank::run_rank(self, workload, options.seed, &control, links);
         };
         judged(workload, options, &mut (), |judge| job.launch_threads(workload.ranks(), judge, run_rank))
     }

@@ -24,6 +24,10 @@ impl Observer for HeapBuffers {
         let Range { start, end } = memory.addresses();
         self.0.range(..=start).next_back().is_some_and(|(_, &buffer_end)| end <= buffer_end)
     }
+
+    fn lends_when_posting(&self) -> bool {
+        true
+    }
 }
 
 impl World {
