@@ -66,7 +66,7 @@ impl Sources {
     pub fn mutated(mutants: &[Mutant]) -> Sources {
         let read = |path: PathBuf| (path.clone(), fs::read(Path::new(ROOT).join(path)).unwrap());
         let members = manifest()["workspace"]["members"].as_array().unwrap().clone();
-        let own = ["Cargo.toml", "Cargo.lock", "src", "examples", "benches"];
+        let own = ["Cargo.toml", "Cargo.lock", "src", "examples", "benches", "docs", "mpi/include"];
         let paths = members.iter().map(|member| member.as_str().unwrap()).chain(own);
         let mut sources = Sources(paths.flat_map(|path| files(Path::new(path))).map(read).collect());
         for mutant in mutants {
