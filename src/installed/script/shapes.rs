@@ -92,9 +92,10 @@ impl Corners {
         let style = Style::draw(dice);
         match dice.below(400) {
             0 => self.sequence_wrap(dice),
-            1..8 => self.reused_space(dice),
-            8..24 => self.long_queues(ranks, style, dice),
-            24..56 => self.flood(style, dice),
+            1..10 => self.reused_space(dice),
+            10..26 => self.long_queues(ranks, style, dice),
+            26..32 => self.flood_of_answers(dice),
+            32..56 => self.flood(style, dice),
             56..116 => {
                 let ranks = 2 + dice.below(u64::from(ranks_max) - 1) as u32;
                 let sends = self.sends(ranks, dice.below(2) * 6, dice);
@@ -155,6 +156,22 @@ impl Corners {
         self.script(style, 2, &sends, dice).with_waitall_beyond(500)
     }
 
+    /// More handshakes than a queue holds, which their receiver answers while their sender is away.
+    fn flood_of_answers(&self, dice: &mut Dice) -> Script {
+        let link = dice.pick(&self.links);
+        let size = dice.pick(&[8, link.eager_below().min(1 << 16)]);
+        let count = dice.pick(&[u64::from(link.queue_slots), 1 << 8]) + 40;
+        let count = count.min(FLOOD_MESSAGES_MAX).min(4 * FLOOD_BYTES_MAX / size.max(1));
+        let (mut script, send) =
+            (Script::new(2), Send { mode: Mode::Synchronous, ..Send::plain(1, 0, size) });
+        (0..count).for_each(|_| script.push(0, Call::Send(send, Form::Started(0))));
+        script.push_message(0, Send::plain(1, 1, 0));
+        script.push(0, Call::Pause(300 + (count * (size + 4000) / 1000) as u32));
+        (0..count).for_each(|_| script.push(1, Call::Recv(send.receive(0), Form::Started(0))));
+        (0..2).for_each(|rank| script.push(rank, Call::Complete(0, Completion::Waitall)));
+        script
+    }
+
     /// Long queues of posted receives or unexpected messages, with wildcards beside named receives.
     fn long_queues(&self, ranks: u32, style: Style, dice: &mut Dice) -> Script {
         let (count, tags) = (dice.pick(&[40, 100, 300]), dice.pick(&[1, 3, 50]));
@@ -187,7 +204,9 @@ impl Corners {
 
     /// Buffered sends that are each answered, and together need far more than the attached space.
     fn reused_space(&self, dice: &mut Dice) -> Script {
-        let (mut script, size) = (Script::new(2), self.size(dice).min(1 << 17));
+        // A library may not use the space for a message that leaves at once.
+        let sizes = [self.size(dice), dice.pick(&self.links).eager_below()];
+        let (mut script, size) = (Script::new(2), dice.pick(&sizes).min(1 << 17));
         for _ in 0..if size < 1024 { 100 } else { 16 } {
             script.push_message(0, Send { mode: Mode::Buffered, ..Send::plain(1, 0, size) });
             script.push_message(1, Send::plain(0, 0, 0));
