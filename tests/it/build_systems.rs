@@ -1,7 +1,7 @@
 //! Build systems take the folder of `rendez cc --install` for an installed MPI.
 
-use crate::real_libraries::conda_prefix;
 use crate::support::Scratch;
+use crate::support::conda_prefix;
 
 /// Sets `$MPI` to a folder whose name needs every kind of quoting, and installs into it.
 const INSTALL: &str = r#"MPI="$PWD/it's \"an\" \$mpi,#1"; rendez cc --install "$MPI""#;

@@ -94,6 +94,6 @@ impl ProbedProfile {
 
     /// The profile itself.
     pub fn profile(&self) -> Result<Profile, InputError> {
-        Profile::parse(&Source::new(&self.library, &self.text())?)
+        Profile::parse(&Source::new(&self.library, self.text())?)
     }
 }

@@ -167,7 +167,7 @@ impl Script {
 
     /// Its scenario, compiled.
     pub fn job(&self) -> Result<Scenario, InputError> {
-        Scenario::parse(&Source::new("stress.toml", &self.scenario())?, &[])
+        Scenario::parse(&Source::new("stress.toml", self.scenario())?, &[])
     }
 
     /// A C program that makes the script's calls, and exits with 1 if it meets a violation like this one.
