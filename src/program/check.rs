@@ -25,7 +25,7 @@ pub(super) fn portable_buffering(profile: &Profile) -> Option<Buffering> {
 
 impl Program {
     pub(crate) fn check(&self, case: &Case, options: &CheckOptions) -> Result<Report, InputError> {
-        self.with_compiled(options.budget.as_ref(), |compiled| {
+        self.report_by(options.budget.as_ref(), |compiled| {
             let loaded = case.with_job(compiled.places()).load("portable")?;
             let Properties { max_bypass, starvation_free, .. } = loaded.job.properties();
             // Fairness counts from a packet's arrival, and the rest of these ask about the engine itself.

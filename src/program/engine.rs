@@ -82,7 +82,8 @@ impl Program {
         }
         let (observed, statistics) = (job.observed(), job.statistics());
         // On the engine, a rank that its watchdog stops could not be told from one that fails.
-        let (varied, course) = (observed - Freedom::LongTimers.into(), job.course());
+        let (varied, course) =
+            (observed - Freedom::LongTimers.into() - Freedom::ThreadOrder.into(), job.course());
         let (mut searched, mut clocks_steer) = (Vec::new(), false);
         while report.verdict == Verdict::Holds
             && let Some(environment) =
@@ -121,7 +122,7 @@ impl Program {
     }
 
     pub(crate) fn sim(&self, case: &Case, options: &SimOptions) -> Result<Report, InputError> {
-        self.with_compiled(options.budget.as_ref(), |compiled| {
+        self.report_by(options.budget.as_ref(), |compiled| {
             let profile = case.with_job(compiled.places()).load("portable")?.profile;
             let simulate = |purpose| {
                 let settings = EngineOptions {

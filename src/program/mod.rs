@@ -7,7 +7,7 @@ mod replay;
 use crate::findings::Found;
 use crate::mpi::Executable;
 use crate::report::{Printed, Report, Verdict, counted};
-use crate::{InputError, Rank, Suppressions};
+use crate::{InputError, Property, Rank, Suppressions};
 use rendez_checker::budget::Budget;
 use rendez_explore::{Compiled, EngineJob, Freedom, Observed, Options, Statistics};
 use rendez_model::finding::{Kind, StopReason};
@@ -98,6 +98,29 @@ impl Program {
                 false => error,
             },
         )
+    }
+
+    /// Makes a report of the program. Its threads run freely, unless that shows that they must be scheduled.
+    fn report_by(
+        &self,
+        budget: Option<&Budget>,
+        work: impl Fn(&Compiled) -> Result<Report, InputError>,
+    ) -> Result<Report, InputError> {
+        let (report, needs_scheduling) = self.with_compiled(budget, |compiled| {
+            let report = work(compiled)?;
+            let hangs = report
+                .findings()
+                .iter()
+                .any(|it| matches!(it.property, Property::Deadlock | Property::Livelock));
+            Ok((report, compiled.needs_scheduling(hangs)))
+        })?;
+        if !needs_scheduling {
+            return Ok(report);
+        }
+        // It is the trace of a run that cannot happen.
+        report.trace.iter().for_each(|path| _ = std::fs::remove_file(path));
+        let options = Options { schedules_threads: true, ..self.options.clone() };
+        Program { options, ..self.clone() }.report_by(budget, work)
     }
 
     /// Says whether the user has suppressed a violation.

@@ -70,12 +70,22 @@ impl Case {
         let (program, budget) =
             (Program { ranks: header.ranks, ..program.clone() }, options.sim.with_budget_started().budget);
         let output = program.with_compiled(budget.as_ref(), |compiled| {
-            compiled.repeat(settings, events, stops).map_err(|stop| {
+            let output = compiled.repeat(settings, events, stops);
+            if compiled.needs_scheduling(output.is_err()) {
+                return Ok(None);
+            }
+            output.map(Some).map_err(|stop| {
                 InputError::new(format!("{} does not repeat {name}: {}", program.path.display(), stop.reason))
                     .about(&compiled.places().locate(stop.site).to_string())
                     .with_help("give the program and the arguments that made the trace")
             })
         })?;
+        let Some(output) = output else {
+            report.caveats.push(
+                "the program was not run, since a trace does not say which thread made each call".into(),
+            );
+            return Ok(report);
+        };
         show_output(&output, &mut report);
         report.text.facts.push(("program", format!("{} made the same calls", program.path.display())));
         Ok(report)

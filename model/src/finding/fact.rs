@@ -171,6 +171,8 @@ pub enum Decision {
     Sent(SendProtocol),
     /// Packets cannot leave.
     HeldBack(HeldBack),
+    /// This thread of the rank was overtaken by another, at or after a call.
+    ThreadOvertaken(u32),
 }
 
 /// A request that a wait or a test returned.

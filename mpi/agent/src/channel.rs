@@ -6,7 +6,7 @@ use crate::{LAUNCH, snapshot, stacks, system};
 use rendez_control::agent::{CallStack, RankFinding, StackId, TimeSpent};
 use rendez_control::{
     Action, Answer, Capture, Command, Freedom, Item, Mailbox, Observed, Payloads, Query, Resumption,
-    Unprotected,
+    ThreadTurn, Unprotected,
 };
 use rendez_model::{Request, StopKind};
 use rustix::io::retry_on_intr;
@@ -155,7 +155,7 @@ fn is_traced() -> bool {
     status.lines().filter_map(|line| line.strip_prefix("TracerPid:")).any(|tracer| tracer.trim() != "0")
 }
 
-fn exit(status: i32) -> ! {
+pub(crate) fn exit(status: i32) -> ! {
     // SAFETY: It takes no pointer.
     snapshot::untrapped(|| unsafe { libc::_exit(status) })
 }
@@ -248,6 +248,11 @@ impl Channel {
 
 /// See [`rendez_control::agent::Agent::post`].
 pub(crate) fn post(query: &Query, at: StackId, payloads: &[&[u8]], withheld: &[Request]) {
+    if system::scheduler::is_active()
+        && let Some(turn) = system::scheduler::end_turn_at_query()
+    {
+        post_turn(turn);
+    }
     // The address of an untracked allocation, left on the program's stack, would tell equal states apart.
     if with_channel(|channel| stacks::untracked(|| channel.post(query, at, payloads, withheld))).is_none() {
         eprintln!("rendez: a process that a rank has forked may not call MPI");
@@ -255,12 +260,41 @@ pub(crate) fn post(query: &Query, at: StackId, payloads: &[&[u8]], withheld: &[R
     }
 }
 
+#[inline(never)]
+fn post_turn(turn: ThreadTurn) {
+    observe(Freedom::ThreadOrder);
+    if turn.ready.iter().any(|ready| ready.sleep_ns.is_some()) {
+        note(Observed::IDLE_THREADS);
+    }
+    with_channel(|channel| channel.append(&Item::Turn(turn)));
+}
+
+/// Tells the checker of a thread's turn that has ended in no query.
+pub(crate) fn post_switch(turn: ThreadTurn) {
+    post_turn(turn);
+    with_channel(|channel| channel.post(&Query::Switch, StackId::default(), &[], &[]));
+}
+
+/// Whether this thread is in an exchange with the checker.
+pub(crate) fn is_held_by_this_thread() -> bool {
+    shared().is_some_and(|shared| shared.holder.load(Relaxed) == this_thread())
+}
+
+/// Whether this process is the rank, and has called MPI.
+pub(crate) fn has_joined() -> bool {
+    shared().is_some()
+}
+
 /// See [`rendez_control::agent::Agent::pause`].
 pub(crate) fn pause() -> &'static [u8] {
-    let resumption = with_channel(|channel| {
-        snapshot::on_agent_stack(channel);
-        std::ptr::from_ref(&channel.mailbox.command()[channel.resumption_start..])
-    });
+    with_channel(snapshot::on_agent_stack);
+    resumption()
+}
+
+/// What the last pause returned.
+pub(crate) fn resumption() -> &'static [u8] {
+    let resumption =
+        with_channel(|channel| std::ptr::from_ref(&channel.mailbox.command()[channel.resumption_start..]));
     // SAFETY: The mailbox is never unmapped, and the checker leaves the command alone until the next pause.
     resumption.map_or(&[], |bytes| unsafe { &*bytes })
 }
@@ -352,13 +386,14 @@ pub(crate) fn note_threads() {
     note(Observed::THREADS);
 }
 
-fn on_main_thread() -> Option<&'static Shared> {
-    shared().filter(|shared| shared.main_thread == this_thread())
+/// The channel, if this thread shares a simulation's clock.
+fn on_timed_thread() -> Option<&'static Shared> {
+    shared().filter(|shared| shared.main_thread == this_thread() || system::scheduler::current().is_some())
 }
 
 /// Tells a simulation that the rank sleeps for so many nanoseconds.
 pub(crate) fn sleep(ns: u64) {
-    if let Some(shared) = on_main_thread() {
+    if let Some(shared) = on_timed_thread() {
         shared.slept_ns.store(shared.slept_ns.load(Relaxed).saturating_add(ns), Relaxed);
     }
 }
@@ -366,13 +401,13 @@ pub(crate) fn sleep(ns: u64) {
 /// The rank's time in a simulation, once it has called `MPI_Init`.
 pub(crate) fn simulated_ns() -> Option<u64> {
     // A handler that interrupts a pause cannot make another.
-    on_main_thread().filter(|shared| LAUNCH.timed && shared.holder.load(Relaxed) == 0)?;
+    on_timed_thread().filter(|shared| LAUNCH.timed && shared.holder.load(Relaxed) == 0)?;
     let measures = LAUNCH.measures_computing && with_channel(|channel| channel.left_at.is_some())?;
     if measures {
         measure_computing(true);
     }
     post(&Query::Clock, StackId::default(), &[], &[]);
-    let resumption = postcard::from_bytes(pause());
+    let resumption = postcard::from_bytes(system::scheduler::pause());
     if measures {
         measure_computing(false);
     }

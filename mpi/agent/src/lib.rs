@@ -105,13 +105,33 @@ impl Agent for Services {
     }
 
     fn pause(&self) -> &'static [u8] {
-        let resumption = channel::pause();
+        let resumption = system::scheduler::pause();
         clear_stack();
         resumption
     }
 
     fn is_full(&self) -> bool {
         channel::is_full()
+    }
+
+    fn schedules_threads(&self) -> bool {
+        system::scheduler::is_active()
+    }
+
+    fn fails_threads_poll(&self) -> bool {
+        channel::note(Observed::IDLE_THREADS);
+        system::scheduler::persists(0)
+    }
+
+    fn require_scheduling(&self) {
+        if !LAUNCH.schedules_threads {
+            channel::note(Observed::NEEDS_SCHEDULING);
+            channel::exit(1);
+        } else if system::scheduler::is_active() && system::scheduler::current().is_none() {
+            system::scheduler::give_up(
+                "calls MPI from a thread that the C library has started, which cannot be scheduled",
+            );
+        }
     }
 
     fn time_since_pause(&self) -> TimeSpent {

@@ -24,11 +24,13 @@ pub enum Freedom {
     StartOrder,
     /// Whether a long timer that fires once, and has a handler, expires before the rank has waited for it.
     LongTimers,
+    /// Which of a rank's threads goes on, where they compete for no message and no lock.
+    ThreadOrder,
 }
 
 impl Freedom {
     /// Every one.
-    pub const ALL: [Freedom; 9] = {
+    pub const ALL: [Freedom; 10] = {
         use Freedom::*;
         [
             Clocks,
@@ -40,12 +42,13 @@ impl Freedom {
             TagBound,
             StartOrder,
             LongTimers,
+            ThreadOrder,
         ]
     };
 
     /// Whether MPI leaves it open, so that only the `portable` profile explores it.
     pub fn belongs_to_mpi(self) -> bool {
-        !matches!(self, Freedom::Clocks | Freedom::Randomness | Freedom::LongTimers)
+        !matches!(self, Freedom::Clocks | Freedom::Randomness | Freedom::LongTimers | Freedom::ThreadOrder)
     }
 
     /// What a verdict takes for granted, if each variant was tried or if only the usual one was.
@@ -62,6 +65,10 @@ impl Freedom {
             Freedom::UndefinedResults => "an undefined result is left, overwritten or cleared",
             Freedom::TagBound => "MPI_TAG_UB is 32,767, 524,287 or large",
             Freedom::StartOrder => "MPI_Startall starts from its first request, its last, or the middle",
+            Freedom::ThreadOrder => {
+                "a rank's threads run in one of three orders, except where their MPI calls compete, or they hold a mutex, \
+                 a semaphore or a critical section across a call; no thread is interrupted between two calls unless it waits"
+            }
             Freedom::LongTimers => {
                 "a long timer expires on time, or at once in either half of the ranks; a rank that then aborts or \
                  exits has only a watchdog"
@@ -108,6 +115,11 @@ impl Freedom {
                 "MPI_Startall starts from its last request",
                 "MPI_Startall starts from the middle of its list",
             ],
+            Freedom::ThreadOrder => [
+                "a thread is interrupted only at an MPI call or a wait",
+                "the thread that was started last goes first",
+                "threads take turns at every call",
+            ],
             Freedom::LongTimers => [
                 "a long timer expires only when its rank has waited for that long",
                 "the long timers of half of the ranks expire early",
@@ -149,7 +161,10 @@ impl Variant {
 /// A variant of each freedom. The default has the usual ones.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Environment {
-    variants: [Variant; Freedom::ALL.len()],
+    /// Those of all freedoms but the last. Traces store this list, so its length is fixed.
+    variants: [Variant; Freedom::ThreadOrder as usize],
+    #[serde(default)]
+    thread_order: Variant,
     /// The bit of a rank's number that says whether its clock leaps. Without one, the parity of all its bits does.
     leaping_bit: Option<u8>,
 }
@@ -157,12 +172,14 @@ pub struct Environment {
 impl Environment {
     /// How it settles a freedom.
     pub fn variant(self, freedom: Freedom) -> Variant {
-        self.variants[freedom as usize]
+        self.variants.get(freedom as usize).copied().unwrap_or(self.thread_order)
     }
 
     /// The same, but for these freedoms.
     pub fn with(mut self, freedoms: impl IntoIterator<Item = Freedom>, variant: Variant) -> Environment {
-        freedoms.into_iter().for_each(|freedom| self.variants[freedom as usize] = variant);
+        for freedom in freedoms {
+            *self.variants.get_mut(freedom as usize).unwrap_or(&mut self.thread_order) = variant;
+        }
         self
     }
 

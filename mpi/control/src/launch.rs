@@ -53,6 +53,8 @@ pub struct Launch {
     pub hears_of_freed: bool,
     /// Whether nothing but the rank itself can see its files, so that its writes to them may be put off.
     pub defers_writes: bool,
+    /// Whether it runs one thread at a time, in the order that the checker chooses.
+    pub schedules_threads: bool,
     /// Whether it waits for a debugger, and runs as plainly as it can.
     pub debugged: bool,
     /// Once its snapshots take more bytes, it says that it is [full](crate::Pause::is_full).

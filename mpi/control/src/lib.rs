@@ -12,6 +12,7 @@ mod launch;
 mod mailbox;
 mod messages;
 pub mod tasks;
+mod threads;
 mod turn;
 
 pub use environment::{Environment, Freedom, Variant};
@@ -19,4 +20,5 @@ pub use files::{FileAccess, FileEvent};
 pub use launch::{Launch, Pace, Poison};
 pub use mailbox::Mailbox;
 pub use messages::*;
+pub use threads::{LockUse, LockUseKind, ReadyThread, ThreadId, ThreadTurn};
 pub use turn::TurnSignal;

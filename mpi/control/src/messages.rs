@@ -1,7 +1,7 @@
 //! The messages in a rank's mailbox.
 
-use crate::FileEvent;
 use crate::agent::{CallStack, RankFinding, StackId};
+use crate::{FileEvent, ThreadId, ThreadTurn};
 use rendez_model::finding::StopReason;
 use rendez_model::{Call, Done, Envelope, ProbeCall, Request, Signature, StopKind};
 use serde::{Deserialize, Serialize, Serializer};
@@ -33,6 +33,8 @@ pub enum Query {
     Clock,
     /// Nothing but a pause, because the mailbox is filling up.
     Flush,
+    /// Nothing but a pause, because a thread's turn has ended outside MPI.
+    Switch,
     /// `MPI_Finalize`.
     Finalize,
     /// The rank was told to [fail its polls](Answer::FailPolls), and is still polling.
@@ -123,6 +125,8 @@ pub struct Resumption {
     pub ended: Vec<Done>,
     /// The answer.
     pub answer: Answer,
+    /// The thread that is given it and goes on, while the checker schedules the rank's threads.
+    pub thread: ThreadId,
 }
 
 /// One record from a rank. `Q` is a [`Query`], and `P` a list of byte strings.
@@ -147,6 +151,8 @@ pub enum Item<Q, P> {
     },
     /// What a stack's hash stands for.
     Stack(StackId, CallStack),
+    /// The next query ends a thread's turn.
+    Turn(ThreadTurn),
     /// Something wrong that the rank goes on past.
     Finding(RankFinding),
     /// A buffer that this call stack has given to MPI is not protected for all the time that it is pending.
@@ -226,6 +232,12 @@ bitflags::bitflags! {
     /// What a rank has met since the checker last asked. The lowest bits are the [freedoms](crate::Freedom).
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
     pub struct Observed: u32 {
+        /// Its thread level is `MPI_THREAD_MULTIPLE`.
+        const THREAD_MULTIPLE = 1 << 16;
+        /// It has stopped, since the checker must schedule its threads.
+        const NEEDS_SCHEDULING = 1 << 17;
+        /// One of its threads has polled or slept, while the checker was scheduling them.
+        const IDLE_THREADS = 1 << 18;
         /// It has opened a file with MPI.
         const MPI_IO = 1 << 20;
         /// It has used a file that another rank changes.
@@ -258,6 +270,11 @@ impl Observed {
     /// What a verdict takes for granted of those of these that are no freedoms.
     pub fn assumptions(self) -> impl Iterator<Item = &'static str> {
         let all = [
+            (
+                Observed::IDLE_THREADS,
+                "a thread's rounds of failed polls are all alike, and its timeouts of 4 s or more pass only when nothing \
+                 else can happen",
+            ),
             (Observed::THREADS, "the threads of each rank run in the one order that they took here"),
             (Observed::CHILDREN, "the processes that ranks start do as they did here, by the real clock"),
             (Observed::SHARED_FILES, "all ranks have the same files, and see each other's writes at once"),
@@ -278,7 +295,10 @@ impl Observed {
                 "a rank that gives MPI_UNDEFINED to a split waits there for the others",
             ),
         ];
-        all.into_iter().filter(move |&(flag, _)| self.contains(flag)).map(|(_, text)| text)
+        // The order of threads that are scheduled is a freedom.
+        let met =
+            if self.contains(crate::Freedom::ThreadOrder.into()) { self - Observed::THREADS } else { self };
+        all.into_iter().filter(move |&(flag, _)| met.contains(flag)).map(|(_, text)| text)
     }
 }
 

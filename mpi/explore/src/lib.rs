@@ -49,6 +49,8 @@ pub struct Options {
     pub debug: Option<Rank>,
     /// What the ranks may do though it cannot be undone.
     pub allow: Vec<Escape>,
+    /// Whether each rank runs one thread at a time, in an order that is a choice. It is set when that proves necessary.
+    pub schedules_threads: bool,
 }
 
 impl Default for Options {
@@ -60,6 +62,7 @@ impl Default for Options {
             merge: true,
             debug: None,
             allow: Vec::new(),
+            schedules_threads: false,
         }
     }
 }
@@ -94,6 +97,15 @@ impl Compiled {
         let Rlimit { maximum, .. } = rustix::process::getrlimit(Resource::Nofile);
         _ = rustix::process::setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
         Ok(Compiled { shared: Arc::new(Shared::new(launcher, ranks, options)) })
+    }
+
+    /// Whether what has been run of the program means nothing unless its threads are [scheduled](Options::schedules_threads):
+    /// a second thread has called MPI, or the job `hangs` while one still might.
+    pub fn needs_scheduling(&self, hangs: bool) -> bool {
+        let observed = self.shared.observed();
+        let might_call = observed.contains(Observed::THREAD_MULTIPLE | Observed::THREADS);
+        !self.shared.options.schedules_threads
+            && (observed.contains(Observed::NEEDS_SCHEDULING) || (hangs && might_call))
     }
 
     fn place(&self, at: StackId) -> Option<String> {

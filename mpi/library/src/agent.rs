@@ -57,6 +57,13 @@ pub(crate) fn leave() {
     }
 }
 
+/// Has the checker, if there is one, schedule the rank's threads. Unless it does so already, it starts the job again.
+pub(crate) fn require_scheduling() {
+    if let Some(agent) = get() {
+        agent.require_scheduling();
+    }
+}
+
 /// How this run settles a freedom. Ask only where the program could tell the variants apart, since the job is then
 /// searched in each of them.
 pub(crate) fn variant(freedom: Freedom) -> Variant {

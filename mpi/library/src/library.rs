@@ -1,6 +1,6 @@
 //! The library's state: [`LIBRARY`], for one thread at a time, and [`SHARED`], for the calls that are thread-safe.
 
-use crate::backend::{SharedLive, Slot};
+use crate::backend::{SharedChecked, SharedLive, Slot};
 use crate::buffer::Pool;
 use crate::calls::plan_cache::PlanCache;
 use crate::datatype::Datatype;
@@ -108,6 +108,8 @@ pub(crate) struct Library {
     /// In a real run under `MPI_THREAD_MULTIPLE`: the lock on all the rest, and the backend.
     pub monitor: Monitor<SuspendedCall>,
     pub shared_live: SharedLive,
+    /// The backend, while the checker schedules the threads and none is using it.
+    pub shared_checked: SharedChecked,
     pub requests: Requests,
     pub comms: Table<CommId, Communicator>,
     pub groups: Table<GroupId, Group>,
@@ -141,6 +143,7 @@ pub(crate) static LIBRARY: Library = Library {
     backend: RefCell::new(Slot::Empty),
     monitor: Monitor::new(),
     shared_live: SharedLive::new(),
+    shared_checked: SharedChecked::new(),
     requests: Requests::new(),
     comms: Table::new(),
     groups: Table::new(),

@@ -12,6 +12,7 @@ mod mpi_io;
 mod python;
 mod scale;
 mod system;
+mod threads;
 mod variables;
 
 use crate::support::{Ran, Scratch};

@@ -214,6 +214,7 @@ fn decided(decision: &Decision) -> String {
         Decision::TimerFired { peer, layer } => timer_fired(layer, *peer),
         Decision::RegistrationFailed => "failed to register memory".into(),
         Decision::RanFirst => "went on before another rank that uses the same file".into(),
+        Decision::ThreadOvertaken(thread) => format!("had another thread get ahead of its thread {thread}"),
         Decision::PollsFailed => "had its polls fail until it gave up".into(),
         Decision::Environment(predicate) => predicate.clone(),
         Decision::Chose(chosen) => protocol::chosen(chosen),

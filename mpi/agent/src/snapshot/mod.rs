@@ -280,7 +280,8 @@ impl Epoch {
 pub(crate) fn describe(capture: Option<(usize, u64)>) -> Pause {
     let state = state().expect("only a rank that has joined pauses");
     let capture = capture
-        .filter(|_| !LAUNCH.debugged && (state.in_epoch.load(Relaxed) || system::await_idle_threads()));
+        .filter(|_| !LAUNCH.debugged && !system::scheduler::is_active())
+        .filter(|_| state.in_epoch.load(Relaxed) || system::await_idle_threads());
     let describe = |epochs: &mut Epochs| {
         let mut pause = Pause { backup: epochs.backup, ..Pause::default() };
         if let Some((stack, number)) = capture {

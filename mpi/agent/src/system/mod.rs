@@ -9,6 +9,7 @@
 //! | `children` | The functions that start another program |
 //! | `signals` | The agent's handlers, and the program's behind them |
 //! | `threads` | Whether other threads can run |
+//! | `scheduler` | Runs one thread at a time, where several call MPI |
 //! | `clock` | How virtual time passes |
 //! | `timers` | Alarms and timers, which run on that time |
 //! | `readings`, `waits` | The functions that read a clock, and those that sleep or time out |
@@ -25,6 +26,7 @@ mod process;
 mod random;
 mod readings;
 mod real;
+pub(crate) mod scheduler;
 mod signals;
 mod threads;
 mod timers;
@@ -60,11 +62,13 @@ pub(crate) fn enter() {
         timers::take_over_real_timers();
     }
     timers::set_in_mpi(true);
+    scheduler::watcher::count_calls(1);
 }
 
 /// That function is about to return.
 pub(crate) fn leave() {
     timers::set_in_mpi(false);
+    scheduler::watcher::count_calls(-1);
     clock::do_deferred();
 }
 

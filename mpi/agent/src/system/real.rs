@@ -16,6 +16,10 @@ pub(super) struct Opaque(*mut c_void);
 impl Opaque {
     pub const NULL: Opaque = Opaque(std::ptr::null_mut());
 
+    pub fn address(self) -> usize {
+        self.0.addr()
+    }
+
     /// # Safety
     ///
     /// It must be given only to a function that expects a `T`.
@@ -32,7 +36,7 @@ pub(super) fn next_definition(name: &str) -> *mut c_void {
     // SAFETY: The names end with a zero.
     unsafe {
         // Before glibc 2.36, `dlsym` finds the oldest version, whose condition variables have another layout.
-        match name == c"pthread_cond_timedwait" {
+        match name.to_bytes().starts_with(b"pthread_cond_") && name != c"pthread_cond_clockwait" {
             true => libc::dlvsym(libc::RTLD_NEXT, name.as_ptr(), c"GLIBC_2.3.2".as_ptr()),
             false => libc::dlsym(libc::RTLD_NEXT, name.as_ptr()),
         }
@@ -114,7 +118,17 @@ functions! {
     fn abort() -> !;
 
     [unsafe] fn pthread_create(thread: Opaque, attributes: Opaque, start: ThreadStart, argument: *mut c_void) -> c_int;
-    fn thrd_create(thread: Opaque, start: Opaque, argument: Opaque) -> c_int;
+    fn thrd_create(thread: Opaque, start: ThreadStart, argument: Opaque) -> c_int;
+    fn pthread_cancel(thread: pthread_t) -> c_int;
+    fn pthread_mutex_lock(mutex: Opaque) -> c_int;
+    fn pthread_mutex_trylock(mutex: Opaque) -> c_int;
+    fn pthread_mutex_unlock(mutex: Opaque) -> c_int;
+    fn pthread_cond_wait(condition: Opaque, mutex: Opaque) -> c_int;
+    fn pthread_cond_signal(condition: Opaque) -> c_int;
+    fn pthread_cond_broadcast(condition: Opaque) -> c_int;
+    fn sem_wait(semaphore: Opaque) -> c_int;
+    fn sem_trywait(semaphore: Opaque) -> c_int;
+    fn sem_post(semaphore: Opaque) -> c_int;
     fn pthread_join(thread: pthread_t, result: Opaque) -> c_int;
 
     fn system(command: Opaque) -> c_int;

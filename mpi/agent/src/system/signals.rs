@@ -4,7 +4,7 @@
 //! block those that the agent works with: what it asks for is recorded, and the agent's handler passes on to it whatever
 //! is not the agent's own.
 
-use super::{counter, errno, fail, real, timers};
+use super::{counter, errno, fail, real, scheduler, timers};
 use crate::{LAUNCH, channel, snapshot, stacks, watch};
 use libc::{SIG_DFL, SIG_IGN, c_char, c_int, c_uint, sighandler_t, siginfo_t, sigset_t, stack_t, ucontext_t};
 use rendez_control::agent::{StackId, Stacks};
@@ -13,7 +13,8 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize, Ordering::Relaxed};
 
-/// The last real-time signal, by which the kernel wakes a rank that waits for a virtual timer.
+/// The last real-time signal, by which the kernel wakes a rank that waits for a virtual timer, and the scheduler
+/// takes the turn from a thread.
 pub(super) const WAKE: c_int = 64;
 
 const OWNED: [c_int; 8] = [
@@ -168,7 +169,7 @@ extern "C-unwind" fn handle(signal: c_int, info: &mut siginfo_t, context: &mut u
             timers::keep_wake_up();
             was_trapped
         }
-        WAKE => timers::on_wake_up(info),
+        WAKE => timers::on_wake_up(info) || scheduler::watcher::on_signal(info, context),
         _ => false,
     };
     if errno() != interrupted_errno {

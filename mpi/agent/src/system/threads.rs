@@ -3,9 +3,10 @@
 use super::process::{self, Role};
 use super::real::{self, Opaque, ThreadStart};
 use super::signals::{self, HandlerStack};
-use super::{Untracked, clock};
-use crate::{channel, snapshot};
+use super::{Untracked, clock, scheduler};
+use crate::{LAUNCH, channel, snapshot};
 use libc::{c_int, c_void};
+use rendez_control::ThreadId;
 use rendez_control::tasks::{self, BlockingCall, TASKS};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
@@ -26,10 +27,13 @@ struct Thread {
     start: ThreadStart,
     argument: *mut c_void,
     handler_stack: Box<HandlerStack>,
+    /// Its number, if it is scheduled.
+    scheduled: Option<ThreadId>,
 }
 
 pub(super) fn load() {
     unsafe extern "C" fn end(thread: *mut c_void) {
+        scheduler::end_thread();
         signals::leave_stack();
         // SAFETY: `begin` has left it under the key, and nothing else uses it.
         drop(unsafe { Box::from_raw(thread.cast::<Thread>()) });
@@ -65,6 +69,7 @@ pub(super) unsafe extern "C" fn pthread_create(
         };
         // Without a second stack, the overflow of a thread's own could not be reported.
         signals::use_stack(&raw mut *thread.handler_stack);
+        thread.scheduled.into_iter().for_each(scheduler::begin_thread);
         (thread.start)(thread.argument)
     }
     note_thread();
@@ -72,26 +77,39 @@ pub(super) unsafe extern "C" fn pthread_create(
         // SAFETY: It is the program's own call.
         return unsafe { real::pthread_create(id, attributes, start, argument) };
     }
-    let thread = Box::into_raw(Box::new(Thread { start, argument, handler_stack: Box::new_uninit() }));
+    let scheduled = scheduler::add_thread();
+    let thread =
+        Box::into_raw(Box::new(Thread { start, argument, handler_stack: Box::new_uninit(), scheduled }));
     // SAFETY: The new thread owns the box, if there is one.
     unsafe {
         let error = real::pthread_create(id, attributes, begin, thread.cast());
         if error != 0 {
             drop(Box::from_raw(thread));
+            scheduled.into_iter().for_each(scheduler::remove_thread);
         }
         error
     }
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn thrd_create(id: Opaque, start: Opaque, argument: Opaque) -> c_int {
+extern "C" fn thrd_create(id: Opaque, start: ThreadStart, argument: Opaque) -> c_int {
+    const THRD_ERROR: c_int = 2;
+    if LAUNCH.schedules_threads {
+        // SAFETY: The C library's threads of both kinds are alike, but for the width of their result.
+        let error = unsafe { pthread_create(id, Opaque::NULL, start, argument.address() as *mut c_void) };
+        return if error == 0 { 0 } else { THRD_ERROR };
+    }
     note_thread();
     real::thrd_create(id, start, argument)
 }
 
 #[unsafe(no_mangle)]
 extern "C-unwind" fn pthread_join(id: libc::pthread_t, result: Opaque) -> c_int {
+    scheduler::alert_watcher();
     let error = real::pthread_join(id, result);
+    if error == 0 {
+        scheduler::count_joined();
+    }
     clock::catch_up_with_helpers();
     error
 }

@@ -4,14 +4,19 @@ use super::clock::{self, SECOND};
 use super::process::{self, Role};
 use super::readings::{self, Scale, clock_of_deadline, timeval_to_ns, to_ns, to_timespec, to_timeval};
 use super::real::{self, Opaque};
-use super::{errno, fail, random, signals, threads};
+use super::scheduler::locks::{self, Patience};
+use super::{errno, fail, random, scheduler, signals, threads, timers};
 use libc::{CLOCK_MONOTONIC, CLOCK_REALTIME, EINTR, ETIMEDOUT};
 use libc::{c_int, c_long, c_uint, clockid_t, sigset_t, timespec, timeval};
+use rendez_control::Answer;
 
 const THRD_TIMEDOUT: c_int = 4;
 
 /// Sleeps. If a signal's handler interrupts that, the error is the time that was left.
 fn sleep_ns(ns: u64) -> Result<(), u64> {
+    if scheduler::sleep(ns) {
+        return if timers::fire_due() { Err(0) } else { Ok(()) };
+    }
     if clock::skips_sleeps() {
         return clock::sleep(ns);
     }
@@ -113,6 +118,11 @@ extern "C-unwind" fn poll(descriptors: Opaque, count: libc::nfds_t, timeout_ms: 
     }
 }
 
+/// The virtual time until a deadline, if that is a valid one on a virtual clock.
+fn time_left(clock: clockid_t, deadline: &timespec) -> Option<u64> {
+    Some(to_ns(deadline)?.saturating_sub(Scale::of(clock)?.at(clock::peek())))
+}
+
 /// Makes a wait whose deadline is a virtual time. `wait` takes the real deadline.
 fn wait_until<T: Copy>(
     clock: clockid_t,
@@ -120,8 +130,11 @@ fn wait_until<T: Copy>(
     wait: impl FnOnce(&timespec) -> T,
     timed_out: impl FnOnce(T) -> bool,
 ) -> T {
-    let (Some(scale), Some(ns)) = (Scale::of(clock), to_ns(deadline)) else { return wait(deadline) };
-    let left = ns.saturating_sub(scale.at(clock::peek()));
+    let Some(left) = time_left(clock, deadline) else { return wait(deadline) };
+    if scheduler::current().is_some() {
+        let never = real::time(clock).as_nanos() as u64 + Answer::TIME_OUT_NS;
+        return scheduler::watcher::with_timeout(left, || wait(&to_timespec(never)));
+    }
     // Even a blocked thread could end the wait, since it may be waiting for the mutex that this one is about to release.
     let is_sleep = clock::skips_sleeps() && threads::is_single_threaded() && !process::has_running_child();
     let real_deadline = match is_sleep || left == 0 {
@@ -135,11 +148,17 @@ fn wait_until<T: Copy>(
     result
 }
 
-/// Replaces functions whose last argument is a deadline. Each is given with its clock, and how it tells of a timeout.
+/// Replaces functions whose last argument is a deadline. Each is given with its clock, how it tells of a timeout, and
+/// the scheduler's function for it, if there is one.
 macro_rules! take_virtual_deadline {
-    ($(fn $name:ident($($argument:ident: $type:ty),*; $deadline:ident) on $clock:expr, $timed_out:expr;)*) => {$(
+    ($(fn $name:ident($($argument:ident: $type:ty),*; $deadline:ident) on $clock:expr, $timed_out:expr $(, or $scheduled:ident($($passed:ident),*))?;)*) => {$(
         #[unsafe(no_mangle)]
         extern "C-unwind" fn $name($($argument: $type,)* $deadline: &timespec) -> c_int {
+            $(if let Some(thread) = scheduler::current()
+                && let Some(left) = time_left($clock, $deadline)
+            {
+                return locks::$scheduled(thread, $($passed,)* Patience::Nanoseconds(left));
+            })?
             wait_until($clock, $deadline, |deadline| real::$name($($argument,)* deadline), $timed_out)
         }
     )*};
@@ -158,17 +177,19 @@ fn in_c11_result(result: c_int) -> bool {
 }
 
 take_virtual_deadline! {
-    fn pthread_cond_timedwait(condition: Opaque, mutex: Opaque; end) on clock_of_deadline(end), in_result;
-    fn pthread_cond_clockwait(condition: Opaque, mutex: Opaque, clock: clockid_t; end) on clock, in_result;
-    fn pthread_mutex_timedlock(mutex: Opaque; end) on CLOCK_REALTIME, in_result;
-    fn pthread_mutex_clocklock(mutex: Opaque, clock: clockid_t; end) on clock, in_result;
+    fn pthread_cond_timedwait(condition: Opaque, mutex: Opaque; end) on clock_of_deadline(end), in_result,
+        or wait_on_condition(condition, mutex);
+    fn pthread_cond_clockwait(condition: Opaque, mutex: Opaque, clock: clockid_t; end) on clock, in_result,
+        or wait_on_condition(condition, mutex);
+    fn pthread_mutex_timedlock(mutex: Opaque; end) on CLOCK_REALTIME, in_result, or lock_mutex(mutex);
+    fn pthread_mutex_clocklock(mutex: Opaque, clock: clockid_t; end) on clock, in_result, or lock_mutex(mutex);
     fn pthread_rwlock_timedrdlock(lock: Opaque; end) on CLOCK_REALTIME, in_result;
     fn pthread_rwlock_timedwrlock(lock: Opaque; end) on CLOCK_REALTIME, in_result;
     fn pthread_rwlock_clockrdlock(lock: Opaque, clock: clockid_t; end) on clock, in_result;
     fn pthread_rwlock_clockwrlock(lock: Opaque, clock: clockid_t; end) on clock, in_result;
     fn pthread_timedjoin_np(thread: libc::pthread_t, result: Opaque; end) on CLOCK_REALTIME, in_result;
-    fn sem_timedwait(semaphore: Opaque; end) on CLOCK_REALTIME, in_errno;
-    fn sem_clockwait(semaphore: Opaque, clock: clockid_t; end) on clock, in_errno;
+    fn sem_timedwait(semaphore: Opaque; end) on CLOCK_REALTIME, in_errno, or wait_on_semaphore(semaphore);
+    fn sem_clockwait(semaphore: Opaque, clock: clockid_t; end) on clock, in_errno, or wait_on_semaphore(semaphore);
     fn cnd_timedwait(condition: Opaque, mutex: Opaque; end) on CLOCK_REALTIME, in_c11_result;
     fn mtx_timedlock(mutex: Opaque; end) on CLOCK_REALTIME, in_c11_result;
 }

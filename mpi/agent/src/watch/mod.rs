@@ -123,7 +123,8 @@ impl State {
     /// Takes the protection keys, unless that has been done. This is the main thread.
     fn set_up(&self, monitor: &mut Monitor) {
         self.protector.get_or_init(|| {
-            if LAUNCH.debugged || LAUNCH.poison.is_some() || !snapshot::can_trap() {
+            if LAUNCH.debugged || LAUNCH.schedules_threads || LAUNCH.poison.is_some() || !snapshot::can_trap()
+            {
                 return None;
             }
             let keys = Some(processor::allocate_keys()).filter(|keys| keys.len() >= 2).unwrap_or_default();

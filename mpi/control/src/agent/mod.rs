@@ -53,6 +53,17 @@ pub trait Agent: Sync {
     /// Whether so much has been posted that the rank should pause.
     fn is_full(&self) -> bool;
 
+    /// Whether the checker is scheduling the rank's threads now. Every query then pauses, and other threads may make calls
+    /// during the pause.
+    fn schedules_threads(&self) -> bool;
+
+    /// Whether a scheduled thread's poll fails without a query, after [`Answer::FailPolls`](crate::Answer::FailPolls).
+    fn fails_threads_poll(&self) -> bool;
+
+    /// Says that this thread makes a call though it is not the only one that does. It returns only if the checker schedules
+    /// the thread. Otherwise the checker starts the job again, and does so.
+    fn require_scheduling(&self);
+
     /// The time since the last pause.
     fn time_since_pause(&self) -> TimeSpent;
 

@@ -5,6 +5,7 @@
 
 mod rank_program;
 mod replay;
+mod threads;
 
 pub use rank_program::RankProgram;
 pub use replay::ReplaySettings;
@@ -85,6 +86,7 @@ struct Processes {
     /// By digest: what a stored state of a [`RankProgram`] stands for.
     entries: FastMap<u128, Arc<Entry>>,
     segments: FastMap<u128, (Arc<Segment>, usize, Position)>,
+    threads: FastMap<u128, threads::Threads>,
 }
 
 /// What the [`RankProgram`]s of a job share.
@@ -154,8 +156,8 @@ impl EngineJob {
             ..Launch::default()
         };
         let ranks = Ranks::new(&self.compiled.shared, launch, purpose == Purpose::SingleRuns)?;
-        let (given, values, entries, segments) = Default::default();
-        Ok(Processes { ranks, given, values, next_value: 1, entries, segments })
+        let (given, values, entries, segments, threads) = Default::default();
+        Ok(Processes { ranks, given, values, next_value: 1, entries, segments, threads })
     }
 
     /// How its runs settle each freedom.

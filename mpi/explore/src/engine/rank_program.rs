@@ -1,11 +1,14 @@
 //! One rank as a [`Program`]: each query becomes a call, and its reply becomes the answer.
 
+use super::threads::{Next, Rules, Threads};
 use super::{EngineJob, Given, JobState, Processes, Purpose};
 use crate::Found;
 use crate::ranks::{
     Digester, Entry, Halt, LoopEnd, Position, ROUNDS_FOLLOWED, Response, Segment, Step, StepOptions,
 };
-use crate::semantics::{blocks_taken, collective_call, compare_types, key_of, own_violation, stop_of};
+use crate::semantics::{
+    blocks_taken, collective_call, compare_types, forbidden_overlap, key_of, own_violation, stop_of,
+};
 use rendez_control::{Answer, Query};
 use rendez_model::finding::Kind;
 use rendez_model::{
@@ -44,6 +47,8 @@ enum Stage {
     Timed,
     /// Its call has been made.
     Called,
+    /// It has ended a thread's turn, and the threads go on until one has to run its code.
+    AmongThreads,
 }
 
 /// The plain part of a [`RankProgram`]'s state.
@@ -71,6 +76,7 @@ pub struct RankProgram {
     /// The query that started each open receive or collective.
     expecting: BTreeMap<Request, Arc<Entry>>,
     variables: Variables,
+    threads: Threads,
     /// The sources' values for each collective that the next reply returns.
     results: BTreeMap<Request, Vec<i64>>,
     /// Its number among the programs made for this rank, until it is moved by [`State::decode`].
@@ -119,6 +125,7 @@ impl RankProgram {
             position,
             expecting,
             variables,
+            threads: Threads::default(),
             results,
             serial: Some(serial),
             misses,
@@ -134,6 +141,7 @@ impl RankProgram {
 
     fn site(&self) -> Site {
         let at = self.segment.entries.get(self.next).map(|entry| entry.at).unwrap_or_default();
+        let at = if self.variables.stage == Stage::AmongThreads { self.threads.at } else { at };
         self.job.compiled.shared.sites().site(at)
     }
 
@@ -224,7 +232,7 @@ impl RankProgram {
             Query::Clock => {
                 self.owed_ns += CLOCK_NS.max(self.now_ns.saturating_sub(self.busy_ns) / CLOCK_SHARE)
             }
-            Query::Free(_) | Query::Flush | Query::Finalize => return None,
+            Query::Free(_) | Query::Flush | Query::Switch | Query::Finalize => return None,
             _ if entry.query.is_poll() => {}
             _ => self.busy_ns = self.now_ns,
         }
@@ -368,6 +376,69 @@ impl RankProgram {
         Ok(())
     }
 
+    /// Takes in a query with which a thread's turn has ended.
+    fn end_turn(&mut self, entry: &Arc<Entry>, state: &mut JobState) -> Result<(), Stop> {
+        let shared = &self.job.compiled.shared;
+        let overlap =
+            self.threads.entries().find_map(|other| forbidden_overlap(shared, self.rank, entry, other));
+        if let Some(violation) = overlap.filter(|_| entry.query != Query::Switch)
+            && let Kind::Stopped { property, reason, .. } = *violation.kind.clone()
+        {
+            state.stopped_at = Some(violation);
+            return Err(Stop { kind: StopKind::Violation(property), site: self.site(), reason });
+        }
+        self.threads.end_turn(entry);
+        if entry.query == Query::Switch { self.make(entry, state).map(drop) } else { Ok(()) }
+    }
+
+    /// The next call of the rank's threads. There is none if one of them has run its code instead.
+    fn next_thread_call(
+        &mut self,
+        mut reply: &Reply<'_>,
+        state: &mut JobState,
+    ) -> Result<Option<Call<'static>>, Stop> {
+        let is_timed = self.job.options.purpose != Purpose::Search;
+        let rounds = self.job.compiled.shared.options.max_polls;
+        let rules = Rules {
+            is_timed,
+            idle_turns_max: rounds.unwrap_or(if is_timed { POLLS_SIMULATED } else { ROUNDS_FOLLOWED }),
+        };
+        loop {
+            for at in self.threads.held_up(rules) {
+                state.counting_loops.insert((at, self.rank), (rules.idle_turns_max, LoopEnd::Unknown));
+            }
+            match self.threads.next(reply, rules) {
+                // Not every schedule has a clock that would say that the time has passed.
+                Next::Call(Call::Compute(ns)) => {
+                    self.set_clock(self.now_ns.saturating_add(ns));
+                    return Ok(Some(Call::Compute(ns)));
+                }
+                Next::Call(call) => return Ok(Some(call)),
+                Next::Begin(thread, entry) => {
+                    let call = self.make(&entry, state)?;
+                    self.threads.begin(thread, entry, call);
+                }
+                Next::End(thread, entry) => {
+                    let response = self.answer(&entry, reply, state)?;
+                    self.threads.answer(thread, entry, response);
+                }
+                Next::Run(response) => {
+                    return self
+                        .run(None, response, state)
+                        .map(|()| None)
+                        .map_err(|halt| self.halted(halt, state));
+                }
+                Next::Stuck => {
+                    let why = "has no thread that can go on: each waits for another, outside MPI".into();
+                    return Err(
+                        self.halted(Halt::Unfollowable { rank: self.rank, why, at: self.threads.at }, state)
+                    );
+                }
+            }
+            reply = &Reply::None;
+        }
+    }
+
     fn next_call(&mut self, mut reply: &Reply<'_>, state: &mut JobState) -> Result<Call<'static>, Stop> {
         loop {
             let Some(entry) = self.segment.entries.get(self.next).cloned() else {
@@ -377,13 +448,26 @@ impl RankProgram {
             };
             let (call, stage) = match self.variables.stage {
                 Stage::Unstarted | Stage::Due => (self.time_before(&entry).map(Call::Compute), Stage::Timed),
+                // The thread that reads the clock keeps its turn.
+                Stage::Timed
+                    if entry.turn.is_some() && !entry.query.is_last() && entry.query != Query::Clock =>
+                {
+                    self.end_turn(&entry, state)?;
+                    (None, Stage::AmongThreads)
+                }
+                Stage::AmongThreads => match self.next_thread_call(reply, state)? {
+                    None => (None, Stage::Due),
+                    call => (call, Stage::AmongThreads),
+                },
                 Stage::Timed => (self.make(&entry, state)?, Stage::Called),
                 Stage::Called if self.next + 1 < self.segment.entries.len() => {
                     self.next += 1;
                     (None, Stage::Due)
                 }
                 Stage::Called => {
-                    let response = self.answer(&entry, reply, state)?;
+                    let mut response = self.answer(&entry, reply, state)?;
+                    response.resumption.thread =
+                        entry.turn.as_ref().map(|turn| turn.thread).unwrap_or_default();
                     self.run(Some(&entry), response, state).map_err(|halt| self.halted(halt, state))?;
                     (None, Stage::Due)
                 }
@@ -403,9 +487,12 @@ impl Program for RankProgram {
         Ok((call, self.site()))
     }
 
-    /// The library chooses only the order of `MPI_Startall`.
-    fn describe_choice(&self, ahead_of: u32, _: u32) -> rendez_model::Chosen {
-        rendez_model::Chosen::StartOrder { ahead_of }
+    /// The library itself chooses only the order of `MPI_Startall`.
+    fn describe_choice(&self, index: u32, _: u32) -> rendez_model::Chosen {
+        match self.threads.chosen(index) {
+            Some(thread) => rendez_model::Chosen::Described(format!("let its thread {} go on", thread.0)),
+            None => rendez_model::Chosen::StartOrder { ahead_of: index },
+        }
     }
 
     fn set_results(&mut self, request: Request, values: &[i64]) {
@@ -413,6 +500,7 @@ impl Program for RankProgram {
     }
 
     fn set_clock(&mut self, now_ns: u64) {
+        self.threads.pass_time(now_ns.saturating_sub(self.now_ns));
         self.now_ns = self.now_ns.max(now_ns);
     }
 }
@@ -423,22 +511,27 @@ impl State for RankProgram {
         let place = Digester::of(&(&self.segment.entries[self.next..], &self.position));
         let expecting: Vec<(Request, u128)> =
             self.expecting.iter().map(|(request, entry)| (*request, entry.digest())).collect();
+        let threads = self.job.compiled.shared.options.schedules_threads.then(|| Digester::of(&self.threads));
         if let Some(processes) = self.job.state().processes.as_mut().filter(|_| self.remembers()) {
+            processes.threads.extend(threads.map(|digest| (digest, self.threads.clone())));
             processes
                 .segments
                 .entry(place)
                 .or_insert_with(|| (self.segment.clone(), self.next, self.position.clone()));
             processes.entries.extend(self.expecting.values().map(|entry| (entry.digest(), entry.clone())));
         }
-        out.put(&(place, expecting, &self.variables));
+        out.put(&(place, expecting, &self.variables, threads));
     }
 
     fn decode(&mut self, from: &mut Reader<'_>) {
-        let (place, expecting, variables): (u128, Vec<(Request, u128)>, Variables) = from.get();
+        let (place, expecting, variables, threads): (u128, Vec<(Request, u128)>, Variables, Option<u128>) =
+            from.get();
         let state = self.job.state();
         let processes = state.processes.as_ref().filter(|_| variables.stage != Stage::Unstarted);
         (self.segment, self.next, self.position) =
             processes.map(|it| it.segments[&place].clone()).unwrap_or_default();
+        self.threads =
+            processes.zip(threads).map(|(it, digest)| it.threads[&digest].clone()).unwrap_or_default();
         let entry = |(request, digest)| Some((request, processes?.entries[&digest].clone()));
         (self.expecting, self.variables, self.serial) =
             (expecting.into_iter().filter_map(entry).collect(), variables, None);

@@ -394,15 +394,16 @@ impl History {
         let (segment, pause) =
             self.resume(from, response, if captures { Capture::Always } else { Capture::Never }).await?;
         let mut pairs = edge.segment.entries.iter().zip(&segment.entries);
-        if let Some((before, now)) =
-            pairs.clone().find(|(before, now)| (&before.query, before.at) != (&now.query, now.at))
-        {
+        if let Some((before, now)) = pairs.clone().find(|(before, now)| before.identity() != now.identity()) {
             let mut sites = self.shared.sites();
             let [one, other] = [before, now].map(|entry| {
                 let site = sites.site(entry.at);
                 sites.describe(site)
             });
             let difference = match one == other {
+                true if before.query == now.query => {
+                    "has other threads ready in one run than in another".into()
+                }
                 true => format!("comes to {one} with different arguments"),
                 false => format!("comes to {one} in one run and to {other} in another"),
             };

@@ -106,7 +106,10 @@ impl History {
     ) -> Result<Step, Halt> {
         self.thin_out_snapshots(&from.0);
         let step = self.try_local_choices(from, response, options).await?;
-        match step.segment.entries.iter().any(|entry| entry.abandons_withheld()) {
+        // Threads cannot be scheduled in several states at once, nor choose among requests.
+        let last = step.segment.last();
+        let starts_threads = last.turn.is_some() && !(step.to.is_single() && last.withheld.is_empty());
+        match starts_threads || step.segment.entries.iter().any(|entry| entry.abandons_withheld()) {
             true => Err(Halt::LocalChoiceShows { rank: self.rank(), only_at_this_rank: false }),
             false => Ok(step),
         }

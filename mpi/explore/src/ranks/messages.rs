@@ -1,7 +1,7 @@
 //! What a rank has said and what it is told, as the checker keeps them.
 
 use rendez_control::agent::{RankFinding, StackId};
-use rendez_control::{Answer, Poll, Query, Resumption};
+use rendez_control::{Answer, Poll, Query, Resumption, ThreadTurn};
 use rendez_model::{Call, Request};
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -96,17 +96,24 @@ pub(crate) struct Entry {
     pub computed_ns: u64,
     /// What the rank found wrong since its previous query.
     pub findings: Vec<RankFinding>,
+    /// While the rank's threads are scheduled, the turn that it ends.
+    pub turn: Option<Box<ThreadTurn>>,
     pub(super) digest: OnceLock<u128>,
 }
 
 impl Entry {
     pub fn new(query: Query, at: StackId) -> Entry {
-        let (payloads, withheld, slept_ns, computed_ns, findings, digest) = Default::default();
-        Entry { query, at, payloads, withheld, slept_ns, computed_ns, findings, digest }
+        let (payloads, withheld, slept_ns, computed_ns, findings, turn, digest) = Default::default();
+        Entry { query, at, payloads, withheld, slept_ns, computed_ns, findings, turn, digest }
     }
 
     pub fn call(&self) -> Option<&Call<'static>> {
         if let Query::Call { call, .. } = &self.query { Some(call) } else { None }
+    }
+
+    /// What must be the same whenever the rank is run again.
+    pub fn identity(&self) -> impl PartialEq {
+        (&self.query, self.at, self.turn.as_ref().map(|turn| (turn.thread, &turn.ready)))
     }
 
     /// What identifies it as a poll.
@@ -148,7 +155,7 @@ pub(crate) struct Response {
 
 impl From<Answer> for Response {
     fn from(answer: Answer) -> Response {
-        Response { resumption: Resumption { ended: Vec::new(), answer }, payloads: Vec::new() }
+        Response { resumption: Resumption { answer, ..Resumption::default() }, payloads: Vec::new() }
     }
 }
 

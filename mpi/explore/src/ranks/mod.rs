@@ -32,6 +32,7 @@ use rendez_control::{Launch, Observed, Unprotected};
 use rendez_model::{FastMap, InputError, Rank, Site};
 use rendez_world::World;
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
@@ -95,6 +96,8 @@ pub(crate) struct Shared {
     /// Until this time, the checker and the ranks sleep as soon as they wait for each other.
     yields_from: Mutex<Instant>,
     unprotected: Mutex<BTreeMap<StackId, Unprotected>>,
+    /// The bits of all that any rank has observed.
+    observed: AtomicU32,
 }
 
 impl Shared {
@@ -113,7 +116,17 @@ impl Shared {
             processes,
             unprotected,
             yields_from,
+            observed: AtomicU32::new(0),
         }
+    }
+
+    fn note(&self, observed: Observed) {
+        self.observed.fetch_or(observed.bits(), Relaxed);
+    }
+
+    /// All that any rank has observed, in any run.
+    pub fn observed(&self) -> Observed {
+        Observed::from_bits_retain(self.observed.load(Relaxed))
     }
 
     fn yields_from(&self) -> MutexGuard<'_, Instant> {
@@ -190,7 +203,15 @@ impl Ranks {
             let failing_ms_max = (shared.options.max_compute / 2).as_millis().try_into().unwrap_or(u32::MAX);
             History::new(
                 shared,
-                Launch { rank, ranks, debugged, snapshot_bytes_max, failing_ms_max, ..launch },
+                Launch {
+                    rank,
+                    ranks,
+                    debugged,
+                    snapshot_bytes_max,
+                    failing_ms_max,
+                    schedules_threads: shared.options.schedules_threads,
+                    ..launch
+                },
                 files.clone(),
             )
         };

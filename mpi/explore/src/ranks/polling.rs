@@ -81,7 +81,7 @@ impl History {
         loop {
             let Step { segment, to } = self.answer_poll(&chain[chain.len() - 1].0, Answer::Nothing).await?;
             let [next] = &segment.entries[..] else { return Ok(None) };
-            if !next.query.is_poll() || chain.len() > POLLS_FOLLOWED_MAX as usize {
+            if !next.query.is_poll() || next.turn.is_some() || chain.len() > POLLS_FOLLOWED_MAX as usize {
                 return Ok(None);
             }
             last_timed = if segment.is_timed { Some(chain.len() - 1) } else { last_timed };

@@ -212,7 +212,7 @@ impl Process {
     /// Adds the queries of the rank's turn to a segment.
     fn read_records(&mut self, segment: &mut Segment) -> Result<LastRecords, Halt> {
         let (mut records, mut findings) = (self.mailbox.records(), Vec::new());
-        let (mut pause, mut ended) = (None, None);
+        let (mut pause, mut ended, mut turn) = (None, None, None);
         while !records.is_empty() {
             let Ok((item, rest)) = postcard::take_from_bytes::<Item<Query, Vec<&[u8]>>>(records) else {
                 return Err(self.cannot_follow("has written over its mailbox", StackId::default()));
@@ -237,11 +237,13 @@ impl Process {
                         slept_ns,
                         computed_ns,
                         findings,
+                        turn: turn.take(),
                         ..Entry::new(query, at)
                     };
                     segment.entries.push(Arc::new(entry));
                 }
                 Item::Stack(id, stack) => self.shared.sites().define(id, stack),
+                Item::Turn(ending) => turn = Some(Box::new(ending)),
                 Item::Finding(finding) => findings.push(finding),
                 Item::Unprotected(site, call) => {
                     self.shared.unprotected().entry(site).or_insert(call.clone()).receives |= call.receives
@@ -263,6 +265,10 @@ impl Process {
         let mut observed = self.mailbox.take_observed();
         observed.set(Observed::FILE_TIMES, self.contained.has_seen_times());
         self.observed |= observed;
+        self.shared.note(observed);
+        if observed.contains(Observed::NEEDS_SCHEDULING) {
+            return Err(self.cannot_follow("calls MPI from several threads", at));
+        }
         let mut segment = Segment {
             output: self.take_output(),
             is_timed: observed.contains(Observed::TIMED),

@@ -2,7 +2,7 @@
 
 use super::context::Buffering;
 use super::state::{Completion, Declined, Job, Operation, Phase, Progress};
-use super::{Context, endings};
+use super::{Context, Halves, endings};
 use crate::ranks::{Entry, Response, Step};
 use rendez_control::{Answer, Query};
 use rendez_model::{self as model, Call, Contents, Done, Event, Mode, Quorum, Rank, Reply, Request};
@@ -48,6 +48,16 @@ impl Awaited<'_> {
     }
 }
 
+fn learn_wildcard_tags(rank: Rank, call: &Call<'_>, context: &mut Context) {
+    let received = call
+        .operations()
+        .find_map(|it| if let model::Operation::Recv(recv) = it { Some(recv.pattern) } else { None });
+    let pattern = if let Call::Probe(probe) = call { Some(probe.pattern) } else { received };
+    if let Some(pattern) = pattern.filter(|pattern| pattern.tag.is_none()) {
+        context.learn(|learnt| _ = learnt.takes_any_tag.insert((rank, pattern.comm)));
+    }
+}
+
 impl Job {
     /// Lets every rank go on as far as it can without its code being run, and without a choice.
     pub fn settle(&mut self, context: &mut Context) {
@@ -55,6 +65,10 @@ impl Job {
             while !self.is_broken {
                 if let Phase::Ready = self.rank(rank).phase {
                     self.begin(rank, context);
+                } else if let Phase::AmongThreads = self.rank(rank).phase {
+                    if !self.settle_threads(rank, context) {
+                        break;
+                    }
                 } else if !(matches!(self.rank(rank).phase, Phase::InCall)
                     && self.try_to_return(rank, context))
                 {
@@ -94,7 +108,7 @@ impl Job {
 
     pub(super) fn resume(&mut self, rank: Rank, response: Response, context: &Context) {
         let (state, response) = (self.rank_mut(rank), Arc::new(response));
-        if context.learnt.racing.contains(&state.at()) {
+        if state.threads.is_some() || context.learnt.racing.contains(&state.at()) {
             state.phase = Phase::Held(response, None);
         } else {
             state.phase = Phase::Resuming(response);
@@ -137,6 +151,7 @@ impl Job {
         context.record(rank, |_| Event::Completed(request, completion.status, Contents::Untouched));
         let state = self.rank_mut(rank);
         state.cancelling.retain(|other| *other != request);
+        state.stir_threads();
         let operation = state.operation_mut(request);
         (operation.progress, operation.cancel) = (Progress::Complete(completion), None);
         self.ready.push_back(rank);
@@ -149,20 +164,29 @@ impl Job {
         let given: Vec<_> =
             self.rank_mut(rank).withheld.extract_if(.., |(it, ..)| !entry.withheld.contains(it)).collect();
         self.learn_of(rank, given.iter().map(|(_, call, completion)| (*call, completion)), context);
+        if entry.turn.is_some() && !entry.query.is_last() {
+            return self.end_turn(rank, &entry, context);
+        } else if self.rank(rank).threads.is_some() {
+            self.end_threads(rank, context);
+        }
         self.rank_mut(rank).phase = Phase::InCall;
+        self.make_query(rank, &entry, context);
+    }
+
+    pub(super) fn make_query(&mut self, rank: Rank, entry: &Entry, context: &mut Context) {
         match &entry.query {
             Query::Call { call, .. } => self.make_call(rank, call, context),
             &Query::Free(request) => self.free(rank, request, context),
             Query::File(event) => self.use_file(rank, event, context),
             Query::Finalize => self.rank_mut(rank).is_finalized = true,
-            Query::Flush | Query::Clock => {}
+            Query::Flush | Query::Clock | Query::Switch => {}
             Query::LocalChoice { .. } => unreachable!("a step leaves no local choice open"),
             Query::Exit(0) if self.rank(rank).is_finalized => {
                 context.record(rank, |shared| Event::Called(Call::Finish, shared.sites().site(entry.at)));
                 self.rank_mut(rank).phase = Phase::Finished;
             }
             _ => {
-                endings::report_stop(rank, &entry, self.rank(rank).truncation, context);
+                endings::report_stop(rank, entry, self.rank(rank).truncation, context);
                 (self.rank_mut(rank).phase, self.has_failed) = (Phase::Stopped, true);
             }
         }
@@ -179,8 +203,16 @@ impl Job {
             state.counted_misses = 0;
         }
         // A wait with a choice is recorded when it returns, in the form that its result has.
-        if Awaited::of(state.entry()).is_none_or(|awaited| awaited.is_plain()) {
+        if state.threads.is_some() {
+            for start in context.events.is_some().then(|| Halves::of(call).starts).into_iter().flatten() {
+                context.record(rank, |shared| Event::Called(start, shared.sites().site(state.at())));
+                context.record(rank, |_| Event::Returned(Reply::None));
+            }
+        } else if Awaited::of(state.entry()).is_none_or(|awaited| awaited.is_plain()) {
             context.record(rank, |shared| Event::Called(call.clone(), shared.sites().site(state.at())));
+        }
+        if self.has_threads {
+            learn_wildcard_tags(rank, call, context);
         }
         for operation in call.operations() {
             match operation {
@@ -208,16 +240,16 @@ impl Job {
     }
 
     /// Returns from the rank's call if no choice is left in it.
-    fn try_to_return(&mut self, rank: Rank, context: &mut Context) -> bool {
-        let entry = self.rank(rank).entry().clone();
+    pub(super) fn try_to_return(&mut self, rank: Rank, context: &mut Context) -> bool {
+        let (entry, has_threads) = (self.rank(rank).entry().clone(), self.rank(rank).threads.is_some());
         let Some(awaited) = Awaited::of(&entry) else {
             match entry.call() {
                 Some(Call::Probe(probe)) => {
-                    return probe.blocking && self.probe_without_choice(rank, probe, context);
+                    return probe.blocking && !has_threads && self.probe_without_choice(rank, probe, context);
                 }
                 Some(Call::Choose(_)) => return false,
-                Some(_) => context.record(rank, |_| Event::Returned(Reply::None)),
-                None => {}
+                Some(_) if !has_threads => context.record(rank, |_| Event::Returned(Reply::None)),
+                _ => {}
             }
             self.return_with(rank, Answer::Nothing.into(), context);
             return true;
@@ -236,7 +268,8 @@ impl Job {
             self.return_requests(rank, &places, context);
             return true;
         }
-        let is_global = context.learnt.is_global_choice(entry.at, rank);
+        // A local choice needs snapshots, which a rank does not have while its threads are scheduled.
+        let is_global = has_threads || context.learnt.is_global_choice(entry.at, rank);
         if !is_global {
             self.return_all_complete(rank, &awaited, context);
         }
@@ -291,14 +324,23 @@ impl Job {
         context.record(rank, |_| Event::Returned(reply()));
     }
 
-    /// Records the call that the rank is in, if it is a wait with a choice.
+    /// Records the call that the rank is in, if it is a wait with a choice; or the end of the call that a thread is in.
     pub fn record_put_off_call(&self, rank: Rank, context: &mut Context) {
         let state = self.rank(rank);
-        if let (Phase::InCall, Some(_)) = (&state.phase, &context.events)
-            && let Some(call) = state.entry().call()
-            && Awaited::of(state.entry()).is_some_and(|awaited| !awaited.is_plain())
+        if context.events.is_none() {
+            return;
+        }
+        if let Some(&thread) = self.threads_in_calls(rank).first() {
+            return self.focused(rank, thread).record_put_off_call(rank, context);
+        }
+        let put_off = |call: &Call<'static>| match state.threads {
+            Some(_) => Halves::of(call).end,
+            None => Awaited::of(state.entry()).filter(|awaited| !awaited.is_plain()).map(|_| call.clone()),
+        };
+        if let Phase::InCall = state.phase
+            && let Some(call) = state.entry().call().and_then(put_off)
         {
-            context.record(rank, |shared| Event::Called(call.clone(), shared.sites().site(state.at())));
+            context.record(rank, |shared| Event::Called(call, shared.sites().site(state.at())));
         }
     }
 

@@ -6,8 +6,8 @@ use super::causality::Stamp;
 use super::rivals::{Rival, Watch};
 use super::state::{Declined, Job, MessageId, Phase, Progress};
 use crate::ranks::{Entry, LoopEnd, PollingLoop, ROUNDS_FOLLOWED};
-use rendez_control::Answer;
 use rendez_control::agent::StackId;
+use rendez_control::{Answer, ThreadId};
 use rendez_model::finding::{Decision, GivenRequest};
 use rendez_model::{Call, Event, Mode, Pattern, Quorum, Rank, Reply, Request};
 use rendez_world::Access;
@@ -27,6 +27,12 @@ pub(crate) enum Subject {
     Cancel(Request),
     /// When the rank runs code that races on a file.
     Order,
+    /// When a thread makes its call, or runs its code.
+    Step(ThreadId),
+    /// The result of the call that a thread is in.
+    ThreadResult(ThreadId),
+    /// In a job with threads, that an operation completes though it need not.
+    Buffering(Request),
 }
 
 /// One way to settle a choice.
@@ -53,6 +59,8 @@ pub(crate) enum Alternative {
 /// What a choice can be relied on to do. The search takes the one that is first in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Urgency {
+    /// A thread goes on, which may give other choices more alternatives.
+    Step,
     /// It gets something done.
     Progress,
     /// A poll can only fail, but the rank goes on.
@@ -61,6 +69,8 @@ pub(crate) enum Urgency {
     GiveUp,
     /// It has been postponed, and has had no rival since.
     Postponed,
+    /// Only an idle thread can go on, by a long timeout or very many polls.
+    LastResort,
     /// Nothing happens unless the library buffers.
     Optional,
 }
@@ -90,7 +100,7 @@ pub(crate) struct Choice {
 }
 
 /// The successes that a wait, a test or a probe could have now.
-struct Hits {
+pub(super) struct Hits {
     alternatives: Vec<Alternative>,
     /// Whether one of them needs no buffering.
     is_reliable: bool,
@@ -154,6 +164,7 @@ impl Job {
                 let alternatives = waits_for.is_none().then_some(Alternative::Run).into_iter().collect();
                 choices.push(choice(Subject::Order, state.at(), alternatives, Rivalry::OnFiles));
             }
+            Phase::AmongThreads => choices.extend(self.thread_choices(rank, context)),
             Phase::InCall if !state.entry().query.is_poll() => {
                 if let Some(&Call::Choose(count)) = state.entry().call() {
                     let numbers = (0..count).map(Alternative::Number).collect();
@@ -161,7 +172,7 @@ impl Job {
                 }
                 choices.extend(
                     self.hits(rank, state.entry(), &state.declined, context)
-                        .and_then(|hits| self.result(rank, hits, None)),
+                        .and_then(|hits| self.result(rank, hits, None, &state.declined)),
                 );
             }
             _ => {}
@@ -170,9 +181,14 @@ impl Job {
     }
 
     /// The choice of a call's result. `failure` has a poll's other alternatives, and how urgent they are.
-    fn result(&self, rank: Rank, hits: Hits, failure: Option<(Vec<Alternative>, Urgency)>) -> Option<Choice> {
+    pub(super) fn result(
+        &self,
+        rank: Rank,
+        hits: Hits,
+        failure: Option<(Vec<Alternative>, Urgency)>,
+        declined: &Declined,
+    ) -> Option<Choice> {
         let Hits { mut alternatives, is_reliable, has_declined, rivalry, is_truncated } = hits;
-        let declined = &self.rank(rank).declined;
         let (others, otherwise) =
             failure.filter(|_| !declined.the_rest).unwrap_or((Vec::new(), Urgency::Optional));
         let is_postponed = has_declined || declined.the_rest;
@@ -215,7 +231,7 @@ impl Job {
         let hits = self.hits(rank, state.entry(), &state.declined, context)?;
         let miss = Alternative::Miss { is_counted: polling.is_some_and(|polling| !polling.repeats) };
         let Some(polling) = polling.filter(|polling| self.is_in_loop(rank, polling, context)) else {
-            return self.result(rank, hits, Some((vec![miss], Urgency::Miss)));
+            return self.result(rank, hits, Some((vec![miss], Urgency::Miss)), &state.declined);
         };
         // Within a loop, a failure is of use only as the way to another poll that can succeed.
         let others = polling.polls[1..]
@@ -237,14 +253,20 @@ impl Job {
         if is_unwatched && polling.repeats && can_leave {
             failures.push(Alternative::Miss { is_counted: false });
         }
-        self.result(rank, hits, Some((failures, urgency)))
+        self.result(rank, hits, Some((failures, urgency)), &state.declined)
     }
 
-    fn hits(&self, rank: Rank, entry: &Entry, declined: &Declined, context: &Context) -> Option<Hits> {
+    pub(super) fn hits(
+        &self,
+        rank: Rank,
+        entry: &Entry,
+        declined: &Declined,
+        context: &Context,
+    ) -> Option<Hits> {
         let state = self.rank(rank);
         if let Some(Call::Probe(probe)) = entry.call() {
             let order = (state.overtaking.contains(&probe.pattern.comm), state.posted.len());
-            return Some(self.messages(rank, &probe.pattern, order, declined, || true));
+            return Some(self.messages(rank, &probe.pattern, order, declined, || state.threads.is_none()));
         }
         Awaited::of(entry)
             .filter(|awaited| !awaited.is_plain())
@@ -327,16 +349,31 @@ impl Job {
     pub fn watch(&mut self, choice: &Choice, origin: Option<u32>) {
         let (Rivalry::Watched(rival), state) = (&choice.rivalry, self.rank(choice.rank)) else { return };
         let first_later_call = match choice.subject {
+            // A call of one thread need not follow from an earlier one of another's, so no event is sure to follow a choice.
+            _ if self.has_threads => Ok(u32::MAX),
             Subject::Match(request) => Err(state.operation(request).expect("it is posted").started.calls()),
             _ => Ok(state.clock.calls() + 1),
         };
-        self.watches.push(Watch { origin, rank: choice.rank, rival: rival.clone(), first_later_call });
+        let by_other_thread = match (choice.subject, rival) {
+            (Subject::ThreadResult(thread), Rival::Message { .. }) => {
+                self.rival_of_result(choice.rank, thread)
+            }
+            _ => None,
+        };
+        for rival in [rival.clone()].into_iter().chain(by_other_thread) {
+            self.add_watch(Watch { origin, rank: choice.rank, rival, first_later_call });
+        }
     }
 
     /// Settles a choice.
     pub fn choose(&mut self, rank: Rank, subject: Subject, alternative: &Alternative, context: &mut Context) {
         let entry = self.rank(rank).segment.entries.get(self.rank(rank).next).cloned();
         match (alternative, subject) {
+            (_, Subject::Step(thread)) => self.choose_step(rank, thread, alternative, context),
+            (_, Subject::ThreadResult(thread)) => {
+                self.choose_thread_result(rank, thread, alternative, context)
+            }
+            (_, Subject::Buffering(request)) => _ = self.release(rank, request, context),
             (Alternative::Postpone(accesses), _) => self.postpone(rank, subject, accesses, context),
             (&Alternative::Take(id), Subject::Match(request)) => {
                 self.take_message(rank, request, id, context);
@@ -376,7 +413,7 @@ impl Job {
                 self.return_with(rank, answer.into(), context);
             }
             (&Alternative::Number(number), _) => {
-                context.record(rank, |_| Event::Returned(Reply::Chosen(number)));
+                self.record_return(rank, || Reply::Chosen(number), context);
                 self.return_with(rank, Answer::Chosen(number).into(), context);
             }
             (Alternative::Cancelled, Subject::Cancel(request)) => self.cancel(rank, request, context),
@@ -407,21 +444,16 @@ impl Job {
                 return *waits_for = Some(accesses.clone());
             }
             Subject::Result => &mut state.declined,
+            Subject::Step(_) | Subject::ThreadResult(_) | Subject::Buffering(_) => {
+                unreachable!("`choose` sees to these")
+            }
             Subject::Cancel(request) => state.operation_mut(request).cancel.get_or_insert_default(),
             Subject::Match(request) => match &mut state.operation_mut(request).progress {
                 Progress::Posted(receive) => &mut receive.declined,
                 _ => unreachable!("the receive is posted"),
             },
         };
-        for alternative in choice.into_iter().flat_map(|choice| choice.alternatives) {
-            match alternative {
-                Alternative::Take(id) => declined.messages.push(id),
-                Alternative::Return(places) => declined.requests.extend(places),
-                _ => declined.the_rest = true,
-            }
-        }
-        declined.requests.sort_unstable();
-        declined.requests.dedup();
+        declined.add(choice.map(|choice| choice.alternatives).unwrap_or_default());
     }
 
     /// A rank has used files. Those whose turn was postponed until such a use may now run.
@@ -474,6 +506,10 @@ impl Job {
     pub fn decision(&self, rank: Rank, subject: Subject, alternative: &Alternative) -> Option<Decision> {
         let state = self.rank(rank);
         Some(match alternative {
+            Alternative::Postpone(_) => return None,
+            _ if matches!(subject, Subject::Step(_) | Subject::ThreadResult(_) | Subject::Buffering(_)) => {
+                return self.decision_among_threads(rank, subject, alternative);
+            }
             Alternative::Take(id) if subject == Subject::Result => Decision::ProbeFound(id.source),
             Alternative::Take(id) => Decision::WildcardMatched(id.source),
             Alternative::Return(places) => {
@@ -496,8 +532,25 @@ impl Job {
             Alternative::Cancelled => Decision::Cancelled,
             Alternative::NotCancelled => Decision::CancelIgnored,
             Alternative::Run => Decision::RanFirst,
-            Alternative::Postpone(_) => return None,
         })
+    }
+
+    fn decision_among_threads(
+        &self,
+        rank: Rank,
+        subject: Subject,
+        alternative: &Alternative,
+    ) -> Option<Decision> {
+        match subject {
+            Subject::Step(ThreadId(thread)) => Some(Decision::ThreadOvertaken(thread)),
+            Subject::ThreadResult(thread) => {
+                self.focused(rank, thread).decision(rank, Subject::Result, alternative)
+            }
+            Subject::Buffering(request) => {
+                self.rank(rank).operation(request).map(|it| it.progress.when_released())
+            }
+            _ => None,
+        }
     }
 }
 

@@ -1,10 +1,10 @@
 //! The rules under which a job runs, and what it reports as it does.
 
 use crate::ranks::{Course, Digester, Shared};
-use rendez_control::Poison;
 use rendez_control::agent::{RankFinding, StackId};
+use rendez_control::{Poison, Variant};
 use rendez_model::finding::Kind;
-use rendez_model::{Event, Note, Rank, Site, Violation};
+use rendez_model::{Comm, Event, Note, Rank, Site, Violation};
 use std::collections::{BTreeSet, HashSet};
 use std::hash::Hash;
 use std::sync::Arc;
@@ -39,6 +39,8 @@ pub(crate) struct Learnt {
     pub needs_history: bool,
     /// Whether it may loop through choices that have only one alternative.
     pub loops_through_choices: bool,
+    /// In a job with threads, the ranks that receive or probe with any tag, and in which communicators.
+    pub takes_any_tag: BTreeSet<(Rank, Comm)>,
 }
 
 impl Learnt {
@@ -95,6 +97,8 @@ pub(crate) struct Context {
     pub course: Option<Course>,
     /// What the ranks poison.
     pub poison: Option<Poison>,
+    /// The variant of [`Freedom::ThreadOrder`](rendez_control::Freedom::ThreadOrder).
+    pub thread_order: Variant,
 }
 
 impl Context {
@@ -114,6 +118,7 @@ impl Context {
             calls: 0,
             course: None,
             poison: None,
+            thread_order: Variant::Usual,
         }
     }
 

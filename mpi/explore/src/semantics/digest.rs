@@ -33,7 +33,10 @@ impl RankState {
             Phase::Ready | Phase::InCall => self.segment.entries[self.next..].hash(digester),
             Phase::Resuming(response) => (self.at(), response).hash(digester),
             Phase::Held(response, waits_for) => (self.at(), response, waits_for).hash(digester),
-            Phase::Finished | Phase::Stopped => {}
+            Phase::AmongThreads | Phase::Finished | Phase::Stopped => {}
+        }
+        if let Some(threads) = &self.threads {
+            threads.add_to(digester, |declined, digester| self.add_declined(declined, digester));
         }
         for (request, operation) in self.operations.iter().enumerate() {
             let Some(operation) = operation else { continue };
@@ -140,11 +143,11 @@ impl Job {
     /// Two watches with one digest, in equal states, find the same rivals.
     pub fn digest_of_watch(&self, watch: &Watch) -> u128 {
         let mut digester = Digester::default();
-        watch.origin.hash(&mut digester);
+        (watch.origin, std::mem::discriminant(&watch.rival)).hash(&mut digester);
         if let Rival::Completion(requests) = &watch.rival {
             requests.iter().for_each(|(request, _)| request.hash(&mut digester));
         }
-        if let Ok(call) = watch.first_later_call {
+        if let (Ok(call), false) = (watch.first_later_call, self.has_threads) {
             self.add_knowledge(watch.rank, call, &mut digester);
         }
         digester.digest()

@@ -7,7 +7,8 @@ use super::matching::{accepts, unreceived};
 use super::state::{Job, Phase, Progress, Truncation};
 use crate::ranks::{Entry, PollingLoop};
 use rendez_control::Query;
-use rendez_model::finding::{Blocked, Crash, Decision, Fact, Kind, Leak, NearMiss, Need, StopReason, Wait};
+use rendez_control::agent::StackId;
+use rendez_model::finding::{Blocked, Crash, Fact, Kind, Leak, NearMiss, Need, StopReason, Wait};
 use rendez_model::{Call, Note, Pattern, Property, Quorum, Rank, Request, Source, StopKind, Violation};
 use std::collections::BTreeMap;
 
@@ -85,7 +86,10 @@ impl Job {
 
     /// The requests of the rank's call, and of the other polls in its loop.
     fn awaited_requests(&self, rank: Rank, polling: Option<&PollingLoop>) -> Vec<Request> {
-        let Phase::InCall = self.rank(rank).phase else { return Vec::new() };
+        let Phase::InCall = self.rank(rank).phase else {
+            let of_thread = |thread| self.focused(rank, thread).awaited_requests(rank, None);
+            return self.threads_in_calls(rank).into_iter().flat_map(of_thread).collect();
+        };
         let entries = [self.rank(rank).entry()]
             .into_iter()
             .chain(polling.iter().flat_map(|it| &it.polls).map(|(_, poll)| poll));
@@ -93,6 +97,13 @@ impl Job {
             .filter_map(|entry| Awaited::of(entry))
             .flat_map(|awaited| awaited.requests().to_vec())
             .collect()
+    }
+
+    /// The operations that a rank waits for and that could complete now, each with the call that started it.
+    pub fn releasable(&self, rank: Rank, context: &Context) -> Vec<(Request, StackId)> {
+        let requests =
+            self.awaited_requests(rank, None).into_iter().filter(|&it| self.can_release(rank, it, context));
+        requests.filter_map(|request| Some((request, self.rank(rank).operation(request)?.entry.at))).collect()
     }
 
     /// Buffers the sends that a rank waits for, and lets it leave the collectives that it can. The notes say which.
@@ -105,11 +116,7 @@ impl Job {
         let mut notes = Vec::new();
         for request in self.awaited_requests(rank, polling) {
             let Some(operation) = self.rank(rank).operation(request) else { continue };
-            let (at, decision) = match operation.progress {
-                Progress::Joined(_) => (operation.entry.at, Decision::CollectiveLeftEarly),
-                Progress::Detaching => (operation.entry.at, Decision::DetachedEarly),
-                _ => (operation.entry.at, Decision::SendBuffered),
-            };
+            let (at, decision) = (operation.entry.at, operation.progress.when_released());
             if self.release(rank, request, context) {
                 notes.push(Note {
                     rank,
@@ -132,6 +139,25 @@ impl Job {
         if !self.judge_open_collectives(context) {
             return None;
         }
+        // One thread stands for each rank, and the others get notes of their own.
+        let in_calls =
+            self.all_ranks().map(|rank| (rank, self.threads_in_calls(rank))).filter(|(_, it)| !it.is_empty());
+        let in_calls: Vec<_> = in_calls.collect();
+        let job = in_calls.iter().fold(self.clone(), |job, (rank, threads)| job.focused(*rank, threads[0]));
+        let mut violation = job.deadlock_of_calls(context);
+        for (rank, threads) in in_calls {
+            let Some(last) = violation.notes.iter().rposition(|note| note.rank == rank) else { continue };
+            let note = |&thread| {
+                let job = self.focused(rank, thread);
+                let fact = Fact::Waits { wait: Box::new(job.wait_of(rank)), alike: Default::default() };
+                Note { rank, site: context.site(job.at(rank)), fact }
+            };
+            violation.notes.splice(last + 1..last + 1, threads[1..].iter().map(note));
+        }
+        Some(violation)
+    }
+
+    fn deadlock_of_calls(&self, context: &Context) -> Violation {
         let waits =
             self.all_ranks().filter(|&rank| !self.has_ended(rank)).map(|rank| (rank, self.wait_of(rank)));
         let waits: BTreeMap<Rank, Wait> = waits.collect();
@@ -158,11 +184,15 @@ impl Job {
                     .insert(place, Note { rank, site: context.site(at), fact: Fact::StartedOperation });
             }
         }
-        Some(violation)
+        violation
     }
 
     /// The ranks that a rank's call is known to wait for.
     pub fn awaited_ranks(&self, rank: Rank) -> Vec<Rank> {
+        if let Phase::AmongThreads = self.rank(rank).phase {
+            let of_thread = |thread| self.focused(rank, thread).awaited_ranks(rank);
+            return self.threads_in_calls(rank).into_iter().flat_map(of_thread).collect();
+        }
         match self.wait_of(rank).needs.pop() {
             Some(Need::Members { absent, .. }) => absent,
             need => Vec::from_iter(need.and_then(|need| need.peer())),
@@ -171,6 +201,9 @@ impl Job {
 
     fn wait_of(&self, rank: Rank) -> Wait {
         let (state, entry) = (self.rank(rank), self.rank(rank).entry());
+        if let Phase::AmongThreads = state.phase {
+            return Wait::default();
+        }
         let lacking: Vec<Request> =
             self.awaited_requests(rank, None).into_iter().filter(|&it| !state.is_complete(it)).collect();
         let need = match entry.call() {

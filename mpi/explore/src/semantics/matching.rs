@@ -126,6 +126,7 @@ impl Job {
         context.record(to, |_| Event::Arrived(envelope));
         self.watch_message(to, &message, context);
         self.rank_mut(to).unexpected.entry((comm, rank)).or_default().push_back(message);
+        self.rank_mut(to).stir_threads();
         self.ready.push_back(to);
         if let Some(place) = taker {
             self.match_without_choice(to, place, context);
@@ -361,7 +362,7 @@ impl Job {
             context.record(rank, |_| Event::Matched(claim, envelope));
             self.open(rank, claim, Progress::Claimed(Message { request: message.request.take(), ..message }));
         }
-        context.record(rank, |_| Event::Returned(Reply::Found(Some(envelope))));
+        self.record_return(rank, || Reply::Found(Some(envelope)), context);
         self.return_with(rank, Answer::Found(envelope).into(), context);
     }
 

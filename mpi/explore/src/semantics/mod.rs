@@ -11,6 +11,7 @@
 //! | `choices` | What is left open |
 //! | `causality`, `rivals` | Whether a choice could have had more alternatives |
 //! | `files` | Whether accesses to files keep MPI's consistency rules |
+//! | `threads` | Ranks in which several threads call MPI |
 //! | `endings` | Failures, deadlocks and leaks |
 
 mod attached;
@@ -26,6 +27,7 @@ mod freed;
 mod matching;
 mod rivals;
 mod state;
+mod threads;
 
 pub(crate) use causality::Stamp;
 pub(crate) use choices::{Alternative, Choice, Rivalry, Subject, Urgency};
@@ -36,3 +38,4 @@ pub(crate) use endings::stop_of;
 pub(crate) use files::{FILE_STEP, FileStep, shown};
 pub(crate) use matching::compare_types;
 pub(crate) use state::Job;
+pub(crate) use threads::{Footprint, Halves, forbidden_overlap};

@@ -8,16 +8,21 @@
 use super::causality::Stamp;
 use super::matching::accepts;
 use super::state::{Completion, Job, Message, Phase, Progress};
-use super::{Context, calls::Awaited};
+use super::{Context, Footprint, calls::Awaited};
+use rendez_control::ThreadId;
 use rendez_model::{Call, Pattern, Rank, Request, Source};
 
 /// What would have been a rival.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Rival {
     /// A message that fits, from a rank that had no candidate. Its later messages could not have overtaken that.
     Message { pattern: Pattern, had_candidates: Vec<Rank> },
     /// The completion of one of these requests, each with the number of the call that started it.
     Completion(Vec<(Request, u32)>),
+    /// A step of another thread that depends on this thread's. The footprint of code is known only once that has run.
+    Step { thread: ThreadId, footprint: Option<Footprint> },
+    /// The thread's going on without making its failed poll again. The poll is named by its digest.
+    PollNotRepeated { thread: ThreadId, poll: u128 },
 }
 
 /// A choice that may yet turn out to have a rival.
@@ -38,6 +43,14 @@ impl Watch {
 }
 
 impl Job {
+    /// Starts a watch. Of a thread's equal steps only the last needs one, since a run that postpones that has the earlier watch.
+    pub(super) fn add_watch(&mut self, watch: Watch) {
+        if let Rival::Step { .. } = watch.rival {
+            self.watches.retain(|earlier| earlier.rank != watch.rank || earlier.rival != watch.rival);
+        }
+        self.watches.push(watch);
+    }
+
     /// A message is sent to a rank.
     pub(super) fn watch_message(&mut self, receiver: Rank, message: &Message, context: &mut Context) {
         let is_rival = |watch: &mut Watch| match &watch.rival {
@@ -47,7 +60,7 @@ impl Job {
                     && (message.overtakes || !had_candidates.contains(&message.envelope.source))
                     && !watch.precedes(&message.stamp)
             }
-            Rival::Completion(_) => false,
+            _ => false,
         };
         context.rivals.extend(self.watches.extract_if(.., is_rival).map(|watch| watch.origin));
     }
@@ -100,7 +113,7 @@ impl Job {
                     _ => ranks.iter().any(|rank| may_send(&rank)),
                 }
             }
-            Rival::Completion(_) => true,
+            _ => true,
         });
     }
 

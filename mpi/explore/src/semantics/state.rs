@@ -2,11 +2,14 @@
 
 use super::attached::Attached;
 use super::causality::Stamp;
+use super::choices::Alternative;
 use super::collectives::{Membership, Series};
 use super::files::Files;
 use super::rivals::Watch;
+use super::threads::Threads;
 use crate::ranks::{Entry, Payload, Position, Response, Segment};
 use rendez_control::agent::StackId;
+use rendez_model::finding::Decision;
 use rendez_model::{Comm, Envelope, Mode, Pattern, Rank, Request, Status};
 use rendez_world::Access;
 use std::collections::{BTreeMap, VecDeque};
@@ -51,6 +54,20 @@ pub(super) struct Declined {
     pub the_rest: bool,
 }
 
+impl Declined {
+    pub fn add(&mut self, alternatives: Vec<Alternative>) {
+        for alternative in alternatives {
+            match alternative {
+                Alternative::Take(id) => self.messages.push(id),
+                Alternative::Return(places) => self.requests.extend(places),
+                _ => self.the_rest = true,
+            }
+        }
+        self.requests.sort_unstable();
+        self.requests.dedup();
+    }
+}
+
 /// A receive that has no message.
 #[derive(Clone, Debug)]
 pub(super) struct Receive {
@@ -88,6 +105,17 @@ pub(super) enum Progress {
     Complete(Completion),
 }
 
+impl Progress {
+    /// What it is for the operation to complete now, though it need not.
+    pub fn when_released(&self) -> Decision {
+        match self {
+            Progress::Joined(_) => Decision::CollectiveLeftEarly,
+            Progress::Detaching => Decision::DetachedEarly,
+            _ => Decision::SendBuffered,
+        }
+    }
+}
+
 /// What a request stands for.
 #[derive(Clone, Debug)]
 pub(super) struct Operation {
@@ -122,6 +150,8 @@ pub(super) enum Phase {
     /// The same, but that code races on a file, so when it runs is a choice. If that has been postponed, it waits for an
     /// access that conflicts with one of these.
     Held(Arc<Response>, Option<Arc<[Access]>>),
+    /// None of its threads is running, and each has a phase of its own.
+    AmongThreads,
     Finished,
     /// It has failed, or cannot be followed.
     Stopped,
@@ -163,6 +193,8 @@ pub(super) struct RankState {
     pub sources: Vec<Option<Rank>>,
     /// A hash of all that it has printed.
     pub printed: u64,
+    /// Its threads, while several may call MPI.
+    pub threads: Option<Box<Threads>>,
 }
 
 impl RankState {
@@ -189,6 +221,7 @@ impl RankState {
             truncation: None,
             sources: Vec::new(),
             printed: 0,
+            threads: None,
         }
     }
 
@@ -222,6 +255,11 @@ impl RankState {
         self.operation(request).is_none_or(|operation| matches!(operation.progress, Progress::Complete(_)))
     }
 
+    /// Something has arrived or completed, for which its threads may be polling.
+    pub fn stir_threads(&mut self) {
+        self.threads.iter_mut().for_each(|threads| threads.stir());
+    }
+
     pub fn has_ended(&self) -> bool {
         matches!(self.phase, Phase::Finished | Phase::Stopped)
     }
@@ -246,6 +284,8 @@ pub(crate) struct Job {
     pub(super) has_failed: bool,
     /// Whether the ranks disagree so badly that no call can be answered.
     pub(super) is_broken: bool,
+    /// Whether any rank may have threads. A rank's calls then need not follow from its earlier ones.
+    pub(super) has_threads: bool,
 }
 
 impl Job {
@@ -261,6 +301,7 @@ impl Job {
             is_eager: false,
             has_failed: false,
             is_broken: false,
+            has_threads: context.shared.options.schedules_threads,
         };
         (0..ranks).for_each(|rank| job.resume(Rank(rank), Response::default(), context));
         job

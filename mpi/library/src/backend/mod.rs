@@ -29,6 +29,7 @@ use crate::error::{Error, Result};
 use crate::library::{LIBRARY, SHARED};
 use crate::objects::Communicator;
 use crate::plan::Plan;
+pub(crate) use checked::SharedChecked;
 pub(crate) use live::Live;
 use rendez_control::FileEvent;
 use rendez_model::{
@@ -152,6 +153,8 @@ pub(crate) enum Slot {
     Other(Box<dyn Backend>),
     /// A real run under `MPI_THREAD_MULTIPLE`, whose backend is in [`SharedLive`].
     Threaded,
+    /// The checker schedules the threads, which pass its backend from one to another.
+    Scheduled,
 }
 
 impl Slot {
@@ -168,6 +171,7 @@ pub(crate) struct Lease(Leased);
 enum Leased {
     Alone(RefMut<'static, Box<dyn Backend>>),
     Threaded(Threaded),
+    Scheduled(checked::Borrowed),
 }
 
 impl Lease {
@@ -176,6 +180,10 @@ impl Lease {
         Lease(alone.map_or_else(
             |slot| match *slot {
                 Slot::Threaded => Leased::Threaded(Threaded),
+                Slot::Scheduled => {
+                    drop(slot);
+                    Leased::Scheduled(checked::Borrowed::take())
+                }
                 _ => unreachable!("only MPI_Init runs without a backend"),
             },
             Leased::Alone,
@@ -186,30 +194,37 @@ impl Lease {
         match &mut self.0 {
             Leased::Alone(backend) => &mut ***backend,
             Leased::Threaded(backend) => backend,
+            Leased::Scheduled(backend) => backend.get(),
         }
     }
 }
 
 /// Lets several threads be in calls at once from now on.
 pub(crate) fn share_among_threads() {
-    match LIBRARY.backend.replace(Slot::Threaded) {
-        Slot::Live(live) => {
-            LIBRARY.shared_live.install(live);
-            crate::threads::lock::bring_into_use();
-        }
-        other => _ = LIBRARY.backend.replace(other),
+    if let Some(agent) = crate::agent::get() {
+        return agent.note(rendez_control::Observed::THREAD_MULTIPLE);
+    }
+    if let Slot::Live(live) = LIBRARY.backend.replace(Slot::Threaded) {
+        LIBRARY.shared_live.install(live);
+        crate::threads::lock::bring_into_use();
     }
 }
 
 /// Whether another thread may make calls while this one is in a call that blocks.
 pub(crate) fn is_shared() -> bool {
-    matches!(*LIBRARY.backend.borrow(), Slot::Threaded)
+    matches!(*LIBRARY.backend.borrow(), Slot::Threaded | Slot::Scheduled)
 }
 
 /// Joins the job that started this process.
 pub(crate) fn join() -> Result<Slot> {
-    checked::Checked::new()
-        .map_or_else(|| Live::join().map(Slot::Live), |checked| Ok(Slot::Other(Box::new(checked))))
+    Ok(match checked::Checked::new() {
+        None => Slot::Live(Live::join()?),
+        Some(checked) if checked.is_shared() => {
+            LIBRARY.shared_checked.put(checked);
+            Slot::Scheduled
+        }
+        Some(checked) => Slot::Other(Box::new(checked)),
+    })
 }
 
 /// Hears of an error that is fatal, or of a call that is not supported. Under the checker it does not return.

@@ -13,7 +13,7 @@ use rendez_model::{Comm, Rank};
 use std::rc::Rc;
 
 /// Makes the library ready for calls. The first time, it joins the job and settles the thread level.
-pub(super) fn join(required: ThreadLevel) -> Result<()> {
+pub(super) fn join(thread_level: ThreadLevel) -> Result<()> {
     ensure!(
         SHARED.phase() != Phase::Finalized,
         ERR_UNSUPPORTED_OPERATION,
@@ -23,8 +23,6 @@ pub(super) fn join(required: ThreadLevel) -> Result<()> {
         SHARED.enter_phase(Phase::Running);
         return Ok(());
     }
-    let thread_level =
-        if crate::agent::get().is_some() { required.min(ThreadLevel::Serialized) } else { required };
     *LIBRARY.backend.borrow_mut() = backend::join()?;
     let (rank, ranks) = with_backend!(|backend| backend.place());
     LIBRARY.requests.define()?;

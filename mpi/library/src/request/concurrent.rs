@@ -44,24 +44,31 @@ impl Requests {
         })
     }
 
-    /// Makes a receive of each generalized request that is under way, so that a thread can wait for it as for any other
-    /// until another thread completes it. It then waits as [`Requests::progress`] does.
+    /// Makes a receive of each generalized request that is under way, so that a thread can wait for it or test it as any other,
+    /// until another thread completes it. It then goes on as [`Requests::progress`] does.
     #[cold]
     #[inline(never)]
-    pub(super) fn progress_with_general(&self, handles: Vec<RequestId>, quorum: Quorum) -> Result<usize> {
+    pub(super) fn progress_with_general(
+        &self,
+        handles: Vec<RequestId>,
+        quorum: Quorum,
+        blocking: bool,
+    ) -> Result<usize> {
         for &handle in &handles {
             let (request, State::Outside) = self.find(handle)? else { continue };
             let from = Source::Rank(with_backend!(|backend| backend.place()).0);
             let pattern = Pattern { from, comm: COMPLETIONS, tag: Some(Tag(request.0)) };
             let receive = Operation::Recv(RecvCall { request, pattern, room: 0, area: None });
-            with_no_data(|data| with_backend!(|backend| backend.start(receive, data)))?;
+            // Another thread may complete it while the checker pauses this one.
             let mut slot = self.slot(request);
             slot.state = State::Active;
             if let Some(Special::General { is_awaited, .. }) = slot.special.as_deref() {
                 is_awaited.set(true);
             }
+            drop(slot);
+            with_no_data(|data| with_backend!(|backend| backend.start(receive, data)))?;
         }
-        self.progress(&handles.into_iter().map(Cell::new).collect::<Vec<_>>(), quorum, true)
+        self.progress(&handles.into_iter().map(Cell::new).collect::<Vec<_>>(), quorum, blocking)
     }
 
     /// Completes a generalized request if a wait has made a receive of it, and says whether one has.

@@ -388,10 +388,17 @@ impl Requests {
             slots.refuse_repeats(&mut handles.iter().map(RequestVariable::get))?;
         }
         drop(slots);
-        if outside && blocking && crate::backend::is_shared() {
-            return self.progress_with_general(handles.iter().map(RequestVariable::get).collect(), quorum);
+        if outside && crate::backend::is_shared() {
+            return self.progress_with_general(
+                handles.iter().map(RequestVariable::get).collect(),
+                quorum,
+                blocking,
+            );
         }
         let hopeless = blocking && outside && (quorum == Quorum::All || active + finished == 0);
+        if hopeless && crate::library::world().thread_level == ThreadLevel::Multiple {
+            crate::agent::require_scheduling();
+        }
         ensure!(!hopeless, ERR_REQUEST, "no thread can complete a generalized request during a wait");
         if quorum == Quorum::Any && finished > 1 {
             self.sent.keep_oldest(handles, &mut list);

@@ -38,18 +38,33 @@ fn broken_rule(function: &str) -> Option<&'static str> {
     }
 }
 
+fn report(function: &'static str, message: &str) {
+    let reason = StopReason::MpiError { function: function.into(), message: message.into() };
+    agent::report_call(function, Property::Usage, false, reason);
+}
+
 /// Begins a call of a function that is not thread-safe, and tells the checker if this thread may not make it now. There
-/// is no guard for a call from one of the program's callbacks.
+/// is no guard for a call from one of the program's callbacks, nor under `MPI_THREAD_MULTIPLE`.
 pub(super) fn begin_call(function: &'static str) -> Option<Guard> {
     let thread = this_thread() as usize;
+    if let Some(initialization) =
+        SHARED.initialization.get().filter(|it| it.thread_level == ThreadLevel::Multiple)
+    {
+        if initialization.main_thread != this_thread() {
+            agent::require_scheduling();
+        }
+        if let Some(message) = broken_rule(function) {
+            report(function, message);
+        }
+        return None;
+    }
     if CALLER.load(Relaxed) == thread {
         return None;
     }
     let held = IN_CALL.try_lock().ok();
     let overlap = "another thread is in an MPI call, and the thread level is below MPI_THREAD_MULTIPLE";
     if let Some(message) = broken_rule(function).or(held.is_none().then_some(overlap)) {
-        let reason = StopReason::MpiError { function: function.into(), message: message.into() };
-        agent::report_call(function, Property::Usage, false, reason);
+        report(function, message);
     }
     let guard = Guard { _held: held.unwrap_or_else(|| lock(&IN_CALL)) };
     CALLER.store(thread, Relaxed);

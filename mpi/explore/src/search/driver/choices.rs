@@ -12,7 +12,7 @@ use rendez_model::Rank;
 const CAPTURES_AFTER_BRANCH: u8 = 3;
 
 /// The most rounds of the ranks' code for which buffering is followed, in the search for a rival.
-const LOOKAHEAD_ROUNDS_MAX: u32 = 20_000;
+pub(super) const LOOKAHEAD_ROUNDS_MAX: u32 = 20_000;
 
 /// A run that hurries looks for polling loops only after so many failed polls in a row for each rank.
 const MISSES_BEFORE_LOOPS: u32 = 16;
@@ -67,7 +67,7 @@ impl Driver<'_> {
         Ok(polling)
     }
 
-    fn choices(&mut self, job: &Job, rank: Rank) -> Result<Vec<Choice>, Stop> {
+    pub(super) fn choices(&mut self, job: &Job, rank: Rank) -> Result<Vec<Choice>, Stop> {
         let mut choices = job.choices(rank, &self.context);
         // A poll's own results depend on the matches that are open at its rank, so those come first.
         if job.poll(rank).is_some() {
@@ -86,12 +86,18 @@ impl Driver<'_> {
     /// alternatives can meet again before those of another rank multiply them.
     fn most_urgent(&mut self, run: &Run) -> Result<Option<Choice>, Stop> {
         let (count, mut best) = (self.context.shared.ranks, None::<(Urgency, u32, Choice)>);
+        let first =
+            if self.context.shared.options.schedules_threads { Urgency::Step } else { Urgency::Progress };
         for distance in 0..count {
             for choice in self.choices(&run.job, Rank((run.last.0 + distance) % count))? {
-                if choice.urgency == Urgency::Progress {
+                if choice.urgency == first {
                     return Ok(Some(choice));
                 }
-                let turn = (distance + count - 1) % count;
+                let turn = if choice.urgency == Urgency::Progress {
+                    distance
+                } else {
+                    (distance + count - 1) % count
+                };
                 if best
                     .as_ref()
                     .is_none_or(|(urgency, earlier, _)| (choice.urgency, turn) < (*urgency, *earlier))
@@ -120,6 +126,9 @@ impl Driver<'_> {
 
     /// Every alternative that buffering would allow.
     fn look_ahead(&mut self, run: &Run) -> Result<Vec<Branch>, Stop> {
+        if self.context.shared.options.schedules_threads {
+            return self.buffering_branches(run);
+        }
         let mut job = run.job.eager();
         self.context.is_quiet = true;
         let mut go_on = |driver: &mut Self| {
@@ -162,7 +171,9 @@ impl Driver<'_> {
                 return Ok(Next::Over);
             }
             match self.most_urgent(run)? {
-                Some(choice) if choice.urgency < Urgency::Postponed => {
+                Some(choice)
+                    if choice.urgency < Urgency::Postponed || choice.urgency == Urgency::LastResort =>
+                {
                     return Ok(Next::Fork(Fork {
                         branches: branches_of(&choice, |_| None).collect(),
                         choice: Some(choice),
@@ -239,10 +250,14 @@ impl Driver<'_> {
             || fork.choice.as_ref().is_some_and(|it| !matches!(it.rivalry, Rivalry::Impossible));
         match run.job.decision(rank, subject, alternative) {
             None => run.postponed.push((rank, subject)),
-            Some(decision) if departure.is_some() || was_postponed => {
+            Some(decision)
+                if departure.is_some() || was_postponed || matches!(subject, Subject::Buffering(_)) =>
+            {
                 run.story.push(decided(&self.context, rank, at, decision))
             }
-            Some(decision) if is_open => run.note_natural(rank, at, decision),
+            Some(decision) if is_open && !matches!(subject, Subject::Step(_)) => {
+                run.note_natural(rank, at, decision)
+            }
             Some(_) => {}
         }
         let calls = self.context.calls - std::mem::replace(&mut self.calls_at_miss, self.context.calls);
@@ -258,6 +273,9 @@ impl Driver<'_> {
             }
         }
         run.let_run = node.filter(|_| subject == Subject::Order).map(|node| (rank, node));
+        if let (Subject::Step(thread), Alternative::Postpone(_)) = (subject, alternative) {
+            return self.postpone_step(&mut run.job, rank, thread);
+        }
         run.job.choose(rank, subject, alternative, &mut self.context);
         Ok(())
     }

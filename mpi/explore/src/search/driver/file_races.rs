@@ -47,6 +47,10 @@ impl Driver<'_> {
                 if commute {
                     continue;
                 }
+                if self.context.shared.options.schedules_threads {
+                    let why = "ranks race on a file, which is not followed where several threads call MPI";
+                    self.doubts.others.insert((why.into(), after));
+                }
                 self.file_races.extend(then.origin.clone());
                 self.context.learn(|learnt| learnt.racing.extend([then.after, after]));
                 // MPI's own rules judge these.

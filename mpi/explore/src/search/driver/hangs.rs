@@ -25,7 +25,14 @@ impl Driver<'_> {
             }
             loops.push(polling);
         }
-        let is_certain = loops.iter().flatten().all(|polling| polling.end != LoopEnd::Unknown);
+        let doubt = run.job.all_ranks().find_map(|rank| {
+            run.job
+                .doubt_about_threads(rank, &self.context)
+                .map(|(why, at)| (format!("rank {rank} {why}"), at))
+        });
+        let is_certain =
+            doubt.is_none() && loops.iter().flatten().all(|polling| polling.end != LoopEnd::Unknown);
+        self.doubts.others.extend(doubt);
         let violation =
             (is_certain && !run.job.has_failed()).then(|| run.job.deadlock(&mut self.context)).flatten();
         let (mut job, was_quiet) = (run.job.clone(), std::mem::replace(&mut self.context.is_quiet, true));

@@ -3,6 +3,7 @@
 mod choices;
 mod file_races;
 mod hangs;
+mod threads;
 
 pub(super) use choices::{Fork, Next};
 
@@ -70,9 +71,10 @@ impl<'a> Driver<'a> {
     pub fn new(
         limits: &'a Limits,
         environment: Environment,
-        context: Context,
+        mut context: Context,
         is_watched: bool,
     ) -> Result<Self, Halt> {
+        context.thread_order = environment.variant(Freedom::ThreadOrder);
         let shares_files = context.learnt.shares_files;
         let pace = if is_watched || shares_files { Pace::EveryCall } else { Pace::Results };
         let defers_writes = pace == Pace::Results && !context.shared.options.allow.contains(&Escape::Files);

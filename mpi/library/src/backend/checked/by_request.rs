@@ -9,9 +9,8 @@ pub(super) struct ByRequest<T> {
 }
 
 impl<T> ByRequest<T> {
-    /// It starts with room for the requests of most programs, so that it grows at the same calls in every order.
-    pub fn new() -> Self {
-        ByRequest { slots: std::iter::repeat_with(|| None).take(64).collect(), len: 0 }
+    pub fn with_room(requests: usize) -> Self {
+        ByRequest { slots: std::iter::repeat_with(|| None).take(requests).collect(), len: 0 }
     }
 
     pub fn is_empty(&self) -> bool {

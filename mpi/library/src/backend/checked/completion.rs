@@ -184,7 +184,8 @@ impl Checked {
         if blocking {
             self.link.stop_failing();
         }
-        !self.link.fails_poll(probe) || self.poll_failed::<()>().is_some()
+        let fails = self.link.fails_poll(probe) || (!blocking && self.link.fails_threads_poll());
+        !fails || self.poll_failed::<()>().is_some()
     }
 
     /// Begins any other call that communicates.

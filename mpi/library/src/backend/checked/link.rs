@@ -73,14 +73,8 @@ impl Link {
         Link { launch, failing: Failing::default() }
     }
 
-    /// Makes a query. There is no response if the rank goes on without one.
-    pub fn tell(
-        &mut self,
-        query: &Query,
-        payloads: &[&[u8]],
-        withheld: &[Request],
-        need: Need,
-    ) -> Option<Response> {
+    /// Makes a query, and says whether the rank must pause for its answer.
+    pub fn post(&mut self, query: &Query, payloads: &[&[u8]], withheld: &[Request], need: Need) -> bool {
         let agent = the_agent();
         agent.post(query, agent::caller(), payloads, withheld);
         let goes_on = match self.launch.pace {
@@ -88,20 +82,29 @@ impl Link {
             Pace::BlockingCalls => need == Need::Nothing,
             Pace::Results => need != Need::Result,
         };
-        if goes_on && !agent.is_full() {
-            return None;
-        }
-        let (Resumption { ended, answer }, payloads): (_, Vec<&[u8]>) =
-            postcard::from_bytes(agent.pause()).expect("the checker is of the same build");
+        !goes_on || agent.is_full() || self.is_scheduled()
+    }
+
+    /// Whether the rank has threads that the checker is scheduling now.
+    pub fn is_scheduled(&self) -> bool {
+        self.launch.schedules_threads && the_agent().schedules_threads()
+    }
+
+    /// Takes in what a pause has returned.
+    pub fn read(&mut self, resumption: &'static [u8]) -> Response {
+        let (Resumption { ended, answer, .. }, payloads): (_, Vec<&[u8]>) =
+            postcard::from_bytes(resumption).expect("the checker is of the same build");
         match answer {
+            // The agent keeps count for a thread.
+            Answer::FailPolls { .. } if self.is_scheduled() => {}
             Answer::FailPolls { ref polls, most, leaps, expires_long_timers } => {
                 self.failing = Failing { polls: polls.clone(), failed: 0, most, leaps, expires_long_timers };
                 self.count_failed_poll();
             }
-            Answer::TimeOut => agent.clock().leap(Answer::TIME_OUT_NS),
+            Answer::TimeOut => the_agent().clock().leap(Answer::TIME_OUT_NS),
             _ => {}
         }
-        Some(Response { answer, ended, payloads: payloads.into_iter() })
+        Response { answer, ended, payloads: payloads.into_iter() }
     }
 
     /// Whether the poll that the program is making fails, because the checker has said that those of its loop do.
@@ -136,6 +139,11 @@ impl Link {
             the_agent().clock().expire_long_timer();
         }
         self.failing.failed += 1;
+    }
+
+    /// The same for a poll of a thread that the checker schedules.
+    pub fn fails_threads_poll(&self) -> bool {
+        self.is_scheduled() && the_agent().fails_threads_poll()
     }
 
     /// The program makes a call that is no poll of the loop.

@@ -8,6 +8,7 @@ mod by_request;
 mod collective;
 mod completion;
 mod link;
+mod threads;
 mod variables;
 
 use super::{Backend, Data, FileBuffer};
@@ -33,6 +34,8 @@ use rendez_model::{
 use rendez_transports::Region;
 use std::borrow::Cow;
 use std::rc::Rc;
+pub(super) use threads::Borrowed;
+pub(crate) use threads::SharedChecked;
 
 /// What the end of an operation brings; by default nothing, as for a send or a detach.
 ///
@@ -120,15 +123,20 @@ fn sides<'a>(operation: &Operation, data: Data<'a>) -> [Option<Data<'a>>; 2] {
 impl Checked {
     /// `None` unless the checker has started this process.
     pub fn new() -> Option<Checked> {
-        Some(Checked {
-            link: Link::new(agent::get()?.launch()),
-            pending: ByRequest::new(),
-            withheld: ByRequest::new(),
-            freed: ByRequest::new(),
-            cancelled: ByRequest::new(),
-            just_started: ByRequest::new(),
+        // With room for the requests of most programs, its tables grow at the same calls in every order.
+        Some(Checked::with(Link::new(agent::get()?.launch()), 64))
+    }
+
+    fn with(link: Link, room: usize) -> Checked {
+        Checked {
+            link,
+            pending: ByRequest::with_room(room),
+            withheld: ByRequest::with_room(room),
+            freed: ByRequest::with_room(room),
+            cancelled: ByRequest::with_room(room),
+            just_started: ByRequest::with_room(room),
             buffers: Buffers,
-        })
+        }
     }
 
     fn tell(&mut self, query: &Query, payloads: &[&[u8]], need: Need) -> Option<Response> {
@@ -136,7 +144,11 @@ impl Checked {
         if need != Need::Nothing {
             self.just_started.clear();
         }
-        let mut response = self.link.tell(query, payloads, &withheld, need)?;
+        if !self.link.post(query, payloads, &withheld, need) {
+            return None;
+        }
+        let resumption = self.pause();
+        let mut response = self.link.read(resumption);
         self.end_freed(&mut response);
         Some(response)
     }
@@ -203,17 +215,25 @@ impl Backend for Checked {
 
     fn block(&mut self, operation: Operation, data: Data<'_>) -> Result<Status> {
         check_attached(&operation)?;
-        self.open(&operation, data, true);
-        Ok(with_query(Call::Block(operation), sides(&operation, data), |query, payloads| {
-            self.block_on(query, payloads, &[operation.request()])
-        }))
+        let has_threads = self.link.is_scheduled();
+        let mut block = |operation: Operation| {
+            self.open(&operation, data, true);
+            with_query(Call::Block(operation), sides(&operation, data), |query, payloads| {
+                self.block_on(query, payloads, &[operation.request()])
+            })
+        };
+        Ok(if has_threads { LIBRARY.requests.with_own_number(operation, block) } else { block(operation) })
     }
 
     fn exchange(&mut self, (send, out): (SendCall, Data<'_>), (recv, into): (RecvCall, Data<'_>)) -> Status {
-        self.open(&Operation::Send(send), out, true);
-        self.open(&Operation::Recv(recv), into, true);
-        with_query(Call::SendRecv(send, recv), [Some(out), Some(into)], |query, payloads| {
-            self.block_on(query, payloads, &[send.request, recv.request])
+        self.with_blocking_numbers(|this, requests @ [sending, receiving]| {
+            let (send, recv) =
+                (SendCall { request: sending, ..send }, RecvCall { request: receiving, ..recv });
+            this.open(&Operation::Send(send), out, true);
+            this.open(&Operation::Recv(recv), into, true);
+            with_query(Call::SendRecv(send, recv), [Some(out), Some(into)], |query, payloads| {
+                this.block_on(query, payloads, &requests)
+            })
         })
     }
 
@@ -225,12 +245,13 @@ impl Backend for Checked {
     }
 
     fn run_collective(&mut self, plan: &Rc<Plan>) -> Option<Envelope> {
-        let request = BLOCKING[0];
-        self.open_collective(request, true, plan);
-        collective::with_query(request, true, plan, |query, payloads| {
-            self.block_on(query, payloads, &[request])
+        self.with_blocking_numbers(|this, [request]| {
+            this.open_collective(request, true, plan);
+            collective::with_query(request, true, plan, |query, payloads| {
+                this.block_on(query, payloads, &[request])
+            })
+            .message
         })
-        .message
     }
 
     fn wait(&mut self, requests: &[Request], quorum: Quorum, blocking: bool) -> Option<usize> {
@@ -307,8 +328,10 @@ impl Backend for Checked {
 
     fn detach(&mut self) {
         self.begin_call();
-        self.pending.insert(BLOCKING[0], Pending::default());
-        self.block_on(&Query::call(Call::Block(Operation::Detach(BLOCKING[0]))), &[], &[BLOCKING[0]]);
+        self.with_blocking_numbers(|this, [request]| {
+            this.pending.insert(request, Pending::default());
+            this.block_on(&Query::call(Call::Block(Operation::Detach(request))), &[], &[request]);
+        });
         self.buffers.remove(Request::NULL);
     }
 
