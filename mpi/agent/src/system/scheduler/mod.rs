@@ -175,9 +175,10 @@ impl Wait {
     fn is_over(self) -> bool {
         match self {
             Wait::Turn => true,
-            // SAFETY: The thread is waiting on the word, so it exists.
             Wait::Futex { address, value } => {
-                (unsafe { AtomicU32::from_ptr(address as *mut u32) }).load(Relaxed) != value
+                // SAFETY: The thread is waiting on the word, so it exists.
+                let word = unsafe { AtomicU32::from_ptr(address as *mut u32) };
+                word.load(Relaxed) != value
             }
             Wait::Answer | Wait::Object(_) | Wait::Time => false,
         }
@@ -381,7 +382,8 @@ fn suspend(id: ThreadId, wait: Wait, timeout_ns: Option<u64>) -> bool {
     await_turn(id);
     let is_woken = scheduler().thread(id).wait.is_over();
     // A simulation lets the threads sleep side by side, and so counts their time itself.
-    if !is_woken && !(LAUNCH.timed && channel::has_joined()) {
+    let is_simulated = LAUNCH.timed && channel::has_joined();
+    if !is_woken && !is_simulated {
         clock::count_sleep(timeout_ns.unwrap_or(0));
     }
     super::fail(errno);

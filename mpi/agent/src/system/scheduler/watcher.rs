@@ -211,10 +211,8 @@ fn retry_later(id: ThreadId) {
 /// Handles the watcher's signal, if this is one.
 pub(in crate::system) fn on_signal(info: &siginfo_t, context: &mut ucontext_t) -> bool {
     // SAFETY: A signal from `tgkill` has a sender.
-    if info.si_code != libc::SI_TKILL
-        || unsafe { info.si_pid() } != real::current_pid()
-        || !crate::LAUNCH.schedules_threads
-    {
+    let sender = (info.si_code == libc::SI_TKILL).then(|| unsafe { info.si_pid() });
+    if !crate::LAUNCH.schedules_threads || sender != Some(real::current_pid()) {
         return false;
     }
     let purpose = PENDING.swap(NOTHING, Relaxed);
