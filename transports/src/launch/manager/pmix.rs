@@ -241,8 +241,7 @@ mod tests {
         let facts = numbers.map(|(name, value)| format!("({name}) == {value}")).into_iter();
         let facts = facts.chain(keys.map(|(name, key)| format!("!__builtin_strcmp({name}, {key:?})")));
         let source: String = facts.map(|fact| format!("_Static_assert({fact}, {fact:?});\n")).collect();
-        let compile =
-            r#"printf %s "$0" | cc $(pkg-config --cflags pmix) -include pmix.h -fsyntax-only -xc -"#;
+        let compile = r#"printf %s "$0" | cc $(pkg-config --cflags pmix) -include stddef.h -include pmix.h -fsyntax-only -xc -"#;
         assert!(Command::new("sh").args(["-c", compile, &source]).status().unwrap().success());
     }
 }
