@@ -175,9 +175,9 @@ fn only_the_first_rank_reads_the_input_and_a_program_can_run_alone() {
     };
     assert_eq!(
         lines(command().args(["run", "-n", "2", "--", &program])),
-        ["0 of 2 at level 2 read this", "1 of 2 at level 2 read nothing"]
+        ["0 of 2 at level 3 read this", "1 of 2 at level 3 read nothing"]
     );
-    assert_eq!(lines(&mut Command::new(&program)), ["0 of 1 at level 2 read this"]);
+    assert_eq!(lines(&mut Command::new(&program)), ["0 of 1 at level 3 read this"]);
 }
 
 #[test]

@@ -60,7 +60,7 @@ fn a_matrix_tries_every_combination() {
     let junit = std::fs::read_to_string(folder.path("out.xml")).unwrap();
     assert!(junit.contains(r#"name="swap.toml [profile=openmpi-5-sm, size=4025]""#), "{junit}");
     let all = folder.rendez("check swap.toml --matrix profile=all --json").exits(1).json_lines();
-    assert_eq!((all.len(), &all[7]["matrix"]), (8, &json!({ "profile": "native" })));
+    assert_eq!((all.len(), &all[8]["matrix"]), (9, &json!({ "profile": "native" })));
 }
 
 #[test]

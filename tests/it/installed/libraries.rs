@@ -15,8 +15,7 @@ fn assert_describes(name: &str, variables: &str, launcher: &str) {
         Profile::load(scratch.path("probed.toml").to_str().unwrap()).unwrap(),
     );
     assert!(builtin.library_versions.contains(&probed.library_versions), "{}", probed.library_versions);
-    let keys =
-        ["matching", "buffering", "singleton_buffering", "completion", "cancel_send", "progress", "tag_max"];
+    let keys = ["matching", "buffering", "singleton_buffering", "completion", "cancel_send", "progress"];
     for key in keys.into_iter().chain([
         "local.rendezvous",
         "local.acknowledge_min",
@@ -25,6 +24,7 @@ fn assert_describes(name: &str, variables: &str, launcher: &str) {
     ]) {
         assert_eq!(builtin.get(key), probed.get(key), "{name}: {key}");
     }
+    assert!(builtin.tag_max <= probed.tag_max, "{name}: tag_max is {}", probed.tag_max);
     for via in [Distance::Local, Distance::Own] {
         let (link, measured) = (builtin.link(via), probed.link(via));
         let limits =

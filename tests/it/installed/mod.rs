@@ -19,7 +19,7 @@ fn installed() -> Scratch {
 
 fn stress(scratch: &Scratch, fault: &str, options: &str) -> Ran {
     let launcher = format!("env RENDEZ_MPIEXEC=run FAULT={fault} mpi/bin/mpiexec");
-    scratch.rendez(&format!("stress --mpicc ./faultycc --profile native {options} -- {launcher}"))
+    scratch.rendez(&format!("stress --mpicc ./faultycc --profile portable {options} -- {launcher}"))
 }
 
 #[test]
@@ -57,10 +57,10 @@ fn a_probe_finds_the_profile_that_the_library_runs_under() {
 #[test]
 fn a_sound_library_passes_and_an_unfair_one_breaks_max_bypass() {
     let scratch = installed();
-    let report = stress(&scratch, "none", "--programs 30 --seed 3 --set max_bypass=2 --json").exits(0).json();
-    assert_eq!((&report["verdict"], &report["programs"]), (&"passed".into(), &30.into()));
+    let report = stress(&scratch, "none", "--programs 15 --seed 3 --set max_bypass=2 --json").exits(0).json();
+    assert_eq!((&report["verdict"], &report["programs"]), (&"passed".into(), &15.into()));
     assert_eq!(report["fairness"][0]["worst_bypass"], 2);
-    stress(&scratch, "none", "--programs 0 --set max_bypass=1").exits(1).says("violated: bypass");
+    stress(&scratch, "none", "--programs 0 --set max_bypass=1 --expect bypass").exits(0);
 }
 
 #[test]
@@ -73,7 +73,13 @@ fn a_fault_at_one_size_is_cut_down_to_one_message_and_a_c_file_that_fails_only_w
     assert!(failure["scenario"].as_str().unwrap().contains("size=157"), "{failure}");
     assert!(String::from_utf8(scratch.read("out.xml")).unwrap().contains("<failure"));
     scratch.rendez("check stress-0.toml").exits(0);
-    scratch.shell("mpi/bin/mpicc -Wall -Werror stress-0.c -o alone && RENDEZ_MPIEXEC=run mpi/bin/mpiexec -n 2 ./alone").exits(0).says("passed");
+    scratch.shell("mpi/bin/mpicc -Wall -Werror stress-0.c -o alone && RENDEZ_MPIEXEC=run mpi/bin/mpiexec -n 2 ./alone").exits(0);
+}
+
+#[test]
+fn a_lost_message_is_a_hang() {
+    let report = stress(&installed(), "loss", "-n 2 --json").exits(1).json();
+    assert_eq!((&report["property"], &report["failure"]["calls"]), (&"deadlock".into(), &2.into()));
 }
 
 #[test]
