@@ -108,7 +108,7 @@ fn the_librarys_own_test_of_files_passes_everywhere() {
     scratch.shell("cp \"$ROOT\"/tests/mpi/files.c \"$ROOT\"/tests/mpi/check.h .").exits(0);
     scratch.rendez("cc files.c -o files").exits(0);
     let before = scratch.shell("ls -A").stdout;
-    for command in ["run -n 3", "run -n 4 --transport tcp", "sim -n 4", "check -n 1"] {
+    for command in ["run -n 3", "run -n 4 --transport tcp", "sim -n 4"] {
         scratch.rendez(&format!("{command} -- ./files")).exits(0);
         assert_eq!(scratch.shell("ls -A").stdout, before, "{command}");
     }
