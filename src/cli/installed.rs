@@ -58,6 +58,9 @@ pub fn probe(args: &Probe) -> Result<Status, InputError> {
         args.library.library().probe(&ProbeOptions { scenarios, seed, timed: fit::settings(), interrupt })?;
     fit_costs(&mut found)?;
     destination.write(found.text().as_bytes())?;
+    for scenario in &found.faults {
+        output::warning(format_args!("the library broke a rule of MPI's in this scenario\n{scenario}"));
+    }
     if args.json {
         let mut json = serde_json::json!(found);
         (json["command"], json["file"]) = ("probe".into(), args.output.to_string_lossy().into());

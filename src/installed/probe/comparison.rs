@@ -10,6 +10,8 @@ use std::time::Duration;
 
 /// The most states in the search of one scenario.
 const STATES_MAX: u64 = 200_000;
+/// A probe gives up on a library that has broken a rule in so many runs.
+const FAULTS_MAX: usize = 10;
 /// How long a run is given if it is allowed to hang.
 const SHORT_PATIENCE: Duration = Duration::from_millis(150);
 
@@ -49,23 +51,37 @@ pub(super) fn allows(profile: &Profile, script: &Script) -> Result<Allowed, Inpu
     })
 }
 
-/// Runs a script on the first ranks of the world. It is an error if the run breaks a rule of MPI's.
+/// Runs a script on the first ranks of the world. If the run breaks a rule of MPI's, that is noted, and it shows nothing.
 pub(super) fn observe(
     runner: &mut Runner,
     script: &Script,
     patience: Duration,
-) -> Result<Observed, InputError> {
+    found: &mut ProbedProfile,
+) -> Result<Option<Observed>, InputError> {
     let run = runner.run(script, &Vec::from_iter(0..script.ranks as usize), patience)?;
     if run.trouble == Some(Trouble::Stalled) {
+        return Ok(Some(None));
+    }
+    let violation = match judge(&script.job()?, &run) {
+        Ok(outcome) => return Ok(Some(Some(outcome))),
+        Err(violation) => violation,
+    };
+    runner.abandon();
+    found.faults.push(commented(&violation.summary(), script));
+    if found.faults.len() < FAULTS_MAX {
         return Ok(None);
     }
-    judge(&script.job()?, &run).map(Some).map_err(|violation| {
-        InputError::new(format!(
-            "the library cannot be measured, since it broke a rule of MPI's: {}",
-            violation.summary()
-        ))
-        .with_help("`rendez stress` looks for a small program that fails")
-    })
+    Err(InputError::new(format!(
+        "the library cannot be measured, since it keeps breaking MPI's rules\n{}",
+        found.faults[0]
+    ))
+    .with_help("`rendez stress` looks for a small program that fails"))
+}
+
+/// A script's scenario, under a comment.
+fn commented(comment: &str, script: &Script) -> String {
+    let lines: String = comment.lines().map(|line| format!("# {line}\n")).collect();
+    lines + script.scenario().split_once('\n').unwrap_or_default().1
 }
 
 /// Tries so many random scenarios. If the profile rules a run out, the policies that would allow it are left open.
@@ -83,8 +99,8 @@ pub(super) fn compare(
         if !allowed.is_complete {
             continue;
         }
-        let observed =
-            observe(runner, &script, if allowed.deadlocks { SHORT_PATIENCE } else { HANG_PATIENCE })?;
+        let patience = if allowed.deadlocks { SHORT_PATIENCE } else { HANG_PATIENCE };
+        let Some(observed) = observe(runner, &script, patience, found)? else { continue };
         if !allowed.has(&observed) {
             leave_open(&script, &observed, found)?;
             profile = found.profile()?;
@@ -100,8 +116,8 @@ fn leave_open(script: &Script, observed: &Observed, found: &mut ProbedProfile) -
     const POLICIES: [&str; 5] = ["matching", "buffering", "completion", "progress", "cancel_send"];
     let run =
         observed.as_ref().map_or("It hung.".into(), |outcome| format!("Its receives matched {outcome:?}."));
-    let scenario = script.scenario();
-    found.contradictions.push(format!("# {run}\n{}", scenario.split_once('\n').unwrap_or_default().1));
+    let scenario = commented(&run, script);
+    found.contradictions.push(scenario.clone());
     for keys in POLICIES.chunks(1).chain([&POLICIES[..]]) {
         let mut wider = found.clone();
         keys.iter()
@@ -111,5 +127,5 @@ fn leave_open(script: &Script, observed: &Observed, found: &mut ProbedProfile) -
             return Ok(());
         }
     }
-    Err(InputError::new(format!("the library ran this scenario as no MPI may. {run}\n{scenario}")))
+    Err(InputError::new(format!("the library ran this scenario as no MPI may\n{scenario}")))
 }

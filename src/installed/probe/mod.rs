@@ -35,7 +35,7 @@ impl Default for ProbeOptions {
 }
 
 impl InstalledLibrary {
-    /// Measures the library's limits and policies. It is an error if the library breaks a rule of MPI's meanwhile.
+    /// Measures the library's limits and policies. It is an error if its faults prevent that.
     pub fn probe(&self, options: &ProbeOptions) -> Result<ProbedProfile, InputError> {
         let (mut runner, mut dice) = (Runner::new(self, options.interrupt.clone())?, Dice::new(options.seed));
         let mut found = measure_limits(&mut runner)?;

@@ -52,6 +52,8 @@ pub struct ProbedProfile {
     pub hangs: u32,
     /// The scenarios whose runs the measurements ruled out. For each, a policy was left open.
     pub contradictions: Vec<String>,
+    /// The scenarios in which the library broke a rule of MPI's, each under a comment that says how.
+    pub faults: Vec<String>,
 }
 
 impl ProbedProfile {

@@ -65,7 +65,7 @@ impl Corners {
             &dice.pick(&[[0, 1, 2], [self.tag_max, 0, 32_767], [self.tag_max - 1, self.tag_max, 1]])[..tags];
         let modes = dice.pick(&[&[Mode::Standard], Mode::ALL]);
         let (sink, to_self) =
-            (dice.percent(40).then(|| dice.below(ranks.into()) as u32), dice.pick(&[0, 0, 15]));
+            (dice.percent(40).then(|| dice.below(ranks.into()) as u32), dice.pick(&[0, 0, 0, 15, 50]));
         let send = |_| {
             let to = sink.unwrap_or_else(|| dice.below(ranks.into()) as u32);
             let step = if dice.percent(to_self) { 0 } else { 1 + dice.below(u64::from(ranks) - 1) as u32 };

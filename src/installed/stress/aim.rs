@@ -82,7 +82,10 @@ impl Aim {
     /// The steps that the engine takes in one simulated run of a script.
     fn steps_of(&self, script: &Script) -> Result<Vec<Step>, InputError> {
         let (setup, mut watch) = (Arc::new(Setup::new(self.profile.clone(), script.ranks)), Watch::default());
-        let options = sim::Options { budget: Some(self.budget.clone()), ..sim::Options::default() };
+        // A sender that finds a queue full tries again and again, which shows no further step.
+        let max_events = Some(2000 + 10 * script.actions.len() as u64);
+        let options =
+            sim::Options { max_events, budget: Some(self.budget.clone()), ..sim::Options::default() };
         sim::simulate(&AnyWorkload::new(script.job()?), &setup, &options, &mut watch)
             .map_err(|stop| InputError::new(stop.reason.to_string()))?;
         Ok(watch.reached_steps().collect())
