@@ -80,20 +80,22 @@ impl Failing {
     }
 
     /// The smallest script that is found to fail. An error, such as Ctrl-C, only ends the search for it.
-    pub fn shrunk(self, runner: &mut Runner) -> Failing {
+    /// It is `None` for a hang that does not come again, which on a very busy machine may have been only slowness.
+    pub fn shrunk(&self, runner: &mut Runner) -> Option<Failing> {
         let (start, mut smallest) = (Instant::now(), self.clone());
         self.script.clone().shrunk(|script| {
             let failing =
                 self.retry(runner, script, SHRINK_PATIENCE).ok().filter(|_| start.elapsed() < SHRINK_TIME)?;
             Some(failing.map(|failing| smallest = failing).is_some())
         });
-        let is_hang = smallest.violation.property == crate::Property::Deadlock;
-        if !is_hang || smallest.script == self.script {
-            return smallest;
+        let is_hang = |failing: &Failing| failing.violation.property == crate::Property::Deadlock;
+        if !is_hang(&smallest) {
+            return Some(smallest);
         }
+        let scripts = [&smallest.script; 10].into_iter().chain([&self.script; 3]);
         let confirmed =
-            (0..10).find_map(|_| self.retry(runner, &smallest.script, HANG_PATIENCE).ok().flatten());
-        confirmed.unwrap_or(self)
+            scripts.into_iter().find_map(|script| self.retry(runner, script, HANG_PATIENCE).ok().flatten());
+        confirmed.or_else(|| (!is_hang(self)).then(|| self.clone()))
     }
 
     /// Whether the C file fails on the library.

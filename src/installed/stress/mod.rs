@@ -176,11 +176,16 @@ fn add_failure(
     report: &mut Report,
 ) -> Result<StressFailure, InputError> {
     let calls_before = failing.script.actions.len();
-    let failing = failing.shrunk(&mut runner);
+    let shrunk = failing.shrunk(&mut runner);
+    let (is_confirmed, failing) = (shrunk.is_some(), shrunk.unwrap_or(failing));
     let is_interrupted = runner.is_interrupted();
     drop(runner);
     let (scenario, c_program) = (failing.script.scenario(), failing.script.reproducer(&failing.violation));
     report.set_violation(&failing.script.job()?, &failing.violation);
+    if !is_confirmed {
+        let message = format!("a program stalled once, and never again: {}", failing.violation.summary());
+        report.verdict = Verdict::Incomplete { message };
+    }
     let lines = (1..).zip(scenario.lines()).skip(1).filter(|(_, line)| !line.is_empty());
     let mut text: String =
         lines.clone().take(SHOWN_LINES_MAX).map(|(number, line)| format!("{number:5}  {line}\n")).collect();
