@@ -14,7 +14,8 @@ use std::{ffi::OsString, fmt::Display, path::PathBuf, time::Duration};
 #[command(
     name = "rendez",
     version,
-    after_help = "To start: rendez example compositor -o . && rendez sim compositor.toml --set frames=100\n\n\
+    after_help = "To check your MPI program: rendez check -n 3 -- ./app\n\
+        To see an example: rendez example compositor -o . && rendez sim compositor.toml --set frames=100\n\n\
         Exit status: 0 no violation, 1 violation, 2 bad input or environment, 3 a budget ran out first."
 )]
 pub struct Cli {

@@ -77,7 +77,9 @@ fn summary<'a>(file: &'a File<'_>) -> &'a str {
     let text = file.contents_utf8().unwrap_or("");
     let title = text.lines().find_map(|line| line.strip_prefix("title = \"")?.strip_suffix('"'));
     let comment = || {
-        text.lines().map(|line| line.trim_matches(['/', '*', '!', '#', ' '])).find(|line| !line.is_empty())
+        text.lines()
+            .map(|line| line.trim_matches(['/', '*', '!', '#', '"', ' ']))
+            .find(|line| !line.is_empty())
     };
     title.or_else(|| comment()?.split(". ").next()).unwrap_or("").trim_end_matches('.')
 }

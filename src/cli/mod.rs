@@ -31,6 +31,7 @@ mod replay;
 mod report;
 mod results;
 mod schema;
+mod standard_input;
 mod verify;
 
 use args::{Cli, Command, Shared};

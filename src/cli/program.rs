@@ -2,6 +2,7 @@
 
 use super::args::time;
 use super::batch::{self, Batch, Status};
+use super::standard_input::StandardInput;
 use clap::Args;
 use rendez::traces::Trace;
 use rendez::{Case, Escape, InputError, Program, Report, Suppressions};
@@ -9,7 +10,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-const HEADING: &str = "Compiled programs";
+pub const HEADING: &str = "Compiled programs";
 
 #[derive(Args)]
 pub struct ProgramArgs {
@@ -17,6 +18,8 @@ pub struct ProgramArgs {
     #[arg(short = 'n', long, value_name = "N", help_heading = HEADING)]
     #[arg(value_parser = clap::value_parser!(u32).range(1..))]
     ranks: Option<u32>,
+    #[command(flatten)]
+    pub standard_input: StandardInput,
     /// Give up on a rank that makes no MPI call for so much real time [default: 10s]
     #[arg(long, value_name = "T", help_heading = HEADING, value_parser = time)]
     max_compute: Option<Duration>,
@@ -114,6 +117,7 @@ impl ProgramArgs {
                 .first()
                 .map(String::as_str)
                 .or(self.keep_files.as_ref().map(|_| "--keep-files"))
+                .or(self.standard_input.input.as_ref().map(|_| "--input"))
             {
                 Some(option) => Err(without_program(option, files)),
                 None => batch.try_files(files, attempt),
@@ -147,6 +151,7 @@ impl ProgramArgs {
             ],
         );
         let mut program = Program {
+            input: self.standard_input.file(),
             allow_unfreed: self.allow_unfreed,
             suppressions: self.suppress.as_ref().map(Suppressions::read).transpose()?.unwrap_or_default(),
             keep_files: self.keep_files.clone(),
@@ -158,10 +163,10 @@ impl ProgramArgs {
         let options = &mut program.options;
         options.max_compute = self.max_compute.unwrap_or(options.max_compute);
         (options.max_polls, options.allow) = (self.max_polls, self.allow.clone());
-        batch.flags.extend(self.flags());
+        batch.flags.extend(self.flags().into_iter().chain(self.standard_input.flags()));
         batch.program = &self.program;
         let case = Case::of_program(program).map(|case| batch::configured(case, batch.shared));
         let case = case.map(|case| recording.iter().fold(case, Case::settling));
-        batch.try_case(case, path.into(), attempt)
+        batch.try_case(case, path.into(), attempt).inspect(|_| self.standard_input.warn_if_ignored())
     }
 }

@@ -2,6 +2,7 @@
 
 use super::args::{Shared, one_of};
 use super::batch::{self, Batch, Status};
+use super::standard_input::StandardInput;
 use super::{catch_interrupt, warn_unused};
 use clap::Args;
 use rendez::traces::Origin;
@@ -10,6 +11,7 @@ use rendez::{Case, InputError, Program, Rank, ReplayOptions, RunOptions, SimOpti
 use std::{ffi::OsString, path::PathBuf};
 
 #[derive(Args)]
+#[command(mut_arg("input", |arg| arg.requires("program")))]
 pub struct Replay {
     /// A trace
     #[arg(value_name = "TRACE")]
@@ -25,6 +27,8 @@ pub struct Replay {
     /// Have this rank of the program wait in MPI_Init for a debugger
     #[arg(long, value_name = "RANK", requires = "program", conflicts_with_all = ["transport", "force_matches"])]
     pub debug: Option<u32>,
+    #[command(flatten)]
+    pub standard_input: StandardInput,
     /// The MPI program that made the trace, with its arguments, to be run through it
     #[arg(last = true, value_name = "PROGRAM", conflicts_with_all = ["transport", "force_matches"])]
     pub program: Vec<OsString>,
@@ -73,9 +77,11 @@ pub fn main(args: &Replay) -> Result<Status, InputError> {
         ],
     );
     let transport = args.transport.iter().flat_map(|transport| ["--transport".into(), transport.to_string()]);
-    let flags: Vec<String> = transport.chain(args.force_matches.then(|| "--force-matches".into())).collect();
+    let mut flags: Vec<String> =
+        transport.chain(args.force_matches.then(|| "--force-matches".into())).collect();
     let program = args.program.split_first().map(|(path, words)| {
-        let mut program = Program::new(0, path, words);
+        flags.extend(args.standard_input.flags());
+        let mut program = Program { input: args.standard_input.file(), ..Program::new(0, path, words) };
         program.options.debug = args.debug.map(Rank);
         program
     });

@@ -55,6 +55,21 @@ impl Executable {
         Ok(self)
     }
 
+    /// Has rank 0 open a file as its standard input, by way of a shell, so that each run reads it from its start.
+    pub fn with_input(mut self, file: &Path) -> Result<Executable, InputError> {
+        let refused =
+            |cause: &str| InputError::new(format!("cannot use {} as the input: {cause}", file.display()));
+        let path = file.canonicalize().map_err(|error| refused(&error.to_string()))?;
+        if !path.is_file() {
+            return Err(refused("it is not a regular file"));
+        }
+        std::fs::File::open(&path).map_err(|error| refused(&error.to_string()))?;
+        let script = r#"[ "$RENDEZ_WORLD_RANK" != 0 ] || exec < "$0"; exec "$@""#;
+        let program = std::mem::replace(&mut self.program, "/bin/sh".into());
+        self.arguments.splice(..0, ["-c".into(), script.into(), path.into(), program]);
+        Ok(self)
+    }
+
     /// Has a library loaded into it before any other.
     fn preload(&mut self, library: PathBuf) {
         let others = self

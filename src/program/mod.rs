@@ -35,6 +35,8 @@ pub struct Program {
     pub path: OsString,
     /// Its arguments.
     pub args: Vec<OsString>,
+    /// The file that rank 0 reads as its standard input, which is otherwise empty.
+    pub input: Option<PathBuf>,
     /// How many ranks there are.
     pub ranks: u32,
     /// Whether to leave out the warnings about handles that are never freed.
@@ -63,6 +65,7 @@ impl Program {
         Program {
             path: path.into(),
             args: args.into_iter().map(Into::into).collect(),
+            input: None,
             ranks,
             allow_unfreed: false,
             suppressions: Suppressions::default(),
@@ -85,7 +88,10 @@ impl Program {
                 "a program is checked or simulated on at most {RANKS_MAX} ranks"
             )));
         }
-        let executable = Executable::prepare(&self.path, &self.args)?.with_agent()?;
+        let mut executable = Executable::prepare(&self.path, &self.args)?.with_agent()?;
+        if let Some(input) = &self.input {
+            executable = executable.with_input(input)?;
+        }
         let (is_static, options) = (
             executable.is_static,
             Options { budget: budget.cloned().unwrap_or_default(), ..self.options.clone() },

@@ -94,6 +94,40 @@ fn an_option_that_cannot_act_is_refused_and_a_budget_is_warned_of() {
 }
 
 #[test]
+fn rank_0_reads_the_redirected_input_in_every_run_and_a_pipe_is_left_unread() {
+    let folder = Scratch::new();
+    let program = r#"
+        #include <assert.h>
+        #include <mpi.h>
+        #include <stdio.h>
+        int main(int argc, char **argv) {
+          int rank, first, last, banned = -1;
+          MPI_Init(&argc, &argv);
+          MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+          if (rank) MPI_Send(&rank, 1, MPI_INT, 0, 0, MPI_COMM_WORLD);
+          else MPI_Recv(&first, 1, MPI_INT, MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+          assert((scanf("%d", &banned) == 1) == (rank == 0));
+          if (!rank) MPI_Recv(&last, 1, MPI_INT, MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+          assert(rank || first != banned);
+          MPI_Finalize();
+        }"#;
+    folder.write("app.c", program).write("two", "2\n").write("it's 7", "7\n");
+    folder.shell("rendez cc -g app.c -o app").exits(0);
+    for job in [r#"check -n 3 -- ./app < "it's 7""#, r#"sim -n 3 --input "it's 7" -- ./app < two"#] {
+        assert_eq!(folder.shell(&format!("rendez {job}")).exits(0).stderr, "");
+    }
+    let report = folder.shell("rendez check -n 3 --trace t -- ./app < two").exits(1).stdout;
+    let repeat = report.rsplit_once("\n  repeat ").expect("a violation can be repeated").1;
+    for command in [repeat, "rendez replay t -- ./app < two"] {
+        assert!(folder.shell(command).exits(1).stdout.contains("first != banned"), "{command}");
+    }
+    let piped = folder.shell("(rendez check -n 3 -- ./app >&2; cat) <<END\n7\nEND").exits(0);
+    assert_eq!(piped.says("use `--input FILE`").stdout, "7\n");
+    folder.rendez("check -n 3 --input absent -- ./app").exits(2).says("cannot use absent as the input");
+    folder.rendez("check a.toml --input two").exits(2).says("only with a program");
+}
+
+#[test]
 fn the_repeat_command_keeps_every_byte_of_its_arguments() {
     let folder = Scratch::with_app("examples/programs/send_first.c");
     folder.write("logged", "printf '%s\\0' \"$@\" > arguments; exec ./app");

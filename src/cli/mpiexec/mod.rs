@@ -128,7 +128,7 @@ fn adopt_surroundings(launch: &mut Launch, mode: &Mode) -> Result<(), InputError
 }
 
 fn run(launch: &Launch, mode: &Mode) -> Result<Ending, InputError> {
-    let program = ranks::command(launch, None)?;
+    let program = ranks::command(launch)?;
     let Command::Run(mut args) = mode.command(launch.ranks(), &program)? else {
         unreachable!("the mode is `run`")
     };
@@ -152,7 +152,7 @@ struct Trial {
 }
 
 fn check_or_simulate(launch: &Launch, mode: &Mode, input: Option<&Path>) -> Result<Trial, InputError> {
-    let command = mode.command(launch.ranks(), &ranks::command(launch, input)?)?;
+    let command = mode.command(launch.ranks(), &ranks::command(launch)?)?;
     let interrupted = Arc::new(AtomicBool::new(false));
     let uncaught = |error| InputError::new(format!("cannot catch Ctrl-C: {error}"));
     flag::register(SIGINT, interrupted.clone()).map_err(uncaught)?;
@@ -164,10 +164,12 @@ fn check_or_simulate(launch: &Launch, mode: &Mode, input: Option<&Path>) -> Resu
     let (status, text) = output::hold(|| match command {
         Command::Check(mut args) => {
             artifacts = set_artifacts_apart(&mut args.shared, launch);
+            args.compiled.standard_input.input = input.map(Path::to_owned);
             super::check(args, &inspect)
         }
         Command::Sim(mut args) => {
             artifacts = set_artifacts_apart(&mut args.shared, launch);
+            args.compiled.standard_input.input = input.map(Path::to_owned);
             super::sim(args, &inspect)
         }
         _ => unreachable!("the mode is `check` or `sim`"),

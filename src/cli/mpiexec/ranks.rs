@@ -10,16 +10,12 @@ use std::path::Path;
 const LOADER_VARIABLES: [&str; 2] = ["LD_LIBRARY_PATH", PRELOAD];
 const PRELOAD: &str = "LD_PRELOAD";
 
-/// The program itself if all ranks are alike, and otherwise a script that picks by the rank. `input` is a file for
-/// rank 0 to read.
-pub fn command(launch: &Launch, input: Option<&Path>) -> Result<Vec<OsString>, InputError> {
-    if let ([only], None) = (&launch.applications[..], input) {
+/// The program itself if all ranks are alike, and otherwise a script that picks by the rank.
+pub fn command(launch: &Launch) -> Result<Vec<OsString>, InputError> {
+    if let [only] = &launch.applications[..] {
         return Ok(located(only));
     }
     let mut script = String::new();
-    if let Some(input) = input {
-        script += &format!("[ $RENDEZ_WORLD_RANK != 0 ] || exec < {}; ", shell::join([input]));
-    }
     let (mut end, last) = (0, launch.applications.len() - 1);
     for application in &launch.applications[..last] {
         end += u64::from(application.ranks);
