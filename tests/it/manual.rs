@@ -67,14 +67,47 @@ fn the_commands_that_the_manual_shows_work() {
     assert!(failures.is_empty() && commands > 20, "of {commands} commands:\n{}", failures.join("\n"));
 }
 
+/// The anchors that GitHub gives to a page's headings.
+fn anchors(text: &str) -> Vec<String> {
+    let prose: String = text.split("```").step_by(2).collect();
+    let headings = prose.lines().filter_map(|line| line.strip_prefix('#')?.split_once(' '));
+    let is_kept = |letter: &char| letter.is_alphanumeric() || "-_".contains(*letter);
+    headings
+        .map(|(_, words)| words.to_lowercase().replace(' ', "-").chars().filter(is_kept).collect())
+        .collect()
+}
+
 #[test]
-fn every_link_to_a_file_leads_to_one() {
+fn every_link_leads_to_a_file_and_its_heading() {
     let mut broken = Vec::new();
     for (page, text) in pages() {
         let prose: String = text.split('`').step_by(2).collect();
-        let targets = prose.split("](").skip(1).filter_map(|rest| rest.split([')', '#']).next());
-        let lost = targets.filter(|target| !target.contains("://") && !page.with_file_name(target).exists());
+        let targets = prose.split("](").skip(1).filter_map(|rest| rest.split(')').next());
+        let leads_somewhere = |target: &str| match target.split_once('#') {
+            None => page.with_file_name(target).exists(),
+            Some(("", anchor)) => anchors(&text).contains(&anchor.into()),
+            Some((file, anchor)) => std::fs::read_to_string(page.with_file_name(file))
+                .is_ok_and(|text| anchors(&text).contains(&anchor.into())),
+        };
+        let lost = targets.filter(|target| !target.contains("://") && !leads_somewhere(target));
         broken.extend(lost.map(|target| format!("{}: {target}", page.display())));
     }
     assert!(broken.is_empty(), "{broken:#?}");
+}
+
+#[test]
+fn the_tutorials_matrix_fits_a_screen_and_its_cure_holds_at_the_size_of_its_problem() {
+    let (folder, text) = (Scratch::new(), include_str!("../../docs/tutorial.md"));
+    let blocks = text.split("```toml\n").skip(1).filter_map(|rest| rest.split("```").next());
+    let sizes: Vec<_> = blocks
+        .map(|block| {
+            folder.write(file_name(block).unwrap(), block);
+            block.parse::<toml::Table>().unwrap()["params"].clone()
+        })
+        .collect();
+    // The test of the manual's commands runs `check cured.toml`, and no command of the page changes the size.
+    assert!(sizes.len() == 2 && sizes[0] == sizes[1] && !text.contains("--set requests"), "{sizes:?}");
+    let table = folder.rendez("sim server.toml --matrix profile=all").exits(1).stdout;
+    assert!(table.lines().count() <= 24, "{table}");
+    assert!(table.contains("served others 3 times in a row while rank 2 waited"), "{table}");
 }

@@ -4,6 +4,18 @@ use super::{expect, result};
 use crate::support::Scratch;
 
 #[test]
+#[ignore = "system tier: needs MPICH and gfortran"]
+fn the_manuals_example_names_the_early_read_and_its_receive() {
+    let scratch = Scratch::new();
+    scratch.shell("mpif90.mpich -g \"$ROOT/examples/programs/early_read.f90\" -o app").exits(0);
+    let report = scratch.rendez("check -n 2 --expect integrity -- ./app").exits(0).stdout;
+    for line in ["early_read.f90:20: edge = edge + halo", "early_read.f90:17: call MPI_Irecv(halo"] {
+        assert!(report.contains(line), "{report}");
+    }
+    expect(&scratch, &[("-n 2 -- ./app cured", "holds", "")]);
+}
+
+#[test]
 #[ignore = "system tier: needs MPICH, Open MPI and gfortran"]
 fn each_fortran_binding_is_checked_and_simulated() {
     let bindings = ["", "-DBINDING=mpi", "-DBINDING=mpi_f08 -DHAS_HANDLE_TYPES"];
