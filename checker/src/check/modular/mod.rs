@@ -1,4 +1,4 @@
-//! A proof of `holds` that never builds a global state. `docs/checking.md` has the argument.
+//! A proof of `holds` that never builds a global state. `docs/soundness.md` has the argument.
 //!
 //! It is thread-modular verification (Flanagan and Qadeer, 2003), with a `history` at each end of each channel as an
 //! auxiliary variable. The `invariant` has a set for each rank, of its local states with its histories, and one for each

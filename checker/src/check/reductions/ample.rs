@@ -1,5 +1,5 @@
 //! Partial-order reduction by ample sets. In each state the search takes only a set of steps that no sequence of the
-//! other steps can disturb. `docs/checking.md` has the argument.
+//! other steps can disturb. `docs/soundness.md` has the argument.
 //!
 //! A peer *disturbs* a rank when it puts something into an input queue of the rank's that is empty now, and so gives the
 //! rank a step that it did not have. Adding to a queue that is not empty changes nothing yet.

@@ -1,5 +1,5 @@
 //! State-space reductions: which of a state's transitions are enough, and which states count as one.
-//! `docs/checking.md` gives the argument for each.
+//! `docs/soundness.md` gives the argument for each.
 //!
 //! The search runs in *passes*, each from the initial state under one `plan`. The `planner` picks the plan, and picks
 //! another if the pass meets something that the plan's `assumptions` left out. The `expander` applies a plan to one state,

@@ -1,5 +1,5 @@
 //! The reductions that trust the engine to keep MPI's rules whenever packets arrive: [`Strategy::SingleRun`] and
-//! [`Strategy::Stubborn`]. `docs/checking.md` has the argument.
+//! [`Strategy::Stubborn`]. `docs/soundness.md` has the argument.
 //!
 //! A step is *urgent* if no program can tell when it was taken: handling a packet, matching a receive that names its
 //! sender, ending a collective that is sure to end, and returning from a call whose result is settled.
