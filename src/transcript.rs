@@ -9,7 +9,7 @@ use rendez_protocols::profile::Distance;
 use std::sync::Arc;
 
 /// How many of a run's last steps are shown if they were asked for, and if not.
-const ASKED_STEPS_MAX: usize = 10_000;
+pub(crate) const ASKED_STEPS_MAX: usize = 10_000;
 const UNASKED_STEPS_MAX: usize = 8;
 
 /// A simulated run is made again for its explanation only if it has at most so many events, and ranks.

@@ -102,7 +102,7 @@ fn replay(folder: &Path, rendez: &Path, most: u64) -> Result<()> {
 /// Times Chromium by the clock, from its start until it has saved a picture of the page. The median of three counts.
 fn page(folder: &Path, rendez: &Path) -> Result<()> {
     const DRAWN: &str =
-        "<script>if (runs[0].plots[0].arrows.length > 0) console.log('all', 'drawn')</script>";
+        "<script>if (rendez.panels[0].sequence.arrows.length > 0) console.log('all', 'drawn')</script>";
     fs::write(folder.join("halo.toml"), include_str!("../../examples/simulation/halo.toml"))?;
     // Chromium's sandbox refuses root.
     let sandbox = if folder.metadata()?.uid() == 0 { "--no-sandbox" } else { "" };

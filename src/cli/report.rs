@@ -64,6 +64,9 @@ pub fn draw(traces: &[Trace], window_ns: RangeInclusive<u64>, path: &Path) -> Re
             let mut pictures = pictures()?;
             for (picture, trace) in pictures.iter_mut().zip(traces) {
                 picture.explanation = Case::of_trace(trace)?.explain()?.to_string();
+                if let Some(transcript) = Case::of_trace(trace)?.transcript_of_trace() {
+                    picture.add_transcript(trace, &transcript)?;
+                }
             }
             destination.write(picture::page(&pictures).as_bytes())
         }

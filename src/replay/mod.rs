@@ -9,9 +9,12 @@ mod comparison;
 mod steps;
 
 use crate::report::{Figures, Report};
-use crate::{Case, InputError, RunOptions};
+use crate::transcript::ASKED_STEPS_MAX;
+use crate::{Case, InputError, RunOptions, schedule};
+use rendez_checker::check::{self, MoveSequence};
 use rendez_checker::sim;
 use rendez_model::Outcome;
+use rendez_model::finding::Transcript;
 use rendez_traces::{Fidelity, Origin, Trace};
 use serde::Serialize;
 use steps::StepReplay;
@@ -58,6 +61,21 @@ impl Case {
             Some(StepReplay::Diverged(divergence)) => verbatim.replay_calls(Some(divergence), &options.sim),
             None => verbatim.replay_calls(None, &options.sim),
         }
+    }
+
+    /// What the engine does in each step of the case's trace. There is nothing if the trace has no steps, if it has too
+    /// many, or if they do not give its records again with the protocols that this program has.
+    pub fn transcript_of_trace(&self) -> Option<Transcript> {
+        let steps = self.calls()?.trace.steps()?.take(ASKED_STEPS_MAX + 1);
+        let prefix: Vec<_> = steps.map(|step| step.ok().map(schedule::move_of)).collect::<Option<_>>()?;
+        if prefix.len() > ASKED_STEPS_MAX || self.calls()?.trace.header().ranks > check::RANKS_MAX {
+            return None;
+        }
+        let verbatim = self.with_calls(|calls| calls.fidelity = Fidelity::Verbatim).load("portable").ok()?;
+        let replay = verbatim.replay_steps(verbatim.trace().ok()?.steps()?, &sim::Options::default());
+        let StepReplay::AsRecorded(_) = replay.ok()? else { return None };
+        let run = MoveSequence { prefix, cycle: Vec::new() };
+        check::transcript(&verbatim.job, &verbatim.setup(), None, &run, ASKED_STEPS_MAX).ok()
     }
 
     /// Makes the calls in one simulated or real run. Without a profile, the nearest to the trace's is used.

@@ -18,7 +18,7 @@ pub struct SenderService {
     pub messages: u64,
     /// Their mean wait, from when the engine handled them.
     pub mean_wait_ns: u64,
-    /// The longest such wait.
+    /// The longest wait. One that has not ended counts up to the last message that the receiver handled or took.
     pub longest_wait_ns: u64,
     /// The most times in a row that the sender was passed over.
     pub worst_bypass: u32,
@@ -112,6 +112,12 @@ impl ServiceLog {
         by_sender
     }
 
+    /// How many of a sender's messages are still waiting, and since when the oldest has been; `None` if none is.
+    pub(crate) fn waiting(&self, receiver: Rank, sender: Rank) -> Option<(u64, u64)> {
+        let sender = self.receivers.get(&receiver)?.senders.get(&sender)?;
+        Some((sender.waiting.values().copied().map(u64::from).sum(), sender.waiting_since_ns()?))
+    }
+
     /// Whether some pairs were left out.
     pub fn is_partial(&self) -> bool {
         self.partial
@@ -165,6 +171,11 @@ impl SenderHistory {
         })
     }
 
+    /// When the oldest of the messages that are waiting arrived.
+    fn waiting_since_ns(&self) -> Option<u64> {
+        self.waiting.keys().map(|key| key.2).min()
+    }
+
     /// Joins each two neighbouring buckets into one.
     fn merge_buckets(&mut self) {
         let (served, waited) =
@@ -193,9 +204,8 @@ impl ReceiverHistory {
 
     /// A bit for each bucket in which the sender had a message waiting.
     pub fn waited(&self, sender: &SenderHistory) -> u128 {
-        let oldest_ns = sender.waiting.keys().map(|key| key.2).min();
         sender.waited
-            | oldest_ns.map_or(0, |ns| {
+            | sender.waiting_since_ns().map_or(0, |ns| {
                 bucket_mask(bucket(ns, self.start_ns, self.bucket_log2_ns), self.buckets() - 1)
             })
     }
@@ -206,7 +216,8 @@ impl ReceiverHistory {
             sender,
             messages: seen.messages,
             mean_wait_ns: (seen.total_wait_ns / u128::from(seen.messages.max(1))) as u64,
-            longest_wait_ns: seen.longest_wait_ns,
+            longest_wait_ns: (seen.waiting_since_ns().map_or(0, |ns| self.end_ns - ns))
+                .max(seen.longest_wait_ns),
             worst_bypass: seen.worst_bypass,
         })
     }
@@ -232,6 +243,16 @@ mod tests {
         }
         let [served] = service.by_sender()[..] else { panic!("there is one pair") };
         assert_eq!((served.messages, served.mean_wait_ns, served.longest_wait_ns), (3, 3010, 9000));
+    }
+
+    #[test]
+    fn a_wait_that_never_ends_is_the_longest() {
+        let mut service = ServiceLog::default();
+        service.arrived(Rank(0), from(1, 0), 5);
+        service.arrived(Rank(0), from(2, 0), 10);
+        service.served(Rank(0), from(2, 0), 50);
+        let longest: Vec<u64> = service.by_sender().iter().map(|served| served.longest_wait_ns).collect();
+        assert_eq!((longest, service.waiting(Rank(0), Rank(1))), (vec![45, 40], Some((1, 5))));
     }
 
     #[test]

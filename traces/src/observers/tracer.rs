@@ -41,8 +41,8 @@ impl Tracer {
     pub fn finish(mut self, mut ending: Ending) -> Result<(), InputError> {
         let notes = ending.violation.iter().flat_map(|violation| &violation.notes);
         let notes = notes.chain(&ending.story).chain(&ending.repeats);
-        for site in notes.filter_map(|note| note.site) {
-            self.locate(site);
+        notes.filter_map(|note| note.site).for_each(|site| self.locate(site));
+        for &site in self.located.keys() {
             ending.stacks.entry(site.0).or_insert_with(|| self.job.stack(site));
         }
         ending.stacks.retain(|_, stack| !stack.is_empty());

@@ -1,143 +1,102 @@
-//! The things to draw, gathered in one pass over a trace.
+//! Gathers the things to draw, in one pass over a trace.
 
 use super::Picture;
-use crate::{CallKind, MessageHistory, Packet, PacketKind, Timeline};
+use super::requests::{Requests, Settled};
+use super::rows::*;
+use super::table::columns;
+use crate::{CallKind, Entry, MessageHistory, Packet, Record, Timeline};
 use indexmap::IndexSet;
-use rendez_model::{Envelope, LinkActivity, Rank, Site, Tag};
-use serde::{Serialize, Serializer};
-use std::collections::BTreeSet;
+use rendez_model::{Comm, Envelope, Event, FastMap, LinkActivity, Rank, Site};
+use serde::Serialize;
 use std::ops::RangeInclusive;
 
-/// Defines a struct that serialises as an array of its fields, in order. A page carries millions of these rows, and
-/// its script reads them by position.
-macro_rules! row {
-    ($(#[$doc:meta])* struct $name:ident { $($(#[$field_doc:meta])* $field:ident: $type:ty,)* }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy)]
-        pub(super) struct $name { $($(#[$field_doc])* pub $field: $type,)* }
-
-        impl Serialize for $name {
-            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-                ($(self.$field,)*).serialize(serializer)
-            }
-        }
-    };
-}
-
-row! {
-    /// One call of a rank.
-    struct CallMark {
-        start_ns: u64,
-        length_ns: u64,
-        site: Site,
-        /// The number of its [`CallKind`].
-        kind: u8,
-    }
-}
-
-row! {
-    /// One message.
-    struct MessageMark {
-        from: Rank,
-        to: Rank,
-        times: MessageTimes,
-        tag: Tag,
-        size: u64,
-        send_site: Site,
-        /// How many times in a row its sender had been passed over.
-        bypassed: u32,
-    }
-}
-
-row! {
-    /// When a message was sent, when it arrived, and when the receiver's program was given it.
-    struct MessageTimes {
-        sent_ns: u64,
-        arrived_ns: Option<u64>,
-        received_ns: Option<u64>,
-    }
-}
-
-/// A kind of packet, which a page gets as its name.
-#[derive(Clone, Copy)]
-pub(super) struct Label(PacketKind);
-
-impl Serialize for Label {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(self.0.as_str())
-    }
-}
-
-row! {
-    /// One packet.
-    struct PacketMark {
-        from: Rank,
-        to: Rank,
-        handled_ns: u64,
-        /// How long before that it was sent.
-        age_ns: u64,
-        kind: Label,
-        /// The payload's length.
-        len: u64,
-    }
-}
-
-row! {
-    /// A datagram that reaches the end of a lossy link or is lost on its way there, or a timeout at that end.
-    struct DatagramMark {
-        from: Rank,
-        to: Rank,
-        sent_ns: u64,
-        at_ns: u64,
-        /// The [`LinkEvent::name`](rendez_model::LinkEvent::name).
-        event: &'static str,
-        /// The datagram's place in [`Marks::headers`]; none for a timeout.
-        header: Option<usize>,
-    }
-}
-
-row! {
-    /// From this time on, a rank has so many unexpected messages and so many posted receives.
-    struct DepthMark {
-        from_ns: u64,
-        unexpected: u32,
-        posted: u32,
-    }
-}
-
 /// Everything that a picture draws within one window of time.
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub(super) struct Marks {
-    /// By rank, in the order of time.
-    pub calls: Vec<Vec<CallMark>>,
+    /// By rank, and then in the order of time.
+    #[serde(serialize_with = "columns")]
+    pub calls: Vec<CallMark>,
+    /// In the order sent.
+    #[serde(serialize_with = "columns")]
     pub messages: Vec<MessageMark>,
-    pub packets: Vec<PacketMark>,
+    /// In the order posted.
+    #[serde(serialize_with = "columns")]
+    receives: Vec<ReceiveMark>,
+    #[serde(serialize_with = "columns")]
+    probes: Vec<ProbeMark>,
+    #[serde(serialize_with = "columns")]
+    picks: Vec<PickMark>,
+    #[serde(serialize_with = "columns")]
+    packets: Vec<PacketMark>,
+    #[serde(serialize_with = "columns")]
     pub datagrams: Vec<DatagramMark>,
-    /// The datagrams' headers, as their reliability layer prints them.
-    pub headers: IndexSet<String>,
-    /// By rank, in the order of time.
-    pub depths: Vec<Vec<DepthMark>>,
+    /// The texts that the rows refer to.
+    pub words: IndexSet<String>,
+    /// The site of each rank's call that never returned, whether or not it is in the window.
     #[serde(skip)]
-    window_ns: RangeInclusive<u64>,
-    /// The earliest and the latest time of any mark in the window.
+    pub unreturned: FastMap<Rank, Site>,
+    /// The time of the run's last record.
     #[serde(skip)]
-    seen_ns: Option<[u64; 2]>,
+    pub end_ns: u64,
+    #[serde(skip)]
+    window_ns: [u64; 2],
+    /// The earliest time of any mark in the window.
+    #[serde(skip)]
+    first_ns: Option<u64>,
     #[serde(skip)]
     len: usize,
+    #[serde(skip)]
+    requests: Requests,
+    /// For each rank that is handling a packet, that packet's place in its table.
+    #[serde(skip)]
+    handling: FastMap<Rank, usize>,
+    /// Whether the records are over, so that the calls which come now never returned.
+    #[serde(skip)]
+    is_ended: bool,
 }
 
 impl Marks {
-    pub fn new(ranks: u32, window_ns: RangeInclusive<u64>) -> Marks {
-        Marks {
-            calls: (0..ranks).map(|_| Vec::new()).collect(),
-            messages: Vec::new(),
-            packets: Vec::new(),
-            datagrams: Vec::new(),
-            headers: IndexSet::new(),
-            depths: (0..ranks).map(|_| Vec::new()).collect(),
-            window_ns,
-            seen_ns: None,
-            len: 0,
+    pub fn new(window_ns: &RangeInclusive<u64>) -> Marks {
+        Marks { window_ns: [*window_ns.start(), *window_ns.end()], ..Marks::default() }
+    }
+
+    /// Takes in a record. The analysis, which calls the methods of [`Timeline`], must be given it afterwards.
+    pub fn record(&mut self, rank: Rank, &Entry { at_ns, ref record }: &Entry) {
+        self.end_ns = self.end_ns.max(at_ns);
+        let packet = self.handling.remove(&rank);
+        let Record::Event(event) = record else { return };
+        if let (Event::Arrived(message), Some(packet)) = (event, packet.map(|place| &mut self.packets[place]))
+        {
+            packet.arrived_ns = (packet.from == message.source).then_some(at_ns);
+        }
+        match self.requests.event(rank, at_ns, event) {
+            Some(Settled::Cancelled(receives)) => {
+                receives.into_iter().for_each(|receive| self.receive(receive))
+            }
+            Some(Settled::Probe(probe)) if self.admit(at_ns, Some(at_ns)) => self.probes.push(probe),
+            Some(Settled::Pick { site, taken, others }) if self.admit(at_ns, Some(at_ns)) => {
+                let taken = self.intern(&taken);
+                let others = (!others.is_empty()).then(|| self.intern(&others.join("\n")));
+                self.picks.push(PickMark { rank, at_ns, site, taken, others });
+            }
+            _ => {}
+        }
+    }
+
+    /// Says that the records are over. The analysis must be closed afterwards, and then the marks sorted.
+    pub fn end(&mut self) {
+        self.is_ended = true;
+    }
+
+    /// Adds the receives that never got a message, and puts each table in its order.
+    pub fn sort(&mut self) {
+        std::mem::take(&mut self.requests).into_posted().for_each(|receive| self.receive(receive));
+        self.calls.sort_by_key(|call| call.rank);
+        self.messages.sort_by_key(|message| message.sent_ns);
+        self.receives.sort_unstable_by_key(|receive| receive.order);
+        for message in &mut self.messages {
+            let place = |order| self.receives.binary_search_by_key(&order, |receive| receive.order).ok();
+            message.receive = message.receive.and_then(place).map(|place| place as u64);
         }
     }
 
@@ -146,27 +105,44 @@ impl Marks {
         self.len
     }
 
-    /// The part of the window that has marks. It is never empty.
+    /// The part of the window that the run fills. It is never empty.
     pub fn span(&self) -> [u64; 2] {
-        let [first, last] = self.seen_ns.unwrap_or_default();
-        let first = first.max(*self.window_ns.start()).min(u64::MAX - 1);
-        [first, last.min(*self.window_ns.end()).max(first + 1)]
+        let first = self.first_ns.unwrap_or(0).max(self.window_ns[0]).min(u64::MAX - 1);
+        [first, self.end_ns.min(self.window_ns[1]).max(first + 1)]
     }
 
+    /// Whether the window leaves out the run's start, and its end.
+    pub fn cut(&self) -> [bool; 2] {
+        [self.window_ns[0] > 0, self.window_ns[1] < self.end_ns]
+    }
+
+    pub fn calls_of(&self, rank: Rank) -> &[CallMark] {
+        let start = self.calls.partition_point(|call| call.rank < rank);
+        &self.calls[start..self.calls.partition_point(|call| call.rank <= rank)]
+    }
+
+    /// The site of every mark, many times over.
     pub fn sites(&self) -> impl Iterator<Item = Site> {
-        let calls = self.calls.iter().flatten().map(|call| call.site);
-        let sites: BTreeSet<Site> =
-            calls.chain(self.messages.iter().map(|message| message.send_site)).collect();
-        sites.into_iter()
+        let (calls, messages) = (self.calls.iter().map(|it| it.site), self.messages.iter().map(|it| it.site));
+        calls.chain(messages).chain(self.receives.iter().map(|it| it.site))
+    }
+
+    fn intern(&mut self, text: &str) -> Words {
+        self.words.get_index_of(text).unwrap_or_else(|| self.words.insert_full(text.into()).0)
+    }
+
+    fn receive(&mut self, receive: ReceiveMark) {
+        if self.admit(receive.posted_ns, receive.until_ns) {
+            self.receives.push(receive);
+        }
     }
 
     /// Counts a mark if it shows in the window, and says whether there is room to keep it. With no end it lasts for ever.
     fn admit(&mut self, from_ns: u64, to_ns: Option<u64>) -> bool {
-        if !overlaps(&self.window_ns, from_ns, to_ns) {
+        if !overlaps(&(self.window_ns[0]..=self.window_ns[1]), from_ns, to_ns) {
             return false;
         }
-        let [first, last] = self.seen_ns.unwrap_or([from_ns; 2]);
-        self.seen_ns = Some([first.min(from_ns), last.max(to_ns.unwrap_or(from_ns))]);
+        self.first_ns = Some(self.first_ns.unwrap_or(from_ns).min(from_ns));
         self.len += 1;
         self.len <= Picture::MARKS_MAX
     }
@@ -178,62 +154,56 @@ pub(super) fn overlaps(window_ns: &RangeInclusive<u64>, from_ns: u64, to_ns: Opt
 }
 
 impl Timeline for Marks {
-    fn call(&mut self, rank: Rank, site: Site, [from_ns, to_ns]: [u64; 2], kind: CallKind) {
-        if self.admit(from_ns, Some(to_ns)) {
-            let length_ns = to_ns.saturating_sub(from_ns);
-            self.calls[rank.index()].push(CallMark { start_ns: from_ns, length_ns, site, kind: kind as u8 });
+    fn call(&mut self, rank: Rank, site: Site, [start_ns, end_ns]: [u64; 2], kind: CallKind) {
+        let end_ns = (!self.is_ended).then_some(end_ns.max(start_ns));
+        if self.is_ended {
+            self.unreturned.insert(rank, site);
+        }
+        if self.admit(start_ns, end_ns) {
+            self.calls.push(CallMark { rank, start_ns, end_ns, site, kind });
         }
     }
 
     fn message(&mut self, history: &MessageHistory) {
         let &MessageHistory { to, message, site, sent_ns, arrived_ns, given, bypassed, .. } = history;
+        let Envelope { source: from, comm, tag, size } = message;
         let received_ns = given.map(|(given_ns, _)| given_ns.max(sent_ns));
-        if self.admit(sent_ns, received_ns) {
-            let Envelope { source: from, tag, size, .. } = message;
-            let times = MessageTimes { sent_ns, arrived_ns, received_ns };
-            self.messages.push(MessageMark { from, to, times, tag, size, send_site: site, bypassed });
-        }
-    }
-
-    fn packet(&mut self, rank: Rank, at_ns: u64, packet: &Packet) {
-        if self.admit(at_ns.saturating_sub(packet.age_ns), Some(at_ns)) {
-            let Packet { from, kind, len, age_ns } = *packet;
-            self.packets.push(PacketMark {
+        let taker = self.requests.receive_of(to, &message);
+        // A message and its receive are kept together, if either shows in the window.
+        let start_ns = taker.map_or(sent_ns, |receive| receive.posted_ns.min(sent_ns));
+        if self.admit(start_ns, received_ns) {
+            let (tag, receive) = ((comm < Comm::STORED_COLLECTIVES).then_some(tag), taker.map(|it| it.order));
+            self.receives.extend(taker);
+            self.messages.push(MessageMark {
                 from,
-                to: rank,
-                handled_ns: at_ns,
-                age_ns,
-                kind: Label(kind),
-                len,
-            });
-        }
-    }
-
-    fn link(&mut self, rank: Rank, &LinkActivity { peer, ref event, sent_ns, at_ns }: &LinkActivity) {
-        if self.admit(sent_ns.min(at_ns), Some(at_ns)) {
-            let header = event.datagram().map(|header| self.headers.insert_full(header.into()).0);
-            self.datagrams.push(DatagramMark {
-                from: peer,
-                to: rank,
+                to,
                 sent_ns,
-                at_ns,
-                event: event.name(),
-                header,
+                arrived_ns,
+                received_ns,
+                comm,
+                tag,
+                size,
+                site,
+                bypassed,
+                receive,
             });
         }
     }
 
-    fn queues(&mut self, rank: Rank, at_ns: u64, [unexpected, posted]: [u32; 2]) {
-        // All that precedes the window becomes one mark at its start. Of several changes at one time, the last is kept.
-        let at_ns = at_ns.max(*self.window_ns.start());
-        let depths = &mut self.depths[rank.index()];
-        if depths.pop_if(|last| last.from_ns == at_ns).is_some() {
-            self.len -= 1;
+    fn packet(&mut self, to: Rank, at_ns: u64, &Packet { from, kind, len, age_ns }: &Packet) {
+        let sent_ns = at_ns.saturating_sub(age_ns);
+        if self.admit(sent_ns, Some(at_ns)) {
+            let kind = self.intern(kind.as_str());
+            self.handling.insert(to, self.packets.len());
+            self.packets.push(PacketMark { from, to, sent_ns, at_ns, kind, len, arrived_ns: None });
         }
-        let changed =
-            depths.last().map_or((0, 0), |last| (last.unexpected, last.posted)) != (unexpected, posted);
-        if changed && self.admit(at_ns, Some(at_ns)) {
-            self.depths[rank.index()].push(DepthMark { from_ns: at_ns, unexpected, posted });
+    }
+
+    fn link(&mut self, to: Rank, &LinkActivity { peer, ref event, sent_ns, at_ns }: &LinkActivity) {
+        if self.admit(sent_ns.min(at_ns), Some(at_ns)) {
+            let header = event.datagram().map(|header| self.intern(header));
+            let event = self.intern(event.name());
+            self.datagrams.push(DatagramMark { from: peer, to, sent_ns, at_ns, event, header });
         }
     }
 }

@@ -1,7 +1,8 @@
 //! A still picture: the sequence of messages, and how one receiver served its senders.
 
 use super::Picture;
-use super::marks::{CallMark, MessageMark, MessageTimes};
+use super::finding::Finding;
+use super::rows::{CallMark, MessageMark};
 use quick_xml::escape::escape;
 use rendez_model::units::{format_count, format_time};
 use rendez_model::{FastMap, Rank};
@@ -68,9 +69,43 @@ impl Picture {
         )
     }
 
+    fn stuck(&self) -> &[Rank] {
+        self.finding.as_ref().map_or(&[], |finding| &finding.stuck)
+    }
+
+    /// The ranks that wait for each other, unless they come to that after the part that is drawn.
+    fn cycle(&self) -> &[Rank] {
+        self.finding.as_ref().filter(|_| !self.cut[1]).map_or(&[], |finding| &finding.cycle)
+    }
+
+    /// The messages between these ranks that get an arrow, and whether that is all of them. If there are too many, each
+    /// sender and receiver have their share, spread evenly over the time.
+    fn sample(&self, ranks: &BTreeSet<Rank>) -> (Vec<&MessageMark>, bool) {
+        let is_shown = |message: &&MessageMark| {
+            ranks.contains(&message.from) && ranks.contains(&message.to) && message.sent_ns <= self.span[1]
+        };
+        let mut messages: Vec<&MessageMark> = self.marks.messages.iter().filter(is_shown).collect();
+        let is_whole = messages.len() <= ARROWS_MAX;
+        if !is_whole {
+            let mut due_ns: FastMap<_, u64> = messages.iter().map(|it| ((it.from, it.to), 0)).collect();
+            let gap_ns = (self.span[1] - self.span[0]).div_ceil((ARROWS_MAX / due_ns.len()) as u64);
+            messages.retain(|message| {
+                let due_ns = due_ns.entry((message.from, message.to)).or_default();
+                let is_due = message.sent_ns >= *due_ns;
+                if is_due {
+                    *due_ns = message.sent_ns.saturating_add(gap_ns);
+                }
+                is_due
+            });
+        }
+        (messages, is_whole)
+    }
+
     /// The ranks that get a lane: first those that the verdict is about.
     fn shown(&self) -> BTreeSet<Rank> {
-        let notable = self.cycle.iter().chain(&self.stuck).chain([&self.focus]).copied();
+        let named = self.finding.iter().flat_map(Finding::lines).map(|line| line.rank);
+        let named = named.filter(|rank| rank.index() < self.roles.len());
+        let notable = named.chain(self.cycle().iter().chain(self.stuck()).chain([&self.focus]).copied());
         let mut shown = BTreeSet::new();
         for rank in notable.chain((0..self.roles.len() as u32).map(Rank)) {
             if shown.len() < LANES_MAX {
@@ -116,9 +151,13 @@ impl Drawing {
             format!("{}: {}", run.carrier, run.title)
         };
         self.text(12.0, self.y + 24.0, "font-size=\"14\" font-weight=\"bold\"", &title);
-        let colour = if run.violated { ALARM } else { "#475569" };
+        let colour = if run.finding.is_some() { ALARM } else { "#475569" };
         self.text(12.0, self.y + 42.0, &format!("fill=\"{colour}\""), &run.headline);
         self.y += 52.0;
+        if let Some(remark) = run.finding.as_ref().and_then(|finding| finding.remark.as_ref()) {
+            self.text(12.0, self.y + 8.0, "fill=\"#475569\"", remark);
+            self.y += 18.0;
+        }
     }
 
     fn caption(&mut self, text: &str) {
@@ -135,13 +174,14 @@ impl Drawing {
     }
 
     fn sequence(&mut self, run: &Picture) {
-        let (shown, stride) = (run.shown(), run.marks.messages.len().div_ceil(ARROWS_MAX).max(1));
+        let shown = run.shown();
+        let (messages, is_whole) = run.sample(&shown);
         let mut caption = String::from("Calls and messages");
         if shown.len() < run.roles.len() {
             caption += &format!(", for {} of {} ranks", shown.len(), format_count(run.roles.len() as u64));
         }
-        if stride > 1 {
-            caption += &format!("; one message in {} is drawn", format_count(stride as u64));
+        if !is_whole {
+            caption += "; a sample of each pair's messages is drawn";
         }
         self.caption(&caption);
         if let Some([from, to]) = run.repeats {
@@ -157,19 +197,19 @@ impl Drawing {
         }
         let lanes: FastMap<Rank, f64> = shown.iter().map(|&rank| (rank, self.calls(run, rank))).collect();
         let mut arrows = SENDERS.map(|_| String::new());
-        for &MessageMark { from, to, times, .. } in run.marks.messages.iter().step_by(stride) {
+        for &MessageMark { from, to, sent_ns, arrived_ns, received_ns, .. } in messages {
             if let (Some(top), Some(bottom), Some(end)) =
-                (lanes.get(&from), lanes.get(&to), times.arrived_ns.or(times.received_ns))
+                (lanes.get(&from), lanes.get(&to), arrived_ns.or(received_ns))
             {
                 arrows[from.index() % SENDERS.len()] +=
-                    &format!("M{:.1} {top}L{:.1} {bottom}", run.x(times.sent_ns), run.x(end));
+                    &format!("M{:.1} {top}L{:.1} {bottom}", run.x(sent_ns), run.x(end));
             }
         }
         for (colour, arrows) in SENDERS.iter().zip(&arrows) {
             self.path(&format!("stroke=\"{colour}\" stroke-width=\"0.6\""), arrows);
         }
         self.link_faults(run, &lanes);
-        for (rank, next) in run.cycle.iter().zip(run.cycle.iter().cycle().skip(1)) {
+        for (rank, next) in run.cycle().iter().zip(run.cycle().iter().cycle().skip(1)) {
             if let Some((from, to)) = lanes.get(rank).zip(lanes.get(next)) {
                 let (x, bend) = (RIGHT + 4.0, RIGHT + if from < to { 26.0 } else { 70.0 });
                 let style = format!(
@@ -184,7 +224,7 @@ impl Drawing {
     fn link_faults(&mut self, run: &Picture, lanes: &FastMap<Rank, f64>) {
         let mut legend = Vec::new();
         for (event, shape, sign) in LINK_FAULTS {
-            let marks = run.marks.datagrams.iter().filter(|mark| mark.event == event);
+            let marks = run.marks.datagrams.iter().filter(|mark| run.marks.words[mark.event] == event);
             let places =
                 marks.filter_map(|mark| Some((run.x(mark.at_ns) as u32, *lanes.get(&mark.to)? as u32)));
             let places: BTreeSet<(u32, u32)> = places.collect();
@@ -199,18 +239,17 @@ impl Drawing {
 
     /// Draws a rank's lane, and returns the y of its line.
     fn calls(&mut self, run: &Picture, rank: Rank) -> f64 {
-        let (y, calls) = (self.lane(run, rank), &run.marks.calls[rank.index()]);
-        let span =
-            |call: &CallMark| [run.x(call.start_ns), run.x(call.start_ns.saturating_add(call.length_ns))];
+        let (y, calls) = (self.lane(run, rank), run.marks.calls_of(rank));
+        let span = |call: &CallMark| [run.x(call.start_ns), call.end_ns.map_or(RIGHT, |ns| run.x(ns))];
         for (kind, colour) in (0..).zip(CALLS) {
             self.bars(
                 &format!("fill=\"{colour}\""),
                 y,
                 10.0,
-                calls.iter().filter(|call| call.kind == kind).map(span),
+                calls.iter().filter(|call| call.kind as u8 == kind).map(span),
             );
         }
-        let last = calls.last().filter(|_| run.stuck.contains(&rank));
+        let last = calls.last().filter(|call| call.end_ns.is_none() && run.stuck().contains(&rank));
         self.bars(
             &format!("fill=\"{ALARM}\""),
             y,
@@ -221,8 +260,13 @@ impl Drawing {
     }
 
     fn service(&mut self, run: &Picture) {
-        let senders: Vec<_> =
-            run.service.iter().filter(|served| served.receiver == run.focus).take(LANES_MAX).collect();
+        let senders: Vec<_> = run
+            .service
+            .iter()
+            .map(|it| it.served)
+            .filter(|served| served.receiver == run.focus)
+            .take(LANES_MAX)
+            .collect();
         if senders.len() < 2 {
             return;
         }
@@ -233,18 +277,20 @@ impl Drawing {
         self.text(WIDTH - 12.0, self.y - 6.0, "text-anchor=\"end\" fill=\"#475569\"", "worst bypass");
         for served in senders {
             let (y, colour) = (self.lane(run, served.sender), SENDERS[served.sender.index() % SENDERS.len()]);
-            let own = run
-                .marks
-                .messages
-                .iter()
-                .filter(|message| (message.from, message.to) == (served.sender, run.focus));
+            let own = run.marks.messages.iter().filter(|it| {
+                (it.from, it.to) == (served.sender, run.focus)
+                    && it.tag.is_some()
+                    && it.sent_ns <= run.span[1]
+            });
             let waits = own.clone().filter_map(|message| {
-                let MessageTimes { sent_ns, arrived_ns, received_ns } = message.times;
+                let MessageMark { sent_ns, arrived_ns, received_ns, .. } = *message;
                 let since = if run.from_arrival { arrived_ns? } else { sent_ns };
                 Some([run.x(since), received_ns.map_or(RIGHT, |ns| run.x(ns))])
             });
             self.bars(&format!("fill=\"{colour}\" opacity=\"0.2\""), y, 16.0, waits);
-            let taken = own.filter_map(|message| message.times.received_ns).map(|ns| [run.x(ns); 2]);
+            let taken = own
+                .filter_map(|message| message.received_ns.filter(|&ns| ns <= run.span[1]))
+                .map(|ns| [run.x(ns); 2]);
             self.bars(&format!("fill=\"{colour}\""), y, 16.0, taken);
             self.text(
                 WIDTH - 12.0,
