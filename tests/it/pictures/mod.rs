@@ -13,7 +13,7 @@ const MARKUP: &str = "</script><img src=x onerror=alert(1)>&amp;]]><!--";
 const RECORDED_RING: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/traces/gallery/ring-openmpi.trace");
 /// A trace of format 1, whose collectives are sends and receives.
 const STORED_COLLECTIVES: &str =
-    concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stored/traces/program-sim-collectives.trace");
+    concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stored/traces/program-check-assertion.trace");
 
 /// A folder with the traces of these names.
 fn traces(names: &[&str]) -> Scratch {
@@ -52,7 +52,12 @@ fn traces(names: &[&str]) -> Scratch {
             "credits" => {
                 let head =
                     "profile = { extends = 'openmpi-5-tcp', header_size = 0, credits = 100 }\n[[process]]";
-                scenario("check", head, 2, "repeat 3 { send(to=1 - rank, size=40) }\nrepeat 3 { recv() }");
+                scenario(
+                    "check",
+                    head,
+                    2,
+                    "repeat 3 { send(to=1 - rank, size=40) }\nrepeat 3 { recv(from=1 - rank) }",
+                );
             }
             _ => unreachable!("no trace is called {name}"),
         }
