@@ -1,5 +1,6 @@
 //! Starts a user's program on this library in place of its own MPI.
 
+use super::front::ANY;
 use super::install::{agent, prefix};
 use super::linking::Linking;
 use crate::InputError;
@@ -26,14 +27,15 @@ impl Executable {
         let linking = locate(program)?.as_deref().and_then(Linking::of);
         let folder = prefix()?.join("lib");
         let search_path = before_others("LD_LIBRARY_PATH", folder.clone().into());
-        let preloaded = match &linking {
-            Some(linking) => linking.fronts_to_preload(&folder, &search_path).map_err(|library| {
-                let program = program.display();
-                InputError::new(format!("{program} is linked to an MPI whose ABI Rendez lacks ({library})"))
-                    .with_help("rebuild it with `rendez cc`, MPICH's compilers, or those of Open MPI 4 or 5")
-            })?,
-            None => Vec::new(),
-        };
+        let own =
+            linking.as_ref().map_or(Ok(None), |linking| linking.fronts_to_preload(&folder, &search_path));
+        let own = own.map_err(|library| {
+            let program = program.display();
+            InputError::new(format!("{program} is linked to an MPI whose ABI Rendez lacks ({library})"))
+                .with_help("rebuild it with `rendez cc`, MPICH's compilers, or those of Open MPI 4 or 5")
+        })?;
+        let preloaded =
+            own.unwrap_or_else(|| fronts_for_later(linking.as_ref(), arguments, &folder, &search_path));
         let mut executable = Executable {
             program: program.into(),
             arguments: arguments.into(),
@@ -88,6 +90,21 @@ impl Executable {
     }
 }
 
+/// The fronts to preload into a command that needs no MPI to start. It may be a wrapper, such as `env` or a script, with the
+/// program among its arguments. Or it or that program may be an interpreter, which can load any ABI.
+fn fronts_for_later(
+    command: Option<&Linking>,
+    arguments: &[OsString],
+    folder: &Path,
+    search_path: &OsStr,
+) -> Vec<&'static str> {
+    let named = arguments.iter().filter_map(|argument| Linking::of(&find_executable(argument)?));
+    let named: Vec<Linking> = named.filter(Linking::is_program_with_own_path).collect();
+    let fronts = named.iter().find_map(|program| program.fronts_to_preload(folder, search_path).ok()?);
+    let has_own_path = !named.is_empty() || command.is_some_and(Linking::is_program_with_own_path);
+    fronts.unwrap_or_else(|| has_own_path.then_some(ANY.name).into_iter().collect())
+}
+
 /// A list of folders that starts with this one, and goes on as a variable of the environment does.
 fn before_others(variable: &str, first: OsString) -> OsString {
     let rest = env::var_os(variable).filter(|rest| !rest.is_empty());
@@ -113,7 +130,20 @@ pub fn command_on(library: &Path, program: &OsStr, arguments: &[OsString]) -> Re
     Ok(executable.command())
 }
 
-/// The file that a command's name stands for, if there is one. Common mistakes are errors with their cure.
+/// Whether a program's name is one to look for in `PATH`.
+pub fn is_bare(program: &OsStr) -> bool {
+    !program.as_encoded_bytes().contains(&b'/')
+}
+
+/// The file that a command's name stands for, if there is one.
+fn find_executable(program: &OsStr) -> Option<PathBuf> {
+    let folders = env::var_os("PATH").filter(|_| is_bare(program)).unwrap_or_default();
+    let is_executable =
+        |file: &PathBuf| file.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0);
+    env::split_paths(&folders).map(|folder| folder.join(program)).find(is_executable)
+}
+
+/// The same for the command that starts a rank. Common mistakes are errors with their cure.
 fn locate(program: &OsStr) -> Result<Option<PathBuf>, InputError> {
     let path = Path::new(program);
     let name = path.file_stem().unwrap_or_default();
@@ -124,14 +154,10 @@ fn locate(program: &OsStr) -> Result<Option<PathBuf>, InputError> {
         ))
         .with_help("give only the program and its arguments, or use `rendez record` for a job on that MPI"));
     }
-    let is_bare = !program.as_encoded_bytes().contains(&b'/');
-    let folders = env::var_os("PATH").filter(|_| is_bare).unwrap_or_default();
-    let is_executable =
-        |file: &PathBuf| file.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0);
-    let found = env::split_paths(&folders).map(|folder| folder.join(program)).find(is_executable);
+    let found = find_executable(program);
     if found.is_none() && path.is_file() {
         refuse_source(path)?;
-        if is_bare {
+        if is_bare(program) {
             return Err(InputError::new(format!("{} is not in PATH", path.display()))
                 .with_help(format!("write {}", shell::join([Path::new(".").join(path)]))));
         }

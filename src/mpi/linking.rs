@@ -3,7 +3,7 @@
 //! A program names the MPI library of its ABI, and the loader finds the front of that name by `LD_LIBRARY_PATH`. So does
 //! a library that a script loads. But an object's `DT_RPATH` is searched first, and then the front has to be preloaded.
 
-use super::front::{ANY, FRONTS};
+use super::front::FRONTS;
 use elf::{ElfStream, abi, endian::AnyEndian};
 use rendez_recorder::LinkedLibrary;
 use std::ffi::OsStr;
@@ -66,6 +66,11 @@ impl Linking {
         self.libraries.is_empty()
     }
 
+    /// Whether it is a program that would find its libraries elsewhere than by `LD_LIBRARY_PATH`.
+    pub fn is_program_with_own_path(&self) -> bool {
+        self.loader.is_some() && self.searches_first
+    }
+
     /// The name of each library that the program loads as it starts, directly or not, and the file that the loader
     /// chooses. If the loader cannot say, they are the program's own libraries with no files.
     fn loaded(&self, search_path: &OsStr) -> Vec<(String, Option<PathBuf>)> {
@@ -89,8 +94,12 @@ impl Linking {
     }
 
     /// The fronts in `folder` that the program would not find by `search_path`. The error is the name of an MPI
-    /// library that none stands in for.
-    pub fn fronts_to_preload(&self, folder: &Path, search_path: &OsStr) -> Result<Vec<&'static str>, String> {
+    /// library that none stands in for. There is no list for a program that needs no MPI to start.
+    pub fn fronts_to_preload(
+        &self,
+        folder: &Path,
+        search_path: &OsStr,
+    ) -> Result<Option<Vec<&'static str>>, String> {
         let loaded = self.loaded(search_path);
         if let Some((library, _)) = loaded.iter().find(|(name, _)| is_another_mpi(name)) {
             return Err(library.clone());
@@ -101,11 +110,10 @@ impl Linking {
             needed
                 .extend(FRONTS.iter().find(|front| front.is_called(name)).map(|front| (front.name, is_ours)));
         }
-        // An interpreter may load any ABI later.
-        if needed.is_empty() && self.searches_first {
-            return Ok(vec![ANY.name]);
+        if needed.is_empty() {
+            return Ok(None);
         }
         let finds_all = needed.iter().all(|&(_, is_ours)| is_ours);
-        Ok(if finds_all { Vec::new() } else { needed.into_iter().map(|(name, _)| name).collect() })
+        Ok(Some(if finds_all { Vec::new() } else { needed.into_iter().map(|(name, _)| name).collect() }))
     }
 }

@@ -10,7 +10,7 @@ mod wrappers;
 
 pub use compiler::{BuildFlags, compiler, plain_path};
 pub(crate) use executable::Executable;
-pub use executable::{command, command_on, refuse_source};
+pub use executable::{command, command_on, is_bare, refuse_source};
 pub use fortran::FortranBindings;
 pub use install::{cache_dir, install, prefix};
 pub use linking::library_of;

@@ -60,6 +60,7 @@ fn a_library_that_an_interpreter_loads_gets_the_abi_that_it_names_whatever_its_s
             .exits(0);
         scratch.rendez("run -n 2 -- ./a.out").exits(0);
         scratch.rendez("check -n 2 -- ./a.out").exits(0);
+        scratch.rendez("run -n 2 -- env ./a.out").exits(0);
     }
 }
 

@@ -212,7 +212,10 @@ fn the_library_wins_over_an_mpich_in_the_programs_own_search_path() {
                 .success()
         );
     }
-    assert_eq!(scratch.rendez("run -n 2 -- ./a.out").exits(0).stderr, "");
+    for wrapper in ["", "env A=1 ", "timeout 60 "] {
+        assert_eq!(scratch.rendez(&format!("run -n 2 -- {wrapper}./a.out")).exits(0).stderr, "");
+    }
+    scratch.rendez("check -n 2 -- env ./a.out").exits(0);
 }
 
 #[test]

@@ -83,7 +83,7 @@ fn each_application_has_its_own_command_variables_and_folder_and_files_are_writt
     let line = r#"-x WORD=all -wdir "it's here" ../app log '$a' : -n 2 -env WORD 'b "c' -wd "it's here" ../app log d"#;
     under(&folder, "", line).exits(0).says("3 ranks");
     under(&folder, "", r#"-genv WORD e -wdir "it's here" ../app log f"#).exits(0).says("holds:");
-    assert_eq!(folder.read("it's here/log"), b"0 $a all\n1 d b \"c\n2 d b \"c\n0 f e\n");
+    assert_eq!(folder.read("it's here/log"), b"0 0 $a all\n1 1 d b \"c\n2 1 d b \"c\n0 0 f e\n");
 }
 
 #[test]

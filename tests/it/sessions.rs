@@ -26,6 +26,8 @@ fn wrong_uses_of_sessions_are_found() {
         ("check", "crossed", 1, "to enter MPI_Session_finalize"),
         ("check", "tags", 1, "MPI_Comm_create_from_group"),
         ("check", "weights", 1, "unweighted"),
+        ("check", "stale", 1, "session has been finalized"),
+        ("check", "edges", 1, "reverses its ranks or edges"),
         ("check", "unfinished", 1, "exits without calling it"),
         ("run", "unfinished", 1, "MPI_Session_finalize: the rank exits without calling it"),
         ("run", "world", 5, "exist only between MPI_Init and MPI_Finalize"),

@@ -92,6 +92,14 @@ int main(int argc, char **argv) {
     if (IS("world")) MPI_Barrier(WORLD);
     if (IS("weights")) MPI_Dist_graph_create(comms[0], 0, NULL, NULL, NULL, rank ? MPI_UNWEIGHTED : MPI_WEIGHTS_EMPTY,
                                              MPI_INFO_NULL, 0, &(MPI_Comm){0});
+    if (IS("stale")) MPI_Session_finalize(&sessions[0]), MPI_Barrier(comms[0]);
+    if (IS("edges")) { /* Rank 0 takes its sources to be in ascending order. */
+        int sources[64];
+        MPI_Comm graph;
+        MPI_Dist_graph_create(comms[0], 1, &rank, (int[]){1}, (int[]){0}, MPI_UNWEIGHTED, MPI_INFO_NULL, 0, &graph);
+        MPI_Neighbor_allgather(&rank, 1, MPI_INT, sources, 1, MPI_INT, graph), MPI_Comm_free(&graph);
+        CHECK(rank > 0 || sources[0] == 0);
+    }
     for (int i = 0; i < 2; i++) IS("disconnected") ? MPI_Comm_disconnect(&comms[i]) : MPI_Comm_free(&comms[i]);
     MPI_Group_free(&all), MPI_Group_free(&again);
     int first = (IS("crossed") || IS("disconnected")) && rank == 0;

@@ -20,10 +20,12 @@ static void assume_large_tags(void) {
 
 /* Each rank adds a line to the file `log`, in turn. */
 static void log_surroundings(int rank, int size, const char *word) {
+    int *application, found;
+    MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_APPNUM, &application, &found);
     for (int turn = 0; turn < size; turn++) {
         if (turn == rank) {
             FILE *log = fopen("log", "a");
-            fprintf(log, "%d %s %s\n", rank, word, getenv("WORD"));
+            fprintf(log, "%d %d %s %s\n", rank, *application, word, getenv("WORD"));
             fclose(log);
         }
         MPI_Barrier(MPI_COMM_WORLD);

@@ -13,7 +13,7 @@ pub enum Freedom {
     ReductionOrder,
     /// Which ranks share a host.
     Hosts,
-    /// The ranks' places in a topology that may be reordered.
+    /// The ranks' places in a topology that may be reordered, and the order of the edges of `MPI_Dist_graph_create`.
     Reordering,
     /// What is left in a result that MPI does not define.
     UndefinedResults,
@@ -61,13 +61,13 @@ impl Freedom {
                 "reductions take their operands from the last, from the first, or in a tree"
             }
             Freedom::Hosts => "the ranks are on one host, on a host each, or alternate between two",
-            Freedom::Reordering => "a topology keeps, reverses or rotates its ranks",
+            Freedom::Reordering => "a topology keeps, reverses or rotates what MPI lets it reorder",
             Freedom::UndefinedResults => "an undefined result is left, overwritten or cleared",
             Freedom::TagBound => "MPI_TAG_UB is 32,767, 524,287 or large",
             Freedom::StartOrder => "MPI_Startall starts from its first request, its last, or the middle",
             Freedom::ThreadOrder => {
-                "a rank's threads run in one of three orders, except where their MPI calls compete, or they hold a mutex, \
-                 a semaphore or a critical section across a call; no thread is interrupted between two calls unless it waits"
+                "a rank's threads run in one of three orders, except where their MPI calls compete, or they hold a lock \
+                 across a call; no thread is interrupted between two calls unless it waits"
             }
             Freedom::LongTimers => {
                 "a long timer expires on time, or at once in either half of the ranks; a rank that then aborts or \
@@ -100,8 +100,8 @@ impl Freedom {
                 "the ranks alternate between two hosts",
             ],
             Freedom::Reordering => [
-                "a topology keeps its ranks",
-                "a topology reverses its ranks",
+                "a topology reorders nothing",
+                "a topology reverses its ranks or edges",
                 "a topology rotates its ranks",
             ],
             Freedom::UndefinedResults => [
@@ -165,6 +165,9 @@ pub struct Environment {
     variants: [Variant; Freedom::ThreadOrder as usize],
     #[serde(default)]
     thread_order: Variant,
+    /// Whether only half of the ranks have that order of threads, and the others the usual one.
+    #[serde(default)]
+    splits_thread_order: bool,
     /// The bit of a rank's number that says whether its clock leaps. Without one, the parity of all its bits does.
     leaping_bit: Option<u8>,
 }
@@ -193,8 +196,20 @@ impl Environment {
         })
     }
 
-    /// Whether a rank is in the half for which a freedom is settled in an unusual way: its clock leaps ahead, or its long
-    /// timers expire early.
+    /// The environment in which ranks differ in the order of their threads. It shows a program whose threads pair up
+    /// with those of another rank only by running in the same order.
+    pub fn thread_order_split() -> Environment {
+        Environment { thread_order: Variant::First, splits_thread_order: true, ..Environment::default() }
+    }
+
+    /// A rank's variant of [`Freedom::ThreadOrder`].
+    pub fn thread_order_of(self, rank: u32) -> Variant {
+        let is_usual = self.splits_thread_order && !self.singles_out(Freedom::ThreadOrder, rank);
+        if is_usual { Variant::Usual } else { self.thread_order }
+    }
+
+    /// Whether a rank is in the half for which a freedom is settled in an unusual way: its clock leaps ahead, its long
+    /// timers expire early, or its threads have another order.
     pub fn singles_out(self, freedom: Freedom, rank: u32) -> bool {
         let bits = self.leaping_bit.map_or(rank, |bit| rank & 1_u32.unbounded_shl(bit.into()));
         self.variant(freedom) == if bits.count_ones() % 2 == 1 { Variant::First } else { Variant::Second }
@@ -212,6 +227,9 @@ impl Environment {
             }
             (Freedom::LongTimers, Variant::First | Variant::Second) => {
                 format!("the timers of ranks {}… expire before the others", half())
+            }
+            (Freedom::ThreadOrder, variant) if self.splits_thread_order => {
+                format!("{} in ranks {}… and not in the others", freedom.describe(variant), half())
             }
             (_, variant) => freedom.describe(variant).into(),
         }

@@ -42,6 +42,9 @@ pub enum FileEvent {
     },
     /// It enters a collective access at the shared pointer of this handle.
     OrderedAccess(Comm),
+    /// One of its scheduled threads has just read or moved a file pointer of this handle. Unlike the other events, this
+    /// follows what it tells of.
+    PointerUsed(Comm),
 }
 
 /// A read or a write.

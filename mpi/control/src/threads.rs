@@ -37,7 +37,7 @@ impl ReadyThread {
     pub const LONG_SLEEP_NS: u64 = 4_000_000_000;
 }
 
-/// A use of a mutex, a semaphore or a critical section.
+/// A use of a lock, a semaphore or a critical section.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct LockUse {
     /// The lock.

@@ -118,6 +118,8 @@ pub(crate) struct Library {
     pub keyvals: Table<KeyvalId, Keyval>,
     pub handlers: Table<HandlerId, Handler>,
     pub sessions: Table<SessionId, Session>,
+    /// Under the checker, the contexts of the communicators whose sessions have ended, in ascending order.
+    pub ended_contexts: RefCell<Vec<rendez_model::Comm>>,
     /// The calls that have made communicators from groups alone.
     pub creations: Creations,
     pub files: Files,
@@ -152,6 +154,7 @@ pub(crate) static LIBRARY: Library = Library {
     keyvals: Table::new(),
     handlers: Table::new(),
     sessions: Table::new(),
+    ended_contexts: RefCell::new(Vec::new()),
     creations: Creations::new(),
     files: Files::new(),
     pool: Pool::new(),

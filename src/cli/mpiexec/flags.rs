@@ -48,6 +48,8 @@ enum Flag {
     RanksPerHost,
     Hosts,
     HostFile,
+    /// It places ranks in a way from which another launcher may work out their number.
+    Placement,
     Directory,
     /// MPICH's `NAME VALUE`, for one application.
     Variable,
@@ -65,11 +67,12 @@ enum Flag {
 }
 
 /// The flags, each without its one or two dashes.
-const FLAGS: [(Flag, &str); 14] = [
+const FLAGS: [(Flag, &str); 15] = [
     (Flag::Ranks, "n np c"),
     (Flag::RanksPerHost, "ppn perhost N npernode"),
     (Flag::Hosts, "host hosts hostlist H"),
     (Flag::HostFile, "f hostfile machinefile default-hostfile"),
+    (Flag::Placement, "map-by npersocket rankfile rf"),
     (Flag::Directory, "wdir wd gwdir"),
     (Flag::Variable, "env"),
     (Flag::GlobalVariable, "genv"),
@@ -87,8 +90,8 @@ const FLAGS: [(Flag, &str); 14] = [
     ),
     (
         Flag::Ignored { values: 1 },
-        "bind-to binding map-by rank-by membind cpu-set cpu-list cpus-per-proc cpus-per-rank npersocket rankfile \
-         rf display tune prefix launcher launcher-exec bootstrap rmk iface localhost demux topolib genvlist \
+        "bind-to binding rank-by membind cpu-set cpu-list cpus-per-proc cpus-per-rank \
+         display tune prefix launcher launcher-exec bootstrap rmk iface localhost demux topolib genvlist \
          envlist prepend-pattern",
     ),
     (Flag::Ignored { values: 2 }, "mca gmca omca pmixmca prtemca"),
@@ -158,7 +161,7 @@ impl Launch {
     /// Reads one part of the line, unless that asks for something other than a job.
     fn add_application(&mut self, mut rest: &[OsString]) -> Result<Option<Request>, InputError> {
         let mut application = Application::default();
-        let (mut ranks, mut ranks_per_host, mut has_hosts) = (None, None, false);
+        let (mut ranks, mut ranks_per_host, mut has_hosts, mut is_placed) = (None, None, false, false);
         while let Some(word) = rest.first().filter(|word| word.as_bytes().starts_with(b"-")) {
             rest = &rest[1..];
             if word == "--" {
@@ -174,6 +177,7 @@ impl Launch {
                     has_hosts = true;
                 }
                 Flag::HostFile => (_, self.names_other_hosts, has_hosts) = (values.next()?, true, true),
+                Flag::Placement => (_, is_placed) = (values.next()?, true),
                 Flag::Directory => application.directory = Some(values.next()?.into()),
                 Flag::Variable => application.variables.push(values.variable()?),
                 Flag::GlobalVariable => self.variables.push(values.variable()?),
@@ -194,6 +198,9 @@ impl Launch {
         application.ranks = match ranks {
             Some(ranks) => ranks,
             None if has_hosts => return Err(usage("a list of hosts does not give the number of ranks here")),
+            None if is_placed && ranks_per_host.is_none() => {
+                return Err(usage("a placement does not give the number of ranks here"));
+            }
             None => ranks_per_host.unwrap_or(1),
         };
         if application.ranks == 0 {
@@ -259,6 +266,7 @@ mod tests {
             ("-n two ./a", "takes a number"),
             ("-n 0 ./a", "at least one rank"),
             ("-host a,b ./a", "number of ranks"),
+            ("--map-by ppr:2:node ./a", "number of ranks"),
             ("-genvnone -n 2 ./a", "no flag -genvnone"),
             ("--oversubscrib ./a", "did you mean `--oversubscribe`"),
         ] {

@@ -3,6 +3,7 @@
 use super::flags::{Application, Launch, Variable};
 use rendez::InputError;
 use rendez::model::shell;
+use rendez::mpi::is_bare;
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
@@ -17,16 +18,16 @@ pub fn command(launch: &Launch) -> Result<Vec<OsString>, InputError> {
     }
     let mut script = String::new();
     let (mut end, last) = (0, launch.applications.len() - 1);
-    for application in &launch.applications[..last] {
+    for (number, application) in launch.applications[..last].iter().enumerate() {
         end += u64::from(application.ranks);
-        script += &format!("if [ $RENDEZ_WORLD_RANK -lt {end} ]; then {}; fi; ", start(application)?);
+        script += &format!("if [ $RENDEZ_WORLD_RANK -lt {end} ]; then {}; fi; ", start(application, number)?);
     }
-    script += &start(&launch.applications[last])?;
+    script += &start(&launch.applications[last], last)?;
     Ok(["sh", "-c", &script].map(OsString::from).into())
 }
 
-/// The shell's commands that start one application, and never return.
-fn start(application: &Application) -> Result<String, InputError> {
+/// The shell's commands that start the application whose `MPI_APPNUM` is `number`, and never return.
+fn start(application: &Application, number: usize) -> Result<String, InputError> {
     let export = |Variable { name, value }: &Variable| {
         let (name, value) = (shell::join([name]), shell::join([value]));
         let kept = if LOADER_VARIABLES.contains(&&*name) { format!("\"${name}:\"") } else { String::new() };
@@ -37,21 +38,16 @@ fn start(application: &Application) -> Result<String, InputError> {
     let preloaded = preloaded(application, &command[0])?;
     let exports = preloaded.iter().chain(&application.variables).map(export);
     let before: String = application.directory.iter().map(enter).chain(exports).collect();
-    Ok(format!("{before}exec {}", shell::join(command)))
+    Ok(format!("{before}export RENDEZ_APPNUM={number}; exec {}", shell::join(command)))
 }
 
 /// What `run` would preload into a program that names its own MPI's folder, if a script did not hide that program.
 fn preloaded(application: &Application, program: &OsStr) -> Result<Option<Variable>, InputError> {
     let folder = application.directory.as_deref().filter(|_| !is_bare(program));
     let file = folder.unwrap_or(Path::new("")).join(program);
-    let command = rendez::mpi::command(file.as_os_str(), &[])?;
+    let command = rendez::mpi::command(file.as_os_str(), &application.command[1..])?;
     let preload = command.get_envs().find(|(name, _)| *name == PRELOAD);
     Ok(preload.and_then(|(name, value)| Some(Variable { name: name.into(), value: value?.into() })))
-}
-
-/// Whether a program's name is one to look for in `PATH`.
-fn is_bare(program: &OsStr) -> bool {
-    !program.as_encoded_bytes().contains(&b'/')
 }
 
 /// An application's command. As under other launchers, a program that is not in `PATH` may be in its own folder.

@@ -183,6 +183,21 @@ static void deletes_after_close(void) {
     if (rank == 0) assert(!MPI_File_delete("data", MPI_INFO_NULL));
 }
 
+/* The first rank empties the file through a handle of its own, while the others may have written already. */
+static void truncates_alone(void) {
+    MPI_File own = opened(MPI_COMM_SELF, "data");
+    if (rank == 0) MPI_File_set_size(own, 0);
+    if (is_cured) MPI_Barrier(WORLD);
+    put(own, 4 * rank), MPI_File_close(&own);
+}
+
+/* Atomic mode does not say that the write goes first. */
+static void reads_atomically_before_wait(void) {
+    MPI_File_set_atomicity(file, 1), MPI_File_iwrite_at(file, 4 * rank, &value, 1, MPI_INT, &request);
+    if (is_cured) MPI_Wait(&request, IGNORE);
+    get(file, 4 * rank), MPI_Wait(&request, IGNORE), assert(got == value);
+}
+
 #define CASE(name) if (!strcmp(argv[1], #name)) name()
 
 int main(int argc, char **argv) {
@@ -193,7 +208,8 @@ int main(int argc, char **argv) {
     CASE(overwrites); CASE(reads_through_other_handle); CASE(reopens); CASE(reads_before_wait); CASE(changes_buffer);
     CASE(uses_buffer_early); CASE(closes_before_wait); CASE(logs); CASE(logs_twice); CASE(gives_other_size);
     CASE(opens_other_names); CASE(writes_other_type); CASE(views_backwards); CASE(reads_with_stdio);
-    CASE(deletes_after_close); CASE(logs_then_orders); CASE(writes_read_only);
+    CASE(deletes_after_close); CASE(logs_then_orders); CASE(writes_read_only); CASE(truncates_alone);
+    CASE(reads_atomically_before_wait);
     if (!strcmp(argv[1], "hands_over")) hands_over(argv[2]);
     if (file != MPI_FILE_NULL) MPI_File_close(&file);
     MPI_Finalize();

@@ -49,6 +49,8 @@ fn accesses_that_share_a_byte_must_keep_the_consistency_rules() {
             ("reads_through_other_handle", "race", "two handles"),
             ("reopens", "race", "in no order"),
             ("reads_before_wait", "race", "is not complete"),
+            ("truncates_alone", "race", "in no order"),
+            ("reads_atomically_before_wait", "incomplete", ""),
         ],
     );
     let rows =

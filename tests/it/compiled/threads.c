@@ -2,11 +2,13 @@
 #define _GNU_SOURCE
 #include <assert.h>
 #include <mpi.h>
+#include <omp.h>
 #include <pthread.h>
 #include <sched.h>
 #include <semaphore.h>
 #include <stdatomic.h>
 #include <string.h>
+#include <threads.h>
 #include <unistd.h>
 
 #define WORLD MPI_COMM_WORLD
@@ -247,12 +249,70 @@ static void one_caller(void) {
     pthread_join(thread, NULL);
 }
 
+static pthread_rwlock_t rwlock = PTHREAD_RWLOCK_INITIALIZER;
+static omp_lock_t omp_lock;
+static mtx_t c11_mutex;
+
+static void send_under_lock(int thread) {
+    if (is("rwlock")) pthread_rwlock_wrlock(&rwlock), send(thread, 1, thread), receive(1, thread), pthread_rwlock_unlock(&rwlock);
+    if (is("omp_lock")) omp_set_lock(&omp_lock), send(thread, 1, thread), receive(1, thread), omp_unset_lock(&omp_lock);
+    if (is("c11")) mtx_lock(&c11_mutex), send(thread, 1, thread), receive(1, thread), mtx_unlock(&c11_mutex);
+}
+
+/* Only the middle one of three threads must not get the lock first. The sends alone do not compete. */
+static void lock_order(void) {
+    omp_init_lock(&omp_lock), mtx_init(&c11_mutex, mtx_plain);
+    if (rank == 0) return on_threads(3, send_under_lock);
+    MPI_Request requests[3];
+    int values[3], thread;
+    for (int i = 0; i < 3; i++) MPI_Irecv(&values[i], 1, MPI_INT, 0, i, WORLD, &requests[i]);
+    for (int i = 0; i < 3; i++) MPI_Waitany(3, requests, &thread, IGNORE), assert(i > 0 || thread != 1), send(0, 0, thread);
+}
+
+/* Threads pair up only if they draw their tags in the same order in both ranks. */
+static void draw_tag(int thread) {
+    int tag = flag++;
+    if (rank == 0) send(thread, 1, tag);
+    else assert(receive(0, tag) == thread);
+}
+
+static void tickets(void) { on_threads(2, draw_tag); }
+
+static void send_shared_variable(int thread) {
+    static int shared;
+    if (rank == 1) return (void)receive(0, thread);
+    if (is("mutex")) pthread_mutex_lock(&mutex);
+    shared = thread, MPI_Send(&shared, 1, MPI_INT, 1, thread, WORLD);
+    if (is("mutex")) pthread_mutex_unlock(&mutex);
+}
+
+static void one_buffer(void) { on_threads(2, send_shared_variable); }
+
+static MPI_File file;
+
+/* The threads have one individual file pointer between them. */
+static void seek_and_write(int thread) {
+    MPI_Offset position;
+    if (is("same_bytes")) return (void)MPI_File_write_at(file, 0, &thread, 1, MPI_INT, IGNORE);
+    if (is("mutex")) pthread_mutex_lock(&mutex);
+    MPI_File_seek(file, 8 * thread, MPI_SEEK_SET), MPI_File_write(file, &thread, 1, MPI_INT, IGNORE);
+    MPI_File_get_position(file, &position), assert(position == 8 * thread + 4);
+    if (is("mutex")) pthread_mutex_unlock(&mutex);
+}
+
+static void one_pointer(void) {
+    if (rank == 1) return;
+    MPI_File_open(MPI_COMM_SELF, "data", MPI_MODE_CREATE | MPI_MODE_RDWR, MPI_INFO_NULL, &file);
+    on_threads(2, seek_and_write), MPI_File_close(&file);
+}
+
 int main(int argc, char **argv) {
 #define CASE(name) {#name, name}
     struct { const char *name; void (*run)(void); } cases[] = {
         CASE(probe_race), CASE(iprobe_race), CASE(apart), CASE(siblings), CASE(all_receive), CASE(send_order),
         CASE(replies), CASE(one_communicator), CASE(one_request), CASE(progress_thread), CASE(waits),
-        CASE(single_test), CASE(needs_buffering), CASE(one_caller)};
+        CASE(single_test), CASE(needs_buffering), CASE(one_caller), CASE(lock_order), CASE(tickets),
+        CASE(one_buffer), CASE(one_pointer)};
     int level;
     MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &level);
     assert(level == MPI_THREAD_MULTIPLE);

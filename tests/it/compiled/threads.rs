@@ -39,7 +39,7 @@ fn a_race_between_a_probe_and_its_receive_is_found_and_its_cures_hold() {
 #[test]
 fn threads_with_tags_and_communicators_of_their_own_take_one_run_in_each_order() {
     let report = built().rendez("check --json -n 2 -- ./threads apart").json();
-    assert_eq!((result(&report), &report["coverage"]["runs"]), ("holds", &3.into()), "{report:#}");
+    assert_eq!((result(&report), &report["coverage"]["runs"]), ("holds", &4.into()), "{report:#}");
     assert!(report["assumes"].to_string().contains("one of three orders"), "{report:#}");
 }
 
@@ -60,6 +60,29 @@ fn dependent_calls_are_tried_in_both_orders() {
             ("one_request", "usage"),
         ],
     );
+}
+
+#[test]
+fn what_threads_share_besides_messages_is_followed() {
+    check(
+        "",
+        &[
+            ("lock_order rwlock", "assertion"),
+            ("lock_order omp_lock", "assertion"),
+            ("lock_order c11", "assertion"),
+            ("one_buffer", "integrity"),
+            ("one_buffer mutex", "holds"),
+            ("one_pointer", "assertion"),
+            ("one_pointer mutex", "holds"),
+            ("one_pointer same_bytes", "incomplete"),
+        ],
+    );
+}
+
+#[test]
+fn ranks_need_not_run_their_threads_in_the_same_order() {
+    let ran = built().rendez("check -n 2 -- ./threads tickets").exits(1);
+    assert!(ran.stdout.contains("goes first in ranks 1, ") && !ran.stdout.contains("caveats"), "{ran:?}");
 }
 
 #[test]

@@ -126,6 +126,13 @@ functions! {
     fn pthread_cond_wait(condition: Opaque, mutex: Opaque) -> c_int;
     fn pthread_cond_signal(condition: Opaque) -> c_int;
     fn pthread_cond_broadcast(condition: Opaque) -> c_int;
+    fn pthread_rwlock_rdlock(lock: Opaque) -> c_int;
+    fn pthread_rwlock_wrlock(lock: Opaque) -> c_int;
+    fn pthread_rwlock_unlock(lock: Opaque) -> c_int;
+    fn pthread_spin_lock(lock: Opaque) -> c_int;
+    fn pthread_spin_unlock(lock: Opaque) -> c_int;
+    fn mtx_lock(mutex: Opaque) -> c_int;
+    fn mtx_unlock(mutex: Opaque) -> c_int;
     fn sem_wait(semaphore: Opaque) -> c_int;
     fn sem_trywait(semaphore: Opaque) -> c_int;
     fn sem_post(semaphore: Opaque) -> c_int;

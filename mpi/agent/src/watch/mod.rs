@@ -183,8 +183,10 @@ impl BufferWatch for Watch {
     fn add(&self, buffer: PendingBuffer<'_>) {
         let (state, slot, first) = (state(), Slot::new(buffer.request, buffer.access), &buffer.runs[0]);
         let (mut flags, mut frame) = (Flags::empty(), ReturnSlot::default());
+        // Another thread may change what a blocking call sends, which the digest then shows.
+        let is_exposed = buffer.access == Access::Read && system::scheduler::is_active();
+        flags.set(Flags::WATCHED, buffer.is_watched || is_exposed);
         if buffer.is_watched {
-            flags |= Flags::WATCHED;
             let is_local = state.stack.contains(&first.start) && on_main_thread().is_some();
             if let Some(address) = is_local.then(|| stacks::return_slot_above(first.start)).flatten() {
                 // SAFETY: The word is in a live frame.

@@ -78,6 +78,9 @@ pub fn unusual_environments(
             environments.push(Environment::default().with([Freedom::LongTimers], variant));
         }
     }
+    if ranks > 1 && seen.contains(&Freedom::ThreadOrder) {
+        environments.push(Environment::thread_order_split());
+    }
     environments.extend(Environment::clock_splits(ranks).filter(|_| clocks_steer));
     environments
 }

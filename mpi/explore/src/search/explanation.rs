@@ -91,7 +91,8 @@ impl JobSearch<'_> {
         let whole = discovery.witness.environment;
         let unusual: Vec<Freedom> =
             whole.unusual().filter(|&freedom| observed.contains(freedom.into())).collect();
-        let only = |&freedom: &Freedom| Environment::default().with([freedom], whole.variant(freedom));
+        let only =
+            |kept: &Freedom| whole.with(Freedom::ALL.into_iter().filter(|it| it != kept), Variant::Usual);
         let is_enough = |environment: &Environment| {
             let (witness, destination) =
                 (Witness { environment: *environment, ..discovery.witness.clone() }, Some(&discovery.raised));

@@ -2,7 +2,7 @@
 
 use crate::ranks::{Course, Digester, Shared};
 use rendez_control::agent::{RankFinding, StackId};
-use rendez_control::{Poison, Variant};
+use rendez_control::{Environment, Poison};
 use rendez_model::finding::Kind;
 use rendez_model::{Comm, Event, Note, Rank, Site, Violation};
 use std::collections::{BTreeSet, HashSet};
@@ -97,8 +97,8 @@ pub(crate) struct Context {
     pub course: Option<Course>,
     /// What the ranks poison.
     pub poison: Option<Poison>,
-    /// The variant of [`Freedom::ThreadOrder`](rendez_control::Freedom::ThreadOrder).
-    pub thread_order: Variant,
+    /// How the run settles its freedoms, among them the order of each rank's threads.
+    pub environment: Environment,
 }
 
 impl Context {
@@ -118,7 +118,7 @@ impl Context {
             calls: 0,
             course: None,
             poison: None,
-            thread_order: Variant::Usual,
+            environment: Environment::default(),
         }
     }
 

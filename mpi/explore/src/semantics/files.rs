@@ -10,7 +10,7 @@ use super::Context;
 use super::causality::Stamp;
 use super::state::Job;
 use rendez_control::agent::StackId;
-use rendez_control::{FileAccess, FileEvent, Query};
+use rendez_control::{FileAccess, FileEvent, Query, ThreadId};
 use rendez_model::finding::{ConsistencyFlaw, Fact, Kind};
 use rendez_model::{Call, Comm, Event, Rank, Reply, Request, Violation};
 use rendez_world::Escape;
@@ -67,8 +67,19 @@ struct Access {
     /// As in [`FileAccess`].
     written: Option<u64>,
     is_atomic: bool,
+    is_blocking: bool,
     /// The rank's call from which on it is complete.
     completed: Option<u32>,
+    /// The scheduled thread that made it, until the rank has joined all its threads.
+    thread: Option<ThreadId>,
+}
+
+/// The call of a rank that uses a file.
+struct Caller {
+    rank: Rank,
+    thread: Option<ThreadId>,
+    at: StackId,
+    now: Stamp,
 }
 
 /// Bytes that have had the same accesses, each of which is an index into [`Files::accesses`].
@@ -180,13 +191,34 @@ impl Files {
         conflicts.into_iter().map(|(earlier, bytes)| Overlap { earlier, bytes }).collect()
     }
 
+    /// The call from which on an access is complete, if a rank that knows so much can be sure of that.
+    fn completion(&self, access: &Access, now: &Stamp) -> Option<u32> {
+        access.completed.filter(|&call| now.calls_of(self.handles[access.handle].rank) >= call)
+    }
+
+    /// Why two conflicting accesses that break no rule could take effect in an order that no run has, as a predicate.
+    fn unexplored_order(&self, earlier: &Access, later: &Access, now: &Stamp) -> Option<&'static str> {
+        let is_one_rank = self.handles[earlier.handle].rank == self.handles[later.handle].rank;
+        if earlier.written == later.written {
+            None
+        } else if !earlier.is_blocking && self.completion(earlier, now).is_none() {
+            Some(
+                "accesses the bytes of a pending non-blocking access in atomic mode, which only ever goes first here",
+            )
+        } else if is_one_rank && earlier.thread.zip(later.thread).is_some_and(|(one, other)| one != other) {
+            Some("has two threads that access the same bytes of a file, whose order is not explored")
+        } else {
+            None
+        }
+    }
+
     /// The rule that two conflicting accesses break, if any. The later one starts `now`.
     fn flaw(&self, earlier: &Access, later: &Access, now: &Stamp) -> Option<ConsistencyFlaw> {
         let [first, second] = [earlier, later].map(|access| &self.handles[access.handle]);
         if earlier.is_atomic && later.is_atomic && first.context == second.context {
             return None;
         }
-        let Some(completed) = earlier.completed.filter(|&call| now.calls_of(first.rank) >= call) else {
+        let Some(completed) = self.completion(earlier, now) else {
             return Some(ConsistencyFlaw::Concurrent);
         };
         let flushed = first.syncs.get(first.syncs.partition_point(|&sync| sync < completed));
@@ -204,10 +236,9 @@ impl Files {
     /// ordered one waits for that, and MPICH lets it go first.
     fn move_pointer(
         &mut self,
-        (opening, rank): (Comm, Rank),
+        opening: Comm,
         is_ordered: bool,
-        at: StackId,
-        now: &Stamp,
+        &Caller { rank, at, ref now, .. }: &Caller,
         context: &mut Context,
     ) {
         let handle = self.by_context[&(opening, rank)];
@@ -225,35 +256,74 @@ impl Files {
         }
     }
 
-    fn access(&mut self, rank: Rank, made: &FileAccess, at: StackId, now: &Stamp, context: &mut Context) {
-        let FileAccess { written, is_atomic, request, .. } = *made;
-        let handle = self.by_context[&(made.context, rank)];
-        let later =
-            Access { handle, at, written, is_atomic, completed: request.is_none().then_some(now.calls()) };
+    fn access(&mut self, made: &FileAccess, caller: &Caller, context: &mut Context) {
+        let (&FileAccess { written, is_atomic, request, .. }, &Caller { rank, thread, at, ref now }) =
+            (made, caller);
+        let (handle, is_blocking) = (self.by_context[&(made.context, rank)], request.is_none());
+        let completed = is_blocking.then_some(now.calls());
+        let later = Access { handle, at, written, is_atomic, is_blocking, completed, thread };
         if let Some(request) = request {
             self.starting.insert((rank, request), self.accesses.len());
         }
-        for Overlap { earlier, bytes } in self.add(later, &made.ranges) {
-            let earlier = self.accesses[earlier];
-            let Some(flaw) = self.flaw(&earlier, &later, now) else { continue };
-            // Equal writes leave the same bytes in any order. And libraries such as HDF5 overwrite each other's bytes
-            // after a barrier alone, which only a file system that delays writes could reorder.
-            let is_warning =
-                written.is_some() && (written == earlier.written || flaw == ConsistencyFlaw::Unsynced);
-            let sides = [(self.handles[earlier.handle].rank, earlier), (rank, later)];
-            let key = ("conflict", earlier.at.min(at), earlier.at.max(at), flaw as u8);
-            context.raise_or_warn(key, is_warning, |shared| {
-                let path = self.shown_path(handle);
-                let kind = Kind::FileConflict { path, bytes, ranks: sides.map(|(rank, _)| rank), flaw };
-                sides.into_iter().fold(Violation::new(kind), |violation, (rank, access)| {
-                    violation.note(
-                        rank,
-                        shared.site(access.at),
-                        Fact::AccessesFile { writes: access.written.is_some() },
-                    )
-                })
-            });
+        for overlap in self.add(later, &made.ranges) {
+            let earlier = &self.accesses[overlap.earlier];
+            if let Some(flaw) = self.flaw(earlier, &later, now) {
+                // Equal writes leave the same bytes in any order. And libraries such as HDF5 overwrite each other's bytes
+                // after a barrier alone, which only a file system that delays writes could reorder.
+                let is_warning =
+                    written.is_some() && (written == earlier.written || flaw == ConsistencyFlaw::Unsynced);
+                self.report(overlap, caller, written.is_some(), flaw, is_warning, context);
+            } else if let Some(why) = self.unexplored_order(earlier, &later, now) {
+                context.unfollowed.get_or_insert_with(|| (format!("rank {rank} {why}"), at));
+            }
         }
+    }
+
+    /// Forgets the bytes from `size` on. A write to them that may not be complete is lost in one order, and kept in the other.
+    fn truncate(&mut self, opening: Comm, size: u64, caller: &Caller, context: &mut Context) {
+        let contents = &mut self.contents[self.handles[self.by_context[&(opening, caller.rank)]].file];
+        contents.split(size);
+        for (start, Stretch { end, write, .. }) in contents.stretches.split_off(&size) {
+            if let Some(earlier) =
+                write.filter(|&write| self.completion(&self.accesses[write], &caller.now).is_none())
+            {
+                self.report(
+                    Overlap { earlier, bytes: start..end },
+                    caller,
+                    true,
+                    ConsistencyFlaw::Concurrent,
+                    false,
+                    context,
+                );
+            }
+        }
+    }
+
+    /// Reports that a call, which `writes` or reads, conflicts with an earlier access.
+    fn report(
+        &self,
+        Overlap { earlier, bytes }: Overlap,
+        &Caller { rank, at, .. }: &Caller,
+        writes: bool,
+        flaw: ConsistencyFlaw,
+        is_warning: bool,
+        context: &mut Context,
+    ) {
+        let earlier = &self.accesses[earlier];
+        let (other, key) = (
+            self.handles[earlier.handle].rank,
+            ("conflict", earlier.at.min(at), earlier.at.max(at), flaw as u8),
+        );
+        context.raise_or_warn(key, is_warning, |shared| {
+            let path = self.shown_path(earlier.handle);
+            Violation::new(Kind::FileConflict { path, bytes, ranks: [other, rank], flaw })
+                .note(
+                    other,
+                    shared.site(earlier.at),
+                    Fact::AccessesFile { writes: earlier.written.is_some() },
+                )
+                .note(rank, shared.site(at), Fact::AccessesFile { writes })
+        });
     }
 }
 
@@ -266,22 +336,23 @@ impl Job {
     /// Notes what a rank is about to do with a file. It counts as one of the rank's calls.
     pub(super) fn use_file(&mut self, rank: Rank, event: &FileEvent, context: &mut Context) {
         self.rank_mut(rank).clock.tick();
-        let (now, at) = (self.clock(rank).clone(), self.at(rank));
+        let (now, at, state) = (self.clock(rank).clone(), self.at(rank), self.rank(rank));
+        let thread =
+            state.segment.entries.get(state.next).and_then(|entry| Some(entry.turn.as_ref()?.thread));
+        let caller = Caller { rank, thread, at, now };
         context.record(rank, |shared| Event::Called(FILE_STEP, shared.sites().site(at)));
         context.record(rank, |_| Event::Returned(Reply::None));
         let files = Arc::make_mut(&mut self.files);
         match event {
-            FileEvent::Open { context, path } => files.open(rank, *context, path, now),
+            FileEvent::Open { context, path } => files.open(rank, *context, path, caller.now),
             FileEvent::Sync(context) => {
                 let handle = &mut files.handles[files.by_context[&(*context, rank)]];
-                handle.syncs.push(now.calls());
-                handle.synced = now;
+                handle.syncs.push(caller.now.calls());
+                handle.synced = caller.now;
             }
-            FileEvent::Access(access) => files.access(rank, access, at, &now, context),
-            FileEvent::Truncate { context, size } => {
-                let contents = &mut files.contents[files.handles[files.by_context[&(*context, rank)]].file];
-                contents.split(*size);
-                contents.stretches.split_off(size);
+            FileEvent::Access(access) => files.access(access, &caller, context),
+            &FileEvent::Truncate { context: opening, size } => {
+                files.truncate(opening, size, &caller, context)
             }
             FileEvent::Delete { path } => _ = files.by_path.remove(path),
             FileEvent::SharedPointer { .. } if context.shared.options.allow.contains(&Escape::Files) => {
@@ -289,12 +360,20 @@ impl Job {
                 context.unfollowed.get_or_insert_with(|| (format!("rank {rank} {why}"), at));
             }
             &FileEvent::SharedPointer { context: opening, moves: true } => {
-                files.move_pointer((opening, rank), false, at, &now, context)
+                files.move_pointer(opening, false, &caller, context)
             }
-            &FileEvent::OrderedAccess(opening) => {
-                files.move_pointer((opening, rank), true, at, &now, context)
+            &FileEvent::OrderedAccess(opening) => files.move_pointer(opening, true, &caller, context),
+            FileEvent::SharedPointer { .. } | FileEvent::Measure | FileEvent::PointerUsed(_) => {}
+        }
+    }
+
+    /// A rank has joined all its threads, so their accesses come before any that it makes later.
+    pub(super) fn join_file_accesses(&mut self, rank: Rank) {
+        if self.files.has_accesses() {
+            let Files { accesses, handles, .. } = Arc::make_mut(&mut self.files);
+            for access in accesses.iter_mut().filter(|access| handles[access.handle].rank == rank) {
+                access.thread = None;
             }
-            FileEvent::SharedPointer { .. } | FileEvent::Measure => {}
         }
     }
 

@@ -46,7 +46,11 @@ fn predefined(key: PredefinedKey) -> Result<PredefinedValue> {
         PredefinedKey::TagUpperBound => PredefinedValue::Number(crate::freedoms::tag_bound()),
         PredefinedKey::Host => PredefinedValue::Peer(Peer::Null),
         PredefinedKey::Io => PredefinedValue::Peer(Peer::Any),
-        PredefinedKey::WtimeIsGlobal | PredefinedKey::ApplicationNumber => PredefinedValue::Number(0),
+        PredefinedKey::WtimeIsGlobal => PredefinedValue::Number(0),
+        // `mpiexec` sets the variable for each program of a job that has several.
+        PredefinedKey::ApplicationNumber => PredefinedValue::Number(
+            std::env::var("RENDEZ_APPNUM").ok().and_then(|number| number.parse().ok()).unwrap_or(0),
+        ),
         PredefinedKey::UniverseSize => PredefinedValue::Number(world().world_size),
         PredefinedKey::LastUsedCode => PredefinedValue::LastCode(lock(&SHARED.codes).added.len() as u32),
     })

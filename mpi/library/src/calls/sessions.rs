@@ -102,14 +102,17 @@ pub(crate) fn init(info: InfoId, handler: HandlerId, out: Out<SessionId>) -> Res
 
 /// MPI lets the end of a session wait for the members of its communicators, for all of them at the same time.
 fn may_synchronize(session: &Session) -> Result<()> {
-    let mut requests = Vec::new();
-    for comm in session.take_connected() {
+    let (mut requests, connected) = (Vec::new(), session.take_connected());
+    for comm in connected.iter().cloned() {
         let plan = Plan::new(Spec::new(LIBRARY.call(), &comm, CollectiveKind::Neighbours))?;
         requests.push(LIBRARY.requests.start(|request| collectives::start(request, comm, plan))?);
     }
     let handles: Vec<_> = requests.iter().map(|&request| Cell::new(request::handle(request))).collect();
     LIBRARY.requests.progress(&handles, Quorum::All, true)?;
     requests.into_iter().for_each(|request| LIBRARY.requests.close(request));
+    let mut ended = LIBRARY.ended_contexts.borrow_mut();
+    ended.extend(connected.iter().map(|comm| comm.context.get()));
+    ended.sort_unstable();
     Ok(())
 }
 

@@ -312,8 +312,12 @@ pub(crate) fn dist_graph_create(
         }
     }
     let own = integers::all_to_all(&parent, &lists, distributed_arguments(reorder, weighted))?;
+    let mut edges: Vec<&[i32]> = own.chunks(3).collect();
+    if crate::freedoms::reverses_edges() {
+        edges.reverse();
+    }
     let column = |index: usize| {
-        [0, 1].map(|side| own.chunks(3).filter(|edge| edge[0] == side).map(|edge| edge[index]).collect())
+        [0, 1].map(|side| edges.iter().filter(|edge| edge[0] == side).map(|edge| edge[index]).collect())
     };
     let topology =
         Some(Topology::Distributed { ends: column(1), weights: weighted.then(|| column(2)) }.into());

@@ -98,6 +98,11 @@ impl Reordering {
     }
 }
 
+/// Whether `MPI_Dist_graph_create` lists each node's edges backwards. Both ends of repeated edges then still agree.
+pub(crate) fn reverses_edges() -> bool {
+    observe(Freedom::Reordering) == Variant::First
+}
+
 /// Leaves in a result that MPI does not define what this run's library would.
 pub(crate) fn fill_undefined(result: &Typed) {
     let byte = match observe(Freedom::UndefinedResults) {

@@ -9,9 +9,6 @@ use super::super::{errno, fail};
 use super::{Scheduler, Wait, current, is_active, scheduler, suspend};
 use libc::{EAGAIN, EBUSY, ETIMEDOUT, c_int};
 use rendez_control::{LockUse, LockUseKind, ThreadId};
-use rustix::thread::futex;
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 /// A turn's uses of so many locks are compared with other threads'.
 const USES_MAX: usize = 256;
@@ -114,7 +111,7 @@ fn has_count(semaphore: usize) -> bool {
 }
 
 /// A lock has been released, by any thread.
-fn release(address: usize) {
+pub(super) fn release(address: usize) {
     let mut state = scheduler();
     if let Some(place) = state.locks.held.iter().rposition(|claim| claim.address == address) {
         state.locks.held.remove(place);
@@ -195,11 +192,7 @@ extern "C-unwind" fn pthread_mutex_trylock(mutex: Opaque) -> c_int {
 
 #[unsafe(no_mangle)]
 extern "C-unwind" fn pthread_mutex_unlock(mutex: Opaque) -> c_int {
-    let result = real::pthread_mutex_unlock(mutex);
-    if is_active() && result == 0 {
-        release(mutex.address());
-    }
-    result
+    release_by(mutex, real::pthread_mutex_unlock)
 }
 
 #[unsafe(no_mangle)]
@@ -246,42 +239,53 @@ extern "C-unwind" fn pthread_cond_broadcast(condition: Opaque) -> c_int {
     real::pthread_cond_broadcast(condition)
 }
 
-// OpenMP's library waits without the C library's help, and may be loaded where it cannot be looked up. So the critical
-// sections are wholly the agent's. A named one has a word of the program's, which starts as zero.
-static UNNAMED_SECTION: AtomicU32 = AtomicU32::new(FREE);
+/// Takes a lock for which the C library does the waiting, and the watcher takes the turn. The checker is told both of
+/// the turn that asks for it and of the turn that gets it, so it varies the order of either.
+fn take_unqueued(lock: Opaque, kind: LockUseKind, take: fn(Opaque) -> c_int) -> c_int {
+    let note = || current().into_iter().for_each(|_| scheduler().note_use(lock.address(), kind, kind));
+    note();
+    let result = take(lock);
+    note();
+    result
+}
 
-const FREE: u32 = 0;
-const HELD: u32 = 1;
-const CONTENDED: u32 = 2;
+/// Releases a lock by the C library's function.
+fn release_by(lock: Opaque, unlock: fn(Opaque) -> c_int) -> c_int {
+    let result = unlock(lock);
+    if is_active() && result == 0 {
+        release(lock.address());
+    }
+    result
+}
 
-#[unsafe(export_name = "GOMP_critical_name_start")]
-extern "C-unwind" fn enter_section(section: &AtomicU32) {
-    let try_take = || section.compare_exchange(FREE, HELD, Acquire, Relaxed).is_ok();
-    if let Some(thread) = current() {
-        acquire(Claim { address: section.as_ptr().addr(), thread }, Kind::Mutex, Patience::Endless, try_take);
-    } else if !try_take() {
-        while section.swap(CONTENDED, Acquire) != FREE {
-            _ = futex::wait(section, futex::Flags::PRIVATE, CONTENDED, None);
+/// Replaces functions of the C library that take a lock, each with the kind of its use, and the one that releases it.
+macro_rules! unqueued_locks {
+    ($($($take:ident: $kind:ident),* => $release:ident;)*) => {$(
+        $(#[unsafe(no_mangle)]
+        extern "C-unwind" fn $take(lock: Opaque) -> c_int {
+            take_unqueued(lock, LockUseKind::$kind, real::$take)
+        })*
+
+        #[unsafe(no_mangle)]
+        extern "C-unwind" fn $release(lock: Opaque) -> c_int {
+            release_by(lock, real::$release)
         }
-    }
+    )*};
 }
 
-#[unsafe(export_name = "GOMP_critical_name_end")]
-extern "C-unwind" fn leave_section(section: &AtomicU32) {
-    if section.swap(FREE, Release) == CONTENDED {
-        _ = futex::wake(section, futex::Flags::PRIVATE, 1);
-    }
-    if is_active() {
-        release(section.as_ptr().addr());
-    }
+unqueued_locks! {
+    // Readers do not exclude each other, so they compete only with a writer that holds the lock across a call.
+    pthread_rwlock_rdlock: Brief, pthread_rwlock_wrlock: Kept => pthread_rwlock_unlock;
+    pthread_spin_lock: Kept => pthread_spin_unlock;
+    mtx_lock: Kept => mtx_unlock;
 }
 
-#[unsafe(export_name = "GOMP_critical_start")]
-extern "C-unwind" fn enter_unnamed_section() {
-    enter_section(&UNNAMED_SECTION);
-}
-
-#[unsafe(export_name = "GOMP_critical_end")]
-extern "C-unwind" fn leave_unnamed_section() {
-    leave_section(&UNNAMED_SECTION);
+/// Takes a mutex of the agent's own by `try_take`. False if the thread's patience runs out.
+pub(super) fn lock_word(
+    thread: ThreadId,
+    address: usize,
+    patience: Patience,
+    try_take: impl FnMut() -> bool,
+) -> bool {
+    acquire(Claim { address, thread }, Kind::Mutex, patience, try_take)
 }

@@ -6,12 +6,14 @@
 //!
 //! | module | its job |
 //! |---|---|
-//! | `locks` | Mutexes, semaphores, condition variables and OpenMP's critical sections |
+//! | `locks` | Mutexes, semaphores, condition variables and the C library's other locks |
+//! | `openmp` | OpenMP's critical sections and simple locks |
 //! | `watcher` | Takes the turn from a thread that waits in any other way, or has ended |
 //!
 //! No snapshot is taken meanwhile, so what is kept here need not repeat itself byte for byte.
 
 pub(super) mod locks;
+mod openmp;
 pub(super) mod watcher;
 
 use super::process::{self, Role};

@@ -191,7 +191,11 @@ fn wait_on_futex(id: ThreadId, context: &mut ucontext_t) {
         // SAFETY: The program has given it to the kernel.
         (libc::FUTEX_WAIT, _) => to_ns(unsafe { &*(timeout as *const libc::timespec) }),
         (libc::FUTEX_WAIT_BITSET, _) => TIMEOUT_NS.get().or(Some(UNKNOWN_TIMEOUT_NS)),
-        _ => return retry_later(id),
+        (libc::FUTEX_LOCK_PI | libc::FUTEX_LOCK_PI2 | libc::FUTEX_WAIT_REQUEUE_PI, _) => {
+            return retry_later(id);
+        }
+        // The signal has come late, as the thread was about to make a call that does not wait.
+        _ => return,
     };
     let wait = Wait::Futex { address: address as usize, value: value as u32 };
     if !wait.is_over() && !suspend(id, wait, timeout_ns) && timeout_ns.is_some() {

@@ -74,7 +74,7 @@ impl<'a> Driver<'a> {
         mut context: Context,
         is_watched: bool,
     ) -> Result<Self, Halt> {
-        context.thread_order = environment.variant(Freedom::ThreadOrder);
+        context.environment = environment;
         let shares_files = context.learnt.shares_files;
         let pace = if is_watched || shares_files { Pace::EveryCall } else { Pace::Results };
         let defers_writes = pace == Pace::Results && !context.shared.options.allow.contains(&Escape::Files);

@@ -2,7 +2,7 @@
 
 use crate::ranks::Entry;
 use crate::semantics::Learnt;
-use rendez_control::LockUse;
+use rendez_control::{FileEvent, LockUse, Query};
 use rendez_model::{Call, Comm, Operation, Pattern, Rank, Source, Tag};
 use smallvec::SmallVec;
 
@@ -22,8 +22,10 @@ enum Effect {
         series: u32,
     },
     Lock(LockUse),
-    /// It runs code that may use any lock.
-    AnyLock,
+    /// It reads or moves a file pointer of the handle that has this context.
+    FilePointer(Comm),
+    /// It runs code that may use any lock or file pointer.
+    UnknownCode,
 }
 
 /// All that a step does which another thread's could depend on.
@@ -46,9 +48,9 @@ impl Effect {
                     && (tag == other_tag || learnt.takes_any_tag.contains(&(to, comm)))
             }
             (Take(one), Take(other) | Probe(other)) | (Probe(one), Take(other)) => overlap(&one, &other),
-            (Collective { .. }, Collective { .. }) => self == other,
+            (Collective { .. }, Collective { .. }) | (FilePointer(_), FilePointer(_)) => self == other,
             (Lock(one), Lock(other)) => one.competes_with(&other),
-            (AnyLock, Lock(_)) | (Lock(_), AnyLock) => true,
+            (UnknownCode, Lock(_) | FilePointer(_)) | (Lock(_) | FilePointer(_), UnknownCode) => true,
             _ => false,
         }
     }
@@ -83,12 +85,17 @@ impl Footprint {
 
     /// Of the program's code, up to this query.
     pub fn of_code_before(entry: &Entry) -> Footprint {
-        Footprint(entry.turn.iter().flat_map(|turn| &turn.locks).copied().map(Effect::Lock).collect())
+        let locks = entry.turn.iter().flat_map(|turn| &turn.locks).copied().map(Effect::Lock);
+        let pointer = match entry.query {
+            Query::File(FileEvent::PointerUsed(context)) => Some(Effect::FilePointer(context)),
+            _ => None,
+        };
+        Footprint(locks.chain(pointer).collect())
     }
 
     /// Of code that has not been run.
     pub fn of_unknown_code() -> Footprint {
-        Footprint([Effect::AnyLock].into_iter().collect())
+        Footprint([Effect::UnknownCode].into_iter().collect())
     }
 
     pub fn is_empty(&self) -> bool {

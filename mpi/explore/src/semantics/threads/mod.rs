@@ -235,6 +235,7 @@ impl Job {
         self.leave_polls(rank, None, context);
         self.watches.retain(|watch| watch.rank != rank || !matches!(watch.rival, Rival::Step { .. }));
         self.rank_mut(rank).threads = None;
+        self.join_file_accesses(rank);
     }
 
     /// A thread, or every one, goes on without making its failed polls again. So their success would have led elsewhere.

@@ -52,10 +52,11 @@ impl Job {
         };
         let mut choices: Vec<_> =
             threads.all.iter().filter_map(|thread| Some((thread.id, choice(thread)?))).collect();
+        let order = context.environment.thread_order_of(rank.0);
         choices.sort_by_key(|(ThreadId(id), choice)| {
             let in_turn = id.wrapping_sub(threads.last.0 + 1);
             // Idle threads always take turns, or one could starve the others.
-            match if choice.urgency == Urgency::Step { context.thread_order } else { Variant::Second } {
+            match if choice.urgency == Urgency::Step { order } else { Variant::Second } {
                 Variant::Usual => (*id != threads.last.0, in_turn),
                 Variant::First => (false, !id),
                 Variant::Second => (false, in_turn),

@@ -122,13 +122,17 @@ fn insert(address: usize, kind: Kind, number: i32) {
 pub(super) fn number(address: usize, kind: Kind) -> i32 {
     #[cold]
     #[inline(never)]
-    fn displaced(address: usize, kind: Kind) -> i32 {
+    fn search(address: usize, kind: Kind) -> i32 {
         let slot = probe(address);
         if slot.kind.load(Relaxed) == kind as u8 { slot.number.load(Relaxed) } else { NO_NUMBER }
     }
+    // The world and the null request are numbered 0, and one comparison finds them. Only datatypes and operations are many.
+    if !matches!(kind, Kind::Datatype | Kind::Op) {
+        return if address == self::address(0, kind) { 0 } else { search(address, kind) };
+    }
     let slot = &SLOTS[home(address)];
     let is_at_home = slot.address.load(Relaxed) == address && slot.kind.load(Relaxed) == kind as u8;
-    if is_at_home { slot.number.load(Relaxed) } else { displaced(address, kind) }
+    if is_at_home { slot.number.load(Relaxed) } else { search(address, kind) }
 }
 
 /// The address of the predefined object of a kind with a number, or 0.

@@ -115,6 +115,13 @@ fn check_attached(operation: &Operation) -> Result<()> {
     Ok(())
 }
 
+/// Stops a rank that communicates on a communicator after the end of its session.
+fn check_session(comm: Comm) {
+    if LIBRARY.ended_contexts.borrow().binary_search(&comm).is_ok() {
+        raised(LIBRARY.call(), &error!(ERR_COMM, "the communicator's session has been finalized"));
+    }
+}
+
 /// An operation's data, as what it sends and what it receives.
 fn sides<'a>(operation: &Operation, data: Data<'a>) -> [Option<Data<'a>>; 2] {
     if let Operation::Send(_) = operation { [Some(data), None] } else { [None, Some(data)] }
@@ -167,6 +174,11 @@ impl Checked {
     /// Notes a send or a receive, and checks its buffer.
     fn open(&mut self, operation: &Operation, data: Data<'_>, blocking: bool) {
         self.begin_call();
+        match operation {
+            Operation::Send(send) => check_session(send.comm),
+            Operation::Recv(recv) => check_session(recv.pattern.comm),
+            _ => {}
+        }
         let access = match *operation {
             // The library has taken a copy of what these send.
             Operation::Send(_) if data.replaced => None,
@@ -184,6 +196,7 @@ impl Checked {
 
     fn open_collective(&mut self, request: Request, blocking: bool, plan: &Rc<Plan>) {
         self.begin_call();
+        check_session(plan.collective.comm);
         let Spec { inputs, outputs, in_place, .. } = &plan.spec;
         variables::check_blocks(plan.spec.name, inputs);
         variables::check_blocks(plan.spec.name, outputs);

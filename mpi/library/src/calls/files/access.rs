@@ -4,7 +4,7 @@
 //! Every access moves its bytes within the call that starts it. Under the checker, what a non-blocking read has found
 //! reaches the program's buffer only when the program completes the request.
 
-use super::members::{announce, meet, meeting};
+use super::members::{announce, announce_pointer_use, meet, meeting};
 use super::views::{advance_alone, advance_in_order};
 use super::{non_negative, require_random_access, require_writable, with};
 use crate::backend::FileBuffer;
@@ -138,7 +138,9 @@ impl Access {
         let position = match (self.positioning, coordination) {
             (Positioning::Explicit(offset), _) => non_negative("offset", offset)?,
             (Positioning::Individual, _) => {
-                file.position.replace(file.position.get().saturating_add(len / unit))
+                let position = file.position.replace(file.position.get().saturating_add(len / unit));
+                announce_pointer_use(file);
+                position
             }
             (Positioning::Shared, Coordination::Independent) => advance_alone(file, len / unit)?,
             (Positioning::Shared, Coordination::Collective) => {

@@ -81,6 +81,13 @@ pub(super) fn announce(event: impl FnOnce() -> FileEvent) {
     }
 }
 
+/// Tells the checker that this thread has just used a file pointer, if the rank's other threads could have gone first.
+pub(super) fn announce_pointer_use(file: &File) {
+    if agent::get().is_some_and(|agent| agent.schedules_threads()) {
+        announce(|| FileEvent::PointerUsed(file.comm.context.get()));
+    }
+}
+
 /// Reports a call that MPI allows only when all of the rank's accesses through the handle are complete.
 pub(super) fn expect_no_pending_access(file: &File) {
     if file.pending_accesses.get() > 0 {

@@ -1,7 +1,7 @@
 //! Views, file pointers and data representations.
 
 use super::manipulation::size_of;
-use super::members::{agree, announce, exchange, expect_no_pending_access, meet};
+use super::members::{agree, announce, announce_pointer_use, exchange, expect_no_pending_access, meet};
 use super::{non_negative, require_random_access, with};
 use crate::arguments::{self, Arguments};
 use crate::calls::{datatypes, info};
@@ -29,7 +29,7 @@ pub(super) fn advance_alone(file: &File, amount: u64) -> Result<u64> {
     if file.comm.members.len() > 1 {
         announce(|| FileEvent::SharedPointer { context: file.comm.context.get(), moves: amount > 0 });
     }
-    file.shared_pointer.advance(amount)
+    file.shared_pointer.advance(amount).inspect(|_| announce_pointer_use(file))
 }
 
 pub(crate) fn set_view(
@@ -114,7 +114,9 @@ pub(crate) fn seek(handle: FileId, offset: i64, whence: Option<Whence>) -> Resul
             Whence::Current => file.position.get(),
             Whence::End => file.view().end(size_of(file)?),
         };
-        moved(origin, offset).map(|position| file.position.set(position))
+        file.position.set(moved(origin, offset)?);
+        announce_pointer_use(file);
+        Ok(())
     })
 }
 
@@ -141,7 +143,10 @@ pub(crate) fn seek_shared(handle: FileId, offset: i64, whence: Option<Whence>) -
 }
 
 pub(crate) fn get_position(handle: FileId, position: Out<u64>) -> Result<()> {
-    with(handle, |file| require_random_access(file).and_then(|()| position.set(file.position.get())))
+    with(handle, |file| {
+        require_random_access(file)?;
+        position.set(file.position.get()).map(|()| announce_pointer_use(file))
+    })
 }
 
 pub(crate) fn get_position_shared(handle: FileId, position: Out<u64>) -> Result<()> {
