@@ -206,6 +206,9 @@ pub trait Link<B> {
     /// Adds an offer. A labelled packet takes the oldest offer that fits it, even while nobody polls, but
     /// never while an earlier labelled packet that took none is still waiting to be polled. A packet that took
     /// an offer is polled before every labelled packet that reached the link after it, whoever sent that.
+    ///
+    /// If a packet is polled with no offer although one fits it, the engine withdraws that offer, and no later packet
+    /// may take it first. A link in which packets arrive between its calls therefore matches a packet again as it is polled.
     fn offer(&mut self, _offer: Offer) {}
 
     /// Takes an offer back. False if a packet has already taken it.

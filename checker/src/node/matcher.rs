@@ -28,13 +28,17 @@ impl Matcher {
 
     /// A packet reaches the rank, whether or not the rank is polling. Returns the offer that it takes.
     pub fn arrive(&mut self, from: Rank, header: &Header) -> Option<u32> {
-        let label = header.label()?;
-        let fits =
-            |it: &Offer| it.from.is_none_or(|peer| peer == from) && (it.label ^ label) & !it.ignore == 0;
-        let taken = if self.unmatched == 0 { self.take(fits) } else { None };
+        header.label()?;
+        let taken = if self.unmatched == 0 { self.take_oldest_for(from, header) } else { None };
         self.unmatched += u32::from(taken.is_none());
         self.taken.extend(taken);
         taken
+    }
+
+    /// Takes the oldest offer that fits a packet.
+    pub fn take_oldest_for(&mut self, from: Rank, header: &Header) -> Option<u32> {
+        let label = header.label()?;
+        self.take(|it| it.from.is_none_or(|peer| peer == from) && (it.label ^ label) & !it.ignore == 0)
     }
 
     /// A poll returns a packet, for which [`Matcher::arrive`] gave `offer`.

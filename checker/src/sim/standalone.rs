@@ -119,7 +119,13 @@ impl<B: Addressed> Link<B> for SimulatedLink<B> {
         let all_due = heads.iter().map(|Reverse((due, ..))| *due).max().unwrap_or(0);
         let retry_ns = shared.network.links[Distance::Remote as usize].retry_ns;
         shared.clock.now = all_due.max(shared.clock.now.saturating_add(retry_ns));
-        let arrival = shared.end(self.rank).poll(wanted)?;
+        let mut arrival = shared.end(self.rank).poll(wanted)?;
+        // Another thread may send as soon as the lock is free, and its packet must not take this one's offer.
+        if let Some(Arrival::Packet { from, header, offer: offer @ None, .. }) = &mut arrival
+            && let Some(matcher) = &mut shared.network.ports[self.rank.index()].matcher
+        {
+            *offer = matcher.take_oldest_for(*from, header);
+        }
         self.polled = std::mem::take(&mut shared.network.polled);
         Ok(arrival)
     }

@@ -43,6 +43,7 @@ fn each_fault_fails_its_check_with_its_cause() {
         ("newest", "offers", "took offer Some(3), not Some(2)"),
         ("overruns", "landing", "100 bytes of packet"),
         ("overtakes", "races", "is the oldest that fits"),
+        ("matches-once", "races", "took offer None"),
         ("short", "get", "the destination of"),
         ("oversleeps", "sleep --patience 200ms", "slept or waited for 200ms"),
         ("header", "abilities", "`poll` returned a header of 0 words"),

@@ -64,9 +64,10 @@ static void remove_offer(struct link *link, int at) {
   memmove(link->offers + at, link->offers + at + 1, (--link->offer_count - at) * sizeof *link->offers);
 }
 
-static void match(struct link *link, struct item *item) {
+/* Gives a packet the oldest offer that fits it, and says whether there was one. */
+static int match(struct link *link, struct item *item) {
   struct rendez_arrival *packet = &item->arrival;
-  for (int turn = 0; turn < link->offer_count && (!link->unmatched || has("overtakes")); turn++) {
+  for (int turn = 0; turn < link->offer_count; turn++) {
     int at = has("newest") ? link->offer_count - 1 - turn : turn;
     struct rendez_offer offer = link->offers[at];
     if ((offer.from != RENDEZ_NONE && offer.from != packet->peer) || (offer.label ^ packet->header.words[1]) & ~offer.ignore)
@@ -77,9 +78,9 @@ static void match(struct link *link, struct item *item) {
     }
     packet->offer = offer.id;
     remove_offer(link, at);
-    return;
+    return 1;
   }
-  link->unmatched++;
+  return 0;
 }
 
 static int link_send(void *state, uint32_t peer, uint32_t lane, const struct rendez_header *header,
@@ -100,7 +101,7 @@ static int link_send(void *state, uint32_t peer, uint32_t lane, const struct ren
   item->arrival.header.len *= !has("header");
   memcpy(item->payload, payload, len);
   if (has("corrupts") && len == 1025) item->payload[1024] ^= 1;
-  if (header->words[0] & RENDEZ_LABELLED) match(to, item);
+  if (header->words[0] & RENDEZ_LABELLED) to->unmatched += (to->unmatched && !has("overtakes")) || !match(to, item);
   pthread_mutex_unlock(&lock);
   return token ? later(link, peer, *token) : RENDEZ_DONE;
 }
@@ -122,7 +123,10 @@ static int link_poll(void *state, const struct rendez_wanted *wanted, struct ren
       continue;
     }
     if (!(*place = item->next)) link->end = place;
-    link->unmatched -= is_labelled && item->arrival.offer == RENDEZ_NONE;
+    if (is_labelled && item->arrival.offer == RENDEZ_NONE) {
+      link->unmatched--;
+      if (!has("matches-once")) match(link, item);
+    }
     link->current = item;
     *arrival = item->arrival;
     break;

@@ -108,7 +108,7 @@ pub(super) fn races(kit: &Kit) -> Result<(), NotPassed> {
 }
 
 /// Polls every rank once. A packet belongs to the oldest open offer that fits it. If it reached the link too early to
-/// take that one, the engine withdraws the offer and makes the match itself.
+/// take that one, the engine withdraws the offer and makes the match itself, and a later packet may arrive in between.
 fn poll_as_the_engine(fixture: &mut Fixture, open: &mut Vec<Offer>) -> Result<(), NotPassed> {
     [1, 2].into_iter().try_for_each(|at| fixture.poll(at, |_, _| true).map(drop))?;
     let Some(Arrival::Packet { from, header, offer: took, .. }) = fixture.poll(0, |_, _| true)? else {
@@ -117,10 +117,13 @@ fn poll_as_the_engine(fixture: &mut Fixture, open: &mut Vec<Offer>) -> Result<()
     let label = header.words[1];
     let fits = |it: &Offer| it.label | it.ignore == label | it.ignore && it.from.unwrap_or(from) == from;
     let oldest = open.iter().position(fits).map(|place| open.remove(place).id);
+    if took.is_none() && oldest.is_some() {
+        try_send(fixture, from.index(), label, 1)?;
+    }
     let is_right = took == oldest || took.is_none() && oldest.is_some_and(|id| fixture.links[0].withdraw(id));
     ensure!(
         is_right,
-        "label {label:#x} from rank {from} took offer {took:?}, but {oldest:?} is the oldest that fits"
+        "label {label:#x} from rank {from} took offer {took:?}, but {oldest:?} is the oldest that fits, and was its to take"
     );
     Ok(())
 }

@@ -125,7 +125,8 @@ struct rendez_link {
 
   /* Adds an offer. A labelled packet takes the oldest offer that fits it, but never one that an earlier packet fits
    * which took none and has not been polled. A packet that took an offer is polled before every later packet that fits
-   * that offer, whoever sent it. It needs `withdraw`. */
+   * that offer, whoever sent it. A packet that took none is matched again as it is polled, or else no later packet takes
+   * the oldest offer that fits it before `withdraw` is called for that. It needs `withdraw`. */
   void (*offer)(void *link, const struct rendez_offer *offer);
   /* Takes an offer back. Returns 1, or 0 if a packet has already taken it. */
   int (*withdraw)(void *link, uint32_t id);
