@@ -129,6 +129,56 @@ fn a_profile_holds_only_where_every_version_of_its_library_completes() {
     }
 }
 
+#[test]
+fn mpich_4s_longest_eager_messages_are_not_promised_the_whole_queue() {
+    let case = sends(Away, 17, 8255, Waits).scenario("send", false).profile("mpich-ucx");
+    assert_eq!(case.set("local.eager_limit", 8255).check().unwrap().violated(), Some(Property::Deadlock));
+}
+
+/// Whether Open MPI's profile lets rank 0's last call, a wildcard receive, take a message from `source`.
+fn open_mpi_may_take(source: u32, receiver: &str, senders: &[&str]) -> bool {
+    let receiver = format!("{receiver}; m = recv(from=any); assert m.source != {source}; recv(from=any)");
+    let report = job(&[&[receiver.as_str()], senders].concat()).profile("openmpi-5-sm").check().unwrap();
+    assert!(
+        report.verdict == rendez::Verdict::Holds || report.violated() == Some(Property::Assertion),
+        "{report}"
+    );
+    report.violated().is_some()
+}
+
+#[test]
+fn a_message_to_the_rank_itself_may_be_waiting_as_soon_as_it_is_sent() {
+    let receiver = "recv(from=1, tag=2); recv(from=any, tag=1); send(to=0)";
+    // The first wildcard leaves the cursor behind rank 1.
+    assert!(open_mpi_may_take(0, receiver, &["send(to=0, tag=1); send(to=0); send(to=0, tag=2)"]));
+}
+
+#[test]
+fn a_probe_that_had_to_wait_leaves_the_cursor_where_it_was() {
+    let both_wait = "recv(from=1, tag=2); recv(from=2, tag=2)";
+    let other = "send(to=0); send(to=0, tag=2)";
+    let first = format!("send(to=0, tag=1); {other}");
+    let probe = format!("probe(from=any, tag=1); recv(from=1, tag=1); {both_wait}");
+    assert!(!open_mpi_may_take(2, &probe, &[&first, other]));
+    assert!(!open_mpi_may_take(1, &format!("probe(from=1, tag=1); {probe}"), &[&first, other]));
+}
+
+#[test]
+fn a_probe_that_does_not_block_may_miss_a_message_that_arrives_during_it() {
+    let receiver = "recv(from=2, tag=2); signal(); p = iprobe(from=1); m = recv(from=any); \
+                    assert p.found or m.source == 2; recv(from=any)";
+    let case = job(&[receiver, "await(); send(to=0)", "send(to=0); send(to=0, tag=2)"]);
+    assert_eq!(case.profile("openmpi-5-sm").check().unwrap().violated(), Some(Property::Assertion));
+}
+
+#[test]
+fn a_linear_barrier_may_move_the_cursor_of_its_first_member() {
+    let (receiver, sender) =
+        ("barrier(); recv(from=1, tag=2); recv(from=2, tag=2)", "barrier(); send(to=0); send(to=0, tag=2)");
+    assert!(!open_mpi_may_take(2, receiver, &[sender, sender]));
+    assert!(open_mpi_may_take(2, receiver, &[sender, sender, "barrier()"]));
+}
+
 /// Rank 2's message can take the wildcard only if rank 0's first send is buffered.
 fn overtaking_if_buffered(size: u64) -> Case {
     let first = format!("send(to=1, size={size}); send(to=2)");

@@ -3,7 +3,7 @@
 use super::requests::Phase;
 use super::{Engine, Fault, emit};
 use crate::matching::Seeker;
-use crate::profile::{Completion, ProgressMode};
+use crate::profile::{Completion, Matching, ProgressMode};
 use crate::{Choice, Sink};
 use rendez_model::{
     Call, CollectiveCall, Comm, Event, MESSAGE_BYTES_MAX, Operation, Pattern, ProbeCall, Quorum, Rank, Reply,
@@ -12,7 +12,7 @@ use rendez_model::{
 use serde::{Deserialize, Serialize};
 
 /// Whether a rank handles packets now.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Polls {
     /// It does not.
     No,
@@ -48,7 +48,7 @@ pub enum Outside {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SuspendedCall {
     current: Current,
-    polling: bool,
+    polling: Polls,
     /// The requests that it waits for or tests.
     requests: Vec<Request>,
 }
@@ -56,7 +56,7 @@ pub struct SuspendedCall {
 impl Default for SuspendedCall {
     /// That of a thread which has made no call.
     fn default() -> Self {
-        SuspendedCall { current: Current::Unstarted, polling: false, requests: Vec::new() }
+        SuspendedCall { current: Current::Unstarted, polling: Polls::No, requests: Vec::new() }
     }
 }
 
@@ -103,7 +103,7 @@ impl<H> Engine<H> {
             _ => self.current = self.rare_call(&std::mem::ManuallyDrop::new(call.borrowed()), sink)?,
         }
         self.after_step(sink)?;
-        self.polling = match self.current {
+        let must_poll = match self.current {
             Current::Waiting { quorum, .. } => {
                 !self.requests.satisfied_by_own(quorum) || self.setup.profile().always_poll
             }
@@ -111,7 +111,18 @@ impl<H> Engine<H> {
             Current::Finished => true,
             _ => false,
         };
+        if must_poll {
+            self.polling = Polls::Must;
+        }
         Ok(())
+    }
+
+    /// Notes that the current call sends a packet to `peer`. Libraries handle one to the rank itself within the call.
+    #[inline(always)]
+    pub(super) fn note_packet_to(&mut self, peer: Rank) {
+        if peer == self.rank && self.polls() == Polls::No {
+            self.polling = Polls::May;
+        }
     }
 
     #[inline(never)]
@@ -131,7 +142,7 @@ impl<H> Engine<H> {
     pub fn suspend(&mut self) -> SuspendedCall {
         SuspendedCall {
             current: std::mem::replace(&mut self.current, Current::Unstarted),
-            polling: std::mem::take(&mut self.polling),
+            polling: std::mem::replace(&mut self.polling, Polls::No),
             requests: self.requests.unwatch(),
         }
     }
@@ -168,6 +179,9 @@ impl<H> Engine<H> {
             Call::Communicator { comm, ref members } => {
                 self.check_call(None, comm, 0)?;
                 self.matcher.communicators.define(comm, members.as_deref(), self.setup.ranks());
+                if members.is_none() {
+                    self.matcher.policy().on_free(comm);
+                }
             }
             Call::Overtaking { comm, allow: true } => drop(self.overtaking.insert(comm)),
             Call::Overtaking { comm, allow: false } => drop(self.overtaking.remove(&comm)),
@@ -265,7 +279,7 @@ impl<H> Engine<H> {
     /// progress, and the turn may go on after the call has become ready.
     #[inline]
     pub fn polls(&self) -> Polls {
-        if self.polling { Polls::Must } else { self.polls_otherwise }
+        self.polling.max(self.polls_otherwise)
     }
 
     /// Whether the current call's reply can depend on when it returns, or on which sender comes first.
@@ -293,7 +307,7 @@ impl<H> Engine<H> {
     #[inline(always)]
     pub fn reply(&mut self, sink: &mut impl Sink<Held = H>) -> Reply<'_> {
         debug_assert!(self.ready(), "a driver returns only from a call that is ready");
-        self.polling = false;
+        let polled = std::mem::replace(&mut self.polling, Polls::No);
         let reply = match self.current {
             Current::Unstarted => return Reply::None,
             Current::Waiting { quorum, blocking } => {
@@ -305,16 +319,18 @@ impl<H> Engine<H> {
                 self.current = Current::Unstarted;
                 Reply::None
             }
-            _ => self.rare_reply(sink),
+            _ => self.rare_reply(polled, sink),
         };
         emit(sink, Event::Returned(reply.borrowed()));
         reply
     }
 
     #[inline(never)]
-    fn rare_reply(&mut self, sink: &mut impl Sink<Held = H>) -> Reply<'static> {
+    fn rare_reply(&mut self, polled: Polls, sink: &mut impl Sink<Held = H>) -> Reply<'static> {
         match std::mem::replace(&mut self.current, Current::Unstarted) {
-            Current::Probing { probe, found: true } => self.probe_reply(&probe, sink),
+            Current::Probing { probe, found: true } => {
+                self.probe_reply(&probe, polled == Polls::Must && !self.setup.profile().always_poll, sink)
+            }
             Current::Probing { found: false, .. } => Reply::NotYet,
             Current::Chosen(number) => Reply::Chosen(number),
             _ => Reply::None,
@@ -328,7 +344,7 @@ impl<H> Engine<H> {
 
     #[inline(always)]
     pub(super) fn seeker(&self, pattern: Pattern) -> Seeker {
-        Seeker { pattern, overtaking: self.overtakes(pattern.comm), posted: None }
+        Seeker { pattern, overtaking: self.overtakes(pattern.comm), posted: None, has_waited: false }
     }
 
     #[inline(always)]
@@ -344,18 +360,30 @@ impl<H> Engine<H> {
             probe.pattern.from == Source::Null || self.matcher.has_message(&self.seeker(probe.pattern));
         self.current = Current::Probing { probe, found };
         // A cancel can take away what the probe had on entry, and then it must wait like any other.
-        self.polling |= !found;
+        if !found {
+            self.polling = Polls::Must;
+        }
     }
 
-    fn probe_reply(&mut self, probe: &ProbeCall, sink: &mut impl Sink<Held = H>) -> Reply<'static> {
+    /// `has_waited` says that no message was there when the probe began.
+    fn probe_reply(
+        &mut self,
+        probe: &ProbeCall,
+        has_waited: bool,
+        sink: &mut impl Sink<Held = H>,
+    ) -> Reply<'static> {
         if probe.pattern.from == Source::Null {
             return Reply::Found(None);
         }
-        let may_overlook = !probe.blocking && self.setup.profile().completion == Completion::Any;
+        let profile = self.setup.profile();
+        // ob1, whose matching is round robin, makes progress after it has looked, and does not look again.
+        let looks_first = has_waited && profile.matching == Matching::RoundRobin;
+        let may_overlook = !probe.blocking && (looks_first || profile.completion == Completion::Any);
         if may_overlook && sink.choose(Choice::Overlook, 2) == 1 {
             return Reply::NotYet;
         }
-        let handle = self.pick(&self.seeker(probe.pattern), sink);
+        let handle = self
+            .pick(&Seeker { has_waited: has_waited && probe.blocking, ..self.seeker(probe.pattern) }, sink);
         let envelope = self.matcher.unexpected.get(handle).envelope;
         if let Some(request) = probe.claim {
             self.requests.start(request).expect("a program claims a message under a free request");

@@ -211,6 +211,9 @@ impl<H> Engine<H> {
             return Err(Fault::usage("a collective's root, blocks or neighbours are out of range"));
         }
         self.requests.start(request)?;
+        if call.blocking && collective.kind == CollectiveKind::Barrier {
+            self.matcher.policy().on_barrier(collective.comm, place, collective.members.len());
+        }
         if call.execution == Execution::OneStep {
             self.requests.set(request, Phase::Collective { needs_result: true, needs_barrier: false });
             self.collectives.one_step.insert(request);

@@ -109,7 +109,7 @@ pub struct Engine<H> {
     has_fast_path: bool,
     current: calls::Current,
     /// Whether the current call makes progress.
-    polling: bool,
+    polling: Polls,
     /// Whether the rank handles packets while its call does not make progress.
     polls_otherwise: Polls,
     requests: requests::Requests,
@@ -144,7 +144,7 @@ impl<H> Engine<H> {
             reports_receives: offloads || setup.has_plug_ins(),
             has_fast_path: !(matcher.defers || offloads || windowed),
             current: calls::Current::Unstarted,
-            polling: false,
+            polling: Polls::No,
             polls_otherwise: setup.profile().progress.into(),
             requests: Default::default(),
             matcher,

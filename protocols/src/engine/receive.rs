@@ -296,6 +296,7 @@ impl<H> Engine<H> {
 
     #[inline(never)]
     fn answer(&mut self, peer: PeerId, matched: Matched, sink: &mut impl Sink<Held = H>) {
+        self.note_packet_to(matched.envelope.source);
         self.with_peer(peer, sink, |transfer, cx| transfer.on_match(matched, cx));
     }
 

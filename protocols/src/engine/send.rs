@@ -24,6 +24,7 @@ impl<H> Engine<H> {
             self.requests.complete(request, Status::default(), sink);
             return Ok(());
         };
+        self.note_packet_to(to);
         let early = match (mode, self.setup.profile().buffering) {
             (Mode::Buffered, _) => return self.start_buffered(to, call, sink),
             (Mode::Standard | Mode::Ready, Buffering::All) => Early::Always,
@@ -167,6 +168,7 @@ impl<H> Engine<H> {
                 CancelSend::Any => sink.choose(Choice::Cancel, 2) == 0,
             };
         if attempts {
+            self.note_packet_to(to);
             self.with_peer(peer, sink, |transfer, cx| transfer.cancel(id, cx));
         }
     }

@@ -1,7 +1,7 @@
 //! Keeps a user's matching policy to its contract.
 
 use super::{Policy, Waiting};
-use rendez_model::{Envelope, InputError, Pattern, Rank, Reader, State, Writer};
+use rendez_model::{Comm, Envelope, InputError, Pattern, Rank, Reader, State, Writer};
 use std::sync::Arc;
 
 /// Makes a policy for each engine.
@@ -38,6 +38,14 @@ impl<F: Fn(InputError) + Send> Policy for Guarded<F> {
 
     fn taken(&mut self, message: &Envelope, waits: &mut dyn FnMut(Pattern) -> bool) {
         self.policy.taken(message, waits);
+    }
+
+    fn on_barrier(&mut self, comm: Comm, place: u32, members: u32) {
+        self.policy.on_barrier(comm, place, members);
+    }
+
+    fn on_free(&mut self, comm: Comm) {
+        self.policy.on_free(comm);
     }
 
     fn reads_arrival_order(&self) -> bool {

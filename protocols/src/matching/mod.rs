@@ -97,6 +97,8 @@ pub(crate) struct Seeker {
     pub overtaking: bool,
     /// Its place if it is a posted receive. Anything else comes after all of those.
     pub posted: Option<Handle>,
+    /// As [`Waiting::has_waited`].
+    pub has_waited: bool,
 }
 
 /// The messages from one sender that a seeker may take, each with its position among those that fit.
@@ -128,6 +130,10 @@ impl<H> Matcher<H> {
             defers,
             hinted: false,
         }
+    }
+
+    pub fn policy(&mut self) -> &mut dyn Policy {
+        self.policy.as_deref_mut().expect(POLICY_IS_IN)
     }
 
     /// Whether matches in this context are left to the driver. A collective's never are: they are all forced.
@@ -277,7 +283,7 @@ impl<H> Matcher<H> {
 
     pub fn seeker(&self, posted: Handle) -> Seeker {
         let Receive { pattern, overtaking, .. } = *self.posted.get(posted);
-        Seeker { pattern, overtaking, posted: Some(posted) }
+        Seeker { pattern, overtaking, posted: Some(posted), has_waited: false }
     }
 
     /// Calls `found` with each deferred match that is legal now, until it returns false. Senders are tried
@@ -390,5 +396,9 @@ impl<H> Waiting for Senders<'_, H> {
 
     fn choose(&mut self, count: u32) -> u32 {
         (self.choose)(count)
+    }
+
+    fn has_waited(&self) -> bool {
+        self.seeker.has_waited
     }
 }

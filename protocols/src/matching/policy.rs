@@ -2,7 +2,8 @@
 
 use crate::profile::Matching;
 use rendez_model::{Comm, Envelope, Pattern, Rank, Reader, Source, State, Tag, Writer};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
 
 /// The senders that have a message for a wildcard, by their ranks in its communicator. There is at least one.
 pub trait Waiting {
@@ -17,6 +18,11 @@ pub trait Waiting {
 
     /// Any number below `count`: the checker tries each, and the simulator draws one.
     fn choose(&mut self, count: u32) -> u32;
+
+    /// Whether the wildcard is a blocking probe for which no message was waiting when it began.
+    fn has_waited(&self) -> bool {
+        false
+    }
 
     /// The first sender from this rank up, going round to rank 0 after the last.
     fn next_from(&mut self, lowest: Rank) -> Rank {
@@ -40,6 +46,12 @@ pub trait Policy: State + Send {
     /// A waiting message has left the queue. `waits` tells whether one is still there for a pattern.
     fn taken(&mut self, _message: &Envelope, _waits: &mut dyn FnMut(Pattern) -> bool) {}
 
+    /// The rank enters a blocking barrier, as the member at `place` of a communicator with so many `members`.
+    fn on_barrier(&mut self, _comm: Comm, _place: u32, _members: u32) {}
+
+    /// A communicator has been freed, and its number may be used again.
+    fn on_free(&mut self, _comm: Comm) {}
+
     /// Whether it calls [`Waiting::oldest`]. If not, states that differ only in that order are one.
     fn reads_arrival_order(&self) -> bool {
         true
@@ -53,14 +65,43 @@ pub trait Policy: State + Send {
 }
 
 pub(crate) fn builtin_policy(matching: Matching) -> Box<dyn Policy> {
-    Box::new(Builtin { matching, cursors: BTreeMap::new() })
+    Box::new(Builtin { matching, cursors: BTreeMap::new(), disturbed: BTreeSet::new() })
 }
+
+/// The sizes of communicator at which Open MPI's barrier is linear (`coll_tuned_decision_fixed.c`): its first member
+/// receives from any source, which moves the cursor that the program's wildcards use.
+const LINEAR_BARRIER_MEMBERS: RangeInclusive<u32> = 4..=7;
 
 struct Builtin {
     matching: Matching,
     /// Where the next search starts. Round robin has a cursor per communicator. `fair` has one per wildcard,
     /// so that receives on one tag cannot keep resetting another's, and drops it when nobody waits.
     cursors: BTreeMap<(Comm, Option<Tag>), Rank>,
+    /// The communicators whose round-robin cursor a barrier may have left anywhere.
+    disturbed: BTreeSet<Comm>,
+}
+
+impl Builtin {
+    /// As ob1's `recv_req_match_wild`: the search starts after the last sender picked, at first rank 0.
+    fn pick_round_robin(&mut self, waiting: &mut dyn Waiting) -> Rank {
+        let comm = waiting.pattern().comm;
+        let start = self.cursors.get(&(comm, None)).copied().unwrap_or(Rank(1));
+        // A probe that has waited is given the first message to arrive, and makes no search that could move the cursor.
+        if waiting.has_waited() {
+            return any_from(start, waiting);
+        }
+        let sender =
+            if self.disturbed.remove(&comm) { any_from(start, waiting) } else { waiting.next_from(start) };
+        self.cursors.insert((comm, None), Rank(sender.0 + 1));
+        sender
+    }
+}
+
+/// Any waiting sender. The first alternative is the next from `start`.
+fn any_from(start: Rank, waiting: &mut dyn Waiting) -> Rank {
+    let senders = waiting.senders();
+    let skipped = senders.partition_point(|&sender| sender < start);
+    senders[(skipped + waiting.choose(senders.len() as u32) as usize) % senders.len()]
 }
 
 impl Policy for Builtin {
@@ -69,23 +110,14 @@ impl Policy for Builtin {
         match self.matching {
             Matching::LowestRank => waiting.next_from(Rank(0)),
             Matching::Arrival => waiting.oldest(),
-            Matching::RoundRobin => {
-                // As in ob1: the search starts after the last sender picked, at first rank 0.
-                let cursor = self.cursors.entry((comm, None)).or_insert(Rank(1));
-                let sender = waiting.next_from(*cursor);
-                *cursor = Rank(sender.0 + 1);
-                sender
-            }
+            Matching::RoundRobin => self.pick_round_robin(waiting),
             Matching::Fair => {
                 // The cursor stays on the sender until its message is taken, so a probe skips nobody.
                 let cursor = self.cursors.entry((comm, tag)).or_default();
                 *cursor = waiting.next_from(*cursor);
                 *cursor
             }
-            Matching::Any => {
-                let senders = waiting.senders();
-                senders[waiting.choose(senders.len() as u32) as usize]
-            }
+            Matching::Any => any_from(Rank(0), waiting),
         }
     }
 
@@ -103,6 +135,17 @@ impl Policy for Builtin {
         }
     }
 
+    fn on_barrier(&mut self, comm: Comm, place: u32, members: u32) {
+        if self.matching == Matching::RoundRobin && place == 0 && LINEAR_BARRIER_MEMBERS.contains(&members) {
+            self.disturbed.insert(comm);
+        }
+    }
+
+    fn on_free(&mut self, comm: Comm) {
+        self.cursors.retain(|&(of, _), _| of != comm);
+        self.disturbed.remove(&comm);
+    }
+
     fn reads_arrival_order(&self) -> bool {
         self.matching == Matching::Arrival
     }
@@ -115,10 +158,16 @@ impl Policy for Builtin {
 impl State for Builtin {
     fn encode(&self, out: &mut Writer) {
         out.each(&self.cursors);
+        if self.matching == Matching::RoundRobin {
+            out.each(&self.disturbed);
+        }
     }
 
     fn decode(&mut self, from: &mut Reader<'_>) {
         self.cursors.clear();
         self.cursors.extend(from.each::<((Comm, Option<Tag>), Rank)>());
+        if self.matching == Matching::RoundRobin {
+            self.disturbed = from.each::<Comm>().collect();
+        }
     }
 }

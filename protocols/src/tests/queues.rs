@@ -127,7 +127,7 @@ proptest! {
             }
             let fitting = (0..plain.len()).filter(|&at| fits(&pattern, &plain[at]));
             let expected = fitting.min_by_key(|&at| lowest.then_some(plain[at].source)).map(|at| plain.remove(at));
-            let seeker = Seeker { pattern, overtaking: false, posted: None };
+            let seeker = Seeker { pattern, overtaking: false, posted: None, has_waited: false };
             let found = matcher.has_message(&seeker).then(|| matcher.pick(&seeker, &mut |_| 0).unwrap());
             prop_assert_eq!(found.map(|found| matcher.take(found).envelope), expected);
         }

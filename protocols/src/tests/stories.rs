@@ -233,7 +233,8 @@ fn a_call_polls_only_if_it_cannot_return_at_once() {
         };
         [(); 7].map(|()| step())
     };
-    assert_eq!(polls(""), [No, No, Must, Must, No, No, Must]);
+    // The first call sends to the rank itself.
+    assert_eq!(polls(""), [May, No, Must, Must, No, No, Must]);
     assert_eq!(polls("always_poll=true"), [Must, No, Must, Must, Must, No, Must]);
     assert_eq!(polls("progress=any"), [May, May, Must, Must, May, May, Must]);
     assert_eq!(polls("progress=background"), [Must; 7]);

@@ -15,8 +15,14 @@ const FAULTS_MAX: usize = 10;
 /// How long a run is given if it is allowed to hang.
 const SHORT_PATIENCE: Duration = Duration::from_millis(150);
 
-/// How a real run ended: with its matches, or in a hang.
-pub(super) type Observed = Option<Outcome>;
+/// How a real run ended.
+pub(super) enum Observed {
+    /// It finished, with these matches.
+    Finished(Outcome),
+    Hung,
+    /// It broke a rule of MPI's, and so shows nothing of the library's policies.
+    Faulty,
+}
 
 /// What a search found.
 pub(super) struct Allowed {
@@ -27,7 +33,11 @@ pub(super) struct Allowed {
 
 impl Allowed {
     pub fn has(&self, observed: &Observed) -> bool {
-        observed.as_ref().map_or(self.deadlocks, |outcome| self.outcomes.contains(outcome))
+        match observed {
+            Observed::Finished(outcome) => self.outcomes.contains(outcome),
+            Observed::Hung => self.deadlocks,
+            Observed::Faulty => false,
+        }
     }
 }
 
@@ -51,25 +61,25 @@ pub(super) fn allows(profile: &Profile, script: &Script) -> Result<Allowed, Inpu
     })
 }
 
-/// Runs a script on the first ranks of the world. If the run breaks a rule of MPI's, that is noted, and it shows nothing.
+/// Runs a script on the first ranks of the world. If the run breaks a rule of MPI's, that is noted.
 pub(super) fn observe(
     runner: &mut Runner,
     script: &Script,
     patience: Duration,
     found: &mut ProbedProfile,
-) -> Result<Option<Observed>, InputError> {
+) -> Result<Observed, InputError> {
     let run = runner.run(script, &Vec::from_iter(0..script.ranks as usize), patience)?;
     if run.trouble == Some(Trouble::Stalled) {
-        return Ok(Some(None));
+        return Ok(Observed::Hung);
     }
     let violation = match judge(&script.job()?, &run) {
-        Ok(outcome) => return Ok(Some(Some(outcome))),
+        Ok(outcome) => return Ok(Observed::Finished(outcome)),
         Err(violation) => violation,
     };
     runner.abandon();
     found.faults.push(commented(&violation.summary(), script));
     if found.faults.len() < FAULTS_MAX {
-        return Ok(None);
+        return Ok(Observed::Faulty);
     }
     Err(InputError::new(format!(
         "the library cannot be measured, since it keeps breaking MPI's rules\n{}",
@@ -100,13 +110,16 @@ pub(super) fn compare(
             continue;
         }
         let patience = if allowed.deadlocks { SHORT_PATIENCE } else { HANG_PATIENCE };
-        let Some(observed) = observe(runner, &script, patience, found)? else { continue };
+        let observed = observe(runner, &script, patience, found)?;
+        if matches!(observed, Observed::Faulty) {
+            continue;
+        }
         if !allowed.has(&observed) {
             leave_open(&script, &observed, found)?;
             profile = found.profile()?;
         }
         found.scenarios += 1;
-        found.hangs += u32::from(observed.is_none());
+        found.hangs += u32::from(matches!(observed, Observed::Hung));
     }
     Ok(())
 }
@@ -114,8 +127,10 @@ pub(super) fn compare(
 /// Opens the fewest policies under which the run is allowed.
 fn leave_open(script: &Script, observed: &Observed, found: &mut ProbedProfile) -> Result<(), InputError> {
     const POLICIES: [&str; 5] = ["matching", "buffering", "completion", "progress", "cancel_send"];
-    let run =
-        observed.as_ref().map_or("It hung.".into(), |outcome| format!("Its receives matched {outcome:?}."));
+    let run = match observed {
+        Observed::Finished(outcome) => format!("Its receives matched {outcome:?}."),
+        _ => "It hung.".into(),
+    };
     let scenario = commented(&run, script);
     found.contradictions.push(scenario.clone());
     for keys in POLICIES.chunks(1).chain([&POLICIES[..]]) {

@@ -1,7 +1,7 @@
 //! What a library does where MPI leaves it a choice: wildcards, `MPI_Waitany`, cancels and progress.
 
 use super::ProbedProfile;
-use super::comparison::{allows, observe};
+use super::comparison::{Observed, allows, observe};
 use super::pair::{PATIENTLY, Pair, WAIT, first_stalling, instructions};
 use crate::installed::launch::Afterwards::{Away, Polling};
 use crate::installed::launch::{HANG_PATIENCE, Runner};
@@ -77,7 +77,10 @@ fn matching(runner: &mut Runner, dice: &mut Dice, found: &mut ProbedProfile) -> 
             dice.shuffle(&mut tags);
         }
         let script = QueuedMessages { senders, each: 2, tags }.script(ranks);
-        let Some(seen) = observe(runner, &script, HANG_PATIENCE, found)? else { continue };
+        let seen = observe(runner, &script, HANG_PATIENCE, found)?;
+        if matches!(seen, Observed::Faulty) {
+            continue;
+        }
         let mut kept = Vec::new();
         for matching in policies {
             kept.extend(
