@@ -74,6 +74,7 @@ const MPICH: &[Experiment] = &[
     sends(Polling, 1, 8255, DependsOnVersion),
     sends(Polling, 1, 8256, Waits),
     sends(Away, 32, 8000, Completes),
+    sends(Away, 17, 8255, Waits),
     sends(Away, 65, 8, Waits),
     sends(Itself, 1, 8112, Completes),
     sends(Itself, 1, 8113, DependsOnVersion),
@@ -127,12 +128,6 @@ fn a_profile_holds_only_where_every_version_of_its_library_completes() {
             assert!(expected.is_some() || report.verdict == rendez::Verdict::Holds, "{report}");
         }
     }
-}
-
-#[test]
-fn mpich_4s_longest_eager_messages_are_not_promised_the_whole_queue() {
-    let case = sends(Away, 17, 8255, Waits).scenario("send", false).profile("mpich-ucx");
-    assert_eq!(case.set("local.eager_limit", 8255).check().unwrap().violated(), Some(Property::Deadlock));
 }
 
 /// Whether Open MPI's profile lets rank 0's last call, a wildcard receive, take a message from `source`.

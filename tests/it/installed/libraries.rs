@@ -16,11 +16,12 @@ fn assert_describes(name: &str, variables: &str, launcher: &str, programs: u32) 
     );
     assert!(builtin.library_versions.contains(&probed.library_versions), "{}", probed.library_versions);
     let keys = ["matching", "buffering", "singleton_buffering", "completion", "cancel_send", "progress"];
-    // Between two versions' eager limits, a profile may promise less than either gives.
-    let acknowledges = builtin.local.acknowledge_min <= builtin.local.eager_limit;
-    let local = ["local.rendezvous", "local.connect_handshake", "local.credits"];
-    assert!(acknowledges || probed.local.acknowledge_min == 0, "{name}: {}", probed.local.acknowledge_min);
-    for key in keys.into_iter().chain(local).chain(acknowledges.then_some("local.acknowledge_min")) {
+    for key in keys.into_iter().chain([
+        "local.rendezvous",
+        "local.acknowledge_min",
+        "local.connect_handshake",
+        "local.credits",
+    ]) {
         assert_eq!(builtin.get(key), probed.get(key), "{name}: {key}");
     }
     assert!(builtin.tag_max <= probed.tag_max, "{name}: tag_max is {}", probed.tag_max);

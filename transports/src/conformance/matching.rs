@@ -67,7 +67,15 @@ pub(super) fn races(kit: &Kit) -> Result<(), NotPassed> {
     let label = |fixture: &mut Fixture| {
         fixture.random.pick(&[0, 0, 0, 1 << 32, 1 << 61]) + fixture.random.below(3) as u64
     };
-    for id in 0..3000 {
+    // A packet arrives before its offer, and another like it just after it is polled.
+    fixture.until("a send to be accepted", |fixture| try_send(fixture, 1, 0, 1))?;
+    open.push(Offer { id: 0, from: None, label: 0, ignore: 0 });
+    fixture.offer_into(0, open[0], 1);
+    fixture.repeat("the first packet", |fixture| {
+        poll_as_the_engine(fixture, &mut open, |fixture| try_send(fixture, 1, 0, 1).map(drop))?;
+        Ok(open.is_empty())
+    })?;
+    for id in 1..3000 {
         match fixture.random.below(8) {
             0..=2 if open.len() < 40 => {
                 let from = fixture.random.pick(&[None, Some(Rank(1)), Some(Rank(2))]);
@@ -93,11 +101,11 @@ pub(super) fn races(kit: &Kit) -> Result<(), NotPassed> {
                 let len = fixture.random.size(fixture.longest(100_000));
                 try_send(&mut fixture, from, label, len)?;
             }
-            _ => poll_as_the_engine(&mut fixture, &mut open)?,
+            _ => poll_as_the_engine(&mut fixture, &mut open, |_| Ok(()))?,
         }
     }
     fixture.repeat("the last packets", |fixture| {
-        poll_as_the_engine(fixture, &mut open)?;
+        poll_as_the_engine(fixture, &mut open, |_| Ok(()))?;
         Ok(fixture.in_flight(1, 0) + fixture.in_flight(2, 0) == 0)
     })?;
     for Offer { id, .. } in open {
@@ -108,8 +116,12 @@ pub(super) fn races(kit: &Kit) -> Result<(), NotPassed> {
 }
 
 /// Polls every rank once. A packet belongs to the oldest open offer that fits it. If it reached the link too early to
-/// take that one, the engine withdraws the offer and makes the match itself, and a later packet may arrive in between.
-fn poll_as_the_engine(fixture: &mut Fixture, open: &mut Vec<Offer>) -> Result<(), NotPassed> {
+/// take that one, the engine withdraws the offer and makes the match itself. `meanwhile` comes between the poll and that.
+fn poll_as_the_engine(
+    fixture: &mut Fixture,
+    open: &mut Vec<Offer>,
+    meanwhile: impl FnOnce(&mut Fixture) -> Result<(), NotPassed>,
+) -> Result<(), NotPassed> {
     [1, 2].into_iter().try_for_each(|at| fixture.poll(at, |_, _| true).map(drop))?;
     let Some(Arrival::Packet { from, header, offer: took, .. }) = fixture.poll(0, |_, _| true)? else {
         return Ok(());
@@ -117,13 +129,11 @@ fn poll_as_the_engine(fixture: &mut Fixture, open: &mut Vec<Offer>) -> Result<()
     let label = header.words[1];
     let fits = |it: &Offer| it.label | it.ignore == label | it.ignore && it.from.unwrap_or(from) == from;
     let oldest = open.iter().position(fits).map(|place| open.remove(place).id);
-    if took.is_none() && oldest.is_some() {
-        try_send(fixture, from.index(), label, 1)?;
-    }
+    meanwhile(fixture)?;
     let is_right = took == oldest || took.is_none() && oldest.is_some_and(|id| fixture.links[0].withdraw(id));
     ensure!(
         is_right,
-        "label {label:#x} from rank {from} took offer {took:?}, but {oldest:?} is the oldest that fits, and was its to take"
+        "label {label:#x} from rank {from} took offer {took:?}, but {oldest:?} is the oldest that fits"
     );
     Ok(())
 }
