@@ -6,6 +6,7 @@
 
 #include "controller.h" /* ADDRESSES, PORT, CHALLENGE and RESPONSE. */
 #include <arpa/inet.h>
+#include <errno.h>
 #include <netinet/tcp.h>
 #include <pthread.h>
 #include <sched.h>
@@ -82,13 +83,23 @@ static num time_given_ns(void) {
   return now_ns(CLOCK_MONOTONIC) - read.waiting_ns + read.turns * 20000;
 }
 
-static void yield(int signal_number) { (void)signal_number, sched_yield(); }
-
 /* Where ranks outnumber processors, one that spins keeps the rank that it waits for from running, for a whole time slice.
- * So a timer makes it yield while it runs instructions. */
-static void set_yielding(int is_on) {
-  struct timeval period = {0, is_on && world_size > sysconf(_SC_NPROCESSORS_ONLN) ? 150 : 0};
-  setitimer(ITIMER_REAL, &(struct itimerval){period, period}, NULL);
+ * So a timer makes it give way while it runs instructions. */
+static volatile sig_atomic_t is_yielding;
+
+static void set_timer(void) { setitimer(ITIMER_REAL, &(struct itimerval){.it_value = {0, is_yielding ? 150 : 0}}, NULL); }
+
+static void set_yielding(int is_on) { is_yielding = is_on && world_size > sysconf(_SC_NPROCESSORS_ONLN), set_timer(); }
+
+/* If the call still waits after a few yields it sleeps, since a launcher may give each rank a scheduling group of its own, to
+ * which a yield is confined. A periodic timer would expire meanwhile, and the rank would never get back to its call. */
+static void yield(int signal_number) {
+  static num calls_before, yields;
+  int error = errno;
+  yields = calls == calls_before ? yields + 1 : 0;
+  if (yields < 3) sched_yield();
+  else nanosleep(&(struct timespec){0, 1000}, NULL);
+  (void)signal_number, calls_before = calls, set_timer(), errno = error;
 }
 
 static void *listen_to_controller(void *unused) {

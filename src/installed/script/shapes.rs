@@ -160,13 +160,15 @@ impl Corners {
     fn flood_of_answers(&self, dice: &mut Dice) -> Script {
         let link = dice.pick(&self.links);
         let size = dice.pick(&[8, link.eager_below().min(1 << 16)]);
-        let count = dice.pick(&[u64::from(link.queue_slots), 1 << 8]) + 40;
+        // A profile gives the room that a sender can rely on, and the queue may have twice that.
+        let count = dice.pick(&[2 * u64::from(link.queue_slots), 1 << 8]) + 40;
         let count = count.min(FLOOD_MESSAGES_MAX).min(4 * FLOOD_BYTES_MAX / size.max(1));
         let (mut script, send) =
             (Script::new(2), Send { mode: Mode::Synchronous, ..Send::plain(1, 0, size) });
         (0..count).for_each(|_| script.push(0, Call::Send(send, Form::Started(0))));
         script.push_message(0, Send::plain(1, 1, 0));
-        script.push(0, Call::Pause(300 + (count * (size + 4000) / 1000) as u32));
+        // The sender must stay away until the last answer, even if the library is built without optimisation.
+        script.push(0, Call::Pause(1000 + (count * (size + 100_000) / 1000) as u32));
         (0..count).for_each(|_| script.push(1, Call::Recv(send.receive(0), Form::Started(0))));
         (0..2).for_each(|rank| script.push(rank, Call::Complete(0, Completion::Waitall)));
         script
