@@ -44,7 +44,7 @@ pub struct Case {
 enum Subject {
     Scenario,
     Trace(Calls),
-    Program(Program),
+    Program(Box<Program>),
     Other(AnyWorkload),
 }
 
@@ -81,7 +81,11 @@ impl Case {
 
     /// Takes a compiled MPI program, to check or to simulate. It is not started until then.
     pub fn of_program(program: Program) -> Result<Case, InputError> {
-        Case::of_subject(&program.path.display().to_string(), program.ranks, Subject::Program(program))
+        Case::of_subject(
+            &program.path.display().to_string(),
+            program.ranks,
+            Subject::Program(Box::new(program)),
+        )
     }
 
     /// Has a program's check also say whether it confirms the failure that a trace of it shows, as
