@@ -1,53 +1,58 @@
 //! Building and running each contender.
 
-use crate::{Result, Sample};
-use rendez::transports::Transport;
-use serde::{Deserialize, Serialize};
-use std::path::PathBuf;
+use crate::rows::Row;
+use crate::{Contender, Result, Sample};
+use std::path::{Path, PathBuf, absolute};
 use std::process::{Command, Stdio};
 use std::time::Instant;
 use tempfile::TempDir;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Contender {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Library {
+    Intel,
     OpenMpi,
     Mpich,
-    /// On ordinary buffers, as the peers are.
     Rendez,
-    /// On buffers from its shared heap.
-    RendezHeap,
 }
 
-impl Contender {
-    pub const ALL: [Contender; 4] =
-        [Contender::OpenMpi, Contender::Rendez, Contender::Mpich, Contender::RendezHeap];
+impl Library {
+    pub const PEERS: [Library; 3] = [Library::Intel, Library::OpenMpi, Library::Mpich];
+    pub const ALL: [Library; 4] = [Library::Intel, Library::OpenMpi, Library::Mpich, Library::Rendez];
 
-    /// Whether it is timed on a transport. The shared heap makes no difference to a network.
-    pub fn runs_on(self, transport: Transport) -> bool {
-        self != Contender::RendezHeap || transport == Transport::Shm
+    pub fn name(self) -> &'static str {
+        match self {
+            Library::Intel => "Intel MPI",
+            Library::OpenMpi => "Open MPI",
+            Library::Mpich => "MPICH",
+            Library::Rendez => "Rendez",
+        }
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum Suite {
-    /// Point-to-point, with Rendez through its Rust interface
-    Rust,
-    /// Point-to-point, with MPICH's own binary on Rendez
-    C,
-    /// Strided datatypes and collectives, with MPICH's own binary on Rendez
-    More,
-    /// Start to finish of an empty program of 4 ranks
-    Start,
+/// Where the peers are installed. `.ci/run` puts them in the default places.
+#[derive(clap::Args)]
+pub struct Installations {
+    /// Intel MPI's prefix
+    #[arg(long, value_name = "DIR", default_value = "target/intel")]
+    intel: PathBuf,
+    /// Open MPI's prefix
+    #[arg(long, value_name = "DIR", default_value = "target/conda/openmpi")]
+    open_mpi: PathBuf,
+    /// MPICH's prefix
+    #[arg(long, value_name = "DIR", default_value = "target/conda/mpich")]
+    mpich: PathBuf,
 }
 
-/// The compiled C programs.
-pub struct Kit(TempDir, Suite);
+/// One C program, compiled for each library.
+pub struct Kit {
+    folder: TempDir,
+    installations: Installations,
+    tcp: bool,
+}
 
 fn output(command: &mut Command) -> Result<String> {
     let name = command.get_program().display().to_string();
-    let needs = "on Debian, install openmpi-bin libopenmpi-dev mpich libmpich-dev";
-    let output =
-        command.stderr(Stdio::inherit()).output().map_err(|error| format!("{name}: {error}; {needs}"))?;
+    let output = command.stderr(Stdio::inherit()).output().map_err(|error| format!("{name}: {error}"))?;
     if !output.status.success() {
         return Err(format!("{name}: {}", output.status).into());
     }
@@ -55,148 +60,122 @@ fn output(command: &mut Command) -> Result<String> {
 }
 
 impl Kit {
-    pub fn build(suite: Suite) -> Result<Kit> {
-        let kit = Kit(tempfile::tempdir()?, suite);
-        let source = if suite == Suite::Start { "empty.c" } else { "p2p.c" };
-        let sources = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("benches/peers");
-        let programs =
-            [("cc", "floor.c", "floor"), ("mpicc.openmpi", source, "ompi"), ("mpicc.mpich", source, "mpich")];
-        for (compiler, source, program) in programs {
-            output(
-                Command::new(compiler)
-                    .args(["-O2", "-pthread", "-o"])
-                    .args([kit.path(program), sources.join(source)]),
-            )?;
+    pub fn build(installations: Installations, source: &str, tcp: bool) -> Result<Kit> {
+        let kit = Kit { folder: tempfile::tempdir()?, installations, tcp };
+        let sources = Path::new(env!("CARGO_MANIFEST_DIR")).join("benches/peers");
+        for library in Library::ALL {
+            let mut compiler = kit.tool(library, "mpicc", "cc")?;
+            output(compiler.arg("-O2").arg(sources.join(source)).arg("-o").arg(kit.path(library.name())))?;
         }
+        output(Command::new("cc").arg("-O2").arg(sources.join("limit.c")).arg("-o").arg(kit.path("limit")))?;
         Ok(kit)
     }
 
     fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
+        self.folder.path().join(name)
     }
 
-    /// What `floor.c` says now.
-    pub fn floor(&self) -> Result<String> {
-        Ok(output(&mut Command::new(self.path("floor")))?.trim().replace('\n', ", "))
+    /// One of a peer's programs, or the subcommand of Rendez that does the same.
+    fn tool(&self, library: Library, program: &str, subcommand: &str) -> Result<Command> {
+        let prefix = absolute(match library {
+            Library::Intel => &self.installations.intel,
+            Library::OpenMpi => &self.installations.open_mpi,
+            Library::Mpich => &self.installations.mpich,
+            Library::Rendez => {
+                let mut command = Command::new(env!("CARGO_BIN_EXE_rendez"));
+                command.arg(subcommand);
+                return Ok(command);
+            }
+        })?;
+        let mut command = Command::new(prefix.join("bin").join(program));
+        command.env("LD_LIBRARY_PATH", prefix.join("lib")).env("I_MPI_ROOT", &prefix);
+        command.envs([("OMPI_CC", "gcc"), ("MPICH_CC", "gcc")]);
+        Ok(command)
     }
 
-    /// A table of the median time that each launcher takes over the empty program, as they take turns.
+    /// Starts the program on so many ranks, each bound to a processor if there are enough.
+    fn job(&self, library: Library, ranks: u32) -> Result<Command> {
+        let link = match (library, self.tcp) {
+            (Library::Intel, false) => "-genv I_MPI_FABRICS shm",
+            (Library::Intel, true) => "-genv I_MPI_FABRICS ofi -genv FI_PROVIDER tcp -genv FI_TCP_IFACE lo",
+            (Library::OpenMpi, false) => "--mca btl self,sm",
+            (Library::OpenMpi, true) => "--mca btl self,tcp --mca btl_tcp_if_include lo",
+            (Library::Mpich, false) => "-genv UCX_TLS self,sm",
+            (Library::Mpich, true) => {
+                "-genv MPIR_CVAR_NOLOCAL 1 -genv UCX_TLS self,tcp -genv UCX_NET_DEVICES lo"
+            }
+            (Library::Rendez, false) => "--transport shm",
+            (Library::Rendez, true) => "--transport tcp",
+        };
+        let placement = match library {
+            Library::OpenMpi if ranks > 2 => "--allow-run-as-root --mca pml ob1 --oversubscribe",
+            Library::OpenMpi => "--allow-run-as-root --mca pml ob1 --bind-to core",
+            Library::Mpich => "-bind-to core",
+            Library::Intel | Library::Rendez => "",
+        };
+        let mut command = self.tool(library, "mpiexec", "run")?;
+        command.args(link.split(' ')).args(placement.split_whitespace()).args(["-n", &ranks.to_string()]);
+        command.args((library == Library::Rendez).then_some("--")).arg(self.path(library.name()));
+        Ok(command)
+    }
+
+    /// A table of the median time that each launcher takes over the program, as they take turns.
     pub fn starts(&self, rounds: usize) -> Result<String> {
-        let launchers = [
-            (
-                "Open MPI",
-                "mpirun.openmpi",
-                "--allow-run-as-root --oversubscribe --mca btl self,vader -n 4",
-                "ompi",
-            ),
-            ("MPICH", "mpirun.mpich", "-genv UCX_TLS self,sm -n 4", "mpich"),
-            ("Rendez", env!("CARGO_BIN_EXE_rendez"), "run -n 4 --", "mpich"),
-        ];
-        let mut times = launchers.map(|_| Vec::new());
+        let mut times = Library::ALL.map(|_| Vec::new());
         for _ in 0..rounds.max(1) {
-            for ((_, launcher, options, program), times) in launchers.iter().zip(&mut times) {
+            for (library, times) in Library::ALL.into_iter().zip(&mut times) {
                 let start = Instant::now();
-                output(Command::new(launcher).args(options.split(' ')).arg(self.path(program)))?;
+                output(&mut self.job(library, 4)?)?;
                 times.push(start.elapsed());
             }
         }
-        let row = |((name, ..), mut times): ((&str, _, _, _), Vec<_>)| {
+        let mut table = String::from("| library | median |\n|---|--:|\n");
+        for (library, mut times) in Library::ALL.into_iter().zip(times) {
             times.sort();
-            format!("| {name} | {:.1?} |\n", times[times.len() / 2])
-        };
-        Ok(format!(
-            "| launcher | median |\n|---|--:|\n{}",
-            launchers.into_iter().zip(times).map(row).collect::<String>()
-        ))
+            table += &format!("| {} | {:.1?} |\n", library.name(), times[times.len() / 2]);
+        }
+        Ok(table)
     }
 
-    pub fn run(
-        &self,
-        contender: Contender,
-        transport: Transport,
-        samples: u32,
-        touch: bool,
-    ) -> Result<Vec<Sample>> {
-        let sample = |metric: &str, size, value, floor_ns| Sample {
-            contender,
-            transport,
-            touch,
-            metric: metric.into(),
-            size,
-            value,
-            floor_ns,
+    pub fn time_library(&self, library: Library, rows: &[Row], samples: u32) -> Result<Vec<Sample>> {
+        let task = |(index, row): (usize, &Row)| Task {
+            contender: Contender::Library(library),
+            row: index,
+            argument: row.argument(row.pattern.name),
         };
-        let (btl, ucx) = match transport {
-            Transport::Shm => ("self,vader", "self,sm"),
-            _ => ("self,tcp --mca btl_tcp_if_include lo --mca pml ob1", "self,tcp -genv UCX_NET_DEVICES lo"),
-        };
-        let (launcher, options, program) = match contender {
-            Contender::OpenMpi => {
-                ("mpirun.openmpi", format!("--allow-run-as-root --mca btl {btl} --bind-to core"), "ompi")
-            }
-            Contender::Mpich => ("mpirun.mpich", format!("-genv UCX_TLS {ucx} -bind-to core"), "mpich"),
-            _ if self.1 != Suite::Rust => {
-                (env!("CARGO_BIN_EXE_rendez"), format!("run --transport {transport}"), "mpich")
-            }
-            Contender::Rendez => return rendez(transport, "auto", samples, touch, sample),
-            Contender::RendezHeap => return rendez(transport, "auto-heap", samples, touch, sample),
-        };
-        std::fs::write(self.path("words"), [0; 256])?;
-        let mut command = Command::new(launcher);
-        command.args(options.split(' ')).args(["-n", "2"]);
+        self.time(self.job(library, 2)?, rows.iter().enumerate().map(task).collect(), samples)
+    }
+
+    pub fn time_limits(&self, rows: &[Row]) -> Result<Vec<Sample>> {
+        let mut tasks = Vec::new();
+        for (index, row) in rows.iter().enumerate() {
+            let task =
+                |&way| Task { contender: Contender::Limit(way), row: index, argument: row.argument(way) };
+            tasks.extend(row.ways().iter().map(task));
+        }
+        self.time(Command::new(self.path("limit")), tasks, 1)
+    }
+
+    fn time(&self, mut command: Command, tasks: Vec<Task>, samples: u32) -> Result<Vec<Sample>> {
+        std::fs::write(self.path("floor"), [0; 256])?;
         command
-            .args(options.starts_with("run ").then_some("--"))
-            .args([self.path(program), self.path("words")]);
-        command.arg(samples.to_string()).arg(if touch { "touch" } else { "ends" });
-        command.args((self.1 == Suite::More).then_some("more"));
-        command.args((contender == Contender::RendezHeap).then_some("heap"));
+            .arg(self.path("floor"))
+            .arg(samples.to_string())
+            .args(tasks.iter().map(|task| &task.argument));
         let parse = |line: &str| match line.split(' ').collect::<Vec<_>>()[..] {
-            [metric, size, value, before, after] => {
-                Ok(sample(metric, size.parse()?, value.parse()?, [before.parse()?, after.parse()?]))
+            [task, ns, before, after] => {
+                let Task { contender, row, .. } = tasks[task.parse::<usize>()?];
+                Ok(Sample { contender, row, ns: ns.parse()?, floors_ns: [before.parse()?, after.parse()?] })
             }
-            _ => Err(format!("{launcher} printed `{line}`").into()),
+            _ => Err(format!("a contender printed `{line}`").into()),
         };
         output(&mut command)?.lines().map(parse).collect()
     }
 }
 
-fn rendez(
-    transport: Transport,
-    mechanism: &str,
-    samples: u32,
-    touch: bool,
-    sample: impl Fn(&str, u64, f64, [f64; 2]) -> Sample,
-) -> Result<Vec<Sample>> {
-    #[derive(Deserialize)]
-    struct Column {
-        figures: Vec<Figure>,
-    }
-    #[derive(Deserialize)]
-    struct Figure {
-        metric: String,
-        size: u64,
-        samples: Vec<Timed>,
-    }
-    #[derive(Deserialize)]
-    struct Timed {
-        value: f64,
-        floor_ns: Option<[f64; 2]>,
-    }
-    let mut command = Command::new(env!("CARGO_BIN_EXE_rendez"));
-    command.args([
-        "bench",
-        "--json",
-        "--transport",
-        &transport.to_string(),
-        "--mechanism",
-        mechanism,
-        "--samples",
-        &samples.to_string(),
-    ]);
-    let column: Column = serde_json::from_str(&output(command.args(touch.then_some("--touch")))?)?;
-    let timed =
-        column.figures.iter().flat_map(|figure| figure.samples.iter().map(move |timed| (figure, timed)));
-    Ok(timed
-        .filter_map(|(row, timed)| Some(sample(&row.metric, row.size, timed.value, timed.floor_ns?)))
-        .collect())
+/// One argument of a timing program, and what its samples are of.
+struct Task {
+    contender: Contender,
+    row: usize,
+    argument: String,
 }

@@ -1,29 +1,24 @@
 //! Sorting samples by floor, and comparing them in Markdown.
 
-use crate::Sample;
-use crate::contenders::Contender::{self, *};
-use rendez::model::units::{format_count, format_size};
+use crate::contenders::Library;
+use crate::rows::Row;
+use crate::{Contender, Sample};
+use std::collections::HashMap;
 
 /// The floors of one level are within this factor of its centre.
-const SPREAD: f64 = 1.3;
+const SPREAD: f64 = 1.4;
 /// A level with less than this share of the samples is noise.
 const SHARE_MIN: f64 = 0.05;
-
-fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
-    let mut values: Vec<_> = values.collect();
-    values.sort_by(f64::total_cmp);
-    values.get(values.len() / 2).copied()
-}
 
 /// Takes out the largest group of samples that began and ended at one level, until only noise is left.
 fn levels(samples: &[Sample]) -> Vec<Vec<&Sample>> {
     let near = |centre: f64, sample: &Sample| {
-        sample.floor_ns.iter().all(|floor| (floor / centre).ln().abs() < SPREAD.ln())
+        sample.floors_ns.iter().all(|floor| (centre / SPREAD..centre * SPREAD).contains(floor))
     };
     let (mut left, mut levels): (Vec<_>, Vec<_>) = (samples.iter().collect(), Vec::new());
     loop {
         let count = |&centre: &f64| left.iter().filter(|sample| near(centre, sample)).count();
-        let centre = left.iter().map(|sample| sample.floor_ns[0]).max_by_key(count);
+        let centre = left.iter().map(|sample| sample.floors_ns[0]).max_by_key(count);
         let Some(centre) = centre.filter(|centre| count(centre) as f64 > SHARE_MIN * samples.len() as f64)
         else {
             return levels;
@@ -32,70 +27,104 @@ fn levels(samples: &[Sample]) -> Vec<Vec<&Sample>> {
     }
 }
 
-/// A table for each level.
-pub fn all(samples: &[Sample]) -> String {
-    let mut rows = Vec::new();
-    for row in samples.iter().map(|sample| (sample.metric.as_str(), sample.size)) {
-        if !rows.contains(&row) {
-            rows.push(row);
-        }
-    }
-    levels(samples).iter().map(|level| table(level, &rows)).collect()
+#[derive(Clone, Copy)]
+struct Quartiles {
+    lower: f64,
+    median: f64,
+    upper: f64,
 }
 
-fn table(level: &[&Sample], rows: &[(&str, u64)]) -> String {
-    let floor = median(level.iter().flat_map(|sample| sample.floor_ns)).expect("a level has samples");
-    let mut text = format!(
-        "\nFloor {floor:.0} ns: medians of {} samples; in brackets, against the better peer.\n\n",
-        level.len()
-    );
-    let columns =
-        [(OpenMpi, "Open MPI"), (Mpich, "MPICH"), (Rendez, "Rendez"), (RendezHeap, "Rendez, shared heap")];
-    let (columns, names): (Vec<_>, Vec<_>) =
-        columns.into_iter().filter(|(who, _)| who.runs_on(level[0].transport)).unzip();
-    text += &format!(
-        "| row | {} | fewest samples |\n|---|{}--:|\n",
-        names.join(" | "),
-        "--:|".repeat(names.len())
-    );
-    let ours = &columns[2..];
-    let mut gains = vec![Vec::new(); ours.len()];
-    for &(metric, size) in rows {
-        let values = |who: Contender| {
-            level
-                .iter()
-                .filter(move |it| (it.contender, it.metric.as_str(), it.size) == (who, metric, size))
-                .map(|it| it.value)
-        };
-        let (unit, scale, digits) = match metric {
-            "rate" => ("million/s", 1e6, 2),
-            "bandwidth" => ("GB/s", 1e3, 1),
-            _ => ("ns", 1.0, 0),
-        };
-        let by_depth = matches!(metric, "match" | "wildcard");
-        let shown =
-            |who| median(values(who)).map_or("-".into(), |value| format!("{:.digits$}", value / scale));
-        let speed = |who| median(values(who)).map(|value| if unit == "ns" { 1.0 / value } else { value });
-        let gain = |who| Some(speed(who)? / speed(OpenMpi)?.max(speed(Mpich)?));
-        let size = if by_depth { format_count(size) } else { format_size(size) };
-        text += &format!("| {metric} {size}, {unit} | {} | {} |", shown(OpenMpi), shown(Mpich));
-        for (who, gains) in ours.iter().copied().zip(&mut gains) {
-            text += &format!(
-                " {}{} |",
-                shown(who),
-                gain(who).map_or(String::new(), |gain| format!(" ({gain:.2}×)"))
-            );
-            gains.extend((!by_depth).then(|| gain(who)));
-        }
-        text += &format!(" {} |\n", columns.iter().map(|&who| values(who).count()).min().unwrap_or(0));
+impl Quartiles {
+    fn of(mut values: Vec<f64>) -> Quartiles {
+        values.sort_by(f64::total_cmp);
+        let [lower, median, upper] = [1, 2, 3].map(|quarters| values[values.len() * quarters / 4]);
+        Quartiles { lower, median, upper }
     }
-    // A row that somebody never ran at this level leaves the mean unknown.
-    let means = gains.iter().map(|gains| {
-        let logs: Option<f64> = gains.iter().map(|gain| gain.map(f64::ln)).sum();
-        logs.map_or("-".into(), |logs| format!("{:.2}×", (logs / gains.len() as f64).exp()))
-    });
-    text + &format!(
-        "| geometric mean, without the rows of matching | | | {} | |\n",
-        means.collect::<Vec<_>>().join(" | ")
-    )
+}
+
+/// One row at one level, at which every library has samples of it.
+struct Comparison {
+    row: Row,
+    /// In the order of [`Library::PEERS`].
+    peers: [Quartiles; 3],
+    rendez: Quartiles,
+    /// The time of a round's messages at the hardware's limit.
+    limit_ns: Option<f64>,
+}
+
+impl Comparison {
+    fn best_peer(&self) -> Quartiles {
+        self.peers.into_iter().min_by(|a, b| a.median.total_cmp(&b.median)).expect("there are peers")
+    }
+
+    fn lead(&self) -> f64 {
+        self.best_peer().median / self.rendez.median
+    }
+
+    /// Whether Rendez is slower by more than the noise: the middle halves of the two contenders' samples do not overlap.
+    fn is_behind(&self) -> bool {
+        self.rendez.lower > self.best_peer().upper
+    }
+}
+
+/// The tables for each level.
+pub fn all(samples: &[Sample], rows: &[Row]) -> String {
+    levels(samples).iter().map(|level| tables(level, rows)).collect()
+}
+
+fn compare(level: &[&Sample], rows: &[Row]) -> Vec<Comparison> {
+    let mut times = HashMap::<_, Vec<_>>::new();
+    for sample in level {
+        times.entry((sample.contender, sample.row)).or_default().push(sample.ns);
+    }
+    let compare = |(index, &row): (usize, &Row)| {
+        let of = |contender| times.get(&(contender, index)).cloned().map(Quartiles::of);
+        let [intel, open_mpi, mpich, rendez] = Library::ALL.map(|library| of(Contender::Library(library)));
+        let limits = row.ways().iter().filter_map(|&way| Some(of(Contender::Limit(way))?.median));
+        let limit_ns = limits.reduce(f64::min).map(|ns| ns * row.messages() as f64);
+        Some(Comparison { row, peers: [intel?, open_mpi?, mpich?], rendez: rendez?, limit_ns })
+    };
+    rows.iter().enumerate().filter_map(compare).collect()
+}
+
+fn tables(level: &[&Sample], rows: &[Row]) -> String {
+    let floor = Quartiles::of(level.iter().flat_map(|sample| sample.floors_ns).collect()).median;
+    let comparisons = compare(level, rows);
+    let peers = Library::PEERS.map(Library::name).join(" | ");
+    let mut text = format!(
+        "\nFloor {floor:.0} ns: {} samples, which cover {} of {} rows. Median µs a round.\n\n",
+        level.len(),
+        comparisons.len(),
+        rows.len()
+    );
+    text += &format!(
+        "| row | {peers} | Rendez | lead over the best | share of the limit |\n|---|{}\n",
+        "--:|".repeat(6)
+    );
+    for it in &comparisons {
+        let times: String =
+            it.peers.iter().chain([&it.rendez]).map(|ns| format!(" {:.2} |", ns.median / 1e3)).collect();
+        let share = it.limit_ns.map_or(String::new(), |ns| format!("{:.0}%", 100.0 * ns / it.rendez.median));
+        let remark = if it.is_behind() { ", behind" } else { "" };
+        text += &format!("| {} |{times} {:.2}×{remark} | {share} |\n", it.row, it.lead());
+    }
+    text += &format!(
+        "\n| geometric mean of the lead over | {peers} | the best | rows behind |\n|---|{}\n",
+        "--:|".repeat(5)
+    );
+    text += &summary("all rows", &comparisons, |_| true);
+    text += &summary("bytes just written", &comparisons, |row| row.pattern.is_written);
+    text += &summary("under 1 KiB", &comparisons, |row| row.bytes < 1 << 10);
+    text + &summary("from 1 KiB", &comparisons, |row| row.bytes >= 1 << 10)
+}
+
+fn summary(name: &str, comparisons: &[Comparison], includes: fn(Row) -> bool) -> String {
+    let chosen: Vec<_> = comparisons.iter().filter(|it| includes(it.row)).collect();
+    let mean = |lead: &dyn Fn(&Comparison) -> f64| {
+        let logs: f64 = chosen.iter().map(|it| lead(it).ln()).sum();
+        format!(" {:.2}× |", (logs / chosen.len() as f64).exp())
+    };
+    let over_each: String = (0..3).map(|peer| mean(&|it| it.peers[peer].median / it.rendez.median)).collect();
+    let behind = chosen.iter().filter(|it| it.is_behind()).count();
+    format!("| {name} |{over_each}{} {behind} of {} |\n", mean(&Comparison::lead), chosen.len())
 }

@@ -215,6 +215,11 @@ pub trait Sink {
     /// a receive's, are written many times.
     fn reduce(&mut self, request: Request, op: Reduction, first: Span, second: Span);
 
+    /// Announces the collective's next [`Sink::reduce`], one of whose ranges is about to be received. Until then nothing else
+    /// uses `second` or writes `first`, so a driver may reduce the message as it places it, and later leave those bytes out.
+    #[inline(always)]
+    fn will_reduce(&mut self, _request: Request, _first: Span, _second: Span) {}
+
     /// What the program is to be told of a collective whose schedule has ended: see [`rendez_model::Execution`].
     #[inline]
     fn results(&mut self, _request: Request) -> Vec<i64> {

@@ -92,12 +92,13 @@ impl Diagnosis {
             Rendezvous::Put | Rendezvous::Copy => Rendezvous::Copy,
         };
         let without_puts = LinkProfile { rendezvous, ..*remote };
+        let measured_from = local.heap_bytes_min().max(rendez_transports::shm::MEASURED_CMA_BYTES_MIN as u64);
+        let (cma_from, cma) = match measured_from < local.rdma_min {
+            true => (measured_from, "CMA, while that measures faster than fragments"),
+            false => (local.rdma_min, "CMA"),
+        };
         let paths = [
-            (
-                &shm,
-                "shared memory, ordinary buffers",
-                bands(local, direct(&support.cma, local.rdma_min, "CMA")),
-            ),
+            (&shm, "shared memory, ordinary buffers", bands(local, direct(&support.cma, cma_from, cma))),
             (
                 &shm.clone().and(support.heap.clone().map(|()| String::new())),
                 "shared memory, buffers in the shared heap",

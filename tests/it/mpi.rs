@@ -36,6 +36,11 @@ fn collectives_and_communicators_give_what_mpi_defines() {
 }
 
 #[test]
+fn repeated_messages_and_reductions_have_their_latest_bytes() {
+    passes("repeats", &["-n 2", "-n 2 --set shm_rings_at=sender", "-n 3"]);
+}
+
+#[test]
 fn datatypes_move_the_bytes_of_their_maps() {
     passes("datatypes", &[EVERYWHERE, &["-n 3 --set buffering=all"]].concat());
 }

@@ -20,6 +20,12 @@ pub trait Device: Link<Region> {
         self.offer(offer);
     }
 
+    /// In place of [`Link::read`], shows the first `len` bytes of a payload of over 64 where they lie. Each piece comes
+    /// with its offset, a multiple of 64, and no two overlap. False if the link shows nothing, and must be read.
+    fn show_payload(&mut self, _len: usize, _look: &mut dyn FnMut(usize, &[u8])) -> bool {
+        false
+    }
+
     /// Gives up the processor until a poll may find something, a refused order may be accepted, or the
     /// time is up. It may return early.
     fn sleep(&mut self, _at_most: Duration) -> Result<(), LinkError> {

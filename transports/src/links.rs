@@ -80,12 +80,13 @@ pub(crate) fn open(control: &Arc<Control>) -> Result<(Option<Shm>, Option<Networ
         );
         return Err(LinkError { peer: None, cause });
     }
-    // The engine asks from `heap_min` up, and the link turns ordinary memory down below `rdma_min`.
+    // The engine asks from `heap_min` up, and the link decides on ordinary memory below `rdma_min`.
     let cma_bytes_min = shm.cma_bytes_min.max(control.assignment.profile.local.rdma_min as usize);
     let alone = !control.is_oversubscribed();
     let options = shm::Options {
         membarrier: shm.membarrier && alone,
         grows_when_busy: shm.grows_when_busy && alone,
+        adapts: shm.adapts && alone,
         cma_bytes_min,
         rings: match control.assignment.profile.shared_memory.rings_at {
             RingsAt::Sender => shm::Placement::Sender,

@@ -4,8 +4,10 @@ use crate::arguments::{self, Arguments};
 use crate::buffer::{Payload, Space, Typed};
 use crate::error::{Error, Result};
 use crate::objects::{Communicator, Group, Op, Reducer};
+use crate::request::BLOCKING;
 use rendez_model::{
-    self as model, Collective, CollectiveKind, CollectiveNames, Comm, Envelope, Neighbours, Rank, Signature,
+    self as model, Collective, CollectiveCall, CollectiveKind, CollectiveNames, Comm, Envelope, Execution,
+    Neighbours, Rank, Signature,
 };
 use rendez_transports::{CollectiveMemory, Region};
 use smallvec::SmallVec;
@@ -130,6 +132,8 @@ struct PackedBlock {
 pub(crate) struct Plan {
     pub spec: Spec,
     pub collective: Arc<Collective>,
+    /// The engine's call for it in a real run. Making one takes an atomic instruction, which a repeat is spared.
+    pub blocking_call: CollectiveCall,
     /// What to do once the outputs are there.
     pub then: Cell<Option<Box<dyn FnOnce()>>>,
     /// The inputs, and then the outputs.
@@ -139,6 +143,8 @@ pub(crate) struct Plan {
     scratch: RefCell<Space>,
     /// The first failure of a reduction.
     error: Cell<Option<Error>>,
+    /// Whether what this member gives to itself is known to fit.
+    own_block_fits: Cell<bool>,
 }
 
 impl Plan {
@@ -164,14 +170,25 @@ impl Plan {
         let fill = |result: Box<Typed>| Box::new(move || crate::freedoms::fill_undefined(&result)) as _;
         let (then, error, scratch) =
             (Cell::new(spec.undefined.clone().map(fill)), Cell::new(None), RefCell::new(Space::NONE));
+        let own_block_fits = Cell::new(!spec.kind.gathers() && spec.kind != CollectiveKind::Scatter);
+        let collective = Arc::new(collective);
+        let blocking_call = CollectiveCall {
+            request: BLOCKING[0],
+            blocking: true,
+            value: 0,
+            execution: Execution::Schedule,
+            collective: collective.clone(),
+        };
         Ok(Rc::new(Plan {
             spec,
-            collective: Arc::new(collective),
+            collective,
+            blocking_call,
             then,
             blocks,
             first_blocks,
             scratch,
             error,
+            own_block_fits,
         }))
     }
 
@@ -183,6 +200,10 @@ impl Plan {
     /// The room for a block of output.
     pub fn output(&self, index: u32) -> Region {
         self.blocks[self.spec.inputs.len() + index as usize].payload.bytes
+    }
+
+    fn reducer(&self) -> &Reducer {
+        self.spec.reducer.as_ref().expect("a reduction has an operation")
     }
 
     /// Makes the call fail when it completes, unless it is to fail already.
@@ -208,10 +229,8 @@ impl Plan {
         self.error.take().map_or(Ok(()), Err)?;
         match truncated {
             Some(message) => Err(self.too_long(message)),
-            None if self.spec.kind.gathers() || self.spec.kind == CollectiveKind::Scatter => {
-                self.check_own_block()
-            }
-            None => Ok(()),
+            None if self.own_block_fits.get() => Ok(()),
+            None => self.check_own_block(),
         }
     }
 
@@ -228,6 +247,7 @@ impl Plan {
         let room =
             collective.taken_from(place, place).next().map_or(0, |block| collective.outputs.len(block));
         let source = self.spec.members.ranks()[place as usize];
+        self.own_block_fits.set(size <= room);
         if size <= room {
             Ok(())
         } else {
@@ -254,9 +274,16 @@ impl CollectiveMemory for Plan {
     }
 
     fn reduce(&self, first: Region, second: Region) {
-        let reducer = self.spec.reducer.as_ref().expect("a reduction has an operation");
-        if let Err(error) = reducer.apply(first, second) {
+        if let Err(error) = self.reducer().apply(first, second) {
             self.fail(error);
         }
+    }
+
+    fn reduces_pieces(&self) -> bool {
+        self.reducer().kernel.is_some() && 64u64.is_multiple_of(self.collective.item_len)
+    }
+
+    fn reduce_into(&self, first: Region, second: Region, into: Region) {
+        self.reducer().kernel.expect("only a predefined operation reduces pieces")(first, second, into);
     }
 }

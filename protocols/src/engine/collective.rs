@@ -10,7 +10,7 @@ use super::send::{Early, SendRequest};
 use super::{Engine, Fault};
 use crate::matching::Owner;
 use crate::profile::{Buffering, Collectives, Completion};
-use crate::schedule::{Algorithm, Round, Schedule, Slice, Step};
+use crate::schedule::{Algorithm, Round, Schedule, Slice, Step, Unrolled};
 use crate::{Buffer, Sink, Span};
 use rendez_model::{
     Collective, CollectiveCall, CollectiveKind, Comm, Envelope, Execution, FastMap, Pattern, Program, Rank,
@@ -57,9 +57,29 @@ struct Running {
     truncated: Option<Envelope>,
     /// The one that runs next in its series.
     successor: Option<u32>,
+    /// Its steps, if its arguments have been seen before. They follow from the rest, so a stored state leaves them out.
+    #[serde(skip)]
+    unrolled: Option<Box<Unrolled>>,
 }
 
 impl Running {
+    fn new(collective: Arc<Collective>, algorithm: Algorithm, place: u32) -> Running {
+        Running {
+            request: None,
+            collective,
+            algorithm,
+            place,
+            is_optional_barrier: false,
+            has_results: false,
+            has_scratch: false,
+            next_round: Some(0),
+            unfinished: 0,
+            truncated: None,
+            successor: None,
+            unrolled: None,
+        }
+    }
+
     #[inline]
     fn kind(&self) -> CollectiveKind {
         if self.is_optional_barrier { CollectiveKind::Barrier } else { self.collective.kind }
@@ -96,7 +116,7 @@ pub struct OneStepCollective {
 #[derive(Default)]
 pub(super) struct OpenCollectives {
     /// By the number in [`Owner::Collective`].
-    running: Slots<Running>,
+    running: Slots<Box<Running>>,
     /// The last of each series. A blocking collective is left out, as nothing can follow it while it runs.
     last: FastMap<Series, u32>,
     /// Those whose next round can start. It is empty between the engine's steps.
@@ -105,13 +125,17 @@ pub(super) struct OpenCollectives {
     one_step: BTreeSet<Request>,
     /// What the program is to be told of collectives that are complete.
     results: BTreeMap<Request, Vec<i64>>,
-    /// The arguments of finished collectives. Programs repeat theirs, and counting a shared reference takes an atomic
-    /// instruction, which stalls the processor until a packet's stores have reached the peer.
-    recent: SmallVec<[Arc<Collective>; 2]>,
+    /// The records of finished collectives. Programs repeat their collectives, and working out a short one's steps takes longer than carrying them out. Even
+    /// counting a shared reference does: its atomic instruction waits until a packet's stores have reached the peer.
+    #[allow(
+        clippy::vec_box,
+        reason = "a record moves between the lists, and copying it stalls the processor"
+    )]
+    finished: Vec<Box<Running>>,
 }
 
 impl OpenCollectives {
-    const RECENT_MAX: usize = 4;
+    const FINISHED_MAX: usize = 4;
 
     pub fn is_empty(&self) -> bool {
         self.running.is_empty() && self.one_step.is_empty() && self.results.is_empty()
@@ -132,15 +156,32 @@ impl OpenCollectives {
         self.running.get_mut(id).expect("a collective lasts until its sends and receives have ended")
     }
 
-    #[inline]
-    fn share(&mut self, collective: &Arc<Collective>) -> Arc<Collective> {
-        let known = self.recent.iter().position(|recent| Arc::ptr_eq(recent, collective));
-        known.map_or_else(|| collective.clone(), |index| self.recent.swap_remove(index))
+    /// The record of a finished collective with these arguments.
+    #[inline(always)]
+    fn take_repeated(&mut self, collective: &Arc<Collective>) -> Option<Box<Running>> {
+        let index = self.finished.iter().rposition(|old| Arc::ptr_eq(&old.collective, collective))?;
+        let mut running = self.finished.swap_remove(index);
+        if running.unrolled.is_none() {
+            running.unrolled = Unrolled::of(&running.schedule());
+        }
+        Some(running)
+    }
+
+    /// Puts a new record in the memory of an old one: one whose arguments the program has dropped, or any if there are many.
+    fn boxed(&mut self, running: Running) -> Box<Running> {
+        let dropped = self.finished.iter().position(|old| Arc::strong_count(&old.collective) == 1);
+        let Some(index) = dropped.or((self.finished.len() >= OpenCollectives::FINISHED_MAX).then_some(0))
+        else {
+            return Box::new(running);
+        };
+        let mut old = self.finished.remove(index);
+        *old = running;
+        old
     }
 
     /// Puts a schedule at the end of its series.
     #[inline(always)]
-    fn enqueue(&mut self, running: Running, may_be_followed: bool) {
+    fn enqueue(&mut self, running: Box<Running>, may_be_followed: bool) {
         if !may_be_followed && self.last.is_empty() {
             return self.due.push(self.running.insert(running));
         }
@@ -148,7 +189,7 @@ impl OpenCollectives {
     }
 
     #[inline(never)]
-    fn enqueue_among_others(&mut self, running: Running, may_be_followed: bool) {
+    fn enqueue_among_others(&mut self, running: Box<Running>, may_be_followed: bool) {
         let (series, id) = (running.series(), self.running.insert(running));
         let predecessor = match may_be_followed {
             true => self.last.insert(series, id),
@@ -157,6 +198,24 @@ impl OpenCollectives {
         match predecessor {
             Some(predecessor) => self.get(predecessor).successor = Some(id),
             None => self.due.push(id),
+        }
+    }
+
+    /// Starts the barrier that makes a collective synchronise.
+    #[inline(never)]
+    fn enqueue_barrier_for(&mut self, running: &Running) {
+        let barrier = Running::new(running.collective.clone(), Algorithm::Dissemination, running.place);
+        self.enqueue(
+            Box::new(Running { request: running.request, is_optional_barrier: true, ..barrier }),
+            true,
+        );
+    }
+
+    /// Keeps the record of a collective that no longer runs, in case it is repeated.
+    #[inline(always)]
+    fn retire(&mut self, running: Box<Running>) {
+        if self.finished.len() < OpenCollectives::FINISHED_MAX && !running.is_optional_barrier {
+            self.finished.push(running);
         }
     }
 
@@ -204,45 +263,45 @@ impl<H> Engine<H> {
     #[inline]
     pub(super) fn start_collective(&mut self, call: &CollectiveCall) -> Result<(), Fault> {
         let (request, collective) = (call.request, &*call.collective);
+        let mut running = match self.collectives.take_repeated(&call.collective) {
+            Some(running) => running,
+            None => self.new_running(&call.collective)?,
+        };
+        self.requests.start(request)?;
+        if call.blocking && collective.kind == CollectiveKind::Barrier {
+            self.matcher.policy().on_barrier(collective.comm, running.place, collective.members.len());
+        }
+        if call.execution == Execution::OneStep {
+            self.requests.set(request, Phase::Collective { needs_result: true, needs_barrier: false });
+            self.collectives.one_step.insert(request);
+            self.collectives.retire(running);
+            return Ok(());
+        }
+        let needs_barrier =
+            self.setup.profile().collectives == Collectives::Any && !running.schedule().synchronises();
+        self.requests.set(request, Phase::Collective { needs_result: true, needs_barrier });
+        running.request = Some(request);
+        running.has_results = collective.kind.gathers() || call.execution == Execution::ScheduleWithSources;
+        (running.has_scratch, running.next_round, running.truncated, running.successor) =
+            (false, Some(0), None, None);
+        if needs_barrier {
+            self.collectives.enqueue_barrier_for(&running);
+        }
+        self.collectives.enqueue(running, !call.blocking);
+        Ok(())
+    }
+
+    /// The record of a collective whose arguments are new, if they are valid.
+    #[inline(never)]
+    fn new_running(&mut self, collective: &Arc<Collective>) -> Result<Box<Running>, Fault> {
         let Some(place) = collective.members.place_of(self.rank) else {
             return Err(Fault::usage(format!("it is no member of communicator {}", collective.comm)));
         };
         if !collective.is_well_formed() {
             return Err(Fault::usage("a collective's root, blocks or neighbours are out of range"));
         }
-        self.requests.start(request)?;
-        if call.blocking && collective.kind == CollectiveKind::Barrier {
-            self.matcher.policy().on_barrier(collective.comm, place, collective.members.len());
-        }
-        if call.execution == Execution::OneStep {
-            self.requests.set(request, Phase::Collective { needs_result: true, needs_barrier: false });
-            self.collectives.one_step.insert(request);
-            return Ok(());
-        }
-        let rule = self.setup.profile().collectives;
-        let schedule = Schedule { collective, algorithm: Algorithm::choose(collective, rule), place };
-        let needs_barrier = rule == Collectives::Any && !schedule.synchronises();
-        self.requests.set(request, Phase::Collective { needs_result: true, needs_barrier });
-        let running = Running {
-            request: Some(request),
-            collective: self.collectives.share(&call.collective),
-            algorithm: schedule.algorithm,
-            place,
-            is_optional_barrier: false,
-            has_results: collective.kind.gathers() || call.execution == Execution::ScheduleWithSources,
-            has_scratch: false,
-            next_round: Some(0),
-            unfinished: 0,
-            truncated: None,
-            successor: None,
-        };
-        if needs_barrier {
-            let (algorithm, is_optional_barrier) = (Algorithm::Dissemination, true);
-            let barrier = Running { algorithm, is_optional_barrier, has_results: false, ..running.clone() };
-            self.collectives.enqueue(barrier, true);
-        }
-        self.collectives.enqueue(running, !call.blocking);
-        Ok(())
+        let algorithm = Algorithm::choose(collective, self.setup.profile().collectives);
+        Ok(self.collectives.boxed(Running::new(collective.clone(), algorithm, place)))
     }
 
     /// Moves on every collective whose round has ended.
@@ -261,16 +320,25 @@ impl<H> Engine<H> {
     fn start_round(&mut self, id: u32, index: u32, sink: &mut impl Sink<Held = H>) -> Result<(), Fault> {
         sink.step(crate::Step::Collective);
         let (running, mut round) = (self.collectives.get(id), Round::default());
+        let unrolled = running.unrolled.take();
         debug_assert_eq!(running.unfinished, 0, "a round starts when the one before it has ended");
         // A barrier's slices are empty, so the one that has no request names no memory.
         let request = running.request.unwrap_or_default();
         if index == 0
-            && let len @ 1.. = running.schedule().scratch_len()
+            && let len @ 1.. =
+                unrolled.as_ref().map_or_else(|| running.schedule().scratch_len(), |it| it.scratch_len)
         {
             sink.allocate(Buffer::Scratch(request), len);
             running.has_scratch = true;
         }
-        running.next_round = running.schedule().round(index, &mut round).then_some(index + 1);
+        let (steps, has_next) = match &unrolled {
+            Some(unrolled) => unrolled.round(index),
+            None => {
+                let has_next = running.schedule().round(index, &mut round);
+                (&round.0[..], has_next)
+            }
+        };
+        running.next_round = has_next.then_some(index + 1);
         // The round counts as a part of itself, so that it cannot end before all of its steps have started.
         running.unfinished = 1;
         let (Series { comm, tag, .. }, op) =
@@ -286,10 +354,11 @@ impl<H> Engine<H> {
         } else {
             Early::IfEager
         };
-        for step in &round.0 {
+        for step in steps {
             match *step {
                 Step::Copy { from, into } => sink.copy(span(from), span(into)),
                 Step::Reduce { first, second } => sink.reduce(request, op, span(first), span(second)),
+                Step::WillReduce { first, second } => sink.will_reduce(request, span(first), span(second)),
                 Step::Send { to, from } => {
                     let to = self.collectives.part_started(id, to);
                     self.check_call(Some(to), Comm(0), from.len)?;
@@ -308,6 +377,7 @@ impl<H> Engine<H> {
                 }
             }
         }
+        self.collectives.get(id).unrolled = unrolled;
         self.collectives.part_ended(id);
         Ok(())
     }
@@ -321,10 +391,12 @@ impl<H> Engine<H> {
             None if open.last.is_empty() => {}
             None => _ = open.last.remove(&running.series()),
         }
-        if open.recent.len() == OpenCollectives::RECENT_MAX {
-            open.recent.remove(0);
-        }
-        open.recent.push(running.collective);
+        self.end_request(&running, sink);
+        self.collectives.retire(running);
+    }
+
+    #[inline(always)]
+    fn end_request(&mut self, running: &Running, sink: &mut impl Sink<Held = H>) {
         let Some(request) = running.request else { return };
         if running.has_scratch {
             sink.free(Buffer::Scratch(request));

@@ -17,7 +17,7 @@ impl Schedule<'_> {
         let reduces = collective.kind.reduces() && !senders.is_empty();
         if index == 1 {
             let (total, kept) = (self.total(), collective.share.unwrap_or(0));
-            senders.rev().skip(1).for_each(|sender| round.reduce(self.operand(sender), total));
+            self.added_to_total().for_each(|sender| round.reduce(self.operand(sender), total));
             round.copy(total.within(kept..total.len), self.output(0));
             return false;
         }
@@ -30,6 +30,9 @@ impl Schedule<'_> {
             kind if kind.gathers() => self.output(from - collective.peers.start),
             _ => self.output(0),
         };
+        if reduces && self.added_to_total().next() == Some(self.place) {
+            round.will_reduce(self.operand(self.place), self.total());
+        }
         self.exchange(sends, senders.map(|from| (from, room(from))), round);
         reduces
     }
@@ -75,7 +78,7 @@ impl Schedule<'_> {
         self.input(if one_for_each { to - self.collective.peers.start } else { 0 })
     }
 
-    /// Starts these sends and receives. What the member sends to itself is copied.
+    /// Starts these sends and receives. What the member sends to itself is copied while the messages travel.
     fn exchange(
         &self,
         sends: impl Iterator<Item = (u32, Slice)> + Clone,
@@ -84,15 +87,28 @@ impl Schedule<'_> {
     ) {
         let is_own = |&(peer, _): &(u32, Slice)| peer == self.place;
         let copies = sends.clone().filter(is_own).zip(receives.clone().filter(is_own));
-        copies.for_each(|((_, from), (_, into))| round.copy(from, into));
         sends.filter(|end| !is_own(end)).for_each(|(to, from)| round.send(to, from));
         receives.filter(|end| !is_own(end)).for_each(|(from, into)| round.receive(from, into));
+        copies.for_each(|((_, from), (_, into))| round.copy(from, into));
     }
 
-    /// Where a sender's operand lies. The last is where the total builds up, and the member's own is not moved.
+    /// The sender on whose operand the total builds up: the last. If that is this member and the operation commutes,
+    /// it is the one before, which gives the same total and spares a copy.
+    fn first_in_total(&self) -> u32 {
+        let (senders, commutes) = (self.senders(), self.collective.op.is_some_and(|op| op.commutes()));
+        senders.end - 1 - u32::from(commutes && senders.len() > 1 && senders.end - 1 == self.place)
+    }
+
+    /// The other senders, in the order in which their operands are combined with the total.
+    fn added_to_total(&self) -> impl Iterator<Item = u32> {
+        let first = self.first_in_total();
+        self.senders().rev().filter(move |&sender| sender != first)
+    }
+
+    /// Where a sender's operand lies. The member's own is not moved, unless the total builds up on it.
     fn operand(&self, sender: u32) -> Slice {
         let senders = self.senders();
-        if sender + 1 == senders.end {
+        if sender == self.first_in_total() {
             self.total()
         } else if sender == self.place {
             self.input_for(sender)
@@ -118,7 +134,7 @@ impl Schedule<'_> {
         if !self.collective.kind.reduces() || senders.is_empty() {
             return (0, 0);
         }
-        let earlier = senders.start..senders.end - 1;
+        let earlier = senders.start..self.first_in_total();
         let operands = earlier.len() as u32 - u32::from(earlier.contains(&self.place));
         (u32::from(self.total().in_scratch) + operands, self.total().len)
     }

@@ -1,13 +1,16 @@
 //! Collectives as schedules of sends, receives, copies and reductions.
 //!
 //! A schedule is a function from a round's number to its steps, so a collective under way needs no state but that
-//! number. A round's copies and reductions are done first, in order. Its sends and receives then start together,
-//! and the next round begins when all have ended. Messages between two members match in the order of their steps.
+//! number. A round's steps start in order: a copy or a reduction is done at once, and a send or a receive goes on
+//! beside the later steps. The next round begins when all have ended. Messages between two members match in the order of their steps.
 
 mod flat;
 #[cfg(test)]
 mod tests;
 mod tree;
+mod unrolled;
+
+pub(crate) use unrolled::Unrolled;
 
 use crate::profile::Collectives;
 use rendez_model::{Collective, CollectiveKind};
@@ -16,6 +19,8 @@ use std::ops::Range;
 
 /// An allreduce goes round a ring once each member's share has so many bytes.
 const RING_SHARE_MIN: u64 = 4096;
+/// A shorter message is still in the first-level cache when it has been copied, so a second pass costs little.
+const REDUCED_ON_ARRIVAL_MIN: u64 = 2048;
 /// An allgather among more members than this goes round a ring, so that each talks to only two.
 const FLAT_MEMBERS_MAX: u32 = 8;
 /// Working space is handed out in multiples of this, which aligns it for any type.
@@ -68,6 +73,12 @@ pub(crate) enum Step {
         first: Slice,
         second: Slice,
     },
+    /// The next round starts with this reduction. One operand is the room of a receive that follows, and nothing else in
+    /// this round uses `second` or writes `first`. So the message may be reduced as it is copied in.
+    WillReduce {
+        first: Slice,
+        second: Slice,
+    },
 }
 
 /// The steps of one round.
@@ -83,6 +94,13 @@ impl Round {
     #[inline(always)]
     fn receive(&mut self, from: u32, into: Slice) {
         self.0.push(Step::Receive { from, into });
+    }
+
+    #[inline(always)]
+    fn will_reduce(&mut self, first: Slice, second: Slice) {
+        if first.len == second.len && first.len >= REDUCED_ON_ARRIVAL_MIN {
+            self.0.push(Step::WillReduce { first, second });
+        }
     }
 
     /// Copies as much as fits.

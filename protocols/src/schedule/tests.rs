@@ -12,9 +12,12 @@ const ITEM_LEN: u64 = 4096;
 /// One member, whose memory is a list of items.
 struct Member<'a> {
     schedule: Schedule<'a>,
+    unrolled: Box<Unrolled>,
     next_round: Option<u32>,
     /// The current round's sends and receives that have not been paired.
     open: Vec<Step>,
+    /// The reduction that has been announced, and whether it has been done on its message's arrival.
+    announced: Option<(Slice, Slice, bool)>,
     buffer: Vec<Symbol>,
     scratch: Vec<Symbol>,
 }
@@ -24,7 +27,16 @@ impl<'a> Member<'a> {
         let schedule = Schedule { collective, algorithm: Algorithm::choose(collective, rule), place };
         let items = |len| vec![Symbol::new(); (len / ITEM_LEN) as usize];
         let (buffer, scratch) = (items(collective.buffer_len()), items(schedule.scratch_len()));
-        let mut member = Member { schedule, next_round: Some(0), open: Vec::new(), buffer, scratch };
+        let unrolled = Unrolled::of(&schedule).expect("the tests have few members");
+        let mut member = Member {
+            schedule,
+            unrolled,
+            next_round: Some(0),
+            open: Vec::new(),
+            announced: None,
+            buffer,
+            scratch,
+        };
         for block in collective.read(place) {
             let symbols = member.at(schedule.input(block)).iter_mut().enumerate();
             symbols.for_each(|(at, symbol)| *symbol = vec![(place, block, at)]);
@@ -37,22 +49,40 @@ impl<'a> Member<'a> {
         &mut memory[(slice.offset / ITEM_LEN) as usize..][..(slice.len / ITEM_LEN) as usize]
     }
 
+    fn reduce(&mut self, first: Slice, second: Slice) {
+        for (first, second) in self.at(first).to_vec().into_iter().zip(self.at(second)) {
+            second.splice(..0, first);
+        }
+    }
+
+    /// Takes in a message, and reduces it at once if it may.
+    fn deliver(&mut self, into: Slice, data: &[Symbol]) {
+        self.at(into).clone_from_slice(data);
+        if let Some((first, second, false)) = self.announced
+            && [first, second].contains(&into)
+        {
+            self.reduce(first, second);
+            self.announced = Some((first, second, true));
+        }
+    }
+
     /// Starts rounds until one has to be waited for.
     fn advance(&mut self) {
         while let Some(index) = self.next_round.filter(|_| self.open.is_empty()) {
             let mut round = Round::default();
             self.next_round = self.schedule.round(index, &mut round).then_some(index + 1);
+            assert_eq!(self.unrolled.round(index), (&round.0[..], self.next_round.is_some()));
             for step in round.0 {
                 match step {
                     Step::Copy { from, into } => {
                         let from = self.at(from).to_vec();
                         self.at(into).clone_from_slice(&from);
                     }
-                    Step::Reduce { first, second } => {
-                        for (first, second) in self.at(first).to_vec().into_iter().zip(self.at(second)) {
-                            second.splice(..0, first);
-                        }
-                    }
+                    Step::Reduce { first, second } => match self.announced.take() {
+                        Some(announced) => assert_eq!(announced, (first, second, true)),
+                        None => self.reduce(first, second),
+                    },
+                    Step::WillReduce { first, second } => self.announced = Some((first, second, false)),
                     step => self.open.push(step),
                 }
             }
@@ -81,9 +111,10 @@ fn play(calls: &[Collective], rule: Collectives) -> Vec<Member<'_>> {
             unreachable!("they were paired")
         };
         let data = members[sender].at(from).to_vec();
-        members[receiver].at(into).clone_from_slice(&data);
+        members[receiver].deliver(into, &data);
     }
     assert!(members.iter().all(|member| member.open.is_empty()), "{:?} hangs", calls[0]);
+    assert!(members.iter().all(|member| member.announced.is_none()), "{:?} leaves out a reduction", calls[0]);
     members
 }
 
@@ -207,7 +238,7 @@ fn describe(kind: CollectiveKind, place: u32, count: u32, len: u64) -> String {
     let word = |step: &Step| match *step {
         Step::Send { to, .. } => format!(">{to}"),
         Step::Receive { from, .. } => format!("<{from}"),
-        Step::Copy { .. } | Step::Reduce { .. } => String::new(),
+        Step::Copy { .. } | Step::Reduce { .. } | Step::WillReduce { .. } => String::new(),
     };
     let mut rounds = Vec::new();
     for index in 0.. {

@@ -72,6 +72,7 @@ impl Schedule<'_> {
             round.reduce(total_of(child), slot(child));
         }
         if index < tree.children {
+            round.will_reduce(total_of(index), slot(index));
             round.receive(self.after(1 << index), slot(index));
             return true;
         }
@@ -115,6 +116,13 @@ impl Schedule<'_> {
         let moves_left = higher_partners.count_ones() + u32::from(exchange == 0);
         let scratch = Slice::scratch_slot(0, self.input(0).len);
         let (total, other) = if moves_left.is_multiple_of(2) { (output, scratch) } else { (scratch, output) };
+        if index == 0 && exchange == 1 && !self.collective.in_place {
+            // The operand leaves from where it is, and is copied while it travels.
+            round.send(place ^ 1, self.input(0));
+            round.receive(place ^ 1, other);
+            round.copy(self.input(0), total);
+            return true;
+        }
         if index == 0 {
             round.copy(self.input(0), total)
         } else {
@@ -150,16 +158,17 @@ impl Schedule<'_> {
         let share = |whole: Slice, owner: u32| whole.within(self.ring_edge(owner)..self.ring_edge(owner + 1));
         // In place, the output already holds the member's operand, so the one that comes needs other room.
         let inbox = |owner: u32| Slice::scratch_slot(0, share(output, owner).len);
+        let other = |owner: u32| if self.collective.in_place { inbox(owner) } else { share(input, owner) };
         if (1..=turns).contains(&index) {
             let owner = self.before(index + 1);
-            let other = if self.collective.in_place { inbox(owner) } else { share(input, owner) };
-            round.reduce(other, share(output, owner));
+            round.reduce(other(owner), share(output, owner));
         }
         if let Some(turn) = index.checked_sub(turns) {
             return self.circulate(|owner| share(output, owner), turn, round);
         }
         let (passed, coming) = (self.before(index + 1), self.before(index + 2));
         round.send(self.after(1), share(if index == 0 { input } else { output }, passed));
+        round.will_reduce(other(coming), share(output, coming));
         round.receive(
             self.before(1),
             if self.collective.in_place { inbox(coming) } else { share(output, coming) },

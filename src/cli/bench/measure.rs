@@ -1,4 +1,4 @@
-//! What the two ranks of a benchmark do. The loops are those of `benches/peers/p2p.c`.
+//! What the two ranks of a benchmark do.
 
 use super::hardware::{self, Floor};
 use super::plan::{Cache, Metric, Plan, Row, Sample, WINDOW};

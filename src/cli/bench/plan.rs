@@ -26,7 +26,7 @@ pub enum Metric {
 }
 
 impl Metric {
-    /// The sizes of its rows in `p2p.c`.
+    /// The sizes of its rows, unless the user gives others.
     pub fn sizes(self) -> &'static [usize] {
         match self {
             Metric::Latency => &[8, 64, 512, 4 << 10, 32 << 10, 256 << 10, 2 << 20],

@@ -1,7 +1,7 @@
 //! Where each of the engine's buffers is in memory.
 #![allow(unsafe_code)]
 
-use super::collective::CollectiveMemory;
+use super::collective::{CollectiveMemory, EarlyReduction};
 use super::pool::{Block, Pool};
 use super::scattered::ScatteredBuffers;
 use super::watch::Watches;
@@ -28,6 +28,7 @@ struct CollectiveLoan {
     /// Its first two blocks, which are all that most collectives have.
     first_blocks: [Region; 2],
     scratch: Region,
+    early: Option<EarlyReduction>,
 }
 
 impl CollectiveLoan {
@@ -93,19 +94,39 @@ impl Buffers {
         &mut self,
         request: Request,
         memory: Weak<dyn CollectiveMemory>,
-        first_blocks: [Region; 2],
+        first_blocks: &[Region; 2],
     ) {
         if self.collectives.len() <= request.index() {
             self.collectives.resize_with(request.index() + 1, || None);
         }
-        self.collectives[request.index()] =
-            Some(CollectiveLoan { memory, first_blocks, scratch: Region::EMPTY });
+        match &mut self.collectives[request.index()] {
+            // Field by field, since copying a struct that was just written stalls the processor.
+            Some(loan) => {
+                loan.first_blocks = *first_blocks;
+                loan.scratch = Region::EMPTY;
+                loan.early = None;
+                loan.memory = memory;
+            }
+            none => {
+                *none = Some(CollectiveLoan {
+                    memory,
+                    first_blocks: *first_blocks,
+                    scratch: Region::EMPTY,
+                    early: None,
+                })
+            }
+        }
         self.watches.await_unmappings();
     }
 
     #[inline]
     fn collective(&self, request: Request) -> Option<&CollectiveLoan> {
         self.collectives.get(request.index())?.as_ref()
+    }
+
+    #[inline]
+    fn collective_mut(&mut self, request: Request) -> Option<&mut CollectiveLoan> {
+        self.collectives.get_mut(request.index())?.as_mut()
     }
 
     /// The request for whose duration the program has lent a buffer. `None` if it comes from the pool.
@@ -184,7 +205,7 @@ impl Buffers {
     #[inline(always)]
     pub fn allocate(&mut self, buffer: Buffer, len: u64) {
         if let Buffer::Scratch(request) = buffer
-            && let Some(Some(loan)) = self.collectives.get_mut(request.index())
+            && let Some(loan) = self.collective_mut(request)
         {
             loan.scratch = loan.memory().scratch(len);
         } else {
@@ -214,13 +235,35 @@ impl Buffers {
 
     /// Replaces `second` with `first op second`.
     #[inline(always)]
-    pub fn reduce(&self, request: Request, op: Reduction, first: Span, second: Span) {
+    pub fn reduce(&mut self, request: Request, op: Reduction, first: Span, second: Span) {
         let (first, second) = (self.region(first), self.region(second));
         assert_eq!(first.len(), second.len(), "a reduction's ranges have one length");
-        match self.collective(request) {
-            Some(loan) => loan.memory().reduce(first, second),
-            None => reduce_words(op, first, second),
+        let Some(loan) = self.collective_mut(request) else { return reduce_words(op, first, second) };
+        let done = loan.early.take().map_or(0, |early| early.done);
+        let left = second.len() - done;
+        loan.memory().reduce(first.part(done, left), second.part(done, left));
+    }
+
+    /// Notes a collective's next reduction, if its operation can be applied to a message as that arrives.
+    #[inline(never)]
+    pub fn will_reduce(&mut self, request: Request, first: Span, second: Span) {
+        let early = EarlyReduction { first: self.region(first), second: self.region(second), done: 0 };
+        if let Some(loan) = self.collective_mut(request) {
+            loan.early = loan.memory().reduces_pieces().then_some(early);
         }
+    }
+
+    /// As [`EarlyReduction::absorb`], for the collective under a request.
+    #[inline(never)]
+    pub fn absorb(
+        &mut self,
+        request: Request,
+        into: Region,
+        show: impl FnOnce(&mut dyn FnMut(usize, &[u8])) -> bool,
+    ) -> bool {
+        let Some(loan) = self.collective_mut(request) else { return false };
+        let memory = loan.memory();
+        loan.early.as_mut().is_some_and(|early| early.absorb(into, &*memory, show))
     }
 }
 

@@ -221,6 +221,17 @@ impl<L: Device, R: Device, O: Observer> LinkSink<L, R, O> {
         }
     }
 
+    /// Reduces the payload straight from the link within the host, if it is an operand that may be.
+    #[inline(always)]
+    fn reduce_on_arrival(&mut self, buffer: Buffer, into: Region) -> bool {
+        match (buffer, self.reading, &mut self.local) {
+            (Buffer::Collective(request) | Buffer::Scratch(request), Distance::Local, Some(link)) => {
+                self.buffers.absorb(request, into, |look| link.show_payload(into.len(), look))
+            }
+            _ => false,
+        }
+    }
+
     #[cold]
     fn end_loan(&mut self, AtCompletion { unwatched, callback }: AtCompletion, size: Option<u64>) {
         self.deferred.extend(unwatched.into_iter().map(Deferred::Forget));
@@ -319,6 +330,7 @@ impl<L: Device, R: Device, O: Observer> Sink for LinkSink<L, R, O> {
     #[inline(always)]
     fn place(&mut self, into: Span) {
         match self.buffers.in_one_piece(into) {
+            Some(memory) if memory.len() > 64 && self.reduce_on_arrival(into.buffer, memory) => {}
             Some(memory) => self.read(memory),
             None => self.place_scattered(into),
         }
@@ -361,6 +373,11 @@ impl<L: Device, R: Device, O: Observer> Sink for LinkSink<L, R, O> {
     #[inline(always)]
     fn reduce(&mut self, request: Request, op: Reduction, first: Span, second: Span) {
         self.buffers.reduce(request, op, first, second);
+    }
+
+    #[inline(always)]
+    fn will_reduce(&mut self, request: Request, first: Span, second: Span) {
+        self.buffers.will_reduce(request, first, second);
     }
 
     fn results(&mut self, request: Request) -> Vec<i64> {

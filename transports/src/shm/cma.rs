@@ -48,6 +48,14 @@ pub fn probe(pid: u32, address: u64) -> io::Result<()> {
     copy(Direction::Put, pid, local, address)
 }
 
+/// Whether the kernel can copy this memory of this process. It cannot if that is a device's, for example.
+pub fn can_reach(memory: Region) -> bool {
+    let mut byte = 0u8;
+    // SAFETY: The byte outlives the call, and nothing else uses it.
+    let local = unsafe { Region::new(&raw mut byte, 1) };
+    copy(Direction::Get, std::process::id(), local, memory.addresses().start).is_ok()
+}
+
 /// The address of a word that nothing but [`probe`] uses.
 pub fn probe_address() -> u64 {
     static TARGET: std::sync::atomic::AtomicU64 = std::sync::atomic::AtomicU64::new(0);

@@ -1,14 +1,20 @@
 //! The link within a host: rings in shared memory, and single copy by CMA or through a shared heap.
 //!
 //! Each rank owns one segment. A pair's channel is made by the sender's first packet, with a small ring that
-//! is replaced by larger ones as its traffic calls for them.
+//! is replaced by larger ones as its traffic calls for them. How bytes move is decided while the job runs: `distance`
+//! picks the stores that write a ring, `resent` spares a payload that has not changed, and `mechanism` picks between the
+//! ring and CMA.
 
 mod cma;
+mod copying;
+mod distance;
 mod heap;
 mod mapping;
+mod mechanism;
 mod peers;
 mod primitives;
 mod queue;
+mod resent;
 mod segment;
 #[cfg(test)]
 mod tests;
@@ -18,15 +24,18 @@ pub(crate) use queue::Word;
 pub(crate) use queue::model::Futex as LoomFutex;
 
 pub use heap::SharedBuffer;
+pub use mechanism::MESSAGE_BYTES_MIN as MEASURED_CMA_BYTES_MIN;
 
 use crate::{Device, Directory, Region};
 use cma::Direction;
+use distance::Distance;
 use peers::{Peers, failure, unreachable};
 use primitives::Mapped;
-use queue::{ChannelSender, Inbox, LINE, lines_for};
+use queue::{ChannelSender, DELTA_LINES_MAX, Inbox, LINE, Place, lines_for};
 use rendez_model::Rank;
 use rendez_protocols::Footprint;
 use rendez_protocols::link::{Abilities, Arrival, Header, Key, Link, LinkError, Remote, Route, Sent, Token};
+use resent::Resent;
 use segment::{RING_LINES_MIN, Segment};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -69,11 +78,14 @@ pub struct Options {
     pub grows_when_busy: bool,
     /// Whether ordinary memory is offered for single copy, where the system allows it.
     pub cma: bool,
-    /// Less ordinary memory than this is not offered. The shared heap always is.
+    /// Less ordinary memory than this is offered only where the link `adapts`. The shared heap always is.
     pub cma_bytes_min: usize,
     /// Whether a rank pays for a `membarrier` as it falls asleep, to spare senders a fence on every packet.
     /// Turn it off where ranks outnumber processors, and so sleep often.
     pub membarrier: bool,
+    /// Whether the link measures its peers and its payloads, and moves bytes in the way that suits them.
+    /// Turn it off where ranks share processors, and so each other's caches.
+    pub adapts: bool,
 }
 
 impl Default for Options {
@@ -85,6 +97,7 @@ impl Default for Options {
             cma: true,
             cma_bytes_min: 0,
             membarrier: true,
+            adapts: true,
         }
     }
 }
@@ -128,6 +141,35 @@ struct Outbound {
     laps: u32,
     /// The lines of the last packet that was refused, while the peer is in `Shm::blocked`; otherwise 0.
     refused: u32,
+    distance: Distance,
+    resent: Resent,
+}
+
+/// A channel as [`Resent`] sees it.
+struct BaseChannel<'a> {
+    rank: Rank,
+    sender: &'a ChannelSender<AtomicU32, Mapped>,
+    is_far: bool,
+    peers: &'a mut Peers,
+}
+
+impl resent::Channel for BaseChannel<'_> {
+    fn next_position(&self) -> u32 {
+        self.sender.next_position()
+    }
+
+    fn has_been_read(&self, position: u32) -> bool {
+        self.sender.has_been_read(position)
+    }
+
+    fn allocate(&mut self, lines: u32) -> Option<(Place, Mapped)> {
+        let home = self.peers.home_of_rings(self.rank).ok().filter(|home| home.used() <= GROWTH_LINES_MAX)?;
+        home.new_ring(lines).ok()
+    }
+
+    fn is_far(&self) -> bool {
+        self.is_far
+    }
 }
 
 /// One rank's end of the shared-memory link.
@@ -139,6 +181,7 @@ pub struct Shm {
     blocked: Vec<Rank>,
     ring_lines_max: u32,
     grows_when_busy: bool,
+    adapts: bool,
     closing: bool,
     /// How many channels and rings this rank has made.
     allocations: u64,
@@ -162,7 +205,10 @@ impl Shm {
         }
         let ring_lines_max = (bytes / LINE) as u32;
         // A pair's rings add up to less than twice its largest.
-        let lines = directory.ranks().min(PEERS_MAX) * (2 * ring_lines_max + RING_LINES_MIN);
+        let peers = directory.ranks().min(PEERS_MAX);
+        let bases =
+            if options.adapts { (peers * resent::LINES_MAX).min(2 * GROWTH_LINES_MAX as u32) } else { 0 };
+        let lines = peers * (2 * ring_lines_max + RING_LINES_MIN) + bases;
         let own = Segment::create(lines)
             .map_err(|error| failed(format!("cannot make a shared segment: {error}")))?;
         let inbox = Inbox::new(own.doorbell());
@@ -173,6 +219,7 @@ impl Shm {
             blocked: Vec::new(),
             ring_lines_max,
             grows_when_busy: options.grows_when_busy,
+            adapts: options.adapts,
             closing: false,
             allocations: 0,
             peers,
@@ -211,8 +258,27 @@ impl Shm {
         self.allocations += 2;
         let index = rank.0 as usize;
         self.outbound.resize_with(self.outbound.len().max(index + 1), || None);
-        self.outbound[index] = Some(Box::new(Outbound { sender, laps: 0, refused: 0 }));
+        self.outbound[index] = Some(Box::new(Outbound {
+            sender,
+            laps: 0,
+            refused: 0,
+            distance: Distance::default(),
+            resent: Resent::default(),
+        }));
         Ok(())
+    }
+
+    /// Sends a payload as a delta record, if it has been sent before.
+    #[inline(never)]
+    fn resend(&mut self, rank: Rank, header: Header, payload: Region) -> bool {
+        let Some(Some(out)) = self.outbound.get_mut(rank.index()) else { return false };
+        let Outbound { sender, resent, distance, .. } = &mut **out;
+        let fits = sender.fits(DELTA_LINES_MAX) || sender.fits_now(DELTA_LINES_MAX);
+        fits && payload.with_bytes(|bytes| {
+            let mut channel = BaseChannel { rank, sender, is_far: distance.is_far(), peers: &mut self.peers };
+            let delta = resent.delta(bytes, &mut channel);
+            delta.map(|delta| sender.send_delta(header.used(), bytes, delta)).is_some()
+        })
     }
 
     #[cold]
@@ -242,6 +308,10 @@ impl Shm {
         let Some(out) = self.outbound.get_mut(rank.0 as usize).and_then(Option::as_mut) else {
             return self.connect(rank, lines).map(|()| true);
         };
+        if self.adapts {
+            out.distance.measure(|| out.sender.refresh());
+            out.sender.adjust(|ring| ring.streaming(out.distance.is_far()));
+        }
         let (fits, count) = (out.sender.fits_now(lines), out.sender.count());
         out.laps = out.laps.saturating_add(1);
         let is_busy = self.grows_when_busy && out.laps > LAPS_BEFORE_GROWTH && count / lines < RECORDS_ENOUGH;
@@ -256,15 +326,15 @@ impl Shm {
 
     /// Replaces a ring of `count` lines, unless memory is short and the record can do without.
     fn grow(&mut self, rank: Rank, lines: u32, count: u32) -> Result<bool, LinkError> {
-        let (needed, larger, rings) =
-            (lines > count / 2, self.ring_for(lines, count * GROWTH), self.peers.info.rings);
-        let (peer, own) = self.peers.reach(rank)?;
-        let home = if rings == Placement::Receiver { &peer.segment } else { own };
+        let (needed, larger) = (lines > count / 2, self.ring_for(lines, count * GROWTH));
+        let home = self.peers.home_of_rings(rank)?;
         let out = connected(&mut self.outbound, rank);
         if !needed && home.used() > GROWTH_LINES_MAX {
             return Ok(false);
         }
-        out.sender.jump(home.new_ring(larger).map_err(|error| unreachable(rank, "allocate a ring", &error))?);
+        let (place, ring) =
+            home.new_ring(larger).map_err(|error| unreachable(rank, "allocate a ring", &error))?;
+        out.sender.jump((place, ring.streaming(out.distance.is_far())));
         out.laps = 0;
         self.allocations += 1;
         Ok(true)
@@ -303,6 +373,12 @@ impl Link<Region> for Shm {
         _: Option<Token>,
     ) -> Result<Sent, LinkError> {
         let (words, len) = (header.used(), payload.len());
+        if Resent::may_take(len)
+            && self.adapts
+            && self.resend(to.peer, Header { words: header.words, len: header.len }, payload)
+        {
+            return Ok(Sent::Done);
+        }
         match self.outbound.get_mut(to.peer.index()) {
             Some(Some(out)) if len <= u32::MAX as usize && out.sender.fits(lines_for(words.len(), len)) => {
                 // SAFETY: `open` was promised that a region is valid during its call.
@@ -332,11 +408,20 @@ impl Link<Region> for Shm {
     #[allow(unsafe_code)]
     fn read(&mut self, into: Region) {
         // SAFETY: The region's maker promised that it is writable and that nothing else uses it.
-        self.inbox.read(unsafe { std::slice::from_raw_parts_mut(into.as_ptr(), into.len()) });
+        let into = unsafe { std::slice::from_raw_parts_mut(into.as_ptr(), into.len()) };
+        self.peers.mechanisms.read(
+            into.len(),
+            #[inline(always)]
+            || self.inbox.read(into),
+        );
     }
 
     fn register(&mut self, memory: Region) -> Option<Key> {
         self.peers.register(memory)
+    }
+
+    fn deregister(&mut self, key: Key) {
+        self.peers.deregister(key);
     }
 
     fn get(&mut self, to: Route, into: Region, _: Key, from: Remote, _: Token) -> Result<Sent, LinkError> {
@@ -349,6 +434,23 @@ impl Link<Region> for Shm {
 }
 
 impl Device for Shm {
+    fn show_payload(&mut self, len: usize, look: &mut dyn FnMut(usize, &[u8])) -> bool {
+        let show = || {
+            self.inbox.for_each_piece(len, |lines, position, bytes| {
+                // SAFETY: The sender wrote these bytes before their stamp, and leaves them alone until the head is
+                // published past that, which only the next poll does.
+                #[allow(unsafe_code)]
+                let [first, rest] = unsafe { lines.bytes(position, bytes.len()) };
+                look(bytes.start, first);
+                if !rest.is_empty() {
+                    look(bytes.start + first.len(), rest);
+                }
+            });
+        };
+        self.peers.mechanisms.read(len, show);
+        true
+    }
+
     fn sleep(&mut self, at_most: Duration) -> Result<(), LinkError> {
         let mut room = false;
         self.blocked.retain(|&rank| {

@@ -2,13 +2,16 @@
 #![allow(unsafe_code)]
 
 use super::cma::{self, Direction};
+use super::distance::timed;
 use super::mapping::{Locator, Mapping};
+use super::mechanism::{self, Mechanisms};
 use super::primitives::{self, Mapped};
 use super::queue::{Channel, Doorbell, Place, Segments, Word};
 use super::segment::Segment;
 use super::{Options, Placement, heap};
 use crate::{Directory, Region};
 use rendez_model::{FastMap, Rank};
+use rendez_protocols::Rights;
 use rendez_protocols::link::{Key, LinkError, Remote};
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
@@ -21,6 +24,8 @@ use std::sync::atomic::AtomicU32;
 const DIRECTORY_KEY: &str = "shm";
 const ORDINARY: Key = Key(1);
 const IN_HEAP: Key = Key(2);
+/// Ordinary memory that peers may only read.
+const ORDINARY_SOURCE: Key = Key(3);
 
 /// What a rank publishes.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -47,6 +52,11 @@ pub struct Peers {
     pub own: Segment,
     known: FastMap<Rank, Peer>,
     cma_bytes_min: usize,
+    /// Whether less ordinary memory than that goes by CMA where `mechanisms` says so.
+    adapts: bool,
+    pub mechanisms: Mechanisms,
+    /// How many unfinished sends offer ordinary memory.
+    offers: u32,
     /// Peers on which CMA has not been tried yet.
     untried: Vec<Rank>,
     /// Whether a peer that offers CMA cannot be reached by it.
@@ -84,7 +94,19 @@ impl Peers {
             &postcard::to_stdvec(&info).expect("what a rank publishes is plain data"),
         )?;
         let (known, untried, cma_bytes_min) = (FastMap::default(), Vec::new(), options.cma_bytes_min);
-        Ok(Peers { directory, info, own, known, cma_bytes_min, untried, unreachable: false })
+        let (adapts, mechanisms) = (options.adapts, Mechanisms::new());
+        Ok(Peers {
+            directory,
+            info,
+            own,
+            known,
+            cma_bytes_min,
+            adapts,
+            mechanisms,
+            offers: 0,
+            untried,
+            unreachable: false,
+        })
     }
 
     pub fn rank(&self) -> Rank {
@@ -112,10 +134,17 @@ impl Peers {
         Ok((peer, &self.own))
     }
 
+    /// The segment that has the rings which this rank writes to a peer.
+    pub fn home_of_rings(&mut self, rank: Rank) -> Result<&Segment, LinkError> {
+        let rings = self.info.rings;
+        let (peer, own) = self.reach(rank)?;
+        Ok(if rings == Placement::Receiver { &peer.segment } else { own })
+    }
+
     /// Says how peers can reach this memory, if they can.
     pub fn register(&mut self, memory: Region) -> Option<Key> {
         let heap = heap::holding(memory);
-        if heap.is_none() && (self.info.probe.is_none() || memory.len() < self.cma_bytes_min) {
+        if heap.is_none() && !self.takes_cma(memory) {
             return None;
         }
         // A registration names no peer, so one that cannot be reached turns single copy off for all. Whoever
@@ -129,7 +158,36 @@ impl Peers {
             }
         }
         heap.inspect(|heap| self.own.set_heap(heap));
-        (!self.unreachable).then_some(if heap.is_some() { IN_HEAP } else { ORDINARY })
+        match (heap, memory.rights()) {
+            _ if self.unreachable => None,
+            (Some(_), _) => Some(IN_HEAP),
+            (None, Rights::Write) => Some(ORDINARY),
+            (None, Rights::Read) => {
+                self.offers += 1;
+                Some(ORDINARY_SOURCE)
+            }
+        }
+    }
+
+    /// Ends a registration.
+    pub fn deregister(&mut self, key: Key) {
+        self.offers = self.offers.saturating_sub((key == ORDINARY_SOURCE).into());
+    }
+
+    fn takes_cma(&mut self, memory: Region) -> bool {
+        if self.info.probe.is_none() || self.unreachable {
+            return false;
+        }
+        if memory.len() >= self.cma_bytes_min {
+            return true;
+        }
+        let can_reach = || cma::can_reach(memory);
+        self.adapts
+            && memory.len() >= mechanism::MESSAGE_BYTES_MIN
+            && match memory.rights() {
+                Rights::Read => memory.with_bytes(|bytes| self.mechanisms.offers(bytes, can_reach)),
+                Rights::Write => self.mechanisms.accepts(memory.len(), self.offers > 0) && can_reach(),
+            }
     }
 
     /// Copies between `local` and a peer's registered memory.
@@ -141,8 +199,11 @@ impl Peers {
         remote: Remote,
     ) -> Result<(), LinkError> {
         let (peer, _) = self.reach(rank)?;
-        if remote.key == ORDINARY {
-            let copied = cma::copy(way, peer.info.segment.pid, local, remote.address);
+        if [ORDINARY, ORDINARY_SOURCE].contains(&remote.key) {
+            let (copied, took) = timed(|| cma::copy(way, peer.info.segment.pid, local, remote.address));
+            if way == Direction::Get {
+                self.mechanisms.on_get(local.len(), took);
+            }
             return copied.map_err(|error| unreachable(rank, "copy by CMA", &error));
         }
         let unregistered = || failure(rank, "it named memory that it has not registered");

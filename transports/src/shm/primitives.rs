@@ -1,10 +1,12 @@
 //! The queues' traits on real memory: futexes, `membarrier` and mapped cache lines.
 #![allow(unsafe_code)]
 
+use super::copying::{copy, overwrite, stream};
 use super::queue::{LINE, Lines, Word};
 use rustix::thread::{MembarrierCommand, Timespec, futex, membarrier};
 use std::io;
 use std::ptr::{self, NonNull};
+use std::slice;
 use std::sync::OnceLock;
 use std::sync::atomic::{self, AtomicU32, AtomicU64, Ordering};
 use std::time::Duration;
@@ -72,7 +74,12 @@ pub fn join_barriers() -> Result<(), String> {
 pub struct Mapped {
     start: NonNull<u8>,
     mask: u32,
+    /// Payloads of at least this length are written by non-temporal stores.
+    streamed_bytes_min: u32,
 }
+
+/// Below this, waiting for non-temporal stores to reach memory takes longer than they save.
+const STREAMED_BYTES_MIN: u32 = 256;
 
 // SAFETY: The memory is shared between processes, so it belongs to no thread.
 unsafe impl Send for Mapped {}
@@ -81,7 +88,28 @@ impl Mapped {
     /// # Safety
     /// `count` is a power of two, and that many lines at `start` stay mapped while the value is used.
     pub unsafe fn new(start: NonNull<u8>, count: u32) -> Mapped {
-        Mapped { start, mask: count - 1 }
+        Mapped { start, mask: count - 1, streamed_bytes_min: u32::MAX }
+    }
+
+    /// The same ring, into which payloads go through main memory or else through the caches.
+    pub fn streaming(self, streams: bool) -> Mapped {
+        Mapped { streamed_bytes_min: if streams { STREAMED_BYTES_MIN } else { u32::MAX }, ..self }
+    }
+
+    /// The `len` bytes from the start of a line: those before the ring wraps, and the rest.
+    ///
+    /// # Safety
+    /// Nothing writes them while they are borrowed.
+    pub unsafe fn bytes(&self, position: u32, len: usize) -> [&[u8]; 2] {
+        assert!(len <= self.count() as usize * LINE, "the bytes lie in the ring");
+        let (run, before_end) = self.run(position, 0, len);
+        // SAFETY: Both runs are inside the ring, and the caller promises the rest.
+        unsafe {
+            [
+                slice::from_raw_parts(run, before_end),
+                slice::from_raw_parts(self.start.as_ptr(), len - before_end),
+            ]
+        }
     }
 
     #[inline(always)]
@@ -147,6 +175,11 @@ impl Lines for Mapped {
     }
 
     #[inline(always)]
+    fn prefetch(self, position: u32) {
+        rendez_model::prefetch(self.atomic(position, 0));
+    }
+
+    #[inline(always)]
     fn read(self, position: u32, offset: usize, into: &mut [u8]) {
         let (run, len) = self.run(position, offset, into.len());
         if len < into.len() {
@@ -164,57 +197,13 @@ impl Lines for Mapped {
             return self.write_wrapped(position, bytes);
         }
         // SAFETY: The run is inside the ring. The reader gave these lines back with the head that the writer
-        // acquired, and does not read them before their stamp.
-        unsafe { copy(bytes.as_ptr(), run, len, overwrite) }
-    }
-}
-
-/// Copies into lines that another processor has cached.
-#[inline]
-unsafe fn overwrite(from: *const u8, to: *mut u8, len: usize) {
-    // A string move takes whole lines without first fetching what they hold, which a vector loop cannot.
-    // Between two cache complexes that makes it over twice as fast, and the C library may not choose it.
-    #[cfg(target_arch = "x86_64")]
-    if len >= 2048 {
-        // SAFETY: The caller's promise covers `len` bytes, and the direction flag is clear by the ABI.
-        return unsafe {
-            std::arch::asm!(
-                "rep movsb",
-                inout("rsi") from => _,
-                inout("rdi") to => _,
-                inout("rcx") len => _,
-                options(nostack, preserves_flags),
-            );
-        };
-    }
-    // SAFETY: The caller's promise covers `len` bytes.
-    unsafe { ptr::copy_nonoverlapping(from, to, len) }
-}
-
-/// Copies the shortest payloads without a call, and the rest by `long`.
-#[inline(always)]
-unsafe fn copy(from: *const u8, to: *mut u8, len: usize, long: unsafe fn(*const u8, *mut u8, usize)) {
-    // SAFETY: The caller's promise covers `len` bytes.
-    unsafe {
-        match len {
-            8..=16 => copy_ends::<8>(from, to, len),
-            17..=32 => copy_ends::<16>(from, to, len),
-            33..=64 => copy_ends::<32>(from, to, len),
-            0 => {}
-            1 => *to = *from,
-            2..=3 => copy_ends::<2>(from, to, len),
-            4..=7 => copy_ends::<4>(from, to, len),
-            _ => long(from, to, len),
+        // acquired, and does not read them before their stamp. A run from offset 0 has its lines to itself.
+        unsafe {
+            if offset == 0 && len >= self.streamed_bytes_min as usize {
+                stream(bytes.as_ptr(), run, len);
+            } else {
+                copy(bytes.as_ptr(), run, len, overwrite);
+            }
         }
-    }
-}
-
-/// Copies from `HALF` to twice so many bytes, as two halves that may overlap.
-#[inline(always)]
-unsafe fn copy_ends<const HALF: usize>(from: *const u8, to: *mut u8, len: usize) {
-    // SAFETY: The caller's promise covers `len` bytes, and both halves lie within them.
-    unsafe {
-        ptr::copy_nonoverlapping(from, to, HALF);
-        ptr::copy_nonoverlapping(from.add(len - HALF), to.add(len - HALF), HALF);
     }
 }

@@ -85,6 +85,95 @@ fn a_stream_of_every_size_arrives_whole_and_in_order_while_both_sides_sleep() {
     }
 }
 
+/// Sends a payload, and gives the lines that it took in the ring.
+fn lines_taken(link: &mut Shm, payload: &[u8]) -> u32 {
+    let position = |link: &mut Shm| connected(&mut link.outbound, Rank(1)).sender.next_position();
+    let before = position(link);
+    assert_eq!(link.send(route(1), &header(5), source(payload), None), Ok(Sent::Done));
+    position(link).wrapping_sub(before)
+}
+
+/// Checks that the next payload has these bytes, both as it is read and as it is shown, whole and cut short.
+fn expect_payload(link: &mut Shm, expected: &[u8]) {
+    let Some(Arrival::Packet { header: seen, len, .. }) = link.poll(|_, _| true).unwrap() else { panic!() };
+    assert_eq!((seen, len), (header(5), expected.len() as u64));
+    for len in [expected.len(), expected.len() / 2 + 1] {
+        let (mut read, mut shown) = (vec![0; len], Vec::new());
+        link.read(target(&mut read));
+        assert!(link.show_payload(len, &mut |offset, piece| {
+            assert!(offset == shown.len() && offset.is_multiple_of(LINE));
+            shown.extend_from_slice(piece);
+        }));
+        assert!(read == expected[..len] && shown == read);
+    }
+}
+
+fn connected_pair() -> [Shm; 2] {
+    let [mut a, mut b] = pair(Options::default());
+    send(&mut a, 1, 0, 0);
+    receive(&mut b);
+    [a, b]
+}
+
+#[test]
+fn a_payload_that_is_sent_again_takes_only_its_changed_lines() {
+    let ([mut a, mut b], mut payload) = (connected_pair(), pattern(1, 10_000));
+    let mut resend = |changes: &[usize]| {
+        changes.iter().for_each(|&at| payload[at] ^= 1);
+        let lines = lines_taken(&mut a, &payload);
+        expect_payload(&mut b, &payload);
+        lines
+    };
+    let whole = lines_for(6, 10_000);
+    let changes: [&[usize]; 8] = [&[], &[], &[], &[9_999], &[0, 63], &[64], &[9_000], &[]];
+    assert_eq!(changes.map(&mut resend), [whole, 1, 1, 2, 3, 4, whole, whole]);
+    assert_eq!((0..20).map(|_| resend(&[])).last(), Some(1), "after a pause it gets a base again");
+}
+
+proptest::proptest! {
+    #![proptest_config(proptest::test_runner::Config {
+        cases: 12,
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    })]
+
+    /// The receiver lags, so bases are given up and asked for while records still name them.
+    #[test]
+    fn payloads_arrive_as_they_were_when_sent_whatever_happens_to_their_bases(
+        steps in proptest::collection::vec((0..12usize, 0..16usize, 0..1usize << 15), 600),
+    ) {
+        let [mut a, mut b] = connected_pair();
+        let mut payloads: Vec<_> = (0..12).map(|index| pattern(index, 32_768 - 2_001 * index as usize)).collect();
+        let mut on_their_way = std::collections::VecDeque::<Vec<u8>>::new();
+        for (index, action, at) in steps {
+            let payload = &mut payloads[index];
+            let at = at % payload.len();
+            match action {
+                0 => payload.iter_mut().for_each(|byte| *byte = byte.wrapping_add(1)),
+                1..=3 => payload[at] ^= 1,
+                4 => connected(&mut a.outbound, Rank(1)).sender.adjust(|ring| ring.streaming(at % 2 == 0)),
+                _ => {}
+            }
+            lines_taken(&mut a, payload);
+            on_their_way.push_back(payload.clone());
+            while on_their_way.len() > at % 8 {
+                expect_payload(&mut b, &on_their_way.pop_front().unwrap());
+            }
+        }
+    }
+}
+
+#[test]
+fn non_temporal_stores_copy_every_length_from_any_address() {
+    let ([mut a, mut b], bytes) = (connected_pair(), pattern(2, 2000));
+    for len in 65..1500 {
+        connected(&mut a.outbound, Rank(1)).sender.adjust(|ring| ring.streaming(true));
+        lines_taken(&mut a, &bytes[len % 67..][..len]);
+        expect_payload(&mut b, &bytes[len % 67..][..len]);
+    }
+}
+
 #[test]
 fn a_flood_is_refused_once_the_largest_ring_is_full() {
     let [mut a, mut b] = pair(Options::default());

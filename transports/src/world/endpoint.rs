@@ -77,7 +77,7 @@ impl Endpoint {
         &mut self,
         request: Request,
         memory: Weak<dyn CollectiveMemory>,
-        first_blocks: [Region; 2],
+        first_blocks: &[Region; 2],
     ) {
         self.driver.runtime.buffers().lend_collective(request, memory, first_blocks);
     }

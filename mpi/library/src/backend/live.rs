@@ -7,8 +7,8 @@ use crate::plan::Plan;
 use crate::request::{BLOCKING, Role, State};
 use rendez_model::finding::{Need, Wait};
 use rendez_model::{
-    Call, CollectiveCall, Comm, Done, Envelope, Execution, Group, Mode, Operation, Pattern, ProbeCall,
-    Quorum, Rank, RecvCall, Reply, Request, SendCall, Status, Tag,
+    Call, CollectiveCall, Comm, Done, Envelope, Group, Mode, Operation, Pattern, ProbeCall, Quorum, Rank,
+    RecvCall, Reply, Request, SendCall, Status, Tag,
 };
 use rendez_protocols::profile::Completion;
 use rendez_transports::{Endpoint, Region};
@@ -20,8 +20,6 @@ pub(crate) struct Live {
     /// The active requests that the program has freed. They are tested only when there are over `sweep_at` of them.
     released: Vec<Request>,
     sweep_at: usize,
-    /// The last collective's call. Changing its arguments takes atomic instructions, which a repeat is spared.
-    last_collective: Option<CollectiveCall>,
 }
 
 /// What a rank that waits for a long time tells the launcher, in case that is a deadlock.
@@ -71,7 +69,7 @@ impl Live {
             // Once there are several fragments, the two sides can pack and unpack at the same time.
             LIBRARY.packed_bytes_max.set(endpoint.profile().local.fragment_size);
         }
-        let mut live = Live { endpoint, released: Vec::new(), sweep_at: 0, last_collective: None };
+        let mut live = Live { endpoint, released: Vec::new(), sweep_at: 0 };
         live.attach(0, 0);
         Ok(live)
     }
@@ -169,14 +167,8 @@ impl Live {
     }
 
     #[inline(always)]
-    fn call_collective(&mut self, request: Request, blocking: bool, plan: &Rc<Plan>) -> Reply<'_> {
-        self.endpoint.lend_collective(request, Rc::<Plan>::downgrade(plan), plan.first_blocks);
-        self.last_collective.take_if(|last| !std::sync::Arc::ptr_eq(&last.collective, &plan.collective));
-        let call = self.last_collective.get_or_insert_with(|| {
-            let (execution, collective) = (Execution::Schedule, plan.collective.clone());
-            CollectiveCall { request, blocking, value: 0, execution, collective }
-        });
-        (call.request, call.blocking) = (request, blocking);
+    fn call_collective(&mut self, call: &CollectiveCall, plan: &Rc<Plan>) -> Reply<'_> {
+        self.endpoint.lend_collective(call.request, Rc::<Plan>::downgrade(plan), &plan.first_blocks);
         self.endpoint.call(Call::Collective(Cow::Borrowed(call)), || waits(None))
     }
 
@@ -240,12 +232,15 @@ impl Backend for Live {
     }
 
     fn start_collective(&mut self, request: Request, plan: &Rc<Plan>) {
-        self.call_collective(request, false, plan);
+        self.call_collective(
+            &CollectiveCall { request, blocking: false, ..plan.blocking_call.clone() },
+            plan,
+        );
     }
 
     #[inline]
     fn run_collective(&mut self, plan: &Rc<Plan>) -> Option<Envelope> {
-        match self.call_collective(BLOCKING[0], true, plan) {
+        match self.call_collective(&plan.blocking_call, plan) {
             Reply::Done(done) => done[0].status.message,
             _ => unreachable!("a blocking collective completes its request"),
         }

@@ -46,21 +46,33 @@ fn pattern(comm: &Communicator, source: Peer, tag: TagPattern) -> Option<Pattern
 /// Makes a whole standard send.
 #[inline(always)]
 pub(super) fn send(items: Items, dest: Peer, tag: i32, comm: CommId) -> bool {
-    let Peer::Rank(dest) = dest else { return false };
     let sent = with_live(
         items,
         comm,
         #[inline(always)]
-        |live, comm, bytes| {
-            let (to, tag) = (*comm.peers.ranks().get(dest as usize)?, Tag(tag.try_into().ok()?));
-            live.send_now(to, comm.context.get(), tag, bytes).then_some(())
-        },
+        |live, comm, bytes| send_now(live, comm, bytes, dest, tag),
     );
     sent.is_some()
 }
 
 #[inline(always)]
+fn send_now(live: &mut Live, comm: &Communicator, bytes: Region, dest: Peer, tag: i32) -> Option<()> {
+    let Peer::Rank(dest) = dest else { return None };
+    let (to, tag) = (*comm.peers.ranks().get(dest as usize)?, Tag(tag.try_into().ok()?));
+    live.send_now(to, comm.context.get(), tag, bytes).then_some(())
+}
+
+/// The sending half of an `MPI_Sendrecv`.
+pub(super) struct SendFirst {
+    pub items: Items,
+    pub dest: Peer,
+    pub tag: i32,
+}
+
+/// Makes a blocking receive, after a whole send if one is given.
+#[inline(always)]
 pub(super) fn receive(
+    send: Option<SendFirst>,
     items: Items,
     source: Peer,
     tag: TagPattern,
@@ -73,6 +85,9 @@ pub(super) fn receive(
         #[inline(always)]
         |live, comm, bytes| {
             let pattern = pattern(comm, source, tag).filter(|_| out.is_given())?;
+            if let Some(SendFirst { items: Items { buffer, count, datatype }, dest, tag }) = send {
+                send_now(live, comm, predefined(buffer, count, datatype)?, dest, tag)?;
+            }
             let (message, room) = (live.receive_now(pattern, bytes), bytes.len() as u64);
             let status = comm.status(Some(&message), room);
             out.put(0, &status);

@@ -307,7 +307,7 @@ pub(crate) fn recv(
     fn general(items: Items, source: Peer, tag: TagPattern, comm: CommId, status: StatusOut) -> Result<()> {
         Receive::new(items, source, tag, comm)?.block(BLOCKING[0], status)
     }
-    match fast_path::receive(Items::new(buffer, count, datatype), source, tag, comm, status) {
+    match fast_path::receive(None, Items::new(buffer, count, datatype), source, tag, comm, status) {
         Some(result) => result,
         None => general(Items::new(buffer, count, datatype), source, tag, comm, status),
     }
@@ -365,8 +365,14 @@ pub(crate) fn sendrecv(
     comm: CommId,
     status: StatusOut,
 ) -> Result<()> {
-    let send = Send::new(Mode::Standard, Items::new(sendbuf, sendcount, sendtype), dest, sendtag, comm)?;
-    let receive = Receive::new(Items::new(recvbuf, recvcount, recvtype), source, recvtag, comm)?;
+    let (outgoing, incoming) =
+        (Items::new(sendbuf, sendcount, sendtype), Items::new(recvbuf, recvcount, recvtype));
+    let send = fast_path::SendFirst { items: outgoing, dest, tag: sendtag };
+    if let Some(result) = fast_path::receive(Some(send), incoming, source, recvtag, comm, status) {
+        return result;
+    }
+    let send = Send::new(Mode::Standard, outgoing, dest, sendtag, comm)?;
+    let receive = Receive::new(incoming, source, recvtag, comm)?;
     send.exchange(&send.payload()?, &receive, status)
 }
 

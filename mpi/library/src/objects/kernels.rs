@@ -42,26 +42,55 @@ pub(crate) const PREDEFINED_OPS: &[(PredefinedOp, &str)] = &[
     (NoOp, "MPI_NO_OP"),
 ];
 
-/// Replaces each packed item of the second region with `first op second`.
-pub(super) type Kernel = fn(Region, Region);
+/// Fills the third region with `first op second` for each packed item. It is the second, or overlaps neither.
+pub(crate) type Kernel = fn(Region, Region, Region);
 
 #[inline(always)]
-fn each<T: Copy>(first: Region, second: Region, combine: impl Fn(T, T) -> T) {
-    let count = first.len().min(second.len()) / size_of::<T>();
-    let (first, second) = (first.as_ptr().cast::<T>(), second.as_ptr().cast::<T>());
-    for at in 0..count {
-        // SAFETY: Both items lie inside their regions, and any bytes are a valid number.
-        unsafe {
-            second
-                .add(at)
-                .write_unaligned(combine(first.add(at).read_unaligned(), second.add(at).read_unaligned()))
+fn each<T: Copy>(first: Region, second: Region, into: Region, combine: impl Fn(T, T) -> T) {
+    let count = first.len().min(second.len()).min(into.len()) / size_of::<T>();
+    let [first, second, into] = [first, second, into].map(|region| region.as_ptr().cast::<T>());
+    // The compiler vectorises each loop only for the overlap that it can see.
+    if into == second {
+        for at in 0..count {
+            // SAFETY: Every item lies inside its region, and any bytes are a valid number.
+            unsafe { combine_at(at, [first, into, into], &combine) };
+        }
+    } else {
+        for at in 0..count {
+            // SAFETY: As above.
+            unsafe { combine_at(at, [first, second, into], &combine) };
         }
     }
 }
 
+/// # Safety
+/// Each pointer has an item at that index, and the last may be written.
+#[inline(always)]
+unsafe fn combine_at<T>(at: usize, [first, second, into]: [*mut T; 3], combine: &impl Fn(T, T) -> T) {
+    // SAFETY: The caller's promise.
+    unsafe {
+        into.add(at).write_unaligned(combine(first.add(at).read_unaligned(), second.add(at).read_unaligned()))
+    }
+}
+
+/// As [`each`], with the processor's widest vectors. Each item's result is the same.
+#[inline(always)]
+fn each_widely<T: Copy>(first: Region, second: Region, into: Region, combine: impl Fn(T, T) -> T) {
+    #[cfg(target_arch = "x86_64")]
+    if second.len() >= 256 && std::arch::is_x86_feature_detected!("avx2") {
+        #[target_feature(enable = "avx2")]
+        fn with_avx2<T: Copy>(first: Region, second: Region, into: Region, combine: impl Fn(T, T) -> T) {
+            each(first, second, into, combine);
+        }
+        // SAFETY: The processor has AVX2.
+        return unsafe { with_avx2(first, second, into, combine) };
+    }
+    each(first, second, into, combine);
+}
+
 macro_rules! kernel {
     ($kind:ty, $combine:expr) => {
-        Some((|first, second| each::<$kind>(first, second, $combine)) as Kernel)
+        Some((|first, second, into| each_widely::<$kind>(first, second, into, $combine)) as Kernel)
     };
 }
 

@@ -47,7 +47,8 @@ impl Op {
 pub(crate) struct Reducer {
     pub op: Rc<Op>,
     pub datatype: Rc<Datatype>,
-    kernel: Option<Kernel>,
+    /// The loop of a predefined operation.
+    pub kernel: Option<Kernel>,
 }
 
 impl Reducer {
@@ -71,7 +72,7 @@ impl Reducer {
     /// Replaces the packed items of `second` with `first op second`.
     pub fn apply(&self, first: Region, second: Region) -> Result<()> {
         if let Some(kernel) = self.kernel {
-            kernel(first, second);
+            kernel(first, second, second);
             return Ok(());
         }
         let (map, datatype) = (&self.datatype.map, self.datatype.clone());

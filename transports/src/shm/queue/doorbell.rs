@@ -67,6 +67,9 @@ impl<W: Word> Doorbell<W> {
 /// One sender's connection to one receiver, in the receiver's segment. It starts as zeros.
 #[repr(C, align(64))]
 pub struct Channel<W> {
+    /// It comes first, because a processor that reads `watched` also fetches the line after it. The sender times its
+    /// load of the head to learn how far away the receiver is.
+    pub(super) room: Room<W>,
     /// 1 if the receiver polls the ring or the channel is on its way to the doorbell. Only the receiver
     /// clears it, and whoever sets it again is responsible for the channel's being polled.
     pub(super) watched: W,
@@ -77,7 +80,6 @@ pub struct Channel<W> {
     pub(super) first: [W; 3],
     /// 1 once the receiver has reached the first ring.
     pub(super) accepted: W,
-    pub(super) room: Room<W>,
 }
 
 /// How much room the ring has. It has a cache line to itself, since the sender reads `watched` after every record.

@@ -3,6 +3,7 @@
 use super::ring::{Next, Payload, Reader, Shape};
 use super::{Channel, Doorbell, Segments, WORDS_MAX, Word};
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::time::Duration;
 
@@ -39,6 +40,8 @@ pub struct Inbox<H: Segments> {
     /// Whether that channel's head is due to be published, once the payload is no longer needed.
     due: bool,
     payload: Option<Payload<H::Lines>>,
+    /// The base of the last delta record.
+    base: Option<H::Lines>,
     polls: u32,
 }
 
@@ -46,7 +49,7 @@ impl<H: Segments> Inbox<H> {
     /// The inbox behind a doorbell.
     pub fn new(doorbell: &'static Doorbell<H::Word>) -> Self {
         let (watched, unwatched) = Default::default();
-        Inbox { doorbell, watched, unwatched, served: 0, due: false, payload: None, polls: 0 }
+        Inbox { doorbell, watched, unwatched, served: 0, due: false, payload: None, base: None, polls: 0 }
     }
 
     /// The next record that is `wanted`, given its sender and its payload's length.
@@ -69,6 +72,9 @@ impl<H: Segments> Inbox<H> {
                     let (header, payload) = receiver.reader.take(shape);
                     (self.served, self.due, self.payload) = (index, receiver.reader.due(), Some(payload));
                     let (sender, Shape { words, len, .. }) = (receiver.sender, shape);
+                    if shape.is_delta() {
+                        self.find_base(segments, sender)?;
+                    }
                     return Ok(Some(Received { sender, header, words, len }));
                 }
                 Next::Nothing | Next::Record(_) => left -= 1,
@@ -86,7 +92,23 @@ impl<H: Segments> Inbox<H> {
     /// Copies out the start of the payload that the last poll found.
     #[inline(always)]
     pub fn read(&self, into: &mut [u8]) {
-        self.payload.as_ref().expect("a payload is read after its packet is polled").read(into);
+        self.payload().read(into, &self.base);
+    }
+
+    /// As [`Payload::for_each_piece`], for the same payload.
+    pub fn for_each_piece(&self, len: usize, visit: impl FnMut(H::Lines, u32, Range<usize>)) {
+        self.payload().for_each_piece(len, &self.base, visit);
+    }
+
+    #[inline(always)]
+    fn payload(&self) -> &Payload<H::Lines> {
+        self.payload.as_ref().expect("a payload is read after its packet is polled")
+    }
+
+    #[inline(never)]
+    fn find_base(&mut self, segments: &mut H, sender: u32) -> Result<(), H::Error> {
+        self.base = self.payload.map(|payload| segments.ring(sender, payload.base())).transpose()?;
+        Ok(())
     }
 
     /// Sleeps until a poll may find something, the doorbell is notified, or the time is up.

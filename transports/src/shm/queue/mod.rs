@@ -6,6 +6,7 @@
 //!
 //! Nothing in this folder uses the rest of the crate, so the mutants' test can build it alone.
 
+mod delta;
 mod doorbell;
 mod inbox;
 #[cfg(test)]
@@ -13,9 +14,10 @@ pub(crate) mod model;
 mod ring;
 mod sender;
 
+pub use delta::Delta;
 pub use doorbell::{Channel, Doorbell};
 pub use inbox::Inbox;
-pub use ring::{LINE, Place, WORDS_MAX, lines_for};
+pub use ring::{DELTA_LINES_MAX, LINE, Place, WORDS_MAX, lines_for};
 pub use sender::ChannelSender;
 
 use std::sync::atomic::Ordering;
@@ -48,6 +50,8 @@ pub trait Lines: Copy {
     fn word(self, position: u32, index: usize) -> u64;
     /// Writes one of the seven words after the stamp.
     fn set_word(self, position: u32, index: usize, word: u64);
+    /// Starts to bring a line into this processor's cache.
+    fn prefetch(self, _position: u32) {}
     /// Copies out, from an offset within a line. Only bytes from offset 0 go on past it.
     fn read(self, position: u32, offset: usize, into: &mut [u8]);
     /// Copies in, from an offset within a line. Only bytes from offset 0 go on past it.
@@ -62,7 +66,7 @@ pub trait Segments {
 
     /// A channel that was pushed onto this receiver's doorbell.
     fn channel(&mut self, id: u32) -> Result<&'static Channel<Self::Word>, Self::Error>;
-    /// One of a sender's rings.
+    /// One of a sender's rings, or the start of one of its bases.
     fn ring(&mut self, sender: u32, place: Place) -> Result<Self::Lines, Self::Error>;
     /// A sender's own doorbell.
     fn doorbell(&mut self, sender: u32) -> Result<&'static Doorbell<Self::Word>, Self::Error>;

@@ -126,13 +126,15 @@ impl Lines for Ring {
 const IDS: [u32; 2] = [10, 11];
 const RECEIVER: usize = 2;
 /// Each sender has a first ring and a larger one; a place's start is an index into these.
-const COUNTS: [u32; 4] = [4, 4, 8, 8];
+const COUNTS: [u32; 5] = [4, 4, 8, 8, 2];
+/// The last is no ring, but the base of delta records.
+const BASE: usize = 4;
 
 #[derive(Clone, Copy)]
 struct World {
     bells: &'static [Doorbell<Futex>; 3],
     channels: &'static [Channel<Futex>; 2],
-    rings: [Ring; 4],
+    rings: [Ring; 5],
 }
 
 impl World {
@@ -256,11 +258,15 @@ fn receive(mut world: World, senders: &[&[Action]]) {
 }
 
 /// Runs every schedule with up to so many preemptions.
-fn explore(preemptions: usize, senders: &'static [&'static [Action]]) {
+fn bounded(preemptions: usize) -> loom::model::Builder {
     let mut model = loom::model::Builder::new();
     model.preemption_bound = model.preemption_bound.or(Some(preemptions));
     model.max_branches = 10_000;
-    model.check(move || {
+    model
+}
+
+fn explore(preemptions: usize, senders: &'static [&'static [Action]]) {
+    bounded(preemptions).check(move || {
         let world = World::new();
         let start = |(rank, actions): (usize, &&'static [Action])| {
             let actions = *actions;
@@ -290,4 +296,37 @@ fn records_stay_in_order_across_a_jump() {
 #[test]
 fn two_senders_share_the_bell() {
     explore(2, &[&[Short, Short], &[Short]]);
+}
+
+#[test]
+fn a_base_is_rewritten_only_once_its_record_has_been_read() {
+    const LEN: usize = LINE + 8;
+    let payload = |number: u8| [[number; LINE].as_slice(), &[number + 100; LEN - LINE]].concat();
+    bounded(2).check(move || {
+        let mut world = World::new();
+        let sending = thread::spawn(move || {
+            let channel = (IDS[0], &world.channels[0]);
+            let mut sender = ChannelSender::new(0, channel, world.ring_at(2), &world.bells[RECEIVER], true);
+            let delta = Delta::new(BASE as u32).with_change(1).unwrap();
+            for number in 0..2 {
+                let position = sender.next_position();
+                world.rings[BASE].write(0, 0, &payload(number)[..LINE]);
+                sender.send_delta(&[0], &payload(number), delta);
+                while number == 0 && !sender.has_been_read(position) {
+                    thread::yield_now();
+                }
+            }
+        });
+        let mut inbox = Inbox::new(&world.bells[RECEIVER]);
+        for number in 0..2 {
+            while inbox.poll(&mut world, |_, _| true).unwrap().is_none() {
+                inbox.sleep(&mut world, Duration::MAX).unwrap();
+                thread::yield_now();
+            }
+            let mut bytes = [0; LEN];
+            inbox.read(&mut bytes);
+            assert_eq!(bytes[..], payload(number));
+        }
+        sending.join().unwrap();
+    });
 }

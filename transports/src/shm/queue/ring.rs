@@ -3,8 +3,11 @@
 //! A record's first line holds its stamp, its header and, if it fits, its payload; a longer payload fills
 //! the lines that follow. The stamp includes the record's position, so the reader polls the line itself and
 //! there is no shared tail. The reader's head is published once every quarter of a lap.
+//!
+//! A *delta record* has a [`Delta`] in the last word of its first line, and then only the lines that have changed.
 
-use super::{Lines, Word};
+use super::{Delta, Lines, Word};
+use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 /// The bytes in a cache line.
@@ -15,10 +18,17 @@ pub const WORDS_MAX: usize = 6;
 // A stamp is: position (32 bits), payload length (28), header words (3), and a set bit.
 const LEN_SHIFT: u32 = 32;
 const LEN_MASK: u64 = (1 << 28) - 1;
+/// Added to the payload length of a delta record. No ring holds a payload of this length.
+const DELTA: usize = 1 << 27;
 const WORDS_SHIFT: u32 = 60;
 const WRITTEN: u64 = 1 << 63;
 /// In place of a count of words: the records go on in another ring.
 const JUMP: usize = 7;
+
+/// The most lines that a delta record fills.
+pub const DELTA_LINES_MAX: u32 = 1 + Delta::CHANGES_MAX as u32;
+/// In place of the offset of a payload: it is given by a delta.
+const IN_BASE: usize = 0;
 
 /// Where a ring lies in its segment, in lines.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,14 +80,27 @@ impl<L: Lines> Writer<L> {
         ahead < self.lines.count()
     }
 
-    /// Learns how far the reader has got.
-    pub fn refresh(&mut self, head: &impl Word) {
+    /// The position of the next record.
+    pub fn tail(&self) -> u32 {
+        self.tail
+    }
+
+    /// Replaces the handle on the ring's memory with another on the same memory.
+    pub fn adjust(&mut self, adjust: impl FnOnce(L) -> L) {
+        self.lines = adjust(self.lines);
+    }
+
+    /// Learns how far the reader has got, and says whether that is further.
+    #[inline]
+    pub fn refresh(&mut self, head: &impl Word) -> bool {
         // Pairs with the store in `Reader::publish`: the reader's copies are over before we overwrite.
         let head = head.load(Acquire);
         // A head that is still in an earlier ring says nothing about this one.
-        if head.wrapping_sub(self.freed) <= self.tail.wrapping_sub(self.freed) {
+        let has_moved = (1..=self.tail.wrapping_sub(self.freed)).contains(&head.wrapping_sub(self.freed));
+        if has_moved {
             self.freed = head;
         }
+        has_moved
     }
 
     /// Appends a record that [fits](Self::fits).
@@ -92,10 +115,30 @@ impl<L: Lines> Writer<L> {
             self.advance(lines_for(words.len(), payload.len()));
             ring.write(at.wrapping_add(1), 0, payload);
         }
-        for (index, &word) in words.iter().enumerate().take(WORDS_MAX) {
-            ring.set_word(at, index, word);
+        self.publish(at, words, payload.len());
+        if !is_short(words.len(), payload.len()) {
+            // `advance` will read this line if the next record is as long.
+            ring.prefetch(self.tail.wrapping_add(self.tail.wrapping_sub(at)));
         }
-        ring.set_stamp(at, stamp(at, words.len(), payload.len()), Release);
+    }
+
+    /// Appends a delta record, if one of [`DELTA_LINES_MAX`] lines [fits](Self::fits).
+    pub fn push_delta(&mut self, words: &[u64], payload: &[u8], delta: Delta) {
+        let (ring, at) = (self.lines, self.tail);
+        self.advance(1 + delta.changes().count() as u32);
+        for (bytes, line) in delta.changed_bytes(payload.len()).zip(1..) {
+            ring.write(at.wrapping_add(line), 0, &payload[bytes]);
+        }
+        ring.set_word(at, WORDS_MAX, delta.0);
+        self.publish(at, words, DELTA + payload.len());
+    }
+
+    #[inline(always)]
+    fn publish(&self, at: u32, words: &[u64], len: usize) {
+        for (index, &word) in words.iter().enumerate().take(WORDS_MAX) {
+            self.lines.set_word(at, index, word);
+        }
+        self.lines.set_stamp(at, stamp(at, words.len(), len), Release);
     }
 
     #[inline(always)]
@@ -127,6 +170,14 @@ pub struct Shape {
     offset: usize,
 }
 
+impl Shape {
+    /// Whether it is that of a delta record.
+    #[inline(always)]
+    pub fn is_delta(&self) -> bool {
+        self.offset == IN_BASE
+    }
+}
+
 /// What lies at the reader's head.
 pub enum Next {
     Nothing,
@@ -145,13 +196,53 @@ pub struct Payload<L> {
 }
 
 impl<L: Lines> Payload<L> {
-    /// Copies out its start. Panics if `into` is longer than it.
+    /// Copies out its start. Panics if `into` is longer than it. A delta record's needs its [base](Self::base).
     #[inline(always)]
-    pub fn read(&self, into: &mut [u8]) {
+    pub fn read(&self, into: &mut [u8], base: &Option<L>) {
         assert!(into.len() <= self.len, "no more is read than a packet carries");
         match self.offset {
             LINE => self.lines.read(self.position.wrapping_add(1), 0, into),
+            IN_BASE => self.read_delta(into, base),
             offset => self.lines.read(self.position, offset, into),
+        }
+    }
+
+    fn delta(&self) -> Delta {
+        Delta(self.lines.word(self.position, WORDS_MAX))
+    }
+
+    /// The part of its base that a delta record uses.
+    pub fn base(&self) -> Place {
+        Place { start: self.delta().base(), count: (self.len.div_ceil(LINE) as u32).next_power_of_two() }
+    }
+
+    #[inline(never)]
+    fn read_delta(&self, into: &mut [u8], base: &Option<L>) {
+        self.for_each_piece(into.len(), base, |lines, position, bytes| {
+            lines.read(position, 0, &mut into[bytes])
+        });
+    }
+
+    /// Says where each piece of its first `len` bytes lies, in order: in which lines, and from which position. It must be
+    /// longer than a line.
+    #[inline]
+    pub fn for_each_piece(&self, len: usize, base: &Option<L>, mut visit: impl FnMut(L, u32, Range<usize>)) {
+        assert!(len <= self.len && self.len > LINE, "the bytes lie in a payload that starts a line");
+        let after_header = |line: u32| self.position.wrapping_add(line);
+        if self.offset != IN_BASE {
+            return visit(self.lines, after_header(1), 0..len);
+        }
+        let (base, delta) = (base.expect("a delta record is read with its base"), self.delta());
+        delta.changes().zip(1..).for_each(|(_, line)| self.lines.prefetch(after_header(line)));
+        let mut done = 0;
+        for (changed, line) in delta.changed_bytes(len).chain(std::iter::once(len..len)).zip(1..) {
+            if done < changed.start {
+                visit(base, (done / LINE) as u32, done..changed.start);
+            }
+            done = changed.end;
+            if !changed.is_empty() {
+                visit(self.lines, after_header(line), changed);
+            }
         }
     }
 }
@@ -192,6 +283,9 @@ impl<L: Lines> Reader<L> {
             Next::Record(Shape { words, len, lines: 1, offset: 8 + 8 * words })
         } else if (1..JUMP).contains(&words) && lines_for(words, len) <= self.count() / 2 {
             Next::Record(Shape { words, len, lines: lines_for(words, len), offset: LINE })
+        } else if (1..JUMP).contains(&words) && len > DELTA {
+            let changes = Delta(self.lines.word(self.head, WORDS_MAX)).changes().count();
+            Next::Record(Shape { words, len: len - DELTA, lines: 1 + changes as u32, offset: IN_BASE })
         } else if words == JUMP {
             let word = |index| self.lines.word(self.head, index) as u32;
             Next::Jump(Place { start: word(0), count: word(1) })

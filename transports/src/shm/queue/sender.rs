@@ -1,7 +1,7 @@
 //! The sender's end of a channel.
 
 use super::ring::Writer;
-use super::{Channel, Doorbell, Lines, Place, Word};
+use super::{Channel, Delta, Doorbell, Lines, Place, Word};
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 /// The first record's position. It wraps at once, so that every test crosses the wrap.
@@ -41,9 +41,32 @@ impl<W: Word, L: Lines> ChannelSender<W, L> {
         lines <= self.writer.count() / 2 && self.writer.fits(lines)
     }
 
+    /// Reads how far the receiver has got, and says whether that is further than was known.
+    #[inline]
+    pub fn refresh(&mut self) -> bool {
+        self.writer.refresh(&self.channel.room.head)
+    }
+
+    /// The position that the next record will have.
+    pub fn next_position(&self) -> u32 {
+        self.writer.tail()
+    }
+
+    /// Whether the receiver has said that it is done with the record at a position, in whichever ring.
+    pub fn has_been_read(&self, position: u32) -> bool {
+        // Pairs with the store in `Reader::publish`: the reader's copy from a base is over before we rewrite it.
+        let head = self.channel.room.head.load(Acquire);
+        position.wrapping_sub(head) >= self.writer.tail().wrapping_sub(head)
+    }
+
+    /// Replaces the handle on the present ring's memory with another on the same memory.
+    pub fn adjust(&mut self, adjust: impl FnOnce(L) -> L) {
+        self.writer.adjust(adjust);
+    }
+
     /// As [`Self::fits`], after reading how far the receiver has got.
     pub fn fits_now(&mut self, lines: u32) -> bool {
-        self.writer.refresh(&self.channel.room.head);
+        self.refresh();
         self.fits(lines)
     }
 
@@ -59,6 +82,17 @@ impl<W: Word, L: Lines> ChannelSender<W, L> {
     #[inline(always)]
     pub fn send(&mut self, words: &[u64], payload: &[u8]) {
         self.writer.push(words, payload);
+        self.make_noticed();
+    }
+
+    /// Sends a delta record that fits. Its base must not be rewritten until it [has been read](Self::has_been_read).
+    pub fn send_delta(&mut self, words: &[u64], payload: &[u8], delta: Delta) {
+        self.writer.push_delta(words, payload, delta);
+        self.make_noticed();
+    }
+
+    #[inline(always)]
+    fn make_noticed(&self) {
         // Pairs with the heavy fence in `Inbox::unwatch`: it sees the record, or we see `watched` cleared.
         if self.light {
             W::light_fence()
