@@ -86,7 +86,10 @@ fn a_first_breach_is_set_beside_the_worst_and_has_its_own_time() {
     assert!(finding["summary"].as_str().unwrap().contains("3 times in a row"), "{finding}");
     assert!(finding["remark"].as_str().unwrap().ends_with("rank 0 passed rank 3 over 40 times in a row."));
     let by_then = |message: &&Value| message["received_ns"].as_u64() <= finding["at_ns"].as_u64();
-    assert!((3..=4).contains(&rows(&run, "messages").iter().filter(by_then).count()));
+    // The first receive is matched before rank 2's message arrives, and so does not pass it over.
+    assert_eq!(rows(&run, "messages").iter().filter(by_then).count(), 4);
+    let worst = run["service"].as_array().unwrap().iter().map(|served| served["worst_bypass"].clone());
+    assert_eq!(worst.collect::<Value>(), json!([0, 20, 40]));
 }
 
 #[test]
@@ -99,12 +102,13 @@ fn each_message_has_its_receive_and_each_call_its_stack() {
     takers.sort();
     assert_eq!(takers, [(Some(1), Some(0)), (Some(1), Some(1)), (Some(2), None)]);
     assert!(receives.iter().all(|receive| receive["from"].is_null() && place(&run, receive)["line"] == 21));
-    assert!(place(&run, &messages[0])["stack"][0].as_str().unwrap().ends_with("next_round.c:17"));
+    let frame = &place(&run, &messages[0])["stack"][0];
+    assert_eq!([&frame["function"], &frame["line"]], [&json!("main"), &json!(17)]);
 }
 
 #[test]
-fn the_steps_of_a_timed_run_are_at_the_times_of_their_calls_and_packets() {
-    let run = run(&traces(&["sm"]), "sm");
+fn the_steps_of_a_timed_run_are_at_the_times_of_their_calls_packets_and_datagrams() {
+    let run = run(&traces(&["lossy"]), "lossy");
     let times = |start: &str| {
         let tells = |line: &Value| line["text"].as_str().unwrap().starts_with(start);
         let steps = run["steps"].as_array().unwrap().iter();
@@ -114,6 +118,13 @@ fn the_steps_of_a_timed_run_are_at_the_times_of_their_calls_and_packets() {
     let (calls, packets) = (rows(&run, "calls"), rows(&run, "packets"));
     assert_eq!(times("calls"), sorted(calls.iter().map(|call| [&call["rank"], &call["start_ns"]])));
     assert_eq!(times("←"), sorted(packets.iter().map(|packet| [&packet["to"], &packet["at_ns"]])));
+    let mut timeouts = rows(&run, "datagrams");
+    timeouts.retain(|datagram| datagram["header"].is_null());
+    assert!(!timeouts.is_empty());
+    assert_eq!(
+        times("timed out"),
+        sorted(timeouts.iter().map(|timeout| [&timeout["to"], &timeout["at_ns"]]))
+    );
 }
 
 fn sorted<'a>(pairs: impl Iterator<Item = [&'a Value; 2]>) -> Vec<[Option<u64>; 2]> {

@@ -31,6 +31,7 @@ fn traces(names: &[&str]) -> Scratch {
             "sm" => example(compositor),
             "tcp" => example(&format!("{compositor} --profile openmpi-1.3-tcp --set max_bypass=100")),
             "loop" => example("check examples/liveness/wildcard.toml"),
+            "lossy" => example("sim examples/protocols/stream.toml --set loss=30% --seed 2"),
             "ack" => example("check examples/faults/queued-ack.toml"),
             "waitany" => example("check examples/faults/waitany-server.toml"),
             "next" => {
@@ -112,7 +113,7 @@ fn the_svg_draws_stuck_calls_only_and_both_ways_of_a_long_exchange() {
     let pong = draw(&scratch, "pong", "out.svg");
     let senders = pong.lines().filter(|line| line.contains("stroke-width=\"0.6\""));
     let arrows: Vec<usize> = senders.map(|path| path.matches('L').count()).collect();
-    assert!(arrows.len() == 2 && arrows.iter().all(|count| (500..=1001).contains(count)), "{arrows:?}");
+    assert!(arrows.len() == 2 && arrows.iter().all(|count| (900..1100).contains(count)), "{arrows:?}");
     assert!(words(&draw(&scratch, "sm", "out.svg"))[2].starts_with("That is the first breach."));
 }
 

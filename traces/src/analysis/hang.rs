@@ -169,7 +169,7 @@ impl<P: Timeline> Analysis<P> {
                 let need = Need::Receive { to, message: Some(Outgoing { comm, tag, size }) };
                 unwanted.then(|| Dependency { need, ranks: vec![to], all: false })
             }
-            OpenOperation::Receive { pattern, matched: false, .. } => {
+            OpenOperation::Receive { pattern, matched_ns: None, .. } => {
                 let ranks = match pattern.from {
                     Source::Rank(source) => vec![source],
                     Source::Any => self.trace.group(pattern.comm).iter().collect(),

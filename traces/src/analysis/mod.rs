@@ -32,7 +32,8 @@ enum OpenOperation {
     Receive {
         pattern: Pattern,
         site: Site,
-        matched: bool,
+        /// When it took its message, if the trace has said so.
+        matched_ns: Option<u64>,
     },
     /// Under this request, which is [`Request::NULL`] for a recorded one that blocks.
     Collective(Request),
@@ -198,10 +199,10 @@ impl<P: Timeline> Analysis<P> {
             Event::Matched(request, message) => {
                 let state = &mut self.rank_states[rank.index()];
                 state.inbox.mark_matched(&message);
-                if let Some(OpenOperation::Receive { matched: matched @ false, .. }) =
+                if let Some(OpenOperation::Receive { matched_ns: matched_ns @ None, .. }) =
                     state.open.get_mut(&request)
                 {
-                    (*matched, state.posted) = (true, state.posted.saturating_sub(1));
+                    (*matched_ns, state.posted) = (Some(at_ns), state.posted.saturating_sub(1));
                 }
             }
             // A send or a collective may complete before its peers come, and then waits for nobody.
@@ -292,7 +293,7 @@ impl<P: Timeline> Analysis<P> {
             Call::Probe(probe) => {
                 current_call.returns = !probe.blocking;
                 current_call.own =
-                    Some(OpenOperation::Receive { pattern: probe.pattern, site, matched: false });
+                    Some(OpenOperation::Receive { pattern: probe.pattern, site, matched_ns: None });
                 self.totals.wildcards += u64::from(is_wild(probe.pattern));
                 self.totals.timing_calls += u64::from(!probe.blocking);
             }
@@ -333,7 +334,7 @@ impl<P: Timeline> Analysis<P> {
             Operation::Recv(recv) if recv.pattern.from != Source::Null => {
                 self.totals.wildcards += u64::from(is_wild(recv.pattern));
                 self.rank_states[rank.index()].posted += 1;
-                OpenOperation::Receive { pattern: recv.pattern, site, matched: false }
+                OpenOperation::Receive { pattern: recv.pattern, site, matched_ns: None }
             }
             Operation::Recv(_) | Operation::RecvClaimed { .. } | Operation::Detach(_) => OpenOperation::Local,
         }
@@ -400,7 +401,7 @@ impl<P: Timeline> Analysis<P> {
         let open = state.open.remove(&done.request);
         state.posted = state
             .posted
-            .saturating_sub(matches!(open, Some(OpenOperation::Receive { matched: false, .. })).into());
+            .saturating_sub(matches!(open, Some(OpenOperation::Receive { matched_ns: None, .. })).into());
         self.leave_collective(rank, open);
         if let (Some(OpenOperation::Send { to, message, id, .. }), true) = (open, done.status.cancelled) {
             self.rank_states[to.index()].inbox.cancel(&message, id);
@@ -409,7 +410,7 @@ impl<P: Timeline> Analysis<P> {
         let Some(message) = done.status.message else { return };
         self.totals.received += 1;
         let mut site = current_call.site;
-        if let Some(OpenOperation::Receive { pattern, site: posted_at, .. }) = open {
+        if let Some(OpenOperation::Receive { pattern, site: posted_at, matched_ns }) = open {
             let state = &self.rank_states[rank.index()];
             let rivals = if current_call.quorum == Quorum::Any { &state.listed[..] } else { &[] };
             let rivals = rivals.iter().filter_map(|request| match state.open.get(request)? {
@@ -418,7 +419,9 @@ impl<P: Timeline> Analysis<P> {
             });
             site = posted_at;
             let patterns: SmallVec<[Pattern; 4]> = [pattern].into_iter().chain(rivals).collect();
-            self.count_bypasses(rank, at_ns, &patterns, message.source);
+            // A wildcard passes over those who wait when it matches; a wait for any request, those who do when it returns.
+            let chosen_ns = matched_ns.filter(|_| patterns.len() == 1).unwrap_or(at_ns);
+            self.count_bypasses(rank, chosen_ns, &patterns, message.source);
         }
         if let Some(history) = self.rank_states[rank.index()].inbox.deliver(&message, site, at_ns) {
             self.served(&history);

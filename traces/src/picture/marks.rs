@@ -200,6 +200,7 @@ impl Timeline for Marks {
     }
 
     fn link(&mut self, to: Rank, &LinkActivity { peer, ref event, sent_ns, at_ns }: &LinkActivity) {
+        self.end_ns = self.end_ns.max(at_ns);
         if self.admit(sent_ns.min(at_ns), Some(at_ns)) {
             let header = event.datagram().map(|header| self.intern(header));
             let event = self.intern(event.name());

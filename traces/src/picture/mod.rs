@@ -18,7 +18,7 @@ use crate::{Analysis, SenderService, Trace};
 use finding::{BypassTimes, Finding};
 use marks::Marks;
 use rendez_model::finding::Transcript;
-use rendez_model::{InputError, Location, Rank, Site};
+use rendez_model::{Frame, InputError, Location, Rank, Site};
 use serde::Serialize;
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -64,7 +64,7 @@ struct Place {
     #[serde(flatten)]
     location: Location,
     /// The user's frames, innermost first.
-    stack: Vec<String>,
+    stack: Vec<Frame>,
 }
 
 /// How one receiver served one sender, and what it left waiting.
@@ -161,7 +161,7 @@ fn locate(trace: &Trace, sites: impl Iterator<Item = Site>, places: &mut BTreeMa
     for site in sites {
         places.entry(site.0).or_insert_with(|| {
             let frames = trace.ending().and_then(|ending| ending.stacks.get(&site.0)).into_iter().flatten();
-            Place { location: trace.locate(site), stack: frames.map(ToString::to_string).collect() }
+            Place { location: trace.locate(site), stack: frames.cloned().collect() }
         });
     }
 }

@@ -21,8 +21,11 @@ pub(super) fn steps(trace: &Trace, transcript: &Transcript) -> Result<Vec<StepMa
     let (mut clocks, mut marks) = (FastMap::<Rank, Clock>::default(), Vec::new());
     for ((number, step), notes) in (0..).zip(trace.steps().into_iter().flatten()).zip(&transcript.steps) {
         let step = step?;
-        let clock =
-            clocks.entry(step.rank).or_insert_with(|| Clock { cursor: trace.cursor(step.rank), at_ns: 0 });
+        let clock = clocks.entry(step.rank).or_insert_with(|| Clock {
+            cursor: trace.cursor(step.rank),
+            links: trace.cursor(step.rank),
+            at_ns: 0,
+        });
         let at_ns = if trace.header().untimed { number } else { clock.time_of(step.kind)? };
         let (lines, layers) =
             (notes.iter().map(Line::of).collect(), notes.iter().filter_map(layer).collect());
@@ -39,13 +42,22 @@ fn layer(note: &Note) -> Option<LayerState> {
 /// Finds the times of one rank's steps, which a schedule does not have, among that rank's records.
 struct Clock {
     cursor: Cursor,
+    /// Reads only the records of lossy links, which keep a time of their own.
+    links: Cursor,
     at_ns: u64,
 }
 
 impl Clock {
-    /// A step that makes a call or handles a packet has the time of that record. Any other has happened by the time of
-    /// the last record before the next such step.
+    /// A step that makes a call, handles a packet or moves a lossy link has the time of that record. Any other has
+    /// happened by the time of the last record before the next such step.
     fn time_of(&mut self, step: StepKind) -> Result<u64, InputError> {
+        if let StepKind::Link(..) = step {
+            while let Some(entry) = self.links.read()? {
+                if let Record::Link(activity) = entry.record {
+                    return Ok(activity.at_ns);
+                }
+            }
+        }
         loop {
             let before = self.cursor.position();
             let Some(Entry { at_ns, record }) = self.cursor.read()? else { return Ok(self.at_ns) };

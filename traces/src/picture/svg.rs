@@ -3,6 +3,7 @@
 use super::Picture;
 use super::finding::Finding;
 use super::rows::{CallMark, MessageMark};
+use indexmap::IndexSet;
 use quick_xml::escape::escape;
 use rendez_model::units::{format_count, format_time};
 use rendez_model::{FastMap, Rank};
@@ -87,15 +88,15 @@ impl Picture {
         let mut messages: Vec<&MessageMark> = self.marks.messages.iter().filter(is_shown).collect();
         let is_whole = messages.len() <= ARROWS_MAX;
         if !is_whole {
-            let mut due_ns: FastMap<_, u64> = messages.iter().map(|it| ((it.from, it.to), 0)).collect();
-            let gap_ns = (self.span[1] - self.span[0]).div_ceil((ARROWS_MAX / due_ns.len()) as u64);
+            // A pair shows its first message in each slice of time. The pairs' slices are staggered, or the sample
+            // would look like bursts.
+            let pairs: IndexSet<(Rank, Rank)> = messages.iter().map(|it| (it.from, it.to)).collect();
+            let length_ns = (self.span[1] - self.span[0]).div_ceil((ARROWS_MAX / pairs.len()) as u64);
+            let mut slices = BTreeSet::new();
             messages.retain(|message| {
-                let due_ns = due_ns.entry((message.from, message.to)).or_default();
-                let is_due = message.sent_ns >= *due_ns;
-                if is_due {
-                    *due_ns = message.sent_ns.saturating_add(gap_ns);
-                }
-                is_due
+                let place = pairs.get_index_of(&(message.from, message.to)).expect("every pair was listed");
+                let shift_ns = length_ns / pairs.len() as u64 * place as u64;
+                slices.insert((place, message.sent_ns.saturating_add(shift_ns) / length_ns))
             });
         }
         (messages, is_whole)

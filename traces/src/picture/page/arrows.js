@@ -10,7 +10,7 @@ const LABELLED_MAX = 40;
  */
 function messagesInView({ run, view }, concerns) {
   const { from, to, sent_ns } = run.messages;
-  const [all, waiting, due] = [[], [], new Map()];
+  const [all, waiting] = [[], []];
   const pair = (message) => from[message] * view.ranks + to[message];
   for (let message = 0; message < sent_ns.length && sent_ns[message] <= view.to; message++) {
     if (!concerns(from[message], to[message])) continue;
@@ -19,9 +19,15 @@ function messagesInView({ run, view }, concerns) {
     else if (waiting.length < LABELLED_MAX && landed !== NONE && run.matched(message) >= view.from) waiting.push(message);
   }
   if (all.length <= ARROWS_MAX) return { shown: all, total: all.length, waiting };
-  for (const message of all) due.set(pair(message), -NONE);
-  const gap = ((view.to - view.from) * due.size) / ARROWS_MAX;
-  const shown = all.filter((message) => sent_ns[message] >= due.get(pair(message)) && due.set(pair(message), sent_ns[message] + gap));
+  // A pair shows its first message in each slice of time. The pairs' slices are staggered, or the sample would look like bursts.
+  const pairs = new Map([...new Set(all.map(pair))].map((key, place) => [key, { place, slice: null }]));
+  const length = ((view.to - view.from) * pairs.size) / ARROWS_MAX;
+  const shown = all.filter((message) => {
+    const sampled = pairs.get(pair(message));
+    const before = sampled.slice;
+    sampled.slice = Math.floor(sent_ns[message] / length + sampled.place / pairs.size);
+    return sampled.slice !== before;
+  });
   return { shown, total: all.length, waiting };
 }
 

@@ -64,7 +64,10 @@ function momentText(panel) {
   const chosenFirst = (a, b) => (b === view.rank) - (a === view.rank);
   const events = run.eventsAt(view.at).filter(([rank]) => isShown(rank)).sort(([a], [b]) => chosenFirst(a, b));
   const choices = choicesAt(run, view.at).filter(({ rank }) => isShown(rank)).sort((a, b) => chosenFirst(a.rank, b.rank));
-  const line = ({ text, site, mark }) => [mark ? markLink(panel, mark, text) : text, site !== null && h("span", { className: "place" }, ` ${run.place(site)}`)];
+  const line = ({ text, site, mark }) => [
+    mark ? markLink(panel, mark, text) : text,
+    site !== null && h("span", { className: "place", title: run.sites[site].text }, ` ${run.place(site)}`),
+  ];
   const isFault = run.showsFault && view.at === run.finding.at_ns;
   const nothing = view.at > run.span[1] ? "This run is over." : view.at === run.span[1] && !run.cut[1] ? "The trace ends." : "Nothing happens just then.";
   return part("moment", [`At ${run.instant(view.at)}`, isFault && h("span", { className: "property" }, run.finding.property)],

@@ -37,7 +37,8 @@ function statement({ run }, site) {
 /** A site's frames, innermost first, from the one at `first`. */
 function stackOf({ run }, site, first = 0) {
   const frames = run.sites[site].stack.slice(first);
-  return frames.length > 0 && h("ol", { className: "stack" }, frames.map((frame, index) => h("li", {}, first + index > 0 ? "called from " : "in ", frame)));
+  const item = ({ function: name, file, line }, index) => h("li", { title: file }, first + index > 0 ? "from " : "in ", name && `${name} at `, fileAndLine(file, line));
+  return frames.length > 0 && h("ol", { className: "stack" }, frames.map(item));
 }
 
 /** What a choice took, and what else it could have. */

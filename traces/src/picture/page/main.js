@@ -35,6 +35,7 @@ for (const view of views) {
 }
 
 addEventListener("keydown", (event) => {
+  showTip(null);
   if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input, select")) return;
   const action = (panels.find((panel) => panel.element.contains(event.target)) ?? panels[0]).actionOf(event);
   if (!action) return;

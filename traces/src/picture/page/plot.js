@@ -45,7 +45,6 @@ class Plot {
     });
     canvas.addEventListener("pointermove", (event) => this.#pointers.size === 0 && this.#hover(event));
     canvas.addEventListener("pointerleave", (event) => event.pointerType === "touch" || showTip(null));
-    canvas.addEventListener("blur", () => showTip(null));
     addEventListener("pointermove", (event) => this.#pointers.has(event.pointerId) && this.#drag(event));
     addEventListener("pointercancel", (event) => this.#pointers.delete(event.pointerId));
     addEventListener("pointerup", (event) => {

@@ -69,10 +69,8 @@ class Run {
     return this.untimed ? counted(Math.round(ns), "step") : nanoseconds(ns);
   }
 
-  /** "app.c:12", without the folder. */
   place(site) {
-    const { file, line } = this.sites[site];
-    return file.split("/").at(-1) + (line ? `:${line}` : "");
+    return fileAndLine(this.sites[site].file, this.sites[site].line);
   }
 
   /** The first of a rank's calls, and the one after its last. */

@@ -28,6 +28,9 @@ function nanoseconds(ns, step = ns / 100) {
   return `${(ns / scale).toFixed(Math.max(digits, 0))} ${unit}`;
 }
 
+/** "app.c:12", without the folder. */
+const fileAndLine = (file, line) => file.split("/").at(-1) + (line ? `:${line}` : "");
+
 const clamp = (number, least, most) => Math.max(Math.min(number, most), least);
 
 /** The first index from `low` up to `high` that passes a test which, once passed, stays so; or `high`. */
