@@ -385,6 +385,7 @@ impl Loaded {
             service: Vec::new(),
             shared_memory: Vec::new(),
             totals: None,
+            time: None,
             output: Vec::new(),
             caveats: Vec::new(),
             assumes: Vec::new(),

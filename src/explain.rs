@@ -1,14 +1,25 @@
 //! `rendez report`: what a trace's run did, as it was recorded.
 
 use crate::report::{Figures, Report, Verdict, counted};
-use crate::{Case, InputError, Property, case::Loaded};
-use rendez_model::Workload;
+use crate::{Case, InputError, Property, case::Loaded, what_if};
 use rendez_model::units::format_time;
+use rendez_model::{Rank, Workload};
+use rendez_traces::time::TimeReport;
 use rendez_traces::{Analysis, Origin, Trace, terminal};
 
 impl Case {
-    /// Reports what happened in a trace, as `rendez report` does. Nothing is run.
+    /// Reports what happened in a trace, and where its time went. Nothing is run.
     pub fn explain(&self) -> Result<Report, InputError> {
+        self.explain_trace(false)
+    }
+
+    /// As [`Case::explain`], and simulates the calls under the eager limits and matching policies that could matter
+    /// to them. This is what `rendez report` does.
+    pub fn explain_with_replays(&self) -> Result<Report, InputError> {
+        self.explain_trace(true)
+    }
+
+    fn explain_trace(&self, replays: bool) -> Result<Report, InputError> {
         // The stored profile may name protocols that this program lacks.
         let case = self.load_with("portable", |_| Ok(None))?;
         let trace = case.trace()?;
@@ -17,11 +28,37 @@ impl Case {
         let mut report = case
             .report(Verdict::Passed, Figures::Report { origin: header.origin, messages: totals.messages });
         case.report_recorded_run(&analysis, &mut report)?;
+        // The time of a job that a fault stopped is of no interest beside the fault.
+        if has_times(trace) && !(report.violated().is_some() && analysis.is_partial()) {
+            let mut time = TimeReport::of(trace, self.eager_below(trace))?;
+            if replays && totals.events > what_if::RECORDS_MAX {
+                time.caveats
+                    .push("so long a trace is simulated under other settings only by `replay --set`".into());
+            } else if replays && !analysis.is_partial() {
+                time.what_if = self.what_if(trace, totals, &time);
+            }
+            let paragraphs = terminal::slowness(&case.job, &time);
+            match report.violated() {
+                None => _ = report.text.before.splice(..0, paragraphs),
+                Some(_) => report.text.after.extend(paragraphs),
+            }
+            report.caveats.extend(time.caveats.iter().cloned());
+            report.time = Some(time);
+        }
         let time =
             if has_times(trace) { format!(", {}", format_time(totals.elapsed_ns)) } else { String::new() };
         let (messages, records) = (counted(totals.messages, "message"), counted(totals.events, "record"));
         report.text.facts.push(("run", format!("{messages}, {records}{time}")));
         Ok(report)
+    }
+
+    /// The shortest message that a trace's library does not send eagerly between its first two ranks. If its profile
+    /// names protocols that this program lacks, any send may wait.
+    fn eager_below(&self, trace: &Trace) -> u64 {
+        let Ok(Loaded { profile, .. }) = self.clone().with_nearest_profile(trace).load("native") else {
+            return 0;
+        };
+        profile.link(profile.distance(Rank(0), Rank(1))).eager_below()
     }
 }
 

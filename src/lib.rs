@@ -52,6 +52,7 @@ mod transcript;
 mod verify;
 mod versions;
 mod watch;
+mod what_if;
 
 pub use case::Case;
 pub use command::Command;

@@ -8,6 +8,7 @@ use rendez_checker::verify::{Scaled, Searched};
 use rendez_model::finding::render::{self, Line, TranscriptLines, lines};
 use rendez_model::{Location, Note, Outcome, Properties, Property, Rank, Violation, Workload};
 use rendez_protocols::Footprint;
+use rendez_traces::time::TimeReport;
 use rendez_traces::{Divergence, Origin, SenderService, Totals};
 use rendez_transports::Transport;
 use serde::{Deserialize, Serialize, Serializer};
@@ -66,6 +67,9 @@ pub struct Report {
     /// What the run comes to, if it was set beside a trace or read from one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub totals: Option<Totals>,
+    /// For the report of a timed trace, where the time went and why.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time: Option<TimeReport>,
     /// What a compiled program printed in the run that is reported, in order.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub output: Vec<Printed>,

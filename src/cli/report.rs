@@ -43,7 +43,7 @@ pub fn main(args: &ReportArgs) -> Result<Status, InputError> {
     }
     let mut status = Status::Success;
     for trace in &traces {
-        let report = Case::of_trace(trace)?.explain()?;
+        let report = Case::of_trace(trace)?.explain_with_replays()?;
         status = status.max(Judgement::of(&report.verdict, &[], &[], None).status);
         output::print(&match args.json {
             true => serde_json::to_string(&report).expect("a report's maps have strings for keys") + "\n",

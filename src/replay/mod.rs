@@ -78,19 +78,30 @@ impl Case {
         check::transcript(&verbatim.job, &verbatim.setup(), None, &run, ASKED_STEPS_MAX).ok()
     }
 
+    /// The same case, under the profile that is nearest to a recording's library unless it has one.
+    pub(crate) fn with_nearest_profile(self, trace: &Trace) -> Case {
+        match &trace.header().carrier {
+            _ if trace.header().profile.is_some() || self.names_profile() => self,
+            library if library.starts_with("Open MPI") => self.profile("openmpi-5-sm"),
+            library if library.starts_with("MPICH") => self.profile("mpich-ucx"),
+            _ => self.profile("native"),
+        }
+    }
+
     /// Makes the calls in one simulated or real run. Without a profile, the nearest to the trace's is used.
-    fn make_calls(&self, trace: &Trace, forced: bool, options: &ReplayOptions) -> Result<Report, InputError> {
+    pub(crate) fn make_calls(
+        &self,
+        trace: &Trace,
+        forced: bool,
+        options: &ReplayOptions,
+    ) -> Result<Report, InputError> {
         let forced = forced && trace.header().origin != Origin::Simgrid;
         let mut case =
             self.with_calls(|calls| calls.fidelity = if forced { Fidelity::Forced } else { Fidelity::Free });
-        if trace.header().profile.is_none() && !case.names_profile() {
-            case = case.profile(match &trace.header().carrier {
-                _ if options.run.is_some() => "native",
-                library if library.starts_with("Open MPI") => "openmpi-5-sm",
-                library if library.starts_with("MPICH") => "mpich-ucx",
-                _ => "native",
-            });
+        if options.run.is_some() && trace.header().profile.is_none() && !case.names_profile() {
+            case = case.profile("native");
         }
+        let case = case.with_nearest_profile(trace);
         // A trace ends by itself, however long it is.
         let max_events = options.sim.max_events.or(Some(u64::MAX));
         match options.run {

@@ -13,6 +13,7 @@ mod observers;
 pub mod picture;
 mod service;
 pub mod terminal;
+pub mod time;
 
 pub use analysis::{Analysis, CallKind, CutOffRanks, FinalState, Hang, MessageHistory, Timeline, Totals};
 pub use calls::{Calls, Fidelity, Held, RecordedResults, TraceProgram};

@@ -4,7 +4,10 @@
 //! or in a separate debug file.
 
 mod separate;
+mod stack;
 mod symbols;
+
+pub use stack::{drop_fortran_start, most_telling, script_frame};
 
 use addr2line::{FunctionName, Loader, gimli};
 use std::collections::HashMap;

@@ -2,14 +2,10 @@
 
 use indexmap::IndexMap;
 use rendez_control::agent::{CallStack, StackFrame, StackId};
-use rendez_debuginfo::{DebugInfo, object_and_offset};
+use rendez_debuginfo::{DebugInfo, drop_fortran_start, most_telling, script_frame};
 use rendez_model::finding::render::phrases;
 use rendez_model::{FastMap, Frame, Location, Site};
 use std::path::Path;
-
-/// A source file whose path has one of these is an installed package's, and not one that the user would change.
-const INSTALLED: [&str; 6] =
-    ["/usr/include/", "/include/c++/", "/usr/lib/", "/lib/python3", "/mpi4py/", "<frozen "];
 
 /// Numbers a job's call sites, and finds them in the source when asked.
 #[derive(Debug, Default)]
@@ -54,7 +50,7 @@ impl Sites {
         if let Some(location) = self.located.get(&site) {
             return location.clone();
         }
-        let frame = self.stack(site).into_iter().min_by_key(Interest::of);
+        let frame = most_telling(&self.stack(site)).cloned();
         let text = match self.function(site) {
             "" => "the end of the process",
             function => function,
@@ -79,73 +75,20 @@ impl Sites {
         for frame in stack.iter().flat_map(|stack| &stack.frames) {
             match frame {
                 StackFrame::Native { object, address } => {
-                    frames.extend(native_frames(&mut self.debug_info, Path::new(object), *address));
+                    frames.extend(self.debug_info.native_frames(Path::new(object), *address));
                 }
-                StackFrame::Script { function, file, line } => frames.push(Frame {
-                    function: Some(function.clone()),
-                    file: rendez_debuginfo::shortened(Path::new(file)).display().to_string(),
-                    line: *line,
-                    object: file_name(Path::new(file)),
-                }),
+                StackFrame::Script { function, file, line } => {
+                    frames.push(script_frame(function, Path::new(file), *line));
+                }
             }
         }
-        // The `main` that calls a Fortran program is the compiler's.
-        if let [.., program, main] = &frames[..]
-            && main.function.as_deref() == Some("main")
-            && (program.function.as_deref() == Some(rendez_debuginfo::FORTRAN_MAIN) || is_fortran(&main.file))
-        {
-            frames.pop();
-        }
+        drop_fortran_start(&mut frames);
         frames
     }
 
     fn defined(&self, site: Site) -> Option<&CallStack> {
         self.stacks.get_index(site.index())?.1.as_ref()
     }
-}
-
-/// How much a frame tells the user, best first.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Interest {
-    OwnSource,
-    InstalledSource,
-    /// It has a function's name, or is in the executable.
-    Recognisable,
-    AddressInLibrary,
-}
-
-impl Interest {
-    fn of(frame: &Frame) -> Interest {
-        match frame.line {
-            0 if frame.function.is_none() && frame.object.contains(".so") => Interest::AddressInLibrary,
-            0 => Interest::Recognisable,
-            _ if INSTALLED.iter().any(|part| frame.file.contains(part)) => Interest::InstalledSource,
-            _ => Interest::OwnSource,
-        }
-    }
-}
-
-fn native_frames(debug_info: &mut DebugInfo, object: &Path, address: u64) -> Vec<Frame> {
-    let in_source = |frame: rendez_debuginfo::Frame| Frame {
-        function: frame.function,
-        file: frame.file.display().to_string(),
-        line: frame.line,
-        object: file_name(object),
-    };
-    let frames: Vec<_> = debug_info.frames(object, address).into_iter().map(in_source).collect();
-    if !frames.is_empty() {
-        return frames;
-    }
-    let (function, file) = (debug_info.function(object, address), object_and_offset(object, address));
-    vec![Frame { function, file, line: 0, object: file_name(object) }]
-}
-
-fn is_fortran(file: &str) -> bool {
-    Path::new(file).extension().is_some_and(|it| it.to_string_lossy().starts_with(['f', 'F']))
-}
-
-fn file_name(path: &Path) -> String {
-    path.file_name().unwrap_or_default().display().to_string()
 }
 
 fn lines_of(file: &str) -> Vec<String> {

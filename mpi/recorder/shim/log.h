@@ -31,16 +31,17 @@ struct head {
     uint64_t exited;      /* Once the rank has called `exit`, one more than its status. */
 };
 
-enum { HEAD_BYTES = 1 << 16, WINDOW_BYTES = 1 << 20, SITES = 1 << 16, BEAT_NS = 50000000 };
+enum { HEAD_BYTES = 1 << 16, WINDOW_BYTES = 1 << 20, BEAT_NS = 50000000 };
+/* A rank that polls again within so many ticks, which is a microsecond or a few, did nothing in between. */
+enum { SPIN_TICKS = 3000 };
 
 static volatile struct head *head;
 static int file = -1, threaded, busy, use_tsc;
 static uint64_t *window, *cursor, *window_end;
 static uint64_t window_start; /* In words from the log's start. */
 static uint64_t *entered;     /* The entry of the call in progress. */
-static int polled;            /* Whether the last call was a test or a probe that found nothing. */
-static struct { const void *caller; const char *name; uint32_t id; } sites[SITES];
-static uint32_t site_count;
+static uint64_t polled;       /* If the last call was a poll that found nothing, the position of the kept return. */
+static uint64_t polled_until; /* When that call returned. */
 
 /* Set while this thread is in a logged call, so that what MPI calls for itself is not logged. */
 static __thread int inside __attribute__((tls_model("initial-exec")));
@@ -136,28 +137,7 @@ static void put_text(const char *text) {
     memset(cursor, 0, words * 8), strcpy((char *)cursor, text), cursor += words;
 }
 
-/* Logs which file a new call site is in, and where in that. */
-static void define_site(uint32_t id, const void *caller, const char *name) {
-    Dl_info info;
-    struct link_map *module = NULL;
-    char path[PATH_MAX] = "";
-    if (dladdr1(caller, &info, (void **)&module, RTLD_DL_LINKMAP) && module)
-        if (!realpath(*module->l_name ? module->l_name : "/proc/self/exe", path)) *path = 0;
-    if (!reserve(PATH_MAX / 8 + 32)) return;
-    uint64_t *record = begin(OP_SITE, id);
-    put((uintptr_t)caller - (module ? module->l_addr : 0)), put_text(name), put_text(path);
-    commit(record);
-}
-
-static inline uint32_t site_of(const void *caller, const char *name) {
-    uint32_t slot = (uint32_t)(((uintptr_t)caller ^ (uintptr_t)name) * 0x9e3779b97f4a7c15u >> 48);
-    for (; sites[slot].name; slot = (slot + 1) % SITES)
-        if (sites[slot].caller == caller && sites[slot].name == name) return sites[slot].id;
-    if (site_count >= SITES / 2 && caller) return site_of(NULL, name);
-    sites[slot].caller = caller, sites[slot].name = name, sites[slot].id = site_count;
-    define_site(site_count, caller, name);
-    return site_count++;
-}
+#include "stacks.h"
 
 static inline void leave(void) {
     inside = 0;
@@ -180,16 +160,20 @@ static inline int enter(enum op op, const void *caller, const char *name, uint64
 /* Starts the return of the call in progress. */
 static inline uint64_t *returning(enum result result) { return begin(OP_RETURN, result); }
 
-/* Of consecutive failed polls only the first is kept, or a spinning rank would fill the disk. */
+/* Of consecutive failed polls only the first is kept, or a spinning rank would fill the disk. It is made to last as
+ * long as they all did, so that spinning does not pass for computing. */
 static inline void returned(uint64_t *record) {
     int in_vain = (*record >> 8 & 0xff) == IN_VAIN;
-    if (in_vain && polled) {
+    if (in_vain && polled > window_start) {
+        uint64_t since = entered[1] - polled_until < SPIN_TICKS ? polled_until : entered[1];
+        if (record[1] > since) window[polled - window_start + 1] += record[1] - since;
         cursor = entered;
         __atomic_store_n(&head->words, position(), __ATOMIC_RELEASE);
     } else {
         commit(record);
+        polled = in_vain ? window_start + (uint64_t)(record - window) : 0;
     }
-    polled = in_vain;
+    polled_until = record[1];
     leave();
 }
 
@@ -214,9 +198,10 @@ static int open_log(const char *folder, int rank, int ranks, const char *library
     snprintf((char *)head->library, sizeof head->library, "%.255s", library);
     head->first[0] = ticks(), head->first[1] = now_ns();
     beat();
-    head->magic = 0x31474f4c5a444e52;
+    head->magic = 0x32474f4c5a444e52;
     file = opened;
     if (!move_window(0)) return 0;
+    find_python();
     pthread_atfork(NULL, NULL, abandon_log), on_exit(log_exit, NULL);
     /* The program's signals must go on reaching the program's own threads. */
     sigset_t all, before;

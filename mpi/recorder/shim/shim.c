@@ -20,6 +20,7 @@
 #include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
+#include <unwind.h>
 
 #include "log.h"
 

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::path::Path;
 
-const MAGIC: u64 = 0x3147_4f4c_5a44_4e52;
+const MAGIC: u64 = 0x3247_4f4c_5a44_4e52;
 const HEAD_BYTES: u64 = 1 << 16;
 const HEAD_WORDS: usize = 13;
 const LIBRARY_BYTES: usize = 256;

@@ -7,9 +7,11 @@ use std::hash::{Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::{fs, io, io::Write};
 
-const SOURCES: [(&str, &str); 7] = [
+const SOURCES: [(&str, &str); 9] = [
     ("shim.c", include_str!("../shim/shim.c")),
     ("log.h", include_str!("../shim/log.h")),
+    ("stacks.h", include_str!("../shim/stacks.h")),
+    ("python.h", include_str!("../shim/python.h")),
     ("communicators.h", include_str!("../shim/communicators.h")),
     ("point_to_point.h", include_str!("../shim/point_to_point.h")),
     ("collectives.h", include_str!("../shim/collectives.h")),

@@ -86,7 +86,7 @@ impl Workload for Calls {
     }
 
     fn stack(&self, site: Site) -> Vec<Frame> {
-        self.trace.ending().and_then(|ending| ending.stacks.get(&site.0)).cloned().unwrap_or_default()
+        self.trace.stack(site).into()
     }
 
     fn properties(&self) -> Properties {

@@ -113,7 +113,7 @@ pub struct Ending {
     /// For a run without end, what then happens again and again.
     #[serde(with = "finding::notes")]
     pub repeats: Vec<Note>,
-    /// In a compiled program, the user's frames at each site that those notes name.
+    /// In a compiled program, the user's frames at each site that those notes name; in a recording, at every site.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub stacks: BTreeMap<u32, Vec<Frame>>,
     /// For a run without end, the step from which the rest repeats for ever.

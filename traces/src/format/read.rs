@@ -113,6 +113,11 @@ impl Trace {
         })
     }
 
+    /// The program's frames at a site, innermost first. There are none if they are not known.
+    pub fn stack(&self, site: Site) -> &[rendez_model::Frame] {
+        self.ending().and_then(|ending| ending.stacks.get(&site.0)).map_or(&[], Vec::as_slice)
+    }
+
     /// A rank's role.
     pub fn role(&self, rank: Rank) -> Option<&str> {
         let roles = &self.header().roles;

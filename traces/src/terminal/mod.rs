@@ -4,12 +4,14 @@ mod comparison;
 mod hang;
 mod ranks;
 mod service;
+mod slowness;
 mod time;
 
 pub use comparison::comparison;
 pub use hang::hang;
 pub use ranks::rank_table;
 pub use service::service;
+pub use slowness::slowness;
 pub use time::time_spent;
 
 use rendez_model::{Rank, Workload};

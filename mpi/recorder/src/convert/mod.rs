@@ -7,7 +7,7 @@ mod scenario;
 use crate::job_end::{LauncherEnd, RankEnds};
 use crate::log::{self, Log, Op, Raw};
 use crate::requests::Requests;
-use crate::sites::Sites;
+use crate::sites::{Located, LoggedFrame, Sites};
 use rendez_model::{Comm, Event, FastMap, Group, InputError, RANKS_MAX, Rank, Site};
 use rendez_traces::{Ending, Header, Origin, Record, TraceWriter};
 use scenario::Scenario;
@@ -125,8 +125,12 @@ pub(crate) fn gather(
     conversion.ending.caveats.extend(conversion.caveats.into_iter().map(String::from));
     conversion.ending.violation = conversion.scenario.violation.map(|(_, violation)| violation);
     conversion.rank_ends.conclude(conversion.ranks, launcher, &mut conversion.ending);
-    for (site, location) in conversion.sites.locate() {
-        conversion.out.site(site, conversion.scenario.locations.remove(&site).unwrap_or(location));
+    for Located { site, location, stack } in conversion.sites.locate() {
+        let statement = conversion.scenario.locations.remove(&site);
+        if statement.is_none() && !stack.is_empty() {
+            conversion.ending.stacks.insert(site.0, stack);
+        }
+        conversion.out.site(site, statement.unwrap_or(location));
     }
     conversion.out.finish(Some(conversion.ending))
 }
@@ -158,8 +162,8 @@ impl<'a> RankConverter<'a> {
         while let Some(raw) = self.log.take_if(|_| true)? {
             match raw.op {
                 Op::Site => {
-                    let (call, rest) = log::text(raw.rest(1));
-                    let site = self.site(log::text(rest).0, raw.field(0), call);
+                    let (call, frames) = log::text(&raw.fields);
+                    let site = self.site(call, LoggedFrame::all(frames));
                     self.sites.insert(raw.site, site);
                 }
                 Op::Members => _ = self.define(&raw),

@@ -2,6 +2,7 @@
 
 use super::RankConverter;
 use crate::log::{self, Log, Op, Raw};
+use crate::sites::LoggedFrame;
 use rendez_model::{FastMap, Location, Properties, Property, Site, Violation};
 use rendez_traces::Header;
 use std::io;
@@ -90,11 +91,16 @@ impl Scenario {
 }
 
 impl RankConverter<'_> {
-    /// The site of a call from an `address` in an `object`. The shim gives a statement as its number in no object.
-    pub(super) fn site(&mut self, object: String, address: u64, call: String) -> Site {
+    /// The site of a call with these frames. The shim gives a statement as its number in no object.
+    pub(super) fn site(&mut self, call: String, frames: Vec<LoggedFrame>) -> Site {
         let scenario = &mut self.conversion.scenario;
-        let statement = scenario.statements.get(&address).filter(|_| object.is_empty()).cloned();
-        let site = self.conversion.sites.add(object, address, call);
+        let statement = match &frames[..] {
+            [LoggedFrame::Native { object, return_address }] if object.is_empty() => {
+                scenario.statements.get(return_address).cloned()
+            }
+            _ => None,
+        };
+        let site = self.conversion.sites.add(call, frames);
         scenario.locations.extend(statement.map(|location| (site, location)));
         site
     }
@@ -106,7 +112,8 @@ impl RankConverter<'_> {
                 self.conversion.scenario.statements.insert(number, Location { file, line, column, text });
             }
             Some(Note::Violation { statement, property, message }) => {
-                let site = self.site(String::new(), statement, String::new());
+                let frame = LoggedFrame::Native { object: String::new(), return_address: statement };
+                let site = self.site(String::new(), vec![frame]);
                 let earliest = &mut self.conversion.scenario.violation;
                 if earliest.as_ref().is_none_or(|&(at_ns, _)| raw.at_ns < at_ns) {
                     *earliest = Some((
