@@ -8,7 +8,7 @@ use rendez_traces::{Totals, Trace};
 use std::time::Duration;
 
 /// A longer trace is simulated only on request, by `replay`.
-pub(crate) const RECORDS_MAX: u64 = 4_000_000;
+pub(crate) const RECORDS_MAX: u64 = 2_000_000;
 /// A simulation that takes longer is given up, as one of very long messages may.
 const TIME_MAX: Duration = Duration::from_secs(20);
 const MATCHING_POLICIES: [&str; 2] = ["fair", "arrival"];
@@ -27,7 +27,8 @@ impl Case {
             return Vec::new();
         }
         let simulate = |setting: Option<(&str, &str)>, forced: bool| {
-            let mut case = self.clone().set("properties.max_bypass", "none");
+            // Without jitter, the recorded times of computing are kept, and only the setting tells two runs apart.
+            let mut case = self.clone().set("properties.max_bypass", "none").set("profile.jitter_percent", 0);
             if let Some((key, value)) = setting {
                 case = case.set(&format!("profile.{key}"), value);
             }
@@ -49,7 +50,9 @@ impl Case {
         let Some((unchanged, forced)) = finishes(false).or_else(|| finishes(true)) else { return Vec::new() };
         let limits = limits.iter().map(|limit| ("eager_limit", limit.as_str()));
         let policies = MATCHING_POLICIES.into_iter().filter(|_| has_choices && !forced);
-        let settings = limits.chain(policies.map(|policy| ("matching", policy)));
+        // A library may hold an eager send back too, so this is the most that any limit could gain.
+        let unlimited = higher.map(|_| ("buffering", "all"));
+        let settings = limits.chain(unlimited).chain(policies.map(|policy| ("matching", policy)));
         let changed: Vec<WhatIf> = settings.filter_map(|setting| simulate(Some(setting), forced)).collect();
         if changed.is_empty() { changed } else { [vec![unchanged], changed].concat() }
     }

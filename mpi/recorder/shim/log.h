@@ -32,8 +32,9 @@ struct head {
 };
 
 enum { HEAD_BYTES = 1 << 16, WINDOW_BYTES = 1 << 20, BEAT_NS = 50000000 };
-/* A rank that polls again within so many ticks, which is a microsecond or a few, did nothing in between. */
-enum { SPIN_TICKS = 3000 };
+/* A rank that polls again within so many ticks, which is a microsecond or a few, did nothing in between. After
+ * SPINS such polls in a row, a longer gap that ends in another failed poll is taken for time without a core. */
+enum { SPIN_TICKS = 3000, SPINS = 1000 };
 
 static volatile struct head *head;
 static int file = -1, threaded, busy, use_tsc;
@@ -42,6 +43,7 @@ static uint64_t window_start; /* In words from the log's start. */
 static uint64_t *entered;     /* The entry of the call in progress. */
 static uint64_t polled;       /* If the last call was a poll that found nothing, the position of the kept return. */
 static uint64_t polled_until; /* When that call returned. */
+static uint64_t spins;        /* How many polls in a row have followed their last at once. */
 
 /* Set while this thread is in a logged call, so that what MPI calls for itself is not logged. */
 static __thread int inside __attribute__((tls_model("initial-exec")));
@@ -165,13 +167,15 @@ static inline uint64_t *returning(enum result result) { return begin(OP_RETURN, 
 static inline void returned(uint64_t *record) {
     int in_vain = (*record >> 8 & 0xff) == IN_VAIN;
     if (in_vain && polled > window_start) {
-        uint64_t since = entered[1] - polled_until < SPIN_TICKS ? polled_until : entered[1];
+        int is_prompt = entered[1] - polled_until < SPIN_TICKS;
+        uint64_t since = is_prompt || spins >= SPINS ? polled_until : entered[1];
+        spins = is_prompt ? spins + 1 : 0;
         if (record[1] > since) window[polled - window_start + 1] += record[1] - since;
         cursor = entered;
         __atomic_store_n(&head->words, position(), __ATOMIC_RELEASE);
     } else {
         commit(record);
-        polled = in_vain ? window_start + (uint64_t)(record - window) : 0;
+        polled = in_vain ? window_start + (uint64_t)(record - window) : 0, spins = 0;
     }
     polled_until = record[1];
     leave();

@@ -5,6 +5,7 @@ mod fuzz;
 mod imports;
 mod recording;
 mod simgrid;
+mod slow_jobs;
 mod stored;
 mod verdicts;
 

@@ -9,6 +9,8 @@ use std::cmp::Reverse;
 const CAUSES_MAX: usize = 3;
 const SITES_MAX: usize = 8;
 const ROWS_MAX: usize = 3;
+/// A shorter backlog gets one line.
+const BACKLOG_MIN: u32 = 8;
 const CALLERS_MAX: usize = 3;
 const CALL_CHARS_MAX: usize = 48;
 
@@ -147,7 +149,8 @@ fn by_site(time: &TimeReport) -> String {
 
 fn critical_path(time: &TimeReport) -> String {
     let CriticalPath { computing_ns, in_mpi_ns, ref by_rank_ns, ref regions, .. } = time.critical_path;
-    let mut ranks: Vec<(usize, u64)> = by_rank_ns.iter().copied().enumerate().filter(|it| it.1 > 0).collect();
+    let mut ranks: Vec<(usize, u64)> =
+        by_rank_ns.iter().copied().enumerate().filter(|it| it.1 > time.elapsed_ns / 100).collect();
     ranks.sort_by_key(|&(_, ns)| Reverse(ns));
     let share =
         |&(rank, ns): &(usize, u64)| format!(", {} on rank {rank}", percent(ns, computing_ns + in_mpi_ns));
@@ -160,7 +163,10 @@ fn critical_path(time: &TimeReport) -> String {
     let header = (["on the path", "mean rank"].map(String::from).to_vec(), "computing".into());
     let rows = regions.iter().take(ROWS_MAX).map(|region| {
         let code = match &region.after {
-            Some(after) if *after == region.before => format!("at {}", lines_only(after)),
+            Some(after) if *after == region.before && after.stack.is_empty() => {
+                format!("at {}", lines_only(after))
+            }
+            Some(after) if *after == region.before => format!("between calls from {}", lines_only(after)),
             Some(after) => format!("from {} to {}", lines_only(after), lines_only(&region.before)),
             None => format!("from the start to {}", lines_only(&region.before)),
         };
@@ -170,8 +176,10 @@ fn critical_path(time: &TimeReport) -> String {
 }
 
 fn backlogs(time: &TimeReport) -> String {
-    if time.backlogs.is_empty() {
-        return String::new();
+    match time.backlogs.first().map_or(0, |longest| longest.messages) {
+        0 => return String::new(),
+        few @ ..BACKLOG_MIN => return format!("Backlog of unexpected messages: at most {few} at any rank\n"),
+        _ => {}
     }
     let header = (["", "messages", "held", "at"].map(String::from).to_vec(), "most are from".into());
     let rows = time.backlogs.iter().take(ROWS_MAX).map(|backlog| {

@@ -1,9 +1,10 @@
 //! Puts all the time that was not spent computing down to causes.
 //!
 //! A rank that is waited for may itself be waiting. So the waits are taken from the last to the first, and each
-//! passes its cost on to the waits that its peer was in meanwhile. The rest stays with it if the peer was computing,
-//! and goes to the peer's call if that was moving data. This follows Scalasca's delay analysis, but looks at the peer
-//! only during the wait, and not since the two last met, which makes each wait a few binary searches.
+//! passes its cost on to the waits that its peer was in meanwhile. A wait in a collective also passes on as much as
+//! its peer had waited longer than itself since the collective before. The rest stays with it if the peer was
+//! computing, and goes to the peer's calls if those were moving data. This follows Scalasca's delay analysis, but
+//! compares no profiles of the two ranks, so that each wait takes a few binary searches.
 
 use super::intervals::{Interval, Intervals};
 use super::queues::Queues;
@@ -11,6 +12,7 @@ use super::report::CauseKind;
 use super::run::{CallId, Run};
 use super::waits::{Wait, WaitKind};
 use rendez_model::{FastMap, Rank, Site};
+use smallvec::SmallVec;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -54,6 +56,15 @@ pub(super) struct Example {
 }
 
 impl Blame {
+    /// Adds another site's to it. The example stays its own if it has one.
+    pub fn absorb(&mut self, other: Blame) {
+        self.cost_ns += other.cost_ns;
+        (self.own_ns, self.count) = (self.own_ns + other.own_ns, self.count + other.count);
+        self.ranks.extend(other.ranks);
+        other.culprits.into_iter().for_each(|(rank, ns)| *self.culprits.entry(rank).or_default() += ns);
+        self.worst = self.worst.or(other.worst);
+    }
+
     fn add_own(&mut self, own_ns: u64, example: Example) {
         (self.own_ns, self.count) = (self.own_ns + own_ns, self.count + 1);
         self.ranks.insert(example.call.rank);
@@ -67,57 +78,136 @@ pub(super) type Blames = BTreeMap<(CauseKind, Site), Blame>;
 
 /// The costs add up to the time that all ranks spent in calls.
 pub(super) fn assign(run: &Run, waits: &[Intervals<Wait>], queues: &Queues) -> Blames {
-    let mut blames = Blames::new();
-    blame_calls(run, waits, queues, &mut blames);
+    let mut ledger = Ledger {
+        run,
+        waits,
+        in_floods: calls_in_floods(run, queues),
+        collectives_left_ns: collectives_left_ns(run),
+        inherited: waits.iter().map(|waits| Inherited::new(waits.len())).collect(),
+        blames: Blames::new(),
+    };
+    run.ranks().for_each(|rank| ledger.blame_calls(rank));
     let mut labelled = label_waits(run, waits, queues);
     labelled.sort_by_key(|(wait, _)| (wait.to_ns, wait.value.call.index));
     let concurrent = Concurrent::of(run, &labelled);
-    let mut inherited: Vec<Inherited> = waits.iter().map(|waits| Inherited::new(waits.len())).collect();
     for &(wait, own) in labelled.iter().rev() {
-        let (Wait { call, peer, .. }, times) = (wait.value, wait.times());
-        let cost_ns = wait.ns() as f64 + inherited[call.rank.index()].take_last(wait.ns());
-        let cost_per_ns = cost_ns / wait.ns() as f64;
-        let (peers_calls, peers_waits) = (&run.calls[peer.rank.index()], &waits[peer.rank.index()]);
-        let passed_ns = inherited[peer.rank.index()].add(peers_waits, &times, cost_per_ns);
-        let label = concurrent.most_specific(peer.rank, &times, own);
-        let mut kept_ns = wait.ns() - passed_ns;
-        if let Some(busy) = peers_calls.longest_within(&times).filter(|_| label.kind > CauseKind::Flood) {
-            let moving_ns = peers_calls.covered_ns(&times).saturating_sub(passed_ns);
-            let blame = blames.entry((CauseKind::Communication, busy.value.site)).or_default();
-            blame.cost_ns += moving_ns as f64 * cost_per_ns;
-            kept_ns -= moving_ns;
-        }
-        let blame = blames.entry((label.kind, label.site)).or_default();
-        blame.cost_ns += kept_ns as f64 * cost_per_ns;
-        *blame.culprits.entry(peer.rank).or_default() += kept_ns as f64 * cost_per_ns;
-        let example = Example { ns: kept_ns, call, wait: Some(*wait), message: own.message };
-        blames.entry((own.kind, own.site)).or_default().add_own(wait.ns(), example);
+        ledger.blame_wait(wait, own, concurrent.most_specific(wait.value.peer.rank, &wait.times(), own));
     }
-    blames
+    ledger.blames
 }
 
-/// Blames each call for its time without waiting; or a flood, if the call adds to that or searches through it.
-fn blame_calls(run: &Run, waits: &[Intervals<Wait>], queues: &Queues, blames: &mut Blames) {
-    let mut in_floods: FastMap<CallId, usize> = FastMap::default();
+/// The calls that add to a flood or search through it, each with a message of that flood.
+fn calls_in_floods(run: &Run, queues: &Queues) -> FastMap<CallId, usize> {
+    let mut calls = FastMap::default();
     for message in &run.messages {
-        let posted = message.receipt.map(|receipt| message.at_receiver(receipt.posted));
-        for call in [message.send()].into_iter().chain(posted) {
-            let flood = queues.floods[message.to.index()].at(run.call(call).from_ns);
-            in_floods.extend(flood.map(|flood| (call, flood.value)));
+        let receiving = message.receipt.iter().flat_map(|receipt| [receipt.posted, receipt.completed]);
+        for call in receiving.map(|index| message.at_receiver(index)).chain([message.send()]) {
+            let flood = queues.floods[message.to.index()].prevailing(&run.call(call).times(), 2);
+            calls.extend(flood.map(|&flood| (call, flood)));
         }
     }
-    for rank in run.ranks() {
-        let mut waits = waits[rank.index()].iter().peekable();
-        for call in run.calls_of(rank) {
-            let ns = run.call(call).ns() - waits.next_if(|it| it.value.call == call).map_or(0, |it| it.ns());
-            let label = match in_floods.get(&call) {
-                Some(&message) => flood_of(run, message),
-                None => Label { kind: CauseKind::Communication, site: run.site(call), message: None },
-            };
-            let blame = blames.entry((label.kind, label.site)).or_default();
+    calls
+}
+
+/// By rank, the times at which it left collectives, in order.
+fn collectives_left_ns(run: &Run) -> Vec<Vec<u64>> {
+    let mut by_rank = vec![Vec::new(); run.calls.len()];
+    for member in run.collectives.iter().flatten() {
+        let left_ns = member.completed.map(|index| run.call(CallId { index, ..member.started }).to_ns);
+        by_rank[member.started.rank.index()].extend(left_ns);
+    }
+    by_rank.iter_mut().for_each(|times| times.sort_unstable());
+    by_rank
+}
+
+struct Ledger<'a> {
+    run: &'a Run,
+    waits: &'a [Intervals<Wait>],
+    in_floods: FastMap<CallId, usize>,
+    collectives_left_ns: Vec<Vec<u64>>,
+    /// By rank.
+    inherited: Vec<Inherited>,
+    blames: Blames,
+}
+
+impl Ledger<'_> {
+    fn of(&mut self, label: Label) -> &mut Blame {
+        self.blames.entry((label.kind, label.site)).or_default()
+    }
+
+    /// What a call's time without waiting is put down to.
+    fn label_of_call(&self, call: CallId) -> Label {
+        match self.in_floods.get(&call) {
+            Some(&message) => flood_of(self.run, message),
+            None => Label { kind: CauseKind::Communication, site: self.run.site(call), message: None },
+        }
+    }
+
+    fn blame_calls(&mut self, rank: Rank) {
+        let mut waits = self.waits[rank.index()].iter().peekable();
+        for call in self.run.calls_of(rank) {
+            let waited_ns = waits.next_if(|wait| wait.value.call == call).map_or(0, |wait| wait.ns());
+            let (ns, label) = (self.run.call(call).ns() - waited_ns, self.label_of_call(call));
+            let blame = self.of(label);
             blame.cost_ns += ns as f64;
             blame.add_own(ns, Example { ns, call, wait: None, message: label.message });
         }
+    }
+
+    /// Shares out a wait's cost. What stays with the wait goes to `label`, which may be more specific than its `own`.
+    fn blame_wait(&mut self, wait: &Interval<Wait>, own: Label, label: Label) {
+        let (Wait { call, peer, .. }, times) = (wait.value, wait.times());
+        let cost_ns = wait.ns() as f64 + self.inherited[call.rank.index()].take_last(wait.ns());
+        let per_ns = cost_ns / wait.ns() as f64;
+        let passed_ns = self.inherited[peer.rank.index()].add(&self.waits[peer.rank.index()], &times, per_ns);
+        let mut kept_ns = wait.ns() - passed_ns;
+        if !label.kind.is_about_a_queue() {
+            kept_ns -= self.pass_to_calls(peer.rank, &times, per_ns);
+        }
+        if label.kind == CauseKind::Imbalance {
+            kept_ns -= self.pass_to_earlier_waits(wait, kept_ns, per_ns);
+        }
+        let blame = self.of(label);
+        blame.cost_ns += kept_ns as f64 * per_ns;
+        *blame.culprits.entry(peer.rank).or_default() += kept_ns as f64 * per_ns;
+        self.of(own)
+            .add_own(wait.ns(), Example { ns: kept_ns, call, wait: Some(*wait), message: own.message });
+    }
+
+    /// Passes a cost to a rank's time in calls without waiting, within a range of time. Returns how much that is.
+    fn pass_to_calls(&mut self, rank: Rank, times: &Range<u64>, per_ns: f64) -> u64 {
+        let (calls, waits) = (&self.run.calls[rank.index()], &self.waits[rank.index()]);
+        let busy_ns = |times: &Range<u64>| calls.covered_ns(times) - waits.covered_ns(times);
+        let within = |at: usize| calls[at].from_ns.max(times.start)..calls[at].to_ns.min(times.end);
+        let sample: SmallVec<[_; 16]> = calls.sample(times).map(|at| (at, busy_ns(&within(at)))).collect();
+        let (all_ns, sampled_ns) = (busy_ns(times), sample.iter().map(|(_, ns)| ns).sum::<u64>());
+        if sampled_ns == 0 {
+            return 0;
+        }
+        for (at, ns) in sample {
+            let label = self.label_of_call(CallId { rank, index: at as u32 });
+            self.of(label).cost_ns += per_ns * all_ns as f64 * ns as f64 / sampled_ns as f64;
+        }
+        all_ns
+    }
+
+    /// A peer that had waited longer since the last collective comes late by as much, even with equal work. Passes up to
+    /// `most_ns` of a wait to those waits, and returns how much.
+    fn pass_to_earlier_waits(&mut self, wait: &Interval<Wait>, most_ns: u64, per_ns: f64) -> u64 {
+        let (own, peer) = (wait.value.call.rank.index(), wait.value.peer.rank.index());
+        let left_ns = &self.collectives_left_ns[own];
+        let since_ns = left_ns[..left_ns.partition_point(|&ns| ns <= wait.from_ns)].last().copied();
+        let earlier = since_ns.unwrap_or(0)..wait.from_ns;
+        let peers_ns = self.waits[peer].covered_ns(&earlier);
+        let passed_ns = peers_ns.saturating_sub(self.waits[own].covered_ns(&earlier)).min(most_ns);
+        if passed_ns > 0 {
+            self.inherited[peer].add(
+                &self.waits[peer],
+                &earlier,
+                per_ns * passed_ns as f64 / peers_ns as f64,
+            );
+        }
+        passed_ns
     }
 }
 
@@ -142,17 +232,18 @@ fn label_waits<'a>(
     }
     let label = |wait: &Interval<Wait>| {
         let (Wait { kind, call, peer, message }, times) = (wait.value, wait.times());
+        if let Some(message) = message.filter(|_| kind == WaitKind::LateReceiver)
+            && !run.needs_receive(&run.messages[message])
+            && queues.lengths[message] >= FULL_QUEUE_MIN
+        {
+            return flood_of(run, queues.peaks[peer.rank.index()].typical);
+        }
         // A sender that starves waits in its send, or for the reply.
         let starving = starving.get(&(call.rank, peer.rank)).filter(|_| message.is_some());
-        if let Some(&label) = starving.and_then(|starving| starving.prevailing(&times)) {
+        if let Some(&label) = starving.and_then(|starving| starving.prevailing(&times, 2)) {
             return label;
         }
-        let lacks_room = |&message: &usize| {
-            !run.needs_receive(&run.messages[message]) && queues.lengths[message] >= FULL_QUEUE_MIN
-        };
-        let flood = queues.floods[peer.rank.index()].prevailing(&times).copied();
-        if let Some(message) = flood.or(message.filter(|it| kind == WaitKind::LateReceiver && lacks_room(it)))
-        {
+        if let Some(&message) = queues.floods[peer.rank.index()].prevailing(&times, 2) {
             return flood_of(run, message);
         }
         let kind = match kind {
@@ -193,9 +284,10 @@ impl Concurrent {
         Concurrent(by_peer)
     }
 
+    /// The most specific label that the peer has for a quarter of a wait, or else the wait's own.
     fn most_specific(&self, peer: Rank, times: &Range<u64>, own: Label) -> Label {
         let levels = &self.0[peer.index()][..Concurrent::level(own.kind)];
-        levels.iter().find_map(|level| level.prevailing(times).copied()).unwrap_or(own)
+        levels.iter().find_map(|level| level.prevailing(times, 4).copied()).unwrap_or(own)
     }
 }
 

@@ -8,9 +8,10 @@ use super::run::{CallId, Message, Region, Run};
 use super::totals::largest_shares;
 use super::waits::{Wait, WaitKind};
 use crate::Trace;
+use indexmap::IndexMap;
 use rendez_model::finding::render::phrases;
 use rendez_model::units::{format_count, format_size, format_size_rounded, format_time};
-use rendez_model::{Mode, Rank, Site};
+use rendez_model::{Location, Mode, Rank, Site};
 use std::collections::BTreeMap;
 
 const CAUSES_MAX: usize = 10;
@@ -24,6 +25,26 @@ pub(super) struct Evidence<'a> {
     pub waits: &'a [Intervals<Wait>],
     pub queues: &'a Queues,
     pub ranks: &'a [RankTime],
+}
+
+/// A cause that has no words yet.
+struct Suspect {
+    kind: CauseKind,
+    site: Site,
+    /// How many cheaper stacks of the same line are counted with that site.
+    other_stacks: usize,
+    blame: Blame,
+}
+
+impl Suspect {
+    /// Whether this tells better than a costlier cause why ranks wait for the one that both blame.
+    fn explains(&self, other: &Suspect) -> bool {
+        let main = |it: &Suspect| it.blame.culprits.iter().max_by(|a, b| a.1.total_cmp(b.1)).map(|it| *it.0);
+        self.kind.is_about_a_queue()
+            && !other.kind.is_about_a_queue()
+            && 3.0 * self.blame.cost_ns >= other.blame.cost_ns
+            && main(self).is_some_and(|rank| main(other) == Some(rank))
+    }
 }
 
 /// "rank 1 waits", or "ranks 1-3 wait".
@@ -75,16 +96,43 @@ fn advice(kind: CauseKind) -> &'static str {
 }
 
 impl Evidence<'_> {
-    pub fn causes(&self, blames: &Blames) -> Vec<Cause> {
+    pub fn causes(&self, blames: Blames) -> Vec<Cause> {
         let all_ns = (self.run.end_ns - self.run.start_ns) as f64 * self.ranks.len() as f64;
-        let mut costly: Vec<_> = blames.iter().filter(|(_, it)| it.cost_ns > SHARE_MIN * all_ns).collect();
-        costly.sort_by(|a, b| b.1.cost_ns.total_cmp(&a.1.cost_ns));
-        let describe =
-            |(&(kind, site), blame): (_, &Blame)| Some(self.cause(kind, site, blame, blame.worst?));
-        costly.into_iter().filter_map(describe).take(CAUSES_MAX).collect()
+        let mut costly = self.by_line(blames);
+        costly.retain(|suspect| suspect.blame.cost_ns > SHARE_MIN * all_ns);
+        costly.sort_by(|a, b| b.blame.cost_ns.total_cmp(&a.blame.cost_ns));
+        for at in 0..costly.len() {
+            if let Some(explained) = costly[..at].iter().position(|other| costly[at].explains(other)) {
+                costly[explained..=at].rotate_right(1);
+            }
+        }
+        let describe = |suspect: &Suspect| Some(self.cause(suspect, suspect.blame.worst?));
+        costly.iter().filter_map(describe).take(CAUSES_MAX).collect()
     }
 
-    fn cause(&self, kind: CauseKind, site: Site, blame: &Blame, worst: Example) -> Cause {
+    /// Joins the stacks that lead to one line, but for those with a quarter of its cost. A line that is reached in
+    /// hundreds of ways would otherwise seem cheap in each.
+    fn by_line(&self, blames: Blames) -> Vec<Suspect> {
+        let mut lines: IndexMap<(CauseKind, Location), Vec<Suspect>> = IndexMap::new();
+        for ((kind, site), blame) in blames {
+            let suspect = Suspect { kind, site, other_stacks: 0, blame };
+            lines.entry((kind, self.trace.locate(site))).or_default().push(suspect);
+        }
+        let mut suspects = Vec::new();
+        for mut stacks in lines.into_values() {
+            stacks.sort_by(|a, b| b.blame.cost_ns.total_cmp(&a.blame.cost_ns));
+            let line_ns: f64 = stacks.iter().map(|stack| stack.blame.cost_ns).sum();
+            let rest = stacks.split_off(stacks.partition_point(|stack| stack.blame.cost_ns > line_ns / 4.0));
+            suspects.extend(stacks);
+            suspects.extend(rest.into_iter().reduce(|mut costliest, other| {
+                costliest.blame.absorb(other.blame);
+                Suspect { other_stacks: costliest.other_stacks + 1, ..costliest }
+            }));
+        }
+        suspects
+    }
+
+    fn cause(&self, &Suspect { kind, site, other_stacks, ref blame }: &Suspect, worst: Example) -> Cause {
         let ranks: Vec<Rank> = blame.ranks.iter().copied().collect();
         let mut notes = Vec::new();
         let message = match (kind, worst.message, worst.wait) {
@@ -105,6 +153,13 @@ impl Evidence<'_> {
                 format_time(blame.own_ns / blame.count),
             ),
         };
+        if other_stacks > 0 {
+            let text = format!(
+                "This is the costliest of {} stacks that lead to the line, and the figures are of them all",
+                other_stacks + 1
+            );
+            notes.insert(0, CauseNote { text, places: Vec::new() });
+        }
         let example = self.run.call(worst.call);
         Cause {
             kind,
@@ -137,7 +192,7 @@ impl Evidence<'_> {
             format!("Rank {sender} sends a message that is passed over {bypasses} times in a row"),
             sent.send(),
         ));
-        if waiting != sent.send() {
+        if self.run.site(waiting) != self.run.site(sent.send()) {
             notes.push(self.note(format!("Rank {sender} waits meanwhile"), waiting));
         }
         let (who, time) = (subject(ranks, "wait"), format_time(blame.own_ns));
@@ -182,7 +237,9 @@ impl Evidence<'_> {
             WaitKind::Finished => ("imbalance", " to finish", "finishes"),
         };
         notes.extend(self.delay(wait));
-        if self.run.site(peer) != self.run.site(wait.value.call) {
+        let peers_place = Place::of(self.trace, self.run.site(peer));
+        let is_named = notes.iter().any(|note| note.places.last() == Some(&peers_place));
+        if !is_named && self.run.site(peer) != self.run.site(wait.value.call) {
             notes.push(self.note(format!("Rank {} then {peers_call}", peer.rank), peer));
         }
         let why = message.filter(|_| kind == WaitKind::LateReceiver).map(|it| self.why_send_waits(it));

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-/// How many intervals [`Intervals::longest_within`] looks at, so that its cost is bounded.
+/// How many intervals [`Intervals::sample`] returns, so that its cost is bounded.
 const SAMPLE: usize = 16;
 
 #[derive(Clone, Copy, Debug)]
@@ -80,21 +80,19 @@ impl<T> Intervals<T> {
         }
     }
 
-    /// The one that covers most of a range of time. If many overlap it, this is the best of an even sample.
-    pub fn longest_within(&self, times: &Range<u64>) -> Option<&Interval<T>> {
-        let overlapping = &self[self.overlapping(times)];
-        let sample = overlapping.iter().step_by(overlapping.len().div_ceil(SAMPLE).max(1));
-        sample.max_by_key(|interval| interval.overlap_ns(times))
+    /// The indices of those that overlap a range of time; or, if many do, of an even sample of them.
+    pub fn sample(&self, times: &Range<u64>) -> impl Iterator<Item = usize> + Clone + use<T> {
+        let overlapping = self.overlapping(times);
+        // An odd step meets both calls of a loop that has two.
+        let step = overlapping.len().div_ceil(SAMPLE) | 1;
+        overlapping.step_by(step)
     }
 
-    /// The value of the longest within a range of time, if together they cover half of that.
-    pub fn prevailing(&self, times: &Range<u64>) -> Option<&T> {
-        let covers_half = self.covered_ns(times) >= (times.end - times.start).div_ceil(2);
-        self.longest_within(times).filter(|_| covers_half).map(|interval| &interval.value)
-    }
-
-    /// The one that holds an instant.
-    pub fn at(&self, at_ns: u64) -> Option<&Interval<T>> {
-        self[self.overlapping(&(at_ns..at_ns + 1))].first()
+    /// The value of the longest within a range of time, if together they cover one part in `parts` of that.
+    pub fn prevailing(&self, times: &Range<u64>, parts: u64) -> Option<&T> {
+        if self.covered_ns(times) < (times.end - times.start).div_ceil(parts) {
+            return None;
+        }
+        self.sample(times).max_by_key(|&at| self[at].overlap_ns(times)).map(|at| &self[at].value)
     }
 }

@@ -12,8 +12,6 @@ mod queues;
 mod read;
 mod report;
 mod run;
-#[cfg(test)]
-mod tests;
 mod totals;
 mod waits;
 
@@ -36,7 +34,7 @@ impl TimeReport {
         let (waits, queues) = (waits::find(&run), Queues::of(&run));
         let (ranks, sites) = totals::sum(trace, &run, &waits);
         let evidence = causes::Evidence { trace, run: &run, waits: &waits, queues: &queues, ranks: &ranks };
-        let causes = evidence.causes(&blame::assign(&run, &waits, &queues));
+        let causes = evidence.causes(blame::assign(&run, &waits, &queues));
         let all_waits = waits.iter().flat_map(|waits| waits.iter().map(|wait| wait.value));
         let blocked =
             all_waits.filter(|wait| matches!(wait.kind, WaitKind::LateReceiver | WaitKind::Progress));

@@ -11,7 +11,8 @@ pub struct TimeReport {
     pub start_ns: u64,
     /// From then until the last rank finished.
     pub elapsed_ns: u64,
-    /// What costs a hundredth or more of all the ranks' time, the costliest first.
+    /// What costs a hundredth or more of all the ranks' time, the costliest first. A flood or a starved sender
+    /// goes before other waiting for the same rank, unless that costs three times as much.
     pub causes: Vec<Cause>,
     /// By rank.
     pub ranks: Vec<RankTime>,
@@ -54,7 +55,7 @@ impl Place {
 }
 
 /// Why time was lost, from the most specific kind to the least.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum CauseKind {
     /// A sender waits while its receiver serves others again and again.
@@ -71,6 +72,13 @@ pub enum CauseKind {
     Imbalance,
     /// Calls take time although their peers are there.
     Communication,
+}
+
+impl CauseKind {
+    /// Whether it is about how a receiver's queue fills or is served.
+    pub(super) fn is_about_a_queue(self) -> bool {
+        matches!(self, CauseKind::StarvedSender | CauseKind::Flood)
+    }
 }
 
 /// One kind of cause at one call site.
