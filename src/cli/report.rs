@@ -63,7 +63,8 @@ pub fn draw(traces: &[Trace], window_ns: RangeInclusive<u64>, path: &Path) -> Re
             let destination = Destination::new(path, Format::Page)?;
             let mut pictures = pictures()?;
             for (picture, trace) in pictures.iter_mut().zip(traces) {
-                picture.explanation = Case::of_trace(trace)?.explain()?.to_string();
+                let report = Case::of_trace(trace)?.explain_with_replays()?;
+                (picture.explanation, picture.time) = (report.to_string(), report.time);
                 if let Some(transcript) = Case::of_trace(trace)?.transcript_of_trace() {
                     picture.add_transcript(trace, &transcript)?;
                 }

@@ -77,19 +77,24 @@ pub(super) struct Inbox {
     pub held_bytes: u64,
 }
 
-/// As [`Inbox::accepted`], borrowing only the channels.
-fn accepted<'a>(
-    channels: &'a BTreeMap<Key, Channel>,
-    pattern: &Pattern,
-) -> impl Iterator<Item = &'a MessageHistory> {
-    let (first, last) = match pattern.from {
-        Source::Rank(source) => (source, source),
-        _ => (Rank(0), Rank(u32::MAX)),
-    };
-    let channels = channels.range((first, Comm(0), Tag(0))..=(last, Comm(u32::MAX), Tag(u32::MAX)));
+/// The senders that a pattern accepts and that have a channel. It takes a step for each, however many tags they use.
+fn senders(channels: &BTreeMap<Key, Channel>, from: Source) -> impl Iterator<Item = Rank> {
+    let at_or_after = move |source| Some(channels.range((Rank(source), Comm(0), Tag(0))..).next()?.0.0);
+    let first = if let Source::Rank(source) = from { Some(source) } else { at_or_after(0) };
+    std::iter::successors(first, move |last| (from == Source::Any).then(|| at_or_after(last.0 + 1))?)
+}
+
+/// The oldest message of each key of one sender that a pattern accepts.
+fn accepted_from(
+    channels: &BTreeMap<Key, Channel>,
+    pattern: Pattern,
+    source: Rank,
+) -> impl Iterator<Item = &MessageHistory> {
+    let (first, last) = pattern.tag.map_or((Tag(0), Tag(u32::MAX)), |tag| (tag, tag));
+    let channels = channels.range((source, pattern.comm, first)..=(source, pattern.comm, last));
     channels
         .filter_map(|(_, channel)| channel.histories.front())
-        .filter(move |sent| accepts(pattern, &sent.message))
+        .filter(move |sent| accepts(&pattern, &sent.message))
 }
 
 impl Inbox {
@@ -109,7 +114,8 @@ impl Inbox {
 
     /// The oldest message of each key that a pattern accepts.
     pub fn accepted(&self, pattern: &Pattern) -> impl Iterator<Item = &MessageHistory> {
-        accepted(&self.channels, pattern)
+        senders(&self.channels, pattern.from)
+            .flat_map(|source| accepted_from(&self.channels, *pattern, source))
     }
 
     /// Adds a message. Returns its history if its receive has already been seen to return.
@@ -189,12 +195,16 @@ impl Inbox {
         from_arrival: bool,
         mut report: impl FnMut(&MessageHistory, u32),
     ) {
-        let open = patterns.iter().filter(|pattern| pattern.from != Source::Rank(taken));
-        let waiting = open.flat_map(|pattern| accepted(&self.channels, pattern));
-        let waiting =
-            waiting.filter(|sent| sent.waiting_since(from_arrival).is_some_and(|since_ns| since_ns <= at_ns));
-        let mut passed_over: Vec<&MessageHistory> =
-            waiting.filter(|sent| sent.message.source != taken).collect();
+        let (channels, mut passed_over) = (&self.channels, Vec::<&MessageHistory>::new());
+        let is_waiting = |sent: &&MessageHistory| {
+            sent.waiting_since(from_arrival).is_some_and(|since_ns| since_ns <= at_ns)
+        };
+        for &pattern in patterns {
+            let others = senders(channels, pattern.from).filter(|&source| source != taken);
+            passed_over.extend(
+                others.filter_map(|source| accepted_from(channels, pattern, source).find(is_waiting)),
+            );
+        }
         passed_over.sort_unstable_by_key(|sent| sent.message.source);
         passed_over.dedup_by_key(|sent| sent.message.source);
         for sent in passed_over {

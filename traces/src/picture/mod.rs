@@ -14,6 +14,7 @@ pub use page::page;
 pub use perfetto::perfetto;
 pub use svg::svg;
 
+use crate::time::TimeReport;
 use crate::{Analysis, SenderService, Trace};
 use finding::{BypassTimes, Finding};
 use marks::Marks;
@@ -29,6 +30,8 @@ use steps::StepMark;
 pub struct Picture {
     /// The whole report in words, for the page to show.
     pub explanation: String,
+    /// Where the whole run's time went, for the page to show.
+    pub time: Option<TimeReport>,
     name: String,
     title: String,
     carrier: String,
@@ -98,6 +101,7 @@ impl Picture {
         locate(trace, marks.sites().chain(named), &mut sites);
         Ok(Picture {
             explanation: String::new(),
+            time: None,
             name: trace.name().into(),
             title: header.title.clone().unwrap_or_else(|| header.source.clone()),
             carrier: header.carrier.clone(),

@@ -15,6 +15,7 @@ const SCRIPTS: &[&str] = &[
     include_str!("page/queues.js"),
     include_str!("page/finding.js"),
     include_str!("page/inspector.js"),
+    include_str!("page/time.js"),
     include_str!("page/panel.js"),
     include_str!("page/main.js"),
 ];
