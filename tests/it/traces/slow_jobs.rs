@@ -158,7 +158,7 @@ fn a_sender_starves_under_an_unfair_policy_and_not_under_a_fair_one() {
     let job = [("0", server), ("1..4", clients)];
     let time = analysed("--profile native --set matching=lowest-rank", &job);
     assert_first_cause(&time, "starved_sender", "recv(from=any)", 0);
-    assert_eq!(time["causes"][0]["ranks"], json!([3]));
+    assert_eq!(time["causes"][0]["ranks"], json!([2, 3]));
     let bypass = |row: usize| ns(&time["what_if"][row]["totals"]["worst_bypass"]);
     assert!(bypass(0) == 40 && time["what_if"][1]["set"] == "matching=fair" && bypass(1) <= 3, "{time:#}");
     let fair = analysed("--profile native --set matching=fair", &job);

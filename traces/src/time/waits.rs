@@ -76,7 +76,12 @@ struct Finder<'a> {
 
 impl Finder<'_> {
     fn offer(&mut self, wait: Wait) {
-        if wait.peer.rank != wait.call.rank && waited_ns(self.run, &wait) > 0 {
+        let (from_ns, ns) = (self.run.call(wait.call).from_ns, waited_ns(self.run, &wait));
+        // A peer that was in MPI for most of the time was making progress.
+        let had_progress =
+            || self.run.calls[wait.peer.rank.index()].covered_ns(&(from_ns..from_ns + ns)) > ns / 2;
+        if wait.peer.rank != wait.call.rank && ns > 0 && !(wait.kind == WaitKind::Progress && had_progress())
+        {
             self.candidates[wait.call.rank.index()].push(wait);
         }
     }
