@@ -310,7 +310,10 @@ impl Program for TraceProgram {
             if let Some(next) = self.queue.pop_front() {
                 return Ok(next);
             }
-            let Some(mut entry) = self.cursor.read().map_err(unreadable)? else { return self.end() };
+            let mut entry = Entry { at_ns: 0, record: Record::Gone };
+            if !self.cursor.read_into(&mut entry).map_err(unreadable)? {
+                return self.end();
+            }
             let kept = self.read(&mut entry).map_err(unreadable)?;
             match entry.record {
                 Record::Event(Event::Called(call, site)) if kept && self.queue.is_empty() => {

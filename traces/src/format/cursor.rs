@@ -1,7 +1,7 @@
 //! Reads one stream of a trace, a block at a time.
 
 use super::version_1::CollectiveRecord;
-use super::{Entry, Record, Step, Trace};
+use super::{Entry, Record, Step, Trace, common_calls};
 use rendez_model::{Call, Event, FastMap, InputError, REQUESTS_MAX};
 use serde::{Deserialize, Serialize};
 use std::fs::File;
@@ -64,8 +64,36 @@ impl Cursor {
     }
 
     /// The next record.
-    #[inline]
     pub fn read(&mut self) -> Result<Option<Entry>, InputError> {
+        let mut entry = Entry { at_ns: 0, record: Record::Gone };
+        Ok(self.read_into(&mut entry)?.then_some(entry))
+    }
+
+    /// As [`Cursor::read`], without copying the entry. Returns whether there was one.
+    #[inline(always)]
+    pub(crate) fn read_into(&mut self, entry: &mut Entry) -> Result<bool, InputError> {
+        let later_ns = if let Some(block) = &self.block
+            && self.store.version > 1
+            && let Some(bytes) = block.get(self.position.offset as usize..)
+            && let Some((later_ns, rest)) = common_calls::decode(bytes, &mut entry.record)
+        {
+            self.position.offset = (block.len() - rest.len()) as u32;
+            later_ns
+        } else {
+            let Some(later_ns) = self.decode_any(&mut entry.record)? else { return Ok(false) };
+            later_ns
+        };
+        if !entry.record.is_possible(self.store.ranks, self.requests) {
+            return Err(self.damaged("it has a rank, a tag, a request or a size that cannot exist"));
+        }
+        self.position.at_ns = self.position.at_ns.saturating_add(later_ns);
+        entry.at_ns = self.position.at_ns;
+        Ok(true)
+    }
+
+    /// Decodes the next record, of any kind and version. Returns the time since the one before.
+    #[inline(never)]
+    fn decode_any(&mut self, into: &mut Record<'static>) -> Result<Option<u64>, InputError> {
         let (version, ranks) = (self.store.version, self.store.ranks);
         let taken = self.take(|bytes| {
             if version == 1
@@ -77,11 +105,8 @@ impl Cursor {
             postcard::take_from_bytes::<(u64, Record<'static>)>(bytes)
         });
         let Some((later_ns, record)) = taken? else { return Ok(None) };
-        if !record.is_possible(self.store.ranks, self.requests) {
-            return Err(self.damaged("it has a rank, a tag, a request or a size that cannot exist"));
-        }
-        self.position.at_ns = self.position.at_ns.saturating_add(later_ns);
-        Ok(Some(Entry { at_ns: self.position.at_ns, record }))
+        *into = record;
+        Ok(Some(later_ns))
     }
 
     /// Whether the rank's last call ended its program. It reads backwards, a block at a time.

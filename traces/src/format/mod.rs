@@ -5,6 +5,7 @@
 //! [`VERSION`] with a reader for the old one.
 
 mod block;
+mod common_calls;
 mod cursor;
 mod finding;
 mod read;

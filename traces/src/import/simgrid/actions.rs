@@ -1,5 +1,6 @@
 //! Converts SimGrid's actions into calls.
 
+use super::lines::Word;
 use crate::import::ImportedTrace;
 use crate::{Record, RecordedCollective};
 use rendez_model::{
@@ -58,40 +59,37 @@ struct Action<'a> {
     rank: Rank,
     name: &'a str,
     site: Site,
-    words: SmallVec<[&'a str; 6]>,
+    /// Those after the name.
+    words: &'a [Word<'a>],
 }
 
 impl Action<'_> {
     #[inline(always)]
-    fn word(&self, at: usize) -> Result<&str, String> {
-        self.words
-            .get(at)
-            .copied()
-            .ok_or_else(|| format!("`{}` needs at least {} numbers", self.name, at + 1))
-    }
-
-    #[inline(always)]
     fn integer(&self, at: usize) -> Result<i64, String> {
-        self.word(at)?.parse().map_err(|_| format!("`{}` is not a whole number", self.words[at]))
+        self.words.get(at).and_then(Word::parse).ok_or_else(|| self.expected(at, "a whole number"))
     }
 
     /// Counts and amounts of work may be written as `1e6`.
+    #[inline(always)]
     fn amount(&self, at: usize) -> Result<f64, String> {
-        let word = self.word(at)?;
-        let amount = word
-            .parse::<u32>()
-            .map(f64::from)
-            .or_else(|_| word.parse())
-            .ok()
-            .filter(|amount: &f64| amount.is_finite() && *amount >= 0.0);
-        amount.ok_or_else(|| format!("`{}` is not an amount", self.words[at]))
+        let amount = self.words.get(at).and_then(Word::parse);
+        amount.filter(|amount| (0.0..f64::INFINITY).contains(amount)).ok_or_else(|| self.expected(at, "an amount"))
+    }
+
+    /// Says that the word at a place is missing, or is not what it should be.
+    #[cold]
+    fn expected(&self, at: usize, what: &str) -> String {
+        match self.words.get(at) {
+            Some(word) => format!("`{}` is not {what}", word.text),
+            None => format!("`{}` needs at least {} numbers", self.name, at + 1),
+        }
     }
 
     /// The tag at a place, whose number has been read.
     #[inline]
     fn tag(&self, at: usize, number: i64) -> Result<Tag, String> {
         let tag = u32::try_from(number).ok().filter(|&tag| tag <= Tag::MAX.0);
-        tag.map(Tag).ok_or_else(|| format!("`{}` is not a tag", self.words[at]))
+        tag.map(Tag).ok_or_else(|| self.expected(at, "a tag"))
     }
 }
 
@@ -119,12 +117,12 @@ impl Importer {
     }
 
     /// Converts one line. The error says what is wrong with it.
-    pub fn line(&mut self, line: &str) -> Result<(), String> {
-        let mut words = line.split_ascii_whitespace();
-        let (rank, name) = words.next().zip(words.next()).ok_or("expected a rank and an action")?;
-        let rank = self.rank(rank.parse().map_err(|_| format!("`{rank}` is not a rank"))?)?;
-        let mut action = Action { rank, name, site: self.site(name), words: SmallVec::new() };
-        words.for_each(|word| action.words.push(word));
+    pub fn line(&mut self, words: &[Word<'_>]) -> Result<(), String> {
+        let [rank, Word { text: name, .. }, ref words @ ..] = *words else {
+            return Err("expected a rank and an action".into());
+        };
+        let rank = self.rank(rank.parse().ok_or_else(|| format!("`{}` is not a rank", rank.text))?)?;
+        let action = Action { rank, name, site: self.site(name), words };
         let state = &mut self.ranks[rank.index()];
         // Waiting too early for a request changes nothing, unless the rank communicates before its true wait.
         if state.completed_early > 0 && !matches!(name, "wait" | "waitall" | "compute" | "sleep" | "finalize")
@@ -194,6 +192,7 @@ impl Importer {
     }
 
     /// The bytes in the count at one place, of the datatype at another.
+    #[inline(always)]
     fn size(&mut self, action: &Action<'_>, count: usize, datatype: usize) -> Result<u64, String> {
         let each = match action.words.get(datatype).map(|_| action.integer(datatype)).transpose()? {
             None => self.ranks[action.rank.index()].unit_bytes,
@@ -219,6 +218,7 @@ impl Importer {
         self.imported.out.record(action.rank, 0, &Record::Event(Event::Called(call, action.site)));
     }
 
+    #[inline(always)]
     fn open(&mut self, rank: Rank) -> Result<Request, String> {
         let request =
             Some(self.ranks[rank.index()].numbers.insert(())).filter(|&number| number < REQUESTS_MAX);
@@ -326,6 +326,7 @@ impl Importer {
         SendCall { request, to, size, ..SendCall::default() }
     }
 
+    #[inline(always)]
     fn receive(
         &mut self,
         action: &Action<'_>,
@@ -366,7 +367,11 @@ struct Layout {
 
 impl RankState {
     fn take_open(&mut self) -> SmallVec<[Request; 16]> {
-        let open = std::mem::take(&mut self.open).into_iter().chain(self.unsorted.drain(..));
-        open.map(|(_, request)| request).collect()
+        let mut requests = SmallVec::new();
+        while let Some((_, request)) = self.open.pop_first() {
+            requests.push(request);
+        }
+        requests.extend(self.unsorted.drain(..).map(|(_, request)| request));
+        requests
     }
 }
