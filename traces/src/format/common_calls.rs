@@ -6,8 +6,8 @@
 
 use super::Record;
 use rendez_model::{
-    Area, Call, Comm, Event, Mode, Operation, Pattern, Quorum, Rank, RecvCall, Request, SendCall, Site, Source,
-    Tag,
+    Area, Call, Comm, Event, Mode, Operation, Pattern, Quorum, Rank, RecvCall, Request, SendCall, Site,
+    Source, Tag,
 };
 
 /// Decodes the first entry of `bytes` into `record`, if it is one of these calls. Returns the time since the entry
@@ -128,7 +128,12 @@ impl Input<'_> {
         };
         let comm = Comm(self.small()?);
         let tag = if self.flag()? { Some(Tag(self.small()?)) } else { None };
-        Some(RecvCall { request, pattern: Pattern { from, comm, tag }, room: self.number()?, area: self.area()? })
+        Some(RecvCall {
+            request,
+            pattern: Pattern { from, comm, tag },
+            room: self.number()?,
+            area: self.area()?,
+        })
     }
 
     #[inline(always)]
@@ -170,7 +175,8 @@ mod tests {
         });
         let calls = operations.into_iter().flat_map(|it| [Call::Start(it), Call::Block(it)]);
         let calls = calls.chain(waits).chain([Call::Compute(1 << 40)]);
-        let encode = |(nth, call)| postcard::to_stdvec(&(nth << 9, Record::Event(Event::Called(call, Site(131)))));
+        let encode =
+            |(nth, call)| postcard::to_stdvec(&(nth << 9, Record::Event(Event::Called(call, Site(131)))));
         (0_u64..).zip(calls).map(encode).collect::<Result<_, _>>().unwrap()
     }
 

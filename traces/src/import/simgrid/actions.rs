@@ -73,7 +73,9 @@ impl Action<'_> {
     #[inline(always)]
     fn amount(&self, at: usize) -> Result<f64, String> {
         let amount = self.words.get(at).and_then(Word::parse);
-        amount.filter(|amount| (0.0..f64::INFINITY).contains(amount)).ok_or_else(|| self.expected(at, "an amount"))
+        amount
+            .filter(|amount| (0.0..f64::INFINITY).contains(amount))
+            .ok_or_else(|| self.expected(at, "an amount"))
     }
 
     /// Says that the word at a place is missing, or is not what it should be.
@@ -176,7 +178,10 @@ impl Importer {
             return self.imported.site(name);
         }
         let key = name.bytes().fold(1, |key, byte| key << 8 | u64::from(byte));
-        *self.sites.entry(key).or_insert_with(|| self.imported.site(name))
+        match self.sites.get(&key) {
+            Some(&site) => site,
+            None => *self.sites.entry(key).or_insert(self.imported.site(name)),
+        }
     }
 
     #[inline]
@@ -239,7 +244,7 @@ impl Importer {
     fn message(&mut self, action: &Action<'_>) -> Result<(), String> {
         let (own, other, tag_number) = (action.rank.0.into(), action.integer(0)?, action.integer(1)?);
         let (peer, request) = (self.peer(other)?, self.open(action.rank)?);
-        let (operation, label) = if action.name.ends_with("recv") {
+        let (operation, label) = if matches!(action.name, "recv" | "irecv") {
             let tag = (tag_number != ANY_TAG).then(|| action.tag(1, tag_number)).transpose()?;
             (Operation::Recv(self.receive(action, request, peer, tag)), [other, own, tag_number])
         } else {
@@ -254,7 +259,7 @@ impl Importer {
                 [own, other, tag_number],
             )
         };
-        if action.name.starts_with(['i', 'I']) {
+        if matches!(action.name.as_bytes(), [b'i' | b'I', ..]) {
             let state = &mut self.ranks[action.rank.index()];
             state.started += 1;
             state.unsorted.push(((label, state.started), request));

@@ -88,8 +88,8 @@ pub(super) fn each_line(
         let (mut rest, mut words) = (&*lines, Vec::new());
         while !rest.is_empty() {
             let text;
-            (text, rest) = split_line(rest.strip_prefix('\u{feff}').unwrap_or(rest), &mut words);
-            if words.first().is_some_and(|first| !first.text.starts_with('#'))
+            (text, rest) = split_line(rest.strip_prefix("\u{feff}").unwrap_or(rest), &mut words);
+            if words.first().is_some_and(|first| first.text.as_bytes()[0] != b'#')
                 && !visit(Line { text, words: &words }).map_err(|how| fault(number, &how))?
             {
                 return Ok(());
@@ -115,7 +115,8 @@ mod tests {
         for (line, ending) in lines.into_iter().flat_map(|line| [(line, ""), (line, "\n"), (line, "\n5 a")]) {
             let (text, mut words) = (format!("{line}{ending}"), Vec::new());
             assert_eq!(split_line(&text, &mut words), (line, ending.trim_start()));
-            let found: Vec<_> = words.iter().map(|it| (it.text, it.parse::<i64>(), it.parse::<f64>())).collect();
+            let found: Vec<_> =
+                words.iter().map(|it| (it.text, it.parse::<i64>(), it.parse::<f64>())).collect();
             let expected = line.split_ascii_whitespace().map(|it| (it, it.parse().ok(), it.parse().ok()));
             assert_eq!(found, expected.collect::<Vec<_>>());
         }

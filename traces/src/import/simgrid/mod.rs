@@ -19,7 +19,8 @@ use std::path::{Path, PathBuf};
 
 fn first_line(path: &Path) -> Option<String> {
     let mut first = None;
-    path.is_file().then(|| each_line(path, |line| Ok(first.replace(line.text.trim_ascii().into()).is_some())));
+    path.is_file()
+        .then(|| each_line(path, |line| Ok(first.replace(line.text.trim_ascii().into()).is_some())));
     first
 }
 
