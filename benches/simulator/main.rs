@@ -1,7 +1,8 @@
 //! The simulator's speed, memory and scaling, through the `rendez` command: `cargo bench --bench simulator`.
 //!
-//! An argument keeps only the rows whose names contain it. Each figure is for a whole process, from its start to
-//! its exit, with the monitor on. It is the median of its turns.
+//! `--long` adds the sizes that take longest, and any other argument keeps only the rows whose names contain it. Each
+//! figure is for a whole process, from its start to its exit, with the monitor on. A short run is made three times,
+//! and the median counts.
 #![allow(unsafe_code)]
 
 use std::error::Error;
@@ -10,40 +11,49 @@ use std::time::Instant;
 
 const TURNS: usize = 3;
 
+/// A run that takes longer than this is made only once, unless `--long` is given.
+const SHORT_SECONDS: f64 = 1.0;
+
 /// A scenario on a profile at several sizes. Each size has about ten times the events of the one before.
 struct Row {
     file: &'static str,
     profile: &'static str,
     sizes: &'static [&'static str],
+    /// A last size, for `--long`.
+    long: Option<&'static str>,
 }
 
 const HALO: &str = "../../examples/simulation/halo";
 
-const ROWS: [Row; 13] = [
-    Row { file: "ping-pong", profile: "openmpi-5-sm", sizes: &["rounds=100000", "rounds=1000000"] },
-    Row { file: "ping-pong", profile: "openmpi-1.3-tcp", sizes: &["size=1MiB rounds=100000"] },
-    Row { file: "ping-pong", profile: "portable", sizes: &["rounds=500000"] },
-    Row { file: "ring", profile: "mpich-ucx", sizes: &["n=64 rounds=5000", "n=64 rounds=50000"] },
-    Row {
-        file: "ring",
-        profile: "portable",
-        sizes: &["n=1000 rounds=20", "n=10000 rounds=20", "n=100000 rounds=20"],
-    },
-    Row { file: "fan-in", profile: "openmpi-5-sm", sizes: &["n=1000 rounds=100", "n=1000 rounds=1000"] },
-    Row {
-        file: "fan-in",
-        profile: "portable",
-        sizes: &["n=1000 rounds=10", "n=10000 rounds=10", "n=100000 rounds=10"],
-    },
-    Row { file: "farm", profile: "native", sizes: &["n=100 rounds=500", "n=1000 rounds=500"] },
-    Row { file: "all-to-all", profile: "portable", sizes: &["n=100 rounds=5", "n=316 rounds=5"] },
-    Row { file: "allreduce", profile: "openmpi-5-sm", sizes: &["n=1024 rounds=200"] },
-    Row { file: HALO, profile: "openmpi-5-sm", sizes: &["steps=400", "steps=4000"] },
-    Row { file: HALO, profile: "openmpi-5-sm", sizes: HALO_SIZES },
-    Row { file: HALO, profile: "portable", sizes: HALO_SIZES },
-];
+impl Row {
+    const fn new(file: &'static str, profile: &'static str, sizes: &'static [&'static str]) -> Row {
+        Row { file, profile, sizes, long: None }
+    }
 
-const HALO_SIZES: &[&str] = &["width=100 height=10", "width=100 height=100", "width=100 height=1000"];
+    const fn and_if_long(self, size: &'static str) -> Row {
+        Row { long: Some(size), ..self }
+    }
+}
+
+const ROWS: [Row; 14] = [
+    Row::new("ping-pong", "openmpi-5-sm", &["rounds=100000", "rounds=1000000"]),
+    Row::new("ping-pong", "openmpi-1.3-tcp", &["size=1MiB rounds=10000"])
+        .and_if_long("size=1MiB rounds=100000"),
+    Row::new("ping-pong", "portable", &["rounds=500000"]),
+    Row::new("ring", "mpich-ucx", &["n=64 rounds=5000"]).and_if_long("n=64 rounds=50000"),
+    Row::new("ring", "portable", &["n=1000 rounds=20", "n=10000 rounds=20"])
+        .and_if_long("n=100000 rounds=20"),
+    Row::new("fan-in", "openmpi-5-sm", &["n=1000 rounds=100"]).and_if_long("n=1000 rounds=1000"),
+    Row::new("fan-in", "portable", &["n=1000 rounds=10", "n=10000 rounds=10", "n=100000 rounds=10"]),
+    Row::new("farm", "native", &["n=100 rounds=500", "n=1000 rounds=500"]),
+    Row::new("all-to-all", "portable", &["n=100 rounds=5", "n=316 rounds=5"]),
+    Row::new("allreduce", "openmpi-5-sm", &["n=1024 rounds=200"]),
+    Row::new(HALO, "openmpi-5-sm", &["steps=400", "steps=4000"]),
+    Row::new(HALO, "openmpi-5-sm", &["width=100 height=10 steps=100"]),
+    Row::new(HALO, "openmpi-5-sm", &["width=100 height=10", "width=100 height=100", "width=100 height=1000"]),
+    Row::new(HALO, "portable", &["width=100 height=10", "width=100 height=100"])
+        .and_if_long("width=100 height=1000"),
+];
 
 type Fallible<T> = Result<T, Box<dyn Error>>;
 
@@ -55,6 +65,8 @@ struct Sample {
 
 fn main() -> Fallible<()> {
     let words: Vec<String> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
+    let (flags, words): (Vec<_>, Vec<_>) = words.into_iter().partition(|word| word == "--long");
+    let long = !flags.is_empty();
     println!("{:56}{:>11}{:>9}{:>13}{:>6}{:>8}", "", "events", "ms", "M events/s", "MiB", "growth");
     for row in &ROWS {
         let name = format!("{} on {}", row.file.rsplit('/').next().unwrap_or_default(), row.profile);
@@ -62,10 +74,15 @@ fn main() -> Fallible<()> {
             continue;
         }
         let mut before = None;
-        for size in row.sizes {
-            let mut samples = (0..TURNS).map(|_| simulate(row, size)).collect::<Fallible<Vec<_>>>()?;
+        for size in row.sizes.iter().copied().chain(row.long.filter(|_| long)) {
+            let mut samples = vec![simulate(row, size)?];
+            if long || samples[0].seconds < SHORT_SECONDS {
+                for _ in 1..TURNS {
+                    samples.push(simulate(row, size)?);
+                }
+            }
             samples.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
-            let Sample { events, seconds, peak_bytes } = samples[TURNS / 2];
+            let Sample { events, seconds, peak_bytes } = samples[samples.len() / 2];
             let growth = before.replace(seconds).map(|smaller| format!("{:.1}x", seconds / smaller));
             println!(
                 "{:56}{events:>11}{:>9.0}{:>13.1}{:>6}{:>8}",
