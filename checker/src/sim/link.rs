@@ -1,6 +1,7 @@
 //! The simulated link: what each send, get, put and registration costs in virtual time, and when it arrives.
 
 use super::clock::{Activity, Clock, bytes_ns};
+use super::heads::Head;
 use super::network::{Address, Carry, ChannelKind, Content, Network, Transit};
 use super::random::Randomness;
 use crate::node::{Bytes, Extent, Matcher};
@@ -9,7 +10,6 @@ use rendez_protocols::link::{
     Abilities, Arrival, Header, Key, Link, LinkError, Offer, Remote, Route, Sent, Token,
 };
 use rendez_protocols::profile::{Distance, LinkProfile};
-use std::cmp::Reverse;
 
 pub(super) const PAGE_BYTES: u64 = 4096;
 
@@ -121,8 +121,9 @@ impl<B: Carry> LinkEnd<'_, B> {
     pub fn select(&mut self, wanted: impl Fn(Rank, u64) -> bool) -> Option<u32> {
         loop {
             let heads = &mut self.network.ports[self.rank.index()].heads[self.via as usize];
-            heads.peek().filter(|Reverse((due, ..))| *due <= self.clock.now)?;
-            let Reverse((due, channel, _)) = heads.pop()?;
+            let head @ Head { due, channel, .. } = heads.first().filter(|head| head.due <= self.clock.now)?;
+            heads.remove_first();
+            self.network.prefetch_head(head);
             match self.network.head(channel)?.content {
                 Content::Packet { len, .. }
                     if !(wanted(self.network.address(channel).peer, len)

@@ -4,8 +4,8 @@
 //! | files | their job |
 //! |---|---|
 //! | `options`, `report` | The public input and output |
-//! | `random`, `clock`, `slab`, `event_queue` | Seeded randomness, virtual time, and containers |
-//! | `network`, `link`, `lossy`, `standalone` | What is in flight between ranks, and what each operation on a link costs |
+//! | `random`, `clock`, `slab`, `event_queue`, `huge_pages` | Seeded randomness, virtual time, and containers |
+//! | `network`, `heads`, `link`, `lossy`, `standalone` | What is in flight between ranks, and what each operation on a link costs |
 //! | `cores`, `pools` | A host: how its ranks share cores, and how they allocate shared memory |
 //! | `world`, `polling`, `simulation` | One run: its ranks, and the steps that they can take |
 //! | `timed`, with `rank_schedule`, `idle`, `sharing` and `prefetch` | The scheduler that orders steps by virtual time |
@@ -16,6 +16,8 @@ mod adversarial;
 mod clock;
 mod cores;
 mod event_queue;
+mod heads;
+mod huge_pages;
 mod idle;
 mod link;
 mod lossy;

@@ -2,6 +2,8 @@
 //! between two ranks, and exists only once it has had traffic. Its *owner* is the rank at which things come out.
 
 use super::clock::{LATEST, NEVER};
+use super::heads::{Head, Heads};
+use super::huge_pages;
 use super::lossy::LossyLinks;
 use super::pools::Pools;
 use super::random::Randomness;
@@ -11,7 +13,7 @@ use rendez_model::{InlineMap, Rank, prefetch};
 use rendez_protocols::link::{Header, Remote, Route, Token};
 use rendez_protocols::profile::{Distance, LinkProfile};
 use smallvec::SmallVec;
-use std::{cmp::Reverse, collections::BinaryHeap, sync::Arc};
+use std::sync::Arc;
 
 /// A run of bytes that a simulated link can move.
 pub trait Carry: Copy {
@@ -72,12 +74,14 @@ pub(super) enum Content<B: Carry> {
     Finished { token: Token, landing: Option<(B, B::Load)> },
 }
 
-/// One entry of a channel: a packet, a get, a put or a completion on its way.
+/// One entry of a channel: a packet, a get, a put or a completion on its way. The content comes last, because a
+/// packet leaves the end of that untouched.
+#[repr(C)]
 pub(super) struct Transit<B: Carry> {
-    pub content: Content<B>,
     /// When it reaches the owner.
     pub due: u64,
     next: u32,
+    pub content: Content<B>,
 }
 
 const NONE: u32 = u32::MAX;
@@ -99,10 +103,6 @@ pub(super) struct Channel {
     /// No packet is accepted before this.
     retry_at: u64,
 }
-
-/// A heap of channels that are not empty. Each entry is the arrival time of the channel's head, the channel, and the
-/// head's number in the slab.
-pub(super) type Heads = BinaryHeap<Reverse<(u64, u32, u32)>>;
 
 /// One rank's part of the network.
 #[derive(Default)]
@@ -155,7 +155,7 @@ pub(super) struct Network<B: Carry> {
 
 impl<B: Carry> Network<B> {
     pub fn new(links: [LinkProfile; 3], ranks: u32, model: Option<Arc<dyn LinkModel>>, timed: bool) -> Self {
-        let ports = (0..ranks).map(|_| RankPorts::default()).collect();
+        let ports = huge_pages::table(ranks as usize, std::iter::repeat_with(RankPorts::default));
         let (wakeups, polled, lossy, channels, transits) = Default::default();
         Network {
             links,
@@ -194,16 +194,19 @@ impl<B: Carry> Network<B> {
         let first_lane = (kind == ChannelKind::Packet && to.lane > 0)
             .then(|| self.channel(rank, Route { lane: 0, ..to }, kind, via));
         let channel = self.channels.len() as u32;
-        self.channels.push(Channel {
-            address,
-            head: NONE,
-            tail: NONE,
-            last_due: 0,
-            first_lane: first_lane.unwrap_or(channel),
-            unhandled: 0,
-            stalled: false,
-            retry_at: 0,
-        });
+        huge_pages::push(
+            &mut self.channels,
+            Channel {
+                address,
+                head: NONE,
+                tail: NONE,
+                last_due: 0,
+                first_lane: first_lane.unwrap_or(channel),
+                unhandled: 0,
+                stalled: false,
+                retry_at: 0,
+            },
+        );
         self.ports[rank.index()].routes.entry(RankPorts::key(to, kind), channel);
         channel
     }
@@ -222,18 +225,22 @@ impl<B: Carry> Network<B> {
     /// See [`prefetch`]. The rank's port should have been fetched already.
     #[inline]
     pub fn prefetch_heads(&self, rank: Rank) {
-        self.ports[rank.index()].heads.iter().for_each(|heads| prefetch(heads.as_slice()));
+        self.ports[rank.index()].heads.iter().for_each(Heads::prefetch);
     }
 
     /// The same for the entries that each link is likely to deliver first, once the heads have been fetched.
     #[inline]
     pub fn prefetch_transits(&self, rank: Rank) {
-        for &Reverse((_, channel, transit)) in
-            self.ports[rank.index()].heads.iter().flat_map(|heads| heads.iter().take(3))
-        {
-            prefetch(&self.channels[channel as usize]);
-            self.transits.prefetch(transit);
+        for heads in &self.ports[rank.index()].heads {
+            heads.iter().take(3).for_each(|head| self.prefetch_head(head));
         }
+    }
+
+    /// Prefetches a channel and its oldest entry together. Otherwise the one would be missed after the other.
+    #[inline]
+    pub fn prefetch_head(&self, head: Head) {
+        prefetch(&self.channels[head.channel as usize]);
+        self.transits.prefetch(head.transit);
     }
 
     /// The peers and channels of a rank's first few routes.
@@ -255,14 +262,13 @@ impl<B: Carry> Network<B> {
     /// The earliest arrival time of anything that `rank` must poll for.
     #[inline]
     pub fn next_due(&self, rank: Rank) -> u64 {
-        let heads = &self.ports[rank.index()].heads;
-        heads.iter().filter_map(Heads::peek).fold(NEVER, |first, Reverse((due, ..))| first.min(*due))
+        self.ports[rank.index()].heads.iter().map(Heads::due).fold(NEVER, u64::min)
     }
 
     /// The same on one link.
     #[inline]
     pub fn due_on(&self, rank: Rank, via: Distance) -> u64 {
-        self.ports[rank.index()].heads[via as usize].peek().map_or(NEVER, |Reverse((due, ..))| *due)
+        self.ports[rank.index()].heads[via as usize].due()
     }
 
     /// Adds an entry to a channel. Its arrival is delayed if it would overtake another.
@@ -288,7 +294,7 @@ impl<B: Carry> Network<B> {
     pub fn queue(&mut self, channel: u32, due: u64) {
         let Channel { address: Address { owner, kind, via, .. }, head, .. } = self.channels[channel as usize];
         if self.timed && kind.polled() {
-            self.ports[owner.index()].heads[via as usize].push(Reverse((due, channel, head)));
+            self.ports[owner.index()].heads[via as usize].push(Head { due, channel, transit: head });
         }
     }
 

@@ -3,6 +3,9 @@
 //! Virtual time visits ranks in no order of addresses. In a job that outgrows the caches, a visit would
 //! otherwise wait for memory some dozens of times, one after the other. So each rank's turn goes through a pipeline
 //! before it is taken, with a stage for each turn ahead of it. A stage reads only what the earlier ones have fetched.
+//!
+//! A prefetch is not free, and most turns only handle a packet. So a rank's program and its peers are fetched only if
+//! its call is ready to return.
 
 use super::Observer;
 use super::rank_schedule::RankSchedule;
@@ -44,29 +47,29 @@ impl Prefetcher {
         if let Some((_, rank)) = first {
             prefetch(&simulation.world.clocks[rank.index()]);
             prefetch(&network.ports[rank.index()]);
-            prefetch(&simulation.loops[rank.index()]);
             prefetch(node(rank));
         }
+        let is_ready = |&(_, rank): &(u64, Rank)| simulation.engine(rank).ready();
+        let sends =
+            |turn @ &(_, rank): &(u64, Rank)| rank_schedules[rank.index()].will_send() && is_ready(turn);
         if let Some((_, rank)) = second {
             network.prefetch_heads(rank);
-            node(rank).process.program.prefetch(0);
         }
         // A rank that will only poll in vain needs no more.
-        let third =
-            third.filter(|&(at, rank)| simulation.engine(rank).ready() || network.next_due(rank) <= at);
-        let sends = |&(_, rank): &(u64, Rank)| rank_schedules[rank.index()].will_send();
+        let third = third.filter(|turn @ &(at, rank)| is_ready(turn) || network.next_due(rank) <= at);
         if let Some((_, rank)) = third {
             network.prefetch_transits(rank);
             node(rank).prefetch();
-            node(rank).process.program.prefetch(1);
+        }
+        for (depth, turn) in (0..).zip([second, third, fourth]) {
+            if let Some((_, rank)) = turn.filter(is_ready) {
+                node(rank).process.program.prefetch(depth);
+            }
         }
         for (peer, channel) in third.filter(sends).iter().flat_map(|&(_, rank)| network.near_routes(rank)) {
             network.prefetch_route(peer, channel);
             rank_schedules[peer.index()].prefetch_front();
             node(peer).monitor.prefetch_for_notice(0);
-        }
-        if let Some((_, rank)) = fourth {
-            node(rank).process.program.prefetch(2);
         }
         for (peer, _) in fourth.filter(sends).iter().flat_map(|&(_, rank)| network.near_routes(rank)) {
             network.prefetch_heads(peer);

@@ -50,7 +50,8 @@ pub fn repeat<W: Workload>(
     let mut refused = None;
     for step in steps {
         // A schedule may go round a polling loop more often than the simulator would.
-        let known = scheduler.simulation.loops.get_mut(step.rank.index()).map(Option::take).is_some();
+        scheduler.simulation.loops.get_mut(step.rank.index()).map(Option::take);
+        let known = step.rank.0 < setup.ranks();
         if !known || scheduler.simulation.stopped || !scheduler.repeat(&step) {
             refused = Some(step);
             break;

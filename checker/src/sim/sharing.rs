@@ -60,7 +60,7 @@ impl<P: Program, O: Observer> TimedScheduler<'_, '_, P, O> {
     }
 
     fn demand(&mut self, rank: Rank) -> Demand {
-        let polls = self.simulation.loops[rank.index()].as_ref().map_or(0, |watched| watched.polls);
+        let polls = self.simulation.polling_loop(rank).map_or(0, |watched| watched.polls);
         let polls_again =
             std::mem::replace(&mut self.sharing().polls_seen[rank.index()], polls) < polls && polls > 1;
         let (rank_schedule, engine) = (&self.rank_schedules[rank.index()], self.simulation.engine(rank));

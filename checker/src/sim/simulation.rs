@@ -2,6 +2,7 @@
 //! the monitors and held against the budget. A scheduler (`timed` or `untimed`) decides which comes next.
 
 use super::clock::{Activity, Clock};
+use super::huge_pages;
 use super::lossy::TimedStep;
 use super::network::{Address, ChannelKind, Network, RankPorts};
 use super::polling::PollingLoop;
@@ -69,7 +70,7 @@ pub(super) struct RunResult {
 pub(super) struct Simulation<'a, P: Program, O> {
     pub nodes: Vec<Node<P>>,
     pub world: SimWorld<'a, O>,
-    /// By rank: the detector of its polling loops, made when the rank first polls.
+    /// By rank: the detector of its polling loops, made when the rank first polls. Empty until some rank does.
     pub loops: Vec<Option<Box<PollingLoop>>>,
     /// For each counter outside MPI, when each signal that is still there was given.
     pub signals: FastMap<u32, VecDeque<u64>>,
@@ -146,13 +147,12 @@ impl<'a, P: Program, O: Observer> Simulation<'a, P, O> {
             setup,
             budget: budget.clone(),
             rank: Rank(0),
-            clocks: (0..ranks).map(clock).collect(),
+            clocks: huge_pages::table(ranks as usize, (0..ranks).map(clock)),
             network,
             fault_odds: 2 << random.faults.below(4),
             overlook_odds: 0,
             random,
             observer,
-
             step_kind: StepKind::empty(),
             sent: None,
             copies_via: Distance::Local,
@@ -169,12 +169,11 @@ impl<'a, P: Program, O: Observer> Simulation<'a, P, O> {
             untimed_now: (!timed).then_some(0),
         };
         // If the budget runs out here, some ranks are missing, and `drive` does nothing.
-        let mut nodes = Vec::with_capacity(ranks as usize);
-        nodes.extend((0..ranks).map(Rank).take_while(|_| budget.exhausted().is_none()).map(node));
+        let nodes = (0..ranks).map(Rank).take_while(|_| budget.exhausted().is_none()).map(node);
         Simulation {
-            nodes,
+            nodes: huge_pages::table(ranks as usize, nodes),
             world,
-            loops: (0..ranks).map(|_| None).collect(),
+            loops: Vec::new(),
             signals: FastMap::default(),
             steps: 0,
             stopped: false,
@@ -209,7 +208,13 @@ impl<'a, P: Program, O: Observer> Simulation<'a, P, O> {
     /// The polling loop in which the rank is stuck until something arrives, if it is in one.
     #[inline]
     pub fn closed_polling_loop(&self, rank: Rank) -> Option<&PollingLoop> {
-        self.loops[rank.index()].as_deref().filter(|watched| watched.closed)
+        self.polling_loop(rank).filter(|watched| watched.closed)
+    }
+
+    /// The detector of the rank's polling loops, if it has polled.
+    #[inline]
+    pub fn polling_loop(&self, rank: Rank) -> Option<&PollingLoop> {
+        self.loops.get(rank.index())?.as_deref()
     }
 
     /// When the signal that `await(counter)` would take was given.
@@ -242,6 +247,7 @@ impl<'a, P: Program, O: Observer> Simulation<'a, P, O> {
         if self.world.step_kind & (StepKind::POLLED | StepKind::PROGRESSED) == StepKind::POLLED
             && node.process.engine.polls() == Polls::Must
         {
+            self.loops.resize_with(self.world.clocks.len(), || None);
             self.loops[rank.index()]
                 .get_or_insert_default()
                 .polled(&node.process.program, self.world.spent());
@@ -376,8 +382,8 @@ impl<'a, P: Program, O: Observer> Simulation<'a, P, O> {
         if !self.world.notices.is_empty() || self.world.ready_send.is_some() {
             self.tell_monitors(rank);
         }
-        if let Some(watched) =
-            self.loops[rank.index()].as_mut().filter(|_| self.world.step_kind.contains(StepKind::PROGRESSED))
+        if let Some(Some(watched)) = self.loops.get_mut(rank.index())
+            && self.world.step_kind.contains(StepKind::PROGRESSED)
         {
             watched.reset();
         }

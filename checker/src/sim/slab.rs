@@ -1,5 +1,6 @@
 //! A slab: values stored under small numbers, which are reused.
 
+use super::huge_pages;
 use rendez_model::prefetch;
 
 /// Unlike the `slab` crate's, this can prefetch an entry without reading it, and knows which it will fill next.
@@ -20,7 +21,7 @@ impl<T> Slab<T> {
     #[inline(always)]
     pub fn insert(&mut self, value: T) -> u32 {
         let number = self.free.pop().unwrap_or_else(|| {
-            self.places.push(None);
+            huge_pages::push(&mut self.places, None);
             self.places.len() as u32 - 1
         });
         if let [.., after_next, _] = self.free[..] {
@@ -48,7 +49,9 @@ impl<T> Slab<T> {
 
     #[inline]
     pub fn prefetch(&self, number: u32) {
-        prefetch(&self.places[number as usize]);
+        if let Some(place) = self.places.get(number as usize) {
+            prefetch(place);
+        }
     }
 }
 

@@ -9,7 +9,6 @@ use rendez_protocols::link::{
     Abilities, Arrival, Header, Key, Link, LinkError, Offer, Remote, Route, Sent, Token,
 };
 use rendez_protocols::profile::{Distance, LinkProfile};
-use std::cmp::Reverse;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 /// Memory that a peer's get or put can reach.
@@ -116,7 +115,7 @@ impl<B: Addressed> Link<B> for SimulatedLink<B> {
     fn poll(&mut self, wanted: impl Fn(Rank, u64) -> bool) -> Result<Option<Arrival>, LinkError> {
         let mut shared = self.shared.lock().unwrap_or_else(PoisonError::into_inner);
         let heads = &shared.network.ports[self.rank.index()].heads[Distance::Remote as usize];
-        let all_due = heads.iter().map(|Reverse((due, ..))| *due).max().unwrap_or(0);
+        let all_due = heads.iter().map(|head| head.due).max().unwrap_or(0);
         let retry_ns = shared.network.links[Distance::Remote as usize].retry_ns;
         shared.clock.now = all_due.max(shared.clock.now.saturating_add(retry_ns));
         let mut arrival = shared.end(self.rank).poll(wanted)?;

@@ -15,7 +15,7 @@ use super::rank_schedule::{Phase, RankSchedule};
 use super::sharing::Sharing;
 use super::simulation::Simulation;
 use super::world::{SimWorld, StartedSend, StepKind};
-use super::{Limit, Observer, Schedule, idle};
+use super::{Limit, Observer, Schedule, huge_pages, idle};
 use rendez_model::{FastMap, Program, Rank, Request};
 use rendez_protocols::profile::{Buffering, Collectives, Distance, Matching, WhileWaiting};
 use rendez_protocols::{Deadlines, Input, Outside, Polls, Progress};
@@ -77,7 +77,10 @@ pub(super) fn run<P: Program, O: Observer>(
     let limited = Distance::ALL.iter().any(|&via| profile.link(via).eager_limit > 0);
     let mut prefetcher = (setup.ranks() > SMALL_RANKS_MAX).then(Prefetcher::default);
     let mut timed = TimedScheduler {
-        rank_schedules: vec![RankSchedule::new(Progress::new(setup)); simulation.nodes.len()],
+        rank_schedules: huge_pages::table(
+            simulation.nodes.len(),
+            std::iter::repeat(RankSchedule::new(Progress::new(setup))),
+        ),
         sharing: cores.map(|cores| Box::new(Sharing::new(cores, simulation.nodes.len()))),
         event_queue: EventQueue::new(prefetcher.is_some()),
         lookahead: between().map(|via| profile.link(via).latency_ns).min().filter(|_| !coupled).unwrap_or(0),
