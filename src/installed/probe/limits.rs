@@ -1,7 +1,7 @@
 //! When a standard send waits: the eager limit, what completes while the receiver is away, and flow control.
 
 use super::ProbedProfile;
-use super::pair::{BRIEFLY, PATIENTLY, Pair, SELF_COMM, Sends, first_stalling};
+use super::pair::{PATIENTLY, Pair, SELF_COMM, Sends, first_stalling};
 use crate::InputError;
 use crate::installed::launch::Afterwards::{Away, Polling};
 use crate::installed::launch::Runner;
@@ -148,9 +148,8 @@ fn queue(pair: &mut Pair<'_>, size_max: u64, found: &mut ProbedProfile) -> Resul
         for trial in 0..8 {
             let count = if trial % 2 == 0 { enough.min(flood(size)) } else { 3 + 4 * trial };
             let sends = Sends { count, size, blocks: trial % 4 == 0, receiver: Away, ..ONE_SEND };
-            stalls.extend(
-                Some(pair.sends_completed(sends, 2 * BRIEFLY)?).filter(|&completed| completed < count),
-            );
+            stalls
+                .extend(Some(pair.sends_completed(sends, PATIENTLY)?).filter(|&completed| completed < count));
             if stalls.is_empty() && count == flood(size) {
                 break;
             }
