@@ -9,10 +9,10 @@ const COMPOSITOR: &str = "examples/scenarios/compositor.toml";
 /// Server 1's share of the first 60 matches, with five servers. Even service gives 0.20.
 fn share(command: &str, settings: &str) -> f64 {
     let arguments =
-        format!("{command} {COMPOSITOR} --set servers=5 --set frames=100 {settings} --outcomes --json");
+        format!("{command} {COMPOSITOR} --set servers=5 --set frames=64 {settings} --outcomes --json");
     let report = rendez(&arguments).json();
     let sources = report["matches"][0].as_array().unwrap_or_else(|| panic!("no matches in {report}"));
-    assert_eq!(sources.len(), 500);
+    assert_eq!(sources.len(), 320);
     sources[..60].iter().filter(|&source| source == 1).count() as f64 / 60.0
 }
 
