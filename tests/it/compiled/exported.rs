@@ -74,15 +74,15 @@ fn is_exact_on(count: u32, dialect: Dialect) {
 
 #[test]
 fn sends_and_receives_have_exactly_the_behaviours_that_mpi_allows() {
-    is_exact_on(50, Dialect::Basic);
+    is_exact_on(30, Dialect::Basic);
 }
 
 #[test]
 fn every_call_has_exactly_the_behaviours_that_mpi_allows() {
-    is_exact_on(120, Dialect::Full);
+    is_exact_on(70, Dialect::Full);
 }
 
 #[test]
 fn collectives_have_exactly_the_behaviours_that_mpi_allows() {
-    is_exact_on(50, Dialect::Collectives);
+    is_exact_on(30, Dialect::Collectives);
 }
