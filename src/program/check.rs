@@ -1,11 +1,12 @@
 //! The search of a program against every MPI.
 
-use super::{Program, executed, show_output};
+use super::{Program, earlier_calls, executed, show_output};
 use crate::case::Loaded;
 use crate::check::outcomes_text;
 use crate::report::{Figures, Report, Verdict, counted};
 use crate::{Branching, Case, CheckOptions, Coverage, InputError, Profile};
 use rendez_explore::{Allowance, Buffering, Compiled, Exploration, Found, Rerun, SearchOptions};
+use rendez_model::finding::Kind;
 use rendez_model::{Properties, Workload};
 use rendez_protocols::profile;
 use rendez_traces::{Ending, Origin, Record, Tracer};
@@ -83,6 +84,10 @@ impl Program {
         if let Some((first, run)) = first.zip(reported) {
             show_output(&run.output, &mut report);
             if run.has_arrived {
+                if let Kind::Deadlock { ranks, .. } = &*first.violation.kind {
+                    let line_of = |site| loaded.job.locate(site).file_and_line();
+                    report.text.after.extend(earlier_calls::text(&run.events, ranks, line_of));
+                }
                 loaded.case.environment = Some(run.environment);
                 report.trace = write_trace(&loaded, first, run)?;
             } else {

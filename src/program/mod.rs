@@ -1,6 +1,7 @@
 //! A compiled MPI program as a case: checked, simulated, or taken through a trace.
 
 mod check;
+mod earlier_calls;
 mod engine;
 mod replay;
 
@@ -209,7 +210,8 @@ fn name_unprotected_calls(job: &EngineJob, report: &mut Report) {
     }
     if !named.is_empty() {
         report.assume(format!(
-            "the program leaves alone the pending buffers that could not be watched throughout: those of {}",
+            "the program leaves alone the pending buffers that could not be watched throughout: those of {} \
+             (a changed value is found all the same)",
             named.join(", ")
         ));
     }

@@ -173,6 +173,8 @@ pub enum Decision {
     HeldBack(HeldBack),
     /// This thread of the rank was overtaken by another, at or after a call.
     ThreadOvertaken(u32),
+    /// A wildcard receive matched this `sender`'s message, and could have matched the `rival`'s.
+    WildcardPassedOver { sender: Rank, rival: Rank },
 }
 
 /// A request that a wait or a test returned.

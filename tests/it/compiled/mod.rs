@@ -233,6 +233,18 @@ fn a_deadlock_names_each_call_with_its_line() {
 }
 
 #[test]
+fn a_deadlock_says_where_the_ranks_on_one_line_came_from() {
+    let said = built("tests/it/compiled/origins.c").rendez("check -n 3 -- ./origins").exits(1).stdout;
+    let origins =
+        said.lines().skip_while(|line| *line != "Where they came from").skip(1).take(3).map(str::trim);
+    insta::assert_snapshot!(origins.collect::<Vec<_>>().join("\n").replace("tests/it/compiled/", ""), @"
+    rank 0 came to origins.c:10 from a call at origins.c:8
+    rank 1 came to origins.c:10 from a call at origins.c:9
+    rank 2 came to origins.c:10 with no earlier call
+    ");
+}
+
+#[test]
 fn only_the_failing_run_is_shown_and_the_program_repeats_it() {
     let scratch = built("examples/programs/next_round.c");
     let found = scratch.rendez("check --json -n 3 --trace t -- ./next_round").exits(1).json();
@@ -241,6 +253,7 @@ fn only_the_failing_run_is_shown_and_the_program_repeats_it() {
     assert!(printed.contains("reports on round 1\n") && printed.contains("theirs == round"), "{printed}");
     assert_eq!(found["notes"][0]["at"]["text"], "assert(theirs == round);");
     assert_eq!(found["repeat"], "rendez check -n 3 -- ./next_round");
+    assert!(found.to_string().contains("with rank 1's message, ahead of rank 2's"), "{found}");
 
     let repeated = scratch.rendez("replay --json t -- ./next_round").exits(1).json();
     assert_eq!((result(&repeated), &repeated["output"]), ("assertion", &found["output"]));

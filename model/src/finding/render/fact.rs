@@ -188,6 +188,9 @@ fn decided(decision: &Decision) -> String {
         Decision::CollectiveLeftEarly => "left a collective without waiting for the others".into(),
         Decision::CollectiveSynchronises => "entered a collective that waits for every member".into(),
         Decision::WildcardMatched(sender) => format!("matched a wildcard with rank {sender}'s message"),
+        Decision::WildcardPassedOver { sender, rival } => {
+            format!("matched a wildcard with rank {sender}'s message, ahead of rank {rival}'s")
+        }
         Decision::ProbeFound(sender) => format!("probed and found rank {sender}'s message"),
         Decision::ProbeMissed => "probed and found nothing".into(),
         Decision::TestMissed => "tested and found nothing complete".into(),

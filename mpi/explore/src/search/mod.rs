@@ -249,6 +249,9 @@ impl Compiled {
     }
 }
 
+/// A deadlock's report draws on the events of its run, unless the search has made more calls than this.
+const DEADLOCK_CALLS_KEPT_MAX: u64 = 500_000;
+
 /// Makes the run of a violation again; or, if there is none and its files are wanted, the natural run.
 fn report_run(
     job_search: &JobSearch<'_>,
@@ -265,9 +268,9 @@ fn report_run(
             .transpose()
             .map(|_| None);
     };
-    job_search
-        .rerun(witness, Wanted { destination: Some(raised), events: job_search.options.wants_events, files })
-        .map(Some)
+    let is_deadlock = raised.violation.kind.property() == rendez_model::Property::Deadlock;
+    let events = job_search.options.wants_events || is_deadlock && results.calls <= DEADLOCK_CALLS_KEPT_MAX;
+    job_search.rerun(witness, Wanted { destination: Some(raised), events, files }).map(Some)
 }
 
 /// The violation of a job that has two outcomes.

@@ -7,6 +7,7 @@ use crate::search::run::{Branch, Run};
 use crate::semantics::{Alternative, Choice, Job, Rivalry, Stamp, Subject, Urgency};
 use rendez_control::agent::StackId;
 use rendez_model::Rank;
+use rendez_model::finding::Decision;
 
 /// How many of a rank's pauses after a branch come with a snapshot. Runs that meet again mostly do so within those.
 const CAPTURES_AFTER_BRANCH: u8 = 3;
@@ -248,7 +249,16 @@ impl Driver<'_> {
         let was_postponed = run.postponed.extract_if(.., |it| *it == (rank, subject)).count() > 0;
         let is_open = fork.branches.len() > 1
             || fork.choice.as_ref().is_some_and(|it| !matches!(it.rivalry, Rivalry::Impossible));
-        match run.job.decision(rank, subject, alternative) {
+        let natural = &fork.branches[0];
+        let decision = match (run.job.decision(rank, subject, alternative), &natural.alternative) {
+            (Some(Decision::WildcardMatched(sender)), Alternative::Take(rival))
+                if (natural.rank, natural.subject) == (rank, subject) && rival.source != sender =>
+            {
+                Some(Decision::WildcardPassedOver { sender, rival: rival.source })
+            }
+            (decision, _) => decision,
+        };
+        match decision {
             None => run.postponed.push((rank, subject)),
             Some(decision)
                 if departure.is_some() || was_postponed || matches!(subject, Subject::Buffering(_)) =>
