@@ -52,7 +52,8 @@ impl Mechanism {
         matches!(self, AutoHeap | GetHeap | BothHeap)
     }
 
-    fn forced(self) -> Option<Rendezvous> {
+    /// The protocol that it forces on long messages, if it does not leave that to the profile and the link.
+    pub fn forced(self) -> Option<Rendezvous> {
         match self {
             Auto | AutoHeap | AutoCopy => None,
             Copy => Some(Rendezvous::Copy),

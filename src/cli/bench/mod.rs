@@ -304,8 +304,9 @@ impl Args {
             buffers,
             floor: floor.as_ref().map(|floor| floor.path().into()),
         };
-        let job =
+        let mut job =
             job(mechanism.profile(base), transport, PLAN, &serde_json::to_string(&plan).map_err(failed)?)?;
+        job.links.shm.adapts = mechanism.forced().is_none();
         let (samples, shared_memory) = run(&job, &plan)?;
         let figures =
             plan.rows.iter().zip(samples).map(|(&row, samples)| Figure::new(row, samples)).collect();

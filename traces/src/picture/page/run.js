@@ -224,7 +224,7 @@ class Run {
   contents(message) {
     const { tag, size, comm } = this.messages;
     if (tag[message] === NONE) return `part of a collective, ${bytes(size[message])}`;
-    return `tag ${tag[message]}, ${bytes(size[message])}${comm[message] ? `, context ${comm[message]}` : ""}`;
+    return `tag ${tag[message]}, ${bytes(size[message])}${comm[message] ? `, communicator ${comm[message]}` : ""}`;
   }
 
   brief(message) {
@@ -234,7 +234,7 @@ class Run {
   wanted(receive) {
     const { from, tag, comm } = this.receives;
     const sender = from[receive] === NONE ? "any rank" : this.label(from[receive]);
-    return `from ${sender}, ${tag[receive] === NONE ? "any tag" : `tag ${tag[receive]}`}${comm[receive] ? `, context ${comm[receive]}` : ""}`;
+    return `from ${sender}, ${tag[receive] === NONE ? "any tag" : `tag ${tag[receive]}`}${comm[receive] ? `, communicator ${comm[receive]}` : ""}`;
   }
 
   fate(message) {
