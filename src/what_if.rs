@@ -10,7 +10,7 @@ use std::time::Duration;
 /// A longer trace is simulated only on request, by `replay`.
 pub(crate) const RECORDS_MAX: u64 = 2_000_000;
 /// A simulation that takes longer is given up, as one of very long messages may.
-const TIME_MAX: Duration = Duration::from_secs(20);
+const TIME_MAX: Duration = Duration::from_secs(10);
 const MATCHING_POLICIES: [&str; 2] = ["fair", "arrival"];
 
 impl Case {

@@ -98,12 +98,12 @@ impl Sites {
         let mut stack_bytes = 0;
         (0..).map(Site).zip(&self.all).map(move |(site, CallSite { call, frames })| {
             let mut stack = Vec::new();
-            for frame in frames {
+            for frame in without_start_up(frames) {
                 stack.extend_from_slice(
                     known.entry(frame).or_insert_with(|| frame.in_source(&mut debug_info)),
                 );
             }
-            drop_start_up(&mut stack);
+            drop_fortran_start(&mut stack);
             let location = location(call, &stack);
             stack_bytes += stack.iter().map(|it| 64 + it.to_string().len() + it.object.len()).sum::<usize>();
             Located { site, location, stack: if stack_bytes <= STACK_BYTES_MAX { stack } else { Vec::new() } }
@@ -111,16 +111,16 @@ impl Sites {
     }
 }
 
-/// Drops the frames that start a process or a thread.
-fn drop_start_up(stack: &mut Vec<Frame>) {
-    let in_libc = |at: usize| stack[at].object.starts_with("libc.so");
+/// Leaves out the frames that start a process or a thread, so that the C library's debug information is not read.
+fn without_start_up(frames: &[LoggedFrame]) -> &[LoggedFrame] {
+    let in_libc =
+        |at: usize| matches!(&frames[at], LoggedFrame::Native { object, .. } if object.contains("/libc.so"));
     // Only `_start`, in the executable, lies outside the C library's frames.
-    let mut len = stack.len() - usize::from(stack.len() > 2 && in_libc(stack.len() - 2));
+    let mut len = frames.len() - usize::from(frames.len() > 2 && in_libc(frames.len() - 2));
     while len > 1 && in_libc(len - 1) {
         len -= 1;
     }
-    stack.truncate(len);
-    drop_fortran_start(stack);
+    &frames[..len]
 }
 
 fn location(call: &str, stack: &[Frame]) -> Location {

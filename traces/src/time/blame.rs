@@ -12,7 +12,6 @@ use super::report::CauseKind;
 use super::run::{CallId, Run};
 use super::waits::{Wait, WaitKind};
 use rendez_model::{FastMap, Rank, Site};
-use smallvec::SmallVec;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -178,15 +177,11 @@ impl Ledger<'_> {
     fn pass_to_calls(&mut self, rank: Rank, times: &Range<u64>, per_ns: f64) -> u64 {
         let (calls, waits) = (&self.run.calls[rank.index()], &self.waits[rank.index()]);
         let busy_ns = |times: &Range<u64>| calls.covered_ns(times) - waits.covered_ns(times);
-        let within = |at: usize| calls[at].from_ns.max(times.start)..calls[at].to_ns.min(times.end);
-        let sample: SmallVec<[_; 16]> = calls.sample(times).map(|at| (at, busy_ns(&within(at)))).collect();
-        let (all_ns, sampled_ns) = (busy_ns(times), sample.iter().map(|(_, ns)| ns).sum::<u64>());
-        if sampled_ns == 0 {
-            return 0;
-        }
-        for (at, ns) in sample {
-            let label = self.label_of_call(CallId { rank, index: at as u32 });
-            self.of(label).cost_ns += per_ns * all_ns as f64 * ns as f64 / sampled_ns as f64;
+        let mut all_ns = 0;
+        for (at, part) in calls.parts(times) {
+            let (ns, label) = (busy_ns(&part), self.label_of_call(CallId { rank, index: at as u32 }));
+            self.of(label).cost_ns += per_ns * ns as f64;
+            all_ns += ns;
         }
         all_ns
     }

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-/// How many intervals [`Intervals::sample`] returns, so that its cost is bounded.
-const SAMPLE: usize = 16;
+/// The most parts that [`Intervals::parts`] returns, so that its cost is bounded.
+const PARTS_MAX: usize = 16;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Interval<T> {
@@ -80,12 +80,22 @@ impl<T> Intervals<T> {
         }
     }
 
-    /// The indices of those that overlap a range of time; or, if many do, of an even sample of them.
-    pub fn sample(&self, times: &Range<u64>) -> impl Iterator<Item = usize> + Clone + use<T> {
-        let overlapping = self.overlapping(times);
-        // An odd step meets both calls of a loop that has two.
-        let step = overlapping.len().div_ceil(SAMPLE) | 1;
-        overlapping.step_by(step)
+    /// Divides a range of time among the intervals that overlap it, each given by its index. If many do, the parts are
+    /// equal, and each goes to the interval at its middle.
+    pub fn parts(&self, times: &Range<u64>) -> impl Iterator<Item = (usize, Range<u64>)> + use<'_, T> {
+        let (Range { start: first, end }, from_ns, to_ns) = (self.overlapping(times), times.start, times.end);
+        let edge_ns = move |part: usize| {
+            from_ns + (u128::from(to_ns - from_ns) * part as u128 / PARTS_MAX as u128) as u64
+        };
+        (0..PARTS_MAX.min(end - first)).map(move |part| {
+            if end - first <= PARTS_MAX {
+                let interval = &self[first + part];
+                return (first + part, interval.from_ns.max(from_ns)..interval.to_ns.min(to_ns));
+            }
+            let times = edge_ns(part)..edge_ns(part + 1);
+            let at = self.partition_point(|interval| interval.to_ns <= times.start.midpoint(times.end));
+            (at.min(end - 1), times)
+        })
     }
 
     /// The value of the longest within a range of time, if together they cover one part in `parts` of that.
@@ -93,6 +103,6 @@ impl<T> Intervals<T> {
         if self.covered_ns(times) < (times.end - times.start).div_ceil(parts) {
             return None;
         }
-        self.sample(times).max_by_key(|&at| self[at].overlap_ns(times)).map(|at| &self[at].value)
+        self.parts(times).max_by_key(|(_, part)| self.covered_ns(part)).map(|(at, _)| &self[at].value)
     }
 }
