@@ -233,6 +233,12 @@ fn a_deadlock_names_each_call_with_its_line() {
 }
 
 #[test]
+fn a_wildcard_that_departs_from_the_usual_order_names_the_message_that_it_passed_over() {
+    let said = cases().rendez("check -n 3 -- ./cases aborts").exits(1).stdout;
+    assert!(said.contains("rank 0 matched a wildcard with rank 2's message, ahead of rank 1's"), "{said}");
+}
+
+#[test]
 fn a_deadlock_says_where_the_ranks_on_one_line_came_from() {
     let said = built("tests/it/compiled/origins.c").rendez("check -n 3 -- ./origins").exits(1).stdout;
     let origins =
@@ -253,7 +259,6 @@ fn only_the_failing_run_is_shown_and_the_program_repeats_it() {
     assert!(printed.contains("reports on round 1\n") && printed.contains("theirs == round"), "{printed}");
     assert_eq!(found["notes"][0]["at"]["text"], "assert(theirs == round);");
     assert_eq!(found["repeat"], "rendez check -n 3 -- ./next_round");
-    assert!(found.to_string().contains("with rank 1's message, ahead of rank 2's"), "{found}");
 
     let repeated = scratch.rendez("replay --json t -- ./next_round").exits(1).json();
     assert_eq!((result(&repeated), &repeated["output"]), ("assertion", &found["output"]));

@@ -183,13 +183,13 @@ check("a hang among many ranks opens on its rank, whose messages can be followed
 
 check("a rank's name heads its own data, after a rank that does not exist and after Back", async () => {
   const page = await Page.open("sm");
-  const shown = () => [page.all("[name=rank]")[0].value, page.text(".receiver h2"), page.text(".state h3"), page.all("tbody tr").length];
+  const shown = () => [page.all("[name=rank]")[0].value, page.text(".receiver h2"), page.text(".state h3"), page.all(".tallies tbody tr").length];
   const first = ["0", "Queues at compositor 0", "compositor 0", 3];
   for (const value of ["99", "-1", "1.5", ""]) {
     for (const type of ["input", "change"]) page.type("rank", value, type);
     same(shown(), first);
   }
-  page.all("tbody .link")[1].click();
+  page.all(".tallies tbody .link")[1].click();
   same(shown(), ["2", "Queues at server 2", "server 2", 0]);
   page.window.history.back();
   await until(() => page.view.rank === 0);

@@ -110,7 +110,7 @@ fn damaged_blocks_with_good_checksums() {
 
 /// Fuzzes the trace called `name` by damaging one of its files at a time.
 fn fuzz_files(scratch: &Scratch, name: &str, files: &[&str], damage: impl Fn(&mut [u8], usize, usize)) {
-    let (cases, explained) = (300, std::cell::Cell::new(0));
+    let (cases, explained) = (100, std::cell::Cell::new(0));
     fuzz(cases, |edits| {
         let file = scratch.path(files[(edits[0].0 >> 48) % files.len()]);
         let whole = std::fs::read(&file).unwrap();

@@ -160,7 +160,8 @@ fn a_sender_starves_under_an_unfair_policy_and_not_under_a_fair_one() {
     assert_first_cause(&time, "starved_sender", "recv(from=any)", 0);
     assert_eq!(time["causes"][0]["ranks"], json!([2, 3]));
     let bypass = |row: usize| ns(&time["what_if"][row]["totals"]["worst_bypass"]);
-    assert!(bypass(0) == 40 && time["what_if"][1]["set"] == "matching=fair" && bypass(1) <= 3, "{time:#}");
+    // A replay counts from a message's arrival, which is after the first match, and the cause counts from its send.
+    assert!(bypass(0) == 39 && time["what_if"][1]["set"] == "matching=fair" && bypass(1) <= 3, "{time:#}");
     let fair = analysed("--profile native --set matching=fair", &job);
     assert!(list(&fair["causes"]).iter().all(|cause| cause["kind"] != "starved_sender"), "{fair:#}");
 }
