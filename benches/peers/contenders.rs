@@ -97,7 +97,10 @@ impl Kit {
     fn job(&self, library: Library, ranks: u32) -> Result<Command> {
         let link = match (library, self.tcp) {
             (Library::Intel, false) => "-genv I_MPI_FABRICS shm",
-            (Library::Intel, true) => "-genv I_MPI_FABRICS ofi -genv FI_PROVIDER tcp -genv FI_TCP_IFACE lo",
+            (Library::Intel, true) => {
+                // Its collectives would otherwise use shared memory all the same.
+                "-genv I_MPI_FABRICS ofi -genv FI_PROVIDER tcp -genv FI_TCP_IFACE lo -genv I_MPI_COLL_INTRANODE pt2pt"
+            }
             (Library::OpenMpi, false) => "--mca btl self,sm",
             (Library::OpenMpi, true) => "--mca btl self,tcp --mca btl_tcp_if_include lo",
             (Library::Mpich, false) => "-genv UCX_TLS self,sm",

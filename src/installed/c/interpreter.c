@@ -83,6 +83,11 @@ static num time_given_ns(void) {
   return now_ns(CLOCK_MONOTONIC) - read.waiting_ns + read.turns * 20000;
 }
 
+/* While the program pauses, its time stands still at this value, so that a long pause is not taken for a hang. */
+static _Atomic num paused_at_ns;
+
+static void pause_program(num microseconds) { paused_at_ns = time_given_ns(), do_pause(microseconds), paused_at_ns = 0; }
+
 /* Where ranks outnumber processors, one that spins keeps the rank that it waits for from running, for a whole time slice.
  * So a timer makes it give way while it runs instructions. */
 static volatile sig_atomic_t is_yielding;
@@ -107,7 +112,7 @@ static void *listen_to_controller(void *unused) {
   sigfillset(&all), pthread_sigmask(SIG_BLOCK, &all, NULL);
   for (num head[2]; read_words(head, 2);) {
     if (head[0] == ASK_STATUS) {
-      num given = time_given_ns();
+      num paused_at = paused_at_ns, given = paused_at ? paused_at : time_given_ns();
       pthread_mutex_lock(&lock), tell(STATUS, calls, given, NULL, 0), pthread_mutex_unlock(&lock);
     } else if (head[0] == ASK_RESULTS) {
       tell_results(UNFINISHED);
@@ -208,7 +213,7 @@ static void run(const num *a) {
     case JOIN_COLLECTIVE: do_collective(a[1], a[2], a[3], a[4], a[5], a[6], a[7]); break;
     case COMPLETE: do_complete(a[1], a[2]); break;
     case TEST: do_test(a[1]); break;
-    case PAUSE: do_pause(a[1]); break;
+    case PAUSE: pause_program(a[1]); break;
     case ATTACH: do_attach(a[1]); break;
     case DETACH: do_detach(); break;
     case SELECT: do_select(a[1], a[2]), salt = (word)a[3]; break;

@@ -73,7 +73,7 @@ pub(in crate::installed) struct Greeting {
 
 pub(super) enum Notice {
     Greeting(Greeting),
-    /// How many calls have returned, and a clock that stands still while the rank waits for a processor.
+    /// How many calls have returned, and a clock that stands still while the rank pauses or waits for a processor.
     Status {
         calls: i64,
         given_ns: i64,

@@ -168,7 +168,7 @@ impl Corners {
         (0..count).for_each(|_| script.push(0, Call::Send(send, Form::Started(0))));
         script.push_message(0, Send::plain(1, 1, 0));
         // The sender must stay away until the last answer, even if the library is built without optimisation.
-        script.push(0, Call::Pause(1000 + (count * (size + 100_000) / 1000) as u32));
+        script.push(0, Call::Pause(1000 + (count * (size + 100_000) / 1000).min(200_000) as u32));
         (0..count).for_each(|_| script.push(1, Call::Recv(send.receive(0), Form::Started(0))));
         (0..2).for_each(|rank| script.push(rank, Call::Complete(0, Completion::Waitall)));
         script
